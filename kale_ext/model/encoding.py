@@ -1,0 +1,50 @@
+"""Records to plain JSON data and back, without the start-up cost of pydantic."""
+
+import math
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+
+Record = TypeVar("Record")
+
+
+def encode(value: Any) -> Any:
+    """Strict JSON data: a float that is not finite becomes its name."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else repr(value)
+    if isinstance(value, dict):
+        return {key if isinstance(key, str) else repr(key): encode(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [encode(item) for item in value]
+    if is_dataclass(value):
+        return {f.name: encode(getattr(value, f.name)) for f in fields(value)}
+    return repr(value)
+
+
+def decode(kind: type[Record], data: Any) -> Record:
+    """Fields that `kind` does not know are passed over, and those that `data` lacks take their default."""
+    return cast(Record, _decoder(cast(Any, kind))(data))
+
+
+def _unchanged(data: Any) -> Any:
+    return data
+
+
+@cache
+def _decoder(kind: Any) -> Callable[[Any], Any]:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if isinstance(kind, type) and is_dataclass(kind):
+        parts = {name: _decoder(hint) for name, hint in get_type_hints(kind).items()}
+        return lambda data: kind(**{name: parts[name](item) for name, item in data.items() if name in parts})
+    if origin in (tuple, list):
+        element = _decoder(arguments[0])
+        return lambda data: origin(map(element, data))
+    if origin is dict and (entry := _decoder(arguments[1])) is not _unchanged:
+        return lambda data: {key: entry(item) for key, item in data.items()}
+    if origin in (UnionType, Union) and (present := _decoder(arguments[0])) is not _unchanged:
+        return lambda data: None if data is None else present(data)
+    return _unchanged

@@ -1,0 +1,27 @@
+"""Requests that cannot be met. Each message is written for the user."""
+
+from collections.abc import Sequence
+
+from kale_ext.model.diagnostic import Diagnostic
+
+
+class KaleError(Exception):
+    """The base of every error that is the caller's to mend."""
+
+
+class UsageError(KaleError):
+    """A wrong argument, or something missing from the environment."""
+
+
+class UnreadableNotebookError(KaleError):
+    """The file is absent, or is not a Python notebook."""
+
+
+class InvalidNotebookError(KaleError):
+    """The notebook has errors, so it can be neither run nor compiled."""
+
+    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        errors = [d.message for d in diagnostics if d.severity == "error"]
+        count = "an error" if len(errors) == 1 else f"{len(errors)} errors"
+        super().__init__(f"The notebook has {count}: {' '.join(errors)}")

@@ -1,0 +1,146 @@
+"""What analysis makes of a notebook.
+
+Users see *steps* and *edges*. Engines see *parts*, runs of code that follow each other in the
+notebook, and *jobs*, the parts that share a process. A step is one part unless it is resumed.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.document import StepOptions
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """A cell, or some top-level statements of one."""
+
+    cell: str
+    source: str
+    count: int
+    """The cell's execution count under Run All."""
+    line: int = 1
+    ends_cell: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """An import, definition or literal in a shared cell, which any process may repeat."""
+
+    id: str
+    position: int
+    """Recipes and parts are numbered together, in notebook order."""
+    piece: Piece
+    code: str
+    """A digest of the statement, without comments and layout."""
+    binds: tuple[str, ...] = ()
+    uses: dict[str, str] = field(default_factory=dict)
+    """The names that the statement itself reads, each with a reference to its value."""
+    standing: bool = False
+    """Repeated in every later process, needed or not, as it sets something up: imports, `%load_ext`."""
+    is_parameter: bool = False
+    futures: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    id: str
+    position: int
+    kind: Literal["step", "setup", "metrics"]
+    """"setup" is code in shared cells that must run only once; "metrics" prints the metrics."""
+    step: str
+    """The step's name; for the other kinds, the name of the job."""
+    pieces: tuple[Piece, ...]
+    code: str
+    """A digest of the pieces, without comments and layout."""
+    after: tuple[str, ...] = ()
+    """Every part that this one takes something from or must wait for."""
+    reads: tuple[str, ...] = ()
+    keeps: tuple[str, ...] = ()
+    """The names that later parts may read after this one has bound or changed them."""
+    reads_all: bool = False
+    keeps_all: bool = False
+    metrics: dict[str, str] = field(default_factory=dict)
+    """Metric name to variable."""
+    imported_above: tuple[str, ...] = ()
+    """Libraries that earlier parts import. Importing one can register things that this part uses."""
+    patches: tuple[str, ...] = ()
+    """Dotted paths of the library objects that this part assigns into."""
+    futures: tuple[str, ...] = ()
+    inputs_above: tuple[str, ...] = ()
+    """The source of the cells above, if the part reads IPython's input history."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    name: str
+    parts: tuple[str, ...]
+    after: tuple[str, ...]
+    options: StepOptions
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    name: str
+    cells: tuple[str, ...]
+    ins: tuple[str, ...]
+    outs: tuple[str, ...]
+    parameters: tuple[str, ...]
+    metrics: tuple[str, ...]
+    job: str
+
+
+@dataclass(frozen=True, slots=True)
+class Edge:
+    source: str
+    target: str
+    variables: tuple[str, ...]
+    declared: bool
+    reason: str
+    remedy: str
+    """How to remove the edge."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    type: str
+    """int, float, str, bool, list, tuple, dict or NoneType."""
+    default: Any
+    cell: str
+    line: int
+    optional: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    """Something that a run found out and analysis had not: kept while both parts stay as they are."""
+
+    kind: Literal["order", "together", "name"]
+    source: str
+    target: str
+    subject: str
+    reason: str
+    codes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    steps: tuple[Step, ...]
+    edges: tuple[Edge, ...]
+    diagnostics: tuple[Diagnostic, ...]
+    parameters: tuple[Parameter, ...]
+    computed: dict[str, tuple[str, ...]]
+    """Names that a parameters cell computes, with the parameters they follow."""
+    metrics: dict[str, str]
+    parts: tuple[Part, ...]
+    recipes: tuple[Recipe, ...]
+    jobs: tuple[Job, ...]
+    """In an order in which they can run."""
+    early_imports: tuple[str, ...]
+    """Libraries imported before the notebook changes anything that an import could depend on."""
+    ordered_random: bool = True
+
+    @property
+    def has_errors(self) -> bool:
+        return any(d.severity == "error" for d in self.diagnostics)

@@ -1,0 +1,59 @@
+"""The record of a run, and the events that tell of it while it goes on."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+RUN_FORMAT = 1
+
+RunStatus = Literal["running", "succeeded", "failed", "cancelled"]
+StepStatus = Literal["waiting", "running", "succeeded", "cached", "failed", "skipped", "cancelled"]
+MetricValue = bool | int | float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    kind: Literal["exception", "exit", "signal", "handover", "engine"]
+    message: str
+    cell: str | None = None
+    line: int | None = None
+    traceback: str = ""
+
+
+@dataclass(slots=True)
+class StepRecord:
+    name: str
+    status: StepStatus = "waiting"
+    seconds: float = 0.0
+    error: Failure | None = None
+    logs: list[str] = field(default_factory=list)
+    """Folders below the run's own, one for each part of the step, with its stdout.log and stderr.log."""
+
+
+@dataclass(slots=True)
+class RunRecord:
+    id: str
+    notebook: str
+    engine: str
+    started: str
+    """ISO 8601, in UTC."""
+    status: RunStatus = "running"
+    seconds: float = 0.0
+    parameters: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, MetricValue] = field(default_factory=dict)
+    metric_flags: dict[str, str] = field(default_factory=dict)
+    """Why a metric is null: "nan", "inf", "-inf" or "not a number (TYPE)"."""
+    steps: list[StepRecord] = field(default_factory=list)
+    setup: list[StepRecord] = field(default_factory=list)
+    """Code outside the steps: what runs once in shared cells, and the metrics cell."""
+    notices: list[str] = field(default_factory=list)
+    error: Failure | None = None
+    """What went wrong, where no step is to blame."""
+    format: int = RUN_FORMAT
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    kind: Literal["run", "step", "notice"]
+    record: RunRecord
+    step: StepRecord | None = None
+    text: str = ""
