@@ -1,0 +1,47 @@
+PYTHON ?= python3
+EXAMPLE := model_comparison.ipynb
+
+# Without a working uv, pip puts one in a folder of its own.
+OWN_UV := $(if $(shell uv --version 2>/dev/null),,.uv/bin/uv)
+UV := $(or $(OWN_UV),uv)
+RUN := $(UV) run --frozen --all-extras
+ALLOW_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
+
+.PHONY: lab test lint format protocol dist install
+
+lab: install  ## Open JupyterLab on an example. LAB_ARGS takes more options.
+	$(RUN) jupyter lab $(ALLOW_ROOT) --ServerApp.root_dir=examples \
+		--LabApp.default_url=/lab/tree/$(EXAMPLE) $(LAB_ARGS)
+
+test: install  ## Run the tests. TEST_ARGS takes more options.
+	$(RUN) pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(TEST_ARGS)
+
+lint: install labextension/node_modules  ## Check style, types and the layout of the packages.
+	$(UV) lock --check
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+	npm --prefix labextension run check
+
+format: install labextension/node_modules  ## Format the Python and TypeScript sources.
+	$(RUN) ruff check --fix-only .
+	$(RUN) ruff format .
+	npm --prefix labextension run format
+
+protocol: | $(OWN_UV)  ## Write the sidebar's types again after a change to the RPC methods.
+	$(RUN) python labextension/write_protocol.py
+
+dist: | $(OWN_UV)  ## Build the sdist and the wheel in dist/.
+	$(UV) build
+
+install: | $(OWN_UV)  ## Set up .venv, and build the sidebar if its sources changed.
+	$(UV) sync --frozen --all-extras
+
+.uv/bin/uv:
+	$(PYTHON) -m venv .uv
+	.uv/bin/python -m pip install --quiet uv
+
+labextension/node_modules: labextension/package-lock.json
+	npm --prefix labextension ci --no-audit --no-fund --prefer-offline
+	touch $@

@@ -1,0 +1,50 @@
+/** Reading an open notebook, and finding places in it. */
+
+import type { NotebookPanel } from '@jupyterlab/notebook';
+
+/** The notebook as it stands in the editor. Outputs are left out: they can be huge, and mean nothing to a plan. */
+export function unsavedContent(panel: NotebookPanel): Record<string, unknown> {
+  const model = panel.context.model;
+  const cells = Array.from(model.cells, cell => ({
+    id: cell.id,
+    cell_type: cell.type,
+    metadata: cell.metadata,
+    source: cell.sharedModel.getSource(),
+    ...(cell.type === 'code' && { outputs: [], execution_count: null }),
+  }));
+  // 4.5 whatever the file says, as that is the first format with cell ids.
+  return { nbformat: 4, nbformat_minor: 5, metadata: model.metadata, cells };
+}
+
+function indexOfCell(panel: NotebookPanel, cellId: string): number {
+  return panel.content.widgets.findIndex(cell => cell.model.id === cellId);
+}
+
+/** "Cell 4, line 2", or null if the cell is no longer there. */
+export function describePlace(panel: NotebookPanel, cellId: string, line: number | null): string | null {
+  const index = indexOfCell(panel, cellId);
+  return index < 0 ? null : `Cell ${index + 1}${line === null ? '' : `, line ${line}`}`;
+}
+
+/** Scroll to a cell; with a line, put the cursor there too. */
+export async function reveal(
+  panel: NotebookPanel,
+  cellId: string,
+  line: number | null = null,
+): Promise<void> {
+  const notebook = panel.content;
+  const index = indexOfCell(panel, cellId);
+  const cell = notebook.widgets[index];
+  if (!cell) {
+    return;
+  }
+  notebook.deselectAll();
+  notebook.activeCellIndex = index;
+  await notebook.scrollToItem(index, 'center');
+  if (line !== null) {
+    await cell.ready;
+    const lastLine = cell.editor?.lineCount ?? 1;
+    cell.editor?.setCursorPosition({ line: Math.min(line, lastLine) - 1, column: 0 });
+    cell.editor?.focus();
+  }
+}

@@ -1,0 +1,63 @@
+/** The one place where the sidebar talks to the server. */
+
+import { URLExt } from '@jupyterlab/coreutils';
+import { ServerConnection } from '@jupyterlab/services';
+
+import type { Methods } from './protocol';
+
+interface Reply<Result> {
+  result: Result;
+  error?: { code: number; message: string };
+}
+
+/** No answer came, so the same call may work later. */
+export class ConnectionLost extends Error {}
+
+export class Rpc {
+  private lastId = 0;
+
+  constructor(private readonly settings: ServerConnection.ISettings) {}
+
+  /** Rejects with an error whose message is written for the user. */
+  async call<Name extends keyof Methods>(
+    method: Name,
+    params: Methods[Name]['params'],
+    signal?: AbortSignal,
+  ): Promise<Methods[Name]['result']> {
+    const response = await this.post(
+      JSON.stringify({ jsonrpc: '2.0', id: ++this.lastId, method, params }),
+      signal,
+    );
+    const reply = (await response.json()) as Reply<Methods[Name]['result']>;
+    if (reply.error) {
+      throw new Error(reply.error.message);
+    }
+    return reply.result;
+  }
+
+  private async post(body: string, signal?: AbortSignal): Promise<Response> {
+    const url = URLExt.join(this.settings.baseUrl, 'kale', 'rpc');
+    let response: Response;
+    try {
+      response = await ServerConnection.makeRequest(url, { method: 'POST', body, signal }, this.settings);
+    } catch {
+      throw new ConnectionLost('The Jupyter server cannot be reached.');
+    }
+    if (response.ok) {
+      return response;
+    }
+    if (response.status === 404 || response.status === 405) {
+      throw new Error(
+        "Kale's server extension is not running. Restart JupyterLab; if that does not help, " +
+          'run "jupyter server extension enable kale_ext" first.',
+      );
+    }
+    const message = `The Jupyter server answered ${response.status} ${response.statusText}.`;
+    // A proxy answers this way for a server that is away.
+    throw response.status >= 502 ? new ConnectionLost(message) : new Error(message);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,42 @@
+/** How a run or a step stands. Each status has a shape and a word, so colour is never the only signal. */
+
+import type { NotebookPanel } from '@jupyterlab/notebook';
+import React from 'react';
+
+import type { Failure, StepRecord } from '../protocol';
+import { PlaceLink } from './layout';
+
+type Status = StepRecord['status'];
+
+const MARKS: Record<Status, string> = {
+  waiting: 'M5 8h.01M8 8h.01M11 8h.01',
+  running: 'M8 1.5A6.5 6.5 0 0 1 14.5 8',
+  succeeded: 'm5 8.2 2 2 4-4.2',
+  cached: 'M5.3 6.5h5.4M5.3 9.5h5.4',
+  failed: 'm5.6 5.6 4.8 4.8m0-4.8-4.8 4.8',
+  skipped: 'M5 8h6',
+  cancelled: 'M6.2 6.2h3.6v3.6H6.2z',
+};
+
+export function StatusIcon({ status }: { status: Status | undefined }) {
+  return (
+    <svg className="kale-StatusIcon" data-status={status} viewBox="0 0 16 16" aria-hidden="true">
+      <circle cx="8" cy="8" r="6.5" />
+      {status && <path d={MARKS[status]} />}
+    </svg>
+  );
+}
+
+export function duration(seconds: number): string {
+  const whole = Math.round(seconds);
+  return whole < 60 ? `${seconds.toFixed(1)} s` : `${Math.floor(whole / 60)} min ${whole % 60} s`;
+}
+
+export function FailureView({ failure, panel }: { failure: Failure; panel: NotebookPanel }) {
+  return (
+    <div className="kale-Failure">
+      <p>{failure.message}</p>
+      <PlaceLink panel={panel} cell={failure.cell} line={failure.line} />
+    </div>
+  );
+}
