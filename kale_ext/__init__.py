@@ -1,1 +1,26 @@
 """Turn a Jupyter notebook into a pipeline that computes what the notebook computes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kale_ext.model.errors import InvalidNotebookError, KaleError, UnreadableNotebookError, UsageError
+    from kale_ext.service.pipeline import Pipeline
+
+__all__ = ["InvalidNotebookError", "KaleError", "Pipeline", "UnreadableNotebookError", "UsageError"]
+
+
+def __getattr__(name: str) -> Any:
+    # Every step's process imports this package, in an environment that may lack our dependencies.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "service.pipeline" if name == "Pipeline" else "model.errors"
+    return getattr(import_module(f"{__name__}.{home}"), name)
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": "kale_ext.server"}]
+
+
+def _jupyter_labextension_paths() -> list[dict[str, str]]:
+    return [{"src": "labextension", "dest": "kale-ext"}]

@@ -49,7 +49,7 @@ class Part:
     kind: Literal["step", "setup", "metrics"]
     """"setup" is code in shared cells that must run only once; "metrics" prints the metrics."""
     step: str
-    """The step's name; for the other kinds, the name of the job."""
+    """The name in the step's tag; else "(setup)" or "(metrics)"."""
     pieces: tuple[Piece, ...]
     code: str
     """A digest of the pieces, without comments and layout."""
@@ -88,6 +88,7 @@ class Step:
     parameters: tuple[str, ...]
     metrics: tuple[str, ...]
     job: str
+    parts: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +141,8 @@ class Plan:
     early_imports: tuple[str, ...]
     """Libraries imported before the notebook changes anything that an import could depend on."""
     ordered_random: bool = True
+    lessons: tuple[Lesson, ...] = ()
+    """Those that still hold, and that the plan has taken in."""
 
     @property
     def has_errors(self) -> bool:

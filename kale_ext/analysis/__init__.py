@@ -1,0 +1,1 @@
+"""From cells to a plan. Nothing here runs the user's code or touches a file."""

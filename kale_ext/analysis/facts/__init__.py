@@ -1,0 +1,1 @@
+"""What one cell says on its own, in a small language of operations."""

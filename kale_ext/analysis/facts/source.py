@@ -1,0 +1,58 @@
+"""A cell's text as a Python syntax tree, with IPython's syntax translated by IPython."""
+
+import ast
+import warnings
+from dataclasses import dataclass
+
+FILENAME = "<cell>"
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    tree: ast.Module
+    python: str
+    """The text that the tree's positions refer to. Its lines are numbered as the cell's are."""
+
+
+def parse(source: str) -> Parsed:
+    """Raises SyntaxError, with a line of the cell."""
+    try:
+        return Parsed(_tree(source), source)
+    except SyntaxError:
+        python = _translate(source)
+    return Parsed(_tree(python), python)
+
+
+def check_compiles(parsed: Parsed) -> None:
+    """Raises the syntax errors that parsing lets through, such as `return` outside a function."""
+    for statement in parsed.tree.body:
+        # IPython compiles a statement at a time, so `from __future__` may stand anywhere.
+        if not isinstance(statement, ast.Assign | ast.Import | ast.Expr):
+            module = ast.Module([statement], [])
+            compile(module, FILENAME, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+
+
+def _tree(python: str) -> ast.Module:
+    try:
+        return ast.parse(python, FILENAME)
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error) or "the code is nested too deeply") from None
+
+
+def _translate(source: str) -> str:
+    # Importing IPython takes longer than analysing most notebooks, and most cells are plain Python.
+    from IPython.core.inputtransformer2 import TransformerManager
+
+    lines = source.splitlines()
+    dropped = next((number for number, line in enumerate(lines) if line.strip()), 0)
+    try:
+        python: str = TransformerManager().transform_cell(source)  # type: ignore[no-untyped-call]
+    except SyntaxError:
+        raise
+    except Exception:  # Its tokenizer fails in many ways on broken code; Python's own error is clearer.
+        return source
+    return "\n" * dropped + python
+
+
+# Warnings about the user's code, such as a bad escape, are for the run to show.
+warnings.filterwarnings("ignore", module=FILENAME)

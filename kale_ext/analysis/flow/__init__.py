@@ -1,0 +1,1 @@
+"""Follows the cells' operations down the notebook, to find what each part takes from the others."""

@@ -1,0 +1,158 @@
+"""A call into a library, carried out on the stand-ins as the library table describes it."""
+
+import re
+from dataclasses import dataclass, replace
+
+from kale_ext.analysis.flow.behaviour import Behaviour
+from kale_ext.analysis.flow.library import SEED_KEYWORDS
+from kale_ext.analysis.flow.objects import Object, Value, elements, new, pattern_of, reachable, text, union
+from kale_ext.analysis.flow.surroundings import OUTSIDE
+from kale_ext.analysis.flow.world import World
+
+_PATH_KEYWORDS = re.compile(
+    r"file(name|path.*)?|path.*|fname|f|fp|name|database|source|where|io|excel_writer"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """A call's arguments. A method's receiver is the first."""
+
+    positional: tuple[Value, ...]
+    keywords: dict[str, Value]
+    line: int
+    switched_on: frozenset[str] = frozenset()
+    """The keywords that are not plainly None or False."""
+    spread: bool = False
+
+    @property
+    def all(self) -> Value:
+        return union(*self.positional, *self.keywords.values(), ())
+
+    def after(self, receiver: Value) -> "Given":
+        return Given((receiver, *self.positional), self.keywords, self.line, self.switched_on, self.spread)
+
+    def at(self, index: int) -> Value:
+        return self.positional[index] if index < len(self.positional) else ()
+
+
+def call_library(world: World, behaviour: Behaviour, given: Given, name: str, package: str) -> Value:
+    if "inplace" in given.switched_on:
+        behaviour = replace(behaviour, changes="first")
+    elif "copy" in given.keywords and "copy" not in given.switched_on:
+        behaviour = replace(behaviour, result="view")
+    if behaviour.changes != "nothing":
+        _change(world, behaviour, given)
+    for filled in ("out", "ax"):
+        if filled in given.keywords:
+            world.change(given.keywords[filled])
+    if behaviour.file:
+        _use_files(world, behaviour, given)
+    if behaviour.outside:
+        world.surroundings.use_file(OUTSIDE, behaviour.outside)
+    if behaviour.process:
+        world.surroundings.set_process_state(behaviour.process)
+        world.library("")[0].hold(given.all)
+    if behaviour.sees and (seen := _see(world, behaviour, given, name)):
+        return seen + new()
+    draws = _draw(world, behaviour, given)
+    result = _result(behaviour, given, package, draws)
+    for made in result[-1:] if behaviour.unsaveable or behaviour.volatile else ():
+        made.unsaveable, made.volatile, made.changer = behaviour.unsaveable, True, world.names.part
+    return union(result, given.keywords["out"]) if "out" in given.keywords else result
+
+
+def _change(world: World, behaviour: Behaviour, given: Given) -> None:
+    if behaviour.changes == "everything":
+        world.change(given.all, deeply=True)
+    changed = given.at(1 if behaviour.changes == "second" else 0)
+    others = union(*given.positional[1:], *given.keywords.values(), ())
+    stored = {"nothing": (), "arguments": others, "elements": elements(others)}[behaviour.stores]
+    if behaviour.changes == "everything":
+        changed = tuple(o for o in changed if o.kind in ("data", "container"))
+        stored = _saveable(stored)
+    world.change(changed, stored, deeply=behaviour.changes == "first deeply")
+
+
+def _saveable(value: Value) -> Value:
+    # Guessing that `load(f)` keeps the file would put steps in one process for nothing.
+    return tuple(o for o in value if not o.unsaveable)
+
+
+def _draw(world: World, behaviour: Behaviour, given: Given) -> tuple[str, ...]:
+    """Returns the generators that the result may draw from later, as an estimator does when fitted."""
+    for generator in behaviour.seeds:
+        world.surroundings.seed(generator)
+    own = behaviour.draws if SEED_KEYWORDS.isdisjoint(given.switched_on) else ()
+    if world.surroundings.first_seed:
+        # Predicting does not draw; fitting does, and so may handing an estimator to a library.
+        active = behaviour.changes != "nothing" or behaviour.draws
+        inherited = [generator for o in reachable(given.all) for generator in o.draws] if active else []
+        for generator in dict.fromkeys([*own, *inherited]):
+            world.surroundings.draw(generator)
+    return own
+
+
+def _result(behaviour: Behaviour, given: Given, package: str, draws: tuple[str, ...]) -> Value:
+    match behaviour.result:
+        case "plain":
+            return ()
+        case "view":
+            return given.at(0) or new(package=package)
+        case "element":
+            return union(elements(given.all), *given.positional[1:], ()) or new()
+        case "elements" if package not in ("builtins", "collections", "copy") and _has_data(given.at(0)):
+            return new(package=package)
+        case "elements":
+            return new("container", union(elements(union(*given.positional, ())), *given.keywords.values()))
+        case "path":
+            return text("/".join(map(pattern_of, given.positional)))
+        case "anything":
+            (made,) = new(holding=_saveable(given.all), package=package)
+        case "holder":
+            (made,) = new(holding=given.all, package=package)
+        case _:
+            return (Object(package=package, separable=behaviour.result == "new"),)
+    made.draws = draws
+    return (made,)
+
+
+def _has_data(value: Value) -> bool:
+    return all(o.kind == "data" and o.package in ("numpy", "pandas", "scipy", "sklearn") for o in value)
+
+
+def _use_files(world: World, behaviour: Behaviour, given: Given) -> None:
+    named = [value for keyword, value in given.keywords.items() if _PATH_KEYWORDS.fullmatch(keyword)]
+    paths = [*given.positional[behaviour.file_at :], *named][: 2 if behaviour.file == "move" else 1]
+    if not paths and behaviour.file == "read":
+        paths = [()]  # The working directory
+    for path in paths:
+        if any(o.volatile for o in path):
+            continue  # An open file, which counted when it was opened.
+        pattern = re.sub(r"\?|\[.*?\]", "*", pattern_of(path))
+        if "://" in pattern and behaviour.file == "read":
+            world.surroundings.use_file(OUTSIDE, "read")
+        elif behaviour.file == "open":
+            has_mode = "mode" in given.keywords or len(given.positional) > 1
+            mode = pattern_of(given.keywords.get("mode") or given.at(1)) if has_mode else "r"
+            world.surroundings.use_file(pattern, "write" if re.search(r"[wax+*]", mode) else "read")
+        elif behaviour.file and pattern != ":memory:":
+            world.surroundings.use_file(pattern, "write" if behaviour.file == "move" else behaviour.file)
+
+
+def _see(world: World, behaviour: Behaviour, given: Given, name: str) -> Value:
+    code = f"{name.removeprefix('builtins.')}()"
+    match behaviour.sees:
+        case "shell":
+            world.barrier(code, given.line)
+        case "definitions":
+            world.names.read_matching("*", lambda value: any(o.kind in ("class", "function") for o in value))
+        case "@names" | "names":
+            words = r"@\s*([^\W\d]\w*)" if behaviour.sees == "@names" else r"[^\W\d]\w*"
+            for word in re.findall(words, " ".join(o.text for o in given.all if o.kind == "text")):
+                if world.names.is_bound(word) or world.names.unseen_binders:
+                    world.names.read(word)
+        case _:
+            binds = behaviour.sees == "everything"
+            return world.see_everything(code, given.line, changes=behaviour.sees != "reads all", binds=binds)
+    return ()

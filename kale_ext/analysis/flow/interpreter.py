@@ -1,0 +1,286 @@
+"""Runs operations on stand-ins: names, containers and control flow."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from functools import partial
+from typing import Any
+
+from kale_ext.analysis.facts import ops
+from kale_ext.analysis.flow.library import PLAIN_ATTRIBUTES, changes_receiver
+from kale_ext.analysis.flow.names import BUILTINS
+from kale_ext.analysis.flow.objects import Frame, Object, Value, elements, new, pattern_of, text, union
+from kale_ext.analysis.flow.world import Sighting, World
+
+_LONGEST_TEXT = 2000
+
+
+class Reach(IntEnum):
+    """How sure it is that the code being followed runs, with its errors uncaught."""
+
+    UNKNOWN = 0
+    POSSIBLE = 1
+    CERTAIN = 2
+
+
+class Interpreter:
+    """Has a method `_on_X` for each operation X, with those for functions in a subclass."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.names = world.names
+        self.frame: Frame | None = None
+        self.reach = Reach.CERTAIN
+        self._loops = 0
+        self._methods: dict[type, Callable[[Any], Value]] = {
+            kind: getattr(self, f"_on_{kind.__name__}") for kind in ops.Op.__subclasses__()
+        }
+
+    def run(self, op: ops.Op) -> Value:
+        return self._methods[type(op)](op)
+
+    def run_block(self, block: ops.Block) -> Value:
+        value: Value = ()
+        for op in block:
+            value = self.run(op)
+        return value
+
+    @contextmanager
+    def branching(self, reach: Reach) -> Iterator[None]:
+        before, frame = self.reach, self.frame
+        self.reach = min(before, reach)
+        if frame:
+            frame.branches += 1
+        try:
+            yield
+        finally:
+            self.reach = before
+            if frame:
+                frame.branches -= 1
+
+    def _on_Name(self, op: ops.Name) -> Value:
+        if op.local:
+            return self.frame.find(op.id) if self.frame else ()
+        if (value := self.names.read(op.id)) is not None:
+            return value
+        if op.id in BUILTINS:
+            return self.world.library(f"builtins.{op.id}")
+        if self.names.unseen_binders:
+            return (
+                self.world.library(f"{self.world.star_module}.{op.id}") if self.world.star_module else new()
+            )
+        if self.reach and not op.optional:
+            certain = self.reach == Reach.CERTAIN
+            self.world.undefined.append(Sighting(op.id, self.names.part, self.world.cell, op.line, certain))
+        return new()
+
+    def _on_Constant(self, op: ops.Constant) -> Value:
+        return text(op.value[:_LONGEST_TEXT]) if isinstance(op.value, str) else ()
+
+    def _on_Attribute(self, op: ops.Attribute) -> Value:
+        return self.attribute(self.run(op.base), op.name)
+
+    def attribute(self, base: Value, name: str) -> Value:
+        found: list[Value] = []
+        for owner in base:
+            if owner.kind == "library":
+                path = f"{owner.text}.{name}"
+                found.append(self.world.library(path) if path.count(".") < 8 else (owner,))
+            elif members := owner.member(name):
+                found += [self.bound(owner, name) if m.kind == "function" else (m,) for m in members]
+            elif changes_receiver(name):
+                found.append(self.bound(owner, name))
+            elif name not in PLAIN_ATTRIBUTES and owner.kind != "text" and not owner.unsaveable:
+                found.append((owner, *elements((owner,))))
+        return union(*found, ())
+
+    def bound(self, owner: Object, name: str) -> Value:
+        (method,) = new("method", (owner,))
+        method.text = name
+        return (method,)
+
+    def _on_Item(self, op: ops.Item) -> Value:
+        match op.base:
+            case ops.Call(ops.Name("globals" | "locals" | "vars" as name), ()) if op.index:
+                if not self.names.is_bound(name):
+                    return self.names.read_matching(pattern_of(self.run(op.index))) or new()
+        base = self.run(op.base)
+        index = self.run(op.index) if op.index else ()
+        if base == self.world.library("sys.modules") and pattern_of(index) in ("*", "__main__"):
+            return self.world.see_everything("sys.modules", 1, changes=True, binds=True)
+        if isinstance(op.index, ops.Combine) and all(o.kind == "container" for o in base):
+            return union(elements(base), new("container", elements(base)))  # Perhaps a slice
+        return elements(base)
+
+    def _on_Pack(self, op: ops.Pack) -> Value:
+        return new("container", [o for item in op.items for o in self.run(item)])
+
+    def _on_Combine(self, op: ops.Combine) -> Value:
+        values = [self.run(operand) for operand in op.operands]
+        objects = [o for value in values for o in value]
+        if op.operator in ("+", "/", "%") and any(o.kind == "text" for o in objects):
+            patterns = [pattern_of(value) for value in values]
+            if op.operator == "%":
+                return text(re.sub(r"%[^a-zA-Z]*[a-zA-Z]", "*", patterns[0]))
+            return text(("" if op.operator == "+" else "/").join(patterns)[-_LONGEST_TEXT:])
+        package = next((o.package for o in objects if o.kind == "data" and o.package), "")
+        if op.operator == "test":
+            return new(package=package) if package else ()
+        # Adding lists copies references; a tensor remembers what it was computed from.
+        containers = tuple(o for o in objects if o.kind == "container")
+        inside = [*elements(containers), *(o for o in objects if o.package == "torch" or o.classes)]
+        return new("container" if containers and not package else "data", inside, package) if objects else ()
+
+    def _on_Either(self, op: ops.Either) -> Value:
+        return union(*(self.run(option) for option in op.options), ())
+
+    def _on_Then(self, op: ops.Then) -> Value:
+        return self.run_block(op.ops)
+
+    def _on_Bind(self, op: ops.Bind) -> Value:
+        match op:
+            case ops.Bind((ops.Pack(targets),), ops.Pack(items)) if len(targets) == len(items):
+                if not any(isinstance(part, ops.Item) and part.index is None for part in (*targets, *items)):
+                    for target, value in zip(targets, [self.run(item) for item in items], strict=True):
+                        self.assign(target, value)
+                    return ()
+        value = self.run(op.value)
+        for target in op.targets:
+            if (
+                isinstance(target, ops.Pack)
+                and isinstance(op.value, ops.Call)
+                and value
+                and value[0].separable
+            ):
+                for part in target.items:
+                    self.assign(part, union(new(package=value[0].package), value[1:]))
+            else:
+                self.assign(target, value)
+        return value
+
+    def assign(self, target: ops.Op, value: Value) -> None:
+        match target:
+            case ops.Name(name, local=True) if self.frame:
+                before = self.frame.names.get(name, ()) if self.frame.branches else ()
+                self.frame.names[name] = union(before, value)
+            case ops.Name(name):
+                self.names.bind(name, value)
+            case ops.Pack(parts):
+                for part in parts:
+                    self.assign(part, elements(value))
+            case ops.Item(ops.Pack((starred,)), None):
+                self.assign(starred, new("container", value))
+            case ops.Item(base, index):
+                owner = self.run(base)
+                keys = self.run(index) if index else ()
+                # An array or a frame copies what is assigned into it.
+                copies = all(o.package in ("numpy", "pandas", "torch") for o in owner)
+                self.world.change(owner, () if copies else union(value, keys))
+            case ops.Attribute(base, name):
+                owners = self.run(base)
+                self.world.change(owners, value)
+                for held_by in owners:
+                    if held_by.members is not None:
+                        held_by.members[name] = union(held_by.members.get(name, ()), value)
+
+    def _on_Update(self, op: ops.Update) -> Value:
+        old, value = self.run(op.old), self.run(op.value)
+        changeable = tuple(o for o in old if o.kind in ("data", "container"))
+        self.world.change(changeable, elements(value) if any(o.kind == "container" for o in old) else ())
+        self.assign(op.target, changeable or (new() if any(o.kind != "text" for o in value) else ()))
+        return ()
+
+    def _on_Delete(self, op: ops.Delete) -> Value:
+        if isinstance(op.target, ops.Name) and not op.target.local:
+            self.names.bind(op.target.id, (), deleted=True)
+        else:
+            self.assign(op.target, ())
+        return ()
+
+    def _on_Branch(self, op: ops.Branch) -> Value:
+        values: list[Value] = []
+        with self.branching(Reach.POSSIBLE):
+            self.names.one_of([partial(self._collect, arm, values) for arm in op.arms])
+        return union(*values, ())
+
+    def _collect(self, block: ops.Block, values: list[Value]) -> None:
+        values.append(self.run_block(block))
+
+    def _on_Loop(self, op: ops.Loop) -> Value:
+        undefined = self.world.undefined
+        start = len(undefined)
+        self._loops += 1
+        with self.branching(Reach.CERTAIN):
+            self.names.maybe(partial(self.run_block, op.body))
+            # The second time round, a name may hold what the first left in it.
+            undefined[start:] = [
+                u for u in undefined[start:] if u.certain or not self.names.is_bound(u.subject)
+            ]
+            if self._loops == 1 and len(op.body) > 2:
+                with self.branching(Reach.UNKNOWN):
+                    self.names.maybe(partial(self.run_block, op.body))
+        self._loops -= 1
+        return ()
+
+    def _on_Try(self, op: ops.Try) -> Value:
+        names = self.names
+        with self.branching(Reach.UNKNOWN if op.catches_names else Reach.CERTAIN):
+            finished = names.tentatively(partial(self.run_block, op.body))
+
+        def resume(outcomes: list[dict[str, Any]], block: ops.Block) -> None:
+            names.merge(outcomes)
+            self.run_block(block)
+
+        handlers = [partial(resume, [finished, {}], handler) for handler in op.handlers]
+        with self.branching(Reach.POSSIBLE):
+            names.one_of([partial(resume, [finished], op.otherwise), *handlers])
+        return ()
+
+    def _on_Return(self, op: ops.Return) -> Value:
+        value = self.run(op.value)
+        if self.frame:
+            self.frame.returned = union(self.frame.returned, value)
+        return ()
+
+    def _on_IfBound(self, op: ops.IfBound) -> Value:
+        return self.run_block(op.bound if self.names.is_bound(op.name) else op.unbound)
+
+    def _on_Import(self, op: ops.Import) -> Value:
+        world, surroundings = self.world, self.world.surroundings
+        if op.module == "__main__":
+            return world.see_everything("import __main__", op.line, changes=True, binds=True)
+        if world.is_own(op.module):
+            if self.names.read(f" import {op.module}", "hidden") is None:
+                self.names.bind(f" import {op.module}", ())
+                surroundings.set_process_state(f"the state of your own module {op.module}")
+        elif self.frame is None and self.reach == Reach.CERTAIN and not op.module.startswith("."):
+            # `from package import name` may import a submodule.
+            imported = op.path if len(op.path) > len(op.module) else op.module
+            if self.names.part.kind != "recipe":
+                surroundings.imports[imported] = None
+            if not surroundings.imports_disturbed:
+                surroundings.early_imports[imported] = None
+        if op.star:
+            world.star_module = op.module
+            world.may_bind_anything(f"from {op.module} import *")
+        return world.library(op.path)
+
+    def _on_Effect(self, op: ops.Effect) -> Value:
+        world = self.world
+        match op.kind:
+            case "shell":
+                world.barrier(op.subject, op.line)
+            case "opaque" | "inspect":
+                world.star_module = None
+                world.see_everything(
+                    op.subject, op.line, changes=op.kind == "opaque", binds=op.kind == "opaque"
+                )
+            case "process" | "setting":
+                world.surroundings.set_process_state(op.subject)
+            case "write":
+                world.surroundings.use_file(op.subject, "write")
+                if op.subject.endswith(".py"):
+                    world.own_modules.add(re.split(r"[/.]", op.subject.removeprefix("./"))[0])
+                    world.surroundings.set_process_state(f"your own module {op.subject}")
+        return new("container")

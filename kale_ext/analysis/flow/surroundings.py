@@ -1,0 +1,112 @@
+"""What orders parts beside their variables: process state, random generators, files and barriers."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from kale_ext.analysis.flow.names import Names
+from kale_ext.analysis.flow.usage import Link, Usage
+from kale_ext.model.handover import GENERATOR
+
+Access = Literal["read", "write", "folder"]
+OUTSIDE = "a database or web service"
+
+
+@dataclass(frozen=True, slots=True)
+class _FileUse:
+    part: Usage
+    pattern: str
+    access: Access
+
+
+class Surroundings:
+    def __init__(self, names: Names, ordered_random: bool) -> None:
+        self._names = names
+        self._ordered_random = ordered_random
+        self._files: dict[_FileUse, None] = {}
+        self._since_barrier: list[Usage] = []
+        self._setter: tuple[Usage, Link] | None = None
+        self.imports: dict[str, None] = {}
+        """Libraries that parts import."""
+        self.early_imports: dict[str, None] = {}
+        self.imports_disturbed = False
+        """Whether the same import could now give something else than at the notebook's start."""
+        self.patched: set[str] = set()
+        self.first_seed: Usage | None = None
+
+    def enter(self, part: Usage) -> None:
+        part.imported_above = tuple(self.imports)
+        self._since_barrier.append(part)
+        if self._setter:
+            part.link(*self._setter)
+
+    def set_process_state(self, subject: str) -> None:
+        if self._names.part.kind != "recipe" and not self._is_barrier():
+            self._setter = self._names.part, Link("process", subject)
+        if re.search(r"environ|\bpath\b|directory|own module", subject):
+            self.imports_disturbed = True
+
+    def barrier(self, code: str) -> None:
+        part = self._names.part
+        for earlier in self._since_barrier:
+            part.link(earlier, Link("barrier", code, "here"))
+        self._since_barrier = [part]
+        self._setter = part, Link("barrier", code)
+        self.imports_disturbed = True
+
+    def _is_barrier(self) -> bool:
+        return bool(
+            self._setter and self._setter[0] is self._names.part and self._setter[1].cause == "barrier"
+        )
+
+    def seed(self, generator: str) -> None:
+        self.first_seed = self.first_seed or self._names.part
+        self._names.bind(GENERATOR + generator, ())
+
+    def draw(self, generator: str) -> None:
+        name, part = GENERATOR + generator, self._names.part
+        binding = self._names.bindings.get(name)
+        if binding and (binding.owner is not part or binding.earlier):
+            self._names.read(name, "random")
+            if self._ordered_random:
+                self._names.bind(name, ())
+
+    def use_file(self, pattern: str, access: Access) -> None:
+        part = self._names.part
+        use = _FileUse(part, pattern, access)
+        if use in self._files:
+            return
+        for other in () if access == "folder" else self._files:
+            if other.part is part or (access == "read" and other.access == "read"):
+                continue
+            if other.access == "folder" and _FileUse(part, other.pattern, "folder") in self._files:
+                continue
+            if _may_overlap(pattern, other.pattern):
+                clearer = min(pattern, other.pattern, key=lambda text: text.count("*"))
+                part.link(other.part, Link("file", clearer, other.access))
+        self._files[use] = None
+
+
+def _may_overlap(first: str, second: str) -> bool:
+    """Whether two paths may be the same file, or one a folder that holds the other."""
+    if OUTSIDE in (first, second):
+        return first == second
+    one, other = (
+        [name for name in re.split(r"[/\\]", path) if name not in ("", ".")] for path in (first, second)
+    )
+    if not one or not other:
+        return True
+    return _may_equal(one[-1], other[-1]) or _may_hold(one[-1], other) or _may_hold(other[-1], one)
+
+
+def _may_hold(name: str, path: list[str]) -> bool:
+    return any(name == folder or ("." not in name and _may_equal(name, folder)) for folder in path[:-1])
+
+
+def _may_equal(first: str, second: str) -> bool:
+    if "*" not in first and "*" not in second:
+        # numpy and matplotlib add an extension to a name that has none.
+        return first == second or first.rpartition(".")[0] == second or second.rpartition(".")[0] == first
+    one, other = first.split("*"), second.split("*")
+    starts = one[0].startswith(other[0]) or other[0].startswith(one[0])
+    return starts and (one[-1].endswith(other[-1]) or other[-1].endswith(one[-1]))

@@ -1,0 +1,142 @@
+"""From a document to its plan."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+
+from kale_ext.analysis import checks
+from kale_ext.analysis.edges import step_graph
+from kale_ext.analysis.flow.usage import Usage
+from kale_ext.analysis.jobs import group_into_jobs, sharing_notes
+from kale_ext.analysis.metrics import assign_metrics
+from kale_ext.analysis.ordering import link_declared, link_learned
+from kale_ext.analysis.walk import Walk
+from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.document import SHARED_ROLES, Cell, Document
+from kale_ext.model.plan import Job, Lesson, Part, Plan
+
+
+def plan_of(document: Document, lessons: Iterable[Lesson] = ()) -> Plan:
+    diagnostics = list(document.diagnostics)
+    walk = _walk(document, diagnostics)
+    metrics = assign_metrics(document.cells, walk.world.names, diagnostics)
+    holding = link_learned(walk.parts, lessons)
+    diagnostics += link_declared(walk, document.cells)
+    jobs = {_job_name(parts): parts for parts in group_into_jobs(walk.parts, document)}
+    steps, edges = step_graph(jobs)
+    diagnostics += (
+        *checks.syntax_errors(document.cells),
+        *checks.undefined_names(walk.world, document.cells, set(metrics.values())),
+        *checks.sure_faults(document.cells),
+        *checks.barriers(walk.world),
+        *sharing_notes(list(jobs.values())),
+        *_notes(document, walk),
+    )
+    place: dict[str | None, int] = {cell.id: index for index, cell in enumerate(document.cells)}
+    diagnostics.sort(key=lambda found: (place.get(found.cell, -1), found.line or 0))
+    job_of = {part: name for name, parts in jobs.items() for part in parts}
+    before = {below: above for parts in jobs.values() for above, below in zip(parts, parts[1:], strict=False)}
+    return Plan(
+        steps=steps,
+        edges=edges,
+        diagnostics=tuple(dict.fromkeys(diagnostics)),
+        parameters=tuple(walk.parameters.values()),
+        computed=walk.computed,
+        metrics=metrics,
+        parts=tuple(_part(usage, before.get(usage), document) for usage in walk.parts),
+        recipes=tuple(walk.recipes),
+        jobs=tuple(_job(name, parts, job_of, document) for name, parts in jobs.items()),
+        early_imports=tuple(walk.world.surroundings.early_imports),
+        ordered_random=document.ordered_random,
+        lessons=tuple(holding),
+    )
+
+
+def _walk(document: Document, diagnostics: list[Diagnostic]) -> Walk:
+    """Kale lets shared cells stand below their use, and metrics above theirs: those cells are moved."""
+    cells = list(document.cells)
+    moved: set[tuple[str, str]] = set()
+    while True:
+        walk = Walk(document, cells)
+        before = len(moved)
+        for sighting in walk.world.undefined:
+            name, part = sighting.subject, sighting.part
+            if not part.pieces or not walk.world.names.is_bound(name):
+                continue
+            start = next(index for index, cell in enumerate(cells) if cell.id == part.pieces[0].cell)
+            cell = cells[start] if part.kind == "metrics" else _shared_binder(cells[start + 1 :], name)
+            if cell is None or (cell.id, name) in moved:
+                continue
+            moved.add((cell.id, name))
+            cells.remove(cell)
+            cells.insert(len(cells) if part.kind == "metrics" else start, cell)
+            if part.kind != "metrics":
+                diagnostics.append(_moved_note(cell, name))
+        if len(moved) == before:
+            return walk
+
+
+def _shared_binder(cells: Sequence[Cell], name: str) -> Cell | None:
+    shared = (cell for cell in cells if cell.role in SHARED_ROLES and name in cell.source)
+    return next((cell for cell in shared if name in checks.names_bound_by(cell.source)), None)
+
+
+def _moved_note(cell: Cell, name: str) -> Diagnostic:
+    message = (
+        f"This cell defines '{name}' below its first use. The pipeline takes it first; Run All would fail."
+    )
+    return Diagnostic("defined-below", "note", message, "Move this cell above that use.", cell.id, 1)
+
+
+def _notes(document: Document, walk: Walk) -> Iterator[Diagnostic]:
+    if not any(part.kind == "step" for part in walk.parts):
+        remedy = "Tag a code cell 'step:NAME'."
+        yield Diagnostic("no-steps", "error", "The notebook has no code in any step.", remedy)
+    elif first := next((c for c in document.cells if c.role == "preamble" and c.source.strip()), None):
+        message = "Code above the first tag is treated as an 'imports' cell: every step sees it."
+        yield Diagnostic("untagged-start", "note", message, "Tag this cell to say what it is.", first.id, 1)
+    seeder = walk.world.surroundings.first_seed
+    if seeder and seeder.pieces and not document.ordered_random:
+        message = (
+            "'ordered_random' is off: each step draws its own numbers from this seed, not those of Run All."
+        )
+        remedy = "Remove the setting to get the notebook's numbers."
+        yield Diagnostic(
+            "random-differs", "warning", message, remedy, seeder.pieces[0].cell, seeder.pieces[0].line
+        )
+
+
+def _job_name(parts: list[Usage]) -> str:
+    steps = [part for part in parts if part.kind == "step"]
+    return (steps or parts)[0].id
+
+
+def _job(name: str, parts: list[Usage], job_of: dict[Usage, str], document: Document) -> Job:
+    options = [document.options[part.step] for part in parts if part.kind == "step"] or [document.defaults]
+    after = {job_of[source]: None for part in parts for source in part.links if job_of[source] != name}
+    return Job(name, tuple(part.id for part in parts), tuple(after), reduce(lambda a, b: a.over(b), options))
+
+
+def _part(usage: Usage, before_in_job: Usage | None, document: Document) -> Part:
+    after = {*usage.links, *([before_in_job] if before_in_job else [])}
+    inputs = [cell.source for cell in document.cells if cell.role != "skip"] if usage.reads_inputs else []
+    assert usage.kind != "recipe"
+    return Part(
+        id=usage.id,
+        position=usage.position,
+        kind=usage.kind,
+        step=usage.step,
+        pieces=tuple(usage.pieces),
+        code=usage.code,
+        after=tuple(part.id for part in sorted(after, key=lambda part: part.position)),
+        reads=tuple(sorted(usage.reads)),
+        keeps=tuple(sorted(usage.keeps)),
+        reads_all=usage.reads_all,
+        keeps_all=usage.keeps_all,
+        metrics=usage.metrics,
+        imported_above=usage.imported_above,
+        patches=tuple(sorted(usage.patches)),
+        futures=usage.futures,
+        inputs_above=tuple(source for source in inputs if source.strip())[: usage.pieces[0].count - 1]
+        if inputs
+        else (),
+    )

@@ -1,0 +1,176 @@
+"""Goes down the notebook once, cutting it into parts and recipes and following each."""
+
+import ast
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from kale_ext.analysis.facts import ops
+from kale_ext.analysis.facts.cell import Facts, digest, facts_of
+from kale_ext.analysis.flow.functions import Functions
+from kale_ext.analysis.flow.objects import new
+from kale_ext.analysis.flow.usage import Link, Usage
+from kale_ext.analysis.flow.world import World
+from kale_ext.analysis.parameters import declared_by, literal
+from kale_ext.analysis.replay import Replay
+from kale_ext.model.document import SHARED_ROLES, Cell, Document
+from kale_ext.model.handover import reference
+from kale_ext.model.plan import Parameter, Piece, Recipe
+
+
+class Walk:
+    def __init__(self, document: Document, cells: Sequence[Cell]) -> None:
+        """`cells` are the document's, in the order in which they take effect."""
+        self.world = World(document.own_modules, document.ordered_random)
+        self.parts: list[Usage] = []
+        self.recipes: list[Recipe] = []
+        self.parameters: dict[str, Parameter] = {}
+        self.computed: dict[str, tuple[str, ...]] = {}
+        self.part_of: dict[str, Usage] = {}
+        """By cell id, for cells in steps."""
+        self._interpreter = Functions(self.world)
+        self._open: Usage | None = None
+        self._gate: Usage | None = None
+        self._seen: Counter[str] = Counter()
+        self._futures: tuple[str, ...] = ()
+        running = [cell for cell in document.cells if cell.role != "skip" and cell.source.strip()]
+        self._counts = {cell.id: count for count, cell in enumerate(running, 1)}
+        for cell in cells:
+            if cell.role in SHARED_ROLES:
+                self._shared_cell(cell, facts_of(cell.source))
+            elif cell.role != "skip":
+                self._whole_cell(cell, facts_of(cell.source))
+        self._close()
+
+    @property
+    def _position(self) -> int:
+        return len(self.parts) + len(self.recipes)
+
+    def _unique(self, name: str) -> str:
+        self._seen[name] += 1
+        return name if self._seen[name] == 1 else f"{name} ({self._seen[name]})"
+
+    def _part(self, kind: Literal["step", "setup", "metrics"], step: str) -> Usage:
+        if self._open and self._open.step == step:
+            return self._open
+        self._close()
+        part = self._open = Usage(self._unique(step), self._position, kind, step, futures=self._futures)
+        self.parts.append(part)
+        self.world.enter(part)
+        if self._gate:
+            part.link(self._gate, Link("process", "what the shared cells set up"))
+        self.world.use_patches()
+        return part
+
+    def _close(self) -> None:
+        # Setup code is there for its effects, seen or not, so all that is below waits for it.
+        if (
+            self._open
+            and self._open.kind == "setup"
+            and all(source is self._gate for source in self._open.links)
+        ):
+            self._gate = self._open
+        self._open = None
+
+    def _whole_cell(self, cell: Cell, facts: Facts) -> None:
+        part = self._part("step", cell.step) if cell.step else self._part("metrics", "(metrics)")
+        self.part_of[cell.id] = part
+        part.pieces.append(Piece(cell.id, cell.source, self._counts.get(cell.id, 0)))
+        part.codes.append(facts)
+        self._follow(cell, facts, facts.statements)
+
+    def _follow(self, cell: Cell, facts: Facts, statements: Sequence[ops.Op]) -> None:
+        for statement in statements:
+            value = self._interpreter.run_statement(statement, cell.id)
+            if facts.shows_result and statement is facts.statements[-1] and self._open:
+                self.world.names.results.append((self._counts[cell.id], self._open, value))
+        if "__future__" in cell.source and not facts.error:
+            imports = [
+                s
+                for s in facts.parsed.tree.body
+                if isinstance(s, ast.ImportFrom) and s.module == "__future__"
+            ]
+            self._futures = tuple(
+                sorted({*self._futures, *(alias.name for s in imports for alias in s.names)})
+            )
+
+    def _shared_cell(self, cell: Cell, facts: Facts) -> None:
+        if facts.error:
+            self._part("setup", "(setup)")
+            self._follow(cell, facts, facts.statements)
+            return
+        first_once: int | None = None
+        for index, (node, statement) in enumerate(zip(facts.parsed.tree.body, facts.statements, strict=True)):
+            declared = declared_by(node, cell.id) if cell.role == "parameters" else []
+            replay = Replay(statement, self.world)
+            is_text = isinstance(statement, ops.Constant) and index < len(facts.statements) - 1
+            if declared or (replay.possible and (replay.binds or replay.standing)):
+                first_once = None
+                self._add_parameters(cell, declared) if declared else self._add_recipe(
+                    cell, facts, index, replay
+                )
+            elif not is_text:
+                self._run_once(cell, facts, index if first_once is None else first_once, index)
+                first_once = index if first_once is None else first_once
+            if cell.role == "parameters" and not declared:
+                self._note_computed(node)
+
+    def _run_once(self, cell: Cell, facts: Facts, first: int, last: int) -> None:
+        part = self._part("setup", "(setup)")
+        line, source = facts.excerpt(first, last)
+        if last > first:
+            del part.pieces[-1]
+        part.pieces.append(
+            Piece(cell.id, source, self._counts[cell.id], line, last == len(facts.statements) - 1)
+        )
+        part.codes.append(facts_of(facts.excerpt(last, last)[1]))
+        self._follow(cell, facts, facts.statements[last : last + 1])
+
+    def _enter_recipe(self) -> int:
+        self._close()
+        self.world.enter(Usage("", self._position, "recipe", ""))
+        return self._position
+
+    def _add_recipe(self, cell: Cell, facts: Facts, index: int, replay: Replay) -> None:
+        position = self._enter_recipe()
+        self._follow(cell, facts, facts.statements[index : index + 1])
+        line, source = facts.excerpt(index, index)
+        code = digest(ast.dump(facts.parsed.tree.body[index]), *self._futures)
+        piece = Piece(cell.id, source, self._counts[cell.id], line, ends_cell=False)
+        recipe_id = self._unique(f"={code}")
+        binds = tuple(replay.binds)
+        self._register(
+            Recipe(
+                recipe_id, position, piece, code, binds, replay.uses, replay.standing, False, self._futures
+            )
+        )
+
+    def _add_parameters(self, cell: Cell, declared: list[Parameter]) -> None:
+        for parameter in declared:
+            position = self._enter_recipe()
+            self.world.names.parameters_read = {parameter.name}
+            # Its value is not followed, as a run may give it another.
+            changeable = parameter.type in ("list", "dict", "NoneType")
+            self.world.names.bind(parameter.name, new() if changeable else ())
+            self.parameters[parameter.name] = parameter
+            self.computed.pop(parameter.name, None)
+            value = literal(parameter.default)
+            piece = Piece(
+                cell.id, f"{parameter.name} = {value}", self._counts[cell.id], parameter.line, False
+            )
+            recipe_id = self._unique(f"={parameter.name}")
+            self._register(Recipe(recipe_id, position, piece, value, (parameter.name,), is_parameter=True))
+
+    def _register(self, recipe: Recipe) -> None:
+        self.recipes.append(recipe)
+        for number, name in enumerate(recipe.binds):
+            self.world.names.bindings[name].recipe = reference(recipe.id, number)
+
+    def _note_computed(self, node: ast.stmt) -> None:
+        for found in ast.walk(node) if isinstance(node, ast.Assign | ast.AnnAssign) else ():
+            if (
+                isinstance(found, ast.Name)
+                and isinstance(found.ctx, ast.Store)
+                and found.id not in self.parameters
+            ):
+                self.computed[found.id] = tuple(sorted(self.world.names.parameters_read))

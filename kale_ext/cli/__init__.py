@@ -1,0 +1,1 @@
+"""The `kale-ext` command."""

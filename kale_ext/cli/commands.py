@@ -1,0 +1,83 @@
+"""What each command does. Each gives its exit status and its JSON document."""
+
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from kale_ext.cli.progress import Progress
+from kale_ext.cli.report import show_diagnostics, show_outcome, show_plan
+from kale_ext.cli.terminal import Terminal, short_path
+from kale_ext.model.errors import InvalidNotebookError, UsageError
+from kale_ext.service.pipeline import Pipeline
+
+Outcome = tuple[int, object]
+
+
+def perform(arguments: Namespace) -> Outcome:
+    pipeline = Pipeline.open(arguments.notebook)
+    out = Terminal(sys.stderr if arguments.json else sys.stdout)
+    try:
+        return {"check": _check, "run": _run, "compile": _compile}[arguments.command](
+            pipeline, arguments, out
+        )
+    except InvalidNotebookError as error:
+        show_diagnostics(Terminal(sys.stderr), pipeline, ("error", "warning"))
+        return 1, {"status": "failed", "error": str(error), "diagnostics": error.diagnostics}
+
+
+def _check(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
+    if not arguments.json:
+        show_plan(out, pipeline.plan)
+        show_diagnostics(out, pipeline, ("error", "warning", "note"))
+    return int(pipeline.plan.has_errors), pipeline.describe()
+
+
+def _run(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
+    run = pipeline.prepare(
+        dict(map(_assignment, arguments.parameter)),
+        engine=arguments.engine,
+        output=arguments.output,
+        cache=not arguments.no_cache,
+        kernel=arguments.kernel,
+        workers=arguments.jobs,
+    )
+    errors = Terminal(sys.stderr)
+    show_diagnostics(errors, pipeline, ("warning",))
+    with _on_interrupt(run.cancel), Progress(errors) as progress:
+        record = run.execute(progress.update)
+    show_outcome(out, errors, pipeline, record, run.folder)
+    if arguments.output and not record.error:
+        out.line(f"Executed notebook: {arguments.output}")
+    return int(record.status != "succeeded"), record
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.strip():
+        raise UsageError(f"-p takes NAME=VALUE, as in -p alpha=0.1; '{text}' is not that.")
+    return name.strip(), value
+
+
+@contextmanager
+def _on_interrupt(cancel: Callable[[], None]) -> Iterator[None]:
+    signals = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    # Under nohup the hang-up stays ignored.
+    heeded = [
+        number for number in signals if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN
+    ]
+    before = {number: signal.signal(number, lambda *_: cancel()) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _compile(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
+    compiled = pipeline.compile(arguments.output_dir)
+    show_diagnostics(Terminal(sys.stderr), pipeline, ("warning",))
+    out.line(f"Package: {short_path(compiled['pipeline_package_path'])}")
+    out.line(f"Script:  {short_path(compiled['script_path'])}")
+    return 0, compiled

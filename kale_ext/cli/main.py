@@ -1,0 +1,77 @@
+"""Arguments in, exit status out: 0 for success, 1 for a failed run or a notebook with errors, 2 for wrong usage."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from kale_ext.model.encoding import encode
+from kale_ext.model.errors import KaleError, UsageError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"kale-ext {version('kale-ext')}")
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="kale-ext", description="Turn a Jupyter notebook into a pipeline.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        added.add_argument("notebook", type=Path, metavar="NB", help="the notebook")
+        added.add_argument(
+            "--json", action="store_true", help="print one JSON document; all else goes to stderr"
+        )
+        return added
+
+    command("check", "show the steps, what flows between them, and any problems")
+    run = command("run", "run the pipeline")
+    run.add_argument(
+        "-p", "--parameter", action="append", default=[], metavar="NAME=VALUE", help="set a parameter"
+    )
+    run.add_argument("--engine", default="local", help="local (the default) or kfp-local")
+    run.add_argument("--output", type=Path, metavar="OUT.ipynb", help="write the notebook with its outputs")
+    run.add_argument("--no-cache", action="store_true", help="take no step from an earlier run")
+    run.add_argument("--kernel", metavar="NAME", help="use this kernel's Python instead of the notebook's")
+    run.add_argument(
+        "-j", "--jobs", type=int, metavar="N", help="steps at a time (default: the number of cores)"
+    )
+    compiler = command("compile", "write a package for Kubeflow Pipelines")
+    compiler.add_argument(
+        "-o", "--output-dir", type=Path, metavar="DIR", help="default: .kale beside the notebook"
+    )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else list(argv)
+    try:
+        arguments = _parser().parse_args(words)
+        # Only now, so that `--help` and a mistyped flag answer at once.
+        from kale_ext.cli.commands import perform
+
+        status, document = perform(arguments)
+    except KaleError as error:
+        print(f"kale-ext: {error}", file=sys.stderr)
+        status, document = 2, {"error": str(error)}
+    except KeyboardInterrupt:
+        print("kale-ext: interrupted", file=sys.stderr)
+        status, document = 1, {"error": "Interrupted."}
+    except BrokenPipeError:
+        return 1
+    if "--json" in words:
+        print(json.dumps(encode(document), indent=2))
+    return status

@@ -1,0 +1,189 @@
+"""Worker processes on this machine: forked from a launcher where that is safe, else started anew."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+from kale_ext.engines.kernel import Kernel
+from kale_ext.model.encoding import encode
+from kale_ext.model.task import Task
+
+# Importing these starts no working thread, opens no device and prints nothing.
+_FORK_SAFE = frozenset(
+    {"numpy", "pandas", "scipy", "sklearn", "matplotlib", "mpl_toolkits", "seaborn", "statsmodels", "joblib"}
+    | {"PIL", "networkx", "sympy", "yaml", "requests", "tqdm", "plotly", "xgboost", "torch", "skimage"}
+    | sys.stdlib_module_names
+    - {"this", "antigravity", "tkinter", "turtle", "idlelib", "__main__", "__hello__"}
+)
+
+
+@dataclass(eq=False)
+class Process:
+    tasks: IO[bytes]
+    pid: int | None = None
+    status: int | None = None
+    ended: threading.Event = field(default_factory=threading.Event)
+
+    def send(self, task: Task) -> None:
+        def write(line: bytes) -> None:
+            with suppress(OSError, ValueError):  # Its end is reported on its own.
+                self.tasks.write(line)
+                self.tasks.flush()
+
+        # The pipe may be full until the launcher has done its imports.
+        _in_background(write, f"{json.dumps(encode(task))}\n".encode())
+
+    def close(self) -> None:
+        """It cleans up and ends."""
+        with suppress(OSError):
+            self.tasks.close()
+
+    def kill(self) -> None:
+        if self.pid and not self.ended.is_set():
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL) if hasattr(os, "killpg") else os.kill(
+                    self.pid, signal.SIGTERM
+                )
+
+
+Report = Callable[[Process], None]
+"""Called, from another thread, when a process has finished a task and again when it has ended."""
+
+
+class Starter(Protocol):
+    def start(self) -> Process: ...
+
+    def stop(self) -> None:
+        """End every process at once."""
+
+
+def starter_for(
+    kernel: Kernel, folder: Path, imports: tuple[str, ...], log: IO[bytes], report: Report
+) -> Starter:
+    options: dict[str, Any] = {
+        "cwd": folder,
+        "env": kernel.environment(),
+        "stderr": log,
+        "start_new_session": True,
+    }
+    if sys.platform != "linux" or os.environ.get("KALE_EXT_START") == "spawn":
+        return _Spawner(kernel, options, report)
+    return _Forker(
+        kernel, options, [path for path in imports if path.partition(".")[0] in _FORK_SAFE], report
+    )
+
+
+def _in_background(function: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=function, args=arguments, daemon=True).start()
+
+
+def _relay(replies: IO[bytes], process: Process, report: Report) -> None:
+    with replies:
+        for _ in replies:
+            report(process)
+
+
+def _ended(process: Process, status: int, report: Report) -> None:
+    process.status = status
+    process.ended.set()
+    report(process)
+
+
+class _Spawner:
+    def __init__(self, kernel: Kernel, options: dict[str, Any], report: Report) -> None:
+        self._command, self._options, self._report = kernel.worker_command("serve"), options, report
+        self._processes: list[Process] = []
+
+    def start(self) -> Process:
+        child = subprocess.Popen(
+            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **self._options
+        )
+        assert child.stdin
+        self._processes.append(process := Process(child.stdin, child.pid))
+        _in_background(_relay, child.stdout, process, self._report)
+        _in_background(self._await, child, process)
+        return process
+
+    def _await(self, child: "subprocess.Popen[bytes]", process: Process) -> None:
+        status = child.wait()
+        process.kill()  # What it started and left running
+        _ended(process, status, self._report)
+
+    def stop(self) -> None:
+        for process in self._processes:
+            process.kill()
+            process.ended.wait()
+            process.close()
+
+
+class _Forker:
+    def __init__(self, kernel: Kernel, options: dict[str, Any], imports: list[str], report: Report) -> None:
+        self._report = report
+        self._processes: list[Process] = []
+        self._lock = threading.Lock()
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            command = kernel.worker_command("launch", str(theirs.fileno()), json.dumps(imports))
+            streams = {"stdin": subprocess.DEVNULL, "stdout": options["stderr"]}
+            self._launcher = subprocess.Popen(command, pass_fds=[theirs.fileno()], **streams, **options)
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def start(self) -> Process:
+        (their_tasks, tasks), (replies, their_replies) = os.pipe(), os.pipe()
+        process = Process(open(tasks, "wb"))  # noqa: SIM115
+        with self._lock:
+            self._processes.append(process)
+            if (status := self._launcher.returncode) is not None:
+                _ended(process, status, self._report)
+        with suppress(OSError):  # If the launcher is gone, the listener reports it.
+            socket.send_fds(self._socket, [b"+"], [their_tasks, their_replies])
+        os.close(their_tasks)
+        os.close(their_replies)
+        _in_background(_relay, open(replies, "rb"), process, self._report)  # noqa: SIM115
+        return process
+
+    def _listen(self) -> None:
+        with suppress(OSError), self._socket.makefile("rb") as lines:
+            for news in map(json.loads, lines):
+                process = self._processes[news["process"]]
+                if "pid" in news:
+                    process.pid = news["pid"]
+                else:
+                    _ended(process, news["status"], self._report)
+        with self._lock:
+            status = self._launcher.wait()
+            for process in self._processes:
+                if not process.ended.is_set():
+                    if status:
+                        process.kill()
+                    _ended(process, status or -signal.SIGKILL, self._report)
+
+    def stop(self) -> None:
+        if not any(process.pid for process in self._processes):
+            self._launcher.terminate()  # It may be seconds away from the end of its imports.
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+        self._listener.join()
+        self._socket.close()
+        for process in self._processes:
+            process.close()
+
+
+def describe_end(status: int) -> str:
+    if status >= 0:
+        return f"exited early, with status {status}"
+    try:
+        name = signal.Signals(-status).name
+    except ValueError:
+        name = f"signal {-status}"
+    return f"was killed by {name}" + (" (most often because memory ran out)" if name == "SIGKILL" else "")

@@ -1,0 +1,23 @@
+"""What an engine asks of a worker."""
+
+from dataclasses import dataclass
+
+from kale_ext.model.plan import Part, Recipe
+from kale_ext.model.view import View
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """All that a worker needs to run a part."""
+
+    part: Part
+    recipes: tuple[Recipe, ...]
+    """Those above the part."""
+    parameters: dict[str, str]
+    """Overrides, as Python literals."""
+    view: View
+    blobs: tuple[str, ...]
+    """Folders to find blobs in. New ones go to the first."""
+    folder: str
+    """For the logs, outputs and manifest of this attempt."""
+    ordered_random: bool = True

@@ -1,0 +1,1 @@
+"""Reading notebooks: the file, its tags and its settings."""

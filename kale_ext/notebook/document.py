@@ -1,0 +1,79 @@
+"""From a notebook's JSON to cells that each know their role and step."""
+
+import re
+from pathlib import Path
+
+from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.document import Cell, Document, Role, StepOptions
+from kale_ext.notebook.file import Json
+from kale_ext.notebook.settings import Settings
+from kale_ext.notebook.tags import Tags, read_tags
+
+_HEADING = re.compile(r"^#{1,6}[ \t]+(.+)$", re.MULTILINE)
+_FENCED = re.compile(r"```.*?```", re.DOTALL)
+
+
+def read_document(
+    content: Json, settings: Settings, own_modules: frozenset[str], faults: list[Diagnostic]
+) -> Document:
+    """`faults` are those found in the settings."""
+    from_settings = read_tags(settings.steps_defaults, cell=None)
+    diagnostics = [*faults, *from_settings.diagnostics]
+    cells: list[Cell] = []
+    options: dict[str, StepOptions] = {}
+    role: Role = "preamble"
+    step = heading = None
+    for raw in content["cells"]:
+        if raw.get("cell_type") == "markdown":
+            heading = [heading, *_HEADING.findall(_FENCED.sub("", raw["source"]))][-1]
+        if raw.get("cell_type") != "code":
+            continue
+        texts = raw["metadata"].get("tags")
+        tags = read_tags(texts if isinstance(texts, list) else [texts], raw["id"])
+        diagnostics += tags.diagnostics
+        if tags.role == "skip":
+            cells.append(Cell(raw["id"], raw["source"], "skip", tagged=True))
+            continue
+        if tags.role:
+            role, step = tags.role, tags.step
+        if step is None:
+            diagnostics += _leftovers(tags, raw["id"])
+        else:
+            options[step] = tags.options.over(options.get(step, StepOptions()))
+        prev = tuple(tags.prev) if step else ()
+        cells.append(Cell(raw["id"], raw["source"], role, step, tags.role is not None, prev, heading))
+        heading = None
+
+    base = StepOptions(image=settings.base_image or None, cache=None if settings.enable_caching else False)
+    defaults = from_settings.options.over(base)
+    return Document(
+        cells=tuple(cells),
+        options={name: own.over(defaults) for name, own in options.items()},
+        defaults=defaults,
+        diagnostics=tuple(diagnostics),
+        own_modules=own_modules,
+        ordered_random=settings.ordered_random,
+    )
+
+
+def _leftovers(tags: Tags, cell: str) -> list[Diagnostic]:
+    messages = [f"'prev:{name}' is on a cell that is in no step, so it is ignored." for name in tags.prev]
+    if tags.options != StepOptions():
+        messages.append("This cell has a step's settings but is in no step, so they are ignored.")
+    return [Diagnostic("leftover-tag", "warning", text, "Remove the tag.", cell, 1) for text in messages]
+
+
+def modules_in(folder: Path) -> frozenset[str]:
+    """The top-level names that `import` could find in a folder."""
+    try:
+        entries = list(folder.iterdir())
+    except OSError:
+        return frozenset()
+    return frozenset(e.stem for e in entries if e.stem.isidentifier() and _holds_python(e))
+
+
+def _holds_python(entry: Path) -> bool:
+    try:
+        return entry.suffix == ".py" or (entry.is_dir() and any(entry.glob("*.py")))
+    except OSError:
+        return False

@@ -1,0 +1,27 @@
+"""A notebook with the outputs of a run."""
+
+from kale_ext.model.plan import Plan
+from kale_ext.notebook.file import Json
+
+
+def with_outputs(
+    content: Json, plan: Plan, outputs: dict[str, list[Json]], overrides: dict[str, str]
+) -> Json:
+    """Cells keep their ids and code. One that did not run has no outputs and no count."""
+    counts = {
+        piece.cell: piece.count for part in plan.parts for piece in part.pieces if piece.cell in outputs
+    }
+    counts |= {recipe.piece.cell: recipe.piece.count for recipe in plan.recipes}
+    cells = [
+        {**cell, "outputs": outputs.get(cell["id"], []), "execution_count": counts.get(cell["id"]) or None}
+        if cell.get("cell_type") == "code"
+        else cell
+        for cell in content["cells"]
+    ]
+    # The parameters cell still shows the defaults, so the notebook must say what it was run with.
+    metadata = {key: value for key, value in content["metadata"].items() if key != "kale_ext_overrides"}
+    return {
+        **content,
+        "cells": cells,
+        "metadata": metadata | ({"kale_ext_overrides": overrides} if overrides else {}),
+    }

@@ -1,0 +1,126 @@
+"""The tag language: what one cell's tags say."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from kale_ext.model.diagnostic import Diagnostic, Severity, did_you_mean
+from kale_ext.model.document import Role, Secret, StepOptions
+
+_ROLES: dict[str, Role] = {
+    "imports": "imports",
+    "functions": "functions",
+    "pipeline-parameters": "parameters",
+    "parameters": "parameters",
+    "pipeline-metrics": "metrics",
+    "skip": "skip",
+}
+_FORMS = {
+    "step": "step:NAME",
+    "block": "block:NAME",
+    "prev": "prev:NAME",
+    "notebook": "notebook:NAME",
+    "limit": "limit:RESOURCE:AMOUNT",
+    "image": "image:REF",
+    "label": "label:KEY:VALUE",
+    "annotation": "annotation:KEY:VALUE",
+    "secret": "secret:NAME:KEY:ENV",
+    "cache": "cache:enabled or cache:disabled",
+    "report": "report:enabled or report:disabled",
+    "retry": "retry:N",
+    "group": "group:NAME",
+}
+_SWITCH = {"enabled": True, "disabled": False}
+# Other tools' tags that look like misspellings of ours.
+_FOREIGN = re.compile(r"injected-parameters|skip[-_].+|.+[-_]skip")
+_STEP_NAME = re.compile(r"\w[\w .-]*")
+
+
+@dataclass(slots=True)
+class Tags:
+    role: Role | None = None
+    step: str | None = None
+    prev: list[str] = field(default_factory=list)
+    options: StepOptions = field(default_factory=StepOptions)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+
+def read_tags(texts: Iterable[object], cell: str | None) -> Tags:
+    tags = Tags()
+    claims: dict[tuple[Role, str | None], str] = {}
+
+    def report(code: str, severity: Severity, message: str, remedy: str) -> None:
+        tags.diagnostics.append(Diagnostic(code, severity, message, remedy, cell, 1 if cell else None))
+
+    for text in texts:
+        if not isinstance(text, str):
+            continue
+        prefix, colon, rest = (part.strip() for part in text.partition(":"))
+        prefix = prefix.lower()
+        if not colon and prefix in _ROLES:
+            claims[_ROLES[prefix], None] = text
+        elif not colon or prefix not in _FORMS:
+            if hint := _near_miss(prefix, bool(colon)):
+                message = f"The tag '{text}' is ignored."
+                report("tag-near-miss", "warning", message, f"{hint}If another tool uses it, leave it.")
+        elif prefix in ("step", "block", "prev", "notebook") and not rest:
+            continue  # Kale's sidebar leaves these behind when a tag is cleared.
+        elif prefix in ("step", "block") and rest in _ROLES and rest != "parameters":
+            claims[_ROLES[rest], None] = text  # Kale reads `block:imports` as `imports`.
+        elif prefix in ("step", "block"):
+            claims["step", rest] = text
+            if not _STEP_NAME.fullmatch(rest):
+                remedy = "Use letters, digits, '_', '-', '.' and spaces."
+                report("invalid-tag", "error", f"'{rest}' cannot be the name of a step.", remedy)
+        elif prefix == "prev":
+            tags.prev.append(rest)
+        elif prefix == "notebook":
+            message = f"'{text}' refers to another notebook, which is not supported yet."
+            report("unsupported-tag", "error", message, "Copy that notebook's cells here, or use %run.")
+        elif option := _read_option(prefix, rest):
+            tags.options = option.over(tags.options)
+        else:
+            report("invalid-tag", "error", f"The tag '{text}' is malformed.", f"Write {_FORMS[prefix]}.")
+
+    if ("skip", None) in claims:
+        return Tags(role="skip")
+    if len(claims) > 1:
+        listed = " and ".join(f"'{text}'" for text in claims.values())
+        report("conflicting-tags", "error", f"This cell is tagged {listed}.", "Keep one of these tags.")
+    if claims:
+        tags.role, tags.step = next(iter(claims))
+    return tags
+
+
+def _near_miss(prefix: str, has_colon: bool) -> str:
+    if _FOREIGN.fullmatch(prefix):
+        return ""
+    if has_colon:
+        return did_you_mean(f"{prefix}:", (f"{known}:" for known in _FORMS))
+    if run_on := re.fullmatch(r"(step|block|prev)[ =;]+(\w.*)", prefix):
+        return f"Did you mean '{run_on[1]}:{run_on[2]}'? "
+    return did_you_mean(prefix, _ROLES)
+
+
+def _read_option(prefix: str, rest: str) -> StepOptions | None:
+    key, colon, value = (part.strip() for part in rest.partition(":"))
+    match prefix:
+        case "limit" if key and value:
+            return StepOptions(limits={key.lower(): value})
+        case "label" if key and colon:
+            return StepOptions(labels={key: value})
+        case "annotation" if key and colon:
+            return StepOptions(annotations={key: value})
+        case "secret" if len(parts := [part.strip() for part in rest.split(":")]) == 3 and all(parts):
+            return StepOptions(secrets=(Secret(*parts),))
+        case "image":
+            return StepOptions(image=rest or None)
+        case "cache" if rest.lower() in _SWITCH:
+            return StepOptions(cache=_SWITCH[rest.lower()])
+        case "report" if rest.lower() in _SWITCH:
+            return StepOptions(report=_SWITCH[rest.lower()])
+        case "retry" if re.fullmatch(r"[0-9]{1,4}", rest):
+            return StepOptions(retries=int(rest))
+        case "group" if rest:
+            return StepOptions(group=rest)
+    return None

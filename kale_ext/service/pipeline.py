@@ -1,0 +1,125 @@
+"""A notebook as a pipeline: the Python API, on which the command line and the server are built."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kale_ext.analysis.parameters import check_overrides, literal
+from kale_ext.analysis.planner import plan_of
+from kale_ext.engines.contract import Engine, Request
+from kale_ext.engines.kernel import find_kernel
+from kale_ext.engines.local import LocalEngine
+from kale_ext.model.diagnostic import did_you_mean
+from kale_ext.model.encoding import encode
+from kale_ext.model.errors import InvalidNotebookError, UsageError
+from kale_ext.model.plan import Plan
+from kale_ext.model.run import Event, RunRecord
+from kale_ext.notebook.document import modules_in, read_document
+from kale_ext.notebook.file import Json, normalize, read_notebook
+from kale_ext.notebook.settings import read_settings
+from kale_ext.service.run import Run
+from kale_ext.store.home import Home
+
+ENGINES = ("local", "kfp-local")
+
+
+class Pipeline:
+    def __init__(self, path: Path, content: Json, overrides: Mapping[str, Any]) -> None:
+        self.path = path
+        self.content = content
+        self.settings, faults = read_settings(content["metadata"], dict(overrides), path.stem)
+        self.document = read_document(content, self.settings, modules_in(path.parent), faults)
+
+    @classmethod
+    def open(
+        cls, path: Path | str, *, content: Json | None = None, overrides: Mapping[str, Any] | None = None
+    ) -> "Pipeline":
+        """`content` stands in for the file, as for unsaved work; `overrides` replace the notebook's settings."""
+        path = Path(os.path.abspath(path))
+        return cls(
+            path, read_notebook(path) if content is None else normalize(content, path.name), overrides or {}
+        )
+
+    @cached_property
+    def plan(self) -> Plan:
+        return plan_of(self.document, Home(self.path).lessons())
+
+    def describe(self) -> Json:
+        """Steps, edges, diagnostics, parameters and metrics, as JSON data."""
+        fields = ("steps", "edges", "diagnostics", "parameters", "metrics")
+        return {name: encode(getattr(self.plan, name)) for name in fields}
+
+    def validate(self) -> None:
+        if self.plan.has_errors:
+            raise InvalidNotebookError(self.plan.diagnostics)
+
+    def prepare(
+        self,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        engine: str = "local",
+        output: Path | str | None = None,
+        cache: bool = True,
+        kernel: str | None = None,
+        workers: int | None = None,
+    ) -> Run:
+        """A run that has been checked and not yet started."""
+        if engine not in ENGINES:
+            raise UsageError(
+                f"There is no engine '{engine}'. {did_you_mean(engine, ENGINES)}Choose from: {', '.join(ENGINES)}."
+            )
+        if workers is not None and workers < 1:
+            raise UsageError("At least one step must be allowed to run at a time.")
+        self.validate()
+        overrides = check_overrides(self.plan, parameters or {})
+        request = Request(
+            notebook=self.path,
+            plan=self.plan,
+            parameters={name: literal(value) for name, value in overrides.items()},
+            kernel=find_kernel(kernel or self._kernel_name()),
+            workers=workers or _cores(),
+            cache=cache,
+        )
+        values = {parameter.name: parameter.default for parameter in self.plan.parameters} | overrides
+        target = None if output is None else Path(os.path.abspath(output))
+        return Run(request, engine, self._engine(engine, request), values, self.content, target)
+
+    def run(
+        self,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        on_event: Callable[[Event], None] | None = None,
+        **options: Any,
+    ) -> RunRecord:
+        """Run to the end, with the options of `prepare`. A failed run is returned, not raised."""
+        return self.prepare(parameters, **options).execute(on_event)
+
+    def _kernel_name(self) -> str | None:
+        kernelspec = self.content["metadata"].get("kernelspec")
+        name = kernelspec.get("name") if isinstance(kernelspec, dict) else None
+        return name if isinstance(name, str) else None
+
+    def _engine(self, name: str, request: Request) -> Engine:
+        if name == "local":
+            return LocalEngine(request)
+        from kale_ext.service.compiling import kfp_local_engine
+
+        return kfp_local_engine(request, self.settings)
+
+    def package_directory(self, directory: Path | str | None = None) -> Path:
+        """Where `compile` writes."""
+        chosen = directory or self.path.parent / (self.settings.output_path or Home(self.path).folder)
+        return Path(os.path.abspath(chosen))
+
+    def compile(self, directory: Path | str | None = None) -> Json:
+        """Write the Kubeflow Pipelines package and its script."""
+        from kale_ext.service.compiling import compile_pipeline
+
+        self.validate()
+        return compile_pipeline(self.path, self.plan, self.settings, self.package_directory(directory))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

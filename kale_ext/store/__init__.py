@@ -1,0 +1,1 @@
+"""What is kept on disk: blobs, manifests, run records and lessons."""

@@ -1,0 +1,96 @@
+"""The folder of one attempt at a part: two logs, the rich outputs, and last of all the manifest.
+
+Printed text goes only to the logs. Each line of the outputs file notes how long the logs were at
+that moment, which is enough to give every cell its text, even after a crash.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from kale_ext.model.encoding import decode
+from kale_ext.model.handover import Manifest
+from kale_ext.store.files import write_record
+
+STREAMS = ("stdout", "stderr")
+_MOST_TEXT = 10_000_000
+"""Bytes of printed text that one output holds; the log keeps the rest."""
+
+Output = dict[str, Any]
+
+
+class Attempt:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.outputs_file = folder / "outputs.jsonl"
+        self._manifest_file = folder / "manifest.json"
+
+    def log(self, stream: str) -> Path:
+        return self.folder / f"{stream}.log"
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_record(self._manifest_file, manifest)
+
+    def manifest(self) -> Manifest | None:
+        try:
+            return decode(Manifest, json.loads(self._manifest_file.read_bytes()))
+        except FileNotFoundError:
+            return None
+
+    def tail(self, stream: str, limit: int) -> str:
+        return self._text(stream, max(self._size(stream) - limit, 0), limit)
+
+    def last_cell(self) -> str | None:
+        """The cell that was running when the outputs stopped."""
+        return [None, *(mark["cell"] for mark in self._marks())][-1]
+
+    def outputs(self) -> dict[str, list[Output]]:
+        """nbformat outputs by cell id."""
+        cells: dict[str, list[Output]] = {}
+        shown: dict[str, list[Output]] = {}
+        outputs: list[Output] = []
+        offsets = dict.fromkeys(STREAMS, 0)
+        clear_next = False
+        end = {"cell": None, **{stream: self._size(stream) for stream in STREAMS}}
+        for mark in (*self._marks(), end):
+            fresh = [self._stream(s, offsets[s], mark[s]) for s in STREAMS if mark[s] > offsets[s]]
+            offsets = {stream: mark[stream] for stream in STREAMS}
+            if "output" in mark:
+                fresh.append(mark["output"])
+                shown.setdefault(mark.get("display_id", ""), []).append(mark["output"])
+            if clear_next and fresh:
+                outputs.clear()
+                clear_next = False
+            outputs += fresh
+            if "update" in mark:
+                for output in shown.get(mark["display_id"], ()):
+                    output.update(mark["update"])
+            if mark.get("clear") == "now":
+                outputs.clear()
+            following = cells.setdefault(mark["cell"], []) if mark["cell"] else []
+            clear_next = following is outputs and (clear_next or mark.get("clear") == "wait")
+            outputs = following
+        return cells
+
+    def _marks(self) -> Iterator[dict[str, Any]]:
+        # A killed process may leave no file, or half a line.
+        with suppress(FileNotFoundError, ValueError), self.outputs_file.open("rb") as lines:
+            yield from map(json.loads, lines)
+
+    def _stream(self, stream: str, start: int, end: int) -> Output:
+        text = self._text(stream, start, min(end - start, _MOST_TEXT))
+        if end - start > _MOST_TEXT:
+            text += f"\n[The rest is in the step's {stream}.log.]\n"
+        return {"output_type": "stream", "name": stream, "text": text}
+
+    def _size(self, stream: str) -> int:
+        return self.log(stream).stat().st_size if self.log(stream).exists() else 0
+
+    def _text(self, stream: str, start: int, length: int) -> str:
+        if not self.log(stream).exists():
+            return ""
+        with self.log(stream).open("rb") as log:
+            log.seek(start)
+            return log.read(length).decode(errors="replace")

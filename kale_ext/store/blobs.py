@@ -1,0 +1,56 @@
+"""Bytes, stored under their digest."""
+
+import mmap
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from pathlib import Path
+
+from xxhash import xxh3_128_hexdigest
+
+from kale_ext.store.files import write_atomically
+
+_INLINE = "="
+_INLINE_UP_TO = 160
+"""A blob this small is its own name, which spares a file for every number and flag."""
+
+
+class MissingBlobError(Exception):
+    pass
+
+
+def digest_of(data: bytes | memoryview) -> str:
+    return xxh3_128_hexdigest(data)
+
+
+def has_file(digest: str) -> bool:
+    return not digest.startswith(_INLINE)
+
+
+class Blobs:
+    """Reads from any of `folders`, and writes to the first."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._folders = folders
+
+    def put(self, data: bytes | memoryview) -> str:
+        if len(data) <= _INLINE_UP_TO:
+            return _INLINE + b64encode(data).decode()
+        digest = digest_of(data)
+        path = self._folders[0] / digest
+        if not path.exists() or path.stat().st_size != len(data):
+            write_atomically(path, data)
+        return digest
+
+    def path(self, digest: str) -> Path:
+        for folder in self._folders:
+            if (path := folder / digest).exists():
+                return path
+        raise MissingBlobError(f"blob {digest} is not in the store")
+
+    def read(self, digest: str) -> bytes:
+        return self.path(digest).read_bytes() if has_file(digest) else b64decode(digest[1:])
+
+    def map(self, digest: str) -> mmap.mmap:
+        """Writable memory that shares pages with the file until they are written to."""
+        with self.path(digest).open("rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)

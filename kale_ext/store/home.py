@@ -1,0 +1,82 @@
+"""The `.kale/` folder beside a notebook."""
+
+import json
+import os
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+from kale_ext.model.encoding import decode
+from kale_ext.model.errors import UsageError
+from kale_ext.model.plan import Lesson
+from kale_ext.model.run import RUN_FORMAT, RunRecord
+from kale_ext.store.files import write_record
+
+_RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
+_LESSONS_FORMAT = 1
+
+
+def new_run_id(now: datetime) -> str:
+    return f"{now.astimezone(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+
+
+class Home:
+    """The notebooks of one folder share it, and each sees its own runs."""
+
+    def __init__(self, notebook: Path) -> None:
+        self.folder = notebook.parent / ".kale"
+        self.blobs = self.folder / "blobs"
+        self._notebook = notebook.name
+        self._lessons = self.folder / "lessons" / f"{notebook.name}.json"
+
+    def create(self) -> None:
+        try:
+            self.folder.mkdir(exist_ok=True)
+            if not (ignore := self.folder / ".gitignore").exists():
+                ignore.write_text("*\n")
+        except OSError as error:
+            raise UsageError(f"Cannot write to {self.folder}: {error.strerror}.") from None
+
+    def run_folder(self, run_id: str) -> Path:
+        if not _RUN_ID.fullmatch(run_id):
+            raise self._no_such_run(run_id)
+        return self.folder / "runs" / run_id
+
+    def save_run(self, record: RunRecord) -> None:
+        write_record(self.run_folder(record.id) / "run.json", record)
+
+    def run(self, run_id: str) -> RunRecord:
+        try:
+            data = json.loads((self.run_folder(run_id) / "run.json").read_bytes())
+            if data["format"] > RUN_FORMAT:
+                raise UsageError(f"Run {run_id} was recorded by a later version of kale-ext.")
+            record = decode(RunRecord, data)
+        except FileNotFoundError:
+            raise self._no_such_run(run_id) from None
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise UsageError(f"The record of run {run_id} is damaged: {error}.") from None
+        if record.notebook != self._notebook:
+            raise self._no_such_run(run_id)
+        return record
+
+    def runs(self) -> list[RunRecord]:
+        """Newest first."""
+        records = []
+        for folder in self.folder.glob("runs/*"):
+            try:
+                records.append(self.run(folder.name))
+            except UsageError:
+                continue  # Another notebook's run, or one that cannot be read.
+        return sorted(records, key=lambda record: record.started, reverse=True)
+
+    def lessons(self) -> tuple[Lesson, ...]:
+        try:
+            return tuple(decode(Lesson, item) for item in json.loads(self._lessons.read_bytes())["lessons"])
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            return ()  # The next run learns them again.
+
+    def save_lessons(self, lessons: list[Lesson]) -> None:
+        write_record(self._lessons, {"format": _LESSONS_FORMAT, "lessons": lessons})
+
+    def _no_such_run(self, run_id: str) -> UsageError:
+        return UsageError(f"{self._notebook} has no run '{run_id}'.")

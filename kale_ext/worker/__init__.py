@@ -1,0 +1,1 @@
+"""Runs parts inside the user's Python. It starts fast, and imports little."""

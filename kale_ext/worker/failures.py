@@ -1,0 +1,44 @@
+"""An exception, told in the notebook's own cells and lines."""
+
+import os
+import re
+import traceback
+
+from kale_ext.model.plan import Piece
+from kale_ext.model.run import Failure
+
+_CELL = re.compile(r"<cell (.*)>", re.DOTALL)
+_MACHINERY = tuple(os.path.join("", *parts, "") for parts in (("IPython", "core"), ("kale_ext", "worker")))
+_LONGEST = 20_000
+
+
+class PartFailedError(Exception):
+    def __init__(self, failure: Failure, cause: BaseException | None = None) -> None:
+        self.failure = failure
+        self.cause = cause
+
+
+def cell_filename(cell: str) -> str:
+    return f"<cell {cell}>"
+
+
+def format_error(error: BaseException) -> str:
+    told = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = told
+    while link:
+        if any(_CELL.fullmatch(frame.filename) for frame in link.stack):
+            link.stack[:] = [f for f in link.stack if not any(folder in f.filename for folder in _MACHINERY)]
+        link = link.__cause__ or link.__context__
+    return "".join(told.format())[-_LONGEST:]
+
+
+def failure_of(error: BaseException, piece: Piece) -> Failure:
+    cell, line = piece.cell, piece.line
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        if found := _CELL.fullmatch(frame.f_code.co_filename):
+            cell, line = found[1], number
+    if isinstance(error, SystemExit):
+        message = f"The step called exit({'' if error.code is None else repr(error.code)}) before its end."
+        return Failure("exit", message, cell, line, format_error(error))
+    message = "".join(traceback.format_exception_only(error)).strip()
+    return Failure("exception", message[:2000], cell, line, format_error(error))

@@ -1,0 +1,26 @@
+"""A variable's value as a metric."""
+
+import math
+import numbers
+from decimal import Decimal
+from typing import Any
+
+from kale_ext.model.run import MetricValue
+
+
+def measure(value: Any) -> tuple[MetricValue, str | None]:
+    """The exact number; or None, and why JSON cannot hold it."""
+    kind = type(value).__name__
+    if hasattr(value, "shape"):
+        try:  # Scalars and one-element arrays of numpy, pandas, PyTorch, JAX and TensorFlow
+            value = (value if hasattr(value, "item") else value.numpy()).item()
+        except (AttributeError, TypeError, ValueError, RuntimeError):
+            return None, f"not a number ({kind})"
+    if isinstance(value, bool):
+        return value, None
+    if isinstance(value, numbers.Integral):
+        return int(value), None
+    if isinstance(value, numbers.Real | Decimal):
+        number = float(value)
+        return (number, None) if math.isfinite(number) else (None, repr(number))
+    return None, f"not a number ({kind})"

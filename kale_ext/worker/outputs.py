@@ -1,0 +1,61 @@
+"""Where a part's printed text and rich outputs go."""
+
+import base64
+import io
+import json
+import os
+import sys
+from contextlib import suppress
+from typing import Any
+
+from kale_ext.store.attempt import STREAMS, Attempt
+
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+
+
+class Outputs:
+    def __init__(self) -> None:
+        self.cell: str | None = None
+        self._file: int | None = None
+        # Done before any library is imported, as they keep references to these.
+        self._streams = [_text_stream(descriptor) for descriptor in (1, 2)]
+        sys.stdout, sys.stderr = self._streams
+
+    def direct_to(self, attempt: Attempt) -> None:
+        """At the level of descriptors, so that native code and child processes are heard too."""
+        self.flush()
+        attempt.folder.mkdir(parents=True, exist_ok=True)
+        for descriptor, stream in enumerate(STREAMS, 1):
+            log = os.open(attempt.log(stream), _APPEND, 0o666)
+            os.dup2(log, descriptor)
+            os.close(log)
+        if self._file is not None:
+            os.close(self._file)
+        self._file = os.open(attempt.outputs_file, _APPEND, 0o666)
+
+    def flush(self) -> None:
+        for stream in self._streams:
+            with suppress(OSError, ValueError):
+                stream.flush()
+
+    def enter(self, cell: str | None) -> None:
+        self.cell = cell
+        self.mark()
+
+    def mark(self, **content: Any) -> None:
+        if self._file is not None:
+            self.flush()
+            sizes = {stream: os.fstat(descriptor).st_size for descriptor, stream in enumerate(STREAMS, 1)}
+            line = json.dumps({"cell": self.cell, **sizes, **content}, default=_as_json)
+            os.write(self._file, f"{line}\n".encode())
+
+
+def _text_stream(descriptor: int) -> io.TextIOWrapper:
+    raw = io.BufferedWriter(io.FileIO(descriptor, "w", closefd=False))
+    return io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline="", line_buffering=True)
+
+
+def _as_json(value: Any) -> object:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value.tolist() if hasattr(value, "tolist") else str(value)

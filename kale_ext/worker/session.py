@@ -1,0 +1,164 @@
+"""One process of the user's Python, which runs the parts that it is given."""
+
+import gc
+import os
+import re
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from zlib import crc32
+
+from kale_ext.model.handover import AMBIENT, GENERATOR, UNSAVED, Manifest, Need
+from kale_ext.model.plan import Part
+from kale_ext.model.run import Failure
+from kale_ext.model.task import Task
+from kale_ext.model.view import View
+from kale_ext.store.attempt import Attempt
+from kale_ext.store.blobs import Blobs
+from kale_ext.worker.failures import PartFailedError, failure_of, format_error
+from kale_ext.worker.leftovers import flush_and_survey
+from kale_ext.worker.metrics import measure
+from kale_ext.worker.namespace import Namespace
+from kale_ext.worker.outputs import Outputs
+from kale_ext.worker.shell import ZMQInteractiveShell
+from kale_ext.worker.state.process import ProcessState
+from kale_ext.worker.values.heap import Heap, NeedError
+from kale_ext.worker.values.library_objects import LibraryObjects, resolve
+
+_UNDEFINED = re.compile(r"'([^']+)' is not defined")
+
+
+class Session:
+    """Make one per process, in the notebook's folder."""
+
+    def __init__(self) -> None:
+        self._outputs = Outputs()
+        self._shell = ZMQInteractiveShell.start(self._outputs)
+        library = LibraryObjects()
+        self._state = ProcessState(Path.cwd(), self._shell, library)
+        self._heap = Heap(library)
+        self._namespace = Namespace(self._shell, self._heap)
+        self._left_threads = False
+        self.lingers = False
+
+    def import_libraries(self, paths: tuple[str, ...]) -> None:
+        """An import that fails here fails again in the step that has it, where the user can see it."""
+        for path in paths:
+            with suppress(Exception):
+                resolve(path)
+
+    def run(self, task: Task) -> Manifest:
+        """The manifest is also written to the task's folder, as the last thing."""
+        attempt, pid = Attempt(Path(task.folder)), os.getpid()
+        self._outputs.direct_to(attempt)
+        gc.freeze()
+        manifest = Manifest(task.part.id, task.part.position, started=time.time())
+        view = task.view
+        try:
+            self._receive(task, view, manifest)
+            try:
+                self._execute(task.part, manifest)
+            finally:
+                if os.getpid() != pid:  # The notebook forked, and the child ran off the end of the cell.
+                    self._outputs.flush()
+                    os._exit(0)
+                state = self._state.finish(task, view, manifest)
+            self._give(task.part, view, state, manifest)
+        except NeedError as error:
+            manifest.need = error.need
+        except PartFailedError as error:
+            manifest.failure, manifest.need = error.failure, _missed_name(error.cause, manifest)
+            print(error.failure.traceback or error.failure.message, file=sys.stderr)
+        except Exception as error:
+            message = f"Handing values between steps failed: {type(error).__name__}: {error}"
+            manifest.failure = Failure("handover", message, traceback=format_error(error))
+        manifest.read_segments |= {key: view.stamp(key) for key in view.reach(manifest.read_names)}
+        manifest.seconds = time.time() - manifest.started
+        self._outputs.flush()
+        attempt.write_manifest(manifest)
+        return manifest
+
+    def _receive(self, task: Task, view: View, manifest: Manifest) -> None:
+        part, namespace, state = task.part, self._namespace, self._state
+        namespace.begin(task, view, Blobs([Path(folder) for folder in task.blobs]), manifest)
+        namespace.run_standing_recipes()
+        ambient = view.ambient()
+        state.ambient.restore(
+            {name: namespace.fetch(name) for name in ambient if state.ambient.is_early(name)}
+        )
+        self.import_libraries(part.imported_above)
+        late = {name: namespace.fetch(name) for name in ambient if not state.ambient.is_early(name)}
+        names = (*part.reads, *(view.names if part.reads_all else ()))
+        namespace.supply(name for name in names if name.isidentifier())
+        seeded = {
+            name: self._heap.load(target) for name, target in view.names.items() if name.startswith(GENERATOR)
+        }
+        namespace.supply_what_code_needs()
+        namespace.supply_history(part.inputs_above)
+        state.ambient.restore(late)
+        modules = [value.__name__ for value in namespace.globals.values() if type(value) is ModuleType]
+        state.start(part, modules, seeded, None if task.ordered_random else crc32(part.id.encode()))
+
+    def _execute(self, part: Part, manifest: Manifest) -> None:
+        manifest.ran = True
+        for piece in part.pieces:
+            self._outputs.enter(piece.cell)
+            error = self._shell.run_piece(piece, part.futures)
+            self._outputs.enter(None)
+            if error:
+                raise PartFailedError(failure_of(error, piece), error)
+        for name, variable in part.metrics.items():
+            if variable not in self._namespace.globals:
+                message = f"The step ended without a value for the metric '{variable}'."
+                raise PartFailedError(Failure("exception", message, part.pieces[-1].cell))
+            manifest.metrics[name], flag = measure(self._namespace.globals[variable])
+            if flag:
+                manifest.metric_flags[name] = flag
+
+    def _give(self, part: Part, view: View, state: dict[str, object], manifest: Manifest) -> None:
+        keeps = set(part.keeps)
+        bound, deleted = self._namespace.changes(keeps)
+        self.lingers |= flush_and_survey(self._namespace.globals.values())
+        manifest.names = dict.fromkeys(bound, UNSAVED) | dict.fromkeys(deleted)
+        values = {name: value for name, value in bound.items() if name in keeps or part.keeps_all} | state
+        changed = self._heap.changed(distrust=self._left_threads)
+        self._heap.save(
+            values, changed, _wanted(changed, part, view, manifest) if changed else set(), manifest
+        )
+        for name in manifest.read_names.keys() - manifest.names.keys() if changed else ():
+            # Pointing the name at the new place spares every later part the way through the move.
+            target = self._heap.reference_to(self._namespace.globals.get(name))
+            if target and target.startswith(f"{part.id}/"):
+                manifest.names[name] = target
+        self._namespace.settle(manifest)
+        self._left_threads = threading.active_count() > 1
+        manifest.lingers = self.lingers = self.lingers or any(s.held for s in manifest.segments.values())
+
+    def close(self) -> None:
+        """Let the notebook's objects clean up, as they do when a kernel shuts down."""
+        if self.lingers:
+            self._namespace.release()
+            self._heap.release()
+            gc.unfreeze()
+            gc.collect()
+        self._outputs.flush()
+
+
+def _wanted(changed: list[str], part: Part, view: View, manifest: Manifest) -> set[str]:
+    """The changed segments that a later part may reach."""
+    foreseen = [name for name in part.keeps if name.isidentifier() and name not in manifest.names]
+    if part.keeps_all or any(name not in view.names for name in foreseen):
+        return set(changed)
+    others = (name for name in view.names if name not in manifest.read_names or name.startswith(AMBIENT))
+    return set(view.reach([*foreseen, *(name for name in others if name not in manifest.names)]))
+
+
+def _missed_name(error: BaseException | None, manifest: Manifest) -> Need | None:
+    """A NameError for a name that the part was not given. The engine looks whether a part above binds it."""
+    found = _UNDEFINED.search(str(error)) if isinstance(error, NameError) else None
+    if found and found[1] not in manifest.read_names:
+        return Need("name", found[1], None)
+    return None

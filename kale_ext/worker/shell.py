@@ -1,0 +1,177 @@
+"""An IPython shell that behaves as a kernel's does, with its outputs written to files."""
+
+import __future__
+
+import ast
+import os
+import sys
+import traceback
+from contextlib import AbstractContextManager, nullcontext
+from types import SimpleNamespace
+from typing import Any
+
+from IPython.core.compilerop import CachingCompiler
+from IPython.core.displayhook import DisplayHook
+from IPython.core.displaypub import DisplayPublisher
+from IPython.core.interactiveshell import InteractiveShell
+
+from kale_ext.model.magics import SETTING_MAGICS
+from kale_ext.model.plan import Piece
+from kale_ext.worker.failures import cell_filename, format_error
+from kale_ext.worker.outputs import Outputs
+from kale_ext.worker.values.functions import remember_source
+
+RECENT_NAMES = ("_", "__", "___")
+_KERNEL_ENVIRONMENT = {
+    "TERM": "xterm-color",
+    "CLICOLOR": "1",
+    "FORCE_COLOR": "1",
+    "CLICOLOR_FORCE": "1",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+}
+
+
+class _Compiler(CachingCompiler):
+    """Gives code the name and line numbers of its cell."""
+
+    piece: Piece | None = None
+    _offset = 0
+
+    def cache(self, transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
+        piece, self.piece = self.piece, None
+        if piece is None:  # A magic runs a cell of its own.
+            return super().cache(transformed_code, number, raw_code)
+        blank = next((n for n, line in enumerate(piece.source.splitlines()) if line.strip()), 0)
+        self._offset = piece.line - 1 + blank  # IPython drops leading blank lines.
+        remember_source(cell_filename(piece.cell), piece.line, piece.source)
+        return cell_filename(piece.cell)
+
+    def ast_parse(self, source: str, filename: str = "<unknown>", symbol: str = "exec") -> Any:
+        offset, self._offset = self._offset, 0
+        return ast.increment_lineno(super().ast_parse(source, filename, symbol), offset)
+
+
+class _Results(DisplayHook):
+    shell: Any
+
+    def quiet(self) -> bool:
+        return bool(self.semicolon_at_end_of_expression(self.shell.python))
+
+    def write_output_prompt(self) -> None:
+        """There is no prompt in a notebook's output."""
+
+    def finish_displayhook(self) -> None:
+        self._is_active = False
+
+    def log_output(self, format_dict: Any) -> None:
+        """The history database is off."""
+
+    def update_user_ns(self, result: object) -> None:
+        self.shell.remember_result(self.shell.count, result)
+
+    def write_format_data(self, format_dict: Any, md_dict: Any = None) -> None:
+        output = {"data": format_dict, "metadata": md_dict or {}, "execution_count": self.shell.count}
+        self.shell.outputs.mark(output={"output_type": "execute_result", **output})
+
+
+class _Displays(DisplayPublisher):
+    shell: Any
+
+    def publish(
+        self, data: Any, metadata: Any = None, *_: Any, transient: Any = None, update: bool = False, **__: Any
+    ) -> None:
+        content = {"data": data, "metadata": metadata or {}}
+        named = {"display_id": transient["display_id"]} if transient and "display_id" in transient else {}
+        if update:
+            self.shell.outputs.mark(update=content, **named)
+        else:
+            self.shell.outputs.mark(output={"output_type": "display_data", **content}, **named)
+
+    def clear_output(self, wait: bool = False) -> None:
+        self.shell.outputs.mark(clear="wait" if wait else "now")
+
+
+class ZMQInteractiveShell(InteractiveShell):
+    """Libraries look for this class name, and for `kernel`, to learn that they are in a notebook."""
+
+    outputs: Outputs
+    kernel = SimpleNamespace()
+    count = 0
+    python = ""
+    settings: tuple[tuple[str, str], ...] = ()
+    """The setting magics that have run, but for those of recipes."""
+
+    @classmethod
+    def start(cls, outputs: Outputs) -> "ZMQInteractiveShell":
+        os.environ.update(_KERNEL_ENVIRONMENT)
+        os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or "module://matplotlib_inline.backend_inline"
+        config = cls.config.make_dynamic_default()
+        config.HistoryManager.enabled = False
+        parts = {"compiler_class": _Compiler, "displayhook_class": _Results, "display_pub_class": _Displays}
+        shell = cls.instance(config=config, **parts)
+        shell.outputs = outputs
+        shell.set_hook("show_in_pager", lambda *_, **__: None, 99)  # A pager is no part of a cell's output.
+        return shell
+
+    def run_piece(self, piece: Piece, futures: tuple[str, ...]) -> BaseException | None:
+        for feature in futures:
+            self.compile.flags |= getattr(__future__, feature).compiler_flag
+        self.count = self.execution_count = piece.count
+        self.compile.piece = piece
+        before = self.ast_node_interactivity
+        if not piece.ends_cell:
+            self.ast_node_interactivity = "none"
+        try:
+            result = self.run_cell(piece.source)
+        finally:
+            self.compile.piece = None
+            if not piece.ends_cell:
+                self.ast_node_interactivity = before
+        return result.error_before_exec or result.error_in_exec
+
+    def remember_result(self, count: int, result: object) -> None:
+        namespace, hidden = self.user_ns, self.user_ns_hidden
+        recent = dict(
+            zip(RECENT_NAMES, [result, *(hidden.get(name, "") for name in RECENT_NAMES)], strict=False)
+        )
+        # Once the user has assigned to `_`, IPython leaves all three alone.
+        if all(namespace.get(name, hidden.get(name)) is hidden.get(name) for name in RECENT_NAMES):
+            namespace.update(recent)
+        hidden.update(recent)
+        namespace[f"_{count}"] = namespace["Out"][count] = result
+
+    def transform_cell(self, raw_cell: str) -> str:
+        self.python = super().transform_cell(raw_cell)
+        return self.python
+
+    def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:
+        if magic_name in SETTING_MAGICS:
+            self.settings += ((magic_name, self.var_expand(line, _stack_depth)),)
+        return super().run_line_magic(magic_name, line, _stack_depth + 1)
+
+    def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
+        if error := (exc_tuple or sys.exc_info())[1]:
+            name, text = (
+                type(error).__name__,
+                "".join(traceback.format_exception_only(error)).partition(": ")[2],
+            )
+            lines = format_error(error).splitlines()
+            self.outputs.mark(
+                output={"output_type": "error", "ename": name, "evalue": text.strip(), "traceback": lines}
+            )
+
+    def showsyntaxerror(self, *_: Any, **__: Any) -> None:
+        self.showtraceback()
+
+    def ask_exit(self) -> None:
+        raise SystemExit
+
+    def enable_gui(self, gui: str | None = None) -> None:
+        """A step has no window, so no event loop is needed."""
+
+    def init_virtualenv(self) -> None:
+        """A kernel does not borrow the packages of whichever environment is active."""
+
+    def _tee(self, channel: str) -> AbstractContextManager[None]:
+        return nullcontext()  # IPython would keep all that is printed in memory.

@@ -1,0 +1,1 @@
+"""Process state, which is handed on as variables are."""

@@ -1,0 +1,65 @@
+"""The files that a part reads and writes, from Python's audit events. Native code raises none."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from kale_ext.worker.state.imports import Imports
+
+_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_EVENTS = frozenset(
+    {"open", "os.listdir", "os.scandir", "os.remove", "os.rename", "os.truncate", "sqlite3.connect"}
+)
+
+
+class Files:
+    def __init__(self, home: Path, imports: Imports) -> None:
+        self.read: set[str] = set()
+        self.written: set[str] = set()
+        self.appended: set[str] = set()
+        self.watching = False
+        self._home = f"{home}{os.sep}"
+        self._imports = imports
+        caches = [Path.home() / name for name in (".cache", ".config", ".ipython", ".matplotlib")]
+        system = ["/proc", "/sys", "/dev", "/etc", "/usr/share", sys.prefix, sys.base_prefix, *caches]
+        # A folder that holds the notebook is no system folder, whatever its name.
+        self._not_the_users = tuple(
+            f"{folder}{os.sep}" for folder in system if not home.is_relative_to(folder)
+        )
+
+    def install(self) -> None:
+        def hook(event: str, arguments: tuple[Any, ...]) -> None:
+            if event in _EVENTS and self.watching and not self._imports.in_library:
+                self._note(event, arguments)
+
+        sys.addaudithook(hook)
+
+    def start(self) -> None:
+        self.read, self.written, self.appended, self.watching = set(), set(), set(), True
+
+    def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            flags = arguments[2]
+            if flags & os.O_APPEND:
+                self._add(self.appended, arguments[0])
+            self._add(self.written if flags & _WRITES else self.read, arguments[0])
+            if flags & os.O_RDWR and not flags & (os.O_TRUNC | os.O_EXCL):
+                self._add(self.read, arguments[0])
+        elif event in ("os.listdir", "os.scandir"):
+            if not self._imports.depth:
+                self._add(self.read, arguments[0] or ".", os.sep)
+        elif arguments[0] != ":memory:":
+            for path in arguments[: 2 if event == "os.rename" else 1]:
+                self._add(self.written, path)
+
+    def _add(self, paths: set[str], given: object, suffix: str = "") -> None:
+        if not isinstance(given, str | bytes | os.PathLike) or not given:
+            return  # A descriptor
+        try:
+            path = os.path.abspath(os.fsdecode(given)) + suffix
+        except OSError:  # The working directory is gone.
+            return
+        is_code = "__pycache__" in path or "site-packages" in path or os.path.basename(path).startswith("<")
+        if not is_code and not path.startswith(self._not_the_users):
+            paths.add(path.removeprefix(self._home) or f".{os.sep}")

@@ -1,0 +1,67 @@
+"""Tells the user's own modules from libraries, and says when a library is being imported.
+
+What importing a library does to the process is not the notebook's doing: the next process that
+imports it gets the same. Python has no event for the end of an import, so its loader is wrapped.
+"""
+
+import importlib
+import sys
+import threading
+from collections.abc import Callable
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+
+class Imports:
+    def __init__(self, home: Path) -> None:
+        self.before_library: list[Callable[[], None]] = []
+        self.after_library: list[Callable[[], None]] = []
+        self.in_library = False
+        self.depth = 0
+        self._own: set[str] = set()
+        self._library_path = {entry for entry in sys.path if Path(entry).resolve() != home}
+
+    def is_own(self, module: str) -> bool:
+        return module.partition(".")[0] in self._own
+
+    def own_modules(self) -> list[str]:
+        return [name for name in sys.modules if self.is_own(name)] if self._own else []
+
+    def _classify(self, package: str) -> None:
+        """A module is the user's own if it is found in the notebook's folder, or on a path that the notebook added."""
+        if package in sys.modules or package in sys.builtin_module_names:
+            return
+        added = [e for e in map(str, sys.path) if e not in self._library_path and "site-packages" not in e]
+        if found := PathFinder.find_spec(package, added):
+            first = PathFinder.find_spec(package)
+            if first and first.origin == found.origin:
+                self._own.add(package)
+
+    def install(self) -> None:
+        bootstrap: Any = importlib._bootstrap  # type: ignore[attr-defined]
+        original = bootstrap._find_and_load
+
+        def find_and_load(name: str, importer: object) -> Any:
+            if (
+                self.in_library
+                or name in sys.modules
+                or threading.current_thread() is not threading.main_thread()
+            ):
+                return original(name, importer)
+            self.depth += 1
+            self._classify(name.partition(".")[0])
+            self.in_library = is_library = not self.is_own(name)
+            try:
+                for listener in self.before_library if is_library else ():
+                    listener()
+                return original(name, importer)
+            finally:
+                for listener in self.after_library if is_library else ():
+                    listener()
+                self.in_library = False
+                self.depth -= 1
+
+        # Warnings skip the frames of this file name when they look for the code to blame.
+        find_and_load.__code__ = find_and_load.__code__.replace(co_filename=original.__code__.co_filename)
+        bootstrap._find_and_load = find_and_load

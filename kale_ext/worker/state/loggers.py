@@ -1,0 +1,55 @@
+"""The logging module's settings. A handler holds a stream, so it is described and made again."""
+
+import sys
+from typing import Any
+
+_DISABLED = "(disabled up to)"
+
+
+def capture(logging: Any) -> dict[str, Any]:
+    state: dict[str, Any] = {_DISABLED: logging.root.manager.disable}
+    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+        if isinstance(logger, logging.Logger):
+            handlers = tuple(_describe(h, logging) for h in logger.handlers)
+            if logger.level or handlers or logger.filters or logger.disabled or not logger.propagate:
+                state[logger.name] = (
+                    logger.level,
+                    logger.propagate,
+                    logger.disabled,
+                    tuple(logger.filters),
+                    handlers,
+                )
+    return state
+
+
+def _describe(handler: Any, logging: Any) -> Any:
+    common = (handler.level, handler.formatter, tuple(handler.filters))
+    if type(handler) is logging.FileHandler:
+        return ("file", (handler.baseFilename, handler.encoding), *common)
+    if type(handler) is logging.StreamHandler and handler.stream in (sys.stdout, sys.stderr):
+        return ("stream", "stdout" if handler.stream is sys.stdout else "stderr", *common)
+    return handler
+
+
+def restore(logging: Any, name: str, state: Any) -> None:
+    if name == _DISABLED:
+        logging.disable(state)
+        return
+    logger = logging.getLogger(name)
+    level, logger.propagate, logger.disabled, filters, handlers = (
+        state if isinstance(state, tuple) else (0, True, False, (), ())
+    )
+    logger.setLevel(level)
+    logger.filters = list(filters)
+    logger.handlers = [_make(handler, logging) if type(handler) is tuple else handler for handler in handlers]
+
+
+def _make(description: tuple[Any, ...], logging: Any) -> Any:
+    kind, target, level, formatter, filters = description
+    if kind == "file":
+        handler = logging.FileHandler(target[0], encoding=target[1])
+    else:
+        handler = logging.StreamHandler(getattr(sys, target))
+    handler.setLevel(level)
+    handler.formatter, handler.filters = formatter, list(filters)
+    return handler

@@ -1,0 +1,133 @@
+"""Functions that no import can find. They come back bound to the globals of the receiving process."""
+
+import dis
+import functools
+import gc
+import linecache
+import marshal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+Reduced = tuple[Any, ...]
+_ATTRIBUTES = ("__defaults__", "__kwdefaults__", "__module__", "__qualname__", "__doc__", "__annotations__")
+_GLOBAL_READS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "DELETE_GLOBAL", "LOAD_FROM_DICT_OR_GLOBALS"})
+
+
+@functools.cache
+def globals_read_by(code: CodeType) -> frozenset[str]:
+    own = {step.argval for step in dis.get_instructions(code) if step.opname in _GLOBAL_READS}
+    return frozenset(own).union(
+        *(globals_read_by(inner) for inner in code.co_consts if type(inner) is CodeType)
+    )
+
+
+def remember_source(filename: str, first_line: int, source: str) -> None:
+    """For tracebacks and `inspect`. A cell's lines may arrive a few at a time."""
+    entry = linecache.cache.get(filename, ())
+    lines = list(entry[2]) if len(entry) == 4 else []
+    fresh = [f"{line}\n" for line in source.removesuffix("\n").split("\n")]
+    lines += ["\n"] * (first_line - 1 + len(fresh) - len(lines))
+    lines[first_line - 1 : first_line - 1 + len(fresh)] = fresh
+    linecache.cache[filename] = (0, None, lines, filename)
+
+
+def home_of(function: FunctionType) -> str | None:
+    """The module whose globals it uses."""
+    name = function.__globals__.get("__name__")
+    return name if getattr(sys.modules.get(name or ""), "__dict__", None) is function.__globals__ else None
+
+
+def reduce_function(function: FunctionType, home: str, with_source: bool) -> Reduced:
+    code, source = function.__code__, ""
+    if with_source and code.co_filename.startswith("<cell "):
+        last = max((end or 0 for _, end, _, _ in code.co_positions()), default=0)
+        source = "".join(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last])
+    # Version 2 of marshal does not depend on reference counts, so equal code gives equal bytes.
+    arguments = (marshal.dumps(code, 2), home, function.__name__, function.__closure__, source)
+    state = {name: getattr(function, name) for name in _ATTRIBUTES} | function.__dict__
+    return _make_function, arguments, state, None, None, _set_attributes
+
+
+def _make_function(
+    code: bytes, home: str, name: str, closure: tuple[CellType, ...] | None, source: str
+) -> object:
+    function = FunctionType(marshal.loads(code), vars(import_module(home)), name, None, closure)
+    if source:
+        remember_source(function.__code__.co_filename, function.__code__.co_firstlineno, source)
+    return function
+
+
+def _set_attributes(target: object, state: dict[str, object]) -> None:
+    for name, value in state.items():
+        setattr(target, name, value)
+
+
+def reduce_cell(cell: CellType) -> Reduced:
+    """A cell has an identity of its own, as two closures may share it."""
+    try:
+        return _make_cell, (), {"cell_contents": cell.cell_contents}, None, None, _set_attributes
+    except ValueError:
+        return _make_cell, ()
+
+
+def _make_cell() -> CellType:
+    return CellType()
+
+
+def reduce_cached(wrapper: Any) -> Reduced:
+    """An `lru_cache`, with what it remembers: a function that is not pure must not run again."""
+    counts = wrapper.cache_info()
+    # The cache has no public view; the garbage collector is shown its entries, oldest first.
+    inside = gc.get_referents(wrapper)
+    if counts.maxsize is None:
+        entries = tuple(next(d for d in inside if type(d) is dict and d is not wrapper.__dict__).items())
+    else:
+        links = [o for o in inside if not (isinstance(o, type) and o.__module__ == "functools")]
+        entries = tuple(zip(links[::2], links[1::2], strict=False))[: counts.currsize]
+    typed = wrapper.cache_parameters()["typed"]
+    calls = tuple((*_call_of(key, typed), result) for key, result in entries)
+    attributes = {name: value for name, value in vars(wrapper).items() if name != "cache_parameters"}
+    state = (attributes, calls, counts.hits, counts.misses)
+    return _make_cached, (counts.maxsize, typed), state, None, None, _fill_cached
+
+
+def _call_of(key: Any, typed: bool) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """A key is the arguments; then a mark and the keywords, name by value; then, if typed, their types."""
+    if type(key) is not tuple:
+        return (key,), ()
+    mark = next((index for index, item in enumerate(key) if type(item) is object), None)
+    if mark is None:
+        return key[: len(key) // 2 if typed else None], ()
+    keywords = (len(key) - 2 * mark - 1) // 3 if typed else (len(key) - mark - 1) // 2
+    return key[:mark], key[mark + 1 : mark + 1 + 2 * keywords]
+
+
+def _make_cached(maxsize: int | None, typed: bool) -> object:
+    return functools.lru_cache(maxsize, typed)(functools.partial(print))
+
+
+def _fill_cached(wrapper: Any, state: tuple[Any, ...]) -> None:
+    attributes, calls, hits, misses = state
+    relay = wrapper.__wrapped__
+
+    def point_at(function: Callable[..., object]) -> None:
+        relay.__setstate__((function, (), {}, None))
+
+    point_at({}.__getitem__)  # A call that fails counts as a miss and leaves no entry.
+    for _ in range(misses - len(calls)):
+        with suppress(KeyError):
+            wrapper(0)
+    for number, (arguments, keywords, result) in enumerate(calls, 1):
+        point_at(functools.partial(_first, result))
+        for _ in range(1 + (hits if number == len(calls) else 0)):
+            wrapper(*arguments, **dict(zip(keywords[::2], keywords[1::2], strict=True)))
+    point_at(attributes["__wrapped__"])
+    vars(wrapper).update(attributes)
+
+
+def _first(value: object, /, *arguments: object, **keywords: object) -> object:
+    return value

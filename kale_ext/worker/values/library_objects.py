@@ -1,0 +1,99 @@
+"""Objects that belong to a library, such as `os.environ`. They travel by name, never as a copy."""
+
+import sys
+from collections.abc import Iterable
+from functools import reduce
+from importlib import import_module
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+Address = tuple[str, str, str]
+"""The dotted path of an owner, the name of its attribute, and the name of that value's type."""
+
+ATOMS = frozenset({str, bytes, int, float, complex, bool, type(None), type(...), type(NotImplemented)})
+_NEVER_COPIED = ATOMS | {type, ModuleType, FunctionType, BuiltinFunctionType, tuple, frozenset}
+
+
+def resolve(path: str) -> Any:
+    """The object at a dotted path, importing what it must."""
+    first, *rest = path.split(".")
+    found = import_module(first)
+    for index, name in enumerate(rest, 2):
+        found = (
+            getattr(found, name) if hasattr(found, name) else import_module(".".join([first, *rest][:index]))
+        )
+    return found
+
+
+def is_importable(thing: Any) -> bool:
+    """Whether another process finds this class or function by its module and name."""
+    module = getattr(thing, "__module__", None)
+    if module == "__main__" or not isinstance(module, str) or module not in sys.modules:
+        return False
+    try:
+        return reduce(getattr, thing.__qualname__.split("."), sys.modules[module]) is thing
+    except AttributeError:
+        return False
+
+
+class LibraryObjects:
+    def __init__(self) -> None:
+        self.addresses: dict[int, Address] = {}
+        self._alive: list[object] = []  # An id is unique only while its object lives.
+        self._originals: dict[tuple[str, str], object] = {}
+        self._scanned: set[str] = set()
+        self._classes: set[type] = set()
+
+    def add(self, value: object, owner: str, attribute: str) -> None:
+        if id(value) not in self.addresses:
+            self.addresses[id(value)] = (owner, attribute, type(value).__name__)
+            self._alive.append(value)
+
+    def scan(self, modules: Iterable[str]) -> None:
+        """Call this straight after an import: what a module holds later need not be there in another process."""
+        for name in modules:
+            if name not in self._scanned and type(module := sys.modules[name]) is not type(None):
+                self._scanned.add(name)
+                for attribute, value in list(getattr(module, "__dict__", {}).items()):
+                    kind = type(value)
+                    if kind not in _NEVER_COPIED and not issubclass(kind, type) and attribute[:2] != "__":
+                        self.add(value, name, attribute)
+
+    def unscanned(self) -> set[str]:
+        return sys.modules.keys() - self._scanned - {"__main__", "__mp_main__"}
+
+    def scan_class(self, kind: type) -> None:
+        """Instances often carry a list of their class along, which would tie them all together."""
+        for base in kind.__mro__:
+            if base not in self._classes:
+                self._classes.add(base)
+                if base.__module__ in self._scanned and is_importable(base):
+                    for attribute, value in vars(base).items():
+                        if type(value) in (list, dict, set) and attribute[:2] != "__":
+                            self.add(value, f"{base.__module__}.{base.__qualname__}", attribute)
+
+    def keep_original(self, owner: str, attribute: str, original: object) -> None:
+        """The notebook replaced this; its replacement may well call it."""
+        if (owner, attribute) not in self._originals and type(original) not in ATOMS:
+            self._originals[owner, attribute] = original
+            self.add(original, owner, attribute)
+
+    def exempt(self, kind: type) -> None:
+        """The notebook patches this class, so what it holds is not the library's alone."""
+        self._classes.add(kind)
+
+    def fetch(self, owner: str, attribute: str, type_name: str) -> object:
+        if (owner, attribute) in self._originals:
+            return self._originals[owner, attribute]
+        holder = sys.modules.get(owner) or _import_or_resolve(owner)
+        value = getattr(holder, attribute)
+        if type(value).__name__ != type_name:
+            raise TypeError(f"{owner}.{attribute} is not the {type_name} that it was")
+        return value
+
+
+def _import_or_resolve(path: str) -> Any:
+    try:
+        return import_module(path)
+    except ModuleNotFoundError:
+        return resolve(path)
