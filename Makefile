@@ -21,7 +21,7 @@ lint: install labextension/node_modules  ## Check style, types and the layout of
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
-	$(RUN) lint-imports
+	$(RUN) lint-imports --no-logo
 	npm --prefix labextension run check
 
 format: install labextension/node_modules  ## Format the Python and TypeScript sources.

@@ -49,7 +49,7 @@ def _field(indent: str, name: str, schema: Schema, *, required: bool) -> Iterato
     yield f"{indent}{name}{'' if required else '?'}: {_type(schema)};"
 
 
-def _type(schema: Schema | bool) -> str:
+def _type(schema: object) -> str:
     match schema:
         case {"$ref": str(reference)}:
             return reference.removeprefix(SCHEMAS)

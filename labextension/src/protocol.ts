@@ -86,6 +86,7 @@ export interface Step {
   parameters: Array<string>;
   metrics: Array<string>;
   job: string;
+  parts: Array<string>;
 }
 
 export interface StepLog {

@@ -91,9 +91,11 @@ function Compiled({ result, onClose }: { result: Package; onClose: () => void })
 }
 
 function Plan({ analysis, pipeline }: { analysis: Analysis; pipeline: Pipeline }) {
+  // The placeholder below says that one more kindly.
+  const problems = analysis.diagnostics.filter(found => found.code !== 'no-steps');
   return (
     <>
-      <Problems diagnostics={analysis.diagnostics} panel={pipeline.panel} />
+      <Problems diagnostics={problems} panel={pipeline.panel} />
       <Parameters parameters={analysis.parameters} pipeline={pipeline} />
       <Metrics metrics={analysis.metrics} run={pipeline.runner.run} />
       {analysis.steps.length ? (

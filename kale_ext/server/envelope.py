@@ -1,0 +1,99 @@
+"""JSON-RPC 2.0: requests, notifications, batches and errors. It knows nothing of our methods."""
+
+import json
+import math
+from collections.abc import Awaitable, Callable
+from enum import IntEnum
+from typing import Any, NoReturn
+
+LONGEST_BATCH = 1000
+
+Call = Callable[[str, dict[str, Any] | list[Any]], Awaitable[Any]]
+Reply = dict[str, Any]
+
+
+class Code(IntEnum):
+    PARSE_ERROR = -32700
+    INVALID_REQUEST = -32600
+    METHOD_NOT_FOUND = -32601
+    INVALID_PARAMS = -32602
+    INTERNAL_ERROR = -32603
+    # The specification leaves the range below to the server.
+    FORBIDDEN = -32001
+    OUTSIDE_ROOT = -32002
+    UNREADABLE_NOTEBOOK = -32003
+    INVALID_NOTEBOOK = -32004
+    FILE_ERROR = -32005
+
+
+class RpcError(Exception):
+    def __init__(self, code: Code, message: str, data: Any = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
+
+    def reply_to(self, request_id: Any) -> Reply:
+        error = {"code": int(self.code), "message": str(self)}
+        if self.data is not None:
+            error["data"] = self.data
+        return {"jsonrpc": "2.0", "id": request_id, "error": error}
+
+
+async def answer(body: bytes, call: Call) -> Reply | list[Reply] | None:
+    """None if there is nothing to send, because the body held only notifications."""
+    try:
+        message = _parse(body)
+    except RpcError as error:
+        return error.reply_to(None)
+    if not isinstance(message, list):
+        return await _answer_one(message, call)
+    # In turn, so that one batch cannot take all the threads, and a call sees what those before it did.
+    replies = [await _answer_one(request, call) for request in message]
+    return [reply for reply in replies if reply is not None] or None
+
+
+def _parse(body: bytes) -> Any:
+    try:
+        message = json.loads(body, parse_constant=_refuse_constant)
+    except RecursionError:
+        raise RpcError(Code.PARSE_ERROR, "The request is nested too deeply.") from None
+    except ValueError as error:
+        raise RpcError(Code.PARSE_ERROR, f"The request is not JSON: {error}.") from None
+    if isinstance(message, list) and not 1 <= len(message) <= LONGEST_BATCH:
+        raise RpcError(Code.INVALID_REQUEST, f"A batch holds 1 to {LONGEST_BATCH} calls, not {len(message)}.")
+    return message
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+async def _answer_one(request: Any, call: Call) -> Reply | None:
+    if not isinstance(request, dict):
+        return RpcError(Code.INVALID_REQUEST, "A request must be an object.").reply_to(None)
+    request_id = request.get("id")
+    if not _is_id(request_id):
+        return RpcError(Code.INVALID_REQUEST, "'id' must be a string, a number or null.").reply_to(None)
+    if flaw := _flaw(request):
+        return RpcError(Code.INVALID_REQUEST, flaw).reply_to(request_id)
+    try:
+        result = await call(request["method"], request.get("params", {}))
+        reply = {"jsonrpc": "2.0", "id": request_id, "result": result}
+    except RpcError as error:
+        reply = error.reply_to(request_id)
+    return reply if "id" in request else None
+
+
+def _is_id(value: Any) -> bool:
+    # By exact type, as True is an int; and 1e999 parses to a float that JSON cannot write back.
+    return value is None or type(value) in (str, int) or (type(value) is float and math.isfinite(value))
+
+
+def _flaw(request: dict[str, Any]) -> str | None:
+    if request.get("jsonrpc") != "2.0":
+        return "'jsonrpc' must be \"2.0\"."
+    if not isinstance(request.get("method"), str):
+        return "'method' must be a string."
+    if not isinstance(request.get("params", {}), dict | list):
+        return "'params' must be an object, or be left out."
+    return None

@@ -1,0 +1,90 @@
+"""Takes RPC calls from signed-in users to the method table, and turns our errors into theirs."""
+
+import json
+from typing import Any
+
+from jupyter_core.utils import ensure_async
+from jupyter_server.base.handlers import APIHandler
+from pydantic import ValidationError
+from tornado import web
+
+from kale_ext.model.diagnostic import did_you_mean
+from kale_ext.model.encoding import encode
+from kale_ext.model.errors import InvalidNotebookError, KaleError, UnreadableNotebookError
+from kale_ext.server.envelope import Code, RpcError, answer
+from kale_ext.service.confinement import OutsideRootError
+from kale_ext.service.messages import Params
+from kale_ext.service.method import Method
+from kale_ext.service.method_table import METHODS
+from kale_ext.service.workspace import Workspace
+
+
+class RpcHandler(APIHandler):
+    auth_resource = "kale"
+
+    def initialize(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    @web.authenticated
+    async def post(self) -> None:
+        reply = await answer(self.request.body, self._call)
+        if reply is None:
+            self.set_status(204)
+            self.finish()
+        else:
+            self.finish(json.dumps(reply, allow_nan=False))
+
+    async def _call(self, name: str, given: dict[str, Any] | list[Any]) -> Any:
+        method = METHODS.get(name)
+        if method is None:
+            hint = did_you_mean(name[:100], METHODS)
+            raise RpcError(Code.METHOD_NOT_FOUND, f"No method is named {name!r}. {hint}See rpc.discover.")
+        # Jupyter's @authorized goes by the HTTP verb, which is POST for every method.
+        allowed = self.authorizer.is_authorized(self, self.current_user, method.action, self.auth_resource)
+        if not await ensure_async(allowed):
+            raise RpcError(Code.FORBIDDEN, f"{name} needs permission to {method.action}, which you lack.")
+        params = _checked(method, given)
+        try:
+            return await method.call(self._workspace, params)
+        except KaleError as error:
+            raise _as_rpc_error(error) from error
+        except OSError as error:
+            raise RpcError(Code.FILE_ERROR, f"{name} could not use a file: {error}") from error
+        except Exception as error:
+            # A fault of ours must not cost the other calls of a batch their replies.
+            self.log.exception("Kale's %s failed", name)
+            message = (
+                f"{name} failed on an internal {type(error).__name__}. The server's log has the details."
+            )
+            raise RpcError(Code.INTERNAL_ERROR, message) from error
+
+
+def _checked(method: Method, given: dict[str, Any] | list[Any]) -> Params:
+    if isinstance(given, list) and given:
+        raise RpcError(Code.INVALID_PARAMS, "Parameters go by name: give an object, not an array.")
+    try:
+        return method.params.validate_python(given or {})
+    except ValidationError as error:
+        problems = [
+            {
+                "parameter": ".".join(map(str, found["loc"])),
+                "message": found["msg"].removeprefix("Value error, "),
+            }
+            for found in error.errors()
+        ]
+        summary = "; ".join(": ".join(filter(None, problem.values())) for problem in problems)
+        raise RpcError(
+            Code.INVALID_PARAMS, f"Invalid parameters: {summary}.", {"problems": problems}
+        ) from None
+
+
+def _as_rpc_error(error: KaleError) -> RpcError:
+    match error:
+        case InvalidNotebookError():
+            return RpcError(Code.INVALID_NOTEBOOK, str(error), {"diagnostics": encode(error.diagnostics)})
+        case UnreadableNotebookError():
+            return RpcError(Code.UNREADABLE_NOTEBOOK, str(error))
+        case OutsideRootError():
+            return RpcError(Code.OUTSIDE_ROOT, str(error))
+        case _:
+            return RpcError(Code.INVALID_PARAMS, str(error))

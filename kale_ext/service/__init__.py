@@ -1,0 +1,1 @@
+"""The use cases, and the table of methods that offers them to the server."""

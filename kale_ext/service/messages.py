@@ -1,0 +1,101 @@
+"""The parameters and results of the RPC methods. The sidebar's types are generated from these."""
+
+from typing import Any, Self
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
+
+from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.plan import Edge, Parameter, Step
+from kale_ext.model.run import RunRecord
+
+PATH_NAMES = AliasChoices("path", "source_notebook_path")
+PATH_HELP = "The notebook's path, relative to the server root. Also accepted as source_notebook_path."
+
+
+class Params(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class NotebookParams(Params):
+    path: str | None = Field(None, min_length=1, validation_alias=PATH_NAMES, description=PATH_HELP)
+    notebook: dict[str, Any] | None = Field(
+        None, description="The notebook's JSON, used instead of the file."
+    )
+    notebook_metadata_overrides: dict[str, Any] | None = Field(
+        None, description="Settings that replace those under kubeflow_notebook in the notebook's metadata."
+    )
+
+    @model_validator(mode="after")
+    def _names_a_notebook(self) -> Self:
+        if self.path is None and self.notebook is None:
+            raise ValueError("give the notebook as 'path', as 'notebook', or as both")
+        return self
+
+
+class CompileParams(NotebookParams):
+    directory: str | None = Field(None, description="Where to write, relative to the server root.")
+
+
+class StartParams(NotebookParams):
+    parameters: dict[str, Any] = Field(
+        default_factory=dict,
+        description="Values for the notebook's parameters: JSON, or text as it is typed.",
+    )
+    engine: str = Field("local", description="What runs the steps.")
+    output: str | None = Field(
+        None, min_length=1, description="Where to write the executed notebook, relative to the server root."
+    )
+    cache: bool = Field(True, description="Whether results of earlier runs may be used.")
+
+
+class HistoryParams(Params):
+    path: str = Field(min_length=1, validation_alias=PATH_NAMES, description=PATH_HELP)
+
+
+class ListParams(HistoryParams):
+    limit: int = Field(50, ge=1, description="The most runs to return.")
+
+
+class RunParams(HistoryParams):
+    run_id: str = Field(pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=200, description="The id of a run.")
+
+
+class WatchParams(RunParams):
+    revision: str | None = Field(None, description="The revision last seen. The reply waits for another one.")
+    timeout: float = Field(25, ge=0, le=60, description="The most seconds to wait.")
+
+
+class LogParams(RunParams):
+    step: str = Field(description="The name of a step.")
+    limit: int = Field(100_000, ge=1, le=10_000_000, description="How much of each stream's end to return.")
+
+
+class Result(BaseModel):
+    # A field that the core adds must be declared here, or the sidebar's types would not know it.
+    model_config = ConfigDict(extra="forbid")
+
+
+class Analysis(Result):
+    steps: list[Step]
+    edges: list[Edge]
+    diagnostics: list[Diagnostic]
+    parameters: list[Parameter]
+    metrics: dict[str, str] = Field(description="Each metric's name, then its variable.")
+
+
+class Package(Result):
+    pipeline_package_path: str = Field(description="Relative to the server root.")
+    script_path: str = Field(description="Relative to the server root.")
+    script_content: str
+    pipeline_metadata: dict[str, Any]
+
+
+class RunState(Result):
+    path: str = Field(description="The notebook that the run belongs to.")
+    revision: str = Field(description="Changes whenever the record does.")
+    run: RunRecord
+
+
+class StepLog(Result):
+    stdout: str
+    stderr: str

@@ -1,0 +1,34 @@
+"""One RPC method: what it takes, what it gives and what a caller must be allowed to do."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Literal, get_type_hints
+
+from pydantic import TypeAdapter
+
+from kale_ext.model.encoding import encode
+from kale_ext.service.messages import Params
+from kale_ext.service.workspace import Workspace
+
+Action = Literal["read", "write", "execute"]
+
+
+class Method:
+    """A function of a workspace and parameters. Its annotations and docstring describe it to callers."""
+
+    def __init__(self, action: Action, function: Callable[[Workspace, Any], Any]) -> None:
+        hints = get_type_hints(function)
+        self.action = action
+        self.summary = inspect.getdoc(function)
+        self.params: TypeAdapter[Params] = TypeAdapter(hints["params"])
+        self.result: TypeAdapter[Any] = TypeAdapter(hints["return"])
+        self._function = function
+
+    async def call(self, workspace: Workspace, params: Params) -> Any:
+        """The result as JSON data."""
+        if inspect.iscoroutinefunction(self._function):
+            return self._plain(await self._function(workspace, params))
+        return await workspace.in_thread(lambda: self._plain(self._function(workspace, params)))
+
+    def _plain(self, result: Any) -> Any:
+        return encode(self.result.dump_python(result))

@@ -1,0 +1,30 @@
+"""The table of RPC methods. Dispatch, authorization and discovery all read it."""
+
+from typing import Any
+
+from kale_ext.service import notebook_methods, run_methods
+from kale_ext.service.messages import Params
+from kale_ext.service.method import Method
+from kale_ext.service.openrpc import describe_methods
+from kale_ext.service.workspace import Workspace
+
+
+def discover(workspace: Workspace, params: Params) -> dict[str, Any]:
+    """The OpenRPC document of these methods."""
+    return describe_methods(METHODS)
+
+
+METHODS: dict[str, Method] = {
+    "detect_dependencies": Method("read", notebook_methods.detect_dependencies),
+    "get_pipeline_metrics": Method("read", notebook_methods.get_pipeline_metrics),
+    "get_pipeline_parameters": Method("read", notebook_methods.get_pipeline_parameters),
+    "validate_notebook": Method("read", notebook_methods.validate_notebook),
+    "compile": Method("write", notebook_methods.compile_notebook),
+    "compile_notebook": Method("write", notebook_methods.compile_notebook),
+    "start_run": Method("execute", run_methods.start_run),
+    "watch_run": Method("read", run_methods.watch_run),
+    "cancel_run": Method("execute", run_methods.cancel_run),
+    "list_runs": Method("read", run_methods.list_runs),
+    "get_step_log": Method("read", run_methods.get_step_log),
+    "rpc.discover": Method("read", discover),
+}

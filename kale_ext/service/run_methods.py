@@ -1,0 +1,99 @@
+"""The RPC methods that start, follow and cancel runs."""
+
+import asyncio
+import json
+import time
+from pathlib import Path
+
+import xxhash
+
+from kale_ext.model.encoding import encode
+from kale_ext.model.errors import UsageError
+from kale_ext.model.run import RunRecord
+from kale_ext.service import history
+from kale_ext.service.messages import (
+    ListParams,
+    LogParams,
+    RunParams,
+    RunState,
+    StartParams,
+    StepLog,
+    WatchParams,
+)
+from kale_ext.service.run import Run
+from kale_ext.service.workspace import UNSAVED_NOTEBOOK, Workspace
+from kale_ext.store.home import Home
+
+# A run that another process started, such as the command line, tells of itself only through its record.
+SECONDS_BETWEEN_READS = 0.5
+
+
+async def start_run(workspace: Workspace, params: StartParams) -> RunState:
+    """Start a run and return at once. It goes on until it ends, is cancelled or the server stops."""
+    path = params.path or UNSAVED_NOTEBOOK
+    notebook = await workspace.in_thread(workspace.locate_with_runs, path)
+    run = await workspace.in_thread(_prepare, workspace, params)
+    return _state(path, workspace.runs.start(notebook, run).record)
+
+
+async def watch_run(workspace: Workspace, params: WatchParams) -> RunState:
+    """The run's record, as soon as it differs from the given revision, has ended, or the time is up."""
+    notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
+    own = workspace.runs.of(notebook).get(params.run_id)
+    deadline = time.monotonic() + params.timeout
+    while True:
+        record = own.record if own else await workspace.in_thread(history.read_run, notebook, params.run_id)
+        state, seconds_left = _state(params.path, record), deadline - time.monotonic()
+        if state.revision != params.revision or record.status != "running" or seconds_left <= 0:
+            return state
+        if own:
+            await own.next_change(seconds_left)
+        else:
+            await asyncio.sleep(min(SECONDS_BETWEEN_READS, seconds_left))
+
+
+async def cancel_run(workspace: Workspace, params: RunParams) -> bool:
+    """Ask a run to stop. False if it had ended already."""
+    notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
+    if own := workspace.runs.of(notebook).get(params.run_id):
+        if own.ended.is_set():
+            return False
+        await workspace.in_thread(own.cancel)
+        return True
+    record = await workspace.in_thread(history.read_run, notebook, params.run_id)
+    if record.status == "running":
+        raise UsageError(f"This server did not start run {record.id}. Stop it where it was started.")
+    return False
+
+
+async def list_runs(workspace: Workspace, params: ListParams) -> list[RunRecord]:
+    """The notebook's runs, newest first."""
+    notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
+    stored = await workspace.in_thread(history.list_runs, notebook)
+    return _with_own_runs(workspace, notebook, stored)[: params.limit]
+
+
+def get_step_log(workspace: Workspace, params: LogParams) -> StepLog:
+    """The end of what a step has printed so far."""
+    notebook = workspace.locate_with_runs(params.path)
+    workspace.root.check_links(Home(notebook).run_folder(params.run_id), "*", "*/*.log")
+    return StepLog.model_validate(history.read_log(notebook, params.run_id, params.step, params.limit))
+
+
+def _prepare(workspace: Workspace, params: StartParams) -> Run:
+    output = workspace.root.locate(params.output, f"The output {params.output!r}") if params.output else None
+    pipeline = workspace.open(params)
+    return pipeline.prepare(params.parameters, engine=params.engine, output=output, cache=params.cache)
+
+
+def _with_own_runs(workspace: Workspace, notebook: Path, stored: list[RunRecord]) -> list[RunRecord]:
+    """A run that has only just started may have no record on disk yet."""
+    own = {run_id: run.record for run_id, run in workspace.runs.of(notebook).items()}
+    known = [own.pop(record.id, record) for record in stored]
+    unstored = [record for record in reversed(own.values()) if record.status == "running"]
+    return unstored + known
+
+
+def _state(path: str, record: RunRecord) -> RunState:
+    revision = xxhash.xxh3_64_hexdigest(json.dumps(encode(record)).encode())
+    return RunState(path=path, revision=revision, run=record)

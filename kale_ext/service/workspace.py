@@ -1,0 +1,46 @@
+"""What the RPC methods of one server share: its root folder, its threads and its runs."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar, TypeVarTuple
+
+from kale_ext.service.background import BackgroundRuns
+from kale_ext.service.confinement import Root
+from kale_ext.service.messages import NotebookParams
+from kale_ext.service.pipeline import Pipeline
+from kale_ext.store.home import Home
+
+Outcome = TypeVar("Outcome")
+Arguments = TypeVarTuple("Arguments")
+
+UNSAVED_NOTEBOOK = "Untitled.ipynb"
+
+
+class Workspace:
+    def __init__(self, root: Path | str, log: logging.Logger) -> None:
+        self.root = Root(root)
+        self.runs = BackgroundRuns(log)
+        # Few, because each busy thread competes with the event loop for the interpreter lock;
+        # our own, so that a queue of analyses does not hold up Jupyter's file requests.
+        self._threads = ThreadPoolExecutor(max_workers=3, thread_name_prefix="kale")
+
+    async def in_thread(self, work: Callable[[*Arguments], Outcome], *arguments: *Arguments) -> Outcome:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+    def open(self, params: NotebookParams) -> Pipeline:
+        path = self.root.locate_notebook(params.path or UNSAVED_NOTEBOOK)
+        return Pipeline.open(path, content=params.notebook, overrides=params.notebook_metadata_overrides)
+
+    def locate_with_runs(self, path: str) -> Path:
+        """The notebook, for a caller who will read or write the runs kept beside it."""
+        notebook = self.root.locate_notebook(path)
+        home = self.root.locate(Home(notebook).folder, "The folder of the notebook's runs")
+        self.root.check_links(home, "*", "runs/*")
+        return notebook
+
+    async def close(self) -> None:
+        await self.runs.close()
+        self._threads.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,73 @@
+"""The OpenRPC document, and what is derived from it or must agree with it."""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+
+from jsonschema import Draft7Validator
+
+from kale_ext.server.envelope import Code
+from kale_ext.service.method_table import METHODS
+from live_server import EXAMPLES, TOKEN, live_server
+from programs import require_program
+
+PROJECT = Path(__file__).parents[2]
+MANUAL = PROJECT / "docs" / "rpc.md"
+
+
+async def test_discovery_lists_every_method_with_its_parameters(rpc):
+    document = await rpc.result("rpc.discover")
+    methods = {method["name"]: method for method in document["methods"]}
+    assert document["openrpc"].startswith("1.")
+    assert list(methods) == list(METHODS)
+    required = {parameter["name"]: parameter["required"] for parameter in methods["watch_run"]["params"]}
+    assert required == {"path": True, "run_id": True, "revision": False, "timeout": False}
+
+
+async def test_results_fit_the_published_schemas(rpc):
+    document = await rpc.result("rpc.discover")
+    schemas = {method["name"]: method["result"]["schema"] for method in document["methods"]}
+    of_run = {"run_id": (await rpc.run(path="sums.ipynb"))["id"]}
+    more = {"watch_run": of_run, "cancel_run": of_run, "get_step_log": of_run | {"step": "add"}}
+    for name in METHODS.keys() - {"rpc.discover", "start_run"}:
+        result = await rpc.result(name, path="sums.ipynb", **more.get(name, {}))
+        schema = {"allOf": [schemas[name]], "components": document["components"]}
+        assert list(Draft7Validator(schema).iter_errors(result)) == []
+
+
+def test_the_sidebars_types_are_current():
+    writer = runpy.run_path(str(PROJECT / "labextension" / "write_protocol.py"))
+    assert writer["TARGET"].read_text() == writer["protocol"](), "run `make protocol`"
+
+
+def test_the_manual_names_every_method_and_error_code():
+    manual = MANUAL.read_text()
+    assert [name for name in METHODS if f"`{name}`" not in manual] == []
+    assert [code for code in Code if f"| {code.value} |" not in manual] == []
+
+
+def test_the_manuals_curl_calls_work(tmp_path):
+    require_program("curl")
+    require_program("jq")
+    script = "\n".join(re.findall(r"```bash\n(.*?)```", MANUAL.read_text(), re.DOTALL))
+    with live_server(tmp_path, "--ServerApp.base_url=/user/ada/") as server:
+        shutil.copy(EXAMPLES / "model_comparison.ipynb", server.root)
+        shell = subprocess.run(
+            [require_program("bash"), "-euo", "pipefail", "-c", script],
+            env=os.environ | {"JUPYTER_URL": server.url, "JUPYTER_TOKEN": TOKEN, "no_proxy": "127.0.0.1"},
+            capture_output=True,
+            text=True,
+            timeout=180,
+        )
+        assert shell.returncode == 0, shell.stderr
+    metrics, batch, package, run, log = map(json.loads, shell.stdout.splitlines())
+    assert metrics["result"]["test-accuracy"] == "test_accuracy"
+    assert [reply["result"] for reply in batch][1] is True
+    assert (server.root / package).is_file()
+    assert (run["status"], run["parameters"]["n_trees"]) == ("succeeded", 50)
+    assert run["metrics"]["test-accuracy"] > 0.9
+    assert "Random forest" in log["stdout"]

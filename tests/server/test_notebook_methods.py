@@ -1,0 +1,104 @@
+import asyncio
+import threading
+
+from kale_ext.service.pipeline import Pipeline
+
+from server.notebooks import MISSPELT, SUMS, notebook
+
+
+async def test_detect_dependencies_gives_steps_and_edges(rpc, jp_serverapp):
+    analysis = await rpc.result("detect_dependencies", path="sums.ipynb")
+    load, add = analysis["steps"]
+    assert (load["name"], load["cells"], load["outs"]) == ("load", ["c2"], ["numbers"])
+    assert (add["ins"], add["parameters"], add["metrics"]) == (
+        ["numbers"],
+        ["factor", "label"],
+        ["grand-total"],
+    )
+    [edge] = analysis["edges"]
+    assert (edge["source"], edge["target"], edge["variables"], edge["declared"]) == (
+        "load",
+        "add",
+        ["numbers"],
+        True,
+    )
+    assert analysis["diagnostics"] == []
+    assert jp_serverapp.kernel_manager.list_kernel_ids() == []
+
+
+async def test_every_way_of_naming_a_notebook(rpc, root):
+    for params in (
+        {"path": "sums.ipynb"},
+        {"source_notebook_path": "sums.ipynb"},
+        {"source_notebook_path": str(root / "sums.ipynb")},
+        {"notebook": SUMS},
+        {"notebook": SUMS, "path": "not-saved-yet.ipynb"},
+    ):
+        assert await rpc.result("get_pipeline_metrics", **params) == {"grand-total": "grand_total"}
+
+
+async def test_unsaved_work_wins_over_the_file(rpc):
+    assert await rpc.result("get_pipeline_metrics", path="sums.ipynb", notebook=MISSPELT) == {}
+
+
+async def test_parameters_come_with_type_and_default(rpc):
+    found = await rpc.result("get_pipeline_parameters", path="sums.ipynb")
+    assert found == [["factor", "int", 2], ["label", "str", "sum"]]
+
+
+async def test_defaults_that_json_lacks_leave_the_reply_valid(rpc):
+    content = notebook(("pipeline-parameters", "top = 1e999\nodd = '\\ud800'"), ("step:a", "print(top)"))
+    assert await rpc.result("get_pipeline_parameters", notebook=content) == [
+        ["top", "float", "inf"],
+        ["odd", "str", "\ud800"],
+    ]
+    assert len((await rpc.result("detect_dependencies", notebook=content))["parameters"]) == 2
+
+
+async def test_validation_is_true_or_an_error_with_diagnostics(rpc):
+    assert await rpc.result("validate_notebook", path="sums.ipynb") is True
+    for method in ("validate_notebook", "compile", "start_run"):
+        error = await rpc.error(method, notebook=MISSPELT)
+        [found] = error["data"]["diagnostics"]
+        assert (error["code"], found["severity"], found["cell"], found["line"]) == (-32004, "error", "c2", 2)
+
+
+async def test_a_file_that_is_no_notebook_is_named(rpc, root):
+    (root / "empty.ipynb").touch()
+    for name in ("empty.ipynb", "absent.ipynb"):
+        error = await rpc.error("detect_dependencies", path=name)
+        assert error["code"] == -32003
+        assert name in error["message"]
+
+
+async def test_compile_writes_below_the_root_and_takes_overrides(rpc, root):
+    for method in ("compile", "compile_notebook"):
+        overrides = {"pipeline_name": "renamed"}
+        package = await rpc.result(method, path="sums.ipynb", notebook_metadata_overrides=overrides)
+        assert package["pipeline_package_path"].startswith(".kale/")
+        assert "name: renamed" in (root / package["pipeline_package_path"]).read_text()
+        assert (root / package["script_path"]).read_text() == package["script_content"]
+        assert package["pipeline_metadata"]["pipeline_name"] == "renamed"
+
+
+async def test_compile_into_a_file_names_the_cause(rpc):
+    error = await rpc.error("compile", path="sums.ipynb", directory="sums.ipynb/below")
+    assert error["code"] in (-32602, -32005)
+    assert "Not a directory" in error["message"]
+
+
+async def test_jupyter_answers_while_an_analysis_is_busy(rpc, jp_fetch, monkeypatch):
+    begun, release, describe = threading.Event(), threading.Event(), Pipeline.describe
+
+    def slow(pipeline):
+        begun.set()
+        assert release.wait(30)
+        return describe(pipeline)
+
+    monkeypatch.setattr(Pipeline, "describe", slow)
+    analysis = asyncio.ensure_future(rpc.result("detect_dependencies", path="sums.ipynb"))
+    assert await asyncio.to_thread(begun.wait, 30)
+    assert (await jp_fetch("api", "contents", "sums.ipynb")).code == 200
+    assert not analysis.done()
+    release.set()
+    assert len((await analysis)["steps"]) == 2
