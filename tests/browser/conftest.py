@@ -15,7 +15,7 @@ OFFLINE_LAB = (
     "--LabApp.expose_app_in_browser=True",
 )
 NO_NEWS = {"fetchNews": "false", "checkForUpdates": False}
-PATIENCE_MS = 90_000
+PATIENCE_MS = 60_000
 
 
 class Lab:

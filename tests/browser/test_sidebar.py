@@ -9,7 +9,7 @@ from live_server import EXAMPLES
 from server.notebooks import MISSPELT, SUMS, WAITING, notebook, save
 
 
-def test_the_example_shows_its_pipeline_runs_and_compiles(lab):
+def test_the_example_shows_its_pipeline_and_runs(lab):
     shutil.copy(EXAMPLES / "model_comparison.ipynb", lab.root)
     lab.open("model_comparison.ipynb")
     names = ["load", "split", "logistic", "forest", "boosting", "evaluate"]
@@ -32,11 +32,15 @@ def test_the_example_shows_its_pipeline_runs_and_compiles(lab):
     expect(lab.step("forest")).to_contain_text("Random forest: AUC")
     lab.screenshot("example-run")
 
+
+def test_compiling_names_the_package_and_shows_its_script(lab):
+    save(lab.root / "compiled.ipynb", SUMS)
+    lab.open("compiled.ipynb")
     lab.button("Compile").click()
     assert (lab.root / lab.sidebar.locator(".kale-Banner code").inner_text()).is_file()
     lab.sidebar.get_by_text("Script", exact=True).click()
     expect(lab.sidebar.locator(".kale-Banner pre")).to_contain_text("dsl.pipeline")
-    lab.screenshot("example-compiled")
+    lab.screenshot("compiled")
 
 
 def test_a_problem_leads_to_its_line_and_goes_with_an_unsaved_edit(lab):
@@ -118,7 +122,8 @@ def test_it_follows_the_active_notebook_and_outlasts_a_lost_connection(lab):
     expect(lab.step("add")).to_have_count(0)
     lab.screenshot("untagged")
 
-    lab.page.route("**/kale/rpc*", lambda route: route.fulfill(status=404))
     lab.command("docmanager:open", path="sums.ipynb")
+    expect(lab.step("add")).to_be_visible()
+    lab.page.route("**/kale/rpc*", lambda route: route.fulfill(status=404))
     lab.command("notebook:insert-cell-below")
     expect(lab.sidebar.get_by_role("alert")).to_contain_text("server extension is not running")

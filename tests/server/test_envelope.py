@@ -1,9 +1,9 @@
 """JSON-RPC 2.0 as its specification has it."""
 
 import pytest
-from kale_ext.service.pipeline import Pipeline
 
 from kale_ext.server.envelope import LONGEST_BATCH, answer
+from kale_ext.service.pipeline import Pipeline
 
 METRICS = {"jsonrpc": "2.0", "method": "get_pipeline_metrics", "params": {"path": "sums.ipynb"}}
 

@@ -2,7 +2,6 @@ import asyncio
 import threading
 
 from kale_ext.service.pipeline import Pipeline
-
 from server.notebooks import MISSPELT, SUMS, notebook
 
 

@@ -3,9 +3,9 @@ import json
 import os
 
 import pytest
+
 from kale_ext.service.pipeline import Pipeline
 from kale_ext.service.run import Run
-
 from live_server import live_server, wait_for
 from server.notebooks import FAILING, WAITING, notebook, save
 
