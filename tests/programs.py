@@ -1,5 +1,6 @@
-"""Programs that some tests need and that pip cannot install."""
+"""What some tests need beyond the locked packages."""
 
+import importlib.util
 import os
 import shutil
 
@@ -11,7 +12,17 @@ def require_program(*names):
     for name in names:
         if found := shutil.which(name):
             return found
-    reason = f"{names[0]} is not installed"
+    _absent(names[0])
+
+
+def require_package(name):
+    """For packages too large for the lock file, which `.ci/run` installs."""
+    if not importlib.util.find_spec(name):
+        _absent(name)
+
+
+def _absent(name):
+    reason = f"{name} is not installed"
     if os.environ.get("CI") == "true":
         pytest.fail(reason)
     pytest.skip(reason)

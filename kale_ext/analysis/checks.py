@@ -9,7 +9,7 @@ from kale_ext.analysis.flow.functions import Functions
 from kale_ext.analysis.flow.names import BUILTINS
 from kale_ext.analysis.flow.usage import Usage
 from kale_ext.analysis.flow.world import Sighting, World
-from kale_ext.model.diagnostic import Diagnostic, did_you_mean
+from kale_ext.model.diagnostic import Diagnostic, Severity, did_you_mean
 from kale_ext.model.document import Cell
 
 _MOST_HINTS = 50
@@ -65,7 +65,7 @@ def undefined_names(world: World, cells: Sequence[Cell], metrics: set[str]) -> I
                 [*filter(str.isidentifier, world.names.bindings), *BUILTINS] if number < _MOST_HINTS else []
             )
             remedy = f"{did_you_mean(name, known)}Define or import it above this line."
-        severity = "error" if sighting.certain else "warning"
+        severity: Severity = "error" if sighting.certain else "warning"
         yield Diagnostic(code, severity, message, remedy, cell_id, sighting.line)
 
 

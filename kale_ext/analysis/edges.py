@@ -49,7 +49,7 @@ def step_graph(jobs: dict[str, list[Usage]]) -> tuple[tuple[Step, ...], tuple[Ed
         Step(
             name=name,
             cells=tuple(piece.cell for part in parts for piece in part.pieces),
-            ins=_variables(link for _, _, links in graph.in_edges(name, data="links") for link in links),
+            ins=_variables(link for source in graph.pred[name] for link in graph[source][name]["links"]),
             outs=tuple(sorted(outs[name])),
             parameters=tuple(sorted({parameter for part in parts for parameter in part.parameters})),
             metrics=tuple(metric for part in parts for metric in part.metrics),
@@ -76,7 +76,8 @@ def _shown(graph: "nx.DiGraph[str]") -> Iterable[tuple[str, str]]:
         for source in graph.predecessors(target):
             indirect |= above.get(source, 0)
         above[target] = indirect | sum(bit[source] for source in graph.predecessors(target))
-        for source, _, links in graph.in_edges(target, data="links"):
+        for source in graph.predecessors(target):
+            links = graph[source][target]["links"]
             if not indirect & bit[source] or any(link.cause in _ALWAYS_SHOWN for link in links):
                 yield source, target
 
@@ -121,7 +122,7 @@ def _explain(link: Link, source: str, target: str) -> tuple[str, str]:
             reason = f"{target} assigns {subject} only sometimes, so the value from {source} may live on."
             return reason, f"Assign {subject} on every path through {target}."
         case "changed":
-            reason = f"{source} may change {subject} in place, or something that it shares, before {target} reads it."
+            reason = f"{source} may change {subject} in place, or something it shares; {target} reads it."
             return reason, f"Let {source} work on a copy."
         case "together":
             reason = f"{subject} holds {link.detail}, which cannot be saved, so both run in one process."

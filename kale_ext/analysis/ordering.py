@@ -1,6 +1,7 @@
 """The order that the user asks for with `prev:`, and the one that earlier runs found necessary."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 import networkx as nx
 
@@ -17,8 +18,8 @@ def link_declared(walk: Walk, cells: Sequence[Cell]) -> list[Diagnostic]:
         if part.kind == "step":
             by_step.setdefault(part.step, []).append(part)
     for parts in by_step.values():
-        for above, below in zip(parts, parts[1:], strict=False):
-            below.link(above, Link("resumed"))
+        for first, second in pairwise(parts):
+            second.link(first, Link("resumed"))
 
     diagnostics = []
     downward: list[tuple[Cell, Usage, Usage]] = []

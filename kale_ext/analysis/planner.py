@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import pairwise
 
 from kale_ext.analysis import checks
 from kale_ext.analysis.edges import step_graph
@@ -34,7 +35,7 @@ def plan_of(document: Document, lessons: Iterable[Lesson] = ()) -> Plan:
     place: dict[str | None, int] = {cell.id: index for index, cell in enumerate(document.cells)}
     diagnostics.sort(key=lambda found: (place.get(found.cell, -1), found.line or 0))
     job_of = {part: name for name, parts in jobs.items() for part in parts}
-    before = {below: above for parts in jobs.values() for above, below in zip(parts, parts[1:], strict=False)}
+    before = {below: above for parts in jobs.values() for above, below in pairwise(parts)}
     return Plan(
         steps=steps,
         edges=edges,
@@ -130,6 +131,7 @@ def _part(usage: Usage, before_in_job: Usage | None, document: Document) -> Part
         after=tuple(part.id for part in sorted(after, key=lambda part: part.position)),
         reads=tuple(sorted(usage.reads)),
         keeps=tuple(sorted(usage.keeps)),
+        deletes=tuple(sorted(usage.deletes - usage.reads)),
         reads_all=usage.reads_all,
         keeps_all=usage.keeps_all,
         metrics=usage.metrics,

@@ -63,6 +63,7 @@ class Walk:
         return part
 
     def _close(self) -> None:
+        self.world.surroundings.leave()
         # Setup code is there for its effects, seen or not, so all that is below waits for it.
         if (
             self._open

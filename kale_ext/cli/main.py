@@ -1,4 +1,4 @@
-"""Arguments in, exit status out: 0 for success, 1 for a failed run or a notebook with errors, 2 for wrong usage."""
+"""Arguments in, exit status out: 0 success, 1 a failed run or a notebook with errors, 2 wrong usage."""
 
 import argparse
 import json

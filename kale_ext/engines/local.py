@@ -106,6 +106,7 @@ class LocalEngine:
                 blobs,
                 str(attempt.folder),
                 request.plan.ordered_random,
+                schedule.spent(part, view),
             )
         )
 

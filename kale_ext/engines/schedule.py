@@ -32,6 +32,7 @@ class Schedule:
             for source in part.after:
                 self._followers[source].add(part.id)
         self._candidates = {part.id for part in plan.parts if not part.after}
+        self._last_read = {n: p.position for p in plan.parts for n in (("*",) if p.reads_all else p.reads)}
         self._exact: set[str] = set()
         self._lost: set[str] = set()
         self._repairs: Counter[str] = Counter()
@@ -42,8 +43,17 @@ class Schedule:
             waiting = key not in self.running and key not in self.ledger.results and key not in self._lost
             if not waiting or not all(map(self.ledger.succeeded, self._after[key])):
                 self._candidates.discard(key)
+            elif self.parts[key].kind == "metrics" and not self.is_next(self.parts[key]):
+                continue  # Nothing waits for it, so it need not guess.
             elif view := self.ledger.view_for(self.parts[key], self._after[key]):
                 yield self.parts[key], view
+
+    def spent(self, part: Part, view: View) -> tuple[str, ...]:
+        """The saved variables that no part below this one reads."""
+        if self._last_read.get("*", -1) > part.position:
+            return ()
+        saved = (name for name, target in view.names.items() if target and name.isidentifier())
+        return tuple(name for name in saved if self._last_read.get(name, -1) <= part.position)
 
     def is_next(self, part: Part) -> bool:
         return self.ledger.next is not None and self.ledger.next.id == part.id
@@ -132,9 +142,7 @@ class Schedule:
                 self._redo(source)
         if again:
             repeated = " and ".join(map(title, again))
-            self._recorder.notice(
-                f"{_opening(title(part))} turned out to need {describe(need.name)}; running {repeated} again."
-            )
+            self._recorder.notice(f"Running {repeated} again, as {title(part)} needs {describe(need.name)}.")
         self._redo(part)
         return True
 
@@ -153,9 +161,8 @@ class Schedule:
             )
         if rerun:
             repeated = [key for key in self.job[part] if key in self.ledger.settled]
-            self._recorder.notice(
-                f"To put them in one process, running {' and '.join(dict.fromkeys(map(title, repeated)))} again."
-            )
+            titles = " and ".join(dict.fromkeys(map(title, repeated)))
+            self._recorder.notice(f"Running {titles} again, to have them in one process.")
             for key in (*repeated, part):
                 self._redo(key)
 

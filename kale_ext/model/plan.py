@@ -58,6 +58,8 @@ class Part:
     reads: tuple[str, ...] = ()
     keeps: tuple[str, ...] = ()
     """The names that later parts may read after this one has bound or changed them."""
+    deletes: tuple[str, ...] = ()
+    """The names that it may delete without having read them."""
     reads_all: bool = False
     keeps_all: bool = False
     metrics: dict[str, str] = field(default_factory=dict)

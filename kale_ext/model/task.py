@@ -21,3 +21,5 @@ class Task:
     folder: str
     """For the logs, outputs and manifest of this attempt."""
     ordered_random: bool = True
+    spent: tuple[str, ...] = ()
+    """Saved names that no later part reads."""

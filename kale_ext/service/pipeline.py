@@ -11,7 +11,6 @@ from kale_ext.analysis.planner import plan_of
 from kale_ext.engines.contract import Engine, Request
 from kale_ext.engines.kernel import find_kernel
 from kale_ext.engines.local import LocalEngine
-from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.encoding import encode
 from kale_ext.model.errors import InvalidNotebookError, UsageError
 from kale_ext.model.plan import Plan
@@ -36,7 +35,7 @@ class Pipeline:
     def open(
         cls, path: Path | str, *, content: Json | None = None, overrides: Mapping[str, Any] | None = None
     ) -> "Pipeline":
-        """`content` stands in for the file, as for unsaved work; `overrides` replace the notebook's settings."""
+        """`content` stands in for the file, as for unsaved work. `overrides` replace settings."""
         path = Path(os.path.abspath(path))
         return cls(
             path, read_notebook(path) if content is None else normalize(content, path.name), overrides or {}
@@ -67,9 +66,7 @@ class Pipeline:
     ) -> Run:
         """A run that has been checked and not yet started."""
         if engine not in ENGINES:
-            raise UsageError(
-                f"There is no engine '{engine}'. {did_you_mean(engine, ENGINES)}Choose from: {', '.join(ENGINES)}."
-            )
+            raise UsageError(f"There is no engine '{engine}'. Choose from: {', '.join(ENGINES)}.")
         if workers is not None and workers < 1:
             raise UsageError("At least one step must be allowed to run at a time.")
         self.validate()

@@ -5,7 +5,6 @@ import gc
 import io
 import subprocess
 import tempfile
-import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from types import ModuleType
@@ -16,7 +15,7 @@ _TEMPORARY = (tempfile.TemporaryDirectory, tempfile._TemporaryFileWrapper)
 
 
 def flush_and_survey(variables: Iterable[object]) -> bool:
-    """Flush open files. Returns whether ending the process now would end something that later steps may need."""
+    """Flush open files. Returns whether the process has something that later steps may need."""
     needed = any(map(_is_running, variables))
     # What existed before the first part is frozen, so this goes through the notebook's objects only.
     objects = gc.get_objects()
@@ -36,7 +35,8 @@ def _cleans_up(kind: type) -> bool:
 
 
 def _is_running(value: object) -> bool:
-    if issubclass(type(value), threading.Thread) or "multiprocessing.BaseProcess" in ancestry(type(value)):
+    kind: Any = type(value)
+    if not ancestry(kind).isdisjoint({"threading.Thread", "multiprocessing.BaseProcess"}):
         with suppress(ValueError, AssertionError):
             return bool(value.is_alive())  # type: ignore[attr-defined]
     return value is atexit.register or (type(value) is ModuleType and value.__name__ in ("atexit", "weakref"))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _RESULT = re.compile(r"_(\d+)")
 _IPYTHONS = re.compile(r"__\w+__|_i{1,3}|_i\d+|_exit_code|_dh")
 _ABSENT = object()
+_STAND_IN = object()
 
 
 class Namespace:
@@ -116,10 +117,17 @@ class Namespace:
                 try:
                     self.supply([name])
                 except NeedError:
-                    # The function may never be called; if it is, a NameError tells. A builtin would hide that.
+                    # If the function is called after all, a NameError tells, unless a builtin hides that.
                     del self._manifest.read_names[name]
                     if hasattr(builtins, name):
                         raise
+
+    def watch_for_deletion(self, names: Iterable[str]) -> None:
+        """A stand-in shows whether a name was deleted, without its value being loaded."""
+        for name in names:
+            if name not in self.globals:
+                self.globals[name] = self._given[name] = _STAND_IN
+                self._sources[name] = UNSAVED, None
 
     def supply_history(self, inputs: tuple[str, ...]) -> None:
         for count in sorted(

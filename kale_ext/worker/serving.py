@@ -9,8 +9,8 @@ import atexit
 import json
 import os
 import signal
-import sys
 import threading
+import traceback
 import weakref
 from contextlib import suppress
 from queue import SimpleQueue
@@ -51,7 +51,7 @@ def serve(session: Session, tasks: int, replies: int) -> NoReturn:
             os.write(replies, b"done\n")
         _clean_up(session)
     except BaseException:
-        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+        traceback.print_exc()
         os._exit(1)
     os._exit(0)
 

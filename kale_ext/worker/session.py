@@ -66,7 +66,7 @@ class Session:
                     self._outputs.flush()
                     os._exit(0)
                 state = self._state.finish(task, view, manifest)
-            self._give(task.part, view, state, manifest)
+            self._give(task, state, manifest)
         except NeedError as error:
             manifest.need = error.need
         except PartFailedError as error:
@@ -97,6 +97,7 @@ class Session:
             name: self._heap.load(target) for name, target in view.names.items() if name.startswith(GENERATOR)
         }
         namespace.supply_what_code_needs()
+        namespace.watch_for_deletion(name for name in part.deletes if name in view.names)
         namespace.supply_history(part.inputs_above)
         state.ambient.restore(late)
         modules = [value.__name__ for value in namespace.globals.values() if type(value) is ModuleType]
@@ -118,16 +119,14 @@ class Session:
             if flag:
                 manifest.metric_flags[name] = flag
 
-    def _give(self, part: Part, view: View, state: dict[str, object], manifest: Manifest) -> None:
-        keeps = set(part.keeps)
+    def _give(self, task: Task, state: dict[str, object], manifest: Manifest) -> None:
+        part, keeps = task.part, set(task.part.keeps)
         bound, deleted = self._namespace.changes(keeps)
         self.lingers |= flush_and_survey(self._namespace.globals.values())
         manifest.names = dict.fromkeys(bound, UNSAVED) | dict.fromkeys(deleted)
         values = {name: value for name, value in bound.items() if name in keeps or part.keeps_all} | state
         changed = self._heap.changed(distrust=self._left_threads)
-        self._heap.save(
-            values, changed, _wanted(changed, part, view, manifest) if changed else set(), manifest
-        )
+        self._heap.save(values, changed, _wanted(changed, task, manifest) if changed else set(), manifest)
         for name in manifest.read_names.keys() - manifest.names.keys() if changed else ():
             # Pointing the name at the new place spares every later part the way through the move.
             target = self._heap.reference_to(self._namespace.globals.get(name))
@@ -147,13 +146,15 @@ class Session:
         self._outputs.flush()
 
 
-def _wanted(changed: list[str], part: Part, view: View, manifest: Manifest) -> set[str]:
+def _wanted(changed: list[str], task: Task, manifest: Manifest) -> set[str]:
     """The changed segments that a later part may reach."""
+    part, view = task.part, task.view
+    passed = {*manifest.names, *task.spent}
     foreseen = [name for name in part.keeps if name.isidentifier() and name not in manifest.names]
     if part.keeps_all or any(name not in view.names for name in foreseen):
         return set(changed)
     others = (name for name in view.names if name not in manifest.read_names or name.startswith(AMBIENT))
-    return set(view.reach([*foreseen, *(name for name in others if name not in manifest.names)]))
+    return set(view.reach([*foreseen, *(name for name in others if name not in passed)]))
 
 
 def _missed_name(error: BaseException | None, manifest: Manifest) -> Need | None:

@@ -3,17 +3,20 @@
 import __future__
 
 import ast
+import asyncio
+import contextvars
 import os
 import sys
 import traceback
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
+from IPython.core.async_helpers import get_asyncio_loop
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
-from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from kale_ext.model.magics import SETTING_MAGICS
 from kale_ext.model.plan import Piece
@@ -92,10 +95,21 @@ class _Displays(DisplayPublisher):
         self.shell.outputs.mark(clear="wait" if wait else "now")
 
 
+def _run_awaiting(cell: Any) -> object:
+    """What the cell sets in its context, such as numpy's error handling, lasts beyond it."""
+    context = contextvars.copy_context()
+    loop = get_asyncio_loop()
+    result = loop.run_until_complete(loop.create_task(cell, context=context))
+    for variable, value in context.items():
+        variable.set(value)
+    return result
+
+
 class ZMQInteractiveShell(InteractiveShell):
     """Libraries look for this class name, and for `kernel`, to learn that they are in a notebook."""
 
     outputs: Outputs
+    compile: _Compiler
     kernel = SimpleNamespace()
     count = 0
     python = ""
@@ -106,11 +120,18 @@ class ZMQInteractiveShell(InteractiveShell):
     def start(cls, outputs: Outputs) -> "ZMQInteractiveShell":
         os.environ.update(_KERNEL_ENVIRONMENT)
         os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or "module://matplotlib_inline.backend_inline"
-        config = cls.config.make_dynamic_default()
+        config: Any = cls.config.make_dynamic_default()
         config.HistoryManager.enabled = False
         parts = {"compiler_class": _Compiler, "displayhook_class": _Results, "display_pub_class": _Displays}
         shell = cls.instance(config=config, **parts)
         shell.outputs = outputs
+        shell.loop_runner = _run_awaiting
+        shell.user_ns_hidden.update(shell.user_ns)
+        # A kernel finds the notebook's own modules after the standard library, and before packages.
+        packages = (
+            n for n, entry in enumerate(sys.path) if entry.endswith(("site-packages", "dist-packages"))
+        )
+        sys.path.insert(next(packages, 0), "")
         shell.set_hook("show_in_pager", lambda *_, **__: None, 99)  # A pager is no part of a cell's output.
         return shell
 
@@ -123,12 +144,23 @@ class ZMQInteractiveShell(InteractiveShell):
         if not piece.ends_cell:
             self.ast_node_interactivity = "none"
         try:
-            result = self.run_cell(piece.source)
+            result = self._run_in_loop(piece.source)
         finally:
             self.compile.piece = None
             if not piece.ends_cell:
                 self.ast_node_interactivity = before
         return result.error_before_exec or result.error_in_exec
+
+    def _run_in_loop(self, source: str) -> ExecutionResult:
+        """A kernel's event loop is running in every cell, and code such as `create_task` relies on it."""
+        python = self.input_transformer_manager.transform_cell(source)
+        before = asyncio._get_running_loop()
+        if not self.should_run_async(source, transformed_cell=python):
+            asyncio._set_running_loop(get_asyncio_loop())
+        try:
+            return cast(ExecutionResult, self.run_cell(source))
+        finally:
+            asyncio._set_running_loop(before)
 
     def remember_result(self, count: int, result: object) -> None:
         namespace, hidden = self.user_ns, self.user_ns_hidden
@@ -173,5 +205,5 @@ class ZMQInteractiveShell(InteractiveShell):
     def init_virtualenv(self) -> None:
         """A kernel does not borrow the packages of whichever environment is active."""
 
-    def _tee(self, channel: str) -> AbstractContextManager[None]:
+    def _tee(self, channel: str) -> Any:
         return nullcontext()  # IPython would keep all that is printed in memory.

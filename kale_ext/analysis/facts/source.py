@@ -46,7 +46,7 @@ def _translate(source: str) -> str:
     lines = source.splitlines()
     dropped = next((number for number, line in enumerate(lines) if line.strip()), 0)
     try:
-        python: str = TransformerManager().transform_cell(source)  # type: ignore[no-untyped-call]
+        python: str = TransformerManager().transform_cell(source)
     except SyntaxError:
         raise
     except Exception:  # Its tokenizer fails in many ways on broken code; Python's own error is clearer.

@@ -9,6 +9,7 @@ Result = Literal[
     "view",  # may be its first argument (for a method, the receiver), or share memory with it
     "element",  # one of the things inside what it was given
     "elements",  # a new container of those things
+    "pairs",  # those things in pairs, and it follows its receiver
     "holder",  # keeps what it was given
     "linked",  # new, and if it is unpacked, the parts belong together
     "path",  # its arguments joined as a file name

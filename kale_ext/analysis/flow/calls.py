@@ -46,6 +46,8 @@ def call_library(world: World, behaviour: Behaviour, given: Given, name: str, pa
     for filled in ("out", "ax"):
         if filled in given.keywords:
             world.change(given.keywords[filled])
+    if name.startswith(("matplotlib.pyplot.", "matplotlib.use", "seaborn.")) and "style" not in name:
+        world.surroundings.plot(name.rpartition(".")[2], pattern_of(given.at(0)))
     if behaviour.file:
         _use_files(world, behaviour, given)
     if behaviour.outside:
@@ -105,11 +107,16 @@ def _result(behaviour: Behaviour, given: Given, package: str, draws: tuple[str, 
             return new(package=package)
         case "elements":
             return new("container", union(elements(union(*given.positional, ())), *given.keywords.values()))
+        case "pairs":
+            (made,) = new("container", new("container", elements(given.at(0))))
+            made.follows = given.at(0)
         case "path":
             return text("/".join(map(pattern_of, given.positional)))
         case "anything":
             (made,) = new(holding=_saveable(given.all), package=package)
         case "holder":
+            (made,) = new(holding=given.all, package=package)
+        case _ if package == "torch":  # A tensor remembers what it was computed from.
             (made,) = new(holding=given.all, package=package)
         case _:
             return (Object(package=package, separable=behaviour.result == "new"),)

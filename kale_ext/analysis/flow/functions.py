@@ -221,7 +221,7 @@ class Functions(Interpreter):
             return frame.returned
         generator = Object(unsaveable="a generator", volatile=True, changer=self.names.part)
         generator.hold(new("container", frame.returned))
-        generator.classes = new("container", (function, *given.all))
+        generator.follows = (function, *given.all)
         return (generator,)
 
 

@@ -194,6 +194,7 @@ class Interpreter:
     def _on_Delete(self, op: ops.Delete) -> Value:
         if isinstance(op.target, ops.Name) and not op.target.local:
             self.names.bind(op.target.id, (), deleted=True)
+            self.names.part.deletes.add(op.target.id)
         else:
             self.assign(op.target, ())
         return ()
@@ -277,6 +278,8 @@ class Interpreter:
                     op.subject, op.line, changes=op.kind == "opaque", binds=op.kind == "opaque"
                 )
             case "process" | "setting":
+                if op.subject.startswith("%matplotlib "):
+                    world.surroundings.plot("use", op.subject)
                 world.surroundings.set_process_state(op.subject)
             case "write":
                 world.surroundings.use_file(op.subject, "write")

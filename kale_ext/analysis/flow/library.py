@@ -43,7 +43,9 @@ _add(
 _add(B("plain"), "hash id ord chr hex bin oct range callable hasattr any all display input type", "builtins.")
 _add(B("elements"), "list tuple set frozenset dict sorted", "builtins.")
 _add(B("elements"), "copy.copy collections.OrderedDict collections.deque .copy")
-_add(B("element"), "builtins.min builtins.max builtins.getattr builtins.vars .get .values .items .keys")
+_add(B("element"), "builtins.min builtins.max builtins.getattr .get")
+_add(B("pairs"), ".items")
+_add(B("view"), "builtins.vars .keys .values")
 _add(
     B("view"), "asarray asanyarray ascontiguousarray reshape ravel squeeze transpose swapaxes flip", "numpy."
 )

@@ -79,7 +79,7 @@ class Names:
                 self.demand_earlier(name, outer)
                 self._take_from_unseen(name, outer.owner.position, "hidden")
             if cause != "hidden":
-                self.use(binding.value, name)
+                self.use(binding.value, name if outer else "")
         return None if binding.deleted else binding.value
 
     def read_matching(self, pattern: str, only: Callable[[Value], bool] = lambda value: True) -> Value:
@@ -103,11 +103,21 @@ class Names:
                 part.take(found.changer, Link("changed", name))
                 if found.unsaveable:
                     part.link(found.changer, Link("together", name, found.unsaveable))
+                    found.changer = part
+                    self._resume(found)
             if found.volatile:
                 found.changer = part
             if (found.closure or found.kind == "class") and found not in self._used:
                 self._used.add(found)
                 self._use_code(found)
+
+    def _resume(self, running: Object) -> None:
+        """A thread or a generator goes on in this part, and may change the globals of its code."""
+        for closure in [o.closure for o in (*running.holds, *running.follows) if o.closure]:
+            for name in closure.code.reads if closure.code.name != "<genexpr>" else ():
+                for changed in self.read(name, "global", closure.code.name) or ():
+                    if changed.kind in ("data", "container"):
+                        changed.changer = self.part
 
     def _use_code(self, code: Object) -> None:
         # pickle finds a class or function by its name in `__main__`.

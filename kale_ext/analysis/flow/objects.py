@@ -27,6 +27,8 @@ class Object:
     members: dict[str, "Value"] | None = None
     classes: "Value" = ()
     """The notebook's classes that it is an instance or a subclass of."""
+    follows: "Value" = ()
+    """What it depends on without containing it, as a generator depends on its source."""
     closure: "Closure | None" = None
     draws: tuple[str, ...] = ()
     unsaveable: str | None = None
@@ -111,7 +113,7 @@ def reachable(value: Value, through_code: bool = True) -> Iterator[Object]:
         if not through_code and current.kind in ("function", "class", "library"):
             continue
         yield current
-        for inner in (*current.holds, *current.classes):
+        for inner in (*current.holds, *current.classes, *current.follows):
             if inner not in seen:
                 seen.add(inner)
                 pending.append(inner)

@@ -32,6 +32,9 @@ class Surroundings:
         self.imports_disturbed = False
         """Whether the same import could now give something else than at the notebook's start."""
         self.patched: set[str] = set()
+        self.figures_stay_open = False
+        """Whether the plotting backend is another than the inline one."""
+        self._figure_is_open = False
         self.first_seed: Usage | None = None
 
     def enter(self, part: Usage) -> None:
@@ -39,6 +42,17 @@ class Surroundings:
         self._since_barrier.append(part)
         if self._setter:
             part.link(*self._setter)
+
+    def leave(self) -> None:
+        if self._figure_is_open and self._names.part.kind != "recipe":
+            self.set_process_state("pyplot's open figures")
+        self._figure_is_open = False
+
+    def plot(self, function: str, backend: str) -> None:
+        if function in ("use", "switch_backend"):
+            self.figures_stay_open = "inline" not in backend
+        elif self.figures_stay_open and function not in ("show", "savefig"):
+            self._figure_is_open = function != "close"
 
     def set_process_state(self, subject: str) -> None:
         if self._names.part.kind != "recipe" and not self._is_barrier():
@@ -82,7 +96,7 @@ class Surroundings:
             if other.access == "folder" and _FileUse(part, other.pattern, "folder") in self._files:
                 continue
             if _may_overlap(pattern, other.pattern):
-                clearer = min(pattern, other.pattern, key=lambda text: text.count("*"))
+                clearer = min(pattern, other.pattern, key=lambda text: (text.count("*"), len(text)))
                 part.link(other.part, Link("file", clearer, other.access))
         self._files[use] = None
 

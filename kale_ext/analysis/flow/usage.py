@@ -43,6 +43,7 @@ class Usage:
     """The parts that it depends on, and why."""
     reads: set[str] = field(default_factory=set)
     keeps: set[str] = field(default_factory=set)
+    deletes: set[str] = field(default_factory=set)
     parameters: set[str] = field(default_factory=set)
     metrics: dict[str, str] = field(default_factory=dict)
     patches: set[str] = field(default_factory=set)

@@ -16,8 +16,9 @@ _BY_IDENTITY = ("module", "patched")
 class Ambient:
     def __init__(self, facets: Iterable[Facet]) -> None:
         self._facets = {facet.label: facet for facet in facets}
-        self._baseline: dict[str, Any] | None = None
-        self._changed: dict[str, None] = {}
+        self._untouched: dict[str, list[Any]] | None = None
+        """While a part runs, the values that each name may have without the part having changed it."""
+        self._before: dict[str, Any] | None = None
 
     def _split(self, name: str) -> tuple[Facet, str]:
         label, _, key = name.removeprefix(AMBIENT).partition(": ")
@@ -42,28 +43,32 @@ class Ambient:
         return state
 
     def start(self) -> None:
-        self._baseline, self._changed = self._capture(), {}
+        self._untouched = {name: [value] for name, value in self._capture().items()}
 
-    def note_changes(self) -> None:
-        if self._baseline is not None:
-            before, now = self._baseline, self._capture()
-            self._changed |= {
-                n: None
-                for n in {**before, **now}
-                if not self._same(n, before.get(n, Removed), now.get(n, Removed))
-            }
+    def before_import(self) -> None:
+        self._before = None if self._untouched is None else self._capture()
 
-    def overlook_changes(self) -> None:
-        """What happened since `note_changes` was not the notebook's doing."""
-        if self._baseline is not None:
-            self._baseline = self._capture()
+    def after_import(self) -> None:
+        """What a library does when imported is not the notebook's doing."""
+        if self._untouched is None or self._before is None:
+            return
+        now = self._capture()
+        for name in {**self._before, **now}:
+            old, new = self._before.get(name, Removed), now.get(name, Removed)
+            # An import inside `catch_warnings()` is undone later, so the old value stays acceptable.
+            if not self._same(name, old, new) and self._is_untouched(name, old):
+                self._untouched.setdefault(name, [Removed]).append(new)
+
+    def _is_untouched(self, name: str, value: object) -> bool:
+        return any(self._same(name, known, value) for known in (self._untouched or {}).get(name, [Removed]))
 
     def finish(self) -> dict[str, object]:
-        self.note_changes()
-        self._baseline, now = None, self._capture()
-        return {
-            n: now.get(n, Unpatched if n.startswith(f"{AMBIENT}patched") else Removed) for n in self._changed
-        }
+        now = self._capture()
+        changed = [
+            n for n in {**(self._untouched or {}), **now} if not self._is_untouched(n, now.get(n, Removed))
+        ]
+        self._untouched = None
+        return {n: now.get(n, Unpatched if n.startswith(f"{AMBIENT}patched") else Removed) for n in changed}
 
     def _same(self, name: str, old: Any, new: Any) -> bool:
         if old is new:

@@ -68,7 +68,7 @@ def _decimal_context(decimal: Any) -> dict[str, Any]:
 
 def _pandas_options(pandas: Any) -> dict[str, Any]:
     def flatten(prefix: str, table: dict[str, Any]) -> dict[str, Any]:
-        flat = {}
+        flat: dict[str, Any] = {}
         for key, value in table.items():
             flat |= flatten(f"{prefix}{key}.", value) if isinstance(value, dict) else {prefix + key: value}
         return flat
@@ -79,17 +79,26 @@ def _pandas_options(pandas: Any) -> dict[str, Any]:
 def _plot_settings(matplotlib: Any) -> dict[str, Any]:
     # dict's own method does not make matplotlib choose a backend. That choice sets "interactive".
     settings = {key: list(v) if type(v) is list else v for key, v in dict.items(matplotlib.rcParams)}
-    del settings["interactive"]
-    if not isinstance(settings["backend"], str) or "inline" in settings["backend"]:
-        settings["backend"] = "module://matplotlib_inline.backend_inline"
+    del settings["interactive"], settings["backend"]
     return settings
 
 
-def _set_plot_setting(matplotlib: Any, key: str, value: Any) -> None:
-    if key == "backend":
-        matplotlib.use(value)
-    else:
-        matplotlib.rcParams[key] = value
+def _plot_backend(matplotlib: Any) -> str:
+    backend = dict.get(matplotlib.rcParams, "backend")
+    is_inline = not isinstance(backend, str) or "inline" in backend
+    return "module://matplotlib_inline.backend_inline" if is_inline else str(backend).lower()
+
+
+def _open_figures(helpers: Any) -> tuple[tuple[int, object], ...]:
+    """The inline backend closes them after each cell; under another, the next cell draws on."""
+    return tuple((number, manager.canvas.figure) for number, manager in helpers.Gcf.figs.items())
+
+
+def _set_open_figures(helpers: Any, figures: tuple[tuple[int, Any], ...]) -> None:
+    helpers.Gcf.figs.clear()
+    for number, figure in figures:
+        figure.canvas.manager.num = number
+        helpers.Gcf.set_active(figure.canvas.manager)
 
 
 def _plot_colors(colors: Any) -> dict[str, Any]:
@@ -154,7 +163,11 @@ def known_facets(home: Path) -> list[Facet]:
         Facet(
             "scikit-learn option", "sklearn", lambda m: m.get_config(), lambda m, k, v: m.set_config(**{k: v})
         ),
-        Facet("matplotlib setting", "matplotlib", _plot_settings, _set_plot_setting),
+        Facet(
+            "matplotlib setting", "matplotlib", _plot_settings, lambda m, k, v: _set_item(m.rcParams, k, v)
+        ),
+        _single("plot backend", "matplotlib", _plot_backend, lambda m, v: m.use(v), early=True),
+        _single("open figures", "matplotlib._pylab_helpers", _open_figures, _set_open_figures),
         Facet(
             "plot colour",
             "matplotlib.colors",

@@ -21,7 +21,7 @@ class Files:
         self.watching = False
         self._home = f"{home}{os.sep}"
         self._imports = imports
-        caches = [Path.home() / name for name in (".cache", ".config", ".ipython", ".matplotlib")]
+        caches = [str(Path.home() / name) for name in (".cache", ".config", ".ipython", ".matplotlib")]
         system = ["/proc", "/sys", "/dev", "/etc", "/usr/share", sys.prefix, sys.base_prefix, *caches]
         # A folder that holds the notebook is no system folder, whatever its name.
         self._not_the_users = tuple(

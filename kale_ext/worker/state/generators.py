@@ -1,4 +1,4 @@
-"""The global random generators. One is handed on once it has been seeded; until then each process has its own."""
+"""The global random generators. One is handed on once seeded; until then each process has its own."""
 
 import functools
 import sys

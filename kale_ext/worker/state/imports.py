@@ -29,7 +29,7 @@ class Imports:
         return [name for name in sys.modules if self.is_own(name)] if self._own else []
 
     def _classify(self, package: str) -> None:
-        """A module is the user's own if it is found in the notebook's folder, or on a path that the notebook added."""
+        """The user's own modules are in the notebook's folder, or on a path that the notebook added."""
         if package in sys.modules or package in sys.builtin_module_names:
             return
         added = [e for e in map(str, sys.path) if e not in self._library_path and "site-packages" not in e]
@@ -39,7 +39,7 @@ class Imports:
                 self._own.add(package)
 
     def install(self) -> None:
-        bootstrap: Any = importlib._bootstrap  # type: ignore[attr-defined]
+        bootstrap: Any = importlib._bootstrap
         original = bootstrap._find_and_load
 
         def find_and_load(name: str, importer: object) -> Any:

@@ -34,8 +34,8 @@ class ProcessState:
         self._generators = generators.Generators()
         own_modules = own_modules_facet(self._imports)
         self.ambient = Ambient([*_shell_facets(shell), own_modules, *known_facets(home), self._patches.facet])
-        self._imports.before_library.append(self.ambient.note_changes)
-        self._imports.after_library += [self._meet_new_modules, self.ambient.overlook_changes]
+        self._imports.before_library.append(self.ambient.before_import)
+        self._imports.after_library += [self._meet_new_modules, self.ambient.after_import]
         self._imports.install()
         self._meet_new_modules()
         self._files_installed = False

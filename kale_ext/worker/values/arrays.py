@@ -57,10 +57,10 @@ def _bytes_of(array: Any, numpy: Any) -> Any:
 def _make_array(buffer: Any, cls: type, shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...]) -> Any:
     import numpy
 
-    source = buffer.obj if isinstance(buffer, memoryview) else buffer  # pickle's read-only wrapper
+    source: Any = buffer.obj if isinstance(buffer, memoryview) else buffer  # pickle's read-only wrapper
     if isinstance(source, mmap.mmap):
-        return numpy.ndarray.__new__(cls, shape, dtype, source, 0, strides)  # type: ignore[type-var]
-    array: Any = numpy.ndarray.__new__(cls, shape, dtype, strides=strides)  # type: ignore[type-var]
+        return numpy.ndarray.__new__(cls, shape, dtype, source, 0, strides)
+    array: Any = numpy.ndarray.__new__(cls, shape, dtype, strides=strides)
     _bytes_of(array, numpy)[:] = numpy.frombuffer(source, numpy.uint8)
     return array
 
@@ -68,7 +68,7 @@ def _make_array(buffer: Any, cls: type, shape: tuple[int, ...], dtype: Any, stri
 def _make_view(owner: Any, offset: int, cls: type, shape: tuple[int, ...], dtype: Any, strides: Any) -> Any:
     import numpy
 
-    return numpy.ndarray.__new__(cls, shape, dtype, _bytes_of(owner, numpy), offset, strides)  # type: ignore[type-var]
+    return numpy.ndarray.__new__(cls, shape, dtype, _bytes_of(owner, numpy), offset, strides)
 
 
 def _make_object_view(

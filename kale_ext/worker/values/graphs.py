@@ -15,10 +15,10 @@ from typing import Any
 from xxhash import xxh3_128
 
 from kale_ext.store.blobs import Blobs
-from kale_ext.worker.values import sets
+from kale_ext.worker.values import sets, tensors
 from kale_ext.worker.values.functions import globals_read_by
 from kale_ext.worker.values.library_objects import LibraryObjects
-from kale_ext.worker.values.pickler import GraphPickler, Location, has_identity
+from kale_ext.worker.values.pickler import GraphPickler, Location, ancestry, has_identity
 from kale_ext.worker.values.standard import UnsaveableError
 
 _OWN_BLOB_FROM = 1 << 20
@@ -68,7 +68,7 @@ class Graphs:
         if id(root) in self._library.addresses:
             del pickler.numbers[id(root)]
         _dump(pickler, root)
-        # The same pickler writes each object again as a pointer into its memo, which gives the reader the list.
+        # Written again, each object is only a pointer into the memo. This gives the reader the list.
         pickler.dump((tuple(objects[1:]), tuple(self._with_shared_dict(pickler)), sets.layouts(objects)))
         graph = Graph(
             objects, pickler.needs, pickler.names, size=stream.tell() + sum(b.raw().nbytes for b in buffers)
@@ -111,7 +111,7 @@ class Graphs:
         return blobs.map(digest) if self._mapped <= _MOST_MAPPED else bytearray(blobs.read(digest))
 
     def survey(self, roots: Sequence[object], segment: str) -> Graph:
-        """Goes through the graph as `write` does, for its fingerprint. That is comparable only within a process."""
+        """Goes through the graph as `write` does. Fingerprints compare only within one process."""
         hasher = _Hasher()
         on_buffer: Any = lambda buffer: hasher.write(buffer.raw())  # noqa: E731
         pickler = GraphPickler(hasher, on_buffer, self._located, self._library, segment, saving=False)
@@ -198,6 +198,8 @@ def _referents(value: Any, names: set[str]) -> list[object]:
         return []
     if type(value) is FunctionType:
         return [value.__code__, value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
+    if "torch.Tensor" in ancestry(type(value)):  # type: ignore[arg-type]
+        return [*tensors.leaves_of(value), value.untyped_storage()]
     is_array = hasattr(type(value), "__array_interface__")
     return [*gc.get_referents(value), getattr(value, "base", None) if is_array else None]
 

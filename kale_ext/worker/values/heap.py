@@ -127,11 +127,17 @@ class Heap:
 
     def take_fingerprints(self) -> set[str]:
         """Note how all that is loaded stands. Returns the globals that its functions refer to."""
-        for live in self._touched.values():
+        for live in self._watched():
             if live.fingerprint is None and not live.held:
                 graph = self._survey(live)
                 live.fingerprint, live.names = graph.fingerprint, graph.names
         return {name for live in self._touched.values() for name in live.names}
+
+    def _watched(self) -> list[Live]:
+        """Native code behind a held value may point to anything that this process has."""
+        if any(live.held for live in self._touched.values()):
+            return [live for live in self._lives.values() if not live.held or live.id in self._touched]
+        return list(self._touched.values())
 
     def _survey(self, live: Live) -> Graph:
         return self._graphs.survey([live.objects[number] for number in sorted(live.entries)], live.id)
@@ -139,10 +145,10 @@ class Heap:
     def changed(self, distrust: bool) -> list[str]:
         """The segments that changed, with those that point into them. Nobody can tell for a held one."""
         return self._with_dependents(
-            key
-            for key, live in self._touched.items()
+            live.id
+            for live in self._watched()
             if live.held
-            or (distrust and has_identity(live.objects[0]))
+            or (distrust and live.id in self._touched and has_identity(live.objects[0]))
             or self._survey(live).fingerprint != live.fingerprint
         )
 

@@ -50,11 +50,11 @@ class LibraryObjects:
             self._alive.append(value)
 
     def scan(self, modules: Iterable[str]) -> None:
-        """Call this straight after an import: what a module holds later need not be there in another process."""
+        """Call this straight after an import: what a module gains later, other processes lack."""
         for name in modules:
-            if name not in self._scanned and type(module := sys.modules[name]) is not type(None):
+            if name not in self._scanned:
                 self._scanned.add(name)
-                for attribute, value in list(getattr(module, "__dict__", {}).items()):
+                for attribute, value in list(_namespace_of(sys.modules.get(name)).items()):
                     kind = type(value)
                     if kind not in _NEVER_COPIED and not issubclass(kind, type) and attribute[:2] != "__":
                         self.add(value, name, attribute)
@@ -90,6 +90,11 @@ class LibraryObjects:
         if type(value).__name__ != type_name:
             raise TypeError(f"{owner}.{attribute} is not the {type_name} that it was")
         return value
+
+
+def _namespace_of(module: object) -> dict[str, object]:
+    # Plain attribute access would make a lazy module load itself.
+    return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
 
 
 def _import_or_resolve(path: str) -> Any:

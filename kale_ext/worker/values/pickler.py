@@ -50,7 +50,7 @@ def _is_value_type(kind: type) -> bool:
 
 
 def has_identity(value: object) -> bool:
-    kind = type(value)
+    kind: Any = type(value)
     if kind is FunctionType or issubclass(kind, type):
         return not is_importable(value) and (kind is FunctionType or bool(value.__flags__ & _HEAP_TYPE))  # type: ignore[attr-defined]
     return kind not in _PLAIN and not _is_value_type(kind)
@@ -106,7 +106,7 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         return locate
 
     def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         if kind is FunctionType or kind is _CACHED or issubclass(kind, type):
             return self._reduce_code(value, kind)
         if kind is CellType:

@@ -50,7 +50,7 @@ def _deleted_marker() -> int | None:
 
 
 def layouts(objects: Sequence[object]) -> tuple[Layout, ...]:
-    found = []
+    found: list[Layout] = []
     for number, value in enumerate(objects):
         if type(value) in (set, frozenset) and len(value) > 1 and _deleted_marker():  # type: ignore[arg-type]
             words = array("q", bytes(_table(value)))

@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
-from types import MappingProxyType
+from types import GeneratorType, MappingProxyType
 from typing import Any
 
 from kale_ext.worker.values.functions import Reduced
@@ -71,7 +71,7 @@ def _reduce_weak_reference(reference: "weakref.ref[object]") -> Reduced:
     return weakref.ref, (reference(),)
 
 
-_VIEWS = [getattr(mapping, view)() for mapping in ({}, OrderedDict()) for view in ("keys", "values", "items")]
+_VIEWS = [getattr(kind(), view)() for kind in (dict, OrderedDict) for view in ("keys", "values", "items")]
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
 
 REDUCERS: dict[type, Callable[[Any], Reduced]] = {
@@ -79,7 +79,7 @@ REDUCERS: dict[type, Callable[[Any], Reduced]] = {
     **dict.fromkeys((type(iter(view)) for view in _VIEWS), _refuse("an iterator over a dict")),
     **dict.fromkeys(_FILES, _reduce_file),
     type(iter(set())): _refuse("an iterator over a set"),
-    type(n for n in ()): _refuse("a generator"),
+    GeneratorType: _refuse("a generator"),
     memoryview: _refuse("a memoryview"),
     MappingProxyType: _reduce_proxy,
     type(threading.Lock()): _reduce_lock,

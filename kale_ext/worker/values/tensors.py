@@ -24,6 +24,16 @@ def reduce_tensor(tensor: Any) -> Reduced | None:
     return _make_tensor, arguments, (tensor.grad, vars(tensor)), None, None, _finish
 
 
+def leaves_of(tensor: Any) -> list[object]:
+    """The tensors that `backward` would give a gradient."""
+    nodes = dict.fromkeys(pending := [tensor.grad_fn] if tensor.grad_fn else [])
+    while pending:
+        fresh = [node for node, _ in pending.pop().next_functions if node and node not in nodes]
+        nodes |= dict.fromkeys(fresh)
+        pending += fresh
+    return [node.variable for node in nodes if hasattr(node, "variable")]
+
+
 def _make_tensor(
     cls: Any, storage: Any, dtype: Any, offset: int, shape: Any, strides: Any, learns: bool
 ) -> Any:

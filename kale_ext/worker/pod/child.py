@@ -1,0 +1,126 @@
+"""The process that runs the notebook's code.
+
+It is not the executor's own: that has Kubeflow's `__main__`, a random hash seed and, under the
+kfp-local engine, another Python than the kernel's. And someone must be left to tell of a crash.
+"""
+
+import codecs
+import importlib.util
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from kale_ext.model.encoding import encode
+from kale_ext.model.handover import Manifest
+from kale_ext.model.pod import REHEARSAL_VARIABLE, Rehearsal
+from kale_ext.model.run import Failure
+from kale_ext.model.task import Task
+from kale_ext.store.attempt import STREAMS, Attempt
+
+_START = Path(__file__).parent.parent / "start.py"
+_REQUIREMENTS = {"IPython": "ipython>=8.18", "cloudpickle": "cloudpickle>=3.0", "xxhash": "xxhash>=3.4"}
+_CLEAN_UP_SECONDS = 10.0
+_POLL_SECONDS = 0.2
+
+
+class Child:
+    def __init__(self, rehearsal: Rehearsal | None) -> None:
+        self.folder = Path(rehearsal.folder) if rehearsal else Path.cwd()
+        self._rehearsal = rehearsal
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def run(self, task: Task) -> Manifest:
+        attempt, sent = Attempt(Path(task.folder)), time.time()
+        process = self._process = self._process or self._start(attempt)
+        assert process.stdin and process.stdout
+        with suppress(BrokenPipeError):
+            process.stdin.write(f"{json.dumps(encode(task))}\n".encode())
+            process.stdin.flush()
+        # Under kfp-local the logs are where the user looks for them; a pod has only its own.
+        echoes = [] if self._rehearsal else [_Echo(attempt, stream) for stream in STREAMS]
+        done = False
+        while not done:
+            # A process that the step forked may keep the pipe open after a crash.
+            done = process.poll() is not None
+            if select.select([process.stdout], [], [], _POLL_SECONDS)[0]:
+                done = True
+                os.read(process.stdout.fileno(), 64)
+            for echo in echoes:
+                echo.catch_up()
+        if manifest := attempt.manifest():
+            return manifest
+        failure, part = _crash(attempt, process.wait()), task.part
+        return Manifest(part.id, part.position, sent, time.time() - sent, failure=failure, crashed=True)
+
+    def _start(self, attempt: Attempt) -> "subprocess.Popen[bytes]":
+        rehearsal = self._rehearsal
+        if rehearsal is None:
+            _install_what_is_missing()
+        changes = {
+            "_KFP_RUNTIME": None,
+            REHEARSAL_VARIABLE: None,
+            **(rehearsal.variables if rehearsal else {}),
+        }
+        environment = {name: text for name, text in {**os.environ, **changes}.items() if text is not None}
+        # The order of a set of strings depends on the hash seed, and a kernel has only one.
+        if not environment.get("PYTHONHASHSEED", "").isdigit():
+            environment["PYTHONHASHSEED"] = "0"
+        command = [rehearsal.python if rehearsal else sys.executable, str(_START), "serve"]
+        with attempt.log("stderr").open("ab") as log:
+            pipe = subprocess.PIPE
+            return subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, stderr=log, cwd=self.folder, env=environment
+            )
+
+    def close(self) -> None:
+        if (process := self._process) and process.stdin and process.stdout:
+            with suppress(BrokenPipeError):
+                process.stdin.close()
+            try:
+                process.wait(_CLEAN_UP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+            process.stdout.close()
+
+
+class _Echo:
+    def __init__(self, attempt: Attempt, stream: str) -> None:
+        self._log, self._stream, self._offset = attempt.log(stream), getattr(sys, stream), 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def catch_up(self) -> None:
+        with suppress(FileNotFoundError), self._log.open("rb") as log:
+            log.seek(self._offset)
+            while data := log.read(1 << 20):
+                self._offset += len(data)
+                print(self._decoder.decode(data), end="", file=self._stream, flush=True)
+
+
+def _install_what_is_missing() -> None:
+    missing = [wanted for module, wanted in _REQUIREMENTS.items() if not importlib.util.find_spec(module)]
+    options = ["--quiet", "--disable-pip-version-check", "--no-warn-script-location"]
+    if missing and subprocess.call([sys.executable, "-m", "pip", "install", *options, *missing]):
+        sys.exit(
+            f"The image lacks {' and '.join(missing)}, and pip could not install that. Add it to the image."
+        )
+
+
+def _crash(attempt: Attempt, status: int) -> Failure:
+    said = attempt.tail("stderr", 2000)
+    if not attempt.outputs_file.exists():
+        return Failure("engine", f"The step's process could not start. {said.strip()}")
+    if status >= 0:
+        message = f"The step's process exited early, with status {status}."
+        return Failure("exit", message, attempt.last_cell(), None, said)
+    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+    hint = " (most often because memory ran out)" if name == "SIGKILL" else ""
+    return Failure(
+        "signal", f"The step's process was killed by {name}{hint}.", attempt.last_cell(), None, said
+    )

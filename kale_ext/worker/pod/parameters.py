@@ -1,0 +1,65 @@
+"""From the values that Kubeflow hands to a task, back to the Python values that were meant."""
+
+import ast
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from kale_ext.model.errors import UsageError
+from kale_ext.model.pod import LARGEST_EXACT_INT, Input
+
+_TYPES: dict[str, type] = {kind.__name__: kind for kind in (bool, int, float, str, list, tuple, dict)}
+_NOT_A_LITERAL = (ValueError, TypeError, SyntaxError, MemoryError, RecursionError)
+
+
+class _NamedFloats(ast.NodeTransformer):
+    """`repr` writes these two as names, which are not literals."""
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Constant(float(node.id)) if node.id in ("nan", "inf") else node
+
+
+def overrides_of(inputs: Iterable[Input], given: Mapping[str, Any]) -> dict[str, str]:
+    """As Python literals. A parameter left at its default keeps the notebook's own line."""
+    return {
+        each.name: ast.unparse(_parse(repr(_value(each, given[each.name]))))
+        for each in inputs
+        if each.name in given and given[each.name] != each.default
+    }
+
+
+def _parse(text: str) -> ast.Expression:
+    tree: ast.Expression = _NamedFloats().visit(ast.parse(text.strip(), mode="eval"))
+    return tree
+
+
+def _value(parameter: Input, sent: Any) -> Any:
+    value = _read(sent, parameter) if parameter.as_text else sent
+    wanted = _TYPES.get(parameter.type)
+    if wanted is None or (value is None and parameter.optional):
+        return value
+    is_whole = wanted is int and type(value) is float and value.is_integer()
+    if is_whole or (wanted, type(value)) in ((float, int), (list, tuple), (tuple, list)):
+        value = wanted(value)
+    if type(value) is not wanted:
+        raise UsageError(
+            f"The parameter '{parameter.name}' is of type {parameter.type}, and {sent!r} is not."
+        )
+    if type(value) is int and not parameter.as_text and abs(value) > LARGEST_EXACT_INT:
+        raise UsageError(
+            f"The parameter '{parameter.name}' may have lost digits, as Kubeflow carries numbers as doubles. "
+            "Make that value its default in the notebook, and compile again."
+        )
+    return value
+
+
+def _read(text: str, parameter: Input) -> Any:
+    for reader in (json.loads, lambda text: ast.literal_eval(_parse(text))):
+        try:
+            value = reader(text)
+        except _NOT_A_LITERAL:
+            continue
+        # For a string, quotes are optional, and 007 is text.
+        if parameter.type != "str" or isinstance(value, str) or (value is None and parameter.optional):
+            return value
+    return text

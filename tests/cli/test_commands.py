@@ -1,0 +1,144 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from kale_ext.cli.main import main
+from notebooks import write_notebook
+
+GOOD = """
+--- pipeline-parameters
+rate = 0.5
+--- step:load
+rows = [1, 2]
+print("noise")
+--- step:score
+test_score = sum(rows) * rate
+--- pipeline-metrics
+print(test_score)
+"""
+
+
+@pytest.fixture
+def command(tmp_path, capfd, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(name, text, *words):
+        status = main([name, write_notebook(tmp_path, text).name, *words])
+        out, err = capfd.readouterr()
+        return status, json.loads(out) if "--json" in words else out, err
+
+    return call
+
+
+def test_check(command):
+    status, text, _ = command("check", GOOD)
+    assert status == 0
+    assert "after       load  (inferred) 'score' reads 'rows'" in text
+    _, document, _ = command("check", GOOD, "--json")
+    expected = {
+        "name": "score",
+        "cells": ["c2"],
+        "ins": ["rows"],
+        "outs": [],
+        "parameters": ["rate"],
+        "metrics": ["test-score"],
+    }
+    assert document["steps"][1].items() >= expected.items()
+
+
+def test_run_prints_only_the_record_on_stdout(command):
+    status, record, err = command("run", GOOD, "-p", "rate=2", "--json")
+    assert (status, record["status"], record["parameters"], record["metrics"]) == (
+        0,
+        "succeeded",
+        {"rate": 2.0},
+        {"test-score": 6.0},
+    )
+    assert [(step["name"], step["status"]) for step in record["steps"]] == [
+        ("load", "succeeded"),
+        ("score", "succeeded"),
+    ]
+    assert "succeeded  score" in err
+
+
+def test_a_failed_run_shows_the_line(command):
+    status, record, err = command("run", "--- step:a\nx = {}\nx['key']", "--json")
+    assert (status, record["status"]) == (1, "failed")
+    assert "Step 'a' failed: KeyError: 'key'\n  cell 1, line 2: x['key']" in err
+
+
+@pytest.mark.parametrize("name", ["check", "run", "compile"])
+def test_a_notebook_with_errors_gives_status_one(command, name, tmp_path):
+    status, document, _ = command(name, "--- step:a\nprint(nope)", "--json")
+    assert (status, [found["code"] for found in document["diagnostics"]]) == (1, ["undefined-name"])
+    assert not (tmp_path / ".kale").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["-p", "rte=1"], "Did you mean 'rate'?"),
+        (["-p", "rate=fast"], "takes a number"),
+        (["-p", "rate"], "NAME=VALUE"),
+        (["--engine", "steam"], "no engine 'steam'"),
+        (["--output", "."], "is a folder"),
+        (["--bogus"], "unrecognized"),
+    ],
+)
+def test_wrong_usage_gives_status_two(command, words, said):
+    status, document, err = command("run", GOOD, *words, "--json")
+    assert status == 2
+    assert said in document["error"]
+    assert said in err
+
+
+def test_an_absent_file_gives_status_two(capfd):
+    assert main(["check", "absent.ipynb"]) == 2
+    assert capfd.readouterr().err == "kale-ext: Cannot read absent.ipynb: No such file or directory.\n"
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_leaves_no_process(tmp_path, method, number):
+    text = f"""
+    --- step:slow
+    import os, signal, subprocess, time
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    child = subprocess.Popen(["sleep", "600"], start_new_session={method == "fork" and sys.platform == "linux"})
+    open("draft", "w").write(f"{{os.getpid()}} {{child.pid}}")
+    os.rename("draft", "pids")
+    time.sleep(600)
+    --- step:after prev:slow
+    1
+    """
+    line = [sys.executable, "-m", "kale_ext", "run", write_notebook(tmp_path, text), "--json"]
+    with subprocess.Popen(
+        line, stdout=subprocess.PIPE, env={**os.environ, "KALE_EXT_START": method}
+    ) as runner:
+        wait_until((tmp_path / "pids").exists)
+        pids = (tmp_path / "pids").read_text().split()
+        assert all(map(is_alive, pids))
+        runner.send_signal(number)
+        printed = runner.stdout.read()
+    wait_until(lambda: not any(map(is_alive, pids)))
+    if number == signal.SIGINT:
+        record = json.loads(printed)
+        assert (runner.returncode, record["status"]) == (1, "cancelled")
+        assert [step["status"] for step in record["steps"]] == ["cancelled", "cancelled"]

@@ -1,0 +1,36 @@
+import json
+
+import pytest
+
+from fidelity_cases import CASES, kernel_answer, printed_answer
+from kale_ext import Pipeline
+from programs import require_package
+
+
+@pytest.fixture(autouse=True)
+def hash_seed(monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+
+
+def run(path, **options):
+    record = Pipeline.open(path).run(output=path.with_name("out.ipynb"), **options)
+    assert record.status == "succeeded", [step.error for step in (*record.setup, *record.steps) if step.error]
+    return record, printed_answer(json.loads(path.with_name("out.ipynb").read_text(encoding="utf-8")))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_pipeline_gives_the_kernels_answer(case, tmp_path):
+    for package in case.needs:
+        require_package(package)
+    record, answer = run(case.write(tmp_path))
+
+    assert answer == case.answer
+    if "shares" not in case.marks:
+        assert len(set(record.metrics.values())) == len(record.metrics)
+    if "repairs" not in case.marks:
+        assert [notice for notice in record.notices if "again" in notice] == []
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if not case.needs][::25], ids=lambda case: case.name)
+def test_recorded_answers_are_still_a_kernels(case, tmp_path):
+    assert kernel_answer(case, tmp_path) == case.answer

@@ -1,0 +1,81 @@
+"""Where analysis is wrong, the run finds out, mends it, says so and remembers."""
+
+from kale_ext import Pipeline
+
+UNSEEN_CHANGE = """
+--- imports
+import collections, time
+--- step:a
+groups = collections.defaultdict(list)
+--- step:b
+time.sleep(0.5)
+groups["new"]
+--- step:c
+size = len(groups)
+--- pipeline-metrics
+size
+"""
+
+
+def test_an_unseen_change_is_repaired_told_and_remembered(run, tmp_path):
+    first = run(UNSEEN_CHANGE)
+    assert first.metrics == {"size": 1}
+    assert first.notices == [
+        "Step 'b' and step 'c' must run in order, because of 'groups'. Step 'c' runs again; the order is remembered."
+    ]
+    (learned,) = [
+        edge for edge in Pipeline.open(tmp_path / "notebook.ipynb").plan.edges if edge.source == "b"
+    ]
+    assert "An earlier run found" in learned.reason
+    second = run(UNSEEN_CHANGE)
+    assert (second.metrics, second.notices) == ({"size": 1}, [])
+
+
+def test_an_order_that_held_by_luck_is_remembered_until_the_step_is_edited(run, tmp_path):
+    assert run(UNSEEN_CHANGE, workers=1).notices == []
+    assert len(Pipeline.open(tmp_path / "notebook.ipynb").plan.edges) == 3
+    run(UNSEEN_CHANGE.replace('groups["new"]', "len(groups)"))
+    assert len(Pipeline.open(tmp_path / "notebook.ipynb").plan.edges) == 2
+
+
+def test_a_value_found_to_be_unsaveable_is_named_and_nothing_runs_twice(run, tmp_path):
+    record = run("--- step:a\nimport zlib\nkit = [zlib.compressobj()]\n--- step:b\nkit[0].flush()")
+    assert record.notices == [
+        "Step 'b' shares a process with step 'a', because 'kit' holds a zlib.Compress, which cannot be saved."
+    ]
+    assert [job.parts for job in Pipeline.open(tmp_path / "notebook.ipynb").plan.jobs] == [("a", "b")]
+
+
+def test_a_file_overwritten_out_of_turn_stops_the_run(run):
+    text = """
+    --- file:io_tools.py
+    import time
+    def read():
+        time.sleep(1)
+        return open("data.txt").read()
+    def overwrite():
+        open("data.txt", "w").write("longer")
+    --- file:data.txt
+    old
+    --- imports
+    import io_tools
+    --- step:a
+    size = len(io_tools.read())
+    --- step:b
+    io_tools.overwrite()
+    --- pipeline-metrics
+    size
+    """
+    first = run(text)
+    assert first.status == "failed"
+    assert "changed the file data.txt out of turn" in first.steps[1].error.message
+    second = run(text)
+    assert (second.status, second.metrics) == ("succeeded", {"size": 4})
+
+
+def test_unordered_random_is_repeatable_and_differs_between_steps(run):
+    text = "--- imports\nimport random\nrandom.seed(1)\n--- step:a\nx = random.random()\n--- step:b\ny = random.random()\n--- pipeline-metrics\nx\ny"
+    first, second = (run(text, settings={"ordered_random": False}, cache=False) for _ in range(2))
+    assert first.metrics == second.metrics
+    assert first.metrics["x"] != first.metrics["y"]
+    assert first.notices == []
