@@ -1,0 +1,71 @@
+"""Python literals that mean the same after they have passed through Kubeflow."""
+
+import re
+from dataclasses import MISSING, Field, fields, is_dataclass
+from typing import Any
+
+# Kubeflow and Argo expand {{...}}, Kubernetes $(NAME) and $$, and the SDK's local runner its mount path.
+_EXPANDED = r"\{(?=\{)|\$(?=[($])|/(?=kfp-workspace)"
+# Outside a component's source, that runner also swaps "python3" for its own interpreter.
+_EXPANDED_IN_VALUES = re.compile(rf"{_EXPANDED}|(?<=python)3")
+# The SDK dedents a component's source, which empties a line that has only spaces.
+_UNSAFE_IN_BLOCK = re.compile(rf'{_EXPANDED}|^ (?= *$)|"(?=""|"*\Z)', re.MULTILINE)
+_WIDTH = 90
+
+
+def _hex(found: re.Match[str]) -> str:
+    return f"\\x{ord(found[0]):02x}"
+
+
+def survives(value: str) -> bool:
+    """Whether a string arrives unchanged as a parameter. The SDK also copies defaults into YAML comments."""
+    return value.isprintable() and not _EXPANDED_IN_VALUES.search(value)
+
+
+def protect(literal: str) -> str:
+    """The same Python literal, spelled so that it survives. Only its strings can hold what would not."""
+    return _EXPANDED_IN_VALUES.sub(_hex, literal)
+
+
+def _block(text: str) -> str:
+    """A string literal that shows the text line by line."""
+    shown = "".join(c if c == "\n" or (c.isprintable() and c != "\\") else repr(c)[1:-1] for c in text)
+    return f'"""\\\n{_UNSAFE_IN_BLOCK.sub(_quote_or_hex, shown)}"""'
+
+
+def _quote_or_hex(found: re.Match[str]) -> str:
+    return '\\"' if found[0] == '"' else _hex(found)
+
+
+def source_of(value: Any) -> str:
+    """Records become dicts, without the fields that have their default. Cell text stands at the margin."""
+    if is_dataclass(value):
+        stated = (field for field in fields(value) if not _is_default(field, getattr(value, field.name)))
+        items = [
+            f"{field.name!r}: {_block(item) if field.name == 'source' else source_of(item)}"
+            for field in sorted(stated, key=lambda field: field.name in ("source", "piece", "pieces"))
+            for item in [getattr(value, field.name)]
+        ]
+        return _enclose("{", items, "}")
+    if isinstance(value, dict):
+        return _enclose("{", [f"{source_of(k)}: {source_of(v)}" for k, v in value.items()], "}")
+    if isinstance(value, list | tuple):
+        return _enclose("[", [source_of(item) for item in value], "]")
+    return protect(repr(value))
+
+
+def _is_default(field: "Field[Any]", value: object) -> bool:
+    default = field.default if field.default_factory is MISSING else field.default_factory()
+    return bool(value == default)
+
+
+def _enclose(opening: str, items: list[str], closing: str) -> str:
+    """Items fill lines. Indenting every level would cost a long pipeline much of its size limit."""
+    lines: list[str] = []
+    for item in items:
+        head = item.partition("\n")[0]
+        if lines and "\n" not in lines[-1] and len(lines[-1]) + len(head) < _WIDTH:
+            lines[-1] += f", {item}"
+        else:
+            lines.append(item)
+    return opening + ",\n        ".join(lines) + closing
