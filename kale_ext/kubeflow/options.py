@@ -15,9 +15,9 @@ _UNITS = "KMGTPE"
 _DEVICE = re.compile(r"gpu|[a-z0-9.-]+/[\w.-]+", re.ASCII)
 
 
-def checked_image(image: str, subject: str) -> str:
+def checked_image(image: str) -> str:
     if not _IMAGE.fullmatch(image):
-        raise UsageError(f"The image of {subject}, {image!r}, is not a reference such as python:3.12.")
+        raise UsageError(f"The image {image!r} is not a reference such as python:3.12.")
     return image
 
 

@@ -97,7 +97,7 @@ class _Writer:
         sources, worker = [], ""
         for number, portion in enumerate(components.spread(shared)):
             function = self._identifiers.claim("publish", "_worker")
-            decorator = self._decorator(tasks[-1].image, "the pipeline")
+            decorator = self._decorator(tasks[-1].image)
             sources.append(decorator + components.publisher(function, portion, number))
             variable = self._call(function, "worker", {"earlier": worker} if worker else {}, calls)
             worker = f"{variable}.output"
@@ -122,13 +122,11 @@ class _Writer:
             self._body.append(f"# Not applied: {ignored!a}")
         calls = [f"set_display_name({task.title!r})", *calls_for(task.options, subject)]
         self._variables[job.name] = self._call(function, stem, arguments, calls)
-        return self._decorator(task.image, subject) + components.runner(
-            function, task, list(artifacts), parameters
-        )
+        return self._decorator(task.image) + components.runner(function, task, list(artifacts), parameters)
 
-    def _decorator(self, image: str, subject: str) -> str:
+    def _decorator(self, image: str) -> str:
         install = "" if self._target.installs_sdk else ", install_kfp_package=False"
-        return f"@dsl.component(base_image={checked_image(image, subject)!r}{install})\n"
+        return f"@dsl.component(base_image={checked_image(image)!r}{install})\n"
 
     def _call(self, function: str, stem: str, arguments: Mapping[str, str], calls: Iterable[str]) -> str:
         variable = self._identifiers.claim(stem, "_task")
