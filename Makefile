@@ -36,7 +36,7 @@ dist: | $(OWN_UV)  ## Build the sdist and the wheel in dist/.
 	$(UV) build
 
 install: | $(OWN_UV)  ## Set up .venv, and build the sidebar if its sources changed.
-	$(UV) sync --frozen --all-extras
+	$(UV) sync --frozen --all-extras --inexact
 
 .uv/bin/uv:
 	$(PYTHON) -m venv .uv

@@ -85,6 +85,20 @@ def barriers(world: World) -> Iterator[Diagnostic]:
         yield Diagnostic("opaque-code", "note", message, remedy, sighting.cell, sighting.line)
 
 
+def limits(world: World) -> Iterator[Diagnostic]:
+    for sighting in {(s.cell, s.subject): s for s in reversed(world.limits)}.values():
+        if sighting.subject == "id()":
+            code, message = "address-differs", "id() gives another number for the same object in each step."
+            remedy = "Compare objects with `is`, and do not hand these numbers on."
+        else:
+            code = "clean-up-deferred"
+            message = (
+                f"{sighting.subject} depends on when an object is freed; one that is handed on lives longer."
+            )
+            remedy = "Clean up with `with` or a call of your own."
+        yield Diagnostic(code, "note", message, remedy, sighting.cell, sighting.line)
+
+
 def sure_faults(cells: Sequence[Cell]) -> Iterator[Diagnostic]:
     """What pyflakes knows to fail if it is reached, beyond undefined names."""
     for cell in cells:

@@ -6,7 +6,7 @@ import networkx as nx
 
 from kale_ext.analysis.flow.surroundings import OUTSIDE
 from kale_ext.analysis.flow.usage import CARRIES_VARIABLE, Link, Usage
-from kale_ext.model.handover import describe
+from kale_ext.model.handover import LIBRARY, describe
 from kale_ext.model.plan import Edge, Step
 
 _ALWAYS_SHOWN = CARRIES_VARIABLE | {"declared", "together", "learned"}
@@ -100,6 +100,12 @@ def _edge(source: str, target: str, links: list[Link]) -> Edge:
     )
 
 
+def way_apart(unsaveable: str) -> str:
+    if unsaveable.startswith(LIBRARY):
+        return "Give a setting plain values in an 'imports' cell; give a seed to each call that needs one."
+    return "Make that value anew in each step that uses it."
+
+
 def _explain(link: Link, source: str, target: str) -> tuple[str, str]:
     """Why the edge is there, and how to remove it."""
     subject = describe(link.subject)
@@ -126,7 +132,7 @@ def _explain(link: Link, source: str, target: str) -> tuple[str, str]:
             return reason, f"Let {source} work on a copy."
         case "together":
             reason = f"{subject} holds {link.detail}, which cannot be saved, so both run in one process."
-            return reason, "Make that value anew in each step."
+            return reason, way_apart(link.subject)
         case "random":
             remedy = (
                 "Give each call a generator or random_state of its own, or set 'ordered_random' to false."

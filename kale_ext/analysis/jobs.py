@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import networkx as nx
 
+from kale_ext.analysis.edges import way_apart
 from kale_ext.analysis.flow.usage import Usage
 from kale_ext.analysis.ordering import graph_of
 from kale_ext.model.diagnostic import Diagnostic
@@ -67,7 +68,7 @@ def sharing_notes(jobs: list[list[Usage]]) -> Iterator[Diagnostic]:
                             f"Step '{part.step}' shares a process with {other}, because "
                             f"{describe(link.subject)} holds {link.detail}, which cannot be saved."
                         )
-                        remedy = "To keep them apart, make that value anew in each step that uses it."
+                        remedy = f"To keep them apart: {way_apart(link.subject)}"
                         yield Diagnostic("shared-process", "note", message, remedy, cell, line)
                     elif link.cause == "resumed" and source not in job:
                         message = (

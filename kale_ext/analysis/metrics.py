@@ -9,7 +9,7 @@ from kale_ext.analysis.facts.cell import facts_of
 from kale_ext.analysis.flow.names import Names
 from kale_ext.analysis.flow.usage import Usage
 from kale_ext.model.diagnostic import Diagnostic, did_you_mean
-from kale_ext.model.document import Cell
+from kale_ext.model.document import Cell, Document
 
 
 def metric_name(variable: str) -> str:
@@ -21,10 +21,11 @@ def metric_name(variable: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", spelled).strip("-") or "metric"
 
 
-def assign_metrics(cells: Sequence[Cell], names: Names, diagnostics: list[Diagnostic]) -> dict[str, str]:
+def assign_metrics(document: Document, names: Names, diagnostics: list[Diagnostic]) -> dict[str, str]:
     """Metric name to variable. `names` stands as at the notebook's end."""
     metrics: dict[str, str] = {}
-    for cell, line, variable in _listed(cells, diagnostics):
+    in_settings = ((None, None, variable) for variable in document.metrics)
+    for cell, line, variable in (*_listed(document.cells, diagnostics), *in_settings):
         name = metric_name(variable)
         if name in metrics:
             if metrics[name] != variable:
@@ -40,7 +41,8 @@ def assign_metrics(cells: Sequence[Cell], names: Names, diagnostics: list[Diagno
             message = f"No step writes the metric '{variable}'."
             if variable in names.bindings and names.bindings[variable].deleted:
                 message = f"The metric '{variable}' is deleted before the notebook ends."
-            remedy = f"{did_you_mean(variable, names.bindings)}Assign it in a step, or remove this line."
+            listing = "this line" if cell else "it from the notebook's setting 'metrics'"
+            remedy = f"{did_you_mean(variable, names.bindings)}Assign it in a step, or remove {listing}."
             diagnostics.append(Diagnostic("metric-not-written", "error", message, remedy, cell, line))
     return metrics
 

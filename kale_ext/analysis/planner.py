@@ -19,7 +19,7 @@ from kale_ext.model.plan import Job, Lesson, Part, Plan
 def plan_of(document: Document, lessons: Iterable[Lesson] = ()) -> Plan:
     diagnostics = list(document.diagnostics)
     walk = _walk(document, diagnostics)
-    metrics = assign_metrics(document.cells, walk.world.names, diagnostics)
+    metrics = assign_metrics(document, walk.world.names, diagnostics)
     holding = link_learned(walk.parts, lessons)
     diagnostics += link_declared(walk, document.cells)
     jobs = {_job_name(parts): parts for parts in group_into_jobs(walk.parts, document)}
@@ -29,6 +29,7 @@ def plan_of(document: Document, lessons: Iterable[Lesson] = ()) -> Plan:
         *checks.undefined_names(walk.world, document.cells, set(metrics.values())),
         *checks.sure_faults(document.cells),
         *checks.barriers(walk.world),
+        *checks.limits(walk.world),
         *sharing_notes(list(jobs.values())),
         *_notes(document, walk),
     )
@@ -90,7 +91,7 @@ def _moved_note(cell: Cell, name: str) -> Diagnostic:
 
 def _notes(document: Document, walk: Walk) -> Iterator[Diagnostic]:
     if not any(part.kind == "step" for part in walk.parts):
-        remedy = "Tag a code cell 'step:NAME'."
+        remedy = "Add a code cell, and tag it 'step:NAME'."
         yield Diagnostic("no-steps", "error", "The notebook has no code in any step.", remedy)
     elif first := next((c for c in document.cells if c.role == "preamble" and c.source.strip()), None):
         message = "Code above the first tag is treated as an 'imports' cell: every step sees it."

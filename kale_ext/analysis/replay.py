@@ -82,7 +82,11 @@ class Replay:
             case ops.Attribute(ops.Name(local=True), "setter" | "getter" | "deleter"):
                 return True
         path = self._path(function)
-        return path is not None and function_behaviour(path).declarative and self._allows(function)
+        if path is None or self._world.is_own(path):
+            return False
+        is_setting = function_behaviour(path).configures == "setting"
+        self.standing |= is_setting
+        return (is_setting or function_behaviour(path).declarative) and self._allows(function)
 
     def _is_type(self, op: ops.Op) -> bool:
         if isinstance(op, ops.Name) and (binding := self._world.names.bindings.get(op.id)):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kale_ext.cli.progress import Progress
-from kale_ext.cli.report import show_diagnostics, show_outcome, show_plan
+from kale_ext.cli.report import show_cautions, show_diagnostics, show_outcome, show_plan, show_verdict
 from kale_ext.cli.terminal import Terminal, short_path
 from kale_ext.model.errors import InvalidNotebookError, UsageError
 from kale_ext.service.pipeline import Pipeline
@@ -19,9 +19,7 @@ def perform(arguments: Namespace) -> Outcome:
     pipeline = Pipeline.open(arguments.notebook)
     out = Terminal(sys.stderr if arguments.json else sys.stdout)
     try:
-        return {"check": _check, "run": _run, "compile": _compile}[arguments.command](
-            pipeline, arguments, out
-        )
+        return _COMMANDS[arguments.command](pipeline, arguments, out)
     except InvalidNotebookError as error:
         show_diagnostics(Terminal(sys.stderr), pipeline, ("error", "warning"))
         return 1, {"status": "failed", "error": str(error), "diagnostics": error.diagnostics}
@@ -44,7 +42,7 @@ def _run(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
         workers=arguments.jobs,
     )
     errors = Terminal(sys.stderr)
-    show_diagnostics(errors, pipeline, ("warning",))
+    show_cautions(errors, pipeline)
     with _on_interrupt(run.cancel), Progress(errors) as progress:
         record = run.execute(progress.update)
     show_outcome(out, errors, pipeline, record, run.folder)
@@ -77,7 +75,34 @@ def _on_interrupt(cancel: Callable[[], None]) -> Iterator[None]:
 
 def _compile(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     compiled = pipeline.compile(arguments.output_dir)
-    show_diagnostics(Terminal(sys.stderr), pipeline, ("warning",))
+    show_cautions(Terminal(sys.stderr), pipeline)
     out.line(f"Package: {short_path(compiled['pipeline_package_path'])}")
     out.line(f"Script:  {short_path(compiled['script_path'])}")
     return 0, compiled
+
+
+def _split(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
+    tagged = pipeline.split()
+    if arguments.output:
+        tagged.save(arguments.output)
+    outcome = _check(tagged, arguments, out)
+    out.line(
+        f"Tagged notebook: {arguments.output}"
+        if arguments.output
+        else "Nothing was written: add -o OUT.ipynb."
+    )
+    return outcome
+
+
+def _verify(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
+    errors = Terminal(sys.stderr)
+    pipeline.validate()
+    show_cautions(errors, pipeline)
+    verdict = pipeline.verify(
+        engine=arguments.engine, kernel=arguments.kernel, tell=lambda stage: errors.line((stage, "dim"))
+    )
+    show_verdict(out, pipeline, verdict)
+    return int(not verdict.same), verdict
+
+
+_COMMANDS = {"check": _check, "run": _run, "compile": _compile, "split": _split, "verify": _verify}

@@ -42,10 +42,9 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "-p", "--parameter", action="append", default=[], metavar="NAME=VALUE", help="set a parameter"
     )
-    run.add_argument("--engine", default="local", help="local (the default) or kfp-local")
     run.add_argument("--output", type=Path, metavar="OUT.ipynb", help="write the notebook with its outputs")
     run.add_argument("--no-cache", action="store_true", help="take no step from an earlier run")
-    run.add_argument("--kernel", metavar="NAME", help="use this kernel's Python instead of the notebook's")
+
     run.add_argument(
         "-j", "--jobs", type=int, metavar="N", help="steps at a time (default: the number of cores)"
     )
@@ -53,6 +52,14 @@ def _parser() -> argparse.ArgumentParser:
     compiler.add_argument(
         "-o", "--output-dir", type=Path, metavar="DIR", help="default: .kale beside the notebook"
     )
+    split = command("split", "propose steps for the cells that are in none")
+    split.add_argument(
+        "-o", "--output", type=Path, metavar="OUT.ipynb", help="write the tagged notebook here"
+    )
+    verify = command("verify", "compare the pipeline with Run All in a real kernel")
+    for running in (run, verify):
+        running.add_argument("--engine", default="local", help="local (the default) or kfp-local")
+        running.add_argument("--kernel", metavar="NAME", help="use this kernel instead of the notebook's")
     return parser
 
 

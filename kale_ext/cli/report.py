@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from kale_ext.cli.terminal import Terminal, counted, short_path
+from kale_ext.model.outcome import Verdict
 from kale_ext.model.plan import Edge, Plan
 from kale_ext.model.run import Failure, RunRecord
 from kale_ext.service.pipeline import Pipeline
@@ -46,6 +47,36 @@ def show_diagnostics(out: Terminal, pipeline: Pipeline, severities: tuple[str, .
         out.line(
             ", ".join(counted(n, name) for name, n in Counter(found.severity for found in shown).items()), "."
         )
+
+
+def show_cautions(out: Terminal, pipeline: Pipeline) -> None:
+    """What the user should know before a run, beside errors."""
+    for found in pipeline.plan.diagnostics:
+        if found.code in ("proposed-steps", "shared-process"):
+            out.line(("note: ", "blue"), found.message)
+    show_diagnostics(out, pipeline, ("warning",))
+
+
+def show_verdict(out: Terminal, pipeline: Pipeline, verdict: Verdict) -> None:
+    if verdict.unsteady:
+        numbers = {cell["id"]: number for number, cell in enumerate(pipeline.content["cells"], 1)}
+        places = [
+            f"cell {numbers[d.cell]}" if d.cell else f"a metric of '{d.step}'" for d in verdict.unsteady
+        ]
+        out.line(
+            ("Not compared, as it differs from one kernel run to the next: ", "yellow"),
+            ", ".join(dict.fromkeys(places)),
+        )
+    if verdict.same:
+        out.line(("Same: ", "green"), "the pipeline gives what Run All gives.")
+        return
+    first, *others = verdict.differences
+    out.line(("Different", "red"), f" in step '{first.step}'. " if first.step else ". ", first.message)
+    _show_place(out, pipeline, first.cell, None)
+    out.line(("  kernel:   ", "dim"), first.kernel[:500])
+    out.line(("  pipeline: ", "dim"), first.pipeline[:500])
+    if others:
+        out.line(f"{counted(len(others), 'later difference')} may follow from this one; --json lists them.")
 
 
 def _show_place(out: Terminal, pipeline: Pipeline, cell_id: str | None, line: int | None) -> None:

@@ -22,6 +22,7 @@ _HASH_SEED = "0"
 class Kernel:
     python: str
     variables: dict[str, str] = field(default_factory=dict)
+    name: str = "python3"
 
     def worker_command(self, *arguments: str) -> list[str]:
         return [self.python, str(_START), *arguments]
@@ -62,4 +63,4 @@ def find_kernel(name: str | None) -> Kernel:
         raise UsageError(
             f"The kernel '{name}' starts {program}, which {problem}. Choose another with --kernel."
         )
-    return Kernel(python, variables)
+    return Kernel(python, variables, name)

@@ -52,6 +52,11 @@ class Ledger:
             yield found
         yield from filter(None, (file_conflict(earlier, manifest) for earlier in self.file_users(manifest)))
 
+    def ended_after(self, manifest: Manifest) -> list[str]:
+        """The settled parts that had not ended when this one began."""
+        above = (self.results[part] for part in self.settled if self.succeeded(part))
+        return [other.part for other in above if other.started + other.seconds > manifest.started]
+
     def file_users(self, manifest: Manifest) -> list[Manifest]:
         return self._with_files if manifest.files_read or manifest.files_written else []
 

@@ -71,12 +71,10 @@ class LocalEngine:
                     continue
                 holders = {self._ran_in[segment.part] for segment in held.values()}
                 process = next(iter(holders))
-                rerun = len(holders) > 1 or process not in self._reusable
-                for number, (name, segment) in enumerate(held.items(), 1):
-                    schedule.join(
-                        part.id, segment.part, name, segment.held or "", rerun and number == len(held)
-                    )
-                if rerun:
+                for name, segment in held.items():
+                    schedule.join(part.id, segment.part, name, segment.held or "")
+                if len(holders) > 1 or process not in self._reusable:
+                    schedule.redo_job(part.id)
                     return
             if process not in self._busy:
                 self._send(part, view, process or starter.start())

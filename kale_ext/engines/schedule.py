@@ -1,5 +1,6 @@
 """Decides what may run next, checks what has run, and repairs the plan where a run proves it wrong."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +15,7 @@ from kale_ext.model.run import Failure
 from kale_ext.model.view import Conflict, View, shared_file
 
 _MOST_REPAIRS = 20
+_MISSING_FILE = re.compile(r"FileNotFoundError|No such file|does not exist|unable to open", re.IGNORECASE)
 
 
 class Schedule:
@@ -96,6 +98,8 @@ class Schedule:
             return self._provide(manifest, manifest.need)
         if not manifest.failure:
             self._learn_from_luck(manifest)
+        elif _MISSING_FILE.search(manifest.failure.message) and (beside := self.ledger.ended_after(manifest)):
+            return self._retry_after(part, beside)
         return False
 
     def _resolve(self, manifest: Manifest, conflict: Conflict) -> bool:
@@ -122,10 +126,27 @@ class Schedule:
         self._redo(part)
         return True
 
+    def _retry_after(self, part: str, beside: list[str]) -> bool:
+        """Native code opens files unseen, so one of these may have been about to write it."""
+        title = self._recorder.title
+        for source in beside:
+            self._learn(
+                "order", source, part, "a file", f"{title(part)} missed a file while {title(source)} ran"
+            )
+        self._recorder.notice(
+            f"{_opening(title(part))} missed a file. It runs again, now that the steps above are done."
+        )
+        self._redo(part)
+        return True
+
     def _provide(self, manifest: Manifest, need: Need) -> bool:
         part, view, title = manifest.part, self.ledger.view, self._recorder.title
         if need.kind == "together" and need.part:
-            self.join(part, need.part, need.name, need.detail, rerun=True)
+            # Whoever changed something that the value points into must be in its process too.
+            movers = [view.moves[key].part for key in view.reach([need.name]) if key in view.moves]
+            for other in (need.part, *movers):
+                self.join(part, other, need.name, need.detail)
+            self.redo_job(part)
             return True
         if need.name not in view.names:
             self._recorder.failed(manifest)  # A plain NameError
@@ -146,7 +167,7 @@ class Schedule:
         self._redo(part)
         return True
 
-    def join(self, part: str, holder: str, name: str, what: str, rerun: bool) -> None:
+    def join(self, part: str, holder: str, name: str, what: str) -> None:
         """`part` needs a value that exists only in the process of `holder`."""
         title = self._recorder.title
         if part not in self.job[holder]:
@@ -159,11 +180,14 @@ class Schedule:
                 f"{_opening(title(part))} shares a process with {title(holder)}, "
                 f"because {describe(name)} holds {what}, which cannot be saved."
             )
-        if rerun:
-            repeated = [key for key in self.job[part] if key in self.ledger.settled]
-            titles = " and ".join(dict.fromkeys(map(title, repeated)))
-            self._recorder.notice(f"Running {titles} again, to have them in one process.")
-            for key in (*repeated, part):
+
+    def redo_job(self, part: str) -> None:
+        """For when what `part` needs is spread over several processes, or its process is gone."""
+        above = self.job[part][: self.job[part].index(part)]
+        titles = ", ".join(dict.fromkeys(map(self._recorder.title, above)))
+        self._recorder.notice(f"Running {titles} again, in the process of {self._recorder.title(part)}.")
+        for key in (*above, part):
+            if key not in self.running:
                 self._redo(key)
 
     def _learn_from_luck(self, manifest: Manifest) -> None:

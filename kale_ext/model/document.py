@@ -70,3 +70,12 @@ class Document:
     """The names that can be imported from the notebook's folder."""
     ordered_random: bool = True
     """Whether steps that may draw from a seeded global generator run in notebook order."""
+    metrics: tuple[str, ...] = ()
+    """Variables that the settings name as metrics, beside those in a metrics cell."""
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    tags: dict[str, str]
+    """The tag to add, by cell id."""
+    metrics: tuple[str, ...]

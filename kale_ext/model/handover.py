@@ -20,6 +20,8 @@ AMBIENT = "@"
 """Starts the names that every later part receives, such as "@environment variable: HOME"."""
 GENERATOR = "~"
 """Starts the name of a seeded global random generator, which only parts that draw from it read."""
+LIBRARY = "^"
+"""Starts the name of a library whose inner state never leaves its process."""
 
 
 def reference(segment: str, number: int) -> str:
@@ -35,6 +37,8 @@ def describe(name: str) -> str:
     """A variable or a piece of process state, as messages name it."""
     if name.startswith(AMBIENT):
         return f"the process state ({name.removeprefix(AMBIENT)})"
+    if name.startswith(LIBRARY):
+        return f"the library {name.removeprefix(LIBRARY)}"
     if name.startswith(GENERATOR):
         return f"the seeded random generator of {name.removeprefix(GENERATOR)}"
     return f"'{name}'"

@@ -7,7 +7,7 @@ from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Cell, Document, Role, StepOptions
 from kale_ext.notebook.file import Json
 from kale_ext.notebook.settings import Settings
-from kale_ext.notebook.tags import Tags, read_tags
+from kale_ext.notebook.tags import Tags, read_tags, tags_of
 
 _HEADING = re.compile(r"^#{1,6}[ \t]+(.+)$", re.MULTILINE)
 _FENCED = re.compile(r"```.*?```", re.DOTALL)
@@ -28,8 +28,7 @@ def read_document(
             heading = [heading, *_HEADING.findall(_FENCED.sub("", raw["source"]))][-1]
         if raw.get("cell_type") != "code":
             continue
-        texts = raw["metadata"].get("tags")
-        tags = read_tags(texts if isinstance(texts, list) else [texts], raw["id"])
+        tags = read_tags(tags_of(raw), raw["id"])
         diagnostics += tags.diagnostics
         if tags.role == "skip":
             cells.append(Cell(raw["id"], raw["source"], "skip", tagged=True))
@@ -53,6 +52,7 @@ def read_document(
         diagnostics=tuple(diagnostics),
         own_modules=own_modules,
         ordered_random=settings.ordered_random,
+        metrics=tuple(settings.metrics),
     )
 
 

@@ -27,6 +27,7 @@ class Settings(BaseModel):
     katib_run: bool = False
     katib_metadata: dict[str, Any] | None = None
     ordered_random: bool = True
+    metrics: list[str] = Field(default_factory=list)
 
 
 def read_settings(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from kale_ext.model.diagnostic import Diagnostic, Severity, did_you_mean
 from kale_ext.model.document import Role, Secret, StepOptions
@@ -45,7 +46,12 @@ class Tags:
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
 
-def read_tags(texts: Iterable[object], cell: str | None) -> Tags:
+def tags_of(cell: dict[str, Any]) -> list[str]:
+    tags = cell["metadata"].get("tags")
+    return [tag for tag in (tags if isinstance(tags, list) else [tags]) if isinstance(tag, str)]
+
+
+def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
     tags = Tags()
     claims: dict[tuple[Role, str | None], str] = {}
 
@@ -53,8 +59,6 @@ def read_tags(texts: Iterable[object], cell: str | None) -> Tags:
         tags.diagnostics.append(Diagnostic(code, severity, message, remedy, cell, 1 if cell else None))
 
     for text in texts:
-        if not isinstance(text, str):
-            continue
         prefix, colon, rest = (part.strip() for part in text.partition(":"))
         prefix = prefix.lower()
         if not colon and prefix in _ROLES:

@@ -36,6 +36,12 @@ class CompileParams(NotebookParams):
     directory: str | None = Field(None, description="Where to write, relative to the server root.")
 
 
+class SplitParams(NotebookParams):
+    output: str | None = Field(
+        None, min_length=1, description="Where to write the tagged notebook, relative to the server root."
+    )
+
+
 class StartParams(NotebookParams):
     parameters: dict[str, Any] = Field(
         default_factory=dict,
@@ -81,6 +87,11 @@ class Analysis(Result):
     diagnostics: list[Diagnostic]
     parameters: list[Parameter]
     metrics: dict[str, str] = Field(description="Each metric's name, then its variable.")
+
+
+class Split(Analysis):
+    tags: dict[str, list[str]] = Field(description="Each code cell's tags after the proposal, by cell id.")
+    settings: dict[str, Any] = Field(description="What kubeflow_notebook holds after the proposal.")
 
 
 class Package(Result):

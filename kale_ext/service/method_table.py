@@ -21,6 +21,8 @@ METHODS: dict[str, Method] = {
     "validate_notebook": Method("read", notebook_methods.validate_notebook),
     "compile": Method("write", notebook_methods.compile_notebook),
     "compile_notebook": Method("write", notebook_methods.compile_notebook),
+    "split": Method("write", notebook_methods.split),
+    "verify": Method("execute", notebook_methods.verify),
     "start_run": Method("execute", run_methods.start_run),
     "watch_run": Method("read", run_methods.watch_run),
     "cancel_run": Method("execute", run_methods.cancel_run),

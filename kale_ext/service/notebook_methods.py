@@ -1,10 +1,14 @@
-"""The RPC methods that analyse or compile a notebook. They block, so the table calls them in a thread."""
+"""The RPC methods that analyse, split, verify or compile a notebook. Each does its work in a thread."""
 
+import asyncio
 from threading import Lock
 from typing import Any, Literal
 
-from kale_ext.service.messages import Analysis, CompileParams, NotebookParams, Package
-from kale_ext.service.workspace import Workspace
+from kale_ext.model.outcome import Verdict
+from kale_ext.notebook.settings import METADATA_KEY
+from kale_ext.notebook.tags import tags_of
+from kale_ext.service.messages import Analysis, CompileParams, NotebookParams, Package, Split, SplitParams
+from kale_ext.service.workspace import UNSAVED_NOTEBOOK, Workspace
 
 # The Kubeflow SDK keeps the pipeline that it is building in a global.
 _COMPILING = Lock()
@@ -29,6 +33,27 @@ def validate_notebook(workspace: Workspace, params: NotebookParams) -> Literal[T
     """True, or an error whose data holds the diagnostics."""
     workspace.open(params).validate()
     return True
+
+
+def split(workspace: Workspace, params: SplitParams) -> Split:
+    """Propose tags for the cells that are in no step. A file is written only if `output` is given."""
+    tagged = workspace.open(params).split()
+    if params.output:
+        tagged.save(workspace.root.locate(params.output, f"The output {params.output!r}"))
+    tags = {cell["id"]: tags_of(cell) for cell in tagged.content["cells"] if cell.get("cell_type") == "code"}
+    settings = tagged.content["metadata"].get(METADATA_KEY)
+    return Split(**tagged.describe(), tags=tags, settings=settings if isinstance(settings, dict) else {})
+
+
+async def verify(workspace: Workspace, params: NotebookParams) -> Verdict:
+    """Run the notebook in a kernel and as a pipeline, and compare. The reply comes when both are done."""
+
+    def compare() -> Verdict:
+        workspace.locate_with_runs(params.path or UNSAVED_NOTEBOOK)
+        return workspace.open(params).verify()
+
+    # Not one of the workspace's few threads, which analysis needs.
+    return await asyncio.to_thread(compare)
 
 
 def compile_notebook(workspace: Workspace, params: CompileParams) -> Package:

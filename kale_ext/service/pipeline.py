@@ -8,28 +8,45 @@ from typing import Any
 
 from kale_ext.analysis.parameters import check_overrides, literal
 from kale_ext.analysis.planner import plan_of
+from kale_ext.analysis.splitting.proposal import propose
 from kale_ext.engines.contract import Engine, Request
 from kale_ext.engines.kernel import find_kernel
 from kale_ext.engines.local import LocalEngine
+from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.encoding import encode
 from kale_ext.model.errors import InvalidNotebookError, UsageError
+from kale_ext.model.outcome import Verdict
 from kale_ext.model.plan import Plan
 from kale_ext.model.run import Event, RunRecord
 from kale_ext.notebook.document import modules_in, read_document
 from kale_ext.notebook.file import Json, normalize, read_notebook
 from kale_ext.notebook.settings import read_settings
+from kale_ext.notebook.tagging import with_proposal
 from kale_ext.service.run import Run
+from kale_ext.service.saving import check_writable, write_notebook
 from kale_ext.store.home import Home
 
 ENGINES = ("local", "kfp-local")
+_PROPOSED = Diagnostic(
+    "proposed-steps",
+    "note",
+    "The notebook has no step tags, so these steps are proposed from its headings and data flow.",
+    "To keep and edit them, write them as tags: kale-ext split NOTEBOOK -o OUT.ipynb",
+)
 
 
 class Pipeline:
     def __init__(self, path: Path, content: Json, overrides: Mapping[str, Any]) -> None:
         self.path = path
+        self._overrides = dict(overrides)
+        self._read(content)
+        if not any(cell.step for cell in self.document.cells) and (proposal := propose(self.document)).tags:
+            self._read(with_proposal(content, proposal), _PROPOSED)
+
+    def _read(self, content: Json, *notes: Diagnostic) -> None:
         self.content = content
-        self.settings, faults = read_settings(content["metadata"], dict(overrides), path.stem)
-        self.document = read_document(content, self.settings, modules_in(path.parent), faults)
+        self.settings, faults = read_settings(content["metadata"], self._overrides, self.path.stem)
+        self.document = read_document(content, self.settings, modules_in(self.path.parent), [*notes, *faults])
 
     @classmethod
     def open(
@@ -92,6 +109,21 @@ class Pipeline:
     ) -> RunRecord:
         """Run to the end, with the options of `prepare`. A failed run is returned, not raised."""
         return self.prepare(parameters, **options).execute(on_event)
+
+    def split(self) -> "Pipeline":
+        """This pipeline with tags proposed for the cells that are in no step. No file is written."""
+        return Pipeline(self.path, with_proposal(self.content, propose(self.document)), self._overrides)
+
+    def save(self, path: Path | str) -> None:
+        """Write the notebook, with its tags."""
+        check_writable(target := Path(os.path.abspath(path)))
+        write_notebook(target, self.content)
+
+    def verify(self, *, tell: Callable[[str], None] = lambda stage: None, **options: Any) -> Verdict:
+        """Compare a run, with the options of `prepare`, against Run All in a real kernel."""
+        from kale_ext.service.verifying import verify
+
+        return verify(self.document, self.prepare(None, cache=False, **options), tell)
 
     def _kernel_name(self) -> str | None:
         kernelspec = self.content["metadata"].get("kernelspec")

@@ -1,6 +1,5 @@
 """One run of a pipeline, from its record's first save to the executed notebook."""
 
-import os
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,12 +7,11 @@ from typing import Any
 
 from kale_ext.engines.contract import Engine, Request
 from kale_ext.engines.recorder import Recorder
-from kale_ext.model.errors import UsageError
 from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.notebook.executed import with_outputs
-from kale_ext.notebook.file import Json, notebook_text
+from kale_ext.notebook.file import Json
+from kale_ext.service.saving import check_writable, write_notebook
 from kale_ext.store.attempt import Output
-from kale_ext.store.files import write_atomically
 from kale_ext.store.home import Home, new_run_id
 
 
@@ -28,13 +26,13 @@ class Run:
         output: Path | None,
     ) -> None:
         if output:
-            _check_writable(output)
+            check_writable(output)
         home, now = Home(request.notebook), datetime.now(UTC)
         home.create()
         self.record = RunRecord(
             new_run_id(now), request.notebook.name, name, now.isoformat(), parameters=parameters
         )
-        self._request, self._engine, self._content, self._output = request, engine, content, output
+        self.request, self._engine, self._content, self._output = request, engine, content, output
         self._recorder = Recorder(self.record, request.plan, home)
         self._cancelled = False
 
@@ -68,18 +66,14 @@ class Run:
             recorder.end(self._cancelled, error)
         return self.record
 
-    def _write_output(self, path: Path) -> None:
+    def outputs(self) -> dict[str, list[Output]]:
+        """nbformat outputs by cell id."""
         outputs: dict[str, list[Output]] = {}
         for attempt in self._recorder.attempts():
             for cell, found in attempt.outputs().items():
                 outputs.setdefault(cell, []).extend(found)
-        executed = with_outputs(self._content, self._request.plan, outputs, self._request.parameters)
-        write_atomically(path, notebook_text(executed).encode(errors="replace"))
+        return outputs
 
-
-def _check_writable(path: Path) -> None:
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder; the executed notebook needs a file name.")
-    folder = next(parent for parent in path.parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise UsageError(f"Cannot write {path}: {folder} is not a writable folder.")
+    def _write_output(self, path: Path) -> None:
+        executed = with_outputs(self._content, self.request.plan, self.outputs(), self.request.parameters)
+        write_notebook(path, executed)

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from types import ModuleType
+from typing import Any
 
 from kale_ext.worker.values.pickler import ancestry
 

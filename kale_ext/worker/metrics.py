@@ -1,14 +1,12 @@
-"""A variable's value as a metric."""
+"""A variable's value as a metric. `verify` sends this source to a kernel, so it stands alone."""
 
 import math
 import numbers
 from decimal import Decimal
 from typing import Any
 
-from kale_ext.model.run import MetricValue
 
-
-def measure(value: Any) -> tuple[MetricValue, str | None]:
+def measure(value: Any) -> tuple[bool | int | float | None, str | None]:
     """The exact number; or None, and why JSON cannot hold it."""
     kind = type(value).__name__
     if hasattr(value, "shape"):

@@ -151,7 +151,7 @@ def _wanted(changed: list[str], task: Task, manifest: Manifest) -> set[str]:
     part, view = task.part, task.view
     passed = {*manifest.names, *task.spent}
     foreseen = [name for name in part.keeps if name.isidentifier() and name not in manifest.names]
-    if part.keeps_all or any(name not in view.names for name in foreseen):
+    if part.keeps_all or any(not manifest.read_names.get(name) for name in foreseen):
         return set(changed)
     others = (name for name in view.names if name not in manifest.read_names or name.startswith(AMBIENT))
     return set(view.reach([*foreseen, *(name for name in others if name not in passed)]))

@@ -125,6 +125,8 @@ class ZMQInteractiveShell(InteractiveShell):
         parts = {"compiler_class": _Compiler, "displayhook_class": _Results, "display_pub_class": _Displays}
         shell = cls.instance(config=config, **parts)
         shell.outputs = outputs
+        # Libraries imported ahead of their cell look for `get_ipython` too; pandas sizes its tables by it.
+        shell.builtin_trap.__enter__()
         shell.loop_runner = _run_awaiting
         shell.user_ns_hidden.update(shell.user_ns)
         # A kernel finds the notebook's own modules after the standard library, and before packages.

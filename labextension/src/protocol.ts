@@ -18,6 +18,15 @@ export interface Diagnostic {
   line: number | null;
 }
 
+export interface Difference {
+  kind: "output" | "metric" | "failure";
+  cell: string | null;
+  step: string | null;
+  message: string;
+  kernel: string;
+  pipeline: string;
+}
+
 export interface Edge {
   source: string;
   target: string;
@@ -78,6 +87,19 @@ export interface RunState {
   run: RunRecord;
 }
 
+export interface Split {
+  steps: Array<Step>;
+  edges: Array<Edge>;
+  diagnostics: Array<Diagnostic>;
+  parameters: Array<Parameter>;
+  /** Each metric's name, then its variable. */
+  metrics: Record<string, string>;
+  /** Each code cell's tags after the proposal, by cell id. */
+  tags: Record<string, Array<string>>;
+  /** What kubeflow_notebook holds after the proposal. */
+  settings: Record<string, unknown>;
+}
+
 export interface Step {
   name: string;
   cells: Array<string>;
@@ -100,6 +122,14 @@ export interface StepRecord {
   seconds: number;
   error: Failure | null;
   logs: Array<string>;
+}
+
+export interface Verdict {
+  same: boolean;
+  differences: Array<Difference>;
+  unsteady: Array<Difference>;
+  kernel_runs: number;
+  run: string;
 }
 
 export interface Methods {
@@ -178,6 +208,32 @@ export interface Methods {
       directory?: string | null;
     };
     result: Package;
+  };
+  /** Propose tags for the cells that are in no step. A file is written only if `output` is given. */
+  "split": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** Where to write the tagged notebook, relative to the server root. */
+      output?: string | null;
+    };
+    result: Split;
+  };
+  /** Run the notebook in a kernel and as a pipeline, and compare. The reply comes when both are done. */
+  "verify": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+    };
+    result: Verdict;
   };
   /** Start a run and return at once. It goes on until it ends, is cancelled or the server stops. */
   "start_run": {

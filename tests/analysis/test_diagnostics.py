@@ -106,7 +106,10 @@ def test_a_name_from_further_down_is_explained():
 
 
 def test_shared_cells_below_their_use_and_metrics_above_theirs_are_accepted():
-    text = "--- pipeline-metrics\nprint(y)\n--- step:a\ny = f()\n--- functions\ndef f():\n    return math.pi\n--- imports\nimport math"
+    text = (
+        "--- pipeline-metrics\nprint(y)\n--- step:a\ny = f()\n"
+        "--- functions\ndef f():\n    return math.pi\n--- imports\nimport math"
+    )
     assert found_in(text) == [("defined-below", "note", "c2", 1), ("defined-below", "note", "c3", 1)]
 
 

@@ -70,7 +70,8 @@ def test_globals_and_parameters_follow_calls_to_any_depth():
     functions = "\n".join(f"def f{n}():\n    return f{n - 1}()" for n in range(1, 15))
     steps = steps_of(
         f"--- pipeline-parameters\nrate = 1\nunused = 2\ndouble = rate * 2\n--- functions\n{functions}\n"
-        "--- step:a\ndef f0():\n    return rows * double\n--- step:b\nrows = 1\n--- step:c\ny = f14()\n--- step:d\ny"
+        "--- step:a\ndef f0():\n    return rows * double\n"
+        "--- step:b\nrows = 1\n--- step:c\ny = f14()\n--- step:d\ny"
     )
     assert (steps["c"].ins, steps["c"].parameters) == (("f0", "rows"), ("rate",))
     assert (steps["a"].parameters, steps["d"].ins, steps["d"].parameters) == ((), ("y",), ())
@@ -90,7 +91,8 @@ def test_shared_names_are_listed_only_once_a_step_has_changed_them():
 
 def test_a_metric_belongs_to_the_last_step_that_writes_it():
     plan = plan_of(
-        "--- step:a\nTest_Acc = f1 = 0\n--- step:b\nTest_Acc = 1\n--- step:c\nf1\n--- pipeline-metrics\nprint(Test_Acc)\nf1"
+        "--- step:a\nTest_Acc = f1 = 0\n--- step:b\nTest_Acc = 1\n"
+        "--- step:c\nf1\n--- pipeline-metrics\nprint(Test_Acc)\nf1"
     )
     assert plan.metrics == {"test-acc": "Test_Acc", "f1": "f1"}
     assert [(step.metrics, step.outs) for step in plan.steps] == [

@@ -117,11 +117,12 @@ def wait_until(condition):
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_leaves_no_process(tmp_path, method, number):
+    escapes = method == "fork" and sys.platform == "linux"
     text = f"""
     --- step:slow
     import os, signal, subprocess, time
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    child = subprocess.Popen(["sleep", "600"], start_new_session={method == "fork" and sys.platform == "linux"})
+    child = subprocess.Popen(["sleep", "600"], start_new_session={escapes})
     open("draft", "w").write(f"{{os.getpid()}} {{child.pid}}")
     os.rename("draft", "pids")
     time.sleep(600)

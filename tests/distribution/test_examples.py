@@ -23,10 +23,6 @@ def test_an_example_is_a_valid_notebook_without_outputs(example):
 @every_example
 def test_an_example_runs(example, tmp_path):
     content = json.loads(example.read_bytes())
-    if "untagged" in example.name:
-        assert Pipeline.open(example).plan.steps == ()
-        for cell in content["cells"]:
-            cell["metadata"]["tags"] = [f"step:{cell['id']}"]
     pipeline = Pipeline.open(tmp_path / example.name, content=content)
     record = pipeline.prepare().execute()
     assert record.status == "succeeded", record

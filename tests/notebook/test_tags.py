@@ -28,7 +28,7 @@ def opened(text, overrides=None, **settings):
         (["pipeline-metrics"], "metrics", None),
         (["step:load", "skip"], "skip", None),
         (
-            ["hide-input", "raises-exception", "injected-parameters", "skip-execution", "nbval:x", 7],
+            ["hide-input", "raises-exception", "injected-parameters", "skip-execution", "nbval:x"],
             None,
             None,
         ),

@@ -21,7 +21,8 @@ def test_an_unseen_change_is_repaired_told_and_remembered(run, tmp_path):
     first = run(UNSEEN_CHANGE)
     assert first.metrics == {"size": 1}
     assert first.notices == [
-        "Step 'b' and step 'c' must run in order, because of 'groups'. Step 'c' runs again; the order is remembered."
+        "Step 'b' and step 'c' must run in order, because of 'groups'. "
+        "Step 'c' runs again; the order is remembered."
     ]
     (learned,) = [
         edge for edge in Pipeline.open(tmp_path / "notebook.ipynb").plan.edges if edge.source == "b"
@@ -74,7 +75,10 @@ def test_a_file_overwritten_out_of_turn_stops_the_run(run):
 
 
 def test_unordered_random_is_repeatable_and_differs_between_steps(run):
-    text = "--- imports\nimport random\nrandom.seed(1)\n--- step:a\nx = random.random()\n--- step:b\ny = random.random()\n--- pipeline-metrics\nx\ny"
+    text = (
+        "--- imports\nimport random\nrandom.seed(1)\n--- step:a\nx = random.random()\n"
+        "--- step:b\ny = random.random()\n--- pipeline-metrics\nx\ny"
+    )
     first, second = (run(text, settings={"ordered_random": False}, cache=False) for _ in range(2))
     assert first.metrics == second.metrics
     assert first.metrics["x"] != first.metrics["y"]

@@ -14,7 +14,10 @@ def statuses(record):
 
 def test_independent_steps_run_side_by_side(run, start_method):
     # Each waits for the other's file, through calls that neither analysis nor the run can see.
-    meet = "libc.creat(b'{}', 0o600)\nfor _ in range(3000):\n    if libc.access(b'{}', 0) == 0: break\n    time.sleep(0.01)\nelse: 1 / 0"
+    meet = (
+        "libc.creat(b'{}', 0o600)\nfor _ in range(3000):\n"
+        "    if libc.access(b'{}', 0) == 0: break\n    time.sleep(0.01)\nelse: 1 / 0"
+    )
     library = "import ctypes, time\nlibc = ctypes.CDLL(None)\n"
     record = run(
         f"--- step:a\n{library}{meet.format('a', 'b')}\n--- step:b\n{library}{meet.format('b', 'a')}"
@@ -37,7 +40,8 @@ def test_independent_steps_run_side_by_side(run, start_method):
 )
 def test_a_step_that_does_not_reach_its_end_fails(run, start_method, code, kind, said):
     record = run(
-        f"--- step:ok\nm = 1\n--- step:bad\nx = 1\n---\n{code}\n--- step:after\ny = x\n--- step:last\ny\n--- pipeline-metrics\nm"
+        f"--- step:ok\nm = 1\n--- step:bad\nx = 1\n---\n{code}\n"
+        "--- step:after\ny = x\n--- step:last\ny\n--- pipeline-metrics\nm"
     )
     assert record.status == "failed"
     assert statuses(record) == {"ok": "succeeded", "bad": "failed", "after": "skipped", "last": "skipped"}
@@ -94,14 +98,18 @@ def test_metrics_keep_their_exact_value(run):
 
 
 def test_a_computed_parameter_follows_an_override(run):
-    text = "--- parameters\nepochs = 3\nlabel = 'a'\nsteps = epochs * 10\n--- step:a\nm = steps + len(label)\n--- pipeline-metrics\nm"
+    text = (
+        "--- parameters\nepochs = 3\nlabel = 'a'\nsteps = epochs * 10\n"
+        "--- step:a\nm = steps + len(label)\n--- pipeline-metrics\nm"
+    )
     record = run(text, {"epochs": "5", "label": "'\"\n\\"})
     assert (record.metrics, record.parameters) == ({"m": 54}, {"epochs": 5, "label": "'\"\n\\"})
 
 
 def test_record_and_logs_are_on_disk(run, tmp_path):
     record = run(
-        "--- step:a\nimport os, sys\nprint('python')\nos.write(1, b'native')\nprint('warned', file=sys.stderr)"
+        "--- step:a\nimport os, sys\nprint('python')\n"
+        "os.write(1, b'native')\nprint('warned', file=sys.stderr)"
     )
     assert list_runs(tmp_path / "notebook.ipynb") == [record]
     assert list_runs(tmp_path / "other.ipynb") == []
@@ -138,7 +146,7 @@ def test_only_what_a_later_step_needs_is_stored(run, tmp_path):
 
 
 def test_a_kernel_that_is_not_installed_is_refused(tmp_path):
-    with pytest.raises(UsageError, match="'absent' is not installed.*--kernel"):
+    with pytest.raises(UsageError, match=r"'absent' is not installed.*--kernel"):
         Pipeline.open(write_notebook(tmp_path, "--- step:a\n1")).run(kernel="absent")
 
 

@@ -102,6 +102,7 @@ class Class(Op):
     bases: Block
     keywords: Block
     body: Block
+    line: int
 
 
 @dataclass(slots=True)

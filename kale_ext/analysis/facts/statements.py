@@ -196,7 +196,7 @@ class Statements(Expressions):
         self.optional = before
         with self.scopes.open("class"):
             body = self._body(node)
-        return self._decorated(node, ops.Class(node.name, bases, keywords, body))
+        return self._decorated(node, ops.Class(node.name, bases, keywords, body, node.lineno))
 
     def _body(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> Block:
         self.scopes.current.bound.update(parameter.name for parameter in getattr(node, "type_params", ()))

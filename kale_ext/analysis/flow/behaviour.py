@@ -43,5 +43,7 @@ class Behaviour:
         Literal["shell", "reads all", "changes all", "everything", "definitions", "@names", "names"] | None
     ) = None
     """What it reaches without being given it."""
+    configures: Literal["setting", "state"] | None = None
+    """Sets something inside its library that cannot be handed on. A "setting" can be made again."""
     declarative: bool = False
     """Part of a definition, and safe to repeat: `@dataclass`, `namedtuple(...)`."""

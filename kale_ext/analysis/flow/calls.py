@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, replace
 
 from kale_ext.analysis.flow.behaviour import Behaviour
-from kale_ext.analysis.flow.library import SEED_KEYWORDS
+from kale_ext.analysis.flow.library import SEED_KEYWORDS, UNKNOWN, USES_FILES
 from kale_ext.analysis.flow.objects import Object, Value, elements, new, pattern_of, reachable, text, union
 from kale_ext.analysis.flow.surroundings import OUTSIDE
 from kale_ext.analysis.flow.world import World
 
+_FILE_NAME = re.compile(r"[^\s:]*[\w*]\.[a-z][a-z0-9]{0,7}")
 _PATH_KEYWORDS = re.compile(
     r"file(name|path.*)?|path.*|fname|f|fp|name|database|source|where|io|excel_writer"
 )
@@ -37,7 +38,7 @@ class Given:
 
 
 def call_library(world: World, behaviour: Behaviour, given: Given, name: str, package: str) -> Value:
-    if "inplace" in given.switched_on:
+    if not given.switched_on.isdisjoint(("inplace", "in_place")):
         behaviour = replace(behaviour, changes="first")
     elif "copy" in given.keywords and "copy" not in given.switched_on:
         behaviour = replace(behaviour, result="view")
@@ -50,6 +51,14 @@ def call_library(world: World, behaviour: Behaviour, given: Given, name: str, pa
         world.surroundings.plot(name.rpartition(".")[2], pattern_of(given.at(0)))
     if behaviour.file:
         _use_files(world, behaviour, given)
+    elif behaviour is UNKNOWN or (behaviour.result != "plain" and USES_FILES.search(name)):
+        # Native code may open it, and the run would not see that.
+        for path in [o.text for o in given.all if o.kind == "text" and _FILE_NAME.fullmatch(o.text)]:
+            world.surroundings.use_file(path, "read" if re.search("load|read|scan", name) else "write")
+    if behaviour.configures and world.names.part.kind != "recipe":
+        world.names.configured[package] = world.names.part, f"{name}()"
+    if name == "builtins.id" or name.startswith("weakref."):
+        world.note_limit(f"{name.removeprefix('builtins.')}()", given.line)
     if behaviour.outside:
         world.surroundings.use_file(OUTSIDE, behaviour.outside)
     if behaviour.process:

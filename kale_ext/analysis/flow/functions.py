@@ -9,7 +9,13 @@ from kale_ext.analysis.facts import ops
 from kale_ext.analysis.flow.behaviour import Behaviour
 from kale_ext.analysis.flow.calls import Given, call_library
 from kale_ext.analysis.flow.interpreter import Interpreter, Reach
-from kale_ext.analysis.flow.library import UNKNOWN, changes_receiver, function_behaviour, method_behaviour
+from kale_ext.analysis.flow.library import (
+    SEEDS_ALL,
+    UNKNOWN,
+    changes_receiver,
+    function_behaviour,
+    method_behaviour,
+)
 from kale_ext.analysis.flow.objects import (
     Closure,
     Frame,
@@ -66,6 +72,8 @@ class Functions(Interpreter):
             "class", op.name, members=body.names, classes=tuple(o for o in bases if o.kind == "class")
         )
         made.package = next((o.package for o in bases if o.package and o.package != "builtins"), "")
+        if "__del__" in body.names:
+            self.world.note_limit(f"{op.name}.__del__", op.line)
         made.hold(o for value in body.names.values() for o in value)
         for hook in (*(b.member("__init_subclass__") for b in made.classes), *map(self.run, op.keywords)):
             self._call_back(hook, (made,), 1)
@@ -106,9 +114,9 @@ class Functions(Interpreter):
             return self._follow(callee, callee.closure, given)
         match callee.kind:
             case "library":
-                behaviour = UNKNOWN if self.world.is_own(callee.text) else function_behaviour(callee.text)
-                if behaviour is UNKNOWN and "seed" in callee.text.rpartition(".")[2]:
-                    behaviour = function_behaviour("own.set_seed")
+                behaviour = function_behaviour(callee.text)
+                if self.world.is_own(callee.text):
+                    behaviour = SEEDS_ALL if behaviour.seeds else UNKNOWN
                 return self._library(behaviour, given, callee.text, callee.package)
             case "class":
                 instance = Object(members={}, classes=(callee,), package=callee.package and "subclass")

@@ -181,6 +181,8 @@ class Interpreter:
                 owners = self.run(base)
                 self.world.change(owners, value)
                 for held_by in owners:
+                    if held_by.text in self.names.part.patches:
+                        self.names.part.patches.add(f"{held_by.text}:{name}")
                     if held_by.members is not None:
                         held_by.members[name] = union(held_by.members.get(name, ()), value)
 
@@ -265,6 +267,7 @@ class Interpreter:
         if op.star:
             world.star_module = op.module
             world.may_bind_anything(f"from {op.module} import *")
+        self.names.use(world.library(op.path), "")
         return world.library(op.path)
 
     def _on_Effect(self, op: ops.Effect) -> Value:

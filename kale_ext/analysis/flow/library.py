@@ -5,6 +5,7 @@ entry costs time, not correctness, where the run can see the effect: it checks v
 own file access. Nothing checks an entry about files that native code opens.
 """
 
+import re
 from dataclasses import replace
 from functools import lru_cache
 
@@ -12,6 +13,7 @@ from kale_ext.analysis.flow.behaviour import Behaviour as B
 
 GENERATORS = ("random", "numpy", "torch")
 UNKNOWN = B("anything", changes="everything", stores="arguments", draws=GENERATORS)
+SEEDS_ALL = B("plain", seeds=GENERATORS)
 _NUMPY = ("numpy",)
 _TABLE: dict[str, B] = {}
 
@@ -87,7 +89,7 @@ _add(B("plain", "first", "elements"), "extend extendleft update", ".")
 _add(B("element", "first", "arguments", calls=False), "setdefault pop popleft popitem", ".")
 _add(B("plain", "first"), "sort reverse remove discard clear fill resize partition rotate subtract", ".")
 _add(B("plain", "first"), "move_to_end intersection_update difference_update setdiag eliminate_zeros", ".")
-_add(B("plain", "first"), "paste putpixel thumbnail", ".")
+_add(B("plain", "first"), "paste putpixel thumbnail insert_column replace_column drop_in_place", ".")
 _add(B("view", "first deeply"), "fit partial_fit set_params set_output", ".")
 _add(B("new", "first deeply"), "fit_transform fit_predict fit_resample backward step zero_grad", ".")
 _add(B("element", "first"), "builtins.next heapq.heappop")
@@ -97,6 +99,7 @@ _add(B("plain", "first", "arguments"), "insort insort_left insort_right", "bisec
 _add(B("plain", "first"), "put putmask place copyto fill_diagonal put_along_axis add.at", "numpy.")
 _add(B("view", "first", draws=("torch",)), "torch.nn.init torch.nn.utils")
 _add(B("plain", "second"), ".shuffle")
+_add(B("plain", "first"), "matplotlib.pyplot.setp")
 
 # Global random generators
 _add(B("element", draws=("random",)), "random")
@@ -105,6 +108,8 @@ _add(B("plain", "first", draws=_NUMPY), "numpy.random.shuffle")
 _add(B("plain", seeds=("random",)), "random.seed random.setstate")
 _add(B("plain", seeds=_NUMPY), "numpy.random.seed numpy.random.set_state")
 _add(B("plain", seeds=("torch",)), "torch.manual_seed torch.random.manual_seed torch.set_rng_state")
+_add(B("plain", seeds=("torch",)), "torch.cuda.manual_seed torch.cuda.manual_seed_all")
+_add(SEEDS_ALL, "transformers.set_seed lightning.seed_everything pytorch_lightning.seed_everything")
 
 # Files
 _add(B(file="open", unsaveable="an open file"), "builtins.open io.open codecs.open gzip.open bz2.open .open")
@@ -177,6 +182,8 @@ _add(
     B(process="logging settings"), "logging.basicConfig logging.disable logging.config .setLevel .addHandler"
 )
 _add(B(process="interpreter settings"), "sys.setrecursionlimit locale.setlocale os.umask importlib.reload")
+_add(B(process="interpreter settings"), "sys.set_int_max_str_digits time.tzset socket.setdefaulttimeout")
+_add(B(process="torch's options"), "torch.use_deterministic_algorithms torch.set_float32_matmul_precision")
 _add(B(process="the decimal context"), "decimal.setcontext decimal.getcontext")
 _add(B(process="numpy's options"), "numpy.set_printoptions numpy.seterr")
 _add(B(process="pandas' options"), "pandas.set_option pandas.reset_option")
@@ -185,7 +192,7 @@ _add(B(process="torch's options"), "default_dtype grad_enabled printoptions num_
 _PLOT_STYLE = B(process="matplotlib's settings")
 _add(_PLOT_STYLE, "rc rcdefaults use style.use", "matplotlib.")
 _add(_PLOT_STYLE, "rc rcdefaults switch_backend style.use set_cmap", "matplotlib.pyplot.")
-_add(_PLOT_STYLE, "set set_theme set_style set_context set_palette reset_defaults reset_orig", "seaborn.")
+_add(_PLOT_STYLE, "set set_theme set_style set_context set_palette set_color_codes reset_orig", "seaborn.")
 _add(B("view", calls=False, process="IPython's magics"), "IPython.core.magic")
 
 # Code that cannot be seen through
@@ -201,6 +208,13 @@ PLAIN_ATTRIBUTES = frozenset({"shape", "size", "ndim", "dtype", "nbytes", "name"
 SEED_KEYWORDS = frozenset({"random_state", "seed", "rng", "generator"})
 # Methods of these packages' objects only read, unless the table lists them.
 _READING_METHODS = ("numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn", "re", "PIL", "pathlib")
+# A function that the table does not list is judged by its name.
+_SEEDS = re.compile(r"(\w+_)?seed(_\w+)?")
+_SETS = re.compile(
+    r"(set|enable|disable|use|register|configure|autolog)(_\w+|[A-Z]\w*)?|config|signal|add_type"
+)
+_STARTS = re.compile(r"init|initialize|start_run|login|install(_\w+)?")
+USES_FILES = re.compile(r"save|write|sink|load|read|scan|open|export|dump|file", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
@@ -209,9 +223,12 @@ def function_behaviour(path: str) -> B:
     while prefix and prefix not in _TABLE:
         prefix = prefix.rpartition(".")[0]
     last = path.rpartition(".")[2]
-    if prefix != path and last in ("set_seed", "seed_everything", "set_random_seed", "seed_all"):
-        return B("plain", seeds=GENERATORS)
     behaviour = _TABLE.get(prefix, UNKNOWN)
+    if prefix != path and not behaviour.process and path.partition(".")[0] != "builtins":
+        if _SEEDS.fullmatch(last):
+            return replace(SEEDS_ALL, configures="state")
+        if _SETS.fullmatch(last) or _STARTS.fullmatch(last):
+            return replace(behaviour, calls=False, configures="setting" if _SETS.fullmatch(last) else "state")
     if prefix != path and last[:1].isupper() and behaviour.result == "new" and not path.startswith("pandas"):
         return replace(behaviour, result="holder")
     return behaviour

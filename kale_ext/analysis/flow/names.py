@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from kale_ext.analysis.flow.objects import Object, Value, reachable, union
 from kale_ext.analysis.flow.usage import Cause, Link, Usage
+from kale_ext.model.handover import LIBRARY
 
 BUILTINS = frozenset(dir(builtins)) - {"_"} | {
     *("display", "get_ipython", "exit", "quit", "help", "copyright", "credits", "license"),
@@ -41,6 +42,8 @@ class Names:
         """Parts that may bind any name, each with the code that does it."""
         self.results: list[tuple[int, Usage, Value]] = []
         """The cells that end in an expression, by execution count."""
+        self.configured: dict[str, tuple[Usage, str]] = {}
+        """Libraries with state that only one process has: the last part to use each, and what set it."""
         self.parameters_read: set[str] = set()
         self.parameters_follow = False
         """In shared cells, what is bound follows the parameters that its statement read."""
@@ -105,6 +108,10 @@ class Names:
                     part.link(found.changer, Link("together", name, found.unsaveable))
                     found.changer = part
                     self._resume(found)
+            if found.package in self.configured:
+                user, call = self.configured[found.package]
+                part.link(user, Link("together", f"{LIBRARY}{found.package}", f"what {call} set up"))
+                self.configured[found.package] = part, call
             if found.volatile:
                 found.changer = part
             if (found.closure or found.kind == "class") and found not in self._used:

@@ -36,6 +36,7 @@ class World:
         self.star_module: str | None = None
         self.undefined: list[Sighting] = []
         self.barriers: list[Sighting] = []
+        self.limits: list[Sighting] = []
         self._library: dict[str, Value] = {}
 
     def enter(self, part: Usage) -> None:
@@ -92,6 +93,9 @@ class World:
     def may_bind_anything(self, code: str) -> None:
         if all(binder is not self.names.part for binder, _ in self.names.unseen_binders):
             self.names.unseen_binders.append((self.names.part, code))
+
+    def note_limit(self, code: str, line: int) -> None:
+        self.limits.append(Sighting(code, self.names.part, self.cell, line))
 
     def barrier(self, code: str, line: int) -> None:
         self.surroundings.barrier(code)

@@ -83,11 +83,10 @@ class _Pod:
         disk = Disk(child.folder, history)
         recipes = tuple(recipe for recipe in history.recipes if recipe.position < part.position)
         folder, ordered = str(attempt.folder), self._shared[0].ordered_random
-        manifest = child.run(
-            Task(part, recipes, history.parameters, view, self._cargo.folders, folder, ordered)
-        )
+        task = Task(part, recipes, history.parameters, view, self._cargo.folders, folder, ordered)
+        manifest = child.run(task)
         result = Result(manifest, title(part), part.step, self._job.name, self._job.after)
-        manifest.failure = disk.fault(result) or explain_need(result, view, history) or manifest.failure
+        manifest.failure = disk.fault(result, task) or explain_need(result, view, history) or manifest.failure
         if manifest.failure:
             self._fail(manifest, result.title)
         result.files = disk.changes(manifest)

@@ -1,5 +1,7 @@
 """Where a local run would repair the plan, a pod cannot: it fails, and says what to do."""
 
+from dataclasses import replace
+
 from kale_ext.model.handover import Manifest, describe
 from kale_ext.model.plan import Part
 from kale_ext.model.run import Failure
@@ -65,7 +67,9 @@ def explain_need(result: Result, view: View, history: History) -> Failure | None
     if need is None:
         return _explain_absent_blob(result, failure, view, history) if failure else None
     if need.kind == "name" and need.name not in view.names:
-        return None  # A plain NameError
+        # Most often a plain NameError. But a pod knows nothing of the steps that it did not wait for.
+        hint = f"If a step above binds it: {_LEARN}."
+        return replace(failure, message=f"{failure.message}. {hint}") if failure else None
     name = describe(need.name) if need.name else "a value"
     source = history.results.get(need.part or view.writers.get(need.name, ""))
     if source is None:

@@ -8,6 +8,7 @@ from typing import Any
 from kale_ext.model.handover import AMBIENT
 from kale_ext.worker.state.facets import Facet, Removed
 from kale_ext.worker.state.modules import Unpatched
+from kale_ext.worker.values.library_objects import ATOMS
 
 # Their values are the user's own objects, so an equal value is not the same one.
 _BY_IDENTITY = ("module", "patched")
@@ -73,9 +74,8 @@ class Ambient:
     def _same(self, name: str, old: Any, new: Any) -> bool:
         if old is new:
             return True
-        if type(old) is not type(new) or (
-            name[1:].startswith(_BY_IDENTITY) and not name.endswith("(contents)")
-        ):
+        has_identity = name[1:].startswith(_BY_IDENTITY) and not name.endswith("(contents)")
+        if type(old) is not type(new) or (has_identity and type(old) not in ATOMS):
             return False
         try:
             return bool(old == new)

@@ -30,8 +30,18 @@ def _set_numpy_state(random: Any, state: Any) -> None:
     random.set_state((state[0], memoryview(state[1]).cast("I").tolist(), *state[2:]))
 
 
-def _set_torch_state(torch: Any, state: bytes) -> None:
-    torch.set_rng_state(torch.tensor(list(state), dtype=torch.uint8))
+def _torch_state(torch: Any) -> object:
+    on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else ()
+    return torch.initial_seed(), *(bytes(state.tolist()) for state in (torch.get_rng_state(), *on_gpus))
+
+
+def _set_torch_state(torch: Any, state: Any) -> None:
+    seed, *states = state
+    torch.manual_seed(seed)  # For a GPU that has not been used yet
+    on_cpu, *on_gpus = (torch.tensor(list(one), dtype=torch.uint8, device="cpu") for one in states)
+    torch.set_rng_state(on_cpu)
+    if on_gpus and torch.cuda.is_available():
+        torch.cuda.set_rng_state_all(on_gpus[: torch.cuda.device_count()])
 
 
 _GENERATORS = {
@@ -44,7 +54,7 @@ _GENERATORS = {
     f"{GENERATOR}torch": _Generator(
         "torch",
         ("manual_seed", "set_rng_state"),
-        lambda m: bytes(m.get_rng_state().tolist()),
+        _torch_state,
         _set_torch_state,
         lambda m: m.default_generator.seed(),
     ),

@@ -73,13 +73,14 @@ class Patches:
         self._library = library
         self._imports = imports
         self._watched: dict[str, tuple[Any, dict[str, Any]]] = {}
-        self._named: set[str] = set()
+        self._named: dict[str, set[str]] = {}
         self.facet = Facet(
             "patched", "sys", lambda _: self._capture(), lambda _, key, value: self._restore(key, value)
         )
 
     def watch(self, path: str, named: bool) -> None:
         """Unless analysis `named` it, only a replaced function counts: libraries fill caches of their own."""
+        path, _, attribute = path.partition(":")
         if path not in self._watched:
             try:
                 owner = resolve(path)
@@ -91,12 +92,18 @@ class Patches:
                 self._library.exempt(owner)
             self._watched[path] = owner, _entries(owner)
         if named:
-            self._named.add(path)
+            owner, originals = self._watched[path]
+            behind_properties = self._named.setdefault(path, set())
+            if attribute and attribute not in originals and type(getattr(owner, attribute, Removed)) in ATOMS:
+                behind_properties.add(attribute)
+                originals[attribute] = getattr(owner, attribute)
 
     def _capture(self) -> dict[str, Any]:
         patched = {}
         for path, (owner, originals) in self._watched.items():
-            entries = _entries(owner)
+            entries = _entries(owner) | {
+                name: getattr(owner, name, Removed) for name in self._named.get(path, ())
+            }
             with suppress(Exception):  # Comparing arrays gives no truth value.
                 if path not in self._named and entries == originals:
                     continue
@@ -116,7 +123,7 @@ class Patches:
 
     def _restore(self, key: str, value: Any) -> None:
         path, _, name = key.partition(":")
-        self.watch(path, named=True)
+        self.watch(key, named=True)
         owner, originals = self._watched[path]
         value = originals.get(name, Removed) if value is Unpatched else value
         if name == _CONTENTS:

@@ -7,7 +7,7 @@ import sys
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pickle import PickleBuffer
 from types import CodeType, FunctionType
 from typing import Any
@@ -34,6 +34,7 @@ class Graph:
     blobs: tuple[str, ...] = ()
     size: int = 0
     fingerprint: bytes = b""
+    opaque: list[object] = field(default_factory=list)
 
 
 class _Hasher:
@@ -73,6 +74,7 @@ class Graphs:
         graph = Graph(
             objects, pickler.needs, pickler.names, size=stream.tell() + sum(b.raw().nbytes for b in buffers)
         )
+        graph.opaque = pickler.opaque
         large = [blobs.put(buffer.raw()) for buffer in buffers]
         buffers.clear()
         del pickler
@@ -120,7 +122,13 @@ class Graphs:
         except UnsaveableError as error:
             hasher.write(f"{error} {[list(map(id, _attributes(root))) for root in roots]}".encode())
         hasher.write(array("q", pickler.met_again))
-        return Graph(pickler.objects, pickler.needs, pickler.names, fingerprint=hasher.hash.digest())
+        return Graph(
+            pickler.objects,
+            pickler.needs,
+            pickler.names,
+            fingerprint=hasher.hash.digest(),
+            opaque=pickler.opaque,
+        )
 
     def enumerate(self, roots: Sequence[object], segment: str) -> Graph:
         """Numbers the objects of values that every process makes alike, the roots first."""

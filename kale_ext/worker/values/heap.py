@@ -2,9 +2,9 @@
 
 from array import array
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from kale_ext.model.handover import Manifest, Move, Need, Segment, reference, split_reference
+from kale_ext.model.handover import Manifest, Move, Need, Segment, describe, reference, split_reference
 from kale_ext.model.view import View
 from kale_ext.store.blobs import Blobs, MissingBlobError, digest_of
 from kale_ext.worker.values.graphs import Graph, Graphs
@@ -27,6 +27,7 @@ class Live:
     needs: set[str]
     names: set[str] = field(default_factory=set)
     held: bool = False
+    opaque: list[object] = field(default_factory=list)
     entries: set[int] = field(default_factory=lambda: {0})
     """The objects that something outside points to."""
     fingerprint: bytes | None = None
@@ -130,7 +131,7 @@ class Heap:
         for live in self._watched():
             if live.fingerprint is None and not live.held:
                 graph = self._survey(live)
-                live.fingerprint, live.names = graph.fingerprint, graph.names
+                live.fingerprint, live.names, live.opaque = graph.fingerprint, graph.names, graph.opaque
         return {name for live in self._touched.values() for name in live.names}
 
     def _watched(self) -> list[Live]:
@@ -169,6 +170,27 @@ class Heap:
                 manifest.moves[live.id] = self._move(live, homes[live.id], placed[homes[live.id]], manifest)
             else:
                 manifest.moves[live.id] = Move(manifest.part, None)
+        self._hold_hidden_sharing(manifest)
+
+    def _hold_hidden_sharing(self, manifest: Manifest) -> None:
+        """A model that saves its layers its own way would come back without the one that has a name."""
+        for outer in [live for live in self._lives.values() if not live.held]:
+            reached = {key for value in outer.opaque for key in self._graphs.trace(value).needs}
+            for inner in reached - self._all_needs(outer):
+                newer, older = sorted((outer.id, inner), key=list(self._lives).index, reverse=True)
+                if segment := manifest.segments.get(newer):
+                    self._lives[newer].held = True
+                    self._lives[newer].needs.add(older)
+                    why = f"a part of {describe(self._lives[older].name)}"
+                    manifest.segments[newer] = replace(segment, held=why, needs=(*segment.needs, older))
+
+    def _all_needs(self, live: Live) -> set[str]:
+        found, pending = {live.id}, [live]
+        while pending and live.opaque:
+            fresh = pending.pop().needs - found
+            found |= fresh
+            pending += (self._lives[key] for key in fresh)
+        return found
 
     def _place_all(self, roots: dict[str, tuple[str, object]], manifest: Manifest) -> dict[str, Location]:
         placed: dict[str, Location] = {}
@@ -193,7 +215,7 @@ class Heap:
         manifest.segments[key] = Segment(
             manifest.part, name, digest, graph.blobs, needs, graph.size, _type_name(value), held
         )
-        self._add(Live(key, name, digest, graph.objects, graph.needs, graph.names, held=bool(held)))
+        self._add(Live(key, name, digest, graph.objects, graph.needs, graph.names, bool(held), graph.opaque))
         return key, 0
 
     def _move(self, live: Live, home: str, root: Location, manifest: Manifest) -> Move:

@@ -59,6 +59,9 @@ class LibraryObjects:
                     if kind not in _NEVER_COPIED and not issubclass(kind, type) and attribute[:2] != "__":
                         self.add(value, name, attribute)
 
+    def defines(self, cls: type) -> bool:
+        return cls.__module__ in self._scanned
+
     def unscanned(self) -> set[str]:
         return sys.modules.keys() - self._scanned - {"__main__", "__mp_main__"}
 

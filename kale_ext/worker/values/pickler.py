@@ -5,7 +5,7 @@ import functools
 import sys
 from collections.abc import Callable, Mapping
 from pickle import PickleBuffer
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any, Protocol
 
 import cloudpickle
@@ -17,7 +17,7 @@ Location = tuple[str, int]
 """A segment, and an object's number in it."""
 
 _PLAIN = ATOMS | {PickleBuffer}
-_VALUES = frozenset({tuple, frozenset, range, slice, CodeType, ModuleType, BuiltinFunctionType, MethodType})
+_VALUES = frozenset({tuple, frozenset, range, slice, CodeType, ModuleType})
 _VALUE_PACKAGES = frozenset(
     {"datetime", "decimal", "fractions", "pathlib", "re", "typing", "pyarrow", "zoneinfo"}
 )
@@ -25,6 +25,23 @@ _VALUE_BASES = frozenset(
     {"numpy.generic", "numpy.dtype", "numpy.ufunc", "pandas.ExtensionDtype", "torch.dtype"}
 )
 _CACHED = type(functools.cache(print))
+_PICKLING_HOOKS = frozenset(
+    {"__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getattr__", "__new__"}
+)
+_KEEP_THEIR_SHARING = {
+    "numpy",
+    "pandas",
+    "scipy",
+    "sklearn",
+    "matplotlib",
+    "torch",
+    "pydantic",
+    "pydantic_core",
+    "polars",
+    "pyarrow",
+    "kale_ext",
+}
+_KEEP_THEIR_SHARING |= sys.stdlib_module_names
 _HEAP_TYPE = 1 << 9
 
 
@@ -53,6 +70,8 @@ def has_identity(value: object) -> bool:
     kind: Any = type(value)
     if kind is FunctionType or issubclass(kind, type):
         return not is_importable(value) and (kind is FunctionType or bool(value.__flags__ & _HEAP_TYPE))  # type: ignore[attr-defined]
+    if kind is BuiltinFunctionType:
+        return not isinstance(value.__self__, ModuleType | type | None)  # type: ignore[attr-defined]
     return kind not in _PLAIN and not _is_value_type(kind)
 
 
@@ -75,7 +94,10 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.needs: set[str] = set()
         self.names: set[str] = set()
         """The notebook's globals that the functions and classes in the graph refer to."""
+        self.opaque: list[object] = []
+        """The objects that pickle themselves in a way of their own, which may copy what they share."""
         self._saving = saving
+        self._library = library
         self.persistent_id = self._locator(elsewhere, library, segment)
         super().__init__(sink, protocol=5, buffer_callback=on_buffer)
 
@@ -115,6 +137,11 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return reducer(value)
         if issubclass(kind, enum.Enum) and not is_importable(kind):
             return classes.reduce_member(value)
+        if customizers := _customizers(kind):
+            if not self._library.defines(customizers[0]) and _is_plain_python(kind):
+                return classes.reduce_instance(value)
+            if customizers[0].__module__.partition(".")[0] not in _KEEP_THEIR_SHARING:
+                self.opaque.append(value)
         return self._reduce_library_object(value, ancestry(kind)) or NotImplemented
 
     def _reduce_code(self, value: Any, kind: type) -> Any:
@@ -139,11 +166,26 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return frames.reduce_index(value)
         if "pandas.BaseBlockManager" in bases and self._saving:
             frames.detach_blocks(value, sys.modules["pandas"])
+        if "keras.Layer" in bases and not self._saving:
+            # Its own pickle is an archive with the time in it, so no two are alike.
+            optimizer = getattr(value, "optimizer", None)
+            variables = (*value.variables, *getattr(optimizer, "variables", ()))
+            return tuple, (([v.numpy() for v in variables], [v.trainable for v in variables], id(optimizer)),)
         if "torch.Tensor" in bases:
             return tensors.reduce_tensor(value)
         if "torch.UntypedStorage" in bases:
             return tensors.reduce_storage(value)
         return None
+
+
+@functools.cache
+def _customizers(kind: type) -> tuple[type, ...]:
+    """The classes that decide how its instances are pickled."""
+    return tuple(base for base in kind.__mro__[:-1] if not _PICKLING_HOOKS.isdisjoint(vars(base)))
+
+
+def _is_plain_python(kind: type) -> bool:
+    return all(base.__flags__ & _HEAP_TYPE and _is_written_in_python(base) for base in kind.__mro__[:-1])
 
 
 def _is_written_in_python(cls: type) -> bool:

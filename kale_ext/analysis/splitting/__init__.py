@@ -1,0 +1,1 @@
+"""Proposes tags for a notebook that has none."""

@@ -1,0 +1,105 @@
+"""What a cell is doing, and a readable name for a run of cells."""
+
+import ast
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Literal
+
+from kale_ext.analysis.facts.cell import facts_of
+from kale_ext.model.document import Cell
+
+Activity = Literal["train", "evaluate", "load", "save", "plot", "prepare", "show"]
+
+_CALLS: dict[Activity, re.Pattern[str]] = {
+    "train": re.compile(r"fit|fit_predict|train|train_\w*model\w*|cross_val\w+|backward"),
+    "evaluate": re.compile(r"predict\w*|score|evaluate|\w+_(score|error|report)|confusion_matrix"),
+    "load": re.compile(
+        r"(read|load|fetch)(_\w+)?|loadtxt|genfromtxt|make_(?!pipeline|union|column|scorer)\w+"
+    ),
+    "save": re.compile(r"to_(csv|parquet|excel|json|pickle)|dump|save(_\w+)?"),
+    "plot": re.compile(r"\w*plot\w*|scatter|hist|imshow|figure|heatmap|bar|barh"),
+}
+_FILLER = frozenset(
+    {"a", "an", "the", "our", "some", "s", "let", "lets", "now", "we", "example", "step", "part"}
+)
+_JOINS = frozenset({"and", "of", "to", "in", "for", "with", "on", "from", "by", "as", "at", "is", "or", "vs"})
+_RESERVED = frozenset({"imports", "functions", "skip", "parameters"})
+_LONGEST = 32
+
+
+def _calls(cell: Cell) -> list[ast.Call]:
+    facts = facts_of(cell.source)
+    body = [] if facts.error else facts.parsed.tree.body
+    running = (s for s in body if not isinstance(s, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef))
+    return [node for statement in running for node in ast.walk(statement) if isinstance(node, ast.Call)]
+
+
+def _called(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def _assigned(cell: Cell) -> list[tuple[str, ast.expr]]:
+    facts = facts_of(cell.source)
+    assignments = [s for s in ([] if facts.error else facts.parsed.tree.body) if isinstance(s, ast.Assign)]
+    return [(n.id, s.value) for s in assignments for n in ast.walk(s.targets[0]) if isinstance(n, ast.Name)]
+
+
+def activity_of(cell: Cell) -> Activity:
+    called = {_called(call) for call in _calls(cell)}
+    for activity, pattern in _CALLS.items():
+        if any(map(pattern.fullmatch, called)):
+            return activity
+    return "prepare" if _assigned(cell) else "show"
+
+
+def name_from_heading(heading: str) -> str:
+    text = re.sub(r"<[^>]*>|\]\([^)]*\)|\([^)]*\)", " ", heading)
+    text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
+    words = [word for word in re.findall(r"[a-z0-9]+", text) if word not in _FILLER]
+    while words and (words[0].isdigit() or words[0] in _JOINS):
+        del words[0]
+    if len("_".join(words)) > _LONGEST:
+        words = [word for word in words if word not in _JOINS]
+    while len(words) > 1 and (len("_".join(words)) > _LONGEST or words[-1] in _JOINS):
+        del words[-1]
+    name = "_".join(words)[:_LONGEST]
+    return f"step_{name}" if name[:1].isdigit() or name in _RESERVED else name
+
+
+def name_from_code(cells: Sequence[Cell]) -> str:
+    by_activity = {activity_of(cell): cell for cell in reversed(cells)}
+    ranked: tuple[Activity, ...] = (*_CALLS, "prepare", "show")
+    activity = next(activity for activity in ranked if activity in by_activity)
+    cell = by_activity[activity]
+    if activity == "prepare" and any(
+        _called(call) == "train_test_split" for c in cells for call in _calls(c)
+    ):
+        return "split_data"
+    subject = {"train": _model_in(cell), "load": "data", "prepare": "data", "show": "results"}.get(
+        activity, ""
+    )
+    return "_".join(filter(None, (activity, name_from_heading(subject))))
+
+
+def _model_in(cell: Cell) -> str:
+    """The variable that is fitted, unless its class says more."""
+    assigned = _assigned(cell)
+    for call in _calls(cell):
+        if _CALLS["train"].fullmatch(_called(call)):
+            holders = [name for name, value in assigned if call in ast.walk(value)]
+            receiver = getattr(getattr(call.func, "value", None), "id", None)
+            variable = receiver or next(iter(holders), "model")
+            made = [value for name, value in assigned if name == variable]
+            classes = [
+                c
+                for v in made
+                for n in ast.walk(v)
+                if isinstance(n, ast.Call) and (c := _called(n))[:1].isupper()
+            ]
+            if classes and (len(variable) <= 3 or re.fullmatch(r"(model|estimator|scores?)_?\d*", variable)):
+                return re.sub(
+                    r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"(Classifier|Regressor)$", "", classes[-1])
+                )
+            return variable
+    return "model"

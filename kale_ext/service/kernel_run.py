@@ -1,0 +1,64 @@
+"""Run All in a real kernel, as the reference for `verify`."""
+
+import inspect
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from jupyter_client.kernelspec import NoSuchKernel
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, DeadKernelError
+
+from kale_ext.engines.kernel import Kernel
+from kale_ext.model.document import Document
+from kale_ext.model.errors import UsageError
+from kale_ext.model.outcome import Outcome
+from kale_ext.worker import metrics as metrics_module
+
+_MEASURE = """\
+def _measure(source, variables):
+    import json
+    tools = {{}}
+    exec(source, tools)
+    bound = {{name: globals()[v] for name, v in variables.items() if v in globals()}}
+    print(json.dumps({{name: tools["measure"](value) for name, value in bound.items()}}))
+_measure({source!r}, {variables!r})"""
+
+
+def run_in_kernel(document: Document, metrics: dict[str, str], folder: Path, kernel: Kernel) -> Outcome:
+    v4: Any = nbformat.v4
+    running = [cell for cell in document.cells if cell.role != "skip"]
+    measuring = _MEASURE.format(source=inspect.getsource(metrics_module), variables=metrics)
+    notebook = v4.new_notebook(
+        cells=[v4.new_code_cell(text) for text in (*(c.source for c in running), measuring)]
+    )
+    begun: list[int] = []
+    client = NotebookClient(
+        notebook,
+        kernel_name=kernel.name,
+        timeout=None,
+        resources={"metadata": {"path": str(folder)}},
+        on_cell_execute=lambda cell, cell_index: begun.append(cell_index),
+    )
+    failure = None
+    try:
+        client.execute(env=kernel.environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    except CellExecutionError as error:
+        failure = f"{error.ename}: {error.evalue}"
+    except (DeadKernelError, NoSuchKernel, RuntimeError) as error:
+        if not begun:
+            remedy = f"It needs ipykernel: {kernel.python} -m pip install ipykernel"
+            raise UsageError(f"The kernel '{kernel.name}' did not start ({error}). {remedy}") from None
+        failure = "the kernel died"
+    outcome = Outcome({cell.id: done.outputs for cell, done in zip(running, notebook.cells, strict=False)})
+    if failure:
+        outcome.failure, outcome.failed_cell = failure, running[min(begun[-1], len(running) - 1)].id
+    else:
+        printed = "".join(
+            output.text for output in notebook.cells[-1].outputs if output.get("name") == "stdout"
+        )
+        measured = json.loads(printed.splitlines()[-1])
+        outcome.metrics = {name: flag or repr(value) for name, (value, flag) in measured.items()}
+    return outcome

@@ -1,0 +1,38 @@
+"""`verify`: the notebook in a real kernel, and as a pipeline."""
+
+from collections.abc import Callable
+
+from kale_ext.insight.comparison import compare
+from kale_ext.model.document import Document
+from kale_ext.model.outcome import Outcome, Verdict
+from kale_ext.service.kernel_run import run_in_kernel
+from kale_ext.service.run import Run
+
+_MOST_KERNEL_RUNS = 4
+"""Two runs of something random can agree by chance, so a difference is not believed at once."""
+
+
+def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict:
+    request = run.request
+
+    def in_kernel() -> Outcome:
+        return run_in_kernel(document, request.plan.metrics, request.notebook.parent, request.kernel)
+
+    tell("Running the notebook in a kernel")
+    kernels = [in_kernel()]
+    tell("Running it as a pipeline")
+    record = run.execute()
+    error = next((step.error for step in (*record.setup, *record.steps) if step.error), record.error)
+    metrics = {name: record.metric_flags.get(name) or repr(value) for name, value in record.metrics.items()}
+    pipeline = Outcome(run.outputs(), metrics)
+    if record.status != "succeeded":
+        pipeline.failure, pipeline.failed_cell = (
+            (error.message, error.cell) if error else (record.status, None)
+        )
+
+    real, unsteady = compare(request.plan, kernels, pipeline)
+    while any(found.kind != "failure" for found in real) and len(kernels) < _MOST_KERNEL_RUNS:
+        tell("Running it in a kernel again, to see what varies anyway")
+        kernels.append(in_kernel())
+        real, unsteady = compare(request.plan, kernels, pipeline)
+    return Verdict(not real, tuple(real), tuple(unsteady), len(kernels), record.id)
