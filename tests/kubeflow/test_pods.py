@@ -162,9 +162,23 @@ def test_a_step_may_not_carry_on_without_a_file_that_another_pod_wrote(pods):
             """)
 
 
+def test_a_step_may_not_ask_about_a_file_that_went_with_another_pod(pods):
+    with pytest.raises(SystemExit, match="is not here as step 'write' left it"):
+        pods("""
+            --- step:write
+            import tempfile
+            scratch = tempfile.NamedTemporaryFile()
+            paths = [scratch.name]
+            --- step:ask
+            import os
+            found = os.path.exists(paths[0])
+            """)
+
+
 @pytest.mark.parametrize(
     ("code", "told"),
     [
+        ("eval('ab' + 'sent')", "NameError.*If a step above binds it"),
         ("1 / 0", "step 'a' in cell c0, line 1. ZeroDivisionError"),
         ("import os; os._exit(0)", "exited early, with status 0"),
         ("import os; os.kill(os.getpid(), 9)", "killed by SIGKILL"),
