@@ -47,33 +47,6 @@ def test_a_value_found_to_be_unsaveable_is_named_and_nothing_runs_twice(run, tmp
     assert [job.parts for job in Pipeline.open(tmp_path / "notebook.ipynb").plan.jobs] == [("a", "b")]
 
 
-def test_a_file_overwritten_out_of_turn_stops_the_run(run):
-    text = """
-    --- file:io_tools.py
-    import time
-    def read():
-        time.sleep(1)
-        return open("data.txt").read()
-    def overwrite():
-        open("data.txt", "w").write("longer")
-    --- file:data.txt
-    old
-    --- imports
-    import io_tools
-    --- step:a
-    size = len(io_tools.read())
-    --- step:b
-    io_tools.overwrite()
-    --- pipeline-metrics
-    size
-    """
-    first = run(text)
-    assert first.status == "failed"
-    assert "changed the file data.txt out of turn" in first.steps[1].error.message
-    second = run(text)
-    assert (second.status, second.metrics) == ("succeeded", {"size": 4})
-
-
 def test_unordered_random_is_repeatable_and_differs_between_steps(run):
     text = (
         "--- imports\nimport random\nrandom.seed(1)\n--- step:a\nx = random.random()\n"

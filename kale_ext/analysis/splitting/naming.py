@@ -53,6 +53,11 @@ def activity_of(cell: Cell) -> Activity:
     return "prepare" if _assigned(cell) else "show"
 
 
+def makes_model_for(cell: Cell, following: Cell) -> bool:
+    fitted = (getattr(call.func, "value", None) for call in _calls(following) if _called(call) == "fit")
+    return not {getattr(node, "id", "") for node in fitted}.isdisjoint(name for name, _ in _assigned(cell))
+
+
 def name_from_heading(heading: str) -> str:
     text = re.sub(r"<[^>]*>|\]\([^)]*\)|\([^)]*\)", " ", heading)
     text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
@@ -67,7 +72,7 @@ def name_from_heading(heading: str) -> str:
     return f"step_{name}" if name[:1].isdigit() or name in _RESERVED else name
 
 
-def name_from_code(cells: Sequence[Cell]) -> str:
+def name_from_code(cells: Sequence[Cell], joins_models: bool) -> str:
     by_activity = {activity_of(cell): cell for cell in reversed(cells)}
     ranked: tuple[Activity, ...] = (*_CALLS, "prepare", "show")
     activity = next(activity for activity in ranked if activity in by_activity)
@@ -76,15 +81,17 @@ def name_from_code(cells: Sequence[Cell]) -> str:
         _called(call) == "train_test_split" for c in cells for call in _calls(c)
     ):
         return "split_data"
-    subject = {"train": _model_in(cell), "load": "data", "prepare": "data", "show": "results"}.get(
+    if joins_models and activity in ("prepare", "show", "plot"):
+        return "compare_results"
+    subject = {"train": _model_in(cell, cells), "load": "data", "prepare": "data", "show": "results"}.get(
         activity, ""
     )
     return "_".join(filter(None, (activity, name_from_heading(subject))))
 
 
-def _model_in(cell: Cell) -> str:
+def _model_in(cell: Cell, step: Sequence[Cell]) -> str:
     """The variable that is fitted, unless its class says more."""
-    assigned = _assigned(cell)
+    assigned = [pair for member in step for pair in _assigned(member)]
     for call in _calls(cell):
         if _CALLS["train"].fullmatch(_called(call)):
             holders = [name for name, value in assigned if call in ast.walk(value)]

@@ -1,10 +1,17 @@
 """Cuts a notebook into steps: at its headings, and where independent work begins."""
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from kale_ext.analysis.facts.cell import facts_of
 from kale_ext.analysis.flow.usage import CARRIES_VARIABLE, Usage
-from kale_ext.analysis.splitting.naming import Activity, activity_of, name_from_code, name_from_heading
+from kale_ext.analysis.splitting.naming import (
+    Activity,
+    activity_of,
+    makes_model_for,
+    name_from_code,
+    name_from_heading,
+)
 from kale_ext.analysis.splitting.results import only_prints, propose_metrics
 from kale_ext.analysis.splitting.shared_cells import propose_roles
 from kale_ext.analysis.walk import Walk
@@ -22,7 +29,11 @@ _TAGS: dict[Role, str] = {
 class _Step:
     heading: str | None
     cells: list[Cell] = field(default_factory=list)
-    activities: set[Activity] = field(default_factory=set)
+    parts: dict[Usage, Activity] = field(default_factory=dict)
+
+    @property
+    def activities(self) -> set[Activity]:
+        return set(self.parts.values())
 
 
 def propose(document: Document) -> Proposal:
@@ -45,8 +56,9 @@ def propose(document: Document) -> Proposal:
     steps = _cut(document, cells, roles)
     taken = {cell.step for cell in cells if cell.step}
     wanted = {cell: _TAGS[role] for cell, role in roles.items() if role != "step"}
-    for step in steps:
-        base = name = name_from_heading(step.heading or "") or name_from_code(step.cells)
+    for index, step in enumerate(steps):
+        after_models = index > 1 and all("train" in above.activities for above in steps[index - 2 : index])
+        base = name = name_from_heading(step.heading or "") or name_from_code(step.cells, after_models)
         number = 1
         while name in taken:
             name = f"{base}_{(number := number + 1)}"
@@ -74,6 +86,14 @@ def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[
     uncuttable = _uncuttable([part_of[cell.id] for cell in working])
     has_headings = sum(cell.heading is not None for cell in cells[1:]) > 0
 
+    activities = {cell.id: activity_of(cell) for cell in working}
+    for cell, following in pairwise(working):
+        # A model is often made in one cell and fitted in the next; they belong together.
+        if activities[cell.id] == "prepare" and not following.heading and makes_model_for(cell, following):
+            activities[cell.id] = "train"
+            uncuttable.add(part_of[following.id])
+    doing = {part_of[cell]: activity for cell, activity in activities.items()}
+
     steps: list[_Step] = []
     heading = None
     for cell in cells:
@@ -82,21 +102,14 @@ def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[
         if roles.get(cell.id) != "step":
             heading = None if cell.step else heading
             continue
-        activity, part = activity_of(cell), part_of[cell.id]
-        if not steps or (heading and part not in uncuttable):
-            steps.append(_Step(heading if has_headings else None))
-        elif part not in uncuttable and _starts_new_work(steps[-1], activity, has_headings):
-            steps.append(_Step(None, _take_preparation(steps[-1], part, part_of, uncuttable)))
-        steps[-1].cells.append(cell)
-        steps[-1].activities.add(activity)
-        heading = None
-        if (
-            len(steps) > 1
-            and not steps[-1].heading
-            and not _stands_alone(steps[-2], steps[-1], part_of, has_headings)
+        part = part_of[cell.id]
+        if not steps or (
+            part not in uncuttable and (heading or _starts_new_work(steps[-1], part, doing, has_headings))
         ):
-            steps[-2].cells += steps[-1].cells
-            steps[-2].activities |= steps.pop().activities
+            steps.append(_Step(heading if has_headings else None))
+        steps[-1].cells.append(cell)
+        steps[-1].parts[part] = doing[part]
+        heading = None
     return steps
 
 
@@ -114,53 +127,20 @@ def _uncuttable(parts: list[Usage]) -> set[Usage]:
     }
 
 
-def _starts_new_work(step: _Step, activity: Activity, has_headings: bool) -> bool:
+def _starts_new_work(step: _Step, part: Usage, doing: dict[Usage, Activity], has_headings: bool) -> bool:
+    """Whether to make a cut that no heading asks for."""
+    activity = doing[part]
+    sources = {
+        s for s, links in part.links.items() if s in doing and any(k.cause in CARRIES_VARIABLE for k in links)
+    }
     if has_headings:
-        return activity == "train" and "train" in step.activities
+        return activity == "train" and "train" in step.activities and sources.isdisjoint(step.parts)
+    if "train" in step.activities:
+        # Scoring one model is part of its branch; comparing several is not.
+        fitted = {source for source in sources if doing[source] in ("train", "evaluate")}
+        return not fitted <= step.parts.keys() or (not fitted and activity in ("train", "load", "prepare"))
     if activity in ("train", "load"):
         return step.activities != {"show"}
     if activity == "prepare":
-        return not step.activities.isdisjoint({"load", "train"})
+        return "load" in step.activities
     return activity in ("evaluate", "save") and activity not in step.activities
-
-
-def _take_preparation(
-    step: _Step, part: Usage, part_of: dict[str, Usage], uncuttable: set[Usage]
-) -> list[Cell]:
-    """A model is often made in one cell and fitted in the next; they belong together."""
-    last = step.cells[-1]
-    links = part.links.get(part_of[last.id], {})
-    makes_model = activity_of(last) == "prepare" and len({link.subject for link in links}) == 1
-    if (
-        len(step.cells) > 1
-        and makes_model
-        and "train" in step.activities
-        and part_of[last.id] not in uncuttable
-    ):
-        return [step.cells.pop()]
-    return []
-
-
-def _stands_alone(above: _Step, step: _Step, part_of: dict[str, Usage], has_headings: bool) -> bool:
-    """Whether a cut that no heading asks for is worth making."""
-    inside = {part_of[cell.id] for cell in above.cells}
-    sources = {
-        source
-        for cell in step.cells
-        for source, links in part_of[cell.id].links.items()
-        if any(link.cause in CARRIES_VARIABLE for link in links) and source.kind == "step"
-    }
-    trained = {part_of[cell.id] for cell in above.cells if activity_of(cell) == "train"}
-    if has_headings:
-        return sources.isdisjoint(trained)
-    if "train" in above.activities and "train" not in step.activities:
-        # Scoring one model is part of its branch; comparing several is not.
-        fitted = {
-            source
-            for source in sources
-            if any(
-                activity_of(Cell(p.cell, p.source, "step")) in ("train", "evaluate") for p in source.pieces
-            )
-        }
-        return not fitted or not fitted <= inside
-    return True

@@ -66,6 +66,16 @@ def _set_attributes(target: object, state: dict[str, object]) -> None:
         setattr(target, name, value)
 
 
+def reduce_library_method(method: Any) -> Reduced | None:
+    """By name. The function behind a class method cannot be imported, and would be copied."""
+    owner, function = method.__self__, method.__func__
+    if isinstance(owner, type) and getattr(function, "__module__", "__main__") != "__main__":
+        found = getattr(owner, getattr(function, "__name__", ""), None)
+        if getattr(found, "__func__", None) is function:
+            return getattr, (owner, function.__name__)
+    return None
+
+
 def reduce_cell(cell: CellType) -> Reduced:
     """A cell has an identity of its own, as two closures may share it."""
     try:

@@ -29,12 +29,17 @@ _MOST_MAPPED = 200
 @dataclass(slots=True)
 class Graph:
     objects: list[object]
-    needs: set[str]
+    pointers: set[Location]
+    """The objects of other segments that it refers to."""
     names: set[str]
     blobs: tuple[str, ...] = ()
     size: int = 0
     fingerprint: bytes = b""
     opaque: list[object] = field(default_factory=list)
+
+    @property
+    def needs(self) -> set[str]:
+        return {segment for segment, _ in self.pointers}
 
 
 class _Hasher:
@@ -72,7 +77,10 @@ class Graphs:
         # Written again, each object is only a pointer into the memo. This gives the reader the list.
         pickler.dump((tuple(objects[1:]), tuple(self._with_shared_dict(pickler)), sets.layouts(objects)))
         graph = Graph(
-            objects, pickler.needs, pickler.names, size=stream.tell() + sum(b.raw().nbytes for b in buffers)
+            objects,
+            pickler.pointers,
+            pickler.names,
+            size=stream.tell() + sum(b.raw().nbytes for b in buffers),
         )
         graph.opaque = pickler.opaque
         large = [blobs.put(buffer.raw()) for buffer in buffers]
@@ -124,7 +132,7 @@ class Graphs:
         hasher.write(array("q", pickler.met_again))
         return Graph(
             pickler.objects,
-            pickler.needs,
+            pickler.pointers,
             pickler.names,
             fingerprint=hasher.hash.digest(),
             opaque=pickler.opaque,
@@ -147,7 +155,7 @@ class Graphs:
                     continue
                 seen.add(id(found))
                 if location := self._located.get(id(found)):
-                    graph.needs.add(location[0])
+                    graph.pointers.add(location)
                 elif has_identity(found):
                     graph.objects.append(found)
                     pending.append(found)

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from types import FunctionType
 
 from kale_ext.model.handover import Manifest, Move, Need, Segment, describe, reference, split_reference
 from kale_ext.model.view import View
@@ -11,6 +12,9 @@ from kale_ext.worker.values.graphs import Graph, Graphs
 from kale_ext.worker.values.library_objects import LibraryObjects
 from kale_ext.worker.values.pickler import Location, has_identity
 from kale_ext.worker.values.standard import UnsaveableError
+
+_CODE = (type, FunctionType)
+"""A library that saves a model its own way finds the notebook's classes and functions by name."""
 
 
 class NeedError(Exception):
@@ -28,6 +32,7 @@ class Live:
     names: set[str] = field(default_factory=set)
     held: bool = False
     opaque: list[object] = field(default_factory=list)
+    pointers: set[Location] = field(default_factory=set)
     entries: set[int] = field(default_factory=lambda: {0})
     """The objects that something outside points to."""
     fingerprint: bytes | None = None
@@ -131,7 +136,8 @@ class Heap:
         for live in self._watched():
             if live.fingerprint is None and not live.held:
                 graph = self._survey(live)
-                live.fingerprint, live.names, live.opaque = graph.fingerprint, graph.names, graph.opaque
+                live.fingerprint, live.names = graph.fingerprint, graph.names
+                live.opaque, live.pointers = graph.opaque, graph.pointers
         return {name for live in self._touched.values() for name in live.names}
 
     def _watched(self) -> list[Live]:
@@ -175,22 +181,17 @@ class Heap:
     def _hold_hidden_sharing(self, manifest: Manifest) -> None:
         """A model that saves its layers its own way would come back without the one that has a name."""
         for outer in [live for live in self._lives.values() if not live.held]:
-            reached = {key for value in outer.opaque for key in self._graphs.trace(value).needs}
-            for inner in reached - self._all_needs(outer):
+            reached = {pointer for value in outer.opaque for pointer in self._graphs.trace(value).pointers}
+            hidden = (
+                p for p in reached - outer.pointers if not isinstance(self._lives[p[0]].objects[p[1]], _CODE)
+            )
+            for inner in sorted({key for key, _ in hidden} - {outer.id}):
                 newer, older = sorted((outer.id, inner), key=list(self._lives).index, reverse=True)
                 if segment := manifest.segments.get(newer):
                     self._lives[newer].held = True
                     self._lives[newer].needs.add(older)
                     why = f"a part of {describe(self._lives[older].name)}"
                     manifest.segments[newer] = replace(segment, held=why, needs=(*segment.needs, older))
-
-    def _all_needs(self, live: Live) -> set[str]:
-        found, pending = {live.id}, [live]
-        while pending and live.opaque:
-            fresh = pending.pop().needs - found
-            found |= fresh
-            pending += (self._lives[key] for key in fresh)
-        return found
 
     def _place_all(self, roots: dict[str, tuple[str, object]], manifest: Manifest) -> dict[str, Location]:
         placed: dict[str, Location] = {}
@@ -215,7 +216,19 @@ class Heap:
         manifest.segments[key] = Segment(
             manifest.part, name, digest, graph.blobs, needs, graph.size, _type_name(value), held
         )
-        self._add(Live(key, name, digest, graph.objects, graph.needs, graph.names, bool(held), graph.opaque))
+        self._add(
+            Live(
+                key,
+                name,
+                digest,
+                graph.objects,
+                graph.needs,
+                graph.names,
+                bool(held),
+                graph.opaque,
+                graph.pointers,
+            )
+        )
         return key, 0
 
     def _move(self, live: Live, home: str, root: Location, manifest: Manifest) -> Move:

@@ -5,7 +5,7 @@ import functools
 import sys
 from collections.abc import Callable, Mapping
 from pickle import PickleBuffer
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Protocol
 
 import cloudpickle
@@ -91,7 +91,7 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.numbers: dict[int, int] = {}
         self.met_again: list[int] = []
         """The numbers of the segment's known objects, as they are met."""
-        self.needs: set[str] = set()
+        self.pointers: set[Location] = set()
         self.names: set[str] = set()
         """The notebook's globals that the functions and classes in the graph refer to."""
         self.opaque: list[object] = []
@@ -104,7 +104,7 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def _locator(self, elsewhere: Mapping[int, Location], library: LibraryObjects, segment: str) -> Any:
         # Called for every object, so a closure over locals.
         objects, numbers, addresses = self.objects, self.numbers, library.addresses
-        met_again, needs, plain = self.met_again, self.needs, _PLAIN
+        met_again, pointers, plain = self.met_again, self.pointers, _PLAIN
 
         def locate(value: object) -> object:
             kind = type(value)
@@ -112,7 +112,7 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return None
             if location := elsewhere.get(key):
                 if location[0] != segment:
-                    needs.add(location[0])
+                    pointers.add(location)
                     return location
                 met_again.append(location[1])
             elif key in addresses:
@@ -131,6 +131,8 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         kind: Any = type(value)
         if kind is FunctionType or kind is _CACHED or issubclass(kind, type):
             return self._reduce_code(value, kind)
+        if kind is MethodType and (by_name := functions.reduce_library_method(value)):
+            return by_name
         if kind is CellType:
             return functions.reduce_cell(value)
         if reducer := standard.REDUCERS.get(kind):
