@@ -4,12 +4,11 @@ import time
 from queue import SimpleQueue
 
 from kale_ext.engines.contract import Request
-from kale_ext.engines.processes import Process, Starter, describe_end, starter_for
+from kale_ext.engines.processes import Process, Starter, starter_for
 from kale_ext.engines.recorder import Recorder
 from kale_ext.engines.schedule import Schedule
 from kale_ext.model.handover import Manifest, Segment
 from kale_ext.model.plan import Part
-from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.model.view import View
 from kale_ext.store.attempt import Attempt
@@ -128,21 +127,7 @@ class LocalEngine:
             process.close()
 
     def _crash(self, part: Part, attempt: Attempt, process: Process, sent: float) -> Manifest:
-        status = process.status or 0
-        if attempt.folder.exists():
-            message = f"The step's process {describe_end(status)}."
-            failure = Failure(
-                "signal" if status < 0 else "exit",
-                message,
-                attempt.last_cell(),
-                None,
-                attempt.tail("stderr", 2000),
-            )
-        else:
-            said = self._log.read_text(errors="replace").strip()[-2000:]
-            failure = Failure(
-                "engine", f"The step's process could not start. {said or f'It {describe_end(status)}.'}"
-            )
+        failure = attempt.crash(process.status or 0, self._log.read_text(errors="replace"))
         return Manifest(
             part.id, part.position, sent, time.time() - sent, failure=failure, ran=True, crashed=True
         )

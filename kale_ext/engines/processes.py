@@ -177,13 +177,3 @@ class _Forker:
         self._socket.close()
         for process in self._processes:
             process.close()
-
-
-def describe_end(status: int) -> str:
-    if status >= 0:
-        return f"exited early, with status {status}"
-    try:
-        name = signal.Signals(-status).name
-    except ValueError:
-        name = f"signal {-status}"
-    return f"was killed by {name}" + (" (most often because memory ran out)" if name == "SIGKILL" else "")

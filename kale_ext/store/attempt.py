@@ -5,6 +5,7 @@ that moment, which is enough to give every cell its text, even after a crash.
 """
 
 import json
+import signal
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 
 from kale_ext.model.encoding import decode
 from kale_ext.model.handover import Manifest
+from kale_ext.model.run import Failure
 from kale_ext.store.files import write_record
 
 STREAMS = ("stdout", "stderr")
@@ -41,6 +43,20 @@ class Attempt:
 
     def tail(self, stream: str, limit: int) -> str:
         return self._text(stream, max(self._size(stream) - limit, 0), limit)
+
+    def crash(self, status: int, start_log: str = "") -> Failure:
+        """For a process that ended with this status and left no manifest."""
+        said = self.tail("stderr", 2000)
+        how = f"exited early, with status {status}"
+        if status < 0:
+            name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+            how = f"was killed by {name}{' (most often because memory ran out)' if name == 'SIGKILL' else ''}"
+        if not self.outputs_file.exists():
+            why = (start_log or said).strip()[-2000:] or f"It {how}."
+            return Failure("engine", f"The step's process could not start. {why}")
+        return Failure(
+            "signal" if status < 0 else "exit", f"The step's process {how}.", self.last_cell(), None, said
+        )
 
     def last_cell(self) -> str | None:
         """The cell that was running when the outputs stopped."""

@@ -60,7 +60,7 @@ class Session:
         try:
             self._receive(task, view, manifest)
             try:
-                self._execute(task.part, manifest)
+                self._execute(task.part, view, manifest)
             finally:
                 if os.getpid() != pid:  # The notebook forked, and the child ran off the end of the cell.
                     self._outputs.flush()
@@ -103,14 +103,18 @@ class Session:
         modules = [value.__name__ for value in namespace.globals.values() if type(value) is ModuleType]
         state.start(part, modules, seeded, None if task.ordered_random else crc32(part.id.encode()))
 
-    def _execute(self, part: Part, manifest: Manifest) -> None:
-        manifest.ran = True
+    def _execute(self, part: Part, view: View, manifest: Manifest) -> None:
+        manifest.ran, self._shell.shown_errors = True, ()
         for piece in part.pieces:
             self._outputs.enter(piece.cell)
             error = self._shell.run_piece(piece, part.futures)
             self._outputs.enter(None)
             if error:
                 raise PartFailedError(failure_of(error, piece), error)
+            for need in filter(None, (_missed_name(shown, manifest) for shown in self._shell.shown_errors)):
+                if need.name in view.names:
+                    raise NeedError(need)
+                manifest.read_names[need.name] = None
         for name, variable in part.metrics.items():
             if variable not in self._namespace.globals:
                 message = f"The step ended without a value for the metric '{variable}'."

@@ -113,6 +113,8 @@ class ZMQInteractiveShell(InteractiveShell):
     kernel = SimpleNamespace()
     count = 0
     python = ""
+    shown_errors: tuple[BaseException, ...] = ()
+    """Some do not fail their cell: one in a `__repr__`, or under `%%capture`."""
     settings: tuple[tuple[str, str], ...] = ()
     """The setting magics that have run, but for those of recipes."""
 
@@ -176,7 +178,7 @@ class ZMQInteractiveShell(InteractiveShell):
         namespace[f"_{count}"] = namespace["Out"][count] = result
 
     def transform_cell(self, raw_cell: str) -> str:
-        self.python = super().transform_cell(raw_cell)
+        self.python = super().transform_cell(raw_cell)  # type: ignore[no-untyped-call]
         return self.python
 
     def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:
@@ -186,6 +188,7 @@ class ZMQInteractiveShell(InteractiveShell):
 
     def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
         if error := (exc_tuple or sys.exc_info())[1]:
+            self.shown_errors += (error,)
             name, text = (
                 type(error).__name__,
                 "".join(traceback.format_exception_only(error)).partition(": ")[2],

@@ -1,6 +1,8 @@
 import copy
 import json
 
+import pytest
+
 from kale_ext import Pipeline
 from kale_ext.cli.main import main
 from notebooks import notebook_json, write_notebook
@@ -71,6 +73,23 @@ def test_headings_name_the_steps_and_independent_models_still_part():
         "train_svc",
         "which_is_best",
     ]
+
+
+@pytest.mark.parametrize(
+    ("heading", "name"),
+    [
+        ("Step 2: Données [brutes](http://example.org)", "donnees_brutes"),
+        ("Fitting the Forest: Many Shallow Trees Instead of One Deep Tree", "fitting_forest"),
+        ("Cleaning the customer table for the monthly churn report", "cleaning_customer_table"),
+        ("3D plots", "step_3d_plots"),
+        ("Imports", "step_imports"),
+        ("\u6570\u636e", "prepare_data"),
+    ],
+)
+def test_a_heading_becomes_a_name(heading, name):
+    assert (
+        tags(split(f"---\nimport os\n--- markdown\n## {heading}\n---\nx = os.getcwd()"))[1] == f"step:{name}"
+    )
 
 
 def test_no_cut_goes_through_a_value_that_cannot_be_saved():

@@ -9,8 +9,8 @@ from kale_ext.service.confinement import Root
 from kale_ext.service.method_table import METHODS
 from server.notebooks import SUMS, notebook, save
 
-WRITING = {"compile", "compile_notebook"}
-EXECUTING = {"start_run", "cancel_run"}
+WRITING = {"compile", "compile_notebook", "split"}
+EXECUTING = {"start_run", "cancel_run", "verify"}
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ async def test_no_notebook_outside_the_root_is_read(rpc, root, outside):
         "linked.ipynb",
         ".",
     ):
-        for method in ("detect_dependencies", "compile", "start_run", "list_runs"):
+        for method in ("detect_dependencies", "compile", "split", "verify", "start_run", "list_runs"):
             assert (await rpc.error(method, path=path))["code"] == -32002, (method, path)
 
 
@@ -66,6 +66,7 @@ async def test_nothing_is_written_outside_the_root(rpc, outside):
     for place in ("../outside", str(outside), "door"):
         for method, params in [
             ("compile", {"path": "sums.ipynb", "directory": place}),
+            ("split", {"path": "sums.ipynb", "output": f"{place}/tagged.ipynb"}),
             ("compile", {"path": "sums.ipynb", "notebook_metadata_overrides": {"output_path": place}}),
             ("compile", {"notebook": notebook(("step:a", "x = 1"), output_path=place)}),
             ("compile", {"notebook": SUMS, "path": f"{place}/new.ipynb"}),

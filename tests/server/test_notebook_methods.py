@@ -101,3 +101,17 @@ async def test_jupyter_answers_while_an_analysis_is_busy(rpc, jp_fetch, monkeypa
     assert not analysis.done()
     release.set()
     assert len((await analysis)["steps"]) == 2
+
+
+async def test_split_proposes_tags_and_writes_only_where_asked(rpc, root):
+    untagged = notebook(("", "import math"), ("other", "score = math.sqrt(2)"))
+    proposal = await rpc.result("split", notebook=untagged)
+    assert proposal["tags"] == {"c1": ["imports"], "c2": ["other", "step:prepare_data"]}
+    assert [path.name for path in root.glob("*.ipynb")] == ["sums.ipynb"]
+    await rpc.result("split", notebook=untagged, output="tagged.ipynb")
+    assert (await rpc.result("detect_dependencies", path="tagged.ipynb"))["steps"] == proposal["steps"]
+
+
+async def test_verify(rpc):
+    verdict = await rpc.result("verify", path="sums.ipynb")
+    assert (verdict["same"], verdict["differences"]) == (True, [])

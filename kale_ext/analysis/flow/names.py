@@ -15,6 +15,7 @@ BUILTINS = frozenset(dir(builtins)) - {"_"} | {
     *("__builtins__", "__builtin__", "__IPYTHON__", "__annotations__", "__class__", "__module__"),
     *("__qualname__", "_dh", "_exit_code"),
 }
+_SEE_ALL_NAMES = ("eval", "exec", "globals")
 OUTPUT_HISTORY = re.compile(r"_{1,3}|_\d+|Out|_oh")
 INPUT_HISTORY = re.compile(r"In|_ih|_i{1,3}|_i\d+")
 
@@ -135,6 +136,10 @@ class Names:
         if code.closure:
             for name in code.closure.code.reads:
                 self.read(name, "global", code.text)
+            # It may be called where no call is written, as `__repr__` is.
+            if any(name in code.closure.code.reads and not self.is_bound(name) for name in _SEE_ALL_NAMES):
+                self.part.reads_all = True
+                self.read_matching("*")
             for name in sorted(code.closure.code.writes):
                 self.maybe(lambda name=name: self.bind(name, (Object(),)))  # type: ignore[misc]
 

@@ -23,9 +23,11 @@ _CALLS: dict[Activity, re.Pattern[str]] = {
 _FILLER = frozenset(
     {"a", "an", "the", "our", "some", "s", "let", "lets", "now", "we", "example", "step", "part"}
 )
-_JOINS = frozenset({"and", "of", "to", "in", "for", "with", "on", "from", "by", "as", "at", "is", "or", "vs"})
+_JOINS = frozenset(
+    {"and", "of", "to", "in", "for", "with", "on", "from", "by", "as", "at", "is", "or", "vs", "into", "via"}
+)
 _RESERVED = frozenset({"imports", "functions", "skip", "parameters"})
-_LONGEST = 32
+_LONGEST = 40
 
 
 def _calls(cell: Cell) -> list[ast.Call]:
@@ -58,18 +60,30 @@ def makes_model_for(cell: Cell, following: Cell) -> bool:
     return not {getattr(node, "id", "") for node in fitted}.isdisjoint(name for name, _ in _assigned(cell))
 
 
-def name_from_heading(heading: str) -> str:
-    text = re.sub(r"<[^>]*>|\]\([^)]*\)|\([^)]*\)", " ", heading)
-    text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
-    words = [word for word in re.findall(r"[a-z0-9]+", text) if word not in _FILLER]
-    while words and (words[0].isdigit() or words[0] in _JOINS):
-        del words[0]
+def name_from_heading(heading: str, others: Sequence[str] = ()) -> str:
+    """Of a long "Topic: detail", the topic; or the detail, if `others` have that topic too."""
+    topic, _, detail = heading.partition(":")
+    words = _words(heading)
+    if len("_".join(words)) > _LONGEST and detail:
+        is_shared = sum(other.partition(":")[0] == topic for other in others) > 1
+        words = _words(detail if is_shared else topic) or _words(detail)
     if len("_".join(words)) > _LONGEST:
-        words = [word for word in words if word not in _JOINS]
-    while len(words) > 1 and (len("_".join(words)) > _LONGEST or words[-1] in _JOINS):
+        # Better to end before a "for" or an "and" than in the middle of a phrase.
+        fitting = [end for end in range(1, len(words)) if len("_".join(words[:end])) <= _LONGEST] or [1]
+        words = words[: max([end for end in fitting if end > 1 and words[end] in _JOINS] or fitting)]
+    while len(words) > 1 and words[-1] in _JOINS:
         del words[-1]
     name = "_".join(words)[:_LONGEST]
     return f"step_{name}" if name[:1].isdigit() or name in _RESERVED else name
+
+
+def _words(heading: str) -> list[str]:
+    text = unicodedata.normalize("NFKD", re.sub(r"<[^>]*>|\([^)]*\)", " ", heading).lower())
+    plain = "".join(character for character in text if not unicodedata.combining(character))
+    words = [word for word in re.findall(r"[a-z0-9]+", plain) if word not in _FILLER]
+    while words and (words[0].isdigit() or words[0] in _JOINS):
+        del words[0]
+    return words
 
 
 def name_from_code(cells: Sequence[Cell], joins_models: bool) -> str:

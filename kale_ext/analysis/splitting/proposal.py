@@ -56,9 +56,12 @@ def propose(document: Document) -> Proposal:
     steps = _cut(document, cells, roles)
     taken = {cell.step for cell in cells if cell.step}
     wanted = {cell: _TAGS[role] for cell, role in roles.items() if role != "step"}
+    headings = [step.heading for step in steps if step.heading]
     for index, step in enumerate(steps):
         after_models = index > 1 and all("train" in above.activities for above in steps[index - 2 : index])
-        base = name = name_from_heading(step.heading or "") or name_from_code(step.cells, after_models)
+        base = name = name_from_heading(step.heading or "", headings) or name_from_code(
+            step.cells, after_models
+        )
         number = 1
         while name in taken:
             name = f"{base}_{(number := number + 1)}"

@@ -9,7 +9,6 @@ import importlib.util
 import json
 import os
 import select
-import signal
 import subprocess
 import sys
 import time
@@ -19,7 +18,6 @@ from pathlib import Path
 from kale_ext.model.encoding import encode
 from kale_ext.model.handover import Manifest
 from kale_ext.model.pod import REHEARSAL_VARIABLE, Rehearsal
-from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import STREAMS, Attempt
 
@@ -55,7 +53,7 @@ class Child:
                 echo.catch_up()
         if manifest := attempt.manifest():
             return manifest
-        failure, part = _crash(attempt, process.wait()), task.part
+        failure, part = attempt.crash(process.wait()), task.part
         return Manifest(part.id, part.position, sent, time.time() - sent, failure=failure, crashed=True)
 
     def _start(self, attempt: Attempt) -> "subprocess.Popen[bytes]":
@@ -110,17 +108,3 @@ def _install_what_is_missing() -> None:
         sys.exit(
             f"The image lacks {' and '.join(missing)}, and pip could not install that. Add it to the image."
         )
-
-
-def _crash(attempt: Attempt, status: int) -> Failure:
-    said = attempt.tail("stderr", 2000)
-    if not attempt.outputs_file.exists():
-        return Failure("engine", f"The step's process could not start. {said.strip()}")
-    if status >= 0:
-        message = f"The step's process exited early, with status {status}."
-        return Failure("exit", message, attempt.last_cell(), None, said)
-    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
-    hint = " (most often because memory ran out)" if name == "SIGKILL" else ""
-    return Failure(
-        "signal", f"The step's process was killed by {name}{hint}.", attempt.last_cell(), None, said
-    )

@@ -72,7 +72,7 @@ def reduce_library_method(method: Any) -> Reduced | None:
     if isinstance(owner, type) and getattr(function, "__module__", "__main__") != "__main__":
         found = getattr(owner, getattr(function, "__name__", ""), None)
         if getattr(found, "__func__", None) is function:
-            return getattr, (owner, function.__name__)
+            return getattr, (owner, method.__name__)
     return None
 
 
