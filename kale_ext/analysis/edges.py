@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 import networkx as nx
 
-from kale_ext.analysis.flow.surroundings import OUTSIDE
 from kale_ext.analysis.flow.usage import CARRIES_VARIABLE, Link, Usage
-from kale_ext.model.handover import LIBRARY, describe
+from kale_ext.analysis.reasons import explain
 from kale_ext.model.plan import Edge, Step
 
 _ALWAYS_SHOWN = CARRIES_VARIABLE | {"declared", "together", "learned"}
@@ -85,11 +84,12 @@ def _shown(graph: "nx.DiGraph[str]") -> Iterable[tuple[str, str]]:
 def _edge(source: str, target: str, links: list[Link]) -> Edge:
     plain = sorted({link.subject for link in links if link.cause == "variable" and not link.detail})
     others = [link for link in links if link.cause != "variable" or link.detail]
+    others = [link for link in others if link.cause != "changed" or link.subject not in plain]
     if any(link.cause != "hidden" for link in links):
         others = [link for link in others if link.cause != "hidden"]
     if plain:
         others.insert(0, Link("variable", ", ".join(f"'{name}'" for name in plain)))
-    explained = [_explain(link, f"'{source}'", f"'{target}'") for link in others]
+    explained = [explain(link, f"'{source}'", f"'{target}'") for link in others]
     return Edge(
         source=source,
         target=target,
@@ -98,65 +98,3 @@ def _edge(source: str, target: str, links: list[Link]) -> Edge:
         reason=" ".join(dict.fromkeys(reason for reason, _ in explained)),
         remedy=" ".join(dict.fromkeys(remedy for _, remedy in explained)),
     )
-
-
-def way_apart(unsaveable: str) -> str:
-    if unsaveable.startswith(LIBRARY):
-        return "Give a setting plain values in an 'imports' cell; give a seed to each call that needs one."
-    return "Make that value anew in each step that uses it."
-
-
-def _explain(link: Link, source: str, target: str) -> tuple[str, str]:
-    """Why the edge is there, and how to remove it."""
-    subject = describe(link.subject)
-    needed = f"It stays while {target} needs a value from {source}."
-    match link.cause:
-        case "declared":
-            return f"{target} is tagged to run after {source}.", "Remove the 'prev:' tag."
-        case "variable" | "hidden" if link.detail:
-            return (
-                f"{link.detail} in {source} may bind {subject}, which {target} reads.",
-                "Bind each name openly.",
-            )
-        case "variable":
-            return f"{target} reads {link.subject}, last assigned in {source}.", needed
-        case "hidden":
-            return f"{target} needs {subject} from {source}.", needed
-        case "global":
-            return f"{target} uses the function {link.detail}, which reads {subject} from {source}.", needed
-        case "maybe":
-            reason = f"{target} assigns {subject} only sometimes, so the value from {source} may live on."
-            return reason, f"Assign {subject} on every path through {target}."
-        case "changed":
-            reason = f"{source} may change {subject} in place, or something it shares; {target} reads it."
-            return reason, f"Let {source} work on a copy."
-        case "together":
-            reason = f"{subject} holds {link.detail}, which cannot be saved, so both run in one process."
-            return reason, way_apart(link.subject)
-        case "random":
-            remedy = (
-                "Give each call a generator or random_state of its own, or set 'ordered_random' to false."
-            )
-            return f"Both may draw from {subject}, so they run in notebook order.", remedy
-        case "process":
-            return (
-                f"{source} changes {link.subject} for all that follows.",
-                "Make that change in an 'imports' cell.",
-            )
-        case "file":
-            used = OUTSIDE if link.subject == OUTSIDE else f"the file {link.subject}"
-            used = "a file whose name is computed" if link.subject == "*" else used
-            verb = "reads" if link.detail == "read" else "writes"
-            return (
-                f"{source} {verb} {used}, which {target} may use too.",
-                "Use different files, named by literals.",
-            )
-        case "barrier":
-            reason = f"What {link.subject} in {target if link.detail else source} does cannot be seen."
-            return reason, "Do the same in plain Python, or move it to an 'imports' cell."
-        case "learned":
-            return f"An earlier run found that {link.detail}.", "It is forgotten when either step is edited."
-        case "resumed":
-            return f"{target} continues {source}.", "Give the later cells a step of their own."
-        case "shared":
-            return f"A shared cell between them depends on {source}.", "Move that code into a step."

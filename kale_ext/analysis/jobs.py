@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import networkx as nx
 
-from kale_ext.analysis.edges import way_apart
 from kale_ext.analysis.flow.usage import Usage
 from kale_ext.analysis.ordering import graph_of
+from kale_ext.analysis.reasons import way_apart
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Document
 from kale_ext.model.handover import describe

@@ -49,6 +49,8 @@ def assign_metrics(document: Document, names: Names, diagnostics: list[Diagnosti
 
 def _last_writer(variable: str, names: Names) -> Usage | None:
     binding = names.bindings.get(variable)
+    if binding and binding.owner.kind == "metrics":  # Untagged code below the metrics cell binds it again.
+        binding = names.last_in_a_step.get(variable)
     if binding is None:
         return next((binder for binder, _ in reversed(names.unseen_binders) if binder.kind == "step"), None)
     if binding.deleted or binding.owner.kind != "step":

@@ -14,6 +14,12 @@ from kale_ext.service.pipeline import Pipeline
 
 Outcome = tuple[int, object]
 
+# So that a script finds its fields also when the notebook has errors.
+_NOTHING_DONE: dict[str, dict[str, object]] = {
+    "run": {"id": None, "status": "failed", "parameters": {}, "metrics": {}, "steps": []},
+    "verify": {"same": False, "differences": []},
+}
+
 
 def perform(arguments: Namespace) -> Outcome:
     pipeline = Pipeline.open(arguments.notebook)
@@ -22,7 +28,8 @@ def perform(arguments: Namespace) -> Outcome:
         return _COMMANDS[arguments.command](pipeline, arguments, out)
     except InvalidNotebookError as error:
         show_diagnostics(Terminal(sys.stderr), pipeline, ("error", "warning"))
-        return 1, {"status": "failed", "error": str(error), "diagnostics": error.diagnostics}
+        refusal = {"error": str(error), "diagnostics": error.diagnostics}
+        return 1, _NOTHING_DONE.get(arguments.command, {}) | refusal
 
 
 def _check(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:

@@ -21,6 +21,8 @@ def show_plan(out: Terminal, plan: Plan) -> None:
         for edge in incoming.get(step.name, ()):
             how = "" if edge.declared else f"  (inferred) {edge.reason}"
             out.line(("  after       ", "dim"), edge.source, (how, "dim"))
+            if not edge.declared and (not edge.variables or " in place" in edge.reason):
+                out.line((f"              To remove it: {edge.remedy}", "dim"))
         rows = {"takes": step.ins, "parameters": step.parameters, "gives": step.outs, "metrics": step.metrics}
         for label, names in rows.items():
             if names:
@@ -52,7 +54,7 @@ def show_diagnostics(out: Terminal, pipeline: Pipeline, severities: tuple[str, .
 def show_cautions(out: Terminal, pipeline: Pipeline) -> None:
     """What the user should know before a run, beside errors."""
     for found in pipeline.plan.diagnostics:
-        if found.code in ("proposed-steps", "shared-process"):
+        if found.code in ("proposed-steps", "shared-process", "defined-below"):
             out.line(("note: ", "blue"), found.message)
     show_diagnostics(out, pipeline, ("warning",))
 
@@ -68,10 +70,16 @@ def show_verdict(out: Terminal, pipeline: Pipeline, verdict: Verdict) -> None:
             ", ".join(dict.fromkeys(places)),
         )
     if verdict.same:
-        out.line(("Same: ", "green"), "the pipeline gives what Run All gives.")
+        skipped = sum(cell.role == "skip" for cell in pipeline.document.cells)
+        but = f", with {counted(skipped, 'skipped cell')} left out of both" if skipped else ""
+        out.line(("Same: ", "green"), f"the pipeline gives what Run All gives{but}.")
         return
     first, *others = verdict.differences
-    out.line(("Different", "red"), f" in step '{first.step}'. " if first.step else ". ", first.message)
+    out.line(
+        ("Failed" if first.kind == "failure" else "Different", "red"),
+        f" in step '{first.step}'. " if first.step else ". ",
+        first.message,
+    )
     _show_place(out, pipeline, first.cell, None)
     out.line(("  kernel:   ", "dim"), first.kernel[:500])
     out.line(("  pipeline: ", "dim"), first.pipeline[:500])

@@ -6,6 +6,7 @@ from queue import SimpleQueue
 from kale_ext.engines.contract import Request
 from kale_ext.engines.processes import Process, Starter, starter_for
 from kale_ext.engines.recorder import Recorder
+from kale_ext.engines.repair import Repair
 from kale_ext.engines.schedule import Schedule
 from kale_ext.model.handover import Manifest, Segment
 from kale_ext.model.plan import Part
@@ -35,6 +36,7 @@ class LocalEngine:
         request = self._request
         self._recorder = recorder
         self._schedule = Schedule(request.plan, request.parameters, recorder)
+        self._repair = Repair(self._schedule, recorder)
         self._log = recorder.folder / "engine.log"
         with self._log.open("ab") as log:
             starter = starter_for(
@@ -52,7 +54,7 @@ class LocalEngine:
         """Start all that can start. Returns whether anything is running."""
         schedule = self._schedule
         while True:
-            schedule.settle()
+            schedule.settle(self._repair.check)
             self._drop_discarded()
             self._dispatch(starter, in_turn=True)
             if not self._busy and not schedule.discarded:
@@ -71,9 +73,9 @@ class LocalEngine:
                 holders = {self._ran_in[segment.part] for segment in held.values()}
                 process = next(iter(holders))
                 for name, segment in held.items():
-                    schedule.join(part.id, segment.part, name, segment.held or "")
+                    self._repair.join(part.id, segment.part, name, segment.held or "")
                 if len(holders) > 1 or process not in self._reusable:
-                    schedule.redo_job(part.id)
+                    self._repair.redo_job(part.id)
                     return
             if process not in self._busy:
                 self._send(part, view, process or starter.start())

@@ -63,14 +63,24 @@ def _compare_lines(kernels: list[list[str]], pipeline: list[str]) -> tuple[int, 
     """The first line that differs though the kernels agree on it; else the first that differs at all."""
     in_step = all(len(lines) == len(kernels[0]) for lines in kernels)
     rows = list(zip_longest(pipeline, *kernels, fillvalue=_NO_LINE))
-    # In a table of random numbers, some lines agree by chance: they look like the ones that do not.
-    shapes = {_shape(seen[0]) for _, *seen in rows if len(set(seen)) > 1}
+    # In a table of random numbers some agree by chance, so a column that varies in one row varies in all.
+    varying: dict[str, set[int]] = {}
+    for _, *seen in rows:
+        columns = enumerate(zip(*map(_NUMBER.findall, seen), strict=False))
+        varying.setdefault(_shape(seen[0]), set()).update(n for n, values in columns if len(set(values)) > 1)
     found = []
     for number, (got, *seen) in enumerate(rows, 1):
         if got != seen[0]:
-            is_steady = in_step and len(set(seen)) == 1 and _shape(got) not in shapes
-            found.append((number, seen[0], got, is_steady))
+            loose = varying[_shape(seen[0])]
+            ours, *theirs = (_without(line, loose) for line in (got, *seen))
+            found.append((number, seen[0], got, in_step and len(set(theirs)) == 1 and ours != theirs[0]))
     return min(found, key=lambda row: not row[3], default=None)
+
+
+def _without(line: str, columns: set[int]) -> object:
+    """The line, less the numbers in these places."""
+    steady = (value for column, value in enumerate(_NUMBER.findall(line)) if column not in columns)
+    return (_shape(line), *steady) if columns else line
 
 
 def _shape(line: str) -> str:

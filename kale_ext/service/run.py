@@ -52,6 +52,9 @@ class Run:
         error = None
         try:
             recorder.begin()
+            read = {name for step in self.request.plan.steps for name in step.parameters}
+            for name in sorted(self.request.parameters.keys() - read):
+                recorder.notice(f"No step reads the parameter '{name}'.")
             self._engine.run(recorder)
             if self._output:
                 self._write_output(self._output)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from kale_ext.worker.shell import ZMQInteractiveShell
 
 _RESULT = re.compile(r"_(\d+)")
-_IPYTHONS = re.compile(r"__\w+__|_i{1,3}|_i\d+|_exit_code|_dh")
+_IPYTHONS = re.compile(r"__\w+__|_i{1,3}|_i\d+|_dh")
 _ABSENT = object()
 _STAND_IN = object()
 

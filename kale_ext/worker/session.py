@@ -92,7 +92,11 @@ class Session:
         self.import_libraries(part.imported_above)
         late = {name: namespace.fetch(name) for name in ambient if not state.ambient.is_early(name)}
         names = (*part.reads, *(view.names if part.reads_all else ()))
-        namespace.supply(name for name in names if name.isidentifier())
+        # In the order in which they were bound, which `globals()` and `__subclasses__()` show.
+        wanted = {name for name in names if name.isidentifier()}
+        namespace.supply(
+            [*(name for name in view.names if name in wanted), *sorted(wanted - view.names.keys())]
+        )
         seeded = {
             name: self._heap.load(target) for name, target in view.names.items() if name.startswith(GENERATOR)
         }
@@ -104,14 +108,15 @@ class Session:
         state.start(part, modules, seeded, None if task.ordered_random else crc32(part.id.encode()))
 
     def _execute(self, part: Part, view: View, manifest: Manifest) -> None:
-        manifest.ran, self._shell.shown_errors = True, ()
+        manifest.ran = True
+        self._shell.shown_errors.clear()
         for piece in part.pieces:
             self._outputs.enter(piece.cell)
             error = self._shell.run_piece(piece, part.futures)
             self._outputs.enter(None)
             if error:
                 raise PartFailedError(failure_of(error, piece), error)
-            for need in filter(None, (_missed_name(shown, manifest) for shown in self._shell.shown_errors)):
+            for need in [n for shown in self._shell.shown_errors if (n := _missed_name(shown, manifest))]:
                 if need.name in view.names:
                     raise NeedError(need)
                 manifest.read_names[need.name] = None

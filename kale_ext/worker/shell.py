@@ -113,7 +113,7 @@ class ZMQInteractiveShell(InteractiveShell):
     kernel = SimpleNamespace()
     count = 0
     python = ""
-    shown_errors: tuple[BaseException, ...] = ()
+    shown_errors: list[BaseException]
     """Some do not fail their cell: one in a `__repr__`, or under `%%capture`."""
     settings: tuple[tuple[str, str], ...] = ()
     """The setting magics that have run, but for those of recipes."""
@@ -126,7 +126,7 @@ class ZMQInteractiveShell(InteractiveShell):
         config.HistoryManager.enabled = False
         parts = {"compiler_class": _Compiler, "displayhook_class": _Results, "display_pub_class": _Displays}
         shell = cls.instance(config=config, **parts)
-        shell.outputs = outputs
+        shell.outputs, shell.shown_errors = outputs, []
         # Libraries imported ahead of their cell look for `get_ipython` too; pandas sizes its tables by it.
         shell.builtin_trap.__enter__()
         shell.loop_runner = _run_awaiting
@@ -188,7 +188,7 @@ class ZMQInteractiveShell(InteractiveShell):
 
     def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
         if error := (exc_tuple or sys.exc_info())[1]:
-            self.shown_errors += (error,)
+            self.shown_errors.append(error)
             name, text = (
                 type(error).__name__,
                 "".join(traceback.format_exception_only(error)).partition(": ")[2],

@@ -53,6 +53,8 @@ def test_all_problems_come_at_once_and_the_graph_remains():
         ("\n\n%time 1\nnope", "error", 4),
         ("%%time\n\nnope", "error", 3),
         ("if input():\n    nope", "warning", 2),
+        ("assert True, nope", "warning", 1),
+        ("def f(x):\n    if x:\n        return 1\n    return nope\nf(1)", "warning", 4),
     ],
 )
 def test_undefined_name(code, severity, line):

@@ -102,6 +102,12 @@ def test_a_metric_belongs_to_the_last_step_that_writes_it():
     ]
 
 
+def test_code_below_the_metrics_cell_does_not_take_a_metric_from_its_step():
+    assert steps_of("--- step:a\nacc = 0.9\n--- pipeline-metrics\nacc\n---\nacc = acc * 100")[
+        "a"
+    ].metrics == ("acc",)
+
+
 def test_a_resumed_step_is_one_job_where_the_flow_allows():
     text = "--- step:a\nx = 1\n--- step:b\ny = {}\n--- step:a\nz = y\n"
     assert [(s.name, s.cells) for s in plan_of(text.format(2)).steps] == [("a", ("c0", "c2")), ("b", ("c1",))]

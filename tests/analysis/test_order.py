@@ -36,6 +36,8 @@ def edge_between(first, second, seed="", **settings):
     [
         ("m = RandomForestClassifier()\nm.fit(df, grid)\nm.score(df, grid)", "df.head(), grid"),
         ("d = describe(df)", "df"),
+        ("d = df[df.a > 0]\nd['z'] = 1\ne = df[['a']]\ne['z'] = 1", "df"),
+        ("RandomForestClassifier(class_weight=rows).fit(df, grid)", "rows"),
         ("d = df.dropna()\nd['x'] = 1", "df"),
         ("d = df.copy()\nd.drop(columns='a', inplace=True)", "df"),
         ("g = grid * 2\ng += 1\ng.sort()", "grid"),

@@ -46,8 +46,8 @@ def test_the_first_real_difference_is_named_even_beside_a_clock(tmp_path, capfd)
     first = os.getpid()
     --- step:b
     together = int(first == os.getpid())
-    print("at", time.time())
-    print("together", together)
+    print("training")
+    print("together", together, "at", time.time())
     --- pipeline-metrics
     together
     """
@@ -60,7 +60,8 @@ def test_the_first_real_difference_is_named_even_beside_a_clock(tmp_path, capfd)
         ("metric", "b"),
     ]
     assert "Different in step 'b'. Line 2 of this cell's output differs." in err
-    assert "kernel:   together 1\n  pipeline: together 0" in err
+    assert "kernel:   together 1 at" in err
+    assert "pipeline: together 0 at" in err
 
 
 def test_a_notebook_that_fails_under_run_all_is_not_called_the_same(tmp_path):

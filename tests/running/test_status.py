@@ -106,6 +106,11 @@ def test_a_computed_parameter_follows_an_override(run):
     assert (record.metrics, record.parameters) == ({"m": 54}, {"epochs": 5, "label": "'\"\n\\"})
 
 
+def test_an_override_that_no_step_reads_is_pointed_out(run):
+    record = run("--- parameters\nrate = 1\n--- step:a\nrate = 2\nprint(rate)", {"rate": 3})
+    assert record.notices == ["No step reads the parameter 'rate'."]
+
+
 def test_record_and_logs_are_on_disk(run, tmp_path):
     record = run(
         "--- step:a\nimport os, sys\nprint('python')\n"

@@ -71,10 +71,11 @@ class Statements(Expressions):
     def _on_Return(self, node: ast.Return) -> Op:
         return ops.Return(self.lower(node.value))
 
-    def _on_Raise(self, node: ast.Raise | ast.Assert) -> Op:
-        return ops.Combine("test", self.block(ast.iter_child_nodes(node)))
+    def _on_Assert(self, node: ast.Assert) -> Op:
+        return ops.Then((self.lower(node.test), ops.Branch(((self.lower(node.msg),), ()))))
 
-    _on_Assert = _on_Raise
+    def _on_Raise(self, node: ast.Raise) -> Op:
+        return ops.Combine("test", self.block((node.exc, node.cause)))
 
     def _on_Global(self, node: ast.Global) -> Op:
         self.scopes.current.globals.update(node.names)

@@ -49,9 +49,10 @@ def call_library(world: World, behaviour: Behaviour, given: Given, name: str, pa
             world.change(given.keywords[filled])
     if name.startswith(("matplotlib.pyplot.", "matplotlib.use", "seaborn.")) and "style" not in name:
         world.surroundings.plot(name.rpartition(".")[2], pattern_of(given.at(0)))
-    if behaviour.file:
-        _use_files(world, behaviour, given)
-    elif behaviour is UNKNOWN or (behaviour.result != "plain" and USES_FILES.search(name)):
+    written = _use_files(world, behaviour, given) if behaviour.file else None
+    if not behaviour.file and (
+        behaviour is UNKNOWN or (behaviour.result != "plain" and USES_FILES.search(name))
+    ):
         # Native code may open it, and the run would not see that.
         for path in [o.text for o in given.all if o.kind == "text" and _FILE_NAME.fullmatch(o.text)]:
             world.surroundings.use_file(path, "read" if re.search("load|read|scan", name) else "write")
@@ -70,6 +71,7 @@ def call_library(world: World, behaviour: Behaviour, given: Given, name: str, pa
     result = _result(behaviour, given, package, draws)
     for made in result[-1:] if behaviour.unsaveable or behaviour.volatile else ():
         made.unsaveable, made.volatile, made.changer = behaviour.unsaveable, True, world.names.part
+        made.file = OUTSIDE if behaviour.outside else written
     return union(result, given.keywords["out"]) if "out" in given.keywords else result
 
 
@@ -82,7 +84,9 @@ def _change(world: World, behaviour: Behaviour, given: Given) -> None:
     if behaviour.changes == "everything":
         changed = tuple(o for o in changed if o.kind in ("data", "container"))
         stored = _saveable(stored)
-    world.change(changed, stored, deeply=behaviour.changes == "first deeply")
+    if behaviour.changes == "first deeply":  # A model's parts change, but not its lists of settings.
+        changed = (*changed, *(o for o in reachable(changed, through_code=False) if o.kind == "data"))
+    world.change(changed, stored)
 
 
 def _saveable(value: Value) -> Value:
@@ -137,7 +141,9 @@ def _has_data(value: Value) -> bool:
     return all(o.kind == "data" and o.package in ("numpy", "pandas", "scipy", "sklearn") for o in value)
 
 
-def _use_files(world: World, behaviour: Behaviour, given: Given) -> None:
+def _use_files(world: World, behaviour: Behaviour, given: Given) -> str | None:
+    """Returns the file that it writes."""
+    written = None
     named = [value for keyword, value in given.keywords.items() if _PATH_KEYWORDS.fullmatch(keyword)]
     paths = [*given.positional[behaviour.file_at :], *named][: 2 if behaviour.file == "move" else 1]
     if not paths and behaviour.file == "read":
@@ -151,9 +157,12 @@ def _use_files(world: World, behaviour: Behaviour, given: Given) -> None:
         elif behaviour.file == "open":
             has_mode = "mode" in given.keywords or len(given.positional) > 1
             mode = pattern_of(given.keywords.get("mode") or given.at(1)) if has_mode else "r"
-            world.surroundings.use_file(pattern, "write" if re.search(r"[wax+*]", mode) else "read")
+            written = pattern if re.search(r"[wax+*]", mode) else None
+            world.surroundings.use_file(pattern, "write" if written else "read")
         elif behaviour.file and pattern != ":memory:":
             world.surroundings.use_file(pattern, "write" if behaviour.file == "move" else behaviour.file)
+            written = None if behaviour.file == "read" else pattern
+    return written
 
 
 def _see(world: World, behaviour: Behaviour, given: Given, name: str) -> Value:

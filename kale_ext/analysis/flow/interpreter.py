@@ -16,6 +16,13 @@ from kale_ext.analysis.flow.world import Sighting, World
 _LONGEST_TEXT = 2000
 
 
+def _selects_a_copy(whole: Object, key: Object) -> bool:
+    """`frame[mask]`, `frame[columns]` and `array[mask]` do."""
+    is_mask = key.kind == "data" and key.package in ("numpy", "pandas")
+    by_package = {"numpy": is_mask, "pandas": is_mask or key.kind == "container"}
+    return whole.kind == "data" and by_package.get(whole.package, False)
+
+
 class Reach(IntEnum):
     """How sure it is that the code being followed runs, with its errors uncaught."""
 
@@ -64,14 +71,14 @@ class Interpreter:
             return self.frame.find(op.id) if self.frame else ()
         if (value := self.names.read(op.id)) is not None:
             return value
-        if op.id in BUILTINS:
+        if op.id in BUILTINS or op.id in self.world.added_builtins:
             return self.world.library(f"builtins.{op.id}")
         if self.names.unseen_binders:
             return (
                 self.world.library(f"{self.world.star_module}.{op.id}") if self.world.star_module else new()
             )
         if self.reach and not op.optional:
-            certain = self.reach == Reach.CERTAIN
+            certain = self.reach == Reach.CERTAIN and not (self.frame and self.frame.may_have_returned)
             self.world.undefined.append(Sighting(op.id, self.names.part, self.world.cell, op.line, certain))
         return new()
 
@@ -109,6 +116,8 @@ class Interpreter:
         index = self.run(op.index) if op.index else ()
         if base == self.world.library("sys.modules") and pattern_of(index) in ("*", "__main__"):
             return self.world.see_everything("sys.modules", 1, changes=True, binds=True)
+        if base and index and all(_selects_a_copy(whole, key) for whole in base for key in index):
+            return new(package=base[0].package)
         if isinstance(op.index, ops.Combine) and all(o.kind == "container" for o in base):
             return union(elements(base), new("container", elements(base)))  # Perhaps a slice
         return elements(base)
@@ -167,8 +176,9 @@ class Interpreter:
             case ops.Name(name):
                 self.names.bind(name, value)
             case ops.Pack(parts):
+                handles = tuple(o for o in value if o.unsaveable and not o.holds)  # The two ends of a pipe
                 for part in parts:
-                    self.assign(part, elements(value))
+                    self.assign(part, union(elements(value), handles))
             case ops.Item(ops.Pack((starred,)), None):
                 self.assign(starred, new("container", value))
             case ops.Item(base, index):
@@ -181,6 +191,8 @@ class Interpreter:
                 owners = self.run(base)
                 self.world.change(owners, value)
                 for held_by in owners:
+                    if held_by.text == "builtins":
+                        self.world.added_builtins.add(name)
                     if held_by.text in self.names.part.patches:
                         self.names.part.patches.add(f"{held_by.text}:{name}")
                     if held_by.members is not None:
@@ -244,6 +256,7 @@ class Interpreter:
         value = self.run(op.value)
         if self.frame:
             self.frame.returned = union(self.frame.returned, value)
+            self.frame.may_have_returned = True
         return ()
 
     def _on_IfBound(self, op: ops.IfBound) -> Value:
@@ -274,6 +287,7 @@ class Interpreter:
         world = self.world
         match op.kind:
             case "shell":
+                self.names.bind("_exit_code", ())
                 world.barrier(op.subject, op.line)
             case "opaque" | "inspect":
                 world.star_module = None

@@ -37,6 +37,9 @@ _add(B("holder", draws=("torch",)), "torch torchvision")
 _add(B("holder"), "collections types contextlib argparse sklearn.pipeline sklearn.compose torch.optim")
 _add(B(), "load_iris load_wine load_digits load_diabetes load_breast_cancer", "sklearn.datasets.")
 _add(B(), "LinearRegression Ridge Lasso", "sklearn.linear_model.")
+# These draw only if the estimator or the splitter that they are given does.
+_add(B(draws=("given",)), "cross_val_score cross_val_predict cross_validate", "sklearn.model_selection.")
+_add(B("holder"), "sklearn.model_selection.GridSearchCV")
 
 # Results
 _add(
@@ -169,6 +172,7 @@ _add(
     "ThreadPoolExecutor ProcessPoolExecutor",
     "concurrent.futures.",
 )
+_add(B("linked", unsaveable="a file descriptor"), "tempfile.mkstemp os.open os.pipe os.dup")
 _add(B(unsaveable="a socket"), "socket.socket socket.create_connection")
 _add(B(unsaveable="a hash in progress"), "md5 sha1 sha256 sha512 blake2b new", "hashlib.")
 _add(B(unsaveable="a database cursor"), ".cursor")
@@ -184,6 +188,8 @@ _add(
 _add(B(process="interpreter settings"), "sys.setrecursionlimit locale.setlocale os.umask importlib.reload")
 _add(B(process="interpreter settings"), "sys.set_int_max_str_digits time.tzset socket.setdefaulttimeout")
 _add(B(process="torch's options"), "torch.use_deterministic_algorithms torch.set_float32_matmul_precision")
+_add(B(process="library settings"), "csv.field_size_limit calendar.setfirstweekday")
+_add(B(process="logging settings"), "matplotlib.set_loglevel matplotlib.pyplot.set_loglevel")
 _add(B(process="the decimal context"), "decimal.setcontext decimal.getcontext")
 _add(B(process="numpy's options"), "numpy.set_printoptions numpy.seterr")
 _add(B(process="pandas' options"), "pandas.set_option pandas.reset_option")
@@ -201,6 +207,9 @@ _add(B("holder", sees="shell", unsaveable="a running process"), "subprocess.Pope
 _add(B("anything", sees="everything"), "exec globals locals get_ipython", "builtins.")
 _add(B("anything", sees="everything"), "IPython.get_ipython runpy sys._getframe inspect.currentframe")
 _add(B("anything", sees="changes all"), "builtins.eval")
+_add(B(sees="everything"), "sympy.var sympy.init_session")
+_add(B(sees="changes all"), "unittest.main doctest ipytest timeit cProfile.run profile.run")
+_add(B(sees="definitions"), ".__subclasses__")
 _add(B(sees="@names"), ".query .eval")
 _add(B(sees="names"), "pandas.eval numexpr patsy formulaic statsmodels.formula duckdb .from_formula .sql")
 

@@ -13,7 +13,7 @@ from kale_ext.model.handover import LIBRARY
 BUILTINS = frozenset(dir(builtins)) - {"_"} | {
     *("display", "get_ipython", "exit", "quit", "help", "copyright", "credits", "license"),
     *("__builtins__", "__builtin__", "__IPYTHON__", "__annotations__", "__class__", "__module__"),
-    *("__qualname__", "_dh", "_exit_code"),
+    *("__qualname__", "_dh"),
 }
 _SEE_ALL_NAMES = ("eval", "exec", "globals")
 OUTPUT_HISTORY = re.compile(r"_{1,3}|_\d+|Out|_oh")
@@ -45,6 +45,9 @@ class Names:
         """The cells that end in an expression, by execution count."""
         self.configured: dict[str, tuple[Usage, str]] = {}
         """Libraries with state that only one process has: the last part to use each, and what set it."""
+        self.on_write: Callable[[str], None] = lambda file: None
+        """Told of each file that a handle from an earlier part may write to."""
+        self.last_in_a_step: dict[str, Binding] = {}
         self.parameters_read: set[str] = set()
         self.parameters_follow = False
         """In shared cells, what is bound follows the parameters that its statement read."""
@@ -109,6 +112,8 @@ class Names:
                     part.link(found.changer, Link("together", name, found.unsaveable))
                     found.changer = part
                     self._resume(found)
+                    if found.file:
+                        self.on_write(found.file)
             if found.package in self.configured:
                 user, call = self.configured[found.package]
                 part.link(user, Link("together", f"{LIBRARY}{found.package}", f"what {call} set up"))
@@ -180,6 +185,8 @@ class Names:
         if self._journals:
             self._journals[-1].setdefault(name, self.bindings.get(name))
         self.bindings[name] = binding
+        if self.part.kind == "step":
+            self.last_in_a_step[name] = binding
         return binding
 
     def maybe(self, run: Callable[[], object]) -> None:

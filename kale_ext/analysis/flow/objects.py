@@ -32,6 +32,8 @@ class Object:
     closure: "Closure | None" = None
     draws: tuple[str, ...] = ()
     unsaveable: str | None = None
+    file: str | None = None
+    """The file that it writes to."""
     volatile: bool = False
     separable: bool = False
     """If it is unpacked, the parts share nothing."""
@@ -55,6 +57,7 @@ class Frame:
     names: dict[str, Value] = field(default_factory=dict)
     returned: Value = ()
     branches: int = 0
+    may_have_returned: bool = False
 
     def find(self, name: str) -> Value:
         frame: Frame | None = self

@@ -22,6 +22,7 @@ class _FileUse:
 class Surroundings:
     def __init__(self, names: Names, ordered_random: bool) -> None:
         self._names = names
+        names.on_write = lambda file: self.use_file(file, "write")
         self._ordered_random = ordered_random
         self._files: dict[_FileUse, None] = {}
         self._since_barrier: list[Usage] = []

@@ -32,6 +32,7 @@ class World:
         self.names = Names(Usage("", -1, "recipe", ""))
         self.surroundings = Surroundings(self.names, ordered_random)
         self.own_modules = set(own_modules)
+        self.added_builtins: set[str] = set()
         self.cell = ""
         self.star_module: str | None = None
         self.undefined: list[Sighting] = []

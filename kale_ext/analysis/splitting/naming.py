@@ -97,9 +97,13 @@ def name_from_code(cells: Sequence[Cell], joins_models: bool) -> str:
         return "split_data"
     if joins_models and activity in ("prepare", "show", "plot"):
         return "compare_results"
-    subject = {"train": _model_in(cell, cells), "load": "data", "prepare": "data", "show": "results"}.get(
-        activity, ""
-    )
+    subject = {
+        "save": "data",
+        "train": _model_in(cell, cells),
+        "load": "data",
+        "prepare": "data",
+        "show": "results",
+    }.get(activity, "")
     return "_".join(filter(None, (activity, name_from_heading(subject))))
 
 
@@ -111,14 +115,16 @@ def _model_in(cell: Cell, step: Sequence[Cell]) -> str:
             holders = [name for name, value in assigned if call in ast.walk(value)]
             receiver = getattr(getattr(call.func, "value", None), "id", None)
             variable = receiver or next(iter(holders), "model")
-            made = [value for name, value in assigned if name == variable]
+            made = [*(value for name, value in assigned if name == variable), call]
             classes = [
                 c
                 for v in made
                 for n in ast.walk(v)
                 if isinstance(n, ast.Call) and (c := _called(n))[:1].isupper()
             ]
-            if classes and (len(variable) <= 3 or re.fullmatch(r"(model|estimator|scores?)_?\d*", variable)):
+            if classes and (
+                len(variable) <= 3 or re.fullmatch(r"(model|estimator|\w*scores?)_?\d*", variable)
+            ):
                 return re.sub(
                     r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"(Classifier|Regressor)$", "", classes[-1])
                 )

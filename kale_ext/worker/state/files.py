@@ -1,5 +1,6 @@
 """The files that a part reads and writes, from Python's audit events. Native code raises none."""
 
+import functools
 import os
 import sys
 from pathlib import Path
@@ -34,6 +35,19 @@ class Files:
                 self._note(event, arguments)
 
         sys.addaudithook(hook)
+        original = os.stat
+
+        # `os.path.exists` and its like come here, and raise no event.
+        @functools.wraps(original)
+        def stat(path: Any, **options: Any) -> os.stat_result:
+            if self.watching and not self._imports.depth:
+                self._add(self.read, path)
+            return original(path, **options)
+
+        stat.__module__ = "os"
+        os.stat = stat
+        for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+            able.update([stat] if original in able else [])
 
     def start(self) -> None:
         self.read, self.written, self.appended, self.watching = set(), set(), set(), True

@@ -14,7 +14,6 @@ from kale_ext.worker.state.imports import Imports
 from kale_ext.worker.values.library_objects import ATOMS, LibraryObjects, is_importable, resolve
 
 _CONTENTS = "(contents)"
-_DATA = ATOMS | {list, dict, set, tuple}
 
 
 def own_modules_facet(imports: Imports) -> Facet:
@@ -42,21 +41,27 @@ def _state_of(name: str) -> dict[str, Any]:
     for attribute, value in list(getattr(sys.modules[name], "__dict__", {}).items()):
         if attribute.startswith("__") or isinstance(value, ModuleType):
             continue
-        if not (
-            callable(value)
-            and is_importable(value)
-            and (value.__module__, value.__name__) == (name, attribute)
-        ):
+        is_code = isinstance(value, FunctionType | type) and is_importable(value)
+        if not is_code or (value.__module__, value.__name__) != (name, attribute):
             state[attribute] = value
         elif type(value) in (FunctionType, type, abc.ABCMeta):
             state |= {
-                f"{attribute}.{k}": v for k, v in vars(value).items() if type(v) in _DATA and k[:2] != "__"
+                f"{attribute}.{k}": v
+                for k, v in vars(value).items()
+                if _is_data(v) and not k.startswith(("__", "_abc_"))
             }
+            for defaults in ("__defaults__", "__kwdefaults__"):
+                if getattr(value, defaults, None):
+                    state[f"{attribute}.{defaults}"] = getattr(value, defaults)
             for number, cell in enumerate(getattr(value, "__closure__", None) or ()):
                 with suppress(ValueError):
-                    if type(cell.cell_contents) in _DATA:
+                    if _is_data(cell.cell_contents):
                         state[f"{attribute}.{number}.cell_contents"] = cell.cell_contents
     return state
+
+
+def _is_data(value: object) -> bool:
+    return not isinstance(value, type | ModuleType) and not hasattr(type(value), "__get__")
 
 
 def _assign(owner: Any, attribute: str, value: Any) -> None:

@@ -3,15 +3,20 @@
 import abc
 import enum
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 from kale_ext.worker.values.functions import Reduced
 from kale_ext.worker.values.library_objects import is_importable
 
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 # Python makes these itself, some of them only when first needed.
 _GENERATED = frozenset({"__slots__", "__slotnames__", "_abc_impl", "__module__"})
+
+
+def is_written_in_python(cls: type) -> bool:
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
 
 
 def reduce_class(cls: type) -> Reduced:
@@ -75,30 +80,6 @@ def _fill_class(cls: Any, state: tuple[None, dict[str, object], tuple[type, ...]
         type.__setattr__(cls, name, value)
     for subclass in filter(None, registered):
         cls.register(subclass)
-
-
-def reduce_instance(instance: object) -> Reduced:
-    """As it is, passing over its class's own `__getstate__` or `__reduce__`, which a kernel never calls."""
-    slots = {}
-    for cls in type(instance).__mro__:
-        for name, slot in vars(cls).items():
-            if type(slot) is MemberDescriptorType:
-                with suppress(AttributeError):
-                    slots[name] = slot.__get__(instance)
-    attributes = object.__getattribute__(instance, "__dict__") if type(instance).__dictoffset__ else None
-    return _make_instance, (type(instance),), (attributes, slots), None, None, _fill_instance
-
-
-def _make_instance(cls: type) -> object:
-    return object.__new__(cls)
-
-
-def _fill_instance(instance: object, state: tuple[dict[str, object] | None, dict[str, object]]) -> None:
-    attributes, slots = state
-    if attributes is not None:
-        object.__setattr__(instance, "__dict__", attributes)
-    for name, value in slots.items():
-        object.__setattr__(instance, name, value)
 
 
 def reduce_member(member: enum.Enum) -> Reduced:

@@ -16,6 +16,7 @@ from xxhash import xxh3_128
 
 from kale_ext.store.blobs import Blobs
 from kale_ext.worker.values import sets, tensors
+from kale_ext.worker.values.classes import is_written_in_python
 from kale_ext.worker.values.functions import globals_read_by
 from kale_ext.worker.values.library_objects import LibraryObjects
 from kale_ext.worker.values.pickler import GraphPickler, Location, ancestry, has_identity
@@ -95,7 +96,7 @@ class Graphs:
         for value in pickler.objects:
             if (
                 type(value).__dictoffset__
-                and type(value).__flags__ & (1 << 9)
+                and is_written_in_python(type(value))
                 and not isinstance(value, type)
             ):
                 attributes = object.__getattribute__(value, "__dict__")

@@ -12,6 +12,7 @@ Address = tuple[str, str, str]
 
 ATOMS = frozenset({str, bytes, int, float, complex, bool, type(None), type(...), type(NotImplemented)})
 _NEVER_COPIED = ATOMS | {type, ModuleType, FunctionType, BuiltinFunctionType, tuple, frozenset}
+_SENTINELS = {"numpy": "nan", "math": "nan", "argparse": "SUPPRESS", "optparse": "SUPPRESS_HELP"}
 
 
 def resolve(path: str) -> Any:
@@ -39,6 +40,8 @@ def is_importable(thing: Any) -> bool:
 class LibraryObjects:
     def __init__(self) -> None:
         self.addresses: dict[int, Address] = {}
+        self.sentinels: dict[object, tuple[object, Address]] = {}
+        """Plain values that are looked for by identity: `np.nan` in a list, `argparse.SUPPRESS`."""
         self._alive: list[object] = []  # An id is unique only while its object lives.
         self._originals: dict[tuple[str, str], object] = {}
         self._scanned: set[str] = set()
@@ -58,9 +61,11 @@ class LibraryObjects:
                     kind = type(value)
                     if kind not in _NEVER_COPIED and not issubclass(kind, type) and attribute[:2] != "__":
                         self.add(value, name, attribute)
+                    elif name in _SENTINELS and _SENTINELS[name] == attribute:
+                        self.sentinels[value] = value, (name, attribute, kind.__name__)
 
-    def defines(self, cls: type) -> bool:
-        return cls.__module__ in self._scanned
+    def defines(self, code: Any) -> bool:
+        return code.__module__ in self._scanned
 
     def unscanned(self) -> set[str]:
         return sys.modules.keys() - self._scanned - {"__main__", "__mp_main__"}

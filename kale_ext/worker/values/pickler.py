@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import cloudpickle
 
-from kale_ext.worker.values import arrays, classes, frames, functions, standard, tensors
+from kale_ext.worker.values import arrays, classes, frames, functions, instances, standard, tensors
 from kale_ext.worker.values.library_objects import ATOMS, LibraryObjects, is_importable
 
 Location = tuple[str, int]
@@ -42,7 +42,6 @@ _KEEP_THEIR_SHARING = {
     "kale_ext",
 }
 _KEEP_THEIR_SHARING |= sys.stdlib_module_names
-_HEAP_TYPE = 1 << 9
 
 
 class Sink(Protocol):
@@ -66,12 +65,12 @@ def _is_value_type(kind: type) -> bool:
     return is_library_value or not _VALUE_BASES.isdisjoint(ancestry(kind))
 
 
-def has_identity(value: object) -> bool:
+def has_identity(value: Any) -> bool:
     kind: Any = type(value)
     if kind is FunctionType or issubclass(kind, type):
-        return not is_importable(value) and (kind is FunctionType or bool(value.__flags__ & _HEAP_TYPE))  # type: ignore[attr-defined]
+        return not is_importable(value) and (kind is FunctionType or classes.is_written_in_python(value))
     if kind is BuiltinFunctionType:
-        return not isinstance(value.__self__, ModuleType | type | None)  # type: ignore[attr-defined]
+        return not isinstance(value.__self__, ModuleType | type | None)
     return kind not in _PLAIN and not _is_value_type(kind)
 
 
@@ -106,9 +105,16 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         objects, numbers, addresses = self.objects, self.numbers, library.addresses
         met_again, pointers, plain = self.met_again, self.pointers, _PLAIN
 
+        sentinels = library.sentinels
+
         def locate(value: object) -> object:
             kind = type(value)
-            if kind in plain or (key := id(value)) in numbers:
+            if kind in plain:
+                if kind is str or (kind is float and value != value):
+                    sentinel = sentinels.get(value)
+                    return sentinel[1] if sentinel and sentinel[0] is value else None
+                return None
+            if (key := id(value)) in numbers:
                 return None
             if location := elsewhere.get(key):
                 if location[0] != segment:
@@ -140,14 +146,19 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         if issubclass(kind, enum.Enum) and not is_importable(kind):
             return classes.reduce_member(value)
         if customizers := _customizers(kind):
-            if not self._library.defines(customizers[0]) and _is_plain_python(kind):
-                return classes.reduce_instance(value)
-            if customizers[0].__module__.partition(".")[0] not in _KEEP_THEIR_SHARING:
+            package = str(customizers[0].__module__).partition(".")[0]
+            # A library's own hooks know best; those of a container do not know of a subclass's attributes.
+            has_own_way = self._library.defines(customizers[0]) and package not in ("builtins", "collections")
+            is_users = classes.is_written_in_python(kind) and not self._library.defines(kind)
+            if is_users and not has_own_way and instances.core_of(kind):
+                return instances.reduce_instance(value)
+            if package not in _KEEP_THEIR_SHARING:
                 self.opaque.append(value)
         return self._reduce_library_object(value, ancestry(kind)) or NotImplemented
 
     def _reduce_code(self, value: Any, kind: type) -> Any:
-        if is_importable(value):
+        # The cache of a function in the user's module is part of that module's state.
+        if is_importable(value) and (kind is not _CACHED or self._library.defines(value)):
             return NotImplemented
         if getattr(value, "__module__", None) == "__main__":
             self.names.add(value.__qualname__.partition(".")[0])
@@ -157,7 +168,7 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
             if home == "__main__":
                 self.names |= functions.globals_read_by(value.__code__)
             return functions.reduce_function(value, home, with_source=self._saving)
-        if kind is not FunctionType and value.__flags__ & _HEAP_TYPE and _is_written_in_python(value):
+        if kind is not FunctionType and classes.is_written_in_python(value):
             return classes.reduce_class(value)
         return super().reducer_override(value)
 
@@ -184,11 +195,3 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
 def _customizers(kind: type) -> tuple[type, ...]:
     """The classes that decide how its instances are pickled."""
     return tuple(base for base in kind.__mro__[:-1] if not _PICKLING_HOOKS.isdisjoint(vars(base)))
-
-
-def _is_plain_python(kind: type) -> bool:
-    return all(base.__flags__ & _HEAP_TYPE and _is_written_in_python(base) for base in kind.__mro__[:-1])
-
-
-def _is_written_in_python(cls: type) -> bool:
-    return not cls.__flags__ & (1 << 8)  # Py_TPFLAGS_IMMUTABLETYPE

@@ -1,6 +1,7 @@
 """PyTorch tensors. Their own pickles drop gradients, and copy the memory that tensors share."""
 
 import ctypes
+import functools
 import sys
 from pickle import PickleBuffer
 from typing import Any
@@ -73,11 +74,22 @@ def _make_storage(data: Any, device: str) -> Any:
 def _storage_of_array(array: Any) -> Any:
     import torch
 
-    return note_array(torch.from_numpy(array), array).untyped_storage()
+    return _note_array(torch.from_numpy(array), array).untyped_storage()
 
 
-def note_array(tensor: Any, array: Any) -> Any:
+def watch_shared_arrays(torch: Any) -> None:
     """A tensor does not show the array whose memory it uses, so that is noted when it is made."""
+    original = torch.from_numpy
+
+    @functools.wraps(original)
+    def from_numpy(array: Any) -> Any:
+        return _note_array(original(array), array)
+
+    from_numpy.__module__, from_numpy.__qualname__ = "torch", "from_numpy"
+    torch.from_numpy = from_numpy
+
+
+def _note_array(tensor: Any, array: Any) -> Any:
     if type(array).__module__ == "numpy" and tensor.numel() and tensor.data_ptr() == address_of(array):
         tensor.untyped_storage()._kale_array = array
     return tensor
