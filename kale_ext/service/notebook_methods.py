@@ -52,8 +52,9 @@ async def verify(workspace: Workspace, params: NotebookParams) -> Verdict:
         workspace.locate_with_runs(params.path or UNSAVED_NOTEBOOK)
         return workspace.open(params).verify()
 
-    # Not one of the workspace's few threads, which analysis needs.
-    return await asyncio.to_thread(compare)
+    # Not one of the workspace's few threads, which analysis needs. Nor `to_thread`, which would
+    # carry over the context in which Jupyter keeps its event loop.
+    return await asyncio.get_running_loop().run_in_executor(None, compare)
 
 
 def compile_notebook(workspace: Workspace, params: CompileParams) -> Package:

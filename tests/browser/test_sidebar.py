@@ -118,7 +118,7 @@ def test_it_follows_the_active_notebook_and_outlasts_a_lost_connection(lab):
 
     lab.command("docmanager:open", path="wine_clusters_untagged.ipynb")
     expect(lab.sidebar.get_by_role("heading", name="wine_clusters_untagged.ipynb")).to_be_visible()
-    expect(lab.sidebar).to_contain_text("No steps yet")
+    expect(lab.sidebar).to_contain_text("these steps are proposed")
     expect(lab.step("add")).to_have_count(0)
     lab.screenshot("untagged")
 
