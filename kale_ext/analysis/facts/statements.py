@@ -131,6 +131,10 @@ class Statements(Expressions):
                 ops.Bind((self.lower(item.optional_vars),), context) if item.optional_vars else context
             )
         body = self.block(node.body)
+        for target in (item.optional_vars for item in node.items):
+            if isinstance(target, ast.Name):
+                context = self.scopes.load(target.id, node.lineno, optional=True)
+                body += (ops.Call(ops.Attribute(context, "__exit__"), (), (), node.lineno),)
         return ops.Then(
             (*entered, ops.Try(body, ((),), (), catches_names=True) if swallows else ops.Then(body))
         )

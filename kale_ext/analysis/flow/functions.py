@@ -147,6 +147,11 @@ class Functions(Interpreter):
         return given.at(0)
 
     def _call_method(self, receivers: Value, name: str, given: Given) -> Value:
+        if name in ("close", "__exit__"):
+            for file in (o for o in receivers if o.unsaveable == "an open file"):
+                file.unsaveable = None  # A closed file can be saved.
+        if name == "__exit__":
+            return ()
         results: list[Value] = []
         by_package: dict[str, list[Object]] = {} if receivers else {"": []}
         for receiver in receivers:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from kale_ext.analysis.flow.names import Names
 from kale_ext.analysis.flow.usage import Link, Usage
-from kale_ext.model.handover import GENERATOR
+from kale_ext.model.handover import GENERATOR, LIBRARY
 
 Access = Literal["read", "write", "folder"]
 OUTSIDE = "a database or web service"
@@ -86,11 +86,20 @@ class Surroundings:
             if self._ordered_random:
                 self._names.bind(name, ())
 
+    def _rewrite_module(self, package: str) -> None:
+        """A kernel keeps the code that it imported; a new process would find the new file."""
+        if imported := self._names.bindings.get(f" import {package}"):
+            user, _ = self._names.configured.get(package, (imported.owner, ""))
+            self._names.part.link(user, Link("together", LIBRARY + package, "the code of its earlier file"))
+            self._names.configured[package] = self._names.part, "its earlier file"
+
     def use_file(self, pattern: str, access: Access) -> None:
         part = self._names.part
         use = _FileUse(part, pattern, access)
         if use in self._files:
             return
+        if access == "write" and pattern.endswith(".py"):
+            self._rewrite_module(re.split(r"[/.]", pattern.removeprefix("./"))[0])
         for other in () if access == "folder" else self._files:
             if other.part is part or (access == "read" and other.access == "read"):
                 continue

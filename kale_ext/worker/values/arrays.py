@@ -1,6 +1,7 @@
 """numpy arrays: memory is saved once, by the array that owns it, and views are saved as views."""
 
 import mmap
+from array import ArrayType
 from pickle import PickleBuffer
 from typing import Any
 
@@ -25,6 +26,10 @@ def reduce_array(array: Any, numpy: Any) -> Reduced | None:
             raise UnsaveableError("a view of an array of records or strings")
         start = (address_of(array) - address_of(owner)) // array.itemsize
         return _make_object_view, (owner, start, *layout), state, None, None, _finish
+    lender = array.base.obj if isinstance(array.base, memoryview) else array.base
+    if isinstance(lender, bytearray | ArrayType) and array.size:  # From `frombuffer`
+        offset = address_of(array) - address_of(numpy.frombuffer(lender, numpy.uint8))
+        return _make_borrower, (lender, offset, *layout), state, None, None, _finish
     if (raw := _bytes_of(array, numpy)) is not None:
         return _make_array, (PickleBuffer(raw), *layout), state, None, None, _finish
     return None
@@ -65,10 +70,18 @@ def _make_array(buffer: Any, cls: type, shape: tuple[int, ...], dtype: Any, stri
     return array
 
 
+def _make_borrower(
+    lender: Any, offset: int, cls: type, shape: tuple[int, ...], dtype: Any, strides: Any
+) -> Any:
+    import numpy
+
+    return numpy.ndarray.__new__(cls, shape, dtype, lender, offset, strides)
+
+
 def _make_view(owner: Any, offset: int, cls: type, shape: tuple[int, ...], dtype: Any, strides: Any) -> Any:
     import numpy
 
-    return numpy.ndarray.__new__(cls, shape, dtype, _bytes_of(owner, numpy), offset, strides)
+    return _make_borrower(_bytes_of(owner, numpy), offset, cls, shape, dtype, strides)
 
 
 def _make_object_view(

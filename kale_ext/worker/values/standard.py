@@ -1,5 +1,6 @@
 """Standard-library objects that pickle refuses, or that would come back as something else."""
 
+import decimal
 import gc
 import io
 import os
@@ -71,6 +72,11 @@ def _reduce_weak_reference(reference: "weakref.ref[object]") -> Reduced:
     return weakref.ref, (reference(),)
 
 
+def _reduce_context(context: decimal.Context) -> Reduced:
+    """The current one is process state, and a name for it must stay a name for it."""
+    return (decimal.getcontext, ()) if context is decimal.getcontext() else tuple(context.__reduce__())
+
+
 _VIEWS = [getattr(kind(), view)() for kind in (dict, OrderedDict) for view in ("keys", "values", "items")]
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
 
@@ -81,6 +87,7 @@ REDUCERS: dict[type, Callable[[Any], Reduced]] = {
     type(iter(set())): _refuse("an iterator over a set"),
     GeneratorType: _refuse("a generator"),
     memoryview: _refuse("a memoryview"),
+    decimal.Context: _reduce_context,
     MappingProxyType: _reduce_proxy,
     type(threading.Lock()): _reduce_lock,
     type(threading.RLock()): _reduce_lock,
