@@ -116,7 +116,7 @@ class LocalEngine:
             return
         part, attempt, sent = self._busy.pop(process)
         manifest = attempt.manifest() or self._crash(part, attempt, process, sent)
-        if not manifest.need:  # Else the schedule decides what it comes to.
+        if not manifest.need:  # Else the repair decides what it comes to.
             self._recorder.finished(manifest, attempt)
         self._schedule.finish(manifest)
         if manifest.lingers:
@@ -143,9 +143,8 @@ class LocalEngine:
             self._reusable.discard(process)
             if process not in self._ran_in.values():
                 process.close()
-                process.ended.wait(
-                    _CLEAN_UP_SECONDS
-                )  # It may hold a lock or a port that its successor needs.
+                # It may hold a lock or a port that its successor needs.
+                process.ended.wait(_CLEAN_UP_SECONDS)
 
     def _let_processes_clean_up(self) -> None:
         deadline = time.monotonic() + (1 if self._cancelled else _CLEAN_UP_SECONDS)

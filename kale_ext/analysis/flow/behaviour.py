@@ -39,9 +39,7 @@ class Behaviour:
     unsaveable: str | None = None
     volatile: bool = False
     """Its result changes by being used, as an iterator does."""
-    sees: (
-        Literal["shell", "reads all", "changes all", "everything", "definitions", "@names", "names"] | None
-    ) = None
+    sees: Literal["shell", "changes all", "everything", "definitions", "@names", "names"] | None = None
     """What it reaches without being given it."""
     configures: Literal["setting", "state"] | None = None
     """Sets something inside its library that cannot be handed on. A "setting" can be made again."""

@@ -179,5 +179,5 @@ def _see(world: World, behaviour: Behaviour, given: Given, name: str) -> Value:
                     world.names.read(word)
         case _:
             binds = behaviour.sees == "everything"
-            return world.see_everything(code, given.line, changes=behaviour.sees != "reads all", binds=binds)
+            return world.see_everything(code, given.line, changes=True, binds=binds)
     return ()

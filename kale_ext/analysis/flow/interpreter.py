@@ -11,6 +11,7 @@ from kale_ext.analysis.facts import ops
 from kale_ext.analysis.flow.library import PLAIN_ATTRIBUTES, changes_receiver
 from kale_ext.analysis.flow.names import BUILTINS
 from kale_ext.analysis.flow.objects import Frame, Object, Value, elements, new, pattern_of, text, union
+from kale_ext.analysis.flow.surroundings import package_of
 from kale_ext.analysis.flow.world import Sighting, World
 
 _LONGEST_TEXT = 2000
@@ -301,6 +302,6 @@ class Interpreter:
             case "write":
                 world.surroundings.use_file(op.subject, "write")
                 if op.subject.endswith(".py"):
-                    world.own_modules.add(re.split(r"[/.]", op.subject.removeprefix("./"))[0])
+                    world.own_modules.add(package_of(op.subject))
                     world.surroundings.set_process_state(f"your own module {op.subject}")
         return new("container")

@@ -99,7 +99,7 @@ class Surroundings:
         if use in self._files:
             return
         if access == "write" and pattern.endswith(".py"):
-            self._rewrite_module(re.split(r"[/.]", pattern.removeprefix("./"))[0])
+            self._rewrite_module(package_of(pattern))
         for other in () if access == "folder" else self._files:
             if other.part is part or (access == "read" and other.access == "read"):
                 continue
@@ -109,6 +109,11 @@ class Surroundings:
                 clearer = min(pattern, other.pattern, key=lambda text: (text.count("*"), len(text)))
                 part.link(other.part, Link("file", clearer, other.access))
         self._files[use] = None
+
+
+def package_of(path: str) -> str:
+    """The top-level name under which a Python file in the notebook's folder is imported."""
+    return re.split(r"[/.]", path.removeprefix("./"))[0]
 
 
 def _may_overlap(first: str, second: str) -> bool:
