@@ -50,6 +50,8 @@ def plan_of(document: Document, lessons: Iterable[Lesson] = ()) -> Plan:
         early_imports=tuple(walk.world.surroundings.early_imports),
         ordered_random=document.ordered_random,
         lessons=tuple(holding),
+        options=document.options,
+        defaults=document.defaults,
     )
 
 
@@ -139,6 +141,7 @@ def _part(usage: Usage, before_in_job: Usage | None, document: Document) -> Part
         imported_above=usage.imported_above,
         patches=tuple(sorted(usage.patches)),
         futures=usage.futures,
+        files=tuple(sorted(usage.files)),
         inputs_above=tuple(source for source in inputs if source.strip())[: usage.pieces[0].count - 1]
         if inputs
         else (),

@@ -1,11 +1,12 @@
 """What every engine is given, and what it must do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from kale_ext.engines.kernel import Kernel
 from kale_ext.engines.recorder import Recorder
+from kale_ext.model.allotment import ResourceChoices
 from kale_ext.model.plan import Plan
 
 
@@ -16,8 +17,18 @@ class Request:
     parameters: dict[str, str]
     """Overrides, as Python literals."""
     kernel: Kernel
-    workers: int
+    workers: int | None
+    """The most steps at a time, beside what the budget allows."""
     cache: bool = True
+    resources: ResourceChoices = field(default_factory=ResourceChoices)
+    until: str | None = None
+    """The step with which the run ends."""
+    keep: tuple[str, ...] = ()
+    """Variables to save although no later step reads them."""
+    scheduler: str | None = None
+    """The address of a Dask cluster."""
+    store: str | None = None
+    """Where a Dask run keeps its values: a folder or an fsspec URL."""
 
 
 class Engine(Protocol):

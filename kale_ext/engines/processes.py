@@ -9,10 +9,11 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol
 
+from kale_ext.engines.backend import Process, Report
 from kale_ext.engines.kernel import Kernel
 from kale_ext.model.encoding import encode
 from kale_ext.model.task import Task
@@ -27,11 +28,9 @@ _FORK_SAFE = frozenset(
 
 
 @dataclass(eq=False)
-class Process:
+class LocalProcess(Process):
     tasks: IO[bytes]
     pid: int | None = None
-    status: int | None = None
-    ended: threading.Event = field(default_factory=threading.Event)
 
     def send(self, task: Task) -> None:
         def write(line: bytes) -> None:
@@ -55,12 +54,8 @@ class Process:
                 )
 
 
-Report = Callable[[Process], None]
-"""Called, from another thread, when a process has finished a task and again when it has ended."""
-
-
 class Starter(Protocol):
-    def start(self) -> Process: ...
+    def start(self) -> LocalProcess: ...
 
     def stop(self) -> None:
         """End every process at once."""
@@ -86,13 +81,13 @@ def _in_background(function: Callable[..., None], *arguments: object) -> None:
     threading.Thread(target=function, args=arguments, daemon=True).start()
 
 
-def _relay(replies: IO[bytes], process: Process, report: Report) -> None:
+def _relay(replies: IO[bytes], process: LocalProcess, report: Report) -> None:
     with replies:
         for _ in replies:
             report(process)
 
 
-def _ended(process: Process, status: int, report: Report) -> None:
+def _ended(process: LocalProcess, status: int, report: Report) -> None:
     process.status = status
     process.ended.set()
     report(process)
@@ -101,19 +96,19 @@ def _ended(process: Process, status: int, report: Report) -> None:
 class _Spawner:
     def __init__(self, kernel: Kernel, options: dict[str, Any], report: Report) -> None:
         self._command, self._options, self._report = kernel.worker_command("serve"), options, report
-        self._processes: list[Process] = []
+        self._processes: list[LocalProcess] = []
 
-    def start(self) -> Process:
+    def start(self) -> LocalProcess:
         child = subprocess.Popen(
             self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **self._options
         )
         assert child.stdin
-        self._processes.append(process := Process(child.stdin, child.pid))
+        self._processes.append(process := LocalProcess(child.stdin, child.pid))
         _in_background(_relay, child.stdout, process, self._report)
         _in_background(self._await, child, process)
         return process
 
-    def _await(self, child: "subprocess.Popen[bytes]", process: Process) -> None:
+    def _await(self, child: "subprocess.Popen[bytes]", process: LocalProcess) -> None:
         status = child.wait()
         process.kill()  # What it started and left running
         _ended(process, status, self._report)
@@ -128,7 +123,7 @@ class _Spawner:
 class _Forker:
     def __init__(self, kernel: Kernel, options: dict[str, Any], imports: list[str], report: Report) -> None:
         self._report = report
-        self._processes: list[Process] = []
+        self._processes: list[LocalProcess] = []
         self._lock = threading.Lock()
         self._socket, theirs = socket.socketpair()
         with theirs:
@@ -138,9 +133,9 @@ class _Forker:
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
 
-    def start(self) -> Process:
+    def start(self) -> LocalProcess:
         (their_tasks, tasks), (replies, their_replies) = os.pipe(), os.pipe()
-        process = Process(open(tasks, "wb"))  # noqa: SIM115
+        process = LocalProcess(open(tasks, "wb"))  # noqa: SIM115
         with self._lock:
             self._processes.append(process)
             if (status := self._launcher.returncode) is not None:

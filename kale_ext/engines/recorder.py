@@ -32,6 +32,7 @@ class Recorder:
         self._plan = plan
         self._lessons = list(plan.lessons)
         self._tries: Counter[str] = Counter()
+        self._starts: Counter[str] = Counter()
         self._progress = {part.id: _Progress() for part in plan.parts}
         self._members = {step.name: step.parts for step in plan.steps}
         record.steps = [StepRecord(name) for name in self._members]
@@ -56,7 +57,12 @@ class Recorder:
         tries = self._tries[part.id]
         return Attempt(self.folder / (name if tries == 1 else f"{name}.{tries}"))
 
+    def allotted(self, part: str, amounts: dict[str, float]) -> None:
+        self._step_of[part].resources = amounts
+
     def started(self, part: str, attempt: Attempt) -> None:
+        self._starts[part] += 1
+        self._step_of[part].attempts = max(self._step_of[part].attempts, self._starts[part])
         self._set(part, _Progress("running", attempt))
 
     def finished(self, manifest: Manifest, attempt: Attempt | None, cached: bool = False) -> None:

@@ -139,6 +139,13 @@ class Repair:
             if key not in self._schedule.running:
                 self._schedule.redo(key)
 
+    def retry(self, part: str, failure: Failure, number: int, allowed: int) -> None:
+        """With its whole job, since the process that the others left their state in is spoilt."""
+        title, job = self._recorder.title(part), self._schedule.job[part]
+        self._recorder.notice(f"{_opening(title)} failed: {failure.message} Retry {number} of {allowed}.")
+        self.redo_job(part) if job[0] != part else self._schedule.redo(part)
+        self._schedule.repairs.subtract(job[: job.index(part) + 1])
+
     def _learn_from_luck(self, manifest: Manifest) -> None:
         """It took something from a part that it does not wait for, which happened to be done."""
         view, part = self._ledger.view, manifest.part

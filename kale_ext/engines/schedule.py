@@ -11,7 +11,9 @@ from kale_ext.model.view import View
 
 
 class Schedule:
-    def __init__(self, plan: Plan, parameters: dict[str, str], recorder: Recorder) -> None:
+    def __init__(
+        self, plan: Plan, parameters: dict[str, str], recorder: Recorder, priority: Callable[[str], float]
+    ) -> None:
         self.ledger = Ledger(plan, parameters)
         self.parts = {part.id: part for part in plan.parts}
         self.job = {part: list(job.parts) for job in plan.jobs for part in job.parts}
@@ -20,6 +22,7 @@ class Schedule:
         self.discarded: list[str] = []
         """Parts whose results were thrown away, for the engine to see to their processes."""
         self._recorder = recorder
+        self._priority = priority
         self._after = {part.id: set(part.after) for part in plan.parts}
         self._followers: dict[str, set[str]] = {part: set() for part in self.parts}
         for part in plan.parts:
@@ -34,7 +37,7 @@ class Schedule:
 
     def ready(self) -> Iterator[tuple[Part, View]]:
         """The parts that may start, each with its view. The engine need not start them all."""
-        for key in sorted(self._candidates, key=lambda key: self.parts[key].position):
+        for key in sorted(self._candidates, key=lambda key: (-self._priority(key), self.parts[key].position)):
             waiting = key not in self.running and key not in self.ledger.results and key not in self._lost
             if not waiting or not all(map(self.ledger.succeeded, self._after[key])):
                 self._candidates.discard(key)

@@ -71,6 +71,8 @@ class Part:
     futures: tuple[str, ...] = ()
     inputs_above: tuple[str, ...] = ()
     """The source of the cells above, if the part reads IPython's input history."""
+    files: tuple[str, ...] = ()
+    """The paths that its calls are given, with "*" for what only a run can know."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +147,12 @@ class Plan:
     ordered_random: bool = True
     lessons: tuple[Lesson, ...] = ()
     """Those that still hold, and that the plan has taken in."""
+    options: dict[str, StepOptions] = field(default_factory=dict)
+    """By step, with the notebook's defaults filled in."""
+    defaults: StepOptions = field(default_factory=StepOptions)
+
+    def options_of(self, part: Part) -> StepOptions:
+        return self.options[part.step] if part.kind == "step" else self.defaults
 
     @property
     def has_errors(self) -> bool:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from kale_ext.model.allotment import Estimate
+
 RUN_FORMAT = 1
 
 RunStatus = Literal["running", "succeeded", "failed", "cancelled"]
@@ -12,7 +14,7 @@ MetricValue = bool | int | float | None
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    kind: Literal["exception", "exit", "signal", "handover", "engine"]
+    kind: Literal["exception", "exit", "signal", "handover", "engine", "memory", "runtime"]
     message: str
     cell: str | None = None
     line: int | None = None
@@ -27,6 +29,13 @@ class StepRecord:
     error: Failure | None = None
     logs: list[str] = field(default_factory=list)
     """Folders below the run's own, one for each part of the step, with its stdout.log and stderr.log."""
+    reason: str = ""
+    """Why it was not taken from the cache, or why it was left out."""
+    origin: str | None = None
+    """The run that made its result, if it was cached."""
+    attempts: int = 0
+    resources: dict[str, float] = field(default_factory=dict)
+    """What its job was allotted."""
 
 
 @dataclass(slots=True)
@@ -48,6 +57,10 @@ class RunRecord:
     notices: list[str] = field(default_factory=list)
     error: Failure | None = None
     """What went wrong, where no step is to blame."""
+    estimate: Estimate | None = None
+    """What was expected before it began."""
+    store: str | None = None
+    """Where its values are, if not in `.kale/`."""
     format: int = RUN_FORMAT
 
 

@@ -23,3 +23,5 @@ class Task:
     ordered_random: bool = True
     spent: tuple[str, ...] = ()
     """Saved names that no later part reads."""
+    memory_limit: float | None = None
+    runtime_limit: float | None = None

@@ -91,6 +91,11 @@ class View:
             pending += [other for other in onward if other not in seen]
             seen.update(onward)
 
+    def size_of(self, names: Iterable[str]) -> int:
+        """The bytes that loading these names reads."""
+        loaded = (key for key in self.reach(names) if key in self.segments and key not in self.moves)
+        return sum(self.segments[key].size for key in loaded)
+
     def conflict(self, manifest: Manifest) -> Conflict | None:
         """The first thing that the manifest's part took and that is different in this view."""
         for name in (*manifest.read_names, *self.ambient()):

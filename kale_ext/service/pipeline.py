@@ -10,8 +10,9 @@ from kale_ext.analysis.parameters import check_overrides, literal
 from kale_ext.analysis.planner import plan_of
 from kale_ext.analysis.splitting.proposal import propose
 from kale_ext.engines.contract import Engine, Request
+from kale_ext.engines.driver import Driver
 from kale_ext.engines.kernel import find_kernel
-from kale_ext.engines.local import LocalEngine
+from kale_ext.engines.local import LocalBackend
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.encoding import encode
 from kale_ext.model.errors import InvalidNotebookError, UsageError
@@ -93,7 +94,7 @@ class Pipeline:
             plan=self.plan,
             parameters={name: literal(value) for name, value in overrides.items()},
             kernel=find_kernel(kernel or self._kernel_name()),
-            workers=workers or _cores(),
+            workers=workers,
             cache=cache,
         )
         values = {parameter.name: parameter.default for parameter in self.plan.parameters} | overrides
@@ -132,7 +133,9 @@ class Pipeline:
 
     def _engine(self, name: str, request: Request) -> Engine:
         if name == "local":
-            return LocalEngine(request)
+            return Driver(
+                request, LocalBackend(request.kernel, request.notebook.parent, request.plan.early_imports)
+            )
         from kale_ext.service.compiling import kfp_local_engine
 
         return kfp_local_engine(request, self.settings)
@@ -148,7 +151,3 @@ class Pipeline:
 
         self.validate()
         return compile_pipeline(self.path, self.plan, self.settings, self.package_directory(directory))
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

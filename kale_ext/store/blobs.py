@@ -1,8 +1,10 @@
 """Bytes, stored under their digest."""
 
 import mmap
+import os
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from xxhash import xxh3_128_hexdigest
@@ -37,9 +39,19 @@ class Blobs:
             return _INLINE + b64encode(data).decode()
         digest = digest_of(data)
         path = self._folders[0] / digest
-        if not path.exists() or path.stat().st_size != len(data):
+        if self.claim([digest]).get(digest) != len(data):
             write_atomically(path, data)
         return digest
+
+    def claim(self, digests: Iterable[str]) -> dict[str, int]:
+        """The sizes of those in the first folder. `gc` spares what was touched since a live run began."""
+        sizes = {}
+        for digest in digests:
+            with suppress(OSError):
+                with suppress(PermissionError):  # A colleague's file
+                    os.utime(self._folders[0] / digest)
+                sizes[digest] = (self._folders[0] / digest).stat().st_size
+        return sizes
 
     def path(self, digest: str) -> Path:
         for folder in self._folders:

@@ -20,12 +20,16 @@ def new_run_id(now: datetime) -> str:
     return f"{now.astimezone(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
 
 
+def blobs_of(notebook_folder: Path) -> Path:
+    return notebook_folder / ".kale" / "blobs"
+
+
 class Home:
     """The notebooks of one folder share it, and each sees its own runs."""
 
     def __init__(self, notebook: Path) -> None:
         self.folder = notebook.parent / ".kale"
-        self.blobs = self.folder / "blobs"
+        self.blobs = blobs_of(notebook.parent)
         self._notebook = notebook.name
         self._lessons = self.folder / "lessons" / f"{notebook.name}.json"
 

@@ -36,8 +36,14 @@ export interface Edge {
   remedy: string;
 }
 
+export interface Estimate {
+  seconds: number;
+  peak: Record<string, number>;
+  untimed: Array<string>;
+}
+
 export interface Failure {
-  kind: "exception" | "exit" | "signal" | "handover" | "engine";
+  kind: "exception" | "exit" | "signal" | "handover" | "engine" | "memory" | "runtime";
   message: string;
   cell: string | null;
   line: number | null;
@@ -76,6 +82,8 @@ export interface RunRecord {
   setup: Array<StepRecord>;
   notices: Array<string>;
   error: Failure | null;
+  estimate: Estimate | null;
+  store: string | null;
   format: number;
 }
 
@@ -122,6 +130,10 @@ export interface StepRecord {
   seconds: number;
   error: Failure | null;
   logs: Array<string>;
+  reason: string;
+  origin: string | null;
+  attempts: number;
+  resources: Record<string, number>;
 }
 
 export interface Verdict {

@@ -98,6 +98,8 @@ class Surroundings:
         use = _FileUse(part, pattern, access)
         if use in self._files:
             return
+        if pattern != OUTSIDE and access != "folder":
+            part.files.add(pattern)
         if access == "write" and pattern.endswith(".py"):
             self._rewrite_module(package_of(pattern))
         for other in () if access == "folder" else self._files:

@@ -1,0 +1,74 @@
+"""What is installed in a Python, found without starting it."""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+_VERSION = re.compile(rb"^Version: *(\S+)", re.MULTILINE)
+_TOP_LEVEL = re.compile(rb"^(\w+)(?:/|\.py,|\.[\w.-]*(?:so|pyd),)", re.MULTILINE)
+
+
+def interpreter_of(python: str) -> str:
+    found = os.stat(python)
+    return f"{python} {found.st_size} {found.st_mtime_ns}"
+
+
+def packages_on(search_path: tuple[str, ...]) -> dict[str, str]:
+    """For each top-level module, the releases that supply it. The result must not be changed."""
+    changed = []
+    for folder in search_path:
+        with suppress(OSError):
+            changed.append((folder, os.stat(folder).st_mtime_ns))
+    return _packages(tuple(changed))
+
+
+def forget_packages() -> None:
+    """A long-lived process looks afresh for each run."""
+    _packages.cache_clear()
+
+
+@lru_cache(maxsize=8)
+def _packages(folders: tuple[tuple[str, int], ...]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for folder, _ in folders:
+        for module, releases in _supplied_by(Path(folder)).items():
+            found.setdefault(module, ", ".join(releases) or "no version")
+    return found
+
+
+def _supplied_by(folder: Path) -> dict[str, list[str]]:
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError:
+        return {}
+    stems = (
+        name.partition(".")[0] for name in names if "." not in name or name.endswith((".py", ".so", ".pyd"))
+    )
+    modules: dict[str, list[str]] = {stem: [] for stem in stems if stem not in sys.stdlib_module_names}
+    for name in names:
+        if name.endswith((".dist-info", ".egg-info")):
+            version = _VERSION.search(
+                _read(folder / name / "METADATA", 2000) or _read(folder / name / "PKG-INFO")
+            )
+            release = (
+                f"{name.rpartition('.')[0].partition('-')[0]} {version[1].decode() if version else name}"
+            )
+            for module in _modules_of(folder / name):
+                modules.setdefault(module, []).append(release)
+    return modules
+
+
+def _modules_of(metadata: Path) -> set[str]:
+    listed = _read(metadata / "top_level.txt").split() or _TOP_LEVEL.findall(_read(metadata / "RECORD"))
+    return {name.decode(errors="replace") for name in set(listed)} or {metadata.name.partition("-")[0]}
+
+
+def _read(path: Path, most: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(most)
+    except OSError:
+        return b""
