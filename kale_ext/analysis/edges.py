@@ -1,14 +1,17 @@
 """The graph that users see: steps, and edges that say why they are there."""
 
 from collections.abc import Iterable
-
-import networkx as nx
+from functools import lru_cache
+from itertools import chain
 
 from kale_ext.analysis.flow.usage import CARRIES_VARIABLE, Link, Usage
 from kale_ext.analysis.reasons import explain
 from kale_ext.model.plan import Edge, Step
 
 _ALWAYS_SHOWN = CARRIES_VARIABLE | {"declared", "together", "learned"}
+
+_Incoming = dict[str, dict[str, list[Link]]]
+"""By step, the steps that it depends on and why. The steps are in an order in which they can run."""
 
 
 def step_graph(jobs: dict[str, list[Usage]]) -> tuple[tuple[Step, ...], tuple[Edge, ...]]:
@@ -23,32 +26,28 @@ def step_graph(jobs: dict[str, list[Usage]]) -> tuple[tuple[Step, ...], tuple[Ed
                 members.setdefault(name, []).append(part)
                 job_of[name] = job
 
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    graph.add_nodes_from(members)
+    incoming: _Incoming = {name: {} for name in members}
     behind: dict[Usage, dict[str, list[Link]]] = {}
     outs: dict[str, set[str]] = {name: set() for name in members}
     for part in (part for parts in jobs.values() for part in parts if part.kind != "metrics"):
-        sources: dict[str, list[Link]] = {}
+        own = name_of.get(part)
+        sources = behind.setdefault(part, {}) if own is None else incoming[own]
         for source, links in part.links.items():
-            if source in name_of and name_of[source] != name_of.get(part):
-                sources.setdefault(name_of[source], []).extend(links)
-                outs[name_of[source]].update(_variables(links))
-            for name, passed in behind.get(source, {}).items():
-                sources.setdefault(name, []).extend(Link("shared", link.subject) for link in passed)
-        if part not in name_of:
-            behind[part] = sources
-        for name, found in sources.items() if part in name_of else ():
-            if name != name_of[part]:
-                graph.add_edge(name, name_of[part])
-                graph.edges[name, name_of[part]].setdefault("links", []).extend(found)
+            if source in behind:
+                for name, passed in behind[source].items():
+                    if name != own:
+                        sources.setdefault(name, []).extend(Link("shared", link.subject) for link in passed)
+            elif (giver := name_of.get(source, own)) and giver != own:
+                sources.setdefault(giver, []).extend(links)
+                outs[giver].update([link.subject for link in links if link.cause in CARRIES_VARIABLE])
 
     position = {name: parts[0].position for name, parts in members.items()}
-    edges = [_edge(source, target, graph.edges[source, target]["links"]) for source, target in _shown(graph)]
+    edges = [_edge(source, target, tuple(incoming[target][source])) for source, target in _shown(incoming)]
     steps = [
         Step(
             name=name,
             cells=tuple(piece.cell for part in parts for piece in part.pieces),
-            ins=_variables(link for source in graph.pred[name] for link in graph[source][name]["links"]),
+            ins=_variables(chain.from_iterable(incoming[name].values())),
             outs=tuple(sorted(outs[name])),
             parameters=tuple(sorted({parameter for part in parts for parameter in part.parameters})),
             metrics=tuple(metric for part in parts for metric in part.metrics),
@@ -66,22 +65,23 @@ def _variables(links: Iterable[Link]) -> tuple[str, ...]:
     return tuple(sorted({link.subject for link in links if link.cause in CARRIES_VARIABLE}))
 
 
-def _shown(graph: "nx.DiGraph[str]") -> Iterable[tuple[str, str]]:
+def _shown(incoming: _Incoming) -> Iterable[tuple[str, str]]:
     """An edge that only orders is left out where other edges already give that order."""
-    bit = {name: 1 << number for number, name in enumerate(graph)}
+    bit = {name: 1 << number for number, name in enumerate(incoming)}
     above: dict[str, int] = {}
-    for target in graph:  # Nodes were added in an order in which they can run.
-        indirect = 0
-        for source in graph.predecessors(target):
+    for target, sources in incoming.items():
+        direct = indirect = 0
+        for source in sources:
+            direct |= bit[source]
             indirect |= above.get(source, 0)
-        above[target] = indirect | sum(bit[source] for source in graph.predecessors(target))
-        for source in graph.predecessors(target):
-            links = graph[source][target]["links"]
+        above[target] = direct | indirect
+        for source, links in sources.items():
             if not indirect & bit[source] or any(link.cause in _ALWAYS_SHOWN for link in links):
                 yield source, target
 
 
-def _edge(source: str, target: str, links: list[Link]) -> Edge:
+@lru_cache(maxsize=8192)  # An edit leaves nearly all edges as they were.
+def _edge(source: str, target: str, links: tuple[Link, ...]) -> Edge:
     plain = sorted({link.subject for link in links if link.cause == "variable" and not link.detail})
     others = [link for link in links if link.cause != "variable" or link.detail]
     others = [link for link in others if link.cause != "changed" or link.subject not in plain]

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-import networkx as nx
-
 from kale_ext.analysis.flow.usage import Usage
 from kale_ext.analysis.ordering import graph_of
 from kale_ext.analysis.reasons import way_apart
@@ -15,12 +13,18 @@ from kale_ext.model.handover import describe
 
 def group_into_jobs(parts: list[Usage], document: Document) -> list[list[Usage]]:
     """Jobs, and the parts of each, in an order in which they can run."""
+    must_share, may_share = list(_must_share(parts, document)), list(_may_share(parts))
+    in_order = all(source.position < part.position for part in parts for source in part.links)
+    if in_order and not must_share and not may_share:
+        return [[part] for part in parts]
+    import networkx as nx
+
     graph = graph_of(parts)
     order = list(nx.lexicographical_topological_sort(graph, key=lambda part: part.position))
     # An edge both ways makes two parts one component, along with whatever must run between them.
-    for first, second in _must_share(parts, document):
+    for first, second in must_share:
         graph.add_edges_from([(first, second), (second, first)])
-    for first, second in _may_share(parts):
+    for first, second in may_share:
         onward = (following for following in graph.successors(first) if following is not second)
         if not any(nx.has_path(graph, following, second) for following in onward):
             graph.add_edges_from([(first, second), (second, first)])

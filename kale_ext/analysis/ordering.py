@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-
-import networkx as nx
+from typing import TYPE_CHECKING
 
 from kale_ext.analysis.flow.usage import Link, Usage
 from kale_ext.analysis.walk import Walk
 from kale_ext.model.diagnostic import Diagnostic, did_you_mean
 from kale_ext.model.document import Cell
 from kale_ext.model.plan import Lesson
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 def link_declared(walk: Walk, cells: Sequence[Cell]) -> list[Diagnostic]:
@@ -45,7 +47,11 @@ def link_declared(walk: Walk, cells: Sequence[Cell]) -> list[Diagnostic]:
 
 def _link_downward(parts: list[Usage], wishes: list[tuple[Cell, Usage, Usage]]) -> Iterator[Diagnostic]:
     """All other links point up the notebook, so only these can close a cycle."""
-    graph = graph_of(parts if wishes else [])
+    if not wishes:
+        return
+    import networkx as nx
+
+    graph = graph_of(parts)
     for cell, source, target in wishes:
         if nx.has_path(graph, target, source):
             cycle = " -> ".join(part.step for part in (*nx.shortest_path(graph, target, source), target))
@@ -78,6 +84,9 @@ def link_learned(parts: list[Usage], lessons: Iterable[Lesson]) -> list[Lesson]:
 
 
 def graph_of(parts: Iterable[Usage]) -> "nx.DiGraph[Usage]":
+    # Importing networkx takes longer than analysing most notebooks, and few of them need it.
+    import networkx as nx
+
     graph: nx.DiGraph[Usage] = nx.DiGraph()
     for part in parts:
         graph.add_node(part)

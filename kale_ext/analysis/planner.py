@@ -1,10 +1,12 @@
 """From a document to its plan."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 
 from kale_ext.analysis import checks
+from kale_ext.analysis.collector import collector_paused
 from kale_ext.analysis.edges import step_graph
 from kale_ext.analysis.flow.usage import Usage
 from kale_ext.analysis.jobs import group_into_jobs, sharing_notes
@@ -13,10 +15,52 @@ from kale_ext.analysis.ordering import link_declared, link_learned
 from kale_ext.analysis.walk import Walk
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import SHARED_ROLES, Cell, Document
-from kale_ext.model.plan import Job, Lesson, Part, Plan
+from kale_ext.model.plan import Edge, Job, Lesson, Parameter, Part, Plan, Step
 
 
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """What users see of a plan. It needs no digests of the code, which cost as much as all the rest."""
+
+    steps: tuple[Step, ...]
+    edges: tuple[Edge, ...]
+    diagnostics: tuple[Diagnostic, ...]
+    parameters: tuple[Parameter, ...]
+    metrics: dict[str, str]
+
+
+@collector_paused()
+def outline_of(document: Document, lessons: Iterable[Lesson] = ()) -> Outline:
+    return _analyse(document, lessons)[0]
+
+
+@collector_paused()
 def plan_of(document: Document, lessons: Iterable[Lesson] = ()) -> Plan:
+    outline, walk, jobs, holding = _analyse(document, lessons)
+    job_of = {part: name for name, parts in jobs.items() for part in parts}
+    before = {below: above for parts in jobs.values() for above, below in pairwise(parts)}
+    return Plan(
+        steps=outline.steps,
+        edges=outline.edges,
+        diagnostics=outline.diagnostics,
+        parameters=outline.parameters,
+        computed=walk.computed,
+        metrics=outline.metrics,
+        parts=tuple(_part(usage, before.get(usage), document) for usage in walk.parts),
+        recipes=tuple(walk.recipes),
+        jobs=tuple(_job(name, parts, job_of, document) for name, parts in jobs.items()),
+        early_imports=tuple(walk.world.surroundings.early_imports),
+        ordered_random=document.ordered_random,
+        lessons=tuple(holding),
+        options=document.options,
+        defaults=document.defaults,
+    )
+
+
+def _analyse(
+    document: Document, lessons: Iterable[Lesson]
+) -> tuple[Outline, Walk, dict[str, list[Usage]], list[Lesson]]:
+    """With the outline come the parts of each job, and the lessons that still hold."""
     diagnostics = list(document.diagnostics)
     walk = _walk(document, diagnostics)
     metrics = assign_metrics(document, walk.world.names, diagnostics)
@@ -35,24 +79,10 @@ def plan_of(document: Document, lessons: Iterable[Lesson] = ()) -> Plan:
     )
     place: dict[str | None, int] = {cell.id: index for index, cell in enumerate(document.cells)}
     diagnostics.sort(key=lambda found: (place.get(found.cell, -1), found.line or 0))
-    job_of = {part: name for name, parts in jobs.items() for part in parts}
-    before = {below: above for parts in jobs.values() for above, below in pairwise(parts)}
-    return Plan(
-        steps=steps,
-        edges=edges,
-        diagnostics=tuple(dict.fromkeys(diagnostics)),
-        parameters=tuple(walk.parameters.values()),
-        computed=walk.computed,
-        metrics=metrics,
-        parts=tuple(_part(usage, before.get(usage), document) for usage in walk.parts),
-        recipes=tuple(walk.recipes),
-        jobs=tuple(_job(name, parts, job_of, document) for name, parts in jobs.items()),
-        early_imports=tuple(walk.world.surroundings.early_imports),
-        ordered_random=document.ordered_random,
-        lessons=tuple(holding),
-        options=document.options,
-        defaults=document.defaults,
+    outline = Outline(
+        steps, edges, tuple(dict.fromkeys(diagnostics)), tuple(walk.parameters.values()), metrics
     )
+    return outline, walk, jobs, holding
 
 
 def _walk(document: Document, diagnostics: list[Diagnostic]) -> Walk:

@@ -3,26 +3,41 @@
 import math
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from functools import cache
+from functools import cache, lru_cache
 from types import UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 Record = TypeVar("Record")
+_AS_IT_IS = frozenset({str, int, bool, type(None)})
 
 
-def encode(value: Any) -> Any:
-    """Strict JSON data: a float that is not finite becomes its name."""
+def encode(value: Any, otherwise: Callable[[Any], Any] = repr) -> Any:
+    """Strict JSON data: a float that is not finite becomes its name, and a foreign object `otherwise(it)`."""
+    # Most values are text, so each loop looks at the type before it pays for a call.
+    if isinstance(value, (list, tuple)):
+        return [item if type(item) in _AS_IT_IS else encode(item, otherwise) for item in value]
+    if (names := _field_names(type(value))) is not None:
+        return {
+            name: item if type(item := getattr(value, name)) in _AS_IT_IS else encode(item, otherwise)
+            for name in names
+        }
+    if isinstance(value, dict):
+        return {
+            key if isinstance(key, str) else repr(key): item
+            if type(item) in _AS_IT_IS
+            else encode(item, otherwise)
+            for key, item in value.items()
+        }
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else repr(value)
-    if isinstance(value, dict):
-        return {key if isinstance(key, str) else repr(key): encode(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [encode(item) for item in value]
-    if is_dataclass(value):
-        return {f.name: encode(getattr(value, f.name)) for f in fields(value)}
-    return repr(value)
+    return otherwise(value)
+
+
+@lru_cache(maxsize=256)
+def _field_names(kind: type) -> tuple[str, ...] | None:
+    return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else None
 
 
 def decode(kind: type[Record], data: Any) -> Record:

@@ -1,33 +1,51 @@
 """The settings in a notebook's metadata."""
 
-from typing import Any
-
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from copy import copy
+from dataclasses import Field, asdict, dataclass, field, fields
+from types import UnionType
+from typing import Annotated, Any, get_args, get_origin
 
 from kale_ext.model.diagnostic import Diagnostic
 
 METADATA_KEY = "kubeflow_notebook"
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="allow")
+@dataclass
+class Settings:
+    """Reads like a pydantic model. It is none, as importing pydantic would double the time of a short run."""
 
     pipeline_name: str = ""
     pipeline_description: str = ""
     experiment_name: str = ""
-    experiment: dict[str, Any] = Field(default_factory=dict)
+    experiment: dict[str, Any] = field(default_factory=dict)
     base_image: str = ""
     enable_caching: bool = True
-    steps_defaults: list[str] = Field(default_factory=list)
-    volumes: list[dict[str, Any]] = Field(default_factory=list)
+    steps_defaults: list[str] = field(default_factory=list)
+    volumes: list[dict[str, Any]] = field(default_factory=list)
     kfp_host: str = ""
-    timeout: int | None = Field(default=None, gt=0)
+    timeout: int | None = field(default=None, metadata={"gt": 0})
     security_context: dict[str, Any] | None = None
     output_path: str = ""
     katib_run: bool = False
     katib_metadata: dict[str, Any] | None = None
     ordered_random: bool = True
-    metrics: list[str] = Field(default_factory=list)
+    metrics: list[str] = field(default_factory=list)
+    model_extra: dict[str, Any] = field(default_factory=dict)
+    """The settings that are not named above. They are attributes too."""
+
+    def model_dump(self) -> dict[str, Any]:
+        values = asdict(self)
+        extra: dict[str, Any] = values.pop("model_extra")
+        return values | extra
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["model_extra"][name]
+        except KeyError:
+            raise AttributeError(f"There is no setting {name!r}.") from None
+
+
+_KNOWN = {setting.name: setting for setting in fields(Settings) if setting.name != "model_extra"}
 
 
 def read_settings(
@@ -40,15 +58,40 @@ def read_settings(
         diagnostics.append(_invalid(METADATA_KEY, "it should be a JSON object"))
         stored = {}
     values = _current_names(stored) | _current_names(overrides)
-    try:
-        settings = Settings.model_validate(values)
-    except ValidationError as error:
-        faults = {str(fault["loc"][0]): fault["msg"].lower() for fault in error.errors()}
-        diagnostics += [_invalid(key, why) for key, why in faults.items()]
-        settings = Settings.model_validate({key: value for key, value in values.items() if key not in faults})
+    settings = Settings(model_extra={key: value for key, value in values.items() if key not in _KNOWN})
+    for key in filter(values.__contains__, _KNOWN):
+        try:
+            setattr(settings, key, _checked(_KNOWN[key], values[key]))
+        except ValueError as error:
+            diagnostics.append(_invalid(key, str(error)))
     settings.pipeline_name = settings.pipeline_name or default_name
     settings.experiment_name = settings.experiment_name or str(settings.experiment.get("name") or "")
     return settings, diagnostics
+
+
+def _checked(setting: Field[Any], value: Any) -> Any:
+    """pydantic converts, or says what is wrong with, a value that is not plainly right."""
+    limit = setting.metadata.get("gt")
+    if _is_exactly(setting.type, value) and (limit is None or value > limit):
+        return copy(value)
+    import pydantic
+
+    adapter = pydantic.TypeAdapter[Any](Annotated[setting.type, pydantic.Field(gt=limit)])
+    try:
+        return adapter.validate_python(value)
+    except pydantic.ValidationError as error:
+        raise ValueError(error.errors()[-1]["msg"].lower()) from None
+
+
+def _is_exactly(kind: Any, value: Any) -> bool:
+    origin, inner = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return any(_is_exactly(option, value) for option in inner)
+    if origin is list and type(value) is list:
+        return all(_is_exactly(inner[0], item) for item in value)
+    if origin is dict and type(value) is dict:
+        return all(_is_exactly(inner[0], key) and _is_exactly(inner[1], item) for key, item in value.items())
+    return kind is Any or type(value) is kind
 
 
 def _current_names(values: dict[str, Any]) -> dict[str, Any]:

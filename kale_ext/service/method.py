@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, get_type_hints
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from kale_ext.model.encoding import encode
 from kale_ext.service.messages import Params
@@ -27,8 +27,10 @@ class Method:
     async def call(self, workspace: Workspace, params: Params) -> Any:
         """The result as JSON data."""
         if inspect.iscoroutinefunction(self._function):
-            return self._plain(await self._function(workspace, params))
-        return await workspace.in_thread(lambda: self._plain(self._function(workspace, params)))
+            return _plain(await self._function(workspace, params))
+        return await workspace.in_thread(lambda: _plain(self._function(workspace, params)))
 
-    def _plain(self, result: Any) -> Any:
-        return encode(self.result.dump_python(result))
+
+def _plain(result: Any) -> Any:
+    """One pass: pydantic's own dump would still leave floats and sets that JSON cannot hold."""
+    return encode(result, lambda other: _plain(dict(other)) if isinstance(other, BaseModel) else repr(other))

@@ -4,29 +4,38 @@ import asyncio
 from threading import Lock
 from typing import Any, Literal
 
+from kale_ext.analysis.collector import collector_paused
+from kale_ext.analysis.planner import Outline, outline_of
 from kale_ext.model.outcome import Verdict
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
 from kale_ext.service.messages import Analysis, CompileParams, NotebookParams, Package, Split, SplitParams
 from kale_ext.service.workspace import UNSAVED_NOTEBOOK, Workspace
+from kale_ext.store.home import Home
 
 # The Kubeflow SDK keeps the pipeline that it is building in a global.
 _COMPILING = Lock()
 
 
+def _outline(workspace: Workspace, params: NotebookParams) -> Outline:
+    pipeline = workspace.open(params)
+    return outline_of(pipeline.document, Home(pipeline.path).lessons())
+
+
 def detect_dependencies(workspace: Workspace, params: NotebookParams) -> Analysis:
     """The notebook's steps, the edges between them, its parameters, metrics and diagnostics."""
-    return Analysis.model_validate(workspace.open(params).describe())
+    with collector_paused():
+        return Analysis.model_validate(_outline(workspace, params), from_attributes=True)
 
 
 def get_pipeline_metrics(workspace: Workspace, params: NotebookParams) -> dict[str, str]:
     """Each metric's Kubeflow-safe name, then its variable."""
-    return workspace.open(params).plan.metrics
+    return _outline(workspace, params).metrics
 
 
 def get_pipeline_parameters(workspace: Workspace, params: NotebookParams) -> list[tuple[str, str, Any]]:
     """The name, type and default value of each parameter."""
-    return [(p.name, p.type, p.default) for p in workspace.open(params).plan.parameters]
+    return [(p.name, p.type, p.default) for p in _outline(workspace, params).parameters]
 
 
 def validate_notebook(workspace: Workspace, params: NotebookParams) -> Literal[True]:

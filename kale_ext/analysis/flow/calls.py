@@ -15,7 +15,7 @@ _PATH_KEYWORDS = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, slots=True)
 class Given:
     """A call's arguments. A method's receiver is the first."""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from kale_ext.analysis.facts import ops
 from kale_ext.analysis.flow.library import PLAIN_ATTRIBUTES, changes_receiver
@@ -35,23 +35,26 @@ class Reach(IntEnum):
 class Interpreter:
     """Has a method `_on_X` for each operation X, with those for functions in a subclass."""
 
+    _methods: ClassVar[dict[type, Callable[[Any, Any], Value]]]
+
     def __init__(self, world: World) -> None:
         self.world = world
         self.names = world.names
         self.frame: Frame | None = None
         self.reach = Reach.CERTAIN
         self._loops = 0
-        self._methods: dict[type, Callable[[Any], Value]] = {
-            kind: getattr(self, f"_on_{kind.__name__}") for kind in ops.Op.__subclasses__()
-        }
+
+    def __init_subclass__(cls) -> None:
+        cls._methods = {kind: getattr(cls, f"_on_{kind.__name__}") for kind in ops.Op.__subclasses__()}
 
     def run(self, op: ops.Op) -> Value:
-        return self._methods[type(op)](op)
+        return self._methods[type(op)](self, op)
 
     def run_block(self, block: ops.Block) -> Value:
         value: Value = ()
+        methods = self._methods
         for op in block:
-            value = self.run(op)
+            value = methods[type(op)](self, op)
         return value
 
     @contextmanager
@@ -149,12 +152,13 @@ class Interpreter:
         return self.run_block(op.ops)
 
     def _on_Bind(self, op: ops.Bind) -> Value:
-        match op:
-            case ops.Bind((ops.Pack(targets),), ops.Pack(items)) if len(targets) == len(items):
-                if not any(isinstance(part, ops.Item) and part.index is None for part in (*targets, *items)):
-                    for target, value in zip(targets, [self.run(item) for item in items], strict=True):
-                        self.assign(target, value)
-                    return ()
+        if isinstance(op.value, ops.Pack) and len(op.targets) == 1 and isinstance(op.targets[0], ops.Pack):
+            targets, items = op.targets[0].items, op.value.items
+            starred = any(isinstance(part, ops.Item) and part.index is None for part in (*targets, *items))
+            if len(targets) == len(items) and not starred:
+                for target, value in zip(targets, [self.run(item) for item in items], strict=True):
+                    self.assign(target, value)
+                return ()
         value = self.run(op.value)
         for target in op.targets:
             if (
@@ -171,11 +175,13 @@ class Interpreter:
 
     def assign(self, target: ops.Op, value: Value) -> None:
         match target:
-            case ops.Name(name, local=True) if self.frame:
-                before = self.frame.names.get(name, ()) if self.frame.branches else ()
-                self.frame.names[name] = union(before, value)
-            case ops.Name(name):
-                self.names.bind(name, value)
+            case ops.Name():
+                if not (target.local and self.frame):
+                    self.names.bind(target.id, value)
+                elif self.frame.branches:
+                    self.frame.names[target.id] = union(self.frame.names.get(target.id, ()), value)
+                else:
+                    self.frame.names[target.id] = union(value, ())
             case ops.Pack(parts):
                 handles = tuple(o for o in value if o.unsaveable and not o.holds)  # The two ends of a pipe
                 for part in parts:

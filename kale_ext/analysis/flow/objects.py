@@ -40,12 +40,14 @@ class Object:
     changer: "Usage | None" = None
 
     def hold(self, value: Iterable["Object"]) -> None:
-        self.holds.update(dict.fromkeys(o for o in value if o is not self and o.kind != "text"))
+        for held in value:
+            if held is not self and held.kind != "text":
+                self.holds[held] = None
 
     def member(self, name: str) -> "Value":
         if self.members and name in self.members:
             return self.members[name]
-        return union(*(base.member(name) for base in self.classes))
+        return union(*[base.member(name) for base in self.classes]) if self.classes else ()
 
 
 Value = tuple[Object, ...]
@@ -66,7 +68,7 @@ class Frame:
         return frame.names[name] if frame else ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, slots=True)
 class Closure:
     code: ops.Function
     frame: Frame | None
@@ -77,11 +79,14 @@ class Closure:
 def union(*values: Value) -> Value:
     if len(values) == 1:
         return values[0]
-    return tuple({o: None for value in values for o in value})[-_WIDEST:]
+    joined: Value = ()
+    for value in values:
+        joined += value
+    return joined if len(joined) < 2 else tuple(dict.fromkeys(joined))[-_WIDEST:]
 
 
 def new(kind: Kind = "data", holding: Iterable[Object] = (), package: str = "") -> Value:
-    made = Object(kind, package=package)
+    made = Object(kind, "", package)
     if holding:
         made.hold(holding)
     return (made,)
@@ -101,6 +106,8 @@ def elements(value: Value) -> Value:
     for whole in value:
         if whole.kind == "library" or (whole.kind == "data" and not whole.volatile):
             found.append(whole)
+        if not whole.holds:
+            continue
         inside = tuple(whole.holds)[-_WIDEST:]
         # An iterator gives the items of what it was made from.
         found += elements(tuple(o for o in inside if not o.volatile)) if whole.volatile else ()

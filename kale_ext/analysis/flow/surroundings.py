@@ -1,6 +1,7 @@
 """What orders parts beside their variables: process state, random generators, files and barriers."""
 
 import re
+import weakref
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,7 +23,9 @@ class _FileUse:
 class Surroundings:
     def __init__(self, names: Names, ordered_random: bool) -> None:
         self._names = names
-        names.on_write = lambda file: self.use_file(file, "write")
+        # Without a cycle, all that an analysis made is freed at once and not by the collector.
+        weakly = weakref.proxy(self)
+        names.on_write = lambda file: weakly.use_file(file, "write")
         self._ordered_random = ordered_random
         self._files: dict[_FileUse, None] = {}
         self._since_barrier: list[Usage] = []
