@@ -9,13 +9,14 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Protocol
 
 from kale_ext.engines.backend import Process, Report
 from kale_ext.engines.kernel import Kernel
 from kale_ext.model.encoding import encode
+from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 
 # Importing these starts no working thread, opens no device and prints nothing.
@@ -31,15 +32,44 @@ _FORK_SAFE = frozenset(
 class LocalProcess(Process):
     tasks: IO[bytes]
     pid: int | None = None
+    is_new: bool = False
+    """It holds nothing yet: it was not forked, and has had no task."""
+    forked: threading.Event = field(default_factory=threading.Event)
+    """Set once the launcher has told its pid, or never will."""
+    finish_task: Callable[[], None] = lambda: None
 
     def send(self, task: Task) -> None:
-        def write(line: bytes) -> None:
-            with suppress(OSError, ValueError):  # Its end is reported on its own.
-                self.tasks.write(line)
-                self.tasks.flush()
-
+        line = f"{json.dumps(encode(task))}\n".encode()
         # The pipe may be full until the launcher has done its imports.
-        _in_background(write, f"{json.dumps(encode(task))}\n".encode())
+        if task.memory_limit or task.runtime_limit:
+            _in_background(self._write_and_watch, line, task, self.is_new)
+        else:
+            _in_background(self._write, line)
+        self.is_new = False
+
+    def _write(self, line: bytes) -> None:
+        with suppress(OSError, ValueError):  # Its end is reported on its own.
+            self.tasks.write(line)
+            self.tasks.flush()
+
+    def _write_and_watch(self, line: bytes, task: Task, is_new: bool) -> None:
+        try:
+            from kale_ext.engines.watchdog import Watchdog  # With psutil, which takes time to import
+
+            if self.pid is None:
+                self.forked.wait()
+            if self.pid is not None:
+                watchdog = Watchdog(task, self.pid, is_new, self._stop)
+                self.finish_task = watchdog.finish
+                self._write(line)
+                watchdog.watch(self.ended)
+        except Exception as error:  # Else the run would wait for ever, or go on without its limits.
+            self._stop(Failure("engine", f"The step's limits could not be watched: {error!r}"))
+            self.close()
+
+    def _stop(self, failure: Failure) -> None:
+        self.stopped = failure
+        self.kill()
 
     def close(self) -> None:
         """It cleans up and ends."""
@@ -49,9 +79,10 @@ class LocalProcess(Process):
     def kill(self) -> None:
         if self.pid and not self.ended.is_set():
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, signal.SIGKILL) if hasattr(os, "killpg") else os.kill(
-                    self.pid, signal.SIGTERM
-                )
+                if hasattr(os, "killpg"):
+                    os.killpg(self.pid, signal.SIGKILL)
+                else:
+                    os.kill(self.pid, signal.SIGTERM)
 
 
 class Starter(Protocol):
@@ -84,12 +115,15 @@ def _in_background(function: Callable[..., None], *arguments: object) -> None:
 def _relay(replies: IO[bytes], process: LocalProcess, report: Report) -> None:
     with replies:
         for _ in replies:
-            report(process)
+            process.finish_task()
+            if not process.stopped:  # Else its end is reported, when its memory is free.
+                report(process)
 
 
 def _ended(process: LocalProcess, status: int, report: Report) -> None:
     process.status = status
     process.ended.set()
+    process.forked.set()
     report(process)
 
 
@@ -103,7 +137,7 @@ class _Spawner:
             self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **self._options
         )
         assert child.stdin
-        self._processes.append(process := LocalProcess(child.stdin, child.pid))
+        self._processes.append(process := LocalProcess(child.stdin, child.pid, is_new=True))
         _in_background(_relay, child.stdout, process, self._report)
         _in_background(self._await, child, process)
         return process
@@ -153,6 +187,7 @@ class _Forker:
                 process = self._processes[news["process"]]
                 if "pid" in news:
                     process.pid = news["pid"]
+                    process.forked.set()
                 else:
                     _ended(process, news["status"], self._report)
         with self._lock:

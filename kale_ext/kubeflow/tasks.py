@@ -3,9 +3,11 @@
 import sys
 from dataclasses import dataclass, replace
 
+from kale_ext.kubeflow.options import pod_limits
 from kale_ext.model.document import StepOptions
 from kale_ext.model.plan import Job, Part, Plan
 from kale_ext.model.pod import PodJob
+from kale_ext.resources.demands import Demands
 
 LAST = "(results)"
 """No step can have this name."""
@@ -28,6 +30,7 @@ def tasks_of(plan: Plan, base_image: str) -> list[PodTask]:
     outside = base_image or next((job.options.image for job in jobs if job.options.image), default)
     outs = {part: step.outs for step in plan.steps for part in step.parts}
     metrics = set(plan.metrics.values())
+    demands = Demands(plan, {})
     tasks = []
     for job in jobs:
         own = tuple(parts[part] for part in job.parts)
@@ -35,9 +38,8 @@ def tasks_of(plan: Plan, base_image: str) -> list[PodTask]:
         steps = list(dict.fromkeys(part.step for part in own if part.kind == "step"))
         title = " + ".join(steps) if len(steps) > 1 else job.name
         pod_job = PodJob(job.name, tuple(sorted(job.after)), tuple(sorted(gives)), own)
-        tasks.append(
-            PodTask(pod_job, title, job.options.image or (default if steps else outside), job.options)
-        )
+        options = replace(job.options, limits=pod_limits(demands, job.parts))
+        tasks.append(PodTask(pod_job, title, options.image or (default if steps else outside), options))
 
     names = {job.name for job in jobs}
     folded = [job for job in plan.jobs if job.name not in names]

@@ -30,6 +30,8 @@ class StepOptions:
     report: bool | None = None
     retries: int | None = None
     group: str | None = None
+    inherited_limits: tuple[str, ...] = field(default=(), compare=False)
+    """The keys of `limits` that come from the notebook's defaults, and so yield to a run's."""
 
     def over(self, base: "StepOptions") -> "StepOptions":
         """These options, with `base` filling in what they leave open."""
@@ -43,6 +45,10 @@ class StepOptions:
             report=base.report if self.report is None else self.report,
             retries=base.retries if self.retries is None else self.retries,
             group=self.group or base.group,
+            inherited_limits=(
+                *self.inherited_limits,
+                *(name for name in base.inherited_limits if name not in self.limits),
+            ),
         )
 
 

@@ -1,13 +1,20 @@
 """From a notebook's JSON to cells that each know their role and step."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Cell, Document, Role, StepOptions
+from kale_ext.model.errors import UsageError
 from kale_ext.notebook.file import Json
 from kale_ext.notebook.settings import Settings
 from kale_ext.notebook.tags import Tags, read_tags, tags_of
+from kale_ext.resources.amounts import read_amount
+from kale_ext.resources.layers import Member, agreed_texts
+from kale_ext.resources.quantities import AmountError
 
 _HEADING = re.compile(r"^#{1,6}[ \t]+(.+)$", re.MULTILINE)
 _FENCED = re.compile(r"```.*?```", re.DOTALL)
@@ -44,10 +51,12 @@ def read_document(
         heading = None
 
     base = StepOptions(image=settings.base_image or None, cache=None if settings.enable_caching else False)
-    defaults = from_settings.options.over(base)
+    defaults = replace(from_settings.options.over(base), inherited_limits=tuple(from_settings.options.limits))
+    options = {name: own.over(defaults) for name, own in options.items()}
+    diagnostics += _disagreements(options, cells)
     return Document(
         cells=tuple(cells),
-        options={name: own.over(defaults) for name, own in options.items()},
+        options=options,
         defaults=defaults,
         diagnostics=tuple(diagnostics),
         own_modules=own_modules,
@@ -61,6 +70,29 @@ def _leftovers(tags: Tags, cell: str) -> list[Diagnostic]:
     if tags.options != StepOptions():
         messages.append("This cell has a step's settings but is in no step, so they are ignored.")
     return [Diagnostic("leftover-tag", "warning", text, "Remove the tag.", cell, 1) for text in messages]
+
+
+def _disagreements(options: dict[str, StepOptions], cells: list[Cell]) -> Iterator[Diagnostic]:
+    """The steps of a group have one process, and so one value for a resource such as tmpdir."""
+    first_cells = {cell.step: cell.id for cell in reversed(cells)}
+    setters: dict[tuple[str, str], Member] = {}
+    for step, own in options.items():
+        for resource, text in _texts(own).items() if own.group else ():
+            member = Member(step, {}, texts={resource: text})
+            try:
+                agreed_texts([setters.setdefault((own.group or "", resource), member), member])
+            except UsageError as error:
+                remedy = f"Give both the same {resource}, or take one out of the group '{own.group}'."
+                yield Diagnostic("conflicting-tags", "error", str(error), remedy, first_cells[step], 1)
+
+
+def _texts(options: StepOptions) -> dict[str, str]:
+    texts = {}
+    for name, text in options.limits.items():
+        with suppress(AmountError):  # Reported with its tag
+            if isinstance((amount := read_amount(name, text)).given, str):
+                texts[amount.resource] = amount.given
+    return texts
 
 
 def modules_in(folder: Path) -> frozenset[str]:

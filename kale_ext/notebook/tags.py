@@ -1,12 +1,15 @@
 """The tag language: what one cell's tags say."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from kale_ext.model.diagnostic import Diagnostic, Severity, did_you_mean
 from kale_ext.model.document import Role, Secret, StepOptions
+from kale_ext.resources.amounts import MEGABYTE, read_amount
+from kale_ext.resources.names import MEMORY, kind_of, resource_of, unit_in
+from kale_ext.resources.quantities import EXAMPLES, AmountError, is_number
 
 _ROLES: dict[str, Role] = {
     "imports": "imports",
@@ -83,6 +86,8 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
             report("unsupported-tag", "error", message, "Copy that notebook's cells here, or use %run.")
         elif option := _read_option(prefix, rest):
             tags.options = option.over(tags.options)
+            for fault in _amount_faults(option.limits):
+                report("invalid-tag", *fault)
         else:
             report("invalid-tag", "error", f"The tag '{text}' is malformed.", f"Write {_FORMS[prefix]}.")
 
@@ -94,6 +99,22 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
     if claims:
         tags.role, tags.step = next(iter(claims))
     return tags
+
+
+def _amount_faults(limits: dict[str, str]) -> Iterator[tuple[Severity, str, str]]:
+    for name, text in limits.items():
+        subject, resource = f"The {name} limit, {text!r},", resource_of(name)
+        try:
+            read_amount(name, text)
+        except AmountError as error:
+            examples = EXAMPLES[kind_of(resource)]
+            remedy = (
+                f"Write an amount such as {examples}, or arithmetic on input.size_mb, attempt and threads."
+            )
+            yield "error", f"{subject} {error}.", remedy
+        else:
+            if resource == MEMORY and not unit_in(name) and is_number(text) and 0 < float(text) < MEGABYTE:
+                yield "warning", f"{subject} has no unit, so it means bytes.", f"Write {text}MB or {text}Gi."
 
 
 def _near_miss(prefix: str, has_colon: bool) -> str:

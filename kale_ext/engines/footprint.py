@@ -1,0 +1,104 @@
+"""The memory that a step has added to its process, and that of the processes it started.
+
+Mapped files do not count: the system can drop their pages, and inputs arrive that way.
+"""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+_FAMILY_SECONDS = 0.1
+"""Finding children means looking at every process, so it is done less often than measuring."""
+_STEADY_BYTES = 16 * 2**20
+
+
+class Footprint:
+    def __init__(self, pid: int, is_new: bool) -> None:
+        """Unless the process `is_new`, what it holds now is the launcher's or that of earlier steps."""
+        self._pid = pid
+        self._has_proc = Path("/proc/self/status").exists()
+        self._children: list[int] = []
+        self._searched = 0.0
+        with suppress(OSError):
+            Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the high-water mark.
+        self._status = _sizes(pid, "status")
+        self._before = 0 if is_new else self._resident(pid)
+
+    def beyond(self, limit: float) -> int | None:
+        """The bytes in use, now or at a peak since the last call, if they are more than `limit`."""
+        if time.monotonic() - self._searched > _FAMILY_SECONDS:
+            self._children = [child.pid for child in family_of(self._pid)]
+            self._searched = time.monotonic()
+        own = max(self._resident(self._pid), self._unseen_peak()) - self._before
+        if own > limit:
+            return own
+        if own + sum(map(self._resident, self._children)) <= limit:
+            return None
+        # Twice, since a child that is about to start a program briefly shows all its parent's memory.
+        together = min(self._without_double_counts(), self._without_double_counts()) - self._before
+        return together if together > limit else None
+
+    def _resident(self, pid: int) -> int:
+        if self._has_proc:
+            status = _sizes(pid, "status")
+            anonymous = status.get("RssAnon", status.get("VmRSS", 0)) + status.get("VmSwap", 0)
+            return anonymous + _shared_memory(pid, status.get("RssShmem", 0))
+        with suppress(psutil.Error):
+            return int(psutil.Process(pid).memory_full_info().uss)
+        return 0
+
+    def _without_double_counts(self) -> int:
+        """Forked children share most of their pages."""
+        total = 0
+        for pid in (self._pid, *self._children):
+            if "Pss_Anon" in (shares := _sizes(pid, "smaps_rollup")):
+                total += shares["Pss_Anon"] + shares["SwapPss"] + _shared_memory(pid, shares["Pss_Shmem"])
+            else:
+                total += shares.get("Pss") or self._resident(pid)
+        return total
+
+    def _unseen_peak(self) -> int:
+        """Linux's high-water mark includes mapped files, so it tells only while those stay as they are."""
+        last, now = self._status, _sizes(self._pid, "status")
+        self._status = now
+        if "RssFile" not in now or "RssFile" not in last or now["VmHWM"] <= last["VmHWM"]:
+            return 0
+        mapped = [status["RssFile"] + status["RssShmem"] for status in (last, now)]
+        return now["VmHWM"] - max(mapped) if max(mapped) - min(mapped) < _STEADY_BYTES else 0
+
+
+def family_of(pid: int) -> list[psutil.Process]:
+    """Its descendants, and the orphans that are still in its session."""
+    found: dict[int, psutil.Process] = {}
+    with suppress(psutil.Error):
+        found = {child.pid: child for child in psutil.Process(pid).children(recursive=True)}
+    for other in psutil.pids() if hasattr(os, "getsid") else ():
+        with suppress(OSError, psutil.Error):
+            if other not in (0, pid) and other not in found and os.getsid(other) == pid:
+                found[other] = psutil.Process(other)
+    return list(found.values())
+
+
+def _sizes(pid: int, file: str) -> dict[str, int]:
+    lines = (line.split() for line in _lines(pid, file) if line.endswith(" kB"))
+    return {words[0].rstrip(":"): int(words[1]) * 1024 for words in lines if words[1].isdigit()}
+
+
+def _shared_memory(pid: int, resident: int) -> int:
+    """Linux also counts here the files that are mapped from a tmpfs, which may hold the store."""
+    writable = 0
+    for line in _lines(pid, "maps") if resident else ():
+        if " rw-s " in line:
+            start, end = line.split()[0].split("-")
+            writable += int(end, 16) - int(start, 16)
+    return min(resident, writable)
+
+
+def _lines(pid: int, file: str) -> list[str]:
+    try:
+        return Path(f"/proc/{pid}/{file}").read_text(errors="replace").split("\n")
+    except OSError:
+        return []

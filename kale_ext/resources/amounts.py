@@ -1,0 +1,91 @@
+"""What was written for one resource: a quantity, an expression or a text."""
+
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+
+from kale_ext.resources.expressions import INPUT_SIZES, Expression
+from kale_ext.resources.names import CPU, kind_of, resource_of, unit_in
+from kale_ext.resources.quantities import EXAMPLES, AmountError, is_number, read_quantity
+
+MEGABYTE = 10**6
+_LONGEST = 300
+_LARGEST = 10**24
+_WORD = re.compile(r"(?!(attempt|threads|input)\b)[A-Za-z/][\w./:@-]*")
+_QUOTED = re.compile(r"""(['"])(.+)\1""")
+
+
+@dataclass(frozen=True, slots=True)
+class Amount:
+    resource: str
+    written: str
+    given: float | str | Expression
+    unit: int = 1
+    """What the expression counts in."""
+
+    @property
+    def variables(self) -> set[str]:
+        return self.given.variables if isinstance(self.given, Expression) else set()
+
+    @property
+    def follows_input(self) -> bool:
+        return not self.variables.isdisjoint(INPUT_SIZES)
+
+    def value(self, input_bytes: int = 0, attempt: int = 1, threads: int = 1) -> float | str:
+        if not isinstance(self.given, Expression):
+            return self.given
+        sizes = {name: input_bytes / size for name, size in INPUT_SIZES.items()}
+        value = self.given.value(sizes | {"attempt": attempt, "threads": threads})
+        # Without the last digits, which would round 2Gi*attempt up by a byte.
+        return _rounded(self.resource, Decimal(f"{value * self.unit:.15g}"))
+
+
+@lru_cache(maxsize=1024)
+def read_amount(name: str, text: str, on_command_line: bool = False) -> Amount:
+    """Raises AmountError, also for an expression that could never give an amount."""
+    resource, text = resource_of(name), text.strip()
+    kind, unit = kind_of(resource), unit_in(name)
+    if not text or not text.isprintable():
+        raise AmountError(f"is not an amount such as {EXAMPLES[kind]}")
+    quoted = _QUOTED.fullmatch(text)
+    if kind == "text" or (kind == "count" and (quoted or _WORD.fullmatch(text))):
+        return Amount(resource, text, quoted[2] if quoted else text)
+    if len(text) > _LONGEST:
+        raise AmountError(f"is longer than {_LONGEST} characters")
+    if (quantity := read_quantity(text, kind)) is not None:
+        if kind == "devices" and quantity != quantity.to_integral_value():
+            raise AmountError("is not a whole number")
+        if kind == "size" and is_number(text):
+            # Kubernetes means bytes, and nobody who types memory=4000 does.
+            quantity *= unit or (MEGABYTE if on_command_line and quantity < MEGABYTE else 1)
+        return Amount(resource, text, _rounded(resource, quantity))
+    if _WORD.fullmatch(text) and text.isalpha():
+        raise AmountError(f"is not an amount such as {EXAMPLES[kind]}")
+    unit = unit or (MEGABYTE if kind == "size" else 1)
+    amount = Amount(resource, text, Expression(text, kind, unit), unit)
+    if resource == CPU and "threads" in amount.variables:
+        raise AmountError("uses 'threads', which itself follows from the cpu limit")
+    _try_out(amount)
+    return amount
+
+
+def _try_out(amount: Amount) -> None:
+    for input_bytes, threads in ((10**9, 1), (10**13, 256)):
+        with suppress(AmountError):
+            amount.value(input_bytes, 1, threads)
+            return
+    amount.value()
+
+
+def _rounded(resource: str, amount: Decimal) -> float:
+    """Up to whole bytes and devices, and to thousandths of all else."""
+    if amount.is_nan() or amount > _LARGEST:
+        raise AmountError("is too large")
+    if amount < 0:
+        raise AmountError("is negative")
+    if kind_of(resource) in ("size", "devices") or amount == int(amount):
+        return math.ceil(amount)
+    return math.ceil(amount * 1000) / 1000
