@@ -18,7 +18,8 @@ def priorities(plan: Plan, seconds: Mapping[str, float]) -> dict[str, float]:
     usual = sum(known) / len(known) if any(known) else 1.0
     chains = dict.fromkeys(parts, 0.0)
     for part in (part for job in reversed(plan.jobs) for part in reversed(job.parts)):
-        chains[part] += seconds.get(part, usual)
+        if parts[part].kind != "metrics":  # That one only prints, and is last whatever the order.
+            chains[part] += seconds.get(part, usual)
         for source in parts[part].after:
             chains[source] = max(chains[source], chains[part])
     # A job that has begun goes on before any other starts, as its process holds memory meanwhile.
