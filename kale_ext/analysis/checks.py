@@ -7,6 +7,7 @@ from functools import lru_cache
 from kale_ext.analysis.facts.cell import facts_of
 from kale_ext.analysis.flow.functions import Functions
 from kale_ext.analysis.flow.names import BUILTINS
+from kale_ext.analysis.flow.trail import Trail
 from kale_ext.analysis.flow.usage import Usage
 from kale_ext.analysis.flow.world import Sighting, World
 from kale_ext.model.diagnostic import Diagnostic, Severity, did_you_mean
@@ -26,8 +27,8 @@ def syntax_errors(cells: Sequence[Cell]) -> Iterator[Diagnostic]:
 
 @lru_cache(maxsize=8192)
 def names_bound_by(source: str) -> frozenset[str]:
-    world = World(frozenset(), ordered_random=True)
-    world.enter(Usage("", 0, "step", ""))
+    world = World(frozenset(), ordered_random=True, trail=Trail())
+    world.enter(Usage("", 0, "step", "", world.trail))
     interpreter = Functions(world)
     for statement in facts_of(source).statements:
         interpreter.run_statement(statement, "")

@@ -36,7 +36,7 @@ def assign_metrics(document: Document, names: Names, diagnostics: list[Diagnosti
             continue
         metrics[name] = variable
         if writer := _last_writer(variable, names):
-            writer.metrics[name] = variable
+            names.trail.put(writer.metrics, name, variable)
         else:
             message = f"No step writes the metric '{variable}'."
             if variable in names.bindings and names.bindings[variable].deleted:
@@ -57,7 +57,7 @@ def _last_writer(variable: str, names: Names) -> Usage | None:
         return None
     if binding.earlier:
         names.demand_earlier(variable, binding)
-        binding.owner.reads.add(variable)
+        names.trail.add(binding.owner.reads, variable)
     return binding.owner
 
 

@@ -78,8 +78,8 @@ def link_learned(parts: list[Usage], lessons: Iterable[Lesson]) -> list[Lesson]:
         else:
             target.link(source, Link("learned", lesson.subject, lesson.reason))
         if lesson.kind == "name":
-            source.keeps.add(lesson.subject)
-            target.reads.add(lesson.subject)
+            source.trail.add(source.keeps, lesson.subject)
+            target.trail.add(target.reads, lesson.subject)
     return holding
 
 

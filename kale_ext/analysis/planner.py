@@ -30,13 +30,14 @@ class Outline:
 
 
 @collector_paused()
-def outline_of(document: Document, lessons: Iterable[Lesson] = ()) -> Outline:
-    return _analyse(document, lessons)[0]
+def outline_of(document: Document, lessons: Iterable[Lesson] = (), walk: Walk | None = None) -> Outline:
+    return _analyse(document, lessons, walk or Walk())[0]
 
 
 @collector_paused()
-def plan_of(document: Document, lessons: Iterable[Lesson] = ()) -> Plan:
-    outline, walk, jobs, holding = _analyse(document, lessons)
+def plan_of(document: Document, lessons: Iterable[Lesson] = (), walk: Walk | None = None) -> Plan:
+    walk = walk or Walk()
+    outline, jobs, holding = _analyse(document, lessons, walk)
     job_of = {part: name for name, parts in jobs.items() for part in parts}
     before = {below: above for parts in jobs.values() for above, below in pairwise(parts)}
     return Plan(
@@ -44,7 +45,7 @@ def plan_of(document: Document, lessons: Iterable[Lesson] = ()) -> Plan:
         edges=outline.edges,
         diagnostics=outline.diagnostics,
         parameters=outline.parameters,
-        computed=walk.computed,
+        computed=dict(walk.computed),
         metrics=outline.metrics,
         parts=tuple(_part(usage, before.get(usage), document) for usage in walk.parts),
         recipes=tuple(walk.recipes),
@@ -58,11 +59,11 @@ def plan_of(document: Document, lessons: Iterable[Lesson] = ()) -> Plan:
 
 
 def _analyse(
-    document: Document, lessons: Iterable[Lesson]
-) -> tuple[Outline, Walk, dict[str, list[Usage]], list[Lesson]]:
+    document: Document, lessons: Iterable[Lesson], walk: Walk
+) -> tuple[Outline, dict[str, list[Usage]], list[Lesson]]:
     """With the outline come the parts of each job, and the lessons that still hold."""
     diagnostics = list(document.diagnostics)
-    walk = _walk(document, diagnostics)
+    _follow(walk, document, diagnostics)
     metrics = assign_metrics(document, walk.world.names, diagnostics)
     holding = link_learned(walk.parts, lessons)
     diagnostics += link_declared(walk, document.cells)
@@ -82,15 +83,15 @@ def _analyse(
     outline = Outline(
         steps, edges, tuple(dict.fromkeys(diagnostics)), tuple(walk.parameters.values()), metrics
     )
-    return outline, walk, jobs, holding
+    return outline, jobs, holding
 
 
-def _walk(document: Document, diagnostics: list[Diagnostic]) -> Walk:
+def _follow(walk: Walk, document: Document, diagnostics: list[Diagnostic]) -> None:
     """Kale lets shared cells stand below their use, and metrics above theirs: those cells are moved."""
     cells = list(document.cells)
     moved: set[tuple[str, str]] = set()
     while True:
-        walk = Walk(document, cells)
+        walk.follow(document, cells)
         before = len(moved)
         for sighting in walk.world.undefined:
             name, part = sighting.subject, sighting.part
@@ -106,7 +107,7 @@ def _walk(document: Document, diagnostics: list[Diagnostic]) -> Walk:
             if part.kind != "metrics":
                 diagnostics.append(_moved_note(cell, name))
         if len(moved) == before:
-            return walk
+            return
 
 
 def _shared_binder(cells: Sequence[Cell], name: str) -> Cell | None:
@@ -167,7 +168,7 @@ def _part(usage: Usage, before_in_job: Usage | None, document: Document) -> Part
         deletes=tuple(sorted(usage.deletes - usage.reads)),
         reads_all=usage.reads_all,
         keeps_all=usage.keeps_all,
-        metrics=usage.metrics,
+        metrics=dict(usage.metrics),
         imported_above=usage.imported_above,
         patches=tuple(sorted(usage.patches)),
         futures=usage.futures,

@@ -1,14 +1,16 @@
 """Goes down the notebook once, cutting it into parts and recipes and following each."""
 
 import ast
-from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from itertools import takewhile
+from operator import eq
+from typing import Literal, Self
 
 from kale_ext.analysis.facts import ops
 from kale_ext.analysis.facts.cell import Facts, digest, facts_of
 from kale_ext.analysis.flow.functions import Functions
 from kale_ext.analysis.flow.objects import new
+from kale_ext.analysis.flow.trail import Trail
 from kale_ext.analysis.flow.usage import Link, Usage
 from kale_ext.analysis.flow.world import World
 from kale_ext.analysis.parameters import declared_by, literal
@@ -17,11 +19,21 @@ from kale_ext.model.document import SHARED_ROLES, Cell, Document
 from kale_ext.model.handover import reference
 from kale_ext.model.plan import Parameter, Piece, Recipe
 
+_MOST_MARKS = 32
+"""Each takes time in proportion to the notebook."""
+
 
 class Walk:
-    def __init__(self, document: Document, cells: Sequence[Cell]) -> None:
-        """`cells` are the document's, in the order in which they take effect."""
-        self.world = World(document.own_modules, document.ordered_random)
+    def __init__(self, resumable: bool = False) -> None:
+        """A `resumable` walk may follow one document after another, and repeats only what differs."""
+        self._resumable = resumable
+        self._followed: list[tuple[Cell, int | None]] = []
+        self._marks: dict[int, int] = {}
+        """By the number of cells that had been followed."""
+        self._premises: tuple[frozenset[str], bool] | None = None
+
+    def _start(self, document: Document) -> None:
+        self.world = World(document.own_modules, document.ordered_random, Trail(self._resumable))
         self.parts: list[Usage] = []
         self.recipes: list[Recipe] = []
         self.parameters: dict[str, Parameter] = {}
@@ -31,30 +43,56 @@ class Walk:
         self._interpreter = Functions(self.world)
         self._open: Usage | None = None
         self._gate: Usage | None = None
-        self._seen: Counter[str] = Counter()
+        self._seen: dict[str, int] = {}
         self._futures: tuple[str, ...] = ()
+        self._premises = document.own_modules, document.ordered_random
+        self._marks = {}
+
+    def follow(self, document: Document, cells: Sequence[Cell]) -> Self:
+        """`cells` are the document's, in the order in which they take effect."""
         running = [cell for cell in document.cells if cell.role != "skip" and cell.source.strip()]
-        self._counts = {cell.id: count for count, cell in enumerate(running, 1)}
-        for cell in cells:
+        counts = {cell.id: count for count, cell in enumerate(running, 1)}
+        wanted = [(cell, counts.get(cell.id)) for cell in cells]
+        start = self._go_back(document, wanted)
+        self._counts, self._followed = counts, wanted
+        world, spacing = self.world, max(len(cells) // _MOST_MARKS, 1)
+        for index, cell in enumerate(cells[start:], start):
+            if self._resumable and index % spacing == 0:
+                state = self, world, world.names, world.surroundings, world.names.part
+                self._marks[index] = world.trail.mark(*state)
             if cell.role in SHARED_ROLES:
                 self._shared_cell(cell, facts_of(cell.source))
             elif cell.role != "skip":
                 self._whole_cell(cell, facts_of(cell.source))
         self._close()
+        return self
+
+    def _go_back(self, document: Document, wanted: list[tuple[Cell, int | None]]) -> int:
+        """To the last mark above the first difference. Returns the number of cells that stay followed."""
+        same = len(list(takewhile(bool, map(eq, self._followed, wanted))))
+        start = max((index for index in self._marks if index <= same), default=0)
+        if self._premises != (document.own_modules, document.ordered_random):
+            start = 0
+        if start in self._marks:  # Even to the very start: that frees the rest without the collector.
+            self.world.trail.go_back(self._marks[start])
+        if not start:
+            self._start(document)
+        return start
 
     @property
     def _position(self) -> int:
         return len(self.parts) + len(self.recipes)
 
     def _unique(self, name: str) -> str:
-        self._seen[name] += 1
+        self._seen[name] = self._seen.get(name, 0) + 1
         return name if self._seen[name] == 1 else f"{name} ({self._seen[name]})"
 
     def _part(self, kind: Literal["step", "setup", "metrics"], step: str) -> Usage:
         if self._open and self._open.step == step:
             return self._open
         self._close()
-        part = self._open = Usage(self._unique(step), self._position, kind, step, futures=self._futures)
+        part = self._open = Usage(self._unique(step), self._position, kind, step, self.world.trail)
+        part.futures = self._futures
         self.parts.append(part)
         self.world.enter(part)
         if self._gate:
@@ -129,7 +167,7 @@ class Walk:
 
     def _enter_recipe(self) -> int:
         self._close()
-        self.world.enter(Usage("", self._position, "recipe", ""))
+        self.world.enter(Usage("", self._position, "recipe", "", self.world.trail))
         return self._position
 
     def _add_recipe(self, cell: Cell, facts: Facts, index: int, replay: Replay) -> None:
@@ -165,7 +203,7 @@ class Walk:
     def _register(self, recipe: Recipe) -> None:
         self.recipes.append(recipe)
         for number, name in enumerate(recipe.binds):
-            self.world.names.bindings[name].recipe = reference(recipe.id, number)
+            self.world.trail.assign(self.world.names.bindings[name], "recipe", reference(recipe.id, number))
 
     def _note_computed(self, node: ast.stmt) -> None:
         for found in ast.walk(node) if isinstance(node, ast.Assign | ast.AnnAssign) else ():

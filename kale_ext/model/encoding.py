@@ -16,7 +16,8 @@ def encode(value: Any, otherwise: Callable[[Any], Any] = repr) -> Any:
     # Most values are text, so each loop looks at the type before it pays for a call.
     if isinstance(value, (list, tuple)):
         return [item if type(item) in _AS_IT_IS else encode(item, otherwise) for item in value]
-    if (names := _field_names(type(value))) is not None:
+    kind: type = type(value)
+    if (names := _field_names(kind)) is not None:
         return {
             name: item if type(item := getattr(value, name)) in _AS_IT_IS else encode(item, otherwise)
             for name in names

@@ -76,9 +76,9 @@ def _checked(setting: Field[Any], value: Any) -> Any:
         return copy(value)
     import pydantic
 
-    adapter = pydantic.TypeAdapter[Any](Annotated[setting.type, pydantic.Field(gt=limit)])
+    bounded: Any = Annotated[setting.type, pydantic.Field(gt=limit)]
     try:
-        return adapter.validate_python(value)
+        return pydantic.TypeAdapter(bounded).validate_python(value)
     except pydantic.ValidationError as error:
         raise ValueError(error.errors()[-1]["msg"].lower()) from None
 

@@ -5,7 +5,8 @@ from threading import Lock
 from typing import Any, Literal
 
 from kale_ext.analysis.collector import collector_paused
-from kale_ext.analysis.planner import Outline, outline_of
+from kale_ext.analysis.outliner import Outliner
+from kale_ext.analysis.planner import Outline
 from kale_ext.model.outcome import Verdict
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
@@ -15,11 +16,12 @@ from kale_ext.store.home import Home
 
 # The Kubeflow SDK keeps the pipeline that it is building in a global.
 _COMPILING = Lock()
+_OUTLINER = Outliner()
 
 
 def _outline(workspace: Workspace, params: NotebookParams) -> Outline:
     pipeline = workspace.open(params)
-    return outline_of(pipeline.document, Home(pipeline.path).lessons())
+    return _OUTLINER.outline(pipeline.path, pipeline.document, Home(pipeline.path).lessons())
 
 
 def detect_dependencies(workspace: Workspace, params: NotebookParams) -> Analysis:

@@ -87,14 +87,14 @@ async def test_compile_into_a_file_names_the_cause(rpc):
 
 
 async def test_jupyter_answers_while_an_analysis_is_busy(rpc, jp_fetch, monkeypatch):
-    begun, release, describe = threading.Event(), threading.Event(), Pipeline.describe
+    begun, release, open_notebook = threading.Event(), threading.Event(), Pipeline.open
 
-    def slow(pipeline):
+    def slow(*arguments, **keywords):
         begun.set()
         assert release.wait(30)
-        return describe(pipeline)
+        return open_notebook(*arguments, **keywords)
 
-    monkeypatch.setattr(Pipeline, "describe", slow)
+    monkeypatch.setattr(Pipeline, "open", slow)
     analysis = asyncio.ensure_future(rpc.result("detect_dependencies", path="sums.ipynb"))
     assert await asyncio.to_thread(begun.wait, 30)
     assert (await jp_fetch("api", "contents", "sums.ipynb")).code == 200

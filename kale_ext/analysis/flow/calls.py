@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from kale_ext.analysis.flow.behaviour import Behaviour
 from kale_ext.analysis.flow.library import SEED_KEYWORDS, UNKNOWN, USES_FILES
@@ -30,6 +31,13 @@ class Given:
     def all(self) -> Value:
         return union(*self.positional, *self.keywords.values(), ())
 
+    def callbacks(self) -> Value:
+        for value in (*self.positional, *self.keywords.values()):  # Few calls have any, so look first.
+            for given in value:
+                if given.kind in ("function", "method"):
+                    return tuple(o for o in self.all if o.kind in ("function", "method"))
+        return ()
+
     def after(self, receiver: Value) -> "Given":
         return Given((receiver, *self.positional), self.keywords, self.line, self.switched_on, self.spread)
 
@@ -38,20 +46,18 @@ class Given:
 
 
 def call_library(world: World, behaviour: Behaviour, given: Given, name: str, package: str) -> Value:
-    if not given.switched_on.isdisjoint(("inplace", "in_place")):
-        behaviour = replace(behaviour, changes="first")
-    elif "copy" in given.keywords and "copy" not in given.switched_on:
-        behaviour = replace(behaviour, result="view")
+    if given.keywords:
+        behaviour = _as_keywords_ask(behaviour, given)
     if behaviour.changes != "nothing":
         _change(world, behaviour, given)
-    for filled in ("out", "ax"):
+    for filled in ("out", "ax") if given.keywords else ():
         if filled in given.keywords:
             world.change(given.keywords[filled])
     if name.startswith(("matplotlib.pyplot.", "matplotlib.use", "seaborn.")) and "style" not in name:
         world.surroundings.plot(name.rpartition(".")[2], pattern_of(given.at(0)))
     written = _use_files(world, behaviour, given) if behaviour.file else None
     if not behaviour.file and (
-        behaviour is UNKNOWN or (behaviour.result != "plain" and USES_FILES.search(name))
+        behaviour is UNKNOWN or (behaviour.result != "plain" and _hints_at_files(name))
     ):
         # Native code may open it, and the run would not see that.
         for path in [o.text for o in given.all if o.kind == "text" and _FILE_NAME.fullmatch(o.text)]:
@@ -64,15 +70,31 @@ def call_library(world: World, behaviour: Behaviour, given: Given, name: str, pa
         world.surroundings.use_file(OUTSIDE, behaviour.outside)
     if behaviour.process:
         world.surroundings.set_process_state(behaviour.process)
-        world.library("")[0].hold(given.all)
+        world.store(world.library("")[0], given.all)
     if behaviour.sees and (seen := _see(world, behaviour, given, name)):
         return seen + new()
-    draws = _draw(world, behaviour, given)
+    may_draw = behaviour.draws or behaviour.seeds or world.surroundings.first_seed
+    draws = _draw(world, behaviour, given) if may_draw else ()
     result = _result(behaviour, given, package, draws)
     for made in result[-1:] if behaviour.unsaveable or behaviour.volatile else ():
-        made.unsaveable, made.volatile, made.changer = behaviour.unsaveable, True, world.names.part
-        made.file = OUTSIDE if behaviour.outside else written
+        world.trail.assign(made, "unsaveable", behaviour.unsaveable)
+        world.trail.assign(made, "volatile", True)
+        world.trail.assign(made, "changer", world.names.part)
+        world.trail.assign(made, "file", OUTSIDE if behaviour.outside else written)
     return union(result, given.keywords["out"]) if "out" in given.keywords else result
+
+
+def _as_keywords_ask(behaviour: Behaviour, given: Given) -> Behaviour:
+    if not given.switched_on.isdisjoint(("inplace", "in_place")):
+        return replace(behaviour, changes="first")
+    if "copy" in given.keywords and "copy" not in given.switched_on:
+        return replace(behaviour, result="view")
+    return behaviour
+
+
+@lru_cache(maxsize=4096)
+def _hints_at_files(name: str) -> bool:
+    return bool(USES_FILES.search(name))
 
 
 def _change(world: World, behaviour: Behaviour, given: Given) -> None:
@@ -80,7 +102,13 @@ def _change(world: World, behaviour: Behaviour, given: Given) -> None:
         world.change(given.all, deeply=True)
     changed = given.at(1 if behaviour.changes == "second" else 0)
     others = union(*given.positional[1:], *given.keywords.values(), ())
-    stored = {"nothing": (), "arguments": others, "elements": elements(others)}[behaviour.stores]
+    stored = (
+        elements(others)
+        if behaviour.stores == "elements"
+        else others
+        if behaviour.stores == "arguments"
+        else ()
+    )
     if behaviour.changes == "everything":
         changed = tuple(o for o in changed if o.kind in ("data", "container"))
         stored = _saveable(stored)

@@ -32,6 +32,7 @@ from kale_ext.analysis.flow.world import World
 # Beyond these, a call of the notebook's own function counts as an unknown call.
 _DEEPEST = 8
 _CALLS_PER_STATEMENT = 200
+_NO_KEYWORDS: frozenset[str] = frozenset()
 
 
 class Functions(Interpreter):
@@ -87,10 +88,11 @@ class Functions(Interpreter):
     def _on_Call(self, op: ops.Call) -> Value:
         callee = op.function
         subject = self.run(callee.base if isinstance(callee, ops.Attribute) else callee)
-        positional = tuple([self.run(argument) for argument in op.arguments])
-        keywords = {name: self.run(value) for name, value in op.keywords}
-        switched_on = frozenset(name for name, value in op.keywords if not _is_off(value))
-        given = Given(positional, keywords, op.line, switched_on, op.spread)
+        positional = self.run_each(op.arguments)
+        given = Given(positional, {}, op.line, _NO_KEYWORDS, op.spread)
+        if op.keywords:
+            given.keywords = {name: self.run(value) for name, value in op.keywords}
+            given.switched_on = frozenset([name for name, value in op.keywords if not _is_off(value)])
         if isinstance(callee, ops.Attribute):
             return self._call_method(subject, callee.name, given)
         if isinstance(callee, ops.Name) and callee.id in ("vars", "dir") and not positional:
@@ -142,14 +144,14 @@ class Functions(Interpreter):
                 wrapped, Given((given.all, extra), {}, given.line, spread=True) if extra else given
             )
         if wrapper.volatile:
-            wrapper.hold(given.all)
+            self.world.store(wrapper, given.all)
             return (wrapper,)
         return given.at(0)
 
     def _call_method(self, receivers: Value, name: str, given: Given) -> Value:
         if name in ("close", "__exit__"):
             for file in (o for o in receivers if o.unsaveable == "an open file"):
-                file.unsaveable = None  # A closed file can be saved.
+                self.world.trail.assign(file, "unsaveable", None)  # A closed file can be saved.
         if name == "__exit__":
             return ()
         results: list[Value] = []
@@ -157,7 +159,7 @@ class Functions(Interpreter):
         for receiver in receivers:
             if receiver.kind == "library" and not self._is_library_container(receiver, name):
                 results.append(self._call(self.attribute((receiver,), name), given))
-            elif members := receiver.member(name):
+            elif (receiver.members or receiver.classes) and (members := receiver.member(name)):
                 results += [self._call((m,), self._with_self(m, receiver, given)) for m in members]
             else:
                 by_package.setdefault(receiver.package, []).append(receiver)
@@ -192,11 +194,11 @@ class Functions(Interpreter):
 
     def _library(self, behaviour: Behaviour, given: Given, name: str, package: str) -> Value:
         result = call_library(self.world, behaviour, given, name, package)
-        if behaviour.calls and (callbacks := tuple(o for o in given.all if o.kind in ("function", "method"))):
+        if behaviour.calls and (callbacks := given.callbacks()):
             data = tuple(o for o in given.all if o.kind == "container")
             returned = self._call_back(callbacks, elements(data), given.line)
             for made in result[-1:] if behaviour.result in ("holder", "anything") else ():
-                made.hold(o for o in returned if not o.unsaveable)
+                self.world.store(made, (o for o in returned if not o.unsaveable))
         return result
 
     def _call_back(self, callbacks: Value, arguments: Value, line: int) -> Value:

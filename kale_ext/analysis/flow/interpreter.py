@@ -57,6 +57,13 @@ class Interpreter:
             value = methods[type(op)](self, op)
         return value
 
+    def run_each(self, block: ops.Block) -> tuple[Value, ...]:
+        values = []
+        methods = self._methods
+        for op in block:
+            values.append(methods[type(op)](self, op))
+        return tuple(values)
+
     @contextmanager
     def branching(self, reach: Reach) -> Iterator[None]:
         before, frame = self.reach, self.frame
@@ -120,7 +127,12 @@ class Interpreter:
         index = self.run(op.index) if op.index else ()
         if base == self.world.library("sys.modules") and pattern_of(index) in ("*", "__main__"):
             return self.world.see_everything("sys.modules", 1, changes=True, binds=True)
-        if base and index and all(_selects_a_copy(whole, key) for whole in base for key in index):
+        if (
+            base
+            and index
+            and index[0].kind != "text"
+            and all(_selects_a_copy(whole, key) for whole in base for key in index)
+        ):
             return new(package=base[0].package)
         if isinstance(op.index, ops.Combine) and all(o.kind == "container" for o in base):
             return union(elements(base), new("container", elements(base)))  # Perhaps a slice
@@ -130,20 +142,24 @@ class Interpreter:
         return new("container", [o for item in op.items for o in self.run(item)])
 
     def _on_Combine(self, op: ops.Combine) -> Value:
-        values = [self.run(operand) for operand in op.operands]
-        objects = [o for value in values for o in value]
-        if op.operator in ("+", "/", "%") and any(o.kind == "text" for o in objects):
+        values = self.run_each(op.operands)
+        if not (objects := [o for value in values for o in value]):
+            return ()
+        has_text, package = False, ""
+        for operand in objects:
+            has_text = has_text or operand.kind == "text"
+            package = package or (operand.package if operand.kind == "data" else "")
+        if has_text and op.operator in ("+", "/", "%"):
             patterns = [pattern_of(value) for value in values]
             if op.operator == "%":
                 return text(re.sub(r"%[^a-zA-Z]*[a-zA-Z]", "*", patterns[0]))
             return text(("" if op.operator == "+" else "/").join(patterns)[-_LONGEST_TEXT:])
-        package = next((o.package for o in objects if o.kind == "data" and o.package), "")
         if op.operator == "test":
             return new(package=package) if package else ()
         # Adding lists copies references; a tensor remembers what it was computed from.
-        containers = tuple(o for o in objects if o.kind == "container")
-        inside = [*elements(containers), *(o for o in objects if o.package == "torch" or o.classes)]
-        return new("container" if containers and not package else "data", inside, package) if objects else ()
+        containers = tuple([o for o in objects if o.kind == "container"])
+        inside = [*elements(containers), *[o for o in objects if o.package == "torch" or o.classes]]
+        return new("container" if containers and not package else "data", inside, package)
 
     def _on_Either(self, op: ops.Either) -> Value:
         return union(*(self.run(option) for option in op.options), ())
@@ -203,7 +219,8 @@ class Interpreter:
                     if held_by.text in self.names.part.patches:
                         self.names.part.patches.add(f"{held_by.text}:{name}")
                     if held_by.members is not None:
-                        held_by.members[name] = union(held_by.members.get(name, ()), value)
+                        member = union(held_by.members.get(name, ()), value)
+                        self.world.trail.put(held_by.members, name, member)
 
     def _on_Update(self, op: ops.Update) -> Value:
         old, value = self.run(op.old), self.run(op.value)

@@ -15,7 +15,7 @@ BUILTINS = frozenset(dir(builtins)) - {"_"} | {
     *("__builtins__", "__builtin__", "__IPYTHON__", "__annotations__", "__class__", "__module__"),
     *("__qualname__", "_dh"),
 }
-_SEE_ALL_NAMES = ("eval", "exec", "globals")
+_SEE_ALL_NAMES = frozenset({"eval", "exec", "globals"})
 OUTPUT_HISTORY = re.compile(r"_{1,3}|_\d+|Out|_oh")
 INPUT_HISTORY = re.compile(r"In|_ih|_i{1,3}|_i\d+")
 
@@ -38,6 +38,7 @@ class Binding:
 class Names:
     def __init__(self, part: Usage) -> None:
         self.part = part
+        self.trail = part.trail
         self.bindings: dict[str, Binding] = {}
         self.unseen_binders: list[tuple[Usage, str]] = []
         """Parts that may bind any name, each with the code that does it."""
@@ -78,14 +79,16 @@ class Names:
             part.parameters |= binding.parameters
         if binding.reader is not part:
             if binding.reader:
-                binding.reader.keeps.add(name)  # It may have changed the value unforeseen.
-            binding.reader = part
+                self.trail.add(binding.reader.keeps, name)  # It may have changed the value unforeseen.
+            self.trail.assign(binding, "reader", part)
             if outer := (binding.earlier if binding.owner is part else binding):
                 part.reads.add(name)
                 part.take(outer.owner, Link(cause, name, detail))
-                self.demand_earlier(name, outer)
-                self._take_from_unseen(name, outer.owner.position, "hidden")
-            if cause != "hidden":
+                if outer.earlier:
+                    self.demand_earlier(name, outer)
+                if self.unseen_binders:
+                    self._take_from_unseen(name, outer.owner.position, "hidden")
+            if binding.value and cause != "hidden":
                 self.use(binding.value, name if outer else "")
         return None if binding.deleted else binding.value
 
@@ -96,7 +99,8 @@ class Names:
             if fnmatchcase(n, pattern) and n.isidentifier() and only(b.value)
         ]
         for binder, code in self.unseen_binders:
-            self.part.reads_all = binder.keeps_all = True
+            self.part.reads_all = True
+            self.trail.assign(binder, "keeps_all", True)
             self.part.link(binder, Link("barrier", code))
         return union(*(self.read(name) or () for name in found), ())
 
@@ -110,7 +114,7 @@ class Names:
                 part.take(found.changer, Link("changed", name))
                 if found.unsaveable:
                     part.link(found.changer, Link("together", name, found.unsaveable))
-                    found.changer = part
+                    self.trail.assign(found, "changer", part)
                     self._resume(found)
                     if found.file:
                         self.on_write(found.file)
@@ -119,7 +123,7 @@ class Names:
                 part.link(user, Link("together", f"{LIBRARY}{found.package}", f"what {call} set up"))
                 self.configured[found.package] = part, call
             if found.volatile:
-                found.changer = part
+                self.trail.assign(found, "changer", part)
             if (found.closure or found.kind == "class") and found not in self._used:
                 self._used.add(found)
                 self._use_code(found)
@@ -130,7 +134,7 @@ class Names:
             for name in closure.code.reads if closure.code.name != "<genexpr>" else ():
                 for changed in self.read(name, "global", closure.code.name) or ():
                     if changed.kind in ("data", "container"):
-                        changed.changer = self.part
+                        self.trail.assign(changed, "changer", self.part)
 
     def _use_code(self, code: Object) -> None:
         # pickle finds a class or function by its name in `__main__`.
@@ -142,7 +146,7 @@ class Names:
             for name in code.closure.code.reads:
                 self.read(name, "global", code.text)
             # It may be called where no call is written, as `__repr__` is.
-            if any(name in code.closure.code.reads and not self.is_bound(name) for name in _SEE_ALL_NAMES):
+            if not all(map(self.is_bound, _SEE_ALL_NAMES.intersection(code.closure.code.reads))):
                 self.part.reads_all = True
                 self.read_matching("*")
             for name in sorted(code.closure.code.writes):
@@ -151,7 +155,7 @@ class Names:
     def demand_earlier(self, name: str, binding: Binding) -> None:
         """A binding that may not happen is needed, and so is the one that it would replace."""
         while binding.earlier and not binding.demanded:
-            binding.demanded = True
+            self.trail.assign(binding, "demanded", True)
             binding.owner.take(binding.earlier.owner, Link("maybe", name))
             binding = binding.earlier
 
@@ -178,8 +182,10 @@ class Names:
         return union(*(value for _, _, value in results), ())
 
     def bind(self, name: str, value: Value, deleted: bool = False) -> Binding:
-        parameters = frozenset(self.parameters_read if self.parameters_follow else ())
-        return self._set(name, Binding(value, self.part, deleted=deleted, parameters=parameters))
+        binding = Binding(value, self.part, None, deleted)
+        if self.parameters_follow:
+            binding.parameters = frozenset(self.parameters_read)
+        return self._set(name, binding)
 
     def _set(self, name: str, binding: Binding) -> Binding:
         if self._journals:
@@ -190,7 +196,8 @@ class Names:
         return binding
 
     def maybe(self, run: Callable[[], object]) -> None:
-        self.one_of([run, lambda: None])
+        if outcome := self.tentatively(run):
+            self.merge([outcome, {}])
 
     def one_of(self, arms: Iterable[Callable[[], object]]) -> None:
         """Run each arm from the same bindings, and leave what any of them could have left."""
@@ -204,8 +211,9 @@ class Names:
             run()
         finally:
             journal = self._journals.pop()
-        outcome = {name: self.bindings[name] for name in journal}
+        outcome = {}
         for name, before in journal.items():
+            outcome[name] = self.bindings[name]
             if before:
                 self.bindings[name] = before
             else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TYPE_CHECKING, Literal
 
 from kale_ext.analysis.facts import ops
@@ -40,6 +41,7 @@ class Object:
     changer: "Usage | None" = None
 
     def hold(self, value: Iterable["Object"]) -> None:
+        """For an object that has just been made. `World.store` is for any other."""
         for held in value:
             if held is not self and held.kind != "text":
                 self.holds[held] = None
@@ -79,9 +81,7 @@ class Closure:
 def union(*values: Value) -> Value:
     if len(values) == 1:
         return values[0]
-    joined: Value = ()
-    for value in values:
-        joined += value
+    joined = sum(values, ()) if len(values) < _WIDEST else tuple(chain.from_iterable(values))
     return joined if len(joined) < 2 else tuple(dict.fromkeys(joined))[-_WIDEST:]
 
 
@@ -112,7 +112,7 @@ def elements(value: Value) -> Value:
         # An iterator gives the items of what it was made from.
         found += elements(tuple(o for o in inside if not o.volatile)) if whole.volatile else ()
         found += (o for o in inside if not (whole.volatile and o.volatile))
-    return union(tuple(found), ())
+    return tuple(found) if len(found) < 2 else union(tuple(found), ())
 
 
 def reachable(value: Value, through_code: bool = True) -> Iterator[Object]:
@@ -123,6 +123,8 @@ def reachable(value: Value, through_code: bool = True) -> Iterator[Object]:
         if not through_code and current.kind in ("function", "class", "library"):
             continue
         yield current
+        if not (current.holds or current.classes or current.follows):
+            continue
         for inner in (*current.holds, *current.classes, *current.follows):
             if inner not in seen:
                 seen.add(inner)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from kale_ext.analysis.facts.cell import Facts, digest
+from kale_ext.analysis.flow.trail import Trail
 from kale_ext.model.plan import Piece
 
 Cause = Literal[
@@ -37,6 +38,7 @@ class Usage:
     position: int
     kind: Literal["step", "setup", "metrics", "recipe"]
     step: str
+    trail: Trail
     pieces: list[Piece] = field(default_factory=list)
     codes: list[Facts] = field(default_factory=list)
     links: dict["Usage", dict[Link, None]] = field(default_factory=dict)
@@ -60,10 +62,13 @@ class Usage:
 
     def link(self, source: "Usage", link: Link) -> None:
         if source is not self and source.kind != "recipe":
-            self.links.setdefault(source, {})[link] = None
+            if source in self.links:
+                self.trail.put(self.links[source], link, None)
+            else:
+                self.trail.put(self.links, source, {link: None})
 
     def take(self, source: "Usage", link: Link) -> None:
         """Link to a part that must keep the link's subject for this one."""
         if source is not self:
             self.link(source, link)
-            source.keeps.add(link.subject)
+            self.trail.add(source.keeps, link.subject)

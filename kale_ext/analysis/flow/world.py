@@ -1,10 +1,12 @@
 """The notebook's state, as far as it can be known without running it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kale_ext.analysis.flow.names import Names
 from kale_ext.analysis.flow.objects import Object, Value, reachable
 from kale_ext.analysis.flow.surroundings import Surroundings
+from kale_ext.analysis.flow.trail import Trail
 from kale_ext.analysis.flow.usage import Usage
 
 _KNOWN_STATE = {
@@ -28,8 +30,9 @@ class Sighting:
 
 
 class World:
-    def __init__(self, own_modules: frozenset[str], ordered_random: bool) -> None:
-        self.names = Names(Usage("", -1, "recipe", ""))
+    def __init__(self, own_modules: frozenset[str], ordered_random: bool, trail: Trail) -> None:
+        self.trail = trail
+        self.names = Names(Usage("", -1, "recipe", "", trail))
         self.surroundings = Surroundings(self.names, ordered_random)
         self.own_modules = set(own_modules)
         self.added_builtins: set[str] = set()
@@ -60,10 +63,16 @@ class World:
             if changed.kind == "library":
                 self._patch(changed.text, storing)
             elif changed.kind != "text":
-                changed.changer = self.names.part
-        for changed in value:
+                self.trail.assign(changed, "changer", self.names.part)
+        for changed in value if storing else ():
             if changed.kind not in ("library", "text"):
-                changed.hold(storing)
+                self.store(changed, storing)
+
+    def store(self, holder: Object, value: Iterable[Object]) -> None:
+        """`Object.hold`, for an object that may not be new."""
+        for held in value:
+            if held is not holder and held.kind != "text" and held not in holder.holds:
+                self.trail.put(holder.holds, held, None)
 
     def _patch(self, path: str, storing: Value) -> None:
         known = next(
@@ -73,7 +82,7 @@ class World:
         if not known:
             self.names.part.patches.add(path)
             self.surroundings.patched.add(path.partition(".")[0])
-        self.library("")[0].hold(storing)
+        self.store(self.library("")[0], storing)
 
     def use_patches(self) -> None:
         """A function that was patched into a library may be called by anything."""

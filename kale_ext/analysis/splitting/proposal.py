@@ -84,7 +84,7 @@ def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[
         else c
         for c in cells
     ]
-    part_of = Walk(document, apart).part_of
+    part_of = Walk().follow(document, apart).part_of
     working = [cell for cell in cells if roles.get(cell.id) == "step"]
     uncuttable = _uncuttable([part_of[cell.id] for cell in working])
     has_headings = sum(cell.heading is not None for cell in cells[1:]) > 0
