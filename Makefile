@@ -7,7 +7,7 @@ UV := $(or $(OWN_UV),uv)
 RUN := $(UV) run --frozen --all-extras
 ALLOW_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: lab test lint format protocol dist install
+.PHONY: lab test bench lint format protocol dist install
 
 lab: install  ## Open JupyterLab on an example. LAB_ARGS takes more options.
 	$(RUN) jupyter lab $(ALLOW_ROOT) --ServerApp.root_dir=examples \
@@ -15,6 +15,9 @@ lab: install  ## Open JupyterLab on an example. LAB_ARGS takes more options.
 
 test: install  ## Run the tests. TEST_ARGS takes more options.
 	$(RUN) pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(TEST_ARGS)
+
+bench: install  ## Measure speed beside jupyter execute and Kale. BENCH_ARGS takes more options.
+	$(RUN) python -m benchmarks $(BENCH_ARGS)
 
 lint: install labextension/node_modules  ## Check style, types and the layout of the packages.
 	$(UV) lock --check

@@ -1,0 +1,1 @@
+"""Measures kale-ext beside `jupyter execute` and Kubeflow Kale. See docs/benchmarks.md."""
