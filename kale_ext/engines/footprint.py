@@ -3,16 +3,29 @@
 Mapped files do not count: the system can drop their pages, and inputs arrive that way.
 """
 
+import mmap
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 _FAMILY_SECONDS = 0.1
 """Finding children means looking at every process, so it is done less often than measuring."""
 _STEADY_BYTES = 16 * 2**20
+_HUGE_PAGE_BYTES = 2 * 2**20
+
+
+class _Reading(NamedTuple):
+    high_water: int
+    anonymous: int
+    mapped: int
+    faults: int
+    huge_pages: int
+    """Those given to any process, as Linux keeps no such count for one."""
 
 
 class Footprint:
@@ -24,7 +37,7 @@ class Footprint:
         self._searched = 0.0
         with suppress(OSError):
             Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the high-water mark.
-        self._status = _sizes(pid, "status")
+        self._reading = _read(pid)
         self._before = 0 if is_new else self._resident(pid)
 
     def beyond(self, limit: float) -> int | None:
@@ -61,13 +74,27 @@ class Footprint:
         return total
 
     def _unseen_peak(self) -> int:
-        """Linux's high-water mark includes mapped files, so it tells only while those stay as they are."""
-        last, now = self._status, _sizes(self._pid, "status")
-        self._status = now
-        if "RssFile" not in now or "RssFile" not in last or now["VmHWM"] <= last["VmHWM"]:
+        """From Linux's high-water mark, which also rises for a file that is mapped and read."""
+        last, now = self._reading, _read(self._pid)
+        self._reading = now
+        if not last or not now or now.high_water <= last.high_water:
             return 0
-        mapped = [status["RssFile"] + status["RssShmem"] for status in (last, now)]
-        return now["VmHWM"] - max(mapped) if max(mapped) - min(mapped) < _STEADY_BYTES else 0
+        # New memory takes a fault for every page, while one fault maps many pages of a file.
+        faults = now.faults - last.faults
+        huge = min(faults, now.huge_pages - last.huge_pages)
+        possible = last.anonymous + faults * mmap.PAGESIZE + huge * _HUGE_PAGE_BYTES
+        is_steady = abs(now.mapped - last.mapped) < _STEADY_BYTES
+        return min(now.high_water - max(now.mapped, last.mapped), possible) if is_steady else 0
+
+
+def _read(pid: int) -> _Reading | None:
+    status = _sizes(pid, "status")
+    with suppress(OSError, LookupError):
+        faults = int(_lines(pid, "stat")[-2].rpartition(")")[2].split()[7])
+        huge = re.search(r"thp_fault_alloc (\d+)", Path("/proc/vmstat").read_text())
+        mapped = status["RssFile"] + status["RssShmem"]
+        return _Reading(status["VmHWM"], status["RssAnon"], mapped, faults, int(huge[1]) if huge else 0)
+    return None
 
 
 def family_of(pid: int) -> list[psutil.Process]:

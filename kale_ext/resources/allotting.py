@@ -24,6 +24,8 @@ THREAD_VARIABLES = (
     "POLARS_MAX_THREADS",
     "LOKY_MAX_CPU_COUNT",
 )
+_MOST_RELAYERED = 50
+"""Layering a longer job anew as each part's input becomes known would take quadratic time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,7 @@ class Allotter:
     def __init__(self, demands: Demands, supply: Supply) -> None:
         self._demands, self._supply = demands, supply
         self._worked: dict[tuple[tuple[str, ...], int], _Worked] = {}
+        self._threads: dict[tuple[str, ...], int | None] = {}
         self.short_of_gpus: dict[str, float] = {}
         """What steps asked for that get fewer."""
 
@@ -46,23 +49,34 @@ class Allotter:
     def for_part(self, part: str, job: Sequence[str], input_bytes: int, attempt: int) -> Allotment:
         """Its job's request, with its own limits."""
         worked = self._work_out(job, attempt)
+        allotment, demand = worked.allotment, worked.demands[part]
         if any(amount.follows_input for amount in self._demands.stated[part].values()):
             demand = self._demands.of(part, input_bytes, attempt)
-            if demand != worked.demands[part]:
-                demands = worked.demands | {part: demand}
-                worked = self._worked[tuple(job), attempt] = _Worked(demands, self._allot(demands, attempt))
-        own = worked.demands[part].amounts
+        if demand != worked.demands[part] and len(job) > _MOST_RELAYERED:
+            allotment = self._widened(allotment, self._allot({part: demand}, attempt))
+        elif demand != worked.demands[part]:
+            demands = worked.demands | {part: demand}
+            allotment = self._allot(demands, attempt)
+            self._worked[tuple(job), attempt] = _Worked(demands, allotment)
+        own = demand.amounts
         if MEMORY not in own and RUNTIME not in own:
-            return worked.allotment
+            return allotment
         # As in Kubernetes, a limit of 0 is none.
         return replace(
-            worked.allotment, memory_limit=own.get(MEMORY) or None, runtime_limit=own.get(RUNTIME) or None
+            allotment, memory_limit=own.get(MEMORY) or None, runtime_limit=own.get(RUNTIME) or None
         )
 
     def threads(self, job: Sequence[str]) -> int | None:
         """On the first attempt, before any input is known."""
-        stated = (part for part in job if CPU in self._demands.stated[part])
-        return _threads([self._demands.of(part, None, 1) for part in stated])
+        if (key := tuple(job)) not in self._threads:
+            stated = (part for part in job if CPU in self._demands.stated[part])
+            self._threads[key] = _threads([self._demands.of(part, None, 1) for part in stated])
+        return self._threads[key]
+
+    def _widened(self, job: Allotment, part: Allotment) -> Allotment:
+        larger = {name: max(amount, job.amounts.get(name, 0)) for name, amount in part.amounts.items()}
+        amounts = job.amounts | larger
+        return replace(job, amounts=amounts if self._supply.fits_one_machine(amounts) else part.amounts)
 
     def _work_out(self, job: Sequence[str], attempt: int) -> _Worked:
         if (key := (tuple(job), attempt)) not in self._worked:

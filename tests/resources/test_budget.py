@@ -154,6 +154,13 @@ def test_a_group_is_layered_to_fit_and_each_step_keeps_its_own_limits():
     assert (allotment.memory_limit, allotment.runtime_limit) == (3 * GB, 20)
 
 
+def test_a_long_group_still_gets_what_each_steps_input_calls_for():
+    job = [f"s{number}" for number in range(60)]
+    text = "\n".join(f"--- step:{name} group:g\n{name} = 1" for name in job)
+    allotment = budget_of(text, defaults={"memory": "input.size_mb + 10"}).allot("s9", job, GB, 1)
+    assert allotment.amounts["memory"] == allotment.memory_limit == 1_010_000_000
+
+
 def test_steps_alive_together_add_their_memory_but_take_turns_with_cores():
     text = "--- step:a\nx = (n for n in [1])\n--- step:b\nnext(x)"
     budget = budget_of(text, defaults={"cpu": "3", "memory": "3GB"})

@@ -126,6 +126,7 @@ def test_mapped_inputs_shared_pages_and_a_groups_earlier_steps_do_not_count(run)
         big = numpy.ones(20_000_000)
         --- step:read limit:memory:100MB
         total = big.sum()
+        numpy.save("big.npy", big)
         time.sleep(0.2)
         --- step:first group:g limit:memory:100MB
         one = b"x" * 70_000_000
@@ -133,8 +134,10 @@ def test_mapped_inputs_shared_pages_and_a_groups_earlier_steps_do_not_count(run)
         two = b"y" * 70_000_000
         with multiprocessing.get_context("fork").Pool(2) as pool:
             pool.map(time.sleep, [0.3, 0.3])
+        --- step:glance limit:memory:100MB prev:read prev:second
+        float(numpy.load("big.npy", mmap_mode="r")[::512].sum())
     """)
-    assert [step.error for step in record.steps] == [None] * 4
+    assert [step.error for step in record.steps] == [None] * 5
 
 
 def test_runtime_is_each_steps_own_from_its_first_cell(run):
