@@ -9,8 +9,11 @@ from pathlib import Path
 
 from xxhash import xxh3_128_hexdigest
 
+from kale_ext.model.handover import Manifest
 from kale_ext.store.files import write_atomically
 
+SUPPLIER = ".supplier"
+"""In a folder of blobs: a link to the socket of a process that can fetch those that are not there."""
 _INLINE = "="
 _INLINE_UP_TO = 160
 """A blob this small is its own name, which spares a file for every number and flag."""
@@ -26,6 +29,13 @@ def digest_of(data: bytes | memoryview) -> str:
 
 def has_file(digest: str) -> bool:
     return not digest.startswith(_INLINE)
+
+
+def blobs_in(manifest: Manifest) -> list[str]:
+    """Those that are files."""
+    digests = [digest for segment in manifest.segments.values() for digest in segment.blobs]
+    digests += (move.table for move in manifest.moves.values() if move.table)
+    return list(dict.fromkeys(filter(has_file, digests)))
 
 
 class Blobs:
@@ -57,6 +67,10 @@ class Blobs:
         for folder in self._folders:
             if (path := folder / digest).exists():
                 return path
+        if self._folders and (self._folders[0] / SUPPLIER).is_symlink():
+            from kale_ext.store.remote import ask_supplier
+
+            return ask_supplier(self._folders[0], digest)
         raise MissingBlobError(f"blob {digest} is not in the store")
 
     def read(self, digest: str) -> bytes:

@@ -1,0 +1,92 @@
+"""What is in a folder, in a form that two machines can compare."""
+
+import os
+import shutil
+import stat
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from kale_ext.store.remote import RemoteStore
+
+Changes = dict[str, "Entry | None"]
+"""By path, relative to the notebook's folder. None stands for what is gone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    kind: Literal["file", "folder", "link", "withheld"]
+    """"withheld": it is in the notebook's folder, and has not been sent."""
+    size: int = 0
+    changed: int = 0
+    mode: int = 0
+    target: str = ""
+    key: str = field(default="", compare=False)
+    """Where a file's content is in the store."""
+
+
+FOLDER, WITHHELD = Entry("folder"), Entry("withheld")
+
+
+def entry_at(path: Path, follow_links: bool) -> Entry | None:
+    try:
+        found = os.stat(path, follow_symlinks=follow_links)
+    except OSError:
+        return None
+    if stat.S_ISDIR(found.st_mode):
+        return FOLDER
+    if stat.S_ISREG(found.st_mode):
+        return Entry("file", found.st_size, found.st_mtime_ns, stat.S_IMODE(found.st_mode))
+    # Not `readlink` for every link, which would count as a use of a withheld file.
+    return Entry("link", found.st_size, found.st_mtime_ns) if stat.S_ISLNK(found.st_mode) else WITHHELD
+
+
+def listing(folder: Path, follow_links: bool, opens: Callable[[str, int], bool]) -> dict[str, Entry]:
+    """`opens` is given a folder and the number of entries so far. One that it refuses is withheld."""
+    found: dict[str, Entry] = {}
+    pending = deque([""])
+    while pending:
+        if (parent := pending.popleft()) and not opens(parent, len(found)):
+            found[parent] = WITHHELD
+            continue
+        with suppress(OSError):
+            for name in os.listdir(folder / parent):
+                path = f"{parent}/{name}" if parent else name
+                if name not in ("__pycache__", ".kale") and (entry := entry_at(folder / path, follow_links)):
+                    found[path] = entry
+                    pending += [path] if entry == FOLDER else []
+    return found
+
+
+def differences(old: dict[str, Entry], new: dict[str, Entry]) -> Changes:
+    changes: Changes = dict.fromkeys(old.keys() - new.keys())
+    return changes | {path: entry for path, entry in new.items() if old.get(path) != entry}
+
+
+def in_working_order(changes: Changes) -> list[str]:
+    """What is gone, from the leaves up; then the rest, from the top down."""
+    gone = sorted((path for path in changes if changes[path] is None), reverse=True)
+    return gone + sorted(path for path in changes if changes[path])
+
+
+def put_in_place(path: Path, entry: Entry | None, store: RemoteStore) -> None:
+    """A folder that holds something stays."""
+    if path.is_symlink() and (entry is None or entry.kind != "file"):
+        path.unlink()
+    elif not path.is_symlink() and path.is_dir() and entry != FOLDER:
+        shutil.rmtree(path / "__pycache__", ignore_errors=True)
+        with suppress(OSError):
+            path.rmdir()
+    elif entry is None or (entry.kind != "file" and not path.is_dir()):
+        path.unlink(missing_ok=True)
+    if entry == FOLDER:
+        path.mkdir(parents=True, exist_ok=True)
+    elif entry and entry.kind == "link":
+        path.symlink_to(entry.target)
+    elif entry and entry.kind == "file":
+        store.download(entry.key, path)
+        path.chmod(entry.mode)
+        os.utime(path, ns=(entry.changed, entry.changed))

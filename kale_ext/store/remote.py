@@ -1,0 +1,205 @@
+"""A store that several machines share: a folder, or an fsspec URL such as s3://bucket/prefix.
+
+Each `.kale` home has its own prefix there, its *location*, so that one project's `gc` never takes
+another's values. In it are `blobs/`, `claims/` and, while a run lasts, `runs/`.
+"""
+
+import json
+import os
+import shutil
+import socket
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from kale_ext.model.errors import UsageError
+from kale_ext.store.blobs import SUPPLIER, Blobs, MissingBlobError, digest_of, has_file
+
+_AT_ONCE = 8
+_CLOCK_TICK = 1.0
+
+Result = TypeVar("Result")
+
+
+class StoreError(UsageError):
+    """The store cannot be reached, or refuses."""
+
+
+def location_of(store: str, home: Path) -> str:
+    """Where the project with this `.kale` folder keeps its values. It holds no credentials."""
+    store = store.removeprefix("file://")
+    if "://" not in store:
+        store = os.path.abspath(os.path.expanduser(store))
+    elif any(urlsplit(url).password or "?" in url for url in store.split("::")):
+        raise StoreError(
+            "The store's URL must hold no password or query, as it is recorded and sent to the workers. "
+            "Give credentials in the environment of this machine and of each worker."
+        )
+    mark = home / "store-id"
+    if not mark.exists():
+        home.mkdir(exist_ok=True)
+        draft = home / f".{os.urandom(6).hex()}.tmp"
+        draft.write_text(os.urandom(16).hex())
+        with suppress(FileExistsError):  # Of two first runs, one wins.
+            try:
+                os.link(draft, mark)
+            except PermissionError:  # A disk without hard links
+                draft.replace(mark)
+        draft.unlink(missing_ok=True)
+    # With the path, so that a copy of the project is another project.
+    name = digest_of(mark.read_bytes() + os.fsencode(home.resolve()))[:16]
+    return f"{store.rstrip('/')}/{name}"
+
+
+class RemoteStore:
+    """Keys are relative to the location. An object appears whole or not at all."""
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self.folder = None if "://" in location else Path(location)
+        try:
+            import fsspec
+
+            # With a cache of listings, s3fs denies what another machine has just written.
+            self._files, self._root = fsspec.core.url_to_fs(location, use_listings_cache=False)
+        except ImportError as error:
+            wanted = "s3fs" if location.startswith("s3") else error
+            raise StoreError(f"The store {location} needs a package that is missing: {wanted}") from None
+        except (ValueError, TypeError, OSError) as error:
+            raise StoreError(f"The store {location} cannot be opened: {error}") from None
+
+    @contextmanager
+    def _at(self, key: str) -> Iterator[str]:
+        try:
+            yield f"{self._root}/{key}"
+        except FileNotFoundError:
+            raise
+        except Exception as error:  # Each file system has errors of its own.
+            is_refusal = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
+            problem = "refuses access; check the credentials" if is_refusal else "cannot be used"
+            raise StoreError(f"The store {self.location} {problem}: {error}") from error
+
+    def _create(self, key: str, fill: Callable[[str], object]) -> None:
+        try:
+            with self._at(key) as path:
+                if {"s3", "gs", "abfs"}.intersection(self._files.protocol):
+                    fill(path)
+                    return
+                self._files.makedirs(parent := path.rpartition("/")[0], exist_ok=True)
+                fill(draft := f"{parent}/.{os.urandom(6).hex()}.tmp")
+                os.replace(draft, path) if self.folder else self._files.mv(draft, path)
+        except FileNotFoundError as error:
+            raise StoreError(f"Cannot write to the store {self.location}: {error}") from error
+
+    def write(self, key: str, data: bytes) -> None:
+        self._create(key, lambda path: self._files.pipe_file(path, data))
+
+    def upload(self, key: str, source: Path) -> None:
+        self._create(key, lambda path: self._files.put_file(str(source), path))
+
+    def download(self, key: str, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{os.urandom(6).hex()}.tmp")
+        try:
+            with self._at(key) as path:
+                self._files.get_file(path, str(draft))
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def size(self, key: str) -> int | None:
+        with suppress(FileNotFoundError), self._at(key) as path:
+            return int(self._files.size(path))
+        return None
+
+    def remove(self, key: str) -> None:
+        """With all that is below it."""
+        if self.folder and (self.folder / key).is_dir():
+            shutil.rmtree(self.folder / key, ignore_errors=True)
+        with suppress(FileNotFoundError), self._at(key) as path:
+            self._files.rm(path, recursive=True)
+
+    def claim(self, digests: Iterable[str]) -> dict[str, int]:
+        """The sizes of the blobs that are stored. `sweep` spares what was claimed since a live run began."""
+        wanted = sorted(set(filter(has_file, digests)))
+        if self.folder:
+            return Blobs([self.folder / "blobs"]).claim(wanted)
+        if wanted:  # An object cannot be touched.
+            self.write(f"claims/{os.urandom(12).hex()}", json.dumps(wanted).encode())
+        sizes = side_by_side(lambda digest: self.size(f"blobs/{digest}"), wanted)
+        return {digest: size for digest, size in zip(wanted, sizes, strict=True) if size is not None}
+
+    def put_blobs(self, digests: Iterable[str], folder: Path) -> None:
+        wanted = set(filter(has_file, digests))
+        new = wanted - self.claim(wanted).keys()
+        side_by_side(lambda digest: self.upload(f"blobs/{digest}", folder / digest), new)
+
+    def fetch_blobs(self, digests: Iterable[str], folder: Path) -> None:
+        def fetch(digest: str) -> None:
+            try:
+                self.download(f"blobs/{digest}", folder / digest)
+            except FileNotFoundError:
+                raise MissingBlobError(f"blob {digest} is not in the store {self.location}") from None
+
+        side_by_side(fetch, {each for each in digests if has_file(each) and not (folder / each).exists()})
+
+    def sweep(self, keep: set[str], spare_since: float) -> int:
+        # Ages are by the store's clock, which need not agree with this machine's.
+        self.write("clock", b"")
+        with self._at("clock") as path:
+            since = spare_since + _changed(self._files.info(path)) - time.time() - _CLOCK_TICK
+        with self._at("") as root:
+            found = {
+                path.removeprefix(root): info for path, info in self._files.find(root, detail=True).items()
+            }
+        found.pop("clock", None)
+        spared = {f"blobs/{digest}" for digest in keep}
+        for key in found:
+            if key.startswith("claims/") and _changed(found[key]) >= since and not key.endswith(".tmp"):
+                with suppress(FileNotFoundError), self._at(key) as path:
+                    spared.update(f"blobs/{digest}" for digest in json.loads(self._files.cat_file(path)))
+        # A run writes its token a moment before it counts as begun.
+        limits = {"blobs": since, "claims": since, "runs": since - 3600}
+        old = [
+            key for key in found.keys() - spared if _changed(found[key]) < limits.get(key.split("/")[0], 0)
+        ]
+        side_by_side(self.remove, old)
+        return sum(found[key]["size"] for key in old if not key.startswith("claims/"))
+
+
+def _changed(info: dict[str, Any]) -> float:
+    for name in ("LastModified", "mtime", "last_modified", "created"):
+        if when := info.get(name):
+            return float(when if isinstance(when, int | float) else when.timestamp())
+    raise StoreError("The store does not say how old its objects are, so none can be removed safely.")
+
+
+def side_by_side(function: Callable[[str], Result], names: Iterable[str]) -> list[Result]:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return list(pool.map(function, names))
+
+
+def fetch_blobs(url: str, digests: Iterable[str], folder: Path) -> None:
+    """Copy those that `folder` lacks from a location. Raises MissingBlobError or StoreError."""
+    RemoteStore(url).fetch_blobs(digests, folder)
+
+
+def sweep(url: str, keep: set[str], spare_since: float) -> int:
+    """Remove from a location what is neither kept nor used since that time. Returns the bytes freed."""
+    return RemoteStore(url).sweep(keep, spare_since)
+
+
+def ask_supplier(folder: Path, digest: str) -> Path:
+    """For a step that turns out to need a blob that was not fetched for it."""
+    with socket.socket(socket.AF_UNIX) as supplier:
+        supplier.connect(os.readlink(folder / SUPPLIER))
+        supplier.sendall(f"{digest}\n".encode())
+        with supplier.makefile(encoding="utf-8") as reply:
+            problem = reply.read()
+    if not (folder / digest).exists():
+        raise MissingBlobError(problem)
+    return folder / digest

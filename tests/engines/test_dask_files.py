@@ -1,0 +1,118 @@
+"""Files, where the workers do not run in the notebook's folder."""
+
+import pytest
+
+from kale_ext.engines.dask.outside import Outside, Survey
+from kale_ext.model.handover import Manifest
+
+apart = pytest.mark.parametrize("engine", ["dask-scratch"], indirect=True)
+
+
+@apart
+def test_files_go_from_worker_to_worker_and_land_beside_the_notebook(engine):
+    text = """
+        --- step:write limit:at-a:1
+        import os
+        from pathlib import Path
+        Path("out/empty").mkdir(parents=True)
+        Path("out/result.txt").write_text("one")
+        os.remove("old.txt")
+        here = os.getcwd()
+        print(here)
+        --- step:append limit:at-b:1
+        with open("out/result.txt", "a") as file:
+            file.write(f" two {os.path.exists('old.txt')} {sorted(os.listdir('out'))}")
+        --- step:read limit:at-a:1
+        length = len(Path("out/result.txt").read_text())
+        --- pipeline-metrics
+        length
+        --- file:old.txt
+        old
+        """
+    run = engine.prepare(text)
+    record = run.execute()
+
+    expected = "one two False ['empty', 'result.txt']"
+    assert (record.metrics, record.notices) == ({"length": len(expected)}, [])
+    assert (engine.folder / "out/result.txt").read_text() == expected
+    assert (engine.folder / "out/empty").is_dir()
+    assert not (engine.folder / "old.txt").exists()
+    assert "kale-ext-scratch" in (run.folder / record.steps[0].logs[0] / "stdout.log").read_text()
+
+
+@apart
+@pytest.mark.parametrize("asks", ["int(os.path.exists(NAME))", "int(os.system(f'test -f {NAME}') == 0)"])
+def test_a_file_that_analysis_cannot_see_is_sent_once_a_step_misses_it(engine, asks):
+    text = f"""
+        --- step:ask
+        import helper
+        found = helper.ask()
+        --- pipeline-metrics
+        found
+        --- file:helper.py
+        import os
+        NAME = "settings.json"
+        def ask():
+            return {asks}
+        --- file:settings.json
+        {{}}
+        """
+    first = engine.succeed(text)
+    assert first.metrics == {"found": 1}
+    assert "had not been sent settings.json" in " ".join(first.notices)
+    assert engine.succeed(text, cache=False).steps[0].attempts == 1
+
+
+@apart
+def test_a_file_that_no_step_uses_stays_on_this_machine(engine, tmp_path):
+    text = """
+        --- step:look
+        import os
+        stored = len(os.popen("grep -rl 'PRIVAT[E]' {store} .").read().split())
+        used = len(os.popen("grep -rl 'PUBLI[C]' {store}").read().split()) * len(open("data.txt").read())
+        listed = len([name for name in os.listdir() if name.endswith(".txt")])
+        --- pipeline-metrics
+        stored
+        used
+        listed
+        --- file:diary.txt
+        PRIVATE
+        --- file:data.txt
+        PUBLIC
+        """
+    record = engine.succeed(text.format(store=tmp_path / "store"))
+
+    assert record.metrics == {"stored": 0, "used": 7, "listed": 2}
+    assert not list((tmp_path / "store").glob("*/runs/*"))
+
+
+@apart
+@pytest.mark.parametrize("use", ["os.path.exists('../above.txt')", "open('../written.txt', 'w').close()"])
+def test_a_file_above_the_notebooks_folder_stops_the_step(engine, tmp_path, use):
+    (tmp_path / "above.txt").touch()
+    record = engine.run(f"--- step:a\nimport os\n{use}")
+
+    assert record.status == "failed"
+    assert f"The step uses {tmp_path}/" in record.steps[0].error.message
+
+
+@apart
+def test_a_path_into_another_workers_scratch_folder_stops_the_step(engine):
+    text = """
+        --- step:name limit:at-a:1
+        import os
+        path = os.path.abspath("result.txt")
+        --- step:write limit:at-b:1
+        open(path, "w").close()
+        """
+    assert "scratch folder of another worker" in engine.run(text).steps[1].error.message
+
+
+def test_a_file_written_elsewhere_on_another_machine_stops_its_reader():
+    outside, path = Outside("/project"), "/nowhere/model.bin"
+    writer, reader = Manifest("a", 0, files_written=[path]), Manifest("b", 1, files_read=[path])
+    assert outside.fault(writer, {}, Survey({}, {path: "3 bytes at 1"}), None) is None
+
+    same, other = ({path: state} for state in ("3 bytes at 1", "absent"))
+    assert outside.fault(reader, outside.expected(), Survey(same, same), None) is None
+    assert "on another machine" in outside.fault(reader, outside.expected(), Survey(other, other), None)
