@@ -72,9 +72,13 @@ def main() -> int:
         print(f"Measuring {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory(prefix="kale-benchmark-") as folder:
             try:
-                rows += BENCHMARKS[name](Setup(Path(folder), arguments.rounds, kale))
+                measured = BENCHMARKS[name](Setup(Path(folder), arguments.rounds, kale))
             except (BenchmarkError, OSError) as error:
                 failures[name] = str(error)
+                print(f"  {error}", file=sys.stderr)
+                continue
+        rows += measured
+        print(*table(measured).splitlines()[2:], sep="\n", file=sys.stderr)
     if arguments.json:
         listed = [asdict(row) | {"met": row.met} for row in rows]
         report = {"machine": machine, "rounds": arguments.rounds, "rows": listed, "failures": failures}

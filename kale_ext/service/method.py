@@ -7,7 +7,7 @@ from typing import Any, Literal, get_type_hints
 from pydantic import BaseModel, TypeAdapter
 
 from kale_ext.model.encoding import encode
-from kale_ext.service.messages import Params
+from kale_ext.service.messages import Analysis, Params
 from kale_ext.service.workspace import Workspace
 
 Action = Literal["read", "write", "execute"]
@@ -33,4 +33,8 @@ class Method:
 
 def _plain(result: Any) -> Any:
     """One pass: pydantic's own dump would still leave floats and sets that JSON cannot hold."""
+    if isinstance(result, Analysis):
+        # Steps and edges are the bulk and hold only text, so there its faster dump is enough.
+        bulk = result.model_dump(include={"steps", "edges"})
+        return {name: bulk[name] if name in bulk else _plain(value) for name, value in result}
     return encode(result, lambda other: _plain(dict(other)) if isinstance(other, BaseModel) else repr(other))

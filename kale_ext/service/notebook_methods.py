@@ -1,6 +1,7 @@
 """The RPC methods that analyse, split, verify or compile a notebook. Each does its work in a thread."""
 
 import asyncio
+from contextlib import ExitStack
 from threading import Lock
 from typing import Any, Literal
 
@@ -24,10 +25,16 @@ def _outline(workspace: Workspace, params: NotebookParams) -> Outline:
     return _OUTLINER.outline(pipeline.path, pipeline.document, Home(pipeline.path).lessons())
 
 
-def detect_dependencies(workspace: Workspace, params: NotebookParams) -> Analysis:
+async def detect_dependencies(workspace: Workspace, params: NotebookParams) -> Analysis:
     """The notebook's steps, the edges between them, its parameters, metrics and diagnostics."""
-    with collector_paused():
-        return Analysis.model_validate(_outline(workspace, params), from_attributes=True)
+    pause = ExitStack()
+    pause.enter_context(collector_paused())
+    try:
+        outline = await workspace.in_thread(_outline, workspace, params)
+        return Analysis.model_validate(outline, from_attributes=True)
+    finally:
+        # The collection that is due comes after the reply has been written, and not before.
+        asyncio.get_running_loop().call_soon(pause.close)
 
 
 def get_pipeline_metrics(workspace: Workspace, params: NotebookParams) -> dict[str, str]:

@@ -1,8 +1,9 @@
 """Python expressions as operations."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from kale_ext.analysis.facts import ops
 from kale_ext.analysis.facts.magics import lower_magic
@@ -10,23 +11,33 @@ from kale_ext.analysis.facts.ops import NOTHING, Block, Op
 from kale_ext.analysis.facts.scopes import Scopes
 
 _TEXT_OPERATORS: dict[type, Literal["+", "/", "%"]] = {ast.Add: "+", ast.Div: "/", ast.Mod: "%"}
+_SPECIAL_FUNCTIONS = frozenset({"eval", "exec", "locals", "vars", "dir"})
 
 
 class Expressions:
     """Has a method `_on_X` for each kind of node X."""
+
+    _methods: ClassVar[dict[type, Callable[[Any, Any], Op]]]
+
+    def __init_subclass__(cls) -> None:
+        kinds = {name: kind for name, kind in vars(ast).items() if isinstance(kind, type)}
+        known = {
+            kind: getattr(cls, f"_on_{name}") for name, kind in kinds.items() if hasattr(cls, f"_on_{name}")
+        }
+        cls._methods = defaultdict(lambda: cls._on_unknown, {type(None): lambda self, node: NOTHING, **known})
 
     def __init__(self) -> None:
         self.scopes = Scopes()
         self.optional = False
 
     def lower(self, node: ast.AST | None) -> Op:
-        if node is None:
-            return NOTHING
-        method: Callable[[Any], Op] = getattr(self, f"_on_{type(node).__name__}", self._on_unknown)
-        return method(node)
+        return self._methods[type(node)](self, node)
 
     def block(self, nodes: Iterable[ast.AST | None]) -> Block:
-        return tuple([self.lower(node) for node in nodes])
+        lowered = []
+        for node in nodes:
+            lowered.append(self._methods[type(node)](self, node))
+        return tuple(lowered)
 
     def snippet(self, source: str, line: int, optional: bool = False) -> Op | None:
         """Python that stands inside a string, from `line` on; None if it is not Python."""
@@ -117,6 +128,20 @@ class Expressions:
     _on_YieldFrom = _on_Yield
 
     def _on_Call(self, node: ast.Call) -> Op:
+        callee = node.func
+        on_a_result = isinstance(callee, ast.Attribute) and isinstance(callee.value, ast.Call)
+        by_name = isinstance(callee, ast.Name) and callee.id in _SPECIAL_FUNCTIONS
+        if (on_a_result or by_name) and (special := self._special_call(node)):
+            return special
+        function, arguments = self.lower(callee), self.block(node.args)
+        starred = ast.Starred in map(type, node.args)
+        if not node.keywords:
+            return ops.Call(function, arguments, (), node.lineno, starred)
+        keywords = tuple([(k.arg, self.lower(k.value)) for k in node.keywords if k.arg])
+        spread = tuple([ops.Item(self.lower(k.value)) for k in node.keywords if not k.arg])
+        return ops.Call(function, arguments + spread, keywords, node.lineno, starred or bool(spread))
+
+    def _special_call(self, node: ast.Call) -> Op | None:
         match node:
             case ast.Call(ast.Attribute(ast.Call(ast.Name("get_ipython")), method), arguments):
                 texts = [
@@ -130,11 +155,7 @@ class Expressions:
                     return ops.Then((self.lower(node.func), code))
             case ast.Call(ast.Name("locals" | "vars" | "dir"), []) if self.scopes.current.kind == "function":
                 return ops.Pack(())
-        function, arguments_given = self.lower(node.func), self.block(node.args)
-        keywords = tuple((k.arg, self.lower(k.value)) for k in node.keywords if k.arg)
-        spread = tuple(ops.Item(self.lower(k.value)) for k in node.keywords if not k.arg)
-        starred = bool(spread) or any(isinstance(argument, ast.Starred) for argument in node.args)
-        return ops.Call(function, arguments_given + spread, keywords, node.lineno, starred)
+        return None
 
     def _on_Lambda(self, node: ast.Lambda) -> Op:
         return self.function("<lambda>", node.args, lambda: (ops.Return(self.lower(node.body)),))

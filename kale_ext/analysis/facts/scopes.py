@@ -25,12 +25,9 @@ class Scope:
 
 class Scopes:
     def __init__(self) -> None:
-        self._stack = [Scope("module")]
+        self.current = Scope("module")
+        self._stack = [self.current]
         self.unbound_locals: set[tuple[str, int]] = set()
-
-    @property
-    def current(self) -> Scope:
-        return self._stack[-1]
 
     @property
     def at_top(self) -> bool:
@@ -38,11 +35,13 @@ class Scopes:
 
     @contextmanager
     def open(self, kind: Kind) -> Iterator[Scope]:
-        self._stack.append(scope := Scope(kind))
+        scope = self.current = Scope(kind)
+        self._stack.append(scope)
         try:
             yield scope
         finally:
             self._stack.pop()
+            self.current = self._stack[-1]
         # A function's locals are known only at its end: in `print(x); x = 1`, both are local.
         if kind != "class":
             for name in scope.loads:
@@ -55,8 +54,8 @@ class Scopes:
     def load(self, name: str, line: int, optional: bool = False) -> Name:
         scope = self.current
         # A class body looks a name up as it runs: in `x = x`, the right side is a global.
-        load = Name(name, line, optional, local=scope.kind == "class" and name in scope.bound)
-        if not load.local and not self.at_top:
+        load = Name(name, line, optional, scope.kind == "class" and name in scope.bound)
+        if not load.local and scope.kind != "module":
             scope.loads.append(load)
         return load
 

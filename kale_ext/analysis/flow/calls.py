@@ -138,6 +138,8 @@ def _draw(world: World, behaviour: Behaviour, given: Given) -> tuple[str, ...]:
 
 def _result(behaviour: Behaviour, given: Given, package: str, draws: tuple[str, ...]) -> Value:
     match behaviour.result:
+        case "new" if package != "torch":
+            return (Object("data", "", package, separable=True),)
         case "plain":
             return ()
         case "view":
@@ -160,7 +162,7 @@ def _result(behaviour: Behaviour, given: Given, package: str, draws: tuple[str, 
         case _ if package == "torch":  # A tensor remembers what it was computed from.
             (made,) = new(holding=given.all, package=package)
         case _:
-            return (Object(package=package, separable=behaviour.result == "new"),)
+            return (Object(package=package),)
     made.draws = draws
     return (made,)
 

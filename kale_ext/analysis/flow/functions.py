@@ -1,14 +1,13 @@
 """Runs operations on stand-ins: definitions and calls. The notebook's own functions are followed into."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 
 from kale_ext.analysis.facts import ops
 from kale_ext.analysis.flow.behaviour import Behaviour
 from kale_ext.analysis.flow.calls import Given, call_library
-from kale_ext.analysis.flow.interpreter import Interpreter, Reach
+from kale_ext.analysis.flow.interpreter import Interpreter
 from kale_ext.analysis.flow.library import (
     SEEDS_ALL,
     UNKNOWN,
@@ -27,6 +26,7 @@ from kale_ext.analysis.flow.objects import (
     text,
     union,
 )
+from kale_ext.analysis.flow.reach import Reach
 from kale_ext.analysis.flow.world import World
 
 # Beyond these, a call of the notebook's own function counts as an unknown call.
@@ -47,14 +47,12 @@ class Functions(Interpreter):
         self._calls_left = _CALLS_PER_STATEMENT
         return self.run(op)
 
-    @contextmanager
-    def _inside(self, frame: Frame, cell: str) -> Iterator[Frame]:
+    def _run_inside(self, frame: Frame, cell: str, run: Callable[[], object]) -> Frame:
         before = self.frame, self.world.cell
         self.frame, self.world.cell = frame, cell
-        try:
-            yield frame
-        finally:
-            self.frame, self.world.cell = before
+        run()
+        self.frame, self.world.cell = before
+        return frame
 
     def _on_Function(self, op: ops.Function) -> Value:
         defaults = {name: self.run(default) for name, default in op.defaults}
@@ -67,8 +65,7 @@ class Functions(Interpreter):
 
     def _on_Class(self, op: ops.Class) -> Value:
         bases = union(*map(self.run, (*op.bases, *op.keywords)), ())
-        with self._inside(Frame(self.frame), self.world.cell) as body:
-            self.run_block(op.body)
+        body = self._run_inside(Frame(self.frame), self.world.cell, lambda: self.run_block(op.body))
         made = Object(
             "class", op.name, members=body.names, classes=tuple(o for o in bases if o.kind == "class")
         )
@@ -81,8 +78,7 @@ class Functions(Interpreter):
         return (made,)
 
     def _on_Comprehension(self, op: ops.Comprehension) -> Value:
-        with self._inside(Frame(self.frame), self.world.cell) as frame:
-            self.run_block(op.body)
+        frame = self._run_inside(Frame(self.frame), self.world.cell, lambda: self.run_block(op.body))
         return new("container", frame.returned)
 
     def _on_Call(self, op: ops.Call) -> Value:
@@ -222,15 +218,8 @@ class Functions(Interpreter):
             return call_library(self.world, UNKNOWN, given, code.name, "")
         self._calls_left -= 1
         self._running.append(function)
-        with self._inside(Frame(closure.frame, _parameters(closure, given)), closure.cell) as frame:
-            if code.is_generator:
-                # It may run later, when more names are bound.
-                with self.branching(Reach.POSSIBLE if code.name == "<genexpr>" else Reach.UNKNOWN):
-                    self.names.maybe(partial(self.run_block, code.body))
-            elif code.writes:
-                self.names.maybe(partial(self.run_block, code.body))
-            else:
-                self.run_block(code.body)
+        frame = Frame(closure.frame, _parameters(closure, given))
+        self._run_inside(frame, closure.cell, lambda: self._run_body(code))
         self._running.pop()
         if not code.is_generator:
             return frame.returned
@@ -238,6 +227,16 @@ class Functions(Interpreter):
         generator.hold(new("container", frame.returned))
         generator.follows = (function, *given.all)
         return (generator,)
+
+    def _run_body(self, code: ops.Function) -> None:
+        if code.is_generator:
+            # It may run later, when more names are bound.
+            with self.branching(Reach.POSSIBLE if code.name == "<genexpr>" else Reach.UNKNOWN):
+                self.names.maybe(partial(self.run_block, code.body))
+        elif code.writes:
+            self.names.maybe(partial(self.run_block, code.body))
+        else:
+            self.run_block(code.body)
 
 
 def _is_off(value: ops.Op) -> bool:

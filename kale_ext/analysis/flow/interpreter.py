@@ -1,16 +1,16 @@
 """Runs operations on stand-ins: names, containers and control flow."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from enum import IntEnum
+from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from typing import Any, ClassVar
 
 from kale_ext.analysis.facts import ops
 from kale_ext.analysis.flow.library import PLAIN_ATTRIBUTES, changes_receiver
 from kale_ext.analysis.flow.names import BUILTINS
 from kale_ext.analysis.flow.objects import Frame, Object, Value, elements, new, pattern_of, text, union
+from kale_ext.analysis.flow.reach import Branching, Reach
 from kale_ext.analysis.flow.surroundings import package_of
 from kale_ext.analysis.flow.world import Sighting, World
 
@@ -22,14 +22,6 @@ def _selects_a_copy(whole: Object, key: Object) -> bool:
     is_mask = key.kind == "data" and key.package in ("numpy", "pandas")
     by_package = {"numpy": is_mask, "pandas": is_mask or key.kind == "container"}
     return whole.kind == "data" and by_package.get(whole.package, False)
-
-
-class Reach(IntEnum):
-    """How sure it is that the code being followed runs, with its errors uncaught."""
-
-    UNKNOWN = 0
-    POSSIBLE = 1
-    CERTAIN = 2
 
 
 class Interpreter:
@@ -64,18 +56,8 @@ class Interpreter:
             values.append(methods[type(op)](self, op))
         return tuple(values)
 
-    @contextmanager
-    def branching(self, reach: Reach) -> Iterator[None]:
-        before, frame = self.reach, self.frame
-        self.reach = min(before, reach)
-        if frame:
-            frame.branches += 1
-        try:
-            yield
-        finally:
-            self.reach = before
-            if frame:
-                frame.branches -= 1
+    def branching(self, reach: Reach) -> Branching:
+        return Branching(self, reach)
 
     def _on_Name(self, op: ops.Name) -> Value:
         if op.local:
@@ -94,7 +76,7 @@ class Interpreter:
         return new()
 
     def _on_Constant(self, op: ops.Constant) -> Value:
-        return text(op.value[:_LONGEST_TEXT]) if isinstance(op.value, str) else ()
+        return (Object("text", op.value[:_LONGEST_TEXT]),) if isinstance(op.value, str) else ()
 
     def _on_Attribute(self, op: ops.Attribute) -> Value:
         return self.attribute(self.run(op.base), op.name)
@@ -119,10 +101,8 @@ class Interpreter:
         return (method,)
 
     def _on_Item(self, op: ops.Item) -> Value:
-        match op.base:
-            case ops.Call(ops.Name("globals" | "locals" | "vars" as name), ()) if op.index:
-                if not self.names.is_bound(name):
-                    return self.names.read_matching(pattern_of(self.run(op.index))) or new()
+        if isinstance(op.base, ops.Call) and op.index and self._gives_namespace(op.base):
+            return self.names.read_matching(pattern_of(self.run(op.index))) or new()
         base = self.run(op.base)
         index = self.run(op.index) if op.index else ()
         if base == self.world.library("sys.modules") and pattern_of(index) in ("*", "__main__"):
@@ -138,17 +118,29 @@ class Interpreter:
             return union(elements(base), new("container", elements(base)))  # Perhaps a slice
         return elements(base)
 
+    def _gives_namespace(self, call: ops.Call) -> bool:
+        name = call.function.id if isinstance(call.function, ops.Name) and not call.arguments else ""
+        return name in ("globals", "locals", "vars") and not self.names.is_bound(name)
+
     def _on_Pack(self, op: ops.Pack) -> Value:
-        return new("container", [o for item in op.items for o in self.run(item)])
+        return new("container", chain.from_iterable(self.run_each(op.items)))
 
     def _on_Combine(self, op: ops.Combine) -> Value:
         values = self.run_each(op.operands)
-        if not (objects := [o for value in values for o in value]):
+        if not (objects := tuple(chain.from_iterable(values))):
             return ()
         has_text, package = False, ""
+        containers: list[Object] = []
+        remembered = []
         for operand in objects:
-            has_text = has_text or operand.kind == "text"
-            package = package or (operand.package if operand.kind == "data" else "")
+            if operand.kind == "data":
+                package = package or operand.package
+            elif operand.kind == "container":
+                containers.append(operand)
+            elif operand.kind == "text":
+                has_text = True
+            if operand.package == "torch" or operand.classes:
+                remembered.append(operand)
         if has_text and op.operator in ("+", "/", "%"):
             patterns = [pattern_of(value) for value in values]
             if op.operator == "%":
@@ -157,12 +149,11 @@ class Interpreter:
         if op.operator == "test":
             return new(package=package) if package else ()
         # Adding lists copies references; a tensor remembers what it was computed from.
-        containers = tuple([o for o in objects if o.kind == "container"])
-        inside = [*elements(containers), *[o for o in objects if o.package == "torch" or o.classes]]
+        inside = [*elements(tuple(containers)), *remembered] if containers else remembered
         return new("container" if containers and not package else "data", inside, package)
 
     def _on_Either(self, op: ops.Either) -> Value:
-        return union(*(self.run(option) for option in op.options), ())
+        return union(*self.run_each(op.options), ())
 
     def _on_Then(self, op: ops.Then) -> Value:
         return self.run_block(op.ops)
@@ -190,14 +181,16 @@ class Interpreter:
         return value
 
     def assign(self, target: ops.Op, value: Value) -> None:
+        if not isinstance(target, ops.Name):
+            self._assign_into(target, value)
+        elif target.local and self.frame:
+            before = self.frame.names.get(target.id, ()) if self.frame.branches else ()
+            self.frame.names[target.id] = union(before, value)
+        else:
+            self.names.bind(target.id, value)
+
+    def _assign_into(self, target: ops.Op, value: Value) -> None:
         match target:
-            case ops.Name():
-                if not (target.local and self.frame):
-                    self.names.bind(target.id, value)
-                elif self.frame.branches:
-                    self.frame.names[target.id] = union(self.frame.names.get(target.id, ()), value)
-                else:
-                    self.frame.names[target.id] = union(value, ())
             case ops.Pack(parts):
                 handles = tuple(o for o in value if o.unsaveable and not o.holds)  # The two ends of a pipe
                 for part in parts:

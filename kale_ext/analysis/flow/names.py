@@ -201,8 +201,7 @@ class Names:
 
     def one_of(self, arms: Iterable[Callable[[], object]]) -> None:
         """Run each arm from the same bindings, and leave what any of them could have left."""
-        outcomes = [self.tentatively(arm) for arm in arms]
-        self.merge(outcomes)
+        self.merge([self.tentatively(arm) for arm in arms])
 
     def tentatively(self, run: Callable[[], object]) -> dict[str, Binding]:
         """What `run` binds, undone again."""
@@ -222,13 +221,12 @@ class Names:
 
     def merge(self, outcomes: list[dict[str, Binding]]) -> None:
         for name in {name: None for outcome in outcomes for name in outcome}:
-            found = [b for outcome in outcomes if (b := outcome.get(name) or self.bindings.get(name))]
-            outer = (b.earlier if b.owner is self.part else b for b in found)
-            merged = Binding(
-                union(*(b.value for b in found), ()),
-                self.part,
-                earlier=next(filter(None, outer), None),
-                deleted=all(b.deleted for b in found),
-                parameters=frozenset().union(*(b.parameters for b in found)),
-            )
+            merged, values = Binding((), self.part, deleted=True), []
+            for outcome in outcomes:
+                if found := outcome.get(name) or self.bindings.get(name):
+                    values.append(found.value)
+                    merged.earlier = merged.earlier or (found.earlier if found.owner is self.part else found)
+                    merged.deleted &= found.deleted
+                    merged.parameters |= found.parameters
+            merged.value = union(*values, ())
             self._set(name, merged)

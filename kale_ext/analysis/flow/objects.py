@@ -115,7 +115,13 @@ def elements(value: Value) -> Value:
     return tuple(found) if len(found) < 2 else union(tuple(found), ())
 
 
-def reachable(value: Value, through_code: bool = True) -> Iterator[Object]:
+def reachable(value: Value, through_code: bool = True) -> Iterable[Object]:
+    if len(value) == 1 and through_code and not (value[0].holds or value[0].classes or value[0].follows):
+        return value  # By far the most common
+    return _search(value, through_code)
+
+
+def _search(value: Value, through_code: bool) -> Iterator[Object]:
     seen = set(value)
     pending = list(value)
     while pending:
@@ -123,8 +129,6 @@ def reachable(value: Value, through_code: bool = True) -> Iterator[Object]:
         if not through_code and current.kind in ("function", "class", "library"):
             continue
         yield current
-        if not (current.holds or current.classes or current.follows):
-            continue
         for inner in (*current.holds, *current.classes, *current.follows):
             if inner not in seen:
                 seen.add(inner)
