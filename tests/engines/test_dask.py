@@ -10,6 +10,7 @@ from clusters import SECRET, Cluster, free_port, wait_until
 from fidelity_cases import CASES, printed_answer
 from kale_ext import Pipeline
 from kale_ext.model.errors import UsageError
+from programs import require_package
 
 
 def on(*engines):
@@ -17,12 +18,14 @@ def on(*engines):
 
 
 LIGHT = [case for case in CASES if not case.needs]
-SAMPLE = LIGHT if os.environ.get("KALE_EXT_TEST_ALL_CASES") else LIGHT[::20]
+SAMPLE = CASES if os.environ.get("KALE_EXT_TEST_ALL_CASES") else LIGHT[::20]
 
 
-@on("dask-folder", "dask-scratch")
+@on("dask-scratch")
 @pytest.mark.parametrize("case", SAMPLE, ids=lambda case: case.name)
 def test_the_kernels_answer_comes_from_a_cluster(engine, case, monkeypatch):
+    for package in case.needs:
+        require_package(package)
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
     output = engine.folder.parent / "out.ipynb"
     record = Pipeline.open(case.write(engine.folder)).run(output=output, **engine.options)
@@ -134,6 +137,18 @@ def test_a_worker_fetches_only_the_blobs_that_it_needs_even_unforeseen(engine):
     assert record.metrics == {"total": 8000, "has-unread": 0, "has-needed": 1}
     kept = [path for path in (engine.folder / ".kale").rglob("*") if path.is_file()]
     assert not any(SECRET.encode() in path.read_bytes() or path.parent.name == "blobs" for path in kept)
+
+
+@on("dask-folder")
+def test_a_workers_variable_is_told_of_and_is_part_of_the_cache_key(engine, cluster, monkeypatch):
+    monkeypatch.setenv("WIDTH", "1")
+    text = "--- step:a\nimport os\nwidth = int(os.getenv('WIDTH'))\n--- pipeline-metrics\nwidth"
+    with Client(cluster.address, set_as_default=False) as client:
+        for width in (2, 3):
+            client.run(exec, f"import os; os.environ['WIDTH'] = '{width}'", {})
+            record = engine.succeed(text)
+            assert record.metrics == {"width": width}
+            assert "variable WIDTH is not on the Dask workers as it is here" in " ".join(record.notices)
 
 
 @on("dask-folder")

@@ -108,6 +108,25 @@ def test_a_path_into_another_workers_scratch_folder_stops_the_step(engine):
     assert "scratch folder of another worker" in engine.run(text).steps[1].error.message
 
 
+@apart
+def test_a_data_set_that_native_code_reads_is_sent_and_cached_until_it_changes(engine):
+    import polars
+
+    text = """
+        --- step:count
+        import polars
+        count = polars.read_parquet("rows").height
+        --- pipeline-metrics
+        count
+        """
+    (engine.folder / "rows").mkdir()
+    polars.DataFrame({"n": [1, 2]}).write_parquet(engine.folder / "rows" / "1.parquet")
+    assert engine.succeed(text).steps[0].attempts == 1
+    assert engine.succeed(text).steps[0].status == "cached"
+    polars.DataFrame({"n": [3]}).write_parquet(engine.folder / "rows" / "2.parquet")
+    assert engine.succeed(text).metrics == {"count": 3}
+
+
 def test_a_file_written_elsewhere_on_another_machine_stops_its_reader():
     outside, path = Outside("/project"), "/nowhere/model.bin"
     writer, reader = Manifest("a", 0, files_written=[path]), Manifest("b", 1, files_read=[path])

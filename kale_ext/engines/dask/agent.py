@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from kale_ext.engines.dask.briefing import BEAT_SECONDS, Briefing
+from kale_ext.engines.dask.variables import digests_of
 from kale_ext.engines.installed import packages_on
 from kale_ext.model.encoding import decode
 from kale_ext.model.errors import UsageError
@@ -97,6 +98,7 @@ class _Agent:
             "ready",
             python=f"{sys.implementation.name} {sys.version} {platform.machine()}",
             packages=packages_on(tuple(sys.path[1:])),
+            variables=digests_of(os.environ),
             scratch=None if sees_folder else str(self._root),
         )
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from kale_ext.engines.backend import Process, Site
 from kale_ext.engines.contract import Request
 from kale_ext.engines.dask.briefing import Briefing
+from kale_ext.engines.dask.variables import as_packages, digests_of
 from kale_ext.engines.local import LocalBackend
 from kale_ext.model.allotment import Allotment, Capacity
 from kale_ext.model.errors import UsageError
@@ -75,7 +76,8 @@ class DaskBackend:
         if self._is_own:
             return self._here.packages(search_path)
         if search_path not in self._packages:
-            answers = [found for link in self._fleet.links() if (found := link.packages(search_path))]
+            asked = ((link.packages(search_path), link.hello["variables"]) for link in self._fleet.links())
+            answers = [found | as_packages(variables) for found, variables in asked if found is not None]
             self._packages[search_path] = {
                 module: " or ".join(sorted({found.get(module, "absent") for found in answers}))
                 for module in set().union(*answers)
@@ -87,10 +89,7 @@ class DaskBackend:
 
     def open(self, site: Site) -> None:
         self._site = self._fleet.site = site
-        kernel = self._request.kernel
-        if kernel.variables and not self._is_own:
-            names = ", ".join(sorted(kernel.variables))
-            site.notice(f"The kernel '{kernel.name}' sets {names}. Dask workers keep their own environment.")
+        self._fleet.variables = digests_of(self._request.kernel.environment())
 
     def start(self, allotment: Allotment) -> Process:
         from kale_ext.engines.dask.process import DaskProcess

@@ -18,6 +18,7 @@ from kale_ext.engines.dask.listing import Entry
 from kale_ext.engines.dask.mirror import Mirror
 from kale_ext.engines.dask.outside import Outside
 from kale_ext.engines.dask.slots import Slots
+from kale_ext.engines.dask.variables import of_the_process
 from kale_ext.model.encoding import decode
 from kale_ext.model.errors import UsageError
 from kale_ext.store.files import write_atomically
@@ -34,12 +35,14 @@ class Fleet:
         self._lock = threading.Lock()
         self._is_closed = False
         self.site: Site | None = None
+        self.variables: dict[str, str] = {}
+        """Digests of those that the notebook's kernel has."""
         self.listeners: dict[str, tuple[Link, Callable[[Message], None]]] = {}
         """By job."""
         self.outside = Outside(briefing.folder)
         self.cluster = Cluster(scheduler, briefing.lease)
         try:
-            self.slots = Slots(self.cluster, briefing.run, briefing.lease)
+            self.slots = Slots(self.cluster, briefing.lease)
         except BaseException:
             self.cluster.close()
             raise
@@ -73,7 +76,7 @@ class Fleet:
         return [link for link in list(self._links.values()) if link.hello and not link.broken.is_set()]
 
     def interpreters(self) -> set[str]:
-        return {hello["python"] for hello in self._founders}
+        return {f"{hello['python']} {of_the_process(hello['variables'])}" for hello in self._founders}
 
     def link_to(self, worker: str) -> Link | None:
         """None if the worker turns out to be of no use. It is then not offered again."""

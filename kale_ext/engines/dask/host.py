@@ -59,6 +59,7 @@ class Host:
         self._supply = Supply(store, root / "blobs") if store and not store.folder else None
         self._blobs = self._supply.folder if self._supply else Path(briefing.location, "blobs")
         self._jobs: dict[str, _Job] = {}
+        self._begun: set[str] = set()
         self._by_process: dict[Process, _Job] = {}
         self._sent: dict[Path, int] = {}
         self._starting, self._sending = threading.Lock(), threading.Lock()
@@ -76,7 +77,8 @@ class Host:
         if message["kind"] == "task":
             if self._scratch:
                 message["updated"] = self._scratch.update(name, message["files"])
-            if name not in self._jobs:
+            if name not in self._begun:  # Else a task that crossed the news of its end would start it anew.
+                self._begun.add(name)
                 self._jobs[name] = _Job(name)
                 threading.Thread(target=self._serve, args=(self._jobs[name],), daemon=True).start()
         if job := self._jobs.get(name):

@@ -2,12 +2,10 @@
 
 import json
 import os
-import re
 import threading
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from kale_ext.engines.dask.briefing import Briefing
@@ -22,14 +20,16 @@ from kale_ext.engines.dask.listing import (
     listing,
     put_in_place,
 )
+from kale_ext.engines.dask.needs import Needs
 from kale_ext.model.errors import UsageError
 from kale_ext.model.task import Task
+from kale_ext.model.traces import Traces
 from kale_ext.store.files import write_record
 from kale_ext.store.remote import RemoteStore, side_by_side
+from kale_ext.store.states import state_of
 
 _MOST_LISTED = 5000
 """Beyond this, a folder is looked into only if a step needs it: a notebook may lie in a home folder."""
-_WORD = re.compile(r"[\w./-]+")
 
 
 class Mirror:
@@ -52,8 +52,9 @@ class Mirror:
             self._learnt.update(paths)
             write_record(self._lessons, sorted(self._learnt))
 
-    def changes_for(self, agent: str, task: Task) -> Changes:
-        known, needs = self._known[agent], _Needs(task, self._learnt)
+    def changes_for(self, agent: str, task: Task) -> tuple[dict[str, Entry], Changes]:
+        """What the worker's folder is to hold, and how to get there."""
+        known, needs = self._known[agent], Needs(task, self._learnt)
 
         def opens(path: str, count: int) -> bool:
             if known.get(path) == FOLDER or path in self._written or needs.leads_into(path):
@@ -72,7 +73,7 @@ class Mirror:
         changes = differences(known, now)
         sent = side_by_side(lambda path: self._stored(path, changes[path]), changes)
         self._known[agent] = now
-        return dict(zip(changes, sent, strict=True))
+        return dict(now), dict(zip(changes, sent, strict=True))
 
     def _stored(self, path: str, entry: Entry | None) -> Entry | None:
         if not entry or entry.kind != "file":
@@ -83,6 +84,19 @@ class Mirror:
             self._store.upload(key := self._briefing.key(os.urandom(12).hex()), self._folder / path)
             self._keys[path, entry] = key
         return replace(entry, key=self._keys[path, entry])
+
+    def restate(self, traces: Traces, listed: dict[str, Entry]) -> None:
+        """A state that rests on inodes never holds here. Take it anew, if what was sent is unchanged."""
+        for path, state in traces.found.items():
+            top = self._folder / path
+            if os.path.isabs(path) or path in traces.left or not state.startswith("tree ") or ";" in state:
+                continue
+            anew, name = state_of(str(top), "tree"), os.path.normpath(path)
+            below = listing(top, follow_links=True, opens=lambda path, count: True)
+            here = {f"{name}/{inner}": entry for inner, entry in below.items()}
+            sent = {inner: entry for inner, entry in listed.items() if inner.startswith(f"{name}/")}
+            if here == sent and name in listed and entry_at(top, follow_links=True) == listed[name]:
+                traces.found[path] = anew
 
     def land(self, agent: str, changes: Changes, clashes: list[str]) -> list[str]:
         """Put what a worker's steps wrote beside the notebook. Returns what had changed there meanwhile."""
@@ -104,34 +118,3 @@ class Mirror:
                     known[path], self._keys[path, landed] = landed, entry.key
                 self._written.add(path)
         return clashed
-
-
-class _Needs:
-    """Modules, paths that analysis saw or that stand in the code, and those that a run found missing."""
-
-    def __init__(self, task: Task, learnt: set[str]) -> None:
-        pieces = (*task.part.pieces, *(recipe.piece for recipe in task.recipes))
-        texts = (*(piece.source for piece in pieces), *task.parameters.values())
-        self._words = {os.path.normpath(word) for text in texts for word in _WORD.findall(text)}
-        # A pattern that could be any file says nothing.
-        self._patterns = [os.path.normpath(each) for each in task.part.files if re.search(r"\w", each)]
-        self._learnt = learnt
-
-    def _is_named(self, path: str) -> bool:
-        is_hidden = os.path.basename(path).startswith(".")
-        return path in self._learnt or any(
-            path == pattern or (not is_hidden and "*" in pattern and fnmatchcase(path, pattern))
-            for pattern in self._patterns
-        )
-
-    def _is_below_learnt(self, path: str) -> bool:
-        return not self._learnt.isdisjoint(map(str, PurePosixPath(path).parents))
-
-    def includes(self, path: str) -> bool:
-        return (
-            path.endswith(".py") or path in self._words or self._is_named(path) or self._is_below_learnt(path)
-        )
-
-    def leads_into(self, folder: str) -> bool:
-        named = (*self._patterns, *self._learnt)
-        return any(f"{path}/".startswith(f"{folder}/") for path in named) or self._is_below_learnt(folder)

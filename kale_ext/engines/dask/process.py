@@ -9,8 +9,10 @@ from queue import Empty, SimpleQueue
 from kale_ext.engines.backend import Process, Report
 from kale_ext.engines.dask.fleet import Fleet
 from kale_ext.engines.dask.link import Link, Message
+from kale_ext.engines.dask.listing import Entry
 from kale_ext.engines.dask.outside import Survey
 from kale_ext.engines.dask.slots import Slot
+from kale_ext.engines.dask.variables import count_as_modules, differing
 from kale_ext.model.allotment import Allotment
 from kale_ext.model.encoding import decode, encode
 from kale_ext.model.errors import UsageError
@@ -34,6 +36,8 @@ class DaskProcess(Process):
         self._link: Link | None = None
         self._slot = Slot(amounts)
         self._task: Task | None = None
+        self._listed: dict[str, Entry] = {}
+        """The notebook's folder when the task went to a scratch folder."""
         self._clashed: set[str] = set()
         threading.Thread(target=self._live, daemon=True).start()
 
@@ -108,13 +112,16 @@ class DaskProcess(Process):
             "gpus": self._slot.gpus,
             "outside": list(self._expected),
         }
-        if self._link.hello["scratch"]:
-            with fleet.mirror.lock:
-                self._hand_over(
-                    self._link, content | {"files": encode(fleet.mirror.changes_for(self._link.name, task))}
+        if not fleet.cluster.is_own and fleet.site:
+            for name in differing(task, fleet.variables, self._link.hello["variables"]):
+                fleet.site.notice(
+                    f"The environment variable {name} is not on the Dask workers as it is here."
                 )
-        else:
-            self._hand_over(self._link, content)
+        if not self._link.hello["scratch"]:
+            return self._hand_over(self._link, content)
+        with fleet.mirror.lock:
+            self._listed, changes = fleet.mirror.changes_for(self._link.name, task)
+            self._hand_over(self._link, content | {"files": encode(changes)})
 
     def _hand_over(self, link: Link, content: Message) -> None:
         self._fleet.listeners[self._name] = link, self._inbox.put
@@ -129,17 +136,17 @@ class DaskProcess(Process):
         manifest = decode(Manifest, message["manifest"])
         if missed := message["missed"]:
             self._fleet.mirror.learn(missed)
-            self.lost = True
-            named = ", ".join(missed[:3]) + (f" and {len(missed) - 3} more" if len(missed) > 3 else "")
-            text = (
-                f"Its Dask worker had not been sent {named} from the notebook's folder, and is from now on."
-            )
-            return self._stop(Failure("handover", text))
+            self.lost = not manifest.files_appended  # A second try would append again.
+            return self._stop(Failure("handover", _missing(missed, manifest.files_appended)))
         if not self._fleet.cluster.is_own:
             if fault := self._fault(manifest, decode(Survey, message["outside"])):
                 return self._stop(Failure("handover", fault))
             # The check for files used out of turn compares times, and workers' clocks need not agree.
             manifest.started, manifest.seconds = self._sent, time.time() - self._sent
+            if manifest.traces:
+                count_as_modules(manifest.traces)
+                if self._listed:
+                    self._fleet.mirror.restate(manifest.traces, self._listed)
         Attempt(Path(task.folder)).write_manifest(manifest)
         self._task = None
         self._report(self)
@@ -154,3 +161,11 @@ class DaskProcess(Process):
                 )
         assert self._link
         return self._fleet.outside.fault(manifest, self._expected, found, self._link.hello["scratch"])
+
+
+def _missing(paths: list[str], appended: list[str]) -> str:
+    named = ", ".join(paths[:3]) + (f" and {len(paths) - 3} more" if len(paths) > 3 else "")
+    remedy = f" Restore {', '.join(appended)}, which the step appended to, and run again." if appended else ""
+    return (
+        f"Its Dask worker had not been sent {named} from the notebook's folder, and is from now on.{remedy}"
+    )

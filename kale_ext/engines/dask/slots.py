@@ -14,6 +14,8 @@ from kale_ext.resources.layers import exceeds
 from kale_ext.resources.names import GPU
 
 _LOOK_SECONDS = 0.5
+_TOPIC = "kale-ext"
+"""One for all runs, as a scheduler never forgets a topic."""
 
 
 @dataclass(slots=True)
@@ -39,15 +41,15 @@ class Slot:
 
 
 class Slots:
-    def __init__(self, cluster: Cluster, run: str, patience: float) -> None:
-        self._cluster, self._topic, self._patience = cluster, f"kale-ext-{run}", patience
+    def __init__(self, cluster: Cluster, patience: float) -> None:
+        self._cluster, self._patience = cluster, patience
         self._workers: dict[str, _Worker] = {}
         self._barred: dict[str, str] = {}
         self._slots: dict[str, Slot] = {}
         self._change = threading.Condition()
         self._closed = threading.Event()
         self._trouble = ""
-        cluster.client.subscribe_topic(self._topic, self._placed)
+        cluster.client.subscribe_topic(_TOPIC, self._placed)
         self._look()
         threading.Thread(target=self._keep_looking, daemon=True).start()
 
@@ -115,7 +117,7 @@ class Slots:
             if len(found) == 1 and None not in found and slot.amounts[kind]
         }
         key = f"kale-ext-{name}-{os.urandom(8).hex()}"
-        hold = courier.slot_holder(self._topic, key)
+        hold = courier.slot_holder(_TOPIC, key)
         slot.future = self._cluster.client.submit(
             hold, key=key, pure=False, workers=workers, resources=resources or None
         )

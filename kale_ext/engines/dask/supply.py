@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kale_ext.model.handover import Manifest
 from kale_ext.model.task import Task
-from kale_ext.store.blobs import SUPPLIER, MissingBlobError
+from kale_ext.store.blobs import SUPPLIER, MissingBlobError, blobs_in
 from kale_ext.store.remote import RemoteStore, StoreError
 
 
@@ -43,9 +43,7 @@ class Supply:
             self._store.fetch_blobs(digests, self.folder)
 
     def publish(self, manifest: Manifest) -> None:
-        tables = [move.table for move in manifest.moves.values() if move.table]
-        values = [digest for segment in manifest.segments.values() for digest in segment.blobs]
-        self._store.put_blobs([*values, *tables], self.folder)
+        self._store.put_blobs(blobs_in(manifest), self.folder)
 
     def close(self) -> None:
         shutil.rmtree(self._sockets, ignore_errors=True)

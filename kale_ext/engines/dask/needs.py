@@ -1,0 +1,43 @@
+"""Which files of the notebook's folder a part is sent."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from kale_ext.model.task import Task
+
+_WORD = re.compile(r"[\w./-]+")
+
+
+class Needs:
+    """Modules, paths that analysis saw or that stand in the code, and those that a run found missing."""
+
+    def __init__(self, task: Task, learnt: set[str]) -> None:
+        pieces = (*task.part.pieces, *(recipe.piece for recipe in task.recipes))
+        texts = (*(piece.source for piece in pieces), *task.parameters.values())
+        self._words = {os.path.normpath(word) for text in texts for word in _WORD.findall(text)}
+        # A pattern that could be any file says nothing.
+        self._patterns = [os.path.normpath(each) for each in task.part.files if re.search(r"\w", each)]
+        self._learnt = learnt
+
+    def _is_named(self, path: str) -> bool:
+        """A pattern may name a folder, as for a Parquet data set. Only its own name gets a hidden file."""
+        is_hidden = "/." in f"/{path}"
+        return path in self._learnt or any(
+            path == pattern
+            or (not is_hidden and (fnmatchcase(path, pattern) or path.startswith(f"{pattern}/")))
+            for pattern in self._patterns
+        )
+
+    def _is_below_learnt(self, path: str) -> bool:
+        return not self._learnt.isdisjoint(map(str, PurePosixPath(path).parents))
+
+    def includes(self, path: str) -> bool:
+        return (
+            path.endswith(".py") or path in self._words or self._is_named(path) or self._is_below_learnt(path)
+        )
+
+    def leads_into(self, folder: str) -> bool:
+        named = (*self._patterns, *self._learnt)
+        return any(f"{path}/".startswith(f"{folder}/") for path in named) or self._is_below_learnt(folder)

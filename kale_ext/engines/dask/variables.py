@@ -1,0 +1,43 @@
+"""Environment variables. Steps have their worker's, while the cache and the user know the driver's."""
+
+import os
+import re
+from collections.abc import Mapping
+from hashlib import sha256
+
+from kale_ext.model.task import Task
+from kale_ext.model.traces import EVERY_VARIABLE, Traces
+
+# Python and native libraries read these without `os.environ`.
+_OF_THE_PROCESS = re.compile(r"PYTHON(PATH|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+|\w+_THREADS")
+_NAMED = re.compile(r"""(?:["']|\$\{?)([A-Za-z_]\w*)""")
+
+
+def digests_of(environment: Mapping[str, str]) -> dict[str, str]:
+    """Values may be secrets, and stay on their machine."""
+    return {name: _digest(text) for name, text in environment.items()}
+
+
+def _digest(text: str) -> str:
+    return sha256(os.fsencode(text)).hexdigest()[:8]
+
+
+def of_the_process(digests: dict[str, str]) -> str:
+    return _digest(repr(sorted(item for item in digests.items() if _OF_THE_PROCESS.fullmatch(item[0]))))
+
+
+def as_packages(digests: dict[str, str]) -> dict[str, str]:
+    """With `count_as_modules`, this makes the cache compare a worker's variables as it does its packages."""
+    everything = {EVERY_VARIABLE: _digest(repr(sorted(digests.items())))}
+    return {f"${name}": digest for name, digest in (digests | everything).items()}
+
+
+def count_as_modules(traces: Traces) -> None:
+    traces.modules += [f"${name}" for name in traces.variables]
+
+
+def differing(task: Task, here: dict[str, str], there: dict[str, str]) -> list[str]:
+    """Those that the part's code names, that are set here, and that its worker has otherwise."""
+    pieces = (*task.part.pieces, *(recipe.piece for recipe in task.recipes))
+    named = {name for piece in pieces for name in _NAMED.findall(piece.source)} - {"PYTHONHASHSEED"}
+    return sorted(name for name in named & here.keys() if here[name] != there.get(name))
