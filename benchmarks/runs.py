@@ -35,6 +35,7 @@ def further_step(setup: Setup) -> list[Row]:
     )
     require_same_metric(longer, plain)
     each = (longer.seconds - shorter.seconds) / (_LONG - _SHORT)
+    require(each >= plain.seconds, "A step seems quicker than its own code: noise hides it. Add rounds.")
     shares = f"{duration(plain.seconds)} is the step's code, {duration(each - plain.seconds)} ours"
     against = f"chain20 {duration(longer.seconds)}, chain10 {duration(shorter.seconds)}"
     samples = {"chain10": shorter, "chain20": longer, "step code": plain}

@@ -49,10 +49,9 @@ class Trail:
 
     def go_back(self, mark: int) -> None:
         """This uses up the mark, and all later ones."""
-        undoings = self._undoings
-        while len(undoings) > mark:
-            undoing = undoings.pop()
+        for undoing in reversed(self._undoings[mark:]):
             undoing[0](*undoing[1:])
+        del self._undoings[mark:]
 
 
 def _restore(saved: list[tuple[object, str, Any, Any]]) -> None:
