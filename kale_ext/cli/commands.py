@@ -5,12 +5,16 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from kale_ext.cli.progress import Progress
 from kale_ext.cli.report import show_cautions, show_diagnostics, show_outcome, show_plan, show_verdict
+from kale_ext.cli.runs import show_comparison, show_freed, show_preview, show_runs
 from kale_ext.cli.terminal import Terminal, short_path
 from kale_ext.model.errors import InvalidNotebookError, UsageError
+from kale_ext.service import history
 from kale_ext.service.pipeline import Pipeline
+from kale_ext.service.requests import RunOptions
 
 Outcome = tuple[int, object]
 
@@ -22,8 +26,12 @@ _NOTHING_DONE: dict[str, dict[str, object]] = {
 
 
 def perform(arguments: Namespace) -> Outcome:
-    pipeline = Pipeline.open(arguments.notebook)
     out = Terminal(sys.stderr if arguments.json else sys.stdout)
+    if arguments.command in _OF_THE_STORE:  # These work also when the notebook is broken.
+        if not arguments.notebook.exists():
+            raise UsageError(f"{arguments.notebook} does not exist.")
+        return 0, _OF_THE_STORE[arguments.command](arguments.notebook.absolute(), arguments, out)
+    pipeline = Pipeline.open(arguments.notebook)
     try:
         return _COMMANDS[arguments.command](pipeline, arguments, out)
     except InvalidNotebookError as error:
@@ -40,15 +48,26 @@ def _check(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
 
 
 def _run(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    run = pipeline.prepare(
-        dict(map(_assignment, arguments.parameter)),
-        engine=arguments.engine,
-        output=arguments.output,
+    parameters = _assignments(arguments.parameter, "-p", "alpha=0.1")
+    options = RunOptions(
         cache=not arguments.no_cache,
         kernel=arguments.kernel,
         workers=arguments.jobs,
+        until=arguments.until,
+        keep=arguments.keep,
+        resources=_assignments(arguments.resources, "--resources", "memory=8Gi"),
+        default_resources=_assignments(arguments.default_resources, "--default-resources", "memory=1Gi"),
+        resource_scopes=_assignments(arguments.resource_scopes, "--resource-scopes", "db=global"),
+        scheduler=arguments.scheduler,
+        store=arguments.store,
     )
     errors = Terminal(sys.stderr)
+    if arguments.dry_run:
+        preview = pipeline.preview(parameters, engine=arguments.engine, **options)
+        show_cautions(errors, pipeline)
+        show_preview(out, preview)
+        return 0, preview
+    run = pipeline.prepare(parameters, engine=arguments.engine, output=arguments.output, **options)
     show_cautions(errors, pipeline)
     with _on_interrupt(run.cancel), Progress(errors) as progress:
         record = run.execute(progress.update)
@@ -58,11 +77,14 @@ def _run(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     return int(record.status != "succeeded"), record
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals or not name.strip():
-        raise UsageError(f"-p takes NAME=VALUE, as in -p alpha=0.1; '{text}' is not that.")
-    return name.strip(), value
+def _assignments(texts: list[str], flag: str, example: str) -> dict[str, str]:
+    assigned = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals or not name.strip():
+            raise UsageError(f"{flag} takes NAME=VALUE, as in {flag} {example}; '{text}' is not that.")
+        assigned[name.strip()] = value
+    return assigned
 
 
 @contextmanager
@@ -106,10 +128,34 @@ def _verify(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     pipeline.validate()
     show_cautions(errors, pipeline)
     verdict = pipeline.verify(
-        engine=arguments.engine, kernel=arguments.kernel, tell=lambda stage: errors.line((stage, "dim"))
+        engine=arguments.engine,
+        kernel=arguments.kernel,
+        scheduler=arguments.scheduler,
+        store=arguments.store,
+        tell=lambda stage: errors.line((stage, "dim")),
     )
     show_verdict(out, pipeline, verdict)
     return int(not verdict.same), verdict
 
 
+def _runs(notebook: Path, arguments: Namespace, out: Terminal) -> object:
+    if notebook.is_dir():
+        raise UsageError(f"{arguments.notebook} is a folder. Name the notebook whose runs to list.")
+    if arguments.compare is not None:
+        show_comparison(out, comparison := history.compare_runs(notebook, arguments.compare))
+        return comparison
+    if arguments.limit < 1:
+        raise UsageError("--limit must be at least 1.")
+    show_runs(out, runs := history.list_runs(notebook)[: arguments.limit])
+    return {"runs": runs}
+
+
+def _gc(path: Path, arguments: Namespace, out: Terminal) -> object:
+    size = history.DEFAULT_MAX_SIZE if arguments.max_size is None else arguments.max_size
+    freed = history.free_space(path if path.is_dir() else path.parent, size, arguments.dry_run)
+    show_freed(out, freed, arguments.dry_run)
+    return freed
+
+
+_OF_THE_STORE = {"runs": _runs, "gc": _gc}
 _COMMANDS = {"check": _check, "run": _run, "compile": _compile, "split": _split, "verify": _verify}

@@ -29,9 +29,14 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, summary: str, or_folder: bool = False) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        added.add_argument("notebook", type=Path, metavar="NB", help="the notebook")
+        if or_folder:
+            added.add_argument(
+                "notebook", type=Path, nargs="?", default=".", metavar="NB", help="or its folder"
+            )
+        else:
+            added.add_argument("notebook", type=Path, metavar="NB", help="the notebook")
         added.add_argument(
             "--json", action="store_true", help="print one JSON document; all else goes to stderr"
         )
@@ -48,6 +53,15 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "-j", "--jobs", type=int, metavar="N", help="steps at a time (default: the number of cores)"
     )
+    run.add_argument("--until", metavar="STEP", help="run only this step and those above it")
+    run.add_argument("--keep", action="append", default=[], metavar="NAME", help="also save this variable")
+    run.add_argument("-n", "--dry-run", action="store_true", help="say what would run and why; run nothing")
+    for flag, form, summary in (
+        ("--resources", "NAME=AMOUNT", "the budget, as in memory=8Gi or db=1 (default: this machine's)"),
+        ("--default-resources", "NAME=EXPRESSION", "what a step needs if its tags do not say"),
+        ("--resource-scopes", "NAME=SCOPE", "count a resource over all jobs (global) or for each (local)"),
+    ):
+        run.add_argument(flag, action="append", default=[], metavar=form, help=summary)
     compiler = command("compile", "write a package for Kubeflow Pipelines")
     compiler.add_argument(
         "-o", "--output-dir", type=Path, metavar="DIR", help="default: .kale beside the notebook"
@@ -57,8 +71,21 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, metavar="OUT.ipynb", help="write the tagged notebook here"
     )
     verify = command("verify", "compare the pipeline with Run All in a real kernel")
+    runs = command("runs", "list the notebook's runs, or compare some")
+    runs.add_argument(
+        "--compare",
+        nargs="*",
+        metavar="ID",
+        help="side by side (default: the last two); part of an id will do",
+    )
+    runs.add_argument("--limit", type=int, default=20, metavar="N", help="the most to list (default: 20)")
+    collector = command("gc", "free space in .kale, the least recently used first", or_folder=True)
+    collector.add_argument("--max-size", metavar="SIZE", help="what may stay, as in 500MB (default: 5GB)")
+    collector.add_argument("-n", "--dry-run", action="store_true", help="say what would go; remove nothing")
     for running in (run, verify):
-        running.add_argument("--engine", default="local", help="local (the default) or kfp-local")
+        running.add_argument("--engine", default="local", help="local (the default), dask or kfp-local")
+        running.add_argument("--scheduler", metavar="ADDRESS", help="the Dask cluster (default: start one)")
+        running.add_argument("--store", metavar="URL", help="a folder or s3:// URL for a Dask run's values")
         running.add_argument("--kernel", metavar="NAME", help="use this kernel instead of the notebook's")
     return parser
 

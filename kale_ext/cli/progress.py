@@ -5,10 +5,11 @@ import threading
 import time
 from typing import Self
 
-from kale_ext.cli.terminal import Terminal
-from kale_ext.model.run import Event
+from kale_ext.cli.terminal import STATUS_STYLES, Terminal
+from kale_ext.model.run import Event, StepRecord
+from kale_ext.service.wording import expectation
 
-_STYLES = {"succeeded": "green", "cached": "blue", "failed": "red", "skipped": "dim", "cancelled": "yellow"}
+_WORTH_FORETELLING = 1.0
 
 
 class Progress:
@@ -39,11 +40,15 @@ class Progress:
                 self._width = min(max(len(step.name) for step in event.record.steps), 40)
             elif event.kind == "notice":
                 self._terminal.line(("note: ", "yellow"), event.text)
+            elif event.kind == "estimate" and (estimate := event.record.estimate):
+                if estimate.seconds >= _WORTH_FORETELLING:
+                    self._terminal.line((expectation(estimate), "dim"))
             elif step and (not step.name.startswith("(") or step.status == "failed"):
-                self._show(step.name, step.status, step.seconds)
+                self._show(step)
             self._draw()
 
-    def _show(self, name: str, status: str, seconds: float) -> None:
+    def _show(self, step: StepRecord) -> None:
+        name, status, seconds = step.name, step.status, step.seconds
         self._ended.discard(name)
         if status == "running":
             if name not in self._running and not self._terminal.is_live:
@@ -51,10 +56,12 @@ class Progress:
             self._running.setdefault(name, time.monotonic())
             return
         self._running.pop(name, None)
-        if status in _STYLES:
+        if status in STATUS_STYLES:
             self._ended.add(name)
             timed = f"{name:<{self._width}}  {seconds:6.2f} s" if status in ("succeeded", "failed") else name
-            self._terminal.line((f"  {status:<11}", _STYLES[status]), timed)
+            self._terminal.line(
+                (f"  {status:<11}", STATUS_STYLES[status]), timed, (step.reason and f"  {step.reason}", "dim")
+            )
 
     def _tick(self) -> None:
         while not self._over.wait(0.2):

@@ -6,6 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
+STATUS_STYLES = {
+    "succeeded": "green",
+    "cached": "blue",
+    "failed": "red",
+    "skipped": "dim",
+    "cancelled": "yellow",
+}
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34}
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -28,18 +28,20 @@ def packages_on(search_path: tuple[str, ...]) -> dict[str, str]:
 def forget_packages() -> None:
     """A long-lived process looks afresh for each run."""
     _packages.cache_clear()
+    _supplied_by.cache_clear()
 
 
 @lru_cache(maxsize=8)
 def _packages(folders: tuple[tuple[str, int], ...]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for folder, _ in folders:
-        for module, releases in _supplied_by(Path(folder)).items():
-            found.setdefault(module, ", ".join(releases) or "no version")
-    return found
+    found: dict[str, list[str]] = {}
+    for folder, changed in folders:
+        for module, releases in _supplied_by(Path(folder), changed).items():
+            found.setdefault(module, []).extend(releases or ["no version"])
+    return {module: ", ".join(releases) for module, releases in found.items()}
 
 
-def _supplied_by(folder: Path) -> dict[str, list[str]]:
+@lru_cache(maxsize=64)
+def _supplied_by(folder: Path, changed: int) -> dict[str, list[str]]:
     try:
         names = sorted(os.listdir(folder))
     except OSError:

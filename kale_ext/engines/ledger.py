@@ -76,7 +76,7 @@ class Ledger:
         if part in self.settled:
             self._rewind()
 
-    def view_for(self, part: Part, needed: Iterable[str]) -> View | None:
+    def view_for(self, part: Part, needed: Iterable[str], assumed: dict[str, Manifest]) -> View | None:
         """The best guess at the state above a part; None if a result that it needs looks stale."""
         if self.next is None or part.id == self.next.id:
             return self.view
@@ -86,7 +86,9 @@ class Ledger:
             position = above.position
             if above.id == part.id:
                 break
-            if self.succeeded(above.id):
+            if above.id in assumed:
+                view.extend([assumed[above.id]], self._parameters)
+            elif self.succeeded(above.id):
                 if view.conflict(self.results[above.id]) is None:
                     view.extend([self.results[above.id]], self._parameters)
                 elif above.id in needed:

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from kale_ext.model.allotment import Estimate
 from kale_ext.model.handover import Manifest
-from kale_ext.model.plan import Lesson, Part, Plan
+from kale_ext.model.plan import Lesson, Part, Plan, title_of
 from kale_ext.model.run import Event, Failure, RunRecord, StepRecord, StepStatus
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.home import Home
@@ -32,14 +33,12 @@ class Recorder:
         self._plan = plan
         self._lessons = list(plan.lessons)
         self._tries: Counter[str] = Counter()
+        self._left_out: set[str] = set()
         self._starts: Counter[str] = Counter()
         self._progress = {part.id: _Progress() for part in plan.parts}
         self._members = {step.name: step.parts for step in plan.steps}
         record.steps = [StepRecord(name) for name in self._members]
-        outside: dict[str, tuple[str, ...]] = {}
-        for part in plan.parts:
-            if part.kind != "step":
-                outside[part.step] = (*outside.get(part.step, ()), part.id)
+        outside = plan.parts_outside_steps()
         self._members |= outside
         record.setup = [StepRecord(name) for name in outside]
         self._step_of = {
@@ -57,6 +56,10 @@ class Recorder:
         tries = self._tries[part.id]
         return Attempt(self.folder / (name if tries == 1 else f"{name}.{tries}"))
 
+    def expect(self, estimate: Estimate) -> None:
+        self.record.estimate = estimate
+        self._tell(Event("estimate", self.record))
+
     def allotted(self, part: str, amounts: dict[str, float]) -> None:
         self._step_of[part].resources = amounts
 
@@ -65,9 +68,23 @@ class Recorder:
         self._step_of[part].attempts = max(self._step_of[part].attempts, self._starts[part])
         self._set(part, _Progress("running", attempt))
 
-    def finished(self, manifest: Manifest, attempt: Attempt | None, cached: bool = False) -> None:
-        status: StepStatus = "failed" if manifest.failure else "cached" if cached else "succeeded"
+    def finished(self, manifest: Manifest, attempt: Attempt | None, origin: str | None = None) -> None:
+        """`origin` is the run that made a cached result."""
+        status: StepStatus = "failed" if manifest.failure else "cached" if origin else "succeeded"
+        self._step_of[manifest.part].origin = origin
         self._set(manifest.part, _Progress(status, attempt, manifest))
+
+    def explain(self, part: str, reason: str, overrule: bool = False) -> None:
+        """Why its step runs. The first reason stands."""
+        step = self._step_of[part]
+        step.reason = reason if overrule or not step.reason else step.reason
+
+    def leave_out(self, parts: list[str], reason: str) -> None:
+        self._left_out.update(parts)
+        for part in parts:
+            if self._left_out.issuperset(self._members[self._step_of[part].name]):
+                self.explain(part, reason)
+            self.mark(part, "skipped")
 
     def failed(self, manifest: Manifest) -> None:
         """For a failure that shows only once the parts above have been checked."""
@@ -89,9 +106,7 @@ class Recorder:
 
     def title(self, part: str) -> str:
         """A part, as a message names it."""
-        step = self._step_of[part]
-        names = {"(setup)": "the code in the shared cells", "(metrics)": "the metrics cell"}
-        return names.get(step.name, f"step '{step.name}'")
+        return title_of(self._step_of[part].name)
 
     def attempts(self) -> list[Attempt]:
         """The last of each part that ran, in notebook order."""
@@ -104,7 +119,8 @@ class Recorder:
                 self._set(part, _Progress("cancelled" if stopped else "skipped", progress.attempt))
         record = self.record
         record.error = record.error or error
-        complete = all(progress.status in ("succeeded", "cached") for progress in self._progress.values())
+        asked_for = (progress for part, progress in self._progress.items() if part not in self._left_out)
+        complete = all(progress.status in ("succeeded", "cached") for progress in asked_for)
         record.status = (
             "succeeded" if complete and not record.error else "cancelled" if cancelled else "failed"
         )
@@ -122,9 +138,11 @@ class Recorder:
             record.metric_flags |= progress.manifest.metric_flags
 
         step = self._step_of[part]
-        members = [self._progress[member] for member in self._members[step.name]]
+        asked_for = [member for member in self._members[step.name] if member not in self._left_out]
+        members = [self._progress[member] for member in asked_for or [part]]
         manifests = [member.manifest for member in members if member.manifest]
         step.status = _status_of([member.status for member in members])
+        step.origin = step.origin if step.status == "cached" else None
         step.seconds = round(sum(manifest.seconds for manifest in manifests), 4)
         step.error = next((manifest.failure for manifest in manifests if manifest.failure), None)
         step.logs = [member.attempt.folder.name for member in members if member.attempt]

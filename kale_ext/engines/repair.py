@@ -55,7 +55,8 @@ class Repair:
         found = f"{title(writer)} and {title(part)} must run in order, because of {conflict.subject}"
         self._learn("order", writer, part, conflict.subject, found)
         earlier = self._ledger.results[writer]
-        if path := shared_file(manifest, earlier) or next(iter(manifest.files_appended), None):
+        path = shared_file(manifest, earlier) or next(iter(manifest.files_appended), None)
+        if path and part not in self._schedule.cached:
             # Running it again cannot bring back what the file held before.
             message = (
                 f"{_opening(title(part))} changed the file {path} out of turn: {found}. "
@@ -89,6 +90,11 @@ class Repair:
             for other in (need.part, *movers):
                 self.join(part, other, need.name, need.detail)
             self.redo_job(part)
+            return True
+        if need.kind == "lost" and need.part:
+            self._recorder.notice(f"{need.detail} Running {title(need.part)} again.")
+            self._schedule.redo(need.part)
+            self._schedule.redo(part)
             return True
         if need.name not in view.names:
             self._recorder.failed(manifest)  # A plain NameError

@@ -29,29 +29,34 @@ class Schedule:
             for source in part.after:
                 self._followers[source].add(part.id)
         self._candidates = {part.id for part in plan.parts if not part.after}
-        self._last_read = {n: p.position for p in plan.parts for n in (("*",) if p.reads_all else p.reads)}
+        self.cached: set[str] = set()
+        self.redone: set[str] = set()
+        """The parts whose results have been thrown away once, and that the cache is not asked for again."""
         self.exact: set[str] = set()
         """The parts that began with everything above them settled."""
         self._lost: set[str] = set()
         self.repairs: Counter[str] = Counter()
 
-    def ready(self) -> Iterator[tuple[Part, View]]:
-        """The parts that may start, each with its view. The engine need not start them all."""
+    def ready(self) -> Iterator[Part]:
+        """The parts that wait for nothing, most urgent first. The engine need not start them all."""
         for key in sorted(self._candidates, key=lambda key: (-self._priority(key), self.parts[key].position)):
             waiting = key not in self.running and key not in self.ledger.results and key not in self._lost
             if not waiting or not all(map(self.ledger.succeeded, self._after[key])):
                 self._candidates.discard(key)
-            elif self.parts[key].kind == "metrics" and not self.is_next(self.parts[key]):
-                continue  # Nothing waits for it, so it need not guess.
-            elif view := self.ledger.view_for(self.parts[key], self._after[key]):
-                yield self.parts[key], view
+            # Nothing waits for the metrics cell, so it need not guess at its view.
+            elif self.parts[key].kind != "metrics" or self.is_next(self.parts[key]):
+                yield self.parts[key]
 
-    def spent(self, part: Part, view: View) -> tuple[str, ...]:
-        """The saved variables that no part below this one reads."""
-        if self._last_read.get("*", -1) > part.position:
-            return ()
-        saved = (name for name, target in view.names.items() if target and name.isidentifier())
-        return tuple(name for name in saved if self._last_read.get(name, -1) <= part.position)
+    def view_for(self, part: Part, assumed: dict[str, Manifest] | None = None) -> View | None:
+        """With these results as well. None if one that the part needs is missing, or looks stale."""
+        needed = self._after[part.id]
+        if not all(map(self.ledger.succeeded, needed - (assumed or {}).keys())):
+            return None
+        return self.ledger.view_for(part, needed, assumed or {})
+
+    def before_in_job(self, part: str) -> str | None:
+        job = self.job[part]
+        return job[job.index(part) - 1] if job[0] != part else None
 
     def is_next(self, part: Part) -> bool:
         return self.ledger.next is not None and self.ledger.next.id == part.id
@@ -60,7 +65,9 @@ class Schedule:
         self.running.add(part.id)
         (self.exact.add if self.is_next(part) else self.exact.discard)(part.id)
 
-    def finish(self, manifest: Manifest) -> None:
+    def finish(self, manifest: Manifest, cached: bool = False) -> None:
+        if cached:
+            self.cached.add(manifest.part)
         self.running.discard(manifest.part)
         self.ledger.results[manifest.part] = manifest
         self._candidates |= self._followers[manifest.part]
@@ -79,6 +86,8 @@ class Schedule:
 
     def redo(self, part: str) -> None:
         self.repairs[part] += 1
+        self.redone.add(part)
+        self.cached.discard(part)
         if part in self.ledger.settled:
             self.exact.clear()
             self._candidates |= self._lost

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kale_ext.model.run import Failure, MetricValue
+from kale_ext.model.traces import Traces
 
 MANIFEST_FORMAT = 1
 
@@ -58,6 +59,8 @@ class Segment:
     type: str = ""
     held: str | None = None
     """Why it cannot be saved. Then it exists only in the process that made it."""
+    files: tuple[str, ...] = ()
+    """The files that it reads only when it is used, as a lazy frame does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +75,9 @@ class Move:
 class Need:
     """Why a part could not go on, where running again in another way will help."""
 
-    kind: Literal["name", "together"]
-    """"name": `part` must save `name`, and this part must load it. "together": they must share a process."""
+    kind: Literal["name", "together", "lost"]
+    """"name": `part` must save `name`, and this part must load it. "together": they must share a process.
+    "lost": what `part` saved is gone or damaged."""
     name: str
     part: str | None
     detail: str = ""
@@ -109,4 +113,5 @@ class Manifest:
     """The process ended without saying what it took, so the engine wrote this."""
     lingers: bool = False
     """Whether its process must live until the run ends."""
+    traces: Traces | None = None
     format: int = MANIFEST_FORMAT

@@ -151,9 +151,24 @@ class Plan:
     """By step, with the notebook's defaults filled in."""
     defaults: StepOptions = field(default_factory=StepOptions)
 
+    def parts_outside_steps(self) -> dict[str, tuple[str, ...]]:
+        """Under "(setup)" and "(metrics)"."""
+        outside: dict[str, tuple[str, ...]] = {}
+        for part in self.parts:
+            if part.kind != "step":
+                outside[part.step] = (*outside.get(part.step, ()), part.id)
+        return outside
+
     def options_of(self, part: Part) -> StepOptions:
         return self.options[part.step] if part.kind == "step" else self.defaults
 
     @property
     def has_errors(self) -> bool:
         return any(d.severity == "error" for d in self.diagnostics)
+
+
+def title_of(step: str) -> str:
+    """A step, or the code outside the steps, as a message names it."""
+    return {"(setup)": "the code in the shared cells", "(metrics)": "the metrics cell"}.get(
+        step, f"step '{step}'"
+    )

@@ -66,7 +66,7 @@ class RunRecord:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    kind: Literal["run", "step", "notice"]
+    kind: Literal["run", "step", "notice", "estimate"]
     record: RunRecord
     step: StepRecord | None = None
     text: str = ""

@@ -25,3 +25,5 @@ class Task:
     """Saved names that no later part reads."""
     memory_limit: float | None = None
     runtime_limit: float | None = None
+    traced: bool = False
+    """Whether the manifest is to have traces, for the cache."""

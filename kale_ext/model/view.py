@@ -1,6 +1,6 @@
 """The notebook's state at one position, and the check that a part saw that state."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from os import sep
 from os.path import dirname
@@ -14,7 +14,10 @@ from kale_ext.model.handover import (
     reference,
     split_reference,
 )
-from kale_ext.model.plan import Recipe
+from kale_ext.model.plan import Part, Recipe
+
+MOVED = "moved by"
+"""Starts the stamp of a segment that a part has changed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +78,7 @@ class View:
     def stamp(self, segment: str) -> str:
         """Changes whenever loading the segment could give something else."""
         if move := self.moves.get(segment):
-            return f"moved by {move.part} {move.table}"
+            return f"{MOVED} {move.part} {move.table}"
         return self.segments[segment].digest if segment in self.segments else ""
 
     def reach(self, names: Iterable[str]) -> Iterator[str]:
@@ -95,6 +98,17 @@ class View:
         """The bytes that loading these names reads."""
         loaded = (key for key in self.reach(names) if key in self.segments and key not in self.moves)
         return sum(self.segments[key].size for key in loaded)
+
+    def wanted_after(
+        self, part: Part, manifest: Manifest, changed: Collection[str], spent: Iterable[str]
+    ) -> set[str]:
+        """Of the segments that a part changed, those that a later part may reach."""
+        foreseen = [name for name in part.keeps if name.isidentifier() and name not in manifest.names]
+        if not changed or part.keeps_all or any(not manifest.read_names.get(name) for name in foreseen):
+            return set(changed)
+        passed = {*manifest.names, *spent}
+        others = (name for name in self.names if name not in manifest.read_names or name.startswith(AMBIENT))
+        return set(self.reach([*foreseen, *(name for name in others if name not in passed)])) & set(changed)
 
     def conflict(self, manifest: Manifest) -> Conflict | None:
         """The first thing that the manifest's part took and that is different in this view."""

@@ -1,12 +1,22 @@
-"""The runs that a notebook has had."""
+"""The runs that a notebook has had: their records, logs and values, and the space that they take."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
+from kale_ext.insight.contrast import contrast
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
+from kale_ext.model.history import Comparison, Freed, Variable
 from kale_ext.model.run import RunRecord
+from kale_ext.resources.quantities import EXAMPLES, read_quantity
 from kale_ext.store.attempt import STREAMS, Attempt
+from kale_ext.store.blobs import Blobs, MissingBlobError
 from kale_ext.store.home import Home
+from kale_ext.store.saved import Saved, groundwork_of
+
+DEFAULT_MAX_SIZE = "5GB"
 
 
 def list_runs(notebook: Path) -> list[RunRecord]:
@@ -18,15 +28,82 @@ def read_run(notebook: Path, run_id: str) -> RunRecord:
     return Home(notebook).run(run_id)
 
 
+def find_run(notebook: Path, wanted: str | None) -> RunRecord:
+    """By its id, or by the start or the end of it. None is the latest."""
+    runs = list_runs(notebook)
+    if wanted is None and not runs:
+        raise UsageError(f"{notebook.name} has not been run yet.")
+    fitting = [run for run in runs if wanted is None or run.id.startswith(wanted) or run.id.endswith(wanted)]
+    if wanted is not None and len(fitting) > 1:
+        raise UsageError(f"'{wanted}' could be run {fitting[0].id} or {fitting[1].id}. Give more of the id.")
+    return fitting[0] if fitting else read_run(notebook, wanted or "")
+
+
+def compare_runs(notebook: Path, wanted: Sequence[str]) -> Comparison:
+    """With no run named, the last two; with one, that and the latest."""
+    if len(wanted) == 1:
+        runs = [find_run(notebook, wanted[0]), find_run(notebook, None)]
+    else:
+        runs = [find_run(notebook, run) for run in wanted] or list_runs(notebook)[1::-1]
+    if len(runs) < 2:
+        raise UsageError(f"{notebook.name} needs two runs for a comparison, and has {len(runs)}.")
+    return contrast(runs, [groundwork_of(Home(notebook), run.id).codes for run in runs])
+
+
 def read_log(notebook: Path, run_id: str, step: str, limit: int = 100_000) -> dict[str, str]:
     """The last `limit` bytes or so that a step wrote to each stream."""
+    attempts = attempts_of(notebook, run_id, step)
+    return {
+        stream: "".join(attempt.tail(stream, limit) for attempt in attempts)[-limit:] for stream in STREAMS
+    }
+
+
+def attempts_of(notebook: Path, run_id: str, step: str) -> list[Attempt]:
     home = Home(notebook)
     record = home.run(run_id)
     steps = {found.name: found for found in (*record.steps, *record.setup)}
     if step not in steps:
         raise UsageError(f"Run {run_id} has no step '{step}'. {did_you_mean(step, steps)}".strip())
     # A record may come from someone else, so only the last element of a folder's name counts.
-    attempts = [Attempt(home.run_folder(run_id) / Path(name).name) for name in steps[step].logs]
-    return {
-        stream: "".join(attempt.tail(stream, limit) for attempt in attempts)[-limit:] for stream in STREAMS
-    }
+    return [Attempt(home.run_folder(run_id) / Path(name).name) for name in steps[step].logs]
+
+
+def list_variables(notebook: Path, run: str | None, step: str | None) -> list[Variable]:
+    return Saved.of(Home(notebook), find_run(notebook, run), step).variables()
+
+
+def load_variables(
+    notebook: Path, names: Iterable[str], run: str | None, step: str | None, into: ModuleType | None = None
+) -> dict[str, Any]:
+    """This unpickles, and runs definitions from the run's shared cells. The server never calls it."""
+    from kale_ext.worker.recall import recall
+
+    home = Home(notebook)
+    saved = Saved.of(home, find_run(notebook, run), step)
+    blobs = _RemoteBlobs(home.blobs, saved.record.store) if saved.record.store else Blobs([home.blobs])
+    return recall(saved, names, blobs, str(notebook.parent), into or ModuleType("__main__"))
+
+
+class _RemoteBlobs(Blobs):
+    def __init__(self, folder: Path, store: str) -> None:
+        super().__init__([folder])
+        self._folder, self._store = folder, store
+
+    def path(self, digest: str) -> Path:
+        from kale_ext.store.remote import fetch_blobs
+
+        try:
+            return super().path(digest)
+        except MissingBlobError:
+            fetch_blobs(self._store, [digest], self._folder)
+            return super().path(digest)
+
+
+def free_space(folder: Path, max_size: str | int = DEFAULT_MAX_SIZE, dry_run: bool = False) -> Freed:
+    """For all the notebooks in a folder, as they share what is stored."""
+    from kale_ext.store.collector import collect
+
+    size = read_quantity(str(max_size).strip(), "size")
+    if size is None:
+        raise UsageError(f"'{max_size}' is not a size such as {EXAMPLES['size']}.")
+    return collect(folder / ".kale", int(size), dry_run)

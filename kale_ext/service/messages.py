@@ -42,16 +42,32 @@ class SplitParams(NotebookParams):
     )
 
 
-class StartParams(NotebookParams):
+class PreviewParams(NotebookParams):
     parameters: dict[str, Any] = Field(
         default_factory=dict,
         description="Values for the notebook's parameters: JSON, or text as it is typed.",
     )
     engine: str = Field("local", description="What runs the steps.")
+    cache: bool = Field(True, description="Whether results of earlier runs may be used.")
+    until: str | None = Field(None, description="Run only this step and those above it.")
+    keep: list[str] = Field(default_factory=list, description="Variables to save though no step reads them.")
+    resources: dict[str, str | float] = Field(default_factory=dict, description="The budget, by resource.")
+    default_resources: dict[str, str | float] = Field(
+        default_factory=dict, description="What a step needs if its tags do not say; may be expressions."
+    )
+    resource_scopes: dict[str, str] = Field(default_factory=dict, description="local or global, by resource.")
+    scheduler: str | None = Field(
+        None, description="The address of a Dask cluster. Without it one is started."
+    )
+    store: str | None = Field(
+        None, description="For a Dask run's values: an fsspec URL, or a folder relative to the server root."
+    )
+
+
+class StartParams(PreviewParams):
     output: str | None = Field(
         None, min_length=1, description="Where to write the executed notebook, relative to the server root."
     )
-    cache: bool = Field(True, description="Whether results of earlier runs may be used.")
 
 
 class HistoryParams(Params):
@@ -62,6 +78,17 @@ class ListParams(HistoryParams):
     limit: int = Field(50, ge=1, description="The most runs to return.")
 
 
+class CompareParams(HistoryParams):
+    run_ids: list[str] = Field(
+        default_factory=list, max_length=50, description="By default the last two runs."
+    )
+
+
+class CollectParams(HistoryParams):
+    max_size: str | int = Field("5GB", description="What may stay in .kale: bytes, or a size such as 500MB.")
+    dry_run: bool = Field(False, description="Only say what would be removed.")
+
+
 class RunParams(HistoryParams):
     run_id: str = Field(pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=200, description="The id of a run.")
 
@@ -69,6 +96,10 @@ class RunParams(HistoryParams):
 class WatchParams(RunParams):
     revision: str | None = Field(None, description="The revision last seen. The reply waits for another one.")
     timeout: float = Field(25, ge=0, le=60, description="The most seconds to wait.")
+
+
+class VariableParams(RunParams):
+    step: str | None = Field(None, description="As they stood after this step; by default at the run's end.")
 
 
 class LogParams(RunParams):

@@ -28,5 +28,9 @@ METHODS: dict[str, Method] = {
     "cancel_run": Method("execute", run_methods.cancel_run),
     "list_runs": Method("read", run_methods.list_runs),
     "get_step_log": Method("read", run_methods.get_step_log),
+    "preview_run": Method("execute", run_methods.preview_run),
+    "compare_runs": Method("read", run_methods.compare_runs),
+    "list_variables": Method("read", run_methods.list_variables),
+    "gc": Method("write", run_methods.free_space),
     "rpc.discover": Method("read", discover),
 }

@@ -2,20 +2,22 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from kale_ext.analysis.parameters import check_overrides, literal
 from kale_ext.analysis.planner import plan_of
 from kale_ext.analysis.splitting.proposal import propose
 from kale_ext.engines.contract import Engine, Request
 from kale_ext.engines.driver import Driver
-from kale_ext.engines.kernel import find_kernel
-from kale_ext.engines.local import LocalBackend
+from kale_ext.engines.outlook import Outlook
+from kale_ext.model.cache import Preview
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.encoding import encode
-from kale_ext.model.errors import InvalidNotebookError, UsageError
+from kale_ext.model.errors import InvalidNotebookError
+from kale_ext.model.history import Comparison, Freed, Variable
 from kale_ext.model.outcome import Verdict
 from kale_ext.model.plan import Plan
 from kale_ext.model.run import Event, RunRecord
@@ -23,11 +25,14 @@ from kale_ext.notebook.document import modules_in, read_document
 from kale_ext.notebook.file import Json, normalize, read_notebook
 from kale_ext.notebook.settings import read_settings
 from kale_ext.notebook.tagging import with_proposal
+from kale_ext.service import history
+from kale_ext.service.requests import ENGINES, RunOptions, backend_for, request_for
 from kale_ext.service.run import Run
 from kale_ext.service.saving import check_writable, write_notebook
 from kale_ext.store.home import Home
 
-ENGINES = ("local", "kfp-local")
+__all__ = ["ENGINES", "Pipeline"]
+
 _PROPOSED = Diagnostic(
     "proposed-steps",
     "note",
@@ -78,28 +83,35 @@ class Pipeline:
         *,
         engine: str = "local",
         output: Path | str | None = None,
-        cache: bool = True,
-        kernel: str | None = None,
-        workers: int | None = None,
+        **options: Unpack[RunOptions],
     ) -> Run:
         """A run that has been checked and not yet started."""
-        if engine not in ENGINES:
-            raise UsageError(f"There is no engine '{engine}'. Choose from: {', '.join(ENGINES)}.")
-        if workers is not None and workers < 1:
-            raise UsageError("At least one step must be allowed to run at a time.")
+        request, values = self._request(parameters, engine, options)
+        target = None if output is None else Path(os.path.abspath(output))
+        return Run(request, engine, lambda: self._engine(engine, request), values, self.content, target)
+
+    def _request(
+        self, parameters: Mapping[str, Any] | None, engine: str, options: RunOptions
+    ) -> tuple[Request, dict[str, Any]]:
+        """With the value of every parameter."""
         self.validate()
         overrides = check_overrides(self.plan, parameters or {})
-        request = Request(
-            notebook=self.path,
-            plan=self.plan,
-            parameters={name: literal(value) for name, value in overrides.items()},
-            kernel=find_kernel(kernel or self._kernel_name()),
-            workers=workers,
-            cache=cache,
-        )
+        options = {**options, "kernel": options.get("kernel") or self._kernel_name()}
+        literals = {name: literal(value) for name, value in overrides.items()}
         values = {parameter.name: parameter.default for parameter in self.plan.parameters} | overrides
-        target = None if output is None else Path(os.path.abspath(output))
-        return Run(request, engine, self._engine(engine, request), values, self.content, target)
+        return request_for(self.path, self.plan, literals, engine, **options), values
+
+    def preview(
+        self,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        engine: str = "local",
+        **options: Unpack[RunOptions],
+    ) -> Preview:
+        """A dry run: which steps would run, why, and for how long."""
+        request, _ = self._request(parameters, engine, options)
+        with closing(backend_for(engine, request)) as backend:
+            return Outlook(request, backend).preview()
 
     def run(
         self,
@@ -110,6 +122,29 @@ class Pipeline:
     ) -> RunRecord:
         """Run to the end, with the options of `prepare`. A failed run is returned, not raised."""
         return self.prepare(parameters, **options).execute(on_event)
+
+    def runs(self) -> list[RunRecord]:
+        """Newest first."""
+        return history.list_runs(self.path)
+
+    def compare(self, *runs: str) -> Comparison:
+        """With no id, the last two runs; with one, that run and the latest."""
+        return history.compare_runs(self.path, runs)
+
+    def variables(self, run: str | None = None, *, step: str | None = None) -> list[Variable]:
+        """Those that `load` can give."""
+        return history.list_variables(self.path, run, step)
+
+    def load(self, name: str, run: str | None = None, *, step: str | None = None) -> Any:
+        """A variable of a run, by default the latest, as it stood at the end or after a step.
+
+        This unpickles what is in `.kale/`, so load only runs that you trust.
+        """
+        return history.load_variables(self.path, [name], run, step)[name]
+
+    def gc(self, max_size: str | int = history.DEFAULT_MAX_SIZE, *, dry_run: bool = False) -> Freed:
+        """Shrink the `.kale/` folder, which the notebooks beside this one share."""
+        return history.free_space(self.path.parent, max_size, dry_run)
 
     def split(self) -> "Pipeline":
         """This pipeline with tags proposed for the cells that are in no step. No file is written."""
@@ -132,10 +167,8 @@ class Pipeline:
         return name if isinstance(name, str) else None
 
     def _engine(self, name: str, request: Request) -> Engine:
-        if name == "local":
-            return Driver(
-                request, LocalBackend(request.kernel, request.notebook.parent, request.plan.early_imports)
-            )
+        if name != "kfp-local":
+            return Driver(request, backend_for(name, request))
         from kale_ext.service.compiling import kfp_local_engine
 
         return kfp_local_engine(request, self.settings)

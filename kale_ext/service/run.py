@@ -7,12 +7,16 @@ from typing import Any
 
 from kale_ext.engines.contract import Engine, Request
 from kale_ext.engines.recorder import Recorder
+from kale_ext.model.history import Groundwork
 from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.notebook.executed import with_outputs
 from kale_ext.notebook.file import Json
 from kale_ext.service.saving import check_writable, write_notebook
 from kale_ext.store.attempt import Output
-from kale_ext.store.home import Home, new_run_id
+from kale_ext.store.blobs import digest_of
+from kale_ext.store.files import write_record
+from kale_ext.store.home import LOCK_FILE, Home, new_run_id
+from kale_ext.store.locks import holding
 
 
 class Run:
@@ -20,7 +24,7 @@ class Run:
         self,
         request: Request,
         name: str,
-        engine: Engine,
+        make_engine: Callable[[], Engine],
         parameters: dict[str, Any],
         content: Json,
         output: Path | None,
@@ -32,7 +36,11 @@ class Run:
         self.record = RunRecord(
             new_run_id(now), request.notebook.name, name, now.isoformat(), parameters=parameters
         )
-        self.request, self._engine, self._content, self._output = request, engine, content, output
+        if request.store:
+            from kale_ext.store.remote import location_of
+
+            self.record.store = location_of(request.store, home.folder)
+        self.request, self._engine, self._content, self._output = request, make_engine(), content, output
         self._recorder = Recorder(self.record, request.plan, home)
         self._cancelled = False
 
@@ -47,11 +55,15 @@ class Run:
         self._engine.cancel()
 
     def execute(self, on_event: Callable[[Event], None] | None = None) -> RunRecord:
-        recorder = self._recorder
-        recorder.on_event = on_event or recorder.on_event
+        self._recorder.on_event = on_event or self._recorder.on_event
+        with holding(self.folder / LOCK_FILE):
+            return self._execute(self._recorder)
+
+    def _execute(self, recorder: Recorder) -> RunRecord:
         error = None
         try:
             recorder.begin()
+            self._save_groundwork()
             read = {name for step in self.request.plan.steps for name in step.parameters}
             for name in sorted(self.request.parameters.keys() - read):
                 recorder.notice(f"No step reads the parameter '{name}'.")
@@ -68,6 +80,18 @@ class Run:
         finally:
             recorder.end(self._cancelled, error)
         return self.record
+
+    def _save_groundwork(self) -> None:
+        plan = self.request.plan
+        code = {part.id: part.code for part in plan.parts}
+        codes = {step.name: "+".join(code[part] for part in step.parts) for step in plan.steps}
+        shared = [
+            *(r.code for r in plan.recipes if not r.is_parameter),
+            *(p.code for p in plan.parts if p.kind == "setup"),
+        ]
+        codes["(shared cells)"] = digest_of(" ".join(shared).encode())
+        groundwork = Groundwork(plan.recipes, self.request.parameters, codes)
+        write_record(self._recorder.home.groundwork_file(self.record.id), groundwork)
 
     def outputs(self) -> dict[str, list[Output]]:
         """nbformat outputs by cell id."""

@@ -7,19 +7,26 @@ from pathlib import Path
 
 import xxhash
 
+from kale_ext.model.cache import Preview
 from kale_ext.model.encoding import encode
 from kale_ext.model.errors import UsageError
+from kale_ext.model.history import Comparison, Freed, Variable
 from kale_ext.model.run import RunRecord
 from kale_ext.service import history
 from kale_ext.service.messages import (
+    CollectParams,
+    CompareParams,
     ListParams,
     LogParams,
+    PreviewParams,
     RunParams,
     RunState,
     StartParams,
     StepLog,
+    VariableParams,
     WatchParams,
 )
+from kale_ext.service.requests import RunOptions
 from kale_ext.service.run import Run
 from kale_ext.service.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.home import Home
@@ -34,6 +41,13 @@ async def start_run(workspace: Workspace, params: StartParams) -> RunState:
     notebook = await workspace.in_thread(workspace.locate_with_runs, path)
     run = await workspace.in_thread(_prepare, workspace, params)
     return _state(path, workspace.runs.start(notebook, run).record)
+
+
+def preview_run(workspace: Workspace, params: PreviewParams) -> Preview:
+    """A dry run: which steps would run and why, with the expected duration and peak demand."""
+    workspace.locate_with_runs(params.path or UNSAVED_NOTEBOOK)
+    options = _options(workspace, params)
+    return workspace.open(params).preview(params.parameters, engine=params.engine, **options)
 
 
 async def watch_run(workspace: Workspace, params: WatchParams) -> RunState:
@@ -80,10 +94,44 @@ def get_step_log(workspace: Workspace, params: LogParams) -> StepLog:
     return StepLog.model_validate(history.read_log(notebook, params.run_id, params.step, params.limit))
 
 
+def compare_runs(workspace: Workspace, params: CompareParams) -> Comparison:
+    """Parameters, metrics, code, statuses and times of runs, side by side."""
+    return history.compare_runs(workspace.locate_with_runs(params.path), params.run_ids)
+
+
+def list_variables(workspace: Workspace, params: VariableParams) -> list[Variable]:
+    """The variables that a run saved. None of them is loaded."""
+    notebook = workspace.locate_with_runs(params.path)
+    workspace.root.check_links(Home(notebook).run_folder(params.run_id), "*", "*/*.json")
+    return history.list_variables(notebook, params.run_id, params.step)
+
+
+def free_space(workspace: Workspace, params: CollectParams) -> Freed:
+    """Shrink the .kale folder beside the notebook, the least recently used first."""
+    return history.free_space(workspace.locate_with_runs(params.path).parent, params.max_size, params.dry_run)
+
+
 def _prepare(workspace: Workspace, params: StartParams) -> Run:
     output = workspace.root.locate(params.output, f"The output {params.output!r}") if params.output else None
     pipeline = workspace.open(params)
-    return pipeline.prepare(params.parameters, engine=params.engine, output=output, cache=params.cache)
+    options = _options(workspace, params)
+    return pipeline.prepare(params.parameters, engine=params.engine, output=output, **options)
+
+
+def _options(workspace: Workspace, params: PreviewParams) -> RunOptions:
+    store: Path | str | None = params.store and params.store.removeprefix("file://")
+    if store and "://" not in str(store):
+        store = workspace.root.locate(store, f"The store {params.store!r}")
+    return RunOptions(
+        cache=params.cache,
+        until=params.until,
+        keep=params.keep,
+        resources=params.resources,
+        default_resources=params.default_resources,
+        resource_scopes=params.resource_scopes,
+        scheduler=params.scheduler,
+        store=store,
+    )
 
 
 def _with_own_runs(workspace: Workspace, notebook: Path, stored: list[RunRecord]) -> list[RunRecord]:

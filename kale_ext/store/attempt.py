@@ -5,6 +5,8 @@ that moment, which is enough to give every cell its text, even after a crash.
 """
 
 import json
+import os
+import shutil
 import signal
 from collections.abc import Iterator
 from contextlib import suppress
@@ -40,6 +42,23 @@ class Attempt:
             return decode(Manifest, json.loads(self._manifest_file.read_bytes()))
         except FileNotFoundError:
             return None
+
+    def copy_to(self, other: "Attempt", moved: dict[str, tuple[str, int]] | None = None) -> None:
+        """The logs and outputs. `moved` has the new id and execution count of cells that have others now."""
+        other.folder.mkdir(parents=True, exist_ok=True)
+        for path in (*map(self.log, STREAMS), *(() if moved else (self.outputs_file,))):
+            try:
+                os.link(path, other.folder / path.name)
+            except OSError:
+                shutil.copyfile(path, other.folder / path.name)
+        if moved:
+            with self.outputs_file.open("rb") as lines, other.outputs_file.open("w") as copy:
+                for mark in map(json.loads, lines):
+                    if mark["cell"] in moved:
+                        mark["cell"], count = moved[mark["cell"]]
+                        if "execution_count" in mark.get("output", ()):
+                            mark["output"]["execution_count"] = count
+                    print(json.dumps(mark), file=copy)
 
     def tail(self, stream: str, limit: int) -> str:
         return self._text(stream, max(self._size(stream) - limit, 0), limit)

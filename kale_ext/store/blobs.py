@@ -20,7 +20,8 @@ _INLINE_UP_TO = 160
 
 
 class MissingBlobError(Exception):
-    pass
+    part: str | None = None
+    """The part that saved it, where that is known."""
 
 
 def digest_of(data: bytes | memoryview) -> str:
@@ -74,9 +75,21 @@ class Blobs:
         raise MissingBlobError(f"blob {digest} is not in the store")
 
     def read(self, digest: str) -> bytes:
-        return self.path(digest).read_bytes() if has_file(digest) else b64decode(digest[1:])
+        if not has_file(digest):
+            return b64decode(digest[1:])
+        self._check(digest, data := self.path(digest).read_bytes())
+        return data
+
+    def _check(self, digest: str, data: bytes | mmap.mmap) -> None:
+        if digest_of(memoryview(data)) != digest:
+            with suppress(OSError):  # So that saving the value again mends it
+                self.path(digest).unlink()
+            raise MissingBlobError(f"blob {digest} is damaged")
 
     def map(self, digest: str) -> mmap.mmap:
         """Writable memory that shares pages with the file until they are written to."""
         with self.path(digest).open("rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+            is_empty = not os.fstat(file.fileno()).st_size
+            mapped = mmap.mmap(-1, 1) if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        self._check(digest, mapped)
+        return mapped

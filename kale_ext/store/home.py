@@ -9,9 +9,13 @@ from pathlib import Path
 from kale_ext.model.encoding import decode
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Lesson
-from kale_ext.model.run import RUN_FORMAT, RunRecord
+from kale_ext.model.run import RUN_FORMAT, Failure, RunRecord
 from kale_ext.store.files import write_record
+from kale_ext.store.locks import is_held
 
+RUN_FILE = "run.json"
+LOCK_FILE = "lock"
+"""Held while the run goes on."""
 _RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
 _LESSONS_FORMAT = 1
 
@@ -30,6 +34,7 @@ class Home:
     def __init__(self, notebook: Path) -> None:
         self.folder = notebook.parent / ".kale"
         self.blobs = blobs_of(notebook.parent)
+        self.cache = self.folder / "cache" / notebook.name
         self._notebook = notebook.name
         self._lessons = self.folder / "lessons" / f"{notebook.name}.json"
 
@@ -47,11 +52,21 @@ class Home:
         return self.folder / "runs" / run_id
 
     def save_run(self, record: RunRecord) -> None:
-        write_record(self.run_folder(record.id) / "run.json", record)
+        write_record(self.run_folder(record.id) / RUN_FILE, record)
+
+    def groundwork_file(self, run_id: str) -> Path:
+        return self.run_folder(run_id) / "groundwork.json"
 
     def run(self, run_id: str) -> RunRecord:
+        record = self._read_run(run_id)
+        if record.status == "running" and not is_held(self.run_folder(run_id) / LOCK_FILE):
+            record = self._read_run(run_id)  # It may have ended in order just now.
+            return _as_killed(record) if record.status == "running" else record
+        return record
+
+    def _read_run(self, run_id: str) -> RunRecord:
         try:
-            data = json.loads((self.run_folder(run_id) / "run.json").read_bytes())
+            data = json.loads((self.run_folder(run_id) / RUN_FILE).read_bytes())
             if data["format"] > RUN_FORMAT:
                 raise UsageError(f"Run {run_id} was recorded by a later version of kale-ext.")
             record = decode(RunRecord, data)
@@ -84,3 +99,14 @@ class Home:
 
     def _no_such_run(self, run_id: str) -> UsageError:
         return UsageError(f"{self._notebook} has no run '{run_id}'.")
+
+
+def _as_killed(record: RunRecord) -> RunRecord:
+    record.status = "failed"
+    record.error = Failure(
+        "engine", "The run's process was killed. Run again to go on from the finished steps."
+    )
+    for step in (*record.setup, *record.steps):
+        if step.status in ("waiting", "running"):
+            step.status = "cancelled"
+    return record

@@ -96,6 +96,8 @@ class Namespace:
             raise NeedError(replace(error.need, name=name)) from error.__cause__
         except MissingBlobError as error:
             message = f"The saved value of '{name}' cannot be read: {error}."
+            if self._task.traced and error.part:  # Such an engine can run that part again.
+                raise NeedError(Need("lost", name, error.part, message)) from None
             raise PartFailedError(Failure("handover", message)) from None
 
     def supply(self, names: Iterable[str]) -> None:
@@ -116,10 +118,10 @@ class Namespace:
             for name in sorted(wanted):
                 try:
                     self.supply([name])
-                except NeedError:
+                except NeedError as error:
                     # If the function is called after all, a NameError tells, unless a builtin hides that.
                     del self._manifest.read_names[name]
-                    if hasattr(builtins, name):
+                    if hasattr(builtins, name) or error.need.kind == "lost":
                         raise
 
     def watch_for_deletion(self, names: Iterable[str]) -> None:

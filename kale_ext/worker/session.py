@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from zlib import crc32
 
-from kale_ext.model.handover import AMBIENT, GENERATOR, UNSAVED, Manifest, Need
+from kale_ext.model.handover import GENERATOR, UNSAVED, Manifest, Need
 from kale_ext.model.plan import Part
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
@@ -75,7 +75,10 @@ class Session:
         except Exception as error:
             message = f"Handing values between steps failed: {type(error).__name__}: {error}"
             manifest.failure = Failure("handover", message, traceback=format_error(error))
-        manifest.read_segments |= {key: view.stamp(key) for key in view.reach(manifest.read_names)}
+        # In a shared process, a new value may point into one that only an earlier part has loaded.
+        pointed_to = {key for segment in manifest.segments.values() for key in segment.needs}
+        taken = (*view.reach(manifest.read_names), *sorted(pointed_to - manifest.segments.keys()))
+        manifest.read_segments |= {key: view.stamp(key) for key in taken}
         manifest.seconds = time.time() - manifest.started
         self._outputs.flush()
         attempt.write_manifest(manifest)
@@ -83,8 +86,10 @@ class Session:
 
     def _receive(self, task: Task, view: View, manifest: Manifest) -> None:
         part, namespace, state = task.part, self._namespace, self._state
-        namespace.begin(task, view, Blobs([Path(folder) for folder in task.blobs]), manifest)
+        self._blobs = Blobs([Path(folder) for folder in task.blobs])
+        namespace.begin(task, view, self._blobs, manifest)
         namespace.run_standing_recipes()
+        state.begin(task)
         ambient = view.ambient()
         state.ambient.restore(
             {name: namespace.fetch(name) for name in ambient if state.ambient.is_early(name)}
@@ -105,6 +110,7 @@ class Session:
         namespace.supply_history(part.inputs_above)
         state.ambient.restore(late)
         modules = [value.__name__ for value in namespace.globals.values() if type(value) is ModuleType]
+        state.tracer.expect(task, map(namespace.globals.get, manifest.read_names), manifest)
         state.start(part, modules, seeded, None if task.ordered_random else crc32(part.id.encode()))
 
     def _execute(self, part: Part, view: View, manifest: Manifest) -> None:
@@ -131,11 +137,18 @@ class Session:
     def _give(self, task: Task, state: dict[str, object], manifest: Manifest) -> None:
         part, keeps = task.part, set(task.part.keeps)
         bound, deleted = self._namespace.changes(keeps)
-        self.lingers |= flush_and_survey(self._namespace.globals.values())
+        leaves_something = flush_and_survey(self._namespace.globals.values())
+        self.lingers |= leaves_something
+        used = (*bound.values(), *map(self._namespace.globals.get, manifest.read_names))
+        self._state.tracer.finish(task, used, manifest)
+        if manifest.traces and leaves_something and not manifest.traces.doubt:
+            manifest.traces.doubt = "leaves something running, or to be cleaned up"
         manifest.names = dict.fromkeys(bound, UNSAVED) | dict.fromkeys(deleted)
         values = {name: value for name, value in bound.items() if name in keeps or part.keeps_all} | state
         changed = self._heap.changed(distrust=self._left_threads)
-        self._heap.save(values, changed, _wanted(changed, task, manifest) if changed else set(), manifest)
+        wanted = task.view.wanted_after(part, manifest, changed, task.spent)
+        self._heap.save(values, changed, wanted, manifest)
+        self._state.tracer.mark_lazy_values(manifest, self._blobs)
         for name in manifest.read_names.keys() - manifest.names.keys() if changed else ():
             # Pointing the name at the new place spares every later part the way through the move.
             target = self._heap.reference_to(self._namespace.globals.get(name))
@@ -153,17 +166,6 @@ class Session:
             gc.unfreeze()
             gc.collect()
         self._outputs.flush()
-
-
-def _wanted(changed: list[str], task: Task, manifest: Manifest) -> set[str]:
-    """The changed segments that a later part may reach."""
-    part, view = task.part, task.view
-    passed = {*manifest.names, *task.spent}
-    foreseen = [name for name in part.keeps if name.isidentifier() and name not in manifest.names]
-    if part.keeps_all or any(not manifest.read_names.get(name) for name in foreseen):
-        return set(changed)
-    others = (name for name in view.names if name not in manifest.read_names or name.startswith(AMBIENT))
-    return set(view.reach([*foreseen, *(name for name in others if name not in passed)]))
 
 
 def _missed_name(error: BaseException | None, manifest: Manifest) -> Need | None:

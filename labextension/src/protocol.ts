@@ -9,6 +9,18 @@ export interface Analysis {
   metrics: Record<string, string>;
 }
 
+export interface Comparison {
+  runs: Array<string>;
+  rows: Array<Contrast>;
+}
+
+export interface Contrast {
+  kind: "parameter" | "metric" | "step" | "seconds" | "code";
+  name: string;
+  values: Array<unknown>;
+  differs: boolean;
+}
+
 export interface Diagnostic {
   code: string;
   severity: "error" | "warning" | "note";
@@ -50,6 +62,16 @@ export interface Failure {
   traceback: string;
 }
 
+export interface Freed {
+  freed: number;
+  size: number;
+  max_size: number;
+  runs: Array<string>;
+  entries: number;
+  in_progress: Array<string>;
+  notices: Array<string>;
+}
+
 export interface Package {
   /** Relative to the server root. */
   pipeline_package_path: string;
@@ -66,6 +88,20 @@ export interface Parameter {
   cell: string;
   line: number;
   optional: boolean;
+}
+
+export interface Preview {
+  steps: Array<Prospect>;
+  setup: Array<Prospect>;
+  estimate: Estimate;
+  notices: Array<string>;
+}
+
+export interface Prospect {
+  name: string;
+  status: "cached" | "runs" | "may run" | "skipped";
+  reason: string;
+  seconds: number | null;
 }
 
 export interface RunRecord {
@@ -134,6 +170,13 @@ export interface StepRecord {
   origin: string | null;
   attempts: number;
   resources: Record<string, number>;
+}
+
+export interface Variable {
+  name: string;
+  step: string;
+  type: string;
+  size: number;
 }
 
 export interface Verdict {
@@ -260,10 +303,24 @@ export interface Methods {
       parameters?: Record<string, unknown>;
       /** What runs the steps. */
       engine?: string;
-      /** Where to write the executed notebook, relative to the server root. */
-      output?: string | null;
       /** Whether results of earlier runs may be used. */
       cache?: boolean;
+      /** Run only this step and those above it. */
+      until?: string | null;
+      /** Variables to save though no step reads them. */
+      keep?: Array<string>;
+      /** The budget, by resource. */
+      resources?: Record<string, string | number>;
+      /** What a step needs if its tags do not say; may be expressions. */
+      default_resources?: Record<string, string | number>;
+      /** local or global, by resource. */
+      resource_scopes?: Record<string, string>;
+      /** The address of a Dask cluster. Without it one is started. */
+      scheduler?: string | null;
+      /** For a Dask run's values: an fsspec URL, or a folder relative to the server root. */
+      store?: string | null;
+      /** Where to write the executed notebook, relative to the server root. */
+      output?: string | null;
     };
     result: RunState;
   };
@@ -314,6 +371,72 @@ export interface Methods {
       limit?: number;
     };
     result: StepLog;
+  };
+  /** A dry run: which steps would run and why, with the expected duration and peak demand. */
+  "preview_run": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** Values for the notebook's parameters: JSON, or text as it is typed. */
+      parameters?: Record<string, unknown>;
+      /** What runs the steps. */
+      engine?: string;
+      /** Whether results of earlier runs may be used. */
+      cache?: boolean;
+      /** Run only this step and those above it. */
+      until?: string | null;
+      /** Variables to save though no step reads them. */
+      keep?: Array<string>;
+      /** The budget, by resource. */
+      resources?: Record<string, string | number>;
+      /** What a step needs if its tags do not say; may be expressions. */
+      default_resources?: Record<string, string | number>;
+      /** local or global, by resource. */
+      resource_scopes?: Record<string, string>;
+      /** The address of a Dask cluster. Without it one is started. */
+      scheduler?: string | null;
+      /** For a Dask run's values: an fsspec URL, or a folder relative to the server root. */
+      store?: string | null;
+    };
+    result: Preview;
+  };
+  /** Parameters, metrics, code, statuses and times of runs, side by side. */
+  "compare_runs": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** By default the last two runs. */
+      run_ids?: Array<string>;
+    };
+    result: Comparison;
+  };
+  /** The variables that a run saved. None of them is loaded. */
+  "list_variables": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The id of a run. */
+      run_id: string;
+      /** As they stood after this step; by default at the run's end. */
+      step?: string | null;
+    };
+    result: Array<Variable>;
+  };
+  /** Shrink the .kale folder beside the notebook, the least recently used first. */
+  "gc": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** What may stay in .kale: bytes, or a size such as 500MB. */
+      max_size?: string | number;
+      /** Only say what would be removed. */
+      dry_run?: boolean;
+    };
+    result: Freed;
   };
   /** The OpenRPC document of these methods. */
   "rpc.discover": {

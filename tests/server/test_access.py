@@ -9,8 +9,8 @@ from kale_ext.service.confinement import Root
 from kale_ext.service.method_table import METHODS
 from server.notebooks import SUMS, notebook, save
 
-WRITING = {"compile", "compile_notebook", "split"}
-EXECUTING = {"start_run", "cancel_run", "verify"}
+WRITING = {"compile", "compile_notebook", "split", "gc"}
+EXECUTING = {"start_run", "cancel_run", "verify", "preview_run"}
 
 
 @pytest.fixture

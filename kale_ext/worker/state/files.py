@@ -1,12 +1,13 @@
-"""The files that a part reads and writes, from Python's audit events. Native code raises none."""
+"""The files that a part reads and writes, from Python's audit events and known native calls."""
 
 import functools
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from kale_ext.worker.state.imports import Imports
+from kale_ext.worker.traces.tracer import EVENTS, Tracer
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _EVENTS = frozenset(
@@ -15,7 +16,8 @@ _EVENTS = frozenset(
 
 
 class Files:
-    def __init__(self, home: Path, imports: Imports) -> None:
+    def __init__(self, home: Path, imports: Imports, tracer: Tracer) -> None:
+        self._tracer = tracer
         self.read: set[str] = set()
         self.written: set[str] = set()
         self.appended: set[str] = set()
@@ -31,8 +33,10 @@ class Files:
 
     def install(self) -> None:
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in _EVENTS and self.watching and not self._imports.in_library:
-                self._note(event, arguments)
+            if event in EVENTS and not self._imports.in_library and not self._tracer.is_busy:
+                self._tracer.hear(event, arguments)
+                if event in _EVENTS and self.watching:
+                    self._note(event, arguments)
 
         sys.addaudithook(hook)
         original = os.stat
@@ -40,8 +44,10 @@ class Files:
         # `os.path.exists` and its like come here, and raise no event.
         @functools.wraps(original)
         def stat(path: Any, **options: Any) -> os.stat_result:
-            if self.watching and not self._imports.depth:
-                self._add(self.read, path)
+            if not self._imports.in_library and not self._tracer.is_busy:
+                self._tracer.hear_stat(path)
+                if self.watching and not self._imports.depth:
+                    self._add(self.read, path)
             return original(path, **options)
 
         stat.__module__ = "os"
@@ -51,6 +57,11 @@ class Files:
 
     def start(self) -> None:
         self.read, self.written, self.appended, self.watching = set(), set(), set(), True
+
+    def note_native(self, path: str, access: Literal["read", "write", "append"]) -> None:
+        self._tracer.hear_native(path, access)
+        if self.watching and "://" not in path:
+            self._add(self.read if access == "read" else self.written, path)
 
     def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":

@@ -19,6 +19,8 @@ class Imports:
         self.after_library: list[Callable[[], None]] = []
         self.in_library = False
         self.depth = 0
+        self.looked_for: set[str] = set()
+        """Top-level names, found or not: installing an optional package can change a result."""
         self._own: set[str] = set()
         self._library_path = {entry for entry in sys.path if Path(entry).resolve() != home}
 
@@ -43,6 +45,7 @@ class Imports:
         original = bootstrap._find_and_load
 
         def find_and_load(name: str, importer: object) -> Any:
+            self.looked_for.add(name.partition(".")[0])
             if (
                 self.in_library
                 or name in sys.modules

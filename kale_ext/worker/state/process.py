@@ -16,6 +16,8 @@ from kale_ext.worker.state.files import Files
 from kale_ext.worker.state.imports import Imports
 from kale_ext.worker.state.modules import Patches, own_modules_facet
 from kale_ext.worker.state.shell_facets import shell_facets
+from kale_ext.worker.traces.native import NativeCalls
+from kale_ext.worker.traces.tracer import Tracer
 from kale_ext.worker.values.library_objects import LibraryObjects
 from kale_ext.worker.values.tensors import watch_shared_arrays
 
@@ -29,7 +31,9 @@ class ProcessState:
     def __init__(self, home: Path, shell: "ZMQInteractiveShell", library: LibraryObjects) -> None:
         self._library = library
         self._imports = Imports(home)
-        self._files = Files(home, self._imports)
+        self.tracer = Tracer(home, self._imports)
+        self._files = Files(home, self._imports, self.tracer)
+        self._native = NativeCalls(self._files.note_native)
         self._patches = Patches(library, self._imports)
         self._generators = generators.Generators()
         own_modules = own_modules_facet(self._imports)
@@ -41,16 +45,21 @@ class ProcessState:
         self._files_installed = False
 
     def _meet_new_modules(self) -> None:
+        self._native.watch_new_modules()
         fresh = sorted(name for name in self._library.unscanned() if not self._imports.is_own(name))
         self._library.scan(fresh)
         self._generators.watch_new_modules()
         if "torch" in fresh:
             watch_shared_arrays(sys.modules["torch"])
 
-    def start(self, part: Part, modules: Iterable[str], seeded: dict[str, object], salt: int | None) -> None:
+    def begin(self, task: Task) -> None:
+        """Before values are loaded, as loading one may open a file."""
         if not self._files_installed:  # The hook slows imports down, and cannot be removed.
             self._files_installed = True
             self._files.install()
+        self.tracer.begin(task)
+
+    def start(self, part: Part, modules: Iterable[str], seeded: dict[str, object], salt: int | None) -> None:
         for name in modules:
             if name not in _ALWAYS_CHANGING:
                 self._patches.watch(name, named=False)

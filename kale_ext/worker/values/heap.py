@@ -1,7 +1,8 @@
 """The segments that are alive in this process: loading them, and saving what is new or changed."""
 
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 
@@ -70,7 +71,8 @@ class Heap:
             if move.table is None:
                 raise NeedError(Need("name", "", move.part))
             if key not in self._tables:
-                self._tables[key] = array("i", self._blobs.read(move.table))
+                with _saved_by(move.part):
+                    self._tables[key] = array("i", self._blobs.read(move.table))
             place, number = self._tables[key][2 * number : 2 * number + 2]
             key = move.into[place]
         live = self._lives.get(key) or self._open(key)
@@ -98,7 +100,10 @@ class Heap:
             return self._add(Live(key, segment.name, segment.digest, graph.objects, graph.needs))
         needs: set[str] = set()
         try:
-            objects = self._graphs.read(segment.blobs, self._blobs, lambda inner: self._locate(inner, needs))
+            with _saved_by(segment.part):
+                objects = self._graphs.read(
+                    segment.blobs, self._blobs, lambda inner: self._locate(inner, needs)
+                )
             if _type_name(objects[0]) != segment.type:
                 raise TypeError(f"it came back as a {_type_name(objects[0])}")
         except (NeedError, MissingBlobError, MemoryError):
@@ -253,6 +258,15 @@ class Heap:
         self._lives.clear()
         self._touched.clear()
         self._retired.clear()
+
+
+@contextmanager
+def _saved_by(part: str) -> Iterator[None]:
+    try:
+        yield
+    except MissingBlobError as error:
+        error.part = error.part or part
+        raise
 
 
 def _type_name(value: object) -> str:

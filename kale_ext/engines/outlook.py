@@ -1,0 +1,34 @@
+"""What is known of a run before it starts: its extent, its budget, and what the cache has for it."""
+
+from kale_ext.engines.backend import Backend
+from kale_ext.engines.budget import Budget
+from kale_ext.engines.cache.cache import Cache
+from kale_ext.engines.cache.preview import by_step, prospects_of
+from kale_ext.engines.contract import Request
+from kale_ext.engines.extent import Extent
+from kale_ext.model.cache import Preview
+from kale_ext.store.entries import Entries
+from kale_ext.store.home import Home
+
+
+class Outlook:
+    def __init__(self, request: Request, backend: Backend) -> None:
+        self._request = request
+        self.extent = Extent(request)
+        plan, entries = request.plan, Entries(Home(request.notebook).cache)
+        self._seconds = {
+            part.id: entry.manifest.seconds for part in plan.parts if (entry := entries.latest(part.id))
+        }
+        self.budget = Budget(plan, request.resources, backend.capacity(), request.workers, self._seconds)
+        threads = {part: self.budget.threads(job.parts) for job in plan.jobs for part in job.parts}
+        self.cache = Cache(request, self.extent, entries, backend, threads)
+
+    def preview(self) -> Preview:
+        plan = self._request.plan
+        prospects = prospects_of(self.extent, self.cache, self._request.parameters)
+        return Preview(
+            by_step({step.name: step.parts for step in plan.steps}, prospects, self._seconds),
+            by_step(plan.parts_outside_steps(), prospects, self._seconds),
+            self.budget.estimate({part for part in prospects if prospects[part].status != "cached"}),
+            self.budget.warnings,
+        )

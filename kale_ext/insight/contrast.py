@@ -1,0 +1,32 @@
+"""Runs side by side."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from kale_ext.model.history import Comparison, Contrast
+from kale_ext.model.run import RunRecord
+
+
+def contrast(runs: Sequence[RunRecord], codes: Sequence[Mapping[str, str] | None]) -> Comparison:
+    """`codes` has a digest of each step's code, for each run that recorded them."""
+    steps = [{step.name: step for step in run.steps} for run in runs]
+    timed = [
+        {name: s.seconds for name, s in named.items() if s.status in ("succeeded", "failed")}
+        for named in steps
+    ]
+    rows = [
+        *_rows("parameter", [run.parameters for run in runs]),
+        *_rows("metric", [run.metrics | run.metric_flags for run in runs]),
+        *_rows("code", [known for known in codes if known is not None] if None not in codes else []),
+        *_rows("step", [{name: step.status for name, step in named.items()} for named in steps]),
+        *_rows("seconds", timed),
+    ]
+    return Comparison([run.id for run in runs], rows)
+
+
+def _rows(
+    kind: Literal["parameter", "metric", "step", "seconds", "code"], tables: Sequence[Mapping[str, Any]]
+) -> Iterator[Contrast]:
+    for name in dict.fromkeys(name for table in tables for name in table):
+        values = [table.get(name) for table in tables]
+        yield Contrast(kind, name, values, len(set(map(repr, values))) > 1)

@@ -1,0 +1,22 @@
+"""What a part took from outside the notebook, and what it left there."""
+
+from dataclasses import dataclass, field
+
+EVERY_VARIABLE = "*"
+
+
+@dataclass(slots=True)
+class Traces:
+    """Paths are relative to the notebook's folder if they are in it. `store.states` reads the states."""
+
+    found: dict[str, str] = field(default_factory=dict)
+    """Each file, folder and source module whose state mattered, as it was at first use."""
+    left: dict[str, str] = field(default_factory=dict)
+    """Each one that the part wrote or removed, as it was at the end."""
+    variables: list[str] = field(default_factory=list)
+    """The environment variables that were looked up."""
+    modules: list[str] = field(default_factory=list)
+    """The top-level modules that were imported or looked for, less the standard library's."""
+    search_path: list[str] = field(default_factory=list)
+    doubt: str = ""
+    """What it did that no record can vouch for, such as "uses the network"."""

@@ -1,0 +1,38 @@
+"""Whose code asked for something: the user's, or a library's for its own purposes."""
+
+import sys
+from types import FrameType
+
+from kale_ext.worker.state.imports import Imports
+
+_GO_BETWEENS = frozenset(
+    {
+        "os",
+        "genericpath",
+        "posixpath",
+        "ntpath",
+        "pathlib",
+        "glob",
+        "tempfile",
+        "subprocess",
+        "collections",
+        "kale_ext",
+    }
+)
+_ASKS_IF_THERE = frozenset(
+    {"exists", "lexists", "isfile", "isdir", "is_file", "is_dir", "resolve", "makedirs"}
+)
+
+
+def caller(imports: Imports) -> tuple[bool, bool]:
+    """Whether the code is the user's, and whether it only asked if a path is there."""
+    frame: FrameType | None = sys._getframe(1)
+    only_asks = False
+    while frame:
+        module = str(frame.f_globals.get("__name__", "__main__"))
+        if module.partition(".")[0] not in _GO_BETWEENS:
+            is_ours = frame.f_code.co_filename.endswith("start.py")
+            return (module == "__main__" and not is_ours) or imports.is_own(module), only_asks
+        only_asks = only_asks or frame.f_code.co_name in _ASKS_IF_THERE
+        frame = frame.f_back
+    return False, only_asks

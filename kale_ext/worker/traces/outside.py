@@ -1,0 +1,82 @@
+"""What a part does that no record can vouch for: the network, databases and other programs."""
+
+import os
+import sys
+from collections.abc import Iterable
+from types import FunctionType, ModuleType
+from typing import Any
+
+NETWORK = "uses the network"
+_DATABASE = "uses a database"
+_PROGRAM = "runs a shell command or another program"
+
+EVENTS = frozenset(
+    {"socket.connect", "socket.bind", "socket.sendto", "socket.getaddrinfo", "sqlite3.connect"}
+    | {"subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.forkpty", "os.startfile"}
+)
+# Libraries run these to learn about the machine, or to typeset a label.
+_PROBES = frozenset(
+    {"lscpu", "uname", "sysctl", "nproc", "wmic", "ver", "file", "ldconfig", "gcc", "ld", "objdump"}
+    | {"fc-list", "system_profiler", "nvidia-smi", "latex", "dvipng", "kpsewhich"}
+)
+# They connect in native code, which raises no audit event.
+_CLIENTS = dict.fromkeys(
+    [
+        "duckdb",
+        "_duckdb",
+        "psycopg",
+        "psycopg2",
+        "pyodbc",
+        "cx_Oracle",
+        "MySQLdb",
+        "mariadb",
+        "pymssql",
+        "ibm_db",
+        "connectorx",
+        "apsw",
+        "turbodbc",
+        "adbc_driver_manager",
+        "chdb",
+        "lmdb",
+        "plyvel",
+        "lancedb",
+    ],
+    _DATABASE,
+) | dict.fromkeys(("grpc", "pycurl", "zmq", "confluent_kafka", "curl_cffi", "hf_xet", "obstore"), NETWORK)
+
+
+def doubt_of_event(event: str, arguments: tuple[Any, ...], by_user: bool) -> str:
+    if event == "sqlite3.connect":
+        return "" if arguments[0] in (":memory:", "") else _DATABASE
+    if event.startswith("socket."):
+        # multiprocessing talks to its own processes through sockets.
+        return "" if "pymp-" in repr(arguments[1:2]) or "listener-" in repr(arguments[1:2]) else NETWORK
+    if event == "subprocess.Popen" and not by_user:
+        words = arguments[1] if isinstance(arguments[1], list | tuple) else [arguments[1]]
+        if words and os.path.basename(os.fsdecode(words[0])) in _PROBES:
+            return ""
+    return _PROGRAM
+
+
+def doubt_of_clients(values: Iterable[object], newly_imported: Iterable[str]) -> str:
+    """A native client that the part imported, or has a name for."""
+    if _CLIENTS.keys().isdisjoint(sys.modules):
+        return ""
+    packages = {*newly_imported, *(_module_of(value).partition(".")[0] for value in values)}
+    return next((f"{doubt} ({name})" for name, doubt in _CLIENTS.items() if name in packages), "")
+
+
+def _module_of(value: object) -> str:
+    kind = type(value)
+    if kind is ModuleType:
+        return str(vars(value).get("__name__"))
+    return str((value if kind in (FunctionType, type(len), type) else kind).__module__)
+
+
+def helpers_started() -> str:
+    """Changes when multiprocessing or joblib starts a process, whose file access is not seen."""
+    return repr(getattr(sys.modules.get("multiprocessing.process"), "_process_counter", "count(1)"))
+
+
+def has_helpers() -> bool:
+    return bool(getattr(sys.modules.get("multiprocessing.process"), "_children", None))

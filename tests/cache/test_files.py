@@ -1,0 +1,218 @@
+"""Changes on disk between two runs."""
+
+import os
+import shutil
+
+import pytest
+
+from programs import require_package
+
+
+def read_twice(project, reader, change, given=""):
+    """What the reading step prints before and after the change. A step beside it must stay cached."""
+    project.write(f"{given}\n--- step:beside\nx = 1\n--- step:read\n{reader}").run()
+    before = project.printed
+    assert project.run() == {}
+    change()
+    assert list(reasons := project.run()) == ["read"]
+    return before, project.printed, reasons["read"]
+
+
+def test_content_counts_and_times_do_not(project):
+    data = project.folder / "data.txt"
+    data.write_text("one")
+    times = data.stat()
+
+    def change_unnoticeably():
+        data.write_text("two")
+        os.utime(data, ns=(times.st_atime_ns, times.st_mtime_ns))
+
+    found = read_twice(project, "print(open('data.txt').read())", change_unnoticeably)
+    assert found == ("one", "two", "the file data.txt changed")
+    data.write_text("two")
+    assert project.run() == {}
+    data.unlink()
+    assert project.run(status="failed") == {"read": "the file data.txt is gone"}
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "os.path.exists('in/' + 'b')",
+        "pathlib.Path('in', 'b').is_file()",
+        "os.listdir('in')",
+        "glob.glob('**/b', recursive=True)",
+        "[names for _, _, names in os.walk('in')]",
+    ],
+)
+def test_file_that_appears(project, question):
+    (project.folder / "in").mkdir()
+    reader = f"import glob, os, pathlib\nprint({question})"
+    before, after, _ = read_twice(project, reader, (project.folder / "in/b").touch)
+    assert before != after
+
+
+def test_time_of_a_file_counts_if_it_is_asked_for(project):
+    (data := project.folder / "data").touch()
+    reader = "import os\nprint(os.path.getmtime('data'))"
+    assert read_twice(project, reader, lambda: os.utime(data, (5, 5)))[1] == "5.0"
+
+
+def test_file_outside_the_folder_read_by_a_function_after_chdir(project, tmp_path_factory):
+    (data := tmp_path_factory.mktemp("elsewhere") / "n").write_text("1")
+    reader = f"import os\nos.chdir({str(data.parent)!r})\nprint(get('n'))"
+    given = "--- functions\ndef get(name):\n    return open(name).read()"
+    assert read_twice(project, reader, lambda: data.write_text("2"), given)[:2] == ("1", "2")
+
+
+@pytest.mark.parametrize(
+    ("package", "reader"),
+    [
+        ("pyarrow", "import pyarrow.parquet as pq\nprint(pq.read_table(f'{stem}/p.parquet')['n'][0])"),
+        (
+            "pyarrow",
+            "from pyarrow.parquet import ParquetFile\nprint(ParquetFile(stem + '/p.parquet').read()[0][0])",
+        ),
+        ("pyarrow", "import pandas as pd\nprint(pd.read_parquet(stem).n[0])"),
+        ("pyarrow", "import pyarrow.dataset as ds\nprint(ds.dataset(stem).to_table()['n'][0])"),
+        ("polars", "import polars as pl\nprint(pl.read_parquet(f'{stem}/*.parquet')['n'][0])"),
+    ],
+)
+def test_native_readers(project, package, reader):
+    require_package(package)
+    require_package("polars")
+    import polars
+
+    def store(number):
+        polars.DataFrame({"n": [number]}).write_parquet(project.folder / "table/p.parquet")
+
+    (project.folder / "table").mkdir()
+    store(1)
+    given = "--- pipeline-parameters\nstem = 'table'"
+    assert read_twice(project, reader, lambda: store(2), given)[:2] == ("1", "2")
+
+
+@pytest.mark.parametrize("path", ["'n.txt'", "path"])
+def test_unknown_native_reader_that_is_given_the_name(project, path):
+    (data := project.folder / "n.txt").write_text("1")
+    given = """--- functions
+import ctypes
+def read_natively(name):
+    libc = ctypes.CDLL(None)
+    buffer = ctypes.create_string_buffer(9)
+    libc.read(libc.open(ctypes.create_string_buffer(name), 0), buffer, 8)
+    return buffer.value.decode()
+--- pipeline-parameters
+path = 'n.txt'"""
+    reader = f"import ctypes\nctypes.create_unicode_buffer({path})\nprint(read_natively(b'n.txt'))"
+    assert read_twice(project, reader, lambda: data.write_text("2"), given)[:2] == ("1", "2")
+
+
+def test_lazy_frame_that_reads_its_file_two_steps_later(project):
+    require_package("polars")
+    (project.folder / "t.csv").write_text("n\n1\n")
+    project.write("""
+        --- imports
+        import polars as pl
+        --- step:scan
+        lazy = pl.scan_csv("t" + ".csv")
+        --- step:double
+        doubled = lazy.select(pl.col("n") * 2)
+        --- step:collect
+        print(doubled.collect().item())
+    """).run()
+    (project.folder / "t.csv").write_text("n\n4\n")
+    project.run()
+    assert project.printed == "8"
+
+
+@pytest.mark.parametrize(
+    ("package", "writer"),
+    [
+        ("pathlib", "pathlib.Path('out/m.png').write_text('m')"),
+        ("pandas", "pandas.DataFrame({'n': [1]}).to_csv('out/m.png')"),
+        ("polars", "polars.DataFrame({'n': [1]}).write_parquet('/'.join(['out', 'm.png']))"),
+        ("matplotlib", "import matplotlib.pyplot as plt\nplt.savefig('out/m.png')"),
+        (
+            "tempfile",
+            "with open('out/draft', 'w') as f:\n    f.write('m')\nos.replace('out/draft', 'out/m.png')",
+        ),
+    ],
+)
+def test_written_file_is_made_again(project, package, writer):
+    require_package(package)
+    project.write(f"--- step:save\nimport os, {package}\nos.makedirs('out', exist_ok=True)\n{writer}").run()
+    written = project.folder / "out/m.png"
+    content = written.read_bytes()
+    assert project.run() == {}
+    written.write_text("spoilt")
+    assert project.run() == {"save": "its output out/m.png changed"}
+    shutil.rmtree(written.parent)
+    assert project.run() == {"save": "its output out is gone"}
+    assert written.read_bytes() == content
+
+
+def test_file_between_steps_stops_the_rerun_if_it_is_the_same(project):
+    project.write("--- step:a\nopen('f', 'w').write('1');\n--- step:b\nprint(open('f').read())").run()
+    (project.folder / "f").unlink()
+    assert project.run() == {"a": "its output f is gone"}
+    project.edit("'1'", "'2'")
+    assert (project.run()["b"], project.printed) == ("the file f changed", "2")
+
+
+def test_step_that_changes_its_own_input_runs_every_time(project):
+    (project.folder / "count").write_text("0")
+    project.write("--- step:a\nn = int(open('count').read()) + 1\nopen('count', 'w').write(str(n))\nprint(n)")
+    for expected in "123":
+        project.run()
+        assert project.printed == expected
+
+
+def test_appending_counts_only_if_a_step_reads_the_file(project):
+    appending = "--- step:a\nprint('a', file=open('log', 'a'))\n--- step:b\nprint('b', file=open('log', 'a'))"
+    project.write(appending).run()
+    assert project.run() == {}
+    (project.folder / "log").unlink()
+    project.write(f"{appending}\n--- step:c\nprint(len(open('log').readlines()))").run()
+    project.run()
+    assert project.printed == "4"
+
+
+def test_folder_that_a_step_empties(project):
+    project.write("""
+        --- step:a
+        import os, shutil
+        shutil.rmtree("out", ignore_errors=True)
+        os.mkdir("out")
+    """).run()
+    project.run()
+    (project.folder / "out/stray").touch()
+    assert "a" in project.run()
+    assert not list((project.folder / "out").iterdir())
+
+
+def test_memory_mapped_file_that_a_later_step_changes(project):
+    project.write("""
+        --- step:a
+        import numpy as np
+        np.save("m.npy", np.zeros(2))
+        mapped = np.load("m.npy", mmap_mode="r+")
+        --- step:b
+        mapped += 1
+        mapped.flush()
+        --- step:c
+        print(np.load("m.npy"))
+    """)
+    for _ in range(2):
+        project.run()
+        assert project.printed == "[1. 1.]"
+
+
+@pytest.mark.parametrize("damage", [os.unlink, lambda path: path.write_bytes(path.read_bytes()[::-1])])
+@pytest.mark.parametrize("value", ["list(range(999))", "np.arange(999 * 999)[::-1].copy()"])
+def test_lost_or_damaged_value_is_made_again(project, damage, value):
+    project.write(f"--- step:a\nimport numpy as np\nx = {value}\n--- step:b\nprint(len(x))").run()
+    damage(max((project.folder / ".kale/blobs").iterdir(), key=lambda path: path.stat().st_size))
+    project.edit("len(x)", "min(x[0], x[-1])")
+    assert (set(project.run()), project.printed) == ({"a", "b"}, "0")
+    assert project.run() == {}
