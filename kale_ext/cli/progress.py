@@ -18,6 +18,7 @@ class Progress:
         self._running: dict[str, float] = {}
         self._ended: set[str] = set()
         self._total = self._width = 0
+        self._foretold = False
         self._lock = threading.Lock()
         self._over = threading.Event()
 
@@ -34,15 +35,15 @@ class Progress:
     def update(self, event: Event) -> None:
         with self._lock:
             self._erase()
-            step = event.step
+            step, estimate = event.step, event.record.estimate
+            if estimate and not self._foretold and estimate.seconds >= _WORTH_FORETELLING:
+                self._foretold = True
+                self._terminal.line((expectation(estimate), "dim"))
             if event.kind == "run":
                 self._total = len(event.record.steps)
                 self._width = min(max(len(step.name) for step in event.record.steps), 40)
             elif event.kind == "notice":
                 self._terminal.line(("note: ", "yellow"), event.text)
-            elif event.kind == "estimate" and (estimate := event.record.estimate):
-                if estimate.seconds >= _WORTH_FORETELLING:
-                    self._terminal.line((expectation(estimate), "dim"))
             elif step and (not step.name.startswith("(") or step.status == "failed"):
                 self._show(step)
             self._draw()

@@ -55,7 +55,7 @@ class Driver:
             preview = self._outlook.preview()
             for text in preview.notices:
                 recorder.notice(text)
-            recorder.expect(preview.estimate)
+            recorder.record.estimate = preview.estimate
             recorder.leave_out(self._extent.left_out, LEFT_OUT)
             while not self._cancelled and self._advance():
                 if isinstance(news := self._news.get(), str):

@@ -156,8 +156,9 @@ class _Spawner:
 
 class _Forker:
     def __init__(self, kernel: Kernel, options: dict[str, Any], imports: list[str], report: Report) -> None:
-        self._report = report
+        self._report: Report = lambda process: None if process is self._spare else report(process)
         self._processes: list[LocalProcess] = []
+        self._spare: LocalProcess | None = None
         self._lock = threading.Lock()
         self._socket, theirs = socket.socketpair()
         with theirs:
@@ -168,6 +169,14 @@ class _Forker:
         self._listener.start()
 
     def start(self) -> LocalProcess:
+        """One more is forked ahead, so that it is warm by the time that it is wanted."""
+        process, self._spare = self._spare, None
+        if process is None or process.ended.is_set():
+            process = self._fork()
+        self._spare = self._fork()
+        return process
+
+    def _fork(self) -> LocalProcess:
         (their_tasks, tasks), (replies, their_replies) = os.pipe(), os.pipe()
         process = LocalProcess(open(tasks, "wb"))  # noqa: SIM115
         with self._lock:

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kale_ext.model.allotment import Estimate
 from kale_ext.model.handover import Manifest
 from kale_ext.model.plan import Lesson, Part, Plan, title_of
 from kale_ext.model.run import Event, Failure, RunRecord, StepRecord, StepStatus
@@ -55,10 +54,6 @@ class Recorder:
         name = f"{part.position:03}-{re.sub(r'[^A-Za-z0-9_]+', '-', part.id).strip('-')[:60]}"
         tries = self._tries[part.id]
         return Attempt(self.folder / (name if tries == 1 else f"{name}.{tries}"))
-
-    def expect(self, estimate: Estimate) -> None:
-        self.record.estimate = estimate
-        self._tell(Event("estimate", self.record))
 
     def allotted(self, part: str, amounts: dict[str, float]) -> None:
         self._step_of[part].resources = amounts

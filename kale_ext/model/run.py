@@ -66,7 +66,7 @@ class RunRecord:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    kind: Literal["run", "step", "notice", "estimate"]
+    kind: Literal["run", "step", "notice"]
     record: RunRecord
     step: StepRecord | None = None
     text: str = ""

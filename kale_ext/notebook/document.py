@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from kale_ext.model.diagnostic import Diagnostic
@@ -18,6 +19,9 @@ from kale_ext.resources.quantities import AmountError
 
 _HEADING = re.compile(r"^#{1,6}[ \t]+(.+)$", re.MULTILINE)
 _FENCED = re.compile(r"```.*?```", re.DOTALL)
+_NONE = StepOptions()
+# The sidebar asks again after each edit.
+_read_tags = lru_cache(maxsize=8192)(read_tags)
 
 
 def read_document(
@@ -35,7 +39,7 @@ def read_document(
             heading = [heading, *_HEADING.findall(_FENCED.sub("", raw["source"]))][-1]
         if raw.get("cell_type") != "code":
             continue
-        tags = read_tags(tags_of(raw), raw["id"])
+        tags = _read_tags(tuple(tags_of(raw)), raw["id"])
         diagnostics += tags.diagnostics
         if tags.role == "skip":
             cells.append(Cell(raw["id"], raw["source"], "skip", tagged=True))
@@ -45,14 +49,18 @@ def read_document(
         if step is None:
             diagnostics += _leftovers(tags, raw["id"])
         else:
-            options[step] = tags.options.over(options.get(step, StepOptions()))
+            options[step] = (
+                tags.options.over(options.get(step, _NONE))
+                if tags.options != _NONE
+                else options.get(step, _NONE)
+            )
         prev = tuple(tags.prev) if step else ()
         cells.append(Cell(raw["id"], raw["source"], role, step, tags.role is not None, prev, heading))
         heading = None
 
     base = StepOptions(image=settings.base_image or None, cache=None if settings.enable_caching else False)
     defaults = replace(from_settings.options.over(base), inherited_limits=tuple(from_settings.options.limits))
-    options = {name: own.over(defaults) for name, own in options.items()}
+    options = {name: defaults if own is _NONE else own.over(defaults) for name, own in options.items()}
     diagnostics += _disagreements(options, cells)
     return Document(
         cells=tuple(cells),
@@ -67,7 +75,7 @@ def read_document(
 
 def _leftovers(tags: Tags, cell: str) -> list[Diagnostic]:
     messages = [f"'prev:{name}' is on a cell that is in no step, so it is ignored." for name in tags.prev]
-    if tags.options != StepOptions():
+    if tags.options != _NONE:
         messages.append("This cell has a step's settings but is in no step, so they are ignored.")
     return [Diagnostic("leftover-tag", "warning", text, "Remove the tag.", cell, 1) for text in messages]
 

@@ -30,6 +30,7 @@ def launch(descriptor: int, imports: list[str]) -> NoReturn:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     session = Session()
     session.import_libraries(tuple(imports))
+    session.warm_up()
     gc.freeze()  # A collection in a child would write to, and so copy, every page.
     launcher = _Launcher(engine, session)
     with suppress(ConnectionError):
@@ -70,7 +71,7 @@ class _Launcher:
                 inherited.close()
             for pipe in (tasks, replies):
                 os.set_inheritable(pipe, False)
-            serve(self._session, tasks, replies)
+            serve(self._session, tasks, replies, forked=True)
         os.close(tasks)
         os.close(replies)
         self._children[pid] = self._started

@@ -3,7 +3,9 @@
 import ast
 import builtins
 import re
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 _RESULT = re.compile(r"_(\d+)")
 _IPYTHONS = re.compile(r"__\w+__|_i{1,3}|_i\d+|_dh")
+_IMPORT = re.compile(r"(?:import|from) +([\w.]+)")
 _ABSENT = object()
 _STAND_IN = object()
 
@@ -74,7 +77,9 @@ class Namespace:
         settings, flags = self._shell.settings, self._shell.compile.flags
         self.globals.update(used)
         try:
-            if error := self._shell.run_piece(recipe.piece, recipe.futures):
+            if not self._imports_at_once(recipe) and (
+                error := self._shell.run_piece(recipe.piece, recipe.futures)
+            ):
                 raise PartFailedError(failure_of(error, recipe.piece), error)
             return [self.globals[name] for name in recipe.binds]
         finally:
@@ -84,6 +89,14 @@ class Namespace:
                     self.globals.pop(name, None)
                 else:
                     self.globals[name] = value
+
+    def _imports_at_once(self, recipe: Recipe) -> bool:
+        """For a module that is loaded, going through the shell would take a hundred times as long."""
+        if (found := _IMPORT.match(recipe.piece.source)) and found[1] in sys.modules:
+            with suppress(Exception):  # The shell tries again, and says where it fails.
+                exec(recipe.piece.source, self.globals)
+                return True
+        return False
 
     def fetch(self, name: str) -> object:
         """The value of a name that is bound in the view."""

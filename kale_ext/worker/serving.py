@@ -28,7 +28,7 @@ def serve_standard_streams() -> NoReturn:
     serve(Session(), tasks, replies)
 
 
-def serve(session: Session, tasks: int, replies: int) -> NoReturn:
+def serve(session: Session, tasks: int, replies: int, forked: bool = False) -> NoReturn:
     _disown_clean_ups()
     queue: SimpleQueue[bytes | None] = SimpleQueue()
     busy = threading.Event()
@@ -45,6 +45,8 @@ def serve(session: Session, tasks: int, replies: int) -> NoReturn:
     # Not a `threading.Thread`, which the notebook would see and might wait for.
     _thread.start_new_thread(listen, ())
     try:
+        if forked:
+            session.warm_up(busy.is_set)
         while line := queue.get():
             session.run(decode(Task, json.loads(line)))
             busy.clear()

@@ -6,13 +6,15 @@ import re
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from zlib import crc32
 
 from kale_ext.model.handover import GENERATOR, UNSAVED, Manifest, Need
-from kale_ext.model.plan import Part
+from kale_ext.model.plan import Part, Piece
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.model.view import View
@@ -25,8 +27,10 @@ from kale_ext.worker.namespace import Namespace
 from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.shell import ZMQInteractiveShell
 from kale_ext.worker.state.process import ProcessState
+from kale_ext.worker.values.graphs import Graphs
 from kale_ext.worker.values.heap import Heap, NeedError
 from kale_ext.worker.values.library_objects import LibraryObjects, resolve
+from kale_ext.worker.warm_up import warm_ups
 
 _UNDEFINED = re.compile(r"'([^']+)' is not defined")
 
@@ -37,7 +41,7 @@ class Session:
     def __init__(self) -> None:
         self._outputs = Outputs()
         self._shell = ZMQInteractiveShell.start(self._outputs)
-        library = LibraryObjects()
+        self._library = library = LibraryObjects()
         self._state = ProcessState(Path.cwd(), self._shell, library)
         self._heap = Heap(library)
         self._namespace = Namespace(self._shell, self._heap)
@@ -49,6 +53,22 @@ class Session:
         for path in paths:
             with suppress(Exception):
                 resolve(path)
+
+    def warm_up(self, is_wanted: Callable[[], bool] = lambda: False) -> None:
+        """Go once through what every step does, until the process is wanted."""
+        kept: list[object] = []
+        own: tuple[Callable[[], object], ...] = (
+            lambda: self._shell.run_piece(Piece("", "if len('a') > 1:\n    pass", 0, ends_cell=False), ()),
+            self._state.ambient.capture,
+            lambda: Graphs(self._library, {}).survey(kept, ""),
+            lambda: flush_and_survey(kept),
+        )
+        gc.freeze()
+        for practise in chain(warm_ups(kept), own):
+            if is_wanted():
+                return
+            with suppress(Exception):
+                practise()
 
     def run(self, task: Task) -> Manifest:
         """The manifest is also written to the task's folder, as the last thing."""

@@ -157,9 +157,11 @@ class ZMQInteractiveShell(InteractiveShell):
 
     def _run_in_loop(self, source: str) -> ExecutionResult:
         """A kernel's event loop is running in every cell, and code such as `create_task` relies on it."""
-        python = self.input_transformer_manager.transform_cell(source)
         before = asyncio._get_running_loop()
-        if not self.should_run_async(source, transformed_cell=python):
+        awaits = ("await" in source or "async" in source) and self.should_run_async(
+            source, transformed_cell=self.input_transformer_manager.transform_cell(source)
+        )
+        if not awaits:
             asyncio._set_running_loop(get_asyncio_loop())
         try:
             return cast(ExecutionResult, self.run_cell(source))

@@ -46,7 +46,9 @@ class Staleness:
                 yield Miss(f"the environment{'' if name == EVERY_VARIABLE else f' variable {name}'} changed")
         installed = self.backend.packages(tuple(traces.search_path))
         for module, release in entry.packages.items():
-            if (now := installed.get(module, "")) != release:
+            if (now := installed.get(module, "")) != release and module.startswith("$"):
+                yield Miss(f"the workers' environment variable {module[1:]} changed")
+            elif now != release:
                 yield Miss(f"the package {module} changed, from {release or 'absent'} to {now or 'absent'}")
         yield from self._files(entry.manifest, traces)
 

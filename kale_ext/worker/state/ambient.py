@@ -34,7 +34,7 @@ class Ambient:
             facet, key = self._split(name)
             facet.restore(import_module(facet.module), key, values[name])
 
-    def _capture(self) -> dict[str, Any]:
+    def capture(self) -> dict[str, Any]:
         state = {}
         for facet in self._facets.values():
             module = sys.modules.get(facet.module)
@@ -44,16 +44,16 @@ class Ambient:
         return state
 
     def start(self) -> None:
-        self._untouched = {name: [value] for name, value in self._capture().items()}
+        self._untouched = {name: [value] for name, value in self.capture().items()}
 
     def before_import(self) -> None:
-        self._before = None if self._untouched is None else self._capture()
+        self._before = None if self._untouched is None else self.capture()
 
     def after_import(self) -> None:
         """What a library does when imported is not the notebook's doing."""
         if self._untouched is None or self._before is None:
             return
-        now = self._capture()
+        now = self.capture()
         for name in {**self._before, **now}:
             old, new = self._before.get(name, Removed), now.get(name, Removed)
             # An import inside `catch_warnings()` is undone later, so the old value stays acceptable.
@@ -64,7 +64,7 @@ class Ambient:
         return any(self._same(name, known, value) for known in (self._untouched or {}).get(name, [Removed]))
 
     def finish(self) -> dict[str, object]:
-        now = self._capture()
+        now = self.capture()
         changed = [
             n for n in {**(self._untouched or {}), **now} if not self._is_untouched(n, now.get(n, Removed))
         ]

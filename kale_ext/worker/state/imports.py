@@ -19,7 +19,7 @@ class Imports:
         self.after_library: list[Callable[[], None]] = []
         self.in_library = False
         self.depth = 0
-        self.looked_for: set[str] = set()
+        self.looked_for = {name.partition(".")[0] for name in sys.modules}
         """Top-level names, found or not: installing an optional package can change a result."""
         self._own: set[str] = set()
         self._library_path = {entry for entry in sys.path if Path(entry).resolve() != home}

@@ -41,10 +41,14 @@ class ProcessState:
         self._imports.before_library.append(self.ambient.before_import)
         self._imports.after_library += [self._meet_new_modules, self.ambient.after_import]
         self._imports.install()
+        self._loaded = 0, ""
         self._meet_new_modules()
         self._files_installed = False
 
     def _meet_new_modules(self) -> None:
+        if (loaded := (len(sys.modules), next(reversed(sys.modules)))) == self._loaded:
+            return  # Libraries try again and again to import what is not installed.
+        self._loaded = loaded
         self._native.watch_new_modules()
         fresh = sorted(name for name in self._library.unscanned() if not self._imports.is_own(name))
         self._library.scan(fresh)

@@ -155,12 +155,11 @@ class Tracer:
         if may_use_files and (self._forked or self._helpers != outside.helpers_started()):
             doubt = doubt or "starts processes that may use files unseen"
         found = {path: state for path, state in self._sources.states.items() if path not in left} | found
-        packages = {name.partition(".")[0] for name in list(sys.modules)} | self._imports.looked_for
         manifest.traces = Traces(
             {self._relative(path): state for path, state in found.items()},
             {self._relative(path): state for path, state in left.items()},
             sorted(self._environment.looked_up),
-            sorted(packages - sys.stdlib_module_names - {"__main__"}),
+            sorted(self._imports.looked_for - sys.stdlib_module_names - {"__main__"}),
             [os.path.abspath(entry) for entry in map(str, sys.path) if _holds_packages(entry)],
             doubt,
         )

@@ -2,19 +2,21 @@
 
 import gc
 import io
+import mmap
 import pickle
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pickle import PickleBuffer
 from types import CodeType, FunctionType
 from typing import Any
 
 from xxhash import xxh3_128
 
-from kale_ext.store.blobs import Blobs
+from kale_ext.store.blobs import Blobs, digest_of
 from kale_ext.worker.values import sets, tensors
 from kale_ext.worker.values.classes import is_written_in_python
 from kale_ext.worker.values.functions import globals_read_by
@@ -56,6 +58,8 @@ class Graphs:
         self._library = library
         self._located = located
         self._mapped = 0
+        self.just_mapped: dict[object, str] = {}
+        """Buffers whose digests loading has checked. Empty it before any code can write to them."""
 
     def write(self, root: object, segment: str, blobs: Blobs) -> Graph:
         """Raises UnsaveableError."""
@@ -119,12 +123,25 @@ class Graphs:
 
     def _buffer(self, digest: str, blobs: Blobs) -> object:
         self._mapped += 1
-        return blobs.map(digest) if self._mapped <= _MOST_MAPPED else bytearray(blobs.read(digest))
+        if self._mapped > _MOST_MAPPED:
+            return bytearray(blobs.read(digest))
+        self.just_mapped[mapped := blobs.map(digest)] = digest
+        return mapped
+
+    def _hash_buffer(self, hasher: _Hasher, buffer: PickleBuffer) -> None:
+        raw = buffer.raw()
+        if raw.nbytes < _OWN_BLOB_FROM:
+            return hasher.write(raw)
+        owner: object = raw.obj
+        while (base := getattr(owner, "base", None)) is not None:
+            owner = base
+        is_whole = isinstance(owner, mmap.mmap) and owner in self.just_mapped and len(owner) == raw.nbytes
+        return hasher.write((self.just_mapped[owner] if is_whole else digest_of(raw)).encode())
 
     def survey(self, roots: Sequence[object], segment: str) -> Graph:
         """Goes through the graph as `write` does. Fingerprints compare only within one process."""
         hasher = _Hasher()
-        on_buffer: Any = lambda buffer: hasher.write(buffer.raw())  # noqa: E731
+        on_buffer: Any = partial(self._hash_buffer, hasher)
         pickler = GraphPickler(hasher, on_buffer, self._located, self._library, segment, saving=False)
         try:
             _dump(pickler, tuple(roots))

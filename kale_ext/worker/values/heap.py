@@ -143,6 +143,7 @@ class Heap:
                 graph = self._survey(live)
                 live.fingerprint, live.names = graph.fingerprint, graph.names
                 live.opaque, live.pointers = graph.opaque, graph.pointers
+        self._graphs.just_mapped.clear()
         return {name for live in self._touched.values() for name in live.names}
 
     def _watched(self) -> list[Live]:
@@ -156,6 +157,7 @@ class Heap:
 
     def changed(self, distrust: bool) -> list[str]:
         """The segments that changed, with those that point into them. Nobody can tell for a held one."""
+        self._graphs.just_mapped.clear()
         return self._with_dependents(
             live.id
             for live in self._watched()
