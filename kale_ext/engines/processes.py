@@ -32,20 +32,26 @@ _FORK_SAFE = frozenset(
 class LocalProcess(Process):
     tasks: IO[bytes]
     pid: int | None = None
+    room: int = 0
+    """The bytes that `tasks` takes without blocking. It is empty whenever a task is sent."""
     is_new: bool = False
     """It holds nothing yet: it was not forked, and has had no task."""
     forked: threading.Event = field(default_factory=threading.Event)
     """Set once the launcher has told its pid, or never will."""
     finish_task: Callable[[], None] = lambda: None
+    after_sending: Callable[[], None] = lambda: None
 
     def send(self, task: Task) -> None:
         line = f"{json.dumps(encode(task))}\n".encode()
         # The pipe may be full until the launcher has done its imports.
         if task.memory_limit or task.runtime_limit:
             _in_background(self._write_and_watch, line, task, self.is_new)
+        elif len(line) <= self.room:
+            self._write(line)
         else:
             _in_background(self._write, line)
         self.is_new = False
+        self.after_sending()
 
     def _write(self, line: bytes) -> None:
         with suppress(OSError, ValueError):  # Its end is reported on its own.
@@ -159,7 +165,7 @@ class _Forker:
         self._report: Report = lambda process: None if process is self._spare else report(process)
         self._processes: list[LocalProcess] = []
         self._spare: LocalProcess | None = None
-        self._lock = threading.Lock()
+        self._lock, self._choosing = threading.Lock(), threading.Lock()
         self._socket, theirs = socket.socketpair()
         with theirs:
             command = kernel.worker_command("launch", str(theirs.fileno()), json.dumps(imports))
@@ -169,16 +175,23 @@ class _Forker:
         self._listener.start()
 
     def start(self) -> LocalProcess:
-        """One more is forked ahead, so that it is warm by the time that it is wanted."""
-        process, self._spare = self._spare, None
-        if process is None or process.ended.is_set():
-            process = self._fork()
-        self._spare = self._fork()
+        with self._choosing:
+            process, self._spare = self._spare, None
+            if process is None or process.ended.is_set():
+                process = self._fork()
+        process.after_sending = self._fork_ahead
         return process
+
+    def _fork_ahead(self) -> None:
+        """So that the next process is warm by the time that it is wanted."""
+        with self._choosing:
+            self._spare = self._spare or self._fork()
 
     def _fork(self) -> LocalProcess:
         (their_tasks, tasks), (replies, their_replies) = os.pipe(), os.pipe()
-        process = LocalProcess(open(tasks, "wb"))  # noqa: SIM115
+        import fcntl
+
+        process = LocalProcess(open(tasks, "wb"), room=fcntl.fcntl(tasks, fcntl.F_GETPIPE_SZ))  # noqa: SIM115
         with self._lock:
             self._processes.append(process)
             if (status := self._launcher.returncode) is not None:

@@ -55,6 +55,8 @@ def serve(session: Session, tasks: int, replies: int, forked: bool = False) -> N
     except BaseException:
         traceback.print_exc()
         os._exit(1)
+    with suppress(AttributeError, OSError):
+        os.nice(19)  # Giving back its memory must not hold up the next step.
     os._exit(0)
 
 

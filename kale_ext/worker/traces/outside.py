@@ -60,7 +60,7 @@ def doubt_of_event(event: str, arguments: tuple[Any, ...], by_user: bool) -> str
 
 def doubt_of_clients(values: Iterable[object], newly_imported: Iterable[str]) -> str:
     """A native client that the part imported, or has a name for."""
-    if _CLIENTS.keys().isdisjoint(sys.modules):
+    if not any(name in sys.modules for name in _CLIENTS):
         return ""
     packages = {*newly_imported, *(_module_of(value).partition(".")[0] for value in values)}
     return next((f"{doubt} ({name})" for name, doubt in _CLIENTS.items() if name in packages), "")
