@@ -61,9 +61,9 @@ class Budget:
         """Higher starts first."""
         return self._priorities[part]
 
-    def threads(self, job: Sequence[str]) -> int | None:
-        """The thread count that the job's process gets, if a step states one."""
-        return self._allotter.threads(job)
+    def least_for(self, job: Sequence[str]) -> Allotment:
+        """What the job gets at its first attempt, with no input."""
+        return self._allotter.for_job(job)
 
     def is_spent(self) -> bool:
         """Whether no part at all could start now."""

@@ -49,7 +49,7 @@ class Driver:
         self._recorder = recorder
         self._schedule = Schedule(plan, self._request.parameters, recorder, self._budget.priority)
         self._repair = Repair(self._schedule, recorder)
-        self._reuse = Reuse(plan, self._outlook.cache, self._schedule, self._repair, recorder)
+        self._reuse = Reuse(plan, self._outlook.cache, self._schedule, recorder)
         self._crew = Crew(self._backend, Site(recorder.folder, self._news.put, self._news.put))
         try:
             preview = self._outlook.preview()
@@ -106,9 +106,10 @@ class Driver:
             holders = {crew.process_of(segment.part) for segment in held.values()}
             for name, segment in held.items():
                 self._repair.join(part.id, segment.part, name, segment.held or "")
-            if len(holders) > 1 or (process := holders.pop()) is None:
-                self._repair.redo_job(part.id)
-                return True
+            process = holders.pop() if len(holders) == 1 else None
+        if process is None and (held or schedule.before_in_job(part.id)):
+            self._repair.redo_job(part.id)  # What the parts above it left in their process is gone.
+            return True
         if process in crew.busy:
             return False
         job = schedule.job[part.id]

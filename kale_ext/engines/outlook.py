@@ -1,5 +1,7 @@
 """What is known of a run before it starts: its extent, its budget, and what the cache has for it."""
 
+from dataclasses import replace
+
 from kale_ext.engines.backend import Backend
 from kale_ext.engines.budget import Budget
 from kale_ext.engines.cache.cache import Cache
@@ -19,9 +21,12 @@ class Outlook:
         self._seconds = {
             part.id: entry.manifest.seconds for part in plan.parts if (entry := entries.latest(part.id))
         }
+        # A job that `until` cuts short asks for what it would in a whole run, so that its key is the same.
+        begun = {job.name for job in self.extent.plan.jobs}
+        plan = replace(plan, jobs=tuple(job for job in plan.jobs if job.name in begun))
         self.budget = Budget(plan, request.resources, backend.capacity(), request.workers, self._seconds)
-        threads = {part: self.budget.threads(job.parts) for job in plan.jobs for part in job.parts}
-        self.cache = Cache(request, self.extent, entries, backend, threads)
+        allotted = {part: self.budget.least_for(job.parts) for job in plan.jobs for part in job.parts}
+        self.cache = Cache(request, self.extent, entries, backend, allotted)
 
     def preview(self) -> Preview:
         plan = self._request.plan

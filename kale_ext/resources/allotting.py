@@ -38,7 +38,6 @@ class Allotter:
     def __init__(self, demands: Demands, supply: Supply) -> None:
         self._demands, self._supply = demands, supply
         self._worked: dict[tuple[tuple[str, ...], int], _Worked] = {}
-        self._threads: dict[tuple[str, ...], int | None] = {}
         self.short_of_gpus: dict[str, float] = {}
         """What steps asked for that get fewer."""
 
@@ -65,13 +64,6 @@ class Allotter:
         return replace(
             allotment, memory_limit=own.get(MEMORY) or None, runtime_limit=own.get(RUNTIME) or None
         )
-
-    def threads(self, job: Sequence[str]) -> int | None:
-        """On the first attempt, before any input is known."""
-        if (key := tuple(job)) not in self._threads:
-            stated = (part for part in job if CPU in self._demands.stated[part])
-            self._threads[key] = _threads([self._demands.of(part, None, 1) for part in stated])
-        return self._threads[key]
 
     def _widened(self, job: Allotment, part: Allotment) -> Allotment:
         larger = {name: max(amount, job.amounts.get(name, 0)) for name, amount in part.amounts.items()}

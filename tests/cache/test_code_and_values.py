@@ -133,7 +133,8 @@ def test_step_that_sees_all_variables(project):
 
 
 def test_seed_and_draws_above(project):
-    text = "--- imports\nimport random\nrandom.seed(1)\n--- step:a\nrandom.random();\n--- step:b\nprint(random.random())"
+    text = "--- imports\nimport random\nrandom.seed(1)\n"
+    text += "--- step:a\nrandom.random();\n--- step:b\nprint(random.random())"
     project.write(text).run()
     seen = {project.printed}
     for old, new in (("seed(1)", "seed(2)"), ("random.random();", "random.random(), random.random();")):
@@ -218,3 +219,21 @@ def test_unreadable_entries_are_misses(project):
         path.write_text(text)
     assert len(project.run()) == 3
     assert project.run() == {}
+
+
+def test_step_that_must_run_again_takes_its_group_along(project):
+    project.write("""
+        --- step:a group:g
+        import ctypes
+        ctypes.CDLL(None).srand(7);
+        --- step:b group:g
+        import ctypes
+        drawn = [ctypes.CDLL(None).rand() for _ in range(99)]
+        --- step:c
+        print(drawn[0])
+    """).run()
+    first = project.printed
+    for blob in (project.folder / ".kale/blobs").iterdir():
+        blob.write_bytes(blob.read_bytes()[::-1])
+    project.edit("drawn[0]", "drawn[0] + 0")
+    assert (set(project.run()), project.printed) == ({"a", "b", "c"}, first)

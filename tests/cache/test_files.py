@@ -14,7 +14,8 @@ def read_twice(project, reader, change, given=""):
     before = project.printed
     assert project.run() == {}
     change()
-    assert list(reasons := project.run()) == ["read"]
+    reasons = project.run()
+    assert list(reasons) == ["read"]
     return before, project.printed, reasons["read"]
 
 
@@ -216,3 +217,45 @@ def test_lost_or_damaged_value_is_made_again(project, damage, value):
     project.edit("len(x)", "min(x[0], x[-1])")
     assert (set(project.run()), project.printed) == ({"a", "b"}, "0")
     assert project.run() == {}
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "glob.glob('runs/*/result')",
+        "os.access('runs/b/result', os.R_OK)",
+        "os.path.lexists('runs/b/' + 'result')",
+    ],
+)
+def test_file_that_appears_in_a_folder_that_was_not_listed(project, question):
+    (project.folder / "runs/b").mkdir(parents=True)
+    before, after, _ = read_twice(
+        project, f"import glob, os\nprint({question})", (project.folder / "runs/b/result").touch
+    )
+    assert before != after
+
+
+def test_sizes_of_a_folders_entries(project):
+    (data := project.folder / "d/f").parent.mkdir()
+    data.touch()
+    reader = "import os\nprint(*(entry.stat().st_size for entry in os.scandir('d')))"
+    assert read_twice(project, reader, lambda: data.write_text("abc"))[:2] == ("0", "3")
+
+
+def test_folder_that_is_made_sure_of_and_then_read_natively(project):
+    require_package("polars")
+    (project.folder / "d").mkdir()
+    (project.folder / "d/1.csv").write_text("n\n1\n")
+    reader = "import os, polars\nos.makedirs('d', exist_ok=True)\nprint(len(polars.scan_csv('d').collect()))"
+    assert read_twice(project, reader, lambda: (project.folder / "d/2.csv").write_text("n\n2\n"))[:2] == (
+        "1",
+        "2",
+    )
+
+
+def test_file_written_in_chunks_is_no_log(project):
+    writer = "for i in range(n):\n    with open('out', 'a' if i else 'w') as f:\n        f.write('x')"
+    project.write(f"--- pipeline-parameters\nn = 2\n--- step:a\n{writer}")
+    for n in (2, 4, 2):
+        project.run({"n": n})
+        assert (project.folder / "out").read_text() == "x" * n

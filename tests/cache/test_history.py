@@ -112,7 +112,8 @@ def test_gc_keeps_what_was_used_last(project, capsys):
     freed = command(capsys, "gc", project.folder, "--max-size", "2.5MB")[1]
     assert freed == foretold
     assert 2_000_000 < freed["size"] == stored_bytes(project.folder) == before - freed["freed"] <= 2_500_000
-    assert len(runs := project.pipeline.runs()) == 4
+    runs = project.pipeline.runs()
+    assert len(runs) == 4
     with pytest.raises(UsageError, match="removed to free space"):
         project.pipeline.load("block", runs[2].id)
     assert ["a" in project.run({"n": n}) for n in (1, 3, 2)] == [False, False, True]

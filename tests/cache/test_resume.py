@@ -92,3 +92,11 @@ def test_dry_run_takes_a_group_as_one(project):
     project.write("--- step:a group:g\nx = 1\n--- step:b\ny = x\n--- step:c group:g\nz = 1").run()
     project.edit("z = 1", "z = 2")
     assert [step.status for step in project.pipeline.preview().steps] == ["runs", "may run", "runs"]
+
+
+def test_run_up_to_a_step_is_not_refused_for_one_below(project):
+    assert project.write("--- step:a\nx = 1\n--- step:b limit:memory:900Ti\ny = x").run(until="a").keys() == {
+        "a",
+        "b",
+    }
+    assert project.record.steps[1].status == "skipped"

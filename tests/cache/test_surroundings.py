@@ -105,6 +105,13 @@ def test_thread_count(project):
     assert project.run(default_resources={"memory": "1Gi"}) == {}
 
 
+def test_temporary_folder(project):
+    project.write("--- step:a\nimport tempfile\nprint(tempfile.gettempdir())")
+    for name in ("one", "two"):
+        project.run(default_resources={"tmpdir": project.folder / name})
+        assert project.printed.endswith(name)
+
+
 def test_copy_of_the_folder(project, tmp_path_factory):
     project.write("--- step:a\nimport os\nprint(os.getcwd())").run()
     copy = shutil.copytree(project.folder, tmp_path_factory.mktemp("other") / "copy")
@@ -159,12 +166,14 @@ def test_database(project):
         ("import subprocess\nsubprocess.run(['uname'])", "runs a shell command"),
         ("import tempfile\nscratch = tempfile.mkdtemp(dir='.')", "leaves a temporary"),
         (
-            "import threading, time\nt = threading.Thread(target=time.sleep, args=[99], daemon=True)\nt.start()",
+            "import threading, time\nt = threading.Thread(target=time.sleep, args=[99], daemon=True)"
+            "\nt.start()",
             "leaves",
         ),
         (
             "import multiprocessing, os\ndef size(name):\n    return os.path.getsize(name)\n"
-            "with multiprocessing.Pool(1) as pool:\n    pool.map(size, [n for n in os.listdir() if 'ipynb' in n])",
+            "with multiprocessing.Pool(1) as pool:\n"
+            "    pool.map(size, [n for n in os.listdir() if 'ipynb' in n])",
             "starts processes",
         ),
     ],

@@ -105,8 +105,8 @@ def test_a_request_follows_input_and_attempt_until_it_passes_the_budget():
 
 def test_only_a_stated_limit_sets_variables():
     budget = budget_of(steps("", "limit:cpu:1500m", "limit:gpu:0"), WITH_GPUS)
-    assert (start(budget, "a").variables, budget.threads(["a"])) == ({}, None)
-    assert (start(budget, "b").variables["OMP_NUM_THREADS"], budget.threads(["b"])) == ("2", 2)
+    assert (start(budget, "a").variables, budget.least_for(["a"]).threads) == ({}, None)
+    assert (start(budget, "b").variables["OMP_NUM_THREADS"], budget.least_for(["b"]).threads) == ("2", 2)
     assert start(budget, "c").variables == {"CUDA_VISIBLE_DEVICES": ""}
 
 

@@ -33,6 +33,7 @@ async def test_results_fit_the_published_schemas(rpc):
     schemas = {method["name"]: method["result"]["schema"] for method in document["methods"]}
     of_run = {"run_id": (await rpc.run(path="sums.ipynb"))["id"]}
     more = {"watch_run": of_run, "cancel_run": of_run, "get_step_log": of_run | {"step": "add"}}
+    more |= {"compare_runs": {"run_ids": [of_run["run_id"]]}, "list_variables": of_run}
     for name in METHODS.keys() - {"rpc.discover", "start_run"}:
         result = await rpc.result(name, path="sums.ipynb", **more.get(name, {}))
         schema = {"allOf": [schemas[name]], "components": document["components"]}

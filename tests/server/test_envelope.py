@@ -91,10 +91,8 @@ async def test_parameters_by_position_are_refused(rpc):
 
 
 async def test_an_internal_error_spares_the_rest_of_the_batch(rpc, monkeypatch):
-    monkeypatch.setattr(Pipeline, "describe", lambda self: 1 / 0)
-    broken, sound = await rpc.reply(
-        [METRICS | {"id": 1, "method": "detect_dependencies"}, METRICS | {"id": 2}]
-    )
+    monkeypatch.setattr(Pipeline, "validate", lambda self: 1 / 0)
+    broken, sound = await rpc.reply([METRICS | {"id": 1, "method": "validate_notebook"}, METRICS | {"id": 2}])
     assert broken["error"]["code"] == -32603
     assert "Traceback" not in str(broken)
     assert sound["result"] == {"grand-total": "grand_total"}

@@ -7,6 +7,7 @@ from kale_ext.engines.cache.keys import Keys, digest
 from kale_ext.engines.cache.staleness import Miss, Staleness
 from kale_ext.engines.contract import Request
 from kale_ext.engines.extent import Extent
+from kale_ext.model.allotment import Allotment
 from kale_ext.model.cache import Entry
 from kale_ext.model.handover import Manifest
 from kale_ext.model.plan import Part
@@ -24,10 +25,10 @@ class Cache:
         extent: Extent,
         entries: Entries,
         backend: Backend,
-        threads: dict[str, int | None],
+        allotted: dict[str, Allotment],
     ) -> None:
         self.entries = entries
-        self._request, self._backend, self._threads = request, backend, threads
+        self._request, self._backend, self._allotted = request, backend, allotted
         self._keys = Keys(request, backend.interpreter())
         self._staleness = Staleness(
             request.plan, request.notebook.parent, self._keys, extent, backend, self._is_read
@@ -35,7 +36,7 @@ class Cache:
 
     def key(self, part: Part, view: View, before_in_job: str) -> dict[str, str]:
         """`before_in_job` names the entry of the part that ran before it in its process, if any did."""
-        return self._keys.of(part, view, self._threads[part.id], before_in_job)
+        return self._keys.of(part, view, self._allotted[part.id], before_in_job)
 
     def find(self, part: Part, view: View, before_in_job: str) -> Entry | Miss:
         if not self._request.cache:

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from kale_ext.engines.contract import Request
+from kale_ext.model.allotment import Allotment
 from kale_ext.model.plan import Part, Recipe
 from kale_ext.model.traces import EVERY_VARIABLE
 from kale_ext.model.view import View
@@ -21,6 +22,7 @@ CHANGES = {
     "day": "it reads the date, and that changed",
     "random": "the setting 'ordered_random' changed",
     "threads": "its thread count or its devices changed",
+    "tmpdir": "its tmpdir changed",
     "python": "the Python that runs it changed",
     "process": "the hash seed, time zone, locale or PYTHONPATH changed",
     "folder": "the notebook's folder was moved",
@@ -71,7 +73,7 @@ class Keys:
             name for part in plan.parts if _reads_the_date(part) for name in _functions_in(part)
         }
 
-    def of(self, part: Part, view: View, threads: int | None, before_in_job: str) -> dict[str, str]:
+    def of(self, part: Part, view: View, allotment: Allotment, before_in_job: str) -> dict[str, str]:
         source = self._shared_source is not None and (self._shared_source, [p.source for p in part.pieces])
         settings = [r.code for r, imports in self._standing if r.position < part.position and not imports]
         numbered = [name for name in part.keeps if _IPYTHONS_NAME.fullmatch(name)]
@@ -83,7 +85,8 @@ class Keys:
             "history": digest(part.inputs_above, numbered, numbered and [p.count for p in part.pieces]),
             "deletes": digest([name for name in part.deletes if name in view.names]),
             "day": str(date.today()) if is_dated else "",
-            "threads": digest(threads, devices, self._hardware),
+            "threads": digest(allotment.threads, devices, self._hardware),
+            "tmpdir": allotment.variables.get("TMPDIR", ""),
             **self._of_the_run,
             "job": before_in_job,
         }

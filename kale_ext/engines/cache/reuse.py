@@ -10,7 +10,6 @@ from typing import Literal
 from kale_ext.engines.cache.cache import Cache, as_of_now
 from kale_ext.engines.cache.staleness import Miss, doubt_reason
 from kale_ext.engines.recorder import Recorder
-from kale_ext.engines.repair import Repair
 from kale_ext.engines.schedule import Schedule
 from kale_ext.model.cache import Entry
 from kale_ext.model.handover import Manifest
@@ -23,11 +22,9 @@ Decision = Literal["run", "wait", "changed"]
 
 
 class Reuse:
-    def __init__(
-        self, plan: Plan, cache: Cache, schedule: Schedule, repair: Repair, recorder: Recorder
-    ) -> None:
+    def __init__(self, plan: Plan, cache: Cache, schedule: Schedule, recorder: Recorder) -> None:
         self._plan, self._cache, self._schedule = plan, cache, schedule
-        self._repair, self._recorder = repair, recorder
+        self._recorder = recorder
         self._names: dict[str, str] = {}
         """The entry that stands for each finished part."""
         self._keys: dict[str, dict[str, str]] = {}
@@ -39,7 +36,7 @@ class Reuse:
     def decide(self, part: Part, view: View, may_wait: bool) -> Decision:
         if self.must_run(part):
             return "run"
-        before = self._schedule.before_in_job(part.id)
+        before, checked = self._schedule.before_in_job(part.id), time.time()
         found: Entry | Miss | None = self._cache.find(part, view, self._names.get(before or "", ""))
         if isinstance(found, Entry) and before is None:
             found = self._with_its_job(found, part, may_wait)
@@ -49,15 +46,12 @@ class Reuse:
             return "wait"
         if isinstance(found, Entry):
             try:
-                self._use(found, part)
+                self._use(found, part, checked)
                 return "changed"
             except OSError:
                 found = Miss("its earlier result has just been removed")
         self._missed.add(part.id)
         self._recorder.explain(part.id, found.reason)
-        if before in self._schedule.cached:
-            self._repair.redo_job(part.id)
-            return "changed"
         return "run"
 
     def _with_its_job(self, first: Entry, part: Part, may_wait: bool) -> Entry | Miss | None:
@@ -78,10 +72,10 @@ class Reuse:
             assumed[member.id], entry = as_of_now(found, member), found
         return first
 
-    def _use(self, entry: Entry, part: Part) -> None:
+    def _use(self, entry: Entry, part: Part, checked: float) -> None:
         attempt = self._recorder.new_attempt(part)
-        # Its files were checked just now, and that is the moment to hold against other parts' writing.
-        manifest = replace(self._cache.use(entry, part, attempt), started=time.time(), seconds=0.0)
+        # When its files were checked is the moment to hold against other parts' writing.
+        manifest = replace(self._cache.use(entry, part, attempt), started=checked, seconds=0.0)
         self._names[part.id] = entry.name
         self._schedule.start(part)
         self._schedule.finish(manifest, cached=True)

@@ -96,7 +96,7 @@ class Staleness:
     def _files(self, manifest: Manifest, traces: Traces) -> Iterator[Miss]:
         # What is only ever appended to is a log. That it has grown since is no reason to run.
         logs = {path for path in manifest.files_appended if path not in manifest.files_read}
-        logs = {path for path in logs if not self.is_read(path)}
+        logs = {path for path in logs if path in traces.found and not self.is_read(path)}
         for path, state in traces.left.items():
             if not (has_only_grown if path in logs else holds)(state, self.folder / path):
                 what = "is gone" if holds(ABSENT, self.folder / path) else "changed"

@@ -39,21 +39,30 @@ class Files:
                     self._note(event, arguments)
 
         sys.addaudithook(hook)
-        original = os.stat
+        for name in ("stat", "lstat", "access"):
+            self._watch_question(name)
 
-        # `os.path.exists` and its like come here, and raise no event.
+    def _watch_question(self, name: str) -> None:
+        """`os.path.exists`, `glob` and their like come to these functions, and raise no event."""
+        original = getattr(os, name)
+
         @functools.wraps(original)
-        def stat(path: Any, **options: Any) -> os.stat_result:
-            if not self._imports.in_library and not self._tracer.is_busy:
-                self._tracer.hear_stat(path)
-                if self.watching and not self._imports.depth:
+        def ask(path: Any, *arguments: Any, **options: Any) -> Any:
+            if not self._imports.in_library and not self._tracer.is_busy and options.get("dir_fd") is None:
+                self._tracer.hear_question(path, name)
+                if self.watching and not self._imports.depth and name == "stat":
                     self._add(self.read, path)
-            return original(path, **options)
+            return original(path, *arguments, **options)
 
-        stat.__module__ = "os"
-        os.stat = stat
-        for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
-            able.update([stat] if original in able else [])
+        ask.__module__ = "os"
+        setattr(os, name, ask)
+        for able in (
+            os.supports_fd,
+            os.supports_dir_fd,
+            os.supports_follow_symlinks,
+            os.supports_effective_ids,
+        ):
+            able.update([ask] if original in able else [])
 
     def start(self) -> None:
         self.read, self.written, self.appended, self.watching = set(), set(), set(), True

@@ -1,6 +1,7 @@
 """Whose code asked for something: the user's, or a library's for its own purposes."""
 
 import sys
+from collections.abc import Container
 from types import FrameType
 
 from kale_ext.worker.state.imports import Imports
@@ -20,17 +21,35 @@ _GO_BETWEENS = frozenset(
     }
 )
 _ASKS_IF_THERE = frozenset(
-    {"exists", "lexists", "isfile", "isdir", "is_file", "is_dir", "resolve", "makedirs"}
+    {
+        "exists",
+        "lexists",
+        "isfile",
+        "isdir",
+        "is_file",
+        "is_dir",
+        "resolve",
+        "makedirs",
+        "access",
+        "islink",
+        "is_symlink",
+        "realpath",
+        "glob",
+        "iglob",
+        "_glob0",
+        "_lexists",
+        "rglob",
+    }
 )
 
 
-def caller(imports: Imports) -> tuple[bool, bool]:
+def caller(imports: Imports, through: Container[str] = _GO_BETWEENS) -> tuple[bool, bool]:
     """Whether the code is the user's, and whether it only asked if a path is there."""
     frame: FrameType | None = sys._getframe(1)
     only_asks = False
     while frame:
         module = str(frame.f_globals.get("__name__", "__main__"))
-        if module.partition(".")[0] not in _GO_BETWEENS:
+        if module.partition(".")[0] not in through:
             is_ours = frame.f_code.co_filename.endswith("start.py")
             return (module == "__main__" and not is_ours) or imports.is_own(module), only_asks
         only_asks = only_asks or frame.f_code.co_name in _ASKS_IF_THERE

@@ -7,7 +7,10 @@ from typing import Literal
 from kale_ext.store.states import ABSENT, NOT_A_FILE, Aspect, holds, state_of
 from kale_ext.worker.traces.sources import is_installed
 
-_NO_DATA = re.compile(r"^/(proc|sys|dev)(/|$)|[/\\](__pycache__|\.kale)([/\\]|$)|[/\\]<[^/\\]*$")
+_NO_DATA = re.compile(
+    r"^/(proc|sys|dev(?!/shm/))(/|$)|^/dev/shm/(psm_|sem\.|joblib_|torch_|__KMP)"
+    r"|[/\\](__pycache__|\.kale)([/\\]|$)|[/\\]<[^/\\]*$"
+)
 # What libraries keep for themselves, and make again when it is gone
 _HOUSEKEEPING = re.compile(r"[/\\](\.ipython|\.matplotlib|(\.cache|\.config)[/\\](matplotlib|fontconfig))\b")
 
@@ -29,7 +32,10 @@ class Disk:
 
     def read(self, path: str, aspect: Aspect, glance: bool = False) -> None:
         """A library glances at a file before it overwrites it, and that does not make it an input."""
-        if (path in self._made and aspect != "listing") or not self._counts(path):
+        made = self._made.get(path)
+        # `makedirs(exist_ok=True)` makes a folder that may be full already.
+        is_own_work = made is not None and aspect != "listing" and (made, aspect) != ("kind", "tree")
+        if is_own_work or not self._counts(path):
             return
         if not glance:
             self._glanced_at.discard(path)
@@ -47,6 +53,9 @@ class Disk:
     def change(self, path: str, how: Literal["append", "remove"]) -> None:
         self.read(path, "content" if how == "append" else "kind")
         self.write(path)
+
+    def has_listed(self) -> bool:
+        return any("listing" in states for states in self._found.values())
 
     def changed_in_place(self) -> list[str]:
         before = {path: self._found.get(path, {}).get("content") for path in self._made}

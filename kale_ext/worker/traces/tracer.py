@@ -100,6 +100,8 @@ class Tracer:
                 disk.write(path) if flags & (os.O_TRUNC | os.O_EXCL) else disk.change(path, "append")
             case "os.listdir" | "os.scandir", _ if not self._imports.depth:
                 disk.read(path, "listing")
+                if event == "os.scandir" and caller(self._imports, through=("kale_ext",))[0]:
+                    disk.read(path, "tree")  # Its entries tell sizes and times, and raise no event.
             case "os.truncate", _:
                 disk.change(path, "append")
             case "os.remove" | "os.rmdir", (-1 | None,):  # Else the path is relative to a descriptor.
@@ -117,12 +119,14 @@ class Tracer:
             case "tempfile.mkstemp" | "tempfile.mkdtemp", _:
                 disk.make_temporary(path, caller(self._imports)[0])
 
-    def hear_stat(self, given: Any) -> None:
+    def hear_question(self, given: Any, function: str) -> None:
         with self._disk_to_note_in() as disk:
             if disk:
                 by_user, only_asks = caller(self._imports)
                 # A library that looks at a file may go on to read it in native code.
                 aspect: Any = "content" if not by_user else "kind" if only_asks else "stat"
+                if function == "access" or (function == "lstat" and not by_user):
+                    aspect = "kind"
                 disk.read(os.path.abspath(os.fsdecode(given)), aspect, glance=not by_user)
 
     def hear_native(self, given: str, access: Literal["read", "write", "append"]) -> None:
@@ -151,7 +155,7 @@ class Tracer:
             or doubt
             or outside.doubt_of_clients(values, self._imports.looked_for - self._imported)
         )
-        may_use_files = own or any("*" in pattern for pattern in task.part.files)
+        may_use_files = own or disk.has_listed() or any("*" in pattern for pattern in task.part.files)
         if may_use_files and (self._forked or self._helpers != outside.helpers_started()):
             doubt = doubt or "starts processes that may use files unseen"
         found = {path: state for path, state in self._sources.states.items() if path not in left} | found
