@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+UNVERSIONED = "no version"
 _VERSION = re.compile(rb"^Version: *(\S+)", re.MULTILINE)
 _TOP_LEVEL = re.compile(rb"^(\w+)(?:/|\.py,|\.[\w.-]*(?:so|pyd),)", re.MULTILINE)
 
@@ -36,7 +37,7 @@ def _packages(folders: tuple[tuple[str, int], ...]) -> dict[str, str]:
     found: dict[str, list[str]] = {}
     for folder, changed in folders:
         for module, releases in _supplied_by(Path(folder), changed).items():
-            found.setdefault(module, []).extend(releases or ["no version"])
+            found.setdefault(module, []).extend(releases or [UNVERSIONED])
     return {module: ", ".join(releases) for module, releases in found.items()}
 
 

@@ -1,8 +1,19 @@
 """What a part took from outside the notebook, and what it left there."""
 
+import re
 from dataclasses import dataclass, field
 
 EVERY_VARIABLE = "*"
+TODAY = "(today)"
+"""Counts as an environment variable whose value is the date."""
+
+_DATE_CALL = re.compile(
+    r"""\b(now|utcnow|today|localtime|gmtime|ctime|asctime)\(|time\.strftime|\(["'](now|today)["']"""
+)
+
+
+def reads_the_date(source: str) -> bool:
+    return _DATE_CALL.search(re.sub(r"(?m)^\s*#.*", "", source)) is not None
 
 
 @dataclass(slots=True)

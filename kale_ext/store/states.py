@@ -12,7 +12,7 @@ from typing import Literal
 
 from xxhash import xxh3_128
 
-Aspect = Literal["kind", "stat", "content", "listing", "tree"]
+Aspect = Literal["kind", "stat", "content", "listing", "tree", "link"]
 ABSENT = "absent"
 NOT_A_FILE = "stream"
 """A pipe or a device, which gives something new each time. This state never holds."""
@@ -26,6 +26,8 @@ _NOBODYS_DATA = frozenset({".kale", "__pycache__", ".ipynb_checkpoints"})
 
 def state_of(path: str, aspect: Aspect) -> str:
     """A "tree" is a file, all below a folder, or all that a glob pattern matches."""
+    if aspect == "link":
+        return f"link {_digest([os.readlink(path)]) if os.path.islink(path) else _UNKNOWN}"
     try:
         found = os.stat(path)
     except (OSError, ValueError):
@@ -74,7 +76,7 @@ def _holds(state: str, path: str) -> bool:
                 )
             except OSError:
                 return False
-        case "kind" | "stat" | "listing" | "tree":
+        case "kind" | "stat" | "listing" | "tree" | "link":
             return state_of(path, aspect) == state
     return state == ABSENT == state_of(path, "kind")
 

@@ -259,3 +259,53 @@ def test_file_written_in_chunks_is_no_log(project):
     for n in (2, 4, 2):
         project.run({"n": n})
         assert (project.folder / "out").read_text() == "x" * n
+
+
+@pytest.mark.parametrize(
+    "question", ["os.readlink('latest')", "os.path.realpath('latest')", "open('latest/../n').read()"]
+)
+def test_link_that_is_pointed_elsewhere(project, question):
+    def point_at(name):
+        (project.folder / name / "inner").mkdir(parents=True)
+        (project.folder / name / "n").write_text(name)
+        (project.folder / "latest").unlink(missing_ok=True)
+        (project.folder / "latest").symlink_to(f"{name}/inner")
+
+    point_at("one")
+    before, after, _ = read_twice(project, f"import os\nprint({question})", lambda: point_at("two"))
+    assert ("one" in before, "two" in after) == (True, True)
+
+
+def test_logging_to_a_file_is_no_obstacle(project):
+    project.write("""
+        --- imports
+        import logging
+        logging.basicConfig(filename="run.log", level=logging.INFO)
+        --- step:a
+        logging.info("a")
+        --- step:b
+        logging.info("b")
+    """).run()
+    assert (project.record.notices, project.run()) == ([], {})
+    (project.folder / "run.log").unlink()
+    project.run()
+    assert (project.folder / "run.log").exists()
+
+
+@pytest.mark.parametrize(
+    "mapping",
+    [
+        "with concurrent.futures.ProcessPoolExecutor(1) as pool:\n"
+        "    print(*pool.map(pathlib.Path.read_text, paths))",
+        "print(*joblib.Parallel(2)(map(joblib.delayed(pathlib.Path.read_text), paths)))",
+    ],
+)
+def test_file_that_a_helper_process_reads(project, mapping):
+    require_package("joblib")
+    project.write(
+        f"--- step:a\nimport concurrent.futures, joblib, pathlib\npaths = [pathlib.Path('n' * 2)]\n{mapping}"
+    )
+    for text in "12":
+        (project.folder / "nn").write_text(text)
+        project.run()
+        assert project.printed == text

@@ -28,6 +28,31 @@ def test_own_module_that_is_imported_by_another(project):
     assert (project.run(), project.printed) == ({"a": "the module tools/inner.py changed"}, "2")
 
 
+@pytest.mark.parametrize("added", ["conf/local.py", "conf/base/__init__.py", "data/x.csv"])
+def test_file_that_an_own_module_would_now_find(project, added):
+    project.write("""
+        --- file:conf/__init__.py
+        import glob, multiprocessing
+        from conf.base import n
+        try:
+            from conf.local import n
+        except ImportError:
+            n += len(glob.glob("data/*.csv"))
+        --- file:conf/base.py
+        n = 0
+        --- file:data/other
+        --- imports
+        import conf
+        --- step:a
+        print(conf.n)
+    """).run()
+    assert project.run() == {}
+    (project.folder / added).parent.mkdir(exist_ok=True)
+    (project.folder / added).write_text("n = 1")
+    project.run()
+    assert project.printed == "1"
+
+
 def test_module_on_the_python_path(project, tmp_path_factory, monkeypatch):
     (module := tmp_path_factory.mktemp("checkout") / "editable.py").write_text("def number(): return 1")
     monkeypatch.setenv("PYTHONPATH", str(module.parent))

@@ -10,7 +10,7 @@ from pathlib import Path
 from kale_ext.engines.contract import Request
 from kale_ext.model.allotment import Allotment
 from kale_ext.model.plan import Part, Recipe
-from kale_ext.model.traces import EVERY_VARIABLE
+from kale_ext.model.traces import EVERY_VARIABLE, TODAY, reads_the_date
 from kale_ext.model.view import View
 from kale_ext.store.blobs import digest_of
 
@@ -34,9 +34,6 @@ CHANGES = {
 # Python and native libraries read these without `os.environ`.
 _OF_THE_PROCESS = re.compile(r"PYTHON(HASHSEED|PATH|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+")
 _OF_THE_HARDWARE = re.compile(r"\w+_(NUM|MAX|MAXIMUM)_THREADS|CUDA_VISIBLE_DEVICES")
-_READS_THE_DATE = re.compile(
-    r"""\b(now|utcnow|today|localtime|gmtime)\(|time\.strftime|["'](now|today)["']"""
-)
 _READS_SOURCE = re.compile(r"getsource|linecache")
 _IPYTHONS_NAME = re.compile(r"_\d+|_i\d*|_i{2,3}|__\w+__")
 # Importing more of these changes nothing for code that does not use it.
@@ -68,7 +65,7 @@ class Keys:
         # Comments count where the notebook can look at them.
         shows_source = any(_READS_SOURCE.search(piece.source) for piece in pieces)
         self._shared_source = [r.piece.source for r in plan.recipes] if shows_source else None
-        dated = {name for r in plan.recipes if _READS_THE_DATE.search(r.piece.source) for name in r.binds}
+        dated = {name for r in plan.recipes if reads_the_date(r.piece.source) for name in r.binds}
         self._dated = dated | {
             name for part in plan.parts if _reads_the_date(part) for name in _functions_in(part)
         }
@@ -98,13 +95,15 @@ class Keys:
 
     def variable(self, name: str) -> str:
         """A digest, as the value may be a secret."""
+        if name == TODAY:
+            return str(date.today())
         return digest(
             sorted(self._environment.items()) if name == EVERY_VARIABLE else self._environment.get(name)
         )
 
 
 def _reads_the_date(part: Part) -> bool:
-    return any(_READS_THE_DATE.search(re.sub(r"(?m)^\s*#.*", "", piece.source)) for piece in part.pieces)
+    return any(reads_the_date(piece.source) for piece in part.pieces)
 
 
 def _functions_in(part: Part) -> list[str]:

@@ -1,5 +1,6 @@
 """Every way in which an entry can fail to stand for a run of its part, each with the reason to give."""
 
+import glob
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,12 +8,18 @@ from pathlib import Path
 from kale_ext.engines.backend import Backend
 from kale_ext.engines.cache.keys import CHANGES, Keys, is_quiet
 from kale_ext.engines.extent import Extent
+from kale_ext.engines.installed import UNVERSIONED
 from kale_ext.model.cache import Entry
 from kale_ext.model.handover import UNSAVED, Manifest, describe, split_reference
 from kale_ext.model.plan import Part, Plan
-from kale_ext.model.traces import EVERY_VARIABLE, Traces
+from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces
 from kale_ext.model.view import MOVED, View
 from kale_ext.store.states import ABSENT, has_only_grown, holds
+
+_OF_VARIABLES = {
+    EVERY_VARIABLE: "the environment changed",
+    TODAY: "a module reads the date, and that changed",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +50,13 @@ class Staleness:
         yield from self._outputs(entry, part, view)
         for name, value in entry.variables.items():
             if self.keys.variable(name) != value:
-                yield Miss(f"the environment{'' if name == EVERY_VARIABLE else f' variable {name}'} changed")
+                yield Miss(_OF_VARIABLES.get(name, f"the environment variable {name} changed"))
         installed = self.backend.packages(tuple(traces.search_path))
         for module, release in entry.packages.items():
             if (now := installed.get(module, "")) != release and module.startswith("$"):
                 yield Miss(f"the workers' environment variable {module[1:]} changed")
+            elif now != release and UNVERSIONED in now + release:
+                yield Miss(f"an import of {module} would now find another file")
             elif now != release:
                 yield Miss(f"the package {module} changed, from {release or 'absent'} to {now or 'absent'}")
         yield from self._files(entry.manifest, traces)
@@ -68,7 +77,8 @@ class Staleness:
                 yield Miss(f"the parameter {describe(segment.name)} changed")
         if conflict := view.conflict(manifest):
             if conflict.writer:
-                yield Miss(f"its input {conflict.subject} changed", is_final=False)
+                owner = "its input " if conflict.subject.startswith("'") else ""
+                yield Miss(f"{owner}{conflict.subject} changed", is_final=False)
             else:
                 yield Miss(f"the definition of {conflict.subject} changed")
         for name in (*part.reads, *(view.names if part.reads_all else ())):
@@ -103,9 +113,15 @@ class Staleness:
                 yield Miss(f"its output {path} {what}" if state != ABSENT else f"{path} is back", False)
         for path, state in traces.found.items():
             if path not in logs and not holds(state, self.folder / path):
-                kind = "module" if path.endswith(".py") else "folder" if "listing" in state else "file"
-                what = "is gone" if holds(ABSENT, self.folder / path) else "changed"
-                yield Miss(f"the {kind} {path} {'has appeared' if state == ABSENT else what}", False)
+                yield Miss(_change_of(path, state, self.folder / path), False)
+
+
+def _change_of(name: str, state: str, path: Path) -> str:
+    if state.startswith("tree") and glob.has_magic(name):
+        return f"the files that match {name} changed"
+    kind = "module" if name.endswith(".py") else "folder" if path.is_dir() or "listing" in state else "file"
+    what = "has appeared" if ABSENT in state else "changed" if path.exists() else "is gone"
+    return f"the {kind} {name} {what}"
 
 
 def doubt_reason(part: Part, doubt: str) -> str:

@@ -39,7 +39,7 @@ class Files:
                     self._note(event, arguments)
 
         sys.addaudithook(hook)
-        for name in ("stat", "lstat", "access"):
+        for name in ("stat", "lstat", "access", "readlink"):
             self._watch_question(name)
 
     def _watch_question(self, name: str) -> None:

@@ -17,6 +17,8 @@ class Imports:
     def __init__(self, home: Path) -> None:
         self.before_library: list[Callable[[], None]] = []
         self.after_library: list[Callable[[], None]] = []
+        self.on_own_lookup: list[Callable[[str, list[str]], None]] = []
+        """Told of a module of the user's that has been looked for, and in which folders."""
         self.in_library = False
         self.depth = 0
         self.looked_for = {name.partition(".")[0] for name in sys.modules}
@@ -34,11 +36,19 @@ class Imports:
         """The user's own modules are in the notebook's folder, or on a path that the notebook added."""
         if package in sys.modules or package in sys.builtin_module_names:
             return
-        added = [e for e in map(str, sys.path) if e not in self._library_path and "site-packages" not in e]
-        if found := PathFinder.find_spec(package, added):
+        if found := PathFinder.find_spec(package, self._added_path()):
             first = PathFinder.find_spec(package)
             if first and first.origin == found.origin:
                 self._own.add(package)
+
+    def _added_path(self) -> list[str]:
+        return [e for e in map(str, sys.path) if e not in self._library_path and "site-packages" not in e]
+
+    def _tell_of_own(self, name: str) -> None:
+        parent = name.rpartition(".")[0]
+        folders = list(getattr(sys.modules.get(parent), "__path__", ())) if parent else self._added_path()
+        for listener in self.on_own_lookup:
+            listener(name, folders)
 
     def install(self) -> None:
         bootstrap: Any = importlib._bootstrap
@@ -62,6 +72,8 @@ class Imports:
             finally:
                 for listener in self.after_library if is_library else ():
                     listener()
+                if not is_library:
+                    self._tell_of_own(name)
                 self.in_library = False
                 self.depth -= 1
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Container
 from types import FrameType
+from typing import NamedTuple
 
 from kale_ext.worker.state.imports import Imports
 
@@ -43,15 +44,23 @@ _ASKS_IF_THERE = frozenset(
 )
 
 
-def caller(imports: Imports, through: Container[str] = _GO_BETWEENS) -> tuple[bool, bool]:
-    """Whether the code is the user's, and whether it only asked if a path is there."""
+class Caller(NamedTuple):
+    package: str
+    is_user: bool
+    only_asks: bool
+    """Whether all that it wanted to know is if a path is there."""
+
+
+def caller(imports: Imports, through: Container[str] = _GO_BETWEENS) -> Caller:
     frame: FrameType | None = sys._getframe(1)
     only_asks = False
     while frame:
-        module = str(frame.f_globals.get("__name__", "__main__"))
-        if module.partition(".")[0] not in through:
+        package = str(frame.f_globals.get("__name__", "__main__")).partition(".")[0]
+        if package not in through:
             is_ours = frame.f_code.co_filename.endswith("start.py")
-            return (module == "__main__" and not is_ours) or imports.is_own(module), only_asks
+            return Caller(
+                package, (package == "__main__" and not is_ours) or imports.is_own(package), only_asks
+            )
         only_asks = only_asks or frame.f_code.co_name in _ASKS_IF_THERE
         frame = frame.f_back
-    return False, only_asks
+    return Caller("", False, only_asks)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from typing import Literal
 
 from kale_ext.store.states import ABSENT, NOT_A_FILE, Aspect, holds, state_of
@@ -18,9 +19,11 @@ _HOUSEKEEPING = re.compile(r"[/\\](\.ipython|\.matplotlib|(\.cache|\.config)[/\\
 class Disk:
     """All paths are absolute."""
 
-    def __init__(self, store: tuple[str, ...]) -> None:
+    def __init__(self, store: tuple[str, ...], on_use: Callable[[], None]) -> None:
+        self._on_use = on_use
         self._found: dict[str, dict[Aspect, str]] = {}
         self._made: dict[str, Aspect] = {}
+        self._logs: set[str] = set()
         self._glanced_at: set[str] = set()
         self._suspects: dict[str, str] = {}
         self._private: tuple[str, ...] = store
@@ -38,6 +41,7 @@ class Disk:
         if is_own_work or not self._counts(path):
             return
         if not glance:
+            self._on_use()
             self._glanced_at.discard(path)
         elif path not in self._found:
             self._glanced_at.add(path)
@@ -46,6 +50,7 @@ class Disk:
 
     def write(self, path: str, aspect: Aspect = "content") -> None:
         if self._counts(path):
+            self._on_use()
             if path in self._glanced_at:
                 self._found.pop(path, None)
             self._made[path] = aspect
@@ -60,6 +65,11 @@ class Disk:
     def changed_in_place(self) -> list[str]:
         before = {path: self._found.get(path, {}).get("content") for path in self._made}
         return [path for path, state in before.items() if state and not holds(state, path)]
+
+    def keep_log(self, path: str) -> None:
+        """What `logging` writes has times in it, and is no result. It only has to be there."""
+        if self._counts(path) and path not in self._made:
+            self._logs.add(path)
 
     def make_folder(self, path: str) -> None:
         if path not in self._made:
@@ -83,6 +93,8 @@ class Disk:
         found = {
             path: ";".join(dict.fromkeys(states.values())) for path, states in self._found.items() if states
         }
+        for path in self._logs - found.keys():
+            self._made.setdefault(path, "kind")
         for path, before in self._suspects.items():
             if path not in self._made and not holds(before.partition(";")[0], path):
                 self._made[path] = "content"

@@ -35,12 +35,12 @@ class Environment:
         def __iter__(environ: object) -> Iterator[Any]:
             names = list(iterate(environ))
             self._listed = {name: name for name in names}
-            if caller(self._imports)[0]:
+            if caller(self._imports).is_user:
                 self.looked_up.add(EVERY_VARIABLE)
             return iter(names)
 
         kind.__getitem__, kind.__iter__ = __getitem__, __iter__
 
     def _note(self, name: str) -> None:
-        if not _OF_THE_SESSION.fullmatch(name) or caller(self._imports)[0]:
+        if not _OF_THE_SESSION.fullmatch(name) or caller(self._imports).is_user:
             self.looked_up.add(name)

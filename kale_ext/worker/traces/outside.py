@@ -62,21 +62,12 @@ def doubt_of_clients(values: Iterable[object], newly_imported: Iterable[str]) ->
     """A native client that the part imported, or has a name for."""
     if not any(name in sys.modules for name in _CLIENTS):
         return ""
-    packages = {*newly_imported, *(_module_of(value).partition(".")[0] for value in values)}
+    packages = {*newly_imported, *(module_of(value).partition(".")[0] for value in values)}
     return next((f"{doubt} ({name})" for name, doubt in _CLIENTS.items() if name in packages), "")
 
 
-def _module_of(value: object) -> str:
+def module_of(value: object) -> str:
     kind = type(value)
     if kind is ModuleType:
         return str(vars(value).get("__name__"))
     return str((value if kind in (FunctionType, type(len), type) else kind).__module__)
-
-
-def helpers_started() -> str:
-    """Changes when multiprocessing or joblib starts a process, whose file access is not seen."""
-    return repr(getattr(sys.modules.get("multiprocessing.process"), "_process_counter", "count(1)"))
-
-
-def has_helpers() -> bool:
-    return bool(getattr(sys.modules.get("multiprocessing.process"), "_children", None))

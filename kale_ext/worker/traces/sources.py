@@ -3,13 +3,15 @@
 import os
 import sys
 import sysconfig
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
-from kale_ext.store.states import state_of
+from kale_ext.model.traces import reads_the_date
+from kale_ext.store.states import ABSENT, state_of
 
 _VERSIONED = tuple(
     f"{folder}{os.sep}" for folder in (sysconfig.get_path("stdlib"), Path(__file__).parent.parent.parent)
@@ -23,6 +25,8 @@ def is_installed(path: str) -> bool:
 class Sources:
     def __init__(self) -> None:
         self.states: dict[str, str] = {}
+        self.absent: set[str] = set()
+        self.read_the_date = False
 
     def install(self) -> None:
         original = SourceFileLoader.get_code
@@ -31,9 +35,17 @@ class Sources:
             if not is_installed(path := os.path.abspath(loader.path)):
                 self.states.setdefault(path, state_of(path, "content"))
                 _drop_outdated_bytecode(path)
+                self.read_the_date |= reads_the_date(loader.get_data(path).decode(errors="replace"))
             return original(loader, name)
 
         SourceFileLoader.get_code = get_code  # type: ignore[assignment]
+
+    def note_rivals(self, module: str, folders: Iterable[str]) -> None:
+        """The files that an import would find if they were there."""
+        for stem in (os.path.abspath(os.path.join(folder, module.rpartition(".")[2])) for folder in folders):
+            for path in (f"{stem}.py", os.path.join(stem, "__init__.py")):
+                if state_of(path, "kind") == ABSENT:
+                    self.absent.add(path)
 
     def note_extensions(self, modules: list[str]) -> None:
         """Compiled modules have a loader of their own."""

@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,20 +11,19 @@ from typing import Any, Literal
 
 from kale_ext.model.handover import Manifest
 from kale_ext.model.task import Task
-from kale_ext.model.traces import Traces
+from kale_ext.model.traces import TODAY, Traces
 from kale_ext.store.blobs import Blobs
+from kale_ext.store.states import ABSENT
 from kale_ext.worker.state.imports import Imports
-from kale_ext.worker.traces import outside
+from kale_ext.worker.traces import file_events, outside
 from kale_ext.worker.traces.callers import caller
 from kale_ext.worker.traces.disk import Disk
 from kale_ext.worker.traces.environment import Environment
+from kale_ext.worker.traces.helpers import Helpers
 from kale_ext.worker.traces.native import paths_in
 from kale_ext.worker.traces.sources import Sources, is_installed
 
-EVENTS = outside.EVENTS | {
-    *("open", "os.listdir", "os.scandir", "os.remove", "os.rename", "os.truncate", "os.mkdir", "os.rmdir"),
-    *("os.link", "os.symlink", "shutil.rmtree", "tempfile.mkstemp", "tempfile.mkdtemp", "os.fork"),
-}
+EVENTS = outside.EVENTS | file_events.EVENTS | {"os.fork"}
 _MOST_PATHS_IN_A_LIST = 10_000
 
 
@@ -36,14 +35,19 @@ class Tracer:
         self._sources = Sources()
         self._environment.install()
         self._sources.install()
+        imports.on_own_lookup.append(self._note_rivals)
         self._disk: Disk | None = None
         self._noting = threading.local()
 
+    def _note_rivals(self, module: str, folders: Iterable[str]) -> None:
+        with self._disk_to_note_in():
+            self._sources.note_rivals(module, folders)
+
     def begin(self, task: Task) -> None:
         store = tuple(os.path.abspath(folder) for folder in (*task.blobs, task.folder))
-        self._disk = Disk(store) if task.traced else None
-        self._doubt, self._forked = "", outside.has_helpers()
-        self._helpers = outside.helpers_started()
+        self._helpers = Helpers(task.folder)
+        self._disk = Disk(store, self._helpers.note_use_of_outside) if task.traced else None
+        self._doubt = ""
         self._lazy: set[str] = set()
 
     @contextmanager
@@ -83,64 +87,34 @@ class Tracer:
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         with self._disk_to_note_in() as disk:
             if disk and event in outside.EVENTS:
-                self._doubt = self._doubt or outside.doubt_of_event(
-                    event, arguments, caller(self._imports)[0]
-                )
+                self._note_doubt(outside.doubt_of_event(event, arguments, caller(self._imports).is_user))
             elif disk and event == "os.fork":
-                self._forked = True
+                self._helpers.note_fork()
             elif disk:
-                self._hear_of_file(disk, event, arguments)
+                file_events.note(disk, event, arguments, self._imports)
 
-    def _hear_of_file(self, disk: Disk, event: str, arguments: tuple[Any, ...]) -> None:
-        path = os.path.abspath(os.fsdecode(arguments[0] or "."))
-        match event, arguments[1:]:
-            case "open", (_, flags) if not flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
-                disk.read(path, "content")
-            case "open", (_, flags):
-                disk.write(path) if flags & (os.O_TRUNC | os.O_EXCL) else disk.change(path, "append")
-            case "os.listdir" | "os.scandir", _ if not self._imports.depth:
-                disk.read(path, "listing")
-                if event == "os.scandir" and caller(self._imports, through=("kale_ext",))[0]:
-                    disk.read(path, "tree")  # Its entries tell sizes and times, and raise no event.
-            case "os.truncate", _:
-                disk.change(path, "append")
-            case "os.remove" | "os.rmdir", (-1 | None,):  # Else the path is relative to a descriptor.
-                disk.change(path, "remove")
-            case "os.mkdir", (_, -1 | None):
-                disk.make_folder(path)
-            case "shutil.rmtree", _:
-                disk.write(path, "listing")
-            case "os.rename", (target, *_):
-                disk.read(path, "tree")
-                disk.write(path)
-                disk.write(os.path.abspath(os.fsdecode(target)), "tree")
-            case "os.link" | "os.symlink", (target, *_):
-                disk.write(os.path.abspath(os.fsdecode(target)), "kind")
-            case "tempfile.mkstemp" | "tempfile.mkdtemp", _:
-                disk.make_temporary(path, caller(self._imports)[0])
+    def _note_doubt(self, doubt: str) -> None:
+        if doubt:
+            self._doubt = self._doubt or doubt
+            self._helpers.note_use_of_outside()
 
     def hear_question(self, given: Any, function: str) -> None:
         with self._disk_to_note_in() as disk:
             if disk:
-                by_user, only_asks = caller(self._imports)
-                # A library that looks at a file may go on to read it in native code.
-                aspect: Any = "content" if not by_user else "kind" if only_asks else "stat"
-                if function == "access" or (function == "lstat" and not by_user):
-                    aspect = "kind"
-                disk.read(os.path.abspath(os.fsdecode(given)), aspect, glance=not by_user)
+                file_events.note_question(disk, given, function, self._imports)
 
     def hear_native(self, given: str, access: Literal["read", "write", "append"]) -> None:
         with self._disk_to_note_in() as disk:
-            path = os.path.abspath(os.path.expanduser(given.removeprefix("file://")))
+            path = file_events.absolute(os.path.expanduser(given.removeprefix("file://")))
             if disk and "://" in given.removeprefix("file://"):
-                self._doubt = self._doubt or outside.NETWORK
+                self._note_doubt(outside.NETWORK)
             elif disk and access == "read":
                 disk.read(path, "tree")
                 self._lazy.add(path)
             elif disk:
                 disk.write(path, "tree") if access == "write" else disk.change(path, "append")
 
-    def finish(self, task: Task, values: Iterable[object], manifest: Manifest) -> None:
+    def finish(self, task: Task, values: Sequence[object], manifest: Manifest) -> None:
         disk, self._disk = self._disk, None
         if disk is None:
             return
@@ -149,23 +123,41 @@ class Tracer:
             {*manifest.files_written, *map(self._relative, disk.changed_in_place())}
         )
         found, left, doubt = disk.finish()
-        self._sources.note_extensions(own := self._imports.own_modules())
+        self._sources.note_extensions(self._imports.own_modules())
         doubt = (
             self._doubt
             or doubt
             or outside.doubt_of_clients(values, self._imports.looked_for - self._imported)
         )
-        may_use_files = own or disk.has_listed() or any("*" in pattern for pattern in task.part.files)
-        if may_use_files and (self._forked or self._helpers != outside.helpers_started()):
+        helpers = self._helpers
+        if helpers.used_outside or (helpers.some_unwatched and self._deals_in_files(task, disk, values)):
             doubt = doubt or "starts processes that may use files unseen"
-        found = {path: state for path, state in self._sources.states.items() if path not in left} | found
+        found = {
+            path: state
+            for path, state in (dict.fromkeys(self._sources.absent, ABSENT) | self._sources.states).items()
+            if path not in left
+        } | found
         manifest.traces = Traces(
             {self._relative(path): state for path, state in found.items()},
             {self._relative(path): state for path, state in left.items()},
-            sorted(self._environment.looked_up),
+            sorted({*self._environment.looked_up, *([TODAY] if self._sources.read_the_date else [])}),
             sorted(self._imports.looked_for - sys.stdlib_module_names - {"__main__"}),
             [os.path.abspath(entry) for entry in map(str, sys.path) if _holds_packages(entry)],
             doubt,
+        )
+
+    def _deals_in_files(self, task: Task, disk: Disk, values: Sequence[object]) -> bool:
+        """Whether there is any sign that it may hand a helper a file to read."""
+        return (
+            disk.has_listed()
+            or any("*" in pattern for pattern in task.part.files)
+            or any(self._imports.is_own(outside.module_of(value)) for value in values)
+            or any(
+                os.path.isfile(path)
+                for value in values
+                if type(value) is list
+                for path in paths_in(value[:1])
+            )
         )
 
     def mark_lazy_values(self, manifest: Manifest, blobs: Blobs) -> None:
