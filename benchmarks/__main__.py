@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks import analyses, peer, runs
+from benchmarks import analyses, keystrokes, peer, runs
 from benchmarks.measuring import BenchmarkError
 from benchmarks.rows import Row, Setup, table
 
@@ -28,6 +28,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "detect": analyses.detect,
     "check": analyses.check,
     "compile": analyses.compile_package,
+    "keystroke": keystrokes.keystroke,
 }
 _PACKAGES = ("kale-ext", "nbclient", "ipykernel", "jupyter_server", "kfp", "numpy", "pandas", "scikit-learn")
 

@@ -38,13 +38,13 @@ class Server:
 
 
 @contextmanager
-def running_server(folder: Path) -> Iterator[Server]:
+def running_server(folder: Path, app: str = "jupyter_server", *options: str) -> Iterator[Server]:
     token, log = secrets.token_hex(), folder / "server.log"
     places = {
         f"JUPYTER_{kind}_DIR": str(folder / f".{kind.lower()}") for kind in ("RUNTIME", "CONFIG", "DATA")
     }
     environment = own_environment() | places | {"JUPYTER_TOKEN": token}
-    command = [sys.executable, "-m", "jupyter_server", "--allow-root", f"--ip={_LOOPBACK}", "--port=0"]
+    command = [sys.executable, "-m", app, "--allow-root", f"--ip={_LOOPBACK}", "--port=0", *options]
     with log.open("w") as output:
         process = subprocess.Popen(
             command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output

@@ -9,7 +9,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 OLDEST_NODE = 20
-INPUTS = ("*.json", "src/**/*", "style/**/*")
+INPUTS = ("*.json", "src/**/*", "style/**/*", "schema/*")
 
 
 class SidebarHook(BuildHookInterface):  # type: ignore[type-arg]

@@ -10,7 +10,8 @@ from kale_ext.analysis.flow.names import BUILTINS
 from kale_ext.analysis.flow.trail import Trail
 from kale_ext.analysis.flow.usage import Usage
 from kale_ext.analysis.flow.world import Sighting, World
-from kale_ext.model.diagnostic import Diagnostic, Severity, did_you_mean
+from kale_ext.analysis.spelling import fix_for_name
+from kale_ext.model.diagnostic import Diagnostic, Fix, Severity, offer
 from kale_ext.model.document import Cell
 
 _MOST_HINTS = 50
@@ -43,7 +44,7 @@ def undefined_names(world: World, cells: Sequence[Cell], metrics: set[str]) -> I
     for number, ((name, cell_id), sighting) in enumerate(first.items()):
         binders = [cell for cell in cells if name in cell.source and name in names_bound_by(cell.source)]
         running = [cell for cell in binders if cell.role != "skip"]
-        code, message = "undefined-name", f"'{name}' is not defined."
+        code, message, fix = "undefined-name", f"'{name}' is not defined.", None
         if (
             running
             and running[0].step
@@ -61,13 +62,18 @@ def undefined_names(world: World, cells: Sequence[Cell], metrics: set[str]) -> I
         elif binders:
             code, message = "defined-in-skipped-cell", f"'{name}' is defined only in a skipped cell."
             remedy = "Remove that cell's 'skip' tag, or move the definition into a step."
+            place = [cell.id for cell in cells].index(cell_id)
+            skipped = [cell for cell in cells[:place] if cell in binders]
+            fix = Fix("Stop skipping that cell", "tag", skipped[-1].id, old="skip") if skipped else None
         else:
             known = (
                 [*filter(str.isidentifier, world.names.bindings), *BUILTINS] if number < _MOST_HINTS else []
             )
-            remedy = f"{did_you_mean(name, known)}Define or import it above this line."
+            fix = fix_for_name(name, known, cell_id, sighting.line)
+            meant = fix.new if fix and fix.kind == "name" else None
+            remedy = f"{offer(meant)}Define or import it above this line."
         severity: Severity = "error" if sighting.certain else "warning"
-        yield Diagnostic(code, severity, message, remedy, cell_id, sighting.line)
+        yield Diagnostic(code, severity, message, remedy, cell_id, sighting.line, fix)
 
 
 def _is_deleted(world: World, name: str, sighting: Sighting) -> bool:

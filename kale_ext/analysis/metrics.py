@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from kale_ext.analysis.facts.cell import facts_of
 from kale_ext.analysis.flow.names import Names
 from kale_ext.analysis.flow.usage import Usage
-from kale_ext.model.diagnostic import Diagnostic, did_you_mean
+from kale_ext.model.diagnostic import Diagnostic, Fix, nearest, offer
 from kale_ext.model.document import Cell, Document
 
 
@@ -42,8 +42,10 @@ def assign_metrics(document: Document, names: Names, diagnostics: list[Diagnosti
             if variable in names.bindings and names.bindings[variable].deleted:
                 message = f"The metric '{variable}' is deleted before the notebook ends."
             listing = "this line" if cell else "it from the notebook's setting 'metrics'"
-            remedy = f"{did_you_mean(variable, names.bindings)}Assign it in a step, or remove {listing}."
-            diagnostics.append(Diagnostic("metric-not-written", "error", message, remedy, cell, line))
+            meant = nearest(variable, filter(str.isidentifier, names.bindings))
+            fix = Fix(f"Change to '{meant}'", "name", cell, line, variable, meant) if meant and cell else None
+            remedy = f"{offer(meant)}Assign it in a step, or remove {listing}."
+            diagnostics.append(Diagnostic("metric-not-written", "error", message, remedy, cell, line, fix))
     return metrics
 
 

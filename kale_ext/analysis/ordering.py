@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from kale_ext.analysis.flow.usage import Link, Usage
 from kale_ext.analysis.walk import Walk
-from kale_ext.model.diagnostic import Diagnostic, did_you_mean
+from kale_ext.model.diagnostic import Diagnostic, nearest, offer, tag_fix
 from kale_ext.model.document import Cell
 from kale_ext.model.plan import Lesson
 
@@ -34,14 +34,24 @@ def link_declared(walk: Walk, cells: Sequence[Cell]) -> list[Diagnostic]:
             elif not cell.tagged:
                 message = f"'prev:{name}' is left over on a cell that starts no step, so it is ignored."
                 diagnostics.append(
-                    Diagnostic("leftover-tag", "warning", message, "Remove the tag.", cell.id, 1)
+                    Diagnostic(
+                        "leftover-tag",
+                        "warning",
+                        message,
+                        "Remove the tag.",
+                        cell.id,
+                        1,
+                        tag_fix(cell.id, f"prev:{name}"),
+                    )
                 )
             elif named:
                 downward.append((cell, named[0] if name != part.step else part, part))
             else:
                 message = f"Step '{part.step}' has 'prev:{name}', but there is no step '{name}'."
-                remedy = f"{did_you_mean(name, by_step)}Name an existing step, or remove the tag."
-                diagnostics.append(Diagnostic("unknown-prev", "error", message, remedy, cell.id, 1))
+                meant = nearest(name, by_step.keys() - {part.step})
+                remedy = f"{offer(meant)}Name an existing step, or remove the tag."
+                fix = tag_fix(cell.id, f"prev:{name}", f"prev:{meant}" if meant else "")
+                diagnostics.append(Diagnostic("unknown-prev", "error", message, remedy, cell.id, 1, fix))
     return [*diagnostics, *_link_downward(walk.parts, downward)]
 
 
@@ -56,7 +66,15 @@ def _link_downward(parts: list[Usage], wishes: list[tuple[Cell, Usage, Usage]]) 
         if nx.has_path(graph, target, source):
             cycle = " -> ".join(part.step for part in (*nx.shortest_path(graph, target, source), target))
             message = f"'prev:{source.step}' makes steps wait for each other in a cycle: {cycle}."
-            yield Diagnostic("cyclic-prev", "error", message, f"Remove 'prev:{source.step}'.", cell.id, 1)
+            yield Diagnostic(
+                "cyclic-prev",
+                "error",
+                message,
+                f"Remove 'prev:{source.step}'.",
+                cell.id,
+                1,
+                tag_fix(cell.id, f"prev:{source.step}"),
+            )
         else:
             graph.add_edge(source, target)
             target.link(source, Link("declared"))

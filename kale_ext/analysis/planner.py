@@ -13,7 +13,7 @@ from kale_ext.analysis.jobs import group_into_jobs, sharing_notes
 from kale_ext.analysis.metrics import assign_metrics
 from kale_ext.analysis.ordering import link_declared, link_learned
 from kale_ext.analysis.walk import Walk
-from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.diagnostic import Diagnostic, Fix, tag_fix
 from kale_ext.model.document import SHARED_ROLES, Cell, Document
 from kale_ext.model.plan import Edge, Job, Lesson, Parameter, Part, Plan, Step
 
@@ -128,7 +128,15 @@ def _notes(document: Document, walk: Walk) -> Iterator[Diagnostic]:
         yield Diagnostic("no-steps", "error", "The notebook has no code in any step.", remedy)
     elif first := next((c for c in document.cells if c.role == "preamble" and c.source.strip()), None):
         message = "Code above the first tag is treated as an 'imports' cell: every step sees it."
-        yield Diagnostic("untagged-start", "note", message, "Tag this cell to say what it is.", first.id, 1)
+        yield Diagnostic(
+            "untagged-start",
+            "note",
+            message,
+            "Tag this cell to say what it is.",
+            first.id,
+            1,
+            tag_fix(first.id, "", "imports"),
+        )
     seeder = walk.world.surroundings.first_seed
     if seeder and seeder.pieces and not document.ordered_random:
         message = (
@@ -136,7 +144,13 @@ def _notes(document: Document, walk: Walk) -> Iterator[Diagnostic]:
         )
         remedy = "Remove the setting to get the notebook's numbers."
         yield Diagnostic(
-            "random-differs", "warning", message, remedy, seeder.pieces[0].cell, seeder.pieces[0].line
+            "random-differs",
+            "warning",
+            message,
+            remedy,
+            seeder.pieces[0].cell,
+            seeder.pieces[0].line,
+            Fix("Remove the setting", "setting", old="ordered_random"),
         )
 
 

@@ -1,14 +1,15 @@
 """From a notebook's JSON to cells that each know their role and step."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.diagnostic import Diagnostic, tag_fix
 from kale_ext.model.document import Cell, Document, Role, StepOptions
+from kale_ext.model.editing import CellView
 from kale_ext.model.errors import UsageError
 from kale_ext.notebook.file import Json
 from kale_ext.notebook.settings import Settings
@@ -73,11 +74,25 @@ def read_document(
     )
 
 
-def _leftovers(tags: Tags, cell: str) -> list[Diagnostic]:
-    messages = [f"'prev:{name}' is on a cell that is in no step, so it is ignored." for name in tags.prev]
+def cell_views(content: Json, document: Document, proposed: Container[str]) -> list[CellView]:
+    """`document` is what `content` reads as."""
+    raw, views = {cell["id"]: cell for cell in content["cells"]}, []
+    for cell in document.cells:
+        own = _read_tags(tuple(tags_of(raw[cell.id])), cell.id).options
+        options = own if cell.step and own != _NONE else None
+        views.append(
+            CellView(cell.id, cell.role, cell.step, cell.tagged, cell.id in proposed, cell.prev, options)
+        )
+    return views
+
+
+def _leftovers(tags: Tags, cell: str) -> Iterator[Diagnostic]:
+    for tag in (f"prev:{name}" for name in tags.prev):
+        message = f"'{tag}' is on a cell that is in no step, so it is ignored."
+        yield Diagnostic("leftover-tag", "warning", message, "Remove the tag.", cell, 1, tag_fix(cell, tag))
     if tags.options != _NONE:
-        messages.append("This cell has a step's settings but is in no step, so they are ignored.")
-    return [Diagnostic("leftover-tag", "warning", text, "Remove the tag.", cell, 1) for text in messages]
+        message = "This cell has a step's settings but is in no step, so they are ignored."
+        yield Diagnostic("leftover-tag", "warning", message, "Remove the tag.", cell, 1)
 
 
 def _disagreements(options: dict[str, StepOptions], cells: list[Cell]) -> Iterator[Diagnostic]:

@@ -5,7 +5,7 @@ from dataclasses import Field, asdict, dataclass, field, fields
 from types import UnionType
 from typing import Annotated, Any, get_args, get_origin
 
-from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.diagnostic import Diagnostic, Fix
 
 METADATA_KEY = "kubeflow_notebook"
 
@@ -108,4 +108,5 @@ def _invalid(key: str, why: str) -> Diagnostic:
         "error",
         f"The setting '{key}' cannot be used: {why}.",
         f"Correct or remove it under '{METADATA_KEY}' in the notebook's metadata.",
+        fix=Fix("Remove the setting", "setting", old=key),
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from kale_ext.model.diagnostic import Diagnostic, Severity, did_you_mean
+from kale_ext.model.diagnostic import Diagnostic, Fix, Severity, nearest, offer, tag_fix
 from kale_ext.model.document import Role, Secret, StepOptions
 from kale_ext.resources.amounts import MEGABYTE, read_amount
 from kale_ext.resources.names import MEMORY, kind_of, resource_of, unit_in
@@ -54,22 +54,31 @@ def tags_of(cell: dict[str, Any]) -> list[str]:
     return [tag for tag in (tags if isinstance(tags, list) else [tags]) if isinstance(tag, str)]
 
 
+def parts_of(tag: str) -> tuple[str, str | None]:
+    """Its prefix, and what follows the colon if it has one. Case and spaces do not matter in a prefix."""
+    prefix, colon, rest = tag.partition(":")
+    return prefix.strip().lower(), rest.strip() if colon else None
+
+
 def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
     tags = Tags()
     claims: dict[tuple[Role, str | None], str] = {}
 
-    def report(code: str, severity: Severity, message: str, remedy: str) -> None:
-        tags.diagnostics.append(Diagnostic(code, severity, message, remedy, cell, 1 if cell else None))
+    def report(code: str, severity: Severity, message: str, remedy: str, fix: Fix | None = None) -> None:
+        tags.diagnostics.append(Diagnostic(code, severity, message, remedy, cell, 1 if cell else None, fix))
 
     for text in texts:
-        prefix, colon, rest = (part.strip() for part in text.partition(":"))
-        prefix = prefix.lower()
+        prefix, after = parts_of(text)
+        colon, rest = after is not None, after or ""
         if not colon and prefix in _ROLES:
             claims[_ROLES[prefix], None] = text
         elif not colon or prefix not in _FORMS:
-            if hint := _near_miss(prefix, bool(colon)):
-                message = f"The tag '{text}' is ignored."
-                report("tag-near-miss", "warning", message, f"{hint}If another tool uses it, leave it.")
+            if meant := _near_miss(prefix, colon):
+                message, remedy = (
+                    f"The tag '{text}' is ignored.",
+                    f"{offer(meant)}If another tool uses it, leave it.",
+                )
+                report("tag-near-miss", "warning", message, remedy, tag_fix(cell, text, meant + rest))
         elif prefix in ("step", "block", "prev", "notebook") and not rest:
             continue  # Kale's sidebar leaves these behind when a tag is cleared.
         elif prefix in ("step", "block") and rest in _ROLES and rest != "parameters":
@@ -77,8 +86,15 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
         elif prefix in ("step", "block"):
             claims["step", rest] = text
             if not _STEP_NAME.fullmatch(rest):
+                plain = re.sub(r"\W+", "_", rest).strip("_")
                 remedy = "Use letters, digits, '_', '-', '.' and spaces."
-                report("invalid-tag", "error", f"'{rest}' cannot be the name of a step.", remedy)
+                report(
+                    "invalid-tag",
+                    "error",
+                    f"'{rest}' cannot be the name of a step.",
+                    remedy,
+                    tag_fix(cell, text, f"step:{plain}") if plain else None,
+                )
         elif prefix == "prev":
             tags.prev.append(rest)
         elif prefix == "notebook":
@@ -89,13 +105,25 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
             for fault in _amount_faults(option.limits):
                 report("invalid-tag", *fault)
         else:
-            report("invalid-tag", "error", f"The tag '{text}' is malformed.", f"Write {_FORMS[prefix]}.")
+            report(
+                "invalid-tag",
+                "error",
+                f"The tag '{text}' is malformed.",
+                f"Write {_FORMS[prefix]}.",
+                tag_fix(cell, text),
+            )
 
     if ("skip", None) in claims:
         return Tags(role="skip")
     if len(claims) > 1:
         listed = " and ".join(f"'{text}'" for text in claims.values())
-        report("conflicting-tags", "error", f"This cell is tagged {listed}.", "Keep one of these tags.")
+        report(
+            "conflicting-tags",
+            "error",
+            f"This cell is tagged {listed}.",
+            "Keep one of these tags.",
+            tag_fix(cell, list(claims.values())[-1]),
+        )
     if claims:
         tags.role, tags.step = next(iter(claims))
     return tags
@@ -109,7 +137,9 @@ def _amount_faults(limits: dict[str, str]) -> Iterator[tuple[Severity, str, str]
         except AmountError as error:
             examples = EXAMPLES[kind_of(resource)]
             remedy = (
-                f"Write an amount such as {examples}, or arithmetic on input.size_mb, attempt and threads."
+                f"Write one such as {examples}, or arithmetic on input.size_mb, attempt and threads."
+                if examples not in str(error)
+                else "Arithmetic on input.size_mb, attempt and threads will do too."
             )
             yield "error", f"{subject} {error}.", remedy
         else:
@@ -117,14 +147,14 @@ def _amount_faults(limits: dict[str, str]) -> Iterator[tuple[Severity, str, str]
                 yield "warning", f"{subject} has no unit, so it means bytes.", f"Write {text}MB or {text}Gi."
 
 
-def _near_miss(prefix: str, has_colon: bool) -> str:
+def _near_miss(prefix: str, has_colon: bool) -> str | None:
     if _FOREIGN.fullmatch(prefix):
-        return ""
+        return None
     if has_colon:
-        return did_you_mean(f"{prefix}:", (f"{known}:" for known in _FORMS))
+        return nearest(f"{prefix}:", (f"{known}:" for known in _FORMS))
     if run_on := re.fullmatch(r"(step|block|prev)[ =;]+(\w.*)", prefix):
-        return f"Did you mean '{run_on[1]}:{run_on[2]}'? "
-    return did_you_mean(prefix, _ROLES)
+        return f"{run_on[1]}:{run_on[2]}"
+    return nearest(prefix, _ROLES)
 
 
 def _read_option(prefix: str, rest: str) -> StepOptions | None:

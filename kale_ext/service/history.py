@@ -1,5 +1,6 @@
 """The runs that a notebook has had: their records, logs and values, and the space that they take."""
 
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -7,16 +8,18 @@ from typing import Any
 
 from kale_ext.insight.contrast import contrast
 from kale_ext.model.diagnostic import did_you_mean
+from kale_ext.model.editing import Display
 from kale_ext.model.errors import UsageError
 from kale_ext.model.history import Comparison, Freed, Variable
 from kale_ext.model.run import RunRecord
-from kale_ext.resources.quantities import EXAMPLES, read_quantity
+from kale_ext.resources.quantities import EXAMPLES, is_number, read_quantity
 from kale_ext.store.attempt import STREAMS, Attempt
-from kale_ext.store.blobs import Blobs, MissingBlobError
 from kale_ext.store.home import Home
 from kale_ext.store.saved import Saved, groundwork_of
 
 DEFAULT_MAX_SIZE = "5GB"
+_MOST_DISPLAYS = 30
+_MOST_DISPLAY_BYTES = 10_000_000
 
 
 def list_runs(notebook: Path) -> list[RunRecord]:
@@ -68,35 +71,31 @@ def attempts_of(notebook: Path, run_id: str, step: str) -> list[Attempt]:
     return [Attempt(home.run_folder(run_id) / Path(name).name) for name in steps[step].logs]
 
 
+def displays_of(attempts: Iterable[Attempt]) -> list[Display]:
+    """The last that fit in a reply."""
+    outputs = [
+        out for attempt in attempts for cell in attempt.outputs(with_text=False).values() for out in cell
+    ]
+    displays, room = [], _MOST_DISPLAY_BYTES
+    for data in [out["data"] for out in reversed(outputs) if isinstance(out.get("data"), dict)][
+        :_MOST_DISPLAYS
+    ]:
+        if (room := room - len(json.dumps(data))) < 0:
+            break
+        displays.append(Display(data))
+    return displays[::-1]
+
+
 def list_variables(notebook: Path, run: str | None, step: str | None) -> list[Variable]:
     return Saved.of(Home(notebook), find_run(notebook, run), step).variables()
 
 
-def load_variables(
-    notebook: Path, names: Iterable[str], run: str | None, step: str | None, into: ModuleType | None = None
-) -> dict[str, Any]:
+def load_variable(notebook: Path, name: str, run: str | None, step: str | None) -> Any:
     """This unpickles, and runs definitions from the run's shared cells. The server never calls it."""
     from kale_ext.worker.recall import recall
 
-    home = Home(notebook)
-    saved = Saved.of(home, find_run(notebook, run), step)
-    blobs = _RemoteBlobs(home.blobs, saved.record.store) if saved.record.store else Blobs([home.blobs])
-    return recall(saved, names, blobs, str(notebook.parent), into or ModuleType("__main__"))
-
-
-class _RemoteBlobs(Blobs):
-    def __init__(self, folder: Path, store: str) -> None:
-        super().__init__([folder])
-        self._folder, self._store = folder, store
-
-    def path(self, digest: str) -> Path:
-        from kale_ext.store.remote import fetch_blobs
-
-        try:
-            return super().path(digest)
-        except MissingBlobError:
-            fetch_blobs(self._store, [digest], self._folder)
-            return super().path(digest)
+    saved = Saved.of(Home(notebook), find_run(notebook, run), step)
+    return recall(saved, [name], str(notebook.parent), ModuleType("__main__"))[name]
 
 
 def free_space(folder: Path, max_size: str | int = DEFAULT_MAX_SIZE, dry_run: bool = False) -> Freed:
@@ -106,4 +105,8 @@ def free_space(folder: Path, max_size: str | int = DEFAULT_MAX_SIZE, dry_run: bo
     size = read_quantity(str(max_size).strip(), "size")
     if size is None:
         raise UsageError(f"'{max_size}' is not a size such as {EXAMPLES['size']}.")
+    if isinstance(max_size, str) and is_number(max_size.strip()) and 0 < size < 1_000_000:
+        raise UsageError(
+            f"'{max_size}' has no unit, and would mean bytes. Write {max_size}MB or {max_size}GB."
+        )
     return collect(folder / ".kale", int(size), dry_run)

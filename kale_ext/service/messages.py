@@ -1,12 +1,14 @@
 """The parameters and results of the RPC methods. The sidebar's types are generated from these."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
 from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.editing import CellView, Display, Edit
 from kale_ext.model.plan import Edge, Parameter, Step
 from kale_ext.model.run import RunRecord
+from kale_ext.notebook.retagging import Kind
 
 PATH_NAMES = AliasChoices("path", "source_notebook_path")
 PATH_HELP = "The notebook's path, relative to the server root. Also accepted as source_notebook_path."
@@ -34,6 +36,37 @@ class NotebookParams(Params):
 
 class CompileParams(NotebookParams):
     directory: str | None = Field(None, description="Where to write, relative to the server root.")
+    with_package: bool = Field(False, description="Whether the result is to hold the package's text.")
+
+
+class InspectParams(NotebookParams):
+    suggest: bool = Field(
+        False, description="As it would be with tags proposed for cells that are in no step."
+    )
+
+
+class TagParams(InspectParams):
+    cell: str = Field(description="The cell's id.")
+    kind: Kind = Field(description="What the cell is. With none, it joins the cell above.")
+    name: str = Field("", description="The step's. The parameters below are for a step too.")
+    prev: list[str] = Field(default_factory=list, description="The steps that it runs after.")
+    limits: list[list[str]] = Field(default_factory=list, description="Each a resource and an amount.")
+    secrets: list[list[str]] = Field(default_factory=list, description="Each a name, a key and a variable.")
+    image: str = Field("", description="For its pod.")
+    group: str = Field("", description="Steps of one group share a process.")
+    cache: bool | None = Field(None, description="Null leaves it to the run.")
+    retries: int | None = Field(None, description="How often it is tried again.")
+
+
+class FixParams(NotebookParams):
+    """With the fields of a diagnostic's `fix`."""
+
+    title: str = Field(description="What the change is called.")
+    kind: Literal["tag", "name", "import", "setting"] = Field(description="What is changed.")
+    cell: str | None = Field(None, description="The cell's id.")
+    line: int | None = Field(None, description="The line that a name is on.")
+    old: str = Field("", description="What goes.")
+    new: str = Field("", description="What comes.")
 
 
 class SplitParams(NotebookParams):
@@ -107,6 +140,16 @@ class LogParams(RunParams):
     limit: int = Field(100_000, ge=1, le=10_000_000, description="How much of each stream's end to return.")
 
 
+class DisplayParams(RunParams):
+    step: str = Field(description="The name of a step.")
+    revision: str | None = Field(None, description="The revision last seen, to be spared the same again.")
+
+
+class LoadingParams(RunParams):
+    step: str = Field(description="The name of a step.")
+    before: bool = Field(False, description="What the step began with, and not what it ended with.")
+
+
 class Result(BaseModel):
     # A field that the core adds must be declared here, or the sidebar's types would not know it.
     model_config = ConfigDict(extra="forbid")
@@ -120,6 +163,14 @@ class Analysis(Result):
     metrics: dict[str, str] = Field(description="Each metric's name, then its variable.")
 
 
+class Inspection(Analysis):
+    cells: list[CellView]
+    limits: dict[str, dict[str, str]] = Field(description="By step, with the notebook's defaults filled in.")
+    proposal: Edit | None = Field(description="What would make the notebook what this result shows.")
+    suggested: bool
+    engines: list[str] = Field(description="Those whose packages the server has.")
+
+
 class Split(Analysis):
     tags: dict[str, list[str]] = Field(description="Each code cell's tags after the proposal, by cell id.")
     settings: dict[str, Any] = Field(description="What kubeflow_notebook holds after the proposal.")
@@ -129,6 +180,7 @@ class Package(Result):
     pipeline_package_path: str = Field(description="Relative to the server root.")
     script_path: str = Field(description="Relative to the server root.")
     script_content: str
+    package_content: str | None = Field(description="Only if with_package asked for it.")
     pipeline_metadata: dict[str, Any]
 
 
@@ -141,3 +193,10 @@ class RunState(Result):
 class StepLog(Result):
     stdout: str
     stderr: str
+
+
+class StepDisplays(Result):
+    revision: str
+    displays: list[Display] | None = Field(
+        description="The last ones that fit. Null if the revision is the same."
+    )

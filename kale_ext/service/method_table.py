@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kale_ext.service import notebook_methods, run_methods
+from kale_ext.service import editing_methods, notebook_methods, run_methods
 from kale_ext.service.messages import Params
 from kale_ext.service.method import Method
 from kale_ext.service.openrpc import describe_methods
@@ -16,6 +16,9 @@ def discover(workspace: Workspace, params: Params) -> dict[str, Any]:
 
 METHODS: dict[str, Method] = {
     "detect_dependencies": Method("read", notebook_methods.detect_dependencies),
+    "inspect_notebook": Method("read", notebook_methods.inspect_notebook),
+    "tag_cell": Method("read", editing_methods.tag_cell),
+    "fix_problem": Method("read", editing_methods.fix_problem),
     "get_pipeline_metrics": Method("read", notebook_methods.get_pipeline_metrics),
     "get_pipeline_parameters": Method("read", notebook_methods.get_pipeline_parameters),
     "validate_notebook": Method("read", notebook_methods.validate_notebook),
@@ -28,6 +31,8 @@ METHODS: dict[str, Method] = {
     "cancel_run": Method("execute", run_methods.cancel_run),
     "list_runs": Method("read", run_methods.list_runs),
     "get_step_log": Method("read", run_methods.get_step_log),
+    "get_step_displays": Method("read", run_methods.get_step_displays),
+    "get_loading_code": Method("read", run_methods.get_loading_code),
     "preview_run": Method("execute", run_methods.preview_run),
     "compare_runs": Method("read", run_methods.compare_runs),
     "list_variables": Method("read", run_methods.list_variables),

@@ -1,7 +1,11 @@
 """The RPC methods that analyse, split, verify or compile a notebook. Each does its work in a thread."""
 
 import asyncio
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from threading import Lock
 from typing import Any, Literal
 
@@ -9,32 +13,83 @@ from kale_ext.analysis.collector import collector_paused
 from kale_ext.analysis.outliner import Outliner
 from kale_ext.analysis.planner import Outline
 from kale_ext.model.outcome import Verdict
+from kale_ext.notebook.document import cell_views
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
-from kale_ext.service.messages import Analysis, CompileParams, NotebookParams, Package, Split, SplitParams
+from kale_ext.service.messages import (
+    Analysis,
+    CompileParams,
+    Inspection,
+    InspectParams,
+    NotebookParams,
+    Package,
+    Split,
+    SplitParams,
+)
+from kale_ext.service.pipeline import ENGINES, Pipeline
 from kale_ext.service.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.home import Home
 
 # The Kubeflow SDK keeps the pipeline that it is building in a global.
 _COMPILING = Lock()
 _OUTLINER = Outliner()
+_NEEDS = {"dask": "distributed", "kfp-local": "kfp"}
+
+
+def _outline_of(pipeline: Pipeline) -> Outline:
+    return _OUTLINER.outline(pipeline.path, pipeline.document, Home(pipeline.path).lessons())
 
 
 def _outline(workspace: Workspace, params: NotebookParams) -> Outline:
-    pipeline = workspace.open(params)
-    return _OUTLINER.outline(pipeline.path, pipeline.document, Home(pipeline.path).lessons())
+    return _outline_of(workspace.open(params))
+
+
+@contextmanager
+def _collecting_after_the_reply() -> Iterator[None]:
+    pause = ExitStack()
+    pause.enter_context(collector_paused())
+    try:
+        yield
+    finally:
+        asyncio.get_running_loop().call_soon(pause.close)
 
 
 async def detect_dependencies(workspace: Workspace, params: NotebookParams) -> Analysis:
     """The notebook's steps, the edges between them, its parameters, metrics and diagnostics."""
-    pause = ExitStack()
-    pause.enter_context(collector_paused())
-    try:
+    with _collecting_after_the_reply():
         outline = await workspace.in_thread(_outline, workspace, params)
         return Analysis.model_validate(outline, from_attributes=True)
-    finally:
-        # The collection that is due comes after the reply has been written, and not before.
-        asyncio.get_running_loop().call_soon(pause.close)
+
+
+async def inspect_notebook(workspace: Workspace, params: InspectParams) -> Inspection:
+    """As detect_dependencies, with what an editor shows beside each cell, and any proposed tags."""
+    with _collecting_after_the_reply():
+        return await workspace.in_thread(_inspect, workspace, params)
+
+
+def _inspect(workspace: Workspace, params: InspectParams) -> Inspection:
+    pipeline = workspace.open(params)
+    shown = pipeline.split() if params.suggest else pipeline
+    outline, proposal, options = (
+        _outline_of(shown),
+        shown.changes_from(pipeline.written),
+        shown.document.options,
+    )
+    step_of = {cell.id: cell.step or "" for cell in shown.document.cells}
+    owners = {step.name: step_of[step.cells[0]] for step in outline.steps if step.cells}
+    return Inspection(
+        **{name: getattr(outline, name) for name in Analysis.model_fields},
+        cells=cell_views(shown.content, shown.document, proposal.tags if proposal else ()),
+        limits={name: options[owner].limits for name, owner in owners.items() if options[owner].limits},
+        proposal=proposal,
+        suggested=params.suggest,
+        engines=[name for name in ENGINES if name not in _NEEDS or _is_installed(_NEEDS[name])],
+    )
+
+
+@cache
+def _is_installed(package: str) -> bool:
+    return find_spec(package) is not None
 
 
 def get_pipeline_metrics(workspace: Workspace, params: NotebookParams) -> dict[str, str]:
@@ -85,4 +140,5 @@ def compile_notebook(workspace: Workspace, params: CompileParams) -> Package:
     with _COMPILING:
         written = pipeline.compile(directory)
     paths = {key: root.relative(written[key]) for key in ("pipeline_package_path", "script_path")}
-    return Package.model_validate(written | paths)
+    text = Path(written["pipeline_package_path"]).read_text(encoding="utf-8") if params.with_package else None
+    return Package.model_validate(written | paths | {"package_content": text})

@@ -15,6 +15,7 @@ from kale_ext.engines.driver import Driver
 from kale_ext.engines.outlook import Outlook
 from kale_ext.model.cache import Preview
 from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.editing import Edit
 from kale_ext.model.encoding import encode
 from kale_ext.model.errors import InvalidNotebookError
 from kale_ext.model.history import Comparison, Freed, Variable
@@ -23,8 +24,9 @@ from kale_ext.model.plan import Plan
 from kale_ext.model.run import Event, RunRecord
 from kale_ext.notebook.document import modules_in, read_document
 from kale_ext.notebook.file import Json, normalize, read_notebook
-from kale_ext.notebook.settings import read_settings
+from kale_ext.notebook.settings import METADATA_KEY, read_settings
 from kale_ext.notebook.tagging import with_proposal
+from kale_ext.notebook.tags import tags_of
 from kale_ext.service import history
 from kale_ext.service.requests import ENGINES, RunOptions, backend_for, request_for
 from kale_ext.service.run import Run
@@ -44,6 +46,8 @@ _PROPOSED = Diagnostic(
 class Pipeline:
     def __init__(self, path: Path, content: Json, overrides: Mapping[str, Any]) -> None:
         self.path = path
+        self.written = content
+        """As given. `content` also has the proposed steps of a notebook that has none."""
         self._overrides = dict(overrides)
         self._read(content)
         if not any(cell.step for cell in self.document.cells) and (proposal := propose(self.document)).tags:
@@ -140,7 +144,7 @@ class Pipeline:
 
         This unpickles what is in `.kale/`, so load only runs that you trust.
         """
-        return history.load_variables(self.path, [name], run, step)[name]
+        return history.load_variable(self.path, name, run, step)
 
     def gc(self, max_size: str | int = history.DEFAULT_MAX_SIZE, *, dry_run: bool = False) -> Freed:
         """Shrink the `.kale/` folder, which the notebooks beside this one share."""
@@ -149,6 +153,16 @@ class Pipeline:
     def split(self) -> "Pipeline":
         """This pipeline with tags proposed for the cells that are in no step. No file is written."""
         return Pipeline(self.path, with_proposal(self.content, propose(self.document)), self._overrides)
+
+    def changes_from(self, content: Json) -> Edit | None:
+        """The tags and settings that this pipeline has, and that the same cells in `content` have not."""
+        if content is self.content:
+            return None
+        pairs = zip(content["cells"], self.content["cells"], strict=True)
+        tags = {new["id"]: tags_of(new) for old, new in pairs if tags_of(old) != tags_of(new)}
+        before, settings = (each["metadata"].get(METADATA_KEY) for each in (content, self.content))
+        edit = Edit("Apply the suggested steps", tags, settings=None if settings == before else settings)
+        return edit if edit.tags or edit.settings else None
 
     def save(self, path: Path | str) -> None:
         """Write the notebook, with its tags."""

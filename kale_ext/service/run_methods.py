@@ -13,15 +13,19 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.history import Comparison, Freed, Variable
 from kale_ext.model.run import RunRecord
 from kale_ext.service import history
+from kale_ext.service.kernel_code import loading_code
 from kale_ext.service.messages import (
     CollectParams,
     CompareParams,
+    DisplayParams,
     ListParams,
+    LoadingParams,
     LogParams,
     PreviewParams,
     RunParams,
     RunState,
     StartParams,
+    StepDisplays,
     StepLog,
     VariableParams,
     WatchParams,
@@ -92,6 +96,24 @@ def get_step_log(workspace: Workspace, params: LogParams) -> StepLog:
     notebook = workspace.locate_with_runs(params.path)
     workspace.root.check_links(Home(notebook).run_folder(params.run_id), "*", "*/*.log")
     return StepLog.model_validate(history.read_log(notebook, params.run_id, params.step, params.limit))
+
+
+def get_step_displays(workspace: Workspace, params: DisplayParams) -> StepDisplays:
+    """The plots and other rich outputs that a step has made so far."""
+    notebook = workspace.locate_with_runs(params.path)
+    workspace.root.check_links(Home(notebook).run_folder(params.run_id), "*", "*/*.jsonl")
+    attempts = history.attempts_of(notebook, params.run_id, params.step)
+    files = [attempt.outputs_file for attempt in attempts if attempt.outputs_file.exists()]
+    revision = " ".join(f"{path.parent.name}:{path.stat().st_size}" for path in files)
+    displays = None if revision == params.revision else history.displays_of(attempts)
+    return StepDisplays(revision=revision, displays=displays)
+
+
+def get_loading_code(workspace: Workspace, params: LoadingParams) -> str:
+    """Python that, run in the notebook's kernel, puts a step's variables from a run there."""
+    notebook = workspace.locate_with_runs(params.path)
+    history.attempts_of(notebook, params.run_id, params.step)  # For a plain error, if there is no such step
+    return loading_code(notebook, params.run_id, params.step, params.before)
 
 
 def compare_runs(workspace: Workspace, params: CompareParams) -> Comparison:

@@ -81,7 +81,7 @@ class Attempt:
         """The cell that was running when the outputs stopped."""
         return [None, *(mark["cell"] for mark in self._marks())][-1]
 
-    def outputs(self) -> dict[str, list[Output]]:
+    def outputs(self, with_text: bool = True) -> dict[str, list[Output]]:
         """nbformat outputs by cell id."""
         cells: dict[str, list[Output]] = {}
         shown: dict[str, list[Output]] = {}
@@ -90,7 +90,9 @@ class Attempt:
         clear_next = False
         end = {"cell": None, **{stream: self._size(stream) for stream in STREAMS}}
         for mark in (*self._marks(), end):
-            fresh = [self._stream(s, offsets[s], mark[s]) for s in STREAMS if mark[s] > offsets[s]]
+            fresh = [
+                self._stream(s, offsets[s], mark[s]) for s in STREAMS if with_text and mark[s] > offsets[s]
+            ]
             offsets = {stream: mark[stream] for stream in STREAMS}
             if "output" in mark:
                 fresh.append(mark["output"])

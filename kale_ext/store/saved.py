@@ -1,6 +1,7 @@
 """The values that a run saved, as they stood at its end or after one of its steps."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from kale_ext.model.plan import Recipe
 from kale_ext.model.run import RunRecord
 from kale_ext.model.view import View
 from kale_ext.store.attempt import Attempt
+from kale_ext.store.blobs import Blobs
 from kale_ext.store.home import Home
 
 
@@ -23,6 +25,18 @@ def groundwork_of(home: Home, run_id: str) -> Groundwork:
         return Groundwork()  # Only values that refer to shared cells need it.
 
 
+class _FetchedBlobs(Blobs):
+    def __init__(self, folder: Path, store: str) -> None:
+        super().__init__([folder])
+        self._folder, self._store = folder, store
+
+    def path(self, digest: str) -> Path:
+        from kale_ext.store.remote import fetch_blobs
+
+        fetch_blobs(self._store, [digest], self._folder)
+        return super().path(digest)
+
+
 @dataclass(frozen=True, slots=True)
 class Saved:
     record: RunRecord
@@ -30,10 +44,15 @@ class Saved:
     view: View
     steps: dict[str, str]
     """By part."""
+    blobs: Blobs
+    used: set[str] | None
+    """The names that the chosen step read or bound, where that is known."""
 
     @classmethod
-    def of(cls, home: Home, record: RunRecord, after: str | None = None) -> "Saved":
-        """`after` names a step. If it failed, this is the state that it began with."""
+    def of(
+        cls, home: Home, record: RunRecord, after: str | None = None, just_before: bool = False
+    ) -> "Saved":
+        """`after` names a step. If it failed, or with `just_before`, this is the state that it began with."""
         records = {step.name: step for step in (*record.setup, *record.steps)}
         if after is not None and after not in records:
             raise UsageError(f"Run {record.id} has no step '{after}'. {did_you_mean(after, records)}".strip())
@@ -50,12 +69,16 @@ class Saved:
         if after is not None and not records[after].logs:
             raise UsageError(f"Step '{after}' did not run in run {record.id}.")
         # A folder's name starts with its part's position, also where a crash left no manifest.
-        end = max(int(name.partition("-")[0]) for name in records[after].logs) if after else float("inf")
+        places = [int(name.partition("-")[0]) for name in records[after].logs] if after else [math.inf]
+        end = min(places) - 1 if just_before else max(places)
         groundwork = groundwork_of(home, record.id)
         good = (manifest for manifest in manifests if not manifest.failure and not manifest.need)
         entries: list[Recipe | Manifest] = [*groundwork.recipes, *good]
         above = [entry for entry in entries if entry.position <= end]
-        return cls(record, groundwork, View.of(above, groundwork.parameters or {}), steps)
+        own = [manifest for manifest in manifests if steps[manifest.part] == after]
+        used = {name for manifest in own for name in (*manifest.read_names, *manifest.names)} if own else None
+        blobs = _FetchedBlobs(home.blobs, record.store) if record.store else Blobs([home.blobs])
+        return cls(record, groundwork, View.of(above, groundwork.parameters or {}), steps, blobs, used)
 
     def variables(self) -> list[Variable]:
         """Those that steps made, and that can be loaded."""

@@ -9,7 +9,7 @@ from types import ModuleType
 from kale_ext.model.errors import UsageError
 from kale_ext.model.handover import AMBIENT
 from kale_ext.model.plan import Recipe
-from kale_ext.store.blobs import Blobs, MissingBlobError
+from kale_ext.store.blobs import MissingBlobError
 from kale_ext.store.saved import Saved
 from kale_ext.worker.failures import cell_filename
 from kale_ext.worker.values.functions import remember_source
@@ -19,11 +19,9 @@ from kale_ext.worker.values.library_objects import LibraryObjects
 _IMPORT_PATH = f"{AMBIENT}import path"
 
 
-def recall(
-    saved: Saved, names: Iterable[str], blobs: Blobs, folder: str, into: ModuleType
-) -> dict[str, object]:
+def recall(saved: Saved, names: Iterable[str], folder: str, into: ModuleType) -> dict[str, object]:
     """The notebook's functions take `into` for their globals, and those that they read are put there."""
-    loader = _Loader(saved, blobs, into)
+    loader = _Loader(saved, into)
     with _as_in_the_notebook(into, folder):
         if _IMPORT_PATH in saved.view.names:
             added: tuple[str, ...] = loader.load(_IMPORT_PATH)  # type: ignore[assignment]
@@ -45,12 +43,12 @@ def _as_in_the_notebook(main: ModuleType, folder: str) -> Iterator[None]:
 
 
 class _Loader:
-    def __init__(self, saved: Saved, blobs: Blobs, into: ModuleType) -> None:
+    def __init__(self, saved: Saved, into: ModuleType) -> None:
         self._saved, self._globals = saved, vars(into)
         self._recipes = {recipe.id: recipe for recipe in saved.groundwork.recipes}
         self._library = LibraryObjects()
         self._heap = Heap(self._library)
-        self._heap.begin(saved.view, blobs, lambda key: self._replay(self._recipes[key]))
+        self._heap.begin(saved.view, saved.blobs, lambda key: self._replay(self._recipes[key]))
 
     def load(self, name: str) -> object:
         if name != _IMPORT_PATH and (obstacle := self._saved.obstacle(name)):

@@ -11,3 +11,14 @@ export const kaleIcon = new LabIcon({
     </g>
   </svg>`,
 });
+
+/** The same, with a play mark for its last step. */
+export const runPipelineIcon = new LabIcon({
+  name: 'kale-ext:run',
+  svgstr: `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">
+    <g fill="none"><path class="jp-icon3" stroke="#616161" stroke-width="1.8" d="M13 12 4.5 5M13 12l-8.5 7"/></g>
+    <g class="jp-icon3" fill="#616161">
+      <circle cx="4.5" cy="5" r="3"/><circle cx="4.5" cy="19" r="3"/><path d="M12 5v14l11-7z"/>
+    </g>
+  </svg>`,
+});

@@ -1,49 +1,51 @@
 import { ILayoutRestorer, type JupyterFrontEnd, type JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
+import { IEditorServices } from '@jupyterlab/codeeditor';
 import { INotebookTracker } from '@jupyterlab/notebook';
+import { ISettingRegistry } from '@jupyterlab/settingregistry';
 
+import { addCommands } from './commands';
+import { kaleIcon } from './icon';
+import { MainViews } from './main-views';
 import { Rpc } from './rpc';
-import { Sidebar } from './sidebar';
+import { Pipelines } from './state/pipelines';
+import { Preferences } from './state/preferences';
+import { Viewer } from './viewer';
+import { SidebarPage } from './views/sidebar';
 
-const ACTIONS = [
-  { action: 'run', allowed: 'canRun', label: 'Run Pipeline' },
-  { action: 'cancel', allowed: 'canCancel', label: 'Cancel Pipeline Run' },
-  { action: 'compile', allowed: 'canCompile', label: 'Compile Pipeline' },
-] as const;
+const ID = 'kale-ext:sidebar';
 
 function activate(
   app: JupyterFrontEnd,
   notebooks: INotebookTracker,
+  editors: IEditorServices,
   restorer: ILayoutRestorer | null,
   palette: ICommandPalette | null,
+  settings: ISettingRegistry | null,
 ): void {
-  const sidebar = new Sidebar(notebooks, new Rpc(app.serviceManager.serverSettings));
+  const preferences = new Preferences();
+  void settings?.load(ID).then(stored => preferences.follow(stored));
+  const pipelines = new Pipelines(notebooks, new Rpc(app.serviceManager.serverSettings), preferences);
+
+  const sidebar = new Viewer(pipelines, app.commands, SidebarPage, 'Kale');
+  sidebar.id = 'kale-sidebar';
+  sidebar.title.icon = kaleIcon;
+  sidebar.title.caption = 'Kale';
+  sidebar.addClass('kale-Sidebar');
   app.shell.add(sidebar, 'left', { rank: 450 });
   restorer?.add(sidebar, sidebar.id);
 
-  app.commands.addCommand('kale:show', {
-    label: 'Show Pipeline',
-    execute: () => app.shell.activateById(sidebar.id),
-  });
-  palette?.addItem({ command: 'kale:show', category: 'Kale' });
-  for (const { action, allowed, label } of ACTIONS) {
-    const command = `kale:${action}`;
-    app.commands.addCommand(command, {
-      label,
-      isEnabled: () => sidebar.pipeline?.[allowed] ?? false,
-      execute: () => sidebar.pipeline?.[action](),
-    });
-    sidebar.changed.connect(() => app.commands.notifyCommandChanged(command));
-    palette?.addItem({ command, category: 'Kale' });
-  }
+  const views = new MainViews(app, pipelines, editors);
+  addCommands(app, palette, pipelines, views, () => sidebar.isVisible || app.shell.activateById(sidebar.id));
+  void restorer?.restore(views.graphs, { command: 'kale:open-graph', name: () => 'graph' });
 }
 
 const plugin: JupyterFrontEndPlugin<void> = {
-  id: 'kale-ext:sidebar',
-  description: "Shows, runs and compiles the active notebook's pipeline.",
+  id: ID,
+  description: "Shows, edits, runs and compiles the active notebook's pipeline.",
   autoStart: true,
-  requires: [INotebookTracker],
-  optional: [ILayoutRestorer, ICommandPalette],
+  requires: [INotebookTracker, IEditorServices],
+  optional: [ILayoutRestorer, ICommandPalette, ISettingRegistry],
   activate,
 };
 

@@ -3,7 +3,7 @@
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
 /** The notebook as it stands in the editor. Outputs are left out: they can be huge, and mean nothing to a plan. */
-export function unsavedContent(panel: NotebookPanel): Record<string, unknown> {
+function unsavedContent(panel: NotebookPanel): Record<string, unknown> {
   const model = panel.context.model;
   const cells = Array.from(model.cells, cell => ({
     id: cell.id,
@@ -14,6 +14,17 @@ export function unsavedContent(panel: NotebookPanel): Record<string, unknown> {
   }));
   // 4.5 whatever the file says, as that is the first format with cell ids.
   return { nbformat: 4, nbformat_minor: 5, metadata: model.metadata, cells };
+}
+
+export function notebookParams(panel: NotebookPanel): { path: string; notebook: Record<string, unknown> } {
+  return { path: panel.context.localPath, notebook: unsavedContent(panel) };
+}
+
+/** A first guess, made without the server, at whether the notebook is meant as a pipeline. */
+export function hasStepTags(panel: NotebookPanel): boolean {
+  return Array.from(panel.context.model.cells).some(cell =>
+    [cell.getMetadata('tags') as unknown].flat().some(tag => /^\s*(step|block)\s*:\s*\S/i.test(String(tag))),
+  );
 }
 
 function indexOfCell(panel: NotebookPanel, cellId: string): number {

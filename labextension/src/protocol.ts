@@ -9,6 +9,16 @@ export interface Analysis {
   metrics: Record<string, string>;
 }
 
+export interface CellView {
+  id: string;
+  role: "step" | "imports" | "functions" | "parameters" | "preamble" | "metrics" | "skip";
+  step: string | null;
+  tagged: boolean;
+  proposed: boolean;
+  prev: Array<string>;
+  options: StepOptions | null;
+}
+
 export interface Comparison {
   runs: Array<string>;
   rows: Array<Contrast>;
@@ -28,6 +38,7 @@ export interface Diagnostic {
   remedy: string;
   cell: string | null;
   line: number | null;
+  fix: Fix | null;
 }
 
 export interface Difference {
@@ -39,6 +50,10 @@ export interface Difference {
   pipeline: string;
 }
 
+export interface Display {
+  data: Record<string, unknown>;
+}
+
 export interface Edge {
   source: string;
   target: string;
@@ -46,6 +61,13 @@ export interface Edge {
   declared: boolean;
   reason: string;
   remedy: string;
+}
+
+export interface Edit {
+  title: string;
+  tags: Record<string, Array<string>>;
+  sources: Record<string, string>;
+  settings: Record<string, unknown> | null;
 }
 
 export interface Estimate {
@@ -62,6 +84,15 @@ export interface Failure {
   traceback: string;
 }
 
+export interface Fix {
+  title: string;
+  kind: "tag" | "name" | "import" | "setting";
+  cell: string | null;
+  line: number | null;
+  old: string;
+  new: string;
+}
+
 export interface Freed {
   freed: number;
   size: number;
@@ -72,12 +103,31 @@ export interface Freed {
   notices: Array<string>;
 }
 
+export interface Inspection {
+  steps: Array<Step>;
+  edges: Array<Edge>;
+  diagnostics: Array<Diagnostic>;
+  parameters: Array<Parameter>;
+  /** Each metric's name, then its variable. */
+  metrics: Record<string, string>;
+  cells: Array<CellView>;
+  /** By step, with the notebook's defaults filled in. */
+  limits: Record<string, Record<string, string>>;
+  /** What would make the notebook what this result shows. */
+  proposal: Edit | null;
+  suggested: boolean;
+  /** Those whose packages the server has. */
+  engines: Array<string>;
+}
+
 export interface Package {
   /** Relative to the server root. */
   pipeline_package_path: string;
   /** Relative to the server root. */
   script_path: string;
   script_content: string;
+  /** Only if with_package asked for it. */
+  package_content: string | null;
   pipeline_metadata: Record<string, unknown>;
 }
 
@@ -131,6 +181,12 @@ export interface RunState {
   run: RunRecord;
 }
 
+export interface Secret {
+  name: string;
+  key: string;
+  variable: string;
+}
+
 export interface Split {
   steps: Array<Step>;
   edges: Array<Edge>;
@@ -155,9 +211,28 @@ export interface Step {
   parts: Array<string>;
 }
 
+export interface StepDisplays {
+  revision: string;
+  /** The last ones that fit. Null if the revision is the same. */
+  displays: Array<Display> | null;
+}
+
 export interface StepLog {
   stdout: string;
   stderr: string;
+}
+
+export interface StepOptions {
+  limits: Record<string, string>;
+  labels: Record<string, string>;
+  annotations: Record<string, string>;
+  secrets: Array<Secret>;
+  image: string | null;
+  cache: boolean | null;
+  report: boolean | null;
+  retries: number | null;
+  group: string | null;
+  inherited_limits: Array<string>;
 }
 
 export interface StepRecord {
@@ -199,6 +274,78 @@ export interface Methods {
       notebook_metadata_overrides?: Record<string, unknown> | null;
     };
     result: Analysis;
+  };
+  /** As detect_dependencies, with what an editor shows beside each cell, and any proposed tags. */
+  "inspect_notebook": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** As it would be with tags proposed for cells that are in no step. */
+      suggest?: boolean;
+    };
+    result: Inspection;
+  };
+  /** The tags that make a cell what the parameters say. Proposed steps are kept with it. */
+  "tag_cell": {
+    params: {
+      /** The cell's id. */
+      cell: string;
+      /** What the cell is. With none, it joins the cell above. */
+      kind: "step" | "imports" | "functions" | "parameters" | "metrics" | "skip" | "none";
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** As it would be with tags proposed for cells that are in no step. */
+      suggest?: boolean;
+      /** The step's. The parameters below are for a step too. */
+      name?: string;
+      /** The steps that it runs after. */
+      prev?: Array<string>;
+      /** Each a resource and an amount. */
+      limits?: Array<Array<string>>;
+      /** Each a name, a key and a variable. */
+      secrets?: Array<Array<string>>;
+      /** For its pod. */
+      image?: string;
+      /** Steps of one group share a process. */
+      group?: string;
+      /** Null leaves it to the run. */
+      cache?: boolean | null;
+      /** How often it is tried again. */
+      retries?: number | null;
+    };
+    result: Edit;
+  };
+  /** The change that a diagnostic's `fix` stands for. */
+  "fix_problem": {
+    params: {
+      /** What the change is called. */
+      title: string;
+      /** What is changed. */
+      kind: "tag" | "name" | "import" | "setting";
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** The cell's id. */
+      cell?: string | null;
+      /** The line that a name is on. */
+      line?: number | null;
+      /** What goes. */
+      old?: string;
+      /** What comes. */
+      new?: string;
+    };
+    result: Edit;
   };
   /** Each metric's Kubeflow-safe name, then its variable. */
   "get_pipeline_metrics": {
@@ -247,6 +394,8 @@ export interface Methods {
       notebook_metadata_overrides?: Record<string, unknown> | null;
       /** Where to write, relative to the server root. */
       directory?: string | null;
+      /** Whether the result is to hold the package's text. */
+      with_package?: boolean;
     };
     result: Package;
   };
@@ -261,6 +410,8 @@ export interface Methods {
       notebook_metadata_overrides?: Record<string, unknown> | null;
       /** Where to write, relative to the server root. */
       directory?: string | null;
+      /** Whether the result is to hold the package's text. */
+      with_package?: boolean;
     };
     result: Package;
   };
@@ -371,6 +522,34 @@ export interface Methods {
       limit?: number;
     };
     result: StepLog;
+  };
+  /** The plots and other rich outputs that a step has made so far. */
+  "get_step_displays": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The id of a run. */
+      run_id: string;
+      /** The name of a step. */
+      step: string;
+      /** The revision last seen, to be spared the same again. */
+      revision?: string | null;
+    };
+    result: StepDisplays;
+  };
+  /** Python that, run in the notebook's kernel, puts a step's variables from a run there. */
+  "get_loading_code": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The id of a run. */
+      run_id: string;
+      /** The name of a step. */
+      step: string;
+      /** What the step began with, and not what it ended with. */
+      before?: boolean;
+    };
+    result: string;
   };
   /** A dry run: which steps would run and why, with the expected duration and peak demand. */
   "preview_run": {

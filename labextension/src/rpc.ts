@@ -13,6 +13,14 @@ interface Reply<Result> {
 /** No answer came, so the same call may work later. */
 export class ConnectionLost extends Error {}
 
+/** The server is there, but not our part of it. */
+export class ExtensionMissing extends Error {}
+
+/** The file is no Python notebook. */
+export class UnreadableNotebook extends Error {}
+
+const UNREADABLE_NOTEBOOK = -32003;
+
 export class Rpc {
   private lastId = 0;
 
@@ -30,7 +38,7 @@ export class Rpc {
     );
     const reply = (await response.json()) as Reply<Methods[Name]['result']>;
     if (reply.error) {
-      throw new Error(reply.error.message);
+      throw new (reply.error.code === UNREADABLE_NOTEBOOK ? UnreadableNotebook : Error)(reply.error.message);
     }
     return reply.result;
   }
@@ -47,10 +55,7 @@ export class Rpc {
       return response;
     }
     if (response.status === 404 || response.status === 405) {
-      throw new Error(
-        "Kale's server extension is not running. Restart JupyterLab; if that does not help, " +
-          'run "jupyter server extension enable kale_ext" first.',
-      );
+      throw new ExtensionMissing("Kale's server extension is not running.");
     }
     const message = `The Jupyter server answered ${response.status} ${response.statusText}.`;
     // A proxy answers this way for a server that is away.

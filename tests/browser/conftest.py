@@ -1,11 +1,13 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from live_server import TOKEN, live_server
+from notebooks import write_notebook
 from programs import require_program
 
 # Nothing may try the network, and no pop-up may cover the page.
@@ -15,7 +17,8 @@ OFFLINE_LAB = (
     "--LabApp.expose_app_in_browser=True",
 )
 NO_NEWS = {"fetchNews": "false", "checkForUpdates": False}
-PATIENCE_MS = 60_000
+PATIENCE_MS = int(os.environ.get("KALE_PATIENCE_MS", 60_000))
+THEME = os.environ.get("KALE_THEME", "Light")
 
 
 class Lab:
@@ -25,13 +28,46 @@ class Lab:
         self.page = page
         self.sidebar = page.get_by_role("region", name="Kale")
 
-    def open(self, notebook=None):
-        """A fresh workspace with the Kale tab open."""
+    def open(self, notebook=None, sidebar=True):
+        """A fresh workspace, with the Kale tab open."""
         path = f"/tree/{notebook}" if notebook else ""
         self.page.goto(f"{self.server.url}lab{path}?token={TOKEN}&reset")
         expect(self.page.locator(".jp-Notebook" if notebook else ".jp-Launcher")).to_be_visible()
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        if sidebar:
+            self.show_sidebar()
+
+    def show_sidebar(self):
         self.page.locator(".jp-SideBar").get_by_title("Kale", exact=True).click()
+
+    def write(self, name, text, **settings):
+        """In a folder of its own, so that its runs are too. Returns the path to open."""
+        (self.root / name).mkdir()
+        return f"{name}/{write_notebook(self.root / name, text, f'{name}.ipynb', **settings).name}"
+
+    def notebook(self):
+        """The active one's JSON, saved or not."""
+        return self.page.evaluate("jupyterapp.shell.currentWidget.context.model.toJSON()")
+
+    def tags(self):
+        return [" ".join(cell["metadata"].get("tags", [])) for cell in self.notebook()["cells"]]
+
+    def cell(self, index):
+        return self.page.locator(f'.jp-Notebook:visible .jp-Cell[data-windowed-list-index="{index}"]')
+
+    def tab(self, name):
+        self.sidebar.get_by_role("tab", name=name).click()
+
+    def run(self, outcome="succeeded", button="Run"):
+        with self.page.expect_response(
+            lambda response: "start_run" in (response.request.post_data or "")
+        ) as reply:
+            self.button(button).click()
+        started = self.sidebar.locator(f'.kale-Run[data-run="{reply.value.json()["result"]["run"]["id"]}"]')
+        expect(started).to_contain_text(f"Run {outcome}" if outcome else "Running")
+
+    def details(self, step):
+        return self.sidebar.get_by_role("region", name=f"Step {step}")
 
     def command(self, name, **arguments):
         self.page.evaluate(
@@ -45,35 +81,41 @@ class Lab:
         return self.sidebar.locator(f'[data-step="{name}"]')
 
     def metric(self, name):
-        return self.sidebar.locator(f'[data-metric="{name}"] dd')
+        return self.sidebar.locator(f'[data-metric="{name}"]')
 
     def screenshot(self, name):
         """Kept only if KALE_SCREENSHOTS names a folder."""
         if folder := os.environ.get("KALE_SCREENSHOTS"):
-            self.page.screenshot(path=Path(folder) / f"{name}.png")
+            self.page.screenshot(path=Path(folder) / f"{name}-{THEME.lower()}.png")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def lab_server(tmp_path_factory):
     require_chromium()
     folder = tmp_path_factory.mktemp("lab")
     settings = folder / "config/lab/user-settings/@jupyterlab/apputils-extension"
     settings.mkdir(parents=True)
     (settings / "notification.jupyterlab-settings").write_text(json.dumps(NO_NEWS))
+    (settings / "themes.jupyterlab-settings").write_text(json.dumps({"theme": f"JupyterLab {THEME}"}))
     with live_server(folder, *OFFLINE_LAB, "--ServerApp.base_url=/user/ada/", app="jupyterlab") as server:
         yield server
 
 
 @pytest.fixture
-def lab(lab_server):
+def lab(lab_server, request):
     # Playwright starts anew for each test: a longer-lived one clashes with pytest-jupyter's event loop.
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require_chromium())
-        page = browser.new_page(viewport={"width": 1400, "height": 1050})
+        page = browser.new_page(viewport={"width": 1400, "height": 950})
         page.set_default_timeout(PATIENCE_MS)
         expect.set_options(timeout=PATIENCE_MS)
-        yield Lab(lab_server, page)
+        faults = []
+        page.on("pageerror", lambda error: faults.append(error.stack or ""))
+        yield (lab := Lab(lab_server, page))
+        lab.screenshot(f"end-of-{request.node.name}")
         browser.close()
+    shutil.rmtree(lab_server.root.parent / "config/lab/user-settings/kale-ext", ignore_errors=True)
+    assert [fault for fault in faults if "kale-ext" in fault] == []
 
 
 def require_chromium():

@@ -34,6 +34,9 @@ async def test_results_fit_the_published_schemas(rpc):
     of_run = {"run_id": (await rpc.run(path="sums.ipynb"))["id"]}
     more = {"watch_run": of_run, "cancel_run": of_run, "get_step_log": of_run | {"step": "add"}}
     more |= {"compare_runs": {"run_ids": [of_run["run_id"]]}, "list_variables": of_run}
+    more |= dict.fromkeys(("get_step_displays", "get_loading_code"), more["get_step_log"])
+    more["tag_cell"] = {"cell": "c2", "kind": "skip"}
+    more["fix_problem"] = {"title": "Remove it", "kind": "setting", "old": "pipeline_name"}
     for name in METHODS.keys() - {"rpc.discover", "start_run"}:
         result = await rpc.result(name, path="sums.ipynb", **more.get(name, {}))
         schema = {"allOf": [schemas[name]], "components": document["components"]}

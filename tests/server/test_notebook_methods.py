@@ -115,3 +115,14 @@ async def test_split_proposes_tags_and_writes_only_where_asked(rpc, root):
 async def test_verify(rpc):
     verdict = await rpc.result("verify", path="sums.ipynb")
     assert (verdict["same"], verdict["differences"]) == (True, [])
+
+
+async def test_tagging_one_cell_of_an_untagged_notebook_keeps_the_steps_on_show(rpc):
+    content = notebook(("", "import math"), ("", "x = math.pi"), ("", "print(x)"))
+    shown = await rpc.result("inspect_notebook", notebook=content)
+    assert (
+        [cell["id"] for cell in shown["cells"] if cell["proposed"]] == list(shown["proposal"]["tags"]) != []
+    )
+
+    edit = await rpc.result("tag_cell", notebook=content, cell="c3", kind="step", name="show")
+    assert edit["tags"] == shown["proposal"]["tags"] | {"c3": ["step:show"]}

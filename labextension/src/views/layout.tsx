@@ -2,12 +2,45 @@
 
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import { caretDownIcon, closeIcon } from '@jupyterlab/ui-components';
-import React, { type PropsWithChildren } from 'react';
+import type { CommandRegistry } from '@lumino/commands';
+import type { ReadonlyPartialJSONObject } from '@lumino/coreutils';
+import React, { createContext, type PropsWithChildren, type ReactNode, useContext } from 'react';
 
 import { kaleIcon } from '../icon';
 import { describePlace, reveal } from '../notebook';
+import type { Inspection } from '../protocol';
+import type { Pipeline } from '../state/pipeline';
 
-export function Section(props: PropsWithChildren<{ title: string; count: number }>) {
+export interface PageProps {
+  pipeline: Pipeline;
+  analysis: Inspection;
+}
+
+export const CommandsContext = createContext<CommandRegistry | null>(null);
+
+interface CommandProps {
+  command: string;
+  args?: ReadonlyPartialJSONObject;
+  look?: 'primary' | 'warn' | 'link';
+  title?: string;
+}
+
+export function CommandButton({ command, args, look, title, children }: PropsWithChildren<CommandProps>) {
+  const commands = useContext(CommandsContext);
+  const id = `kale:${command}`;
+  return (
+    <button
+      className={look === 'link' ? 'kale-Link' : `kale-Button${look ? ` kale-mod-${look}` : ''}`}
+      title={title}
+      disabled={!commands?.isEnabled(id, args)}
+      onClick={() => void commands?.execute(id, args)}
+    >
+      {children}
+    </button>
+  );
+}
+
+export function Section(props: PropsWithChildren<{ title: string; count?: number }>) {
   return (
     <details className="kale-Section" aria-label={props.title} open>
       <summary>
@@ -20,24 +53,27 @@ export function Section(props: PropsWithChildren<{ title: string; count: number 
   );
 }
 
-export function Placeholder(props: PropsWithChildren<{ title: string }>) {
+export function Placeholder(
+  props: PropsWithChildren<{ title: string; action?: ReactNode; alert?: boolean }>,
+) {
   return (
-    <div className="kale-Placeholder">
+    <div className="kale-Placeholder" role={props.alert ? 'alert' : undefined}>
       <kaleIcon.react width="40px" />
       <h3>{props.title}</h3>
       <p>{props.children}</p>
+      {props.action}
     </div>
   );
 }
 
 export function Banner(
-  props: PropsWithChildren<{ tone: 'error' | 'success' | 'note'; onClose?: () => void }>,
+  props: PropsWithChildren<{ tone: 'error' | 'warning' | 'success' | 'note'; onClose?: () => void }>,
 ) {
   return (
     <div className="kale-Banner" data-tone={props.tone} role={props.tone === 'error' ? 'alert' : 'status'}>
       <div className="kale-Banner-body">{props.children}</div>
       {props.onClose && (
-        <button className="kale-Link" aria-label="Dismiss" title="Dismiss" onClick={props.onClose}>
+        <button className="kale-IconButton" aria-label="Dismiss" title="Dismiss" onClick={props.onClose}>
           <closeIcon.react tag="span" />
         </button>
       )}

@@ -1,12 +1,16 @@
-import type { NotebookPanel } from '@jupyterlab/notebook';
 import React from 'react';
 
 import type { Diagnostic } from '../protocol';
-import { PlaceLink, Section } from './layout';
+import { type PageProps, PlaceLink, Section } from './layout';
 
 const WORST_FIRST: Diagnostic['severity'][] = ['error', 'warning', 'note'];
 
-export function Problems({ diagnostics, panel }: { diagnostics: Diagnostic[]; panel: NotebookPanel }) {
+// The page says these in its own way.
+const SHOWN_ELSEWHERE = ['no-steps', 'proposed-steps'];
+const MOST_LISTED = 100;
+
+export function Problems({ pipeline, analysis }: PageProps) {
+  const diagnostics = analysis.diagnostics.filter(found => !SHOWN_ELSEWHERE.includes(found.code));
   if (!diagnostics.length) {
     return null;
   }
@@ -15,19 +19,25 @@ export function Problems({ diagnostics, panel }: { diagnostics: Diagnostic[]; pa
   return (
     <Section title={onlyNotes ? 'Notes' : 'Problems'} count={diagnostics.length}>
       <ul>
-        {sorted.map((found, index) => (
+        {sorted.slice(0, MOST_LISTED).map(({ fix, ...found }, index) => (
           <li key={index} className="kale-Problem" data-tone={found.severity}>
             <div className="kale-Problem-head">
               <span className="kale-Problem-severity" title={found.code}>
                 {found.severity}
               </span>
-              <PlaceLink panel={panel} cell={found.cell} line={found.line} />
+              <PlaceLink panel={pipeline.panel} cell={found.cell} line={found.line} />
             </div>
             <p>{found.message}</p>
             <p className="kale-mod-quiet">{found.remedy}</p>
+            {fix && (
+              <button className="kale-Button" onClick={() => void pipeline.fix(fix)}>
+                {fix.title}
+              </button>
+            )}
           </li>
         ))}
       </ul>
+      {sorted.length > MOST_LISTED && <p className="kale-Hint">And {sorted.length - MOST_LISTED} more.</p>}
     </Section>
   );
 }

@@ -1,31 +1,107 @@
+/** The buttons that start and stop a run, and how the run on show stands. */
+
 import { Time } from '@jupyterlab/coreutils';
-import type { NotebookPanel } from '@jupyterlab/notebook';
+import { runIcon, stopIcon } from '@jupyterlab/ui-components';
 import React from 'react';
 
 import type { RunRecord } from '../protocol';
+import type { Pipeline } from '../state/pipeline';
+import { CommandButton } from './layout';
 import { duration, FailureView, StatusIcon } from './status';
 
-function headline(run: RunRecord): string {
-  if (run.status === 'running') {
-    const done = run.steps.filter(step => step.status !== 'waiting' && step.status !== 'running');
-    return `Running: ${done.length} of ${run.steps.length} steps done`;
-  }
-  return `Run ${run.status} ${run.status === 'succeeded' ? 'in' : 'after'} ${duration(run.seconds)}`;
+export function Actions({ pipeline: { runner, pending } }: { pipeline: Pipeline }) {
+  return (
+    <div className="kale-Actions">
+      {/* One button, so that the focus stays on it when a run starts or ends. */}
+      <CommandButton
+        command={runner.running ? 'cancel' : 'run'}
+        look={runner.running ? 'warn' : 'primary'}
+        title={runner.running ? 'Stop the run' : 'Run the steps that have changed, unsaved edits included'}
+      >
+        {runner.running ? <stopIcon.react tag="span" /> : <runIcon.react tag="span" />}
+        {runner.running ? 'Cancel' : 'Run'}
+      </CommandButton>
+      <CommandButton
+        command="verify"
+        title="Run the notebook in a fresh kernel and as a pipeline, and compare"
+      >
+        {pending.has('verify') ? 'Verifying…' : 'Verify'}
+      </CommandButton>
+      <CommandButton command="compile" title="Write a Kubeflow Pipelines package, and open its script">
+        {pending.has('compile') ? 'Compiling…' : 'Compile'}
+      </CommandButton>
+    </div>
+  );
 }
 
-export function RunSummary({ run, panel }: { run: RunRecord; panel: NotebookPanel }) {
-  // Failures that have no step in the list to stand under.
-  const failures = [run.error, ...run.setup.map(part => part.error)].filter(failure => failure !== null);
+export function headline(run: RunRecord): string {
+  return run.status === 'running'
+    ? `Running: ${doneIn(run)} of ${run.steps.length} steps done`
+    : `Run ${run.status} ${run.status === 'succeeded' ? 'in' : 'after'} ${duration(run.seconds)}`;
+}
+
+function doneIn(run: RunRecord): number {
+  return run.steps.filter(step => step.status !== 'waiting' && step.status !== 'running').length;
+}
+
+export function startOf(run: RunRecord): string {
+  const started = new Date(run.started);
+  const isToday = started.toDateString() === new Date().toDateString();
+  return isToday ? started.toLocaleTimeString() : Time.format(started);
+}
+
+export function RunSummary({ pipeline }: { pipeline: Pipeline }) {
+  const { run, history } = pipeline.runner;
+  if (!run) {
+    return null;
+  }
+  const cached = run.steps.filter(step => step.status === 'cached').length;
+  const expected =
+    run.status === 'running' && run.estimate && !run.estimate.untimed.length ? run.estimate.seconds : 0;
+  const facts = [
+    startOf(run),
+    run.engine !== 'local' && `on ${run.engine}`,
+    cached > 0 && `${cached} of ${run.steps.length} cached`,
+    expected >= 1 && `about ${duration(expected)}`,
+  ];
+  // A broken import fails every first step alike.
+  const failed = new Map(
+    [...run.setup, ...run.steps]
+      .reverse()
+      .filter(step => step.error)
+      .map(step => [JSON.stringify(step.error), step]),
+  );
   return (
-    <div className="kale-Run" data-status={run.status}>
+    <div className="kale-Run" data-run={run.id} data-status={run.status}>
       <div className="kale-Run-head" role="status">
         <StatusIcon status={run.status} />
         <strong>{headline(run)}</strong>
       </div>
-      <p className="kale-mod-quiet">Started {Time.format(run.started)}</p>
-      {failures.map((failure, index) => (
-        <FailureView key={index} failure={failure} panel={panel} />
-      ))}
+      <p className="kale-mod-quiet">{facts.filter(Boolean).join(' · ')}</p>
+      {run.status === 'running' && (
+        <progress aria-label="Steps done" value={doneIn(run)} max={run.steps.length} />
+      )}
+      {run !== history[0] && (
+        <p>
+          This is an earlier run.{' '}
+          <button className="kale-Link" onClick={() => pipeline.runner.show(null)}>
+            Show the latest
+          </button>
+        </p>
+      )}
+      {run.error && <FailureView failure={run.error} panel={pipeline.panel} />}
+      {[...failed.values()]
+        .reverse()
+        .map(
+          ({ name, error }) =>
+            error && (
+              <FailureView
+                key={name}
+                failure={{ ...error, message: `${name}: ${error.message}` }}
+                panel={pipeline.panel}
+              />
+            ),
+        )}
       {run.notices.map((notice, index) => (
         <p key={index} className="kale-Run-notice">
           {notice}

@@ -6,25 +6,38 @@ import React from 'react';
 import type { Failure, StepRecord } from '../protocol';
 import { PlaceLink } from './layout';
 
-type Status = StepRecord['status'];
+type Status = StepRecord['status'] | 'broken';
 
 const MARKS: Record<Status, string> = {
   waiting: 'M5 8h.01M8 8h.01M11 8h.01',
   running: 'M8 1.5A6.5 6.5 0 0 1 14.5 8',
   succeeded: 'm5 8.2 2 2 4-4.2',
-  cached: 'M5.3 6.5h5.4M5.3 9.5h5.4',
+  cached: 'm4.8 5.6 2.3 2.4-2.3 2.4m3.8-4.8L10.9 8l-2.3 2.4',
   failed: 'm5.6 5.6 4.8 4.8m0-4.8-4.8 4.8',
   skipped: 'M5 8h6',
   cancelled: 'M6.2 6.2h3.6v3.6H6.2z',
+  broken: 'M8 4.8v3.7M8 11.2h.01',
 };
 
 export function StatusIcon({ status }: { status: Status | undefined }) {
   return (
     <svg className="kale-StatusIcon" data-status={status} viewBox="0 0 16 16" aria-hidden="true">
-      <circle cx="8" cy="8" r="6.5" />
-      {status && <path d={MARKS[status]} />}
+      <StatusMark status={status} />
     </svg>
   );
+}
+
+export function StatusMark({ status }: { status: Status | undefined }) {
+  return (
+    <>
+      <circle cx="8" cy="8" r="6.5" />
+      {status && <path d={MARKS[status]} />}
+    </>
+  );
+}
+
+export function outcome({ status, seconds }: StepRecord): string {
+  return status === 'succeeded' ? `done, ${duration(seconds)}` : status;
 }
 
 export function duration(seconds: number): string {
@@ -37,6 +50,14 @@ export function FailureView({ failure, panel }: { failure: Failure; panel: Noteb
     <div className="kale-Failure">
       <p>{failure.message}</p>
       <PlaceLink panel={panel} cell={failure.cell} line={failure.line} />
+      {failure.traceback && (
+        <details className="kale-Disclosure">
+          <summary>Traceback</summary>
+          <pre className="kale-Text" tabIndex={0}>
+            {failure.traceback}
+          </pre>
+        </details>
+      )}
     </div>
   );
 }

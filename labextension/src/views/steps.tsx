@@ -1,101 +1,137 @@
-/** The steps in notebook order, each with what it takes from the others and how it fared in the run. */
+/** The steps, as a graph or as a list in notebook order. */
 
-import React from 'react';
+import { launchIcon } from '@jupyterlab/ui-components';
+import React, { lazy, Suspense, useEffect, useRef } from 'react';
 
-import { reveal } from '../notebook';
-import type { Pipeline } from '../pipeline';
-import type { Analysis, Edge, Step, StepRecord } from '../protocol';
-import { Section } from './layout';
-import { Log } from './log';
-import { duration, FailureView, StatusIcon } from './status';
+import { coloursOf } from '../colours';
+import type { Edge, Step, StepRecord } from '../protocol';
+import { Details } from './details';
+import { CommandButton, type PageProps, Section } from './layout';
+import { outcome, StatusIcon } from './status';
 
-export function Steps({ analysis, pipeline }: { analysis: Analysis; pipeline: Pipeline }) {
-  const records = new Map(pipeline.runner.run?.steps.map(record => [record.name, record]));
+const Graph = lazy(() => import('../graph/graph'));
+
+export function LazyGraph(props: PageProps & { large: boolean }) {
   return (
-    <Section title="Steps" count={analysis.steps.length}>
-      <ol className="kale-Steps">
-        {analysis.steps.map(step => (
-          <StepView
-            key={step.name}
-            step={step}
-            edges={analysis.edges.filter(edge => edge.target === step.name)}
-            record={records.get(step.name)}
-            pipeline={pipeline}
-          />
-        ))}
-      </ol>
+    <Suspense fallback={<p className="kale-Hint">Drawing…</p>}>
+      <Graph {...props} />
+    </Suspense>
+  );
+}
+
+export function Legend() {
+  return (
+    <p className="kale-Legend">
+      <span data-declared="true">declared</span>
+      <span data-declared="false">inferred</span>
+    </p>
+  );
+}
+
+export function Steps(props: PageProps) {
+  const { preferences } = props.pipeline;
+  const { stepsAs } = preferences.values;
+  return (
+    <Section title="Steps" count={props.analysis.steps.length}>
+      <div className="kale-Row kale-Tools">
+        <div className="kale-Toggle" role="group" aria-label="Show the steps as">
+          {(['graph', 'list'] as const).map(form => (
+            <button
+              key={form}
+              className="kale-Button kale-mod-capital"
+              aria-pressed={form === stepsAs}
+              onClick={() => preferences.set('stepsAs', form)}
+            >
+              {form}
+            </button>
+          ))}
+        </div>
+        <span className="kale-mod-end" />
+        {!props.analysis.proposal && (
+          <CommandButton command="suggest" look="link" title="Preview tags for the cells that are in no step">
+            Suggest steps
+          </CommandButton>
+        )}
+        <CommandButton command="open-graph" look="link" title="Open the graph large">
+          <launchIcon.react tag="span" width="16px" height="16px" />
+        </CommandButton>
+      </div>
+      {stepsAs === 'list' ? (
+        <List {...props} />
+      ) : (
+        <>
+          <LazyGraph {...props} large={false} />
+          <Legend />
+          <Details {...props} />
+        </>
+      )}
     </Section>
   );
 }
 
-function StepView(props: { step: Step; edges: Edge[]; record: StepRecord | undefined; pipeline: Pipeline }) {
-  const { step, edges, record, pipeline } = props;
-  const { panel, runner } = pipeline;
-  const [firstCell] = step.cells;
+function List(props: PageProps) {
+  const { pipeline, analysis } = props;
+  const records = new Map(pipeline.runner.run?.steps.map(record => [record.name, record]));
+  const colours = coloursOf(analysis.steps);
+  const incoming = new Map<string, Edge[]>(analysis.steps.map(step => [step.name, []]));
+  analysis.edges.forEach(edge => incoming.get(edge.target)?.push(edge));
   return (
-    <li className="kale-Step" data-step={step.name} data-status={record?.status}>
+    <ol className="kale-Steps">
+      {analysis.steps.map(step => (
+        <Row
+          key={step.name}
+          {...props}
+          step={step}
+          record={records.get(step.name)}
+          colour={colours.get(step.name)}
+          edges={incoming.get(step.name) ?? []}
+        />
+      ))}
+    </ol>
+  );
+}
+
+interface RowProps extends PageProps {
+  step: Step;
+  edges: Edge[];
+  record: StepRecord | undefined;
+  colour: string | undefined;
+}
+
+function Row({ step, edges, record, colour, ...page }: RowProps) {
+  const selected = page.pipeline.selectedStep === step;
+  const head = useRef<HTMLButtonElement>(null);
+  const wasSelected = useRef(selected);
+  useEffect(() => {
+    if (selected && !wasSelected.current) {
+      head.current?.scrollIntoView({ block: 'nearest' });
+    }
+    wasSelected.current = selected;
+  }, [selected]);
+  return (
+    <li
+      className="kale-Step"
+      data-step={step.name}
+      data-status={record?.status}
+      style={{ '--kale-step': colour } as React.CSSProperties}
+    >
       <button
+        ref={head}
         className="kale-Step-head"
-        title="Show its cells"
-        onClick={() => firstCell && void reveal(panel, firstCell)}
+        aria-expanded={selected}
+        onClick={() => page.pipeline.select(selected ? null : { step: step.name })}
       >
         <StatusIcon status={record?.status} />
-        <span className="kale-Step-name">{step.name}</span>
-        {record && <span className="kale-Step-outcome">{outcome(record)}</span>}
+        <span className="kale-Step-name" title={step.name}>
+          {step.name}
+        </span>
+        <span className="kale-Step-outcome">
+          {record
+            ? outcome(record)
+            : edges.length > 0 && `after ${edges.map(edge => edge.source).join(', ')}`}
+        </span>
       </button>
-      <div className="kale-Step-body">
-        {edges.map(edge => (
-          <EdgeView key={edge.source} edge={edge} />
-        ))}
-        <Names label="uses" kind="parameter" names={step.parameters} />
-        <Names label="gives" kind="variable" names={step.outs} />
-        <Names label="metric" kind="metric" names={step.metrics} />
-        {record?.error && <FailureView failure={record.error} panel={panel} />}
-        {runner.run && record && record.logs.length > 0 && (
-          <Log runner={runner} runId={runner.run.id} record={record} />
-        )}
-      </div>
+      {selected && <Details {...page} untitled />}
     </li>
   );
-}
-
-function outcome({ status, seconds }: StepRecord): string {
-  return status === 'succeeded' ? `done, ${duration(seconds)}` : status;
-}
-
-function EdgeView({ edge }: { edge: Edge }) {
-  return (
-    <div className="kale-Flow" data-source={edge.source} data-declared={edge.declared} title={edge.reason}>
-      <span className="kale-Flow-label">{edge.variables.length ? 'from' : 'after'}</span>
-      <span className="kale-Flow-items">
-        <span className="kale-Flow-source">{edge.source}</span>
-        {!edge.declared && <em className="kale-mod-quiet">inferred</em>}
-        <Chips kind="variable" names={edge.variables} />
-      </span>
-    </div>
-  );
-}
-
-interface ChipsProps {
-  kind: 'variable' | 'parameter' | 'metric';
-  names: string[];
-}
-
-function Names({ label, kind, names }: ChipsProps & { label: string }) {
-  return names.length ? (
-    <div className="kale-Flow">
-      <span className="kale-Flow-label">{label}</span>
-      <span className="kale-Flow-items">
-        <Chips kind={kind} names={names} />
-      </span>
-    </div>
-  ) : null;
-}
-
-function Chips({ kind, names }: ChipsProps) {
-  return names.map(name => (
-    <code key={name} className="kale-Chip" data-kind={kind}>
-      {name}
-    </code>
-  ));
 }

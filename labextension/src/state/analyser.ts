@@ -2,17 +2,19 @@
 
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
-import { unsavedContent } from './notebook';
-import type { Analysis } from './protocol';
-import { ConnectionLost, messageOf, type Rpc } from './rpc';
+import { notebookParams } from '../notebook';
+import type { Inspection } from '../protocol';
+import { ConnectionLost, type Rpc } from '../rpc';
 
-const TYPING_PAUSE_MS = 120;
+const TYPING_PAUSE_MS = 100;
 const RETRY_MS = 3000;
 
 export class Analyser {
   /** The last one that came. It stays while a newer one is awaited, so the view does not flicker. */
-  analysis: Analysis | null = null;
-  failure: string | null = null;
+  analysis: Inspection | null = null;
+  failure: Error | null = null;
+  /** Whether cells that are in no step are shown with the tags that `split` would give them. */
+  suggesting = false;
 
   private timer: number | undefined;
   private answered = '';
@@ -25,13 +27,25 @@ export class Analyser {
     private readonly onChange: () => void,
   ) {}
 
+  suggest(on: boolean): void {
+    this.suggesting = on;
+    this.schedule(0);
+  }
+
+  /** A wait that has begun is not put off, so the graph keeps up with someone who never pauses. */
   schedule(delay = TYPING_PAUSE_MS): void {
-    this.stop();
-    this.timer = window.setTimeout(() => void this.refresh(), delay);
+    if (this.timer === undefined || delay === 0) {
+      this.stop();
+      this.timer = window.setTimeout(() => {
+        this.timer = undefined;
+        void this.refresh();
+      }, delay);
+    }
   }
 
   stop(): void {
     window.clearTimeout(this.timer);
+    this.timer = undefined;
   }
 
   /** One request at a time: replies cannot overtake each other, and fast typing queues no work. */
@@ -53,18 +67,18 @@ export class Analyser {
     if (this.panel.isDisposed) {
       return;
     }
-    const params = { path: this.panel.context.localPath, notebook: unsavedContent(this.panel) };
+    const params = { ...notebookParams(this.panel), suggest: this.suggesting };
     const question = JSON.stringify(params);
     // A kernel's output changes the notebook too, but not its pipeline.
     if (question === this.answered) {
       return;
     }
     try {
-      this.analysis = await this.rpc.call('detect_dependencies', params);
+      this.analysis = await this.rpc.call('inspect_notebook', params);
       this.failure = null;
       this.answered = question;
     } catch (error) {
-      this.failure = messageOf(error);
+      this.failure = error instanceof Error ? error : new Error(String(error));
       this.answered = '';
       if (error instanceof ConnectionLost) {
         this.schedule(RETRY_MS);

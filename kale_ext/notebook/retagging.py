@@ -1,0 +1,114 @@
+"""Setting a cell's tags. Other tools' tags stay, and each `prev:` follows a renamed or removed step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kale_ext.model.document import Cell, Document, StepOptions
+from kale_ext.model.editing import Edit
+from kale_ext.model.errors import UsageError
+from kale_ext.notebook.file import Json
+from kale_ext.notebook.tags import parts_of, read_tags, tags_of
+
+Kind = Literal["step", "imports", "functions", "parameters", "metrics", "skip", "none"]
+
+_ROLE_TAGS = {"parameters": "pipeline-parameters", "metrics": "pipeline-metrics"}
+_NAMING = ("step", "block")
+_IN_THE_FORM = ("prev", "limit", "image", "secret", "cache", "retry", "group")
+_ALSO_OF_A_STEP = ("label", "annotation", "report")
+
+
+@dataclass(frozen=True, slots=True)
+class Wish:
+    """All that the cell is to say. Only a step has more than a kind."""
+
+    kind: Kind
+    name: str = ""
+    prev: Sequence[str] = ()
+    options: StepOptions = field(default_factory=StepOptions)
+
+
+def retag(content: Json, document: Document, cell_id: str, wish: Wish) -> Edit:
+    """`document` is what `content` reads as."""
+    cell = next((cell for cell in document.cells if cell.id == cell_id), None)
+    if cell is None:
+        raise UsageError(f"The notebook has no code cell '{cell_id}'.")
+    before = {raw["id"]: tags_of(raw) for raw in content["cells"] if raw.get("cell_type") == "code"}
+    own = _spelled(wish, before[cell_id])
+    tags = before | {cell_id: [*own, *(tag for tag in before[cell_id] if _stays(tag, wish))]}
+
+    old, new = cell.step if cell.tagged else None, wish.name.strip() if wish.kind == "step" else None
+    others = {other.step for other in document.cells if other.tagged and other is not cell}
+    title = f"Tag the cell as {new or wish.kind}" if wish.kind != "none" else "Clear the cell's tags"
+    if old and new and old != new and (new not in others or old not in others):
+        title = f"Rename {old} to {new}" if new not in others else f"Merge {old} into {new}"
+        tags = {key: [_renamed(tag, old, new) for tag in texts] for key, texts in tags.items()}
+        tags = _with_prev_replaced(tags, document, old, [new])
+    elif old and not new and old not in others:
+        title = f"Remove the step {old}"
+        tags = _with_prev_replaced(tags, document, old, _heirs(document, cell, wish))
+    return Edit(title, {key: texts for key, texts in tags.items() if texts != before[key]})
+
+
+def _spelled(wish: Wish, present: list[str]) -> list[str]:
+    """Raises UsageError for what would not read back as it was meant."""
+    if wish.kind != "step":
+        is_the_same = (tag for tag in present if read_tags([tag], None).role == wish.kind)
+        return [] if wish.kind == "none" else [next(is_the_same, _ROLE_TAGS.get(wish.kind, wish.kind))]
+    name, options = wish.name.strip(), wish.options
+    if name in wish.prev:
+        raise UsageError(f"Step '{name}' cannot run after itself.")
+    if any(":" in resource for resource in options.limits):
+        raise UsageError("The name of a resource cannot hold a colon.")
+    texts = [
+        f"step:{name}",
+        *(f"prev:{step}" for step in dict.fromkeys(wish.prev)),
+        *(f"limit:{resource}:{amount}" for resource, amount in options.limits.items()),
+        *(f"secret:{secret.name}:{secret.key}:{secret.variable}" for secret in options.secrets),
+        *([f"image:{options.image}"] if options.image else []),
+        *([f"group:{options.group}"] if options.group else []),
+        *([f"retry:{options.retries}"] if options.retries is not None else []),
+        *([f"cache:{'enabled' if options.cache else 'disabled'}"] if options.cache is not None else []),
+    ]
+    read = read_tags(texts, None)
+    for fault in (found for found in read.diagnostics if found.severity == "error"):
+        raise UsageError(f"{fault.message} {fault.remedy}")
+    if read.step != name:
+        raise UsageError(
+            f"'{name}' names a kind of cell, so it cannot name a step." if name else "A step needs a name."
+        )
+    return texts
+
+
+def _stays(tag: str, wish: Wish) -> bool:
+    prefix, rest = parts_of(tag)
+    if rest is None:
+        return read_tags([tag], None).role is None
+    return prefix not in (*_NAMING, *_IN_THE_FORM) and (wish.kind == "step" or prefix not in _ALSO_OF_A_STEP)
+
+
+def _renamed(tag: str, old: str, new: str) -> str:
+    prefix, rest = parts_of(tag)
+    return f"step:{new}" if prefix in _NAMING and rest == old else tag
+
+
+def _heirs(document: Document, removed: Cell, wish: Wish) -> list[str]:
+    """What waited for a step waits for what that step waited for, and for the step that takes in its code."""
+    above = [cell for cell in document.cells[: document.cells.index(removed)] if cell.role != "skip"]
+    joined = [above[-1].step] if wish.kind in ("none", "skip") and above and above[-1].step else []
+    return list(dict.fromkeys([*joined, *removed.prev]))
+
+
+def _with_prev_replaced(
+    tags: dict[str, list[str]], document: Document, old: str, heirs: list[str]
+) -> dict[str, list[str]]:
+    replaced = dict(tags)
+    for cell in document.cells:
+        texts = tags[cell.id]
+        if any(parts_of(tag) == ("prev", old) for tag in texts):
+            step = read_tags(texts, None).step or cell.step
+            there = {rest for prefix, rest in map(parts_of, texts) if prefix == "prev"}
+            instead = [f"prev:{heir}" for heir in heirs if heir != step and heir not in there]
+            groups = (instead if parts_of(tag) == ("prev", old) else [tag] for tag in texts)
+            replaced[cell.id] = list(dict.fromkeys(tag for group in groups for tag in group))
+    return replaced

@@ -1,0 +1,174 @@
+/** The form for one cell's tags, which opens in the cell. The server turns it into tags. */
+
+import { ReactWidget } from '@jupyterlab/ui-components';
+import React, { useState } from 'react';
+
+import type { CellView } from '../protocol';
+import { messageOf } from '../rpc';
+import type { CellTags, Pipeline } from '../state/pipeline';
+import { Field, Rows, Select, TextInput } from '../views/fields';
+
+type Kind = CellTags['kind'];
+
+const KINDS: Record<Kind, string> = {
+  step: 'Step',
+  none: 'No tag: joins the cell above',
+  imports: 'Imports',
+  functions: 'Functions',
+  parameters: 'Parameters',
+  metrics: 'Metrics',
+  skip: 'Skipped',
+};
+const CACHE = { default: 'Automatic', enabled: 'Enabled', disabled: 'Disabled' };
+const RESOURCES = ['cpu', 'memory', 'nvidia.com/gpu', 'disk', 'runtime'];
+
+export class TagEditor extends ReactWidget {
+  constructor(
+    private readonly pipeline: Pipeline,
+    private readonly view: CellView,
+    private readonly onClosed: () => void,
+  ) {
+    super();
+    this.addClass('kale-TagEditor');
+    this.node.addEventListener('keydown', event => event.key === 'Escape' && this.leave());
+  }
+
+  private readonly leave = (): void => {
+    this.onClosed();
+    this.dispose();
+  };
+
+  protected render(): React.JSX.Element {
+    return <TagForm pipeline={this.pipeline} view={this.view} onDone={this.leave} />;
+  }
+}
+
+function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellView; onDone: () => void }) {
+  const { options, tagged, role } = view;
+  const [kind, setKind] = useState<Kind>(tagged && role !== 'preamble' ? role : 'step');
+  const [name, setName] = useState(tagged ? (view.step ?? '') : '');
+  const [prev, setPrev] = useState(view.prev);
+  const [limits, setLimits] = useState<string[][]>(Object.entries(options?.limits ?? {}));
+  const [secrets, setSecrets] = useState(options?.secrets.map(s => [s.name, s.key, s.variable]) ?? []);
+  const [image, setImage] = useState(options?.image ?? '');
+  const [group, setGroup] = useState(options?.group ?? '');
+  const [retries, setRetries] = useState(String(options?.retries ?? ''));
+  const stated = options?.cache ?? null;
+  const [cache, setCache] = useState<keyof typeof CACHE>(
+    stated === null ? 'default' : stated ? 'enabled' : 'disabled',
+  );
+  const [refusal, setRefusal] = useState('');
+
+  const cells = pipeline.analysis?.cells ?? [];
+  const above = cells
+    .slice(
+      0,
+      cells.findIndex(cell => cell.id === view.id),
+    )
+    .flatMap(cell => cell.step ?? []);
+  const candidates = [...new Set(above.reverse())].filter(step => step !== name && !prev.includes(step));
+  const filled = (rows: string[][]) => rows.filter(row => row.some(text => text.trim()));
+  const save = (tags: Omit<CellTags, 'cell'>) =>
+    void pipeline
+      .tag({ cell: view.id, ...tags })
+      .then(onDone, (error: unknown) => setRefusal(messageOf(error)));
+  const submit = (event: React.FormEvent) => {
+    event.preventDefault();
+    const settings = { image, group, cache: cache === 'default' ? null : cache === 'enabled' };
+    const lists = { prev, limits: filled(limits), secrets: filled(secrets) };
+    save({ kind, name, ...settings, ...lists, retries: retries ? Number(retries) : null });
+  };
+
+  return (
+    <form aria-label="Pipeline tags" onSubmit={submit}>
+      <div className="kale-Fields">
+        <Field label="Kind">
+          <Select choices={KINDS} value={kind} onChange={setKind} autoFocus={kind !== 'step'} />
+        </Field>
+        {kind === 'step' && (
+          <>
+            <Field label="Name">
+              <TextInput value={name} onChange={setName} placeholder="train" required autoFocus />
+            </Field>
+            <Field label="Cache">
+              <Select choices={CACHE} value={cache} onChange={setCache} />
+            </Field>
+            <Field label="Retries">
+              <TextInput
+                type="number"
+                min={0}
+                max={9999}
+                value={retries}
+                onChange={setRetries}
+                placeholder="0"
+              />
+            </Field>
+            <Field label="Image">
+              <TextInput value={image} onChange={setImage} placeholder="the notebook's" />
+            </Field>
+            <Field label="Group">
+              <TextInput value={group} onChange={setGroup} placeholder="none" />
+            </Field>
+          </>
+        )}
+      </div>
+      {kind === 'step' && (
+        <>
+          <fieldset className="kale-Rows">
+            <legend>Runs after (data flow is found without this)</legend>
+            <div className="kale-Row">
+              {prev.map(step => (
+                <button
+                  key={step}
+                  type="button"
+                  className="kale-Button"
+                  aria-label={`Remove prev:${step}`}
+                  onClick={() => setPrev(prev.filter(other => other !== step))}
+                >
+                  {step} ×
+                </button>
+              ))}
+              <Select
+                aria-label="Add a step to run after"
+                choices={[['', 'Add a step…'], ...candidates.map((step): [string, string] => [step, step])]}
+                value=""
+                onChange={step => setPrev([...prev, step])}
+              />
+            </div>
+          </fieldset>
+          <Rows
+            what="limit"
+            columns={['Resource', 'Amount']}
+            hints={['memory', '4Gi']}
+            offers={RESOURCES}
+            rows={limits}
+            onChange={setLimits}
+          />
+          <Rows
+            what="secret"
+            columns={['Secret', 'Key', 'Variable']}
+            hints={['secret', 'key', 'ENV_NAME']}
+            rows={secrets}
+            onChange={setSecrets}
+          />
+        </>
+      )}
+      {refusal && (
+        <p className="kale-Failure" role="alert">
+          {refusal}
+        </p>
+      )}
+      <div className="kale-Row">
+        <button className="kale-Button kale-mod-primary">Apply</button>
+        <button type="button" className="kale-Button" onClick={onDone}>
+          Cancel
+        </button>
+        {(tagged || view.prev.length > 0 || options) && (
+          <button type="button" className="kale-Link kale-mod-end" onClick={() => save({ kind: 'none' })}>
+            Clear tags
+          </button>
+        )}
+      </div>
+    </form>
+  );
+}

@@ -1,0 +1,140 @@
+/** The strip above each code cell: its step, its problems, and the way to its tags. */
+
+import type { Cell } from '@jupyterlab/cells';
+import { PanelLayout, Widget } from '@lumino/widgets';
+
+import { coloursOf } from '../colours';
+import { reveal } from '../notebook';
+import type { CellView, Diagnostic, Failure } from '../protocol';
+import type { Pipeline } from '../state/pipeline';
+import { TagEditor } from './editor';
+import { describeCell, type Face, drawLabel } from './label';
+
+interface Label {
+  widget: Widget;
+  marks: Widget;
+  drawn: string;
+}
+
+export class CellLabels {
+  private readonly labels = new WeakMap<Cell, Label>();
+  private readonly awaited = new WeakSet<Cell>();
+  private shown = false;
+  private editor: TagEditor | null = null;
+  private toEdit: string | null = null;
+  private frame = 0;
+
+  constructor(private readonly pipeline: Pipeline) {
+    pipeline.changed.connect(this.schedule);
+    pipeline.panel.content.activeCellChanged.connect((notebook, cell) => {
+      // Else a context menu, on closing, would give the focus and so its command to the label's cell.
+      const label = document.activeElement?.closest('.kale-CellLabel, .kale-CellMarks, .kale-TagEditor');
+      if (cell && label && notebook.node.contains(label) && !cell.node.contains(label)) {
+        cell.node.focus({ preventScroll: true });
+      }
+    });
+  }
+
+  setShown(shown: boolean): void {
+    if (shown !== this.shown) {
+      this.shown = shown;
+      this.schedule();
+    }
+  }
+
+  /** The editor opens as soon as the cell has been analysed. */
+  edit(cell: string): void {
+    this.toEdit = cell;
+    this.schedule();
+  }
+
+  private readonly schedule = (): void => {
+    this.frame ||= requestAnimationFrame(() => {
+      this.frame = 0;
+      if (!this.pipeline.panel.isDisposed) {
+        this.draw();
+      }
+    });
+  };
+
+  private draw(): void {
+    const { analysis, panel, runner, selectedStep } = this.pipeline;
+    const views = new Map(this.shown ? analysis?.cells.map(view => [view.id, view]) : []);
+    const colours = coloursOf(analysis?.steps ?? []);
+    const stepOf = new Map(analysis?.steps.flatMap(step => step.cells.map(cell => [cell, step.name])));
+    const problems = new Map<string | null, Diagnostic[]>();
+    for (const found of analysis?.diagnostics ?? []) {
+      problems.set(found.cell, [...(problems.get(found.cell) ?? []), found]);
+    }
+    const records = [...(runner.run?.setup ?? []), ...(runner.run?.steps ?? [])];
+    const failures = new Map<string | null | undefined, Failure | null>(
+      records.map(r => [r.error?.cell, r.error]),
+    );
+
+    for (const cell of panel.content.widgets) {
+      const id = cell.model.id;
+      const view = cell.model.type === 'code' ? views.get(id) : undefined;
+      if (!view) {
+        this.labels.get(cell)?.widget.dispose();
+        this.labels.get(cell)?.marks.dispose();
+        this.labels.delete(cell);
+      } else if (cell.isPlaceholder()) {
+        this.drawWhenReady(cell);
+      } else {
+        const step = stepOf.get(id) ?? view.step ?? '';
+        this.drawOne(cell, view, {
+          ...describeCell(view),
+          colour: colours.get(step) ?? null,
+          selected: step === selectedStep?.name,
+          problems: problems.get(id) ?? [],
+          failure: failures.get(id) ?? null,
+        });
+      }
+    }
+  }
+
+  /** JupyterLab builds a cell only when it nears the screen. */
+  private drawWhenReady(cell: Cell): void {
+    if (!this.awaited.has(cell)) {
+      this.awaited.add(cell);
+      void cell.ready.then(this.schedule);
+    }
+  }
+
+  private drawOne(cell: Cell, view: CellView, face: Face): void {
+    const layout = cell.layout as PanelLayout;
+    let label = this.labels.get(cell);
+    if (!label) {
+      this.labels.set(cell, (label = { widget: new Widget(), marks: new Widget(), drawn: '' }));
+      keepFromNotebook(label.widget.node);
+      keepFromNotebook(label.marks.node);
+      layout.insertWidget(0, label.widget);
+      const input = layout.widgets.findIndex(widget => widget.hasClass('jp-Cell-inputWrapper'));
+      layout.insertWidget(input + 1, label.marks);
+    }
+    const { pipeline } = this;
+    if (label.drawn !== (label.drawn = JSON.stringify(face))) {
+      drawLabel(label.widget.node, label.marks.node, face, {
+        edit: () => (this.editor?.parent === cell ? this.editor.dispose() : this.edit(view.id)),
+        goTo: line => void reveal(pipeline.panel, view.id, line),
+        fix: fix => void pipeline.fix(fix),
+      });
+    }
+    if (this.toEdit === view.id) {
+      this.toEdit = null;
+      this.editor?.dispose();
+      this.editor = new TagEditor(pipeline, view, () => cell.node.focus({ preventScroll: true }));
+      keepFromNotebook(this.editor.node);
+      pipeline.panel.content.activeCellIndex = pipeline.panel.content.widgets.indexOf(cell);
+      layout.insertWidget(1, this.editor);
+    }
+  }
+}
+
+/** Else the notebook would take keys for its shortcuts, and a press for the start of a selection. */
+function keepFromNotebook(node: HTMLElement): void {
+  node.dataset.lmSuppressShortcuts = 'true';
+  for (const type of ['mousedown', 'dblclick', 'keydown']) {
+    node.addEventListener(type, event => event.stopPropagation());
+  }
+}

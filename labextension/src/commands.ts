@@ -1,0 +1,132 @@
+/** All that the sidebar can do is a command, for the palette, the toolbar, menus and shortcuts. */
+
+import type { JupyterFrontEnd } from '@jupyterlab/application';
+import type { ICommandPalette } from '@jupyterlab/apputils';
+import type { LabIcon } from '@jupyterlab/ui-components';
+
+import { kaleIcon, runPipelineIcon } from './icon';
+import { loadIntoKernel } from './kernel';
+import type { MainViews } from './main-views';
+import type { Pipeline } from './state/pipeline';
+import type { Pipelines } from './state/pipelines';
+
+interface Arguments {
+  step?: string;
+  clicked?: boolean;
+}
+
+interface Command {
+  label: string;
+  icon?: LabIcon;
+  isEnabled?: (pipeline: Pipeline, args: Arguments) => boolean;
+  execute: (pipeline: Pipeline, args: Arguments) => unknown;
+  /** It has nothing to show in the sidebar. */
+  quiet?: boolean;
+}
+
+export function addCommands(
+  app: JupyterFrontEnd,
+  palette: ICommandPalette | null,
+  pipelines: Pipelines,
+  views: MainViews,
+  showSidebar: () => void,
+): void {
+  // A context menu is for the cell under the pointer, which need not be the active one.
+  const cellOf = ({ panel: { content } }: Pipeline, { clicked }: Arguments) => {
+    const node = clicked && app.contextMenuHitTest(found => found.classList.contains('jp-Cell'));
+    return (content.widgets.find(cell => cell.node === node) ?? content.activeCell)?.model;
+  };
+  const stepOf = (pipeline: Pipeline, args: Arguments) => pipeline.stepAt(cellOf(pipeline, args)?.id);
+  const commands: Record<string, Command> = {
+    run: {
+      label: 'Run Pipeline',
+      icon: runPipelineIcon,
+      isEnabled: pipeline => pipeline.can('run'),
+      execute: pipeline => pipeline.run(),
+    },
+    'run-up-to': {
+      label: 'Run Pipeline up to Here',
+      isEnabled: (pipeline, args) => pipeline.can('run') && !!stepOf(pipeline, args),
+      execute: (pipeline, args) => pipeline.run(stepOf(pipeline, args)?.name),
+    },
+    'dry-run': {
+      label: 'Show What Would Run',
+      isEnabled: pipeline => pipeline.can('preview'),
+      execute: pipeline => pipeline.preview(),
+    },
+    cancel: {
+      label: 'Cancel Pipeline Run',
+      isEnabled: pipeline => pipeline.can('cancel'),
+      execute: pipeline => pipeline.cancel(),
+    },
+    verify: {
+      label: 'Verify Pipeline against Run All',
+      isEnabled: pipeline => pipeline.can('verify'),
+      execute: pipeline => pipeline.verify(),
+    },
+    compile: {
+      label: 'Compile Pipeline',
+      isEnabled: pipeline => pipeline.can('compile'),
+      execute: pipeline => pipeline.compile(result => views.openPackage(result)),
+    },
+    suggest: { label: 'Suggest Steps', execute: pipeline => pipeline.analyser.suggest(true) },
+    'edit-tags': {
+      label: "Edit Cell's Pipeline Tags",
+      quiet: true,
+      isEnabled: (pipeline, args) => cellOf(pipeline, args)?.type === 'code',
+      execute: (pipeline, args) => pipelines.editTags(cellOf(pipeline, args)?.id ?? ''),
+    },
+    undo: {
+      label: 'Undo Pipeline Change',
+      isEnabled: pipeline => pipeline.edits.toUndo !== null,
+      execute: pipeline => pipeline.undo(),
+    },
+    redo: {
+      label: 'Redo Pipeline Change',
+      isEnabled: pipeline => pipeline.edits.toRedo !== null,
+      execute: pipeline => pipeline.redo(),
+    },
+    'load-into-kernel': {
+      label: "Load Step's Variables into Kernel",
+      isEnabled: pipeline => !!pipeline.runner.run && !!pipeline.selectedStep,
+      execute: (pipeline, { step = pipeline.selectedStep?.name ?? '' }) =>
+        loadIntoKernel(pipeline, step).catch((error: unknown) => pipeline.refuse(error)),
+    },
+  };
+
+  app.commands.addCommand('kale:show', {
+    label: 'Show Pipeline',
+    icon: args => (args.toolbar ? kaleIcon : undefined),
+    caption: 'Show the pipeline in the Kale sidebar',
+    execute: showSidebar,
+  });
+  app.commands.addCommand('kale:open-graph', {
+    label: 'Open Pipeline Graph',
+    execute: () => views.openGraph(),
+  });
+  for (const [name, { label, icon, isEnabled, execute, quiet }] of Object.entries(commands)) {
+    const enabled = (args: Arguments = {}) =>
+      !!pipelines.current && (isEnabled?.(pipelines.current, args) ?? true);
+    let wasEnabled = enabled();
+    app.commands.addCommand(`kale:${name}`, {
+      label,
+      caption: label,
+      icon: args => (args.toolbar ? icon : undefined),
+      isEnabled: enabled,
+      execute: args => {
+        if (!quiet && !views.graphIsVisible) {
+          showSidebar();
+        }
+        return pipelines.current && enabled(args) ? execute(pipelines.current, args) : undefined;
+      },
+    });
+    pipelines.changed.connect(() => {
+      if (wasEnabled !== (wasEnabled = enabled())) {
+        app.commands.notifyCommandChanged(`kale:${name}`);
+      }
+    });
+  }
+  for (const name of ['show', 'open-graph', ...Object.keys(commands)]) {
+    palette?.addItem({ command: `kale:${name}`, category: 'Kale' });
+  }
+}

@@ -1,0 +1,277 @@
+/** What is known of one open notebook, and what a user can do with it. */
+
+import type { NotebookPanel } from '@jupyterlab/notebook';
+import { Signal } from '@lumino/signaling';
+
+import { notebookParams, reveal } from '../notebook';
+import type { Edit, Fix, Inspection, Methods, Package, Preview, Step, Verdict } from '../protocol';
+import { messageOf, type Rpc } from '../rpc';
+import { Analyser } from './analyser';
+import { Edits, SETTINGS_KEY } from './edits';
+import type { Preferences } from './preferences';
+import { Runner } from './runner';
+
+export type Selection = { step: string } | { source: string; target: string };
+export type CellTags = Omit<Methods['tag_cell']['params'], 'path' | 'notebook'>;
+type Action = 'run' | 'cancel' | 'compile' | 'verify' | 'preview';
+
+/** The answer to the last thing that the user asked for. */
+export type Message =
+  | { kind: 'refusal' | 'note'; text: string }
+  | { kind: 'edited'; text: string }
+  | { kind: 'compiled'; result: Package }
+  | { kind: 'verdict'; verdict: Verdict }
+  | { kind: 'preview'; preview: Preview };
+
+export class Pipeline {
+  readonly changed = new Signal<this, void>(this);
+  readonly analyser: Analyser;
+  readonly runner: Runner;
+  readonly edits: Edits;
+  /** The text typed for each parameter. The server gives it the parameter's type. */
+  readonly overrides = new Map<string, string>();
+  readonly pending = new Set<Action>();
+  useCache = true;
+  message: Message | null = null;
+  selection: Selection | null = null;
+  awake = false;
+
+  constructor(
+    readonly panel: NotebookPanel,
+    readonly rpc: Rpc,
+    readonly preferences: Preferences,
+  ) {
+    this.analyser = new Analyser(panel, rpc, () => this.onAnalysis());
+    this.runner = new Runner(panel, rpc, this.announce, error => this.refuse(error));
+    this.edits = new Edits(panel);
+    panel.disposed.connect(() => {
+      this.analyser.stop();
+      this.runner.stopFollowing();
+      Signal.clearData(this);
+    });
+  }
+
+  readonly announce = (): void => this.changed.emit();
+
+  /** Only a notebook that something shows follows its edits, so the others cost nothing. */
+  setAwake(awake: boolean): void {
+    if (awake === this.awake) {
+      return;
+    }
+    this.awake = awake;
+    if (awake) {
+      this.panel.context.model.contentChanged.connect(this.onEdit, this);
+      this.panel.context.pathChanged.connect(this.onEdit, this);
+      this.panel.content.activeCellChanged.connect(this.followCell, this);
+      this.analyser.schedule(0);
+      // Whatever keeps the history from loading, the analysis or the next run reports it.
+      this.runner.refresh().catch(() => undefined);
+    } else {
+      Signal.disconnectReceiver(this);
+      this.analyser.stop();
+    }
+    this.announce();
+  }
+
+  get analysis(): Inspection | null {
+    return this.analyser.analysis;
+  }
+
+  get selectedStep(): Step | null {
+    const selection = this.selection;
+    return (
+      this.analysis?.steps.find(step => selection && 'step' in selection && step.name === selection.step) ??
+      null
+    );
+  }
+
+  get activeStep(): Step | null {
+    return this.stepAt(this.panel.content.activeCell?.model.id);
+  }
+
+  stepAt(cell = ''): Step | null {
+    return this.analysis?.steps.find(step => step.cells.includes(cell)) ?? null;
+  }
+
+  /** Before the first analysis the server is left to say no. */
+  can(action: Action): boolean {
+    if (action === 'cancel') {
+      return this.runner.running && !this.pending.has(action);
+    }
+    const sound =
+      this.analysis?.diagnostics.every(found => found.severity !== 'error') ?? !this.analyser.failure;
+    const runsCode = action === 'run' || action === 'verify';
+    const busy = runsCode && (this.runner.running || this.pending.has('run') || this.pending.has('verify'));
+    // A suggestion that is not applied is not what would run.
+    return (
+      sound && !busy && !this.pending.has(action) && !(this.analyser.suggesting && this.analysis?.proposal)
+    );
+  }
+
+  select(selection: Selection | null): void {
+    this.selection = selection;
+    const step = this.selectedStep;
+    if (step?.cells[0] && step !== this.activeStep) {
+      void reveal(this.panel, step.cells[0]);
+    }
+    this.announce();
+  }
+
+  run(until?: string): Promise<void> {
+    return this.attempt('run', () => this.runner.start({ ...this.runParams(), until }));
+  }
+
+  preview(): Promise<void> {
+    return this.attempt('preview', async () => {
+      this.message = { kind: 'preview', preview: await this.rpc.call('preview_run', this.runParams()) };
+    });
+  }
+
+  cancel(): Promise<void> {
+    return this.attempt('cancel', () => this.runner.cancel());
+  }
+
+  verify(): Promise<void> {
+    return this.attempt('verify', async () => {
+      this.message = { kind: 'verdict', verdict: await this.rpc.call('verify', notebookParams(this.panel)) };
+      await this.runner.refresh();
+    });
+  }
+
+  compile(open: (result: Package) => void): Promise<void> {
+    return this.attempt('compile', async () => {
+      const result = await this.rpc.call('compile', { ...notebookParams(this.panel), with_package: true });
+      this.message = { kind: 'compiled', result };
+      open(result);
+    });
+  }
+
+  /** Rejects with the reason if the tags cannot be used, for the form to show. */
+  async tag(tags: CellTags): Promise<void> {
+    this.edit(
+      await this.rpc.call('tag_cell', {
+        ...notebookParams(this.panel),
+        ...tags,
+        suggest: this.analyser.suggesting,
+      }),
+    );
+  }
+
+  fix(fix: Fix): Promise<void> {
+    return this.attempt(null, async () => {
+      const params = notebookParams(this.panel);
+      const edit = await this.rpc.call('fix_problem', { ...params, ...fix });
+      if (JSON.stringify(params) !== JSON.stringify(notebookParams(this.panel))) {
+        throw new Error('The notebook changed meanwhile, so the fix was not applied.');
+      }
+      this.edit(edit);
+    });
+  }
+
+  applyProposal(): Promise<void> {
+    return this.attempt(null, async () => {
+      // Asked for again, as the one on show may be an edit behind.
+      const fresh = await this.rpc.call('inspect_notebook', { ...notebookParams(this.panel), suggest: true });
+      this.analyser.suggest(false);
+      if (fresh.proposal) {
+        this.edit(fresh.proposal);
+      }
+    });
+  }
+
+  get settings(): Record<string, unknown> {
+    const stored: unknown = this.panel.context.model.getMetadata(SETTINGS_KEY);
+    return stored && typeof stored === 'object' && !Array.isArray(stored) ? { ...stored } : {};
+  }
+
+  /** A value of undefined removes its key. */
+  configure(title: string, values: Record<string, unknown>): Promise<void> {
+    const entries = Object.entries({ ...this.settings, ...values }).filter(
+      ([, value]) => value !== undefined,
+    );
+    return this.attempt(null, () =>
+      this.edits.apply({ title, tags: {}, sources: {}, settings: Object.fromEntries(entries) }),
+    );
+  }
+
+  undo(): Promise<void> {
+    return this.attempt(null, () => this.edits.undo());
+  }
+
+  redo(): Promise<void> {
+    return this.attempt(null, () => this.edits.redo());
+  }
+
+  /** Null means the notebook's own value. */
+  override(name: string, text: string | null): void {
+    if (text === null) {
+      this.overrides.delete(name);
+    } else {
+      this.overrides.set(name, text);
+    }
+    this.announce();
+  }
+
+  tell(message: Message | null): void {
+    this.message = message;
+    this.announce();
+  }
+
+  refuse(error: unknown): void {
+    this.tell({ kind: 'refusal', text: messageOf(error) });
+  }
+
+  private edit(edit: Edit): void {
+    this.edits.apply(edit);
+    this.analyser.schedule(0);
+    this.tell({ kind: 'edited', text: edit.title });
+  }
+
+  private runParams(): Methods['preview_run']['params'] {
+    // Text typed for a parameter that has since left the notebook would get the run refused.
+    const known = new Set(this.analysis?.parameters.map(parameter => parameter.name));
+    const { engine, scheduler, store } = this.preferences.values;
+    return {
+      ...notebookParams(this.panel),
+      parameters: Object.fromEntries([...this.overrides].filter(([name]) => known.has(name))),
+      cache: this.useCache,
+      engine,
+      ...(engine === 'dask' && { scheduler: scheduler || null, store: store || null }),
+    };
+  }
+
+  private readonly onEdit = () => this.analyser.schedule();
+
+  private readonly followCell = () => {
+    const step = this.activeStep;
+    this.selection = step && { step: step.name };
+    this.announce();
+  };
+
+  private onAnalysis(): void {
+    if (this.message?.kind === 'preview') {
+      this.message = null;
+    }
+    // The step may have been renamed, or the cell moved to another.
+    if (!this.selection || 'step' in this.selection) {
+      return this.followCell();
+    }
+    this.announce();
+  }
+
+  private async attempt(action: Action | null, work: () => Promise<void> | void): Promise<void> {
+    if (action) {
+      this.pending.add(action);
+    }
+    this.tell(null);
+    try {
+      await work();
+    } catch (error) {
+      this.refuse(error);
+    }
+    if (action) {
+      this.pending.delete(action);
+    }
+    this.announce();
+  }
+}

@@ -1,0 +1,104 @@
+/** One notebook's runs: starting one, following it, and the history. The server owns a run, so it outlives the page. */
+
+import type { NotebookPanel } from '@jupyterlab/notebook';
+
+import type { Methods, RunRecord, RunState } from '../protocol';
+import { ConnectionLost, type Rpc } from '../rpc';
+
+const RETRY_MS = 2000;
+const MOST_RUNS = 30;
+
+export class Runner {
+  /** Newest first. */
+  history: RunRecord[] = [];
+  /** Where the runs were started. They are still found there after the notebook is renamed. */
+  path = '';
+  disconnected = false;
+
+  private shownId: string | null = null;
+  private following = new AbortController();
+
+  constructor(
+    private readonly panel: NotebookPanel,
+    private readonly rpc: Rpc,
+    private readonly onChange: () => void,
+    private readonly onError: (error: unknown) => void,
+  ) {}
+
+  /** The run on show: the latest, unless the user has picked another. */
+  get run(): RunRecord | null {
+    return this.history.find(run => run.id === this.shownId) ?? this.history[0] ?? null;
+  }
+
+  get running(): boolean {
+    return this.history[0]?.status === 'running';
+  }
+
+  show(runId: string | null): void {
+    this.shownId = runId;
+    this.onChange();
+  }
+
+  async start(params: Methods['start_run']['params']): Promise<void> {
+    const state = await this.rpc.call('start_run', params);
+    this.shownId = null;
+    const earlier = state.path === this.path ? this.history.filter(run => run.id !== state.run.id) : [];
+    this.take(state.path, [state.run, ...earlier].slice(0, MOST_RUNS));
+  }
+
+  /** Take up the runs on disk, whoever started them. */
+  async refresh(): Promise<void> {
+    const path = this.panel.context.localPath;
+    const known = this.history;
+    const runs = await this.rpc.call('list_runs', { path, limit: MOST_RUNS });
+    if (this.history === known && !this.running) {
+      this.take(path, runs);
+    }
+  }
+
+  async cancel(): Promise<void> {
+    if (this.history[0]) {
+      await this.rpc.call('cancel_run', { path: this.path, run_id: this.history[0].id });
+    }
+  }
+
+  stopFollowing(): void {
+    this.following.abort();
+  }
+
+  private take(path: string, runs: RunRecord[]): void {
+    this.stopFollowing();
+    this.following = new AbortController();
+    this.path = path;
+    this.history = runs;
+    this.onChange();
+    void this.follow(this.following.signal);
+  }
+
+  /** The server holds each request until the run has changed. */
+  private async follow(signal: AbortSignal): Promise<void> {
+    let revision: string | null = null;
+    while (this.history[0]?.status === 'running' && !signal.aborted) {
+      try {
+        const params = { path: this.path, run_id: this.history[0].id, revision };
+        const state: RunState = await this.rpc.call('watch_run', params, signal);
+        revision = state.revision;
+        this.history = [state.run, ...this.history.slice(1)];
+        this.disconnected = false;
+        this.onChange();
+      } catch (error) {
+        if (signal.aborted) {
+          return;
+        }
+        if (!(error instanceof ConnectionLost)) {
+          this.history = this.history.slice(1);
+          return this.onError(error);
+        }
+        revision = null;
+        this.disconnected = true;
+        this.onChange();
+        await new Promise(resolve => window.setTimeout(resolve, RETRY_MS));
+      }
+    }
+  }
+}

@@ -1,0 +1,48 @@
+/** The page of the large graph. */
+
+import { PathExt } from '@jupyterlab/coreutils';
+import React from 'react';
+
+import { Details } from './details';
+import type { PageProps } from './layout';
+import { Messages } from './messages';
+import { Actions, RunSummary } from './run';
+import { NoSteps } from './sidebar';
+import { LazyGraph, Legend } from './steps';
+
+export function GraphPage(props: PageProps) {
+  const { pipeline, analysis } = props;
+  if (!analysis.steps.length) {
+    return <NoSteps />;
+  }
+  return (
+    <div className="kale-GraphPage">
+      <header>
+        <h2>{PathExt.basename(pipeline.panel.context.localPath)}</h2>
+        <Legend />
+        <input
+          className="kale-Input"
+          type="search"
+          aria-label="Find a step"
+          placeholder="Find a step"
+          onChange={({ target: { value } }) => {
+            const fitting = analysis.steps.filter(
+              ({ name }) => value && name.toLowerCase().includes(value.toLowerCase()),
+            );
+            const found = fitting.find(({ name }) => name === value) ?? fitting[0];
+            if (found) {
+              pipeline.select({ step: found.name });
+            }
+          }}
+        />
+        <Actions pipeline={pipeline} />
+      </header>
+      <LazyGraph {...props} large />
+      <aside aria-label="Run and selection">
+        <Messages {...props} />
+        <RunSummary pipeline={pipeline} />
+        <Details {...props} />
+      </aside>
+    </div>
+  );
+}

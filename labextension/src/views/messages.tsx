@@ -1,0 +1,138 @@
+/** What stands above everything else: a lost connection, a suggestion, and the answer to the last request. */
+
+import React from 'react';
+
+import type { Preview, Verdict } from '../protocol';
+import type { Message, Pipeline } from '../state/pipeline';
+import { Banner, CommandButton, type PageProps, PlaceLink } from './layout';
+import { duration } from './status';
+
+export function Messages({ pipeline, analysis }: PageProps) {
+  const { message, analyser, runner } = pipeline;
+  return (
+    <>
+      {(analyser.failure || runner.disconnected) && (
+        <Banner tone="error">
+          <strong>Connection lost.</strong> What you see may be out of date. Kale keeps trying, and a run goes
+          on.
+        </Banner>
+      )}
+      {pipeline.pending.has('verify') && (
+        <Banner tone="note">Running the notebook in a fresh kernel, then as a pipeline…</Banner>
+      )}
+      {message && (
+        <Banner tone={toneOf(message)} onClose={() => pipeline.tell(null)}>
+          <Content message={message} pipeline={pipeline} />
+        </Banner>
+      )}
+      <Suggestion pipeline={pipeline} analysis={analysis} />
+    </>
+  );
+}
+
+function toneOf(message: Message): 'error' | 'success' | 'note' {
+  if (message.kind === 'verdict') {
+    return message.verdict.same ? 'success' : 'error';
+  }
+  return message.kind === 'refusal' ? 'error' : message.kind === 'compiled' ? 'success' : 'note';
+}
+
+function Content({ message, pipeline }: { message: Message; pipeline: Pipeline }) {
+  switch (message.kind) {
+    case 'compiled':
+      return (
+        <>
+          Compiled to <code>{message.result.pipeline_package_path}</code>
+        </>
+      );
+    case 'verdict':
+      return <VerdictView verdict={message.verdict} pipeline={pipeline} />;
+    case 'preview':
+      return <PreviewView preview={message.preview} />;
+    case 'edited':
+      return (
+        <>
+          Done: {message.text}.{' '}
+          <CommandButton command="undo" look="link">
+            Undo
+          </CommandButton>
+        </>
+      );
+    default:
+      return message.text;
+  }
+}
+
+function Suggestion({ pipeline, analysis }: PageProps) {
+  const { analyser } = pipeline;
+  if (!analysis.proposal) {
+    return analyser.suggesting && analysis.suggested ? (
+      <Banner tone="note" onClose={() => analyser.suggest(false)}>
+        Nothing to suggest: every cell is in a step already.
+      </Banner>
+    ) : null;
+  }
+  return (
+    <Banner tone="note">
+      <strong>Suggested steps.</strong> They come from the headings and the data flow.{' '}
+      {analyser.suggesting ? 'Nothing has been changed yet.' : 'Run them as they are, or keep them as tags.'}
+      <div className="kale-Row">
+        <button className="kale-Button" onClick={() => void pipeline.applyProposal()}>
+          Apply tags
+        </button>
+        {analyser.suggesting && (
+          <button className="kale-Button" onClick={() => analyser.suggest(false)}>
+            Discard
+          </button>
+        )}
+      </div>
+    </Banner>
+  );
+}
+
+function VerdictView({ verdict, pipeline }: { verdict: Verdict; pipeline: Pipeline }) {
+  const [first, ...others] = verdict.differences;
+  if (!first) {
+    return (
+      <>
+        <strong>Same.</strong> The pipeline gives what Run All gives.
+        {verdict.unsteady.length > 0 && ' What differs from one kernel run to the next was not compared.'}
+      </>
+    );
+  }
+  return (
+    <>
+      <strong>
+        {first.kind === 'failure' ? 'Failed' : 'Different'}
+        {first.step && ` in ${first.step}`}.
+      </strong>{' '}
+      {first.message} <PlaceLink panel={pipeline.panel} cell={first.cell} line={null} />
+      <pre className="kale-Text" tabIndex={0}>{`kernel:   ${first.kernel}\npipeline: ${first.pipeline}`}</pre>
+      {others.length > 0 && `${others.length} more may follow from this one.`}
+    </>
+  );
+}
+
+function PreviewView({ preview: { steps, estimate, notices } }: { preview: Preview }) {
+  const toRun = steps.filter(step => step.status !== 'cached');
+  const time = estimate.untimed.length ? '' : `, in about ${duration(estimate.seconds)}`;
+  return (
+    <>
+      <strong>
+        {toRun.length
+          ? `Up to ${toRun.length} of ${steps.length} steps would run${time}.`
+          : 'Every step is cached.'}
+      </strong>
+      <ul className="kale-Scrolling">
+        {[
+          ...notices,
+          ...toRun.map(
+            step => `${step.name} ${step.status}${step.status === 'runs' ? ':' : ''} ${step.reason}`,
+          ),
+        ].map(text => (
+          <li key={text}>{text}</li>
+        ))}
+      </ul>
+    </>
+  );
+}
