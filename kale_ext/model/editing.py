@@ -21,6 +21,7 @@ class CellView:
     id: str
     role: Role
     step: str | None
+    """For a skipped cell, the one that it would start otherwise."""
     tagged: bool
     """False when the cell only joins the tagged cell above it."""
     proposed: bool

@@ -61,6 +61,10 @@ class RunRecord:
     """What was expected before it began."""
     store: str | None = None
     """Where its values are, if not in `.kale/`."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """A digest of each step's text, and of all other code under "(setup)"."""
+    cells: list[str] = field(default_factory=list)
+    """The ids that the code cells had."""
     format: int = RUN_FORMAT
 
 

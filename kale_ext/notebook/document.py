@@ -78,11 +78,15 @@ def cell_views(content: Json, document: Document, proposed: Container[str]) -> l
     """`document` is what `content` reads as."""
     raw, views = {cell["id"]: cell for cell in content["cells"]}, []
     for cell in document.cells:
-        own = _read_tags(tuple(tags_of(raw[cell.id])), cell.id).options
-        options = own if cell.step and own != _NONE else None
-        views.append(
-            CellView(cell.id, cell.role, cell.step, cell.tagged, cell.id in proposed, cell.prev, options)
+        texts = tuple(tags_of(raw[cell.id]))
+        if cell.role == "skip":  # So that a form can bring it back as the step that it was
+            texts = tuple(text for text in texts if _read_tags((text,), None).role != "skip")
+        own = _read_tags(texts, cell.id)
+        step = cell.step or (own.step if cell.role == "skip" else None)
+        prev, options = (
+            (tuple(own.prev), own.options if own.options != _NONE else None) if step else ((), None)
         )
+        views.append(CellView(cell.id, cell.role, step, cell.tagged, cell.id in proposed, prev, options))
     return views
 
 

@@ -12,6 +12,7 @@ from kale_ext.notebook.file import Json
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import parts_of, tags_of
 
+_MAGIC = re.compile(r"^([ \t]*)(?:\w+ *= *)?[%!].*", re.MULTILINE)
 _OUTDATED = "The notebook has changed, and this fix no longer fits it."
 
 
@@ -28,7 +29,11 @@ def edit_for(content: Json, document: Document, fix: Fix) -> Edit:
         return Edit(fix.title, tags={cell["id"]: _with_tag_replaced(tags_of(cell), fix)})
     if fix.kind == "name":
         return Edit(fix.title, sources={cell["id"]: _with_name_replaced(cell["source"], fix)})
-    above = document.cells[: next(n for n, known in enumerate(document.cells, 1) if known.id == fix.cell)]
+    use = re.compile(rf"\b{re.escape(fix.new.rpartition(' ')[2])}\b")
+    users = (
+        n for n, known in enumerate(document.cells, 1) if known.role != "skip" and use.search(known.source)
+    )
+    above = document.cells[: next(users, 0)]
     homes = [known for known in above if known.role == "imports"][:1] + list(reversed(above))
     # Under a cell magic the line would be no Python.
     home = next((c for c in homes if c.role != "skip" and not c.source.lstrip().startswith("%%")), None)
@@ -48,14 +53,18 @@ def _with_tag_replaced(tags: list[str], fix: Fix) -> list[str]:
 
 
 def _with_name_replaced(source: str, fix: Fix) -> str:
-    """On one line, and where the cell is plain Python only as a variable: not in a string or as a keyword."""
+    """On one line, and only as a variable: not in a string or as a keyword."""
     lines = re.split(r"(?<=\n)", source)
     line = lines[fix.line - 1] if fix.line and 0 < fix.line <= len(lines) else ""
     starts = [found.start() for found in re.finditer(rf"(?<![\w.]){re.escape(fix.old)}(?!\w)", line)]
-    with suppress(SyntaxError, ValueError):
-        names = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name))
+    try:
+        python = _MAGIC.sub(lambda found: f"{found[1]}pass", source) if not _MAGIC.match(line) else line
+        names = (node for node in ast.walk(ast.parse(python)) if isinstance(node, ast.Name))
         columns = {node.col_offset for node in names if (node.id, node.lineno) == (fix.old, fix.line)}
         starts = [start for start in starts if len(line[:start].encode()) in columns]
+    except (SyntaxError, ValueError):
+        if len(starts) > 1:
+            raise UsageError(f"'{fix.old}' stands more than once on that line. Correct it by hand.") from None
     if not starts or not fix.line:
         raise UsageError(_OUTDATED)
     for start in reversed(starts):

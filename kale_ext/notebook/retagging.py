@@ -40,7 +40,9 @@ def retag(content: Json, document: Document, cell_id: str, wish: Wish) -> Edit:
     old, new = cell.step if cell.tagged else None, wish.name.strip() if wish.kind == "step" else None
     others = {other.step for other in document.cells if other.tagged and other is not cell}
     title = f"Tag the cell as {new or wish.kind}" if wish.kind != "none" else "Clear the cell's tags"
-    if old and new and old != new and (new not in others or old not in others):
+    # A cell that was split off or pasted has the tag of the one above, and is to become a step of its own.
+    starts = cell is next((other for other in document.cells if other.step == old), None)
+    if old and new and old != new and starts and (new not in others or old not in others):
         title = f"Rename {old} to {new}" if new not in others else f"Merge {old} into {new}"
         tags = {key: [_renamed(tag, old, new) for tag in texts] for key, texts in tags.items()}
         tags = _with_prev_replaced(tags, document, old, [new])
@@ -53,8 +55,8 @@ def retag(content: Json, document: Document, cell_id: str, wish: Wish) -> Edit:
 def _spelled(wish: Wish, present: list[str]) -> list[str]:
     """Raises UsageError for what would not read back as it was meant."""
     if wish.kind != "step":
-        is_the_same = (tag for tag in present if read_tags([tag], None).role == wish.kind)
-        return [] if wish.kind == "none" else [next(is_the_same, _ROLE_TAGS.get(wish.kind, wish.kind))]
+        same = [tag for tag in present if read_tags([tag], None).role == wish.kind]
+        return [] if wish.kind == "none" else same or [_ROLE_TAGS.get(wish.kind, wish.kind)]
     name, options = wish.name.strip(), wish.options
     if name in wish.prev:
         raise UsageError(f"Step '{name}' cannot run after itself.")
@@ -82,6 +84,8 @@ def _spelled(wish: Wish, present: list[str]) -> list[str]:
 
 def _stays(tag: str, wish: Wish) -> bool:
     prefix, rest = parts_of(tag)
+    if wish.kind == "skip":  # It overrules the others, which wait there for the cell's return.
+        return read_tags([tag], None).role != "skip"
     if rest is None:
         return read_tags([tag], None).role is None
     return prefix not in (*_NAMING, *_IN_THE_FORM) and (wish.kind == "step" or prefix not in _ALSO_OF_A_STEP)
@@ -96,7 +100,8 @@ def _heirs(document: Document, removed: Cell, wish: Wish) -> list[str]:
     """What waited for a step waits for what that step waited for, and for the step that takes in its code."""
     above = [cell for cell in document.cells[: document.cells.index(removed)] if cell.role != "skip"]
     joined = [above[-1].step] if wish.kind in ("none", "skip") and above and above[-1].step else []
-    return list(dict.fromkeys([*joined, *removed.prev]))
+    awaited = (name for cell in document.cells if cell.step == removed.step for name in cell.prev)
+    return list(dict.fromkeys([*joined, *awaited]))
 
 
 def _with_prev_replaced(

@@ -166,6 +166,7 @@ class Analysis(Result):
 class Inspection(Analysis):
     cells: list[CellView]
     limits: dict[str, dict[str, str]] = Field(description="By step, with the notebook's defaults filled in.")
+    sources: dict[str, str] = Field(description="As in a run record, to tell what has been edited since.")
     proposal: Edit | None = Field(description="What would make the notebook what this result shows.")
     suggested: bool
     engines: list[str] = Field(description="Those whose packages the server has.")

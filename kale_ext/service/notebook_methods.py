@@ -27,6 +27,7 @@ from kale_ext.service.messages import (
     SplitParams,
 )
 from kale_ext.service.pipeline import ENGINES, Pipeline
+from kale_ext.service.versions import source_digests
 from kale_ext.service.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.home import Home
 
@@ -81,6 +82,7 @@ def _inspect(workspace: Workspace, params: InspectParams) -> Inspection:
         **{name: getattr(outline, name) for name in Analysis.model_fields},
         cells=cell_views(shown.content, shown.document, proposal.tags if proposal else ()),
         limits={name: options[owner].limits for name, owner in owners.items() if options[owner].limits},
+        sources=source_digests(shown.document, outline.steps),
         proposal=proposal,
         suggested=params.suggest,
         engines=[name for name in ENGINES if name not in _NEEDS or _is_installed(_NEEDS[name])],

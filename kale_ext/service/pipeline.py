@@ -31,6 +31,7 @@ from kale_ext.service import history
 from kale_ext.service.requests import ENGINES, RunOptions, backend_for, request_for
 from kale_ext.service.run import Run
 from kale_ext.service.saving import check_writable, write_notebook
+from kale_ext.service.versions import source_digests
 from kale_ext.store.home import Home
 
 __all__ = ["ENGINES", "Pipeline"]
@@ -92,7 +93,10 @@ class Pipeline:
         """A run that has been checked and not yet started."""
         request, values = self._request(parameters, engine, options)
         target = None if output is None else Path(os.path.abspath(output))
-        return Run(request, engine, lambda: self._engine(engine, request), values, self.content, target)
+        run = Run(request, engine, lambda: self._engine(engine, request), values, self.content, target)
+        run.record.sources = source_digests(self.document, self.plan.steps)
+        run.record.cells = [cell.id for cell in self.document.cells]
+        return run
 
     def _request(
         self, parameters: Mapping[str, Any] | None, engine: str, options: RunOptions

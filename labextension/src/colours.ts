@@ -1,6 +1,7 @@
 import type { Step } from './protocol';
 
-const HUES = [211, 28, 145, 290, 178, 340, 75, 255];
+// No red and no green, which say how a step fared.
+const HUES = [211, 32, 290, 185, 255, 48, 320];
 
 /** By place, so that neighbours always differ. Colour only helps the eye: the name is always beside it. */
 export function coloursOf(steps: Step[]): Map<string, string> {

@@ -112,7 +112,8 @@ export function addCommands(
       label,
       caption: label,
       icon: args => (args.toolbar ? icon : undefined),
-      isEnabled: enabled,
+      // A toolbar may be another notebook's than the current one. If it cannot run, the sidebar shows why.
+      isEnabled: args => !!args.toolbar || enabled(args),
       execute: args => {
         if (!quiet && !views.graphIsVisible) {
           showSidebar();

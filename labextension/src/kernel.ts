@@ -31,7 +31,8 @@ export async function loadIntoKernel(pipeline: Pipeline, step: string): Promise<
   const future = kernel.requestExecute({ code, store_history: false, stop_on_error: false });
   let printed = '';
   future.onIOPub = ({ content }) => {
-    printed += 'name' in content && content.name === 'stdout' && 'text' in content ? content.text : '';
+    printed +=
+      'name' in content && content.name === 'stdout' && 'text' in content ? String(content.text) : '';
   };
   const { content } = await future.done;
   if (content.status !== 'ok') {

@@ -2,6 +2,8 @@
 
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
+export const SETTINGS_KEY = 'kubeflow_notebook';
+
 /** The notebook as it stands in the editor. Outputs are left out: they can be huge, and mean nothing to a plan. */
 function unsavedContent(panel: NotebookPanel): Record<string, unknown> {
   const model = panel.context.model;
@@ -18,6 +20,17 @@ function unsavedContent(panel: NotebookPanel): Record<string, unknown> {
 
 export function notebookParams(panel: NotebookPanel): { path: string; notebook: Record<string, unknown> } {
   return { path: panel.context.localPath, notebook: unsavedContent(panel) };
+}
+
+/** All that a pipeline is made from. Running a cell, or a kernel's start, changes other metadata. */
+export function pipelineText({ context: { model } }: NotebookPanel): string {
+  const cells = Array.from(model.cells, cell => [
+    cell.id,
+    cell.type,
+    cell.getMetadata('tags') as unknown,
+    cell.sharedModel.getSource(),
+  ]);
+  return JSON.stringify([cells, model.getMetadata(SETTINGS_KEY)]);
 }
 
 /** A first guess, made without the server, at whether the notebook is meant as a pipeline. */

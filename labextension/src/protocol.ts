@@ -113,6 +113,8 @@ export interface Inspection {
   cells: Array<CellView>;
   /** By step, with the notebook's defaults filled in. */
   limits: Record<string, Record<string, string>>;
+  /** As in a run record, to tell what has been edited since. */
+  sources: Record<string, string>;
   /** What would make the notebook what this result shows. */
   proposal: Edit | null;
   suggested: boolean;
@@ -170,6 +172,8 @@ export interface RunRecord {
   error: Failure | null;
   estimate: Estimate | null;
   store: string | null;
+  sources: Record<string, string>;
+  cells: Array<string>;
   format: number;
 }
 

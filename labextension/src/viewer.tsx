@@ -29,12 +29,17 @@ export class Viewer extends ReactWidget {
     if (!pipeline) {
       return <Placeholder title="No notebook">Open a notebook to see it as a pipeline.</Placeholder>;
     }
-    if (!pipeline.analysis) {
+    if (!pipeline.analysis || !pipeline.standing) {
       return <NoAnalysis pipeline={pipeline} />;
     }
     return (
       <CommandsContext.Provider value={this.commands}>
-        <this.Page key={pipeline.panel.id} pipeline={pipeline} analysis={pipeline.analysis} />
+        <this.Page
+          key={pipeline.panel.id}
+          pipeline={pipeline}
+          analysis={pipeline.analysis}
+          standing={pipeline.standing}
+        />
       </CommandsContext.Provider>
     );
   }

@@ -70,7 +70,7 @@ def test_tags_are_set_in_place_and_undone(lab):
     lab.cell(2).locator(".cm-content").click(button="right")
     lab.page.get_by_role("menuitem", name="Edit Cell's Pipeline Tags").click()
     form.get_by_label("Name").fill("score")
-    form.get_by_label("Add a step to run after").select_option("train")
+    form.get_by_role("checkbox", name="train").check()
     form.get_by_role("button", name="Apply").click()
     expect(lab.step("score")).to_be_visible()
     lab.page.get_by_label("train: edit tags").click()
@@ -125,7 +125,7 @@ def test_settings_are_stored_and_compile_opens_the_result(lab):
     lab.button("Add a volume").click()
     lab.sidebar.get_by_label("Kind of volume").select_option("new_pvc")
     typed = {"Name": "nightly", "Description": "Every night", "Experiment": "trials", "Image": "python:3.12"}
-    for label, text in (typed | {"Mount point": "/data"}).items():
+    for label, text in (typed | {"Mount point": "/mnt"}).items():
         lab.sidebar.get_by_label(label, exact=True).fill(text)
         lab.page.keyboard.press("Enter")
     assert lab.notebook()["metadata"]["kubeflow_notebook"] == {
@@ -134,9 +134,7 @@ def test_settings_are_stored_and_compile_opens_the_result(lab):
         "pipeline_description": "Every night",
         "experiment_name": "trials",
         "base_image": "python:3.12",
-        "volumes": [
-            {"type": "new_pvc", "name": "data-1", "mount_point": "/data", "size": 1, "size_type": "Gi"}
-        ],
+        "volumes": [{"type": "new_pvc", "name": "data", "mount_point": "/mnt", "size": 1, "size_type": "Gi"}],
     }
     lab.screenshot("settings")
 

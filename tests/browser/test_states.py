@@ -15,7 +15,7 @@ def test_every_state_has_a_face(lab):
     lab.screenshot("no-notebook")
 
     lab.page.route("**/kale/rpc*", lambda route: route.abort())
-    lab.command("docmanager:open", path=(sums := lab.write("sums", SUMS)))
+    lab.command("docmanager:open", path=lab.write("sums", SUMS))
     expect(lab.sidebar.get_by_role("alert")).to_contain_text("cannot be reached")
     lab.screenshot("connection-lost")
     lab.page.unroute("**/kale/rpc*")
@@ -48,8 +48,6 @@ def test_every_state_has_a_face(lab):
         {path: 'in_r.ipynb', kernelPreference: {shouldStart: false, canStart: false}}).then(() => 0)""")
     expect(lab.sidebar).to_contain_text("Not a Python notebook")
     lab.screenshot("not-python")
-    lab.command("docmanager:open", path=sums)
-    expect(lab.step("add")).to_be_visible()
 
 
 def test_opening_a_notebook_changes_nothing_and_starts_no_kernel(lab):

@@ -37,7 +37,7 @@ def applied(content, edit):
 def tags_after(text, cell, wish):
     pipeline = opened(content := notebook_json(text))
     applied(content, retag(pipeline.content, pipeline.document, cell, wish))
-    assert [found.code for found in opened(content).plan.diagnostics if "prev" in found.code] == []
+    assert [found.code for found in opened(content).plan.diagnostics if found.code.endswith("-prev")] == []
     return [" ".join(cell["metadata"]["tags"]) for cell in content["cells"]]
 
 
@@ -56,7 +56,8 @@ def test_merging_leaves_no_step_waiting_for_itself():
 
 
 @pytest.mark.parametrize(
-    ("kind", "own"), [("none", "slow"), ("skip", "skip slow"), ("functions", "functions slow")]
+    ("kind", "own"),
+    [("none", "slow"), ("skip", "skip Block:b prev:a label:team:red slow"), ("functions", "functions slow")],
 )
 def test_removing_a_step_keeps_the_order_round_it(kind, own):
     assert tags_after(CHAIN, "c1", Wish(kind))[1:] == [own, "step:c prev:a", "step:d prev:a"]
@@ -65,6 +66,22 @@ def test_removing_a_step_keeps_the_order_round_it(kind, own):
 def test_removing_one_half_of_a_resumed_step_leaves_prev_alone():
     text = "--- step:a\nx = 1\n--- step:b prev:a\ny = 1\n--- step:a\nz = 1"
     assert tags_after(text, "c2", Wish("none")) == ["step:a", "step:b prev:a", ""]
+
+
+def test_naming_the_lower_half_of_a_split_cell_makes_a_new_step():
+    text = "--- step:a\nx = 1\n--- step:a\ny = 1\n--- step:c prev:a\nz = 1"
+    assert tags_after(text, "c1", Wish("step", "b")) == ["step:a", "step:b", "step:c prev:a"]
+
+
+def test_what_any_cell_of_a_removed_step_waited_for_is_inherited():
+    text = "--- step:z\n1\n--- imports\n--- step:b\n2\n--- prev:z\n3\n--- step:c prev:b\n4"
+    assert tags_after(text, "c2", Wish("functions"))[-1].split() == ["step:c", "prev:z"]
+
+
+def test_the_same_kind_again_changes_nothing():
+    assert tags_after("--- pipeline-parameters parameters\nn = 1\n--- step:a\nn", "c0", Wish("parameters"))[
+        0
+    ] == ("pipeline-parameters parameters")
 
 
 def test_settings_read_back_as_they_were_wished():
@@ -121,10 +138,16 @@ def test_the_first_fix_leaves_no_problem(text, settings):
     assert opened(applied(content, edit_for(pipeline.written, pipeline.document, fix))).plan.diagnostics == ()
 
 
+def test_an_import_goes_above_the_first_use_whichever_is_fixed():
+    pipeline = opened(notebook_json("--- step:a\nx = 1\n--- step:b\nnp.ones(1)\n--- step:c\nnp.ones(2)"))
+    edit = edit_for(pipeline.written, pipeline.document, pipeline.plan.diagnostics[-1].fix)
+    assert edit.sources == {"c1": "import numpy as np\nnp.ones(1)"}
+
+
 def test_a_name_is_changed_only_where_it_is_the_variable():
-    pipeline = opened(notebook_json("--- step:a\ndata = 1\nprint('é dat', dict(dat=dat).dat)"))
+    pipeline = opened(notebook_json("--- step:a\n%precision 2\ndata = 1\nprint('é dat', dict(dat=dat).dat)"))
     edit = edit_for(pipeline.written, pipeline.document, pipeline.plan.diagnostics[0].fix)
-    assert edit.sources == {"c0": "data = 1\nprint('é dat', dict(dat=data).dat)"}
+    assert edit.sources == {"c0": "%precision 2\ndata = 1\nprint('é dat', dict(dat=data).dat)"}
 
 
 @pytest.mark.parametrize(

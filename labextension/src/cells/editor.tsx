@@ -1,7 +1,7 @@
 /** The form for one cell's tags, which opens in the cell. The server turns it into tags. */
 
 import { ReactWidget } from '@jupyterlab/ui-components';
-import React, { useState } from 'react';
+import React, { useEffect, useRef, useState } from 'react';
 
 import type { CellView } from '../protocol';
 import { messageOf } from '../rpc';
@@ -58,6 +58,26 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
     stated === null ? 'default' : stated ? 'enabled' : 'disabled',
   );
   const [refusal, setRefusal] = useState('');
+  const tagsNow = () =>
+    JSON.stringify(
+      Array.from(pipeline.panel.context.model.cells)
+        .find(({ id }) => id === view.id)
+        ?.getMetadata('tags'),
+    );
+  const [tagsAtFirst] = useState(tagsNow);
+
+  const form = useRef<HTMLFormElement>(null);
+  useEffect(() => {
+    const first = form.current?.querySelector('input') ?? form.current?.querySelector('select');
+    first?.focus({ preventScroll: true });
+    form.current?.scrollIntoView({ block: 'nearest' });
+  }, []);
+  // A button that removes its row takes the focus with it.
+  useEffect(() => {
+    if (document.activeElement === document.body) {
+      form.current?.focus({ preventScroll: true });
+    }
+  }, [limits, secrets]);
 
   const cells = pipeline.analysis?.cells ?? [];
   const above = cells
@@ -65,13 +85,15 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
       0,
       cells.findIndex(cell => cell.id === view.id),
     )
-    .flatMap(cell => cell.step ?? []);
-  const candidates = [...new Set(above.reverse())].filter(step => step !== name && !prev.includes(step));
+    .flatMap(cell => (cell.role === 'step' && cell.step) || []);
+  const offered = [...new Set([...view.prev, ...above.reverse()])].filter(step => step !== name);
   const filled = (rows: string[][]) => rows.filter(row => row.some(text => text.trim()));
   const save = (tags: Omit<CellTags, 'cell'>) =>
-    void pipeline
-      .tag({ cell: view.id, ...tags })
-      .then(onDone, (error: unknown) => setRefusal(messageOf(error)));
+    tagsNow() !== tagsAtFirst
+      ? setRefusal("The cell's tags have changed since this form was opened. Open it again.")
+      : void pipeline
+          .tag({ cell: view.id, ...tags })
+          .then(onDone, (error: unknown) => setRefusal(messageOf(error)));
   const submit = (event: React.FormEvent) => {
     event.preventDefault();
     const settings = { image, group, cache: cache === 'default' ? null : cache === 'enabled' };
@@ -80,15 +102,15 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
   };
 
   return (
-    <form aria-label="Pipeline tags" onSubmit={submit}>
+    <form ref={form} aria-label="Pipeline tags" tabIndex={-1} onSubmit={submit}>
       <div className="kale-Fields">
         <Field label="Kind">
-          <Select choices={KINDS} value={kind} onChange={setKind} autoFocus={kind !== 'step'} />
+          <Select choices={KINDS} value={kind} onChange={setKind} />
         </Field>
         {kind === 'step' && (
           <>
             <Field label="Name">
-              <TextInput value={name} onChange={setName} placeholder="train" required autoFocus />
+              <TextInput value={name} onChange={setName} placeholder="train" required />
             </Field>
             <Field label="Cache">
               <Select choices={CACHE} value={cache} onChange={setCache} />
@@ -116,24 +138,20 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
         <>
           <fieldset className="kale-Rows">
             <legend>Runs after (data flow is found without this)</legend>
-            <div className="kale-Row">
-              {prev.map(step => (
-                <button
-                  key={step}
-                  type="button"
-                  className="kale-Button"
-                  aria-label={`Remove prev:${step}`}
-                  onClick={() => setPrev(prev.filter(other => other !== step))}
-                >
-                  {step} ×
-                </button>
+            <div className="kale-Row kale-Scrolling">
+              {offered.map(step => (
+                <label key={step} className="kale-Check">
+                  <input
+                    type="checkbox"
+                    checked={prev.includes(step)}
+                    onChange={({ target }) =>
+                      setPrev(target.checked ? [...prev, step] : prev.filter(other => other !== step))
+                    }
+                  />
+                  {step}
+                </label>
               ))}
-              <Select
-                aria-label="Add a step to run after"
-                choices={[['', 'Add a step…'], ...candidates.map((step): [string, string] => [step, step])]}
-                value=""
-                onChange={step => setPrev([...prev, step])}
-              />
+              {!offered.length && <span className="kale-mod-quiet">No step is above this one.</span>}
             </div>
           </fieldset>
           <Rows

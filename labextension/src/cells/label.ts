@@ -40,22 +40,22 @@ export function describeCell({ role, step, tagged, proposed, prev, options }: Ce
     !!options?.retries && `retry ${options.retries}`,
   ];
   return {
-    text: step ?? ROLES[role],
+    text: (role === 'step' && step) || ROLES[role],
     mode: proposed ? 'proposed' : tagged ? 'starts' : 'continues',
-    notes: notes.filter(note => typeof note === 'string'),
+    notes: (role === 'skip' ? [] : notes).filter(note => typeof note === 'string'),
   } as const;
 }
 
 /** Problems go below the editor, so that the line being typed does not move as they come and go. */
 export function drawLabel(node: HTMLElement, below: HTMLElement, face: Face, actions: Actions): void {
-  const hadFocus = node.contains(document.activeElement);
+  const hadFocus = node.contains(document.activeElement) || below.contains(document.activeElement);
   node.classList.add('kale-CellLabel');
   // On the cell, as its editor's edge takes the colour too.
   node.parentElement?.style.setProperty('--kale-step', face.colour ?? 'var(--jp-border-color0)');
   node.dataset.mode = face.mode;
   node.dataset.selected = String(face.selected);
   const name = button('kale-CellLabel-name', face.text, actions.edit);
-  name.title = "Edit this cell's pipeline tags";
+  name.title = `${face.text}: click to edit this cell's tags`;
   name.setAttribute('aria-label', `${face.text}${face.mode === 'continues' ? ', continued' : ''}: edit tags`);
   const head = element(
     'div',

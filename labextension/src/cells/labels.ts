@@ -5,7 +5,7 @@ import { PanelLayout, Widget } from '@lumino/widgets';
 
 import { coloursOf } from '../colours';
 import { reveal } from '../notebook';
-import type { CellView, Diagnostic, Failure } from '../protocol';
+import type { CellView, Diagnostic } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
 import { TagEditor } from './editor';
 import { describeCell, type Face, drawLabel } from './label';
@@ -58,7 +58,7 @@ export class CellLabels {
   };
 
   private draw(): void {
-    const { analysis, panel, runner, selectedStep } = this.pipeline;
+    const { analysis, panel, standing, selectedStep } = this.pipeline;
     const views = new Map(this.shown ? analysis?.cells.map(view => [view.id, view]) : []);
     const colours = coloursOf(analysis?.steps ?? []);
     const stepOf = new Map(analysis?.steps.flatMap(step => step.cells.map(cell => [cell, step.name])));
@@ -66,10 +66,7 @@ export class CellLabels {
     for (const found of analysis?.diagnostics ?? []) {
       problems.set(found.cell, [...(problems.get(found.cell) ?? []), found]);
     }
-    const records = [...(runner.run?.setup ?? []), ...(runner.run?.steps ?? [])];
-    const failures = new Map<string | null | undefined, Failure | null>(
-      records.map(r => [r.error?.cell, r.error]),
-    );
+    const failures = new Map(standing?.failures.map(failure => [failure.cell, failure]));
 
     for (const cell of panel.content.widgets) {
       const id = cell.model.id;
@@ -81,7 +78,7 @@ export class CellLabels {
       } else if (cell.isPlaceholder()) {
         this.drawWhenReady(cell);
       } else {
-        const step = stepOf.get(id) ?? view.step ?? '';
+        const step = view.role === 'step' ? (stepOf.get(id) ?? view.step ?? '') : '';
         this.drawOne(cell, view, {
           ...describeCell(view),
           colour: colours.get(step) ?? null,

@@ -3,7 +3,8 @@
 import React, { useId, useMemo } from 'react';
 
 import { coloursOf } from '../colours';
-import type { Edge, StepRecord } from '../protocol';
+import type { Edge } from '../protocol';
+import type { Standing } from '../state/standing';
 import type { PageProps } from '../views/layout';
 import { outcome, StatusMark } from '../views/status';
 import { arc, type Box, layOut, NODE_HEIGHT, type Shape } from './layout';
@@ -19,8 +20,10 @@ function widthOf(text: string, font: string): number {
   return Math.ceil((ruler?.measureText(text).width ?? text.length * 7) / 4) * 4;
 }
 
+/** In the middle, as names often differ only at their ends. */
 function clip(text: string, most: number): string {
-  return text.length > most ? `${text.slice(0, most - 1)}…` : text;
+  const tail = Math.floor(most / 3);
+  return text.length > most ? `${text.slice(0, most - 1 - tail)}…${text.slice(-tail)}` : text;
 }
 
 function labelOf({ variables }: Edge): string {
@@ -29,9 +32,9 @@ function labelOf({ variables }: Edge): string {
   );
 }
 
-export default function Graph({ pipeline, analysis, large }: PageProps & { large: boolean }) {
+export default function Graph({ pipeline, analysis, standing, large }: PageProps & { large: boolean }) {
   const { steps, edges } = analysis;
-  const letters = large ? 32 : 16;
+  const letters = large ? 32 : 20;
   const places = useMemo(() => new Map(steps.map((step, place) => [step.name, place])), [steps]);
   const shape = useMemo(
     () =>
@@ -50,10 +53,6 @@ export default function Graph({ pipeline, analysis, large }: PageProps & { large
 
   const arrow = useId();
   const colours = coloursOf(steps);
-  const records = new Map(pipeline.runner.run?.steps.map(record => [record.name, record]));
-  const broken = new Set(
-    analysis.diagnostics.filter(found => found.severity === 'error').map(found => found.cell),
-  );
   const { selection } = pipeline;
   const selected = pipeline.selectedStep?.name;
   const boxOf = (name: string | undefined) => layout.boxes[places.get(name ?? '') ?? -1];
@@ -93,6 +92,7 @@ export default function Graph({ pipeline, analysis, large }: PageProps & { large
       width={layout.width}
       height={layout.height}
       focus={boxOf(selected)}
+      start={layout.boxes[0]}
       large={large}
     >
       {['plain', 'near'].map(kind => (
@@ -135,15 +135,14 @@ export default function Graph({ pipeline, analysis, large }: PageProps & { large
         })}
       </g>
       <g role="listbox" aria-label="Steps" onKeyDown={onKeyDown}>
-        {steps.map(({ name, cells }, place) => (
+        {steps.map(({ name }, place) => (
           <Node
             key={name}
             name={name}
             text={clip(name, letters)}
             box={layout.boxes[place]}
             colour={colours.get(name)}
-            record={records.get(name)}
-            broken={cells.some(cell => broken.has(cell))}
+            standing={standing}
             selected={name === selected}
             reachable={selected ? name === selected : place === 0}
             onClick={() => pipeline.select({ step: name })}
@@ -159,20 +158,19 @@ interface NodeProps {
   text: string;
   box: Box | undefined;
   colour: string | undefined;
-  record: StepRecord | undefined;
-  broken: boolean;
+  standing: Standing;
   selected: boolean;
   /** By the tab key. The arrow keys reach the others. */
   reachable: boolean;
   onClick: () => void;
 }
 
-function Node({ name, text, box, colour, record, broken, selected, reachable, onClick }: NodeProps) {
+function Node({ name, text, box, colour, standing, selected, reachable, onClick }: NodeProps) {
+  const status = standing.status(name);
   const told = [
     name,
-    broken && 'has errors',
-    record && outcome(record),
-    record?.status !== 'cached' && record?.reason,
+    outcome(standing, name),
+    status === standing.record(name)?.status && standing.record(name)?.reason,
   ];
   return (
     box && (
@@ -183,20 +181,15 @@ function Node({ name, text, box, colour, record, broken, selected, reachable, on
         aria-label={told.filter(Boolean).join(', ')}
         tabIndex={reachable ? 0 : -1}
         data-step={name}
-        data-status={record?.status}
-        data-broken={broken}
+        data-status={status}
         style={{ '--kale-step': colour } as React.CSSProperties}
         transform={`translate(${box.x - box.width / 2} ${box.y - NODE_HEIGHT / 2})`}
         onClick={onClick}
       >
         <title>{told.filter(Boolean).join('\n')}</title>
         <rect width={box.width} height={NODE_HEIGHT} rx="5" />
-        <g
-          className="kale-StatusIcon"
-          data-status={broken ? 'broken' : record?.status}
-          transform="translate(7 6)"
-        >
-          <StatusMark status={broken ? 'broken' : record?.status} />
+        <g className="kale-StatusIcon" data-status={status} transform="translate(7 6)">
+          <StatusMark status={status} />
         </g>
         <text x="28" y={NODE_HEIGHT / 2}>
           {text}

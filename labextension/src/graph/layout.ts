@@ -105,8 +105,9 @@ function curve(points: Point[]): string {
 /** For an edge that the layout left out: round the right-hand side. */
 export function arc(from: Box, to: Box): string {
   const [start, end] = [from.x + from.width / 2, to.x + to.width / 2];
-  const out = Math.max(start, end) + Math.min(56, 16 + Math.abs(to.y - from.y) / 12);
-  return `M${start},${from.y}C${out},${from.y} ${out},${to.y} ${end},${to.y}`;
+  const out = Math.max(start, end) + Math.min(42, 12 + Math.sqrt(Math.abs(to.y - from.y)));
+  const turn = Math.sign(to.y - from.y) * Math.min(Math.abs(to.y - from.y) / 2, 24);
+  return `M${start},${from.y}Q${out},${from.y} ${out},${from.y + turn}V${to.y - turn}Q${out},${to.y} ${end},${to.y}`;
 }
 
 /** Those whose target is also reached by a longer way. A long edge costs the layout a node for each row that it crosses. */

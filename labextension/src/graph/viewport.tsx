@@ -10,6 +10,8 @@ interface Props {
   height: number;
   /** Brought into view when it changes. */
   focus: Point | undefined;
+  /** In the middle at first, if the drawing is wider than its box. */
+  start: Point | undefined;
   large: boolean;
 }
 
@@ -18,7 +20,7 @@ const LARGEST = 3;
 const LEAST_LEGIBLE = 0.62;
 const DRAG_FROM_PX = 4;
 
-export function Viewport({ left, width, height, focus, large, children }: PropsWithChildren<Props>) {
+export function Viewport({ left, width, height, focus, start, large, children }: PropsWithChildren<Props>) {
   const box = useRef<HTMLDivElement>(null);
   const [room, setRoom] = useState({ x: 0, y: 0 });
   const [chosen, setChosen] = useState<number | null>(null);
@@ -58,6 +60,14 @@ export function Viewport({ left, width, height, focus, large, children }: PropsW
     }
     anchor.current = null;
   }, [scale]);
+
+  const hasStarted = useRef(false);
+  useLayoutEffect(() => {
+    if (box.current && start && room.x > 0 && !hasStarted.current) {
+      hasStarted.current = true;
+      box.current.scrollLeft = (start.x - left) * scale - room.x / 2;
+    }
+  });
 
   const [focusX, focusY, isMeasured] = [focus && focus.x - left, focus?.y, room.x > 0];
   useEffect(() => {

@@ -3,9 +3,9 @@
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import { JSONExt, type PartialJSONValue } from '@lumino/coreutils';
 
+import { SETTINGS_KEY } from '../notebook';
 import type { Edit } from '../protocol';
 
-export const SETTINGS_KEY = 'kubeflow_notebook';
 const MOST_KEPT = 100;
 
 type Value = PartialJSONValue | undefined;
@@ -39,6 +39,13 @@ export class Edits {
   apply(edit: Edit): void {
     if (this.panel.context.model.readOnly || this.panel.context.contentsModel?.writable === false) {
       throw new Error('This notebook is read-only.');
+    }
+    if (
+      Array.from(this.panel.context.model.cells).some(
+        cell => cell.id in edit.sources && cell.getMetadata('editable') === false,
+      )
+    ) {
+      throw new Error('That cell is marked as not editable.');
     }
     const changes = this.changesOf(edit).filter(change => !same(change.before, change.after));
     if (changes.length) {

@@ -1,15 +1,17 @@
 /** What is known of one open notebook, and what a user can do with it. */
 
+import { Notification } from '@jupyterlab/apputils';
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import { Signal } from '@lumino/signaling';
 
-import { notebookParams, reveal } from '../notebook';
-import type { Edit, Fix, Inspection, Methods, Package, Preview, Step, Verdict } from '../protocol';
+import { notebookParams, pipelineText, reveal, SETTINGS_KEY } from '../notebook';
+import type { Edit, Fix, Inspection, Methods, Package, Preview, RunRecord, Step, Verdict } from '../protocol';
 import { messageOf, type Rpc } from '../rpc';
 import { Analyser } from './analyser';
-import { Edits, SETTINGS_KEY } from './edits';
+import { Edits } from './edits';
 import type { Preferences } from './preferences';
 import { Runner } from './runner';
+import { Standing } from './standing';
 
 export type Selection = { step: string } | { source: string; target: string };
 export type CellTags = Omit<Methods['tag_cell']['params'], 'path' | 'notebook'>;
@@ -35,6 +37,12 @@ export class Pipeline {
   message: Message | null = null;
   selection: Selection | null = null;
   awake = false;
+  /** Whether a widget is there to show the message. */
+  viewed = false;
+
+  private analysed = '';
+  private known: { analysis: Inspection | null; run: RunRecord | null; standing: Standing | null } | null =
+    null;
 
   constructor(
     readonly panel: NotebookPanel,
@@ -77,6 +85,14 @@ export class Pipeline {
     return this.analyser.analysis;
   }
 
+  get standing(): Standing | null {
+    const [analysis, run] = [this.analysis, this.runner.run];
+    if (this.known?.analysis !== analysis || this.known.run !== run) {
+      this.known = { analysis, run, standing: analysis && new Standing(analysis, run) };
+    }
+    return this.known.standing;
+  }
+
   get selectedStep(): Step | null {
     const selection = this.selection;
     return (
@@ -93,7 +109,7 @@ export class Pipeline {
     return this.analysis?.steps.find(step => step.cells.includes(cell)) ?? null;
   }
 
-  /** Before the first analysis the server is left to say no. */
+  /** Without a current analysis the server is left to say no. */
   can(action: Action): boolean {
     if (action === 'cancel') {
       return this.runner.running && !this.pending.has(action);
@@ -104,7 +120,10 @@ export class Pipeline {
     const busy = runsCode && (this.runner.running || this.pending.has('run') || this.pending.has('verify'));
     // A suggestion that is not applied is not what would run.
     return (
-      sound && !busy && !this.pending.has(action) && !(this.analyser.suggesting && this.analysis?.proposal)
+      (sound || !this.awake) &&
+      !busy &&
+      !this.pending.has(action) &&
+      !(this.analyser.suggesting && this.analysis?.proposal)
     );
   }
 
@@ -123,7 +142,8 @@ export class Pipeline {
 
   preview(): Promise<void> {
     return this.attempt('preview', async () => {
-      this.message = { kind: 'preview', preview: await this.rpc.call('preview_run', this.runParams()) };
+      const preview = await this.unedited(() => this.rpc.call('preview_run', this.runParams()));
+      this.message = { kind: 'preview', preview };
     });
   }
 
@@ -133,8 +153,12 @@ export class Pipeline {
 
   verify(): Promise<void> {
     return this.attempt('verify', async () => {
-      this.message = { kind: 'verdict', verdict: await this.rpc.call('verify', notebookParams(this.panel)) };
+      const [verdict] = await Promise.allSettled([this.unedited(params => this.rpc.call('verify', params))]);
       await this.runner.refresh();
+      if (verdict.status === 'rejected') {
+        throw verdict.reason;
+      }
+      this.message = { kind: 'verdict', verdict: verdict.value };
     });
   }
 
@@ -148,30 +172,22 @@ export class Pipeline {
 
   /** Rejects with the reason if the tags cannot be used, for the form to show. */
   async tag(tags: CellTags): Promise<void> {
-    this.edit(
-      await this.rpc.call('tag_cell', {
-        ...notebookParams(this.panel),
-        ...tags,
-        suggest: this.analyser.suggesting,
-      }),
-    );
+    const { suggesting: suggest } = this.analyser;
+    this.edit(await this.unedited(params => this.rpc.call('tag_cell', { ...params, ...tags, suggest })));
   }
 
   fix(fix: Fix): Promise<void> {
-    return this.attempt(null, async () => {
-      const params = notebookParams(this.panel);
-      const edit = await this.rpc.call('fix_problem', { ...params, ...fix });
-      if (JSON.stringify(params) !== JSON.stringify(notebookParams(this.panel))) {
-        throw new Error('The notebook changed meanwhile, so the fix was not applied.');
-      }
-      this.edit(edit);
-    });
+    return this.attempt(null, async () =>
+      this.edit(await this.unedited(params => this.rpc.call('fix_problem', { ...params, ...fix }))),
+    );
   }
 
   applyProposal(): Promise<void> {
     return this.attempt(null, async () => {
       // Asked for again, as the one on show may be an edit behind.
-      const fresh = await this.rpc.call('inspect_notebook', { ...notebookParams(this.panel), suggest: true });
+      const fresh = await this.unedited(params =>
+        this.rpc.call('inspect_notebook', { ...params, suggest: true }),
+      );
       this.analyser.suggest(false);
       if (fresh.proposal) {
         this.edit(fresh.proposal);
@@ -219,6 +235,21 @@ export class Pipeline {
 
   refuse(error: unknown): void {
     this.tell({ kind: 'refusal', text: messageOf(error) });
+    if (!this.viewed) {
+      Notification.error('Kale could not do that. Its sidebar says why.', { autoClose: 6000 });
+    }
+  }
+
+  /** For an answer that holds only for the notebook that was asked about. */
+  private async unedited<Answer>(
+    ask: (params: ReturnType<typeof notebookParams>) => Promise<Answer>,
+  ): Promise<Answer> {
+    const before = pipelineText(this.panel);
+    const answer = await ask(notebookParams(this.panel));
+    if (pipelineText(this.panel) !== before) {
+      throw new Error('The notebook was edited meanwhile, so the answer no longer holds. Try again.');
+    }
+    return answer;
   }
 
   private edit(edit: Edit): void {
@@ -249,7 +280,8 @@ export class Pipeline {
   };
 
   private onAnalysis(): void {
-    if (this.message?.kind === 'preview') {
+    const isOutdated = this.analysed !== (this.analysed = pipelineText(this.panel));
+    if (isOutdated && (this.message?.kind === 'preview' || this.message?.kind === 'verdict')) {
       this.message = null;
     }
     // The step may have been renamed, or the cell moved to another.

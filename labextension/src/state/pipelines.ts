@@ -72,6 +72,7 @@ export class Pipelines {
       const viewed = this.viewers.size > 0;
       const labelled = this.wanted || (cellLabels === 'tagged' && hasStepTags(pipeline.panel));
       this.known.get(pipeline.panel)?.labels.setShown(labelled || (viewed && cellLabels !== 'never'));
+      pipeline.viewed = viewed;
       pipeline.setAwake(viewed || labelled);
     }
     this.announce();

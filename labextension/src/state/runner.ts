@@ -6,6 +6,7 @@ import type { Methods, RunRecord, RunState } from '../protocol';
 import { ConnectionLost, type Rpc } from '../rpc';
 
 const RETRY_MS = 2000;
+const MOST_REFUSALS = 2;
 const MOST_RUNS = 30;
 
 export class Runner {
@@ -51,7 +52,8 @@ export class Runner {
     const path = this.panel.context.localPath;
     const known = this.history;
     const runs = await this.rpc.call('list_runs', { path, limit: MOST_RUNS });
-    if (this.history === known && !this.running) {
+    // A renamed notebook has no runs under its new name.
+    if (this.history === known && !this.running && (runs.length > 0 || path === this.path || !known.length)) {
       this.take(path, runs);
     }
   }
@@ -70,6 +72,7 @@ export class Runner {
     this.stopFollowing();
     this.following = new AbortController();
     this.path = path;
+    this.disconnected = false;
     this.history = runs;
     this.onChange();
     void this.follow(this.following.signal);
@@ -78,11 +81,12 @@ export class Runner {
   /** The server holds each request until the run has changed. */
   private async follow(signal: AbortSignal): Promise<void> {
     let revision: string | null = null;
+    let refusals = 0;
     while (this.history[0]?.status === 'running' && !signal.aborted) {
       try {
         const params = { path: this.path, run_id: this.history[0].id, revision };
         const state: RunState = await this.rpc.call('watch_run', params, signal);
-        revision = state.revision;
+        [revision, refusals] = [state.revision, 0];
         this.history = [state.run, ...this.history.slice(1)];
         this.disconnected = false;
         this.onChange();
@@ -90,7 +94,8 @@ export class Runner {
         if (signal.aborted) {
           return;
         }
-        if (!(error instanceof ConnectionLost)) {
+        if (!(error instanceof ConnectionLost) && ++refusals > MOST_REFUSALS) {
+          this.disconnected = false;
           this.history = this.history.slice(1);
           return this.onError(error);
         }

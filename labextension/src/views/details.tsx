@@ -1,13 +1,13 @@
 /** All about the selected step or edge. */
 
-import React, { type PropsWithChildren } from 'react';
+import React, { type PropsWithChildren, useState } from 'react';
 
 import type { Edge, Step } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
 import { CommandButton, type PageProps } from './layout';
 import { metricText } from './metrics';
 import { StepOutput } from './output';
-import { FailureView, outcome, StatusIcon } from './status';
+import { outcome, StatusIcon } from './status';
 
 export function Details({ untitled, ...page }: PageProps & { untitled?: boolean }) {
   const { selection, selectedStep } = page.pipeline;
@@ -21,7 +21,7 @@ export function Details({ untitled, ...page }: PageProps & { untitled?: boolean 
         <h4>
           {edge.source} → {edge.target}
         </h4>
-        <EdgeView edge={edge} pipeline={page.pipeline} explained />
+        <EdgeView edge={edge} pipeline={page.pipeline} key={`${edge.source}\n${edge.target}`} open />
       </section>
     );
   }
@@ -32,9 +32,15 @@ export function Details({ untitled, ...page }: PageProps & { untitled?: boolean 
   );
 }
 
-function StepDetails({ pipeline, analysis, step, untitled }: PageProps & { step: Step; untitled?: boolean }) {
+function StepDetails({
+  pipeline,
+  analysis,
+  standing,
+  step,
+  untitled,
+}: PageProps & { step: Step; untitled?: boolean }) {
   const { run } = pipeline.runner;
-  const record = run?.steps.find(({ name }) => name === step.name);
+  const record = standing.record(step.name);
   const limits = new Map(Object.entries(analysis.limits)).get(step.name) ?? {};
   const resources = Object.entries(limits).map(([name, amount]) => `${name} ${amount}`);
   const hasEnded = !!record?.logs.length && record.status !== 'running' && record.status !== 'cancelled';
@@ -43,9 +49,9 @@ function StepDetails({ pipeline, analysis, step, untitled }: PageProps & { step:
     <section className="kale-Details" aria-label={`Step ${step.name}`}>
       {!untitled && (
         <div className="kale-Details-head">
-          <StatusIcon status={record?.status} />
+          <StatusIcon status={standing.status(step.name)} />
           <h4>{step.name}</h4>
-          <span className="kale-Step-outcome">{record && outcome(record)}</span>
+          <span className="kale-Step-outcome">{outcome(standing, step.name)}</span>
         </div>
       )}
       {record?.reason && (
@@ -53,7 +59,6 @@ function StepDetails({ pipeline, analysis, step, untitled }: PageProps & { step:
           {record.status === 'skipped' ? 'Left out' : 'Not from the cache'}: {record.reason}.
         </p>
       )}
-      {record?.error && <FailureView failure={record.error} panel={pipeline.panel} />}
       {analysis.edges
         .filter(({ target }) => target === step.name)
         .map(edge => (
@@ -88,7 +93,8 @@ function StepDetails({ pipeline, analysis, step, untitled }: PageProps & { step:
   );
 }
 
-function EdgeView({ edge, pipeline, explained }: { edge: Edge; pipeline: Pipeline; explained?: boolean }) {
+function EdgeView({ edge, pipeline, open = false }: { edge: Edge; pipeline: Pipeline; open?: boolean }) {
+  const [explained, setExplained] = useState(open || (!edge.declared && !edge.variables.length));
   return (
     <div data-source={edge.source} data-declared={edge.declared}>
       <Line label={edge.variables.length ? 'Inputs' : 'Waits for'}>
@@ -99,15 +105,17 @@ function EdgeView({ edge, pipeline, explained }: { edge: Edge; pipeline: Pipelin
             {edge.source}
           </button>
           {!edge.declared && (
-            <em className="kale-mod-quiet" title={edge.reason}>
-              {' '}
+            <button
+              className="kale-Link kale-mod-aside"
+              aria-expanded={explained}
+              title="Why?"
+              onClick={() => setExplained(!explained)}
+            >
               inferred
-            </em>
+            </button>
           )}
         </span>
-        {(explained || (!edge.declared && !edge.variables.length)) && (
-          <span className="kale-mod-quiet">{edge.reason}</span>
-        )}
+        {explained && <span className="kale-mod-quiet">{edge.reason}</span>}
       </Line>
       {explained && edge.remedy && <Line label="To remove">{edge.remedy}</Line>}
     </div>

@@ -50,7 +50,6 @@ interface SelectProps<Key extends string> {
   choices: Record<Key, string> | [Key, string][];
   value: Key;
   onChange: (key: Key) => void;
-  autoFocus?: boolean;
   'aria-label'?: string;
 }
 

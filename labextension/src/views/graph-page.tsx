@@ -13,7 +13,12 @@ import { LazyGraph, Legend } from './steps';
 export function GraphPage(props: PageProps) {
   const { pipeline, analysis } = props;
   if (!analysis.steps.length) {
-    return <NoSteps />;
+    return (
+      <>
+        <Messages {...props} />
+        <NoSteps />
+      </>
+    );
   }
   return (
     <div className="kale-GraphPage">
@@ -40,7 +45,7 @@ export function GraphPage(props: PageProps) {
       <LazyGraph {...props} large />
       <aside aria-label="Run and selection">
         <Messages {...props} />
-        <RunSummary pipeline={pipeline} />
+        <RunSummary {...props} />
         <Details {...props} />
       </aside>
     </div>

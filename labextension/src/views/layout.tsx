@@ -10,10 +10,12 @@ import { kaleIcon } from '../icon';
 import { describePlace, reveal } from '../notebook';
 import type { Inspection } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
+import type { Standing } from '../state/standing';
 
 export interface PageProps {
   pipeline: Pipeline;
   analysis: Inspection;
+  standing: Standing;
 }
 
 export const CommandsContext = createContext<CommandRegistry | null>(null);
@@ -32,8 +34,9 @@ export function CommandButton({ command, args, look, title, children }: PropsWit
     <button
       className={look === 'link' ? 'kale-Link' : `kale-Button${look ? ` kale-mod-${look}` : ''}`}
       title={title}
-      disabled={!commands?.isEnabled(id, args)}
-      onClick={() => void commands?.execute(id, args)}
+      // Not `disabled`, which would drop the keyboard's focus while a request is under way.
+      aria-disabled={!commands?.isEnabled(id, args)}
+      onClick={() => commands?.isEnabled(id, args) && void commands.execute(id, args)}
     >
       {children}
     </button>

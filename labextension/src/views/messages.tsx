@@ -7,7 +7,8 @@ import type { Message, Pipeline } from '../state/pipeline';
 import { Banner, CommandButton, type PageProps, PlaceLink } from './layout';
 import { duration } from './status';
 
-export function Messages({ pipeline, analysis }: PageProps) {
+export function Messages(props: PageProps) {
+  const { pipeline } = props;
   const { message, analyser, runner } = pipeline;
   return (
     <>
@@ -25,7 +26,7 @@ export function Messages({ pipeline, analysis }: PageProps) {
           <Content message={message} pipeline={pipeline} />
         </Banner>
       )}
-      <Suggestion pipeline={pipeline} analysis={analysis} />
+      <Suggestion {...props} />
     </>
   );
 }

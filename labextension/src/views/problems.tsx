@@ -7,20 +7,27 @@ const WORST_FIRST: Diagnostic['severity'][] = ['error', 'warning', 'note'];
 
 // The page says these in its own way.
 const SHOWN_ELSEWHERE = ['no-steps', 'proposed-steps'];
-const MOST_LISTED = 100;
+const MOST_PLACES = 12;
 
 export function Problems({ pipeline, analysis }: PageProps) {
   const diagnostics = analysis.diagnostics.filter(found => !SHOWN_ELSEWHERE.includes(found.code));
   if (!diagnostics.length) {
     return null;
   }
-  const sorted = WORST_FIRST.flatMap(severity => diagnostics.filter(found => found.severity === severity));
+  // One missing import is the same problem in every cell that uses it.
+  const alike = new Map<string, [Diagnostic, ...Diagnostic[]]>();
+  for (const found of WORST_FIRST.flatMap(severity =>
+    diagnostics.filter(each => each.severity === severity),
+  )) {
+    const key = `${found.severity} ${found.message} ${found.remedy}`;
+    alike.set(key, [...(alike.get(key) ?? []), found] as [Diagnostic, ...Diagnostic[]]);
+  }
   const onlyNotes = diagnostics.every(found => found.severity === 'note');
   return (
     <Section title={onlyNotes ? 'Notes' : 'Problems'} count={diagnostics.length}>
-      <ul>
-        {sorted.slice(0, MOST_LISTED).map(({ fix, ...found }, index) => (
-          <li key={index} className="kale-Problem" data-tone={found.severity}>
+      <ul className="kale-Problems">
+        {[...alike].map(([key, [{ fix, ...found }, ...others]]) => (
+          <li key={key} className="kale-Problem" data-tone={found.severity}>
             <div className="kale-Problem-head">
               <span className="kale-Problem-severity" title={found.code}>
                 {found.severity}
@@ -29,6 +36,16 @@ export function Problems({ pipeline, analysis }: PageProps) {
             </div>
             <p>{found.message}</p>
             <p className="kale-mod-quiet">{found.remedy}</p>
+            {others.length > 0 && (
+              <details className="kale-Disclosure">
+                <summary>{others.length} more like it</summary>
+                <div className="kale-Row">
+                  {others.slice(0, MOST_PLACES).map(({ cell, line }, place) => (
+                    <PlaceLink key={place} panel={pipeline.panel} cell={cell} line={line} />
+                  ))}
+                </div>
+              </details>
+            )}
             {fix && (
               <button className="kale-Button" onClick={() => void pipeline.fix(fix)}>
                 {fix.title}
@@ -37,7 +54,6 @@ export function Problems({ pipeline, analysis }: PageProps) {
           </li>
         ))}
       </ul>
-      {sorted.length > MOST_LISTED && <p className="kale-Hint">And {sorted.length - MOST_LISTED} more.</p>}
     </Section>
   );
 }

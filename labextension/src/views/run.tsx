@@ -1,12 +1,12 @@
 /** The buttons that start and stop a run, and how the run on show stands. */
 
 import { Time } from '@jupyterlab/coreutils';
-import { runIcon, stopIcon } from '@jupyterlab/ui-components';
+import { runIcon } from '@jupyterlab/ui-components';
 import React from 'react';
 
 import type { RunRecord } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
-import { CommandButton } from './layout';
+import { CommandButton, type PageProps } from './layout';
 import { duration, FailureView, StatusIcon } from './status';
 
 export function Actions({ pipeline: { runner, pending } }: { pipeline: Pipeline }) {
@@ -18,7 +18,7 @@ export function Actions({ pipeline: { runner, pending } }: { pipeline: Pipeline 
         look={runner.running ? 'warn' : 'primary'}
         title={runner.running ? 'Stop the run' : 'Run the steps that have changed, unsaved edits included'}
       >
-        {runner.running ? <stopIcon.react tag="span" /> : <runIcon.react tag="span" />}
+        {runner.running ? <StopMark /> : <runIcon.react tag="span" />}
         {runner.running ? 'Cancel' : 'Run'}
       </CommandButton>
       <CommandButton
@@ -34,7 +34,16 @@ export function Actions({ pipeline: { runner, pending } }: { pipeline: Pipeline 
   );
 }
 
-export function headline(run: RunRecord): string {
+/** JupyterLab's own has a filled background in some versions. */
+function StopMark() {
+  return (
+    <svg width="16" height="16" aria-hidden="true">
+      <rect x="4" y="4" width="8" height="8" fill="currentcolor" />
+    </svg>
+  );
+}
+
+function headline(run: RunRecord): string {
   return run.status === 'running'
     ? `Running: ${doneIn(run)} of ${run.steps.length} steps done`
     : `Run ${run.status} ${run.status === 'succeeded' ? 'in' : 'after'} ${duration(run.seconds)}`;
@@ -50,7 +59,7 @@ export function startOf(run: RunRecord): string {
   return isToday ? started.toLocaleTimeString() : Time.format(started);
 }
 
-export function RunSummary({ pipeline }: { pipeline: Pipeline }) {
+export function RunSummary({ pipeline, standing }: PageProps) {
   const { run, history } = pipeline.runner;
   if (!run) {
     return null;
@@ -60,6 +69,7 @@ export function RunSummary({ pipeline }: { pipeline: Pipeline }) {
     run.status === 'running' && run.estimate && !run.estimate.untimed.length ? run.estimate.seconds : 0;
   const facts = [
     startOf(run),
+    standing.anyEdited && 'edited since',
     run.engine !== 'local' && `on ${run.engine}`,
     cached > 0 && `${cached} of ${run.steps.length} cached`,
     expected >= 1 && `about ${duration(expected)}`,
@@ -74,7 +84,7 @@ export function RunSummary({ pipeline }: { pipeline: Pipeline }) {
   return (
     <div className="kale-Run" data-run={run.id} data-status={run.status}>
       <div className="kale-Run-head" role="status">
-        <StatusIcon status={run.status} />
+        <StatusIcon status={standing.anyEdited && run.status === 'succeeded' ? 'edited' : run.status} />
         <strong>{headline(run)}</strong>
       </div>
       <p className="kale-mod-quiet">{facts.filter(Boolean).join(' · ')}</p>
@@ -97,7 +107,7 @@ export function RunSummary({ pipeline }: { pipeline: Pipeline }) {
             error && (
               <FailureView
                 key={name}
-                failure={{ ...error, message: `${name}: ${error.message}` }}
+                failure={{ ...standing.placed(error), message: `${name}: ${error.message}` }}
                 panel={pipeline.panel}
               />
             ),

@@ -86,11 +86,15 @@ export function Settings({ pipeline }: PageProps) {
 function Volumes({ pipeline, volumes }: { pipeline: Pipeline; volumes: Stored[] }) {
   const save = (title: string, list: Stored[]) =>
     void pipeline.configure(title, { volumes: list.length ? list : undefined });
-  const added = {
-    type: 'pvc',
-    name: `data-${volumes.length + 1}`,
-    mount_point: `/data-${volumes.length + 1}`,
-  };
+  let name = 'data';
+  for (
+    let number = 2;
+    volumes.some(other => other.name === name || other.mount_point === `/${name}`);
+    number++
+  ) {
+    name = `data-${number}`;
+  }
+  const added = { type: 'pvc', name, mount_point: `/${name}` };
   return (
     <Section title="Volumes" count={volumes.length}>
       <div className="kale-Form">
@@ -130,7 +134,7 @@ function Volumes({ pipeline, volumes }: { pipeline: Pipeline; volumes: Stored[] 
                 />
               </div>
               <Field label="Claim">
-                <SettledInput value={textOf(volume.name)} onChange={name => set({ name })} />
+                <SettledInput value={textOf(volume.name)} onChange={claim => set({ name: claim })} />
               </Field>
               <Field label="Mount point">
                 <SettledInput

@@ -64,7 +64,7 @@ function Overview(props: PageProps) {
   return (
     <>
       <Problems {...props} />
-      <RunSummary pipeline={props.pipeline} />
+      <RunSummary {...props} />
       {props.analysis.steps.length ? (
         <>
           <Metrics {...props} />

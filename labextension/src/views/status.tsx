@@ -3,10 +3,9 @@
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import React from 'react';
 
-import type { Failure, StepRecord } from '../protocol';
+import type { Failure } from '../protocol';
+import type { Standing, Status } from '../state/standing';
 import { PlaceLink } from './layout';
-
-type Status = StepRecord['status'] | 'broken';
 
 const MARKS: Record<Status, string> = {
   waiting: 'M5 8h.01M8 8h.01M11 8h.01',
@@ -16,6 +15,7 @@ const MARKS: Record<Status, string> = {
   failed: 'm5.6 5.6 4.8 4.8m0-4.8-4.8 4.8',
   skipped: 'M5 8h6',
   cancelled: 'M6.2 6.2h3.6v3.6H6.2z',
+  edited: 'm5.3 10.7.5-2 3.4-3.4 1.5 1.5-3.4 3.4z',
   broken: 'M8 4.8v3.7M8 11.2h.01',
 };
 
@@ -36,8 +36,14 @@ export function StatusMark({ status }: { status: Status | undefined }) {
   );
 }
 
-export function outcome({ status, seconds }: StepRecord): string {
-  return status === 'succeeded' ? `done, ${duration(seconds)}` : status;
+export function outcome(standing: Standing, step: string): string {
+  const words: Partial<Record<Status, string>> = {
+    succeeded: `done, ${duration(standing.record(step)?.seconds ?? 0)}`,
+    broken: 'has errors',
+    edited: 'edited since the run',
+  };
+  const status = standing.status(step);
+  return status ? (words[status] ?? status) : '';
 }
 
 export function duration(seconds: number): string {

@@ -4,7 +4,7 @@ import { launchIcon } from '@jupyterlab/ui-components';
 import React, { lazy, Suspense, useEffect, useRef } from 'react';
 
 import { coloursOf } from '../colours';
-import type { Edge, Step, StepRecord } from '../protocol';
+import type { Edge, Step } from '../protocol';
 import { Details } from './details';
 import { CommandButton, type PageProps, Section } from './layout';
 import { outcome, StatusIcon } from './status';
@@ -70,8 +70,7 @@ export function Steps(props: PageProps) {
 }
 
 function List(props: PageProps) {
-  const { pipeline, analysis } = props;
-  const records = new Map(pipeline.runner.run?.steps.map(record => [record.name, record]));
+  const { analysis } = props;
   const colours = coloursOf(analysis.steps);
   const incoming = new Map<string, Edge[]>(analysis.steps.map(step => [step.name, []]));
   analysis.edges.forEach(edge => incoming.get(edge.target)?.push(edge));
@@ -82,7 +81,7 @@ function List(props: PageProps) {
           key={step.name}
           {...props}
           step={step}
-          record={records.get(step.name)}
+
           colour={colours.get(step.name)}
           edges={incoming.get(step.name) ?? []}
         />
@@ -94,11 +93,11 @@ function List(props: PageProps) {
 interface RowProps extends PageProps {
   step: Step;
   edges: Edge[];
-  record: StepRecord | undefined;
   colour: string | undefined;
 }
 
-function Row({ step, edges, record, colour, ...page }: RowProps) {
+function Row({ step, edges, colour, ...page }: RowProps) {
+  const status = page.standing.status(step.name);
   const selected = page.pipeline.selectedStep === step;
   const head = useRef<HTMLButtonElement>(null);
   const wasSelected = useRef(selected);
@@ -112,7 +111,7 @@ function Row({ step, edges, record, colour, ...page }: RowProps) {
     <li
       className="kale-Step"
       data-step={step.name}
-      data-status={record?.status}
+      data-status={status}
       style={{ '--kale-step': colour } as React.CSSProperties}
     >
       <button
@@ -121,13 +120,13 @@ function Row({ step, edges, record, colour, ...page }: RowProps) {
         aria-expanded={selected}
         onClick={() => page.pipeline.select(selected ? null : { step: step.name })}
       >
-        <StatusIcon status={record?.status} />
+        <StatusIcon status={status} />
         <span className="kale-Step-name" title={step.name}>
           {step.name}
         </span>
         <span className="kale-Step-outcome">
-          {record
-            ? outcome(record)
+          {status
+            ? outcome(page.standing, step.name)
             : edges.length > 0 && `after ${edges.map(edge => edge.source).join(', ')}`}
         </span>
       </button>
