@@ -1,6 +1,7 @@
 """Listing and comparing runs, loading their variables, and freeing space."""
 
 import json
+import shutil
 import sys
 import threading
 import time
@@ -88,6 +89,29 @@ def test_runs_are_listed_and_compared(project, capsys):
     assert (differing["parameter", "rate"], differing["metric", "score"]) == ([2, 3], [5, 10])
     assert [name for kind, name in differing if kind == "code"] == ["use"]
     assert "+5" in text
+
+
+def test_run_recorded_before_there_was_a_cache_still_opens(project, capsys):
+    project.write("--- step:a\nx = [1, 2]\n--- step:b\nprint(x)").run()
+    folder = project.folder / ".kale/runs" / project.record.id
+    record = json.loads((folder / "run.json").read_text())
+    for name in ("estimate", "store", "sources", "cells"):
+        del record[name]
+    record["steps"] = [
+        {key: step[key] for key in ("name", "status", "seconds", "error", "logs")} for step in record["steps"]
+    ]
+    (folder / "run.json").write_text(json.dumps(record))
+    for path in folder.glob("*/manifest.json"):
+        path.write_text(
+            json.dumps({key: v for key, v in json.loads(path.read_text()).items() if key != "traces"})
+        )
+    for name in ("lock", "groundwork.json"):
+        (folder / name).unlink()
+    shutil.rmtree(project.folder / ".kale/cache")
+
+    assert project.pipeline.load("x") == [1, 2]
+    assert len(project.run()) == 2
+    assert command(capsys, "runs", project.path, "--compare")[1]["runs"][0] == folder.name
 
 
 def stored_bytes(folder):

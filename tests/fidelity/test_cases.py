@@ -1,10 +1,15 @@
 import json
+import os
 
 import pytest
 
 from fidelity_cases import CASES, kernel_answer, printed_answer
 from kale_ext import Pipeline
 from programs import require_package
+
+AGAIN = (
+    CASES if os.environ.get("KALE_EXT_TEST_ALL_CASES") else [case for case in CASES if not case.needs][::12]
+)
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +34,14 @@ def test_pipeline_gives_the_kernels_answer(case, tmp_path):
         assert len(set(record.metrics.values())) == len(record.metrics)
     if "repairs" not in case.marks:
         assert [notice for notice in record.notices if "again" in notice] == []
+
+
+@pytest.mark.parametrize("case", AGAIN, ids=lambda case: case.name)
+def test_last_step_edited_gives_the_answer_from_the_cache(case, tmp_path):
+    for package in case.needs:
+        require_package(package)
+    run(case.write(tmp_path))
+    assert run(case.write(tmp_path, edit="answer = (answer, 1)\n"))[1] == f"({case.answer}, 1)"
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if not case.needs][::25], ids=lambda case: case.name)

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+from contextlib import suppress
 
 import pytest
 from pyflakes import checker, messages
@@ -134,6 +135,53 @@ def test_a_random_program_gives_what_plain_execution_gives(seed, tmp_path):
     printing = [number for number, statement in enumerate(statements) if statement.startswith("print")]
     expected, got = execute(statements)[0], cell_texts(executed)
     assert [got[f"c{number + 2}"] for number in printing] == [expected[number] for number in printing]
+
+
+def edited(cells, rng):
+    """One cell is replaced, added, removed, moved, or put in another step, and the program still runs."""
+    while True:
+        changed, place = list(cells), rng.randrange(len(cells) - 1)
+        tag, statement = changed[place]
+        fresh = fill(rng.choice(STATEMENTS), rng)
+        changed[place : place + 1] = rng.choice(
+            [
+                [(tag, fresh)],
+                [(tag, statement), (tag, fresh)],
+                [],
+                [(f"step:new{rng.randrange(3)}", statement)],
+            ]
+        )
+        if rng.random() < 0.3:
+            changed.insert(rng.randrange(len(changed) - 1), changed.pop(rng.randrange(len(changed) - 1)))
+        with suppress(Exception):
+            statements = [statement for _, statement in changed]
+            execute([statement.replace(" - 5)", " + 1)") for statement in statements])
+            return changed, execute(statements)[0]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_a_random_program_is_never_stale_after_random_edits(seed, tmp_path):
+    rng, cells, cached = random.Random(seed), [], 0
+    for number, statement in enumerate(program(rng, 30)):
+        cells.append(
+            (f"step:s{number // 3}{' group:g' if number // 3 in (4, 6) and seed % 8 else ''}", statement)
+        )
+    for _ in range(6):
+        cells, expected = edited(cells, rng)
+        text = "\n".join(
+            f"--- {tag}\n{code}" for tag, code in [("imports", IMPORTS), ("functions", SHAPE), *cells]
+        )
+        pipeline = Pipeline.open(write_notebook(tmp_path, text))
+        if pipeline.plan.has_errors:  # An undefined name on a path that happens not to be taken
+            continue
+        record = pipeline.run(output=tmp_path / "out.ipynb")
+        assert record.status == "succeeded", [step.error for step in record.steps if step.error]
+        got = cell_texts(json.loads((tmp_path / "out.ipynb").read_text()))
+        printing = [number for number, (_, code) in enumerate(cells) if code.startswith("print")]
+        assert [got[f"c{number + 2}"] for number in printing] == [expected[number] for number in printing]
+        cached += sum(step.status == "cached" for step in record.steps)
+    assert cached
 
 
 @pytest.mark.filterwarnings("ignore")
