@@ -78,13 +78,13 @@ export function addCommands(
     },
     undo: {
       label: 'Undo Pipeline Change',
-      isEnabled: pipeline => pipeline.edits.toUndo !== null,
-      execute: pipeline => pipeline.undo(),
+      isEnabled: pipeline => pipeline.editor.edits.toUndo !== null,
+      execute: pipeline => pipeline.editor.undo(),
     },
     redo: {
       label: 'Redo Pipeline Change',
-      isEnabled: pipeline => pipeline.edits.toRedo !== null,
-      execute: pipeline => pipeline.redo(),
+      isEnabled: pipeline => pipeline.editor.edits.toRedo !== null,
+      execute: pipeline => pipeline.editor.redo(),
     },
     'load-into-kernel': {
       label: "Load Step's Variables into Kernel",

@@ -33,6 +33,19 @@ export function pipelineText({ context: { model } }: NotebookPanel): string {
   return JSON.stringify([cells, model.getMetadata(SETTINGS_KEY)]);
 }
 
+/** For an answer that holds only for the notebook that was asked about. */
+export async function unedited<Answer>(
+  panel: NotebookPanel,
+  ask: (params: ReturnType<typeof notebookParams>) => Promise<Answer>,
+): Promise<Answer> {
+  const before = pipelineText(panel);
+  const answer = await ask(notebookParams(panel));
+  if (pipelineText(panel) !== before) {
+    throw new Error('The notebook was edited meanwhile, so the answer no longer holds. Try again.');
+  }
+  return answer;
+}
+
 /** A first guess, made without the server, at whether the notebook is meant as a pipeline. */
 export function hasStepTags(panel: NotebookPanel): boolean {
   return Array.from(panel.context.model.cells).some(cell =>

@@ -7,7 +7,7 @@ import { coloursOf } from '../colours';
 import { reveal } from '../notebook';
 import type { CellView, Diagnostic } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
-import { TagEditor } from './editor';
+import { TagEditor } from './tag-form';
 import { describeCell, type Face, drawLabel } from './label';
 
 interface Label {
@@ -114,7 +114,7 @@ export class CellLabels {
       drawLabel(label.widget.node, label.marks.node, face, {
         edit: () => (this.editor?.parent === cell ? this.editor.dispose() : this.edit(view.id)),
         goTo: line => void reveal(pipeline.panel, view.id, line),
-        fix: fix => void pipeline.fix(fix),
+        fix: fix => void pipeline.editor.fix(fix),
       });
     }
     if (this.toEdit === view.id) {

@@ -4,17 +4,16 @@ import { Notification } from '@jupyterlab/apputils';
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import { Signal } from '@lumino/signaling';
 
-import { notebookParams, pipelineText, reveal, SETTINGS_KEY } from '../notebook';
-import type { Edit, Fix, Inspection, Methods, Package, Preview, RunRecord, Step, Verdict } from '../protocol';
+import { notebookParams, pipelineText, reveal, unedited } from '../notebook';
+import type { Inspection, Methods, Package, Preview, RunRecord, Step, Verdict } from '../protocol';
 import { messageOf, type Rpc } from '../rpc';
 import { Analyser } from './analyser';
-import { Edits } from './edits';
+import { Editor } from './editor';
 import type { Preferences } from './preferences';
 import { Runner } from './runner';
 import { Standing } from './standing';
 
 export type Selection = { step: string } | { source: string; target: string };
-export type CellTags = Omit<Methods['tag_cell']['params'], 'path' | 'notebook'>;
 type Action = 'run' | 'cancel' | 'compile' | 'verify' | 'preview';
 
 /** The answer to the last thing that the user asked for. */
@@ -29,7 +28,7 @@ export class Pipeline {
   readonly changed = new Signal<this, void>(this);
   readonly analyser: Analyser;
   readonly runner: Runner;
-  readonly edits: Edits;
+  readonly editor: Editor;
   /** The text typed for each parameter. The server gives it the parameter's type. */
   readonly overrides = new Map<string, string>();
   readonly pending = new Set<Action>();
@@ -51,7 +50,7 @@ export class Pipeline {
   ) {
     this.analyser = new Analyser(panel, rpc, () => this.onAnalysis());
     this.runner = new Runner(panel, rpc, this.announce, error => this.refuse(error));
-    this.edits = new Edits(panel);
+    this.editor = new Editor(this);
     panel.disposed.connect(() => {
       this.analyser.stop();
       this.runner.stopFollowing();
@@ -142,7 +141,7 @@ export class Pipeline {
 
   preview(): Promise<void> {
     return this.attempt('preview', async () => {
-      const preview = await this.unedited(() => this.rpc.call('preview_run', this.runParams()));
+      const preview = await unedited(this.panel, () => this.rpc.call('preview_run', this.runParams()));
       this.message = { kind: 'preview', preview };
     });
   }
@@ -153,7 +152,9 @@ export class Pipeline {
 
   verify(): Promise<void> {
     return this.attempt('verify', async () => {
-      const [verdict] = await Promise.allSettled([this.unedited(params => this.rpc.call('verify', params))]);
+      const [verdict] = await Promise.allSettled([
+        unedited(this.panel, params => this.rpc.call('verify', params)),
+      ]);
       await this.runner.refresh();
       if (verdict.status === 'rejected') {
         throw verdict.reason;
@@ -168,54 +169,6 @@ export class Pipeline {
       this.message = { kind: 'compiled', result };
       open(result);
     });
-  }
-
-  /** Rejects with the reason if the tags cannot be used, for the form to show. */
-  async tag(tags: CellTags): Promise<void> {
-    const { suggesting: suggest } = this.analyser;
-    this.edit(await this.unedited(params => this.rpc.call('tag_cell', { ...params, ...tags, suggest })));
-  }
-
-  fix(fix: Fix): Promise<void> {
-    return this.attempt(null, async () =>
-      this.edit(await this.unedited(params => this.rpc.call('fix_problem', { ...params, ...fix }))),
-    );
-  }
-
-  applyProposal(): Promise<void> {
-    return this.attempt(null, async () => {
-      // Asked for again, as the one on show may be an edit behind.
-      const fresh = await this.unedited(params =>
-        this.rpc.call('inspect_notebook', { ...params, suggest: true }),
-      );
-      this.analyser.suggest(false);
-      if (fresh.proposal) {
-        this.edit(fresh.proposal);
-      }
-    });
-  }
-
-  get settings(): Record<string, unknown> {
-    const stored: unknown = this.panel.context.model.getMetadata(SETTINGS_KEY);
-    return stored && typeof stored === 'object' && !Array.isArray(stored) ? { ...stored } : {};
-  }
-
-  /** A value of undefined removes its key. */
-  configure(title: string, values: Record<string, unknown>): Promise<void> {
-    const entries = Object.entries({ ...this.settings, ...values }).filter(
-      ([, value]) => value !== undefined,
-    );
-    return this.attempt(null, () =>
-      this.edits.apply({ title, tags: {}, sources: {}, settings: Object.fromEntries(entries) }),
-    );
-  }
-
-  undo(): Promise<void> {
-    return this.attempt(null, () => this.edits.undo());
-  }
-
-  redo(): Promise<void> {
-    return this.attempt(null, () => this.edits.redo());
   }
 
   /** Null means the notebook's own value. */
@@ -238,24 +191,6 @@ export class Pipeline {
     if (!this.viewed) {
       Notification.error('Kale could not do that. Its sidebar says why.', { autoClose: 6000 });
     }
-  }
-
-  /** For an answer that holds only for the notebook that was asked about. */
-  private async unedited<Answer>(
-    ask: (params: ReturnType<typeof notebookParams>) => Promise<Answer>,
-  ): Promise<Answer> {
-    const before = pipelineText(this.panel);
-    const answer = await ask(notebookParams(this.panel));
-    if (pipelineText(this.panel) !== before) {
-      throw new Error('The notebook was edited meanwhile, so the answer no longer holds. Try again.');
-    }
-    return answer;
-  }
-
-  private edit(edit: Edit): void {
-    this.edits.apply(edit);
-    this.analyser.schedule(0);
-    this.tell({ kind: 'edited', text: edit.title });
   }
 
   private runParams(): Methods['preview_run']['params'] {
@@ -291,7 +226,8 @@ export class Pipeline {
     this.announce();
   }
 
-  private async attempt(action: Action | null, work: () => Promise<void> | void): Promise<void> {
+  /** What goes wrong is shown as a refusal. */
+  async attempt(action: Action | null, work: () => Promise<void> | void): Promise<void> {
     if (action) {
       this.pending.add(action);
     }

@@ -78,7 +78,7 @@ function Suggestion({ pipeline, analysis }: PageProps) {
       <strong>Suggested steps.</strong> They come from the headings and the data flow.{' '}
       {analyser.suggesting ? 'Nothing has been changed yet.' : 'Run them as they are, or keep them as tags.'}
       <div className="kale-Row">
-        <button className="kale-Button" onClick={() => void pipeline.applyProposal()}>
+        <button className="kale-Button" onClick={() => void pipeline.editor.applyProposal()}>
           Apply tags
         </button>
         {analyser.suggesting && (

@@ -47,7 +47,7 @@ export function Problems({ pipeline, analysis }: PageProps) {
               </details>
             )}
             {fix && (
-              <button className="kale-Button" onClick={() => void pipeline.fix(fix)}>
+              <button className="kale-Button" onClick={() => void pipeline.editor.fix(fix)}>
                 {fix.title}
               </button>
             )}

@@ -23,8 +23,8 @@ function recordOf(value: unknown): Stored {
 }
 
 export function Settings({ pipeline }: PageProps) {
-  const stored = pipeline.settings;
-  const { toUndo, toRedo } = pipeline.edits;
+  const stored = pipeline.editor.settings;
+  const { toUndo, toRedo } = pipeline.editor.edits;
   const field = (
     label: string,
     key: string,
@@ -37,7 +37,7 @@ export function Settings({ pipeline }: PageProps) {
         value={textOf(stored[key]) || textOf(older)}
         placeholder={placeholder}
         onChange={text =>
-          void pipeline.configure(`Set the ${label.toLowerCase()}`, {
+          void pipeline.editor.configure(`Set the ${label.toLowerCase()}`, {
             [key]: text.trim() || undefined,
             ...also?.(text.trim()),
           })
@@ -85,7 +85,7 @@ export function Settings({ pipeline }: PageProps) {
 
 function Volumes({ pipeline, volumes }: { pipeline: Pipeline; volumes: Stored[] }) {
   const save = (title: string, list: Stored[]) =>
-    void pipeline.configure(title, { volumes: list.length ? list : undefined });
+    void pipeline.editor.configure(title, { volumes: list.length ? list : undefined });
   let name = 'data';
   for (
     let number = 2;

@@ -5,7 +5,8 @@ import React, { useEffect, useRef, useState } from 'react';
 
 import type { CellView } from '../protocol';
 import { messageOf } from '../rpc';
-import type { CellTags, Pipeline } from '../state/pipeline';
+import type { CellTags } from '../state/editor';
+import type { Pipeline } from '../state/pipeline';
 import { Field, Rows, Select, TextInput } from '../views/fields';
 
 type Kind = CellTags['kind'];
@@ -91,7 +92,7 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
   const save = (tags: Omit<CellTags, 'cell'>) =>
     tagsNow() !== tagsAtFirst
       ? setRefusal("The cell's tags have changed since this form was opened. Open it again.")
-      : void pipeline
+      : void pipeline.editor
           .tag({ cell: view.id, ...tags })
           .then(onDone, (error: unknown) => setRefusal(messageOf(error)));
   const submit = (event: React.FormEvent) => {
