@@ -187,6 +187,7 @@ def _part(usage: Usage, before_in_job: Usage | None, document: Document) -> Part
         patches=tuple(sorted(usage.patches)),
         futures=usage.futures,
         files=tuple(sorted(usage.files)),
+        overwrites=tuple(sorted(usage.overwrites)),
         inputs_above=tuple(source for source in inputs if source.strip())[: usage.pieces[0].count - 1]
         if inputs
         else (),

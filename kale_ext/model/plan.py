@@ -17,7 +17,7 @@ class Piece:
 
     cell: str
     source: str
-    count: int
+    count: int = 0
     """The cell's execution count under Run All."""
     line: int = 1
     ends_cell: bool = True
@@ -73,6 +73,8 @@ class Part:
     """The source of the cells above, if the part reads IPython's input history."""
     files: tuple[str, ...] = ()
     """The paths that its calls are given, with "*" for what only a run can know."""
+    overwrites: tuple[str, ...] = ()
+    """Those of `files` that it writes anew, without a look at what was there."""
 
 
 @dataclass(frozen=True, slots=True)

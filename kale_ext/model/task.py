@@ -27,3 +27,5 @@ class Task:
     runtime_limit: float | None = None
     traced: bool = False
     """Whether the manifest is to have traces, for the cache."""
+    export: str | None = None
+    """A variable to write to the attempt's folder in a form that needs no kale-ext."""

@@ -26,6 +26,10 @@ class Settings:
     timeout: int | None = field(default=None, metadata={"gt": 0})
     security_context: dict[str, Any] | None = None
     output_path: str = ""
+    pip_index_urls: list[str] = field(default_factory=list)
+    install_packages: bool = True
+    files: list[str] = field(default_factory=list)
+    pipeline_root: str = ""
     katib_run: bool = False
     katib_metadata: dict[str, Any] | None = None
     ordered_random: bool = True

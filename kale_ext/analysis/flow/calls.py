@@ -11,6 +11,7 @@ from kale_ext.analysis.flow.surroundings import OUTSIDE
 from kale_ext.analysis.flow.world import World
 
 _FILE_NAME = re.compile(r"[^\s:]*[\w*]\.[a-z][a-z0-9]{0,7}")
+_SAVES = re.compile(r"(save|write|dump|to_(?!hdf)|tofile|urlretrieve)\w*$")
 _PATH_KEYWORDS = re.compile(
     r"file(name|path.*)?|path.*|fname|f|fp|name|database|source|where|io|excel_writer"
 )
@@ -55,7 +56,7 @@ def call_library(world: World, behaviour: Behaviour, given: Given, name: str, pa
             world.change(given.keywords[filled])
     if name.startswith(("matplotlib.pyplot.", "matplotlib.use", "seaborn.")) and "style" not in name:
         world.surroundings.plot(name.rpartition(".")[2], pattern_of(given.at(0)))
-    written = _use_files(world, behaviour, given) if behaviour.file else None
+    written = _use_files(world, behaviour, given, name) if behaviour.file else None
     if not behaviour.file and (
         behaviour is UNKNOWN or (behaviour.result != "plain" and _hints_at_files(name))
     ):
@@ -171,7 +172,7 @@ def _has_data(value: Value) -> bool:
     return all(o.kind == "data" and o.package in ("numpy", "pandas", "scipy", "sklearn") for o in value)
 
 
-def _use_files(world: World, behaviour: Behaviour, given: Given) -> str | None:
+def _use_files(world: World, behaviour: Behaviour, given: Given, name: str) -> str | None:
     """Returns the file that it writes."""
     written = None
     named = [value for keyword, value in given.keywords.items() if _PATH_KEYWORDS.fullmatch(keyword)]
@@ -188,9 +189,11 @@ def _use_files(world: World, behaviour: Behaviour, given: Given) -> str | None:
             has_mode = "mode" in given.keywords or len(given.positional) > 1
             mode = pattern_of(given.keywords.get("mode") or given.at(1)) if has_mode else "r"
             written = pattern if re.search(r"[wax+*]", mode) else None
-            world.surroundings.use_file(pattern, "write" if written else "read")
+            world.surroundings.use_file(pattern, "write" if written else "read", anew="w" in mode)
         elif behaviour.file and pattern != ":memory:":
-            world.surroundings.use_file(pattern, "write" if behaviour.file == "move" else behaviour.file)
+            access = "write" if behaviour.file == "move" else behaviour.file
+            anew = access == "write" and "mode" not in given.keywords and bool(_SAVES.search(name))
+            world.surroundings.use_file(pattern, access, anew)
             written = None if behaviour.file == "read" else pattern
     return written
 

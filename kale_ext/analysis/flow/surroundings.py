@@ -96,8 +96,10 @@ class Surroundings:
             self._names.part.link(user, Link("together", LIBRARY + package, "the code of its earlier file"))
             self._names.configured[package] = self._names.part, "its earlier file"
 
-    def use_file(self, pattern: str, access: Access) -> None:
+    def use_file(self, pattern: str, access: Access, anew: bool = False) -> None:
         part = self._names.part
+        if anew and pattern not in part.files:
+            part.overwrites.add(pattern)
         use = _FileUse(part, pattern, access)
         if use in self._files:
             return

@@ -50,6 +50,7 @@ class Usage:
     metrics: dict[str, str] = field(default_factory=dict)
     patches: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
+    overwrites: set[str] = field(default_factory=set)
     imported_above: tuple[str, ...] = ()
     futures: tuple[str, ...] = ()
     reads_all: bool = False
