@@ -1,0 +1,1 @@
+"""A Kubeflow Pipelines server: finding it, signing in, and asking it to run packages."""
