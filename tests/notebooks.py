@@ -1,4 +1,7 @@
-"""Notebooks for tests, written as text: `--- tags` starts a cell, and `--- file:PATH` a file beside it."""
+"""Notebooks for tests, written as text: `--- tags` starts a cell, and `--- file:PATH` a file beside it.
+
+Among the tags, `@PATH` is the cell's notebook_path.
+"""
 
 import json
 import re
@@ -15,7 +18,9 @@ def notebook_json(text, **settings):
             cells.append({**cell, "cell_type": "markdown"})
         elif not header.startswith("file:"):
             code = {"cell_type": "code", "execution_count": None, "outputs": []}
-            cells.append({**cell, **code, "metadata": {"tags": header.split()}})
+            tags, _, path = header.partition("@")
+            metadata = {"tags": tags.split()} | ({"notebook_path": path} if path else {})
+            cells.append({**cell, **code, "metadata": metadata})
     metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
     if settings:
         metadata["kubeflow_notebook"] = settings

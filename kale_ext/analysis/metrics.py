@@ -4,12 +4,14 @@ import ast
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from kale_ext.analysis.facts.cell import facts_of
-from kale_ext.analysis.flow.names import Names
+from kale_ext.analysis.flow.names import Binding, Names
 from kale_ext.analysis.flow.usage import Usage
+from kale_ext.analysis.walk import Walk
 from kale_ext.model.diagnostic import Diagnostic, Fix, nearest, offer
-from kale_ext.model.document import Cell, Document
+from kale_ext.model.document import Cell, Document, Reference, is_within
 
 
 def metric_name(variable: str) -> str:
@@ -21,40 +23,81 @@ def metric_name(variable: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", spelled).strip("-") or "metric"
 
 
-def assign_metrics(document: Document, names: Names, diagnostics: list[Diagnostic]) -> dict[str, str]:
-    """Metric name to variable. `names` stands as at the notebook's end."""
-    metrics: dict[str, str] = {}
-    in_settings = ((None, None, variable) for variable in document.metrics)
-    for cell, line, variable in (*_listed(document.cells, diagnostics), *in_settings):
-        name = metric_name(variable)
-        if name in metrics:
-            if metrics[name] != variable:
-                message = f"'{variable}' and '{metrics[name]}' would both be the metric '{name}'."
-                diagnostics.append(
-                    Diagnostic("metric-clash", "error", message, "Rename one of them.", cell, line)
-                )
-            continue
-        metrics[name] = variable
-        if writer := _last_writer(variable, names):
-            names.trail.put(writer.metrics, name, variable)
-        else:
-            message = f"No step writes the metric '{variable}'."
-            if variable in names.bindings and names.bindings[variable].deleted:
-                message = f"The metric '{variable}' is deleted before the notebook ends."
-            listing = "this line" if cell else "it from the notebook's setting 'metrics'"
-            meant = nearest(variable, filter(str.isidentifier, names.bindings))
-            fix = Fix(f"Change to '{meant}'", "name", cell, line, variable, meant) if meant and cell else None
-            remedy = f"{offer(meant)}Assign it in a step, or remove {listing}."
-            diagnostics.append(Diagnostic("metric-not-written", "error", message, remedy, cell, line, fix))
-    return metrics
+class _Metric(NamedTuple):
+    variable: str
+    cell: str | None
+    line: int | None
+    reference: Reference | None
+    writer: Usage | None
 
 
-def _last_writer(variable: str, names: Names) -> Usage | None:
-    binding = names.bindings.get(variable)
-    if binding and binding.owner.kind == "metrics":  # Untagged code below the metrics cell binds it again.
-        binding = names.last_in_a_step.get(variable)
+def assign_metrics(
+    document: Document, walk: Walk, diagnostics: list[Diagnostic]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Metric name to variable; and for those of referenced notebooks, to the reference's cell."""
+    names = walk.world.names
+    wanted = [
+        metric
+        for reference in (None, *document.references)
+        for metric in _metrics_of(document, reference, walk, diagnostics)
+    ]
+    rivals: dict[str, set[tuple[str, Usage | None]]] = {}
+    for metric in wanted:
+        rivals.setdefault(metric_name(metric.variable), set()).add((metric.variable, metric.writer))
+    metrics: dict[str, _Metric] = {}
+    for metric in wanted:
+        name = metric_name(metric.variable)
+        if metric.reference and len(rivals[name]) > 1:
+            name = metric_name(f"{metric.reference.name}-{metric.variable}")
+        first = metrics.setdefault(name, metric)
+        if (first.variable, first.writer) != (metric.variable, metric.writer):
+            message = f"'{metric.variable}' and '{first.variable}' would both be the metric '{name}'."
+            diagnostics.append(
+                Diagnostic("metric-clash", "error", message, "Rename one of them.", metric.cell, metric.line)
+            )
+        elif first is metric and metric.writer:
+            names.trail.put(metric.writer.metrics, name, metric.variable)
+        elif first is metric:
+            diagnostics.append(_not_written(metric, names))
+    ends = {name: metric.reference.cell for name, metric in metrics.items() if metric.reference}
+    return {name: metric.variable for name, metric in metrics.items()}, ends
+
+
+def _metrics_of(
+    document: Document, reference: Reference | None, walk: Walk, diagnostics: list[Diagnostic]
+) -> Iterator[_Metric]:
+    """Each notebook's are taken as they stand at its own end."""
+    if reference and reference.broken:
+        return
+    names, scope = walk.world.names, reference.name if reference else ""
+    bindings, in_steps = walk.ends[reference.cell] if reference else (names.bindings, names.last_in_a_step)
+    listed = _listed([cell for cell in document.cells if cell.scope == scope], diagnostics)
+    in_settings = ((reference.cell if reference else None, None, v) for v in (reference or document).metrics)
+    for cell, line, variable in (*listed, *in_settings):
+        binding = bindings.get(variable)
+        if (
+            binding and binding.owner.kind == "metrics"
+        ):  # Untagged code below the metrics cell binds it again.
+            binding = in_steps.get(variable)
+        yield _Metric(variable, cell, line, reference, _last_writer(variable, binding, names, scope))
+
+
+def _not_written(metric: _Metric, names: Names) -> Diagnostic:
+    variable, cell, line = metric.variable, metric.cell, metric.line
+    message = f"No step writes the metric '{variable}'."
+    if variable in names.bindings and names.bindings[variable].deleted:
+        message = f"The metric '{variable}' is deleted before the notebook ends."
+    listing = "this line" if line else "it from the notebook's setting 'metrics'"
+    meant = nearest(variable, filter(str.isidentifier, names.bindings))
+    fix = Fix(f"Change to '{meant}'", "name", cell, line, variable, meant) if meant and line else None
+    remedy = f"{offer(meant)}Assign it in a step, or remove {listing}."
+    return Diagnostic("metric-not-written", "error", message, remedy, cell, line, fix)
+
+
+def _last_writer(variable: str, binding: Binding | None, names: Names, scope: str) -> Usage | None:
     if binding is None:
-        return next((binder for binder, _ in reversed(names.unseen_binders) if binder.kind == "step"), None)
+        steps = (binder for binder, _ in reversed(names.unseen_binders) if binder.kind == "step")
+        return next((binder for binder in steps if is_within(binder.step, scope)), None)
     if binding.deleted or binding.owner.kind != "step":
         return None
     if binding.earlier:

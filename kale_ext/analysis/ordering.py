@@ -1,20 +1,24 @@
 """The order that the user asks for with `prev:`, and the one that earlier runs found necessary."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise, product
 from typing import TYPE_CHECKING
 
 from kale_ext.analysis.flow.usage import Link, Usage
 from kale_ext.analysis.walk import Walk
 from kale_ext.model.diagnostic import Diagnostic, nearest, offer, tag_fix
-from kale_ext.model.document import Cell
+from kale_ext.model.document import Cell, Document, is_within
 from kale_ext.model.plan import Lesson
 
 if TYPE_CHECKING:
     import networkx as nx
 
 
-def link_declared(walk: Walk, cells: Sequence[Cell]) -> list[Diagnostic]:
+_Wish = tuple[Cell, str, Usage, Usage]
+"""A cell, the name in its `prev:` tag, and the two parts that this puts in order."""
+
+
+def link_declared(walk: Walk, document: Document) -> list[Diagnostic]:
     by_step: dict[str, list[Usage]] = {}
     for part in walk.parts:
         if part.kind == "step":
@@ -24,13 +28,26 @@ def link_declared(walk: Walk, cells: Sequence[Cell]) -> list[Diagnostic]:
             second.link(first, Link("resumed"))
 
     diagnostics = []
-    downward: list[tuple[Cell, Usage, Usage]] = []
-    for cell in cells:
+    downward: list[_Wish] = []
+    references = {reference.cell: reference.name for reference in document.references}
+    held = {
+        name: [part for step, parts in by_step.items() if is_within(step, name) for part in parts]
+        for name in references.values()
+    }
+    for cell in document.cells:
         for name in cell.prev:
-            part, named = walk.part_of[cell.id], by_step.get(name, [])
-            above = [other for other in named if other.position < part.position]
-            if above and name != part.step:
-                part.link(above[-1], Link("declared"))
+            own = references.get(cell.id) or cell.step or ""
+            targets = _firsts(held[own]) if cell.id in references else [walk.part_of[cell.id]]
+            pairs = [
+                (source, target)
+                for target in targets
+                for source in (_lasts(held[name]) if name in held else _meant(by_step.get(name, []), target))
+            ]
+            if all(source.position < target.position for source, target in pairs) and (
+                name in by_step or name in held
+            ):
+                for source, target in pairs:
+                    target.link(source, Link("declared"))
             elif not cell.tagged:
                 message = f"'prev:{name}' is left over on a cell that starts no step, so it is ignored."
                 diagnostics.append(
@@ -44,36 +61,68 @@ def link_declared(walk: Walk, cells: Sequence[Cell]) -> list[Diagnostic]:
                         tag_fix(cell.id, f"prev:{name}"),
                     )
                 )
-            elif named:
-                downward.append((cell, named[0] if name != part.step else part, part))
+            elif pairs:
+                downward += [(cell, name, *pair) for pair in pairs]
             else:
-                message = f"Step '{part.step}' has 'prev:{name}', but there is no step '{name}'."
-                meant = nearest(name, by_step.keys() - {part.step})
+                message = f"Step '{own}' has 'prev:{name}', but there is no step '{name}'."
+                meant = nearest(name, {*by_step, *held} - {own})
                 remedy = f"{offer(meant)}Name an existing step, or remove the tag."
                 fix = tag_fix(cell.id, f"prev:{name}", f"prev:{meant}" if meant else "")
                 diagnostics.append(Diagnostic("unknown-prev", "error", message, remedy, cell.id, 1, fix))
+    for scope in ("", *held) if held else ():
+        _link_around_references([part for part in walk.parts if part.kind == "step"], scope)
     return [*diagnostics, *_link_downward(walk.parts, downward)]
 
 
-def _link_downward(parts: list[Usage], wishes: list[tuple[Cell, Usage, Usage]]) -> Iterator[Diagnostic]:
+def _meant(named: list[Usage], target: Usage) -> list[Usage]:
+    """Which part of a step a `prev:` means."""
+    above = [part for part in named if part.position < target.position]
+    return [target] if target in named else above[-1:] or named[:1]
+
+
+def _firsts(parts: list[Usage]) -> list[Usage]:
+    members = set(parts)
+    return [part for part in parts if members.isdisjoint(part.links)]
+
+
+def _lasts(parts: list[Usage]) -> list[Usage]:
+    awaited = {source for part in parts for source in part.links}
+    return [part for part in parts if part not in awaited]
+
+
+def _link_around_references(steps: list[Usage], scope: str) -> None:
+    """Kale has no `prev:` for a reference: its users rely on the order in which the cells stand."""
+    inside = (part for part in steps if is_within(part.step, scope))
+    runs = [list(run) for _, run in groupby(inside, lambda part: part.step.rpartition("/")[0] == scope)]
+    for above, below in pairwise(runs):
+        for source, target in product(_lasts(above), _firsts(below)):
+            if source not in target.links:
+                target.link(source, Link("reference"))
+
+
+def _link_downward(parts: list[Usage], wishes: list[_Wish]) -> Iterator[Diagnostic]:
     """All other links point up the notebook, so only these can close a cycle."""
     if not wishes:
         return
     import networkx as nx
 
     graph = graph_of(parts)
-    for cell, source, target in wishes:
+    refused = set()
+    for cell, name, source, target in wishes:
+        if (cell.id, name) in refused:
+            continue
         if nx.has_path(graph, target, source):
+            refused.add((cell.id, name))
             cycle = " -> ".join(part.step for part in (*nx.shortest_path(graph, target, source), target))
-            message = f"'prev:{source.step}' makes steps wait for each other in a cycle: {cycle}."
+            message = f"'prev:{name}' makes steps wait for each other in a cycle: {cycle}."
             yield Diagnostic(
                 "cyclic-prev",
                 "error",
                 message,
-                f"Remove 'prev:{source.step}'.",
+                f"Remove 'prev:{name}'.",
                 cell.id,
                 1,
-                tag_fix(cell.id, f"prev:{source.step}"),
+                tag_fix(cell.id, f"prev:{name}"),
             )
         else:
             graph.add_edge(source, target)

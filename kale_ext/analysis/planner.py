@@ -7,14 +7,17 @@ from itertools import pairwise
 
 from kale_ext.analysis import checks
 from kale_ext.analysis.collector import collector_paused
+from kale_ext.analysis.composing.reporting import as_seen_from_the_root
+from kale_ext.analysis.composing.shadowing import shadowed_names
 from kale_ext.analysis.edges import step_graph
+from kale_ext.analysis.facts.cell import facts_of
 from kale_ext.analysis.flow.usage import Usage
 from kale_ext.analysis.jobs import group_into_jobs, sharing_notes
 from kale_ext.analysis.metrics import assign_metrics
 from kale_ext.analysis.ordering import link_declared, link_learned
 from kale_ext.analysis.walk import Walk
 from kale_ext.model.diagnostic import Diagnostic, Fix, tag_fix
-from kale_ext.model.document import SHARED_ROLES, Cell, Document
+from kale_ext.model.document import SHARED_ROLES, Cell, Document, Place
 from kale_ext.model.plan import Edge, Job, Lesson, Parameter, Part, Plan, Step
 
 
@@ -27,6 +30,8 @@ class Outline:
     diagnostics: tuple[Diagnostic, ...]
     parameters: tuple[Parameter, ...]
     metrics: dict[str, str]
+    metric_ends: dict[str, str]
+    places: dict[str, Place]
 
 
 @collector_paused()
@@ -55,6 +60,7 @@ def plan_of(document: Document, lessons: Iterable[Lesson] = (), walk: Walk | Non
         lessons=tuple(holding),
         options=document.options,
         defaults=document.defaults,
+        metric_ends=outline.metric_ends,
     )
 
 
@@ -64,9 +70,9 @@ def _analyse(
     """With the outline come the parts of each job, and the lessons that still hold."""
     diagnostics = list(document.diagnostics)
     _follow(walk, document, diagnostics)
-    metrics = assign_metrics(document, walk.world.names, diagnostics)
+    metrics, ends = assign_metrics(document, walk, diagnostics)
     holding = link_learned(walk.parts, lessons)
-    diagnostics += link_declared(walk, document.cells)
+    diagnostics += link_declared(walk, document)
     jobs = {_job_name(parts): parts for parts in group_into_jobs(walk.parts, document)}
     steps, edges = step_graph(jobs)
     diagnostics += (
@@ -78,11 +84,13 @@ def _analyse(
         *sharing_notes(list(jobs.values())),
         *_notes(document, walk),
     )
+    if document.references:
+        found = (*diagnostics, *shadowed_names(document, walk.parts))
+        diagnostics = list(as_seen_from_the_root(document, found))
     place: dict[str | None, int] = {cell.id: index for index, cell in enumerate(document.cells)}
     diagnostics.sort(key=lambda found: (place.get(found.cell, -1), found.line or 0))
-    outline = Outline(
-        steps, edges, tuple(dict.fromkeys(diagnostics)), tuple(walk.parameters.values()), metrics
-    )
+    unique, parameters = tuple(dict.fromkeys(diagnostics)), tuple(walk.parameters.values())
+    outline = Outline(steps, edges, unique, parameters, metrics, ends, document.places)
     return outline, jobs, holding
 
 
@@ -98,7 +106,7 @@ def _follow(walk: Walk, document: Document, diagnostics: list[Diagnostic]) -> No
             if not part.pieces or not walk.world.names.is_bound(name):
                 continue
             start = next(index for index, cell in enumerate(cells) if cell.id == part.pieces[0].cell)
-            cell = cells[start] if part.kind == "metrics" else _shared_binder(cells[start + 1 :], name)
+            cell = cells[start] if part.kind == "metrics" else _shared_binder(cells[start:], name)
             if cell is None or (cell.id, name) in moved:
                 continue
             moved.add((cell.id, name))
@@ -111,7 +119,9 @@ def _follow(walk: Walk, document: Document, diagnostics: list[Diagnostic]) -> No
 
 
 def _shared_binder(cells: Sequence[Cell], name: str) -> Cell | None:
-    shared = (cell for cell in cells if cell.role in SHARED_ROLES and name in cell.source)
+    """Below the first of `cells`; one in the same notebook, if there is one."""
+    shared = [cell for cell in cells[1:] if cell.role in SHARED_ROLES and name in cell.source]
+    shared.sort(key=lambda cell: cell.scope != cells[0].scope)
     return next((cell for cell in shared if name in checks.names_bound_by(cell.source)), None)
 
 
@@ -126,7 +136,7 @@ def _notes(document: Document, walk: Walk) -> Iterator[Diagnostic]:
     if not any(part.kind == "step" for part in walk.parts):
         remedy = "Add a code cell, and tag it 'step:NAME'."
         yield Diagnostic("no-steps", "error", "The notebook has no code in any step.", remedy)
-    elif first := next((c for c in document.cells if c.role == "preamble" and c.source.strip()), None):
+    elif first := next((c for c in document.cells if c.role == "preamble" and _has_code(c)), None):
         message = "Code above the first tag is treated as an 'imports' cell: every step sees it."
         yield Diagnostic(
             "untagged-start",
@@ -154,13 +164,18 @@ def _notes(document: Document, walk: Walk) -> Iterator[Diagnostic]:
         )
 
 
+def _has_code(cell: Cell) -> bool:
+    return bool(facts_of(cell.source).statements)
+
+
 def _job_name(parts: list[Usage]) -> str:
     steps = [part for part in parts if part.kind == "step"]
     return (steps or parts)[0].id
 
 
 def _job(name: str, parts: list[Usage], job_of: dict[Usage, str], document: Document) -> Job:
-    options = [document.options[part.step] for part in parts if part.kind == "step"] or [document.defaults]
+    options = [document.options[part.step] for part in parts if part.kind == "step"]
+    options = options or [document.defaults_at(parts[0].pieces[0].cell if parts[0].pieces else "")]
     after = {job_of[source]: None for part in parts for source in part.links if job_of[source] != name}
     return Job(name, tuple(part.id for part in parts), tuple(after), reduce(lambda a, b: a.over(b), options))
 

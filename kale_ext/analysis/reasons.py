@@ -63,5 +63,8 @@ def explain(link: Link, source: str, target: str) -> tuple[str, str]:
             return f"An earlier run found that {link.detail}.", "It is forgotten when either step is edited."
         case "resumed":
             return f"{target} continues {source}.", "Give the later cells a step of their own."
+        case "reference":
+            reason = "A step and a referenced notebook run in the order in which their cells stand."
+            return reason, "Put the step in a referenced notebook of its own."
         case "shared":
             return f"A shared cell between them depends on {source}.", "Move that code into a step."

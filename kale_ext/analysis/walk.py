@@ -9,6 +9,7 @@ from typing import Literal, Self
 from kale_ext.analysis.facts import ops
 from kale_ext.analysis.facts.cell import Facts, digest, facts_of
 from kale_ext.analysis.flow.functions import Functions
+from kale_ext.analysis.flow.names import Binding
 from kale_ext.analysis.flow.objects import new
 from kale_ext.analysis.flow.trail import Trail
 from kale_ext.analysis.flow.usage import Link, Usage
@@ -40,6 +41,8 @@ class Walk:
         self.computed: dict[str, tuple[str, ...]] = {}
         self.part_of: dict[str, Usage] = {}
         """By cell id, for cells in steps."""
+        self.ends: dict[str, tuple[dict[str, Binding], dict[str, Binding]]] = {}
+        """By a reference's cell id: all bindings, and the last ones in a step, where its notebook ends."""
         self._interpreter = Functions(self.world)
         self._open: Usage | None = None
         self._gate: Usage | None = None
@@ -62,6 +65,9 @@ class Walk:
                 self._marks[index] = world.trail.mark(*state)
             if cell.role in SHARED_ROLES:
                 self._shared_cell(cell, facts_of(cell.source))
+            elif cell.role == "notebook":
+                self._close()
+                self.ends[cell.id] = dict(world.names.bindings), dict(world.names.last_in_a_step)
             elif cell.role != "skip":
                 self._whole_cell(cell, facts_of(cell.source))
         self._close()
@@ -187,18 +193,22 @@ class Walk:
     def _add_parameters(self, cell: Cell, declared: list[Parameter]) -> None:
         for parameter in declared:
             position = self._enter_recipe()
-            self.world.names.parameters_read = {parameter.name}
+            settable = parameter.name not in cell.fixed
+            self.world.names.parameters_read = {parameter.name} if settable else set()
             # Its value is not followed, as a run may give it another.
             changeable = parameter.type in ("list", "dict", "NoneType")
             self.world.names.bind(parameter.name, new() if changeable else ())
-            self.parameters[parameter.name] = parameter
-            self.computed.pop(parameter.name, None)
+            if settable and parameter.name not in cell.inherited:
+                self.parameters[parameter.name] = parameter
+                self.computed.pop(parameter.name, None)
             value = literal(parameter.default)
             piece = Piece(
                 cell.id, f"{parameter.name} = {value}", self._counts[cell.id], parameter.line, False
             )
             recipe_id = self._unique(f"={parameter.name}")
-            self._register(Recipe(recipe_id, position, piece, value, (parameter.name,), is_parameter=True))
+            self._register(
+                Recipe(recipe_id, position, piece, value, (parameter.name,), is_parameter=settable)
+            )
 
     def _register(self, recipe: Recipe) -> None:
         self.recipes.append(recipe)

@@ -61,10 +61,8 @@ def show_cautions(out: Terminal, pipeline: Pipeline) -> None:
 
 def show_verdict(out: Terminal, pipeline: Pipeline, verdict: Verdict) -> None:
     if verdict.unsteady:
-        numbers = {cell["id"]: number for number, cell in enumerate(pipeline.content["cells"], 1)}
-        places = [
-            f"cell {numbers[d.cell]}" if d.cell else f"a metric of '{d.step}'" for d in verdict.unsteady
-        ]
+        titles = _cell_titles(pipeline)
+        places = [titles[d.cell] if d.cell else f"a metric of '{d.step}'" for d in verdict.unsteady]
         out.line(
             ("Not compared, as it differs from one kernel run to the next: ", "yellow"),
             ", ".join(dict.fromkeys(places)),
@@ -88,11 +86,17 @@ def show_verdict(out: Terminal, pipeline: Pipeline, verdict: Verdict) -> None:
 
 
 def _show_place(out: Terminal, pipeline: Pipeline, cell_id: str | None, line: int | None) -> None:
-    for number, cell in enumerate(pipeline.content["cells"], 1):
-        if cell["id"] == cell_id:
-            lines = cell["source"].splitlines()
-            text = f": {lines[line - 1].strip()[:200]}" if line and line <= len(lines) else ""
-            out.line((f"  cell {number}{f', line {line}' if line else ''}", "dim"), text)
+    sources = {cell.id: cell.source for cell in pipeline.document.cells}
+    sources |= {cell["id"]: cell["source"] for cell in pipeline.content["cells"]}
+    if cell_id is not None and cell_id in sources:
+        lines = sources[cell_id].splitlines()
+        text = f": {lines[line - 1].strip()[:200]}" if line and line <= len(lines) else ""
+        out.line((f"  {_cell_titles(pipeline)[cell_id]}{f', line {line}' if line else ''}", "dim"), text)
+
+
+def _cell_titles(pipeline: Pipeline) -> dict[str, str]:
+    own = {cell["id"]: f"cell {number}" for number, cell in enumerate(pipeline.content["cells"], 1)}
+    return own | {key: f"{at.notebook}, cell {at.number}" for key, at in pipeline.document.places.items()}
 
 
 def show_outcome(

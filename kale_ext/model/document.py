@@ -1,12 +1,12 @@
 """A notebook's code cells, with what their tags say."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kale_ext.model.diagnostic import Diagnostic
 
-# "preamble" is code above the first tag.
-Role = Literal["step", "imports", "functions", "parameters", "preamble", "metrics", "skip"]
+# "preamble" is code above the first tag. A "notebook" cell has no code, and follows the cells it stands for.
+Role = Literal["step", "imports", "functions", "parameters", "preamble", "metrics", "skip", "notebook"]
 SHARED_ROLES: frozenset[Role] = frozenset({"imports", "functions", "parameters", "preamble"})
 
 
@@ -63,6 +63,48 @@ class Cell:
     prev: tuple[str, ...] = ()
     heading: str | None = None
     """The last Markdown heading between this cell and the code cell above it."""
+    scope: str = ""
+    """The name of the reference that brought the cell in, if one did."""
+    inherited: frozenset[str] = frozenset()
+    """Its parameters that a notebook further out declares too."""
+    fixed: frozenset[str] = frozenset()
+    """Its parameters that a run cannot set."""
+
+
+def is_within(name: str, scope: str) -> bool:
+    """Whether a scope or a step is that reference's, or lies further inside it."""
+    return not scope or f"{name}/".startswith(f"{scope}/")
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """A `notebook:` cell."""
+
+    name: str
+    """NAME, or OUTER/NAME in a notebook that is itself referred to."""
+    cell: str
+    path: str
+    """As written: relative to the notebook that holds the cell."""
+    options: StepOptions
+    """What the cell's own tags ask for."""
+    defaults: StepOptions = field(default_factory=StepOptions)
+    """For the referenced notebook's code outside its steps."""
+    metrics: tuple[str, ...] = ()
+    """Those that its settings name."""
+    broken: bool = False
+    """Whether its cells are missing. A diagnostic says why."""
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a cell of a referenced notebook comes from."""
+
+    notebook: str
+    """Relative to the folder of the notebook that is run."""
+    cell: str
+    number: int
+    reference: str
+    """The id of the cell, in the notebook that is run, that leads to it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +120,20 @@ class Document:
     """Whether steps that may draw from a seeded global generator run in notebook order."""
     metrics: tuple[str, ...] = ()
     """Variables that the settings name as metrics, beside those in a metrics cell."""
+    references: tuple[Reference, ...] = ()
+    places: dict[str, Place] = field(default_factory=dict)
+    """By id, for the cells of referenced notebooks."""
+
+    def own_cells(self) -> list[Cell]:
+        """Those in the notebook's own file. Here a reference has its name as its step."""
+        names = {reference.cell: reference.name for reference in self.references}
+        own = (cell for cell in self.cells if not cell.scope)
+        return [replace(cell, step=names[cell.id]) if cell.id in names else cell for cell in own]
+
+    def defaults_at(self, cell: str) -> StepOptions:
+        """For code outside the steps."""
+        scope = next(known.scope for known in self.cells if known.id == cell) if cell in self.places else ""
+        return next((r.defaults for r in self.references if scope and r.name == scope), self.defaults)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,8 @@ class Edit:
     sources: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] | None = None
     """All that kubeflow_notebook is to hold, if that changes."""
+    paths: dict[str, str] = field(default_factory=dict)
+    """The new notebook_path of a cell, by its id."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +23,7 @@ class CellView:
     id: str
     role: Role
     step: str | None
-    """For a skipped cell, the one that it would start otherwise."""
+    """For a reference, its name. For a skipped cell, the one that it would start otherwise."""
     tagged: bool
     """False when the cell only joins the tagged cell above it."""
     proposed: bool
@@ -29,6 +31,8 @@ class CellView:
     prev: tuple[str, ...]
     options: StepOptions | None
     """What its own tags ask for."""
+    path: str = ""
+    """Its notebook_path."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -152,6 +152,8 @@ class Plan:
     options: dict[str, StepOptions] = field(default_factory=dict)
     """By step, with the notebook's defaults filled in."""
     defaults: StepOptions = field(default_factory=StepOptions)
+    metric_ends: dict[str, str] = field(default_factory=dict)
+    """For each metric of a referenced notebook, the reference's cell: it is measured there."""
 
     def parts_outside_steps(self) -> dict[str, tuple[str, ...]]:
         """Under "(setup)" and "(metrics)"."""

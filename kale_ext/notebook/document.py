@@ -8,10 +8,17 @@ from functools import lru_cache
 from pathlib import Path
 
 from kale_ext.model.diagnostic import Diagnostic, tag_fix
-from kale_ext.model.document import Cell, Document, Role, StepOptions
+from kale_ext.model.document import Cell, Document, Reference, Role, StepOptions
 from kale_ext.model.editing import CellView
 from kale_ext.model.errors import UsageError
 from kale_ext.notebook.file import Json
+from kale_ext.notebook.references import (
+    check_unnamed,
+    path_of,
+    read_reference,
+    with_strays_placed,
+    with_unique_names,
+)
 from kale_ext.notebook.settings import Settings
 from kale_ext.notebook.tags import Tags, read_tags, tags_of
 from kale_ext.resources.amounts import read_amount
@@ -26,13 +33,18 @@ _read_tags = lru_cache(maxsize=8192)(read_tags)
 
 
 def read_document(
-    content: Json, settings: Settings, own_modules: frozenset[str], faults: list[Diagnostic]
+    content: Json,
+    settings: Settings,
+    own_modules: frozenset[str],
+    faults: list[Diagnostic],
+    imposed: StepOptions = _NONE,
 ) -> Document:
-    """`faults` are those found in the settings."""
+    """One file alone. `faults` are those found in the settings; `imposed` overrules its defaults."""
     from_settings = read_tags(settings.steps_defaults, cell=None)
     diagnostics = [*faults, *from_settings.diagnostics]
     cells: list[Cell] = []
     options: dict[str, StepOptions] = {}
+    references: list[Reference] = []
     role: Role = "preamble"
     step = heading = None
     for raw in content["cells"]:
@@ -45,8 +57,15 @@ def read_document(
         if tags.role == "skip":
             cells.append(Cell(raw["id"], raw["source"], "skip", tagged=True))
             continue
+        if tags.role == "notebook":
+            references.append(read_reference(raw, tags, diagnostics))
+            cells.append(Cell(raw["id"], "", "notebook", None, True, tuple(tags.prev)))
+            role, step, heading = "notebook", None, None
+            continue
         if tags.role:
             role, step = tags.role, tags.step
+        elif path_of(raw):
+            diagnostics += check_unnamed(raw)
         if step is None:
             diagnostics += _leftovers(tags, raw["id"])
         else:
@@ -59,8 +78,13 @@ def read_document(
         cells.append(Cell(raw["id"], raw["source"], role, step, tags.role is not None, prev, heading))
         heading = None
 
+    if references:
+        references = list(with_unique_names(references, cells, diagnostics))
+        cells = with_strays_placed(cells, references, diagnostics)
+        options = {cell.step: options.get(cell.step, _NONE) for cell in cells if cell.step}
     base = StepOptions(image=settings.base_image or None, cache=None if settings.enable_caching else False)
     defaults = replace(from_settings.options.over(base), inherited_limits=tuple(from_settings.options.limits))
+    defaults = imposed.over(defaults)
     options = {name: defaults if own is _NONE else own.over(defaults) for name, own in options.items()}
     diagnostics += _disagreements(options, cells)
     return Document(
@@ -71,13 +95,14 @@ def read_document(
         own_modules=own_modules,
         ordered_random=settings.ordered_random,
         metrics=tuple(settings.metrics),
+        references=tuple(references),
     )
 
 
 def cell_views(content: Json, document: Document, proposed: Container[str]) -> list[CellView]:
     """`document` is what `content` reads as."""
     raw, views = {cell["id"]: cell for cell in content["cells"]}, []
-    for cell in document.cells:
+    for cell in document.own_cells():
         texts = tuple(tags_of(raw[cell.id]))
         if cell.role == "skip":  # So that a form can bring it back as the step that it was
             texts = tuple(text for text in texts if _read_tags((text,), None).role != "skip")
@@ -86,7 +111,8 @@ def cell_views(content: Json, document: Document, proposed: Container[str]) -> l
         prev, options = (
             (tuple(own.prev), own.options if own.options != _NONE else None) if step else ((), None)
         )
-        views.append(CellView(cell.id, cell.role, step, cell.tagged, cell.id in proposed, prev, options))
+        is_proposed, path = cell.id in proposed, path_of(raw[cell.id])
+        views.append(CellView(cell.id, cell.role, step, cell.tagged, is_proposed, prev, options, path))
     return views
 
 

@@ -1,17 +1,30 @@
 """A notebook with the outputs of a run."""
 
+from collections.abc import Mapping
+
+from kale_ext.model.document import Place
 from kale_ext.model.plan import Plan
 from kale_ext.notebook.file import Json
 
 
 def with_outputs(
-    content: Json, plan: Plan, outputs: dict[str, list[Json]], overrides: dict[str, str]
+    content: Json,
+    plan: Plan,
+    outputs: dict[str, list[Json]],
+    overrides: dict[str, str],
+    places: Mapping[str, Place],
 ) -> Json:
     """Cells keep their ids and code. One that did not run has no outputs and no count."""
     counts = {
         piece.cell: piece.count for part in plan.parts for piece in part.pieces if piece.cell in outputs
     }
     counts |= {recipe.piece.cell: recipe.piece.count for recipe in plan.recipes}
+    outputs = dict(outputs)
+    # A reference shows all that its notebook's cells put out, as `%run` would.
+    for inner in sorted(places.keys() & counts.keys(), key=counts.__getitem__):
+        reference = places[inner].reference
+        outputs[reference] = [*outputs.get(reference, []), *outputs.get(inner, [])]
+        counts[reference] = counts[inner]
     cells = [
         {**cell, "outputs": outputs.get(cell["id"], []), "execution_count": counts.get(cell["id"]) or None}
         if cell.get("cell_type") == "code"

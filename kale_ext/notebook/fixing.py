@@ -30,10 +30,9 @@ def edit_for(content: Json, document: Document, fix: Fix) -> Edit:
     if fix.kind == "name":
         return Edit(fix.title, sources={cell["id"]: _with_name_replaced(cell["source"], fix)})
     use = re.compile(rf"\b{re.escape(fix.new.rpartition(' ')[2])}\b")
-    users = (
-        n for n, known in enumerate(document.cells, 1) if known.role != "skip" and use.search(known.source)
-    )
-    above = document.cells[: next(users, 0)]
+    own = [known for known in document.own_cells() if known.role != "notebook"]
+    users = (n for n, known in enumerate(own, 1) if known.role != "skip" and use.search(known.source))
+    above = own[: next(users, 0)]
     homes = [known for known in above if known.role == "imports"][:1] + list(reversed(above))
     # Under a cell magic the line would be no Python.
     home = next((c for c in homes if c.role != "skip" and not c.source.lstrip().startswith("%%")), None)

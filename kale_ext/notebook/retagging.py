@@ -1,47 +1,56 @@
 """Setting a cell's tags. Other tools' tags stay, and each `prev:` follows a renamed or removed step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kale_ext.model.document import Cell, Document, StepOptions
 from kale_ext.model.editing import Edit
 from kale_ext.model.errors import UsageError
 from kale_ext.notebook.file import Json
+from kale_ext.notebook.references import path_of
 from kale_ext.notebook.tags import parts_of, read_tags, tags_of
 
-Kind = Literal["step", "imports", "functions", "parameters", "metrics", "skip", "none"]
+Kind = Literal["step", "imports", "functions", "parameters", "metrics", "skip", "none", "notebook"]
 
 _ROLE_TAGS = {"parameters": "pipeline-parameters", "metrics": "pipeline-metrics"}
-_NAMING = ("step", "block")
+_NAMED = ("step", "notebook")
+_NAMING = (*_NAMED, "block")
 _IN_THE_FORM = ("prev", "limit", "image", "secret", "cache", "retry", "group")
 _ALSO_OF_A_STEP = ("label", "annotation", "report")
 
 
 @dataclass(frozen=True, slots=True)
 class Wish:
-    """All that the cell is to say. Only a step has more than a kind."""
+    """All that the cell is to say. Only a step and a reference have more than a kind."""
 
     kind: Kind
     name: str = ""
     prev: Sequence[str] = ()
     options: StepOptions = field(default_factory=StepOptions)
+    path: str = ""
+    """Of the notebook that a reference stands for. If empty, the cell keeps the one that it has."""
 
 
 def retag(content: Json, document: Document, cell_id: str, wish: Wish) -> Edit:
     """`document` is what `content` reads as."""
+    document = replace(document, cells=tuple(document.own_cells()))
     cell = next((cell for cell in document.cells if cell.id == cell_id), None)
     if cell is None:
         raise UsageError(f"The notebook has no code cell '{cell_id}'.")
     before = {raw["id"]: tags_of(raw) for raw in content["cells"] if raw.get("cell_type") == "code"}
+    path = path_of(next(raw for raw in content["cells"] if raw["id"] == cell_id))
+    wanted = wish.path.strip() or path
+    if wish.kind == "notebook" and not wanted:
+        raise UsageError("A reference needs the path of its notebook.")
     own = _spelled(wish, before[cell_id])
     tags = before | {cell_id: [*own, *(tag for tag in before[cell_id] if _stays(tag, wish))]}
 
-    old, new = cell.step if cell.tagged else None, wish.name.strip() if wish.kind == "step" else None
+    old, new = cell.step if cell.tagged else None, wish.name.strip() if wish.kind in _NAMED else None
     others = {other.step for other in document.cells if other.tagged and other is not cell}
     title = f"Tag the cell as {new or wish.kind}" if wish.kind != "none" else "Clear the cell's tags"
     # A cell that was split off or pasted has the tag of the one above, and is to become a step of its own.
-    starts = cell is next((other for other in document.cells if other.step == old), None)
+    starts = cell is next((other for other in document.cells if other.tagged and other.step == old), None)
     if old and new and old != new and starts and (new not in others or old not in others):
         title = f"Rename {old} to {new}" if new not in others else f"Merge {old} into {new}"
         tags = {key: [_renamed(tag, old, new) for tag in texts] for key, texts in tags.items()}
@@ -49,12 +58,13 @@ def retag(content: Json, document: Document, cell_id: str, wish: Wish) -> Edit:
     elif old and not new and old not in others:
         title = f"Remove the step {old}"
         tags = _with_prev_replaced(tags, document, old, _heirs(document, cell, wish))
-    return Edit(title, {key: texts for key, texts in tags.items() if texts != before[key]})
+    changed = {key: texts for key, texts in tags.items() if texts != before[key]}
+    return Edit(title, changed, paths={cell_id: wanted} if wish.kind == "notebook" and wanted != path else {})
 
 
 def _spelled(wish: Wish, present: list[str]) -> list[str]:
     """Raises UsageError for what would not read back as it was meant."""
-    if wish.kind != "step":
+    if wish.kind not in _NAMED:
         same = [tag for tag in present if read_tags([tag], None).role == wish.kind]
         return [] if wish.kind == "none" else same or [_ROLE_TAGS.get(wish.kind, wish.kind)]
     name, options = wish.name.strip(), wish.options
@@ -63,7 +73,7 @@ def _spelled(wish: Wish, present: list[str]) -> list[str]:
     if any(":" in resource for resource in options.limits):
         raise UsageError("The name of a resource cannot hold a colon.")
     texts = [
-        f"step:{name}",
+        f"{wish.kind}:{name}",
         *(f"prev:{step}" for step in dict.fromkeys(wish.prev)),
         *(f"limit:{resource}:{amount}" for resource, amount in options.limits.items()),
         *(f"secret:{secret.name}:{secret.key}:{secret.variable}" for secret in options.secrets),
@@ -77,7 +87,9 @@ def _spelled(wish: Wish, present: list[str]) -> list[str]:
         raise UsageError(f"{fault.message} {fault.remedy}")
     if read.step != name:
         raise UsageError(
-            f"'{name}' names a kind of cell, so it cannot name a step." if name else "A step needs a name."
+            f"'{name}' names a kind of cell, so it cannot name a step."
+            if name
+            else f"A {wish.kind} needs a name."
         )
     return texts
 
@@ -88,12 +100,15 @@ def _stays(tag: str, wish: Wish) -> bool:
         return read_tags([tag], None).role != "skip"
     if rest is None:
         return read_tags([tag], None).role is None
-    return prefix not in (*_NAMING, *_IN_THE_FORM) and (wish.kind == "step" or prefix not in _ALSO_OF_A_STEP)
+    return prefix not in (*_NAMING, *_IN_THE_FORM) and (wish.kind in _NAMED or prefix not in _ALSO_OF_A_STEP)
 
 
 def _renamed(tag: str, old: str, new: str) -> str:
     prefix, rest = parts_of(tag)
-    return f"step:{new}" if prefix in _NAMING and rest == old else tag
+    if prefix == "prev" and rest and rest.startswith(f"{old}/"):
+        return f"prev:{new}{rest.removeprefix(old)}"
+    kind = "notebook" if prefix == "notebook" else "step"
+    return f"{kind}:{new}" if prefix in _NAMING and rest == old else tag
 
 
 def _heirs(document: Document, removed: Cell, wish: Wish) -> list[str]:

@@ -44,6 +44,7 @@ _STEP_NAME = re.compile(r"\w[\w .-]*")
 class Tags:
     role: Role | None = None
     step: str | None = None
+    """Or the name of a reference."""
     prev: list[str] = field(default_factory=list)
     options: StepOptions = field(default_factory=StepOptions)
     diagnostics: list[Diagnostic] = field(default_factory=list)
@@ -83,23 +84,21 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
             continue  # Kale's sidebar leaves these behind when a tag is cleared.
         elif prefix in ("step", "block") and rest in _ROLES and rest != "parameters":
             claims[_ROLES[rest], None] = text  # Kale reads `block:imports` as `imports`.
-        elif prefix in ("step", "block"):
-            claims["step", rest] = text
+        elif prefix in ("step", "block", "notebook"):
+            kind: Role = "notebook" if prefix == "notebook" else "step"
+            claims[kind, rest] = text
             if not _STEP_NAME.fullmatch(rest):
                 plain = re.sub(r"\W+", "_", rest).strip("_")
                 remedy = "Use letters, digits, '_', '-', '.' and spaces."
                 report(
                     "invalid-tag",
                     "error",
-                    f"'{rest}' cannot be the name of a step.",
+                    f"'{rest}' cannot be the name of a {kind}.",
                     remedy,
-                    tag_fix(cell, text, f"step:{plain}") if plain else None,
+                    tag_fix(cell, text, f"{kind}:{plain}") if plain else None,
                 )
         elif prefix == "prev":
             tags.prev.append(rest)
-        elif prefix == "notebook":
-            message = f"'{text}' refers to another notebook, which is not supported yet."
-            report("unsupported-tag", "error", message, "Copy that notebook's cells here, or use %run.")
         elif option := _read_option(prefix, rest):
             tags.options = option.over(tags.options)
             for fault in _amount_faults(option.limits):

@@ -1,5 +1,7 @@
 """The RPC methods that work out changes to a notebook. They write nothing: the editor makes the change."""
 
+from dataclasses import replace
+
 from kale_ext.model.diagnostic import Fix
 from kale_ext.model.document import Secret, StepOptions
 from kale_ext.model.editing import Edit
@@ -24,12 +26,11 @@ def tag_cell(workspace: Workspace, params: TagParams) -> Edit:
     )
     pipeline = workspace.open(params)
     shown = pipeline.split() if params.suggest else pipeline
-    edit = retag(
-        shown.content, shown.document, params.cell, Wish(params.kind, params.name, params.prev, options)
-    )
+    wish = Wish(params.kind, params.name, params.prev, options, params.notebook_path)
+    edit = retag(shown.content, shown.document, params.cell, wish)
     # Else the first tag would make all the other steps that the user sees vanish.
     proposal = shown.changes_from(pipeline.written)
-    return Edit(edit.title, proposal.tags | edit.tags, settings=proposal.settings) if proposal else edit
+    return replace(edit, tags=proposal.tags | edit.tags, settings=proposal.settings) if proposal else edit
 
 
 def fix_problem(workspace: Workspace, params: FixParams) -> Edit:

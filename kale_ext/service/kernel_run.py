@@ -15,31 +15,48 @@ from kale_ext.engines.kernel import Kernel
 from kale_ext.model.document import Document
 from kale_ext.model.errors import UsageError
 from kale_ext.model.outcome import Outcome
+from kale_ext.model.plan import Plan
 from kale_ext.worker import metrics as metrics_module
 
 _MEASURE = """\
-def _measure(source, variables):
+def _kale_measure(source, variables):
     import json
     tools = {{}}
     exec(source, tools)
     bound = {{name: globals()[v] for name, v in variables.items() if v in globals()}}
-    print(json.dumps({{name: tools["measure"](value) for name, value in bound.items()}}))
-_measure({source!r}, {variables!r})"""
+    measured = vars(get_ipython()).setdefault("_kale_metrics", {{}})
+    measured.update({{name: tools["measure"](value) for name, value in bound.items()}})
+    print(json.dumps(measured))
+globals().pop("_kale_measure")({source!r}, {variables!r})"""
 
 
-def run_in_kernel(document: Document, metrics: dict[str, str], folder: Path, kernel: Kernel) -> Outcome:
+def _measuring(plan: Plan, end: str | None) -> str:
+    """For the metrics of the notebook that ends at a reference's cell, or of the one that is run."""
+    variables = {
+        name: variable for name, variable in plan.metrics.items() if plan.metric_ends.get(name) == end
+    }
+    return _MEASURE.format(source=inspect.getsource(metrics_module), variables=variables)
+
+
+def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) -> Outcome:
     v4: Any = nbformat.v4
     running = [cell for cell in document.cells if cell.role != "skip"]
-    measuring = _MEASURE.format(source=inspect.getsource(metrics_module), variables=metrics)
     notebook = v4.new_notebook(
-        cells=[v4.new_code_cell(text) for text in (*(c.source for c in running), measuring)]
+        cells=[v4.new_code_cell(text) for text in (*(c.source for c in running), _measuring(plan, None))]
     )
     begun: list[int] = []
+
+    def measure_between_cells(cell: object, cell_index: int) -> None:
+        # Silently: a cell of its own would shift the execution counts.
+        if client.kc and cell_index < len(running) and running[cell_index].id in plan.metric_ends.values():
+            client.kc.execute(_measuring(plan, running[cell_index].id), silent=True)
+
     client = NotebookClient(
         notebook,
         kernel_name=kernel.name,
         timeout=None,
         resources={"metadata": {"path": str(folder)}},
+        on_cell_start=measure_between_cells,
         on_cell_execute=lambda cell, cell_index: begun.append(cell_index),
     )
     failure = None

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
 from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.document import Place
 from kale_ext.model.editing import CellView, Display, Edit
 from kale_ext.model.plan import Edge, Parameter, Step
 from kale_ext.model.run import RunRecord
@@ -56,6 +57,7 @@ class TagParams(InspectParams):
     group: str = Field("", description="Steps of one group share a process.")
     cache: bool | None = Field(None, description="Null leaves it to the run.")
     retries: int | None = Field(None, description="How often it is tried again.")
+    notebook_path: str = Field("", description="For the kind notebook, which takes a step's parameters too.")
 
 
 class FixParams(NotebookParams):
@@ -161,6 +163,7 @@ class Analysis(Result):
     diagnostics: list[Diagnostic]
     parameters: list[Parameter]
     metrics: dict[str, str] = Field(description="Each metric's name, then its variable.")
+    places: dict[str, Place] = Field(description="By id, where each cell of a referenced notebook is from.")
 
 
 class Inspection(Analysis):

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
+from kale_ext.analysis.composing.inheritance import with_parameters_inherited
+from kale_ext.analysis.composing.sequence import in_running_order
 from kale_ext.analysis.parameters import check_overrides, literal
 from kale_ext.analysis.planner import plan_of
 from kale_ext.analysis.splitting.proposal import propose
@@ -22,8 +24,10 @@ from kale_ext.model.history import Comparison, Freed, Variable
 from kale_ext.model.outcome import Verdict
 from kale_ext.model.plan import Plan
 from kale_ext.model.run import Event, RunRecord
+from kale_ext.notebook.composition import Composer
 from kale_ext.notebook.document import modules_in, read_document
 from kale_ext.notebook.file import Json, normalize, read_notebook
+from kale_ext.notebook.neighbours import Confine
 from kale_ext.notebook.settings import METADATA_KEY, read_settings
 from kale_ext.notebook.tagging import with_proposal
 from kale_ext.notebook.tags import tags_of
@@ -45,8 +49,11 @@ _PROPOSED = Diagnostic(
 
 
 class Pipeline:
-    def __init__(self, path: Path, content: Json, overrides: Mapping[str, Any]) -> None:
+    def __init__(
+        self, path: Path, content: Json, overrides: Mapping[str, Any], confine: Confine | None = None
+    ) -> None:
         self.path = path
+        self._confine = confine or (lambda path: None)
         self.written = content
         """As given. `content` also has the proposed steps of a notebook that has none."""
         self._overrides = dict(overrides)
@@ -58,16 +65,26 @@ class Pipeline:
         self.content = content
         self.settings, faults = read_settings(content["metadata"], self._overrides, self.path.stem)
         self.document = read_document(content, self.settings, modules_in(self.path.parent), [*notes, *faults])
+        if self.document.references:
+            expanded = Composer(self.path, propose, self._confine).expand(self.document)
+            self.document = in_running_order(with_parameters_inherited(expanded))
 
     @classmethod
     def open(
-        cls, path: Path | str, *, content: Json | None = None, overrides: Mapping[str, Any] | None = None
+        cls,
+        path: Path | str,
+        *,
+        content: Json | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        confine: Confine | None = None,
     ) -> "Pipeline":
-        """`content` stands in for the file, as for unsaved work. `overrides` replace settings."""
+        """`content` stands in for the file, as for unsaved work. `overrides` replace settings.
+
+        `confine` raises KaleError for a path that no `notebook:` cell may lead to.
+        """
         path = Path(os.path.abspath(path))
-        return cls(
-            path, read_notebook(path) if content is None else normalize(content, path.name), overrides or {}
-        )
+        content = read_notebook(path) if content is None else normalize(content, path.name)
+        return cls(path, content, overrides or {}, confine)
 
     @cached_property
     def plan(self) -> Plan:
@@ -76,7 +93,8 @@ class Pipeline:
     def describe(self) -> Json:
         """Steps, edges, diagnostics, parameters and metrics, as JSON data."""
         fields = ("steps", "edges", "diagnostics", "parameters", "metrics")
-        return {name: encode(getattr(self.plan, name)) for name in fields}
+        described = {name: encode(getattr(self.plan, name)) for name in fields}
+        return described | {"places": encode(self.document.places)}
 
     def validate(self) -> None:
         if self.plan.has_errors:
@@ -95,7 +113,8 @@ class Pipeline:
         target = None if output is None else Path(os.path.abspath(output))
         run = Run(request, engine, lambda: self._engine(engine, request), values, self.content, target)
         run.record.sources = source_digests(self.document, self.plan.steps)
-        run.record.cells = [cell.id for cell in self.document.cells]
+        run.record.cells = [cell.id for cell in self.document.own_cells()]
+        run.places = self.document.places
         return run
 
     def _request(
@@ -156,7 +175,8 @@ class Pipeline:
 
     def split(self) -> "Pipeline":
         """This pipeline with tags proposed for the cells that are in no step. No file is written."""
-        return Pipeline(self.path, with_proposal(self.content, propose(self.document)), self._overrides)
+        tagged = with_proposal(self.content, propose(self.document))
+        return Pipeline(self.path, tagged, self._overrides, self._confine)
 
     def changes_from(self, content: Json) -> Edit | None:
         """The tags and settings that this pipeline has, and that the same cells in `content` have not."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from kale_ext.engines.contract import Engine, Request
 from kale_ext.engines.recorder import Recorder
+from kale_ext.model.document import Place
 from kale_ext.model.history import Groundwork
 from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.notebook.executed import with_outputs
@@ -43,6 +44,8 @@ class Run:
         self.request, self._engine, self._content, self._output = request, make_engine(), content, output
         self._recorder = Recorder(self.record, request.plan, home)
         self._cancelled = False
+        self.places: dict[str, Place] = {}
+        """Where the cells of referenced notebooks come from."""
 
     @property
     def folder(self) -> Path:
@@ -102,5 +105,6 @@ class Run:
         return outputs
 
     def _write_output(self, path: Path) -> None:
-        executed = with_outputs(self._content, self.request.plan, self.outputs(), self.request.parameters)
+        request = self.request
+        executed = with_outputs(self._content, request.plan, self.outputs(), request.parameters, self.places)
         write_notebook(path, executed)

@@ -16,7 +16,7 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
     request = run.request
 
     def in_kernel() -> Outcome:
-        return run_in_kernel(document, request.plan.metrics, request.notebook.parent, request.kernel)
+        return run_in_kernel(document, request.plan, request.notebook.parent, request.kernel)
 
     tell("Running the notebook in a kernel")
     kernels = [in_kernel()]

@@ -32,7 +32,13 @@ class Workspace:
 
     def open(self, params: NotebookParams) -> Pipeline:
         path = self.root.locate_notebook(params.path or UNSAVED_NOTEBOOK)
-        return Pipeline.open(path, content=params.notebook, overrides=params.notebook_metadata_overrides)
+        overrides = params.notebook_metadata_overrides
+        return Pipeline.open(path, content=params.notebook, overrides=overrides, confine=self._confine)
+
+    def _confine(self, path: Path) -> None:
+        # The folder too: a link in a folder outside may lead back in.
+        for checked in (path, path if path == self.root.folder else path.parent):
+            self.root.locate(checked, "The path of the referenced notebook")
 
     def locate_with_runs(self, path: str) -> Path:
         """The notebook, for a caller who will read or write the runs kept beside it."""

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from clusters import is_alive, wait_until
-from notebooks import cell_texts
+from notebooks import cell_texts, write_notebook
 
 ENGINES = ["fork", "spawn", "dask-folder", "dask-s3", "kfp-local"]
 pytestmark = pytest.mark.parametrize("engine", ENGINES, indirect=True)
@@ -65,6 +65,29 @@ def test_values_parameters_modules_files_and_outputs_arrive(engine):
     texts = cell_texts(json.loads((engine.folder.parent / "out.ipynb").read_text()))
     assert (texts["c1"], texts["c2"]) == ("made\n", "'ABC\\n'")
     assert (engine.folder / "made.txt").read_text() == "ABC\n"
+
+
+def test_referenced_notebooks_run_in_place(engine):
+    (engine.folder / "parts").mkdir()
+    inner = "--- parameters\nscale = 1\n--- step:sum\ntotal = sum(rows) * scale\nprint(total)\n"
+    write_notebook(engine.folder, f"{inner}--- pipeline-metrics\ntotal", "parts/inner.ipynb")
+    write_notebook(engine.folder, "--- notebook:inner @inner.ipynb", "parts/outer.ipynb")
+    text = """
+        --- parameters
+        scale = 2
+        --- step:load
+        rows = [1, 2]
+        --- notebook:outer @parts/outer.ipynb
+        --- step:sum
+        total += 1
+        --- pipeline-metrics
+        total
+        """
+    record = engine.succeed(text, {"scale": 10}, output=engine.folder.parent / "out.ipynb")
+
+    assert [step.name for step in record.steps] == ["load", "outer/inner/sum", "sum"]
+    assert record.metrics == {"outer-inner-total": 30, "total": 31}
+    assert cell_texts(json.loads((engine.folder.parent / "out.ipynb").read_text()))["c2"] == "30\n30"
 
 
 def test_a_retry_is_made_and_a_failure_is_placed(engine, tmp_path):

@@ -21,6 +21,7 @@ Cause = Literal[
     "barrier",
     "learned",
     "resumed",
+    "reference",  # a step and a referenced notebook keep their order
     "shared",  # by way of code in a shared cell
 ]
 CARRIES_VARIABLE: frozenset[Cause] = frozenset({"variable", "global", "maybe", "changed"})

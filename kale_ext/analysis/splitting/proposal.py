@@ -39,22 +39,23 @@ class _Step:
 def propose(document: Document) -> Proposal:
     """Tags for the cells that are in no step and have none."""
     cells = [cell for cell in document.cells if cell.role != "skip"]
-    free = {c.id for c in cells if not c.tagged and c.step is None and facts_of(c.source).statements}
+    own = [cell for cell in cells if not cell.scope]
+    free = {c.id for c in own if not c.tagged and c.step is None and facts_of(c.source).statements}
     free -= {cell.id for cell in cells if cell.role == "metrics" and only_prints(cell)}
     roles = propose_roles(cells, free)
     if roles and "step" not in roles.values() and not any(cell.step for cell in cells):
         roles[list(roles)[-1]] = "step"
 
     metrics: list[str] = []
-    if not document.metrics and not any(cell.role == "metrics" for cell in cells):
-        metrics = propose_metrics([cell for cell in cells if roles.get(cell.id, cell.role) == "step"])
+    if not document.metrics and not any(cell.role == "metrics" for cell in own):
+        metrics = propose_metrics([cell for cell in own if roles.get(cell.id, cell.role) == "step"])
         last = next((cell for cell in reversed(cells) if cell.source.strip()), None)
         if last and last.id in free and (printed := only_prints(last)) and set(printed) <= set(metrics):
             roles[last.id] = "metrics"
             metrics = [name for name in metrics if name not in printed]
 
     steps = _cut(document, cells, roles)
-    taken = {cell.step for cell in cells if cell.step}
+    taken = {cell.step for cell in document.own_cells() if cell.step}
     wanted = {cell: _TAGS[role] for cell, role in roles.items() if role != "step"}
     headings = [step.heading for step in steps if step.heading]
     for index, step in enumerate(steps):
