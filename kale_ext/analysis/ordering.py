@@ -36,16 +36,13 @@ def link_declared(walk: Walk, document: Document) -> list[Diagnostic]:
     }
     for cell in document.cells:
         for name in cell.prev:
-            own = references.get(cell.id) or cell.step or ""
-            targets = _firsts(held[own]) if cell.id in references else [walk.part_of[cell.id]]
-            pairs = [
-                (source, target)
-                for target in targets
-                for source in (_lasts(held[name]) if name in held else _meant(by_step.get(name, []), target))
-            ]
-            if all(source.position < target.position for source, target in pairs) and (
-                name in by_step or name in held
-            ):
+            own, named = references.get(cell.id) or cell.step or "", by_step.get(name)
+            pairs, upward = [], named is not None or name in held
+            for target in _firsts(held[own]) if cell.id in references else (walk.part_of[cell.id],):
+                for source in (_meant(named, target),) if named else _lasts(held.get(name, [])):
+                    pairs.append((source, target))
+                    upward &= source.position < target.position
+            if upward:
                 for source, target in pairs:
                     target.link(source, Link("declared"))
             elif not cell.tagged:
@@ -74,10 +71,14 @@ def link_declared(walk: Walk, document: Document) -> list[Diagnostic]:
     return [*diagnostics, *_link_downward(walk.parts, downward)]
 
 
-def _meant(named: list[Usage], target: Usage) -> list[Usage]:
+def _meant(named: list[Usage], target: Usage) -> Usage:
     """Which part of a step a `prev:` means."""
-    above = [part for part in named if part.position < target.position]
-    return [target] if target in named else above[-1:] or named[:1]
+    if target in named:
+        return target
+    for part in reversed(named):
+        if part.position < target.position:
+            return part
+    return named[0]
 
 
 def _firsts(parts: list[Usage]) -> list[Usage]:

@@ -25,7 +25,9 @@ function activate(
 ): void {
   const preferences = new Preferences();
   void settings?.load(ID).then(stored => preferences.follow(stored));
-  const pipelines = new Pipelines(notebooks, new Rpc(app.serviceManager.serverSettings), preferences);
+  const pipelines = new Pipelines(notebooks, new Rpc(app.serviceManager.serverSettings), preferences, path =>
+    app.commands.execute('docmanager:open', { path }),
+  );
 
   const sidebar = new Viewer(pipelines, app.commands, SidebarPage, 'Kale');
   sidebar.id = 'kale-sidebar';

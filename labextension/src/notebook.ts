@@ -2,7 +2,10 @@
 
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
+import { placeOf, shownAt } from './cells/references';
+
 export const SETTINGS_KEY = 'kubeflow_notebook';
+export const PATH_KEY = 'notebook_path';
 
 /** The notebook as it stands in the editor. Outputs are left out: they can be huge, and mean nothing to a plan. */
 function unsavedContent(panel: NotebookPanel): Record<string, unknown> {
@@ -28,6 +31,7 @@ export function pipelineText({ context: { model } }: NotebookPanel): string {
     cell.id,
     cell.type,
     cell.getMetadata('tags') as unknown,
+    cell.getMetadata(PATH_KEY) as unknown,
     cell.sharedModel.getSource(),
   ]);
   return JSON.stringify([cells, model.getMetadata(SETTINGS_KEY)]);
@@ -49,18 +53,23 @@ export async function unedited<Answer>(
 /** A first guess, made without the server, at whether the notebook is meant as a pipeline. */
 export function hasStepTags(panel: NotebookPanel): boolean {
   return Array.from(panel.context.model.cells).some(cell =>
-    [cell.getMetadata('tags') as unknown].flat().some(tag => /^\s*(step|block)\s*:\s*\S/i.test(String(tag))),
+    [cell.getMetadata('tags') as unknown]
+      .flat()
+      .some(tag => /^\s*(step|block|notebook)\s*:\s*\S/i.test(String(tag))),
   );
 }
 
 function indexOfCell(panel: NotebookPanel, cellId: string): number {
-  return panel.content.widgets.findIndex(cell => cell.model.id === cellId);
+  const id = shownAt(panel, cellId);
+  return panel.content.widgets.findIndex(cell => cell.model.id === id);
 }
 
 /** "Cell 4, line 2", or null if the cell is no longer there. */
 export function describePlace(panel: NotebookPanel, cellId: string, line: number | null): string | null {
   const index = indexOfCell(panel, cellId);
-  return index < 0 ? null : `Cell ${index + 1}${line === null ? '' : `, line ${line}`}`;
+  const place = placeOf(panel, cellId);
+  const cell = place ? `${place.notebook}, cell ${place.number}` : `Cell ${index + 1}`;
+  return index < 0 ? null : `${cell}${line === null ? '' : `, line ${line}`}`;
 }
 
 /** Scroll to a cell; with a line, put the cursor there too. */
@@ -78,7 +87,7 @@ export async function reveal(
   notebook.deselectAll();
   notebook.activeCellIndex = index;
   await notebook.scrollToItem(index, 'center');
-  if (line !== null) {
+  if (line !== null && !placeOf(panel, cellId)) {
     await cell.ready;
     const lastLine = cell.editor?.lineCount ?? 1;
     cell.editor?.setCursorPosition({ line: Math.min(line, lastLine) - 1, column: 0 });

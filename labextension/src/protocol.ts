@@ -7,16 +7,19 @@ export interface Analysis {
   parameters: Array<Parameter>;
   /** Each metric's name, then its variable. */
   metrics: Record<string, string>;
+  /** By id, where each cell of a referenced notebook is from. */
+  places: Record<string, Place>;
 }
 
 export interface CellView {
   id: string;
-  role: "step" | "imports" | "functions" | "parameters" | "preamble" | "metrics" | "skip";
+  role: "step" | "imports" | "functions" | "parameters" | "preamble" | "metrics" | "skip" | "notebook";
   step: string | null;
   tagged: boolean;
   proposed: boolean;
   prev: Array<string>;
   options: StepOptions | null;
+  path: string;
 }
 
 export interface Comparison {
@@ -68,6 +71,7 @@ export interface Edit {
   tags: Record<string, Array<string>>;
   sources: Record<string, string>;
   settings: Record<string, unknown> | null;
+  paths: Record<string, string>;
 }
 
 export interface Estimate {
@@ -110,6 +114,8 @@ export interface Inspection {
   parameters: Array<Parameter>;
   /** Each metric's name, then its variable. */
   metrics: Record<string, string>;
+  /** By id, where each cell of a referenced notebook is from. */
+  places: Record<string, Place>;
   cells: Array<CellView>;
   /** By step, with the notebook's defaults filled in. */
   limits: Record<string, Record<string, string>>;
@@ -140,6 +146,13 @@ export interface Parameter {
   cell: string;
   line: number;
   optional: boolean;
+}
+
+export interface Place {
+  notebook: string;
+  cell: string;
+  number: number;
+  reference: string;
 }
 
 export interface Preview {
@@ -198,6 +211,8 @@ export interface Split {
   parameters: Array<Parameter>;
   /** Each metric's name, then its variable. */
   metrics: Record<string, string>;
+  /** By id, where each cell of a referenced notebook is from. */
+  places: Record<string, Place>;
   /** Each code cell's tags after the proposal, by cell id. */
   tags: Record<string, Array<string>>;
   /** What kubeflow_notebook holds after the proposal. */
@@ -299,7 +314,7 @@ export interface Methods {
       /** The cell's id. */
       cell: string;
       /** What the cell is. With none, it joins the cell above. */
-      kind: "step" | "imports" | "functions" | "parameters" | "metrics" | "skip" | "none";
+      kind: "step" | "imports" | "functions" | "parameters" | "metrics" | "skip" | "none" | "notebook";
       /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
       path?: string | null;
       /** The notebook's JSON, used instead of the file. */
@@ -324,6 +339,8 @@ export interface Methods {
       cache?: boolean | null;
       /** How often it is tried again. */
       retries?: number | null;
+      /** For the kind notebook, which takes a step's parameters too. */
+      notebook_path?: string;
     };
     result: Edit;
   };

@@ -6,6 +6,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from live_server import EXAMPLES
+from notebooks import write_notebook
 
 
 def test_problems_are_listed_marked_and_fixed(lab):
@@ -124,8 +125,11 @@ def test_settings_are_stored_and_compile_opens_the_result(lab):
     expect(lab.sidebar.get_by_label("Image")).to_have_value("old:1")
     lab.button("Add a volume").click()
     lab.sidebar.get_by_label("Kind of volume").select_option("new_pvc")
+    lab.sidebar.get_by_label("KALE_VOLUME_").check()
     typed = {"Name": "nightly", "Description": "Every night", "Experiment": "trials", "Image": "python:3.12"}
-    for label, text in (typed | {"Mount point": "/mnt"}).items():
+    for label, text in (
+        typed | {"Mount point": "/mnt", "Package indexes": "https://a.example/s, https://b.example/s"}
+    ).items():
         lab.sidebar.get_by_label(label, exact=True).fill(text)
         lab.page.keyboard.press("Enter")
     assert lab.notebook()["metadata"]["kubeflow_notebook"] == {
@@ -134,7 +138,17 @@ def test_settings_are_stored_and_compile_opens_the_result(lab):
         "pipeline_description": "Every night",
         "experiment_name": "trials",
         "base_image": "python:3.12",
-        "volumes": [{"type": "new_pvc", "name": "data", "mount_point": "/mnt", "size": 1, "size_type": "Gi"}],
+        "pip_index_urls": ["https://a.example/s", "https://b.example/s"],
+        "volumes": [
+            {
+                "type": "new_pvc",
+                "name": "data",
+                "mount_point": "/mnt",
+                "size": 1,
+                "size_type": "Gi",
+                "expose_as_env_var": True,
+            }
+        ],
     }
     lab.screenshot("settings")
 
@@ -147,3 +161,27 @@ def test_settings_are_stored_and_compile_opens_the_result(lab):
         lab.page.get_by_text(f"Download {package.name}").click()
     assert Path(download.value.path()).read_bytes() == package.read_bytes()
     lab.screenshot("compiled")
+
+
+def test_a_reference_is_set_and_shows_the_problems_of_its_notebook(lab):
+    path = lab.write("composed", "--- step:load\nrows = [1]\n---\n# the rest")
+    write_notebook(
+        lab.root / "composed", "--- markdown\n--- step:add\nn = 0\ntotal = sum(rws)", "child.ipynb"
+    )
+    lab.open(path)
+    lab.cell(1).get_by_label("edit tags").click()
+    form = lab.page.get_by_role("form", name="Pipeline tags")
+    form.get_by_label("Kind").select_option("notebook")
+    form.get_by_label("Name").fill("sub")
+    form.get_by_label("Path").fill("child.ipynb")
+    lab.page.keyboard.press("Enter")
+    expect(lab.cell(1).locator(".kale-CellLabel-name")).to_have_text("notebook sub")
+    expect(lab.cell(1).locator(".kale-Mark")).to_contain_text("'rws' is not defined")
+    expect(lab.button("child.ipynb, cell 2, line 2")).to_be_visible()
+    lab.screenshot("reference")
+
+    write_notebook(lab.root / "composed", "--- markdown\n--- step:add\nn = 0\nrows[0] / n", "child.ipynb")
+    expect(lab.cell(1).locator(".kale-Mark")).to_have_count(0)
+    lab.run("failed")
+    lab.cell(1).get_by_role("button", name="run failed, child.ipynb, cell 2, line 2").click()
+    expect(lab.cell(1).locator(".cm-content:focus")).to_contain_text("rows[0] / n")

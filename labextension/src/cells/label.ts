@@ -7,6 +7,8 @@ export interface Face {
   /** Whether the cell starts something, only goes on with it, or would start it if a suggestion were applied. */
   mode: 'starts' | 'continues' | 'proposed';
   notes: string[];
+  /** Of the notebook that the cell refers to. */
+  path: string;
   colour: string | null;
   selected: boolean;
   problems: Diagnostic[];
@@ -15,7 +17,10 @@ export interface Face {
 
 interface Actions {
   edit: () => void;
-  goTo: (line: number) => void;
+  goTo: (cell: string | null, line: number) => void;
+  /** Null unless the cell is in a referenced notebook. */
+  describe: (cell: string | null, line: number | null) => string | null;
+  open: (path: string) => void;
   fix: (fix: Fix) => void;
 }
 
@@ -27,10 +32,11 @@ const ROLES: Record<CellView['role'], string> = {
   metrics: 'metrics',
   preamble: 'untagged',
   skip: 'skipped',
+  notebook: 'notebook',
 };
 const MOST_PROBLEMS = 3;
 
-export function describeCell({ role, step, tagged, proposed, prev, options }: CellView) {
+export function describeCell({ role, step, tagged, proposed, prev, options, path }: CellView) {
   const notes = [
     proposed && 'suggested',
     prev.length > 0 && `after ${prev.join(', ')}`,
@@ -40,7 +46,8 @@ export function describeCell({ role, step, tagged, proposed, prev, options }: Ce
     !!options?.retries && `retry ${options.retries}`,
   ];
   return {
-    text: (role === 'step' && step) || ROLES[role],
+    text: role === 'notebook' ? `notebook ${step}` : (role === 'step' && step) || ROLES[role],
+    path: role === 'notebook' ? path : '',
     mode: proposed ? 'proposed' : tagged ? 'starts' : 'continues',
     notes: (role === 'skip' ? [] : notes).filter(note => typeof note === 'string'),
   } as const;
@@ -61,11 +68,13 @@ export function drawLabel(node: HTMLElement, below: HTMLElement, face: Face, act
     'div',
     'kale-CellLabel-head',
     name,
+    ...(face.path ? [button('kale-Link', face.path, () => actions.open(face.path))] : []),
     element('span', 'kale-mod-quiet', face.notes.join(' · ')),
   );
 
-  const marks = face.problems.slice(0, MOST_PROBLEMS).map(({ severity, message, line, fix }) => {
-    const mark = markOf(severity, severity, message, line, actions);
+  const marks = face.problems.slice(0, MOST_PROBLEMS).map(problem => {
+    const { severity, fix } = problem;
+    const mark = markOf(severity, severity, problem, actions);
     mark.append(...(fix ? [button('kale-Link', fix.title, () => actions.fix(fix))] : []));
     return mark;
   });
@@ -75,7 +84,7 @@ export function drawLabel(node: HTMLElement, below: HTMLElement, face: Face, act
     );
   }
   if (face.failure) {
-    marks.push(markOf('error', 'run failed', face.failure.message, face.failure.line, actions));
+    marks.push(markOf('error', 'run failed', face.failure, actions));
   }
   node.replaceChildren(head);
   below.classList.add('kale-CellMarks');
@@ -85,9 +94,10 @@ export function drawLabel(node: HTMLElement, below: HTMLElement, face: Face, act
   }
 }
 
-function markOf(tone: string, word: string, message: string, line: number | null, actions: Actions) {
-  const place = button('kale-Mark-place', line ? `${word}, line ${line}` : word, () =>
-    actions.goTo(line ?? 1),
+function markOf(tone: string, word: string, { message, cell, line }: Diagnostic | Failure, actions: Actions) {
+  const where = actions.describe(cell, line) ?? (line ? `line ${line}` : null);
+  const place = button('kale-Mark-place', where ? `${word}, ${where}` : word, () =>
+    actions.goTo(cell, line ?? 1),
   );
   const text = element('span', 'kale-Mark-text', message);
   text.title = message;

@@ -1,14 +1,19 @@
 /** The strip above each code cell: its step, its problems, and the way to its tags. */
 
 import type { Cell } from '@jupyterlab/cells';
+import { NotebookPanel } from '@jupyterlab/notebook';
 import { PanelLayout, Widget } from '@lumino/widgets';
 
 import { coloursOf } from '../colours';
-import { reveal } from '../notebook';
+import { describePlace, reveal } from '../notebook';
 import type { CellView, Diagnostic } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
 import { TagEditor } from './tag-form';
 import { describeCell, type Face, drawLabel } from './label';
+import { besideNotebook, placeOf, shownAt } from './references';
+
+/** Gives the widget that shows a file. */
+export type Opener = (path: string) => Promise<unknown>;
 
 interface Label {
   widget: Widget;
@@ -24,7 +29,10 @@ export class CellLabels {
   private toEdit: string | null = null;
   private frame = 0;
 
-  constructor(private readonly pipeline: Pipeline) {
+  constructor(
+    private readonly pipeline: Pipeline,
+    private readonly open: Opener,
+  ) {
     pipeline.changed.connect(this.schedule);
     pipeline.panel.content.activeCellChanged.connect((notebook, cell) => {
       // Else a context menu, on closing, would give the focus and so its command to the label's cell.
@@ -64,9 +72,10 @@ export class CellLabels {
     const stepOf = new Map(analysis?.steps.flatMap(step => step.cells.map(cell => [cell, step.name])));
     const problems = new Map<string | null, Diagnostic[]>();
     for (const found of analysis?.diagnostics ?? []) {
-      problems.set(found.cell, [...(problems.get(found.cell) ?? []), found]);
+      const cell = shownAt(panel, found.cell);
+      problems.set(cell, [...(problems.get(cell) ?? []), found]);
     }
-    const failures = new Map(standing?.failures.map(failure => [failure.cell, failure]));
+    const failures = new Map(standing?.failures.map(failure => [shownAt(panel, failure.cell), failure]));
 
     for (const cell of panel.content.widgets) {
       const id = cell.model.id;
@@ -82,7 +91,7 @@ export class CellLabels {
         this.drawOne(cell, view, {
           ...describeCell(view),
           colour: colours.get(step) ?? null,
-          selected: step === selectedStep?.name,
+          selected: step === selectedStep?.name || shownAt(panel, selectedStep?.cells[0] ?? null) === id,
           problems: problems.get(id) ?? [],
           failure: failures.get(id) ?? null,
         });
@@ -98,6 +107,20 @@ export class CellLabels {
     }
   }
 
+  private async goTo(cell: string, line: number): Promise<void> {
+    const { panel } = this.pipeline;
+    const place = placeOf(panel, cell);
+    if (!place) {
+      return reveal(panel, cell, line);
+    }
+    const other = await this.open(besideNotebook(panel, place.notebook));
+    if (other instanceof NotebookPanel) {
+      await Promise.all([other.context.ready, other.revealed]);
+      // By number: a file without cell ids gets new ones each time that it is opened.
+      await reveal(other, other.content.widgets[place.number - 1]?.model.id ?? '', line);
+    }
+  }
+
   private drawOne(cell: Cell, view: CellView, face: Face): void {
     const layout = cell.layout as PanelLayout;
     let label = this.labels.get(cell);
@@ -110,10 +133,16 @@ export class CellLabels {
       layout.insertWidget(input + 1, label.marks);
     }
     const { pipeline } = this;
-    if (label.drawn !== (label.drawn = JSON.stringify(face))) {
+    const places = [...face.problems, face.failure].map(found =>
+      placeOf(pipeline.panel, found?.cell ?? null),
+    );
+    if (label.drawn !== (label.drawn = JSON.stringify([face, places]))) {
       drawLabel(label.widget.node, label.marks.node, face, {
         edit: () => (this.editor?.parent === cell ? this.editor.dispose() : this.edit(view.id)),
-        goTo: line => void reveal(pipeline.panel, view.id, line),
+        goTo: (at, line) => void this.goTo(at ?? view.id, line),
+        describe: (at, line) =>
+          at && placeOf(pipeline.panel, at) ? describePlace(pipeline.panel, at, line) : null,
+        open: path => void this.open(besideNotebook(pipeline.panel, path)),
         fix: fix => void pipeline.editor.fix(fix),
       });
     }

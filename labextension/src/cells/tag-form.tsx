@@ -18,10 +18,13 @@ const KINDS: Record<Kind, string> = {
   functions: 'Functions',
   parameters: 'Parameters',
   metrics: 'Metrics',
+  notebook: 'Another notebook',
   skip: 'Skipped',
 };
 const CACHE = { default: 'Automatic', enabled: 'Enabled', disabled: 'Disabled' };
 const RESOURCES = ['cpu', 'memory', 'nvidia.com/gpu', 'disk', 'runtime'];
+
+const isNamed = (kind: string) => kind === 'step' || kind === 'notebook';
 
 export class TagEditor extends ReactWidget {
   constructor(
@@ -48,6 +51,7 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
   const { options, tagged, role } = view;
   const [kind, setKind] = useState<Kind>(tagged && role !== 'preamble' ? role : 'step');
   const [name, setName] = useState(tagged ? (view.step ?? '') : '');
+  const [path, setPath] = useState(view.path);
   const [prev, setPrev] = useState(view.prev);
   const [limits, setLimits] = useState<string[][]>(Object.entries(options?.limits ?? {}));
   const [secrets, setSecrets] = useState(options?.secrets.map(s => [s.name, s.key, s.variable]) ?? []);
@@ -86,7 +90,7 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
       0,
       cells.findIndex(cell => cell.id === view.id),
     )
-    .flatMap(cell => (cell.role === 'step' && cell.step) || []);
+    .flatMap(cell => (isNamed(cell.role) && cell.step) || []);
   const offered = [...new Set([...view.prev, ...above.reverse()])].filter(step => step !== name);
   const filled = (rows: string[][]) => rows.filter(row => row.some(text => text.trim()));
   const save = (tags: Omit<CellTags, 'cell'>) =>
@@ -99,7 +103,14 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
     event.preventDefault();
     const settings = { image, group, cache: cache === 'default' ? null : cache === 'enabled' };
     const lists = { prev, limits: filled(limits), secrets: filled(secrets) };
-    save({ kind, name, ...settings, ...lists, retries: retries ? Number(retries) : null });
+    save({
+      kind,
+      name,
+      notebook_path: path,
+      ...settings,
+      ...lists,
+      retries: retries ? Number(retries) : null,
+    });
   };
 
   return (
@@ -108,7 +119,12 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
         <Field label="Kind">
           <Select choices={KINDS} value={kind} onChange={setKind} />
         </Field>
-        {kind === 'step' && (
+        {kind === 'notebook' && (
+          <Field label="Path">
+            <TextInput value={path} onChange={setPath} placeholder="train.ipynb" required />
+          </Field>
+        )}
+        {isNamed(kind) && (
           <>
             <Field label="Name">
               <TextInput value={name} onChange={setName} placeholder="train" required />
@@ -135,7 +151,7 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
           </>
         )}
       </div>
-      {kind === 'step' && (
+      {isNamed(kind) && (
         <>
           <fieldset className="kale-Rows">
             <legend>Runs after (data flow is found without this)</legend>

@@ -2,6 +2,7 @@
 
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
+import { hasReferences, rememberPlaces } from '../cells/references';
 import { notebookParams } from '../notebook';
 import type { Inspection } from '../protocol';
 import { ConnectionLost, type Rpc } from '../rpc';
@@ -70,11 +71,17 @@ export class Analyser {
     const params = { ...notebookParams(this.panel), suggest: this.suggesting };
     const question = JSON.stringify(params);
     // A kernel's output changes the notebook too, but not its pipeline.
-    if (question === this.answered) {
+    const isRepeated = question === this.answered;
+    if (isRepeated && !hasReferences(this.analysis)) {
       return;
     }
     try {
-      this.analysis = await this.rpc.call('inspect_notebook', params);
+      const analysis = await this.rpc.call('inspect_notebook', params);
+      // It was asked again only in case a referenced file had changed.
+      if (isRepeated && JSON.stringify(analysis) === JSON.stringify(this.analysis)) {
+        return;
+      }
+      rememberPlaces(this.panel, (this.analysis = analysis));
       this.failure = null;
       this.answered = question;
     } catch (error) {

@@ -58,7 +58,7 @@ export class Editor {
       ([, value]) => value !== undefined,
     );
     return this.pipeline.attempt(null, () =>
-      this.edits.apply({ title, tags: {}, sources: {}, settings: Object.fromEntries(entries) }),
+      this.edits.apply({ title, tags: {}, sources: {}, paths: {}, settings: Object.fromEntries(entries) }),
     );
   }
 

@@ -3,7 +3,7 @@
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import { JSONExt, type PartialJSONValue } from '@lumino/coreutils';
 
-import { SETTINGS_KEY } from '../notebook';
+import { PATH_KEY, SETTINGS_KEY } from '../notebook';
 import type { Edit } from '../protocol';
 
 const MOST_KEPT = 100;
@@ -84,14 +84,16 @@ export class Edits {
       before: read(),
       after,
     });
-    const tags = Object.entries(edit.tags).map(([id, list]) =>
+    const metadata = (id: string, key: string, after: Value) =>
       change(
-        () => cell(id)?.getMetadata('tags') as Value,
-        value =>
-          value === undefined ? cell(id)?.deleteMetadata('tags') : cell(id)?.setMetadata('tags', value),
-        list.length ? list : undefined,
-      ),
+        () => cell(id)?.getMetadata(key) as Value,
+        value => (value === undefined ? cell(id)?.deleteMetadata(key) : cell(id)?.setMetadata(key, value)),
+        after,
+      );
+    const tags = Object.entries(edit.tags).map(([id, list]) =>
+      metadata(id, 'tags', list.length ? list : undefined),
     );
+    const paths = Object.entries(edit.paths).map(([id, path]) => metadata(id, PATH_KEY, path));
     const sources = Object.entries(edit.sources).map(([id, source]) =>
       change(
         () => cell(id)?.sharedModel.getSource(),
@@ -105,7 +107,7 @@ export class Edits {
         value === undefined ? model.deleteMetadata(SETTINGS_KEY) : model.setMetadata(SETTINGS_KEY, value),
       edit.settings as Value,
     );
-    return [...tags, ...sources, ...(edit.settings ? [settings] : [])];
+    return [...tags, ...paths, ...sources, ...(edit.settings ? [settings] : [])];
   }
 }
 

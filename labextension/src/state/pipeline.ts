@@ -4,6 +4,7 @@ import { Notification } from '@jupyterlab/apputils';
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import { Signal } from '@lumino/signaling';
 
+import { hasReferences, shownAt } from '../cells/references';
 import { notebookParams, pipelineText, reveal, unedited } from '../notebook';
 import type { Inspection, Methods, Package, Preview, RunRecord, Step, Verdict } from '../protocol';
 import { messageOf, type Rpc } from '../rpc';
@@ -12,6 +13,9 @@ import { Editor } from './editor';
 import type { Preferences } from './preferences';
 import { Runner } from './runner';
 import { Standing } from './standing';
+
+/** Nothing tells of a referenced file that another program has saved. */
+const REFERENCES_POLL_MS = 3000;
 
 export type Selection = { step: string } | { source: string; target: string };
 type Action = 'run' | 'cancel' | 'compile' | 'verify' | 'preview';
@@ -40,6 +44,7 @@ export class Pipeline {
   viewed = false;
 
   private analysed = '';
+  private poll: number | undefined;
   private known: { analysis: Inspection | null; run: RunRecord | null; standing: Standing | null } | null =
     null;
 
@@ -53,6 +58,7 @@ export class Pipeline {
     this.editor = new Editor(this);
     panel.disposed.connect(() => {
       this.analyser.stop();
+      window.clearInterval(this.poll);
       this.runner.stopFollowing();
       Signal.clearData(this);
     });
@@ -71,10 +77,16 @@ export class Pipeline {
       this.panel.context.pathChanged.connect(this.onEdit, this);
       this.panel.content.activeCellChanged.connect(this.followCell, this);
       this.analyser.schedule(0);
+      this.poll = window.setInterval(() => {
+        if (hasReferences(this.analysis) && !document.hidden) {
+          this.analyser.schedule();
+        }
+      }, REFERENCES_POLL_MS);
       // Whatever keeps the history from loading, the analysis or the next run reports it.
       this.runner.refresh().catch(() => undefined);
     } else {
       Signal.disconnectReceiver(this);
+      window.clearInterval(this.poll);
       this.analyser.stop();
     }
     this.announce();
@@ -209,13 +221,16 @@ export class Pipeline {
   private readonly onEdit = () => this.analyser.schedule();
 
   private readonly followCell = () => {
-    const step = this.activeStep;
+    // A reference's cell stands for all the steps of its notebook, so the chosen one stays chosen.
+    const [chosen, active] = [this.selectedStep, this.panel.content.activeCell?.model.id];
+    const step = chosen?.cells.some(cell => shownAt(this.panel, cell) === active) ? chosen : this.activeStep;
     this.selection = step && { step: step.name };
     this.announce();
   };
 
   private onAnalysis(): void {
-    const isOutdated = this.analysed !== (this.analysed = pipelineText(this.panel));
+    const isOutdated =
+      this.analysed !== (this.analysed = pipelineText(this.panel) + JSON.stringify(this.analysis?.sources));
     if (isOutdated && (this.message?.kind === 'preview' || this.message?.kind === 'verdict')) {
       this.message = null;
     }

@@ -4,7 +4,7 @@ import type { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { Signal } from '@lumino/signaling';
 import type { Widget } from '@lumino/widgets';
 
-import { CellLabels } from '../cells/labels';
+import { CellLabels, type Opener } from '../cells/labels';
 import { hasStepTags } from '../notebook';
 import type { Rpc } from '../rpc';
 import { Pipeline } from './pipeline';
@@ -28,6 +28,7 @@ export class Pipelines {
     private readonly notebooks: INotebookTracker,
     private readonly rpc: Rpc,
     readonly preferences: Preferences,
+    private readonly open: Opener,
   ) {
     notebooks.currentChanged.connect(() => this.followNotebook());
     preferences.changed.connect(() => this.update());
@@ -82,7 +83,7 @@ export class Pipelines {
     let known = this.known.get(panel);
     if (!known) {
       const pipeline = new Pipeline(panel, this.rpc, this.preferences);
-      this.known.set(panel, (known = { pipeline, labels: new CellLabels(pipeline) }));
+      this.known.set(panel, (known = { pipeline, labels: new CellLabels(pipeline, this.open) }));
     }
     return known.pipeline;
   }

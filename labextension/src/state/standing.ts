@@ -53,6 +53,7 @@ export class Standing {
     const { cells } = this.analysis;
     if (
       this.anyEdited ||
+      failure.cell?.includes('/') ||
       cells.length !== this.run?.cells.length ||
       cells.some(({ id }) => id === failure.cell)
     ) {
