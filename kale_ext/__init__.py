@@ -4,10 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kale_ext.model.errors import InvalidNotebookError, KaleError, UnreadableNotebookError, UsageError
+    from kale_ext.model.errors import (
+        ClusterError,
+        InvalidNotebookError,
+        KaleError,
+        UnreadableNotebookError,
+        UsageError,
+    )
     from kale_ext.service.pipeline import Pipeline
 
-__all__ = ["InvalidNotebookError", "KaleError", "Pipeline", "UnreadableNotebookError", "UsageError"]
+__all__ = [
+    "ClusterError",
+    "InvalidNotebookError",
+    "KaleError",
+    "Pipeline",
+    "UnreadableNotebookError",
+    "UsageError",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from kfp_server import CLUSTER_VARIABLES
+
 TOKEN = "test-token"
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -53,7 +55,10 @@ def live_server(folder, *options, app="jupyter_server"):
         *(sys.executable, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"),
         *(f"--IdentityProvider.token={TOKEN}", f"--ServerApp.root_dir={root}", *options),
     ]
-    environment = os.environ | {
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(CLUSTER_VARIABLES)
+    } | {
+        "KALE_CONFIG_PATH": str(folder / "config" / "kfp_server_config.json"),
         "JUPYTER_RUNTIME_DIR": str(runtime),
         "JUPYTER_CONFIG_DIR": str(folder / "config"),
         "JUPYTER_DATA_DIR": str(folder / "data"),

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from kale_ext.cli.assignments import assignments
+from kale_ext.cli.cluster_flags import overrides_of
 from kale_ext.cli.progress import Progress
 from kale_ext.cli.report import show_cautions, show_diagnostics, show_outcome, show_plan, show_verdict
 from kale_ext.cli.runs import show_comparison, show_freed, show_preview, show_runs
-from kale_ext.cli.terminal import Terminal, short_path
+from kale_ext.cli.terminal import Terminal
 from kale_ext.model.errors import InvalidNotebookError, UsageError
 from kale_ext.service import history
 from kale_ext.service.pipeline import Pipeline
@@ -31,8 +33,12 @@ def perform(arguments: Namespace) -> Outcome:
         if not arguments.notebook.exists():
             raise UsageError(f"{arguments.notebook} does not exist.")
         return 0, _OF_THE_STORE[arguments.command](arguments.notebook.absolute(), arguments, out)
-    pipeline = Pipeline.open(arguments.notebook)
+    pipeline = Pipeline.open(arguments.notebook, overrides=overrides_of(arguments))
     try:
+        if arguments.command not in _COMMANDS:
+            from kale_ext.cli.cluster_commands import COMMANDS
+
+            return COMMANDS[arguments.command](pipeline, arguments, out)
         return _COMMANDS[arguments.command](pipeline, arguments, out)
     except InvalidNotebookError as error:
         show_diagnostics(Terminal(sys.stderr), pipeline, ("error", "warning"))
@@ -48,16 +54,16 @@ def _check(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
 
 
 def _run(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    parameters = _assignments(arguments.parameter, "-p", "alpha=0.1")
+    parameters = assignments(arguments.parameter, "-p", "alpha=0.1")
     options = RunOptions(
         cache=not arguments.no_cache,
         kernel=arguments.kernel,
         workers=arguments.jobs,
         until=arguments.until,
         keep=arguments.keep,
-        resources=_assignments(arguments.resources, "--resources", "memory=8Gi"),
-        default_resources=_assignments(arguments.default_resources, "--default-resources", "memory=1Gi"),
-        resource_scopes=_assignments(arguments.resource_scopes, "--resource-scopes", "db=global"),
+        resources=assignments(arguments.resources, "--resources", "memory=8Gi"),
+        default_resources=assignments(arguments.default_resources, "--default-resources", "memory=1Gi"),
+        resource_scopes=assignments(arguments.resource_scopes, "--resource-scopes", "db=global"),
         scheduler=arguments.scheduler,
         store=arguments.store,
     )
@@ -77,16 +83,6 @@ def _run(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     return int(record.status != "succeeded"), record
 
 
-def _assignments(texts: list[str], flag: str, example: str) -> dict[str, str]:
-    assigned = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals or not name.strip():
-            raise UsageError(f"{flag} takes NAME=VALUE, as in {flag} {example}; '{text}' is not that.")
-        assigned[name.strip()] = value
-    return assigned
-
-
 @contextmanager
 def _on_interrupt(cancel: Callable[[], None]) -> Iterator[None]:
     signals = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -100,14 +96,6 @@ def _on_interrupt(cancel: Callable[[], None]) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-def _compile(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    compiled = pipeline.compile(arguments.output_dir)
-    show_cautions(Terminal(sys.stderr), pipeline)
-    out.line(f"Package: {short_path(compiled['pipeline_package_path'])}")
-    out.line(f"Script:  {short_path(compiled['script_path'])}")
-    return 0, compiled
 
 
 def _split(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
@@ -158,4 +146,4 @@ def _gc(path: Path, arguments: Namespace, out: Terminal) -> object:
 
 
 _OF_THE_STORE = {"runs": _runs, "gc": _gc}
-_COMMANDS = {"check": _check, "run": _run, "compile": _compile, "split": _split, "verify": _verify}
+_COMMANDS = {"check": _check, "run": _run, "split": _split, "verify": _verify}

@@ -1,4 +1,4 @@
-"""Arguments in, exit status out: 0 success, 1 a failed run or a notebook with errors, 2 wrong usage."""
+"""Arguments in, exit status out: 0 success, 1 a failed run, request or notebook, 2 wrong usage."""
 
 import argparse
 import json
@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from kale_ext.cli.cluster_flags import add_cluster_commands, add_kale_flags, add_package_flags
 from kale_ext.model.encoding import encode
-from kale_ext.model.errors import KaleError, UsageError
+from kale_ext.model.errors import ClusterError, KaleError, UsageError
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,12 +26,16 @@ class _Version(argparse.Action):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="kale-ext", description="Turn a Jupyter notebook into a pipeline.")
+    parser = _Parser(
+        prog="kale-ext",
+        description="Turn a Jupyter notebook into a pipeline.",
+        epilog="Kale's own command line works too: see kale-ext --nb NB --help.",
+    )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, or_folder: bool = False) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        added = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if or_folder:
             added.add_argument(
                 "notebook", type=Path, nargs="?", default=".", metavar="NB", help="or its folder"
@@ -62,10 +67,8 @@ def _parser() -> argparse.ArgumentParser:
         ("--resource-scopes", "NAME=SCOPE", "count a resource over all jobs (global) or for each (local)"),
     ):
         run.add_argument(flag, action="append", default=[], metavar=form, help=summary)
-    compiler = command("compile", "write a package for Kubeflow Pipelines")
-    compiler.add_argument(
-        "-o", "--output-dir", type=Path, metavar="DIR", help="default: .kale beside the notebook"
-    )
+    add_package_flags(command("compile", "write a package for Kubeflow Pipelines"))
+    add_cluster_commands(command)
     split = command("split", "propose steps for the cells that are in none")
     split.add_argument(
         "-o", "--output", type=Path, metavar="OUT.ipynb", help="write the tagged notebook here"
@@ -90,17 +93,27 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(words: list[str]) -> argparse.Namespace:
+    has_command = not words or not words[0].startswith("--")
+    if has_command or any(own.startswith(words[0]) for own in ("--help", "--version")):
+        return _parser().parse_args(words)
+    add_kale_flags(
+        kale := _Parser(prog="kale-ext", description="Compile, upload and run, with Kale's flags.")
+    )
+    return kale.parse_args(words)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
     try:
-        arguments = _parser().parse_args(words)
+        arguments = _parse(words)
         # Only now, so that `--help` and a mistyped flag answer at once.
         from kale_ext.cli.commands import perform
 
         status, document = perform(arguments)
     except KaleError as error:
         print(f"kale-ext: {error}", file=sys.stderr)
-        status, document = 2, {"error": str(error)}
+        status, document = 1 if isinstance(error, ClusterError) else 2, {"error": str(error)}
     except KeyboardInterrupt:
         print("kale-ext: interrupted", file=sys.stderr)
         status, document = 1, {"error": "Interrupted."}

@@ -1,9 +1,11 @@
 """Plans, diagnostics and outcomes, as text."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from kale_ext.cli.terminal import Terminal, counted, short_path
+from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.outcome import Verdict
 from kale_ext.model.plan import Edge, Plan
 from kale_ext.model.run import Failure, RunRecord
@@ -38,7 +40,10 @@ def show_plan(out: Terminal, plan: Plan) -> None:
 
 
 def show_diagnostics(out: Terminal, pipeline: Pipeline, severities: tuple[str, ...]) -> None:
-    shown = [found for found in pipeline.plan.diagnostics if found.severity in severities]
+    show_found(out, pipeline, [found for found in pipeline.plan.diagnostics if found.severity in severities])
+
+
+def show_found(out: Terminal, pipeline: Pipeline, shown: Sequence[Diagnostic]) -> None:
     for found in shown:
         out.line(
             (found.severity, _SEVERITY_STYLES[found.severity]), (f" [{found.code}] ", "dim"), found.message

@@ -34,10 +34,10 @@ def show_runs(out: Terminal, runs: Sequence[RunRecord]) -> None:
         cached = sum(step.status == "cached" for step in run.steps)
         started = f"{datetime.fromisoformat(run.started).astimezone():%Y-%m-%d %H:%M}"
         parameters = (f"{name}={value!r}" for name, value in run.parameters.items() if name in varied)
-        metrics = (f"{name}={_short(value)}" for name, value in (run.metrics | run.metric_flags).items())
+        metrics = (f"{name}={short_value(value)}" for name, value in (run.metrics | run.metric_flags).items())
         figures = (f"{run.seconds:.1f} s", f"{cached}/{len(run.steps)}")
         rows.append((run.id, started, run.status, *figures, " ".join(parameters), " ".join(metrics)))
-    _show_table(out, rows, [""] * len(runs))
+    show_table(out, rows, [""] * len(runs))
 
 
 def _differs(parameter: str, runs: Sequence[RunRecord]) -> bool:
@@ -50,7 +50,7 @@ def show_comparison(out: Terminal, comparison: Comparison) -> None:
         if row.kind == "code" and not row.differs:
             continue
         first, last = row.values[0], row.values[-1]
-        texts = [_short(value) if row.kind != "parameter" else repr(value) for value in row.values]
+        texts = [short_value(value) if row.kind != "parameter" else repr(value) for value in row.values]
         if row.kind == "code":
             texts = [
                 "-" if value is None else f"version {_number_of(value, row.values)}" for value in row.values
@@ -59,18 +59,18 @@ def show_comparison(out: Terminal, comparison: Comparison) -> None:
         change = f"{last - first:+.6g}" if is_number and row.differs else "differs" if row.differs else ""
         rows.append((row.kind, row.name, *texts, change if row.kind != "seconds" or is_number else ""))
         styles.append("" if row.differs else "dim")
-    _show_table(out, rows, styles)
+    show_table(out, rows, styles)
 
 
 def _number_of(version: str, versions: list[str | None]) -> int:
     return list(dict.fromkeys(filter(None, versions))).index(version) + 1
 
 
-def _short(value: object) -> str:
+def short_value(value: object) -> str:
     return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _show_table(out: Terminal, rows: Sequence[Sequence[str]], styles: list[str]) -> None:
+def show_table(out: Terminal, rows: Sequence[Sequence[str]], styles: list[str]) -> None:
     cut = [[text if len(text) <= _WIDEST else f"{text[: _WIDEST - 3]}..." for text in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cut, strict=True)]
     for row, style in zip(cut, ["bold", *styles], strict=True):

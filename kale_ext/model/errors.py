@@ -17,6 +17,19 @@ class UnreadableNotebookError(KaleError):
     """The file is absent, or is not a Python notebook."""
 
 
+class ClusterError(KaleError):
+    """The server cannot be reached, or refused a request."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        """The HTTP status, if the server answered."""
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status is None or self.status == 429 or self.status >= 500
+
+
 class InvalidNotebookError(KaleError):
     """The notebook has errors, so it can be neither run nor compiled."""
 

@@ -24,6 +24,7 @@ class Code(IntEnum):
     UNREADABLE_NOTEBOOK = -32003
     INVALID_NOTEBOOK = -32004
     FILE_ERROR = -32005
+    CLUSTER_ERROR = -32006
 
 
 class RpcError(Exception):

@@ -10,7 +10,7 @@ from tornado import web
 
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.encoding import encode
-from kale_ext.model.errors import InvalidNotebookError, KaleError, UnreadableNotebookError
+from kale_ext.model.errors import ClusterError, InvalidNotebookError, KaleError, UnreadableNotebookError
 from kale_ext.server.envelope import Code, RpcError, answer
 from kale_ext.service.confinement import OutsideRootError
 from kale_ext.service.messages import Params
@@ -86,5 +86,7 @@ def _as_rpc_error(error: KaleError) -> RpcError:
             return RpcError(Code.UNREADABLE_NOTEBOOK, str(error))
         case OutsideRootError():
             return RpcError(Code.OUTSIDE_ROOT, str(error))
+        case ClusterError():
+            return RpcError(Code.CLUSTER_ERROR, str(error), {"status": error.status})
         case _:
             return RpcError(Code.INVALID_PARAMS, str(error))

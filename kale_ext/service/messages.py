@@ -186,6 +186,8 @@ class Package(Result):
     script_content: str
     package_content: str | None = Field(description="Only if with_package asked for it.")
     pipeline_metadata: dict[str, Any]
+    diagnostics: list[Diagnostic] = Field(default_factory=list, description="What a pod will lack.")
+    files: list[str] = Field(default_factory=list, description="Those that the package carries.")
 
 
 class RunState(Result):

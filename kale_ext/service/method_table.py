@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kale_ext.service import editing_methods, notebook_methods, run_methods
+from kale_ext.service import cluster_methods, editing_methods, notebook_methods, run_methods
 from kale_ext.service.messages import Params
 from kale_ext.service.method import Method
 from kale_ext.service.openrpc import describe_methods
@@ -37,5 +37,20 @@ METHODS: dict[str, Method] = {
     "compare_runs": Method("read", run_methods.compare_runs),
     "list_variables": Method("read", run_methods.list_variables),
     "gc": Method("write", run_methods.free_space),
+    "submit": Method("execute", cluster_methods.submit),
+    "describe_server": Method("read", cluster_methods.describe_server),
+    "ping": Method("read", cluster_methods.ping),
+    "get_ui_host": Method("read", cluster_methods.get_ui_host),
+    "get_custom_links": Method("read", cluster_methods.get_custom_links),
+    "list_experiments": Method("read", cluster_methods.list_experiments),
+    "get_experiment": Method("read", cluster_methods.get_experiment),
+    "create_experiment": Method("execute", cluster_methods.create_experiment),
+    "upload_pipeline": Method("execute", cluster_methods.upload_pipeline),
+    "run_pipeline": Method("execute", cluster_methods.run_pipeline),
+    "get_run": Method("read", cluster_methods.get_run),
+    "list_cluster_runs": Method("read", cluster_methods.list_cluster_runs),
+    "cancel_cluster_run": Method("execute", cluster_methods.cancel_cluster_run),
+    "list_schedules": Method("read", cluster_methods.list_schedules),
+    "change_schedule": Method("execute", cluster_methods.change_schedule),
     "rpc.discover": Method("read", discover),
 }

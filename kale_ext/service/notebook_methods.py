@@ -16,6 +16,7 @@ from kale_ext.model.outcome import Verdict
 from kale_ext.notebook.document import cell_views
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
+from kale_ext.service.confinement import Root
 from kale_ext.service.messages import (
     Analysis,
     CompileParams,
@@ -132,15 +133,19 @@ async def verify(workspace: Workspace, params: NotebookParams) -> Verdict:
     return await asyncio.get_running_loop().run_in_executor(None, compare)
 
 
+def compile_within(root: Root, pipeline: Pipeline, directory: str | None = None) -> dict[str, Any]:
+    if directory is None:
+        folder = root.locate(pipeline.package_directory(), "The package's folder (see output_path)")
+    else:
+        folder = root.locate(directory, f"The directory {directory!r}")
+    with _COMPILING:
+        return pipeline.compile(folder, root=root.folder)
+
+
 def compile_notebook(workspace: Workspace, params: CompileParams) -> Package:
     """Write the Kubeflow Pipelines package and its script."""
-    root, pipeline = workspace.root, workspace.open(params)
-    if params.directory is None:
-        directory = root.locate(pipeline.package_directory(), "The package's folder (see output_path)")
-    else:
-        directory = root.locate(params.directory, f"The directory {params.directory!r}")
-    with _COMPILING:
-        written = pipeline.compile(directory)
+    root = workspace.root
+    written = compile_within(root, workspace.open(params), params.directory)
     paths = {key: root.relative(written[key]) for key in ("pipeline_package_path", "script_path")}
     text = Path(written["pipeline_package_path"]).read_text(encoding="utf-8") if params.with_package else None
     return Package.model_validate(written | paths | {"package_content": text})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from kale_ext.analysis.composing.inheritance import with_parameters_inherited
 from kale_ext.analysis.composing.sequence import in_running_order
@@ -37,6 +37,10 @@ from kale_ext.service.run import Run
 from kale_ext.service.saving import check_writable, write_notebook
 from kale_ext.service.versions import source_digests
 from kale_ext.store.home import Home
+
+if TYPE_CHECKING:
+    from kale_ext.model.cluster import Submission
+    from kale_ext.service.cluster import Cluster
 
 __all__ = ["ENGINES", "Pipeline"]
 
@@ -216,9 +220,25 @@ class Pipeline:
         chosen = directory or self.path.parent / (self.settings.output_path or Home(self.path).folder)
         return Path(os.path.abspath(chosen))
 
-    def compile(self, directory: Path | str | None = None) -> Json:
-        """Write the Kubeflow Pipelines package and its script."""
+    def compile(self, directory: Path | str | None = None, *, root: Path | None = None) -> Json:
+        """Write the Kubeflow Pipelines package and its script. No file outside `root` goes into it."""
         from kale_ext.service.compiling import compile_pipeline
 
         self.validate()
-        return compile_pipeline(self.path, self.plan, self.settings, self.package_directory(directory))
+        directory = self.package_directory(directory)
+        return compile_pipeline(self.path, self.plan, self.settings, directory, self._kernel_name(), root)
+
+    def cluster(self, host: str | None = None, **options: Any) -> "Cluster":
+        """The Kubeflow server, with its runs, schedules and experiments."""
+        from kale_ext.service.cluster import Cluster
+
+        return Cluster(self.settings, host, **options)
+
+    def submit(
+        self, parameters: Mapping[str, Any] | None = None, *, host: str | None = None, **options: Any
+    ) -> "Submission":
+        """Compile, upload, and start a run or a schedule on Kubeflow."""
+        from kale_ext.service.submitting import submit
+
+        self.validate()
+        return submit(self.cluster(host), self.plan, self.compile, parameters or {}, **options)

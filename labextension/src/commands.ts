@@ -13,6 +13,8 @@ import type { Pipelines } from './state/pipelines';
 interface Arguments {
   step?: string;
   clicked?: boolean;
+  cron?: string;
+  every?: string;
 }
 
 interface Command {
@@ -68,6 +70,16 @@ export function addCommands(
       label: 'Compile Pipeline',
       isEnabled: pipeline => pipeline.can('compile'),
       execute: pipeline => pipeline.compile(result => views.openPackage(result)),
+    },
+    upload: {
+      label: 'Upload Pipeline to Kubeflow',
+      isEnabled: pipeline => pipeline.can('submit'),
+      execute: pipeline => pipeline.cluster.submit({ run: false }),
+    },
+    submit: {
+      label: 'Run Pipeline on Kubeflow',
+      isEnabled: pipeline => pipeline.can('submit'),
+      execute: (pipeline, { cron, every }) => pipeline.cluster.submit({ cron, every }),
     },
     suggest: { label: 'Suggest Steps', execute: pipeline => pipeline.analyser.suggest(true) },
     'edit-tags': {

@@ -22,6 +22,22 @@ export interface CellView {
   path: string;
 }
 
+export interface ClusterRun {
+  id: string;
+  name: string;
+  status: string;
+  finished: boolean;
+  link: string;
+  created: string | null;
+  seconds: number | null;
+  parameters: Record<string, unknown>;
+  error: string | null;
+  pipeline_root: string | null;
+  metrics: Record<string, boolean | number | null>;
+  metric_flags: Record<string, string>;
+  metrics_problem: string | null;
+}
+
 export interface Comparison {
   runs: Array<string>;
   rows: Array<Contrast>;
@@ -78,6 +94,11 @@ export interface Estimate {
   seconds: number;
   peak: Record<string, number>;
   untimed: Array<string>;
+}
+
+export interface Experiment {
+  id: string;
+  name: string;
 }
 
 export interface Failure {
@@ -137,6 +158,10 @@ export interface Package {
   /** Only if with_package asked for it. */
   package_content: string | null;
   pipeline_metadata: Record<string, unknown>;
+  /** What a pod will lack. */
+  diagnostics: Array<Diagnostic>;
+  /** Those that the package carries. */
+  files: Array<string>;
 }
 
 export interface Parameter {
@@ -198,10 +223,28 @@ export interface RunState {
   run: RunRecord;
 }
 
+export interface Schedule {
+  id: string;
+  name: string;
+  enabled: boolean;
+  cron: string | null;
+  every: number | null;
+  link: string;
+}
+
 export interface Secret {
   name: string;
   key: string;
   variable: string;
+}
+
+export interface ServerState {
+  host: string | null;
+  source: string;
+  namespace: string;
+  experiment: string;
+  problem: string | null;
+  notices: Array<string>;
 }
 
 export interface Split {
@@ -264,6 +307,38 @@ export interface StepRecord {
   origin: string | null;
   attempts: number;
   resources: Record<string, number>;
+}
+
+export interface Submission {
+  host: string;
+  pipeline_package_path: string;
+  script_path: string;
+  files: Array<string>;
+  diagnostics: Array<Diagnostic>;
+  notices: Array<string>;
+  upload: Upload;
+  experiment: Experiment | null;
+  run: ClusterRun | null;
+  schedule: Schedule | null;
+}
+
+export interface Upload {
+  pipeline_id: string;
+  version_id: string;
+  name: string;
+  version_name: string;
+  link: string;
+}
+
+export interface Uploaded {
+  pipeline: UploadedPipeline;
+}
+
+export interface UploadedPipeline {
+  pipelineid: string;
+  versionid: string;
+  name: string;
+  link: string;
 }
 
 export interface Variable {
@@ -637,6 +712,198 @@ export interface Methods {
       dry_run?: boolean;
     };
     result: Freed;
+  };
+  /** Compile, upload as a pipeline or its next version, and start a run or a schedule. */
+  "submit": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** Values for the notebook's parameters: JSON, or text as it is typed. */
+      parameters?: Record<string, unknown>;
+      /** False only uploads. */
+      run?: boolean;
+      /** Make a schedule in place of a run, as in '0 3 * * *'. */
+      cron?: string | null;
+      /** The same by interval: seconds, or as in 30m or 6h. */
+      every?: string | number | null;
+      /** The most runs of the schedule at a time, from 1 to 10. */
+      max_concurrency?: number;
+      /** For the run or the schedule. */
+      run_name?: string | null;
+      /** By default the pipeline's name and the time. */
+      version_name?: string | null;
+      /** The Kubernetes account that the pods run as. */
+      service_account?: string | null;
+    };
+    result: Submission;
+  };
+  /** Which Kubeflow server would be used, and what stands in the way. */
+  "describe_server": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: ServerState;
+  };
+  /** Whether a Kubeflow server is configured and answers. */
+  "ping": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: boolean;
+  };
+  /** The address of Kubeflow's dashboard, or null if no server is configured. */
+  "get_ui_host": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: string | null;
+  };
+  /** The patterns in KALE_UPLOAD_LINK and KALE_RUN_LINK, as `upload` and `run`. */
+  "get_custom_links": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: Record<string, string>;
+  };
+  /** All that are not archived. */
+  "list_experiments": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: Array<Experiment>;
+  };
+  /** The experiment of this name, or null. */
+  "get_experiment": {
+    params: {
+      /** The experiment's name. */
+      experiment_name: string;
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: Experiment | null;
+  };
+  /** A new experiment, or the one that has this name. */
+  "create_experiment": {
+    params: {
+      /** The experiment's name. */
+      experiment_name: string;
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+      /** Whether a name that is taken is an error. */
+      raise_if_exists?: boolean;
+    };
+    result: Experiment;
+  };
+  /** Upload a compiled package, as a pipeline or its next version. */
+  "upload_pipeline": {
+    params: {
+      /** As compile gave it. */
+      pipeline_package_path: string;
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: Uploaded;
+  };
+  /** Run an uploaded version with its own parameter values. */
+  "run_pipeline": {
+    params: {
+      /** As upload_pipeline gave it. */
+      pipeline_id: string;
+      /** As upload_pipeline gave it. */
+      version_id: string;
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+      /** Not used: the uploaded version runs. */
+      pipeline_package_path?: string | null;
+    };
+    result: ClusterRun;
+  };
+  /** A run on the Kubeflow server, with its metrics if it succeeded and the store can be read. */
+  "get_run": {
+    params: {
+      /** The id of a run on the server. */
+      run_id: string;
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: ClusterRun;
+  };
+  /** The runs of the notebook's experiment, newest first and without metrics. */
+  "list_cluster_runs": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+      /** The most runs to return. */
+      limit?: number;
+    };
+    result: Array<ClusterRun>;
+  };
+  /** Ask the Kubeflow server to stop a run. False if it had ended already. */
+  "cancel_cluster_run": {
+    params: {
+      /** The id of a run on the server. */
+      run_id: string;
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: boolean;
+  };
+  /** The recurring runs of the notebook's experiment. */
+  "list_schedules": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: Array<Schedule>;
+  };
+  /** Enable, disable or delete a recurring run. */
+  "change_schedule": {
+    params: {
+      /** The id of a recurring run. */
+      schedule_id: string;
+      /** What to do with it. */
+      change: "enable" | "disable" | "delete";
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: true;
   };
   /** The OpenRPC document of these methods. */
   "rpc.discover": {

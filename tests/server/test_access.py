@@ -7,10 +7,12 @@ from jupyter_server.auth import Authorizer
 
 from kale_ext.service.confinement import Root
 from kale_ext.service.method_table import METHODS
+from kfp_server import isolate
 from server.notebooks import SUMS, notebook, save
 
 WRITING = {"compile", "compile_notebook", "split", "gc"}
-EXECUTING = {"start_run", "cancel_run", "verify", "preview_run"}
+EXECUTING = {"start_run", "cancel_run", "verify", "preview_run", "submit", "upload_pipeline", "run_pipeline"}
+EXECUTING |= {"create_experiment", "cancel_cluster_run", "change_schedule"}
 
 
 @pytest.fixture
@@ -38,7 +40,11 @@ async def test_a_caller_who_is_not_signed_in_is_refused(http_server_client, jp_s
     ("denied", "refused"),
     [("write", WRITING), ("execute", EXECUTING), ("read", set(METHODS) - WRITING - EXECUTING)],
 )
-async def test_the_authorizer_is_asked_for_each_method_of_a_batch(rpc, jp_serverapp, denied, refused):
+async def test_the_authorizer_is_asked_for_each_method_of_a_batch(
+    rpc, jp_serverapp, denied, refused, monkeypatch, tmp_path
+):
+    isolate(monkeypatch, tmp_path)
+
     class AllButOne(Authorizer):
         async def is_authorized(self, handler, user, action, resource):
             return resource == "kale" and action != denied
@@ -58,7 +64,16 @@ async def test_no_notebook_outside_the_root_is_read(rpc, root, outside):
         "linked.ipynb",
         ".",
     ):
-        for method in ("detect_dependencies", "compile", "split", "verify", "start_run", "list_runs"):
+        for method in (
+            "detect_dependencies",
+            "compile",
+            "split",
+            "verify",
+            "start_run",
+            "list_runs",
+            "submit",
+            "ping",
+        ):
             assert (await rpc.error(method, path=path))["code"] == -32002, (method, path)
 
 

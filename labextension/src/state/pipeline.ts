@@ -6,9 +6,19 @@ import { Signal } from '@lumino/signaling';
 
 import { hasReferences, shownAt } from '../cells/references';
 import { notebookParams, pipelineText, reveal, unedited } from '../notebook';
-import type { Inspection, Methods, Package, Preview, RunRecord, Step, Verdict } from '../protocol';
+import type {
+  Inspection,
+  Methods,
+  Package,
+  Preview,
+  RunRecord,
+  Step,
+  Submission,
+  Verdict,
+} from '../protocol';
 import { messageOf, type Rpc } from '../rpc';
 import { Analyser } from './analyser';
+import { Cluster } from './cluster';
 import { Editor } from './editor';
 import type { Preferences } from './preferences';
 import { Runner } from './runner';
@@ -18,13 +28,14 @@ import { Standing } from './standing';
 const REFERENCES_POLL_MS = 3000;
 
 export type Selection = { step: string } | { source: string; target: string };
-type Action = 'run' | 'cancel' | 'compile' | 'verify' | 'preview';
+type Action = 'run' | 'cancel' | 'compile' | 'submit' | 'verify' | 'preview';
 
 /** The answer to the last thing that the user asked for. */
 export type Message =
   | { kind: 'refusal' | 'note'; text: string }
   | { kind: 'edited'; text: string }
   | { kind: 'compiled'; result: Package }
+  | { kind: 'submitted'; result: Submission }
   | { kind: 'verdict'; verdict: Verdict }
   | { kind: 'preview'; preview: Preview };
 
@@ -33,6 +44,7 @@ export class Pipeline {
   readonly analyser: Analyser;
   readonly runner: Runner;
   readonly editor: Editor;
+  readonly cluster = new Cluster(this);
   /** The text typed for each parameter. The server gives it the parameter's type. */
   readonly overrides = new Map<string, string>();
   readonly pending = new Set<Action>();
@@ -205,13 +217,17 @@ export class Pipeline {
     }
   }
 
-  private runParams(): Methods['preview_run']['params'] {
-    // Text typed for a parameter that has since left the notebook would get the run refused.
+  /** What the form holds. Text for a parameter that has since left the notebook would get a run refused. */
+  get parameters(): Record<string, string> {
     const known = new Set(this.analysis?.parameters.map(parameter => parameter.name));
+    return Object.fromEntries([...this.overrides].filter(([name]) => known.has(name)));
+  }
+
+  private runParams(): Methods['preview_run']['params'] {
     const { engine, scheduler, store } = this.preferences.values;
     return {
       ...notebookParams(this.panel),
-      parameters: Object.fromEntries([...this.overrides].filter(([name]) => known.has(name))),
+      parameters: this.parameters,
       cache: this.useCache,
       engine,
       ...(engine === 'dask' && { scheduler: scheduler || null, store: store || null }),

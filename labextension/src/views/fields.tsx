@@ -46,6 +46,22 @@ export function SettledInput({ value, onChange, ...rest }: InputProps) {
   );
 }
 
+export function Check(props: { label: string; checked: boolean; onChange: (checked: boolean) => void }) {
+  // Its own state: the sidebar redraws a frame late, and until then the box would jump back.
+  const [checked, setChecked] = useState(props.checked);
+  useEffect(() => setChecked(props.checked), [props.checked]);
+  const change = (now: boolean) => {
+    setChecked(now);
+    props.onChange(now);
+  };
+  return (
+    <label className="kale-Check">
+      <input type="checkbox" checked={checked} onChange={event => change(event.target.checked)} />
+      {props.label}
+    </label>
+  );
+}
+
 interface SelectProps<Key extends string> {
   choices: Record<Key, string> | [Key, string][];
   value: Key;

@@ -5,6 +5,7 @@ import React from 'react';
 import type { Preview, Verdict } from '../protocol';
 import type { Message, Pipeline } from '../state/pipeline';
 import { Banner, CommandButton, type PageProps, PlaceLink } from './layout';
+import { PackageContents, Submitted } from './package';
 import { duration } from './status';
 
 export function Messages(props: PageProps) {
@@ -21,6 +22,7 @@ export function Messages(props: PageProps) {
       {pipeline.pending.has('verify') && (
         <Banner tone="note">Running the notebook in a fresh kernel, then as a pipeline…</Banner>
       )}
+      {pipeline.pending.has('submit') && <Banner tone="note">Compiling and uploading…</Banner>}
       {message && (
         <Banner tone={toneOf(message)} onClose={() => pipeline.tell(null)}>
           <Content message={message} pipeline={pipeline} />
@@ -31,11 +33,14 @@ export function Messages(props: PageProps) {
   );
 }
 
-function toneOf(message: Message): 'error' | 'success' | 'note' {
+function toneOf(message: Message): 'error' | 'warning' | 'success' | 'note' {
+  if (message.kind === 'compiled' || message.kind === 'submitted') {
+    return message.result.diagnostics.some(found => found.severity !== 'note') ? 'warning' : 'success';
+  }
   if (message.kind === 'verdict') {
     return message.verdict.same ? 'success' : 'error';
   }
-  return message.kind === 'refusal' ? 'error' : message.kind === 'compiled' ? 'success' : 'note';
+  return message.kind === 'refusal' ? 'error' : 'note';
 }
 
 function Content({ message, pipeline }: { message: Message; pipeline: Pipeline }) {
@@ -44,8 +49,11 @@ function Content({ message, pipeline }: { message: Message; pipeline: Pipeline }
       return (
         <>
           Compiled to <code>{message.result.pipeline_package_path}</code>
+          <PackageContents result={message.result} pipeline={pipeline} />
         </>
       );
+    case 'submitted':
+      return <Submitted result={message.result} pipeline={pipeline} />;
     case 'verdict':
       return <VerdictView verdict={message.verdict} pipeline={pipeline} />;
     case 'preview':

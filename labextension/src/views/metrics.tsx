@@ -11,11 +11,13 @@ export function shortNumber(value: number, digits = 5): string {
   return String(Number.isInteger(value) ? value : Number(value.toPrecision(digits)));
 }
 
-function valueIn(run: RunRecord | null, name: string): number | boolean | null {
+type Measured = Pick<RunRecord, 'metrics' | 'metric_flags'>;
+
+function valueIn(run: Measured | null, name: string): number | boolean | null {
   return run && Object.hasOwn(run.metrics, name) ? (run.metrics[name] ?? null) : null;
 }
 
-export function metricText(run: RunRecord | null, name: string): string {
+export function metricText(run: Measured | null, name: string): string {
   const value = valueIn(run, name);
   if (value === null) {
     return new Map(Object.entries(run?.metric_flags ?? {})).get(name) ?? '–';

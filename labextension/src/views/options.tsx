@@ -26,24 +26,32 @@ export function spell(value: unknown): string {
   return typeof value === 'string' ? value : value === null ? 'None' : JSON.stringify(value);
 }
 
-export function RunOptions({ pipeline, analysis: { parameters, engines } }: PageProps) {
+export function Parameters({ pipeline, analysis: { parameters } }: PageProps) {
+  return (
+    parameters.length > 0 && (
+      <Section title="Parameters" count={parameters.length}>
+        <div className="kale-Form">
+          {parameters.map(parameter => (
+            <ParameterField
+              key={`${parameter.name} ${spell(parameter.default)}`}
+              parameter={parameter}
+              pipeline={pipeline}
+            />
+          ))}
+        </div>
+      </Section>
+    )
+  );
+}
+
+export function RunOptions(props: PageProps) {
+  const { pipeline } = props;
+  const { engines } = props.analysis;
   const { preferences } = pipeline;
   const { engine, scheduler, store } = preferences.values;
   return (
     <>
-      {parameters.length > 0 && (
-        <Section title="Parameters" count={parameters.length}>
-          <div className="kale-Form">
-            {parameters.map(parameter => (
-              <ParameterField
-                key={`${parameter.name} ${spell(parameter.default)}`}
-                parameter={parameter}
-                pipeline={pipeline}
-              />
-            ))}
-          </div>
-        </Section>
-      )}
+      <Parameters {...props} />
       <Section title="Run on">
         <div className="kale-Form">
           <Select

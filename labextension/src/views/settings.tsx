@@ -4,61 +4,113 @@ import { PathExt } from '@jupyterlab/coreutils';
 import React from 'react';
 
 import type { Pipeline } from '../state/pipeline';
-import { Field, RemoveButton, Select, SettledInput } from './fields';
+import { recordOf, type Stored, textOf } from '../state/stored';
+import { Check, Field, SettledInput } from './fields';
 import { CommandButton, type PageProps, Section } from './layout';
+import { Volumes } from './volumes';
 
-type Stored = Record<string, unknown>;
-
-const VOLUME_TYPES: [string, string][] = [
-  ['pvc', 'An existing claim'],
-  ['new_pvc', 'A new claim'],
-];
-
-function textOf(value: unknown): string {
-  return typeof value === 'string' || typeof value === 'number' ? String(value) : '';
+interface SettingProps {
+  pipeline: Pipeline;
+  label: string;
+  name: string;
+  placeholder: string;
+  hint?: string;
+  /** The id of a datalist. */
+  list?: string;
+  /** It is stored as a list, and typed with commas. */
+  many?: boolean;
+  /** The value under an older name. */
+  older?: unknown;
+  also?: (text: string) => Stored;
 }
 
-function recordOf(value: unknown): Stored {
-  return value && typeof value === 'object' ? (value as Stored) : {};
+const WITH_PASSWORD = /(^|\/\/)[^/\s]*@/;
+const ADDRESSES = ['kfp_host', 'pip_index_urls', 'pipeline_root'];
+
+function Setting({ pipeline, label, name, placeholder, hint, list, many, older, also }: SettingProps) {
+  const value = pipeline.editor.settings[name];
+  const save = (text: string) => {
+    const items = (many ? text.split(',') : [text]).map(item => item.trim()).filter(Boolean);
+    if (ADDRESSES.includes(name) && items.some(item => WITH_PASSWORD.test(item))) {
+      return pipeline.refuse('That address holds a user or password, so it was not saved in the notebook.');
+    }
+    void pipeline.editor.configure(`Set the ${label.toLowerCase()}`, {
+      [name]: many && items.length ? items : items[0],
+      ...also?.(text.trim()),
+    });
+  };
+  return (
+    <Field label={label} hint={hint}>
+      <SettledInput
+        value={Array.isArray(value) ? value.map(textOf).join(', ') : textOf(value) || textOf(older)}
+        placeholder={placeholder}
+        list={list}
+        onChange={save}
+      />
+    </Field>
+  );
+}
+
+export function HostField({ pipeline }: { pipeline: Pipeline }) {
+  return (
+    <Setting pipeline={pipeline} label="Host" name="kfp_host" placeholder="https://example.org/pipeline" />
+  );
+}
+
+export function ExperimentField(props: Pick<SettingProps, 'pipeline' | 'placeholder' | 'hint' | 'list'>) {
+  const { experiment } = props.pipeline.editor.settings;
+  return (
+    <Setting
+      {...props}
+      label="Experiment"
+      name="experiment_name"
+      older={recordOf(experiment).name}
+      // Kale keeps an experiment's name in two places, and its id is that of the old name.
+      also={name => ({ experiment: experiment && name ? { id: 'new', name } : undefined })}
+    />
+  );
 }
 
 export function Settings({ pipeline }: PageProps) {
   const stored = pipeline.editor.settings;
   const { toUndo, toRedo } = pipeline.editor.edits;
-  const field = (
-    label: string,
-    key: string,
-    placeholder: string,
-    older?: unknown,
-    also?: (text: string) => Stored,
-  ) => (
-    <Field label={label}>
-      <SettledInput
-        value={textOf(stored[key]) || textOf(older)}
-        placeholder={placeholder}
-        onChange={text =>
-          void pipeline.editor.configure(`Set the ${label.toLowerCase()}`, {
-            [key]: text.trim() || undefined,
-            ...also?.(text.trim()),
-          })
-        }
-      />
-    </Field>
+  const field = (label: string, name: string, placeholder: string, more?: Partial<SettingProps>) => (
+    <Setting {...{ pipeline, label, name, placeholder }} {...more} />
   );
-  // Kale keeps an experiment's name in two places, and its id is that of the old name.
-  const experiment = (name: string) => ({
-    experiment: stored.experiment && name ? { id: 'new', name } : undefined,
-  });
+  const isPrebuilt = stored.install_packages === false;
   return (
     <>
       <Section title="Pipeline">
         <div className="kale-Form">
           {field('Name', 'pipeline_name', PathExt.basename(pipeline.panel.context.localPath, '.ipynb'))}
           {field('Description', 'pipeline_description', 'none')}
-          {field('Experiment', 'experiment_name', 'none', recordOf(stored.experiment).name, experiment)}
-          {field('Image', 'base_image', 'a plain Python image', stored.docker_image, () => ({
-            docker_image: undefined,
-          }))}
+        </div>
+      </Section>
+      <Section title="Server">
+        <div className="kale-Form">
+          <HostField pipeline={pipeline} />
+          <ExperimentField pipeline={pipeline} placeholder="Default" />
+          {field('Pipeline root', 'pipeline_root', "the server's own store")}
+        </div>
+      </Section>
+      <Section title="Pods">
+        <div className="kale-Form">
+          {field('Image', 'base_image', 'a plain Python image', {
+            older: stored.docker_image,
+            also: () => ({ docker_image: undefined }),
+          })}
+          <Check
+            label="Prebuilt: install no packages"
+            checked={isPrebuilt}
+            onChange={checked =>
+              void pipeline.editor.configure('Set whether pods install packages', {
+                install_packages: checked ? false : undefined,
+              })
+            }
+          />
+          {!isPrebuilt &&
+            field('Package indexes', 'pip_index_urls', 'PyPI; or URLs, with commas', { many: true })}
+          {field('More files to carry', 'files', 'as in data/*.csv, config.toml', { many: true })}
         </div>
       </Section>
       <Volumes
@@ -76,89 +128,8 @@ export function Settings({ pipeline }: PageProps) {
         </div>
         <p className="kale-mod-quiet">
           These are saved with the notebook. They matter only on Kubeflow; running here needs none of them.
-          Compile does not apply the experiment and the volumes yet.
         </p>
       </div>
     </>
-  );
-}
-
-function Volumes({ pipeline, volumes }: { pipeline: Pipeline; volumes: Stored[] }) {
-  const save = (title: string, list: Stored[]) =>
-    void pipeline.editor.configure(title, { volumes: list.length ? list : undefined });
-  let name = 'data';
-  for (
-    let number = 2;
-    volumes.some(other => other.name === name || other.mount_point === `/${name}`);
-    number++
-  ) {
-    name = `data-${number}`;
-  }
-  const added = { type: 'pvc', name, mount_point: `/${name}` };
-  return (
-    <Section title="Volumes" count={volumes.length}>
-      <div className="kale-Form">
-        {volumes.map((volume, place) => {
-          const set = (values: Stored) =>
-            save(
-              'Change a volume',
-              volumes.map(other => (other === volume ? { ...volume, ...values } : other)),
-            );
-          const type = textOf(volume.type);
-          return (
-            <fieldset key={place} className="kale-Volume" aria-label={`Volume ${place + 1}`}>
-              <div className="kale-Row">
-                <Select
-                  aria-label="Kind of volume"
-                  choices={
-                    VOLUME_TYPES.some(([known]) => known === type)
-                      ? VOLUME_TYPES
-                      : [[type, type], ...VOLUME_TYPES]
-                  }
-                  value={type}
-                  onChange={chosen =>
-                    set({
-                      ...(chosen === 'new_pvc' && !volume.size && { size: 1, size_type: 'Gi' }),
-                      type: chosen,
-                    })
-                  }
-                />
-                <RemoveButton
-                  label={`Remove volume ${place + 1}`}
-                  onClick={() =>
-                    save(
-                      'Remove a volume',
-                      volumes.filter(other => other !== volume),
-                    )
-                  }
-                />
-              </div>
-              <Field label="Claim">
-                <SettledInput value={textOf(volume.name)} onChange={claim => set({ name: claim })} />
-              </Field>
-              <Field label="Mount point">
-                <SettledInput
-                  value={textOf(volume.mount_point)}
-                  onChange={mount_point => set({ mount_point })}
-                />
-              </Field>
-              {type === 'new_pvc' && (
-                <Field label="Size" hint={textOf(volume.size_type)}>
-                  <SettledInput
-                    type="number"
-                    min={1}
-                    value={textOf(volume.size)}
-                    onChange={size => set({ size: Math.max(Math.round(Number(size)), 1) })}
-                  />
-                </Field>
-              )}
-            </fieldset>
-          );
-        })}
-        <button className="kale-Link" onClick={() => save('Add a volume', [...volumes, added])}>
-          Add a volume
-        </button>
-      </div>
-    </Section>
   );
 }

@@ -3,6 +3,7 @@
 import { PathExt } from '@jupyterlab/coreutils';
 import React, { useId, useState } from 'react';
 
+import { ClusterPage } from './cluster';
 import { History } from './history';
 import { CommandButton, type PageProps, Placeholder } from './layout';
 import { Messages } from './messages';
@@ -13,7 +14,7 @@ import { Actions, RunSummary } from './run';
 import { Settings } from './settings';
 import { Steps } from './steps';
 
-const TABS = ['Pipeline', 'Runs', 'Settings'] as const;
+const TABS = ['Pipeline', 'Runs', 'Kubeflow', 'Settings'] as const;
 
 export function SidebarPage(props: PageProps) {
   const { pipeline } = props;
@@ -54,6 +55,7 @@ export function SidebarPage(props: PageProps) {
       <div key={tab} className="kale-Body" id={id} role="tabpanel" aria-label={tab}>
         {tab === 'Pipeline' && <Overview {...props} />}
         {tab === 'Runs' && <History {...props} onShow={() => setTab('Pipeline')} />}
+        {tab === 'Kubeflow' && <ClusterPage {...props} />}
         {tab === 'Settings' && <Settings {...props} />}
       </div>
     </>

@@ -1,0 +1,211 @@
+"""A stand-in for the Kubeflow Pipelines API, v2beta1, on loopback. It keeps records and runs nothing.
+
+Like the real server it pages, filters, refuses unknown fields and names that are taken, and checks a
+run's parameters against the uploaded package.
+"""
+
+import json
+import os
+import re
+import threading
+import uuid
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from email import message_from_bytes
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+from urllib.parse import parse_qsl, urlsplit
+
+import yaml
+
+CLUSTER_VARIABLES = (
+    "KF_PIPELINES_",
+    "KALE_KFP_",
+    "KALE_RUN_LINK",
+    "KALE_UPLOAD_LINK",
+    "KUBERNETES_",
+    "AWS_",
+    "FSSPEC_",
+)
+PREFIX = "/apis/v2beta1/"
+_IDS = {
+    "pipelines": "pipeline_id",
+    "pipeline_versions": "pipeline_version_id",
+    "experiments": "experiment_id",
+    "runs": "run_id",
+    "recurringRuns": "recurring_run_id",
+}
+_RUN = {"experiment_id", "display_name", "pipeline_version_reference", "runtime_config", "service_account"}
+_FIELDS = {
+    "experiments": {"display_name", "description", "namespace"},
+    "runs": _RUN,
+    "recurringRuns": _RUN | {"trigger", "max_concurrency", "mode", "no_catchup", "namespace"},
+}
+_KINDS = {"NUMBER_INTEGER": (int, float), "NUMBER_DOUBLE": (int, float), "STRING": (str,), "BOOLEAN": (bool,)}
+
+
+class RefusalError(Exception):
+    """A status, a message or a whole body, and any headers."""
+
+
+def isolate(monkeypatch, folder):
+    """Hides the user's own cluster, store and credentials. Returns where Kale's configuration goes."""
+    for name in list(os.environ):
+        if name.startswith(CLUSTER_VARIABLES):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("KALE_CONFIG_PATH", str(config := folder / "kfp_server_config.json"))
+    monkeypatch.setattr("kfp.Client._LOCAL_KFP_CONTEXT", str(folder / "context.json"))
+    return config
+
+
+class KfpServer:
+    def __init__(self):
+        self.url = ""
+        self.tables = {name: [] for name in _IDS}
+        self.requests = []
+        self.page_size = 2
+        self.multi_user = False
+        self.required_header = None
+        """A name and the value that it must have."""
+        self.before = lambda request: None
+        """Called for each request. It may raise `RefusalError`, or change the records."""
+
+    def add(self, table, **fields):
+        created = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=sum(map(len, self.tables.values())))
+        record = {_IDS[table]: str(uuid.uuid4()), "created_at": created.isoformat(), **fields}
+        self.tables[table].append(record)
+        return record
+
+    def get(self, table, identifier):
+        for record in self.tables[table]:
+            if record[_IDS[table]] == identifier:
+                return record
+        raise RefusalError(404, f"ResourceNotFoundError: {identifier} not found")
+
+    def finish(self, run_id, state="SUCCEEDED"):
+        run = self.get("runs", run_id)
+        ended = datetime.fromisoformat(run["created_at"]) + timedelta(seconds=75)
+        run |= {"state": state, "finished_at": ended.isoformat()}
+
+    def answer(self, request):
+        self.requests.append(request)
+        self.before(request)
+        if self.required_header and request.headers[self.required_header[0]] != self.required_header[1]:
+            raise RefusalError(401, "Unauthenticated")
+        query = request.query
+        match request.method, *re.split("[/:]", request.path.replace("recurringruns", "recurringRuns")):
+            case "GET", "healthz":
+                return {"multi_user": True} if self.multi_user else {}
+            case "POST", "pipelines", "upload":
+                pipeline = self._add_named("pipelines", query["name"], namespace=query.get("namespace"))
+                self._add_version(pipeline["pipeline_id"], request)
+                return pipeline
+            case "POST", "pipelines", "upload_version":
+                return self._add_version(self.get("pipelines", query["pipelineid"])["pipeline_id"], request)
+            case "GET", "pipelines", pipeline_id, "versions":
+                return self._page("pipeline_versions", query | {"pipeline_id": pipeline_id})
+            case "GET", table if table in _IDS:
+                return self._page(table, query)
+            case "GET", table, identifier if table in _IDS:
+                return self.get(table, identifier)
+            case "POST", table if table in _FIELDS:
+                return self._create(table, json.loads(request.body))
+            case "POST", "runs", run_id, "terminate":
+                self.finish(run_id, "CANCELED")
+            case "POST", "recurringRuns", identifier, ("enable" | "disable") as verb:
+                self.get("recurringRuns", identifier).update(mode=verb.upper(), status=f"{verb.upper()}D")
+            case "DELETE", "recurringRuns", identifier:
+                self.tables["recurringRuns"].remove(self.get("recurringRuns", identifier))
+            case _:
+                raise RefusalError(404, "Not Found")
+        return {}
+
+    def _add_named(self, table, name, **owner):
+        fields = {"display_name": name, **owner}
+        if any(fields.items() <= record.items() for record in self.tables[table]):
+            raise RefusalError(409, f"The name {name} already exist. Please specify a new name")
+        return self.add(table, **fields)
+
+    def _add_version(self, pipeline_id, request):
+        head = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
+        (part,) = message_from_bytes(head + request.body).get_payload()
+        assert part.get_param("name", header="Content-Disposition") == "uploadfile"
+        version = self._add_named("pipeline_versions", request.query["name"], pipeline_id=pipeline_id)
+        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        version["pipeline_spec"] = next(yaml.load_all(part.get_payload(decode=True), loader))
+        return version
+
+    def _create(self, table, body):
+        for name in body.keys() - _FIELDS[table]:
+            raise RefusalError(400, f'unknown field "{name}"')
+        if table == "experiments":
+            if self.multi_user and not body.get("namespace"):
+                raise RefusalError(400, "Namespace cannot be empty in multi-user mode")
+            return self._add_named(table, body["display_name"], namespace=body.get("namespace"))
+        self.get("experiments", body["experiment_id"])
+        version = self.get("pipeline_versions", body["pipeline_version_reference"]["pipeline_version_id"])
+        known = version["pipeline_spec"]["root"].get("inputDefinitions", {}).get("parameters", {})
+        for name, value in body["runtime_config"].get("parameters", {}).items():
+            if name not in known or type(value) not in _KINDS[known[name]["parameterType"]]:
+                raise RefusalError(400, f"input parameter {name} is unknown or of another type")
+        if table == "runs":
+            return self.add(table, **body, state="PENDING", finished_at="1970-01-01T00:00:00Z")
+        if not 1 <= int(body["max_concurrency"]) <= 10:
+            raise RefusalError(400, "Max concurrency of a recurring run must be at least 1 and at most 10")
+        return self.add(table, **body, status=f"{body['mode']}D")
+
+    def _page(self, table, query):
+        if self.multi_user and not query.keys() & {"namespace", "experiment_id", "pipeline_id"}:
+            raise RefusalError(400, "Namespace cannot be empty in multi-user mode")
+        wanted = {key: query[key] for key in ("namespace", "experiment_id", "pipeline_id") if query.get(key)}
+        for predicate in json.loads(query.get("filter") or "{}").get("predicates", ()):
+            assert predicate["operation"] == 1
+            wanted[predicate["key"]] = predicate["stringValue"]
+        found = [record for record in self.tables[table] if wanted.items() <= record.items()]
+        found = found[::-1] if query.get("sort_by") == "created_at desc" else found
+        start = int(query.get("page_token") or 0)
+        end = start + min(int(query.get("page_size", 20)), self.page_size)
+        page = {
+            table: found[start:end],
+            "total_size": len(found),
+            "next_page_token": end < len(found) and str(end),
+        }
+        return {key: value for key, value in page.items() if value}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def _serve(self):
+        url, size = urlsplit(self.path), int(self.headers.get("Content-Length") or 0)
+        request = SimpleNamespace(method=self.command, headers=self.headers, body=self.rfile.read(size))
+        request.path, request.query = url.path.removeprefix(PREFIX), dict(parse_qsl(url.query))
+        status, headers = 200, []
+        try:
+            body = self.server.kfp.answer(request)
+        except RefusalError as refusal:
+            status, said, *headers = refusal.args
+            key = "error_message" if "upload" in request.path else "message"
+            body = said if isinstance(said, bytes) else {key: said}
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in [("Content-Type", "application/json"), ("Content-Length", len(data)), *headers]:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_GET = do_POST = do_DELETE = _serve
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def kfp_server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as http:
+        http.kfp = KfpServer()
+        http.kfp.url = f"http://127.0.0.1:{http.server_port}"
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield http.kfp
+        finally:
+            http.shutdown()
