@@ -9,7 +9,6 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -17,7 +16,9 @@ from kale_ext.engines.contract import Request
 from kale_ext.engines.recorder import Recorder
 from kale_ext.kubeflow.inputs import Inputs
 from kale_ext.kubeflow.names import pipeline_name, without_python3
-from kale_ext.kubeflow.script import Target, script_of
+from kale_ext.kubeflow.outfit import Origin, outfit_of
+from kale_ext.kubeflow.script import script_of
+from kale_ext.kubeflow.target import Target
 from kale_ext.model.encoding import decode
 from kale_ext.model.errors import UsageError
 from kale_ext.model.pod import REHEARSAL_VARIABLE, Rehearsal, Report
@@ -31,15 +32,15 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class KfpLocalEngine:
-    def __init__(self, request: Request, target: Target) -> None:
+    def __init__(self, request: Request, name: str, origin: Origin) -> None:
         if os.name != "posix":
             raise UsageError("The kfp-local engine needs a POSIX shell. Use the local engine, or WSL.")
         self._request = request
         # The name is part of each artifact's path. And nothing may be installed in the user's environment.
-        self._target = replace(target, name=without_python3(pipeline_name(target.name)), installs_sdk=False)
+        self._target = Target(without_python3(pipeline_name(name)), installs=False, rehearsal=True)
         inputs = Inputs(request.plan, request.parameters)
         self._arguments = inputs.arguments
-        self._script = script_of(request.plan, self._target, inputs)
+        self._script = script_of(outfit_of(request.plan, self._target, origin), self._target, inputs)
         self._cancelled = False
         self._attempts: dict[str, Attempt] = {}
         self._failed: set[str] = set()

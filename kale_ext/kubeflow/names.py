@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+KUBERNETES_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+
 _LONGEST = 48
 # The SDK refuses the first as a parameter, and cannot be called with the second.
 _RESERVED = ("Output", "self")

@@ -1,18 +1,28 @@
 """A step's settings, as calls on its task."""
 
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from kale_ext.kubeflow.names import KUBERNETES_NAME
+from kale_ext.kubeflow.target import Target
 from kale_ext.model.document import StepOptions
 from kale_ext.model.errors import UsageError
+from kale_ext.model.pod import SCRATCH
 from kale_ext.resources.amounts import Amount
 from kale_ext.resources.demands import Demands
 from kale_ext.resources.layers import agreed_texts, request_of
-from kale_ext.resources.names import CPU, GPU, MEMORY, kind_of
+from kale_ext.resources.names import CPU, DISK, GPU, MEMORY, RUNTIME, kind_of
 
 _IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
+_LABEL_VALUE = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
+_KEY = re.compile(rf"({KUBERNETES_NAME.pattern}/)?{_LABEL_VALUE}", re.ASCII)
+_LABEL = re.compile(rf"({_LABEL_VALUE})?", re.ASCII)
+_SECRET_KEY = re.compile(r"[\w.-]{1,253}", re.ASCII)
+_VARIABLE = re.compile(r"[A-Za-z_.-][\w.-]*", re.ASCII)
 # What both Kubernetes and the SDK take. The SDK refuses 1.5Gi and 1k, and Kubernetes 1K.
 _AS_WRITTEN = {
+    DISK: re.compile(r"([0-9]+) ?([KMGTPE]i|[MGTPE])B?"),
     CPU: re.compile(r"([0-9]*\.?[0-9]+)(m?)"),
     MEMORY: re.compile(r"([0-9]+) ?([kKMGTPE]i|[MGTPE])B?"),
 }
@@ -77,15 +87,51 @@ def calls_for(options: StepOptions, subject: str) -> Iterator[str]:
         yield f"set_accelerator_type({kind!r}).set_accelerator_limit({count})"
 
 
+def pod_calls(
+    options: StepOptions, target: Target, claims: Mapping[str, str], subject: str
+) -> Iterator[tuple[str, str]]:
+    """Functions of `kfp.kubernetes`, with their arguments. `claims` has the variables of new volumes."""
+
+    def checked(text: str, pattern: re.Pattern[str], role: str) -> str:
+        if not pattern.fullmatch(text):
+            raise UsageError(f"Kubernetes does not take {text!r}, in the tags of {subject}, as {role}.")
+        return repr(text)
+
+    if target.security:
+        yield "set_security_context", ", ".join(f"{key}={value}" for key, value in target.security.items())
+    if seconds := _whole(options.limits.get(RUNTIME)) or target.timeout:
+        yield "set_timeout", str(seconds)
+    if (size := options.limits.get(DISK, "0")) != "0":
+        size = str(_whole(size)) if size.endswith("m") else size
+        yield "empty_dir_mount", f"'kale-scratch', {SCRATCH!r}, size_limit={size!r}"
+    for volume in target.volumes:
+        yield "mount_pvc", f"{claims.get(volume.name) or repr(volume.name)}, {volume.mount!r}"
+    for key, value in (target.labels | options.labels).items():
+        yield (
+            "add_pod_label",
+            f"{checked(key, _KEY, 'a label')}, {checked(value, _LABEL, 'the value of a label')}",
+        )
+    for key, value in options.annotations.items():
+        if "{{" in value:
+            raise UsageError(
+                f"Kubeflow would alter the annotation '{key}' of {subject}: it has '{{{{' in it."
+            )
+        yield "add_pod_annotation", f"{checked(key, _KEY, 'an annotation')}, {value!r}"
+    for secret in options.secrets:
+        name = checked(secret.name, KUBERNETES_NAME, "the name of a secret")
+        key = checked(secret.key, _SECRET_KEY, "the key of a secret")
+        yield "use_secret_as_env", f"{name}, {{{key}: {checked(secret.variable, _VARIABLE, 'a variable')}}}"
+
+
+def _whole(notation: str | None) -> int:
+    """`pod_limits` gives a fraction in thousandths."""
+    return math.ceil(int(notation[:-1]) / 1000) if notation and notation[-1] == "m" else int(notation or 0)
+
+
 def left_out(options: StepOptions) -> list[str]:
     """The tags that do not reach the package."""
-    return [
-        *(f"limit:{name}" for name in options.limits if not _is_applied(name)),
-        *(f"label:{key}" for key in options.labels),
-        *(f"annotation:{key}" for key in options.annotations),
-        *(f"secret:{secret.name}" for secret in options.secrets),
-    ]
+    return [f"limit:{name}" for name in options.limits if not _is_applied(name)]
 
 
 def _is_applied(resource: str) -> bool:
-    return resource in (CPU, MEMORY) or kind_of(resource) == "devices"
+    return resource in (CPU, MEMORY, DISK, RUNTIME) or kind_of(resource) == "devices"

@@ -1,7 +1,7 @@
 """The tasks of a pipeline: one for each job, and a last one that checks them and gathers the metrics."""
 
-import sys
 from dataclasses import dataclass, replace
+from posixpath import commonpath, dirname
 
 from kale_ext.kubeflow.options import pod_limits
 from kale_ext.model.document import StepOptions
@@ -19,14 +19,22 @@ class PodTask:
     title: str
     image: str
     options: StepOptions
+    files: bytes = b""
+    """An archive of those beside the notebook that no task before it has."""
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The references that lead to the notebook of all its steps."""
+        folders = [dirname(part.step) for part in self.job.parts if part.kind == "step"]
+        return tuple(filter(None, commonpath(folders).split("/"))) if folders else ()
 
 
-def tasks_of(plan: Plan, base_image: str) -> list[PodTask]:
+def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:
     """In an order in which they can run."""
     parts = {part.id: replace(part, after=()) for part in plan.parts}
     jobs = _with_own_task(plan, parts)
-    default = base_image or f"python:{sys.version_info.major}.{sys.version_info.minor}"
-    # Shared cells and the metrics cell need the notebook's libraries, which a bare Python image lacks.
+    default = base_image or plain_image
+    # Shared cells and the metrics cell may need what only the steps' own image has.
     outside = base_image or next((job.options.image for job in jobs if job.options.image), default)
     outs = {part: step.outs for step in plan.steps for part in step.parts}
     metrics = set(plan.metrics.values())
@@ -37,7 +45,7 @@ def tasks_of(plan: Plan, base_image: str) -> list[PodTask]:
         gives = {name for part in own for name in _given_by(part, {*outs.get(part.id, ()), *metrics})}
         steps = list(dict.fromkeys(part.step for part in own if part.kind == "step"))
         title = " + ".join(steps) if len(steps) > 1 else job.name
-        pod_job = PodJob(job.name, tuple(sorted(job.after)), tuple(sorted(gives)), own)
+        pod_job = PodJob(job.name, tuple(sorted(job.after)), tuple(sorted(gives)), parts=own)
         options = replace(job.options, limits=pod_limits(demands, job.parts))
         tasks.append(PodTask(pod_job, title, options.image or (default if steps else outside), options))
 
@@ -47,9 +55,10 @@ def tasks_of(plan: Plan, base_image: str) -> list[PodTask]:
     after = ends | {name for job in folded for name in job.after if name in names}
     printing = tuple(parts[part] for job in folded for part in job.parts)
     image = next((job.options.image for job in folded if job.options.image), outside)
-    last = PodJob(LAST, tuple(sorted(after)), (), printing)
+    last = PodJob(LAST, tuple(sorted(after)), parts=printing)
     # A cached task would log no metrics for the new run.
-    return [*tasks, PodTask(last, "results", image, StepOptions(cache=False))]
+    options = replace(plan.defaults, cache=False, limits={}, retries=None)
+    return [*tasks, PodTask(last, "results", image, options)]
 
 
 def _with_own_task(plan: Plan, parts: dict[str, Part]) -> list[Job]:

@@ -10,7 +10,7 @@ _EXPANDED = r"\{(?=\{)|\$(?=[($])|/(?=kfp-workspace)"
 _EXPANDED_IN_VALUES = re.compile(rf"{_EXPANDED}|(?<=python)3")
 # The SDK dedents a component's source, which empties a line that has only spaces.
 _UNSAFE_IN_BLOCK = re.compile(rf'{_EXPANDED}|^ (?= *$)|"(?=""|"*\Z)', re.MULTILINE)
-_WIDTH = 90
+_WIDTH = 120
 
 
 def _hex(found: re.Match[str]) -> str:
@@ -49,6 +49,12 @@ def source_of(value: Any) -> str:
         return _enclose("{", items, "}")
     if isinstance(value, dict):
         return _enclose("{", [f"{source_of(k)}: {source_of(v)}" for k, v in value.items()], "}")
+    if (
+        isinstance(value, tuple)
+        and len(value) > 3
+        and all(type(v) is str and v.isidentifier() for v in value)
+    ):
+        return f"{protect(repr(' '.join(value)))}.split()"
     if isinstance(value, list | tuple):
         return _enclose("[", [source_of(item) for item in value], "]")
     return protect(repr(value))
@@ -68,4 +74,4 @@ def _enclose(opening: str, items: list[str], closing: str) -> str:
             lines[-1] += f", {item}"
         else:
             lines.append(item)
-    return opening + ",\n        ".join(lines) + closing
+    return opening + ",\n ".join(lines) + closing

@@ -51,7 +51,7 @@ class Part:
     step: str
     """The name in the step's tag; else "(setup)" or "(metrics)"."""
     pieces: tuple[Piece, ...]
-    code: str
+    code: str = ""
     """A digest of the pieces, without comments and layout."""
     after: tuple[str, ...] = ()
     """Every part that this one takes something from or must wait for."""

@@ -1,6 +1,6 @@
 """What a compiled pipeline tells its pods, and what a pod tells the kfp-local engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from kale_ext.model.handover import Manifest
@@ -8,6 +8,9 @@ from kale_ext.model.plan import Part, Recipe
 
 REHEARSAL_VARIABLE = "KALE_EXT_REHEARSAL"
 """Names the file that holds a `Rehearsal`. It is not set on a cluster."""
+
+SCRATCH = "/tmp/kale"
+"""Where a pod's steps work, unless the notebook's folder is on a volume."""
 
 LARGEST_EXACT_INT = 2**53 - 1
 """Kubeflow carries every number as a double."""
@@ -27,12 +30,35 @@ class Input:
 
 
 @dataclass(frozen=True, slots=True)
+class Catalogue:
+    """What is installed in the notebook's kernel, as requirements that pip takes."""
+
+    modules: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Keys have dots where packages share a namespace, as in "google.protobuf"."""
+
+    def module_of(self, path: str) -> str | None:
+        while path and path not in self.modules:
+            path = path.rpartition(".")[0]
+        return path or None
+
+    def suppliers(self, path: str) -> tuple[str, ...]:
+        return self.modules.get(self.module_of(path) or "", ())
+
+
+@dataclass(frozen=True, slots=True)
 class Shared:
     """What every pod needs, published once. A long list of recipes is spread over several of these."""
 
     recipes: tuple[Recipe, ...] = ()
     inputs: tuple[Input, ...] = ()
     ordered_random: bool = True
+    imports: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By recipe, what it needs installed. A job that needs none of that leaves the import out."""
+    installs: bool = True
+    pip_options: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    folder: str = ""
+    """The notebook's, if it is on one of the mounted volumes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +67,15 @@ class PodJob:
     after: tuple[str, ...] = ()
     gives: tuple[str, ...] = ()
     """The names whose values later jobs expect to find in this one's output, whoever made them."""
+    install: tuple[str, ...] = ()
+    for_inputs: tuple[str, ...] = ()
+    """Installed only if a value that the job loads comes from them."""
+    folders: tuple[str, ...] = ()
+    """Those beside the notebook that it writes into."""
+    left_behind: tuple[str, ...] = ()
+    """Files that it may look for, and that could not be carried."""
+    exports: dict[str, str] = field(default_factory=dict)
+    """By part, the variable on its last line."""
     parts: tuple[Part, ...] = ()
 
 

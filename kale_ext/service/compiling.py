@@ -1,26 +1,54 @@
 """A notebook as a Kubeflow pipeline: written to files, or run by the SDK's local runner."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
+from kale_ext.analysis.mentions import mentions_of
 from kale_ext.engines.contract import Engine, Request
+from kale_ext.engines.kernel import Kernel, find_kernel
+from kale_ext.kubeflow.cluster.pod_defaults import pod_default_labels
 from kale_ext.kubeflow.engine import KfpLocalEngine
+from kale_ext.kubeflow.environment import environment_of
 from kale_ext.kubeflow.inputs import Inputs
 from kale_ext.kubeflow.names import pipeline_name
-from kale_ext.kubeflow.package import package_of, require_sdk
-from kale_ext.kubeflow.script import Target, script_of
+from kale_ext.kubeflow.outfit import Origin, outfit_of
+from kale_ext.kubeflow.package import MOST_SAFE_BYTES, package_of, require_sdk
+from kale_ext.kubeflow.script import script_of
+from kale_ext.kubeflow.target import target_of
+from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.encoding import encode
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
+from kale_ext.model.traces import Traces
 from kale_ext.notebook.settings import Settings
+from kale_ext.store.attempt import Attempt
 from kale_ext.store.files import write_atomically
 from kale_ext.store.home import Home
 
+_RUNS_CONSULTED = 20
 
-def compile_pipeline(path: Path, plan: Plan, settings: Settings, directory: Path) -> dict[str, Any]:
+
+def compile_pipeline(
+    path: Path, plan: Plan, settings: Settings, directory: Path, kernel: str | None, root: Path | None
+) -> dict[str, Any]:
+    """No file outside `root` goes into the package."""
     require_sdk()
-    target = _target(settings)
-    script = script_of(plan, target, Inputs(plan, {}))
+    diagnostics: list[Diagnostic] = []
+    labels, fault = pod_default_labels()
+    if fault:
+        message = f"The steps get none of this pod's PodDefaults. {fault}"
+        remedy = "Add the labels that they need to 'steps_defaults', as label:KEY:VALUE."
+        diagnostics.append(Diagnostic("pod-defaults", "note", message, remedy))
+    target = target_of(settings.model_dump(), labels)
+    environment = environment_of(_kernel(kernel, diagnostics))
+    outfit = outfit_of(plan, target, Origin(path.parent, environment, mentions_of, _last_traces(path), root))
+    script = script_of(outfit, target, Inputs(plan, {}))
     package = package_of(script, target)
+    if len(package) > MOST_SAFE_BYTES:
+        message = f"The package takes {len(package) // 1000:,} kB, and a cluster may refuse above 700 kB."
+        remedy = "Make fewer tasks with 'group:NAME' tags, or move data to a volume."
+        diagnostics.append(Diagnostic("large-package", "warning", message, remedy))
     if directory == (home := Home(path)).folder:
         home.create()
     script_path, package_path = directory / target.script_file, directory / target.package_file
@@ -35,13 +63,35 @@ def compile_pipeline(path: Path, plan: Plan, settings: Settings, directory: Path
         "script_path": str(script_path),
         "script_content": script,
         "pipeline_metadata": settings.model_dump() | {"pipeline_name": pipeline_name(target.name)},
+        "diagnostics": encode([*outfit.diagnostics, *diagnostics]),
+        "files": outfit.files,
     }
 
 
+def _kernel(name: str | None, diagnostics: list[Diagnostic]) -> Kernel:
+    try:
+        return find_kernel(name)
+    except UsageError:
+        message = (
+            f"The kernel '{name}' cannot be used here, so packages are pinned as kale-ext's Python has them."
+        )
+        diagnostics.append(Diagnostic("kernel-missing", "warning", message, "Compile where that kernel is."))
+        return Kernel(sys.executable)
+
+
+def _last_traces(path: Path) -> dict[str, Traces]:
+    """For each part, from the last run in which it came to its end."""
+    home, traces = Home(path), dict[str, Traces]()
+    for record in home.runs()[:_RUNS_CONSULTED]:
+        for step in (*record.setup, *record.steps):
+            for name in step.logs if step.status in ("succeeded", "cached") else ():
+                manifest = Attempt(home.run_folder(record.id) / Path(name).name).manifest()
+                if manifest and manifest.traces and not manifest.failure:
+                    traces.setdefault(manifest.part, manifest.traces)
+    return traces
+
+
 def kfp_local_engine(request: Request, settings: Settings) -> Engine:
-    require_sdk()
-    return KfpLocalEngine(request, _target(settings))
-
-
-def _target(settings: Settings) -> Target:
-    return Target(settings.pipeline_name, settings.pipeline_description, settings.base_image)
+    require_sdk(with_kubernetes=False)
+    origin = Origin(request.notebook.parent, environment_of(request.kernel), mentions_of)
+    return KfpLocalEngine(request, settings.pipeline_name, origin)

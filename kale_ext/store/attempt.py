@@ -29,6 +29,8 @@ class Attempt:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.outputs_file = folder / "outputs.jsonl"
+        self.exported_file = folder / "exported"
+        self.exported_note = folder / "exported.json"
         self._manifest_file = folder / "manifest.json"
 
     def log(self, stream: str) -> Path:

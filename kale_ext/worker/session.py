@@ -20,6 +20,7 @@ from kale_ext.model.task import Task
 from kale_ext.model.view import View
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
+from kale_ext.worker.exports import export
 from kale_ext.worker.failures import PartFailedError, failure_of, format_error
 from kale_ext.worker.leftovers import flush_and_survey
 from kale_ext.worker.metrics import measure
@@ -87,6 +88,8 @@ class Session:
                     os._exit(0)
                 state = self._state.finish(task, view, manifest)
             self._give(task, state, manifest)
+            if task.export:
+                export(self._namespace.globals.get(task.export), attempt)
         except NeedError as error:
             manifest.need = error.need
         except PartFailedError as error:

@@ -1,4 +1,4 @@
-"""The script that starts a worker: `python start.py serve`, or `... launch DESCRIPTOR IMPORTS`.
+"""The script that starts a worker: `python start.py serve [INSTALLER]`, or `... launch DESCRIPTOR IMPORTS`.
 
 It is run by path, since the kernel's Python need not have this package installed.
 """
@@ -42,6 +42,10 @@ def main() -> None:
     else:
         from kale_ext.worker.serving import serve_standard_streams
 
+        if arguments:
+            from kale_ext.worker.pod.packages import install_on_import
+
+            install_on_import(Path(arguments[0]))
         serve_standard_streams()
 
 

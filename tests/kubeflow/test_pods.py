@@ -1,18 +1,21 @@
 """Tasks as pods have them: each in an empty folder, with only its direct inputs. The SDK is left out."""
 
 import json
+import os
+import pickle
 from contextlib import chdir
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from kale_ext import Pipeline
 from kale_ext.kubeflow.inputs import Inputs
-from kale_ext.kubeflow.tasks import LAST, tasks_of
+from kale_ext.kubeflow.tasks import LAST
 from kale_ext.model.encoding import encode
-from kale_ext.model.pod import Shared
 from kale_ext.worker.pod.task import finish, run_job
 from notebooks import write_notebook
+from pods import outfit_for
 
 BIG = 2_000_000
 # Looking a key up adds it to a defaultdict, which analysis does not foresee.
@@ -27,24 +30,34 @@ HIDDEN_CHANGE = """
 
 @pytest.fixture
 def pods(tmp_path):
-    def run(text, **given):
-        plan = Pipeline.open(write_notebook(tmp_path, text)).plan
-        inputs, logged = Inputs(plan, {}), {}
+    def run(text, settings=None, **given):
+        (home := tmp_path / "home").mkdir(exist_ok=True)
+        pipeline = Pipeline.open(write_notebook(home, text, **(settings or {})))
+        outfit, inputs, logged = outfit_for(pipeline), Inputs(pipeline.plan, {}), {}
         values = {name: each.default for name, each in inputs.all.items()} | given
 
         def artifact(name):
-            return SimpleNamespace(path=tmp_path / "store" / name, uri=name, log_metric=logged.__setitem__)
+            path = tmp_path / "store" / name
+            return SimpleNamespace(path=path, uri=str(path), metadata={}, log_metric=logged.__setitem__)
 
         artifact("").path.mkdir(exist_ok=True)
-        shared = Shared(plan.recipes, tuple(inputs.all.values()))
+        shared = replace(outfit.shared, inputs=tuple(inputs.all.values()))
         (artifact("").path / "shared-0.json").write_text(json.dumps(encode(shared)))
-        for task in tasks_of(plan, ""):
-            job, folder = task.job, tmp_path / "pods" / task.job.name
-            folder.mkdir(parents=True, exist_ok=True)
-            entry, names = (finish, values) if job.name == LAST else (run_job, inputs.needed_by(job.parts))
+        (artifact("").path / "catalogue.json").write_text(json.dumps(encode(outfit.catalogue)))
+        for task in outfit.tasks:
+            job, earlier = task.job, [artifact(name) for name in task.job.after]
+            if task.files:
+                earlier.append(artifact(f"{job.name}.files"))
+                earlier[-1].path.write_bytes(task.files)
+            (folder := tmp_path / "image").mkdir(exist_ok=True)
+            arguments = encode(job), artifact(""), earlier, artifact(job.name)
             with chdir(folder):
-                earlier = [artifact(name) for name in job.after]
-                entry(encode(job), artifact(""), earlier, artifact(job.name), {n: values[n] for n in names})
+                if job.name == LAST:
+                    finish(*arguments, values)
+                else:
+                    needed = {name: values[name] for name in inputs.needed_by(job.parts)}
+                    exports = [artifact(f"{name}.out") for name in job.exports.values()]
+                    run_job(*arguments, needed, artifact(f"{job.name}.html"), exports)
         return logged
 
     return run
@@ -132,7 +145,7 @@ def test_an_unforeseen_change_beside_a_reader_fails_until_a_local_run_has_learne
     text = f"{HIDDEN_CHANGE}--- step:count\n    size = len(table)\n    --- pipeline-metrics\n    size"
     with pytest.raises(SystemExit, match=r"'table', step 'count' must wait for step 'peek'.*'prev:peek'"):
         pods(text)
-    assert Pipeline.open(tmp_path / "notebook.ipynb").run().status == "succeeded"
+    assert Pipeline.open(tmp_path / "home/notebook.ipynb").run().status == "succeeded"
     assert pods(text) == {"size": 2}
 
 
@@ -151,28 +164,123 @@ def test_a_value_that_cannot_be_saved_fails_until_the_steps_are_grouped(pods):
     assert pods(text.replace("TAG", "group:both")) == {"taken": 1.0}
 
 
-def test_a_step_may_not_carry_on_without_a_file_that_another_pod_wrote(pods):
-    with pytest.raises(SystemExit, match=r"The file notes\.txt is not here as step 'write' left it"):
-        pods("""
-            --- step:write
-            open("notes.txt", "w").close()
-            --- step:read prev:write
-            import os
-            count = len(os.listdir())
-            """)
+def test_files_reach_the_steps_below_whoever_wrote_them(pods, tmp_path):
+    logged = pods(f"""
+        --- step:write
+        import os, pathlib, tempfile
+        os.makedirs("out/empty")
+        for name in ("out/kept", "out/gone", "{tmp_path}/elsewhere"):
+            pathlib.Path(name).write_text("abc")
+        scratch, kept = tempfile.mkdtemp(), pathlib.Path("out/kept").resolve()
+        !echo 12345 > {{scratch}}/by-shell; ln -s kept out/link
+        --- step:change
+        import os
+        os.remove("out/gone")
+        with open("out/kept", "a") as file:
+            file.write("de")
+        os.rename("{tmp_path}/elsewhere", "{tmp_path}/moved")
+        --- step:read
+        import os
+        entries, linked = len(os.listdir("out")), len(open("out/link").read())
+        by_shell, by_path = int(open(f"{{scratch}}/by-shell").read()), len(kept.read_text())
+        outside = os.path.getsize("{tmp_path}/moved")
+        --- pipeline-metrics
+        entries
+        linked
+        by_shell
+        by_path
+        outside
+        """)
+    assert logged == {"entries": 3, "linked": 5, "by-shell": 12345, "by-path": 5, "outside": 3}
 
 
-def test_a_step_may_not_ask_about_a_file_that_went_with_another_pod(pods):
-    with pytest.raises(SystemExit, match="is not here as step 'write' left it"):
-        pods("""
-            --- step:write
-            import tempfile
-            scratch = tempfile.NamedTemporaryFile()
-            paths = [scratch.name]
-            --- step:ask
-            import os
-            found = os.path.exists(paths[0])
-            """)
+def test_modules_and_data_come_from_the_package_and_the_image_is_left_as_it_is(pods, tmp_path):
+    (tmp_path / "image/data").mkdir(parents=True)
+    (tmp_path / "image/data/baked.txt").write_text("100")
+    (tmp_path / "image/data/a.txt").write_text("an older copy")
+    logged = pods("""
+        --- imports
+        import glob
+        from tools.reading import number
+        --- step:find
+        paths = sorted(glob.glob("data/*.txt"))
+        open("models/made.txt", "w").close()
+        --- step:read
+        total = sum(map(number, paths))
+        --- pipeline-metrics
+        total
+        --- file:tools/reading.py
+        import scale
+        def number(path):
+            return int(open(path).read()) * scale.FACTOR
+        --- file:scale.py
+        FACTOR = int(open("factor.cfg").read())
+        --- file:factor.cfg
+        2
+        --- file:data/a.txt
+        5
+        --- file:models/.keep
+        """)
+    assert logged == {"total": 210}
+    assert (tmp_path / "image/data/a.txt").read_text() == "an older copy"
+    assert os.listdir(tmp_path / "image") == ["data"]
+
+
+@pytest.mark.parametrize("code", ["os.path.exists('data/big.bin')", "len(os.listdir('data'))"])
+def test_a_step_may_not_carry_on_without_a_file_that_was_left_behind(pods, tmp_path, code):
+    (tmp_path / "home/data").mkdir(parents=True)
+    (tmp_path / "home/data/big.bin").write_bytes(os.urandom(400_000))
+    with pytest.raises(SystemExit, match=r"data/big\.bin was there when the notebook was compiled"):
+        pods(f"--- step:ask\nimport os\nfound = {code}")
+
+
+def test_lines_that_two_pods_add_to_one_file_are_not_lost_in_silence(pods):
+    add = "import logging\nlogging.FileHandler('lo' + 'g'.lower()).stream.write('x')\nlogging.shutdown()"
+    text = f"--- step:a\n{add}\n--- step:b\n{add}\n--- step:c prev:a prev:b\nprint(open('log').read())"
+    with pytest.raises(SystemExit, match="prev:a"):
+        pods(text)
+
+
+def test_a_notebook_on_a_volume_works_there_and_carries_nothing(pods, tmp_path):
+    volumes = [{"name": "home", "type": "pvc", "mount_point": str(tmp_path / "home")}]
+    text = """
+        --- step:write
+        open("made.txt", "w").write(open("given.txt").read() * 2)
+        --- step:read
+        size = len(open("made.txt").read())
+        --- pipeline-metrics
+        size
+        --- file:given.txt
+        abc
+        """
+    assert pods(text, {"volumes": volumes}) == {"size": 8}
+    assert (tmp_path / "home/made.txt").exists()
+    assert not list(tmp_path.glob("store/*/files"))
+
+
+def test_a_report_and_the_variable_on_the_last_line_are_outputs(pods, tmp_path):
+    pods("""
+        --- step:show
+        from IPython.display import HTML, display
+        print("<b>plain</b>")
+        display(HTML("<script>alert(1)</script>"))
+        ---
+        double = lambda n: 2 * n
+        table = {"f": double}
+        table
+        --- step:stream
+        numbers = (n for n in [1])
+        numbers
+        """)
+    report = (tmp_path / "store/show.html").read_text()
+    assert "&lt;b&gt;plain&lt;/b&gt;\n" in report
+    assert "table = {&quot;f&quot;: double}" in report
+    assert '<iframe sandbox=""' in report
+    assert "<script" not in report
+    saved = (tmp_path / "store/table.out").read_bytes()
+    assert pickle.loads(saved)["f"](4) == 8
+    assert b"kale_ext" not in saved
+    assert "cannot be saved" in (tmp_path / "store/numbers.out").read_text()
 
 
 @pytest.mark.parametrize(

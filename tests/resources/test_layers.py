@@ -65,7 +65,7 @@ def test_any_group_fits_its_limit_and_takes_between_its_longest_chain_and_its_su
 
 
 def pod_calls(text):
-    return list(calls_for(tasks_of(plan_of(text), "")[0].options, "'a'"))[1:]
+    return list(calls_for(tasks_of(plan_of(text), "", "")[0].options, "'a'"))[1:]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_a_pods_limit(limit, call):
 
 
 def test_the_script_tells_what_a_pod_cannot_follow():
-    task = tasks_of(plan_of("--- step:a limit:memory:1Gi*attempt limit:db:1\n1"), "")[0]
+    task = tasks_of(plan_of("--- step:a limit:memory:1Gi*attempt limit:db:1\n1"), "", "")[0]
     assert left_out(task.options) == ["limit:db", "limit:memory, as far as it follows attempt"]
 
 

@@ -316,7 +316,7 @@ class Interpreter:
                     world.surroundings.plot("use", op.subject)
                 world.surroundings.set_process_state(op.subject)
             case "write":
-                world.surroundings.use_file(op.subject, "write", anew=True)
+                world.surroundings.use_file(op.subject, "write")
                 if op.subject.endswith(".py"):
                     world.own_modules.add(package_of(op.subject))
                     world.surroundings.set_process_state(f"your own module {op.subject}")

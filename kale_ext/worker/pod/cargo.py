@@ -44,7 +44,7 @@ class Cargo:
             needed.update(_blobs(_closure(roots, view), view))
             spare.update(_blobs(reachable, view))
         for digest in (*(needed & self._received.keys()), *self._smallest(spare - needed)):
-            self._copy(digest)
+            link_or_copy(self._received[digest], self._own / digest)
 
     def _smallest(self, digests: set[str]) -> Iterator[str]:
         sizes = sorted(
@@ -55,13 +55,13 @@ class Cargo:
             if (room := room - size) >= 0:
                 yield digest
 
-    def _copy(self, digest: str) -> None:
-        source, target = self._received[digest], self._own / digest
-        if not target.exists():
-            try:
-                os.link(source, target)
-            except OSError:
-                shutil.copyfile(source, target)
+
+def link_or_copy(source: Path, target: Path) -> None:
+    if not target.exists():
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copyfile(source, target)
 
 
 def _changed_unforeseen(part: Part, manifest: Manifest, view: View, job: PodJob) -> set[str]:

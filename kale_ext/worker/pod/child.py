@@ -5,7 +5,6 @@ kfp-local engine, another Python than the kernel's. And someone must be left to 
 """
 
 import codecs
-import importlib.util
 import json
 import os
 import select
@@ -20,17 +19,18 @@ from kale_ext.model.handover import Manifest
 from kale_ext.model.pod import REHEARSAL_VARIABLE, Rehearsal
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import STREAMS, Attempt
+from kale_ext.worker.pod.folder import Folder
+from kale_ext.worker.pod.packages import Installer
 
 _START = Path(__file__).parent.parent / "start.py"
-_REQUIREMENTS = {"IPython": "ipython>=8.18", "cloudpickle": "cloudpickle>=3.0", "xxhash": "xxhash>=3.4"}
 _CLEAN_UP_SECONDS = 10.0
 _POLL_SECONDS = 0.2
 
 
 class Child:
-    def __init__(self, rehearsal: Rehearsal | None) -> None:
-        self.folder = Path(rehearsal.folder) if rehearsal else Path.cwd()
-        self._rehearsal = rehearsal
+    def __init__(self, folder: Folder, installer: Installer, rehearsal: Rehearsal | None) -> None:
+        self._folder, self._installer, self._rehearsal = folder, installer, rehearsal
+        self._installer_echo = _Echo(installer.log, "stderr")
         self._process: subprocess.Popen[bytes] | None = None
 
     def run(self, task: Task) -> Manifest:
@@ -41,7 +41,7 @@ class Child:
             process.stdin.write(f"{json.dumps(encode(task))}\n".encode())
             process.stdin.flush()
         # Under kfp-local the logs are where the user looks for them; a pod has only its own.
-        echoes = [] if self._rehearsal else [_Echo(attempt, stream) for stream in STREAMS]
+        echoes = [] if self._rehearsal else [_Echo(attempt.log(stream), stream) for stream in STREAMS]
         done = False
         while not done:
             # A process that the step forked may keep the pipe open after a crash.
@@ -49,7 +49,7 @@ class Child:
             if select.select([process.stdout], [], [], _POLL_SECONDS)[0]:
                 done = True
                 os.read(process.stdout.fileno(), 64)
-            for echo in echoes:
+            for echo in (self._installer_echo, *echoes):
                 echo.catch_up()
         if manifest := attempt.manifest():
             return manifest
@@ -58,22 +58,21 @@ class Child:
 
     def _start(self, attempt: Attempt) -> "subprocess.Popen[bytes]":
         rehearsal = self._rehearsal
-        if rehearsal is None:
-            _install_what_is_missing()
         changes = {
             "_KFP_RUNTIME": None,
             REHEARSAL_VARIABLE: None,
-            **(rehearsal.variables if rehearsal else {}),
+            **(rehearsal.variables if rehearsal else self._folder.variables),
         }
         environment = {name: text for name, text in {**os.environ, **changes}.items() if text is not None}
         # The order of a set of strings depends on the hash seed, and a kernel has only one.
         if not environment.get("PYTHONHASHSEED", "").isdigit():
             environment["PYTHONHASHSEED"] = "0"
         command = [rehearsal.python if rehearsal else sys.executable, str(_START), "serve"]
+        command += self._installer.for_child()
         with attempt.log("stderr").open("ab") as log:
             pipe = subprocess.PIPE
             return subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=log, cwd=self.folder, env=environment
+                command, stdin=pipe, stdout=pipe, stderr=log, cwd=self._folder.path, env=environment
             )
 
     def close(self) -> None:
@@ -89,8 +88,8 @@ class Child:
 
 
 class _Echo:
-    def __init__(self, attempt: Attempt, stream: str) -> None:
-        self._log, self._stream, self._offset = attempt.log(stream), getattr(sys, stream), 0
+    def __init__(self, log: Path, stream: str) -> None:
+        self._log, self._stream, self._offset = log, getattr(sys, stream), 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def catch_up(self) -> None:
@@ -99,12 +98,3 @@ class _Echo:
             while data := log.read(1 << 20):
                 self._offset += len(data)
                 print(self._decoder.decode(data), end="", file=self._stream, flush=True)
-
-
-def _install_what_is_missing() -> None:
-    missing = [wanted for module, wanted in _REQUIREMENTS.items() if not importlib.util.find_spec(module)]
-    options = ["--quiet", "--disable-pip-version-check", "--no-warn-script-location"]
-    if missing and subprocess.call([sys.executable, "-m", "pip", "install", *options, *missing]):
-        sys.exit(
-            f"The image lacks {' and '.join(missing)}, and pip could not install that. Add it to the image."
-        )

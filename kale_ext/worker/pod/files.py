@@ -1,20 +1,24 @@
-"""Notices when a step uses a file that an earlier step wrote in another pod.
+"""What a part did to files, and whether it found them as Run All would have them.
 
-The step would find no file there, or the image's old copy, and might carry on with that.
+A step that finds no file, or an old copy, might carry on with that.
 """
 
 import os
 import re
-from base64 import b64decode
+import stat
+from collections.abc import Sequence
 from pathlib import Path
 
 from kale_ext.model.handover import Manifest
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
+from kale_ext.worker.pod.folder import Folder
 from kale_ext.worker.pod.history import History, Result
+from kale_ext.worker.pod.needs import blob_of
 
-_ABSENT = "absent"
-# Asking about a file raises no audit event, so the manifest does not tell of it.
+ABSENT = "absent"
+_FOLDER = "a folder"
+# Not every way of asking about a file is seen, so the manifest may not tell of it.
 _ASKS = re.compile(r"\b(l?exists|is_?file|is_?dir|getsize|getmtime|l?stat|access)\(")
 _MOST_BYTES_SEARCHED = 4096
 
@@ -22,47 +26,97 @@ _MOST_BYTES_SEARCHED = 4096
 class Disk:
     """Make one just before a part runs."""
 
-    def __init__(self, folder: Path, history: History) -> None:
-        self._folder = folder
-        self._writers = {path: result for result in history.in_order() for path in result.files}
-        self._before = {path: self._state(path) for path in self._writers}
+    def __init__(self, folder: Folder, history: History, position: int, left_behind: Sequence[str]) -> None:
+        self._folder, self._history = folder, history
+        self._writers: dict[str, list[Result]] = {}
+        for result in history.in_order():
+            for path in result.files if result.manifest.position < position else ():
+                self._writers.setdefault(path, []).append(result)
+        self._before = {path: self._state(path) for path in (*self._writers, *left_behind)}
+        self._missing = [p for p in left_behind if self._before[p] == ABSENT and p not in self._writers]
+        self._survey = folder.survey()
 
-    def _state(self, path: str) -> str:
+    def _state(self, name: str) -> str:
+        path = self._folder.path / name
         try:
-            found = (self._folder / path).stat()
+            found = path.stat()
         except (OSError, ValueError):
-            return _ABSENT
+            return "a broken link" if os.path.islink(path) else ABSENT
+        if stat.S_ISDIR(found.st_mode):
+            return _FOLDER
         return f"{found.st_size} bytes at {int(found.st_mtime)}"
 
     def fault(self, result: Result, task: Task) -> Failure | None:
-        manifest = result.manifest
-        lost = {path: last for path, last in self._writers.items() if self._before[path] != last.files[path]}
-        asked_about = _texts_if_it_asks(task, manifest) if lost else ""
-        for path, writer in lost.items():
-            if self._depends_on(manifest, path) or os.path.basename(path) in asked_about:
-                message = (
-                    f"The file {path} is not here as {writer.title} left it: each task has its own disk. "
-                    f"Pass the data in a variable, or give that step and {result.title} "
-                    "the same 'group:NAME' tag."
-                )
+        manifest, faults = result.manifest, self._faults(result)
+        asked_about = _texts_if_it_asks(task, manifest) if faults else ""
+        for path, message in faults.items():
+            failed_on = os.path.basename(path) in (manifest.failure.message if manifest.failure else "")
+            if self._depends_on(manifest, path) or os.path.basename(path) in asked_about or failed_on:
                 place = (manifest.failure.cell, manifest.failure.line) if manifest.failure else (None, None)
                 return Failure("handover", message, *place)
         return None
 
-    def _depends_on(self, manifest: Manifest, path: str) -> bool:
-        if (
-            path in manifest.files_appended
-            or f"{os.path.dirname(path) or '.'}{os.sep}" in manifest.files_read
-        ):
-            return True
-        made_it_anew = path in manifest.files_written and self._before[path] == _ABSENT
-        return path in manifest.files_read and not made_it_anew
+    def _faults(self, result: Result) -> dict[str, str]:
+        """The files that are not as Run All would have them, each with what to say if the part uses it."""
+        faults = {
+            path: f"{path} was there when the notebook was compiled, but is not in this pod. Put it on a "
+            "volume or in the image, or list it in the 'files' setting."
+            for path in self._missing
+        }
+        for path, (*earlier, last) in self._writers.items():
+            if self._before[path] != last.files[path]:
+                faults[path] = (
+                    f"The file {path} is not as {last.title} left it. If it is on a volume, another run may "
+                    f"have changed it: tag that step 'cache:disabled'. Or give it and {result.title} the "
+                    "same 'group:NAME' tag."
+                )
+            elif rival := self._overlooked(path, [*earlier, last]):
+                faults[path] = (
+                    f"The file {path} lacks what {rival[0].title} wrote, as {rival[1].title} added to it in "
+                    f"another pod. Tag that step 'prev:{rival[0].step}'."
+                )
+        return faults
 
-    def changes(self, manifest: Manifest) -> dict[str, str]:
-        """Files that native code changed count too, if they are known from an earlier part."""
-        now = {path: self._state(path) for path in (*self._before, *manifest.files_written)}
+    def _overlooked(self, path: str, writers: list[Result]) -> tuple[Result, Result] | None:
+        if self._folder.base and not self._folder.is_on_volume(self._folder.path / path):
+            while len(writers) > 1 and path in (later := writers.pop()).edited:
+                if not self._history.waited_for(later, writers[-1]):
+                    return writers[-1], later
+        return None
+
+    def _depends_on(self, manifest: Manifest, path: str) -> bool:
+        listed = f"{os.path.dirname(path) or '.'}{os.sep}"
+        if listed in manifest.files_read or any(p.startswith(path + os.sep) for p in manifest.files_read):
+            return True
+        made_it_anew = path in manifest.files_written and self._before[path] == ABSENT
+        return path in manifest.files_read and not (made_it_anew and path in self._writers)
+
+    def note_changes(self, result: Result) -> None:
+        manifest, before, after = result.manifest, self._survey, self._folder.survey()
+        seen = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
+        written = {*manifest.files_written, *self._inside(manifest.files_written)}
+        states = {path: self._state(path) for path in (*self._writers, *written, *seen)}
         # A file that came and went within one part is nobody else's concern.
-        return {path: state for path, state in now.items() if state != self._before.get(path, _ABSENT)}
+        result.files = {
+            path: state
+            for path, state in states.items()
+            if path in seen
+            or state != self._before.get(path, ABSENT)
+            or (path in written and state != ABSENT)
+        }
+        unseen = {path for path in seen - written if before.get(path) or after.get(path)}
+        # Of a file that a program or native code wrote, nothing says that it was not appended to.
+        result.edited = tuple(sorted(result.files.keys() & {*manifest.files_appended, *unseen}))
+        manifest.files_written = sorted(
+            {*manifest.files_written, *(p for p in unseen if not os.path.isabs(p))}
+        )
+
+    def _inside(self, written: list[str]) -> list[str]:
+        """A folder outside ours that was renamed, or that native code filled, is not in the survey."""
+        base, folders = self._folder.base, (self._folder.path / name for name in written)
+        outside = (path for path in folders if base and not path.resolve().is_relative_to(base))
+        filled = (path for path in outside if path.is_dir() and not self._folder.is_on_volume(path))
+        return [self._folder.name_of(str(path)) for folder in filled for path in Path.rglob(folder, "*")]
 
 
 def _texts_if_it_asks(task: Task, manifest: Manifest) -> str:
@@ -74,13 +128,5 @@ def _texts_if_it_asks(task: Task, manifest: Manifest) -> str:
     for key in manifest.read_segments.keys() & task.view.segments.keys():
         segment = task.view.segments[key]
         if segment.blobs and segment.size <= _MOST_BYTES_SEARCHED:
-            texts.append(_bytes_of(segment.blobs[0], task).decode(errors="replace"))
+            texts.append(blob_of(segment.blobs[0], task)[:].decode(errors="replace"))
     return "\n".join([*texts, *task.parameters.values()])
-
-
-def _bytes_of(digest: str, task: Task) -> bytes:
-    """Without `store.blobs`, whose hash library this process may lack."""
-    if digest.startswith("="):
-        return b64decode(digest[1:])
-    paths = (Path(folder, digest) for folder in task.blobs)
-    return next((path.read_bytes() for path in paths if path.exists()), b"")

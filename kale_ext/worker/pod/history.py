@@ -25,6 +25,8 @@ class Result:
     """The jobs that its job waited for."""
     files: dict[str, str] = field(default_factory=dict)
     """How the part left each file that it changed."""
+    edited: tuple[str, ...] = ()
+    """Those that it may have added to, and did not write anew."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +44,7 @@ class History:
         """Overrides. A value from an earlier job may point into a parameter that this one is not given."""
         self.relayed: set[str] = set()
         """Segments that changed unforeseen. No edge leads from their job to their readers."""
-        for folder in inputs:
+        for folder in filter(Path.is_dir, inputs):
             saved = decode(_Saved, json.loads((folder / _FILE).read_bytes()))
             self.results |= {result.manifest.part: result for result in saved.results}
             self.parameters |= saved.parameters

@@ -5,103 +5,138 @@ import os
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from kale_ext.model.encoding import decode, encode
+from kale_ext.model.encoding import Record, decode, encode
 from kale_ext.model.errors import UsageError
 from kale_ext.model.handover import Manifest
-from kale_ext.model.plan import Part
-from kale_ext.model.pod import LARGEST_EXACT_INT, REHEARSAL_VARIABLE, PodJob, Rehearsal, Report, Shared
+from kale_ext.model.plan import Part, title_of
+from kale_ext.model.pod import REHEARSAL_VARIABLE, Catalogue, PodJob, Rehearsal, Report, Shared
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
-from kale_ext.store.files import write_record
+from kale_ext.worker.pod.artifacts import hand_out, log_metrics, write_report
 from kale_ext.worker.pod.cargo import Cargo
 from kale_ext.worker.pod.child import Child
 from kale_ext.worker.pod.files import Disk
+from kale_ext.worker.pod.folder import Folder, pod_folder
 from kale_ext.worker.pod.history import History, Result
+from kale_ext.worker.pod.needs import Needs
+from kale_ext.worker.pod.packages import Installer
 from kale_ext.worker.pod.parameters import overrides_of
-from kale_ext.worker.pod.verdicts import explain_need, first_conflict, title
+from kale_ext.worker.pod.parcels import Parcels
+from kale_ext.worker.pod.verdicts import explain_need, first_conflict, with_hint
 
 
 def run_job(
-    job: dict[str, Any], worker: Any, inputs: Sequence[Any], output: Any, parameters: Mapping[str, Any]
+    job: dict[str, Any],
+    worker: Any,
+    inputs: Sequence[Any],
+    output: Any,
+    parameters: Mapping[str, Any],
+    report: Any = None,
+    exports: Sequence[Any] = (),
 ) -> History:
-    """`worker`, `inputs` and `output` are Kubeflow artifacts. A failure ends the process."""
-    with tempfile.TemporaryDirectory() as scratch:
+    """All but `job` and `parameters` are Kubeflow artifacts. A failure ends the process."""
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as held:
         target = Path(output.path) if output else Path(scratch, "output")
-        pod = _Pod(decode(PodJob, job), Path(worker.path), [Path(given.path) for given in inputs], target)
-        return pod.run(parameters, Path(scratch))
+        paths = [Path(given.path) for given in inputs]
+        pod = _Pod(decode(PodJob, job), worker, paths, target, Path(scratch), held)
+        try:
+            pod.run(parameters)
+        finally:
+            if report:
+                write_report(report, pod.ran, pod.history.parameters)
+        attempts = {part.id: attempt for part, attempt in pod.ran}
+        for (part, variable), artifact in zip(pod.job.exports.items(), exports, strict=True):
+            hand_out(variable, attempts[part], artifact)
+        if output:
+            pod.hand_on()
+        return pod.history
 
 
 def finish(
     job: dict[str, Any], worker: Any, inputs: Sequence[Any], metrics: Any, parameters: Mapping[str, Any]
 ) -> None:
     """The last task. It has every manifest, so its check is the one that counts."""
-    manifests = run_job(job, worker, inputs, None, parameters).manifests()
-    values = {name: value for manifest in manifests for name, value in manifest.metrics.items()}
-    flags = {name: flag for manifest in manifests for name, flag in manifest.metric_flags.items()}
-    write_record(Path(metrics.path), {"metrics": values, "metric_flags": flags})
-    for name, value in values.items():
-        if value is None:
-            print(f"The metric {name} is not logged, as it is {flags[name]}.")
-        elif isinstance(value, float) or abs(value) <= LARGEST_EXACT_INT:
-            metrics.log_metric(name, float(value))
-        else:
-            print(f"The metric {name} is not logged, as a double cannot hold it. It is in {metrics.uri}.")
+    log_metrics(run_job(job, worker, inputs, None, parameters).manifests(), metrics)
 
 
 class _Pod:
-    def __init__(self, job: PodJob, worker: Path, inputs: list[Path], output: Path) -> None:
-        self._job, self._output = job, output
-        self._shared = [decode(Shared, json.loads(p.read_bytes())) for p in sorted(worker.glob("shared-*"))]
-        self._history = History([recipe for shared in self._shared for recipe in shared.recipes], inputs)
-        self._cargo = Cargo(inputs, output)
+    def __init__(
+        self, job: PodJob, worker: Any, inputs: list[Path], output: Path, scratch: Path, held: ExitStack
+    ) -> None:
+        self.job, self._output, self._scratch = job, output, scratch
+        self.ran: list[tuple[Part, Attempt]] = []
+        published = [_read(Shared, path) for path in sorted(Path(worker.path).glob("shared-*"))]
+        self._shared = shared = published[0]
+        self.history = History([recipe for portion in published for recipe in portion.recipes], inputs)
         described = os.environ.get(REHEARSAL_VARIABLE)
-        self._rehearsal = decode(Rehearsal, json.loads(Path(described).read_bytes())) if described else None
+        self._rehearsal = rehearsal = _read(Rehearsal, Path(described)) if described else None
+        self._folder = (
+            Folder(Path(rehearsal.folder))
+            if rehearsal
+            else held.enter_context(pod_folder(shared, worker.uri))
+        )
+        self._cargo = Cargo(inputs, output)
+        self._parcels = Parcels(self._folder, inputs, output)
+        catalogue = _read(Catalogue, Path(worker.path, "catalogue.json"))
+        self._needs = Needs(job, shared, catalogue)
+        self._installer = Installer(catalogue, shared.pip_options, str(scratch), shared.installs)
 
-    def run(self, parameters: Mapping[str, Any], scratch: Path) -> History:
-        history = self._history
+    def run(self, parameters: Mapping[str, Any]) -> None:
         try:
-            history.parameters |= overrides_of(self._shared[0].inputs, parameters)
+            self.history.parameters |= overrides_of(self._shared.inputs, parameters)
         except UsageError as error:
             sys.exit(str(error))
         self._check()  # Before code with side effects builds on values that are already wrong.
-        if self._job.parts:
-            with closing(Child(self._rehearsal)) as child:
-                for part in self._job.parts:
-                    self._run_part(part, child, self._new_attempt(part, scratch))
-        self._cargo.load(history, self._job)
-        history.save(self._output)
-        return history
+        if self.job.parts:
+            self._parcels.unpack_carried(self.job.folders)
+            with closing(Child(self._folder, self._installer, self._rehearsal)) as child:
+                for part in self.job.parts:
+                    self._run_part(part, child, self._new_attempt(part))
+
+    def hand_on(self) -> None:
+        self._cargo.load(self.history, self.job)
+        self._parcels.pass_on()
+        self.history.save(self._output)
 
     def _run_part(self, part: Part, child: Child, attempt: Attempt) -> None:
-        history = self._history
+        history, job = self.history, self.job
         self._report(Report(part.id, str(attempt.folder)))
         view = history.view_above(part.position)
-        disk = Disk(child.folder, history)
         recipes = tuple(recipe for recipe in history.recipes if recipe.position < part.position)
-        folder, ordered = str(attempt.folder), self._shared[0].ordered_random
+        folder, ordered = str(attempt.folder), self._shared.ordered_random
         task = Task(part, recipes, history.parameters, view, self._cargo.folders, folder, ordered)
+        task = self._needs.fit(replace(task, export=job.exports.get(part.id)))
+        if not self._rehearsal:
+            self._installer.prepare(self._needs.wanted)
+        self._parcels.unpack_above(part.position, history)
+        disk = Disk(self._folder, history, part.position, job.left_behind)
+        self.ran.append((part, attempt))
         manifest = child.run(task)
-        result = Result(manifest, title(part), part.step, self._job.name, self._job.after)
+        result = Result(manifest, title_of(part.step), part.step, job.name, job.after)
         manifest.failure = disk.fault(result, task) or explain_need(result, view, history) or manifest.failure
         if manifest.failure:
+            manifest.failure = with_hint(manifest.failure, self._needs.left_out, bool(self._rehearsal))
             self._fail(manifest, result.title)
-        result.files = disk.changes(manifest)
+        disk.note_changes(result)
         history.results[part.id] = result
         self._check()
+        self._parcels.pack(result)
         self._report(Report(part.id, manifest=manifest))
 
     def _check(self) -> None:
-        if found := first_conflict(self._history):
+        if found := first_conflict(self.history):
             result, failure = found
             result.manifest.failure = failure
             self._fail(result.manifest, result.title)
 
-    def _new_attempt(self, part: Part, scratch: Path) -> Attempt:
-        first = Path(self._rehearsal.attempts[part.id]) if self._rehearsal else scratch / str(part.position)
+    def _new_attempt(self, part: Part) -> Attempt:
+        rehearsal = self._rehearsal
+        first = Path(rehearsal.attempts[part.id]) if rehearsal else self._scratch / str(part.position)
         folder, tries = first, 1
         while folder.exists():
             tries += 1
@@ -121,3 +156,7 @@ class _Pod:
         place = f" in cell {failure.cell}" if failure.cell else ""
         place += f", line {failure.line}" if failure.line else ""
         sys.exit(f"Failed: {subject}{place}. {failure.message}")
+
+
+def _read(kind: type[Record], path: Path) -> Record:
+    return decode(kind, json.loads(path.read_bytes()))

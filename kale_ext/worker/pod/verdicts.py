@@ -1,9 +1,9 @@
 """Where a local run would repair the plan, a pod cannot: it fails, and says what to do."""
 
 from dataclasses import replace
+from os.path import isabs
 
 from kale_ext.model.handover import Manifest, describe
-from kale_ext.model.plan import Part
 from kale_ext.model.run import Failure
 from kale_ext.model.view import Conflict, View, file_conflict, shared_file
 from kale_ext.worker.pod.history import History, Result
@@ -11,9 +11,19 @@ from kale_ext.worker.pod.history import History, Result
 _LEARN = "Run the notebook once with the local engine, which remembers this, and compile it again"
 
 
-def title(part: Part) -> str:
-    outside = {"setup": "the code in the shared cells", "metrics": "the metrics cell"}
-    return outside.get(part.kind, f"step '{part.step}'")
+def with_hint(failure: Failure, left_out: set[str], on_users_disk: bool) -> Failure:
+    """Adds what a pod does otherwise than a kernel, where that could explain the exception."""
+    kind, hint = failure.message.partition(":")[0], ""
+    if kind == "FileNotFoundError" and not on_users_disk:
+        hint = f"A pod has only the files that the code names. {_LEARN}; or list it in the 'files' setting"
+    elif kind == "ModuleNotFoundError" and not on_users_disk:
+        hint = "A pod installs only what the notebook's kernel had when the notebook was compiled"
+    elif kind in ("AttributeError", "KeyError", "ValueError", "OSError") and left_out:
+        hint = (
+            f"This step does not name {', '.join(sorted(left_out))}, so that was not imported. If it relies "
+            "on what one of them registers, import it in the step"
+        )
+    return replace(failure, message=f"{failure.message.rstrip('.')}. {hint}.") if hint else failure
 
 
 def first_conflict(history: History) -> tuple[Result, Failure] | None:
@@ -37,6 +47,8 @@ def first_conflict(history: History) -> tuple[Result, Failure] | None:
 def _over_files(earlier: Result, later: Result, history: History) -> Conflict | None:
     # The clock proves nothing here: pods that ran one after the other need not have shared a disk.
     path = shared_file(earlier.manifest, later.manifest) or shared_file(later.manifest, earlier.manifest)
+    if path and isabs(path) and path in earlier.files and path in later.files and path not in later.edited:
+        return None  # Each pod filled a library's cache for itself.
     if not path:
         return file_conflict(earlier.manifest, later.manifest)
     return None if history.waited_for(later, earlier) else Conflict(earlier.manifest.part, f"the file {path}")

@@ -1,0 +1,31 @@
+"""Writes a variable as a file that can be opened without kale-ext."""
+
+import json
+from typing import IO, Any
+
+import cloudpickle
+
+from kale_ext.store.attempt import Attempt
+
+
+def export(value: Any, attempt: Attempt) -> None:
+    """The step has done its work, so a value that cannot be saved fails nothing."""
+    kind = type(value)
+    note = {"type": f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")}
+    with attempt.exported_file.open("wb") as file:
+        try:
+            note["format"] = _write(value, file)
+        except Exception as error:
+            file.seek(0)
+            file.truncate()
+            file.write(f"A {note['type']} cannot be saved: {error}\n".encode(errors="replace"))
+            note["format"] = "not saved"
+    attempt.exported_note.write_text(json.dumps(note))
+
+
+def _write(value: Any, file: IO[bytes]) -> str:
+    if type(value) in (str, bytes):
+        file.write(value if type(value) is bytes else value.encode())
+        return "bytes" if type(value) is bytes else "text"
+    cloudpickle.dump(value, file)
+    return "pickle"

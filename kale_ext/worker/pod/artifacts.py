@@ -1,0 +1,53 @@
+"""What a task leaves for people to see: its report, the variables on last lines, and the metrics."""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from kale_ext.model.handover import Manifest
+from kale_ext.model.markup import output_markup, page, text_block
+from kale_ext.model.plan import Part, title_of
+from kale_ext.model.pod import LARGEST_EXACT_INT
+from kale_ext.store.attempt import Attempt
+from kale_ext.store.files import write_atomically, write_record
+
+
+def write_report(report: Any, ran: Sequence[tuple[Part, Attempt]], parameters: Mapping[str, str]) -> None:
+    given = ", ".join(f"{name} = {value}" for name, value in parameters.items())
+    body = []
+    for part, attempt in ran:
+        outputs, manifest = attempt.outputs(), attempt.manifest()
+        title = title_of(part.step)
+        body.append(f"<h1>{escape(title[0].upper() + title[1:])}</h1>")
+        facts = [f"{manifest.seconds:.1f} s"] if manifest else []
+        facts += [f"{name} = {value}" for name, value in manifest.metrics.items()] if manifest else []
+        body.append(f"<p>{escape(' · '.join([*facts, *([f'run with {given}'] if given else [])]))}</p>")
+        for piece in part.pieces:
+            body.append(text_block(piece.source, "code"))
+            body += map(output_markup, outputs.pop(piece.cell, ()))
+        if manifest and manifest.failure:
+            body.append(text_block(manifest.failure.message, "error"))
+    text = page(", ".join(dict.fromkeys(part.step for part, _ in ran)), body)
+    write_atomically(Path(report.path), text.encode(errors="replace"))
+
+
+def hand_out(variable: str, attempt: Attempt, artifact: Any) -> None:
+    Path(artifact.path).parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(attempt.exported_file, artifact.path)
+    artifact.metadata.update(json.loads(attempt.exported_note.read_bytes()), variable=variable)
+
+
+def log_metrics(manifests: Sequence[Manifest], metrics: Any) -> None:
+    values = {name: value for manifest in manifests for name, value in manifest.metrics.items()}
+    flags = {name: flag for manifest in manifests for name, flag in manifest.metric_flags.items()}
+    write_record(Path(metrics.path), {"metrics": values, "metric_flags": flags})
+    for name, value in values.items():
+        if value is None:
+            print(f"The metric {name} is not logged, as it is {flags[name]}.")
+        elif isinstance(value, float) or abs(value) <= LARGEST_EXACT_INT:
+            metrics.log_metric(name, float(value))
+        else:
+            print(f"The metric {name} is not logged, as a double cannot hold it. It is in {metrics.uri}.")

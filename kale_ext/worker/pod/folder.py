@@ -1,0 +1,116 @@
+"""Where a pod's steps work. Its path is the same in every pod of a run, as values hold paths."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kale_ext.model.pod import SCRATCH, Shared
+
+# Deep enough for ../data to be inside too
+_NOTEBOOKS = "home/user/project/notebook"
+_SYSTEM = frozenset(
+    {"bin", "boot", "dev", "etc", "home", "lib", "lib32", "lib64", "libx32", "media", "mnt", "opt", "proc"}
+    | {"root", "run", "sbin", "srv", "sys", "tmp", "usr", "var", "gcs", "minio", "s3", "oci", "kfp-launcher"}
+)
+
+Stamp = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    path: Path
+    base: Path | None = None
+    """Holds `path` and the temporary folder. None where all tasks share the user's disk."""
+    mounts: tuple[str, ...] = ()
+    variables: dict[str, str | None] = field(default_factory=dict)
+
+    def name_of(self, path: str) -> str:
+        """As a manifest has it."""
+        return path.removeprefix(f"{self.path}{os.sep}")
+
+    def is_on_volume(self, path: Path) -> bool:
+        return any(Path(os.path.realpath(path)).is_relative_to(mount) for mount in self.mounts)
+
+    def survey(self) -> dict[str, Stamp]:
+        """Comparing two shows what changed, whoever changed it: native code or a shell command too."""
+        found: dict[str, Stamp] = {}
+        for parent, folders, files in os.walk(self.base) if self.base else ():
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            for path in (os.path.join(parent, name) for name in (*folders, *files)):
+                with suppress(OSError):
+                    seen = os.lstat(path)
+                    content = (seen.st_ino, seen.st_size, seen.st_ctime_ns, seen.st_mtime_ns)
+                    found[self.name_of(path)] = () if stat.S_ISDIR(seen.st_mode) else content
+        return found
+
+    def make_folder(self, path: Path) -> None:
+        """A folder of the image becomes one of ours with links to its entries, and is left as it is."""
+        if path.parent != path and not (path.is_dir() and path == path.resolve()):
+            self.make_folder(path.parent)
+            if path.is_symlink() and path.parent.is_relative_to(self.path) and self._is_ours(path):
+                original = path.resolve()
+                path.unlink()
+                path.mkdir()
+                _link_entries(original, path)
+            elif not path.is_dir():
+                path.unlink(missing_ok=True)
+                path.mkdir()
+
+    def _is_ours(self, link: Path) -> bool:
+        target = Path(os.readlink(link))
+        from_image = target.is_absolute() and not target.is_relative_to(self.base or "/")
+        return from_image and target.is_dir() and not self.is_on_volume(target)
+
+
+@contextmanager
+def pod_folder(shared: Shared, run: str) -> Iterator[Folder]:
+    """`run` is the same for all the tasks that may hand files to each other."""
+    scratch = Path(SCRATCH)
+    with suppress(OSError):
+        scratch.mkdir(exist_ok=True)
+    if not os.access(scratch, os.W_OK):
+        (scratch := Path(tempfile.gettempdir(), f"kale-{os.getuid()}")).mkdir(exist_ok=True)
+    base = scratch.resolve() / hashlib.sha256(run.encode()).hexdigest()[:12]
+    with _alone_in(base):
+        (temporary := base / "tmp").mkdir()
+        path = Path(shared.folder) if shared.folder else base / _NOTEBOOKS
+        if not shared.folder:
+            path.mkdir(parents=True)
+            _link_entries(Path.cwd(), path, skip=base)
+        elif not path.is_dir():
+            raise SystemExit(f"The notebook's folder, {path}, is not on the volume that is mounted there.")
+        yield Folder(path, base, shared.mounts, {"TMPDIR": str(temporary), "PWD": str(path)})
+
+
+@contextmanager
+def _alone_in(base: Path) -> Iterator[None]:
+    """Tasks that are processes of one machine take turns."""
+    while True:
+        with open(f"{base}.lock", "a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not os.fstat(lock.fileno()).st_nlink:
+                continue  # Its last holder removed it.
+            shutil.rmtree(base, ignore_errors=True)
+            base.mkdir(exist_ok=True)
+            try:
+                yield
+            finally:
+                shutil.rmtree(base, ignore_errors=True)
+                os.unlink(lock.name)
+            return
+
+
+def _link_entries(source: Path, target: Path, skip: Path | None = None) -> None:
+    """So that a relative path still finds the data in the image's working directory."""
+    with suppress(OSError):
+        for entry in source.iterdir():
+            is_system = source == source.parent and (entry.name in _SYSTEM or entry.name.startswith("."))
+            if not is_system and not (skip and skip.is_relative_to(entry)):
+                (target / entry.name).symlink_to(entry)

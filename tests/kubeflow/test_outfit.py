@@ -1,0 +1,145 @@
+"""What compiling decides to bring to each pod, and what it says about the rest."""
+
+import os
+from importlib.metadata import version
+
+import pytest
+
+from kale_ext import Pipeline
+from notebooks import write_notebook
+from pods import outfit_for
+
+
+@pytest.fixture
+def outfit(tmp_path):
+    (folder := tmp_path / "project/notebooks").mkdir(parents=True)
+    return lambda text, root=None, **settings: outfit_for(
+        Pipeline.open(write_notebook(folder, text, **settings)), root=root
+    )
+
+
+def names(pins):
+    return {pin.partition("==")[0] for pin in pins}
+
+
+def codes(outfit):
+    return [(found.code, found.severity, found.cell, found.line) for found in outfit.diagnostics]
+
+
+def test_each_step_names_only_its_own_packages_by_their_metadata(outfit):
+    jobs = {
+        task.title: task.job
+        for task in outfit("""
+            --- imports
+            import numpy as np, json
+            import seaborn as sns
+            from sklearn.linear_model import Ridge
+            --- functions
+            def ones():
+                return np.ones((2, 1))
+            --- step:fit
+            model = Ridge().fit(ones(), [1, 2])
+            --- step:use
+            print(model.coef_)
+            --- step:apart
+            %time import yaml
+            from google.protobuf import text_format
+            --- step:plot
+            import matplotlib.pyplot as plt
+            plt.imshow([[1]], cmap="rocket")
+            """).tasks
+    }
+    assert jobs["fit"].install == (f"numpy=={version('numpy')}", f"scikit-learn=={version('scikit-learn')}")
+    assert (jobs["use"].install, jobs["use"].for_inputs) == ((), jobs["fit"].install)
+    assert names(jobs["apart"].install) == {"pyyaml", "protobuf"}
+    assert names(jobs["plot"].install) == {"matplotlib", "seaborn"}
+
+
+def test_a_package_that_the_kernel_lacks_is_told_of_and_never_guessed(outfit):
+    made = outfit("""
+        --- step:a
+        import kale_ext
+        try:
+            import perhaps
+        except ImportError:
+            import absent_package
+        """)
+    assert codes(made) == [("package-missing", "warning", "c0", 5)]
+    assert made.tasks[0].job.install == ()
+    assert not made.catalogue.suppliers("kale_ext")
+
+
+def test_only_what_the_code_comes_to_is_carried(outfit):
+    made = outfit("""
+        --- pipeline-parameters
+        table = "../data/table.csv"
+        --- step:a
+        import sys
+        sys.path.append("../src")
+        import helper
+        helper.read(table)
+        open("result.txt", "w").close()
+        --- step:b
+        print(open("result.txt").read())
+        --- file:../src/helper.py
+        import yaml
+        --- file:../data/table.csv
+        --- file:result.txt
+        --- file:unrelated.py
+        """)
+    assert made.files == ["../data/table.csv", "../src/helper.py"]
+    assert names(made.tasks[0].job.install) == {"pyyaml"}
+    assert [bool(task.files) for task in made.tasks] == [True, False, False]
+
+
+def test_what_cannot_travel_is_a_diagnostic(outfit, tmp_path):
+    (tmp_path / "project/notebooks/big.bin").write_bytes(os.urandom(400_000))
+    (tmp_path / "absolute.txt").touch()
+    text = f"""
+        --- step:a
+        open("big.bin")
+        open("credentials.json")
+        open("{tmp_path}/absolute.txt")
+        open("../above.txt")
+        --- step:b
+        open(input())
+        --- file:credentials.json
+        --- file:../above.txt
+        """
+    made = outfit(text, root=tmp_path / "project/notebooks")
+    assert made.files == []
+    missing = {found.line: found.message for found in made.diagnostics if found.code == "file-missing"}
+    causes = {1: "400 kB", 2: "credentials", 3: "outside the notebook's folder", 4: "server's root"}
+    assert all(cause in missing[line] for line, cause in causes.items())
+    assert ("file-unknown", "note", "c1", 1) in codes(made)
+    assert outfit(text, files=["*.bin", "cred*"]).files == ["../above.txt", "big.bin", "credentials.json"]
+
+
+def test_a_local_run_shows_the_files_that_the_code_does_not_name(tmp_path):
+    text = """
+        --- step:a
+        name = "".join(reversed("txt.ni"))
+        open(name.upper(), "w").write(open(name).read())
+        --- step:b
+        print(open(name.upper()).read())
+        --- file:in.txt
+        """
+    pipeline = Pipeline.open(write_notebook(tmp_path, text))
+    assert pipeline.run().status == "succeeded"
+    compiled = Pipeline.open(pipeline.path).compile()
+    assert (compiled["files"], compiled["diagnostics"]) == (["in.txt"], [])
+
+
+@pytest.mark.parametrize(
+    ("cell", "cached"),
+    [
+        ("step:a\nx = 1", None),
+        ("step:a\n!date", False),
+        ("step:a cache:enabled\n!date", True),
+        ("step:a\nurl = 's3://bucket/latest.csv'", False),
+        ("step:a\nopen('/data/latest.csv')", False),
+    ],
+)
+def test_a_step_whose_input_kubeflow_cannot_see_is_not_cached(outfit, cell, cached):
+    made = outfit(f"--- {cell}", volumes=[{"name": "data", "type": "pvc", "mount_point": "/data"}])
+    assert made.tasks[0].options.cache is cached

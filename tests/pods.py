@@ -1,0 +1,123 @@
+"""Runs a package as a cluster would: each task's own command, in an empty folder, with only its inputs."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import yaml
+
+from kale_ext.analysis.mentions import mentions_of
+from kale_ext.engines.kernel import Kernel
+from kale_ext.kubeflow.environment import environment_of
+from kale_ext.kubeflow.outfit import Origin, outfit_of
+from kale_ext.kubeflow.target import target_of
+
+
+@cache
+def _environment():
+    return environment_of(Kernel(sys.executable))
+
+
+def outfit_for(pipeline, **origin):
+    """What compiling works out before it turns to the SDK, which takes seconds."""
+    target = target_of(pipeline.settings.model_dump(), {})
+    return outfit_of(
+        pipeline.plan, target, Origin(pipeline.path.parent, _environment(), mentions_of, **origin)
+    )
+
+
+class TaskFailedError(Exception):
+    pass
+
+
+@dataclass
+class Pods:
+    """`image` gives the folder of the programs for a task, by its name."""
+
+    package: Path
+    store: Path
+    image: object = lambda task: Path(sys.executable).parent
+    variables: dict = field(default_factory=dict)
+    logs: dict = field(default_factory=dict)
+    metadata: dict = field(default_factory=dict)
+
+    def run(self, **parameters):
+        """The metrics."""
+        self.spec = next(yaml.load_all(Path(self.package).read_text(), yaml.CSafeLoader))
+        inputs = self.spec["root"].get("inputDefinitions", {}).get("parameters", {})
+        self._dag(self.spec["root"], {name: p["defaultValue"] for name, p in inputs.items()} | parameters, {})
+        return self.metadata["results-check", "metrics"]
+
+    def output(self, task, name):
+        return self.store / task / name
+
+    def _dag(self, component, parameters, artifacts):
+        pending, outputs = dict(component["dag"]["tasks"]), {}
+        while pending:
+            name = next(n for n, t in pending.items() if set(t.get("dependentTasks", ())) <= outputs.keys())
+            task = pending.pop(name)
+            given = task.get("inputs", {})
+            values = {
+                k: parameters[p["componentInputParameter"]] for k, p in given.get("parameters", {}).items()
+            }
+            paths = {
+                key: outputs[made["producerTask"]][made["outputArtifactKey"]]
+                if (made := source.get("taskOutputArtifact"))
+                else artifacts[source["componentInputArtifact"]]
+                for key, source in given.get("artifacts", {}).items()
+            }
+            inner = self.spec["components"][task["componentRef"]["name"]]
+            outputs[name] = (
+                self._dag(inner, values, paths) if "dag" in inner else self._pod(name, inner, values, paths)
+            )
+        return {
+            key: outputs[made["producerSubtask"]][made["outputArtifactKey"]]
+            for key, selection in component["dag"].get("outputs", {}).get("artifacts", {}).items()
+            for made in selection["artifactSelectors"]
+        }
+
+    def _pod(self, name, component, values, paths):
+        container = self.spec["deploymentSpec"]["executors"][component["executorLabel"]]["container"]
+        disk = self.store / "disk"
+        shutil.rmtree(disk, ignore_errors=True)
+        (disk / "empty").mkdir(parents=True)
+        (self.store / name).mkdir(exist_ok=True)
+        kinds = {k: a["artifactType"] for k, a in component["outputDefinitions"]["artifacts"].items()}
+        made = {key: self.output(name, key) for key in kinds}
+
+        def described(key, path):
+            return {
+                "artifacts": [{"name": key, "uri": str(path), "type": kinds.get(key, {"schemaTitle": ""})}]
+            }
+
+        executor_input = {
+            "inputs": {
+                "parameterValues": values,
+                "artifacts": {k: described(k, p) for k, p in paths.items()},
+            },
+            "outputs": {
+                "artifacts": {key: described(key, path) for key, path in made.items()},
+                "outputFile": str(disk / "output.json"),
+            },
+        }
+        arguments = [word.replace("{{$}}", json.dumps(executor_input)) for word in container["args"]]
+        environment = {
+            key: text for key, text in os.environ.items() if key not in ("PYTHONPATH", "VIRTUAL_ENV")
+        }
+        environment |= {"PATH": f"{self.image(name)}:/usr/bin:/bin", "TMPDIR": str(disk)} | self.variables
+        environment |= {each["name"]: each["value"] for each in container.get("env", ())}
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        done = subprocess.run(
+            [*container["command"], *arguments], cwd=disk / "empty", env=environment, **options
+        )
+        self.logs[name] = done.stdout
+        if done.returncode:
+            raise TaskFailedError(f"{name}: {done.stdout[-3000:]}")
+        for key, listed in json.loads((disk / "output.json").read_text())["artifacts"].items():
+            self.metadata[name, key] = listed["artifacts"][0]["metadata"]
+        return made
