@@ -29,8 +29,15 @@ def _gather(source: str, found: Mentions) -> list[ast.stmt]:
         tree = parse(source).tree
     except SyntaxError:
         return []
+    keys: set[ast.AST | None] = set()
     for node in ast.walk(tree):
         match node:
+            case ast.Dict():
+                keys.update(node.keys)
+            case ast.Subscript(value, index) if getattr(value, "attr", getattr(value, "id", "")) != "environ":
+                keys.update(getattr(index, "elts", [index]))
+            case ast.Constant(str(text)) if node in keys and text.isidentifier():
+                continue  # A key or a column, which a folder's name may equal by chance
             case ast.Import(names):
                 found.imports.update(_imported(node))
                 found.bare_imports.update(alias.name for alias in names if not alias.asname)
@@ -48,6 +55,11 @@ def _gather(source: str, found: Mentions) -> list[ast.stmt]:
             case ast.Try(body):
                 found.has_branches = True
                 found.optional_imports.update(path for inner in body for path in _imported(inner))
+            case ast.Call(
+                ast.Attribute(attr="import_module") | ast.Name("import_module"),
+                [ast.JoinedStr([ast.Constant(str(start)), *_]) | ast.BinOp(ast.Constant(str(start))), *_],
+            ):
+                found.imports.update(re.findall(r"^(\w[\w.]*)\.", start))
             case ast.Call(ast.Attribute(attr=name) | ast.Name(name), arguments):
                 texts = [a.value for a in arguments if isinstance(a, ast.Constant) and type(a.value) is str]
                 _gather_call(name, texts, found)
@@ -56,7 +68,7 @@ def _gather(source: str, found: Mentions) -> list[ast.stmt]:
 
 def _gather_call(name: str, texts: list[str], found: Mentions) -> None:
     if name in ("import_module", "__import__"):
-        found.imports.update(texts[:1])
+        found.imports.update(text for text in texts[:1] if text[:1].isidentifier())
     elif name in _PROGRAM_CALLS and texts:
         found.runs_programs = True
         found.texts.update(_words(texts))

@@ -6,9 +6,11 @@ import os
 import re
 import tarfile
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from kale_ext.kubeflow.wants import MOST_FILES, Want
+from kale_ext.kubeflow.neighbourhood import MOST_FILES
+from kale_ext.kubeflow.wants import Want
 from kale_ext.model.diagnostic import Diagnostic, Severity
 from kale_ext.model.errors import UsageError
 
@@ -16,11 +18,12 @@ _MOST_PACKED = 300_000
 _MOST_PACKED_IF_LISTED = 1_000_000
 _MOST_UNPACKED = 20_000_000
 _CONFIDENTIAL = re.compile(
-    r"(^|/)(\.[^./][^/]*(/|$)|id_(rsa|dsa|ecdsa|ed25519)|kaggle\.json$|kubeconfig|[^/]*service.?account)"
-    r"|(^|[/_.-])(secrets?|credentials?|passwords?|(api|access|private).?keys?|token)([_.-][^/]*)?$"
+    r"(^|/)(\.[^./]|id_(rsa|dsa|ecdsa|ed25519)|kaggle\.json$|kubeconfig|[^/]*service.?account)"
+    r"|(^|[/_.-])(secrets?|credentials?|passw(or)?ds?|(api|access|private).?keys?|tokens?(?!.*\.py$))([/_.-]|$)"
     r"|\.(pem|key|p12|pfx|jks|env)$",
     re.IGNORECASE,
 )
+_MOST_NAMED = 3
 _ELSEWHERE = "Put it on a volume or in the image, or have a step download it."
 
 
@@ -40,24 +43,26 @@ class Luggage:
             raise UsageError(f"'{want.subject}' in the 'files' setting {reason}.")
         self.carried |= want.files
 
-    def take(self, want: Want) -> bool:
-        if want.files.keys() <= self.carried.keys():
-            return True
-        if want.files.keys() <= self._refused:
-            return False
-        if not (reason := self._refusal(want, listed=False)):
-            self.carried |= want.files
-            return True
-        self._refused.update(want.files)
-        severity: Severity = "warning" if want.is_sure or len(want.files) == 1 else "note"
-        remedy = _ELSEWHERE
-        if "credentials" in reason:
+    def take(self, want: Want) -> None:
+        fresh = {name: path for name, path in want.files.items() if name not in self.carried}
+        if fresh.keys() <= self._refused:
+            return
+        if secret := [name for name in fresh if _CONFIDENTIAL.search(name) and not os.path.isabs(name)]:
+            named = ", ".join(secret[:_MOST_NAMED]) + (" and others" if len(secret) > _MOST_NAMED else "")
+            reason = "may hold credentials, which anyone who sees the pipeline could read"
             remedy = "Use a 'secret:NAME:KEY:ENV' tag. If it holds none, list it in the 'files' setting."
-        message = (
-            f"{'Your module ' if want.is_code else ''}'{want.subject}' will not be in the pod: it {reason}."
-        )
+            self._leave(want, secret, f"{named} will not be in the pod: it {reason}.", remedy)
+        rest = replace(want, files={name: path for name, path in fresh.items() if name not in secret})
+        if rest.files and (reason := self._refusal(rest, listed=False)):
+            subject = f"{'Your module ' if want.is_code else ''}'{want.subject}'"
+            self._leave(want, rest.files, f"{subject} will not be in the pod: it {reason}.", _ELSEWHERE)
+        else:
+            self.carried |= rest.files
+
+    def _leave(self, want: Want, names: Iterable[str], message: str, remedy: str) -> None:
+        self._refused.update(names)
+        severity: Severity = "warning" if want.is_sure or len(want.files) == 1 else "note"
         self.diagnostics.append(Diagnostic("file-missing", severity, message, remedy, want.cell, want.line))
-        return False
 
     def _refusal(self, want: Want, listed: bool) -> str:
         room = _MOST_PACKED_IF_LISTED if listed else _MOST_PACKED
@@ -66,8 +71,6 @@ class Luggage:
             return "is outside the notebook's folder"
         if self._root and not all(path.resolve().is_relative_to(self._root) for path in fresh.values()):
             return "is outside the server's root folder"
-        if not listed and any(_CONFIDENTIAL.search(name) for name in fresh):
-            return "may hold credentials, which anyone who sees the pipeline could read"
         if len(fresh) > MOST_FILES:
             return f"has more than {MOST_FILES} files"
         try:
@@ -81,12 +84,25 @@ class Luggage:
         return ""
 
 
-def archive_of(files: Iterable[tuple[str, Path]]) -> bytes:
-    """Without times and owners, so the same files give the same bytes."""
+def in_brief(names: list[str]) -> list[str]:
+    """A few names, or patterns that cover them all."""
+    if len(names) <= _MOST_NAMED:
+        return names
+    folder = os.path.commonpath(names)
+    suffixes = sorted({os.path.splitext(name)[1] for name in names})
+    return [
+        os.path.join(folder, f"*{suffix}") for suffix in (suffixes if len(suffixes) <= _MOST_NAMED else [""])
+    ]
+
+
+def archive_of(files: Iterable[tuple[str, Path]], with_times: bool = False) -> bytes:
+    """Without owners and, unless the notebook looks at them, times: the same files give the same bytes."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name, path in sorted(files):
-            entry, content = tarfile.TarInfo(name), path.read_bytes()
+            entry, content = tarfile.TarInfo(name), b"" if path.is_dir() else path.read_bytes()
+            entry.type = tarfile.DIRTYPE if path.is_dir() else tarfile.REGTYPE
+            entry.mtime = path.stat().st_mtime if with_times else 0
             entry.size, entry.mode = len(content), 0o755 if path.stat().st_mode & 0o100 else 0o644
             archive.addfile(entry, io.BytesIO(content))
     return bz2.compress(buffer.getvalue())

@@ -21,10 +21,10 @@ class Block:
 
 
 class Nester:
-    def __init__(self, identifiers: Identifiers, annotations: Mapping[str, str]) -> None:
+    def __init__(self, identifiers: Identifiers, annotations: Mapping[str, str], has_titles: bool) -> None:
         """`annotations` are for the variables that are not artifacts."""
         self.functions: list[str] = []
-        self._identifiers, self._annotations = identifiers, annotations
+        self._identifiers, self._annotations, self._has_titles = identifiers, annotations, has_titles
 
     def body(self, blocks: list[Block], needed: frozenset[str] = frozenset(), depth: int = 0) -> list[str]:
         for name in dict.fromkeys(block.path[depth] for block in blocks if len(block.path) > depth):
@@ -54,7 +54,8 @@ class Nester:
         self.functions.append(head + "".join(f"    {line}\n" for line in lines))
         call = f"{task} = {function}({', '.join(f'{used}={used}' for used in uses)})"
         results = (f"{variable} = {task}.outputs[{variable!r}]" for variable in gives)
-        return Block((call, f"{task}.set_display_name({name!r})", *results), uses, gives)
+        title = [f"{task}.set_display_name({name!r})"] if self._has_titles else []
+        return Block((call, *title, *results), uses, gives)
 
 
 def _in_order(blocks: list[Block]) -> list[Block]:

@@ -2,24 +2,26 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kale_ext.kubeflow.code import Code, Reader
+from kale_ext.engines.cache.keys import is_quiet
+from kale_ext.kubeflow.cautions import cautions, not_cached, why_not_cached
+from kale_ext.kubeflow.code import Code, Reader, is_import
 from kale_ext.kubeflow.environment import Environment
-from kale_ext.kubeflow.luggage import Luggage, archive_of
-from kale_ext.kubeflow.options import left_out
+from kale_ext.kubeflow.luggage import Luggage, archive_of, in_brief
 from kale_ext.kubeflow.requirements import Requirements
 from kale_ext.kubeflow.target import Target
 from kale_ext.kubeflow.tasks import PodTask, tasks_of
-from kale_ext.kubeflow.wants import Search, Want, Wants
+from kale_ext.kubeflow.wants import Search, Want
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.plan import Part, Piece, Plan
 from kale_ext.model.pod import Catalogue, Shared
 from kale_ext.model.traces import Traces
 
-_URL = re.compile(r"(?!file)[a-z][a-z0-9+]*://\S+")
+_NUMBERED = re.compile(r"(^|/)cell-\d+x*$")
 _RESULT = re.compile(r"_\d+")
 
 
@@ -60,15 +62,22 @@ def outfit_of(plan: Plan, target: Target, origin: Origin) -> Outfit:
 class _Fitter:
     def __init__(self, plan: Plan, target: Target, origin: Origin) -> None:
         self._plan, self._target, self._origin = plan, target, origin
-        self._mounts = tuple(volume.mount for volume in target.volumes)
-        self._on_volume = self._is_mounted(origin.folder)
+        self._on_volume = target.is_mounted(origin.folder)
         self._code = code = Code(plan, origin.read)
         self._requirements = Requirements(plan, code, origin.environment)
-        self._search = Search(origin.folder, code, origin.environment.source_folders, origin.traces)
+        self._search = Search(plan, origin.folder, code, origin.environment.source_folders, origin.traces)
         self._wants = {part.id: self._search.of(part) for part in plan.parts}
+        listed = self._search.listed(target.files)
+        self._listed = [want for want in listed if not want.files or self._must_travel(want)]
         self._luggage = Luggage(origin.root)
         self._held: dict[str, _Held] = {}
         self._diagnostics: list[Diagnostic] = []
+        attributes = {
+            name for wants in self._wants.values() for each in wants.mentions for name in each.attributes
+        }
+        self._keeps_times = bool(attributes & {"getmtime", "st_mtime", "st_mtime_ns"})
+        self._imported = {name for recipe in filter(is_import, plan.recipes) for name in recipe.binds}
+        self._cells = {} if target.rehearsal else _lasting_ids(plan)
         # Otherwise a cell that is added to one step would change the tasks of all steps below it.
         self._keeps_counts = target.rehearsal or any(
             part.inputs_above or part.reads_all or any(map(_RESULT.fullmatch, part.reads))
@@ -77,7 +86,6 @@ class _Fitter:
 
     def outfit(self) -> Outfit:
         plan, target, environment = self._plan, self._target, self._origin.environment
-        self._listed = list(self._search.listed(target.files))
         for want in self._listed:
             self._luggage.take_listed(want)
         found = [want for wants in self._wants.values() for want in wants.found]
@@ -93,17 +101,14 @@ class _Fitter:
             imports=self._requirements.of_recipes,
             installs=target.installs,
             pip_options=target.pip_options,
-            mounts=self._mounts,
+            mounts=tuple(volume.mount for volume in target.volumes),
             folder=str(self._origin.folder) if self._on_volume else "",
         )
         diagnostics = list(dict.fromkeys([*missing, *self._luggage.diagnostics, *self._diagnostics]))
         return Outfit(tasks, shared, environment.catalogue, sorted(self._luggage.carried), diagnostics)
 
-    def _is_mounted(self, path: Path) -> bool:
-        return any(Path(os.path.normpath(path)).is_relative_to(mount) for mount in self._mounts)
-
     def _must_travel(self, want: Want) -> bool:
-        return not self._target.rehearsal and not all(map(self._is_mounted, want.files.values()))
+        return not self._target.rehearsal and not all(map(self._target.is_mounted, want.files.values()))
 
     def _fit(self, task: PodTask) -> PodTask:
         job, before = task.job, [self._held[name] for name in task.job.after]
@@ -123,7 +128,7 @@ class _Fitter:
         fresh = (names & carried.keys()) - held.files if not self._target.rehearsal else set()
         held.files |= fresh
         left = [lost for want in found if (lost := sorted(want.files.keys() - carried.keys()))]
-        held.left_behind.update(name for lost in left for name in lost[:3])
+        held.left_behind.update(name for lost in left for name in in_brief(lost))
         job = replace(
             job,
             install=tuple(sorted(pins)),
@@ -131,32 +136,43 @@ class _Fitter:
             folders=tuple(sorted({name for part in job.parts for name in self._folders(part)})),
             left_behind=tuple(sorted(held.left_behind)) if job.parts else (),
             exports={part.id: name for part in job.parts if (name := self._last_name(part))},
-            parts=tuple(self._part(part, held.pins) for part in job.parts),
+            parts=tuple(self._part(part, held.pins, job.gives) for part in job.parts),
         )
-        self._diagnostics += self._notes(task, wants)
-        options = task.options
-        if options.cache is None and (reason := self._unsteady(task, wants, bool(left))):
+        target, options = self._target, task.options
+        self._diagnostics += cautions(task, wants, target, self._origin.environment.python, self._on_volume)
+        reason = why_not_cached(task, wants, target, self._on_volume, lacks_files=bool(left))
+        if reason and options.cache is None:
             options = replace(options, cache=False)
-            message = f"Kubeflow will not cache '{task.title}' or what follows from it, as it {reason}."
-            remedy = "Tag it 'cache:enabled' if that gives the same each time."
-            self._diagnostics.append(Diagnostic("not-cached", "note", message, remedy, *_place(task)))
-        files = archive_of((name, carried[name]) for name in fresh) if fresh else b""
+            self._diagnostics.append(not_cached(task, reason))
+        files = archive_of(((name, carried[name]) for name in fresh), self._keeps_times) if fresh else b""
         return replace(task, job=job, options=options, files=files)
 
     def _piece(self, piece: Piece) -> Piece:
-        return piece if self._keeps_counts else replace(piece, count=0)
+        return replace(
+            piece,
+            cell=self._cells.get(piece.cell, piece.cell),
+            count=piece.count if self._keeps_counts else 0,
+        )
 
-    def _part(self, part: Part, pins: set[str]) -> Part:
+    def _part(self, part: Part, pins: set[str], gives: tuple[str, ...]) -> Part:
         """Without what a pod does not use, and what would change with an edit to a step beside it."""
         named = {path.partition(".")[0] for each in self._wants[part.id].mentions for path in each.imports}
-        named |= {name for each in self._wants[part.id].mentions for name in (*each.names, *part.reads)}
+        named |= {
+            name
+            for each in self._wants[part.id].mentions
+            for name in (*each.names, *each.attributes, *part.reads)
+        }
         above = tuple(
             path
             for path in part.imported_above
-            if pins & self._requirements.pins([path]) or path.partition(".")[0] in named
+            if (pins & self._requirements.pins([path]) or path.partition(".")[0] in named)
+            and (not is_quiet(path) or named.issuperset(path.split(".")[1:2]))
         )
         pieces = tuple(map(self._piece, part.pieces))
-        return replace(part, pieces=pieces, code="", files=(), overwrites=(), imported_above=above)
+        keeps = tuple(name for name in part.keeps if name in gives or name not in self._imported)
+        return replace(
+            part, pieces=pieces, keeps=keeps, code="", files=(), overwrites=(), imported_above=above
+        )
 
     def _last_name(self, part: Part) -> str | None:
         written = [snippet for snippet in self._code.own(part) if snippet.piece.source.strip()]
@@ -167,38 +183,19 @@ class _Fitter:
         makers = [s.mentions for s in self._code.everything if s.mentions.attributes & {"mkdir", "makedirs"}]
         for name in {os.path.dirname(pattern.partition("*")[0]) for pattern in part.files}:
             is_made = any(set(name.split("/")) & set("/".join(each.texts).split("/")) for each in makers)
+            is_made = is_made or any(name in traces.left for traces in self._origin.traces.values())
             if name and not is_made and not os.path.isabs(name) and os.path.isdir(self._origin.folder / name):
                 yield name
 
-    def _unsteady(self, task: PodTask, wants: list[Wants], lacks_files: bool) -> str:
-        """Kubeflow's cache sees only the code, the parameters and the inputs."""
-        mentions = [each for wanted in wants for each in wanted.mentions]
-        texts = {text for each in mentions for text in each.texts}
-        paths = [*texts, *(pattern for part in task.job.parts for pattern in part.files)]
-        named = (self._is_mounted(Path(path)) or path.startswith("KALE_VOLUME_") for path in paths)
-        if any(named) or (self._on_volume and any(w.found or w.unknown for w in wants)):
-            return "uses a volume"
-        if any(each.runs_programs for each in mentions):
-            return "runs a shell command or another program"
-        if any(map(_URL.fullmatch, texts)):
-            return "names a URL"
-        return "reads a file that is not in the package" if lacks_files else ""
 
-    def _notes(self, task: PodTask, wants: list[Wants]) -> Iterator[Diagnostic]:
-        for tag in left_out(task.options):
-            message = f"Kubeflow has nothing like '{tag}', so '{task.title}' runs without it."
-            yield Diagnostic(
-                "not-applied", "note", message, "It still holds on other engines.", *_place(task)
-            )
-        for at in () if self._on_volume else filter(None, (each.unknown for each in wants)):
-            message = (
-                f"'{task.title}' reads a file or a folder that its code does not name, and a pod may lack it."
-            )
-            remedy = (
-                "Run the notebook once with the local engine and compile again, or list it under 'files'."
-            )
-            yield Diagnostic("file-unknown", "note", message, remedy, at.piece.cell, at.piece.line)
-
-
-def _place(task: PodTask) -> tuple[str | None, int | None]:
-    return next(((piece.cell, piece.line) for part in task.job.parts for piece in part.pieces), (None, None))
+def _lasting_ids(plan: Plan) -> dict[str, str]:
+    """A notebook without cell ids has numbers for them, which change when a cell is added above."""
+    owners = [("the shared cells", recipe.piece) for recipe in plan.recipes]
+    owners += [(part.id, piece) for part in plan.parts for piece in part.pieces]
+    ids: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for owner, piece in owners:
+        if piece.cell not in ids and _NUMBERED.search(piece.cell):
+            counts[owner] += 1
+            ids[piece.cell] = f"{counts[owner]} of {owner}"
+    return ids

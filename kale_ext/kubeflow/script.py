@@ -36,7 +36,7 @@ export _KFP_RUNTIME=true
 {install}program_path=$(mktemp -d)
 printf %s "$0" >"$program_path/ephemeral_component.py"
 exec python3 -m kfp.dsl.executor_main --component_module_path $program_path/*.py "$@"\\
-""".replace("VERSION", kfp.__version__).replace("\\n", ";")
+""".replace("==VERSION", "==" + kfp.__version__).replace("\\n", ";")
 
 
 def component(image):
@@ -85,6 +85,8 @@ class _Writer:
         # In the pipeline's function a parameter would hide anything of the same name.
         self._identifiers = Identifiers(inputs.names.values())
         self._module = self._identifiers.claim(_KUBERNETES)
+        # Older servers lose a task that has a display name. Those that know security contexts do not.
+        self._has_titles = bool(target.security)
         self._sources: list[str] = []
         self._blocks: list[Block] = []
         self._values: dict[str, str] = {}
@@ -98,7 +100,9 @@ class _Writer:
         for task in self._outfit.tasks:
             self._run(task, worker)
         annotations = {inputs.names[name]: inputs.annotation(name) for name in inputs.all}
-        nester = Nester(self._identifiers, annotations | dict.fromkeys(self._claims.values(), "str"))
+        nester = Nester(
+            self._identifiers, annotations | dict.fromkeys(self._claims.values(), "str"), self._has_titles
+        )
         body = [*nester.body(self._blocks), f"return {self._values[LAST]}"]
         signature = "".join(
             f"\n    {inputs.names[name]}: {inputs.annotation(name)} = {each.default!r},"
@@ -187,7 +191,10 @@ class _Writer:
         variable, result = self._identifiers.claim(stem, "_task"), self._identifiers.claim(stem, "_out")
         subject = f"'{task.title}'" if task else function
         target = self._target if with_volumes else replace(self._target, volumes=())
-        calls = [*([f"set_display_name({task.title!r})"] if task else []), *calls_for(options, subject)]
+        calls = [
+            *([f"set_display_name({task.title!r})"] if task and self._has_titles else []),
+            *calls_for(options, subject),
+        ]
         calls += (f"set_env_variable({v.variable!r}, {v.mount!r})" for v in target.volumes if v.variable)
         of_pod = () if target.rehearsal else pod_calls(options, target, self._claims, subject)
         lines = (

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from kale_ext.kubeflow.names import pipeline_name
@@ -33,6 +34,9 @@ class Target:
     files: tuple[str, ...] = ()
     rehearsal: bool = False
     """The tasks will be processes in the notebook's folder."""
+
+    def is_mounted(self, path: str | Path) -> bool:
+        return any(Path(os.path.normpath(path)).is_relative_to(volume.mount) for volume in self.volumes)
 
     @property
     def script_file(self) -> str:

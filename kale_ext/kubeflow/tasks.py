@@ -1,6 +1,7 @@
 """The tasks of a pipeline: one for each job, and a last one that checks them and gathers the metrics."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from posixpath import commonpath, dirname
 
 from kale_ext.kubeflow.options import pod_limits
@@ -47,6 +48,8 @@ def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:
         title = " + ".join(steps) if len(steps) > 1 else job.name
         pod_job = PodJob(job.name, tuple(sorted(job.after)), tuple(sorted(gives)), parts=own)
         options = replace(job.options, limits=pod_limits(demands, job.parts))
+        if not steps:
+            options = options.over(_of_all_steps(plan))
         tasks.append(PodTask(pod_job, title, options.image or (default if steps else outside), options))
 
     names = {job.name for job in jobs}
@@ -59,6 +62,12 @@ def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:
     # A cached task would log no metrics for the new run.
     options = replace(plan.defaults, cache=False, limits={}, retries=None)
     return [*tasks, PodTask(last, "results", image, options)]
+
+
+def _of_all_steps(plan: Plan) -> StepOptions:
+    """Shared cells run once for all steps, and may read any step's secret, or one that a label brings."""
+    each = (StepOptions(labels=own.labels, secrets=own.secrets) for own in plan.options.values())
+    return reduce(StepOptions.over, each, StepOptions())
 
 
 def _with_own_task(plan: Plan, parts: dict[str, Part]) -> list[Job]:

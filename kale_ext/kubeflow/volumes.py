@@ -60,7 +60,9 @@ def _claim(name: str, stated: Mapping[str, Any], settings: Mapping[str, Any]) ->
     mode = stated.get("volume_access_mode") or settings.get("volume_access_mode") or "rwm"
     if mode not in list(_MODES):
         raise UsageError(f"The volume '{name}' has the access mode {mode!r}. Use rwm, rwo or rom.")
-    claim: dict[str, Any] = {"pvc_name_suffix": f"-{name}", "access_modes": [_MODES[mode]], "size": size}
+    # It follows an id of 36 characters, and the whole names a volume of the pod.
+    suffix = f"-{name.replace('.', '-')[:26].rstrip('-')}"
+    claim: dict[str, Any] = {"pvc_name_suffix": suffix, "access_modes": [_MODES[mode]], "size": size}
     storage = stated.get("storage_class_name") or settings.get("storage_class_name")
     # The SDK has no way to ask for the cluster's default class. An empty name asks for an existing volume.
     claim["storage_class_name"] = str(storage or ("" if stated["type"] == "pv" else "standard"))

@@ -2,20 +2,25 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from glob import escape, iglob
-from itertools import islice
+from glob import iglob
 from pathlib import Path
 
 from kale_ext.kubeflow.code import Code, Snippet
+from kale_ext.kubeflow.neighbourhood import Neighbourhood
+from kale_ext.kubeflow.products import Products, normal
 from kale_ext.model.mentions import Mentions
-from kale_ext.model.plan import Part
+from kale_ext.model.plan import Part, Plan
 from kale_ext.model.traces import Traces
 
-MOST_FILES = 2000
-_NEVER = re.compile(r"(^|/)(\.kale|\.git|\.ipynb_checkpoints|__pycache__)(/|$)|\.pipeline\.(py|yaml)$")
+_LISTS_ITS_FOLDER = re.compile(
+    r"""(listdir|scandir|walk)\(\s*(["']\./?["']|(os\.)?getcwd\(\))?\s*\)|\bglob\.i?glob\(["'](\./)?\*["']"""
+    r"""|(Path\((["']\./?["'])?\)|cwd\(\))\.(iterdir|walk|r?glob)\("""
+)
+_CHANGES_FOLDER = re.compile(r"chdir\(|^%?cd ", re.MULTILINE)
+_SYSTEM = re.compile(r"/(usr|bin|sbin|lib\w*|etc|proc|sys|dev|run)(/|$)|/+[^/]*/*$")
+_AS_CELL = {".py": "", ".sh": "%%bash\n", ".bash": "%%bash\n"}
 _MOST_SOURCE_BYTES = 1_000_000
 
 
@@ -25,7 +30,7 @@ class Want:
 
     subject: str
     files: dict[str, Path]
-    """By the name under which a step looks for each."""
+    """By the name under which a step looks for each. Empty folders are among them."""
     cell: str | None
     line: int | None
     is_sure: bool = True
@@ -35,9 +40,11 @@ class Want:
 
 @dataclass(slots=True)
 class Wants:
+    part: Part
+    snippets: list[Snippet]
     found: list[Want] = field(default_factory=list)
     mentions: list[Mentions] = field(default_factory=list)
-    """Of the part, and of the user's modules that it comes to."""
+    """Of the part, and of the user's modules and scripts that it comes to."""
     in_modules: list[Snippet] = field(default_factory=list)
     """Each module's mentions, at the import that leads to it."""
     unknown: Snippet | None = None
@@ -45,148 +52,96 @@ class Wants:
 
 
 class Search:
-    """Ask about the parts in notebook order."""
-
-    def __init__(self, folder: Path, code: Code, sources: list[Path], traces: Mapping[str, Traces]) -> None:
+    def __init__(
+        self, plan: Plan, folder: Path, code: Code, sources: list[Path], traces: Mapping[str, Traces]
+    ) -> None:
         self._folder, self._code, self._traces = folder, code, traces
-        self.own_modules: set[str] = set()
-        self._made: set[str] = set()
-        added = (
-            s.mentions for s in code.everything if {"sys", "path"} <= s.mentions.names | s.mentions.attributes
-        )
-        texts = {text for each in added for text in each.texts} | ({".."} if _climbs(code) else set())
-        self._homes = [
-            (folder / text, text) for text in ["", *sorted(texts)] if _is(Path.is_dir, folder / text)
-        ]
-        self._homes += [(source, "") for source in sources]
+        self._near, self._products = Neighbourhood(folder, code, sources), Products(plan, code, traces)
+        written = (path for part in plan.parts for path in part.files if path.endswith(".py"))
+        self.own_modules = {re.split(r"[/.]", normal(path))[0] for path in written}
+        moving = (snippet for snippet in code.everything if _CHANGES_FOLDER.search(snippet.piece.source))
+        self._places = ["", *sorted({text for snippet in moving for text in snippet.mentions.texts})]
+        """Where a relative path may start."""
 
     def of(self, part: Part) -> Wants:
         snippets, traces = self._code.of(part), self._traces.get(part.id)
-        wants = Wants(mentions=[snippet.mentions for snippet in snippets])
-        overwritten = {_normal(path) for path in part.overwrites if re.search(r"\w", path)}
-        outputs = overwritten | (traces.left.keys() - traces.found.keys() if traces else set())
-        self.own_modules.update(re.split(r"[/.]", _normal(p))[0] for p in part.files if p.endswith(".py"))
+        wants = Wants(part, snippets, mentions=[snippet.mentions for snippet in snippets])
+        listing = [snippet for snippet in snippets if _LISTS_ITS_FOLDER.search(snippet.piece.source)]
         for pattern in (pattern for pattern in part.files if pattern not in part.overwrites):
-            word = max(re.split(r"[*/]", pattern), key=len)
-            at = next(
-                (snippet for snippet in snippets if word and word in snippet.piece.source), snippets[-1]
-            )
+            word = _longest_word(pattern)
+            at = next((each for each in snippets if word and word in each.piece.source), snippets[-1])
             if re.search(r"\w", pattern):
-                self._add(wants, pattern, at, self._matching(pattern), set(), sure=True)
-            elif not traces or pattern != "*":
+                self._add(wants, pattern, at, self._matching(pattern), is_sure=True)
+            elif not traces and not listing:
                 wants.unknown = at
         for snippet in snippets:
-            self._follow(wants, snippet.mentions, snippet, outputs, set())
+            self._follow(wants, snippet.mentions, snippet, set())
+        for snippet in listing[:1]:
+            self._add(wants, ".", snippet, sorted(iglob("*", root_dir=self._folder)), is_sure=True)
         for path in sorted(traces.found if traces else ()):
-            name = os.path.relpath(path, self._folder)
+            name = os.path.relpath(self._folder / path, self._folder)
             is_near = not os.path.isabs(path) or (name.count("..") <= 3 and path.endswith(".py"))
-            if is_near and _is(Path.is_file, self._folder / path):
-                self._add(
-                    wants, name if os.path.isabs(path) else path, snippets[-1], None, outputs, sure=True
-                )
-        if not any(each.has_branches for each in wants.mentions):
-            self._made |= overwritten
-        self._made |= outputs - overwritten | (overwritten & traces.left.keys() if traces else set())
+            if is_near and os.path.isfile(self._folder / path):
+                self._add(wants, name, snippets[-1], [name], is_sure=True)
         return wants
 
     def listed(self, patterns: Iterable[str]) -> Iterator[Want]:
         """Those of the `files` setting."""
         for pattern in patterns:
-            names = (
-                name
-                for match in iglob(pattern, root_dir=self._folder, recursive=True)
-                for name in self._under(match)
-            )
-            yield Want(pattern, {_normal(name): self._folder / name for name in sorted(names)}, None, None)
+            matches = sorted(iglob(pattern, root_dir=self._folder, recursive=True))
+            yield Want(pattern, self._near.files_in(matches), None, None)
 
-    def _follow(
-        self, wants: Wants, mentions: Mentions, at: Snippet, outputs: set[str], seen: set[Path]
-    ) -> None:
+    def _follow(self, wants: Wants, mentions: Mentions, at: Snippet, seen: set[Path]) -> None:
         known = len(wants.found)
         names = {path.partition(".")[0] for path in mentions.imports}
         for name in sorted(names | {text for text in mentions.texts if text.isidentifier()}):
-            if files := self._module(name, imported=name in names):
+            if files := self._near.module(name, imported=name in names):
                 self.own_modules.add(name)
-                fresh = {name: path for name, path in files.items() if not self._is_made(name, outputs)}
+                fresh = {
+                    n: path for n, path in files.items() if not self._products.holds(n, wants.part, False)
+                }
                 wants.found.append(Want(name, fresh, at.piece.cell, at.line_of(name), is_code=True))
-        for text in sorted(mentions.texts):
-            if re.search(r"\w", text) and not os.path.isabs(text):
-                matches = self._matching(text) if re.search(r"\*.*\.\w+$|/\*", text) else None
-                self._add(wants, text, at, matches, outputs, sure=False)
+        # matplotlib reads this file from the working directory when it is imported.
+        for text in sorted({*mentions.texts, *(["matplotlibrc"] if names else [])}):
+            if re.search(r"\w", text) and not _SYSTEM.match(text):
+                is_pattern = "*" not in text or re.search(r"\*.*\.\w+$|/\*", text)
+                self._add(wants, text, at, self._matching(text) if is_pattern else [], is_sure=False)
         for path in [path for want in wants.found[known:] for path in want.files.values()]:
-            if path.suffix == ".py" and path not in seen and path.stat().st_size < _MOST_SOURCE_BYTES:
+            if path.suffix in _AS_CELL and path not in seen and (text := _source_in(path)):
                 seen.add(path)
-                inner = self._code.read(path.read_text(encoding="utf-8-sig", errors="replace"))
+                inner = self._code.read(_AS_CELL[path.suffix] + text)
                 wants.mentions.append(inner)
                 wants.in_modules.append(Snippet(at.piece, inner))
-                self._follow(wants, inner, at, outputs, seen)
-
-    def _module(self, name: str, imported: bool) -> dict[str, Path]:
-        for home, prefix in self._homes if imported and name != "kale_ext" else self._homes[:1]:
-            paths = [home / f"{name}.py", *(home.glob(f"{name}.*.so") if imported else ())]
-            if imported and (home / name).is_dir() and any(islice((home / name).rglob("*.py"), 1)):
-                paths += (Path(home, inner) for inner in self._under(name, home))
-            if files := [path for path in paths if _is(Path.is_file, path)]:
-                return {_normal(os.path.join(prefix, path.relative_to(home))): path for path in files}
-        return {}
+                self._follow(wants, inner, at, seen)
 
     def _matching(self, pattern: str) -> list[str]:
-        if "*" not in pattern:
-            return [pattern]
-        wild = "*".join(map(escape, pattern.replace("**", "\0").split("*"))).replace("\0", "**")
-        return sorted(islice(iglob(wild, root_dir=self._folder, recursive=True), MOST_FILES + 1))
+        return [
+            name
+            for place in self._places
+            for name in self._near.matching(normal(os.path.join(place, pattern)))
+        ]
 
-    def _add(
-        self,
-        wants: Wants,
-        subject: str,
-        at: Snippet,
-        matches: list[str] | None,
-        outputs: set[str],
-        sure: bool,
-    ) -> None:
-        names = (name for match in ([subject] if matches is None else matches) for name in self._under(match))
+    def _add(self, wants: Wants, subject: str, at: Snippet, matches: list[str], is_sure: bool) -> None:
         files = {
-            name: self._folder / name
-            for name in map(_normal, islice(names, MOST_FILES + 1))
-            if not self._is_made(name, outputs) and (not name.endswith(".ipynb") or name == _normal(subject))
+            name: path
+            for name, path in self._near.files_in(matches).items()
+            for is_named in [name == normal(subject)]
+            if not self._products.holds(name, wants.part, is_sure and is_named)
+            and (is_named or not name.endswith(".ipynb"))
         }
         if files:
-            word = max(re.split(r"[*/]", subject), key=len)
-            wants.found.append(Want(subject, files, at.piece.cell, at.line_of(word), sure))
-
-    def _is_made(self, name: str, outputs: set[str]) -> bool:
-        """What an earlier run left of the pipeline's own work is no input."""
-        for made in (self._made, outputs):
-            if name in made or any("*" in each and fnmatchcase(name, each) for each in made):
-                return True
-        return False
-
-    def _under(self, name: str, home: Path | None = None) -> Iterator[str]:
-        path = (home or self._folder) / name
-        if _is(Path.is_file, path) and not _NEVER.search(name):
-            yield name
-        elif _is(Path.is_dir, path) and not self._folder.resolve().is_relative_to(path.resolve()):
-            for parent, folders, files in os.walk(path):
-                folders[:] = sorted(inner for inner in folders if not _NEVER.search(inner))
-                inside = os.path.join(name, os.path.relpath(parent, path))
-                names = (os.path.join(inside, file) for file in sorted(files) if Path(parent, file).is_file())
-                yield from (name for name in names if not _NEVER.search(name))
+            wants.found.append(
+                Want(subject, files, at.piece.cell, at.line_of(_longest_word(subject)), is_sure)
+            )
 
 
-def _climbs(code: Code) -> bool:
-    """As in `sys.path.append(str(Path.cwd().parent))`."""
-    changing = (s.mentions for s in code.everything if "sys" in s.mentions.names)
-    return any(each.attributes & {"parent", "parents", "dirname", "pardir"} for each in changing)
+def _longest_word(pattern: str) -> str:
+    return max(re.split(r"[*/]", pattern), key=len)
 
 
-def _normal(path: str) -> str:
-    return os.path.normpath(path).replace(os.sep, "/")
-
-
-def _is(test: Callable[[Path], bool], path: Path) -> bool:
-    """Any text may be asked about."""
+def _source_in(path: Path) -> str:
     try:
-        return test(path)
-    except (OSError, ValueError):
-        return False
+        is_small = path.stat().st_size < _MOST_SOURCE_BYTES
+        return path.read_text(encoding="utf-8-sig", errors="replace") if is_small else ""
+    except OSError:
+        return ""

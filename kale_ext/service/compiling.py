@@ -25,6 +25,7 @@ from kale_ext.notebook.settings import Settings
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.files import write_atomically
 from kale_ext.store.home import Home
+from kale_ext.store.states import ABSENT
 
 _RUNS_CONSULTED = 20
 
@@ -87,7 +88,12 @@ def _last_traces(path: Path) -> dict[str, Traces]:
             for name in step.logs if step.status in ("succeeded", "cached") else ():
                 manifest = Attempt(home.run_folder(record.id) / Path(name).name).manifest()
                 if manifest and manifest.traces and not manifest.failure:
-                    traces.setdefault(manifest.part, manifest.traces)
+                    made = manifest.traces.left.keys() & manifest.traces.found.keys()
+                    # That a step once made a file out of nothing still shows that it is no input.
+                    absent = {path: ABSENT for path in made if ABSENT in manifest.traces.found[path]}
+                    latest = traces.setdefault(manifest.part, manifest.traces)
+                    latest.found |= absent
+                    latest.left = manifest.traces.left | latest.left
     return traces
 
 

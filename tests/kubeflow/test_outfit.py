@@ -115,6 +115,83 @@ def test_what_cannot_travel_is_a_diagnostic(outfit, tmp_path):
     assert outfit(text, files=["*.bin", "cred*"]).files == ["../above.txt", "big.bin", "credentials.json"]
 
 
+def test_only_the_files_that_may_be_confidential_stay_behind(outfit):
+    made = outfit("""
+        --- step:a
+        import tools
+        tools.load("conf", {"private": 1})
+        --- file:tools/token.py
+        --- file:tools/.DS_Store
+        --- file:conf/model.yaml
+        --- file:conf/secrets/db.yaml
+        --- file:conf/tokens.json
+        --- file:private/notes.txt
+        """)
+    assert made.files == ["conf/model.yaml", "tools/token.py"]
+    assert made.diagnostics[0].message.startswith("conf/tokens.json, conf/secrets/db.yaml will not")
+
+
+def test_shared_cells_get_the_steps_secrets_and_other_variables_are_told_of(outfit, monkeypatch):
+    monkeypatch.setenv("TOKEN", "x")
+    monkeypatch.setenv("MODE", "x")
+    made = outfit("""
+        --- imports
+        import os
+        token = os.environ.get("TOKEN", "")
+        mode = os.getenv("MODE", "test")
+        --- step:a secret:api:key:TOKEN label:access:yes image:python:3.9
+        print(token, mode)
+        """)
+    setup = made.tasks[0].options
+    assert ([secret.variable for secret in setup.secrets], setup.labels) == (["TOKEN"], {"access": "yes"})
+    assert codes(made) == [
+        ("python-differs", "warning", None, None),
+        ("variable-missing", "warning", "c0", 3),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("code", "carried"),
+    [
+        (
+            "open(f'data/{input()}.csv', 'w'); os.listdir('data')",
+            ["data/empty", "data/linked/x.py", "data/raw.csv"],
+        ),
+        ("!sh prepare.sh", ["data/raw.csv", "prepare.sh"]),
+        ("os.chdir('models'); open('../data/raw.csv')", ["data/raw.csv", "models/x.py"]),
+        ("importlib.import_module(f'models.{input()}')", ["models/x.py"]),
+    ],
+)
+def test_files_that_are_named_in_a_roundabout_way_are_carried(outfit, tmp_path, code, carried):
+    (tmp_path / "project/notebooks/data/empty").mkdir(parents=True)
+    (tmp_path / "project/notebooks/data/linked").symlink_to("../models")
+    files = "--- file:data/raw.csv\n--- file:models/x.py\n--- file:prepare.sh\ncat data/raw.csv >clean"
+    assert outfit(f"--- step:a\nimport importlib, os\n{code}\n{files}").files == carried
+
+
+def test_a_local_run_leaves_the_package_as_it_was(tmp_path):
+    text = """
+        --- imports
+        import os, pathlib, shutil
+        OUT = pathlib.Path("out")
+        --- step:a
+        OUT.mkdir(exist_ok=True)
+        for number in range(2):
+            (OUT / f"{number}.txt").write_text("1")
+        shutil.copytree("given", "work", dirs_exist_ok=True)
+        if not os.path.exists("once.txt"):
+            open("once.txt", "w").close()
+        --- step:b
+        print(list(OUT.glob("*.txt")), os.listdir("work"), open("once.txt").read())
+        --- file:given/a.txt
+        """
+    before = Pipeline.open(path := write_notebook(tmp_path, text)).compile()
+    assert [Pipeline.open(path).run(cache=False).status for _ in range(2)] == ["succeeded"] * 2
+    after = Pipeline.open(path).compile()
+    assert (after["files"], before["files"]) == (["given/a.txt"], ["given/a.txt"])
+    assert after["script_content"] == before["script_content"]
+
+
 def test_a_local_run_shows_the_files_that_the_code_does_not_name(tmp_path):
     text = """
         --- step:a
@@ -137,6 +214,8 @@ def test_a_local_run_shows_the_files_that_the_code_does_not_name(tmp_path):
         ("step:a\n!date", False),
         ("step:a cache:enabled\n!date", True),
         ("step:a\nurl = 's3://bucket/latest.csv'", False),
+        ("step:a\nurl = f's3://{input()}/latest.csv'", False),
+        ("step:a\nopen(input())", False),
         ("step:a\nopen('/data/latest.csv')", False),
     ],
 )

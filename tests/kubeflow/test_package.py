@@ -1,7 +1,6 @@
 import importlib.util
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -173,6 +172,7 @@ def test_kales_variables_apply_where_the_notebook_is_silent(monkeypatch):
     script = script_for("--- step:a\n1")
     assert "@component('example/team:3')" in script
     assert "set_security_context" not in script
+    assert "set_display_name" not in script
     assert "--index-url=http://mirror.example/simple --trusted-host=mirror.example kfp" in script
     assert "run_as_user=7" in script_for("--- step:a\n1", security_context={"run_as_user": 7})
 
@@ -226,15 +226,15 @@ def test_the_script_and_another_folder_give_the_same_bytes(compiled, tmp_path):
     assert package.read_bytes() == Path(compiled["pipeline_package_path"]).read_bytes()
 
 
-@pytest.mark.parametrize("edit", [" + 1", "\nimport json, numpy.linalg", "\n---\nprint(1)"])
+@pytest.mark.parametrize("edit", [" + np.ones(1)", "\nimport json, numpy.linalg", "\n---\nprint(1)"])
 def test_editing_a_step_leaves_the_components_before_and_beside_it_alone(edit):
-    text = "--- step:first\nx = 1\n--- step:edited\ny = x EDIT\n"
+    text = "--- imports\nimport numpy as np\n--- step:first\nx = np.ones(1)\n--- step:edited\ny = x EDIT\n"
     text += "--- functions\ndef f(): 1\n--- step:beside\nz = f() + x"
 
     def components(edit):
         content = notebook_json(text.replace(" EDIT", edit))
         for cell in content["cells"]:
-            cell["id"] = re.sub(r"\W", "", cell["source"])[:2]
+            del cell["id"]
         pipeline = Pipeline.open("/absent/notebook.ipynb", content=content)
         target = target_of(pipeline.settings.model_dump(), {})
         return script_of(outfit_for(pipeline), target, Inputs(pipeline.plan, {})).split("@component(")

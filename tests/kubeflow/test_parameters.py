@@ -2,7 +2,7 @@ import pytest
 
 from kale_ext import UsageError
 from kale_ext.kubeflow.inputs import Inputs
-from kale_ext.worker.pod.parameters import overrides_of
+from kale_ext.worker.pod.parameters import literals_of
 from notebooks import plan_of
 
 
@@ -11,7 +11,7 @@ def inputs_for(line, **overrides):
 
 
 def received(line, sent):
-    literals = overrides_of(inputs_for(line).all.values(), {"p": sent})
+    literals = literals_of(inputs_for(line).all.values(), {"p": sent})
     return repr(eval(literals["p"])) if literals else "the default"
 
 

@@ -226,12 +226,22 @@ def test_modules_and_data_come_from_the_package_and_the_image_is_left_as_it_is(p
     assert os.listdir(tmp_path / "image") == ["data"]
 
 
-@pytest.mark.parametrize("code", ["os.path.exists('data/big.bin')", "len(os.listdir('data'))"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "os.path.exists('data/5.bin')",
+        "[os.path.exists(f'data/{n}.bin') for n in range(4, 6)]",
+        "len(os.listdir('data'))",
+        "list(pathlib.Path('data').glob('*.bin'))",
+        "os.listdir()",
+    ],
+)
 def test_a_step_may_not_carry_on_without_a_file_that_was_left_behind(pods, tmp_path, code):
     (tmp_path / "home/data").mkdir(parents=True)
-    (tmp_path / "home/data/big.bin").write_bytes(os.urandom(400_000))
-    with pytest.raises(SystemExit, match=r"data/big\.bin was there when the notebook was compiled"):
-        pods(f"--- step:ask\nimport os\nfound = {code}")
+    for name in (*(f"data/{number}.bin" for number in range(6)), "top.bin"):
+        (tmp_path / "home" / name).write_bytes(os.urandom(310_000))
+    with pytest.raises(SystemExit, match=r"\.bin was there when the notebook was compiled"):
+        pods(f"--- step:ask\nimport os, pathlib\nfound = {code}")
 
 
 def test_lines_that_two_pods_add_to_one_file_are_not_lost_in_silence(pods):
@@ -256,6 +266,23 @@ def test_a_notebook_on_a_volume_works_there_and_carries_nothing(pods, tmp_path):
     assert pods(text, {"volumes": volumes}) == {"size": 8}
     assert (tmp_path / "home/made.txt").exists()
     assert not list(tmp_path.glob("store/*/files"))
+
+
+def test_a_carried_file_never_replaces_one_on_a_volume(pods, tmp_path):
+    (volume := tmp_path / "image/data").mkdir(parents=True)
+    (volume / "train.csv").write_text("all the rows")
+    text = "--- step:a\nsize = len(open('data/train.csv').read())\n"
+    text += "--- pipeline-metrics\nsize\n--- file:data/train.csv\nab"
+    assert pods(text, {"volumes": [{"name": "data", "mount_point": str(volume)}]}) == {"size": 3}
+    assert (volume / "train.csv").read_text() == "all the rows"
+
+
+def test_a_function_from_another_python_is_not_run(pods, monkeypatch):
+    monkeypatch.setattr(
+        "kale_ext.worker.pod.verdicts.sys", SimpleNamespace(version_info=SimpleNamespace(major=3, minor=99))
+    )
+    with pytest.raises(SystemExit, match=r"step 'c'.*'f' holds a function .* this pod has 3\.99"):
+        pods("--- step:a\nx, f = [1], lambda: 1\n--- step:b\ny = len(x)\n--- step:c\nz = f() + y")
 
 
 def test_a_report_and_the_variable_on_the_last_line_are_outputs(pods, tmp_path):

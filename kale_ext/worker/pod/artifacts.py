@@ -15,7 +15,9 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.files import write_atomically, write_record
 
 
-def write_report(report: Any, ran: Sequence[tuple[Part, Attempt]], parameters: Mapping[str, str]) -> None:
+def write_report(
+    report: Any, ran: Sequence[tuple[Part, Attempt]], parameters: Mapping[str, str], installs: Path
+) -> None:
     given = ", ".join(f"{name} = {value}" for name, value in parameters.items())
     body = []
     for part, attempt in ran:
@@ -30,6 +32,8 @@ def write_report(report: Any, ran: Sequence[tuple[Part, Attempt]], parameters: M
             body += map(output_markup, outputs.pop(piece.cell, ()))
         if manifest and manifest.failure:
             body.append(text_block(manifest.failure.message, "error"))
+    if installs.exists():
+        body += ["<h2>Packages</h2>", text_block(installs.read_text(encoding="utf-8"), "stderr")]
     text = page(", ".join(dict.fromkeys(part.step for part, _ in ran)), body)
     write_atomically(Path(report.path), text.encode(errors="replace"))
 

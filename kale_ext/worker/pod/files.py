@@ -7,7 +7,7 @@ import os
 import re
 import stat
 from collections.abc import Sequence
-from pathlib import Path
+from fnmatch import fnmatchcase
 
 from kale_ext.model.handover import Manifest
 from kale_ext.model.run import Failure
@@ -33,8 +33,15 @@ class Disk:
             for path in result.files if result.manifest.position < position else ():
                 self._writers.setdefault(path, []).append(result)
         self._before = {path: self._state(path) for path in (*self._writers, *left_behind)}
-        self._missing = [p for p in left_behind if self._before[p] == ABSENT and p not in self._writers]
+        self._missing = [p for p in left_behind if self._is_missing(p) and p not in self._writers]
         self._survey = folder.survey()
+
+    def _is_missing(self, name: str) -> bool:
+        """A pattern's files are taken to be there if the image or a volume supplies their folder."""
+        if "*" not in name:
+            return self._before[name] == ABSENT
+        folder = (self._folder.path / name).parent.resolve()
+        return not folder.is_dir() or folder.is_relative_to(self._folder.base or folder.anchor)
 
     def _state(self, name: str) -> str:
         path = self._folder.path / name
@@ -58,10 +65,13 @@ class Disk:
 
     def _faults(self, result: Result) -> dict[str, str]:
         """The files that are not as Run All would have them, each with what to say if the part uses it."""
+        manifest = result.manifest
+        sought = (p for p in manifest.files_read if p not in self._survey and p not in manifest.files_written)
+        matching = [p for p in sought if any(fnmatchcase(p, pattern) for pattern in self._missing)]
         faults = {
             path: f"{path} was there when the notebook was compiled, but is not in this pod. Put it on a "
             "volume or in the image, or list it in the 'files' setting."
-            for path in self._missing
+            for path in (*self._missing, *(path for path in matching if self._state(path) == ABSENT))
         }
         for path, (*earlier, last) in self._writers.items():
             if self._before[path] != last.files[path]:
@@ -88,7 +98,10 @@ class Disk:
         listed = f"{os.path.dirname(path) or '.'}{os.sep}"
         if listed in manifest.files_read or any(p.startswith(path + os.sep) for p in manifest.files_read):
             return True
-        made_it_anew = path in manifest.files_written and self._before[path] == ABSENT
+        above = (p for p in manifest.files_read if path.startswith(p.rstrip(os.sep) + os.sep))
+        if path in self._missing and any(self._state(p) == ABSENT for p in above):
+            return True
+        made_it_anew = path in manifest.files_written and self._before.get(path) == ABSENT
         return path in manifest.files_read and not (made_it_anew and path in self._writers)
 
     def note_changes(self, result: Result) -> None:
@@ -116,7 +129,7 @@ class Disk:
         base, folders = self._folder.base, (self._folder.path / name for name in written)
         outside = (path for path in folders if base and not path.resolve().is_relative_to(base))
         filled = (path for path in outside if path.is_dir() and not self._folder.is_on_volume(path))
-        return [self._folder.name_of(str(path)) for folder in filled for path in Path.rglob(folder, "*")]
+        return [self._folder.name_of(str(path)) for folder in filled for path in folder.rglob("*")]
 
 
 def _texts_if_it_asks(task: Task, manifest: Manifest) -> str:

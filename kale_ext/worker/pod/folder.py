@@ -51,7 +51,7 @@ class Folder:
         return found
 
     def make_folder(self, path: Path) -> None:
-        """A folder of the image becomes one of ours with links to its entries, and is left as it is."""
+        """A folder of the image or a volume is left as it is: ours takes its place, and links to it."""
         if path.parent != path and not (path.is_dir() and path == path.resolve()):
             self.make_folder(path.parent)
             if path.is_symlink() and path.parent.is_relative_to(self.path) and self._is_ours(path):
@@ -66,7 +66,7 @@ class Folder:
     def _is_ours(self, link: Path) -> bool:
         target = Path(os.readlink(link))
         from_image = target.is_absolute() and not target.is_relative_to(self.base or "/")
-        return from_image and target.is_dir() and not self.is_on_volume(target)
+        return from_image and target.is_dir()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What the jobs before this one did. Each task's output holds it all, so direct inputs are enough."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +26,7 @@ class Result:
     """The jobs that its job waited for."""
     files: dict[str, str] = field(default_factory=dict)
     """How the part left each file that it changed."""
+    python: str = f"{sys.version_info.major}.{sys.version_info.minor}"
     edited: tuple[str, ...] = ()
     """Those that it may have added to, and did not write anew."""
 

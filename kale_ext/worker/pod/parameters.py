@@ -19,7 +19,7 @@ class _NamedFloats(ast.NodeTransformer):
         return ast.Constant(float(node.id)) if node.id in ("nan", "inf") else node
 
 
-def overrides_of(inputs: Iterable[Input], given: Mapping[str, Any]) -> dict[str, str]:
+def literals_of(inputs: Iterable[Input], given: Mapping[str, Any]) -> dict[str, str]:
     """As Python literals. A parameter left at its default keeps the notebook's own line."""
     return {
         each.name: ast.unparse(_parse(repr(_value(each, given[each.name]))))

@@ -92,7 +92,7 @@ class Parcels:
 
     def _place(self, entry: tarfile.TarInfo, archive: tarfile.TarFile, path: Path) -> None:
         self._folder.make_folder(path if entry.isdir() else path.parent)
-        if entry.isdir():
+        if entry.isdir() or self._folder.is_on_volume(path.parent):
             return
         _remove(path)
         if entry.issym():

@@ -25,9 +25,9 @@ from kale_ext.worker.pod.folder import Folder, pod_folder
 from kale_ext.worker.pod.history import History, Result
 from kale_ext.worker.pod.needs import Needs
 from kale_ext.worker.pod.packages import Installer
-from kale_ext.worker.pod.parameters import overrides_of
+from kale_ext.worker.pod.parameters import literals_of
 from kale_ext.worker.pod.parcels import Parcels
-from kale_ext.worker.pod.verdicts import explain_need, first_conflict, with_hint
+from kale_ext.worker.pod.verdicts import explain_need, first_conflict, foreign_code, with_hint
 
 
 def run_job(
@@ -48,7 +48,7 @@ def run_job(
             pod.run(parameters)
         finally:
             if report:
-                write_report(report, pod.ran, pod.history.parameters)
+                write_report(report, pod.ran, pod.history.parameters, pod.installer.log)
         attempts = {part.id: attempt for part, attempt in pod.ran}
         for (part, variable), artifact in zip(pod.job.exports.items(), exports, strict=True):
             hand_out(variable, attempts[part], artifact)
@@ -84,17 +84,17 @@ class _Pod:
         self._parcels = Parcels(self._folder, inputs, output)
         catalogue = _read(Catalogue, Path(worker.path, "catalogue.json"))
         self._needs = Needs(job, shared, catalogue)
-        self._installer = Installer(catalogue, shared.pip_options, str(scratch), shared.installs)
+        self.installer = Installer(catalogue, shared.pip_options, str(scratch), shared.installs)
 
     def run(self, parameters: Mapping[str, Any]) -> None:
         try:
-            self.history.parameters |= overrides_of(self._shared.inputs, parameters)
+            self.history.parameters |= literals_of(self._shared.inputs, parameters)
         except UsageError as error:
             sys.exit(str(error))
         self._check()  # Before code with side effects builds on values that are already wrong.
         if self.job.parts:
             self._parcels.unpack_carried(self.job.folders)
-            with closing(Child(self._folder, self._installer, self._rehearsal)) as child:
+            with closing(Child(self._folder, self.installer, self._rehearsal)) as child:
                 for part in self.job.parts:
                     self._run_part(part, child, self._new_attempt(part))
 
@@ -111,8 +111,10 @@ class _Pod:
         folder, ordered = str(attempt.folder), self._shared.ordered_random
         task = Task(part, recipes, history.parameters, view, self._cargo.folders, folder, ordered)
         task = self._needs.fit(replace(task, export=job.exports.get(part.id)))
+        if failure := foreign_code(task, history):
+            self._fail(Manifest(part.id, part.position, failure=failure), title_of(part.step))
         if not self._rehearsal:
-            self._installer.prepare(self._needs.wanted)
+            self.installer.prepare(self._needs.wanted)
         self._parcels.unpack_above(part.position, history)
         disk = Disk(self._folder, history, part.position, job.left_behind)
         self.ran.append((part, attempt))

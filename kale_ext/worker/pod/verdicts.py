@@ -1,12 +1,16 @@
 """Where a local run would repair the plan, a pod cannot: it fails, and says what to do."""
 
+import os
+import sys
 from dataclasses import replace
 from os.path import isabs
 
 from kale_ext.model.handover import Manifest, describe
 from kale_ext.model.run import Failure
+from kale_ext.model.task import Task
 from kale_ext.model.view import Conflict, View, file_conflict, shared_file
 from kale_ext.worker.pod.history import History, Result
+from kale_ext.worker.pod.needs import blob_of
 
 _LEARN = "Run the notebook once with the local engine, which remembers this, and compile it again"
 
@@ -18,12 +22,31 @@ def with_hint(failure: Failure, left_out: set[str], on_users_disk: bool) -> Fail
         hint = f"A pod has only the files that the code names. {_LEARN}; or list it in the 'files' setting"
     elif kind == "ModuleNotFoundError" and not on_users_disk:
         hint = "A pod installs only what the notebook's kernel had when the notebook was compiled"
+    elif kind == "PermissionError" and not on_users_disk:
+        hint = f"This pod runs as user {os.getuid()}, which the 'security_context' setting can change"
     elif kind in ("AttributeError", "KeyError", "ValueError", "OSError") and left_out:
         hint = (
             f"This step does not name {', '.join(sorted(left_out))}, so that was not imported. If it relies "
             "on what one of them registers, import it in the step"
         )
     return replace(failure, message=f"{failure.message.rstrip('.')}. {hint}.") if hint else failure
+
+
+def foreign_code(task: Task, history: History) -> Failure | None:
+    """Functions are saved as bytecode, which another version of Python would run as something else."""
+    view, own = task.view, f"{sys.version_info.major}.{sys.version_info.minor}"
+    others = {part: result for part, result in history.results.items() if result.python != own}
+    for key in view.reach(view.names if task.part.reads_all else (*task.part.reads, *view.ambient())):
+        segment = view.segments.get(key)
+        if not segment or not segment.blobs or not (maker := others.get(segment.part)):
+            continue
+        if blob_of(segment.blobs[0], task).find(b"worker.values.functions") >= 0:
+            message = (
+                f"{describe(segment.name)} holds a function that {maker.title} made under Python "
+                f"{maker.python}, and this pod has {own}. Give both images the same Python."
+            )
+            return Failure("handover", message)
+    return None
 
 
 def first_conflict(history: History) -> tuple[Result, Failure] | None:
