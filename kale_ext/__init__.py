@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         UsageError,
     )
     from kale_ext.service.pipeline import Pipeline
+    from kale_ext.worker.points import log_metric
 
 __all__ = [
     "ClusterError",
@@ -20,6 +21,7 @@ __all__ = [
     "Pipeline",
     "UnreadableNotebookError",
     "UsageError",
+    "log_metric",
 ]
 
 
@@ -27,7 +29,7 @@ def __getattr__(name: str) -> Any:
     # Every step's process imports this package, in an environment that may lack our dependencies.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "service.pipeline" if name == "Pipeline" else "model.errors"
+    home = {"Pipeline": "service.pipeline", "log_metric": "worker.points"}.get(name, "model.errors")
     return getattr(import_module(f"{__name__}.{home}"), name)
 
 

@@ -1,16 +1,14 @@
 """What each command does. Each gives its exit status and its JSON document."""
 
-import signal
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from kale_ext.cli.assignments import assignments
 from kale_ext.cli.cluster_flags import overrides_of
 from kale_ext.cli.progress import Progress
 from kale_ext.cli.report import show_cautions, show_diagnostics, show_outcome, show_plan, show_verdict
+from kale_ext.cli.running import on_interrupt, run_options
 from kale_ext.cli.runs import show_comparison, show_freed, show_preview, show_runs
 from kale_ext.cli.terminal import Terminal
 from kale_ext.model.errors import InvalidNotebookError, UsageError
@@ -23,6 +21,7 @@ Outcome = tuple[int, object]
 # So that a script finds its fields also when the notebook has errors.
 _NOTHING_DONE: dict[str, dict[str, object]] = {
     "run": {"id": None, "status": "failed", "parameters": {}, "metrics": {}, "steps": []},
+    "sweep": {"trials": [], "best": None},
     "verify": {"same": False, "differences": []},
 }
 
@@ -55,18 +54,7 @@ def _check(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
 
 def _run(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     parameters = assignments(arguments.parameter, "-p", "alpha=0.1")
-    options = RunOptions(
-        cache=not arguments.no_cache,
-        kernel=arguments.kernel,
-        workers=arguments.jobs,
-        until=arguments.until,
-        keep=arguments.keep,
-        resources=assignments(arguments.resources, "--resources", "memory=8Gi"),
-        default_resources=assignments(arguments.default_resources, "--default-resources", "memory=1Gi"),
-        resource_scopes=assignments(arguments.resource_scopes, "--resource-scopes", "db=global"),
-        scheduler=arguments.scheduler,
-        store=arguments.store,
-    )
+    options: RunOptions = {**run_options(arguments), "until": arguments.until, "keep": arguments.keep}
     errors = Terminal(sys.stderr)
     if arguments.dry_run:
         preview = pipeline.preview(parameters, engine=arguments.engine, **options)
@@ -75,27 +63,12 @@ def _run(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
         return 0, preview
     run = pipeline.prepare(parameters, engine=arguments.engine, output=arguments.output, **options)
     show_cautions(errors, pipeline)
-    with _on_interrupt(run.cancel), Progress(errors) as progress:
+    with on_interrupt(run.cancel), Progress(errors) as progress:
         record = run.execute(progress.update)
     show_outcome(out, errors, pipeline, record, run.folder)
     if arguments.output and not record.error:
         out.line(f"Executed notebook: {arguments.output}")
     return int(record.status != "succeeded"), record
-
-
-@contextmanager
-def _on_interrupt(cancel: Callable[[], None]) -> Iterator[None]:
-    signals = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    # Under nohup the hang-up stays ignored.
-    heeded = [
-        number for number in signals if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN
-    ]
-    before = {number: signal.signal(number, lambda *_: cancel()) for number in heeded}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _split(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
@@ -145,5 +118,17 @@ def _gc(path: Path, arguments: Namespace, out: Terminal) -> object:
     return freed
 
 
-_OF_THE_STORE = {"runs": _runs, "gc": _gc}
-_COMMANDS = {"check": _check, "run": _run, "split": _split, "verify": _verify}
+def _sweep(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
+    from kale_ext.cli.sweeps import sweep
+
+    return sweep(pipeline, arguments, out)
+
+
+def _sweeps(notebook: Path, arguments: Namespace, out: Terminal) -> object:
+    from kale_ext.cli.sweeps import show_sweeps
+
+    return show_sweeps(notebook, arguments, out)
+
+
+_OF_THE_STORE = {"runs": _runs, "sweeps": _sweeps, "gc": _gc}
+_COMMANDS = {"check": _check, "run": _run, "sweep": _sweep, "split": _split, "verify": _verify}

@@ -30,6 +30,10 @@ class Process:
         """It cleans up and ends."""
         raise NotImplementedError
 
+    def kill(self) -> None:
+        """It ends at once, also if native code keeps it from hearing `close`."""
+        self.close()
+
 
 Report = Callable[[Process], None]
 """Called, from another thread, when a process has finished a task and again when it has ended."""

@@ -52,7 +52,8 @@ class Budget:
         """What every job asks for at least."""
         self._priorities = forecast.priorities(plan, seconds)
         self._free = dict(self._pool)
-        self._running: dict[str, _Running] = {}
+        self._running: dict[tuple[object, str], _Running] = {}
+        """By owner and part. Several runs may share a budget."""
         self._awaited: dict[str, str] = {}
         """For each resource, the most urgent part that has found too little of it since the last release."""
         self._gpu_places = {} if capacity.is_cluster else _gpu_places(capacity.gpus, supply.per_job[GPU])
@@ -77,7 +78,9 @@ class Budget:
         """What the part would get. Raises UsageError if that can never be met."""
         return self._allotter.for_part(part, job, input_bytes, attempt)
 
-    def take(self, part: str, allotment: Allotment, earlier: Allotment | None) -> Allotment | None:
+    def take(
+        self, part: str, allotment: Allotment, earlier: Allotment | None, owner: object = None
+    ) -> Allotment | None:
         """Count the part as running, or return None if it must wait. The result names its GPUs.
 
         `earlier` is what the process was started with, if the part is to run in one that exists.
@@ -97,16 +100,21 @@ class Budget:
         ):
             return None
 
-        self._running[part] = _Running(counted, gpus, time.monotonic() + self._seconds.get(part, 0))
-        self._count(self._running[part], -1)
+        self._running[owner, part] = _Running(counted, gpus, time.monotonic() + self._seconds.get(part, 0))
+        self._count(self._running[owner, part], -1)
         if earlier:  # A process keeps the environment that it was started with.
             return replace(allotment, variables=earlier.variables, threads=earlier.threads)
         if gpus:
             return replace(allotment, variables=allotment.variables | {VISIBLE_GPUS: ",".join(gpus)})
         return allotment
 
-    def release(self, part: str) -> None:
-        self._count(self._running.pop(part), +1)
+    def release_all(self, owner: object) -> None:
+        for key in [key for key in self._running if key[0] is owner]:
+            self.release(key[1], owner)
+        self._awaited.clear()
+
+    def release(self, part: str, owner: object = None) -> None:
+        self._count(self._running.pop((owner, part)), +1)
         # Those that still wait will ask again, the most urgent first.
         self._awaited.clear()
         if not self._running:

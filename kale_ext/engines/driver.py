@@ -6,6 +6,7 @@ from queue import SimpleQueue
 
 from kale_ext.engines.backend import Backend, Process, Site
 from kale_ext.engines.cache.reuse import Reuse
+from kale_ext.engines.company import ALONE, Alone, News
 from kale_ext.engines.contract import Request
 from kale_ext.engines.crew import Crew, Work
 from kale_ext.engines.extent import LEFT_OUT
@@ -25,16 +26,21 @@ _MOST_LOSSES = 3
 
 
 class Driver:
-    def __init__(self, request: Request, backend: Backend) -> None:
+    def __init__(self, request: Request, backend: Backend, company: Alone = ALONE) -> None:
         """Raises UsageError for a request that can never be met."""
         self._request = request
-        self._backend = backend
-        self._news: SimpleQueue[Process | str | None] = SimpleQueue()
+        self._backend, self._company = backend, company
+        self._news: News = SimpleQueue()
+        self._views: dict[str, View] = {}
+        """What each running part was given."""
+        self._held_up = False
+        """By another run of its company."""
         self._cancelled = False
         self._failures: Counter[str] = Counter()
         self._losses: Counter[str] = Counter()
         try:
-            self._outlook = Outlook(request, backend)
+            with company.turn():
+                self._outlook = Outlook(request, backend, company)
         except BaseException:
             backend.close()
             raise
@@ -49,19 +55,11 @@ class Driver:
         self._recorder = recorder
         self._schedule = Schedule(plan, self._request.parameters, recorder, self._budget.priority)
         self._repair = Repair(self._schedule, recorder)
-        self._reuse = Reuse(plan, self._outlook.cache, self._schedule, recorder)
+        self._reuse = Reuse(plan, self._outlook.cache, self._schedule, recorder, self._company)
         self._crew = Crew(self._backend, Site(recorder.folder, self._news.put, self._news.put))
         try:
-            preview = self._outlook.preview()
-            for text in preview.notices:
-                recorder.notice(text)
-            recorder.record.estimate = preview.estimate
-            recorder.leave_out(self._extent.left_out, LEFT_OUT)
-            while not self._cancelled and self._advance():
-                if isinstance(news := self._news.get(), str):
-                    recorder.notice(news)
-                elif news and (work := self._crew.work_done_by(news)):
-                    self._collect(work, news)
+            with self._company.turn():
+                self._work()
             self._crew.let_clean_up(in_a_hurry=self._cancelled)
         finally:
             self._backend.close()
@@ -69,26 +67,45 @@ class Driver:
             if name not in self._schedule.ledger.view.names:
                 recorder.notice(f"There was no variable '{name}' to keep.")
 
+    def _work(self) -> None:
+        recorder, company = self._recorder, self._company
+        company.join(recorder.record.id, self._news)
+        for text in self._budget.warnings:
+            recorder.notice(text)
+        if not company.is_shared:
+            recorder.record.estimate = self._outlook.preview().estimate
+        recorder.leave_out(self._extent.left_out, LEFT_OUT)
+        while not self._cancelled and self._advance():
+            if isinstance(news := company.wait(self._news), str):
+                recorder.notice(news)
+            elif news and (work := self._crew.work_done_by(news)):
+                self._collect(work, news)
+
     def _advance(self) -> bool:
-        """Start all that can start. Returns whether anything is running."""
+        """Start all that can start. Returns whether there is anything to wait for."""
         schedule = self._schedule
         while not self._cancelled:
             schedule.settle(self._repair.check)
             self._crew.discard(schedule.discarded)
             schedule.discarded.clear()
+            self._held_up = False
             changed = self._dispatch(in_turn=True)
-            if not changed and not self._crew.busy:
+            if not changed and not self._crew.busy and not self._held_up:
                 changed = self._dispatch(in_turn=False)  # A `prev:` may point down the notebook.
             if not changed:
                 break
-        return bool(self._crew.busy)
+        return bool(self._crew.busy) or self._held_up
 
     def _dispatch(self, in_turn: bool) -> bool:
         """Returns whether a result came or went, so that the schedule must be looked at again."""
         for part in self._schedule.ready():
             if self._reuse.must_run(part) and self._budget.is_spent():
+                self._held_up = self._company.is_shared
                 continue
             if (view := self._schedule.view_for(part)) is None:
+                continue
+            if self._company.awaits_twin(part, view):
+                self._held_up = True
                 continue
             decision = self._reuse.decide(part, view, may_wait=in_turn)
             if decision == "changed" or (decision == "run" and self._try_to_start(part, view, in_turn)):
@@ -121,11 +138,14 @@ class Driver:
             self._recorder.failed(refusal)
             schedule.finish(refusal)
             return True
-        if allotment := self._budget.take(part.id, wanted, crew.allotments[process] if process else None):
+        earlier = crew.allotments[process] if process else None
+        if allotment := self._budget.take(part.id, wanted, earlier, self._company):
             self._recorder.allotted(part.id, allotment.amounts)
             self._send(
                 part, view, process or crew.start(allotment), allotment.memory_limit, allotment.runtime_limit
             )
+        else:
+            self._held_up = self._company.is_shared
         return False
 
     def _send(
@@ -135,6 +155,8 @@ class Driver:
         self._crew.assign(process, part, attempt)
         self._schedule.start(part)
         self._reuse.starting(part, view)
+        self._company.starting(part, view)
+        self._views[part.id] = view
         process.send(
             Task(
                 part,
@@ -154,9 +176,10 @@ class Driver:
 
     def _collect(self, work: Work, process: Process) -> None:
         part = work.part
-        self._budget.release(part.id)
+        self._budget.release(part.id, self._company)
         manifest = (None if process.stopped else work.attempt.manifest()) or self._crash(work, process)
         self._schedule.finish(manifest)
+        self._company.ended(part, manifest, self._views.pop(part.id))
         if not manifest.need:  # Else the repair decides what it comes to.
             if not manifest.failure:
                 self._reuse.keep(part, manifest, work.attempt)

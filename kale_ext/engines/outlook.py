@@ -6,6 +6,7 @@ from kale_ext.engines.backend import Backend
 from kale_ext.engines.budget import Budget
 from kale_ext.engines.cache.cache import Cache
 from kale_ext.engines.cache.preview import by_step, prospects_of
+from kale_ext.engines.company import ALONE, Alone
 from kale_ext.engines.contract import Request
 from kale_ext.engines.extent import Extent
 from kale_ext.model.cache import Preview
@@ -14,7 +15,7 @@ from kale_ext.store.home import Home
 
 
 class Outlook:
-    def __init__(self, request: Request, backend: Backend) -> None:
+    def __init__(self, request: Request, backend: Backend, company: Alone = ALONE) -> None:
         self._request = request
         self.extent = Extent(request)
         plan, entries = request.plan, Entries(Home(request.notebook).cache)
@@ -24,9 +25,10 @@ class Outlook:
         # A job that `until` cuts short asks for what it would in a whole run, so that its key is the same.
         begun = {job.name for job in self.extent.plan.jobs}
         plan = replace(plan, jobs=tuple(job for job in plan.jobs if job.name in begun))
-        self.budget = Budget(plan, request.resources, backend.capacity(), request.workers, self._seconds)
+        own = Budget(plan, request.resources, backend.capacity(), request.workers, self._seconds)
+        self.budget = company.budget(own)
         allotted = {part: self.budget.least_for(job.parts) for job in plan.jobs for part in job.parts}
-        self.cache = Cache(request, self.extent, entries, backend, allotted)
+        self.cache = Cache(request, self.extent, entries, backend, allotted, company)
 
     def preview(self) -> Preview:
         plan = self._request.plan

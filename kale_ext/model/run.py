@@ -65,6 +65,8 @@ class RunRecord:
     """A digest of each step's text, and of all other code under "(setup)"."""
     cells: list[str] = field(default_factory=list)
     """The ids that the code cells had."""
+    trial: str | None = None
+    """The trial of a sweep that it was."""
     format: int = RUN_FORMAT
 
 

@@ -40,7 +40,9 @@ from kale_ext.store.home import Home
 
 if TYPE_CHECKING:
     from kale_ext.model.cluster import Submission
+    from kale_ext.model.sweep import SweepRecord
     from kale_ext.service.cluster import Cluster
+    from kale_ext.sweeps.sweep import Sweep
 
 __all__ = ["ENGINES", "Pipeline"]
 
@@ -92,7 +94,13 @@ class Pipeline:
 
     @cached_property
     def plan(self) -> Plan:
-        return plan_of(self.document, Home(self.path).lessons())
+        self._lessons = Home(self.path).lessons()
+        return plan_of(self.document, self._lessons)
+
+    def replan(self) -> None:
+        """Take in what runs have learned since the plan was made."""
+        if set(Home(self.path).lessons()) != set(self._lessons):
+            del self.plan
 
     def describe(self) -> Json:
         """Steps, edges, diagnostics, parameters and metrics, as JSON data."""
@@ -113,15 +121,25 @@ class Pipeline:
         **options: Unpack[RunOptions],
     ) -> Run:
         """A run that has been checked and not yet started."""
-        request, values = self._request(parameters, engine, options)
+        request, values = self.request(parameters, engine, options)
         target = None if output is None else Path(os.path.abspath(output))
-        run = Run(request, engine, lambda: self._engine(engine, request), values, self.content, target)
+        return self.run_of(request, engine, lambda: self._engine(engine, request), values, target)
+
+    def run_of(
+        self,
+        request: Request,
+        engine: str,
+        make_engine: Callable[[], Engine],
+        values: dict[str, Any],
+        output: Path | None = None,
+    ) -> Run:
+        run = Run(request, engine, make_engine, values, self.content, output)
         run.record.sources = source_digests(self.document, self.plan.steps)
         run.record.cells = [cell.id for cell in self.document.own_cells()]
         run.places = self.document.places
         return run
 
-    def _request(
+    def request(
         self, parameters: Mapping[str, Any] | None, engine: str, options: RunOptions
     ) -> tuple[Request, dict[str, Any]]:
         """With the value of every parameter."""
@@ -140,7 +158,7 @@ class Pipeline:
         **options: Unpack[RunOptions],
     ) -> Preview:
         """A dry run: which steps would run, why, and for how long."""
-        request, _ = self._request(parameters, engine, options)
+        request, _ = self.request(parameters, engine, options)
         with closing(backend_for(engine, request)) as backend:
             return Outlook(request, backend).preview()
 
@@ -153,6 +171,16 @@ class Pipeline:
     ) -> RunRecord:
         """Run to the end, with the options of `prepare`. A failed run is returned, not raised."""
         return self.prepare(parameters, **options).execute(on_event)
+
+    def prepare_sweep(self, parameters: Mapping[str, Any] | None = None, **options: Any) -> "Sweep":
+        """The search in `katib_metadata`, checked and not yet started. `parameters` hold for all trials."""
+        from kale_ext.service.sweeping import prepare_sweep
+
+        return prepare_sweep(self, parameters or {}, **options)
+
+    def sweep(self, parameters: Mapping[str, Any] | None = None, **options: Any) -> "SweepRecord":
+        """Search to the end, with the options of `prepare_sweep`."""
+        return self.prepare_sweep(parameters, **options).execute()
 
     def runs(self) -> list[RunRecord]:
         """Newest first."""

@@ -10,7 +10,7 @@ from kale_ext.store.files import write_atomically
 
 def check_writable(path: Path) -> None:
     if path.is_dir():
-        raise UsageError(f"{path} is a folder; a notebook needs a file name.")
+        raise UsageError(f"{path} is a folder. Name a file.")
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UsageError(f"Cannot write {path}: {folder} is not a writable folder.")

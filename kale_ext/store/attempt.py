@@ -16,6 +16,7 @@ from typing import Any
 from kale_ext.model.encoding import decode
 from kale_ext.model.handover import Manifest
 from kale_ext.model.run import Failure
+from kale_ext.model.sweep import Point
 from kale_ext.store.files import write_record
 
 STREAMS = ("stdout", "stderr")
@@ -91,7 +92,7 @@ class Attempt:
         offsets = dict.fromkeys(STREAMS, 0)
         clear_next = False
         end = {"cell": None, **{stream: self._size(stream) for stream in STREAMS}}
-        for mark in (*self._marks(), end):
+        for mark in (*(mark for mark in self._marks() if "point" not in mark), end):
             fresh = [
                 self._stream(s, offsets[s], mark[s]) for s in STREAMS if with_text and mark[s] > offsets[s]
             ]
@@ -112,6 +113,17 @@ class Attempt:
             clear_next = following is outputs and (clear_next or mark.get("clear") == "wait")
             outputs = following
         return cells
+
+    def points(self, offset: int = 0) -> tuple[list[Point], int]:
+        """What `log_metric` has recorded from this offset on, and the offset at which to go on."""
+        points = []
+        with suppress(FileNotFoundError, ValueError), self.outputs_file.open("rb") as lines:
+            lines.seek(offset)
+            while (line := lines.readline()).endswith(b"\n"):
+                offset += len(line)
+                if b'"point": [' in line[:500] and (point := json.loads(line).get("point")):
+                    points.append(Point(*point))
+        return points, offset
 
     def _marks(self) -> Iterator[dict[str, Any]]:
         # A killed process may leave no file, or half a line.

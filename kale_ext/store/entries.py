@@ -52,6 +52,11 @@ class Entries:
                 if (entry := self._read[part, name]) and entry.name == name:
                     yield entry
 
+    def look_again(self, part: str) -> None:
+        """Another run may have added or replaced some."""
+        self._names.pop(part, None)
+        self._read = {key: entry for key, entry in self._read.items() if key[0] != part}
+
     def latest(self, part: str) -> Entry | None:
         return next(self.of(part), None)
 

@@ -16,7 +16,8 @@ from kale_ext.store.locks import is_held
 RUN_FILE = "run.json"
 LOCK_FILE = "lock"
 """Held while the run goes on."""
-_RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
+ID_FORM = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
+"""Of runs and sweeps."""
 _LESSONS_FORMAT = 1
 
 
@@ -47,7 +48,7 @@ class Home:
             raise UsageError(f"Cannot write to {self.folder}: {error.strerror}.") from None
 
     def run_folder(self, run_id: str) -> Path:
-        if not _RUN_ID.fullmatch(run_id):
+        if not ID_FORM.fullmatch(run_id):
             raise self._no_such_run(run_id)
         return self.folder / "runs" / run_id
 

@@ -20,6 +20,7 @@ from kale_ext.model.task import Task
 from kale_ext.model.view import View
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
+from kale_ext.worker import points
 from kale_ext.worker.exports import export
 from kale_ext.worker.failures import PartFailedError, failure_of, format_error
 from kale_ext.worker.leftovers import flush_and_survey
@@ -41,6 +42,7 @@ class Session:
 
     def __init__(self) -> None:
         self._outputs = Outputs()
+        points.listeners.append(lambda *point: self._outputs.mark(point=point))
         self._shell = ZMQInteractiveShell.start(self._outputs)
         self._library = library = LibraryObjects()
         self._state = ProcessState(Path.cwd(), self._shell, library)

@@ -75,6 +75,8 @@ _add(_DECLARES, "functools.wraps functools.total_ordering functools.cached_prope
 _add(_DECLARES, "dataclasses.dataclass dataclasses.field enum.auto enum.unique contextlib.contextmanager")
 _add(_DECLARES, ".setter .getter .deleter")
 
+_add(B("plain"), "kale_ext.log_metric")
+
 # Methods that only read
 _add(B("plain"), "lower upper strip lstrip rstrip startswith endswith title join format encode decode", ".")
 _add(B("plain"), "count index find isdigit zfill item strftime total_seconds hexdigest", ".")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from kale_ext.engines.backend import Backend
 from kale_ext.engines.cache.keys import Keys, digest
 from kale_ext.engines.cache.staleness import Miss, Staleness
+from kale_ext.engines.company import Alone
 from kale_ext.engines.contract import Request
 from kale_ext.engines.extent import Extent
 from kale_ext.model.allotment import Allotment
@@ -26,7 +27,9 @@ class Cache:
         entries: Entries,
         backend: Backend,
         allotted: dict[str, Allotment],
+        company: Alone,
     ) -> None:
+        self._company = company
         self.entries = entries
         self._request, self._backend, self._allotted = request, backend, allotted
         self._keys = Keys(request, backend.interpreter())
@@ -39,21 +42,27 @@ class Cache:
         return self._keys.of(part, view, self._allotted[part.id], before_in_job)
 
     def find(self, part: Part, view: View, before_in_job: str) -> Entry | Miss:
-        if not self._request.cache:
-            return Miss("the cache is off for this run")
-        if self._request.plan.options_of(part).cache is False:
-            return Miss("caching is disabled for it")
+        off = None if self._request.cache else Miss("the cache is off for this run")
+        if not off and self._request.plan.options_of(part).cache is False:
+            off = Miss("caching is disabled for it")
+        if self._company.is_shared:
+            self.entries.look_again(part.id)
+        elif off:
+            return off
         key = self.key(part, view, before_in_job)
         latest, miss = self.entries.latest(part.id), None
         for entry in self.entries.of(part.id, digest(key)):
-            fault = next(self._staleness.of(entry, part, view, key), None)
+            vouched = self._company.vouches_for(entry, part, view)
+            if off and not vouched:
+                continue
+            fault = next(self._staleness.of(entry, part, view, key, vouched), None)
             if fault is None and self._backend.claim_blobs(entry.blobs) == entry.blobs:
                 return entry
             if entry is latest:
                 miss = fault or Miss("its saved values are gone or damaged")
-        if latest and not miss:
+        if latest and not miss and not off:
             miss = next(self._staleness.of(latest, part, view, key), None)
-        return miss or Miss("it has no earlier result")
+        return miss or off or Miss("it has no earlier result")
 
     def use(self, entry: Entry, part: Part, attempt: Attempt) -> Manifest:
         """Fill the attempt's folder as a run of the part would. Raises OSError if the entry has gone."""

@@ -9,6 +9,7 @@ from typing import Literal
 
 from kale_ext.engines.cache.cache import Cache, as_of_now
 from kale_ext.engines.cache.staleness import Miss, doubt_reason
+from kale_ext.engines.company import Alone
 from kale_ext.engines.recorder import Recorder
 from kale_ext.engines.schedule import Schedule
 from kale_ext.model.cache import Entry
@@ -22,16 +23,19 @@ Decision = Literal["run", "wait", "changed"]
 
 
 class Reuse:
-    def __init__(self, plan: Plan, cache: Cache, schedule: Schedule, recorder: Recorder) -> None:
+    def __init__(
+        self, plan: Plan, cache: Cache, schedule: Schedule, recorder: Recorder, company: Alone
+    ) -> None:
         self._plan, self._cache, self._schedule = plan, cache, schedule
-        self._recorder = recorder
+        self._recorder, self._company = recorder, company
         self._names: dict[str, str] = {}
         """The entry that stands for each finished part."""
         self._keys: dict[str, dict[str, str]] = {}
         self._missed: set[str] = set()
 
     def must_run(self, part: Part) -> bool:
-        return part.id in self._missed or part.id in self._schedule.redone
+        # In company, another run may make the result while this one waits for room.
+        return (part.id in self._missed and not self._company.is_shared) or part.id in self._schedule.redone
 
     def decide(self, part: Part, view: View, may_wait: bool) -> Decision:
         if self.must_run(part):
@@ -46,7 +50,7 @@ class Reuse:
             return "wait"
         if isinstance(found, Entry):
             try:
-                self._use(found, part, checked)
+                self._use(found, part, checked, view)
                 return "changed"
             except OSError:
                 found = Miss("its earlier result has just been removed")
@@ -72,14 +76,16 @@ class Reuse:
             assumed[member.id], entry = as_of_now(found, member), found
         return first
 
-    def _use(self, entry: Entry, part: Part, checked: float) -> None:
+    def _use(self, entry: Entry, part: Part, checked: float, view: View) -> None:
         attempt = self._recorder.new_attempt(part)
         # When its files were checked is the moment to hold against other parts' writing.
         manifest = replace(self._cache.use(entry, part, attempt), started=checked, seconds=0.0)
         self._names[part.id] = entry.name
         self._schedule.start(part)
         self._schedule.finish(manifest, cached=True)
+        self._recorder.explain(part.id, "", overrule=part.id in self._missed)
         self._recorder.finished(manifest, attempt, origin=entry.run)
+        self._company.ended(part, manifest, view)
 
     def starting(self, part: Part, view: View) -> None:
         before = self._schedule.before_in_job(part.id)

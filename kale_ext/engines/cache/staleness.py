@@ -39,11 +39,13 @@ class Staleness:
     is_read: Callable[[str], bool]
     """Whether some part is known to read this file."""
 
-    def of(self, entry: Entry, part: Part, view: View, key: dict[str, str]) -> Iterator[Miss]:
+    def of(
+        self, entry: Entry, part: Part, view: View, key: dict[str, str], vouched: bool = False
+    ) -> Iterator[Miss]:
         """The cheap checks come first, so take only as many as are needed."""
         traces = entry.manifest.traces or Traces(doubt="left no traces")
         yield from (Miss(CHANGES[aspect]) for aspect in key if key[aspect] != entry.key.get(aspect))
-        if traces.doubt and not self.plan.options_of(part).cache:
+        if traces.doubt and not vouched and not self.plan.options_of(part).cache:
             yield Miss(doubt_reason(part, traces.doubt))
         yield from self._imports(entry, part)
         yield from self._inputs(entry.manifest, part, view)

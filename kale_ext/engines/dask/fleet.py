@@ -8,7 +8,7 @@ from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from kale_ext.engines.backend import Site
 from kale_ext.engines.dask.briefing import Briefing
@@ -22,6 +22,7 @@ from kale_ext.engines.dask.variables import of_the_process
 from kale_ext.model.encoding import decode
 from kale_ext.model.errors import UsageError
 from kale_ext.store.files import write_atomically
+from kale_ext.store.home import Home
 from kale_ext.store.remote import RemoteStore, StoreError
 
 _WAIT_FOR_WORKERS = 10.0
@@ -34,6 +35,7 @@ class Fleet:
         self._founders: list[Message] = []
         self._lock = threading.Lock()
         self._is_closed = False
+        self._home = Home(notebook)
         self.site: Site | None = None
         self.variables: dict[str, str] = {}
         """Digests of those that the notebook's kernel has."""
@@ -117,7 +119,10 @@ class Fleet:
 
     def _take_in(self, link: Link, message: Message) -> Message:
         if message["kind"] == "log" and self.site:
-            path = self.site.folder / os.path.basename(message["folder"]) / os.path.basename(message["name"])
+            attempt = PurePath(message["folder"])
+            path = (
+                self._home.run_folder(attempt.parent.name) / attempt.name / os.path.basename(message["name"])
+            )
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("ab") as log:
                 log.write(b64decode(message["data"]))

@@ -136,7 +136,7 @@ class Host:
         if self._scratch:
             message["updated"].result()
         job.outside = {path: state_of(path) for path in message["outside"]}
-        job.running = Attempt(self._root / "attempts" / Path(task.folder).name)
+        job.running = Attempt(self._root / "attempts" / "-".join(Path(task.folder).parts[-2:]))
         job.attempts[job.running.folder] = task.folder
         if not job.process:
             with self._starting:

@@ -99,7 +99,7 @@ class Connection:
             what = {401: "wants you to sign in", 403: "does not allow it"}.get(status, "redirects elsewhere")
             return f"{host} {what} {told}. {self._remedy(status)}"
         if re.search(r"unknown field.*securityContext", said, re.IGNORECASE):
-            return f"""{host} is too old for security contexts. Set 'security_context' to {{"enabled": false}}."""
+            return f"{host} is too old for 'security_context'. Set its 'enabled' to false, or use 2.16."
         return f"{host} {'failed' if status >= 500 else 'refused'} {told}."
 
     def _remedy(self, status: int) -> str:

@@ -1,0 +1,117 @@
+"""A search over parameters: what is asked for, its trials, and the views of them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+SWEEP_FORMAT = 1
+
+Strategy = Literal["min", "max", "latest"]
+TrialStatus = Literal[
+    "Created", "Running", "Succeeded", "Failed", "Killed", "MetricsUnavailable", "EarlyStopped"
+]
+"""Katib's conditions."""
+SweepStatus = Literal["running", "succeeded", "failed", "cancelled"]
+
+
+@dataclass(frozen=True, slots=True)
+class Dimension:
+    name: str
+    kind: Literal["int", "double", "categorical", "discrete"]
+    low: float = 0
+    high: float = 0
+    step: float | None = None
+    log: bool = False
+    values: tuple[Any, ...] = ()
+    """Of the two kinds that are lists, in the type of the notebook's parameter."""
+
+
+@dataclass(frozen=True, slots=True)
+class Objective:
+    metric: str
+    maximize: bool
+    goal: float | None = None
+    additional: tuple[str, ...] = ()
+    strategies: dict[str, Strategy] = field(default_factory=dict)
+    """Only those that are stated."""
+
+    def strategy_of(self, metric: str) -> Strategy:
+        return self.strategies.get(metric) or ("max" if self.maximize else "min")
+
+    def is_better(self, value: float, other: float) -> bool:
+        return value > other if self.maximize else value < other
+
+
+@dataclass(frozen=True, slots=True)
+class MedianStop:
+    min_trials: int = 3
+    start_step: int = 4
+
+
+@dataclass(frozen=True, slots=True)
+class SweepSpec:
+    dimensions: tuple[Dimension, ...]
+    objective: Objective
+    algorithm: str
+    settings: dict[str, str]
+    """The algorithm's, by Katib's names."""
+    max_trials: int
+    parallel: int
+    max_failed: int
+    stopping: MedianStop | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    name: str
+    value: float | None
+    """None if it was NaN or infinite."""
+    time: float
+    """Seconds since 1970."""
+
+
+@dataclass(slots=True)
+class Trial:
+    name: str
+    status: TrialStatus
+    parameters: dict[str, Any]
+    """Only the swept ones."""
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    """Filled if it succeeded or was stopped early, each as its strategy says."""
+    run: str | None = None
+    """The id of its run here."""
+    kfp_run: str | None = None
+    reason: str = ""
+    """Why it did not succeed."""
+    started: str = ""
+    seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class SweepRecord:
+    id: str
+    """For a Katib sweep, the Experiment's name."""
+    notebook: str
+    engine: str
+    """"local", "dask" or "katib"."""
+    started: str
+    spec: SweepSpec
+    status: SweepStatus = "running"
+    reason: str = ""
+    """Why it ended."""
+    trials: list[Trial] = field(default_factory=list)
+    best: str | None = None
+    """The name of a trial."""
+    fixed: dict[str, Any] = field(default_factory=dict)
+    """Parameters that were set for all trials."""
+    notices: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    fingerprint: str = ""
+    """Of the code and the search. Only a sweep with the same one can be resumed."""
+    format: int = SWEEP_FORMAT
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    columns: list[str]
+    rows: list[list[Any]]
+    """Each has every column. An empty cell is None."""

@@ -1,0 +1,56 @@
+"""A notebook's sweeps, with their trial tables and series."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from kale_ext.model.diagnostic import did_you_mean
+from kale_ext.model.errors import UsageError
+from kale_ext.model.sweep import Point, SweepRecord, Table
+from kale_ext.service.saving import check_writable
+from kale_ext.store.files import write_atomically
+from kale_ext.store.home import Home
+from kale_ext.store.sweeps import Sweeps
+from kale_ext.sweeps.observations import as_declared
+from kale_ext.sweeps.trials import Logged
+from kale_ext.sweeps.views import csv_of, series, trial_table
+
+__all__ = ["check_writable", "csv_of", "series", "trial_table"]
+
+
+def write_csv(path: Path, table: Table) -> None:
+    try:
+        write_atomically(path.resolve(), csv_of(table).encode(errors="replace"))
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def list_sweeps(notebook: Path) -> list[SweepRecord]:
+    """Newest first."""
+    return Sweeps(notebook).all()
+
+
+def find_sweep(notebook: Path, wanted: str | None) -> SweepRecord:
+    """By its id, or by the start or the end of it. None is the latest."""
+    sweeps = list_sweeps(notebook)
+    if wanted is None and not sweeps:
+        raise UsageError(f"{notebook.name} has no sweep yet.")
+    fitting = [s for s in sweeps if wanted is None or s.id.startswith(wanted) or s.id.endswith(wanted)]
+    if wanted is not None and len(fitting) > 1:
+        raise UsageError(
+            f"'{wanted}' could be sweep {fitting[0].id} or {fitting[1].id}. Give more of the id."
+        )
+    return fitting[0] if fitting else Sweeps(notebook).read(wanted or "")
+
+
+def points_of(notebook: Path, sweep: SweepRecord, name: str) -> list[Point]:
+    """All that a trial has observed so far."""
+    numbers = {trial.name: number for number, trial in enumerate(sweep.trials)}
+    if name not in numbers:
+        raise UsageError(f"Sweep {sweep.id} has no trial '{name}'. {did_you_mean(name, numbers)}".strip())
+    trial, home = sweep.trials[numbers[name]], Home(notebook)
+    if trial.status in ("Running", "Killed") and trial.run and home.run_folder(trial.run).exists():
+        with suppress(UsageError):  # Its run has not written its record yet.
+            return as_declared(
+                Logged(home.run_folder(trial.run), home.run(trial.run)).points(), sweep.spec.objective
+            )
+    return Sweeps(notebook).points(sweep.id, numbers[name])

@@ -1,0 +1,83 @@
+"""A notebook's sweeps, in `.kale/sweeps/`. Each trial's points are kept there, where `gc` leaves them."""
+
+import json
+from pathlib import Path
+
+from kale_ext.model.encoding import decode
+from kale_ext.model.errors import UsageError
+from kale_ext.model.sweep import SWEEP_FORMAT, Point, SweepRecord
+from kale_ext.store.files import write_record
+from kale_ext.store.home import ID_FORM, LOCK_FILE, Home
+from kale_ext.store.locks import is_held
+
+_FILE = "sweep.json"
+_DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)
+
+
+class Sweeps:
+    def __init__(self, notebook: Path) -> None:
+        self._folder, self._notebook = Home(notebook).folder / "sweeps", notebook.name
+
+    def folder(self, sweep_id: str) -> Path:
+        if not ID_FORM.fullmatch(sweep_id):
+            raise self._absent(sweep_id)
+        return self._folder / sweep_id
+
+    def save(self, record: SweepRecord) -> None:
+        write_record(self.folder(record.id) / _FILE, record)
+
+    def is_live(self, sweep_id: str) -> bool:
+        return is_held(self.folder(sweep_id) / LOCK_FILE)
+
+    def read(self, sweep_id: str) -> SweepRecord:
+        record = self._read(sweep_id)
+        if record.status == "running" and not self.is_live(sweep_id):
+            record = self._read(sweep_id)  # It may have ended in order just now.
+            if record.status == "running":
+                record.status, record.reason = "cancelled", "Its process was killed."
+                for trial in (trial for trial in record.trials if trial.status in ("Created", "Running")):
+                    trial.status = "Killed"
+        return record
+
+    def _read(self, sweep_id: str) -> SweepRecord:
+        try:
+            data = json.loads((self.folder(sweep_id) / _FILE).read_bytes())
+            if data["format"] > SWEEP_FORMAT:
+                raise UsageError(f"Sweep {sweep_id} was recorded by a later version of kale-ext.")
+            record = decode(SweepRecord, data)
+        except FileNotFoundError:
+            raise self._absent(sweep_id) from None
+        except _DAMAGED as error:
+            raise UsageError(f"The record of sweep {sweep_id} is damaged: {error}.") from None
+        if record.notebook != self._notebook or record.id != sweep_id:
+            raise self._absent(sweep_id)
+        return record
+
+    def all(self) -> list[SweepRecord]:
+        """Newest first."""
+        records = []
+        for folder in self._folder.glob("*"):
+            try:
+                records.append(self.read(folder.name))
+            except UsageError:
+                continue  # Another notebook's, or one that cannot be read
+        return sorted(records, key=lambda record: record.started, reverse=True)
+
+    def save_points(self, sweep_id: str, number: int, points: list[Point]) -> None:
+        write_record(self._points_file(sweep_id, number), {"format": SWEEP_FORMAT, "points": points})
+
+    def points(self, sweep_id: str, number: int) -> list[Point]:
+        """Of a trial that has ended, counted from 0."""
+        try:
+            listed = json.loads(self._points_file(sweep_id, number).read_bytes())["points"]
+            return [decode(Point, point) for point in listed]
+        except FileNotFoundError:
+            return []
+        except _DAMAGED as error:
+            raise UsageError(f"The points of a trial of sweep {sweep_id} are damaged: {error}.") from None
+
+    def _points_file(self, sweep_id: str, number: int) -> Path:
+        return self.folder(sweep_id) / f"points-{number + 1:04}.json"
+
+    def _absent(self, sweep_id: str) -> UsageError:
+        return UsageError(f"{self._notebook} has no sweep '{sweep_id}'.")

@@ -1,0 +1,1 @@
+"""Searches over a pipeline's parameters: what to try, running the trials, and the views of them."""

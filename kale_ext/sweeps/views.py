@@ -1,0 +1,81 @@
+"""The trial table and a trial's series, which are the same for a sweep here and one in Katib."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from kale_ext.model.sweep import Objective, Point, Strategy, SweepRecord, Table, Trial
+
+MEASURED = ("Succeeded", "EarlyStopped")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_FORMULA = re.compile(r"\s*[=+@\-\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+
+
+def pick(values: Iterable[float | None], strategy: Strategy) -> float | None:
+    """`values` are in the order in which they were observed."""
+    observed = list(values)
+    if strategy == "latest":
+        return observed[-1] if observed else None
+    return (max if strategy == "max" else min)(
+        (value for value in observed if value is not None), default=None
+    )
+
+
+def best_of(trials: Iterable[Trial], objective: Objective) -> str | None:
+    """Of equals, the first."""
+    sign = -1 if objective.maximize else 1
+    scored = [
+        (sign * value, number, trial.name)
+        for number, trial in enumerate(trials)
+        if trial.status in MEASURED
+        and (value := trial.metrics.get(objective.metric)) is not None
+        and math.isfinite(value)
+    ]
+    return min(scored)[2] if scored else None
+
+
+def trial_table(sweep: SweepRecord) -> Table:
+    objective, parameters = sweep.spec.objective, [dimension.name for dimension in sweep.spec.dimensions]
+    metrics = [objective.metric, *objective.additional]
+    has_runs = any(trial.kfp_run for trial in sweep.trials)
+    rows = [
+        [
+            trial.status,
+            trial.name,
+            *(trial.metrics.get(name) if trial.status in MEASURED else None for name in metrics),
+            *map(trial.parameters.get, parameters),
+            *([trial.kfp_run] if has_runs else []),
+        ]
+        for trial in sweep.trials
+    ]
+    return Table(["Status", "trialName", *metrics, *parameters, *(["KFP Run"] if has_runs else [])], rows)
+
+
+def series(points: Iterable[Point], objective: Objective) -> Table:
+    """A row for each metric and second, in the order of time."""
+    seconds: dict[tuple[int, str], list[float | None]] = {}
+    for point in sorted(points, key=lambda point: point.time):
+        seconds.setdefault((math.floor(point.time), point.name), []).append(point.value)
+    rows: list[list[Any]] = []
+    for (second, name), values in seconds.items():
+        strategy = objective.strategy_of(name)
+        best = pick(values, ("max" if objective.maximize else "min") if strategy == "latest" else strategy)
+        rows.append([name, f"{datetime.fromtimestamp(second, UTC):%Y-%m-%dT%H:%M:%SZ}", best])
+    return Table(["metricName", "time", "value"], rows)
+
+
+def csv_of(table: Table) -> str:
+    text = io.StringIO()
+    rows: list[Sequence[Any]] = [table.columns, *table.rows]
+    csv.writer(text).writerows([_cell(value) for value in row] for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: Any) -> str:
+    """A spreadsheet takes a leading apostrophe to mean that text follows."""
+    text = "" if value is None else str(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
