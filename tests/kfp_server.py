@@ -21,6 +21,7 @@ import yaml
 CLUSTER_VARIABLES = (
     "KF_PIPELINES_",
     "KALE_KFP_",
+    "KALE_KATIB_",
     "KALE_RUN_LINK",
     "KALE_UPLOAD_LINK",
     "KUBERNETES_",
@@ -53,6 +54,7 @@ def isolate(monkeypatch, folder):
     for name in list(os.environ):
         if name.startswith(CLUSTER_VARIABLES):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("KUBECONFIG", str(folder / "kubeconfig"))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("KALE_CONFIG_PATH", str(config := folder / "kfp_server_config.json"))
     monkeypatch.setattr("kfp.Client._LOCAL_KFP_CONTEXT", str(folder / "context.json"))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kale_ext.service import cluster_methods, editing_methods, notebook_methods, run_methods
+from kale_ext.service import cluster_methods, editing_methods, katib_methods, notebook_methods, run_methods
 from kale_ext.service.messages import Params
 from kale_ext.service.method import Method
 from kale_ext.service.openrpc import describe_methods
@@ -52,5 +52,12 @@ METHODS: dict[str, Method] = {
     "cancel_cluster_run": Method("execute", cluster_methods.cancel_cluster_run),
     "list_schedules": Method("read", cluster_methods.list_schedules),
     "change_schedule": Method("execute", cluster_methods.change_schedule),
+    "submit_katib": Method("execute", katib_methods.submit_katib),
+    "create_katib_experiment": Method("execute", katib_methods.create_katib_experiment),
+    "list_katib_experiments": Method("read", katib_methods.list_katib_experiments),
+    "get_katib_sweep": Method("read", katib_methods.get_katib_sweep),
+    "get_katib_series": Method("read", katib_methods.get_katib_series),
+    "stop_katib_experiment": Method("execute", katib_methods.stop_katib_experiment),
+    "delete_katib_experiment": Method("execute", katib_methods.delete_katib_experiment),
     "rpc.discover": Method("read", discover),
 }

@@ -69,6 +69,16 @@ export interface Difference {
   pipeline: string;
 }
 
+export interface Dimension {
+  name: string;
+  kind: "int" | "double" | "categorical" | "discrete";
+  low: number;
+  high: number;
+  step: number | null;
+  log: boolean;
+  values: Array<unknown>;
+}
+
 export interface Display {
   data: Record<string, unknown>;
 }
@@ -149,6 +159,49 @@ export interface Inspection {
   engines: Array<string>;
 }
 
+export interface KatibExperiment {
+  name: string;
+  namespace: string;
+  status: "running" | "succeeded" | "failed" | "cancelled";
+  condition: string;
+  reason: string;
+  created: string;
+  trials: number;
+  max_trials: number | null;
+  notebook: string;
+}
+
+export interface KatibSeries {
+  table: Table;
+  csv: string;
+}
+
+export interface KatibSubmission {
+  experiment: KatibExperiment;
+  pipeline: Submission;
+  manifest: Record<string, unknown>;
+  notices: Array<string>;
+}
+
+export interface KatibSweep {
+  sweep: SweepRecord;
+  table: Table;
+  csv: string;
+}
+
+export interface MedianStop {
+  min_trials: number;
+  start_step: number;
+}
+
+export interface Objective {
+  metric: string;
+  maximize: boolean;
+  goal: number | null;
+  additional: Array<string>;
+  strategies: Record<string, "min" | "max" | "latest">;
+}
+
 export interface Package {
   /** Relative to the server root. */
   pipeline_package_path: string;
@@ -212,6 +265,7 @@ export interface RunRecord {
   store: string | null;
   sources: Record<string, string>;
   cells: Array<string>;
+  trial: string | null;
   format: number;
 }
 
@@ -320,6 +374,51 @@ export interface Submission {
   experiment: Experiment | null;
   run: ClusterRun | null;
   schedule: Schedule | null;
+}
+
+export interface SweepRecord {
+  id: string;
+  notebook: string;
+  engine: string;
+  started: string;
+  spec: SweepSpec;
+  status: "running" | "succeeded" | "failed" | "cancelled";
+  reason: string;
+  trials: Array<Trial>;
+  best: string | null;
+  fixed: Record<string, unknown>;
+  notices: Array<string>;
+  seconds: number;
+  fingerprint: string;
+  format: number;
+}
+
+export interface SweepSpec {
+  dimensions: Array<Dimension>;
+  objective: Objective;
+  algorithm: string;
+  settings: Record<string, string>;
+  max_trials: number;
+  parallel: number;
+  max_failed: number;
+  stopping: MedianStop | null;
+}
+
+export interface Table {
+  columns: Array<string>;
+  rows: Array<Array<unknown>>;
+}
+
+export interface Trial {
+  name: string;
+  status: "Created" | "Running" | "Succeeded" | "Failed" | "Killed" | "MetricsUnavailable" | "EarlyStopped";
+  parameters: Record<string, unknown>;
+  metrics: Record<string, number | null>;
+  run: string | null;
+  kfp_run: string | null;
+  reason: string;
+  started: string;
+  seconds: number;
 }
 
 export interface Upload {
@@ -902,6 +1001,94 @@ export interface Methods {
       path?: string | null;
       /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
       pipeline_metadata?: Record<string, unknown> | null;
+    };
+    result: true;
+  };
+  /** Compile, upload, and start a Katib Experiment whose trials run that version. */
+  "submit_katib": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** By default the one that Kubeflow is configured with, else the context's or this pod's. */
+      namespace?: string | null;
+      /** The Experiment's. By default the pipeline's, with a suffix. */
+      name?: string | null;
+      /** Values for all trials, of parameters that are not swept. */
+      parameters?: Record<string, unknown>;
+      /** Makes the search repeatable. */
+      seed?: number | null;
+    };
+    result: KatibSubmission;
+  };
+  /** Start a Katib Experiment whose trials run a version of the notebook that is uploaded already. */
+  "create_katib_experiment": {
+    params: {
+      /** As upload_pipeline gave it. */
+      pipeline_id: string;
+      /** As upload_pipeline gave it. */
+      version_id: string;
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** Settings, such as kfp_host and experiment_name. They replace the notebook's. */
+      pipeline_metadata?: Record<string, unknown> | null;
+      /** Not used: no file is written. */
+      output_path?: string | null;
+      /** By default the one that Kubeflow is configured with, else the context's or this pod's. */
+      namespace?: string | null;
+    };
+    result: KatibExperiment;
+  };
+  /** All in the namespace, newest first. */
+  "list_katib_experiments": {
+    params: {
+      /** By default the one that Kubeflow is configured with, else the context's or this pod's. */
+      namespace?: string | null;
+    };
+    result: Array<KatibExperiment>;
+  };
+  /** An Experiment with its trials, and the trial table. */
+  "get_katib_sweep": {
+    params: {
+      /** The Experiment's name. */
+      experiment: string;
+      /** By default the one that Kubeflow is configured with, else the context's or this pod's. */
+      namespace?: string | null;
+    };
+    result: KatibSweep;
+  };
+  /** A Trial's metrics over time, from Katib's DB manager. */
+  "get_katib_series": {
+    params: {
+      /** The Trial's name. */
+      trial: string;
+      /** By default the one that Kubeflow is configured with, else the context's or this pod's. */
+      namespace?: string | null;
+      /** If given, the Trial must belong to this Experiment. */
+      experiment?: string | null;
+    };
+    result: KatibSeries;
+  };
+  /** Let the running trials end, and start no more. False if it had ended already. */
+  "stop_katib_experiment": {
+    params: {
+      /** The Experiment's name. */
+      experiment: string;
+      /** By default the one that Kubeflow is configured with, else the context's or this pod's. */
+      namespace?: string | null;
+    };
+    result: boolean;
+  };
+  /** Delete an Experiment with its trials. Those that are running stop their runs. */
+  "delete_katib_experiment": {
+    params: {
+      /** The Experiment's name. */
+      experiment: string;
+      /** By default the one that Kubeflow is configured with, else the context's or this pod's. */
+      namespace?: string | null;
     };
     result: true;
   };

@@ -13,6 +13,7 @@ from server.notebooks import SUMS, notebook, save
 WRITING = {"compile", "compile_notebook", "split", "gc"}
 EXECUTING = {"start_run", "cancel_run", "verify", "preview_run", "submit", "upload_pipeline", "run_pipeline"}
 EXECUTING |= {"create_experiment", "cancel_cluster_run", "change_schedule"}
+EXECUTING |= {"submit_katib", "create_katib_experiment", "stop_katib_experiment", "delete_katib_experiment"}
 
 
 @pytest.fixture
