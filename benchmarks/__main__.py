@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks import analyses, keystrokes, peer, runs
+from benchmarks import analyses, keystrokes, peer, runs, sweeps
 from benchmarks.measuring import BenchmarkError
 from benchmarks.rows import Row, Setup, table
 
@@ -25,6 +25,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "cached": runs.cached,
     "handover": runs.handover,
     "branches": runs.branches,
+    "sweep": sweeps.sweep,
     "detect": analyses.detect,
     "check": analyses.check,
     "compile": analyses.compile_package,

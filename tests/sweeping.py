@@ -2,7 +2,9 @@
 
 
 def space(name, kind, *values, **bounds):
-    feasible = {"list": [str(value) for value in values]} if values else {k: str(v) for k, v in bounds.items()}
+    feasible = (
+        {"list": [str(value) for value in values]} if values else {k: str(v) for k, v in bounds.items()}
+    )
     return {"name": name, "parameterType": kind, "feasibleSpace": feasible}
 
 

@@ -120,7 +120,9 @@ def test_a_failed_or_nan_trial_never_wins_and_stops_nothing_until_the_count_is_p
 def test_a_goal_ends_a_sweep_and_a_further_goal_goes_on_with_it(notebook, ran):
     def aiming_at(goal):
         objective = {"type": "maximize", "goal": goal}
-        return notebook("--- step:fit\nnote(n)\nloss = n", search(N, objective=objective, parallelTrialCount=1))
+        return notebook(
+            "--- step:fit\nnote(n)\nloss = n", search(N, objective=objective, parallelTrialCount=1)
+        )
 
     first = aiming_at(2).sweep(cache=False)
     assert (outcome(first), first.reason) == ({1: 1, 2: 2}, "The goal of 2 is reached.")
@@ -136,7 +138,7 @@ def test_a_trial_that_is_behind_the_median_is_stopped(notebook, ran, engine):
 --- step:fit
 for epoch in range(3):
     log_metric("loss", 100 - epoch if n == 3 else 9 - n - epoch)
-time.sleep(100 if n == 3 else 0.3)
+time.sleep(40 if n == 3 else 0.3)
 loss = 7 - n
 note(n)
 """
@@ -144,7 +146,12 @@ note(n)
     stopping = {"algorithmName": "medianstop", "algorithmSettings": settings}
     pipeline = notebook(steps, search(N, parallelTrialCount=1, earlyStopping=stopping))
     record = pipeline.sweep(engine=engine)
-    assert [trial.status for trial in record.trials] == ["Succeeded", "Succeeded", "EarlyStopped", "Succeeded"]
+    assert [trial.status for trial in record.trials] == [
+        "Succeeded",
+        "Succeeded",
+        "EarlyStopped",
+        "Succeeded",
+    ]
     assert (outcome(record), ran()) == ({1: 6, 2: 5, 3: 98, 4: 3}, ["1", "2", "4"])
     pipeline.gc(0)
     assert [point.value for point in sweep_views.points_of(pipeline.path, record, "trial-3")] == [100, 99, 98]
@@ -167,7 +174,7 @@ note("prepare")
 base = 10
 --- step:fit
 note(n)
-time.sleep(100 if n == 3 and not os.path.exists("resumed") else 0)
+time.sleep(40 if n == 3 and not os.path.exists("resumed") else 0)
 loss = base - n
 """
     path = notebook(steps, search(N, parallelTrialCount=1)).path
@@ -180,7 +187,9 @@ loss = base - n
     (interrupted,) = sweep_views.list_sweeps(path)
     assert (interrupted.status, outcome(interrupted)) == ("cancelled", {1: 9, 2: 8, 3: "Killed"})
     (tmp_path / "resumed").touch()
-    done = subprocess.run([*command, "sweep", path, "--json", "--csv", tmp_path / "t.csv"], capture_output=True)
+    done = subprocess.run(
+        [*command, "sweep", path, "--json", "--csv", tmp_path / "t.csv"], capture_output=True
+    )
     document = json.loads(done.stdout)
     assert (done.returncode, document["id"], document["best"]) == (0, interrupted.id, "trial-4")
     assert {"name", "status", "parameters", "metrics", "run"} <= document["trials"][0].keys()

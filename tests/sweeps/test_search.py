@@ -58,7 +58,9 @@ def test_each_algorithm_finds_a_known_optimum(algorithm, count, within):
 
 
 def test_a_grid_has_exact_steps_and_ends():
-    points = tried(search(space("x", "double", min=0.1, max=0.35, step=0.1), space("n", "int", min=1, max=5, step=3)), 99)
+    points = tried(
+        search(space("x", "double", min=0.1, max=0.35, step=0.1), space("n", "int", min=1, max=5, step=3)), 99
+    )
     assert points == [(0.1, 1), (0.1, 4), (0.2, 1), (0.2, 4), (0.3, 1), (0.3, 4)]
 
 
@@ -96,7 +98,10 @@ def spec_for(metadata):
 def test_listed_values_take_the_types_of_the_parameters():
     listed = {"x": (1, "2.5"), "label": ("007", 8), "flag": ("true", "False"), "layers": ("[8, 4]",)}
     spec = spec_for(search(*(space(name, "categorical", *values) for name, values in listed.items())))
-    assert repr([each.values for each in spec.dimensions]) == "[(1.0, 2.5), ('007', '8'), (True, False), ([8, 4],)]"
+    assert (
+        repr([each.values for each in spec.dimensions])
+        == "[(1.0, 2.5), ('007', '8'), (True, False), ([8, 4],)]"
+    )
     assert spec.max_trials == 8
 
 
@@ -129,7 +134,10 @@ def test_a_search_that_cannot_work_is_refused_with_the_cause(metadata, cause):
 
 def test_an_algorithm_that_is_not_there_says_what_to_install_or_use(monkeypatch):
     monkeypatch.setattr(samplers, "find_spec", lambda name: name != "torch")
-    for algorithm, told in (("bayesianoptimization", "pip install torch. Or use: grid, random"), ("hyperband", "medianstop")):
+    for algorithm, told in (
+        ("bayesianoptimization", "pip install torch. Or use: grid, random"),
+        ("hyperband", "medianstop"),
+    ):
         with pytest.raises(UsageError, match=told):
             samplers.check_algorithm(read_spec(search(X, algorithm=algorithm)))
     with pytest.raises(UsageError, match="A grid needs a 'step' for 'x'"):

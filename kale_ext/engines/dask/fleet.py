@@ -119,10 +119,10 @@ class Fleet:
 
     def _take_in(self, link: Link, message: Message) -> Message:
         if message["kind"] == "log" and self.site:
-            attempt = PurePath(message["folder"])
-            path = (
-                self._home.run_folder(attempt.parent.name) / attempt.name / os.path.basename(message["name"])
-            )
+            attempt, folder = PurePath(message["folder"]), self.site.folder
+            if attempt.name:  # Else it is the engine's own log.
+                folder = self._home.run_folder(attempt.parent.name) / attempt.name
+            path = folder / os.path.basename(message["name"])
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("ab") as log:
                 log.write(b64decode(message["data"]))
