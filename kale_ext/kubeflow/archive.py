@@ -14,12 +14,10 @@ from kale_ext.model.encoding import encode
 from kale_ext.model.pod import Catalogue
 
 _PACKAGE = Path(__file__).parent.parent
-_TRAVELLING = ("model", "store", "worker")
-_STAYING = {
-    "model": ("cache", "editing", "history", "mentions", "outcome"),
-    "store": ("collector", "entries", "home", "locks", "remote", "saved"),
-    "worker": ("kernel_loading", "launcher", "recall"),
-}
+_ENTRIES = ("worker/pod/task", "worker/start")
+_IMPORT = re.compile(r"from kale_ext\.((?:model|store|worker)[\w.]*) import (\([^)]*\)|.*)")
+_STAYING = ("worker/launcher", "store/remote")
+"""Imported on need, and a pod has none: it forks no steps, and Kubeflow carries its values."""
 
 
 def worker_archive(catalogue: Catalogue) -> bytes:
@@ -30,12 +28,19 @@ def worker_archive(catalogue: Catalogue) -> bytes:
 
 @cache
 def _sources() -> dict[str, str]:
-    paths = [_PACKAGE / "__init__.py", *(p for name in _TRAVELLING for p in (_PACKAGE / name).rglob("*.py"))]
-    return {
-        f"kale_ext/{path.relative_to(_PACKAGE).as_posix()}": _bare(path.read_text(encoding="utf-8"))
-        for path in paths
-        if path.stem not in _STAYING.get(path.parent.name, ())
-    }
+    """The modules that a pod can import, by the look of their import statements."""
+    sources: dict[str, str] = {}
+    pending = list(_ENTRIES)
+    while pending:
+        module = pending.pop()
+        name, path = f"kale_ext/{module}.py", _PACKAGE / f"{module}.py"
+        if name not in sources and module not in _STAYING and path.exists():
+            sources[name] = _bare(path.read_text(encoding="utf-8"))
+            pending += [(package / "__init__").as_posix() for package in Path(module).parents]
+            for dotted, members in _IMPORT.findall(sources[name]):
+                origin = dotted.replace(".", "/")
+                pending += (origin, *(f"{origin}/{member}" for member in re.findall(r"\w+", members)))
+    return sources
 
 
 def _bare(source: str) -> str:
