@@ -14,6 +14,8 @@ lab: install  ## Open JupyterLab on an example. LAB_ARGS takes more options.
 		--LabApp.default_url=/lab/tree/$(EXAMPLE) $(LAB_ARGS)
 
 test: install  ## Run the tests. TEST_ARGS takes more options.
+	@# They start thousands of processes, each of which would compile the source where Python may not write bytecode.
+	$(RUN) python -m compileall -q kale_ext
 	$(RUN) pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(TEST_ARGS)
 
 bench: install  ## Measure speed beside jupyter execute and Kale. BENCH_ARGS takes more options.
