@@ -1,35 +1,58 @@
-"""The runs that go on in the server, each in a thread, and the callers who wait for news of them."""
+"""The runs and sweeps that go on in the server, each in a thread, and the callers who wait for news."""
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Thread
+from typing import Generic, TypeVar
 
 from kale_ext.model.errors import KaleError, UsageError
 from kale_ext.model.run import Failure, RunRecord
+from kale_ext.model.sweep import SweepRecord
 from kale_ext.service.run import Run
 
-# Ended runs are on disk. A few stay here for a run that could not write its own last record.
-ENDED_RUNS_KEPT = 20
+Record = TypeVar("Record", RunRecord, SweepRecord)
+
+# Those that have ended are on disk. A few stay here for one that could not write its own last record.
+ENDED_KEPT = 20
 SECONDS_TO_STOP = 15
 
 
-class BackgroundRun:
-    """Its attributes belong to the event loop; the run's thread hands over copies."""
+@dataclass(frozen=True)
+class Work(Generic[Record]):
+    record: Record
+    execute: Callable[[Callable[[Record], None]], Record]
+    """Takes what to call at each change."""
+    cancel: Callable[[], None]
+    fail: Callable[[str], None]
+    """Puts in the record why `execute` raised."""
 
-    def __init__(self, run: Run, log: logging.Logger) -> None:
-        self.record = deepcopy(run.record)
+
+def work_of(run: Run) -> Work[RunRecord]:
+    def fail(reason: str) -> None:
+        run.record.status, run.record.error = "failed", Failure("engine", reason)
+
+    return Work(run.record, lambda report: run.execute(lambda event: report(event.record)), run.cancel, fail)
+
+
+class Background(Generic[Record]):
+    """Its attributes belong to the event loop; the thread hands over copies."""
+
+    def __init__(self, work: Work[Record], kind: str, log: logging.Logger) -> None:
+        self.record: Record = deepcopy(work.record)
         self.ended = asyncio.Event()
-        self._run = run
-        self._log = log
+        self._work: Work[Record] = work
+        self._kind, self._log = kind, log
         self._changed = asyncio.Event()
         self._loop = asyncio.get_running_loop()
-        Thread(target=self._execute, name=f"kale-run-{run.record.id}", daemon=True).start()
+        Thread(target=self._execute, name=f"kale-{kind}-{work.record.id}", daemon=True).start()
 
     def cancel(self) -> None:
-        self._run.cancel()
+        self._work.cancel()
 
     async def next_change(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -37,23 +60,22 @@ class BackgroundRun:
                 await self._changed.wait()
 
     def _execute(self) -> None:
-        record = self._run.record
+        record = self._work.record
         try:
-            record = self._run.execute(lambda event: self._report(event.record, last=False))
+            record = self._work.execute(lambda changed: self._report(changed, last=False))
         except Exception as error:
             if not isinstance(error, KaleError | OSError):
-                self._log.exception("Kale run %s stopped on an internal error", record.id)
-            record.status = "failed"
-            record.error = Failure("engine", str(error) or type(error).__name__)
+                self._log.exception("Kale %s %s stopped on an internal error", self._kind, record.id)
+            self._work.fail(str(error) or type(error).__name__)
         self._report(record, last=True)
 
-    def _report(self, record: RunRecord, *, last: bool) -> None:
-        # A run is over for its watchers only once it has written all that it writes.
+    def _report(self, record: Record, *, last: bool) -> None:
+        # It is over for its watchers only once it has written all that it writes.
         if last or record.status == "running":
             with suppress(RuntimeError):  # the loop is closed, so nobody is left to tell
                 self._loop.call_soon_threadsafe(self._publish, deepcopy(record), last)
 
-    def _publish(self, record: RunRecord, last: bool) -> None:
+    def _publish(self, record: Record, last: bool) -> None:
         self.record = record
         if last:
             self.ended.set()
@@ -61,34 +83,36 @@ class BackgroundRun:
         self._changed = asyncio.Event()
 
 
-class BackgroundRuns:
-    def __init__(self, log: logging.Logger) -> None:
-        self._log = log
-        self._runs: dict[tuple[Path, str], BackgroundRun] = {}
+class Backgrounds(Generic[Record]):
+    def __init__(self, kind: str, log: logging.Logger) -> None:
+        self._kind, self._log = kind, log
+        self._known: dict[tuple[Path, str], Background[Record]] = {}
         self._closed = False
 
-    def start(self, notebook: Path, run: Run) -> BackgroundRun:
+    def start(self, notebook: Path, work: Work[Record]) -> Background[Record]:
         if self._closed:
-            raise UsageError("The server is stopping, and starts no more runs.")
-        ended = [key for key, known in self._runs.items() if known.ended.is_set()]
-        for key in ended[:-ENDED_RUNS_KEPT]:
-            del self._runs[key]
-        started = self._runs[notebook, run.record.id] = BackgroundRun(run, self._log)
+            raise UsageError(f"The server is stopping, and starts no more {self._kind}s.")
+        ended = [key for key, known in self._known.items() if known.ended.is_set()]
+        if (key := (notebook, work.record.id)) in self._known and key not in ended:
+            raise UsageError(f"{self._kind.title()} {work.record.id} is still running.")
+        for old in ended[:-ENDED_KEPT]:
+            del self._known[old]
+        started = self._known[key] = Background(work, self._kind, self._log)
         return started
 
-    def of(self, notebook: Path) -> dict[str, BackgroundRun]:
-        """By run id."""
-        return {run_id: run for (path, run_id), run in self._runs.items() if path == notebook}
+    def of(self, notebook: Path) -> dict[str, Background[Record]]:
+        """By id."""
+        return {name: known for (path, name), known in self._known.items() if path == notebook}
 
     async def close(self) -> None:
-        """Cancel every run, and wait until its processes are gone."""
+        """Cancel each, and wait until its processes are gone."""
         self._closed = True
-        active = [run for run in self._runs.values() if not run.ended.is_set()]
-        for run in active:
-            run.cancel()
+        active = [known for known in self._known.values() if not known.ended.is_set()]
+        for known in active:
+            known.cancel()
         try:
             async with asyncio.timeout(SECONDS_TO_STOP):
-                for run in active:
-                    await run.ended.wait()
+                for known in active:
+                    await known.ended.wait()
         except TimeoutError:
-            self._log.warning("A Kale run was still stopping after %d seconds", SECONDS_TO_STOP)
+            self._log.warning("A Kale %s was still stopping after %d seconds", self._kind, SECONDS_TO_STOP)

@@ -77,14 +77,13 @@ class SplitParams(NotebookParams):
     )
 
 
-class PreviewParams(NotebookParams):
+class EngineParams(NotebookParams):
     parameters: dict[str, Any] = Field(
         default_factory=dict,
         description="Values for the notebook's parameters: JSON, or text as it is typed.",
     )
     engine: str = Field("local", description="What runs the steps.")
     cache: bool = Field(True, description="Whether results of earlier runs may be used.")
-    until: str | None = Field(None, description="Run only this step and those above it.")
     keep: list[str] = Field(default_factory=list, description="Variables to save though no step reads them.")
     resources: dict[str, str | float] = Field(default_factory=dict, description="The budget, by resource.")
     default_resources: dict[str, str | float] = Field(
@@ -99,6 +98,10 @@ class PreviewParams(NotebookParams):
     )
 
 
+class PreviewParams(EngineParams):
+    until: str | None = Field(None, description="Run only this step and those above it.")
+
+
 class StartParams(PreviewParams):
     output: str | None = Field(
         None, min_length=1, description="Where to write the executed notebook, relative to the server root."
@@ -111,6 +114,7 @@ class HistoryParams(Params):
 
 class ListParams(HistoryParams):
     limit: int = Field(50, ge=1, description="The most runs to return.")
+    trials: bool = Field(False, description="Whether the trials of sweeps are listed too.")
 
 
 class CompareParams(HistoryParams):

@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from kale_ext.service import cluster_methods, editing_methods, katib_methods, notebook_methods, run_methods
+from kale_ext.service import (
+    cluster_methods,
+    editing_methods,
+    katib_methods,
+    notebook_methods,
+    run_methods,
+    search_methods,
+    sweep_methods,
+)
 from kale_ext.service.messages import Params
 from kale_ext.service.method import Method
 from kale_ext.service.openrpc import describe_methods
@@ -37,6 +45,15 @@ METHODS: dict[str, Method] = {
     "compare_runs": Method("read", run_methods.compare_runs),
     "list_variables": Method("read", run_methods.list_variables),
     "gc": Method("write", run_methods.free_space),
+    "check_sweep": Method("read", search_methods.check_sweep),
+    "sweep": Method("execute", sweep_methods.sweep),
+    "start_sweep": Method("execute", sweep_methods.start_sweep),
+    "watch_sweep": Method("read", sweep_methods.watch_sweep),
+    "cancel_sweep": Method("execute", sweep_methods.cancel_sweep),
+    "list_sweeps": Method("read", sweep_methods.list_sweeps),
+    "get_trial_table": Method("read", sweep_methods.get_trial_table),
+    "get_trial_series": Method("read", sweep_methods.get_trial_series),
+    "set_parameters": Method("read", search_methods.set_parameters),
     "submit": Method("execute", cluster_methods.submit),
     "describe_server": Method("read", cluster_methods.describe_server),
     "ping": Method("read", cluster_methods.ping),

@@ -13,11 +13,13 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.history import Comparison, Freed, Variable
 from kale_ext.model.run import RunRecord
 from kale_ext.service import history
+from kale_ext.service.background import work_of
 from kale_ext.service.kernel_code import loading_code
 from kale_ext.service.messages import (
     CollectParams,
     CompareParams,
     DisplayParams,
+    EngineParams,
     ListParams,
     LoadingParams,
     LogParams,
@@ -44,7 +46,7 @@ async def start_run(workspace: Workspace, params: StartParams) -> RunState:
     path = params.path or UNSAVED_NOTEBOOK
     notebook = await workspace.in_thread(workspace.locate_with_runs, path)
     run = await workspace.in_thread(_prepare, workspace, params)
-    return _state(path, workspace.runs.start(notebook, run).record)
+    return _state(path, workspace.runs.start(notebook, work_of(run)).record)
 
 
 def preview_run(workspace: Workspace, params: PreviewParams) -> Preview:
@@ -88,7 +90,8 @@ async def list_runs(workspace: Workspace, params: ListParams) -> list[RunRecord]
     """The notebook's runs, newest first."""
     notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
     stored = await workspace.in_thread(history.list_runs, notebook)
-    return _with_own_runs(workspace, notebook, stored)[: params.limit]
+    wanted = [record for record in stored if params.trials or not record.trial]
+    return _with_own_runs(workspace, notebook, wanted)[: params.limit]
 
 
 def get_step_log(workspace: Workspace, params: LogParams) -> StepLog:
@@ -141,12 +144,15 @@ def _prepare(workspace: Workspace, params: StartParams) -> Run:
 
 
 def _options(workspace: Workspace, params: PreviewParams) -> RunOptions:
+    return {**engine_options(workspace, params), "until": params.until}
+
+
+def engine_options(workspace: Workspace, params: EngineParams) -> RunOptions:
     store: Path | str | None = params.store and params.store.removeprefix("file://")
     if store and "://" not in str(store):
         store = workspace.root.locate(store, f"The store {params.store!r}")
     return RunOptions(
         cache=params.cache,
-        until=params.until,
         keep=params.keep,
         resources=params.resources,
         default_resources=params.default_resources,
@@ -165,5 +171,8 @@ def _with_own_runs(workspace: Workspace, notebook: Path, stored: list[RunRecord]
 
 
 def _state(path: str, record: RunRecord) -> RunState:
-    revision = xxhash.xxh3_64_hexdigest(json.dumps(encode(record)).encode())
-    return RunState(path=path, revision=revision, run=record)
+    return RunState(path=path, revision=revision_of(record), run=record)
+
+
+def revision_of(record: object) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(encode(record)).encode())

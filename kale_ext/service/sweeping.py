@@ -83,7 +83,7 @@ def prepare_sweep(
     plan, swept = pipeline.plan, frozenset(dimension.name for dimension in spec.dimensions)
     for name in sorted(swept & parameters.keys()):
         raise UsageError(f"'{name}' is swept, so it cannot also be set for all trials.")
-    notices = [*check_algorithm(spec), *_cautions(spec, plan)]
+    notices = [*check_algorithm(spec), *cautions(spec, plan)]
     request, _ = pipeline.request(parameters, engine, options)
     record = _record_for(pipeline, spec, check_overrides(plan, parameters), engine, resume)
     record.notices += [text for text in notices if text not in record.notices]
@@ -105,7 +105,7 @@ def prepare_sweep(
         raise
 
 
-def _cautions(spec: SweepSpec, plan: Plan) -> list[str]:
+def cautions(spec: SweepSpec, plan: Plan) -> list[str]:
     size = size_of(spec.dimensions)
     if spec.algorithm == "grid" and spec.max_trials < size:
         return [f"The grid has {size:,} points, and 'maxTrialCount' allows only the first {spec.max_trials}."]

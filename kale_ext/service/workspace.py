@@ -1,4 +1,4 @@
-"""What the RPC methods of one server share: its root folder, its threads and its runs."""
+"""What the RPC methods of one server share: its root folder, its threads, its runs and sweeps."""
 
 import asyncio
 import logging
@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
-from kale_ext.service.background import BackgroundRuns
+from kale_ext.model.run import RunRecord
+from kale_ext.model.sweep import SweepRecord
+from kale_ext.service.background import Backgrounds
 from kale_ext.service.confinement import Root
 from kale_ext.service.messages import NotebookParams
 from kale_ext.service.pipeline import Pipeline
@@ -22,7 +24,8 @@ UNSAVED_NOTEBOOK = "Untitled.ipynb"
 class Workspace:
     def __init__(self, root: Path | str, log: logging.Logger) -> None:
         self.root = Root(root)
-        self.runs = BackgroundRuns(log)
+        self.runs = Backgrounds[RunRecord]("run", log)
+        self.sweeps = Backgrounds[SweepRecord]("sweep", log)
         # Few, because each busy thread competes with the event loop for the interpreter lock;
         # our own, so that a queue of analyses does not hold up Jupyter's file requests.
         self._threads = ThreadPoolExecutor(max_workers=3, thread_name_prefix="kale")
@@ -48,5 +51,5 @@ class Workspace:
         return notebook
 
     async def close(self) -> None:
-        await self.runs.close()
+        await asyncio.gather(self.runs.close(), self.sweeps.close())
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -63,6 +63,10 @@ class Sweep:
         self._cancelled = True
         self._wake.put(None)
 
+    def discard(self) -> None:
+        """For one that will not be executed."""
+        self._launcher.company.backend.close()
+
     def execute(self, on_change: Callable[[SweepRecord], None] | None = None) -> SweepRecord:
         record, self._on_change = self.record, on_change or self._on_change
         self._began = time.monotonic() - record.seconds

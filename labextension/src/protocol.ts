@@ -233,6 +233,12 @@ export interface Place {
   reference: string;
 }
 
+export interface Point {
+  name: string;
+  value: number | null;
+  time: number;
+}
+
 export interface Preview {
   steps: Array<Prospect>;
   setup: Array<Prospect>;
@@ -284,6 +290,20 @@ export interface Schedule {
   cron: string | null;
   every: number | null;
   link: string;
+}
+
+export interface SearchCheck {
+  /** Why the search cannot be used anywhere. */
+  problem: string | null;
+  /** Why its algorithm cannot run here. */
+  local_problem: string | null;
+  notices: Array<string>;
+  /** As stated, or by default. */
+  max_trials: number | null;
+  /** Each with the packages that it lacks here. */
+  algorithms: Record<string, Array<string>>;
+  /** The pipeline's, then those that its cells log by a literal name. */
+  metrics: Array<string>;
 }
 
 export interface Secret {
@@ -376,6 +396,24 @@ export interface Submission {
   schedule: Schedule | null;
 }
 
+export interface SweepOutcome {
+  id: string;
+  notebook: string;
+  engine: string;
+  started: string;
+  spec: SweepSpec;
+  status: "running" | "succeeded" | "failed" | "cancelled";
+  reason: string;
+  trials: Array<Trial>;
+  best: string | null;
+  fixed: Record<string, unknown>;
+  notices: Array<string>;
+  seconds: number;
+  fingerprint: string;
+  format: number;
+  table: Table;
+}
+
 export interface SweepRecord {
   id: string;
   notebook: string;
@@ -404,6 +442,15 @@ export interface SweepSpec {
   stopping: MedianStop | null;
 }
 
+export interface SweepState {
+  /** The notebook that the sweep belongs to. */
+  path: string;
+  /** Changes whenever the record does. */
+  revision: string;
+  sweep: SweepRecord;
+  table: Table;
+}
+
 export interface Table {
   columns: Array<string>;
   rows: Array<Array<unknown>>;
@@ -419,6 +466,18 @@ export interface Trial {
   reason: string;
   started: string;
   seconds: number;
+}
+
+export interface TrialSeries {
+  table: Table;
+  csv: string;
+  /** Every observation, also those of one second. */
+  points: Array<Point>;
+}
+
+export interface TrialTable {
+  table: Table;
+  csv: string;
 }
 
 export interface Upload {
@@ -651,8 +710,6 @@ export interface Methods {
       engine?: string;
       /** Whether results of earlier runs may be used. */
       cache?: boolean;
-      /** Run only this step and those above it. */
-      until?: string | null;
       /** Variables to save though no step reads them. */
       keep?: Array<string>;
       /** The budget, by resource. */
@@ -665,6 +722,8 @@ export interface Methods {
       scheduler?: string | null;
       /** For a Dask run's values: an fsspec URL, or a folder relative to the server root. */
       store?: string | null;
+      /** Run only this step and those above it. */
+      until?: string | null;
       /** Where to write the executed notebook, relative to the server root. */
       output?: string | null;
     };
@@ -701,6 +760,8 @@ export interface Methods {
       path: string;
       /** The most runs to return. */
       limit?: number;
+      /** Whether the trials of sweeps are listed too. */
+      trials?: boolean;
     };
     result: Array<RunRecord>;
   };
@@ -761,8 +822,6 @@ export interface Methods {
       engine?: string;
       /** Whether results of earlier runs may be used. */
       cache?: boolean;
-      /** Run only this step and those above it. */
-      until?: string | null;
       /** Variables to save though no step reads them. */
       keep?: Array<string>;
       /** The budget, by resource. */
@@ -775,6 +834,8 @@ export interface Methods {
       scheduler?: string | null;
       /** For a Dask run's values: an fsspec URL, or a folder relative to the server root. */
       store?: string | null;
+      /** Run only this step and those above it. */
+      until?: string | null;
     };
     result: Preview;
   };
@@ -811,6 +872,156 @@ export interface Methods {
       dry_run?: boolean;
     };
     result: Freed;
+  };
+  /** What stands in the way of the search in katib_metadata, and which algorithms are installed. */
+  "check_sweep": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+    };
+    result: SearchCheck;
+  };
+  /** Search as katib_metadata says, and return when the sweep has ended. */
+  "sweep": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** Values for the notebook's parameters: JSON, or text as it is typed. */
+      parameters?: Record<string, unknown>;
+      /** What runs the steps. */
+      engine?: string;
+      /** Whether results of earlier runs may be used. */
+      cache?: boolean;
+      /** Variables to save though no step reads them. */
+      keep?: Array<string>;
+      /** The budget, by resource. */
+      resources?: Record<string, string | number>;
+      /** What a step needs if its tags do not say; may be expressions. */
+      default_resources?: Record<string, string | number>;
+      /** local or global, by resource. */
+      resource_scopes?: Record<string, string>;
+      /** The address of a Dask cluster. Without it one is started. */
+      scheduler?: string | null;
+      /** For a Dask run's values: an fsspec URL, or a folder relative to the server root. */
+      store?: string | null;
+      /** A sweep's id, or false for a new sweep. By default an interrupted one goes on. */
+      resume?: string | boolean | null;
+      /** Replaces the algorithm's random_state. */
+      seed?: number | null;
+    };
+    result: SweepOutcome;
+  };
+  /** Start or resume a sweep and return at once. It goes on until it ends, or the server stops. */
+  "start_sweep": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** Values for the notebook's parameters: JSON, or text as it is typed. */
+      parameters?: Record<string, unknown>;
+      /** What runs the steps. */
+      engine?: string;
+      /** Whether results of earlier runs may be used. */
+      cache?: boolean;
+      /** Variables to save though no step reads them. */
+      keep?: Array<string>;
+      /** The budget, by resource. */
+      resources?: Record<string, string | number>;
+      /** What a step needs if its tags do not say; may be expressions. */
+      default_resources?: Record<string, string | number>;
+      /** local or global, by resource. */
+      resource_scopes?: Record<string, string>;
+      /** The address of a Dask cluster. Without it one is started. */
+      scheduler?: string | null;
+      /** For a Dask run's values: an fsspec URL, or a folder relative to the server root. */
+      store?: string | null;
+      /** A sweep's id, or false for a new sweep. By default an interrupted one goes on. */
+      resume?: string | boolean | null;
+      /** Replaces the algorithm's random_state. */
+      seed?: number | null;
+    };
+    result: SweepState;
+  };
+  /** The sweep's record, as soon as it differs from the given revision, has ended, or the time is up. */
+  "watch_sweep": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The id of a sweep. */
+      sweep_id: string;
+      /** The revision last seen. The reply waits for another one. */
+      revision?: string | null;
+      /** The most seconds to wait. */
+      timeout?: number;
+    };
+    result: SweepState;
+  };
+  /** Ask a sweep to stop. It can be resumed. False if it had ended already. */
+  "cancel_sweep": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The id of a sweep. */
+      sweep_id: string;
+    };
+    result: boolean;
+  };
+  /** The notebook's sweeps, newest first. */
+  "list_sweeps": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The most sweeps to return. */
+      limit?: number;
+    };
+    result: Array<SweepRecord>;
+  };
+  /** A row for each trial, in Katib's column order. */
+  "get_trial_table": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** By default the latest sweep. */
+      sweep_id?: string | null;
+    };
+    result: TrialTable;
+  };
+  /** One trial's metrics over time, also while it runs. */
+  "get_trial_series": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The name of a trial. */
+      trial: string;
+      /** By default the latest sweep. */
+      sweep_id?: string | null;
+    };
+    result: TrialSeries;
+  };
+  /** The change that gives the notebook's parameters these values, such as a trial's. */
+  "set_parameters": {
+    params: {
+      /** The new values: JSON, or text as it is typed. */
+      parameters: Record<string, unknown>;
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+    };
+    result: Edit;
   };
   /** Compile, upload as a pipeline or its next version, and start a run or a schedule. */
   "submit": {

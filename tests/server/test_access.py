@@ -13,6 +13,7 @@ from server.notebooks import SUMS, notebook, save
 WRITING = {"compile", "compile_notebook", "split", "gc"}
 EXECUTING = {"start_run", "cancel_run", "verify", "preview_run", "submit", "upload_pipeline", "run_pipeline"}
 EXECUTING |= {"create_experiment", "cancel_cluster_run", "change_schedule"}
+EXECUTING |= {"sweep", "start_sweep", "cancel_sweep"}
 EXECUTING |= {"submit_katib", "create_katib_experiment", "stop_katib_experiment", "delete_katib_experiment"}
 
 
@@ -51,7 +52,8 @@ async def test_the_authorizer_is_asked_for_each_method_of_a_batch(
             return resource == "kale" and action != denied
 
     jp_serverapp.web_app.settings["authorizer"] = AllButOne()
-    replies = await rpc.reply([{"jsonrpc": "2.0", "id": name, "method": name} for name in METHODS])
+    call = {"jsonrpc": "2.0", "params": {"unknown": 1}}  # So that those which are allowed ask no cluster
+    replies = await rpc.reply([call | {"id": name, "method": name} for name in METHODS])
     assert {reply["id"] for reply in replies if reply.get("error", {}).get("code") == -32001} == refused
 
 
@@ -72,6 +74,10 @@ async def test_no_notebook_outside_the_root_is_read(rpc, root, outside):
             "verify",
             "start_run",
             "list_runs",
+            "check_sweep",
+            "start_sweep",
+            "list_sweeps",
+            "get_trial_table",
             "submit",
             "ping",
         ):

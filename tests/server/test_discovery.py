@@ -11,7 +11,7 @@ from pathlib import Path
 from jsonschema import Draft7Validator
 
 from kale_ext.server.envelope import Code
-from kale_ext.service import cluster_methods, katib_methods
+from kale_ext.service import cluster_methods, katib_methods, sweep_methods
 from kale_ext.service.method_table import METHODS
 from live_server import EXAMPLES, TOKEN, live_server
 from programs import require_program
@@ -36,10 +36,12 @@ async def test_results_fit_the_published_schemas(rpc):
     more = {"watch_run": of_run, "cancel_run": of_run, "get_step_log": of_run | {"step": "add"}}
     more |= {"compare_runs": {"run_ids": [of_run["run_id"]]}, "list_variables": of_run}
     more |= dict.fromkeys(("get_step_displays", "get_loading_code"), more["get_step_log"])
+    more["set_parameters"] = {"parameters": {"factor": 3}}
     more["tag_cell"] = {"cell": "c2", "kind": "skip"}
     more["fix_problem"] = {"title": "Remove it", "kind": "setting", "old": "pipeline_name"}
-    # Those that need a Kubeflow server are checked where there is one.
-    for name in METHODS.keys() - {"rpc.discover", "start_run", *vars(cluster_methods), *vars(katib_methods)}:
+    # Those that need a Kubeflow server or a sweep are checked where there is one.
+    elsewhere = {*vars(cluster_methods), *vars(katib_methods), *vars(sweep_methods)}
+    for name in METHODS.keys() - {"rpc.discover", "start_run", *elsewhere}:
         result = await rpc.result(name, path="sums.ipynb", **more.get(name, {}))
         schema = {"allOf": [schemas[name]], "components": document["components"]}
         assert list(Draft7Validator(schema).iter_errors(result)) == []
