@@ -24,6 +24,8 @@ interface Command {
   execute: (pipeline: Pipeline, args: Arguments) => unknown;
   /** It has nothing to show in the sidebar. */
   quiet?: boolean;
+  /** What comes of it is seen among the sweeps. */
+  ofSweeps?: boolean;
 }
 
 export function addCommands(
@@ -39,6 +41,7 @@ export function addCommands(
     return (content.widgets.find(cell => cell.node === node) ?? content.activeCell)?.model;
   };
   const stepOf = (pipeline: Pipeline, args: Arguments) => pipeline.stepAt(cellOf(pipeline, args)?.id);
+  const canSweep = (pipeline: Pipeline) => pipeline.can('sweep') && !pipeline.sweeps.running;
   const commands: Record<string, Command> = {
     run: {
       label: 'Run Pipeline',
@@ -81,6 +84,40 @@ export function addCommands(
       isEnabled: pipeline => pipeline.can('submit'),
       execute: (pipeline, { cron, every }) => pipeline.cluster.submit({ cron, every }),
     },
+    sweep: {
+      label: 'Start Sweep',
+      ofSweeps: true,
+      isEnabled: pipeline => canSweep(pipeline) && pipeline.sweeps.search.spaces.length > 0,
+      execute: ({ sweeps }) => sweeps.start(),
+    },
+    'cancel-sweep': {
+      label: 'Cancel Sweep',
+      ofSweeps: true,
+      isEnabled: ({ sweeps }) => !!sweeps.running,
+      execute: ({ sweeps }) => sweeps.cancel(),
+    },
+    'resume-sweep': {
+      label: 'Resume Sweep',
+      ofSweeps: true,
+      isEnabled: pipeline =>
+        canSweep(pipeline) && !!pipeline.sweeps.results && !pipeline.sweeps.katib.results,
+      execute: ({ sweeps }) => sweeps.start(sweeps.results?.sweep),
+    },
+    'use-best': {
+      label: "Use Sweep's Best Parameters",
+      ofSweeps: true,
+      isEnabled: ({ sweeps }) => !!sweeps.results?.sweep.best,
+      execute: ({ sweeps: { results }, editor }) => {
+        const best = results?.sweep.trials.find(({ name }) => name === results.sweep.best);
+        return results && best && editor.adopt(results.sweep, best);
+      },
+    },
+    'submit-katib': {
+      label: 'Start Sweep in Katib',
+      ofSweeps: true,
+      isEnabled: pipeline => pipeline.can('submit') && pipeline.sweeps.search.spaces.length > 0,
+      execute: ({ sweeps }) => sweeps.katib.submit(),
+    },
     suggest: { label: 'Suggest Steps', execute: pipeline => pipeline.analyser.suggest(true) },
     'edit-tags': {
       label: "Edit Cell's Pipeline Tags",
@@ -116,7 +153,8 @@ export function addCommands(
     label: 'Open Pipeline Graph',
     execute: () => views.openGraph(),
   });
-  for (const [name, { label, icon, isEnabled, execute, quiet }] of Object.entries(commands)) {
+  app.commands.addCommand('kale:open-sweeps', { label: 'Open Sweeps', execute: () => views.openSweeps() });
+  for (const [name, { label, icon, isEnabled, execute, quiet, ofSweeps }] of Object.entries(commands)) {
     const enabled = (args: Arguments = {}) =>
       !!pipelines.current && (isEnabled?.(pipelines.current, args) ?? true);
     let wasEnabled = enabled();
@@ -127,7 +165,7 @@ export function addCommands(
       // A toolbar may be another notebook's than the current one. If it cannot run, the sidebar shows why.
       isEnabled: args => !!args.toolbar || enabled(args),
       execute: args => {
-        if (!quiet && !views.graphIsVisible) {
+        if (!quiet && !(ofSweeps ? views.sweepsAreVisible : views.graphIsVisible)) {
           showSidebar();
         }
         return pipelines.current && enabled(args) ? execute(pipelines.current, args) : undefined;
@@ -139,7 +177,7 @@ export function addCommands(
       }
     });
   }
-  for (const name of ['show', 'open-graph', ...Object.keys(commands)]) {
+  for (const name of ['show', 'open-graph', 'open-sweeps', ...Object.keys(commands)]) {
     palette?.addItem({ command: `kale:${name}`, category: 'Kale' });
   }
 }

@@ -40,6 +40,7 @@ function activate(
   const views = new MainViews(app, pipelines, editors);
   addCommands(app, palette, pipelines, views, () => sidebar.isVisible || app.shell.activateById(sidebar.id));
   void restorer?.restore(views.graphs, { command: 'kale:open-graph', name: () => 'graph' });
+  void restorer?.restore(views.sweeps, { command: 'kale:open-sweeps', name: () => 'sweeps' });
 }
 
 const plugin: JupyterFrontEndPlugin<void> = {

@@ -1,4 +1,4 @@
-/** What opens in the main area: the large graph, and a compiled pipeline. */
+/** What opens in the main area: the large graph, the sweeps, and a compiled pipeline. */
 
 import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { MainAreaWidget, WidgetTracker } from '@jupyterlab/apputils';
@@ -6,15 +6,20 @@ import { CodeEditor, CodeEditorWrapper, type IEditorServices } from '@jupyterlab
 import { PathExt } from '@jupyterlab/coreutils';
 import { downloadIcon, pythonIcon, ToolbarButton } from '@jupyterlab/ui-components';
 import type { Widget } from '@lumino/widgets';
+import type { ComponentType } from 'react';
 
+import { download } from './download';
 import { kaleIcon } from './icon';
 import type { Package } from './protocol';
 import type { Pipelines } from './state/pipelines';
+import { WideSweeps } from './sweeps/pages';
 import { Viewer } from './viewer';
 import { GraphPage } from './views/graph-page';
+import type { PageProps } from './views/layout';
 
 export class MainViews {
   readonly graphs = new WidgetTracker<MainAreaWidget>({ namespace: 'kale-graph' });
+  readonly sweeps = new WidgetTracker<MainAreaWidget>({ namespace: 'kale-sweeps' });
 
   private readonly packages = new Map<string, Widget>();
 
@@ -28,20 +33,37 @@ export class MainViews {
     return !!this.graphs.find(graph => graph.isVisible);
   }
 
+  get sweepsAreVisible(): boolean {
+    return !!this.sweeps.find(page => page.isVisible);
+  }
+
+  /** Beside the notebook, so that a step's cells can be seen when it is selected. */
   openGraph(): void {
-    let graph = this.graphs.find(() => true);
-    if (!graph) {
-      const content = new Viewer(this.pipelines, this.app.commands, GraphPage, 'Pipeline graph');
-      content.title.label = 'Pipeline';
+    this.open(this.graphs, GraphPage, { tab: 'Pipeline', label: 'Pipeline graph', mode: 'split-right' });
+  }
+
+  /** Not beside it: a table and two plots need the whole width. */
+  openSweeps(): void {
+    this.open(this.sweeps, WideSweeps, { tab: 'Sweeps', label: 'Sweep results', mode: 'tab-after' });
+  }
+
+  private open(
+    tracker: WidgetTracker<MainAreaWidget>,
+    Page: ComponentType<PageProps>,
+    { tab, label, mode }: { tab: string; label: string; mode: 'split-right' | 'tab-after' },
+  ): void {
+    let view = tracker.find(() => true);
+    if (!view) {
+      const content = new Viewer(this.pipelines, this.app.commands, Page, label);
+      content.title.label = tab;
       content.title.icon = kaleIcon;
-      graph = new MainAreaWidget({ content });
-      graph.id = 'kale-graph';
-      content.node.setAttribute('aria-label', 'Pipeline graph'); // The frame has just put its own there.
-      void this.graphs.add(graph);
-      // Beside the notebook, so that a step's cells can be seen when it is selected.
-      this.app.shell.add(graph, 'main', { mode: 'split-right', ref: this.pipelines.current?.panel.id });
+      view = new MainAreaWidget({ content });
+      view.id = tracker.namespace;
+      content.node.setAttribute('aria-label', label); // The frame has just put its own there.
+      void tracker.add(view);
+      this.app.shell.add(view, 'main', { mode, ref: this.pipelines.current?.panel.id });
     }
-    this.app.shell.activateById(graph.id);
+    this.app.shell.activateById(view.id);
   }
 
   /** From the reply and not from the file: Jupyter serves nothing from a hidden folder such as .kale. */
@@ -61,7 +83,7 @@ export class MainViews {
     content.title.icon = pythonIcon;
     const view = new MainAreaWidget({ content });
     const name = PathExt.basename(result.pipeline_package_path);
-    const onClick = () => download(name, result.package_content ?? '');
+    const onClick = () => download(name, result.package_content ?? '', 'application/yaml');
     view.toolbar.addItem(
       'download',
       new ToolbarButton({ icon: downloadIcon, label: `Download ${name}`, onClick }),
@@ -74,12 +96,4 @@ export class MainViews {
     this.app.shell.add(view, 'main');
     this.app.shell.activateById(view.id);
   }
-}
-
-function download(name: string, text: string): void {
-  const link = document.createElement('a');
-  link.href = URL.createObjectURL(new Blob([text], { type: 'application/yaml' }));
-  link.download = name;
-  link.click();
-  window.setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }

@@ -12,7 +12,7 @@ from server.notebooks import notebook, save
 from sweeping import search, space
 
 GRID = search(space("x", "int", min=1, max=3), space("label", "categorical", "=a,b"))
-FIT = "import kale_ext\nkale_ext.log_metric('loss', 9)\nkale_ext.log_metric('epoch_time', 4)\nloss = (x - 2) ** 2"
+FIT = "from kale_ext import log_metric\nlog_metric('loss', 9)\nlog_metric('wall_time', 4)\nloss = abs(x - 2)"
 BOWL = notebook(
     ("pipeline-parameters", 'x = 0  # the guess\nlabel = "é"; rate = 0.5'),
     ("step:fit", FIT),
@@ -106,7 +106,7 @@ async def test_a_search_is_checked_without_running(rpc, root, monkeypatch):
 
     sound = await check(GRID | {"maxTrialCount": 2})
     assert (sound["problem"], sound["local_problem"], sound["max_trials"]) == (None, None, 2)
-    assert sound["metrics"] == ["loss", "epoch_time"]
+    assert sound["metrics"] == ["loss", "wall_time"]
     assert "The grid has 3 points" in sound["notices"][0]
     assert "step" in (await check(search(space("rate", "double", min=0, max=1))))["problem"]
     assert "'y'" in (await check(search(space("y", "int", min=0, max=1))))["problem"]

@@ -1,7 +1,7 @@
 /** The changes that a user can ask for. The server works out all but those of settings. */
 
 import { SETTINGS_KEY, unedited } from '../notebook';
-import type { Edit, Fix, Methods } from '../protocol';
+import type { Edit, Fix, Methods, SweepRecord, Trial } from '../protocol';
 import { Edits } from './edits';
 import type { Pipeline } from './pipeline';
 
@@ -32,6 +32,23 @@ export class Editor {
         ),
       ),
     );
+  }
+
+  /** With the values that all its sweep's trials had, so that a run then gives what the trial gave. */
+  adopt(sweep: SweepRecord, trial: Trial): Promise<void> {
+    const { pipeline } = this;
+    const parameters = { ...sweep.fixed, ...trial.parameters };
+    return pipeline.attempt(null, async () => {
+      const edit = await unedited(pipeline.panel, params =>
+        pipeline.rpc.call('set_parameters', { ...params, parameters }),
+      );
+      if (Object.keys(edit.sources).length) {
+        this.edit({ ...edit, title: `${edit.title} as in ${trial.name}` });
+      } else {
+        pipeline.tell({ kind: 'note', text: `The notebook has the values of ${trial.name} already.` });
+      }
+      Object.keys(parameters).forEach(name => pipeline.override(name, null));
+    });
   }
 
   applyProposal(): Promise<void> {

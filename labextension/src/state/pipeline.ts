@@ -23,19 +23,20 @@ import { Editor } from './editor';
 import type { Preferences } from './preferences';
 import { Runner } from './runner';
 import { Standing } from './standing';
+import { Sweeps } from './sweeps';
 
 /** Nothing tells of a referenced file that another program has saved. */
 const REFERENCES_POLL_MS = 3000;
 
 export type Selection = { step: string } | { source: string; target: string };
-type Action = 'run' | 'cancel' | 'compile' | 'submit' | 'verify' | 'preview';
+type Action = 'run' | 'cancel' | 'compile' | 'submit' | 'verify' | 'preview' | 'sweep';
 
 /** The answer to the last thing that the user asked for. */
 export type Message =
   | { kind: 'refusal' | 'note'; text: string }
   | { kind: 'edited'; text: string }
   | { kind: 'compiled'; result: Package }
-  | { kind: 'submitted'; result: Submission }
+  | { kind: 'submitted'; result: Submission; remarks?: string[] }
   | { kind: 'verdict'; verdict: Verdict }
   | { kind: 'preview'; preview: Preview };
 
@@ -44,6 +45,7 @@ export class Pipeline {
   readonly analyser: Analyser;
   readonly runner: Runner;
   readonly editor: Editor;
+  readonly sweeps: Sweeps;
   readonly cluster = new Cluster(this);
   /** The text typed for each parameter. The server gives it the parameter's type. */
   readonly overrides = new Map<string, string>();
@@ -68,10 +70,12 @@ export class Pipeline {
     this.analyser = new Analyser(panel, rpc, () => this.onAnalysis());
     this.runner = new Runner(panel, rpc, this.announce, error => this.refuse(error));
     this.editor = new Editor(this);
+    this.sweeps = new Sweeps(this);
     panel.disposed.connect(() => {
       this.analyser.stop();
       window.clearInterval(this.poll);
       this.runner.stopFollowing();
+      this.runner.leave();
       Signal.clearData(this);
     });
   }
@@ -223,7 +227,7 @@ export class Pipeline {
     return Object.fromEntries([...this.overrides].filter(([name]) => known.has(name)));
   }
 
-  private runParams(): Methods['preview_run']['params'] {
+  runParams(): Omit<Methods['preview_run']['params'], 'until'> {
     const { engine, scheduler, store } = this.preferences.values;
     return {
       ...notebookParams(this.panel),

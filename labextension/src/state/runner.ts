@@ -16,6 +16,10 @@ export class Runner {
   path = '';
   disconnected = false;
 
+  /** Stands for the last opening of a trial's run, which is not in the history. */
+  visiting: AbortController | null = null;
+
+  private visited: RunRecord | null = null;
   private shownId: string | null = null;
   private following = new AbortController();
 
@@ -28,7 +32,7 @@ export class Runner {
 
   /** The run on show: the latest, unless the user has picked another. */
   get run(): RunRecord | null {
-    return this.history.find(run => run.id === this.shownId) ?? this.history[0] ?? null;
+    return this.visited ?? this.history.find(run => run.id === this.shownId) ?? this.history[0] ?? null;
   }
 
   get running(): boolean {
@@ -36,12 +40,37 @@ export class Runner {
   }
 
   show(runId: string | null): void {
+    this.leave();
     this.shownId = runId;
     this.onChange();
   }
 
+  /** Show a trial's run, and follow it if it is under way. */
+  async visit(path: string, run_id: string): Promise<void> {
+    let state = await this.rpc.call('watch_run', { path, run_id });
+    this.leave();
+    const { signal } = (this.visiting = new AbortController());
+    const follow = async () => {
+      while (!signal.aborted) {
+        this.visited = state.run;
+        this.onChange();
+        if (state.run.status !== 'running') {
+          return;
+        }
+        state = await this.rpc.call('watch_run', { path, run_id, revision: state.revision }, signal);
+      }
+    };
+    follow().catch((error: unknown) => signal.aborted || this.onError(error));
+  }
+
+  leave(): void {
+    this.visiting?.abort();
+    this.visiting = this.visited = null;
+  }
+
   async start(params: Methods['start_run']['params']): Promise<void> {
     const state = await this.rpc.call('start_run', params);
+    this.leave();
     this.shownId = null;
     const earlier = state.path === this.path ? this.history.filter(run => run.id !== state.run.id) : [];
     this.take(state.path, [state.run, ...earlier].slice(0, MOST_RUNS));

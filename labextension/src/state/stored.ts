@@ -9,3 +9,11 @@ export function textOf(value: unknown): string {
 export function recordOf(value: unknown): Stored {
   return value && typeof value === 'object' ? (value as Stored) : {};
 }
+
+export function listOf(value: unknown): unknown[] {
+  return Array.isArray(value) ? value : [];
+}
+
+export function recordsOf(value: unknown): Stored[] {
+  return listOf(value).map(recordOf);
+}

@@ -1,6 +1,6 @@
 /** The Kubeflow tab: which server, and the form that submits to it. */
 
-import React, { useEffect, useId, useState } from 'react';
+import React, { useCallback, useEffect, useId, useState } from 'react';
 
 import type { ServerState } from '../protocol';
 import type { When } from '../state/cluster';
@@ -9,9 +9,9 @@ import { ClusterRuns, Schedules } from './cluster-lists';
 import { Field, Select, TextInput } from './fields';
 import { Banner, CommandButton, type PageProps, Placeholder, Section } from './layout';
 import { Parameters } from './options';
+import { POLL_MS, useRepeated } from './polling';
 import { ExperimentField, HostField } from './settings';
 
-const POLL_MS = { active: 3000, idle: 30_000 };
 const WHEN: Record<When, string> = { now: 'Once, now', every: 'At an interval', cron: 'By cron expression' };
 const HINTS = { every: 'as in 30m, 6h or 1d', cron: "in the server's time zone" };
 
@@ -20,20 +20,8 @@ function usePolling(pipeline: Pipeline): void {
   const subject = JSON.stringify(cluster.params);
   const isActive = cluster.runs.some(run => !run.finished);
   useEffect(() => void (awake && cluster.refresh()), [cluster, subject, awake]);
-  useEffect(() => {
-    // Each waits for the one before, so that requests to a slow server do not pile up.
-    let timer: number | undefined;
-    let stopped = !awake;
-    const later = () => {
-      const ask = () => (document.hidden ? later() : void cluster.refresh(false).then(later));
-      timer = stopped ? undefined : window.setTimeout(ask, isActive ? POLL_MS.active : POLL_MS.idle);
-    };
-    later();
-    return () => {
-      stopped = true;
-      window.clearTimeout(timer);
-    };
-  }, [cluster, subject, awake, isActive]);
+  const ask = useCallback(() => cluster.refresh(false), [cluster]);
+  useRepeated(ask, !awake ? null : isActive ? POLL_MS.active : POLL_MS.idle);
 }
 
 export function ClusterPage(props: PageProps) {

@@ -53,7 +53,14 @@ function Content({ message, pipeline }: { message: Message; pipeline: Pipeline }
         </>
       );
     case 'submitted':
-      return <Submitted result={message.result} pipeline={pipeline} />;
+      return (
+        <>
+          {message.remarks?.map(remark => (
+            <p key={remark}>{remark}</p>
+          ))}
+          <Submitted result={message.result} pipeline={pipeline} />
+        </>
+      );
     case 'verdict':
       return <VerdictView verdict={message.verdict} pipeline={pipeline} />;
     case 'preview':

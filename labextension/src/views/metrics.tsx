@@ -42,7 +42,7 @@ export function Change({ from, to }: { from: unknown; to: unknown }) {
 export function Metrics({ pipeline, analysis }: PageProps) {
   const names = Object.keys(analysis.metrics);
   const { run, history } = pipeline.runner;
-  const upToShown = run ? history.slice(history.indexOf(run)).reverse() : [];
+  const upToShown = run && history.includes(run) ? history.slice(history.indexOf(run)).reverse() : [];
   return (
     names.length > 0 && (
       <Section title="Metrics" count={names.length}>

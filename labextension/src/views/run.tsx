@@ -53,7 +53,7 @@ function doneIn(run: RunRecord): number {
   return run.steps.filter(step => step.status !== 'waiting' && step.status !== 'running').length;
 }
 
-export function startOf(run: RunRecord): string {
+export function startOf(run: { started: string }): string {
   const started = new Date(run.started);
   const isToday = started.toDateString() === new Date().toDateString();
   return isToday ? started.toLocaleTimeString() : Time.format(started);
@@ -93,9 +93,9 @@ export function RunSummary({ pipeline, standing }: PageProps) {
       )}
       {run !== history[0] && (
         <p>
-          This is an earlier run.{' '}
+          {run.trial ? `This is ${run.trial} of a sweep.` : 'This is an earlier run.'}{' '}
           <button className="kale-Link" onClick={() => pipeline.runner.show(null)}>
-            Show the latest
+            {history.length ? 'Show the latest' : 'Close it'}
           </button>
         </p>
       )}

@@ -1,8 +1,9 @@
 /** The sidebar's page for one notebook. */
 
 import { PathExt } from '@jupyterlab/coreutils';
-import React, { useId, useState } from 'react';
+import React, { useEffect, useId, useState } from 'react';
 
+import { SweepsTab } from '../sweeps/pages';
 import { ClusterPage } from './cluster';
 import { History } from './history';
 import { CommandButton, type PageProps, Placeholder } from './layout';
@@ -14,12 +15,14 @@ import { Actions, RunSummary } from './run';
 import { Settings } from './settings';
 import { Steps } from './steps';
 
-const TABS = ['Pipeline', 'Runs', 'Kubeflow', 'Settings'] as const;
+const TABS = ['Pipeline', 'Runs', 'Sweeps', 'Kubeflow', 'Settings'] as const;
 
 export function SidebarPage(props: PageProps) {
   const { pipeline } = props;
   const [tab, setTab] = useState<(typeof TABS)[number]>('Pipeline');
   const id = useId();
+  const { visiting } = pipeline.runner;
+  useEffect(() => void (visiting && setTab('Pipeline')), [visiting]);
   const path = pipeline.panel.context.localPath;
   const onKeyDown = (event: React.KeyboardEvent<HTMLDivElement>) => {
     const move = { ArrowRight: 1, ArrowLeft: TABS.length - 1 }[event.key];
@@ -55,6 +58,7 @@ export function SidebarPage(props: PageProps) {
       <div key={tab} className="kale-Body" id={id} role="tabpanel" aria-label={tab}>
         {tab === 'Pipeline' && <Overview {...props} />}
         {tab === 'Runs' && <History {...props} onShow={() => setTab('Pipeline')} />}
+        {tab === 'Sweeps' && <SweepsTab {...props} />}
         {tab === 'Kubeflow' && <ClusterPage {...props} />}
         {tab === 'Settings' && <Settings {...props} />}
       </div>
