@@ -29,7 +29,7 @@ from kale_ext.service.submitting import submit
 Outcome = tuple[int, object]
 
 
-def _cluster(pipeline: Pipeline, arguments: Namespace) -> Cluster:
+def cluster_of(pipeline: Pipeline, arguments: Namespace) -> Cluster:
     if arguments.debug:
         (requests := logging.getLogger("kale_ext.kubeflow.cluster")).setLevel(logging.DEBUG)
         requests.handlers = [logging.StreamHandler(sys.stderr)]
@@ -40,7 +40,7 @@ def _cluster(pipeline: Pipeline, arguments: Namespace) -> Cluster:
     return cluster
 
 
-def _compiled(pipeline: Pipeline, arguments: Namespace) -> dict[str, Any]:
+def compile_and_tell(pipeline: Pipeline, arguments: Namespace) -> dict[str, Any]:
     compiled = pipeline.compile(getattr(arguments, "output_dir", None))
     diagnostics = [decode(Diagnostic, found) for found in compiled["diagnostics"]]
     show_contents(Terminal(sys.stderr), pipeline, compiled["files"], diagnostics)
@@ -48,20 +48,20 @@ def _compiled(pipeline: Pipeline, arguments: Namespace) -> dict[str, Any]:
 
 
 def _compile(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    compiled = _compiled(pipeline, arguments)
+    compiled = compile_and_tell(pipeline, arguments)
     out.line(f"Package: {short_path(compiled['pipeline_package_path'])}")
     out.line(f"Script:  {short_path(compiled['script_path'])}")
     return 0, compiled
 
 
 def _submit(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    _check_waiting(arguments)
+    check_waiting(arguments)
     pipeline.validate()
-    parameters, cluster = assignments(arguments.parameter, "-p", "alpha=0.1"), _cluster(pipeline, arguments)
+    parameters, cluster = assignments(arguments.parameter, "-p", "alpha=0.1"), cluster_of(pipeline, arguments)
     done = submit(
         cluster,
         pipeline.plan,
-        lambda: _compiled(pipeline, arguments),
+        lambda: compile_and_tell(pipeline, arguments),
         parameters,
         run=not arguments.upload_only,
         cron=arguments.cron,
@@ -83,7 +83,7 @@ def _submit(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     return int(run.status != "SUCCEEDED"), replace(done, run=run)
 
 
-def _check_waiting(arguments: Namespace) -> None:
+def check_waiting(arguments: Namespace) -> None:
     if arguments.max_wait is not None and not (arguments.wait and arguments.max_wait >= 0):
         raise UsageError("--max-wait goes with --wait, and takes a number of seconds.")
 
@@ -99,10 +99,10 @@ def _follow(cluster: Cluster, run_id: str, arguments: Namespace) -> ClusterRun:
 
 
 def _status(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    _check_waiting(arguments)
+    check_waiting(arguments)
     if arguments.run is None and arguments.wait:
         raise UsageError("Give the id of the run to wait for.")
-    cluster = _cluster(pipeline, arguments)
+    cluster = cluster_of(pipeline, arguments)
     if arguments.run is None:
         show_cluster_runs(out, runs := cluster.runs(arguments.limit), cluster.experiment_name)
         return 0, {"runs": runs}
@@ -112,13 +112,13 @@ def _status(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
 
 
 def _cancel(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    cancelled = _cluster(pipeline, arguments).cancel(arguments.run)
+    cancelled = cluster_of(pipeline, arguments).cancel(arguments.run)
     out.line(f"Run {arguments.run} {'is being stopped' if cancelled else 'had ended already'}.")
     return 0, {"id": arguments.run, "cancelled": cancelled}
 
 
 def _schedules(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    cluster = _cluster(pipeline, arguments)
+    cluster = cluster_of(pipeline, arguments)
     for change in ("enable", "disable", "delete"):
         if (schedule_id := getattr(arguments, change)) is not None:
             cluster.change_schedule(schedule_id, change)
@@ -129,7 +129,7 @@ def _schedules(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outco
 
 
 def _experiments(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    found = _cluster(pipeline, arguments).experiments()
+    found = cluster_of(pipeline, arguments).experiments()
     show_table(out, [("experiment", "name"), *((each.id, each.name) for each in found)], [""] * len(found))
     return 0, {"experiments": found}
 
@@ -146,11 +146,11 @@ def _with_kale_names(pipeline: Pipeline, arguments: Namespace) -> Pipeline:
 def _as_kale(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     """Scripts read the lines that Kale prints, so these are the same."""
     pipeline = _with_kale_names(pipeline, arguments)
-    compiled = _compiled(pipeline, arguments)
+    compiled = compile_and_tell(pipeline, arguments)
     out.line(f"dsl_script_path: {compiled['script_path']}")
     if not (arguments.upload_pipeline or arguments.run_pipeline):
         return 0, compiled
-    cluster = _cluster(pipeline, arguments)
+    cluster = cluster_of(pipeline, arguments)
     done = submit(cluster, pipeline.plan, lambda: compiled, {}, run=arguments.run_pipeline)
     out.line(f"Pipeline details: {done.upload.link}")
     out.line(f"pipeline_id: {done.upload.pipeline_id}, version_id: {done.upload.version_id}")

@@ -34,16 +34,22 @@ def add_package_flags(parser: ArgumentParser) -> None:
     _add_install_flags(parser)
 
 
-def add_cluster_commands(command: Callable[[str, str], ArgumentParser]) -> None:
-    submit = command("submit", "compile, upload to Kubeflow Pipelines, and run or schedule")
-    add_package_flags(submit)
-    add = submit.add_argument
+def add_submission_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add("-p", "--parameter", action="append", default=[], metavar="NAME=VALUE", help="set a parameter")
     add("--description", dest="pipeline_description", metavar="TEXT", help="the pipeline's description")
     add("--version-name", metavar="NAME", help="default: the pipeline's name and the time")
-    add("--run-name", metavar="NAME", help="for the run or the schedule")
     add("--pipeline-root", metavar="URL", help="where the run keeps its artifacts")
     add("--service-account", metavar="NAME", help="the Kubernetes account that the pods run as")
+
+
+def add_cluster_commands(command: Callable[[str, str], ArgumentParser]) -> None:
+    submit = command("submit", "compile, upload to Kubeflow Pipelines, and run or schedule")
+    add_package_flags(submit)
+    add_submission_flags(submit)
+    add = submit.add_argument
+    add("--no-katib", action="store_true", help="a plain run, although the notebook has katib_run on")
+    add("--run-name", metavar="NAME", help="for the run or the schedule")
     add("--max-concurrency", type=int, default=1, metavar="N", help="a schedule's runs at a time")
     how = submit.add_mutually_exclusive_group()
     how.add_argument("--upload-only", action="store_true", help="start no run")

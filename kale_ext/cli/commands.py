@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 from kale_ext.cli.assignments import assignments
@@ -28,12 +29,18 @@ _NOTHING_DONE: dict[str, dict[str, object]] = {
 
 def perform(arguments: Namespace) -> Outcome:
     out = Terminal(sys.stderr if arguments.json else sys.stdout)
+    if arguments.command == "katib":
+        from kale_ext.cli import katib_commands
+
+        return katib_commands.perform(arguments, out)
     if arguments.command in _OF_THE_STORE:  # These work also when the notebook is broken.
         if not arguments.notebook.exists():
             raise UsageError(f"{arguments.notebook} does not exist.")
         return 0, _OF_THE_STORE[arguments.command](arguments.notebook.absolute(), arguments, out)
     pipeline = Pipeline.open(arguments.notebook, overrides=overrides_of(arguments))
     try:
+        if by_katib := _katib_command(pipeline, arguments):
+            return by_katib(pipeline, arguments, out)
         if arguments.command not in _COMMANDS:
             from kale_ext.cli.cluster_commands import COMMANDS
 
@@ -43,6 +50,17 @@ def perform(arguments: Namespace) -> Outcome:
         show_diagnostics(Terminal(sys.stderr), pipeline, ("error", "warning"))
         refusal = {"error": str(error), "diagnostics": error.diagnostics}
         return 1, _NOTHING_DONE.get(arguments.command, {}) | refusal
+
+
+def _katib_command(
+    pipeline: Pipeline, arguments: Namespace
+) -> Callable[[Pipeline, Namespace, Terminal], Outcome] | None:
+    starts = arguments.command == "submit" and not (arguments.upload_only or arguments.no_katib)
+    if arguments.command != "katib submit" and not (starts and pipeline.settings.katib_run):
+        return None
+    from kale_ext.cli.katib_commands import submit, submit_by_setting
+
+    return submit_by_setting if starts else submit
 
 
 def _check(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from kale_ext.cli.cluster_flags import add_cluster_commands, add_kale_flags, add_package_flags
+from kale_ext.cli.katib_flags import add_katib_commands
 from kale_ext.model.encoding import encode
 from kale_ext.model.errors import ClusterError, KaleError, UsageError
 
@@ -67,6 +68,7 @@ def _parser() -> argparse.ArgumentParser:
         tabulating.add_argument("--csv", type=Path, metavar="FILE", help="write the table here too")
     add_package_flags(command("compile", "write a package for Kubeflow Pipelines"))
     add_cluster_commands(command)
+    add_katib_commands(commands.add_parser("katib", help="run a sweep in Katib, and read its trials"))
     split = command("split", "propose steps for the cells that are in none")
     split.add_argument(
         "-o", "--output", type=Path, metavar="OUT.ipynb", help="write the tagged notebook here"

@@ -27,14 +27,14 @@ def sweep(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> tuple[int,
     prepared = pipeline.prepare_sweep(parameters, **choices, **run_options(arguments))
     show_cautions(errors := Terminal(sys.stderr), pipeline)
     with on_interrupt(prepared.cancel):
-        record = prepared.execute(_Progress(errors, prepared.record).update)
+        record = prepared.execute(SweepProgress(errors, prepared.record).update)
     document = show_sweep(out, record, arguments.csv)
     if record.status == "cancelled":
         out.line("The same command goes on with it.")
     return int(record.status != "succeeded"), document
 
 
-class _Progress:
+class SweepProgress:
     """A line for each trial that ends, above a status line if there is a terminal."""
 
     def __init__(self, terminal: Terminal, record: SweepRecord) -> None:

@@ -58,7 +58,9 @@ async def create_katib_experiment(workspace: Workspace, params: KatibVersionPara
 
         if not params.path:
             raise UsageError("Give the notebook as 'path': the types of its parameters are needed.")
-        named = NotebookParams(path=params.path, notebook_metadata_overrides=params.pipeline_metadata)
+        named = NotebookParams(
+            path=params.path, notebook=None, notebook_metadata_overrides=params.pipeline_metadata
+        )
         pipeline = workspace.open(named)
         cluster = Cluster(pipeline.settings, root=workspace.root.folder)
         return Draft(pipeline).start(_katib(params.namespace), cluster, params.pipeline_id, params.version_id)

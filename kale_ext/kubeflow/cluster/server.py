@@ -36,10 +36,14 @@ def config_path() -> Path:
     return Path(os.environ.get("KALE_CONFIG_PATH") or "~/.config/kale/kfp_server_config.json").expanduser()
 
 
+def configured_namespace() -> str:
+    return _read_config().get("namespace") or os.environ.get("KALE_KFP_NAMESPACE") or ""
+
+
 def find_server(chosen: str | None = None, setting: str = "") -> Server:
     """`chosen` is the host that the user gave for this request, and `setting` the notebook's."""
     config = _read_config()
-    namespace = config.get("namespace") or os.environ.get("KALE_KFP_NAMESPACE") or SYSTEM_NAMESPACE
+    namespace = configured_namespace() or SYSTEM_NAMESPACE
     inside = f"http://ml-pipeline.{namespace}.svc.cluster.local:8888" if pod_namespace() else None
     of_notebook = "the notebook's kfp_host setting"
     candidates = {

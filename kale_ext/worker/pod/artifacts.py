@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from kale_ext.model.handover import Manifest
 from kale_ext.model.markup import output_markup, page, text_block
 from kale_ext.model.plan import Part, title_of
 from kale_ext.model.pod import LARGEST_EXACT_INT
+from kale_ext.model.sweep import Point
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.files import write_atomically, write_record
 
@@ -44,10 +46,17 @@ def hand_out(variable: str, attempt: Attempt, artifact: Any) -> None:
     artifact.metadata.update(json.loads(attempt.exported_note.read_bytes()), variable=variable)
 
 
+def print_points(points: Iterable[Point]) -> None:
+    """Kubeflow's API gives no metrics, so a Katib trial reads these lines in the pod's log."""
+    for point in points:
+        print(f"kale-ext metric: {json.dumps([point.name, point.value, point.time])}", flush=True)
+
+
 def log_metrics(manifests: Sequence[Manifest], metrics: Any) -> None:
     values = {name: value for manifest in manifests for name, value in manifest.metrics.items()}
     flags = {name: flag for manifest in manifests for name, flag in manifest.metric_flags.items()}
     write_record(Path(metrics.path), {"metrics": values, "metric_flags": flags})
+    print_points(Point(name, value, time.time()) for name, value in values.items())
     for name, value in values.items():
         if value is None:
             print(f"The metric {name} is not logged, as it is {flags[name]}.")

@@ -19,6 +19,7 @@ from kale_ext.model.handover import Manifest
 from kale_ext.model.pod import REHEARSAL_VARIABLE, Rehearsal
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import STREAMS, Attempt
+from kale_ext.worker.pod.artifacts import print_points
 from kale_ext.worker.pod.folder import Folder
 from kale_ext.worker.pod.packages import Installer
 
@@ -42,7 +43,7 @@ class Child:
             process.stdin.flush()
         # Under kfp-local the logs are where the user looks for them; a pod has only its own.
         echoes = [] if self._rehearsal else [_Echo(attempt.log(stream), stream) for stream in STREAMS]
-        done = False
+        done, offset = False, 0
         while not done:
             # A process that the step forked may keep the pipe open after a crash.
             done = process.poll() is not None
@@ -51,6 +52,9 @@ class Child:
                 os.read(process.stdout.fileno(), 64)
             for echo in (self._installer_echo, *echoes):
                 echo.catch_up()
+            if echoes:
+                points, offset = attempt.points(offset)
+                print_points(points)
         if manifest := attempt.manifest():
             return manifest
         failure, part = attempt.crash(process.wait()), task.part

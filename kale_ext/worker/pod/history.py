@@ -9,6 +9,7 @@ from pathlib import Path
 from kale_ext.model.encoding import decode
 from kale_ext.model.handover import Manifest
 from kale_ext.model.plan import Recipe
+from kale_ext.model.sweep import Point
 from kale_ext.model.view import View
 from kale_ext.store.files import write_record
 
@@ -29,6 +30,8 @@ class Result:
     python: str = f"{sys.version_info.major}.{sys.version_info.minor}"
     edited: tuple[str, ...] = ()
     """Those that it may have added to, and did not write anew."""
+    points: tuple[Point, ...] = ()
+    """What it gave to `log_metric`. A task that Kubeflow takes from its cache has no log."""
 
 
 @dataclass(frozen=True, slots=True)

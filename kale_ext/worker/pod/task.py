@@ -17,7 +17,7 @@ from kale_ext.model.plan import Part, title_of
 from kale_ext.model.pod import REHEARSAL_VARIABLE, Catalogue, PodJob, Rehearsal, Report, Shared
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
-from kale_ext.worker.pod.artifacts import hand_out, log_metrics, write_report
+from kale_ext.worker.pod.artifacts import hand_out, log_metrics, print_points, write_report
 from kale_ext.worker.pod.cargo import Cargo
 from kale_ext.worker.pod.child import Child
 from kale_ext.worker.pod.files import Disk
@@ -61,7 +61,9 @@ def finish(
     job: dict[str, Any], worker: Any, inputs: Sequence[Any], metrics: Any, parameters: Mapping[str, Any]
 ) -> None:
     """The last task. It has every manifest, so its check is the one that counts."""
-    log_metrics(run_job(job, worker, inputs, None, parameters).manifests(), metrics)
+    history = run_job(job, worker, inputs, None, parameters)
+    print_points(point for result in history.in_order() for point in result.points)
+    log_metrics(history.manifests(), metrics)
 
 
 class _Pod:
@@ -125,6 +127,7 @@ class _Pod:
             manifest.failure = with_hint(manifest.failure, self._needs.left_out, bool(self._rehearsal))
             self._fail(manifest, result.title)
         disk.note_changes(result)
+        result.points = tuple(attempt.points()[0])
         history.results[part.id] = result
         self._check()
         self._parcels.pack(result)

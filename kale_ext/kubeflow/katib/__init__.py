@@ -1,0 +1,1 @@
+"""Experiments in Katib, whose trials run an uploaded pipeline."""
