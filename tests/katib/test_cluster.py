@@ -1,0 +1,222 @@
+"""Against a real Kubernetes API server. The tests are few and long, so that it starts only once."""
+
+import os
+import signal
+from contextlib import suppress
+
+import pytest
+
+from clusters import wait_until
+from kale_ext.server.envelope import Code
+from katib.controller import TrialPod, add_trial, db_manager, job_of, set_status
+from katib.kubernetes_server import KATIB, Node
+from kfp_server import RefusalError, kfp_server
+from pods import Pods
+from server.conftest import Client
+from sweeping import space
+
+ODD_TEXT = 'it\'s "a", \\ `b`; $HOME\n=c'
+FIXED_TEXT = "${trialParameters.KALE_TRIAL_NAME} $x"
+
+
+@pytest.fixture
+def kubeflow(monkeypatch):
+    with kfp_server() as server:
+        for name in ("KF_PIPELINES_ENDPOINT", "KALE_KATIB_KFP_HOST"):
+            monkeypatch.setenv(name, server.url)
+        yield server
+
+
+@pytest.fixture
+def start_trial(kubernetes, kubeflow, tmp_path):
+    """Gives the pod, and its run once the Trial is marked with it."""
+    pods = []
+
+    def start(experiment, name, values, starts_run=True):
+        pods.append(pod := TrialPod(kubernetes, experiment, name, values, tmp_path))
+        path = f"{KATIB}/{experiment['metadata']['namespace']}/trials/{name}"
+
+        def marked():
+            assert pod.process.poll() is None, pod.log
+            return kubernetes.ask("GET", path)["metadata"].get("annotations")
+
+        return pod, starts_run and kubeflow.get("runs", wait_until(marked)["kubeflow-kale.org/kfp-run-uuid"])
+
+    yield start
+    for pod in pods:
+        with suppress(ProcessLookupError):
+            os.killpg(pod.process.pid, signal.SIGKILL)
+        pod.process.wait()
+
+
+def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, kale, notebook, tmp_path):
+    kubernetes.add_namespace("tuning")
+    path = notebook(
+        space("rate", "double", min=0.1, max=0.9),
+        space("depth", "int", min=1, max=4),
+        space("label", "categorical", ODD_TEXT, "plain"),
+        space("shape", "categorical", "[3, 4]"),
+        algorithm="random",
+        objective={"additionalMetricNames": ["text_size"]},
+        katib_run=True,
+    )
+    kubernetes.write_config(tmp_path / "kubeconfig", "bob", "tuning")
+    assert kale("submit", path)[1]["status"] == 403
+    assert not kubeflow.tables["pipelines"]
+    kubernetes.write_config(tmp_path / "kubeconfig", "admin", "tuning")
+    assert "metrics-collector-injection=enabled" in kale("submit", path)[1]["error"]
+
+    kubernetes.write_config(tmp_path / "kubeconfig", "ada", "tuning")
+    status, done = kale("submit", path, "-p", f"note={FIXED_TEXT}")
+    assert (status, kubeflow.tables["runs"]) == (0, []), done
+    name = done["experiment"]["name"]
+    experiment = kubernetes.ask("GET", place := f"{KATIB}/tuning/experiments/{name}")
+    label, shape = (each["feasibleSpace"]["list"][0] for each in experiment["spec"]["parameters"][2:])
+    values = {"rate": "0.25", "depth": "2", "label": label, "shape": shape}
+    jobs = "/apis/batch/v1/namespaces/tuning/jobs?dryRun=All&fieldValidation=Strict"
+    assert kubernetes.ask("POST", jobs, job_of(experiment, "good", values))["kind"] == "Job"
+
+    kubeflow.required_header = ("Authorization", "Bearer projected-token")
+    with Node(kubernetes) as node:
+        pod, run = start_trial(experiment, "good", values)
+        version = run["pipeline_version_reference"]["pipeline_version_id"]
+        assert version == done["pipeline"]["upload"]["version_id"]
+        tasks = Pods(done["pipeline"]["pipeline_package_path"], tmp_path / "store")
+        tasks.run(**run["runtime_config"]["parameters"])
+        node.add_pod("tuning", run["run_id"], "gone", None)
+        node.add_pod("tuning", run["run_id"], "train", f"val/loss=0\n{tasks.logs['train-step']}", "Running")
+        wait_until(lambda: len(pod.collected()) == 2)  # In time for early stopping
+        node.add_pod("tuning", run["run_id"], "last", tasks.logs["results-check"])
+        kubeflow.finish(run["run_id"])
+        assert pod.process.wait() == 0, pod.log
+        size = float(len(ODD_TEXT) + len(FIXED_TEXT) + 2 + 7)
+        metrics = [("val/loss", "0.25"), ("val/loss", "0.125"), ("text_size", str(size))]
+        assert [point[1:] for point in pod.collected()] == metrics
+
+        pod, run = start_trial(experiment, "cached", values)
+        node.add_pod("tuning", run["run_id"], "last", tasks.logs["results-check"])
+        outage = [RefusalError(503, "2026-01-01T00:00:00Z\nx metric val/loss=0")]
+        kubeflow.before = lambda request: outage and _raise(outage.pop())
+        kubeflow.finish(run["run_id"])
+        assert (pod.process.wait(), [point[1:] for point in pod.collected()]) == (0, metrics)
+
+        pod, run = start_trial(experiment, "diverged", values)
+        node.add_pod("tuning", run["run_id"], "last", 'kale-ext metric: ["val/loss", null, 1.0]')
+        kubeflow.finish(run["run_id"])
+        assert pod.process.wait() == 1 and "NaN" in pod.log
+
+    pod, run = start_trial(experiment, "failed", values)
+    kubeflow.finish(run["run_id"], "FAILED")
+    assert pod.process.wait() == 1 and "ended as FAILED" in pod.log
+    pod, run = start_trial(experiment, "killed", values)
+    pod.process.terminate()
+    assert (pod.process.wait(), run["state"]) == (143, "CANCELED")
+
+    set_status(kubernetes, place, "Running", trials=1)
+    assert kale("katib", "stop", name) == (0, {"experiment": name, "stopped": True})
+    spec = kubernetes.ask("GET", place)["spec"]
+    assert (spec["maxTrialCount"], spec["parallelTrialCount"], spec["maxFailedTrialCount"]) == (2, 2, 2)
+    pod, _ = start_trial(experiment, "late", values, starts_run=False)
+    assert (pod.process.wait(), len(kubeflow.tables["runs"])) == (1, 5)
+    set_status(kubernetes, f"{KATIB}/tuning/trials/late", "Failed")
+    set_status(kubernetes, place, "Succeeded")
+    status, sweep = kale("katib", "show", name, "--wait")
+    assert (status, sweep["status"], sweep["fixed"]) == (1, "cancelled", {"note": FIXED_TEXT})
+    assert sweep["table"]["rows"][-1] == ["Killed", "late", None, None, 0.25, 2, ODD_TEXT, [3, 4], None]
+    assert sweep["table"]["rows"][0][-1] == kubeflow.tables["runs"][0]["run_id"]
+    assert kale("katib", "stop", name)[1]["stopped"] is False
+    assert kale("katib", "delete", name)[0] == 0
+    assert kale("katib", "list") == (0, {"experiments": []})
+
+
+def _raise(error):
+    raise error
+
+
+def test_both_views_and_the_four_errors(kubernetes, kale, tmp_path, monkeypatch):
+    kubernetes.add_namespace("views")
+    kubernetes.write_config(config := tmp_path / "kubeconfig", "ada", "views")
+    objective = {"type": "maximize", "objectiveMetricName": "score", "additionalMetricNames": ["loss"]}
+    objective["metricStrategies"] = [{"name": "loss", "value": "latest"}]
+    parameters = [space("depth", "int", min=1, max=4), space("label", "categorical", "=1+1", "a,b")]
+    kind = {"apiVersion": "kubeflow.org/v1beta1", "kind": "Experiment"}
+    foreign, odd = (
+        kubernetes.ask(
+            "POST", f"{KATIB}/views/experiments", kind | {"metadata": {"name": name}, "spec": spec}
+        )
+        for name, spec in {
+            "foreign": {"objective": objective, "parameters": parameters},
+            "odd": {"objective": 1, "parameters": "x", "maxTrialCount": "x"},
+        }.items()
+    )
+    observed = {"score": ["0.5", "0.9", "0.7"], "loss": ["3", "1", "2"]}
+    add_trial(kubernetes, foreign, "t1", {"depth": "1", "label": "=1+1"}, "Succeeded", observed)
+    add_trial(kubernetes, foreign, "t2", {"depth": "2", "label": "a,b"}, "EarlyStopped", {"score": ["0.2"]})
+    add_trial(kubernetes, foreign, "t3", {"depth": "3", "label": "a,b"}, "Failed", {"score": ["1"]})
+    add_trial(kubernetes, odd, "other", {})
+    monkeypatch.setattr("kale_ext.kubeflow.katib.api.PAGE_SIZE", 2)
+    status, sweep = kale("katib", "show", "foreign", "--csv", tmp_path / "trials.csv")
+    assert (status, sweep["best"], sweep["engine"]) == (0, "t1", "katib")
+    assert (tmp_path / "trials.csv").read_text().splitlines() == [
+        "Status,trialName,score,loss,depth,label",
+        "Succeeded,t1,0.9,2.0,1,'=1+1",
+        'EarlyStopped,t2,0.2,,2,"a,b"',
+        'Failed,t3,,,3,"a,b"',
+    ]
+    assert [trial["status"] for trial in kale("katib", "show", "odd")[1]["trials"]] == ["Created"]
+    assert [each["name"] for each in kale("katib", "list")[1]["experiments"]] == ["odd", "foreign"]
+    assert "KALE_KATIB_DB_MANAGER" in kale("katib", "series", "t1")[1]["error"]
+
+    log = [(f"2026-01-01T00:00:0{t}Z", "score", v) for t, v in {1.1: "0.9", 1.8: "0.5", 2: "0.7"}.items()]
+    log += [("0001-01-01T00:00:00Z", "loss", "unavailable")] * 9
+    rows = [["score", "2026-01-01T00:00:01Z", 0.9], ["score", "2026-01-01T00:00:02Z", 0.7]]
+    with db_manager({"t1": log}) as (address, asked):
+        monkeypatch.setenv("KALE_KATIB_DB_MANAGER", address)
+        assert kale("katib", "series", "t1") == (
+            0,
+            {"columns": ["metricName", "time", "value"], "rows": rows},
+        )
+        for user, trial, namespace, exit_status, http_status, words in [
+            ("ada", "", "views", 2, None, "The trial is missing"),
+            ("ada", "t1", None, 2, None, "The namespace is missing"),
+            ("nobody", "t1", "views", 1, 401, "Not signed in"),
+            (None, "t1", "views", 1, 401, "Not signed in"),
+            ("bob", "t1", "views", 1, 403, "Not allowed"),
+            ("ada", "t1", "default", 1, 403, "Not allowed"),
+            ("ada", "t9", "views", 1, 404, "Not found"),
+        ]:
+            kubernetes.write_config(config, user, namespace)
+            status, refusal = kale("katib", "series", trial)
+            assert (status, refusal.get("status")) == (exit_status, http_status)
+            assert refusal["error"].startswith(words)
+        assert asked == ["t1"]
+    assert "gave no answer" in kale("katib", "series", "t1")[1]["error"]
+    config.unlink()
+    assert kale("katib", "list")[1]["error"].startswith("Not signed in: there is no kubeconfig")
+
+
+async def test_over_rpc(kubernetes, kubeflow, notebook, jp_fetch, jp_root_dir, tmp_path, monkeypatch):
+    rpc, path = Client(jp_fetch), notebook(folder=jp_root_dir).name
+    kubernetes.add_namespace("rpc")
+    kubernetes.write_config(config := tmp_path / "kubeconfig", "ada", "rpc")
+    done = await rpc.result("submit_katib", path=path, name="first")
+    assert (done["experiment"]["notebook"], done["experiment"]["max_trials"]) == (path, 4)
+    assert (await rpc.error("submit_katib", path=path, name="first"))["data"] == {"status": 409}
+    ids = {key: done["pipeline"]["upload"][key] for key in ("pipeline_id", "version_id")}
+    second = await rpc.result("create_katib_experiment", path=path, **ids)
+    assert len(await rpc.result("list_katib_experiments")) == 2
+    assert await rpc.result("stop_katib_experiment", experiment=second["name"])
+    assert await rpc.result("delete_katib_experiment", experiment=second["name"])
+    add_trial(kubernetes, done["manifest"], "t1", {"depth": "1"}, "Succeeded", {"val/loss": ["2", "1"]})
+    sweep = await rpc.result("get_katib_sweep", experimentName="first")
+    assert sweep["table"]["rows"] == [["Succeeded", "t1", 1.0, 1]]
+    with db_manager({"t1": [("2026-01-01T01:00:00+01:00", "val/loss", "1")]}) as (address, _):
+        monkeypatch.setenv("KALE_KATIB_DB_MANAGER", address)
+        series = await rpc.result("get_katib_series", trial="t1", experiment="first")
+        assert series["csv"].splitlines()[1:] == ["val/loss,2026-01-01T00:00:00Z,1.0"]
+        assert (await rpc.error("get_katib_series", trial="t1", experiment="x"))["data"] == {"status": 404}
+    assert (await rpc.error("get_katib_sweep"))["code"] == Code.INVALID_PARAMS
+    for user, status in {"nobody": 401, "bob": 403, "ada": 404}.items():
+        kubernetes.write_config(config, user, "rpc")
+        error = await rpc.error("get_katib_sweep", experiment=second["name"])
+        assert (error["code"], error["data"]) == (Code.CLUSTER_ERROR, {"status": status})

@@ -1,0 +1,127 @@
+"""What is written and checked before any server is asked."""
+
+import re
+
+import numpy
+import pytest
+import yaml
+
+from kale_ext.cli.main import main
+from sweeping import space
+
+RATE = space("rate", "double", min=0.1, max=0.9)
+DEPTH = space("depth", "int", min=1, max=9)
+
+
+@pytest.fixture
+def draft(kale, notebook):
+    return lambda *parameters, flags=(), **more: kale(
+        "katib", "submit", notebook(*parameters, **more), "--dry-run", *flags
+    )[1]
+
+
+def test_a_dry_run_writes_the_search_in_katibs_form(kale, notebook, tmp_path, capsys):
+    path = notebook(
+        space("rate", "double", min=0.01, max=1, distribution="logNormal"),
+        {"name": "depth", "parameterType": "int", "feasibleSpace": {"min": 1, "max": 5, "list": []}},
+        space("label", "categorical", "plain", 'a "b" $HOME', ""),
+        algorithm="tpe",
+        settings={"n_ei_candidates": 5, "acq_func": "EI"},
+        objective={
+            "goal": "0.1",
+            "additionalMetricNames": ["text_size", "val/loss"],
+            "metricStrategies": [{"name": "text_size", "value": "latest"}],
+        },
+        earlyStopping={"algorithmName": "medianstop"},
+        maxTrialCount=2,
+    )
+    words = ["katib", "submit", str(path), "-n", "--seed", "7", "--katib-name", "first"]
+    status, done = kale(*words, "--manifest", tmp_path / "experiment.yaml")
+    assert (status, main(words)) == (0, 0)
+    assert yaml.safe_load(capsys.readouterr().out) == done["manifest"]
+    assert yaml.safe_load((tmp_path / "experiment.yaml").read_text()) == done["manifest"]
+    spec = done["manifest"]["spec"]
+    assert [each["feasibleSpace"] for each in spec["parameters"]] == [
+        {"min": "0.01", "max": "1.0", "distribution": "logNormal"},
+        {"min": "1", "max": "5", "step": "1"},
+        {"list": ["plain", "a %22b%22 %24HOME", "''"]},
+    ]
+    assert spec["objective"] == {
+        "type": "minimize",
+        "objectiveMetricName": "val/loss",
+        "goal": 0.1,
+        "additionalMetricNames": ["text_size"],
+        "metricStrategies": [{"name": "val/loss", "value": "min"}, {"name": "text_size", "value": "latest"}],
+    }
+    settings = {each["name"]: each["value"] for each in spec["algorithm"]["algorithmSettings"]}
+    assert settings == {"n_EI_candidates": "5", "random_state": "7"}
+    assert done["notices"] == ["Left out, as Katib's tpe has no such setting: acq_func."]
+    assert (spec["maxTrialCount"], spec["parallelTrialCount"], spec["maxFailedTrialCount"]) == (2, 2, 2)
+    assert spec["earlyStopping"]["algorithmName"] == "medianstop"
+
+
+def test_every_problem_is_told_at_once(draft):
+    error = draft(
+        RATE,
+        RATE,
+        space("depth", "int", min=5, max=1),
+        space("lable", "categorical", "a"),
+        space("note", "categorical", "{{workflow.name}}"),
+        metric="a;b",
+        parallelTrialCount=0,
+        resumePolicy="Always",
+        flags=["--katib-name", "A" * 41, "-p", "rate=1", "-p", "shape=round"],
+    )["error"]
+    expected = ["at most 40", "listed twice", "'depth' needs", "no parameter 'lable'", "would not deliver"]
+    expected += [
+        "'parallelTrialCount'",
+        "'rate' is swept",
+        "takes a tuple",
+        "'a;b'",
+        "'step'",
+        "resumePolicy",
+    ]
+    assert [part in line for part, line in zip(expected, error.split("\n")[1:], strict=True)] == [True] * 11
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "settings", "problem"),
+    [
+        ("darts", {}, "not with 'darts'"),
+        ("cmaes", {}, "two or more"),
+        ("random", {"random_state": -1}, "whole number"),
+        ("pbt", {}, "'n_population'"),
+        ("hyperband", {"r_l": 9}, "'resource_name'"),
+        ("hyperband", {"r_l": 3, "resource_name": "rate"}, "an int or double parameter"),
+        ("hyperband", {"r_l": 9, "resource_name": "depth"}, "of 9 or more"),
+    ],
+)
+def test_what_an_algorithm_would_refuse_after_admission(draft, algorithm, settings, problem):
+    assert re.search(problem, draft(DEPTH, algorithm=algorithm, settings=settings)["error"])
+
+
+def test_each_of_katibs_algorithms_passes(draft):
+    plain = ("random", "tpe", "multivariate-tpe", "cmaes", "sobol", "bayesianoptimization")
+    for algorithm, settings in {
+        **{name: {} for name in plain},
+        "hyperband": {"r_l": 3, "resource_name": "depth"},
+        "pbt": {"suggestion_trial_dir": "/trials", "n_population": 5, "truncation_threshold": 0.2},
+    }.items():
+        spec = draft(RATE, DEPTH, algorithm=algorithm, settings=settings)["manifest"]["spec"]
+        assert spec["algorithm"]["algorithmName"] == algorithm
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "step"), [(0.1, 0.3, 0.1), (0, 1, 0.25), (0.1, 0.7, 0.2), (0, 1, 0.3)]
+)
+def test_a_grid_has_no_more_trials_than_katib_finds_points(draft, low, high, step):
+    points = numpy.arange(low, high + step, step)
+    done = draft(space("rate", "double", min=low, max=high, step=step), maxTrialCount=50)
+    assert done["manifest"]["spec"]["maxTrialCount"] == len(points) - (points[-1] > high)
+
+
+def test_katib_run_takes_no_schedule(kale, notebook):
+    status, refusal = kale("submit", notebook(katib_run=True), "--every", "1h")
+    assert status == 2 and "--no-katib" in refusal["error"]
+    status, refusal = kale("submit", notebook(katib_run=True), "--every", "1h", "--no-katib")
+    assert status == 2 and "No Kubeflow Pipelines server" in refusal["error"]
