@@ -22,9 +22,9 @@ _MOST_DISPLAYS = 30
 _MOST_DISPLAY_BYTES = 10_000_000
 
 
-def list_runs(notebook: Path) -> list[RunRecord]:
-    """Newest first."""
-    return Home(notebook).runs()
+def list_runs(notebook: Path, *, trials: bool = True) -> list[RunRecord]:
+    """Newest first. `trials` is whether those of sweeps are among them."""
+    return [run for run in Home(notebook).runs() if trials or not run.trial]
 
 
 def read_run(notebook: Path, run_id: str) -> RunRecord:

@@ -89,9 +89,8 @@ async def cancel_run(workspace: Workspace, params: RunParams) -> bool:
 async def list_runs(workspace: Workspace, params: ListParams) -> list[RunRecord]:
     """The notebook's runs, newest first."""
     notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
-    stored = await workspace.in_thread(history.list_runs, notebook)
-    wanted = [record for record in stored if params.trials or not record.trial]
-    return _with_own_runs(workspace, notebook, wanted)[: params.limit]
+    stored = await workspace.in_thread(lambda: history.list_runs(notebook, trials=params.trials))
+    return _with_own_runs(workspace, notebook, stored)[: params.limit]
 
 
 def get_step_log(workspace: Workspace, params: LogParams) -> StepLog:

@@ -1,7 +1,16 @@
 import csv
+from operator import itemgetter
 
 from playwright.sync_api import expect
 
+from kale_ext.model.encoding import encode
+from kale_ext.model.katib import KatibExperiment
+from kale_ext.model.sweep import Point, SweepRecord, Trial
+from kale_ext.sweeps.reading import read_spec
+from kale_ext.sweeps.views import series, trial_table
+from sweeping import search, space
+
+STARTED = "2026-01-05T10:00:00Z"
 NOTEBOOK = """
 --- pipeline-parameters
 rate = 0.01  # how fast
@@ -71,3 +80,52 @@ def test_setting_up_running_and_using_a_sweep(lab):
     lab.screenshot("sweep-wide")
     lab.tab("Runs")
     expect(lab.sidebar).to_contain_text("No runs yet")
+
+    lab.tab("Sweeps")
+    check_katib(lab, wide)
+
+
+def check_katib(lab, wide):
+    """The server's replies are made up here, so no cluster is asked."""
+    spec = read_spec(search(space("rate", "double", min=0.001, max=1, distribution="logUniform")))
+    trials = [
+        Trial(f"tuned-{n}", "Succeeded", {"rate": 0.1**n}, {"loss": n}, kfp_run=f"r{n}") for n in (1, 2)
+    ]
+    record = SweepRecord("tuned", "swept.ipynb", "katib", STARTED, spec, trials=trials, best="tuned-1")
+    listed = KatibExperiment("tuned", "ada", "running", "Running", "", STARTED, 2, 12, "swept.ipynb")
+    curve = series([Point("loss", 3, 0), Point("loss", 1, 60)], spec.objective)
+    replies = {
+        "list_katib_experiments": [encode(listed)],
+        "get_katib_sweep": {"sweep": encode(record), "table": encode(trial_table(record)), "csv": ""},
+        "get_katib_series": {"table": encode(curve), "csv": ""},
+        "get_run": {"link": "http://127.0.0.1/#/runs/details/r1"},
+        "stop_katib_experiment": True,
+        "delete_katib_experiment": True,
+    }
+    asked = {}
+
+    def answer(route):
+        method, params = itemgetter("method", "params")(route.request.post_data_json)
+        if "katib" not in method and method not in replies:
+            return route.continue_()
+        asked[method] = params
+        refusal = {"error": {"code": -32006, "message": "You are <b>not allowed</b>."}}
+        route.fulfill(json={"result": replies[method]} if method in replies else refusal)
+
+    lab.page.route("**/kale/rpc*", answer)
+    lab.button("Katib").click()
+    lab.button("Upload and sweep in Katib").click()
+    expect(lab.sidebar.get_by_role("alert")).to_contain_text("<b>not allowed</b>")
+    lab.button("tuned").click()
+    expect(wide.get_by_role("columnheader").last).to_have_text("KFP Run")
+    expect(wide.get_by_role("img", name="loss over 2 points")).to_be_visible()
+    expect(wide.get_by_role("link", name="Open in Kubeflow")).to_be_visible()
+    lab.button("Stop").click()
+    expect(wide).to_contain_text("tuned starts no more trials")
+    lab.button("Katib").click()
+    lab.screenshot("sweep-katib")
+    lab.button("Delete tuned").click()
+    lab.page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(wide).to_contain_text("Sweep succeeded")
+    named = {"experiment": "tuned", "namespace": "ada"}
+    assert asked["stop_katib_experiment"] == asked["delete_katib_experiment"] == named

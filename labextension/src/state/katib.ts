@@ -85,7 +85,7 @@ export class Katib {
   async stop(experiment: string, namespace: string): Promise<void> {
     await this.pipeline.attempt(null, async () => {
       if (await this.pipeline.rpc.call('stop_katib_experiment', { experiment, namespace })) {
-        this.pipeline.message = { kind: 'note', text: `${experiment} ends when its running trials have.` };
+        this.pipeline.message = { kind: 'note', text: `${experiment} starts no more trials.` };
       }
     });
     await Promise.all([this.list(), this.reread()]);

@@ -34,7 +34,7 @@ export function clipped(text: string, room: number): string {
 }
 
 export function heightFor(width: number): number {
-  return Math.min(Math.max(width * 0.45, 160), 230);
+  return width < 300 ? 170 : 220;
 }
 
 interface ChartProps {

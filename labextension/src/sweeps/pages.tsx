@@ -2,15 +2,17 @@
 
 import { PathExt } from '@jupyterlab/coreutils';
 import { launchIcon } from '@jupyterlab/ui-components';
-import React, { useEffect } from 'react';
+import React, { useCallback, useEffect } from 'react';
 
 import type { Pipeline } from '../state/pipeline';
 import type { SweepsPage } from '../state/sweeps';
 import { Banner, CommandButton, type PageProps, Placeholder } from '../views/layout';
 import { Messages } from '../views/messages';
+import { POLL_MS, useRepeated } from '../views/polling';
+import { Algorithm } from './algorithm';
 import { KatibPage, PastSweeps } from './lists';
+import { Objective } from './objective';
 import { SweepResults } from './results';
-import { Algorithm, Objective } from './search-form';
 import { Spaces } from './spaces';
 
 type Titles = [SweepsPage, string][];
@@ -50,7 +52,9 @@ function Controls(props: React.PropsWithChildren<PageProps & { titles: Titles; w
   const { page, search, running } = sweeps;
   const stored = JSON.stringify(search.stored);
   // Sweeps may have come from the command line meanwhile.
-  useEffect(() => void sweeps.refresh(), [sweeps]);
+  const refresh = useCallback(() => sweeps.refresh(), [sweeps]);
+  useEffect(() => void refresh(), [refresh]);
+  useRepeated(refresh, pipeline.awake ? POLL_MS.idle : null);
   useEffect(() => void search.recheck(), [search, stored, analysis]);
   return (
     <>

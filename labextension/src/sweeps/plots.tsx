@@ -9,7 +9,9 @@ import { numberScale, type Scored, scaleOfDimension, scaleOfValues, scoredIn, th
 
 const MOST_DOTS = 1000;
 const MOST_LINES = 300;
-const LEAST_AXIS_GAP = 68;
+const LEAST_AXIS_GAP = 48;
+/** For the numbers beside the outer axes. */
+const LEAST_SIDE = 38;
 const NO_RESULT = <p className="kale-Hint">No trial has a result yet.</p>;
 
 interface PlotProps {
@@ -110,8 +112,9 @@ export function ParallelCoordinates(props: PlotProps) {
   ];
   const told = `${axes.map(axis => axis.name).join(', ')} of ${ranked.length} trials, in parallel coordinates`;
   const draw = (room: number) => {
-    const [gap, height] = [Math.max(room / axes.length, LEAST_AXIS_GAP), heightFor(room)];
-    const x = (index: number) => gap * (index + 0.5);
+    const [edge, height] = [Math.max(room / axes.length / 2, LEAST_SIDE), heightFor(room)];
+    const gap = Math.max((room - 2 * edge) / dimensions.length, LEAST_AXIS_GAP);
+    const x = (index: number) => edge + gap * index;
     const y = (place: number) => height - 20 - place * (height - 48);
     const pointsOf = ({ trial, value }: Scored) =>
       [...dimensions.map(({ name }) => trial.parameters[name]), value].flatMap((each, index) => {
@@ -119,7 +122,7 @@ export function ParallelCoordinates(props: PlotProps) {
         return place === null ? [] : [x(index), y(place)];
       });
     return (
-      <svg width={gap * axes.length} height={height} role="img" aria-label={told}>
+      <svg width={Math.floor(x(dimensions.length) + edge)} height={height} role="img" aria-label={told}>
         {lines.map((each, rank) => (
           <polyline
             key={each.number}
@@ -146,7 +149,7 @@ export function ParallelCoordinates(props: PlotProps) {
                   <line className="kale-Chart-axis" x2={3 * side} />
                   <text x={5 * side} dy="0.32em" textAnchor={side > 0 ? 'start' : 'end'}>
                     <title>{text}</title>
-                    {Number.isNaN(Number(text)) ? clipped(text, index ? gap - 12 : gap / 2) : text}
+                    {Number.isNaN(Number(text)) ? clipped(text, index ? gap - 6 : edge) : text}
                   </text>
                 </g>
               ))}

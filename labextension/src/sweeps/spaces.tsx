@@ -56,7 +56,7 @@ export function Spaces({ search, parameters }: { search: Search; parameters: Par
                   }
                 />
                 <span className="kale-Space-own kale-mod-quiet">
-                  {parameter ? `${parameter.type} ${spell(parameter.default)}` : 'not in the notebook'}
+                  {parameter ? `${parameter.type}, now ${spell(parameter.default)}` : 'not in the notebook'}
                 </span>
               </div>
               {space && parameter && <Space search={search} parameter={parameter} space={space} />}
