@@ -9,21 +9,18 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from kale_ext.engines.company import Company, Seat
-from kale_ext.model.encoding import encode
 from kale_ext.model.plan import title_of
 from kale_ext.model.sweep import Point, SweepRecord, Trial
 from kale_ext.store.home import LOCK_FILE
 from kale_ext.store.locks import holding
 from kale_ext.store.sweeps import Sweeps
+from kale_ext.sweeps.ending import verdict, why_over
 from kale_ext.sweeps.observations import lags, values_of
-from kale_ext.sweeps.samplers import ADAPTIVE, seed_of
-from kale_ext.sweeps.search import search_for
-from kale_ext.sweeps.space import Choice
+from kale_ext.sweeps.proposals import UNFINISHED, Proposals
 from kale_ext.sweeps.trials import TrialRun, Underway
 from kale_ext.sweeps.views import MEASURED, best_of
 
 _POLL_SECONDS = 0.05
-_UNFINISHED = ("Created", "Running", "Killed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,18 +39,14 @@ class Sweep:
     def __init__(self, record: SweepRecord, launcher: Launcher, one_at_a_time: str | None) -> None:
         """`record` may have an interrupted sweep's trials. `one_at_a_time` is a file that demands that."""
         self.record, self._spec, self._launcher = record, record.spec, launcher
-        self._store, self._search = Sweeps(launcher.notebook), search_for(record.spec)
-        self._parallel, self._cancelled, self._is_exhausted = record.spec.parallel, False, False
+        self._store, self._proposals = Sweeps(launcher.notebook), Proposals(record.spec, record.trials)
+        self._parallel, self._cancelled = record.spec.parallel, False
         self._wake: SimpleQueue[None] = SimpleQueue()
         self._underway: list[Underway] = []
-        self._waiting = [n for n, trial in enumerate(record.trials) if trial.status in _UNFINISHED]
+        self._waiting = [n for n, trial in enumerate(record.trials) if trial.status in UNFINISHED]
         self._spoiled: set[int] = set()
-        self._told: set[int] = set()
-        self._asked = 0
         self._curves: list[list[float]] = []
         self._is_resumed = any(trial.status in MEASURED for trial in record.trials)
-        # What the search knows at each turn must then not depend on which trial happens to end first.
-        self._in_step = record.spec.algorithm in ADAPTIVE and seed_of(record.spec) is not None
         self._on_change: Callable[[SweepRecord], None] = lambda record: None
         if one_at_a_time:
             self._go_one_at_a_time(one_at_a_time)
@@ -86,26 +79,17 @@ class Sweep:
 
     def _take_in_earlier_trials(self) -> None:
         self._launcher.company.runs.update(trial.run for trial in self.record.trials if trial.run)
+        self._proposals.catch_up()
         for number, trial in enumerate(self.record.trials):
-            self._ask(self._point_of(trial))
             if trial.status == "Succeeded" and self._spec.stopping:
                 self._note_curve(self._store.points(self.record.id, number))
-
-    def _point_of(self, trial: Trial) -> Choice:
-        """As the search has it: a number that the notebook takes as text is a number there."""
-        return tuple(
-            next(value for value in each.values if encode(value) == encode(given))
-            if each.values
-            else (int if each.kind == "int" else float)(given)
-            for each in self._spec.dimensions
-            for given in [trial.parameters[each.name]]
-        )
 
     def _work(self) -> None:
         while not self._cancelled:
             self._collect()
             while (
-                not self._why_over() and sum(not each.has_ended for each in self._underway) < self._parallel
+                not why_over(self.record)
+                and sum(not each.has_ended for each in self._underway) < self._parallel
             ):
                 if (number := self._next()) is None:
                     break
@@ -120,32 +104,15 @@ class Sweep:
         trials = self.record.trials
         if self._waiting:
             return self._waiting.pop(0)
-        must_know = trials[: max(len(trials) - self._spec.parallel + 1, 0)] if self._in_step else ()
-        if len(trials) >= self._spec.max_trials or any(trial.status in _UNFINISHED for trial in must_know):
+        if (proposed := self._proposals.next()) is None:
             return None
-        if (point := self._ask(None)) is None:
-            self._is_exhausted = True
-            return None
-        values = self._launcher.typed(
-            {d.name: value for d, value in zip(self._spec.dimensions, point, strict=True)}
-        )
+        values = self._launcher.typed(proposed)
         trials.append(Trial(f"trial-{len(trials) + 1:0{len(str(self._spec.max_trials))}}", "Created", values))
         return len(trials) - 1
 
-    def _ask(self, earlier: Choice | None) -> Choice | None:
-        objective = self._spec.objective
-        known = self._asked - self._spec.parallel + 1 if self._in_step else self._asked
-        for number, trial in enumerate(self.record.trials[: max(known, 0)]):
-            if number not in self._told and trial.status not in _UNFINISHED:
-                self._told.add(number)
-                self._search.tell(number, trial.metrics.get(objective.metric))
-        point = self._search.ask(earlier)
-        self._asked += point is not None
-        return point
-
     def _start(self, number: int) -> None:
         trial = self.record.trials[number]
-        values = dict(zip(trial.parameters, self._point_of(trial), strict=True))
+        values = self._proposals.values_of(trial)
         run, seat = self._launcher.prepare(self._launcher.typed(values), number not in self._spoiled)
         started = Underway(number, trial, run, seat, lambda: self._wake.put(None))
         for other in (other for other in self._underway if not other.has_ended):
@@ -210,22 +177,6 @@ class Sweep:
         if text not in self.record.notices:
             self.record.notices.append(text)
 
-    def _failures(self) -> int:
-        return sum(trial.status in ("Failed", "MetricsUnavailable") for trial in self.record.trials)
-
-    def _why_over(self) -> str:
-        """Why no more trials start. Those that are running go on to their end."""
-        objective, allowed = self._spec.objective, self._spec.max_failed
-        if self._failures() > allowed:
-            return f"{self._failures()} of its trials failed, and 'maxFailedTrialCount' allows {allowed}."
-        values = (
-            trial.metrics.get(objective.metric) for trial in self.record.trials if trial.status in MEASURED
-        )
-        goal = objective.goal
-        if goal is not None and any(v is not None and not objective.is_better(goal, v) for v in values):
-            return f"The goal of {goal:g} is reached."
-        return ""
-
     def _wind_up(self) -> None:
         record = self.record
         try:
@@ -240,18 +191,12 @@ class Sweep:
                     self._conclude(each)
         finally:
             self._launcher.company.backend.close()
-        for trial in (trial for trial in record.trials if trial.status in _UNFINISHED):
+        for trial in (trial for trial in record.trials if trial.status in UNFINISHED):
             trial.status = "Killed"
-        broke_off = bool(record.reason)
         if self._cancelled:
             record.status, record.reason = "cancelled", "It was interrupted."
         else:
-            is_sound = record.best and self._failures() <= self._spec.max_failed and not broke_off
-            record.status = "succeeded" if is_sound else "failed"
-            done = "Every point has been tried." if self._is_exhausted else "All its trials have run."
-            record.reason = (
-                record.reason or self._why_over() or (done if record.best else "No trial gave a result.")
-            )
+            record.status, record.reason = verdict(record, self._proposals.is_exhausted)
         self._publish()
 
     def _publish(self) -> None:
