@@ -63,7 +63,12 @@ class SweepProgress:
 
 
 def _settings(trial: Trial) -> str:
-    return " ".join(f"{name}={short_value(value)}" for name, value in trial.parameters.items())
+    return " ".join(f"{name}={_cell(value)}" for name, value in trial.parameters.items())
+
+
+def _cell(value: object) -> str:
+    """A line break would tear the table."""
+    return short_value(repr(value) if isinstance(value, str) and not value.isprintable() else value)
 
 
 def show_sweep(out: Terminal, record: SweepRecord, csv: Path | None) -> object:
@@ -79,7 +84,7 @@ def show_sweep(out: Terminal, record: SweepRecord, csv: Path | None) -> object:
 
 
 def show_view(out: Terminal, table: Table, csv: Path | None, styles: list[str] | None = None) -> None:
-    rows = [[short_value(value) for value in row] for row in table.rows]
+    rows = [[_cell(value) for value in row] for row in table.rows]
     show_table(out, [table.columns, *rows], styles or [""] * len(rows))
     if csv:
         sweep_views.write_csv(csv, table)
@@ -91,7 +96,7 @@ def show_sweeps(notebook: Path, arguments: Namespace, out: Terminal) -> object:
     if not (arguments.sweep or arguments.trial or arguments.csv):
         _show_list(out, records := sweep_views.list_sweeps(notebook))
         return {"sweeps": records}
-    record = sweep_views.find_sweep(notebook, None if arguments.sweep in (None, "last") else arguments.sweep)
+    record = sweep_views.find_sweep(notebook, arguments.sweep)
     if not arguments.trial:
         return show_sweep(out, record, arguments.csv)
     table = sweep_views.series(

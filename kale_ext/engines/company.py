@@ -1,6 +1,7 @@
 """Runs that go on at once and share one back end, one budget, and each other's results."""
 
 import threading
+import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -8,6 +9,7 @@ from queue import SimpleQueue
 
 from kale_ext.engines.backend import Backend, Process, Site
 from kale_ext.engines.budget import Budget
+from kale_ext.engines.unseen import Leavings, is_opaque
 from kale_ext.model.allotment import Allotment, Capacity
 from kale_ext.model.cache import Entry
 from kale_ext.model.handover import Manifest
@@ -57,7 +59,8 @@ ALONE = Alone()
 class Company:
     """Its runs differ only in the `swept` parameters. They take turns, so nothing else needs a lock."""
 
-    def __init__(self, backend: Backend, folder: Path, swept: Iterable[str]) -> None:
+    def __init__(self, backend: Backend, folder: Path, swept: Iterable[str], notebook: Path) -> None:
+        self.leavings = Leavings(notebook.parent, folder / "leavings.json")
         self.backend, self.swept = backend, frozenset(swept)
         self.lock = threading.Lock()
         self.runs: set[str] = set()
@@ -90,6 +93,8 @@ class Seat(Alone):
         self.varied: dict[str, Manifest] = {}
         """By part, the results that depend on the swept parameters."""
         self.steady: dict[str, Manifest] = {}
+        self.reasons: dict[str, str] = {}
+        """By step, why a shared result was not used, where the cache does not know."""
         self._steps = {part.id: part.step for part in plan.parts if part.kind != "metrics"}
         self._repeated: set[str] = set()
         """Parts that ran although another run had computed the same."""
@@ -100,6 +105,7 @@ class Seat(Alone):
         self._jobs = {part: job.parts for job in plan.jobs for part in job.parts}
         self._reached = reached_by(plan, company.swept)
         self._claimed: dict[str, object] = {}
+        self._run, self._began = "", time.time()
 
     def turn(self) -> AbstractContextManager[object]:
         return self._company.lock
@@ -112,7 +118,7 @@ class Seat(Alone):
             self._company.lock.acquire()
 
     def join(self, run: str, news: News) -> None:
-        self.news = news
+        self.news, self._run = news, run
         self._company.runs.add(run)
         self._company.seats.append(self)
 
@@ -137,11 +143,11 @@ class Seat(Alone):
 
     def vouches_for(self, entry: Entry, part: Part, view: View) -> bool:
         manifest = entry.manifest
-        return (
-            entry.run in self._company.runs
-            and not manifest.lingers
-            and not self._varies(manifest, part, view)
-        )
+        if entry.run not in self._company.runs or manifest.lingers or self._varies(manifest, part, view):
+            return False
+        if path := self._company.leavings.disturbed(entry.run, manifest):
+            self.reasons[part.step] = f"its output {path} changed"
+        return not path
 
     def _signature(self, part: Part, view: View) -> object | None:
         """None for a part whose result no other run could use."""
@@ -164,7 +170,11 @@ class Seat(Alone):
     def ended(self, part: Part, manifest: Manifest, view: View) -> None:
         varies = self._varies(manifest, part, view)
         (self.varied if varies else self.steady)[part.id] = manifest
-        has_effects = manifest.files_written or not manifest.traces or manifest.traces.doubt
+        if manifest.started >= self._began:
+            self._company.leavings.witness(manifest)
+            if not varies and is_opaque(manifest):
+                self._company.leavings.note(self._run, manifest)
+        has_effects = manifest.files_written or is_opaque(manifest)
         if (varies and has_effects) or self._tainted.intersection(part.after):
             self._tainted.add(part.id)
         failed = manifest.failure or manifest.need

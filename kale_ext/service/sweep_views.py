@@ -6,7 +6,7 @@ from pathlib import Path
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import Point, SweepRecord, Table
-from kale_ext.service.saving import check_writable
+from kale_ext.service import saving
 from kale_ext.store.files import write_atomically
 from kale_ext.store.home import Home
 from kale_ext.store.sweeps import Sweeps
@@ -17,7 +17,14 @@ from kale_ext.sweeps.views import csv_of, series, trial_table
 __all__ = ["check_writable", "csv_of", "series", "trial_table"]
 
 
+def check_writable(path: Path) -> None:
+    if path.resolve().suffix.lower() == ".ipynb":
+        raise UsageError(f"{path.name} is a notebook's name. Give the table another, such as trials.csv.")
+    saving.check_writable(path)
+
+
 def write_csv(path: Path, table: Table) -> None:
+    check_writable(path.absolute())
     try:
         write_atomically(path.resolve(), csv_of(table).encode(errors="replace"))
     except OSError as error:
@@ -30,7 +37,10 @@ def list_sweeps(notebook: Path) -> list[SweepRecord]:
 
 
 def find_sweep(notebook: Path, wanted: str | None) -> SweepRecord:
-    """By its id, or by the start or the end of it. None is the latest."""
+    """By its id, or by the start or the end of it. None or "last" is the latest."""
+    if wanted == "":
+        raise UsageError("Give a sweep's id, or 'last'.")
+    wanted = None if wanted == "last" else wanted
     sweeps = list_sweeps(notebook)
     if wanted is None and not sweeps:
         raise UsageError(f"{notebook.name} has no sweep yet.")

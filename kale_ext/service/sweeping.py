@@ -1,6 +1,8 @@
 """Setting a sweep up, or taking an interrupted one up again."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Unpack
@@ -88,7 +90,8 @@ def prepare_sweep(
     record = _record_for(pipeline, spec, check_overrides(plan, parameters), engine, resume)
     record.notices += [text for text in notices if text not in record.notices]
     Home(pipeline.path).create()
-    company = Company(backend_for(engine, request), Sweeps(pipeline.path).folder(record.id), swept)
+    folder = Sweeps(pipeline.path).folder(record.id)
+    company = Company(backend_for(engine, request), folder, swept, pipeline.path)
 
     def prepare(point: dict[str, Any], cache: bool) -> tuple[Run, Seat]:
         pipeline.replan()
@@ -112,6 +115,23 @@ def cautions(spec: SweepSpec, plan: Plan) -> list[str]:
     return []
 
 
+def _own_sources(pipeline: "Pipeline") -> list[tuple[str, str]]:
+    """The modules beside the notebook that it imports, also through each other."""
+    folder, texts = pipeline.path.parent, [cell.source for cell in pipeline.document.cells]
+    # One that the notebook writes is in its code already, and is not there before the first trial.
+    written = set(re.findall(r"^%%(?:write)?file\s+(?:-a\s+)?['\"]?(?:\./)?(\w+)", "\n".join(texts), re.M))
+    left, sources = set(pipeline.document.own_modules) - written, {}
+    for text in texts:
+        lines = re.findall(r"^\s*(?:from\s+\w+|import\s[^#\n]*)", text, re.M)
+        for name in left.intersection(re.findall(r"(?<![.\w])\w+", " ".join(lines))):
+            left.remove(name)
+            for path in (folder / f"{name}.py", *(folder / name).rglob("*.py")):
+                with suppress(OSError):
+                    texts.append(path.read_text(encoding="utf-8", errors="replace"))
+                    sources[path.relative_to(folder).as_posix()] = texts[-1]
+    return sorted(sources.items())
+
+
 def _record_for(
     pipeline: "Pipeline", spec: SweepSpec, fixed: dict[str, Any], engine: str, resume: str | bool | None
 ) -> SweepRecord:
@@ -122,7 +142,8 @@ def _record_for(
     search = replace(
         spec, max_trials=0, parallel=0, max_failed=0, objective=replace(spec.objective, goal=None)
     )
-    fingerprint = digest(code, [part.code for part in plan.parts], encode(search), sorted(fixed.items()))
+    parts = [part.code for part in plan.parts]
+    fingerprint = digest(code, parts, _own_sources(pipeline), encode(search), sorted(fixed.items()))
     fresh = SweepRecord(new_run_id(now), pipeline.path.name, engine, now.isoformat(), spec, fixed=fixed)
     fresh.fingerprint = fingerprint
     if isinstance(resume, str):
@@ -142,5 +163,7 @@ def _record_for(
             fresh.notices.append(f"Sweep {earlier.id} is not resumed, as the code or the search has changed.")
             return fresh
     done = sum(trial.status != "Killed" for trial in earlier.trials)
+    outdated = cautions(earlier.spec, plan)
+    earlier.notices = [text for text in earlier.notices if text not in outdated]
     earlier.notices.append(f"Resumed with {done} of its trials done.")
     return replace(earlier, spec=spec, engine=engine, fixed=fixed)

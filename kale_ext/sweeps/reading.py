@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import Dimension, MedianStop, Objective, Strategy, SweepSpec
+from kale_ext.sweeps.observations import folded
 from kale_ext.sweeps.space import size_of
 
 Convert = Callable[[str, Any], Any]
@@ -93,6 +94,15 @@ def _settings(holder: Mapping[str, Any]) -> dict[str, str]:
     return {name: value for name, value in stated.items() if value not in ("", "None")}
 
 
+def _listed(name: str, given: list[Any], convert: Convert) -> Iterator[Any]:
+    for value in given:
+        try:
+            yield convert(name, value)
+        except UsageError:
+            if value != "":  # A form's row that was left empty
+                raise
+
+
 def _dimension(stated: Mapping[str, Any], convert: Convert) -> Dimension:
     name, kind, space = (
         str(stated.get("name") or ""),
@@ -100,7 +110,7 @@ def _dimension(stated: Mapping[str, Any], convert: Convert) -> Dimension:
         _record(stated, "feasibleSpace"),
     )
     if kind in ("categorical", "discrete"):
-        values = {repr(value): value for value in (convert(name, each) for each in _list(space, "list"))}
+        values = {repr(value): value for value in _listed(name, _list(space, "list"), convert)}
         if not values:
             raise _fault(f"'{name}' is {kind}, so it needs a 'list' of values")
         return Dimension(name, kind, values=tuple(values.values()))
@@ -109,6 +119,8 @@ def _dimension(stated: Mapping[str, Any], convert: Convert) -> Dimension:
     low, high, step = (_number(space, key, f"the {key} of '{name}'") for key in ("min", "max", "step"))
     if low is None or high is None or low > high:
         raise _fault(f"'{name}' needs a 'min', and a 'max' that is no smaller")
+    if math.isinf(high - low):
+        raise _fault(f"the range of '{name}' is too wide to draw from")
     if step is not None and step <= 0:
         raise _fault(f"the step of '{name}' must be above 0")
     if kind == "int" and any(number % 1 for number in (low, high, step or 1)):
@@ -121,7 +133,7 @@ def _dimension(stated: Mapping[str, Any], convert: Convert) -> Dimension:
     found = Dimension(name, "double", float(low), float(high), step, distribution == "loguniform")
     if kind == "int":
         found = replace(found, kind="int", low=int(low), high=int(high), step=int(step or 1))
-    elif type(convert(name, found.low)) is int and (step is None or step % 1):
+    elif type(convert(name, found.low)) is int and low < high and (step is None or step % 1):
         raise _fault(
             f"'{name}' is an int in the notebook. Search it as an int, or give it a default such as 1.0"
         )
@@ -136,13 +148,16 @@ def _objective(stated: Mapping[str, Any]) -> Objective:
         raise _fault("the 'objective' needs an 'objectiveMetricName'")
     if direction not in ("minimize", "maximize"):
         raise _fault("the 'type' of the objective must be minimize or maximize")
-    additional = dict.fromkeys(str(name) for name in _list(stated, "additionalMetricNames") if name)
+    names = {folded(metric): metric}
+    for name in filter(None, _list(stated, "additionalMetricNames")):
+        names.setdefault(folded(str(name)), str(name))
     strategies = {}
     for pair in _records(stated, "metricStrategies"):
         if (strategy := _STRATEGIES.get(str(pair.get("value")).lower())) is None:
             raise _fault(f"the strategy of '{pair.get('name')}' must be min, max or latest")
-        strategies[str(pair.get("name"))] = strategy
-    others = tuple(name for name in additional if name != metric)
+        name = str(pair.get("name"))
+        strategies[names.get(folded(name), name)] = strategy
+    others = tuple(names.values())[1:]
     return Objective(metric, direction == "maximize", _number(stated, "goal", "the goal"), others, strategies)
 
 

@@ -1,5 +1,6 @@
 """Katib's algorithms, as Optuna's samplers."""
 
+import math
 import sys
 import warnings
 from importlib.util import find_spec
@@ -65,12 +66,13 @@ def seed_of(spec: SweepSpec) -> int | None:
 
 
 def _number(spec: SweepSpec, key: str, kind: type[int] | type[float]) -> float:
+    least = 1 if key.lower() == "n_ei_candidates" else 0
     try:
-        if (number := kind(spec.settings[key])) > 0 or (kind is int and number == 0):
+        if 0 < (number := kind(spec.settings[key])) < math.inf or (kind is int and number == least):
             return number
     except ValueError:
         pass
-    wanted = "a whole number, 0 or more" if kind is int else "a number above 0"
+    wanted = f"a whole number, {least} or more" if kind is int else "a number above 0"
     raise UsageError(f"The algorithm's setting '{key}' must be {wanted}, and is {spec.settings[key]!r}.")
 
 

@@ -14,6 +14,7 @@ from kale_ext.model.sweep import Point, SweepRecord, Trial
 from kale_ext.store.home import LOCK_FILE
 from kale_ext.store.locks import holding
 from kale_ext.store.sweeps import Sweeps
+from kale_ext.sweeps.clashes import reason_for
 from kale_ext.sweeps.ending import verdict, why_over
 from kale_ext.sweeps.observations import lags, values_of
 from kale_ext.sweeps.proposals import UNFINISHED, Proposals
@@ -21,6 +22,7 @@ from kale_ext.sweeps.trials import TrialRun, Underway
 from kale_ext.sweeps.views import MEASURED, best_of
 
 _POLL_SECONDS = 0.05
+_IN_DOUBT = "Another trial may have changed its files."
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +46,13 @@ class Sweep:
         self._wake: SimpleQueue[None] = SimpleQueue()
         self._underway: list[Underway] = []
         self._waiting = [n for n, trial in enumerate(record.trials) if trial.status in UNFINISHED]
-        self._spoiled: set[int] = set()
+        self._spoiled = {n for n in self._waiting if record.trials[n].reason == _IN_DOUBT}
+        """What the cache has of these may be wrong."""
         self._curves: list[list[float]] = []
         self._is_resumed = any(trial.status in MEASURED for trial in record.trials)
         self._on_change: Callable[[SweepRecord], None] = lambda record: None
         if one_at_a_time:
-            self._go_one_at_a_time(one_at_a_time)
+            self._go_one_at_a_time(reason_for(one_at_a_time))
 
     def cancel(self) -> None:
         """Safe in any thread, and in a signal handler."""
@@ -119,6 +122,7 @@ class Sweep:
             other.peers.append(started)
             started.peers.append(other)
         self._underway.append(started)
+        trial.reason = _IN_DOUBT if number in self._spoiled else ""
         self._publish()
 
     def _stop_laggards(self) -> None:
@@ -137,11 +141,14 @@ class Sweep:
         for each in ended:
             files, theirs = each.files, [peer.files for peer in each.peers]
             assert files
-            if files.read_back and None in theirs:
+            if files.may_clash and theirs and not each.trial.reason:
+                each.trial.reason = _IN_DOUBT  # On record, in case the sweep is killed before it knows.
+                self._publish()
+            if files.may_clash and None in theirs:
                 continue  # Only when its peers have ended is it known what they wrote.
             self._underway.remove(each)
-            if path := next(filter(None, (files.clash_with(other) for other in theirs if other)), None):
-                self._go_one_at_a_time(path, " Those that ran side by side run again.")
+            if reason := files.clash_with([other for other in theirs if other]):
+                self._go_one_at_a_time(f"{reason} Those that overlapped run again.")
                 self._spoiled.add(each.number)
                 self._waiting = sorted([*self._waiting, each.number])
                 each.trial.status = "Created"
@@ -160,18 +167,16 @@ class Sweep:
         reasons = {step.name: step.reason for step in (*run.setup, *run.steps) if step.status == "succeeded"}
         # In a resumed sweep, that means that the earlier trials may have had other data.
         for name in sorted(each.seat.steady_steps(only_repeated=not self._is_resumed) & reasons.keys()):
-            self._notice(f"No swept parameter reaches {title_of(name)}, yet it ran again: {reasons[name]}.")
+            reason = each.seat.reasons.get(name, reasons[name])
+            self._notice(f"No swept parameter reaches {title_of(name)}, yet it ran again: {reason}.")
 
     def _note_curve(self, points: list[Point]) -> None:
         self._curves.append([v for v in values_of(points, self._spec.objective.metric) if v is not None])
 
-    def _go_one_at_a_time(self, path: str, more: str = "") -> None:
+    def _go_one_at_a_time(self, reason: str) -> None:
         if self._parallel > 1:
             self._parallel = 1
-            self._notice(
-                f"Trials run one at a time, as each writes and reads {path}.{more} To run them side by side, "
-                "pass the data in a variable, or put the parameters in the file's name."
-            )
+            self._notice(reason)
 
     def _notice(self, text: str) -> None:
         if text not in self.record.notices:
@@ -185,10 +190,12 @@ class Sweep:
             for each in self._underway:
                 each.wait()
                 each.note_files(self._launcher.notebook.parent)
-                if each.fault or (each.files and each.files.read_back and each.peers):
-                    each.trial.status = "Killed"
+                if each.fault or (each.files and each.files.may_clash and each.peers):
+                    each.trial.status, each.trial.reason = "Killed", _IN_DOUBT
                 else:
                     self._conclude(each)
+                    if each.trial.status == "Killed" and each.number in self._spoiled:
+                        each.trial.reason = _IN_DOUBT
         finally:
             self._launcher.company.backend.close()
         for trial in (trial for trial in record.trials if trial.status in UNFINISHED):

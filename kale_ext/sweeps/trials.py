@@ -95,7 +95,7 @@ class Underway:
         elif not observed:
             trial.status, trial.reason = "MetricsUnavailable", f"It gave no value for '{objective.metric}'."
         else:
-            trial.status = "Succeeded"
+            trial.status, trial.reason = "Succeeded", ""
         # An earlier, good value must not make a winner of a model that went on to diverge.
         if observed and observed[-1] is None and trial.status in ("Succeeded", "EarlyStopped"):
             trial.status, trial.reason = "Failed", f"'{objective.metric}' ended as no finite number."

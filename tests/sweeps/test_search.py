@@ -96,7 +96,7 @@ def spec_for(metadata):
 
 
 def test_listed_values_take_the_types_of_the_parameters():
-    listed = {"x": (1, "2.5"), "label": ("007", 8), "flag": ("true", "False"), "layers": ("[8, 4]",)}
+    listed = {"x": (1, "2.5", ""), "label": ("007", 8), "flag": ("true", "False"), "layers": ("[8, 4]",)}
     spec = spec_for(search(*(space(name, "categorical", *values) for name, values in listed.items())))
     assert (
         repr([each.values for each in spec.dimensions])
@@ -120,16 +120,32 @@ def test_listed_values_take_the_types_of_the_parameters():
         (search(space("x", "double", min=0, max=1, step=0)), "above 0"),
         (search(space("x", "double", min=0, max=1, distribution="logUniform")), "log scale"),
         (search(space("x", "double", min=0, max=1, step=1e-9)), "at most 10,000"),
+        (search(space("x", "double", min=-1e308, max=1e308)), "too wide"),
         (search(X, maxTrialCount=0), "'maxTrialCount' must be"),
         (search(X, objective={"type": "best"}), "minimize or maximize"),
         (search(X, earlyStopping={"algorithmName": "never"}), "Use medianstop"),
         ({"parameters": ["x"]}, "must be a JSON object"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_a_search_that_cannot_work_is_refused_with_the_cause(metadata, cause):
     with pytest.raises(UsageError, match=cause):
         spec_for(metadata)
+
+
+def test_a_metric_is_one_under_both_its_names():
+    strategies = [{"name": "val_loss", "value": "latest"}]
+    stated = {"additionalMetricNames": ["val_loss", "f_1", "f-1"], "metricStrategies": strategies}
+    objective = read_spec(search(X, metric="val-loss", objective=stated)).objective
+    assert (objective.strategy_of("val-loss"), objective.additional) == ("latest", ("f_1",))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "name", "value"), [("tpe", "n_ei_candidates", 0), ("cmaes", "sigma", "inf")]
+)
+def test_a_setting_that_the_algorithm_would_fail_on_is_refused(algorithm, name, value):
+    with pytest.raises(UsageError, match=f"'{name}' must be"):
+        samplers.check_algorithm(read_spec(search(X, algorithm=algorithm, settings={name: value})))
 
 
 def test_an_algorithm_that_is_not_there_says_what_to_install_or_use(monkeypatch):

@@ -1,0 +1,95 @@
+"""A trial comes to what its point would come to alone."""
+
+import pytest
+
+from kale_ext import Pipeline, UsageError
+from kale_ext.model.sweep import Table
+from kale_ext.service import sweep_views
+from notebooks import write_notebook
+from sweeping import search, space
+
+WIDE = {"resources": {"cpu": 4}}
+DATABASE = """
+db = sqlite3.connect("a.db", isolation_level=None)
+db.executescript(f"create table if not exists t(x); delete from t; insert into t values({n})")
+time.sleep(0.5)
+loss = db.execute("select sum(x) from t").fetchone()[0]
+db.close()
+"""
+
+
+def opened(folder, steps, **counts):
+    text = f"--- imports\nimport os, sqlite3, time\n--- pipeline-parameters\nn = 0\n{steps}"
+    metadata = search(space("n", "int", min=1, max=2), **counts)
+    path = write_notebook(folder, f"{text}\n--- pipeline-metrics\nloss", katib_metadata=metadata)
+    return Pipeline.open(path)
+
+
+def losses(record):
+    return [trial.metrics.get("loss") for trial in record.trials]
+
+
+@pytest.mark.parametrize(
+    ("code", "one_at_a_time"),
+    [
+        ("!echo {n} > m\ntime.sleep(0.5)\nloss = int(os.popen('cat m').read())", True),
+        (DATABASE, True),
+        ("!true\nopen(f'm{n}', 'w').write('x')\ntime.sleep(0.3)\nloss = n", False),
+    ],
+    ids=["programs", "database", "apart"],
+)
+def test_a_file_that_is_used_unseen_within_a_step(tmp_path, code, one_at_a_time):
+    record = opened(tmp_path, f"--- step:fit\n{code}").sweep(**WIDE)
+    assert (losses(record), bool(record.notices)) == ([1, 2], one_at_a_time)
+
+
+def test_a_shared_program_runs_again_when_a_trial_has_changed_what_it_left(tmp_path):
+    steps = """
+--- step:reset
+!echo 0 > sum
+--- step:fit prev:reset
+loss = int(open("sum").read()) + n
+open("sum", "w").write(str(loss))
+"""
+    first = opened(tmp_path, steps, maxTrialCount=1).sweep()
+    record = opened(tmp_path, steps).sweep(resume="last")
+    assert (record.id, losses(record)) == (first.id, [1, 2])
+    assert record.notices[0].startswith("Resumed") and record.notices[1].endswith("its output sum changed.")
+
+
+def test_a_file_that_a_trial_writes_meanwhile_does_not_make_a_shared_program_run_again(tmp_path):
+    steps = """
+--- step:download
+!sleep 1; echo x >> downloads
+base = 0
+--- step:plot
+open("plot", "w").write(str(n))
+m = n
+--- step:fit
+loss = base + m
+"""
+    record = opened(tmp_path, steps, parallelTrialCount=1).sweep(**WIDE)
+    assert (losses(record), (tmp_path / "downloads").read_text()) == ([1, 2], "x\n")
+
+
+def test_a_sweep_does_not_go_on_from_results_that_a_clash_spoiled(tmp_path):
+    steps = "--- step:fit\nopen('m', 'w').write(str(n))\ntime.sleep(0.7)\nloss = int(open('m').read())"
+    sweep = opened(tmp_path, steps).prepare_sweep(**WIDE)
+    assert sweep.execute(lambda record: record.notices and sweep.cancel()).status == "cancelled"
+    assert losses(opened(tmp_path, steps, parallelTrialCount=1).sweep()) == [1, 2]
+
+
+def test_a_sweep_does_not_go_on_with_another_module(tmp_path):
+    steps = "--- file:outer.py\nfrom inner import k\n--- step:fit\nimport outer\nloss = outer.k * n"
+    (tmp_path / "inner.py").write_text("k = 1")
+    opened(tmp_path, steps, maxTrialCount=1).sweep()
+    (tmp_path / "unused.py").touch()
+    opened(tmp_path, steps).prepare_sweep(resume="last").discard()
+    (tmp_path / "inner.py").write_text("k = -1")
+    with pytest.raises(UsageError, match="had other code"):
+        opened(tmp_path, steps).sweep(resume="last")
+
+
+def test_a_table_is_not_written_over_a_notebook(tmp_path):
+    with pytest.raises(UsageError, match="notebook's name"):
+        sweep_views.write_csv(tmp_path / "a.ipynb", Table([], []))
