@@ -11,6 +11,7 @@ from kale_ext.analysis.parameters import check_overrides, literal
 from kale_ext.kubeflow.cluster.arguments import arguments_for
 from kale_ext.kubeflow.katib import admission
 from kale_ext.kubeflow.katib.experiment import Search, labelled
+from kale_ext.kubeflow.katib.spaces import LONGEST_LIST, fitted_spaces, space_problems
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
 from kale_ext.model.sweep import Dimension, SweepSpec
@@ -18,6 +19,7 @@ from kale_ext.service.pipeline import Pipeline
 from kale_ext.service.sweeping import spec_of, typed
 from kale_ext.sweeps.observations import folded
 from kale_ext.sweeps.reading import read_spec
+from kale_ext.sweeps.space import count_of, value_at
 
 # A local sweep lacks these, so each is read as the one with the same bounds.
 _DISTRIBUTIONS = {"normal": ("normal", "uniform"), "lognormal": ("logNormal", "logUniform")}
@@ -40,6 +42,15 @@ def run_arguments(plan: Plan, values: Mapping[str, Any]) -> dict[str, Any]:
     return arguments_for(plan, values, {name: literal(value) for name, value in values.items()})
 
 
+def _points_of_ranges(spec: SweepSpec) -> dict[str, tuple[Any, ...]]:
+    """Those that a local sweep would try, where they are few enough to list."""
+    return {
+        each.name: tuple(value_at(each, index) for index in range(int(count)))
+        for each in spec.dimensions
+        if not each.values and (count := count_of(each)) <= LONGEST_LIST
+    }
+
+
 class SearchReader:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._plan = pipeline, pipeline.plan
@@ -57,9 +68,12 @@ class SearchReader:
         spec, is_whole = self._spec(metadata, sound), len(sound) == len(metadata["parameters"])
         if seed is not None:
             spec = replace(spec, settings=spec.settings | {"random_state": str(seed)})
-        spec, self.notices = admission.fitted(spec)
+        spec, departures = fitted_spaces(spec, self._distributions, _points_of_ranges(spec))
+        spec, changes = admission.fitted(spec)
+        self.notices = changes + departures
         policy, fixed = str(metadata.get("resumePolicy") or ""), self._fixed(parameters)
-        self.problems += admission.search_problems(spec, is_whole) + admission.policy_problems(policy)
+        self.problems += admission.search_problems(spec, is_whole) + space_problems(spec, self._distributions)
+        self.problems += admission.policy_problems(policy)
         metrics = {folded(name): name for name in (*spec.objective.additional, spec.objective.metric)}
         return Search(spec, self._deliveries, metrics, fixed, self._distributions, policy)
 

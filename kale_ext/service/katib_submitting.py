@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from kale_ext.kubeflow.cluster.runs import Order
-from kale_ext.kubeflow.cluster.server import configured_namespace
+from kale_ext.kubeflow.cluster.server import SYSTEM_NAMESPACE, configured_namespace
 from kale_ext.kubeflow.katib.admission import LONGEST_NAME, name_problems
 from kale_ext.kubeflow.katib.experiment import manifest_of
 from kale_ext.kubeflow.katib.job import Placement, placement_of
@@ -50,9 +50,8 @@ class Draft:
         """Asks no server, so words stand in for the ids that Kubeflow would give."""
         namespace = namespace or configured_namespace()
         run = replace(_NOT_UPLOADED, pipeline_root=self._pipeline.settings.pipeline_root or None)
-        return self._manifest(
-            namespace, run, placement_of(None, "" if namespace == "kubeflow" else namespace)
-        )
+        placement = placement_of(None, "" if namespace == SYSTEM_NAMESPACE else namespace)
+        return self._manifest(namespace, run, placement)
 
     def submit(
         self,
@@ -92,7 +91,13 @@ class Draft:
                 f"The trials run in '{api.namespace}', so their account needs rights in '{theirs}' too, "
                 "where Kubeflow runs the pipeline."
             )
-        return placement_of(cluster.server, theirs)
+        placement = placement_of(cluster.server, theirs)
+        if not theirs and api.namespace != SYSTEM_NAMESPACE:
+            self.notices.append(
+                f"Kubeflow serves one user, and usually runs pipelines in '{SYSTEM_NAMESPACE}'. The trials "
+                f"need its pods and the account '{placement.service_account}' to be in '{api.namespace}'."
+            )
+        return placement
 
     def _manifest(self, namespace: str, run: Order, placement: Placement) -> dict[str, Any]:
         arguments = run_arguments(self._pipeline.plan, self._search.fixed)

@@ -69,6 +69,7 @@ def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, ka
     kubernetes.write_config(tmp_path / "kubeconfig", "ada", "tuning")
     status, done = kale("submit", path, "-p", f"note={FIXED_TEXT}")
     assert (status, kubeflow.tables["runs"]) == (0, []), done
+    assert "'pipeline-runner' to be in 'tuning'" in done["notices"][-1]
     name = done["experiment"]["name"]
     experiment = kubernetes.ask("GET", place := f"{KATIB}/tuning/experiments/{name}")
     label, shape = (each["feasibleSpace"]["list"][0] for each in experiment["spec"]["parameters"][2:])
@@ -119,11 +120,14 @@ def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, ka
     pod, _ = start_trial(experiment, "late", values, starts_run=False)
     assert (pod.process.wait(), len(kubeflow.tables["runs"])) == (1, 5)
     set_status(kubernetes, f"{KATIB}/tuning/trials/late", "Failed")
+    add_trial(kubernetes, experiment, "broken", values, "Failed")
     set_status(kubernetes, place, "Succeeded")
     status, sweep = kale("katib", "show", name, "--wait")
     assert (status, sweep["status"], sweep["fixed"]) == (1, "cancelled", {"note": FIXED_TEXT})
-    assert sweep["table"]["rows"][-1] == ["Killed", "late", None, None, 0.25, 2, ODD_TEXT, [3, 4], None]
-    assert sweep["table"]["rows"][0][-1] == kubeflow.tables["runs"][0]["run_id"]
+    rows = {row[1]: row for row in sweep["table"]["rows"]}
+    assert rows["late"] == ["Killed", "late", None, None, 0.25, 2, ODD_TEXT, [3, 4], None]
+    assert rows["broken"][0] == "Failed"
+    assert rows["good"][-1] == kubeflow.tables["runs"][0]["run_id"]
     assert kale("katib", "stop", name)[1]["stopped"] is False
     assert kale("katib", "delete", name)[0] == 0
     assert kale("katib", "list") == (0, {"experiments": []})

@@ -1,5 +1,6 @@
 """What is written and checked before any server is asked."""
 
+import json
 import re
 
 import numpy
@@ -7,6 +8,8 @@ import pytest
 import yaml
 
 from kale_ext.cli.main import main
+from kale_ext.kubeflow.katib.api import Api
+from kale_ext.model.errors import ClusterError
 from sweeping import space
 
 RATE = space("rate", "double", min=0.1, max=0.9)
@@ -55,7 +58,7 @@ def test_a_dry_run_writes_the_search_in_katibs_form(kale, notebook, tmp_path, ca
     }
     settings = {each["name"]: each["value"] for each in spec["algorithm"]["algorithmSettings"]}
     assert settings == {"n_EI_candidates": "5", "random_state": "7"}
-    assert done["notices"] == ["Left out, as Katib's tpe has no such setting: acq_func."]
+    assert done["notices"] == ["Left out, as Katib's tpe takes no such setting: acq_func."]
     assert (spec["maxTrialCount"], spec["parallelTrialCount"], spec["maxFailedTrialCount"]) == (2, 2, 2)
     assert spec["earlyStopping"]["algorithmName"] == "medianstop"
 
@@ -90,7 +93,11 @@ def test_every_problem_is_told_at_once(draft):
         ("darts", {}, "not with 'darts'"),
         ("cmaes", {}, "two or more"),
         ("random", {"random_state": -1}, "whole number"),
+        ("tpe", {"gamma": 1}, "below 1"),
+        ("tpe", {"n_ei_candidates": 0}, "1 or more"),
+        ("bayesianoptimization", {"acq_func": "ei"}, "one of gp_hedge"),
         ("pbt", {}, "'n_population'"),
+        ("pbt", {"n_population": 4, "truncation_threshold": 2}, "5 or more.\n.*from 0 to 1"),
         ("hyperband", {"r_l": 9}, "'resource_name'"),
         ("hyperband", {"r_l": 3, "resource_name": "rate"}, "an int or double parameter"),
         ("hyperband", {"r_l": 9, "resource_name": "depth"}, "of 9 or more"),
@@ -107,17 +114,68 @@ def test_each_of_katibs_algorithms_passes(draft):
         "hyperband": {"r_l": 3, "resource_name": "depth"},
         "pbt": {"suggestion_trial_dir": "/trials", "n_population": 5, "truncation_threshold": 0.2},
     }.items():
-        spec = draft(RATE, DEPTH, algorithm=algorithm, settings=settings)["manifest"]["spec"]
+        rate = space("rate", "double", min=0.1, max=0.9, step=0.1)
+        spec = draft(rate, DEPTH, algorithm=algorithm, settings=settings)["manifest"]["spec"]
         assert spec["algorithm"]["algorithmName"] == algorithm
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "step"), [(0.1, 0.3, 0.1), (0, 1, 0.25), (0.1, 0.7, 0.2), (0, 1, 0.3)]
+    ("algorithm", "stated", "sent"),
+    [
+        ("grid", space("rate", "double", min=0.1, max=0.3, step=0.1), ["0.1", "0.2", "0.3"]),
+        ("random", space("rate", "double", min=0.01, max=1, step=0.5), ["0.01", "0.51"]),
+        ("tpe", space("depth", "int", min=1, max=5, step=2), ["1", "3", "5"]),
+        ("tpe", space("depth", "int", min=2, max=6, step=2), None),
+    ],
 )
-def test_a_grid_has_no_more_trials_than_katib_finds_points(draft, low, high, step):
+def test_a_range_goes_as_a_list_where_katib_would_try_other_points(draft, algorithm, stated, sent):
+    done = draft(stated, algorithm=algorithm, maxTrialCount=3)
+    spec = done["manifest"]["spec"]
+    assert (spec["parameters"][0]["feasibleSpace"].get("list"), spec["maxTrialCount"]) == (sent, 3)
+    assert done["notices"] == []
+
+
+def test_hyperband_is_given_no_discrete_fractions(draft):
+    settings = {"r_l": 3, "resource_name": "depth"}
+    done = draft(space("rate", "discrete", 0.1, 0.2), DEPTH, algorithm="hyperband", settings=settings)
+    assert done["manifest"]["spec"]["parameters"][0]["parameterType"] == "categorical"
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "bounds", "where", "words"),
+    [
+        ("bayesianoptimization", {"min": 0}, "error", "must be above 0"),
+        ("multivariate-tpe", {"distribution": "normal"}, "error", "only random and tpe"),
+        ("pbt", {}, "error", "needs a 'step'"),
+        ("bayesianoptimization", {}, "notices", "always uses a log scale"),
+        ("bayesianoptimization", {"step": 0.1}, "notices", "no notice of the step"),
+        ("sobol", {"distribution": "normal"}, "notices", "no notice of the distribution"),
+        ("tpe", {"step": 0.3, "distribution": "logUniform"}, "notices", "may leave the range"),
+    ],
+)
+def test_what_an_algorithm_makes_of_a_range_is_told(draft, algorithm, bounds, where, words):
+    stated = space("rate", "double", **{"min": 0.1, "max": 1} | bounds)
+    assert words in str(draft(stated, algorithm=algorithm)[where])
+
+
+@pytest.mark.parametrize(("low", "high", "step"), [(0.1, 0.3, 0.0001), (0, 1, 0.00025), (0, 1, 0.0003)])
+def test_a_long_grid_has_no_more_trials_than_katib_finds_points(draft, low, high, step):
     points = numpy.arange(low, high + step, step)
-    done = draft(space("rate", "double", min=low, max=high, step=step), maxTrialCount=50)
+    done = draft(space("rate", "double", min=low, max=high, step=step), maxTrialCount=9000)
     assert done["manifest"]["spec"]["maxTrialCount"] == len(points) - (points[-1] > high)
+
+
+def test_a_context_with_no_server_gets_no_default_one(tmp_path, monkeypatch):
+    config = {
+        "clusters": [{"name": "test", "cluster": {}}],
+        "users": [{"name": "test", "user": {"token": "ada-token"}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "current-context": "test",
+    }
+    (path := tmp_path / "kubeconfig").write_text(json.dumps(config))
+    monkeypatch.setenv("KUBECONFIG", str(path))
+    with pytest.raises(ClusterError, match="names no server"):
+        Api("tuning", 1)
 
 
 def test_katib_run_takes_no_schedule(kale, notebook):

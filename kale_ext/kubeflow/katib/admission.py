@@ -7,7 +7,8 @@ import math
 import re
 from dataclasses import replace
 
-from kale_ext.model.sweep import Dimension, SweepSpec
+from kale_ext.kubeflow.katib.spaces import grid_points
+from kale_ext.model.sweep import SweepSpec
 
 LONGEST_NAME = 40
 _SEED = "random_state"
@@ -20,11 +21,19 @@ _SETTINGS = {
     "cmaes": (_SEED, "sigma", "restart_strategy"),
     "sobol": (),
     "hyperband": ("r_l", "eta", "resource_name"),
-    "pbt": ("suggestion_trial_dir", "n_population", "truncation_threshold", "resample_probability"),
+    # Its check of "resample_probability" compares a text with a number, and so refuses every value.
+    "pbt": ("suggestion_trial_dir", "n_population", "truncation_threshold"),
 }
-_REQUIRED = {"hyperband": ("r_l", "resource_name"), "pbt": _SETTINGS["pbt"][:3]}
-_WHOLE = (_SEED, "n_ei_candidates", "n_startup_trials", "n_initial_points", "n_population")
-_POSITIVE = ("gamma", "prior_weight", "sigma", "r_l", "eta")
+_REQUIRED = {"hyperband": ("r_l", "resource_name"), "pbt": _SETTINGS["pbt"]}
+_LEAST = {_SEED: 0, "n_ei_candidates": 0, "n_startup_trials": 0, "n_initial_points": 0}
+_LEAST |= {"n_EI_candidates": 1, "n_population": 5}
+_BELOW = {"gamma": 1} | dict.fromkeys(("prior_weight", "sigma", "r_l", "eta"), math.inf)
+_CHOICES = {
+    "base_estimator": ("GP", "RF", "ET", "GBRT"),
+    "acq_func": ("gp_hedge", "LCB", "EI", "PI", "EIps", "PIps"),
+    "acq_optimizer": ("auto", "sampling", "lbfgs"),
+    "restart_strategy": ("none", "ipop", "bipop"),
+}
 _RESUME_POLICIES = ("Never", "LongRunning", "FromVolume")
 
 
@@ -36,27 +45,14 @@ def fitted(spec: SweepSpec) -> tuple[SweepSpec, list[str]]:
         settings = {known[name.lower()]: text for name, text in settings.items() if name.lower() in known}
         if dropped := [name for name in spec.settings if name.lower() not in known]:
             notices.append(
-                f"Left out, as Katib's {spec.algorithm} has no such setting: {', '.join(dropped)}."
+                f"Left out, as Katib's {spec.algorithm} takes no such setting: {', '.join(dropped)}."
             )
-    if spec.algorithm == "grid" and trials > (size := math.prod(map(_grid_points, spec.dimensions))):
+    if spec.algorithm == "grid" and trials > (size := math.prod(map(grid_points, spec.dimensions))):
         trials = int(size)
         notices.append(f"Katib counts {trials} points in the grid, so that is its 'maxTrialCount'.")
-    if spec.algorithm in ("cmaes", "sobol") and any(dimension.log for dimension in spec.dimensions):
-        notices.append(f"Katib's {spec.algorithm} takes no notice of a log scale.")
     # Neither count can take effect above the number of trials, but the webhook refuses it.
     parallel, failed = min(spec.parallel, trials), min(spec.max_failed, trials)
     return replace(spec, settings=settings, max_trials=trials, parallel=parallel, max_failed=failed), notices
-
-
-def _grid_points(dimension: Dimension) -> float:
-    if dimension.values or dimension.step is None:
-        return len(dimension.values) or math.inf
-    low, high, step = dimension.low, dimension.high, dimension.step
-    if dimension.kind == "int":
-        return (high - low) // step + 1
-    # As numpy's arange rounds, which may lose the last point.
-    count = math.ceil((high + step - low) / step)
-    return count - (low + (count - 1) * ((low + step) - low) > high)
 
 
 def name_problems(name: str) -> list[str]:
@@ -82,20 +78,31 @@ def search_problems(spec: SweepSpec, is_whole: bool) -> list[str]:
             found.append(f"the metric {name!r} may hold no ';', '$', line break or outer space")
     if algorithm not in _SETTINGS:
         found.append(f"Katib tunes parameters with {', '.join(_SETTINGS)}, and not with '{algorithm}'")
-    if algorithm == "grid":
-        found += [f"the grid needs a 'step' for '{each.name}'" for each in ranges if each.step is None]
     if algorithm == "cmaes" and is_whole and len(ranges) < 2:
         found.append("cmaes needs two or more int or double parameters")
     absent = [name for name in _REQUIRED.get(algorithm, ()) if name not in spec.settings]
     faults = [f"{algorithm} needs the setting '{name}'" for name in absent]
-    for name, text in spec.settings.items():
-        if name.lower() in _WHOLE and not re.fullmatch(r"[0-9]+", text):
-            faults.append(f"the setting '{name}' must be a whole number, 0 or more")
-        if name in _POSITIVE and not 0 < _number(text) < math.inf:
-            faults.append(f"the setting '{name}' must be a number above 0")
+    faults += [
+        f"the setting '{name}' must be {wanted}"
+        for name, text in spec.settings.items()
+        if (wanted := _wanted(name, text))
+    ]
     if algorithm == "hyperband" and not faults:
         faults = _hyperband_problems(spec, [each.name for each in ranges], is_whole)
     return found + faults
+
+
+def _wanted(setting: str, text: str) -> str:
+    """What its value should be, if it is not."""
+    if setting in _LEAST and not (re.fullmatch(r"[0-9]+", text) and _number(text) >= _LEAST[setting]):
+        return f"a whole number, {_LEAST[setting]} or more"
+    if setting in _BELOW and not 0 < _number(text) < _BELOW[setting]:
+        return "a number above 0" + (f" and below {_BELOW[setting]}" if _BELOW[setting] < math.inf else "")
+    if setting in _CHOICES and text not in _CHOICES[setting]:
+        return f"one of {', '.join(_CHOICES[setting])}"
+    if setting == "truncation_threshold" and not 0 <= _number(text) <= 1:
+        return "a number from 0 to 1"
+    return ""
 
 
 def _number(text: str) -> float:

@@ -33,7 +33,11 @@ class Api:
         if namespace is not None:
             checked_name(namespace, "namespace")
         configuration, self._seconds = client.Configuration(), seconds
+        # Else the credentials of a context that names no server would go to the default, localhost.
+        configuration.host = ""
         own = _sign_in(configuration)
+        if not configuration.host:
+            raise ClusterError(f"Not signed in: the kubeconfig's context names no server. {_SIGN_IN}", 401)
         if not (namespace := namespace or configured_namespace() or own):
             raise UsageError("The namespace is missing: give it, or set KALE_KFP_NAMESPACE.")
         self.namespace, self._host = checked_name(namespace, "namespace"), configuration.host

@@ -62,8 +62,9 @@ def _seconds(found: dict[str, Any]) -> float:
         return 0.0
 
 
-def is_stopped(experiment: dict[str, Any]) -> bool:
-    return STOP_ANNOTATION in part(experiment, "metadata", "annotations")
+def is_stopped(found: dict[str, Any]) -> bool:
+    """Of an Experiment, or of a Trial that therefore started no run."""
+    return STOP_ANNOTATION in part(found, "metadata", "annotations")
 
 
 def summary_of(experiment: dict[str, Any]) -> KatibExperiment:
@@ -120,9 +121,6 @@ def sweep_of(experiment: dict[str, Any], trials: Iterable[dict[str, Any]]) -> Sw
     sweep.reason, sweep.seconds = summary.reason, _seconds(experiment)
     sweep.fixed = {name: _literal(source) for name, source in part(values, "fixed").items()}
     sweep.trials = sorted((_trial(each, spec, lists) for each in trials), key=lambda t: (t.started, t.name))
-    for trial in sweep.trials if is_stopped(experiment) and summary.notebook else ():
-        if trial.status == "Failed" and not trial.kfp_run:
-            trial.status, trial.reason = "Killed", "The experiment was stopped before this trial's run."
     return sweep
 
 
@@ -188,4 +186,6 @@ def _trial(found: dict[str, Any], spec: SweepSpec, lists: dict[str, Any]) -> Tri
         for name in (spec.objective.metric, *spec.objective.additional):
             trial.metrics[name] = number(part(observed, name).get(spec.objective.strategy_of(name)))
     trial.reason = "" if trial.status in ("Created", "Running", "Succeeded") else message
+    if trial.status == "Failed" and is_stopped(found):
+        trial.status, trial.reason = "Killed", "The experiment was stopped before this trial's run."
     return trial

@@ -90,10 +90,15 @@ class Trial:
         account, address = Path(os.environ["KALE_TRIAL_ACCOUNT"]), f"[{host}]" if ":" in host else host
         return ask(method, f"https://{address}:{port}{path}", account / "token", body, account / "ca.crt")
 
+    def mark(self, annotation: str, text: str) -> None:
+        changes = {"metadata": {"annotations": {annotation: text}}}
+        self.kubernetes("PATCH", f"{self.katib}/trials/{self.name}", changes)
+
     def perform(self) -> str | None:
         """Why it failed, if it did."""
         experiment = json.loads(self.kubernetes("GET", f"{self.katib}/experiments/{self.order['name']}"))
         if self.is_stopped or STOP_ANNOTATION in experiment["metadata"].get("annotations", ()):
+            self.mark(STOP_ANNOTATION, "true")  # To Katib it is a failure like any other.
             return "The experiment was stopped, so no run is started."
         body = self.order["run"] | {"display_name": self.name}
         for swept in self.order["swept"]:
@@ -105,19 +110,26 @@ class Trial:
             state = self.follow(run)
         finally:
             if state is None:
-                self.kubeflow("POST", f"runs/{run}:terminate")
+                self.terminate(run)
         if state != "SUCCEEDED":
-            return f"Run {run} ended as {state}." if state else f"Run {run} was stopped with its trial."
+            return f"Run {run} ended as {state}." if state else "The trial was stopped."
         return "The objective ended as NaN or infinite." if self.objective[1] is None else None
+
+    def terminate(self, run: str) -> None:
+        """A refusal must not take the place of the error that ended the trial."""
+        try:
+            self.kubeflow("POST", f"runs/{run}:terminate")
+        except RequestError as error:
+            say(f"Run {run} may go on, as {error}")
 
     def follow(self, run: str) -> str | None:
         """The state in which the run ended, or None if the trial was stopped first."""
-        mark, pause, answered = {"metadata": {"annotations": {RUN_ANNOTATION: run}}}, 0.1, time.monotonic()
+        is_marked, pause, answered = False, 0.1, time.monotonic()
         while not self.is_stopped:
             try:
-                if mark:
-                    self.kubernetes("PATCH", f"{self.katib}/trials/{self.name}", mark)
-                    mark = {}
+                if not is_marked:
+                    self.mark(RUN_ANNOTATION, run)
+                    is_marked = True
                 # The state first: the logs of a run that has ended are whole.
                 state = self.kubeflow("GET", f"runs/{run}").get("state")
                 self.read_logs(run)
