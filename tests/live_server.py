@@ -59,6 +59,7 @@ def live_server(folder, *options, app="jupyter_server"):
         name: value for name, value in os.environ.items() if not name.startswith(CLUSTER_VARIABLES)
     } | {
         "KALE_CONFIG_PATH": str(folder / "config" / "kfp_server_config.json"),
+        "KUBECONFIG": str(folder / "config" / "kubeconfig"),
         "JUPYTER_RUNTIME_DIR": str(runtime),
         "JUPYTER_CONFIG_DIR": str(folder / "config"),
         "JUPYTER_DATA_DIR": str(folder / "data"),
