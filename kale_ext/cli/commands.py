@@ -125,7 +125,7 @@ def _runs(notebook: Path, arguments: Namespace, out: Terminal) -> object:
         return comparison
     if arguments.limit < 1:
         raise UsageError("--limit must be at least 1.")
-    show_runs(out, runs := history.list_runs(notebook)[: arguments.limit])
+    show_runs(out, runs := history.list_runs(notebook, trials=arguments.trials)[: arguments.limit])
     return {"runs": runs}
 
 

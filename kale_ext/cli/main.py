@@ -81,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="ID",
         help="side by side (default: the last two); part of an id will do",
     )
+    runs.add_argument("--trials", action="store_true", help="also list the trials of sweeps")
     runs.add_argument("--limit", type=int, default=20, metavar="N", help="the most to list (default: 20)")
     collector = command("gc", "free space in .kale, the least recently used first", or_folder=True)
     collector.add_argument("--max-size", metavar="SIZE", help="what may stay, as in 500MB (default: 5GB)")
