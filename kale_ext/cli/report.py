@@ -66,7 +66,7 @@ def show_cautions(out: Terminal, pipeline: Pipeline) -> None:
 
 def show_verdict(out: Terminal, pipeline: Pipeline, verdict: Verdict) -> None:
     if verdict.unsteady:
-        titles = _cell_titles(pipeline)
+        titles = pipeline.cell_titles()
         places = [titles[d.cell] if d.cell else f"a metric of '{d.step}'" for d in verdict.unsteady]
         out.line(
             ("Not compared, as it differs from one kernel run to the next: ", "yellow"),
@@ -96,12 +96,7 @@ def _show_place(out: Terminal, pipeline: Pipeline, cell_id: str | None, line: in
     if cell_id is not None and cell_id in sources:
         lines = sources[cell_id].splitlines()
         text = f": {lines[line - 1].strip()[:200]}" if line and line <= len(lines) else ""
-        out.line((f"  {_cell_titles(pipeline)[cell_id]}{f', line {line}' if line else ''}", "dim"), text)
-
-
-def _cell_titles(pipeline: Pipeline) -> dict[str, str]:
-    own = {cell["id"]: f"cell {number}" for number, cell in enumerate(pipeline.content["cells"], 1)}
-    return own | {key: f"{at.notebook}, cell {at.number}" for key, at in pipeline.document.places.items()}
+        out.line((f"  {pipeline.cell_titles()[cell_id]}{f', line {line}' if line else ''}", "dim"), text)
 
 
 def show_outcome(

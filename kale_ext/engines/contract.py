@@ -29,6 +29,8 @@ class Request:
     """The address of a Dask cluster."""
     store: str | None = None
     """Where a Dask run keeps its values: a folder or an fsspec URL."""
+    sample: bool = False
+    """Whether a sampling profiler is to look inside the statements."""
 
 
 class Engine(Protocol):

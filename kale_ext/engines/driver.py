@@ -170,6 +170,7 @@ class Driver:
                 memory,
                 runtime,
                 traced=True,
+                sampled=request.sample,
             )
         )
         self._recorder.started(part.id, attempt)

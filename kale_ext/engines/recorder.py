@@ -4,7 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kale_ext.model.handover import Manifest
 from kale_ext.model.plan import Lesson, Part, Plan, title_of
@@ -21,6 +21,8 @@ class _Progress:
     status: StepStatus = "waiting"
     attempt: Attempt | None = None
     manifest: Manifest | None = None
+    began: float = field(default_factory=time.time)
+    ended: float = field(default_factory=time.time)
 
 
 class Recorder:
@@ -123,7 +125,10 @@ class Recorder:
         self._tell(Event("run", record), save=True)
 
     def _set(self, part: str, progress: _Progress) -> None:
-        record, before = self.record, self._progress[part].manifest
+        record, earlier = self.record, self._progress[part]
+        before = earlier.manifest
+        if progress.attempt and progress.attempt is earlier.attempt:
+            progress.began, progress.ended = earlier.began, earlier.ended if before else progress.ended
         self._progress[part] = progress
         for name in before.metrics if before else ():
             record.metrics.pop(name, None)
@@ -141,6 +146,7 @@ class Recorder:
         step.seconds = round(sum(manifest.seconds for manifest in manifests), 4)
         step.error = next((manifest.failure for manifest in manifests if manifest.failure), None)
         step.logs = [member.attempt.folder.name for member in members if member.attempt]
+        step.spans = [[round(m.began, 4), round(m.ended, 4)] for m in members if m.attempt]
         self._tell(Event("step", record, step), save=progress.status == "running")
 
     def _tell(self, event: Event, save: bool = False) -> None:

@@ -55,7 +55,7 @@ class Watchdog:
         if not self._footprint or not limit or not (used := self._footprint.beyond(limit)):
             return None
         amounts = f"it used {show(MEMORY, used)} of memory, and its limit is {show(MEMORY, limit)}"
-        return Failure("memory", f"The step was stopped: {amounts}.", self._cell())
+        return Failure("memory", f"The step was stopped: {amounts}.", *self._place())
 
     def _runtime_failure(self) -> Failure | None:
         if not (limit := self._task.runtime_limit):
@@ -65,7 +65,7 @@ class Watchdog:
         if self._began is None or (seconds := time.monotonic() - self._began) <= limit:
             return None
         amounts = f"it ran for {show(RUNTIME, seconds)}, and its runtime limit is {show(RUNTIME, limit)}"
-        return Failure("runtime", f"The step was stopped: {amounts}.", self._cell())
+        return Failure("runtime", f"The step was stopped: {amounts}.", *self._place())
 
     def _has_reached_a_cell(self) -> bool:
         """Starting Python and importing take a time that depends on the engine, not on the step."""
@@ -73,8 +73,9 @@ class Watchdog:
             return self._attempt.outputs_file.stat().st_size > 0
         return False
 
-    def _cell(self) -> str | None:
+    def _place(self) -> tuple[str | None, int | None]:
         """Loading its inputs is put down to its first cell, and saving its values to its last."""
         pieces = self._task.part.pieces
         nearest = pieces[-1 if self._has_reached_a_cell() else 0].cell if pieces else None
-        return self._attempt.last_cell() or nearest
+        cell, line = self._attempt.last_place()
+        return cell or nearest, line

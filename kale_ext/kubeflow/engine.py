@@ -81,6 +81,7 @@ class KfpLocalEngine:
             },
             attempts={part.id: str(recorder.new_attempt(part).folder) for part in request.plan.parts},
             journal=str(scratch / "journal"),
+            sampled=request.sample,
         )
         write_record(scratch / "rehearsal", rehearsal)
         # The SDK leaves a temporary folder behind for every task.

@@ -1,21 +1,29 @@
 """What is told about the runs that a notebook has had."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from kale_ext.model.plan import Recipe
+from kale_ext.model.plan import Edge, Part, Recipe
 
 GROUNDWORK_FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True)
 class Groundwork:
-    """What a run's manifests build on. With it, a value can be loaded after the notebook has changed."""
+    """What a run's manifests build on. With it, a run can be read after the notebook has changed."""
 
     recipes: tuple[Recipe, ...] = ()
     parameters: dict[str, str] | None = None
     codes: dict[str, str] | None = None
     """A digest of each step's code."""
+    parts: tuple[Part, ...] = ()
+    """Only their code, order and metrics."""
+    edges: tuple[Edge, ...] = ()
+    cells: dict[str, str] = field(default_factory=dict)
+    """The source of each cell that runs, by id."""
+    titles: dict[str, str] = field(default_factory=dict)
+    """Each of those as a message names it, such as "cell 3"."""
+    own_modules: tuple[str, ...] = ()
     format: int = GROUNDWORK_FORMAT
 
 

@@ -22,6 +22,10 @@ class Piece:
     line: int = 1
     ends_cell: bool = True
 
+    @property
+    def has_code(self) -> bool:
+        return any(line.strip() and not line.lstrip().startswith("#") for line in self.source.splitlines())
+
 
 @dataclass(frozen=True, slots=True)
 class Recipe:

@@ -91,6 +91,7 @@ class Rehearsal:
     """The folder for each part's logs and outputs."""
     journal: str
     """The file to which each `Report` is added, as a line."""
+    sampled: bool = False
 
 
 @dataclass(frozen=True, slots=True)

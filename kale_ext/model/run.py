@@ -36,6 +36,8 @@ class StepRecord:
     attempts: int = 0
     resources: dict[str, float] = field(default_factory=dict)
     """What its job was allotted."""
+    spans: list[list[float]] = field(default_factory=list)
+    """For each of `logs`, when the engine started it and saw it end, in Unix time."""
 
 
 @dataclass(slots=True)

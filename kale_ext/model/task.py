@@ -29,3 +29,5 @@ class Task:
     """Whether the manifest is to have traces, for the cache."""
     export: str | None = None
     """A variable to write to the attempt's folder in a form that needs no kale-ext."""
+    sampled: bool = False
+    """Whether a sampling profiler is to look inside its statements."""

@@ -35,7 +35,7 @@ from kale_ext.service import history
 from kale_ext.service.requests import ENGINES, RunOptions, backend_for, request_for
 from kale_ext.service.run import Run
 from kale_ext.service.saving import check_writable, write_notebook
-from kale_ext.service.versions import source_digests
+from kale_ext.service.versions import groundwork_for, source_digests
 from kale_ext.store.home import Home
 
 if TYPE_CHECKING:
@@ -108,6 +108,11 @@ class Pipeline:
         described = {name: encode(getattr(self.plan, name)) for name in fields}
         return described | {"places": encode(self.document.places)}
 
+    def cell_titles(self) -> dict[str, str]:
+        """By id, as messages name the cells."""
+        own = {cell["id"]: f"cell {number}" for number, cell in enumerate(self.content["cells"], 1)}
+        return own | {key: f"{at.notebook}, cell {at.number}" for key, at in self.document.places.items()}
+
     def validate(self) -> None:
         if self.plan.has_errors:
             raise InvalidNotebookError(self.plan.diagnostics)
@@ -133,7 +138,8 @@ class Pipeline:
         values: dict[str, Any],
         output: Path | None = None,
     ) -> Run:
-        run = Run(request, engine, make_engine, values, self.content, output)
+        groundwork = groundwork_for(request, self.document, self.cell_titles())
+        run = Run(request, engine, make_engine, values, self.content, output, groundwork)
         run.record.sources = source_digests(self.document, self.plan.steps)
         run.record.cells = [cell.id for cell in self.document.own_cells()]
         run.places = self.document.places

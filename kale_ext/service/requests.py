@@ -26,6 +26,7 @@ class RunOptions(TypedDict, total=False):
     resource_scopes: Mapping[str, str] | None
     scheduler: str | None
     store: Path | str | None
+    sample: bool
 
 
 _RESOURCE_OPTIONS = ("resources", "default_resources", "resource_scopes")
@@ -51,7 +52,7 @@ def request_for(
         )
     if (workers := options.get("workers")) is not None and workers < 1:
         raise UsageError("At least one step must be allowed to run at a time.")
-    keep, store = options.get("keep", ()), options.get("store")
+    keep, store, sample = options.get("keep", ()), options.get("store"), options.get("sample", False)
     choices = (options.get("resources"), options.get("default_resources"), options.get("resource_scopes"))
     return Request(
         notebook=notebook,
@@ -59,12 +60,13 @@ def request_for(
         parameters=parameters,
         kernel=find_kernel(options.get("kernel")),
         workers=workers,
-        cache=options.get("cache", True),
+        cache=options.get("cache", True) and not sample,  # A cached step would have no samples.
         resources=ResourceChoices(*({name: str(text) for name, text in (c or {}).items()} for c in choices)),
         until=options.get("until"),
         keep=(keep,) if isinstance(keep, str) else tuple(keep),
         scheduler=options.get("scheduler"),
         store=str(store) if store else None,
+        sample=sample,
     )
 
 

@@ -14,7 +14,6 @@ from kale_ext.notebook.executed import with_outputs
 from kale_ext.notebook.file import Json
 from kale_ext.service.saving import check_writable, write_notebook
 from kale_ext.store.attempt import Output
-from kale_ext.store.blobs import digest_of
 from kale_ext.store.files import write_record
 from kale_ext.store.home import LOCK_FILE, Home, new_run_id
 from kale_ext.store.locks import holding
@@ -29,6 +28,7 @@ class Run:
         parameters: dict[str, Any],
         content: Json,
         output: Path | None,
+        groundwork: Groundwork,
     ) -> None:
         if output:
             check_writable(output)
@@ -43,7 +43,7 @@ class Run:
             self.record.store = location_of(request.store, home.folder)
         self.request, self._engine, self._content, self._output = request, make_engine(), content, output
         self._recorder = Recorder(self.record, request.plan, home)
-        self._cancelled = False
+        self._groundwork, self._cancelled = groundwork, False
         self.places: dict[str, Place] = {}
         """Where the cells of referenced notebooks come from."""
 
@@ -66,7 +66,7 @@ class Run:
         error = None
         try:
             recorder.begin()
-            self._save_groundwork()
+            write_record(recorder.home.groundwork_file(self.record.id), self._groundwork)
             read = {name for step in self.request.plan.steps for name in step.parameters}
             for name in sorted(self.request.parameters.keys() - read):
                 recorder.notice(f"No step reads the parameter '{name}'.")
@@ -83,18 +83,6 @@ class Run:
         finally:
             recorder.end(self._cancelled, error)
         return self.record
-
-    def _save_groundwork(self) -> None:
-        plan = self.request.plan
-        code = {part.id: part.code for part in plan.parts}
-        codes = {step.name: "+".join(code[part] for part in step.parts) for step in plan.steps}
-        shared = [
-            *(r.code for r in plan.recipes if not r.is_parameter),
-            *(p.code for p in plan.parts if p.kind == "setup"),
-        ]
-        codes["(shared cells)"] = digest_of(" ".join(shared).encode())
-        groundwork = Groundwork(plan.recipes, self.request.parameters, codes)
-        write_record(self._recorder.home.groundwork_file(self.record.id), groundwork)
 
     def outputs(self) -> dict[str, list[Output]]:
         """nbformat outputs by cell id."""

@@ -1,4 +1,4 @@
-"""The folder of one attempt at a part: two logs, the rich outputs, and last of all the manifest.
+"""The folder of one attempt at a part: two logs, the rich outputs, the profile, and last of all the manifest.
 
 Printed text goes only to the logs. Each line of the outputs file notes how long the logs were at
 that moment, which is enough to give every cell its text, even after a crash.
@@ -11,7 +11,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from kale_ext.model.encoding import decode
 from kale_ext.model.handover import Manifest
@@ -20,16 +20,24 @@ from kale_ext.model.sweep import Point
 from kale_ext.store.files import write_record
 
 STREAMS = ("stdout", "stderr")
+APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 _MOST_TEXT = 10_000_000
 """Bytes of printed text that one output holds; the log keeps the rest."""
 
 Output = dict[str, Any]
 
 
+def marks_in(path: Path) -> Iterator[dict[str, Any]]:
+    # A killed process may leave no file, or half a line.
+    with suppress(FileNotFoundError, ValueError), path.open("rb") as lines:
+        yield from map(json.loads, lines)
+
+
 class Attempt:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.outputs_file = folder / "outputs.jsonl"
+        self.profile_file = folder / "profile.jsonl"
         self.exported_file = folder / "exported"
         self.exported_note = folder / "exported.json"
         self._manifest_file = folder / "manifest.json"
@@ -49,7 +57,8 @@ class Attempt:
     def copy_to(self, other: "Attempt", moved: dict[str, tuple[str, int]] | None = None) -> None:
         """The logs and outputs. `moved` has the new id and execution count of cells that have others now."""
         other.folder.mkdir(parents=True, exist_ok=True)
-        for path in (*map(self.log, STREAMS), *(() if moved else (self.outputs_file,))):
+        profile = [self.profile_file] if self.profile_file.exists() else []
+        for path in (*map(self.log, STREAMS), *profile, *(() if moved else (self.outputs_file,))):
             try:
                 os.link(path, other.folder / path.name)
             except OSError:
@@ -76,13 +85,15 @@ class Attempt:
         if not self.outputs_file.exists():
             why = (start_log or said).strip()[-2000:] or f"It {how}."
             return Failure("engine", f"The step's process could not start. {why}")
-        return Failure(
-            "signal" if status < 0 else "exit", f"The step's process {how}.", self.last_cell(), None, said
-        )
+        kind: Literal["signal", "exit"] = "signal" if status < 0 else "exit"
+        return Failure(kind, f"The step's process {how}.", *self.last_place(), said)
 
-    def last_cell(self) -> str | None:
-        """The cell that was running when the outputs stopped."""
-        return [None, *(mark["cell"] for mark in self._marks())][-1]
+    def last_place(self) -> tuple[str | None, int | None]:
+        """The cell that was running when the process stopped, and the line of its top-level statement."""
+        last = [{}, *(mark for mark in marks_in(self.profile_file) if "sample" not in mark)][-1]
+        if "at" in last:
+            return last["cell"], last["line"]
+        return [None, *(mark["cell"] for mark in marks_in(self.outputs_file))][-1], None
 
     def outputs(self, with_text: bool = True) -> dict[str, list[Output]]:
         """nbformat outputs by cell id."""
@@ -92,7 +103,7 @@ class Attempt:
         offsets = dict.fromkeys(STREAMS, 0)
         clear_next = False
         end = {"cell": None, **{stream: self._size(stream) for stream in STREAMS}}
-        for mark in (*(mark for mark in self._marks() if "point" not in mark), end):
+        for mark in (*(mark for mark in marks_in(self.outputs_file) if "point" not in mark), end):
             fresh = [
                 self._stream(s, offsets[s], mark[s]) for s in STREAMS if with_text and mark[s] > offsets[s]
             ]
@@ -124,11 +135,6 @@ class Attempt:
                 if b'"point": [' in line[:500] and (point := json.loads(line).get("point")):
                     points.append(Point(*point))
         return points, offset
-
-    def _marks(self) -> Iterator[dict[str, Any]]:
-        # A killed process may leave no file, or half a line.
-        with suppress(FileNotFoundError, ValueError), self.outputs_file.open("rb") as lines:
-            yield from map(json.loads, lines)
 
     def _stream(self, stream: str, start: int, end: int) -> Output:
         text = self._text(stream, start, min(end - start, _MOST_TEXT))

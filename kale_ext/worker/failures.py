@@ -22,12 +22,16 @@ def cell_filename(cell: str) -> str:
     return f"<cell {cell}>"
 
 
+def is_machinery(filename: str) -> bool:
+    return any(folder in filename for folder in _MACHINERY)
+
+
 def format_error(error: BaseException) -> str:
     told = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = told
     while link:
         if any(_CELL.fullmatch(frame.filename) for frame in link.stack):
-            link.stack[:] = [f for f in link.stack if not any(folder in f.filename for folder in _MACHINERY)]
+            link.stack[:] = [f for f in link.stack if not is_machinery(f.filename)]
         link = link.__cause__ or link.__context__
     return "".join(told.format())[-_LONGEST:]
 

@@ -16,6 +16,7 @@ from kale_ext.model.task import Task
 from kale_ext.model.view import View
 from kale_ext.store.blobs import Blobs, MissingBlobError
 from kale_ext.worker.failures import PartFailedError, failure_of
+from kale_ext.worker.stopwatch import Stopwatch
 from kale_ext.worker.values.heap import Heap, NeedError
 
 if TYPE_CHECKING:
@@ -29,8 +30,8 @@ _STAND_IN = object()
 
 
 class Namespace:
-    def __init__(self, shell: "ZMQInteractiveShell", heap: Heap) -> None:
-        self._shell = shell
+    def __init__(self, shell: "ZMQInteractiveShell", heap: Heap, stopwatch: Stopwatch) -> None:
+        self._shell, self._stopwatch = shell, stopwatch
         self._heap = heap
         self.globals: dict[str, object] = shell.user_ns
         self._given: dict[str, object] = {}
@@ -76,9 +77,10 @@ class Namespace:
         before = {name: self.globals.get(name, _ABSENT) for name in (*used, *recipe.binds)}
         settings, flags = self._shell.settings, self._shell.compile.flags
         self.globals.update(used)
+        timer = self._stopwatch.timer(recipe.id, recipe.piece.cell)
         try:
             if not self._imports_at_once(recipe) and (
-                error := self._shell.run_piece(recipe.piece, recipe.futures)
+                error := self._shell.run_piece(recipe.piece, recipe.futures, timer)
             ):
                 raise PartFailedError(failure_of(error, recipe.piece), error)
             return [self.globals[name] for name in recipe.binds]

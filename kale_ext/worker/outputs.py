@@ -8,9 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from kale_ext.store.attempt import STREAMS, Attempt
-
-_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+from kale_ext.store.attempt import APPEND, STREAMS, Attempt
 
 
 class Outputs:
@@ -26,12 +24,12 @@ class Outputs:
         self.flush()
         attempt.folder.mkdir(parents=True, exist_ok=True)
         for descriptor, stream in enumerate(STREAMS, 1):
-            log = os.open(attempt.log(stream), _APPEND, 0o666)
+            log = os.open(attempt.log(stream), APPEND, 0o666)
             os.dup2(log, descriptor)
             os.close(log)
         if self._file is not None:
             os.close(self._file)
-        self._file = os.open(attempt.outputs_file, _APPEND, 0o666)
+        self._file = os.open(attempt.outputs_file, APPEND, 0o666)
 
     def flush(self) -> None:
         for stream in self._streams:

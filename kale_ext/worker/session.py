@@ -27,8 +27,10 @@ from kale_ext.worker.leftovers import flush_and_survey
 from kale_ext.worker.metrics import measure
 from kale_ext.worker.namespace import Namespace
 from kale_ext.worker.outputs import Outputs
+from kale_ext.worker.shapes import type_and_shape
 from kale_ext.worker.shell import ZMQInteractiveShell
 from kale_ext.worker.state.process import ProcessState
+from kale_ext.worker.stopwatch import Stopwatch
 from kale_ext.worker.values.graphs import Graphs
 from kale_ext.worker.values.heap import Heap, NeedError
 from kale_ext.worker.values.library_objects import LibraryObjects, resolve
@@ -47,7 +49,8 @@ class Session:
         self._library = library = LibraryObjects()
         self._state = ProcessState(Path.cwd(), self._shell, library)
         self._heap = Heap(library)
-        self._namespace = Namespace(self._shell, self._heap)
+        self._stopwatch = Stopwatch(self._state.recent_files)
+        self._namespace = Namespace(self._shell, self._heap, self._stopwatch)
         self._left_threads = False
         self.lingers = False
 
@@ -77,14 +80,17 @@ class Session:
         """The manifest is also written to the task's folder, as the last thing."""
         attempt, pid = Attempt(Path(task.folder)), os.getpid()
         self._outputs.direct_to(attempt)
+        self._stopwatch.begin(attempt)
         gc.freeze()
         manifest = Manifest(task.part.id, task.part.position, started=time.time())
         view = task.view
         try:
             self._receive(task, view, manifest)
             try:
+                self._stopwatch.turn_to("code")
                 self._execute(task.part, view, manifest)
             finally:
+                self._stopwatch.turn_to("saving")
                 if os.getpid() != pid:  # The notebook forked, and the child ran off the end of the cell.
                     self._outputs.flush()
                     os._exit(0)
@@ -104,6 +110,9 @@ class Session:
         pointed_to = {key for segment in manifest.segments.values() for key in segment.needs}
         taken = (*view.reach(manifest.read_names), *sorted(pointed_to - manifest.segments.keys()))
         manifest.read_segments |= {key: view.stamp(key) for key in taken}
+        variables = self._namespace.globals
+        seen = (name for name in (*manifest.read_names, *manifest.names) if name in variables)
+        self._stopwatch.end({name: type_and_shape(variables[name]) for name in seen})
         manifest.seconds = time.time() - manifest.started
         self._outputs.flush()
         attempt.write_manifest(manifest)
@@ -112,6 +121,8 @@ class Session:
     def _receive(self, task: Task, view: View, manifest: Manifest) -> None:
         part, namespace, state = task.part, self._namespace, self._state
         self._blobs = Blobs([Path(folder) for folder in task.blobs])
+        if task.sampled:
+            self._look_inside()
         namespace.begin(task, view, self._blobs, manifest)
         namespace.run_standing_recipes()
         state.begin(task)
@@ -120,6 +131,7 @@ class Session:
             {name: namespace.fetch(name) for name in ambient if state.ambient.is_early(name)}
         )
         self.import_libraries(part.imported_above)
+        self._stopwatch.turn_to("loading")
         late = {name: namespace.fetch(name) for name in ambient if not state.ambient.is_early(name)}
         names = (*part.reads, *(view.names if part.reads_all else ()))
         # In the order in which they were bound, which `globals()` and `__subclasses__()` show.
@@ -133,17 +145,31 @@ class Session:
         namespace.supply_what_code_needs()
         namespace.watch_for_deletion(name for name in part.deletes if name in view.names)
         namespace.supply_history(part.inputs_above)
+        self._stopwatch.turn_to("startup")
         state.ambient.restore(late)
         modules = [value.__name__ for value in namespace.globals.values() if type(value) is ModuleType]
         state.tracer.expect(task, map(namespace.globals.get, manifest.read_names), manifest)
         state.start(part, modules, seeded, None if task.ordered_random else crc32(part.id.encode()))
 
+    def _look_inside(self) -> None:
+        try:
+            self._stopwatch.look_inside()
+        except ImportError:
+            message = (
+                f"Sampling needs pyinstrument in the kernel: {sys.executable} -m pip install pyinstrument"
+            )
+            raise PartFailedError(Failure("engine", message)) from None
+
     def _execute(self, part: Part, view: View, manifest: Manifest) -> None:
         manifest.ran = True
         self._shell.shown_errors.clear()
+        number = -1
         for piece in part.pieces:
+            number += (
+                piece.has_code
+            )  # A cached profile must fit although a cell of comments has come or gone.
             self._outputs.enter(piece.cell)
-            error = self._shell.run_piece(piece, part.futures)
+            error = self._shell.run_piece(piece, part.futures, self._stopwatch.timer(number, piece.cell))
             self._outputs.enter(None)
             if error:
                 raise PartFailedError(failure_of(error, piece), error)

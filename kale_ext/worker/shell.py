@@ -9,7 +9,7 @@ import os
 import sys
 import traceback
 from contextlib import nullcontext
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any, cast
 
 from IPython.core.async_helpers import get_asyncio_loop
@@ -22,6 +22,7 @@ from kale_ext.model.magics import SETTING_MAGICS
 from kale_ext.model.plan import Piece
 from kale_ext.worker.failures import cell_filename, format_error
 from kale_ext.worker.outputs import Outputs
+from kale_ext.worker.stopwatch import Timer
 from kale_ext.worker.values.functions import remember_source
 
 RECENT_NAMES = ("_", "__", "___")
@@ -112,6 +113,7 @@ class ZMQInteractiveShell(InteractiveShell):
     compile: _Compiler
     kernel = SimpleNamespace()
     count = 0
+    _timer: Timer | None = None
     python = ""
     shown_errors: list[BaseException]
     """Some do not fail their cell: one in a `__repr__`, or under `%%capture`."""
@@ -139,18 +141,20 @@ class ZMQInteractiveShell(InteractiveShell):
         shell.set_hook("show_in_pager", lambda *_, **__: None, 99)  # A pager is no part of a cell's output.
         return shell
 
-    def run_piece(self, piece: Piece, futures: tuple[str, ...]) -> BaseException | None:
+    def run_piece(
+        self, piece: Piece, futures: tuple[str, ...], timer: Timer | None = None
+    ) -> BaseException | None:
         for feature in futures:
             self.compile.flags |= getattr(__future__, feature).compiler_flag
         self.count = self.execution_count = piece.count
-        self.compile.piece = piece
+        self.compile.piece, self._timer = piece, timer
         before = self.ast_node_interactivity
         if not piece.ends_cell:
             self.ast_node_interactivity = "none"
         try:
             result = self._run_in_loop(piece.source)
         finally:
-            self.compile.piece = None
+            self.compile.piece = self._timer = None
             if not piece.ends_cell:
                 self.ast_node_interactivity = before
         return result.error_before_exec or result.error_in_exec
@@ -167,6 +171,15 @@ class ZMQInteractiveShell(InteractiveShell):
             return cast(ExecutionResult, self.run_cell(source))
         finally:
             asyncio._set_running_loop(before)
+
+    async def run_code(self, code_obj: CodeType, *arguments: Any, **options: Any) -> Any:
+        timer, self._timer = self._timer, None  # A cell that a magic runs is part of this statement.
+        line = min((line for _, _, line in code_obj.co_lines() if line), default=1)
+        try:
+            with timer(line) if timer else nullcontext():
+                return await super().run_code(code_obj, *arguments, **options)  # type: ignore[no-untyped-call]
+        finally:
+            self._timer = timer
 
     def remember_result(self, count: int, result: object) -> None:
         namespace, hidden = self.user_ns, self.user_ns_hidden

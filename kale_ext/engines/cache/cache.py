@@ -107,8 +107,4 @@ def as_of_now(entry: Entry, part: Part) -> Manifest:
 
 
 def _cells_with_code(part: Part) -> list[list[str]]:
-    return [
-        [piece.cell, str(piece.count)]
-        for piece in part.pieces
-        if any(line.strip() and not line.lstrip().startswith("#") for line in piece.source.splitlines())
-    ]
+    return [[piece.cell, str(piece.count)] for piece in part.pieces if piece.has_code]

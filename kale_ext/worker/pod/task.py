@@ -112,7 +112,8 @@ class _Pod:
         recipes = tuple(recipe for recipe in history.recipes if recipe.position < part.position)
         folder, ordered = str(attempt.folder), self._shared.ordered_random
         task = Task(part, recipes, history.parameters, view, self._cargo.folders, folder, ordered)
-        task = self._needs.fit(replace(task, export=job.exports.get(part.id)))
+        sampled = bool(self._rehearsal and self._rehearsal.sampled)
+        task = self._needs.fit(replace(task, export=job.exports.get(part.id), sampled=sampled))
         if failure := foreign_code(task, history):
             self._fail(Manifest(part.id, part.position, failure=failure), title_of(part.step))
         if not self._rehearsal:

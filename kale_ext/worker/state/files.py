@@ -21,6 +21,8 @@ class Files:
         self.read: set[str] = set()
         self.written: set[str] = set()
         self.appended: set[str] = set()
+        self.recent: dict[str, bool] = {}
+        """Whether each was written, for whoever clears this to see what one statement does."""
         self.watching = False
         self._home = f"{home}{os.sep}"
         self._imports = imports
@@ -96,4 +98,5 @@ class Files:
             return
         is_code = "__pycache__" in path or "site-packages" in path or os.path.basename(path).startswith("<")
         if not is_code and not path.startswith(self._not_the_users):
-            paths.add(path.removeprefix(self._home) or f".{os.sep}")
+            paths.add(path := path.removeprefix(self._home) or f".{os.sep}")
+            self.recent[path] = paths is not self.read or self.recent.get(path, False)

@@ -33,6 +33,7 @@ class ProcessState:
         self._imports = Imports(home)
         self.tracer = Tracer(home, self._imports)
         self._files = Files(home, self._imports, self.tracer)
+        self.recent_files = self._files.recent
         self._native = NativeCalls(self._files.note_native)
         self._patches = Patches(library, self._imports)
         self._generators = generators.Generators()

@@ -1,0 +1,146 @@
+"""Times by statement, rolled up to cells, steps and the run."""
+
+from collections.abc import Iterable
+from dataclasses import astuple, replace
+from datetime import datetime
+
+from kale_ext.insight.archive import Archive, PartRun
+from kale_ext.model.report import Call, CellProfile, Flow, Phases, Statement, StepProfile, Stretch
+from kale_ext.store.timings import Timing
+
+_DIGITS = 6
+
+
+def timed_statements(archive: Archive, flows: list[Flow]) -> list[Statement]:
+    """Those that ran, in notebook order."""
+    slowest: dict[tuple[str | int, int], tuple[Timing, PartRun]] = {}
+    for run in archive.parts.values():
+        for at, timing in run.timings.statements.items():
+            if isinstance(at[0], str) and (
+                at not in slowest or _seconds(timing, run) > _seconds(*slowest[at])
+            ):
+                slowest[at] = timing, run
+    statements = []
+    for flow in flows:
+        own = archive.parts.get(flow.owner)
+        if own and flow.at in own.timings.statements:
+            statements.append(_timed(flow.statement, own.timings.statements[flow.at], own))
+        elif flow.at in slowest:
+            statements.append(_timed(flow.statement, *slowest[flow.at]))
+        elif flow.statement.repeated or (
+            own and own.manifest and own.manifest.ran and not own.manifest.failure
+        ):
+            statements.append(replace(flow.statement))  # Too quick to time, or cached without times
+    most = max((statement.seconds for statement in statements), default=0.0)
+    for statement in statements:
+        statement.weight = statement.seconds / most if most else 0.0
+    return statements
+
+
+def _seconds(timing: Timing, run: PartRun) -> float:
+    return max(run.ended - timing.began, 0.0) if timing.seconds is None else timing.seconds
+
+
+def _timed(statement: Statement, timing: Timing, run: PartRun) -> Statement:
+    return replace(
+        statement,
+        seconds=round(_seconds(timing, run), _DIGITS),
+        cpu_seconds=round(timing.cpu, _DIGITS),
+        memory=timing.memory,
+        memory_added=timing.added,
+        finished=timing.seconds is not None,
+        files_read=[path for path, written in timing.files.items() if not written],
+        files_written=[path for path, written in timing.files.items() if written],
+        inside=[Call(*row) for row in timing.inside],
+    )
+
+
+def cell_profiles(archive: Archive, statements: list[Statement]) -> list[CellProfile]:
+    groundwork = archive.groundwork
+    steps = {piece.cell: part.step for part in groundwork.parts for piece in part.pieces}
+    held: dict[str, list[Statement]] = {cell: [] for cell in groundwork.cells}
+    for statement in statements:
+        held[statement.cell].append(statement)
+    seconds = {cell: round(sum(each.seconds for each in own), _DIGITS) for cell, own in held.items()}
+    most = max(seconds.values(), default=0.0)
+    return [
+        CellProfile(
+            cell,
+            groundwork.titles.get(cell, "a cell"),
+            steps.get(cell, "(setup)"),
+            groundwork.cells[cell],
+            seconds[cell],
+            seconds[cell] / most if most else 0.0,
+            round(sum(each.cpu_seconds for each in own), _DIGITS),
+            max((each.memory for each in own), default=0),
+        )
+        for cell, own in held.items()
+    ]
+
+
+def step_profiles(archive: Archive, statements: list[Statement]) -> tuple[list[StepProfile], list[str]]:
+    """In notebook order, and the critical path."""
+    record, start = archive.record, datetime.fromisoformat(archive.record.started).timestamp()
+    stretches = {
+        key: Stretch(round(run.began - start, 4), _phases(run, archive)) for key, run in archive.parts.items()
+    }
+    path = list(dict.fromkeys(archive.parts[key].step.name for key in _longest_row(archive, stretches)))
+    order = {part.step: part.position for part in reversed(archive.groundwork.parts)}
+    own: dict[str, tuple[list[Stretch], list[Statement]]] = {
+        s.name: ([], []) for s in (*record.setup, *record.steps)
+    }
+    for key, run in archive.parts.items():
+        own[run.step.name][0].append(stretches[key])
+    for statement in statements:
+        if statement.step in own and not statement.repeated:
+            own[statement.step][1].append(statement)
+    profiles = []
+    for step in sorted((*record.setup, *record.steps), key=lambda step: order.get(step.name, 0)):
+        bars, timed = own[step.name]
+        phases = summed(bar.phases for bar in bars)
+        seconds = round(phases.working, _DIGITS) if bars else step.seconds
+        cpu, memory = (
+            round(sum(s.cpu_seconds for s in timed), _DIGITS),
+            max((s.memory for s in timed), default=0),
+        )
+        profiles.append(
+            StepProfile(
+                step.name, step.status, step.origin, seconds, phases, cpu, memory, step.name in path, bars
+            )
+        )
+    return profiles, path
+
+
+def summed(phases: Iterable[Phases]) -> Phases:
+    return Phases(*(round(sum(column), _DIGITS) for column in zip(*map(astuple, phases), strict=True)))
+
+
+def _phases(run: PartRun, archive: Archive) -> Phases:
+    told = run.timings.phases
+    code = sum(
+        _seconds(timing, run) for at, timing in run.timings.statements.items() if isinstance(at[0], int)
+    )
+    loading, saving, showing = (
+        told.get("loading", 0.0),
+        told.get("saving", 0.0),
+        max(told.get("code", 0.0) - code, 0.0),
+    )
+    # All that the worker did not see counts as start-up. For a cached part, that is next to nothing.
+    startup = max(run.ended - run.began - loading - code - showing - saving, told.get("startup", 0.0))
+    first = min(other.began for other in archive.parts.values()) if not run.part.after else 0.0
+    ready = max((archive.parts[key].ended for key in run.part.after if key in archive.parts), default=first)
+    waiting = max(run.began - ready, 0.0) if ready and run.step.status != "cached" else 0.0
+    return Phases(*(round(each, _DIGITS) for each in (waiting, startup, loading, code, showing, saving)))
+
+
+def _longest_row(archive: Archive, stretches: dict[str, Stretch]) -> list[str]:
+    lengths: dict[str, float] = {}
+    before: dict[str, str | None] = {}
+    # In the order of their starts, as a `prev:` may point down the notebook.
+    for key, run in sorted(archive.parts.items(), key=lambda item: (item[1].began, item[1].part.position)):
+        before[key] = max(filter(lengths.__contains__, run.part.after), key=lengths.__getitem__, default=None)
+        lengths[key] = lengths.get(before[key] or "", 0.0) + stretches[key].phases.working
+    row = [max(lengths, key=lengths.__getitem__)] if lengths else []
+    while row and (earlier := before[row[-1]]):
+        row.append(earlier)
+    return row[::-1]

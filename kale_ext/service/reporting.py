@@ -1,0 +1,78 @@
+"""A run's profile and lineage, from what it left in `.kale/`. No value is loaded, and no code runs."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from kale_ext.analysis.statement_flow import StatementFlow
+from kale_ext.insight.archive import archive_of
+from kale_ext.insight.lineage import Lineages, Makers
+from kale_ext.insight.profile import cell_profiles, step_profiles, summed, timed_statements
+from kale_ext.model.errors import UsageError
+from kale_ext.model.report import Lineage, Provenance, Report
+from kale_ext.service.history import find_run
+from kale_ext.store.home import Home
+
+_MOST_REFERENCES = 100_000
+"""In a long chain each value rests on all above it, so all lineage together grows with the square."""
+
+
+class RunInsight:
+    def __init__(self, notebook: Path, run: str | None = None) -> None:
+        """By default of the latest run."""
+        self.archive = archive_of(Home(notebook), find_run(notebook, run))
+        self._analysis = StatementFlow(self.archive.groundwork)
+        self._flows, self._final = self._analysis.follow()
+        self._statements = timed_statements(self.archive, self._flows)
+
+    def report(self, with_lineage: bool = True) -> Report:
+        archive, statements = self.archive, self._statements
+        steps, path = step_profiles(archive, statements)
+        notices = [archive.lacks] if archive.lacks else []
+        untimed = [run.step.name for run in archive.parts.values() if not run.attempt.profile_file.exists()]
+        if cached := [step.name for step in steps if step.status == "cached" and step.name in untimed]:
+            notices.append(
+                f"Cached without times, by an earlier version: {', '.join(cached)}. Use --no-cache."
+            )
+        lineage = list(self._within_reason(notices)) if with_lineage and not archive.lacks else []
+        return Report(
+            run=archive.record,
+            phases=summed(step.phases for step in steps),
+            critical_path=path,
+            steps=steps,
+            edges=list(archive.groundwork.edges),
+            cells=cell_profiles(archive, statements),
+            statements=sorted(statements, key=lambda statement: -statement.seconds),
+            lineage=lineage,
+            notices=notices,
+        )
+
+    def provenance(self, name: str, step: str | None = None) -> Provenance:
+        if self.archive.lacks:
+            raise UsageError(self.archive.lacks)
+        lineage = self._lineages.of(name, step)
+        wanted = {*lineage.sources.statements, *lineage.dependents.statements}
+        statements = [statement for statement in self._statements if statement.id in wanted]
+        titles = {each.cell: self.archive.groundwork.titles.get(each.cell, "a cell") for each in statements}
+        return Provenance(self.archive.record.id, lineage, statements, titles)
+
+    @cached_property
+    def _lineages(self) -> Lineages:
+        return Lineages(self.archive, self._flows, self._statements, self._makers_below)
+
+    def _makers_below(self, end: int) -> Makers:
+        return self._final if end >= len(self._flows) else self._analysis.follow(end)[1]
+
+    def _within_reason(self, notices: list[str]) -> Iterator[Lineage]:
+        lineages, room = self._lineages, _MOST_REFERENCES
+        yield from map(lineages.of_metric, lineages.metrics)
+        measured = {variable for variable, _ in lineages.metrics.values()}
+        names = [name for name in lineages.variables() if name not in measured]
+        for count, lineage in enumerate(map(lineages.of_variable, names)):
+            if (room := room - len(lineage.sources.statements) - len(lineage.dependents.statements)) < 0:
+                notices.append(
+                    f"The lineage of the last {len(names) - count} variables is left out for its size. "
+                    "`kale-ext lineage` gives that of any."
+                )
+                return
+            yield lineage
