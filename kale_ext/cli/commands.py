@@ -73,6 +73,7 @@ def _check(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
 def _run(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     parameters = assignments(arguments.parameter, "-p", "alpha=0.1")
     options: RunOptions = {**run_options(arguments), "until": arguments.until, "keep": arguments.keep}
+    options["sample"] = arguments.sample
     errors = Terminal(sys.stderr)
     if arguments.dry_run:
         preview = pipeline.preview(parameters, engine=arguments.engine, **options)
@@ -148,5 +149,17 @@ def _sweeps(notebook: Path, arguments: Namespace, out: Terminal) -> object:
     return show_sweeps(notebook, arguments, out)
 
 
-_OF_THE_STORE = {"runs": _runs, "sweeps": _sweeps, "gc": _gc}
+def _report(notebook: Path, arguments: Namespace, out: Terminal) -> object:
+    from kale_ext.cli.profiles import report
+
+    return report(notebook, arguments, out)
+
+
+def _lineage(notebook: Path, arguments: Namespace, out: Terminal) -> object:
+    from kale_ext.cli.profiles import lineage
+
+    return lineage(notebook, arguments, out)
+
+
+_OF_THE_STORE = {"runs": _runs, "sweeps": _sweeps, "gc": _gc, "report": _report, "lineage": _lineage}
 _COMMANDS = {"check": _check, "run": _run, "sweep": _sweep, "split": _split, "verify": _verify}

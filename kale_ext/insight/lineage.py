@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from kale_ext.insight.archive import Archive
+from kale_ext.insight.past_run import PastRun
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.handover import Manifest
@@ -19,23 +19,21 @@ class Lineages:
     """Sets of statements are the bits of an integer, which keeps thousands of them quick."""
 
     def __init__(
-        self, archive: Archive, flows: list[Flow], ran: list[Statement], makers_below: Callable[[int], Makers]
+        self, past: PastRun, flows: list[Flow], ran: list[Statement], makers_below: Callable[[int], Makers]
     ) -> None:
-        self._archive, self._flows = archive, flows
+        self._past, self._flows = past, flows
         self._ran = {statement.id: statement for statement in ran}
         self._makers_below, self._view_at = cache(makers_below), cache(self._view)
         self._ends = {flow.owner: number + 1 for number, flow in enumerate(flows)}
         self._end = max((number + 1 for number, each in self._ran.items() if not each.repeated), default=0)
-        self._end = (
-            len(flows) if archive.record.status == "succeeded" and len(ran) == len(flows) else self._end
-        )
+        self._end = len(flows) if past.record.status == "succeeded" and len(ran) == len(flows) else self._end
         self._readers: dict[tuple[int, str], list[int]] = {}
         self._above, self._below = self._closures()
         self.metrics = {
             name: (variable, self._ends.get(run.part.id, self._end))
-            for run in archive.parts.values()
+            for run in past.parts.values()
             for name, variable in run.part.metrics.items()
-            if name in archive.record.metrics
+            if name in past.record.metrics
         }
 
     def variables(self) -> list[str]:
@@ -54,7 +52,7 @@ class Lineages:
             hint = did_you_mean(name, [*self._makers_below(end), *self.metrics])
             where = f" after step '{step}'" if step else ""
             raise UsageError(
-                f"Run {self._archive.record.id} has no variable or metric '{name}'{where}. {hint}".strip()
+                f"Run {self._past.record.id} has no variable or metric '{name}'{where}. {hint}".strip()
             )
         return self.of_variable(name, end)
 
@@ -72,13 +70,13 @@ class Lineages:
         return self._end if final and final[-1] < end else end
 
     def _end_of(self, step: str) -> int:
-        steps = [each.name for each in (*self._archive.record.setup, *self._archive.record.steps)]
+        steps = [each.name for each in (*self._past.record.setup, *self._past.record.steps)]
         if step not in steps:
             raise UsageError(
-                f"Run {self._archive.record.id} has no step '{step}'. {did_you_mean(step, steps)}".strip()
+                f"Run {self._past.record.id} has no step '{step}'. {did_you_mean(step, steps)}".strip()
             )
         if not (own := [number for number, each in self._ran.items() if each.step == step]):
-            raise UsageError(f"No statement of step '{step}' ran in run {self._archive.record.id}.")
+            raise UsageError(f"No statement of step '{step}' ran in run {self._past.record.id}.")
         return max(own) + 1
 
     def _made(self, makers: list[int]) -> list[int]:
@@ -109,7 +107,7 @@ class Lineages:
         readers = {n for maker in makers for n in self._readers.get((maker, variable), ())} - set(makers)
         above, below = _joined(self._above, makers), _joined(self._below, readers)
         sources, dependents = list(self._in(above)), list(self._in(below))
-        record, final = self._archive.record, self._makers_below(self._end)
+        record, final = self._past.record, self._makers_below(self._end)
         declared = [p for each in sources for p in self._flows[each.id].parameters if p in record.parameters]
         came_from = Related(
             *_listed(sources, [path for each in sources for path in each.files_read]),
@@ -158,10 +156,10 @@ class Lineages:
 
     def _view(self, end: int) -> tuple[View, dict[str, tuple[str, list[int] | None]]]:
         owners = {flow.owner for flow in self._flows[:end]}
-        runs = [run for key, run in self._archive.parts.items() if key in owners]
+        runs = [run for key, run in self._past.parts.items() if key in owners]
         good = (run.manifest for run in runs if run.manifest and not run.manifest.failure)
         entries: list[Recipe | Manifest] = [
-            *(r for r in self._archive.groundwork.recipes if r.id in owners),
+            *(r for r in self._past.groundwork.recipes if r.id in owners),
             *good,
         ]
         values = {name: told for run in runs for name, told in run.timings.values.items()}

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 from dataclasses import astuple, replace
 from datetime import datetime
 
-from kale_ext.insight.archive import Archive, PartRun
+from kale_ext.insight.past_run import PartRun, PastRun
 from kale_ext.model.report import Call, CellProfile, Flow, Phases, Statement, StepProfile, Stretch
 from kale_ext.store.timings import Timing
 
 _DIGITS = 6
 
 
-def timed_statements(archive: Archive, flows: list[Flow]) -> list[Statement]:
+def timed_statements(past: PastRun, flows: list[Flow]) -> list[Statement]:
     """Those that ran, in notebook order."""
     slowest: dict[tuple[str | int, int], tuple[Timing, PartRun]] = {}
-    for run in archive.parts.values():
+    for run in past.parts.values():
         for at, timing in run.timings.statements.items():
             if isinstance(at[0], str) and (
                 at not in slowest or _seconds(timing, run) > _seconds(*slowest[at])
@@ -22,7 +22,7 @@ def timed_statements(archive: Archive, flows: list[Flow]) -> list[Statement]:
                 slowest[at] = timing, run
     statements = []
     for flow in flows:
-        own = archive.parts.get(flow.owner)
+        own = past.parts.get(flow.owner)
         if own and flow.at in own.timings.statements:
             statements.append(_timed(flow.statement, own.timings.statements[flow.at], own))
         elif flow.at in slowest:
@@ -55,8 +55,8 @@ def _timed(statement: Statement, timing: Timing, run: PartRun) -> Statement:
     )
 
 
-def cell_profiles(archive: Archive, statements: list[Statement]) -> list[CellProfile]:
-    groundwork = archive.groundwork
+def cell_profiles(past: PastRun, statements: list[Statement]) -> list[CellProfile]:
+    groundwork = past.groundwork
     steps = {piece.cell: part.step for part in groundwork.parts for piece in part.pieces}
     held: dict[str, list[Statement]] = {cell: [] for cell in groundwork.cells}
     for statement in statements:
@@ -78,18 +78,18 @@ def cell_profiles(archive: Archive, statements: list[Statement]) -> list[CellPro
     ]
 
 
-def step_profiles(archive: Archive, statements: list[Statement]) -> tuple[list[StepProfile], list[str]]:
+def step_profiles(past: PastRun, statements: list[Statement]) -> tuple[list[StepProfile], list[str]]:
     """In notebook order, and the critical path."""
-    record, start = archive.record, datetime.fromisoformat(archive.record.started).timestamp()
+    record, start = past.record, datetime.fromisoformat(past.record.started).timestamp()
     stretches = {
-        key: Stretch(round(run.began - start, 4), _phases(run, archive)) for key, run in archive.parts.items()
+        key: Stretch(round(run.began - start, 4), _phases(run, past)) for key, run in past.parts.items()
     }
-    path = list(dict.fromkeys(archive.parts[key].step.name for key in _longest_row(archive, stretches)))
-    order = {part.step: part.position for part in reversed(archive.groundwork.parts)}
+    path = list(dict.fromkeys(past.parts[key].step.name for key in _longest_row(past, stretches)))
+    order = {part.step: part.position for part in reversed(past.groundwork.parts)}
     own: dict[str, tuple[list[Stretch], list[Statement]]] = {
         s.name: ([], []) for s in (*record.setup, *record.steps)
     }
-    for key, run in archive.parts.items():
+    for key, run in past.parts.items():
         own[run.step.name][0].append(stretches[key])
     for statement in statements:
         if statement.step in own and not statement.repeated:
@@ -115,7 +115,7 @@ def summed(phases: Iterable[Phases]) -> Phases:
     return Phases(*(round(sum(column), _DIGITS) for column in zip(*map(astuple, phases), strict=True)))
 
 
-def _phases(run: PartRun, archive: Archive) -> Phases:
+def _phases(run: PartRun, past: PastRun) -> Phases:
     told = run.timings.phases
     code = sum(
         _seconds(timing, run) for at, timing in run.timings.statements.items() if isinstance(at[0], int)
@@ -127,17 +127,17 @@ def _phases(run: PartRun, archive: Archive) -> Phases:
     )
     # All that the worker did not see counts as start-up. For a cached part, that is next to nothing.
     startup = max(run.ended - run.began - loading - code - showing - saving, told.get("startup", 0.0))
-    first = min(other.began for other in archive.parts.values()) if not run.part.after else 0.0
-    ready = max((archive.parts[key].ended for key in run.part.after if key in archive.parts), default=first)
+    first = min(other.began for other in past.parts.values()) if not run.part.after else 0.0
+    ready = max((past.parts[key].ended for key in run.part.after if key in past.parts), default=first)
     waiting = max(run.began - ready, 0.0) if ready and run.step.status != "cached" else 0.0
     return Phases(*(round(each, _DIGITS) for each in (waiting, startup, loading, code, showing, saving)))
 
 
-def _longest_row(archive: Archive, stretches: dict[str, Stretch]) -> list[str]:
+def _longest_row(past: PastRun, stretches: dict[str, Stretch]) -> list[str]:
     lengths: dict[str, float] = {}
     before: dict[str, str | None] = {}
     # In the order of their starts, as a `prev:` may point down the notebook.
-    for key, run in sorted(archive.parts.items(), key=lambda item: (item[1].began, item[1].part.position)):
+    for key, run in sorted(past.parts.items(), key=lambda item: (item[1].began, item[1].part.position)):
         before[key] = max(filter(lengths.__contains__, run.part.after), key=lengths.__getitem__, default=None)
         lengths[key] = lengths.get(before[key] or "", 0.0) + stretches[key].phases.working
     row = [max(lengths, key=lengths.__getitem__)] if lengths else []

@@ -103,6 +103,7 @@ class PreviewParams(EngineParams):
 
 
 class StartParams(PreviewParams):
+    sample: bool = Field(False, description="Also find what is slow inside each statement. All steps run.")
     output: str | None = Field(
         None, min_length=1, description="Where to write the executed notebook, relative to the server root."
     )

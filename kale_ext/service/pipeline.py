@@ -40,6 +40,7 @@ from kale_ext.store.home import Home
 
 if TYPE_CHECKING:
     from kale_ext.model.cluster import Submission
+    from kale_ext.model.report import Provenance, Report
     from kale_ext.model.sweep import SweepRecord
     from kale_ext.service.cluster import Cluster
     from kale_ext.sweeps.sweep import Sweep
@@ -206,6 +207,18 @@ class Pipeline:
         This unpickles what is in `.kale/`, so load only runs that you trust.
         """
         return history.load_variable(self.path, name, run, step)
+
+    def report(self, run: str | None = None) -> "Report":
+        """The profile and lineage of a run, by default the latest."""
+        from kale_ext.service.reporting import RunInsight
+
+        return RunInsight(self.path, run).report()
+
+    def lineage(self, name: str, run: str | None = None, *, step: str | None = None) -> "Provenance":
+        """What a variable or metric came from, and what depends on it."""
+        from kale_ext.service.reporting import RunInsight
+
+        return RunInsight(self.path, run).provenance(name, step)
 
     def gc(self, max_size: str | int = history.DEFAULT_MAX_SIZE, *, dry_run: bool = False) -> Freed:
         """Shrink the `.kale/` folder, which the notebooks beside this one share."""

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 
 from kale_ext.analysis.statement_flow import StatementFlow
-from kale_ext.insight.archive import archive_of
 from kale_ext.insight.lineage import Lineages, Makers
+from kale_ext.insight.past_run import read_past_run
 from kale_ext.insight.profile import cell_profiles, step_profiles, summed, timed_statements
 from kale_ext.model.errors import UsageError
 from kale_ext.model.report import Lineage, Provenance, Report
@@ -20,45 +20,45 @@ _MOST_REFERENCES = 100_000
 class RunInsight:
     def __init__(self, notebook: Path, run: str | None = None) -> None:
         """By default of the latest run."""
-        self.archive = archive_of(Home(notebook), find_run(notebook, run))
-        self._analysis = StatementFlow(self.archive.groundwork)
+        self.past = read_past_run(Home(notebook), find_run(notebook, run))
+        self._analysis = StatementFlow(self.past.groundwork)
         self._flows, self._final = self._analysis.follow()
-        self._statements = timed_statements(self.archive, self._flows)
+        self._statements = timed_statements(self.past, self._flows)
 
     def report(self, with_lineage: bool = True) -> Report:
-        archive, statements = self.archive, self._statements
-        steps, path = step_profiles(archive, statements)
-        notices = [archive.lacks] if archive.lacks else []
-        untimed = [run.step.name for run in archive.parts.values() if not run.attempt.profile_file.exists()]
+        past, statements = self.past, self._statements
+        steps, path = step_profiles(past, statements)
+        notices = [past.lacks] if past.lacks else []
+        untimed = [run.step.name for run in past.parts.values() if not run.attempt.profile_file.exists()]
         if cached := [step.name for step in steps if step.status == "cached" and step.name in untimed]:
             notices.append(
                 f"Cached without times, by an earlier version: {', '.join(cached)}. Use --no-cache."
             )
-        lineage = list(self._within_reason(notices)) if with_lineage and not archive.lacks else []
+        lineage = list(self._within_reason(notices)) if with_lineage and not past.lacks else []
         return Report(
-            run=archive.record,
+            run=past.record,
             phases=summed(step.phases for step in steps),
             critical_path=path,
             steps=steps,
-            edges=list(archive.groundwork.edges),
-            cells=cell_profiles(archive, statements),
+            edges=list(past.groundwork.edges),
+            cells=cell_profiles(past, statements),
             statements=sorted(statements, key=lambda statement: -statement.seconds),
             lineage=lineage,
             notices=notices,
         )
 
     def provenance(self, name: str, step: str | None = None) -> Provenance:
-        if self.archive.lacks:
-            raise UsageError(self.archive.lacks)
+        if self.past.lacks:
+            raise UsageError(self.past.lacks)
         lineage = self._lineages.of(name, step)
         wanted = {*lineage.sources.statements, *lineage.dependents.statements}
         statements = [statement for statement in self._statements if statement.id in wanted]
-        titles = {each.cell: self.archive.groundwork.titles.get(each.cell, "a cell") for each in statements}
-        return Provenance(self.archive.record.id, lineage, statements, titles)
+        titles = {each.cell: self.past.groundwork.titles.get(each.cell, "a cell") for each in statements}
+        return Provenance(self.past.record.id, lineage, statements, titles)
 
     @cached_property
     def _lineages(self) -> Lineages:
-        return Lineages(self.archive, self._flows, self._statements, self._makers_below)
+        return Lineages(self.past, self._flows, self._statements, self._makers_below)
 
     def _makers_below(self, end: int) -> Makers:
         return self._final if end >= len(self._flows) else self._analysis.follow(end)[1]

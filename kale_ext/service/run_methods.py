@@ -138,7 +138,7 @@ def free_space(workspace: Workspace, params: CollectParams) -> Freed:
 def _prepare(workspace: Workspace, params: StartParams) -> Run:
     output = workspace.root.locate(params.output, f"The output {params.output!r}") if params.output else None
     pipeline = workspace.open(params)
-    options = _options(workspace, params)
+    options: RunOptions = {**_options(workspace, params), "sample": params.sample}
     return pipeline.prepare(params.parameters, engine=params.engine, output=output, **options)
 
 

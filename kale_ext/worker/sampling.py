@@ -8,8 +8,8 @@ from pyinstrument.frame import Frame
 
 from kale_ext.worker.failures import is_machinery
 
-_LEAST_SHARE = 0.03
-_MOST_ROWS = 40
+_LEAST_SHARE = 0.08
+_MOST_ROWS = 30
 
 
 @contextmanager

@@ -11,6 +11,25 @@ export interface Analysis {
   places: Record<string, Place>;
 }
 
+export interface Call {
+  depth: number;
+  function: string;
+  file: string;
+  line: number;
+  seconds: number;
+}
+
+export interface CellProfile {
+  cell: string;
+  title: string;
+  step: string;
+  source: string;
+  seconds: number;
+  weight: number;
+  cpu_seconds: number;
+  memory: number;
+}
+
 export interface CellView {
   id: string;
   role: "step" | "imports" | "functions" | "parameters" | "preamble" | "metrics" | "skip" | "notebook";
@@ -189,6 +208,18 @@ export interface KatibSweep {
   csv: string;
 }
 
+export interface Lineage {
+  name: string;
+  kind: "metric" | "variable";
+  variable: string;
+  step: string;
+  type: string | null;
+  shape: Array<number> | null;
+  size: number | null;
+  sources: Related;
+  dependents: Related;
+}
+
 export interface MedianStop {
   min_trials: number;
   start_step: number;
@@ -226,6 +257,15 @@ export interface Parameter {
   optional: boolean;
 }
 
+export interface Phases {
+  waiting: number;
+  startup: number;
+  loading: number;
+  code: number;
+  showing: number;
+  saving: number;
+}
+
 export interface Place {
   notebook: string;
   cell: string;
@@ -251,6 +291,34 @@ export interface Prospect {
   status: "cached" | "runs" | "may run" | "skipped";
   reason: string;
   seconds: number | null;
+}
+
+export interface Provenance {
+  run: string;
+  lineage: Lineage;
+  statements: Array<Statement>;
+  titles: Record<string, string>;
+}
+
+export interface Related {
+  statements: Array<number>;
+  steps: Array<string>;
+  files: Array<string>;
+  parameters: Record<string, unknown>;
+  variables: Array<string>;
+  metrics: Array<string>;
+}
+
+export interface Report {
+  run: RunRecord;
+  phases: Phases;
+  critical_path: Array<string>;
+  steps: Array<StepProfile>;
+  edges: Array<Edge>;
+  cells: Array<CellProfile>;
+  statements: Array<Statement>;
+  lineage: Array<Lineage>;
+  notices: Array<string>;
 }
 
 export interface RunRecord {
@@ -336,6 +404,27 @@ export interface Split {
   settings: Record<string, unknown>;
 }
 
+export interface Statement {
+  id: number;
+  step: string;
+  cell: string;
+  line: number;
+  column: number;
+  end_line: number;
+  end_column: number;
+  source: string;
+  seconds: number;
+  weight: number;
+  cpu_seconds: number;
+  memory: number;
+  memory_added: number;
+  repeated: boolean;
+  finished: boolean;
+  files_read: Array<string>;
+  files_written: Array<string>;
+  inside: Array<Call>;
+}
+
 export interface Step {
   name: string;
   cells: Array<string>;
@@ -371,6 +460,18 @@ export interface StepOptions {
   inherited_limits: Array<string>;
 }
 
+export interface StepProfile {
+  name: string;
+  status: "waiting" | "running" | "succeeded" | "cached" | "failed" | "skipped" | "cancelled";
+  origin: string | null;
+  seconds: number;
+  phases: Phases;
+  cpu_seconds: number;
+  memory: number;
+  critical: boolean;
+  stretches: Array<Stretch>;
+}
+
 export interface StepRecord {
   name: string;
   status: "waiting" | "running" | "succeeded" | "cached" | "failed" | "skipped" | "cancelled";
@@ -381,6 +482,12 @@ export interface StepRecord {
   origin: string | null;
   attempts: number;
   resources: Record<string, number>;
+  spans: Array<Array<number>>;
+}
+
+export interface Stretch {
+  start: number;
+  phases: Phases;
 }
 
 export interface Submission {
@@ -724,6 +831,8 @@ export interface Methods {
       store?: string | null;
       /** Run only this step and those above it. */
       until?: string | null;
+      /** Also find what is slow inside each statement. All steps run. */
+      sample?: boolean;
       /** Where to write the executed notebook, relative to the server root. */
       output?: string | null;
     };
@@ -860,6 +969,32 @@ export interface Methods {
       step?: string | null;
     };
     result: Array<Variable>;
+  };
+  /** A run's times by statement, cell and step, and the lineage of its metrics and variables. */
+  "report": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** A run's id. By default the latest run. */
+      run_id?: string | null;
+      /** False leaves the lineage out, which is most of the size. */
+      lineage?: boolean;
+    };
+    result: Report;
+  };
+  /** What one variable or metric came from, and what depends on it. */
+  "get_lineage": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** A variable or a metric. */
+      name: string;
+      /** A run's id. By default the latest run. */
+      run_id?: string | null;
+      /** As it stood after this step; by default at the run's end. */
+      step?: string | null;
+    };
+    result: Provenance;
   };
   /** Shrink the .kale folder beside the notebook, the least recently used first. */
   "gc": {

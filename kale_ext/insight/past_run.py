@@ -27,7 +27,7 @@ class PartRun:
 
 
 @dataclass(frozen=True, slots=True)
-class Archive:
+class PastRun:
     record: RunRecord
     groundwork: Groundwork
     parts: dict[str, PartRun]
@@ -36,7 +36,7 @@ class Archive:
     """Why there are none, if that is so."""
 
 
-def archive_of(home: Home, record: RunRecord) -> Archive:
+def read_past_run(home: Home, record: RunRecord) -> PastRun:
     groundwork = groundwork_of(home, record.id)
     by_position = {f"{part.position:03}": part for part in groundwork.parts}
     runs, is_thinned = [], False
@@ -57,4 +57,4 @@ def archive_of(home: Home, record: RunRecord) -> Archive:
         lacks = (
             f"Run {record.id} has no details: an earlier version of kale-ext made it, or they were removed."
         )
-    return Archive(record, groundwork, {run.part.id: run for run in runs}, lacks)
+    return PastRun(record, groundwork, {run.part.id: run for run in runs}, lacks)
