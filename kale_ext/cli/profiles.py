@@ -35,7 +35,9 @@ def _show_report(out: Terminal, report: Report) -> None:
         out.line(("note: ", "yellow"), text)
     longest = {step.name for step in sorted(report.steps, key=lambda step: -step.seconds)[:_MOST_STEPS]}
     steps = [step for step in report.steps if step.name in longest]
-    rows = [("step", "status", "waiting", "start-up", "loading", "code", "showing", "saving", "memory", "")]
+    rows: list[tuple[str, ...]] = [
+        ("step", "status", "waiting", "start-up", "loading", "code", "showing", "saving", "memory", "")
+    ]
     for step in steps:
         seconds = (f"{each:.2f}" for each in asdict(step.phases).values())
         rows.append((step.name, step.status, *seconds, _size(step.memory), "critical" * step.critical))

@@ -60,6 +60,8 @@ class Driver:
         try:
             with self._company.turn():
                 self._work()
+                if packages := self._outlook.cache.installed():
+                    recorder.home.save_packages(recorder.record.id, packages)
             self._crew.let_clean_up(in_a_hurry=self._cancelled)
         finally:
             self._backend.close()

@@ -18,7 +18,7 @@ LOCK_FILE = "lock"
 """Held while the run goes on."""
 ID_FORM = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
 """Of runs and sweeps."""
-_LESSONS_FORMAT = 1
+_LESSONS_FORMAT = _PACKAGES_FORMAT = 1
 
 
 def new_run_id(now: datetime) -> str:
@@ -57,6 +57,20 @@ class Home:
 
     def groundwork_file(self, run_id: str) -> Path:
         return self.run_folder(run_id) / "groundwork.json"
+
+    def save_packages(self, run_id: str, packages: dict[str, str]) -> None:
+        released = {module: text for module, text in packages.items() if any(map(str.isdigit, text))}
+        write_record(
+            self.run_folder(run_id) / "packages.json", {"format": _PACKAGES_FORMAT, "packages": released}
+        )
+
+    def packages(self, run_id: str) -> dict[str, str]:
+        """For each top-level module, the releases that supplied it, as in "scikit_learn 1.6.1". May be empty."""
+        try:
+            found = json.loads((self.run_folder(run_id) / "packages.json").read_bytes())["packages"]
+            return {module: str(text) for module, text in found.items()}
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            return {}
 
     def run(self, run_id: str) -> RunRecord:
         record = self._read_run(run_id)

@@ -31,6 +31,7 @@ class Cache:
     ) -> None:
         self._company = company
         self.entries = entries
+        self._search_path: list[str] = []
         self._request, self._backend, self._allotted = request, backend, allotted
         self._keys = Keys(request, backend.interpreter())
         self._staleness = Staleness(
@@ -78,6 +79,7 @@ class Cache:
         """Returns the entry's name. What cannot be vouched for is kept too, for its time and its reason."""
         traces = manifest.traces
         assert traces
+        self._search_path = traces.search_path
         installed = self._backend.packages(tuple(traces.search_path))
         variables = {name: self._keys.variable(name) for name in traces.variables}
         packages = {module: installed.get(module, "") for module in traces.modules}
@@ -89,6 +91,13 @@ class Cache:
         entry = Entry(name, run.id, manifest, key, imports, part.metrics, cells, variables, packages, sizes)
         self.entries.add(replace(entry, store=run.store), attempt)
         return name
+
+    def installed(self) -> dict[str, str]:
+        """The releases that supply each module, as far as a step has ever told where its Python looks."""
+        latest = (self.entries.latest(part.id) for part in self._request.plan.parts)
+        paths = (entry.manifest.traces.search_path for entry in latest if entry and entry.manifest.traces)
+        search_path = self._search_path or next(paths, None)
+        return self._backend.packages(tuple(search_path)) if search_path else {}
 
     def _is_read(self, path: str) -> bool:
         latest = (self.entries.latest(part.id) for part in self._request.plan.parts)
