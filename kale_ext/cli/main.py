@@ -84,7 +84,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     runs.add_argument("--trials", action="store_true", help="also list the trials of sweeps")
     runs.add_argument("--limit", type=int, default=20, metavar="N", help="the most to list (default: 20)")
-    report = command("report", "show where a run spent its time")
+    report = command("report", "show where a run spent its time, and write that as an HTML page")
+    report.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="the page (default: in the run's folder)"
+    )
     lineage = command("lineage", "show what a variable or metric came from, and what depends on it")
     lineage.add_argument("name", metavar="NAME", help="the variable or metric")
     lineage.add_argument("--step", metavar="STEP", help="as it stood after this step (default: at the end)")

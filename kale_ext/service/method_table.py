@@ -46,6 +46,7 @@ METHODS: dict[str, Method] = {
     "compare_runs": Method("read", run_methods.compare_runs),
     "list_variables": Method("read", run_methods.list_variables),
     "report": Method("read", report_methods.report),
+    "get_report_page": Method("read", report_methods.get_report_page),
     "get_lineage": Method("read", report_methods.get_lineage),
     "gc": Method("write", run_methods.free_space),
     "check_sweep": Method("read", search_methods.check_sweep),

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from kale_ext.insight.page.document import report_page
 from kale_ext.model.report import Provenance, Report
 from kale_ext.service import history
 from kale_ext.service.messages import HistoryParams
@@ -28,6 +29,11 @@ class LineageParams(SomeRunParams):
 def report(workspace: Workspace, params: ReportParams) -> Report:
     """A run's times by statement, cell and step, and the lineage of its metrics and variables."""
     return RunInsight(*locate_run(workspace, params)).report(params.lineage)
+
+
+def get_report_page(workspace: Workspace, params: SomeRunParams) -> str:
+    """The run's report as one HTML document, which needs no script and no network."""
+    return report_page(RunInsight(*locate_run(workspace, params)).report())
 
 
 def get_lineage(workspace: Workspace, params: LineageParams) -> Provenance:

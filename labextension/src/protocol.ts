@@ -982,6 +982,16 @@ export interface Methods {
     };
     result: Report;
   };
+  /** The run's report as one HTML document, which needs no script and no network. */
+  "get_report_page": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** A run's id. By default the latest run. */
+      run_id?: string | null;
+    };
+    result: string;
+  };
   /** What one variable or metric came from, and what depends on it. */
   "get_lineage": {
     params: {
