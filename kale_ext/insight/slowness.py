@@ -74,8 +74,8 @@ def _stragglers(run: _Run) -> Iterator[tuple[float, Cause]]:
         rest = [run.work[other] for other in peers]
         if rest and run.work[name] > _STRAGGLER_FACTOR * max(median(rest), max(rest) / 2):
             slowest, took = run.slowest_in(name), run.work[name]
-            message = f"Step '{name}' took {took:.1f} s, while those that can run beside it took at most {max(rest):.1f} s."
-            remedy = "Split it into steps that can run side by side, or see what is slow in it with `run --sample`."
+            message = f"Step '{name}' took {took:.1f} s, and those beside it at most {max(rest):.1f} s."
+            remedy = "Split it into steps that can run side by side, or look inside it with `run --sample`."
             evidence = [f"Its slowest statement took {slowest.seconds:.1f} s."] if slowest else []
             yield took - max(rest), run.cause("straggler", name, message, remedy, *evidence)
 
@@ -108,8 +108,9 @@ def _hand_overs(run: _Run) -> Iterator[tuple[float, Cause]]:
         name: step.phases.loading + step.phases.saving for name, step in run.steps.items() if run.work[name]
     }
     heavy = {name: cost for name, cost in costs.items() if cost > run.steps[name].phases.code}
-    if not heavy or (worst := max(heavy, key=heavy.__getitem__)) and heavy[worst] < _LEAST_SECONDS / 2:
+    if max(heavy.values(), default=0.0) < _LEAST_SECONDS / 2:
         return
+    worst = max(heavy, key=heavy.__getitem__)
     phases = run.steps[worst].phases
     passed = {name for e in run.edges if worst in (e.source, e.target) for name in e.variables}
     sizes = {each.variable: each.size or 0 for each in run.report.lineage if each.variable in passed}

@@ -65,7 +65,7 @@ class Home:
         )
 
     def packages(self, run_id: str) -> dict[str, str]:
-        """For each top-level module, the releases that supplied it, as in "scikit_learn 1.6.1". May be empty."""
+        """For each top-level module, the releases that supplied it, as in "numpy 2.4.6". May be empty."""
         try:
             found = json.loads((self.run_folder(run_id) / "packages.json").read_bytes())["packages"]
             return {module: str(text) for module, text in found.items()}

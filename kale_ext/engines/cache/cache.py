@@ -96,7 +96,7 @@ class Cache:
         """The releases that supply each module, as far as a step has ever told where its Python looks."""
         latest = (self.entries.latest(part.id) for part in self._request.plan.parts)
         paths = (entry.manifest.traces.search_path for entry in latest if entry and entry.manifest.traces)
-        search_path = self._search_path or next(paths, None)
+        search_path = self._search_path or next(paths, [])
         return self._backend.packages(tuple(search_path)) if search_path else {}
 
     def _is_read(self, path: str) -> bool:
