@@ -122,6 +122,8 @@ def _extent(facts: Facts, place: int) -> tuple[int, int, int, int, str]:
         column = _column(lines[0], node.col_offset if line == node.lineno else 0)
         end_column = _column(lines[-1], node.end_col_offset or 0)
     else:
+        while lines[-1].endswith("\\") and line + len(lines) <= len(written):
+            lines.append(written[line + len(lines) - 1].rstrip("\r\n"))
         if len(body) == 1:
             lines = "".join(written[line - 1 :]).rstrip().splitlines() or [""]
         column, end, end_column = 0, line + len(lines) - 1, len(lines[-1])

@@ -1,5 +1,7 @@
 """What analysis and the worker must agree on about IPython's magics."""
 
+from itertools import dropwhile
+
 SETTING_MAGICS = frozenset(
     {
         "aimport",
@@ -22,3 +24,18 @@ SETTING_MAGICS = frozenset(
     }
 )
 """These set the shell up, so every later process repeats them."""
+
+
+def with_lines_kept(source: str, python: str) -> str:
+    """IPython joins a magic that goes on after a backslash. Blank lines keep the numbers of those below."""
+    if "\\\n" not in source or source.lstrip().startswith("%%"):
+        return python
+    written = dropwhile(lambda line: not line.strip(), source.split("\n"))
+    kept = []
+    for line in python.split("\n"):
+        kept.append(line)
+        original = next(written, "")
+        while "get_ipython()." in line and not line.endswith("\\") and original.endswith("\\"):
+            kept.append("")
+            original = next(written, "")
+    return "\n".join(kept)

@@ -18,7 +18,7 @@ from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
-from kale_ext.model.magics import SETTING_MAGICS
+from kale_ext.model.magics import SETTING_MAGICS, with_lines_kept
 from kale_ext.model.plan import Piece
 from kale_ext.worker.failures import cell_filename, format_error
 from kale_ext.worker.outputs import Outputs
@@ -193,7 +193,7 @@ class ZMQInteractiveShell(InteractiveShell):
         namespace[f"_{count}"] = namespace["Out"][count] = result
 
     def transform_cell(self, raw_cell: str) -> str:
-        self.python = super().transform_cell(raw_cell)  # type: ignore[no-untyped-call]
+        self.python = with_lines_kept(raw_cell, super().transform_cell(raw_cell))  # type: ignore[no-untyped-call]
         return self.python
 
     def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:

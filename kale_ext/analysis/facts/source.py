@@ -4,6 +4,8 @@ import ast
 import warnings
 from dataclasses import dataclass
 
+from kale_ext.model.magics import with_lines_kept
+
 FILENAME = "<cell>"
 
 
@@ -51,7 +53,7 @@ def _translate(source: str) -> str:
         raise
     except Exception:  # Its tokenizer fails in many ways on broken code; Python's own error is clearer.
         return source
-    return "\n" * dropped + python
+    return "\n" * dropped + with_lines_kept(source, python)
 
 
 # Warnings about the user's code, such as a bad escape, are for the run to show.
