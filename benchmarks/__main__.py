@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks import analyses, keystrokes, peer, runs, sweeps
+from benchmarks import analyses, keystrokes, peer, profiling, runs, sweeps
 from benchmarks.measuring import BenchmarkError
 from benchmarks.rows import Row, Setup, table
 
@@ -26,6 +26,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "handover": runs.handover,
     "branches": runs.branches,
     "sweep": sweeps.sweep,
+    "profile": profiling.overhead,
     "detect": analyses.detect,
     "check": analyses.check,
     "compile": analyses.compile_package,

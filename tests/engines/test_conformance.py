@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from clusters import is_alive, wait_until
+from kale_ext import Pipeline
 from notebooks import cell_texts, write_notebook
 
 ENGINES = ["fork", "spawn", "dask-folder", "dask-s3", "kfp-local"]
@@ -65,6 +66,10 @@ def test_values_parameters_modules_files_and_outputs_arrive(engine):
     texts = cell_texts(json.loads((engine.folder.parent / "out.ipynb").read_text()))
     assert (texts["c1"], texts["c2"]) == ("made\n", "'ABC\\n'")
     assert (engine.folder / "made.txt").read_text() == "ABC\n"
+    report = Pipeline.open(engine.folder / "notebook.ipynb").report()
+    assert sum(statement.seconds > 0 for statement in report.statements if statement.step == "use") == 3
+    assert report.lineage[0].sources.parameters == {"scale": 2}
+    assert next(each for each in report.statements if each.files_written).files_read == ["input.txt"]
 
 
 def test_referenced_notebooks_run_in_place(engine):

@@ -1,0 +1,10 @@
+"""Stands in for `worker/stopwatch.py` in a copy of the package: the profile has no switch."""
+
+from collections.abc import Callable
+
+Timer = Callable[[int], object]
+
+
+class Stopwatch:
+    def __init__(self, files: object) -> None:
+        self.begin = self.turn_to = self.end = self.timer = lambda *arguments: None
