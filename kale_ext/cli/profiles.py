@@ -7,6 +7,7 @@ from pathlib import Path
 from kale_ext.cli.runs import show_table
 from kale_ext.cli.terminal import Terminal, counted
 from kale_ext.model.report import Provenance, Related, Report, Statement
+from kale_ext.service.report_file import write_report
 from kale_ext.service.reporting import RunInsight
 from kale_ext.service.wording import amount
 
@@ -16,9 +17,12 @@ _MOST_RELATED = 30
 
 
 def report(notebook: Path, arguments: Namespace, out: Terminal) -> Report:
-    found = RunInsight(notebook, arguments.run).report()
+    found = write_report(notebook, arguments.run, arguments.output)
     if not arguments.json:
         _show_report(out, found)
+        if found.html:
+            out.line()
+            out.line(("The whole report: ", "bold"), found.html)
     return found
 
 

@@ -20,28 +20,33 @@ _FRAME_STYLE = (
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _MOST_TEXT = 200_000
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+# The policy holds in frames too, but a browser may connect ahead for these before it asks the policy.
+_CONNECTING = re.compile(r"<(?=(?:link|meta|i?frame|object|embed)\b)", re.IGNORECASE)
 
 
 def page(title: str, body: Iterable[str], style: str = "") -> str:
     return (
-        f'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><title>{escape(title)}</title>'
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        f'<meta name="viewport" content="width=device-width"><title>{escape(title)}</title>'
         f"<style>{STYLE}{style}</style></head>\n<body>{''.join(body)}</body></html>\n"
     )
 
 
-def text_block(text: str, kind: str) -> str:
+def text_block(text: str, kind: str, most: int = _MOST_TEXT) -> str:
     text = re.sub(r"(?m)^[^\n]*\r(?=[^\n])", "", _COLOUR.sub("", text))  # A progress bar's earlier states
-    if len(text) > _MOST_TEXT:
-        text = f"{text[: _MOST_TEXT // 2]}\n[... the rest is in the log ...]\n{text[-_MOST_TEXT // 2 :]}"
-    return f'<pre class="{escape(kind)}">{escape(text)}</pre>'
+    if len(text) > most:
+        text = f"{text[: most // 2]}\n[... the rest is in the log ...]\n{text[-most // 2 :]}"
+    return f'<pre class="{escape(kind[:20])}">{escape(text)}</pre>'
 
 
-def output_markup(output: dict[str, Any]) -> str:
+def output_markup(output: dict[str, Any], most_text: int = _MOST_TEXT) -> str:
     """`output` is in nbformat's form."""
     if output["output_type"] == "stream":
-        return text_block(output["text"], output["name"])
+        return text_block(output["text"], output["name"], most_text)
     if output["output_type"] == "error":
-        return text_block("\n".join(output["traceback"]), "error")
+        return text_block("\n".join(output["traceback"]), "error", most_text)
     data = {kind: text for kind, text in output["data"].items() if isinstance(text, str)}
     for kind in filter(data.get, ("image/png", "image/jpeg", "image/gif")):
         described = escape(data.get("text/plain", "A picture")[:200])
@@ -49,6 +54,6 @@ def output_markup(output: dict[str, Any]) -> str:
     for kind in filter(data.get, ("text/html", "image/svg+xml")):
         rows = data[kind].count("<tr")
         height = min(24 * rows + 60, 600) if rows else 400 if len(data[kind]) > 1000 else 80
-        framed = escape(_FRAME_STYLE + data[kind])
+        framed = escape(_FRAME_STYLE + _CONNECTING.sub("<inert-", data[kind]))
         return f'<iframe sandbox="" title="Output" style="height:{height}px" srcdoc="{framed}"></iframe>'
-    return text_block(data.get("text/markdown") or data.get("text/plain", ""), "result")
+    return text_block(data.get("text/markdown") or data.get("text/plain", ""), "result", most_text)

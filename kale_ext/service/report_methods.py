@@ -4,10 +4,10 @@ from pathlib import Path
 
 from pydantic import Field
 
-from kale_ext.insight.page.document import report_page
 from kale_ext.model.report import Provenance, Report
 from kale_ext.service import history
 from kale_ext.service.messages import HistoryParams
+from kale_ext.service.report_file import page_of
 from kale_ext.service.reporting import RunInsight
 from kale_ext.service.workspace import Workspace
 from kale_ext.store.home import Home
@@ -33,7 +33,8 @@ def report(workspace: Workspace, params: ReportParams) -> Report:
 
 def get_report_page(workspace: Workspace, params: SomeRunParams) -> str:
     """The run's report as one HTML document, which needs no script and no network."""
-    return report_page(RunInsight(*locate_run(workspace, params)).report())
+    insight = RunInsight(*locate_run(workspace, params))
+    return page_of(insight, insight.report())
 
 
 def get_lineage(workspace: Workspace, params: LineageParams) -> Provenance:

@@ -1,11 +1,39 @@
 """The whole page."""
 
-from html import escape
+from collections.abc import Sequence
+from importlib.resources import files
 
+from kale_ext.insight.page.elements import tag
+from kale_ext.insight.page.graph import graph
+from kale_ext.insight.page.links import Links
+from kale_ext.insight.page.origins import origins
+from kale_ext.insight.page.outputs import Outputs
+from kale_ext.insight.page.source import slowest, source
+from kale_ext.insight.page.summary import failures, heading, summary, title_of
+from kale_ext.insight.page.timeline import timeline
+from kale_ext.insight.past_run import PastRun
 from kale_ext.model.markup import page
 from kale_ext.model.report import Report
 
 
-def report_page(report: Report) -> str:
-    title = f"Run {report.run.id}: {report.run.status}"
-    return page(title, [f"<h1>{escape(title)}</h1>"])
+def report_page(report: Report, past: PastRun) -> str:
+    links = Links(report)
+    sections: dict[str, Sequence[object]] = {
+        "Summary": summary(report),
+        "Errors": failures(report, links),
+        "Graph": graph(report, links),
+        "Timeline": timeline(report, links),
+        "Slowest statements": slowest(report, links),
+        "Source": source(report, links),
+        "Lineage": origins(report, links),
+        "Outputs": list(Outputs(past, links).blocks()),
+    }
+    anchors = {title: title.split()[0].lower() for title, content in sections.items() if content}
+    body = [
+        heading(report),
+        tag("nav", (tag("a", title, href=f"#{anchor}") for title, anchor in anchors.items())),
+        *(tag("section", tag("h2", title), sections[title], id=anchor) for title, anchor in anchors.items()),
+    ]
+    style = files("kale_ext.insight.page").joinpath("report.css").read_text(encoding="utf-8")
+    # A record may hold half a surrogate pair, which no file or reply can.
+    return page(title_of(report.run), body, style).encode(errors="replace").decode()
