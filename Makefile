@@ -7,7 +7,7 @@ UV := $(or $(OWN_UV),uv)
 RUN := $(UV) run --frozen --all-extras
 ALLOW_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: lab test bench lint format protocol dist install
+.PHONY: lab test bench lint lint-python lint-sidebar format protocol dist install
 
 lab: install  ## Open JupyterLab on an example. LAB_ARGS takes more options.
 	$(RUN) jupyter lab $(ALLOW_ROOT) --ServerApp.root_dir=examples \
@@ -22,11 +22,16 @@ bench: install  ## Measure speed beside jupyter execute and Kale. BENCH_ARGS tak
 	$(RUN) python -m benchmarks $(BENCH_ARGS)
 
 lint: install labextension/node_modules  ## Check style, types and the layout of the packages.
+	$(MAKE) --jobs=2 --no-print-directory lint-python lint-sidebar
+
+lint-python:
 	$(UV) lock --check
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports --no-logo
+
+lint-sidebar:
 	npm --prefix labextension run check
 
 format: install labextension/node_modules  ## Format the Python and TypeScript sources.
