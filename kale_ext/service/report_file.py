@@ -33,7 +33,9 @@ def write_report(notebook: Path, run: str | None = None, output: Path | None = N
     insight = RunInsight(notebook, run)
     report = insight.report()
     path = output.absolute() if output else Home(notebook).run_folder(report.run.id) / "report.html"
-    written = WrittenReport(*(getattr(report, field.name) for field in fields(report)), html=str(path))
+    written = WrittenReport(
+        **{each.name: getattr(report, each.name) for each in fields(report)}, html=str(path)
+    )
     try:
         # This replaces a link that someone left in the run's folder, and does not write through it.
         write_atomically(path, page_of(insight, report).encode())

@@ -19,8 +19,8 @@ from kale_ext.model.report import Report
 def report_page(report: Report, past: PastRun) -> str:
     links = Links(report)
     sections: dict[str, Sequence[object]] = {
-        "Summary": summary(report),
         "Errors": failures(report, links),
+        "Summary": summary(report),
         "Graph": graph(report, links),
         "Timeline": timeline(report, links),
         "Slowest statements": slowest(report, links),

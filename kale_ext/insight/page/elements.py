@@ -43,6 +43,11 @@ def facts(pairs: Iterable[tuple[object, object]]) -> Markup:
     return tag("dl", ((tag("dt", name), tag("dd", value)) for name, value in pairs))
 
 
+def with_code(text: str) -> list[object]:
+    """Messages put commands between backticks."""
+    return [tag("code", piece) if number % 2 else piece for number, piece in enumerate(text.split("`"))]
+
+
 def duration(seconds: float) -> str:
     if seconds >= 120:
         return f"{seconds / 60:.1f} min"

@@ -1,5 +1,7 @@
 """Links within the page. Anchors are numbers, as names may hold anything."""
 
+import re
+
 from kale_ext.insight.page.elements import Markup, shortened, tag
 from kale_ext.model.report import Report, Statement
 
@@ -21,6 +23,10 @@ class Links:
         if not line:
             return tag("a", self.titles[cell], href=f"#{self.cells[cell]}")
         return tag("a", f"{self.titles[cell]}, line {line}", href=f"#{self.cells[cell]}-{line}")
+
+    def titled(self, traceback: str) -> str:
+        """With the cells named as on this page, and not by their ids."""
+        return re.sub(r"<cell ([^<>]+)>", lambda found: self.titles.get(found[1], found[0]), traceback)
 
 
 def first_line(statement: Statement) -> Markup:

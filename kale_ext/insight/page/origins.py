@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from kale_ext.insight.page.elements import Markup, facts, shortened, size, tag
+from kale_ext.insight.page.elements import Markup, facts, shortened, size, tag, with_code
 from kale_ext.insight.page.links import Links, first_line
 from kale_ext.model.report import Lineage, Related, Report
 
 _MOST_VALUES = 300
 _MOST_NAMES = 20
-_MOST_STATEMENTS = 15
+_MOST_STATEMENTS = 30
 
 
 def origins(report: Report, links: Links) -> list[Markup | None]:
@@ -21,7 +21,7 @@ def origins(report: Report, links: Links) -> list[Markup | None]:
     return [
         titles,
         *(_entry(each, number, links) for number, each in enumerate(report.lineage[:_MOST_VALUES])),
-        tag("p.quiet", f"And {further} more. `kale-ext lineage` gives that of any.") if further > 0 else None,
+        tag("p.quiet", with_code(f"`kale-ext lineage` gives the other {further}.")) if further > 0 else None,
     ]
 
 

@@ -72,7 +72,7 @@ def _lines(
             style=f"--weight:{weight:.2f}" if weight >= _LEAST_WEIGHT else None,
         )
         for each in covering[number]:
-            if each.inside and each.end_line == number:
+            if each.inside and each.end_line == number and each.weight >= _LEAST_WEIGHT:
                 calls = table(
                     ("time", "function", "place"), (_call(c, links) for c in each.inside), numbers=1
                 )

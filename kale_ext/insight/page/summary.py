@@ -2,7 +2,7 @@
 
 from pathlib import PurePath
 
-from kale_ext.insight.page.elements import Markup, duration, facts, shortened, tag
+from kale_ext.insight.page.elements import Markup, duration, facts, shortened, tag, with_code
 from kale_ext.insight.page.links import Links
 from kale_ext.model.markup import text_block
 from kale_ext.model.report import Report
@@ -21,7 +21,7 @@ def heading(report: Report) -> Markup:
     return tag(
         "header",
         tag("h1", PurePath(run.notebook).name, " ", tag("span.outcome", run.status), data_status=run.status),
-        (tag("p.notice", text) for text in (*run.notices, *report.notices)),
+        (tag("p.notice", with_code(text)) for text in (*run.notices, *report.notices)),
     )
 
 
@@ -29,7 +29,7 @@ def summary(report: Report) -> list[Markup]:
     run = report.run
     statuses = [step.status for step in run.steps]
     path = sum(step.seconds for step in report.steps if step.critical)
-    uncached = ", without the cache" * any(step.critical and step.origin for step in report.steps)
+    uncached = ", with cached times" * any(step.critical and step.origin for step in report.steps)
     about: dict[str, object] = {
         "id": run.id,
         "started": f"{run.started[:19].replace('T', ' ')} UTC",
@@ -70,7 +70,8 @@ def failures(report: Report, links: Links) -> list[Markup]:
             "div.failure",
             tag("h3", shortened(", ".join(steps), 200) or "The run", links.place(error.cell, error.line)),
             tag("p", shortened(error.message, 2000)),
-            error.traceback and Markup(text_block(error.traceback, "traceback", _MOST_TRACEBACK)),
+            error.traceback
+            and Markup(text_block(links.titled(error.traceback), "traceback", _MOST_TRACEBACK)),
         )
         for error, steps in list(alike.items())[:_MOST_FAILURES]
     ]

@@ -49,9 +49,7 @@ def _lane(step: StepProfile, span: float, links: Links) -> Markup:
     status = "" if step.status == "succeeded" else step.status
     return tag(
         "div.lane",
-        tag(
-            "span.name", step.critical and tag("span.critical", "◆ "), links.step(step.name), title=step.name
-        ),
+        tag("span.name", tag("span.critical", "◆" * step.critical), links.step(step.name), title=step.name),
         tag("div.track", (_bars(stretch, span) for stretch in step.stretches)),
         tag("span.outcome", status, " ", duration(step.seconds) if step.seconds else ""),
         data_status=step.status,
