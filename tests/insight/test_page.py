@@ -150,6 +150,11 @@ def test_a_long_chain_is_folded():
     assert max(row for _, row in layout.spots.values()) == 33
 
 
+def test_a_wide_layer_begins_with_its_critical_step():
+    spots = lay_out([f"s{number}" for number in range(200)], [], {"s150"}).spots
+    assert min(spots, key=spots.get) == "s150"
+
+
 def test_edges_go_around_steps_and_may_form_a_cycle():
     layout = lay_out(list("abcde"), [("a", "b"), ("b", "c"), ("d", "c"), ("c", "e"), ("e", "c")])
     _, passing, _ = layout.routes["d", "c"]

@@ -16,7 +16,8 @@ def graph(report: Report, links: Links) -> list[Markup]:
     tagged = {step.name for step in report.run.steps}
     edges = {(e.source, e.target): e for e in report.edges if e.source in steps and e.target in steps}
     joined = {name for link in edges for name in link}
-    layout = lay_out([name for name in steps if name in tagged or name in joined], list(edges))
+    drawn = [name for name in steps if name in tagged or name in joined]
+    layout = lay_out(drawn, list(edges), set(report.critical_path))
     if not layout.spots:
         return []
     # Shared cells on the path may not be drawn.

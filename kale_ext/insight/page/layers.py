@@ -1,6 +1,7 @@
 """Where the steps go in the graph: in layers from the top down, on a grid."""
 
 from collections import defaultdict
+from collections.abc import Set
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
@@ -24,7 +25,7 @@ class Layout:
     """Without the edges that longer paths imply."""
 
 
-def lay_out(names: list[str], links: list[Link]) -> Layout:
+def lay_out(names: list[str], links: list[Link], critical: Set[str] = frozenset()) -> Layout:
     """`names` are in notebook order, and `links` are between them."""
     depths, kept = _depths(names, links)
     layers: list[list[_Item]] = [[] for _ in range(max(depths.values(), default=-1) + 1)]
@@ -39,7 +40,7 @@ def lay_out(names: list[str], links: list[Link]) -> Layout:
         paths[link] = [link[0], *passed, link[1]]
         for upper, lower in pairwise(paths[link]):
             above[lower].append(upper)
-    spots = _spots(layers, above)
+    spots = _spots(layers, above, critical)
     routes = {link: [spots[item] for item in path] for link, path in paths.items()}
     return Layout({name: spots[name] for name in names}, routes)
 
@@ -53,7 +54,7 @@ def _depths(names: list[str], links: list[Link]) -> tuple[dict[str, int], list[L
     ancestors: dict[str, int] = {}
     kept, left = [], dict.fromkeys(names)
     while left:
-        # A resumed step may both feed and follow another. Then the notebook's order decides.
+        # In a cycle, which a damaged record may hold, the notebook's order decides.
         name = next((each for each in left if left.keys().isdisjoint(sources[each])), next(iter(left)))
         del left[name]
         placed, implied = [source for source in sources[name] if source in depths], 0
@@ -65,7 +66,9 @@ def _depths(names: list[str], links: list[Link]) -> tuple[dict[str, int], list[L
     return depths, kept
 
 
-def _spots(layers: list[list[_Item]], above: dict[_Item, list[_Item]]) -> dict[_Item, Spot]:
+def _spots(
+    layers: list[list[_Item]], above: dict[_Item, list[_Item]], critical: Set[str]
+) -> dict[_Item, Spot]:
     spots: dict[_Item, Spot] = {}
     row, heading, column = -1, 1, None
     for layer in layers:
@@ -81,6 +84,8 @@ def _spots(layers: list[list[_Item]], above: dict[_Item, list[_Item]]) -> dict[_
             continue
         row, column = row + 1, None
         layer.sort(key=lambda item: fmean([spots[up][0] for up in above[item] if up in spots] or [0]))
+        if len(layer) > COLUMNS:  # Then it scrolls, and its critical step should stay in sight.
+            layer.sort(key=lambda item: item not in critical)
         widths = [1 if isinstance(item, str) else _LANE for item in layer]
         left = max((COLUMNS - sum(widths)) / 2, 0)
         for item, width in zip(layer, widths, strict=True):
