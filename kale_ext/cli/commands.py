@@ -161,5 +161,18 @@ def _lineage(notebook: Path, arguments: Namespace, out: Terminal) -> object:
     return lineage(notebook, arguments, out)
 
 
+def _diagnose(source: Path, arguments: Namespace, out: Terminal) -> object:
+    from kale_ext.cli.diagnoses import diagnose
+
+    return diagnose(source, arguments, out)
+
+
+def _collect(source: Path, arguments: Namespace, out: Terminal) -> object:
+    from kale_ext.cli.diagnoses import collect
+
+    return collect(source, arguments, out)
+
+
 _OF_THE_STORE = {"runs": _runs, "sweeps": _sweeps, "gc": _gc, "report": _report, "lineage": _lineage}
+_OF_THE_STORE |= {"diagnose": _diagnose, "collect": _collect}
 _COMMANDS = {"check": _check, "run": _run, "sweep": _sweep, "split": _split, "verify": _verify}

@@ -91,7 +91,14 @@ def _parser() -> argparse.ArgumentParser:
     lineage = command("lineage", "show what a variable or metric came from, and what depends on it")
     lineage.add_argument("name", metavar="NAME", help="the variable or metric")
     lineage.add_argument("--step", metavar="STEP", help="as it stood after this step (default: at the end)")
-    for reading in (report, lineage):
+    diagnose = command("diagnose", "say why a run failed; NB may be a folder of evidence or of pods' files")
+    diagnose.add_argument(
+        "--rules", type=Path, action="append", default=[], metavar="FILE", help="more rules"
+    )
+    diagnose.add_argument("--slow", action="store_true", help="also say what made the run slow")
+    collect = command("collect", "gather a run's evidence to send; NB may be a folder of pods' files")
+    collect.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="a new folder")
+    for reading in (report, lineage, diagnose, collect):
         reading.add_argument("--run", metavar="ID", help="part of an id will do (default: the latest run)")
     collector = command("gc", "free space in .kale, the least recently used first", or_folder=True)
     collector.add_argument("--max-size", metavar="SIZE", help="what may stay, as in 500MB (default: 5GB)")

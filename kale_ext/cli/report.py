@@ -116,6 +116,10 @@ def show_outcome(
             _show_failure(errors, pipeline, f"{subject} failed", step.error)
     if record.error:
         _show_failure(errors, pipeline, "The run failed", record.error)
+    if record.status == "failed":
+        from kale_ext.cli.diagnoses import show_short_form
+
+        show_short_form(errors, pipeline.path, record)
     style = {"succeeded": "green", "cancelled": "yellow"}.get(record.status, "red")
     out.line("Run ", (record.status, style), f" in {record.seconds:.1f} s. Logs: {short_path(folder)}")
 

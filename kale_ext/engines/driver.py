@@ -194,7 +194,8 @@ class Driver:
     def _crash(self, work: Work, process: Process) -> Manifest:
         log = self._recorder.folder / "engine.log"
         said = log.read_text(errors="replace") if log.exists() else ""
-        failure = process.stopped or work.attempt.crash(process.status or 0, said)
+        attempt = work.attempt
+        failure = attempt.earlier_failure() or process.stopped or attempt.crash(process.status or 0, said)
         seconds = time.time() - work.sent
         return Manifest(
             work.part.id, work.part.position, work.sent, seconds, failure=failure, ran=True, crashed=True

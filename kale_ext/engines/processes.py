@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -18,6 +19,8 @@ from kale_ext.engines.kernel import Kernel
 from kale_ext.model.encoding import encode
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
+from kale_ext.store.attempt import Attempt
+from kale_ext.store.kills import memory_kills
 
 # Importing these starts no working thread, opens no device and prints nothing.
 _FORK_SAFE = frozenset(
@@ -40,9 +43,11 @@ class LocalProcess(Process):
     """Set once the launcher has told its pid, or never will."""
     finish_task: Callable[[], None] = lambda: None
     after_sending: Callable[[], None] = lambda: None
+    note_end: Callable[[int], None] = lambda status: None
 
     def send(self, task: Task) -> None:
         line = f"{json.dumps(encode(task))}\n".encode()
+        self.note_end = partial(Attempt(Path(task.folder)).note_end, kills_before=memory_kills())
         # The pipe may be full until the launcher has done its imports.
         if task.memory_limit or task.runtime_limit:
             _in_background(self._write_and_watch, line, task, self.is_new)
@@ -127,6 +132,7 @@ def _relay(replies: IO[bytes], process: LocalProcess, report: Report) -> None:
 
 
 def _ended(process: LocalProcess, status: int, report: Report) -> None:
+    process.note_end(status)
     process.status = status
     process.ended.set()
     process.forked.set()

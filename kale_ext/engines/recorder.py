@@ -46,6 +46,7 @@ class Recorder:
             part: step for step in (*record.steps, *record.setup) for part in self._members[step.name]
         }
         self._began = self._saved = time.monotonic()
+        self._is_ending = False
 
     def begin(self) -> None:
         self._began = time.monotonic()
@@ -110,6 +111,7 @@ class Recorder:
         return [progress.attempt for progress in self._progress.values() if progress.attempt]
 
     def end(self, cancelled: bool, error: Failure | None = None) -> None:
+        self._is_ending = True
         for part, progress in self._progress.items():
             if progress.status in ("waiting", "running"):
                 stopped = cancelled or progress.status == "running"
@@ -155,8 +157,20 @@ class Recorder:
         is_small = len(self._progress) < 50
         if event.kind == "run" or (save and is_small) or now - self._saved > _SAVE_EVERY:
             self._saved = now
-            self.home.save_run(self.record)
+            self._save()
         self.on_event(event)
+
+    def _save(self) -> None:
+        """At the end, a disk that is full must not keep the caller from hearing of the run."""
+        record = self.record
+        try:
+            self.home.save_run(record)
+        except OSError as error:
+            self.home.note_unwritten(record.id, error)
+            if not self._is_ending:
+                raise
+            record.status = "failed"
+            record.error = record.error or Failure("engine", f"The run's record could not be saved: {error}")
 
 
 def _status_of(statuses: list[StepStatus]) -> StepStatus:

@@ -39,6 +39,7 @@ class Unexplained:
     line: int | None
     message: str
     traceback: str
+    place: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ from typing import Any
 
 from kale_ext.service import (
     cluster_methods,
+    diagnosis_methods,
     editing_methods,
     katib_methods,
     notebook_methods,
@@ -48,6 +49,8 @@ METHODS: dict[str, Method] = {
     "report": Method("read", report_methods.report),
     "get_report_page": Method("read", report_methods.get_report_page),
     "get_lineage": Method("read", report_methods.get_lineage),
+    "diagnose": Method("read", diagnosis_methods.diagnose),
+    "collect_evidence": Method("write", diagnosis_methods.collect_evidence),
     "gc": Method("write", run_methods.free_space),
     "check_sweep": Method("read", search_methods.check_sweep),
     "sweep": Method("execute", sweep_methods.sweep),

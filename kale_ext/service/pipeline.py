@@ -1,7 +1,7 @@
 """A notebook as a pipeline: the Python API, on which the command line and the server are built."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +40,8 @@ from kale_ext.store.home import Home
 
 if TYPE_CHECKING:
     from kale_ext.model.cluster import Submission
+    from kale_ext.model.diagnosis import Diagnosis
+    from kale_ext.model.evidence import Collected
     from kale_ext.model.report import Provenance, Report
     from kale_ext.model.sweep import SweepRecord
     from kale_ext.service.cluster import Cluster
@@ -219,6 +221,20 @@ class Pipeline:
         from kale_ext.service.reporting import RunInsight
 
         return RunInsight(self.path, run).provenance(name, step)
+
+    def diagnose(
+        self, run: str | None = None, *, rules: Sequence[Path | str] = (), slow: bool = False
+    ) -> "Diagnosis":
+        """Why a run, by default the latest, failed. `rules` are more files of rules."""
+        from kale_ext.service.diagnosing import diagnose
+
+        return diagnose(self.path, run, rules=[Path(file) for file in rules], slow=slow)
+
+    def collect(self, directory: Path | str, run: str | None = None) -> "Collected":
+        """Write a run's evidence to a new folder."""
+        from kale_ext.service.diagnosing import collect
+
+        return collect(self.path, Path(os.path.abspath(directory)), run)
 
     def gc(self, max_size: str | int = history.DEFAULT_MAX_SIZE, *, dry_run: bool = False) -> Freed:
         """Shrink the `.kale/` folder, which the notebooks beside this one share."""

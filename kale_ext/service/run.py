@@ -1,6 +1,7 @@
 """One run of a pipeline, from its record's first save to the executed notebook."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -59,12 +60,13 @@ class Run:
 
     def execute(self, on_event: Callable[[Event], None] | None = None) -> RunRecord:
         self._recorder.on_event = on_event or self._recorder.on_event
-        with holding(self.folder / LOCK_FILE):
-            return self._execute(self._recorder)
+        with ExitStack() as held:
+            return self._execute(self._recorder, held)
 
-    def _execute(self, recorder: Recorder) -> RunRecord:
+    def _execute(self, recorder: Recorder, held: ExitStack) -> RunRecord:
         error = None
         try:
+            held.enter_context(holding(self.folder / LOCK_FILE))
             recorder.begin()
             write_record(recorder.home.groundwork_file(self.record.id), self._groundwork)
             read = {name for step in self.request.plan.steps for name in step.parameters}

@@ -4,6 +4,7 @@ Printed text goes only to the logs. Each line of the outputs file notes how long
 that moment, which is enough to give every cell its text, even after a crash.
 """
 
+import errno
 import json
 import os
 import shutil
@@ -18,9 +19,12 @@ from kale_ext.model.handover import Manifest
 from kale_ext.model.run import Failure
 from kale_ext.model.sweep import Point
 from kale_ext.store.files import write_record
+from kale_ext.store.kills import memory_kills
 
 STREAMS = ("stdout", "stderr")
 APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+UNWRITABLE = {228: errno.ENOSPC, 229: errno.EDQUOT, 227: errno.EFBIG}
+"""The exit statuses by which a worker says why it can write nothing, not even to its log."""
 _MOST_TEXT = 10_000_000
 """Bytes of printed text that one output holds; the log keeps the rest."""
 
@@ -40,6 +44,8 @@ class Attempt:
         self.profile_file = folder / "profile.jsonl"
         self.exported_file = folder / "exported"
         self.exported_note = folder / "exported.json"
+        self.scene_file = folder / "scene.json"
+        self._kill_mark = folder / "killed-for-memory"
         self._manifest_file = folder / "manifest.json"
 
     def log(self, stream: str) -> Path:
@@ -75,13 +81,34 @@ class Attempt:
     def tail(self, stream: str, limit: int) -> str:
         return self._text(stream, max(self._size(stream) - limit, 0), limit)
 
+    def scene(self) -> dict[str, Any]:
+        """What the worker saw when it failed, if it wrote that down."""
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads(self.scene_file.read_bytes()))
+        return {}
+
+    def earlier_failure(self) -> Failure | None:
+        """That of a process that ended while it looked into it."""
+        return decode(Failure, told) if (told := self.scene().get("failure")) else None
+
+    def note_end(self, status: int, kills_before: int) -> None:
+        """On the machine where the process ran. `kills_before` is `memory_kills()` at the task's start."""
+        if status == -9 and memory_kills() > kills_before:
+            with suppress(OSError):
+                self._kill_mark.touch()
+
     def crash(self, status: int, start_log: str = "") -> Failure:
         """For a process that ended with this status and left no manifest."""
+        if failure := self.earlier_failure():
+            return failure
+        if status in UNWRITABLE:
+            message = f"The step could not write to {self.folder}: {os.strerror(UNWRITABLE[status])}."
+            return Failure("engine", message, *self.last_place())
         said = self.tail("stderr", 2000)
         how = f"exited early, with status {status}"
         if status < 0:
             name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
-            how = f"was killed by {name}{' (most often because memory ran out)' if name == 'SIGKILL' else ''}"
+            how = f"was killed by {name}{', from the out-of-memory killer' * self._kill_mark.exists()}"
         if not self.outputs_file.exists():
             why = (start_log or said).strip()[-2000:] or f"It {how}."
             return Failure("engine", f"The step's process could not start. {why}")

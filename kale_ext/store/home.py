@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,6 +20,7 @@ LOCK_FILE = "lock"
 ID_FORM = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
 """Of runs and sweeps."""
 _LESSONS_FORMAT = _PACKAGES_FORMAT = 1
+_UNWRITTEN = "unwritten-"
 
 
 def new_run_id(now: datetime) -> str:
@@ -55,6 +57,11 @@ class Home:
     def save_run(self, record: RunRecord) -> None:
         write_record(self.run_folder(record.id) / RUN_FILE, record)
 
+    def note_unwritten(self, run_id: str, error: OSError) -> None:
+        """An empty file takes no block, so a full disk may still have room for it."""
+        with suppress(OSError):
+            (self.run_folder(run_id) / f"{_UNWRITTEN}{error.errno or 0}").touch()
+
     def groundwork_file(self, run_id: str) -> Path:
         return self.run_folder(run_id) / "groundwork.json"
 
@@ -76,7 +83,7 @@ class Home:
         record = self._read_run(run_id)
         if record.status == "running" and not is_held(self.run_folder(run_id) / LOCK_FILE):
             record = self._read_run(run_id)  # It may have ended in order just now.
-            return _as_killed(record) if record.status == "running" else record
+            return _as_killed(record, self.run_folder(run_id)) if record.status == "running" else record
         return record
 
     def _read_run(self, run_id: str) -> RunRecord:
@@ -116,11 +123,16 @@ class Home:
         return UsageError(f"{self._notebook} has no run '{run_id}'.")
 
 
-def _as_killed(record: RunRecord) -> RunRecord:
+def _as_killed(record: RunRecord, folder: Path) -> RunRecord:
     record.status = "failed"
     record.error = Failure(
         "engine", "The run's process was killed. Run again to go on from the finished steps."
     )
+    for mark in folder.glob(f"{_UNWRITTEN}*"):
+        if (number := mark.name.removeprefix(_UNWRITTEN)).isdecimal():
+            record.error = Failure(
+                "engine", f"The run's record could not be saved: {os.strerror(int(number))}."
+            )
     for step in (*record.setup, *record.steps):
         if step.status in ("waiting", "running"):
             step.status = "cancelled"

@@ -22,6 +22,10 @@ def cell_filename(cell: str) -> str:
     return f"<cell {cell}>"
 
 
+def cell_of(filename: str) -> str | None:
+    return found[1] if (found := _CELL.fullmatch(filename)) else None
+
+
 def is_machinery(filename: str) -> bool:
     return any(folder in filename for folder in _MACHINERY)
 

@@ -18,6 +18,7 @@ from typing import NoReturn
 
 from kale_ext.model.encoding import decode
 from kale_ext.model.task import Task
+from kale_ext.store.attempt import UNWRITABLE
 from kale_ext.worker.session import Session
 
 
@@ -52,9 +53,11 @@ def serve(session: Session, tasks: int, replies: int, forked: bool = False) -> N
             busy.clear()
             os.write(replies, b"done\n")
         _clean_up(session)
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
+    except BaseException as error:
+        with suppress(OSError):
+            traceback.print_exc()
+        number = error.errno if isinstance(error, OSError) else None
+        os._exit(next((status for status, known in UNWRITABLE.items() if known == number), 1))
     with suppress(AttributeError, OSError):
         os.nice(19)  # Giving back its memory must not hold up the next step.
     os._exit(0)

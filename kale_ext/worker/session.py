@@ -6,8 +6,9 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from types import ModuleType
@@ -27,10 +28,12 @@ from kale_ext.worker.leftovers import flush_and_survey
 from kale_ext.worker.metrics import measure
 from kale_ext.worker.namespace import Namespace
 from kale_ext.worker.outputs import Outputs
+from kale_ext.worker.scene import record_scene
 from kale_ext.worker.shapes import type_and_shape
 from kale_ext.worker.shell import ZMQInteractiveShell
 from kale_ext.worker.state.process import ProcessState
 from kale_ext.worker.stopwatch import Stopwatch
+from kale_ext.worker.survey import Described, earlier_versions
 from kale_ext.worker.values.graphs import Graphs
 from kale_ext.worker.values.heap import Heap, NeedError
 from kale_ext.worker.values.library_objects import LibraryObjects, resolve
@@ -83,7 +86,7 @@ class Session:
         self._stopwatch.begin(attempt)
         gc.freeze()
         manifest = Manifest(task.part.id, task.part.position, started=time.time())
-        view = task.view
+        view, fault = task.view, None
         try:
             self._receive(task, view, manifest)
             try:
@@ -102,10 +105,13 @@ class Session:
             manifest.need = error.need
         except PartFailedError as error:
             manifest.failure, manifest.need = error.failure, _missed_name(error.cause, manifest)
-            print(error.failure.traceback or error.failure.message, file=sys.stderr)
+            with suppress(OSError, ValueError):
+                print(error.failure.traceback or error.failure.message, file=sys.stderr)
+            fault = error.cause
         except Exception as error:
             message = f"Handing values between steps failed: {type(error).__name__}: {error}"
             manifest.failure = Failure("handover", message, traceback=format_error(error))
+            fault = error
         # In a shared process, a new value may point into one that only an earlier part has loaded.
         pointed_to = {key for segment in manifest.segments.values() for key in segment.needs}
         taken = (*view.reach(manifest.read_names), *sorted(pointed_to - manifest.segments.keys()))
@@ -115,8 +121,16 @@ class Session:
         self._stopwatch.end({name: type_and_shape(variables[name]) for name in seen})
         manifest.seconds = time.time() - manifest.started
         self._outputs.flush()
+        if manifest.failure and fault:
+            record_scene(attempt, manifest.failure, fault, partial(self._earlier, task, manifest.failure))
         attempt.write_manifest(manifest)
         return manifest
+
+    def _earlier(self, task: Task, failure: Failure) -> Iterable[Described]:
+        is_about_data = re.search(
+            r"(?i)\b(nan|infs?|na|infinity|finite)\b|KeyError|column", failure.traceback
+        )
+        return earlier_versions(task, Heap(self._library), self._blobs) if is_about_data else ()
 
     def _receive(self, task: Task, view: View, manifest: Manifest) -> None:
         part, namespace, state = task.part, self._namespace, self._state

@@ -10,7 +10,7 @@ from kale_ext.service.method_table import METHODS
 from kfp_server import isolate
 from server.notebooks import SUMS, notebook, save
 
-WRITING = {"compile", "compile_notebook", "split", "gc"}
+WRITING = {"collect_evidence", "compile", "compile_notebook", "split", "gc"}
 EXECUTING = {"start_run", "cancel_run", "verify", "preview_run", "submit", "upload_pipeline", "run_pipeline"}
 EXECUTING |= {"create_experiment", "cancel_cluster_run", "change_schedule"}
 EXECUTING |= {"sweep", "start_sweep", "cancel_sweep"}
@@ -74,6 +74,8 @@ async def test_no_notebook_outside_the_root_is_read(rpc, root, outside):
             "verify",
             "start_run",
             "list_runs",
+            "diagnose",
+            "collect_evidence",
             "check_sweep",
             "start_sweep",
             "list_sweeps",
@@ -85,6 +87,7 @@ async def test_no_notebook_outside_the_root_is_read(rpc, root, outside):
 
 
 async def test_nothing_is_written_outside_the_root(rpc, outside):
+    await rpc.run(path="sums.ipynb")
     for place in ("../outside", str(outside), "door"):
         for method, params in [
             ("compile", {"path": "sums.ipynb", "directory": place}),
@@ -92,6 +95,7 @@ async def test_nothing_is_written_outside_the_root(rpc, outside):
             ("compile", {"path": "sums.ipynb", "notebook_metadata_overrides": {"output_path": place}}),
             ("compile", {"notebook": notebook(("step:a", "x = 1"), output_path=place)}),
             ("compile", {"notebook": SUMS, "path": f"{place}/new.ipynb"}),
+            ("collect_evidence", {"path": "sums.ipynb", "directory": f"{place}/evidence"}),
             ("start_run", {"path": "sums.ipynb", "output": f"{place}/private.ipynb"}),
         ]:
             assert (await rpc.error(method, **params))["code"] == -32002, (method, params)

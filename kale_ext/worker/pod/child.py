@@ -19,6 +19,7 @@ from kale_ext.model.handover import Manifest
 from kale_ext.model.pod import REHEARSAL_VARIABLE, Rehearsal
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import STREAMS, Attempt
+from kale_ext.store.kills import memory_kills
 from kale_ext.worker.pod.artifacts import print_points
 from kale_ext.worker.pod.folder import Folder
 from kale_ext.worker.pod.packages import Installer
@@ -35,7 +36,7 @@ class Child:
         self._process: subprocess.Popen[bytes] | None = None
 
     def run(self, task: Task) -> Manifest:
-        attempt, sent = Attempt(Path(task.folder)), time.time()
+        attempt, sent, kills = Attempt(Path(task.folder)), time.time(), memory_kills()
         process = self._process = self._process or self._start(attempt)
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError):
@@ -57,6 +58,7 @@ class Child:
                 print_points(points)
         if manifest := attempt.manifest():
             return manifest
+        attempt.note_end(process.wait(), kills)
         failure, part = attempt.crash(process.wait()), task.part
         return Manifest(part.id, part.position, sent, time.time() - sent, failure=failure, crashed=True)
 

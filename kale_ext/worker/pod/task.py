@@ -117,6 +117,7 @@ class _Pod:
         if failure := foreign_code(task, history):
             self._fail(Manifest(part.id, part.position, failure=failure), title_of(part.step))
         if not self._rehearsal:
+            print(f"Running {title_of(part.step)}.", file=sys.stderr, flush=True)
             self.installer.prepare(self._needs.wanted)
         self._parcels.unpack_above(part.position, history)
         disk = Disk(self._folder, history, part.position, job.left_behind)
@@ -126,6 +127,8 @@ class _Pod:
         manifest.failure = disk.fault(result, task) or explain_need(result, view, history) or manifest.failure
         if manifest.failure:
             manifest.failure = with_hint(manifest.failure, self._needs.left_out, bool(self._rehearsal))
+            if not self._rehearsal and (scene := attempt.scene()):  # The log is all that outlives a pod.
+                print(f"For kale-ext diagnose: {json.dumps(scene)}", file=sys.stderr)
             self._fail(manifest, result.title)
         disk.note_changes(result)
         result.points = tuple(attempt.points()[0])

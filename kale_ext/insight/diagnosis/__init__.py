@@ -1,0 +1,1 @@
+"""From evidence to root causes, by the rules in `rules/`."""

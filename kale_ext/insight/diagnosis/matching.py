@@ -1,0 +1,133 @@
+"""Matches one failure with the rules, and climbs from the fault that showed to the one behind it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from kale_ext.insight.diagnosis.facts import facts_of, headline, writes_file
+from kale_ext.insight.diagnosis.knowledge import PLACEHOLDER, Rule
+from kale_ext.insight.diagnosis.tracing import Origin, Tracer
+from kale_ext.model.diagnosis import Cause, Effect
+from kale_ext.model.evidence import Evidence, Incident, Raised, Value
+from kale_ext.model.plan import title_of
+
+_SENTENCE_END = re.compile(r"(?<=[.?])\s+(?=[A-Z{])")
+_QUOTED_FACTS = {"cwd": "Working directory", "pod": "Pod", "node": "Node", "peak": "Most memory sampled"}
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    rule: Rule
+    facts: dict[str, str]
+    step: str | None
+    cell: str | None
+    line: int | None
+    shown: str
+    """What the rule was matched with."""
+    incidental: bool = False
+
+    @property
+    def message(self) -> str:
+        return _filled(self.rule.message, self.facts) or self.shown
+
+
+class Matcher:
+    def __init__(self, evidence: Evidence, incident: Incident, rules: list[Rule]) -> None:
+        self._evidence, self._incident, self._rules = evidence, incident, rules
+        self._tracer = Tracer(evidence, incident)
+
+    def explain(self) -> tuple[Match, Cause] | None:
+        matches = [match for error in self._incident.errors for match in self._matches(error)]
+        if not (first := next((match for match in matches if not match.incidental), None)):
+            return None
+        candidates, way = [*matches, *self._clues(first)], [first]
+        while behind := [
+            match
+            for match in candidates
+            if way[0].rule.code in match.rule.causes and all(match.rule.code != m.rule.code for m in way)
+        ]:
+            way.insert(0, behind[0])
+        root = way[0]
+        origin = self._tracer.origin(root.rule.trace, root.facts.get("text", "")) if root.rule.trace else None
+        if origin:
+            way[0] = root = self._moved_to(origin, root)
+        chain = [Effect(match.rule.code, match.step, match.message) for match in way]
+        chain += (
+            Effect("handed-on", step, "It hands the value on.") for step in (origin.way if origin else ())
+        )
+        chain.append(Effect("step-failed", self._incident.step, self._incident.message.partition("\n")[0]))
+        evidence = tuple(dict.fromkeys(self._support(way)))
+        place, source = self._evidence.place(root.cell, None), self._evidence.lines(root.cell, root.line)
+        remedy = _filled(root.rule.remedy, root.facts)
+        where = (root.rule.code, root.step, root.cell, root.line)
+        return root, Cause(*where, root.message, remedy, evidence, tuple(chain), place, source)
+
+    def _matches(self, error: Raised) -> Iterator[Match]:
+        incident = self._incident
+        facts = facts_of(self._evidence, incident, error, self._tracer)
+        is_placed = error.frames and incident.kind == "exception"
+        cell, line = error.frames[-1] if is_placed else (incident.cell, incident.line)
+        shown = headline(error) or incident.message
+        for rule in self._rules:
+            for conditions in rule.when:
+                found = [pattern.search(facts.get(name, "")) for name, pattern in conditions.items()]
+                if all(found):
+                    groups = {name: text for f in found if f for name, text in f.groupdict().items() if text}
+                    yield Match(rule, facts | groups, incident.step, cell, line, shown, error.incidental)
+                    break
+
+    def _clues(self, first: Match) -> Iterator[Match]:
+        """Faults that the step, or one above it, printed and passed over."""
+        evidence, file = self._evidence, first.facts.get("file")
+        after = {step.name: step.after for step in evidence.steps}
+        writer = self._tracer.file_writer()
+        steps = [self._incident.step or "", *([writer[1].step] if writer else [])]
+        for step in steps:  # It grows.
+            steps += (above for above in after.get(step, ()) if above not in steps)
+            cells = {each.cell for each in evidence.statements if each.step == step}
+            if file and not writes_file(evidence, cells, file):
+                continue
+            log = "\n".join(evidence.logs.get(step, {}).values())
+            for rule in self._rules:
+                if rule.clue and (found := rule.clue.search(log)):
+                    said = log[log.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0].strip()[:300]
+                    facts = {"error": said, "step": step} | {k: v for k, v in found.groupdict().items() if v}
+                    is_writer = writer and writer[1].step == step
+                    cell, line = (writer[1].cell, writer[1].line) if writer and is_writer else (None, None)
+                    yield Match(rule, facts, step, cell, line, f"The log of {title_of(step)} says: {said}")
+
+    def _moved_to(self, origin: Origin, match: Match) -> Match:
+        at, value = origin.statement, origin.value
+        columns = f" (column {', '.join(value.nan_columns[:5])})" if value.nan_columns else ""
+        flawed = f"'{value.name}'{columns if match.rule.trace == 'nan' else ''}"
+        place = f"{title_of(at.step)} ({self._tracer.place(at)})"
+        told = {"flawed": flawed, "origin": f"{place}, read from {origin.file}" if origin.file else place}
+        return replace(match, facts=match.facts | told, step=at.step, cell=at.cell, line=at.line)
+
+    def _support(self, way: list[Match]) -> Iterator[str]:
+        incident, facts = self._incident, way[0].facts
+        yield from (match.shown for match in way)
+        if (incident.cell, incident.line) != (way[0].cell, way[0].line) and incident.cell:
+            place = self._evidence.place(incident.cell, incident.line)
+            yield f"It showed at {place}: {self._evidence.lines(incident.cell, incident.line)}".rstrip(": ")
+        yield from facts.get("pod_status", "").splitlines()
+        yield from map(self._described, (value for value in incident.variables if value.name and value.shape))
+        wanted = {"cwd": "file" in facts, "peak": incident.kind in ("memory", "signal")}
+        for name, label in _QUOTED_FACTS.items():
+            if name in facts and wanted.get(name, True):
+                yield f"{label}: {facts[name]}"
+
+    def _described(self, value: Value) -> str:
+        shape = f"length {value.shape[0]}" if value.shape and len(value.shape) == 1 else ""
+        text = f"{value.name}: {value.type} of {shape or f'shape {tuple(value.shape or ())}'}"
+        text += f", with {value.nan} missing or infinite" if value.nan else ""
+        maker = self._tracer.last_change(value.name)
+        return (
+            f"{text}, last changed by {title_of(maker.step)} ({self._tracer.place(maker)})" if maker else text
+        )
+
+
+def _filled(template: str, facts: dict[str, str]) -> str:
+    """A sentence that quotes a fact which is not known is left out."""
+    known = (s for s in _SENTENCE_END.split(template.strip()) if set(PLACEHOLDER.findall(s)) <= facts.keys())
+    return " ".join(PLACEHOLDER.sub(lambda found: facts[found[1]][:1000].rstrip(". \n"), s) for s in known)

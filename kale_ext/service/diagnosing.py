@@ -1,0 +1,105 @@
+"""Collects the evidence of a run or of saved pods, and diagnoses it."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from kale_ext.analysis.statement_flow import StatementFlow
+from kale_ext.insight.changes import changes_since_good_run
+from kale_ext.insight.diagnosis import roots
+from kale_ext.insight.diagnosis.knowledge import RULES_FILE, rules_with
+from kale_ext.insight.evidence.folder import INDEX, check_empty, read_folder, write_folder
+from kale_ext.insight.evidence.gathering import Collector
+from kale_ext.insight.evidence.of_pods import evidence_of_pods
+from kale_ext.insight.evidence.of_run import evidence_of_run
+from kale_ext.insight.evidence.secrets import secrets_among, without_secrets
+from kale_ext.insight.past_run import read_past_run
+from kale_ext.insight.profile import timed_statements
+from kale_ext.insight.slowness import slowness_of
+from kale_ext.model.diagnosis import Diagnosis
+from kale_ext.model.errors import UsageError
+from kale_ext.model.evidence import Collected, Evidence, Executed
+from kale_ext.model.run import RunRecord
+from kale_ext.service.history import find_run
+from kale_ext.service.reporting import RunInsight
+from kale_ext.store.home import Home
+
+_SECRET_TAG = re.compile(r'"\s*secret\s*:[^:"]*:[^:"]*:\s*(\w+)', re.IGNORECASE)
+_SETTING = re.compile(r"""^(?:export +)?(\w+) *= *["']?(.*?)["']? *$""", re.MULTILINE)
+
+
+def diagnose(
+    source: Path, run: str | RunRecord | None = None, *, rules: Sequence[Path] = (), slow: bool = False
+) -> Diagnosis:
+    """`source` is a notebook, or a folder of evidence or of pods' files. Nothing is written."""
+    own = rules_file_of(source)
+    known = rules_with([*rules, *([own] if own.is_file() else [])])
+    return roots.diagnose(_evidence(source, run, slow), known, slow)
+
+
+def collect(source: Path, target: Path, run: str | None = None) -> Collected:
+    check_empty(target)
+    evidence = _evidence(source, run, slow=True)
+    own = rules_file_of(source)
+    extras = {RULES_FILE: own.read_text(encoding="utf-8", errors="replace")} if own.is_file() else {}
+    files = write_folder(evidence, target, extras)
+    return Collected(str(target), evidence.run, files, evidence.collectors, evidence.notices)
+
+
+def rules_file_of(source: Path) -> Path:
+    return (source if source.is_dir() else source.parent) / RULES_FILE
+
+
+def _evidence(source: Path, run: str | RunRecord | None, slow: bool) -> Evidence:
+    if not source.is_dir():
+        record = run if isinstance(run, RunRecord) else find_run(source, run)
+        return without_secrets(_of_run(source, record, slow), _known_secrets(source))
+    if run is not None:
+        raise UsageError(f"{source} is a folder. A run can be chosen only for a notebook.")
+    if (source / INDEX).exists():
+        return read_folder(source)
+    if any(source.glob("*.ipynb")) and (source / ".kale").is_dir():
+        raise UsageError(f"{source} is a folder of notebooks. Name the notebook.")
+    return without_secrets(evidence_of_pods(source), secrets_among(os.environ))
+
+
+def _of_run(notebook: Path, record: RunRecord, slow: bool) -> Evidence:
+    home = Home(notebook)
+
+    def changes() -> dict[str, Any]:
+        good, found = changes_since_good_run(home, record)
+        return {"last_good_run": good, "changes": found}
+
+    def slowness() -> dict[str, Any]:
+        return {"slowness": slowness_of(RunInsight(notebook, record.id).report(with_lineage=False))}
+
+    more: dict[str, Collector] = {"changes": changes}
+    if record.status != "succeeded":
+        more["lineage"] = lambda: {"statements": list(_executed(home, record))}
+    return evidence_of_run(home, record, more | ({"slowness": slowness} if slow else {}))
+
+
+def _executed(home: Home, record: RunRecord) -> Iterator[Executed]:
+    past = read_past_run(home, record)
+    flows, _ = StatementFlow(past.groundwork).follow()
+    for each in timed_statements(past, flows):
+        takes: dict[str, list[int]] = {}
+        for maker, names in flows[each.id].takes.items():
+            for name in names:
+                takes.setdefault(name, []).append(maker)
+        place = (each.step, flows[each.id].owner, each.cell, each.line, each.end_line)
+        yield Executed(each.id, *place, takes, each.files_read, each.files_written)
+
+
+def _known_secrets(notebook: Path) -> Iterator[str]:
+    """A step may have printed one with nothing to show what it is."""
+    yield from secrets_among(os.environ)
+    with suppress(OSError):
+        tagged = _SECRET_TAG.findall(notebook.read_text(encoding="utf-8", errors="replace"))
+        yield from (os.environ[name] for name in tagged if name in os.environ)
+    with suppress(OSError):
+        settings = (notebook.parent / ".env").read_text(encoding="utf-8", errors="replace")
+        yield from secrets_among(dict(_SETTING.findall(settings)))

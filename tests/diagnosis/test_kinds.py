@@ -1,0 +1,140 @@
+"""Real faults, each in a step of its own. They share one run, as a run takes seconds."""
+
+import pytest
+
+from kale_ext import Pipeline
+from notebooks import write_notebook
+
+SHARED = """
+--- imports
+import ctypes, json, os, pickle, resource, signal, socket, subprocess, sys, threading, time
+import joblib
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.preprocessing import OneHotEncoder
+--- file:sales_2024.csv
+a,b
+1,2
+--- file:inputs/prices.csv
+a
+--- file:script.sh
+true
+"""
+
+# By step: the code, the source, whose last line fails, and words that the message or remedy must have.
+KINDS = {
+    "hungry limit:memory:200Mi": ("out-of-memory", "x = 1\nbig = b'x' * 400_000_000; time.sleep(9)", "200Mi"),
+    "refused": ("out-of-memory", "np.empty(2**58, 'u1')", "Unable to allocate"),
+    "slow limit:runtime:1s": ("timeout", "x = 1\ntime.sleep(60)", "runtime limit"),
+    "segfault": ("crash", "x = 1\nctypes.string_at(0)", "SIGSEGV"),
+    "abort": ("crash", "os.abort()", "SIGABRT"),
+    "killed": ("killed-by-signal", "os.kill(os.getpid(), 9)", "SIGKILL"),
+    "leaves": ("exited", "sys.exit(3)", "exit(3)"),
+    "full": ("disk-full", "with open('/dev/full', 'wb', 0) as f:\n    f.write(b'x')", "No space left"),
+    "module": ("missing-module", "import skopt", "pip install scikit-optimize"),
+    "renamed": ("missing-import-name", "from sklearn.externals import joblib as j", "scikit_learn"),
+    "file": ("missing-file", "pd.read_csv('sales_2025.csv')", "Near names: sales_2024.csv", "directory is /"),
+    "elsewhere": ("missing-file", "np.loadtxt('prices.csv')", "inputs/prices.csv"),
+    "program": ("missing-program", "subprocess.run(['no-such-program'])", "no-such-program"),
+    "command": ("command-failed", "subprocess.run(['false'], check=True)", "exit status 1"),
+    "denied": ("permission-denied", "subprocess.run(['./script.sh'])", "script.sh", "mode 6"),
+    "folder": ("wrong-kind-of-path", "open('inputs')", "inputs"),
+    "encoding": ("wrong-encoding", "b'\\xe9t\\xe9'.decode()", "utf-8"),
+    "damaged": ("damaged-file", "json.loads('{\"a\": ')", "JSONDecodeError"),
+    "variable": ("missing-environment-variable", "os.environ['NOT_SET']", "NOT_SET"),
+    "network": (
+        "network",
+        "s = socket.socket()\ns.bind(('127.0.0.1', 0))\nsocket.create_connection(s.getsockname())",
+    ),
+    "column": ("missing-column", "d = pd.DataFrame({'Age': [1], 'b': 2})\nd['age']", "Age, b", "mean 'Age'"),
+    "columns": ("missing-column", "d = pd.DataFrame({'a': [1], 'b': 2})\nd[['a', 'c']]", "'c'", "a, b"),
+    "grouped": ("missing-column", "pd.DataFrame({'a': [1], 'b': 2}).groupby('c')", "'c'", "a, b"),
+    "dotted": ("missing-column", "d = pd.DataFrame({'a': [1], 'b': 2})\nd.c", "'c'", "a, b"),
+    "dropping": (
+        "missing-column",
+        "d = pd.DataFrame({'a': [1], 'b': 2})\nd.drop(columns='c')",
+        "'c'",
+        "a, b",
+    ),
+    "label": ("missing-label", "d = pd.DataFrame({'a': [1]})\nd.loc[7]", "7"),
+    "shapes": ("shape-mismatch", "p, q = np.ones((2, 3)), np.ones((4, 5))\np @ q", "p (2, 3), q (4, 5)"),
+    "samples": ("shape-mismatch", "LinearRegression().fit(np.ones((3, 1)), np.ones(2))", "[3, 2]"),
+    "features": (
+        "feature-mismatch",
+        "LinearRegression().fit(pd.DataFrame({'a': [1]}), [1]).predict(pd.DataFrame({'b': [1]}))",
+    ),
+    "text": ("not-numeric", "np.array(['red']).astype(float)", "red"),
+    "category": ("unseen-category", "OneHotEncoder().fit([['a']]).transform([['b']])", "'b'"),
+    "classes": ("too-few-samples", "LogisticRegression().fit([[1], [2]], [0, 0])"),
+    "singular": ("singular-matrix", "np.linalg.inv(np.zeros((2, 2)))"),
+    "unfitted": ("not-fitted", "LinearRegression().predict([[1]])"),
+    "argument": ("wrong-argument", "LinearRegression(normalize=True)", "normalize"),
+    "pickling": ("unsaveable-value", "pickle.dumps(threading.Lock())", "lock"),
+    "protocol": ("version-mismatch", "pickle.loads(b'\\x80\\x09.')", "protocol"),
+    "moved": ("version-mismatch", "pickle.loads(b'csklearn.metrics\\nSCORERS\\n.')", "SCORERS"),
+    "unbound": ("undefined-name", "if os.sep == '':\n    never = 1\nnever", "'never'"),
+    "key": ("missing-key", "config = {'rate': 1}\nconfig['rat']", "mean 'rate'"),
+    "index": ("index-out-of-range", "items = [1, 2]\nitems[2]", "items (2,)"),
+    "zero": ("division-by-zero", "1 / len('')"),
+    "types": ("wrong-type", "1 + str(1)"),
+    "checked": ("assertion-failed", "assert len('a') == 2"),
+    "asks": ("needs-input", "input()"),
+    "wrapped_by_sklearn": (
+        "nan-in-input",
+        "m = np.full((4, 1), np.nan); cross_val_score(LinearRegression(), m, np.ones(4), cv=2)",
+    ),
+    "wrapped_by_joblib": (
+        "missing-file",
+        "joblib.Parallel(2, 'multiprocessing')(joblib.delayed(open)(name) for name in ['nowhere'])",
+    ),
+}
+
+UNKNOWN = """
+--- step:odd
+class Odd(Exception):
+    pass
+raise Odd("the flux is low")
+--- step:beside_a_handled_error
+def fall_back():
+    raise RuntimeError("the flux is high")
+try:
+    import cudf
+except ImportError:
+    fall_back()
+--- step:reworded
+try:
+    open("settings.ini")
+except OSError as error:
+    raise RuntimeError("cannot start") from error
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    steps = "".join(f"--- step:{tags}\n{source}\n" for tags, (_, source, *_) in KINDS.items())
+    pipeline = Pipeline.open(write_notebook(tmp_path_factory.mktemp("kinds"), SHARED + steps + UNKNOWN))
+    pipeline.run()
+    return {step.name: step.cells[0] for step in pipeline.plan.steps}, pipeline.diagnose()
+
+
+def test_each_fault_gets_its_cause(run):
+    cells, diagnosis = run
+    causes = {cause.step: cause for cause in diagnosis.causes}
+    expected, found = {}, {}
+    for tags, (code, source, *words) in KINDS.items():
+        step = tags.split()[0]
+        expected[step] = (code, cells[step], len(source.splitlines()), words)
+        if cause := causes.get(step):
+            said = [word for word in words if word in f"{cause.message} {cause.remedy}"]
+            found[step] = (cause.code, cause.cell, cause.line, said)
+    assert found == expected
+    assert all(cause.message and cause.remedy and cause.evidence for cause in diagnosis.causes)
+    assert diagnosis.affected == []
+
+    assert "memory" not in causes["killed"].message
+    assert (causes["reworded"].code, causes["reworded"].line) == ("missing-file", 2)
+    odd, beside = sorted(diagnosis.unexplained, key=lambda each: each.step != "odd")
+    assert (odd.step, odd.cell, odd.line, beside.step) == ("odd", cells["odd"], 3, "beside_a_handled_error")
+    assert f'{odd.place}, line 3, in <module>\n    raise Odd("the flux is low")' in odd.traceback
