@@ -74,6 +74,12 @@ export function addCommands(
       isEnabled: pipeline => pipeline.can('compile'),
       execute: pipeline => pipeline.compile(result => views.openPackage(result)),
     },
+    report: {
+      label: "Open Run's Report",
+      isEnabled: ({ runner: { run }, pending }) =>
+        !!run && run.status !== 'running' && !pending.has('report'),
+      execute: pipeline => pipeline.report((run, page) => views.openReport(run, page)),
+    },
     upload: {
       label: 'Upload Pipeline to Kubeflow',
       isEnabled: pipeline => pipeline.can('submit'),
@@ -154,6 +160,12 @@ export function addCommands(
     execute: () => views.openGraph(),
   });
   app.commands.addCommand('kale:open-sweeps', { label: 'Open Sweeps', execute: () => views.openSweeps() });
+  const { preferences } = pipelines;
+  app.commands.addCommand('kale:mark-slow', {
+    label: 'Mark Slow Statements',
+    isToggled: () => preferences.values.slowMarks,
+    execute: () => preferences.set('slowMarks', !preferences.values.slowMarks),
+  });
   for (const [name, { label, icon, isEnabled, execute, quiet, ofSweeps }] of Object.entries(commands)) {
     const enabled = (args: Arguments = {}) =>
       !!pipelines.current && (isEnabled?.(pipelines.current, args) ?? true);
@@ -177,7 +189,7 @@ export function addCommands(
       }
     });
   }
-  for (const name of ['show', 'open-graph', 'open-sweeps', ...Object.keys(commands)]) {
+  for (const name of ['show', 'open-graph', 'open-sweeps', 'mark-slow', ...Object.keys(commands)]) {
     palette?.addItem({ command: `kale:${name}`, category: 'Kale' });
   }
 }

@@ -1,4 +1,4 @@
-/** What opens in the main area: the large graph, the sweeps, and a compiled pipeline. */
+/** What opens in the main area: the large graph, the sweeps, a report, and a compiled pipeline. */
 
 import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { MainAreaWidget, WidgetTracker } from '@jupyterlab/apputils';
@@ -10,7 +10,8 @@ import type { ComponentType } from 'react';
 
 import { download } from './download';
 import { kaleIcon } from './icon';
-import type { Package } from './protocol';
+import type { Package, RunRecord } from './protocol';
+import { reportView } from './report-view';
 import type { Pipelines } from './state/pipelines';
 import { WideSweeps } from './sweeps/pages';
 import { Viewer } from './viewer';
@@ -22,6 +23,7 @@ export class MainViews {
   readonly sweeps = new WidgetTracker<MainAreaWidget>({ namespace: 'kale-sweeps' });
 
   private readonly packages = new Map<string, Widget>();
+  private readonly reports = new Map<string, Widget>();
 
   constructor(
     private readonly app: JupyterFrontEnd,
@@ -63,6 +65,15 @@ export class MainViews {
       void tracker.add(view);
       this.app.shell.add(view, 'main', { mode, ref: this.pipelines.current?.panel.id });
     }
+    this.app.shell.activateById(view.id);
+  }
+
+  openReport(run: RunRecord, page: string): void {
+    this.reports.get(run.id)?.dispose();
+    const view = reportView(run, page);
+    view.disposed.connect(() => this.reports.delete(run.id));
+    this.reports.set(run.id, view);
+    this.app.shell.add(view, 'main');
     this.app.shell.activateById(view.id);
   }
 

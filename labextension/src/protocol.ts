@@ -19,6 +19,19 @@ export interface Call {
   seconds: number;
 }
 
+export interface Cause {
+  code: string;
+  step: string | null;
+  cell: string | null;
+  line: number | null;
+  message: string;
+  remedy: string;
+  evidence: Array<string>;
+  chain: Array<Effect>;
+  place: string;
+  source: string;
+}
+
 export interface CellProfile {
   cell: string;
   title: string;
@@ -41,6 +54,12 @@ export interface CellView {
   path: string;
 }
 
+export interface Change {
+  kind: "code" | "parameter" | "data" | "package";
+  name: string;
+  message: string;
+}
+
 export interface ClusterRun {
   id: string;
   name: string;
@@ -57,6 +76,14 @@ export interface ClusterRun {
   metrics_problem: string | null;
 }
 
+export interface Collected {
+  folder: string;
+  run: string | null;
+  files: Array<string>;
+  collectors: Record<string, string>;
+  notices: Array<string>;
+}
+
 export interface Comparison {
   runs: Array<string>;
   rows: Array<Contrast>;
@@ -67,6 +94,17 @@ export interface Contrast {
   name: string;
   values: Array<unknown>;
   differs: boolean;
+}
+
+export interface Diagnosis {
+  run: string | null;
+  status: string;
+  causes: Array<Cause>;
+  affected: Array<string>;
+  unexplained: Array<Unexplained>;
+  last_good_run: string | null;
+  changes: Array<Change>;
+  notices: Array<string>;
 }
 
 export interface Diagnostic {
@@ -117,6 +155,12 @@ export interface Edit {
   sources: Record<string, string>;
   settings: Record<string, unknown> | null;
   paths: Record<string, string>;
+}
+
+export interface Effect {
+  code: string;
+  step: string | null;
+  message: string;
 }
 
 export interface Estimate {
@@ -587,6 +631,15 @@ export interface TrialTable {
   csv: string;
 }
 
+export interface Unexplained {
+  step: string | null;
+  cell: string | null;
+  line: number | null;
+  message: string;
+  traceback: string;
+  place: string;
+}
+
 export interface Upload {
   pipeline_id: string;
   version_id: string;
@@ -1005,6 +1058,30 @@ export interface Methods {
       step?: string | null;
     };
     result: Provenance;
+  };
+  /** The root causes of a run's failure, the steps that they affected, and what changed before it. */
+  "diagnose": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** A run's id. By default the latest run. */
+      run_id?: string | null;
+      /** Also say what made the run slow. */
+      slow?: boolean;
+    };
+    result: Diagnosis;
+  };
+  /** Write a run's evidence, without secrets, to a folder that can be diagnosed elsewhere. */
+  "collect_evidence": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** A run's id. By default the latest run. */
+      run_id?: string | null;
+      /** A new or empty folder. By default evidence-RUN, beside the notebook. */
+      directory?: string | null;
+    };
+    result: Collected;
   };
   /** Shrink the .kale folder beside the notebook, the least recently used first. */
   "gc": {

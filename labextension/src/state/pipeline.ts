@@ -20,6 +20,7 @@ import { messageOf, type Rpc } from '../rpc';
 import { Analyser } from './analyser';
 import { Cluster } from './cluster';
 import { Editor } from './editor';
+import { Insight } from './insight';
 import type { Preferences } from './preferences';
 import { Runner } from './runner';
 import { Standing } from './standing';
@@ -29,7 +30,7 @@ import { Sweeps } from './sweeps';
 const REFERENCES_POLL_MS = 3000;
 
 export type Selection = { step: string } | { source: string; target: string };
-type Action = 'run' | 'cancel' | 'compile' | 'submit' | 'verify' | 'preview' | 'sweep';
+type Action = 'run' | 'cancel' | 'compile' | 'submit' | 'verify' | 'preview' | 'sweep' | 'report';
 
 /** The answer to the last thing that the user asked for. */
 export type Message =
@@ -44,6 +45,7 @@ export class Pipeline {
   readonly changed = new Signal<this, void>(this);
   readonly analyser: Analyser;
   readonly runner: Runner;
+  readonly insight: Insight;
   readonly editor: Editor;
   readonly sweeps: Sweeps;
   readonly cluster = new Cluster(this);
@@ -51,6 +53,7 @@ export class Pipeline {
   readonly overrides = new Map<string, string>();
   readonly pending = new Set<Action>();
   useCache = true;
+  sample = false;
   message: Message | null = null;
   selection: Selection | null = null;
   awake = false;
@@ -68,7 +71,13 @@ export class Pipeline {
     readonly preferences: Preferences,
   ) {
     this.analyser = new Analyser(panel, rpc, () => this.onAnalysis());
-    this.runner = new Runner(panel, rpc, this.announce, error => this.refuse(error));
+    this.runner = new Runner(
+      panel,
+      rpc,
+      () => this.onRun(),
+      error => this.refuse(error),
+    );
+    this.insight = new Insight(this.runner, rpc, this.announce);
     this.editor = new Editor(this);
     this.sweeps = new Sweeps(this);
     panel.disposed.connect(() => {
@@ -164,7 +173,7 @@ export class Pipeline {
   }
 
   run(until?: string): Promise<void> {
-    return this.attempt('run', () => this.runner.start({ ...this.runParams(), until }));
+    return this.attempt('run', () => this.runner.start({ ...this.runParams(), until, sample: this.sample }));
   }
 
   preview(): Promise<void> {
@@ -196,6 +205,15 @@ export class Pipeline {
       const result = await this.rpc.call('compile', { ...notebookParams(this.panel), with_package: true });
       this.message = { kind: 'compiled', result };
       open(result);
+    });
+  }
+
+  report(open: (run: RunRecord, page: string) => void): Promise<void> {
+    const { run, shownPath: path } = this.runner;
+    return this.attempt('report', async () => {
+      if (run) {
+        open(run, await this.rpc.call('get_report_page', { path, run_id: run.id }));
+      }
     });
   }
 
@@ -247,6 +265,11 @@ export class Pipeline {
     this.selection = step && { step: step.name };
     this.announce();
   };
+
+  private onRun(): void {
+    this.insight.follow();
+    this.announce();
+  }
 
   private onAnalysis(): void {
     const isOutdated =

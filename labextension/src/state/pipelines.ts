@@ -5,6 +5,7 @@ import { Signal } from '@lumino/signaling';
 import type { Widget } from '@lumino/widgets';
 
 import { CellLabels, type Opener } from '../cells/labels';
+import { CellTimes } from '../cells/times';
 import { hasStepTags } from '../notebook';
 import type { Rpc } from '../rpc';
 import { Pipeline } from './pipeline';
@@ -13,6 +14,7 @@ import type { Preferences } from './preferences';
 interface Known {
   pipeline: Pipeline;
   labels: CellLabels;
+  times: CellTimes;
 }
 
 export class Pipelines {
@@ -69,10 +71,11 @@ export class Pipelines {
   private update(): void {
     const pipeline = this.current;
     if (pipeline && !pipeline.panel.isDisposed && pipeline.panel.isRevealed) {
-      const { cellLabels } = this.preferences.values;
+      const { cellLabels, slowMarks } = this.preferences.values;
       const viewed = this.viewers.size > 0;
       const labelled = this.wanted || (cellLabels === 'tagged' && hasStepTags(pipeline.panel));
       this.known.get(pipeline.panel)?.labels.setShown(labelled || (viewed && cellLabels !== 'never'));
+      this.known.get(pipeline.panel)?.times.setShown(slowMarks && (viewed || labelled));
       pipeline.viewed = viewed;
       pipeline.setAwake(viewed || labelled);
     }
@@ -83,7 +86,8 @@ export class Pipelines {
     let known = this.known.get(panel);
     if (!known) {
       const pipeline = new Pipeline(panel, this.rpc, this.preferences);
-      this.known.set(panel, (known = { pipeline, labels: new CellLabels(pipeline, this.open) }));
+      known = { pipeline, labels: new CellLabels(pipeline, this.open), times: new CellTimes(pipeline) };
+      this.known.set(panel, known);
     }
     return known.pipeline;
   }

@@ -5,6 +5,7 @@ import { Signal } from '@lumino/signaling';
 
 export interface Values {
   cellLabels: 'tagged' | 'sidebar' | 'never';
+  slowMarks: boolean;
   stepsAs: 'graph' | 'list';
   engine: string;
   scheduler: string;
@@ -13,7 +14,14 @@ export interface Values {
 
 export class Preferences {
   readonly changed = new Signal<this, void>(this);
-  values: Values = { cellLabels: 'tagged', stepsAs: 'graph', engine: 'local', scheduler: '', store: '' };
+  values: Values = {
+    cellLabels: 'tagged',
+    slowMarks: true,
+    stepsAs: 'graph',
+    engine: 'local',
+    scheduler: '',
+    store: '',
+  };
 
   private stored: ISettingRegistry.ISettings | null = null;
   private saving = Promise.resolve();

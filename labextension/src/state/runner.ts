@@ -20,6 +20,7 @@ export class Runner {
   visiting: AbortController | null = null;
 
   private visited: RunRecord | null = null;
+  private visitedPath = '';
   private shownId: string | null = null;
   private following = new AbortController();
 
@@ -33,6 +34,11 @@ export class Runner {
   /** The run on show: the latest, unless the user has picked another. */
   get run(): RunRecord | null {
     return this.visited ?? this.history.find(run => run.id === this.shownId) ?? this.history[0] ?? null;
+  }
+
+  /** Where the run on show was started. */
+  get shownPath(): string {
+    return this.visited ? this.visitedPath : this.path;
   }
 
   get running(): boolean {
@@ -50,6 +56,7 @@ export class Runner {
     let state = await this.rpc.call('watch_run', { path, run_id });
     this.leave();
     const { signal } = (this.visiting = new AbortController());
+    this.visitedPath = path;
     const follow = async () => {
       while (!signal.aborted) {
         this.visited = state.run;

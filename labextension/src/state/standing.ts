@@ -48,18 +48,22 @@ export class Standing {
     );
   }
 
-  /** A notebook of format 4.4 or older gets new cell ids each time that it is opened. */
   placed(failure: Failure): Failure {
+    return { ...failure, cell: this.cellNow(failure.cell) };
+  }
+
+  /** A notebook of format 4.4 or older gets new cell ids each time that it is opened. */
+  cellNow(cell: string | null): string | null {
     const { cells } = this.analysis;
     if (
-      this.anyEdited ||
-      failure.cell?.includes('/') ||
+      cell?.includes('/') ||
       cells.length !== this.run?.cells.length ||
-      cells.some(({ id }) => id === failure.cell)
+      cells.some(({ id }) => id === cell) ||
+      this.anyEdited
     ) {
-      return failure;
+      return cell;
     }
-    return { ...failure, cell: cells[this.run.cells.indexOf(failure.cell ?? '')]?.id ?? null };
+    return cells[this.run.cells.indexOf(cell ?? '')]?.id ?? null;
   }
 
   /** A run that recorded no sources is given the benefit of the doubt. */

@@ -4,9 +4,11 @@ import React, { type PropsWithChildren, useState } from 'react';
 
 import type { Edge, Step } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
+import { StepDiagnosis } from './diagnosis';
 import { CommandButton, type PageProps } from './layout';
 import { metricText } from './metrics';
 import { StepOutput } from './output';
+import { PhasesView } from './phases';
 import { outcome, StatusIcon } from './status';
 
 export function Details({ untitled, ...page }: PageProps & { untitled?: boolean }) {
@@ -44,6 +46,7 @@ function StepDetails({
   const limits = new Map(Object.entries(analysis.limits)).get(step.name) ?? {};
   const resources = Object.entries(limits).map(([name, amount]) => `${name} ${amount}`);
   const hasEnded = !!record?.logs.length && record.status !== 'running' && record.status !== 'cancelled';
+  const profile = pipeline.insight.report?.steps.find(({ name }) => name === step.name);
   const valued = (name: string) => (run && name in run.metrics ? `${name} = ${metricText(run, name)}` : name);
   return (
     <section className="kale-Details" aria-label={`Step ${step.name}`}>
@@ -54,6 +57,7 @@ function StepDetails({
           <span className="kale-Step-outcome">{outcome(standing, step.name)}</span>
         </div>
       )}
+      <StepDiagnosis pipeline={pipeline} analysis={analysis} standing={standing} step={step.name} />
       {record?.reason && (
         <p className="kale-mod-quiet">
           {record.status === 'skipped' ? 'Left out' : 'Not from the cache'}: {record.reason}.
@@ -68,6 +72,7 @@ function StepDetails({
       <Names label="Parameters" kind="parameter" names={step.parameters} />
       <Names label="Metrics" kind="metric" names={step.metrics.map(valued)} />
       <Names label="Resources" kind="variable" names={resources} otherwise="no limits" />
+      {!!profile?.stretches.length && <PhasesView profile={profile} />}
       <div className="kale-Row">
         <button
           className="kale-Button"

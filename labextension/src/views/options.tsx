@@ -1,11 +1,11 @@
-/** What goes into the next run: parameters, the engine and the cache. */
+/** What goes into the next run: parameters, the engine, the cache and the profile. */
 
 import { undoIcon } from '@jupyterlab/ui-components';
 import React, { useState } from 'react';
 
 import type { Parameter } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
-import { Field, Select, SettledInput, TextInput } from './fields';
+import { Check, Field, Select, SettledInput, TextInput } from './fields';
 import { CommandButton, type PageProps, Section } from './layout';
 
 const ENGINES = new Map([
@@ -48,7 +48,7 @@ export function RunOptions(props: PageProps) {
   const { pipeline } = props;
   const { engines } = props.analysis;
   const { preferences } = pipeline;
-  const { engine, scheduler, store } = preferences.values;
+  const { engine, scheduler, store, slowMarks } = preferences.values;
   return (
     <>
       <Parameters {...props} />
@@ -97,6 +97,26 @@ export function RunOptions(props: PageProps) {
               </CommandButton>
             </div>
           )}
+        </div>
+      </Section>
+      <Section title="Profile">
+        <div className="kale-Form">
+          <label
+            className="kale-Check"
+            title="The report then shows the calls in which the time went. All steps run."
+          >
+            <input
+              type="checkbox"
+              defaultChecked={pipeline.sample}
+              onChange={event => (pipeline.sample = event.target.checked)}
+            />
+            Sample inside statements
+          </label>
+          <Check
+            label="Mark slow statements"
+            checked={slowMarks}
+            onChange={now => preferences.set('slowMarks', now)}
+          />
         </div>
       </Section>
     </>

@@ -6,6 +6,7 @@ import React from 'react';
 
 import type { RunRecord } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
+import { RunDiagnosis } from './diagnosis';
 import { CommandButton, type PageProps } from './layout';
 import { duration, FailureView, StatusIcon } from './status';
 
@@ -59,7 +60,8 @@ export function startOf(run: { started: string }): string {
   return isToday ? started.toLocaleTimeString() : Time.format(started);
 }
 
-export function RunSummary({ pipeline, standing }: PageProps) {
+export function RunSummary(page: PageProps) {
+  const { pipeline, standing } = page;
   const { run, history } = pipeline.runner;
   if (!run) {
     return null;
@@ -86,6 +88,17 @@ export function RunSummary({ pipeline, standing }: PageProps) {
       <div className="kale-Run-head" role="status">
         <StatusIcon status={standing.anyEdited && run.status === 'succeeded' ? 'edited' : run.status} />
         <strong>{headline(run)}</strong>
+        {run.status !== 'running' && (
+          <span className="kale-mod-end">
+            <CommandButton
+              command="report"
+              look="link"
+              title="The run's timeline, slow statements, lineage and outputs"
+            >
+              Report
+            </CommandButton>
+          </span>
+        )}
       </div>
       <p className="kale-mod-quiet">{facts.filter(Boolean).join(' · ')}</p>
       {run.status === 'running' && (
@@ -112,6 +125,7 @@ export function RunSummary({ pipeline, standing }: PageProps) {
               />
             ),
         )}
+      <RunDiagnosis {...page} />
       {run.notices.map((notice, index) => (
         <p key={index} className="kale-Run-notice">
           {notice}
