@@ -106,7 +106,8 @@ def lab(lab_server, request):
     # Playwright starts anew for each test: a longer-lived one clashes with pytest-jupyter's event loop.
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require_chromium())
-        page = browser.new_page(viewport={"width": 1400, "height": 950})
+        # An emulated colour scheme would keep the report's frame from following the theme.
+        page = browser.new_page(viewport={"width": 1400, "height": 950}, color_scheme="null")
         page.set_default_timeout(PATIENCE_MS)
         expect.set_options(timeout=PATIENCE_MS)
         faults = []
