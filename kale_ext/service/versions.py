@@ -27,8 +27,10 @@ def groundwork_for(request: Request, document: Document, titles: dict[str, str])
         *(p.code for p in plan.parts if p.kind == "setup"),
     ]
     codes["(shared cells)"] = digest_of(" ".join(shared).encode())
+    step_of = {part: step.name for step in plan.steps for part in step.parts}  # A resumed one may be two.
     parts = tuple(
-        Part(p.id, p.position, p.kind, p.step, p.pieces, after=p.after, metrics=p.metrics) for p in plan.parts
+        Part(p.id, p.position, p.kind, step_of.get(p.id, p.step), p.pieces, after=p.after, metrics=p.metrics)
+        for p in plan.parts
     )
     cells = {cell.id: cell.source for cell in document.cells if cell.role != "skip" and cell.source.strip()}
     named = {cell: titles.get(cell, "a cell") for cell in cells}

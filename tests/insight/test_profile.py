@@ -145,3 +145,11 @@ def test_a_run_without_details_says_so(pipeline_of, tmp_path):
     assert [(step.name, step.seconds) for step in report.steps] == [("a", record.steps[0].seconds)]
     with pytest.raises(UsageError, match="an earlier version"):
         pipeline.lineage("x")
+
+
+def test_a_resumed_step_that_is_split_has_its_own_statements(pipeline_of):
+    pipeline = pipeline_of("--- step:a\nx = 1\n--- step:b\ny = x\n--- step:a\nz = y")
+    names = [step.name for step in pipeline.run().steps]
+    report = pipeline.report()
+    assert names == [step.name for step in report.steps] == [cell.step for cell in report.cells]
+    assert by_source(report)["z = y"].step == names[2] == "a (2)"
