@@ -13,6 +13,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from kale_ext.model.calls import calls_of
 from kale_ext.model.run import Failure
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.files import write_record
@@ -54,14 +55,13 @@ def record_scene(
 def _chain(error: BaseException, incidental: bool) -> Iterator[Described]:
     frames = list(traceback.walk_tb(error.__traceback__))
     files = [(frame.f_code.co_filename, line) for frame, line in frames]
-    calls = (f"{'/'.join(f.f_code.co_filename.split(os.sep)[-3:])}:{f.f_code.co_name}" for f, _ in frames)
-    facts = {"calls": " ".join(list(calls)[-15:])}
+    facts, text = {"calls": calls_of((f.f_code.co_filename, f.f_code.co_name) for f, _ in frames)}, str(error)
     if isinstance(error, OSError) and not isinstance(error, ConnectionError):
         with suppress(Exception):
             facts |= _about_file(error)
     yield {
         "types": [kind.__name__ for kind in type(error).__mro__[:-2]],
-        "text": str(error)[-8000:],
+        "text": text[:4000] + text[4000:][-8000:],
         "frames": [(cell_of(file), line) for file, line in files if cell_of(file)],
         "facts": facts,
         "incidental": incidental,

@@ -27,9 +27,9 @@ def described(name: str, value: Any) -> Described:
             found["columns"] = [key for key in list(value)[:_MOST_COLUMNS] if type(key) is str]
         elif kind == "DataFrame" and library in ("pandas", "polars"):
             found["columns"] = [str(column) for column in value.columns[:_MOST_COLUMNS]]
-            counts = {str(column): _missing(value[column].to_numpy()) for column in value.columns}
+            counts = {str(column): _missing(value[column]) for column in value.columns}
             found |= {"nan": sum(counts.values()), "nan_columns": [c for c in counts if counts[c]][:20]}
-        elif library in ("numpy", "pandas") or type(value) in (float, list):
+        elif (library in ("numpy", "pandas") and kind in (*_DATA, "float64")) or type(value) in (float, list):
             found["nan"] = _missing(value)
     return found
 
@@ -38,6 +38,8 @@ def _missing(value: Any) -> int:
     numpy = sys.modules["numpy"]
     if type(value) is list and not all(type(item) in (float, int, list) for item in value):
         return 0
+    if hasattr(value, "isna") and value.dtype.kind != "f":
+        return int(value.isna().sum())
     array = numpy.asarray(value)
     if array.dtype.kind == "f":
         return int(array.size - numpy.isfinite(array).sum())

@@ -7,13 +7,19 @@ from notebooks import write_notebook
 
 SHARED = """
 --- imports
-import ctypes, json, os, pickle, resource, signal, socket, subprocess, sys, threading, time
+import ctypes, json, os, pickle, socket, sys, threading, time
 import joblib
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import OneHotEncoder
+from programs_here import start
+--- file:programs_here.py
+# Out of the notebook's sight, or every step below would wait for these.
+import subprocess
+def start(program):
+    subprocess.run([program], check=True)
 --- file:sales_2024.csv
 a,b
 1,2
@@ -34,12 +40,12 @@ KINDS = {
     "leaves": ("exited", "sys.exit(3)", "exit(3)"),
     "full": ("disk-full", "with open('/dev/full', 'wb', 0) as f:\n    f.write(b'x')", "No space left"),
     "module": ("missing-module", "import skopt", "pip install scikit-optimize"),
-    "renamed": ("missing-import-name", "from sklearn.externals import joblib as j", "scikit_learn"),
+    "renamed": ("missing-import-name", "from sklearn.externals import joblib as j", "version is sklearn 1."),
     "file": ("missing-file", "pd.read_csv('sales_2025.csv')", "Near names: sales_2024.csv", "directory is /"),
     "elsewhere": ("missing-file", "np.loadtxt('prices.csv')", "inputs/prices.csv"),
-    "program": ("missing-program", "subprocess.run(['no-such-program'])", "no-such-program"),
-    "command": ("command-failed", "subprocess.run(['false'], check=True)", "exit status 1"),
-    "denied": ("permission-denied", "subprocess.run(['./script.sh'])", "script.sh", "mode 6"),
+    "program": ("missing-program", "start('no-such-program')", "no-such-program"),
+    "command": ("command-failed", "start('false')", "exit status 1"),
+    "denied": ("permission-denied", "start('./script.sh')", "script.sh", "mode 6"),
     "folder": ("wrong-kind-of-path", "open('inputs')", "inputs"),
     "encoding": ("wrong-encoding", "b'\\xe9t\\xe9'.decode()", "utf-8"),
     "damaged": ("damaged-file", "json.loads('{\"a\": ')", "JSONDecodeError"),
@@ -58,6 +64,10 @@ KINDS = {
         "'c'",
         "a, b",
     ),
+    "by_row": ("missing-column", "pd.DataFrame({'a': [1], 'b': 2}).apply(lambda r: r['c'], axis=1)", "a, b"),
+    "queried": ("missing-column", "pd.DataFrame({'a': [1], 'b': 2}).query('c > 1')", "'c'", "a, b"),
+    "mapped": ("missing-key", "pd.DataFrame({'a': [1]}).apply(lambda r: {}[r['a']], axis=1)"),
+    "method": ("missing-attribute", "pd.DataFrame({'a': [1]}).append(1)", "append"),
     "label": ("missing-label", "d = pd.DataFrame({'a': [1]})\nd.loc[7]", "7"),
     "shapes": ("shape-mismatch", "p, q = np.ones((2, 3)), np.ones((4, 5))\np @ q", "p (2, 3), q (4, 5)"),
     "samples": ("shape-mismatch", "LinearRegression().fit(np.ones((3, 1)), np.ones(2))", "[3, 2]"),
@@ -87,7 +97,7 @@ KINDS = {
     ),
     "wrapped_by_joblib": (
         "missing-file",
-        "joblib.Parallel(2, 'multiprocessing')(joblib.delayed(open)(name) for name in ['nowhere'])",
+        "joblib.Parallel(2, 'multiprocessing')(joblib.delayed(os.stat)(name) for name in ['nowhere'])",
     ),
 }
 

@@ -46,9 +46,8 @@ NOTEBOOK = """
     --- step:tidy
     shop = shop.rename(columns={"price": "cost"})
     --- step:total
-    def total(frame):
-        return frame["price"].sum()
-    total(shop)
+    factor = 2
+    shop["price"].sum() * factor
 
     --- step:keep
     rows = pd.DataFrame({"a": [1.0]})
@@ -139,6 +138,23 @@ def test_looking_at_a_failure_runs_none_of_the_notebooks_code(tmp_path):
     run = pipeline.prepare(workers=1)
     assert run.execute().steps[1].error.message == "ValueError: Input contains NaN: 1"
     assert "ran" not in next(run.folder.glob("*-b/stdout.log")).read_text()
+
+
+def test_a_file_that_a_failed_step_never_wrote_is_no_second_cause(tmp_path):
+    text = """
+        --- step:a
+        from names import path
+        1 / 0; open(path("out.txt"), "w")
+        --- step:b
+        from names import path as locate
+        open(locate("out.txt"))
+        --- file:names.py
+        path = str
+        """
+    pipeline = Pipeline.open(write_notebook(tmp_path, text))
+    pipeline.run()
+    diagnosis = pipeline.diagnose()
+    assert ([cause.step for cause in diagnosis.causes], diagnosis.affected) == (["a"], ["b"])
 
 
 @pytest.mark.parametrize(("kills", "code"), [((0, 1), "out-of-memory"), ((5, 5), "killed-by-signal")])

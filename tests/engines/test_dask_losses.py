@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from clusters import Cluster, is_alive, wait_until
+from kale_ext import Pipeline
 from notebooks import write_notebook
 
 pytestmark = pytest.mark.parametrize("engine", ["dask-folder"], indirect=True)
@@ -53,6 +54,7 @@ def test_a_lost_worker_costs_a_retry_and_never_two_live_copies(engine, tmp_path,
 
         assert (record.status, record.metrics) == ("succeeded", {"answer": 42})
         assert record.steps[0].attempts == 2
+        assert Pipeline.open(run.request.notebook).diagnose().causes == []
         assert "died or was cut off" in " ".join(record.notices)
         assert not any(map(is_alive, first_copy(engine.folder)[1]))
         assert len(list(run.folder.glob("*-work*/manifest.json"))) == 1
@@ -80,6 +82,9 @@ def test_a_cluster_that_is_gone_fails_the_step_instead_of_waiting(engine, tmp_pa
 
         assert record.status == "failed"
         assert "no live worker" in record.steps[0].error.message
+        (cause,) = Pipeline.open(run.request.notebook).diagnose().causes
+        assert (cause.code, cause.step) == ("dask-worker-lost", "work")
+        assert "dask-no-worker" in [effect.code for effect in cause.chain]
         assert not any(map(is_alive, first_copy(engine.folder)[1]))
 
 

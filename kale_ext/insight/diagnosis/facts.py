@@ -40,14 +40,19 @@ def facts_of(evidence: Evidence, incident: Incident, error: Raised, tracer: Trac
         "shapes": ", ".join(shaped),
         "peak": f"{peak / 2**20:,.0f} MiB" if peak else "",
     }
-    facts |= incident.facts | error.facts | _of_module(evidence, error) | _of_key(incident, error, tracer)
+    facts |= (
+        incident.facts
+        | error.facts
+        | _of_module(evidence, incident, error)
+        | _of_key(incident, error, tracer, facts["source"])
+    )
     if writer := tracer.file_writer():
         facts["writer"] = f"{writer[0]} was written by {title_of(writer[1].step)}"
     return {name: text for name, text in facts.items() if text}
 
 
 def headline(error: Raised) -> str:
-    first = " ".join(line.strip() for line in error.text.strip().split("\n")[:1])
+    first = error.text.strip().partition("\n")[0]
     return ": ".join(filter(None, [*error.types[:1], first[:300].rstrip(". :")]))
 
 
@@ -57,13 +62,15 @@ def writes_file(evidence: Evidence, cells: set[str], file: str) -> bool:
     return any(re.search(form, evidence.cells.get(cell, "")) for cell in cells)
 
 
-def _of_module(evidence: Evidence, error: Raised) -> dict[str, str]:
+def _of_module(evidence: Evidence, incident: Incident, error: Raised) -> dict[str, str]:
     if not (found := _MODULE.search(error.text)):
         return {}
     top = found[1].partition(".")[0]
     named = (_packages().get(name) for name in (".".join(found[1].split(".")[:2]), top))
     package = next(filter(None, named), top)
-    return {"module": found[1], "package": package, "installed": evidence.packages.get(top, "")}
+    loaded = (each for each in incident.facts.get("versions", "").split(", ") if each.startswith(f"{top} "))
+    installed = next(loaded, evidence.packages.get(top, ""))
+    return {"module": found[1], "package": package, "installed": installed}
 
 
 @cache
@@ -71,15 +78,16 @@ def _packages() -> dict[str, str]:
     return tomllib.loads((Path(__file__).with_name("rules") / "packages.toml").read_text(encoding="utf-8"))
 
 
-def _of_key(incident: Incident, error: Raised, tracer: Tracer) -> dict[str, str]:
+def _of_key(incident: Incident, error: Raised, tracer: Tracer, source: str) -> dict[str, str]:
     """The name that was looked for, and the frame or dict of the failing line that lacks it."""
     text = _KEY_OPENING.sub("", error.text.partition("\n")[0]).partition("; valid")[0]
     text = text[1:-1] if text[:1] == '"' and "'" in text else text
     text = re.sub(r"dtype='\w+'", "", text)
     keys = [found[2] for found in _QUOTED.finditer(text)] or [text.strip()]
     facts = {"key": ", ".join(f"'{key}'" for key in keys[:10])}
-    is_frames = bool(re.search("pandas|polars", error.facts.get("calls", "").rpartition(" ")[2]))
-    is_frames |= "pandas/_libs" in error.facts.get("calls", "") or "index" in error.facts.get("calls", "")
+    if "AttributeError" in error.types and f".{keys[0]}(" in source:
+        return facts  # A method, not a column
+    is_frames = bool(re.search("pandas|polars|sklearn", error.facts.get("calls", "")))
     lacking = (v for v in incident.variables if v.columns is not None and not set(keys) <= set(v.columns))
     if not (holder := next((v for v in lacking if (v.type == "DataFrame") == is_frames), None)):
         return facts

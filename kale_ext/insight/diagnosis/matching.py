@@ -70,9 +70,7 @@ class Matcher:
         shown = headline(error) or incident.message
         for rule in self._rules:
             for conditions in rule.when:
-                found = [pattern.search(facts.get(name, "")) for name, pattern in conditions.items()]
-                if all(found):
-                    groups = {name: text for f in found if f for name, text in f.groupdict().items() if text}
+                if (groups := _fit(conditions, facts)) is not None:
                     yield Match(rule, facts | groups, incident.step, cell, line, shown, error.incidental)
                     break
 
@@ -125,6 +123,16 @@ class Matcher:
         return (
             f"{text}, last changed by {title_of(maker.step)} ({self._tracer.place(maker)})" if maker else text
         )
+
+
+def _fit(conditions: dict[str, re.Pattern[str]], facts: dict[str, str]) -> dict[str, str] | None:
+    """The named groups, if all of them hold."""
+    groups: dict[str, str] = {}
+    for name, pattern in conditions.items():
+        if not (found := pattern.search(facts.get(name, ""))):
+            return None
+        groups |= {group: text for group, text in found.groupdict().items() if text}
+    return groups
 
 
 def _filled(template: str, facts: dict[str, str]) -> str:

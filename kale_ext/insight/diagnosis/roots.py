@@ -57,11 +57,14 @@ def diagnose(evidence: Evidence, rules: list[Rule], slow: bool = False) -> Diagn
 
 
 def _roots(evidence: Evidence, failures: list[_Failed]) -> list[_Failed]:
-    """In the order in which they failed. Each takes those that followed from it into its chain."""
+    """In notebook order. Each takes the failures that followed from it into its chain."""
     position = {step.name: number for number, step in enumerate(evidence.steps)}
     roots: list[_Failed] = []
-    # Of steps that fail alike side by side, the first in the notebook is named, whichever was quicker.
-    for failed in sorted(failures, key=lambda each: position.get(each.incident.step or "", len(position))):
+
+    def place(step: str | None) -> int:
+        return position.get(step or "", len(position))
+
+    for failed in sorted(failures, key=lambda each: place(each.incident.step)):
         if twin := next((root for root in roots if _are_alike(root, failed)), None):
             _absorb(twin, failed)
         else:
@@ -70,7 +73,7 @@ def _roots(evidence: Evidence, failures: list[_Failed]) -> list[_Failed]:
         if source := next((r for r in roots if r is not failed and _led_to(evidence, r, failed)), None):
             roots.remove(failed)
             _absorb(source, failed)
-    return sorted(roots, key=lambda root: root.incident.time or float("inf"))
+    return sorted(roots, key=lambda root: place(root.match.step if root.match else root.incident.step))
 
 
 def _are_alike(one: _Failed, other: _Failed) -> bool:

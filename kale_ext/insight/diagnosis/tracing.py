@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kale_ext.model.evidence import Evidence, Executed, Incident, Value
 
@@ -70,6 +70,7 @@ class Tracer:
             return None
         makers = self._makers(self._failing, value.name) if value else [self._failing]
         columns = set(value.nan_columns) if value else set()
+        columns = {name for name in columns if _names(self._source(self._failing), name)} or columns
         way: list[str] = []
         while True:
             inside = self._closure(makers, makers[-1].part) if flaw != "none" else makers[-1:]
@@ -81,6 +82,7 @@ class Tracer:
             return None
         statement, file = self._likeliest(inside, makers, columns) if flaw == "nan" else (makers[-1], "")
         passed = (step for step in dict.fromkeys(way) if step not in (statement.step, self._incident.step))
+        value = replace(value, nan_columns=[name for name in value.nan_columns if name in columns])
         return Origin(statement, value, tuple(passed), file)
 
     def _makers(self, statement: Executed, name: str) -> list[Executed]:

@@ -13,10 +13,10 @@ HIDDEN = "[secret]"
 _WORD = (
     r"(?:secret|passw(?:or)?d|passphrase|(?<![a-z])(?:pass|auth|pw|sig|dsn)|(?<=\w)pwd|token|credentials?"
     r"|(?:api|access|private|account|secret|signing|license)[_-]?key|signature|authorization|cookie)"
-    r"(?![a-z])"
+    r"(?![a-z]|[\w-]{0,20}(?:count|rate|len|size|path|file|dir|name|col|type|ids|sock|mode))"
 )
-_SECRET_NAME = re.compile(rf"{_WORD}|_key$", re.IGNORECASE)
-_NAMED = rf"""{_WORD}[\w-]{{0,40}}\\?["']?\]?"""
+_SECRET_NAME = re.compile(rf"{_WORD}|(?-i:_KEY$)", re.IGNORECASE)
+_NAMED = rf"""(?:{_WORD}|(?-i:_KEY\b))[\w-]{{0,40}}\\?["']?\]?"""
 _FORMS = [
     re.compile(form)
     for form in (
@@ -24,7 +24,8 @@ _FORMS = [
         r"://[^\s/:@]*:(?P<it>[^\s/]+)@",
         r"://(?P<it>[\w-]{16,})@",
         r"\b(?:[Bb]earer|Basic) +(?P<it>(?=[\w.~+/-]*[\d=_A-Z])[\w.~+/=-]{8,})",
-        rf"""(?i){_NAMED}(?: *: *str)? *[=:,] *[bfr]?(?P<q>["'])(?P<it>(?:(?!(?P=q))[^\n])+)(?P=q)""",
+        rf"""(?i)(?:{_NAMED}(?: *: *str)? *[=:]|(?:env|environ\.\w+)\(["']\w*{_NAMED},)"""
+        r""" *[bfr]?(?P<q>["'])(?P<it>(?:(?!(?P=q))[^\n])+)(?P=q)""",
         rf"""(?i)(?:{_NAMED}=|{_NAMED}(?: [=:]|:| is:?) +|[?&]key=|--(?:password|token) )"""
         r"""(?P<bare>(?!Bearer |Basic )[^\s"'&,;(\[{)]+)(?![^\s"'&,;)])""",
         r"\b(?P<it>(?:AKIA|ASIA)[A-Z0-9]{16}|(?:gh[pousr]_|github_pat_|hf_|[sr]k_live_)\w{16,}"

@@ -4,6 +4,7 @@ import builtins
 import re
 from dataclasses import replace
 
+from kale_ext.model.calls import calls_of
 from kale_ext.model.evidence import Raised
 
 OPENING = "Traceback (most recent call last):"
@@ -49,7 +50,7 @@ def _read(block: str) -> Raised | None:
         return None
     frames = _FRAME.findall(block[: headline.start()])
     own = tuple((file[6:-1], int(line)) for file, line, _ in frames if file.startswith("<cell "))
-    calls = " ".join(f"{'/'.join(file.split('/')[-3:])}:{name}" for file, _, name in frames[-15:])
+    calls = calls_of((file, function) for file, _, function in frames)
     text = _END.split(headline[2] or "")[0].strip()[:4000]
     return Raised(_classes(headline[1].rpartition(".")[2]), text, own, {"calls": calls})
 

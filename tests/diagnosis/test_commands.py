@@ -1,0 +1,172 @@
+"""`diagnose`, `collect`, users' rules, and what a failed `run` says."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from kale_ext.cli.main import main
+from kale_ext.insight.diagnosis.knowledge import rules_with
+from kale_ext.insight.evidence.secrets import without_secrets
+from kale_ext.model.evidence import Evidence
+from notebooks import write_notebook
+
+NOTEBOOK = """
+    --- pipeline-parameters
+    divisor = 1
+    db_password = "first-secret"
+    --- step:a
+    import os
+    url = "postgres://ada:second-secret@db/sales"
+    API_KEY = "third-secret"
+    print(db_password, url, API_KEY, os.environ["SERVICE_TOKEN"], "ordinary words")
+    --- step:b
+    if divisor < 0:
+        raise RuntimeError(f"quota of team blue is spent, {API_KEY}")
+    share = 1 / divisor
+    --- step:c
+    print(share)
+    """
+RULE = """
+[[rule]]
+code = "quota"
+when = { exception = "RuntimeError", text = 'quota of team (?P<team>\\w+)' }
+message = "Team {team} has no quota left. It ran on {node}."
+remedy = "Ask for more."
+"""
+
+
+@pytest.fixture
+def command(tmp_path, capfd, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SERVICE_TOKEN", "fourth-secret")
+    write_notebook(tmp_path, NOTEBOOK, "nb.ipynb")
+
+    def call(line):
+        status = main(line.split())
+        out, err = capfd.readouterr()
+        return status, json.loads(out) if "--json" in line else out, err
+
+    return call
+
+
+def test_a_healthy_run_has_no_cause_and_a_failed_one_says_what_changed(command):
+    _, good, said = command("run nb.ipynb --json")
+    status, found, _ = command("diagnose nb.ipynb --slow --json")
+    assert (status, found["causes"], found["affected"], found["notices"]) == (0, [], [], [])
+    assert "Cause" not in said
+
+    status, _, said = command("run nb.ipynb -p divisor=0")
+    assert status == 1
+    assert "Cause [division-by-zero] in step 'b', cell 3, line 3" in said
+    status, found, _ = command("diagnose nb.ipynb --json")
+    assert (status, found["affected"], found["last_good_run"]) == (0, ["c"], good["id"])
+    assert [(change["kind"], change["name"]) for change in found["changes"]] == [("parameter", "divisor")]
+    assert "division-by-zero  b     cell 3, line 3" in command("diagnose nb.ipynb")[1]
+    assert command(f"diagnose nb.ipynb --run {good['id']} --json")[1]["causes"] == []
+
+
+def test_collected_evidence_stands_alone_and_has_no_secrets(command):
+    command("run nb.ipynb -p db_password=older-secret")
+    command("run nb.ipynb -p divisor=-1 -p db_password=fifth-secret")
+    assert "No known cause fits step 'b'" in command("diagnose nb.ipynb")[1]
+    Path("kale-rules.toml").write_text(RULE)
+    _, here, _ = command("diagnose nb.ipynb --json")
+    assert [cause["message"] for cause in here["causes"]] == ["Team blue has no quota left."]
+
+    assert command("collect nb.ipynb -o sent")[0] == 0
+    files = {file: file.read_text() for file in Path("sent").rglob("*.*")}
+    assert [file for file, text in files.items() if "-secret" in text] == []
+    assert "ordinary words" in "".join(text for file, text in files.items() if file.suffix == ".log")
+
+    status, _, said = command("collect nb.ipynb -o sent")
+    assert (status, "not an empty folder" in said) == (2, True)
+    assert {file: file.read_text() for file in Path("sent").rglob("*.*")} == files
+
+    shutil.rmtree(".kale")
+    for name in ("nb.ipynb", "kale-rules.toml"):
+        Path(name).unlink()
+    assert command("diagnose sent --json")[1] == here
+
+
+def test_damaged_files_and_bad_rules_do_not_hide_a_failure(command):
+    Path("kale-rules.toml").write_text("[[rule")
+    status, _, said = command("run nb.ipynb -p divisor=0")
+    assert status == 1
+    assert "ZeroDivisionError" in said
+    assert "kale-rules.toml is not valid TOML" in said
+
+    Path("kale-rules.toml").unlink()
+    for file in Path(".kale/runs").glob("*/*/manifest.json"):
+        file.write_text("{")
+    _, found, _ = command("diagnose nb.ipynb --json")
+    assert [cause["code"] for cause in found["causes"]] == ["division-by-zero"]
+    assert "The collector 'lineage' failed" in " ".join(found["notices"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ("remedy =", "remdy =", "rule 'quota': 'remdy' is not a field of a rule. Did you mean 'remedy'?"),
+        ("exception =", "exeption =", "Did you mean 'exception'?"),
+        ("\\w+)", "\\w+", "'text' is not a valid regular expression"),
+        ("{team}", "{teem}", "{teem} is neither a fact nor a group"),
+        ("[[rule]]", '[[rule]]\ncauses = ["disk-ful"]', "Did you mean 'disk-full'?"),
+        ("[[rule]]", "[rule]", "under the heading [[rule]]"),
+    ],
+)
+def test_a_bad_rule_is_explained(command, old, new, told):
+    Path("mine.toml").write_text(RULE.replace(old, new))
+    status, _, said = command("diagnose nb.ipynb --rules mine.toml")
+    assert status == 2
+    assert told in said
+
+
+def test_a_full_disk_is_named_although_the_record_cannot_be_saved(command, monkeypatch):
+    write, saved = Path.write_bytes, []
+
+    def fill_up(path, data):
+        saved.append(path)
+        return write(path if len(saved) == 1 else Path("/dev/full"), data)
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    status, record, said = command("run nb.ipynb --json")
+    assert (status, record["status"]) == (1, "failed")
+    assert "Cause [disk-full]" in said
+    assert [cause["code"] for cause in command("diagnose nb.ipynb --json")[1]["causes"]] == ["disk-full"]
+
+
+def test_a_step_that_can_write_neither_its_log_nor_its_result_still_says_why(command):
+    text = """
+        --- step:a
+        import os, pathlib
+        os.dup2(os.open("/dev/full", os.O_WRONLY), 2)
+        pathlib.Path.write_bytes = lambda path, data: open("/dev/full", "wb", 0).write(data)
+        """
+    write_notebook(Path.cwd(), text, "nb.ipynb")
+    assert "Cause [disk-full] in step 'a'" in command("run nb.ipynb")[2]
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("GET https://host/x?a=1&token=abc123&b=2", "GET https://host/x?a=1&token=[secret]&b=2"),
+        ("Authorization: Bearer abcdef123456", "Authorization: Bearer [secret]"),
+        ("{'aws_secret_access_key': 'a/b+c'}", "{'aws_secret_access_key': '[secret]'}"),
+        ("os.getenv('DB_PASS', 'hunter')", "os.getenv('DB_PASS', '[secret]')"),
+        ("password: hunter2", "password: [secret]"),
+        (f"using ghp_{'a' * 36}", "using [secret]"),
+        ("df[['token', 'country']]; token_count = 5; tokenizer = 'bert'", None),
+        ("key = os.environ['API_TOKEN']; secret = load()", None),
+    ],
+)
+def test_secrets_are_known_by_their_form(text, left):
+    assert without_secrets(Evidence(None, "failed", cells={"c": text})).cells == {"c": left or text}
+
+
+def test_the_manual_lists_every_code_and_links_lead_to_rules():
+    manual = (Path(__file__).parents[2] / "docs" / "diagnosis.md").read_text()
+    codes = {rule.code for rule in rules_with([])}
+    assert [code for code in codes if f"`{code}`" not in manual] == []
+    assert {code for rule in rules_with([]) for code in rule.causes} <= codes
