@@ -16,6 +16,9 @@ MANIFEST_FORMAT = 1
 UNSAVED = ""
 """In place of a reference: the name is bound, but no later part was expected to read it."""
 
+SURVEYED = ("DataFrame", "Series", "ndarray", "float64", "float", "list")
+"""The types of saved value in which a failed step looks for missing numbers."""
+
 # Process state travels under names that no Python variable can have.
 AMBIENT = "@"
 """Starts the names that every later part receives, such as "@environment variable: HOME"."""

@@ -44,6 +44,7 @@ class Attempt:
         self.profile_file = folder / "profile.jsonl"
         self.exported_file = folder / "exported"
         self.exported_note = folder / "exported.json"
+        self.failure_file = folder / "failure.json"
         self.scene_file = folder / "scene.json"
         self._kill_mark = folder / "killed-for-memory"
         self._manifest_file = folder / "manifest.json"
@@ -89,7 +90,9 @@ class Attempt:
 
     def earlier_failure(self) -> Failure | None:
         """That of a process that ended while it looked into it."""
-        return decode(Failure, told) if (told := self.scene().get("failure")) else None
+        with suppress(OSError, ValueError):
+            return None if self.scene() else decode(Failure, json.loads(self.failure_file.read_bytes()))
+        return None
 
     def note_end(self, status: int, kills_before: int) -> None:
         """On the machine where the process ran. `kills_before` is `memory_kills()` at the task's start."""

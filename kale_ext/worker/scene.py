@@ -2,6 +2,7 @@
 
 import _thread
 import difflib
+import json
 import linecache
 import os
 import re
@@ -14,9 +15,9 @@ from itertools import islice
 from typing import Any
 
 from kale_ext.model.calls import calls_of
+from kale_ext.model.encoding import encode
 from kale_ext.model.run import Failure
 from kale_ext.store.attempt import Attempt
-from kale_ext.store.files import write_record
 from kale_ext.worker.failures import cell_of
 from kale_ext.worker.survey import Described, described
 
@@ -45,11 +46,11 @@ def record_scene(
 
     with suppress(Exception):
         # Should the process be stopped while it looks, this is still why it failed.
-        write_record(attempt.scene_file, {"failure": failure})
+        attempt.failure_file.write_text(json.dumps(encode(failure)))
         done.acquire()
         _thread.start_new_thread(look, ())
         done.acquire(timeout=_PATIENCE_SECONDS)
-        write_record(attempt.scene_file, scene)
+        attempt.scene_file.write_text(json.dumps(encode(scene)))
 
 
 def _chain(error: BaseException, incidental: bool) -> Iterator[Described]:

@@ -9,7 +9,7 @@ _SHAPED = ("numpy", "pandas", "scipy", "torch", "polars", "pyarrow", "xarray", "
 
 def type_and_shape(value: Any) -> tuple[str, list[int] | None]:
     kind = type(value)
-    if kind in _SIZED:
+    if any(kind is each for each in _SIZED):  # `in` would call a metaclass's `__eq__`.
         return kind.__name__, [len(value)]
     # A lazy frame has no shape, and would look for a column of that name.
     if str(kind.__module__).partition(".")[0] in _SHAPED and hasattr(kind, "shape"):

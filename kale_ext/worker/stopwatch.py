@@ -1,7 +1,6 @@
 """Times a part, statement by statement, into a file that is of use even after a crash."""
 
 import _thread
-import json
 import os
 import sys
 from collections import Counter
@@ -9,7 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import count
 
-# By name, as a notebook may put a frozen clock in their place.
+# By name, as a notebook may put a mock or a frozen clock in their place.
+from json import dumps
+from os import getpid, write
 from time import perf_counter, process_time, sleep, time
 
 from kale_ext.store.attempt import APPEND, Attempt
@@ -35,8 +36,8 @@ class Stopwatch:
         self._phases: Counter[str] = Counter()
         self._phase, self._since = "startup", perf_counter()
         self._file, self._sampler = os.open(attempt.profile_file, APPEND, 0o666), None
-        if self._pid != os.getpid():
-            self._pid = os.getpid()
+        if self._pid != getpid():
+            self._pid = getpid()
             with suppress(OSError):
                 self._statm = os.open("/proc/self/statm", os.O_RDONLY)
             _thread.start_new_thread(self._sample_memory, ())  # No thread that the notebook would see
@@ -77,8 +78,7 @@ class Stopwatch:
         (cpu_after, peak_after), after = _usage(), self._resident()
         # The system keeps one high-water mark, so a peak below an earlier one is not seen.
         memory = max(before, after, peak_after if peak_after > peak else 0)
-        files = dict(list(self._files.items())[:_MOST_FILES])
-        found |= {"memory": memory, "added": after - before, "files": files}
+        found |= {"memory": memory, "added": after - before, "files": _first_of(self._files)}
         self._write(seconds=seconds, cpu=cpu_after - cpu, **found)
 
     def _sample_memory(self) -> None:
@@ -99,8 +99,15 @@ class Stopwatch:
     def _write(self, **content: object) -> None:
         # A full disk is for the notebook's own writing to run into, and a forked child has no say.
         with suppress(OSError):
-            if self._file >= 0 and self._pid == os.getpid():
-                os.write(self._file, f"{json.dumps(content)}\n".encode())
+            if self._file >= 0 and self._pid == getpid():
+                write(self._file, f"{dumps(content)}\n".encode())
+
+
+def _first_of(files: dict[str, bool]) -> dict[str, bool]:
+    """Of each kind, so that reading many files does not hide the one that was written."""
+    used = list(files.items())  # A thread of the notebook's may be adding to it.
+    read, written = [each for each in used if not each[1]], [each for each in used if each[1]]
+    return dict(read[:_MOST_FILES] + written[:_MOST_FILES])
 
 
 def _usage() -> tuple[float, int]:

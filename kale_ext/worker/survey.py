@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from kale_ext.model.handover import SURVEYED
 from kale_ext.model.task import Task
 from kale_ext.model.view import View
 from kale_ext.store.blobs import Blobs
@@ -13,7 +14,6 @@ from kale_ext.worker.values.heap import Heap
 
 Described = dict[str, Any]
 
-_DATA = ("DataFrame", "Series", "ndarray")
 _MOST_BYTES = 1e9
 _MOST_COLUMNS = 200
 
@@ -29,7 +29,7 @@ def described(name: str, value: Any) -> Described:
             found["columns"] = [str(column) for column in value.columns[:_MOST_COLUMNS]]
             counts = {str(column): _missing(value[column]) for column in value.columns}
             found |= {"nan": sum(counts.values()), "nan_columns": [c for c in counts if counts[c]][:20]}
-        elif (library in ("numpy", "pandas") and kind in (*_DATA, "float64")) or type(value) in (float, list):
+        elif (library in ("numpy", "pandas") and kind in SURVEYED) or type(value) in (float, list):
             found["nan"] = _missing(value)
     return found
 
@@ -54,7 +54,7 @@ def earlier_versions(task: Task, heap: Heap, blobs: Blobs) -> Iterator[Described
     heap.begin(view, blobs, lambda recipe: [])
     for key, segment in reversed(segments.items()):
         with suppress(Exception):
-            if segment.type in _DATA and segment.size <= room:
+            if segment.type in SURVEYED and segment.size <= room:
                 pickles = (bytes(blobs.read(segments[other].blobs[0])) for other in view.reach([key]))
                 if not any(b"values.classes" in each or b"values.functions" in each for each in pickles):
                     room -= segment.size

@@ -84,6 +84,12 @@ KINDS = {
     "pickling": ("unsaveable-value", "pickle.dumps(threading.Lock())", "lock"),
     "protocol": ("version-mismatch", "pickle.loads(b'\\x80\\x09.')", "protocol"),
     "moved": ("version-mismatch", "pickle.loads(b'csklearn.metrics\\nSCORERS\\n.')", "SCORERS"),
+    "old_model": (
+        "version-mismatch",
+        "state = LinearRegression().__getstate__() | {'_sklearn_version': '0.20.1'}; del state['n_jobs']\n"
+        "old = object.__new__(LinearRegression); old.__setstate__(state); old.get_params()",
+        "made with 0.20.1",
+    ),
     "unbound": ("undefined-name", "if os.sep == '':\n    never = 1\nnever", "'never'"),
     "key": ("missing-key", "config = {'rate': 1}\nconfig['rat']", "mean 'rate'"),
     "index": ("index-out-of-range", "items = [1, 2]\nitems[2]", "items (2,)"),

@@ -157,6 +157,15 @@ def test_a_file_that_a_failed_step_never_wrote_is_no_second_cause(tmp_path):
     assert ([cause.step for cause in diagnosis.causes], diagnosis.affected) == (["a"], ["b"])
 
 
+def test_a_step_that_is_stopped_while_it_looks_keeps_its_own_failure(tmp_path):
+    text = (
+        "--- step:a limit:runtime:1s\nimport os, time\nos.listdir = lambda _: time.sleep(60)\nopen('absent')"
+    )
+    pipeline = Pipeline.open(write_notebook(tmp_path, text))
+    assert pipeline.run().steps[0].error.message.startswith("FileNotFoundError")
+    assert [(cause.code, cause.line) for cause in pipeline.diagnose().causes] == [("missing-file", 3)]
+
+
 @pytest.mark.parametrize(("kills", "code"), [((0, 1), "out-of-memory"), ((5, 5), "killed-by-signal")])
 def test_sigkill_means_memory_only_if_the_system_counted_a_kill(tmp_path, monkeypatch, kills, code):
     monkeypatch.setattr("kale_ext.engines.processes.memory_kills", lambda: kills[0])

@@ -79,7 +79,9 @@ class Matcher:
         evidence, file = self._evidence, first.facts.get("file")
         after = {step.name: step.after for step in evidence.steps}
         writer = self._tracer.file_writer()
-        steps = [self._incident.step or "", *([writer[1].step] if writer else [])]
+        places = {self._incident.step or "": (self._incident.cell, self._incident.line)}
+        places |= {writer[1].step: (writer[1].cell, writer[1].line)} if writer else {}
+        steps = list(places)
         for step in steps:  # It grows.
             steps += (above for above in after.get(step, ()) if above not in steps)
             cells = {each.cell for each in evidence.statements if each.step == step}
@@ -90,8 +92,7 @@ class Matcher:
                 if rule.clue and (found := rule.clue.search(log)):
                     said = log[log.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0].strip()[:300]
                     facts = {"error": said, "step": step} | {k: v for k, v in found.groupdict().items() if v}
-                    is_writer = writer and writer[1].step == step
-                    cell, line = (writer[1].cell, writer[1].line) if writer and is_writer else (None, None)
+                    cell, line = places.get(step, (None, None))
                     yield Match(rule, facts, step, cell, line, f"The log of {title_of(step)} says: {said}")
 
     def _moved_to(self, origin: Origin, match: Match) -> Match:
@@ -99,7 +100,11 @@ class Matcher:
         columns = f" (column {', '.join(value.nan_columns[:5])})" if value.nan_columns else ""
         flawed = f"'{value.name}'{columns if match.rule.trace == 'nan' else ''}"
         place = f"{title_of(at.step)} ({self._tracer.place(at)})"
-        told = {"flawed": flawed, "origin": f"{place}, read from {origin.file}" if origin.file else place}
+        if origin.file:
+            place += f", read from {origin.file}"
+        elif origin.unseen:
+            place += f", or above it: {', '.join(origin.unseen)} could not be looked at"
+        told = {"flawed": flawed, "origin": place}
         return replace(match, facts=match.facts | told, step=at.step, cell=at.cell, line=at.line)
 
     def _support(self, way: list[Match]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from kale_ext.insight.diagnosis.facts import writes_file
 from kale_ext.insight.diagnosis.knowledge import Rule
 from kale_ext.insight.diagnosis.matching import Match, Matcher
+from kale_ext.insight.diagnosis.tracing import Tracer
 from kale_ext.model.diagnosis import Cause, Diagnosis, Effect, Unexplained
 from kale_ext.model.evidence import Evidence, Incident
 
@@ -100,6 +101,8 @@ def _led_to(evidence: Evidence, source: _Failed, failed: _Failed) -> bool:
         steps = (source.incident.step, failed.incident.step)
         is_above = [name for name in order if name in steps] == list(steps)
         return is_above and writes_file(evidence, cells, file)
+    if effect.rule.code == "damaged-file" and (writer := Tracer(evidence, failed.incident).file_writer()):
+        return writer[1].step == source.incident.step
     rule = source.match.rule if source.match else None
     is_later = not failed.incident.time or source.incident.time <= failed.incident.time
     return bool(rule and rule.reach == "run" and effect.rule.code in rule.causes and is_later)

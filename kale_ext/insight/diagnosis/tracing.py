@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from kale_ext.model.evidence import Evidence, Executed, Incident, Value
+from kale_ext.model.handover import SURVEYED
 
 FLAWS: dict[str, Callable[[Value], bool]] = {
     "nan": lambda value: value.nan > 0,
@@ -25,6 +26,8 @@ class Origin:
     way: tuple[str, ...]
     """The steps that handed it on."""
     file: str = ""
+    unseen: tuple[str, ...] = ()
+    """Inputs of that part that could not be looked at, and may have had the flaw already."""
 
 
 class Tracer:
@@ -83,7 +86,18 @@ class Tracer:
         statement, file = self._likeliest(inside, makers, columns) if flaw == "nan" else (makers[-1], "")
         passed = (step for step in dict.fromkeys(way) if step not in (statement.step, self._incident.step))
         value = replace(value, nan_columns=[name for name in value.nan_columns if name in columns])
-        return Origin(statement, value, tuple(passed), file)
+        return Origin(statement, value, tuple(passed), file, self._unseen(inside) if flaw == "nan" else ())
+
+    def _unseen(self, inside: list[Executed]) -> tuple[str, ...]:
+        seen = {(value.part, value.name) for value in self._incident.earlier}
+        inputs = {
+            (makers[-1].part, name)
+            for statement in inside
+            for name in statement.takes
+            if (makers := self._makers(statement, name)) and makers[-1].part != statement.part
+        }
+        unseen = (self._left[key] for key in sorted(inputs - seen) if key in self._left)
+        return tuple(value.name for value in unseen if value.type in SURVEYED)
 
     def _makers(self, statement: Executed, name: str) -> list[Executed]:
         numbers = sorted(statement.takes.get(name, ()))
