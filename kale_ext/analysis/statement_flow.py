@@ -1,7 +1,7 @@
 """The flow analysis at the grain of single statements: each is followed as if it were a step."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from io import StringIO
 
@@ -27,27 +27,46 @@ class _Found:
 class StatementFlow:
     def __init__(self, groundwork: Groundwork) -> None:
         self._modules = frozenset(groundwork.own_modules)
-        self._found = list(_statements_of(groundwork))
+        self._found = _statements_of(groundwork)
 
-    def follow(self, end: int | None = None) -> tuple[list[Flow], dict[str, list[int]]]:
-        """The statements below `end`, and for each variable then those that bound it or changed it last."""
+    def unfollowed(self) -> list[Flow]:
+        """All the statements, without what they take."""
+        return [found.flow for found in self._found]
+
+    def follow(
+        self, end: int | None = None, ran: Container[int] | None = None
+    ) -> tuple[list[Flow], dict[str, list[int]]]:
+        """The first `end` statements, and for each variable then those that bound it or changed it last.
+
+        With `ran`, the other statements have no effect. A deleted variable has no statements.
+        """
         world = World(self._modules, True, Trail(False))
         interpreter, flows = Functions(world), []
         for number, found in enumerate(self._found[:end]):
+            if ran is not None and number not in ran:
+                flows.append(found.flow)
+                continue
             world.enter(usage := Usage("", number, "step", "", world.trail))
             if found.flow.parameters:
                 for name in found.flow.parameters:
                     world.names.bind(name, new() if _may_change(found.operation) else ())
             else:
                 interpreter.run_statement(found.operation, found.flow.statement.cell)
-            flows.append(replace(found.flow, takes=_taken_by(usage)))
-        makers: dict[str, list[int]] = {}
-        for name in [n for n in world.names.bindings if n.isidentifier() and world.names.is_bound(n)]:
-            if not any(each.kind == "library" for each in world.names.bindings[name].value):
-                world.names.enter(probe := Usage("", -1, "step", "", world.trail))
-                world.names.read(name)
-                makers[name] = sorted(_taken_by(probe))
-        return flows, makers
+            takes = {source: names for source, names in _taken_by(usage).items() if source < number}
+            flows.append(replace(found.flow, takes=takes))
+        return flows, _makers_in(world)
+
+
+def _makers_in(world: World) -> dict[str, list[int]]:
+    makers: dict[str, list[int]] = {}
+    for name in list(filter(str.isidentifier, world.names.bindings)):
+        if not world.names.is_bound(name):
+            makers[name] = []
+        elif not any(each.kind == "library" for each in world.names.bindings[name].value):
+            world.names.enter(probe := Usage("", -1, "step", "", world.trail))
+            world.names.read(name)
+            makers[name] = sorted(_taken_by(probe))
+    return makers
 
 
 def _may_change(operation: ops.Op) -> bool:
@@ -68,7 +87,7 @@ def _taken_by(usage: Usage) -> dict[int, tuple[str, ...]]:
     return {source: names for source, names in taken.items() if names and source >= 0}
 
 
-def _statements_of(groundwork: Groundwork) -> Iterator[_Found]:
+def _statements_of(groundwork: Groundwork) -> list[_Found]:
     owners: list[Recipe | Part] = [*groundwork.recipes, *groundwork.parts]
     claimed: dict[str, int] = {}
     found: list[_Found] = []
@@ -92,7 +111,7 @@ def _statements_of(groundwork: Groundwork) -> Iterator[_Found]:
                 )
                 at = (owner.id if is_recipe else number, index)
                 found.append(_Found(Flow(statement, owner.id, at, {}, declared), facts.statements[place]))
-    return iter(found)
+    return found
 
 
 def _also_binds(facts: Facts, claimed: int, name: str) -> bool:

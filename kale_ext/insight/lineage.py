@@ -1,36 +1,38 @@
 """What a variable or metric came from, and what depends on it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import cache
+from typing import Literal
 
+from kale_ext.insight.dependence import Dependence
 from kale_ext.insight.past_run import PastRun
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
-from kale_ext.model.handover import Manifest
-from kale_ext.model.plan import Recipe
 from kale_ext.model.report import Flow, Lineage, Related, Statement
 from kale_ext.model.view import View
 
 Makers = dict[str, list[int]]
-"""For each variable, the statements that bound it or changed it last."""
+"""For each variable, the statements that bound it or changed it last. A deleted one has none."""
 
 
 class Lineages:
-    """Sets of statements are the bits of an integer, which keeps thousands of them quick."""
+    """An `end` is a point in the notebook: the number of statements above it."""
 
     def __init__(
-        self, past: PastRun, flows: list[Flow], ran: list[Statement], makers_below: Callable[[int], Makers]
+        self, past: PastRun, flows: list[Flow], ran: list[Statement], makers_at: Callable[[int], Makers]
     ) -> None:
         self._past, self._flows = past, flows
         self._ran = {statement.id: statement for statement in ran}
-        self._makers_below, self._view_at = cache(makers_below), cache(self._view)
+        self._dependence = Dependence(past, flows, self._ran)
+        self._makers_at, self._view_at = cache(makers_at), cache(self._view)
+        self._end = len(flows)
+        if past.record.status != "succeeded" or len(ran) < len(flows):
+            # Imports and literals always count as having run, even below where the run stopped.
+            self._end = max((each.id + 1 for each in ran if not each.repeated), default=0)
+        self._final = self._makers_at(self._end)
         self._ends = {flow.owner: number + 1 for number, flow in enumerate(flows)}
-        self._end = max((number + 1 for number, each in self._ran.items() if not each.repeated), default=0)
-        self._end = len(flows) if past.record.status == "succeeded" and len(ran) == len(flows) else self._end
-        self._readers: dict[tuple[int, str], list[int]] = {}
-        self._above, self._below = self._closures()
         self.metrics = {
-            name: (variable, self._ends.get(run.part.id, self._end))
+            name: (variable, self._end_of_metric(variable, run.part.id))
             for run in past.parts.values()
             for name, variable in run.part.metrics.items()
             if name in past.record.metrics
@@ -38,141 +40,110 @@ class Lineages:
 
     def variables(self) -> list[str]:
         """As they stood when the run ended, in the order in which they were made."""
-        makers = self._makers_below(self._end)
-        return sorted(
-            (name for name in makers if self._made(makers[name])), key=lambda name: makers[name][-1]
-        )
+        return sorted(filter(self._final.get, self._final), key=lambda name: self._final[name][-1])
 
     def of(self, name: str, step: str | None = None) -> Lineage:
         """With `step`, of the variable as it stood after that step."""
         if name in self.metrics and step is None:
             return self.of_metric(name)
-        end = self._end if step is None else self._end_of(step)
-        if not self._made(self._makers_below(end).get(name, [])):
-            hint = did_you_mean(name, [*self._makers_below(end), *self.metrics])
-            where = f" after step '{step}'" if step else ""
-            raise UsageError(
-                f"Run {self._past.record.id} has no variable or metric '{name}'{where}. {hint}".strip()
-            )
-        return self.of_variable(name, end)
+        end = self._end if step is None else self._end_of_step(step)
+        makers = self._makers_at(end)
+        if makers.get(name):
+            return self._lineage(name, "variable", name, end)
+        hint = did_you_mean(name, [*filter(makers.get, makers), *self.metrics])
+        if name in makers:
+            hint = "It had been deleted by then."
+        where = f" after step '{step}'" if step else ""
+        raise UsageError(
+            f"Run {self._past.record.id} has no variable or metric '{name}'{where}. {hint}".strip()
+        )
 
     def of_metric(self, name: str) -> Lineage:
-        variable, _ = self.metrics[name]
-        return self._lineage(name, "metric", variable, self._end_of_metric(name))
+        return self._lineage(name, "metric", *self.metrics[name])
 
-    def of_variable(self, name: str, end: int | None = None) -> Lineage:
-        return self._lineage(name, "variable", name, self._end if end is None else end)
+    def of_variable(self, name: str) -> Lineage:
+        return self._lineage(name, "variable", name, self._end)
 
-    def _end_of_metric(self, name: str) -> int:
+    def _end_of_metric(self, variable: str, part: str) -> int:
         """Most often the variable is the same at the run's end, which spares an analysis."""
-        variable, end = self.metrics[name]
-        final = self._makers_below(self._end).get(variable)
+        end, final = self._ends.get(part, self._end), self._final.get(variable)
         return self._end if final and final[-1] < end else end
 
-    def _end_of(self, step: str) -> int:
-        steps = [each.name for each in (*self._past.record.setup, *self._past.record.steps)]
+    def _end_of_step(self, step: str) -> int:
+        record = self._past.record
+        steps = [each.name for each in (*record.setup, *record.steps)]
         if step not in steps:
-            raise UsageError(
-                f"Run {self._past.record.id} has no step '{step}'. {did_you_mean(step, steps)}".strip()
-            )
+            raise UsageError(f"Run {record.id} has no step '{step}'. {did_you_mean(step, steps)}".strip())
         if not (own := [number for number, each in self._ran.items() if each.step == step]):
-            raise UsageError(f"No statement of step '{step}' ran in run {self._past.record.id}.")
+            raise UsageError(f"No statement of step '{step}' ran in run {record.id}.")
         return max(own) + 1
 
-    def _made(self, makers: list[int]) -> list[int]:
-        return [number for number in makers if number in self._ran]
-
-    def _closures(self) -> tuple[dict[int, int], dict[int, int]]:
-        writers: dict[str, int] = {}
-        takes: dict[int, list[int]] = {}
-        above: dict[int, int] = {}
-        for number, statement in self._ran.items():
-            for source, names in self._flows[number].takes.items():
-                for name in names:
-                    self._readers.setdefault((source, name), []).append(number)
-            by_file = (
-                writers[path] for path in (*statement.files_read, *statement.files_written) if path in writers
-            )
-            takes[number] = [source for source in (*self._flows[number].takes, *by_file) if source in above]
-            above[number] = _joined(above, takes[number]) | 1 << number
-            writers |= dict.fromkeys(statement.files_written, number)
-        below = {number: 1 << number for number in above}
-        for number in reversed(takes):
-            for source in takes[number]:
-                below[source] |= below[number]
-        return above, below
-
-    def _lineage(self, name: str, kind: str, variable: str, end: int) -> Lineage:
-        makers = self._made(self._makers_below(end).get(variable, []))
-        readers = {n for maker in makers for n in self._readers.get((maker, variable), ())} - set(makers)
-        above, below = _joined(self._above, makers), _joined(self._below, readers)
-        sources, dependents = list(self._in(above)), list(self._in(below))
-        record, final = self._past.record, self._makers_below(self._end)
-        declared = [p for each in sources for p in self._flows[each.id].parameters if p in record.parameters]
-        came_from = Related(
-            *_listed(sources, [path for each in sources for path in each.files_read]),
-            parameters={parameter: record.parameters[parameter] for parameter in declared},
-            variables=[n for each in sources for names in self._flows[each.id].takes.values() for n in names],
-        )
-        came_from.variables[:] = sorted(
-            {n for n in came_from.variables if n in final} - {variable, *declared}
-        )
-        is_reached = {n for n, made in final.items() if n != variable and any(below >> m & 1 for m in made)}
-        reached_metrics = [
-            metric
-            for metric, (other, _) in self.metrics.items()
-            if metric != name
-            and any(
-                below >> m & 1 or (other == variable and m in makers)
-                for m in self._makers_below(self._end_of_metric(metric)).get(other, ())
-            )
-        ]
-        leads_to = Related(
-            *_listed(dependents, [path for each in dependents for path in each.files_written]),
-            variables=sorted(is_reached),
-            metrics=reached_metrics,
-        )
-        step = self._ran[makers[-1]].step if makers else ""
-        kind_and_shape, size = self._described(variable, end)
-        is_metric = kind == "metric"
+    def _lineage(self, name: str, kind: Literal["metric", "variable"], variable: str, end: int) -> Lineage:
+        makers = self._makers_at(end).get(variable, [])
         return Lineage(
             name,
-            "metric" if is_metric else "variable",
+            kind,
             variable,
-            step,
-            *kind_and_shape,
-            size,
-            came_from,
-            leads_to,
+            self._ran[makers[-1]].step if makers else "",
+            *self._type_and_shape(variable, makers, end),
+            self._size(variable, makers, end),
+            self._sources(variable, makers),
+            self._dependents(name, variable, makers),
         )
 
-    def _in(self, bits: int) -> Iterator[Statement]:
-        return (self._ran[number] for number, bit in enumerate(f"{bits:b}"[::-1]) if bit == "1")
+    def _sources(self, variable: str, makers: list[int]) -> Related:
+        numbers, given = self._dependence.sources(makers), self._past.record.parameters
+        flows = [self._flows[number] for number in numbers]
+        parameters = {name: given[name] for flow in flows for name in flow.parameters if name in given}
+        taken = {name for flow in flows for names in flow.takes.values() for name in names}
+        return Related(
+            numbers,
+            self._steps_of(numbers),
+            sorted({path for number in numbers for path in self._ran[number].files_read}),
+            parameters=parameters,
+            variables=sorted((taken & self._final.keys()) - {variable, *parameters}),
+        )
 
-    def _described(self, variable: str, end: int) -> tuple[tuple[str | None, list[int] | None], int | None]:
-        view, values = self._view_at(end)
-        size = view.size_of([variable]) if view.names.get(variable) else 0
-        return values.get(variable, (None, None)), size or None
+    def _dependents(self, name: str, variable: str, makers: list[int]) -> Related:
+        numbers = self._dependence.dependents(variable, makers)
+        reached = set(numbers)
 
-    def _view(self, end: int) -> tuple[View, dict[str, tuple[str, list[int] | None]]]:
+        def rests_on_it(other: str, end: int) -> bool:
+            own = self._makers_at(end).get(other, ())
+            return not reached.isdisjoint(own) or (other == variable and not set(makers).isdisjoint(own))
+
+        return Related(
+            numbers,
+            self._steps_of(numbers),
+            sorted({path for number in numbers for path in self._ran[number].files_written}),
+            variables=sorted(
+                each for each in self._final if each != variable and rests_on_it(each, self._end)
+            ),
+            metrics=[metric for metric, at in self.metrics.items() if metric != name and rests_on_it(*at)],
+        )
+
+    def _steps_of(self, numbers: list[int]) -> list[str]:
+        return list(dict.fromkeys(self._ran[each].step for each in numbers if not self._ran[each].repeated))
+
+    def _type_and_shape(
+        self, variable: str, makers: list[int], end: int
+    ) -> tuple[str | None, list[int] | None]:
+        """As the last part to see it found it. One above its binding saw another value."""
+        for key, run in reversed(self._past.parts.items()):
+            seen_at = self._ends.get(key, 0)
+            if makers and makers[0] < seen_at <= end and (told := run.timings.values.get(variable)):
+                return told if makers[-1] < seen_at else (told[0], None)
+        return None, None
+
+    def _size(self, variable: str, makers: list[int], end: int) -> int | None:
+        run = self._past.parts.get(self._flows[makers[0]].owner) if makers else None
+        if run and not run.handed_over:  # What is stored under the name is an earlier value.
+            return None
+        view = self._view_at(end)
+        return (view.size_of([variable]) or None) if view.names.get(variable) else None
+
+    def _view(self, end: int) -> View:
         owners = {flow.owner for flow in self._flows[:end]}
-        runs = [run for key, run in self._past.parts.items() if key in owners]
-        good = (run.manifest for run in runs if run.manifest and not run.manifest.failure)
-        entries: list[Recipe | Manifest] = [
-            *(r for r in self._past.groundwork.recipes if r.id in owners),
-            *good,
-        ]
-        values = {name: told for run in runs for name, told in run.timings.values.items()}
-        return View.of(entries, {}), values
-
-
-def _joined(sets: dict[int, int], members: Iterable[int]) -> int:
-    bits = 0
-    for member in members:
-        bits |= sets[member]
-    return bits
-
-
-def _listed(statements: list[Statement], files: list[str]) -> tuple[list[int], list[str], list[str]]:
-    steps = dict.fromkeys(each.step for each in statements if not each.repeated)
-    return [each.id for each in statements], list(steps), sorted(set(files))
+        recipes = (recipe for recipe in self._past.groundwork.recipes if recipe.id in owners)
+        manifests = (run.handed_over for key, run in self._past.parts.items() if key in owners)
+        return View.of([*recipes, *filter(None, manifests)], {})

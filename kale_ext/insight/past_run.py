@@ -19,11 +19,16 @@ class PartRun:
     step: StepRecord
     attempt: Attempt
     manifest: Manifest | None
-    """None if its process ended first."""
+    """None if its process ended first, or the file is damaged."""
     timings: Timings
     began: float
     ended: float
     """In Unix time, on the engine's clock."""
+
+    @property
+    def handed_over(self) -> Manifest | None:
+        """Its manifest, unless it failed."""
+        return self.manifest if self.manifest and not self.manifest.failure else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +52,7 @@ def read_past_run(home: Home, record: RunRecord) -> PastRun:
             is_thinned |= step.status in ("succeeded", "cached") and not attempt.folder.exists()
             if (part := by_position.get(name.partition("-")[0])) and attempt.folder.exists():
                 runs.append(
-                    PartRun(part, step, attempt, attempt.manifest(), timings_of(attempt), began, ended)
+                    PartRun(part, step, attempt, _manifest_of(attempt), timings_of(attempt), began, ended)
                 )
     runs.sort(key=lambda run: run.part.position)
     lacks = ""
@@ -58,3 +63,10 @@ def read_past_run(home: Home, record: RunRecord) -> PastRun:
             f"Run {record.id} has no details: an earlier version of kale-ext made it, or they were removed."
         )
     return PastRun(record, groundwork, {run.part.id: run for run in runs}, lacks)
+
+
+def _manifest_of(attempt: Attempt) -> Manifest | None:
+    try:
+        return attempt.manifest()
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return None

@@ -5,7 +5,8 @@ from dataclasses import astuple, replace
 from datetime import datetime
 
 from kale_ext.insight.past_run import PartRun, PastRun
-from kale_ext.model.report import Call, CellProfile, Flow, Phases, Statement, StepProfile, Stretch
+from kale_ext.model.report import CellProfile, Flow, Phases, Statement, StepProfile, Stretch
+from kale_ext.model.run import StepRecord
 from kale_ext.store.timings import Timing
 
 _DIGITS = 6
@@ -13,13 +14,7 @@ _DIGITS = 6
 
 def timed_statements(past: PastRun, flows: list[Flow]) -> list[Statement]:
     """Those that ran, in notebook order."""
-    slowest: dict[tuple[str | int, int], tuple[Timing, PartRun]] = {}
-    for run in past.parts.values():
-        for at, timing in run.timings.statements.items():
-            if isinstance(at[0], str) and (
-                at not in slowest or _seconds(timing, run) > _seconds(*slowest[at])
-            ):
-                slowest[at] = timing, run
+    slowest = _slowest_repeats(past)
     statements = []
     for flow in flows:
         own = past.parts.get(flow.owner)
@@ -27,14 +22,23 @@ def timed_statements(past: PastRun, flows: list[Flow]) -> list[Statement]:
             statements.append(_timed(flow.statement, own.timings.statements[flow.at], own))
         elif flow.at in slowest:
             statements.append(_timed(flow.statement, *slowest[flow.at]))
-        elif flow.statement.repeated or (
-            own and own.manifest and own.manifest.ran and not own.manifest.failure
-        ):
+        elif flow.statement.repeated or (own and own.handed_over and own.handed_over.ran):
             statements.append(replace(flow.statement))  # Too quick to time, or cached without times
     most = max((statement.seconds for statement in statements), default=0.0)
     for statement in statements:
         statement.weight = statement.seconds / most if most else 0.0
     return statements
+
+
+def _slowest_repeats(past: PastRun) -> dict[tuple[str | int, int], tuple[Timing, PartRun]]:
+    """A recipe's statements run in every part that needs them, and are named by the recipe's id."""
+    repeats = [
+        (at, (timing, run))
+        for run in past.parts.values()
+        for at, timing in run.timings.statements.items()
+        if isinstance(at[0], str)
+    ]
+    return dict(sorted(repeats, key=lambda repeat: _seconds(*repeat[1])))
 
 
 def _seconds(timing: Timing, run: PartRun) -> float:
@@ -51,7 +55,7 @@ def _timed(statement: Statement, timing: Timing, run: PartRun) -> Statement:
         finished=timing.seconds is not None,
         files_read=[path for path, written in timing.files.items() if not written],
         files_written=[path for path, written in timing.files.items() if written],
-        inside=[Call(*row) for row in timing.inside],
+        inside=timing.inside,
     )
 
 
@@ -71,8 +75,7 @@ def cell_profiles(past: PastRun, statements: list[Statement]) -> list[CellProfil
             groundwork.cells[cell],
             seconds[cell],
             seconds[cell] / most if most else 0.0,
-            round(sum(each.cpu_seconds for each in own), _DIGITS),
-            max((each.memory for each in own), default=0),
+            *_usage(own),
         )
         for cell, own in held.items()
     ]
@@ -94,21 +97,22 @@ def step_profiles(past: PastRun, statements: list[Statement]) -> tuple[list[Step
     for statement in statements:
         if statement.step in own and not statement.repeated:
             own[statement.step][1].append(statement)
-    profiles = []
-    for step in sorted((*record.setup, *record.steps), key=lambda step: order.get(step.name, 0)):
-        bars, timed = own[step.name]
-        phases = summed(bar.phases for bar in bars)
-        seconds = round(phases.working, _DIGITS) if bars else step.seconds
-        cpu, memory = (
-            round(sum(s.cpu_seconds for s in timed), _DIGITS),
-            max((s.memory for s in timed), default=0),
-        )
-        profiles.append(
-            StepProfile(
-                step.name, step.status, step.origin, seconds, phases, cpu, memory, step.name in path, bars
-            )
-        )
-    return profiles, path
+    steps = sorted((*record.setup, *record.steps), key=lambda step: order.get(step.name, 0))
+    return [_step_profile(step, *own[step.name], step.name in path) for step in steps], path
+
+
+def _step_profile(
+    step: StepRecord, bars: list[Stretch], timed: list[Statement], critical: bool
+) -> StepProfile:
+    phases = summed(bar.phases for bar in bars)
+    seconds = round(phases.working, _DIGITS) if bars else step.seconds
+    return StepProfile(step.name, step.status, step.origin, seconds, phases, *_usage(timed), critical, bars)
+
+
+def _usage(statements: list[Statement]) -> tuple[float, int]:
+    """CPU seconds, and the highest memory."""
+    cpu = round(sum(each.cpu_seconds for each in statements), _DIGITS)
+    return cpu, max((each.memory for each in statements), default=0)
 
 
 def summed(phases: Iterable[Phases]) -> Phases:
@@ -120,11 +124,8 @@ def _phases(run: PartRun, past: PastRun) -> Phases:
     code = sum(
         _seconds(timing, run) for at, timing in run.timings.statements.items() if isinstance(at[0], int)
     )
-    loading, saving, showing = (
-        told.get("loading", 0.0),
-        told.get("saving", 0.0),
-        max(told.get("code", 0.0) - code, 0.0),
-    )
+    loading, saving = told.get("loading", 0.0), told.get("saving", 0.0)
+    showing = max(told.get("code", 0.0) - code, 0.0)
     # All that the worker did not see counts as start-up. For a cached part, that is next to nothing.
     startup = max(run.ended - run.began - loading - code - showing - saving, told.get("startup", 0.0))
     first = min(other.began for other in past.parts.values()) if not run.part.after else 0.0

@@ -1,5 +1,6 @@
 """Why a run took as long as it did. Each finding must be worth a good share of the run."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
@@ -31,6 +32,14 @@ class _Run:
         starts = {name: step.stretches[0].start for name, step in self.steps.items() if step.stretches}
         self._order = sorted(starts, key=starts.__getitem__)
         self.work = {name: 0.0 if step.origin else _work(step) for name, step in self.steps.items()}
+        self._read: dict[str, set[str]] = defaultdict(set)
+        self._written: dict[str, set[str]] = defaultdict(set)
+        for statement in report.statements:
+            self._read[statement.step].update(statement.files_read)
+            self._written[statement.step].update(statement.files_written)
+
+    def passes_a_file(self, edge: Edge) -> bool:
+        return not self._written[edge.source].isdisjoint(self._read[edge.target])
 
     def length(self, sources: dict[str, set[str]] | None = None) -> float:
         """With as many cores as it could use."""
@@ -82,7 +91,7 @@ def _stragglers(run: _Run) -> Iterator[tuple[float, Cause]]:
 
 def _needless_orders(run: _Run) -> Iterator[tuple[float, Cause]]:
     """Edges that carry no value. A row of them hides each one's cost, so they are also weighed together."""
-    ordering = [edge for edge in run.edges if not edge.variables]
+    ordering = [edge for edge in run.edges if not edge.variables and not run.passes_a_file(edge)]
     saving = run.length() - run.length(_without(run, ordering))
     critical = [e for e in ordering if run.steps[e.source].critical and run.steps[e.target].critical]
     if critical and saving > 0:

@@ -22,8 +22,7 @@ class RunInsight:
         """By default of the latest run."""
         self.past = read_past_run(Home(notebook), find_run(notebook, run))
         self._analysis = StatementFlow(self.past.groundwork)
-        self._flows, self._final = self._analysis.follow()
-        self._statements = timed_statements(self.past, self._flows)
+        self._statements = timed_statements(self.past, self._analysis.unfollowed())
 
     def report(self, with_lineage: bool = True) -> Report:
         past, statements = self.past, self._statements
@@ -58,10 +57,13 @@ class RunInsight:
 
     @cached_property
     def _lineages(self) -> Lineages:
-        return Lineages(self.past, self._flows, self._statements, self._makers_below)
+        ran = {statement.id for statement in self._statements}
+        flows, final = self._analysis.follow(ran=ran)
 
-    def _makers_below(self, end: int) -> Makers:
-        return self._final if end >= len(self._flows) else self._analysis.follow(end)[1]
+        def makers_at(end: int) -> Makers:
+            return final if end >= len(flows) else self._analysis.follow(end, ran)[1]
+
+        return Lineages(self.past, flows, self._statements, makers_at)
 
     def _within_reason(self, notices: list[str]) -> Iterator[Lineage]:
         lineages, room = self._lineages, _MOST_REFERENCES

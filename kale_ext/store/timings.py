@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from kale_ext.model.report import Call
 from kale_ext.store.attempt import Attempt, marks_in
 
 
@@ -17,7 +18,7 @@ class Timing:
     added: int = 0
     files: dict[str, bool] = field(default_factory=dict)
     """Whether each was written."""
-    inside: list[list[Any]] = field(default_factory=list)
+    inside: list[Call] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -38,22 +39,35 @@ def timings_of(attempt: Attempt) -> Timings:
     try:
         for mark in marks_in(attempt.profile_file):
             if "at" in mark:
-                current = timings.statements[mark["at"][0], mark["at"][1]] = Timing(
-                    mark["time"], mark["memory"]
-                )
+                current = Timing(float(mark["time"]), int(mark["memory"]))
+                timings.statements[mark["at"][0], mark["at"][1]] = current
                 timings.samples.append((current.began, current.memory))
             elif "sample" in mark:
-                timings.samples.append((mark["sample"][0], mark["sample"][1]))
+                when, memory = float(mark["sample"][0]), int(mark["sample"][1])
+                timings.samples.append((when, memory))
                 if current:
-                    current.memory = max(current.memory, mark["sample"][1])
+                    current.memory = max(current.memory, memory)
             elif "phases" in mark:
                 timings.phases = {name: float(seconds) for name, seconds in mark["phases"].items()}
-                timings.values = {name: (kind, shape) for name, (kind, shape) in mark["values"].items()}
+                timings.values = {name: _value(*told) for name, told in mark["values"].items()}
             elif current:
-                current.seconds, current.cpu, current.added = mark["seconds"], mark["cpu"], mark["added"]
-                current.memory = max(current.memory, mark["memory"])
-                current.files, current.inside = mark["files"], mark.get("inside", [])
+                _finish(current, mark)
                 current = None
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except (OSError, LookupError, TypeError, ValueError, AttributeError, OverflowError):
         pass
     return timings
+
+
+def _finish(timing: Timing, mark: dict[str, Any]) -> None:
+    """Each figure is converted, so that damage shows here and not in a report."""
+    timing.seconds, timing.cpu, timing.added = float(mark["seconds"]), float(mark["cpu"]), int(mark["added"])
+    timing.memory = max(timing.memory, int(mark["memory"]))
+    timing.files = {path: bool(written) for path, written in mark["files"].items()}
+    timing.inside = [
+        Call(int(depth), str(function), str(file), int(line), float(seconds))
+        for depth, function, file, line, seconds in mark.get("inside", ())
+    ]
+
+
+def _value(kind: Any, shape: Any) -> tuple[str, list[int] | None]:
+    return str(kind), None if shape is None else [int(length) for length in shape]

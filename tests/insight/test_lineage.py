@@ -102,3 +102,46 @@ def test_the_command_shows_it_and_knows_near_names(pipeline, capsys):
         pipeline.lineage("totl")
     with pytest.raises(UsageError, match="no step 'nope'"):
         pipeline.lineage("raw", step="nope")
+
+
+def test_a_file_leads_to_what_was_written_through_its_handle_or_among_many_reads(pipeline_of):
+    pipeline = pipeline_of("""
+--- step:write
+from pathlib import Path
+rows = [1, 2]
+out = open("out.txt", "w")
+out.write(str(rows))
+out.close()
+del rows
+for n in range(120): Path(f"{n}.in").write_text("1")
+Path("all.txt").write_text("".join(Path(f"{n}.in").read_text() for n in range(120)))
+--- step:read
+text = open("out.txt").read()
+joined = open("all.txt").read()
+""")
+    assert pipeline.run().status == "succeeded"
+    found = pipeline.lineage("text")
+    assert "rows = [1, 2]" in sources(found, found.lineage.sources)
+    assert "rows" in found.lineage.sources.variables
+    assert "0.in" in pipeline.lineage("joined").lineage.sources.files
+    with pytest.raises(UsageError, match="been deleted"):
+        pipeline.lineage("rows")
+
+
+def test_a_failed_run_tells_of_what_ran(pipeline_of):
+    pipeline = pipeline_of("""
+--- step:first
+kept = list("a")
+changed = list("abc")
+--- step:fails
+changed = str(changed)
+1 / 0
+kept = list("bb")
+--- step:apart
+other = int("5")
+""")
+    assert pipeline.run().status == "failed"
+    kept, changed = pipeline.lineage("kept").lineage, pipeline.lineage("changed").lineage
+    assert (kept.step, kept.shape) == ("first", [1])
+    assert (changed.step, changed.size) == ("fails", None)
+    assert changed.type != "list"

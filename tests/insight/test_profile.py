@@ -153,3 +153,29 @@ def test_a_resumed_step_that_is_split_has_its_own_statements(pipeline_of):
     report = pipeline.report()
     assert names == [step.name for step in report.steps] == [cell.step for cell in report.cells]
     assert by_source(report)["z = y"].step == names[2] == "a (2)"
+
+
+def test_the_notebook_s_mocks_do_not_see_the_stopwatch(pipeline_of):
+    pipeline = pipeline_of("""
+--- step:mocks
+from unittest import mock
+mocks = [mock.patch(name).start() for name in ("json.dumps", "os.write")]
+calls = sum(each.call_count for each in mocks)
+mock.patch.stopall()
+del mocks
+--- pipeline-metrics
+print(calls)
+""")
+    assert pipeline.run().metrics == {"calls": 0}
+
+
+def test_damaged_figures_and_manifests_still_give_a_report(pipeline_of, tmp_path):
+    pipeline = pipeline_of("--- step:one\nx = int('1')")
+    pipeline.run()
+    [profile] = tmp_path.glob(".kale/**/runs/*/*/profile.jsonl")
+    whole = profile.read_text()
+    for field in ("seconds", "cpu", "files", "time", "memory"):
+        profile.write_text(whole.replace(f'"{field}":', f'"{field}": "x", "other":'))
+        assert pipeline.report().steps
+    profile.with_name("manifest.json").write_text("[")
+    assert pipeline.report().steps

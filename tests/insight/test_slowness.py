@@ -4,7 +4,7 @@ import pytest
 
 from kale_ext.insight.slowness import slowness_of
 from kale_ext.model.plan import Edge
-from kale_ext.model.report import Phases, Report, StepProfile, Stretch
+from kale_ext.model.report import Phases, Report, Statement, StepProfile, Stretch
 from kale_ext.model.run import RunRecord, StepRecord
 
 
@@ -51,6 +51,13 @@ FAN = "a>b a>c a>d"
 )
 def test_only_what_is_worth_mending_is_found(report, expected):
     assert [(cause.code, cause.step) for cause in slowness_of(report)] == expected
+
+
+def test_an_order_that_carries_a_file_is_not_needless():
+    report = report_of({"a": 5, "b": 5}, "a-b", "ab")
+    report.statements.append(Statement(0, "a", "c0", 1, 0, 1, 1, "", files_written=["data.csv"]))
+    report.statements.append(Statement(1, "b", "c1", 1, 0, 1, 1, "", files_read=["data.csv"]))
+    assert slowness_of(report) == []
 
 
 def test_a_real_run_names_its_needless_tag(pipeline_of):
