@@ -98,11 +98,11 @@ def test_damaged_files_and_bad_rules_do_not_hide_a_failure(command):
     assert "kale-rules.toml is not valid TOML" in said
 
     Path("kale-rules.toml").unlink()
-    for file in Path(".kale/runs").glob("*/*/manifest.json"):
+    for file in Path(".kale/runs").glob("*/groundwork.json"):
         file.write_text("{")
     _, found, _ = command("diagnose nb.ipynb --json")
     assert [cause["code"] for cause in found["causes"]] == ["division-by-zero"]
-    assert "The collector 'lineage' failed" in " ".join(found["notices"])
+    assert "The collector 'source' failed" in " ".join(found["notices"])
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ async def test_results_fit_the_published_schemas(rpc):
     more = {"watch_run": of_run, "cancel_run": of_run, "get_step_log": of_run | {"step": "add"}}
     more |= {"compare_runs": {"run_ids": [of_run["run_id"]]}, "list_variables": of_run}
     more |= dict.fromkeys(("get_step_displays", "get_loading_code"), more["get_step_log"])
+    more["get_lineage"] = {"name": "factor"}
     more["set_parameters"] = {"parameters": {"factor": 3}}
     more["tag_cell"] = {"cell": "c2", "kind": "skip"}
     more["fix_problem"] = {"title": "Remove it", "kind": "setting", "old": "pipeline_name"}
