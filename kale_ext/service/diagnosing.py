@@ -74,7 +74,7 @@ def _of_run(notebook: Path, record: RunRecord, slow: bool) -> Evidence:
         return {"last_good_run": good, "changes": found}
 
     def slowness() -> dict[str, Any]:
-        return {"slowness": slowness_of(RunInsight(notebook, record.id).report(with_lineage=False))}
+        return {"slowness": slowness_of(RunInsight(notebook, record.id).report())}
 
     more: dict[str, Collector] = {"changes": changes}
     if record.status != "succeeded":
@@ -84,8 +84,10 @@ def _of_run(notebook: Path, record: RunRecord, slow: bool) -> Evidence:
 
 def _executed(home: Home, record: RunRecord) -> Iterator[Executed]:
     past = read_past_run(home, record)
-    flows, _ = StatementFlow(past.groundwork).follow()
-    for each in timed_statements(past, flows):
+    analysis = StatementFlow(past.groundwork)
+    statements = timed_statements(past, analysis.unfollowed())
+    flows, _ = analysis.follow(ran={each.id for each in statements})
+    for each in statements:
         takes: dict[str, list[int]] = {}
         for maker, names in flows[each.id].takes.items():
             for name in names:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from pyinstrument import Profiler, processors
-from pyinstrument.frame import Frame
+from typing import TYPE_CHECKING
 
 from kale_ext.worker.failures import is_machinery
+
+if TYPE_CHECKING:
+    from pyinstrument.frame import Frame
 
 _LEAST_SHARE = 0.08
 _MOST_ROWS = 30
@@ -14,6 +15,8 @@ _MOST_ROWS = 30
 
 @contextmanager
 def sampled(found: dict[str, object]) -> Iterator[None]:
+    from pyinstrument import Profiler, processors
+
     profiler = Profiler(async_mode="disabled")
     profiler.start()
     try:
@@ -24,7 +27,7 @@ def sampled(found: dict[str, object]) -> Iterator[None]:
         found["inside"] = list(_rows(root, -1, root.time * _LEAST_SHARE, False))[:_MOST_ROWS]
 
 
-def _rows(frame: Frame, depth: int, least: float, in_library: bool) -> Iterator[list[object]]:
+def _rows(frame: "Frame", depth: int, least: float, in_library: bool) -> Iterator[list[object]]:
     """Depth, function, file, line and seconds. The rows start below the cell's own frame."""
     path = frame.file_path or ""
     if frame.time < least or frame.is_synthetic:

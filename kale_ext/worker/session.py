@@ -117,7 +117,8 @@ class Session:
         taken = (*view.reach(manifest.read_names), *sorted(pointed_to - manifest.segments.keys()))
         manifest.read_segments |= {key: view.stamp(key) for key in taken}
         variables = self._namespace.globals
-        seen = (name for name in (*manifest.read_names, *manifest.names) if name in variables)
+        bound = self._namespace.changes(set())[0] if manifest.failure else manifest.names
+        seen = (name for name in (*manifest.read_names, *bound) if name in variables)
         self._stopwatch.end({name: type_and_shape(variables[name]) for name in seen})
         manifest.seconds = time.time() - manifest.started
         self._outputs.flush()

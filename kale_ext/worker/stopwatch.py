@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from importlib import import_module
 from itertools import count
 
 # By name, as a notebook may put a mock or a frozen clock in their place.
@@ -46,6 +47,7 @@ class Stopwatch:
         """Raises ImportError if the sampling profiler is not installed."""
         from kale_ext.worker.sampling import sampled
 
+        import_module("pyinstrument")
         self._sampler = sampled
 
     def turn_to(self, phase: str) -> None:
