@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks import analyses, keystrokes, peer, profiling, runs, sweeps
+from benchmarks import analyses, keystrokes, load, peer, profiling, runs, sweeps
 from benchmarks.measuring import BenchmarkError
 from benchmarks.rows import Row, Setup, table
 
@@ -31,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "check": analyses.check,
     "compile": analyses.compile_package,
     "keystroke": keystrokes.keystroke,
+    "load": load.load,
 }
 _PACKAGES = ("kale-ext", "nbclient", "ipykernel", "jupyter_server", "kfp", "numpy", "pandas", "scikit-learn")
 

@@ -36,6 +36,16 @@ class Server:
         require("result" in reply, f"{method} gave status {response.status}: {data[:500]!r}")
         return sample, reply["result"]
 
+    def get(self, path: str) -> float:
+        """The seconds that one of Jupyter's own routes takes."""
+        connection = HTTPConnection(_LOOPBACK, self.port, timeout=_PATIENCE)
+        with closing(connection), sampling(self.pid, False) as sample:
+            connection.request("GET", path, headers={"Authorization": f"token {self.token}"})
+            response = connection.getresponse()
+            response.read()
+        require(response.status == 200, f"{path} gave status {response.status}.")
+        return sample.seconds
+
 
 @contextmanager
 def running_server(folder: Path, app: str = "jupyter_server", *options: str) -> Iterator[Server]:

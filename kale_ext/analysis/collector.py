@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Analysis makes many objects and few cycles, and a full collection in a server outlasts it.
+    """Analysis makes many objects and few cycles, and a full collection outlasts it.
 
     Only the thread that paused the collector resumes it, so overlapping analyses cannot keep it off.
     """

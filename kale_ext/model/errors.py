@@ -38,3 +38,6 @@ class InvalidNotebookError(KaleError):
         errors = [d.message for d in diagnostics if d.severity == "error"]
         count = "an error" if len(errors) == 1 else f"{len(errors)} errors"
         super().__init__(f"The notebook has {count}: {' '.join(errors)}")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.diagnostics,)

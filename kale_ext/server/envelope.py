@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 LONGEST_BATCH = 1000
 
-Call = Callable[[str, dict[str, Any] | list[Any]], Awaitable[Any]]
-Reply = dict[str, Any]
+Call = Callable[[str, dict[str, Any] | list[Any]], Awaitable[str]]
+"""Gives the result as JSON text."""
 
 
 class Code(IntEnum):
@@ -33,14 +33,14 @@ class RpcError(Exception):
         self.code = code
         self.data = data
 
-    def reply_to(self, request_id: Any) -> Reply:
+    def reply_to(self, request_id: Any) -> str:
         error = {"code": int(self.code), "message": str(self)}
         if self.data is not None:
             error["data"] = self.data
-        return {"jsonrpc": "2.0", "id": request_id, "error": error}
+        return json.dumps({"jsonrpc": "2.0", "id": request_id, "error": error}, allow_nan=False)
 
 
-async def answer(body: bytes, call: Call) -> Reply | list[Reply] | None:
+async def answer(body: bytes, call: Call) -> str | None:
     """None if there is nothing to send, because the body held only notifications."""
     try:
         message = _parse(body)
@@ -50,7 +50,7 @@ async def answer(body: bytes, call: Call) -> Reply | list[Reply] | None:
         return await _answer_one(message, call)
     # In turn, so that one batch cannot take all the threads, and a call sees what those before it did.
     replies = [await _answer_one(request, call) for request in message]
-    return [reply for reply in replies if reply is not None] or None
+    return f"[{', '.join(filter(None, replies))}]" if any(replies) else None
 
 
 def _parse(body: bytes) -> Any:
@@ -69,7 +69,7 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-async def _answer_one(request: Any, call: Call) -> Reply | None:
+async def _answer_one(request: Any, call: Call) -> str | None:
     if not isinstance(request, dict):
         return RpcError(Code.INVALID_REQUEST, "A request must be an object.").reply_to(None)
     request_id = request.get("id")
@@ -79,7 +79,7 @@ async def _answer_one(request: Any, call: Call) -> Reply | None:
         return RpcError(Code.INVALID_REQUEST, flaw).reply_to(request_id)
     try:
         result = await call(request["method"], request.get("params", {}))
-        reply = {"jsonrpc": "2.0", "id": request_id, "result": result}
+        reply = f'{{"jsonrpc": "2.0", "id": {json.dumps(request_id)}, "result": {result}}}'
     except RpcError as error:
         reply = error.reply_to(request_id)
     return reply if "id" in request else None

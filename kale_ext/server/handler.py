@@ -1,6 +1,5 @@
 """Takes RPC calls from signed-in users to the method table, and turns our errors into theirs."""
 
-import json
 from typing import Any
 
 from jupyter_core.utils import ensure_async
@@ -32,9 +31,9 @@ class RpcHandler(APIHandler):
             self.set_status(204)
             self.finish()
         else:
-            self.finish(json.dumps(reply, allow_nan=False))
+            self.finish(reply)
 
-    async def _call(self, name: str, given: dict[str, Any] | list[Any]) -> Any:
+    async def _call(self, name: str, given: dict[str, Any] | list[Any]) -> str:
         method = METHODS.get(name)
         if method is None:
             hint = did_you_mean(name[:100], METHODS)

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
-from dataclasses import dataclass
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Thread
 from typing import Generic, TypeVar
@@ -30,13 +30,25 @@ class Work(Generic[Record]):
     cancel: Callable[[], None]
     fail: Callable[[str], None]
     """Puts in the record why `execute` raised."""
+    copy: Callable[[Record], Record] = deepcopy
 
 
 def work_of(run: Run) -> Work[RunRecord]:
     def fail(reason: str) -> None:
         run.record.status, run.record.error = "failed", Failure("engine", reason)
 
-    return Work(run.record, lambda report: run.execute(lambda event: report(event.record)), run.cancel, fail)
+    def execute(report: Callable[[RunRecord], None]) -> RunRecord:
+        return run.execute(lambda event: report(event.record))
+
+    return Work(run.record, execute, run.cancel, fail, _snapshot)
+
+
+def _snapshot(record: RunRecord) -> RunRecord:
+    """Only of what a run changes in place. A deep copy at each event would take longer than a light step."""
+    changing = {name: copy(getattr(record, name)) for name in ("metrics", "metric_flags", "notices")}
+    return replace(
+        record, steps=list(map(copy, record.steps)), setup=list(map(copy, record.setup)), **changing
+    )
 
 
 class Background(Generic[Record]):
@@ -73,7 +85,7 @@ class Background(Generic[Record]):
         # It is over for its watchers only once it has written all that it writes.
         if last or record.status == "running":
             with suppress(RuntimeError):  # the loop is closed, so nobody is left to tell
-                self._loop.call_soon_threadsafe(self._publish, deepcopy(record), last)
+                self._loop.call_soon_threadsafe(self._publish, self._work.copy(record), last)
 
     def _publish(self, record: Record, last: bool) -> None:
         self.record = record

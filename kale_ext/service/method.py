@@ -1,12 +1,14 @@
 """One RPC method: what it takes, what it gives and what a caller must be allowed to do."""
 
 import inspect
+import json
 from collections.abc import Callable
 from typing import Any, Literal, get_type_hints
 
 from pydantic import BaseModel, TypeAdapter
 
 from kale_ext.model.encoding import encode
+from kale_ext.service.analyst import ANALYST
 from kale_ext.service.messages import Analysis, Params
 from kale_ext.service.workspace import Workspace
 
@@ -16,19 +18,28 @@ Action = Literal["read", "write", "execute"]
 class Method:
     """A function of a workspace and parameters. Its annotations and docstring describe it to callers."""
 
-    def __init__(self, action: Action, function: Callable[[Workspace, Any], Any]) -> None:
+    def __init__(
+        self, action: Action, function: Callable[[Workspace, Any], Any], apart: bool = False
+    ) -> None:
+        """A method that runs `apart`, in the analyst's process, has only the workspace's root."""
         hints = get_type_hints(function)
         self.action = action
         self.summary = inspect.getdoc(function)
         self.params: TypeAdapter[Params] = TypeAdapter(hints["params"])
         self.result: TypeAdapter[Any] = TypeAdapter(hints["return"])
-        self._function = function
+        self._function, self._apart = function, apart
 
-    async def call(self, workspace: Workspace, params: Params) -> Any:
-        """The result as JSON data."""
+    async def call(self, workspace: Workspace, params: Params) -> str:
+        """The result as JSON text."""
+        if self._apart:
+            return await ANALYST.call(self._function, workspace.root.folder, params)
         if inspect.iscoroutinefunction(self._function):
-            return _plain(await self._function(workspace, params))
-        return await workspace.in_thread(lambda: _plain(self._function(workspace, params)))
+            return json_text(await self._function(workspace, params))
+        return await workspace.in_thread(lambda: json_text(self._function(workspace, params)))
+
+
+def json_text(result: Any) -> str:
+    return json.dumps(_plain(result), allow_nan=False)
 
 
 def _plain(result: Any) -> Any:

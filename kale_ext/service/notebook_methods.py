@@ -1,15 +1,12 @@
-"""The RPC methods that analyse, split, verify or compile a notebook. Each does its work in a thread."""
+"""The RPC methods that analyse, split, verify or compile a notebook."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
 from typing import Any, Literal
 
-from kale_ext.analysis.collector import collector_paused
 from kale_ext.analysis.outliner import Outliner
 from kale_ext.analysis.planner import Outline
 from kale_ext.model.outcome import Verdict
@@ -46,30 +43,13 @@ def _outline(workspace: Workspace, params: NotebookParams) -> Outline:
     return _outline_of(workspace.open(params))
 
 
-@contextmanager
-def _collecting_after_the_reply() -> Iterator[None]:
-    pause = ExitStack()
-    pause.enter_context(collector_paused())
-    try:
-        yield
-    finally:
-        asyncio.get_running_loop().call_soon(pause.close)
-
-
-async def detect_dependencies(workspace: Workspace, params: NotebookParams) -> Analysis:
+def detect_dependencies(workspace: Workspace, params: NotebookParams) -> Analysis:
     """The notebook's steps, the edges between them, its parameters, metrics and diagnostics."""
-    with _collecting_after_the_reply():
-        outline = await workspace.in_thread(_outline, workspace, params)
-        return Analysis.model_validate(outline, from_attributes=True)
+    return Analysis.model_validate(_outline(workspace, params), from_attributes=True)
 
 
-async def inspect_notebook(workspace: Workspace, params: InspectParams) -> Inspection:
+def inspect_notebook(workspace: Workspace, params: InspectParams) -> Inspection:
     """As detect_dependencies, with what an editor shows beside each cell, and any proposed tags."""
-    with _collecting_after_the_reply():
-        return await workspace.in_thread(_inspect, workspace, params)
-
-
-def _inspect(workspace: Workspace, params: InspectParams) -> Inspection:
     pipeline = workspace.open(params)
     shown = pipeline.split() if params.suggest else pipeline
     outline, proposal, options = (
@@ -128,7 +108,7 @@ async def verify(workspace: Workspace, params: NotebookParams) -> Verdict:
         workspace.locate_with_runs(params.path or UNSAVED_NOTEBOOK)
         return workspace.open(params).verify()
 
-    # Not one of the workspace's few threads, which analysis needs. Nor `to_thread`, which would
+    # Not one of the workspace's few threads, which short calls need. Nor `to_thread`, which would
     # carry over the context in which Jupyter keeps its event loop.
     return await asyncio.get_running_loop().run_in_executor(None, compare)
 

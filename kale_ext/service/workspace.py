@@ -27,7 +27,7 @@ class Workspace:
         self.runs = Backgrounds[RunRecord]("run", log)
         self.sweeps = Backgrounds[SweepRecord]("sweep", log)
         # Few, because each busy thread competes with the event loop for the interpreter lock;
-        # our own, so that a queue of analyses does not hold up Jupyter's file requests.
+        # our own, so that a queue of our calls does not hold up Jupyter's file requests.
         self._threads = ThreadPoolExecutor(max_workers=3, thread_name_prefix="kale")
 
     async def in_thread(self, work: Callable[[*Arguments], Outcome], *arguments: *Arguments) -> Outcome:

@@ -1,5 +1,7 @@
 """JSON-RPC 2.0 as its specification has it."""
 
+import json
+
 import pytest
 
 from kale_ext.server.envelope import LONGEST_BATCH, answer
@@ -9,7 +11,7 @@ METRICS = {"jsonrpc": "2.0", "method": "get_pipeline_metrics", "params": {"path"
 
 
 async def echo(method, params):
-    return params
+    return json.dumps(params)
 
 
 @pytest.mark.parametrize(
@@ -35,12 +37,12 @@ async def echo(method, params):
     ],
 )
 async def test_a_malformed_request_gets_the_standard_error(body, code):
-    reply = await answer(body, echo)
+    reply = json.loads(await answer(body, echo))
     assert (reply["jsonrpc"], reply["id"], reply["error"]["code"]) == ("2.0", None, code)
 
 
 async def test_an_invalid_request_keeps_its_id():
-    assert (await answer(b'{"method": "m", "id": 7}', echo))["id"] == 7
+    assert json.loads(await answer(b'{"method": "m", "id": 7}', echo))["id"] == 7
 
 
 async def test_every_kind_of_id_comes_back(rpc):
@@ -92,7 +94,7 @@ async def test_parameters_by_position_are_refused(rpc):
 
 async def test_an_internal_error_spares_the_rest_of_the_batch(rpc, monkeypatch):
     monkeypatch.setattr(Pipeline, "validate", lambda self: 1 / 0)
-    broken, sound = await rpc.reply([METRICS | {"id": 1, "method": "validate_notebook"}, METRICS | {"id": 2}])
+    broken, sound = await rpc.reply([METRICS | {"id": 1, "method": "compile"}, METRICS | {"id": 2}])
     assert broken["error"]["code"] == -32603
     assert "Traceback" not in str(broken)
     assert sound["result"] == {"grand-total": "grand_total"}

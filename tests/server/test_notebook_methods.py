@@ -1,7 +1,9 @@
 import asyncio
-import threading
+import signal
 
-from kale_ext.service.pipeline import Pipeline
+import pytest
+
+from kale_ext.service.analyst import ANALYST, AnalysisError
 from server.notebooks import MISSPELT, SUMS, notebook
 
 
@@ -86,21 +88,32 @@ async def test_compile_into_a_file_names_the_cause(rpc):
     assert "Not a directory" in error["message"]
 
 
-async def test_jupyter_answers_while_an_analysis_is_busy(rpc, jp_fetch, monkeypatch):
-    begun, release, open_notebook = threading.Event(), threading.Event(), Pipeline.open
-
-    def slow(*arguments, **keywords):
-        begun.set()
-        assert release.wait(30)
-        return open_notebook(*arguments, **keywords)
-
-    monkeypatch.setattr(Pipeline, "open", slow)
-    analysis = asyncio.ensure_future(rpc.result("detect_dependencies", path="sums.ipynb"))
-    assert await asyncio.to_thread(begun.wait, 30)
-    assert (await jp_fetch("api", "contents", "sums.ipynb")).code == 200
-    assert not analysis.done()
-    release.set()
+async def test_jupyter_answers_while_an_analysis_is_busy(rpc, jp_fetch):
+    await rpc.result("detect_dependencies", path="sums.ipynb")
+    ANALYST.process.send_signal(signal.SIGSTOP)
+    try:
+        analysis = asyncio.ensure_future(rpc.result("detect_dependencies", path="sums.ipynb"))
+        assert (await jp_fetch("api", "contents", "sums.ipynb")).code == 200
+        assert await rpc.result("list_runs", path="sums.ipynb") == []
+        assert not analysis.done()
+    finally:
+        ANALYST.process.send_signal(signal.SIGCONT)
     assert len((await analysis)["steps"]) == 2
+
+
+async def test_an_analysis_that_hangs_is_stopped_and_the_next_one_works(rpc, monkeypatch):
+    await rpc.result("detect_dependencies", path="sums.ipynb")
+    (hung := ANALYST.process).send_signal(signal.SIGSTOP)
+    with monkeypatch.context() as patch:
+        patch.setattr("kale_ext.service.analyst.MOST_SECONDS", 0.1)
+        assert "was stopped" in (await rpc.error("detect_dependencies", path="sums.ipynb"))["message"]
+    assert hung.returncode == -signal.SIGKILL
+    assert len((await rpc.result("detect_dependencies", path="sums.ipynb"))["steps"]) == 2
+
+
+async def test_a_fault_in_the_analysts_process_comes_back_with_its_traceback(root):
+    with pytest.raises(AnalysisError, match=r"(?s)Traceback.*TypeError"):
+        await ANALYST.call(divmod, root, 1)
 
 
 async def test_split_proposes_tags_and_writes_only_where_asked(rpc, root):

@@ -1,0 +1,41 @@
+"""The life of the analyst's process: a pickled call comes in, and its result or error goes out."""
+
+import logging
+import os
+import pickle
+import traceback
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from kale_ext.analysis.collector import collector_paused
+from kale_ext.model.errors import KaleError
+from kale_ext.service.analyst import AnalysisError
+from kale_ext.service.method import json_text
+from kale_ext.service.workspace import Workspace
+
+
+def serve() -> None:
+    import_module("kale_ext.service.notebook_methods")  # Before the first call waits for it
+    with open(os.dup(0), "rb") as calls, open(os.dup(1), "wb") as replies:
+        os.dup2(2, 1)
+        while calls.peek(1):
+            with collector_paused():  # Its pass comes after the reply.
+                pickle.dump(_outcome(*pickle.load(calls)), replies)
+                replies.flush()
+    os._exit(0)
+
+
+def _outcome(function: Any, root: Path, params: object) -> str | Exception:
+    try:
+        return json_text(function(_workspace(root), params))
+    except (KaleError, OSError) as error:
+        return error
+    except Exception:
+        return AnalysisError(traceback.format_exc())
+
+
+@lru_cache(maxsize=1)
+def _workspace(root: Path) -> Workspace:
+    return Workspace(root, logging.getLogger(__name__))
