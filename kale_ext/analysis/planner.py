@@ -61,6 +61,12 @@ def plan_of(document: Document, lessons: Iterable[Lesson] = (), walk: Walk | Non
         options=document.options,
         defaults=document.defaults,
         metric_ends=outline.metric_ends,
+        ties=frozenset(
+            (source.id, part.id)
+            for part in walk.parts
+            for source, links in part.links.items()
+            if any(link.cause == "together" for link in links)
+        ),
     )
 
 

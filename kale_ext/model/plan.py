@@ -158,6 +158,8 @@ class Plan:
     defaults: StepOptions = field(default_factory=StepOptions)
     metric_ends: dict[str, str] = field(default_factory=dict)
     """For each metric of a referenced notebook, the reference's cell: it is measured there."""
+    ties: frozenset[tuple[str, str]] = frozenset()
+    """Each earlier and later part that must be alive together, as they share what cannot be saved."""
 
     def parts_outside_steps(self) -> dict[str, tuple[str, ...]]:
         """Under "(setup)" and "(metrics)"."""

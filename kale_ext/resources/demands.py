@@ -14,8 +14,6 @@ from kale_ext.resources.names import CPU, TMPDIR
 from kale_ext.resources.quantities import AmountError
 
 _SYSTEM_TMPDIR = "system_tmpdir"
-_TIE = "which cannot be saved"
-"""In the reason of an edge between steps that must be alive together."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,13 +94,13 @@ class Demands:
     def _needs(self, part: str, source: str) -> bool:
         """A job puts its parts in a row; edges tell which of that order is real. Only steps have edges."""
         steps = self._step_names
-        return part not in steps or source not in steps or (steps[source], steps[part]) in self._reasons
+        return part not in steps or source not in steps or (steps[source], steps[part]) in self._edges
 
     def _tied_to(self, part: str, sources: Sequence[str], previous: str | None) -> list[str]:
         steps = self._step_names
         if part not in steps:
             return []
-        tied = [s for s in sources if _TIE in self._reasons.get((steps.get(s, ""), steps[part]), "")]
+        tied = [s for s in sources if s in steps and (s, part) in self._plan.ties]
         # A run joins two of the plan's jobs only for a value that it could not save.
         if previous is not None and previous in steps and self._jobs[previous] != self._jobs[part]:
             tied.append(previous)
@@ -113,8 +111,8 @@ class Demands:
         return {part: step.name for step in self._plan.steps for part in step.parts}
 
     @cached_property
-    def _reasons(self) -> dict[tuple[str, str], str]:
-        return {(edge.source, edge.target): edge.reason for edge in self._plan.edges}
+    def _edges(self) -> set[tuple[str, str]]:
+        return {(edge.source, edge.target) for edge in self._plan.edges}
 
     @cached_property
     def _jobs(self) -> dict[str, str]:

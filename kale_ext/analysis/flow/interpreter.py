@@ -7,11 +7,11 @@ from itertools import chain
 from typing import Any, ClassVar
 
 from kale_ext.analysis.facts import ops
+from kale_ext.analysis.flow.effects import follow_import, follow_magic
 from kale_ext.analysis.flow.library import PLAIN_ATTRIBUTES, changes_receiver
 from kale_ext.analysis.flow.names import BUILTINS
 from kale_ext.analysis.flow.objects import Frame, Object, Value, elements, new, pattern_of, text, union
 from kale_ext.analysis.flow.reach import Branching, Reach
-from kale_ext.analysis.flow.surroundings import package_of
 from kale_ext.analysis.flow.world import Sighting, World
 
 _LONGEST_TEXT = 2000
@@ -280,44 +280,7 @@ class Interpreter:
         return self.run_block(op.bound if self.names.is_bound(op.name) else op.unbound)
 
     def _on_Import(self, op: ops.Import) -> Value:
-        world, surroundings = self.world, self.world.surroundings
-        if op.module == "__main__":
-            return world.see_everything("import __main__", op.line, changes=True, binds=True)
-        if world.is_own(op.module):
-            if self.names.read(f" import {op.module}", "hidden") is None:
-                self.names.bind(f" import {op.module}", ())
-                surroundings.set_process_state(f"the state of your own module {op.module}")
-        elif self.frame is None and self.reach == Reach.CERTAIN and not op.module.startswith("."):
-            # `from package import name` may import a submodule.
-            imported = op.path if len(op.path) > len(op.module) else op.module
-            if self.names.part.kind != "recipe":
-                surroundings.imports[imported] = None
-            if not surroundings.imports_disturbed:
-                surroundings.early_imports[imported] = None
-        if op.star:
-            world.star_module = op.module
-            world.may_bind_anything(f"from {op.module} import *")
-        self.names.use(world.library(op.path), "")
-        return world.library(op.path)
+        return follow_import(self.world, op, is_certain=self.frame is None and self.reach == Reach.CERTAIN)
 
     def _on_Effect(self, op: ops.Effect) -> Value:
-        world = self.world
-        match op.kind:
-            case "shell":
-                self.names.bind("_exit_code", ())
-                world.barrier(op.subject, op.line)
-            case "opaque" | "inspect":
-                world.star_module = None
-                world.see_everything(
-                    op.subject, op.line, changes=op.kind == "opaque", binds=op.kind == "opaque"
-                )
-            case "process" | "setting":
-                if op.subject.startswith("%matplotlib "):
-                    world.surroundings.plot("use", op.subject)
-                world.surroundings.set_process_state(op.subject)
-            case "write":
-                world.surroundings.use_file(op.subject, "write")
-                if op.subject.endswith(".py"):
-                    world.own_modules.add(package_of(op.subject))
-                    world.surroundings.set_process_state(f"your own module {op.subject}")
-        return new("container")
+        return follow_magic(self.world, op)
