@@ -2,22 +2,22 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Document, Place, Proposal, Reference, StepOptions
 from kale_ext.model.errors import KaleError, UnreadableNotebookError
+from kale_ext.notebook.content import Json, without_outputs
 from kale_ext.notebook.document import read_document
-from kale_ext.notebook.file import Json, read_notebook
+from kale_ext.notebook.file import read_notebook
+from kale_ext.notebook.limits import MOST_BYTES, MOST_CELLS, MOST_CODE_CHARACTERS
 from kale_ext.notebook.neighbours import Confine, left_behind
 from kale_ext.notebook.settings import METADATA_KEY, read_settings
 from kale_ext.notebook.tagging import with_proposal
 
 MOST_LEVELS = 8
 MOST_REFERENCES = 200
-MOST_CELLS = 20_000
-MOST_BYTES = 256 * 2**20
 _SETTINGS_THAT_COUNT = (METADATA_KEY, "base_image", "enable_caching", "steps_defaults", "metrics")
 _PROPOSED = (
     "{} has no step tags, so its steps are proposed from its headings and data flow.",
@@ -39,6 +39,9 @@ class Composer:
     confine: Confine
     _references: int = 0
     _cells: int = 0
+    _characters: int = 0
+    _contents: dict[Path, Json] = field(default_factory=dict)
+    """One file may be referred to many times."""
 
     def expand(self, document: Document, chain: tuple[Path, ...] = ()) -> Document:
         """`chain` leads from the root to the notebook that `document` was read from."""
@@ -93,10 +96,12 @@ class Composer:
         self._references += 1
         try:
             self._check_limits(len(chain), path.stat().st_size)
-            content = read_notebook(path)
+            content = self._contents.get(path) or without_outputs(read_notebook(path))
         except (UnreadableNotebookError, OSError) as error:
             raise _RefusedError("unreadable-reference", str(error), remedy) from None
+        self._contents[path] = content
         self._cells += len(content["cells"])
+        self._characters += sum(len(c["source"]) for c in content["cells"] if c["cell_type"] == "code")
         self._check_limits(len(chain), 0)
         return path, content
 
@@ -106,6 +111,7 @@ class Composer:
             (level, MOST_LEVELS, "levels of references", "Refer to the inner notebooks from further out."),
             (self._references, MOST_REFERENCES, "references", fewer),
             (self._cells, MOST_CELLS, "referenced cells", fewer),
+            (self._characters, MOST_CODE_CHARACTERS, "characters of referenced code", fewer),
             (size, MOST_BYTES, "bytes in a referenced file", "Clear that notebook's outputs."),
         ):
             if amount > most:

@@ -11,7 +11,7 @@ from kale_ext.model.diagnostic import Diagnostic, tag_fix
 from kale_ext.model.document import Cell, Document, Reference, Role, StepOptions
 from kale_ext.model.editing import CellView
 from kale_ext.model.errors import UsageError
-from kale_ext.notebook.file import Json
+from kale_ext.notebook.content import Json
 from kale_ext.notebook.references import (
     check_unnamed,
     path_of,
@@ -48,14 +48,15 @@ def read_document(
     role: Role = "preamble"
     step = heading = None
     for raw in content["cells"]:
+        source = raw["source"].replace("\r\n", "\n")  # As an editor would hand it to a kernel
         if raw.get("cell_type") == "markdown":
-            heading = [heading, *_HEADING.findall(_FENCED.sub("", raw["source"]))][-1]
+            heading = [heading, *_HEADING.findall(_FENCED.sub("", source))][-1]
         if raw.get("cell_type") != "code":
             continue
         tags = _read_tags(tuple(tags_of(raw)), raw["id"])
         diagnostics += tags.diagnostics
         if tags.role == "skip":
-            cells.append(Cell(raw["id"], raw["source"], "skip", tagged=True))
+            cells.append(Cell(raw["id"], source, "skip", tagged=True))
             continue
         if tags.role == "notebook":
             references.append(read_reference(raw, tags, diagnostics))
@@ -75,7 +76,7 @@ def read_document(
                 else options.get(step, _NONE)
             )
         prev = tuple(tags.prev) if step else ()
-        cells.append(Cell(raw["id"], raw["source"], role, step, tags.role is not None, prev, heading))
+        cells.append(Cell(raw["id"], source, role, step, tags.role is not None, prev, heading))
         heading = None
 
     if references:

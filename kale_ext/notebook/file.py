@@ -1,98 +1,88 @@
-"""A notebook file as JSON in format 4, with an id on every cell."""
+"""A notebook's file, in either form, to its content and back."""
 
 import json
+import os
+import re
+import stat
 from pathlib import Path
-from typing import Any
 
-from kale_ext.model.errors import UnreadableNotebookError
+from kale_ext.model.errors import UnreadableNotebookError, UsageError
+from kale_ext.notebook import limits
+from kale_ext.notebook.content import CONFLICT, Json, has_conflict, normalize, refusing
+from kale_ext.notebook.limits import FormError
+from kale_ext.notebook.percent import percent_text, read_percent
 
-Json = dict[str, Any]
+_OTHER_LANGUAGES = {".r": "R", ".rmd": "R", ".jl": "Julia"}
+
+
+def is_script(path: Path) -> bool:
+    """Whether a notebook of this name is in jupytext's percent format."""
+    return ".py" in (path.suffix.lower(), os.path.splitext(os.path.realpath(path))[1].lower())
 
 
 def read_notebook(path: Path) -> Json:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise UnreadableNotebookError(f"Cannot read {path.name}: {error.strerror}.") from None
-    try:
-        content = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise UnreadableNotebookError(f"{path.name} is not a notebook: {_fault(data, error)}.") from None
+    with refusing(path.name or str(path)):
+        text = _text_of(path)
+        if not text or text.isspace():
+            raise FormError("is not a notebook: the file is empty")
+        if text.startswith("version https://git-lfs"):
+            raise FormError("is not a notebook: it is a Git LFS pointer (run `git lfs pull`)")
+        if language := _OTHER_LANGUAGES.get(path.suffix.lower()):
+            raise FormError(f"is written in {language}; only Python notebooks can be used")
+        content = read_percent(text) if is_script(path) else _read_json(text)
     return normalize(content, path.name)
 
 
-def _fault(data: bytes, error: Exception) -> str:
-    if not data.strip():
-        return "the file is empty"
-    if data.startswith(b"version https://git-lfs"):
-        return "it is a Git LFS pointer (run `git lfs pull`)"
-    if b"\n<<<<<<< " in b"\n" + data:
-        return "it holds merge-conflict markers"
-    return f"its JSON is damaged or cut off ({error})"
+def _text_of(path: Path) -> str:
+    try:
+        # Before opening: a pipe or a device might never answer, or never end.
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe, socket or device"
+            raise FormError(f"is {kind}, not a notebook's file")
+        limits.check_amount(status.st_size, limits.MOST_BYTES, "bytes", limits.CLEAR_OUTPUTS)
+        with path.open("rb") as file:
+            data = file.read(status.st_size)
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "no file can have that name"
+        raise UnreadableNotebookError(f"Cannot read {path.name}: {cause}.") from None
+    try:
+        return data.decode(json.detect_encoding(data), "surrogatepass")
+    except UnicodeDecodeError as error:
+        if error.end == len(error.object) and error.reason in ("unexpected end of data", "truncated data"):
+            raise FormError("is not a notebook: it is cut off in the middle of a character") from None
+        raise FormError(
+            f"is not a notebook: byte {error.start:,} is not {error.encoding.upper()} text. "
+            "If it was saved in another encoding, save it as UTF-8"
+        ) from None
 
 
-def normalize(content: object, name: str) -> Json:
-    """A copy in which each cell has a unique id, text for a source, and metadata.
-
-    nbformat is used only to convert old formats: importing it and validating take seconds, and it
-    refuses notebooks that Jupyter opens.
-    """
-    if isinstance(content, dict) and "worksheets" in content:
-        content = _upgrade(content, name)
-    cells = content.get("cells") if isinstance(content, dict) else None
-    if not isinstance(content, dict) or not isinstance(cells, list):
-        raise UnreadableNotebookError(f"{name} is not a notebook: its JSON has no list of cells.")
-    metadata = _mapping(content.get("metadata"))
-    language = _mapping(metadata.get("kernelspec")).get("language")
-    language = language or _mapping(metadata.get("language_info")).get("name") or "python"
-    if "python" not in str(language).lower():
-        raise UnreadableNotebookError(f"{name} is written in {language}; only Python notebooks can be used.")
-
-    given = {cell["id"] for cell in cells if isinstance(cell, dict) and isinstance(cell.get("id"), str)}
-    taken: set[str] = set()
-    normalized = []
-    for number, cell in enumerate(cells, 1):
-        source = _text(cell.get("source") or "") if isinstance(cell, dict) else None
-        if source is None:
-            raise UnreadableNotebookError(f"{name} is not a notebook: cell {number} has no text.")
-        cell_id = cell.get("id")
-        if not isinstance(cell_id, str) or not cell_id or cell_id in taken:
-            cell_id = f"cell-{number}"
-            while cell_id in given:
-                cell_id += "x"
-        taken.add(cell_id)
-        normalized.append(
-            {**cell, "id": cell_id, "source": source, "metadata": _mapping(cell.get("metadata"))}
-        )
-    return {**content, "cells": normalized, "metadata": metadata}
+def _read_json(text: str) -> object:
+    limits.check_containers(text)
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        if has_conflict(text):
+            raise FormError(CONFLICT) from None
+        if re.match(r"\s*<", text):
+            raise FormError("is not a notebook: it is a web page. Download the raw file instead") from None
+        if not re.match(r"\s*[{\[]", text):
+            raise FormError("is not a notebook: it is not JSON, nor a jupytext file named *.py") from None
+        raise FormError(f"is not a notebook: its JSON is damaged or cut off ({error})") from None
 
 
-def notebook_text(content: Json) -> str:
-    """The text of a normalized notebook, laid out as Jupyter saves it."""
+def notebook_text(content: Json, path: Path) -> str:
+    """The text of a normalized notebook, laid out as Jupyter would save it under that name."""
+    try:
+        return percent_text(content) if is_script(path) else _json_text(content)
+    except (FormError, RecursionError) as error:
+        fault = error if isinstance(error, FormError) else "has an output that is nested too deeply"
+        raise UsageError(f"Cannot write {path.name}: the notebook {fault}.") from None
+
+
+def _json_text(content: Json) -> str:
     cells = [{**cell, "source": cell["source"].splitlines(keepends=True)} for cell in content["cells"]]
     minor = content.get("nbformat_minor")
     minor = max(minor, 5) if isinstance(minor, int) else 5  # Cell ids came with 4.5.
     document = {**content, "cells": cells, "nbformat": 4, "nbformat_minor": minor}
     return json.dumps(document, indent=1, sort_keys=True, ensure_ascii=False) + "\n"
-
-
-def _upgrade(content: Json, name: str) -> Json:
-    import nbformat
-
-    try:
-        upgraded: Json = nbformat.reads(json.dumps(content), as_version=4)  # type: ignore[no-untyped-call]
-    except Exception as error:  # The converter lets any error out of a malformed notebook.
-        raise UnreadableNotebookError(f"{name} is a damaged notebook of format 3: {error}.") from None
-    for cell in upgraded["cells"]:
-        cell.pop("id", None)  # The converter's ids are random, and ours must repeat.
-    return upgraded
-
-
-def _mapping(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _text(source: object) -> str | None:
-    if isinstance(source, list) and all(isinstance(line, str) for line in source):
-        source = "".join(source)
-    return source if isinstance(source, str) else None

@@ -8,7 +8,7 @@ from kale_ext.model.diagnostic import Fix
 from kale_ext.model.document import Document
 from kale_ext.model.editing import Edit
 from kale_ext.model.errors import UsageError
-from kale_ext.notebook.file import Json
+from kale_ext.notebook.content import Json
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import parts_of, tags_of
 

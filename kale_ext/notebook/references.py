@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Cell, Reference
-from kale_ext.notebook.file import Json
+from kale_ext.notebook.content import Json
 from kale_ext.notebook.tags import Tags, parts_of, tags_of
 
 PATH_KEY = "notebook_path"

@@ -7,7 +7,7 @@ from typing import Literal
 from kale_ext.model.document import Cell, Document, StepOptions
 from kale_ext.model.editing import Edit
 from kale_ext.model.errors import UsageError
-from kale_ext.notebook.file import Json
+from kale_ext.notebook.content import Json
 from kale_ext.notebook.references import path_of
 from kale_ext.notebook.tags import parts_of, read_tags, tags_of
 

@@ -1,7 +1,7 @@
 """Writing a proposal into a notebook. Code is never touched, and no tag is removed."""
 
 from kale_ext.model.document import Proposal
-from kale_ext.notebook.file import Json
+from kale_ext.notebook.content import Json
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
 

@@ -1,7 +1,7 @@
 """The runs that a notebook has had: their records, logs and values, and the space that they take."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,7 +12,9 @@ from kale_ext.model.editing import Display
 from kale_ext.model.errors import UsageError
 from kale_ext.model.history import Comparison, Freed, Variable
 from kale_ext.model.run import RunRecord
+from kale_ext.notebook.file import read_notebook
 from kale_ext.resources.quantities import EXAMPLES, is_number, read_quantity
+from kale_ext.store.adoption import Adopted, adopt
 from kale_ext.store.attempt import STREAMS, Attempt
 from kale_ext.store.home import Home
 from kale_ext.store.saved import Saved, groundwork_of
@@ -34,6 +36,8 @@ def read_run(notebook: Path, run_id: str) -> RunRecord:
 def find_run(notebook: Path, wanted: str | None) -> RunRecord:
     """By its id, or by the start or the end of it. None is the latest."""
     runs = list_runs(notebook)
+    if not runs:
+        read_notebook(notebook)  # If it is no notebook, that is the better thing to say.
     if wanted is None and not runs:
         raise UsageError(f"{notebook.name} has not been run yet.")
     fitting = [run for run in runs if wanted is None or run.id.startswith(wanted) or run.id.endswith(wanted)]
@@ -90,16 +94,28 @@ def list_variables(notebook: Path, run: str | None, step: str | None) -> list[Va
     return Saved.of(Home(notebook), find_run(notebook, run), step).variables()
 
 
-def load_variable(notebook: Path, name: str, run: str | None, step: str | None) -> Any:
+def load_variable(notebook: Path, name: str, run: str | None, step: str | None, trust: bool = False) -> Any:
     """This unpickles, and runs definitions from the run's shared cells. The server never calls it."""
     from kale_ext.worker.recall import recall
 
-    saved = Saved.of(Home(notebook), find_run(notebook, run), step)
+    saved = Saved.of(Home(notebook), find_run(notebook, run), step, trust=trust)
     return recall(saved, [name], str(notebook.parent), ModuleType("__main__"))[name]
 
 
-def free_space(folder: Path, max_size: str | int = DEFAULT_MAX_SIZE, dry_run: bool = False) -> Freed:
-    """For all the notebooks in a folder, as they share what is stored."""
+def trust(notebook: Path) -> Adopted:
+    """From now on, the notebook's runs and cached results count as this user's own."""
+    if notebook.is_dir():
+        raise UsageError(f"{notebook} is a folder. Name a notebook.")
+    return adopt(Home(notebook))
+
+
+def free_space(
+    folder: Path,
+    max_size: str | int = DEFAULT_MAX_SIZE,
+    dry_run: bool = False,
+    confine: Callable[[str], object] = str,
+) -> Freed:
+    """For all the notebooks in a folder. `confine` raises KaleError for a store that must be left alone."""
     from kale_ext.store.collector import collect
 
     size = read_quantity(str(max_size).strip(), "size")
@@ -109,4 +125,4 @@ def free_space(folder: Path, max_size: str | int = DEFAULT_MAX_SIZE, dry_run: bo
         raise UsageError(
             f"'{max_size}' has no unit, and would mean bytes. Write {max_size}MB or {max_size}GB."
         )
-    return collect(folder / ".kale", int(size), dry_run)
+    return collect(folder / ".kale", int(size), dry_run, confine)

@@ -19,14 +19,15 @@ from kale_ext.model.cache import Preview
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.editing import Edit
 from kale_ext.model.encoding import encode
-from kale_ext.model.errors import InvalidNotebookError
+from kale_ext.model.errors import InvalidNotebookError, UsageError
 from kale_ext.model.history import Comparison, Freed, Variable
 from kale_ext.model.outcome import Verdict
 from kale_ext.model.plan import Plan
 from kale_ext.model.run import Event, RunRecord
 from kale_ext.notebook.composition import Composer
+from kale_ext.notebook.content import Json, normalize, without_outputs
 from kale_ext.notebook.document import modules_in, read_document
-from kale_ext.notebook.file import Json, normalize, read_notebook
+from kale_ext.notebook.file import read_notebook
 from kale_ext.notebook.neighbours import Confine
 from kale_ext.notebook.settings import METADATA_KEY, read_settings
 from kale_ext.notebook.tagging import with_proposal
@@ -34,7 +35,7 @@ from kale_ext.notebook.tags import tags_of
 from kale_ext.service import history
 from kale_ext.service.requests import ENGINES, RunOptions, backend_for, request_for
 from kale_ext.service.run import Run
-from kale_ext.service.saving import check_writable, write_notebook
+from kale_ext.service.saving import check_holds_outputs, check_writable, write_notebook
 from kale_ext.service.versions import groundwork_for, source_digests
 from kale_ext.store.home import Home
 
@@ -131,6 +132,8 @@ class Pipeline:
         """A run that has been checked and not yet started."""
         request, values = self.request(parameters, engine, options)
         target = None if output is None else Path(os.path.abspath(output))
+        if target:
+            check_holds_outputs(target)
         return self.run_of(request, engine, lambda: self._engine(engine, request), values, target)
 
     def run_of(
@@ -142,7 +145,7 @@ class Pipeline:
         output: Path | None = None,
     ) -> Run:
         groundwork = groundwork_for(request, self.document, self.cell_titles())
-        run = Run(request, engine, make_engine, values, self.content, output, groundwork)
+        run = Run(request, engine, make_engine, values, without_outputs(self.content), output, groundwork)
         run.record.sources = source_digests(self.document, self.plan.steps)
         run.record.cells = [cell.id for cell in self.document.own_cells()]
         run.places = self.document.places
@@ -203,12 +206,12 @@ class Pipeline:
         """Those that `load` can give."""
         return history.list_variables(self.path, run, step)
 
-    def load(self, name: str, run: str | None = None, *, step: str | None = None) -> Any:
+    def load(self, name: str, run: str | None = None, *, step: str | None = None, trust: bool = False) -> Any:
         """A variable of a run, by default the latest, as it stood at the end or after a step.
 
-        This unpickles what is in `.kale/`, so load only runs that you trust.
+        This unpickles what is in `.kale/`, so a run that is not signed as yours needs `trust`.
         """
-        return history.load_variable(self.path, name, run, step)
+        return history.load_variable(self.path, name, run, step, trust)
 
     def report(self, run: str | None = None) -> "Report":
         """The profile and lineage of a run, by default the latest."""
@@ -258,7 +261,10 @@ class Pipeline:
     def save(self, path: Path | str) -> None:
         """Write the notebook, with its tags."""
         check_writable(target := Path(os.path.abspath(path)))
-        write_notebook(target, self.content)
+        try:
+            write_notebook(target, self.content)
+        except OSError as error:
+            raise UsageError(f"Cannot write {target}: {error.strerror}.") from None
 
     def verify(self, *, tell: Callable[[str], None] = lambda stage: None, **options: Any) -> Verdict:
         """Compare a run, with the options of `prepare`, against Run All in a real kernel."""

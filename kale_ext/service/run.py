@@ -1,5 +1,6 @@
 """One run of a pipeline, from its record's first save to the executed notebook."""
 
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -11,13 +12,17 @@ from kale_ext.engines.recorder import Recorder
 from kale_ext.model.document import Place
 from kale_ext.model.history import Groundwork
 from kale_ext.model.run import Event, Failure, RunRecord
+from kale_ext.notebook.content import Json
 from kale_ext.notebook.executed import with_outputs
-from kale_ext.notebook.file import Json
 from kale_ext.service.saving import check_writable, write_notebook
 from kale_ext.store.attempt import Output
 from kale_ext.store.files import write_record
 from kale_ext.store.home import LOCK_FILE, Home, new_run_id
 from kale_ext.store.locks import holding
+from kale_ext.store.states import ABSENT, holds, state_of
+from kale_ext.store.turns import Turns
+from kale_ext.store.seals import Seals
+from kale_ext.store.signing import key_problem
 
 
 class Run:
@@ -45,6 +50,8 @@ class Run:
         self.request, self._engine, self._content, self._output = request, make_engine(), content, output
         self._recorder = Recorder(self.record, request.plan, home)
         self._groundwork, self._cancelled = groundwork, False
+        is_in_place = output and os.path.realpath(output) == os.path.realpath(request.notebook)
+        self._opened_as = state_of(str(output), "content") if is_in_place else ABSENT
         self.places: dict[str, Place] = {}
         """Where the cells of referenced notebooks come from."""
 
@@ -67,11 +74,19 @@ class Run:
         error = None
         try:
             held.enter_context(holding(self.folder / LOCK_FILE))
+            turns = Turns(self.request.notebook)
+            held.enter_context(turns.listed("run", self.record.id, lambda: recorder.is_saved))
             recorder.begin()
-            write_record(recorder.home.groundwork_file(self.record.id), self._groundwork)
+            write_record(groundwork := recorder.home.groundwork_file(self.record.id), self._groundwork)
+            Seals(self.folder).add(groundwork)
+            Seals(self.folder).add_store(self.record.store)
+            if problem := key_problem():
+                recorder.notice(problem)
             read = {name for step in self.request.plan.steps for name in step.parameters}
             for name in sorted(self.request.parameters.keys() - read):
                 recorder.notice(f"No step reads the parameter '{name}'.")
+            if not self.record.trial:  # Its sweep has the turn.
+                held.enter_context(turns.turn(recorder.notice, lambda: self._cancelled))
             self._engine.run(recorder)
             if self._output:
                 self._write_output(self._output)
@@ -97,4 +112,7 @@ class Run:
     def _write_output(self, path: Path) -> None:
         request = self.request
         executed = with_outputs(self._content, request.plan, self.outputs(), request.parameters, self.places)
+        if self._opened_as != ABSENT and not holds(self._opened_as, path):
+            write_notebook(aside := self.folder / path.name, executed)
+            raise OSError(f"{path.name} was changed meanwhile, so the executed notebook is in {aside}.")
         write_notebook(path, executed)

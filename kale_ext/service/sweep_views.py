@@ -18,7 +18,7 @@ __all__ = ["check_writable", "csv_of", "series", "trial_table"]
 
 
 def check_writable(path: Path) -> None:
-    if path.resolve().suffix.lower() == ".ipynb":
+    if path.resolve().suffix.lower() in (".ipynb", ".py"):
         raise UsageError(f"{path.name} is a notebook's name. Give the table another, such as trials.csv.")
     saving.check_writable(path)
 
