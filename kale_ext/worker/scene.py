@@ -1,7 +1,9 @@
 """What only a failed process knows, written down for a diagnosis. `model/evidence.py` reads it."""
 
 import _thread
+import ast
 import difflib
+import dis
 import json
 import linecache
 import os
@@ -22,6 +24,8 @@ from kale_ext.worker.failures import cell_of
 from kale_ext.worker.survey import Described, described
 
 _PATIENCE_SECONDS = 5
+_INSTALLED = re.compile(r"-packages|/lib/python|[/\\]kale_ext[/\\]")
+_NAME = re.compile(r"""(?<![\w.'"])(?!_\b)[^\W\d]\w*""")
 _PATH = re.compile(r"""['"]([^'"]+)['"]|(\S*\w[./]\w\S*\w)""")
 
 
@@ -57,6 +61,8 @@ def _chain(error: BaseException, incidental: bool) -> Iterator[Described]:
     frames = list(traceback.walk_tb(error.__traceback__))
     files = [(frame.f_code.co_filename, line) for frame, line in frames]
     facts, text = {"calls": calls_of((f.f_code.co_filename, f.f_code.co_name) for f, _ in frames)}, str(error)
+    if _is_own(error):
+        facts["own"] = "yes"
     if isinstance(error, OSError) and not isinstance(error, ConnectionError):
         with suppress(Exception):
             facts |= _about_file(error)
@@ -76,6 +82,20 @@ def _chain(error: BaseException, incidental: bool) -> Iterator[Described]:
         handler = inner.__traceback__ and inner.__traceback__.tb_frame
         rewords = frames and frames[-1][0] is handler and "raise " in linecache.getline(*files[-1])
         yield from _chain(inner, incidental or not rewords)
+
+
+def _is_own(error: BaseException) -> bool:
+    """Whether the notebook, or a module beside it, chose the words, with `raise`, `assert` or `exit`."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if not last:
+        return False
+    code = last.tb_frame.f_code
+    is_beside = code.co_filename.startswith(os.path.join(os.getcwd(), ""))
+    if not cell_of(code.co_filename) and (not is_beside or _INSTALLED.search(code.co_filename)):
+        return False
+    return isinstance(error, SystemExit) or dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
 def _about_file(error: OSError) -> dict[str, str]:
@@ -123,7 +143,16 @@ def _variables(error: BaseException) -> Iterator[Described]:
                 receivers += [scope["self"]] if type(scope.get("self")).__name__ == "DataFrame" else []
                 continue
             text = "".join(linecache.getlines(told.filename)[line - 1 : told.end_lineno or line])
-            for name in re.findall(r"(?<![\w.'\"])[^\W\d]\w*", text):
+            if told is stack[-1] and (expression := _failing_expression(error, told, text)):
+                text = ast.unparse(expression)  # The rest of the line had no part in it.
+                if isinstance(error, KeyError):
+                    with suppress(LookupError):
+                        yield described(*_looked_into(expression, {**frame.f_globals, **scope}))
+                    return
+                operands = [scope.get(name, frame.f_globals.get(name, sys)) for name in _NAME.findall(text)]
+                passed = (key for key, (_, value) in named.items() if any(value is x for x in operands))
+                named = {key: named[key] for key in passed}
+            for name in _NAME.findall(text):
                 value = scope.get(name, frame.f_globals.get(name, sys))
                 if not callable(value) and type(value) is not type(sys):
                     named.setdefault(id(name if value is None else value), (name, value))
@@ -131,3 +160,38 @@ def _variables(error: BaseException) -> Iterator[Described]:
     for value in receivers[:1]:
         yield described(*named.pop(id(value), ("", value)))
     yield from (described(*each) for each in named.values())
+
+
+def _failing_expression(error: BaseException, told: traceback.FrameSummary, lines: str) -> ast.expr | None:
+    """Only for errors whose every operand is within the span that Python marks."""
+    is_none = isinstance(error, AttributeError | TypeError) and "'NoneType'" in str(error)
+    if not (is_none or isinstance(error, LookupError | ZeroDivisionError)) or told.end_colno is None:
+        return None
+    *above, last = lines.encode().splitlines(keepends=True) or [b""]
+    with suppress(SyntaxError, ValueError):
+        span = b"".join([*above, last[: told.end_colno]])[told.colno :]
+        expression = ast.parse(b"(%b)" % span, mode="eval").body
+        is_target = isinstance(expression, ast.Tuple | ast.List)  # As in `a, b = value`
+        return None if is_target else expression
+    return None
+
+
+def _looked_into(lookup: ast.expr, scope: dict[str, Any]) -> tuple[str, object]:
+    """The container of `a["b"]["c"]`. Raises LookupError if finding it would run any code."""
+
+    def value_of(node: ast.expr) -> Any:
+        if isinstance(node, ast.Name):
+            return scope[node.id]
+        if isinstance(node, ast.Constant):
+            return node.value
+        if isinstance(node, ast.Subscript):
+            holder, key = value_of(node.value), value_of(node.slice)
+            if type(holder) in (dict, list, tuple) and type(key) in (str, int):
+                return holder[key]
+        raise LookupError
+
+    if isinstance(lookup, ast.Call) and isinstance(lookup.func, ast.Attribute) and lookup.func.attr == "pop":
+        return ast.unparse(lookup.func.value), value_of(lookup.func.value)
+    if isinstance(lookup, ast.Subscript):
+        return ast.unparse(lookup.value), value_of(lookup.value)
+    raise LookupError

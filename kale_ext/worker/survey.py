@@ -24,7 +24,7 @@ def described(name: str, value: Any) -> Described:
     library = str(type(value).__module__).partition(".")[0]
     with suppress(Exception):
         if type(value) is dict:
-            found["columns"] = [key for key in list(value)[:_MOST_COLUMNS] if type(key) is str]
+            found["columns"] = [str(key) for key in list(value)[:_MOST_COLUMNS] if type(key) in (str, int)]
         elif kind == "DataFrame" and library in ("pandas", "polars"):
             found["columns"] = [str(column) for column in value.columns[:_MOST_COLUMNS]]
             counts = {str(column): _missing(value[column]) for column in value.columns}

@@ -1,6 +1,7 @@
 """`diagnose`, `collect`, users' rules, and what a failed `run` says."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import pytest
 
 from kale_ext.cli.main import main
 from kale_ext.insight.diagnosis.knowledge import rules_with
+from kale_ext.insight.diagnosis.roots import diagnose
 from kale_ext.insight.evidence.secrets import without_secrets
-from kale_ext.model.evidence import Evidence
+from kale_ext.model.evidence import Evidence, Incident, Raised
 from notebooks import write_notebook
 
 NOTEBOOK = """
@@ -157,12 +159,38 @@ def test_a_step_that_can_write_neither_its_log_nor_its_result_still_says_why(com
         ("os.getenv('DB_PASS', 'hunter')", "os.getenv('DB_PASS', '[secret]')"),
         ("password: hunter2", "password: [secret]"),
         (f"using ghp_{'a' * 36}", "using [secret]"),
+        ("UID=bob;PWD=hunter2;Server=db", "UID=bob;PWD=[secret];Server=db"),
+        ('password = """hunter2"""', 'password = """[secret]"""'),
+        ("get(url, auth=('bob', 'hunter2'))", "get(url, auth=('bob', '[secret]'))"),
+        ("HTTPBasicAuth(user, 'hunter2')", "HTTPBasicAuth(user, '[secret]')"),
+        ("!curl -s -u bob:hunter2 host", "!curl -s -u bob:[secret] host"),
+        ("maps_key = '9f8a7b6c5d4e3f2a1b0c'", "maps_key = '[secret]'"),
+        ("PWD=/home/ada; pwd=getpass(); join_key = 'customer_id_2024_v2'", None),
         ("df[['token', 'country']]; token_count = 5; tokenizer = 'bert'", None),
         ("key = os.environ['API_TOKEN']; secret = load()", None),
     ],
 )
 def test_secrets_are_known_by_their_form(text, left):
     assert without_secrets(Evidence(None, "failed", cells={"c": text})).cells == {"c": left or text}
+
+
+@pytest.mark.parametrize(
+    ("module", "line", "package"),
+    [
+        ("google", "from google.cloud import bigquery", "google-cloud-bigquery"),
+        ("google.protobuf", "import google.protobuf.json_format", "protobuf"),
+        ("azure", "from azure.storage.blob import BlobClient", "azure-storage-blob"),
+        ("sklearn", "from sklearn.svm import SVC", "scikit-learn"),
+        ("google", "from google.colab import drive", None),
+        ("_sqlite3", "import sqlite3", None),
+    ],
+)
+def test_a_package_is_named_only_if_it_gives_the_module(module, line, package):
+    error = Raised(("ModuleNotFoundError", "ImportError"), f"No module named '{module}'")
+    incident = Incident("a", "exception", error.text, "c", 1, errors=(error,))
+    evidence = Evidence(None, "failed", incidents=[incident], cells={"c": line})
+    (cause,) = diagnose(evidence, rules_with([])).causes
+    assert re.findall(r"pip install (\S+)\.", cause.remedy) == ([package] if package else [])
 
 
 def test_the_manual_lists_every_code_and_links_lead_to_rules():

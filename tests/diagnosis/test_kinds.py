@@ -7,19 +7,29 @@ from notebooks import write_notebook
 
 SHARED = """
 --- imports
-import ctypes, json, os, pickle, socket, sys, threading, time
+import ctypes, json, os, pickle, resource, socket, sys, threading, time
+from concurrent.futures import ProcessPoolExecutor
 import joblib
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import OneHotEncoder
-from programs_here import start
+from programs_here import fetch, load, refuse, start
 --- file:programs_here.py
 # Out of the notebook's sight, or every step below would wait for these.
 import subprocess
 def start(program):
     subprocess.run([program], check=True)
+def load(statement):
+    exec(statement)
+def refuse():
+    raise RuntimeError("Permission denied for this plan")
+def fetch():
+    import http.server, threading, urllib.request
+    server = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)
+    threading.Thread(target=server.handle_request, daemon=True).start()
+    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{server.server_port}")
 --- file:sales_2024.csv
 a,b
 1,2
@@ -97,6 +107,32 @@ KINDS = {
     "types": ("wrong-type", "1 + str(1)"),
     "checked": ("assertion-failed", "assert len('a') == 2"),
     "asks": ("needs-input", "input()"),
+    "recursion": ("endless-recursion", "(lambda f: f(f))(lambda f: f(f))"),
+    "library": ("missing-library", "ctypes.CDLL('libabsent.so.1')", "libabsent.so.1"),
+    "refusal": ("request-refused", "fetch()", "501"),
+    "child": ("child-process-died", "ProcessPoolExecutor(1).submit(os._exit, 1).result()"),
+    "handles": (
+        "too-many-open-files",
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))\nlen([os.pipe() for _ in range(99)])",
+    ),
+    "large": (
+        "file-too-large",
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))\nos.ftruncate(os.memfd_create(''), 10**7)",
+    ),
+    "date": ("not-a-date", "pd.to_datetime(pd.Series(['2024-01-01', 'x']))", '"x"'),
+    "condition": ("ambiguous-condition", "pd.Series([1, 2]) > 1 and 1"),
+    "usecols": ("missing-column", "pd.read_csv('sales_2024.csv', usecols=['c'])", "'c'"),
+    "submodule": ("missing-import-name", "load('import json.absent')", "json.absent"),
+    "nested": ("missing-key", "conf = {'fit': {'rate': 1}}\nconf['fit']['rat']", "The keys are: rate."),
+    "numbered": ("missing-key", "names = {1: 'a', 2: 'b'}\nnames[3]", "key 3. The keys are: 1, 2."),
+    "key_in_disguise": ("missing-key", "{}['Permission denied']"),
+    "data_in_disguise": ("not-numeric", "float('HTTP Error 404')"),
+    "check_in_disguise": ("assertion-failed", "assert not os.sep, 'No space left on device'"),
+    "exit_in_disguise": ("exited", "sys.exit('Too many open files')"),
+    "innocent_none": ("none-value", "unused = None\nprint(unused, {}.get('b') + 1)"),
+    "innocent_empty": ("index-out-of-range", "none, one = [], [1]\nprint(none, one[3])"),
+    "innocent_caller": ("none-value", "idle = None\nprint(idle, (lambda d: d.get(1) + 1)({}))"),
+    "raised_as_is": ("cuda-out-of-memory", "raise RuntimeError('CUDA out of memory. Tried to allocate')"),
     "wrapped_by_sklearn": (
         "nan-in-input",
         "m = np.full((4, 1), np.nan); cross_val_score(LinearRegression(), m, np.ones(4), cv=2)",
@@ -125,6 +161,15 @@ try:
 except OSError as error:
     raise RuntimeError("cannot start") from error
 """
+# The user's own words, which only look like a known fault's
+LOOKALIKES = [
+    "raise ValueError('the report says: No space left on device')",
+    "raise RuntimeError('CUDA out of memory is what we must avoid')",
+    "raise ValueError('the name contains nan')",
+    "if os.sep: raise KeyError('z is required')",
+    "refuse()",
+]
+UNKNOWN += "".join(f"--- step:own{number}\n{source}\n" for number, source in enumerate(LOOKALIKES))
 
 
 @pytest.fixture(scope="module")
@@ -151,6 +196,7 @@ def test_each_fault_gets_its_cause(run):
 
     assert "memory" not in causes["killed"].message
     assert (causes["reworded"].code, causes["reworded"].line) == ("missing-file", 2)
-    odd, beside = sorted(diagnosis.unexplained, key=lambda each: each.step != "odd")
+    odd, beside, *own = diagnosis.unexplained
+    assert [each.step for each in own] == [f"own{number}" for number in range(len(LOOKALIKES))]
     assert (odd.step, odd.cell, odd.line, beside.step) == ("odd", cells["odd"], 3, "beside_a_handled_error")
     assert f'{odd.place}, line 3, in <module>\n    raise Odd("the flux is low")' in odd.traceback

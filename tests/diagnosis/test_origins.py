@@ -1,8 +1,16 @@
 """Trouble that begins in one step and shows in another."""
 
+import json
+
 import pytest
 
 from kale_ext import Pipeline
+from kale_ext.insight.diagnosis.knowledge import rules_with
+from kale_ext.insight.diagnosis.roots import diagnose
+from kale_ext.insight.evidence.of_run import incident_of
+from kale_ext.model.evidence import Evidence
+from kale_ext.model.run import Failure
+from kale_ext.store.attempt import Attempt
 from notebooks import write_notebook
 
 NOTEBOOK = """
@@ -72,6 +80,13 @@ NOTEBOOK = """
     --- step:restore
     pickle.load(open("model.pkl", "rb"))
 
+    --- step:scare
+    print("No space left on device; Trying to unpickle estimator SVC from version 1.0 when using version 1.2")
+    text = "x"
+    --- step:parse
+    pickle.loads(text.encode())
+    --- step:misspell
+    text.uper()
     --- step:fine
     print("fine")
     """
@@ -90,6 +105,8 @@ def test_the_step_where_trouble_began_is_told_from_those_that_followed(tmp_path)
         "keep": ("empty-data", "c12", 2),
         "sort": ("none-value", "c15", 2),
         "store": ("disk-full", "c17", 1),
+        "parse": ("damaged-file", "c20", 1),
+        "misspell": ("missing-attribute", "c21", 1),
     }
     assert diagnosis.affected == [
         "train",
@@ -173,3 +190,26 @@ def test_sigkill_means_memory_only_if_the_system_counted_a_kill(tmp_path, monkey
     pipeline = Pipeline.open(write_notebook(tmp_path, "--- step:a\nimport os\nos.kill(os.getpid(), 9)"))
     pipeline.run()
     assert [(cause.code, cause.line) for cause in pipeline.diagnose().causes] == [(code, 2)]
+
+
+def test_a_missing_metric_and_a_killed_run(tmp_path):
+    text = "--- step:a\nif len(''):\n    score = 1\n--- pipeline-metrics\nprint(score)"
+    pipeline = Pipeline.open(write_notebook(tmp_path, text))
+    run = pipeline.prepare()
+    run.execute()
+    assert [cause.code for cause in pipeline.diagnose().causes] == ["missing-metric"]
+
+    record = run.folder / "run.json"  # As a killed run leaves it: running, and held by no process
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"status": "running"}))
+    assert "run-killed" in [cause.code for cause in pipeline.diagnose().causes]
+
+
+def test_faults_that_an_engine_words(tmp_path):
+    failures = {
+        "cannot-start": Attempt(tmp_path).crash(1, "No module named site"),
+        "saved-value-lost": Failure("handover", "The saved value of 'x' cannot be read: it is gone."),
+        "out-of-order": Failure("engine", "Step 'b' changed the file data.txt out of turn: ..."),
+    }
+    for code, failure in failures.items():
+        evidence = Evidence(None, "failed", incidents=[incident_of("a", failure, {})])
+        assert [cause.code for cause in diagnose(evidence, rules_with([])).causes] == [code]

@@ -73,6 +73,15 @@ Containers:
       memory:  2Gi
 Events:       <none>
 """
+SIDECAR = (
+    DESCRIBED.replace("node-name: ", "node-name:\n                ")
+    .replace("  main:", "  wait:")
+    .replace("Events:", "  main:\n    State:          Running\n    Limits:\n      memory:  9Gi\nEvents:")
+)
+ARGO_END = 'time="2025-03-01T10:00:00.000Z" level=info msg="sub-process exited" argo=true error="<nil>"\n'
+NO_GPU = CUDA.partition("torch.Out")[0] + "RuntimeError: Found no NVIDIA driver on your system.\n"
+NO_PIP = "pip could not install lightgbm==9. Name an index that has them in 'pip_index_urls'."
+SHUTDOWN = "Pod was terminated in response to imminent node shutdown."
 
 
 @pytest.mark.parametrize(
@@ -92,6 +101,11 @@ Events:       <none>
         ({"pod.json": pod("Pending", NO_SECRET)}, "pod-configuration", 'secret "db" not found'),
         ({"pod.json": pod("Failed", ended(143), reason="DeadlineExceeded")}, "timeout", "deadline"),
         ({"pod.json": pod("Failed", ended(1)), "main.log": CUDA}, "cuda-out-of-memory", "2.00 GiB"),
+        ({"main.log": f"{NO_GPU}{ARGO_END}Error: exit status 1\n"}, "cuda-unavailable", "NVIDIA"),
+        ({"pod.json": pod("Failed", ended(139)), f"{NAME}.log": CUDA}, "crash", "SIGSEGV"),
+        ({"pod.json": pod("Failed", ended(1)), f"{NAME}.log": NO_PIP}, "package-install", "lightgbm==9"),
+        ({"pod.json": pod("Failed", reason="Terminated", message=SHUTDOWN)}, "pod-node-lost", "shut down"),
+        ({"pod.txt": SIDECAR}, "pod-oom-killed", "but 'wait'. Its memory limit is 2Gi"),
     ],
 )
 def test_a_pods_fault_is_named_also_from_the_collected_folder(tmp_path, files, code, words):
@@ -110,6 +124,23 @@ def test_a_pod_that_got_over_its_trouble_has_no_cause(tmp_path):
     files = {"pod.json": pod("Succeeded", ended(0, "Completed")), f"{NAME}.log": CUDA}
     found = diagnose(saved(tmp_path, files | {"events.yaml": events("FailedScheduling", NO_NODE)}))
     assert (found.status, found.causes, found.unexplained) == ("succeeded", [], [])
+
+
+def test_a_caught_exception_in_the_log_of_a_pod_that_ended_well_is_no_failure(tmp_path):
+    found = diagnose(saved(tmp_path, {"main.log": f"{CUDA}Halving the batch.\n{ARGO_END}"}))
+    assert (found.causes, found.unexplained) == ([], [])
+
+
+def test_the_plain_list_of_pods_is_read(tmp_path):
+    table = """NAME   READY   STATUS                  RESTARTS   AGE
+a      0/2     Completed               0          5m
+b      0/2     OOMKilled               0          4m
+c      0/2     Init:ImagePullBackOff   0          4m
+d      0/2     Init:0/1                0          1s
+"""
+    found = diagnose(saved(tmp_path, {"pods.txt": table}))
+    assert [(c.step, c.code) for c in found.causes] == [("b", "pod-oom-killed"), ("c", "pod-image-pull")]
+    assert found.unexplained == []
 
 
 def test_a_collector_that_fails_is_reported_and_all_failing_is_an_error(tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -17,11 +18,12 @@ FACTS = frozenset(
     | {"file", "near", "absent_folder", "mode", "free", "writer"}
     | {"key", "holder", "columns", "keys", "meant", "changer", "dropper"}
     | {"flawed", "origin", "pod", "pod_status", "exit_code", "signal", "image", "memory_limit"}
-    | {"requests", "node"}
+    | {"requests", "node", "own", "container"}
 )
 _MOST_NAMES = 40
 _MODULE = re.compile(r"(?:No module named|optional dependency|\bfrom|module|Import) ['`]([\w.]+)['`]")
 _QUOTED = re.compile(r"""(?<!\w)(['"])(.*?)\1""")
+_IMPORT = re.compile(r"\bfrom ([\w.]+) import \(?(\w+)|\bimport ([\w.]+)")
 _KEY_OPENING = re.compile(r"^.*?(?:has no attribute|Columns? not found:|unable to find column|: name) ")
 
 
@@ -43,7 +45,7 @@ def facts_of(evidence: Evidence, incident: Incident, error: Raised, tracer: Trac
     facts |= (
         incident.facts
         | error.facts
-        | _of_module(evidence, incident, error)
+        | _of_module(evidence, incident, error, facts["source"])
         | _of_key(incident, error, tracer, facts["source"])
     )
     if writer := tracer.file_writer():
@@ -56,21 +58,38 @@ def headline(error: Raised) -> str:
     return ": ".join(filter(None, [*error.types[:1], first[:300].rstrip(". :")]))
 
 
+def without_quoted(text: str) -> str:
+    return _QUOTED.sub("''", text)
+
+
 def writes_file(evidence: Evidence, cells: set[str], file: str) -> bool:
     name = re.escape(os.path.basename(file))
     form = rf"""(?:\bto_\w+|save\w*|dump|write\w*|>|\s-[oO]).*{name}|{name}.*(?:["'][wax]b?["']|\.write)"""
     return any(re.search(form, evidence.cells.get(cell, "")) for cell in cells)
 
 
-def _of_module(evidence: Evidence, incident: Incident, error: Raised) -> dict[str, str]:
+def _of_module(evidence: Evidence, incident: Incident, error: Raised, source: str) -> dict[str, str]:
     if not (found := _MODULE.search(error.text)):
         return {}
     top = found[1].partition(".")[0]
-    named = (_packages().get(name) for name in (".".join(found[1].split(".")[:2]), top))
-    package = next(filter(None, named), top)
+    imported = (".".join(filter(None, names)) for names in _IMPORT.findall(source))
+    wanted = next((name for name in imported if f"{name}.".startswith(f"{found[1]}.")), found[1])
+    package = _package_for(wanted, found[1] if "No module named" in error.text else top)
     loaded = (each for each in incident.facts.get("versions", "").split(", ") if each.startswith(f"{top} "))
     installed = next(loaded, evidence.packages.get(top, ""))
     return {"module": found[1], "package": package, "installed": installed}
+
+
+def _package_for(wanted: str, absent: str) -> str:
+    """Empty if there is none to name. `absent` is the first part of `wanted` that was not found."""
+    parts = wanted.split(".")
+    for length in range(len(parts), absent.count("."), -1):
+        if (name := ".".join(parts[:length])) in _packages():
+            return _packages()[name]
+    if parts[:2] == ["google", "cloud"] and len(parts) > 2:
+        return "-".join(parts[:3]).removesuffix("_v1")
+    # Its parent is there already, or it comes with Python: a package of that name is someone else's.
+    return "" if "." in absent or absent in (*sys.stdlib_module_names, "google") else absent
 
 
 @cache
@@ -84,9 +103,11 @@ def _of_key(incident: Incident, error: Raised, tracer: Tracer, source: str) -> d
     text = text[1:-1] if text[:1] == '"' and "'" in text else text
     text = re.sub(r"dtype='\w+'", "", text)
     keys = [found[2] for found in _QUOTED.finditer(text)] or [text.strip()]
-    facts = {"key": ", ".join(f"'{key}'" for key in keys[:10])}
+    facts = {"key": text if text.isdigit() else ", ".join(f"'{key}'" for key in keys[:10])}
     if "AttributeError" in error.types and f".{keys[0]}(" in source:
         return facts  # A method, not a column
+    if "Usecols" in error.text:
+        return facts  # A file's columns, not those of a frame on the line
     is_frames = bool(re.search("pandas|polars|sklearn", error.facts.get("calls", "")))
     lacking = (v for v in incident.variables if v.columns is not None and not set(keys) <= set(v.columns))
     if not (holder := next((v for v in lacking if (v.type == "DataFrame") == is_frames), None)):

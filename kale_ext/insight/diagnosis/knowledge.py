@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,7 @@ class Rule:
     """The flaw in a value to follow back to its origin."""
     reach: str = "step"
     """"run" if it can make steps fail that have nothing to do with each other."""
+    is_built_in: bool = False
 
 
 def rules_with(files: Sequence[Path]) -> list[Rule]:
@@ -53,7 +54,7 @@ def rules_with(files: Sequence[Path]) -> list[Rule]:
 
 @cache
 def _own_rules() -> list[Rule]:
-    return [rule for name in _OWN for rule in _read(DATA / f"{name}.toml")]
+    return [replace(rule, is_built_in=True) for name in _OWN for rule in _read(DATA / f"{name}.toml")]
 
 
 def _read(path: Path) -> list[Rule]:

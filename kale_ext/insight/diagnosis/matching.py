@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from kale_ext.insight.diagnosis.facts import facts_of, headline, writes_file
+from kale_ext.insight.diagnosis.facts import facts_of, headline, without_quoted, writes_file
 from kale_ext.insight.diagnosis.knowledge import PLACEHOLDER, Rule
 from kale_ext.insight.diagnosis.tracing import Origin, Tracer
 from kale_ext.model.diagnosis import Cause, Effect
@@ -12,6 +12,7 @@ from kale_ext.model.evidence import Evidence, Incident, Raised, Value
 from kale_ext.model.plan import title_of
 
 _SENTENCE_END = re.compile(r"(?<=[.?])\s+(?=[A-Z{])")
+_ERRNO = re.compile(r"^\[Errno \d+\] ")
 _QUOTED_FACTS = {"cwd": "Working directory", "pod": "Pod", "node": "Node", "peak": "Most memory sampled"}
 
 
@@ -70,9 +71,25 @@ class Matcher:
         shown = headline(error) or incident.message
         for rule in self._rules:
             for conditions in rule.when:
-                if (groups := _fit(conditions, facts)) is not None:
+                groups = _fit(conditions, facts)
+                if groups is not None and (not rule.is_built_in or self._is_meant(rule, conditions, facts)):
                     yield Match(rule, facts | groups, incident.step, cell, line, shown, error.incidental)
                     break
+
+    def _is_meant(self, rule: Rule, conditions: dict[str, re.Pattern[str]], facts: dict[str, str]) -> bool:
+        """Words that the user wrote, or that are quoted from the data, may only look like a fault's."""
+        wording, text = conditions.get("text"), facts.get("text", "")
+        if not wording:
+            return True
+        if "exception" not in conditions:
+            types = facts.get("exception", "").split()
+            quotes = {"KeyError", "ValueError"} & set(types) or facts["kind"] == "exit"
+            return "own" not in facts and bool(not quotes or wording.search(without_quoted(text)))
+        if "own" not in facts:
+            return True
+        return bool(
+            self._tracer.origin(rule.trace, text) if rule.trace else wording.match(_ERRNO.sub("", text))
+        )
 
     def _clues(self, first: Match) -> Iterator[Match]:
         """Faults that the step, or one above it, printed and passed over."""
@@ -88,8 +105,9 @@ class Matcher:
             if file and not writes_file(evidence, cells, file):
                 continue
             log = "\n".join(evidence.logs.get(step, {}).values())
+            is_linked = bool(file) or step in places
             for rule in self._rules:
-                if rule.clue and (found := rule.clue.search(log)):
+                if found := _clue_in(log, rule, first.facts.get("text", ""), is_linked):
                     said = log[log.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0].strip()[:300]
                     facts = {"error": said, "step": step} | {k: v for k, v in found.groupdict().items() if v}
                     cell, line = places.get(step, (None, None))
@@ -128,6 +146,15 @@ class Matcher:
         return (
             f"{text}, last changed by {title_of(maker.step)} ({self._tracer.place(maker)})" if maker else text
         )
+
+
+def _clue_in(log: str, rule: Rule, failure: str, is_linked: bool) -> re.Match[str] | None:
+    """`is_linked` if the log's step is the failed one, or wrote the file in question."""
+    for found in rule.clue.finditer(log) if rule.clue else ():
+        about = found.groupdict().get("about")
+        if about in failure if about else is_linked or not rule.is_built_in:
+            return found
+    return None
 
 
 def _fit(conditions: dict[str, re.Pattern[str]], facts: dict[str, str]) -> dict[str, str] | None:

@@ -59,6 +59,7 @@ def pod_from(found: dict[str, Any]) -> Pod:
             _note(pod, condition)
     containers = {each.get("name"): each for each in spec.get("containers") or ()}
     blamed = "main" if "main" in containers else next(iter(containers), None)
+    starved = []
     for each in (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())):
         state = each.get("state") or {}
         waiting, ended = state.get("waiting") or {}, state.get("terminated") or {}
@@ -69,9 +70,12 @@ def pod_from(found: dict[str, Any]) -> Pod:
             pod.facts.setdefault("image", each.get("image", ""))
         if ended.get("exitCode") or ended.get("reason") == "OOMKilled":
             _note(pod, {"reason": "Error"} | ended)
+            starved += [each.get("name")] * (ended.get("reason") == "OOMKilled")
             pod.time = _seconds(ended.get("finishedAt")) or pod.time
             if "exit_code" not in pod.facts or each.get("name") == blamed:
-                pod.facts["exit_code"] = str(ended.get("exitCode"))
+                pod.facts["exit_code"] = str(ended.get("exitCode") or "")
+    if starved and blamed and blamed not in starved:
+        blamed = pod.facts["container"] = starved[0]
     resources = containers.get(blamed, {}).get("resources") or {}
     pod.facts["memory_limit"] = str((resources.get("limits") or {}).get("memory", ""))
     asked = (resources.get("limits") or {}) | (resources.get("requests") or {})
@@ -92,20 +96,39 @@ def events_in_table(text: str) -> list[tuple[str, str, str]]:
     return [(pod, reason, message) for reason, pod, message in rows]
 
 
+def pods_in_table(text: str) -> Iterator[Pod]:
+    """From plain `kubectl get pods`, whose STATUS is a phase or a container's reason."""
+    phases = {"Completed": "Succeeded", "Running": "Running", "Terminating": "Running"}
+    for name, status in re.findall(r"(?m)(\S+) +\d+/\d+ +(?:Init:)?(\S+)", text):
+        is_waiting = status in ("Pending", *_STARTING) or status[0].isdigit()
+        pod = Pod(name, "Pending" if is_waiting else phases.get(status, "Running"))
+        if not is_waiting and status not in (*phases, "NotReady"):
+            pod.phase, pod.troubles = "Pending" if re.search("Image|Create", status) else "Failed", [status]
+        yield pod
+
+
 def pods_described(text: str) -> Iterator[tuple[Pod, list[tuple[str, str, str]]]]:
     for section in re.split(r"(?m)^(?=Name: )", text)[1:]:
         body, _, events = section.partition("\nEvents:")
         body = re.sub(r"(?m)^( +)Last State:.*\n(?:\1 .*\n)*", "", body) if "CrashLoop" not in body else body
         fields = {name: value.strip() for name, value in re.findall(r"(?m)^(\w+): +(.*)", body)}
-        pod = Pod(fields["Name"], fields.get("Status", ""), _task(dict(re.findall(r"(\S+): (\S+)", body))))
-        for reason, message in re.findall(r"(?m)^ *Reason: +(\w+)(?:\n *Message: +(.*))?", body):
+        # A label is KEY=VALUE, and a long annotation has its value on the next line.
+        notes = dict(re.findall(r"(\S+\.\w+/[\w-]+)(?:=|:\s+)(\S+)", body))
+        pod = Pod(fields["Name"], fields.get("Status", ""), _task(notes))
+        _note(pod, {"reason": fields.get("Reason"), "message": fields.get("Message")})
+        containers = dict(re.findall(r"(?m)^  (\S+):\n((?:    .*\n|\n)*)", f"{body}\n"))
+        blamed = "main" if "main" in containers else next(iter(containers), "")
+        starved = [name for name, told in containers.items() if re.search(r"Reason: +OOMKilled", told)]
+        if starved and blamed not in starved:
+            blamed = pod.facts["container"] = starved[0]
+        for reason, message in re.findall(r"(?m)^ +Reason: +(\w+)(?:\n *Message: +(.*))?", body):
             if reason not in (*_STARTING, "Completed"):
                 _note(pod, {"reason": reason, "message": message})
         for fact, form in (
             ("exit_code", r"Exit Code: +([1-9]\d*)"),
             ("memory_limit", r"Limits:[^R]*?memory: +(\S+)"),
         ):
-            pod.facts[fact] = "".join(re.findall(form, body)[-1:])
+            pod.facts[fact] = "".join(re.findall(form, containers.get(blamed, body))[-1:])
         rows = re.findall(r"(?m)^ +(?:Warning|Normal) +(\w+) .*  (\S.*)", events)
         yield pod, [(pod.name, reason, message) for reason, message in rows]
 

@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 import signal
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -29,6 +30,8 @@ _FAILED = re.compile(rf"^Failed: {_TITLE}(?: in cell (\S+?))?(?:, line (\d+))?\.
 _RUNNING = re.compile(rf"^Running {_TITLE}\.$", re.MULTILINE)
 _SCENE = re.compile(r"^For kale-ext diagnose: (.*)\n", re.MULTILINE)
 _PREFIX = re.compile(r"^(?:\[pod/\S+\] )?(?:\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+) )?", re.MULTILINE)
+# Argo prints this after a failure too, but then "Error: exit status" follows.
+_ENDED_WELL = re.compile(r'msg="sub-process exited" argo=true error="<nil>"(?:\ntime=".*)*\s*\Z')
 _ENDINGS = ("Evicted", "Preempted", "OOMKilling", "TaintManagerEviction", "DeadlineExceeded")
 _HINDRANCES = ("FailedScheduling", "Failed", "BackOff", "FailedMount", "FailedAttachVolume")
 
@@ -92,6 +95,8 @@ def _incident(step: str, pod: Pod, log: str) -> Incident | None:
     told = [*_FAILED.finditer(log)][-1:]
     start = log.find(OPENING, max(len(log) - 20_000, 0))
     traceback = _SCENE.sub("", log[start:]) if start >= 0 else ""
+    # An exception that ends Python gives status 1, so after a signal a traceback is of one that was caught.
+    is_killed = int(pod.facts.get("exit_code") or 0) > 128
     if told:
         _, cell, line, message = told[0].groups()
         scene: dict[str, Any] = {}
@@ -102,7 +107,7 @@ def _incident(step: str, pod: Pod, log: str) -> Incident | None:
             "exception" if is_raised else "engine", message, cell, int(line) if line else None, traceback
         )
         incident = incident_of(step, failure, scene)
-    elif traceback and (has_failed or not pod.phase):
+    elif traceback and not is_killed and (has_failed or not (pod.phase or _ENDED_WELL.search(log))):
         incident = incident_of(step, Failure("exception", "", traceback=traceback), {})
         first = incident.errors[0]
         cell, line = first.frames[-1] if first.frames else (None, None)
@@ -125,7 +130,7 @@ def _incident(step: str, pod: Pod, log: str) -> Incident | None:
 class _Files:
     def __init__(self, folder: Path) -> None:
         self.notices: list[str] = []
-        self._kinds: dict[str, dict[str, str]] = {"objects": {}, "described": {}, "table": {}, "log": {}}
+        self._kinds: dict[str, dict[str, str]] = defaultdict(dict)
         for path in sorted(folder.rglob("*")):
             name = path.relative_to(folder).as_posix()
             if (
@@ -144,6 +149,7 @@ class _Files:
     def statuses(self) -> dict[str, Any]:
         pods = self._each("objects", lambda text: map(kubectl.pod_from, kubectl.objects_in(text, "Pod")))
         pods = [pod for pod, _ in self._each("described", kubectl.pods_described)] + pods
+        pods = self._each("listed", kubectl.pods_in_table) + pods  # The fullest account comes last.
         return self._some(
             "pods", pods, "No pod's status is there. Save it with `kubectl get pod NAME -o json`."
         )
@@ -188,4 +194,6 @@ def _kind_of(path: Path, text: str) -> str:
         return "objects"
     if re.match(r"Name: +\S+\nNamespace:", text):
         return "described"
+    if re.match(r"(NAMESPACE +)?NAME +READY +STATUS", text):
+        return "listed"
     return "table" if re.match(r"(NAMESPACE +)?LAST SEEN +TYPE", text) else "log"

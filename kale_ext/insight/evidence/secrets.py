@@ -28,6 +28,14 @@ _FORMS = [
         r""" *[bfr]?(?P<q>["'])(?P<it>(?:(?!(?P=q))[^\n])+)(?P=q)""",
         rf"""(?i)(?:{_NAMED}=|{_NAMED}(?: [=:]|:| is:?) +|[?&]key=|--(?:password|token) )"""
         r"""(?P<bare>(?!Bearer |Basic )[^\s"'&,;(\[{)]+)(?![^\s"'&,;)])""",
+        rf"""(?is){_NAMED} *[=:] *[bfr]?(?P<q>"{{3}}|'{{3}})(?P<it>.+?)(?P=q)""",
+        # A user and a password, as requests and curl take them
+        r"""(?i)(?:auth|cred(?:ential)?s|login)["']?(?: *[=:] *)?\([^(),\n]+, *[bfr]?(?P<q>["'])"""
+        r"""(?P<it>(?:(?!(?P=q))[^\n])+)(?P=q) *\)""",
+        r"""\bcurl\b[^\n]{0,500}? (?:-u|--user) +["']?[^\s:]+:(?P<it>[^\s"']+)""",
+        # PWD is also the working directory, and a key is most often a column: only the value tells.
+        r"""(?i)\bpwd(?:=|["']? *[=:] *["'])(?P<it>(?![/~])[^\s"';,(]+)(?![^\s"';,])""",
+        r"""(?i)(?<![a-z])key["']?\]? *[=:] *["'](?P<it>(?=[^"']*\d[a-z]+\d)[\w+/=-]{16,})["']""",
         r"\b(?P<it>(?:AKIA|ASIA)[A-Z0-9]{16}|(?:gh[pousr]_|github_pat_|hf_|[sr]k_live_)\w{16,}"
         r"|(?:sk-|glpat-|xox[a-z]-|AIza)[\w-]{16,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
         r"hooks\.slack\.com/services/(?P<it>[\w/]+)",

@@ -11,7 +11,12 @@ OPENING = "Traceback (most recent call last):"
 _FRAME = re.compile(r'^ +File "(.*)", line (\d+)(?:, in (.*))?', re.MULTILINE)
 _HEADLINE = re.compile(r"^((?:[\w<>]+\.)*[A-Za-z_]\w*)(?:: ?(.*)|$)", re.MULTILINE | re.DOTALL)
 _SAID = re.compile(r"(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)", re.DOTALL)
-_END = re.compile(r'\n(?:\nThe above exception|\nDuring handling|"""|-{20}|For kale-ext |Failed: )')
+_END = re.compile(
+    r'\n(?:\nThe above exception|\nDuring handling|"""|-{20}|For kale-ext |Failed: '
+    # Kubeflow's launcher and Argo's executor write to the same log.
+    r'|[IWEF]\d{4} \d\d:|time="\d{4}-|Error: exit status)'
+)
+_OWN = re.compile(r'File "<cell .*\n +(?:.*: )?(?:raise|assert) .*\n(?:    .*\n)*\Z')
 _CHAINED = ("The above exception was the direct cause", "During handling of the above exception")
 
 
@@ -52,7 +57,8 @@ def _read(block: str) -> Raised | None:
     own = tuple((file[6:-1], int(line)) for file, line, _ in frames if file.startswith("<cell "))
     calls = calls_of((file, function) for file, _, function in frames)
     text = _END.split(headline[2] or "")[0].strip()[:4000]
-    return Raised(_classes(headline[1].rpartition(".")[2]), text, own, {"calls": calls})
+    facts = {"calls": calls} | ({"own": "yes"} if _OWN.search(block[: headline.start()]) else {})
+    return Raised(_classes(headline[1].rpartition(".")[2]), text, own, facts)
 
 
 def _classes(name: str) -> tuple[str, ...]:
