@@ -14,12 +14,15 @@ from kale_ext.engines.outlook import Outlook
 from kale_ext.engines.recorder import Recorder
 from kale_ext.engines.repair import Repair
 from kale_ext.engines.schedule import Schedule
+from kale_ext.engines.trimmer import Trimmer
 from kale_ext.model.errors import UsageError
 from kale_ext.model.handover import Manifest, Segment
 from kale_ext.model.plan import Part
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.model.view import View
+from kale_ext.store.attempt import Attempt
+from kale_ext.store.turns import WAITING
 
 _MOST_LOSSES = 3
 """A step that takes its machine down every time must not go round the cluster for ever."""
@@ -58,7 +61,7 @@ class Driver:
         self._reuse = Reuse(plan, self._outlook.cache, self._schedule, recorder, self._company)
         self._crew = Crew(self._backend, Site(recorder.folder, self._news.put, self._news.put))
         try:
-            with self._company.turn():
+            with Trimmer() as self._trimmer, self._company.turn():
                 self._work()
                 if packages := self._outlook.cache.installed():
                     recorder.home.save_packages(recorder.record.id, packages)
@@ -72,6 +75,8 @@ class Driver:
     def _work(self) -> None:
         recorder, company = self._recorder, self._company
         company.join(recorder.record.id, self._news)
+        for part in self._extent.plan.parts if WAITING in recorder.record.notices else ():
+            self._outlook.cache.entries.look_again(part.id)
         for text in self._budget.warnings:
             recorder.notice(text)
         if not company.is_shared:
@@ -155,6 +160,7 @@ class Driver:
     ) -> None:
         request, attempt = self._request, self._recorder.new_attempt(part)
         self._crew.assign(process, part, attempt)
+        self._trimmer.watch(attempt)
         self._schedule.start(part)
         self._reuse.starting(part, view)
         self._company.starting(part, view)
@@ -180,6 +186,7 @@ class Driver:
     def _collect(self, work: Work, process: Process) -> None:
         part = work.part
         self._budget.release(part.id, self._company)
+        self._trimmer.finish(work.attempt)
         manifest = (None if process.stopped else work.attempt.manifest()) or self._crash(work, process)
         self._schedule.finish(manifest)
         self._company.ended(part, manifest, self._views.pop(part.id))
@@ -192,9 +199,7 @@ class Driver:
         self._crew.rest(process, manifest.lingers, self._schedule.job[part.id][-1] != part.id)
 
     def _crash(self, work: Work, process: Process) -> Manifest:
-        log = self._recorder.folder / "engine.log"
-        said = log.read_text(errors="replace") if log.exists() else ""
-        attempt = work.attempt
+        attempt, said = work.attempt, Attempt(self._recorder.folder).tail("engine", 2000)
         failure = attempt.earlier_failure() or process.stopped or attempt.crash(process.status or 0, said)
         seconds = time.time() - work.sent
         return Manifest(

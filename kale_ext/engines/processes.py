@@ -20,6 +20,7 @@ from kale_ext.model.encoding import encode
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
+from kale_ext.store.descendants import kill_family
 from kale_ext.store.kills import memory_kills
 
 # Importing these starts no working thread, opens no device and prints nothing.
@@ -91,7 +92,7 @@ class LocalProcess(Process):
         if self.pid and not self.ended.is_set():
             with suppress(ProcessLookupError, PermissionError):
                 if hasattr(os, "killpg"):
-                    os.killpg(self.pid, signal.SIGKILL)
+                    kill_family(self.pid)
                 else:
                     os.kill(self.pid, signal.SIGTERM)
 
@@ -156,7 +157,9 @@ class _Spawner:
 
     def _await(self, child: "subprocess.Popen[bytes]", process: LocalProcess) -> None:
         status = child.wait()
-        process.kill()  # What it started and left running
+        if hasattr(os, "killpg"):  # What it started and left running
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
         _ended(process, status, self._report)
 
     def stop(self) -> None:

@@ -3,6 +3,8 @@
 import logging
 import os
 import pickle
+import threading
+import time
 import traceback
 from functools import lru_cache
 from importlib import import_module
@@ -17,6 +19,7 @@ from kale_ext.service.workspace import Workspace
 
 
 def serve() -> None:
+    threading.Thread(target=_end_with, args=[os.getppid()], daemon=True).start()
     import_module("kale_ext.service.notebook_methods")  # Before the first call waits for it
     with open(os.dup(0), "rb") as calls, open(os.dup(1), "wb") as replies:
         os.dup2(2, 1)
@@ -24,6 +27,13 @@ def serve() -> None:
             with collector_paused():  # Its pass comes after the reply.
                 pickle.dump(_outcome(*pickle.load(calls)), replies)
                 replies.flush()
+    os._exit(0)
+
+
+def _end_with(server: int) -> None:
+    """In the middle of a call, the closed pipe of a killed server would go unnoticed."""
+    while os.getppid() == server:
+        time.sleep(1)
     os._exit(0)
 
 

@@ -20,15 +20,14 @@ from kale_ext.model.run import Failure
 from kale_ext.model.sweep import Point
 from kale_ext.store.files import write_record
 from kale_ext.store.kills import memory_kills
+from kale_ext.store.logs import hollow, size_of, text_of
+from kale_ext.store.transcript import Output as Output
+from kale_ext.store.transcript import outputs_of, stretches_of
 
 STREAMS = ("stdout", "stderr")
 APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 UNWRITABLE = {228: errno.ENOSPC, 229: errno.EDQUOT, 227: errno.EFBIG}
 """The exit statuses by which a worker says why it can write nothing, not even to its log."""
-_MOST_TEXT = 10_000_000
-"""Bytes of printed text that one output holds; the log keeps the rest."""
-
-Output = dict[str, Any]
 
 
 def marks_in(path: Path) -> Iterator[dict[str, Any]]:
@@ -47,18 +46,19 @@ class Attempt:
         self.failure_file = folder / "failure.json"
         self.scene_file = folder / "scene.json"
         self._kill_mark = folder / "killed-for-memory"
-        self._manifest_file = folder / "manifest.json"
+        self.manifest_file = folder / "manifest.json"
 
     def log(self, stream: str) -> Path:
         return self.folder / f"{stream}.log"
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_record(self._manifest_file, manifest)
+        write_record(self.manifest_file, manifest)
 
     def manifest(self) -> Manifest | None:
+        """None if it is missing or damaged."""
         try:
-            return decode(Manifest, json.loads(self._manifest_file.read_bytes()))
-        except FileNotFoundError:
+            return decode(Manifest, json.loads(self.manifest_file.read_bytes()))
+        except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
             return None
 
     def copy_to(self, other: "Attempt", moved: dict[str, tuple[str, int]] | None = None) -> None:
@@ -71,16 +71,31 @@ class Attempt:
             except OSError:
                 shutil.copyfile(path, other.folder / path.name)
         if moved:
-            with self.outputs_file.open("rb") as lines, other.outputs_file.open("w") as copy:
-                for mark in map(json.loads, lines):
-                    if mark["cell"] in moved:
-                        mark["cell"], count = moved[mark["cell"]]
-                        if "execution_count" in mark.get("output", ()):
-                            mark["output"]["execution_count"] = count
-                    print(json.dumps(mark), file=copy)
+            try:
+                self._copy_outputs(other, moved)
+            except (ValueError, LookupError, TypeError) as error:
+                raise OSError(f"{self.outputs_file} is damaged") from error
+
+    def _copy_outputs(self, other: "Attempt", moved: dict[str, tuple[str, int]]) -> None:
+        with self.outputs_file.open("rb") as lines, other.outputs_file.open("w") as copy:
+            for mark in map(json.loads, lines):
+                if mark["cell"] in moved:
+                    mark["cell"], count = moved[mark["cell"]]
+                    if "execution_count" in mark.get("output", ()):
+                        mark["output"]["execution_count"] = count
+                print(json.dumps(mark), file=copy)
 
     def tail(self, stream: str, limit: int) -> str:
-        return self._text(stream, max(self._size(stream) - limit, 0), limit)
+        size = size_of(self.log(stream))
+        return text_of(self.log(stream), max(size - limit, 0), size)
+
+    def trim_logs(self) -> None:
+        """Each cell keeps the start and the end of what it printed."""
+        # Measured first, so that what a cell prints from now on is not taken for the cell before.
+        sizes = {stream: size_of(self.log(stream)) for stream in STREAMS}
+        for stretch in stretches_of(marks_in(self.outputs_file), sizes):
+            for stream, printed in stretch.items():
+                hollow(self.log(stream), printed)
 
     def scene(self) -> dict[str, Any]:
         """What the worker saw when it failed, if it wrote that down."""
@@ -127,33 +142,8 @@ class Attempt:
 
     def outputs(self, with_text: bool = True) -> dict[str, list[Output]]:
         """nbformat outputs by cell id."""
-        cells: dict[str, list[Output]] = {}
-        shown: dict[str, list[Output]] = {}
-        outputs: list[Output] = []
-        offsets = dict.fromkeys(STREAMS, 0)
-        clear_next = False
-        end = {"cell": None, **{stream: self._size(stream) for stream in STREAMS}}
-        for mark in (*(mark for mark in marks_in(self.outputs_file) if "point" not in mark), end):
-            fresh = [
-                self._stream(s, offsets[s], mark[s]) for s in STREAMS if with_text and mark[s] > offsets[s]
-            ]
-            offsets = {stream: mark[stream] for stream in STREAMS}
-            if "output" in mark:
-                fresh.append(mark["output"])
-                shown.setdefault(mark.get("display_id", ""), []).append(mark["output"])
-            if clear_next and fresh:
-                outputs.clear()
-                clear_next = False
-            outputs += fresh
-            if "update" in mark:
-                for output in shown.get(mark["display_id"], ()):
-                    output.update(mark["update"])
-            if mark.get("clear") == "now":
-                outputs.clear()
-            following = cells.setdefault(mark["cell"], []) if mark["cell"] else []
-            clear_next = following is outputs and (clear_next or mark.get("clear") == "wait")
-            outputs = following
-        return cells
+        logs = {stream: self.log(stream) for stream in STREAMS if with_text}
+        return outputs_of(marks_in(self.outputs_file), logs)
 
     def points(self, offset: int = 0) -> tuple[list[Point], int]:
         """What `log_metric` has recorded from this offset on, and the offset at which to go on."""
@@ -165,19 +155,3 @@ class Attempt:
                 if b'"point": [' in line[:500] and (point := json.loads(line).get("point")):
                     points.append(Point(*point))
         return points, offset
-
-    def _stream(self, stream: str, start: int, end: int) -> Output:
-        text = self._text(stream, start, min(end - start, _MOST_TEXT))
-        if end - start > _MOST_TEXT:
-            text += f"\n[The rest is in the step's {stream}.log.]\n"
-        return {"output_type": "stream", "name": stream, "text": text}
-
-    def _size(self, stream: str) -> int:
-        return self.log(stream).stat().st_size if self.log(stream).exists() else 0
-
-    def _text(self, stream: str, start: int, length: int) -> str:
-        if not self.log(stream).exists():
-            return ""
-        with self.log(stream).open("rb") as log:
-            log.seek(start)
-            return log.read(length).decode(errors="replace")

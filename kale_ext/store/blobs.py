@@ -6,6 +6,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from xxhash import xxh3_128_hexdigest
 
@@ -77,8 +78,16 @@ class Blobs:
     def read(self, digest: str) -> bytes:
         if not has_file(digest):
             return b64decode(digest[1:])
-        self._check(digest, data := self.path(digest).read_bytes())
+        with self._opened(digest) as file:
+            data = file.read()
+        self._check(digest, data)
         return data
+
+    def _opened(self, digest: str) -> BinaryIO:
+        try:
+            return self.path(digest).open("rb")
+        except FileNotFoundError:  # Another process has just found it damaged.
+            raise MissingBlobError(f"blob {digest} is not in the store") from None
 
     def _check(self, digest: str, data: bytes | mmap.mmap) -> None:
         if digest_of(memoryview(data)) != digest:
@@ -88,7 +97,7 @@ class Blobs:
 
     def map(self, digest: str) -> mmap.mmap:
         """Writable memory that shares pages with the file until they are written to."""
-        with self.path(digest).open("rb") as file:
+        with self._opened(digest) as file:
             is_empty = not os.fstat(file.fileno()).st_size
             mapped = mmap.mmap(-1, 1) if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
         self._check(digest, mapped)

@@ -9,14 +9,14 @@ from pathlib import Path
 if sys.platform == "win32":
     import msvcrt
 
-    def _take(descriptor: int, own: bool) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_LOCK if own else msvcrt.LK_NBRLCK, 1)
+    def _take(descriptor: int, own: bool, wait: bool = False) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_LOCK if wait else msvcrt.LK_NBLCK, 1)
 
 else:
     import fcntl
 
-    def _take(descriptor: int, own: bool) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX if own else fcntl.LOCK_SH | fcntl.LOCK_NB)
+    def _take(descriptor: int, own: bool, wait: bool = False) -> None:
+        fcntl.flock(descriptor, (fcntl.LOCK_EX if own else fcntl.LOCK_SH) | (0 if wait else fcntl.LOCK_NB))
 
 
 @contextmanager
@@ -24,8 +24,25 @@ def holding(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
         with suppress(OSError):  # A file system without locks; `is_held` then always says yes.
-            _take(file.fileno(), own=True)
+            _take(file.fileno(), own=True, wait=True)
         yield
+
+
+@contextmanager
+def holding_if_free(path: Path) -> Iterator[bool]:
+    """Gives False if another has it."""
+    with path.open("ab") as file:
+        is_free = True
+        try:
+            _take(file.fileno(), own=True)
+        except OSError as error:  # Any other error is that of a file system without locks.
+            is_free = not isinstance(error, BlockingIOError | PermissionError)
+        try:
+            yield is_free
+        finally:
+            if sys.platform != "win32":  # A child that the caller forked meanwhile has the file open too.
+                with suppress(OSError):
+                    fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def is_held(path: Path) -> bool:

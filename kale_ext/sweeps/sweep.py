@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -14,6 +14,7 @@ from kale_ext.model.sweep import Point, SweepRecord, Trial
 from kale_ext.store.home import LOCK_FILE
 from kale_ext.store.locks import holding
 from kale_ext.store.sweeps import Sweeps
+from kale_ext.store.turns import Turns
 from kale_ext.sweeps.clashes import reason_for
 from kale_ext.sweeps.ending import verdict, why_over
 from kale_ext.sweeps.observations import lags, values_of
@@ -66,10 +67,13 @@ class Sweep:
     def execute(self, on_change: Callable[[SweepRecord], None] | None = None) -> SweepRecord:
         record, self._on_change = self.record, on_change or self._on_change
         self._began = time.monotonic() - record.seconds
-        with holding(self._store.folder(record.id) / LOCK_FILE):
+        turns = Turns(self._launcher.notebook)
+        with holding(self._store.folder(record.id) / LOCK_FILE), ExitStack() as held:
+            held.enter_context(turns.listed("sweep", record.id))
             record.status, record.reason = "running", ""
             try:
                 self._publish()
+                held.enter_context(turns.turn(self._tell_of_waiting, lambda: self._cancelled))
                 self._take_in_earlier_trials()
                 self._work()
             except BaseException as error:
@@ -79,6 +83,10 @@ class Sweep:
             finally:
                 self._wind_up()
         return record
+
+    def _tell_of_waiting(self, text: str) -> None:
+        self._notice(text)
+        self._publish()
 
     def _take_in_earlier_trials(self) -> None:
         self._launcher.company.runs.update(trial.run for trial in self.record.trials if trial.run)

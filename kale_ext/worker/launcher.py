@@ -2,7 +2,7 @@
 
 It runs none of the notebook's code. The engine sends it a pair of pipes for each process that it
 wants; it answers with a line of JSON when one starts or ends. When the engine goes, so does every
-process below this one.
+process below this one. Above it stands a keeper, which does the same if the launcher is killed.
 """
 
 import ctypes
@@ -13,9 +13,9 @@ import select
 import signal
 import socket
 from contextlib import suppress
-from pathlib import Path
 from typing import NoReturn
 
+from kale_ext.store.descendants import descendants_of
 from kale_ext.worker.serving import serve
 from kale_ext.worker.session import Session
 
@@ -25,9 +25,11 @@ _PR_SET_CHILD_SUBREAPER = 36
 def launch(descriptor: int, imports: list[str]) -> NoReturn:
     engine = socket.socket(fileno=descriptor)
     engine.set_inheritable(False)
-    # Orphans come to this process instead of init, so that none outlives the run.
-    with suppress(AttributeError, OSError):
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    _adopt_orphans()
+    if pid := os.fork():
+        engine.close()
+        _keep(pid)
+    _adopt_orphans()
     session = Session()
     session.import_libraries(tuple(imports))
     session.warm_up()
@@ -35,8 +37,28 @@ def launch(descriptor: int, imports: list[str]) -> NoReturn:
     launcher = _Launcher(engine, session)
     with suppress(ConnectionError):
         launcher.serve()
-    launcher.end_all()
+    launcher.end_steps()
+    _end_descendants()
     os._exit(0)
+
+
+def _adopt_orphans() -> None:
+    """They come to this process instead of init, so that none outlives the run."""
+    with suppress(AttributeError, OSError):
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _keep(launcher: int) -> NoReturn:
+    """Ends as the launcher did, once nothing is left below."""
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(launcher, signal.SIGKILL))
+    status = os.waitstatus_to_exitcode(os.waitpid(launcher, 0)[1])
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    _end_descendants()
+    if status < 0:
+        with suppress(OSError):  # SIGKILL has no handler to reset.
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    os._exit(status)
 
 
 class _Launcher:
@@ -92,26 +114,22 @@ class _Launcher:
     def _tell(self, **news: int) -> None:
         self._engine.sendall(f"{json.dumps(news)}\n".encode())
 
-    def end_all(self) -> None:
-        pids = list(self._children)
-        while pids := pids or _children_of(os.getpid()):
-            for pid in pids:
-                for kill in (os.killpg, os.kill):
+    def end_steps(self) -> None:
+        for pid in self._children:
+            for kill in (os.killpg, os.kill):
+                with suppress(ProcessLookupError, PermissionError):
+                    kill(pid, signal.SIGKILL)
+            with suppress(ChildProcessError):
+                os.waitpid(pid, 0)
+
+
+def _end_descendants() -> None:
+    with suppress(ChildProcessError):  # None is left.
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                if not (left := descendants_of(os.getpid())):
+                    return
+                for pid in left:
                     with suppress(ProcessLookupError, PermissionError):
-                        kill(pid, signal.SIGKILL)
-                with suppress(ChildProcessError):
-                    os.waitpid(pid, 0)
-            pids = []
-
-
-def _children_of(parent: int) -> list[int]:
-    try:
-        os.waitpid(-1, os.WNOHANG)
-    except ChildProcessError:
-        return []
-    children = []
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError, IndexError):
-            if status.read_bytes().rpartition(b")")[2].split()[1] == str(parent).encode():
-                children.append(int(status.parent.name))
-    return children
+                        os.kill(pid, signal.SIGKILL)
+                os.waitpid(-1, 0)

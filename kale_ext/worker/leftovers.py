@@ -10,6 +10,7 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
+from kale_ext.store.attempt import UNWRITABLE
 from kale_ext.worker.values.pickler import ancestry
 
 _TEMPORARY = (tempfile.TemporaryDirectory, tempfile._TemporaryFileWrapper)
@@ -25,9 +26,17 @@ def flush_and_survey(variables: Iterable[object]) -> bool:
         if _cleans_up(type(value)):
             needed = needed or not isinstance(value, subprocess.Popen) or value.poll() is None
         else:
-            with suppress(Exception):
-                value.flush()
+            _flush(value)
     return needed
+
+
+def _flush(file: Any) -> None:
+    try:
+        file.flush()
+    except Exception as error:
+        # The next step would read a file that is cut short.
+        if isinstance(error, OSError) and error.errno in UNWRITABLE.values():
+            raise OSError(error.errno, error.strerror, getattr(file, "name", None)) from None
 
 
 def _cleans_up(kind: type) -> bool:

@@ -45,7 +45,9 @@ class Outputs:
             self.flush()
             sizes = {stream: os.fstat(descriptor).st_size for descriptor, stream in enumerate(STREAMS, 1)}
             line = json.dumps({"cell": self.cell, **sizes, **content}, default=_as_json)
-            os.write(self._file, f"{line}\n".encode())
+            data = f"{line}\n".encode()
+            while data:  # A disk that fills up takes a part without complaint.
+                data = data[os.write(self._file, data) :]
 
 
 def _text_stream(descriptor: int) -> io.TextIOWrapper:

@@ -8,7 +8,6 @@ import _thread
 import atexit
 import json
 import os
-import signal
 import threading
 import traceback
 import weakref
@@ -19,6 +18,7 @@ from typing import NoReturn
 from kale_ext.model.encoding import decode
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import UNWRITABLE
+from kale_ext.store.descendants import kill_family
 from kale_ext.worker.session import Session
 
 
@@ -31,6 +31,7 @@ def serve_standard_streams() -> NoReturn:
 
 def serve(session: Session, tasks: int, replies: int, forked: bool = False) -> NoReturn:
     _disown_clean_ups()
+    parent, status = os.getppid(), 0
     queue: SimpleQueue[bytes | None] = SimpleQueue()
     busy = threading.Event()
 
@@ -57,10 +58,12 @@ def serve(session: Session, tasks: int, replies: int, forked: bool = False) -> N
         with suppress(OSError):
             traceback.print_exc()
         number = error.errno if isinstance(error, OSError) else None
-        os._exit(next((status for status, known in UNWRITABLE.items() if known == number), 1))
+        status = next((status for status, known in UNWRITABLE.items() if known == number), 1)
+    if os.getppid() != parent:  # Nobody is left to end what it started.
+        _end_group()
     with suppress(AttributeError, OSError):
         os.nice(19)  # Giving back its memory must not hold up the next step.
-    os._exit(0)
+    os._exit(status)
 
 
 def _disown_clean_ups() -> None:
@@ -83,5 +86,5 @@ def _clean_up(session: Session) -> None:
 
 def _end_group() -> NoReturn:
     if hasattr(os, "killpg") and os.getpgid(0) == os.getpid():
-        os.killpg(0, signal.SIGKILL)
+        kill_family(os.getpid())
     os._exit(1)
