@@ -1,9 +1,12 @@
 """Turn a Jupyter notebook into a pipeline that computes what the notebook computes."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
+# Under `python -m`, a typing.py in the current folder would be found first; see __main__.py.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from kale_ext.model.errors import (
         ClusterError,
         InvalidNotebookError,
@@ -25,7 +28,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     # Every step's process imports this package, in an environment that may lack our dependencies.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

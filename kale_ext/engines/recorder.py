@@ -11,6 +11,7 @@ from kale_ext.model.plan import Lesson, Part, Plan, title_of
 from kale_ext.model.run import Event, Failure, RunRecord, StepRecord, StepStatus
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.home import Home
+from kale_ext.store.seals import Seals
 
 _SAVE_EVERY = 0.25
 """Seconds. The record grows with the pipeline, so saving it for every step would take quadratic time."""
@@ -47,6 +48,8 @@ class Recorder:
         }
         self._began = self._saved = time.monotonic()
         self._is_ending = False
+        self.is_saved = False
+        """Whether the record on disk says how the run ended."""
 
     def begin(self) -> None:
         self._began = time.monotonic()
@@ -70,6 +73,8 @@ class Recorder:
         """`origin` is the run that made a cached result."""
         status: StepStatus = "failed" if manifest.failure else "cached" if origin else "succeeded"
         self._step_of[manifest.part].origin = origin
+        if attempt and not manifest.failure:
+            Seals(self.folder).add(attempt.manifest_file)
         self._set(manifest.part, _Progress(status, attempt, manifest))
 
     def explain(self, part: str, reason: str, overrule: bool = False) -> None:
@@ -95,7 +100,7 @@ class Recorder:
     def notice(self, text: str) -> None:
         if text not in self.record.notices:
             self.record.notices.append(text)
-            self._tell(Event("notice", self.record, text=text))
+            self._tell(Event("notice", self.record, text=text), save=True)
 
     def learn(self, lesson: Lesson) -> None:
         if lesson not in self._lessons:
@@ -165,6 +170,7 @@ class Recorder:
         record = self.record
         try:
             self.home.save_run(record)
+            self.is_saved = self._is_ending
         except OSError as error:
             self.home.note_unwritten(record.id, error)
             if not self._is_ending:

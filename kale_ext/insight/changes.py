@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from kale_ext.model.diagnosis import Change
 from kale_ext.model.plan import title_of
 from kale_ext.model.run import RunRecord
 from kale_ext.store.home import Home
+from kale_ext.store.seals import Seals
 from kale_ext.store.states import ABSENT, NOT_A_FILE, holds
 
 _MOST_OF_A_KIND = 12
@@ -87,12 +89,14 @@ def _parameters(good: RunRecord, record: RunRecord) -> Iterator[Change]:
 
 def _files(then: PastRun, now: PastRun, folder: Path) -> Iterator[Change]:
     """A step that fails leaves no record of its files' states, so those are taken as they are now."""
-    old, new = _inputs(then), _inputs(now)
+    old, new, is_own = _inputs(then), _inputs(now), _is_own(then)
     for path, state in old.items():
         if state == NOT_A_FILE or path in (".", then.record.notebook):
             continue
         if path in new and (same := _is_same(state, new[path])) is not None:
             is_gone = new[path] == ABSENT
+        elif not is_own and ("*" in path or not (folder / path).resolve().is_relative_to(folder.resolve())):
+            continue  # Someone else's record must not choose which of this machine's files are read.
         else:
             same, is_gone = _still_holds(state, folder / path), not os.path.lexists(folder / path)
         if not same:
@@ -101,6 +105,14 @@ def _files(then: PastRun, now: PastRun, folder: Path) -> Iterator[Change]:
             yield Change(
                 "code" if is_module else "data", path, f"The {'module ' * is_module or 'file '}{path} {how}."
             )
+
+
+def _is_own(run: PastRun) -> bool:
+    files = [part.attempt.manifest_file for part in run.parts.values() if part.manifest]
+    seals = Seals(files[0].parents[1]) if files else None
+    with suppress(OSError):
+        return not seals or all(seals.cover(file, file.read_bytes()) for file in files)
+    return False
 
 
 def _inputs(run: PastRun) -> dict[str, str]:

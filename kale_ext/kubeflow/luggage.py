@@ -47,7 +47,9 @@ class Luggage:
         fresh = {name: path for name, path in want.files.items() if name not in self.carried}
         if fresh.keys() <= self._refused:
             return
-        if secret := [name for name in fresh if _CONFIDENTIAL.search(name) and not os.path.isabs(name)]:
+        # What lies outside the root is not even named.
+        near = (name for name, path in fresh.items() if not os.path.isabs(name) and self._is_within(path))
+        if secret := [name for name in near if _CONFIDENTIAL.search(name)]:
             named = ", ".join(secret[:_MOST_NAMED]) + (" and others" if len(secret) > _MOST_NAMED else "")
             reason = "may hold credentials, which anyone who sees the pipeline could read"
             remedy = "Use a 'secret:NAME:KEY:ENV' tag. If it holds none, list it in the 'files' setting."
@@ -59,6 +61,14 @@ class Luggage:
         else:
             self.carried |= rest.files
 
+    def left_of(self, want: Want) -> list[str]:
+        """What lies outside the root goes by the words that the notebook has for it."""
+        left = {name: path for name, path in want.files.items() if name not in self.carried}
+        return sorted({name if self._is_within(path) else want.subject for name, path in left.items()})
+
+    def _is_within(self, path: Path) -> bool:
+        return not self._root or path.resolve().is_relative_to(self._root)
+
     def _leave(self, want: Want, names: Iterable[str], message: str, remedy: str) -> None:
         self._refused.update(names)
         severity: Severity = "warning" if want.is_sure or len(want.files) == 1 else "note"
@@ -69,7 +79,7 @@ class Luggage:
         fresh = {name: path for name, path in want.files.items() if name not in self.carried}
         if any(os.path.isabs(name) or name.count("../") > 3 for name in fresh):
             return "is outside the notebook's folder"
-        if self._root and not all(path.resolve().is_relative_to(self._root) for path in fresh.values()):
+        if not all(map(self._is_within, fresh.values())):
             return "is outside the server's root folder"
         if len(fresh) > MOST_FILES:
             return f"has more than {MOST_FILES} files"

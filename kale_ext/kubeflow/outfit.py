@@ -65,7 +65,8 @@ class _Fitter:
         self._on_volume = target.is_mounted(origin.folder)
         self._code = code = Code(plan, origin.read)
         self._requirements = Requirements(plan, code, origin.environment)
-        self._search = Search(plan, origin.folder, code, origin.environment.source_folders, origin.traces)
+        sources = origin.environment.source_folders
+        self._search = Search(plan, origin.folder, code, sources, origin.traces, origin.root)
         self._wants = {part.id: self._search.of(part) for part in plan.parts}
         listed = self._search.listed(target.files)
         self._listed = [want for want in listed if not want.files or self._must_travel(want)]
@@ -127,7 +128,7 @@ class _Fitter:
         carried = self._luggage.carried
         fresh = (names & carried.keys()) - held.files if not self._target.rehearsal else set()
         held.files |= fresh
-        left = [lost for want in found if (lost := sorted(want.files.keys() - carried.keys()))]
+        left = [lost for want in found if (lost := self._luggage.left_of(want))]
         held.left_behind.update(name for lost in left for name in in_brief(lost))
         job = replace(
             job,

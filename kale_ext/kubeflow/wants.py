@@ -53,8 +53,16 @@ class Wants:
 
 class Search:
     def __init__(
-        self, plan: Plan, folder: Path, code: Code, sources: list[Path], traces: Mapping[str, Traces]
+        self,
+        plan: Plan,
+        folder: Path,
+        code: Code,
+        sources: list[Path],
+        traces: Mapping[str, Traces],
+        root: Path | None = None,
     ) -> None:
+        """No file outside `root` is read."""
+        self._root = root and root.resolve()
         self._folder, self._code, self._traces = folder, code, traces
         self._near, self._products = Neighbourhood(folder, code, sources), Products(plan, code, traces)
         written = (path for part in plan.parts for path in part.files if path.endswith(".py"))
@@ -107,6 +115,8 @@ class Search:
                 is_pattern = "*" not in text or re.search(r"\*.*\.\w+$|/\*", text)
                 self._add(wants, text, at, self._matching(text) if is_pattern else [], is_sure=False)
         for path in [path for want in wants.found[known:] for path in want.files.values()]:
+            if self._root and not path.resolve().is_relative_to(self._root):
+                continue
             if path.suffix in _AS_CELL and path not in seen and (text := _source_in(path)):
                 seen.add(path)
                 inner = self._code.read(_AS_CELL[path.suffix] + text)

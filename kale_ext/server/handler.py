@@ -13,9 +13,9 @@ from kale_ext.model.errors import ClusterError, InvalidNotebookError, KaleError,
 from kale_ext.server.envelope import Code, RpcError, answer
 from kale_ext.service.confinement import OutsideRootError
 from kale_ext.service.messages import Params
-from kale_ext.service.method import Method
+from kale_ext.service.method import Action, Method
 from kale_ext.service.method_table import METHODS
-from kale_ext.service.workspace import Workspace
+from kale_ext.service.workspace import NeedsExecuteError, Workspace
 
 
 class RpcHandler(APIHandler):
@@ -23,6 +23,13 @@ class RpcHandler(APIHandler):
 
     def initialize(self, workspace: Workspace) -> None:
         self._workspace = workspace
+
+    async def prepare(self) -> None:  # type: ignore[override]
+        await super().prepare()
+        # A browser sends no credentials with a preflight, which only a server open to other origins needs.
+        is_preflight = self.request.method == "OPTIONS" and (self.allow_origin or self.allow_origin_pat)
+        if not self.current_user and not is_preflight:
+            raise web.HTTPError(403)
 
     @web.authenticated
     async def post(self) -> None:
@@ -38,13 +45,14 @@ class RpcHandler(APIHandler):
         if method is None:
             hint = did_you_mean(name[:100], METHODS)
             raise RpcError(Code.METHOD_NOT_FOUND, f"No method is named {name!r}. {hint}See rpc.discover.")
-        # Jupyter's @authorized goes by the HTTP verb, which is POST for every method.
-        allowed = self.authorizer.is_authorized(self, self.current_user, method.action, self.auth_resource)
-        if not await ensure_async(allowed):
+        if not await self._may(method.action):
             raise RpcError(Code.FORBIDDEN, f"{name} needs permission to {method.action}, which you lack.")
         params = _checked(method, given)
         try:
-            return await method.call(self._workspace, params)
+            return await self._perform(method, params)
+        except NeedsExecuteError as error:
+            message = f"{name} needs permission to execute, which you lack, to {error}."
+            raise RpcError(Code.FORBIDDEN, message) from None
         except KaleError as error:
             raise _as_rpc_error(error) from error
         except OSError as error:
@@ -56,6 +64,20 @@ class RpcHandler(APIHandler):
                 f"{name} failed on an internal {type(error).__name__}. The server's log has the details."
             )
             raise RpcError(Code.INTERNAL_ERROR, message) from error
+
+    async def _may(self, action: Action) -> bool:
+        # Jupyter's @authorized goes by the HTTP verb, which is POST for every method.
+        allowed = self.authorizer.is_authorized(self, self.current_user, action, self.auth_resource)
+        return bool(await ensure_async(allowed))
+
+    async def _perform(self, method: Method, params: Params) -> str:
+        if method.action != "execute":
+            try:
+                return await method.call(self._workspace, params)
+            except NeedsExecuteError:
+                if not await self._may("execute"):
+                    raise
+        return await method.call(self._workspace.executing(), params)
 
 
 def _checked(method: Method, given: dict[str, Any] | list[Any]) -> Params:

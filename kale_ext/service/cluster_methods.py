@@ -1,4 +1,8 @@
-"""The RPC methods that talk to Kubeflow Pipelines. A host that a caller names gets no credentials."""
+"""The RPC methods that talk to Kubeflow Pipelines.
+
+A host that only a call or a notebook names gets no credentials, and only a caller who may execute can have it
+asked: else any reader could reach whatever the server can.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -29,7 +33,7 @@ from kale_ext.service.cluster_messages import (
     VersionParams,
 )
 from kale_ext.service.notebook_methods import compile_within
-from kale_ext.service.workspace import Workspace
+from kale_ext.service.workspace import NeedsExecuteError, Workspace
 
 Answer = TypeVar("Answer")
 
@@ -44,9 +48,19 @@ async def _ask(workspace: Workspace, params: ServerParams, question: Callable[[C
         path = workspace.root.locate_notebook(params.path) if params.path else None
         metadata = read_notebook(path)["metadata"] if path else {}
         settings, _ = read_settings(metadata, params.pipeline_metadata or {}, path.stem if path else "")
-        return question(Cluster(settings, root=workspace.root.folder))
+        cluster = Cluster(settings, root=workspace.root.folder)
+        if not workspace.may_execute and _has_foreign_host(cluster):
+            raise NeedsExecuteError("ask a host that the server's configuration does not name")
+        return question(cluster)
 
     return await _aside(work)
+
+
+def _has_foreign_host(cluster: Cluster) -> bool:
+    try:
+        return not cluster.server.trusted
+    except UsageError:
+        return False  # No host is asked then, and each method has its own way to say why.
 
 
 async def submit(workspace: Workspace, params: SubmitParams) -> Submission:
@@ -140,7 +154,14 @@ async def run_pipeline(workspace: Workspace, params: VersionParams) -> ClusterRu
 
 async def get_run(workspace: Workspace, params: ClusterRunParams) -> ClusterRun:
     """A run on the Kubeflow server, with its metrics if it succeeded and the store can be read."""
-    return await _ask(workspace, params, lambda cluster: cluster.run(params.run_id))
+
+    def read(cluster: Cluster) -> ClusterRun:
+        scheme, is_url, _ = cluster.settings.pipeline_root.partition("://")
+        if is_url and scheme != "file" and not workspace.may_execute:
+            raise NeedsExecuteError("read the bucket that pipeline_root names")
+        return cluster.run(params.run_id)
+
+    return await _ask(workspace, params, read)
 
 
 async def list_cluster_runs(workspace: Workspace, params: ClusterRunsParams) -> list[ClusterRun]:

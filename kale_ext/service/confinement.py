@@ -1,9 +1,13 @@
 """Keeps the paths that a caller names within the server's root folder."""
 
+import math
 import os
+from collections import deque
+from collections.abc import Collection
 from pathlib import Path
 
 from kale_ext.model.errors import KaleError, UsageError
+from kale_ext.store.whereabouts import is_kept_elsewhere
 
 
 class OutsideRootError(KaleError):
@@ -37,11 +41,38 @@ class Root:
         self.locate(notebook.parent, f"The folder of {path!r}")
         return notebook
 
-    def check_links(self, folder: Path, *patterns: str) -> None:
-        """A folder that came from someone else may hold links where we expect files of our own."""
-        for link in (entry for pattern in patterns for entry in folder.glob(pattern) if entry.is_symlink()):
-            self.locate(link, f"The link {link.relative_to(self.folder).as_posix()!r}")
+    def check_links(self, folder: Path, depth: float = math.inf, but: Collection[str] = ()) -> None:
+        """A folder that came from someone else may hold links where we expect files of our own.
+
+        Looks `depth` levels down, but not into the folders at the top that `but` names.
+        """
+        self.check_link(folder)
+        waiting, followed = deque([(str(folder), 1)]), set[str]()
+        while waiting:
+            parent, level = waiting.popleft()
+            for item in _items_in(parent):
+                if item.is_symlink():
+                    self.check_link(Path(item))
+                    if (target := os.path.realpath(item)) in followed or not os.path.isdir(target):
+                        continue
+                    followed.add(target)
+                if level < depth and item.is_dir() and not (level == 1 and item.name in but):
+                    waiting.append((item.path, level + 1))
+
+    def check_link(self, path: Path) -> None:
+        if os.path.islink(path):
+            self.locate(path, f"The link {path.relative_to(self.folder).as_posix()!r}")
 
     def relative(self, path: Path | str) -> str:
-        """`path` as Jupyter's own API would name it."""
+        """`path` as Jupyter's own API would name it. What is kept for a read-only folder has no such name."""
+        if is_kept_elsewhere(Path(path)) and not Path(path).is_relative_to(self.folder):
+            return str(path)
         return self.locate(path, "The result").relative_to(self.folder).as_posix()
+
+
+def _items_in(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as found:
+            return list(found)
+    except (FileNotFoundError, NotADirectoryError):
+        return []  # Not made yet, or just removed

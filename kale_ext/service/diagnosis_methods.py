@@ -36,6 +36,7 @@ def collect_evidence(workspace: Workspace, params: CollectParams) -> Collected:
 
 
 def _locate(workspace: Workspace, params: SomeRunParams) -> tuple[Path, str]:
+    workspace.locate_with_everything(params.path)  # The run is compared with the last good one.
     notebook, run = locate_run(workspace, params)
     if notebook.is_dir():
         raise UsageError(f"{params.path} is a folder. Name a notebook.")

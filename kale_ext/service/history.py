@@ -18,6 +18,7 @@ from kale_ext.store.adoption import Adopted, adopt
 from kale_ext.store.attempt import STREAMS, Attempt
 from kale_ext.store.home import Home
 from kale_ext.store.saved import Saved, groundwork_of
+from kale_ext.store.whereabouts import home_of
 
 DEFAULT_MAX_SIZE = "5GB"
 _MOST_DISPLAYS = 30
@@ -125,4 +126,4 @@ def free_space(
         raise UsageError(
             f"'{max_size}' has no unit, and would mean bytes. Write {max_size}MB or {max_size}GB."
         )
-    return collect(folder / ".kale", int(size), dry_run, confine)
+    return collect(home_of(folder), int(size), dry_run, confine)

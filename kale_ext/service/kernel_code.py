@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+from kale_ext.store.home import Home
+from kale_ext.store.saved import Saved
+
 # The kernel's Python need not have this package, so it is found by its path.
 _LOADING = """\
 import importlib.util, sys
@@ -15,8 +18,10 @@ importlib.import_module("kale_ext.worker.kernel_loading").load_step(*arguments)
 """
 
 
-def loading_code(notebook: Path, run_id: str, step: str, before: bool) -> str:
+def loading_code(notebook: Path, run_id: str, step: str, before: bool, trust: bool = False) -> str:
     """It leaves no name of its own in the kernel."""
+    home = Home(notebook)
+    vouched = Saved.of(home, home.run(run_id), step, before, trust).require_trust()
     package = Path(__file__).parent.parent / "__init__.py"
-    given = {"package": str(package), "arguments": (str(notebook), run_id, step, before)}
+    given = {"package": str(package), "arguments": (str(notebook), run_id, step, before, vouched)}
     return f"__import__('builtins').exec({_LOADING!r}, {given!r})"

@@ -155,6 +155,7 @@ class DisplayParams(RunParams):
 class LoadingParams(RunParams):
     step: str = Field(description="The name of a step.")
     before: bool = Field(False, description="What the step began with, and not what it ended with.")
+    trust: bool = Field(False, description="Also for a run that is not signed as this user's.")
 
 
 class Result(BaseModel):

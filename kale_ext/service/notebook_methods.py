@@ -105,7 +105,7 @@ async def verify(workspace: Workspace, params: NotebookParams) -> Verdict:
     """Run the notebook in a kernel and as a pipeline, and compare. The reply comes when both are done."""
 
     def compare() -> Verdict:
-        workspace.locate_with_runs(params.path or UNSAVED_NOTEBOOK)
+        workspace.locate_for_running(params.path or UNSAVED_NOTEBOOK)
         return workspace.open(params).verify()
 
     # Not one of the workspace's few threads, which short calls need. Nor `to_thread`, which would
@@ -114,8 +114,12 @@ async def verify(workspace: Workspace, params: NotebookParams) -> Verdict:
 
 
 def compile_within(root: Root, pipeline: Pipeline, directory: str | None = None) -> dict[str, Any]:
+    # The last runs tell which files to pack.
+    root.check_links(Home(pipeline.path).folder, but=("blobs", "cache", "sweeps"))
     if directory is None:
-        folder = root.locate(pipeline.package_directory(), "The package's folder (see output_path)")
+        folder = pipeline.package_directory()
+        if pipeline.settings.output_path or folder.parent == pipeline.path.parent:  # Else it is read-only.
+            folder = root.locate(folder, "The package's folder (see output_path)")
     else:
         folder = root.locate(directory, f"The directory {directory!r}")
     with _COMPILING:

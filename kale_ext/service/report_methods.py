@@ -46,5 +46,5 @@ def locate_run(workspace: Workspace, params: SomeRunParams) -> tuple[Path, str]:
     """The notebook and the run's id, once it is sure that no link among its files leads out of the root."""
     notebook = workspace.locate_with_runs(params.path)
     run = history.find_run(notebook, params.run_id).id
-    workspace.root.check_links(Home(notebook).run_folder(run), "*", "*/*")
+    workspace.root.check_links(Home(notebook).run_folder(run))
     return notebook, run

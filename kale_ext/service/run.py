@@ -19,10 +19,10 @@ from kale_ext.store.attempt import Output
 from kale_ext.store.files import write_record
 from kale_ext.store.home import LOCK_FILE, Home, new_run_id
 from kale_ext.store.locks import holding
-from kale_ext.store.states import ABSENT, holds, state_of
-from kale_ext.store.turns import Turns
 from kale_ext.store.seals import Seals
 from kale_ext.store.signing import key_problem
+from kale_ext.store.states import ABSENT, holds, state_of
+from kale_ext.store.turns import Turns
 
 
 class Run:
@@ -77,6 +77,8 @@ class Run:
             turns = Turns(self.request.notebook)
             held.enter_context(turns.listed("run", self.record.id, lambda: recorder.is_saved))
             recorder.begin()
+            if moved := recorder.home.notice():
+                recorder.notice(moved)
             write_record(groundwork := recorder.home.groundwork_file(self.record.id), self._groundwork)
             Seals(self.folder).add(groundwork)
             Seals(self.folder).add_store(self.record.store)

@@ -44,14 +44,14 @@ SECONDS_BETWEEN_READS = 0.5
 async def start_run(workspace: Workspace, params: StartParams) -> RunState:
     """Start a run and return at once. It goes on until it ends, is cancelled or the server stops."""
     path = params.path or UNSAVED_NOTEBOOK
-    notebook = await workspace.in_thread(workspace.locate_with_runs, path)
+    notebook = await workspace.in_thread(workspace.locate_for_running, path)
     run = await workspace.in_thread(_prepare, workspace, params)
     return _state(path, workspace.runs.start(notebook, work_of(run)).record)
 
 
 def preview_run(workspace: Workspace, params: PreviewParams) -> Preview:
     """A dry run: which steps would run and why, with the expected duration and peak demand."""
-    workspace.locate_with_runs(params.path or UNSAVED_NOTEBOOK)
+    workspace.locate_for_running(params.path or UNSAVED_NOTEBOOK)
     options = _options(workspace, params)
     return workspace.open(params).preview(params.parameters, engine=params.engine, **options)
 
@@ -95,15 +95,13 @@ async def list_runs(workspace: Workspace, params: ListParams) -> list[RunRecord]
 
 def get_step_log(workspace: Workspace, params: LogParams) -> StepLog:
     """The end of what a step has printed so far."""
-    notebook = workspace.locate_with_runs(params.path)
-    workspace.root.check_links(Home(notebook).run_folder(params.run_id), "*", "*/*.log")
+    notebook = workspace.locate_with_runs(params.path, params.run_id)
     return StepLog.model_validate(history.read_log(notebook, params.run_id, params.step, params.limit))
 
 
 def get_step_displays(workspace: Workspace, params: DisplayParams) -> StepDisplays:
     """The plots and other rich outputs that a step has made so far."""
-    notebook = workspace.locate_with_runs(params.path)
-    workspace.root.check_links(Home(notebook).run_folder(params.run_id), "*", "*/*.jsonl")
+    notebook = workspace.locate_with_runs(params.path, params.run_id)
     attempts = history.attempts_of(notebook, params.run_id, params.step)
     files = [attempt.outputs_file for attempt in attempts if attempt.outputs_file.exists()]
     revision = " ".join(f"{path.parent.name}:{path.stat().st_size}" for path in files)
@@ -113,26 +111,34 @@ def get_step_displays(workspace: Workspace, params: DisplayParams) -> StepDispla
 
 def get_loading_code(workspace: Workspace, params: LoadingParams) -> str:
     """Python that, run in the notebook's kernel, puts a step's variables from a run there."""
-    notebook = workspace.locate_with_runs(params.path)
+    notebook = workspace.locate_with_runs(params.path, params.run_id)
     history.attempts_of(notebook, params.run_id, params.step)  # For a plain error, if there is no such step
-    return loading_code(notebook, params.run_id, params.step, params.before)
+    return loading_code(notebook, params.run_id, params.step, params.before, params.trust)
 
 
 def compare_runs(workspace: Workspace, params: CompareParams) -> Comparison:
     """Parameters, metrics, code, statuses and times of runs, side by side."""
-    return history.compare_runs(workspace.locate_with_runs(params.path), params.run_ids)
+    notebook = workspace.locate_with_runs(params.path)
+    for run in Home(notebook).folder.glob("runs/*"):
+        workspace.root.check_link(run / "groundwork.json")
+    return history.compare_runs(notebook, params.run_ids)
 
 
 def list_variables(workspace: Workspace, params: VariableParams) -> list[Variable]:
     """The variables that a run saved. None of them is loaded."""
-    notebook = workspace.locate_with_runs(params.path)
-    workspace.root.check_links(Home(notebook).run_folder(params.run_id), "*", "*/*.json")
+    notebook = workspace.locate_with_runs(params.path, params.run_id)
     return history.list_variables(notebook, params.run_id, params.step)
 
 
 def free_space(workspace: Workspace, params: CollectParams) -> Freed:
     """Shrink the .kale folder beside the notebook, the least recently used first."""
-    return history.free_space(workspace.locate_with_runs(params.path).parent, params.max_size, params.dry_run)
+
+    def confine(store: str) -> None:
+        if "://" not in store:
+            workspace.root.check_links(workspace.root.locate(store, f"The store {store!r}"))
+
+    folder = workspace.locate_with_everything(params.path).parent
+    return history.free_space(folder, params.max_size, params.dry_run, confine)
 
 
 def _prepare(workspace: Workspace, params: StartParams) -> Run:

@@ -86,7 +86,7 @@ async def get_trial_series(workspace: Workspace, params: SeriesParams) -> TrialS
 
     def read() -> TrialSeries:
         for run in (trial.run for trial in record.trials if trial.name == params.trial and trial.run):
-            workspace.root.check_links(Home(notebook).run_folder(run), "*", "*/*")
+            workspace.root.check_links(Home(notebook).run_folder(run))
         points = sweep_views.points_of(notebook, record, params.trial)
         table = sweep_views.series(points, record.spec.objective)
         return TrialSeries(table=table, csv=sweep_views.csv_of(table), points=points)
@@ -96,7 +96,7 @@ async def get_trial_series(workspace: Workspace, params: SeriesParams) -> TrialS
 
 def _locate(workspace: Workspace, path: str) -> Path:
     notebook = workspace.locate_with_runs(path)
-    workspace.root.check_links(Home(notebook).folder, "sweeps/*", "sweeps/*/*")
+    workspace.root.check_links(Home(notebook).folder / "sweeps", depth=2)
     return notebook
 
 
@@ -109,7 +109,7 @@ async def _start(workspace: Workspace, params: StartSweepParams) -> Background[S
     def fail(reason: str) -> None:
         record.status, record.reason = "failed", f"It could not go on: {reason}"
 
-    notebook = await workspace.in_thread(_locate, workspace, params.path or UNSAVED_NOTEBOOK)
+    notebook = await workspace.in_thread(workspace.locate_for_running, params.path or UNSAVED_NOTEBOOK)
     prepared = await workspace.in_thread(prepare)
     record = prepared.record
     record.status, record.reason = "running", ""  # Else a resumed one would seem to be over.

@@ -7,18 +7,19 @@ import re
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kale_ext.model.errors import UsageError
+from kale_ext.model.errors import KaleError
 from kale_ext.model.history import Freed
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
-from kale_ext.store.entries import read_entry
+from kale_ext.store.entries import is_own_entry, read_entry
 from kale_ext.store.home import LOCK_FILE, RUN_FILE
 from kale_ext.store.locks import is_held
+from kale_ext.store.seals import Seals
 
 _BLOB = re.compile(r"[0-9a-f]{32}|\.[0-9a-f]{12}\.tmp")
 _CLOCK_SLACK = 0.05
@@ -36,7 +37,7 @@ class _Holder:
     store: str | None
 
 
-def collect(home: Path, max_size: int, dry_run: bool) -> Freed:
+def collect(home: Path, max_size: int, dry_run: bool, confine: Callable[[str], object] = str) -> Freed:
     began = time.time() - _CLOCK_SLACK
     live = {lock.parent.name: _used(lock) for lock in home.glob(f"runs/*/{LOCK_FILE}") if is_held(lock)}
     # A run touches each blob and entry that it makes or takes.
@@ -65,7 +66,7 @@ def collect(home: Path, max_size: int, dry_run: bool) -> Freed:
             drop_blobs(sorted(holder.blobs))
 
     stores = sorted({holder.store for holder in holders if holder.store})
-    elsewhere, notices = (0, []) if dry_run else _sweep(stores, set(+users), spare_since)
+    elsewhere, notices = (0, []) if dry_run else _sweep(stores, set(+users), spare_since, confine)
     runs = [holder.run for holder in gone if holder.run]
     freed = before - usage.size + elsewhere
     return Freed(freed, usage.size, max_size, runs, len(gone) - len(runs), sorted(live), notices)
@@ -84,10 +85,12 @@ def _runs(home: Path, live: set[str]) -> Iterator[_Holder]:
         blobs: set[str] = set()
         store = None
         for attempt in map(Attempt, _folders(folder)):
-            with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            with suppress(OSError):
                 blobs.update(blobs_in(manifest) if (manifest := attempt.manifest()) else ())
         with suppress(OSError, ValueError, AttributeError):
             store = json.loads((folder / RUN_FILE).read_bytes()).get("store")
+        # Someone else's record could name any folder or bucket.
+        store = store if Seals(folder).cover_store(store) else None
         # By its start, so that it goes before the cached results that it made or used.
         started = min(_used(folder / LOCK_FILE), _used(folder / RUN_FILE))
         yield _Holder(folder.name, paths, started, blobs, store)
@@ -97,7 +100,8 @@ def _entries(home: Path) -> Iterator[_Holder]:
     for shelf in (shelf for notebook in _folders(home / "cache") for shelf in _folders(notebook)):
         for folder in _folders(shelf):
             if entry := read_entry(folder):
-                yield _Holder(None, [folder], _used(folder), set(entry.blobs), entry.store)
+                store = entry.store if entry.store and is_own_entry(folder) else None
+                yield _Holder(None, [folder], _used(folder), set(entry.blobs), store)
             else:
                 yield _Holder(None, [folder], -math.inf, set(), None)
 
@@ -136,14 +140,17 @@ def _remove_unless_claimed(blob: Path, spare_since: float) -> bool:
     return True
 
 
-def _sweep(stores: list[str], keep: set[str], spare_since: float) -> tuple[int, list[str]]:
+def _sweep(
+    stores: list[str], keep: set[str], spare_since: float, confine: Callable[[str], object]
+) -> tuple[int, list[str]]:
     freed, notices = 0, []
     for store in stores:
         from kale_ext.store.remote import sweep
 
         try:
+            confine(store)
             freed += sweep(store, keep, spare_since)
-        except (UsageError, OSError) as error:
+        except (KaleError, OSError) as error:
             notices.append(str(error))
     return freed, notices
 
@@ -170,4 +177,7 @@ def _files_in(top: Path) -> Iterator[tuple[Path, tuple[int, int]]]:
         for path in (Path(folder, name) for name in names):
             with suppress(OSError):
                 found = path.lstat()
-                yield path, (found.st_ino, found.st_size)
+                # A trimmed log has a hole, which takes no space.
+                is_log = path.suffix == ".log" and hasattr(found, "st_blocks")
+                size = min(found.st_size, found.st_blocks * 512) if is_log else found.st_size
+                yield path, (found.st_ino, size)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,13 +17,34 @@ from kale_ext.model.view import View
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
 from kale_ext.store.home import Home
+from kale_ext.store.seals import Warrant
+
+_DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)
 
 
 def groundwork_of(home: Home, run_id: str) -> Groundwork:
+    return _groundwork_in(_bytes_of(home.groundwork_file(run_id)))
+
+
+def _groundwork_in(text: bytes) -> Groundwork:
     try:
-        return decode(Groundwork, json.loads(home.groundwork_file(run_id).read_bytes()))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return decode(Groundwork, json.loads(text))
+    except _DAMAGED:
         return Groundwork()  # Only values that refer to shared cells need it.
+
+
+def _manifest_in(text: bytes, run_id: str) -> Manifest | None:
+    try:
+        return decode(Manifest, json.loads(text)) if text else None
+    except _DAMAGED:
+        raise UsageError(f"The list of values that run {run_id} saved is damaged.") from None
+
+
+def _bytes_of(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError:
+        return b""
 
 
 class _FetchedBlobs(Blobs):
@@ -47,15 +69,28 @@ class Saved:
     blobs: Blobs
     used: set[str] | None
     """The names that the chosen step read or bound, where that is known."""
+    vouched: list[str] | None
+    """The digests of the files that it was read from. None if one is not trusted: then nothing is loaded."""
 
     @classmethod
     def of(
-        cls, home: Home, record: RunRecord, after: str | None = None, just_before: bool = False
+        cls,
+        home: Home,
+        record: RunRecord,
+        after: str | None = None,
+        just_before: bool = False,
+        trust: bool | Collection[str] = False,
     ) -> "Saved":
-        """`after` names a step. If it failed, or with `just_before`, this is the state that it began with."""
+        """`after` names a step. If it failed, or with `just_before`, this is the state that it began with.
+
+        `trust` is True, or the `vouched` of a process that has the user's key.
+        """
         records = {step.name: step for step in (*record.setup, *record.steps)}
         if after is not None and after not in records:
             raise UsageError(f"Run {record.id} has no step '{after}'. {did_you_mean(after, records)}".strip())
+        warrant = Warrant(home.run_folder(record.id), trust)
+        laid = _bytes_of(file := home.groundwork_file(record.id))
+        is_trusted = (not laid or warrant.covers(file, laid)) and warrant.covers_store(record.store)
         manifests: list[Manifest] = []
         steps: dict[str, str] = {}
         for step in records.values():
@@ -63,22 +98,37 @@ class Saved:
                 folder = home.run_folder(record.id) / Path(name).name
                 if not folder.exists() and step.status in ("succeeded", "cached"):
                     raise UsageError(f"The values of run {record.id} have been removed to free space.")
-                if manifest := Attempt(folder).manifest():
-                    manifests.append(manifest)
-                    steps[manifest.part] = step.name
+                text = _bytes_of(file := Attempt(folder).manifest_file)
+                if not (manifest := _manifest_in(text, record.id)):
+                    continue
+                if not (manifest.failure or manifest.need or warrant.covers(file, text)):
+                    if is_trusted and step.status not in ("succeeded", "cached"):
+                        continue  # The run has not seen it yet, or was killed before it did.
+                    is_trusted = False
+                manifests.append(manifest)
+                steps[manifest.part] = step.name
         if after is not None and not records[after].logs:
             raise UsageError(f"Step '{after}' did not run in run {record.id}.")
         # A folder's name starts with its part's position, also where a crash left no manifest.
         places = [int(name.partition("-")[0]) for name in records[after].logs] if after else [math.inf]
         end = min(places) - 1 if just_before else max(places)
-        groundwork = groundwork_of(home, record.id)
+        groundwork = _groundwork_in(laid)
         good = (manifest for manifest in manifests if not manifest.failure and not manifest.need)
         entries: list[Recipe | Manifest] = [*groundwork.recipes, *good]
         above = [entry for entry in entries if entry.position <= end]
         own = [manifest for manifest in manifests if steps[manifest.part] == after]
         used = {name for manifest in own for name in (*manifest.read_names, *manifest.names)} if own else None
         blobs = _FetchedBlobs(home.blobs, record.store) if record.store else Blobs([home.blobs])
-        return cls(record, groundwork, View.of(above, groundwork.parameters or {}), steps, blobs, used)
+        view = View.of(above, groundwork.parameters or {})
+        return cls(record, groundwork, view, steps, blobs, used, warrant.digests if is_trusted else None)
+
+    def require_trust(self) -> list[str]:
+        if self.vouched is None:
+            raise UsageError(
+                f"Run {self.record.id} is not signed as yours, and loading its values would run code from "
+                f"it. If you trust it, pass trust=True, or run: kale-ext trust {self.record.notebook}"
+            )
+        return self.vouched
 
     def variables(self) -> list[Variable]:
         """Those that steps made, and that can be loaded."""

@@ -11,10 +11,13 @@ from kale_ext.worker.recall import recall
 _MOST_NAMED = 12
 
 
-def load_step(notebook: str, run_id: str, step: str, before: bool) -> None:
-    """With the imports, definitions and parameters above it, so that its cells can be run by hand."""
+def load_step(notebook: str, run_id: str, step: str, before: bool, vouched: list[str]) -> None:
+    """With the imports, definitions and parameters above it, so that its cells can be run by hand.
+
+    The server has checked the signatures, as the kernel may not see the key. `vouched` is what it saw.
+    """
     home = Home(Path(notebook))
-    saved = Saved.of(home, home.run(run_id), step, before)
+    saved = Saved.of(home, home.run(run_id), step, before, set(vouched))
     view = saved.view
     wanted = [
         name

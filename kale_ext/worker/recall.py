@@ -21,6 +21,7 @@ _IMPORT_PATH = f"{AMBIENT}import path"
 
 def recall(saved: Saved, names: Iterable[str], folder: str, into: ModuleType) -> dict[str, object]:
     """The notebook's functions take `into` for their globals, and those that they read are put there."""
+    saved.require_trust()
     loader = _Loader(saved, into)
     with _as_in_the_notebook(into, folder):
         if _IMPORT_PATH in saved.view.names:

@@ -966,6 +966,8 @@ export interface Methods {
       step: string;
       /** What the step began with, and not what it ended with. */
       before?: boolean;
+      /** Also for a run that is not signed as this user's. */
+      trust?: boolean;
     };
     result: string;
   };

@@ -6,6 +6,7 @@ import pytest
 from jupyter_server.auth import Authorizer
 
 from kale_ext.service.confinement import Root
+from kale_ext.service.diagnosing import rules_file_of
 from kale_ext.service.method_table import METHODS
 from kfp_server import isolate
 from server.notebooks import SUMS, notebook, save
@@ -36,6 +37,11 @@ async def test_a_caller_who_is_not_signed_in_is_refused(http_server_client, jp_s
             f"{jp_base_url}kale/rpc", method="POST", body=body, headers=headers, raise_error=False
         )
         assert response.code == status
+    for verb in ("GET", "HEAD", "OPTIONS", "DELETE", "PUT", "PATCH"):
+        response = await http_server_client.fetch(
+            f"{jp_base_url}kale/rpc", method=verb, raise_error=False, allow_nonstandard_methods=True
+        )
+        assert response.code == 403, verb
 
 
 @pytest.mark.parametrize(
@@ -133,6 +139,19 @@ async def test_a_linked_log_is_not_read(rpc, root, outside):
     assert (await rpc.error("get_step_log", path="sums.ipynb", run_id=run["id"], step="add"))[
         "code"
     ] == -32002
+
+
+async def test_rules_and_references_do_not_lead_outside(rpc, root, outside):
+    await rpc.run(path="sums.ipynb")
+    rules_file_of(root).symlink_to(outside / "private.ipynb")
+    for method in ("diagnose", "collect_evidence"):
+        assert (await rpc.error(method, path="sums.ipynb"))["code"] == -32002
+    for place in ("../outside", str(outside), "door"):
+        content = notebook(("notebook:other", ""))
+        content["cells"][0]["metadata"]["notebook_path"] = f"{place}/private.ipynb"
+        found = await rpc.result("detect_dependencies", notebook=content)
+        assert "outside the server's root" in json.dumps(found["diagnostics"])
+        assert "grand_total" not in json.dumps(found)
 
 
 async def test_names_that_are_no_file_names_are_wrong_parameters(rpc):

@@ -1,0 +1,94 @@
+"""Tells this user's records from those in a folder that came from someone else.
+
+A signature covers content and no path, so it holds when a folder is moved or copied.
+"""
+
+import hmac
+import os
+from contextlib import suppress
+from pathlib import Path
+
+KEY_VARIABLE = "KALE_EXT_KEY_FILE"
+_KEY_BYTES = 32
+
+_keys: dict[str, bytes] = {}
+"""By file."""
+_faults: dict[str, str] = {}
+"""Why the key of a file lives only in this process."""
+
+
+def _key_file() -> str:
+    state = os.environ.get("XDG_STATE_HOME", "")
+    default = os.path.join(state if os.path.isabs(state) else "~/.local/state", "kale-ext", "key")
+    return os.path.expanduser(os.environ.get(KEY_VARIABLE) or default)
+
+
+def _read(file: str) -> bytes:
+    if not os.path.isabs(file):  # It would be looked for in the very folder that is in doubt.
+        raise OSError(0, "it is not an absolute path")
+    with open(file, "rb") as stream:
+        if os.name == "posix" and os.fstat(stream.fileno()).st_mode & 0o007:
+            raise OSError(0, "other users have access to it; use chmod 600")
+        key = stream.read(1024)
+    if len(key) < _KEY_BYTES:
+        raise OSError(0, "it is too short; remove it")
+    return key
+
+
+def _create(file: Path) -> None:
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = file.with_name(f".{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
+            stream.write(os.urandom(_KEY_BYTES).hex().encode())
+            stream.flush()
+            os.fsync(stream.fileno())
+        with suppress(FileExistsError):  # Of two first runs, one wins.
+            try:
+                os.link(draft, file)
+            except PermissionError:  # A disk without hard links
+                draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _signing_key() -> bytes:
+    if (file := _key_file()) not in _keys:
+        try:
+            if os.path.isabs(file) and not os.path.exists(file):
+                _create(Path(file))
+            _keys.setdefault(file, _read(file))
+        except OSError as error:
+            _keys.setdefault(file, os.urandom(_KEY_BYTES))
+            _faults[file] = error.strerror or str(error)
+    return _keys[file]
+
+
+def key_problem() -> str:
+    """Why no other process will take what this one signs, if that is so."""
+    _signing_key()
+    if (file := _key_file()) not in _faults:
+        return ""
+    return (
+        f"The key that marks results as yours cannot be kept in {file} ({_faults[file]}), so they count "
+        f"only until this process ends. Set {KEY_VARIABLE} to a private file."
+    )
+
+
+def sign(subject: str, data: bytes) -> str:
+    """`subject` says what the data is, so that a signature cannot be put to another use."""
+    return _signature(_signing_key(), subject, data)
+
+
+def expected_signature(subject: str, data: bytes) -> str | None:
+    """None if the user has no key. Checking makes none, as it must write nothing."""
+    if (file := _key_file()) not in _keys:
+        try:
+            _keys.setdefault(file, _read(file))
+        except OSError:
+            return None
+    return _signature(_keys[file], subject, data)
+
+
+def _signature(key: bytes, subject: str, data: bytes) -> str:
+    return hmac.digest(key, f"{subject!a}\n".encode() + data, "sha256").hex()
