@@ -11,6 +11,7 @@ from kale_ext.model.handover import UNSAVED, Manifest, Need, describe
 from kale_ext.model.plan import Lesson
 from kale_ext.model.run import Failure
 from kale_ext.model.view import Conflict, shared_file
+from kale_ext.store.blobs import Blobs, blobs_in
 
 _MOST_REPAIRS = 20
 _MISSING_FILE = re.compile(r"FileNotFoundError|No such file|does not exist|unable to open", re.IGNORECASE)
@@ -93,6 +94,8 @@ class Repair:
             return True
         if need.kind == "lost" and need.part:
             self._recorder.notice(f"{need.detail} Running {title(need.part)} again.")
+            if maker := self._ledger.results.get(need.part):  # Else each would cost it another run.
+                Blobs([self._recorder.home.blobs]).drop_damaged(blobs_in(maker))
             self._schedule.redo(need.part)
             self._schedule.redo(part)
             return True

@@ -29,6 +29,6 @@ def write_notebook(path: Path, content: Json) -> None:
     target = Path(os.path.realpath(path))
     mode = target.stat().st_mode if target.exists() else None
     # Half a surrogate pair has no UTF-8 form, and its escape is valid JSON.
-    write_atomically(target, notebook_text(content, path).encode(errors="backslashreplace"))
+    write_atomically(target, notebook_text(content, path).encode(errors="backslashreplace"), durable=True)
     if mode is not None:
         target.chmod(mode)

@@ -95,6 +95,12 @@ class Blobs:
                 self.path(digest).unlink()
             raise MissingBlobError(f"blob {digest} is damaged")
 
+    def drop_damaged(self, digests: Iterable[str]) -> None:
+        """`put` goes by size alone, so it would leave them as they are."""
+        for digest in self.claim(digests):
+            with suppress(MissingBlobError, OSError):
+                self.map(digest).close()
+
     def map(self, digest: str) -> mmap.mmap:
         """Writable memory that shares pages with the file until they are written to."""
         with self._opened(digest) as file:

@@ -99,6 +99,8 @@ class Saved:
                 if not folder.exists() and step.status in ("succeeded", "cached"):
                     raise UsageError(f"The values of run {record.id} have been removed to free space.")
                 text = _bytes_of(file := Attempt(folder).manifest_file)
+                if not text and step.status in ("succeeded", "cached"):
+                    raise UsageError(f"The list of values that run {record.id} saved is damaged.")
                 if not (manifest := _manifest_in(text, record.id)):
                     continue
                 if not (manifest.failure or manifest.need or warrant.covers(file, text)):
