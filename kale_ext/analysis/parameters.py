@@ -53,6 +53,7 @@ def declared_by(statement: ast.stmt, cell: str) -> list[Parameter]:
             return []
     try:
         defaults = [(name, ast.literal_eval(value)) for name, value in pairs]
+        literal(defaults)  # A complex number, or `...`, cannot be handed to a step.
     except _NOT_A_LITERAL:
         return []
     if not all(name and type(default).__name__ in _TYPES for name, default in defaults):
@@ -92,7 +93,9 @@ def check_overrides(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
             checked[name] = _convert(known[name], value)
         except (*_NOT_A_LITERAL, OverflowError):
             wanted = _EXAMPLES[known[name].type]
-            raise UsageError(f"The parameter '{name}' takes {wanted}, and {value!r} is not that.") from None
+            raise UsageError(
+                f"The parameter '{name}' takes {wanted}, and {value!r:.200} is not that."
+            ) from None
     return checked
 
 
@@ -136,6 +139,8 @@ def literal(value: Any) -> str:
             return f"({''.join(f'{literal(item)},' for item in value)})"
         case dict():
             return f"{{{', '.join(f'{literal(key)}: {literal(item)}' for key, item in value.items())}}}"
+        case set() if value:
+            return f"{{{', '.join(sorted(map(literal, value)))}}}"
     if type(value) not in (bool, int, float, str, bytes, set, type(None)):
         raise TypeError(type(value).__name__)
     return repr(value)

@@ -11,6 +11,7 @@ from kale_ext.analysis.composing.reporting import as_seen_from_the_root
 from kale_ext.analysis.composing.shadowing import shadowed_names
 from kale_ext.analysis.edges import step_graph
 from kale_ext.analysis.facts.cell import facts_of
+from kale_ext.analysis.facts.depth import refusing_depth
 from kale_ext.analysis.flow.usage import Usage
 from kale_ext.analysis.jobs import group_into_jobs, sharing_notes
 from kale_ext.analysis.metrics import assign_metrics
@@ -35,11 +36,13 @@ class Outline:
 
 
 @collector_paused()
+@refusing_depth()
 def outline_of(document: Document, lessons: Iterable[Lesson] = (), walk: Walk | None = None) -> Outline:
     return _analyse(document, lessons, walk or Walk())[0]
 
 
 @collector_paused()
+@refusing_depth()
 def plan_of(document: Document, lessons: Iterable[Lesson] = (), walk: Walk | None = None) -> Plan:
     walk = walk or Walk()
     outline, jobs, holding = _analyse(document, lessons, walk)

@@ -1,5 +1,6 @@
 """What each command does. Each gives its exit status and its JSON document."""
 
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from kale_ext.cli.progress import Progress
 from kale_ext.cli.report import show_cautions, show_diagnostics, show_outcome, show_plan, show_verdict
 from kale_ext.cli.running import on_interrupt, run_options
 from kale_ext.cli.runs import show_comparison, show_freed, show_preview, show_runs
-from kale_ext.cli.terminal import Terminal
+from kale_ext.cli.terminal import Terminal, counted
 from kale_ext.model.errors import InvalidNotebookError, UsageError
 from kale_ext.service import history
 from kale_ext.service.pipeline import Pipeline
@@ -34,7 +35,7 @@ def perform(arguments: Namespace) -> Outcome:
 
         return katib_commands.perform(arguments, out)
     if arguments.command in _OF_THE_STORE:  # These work also when the notebook is broken.
-        if not arguments.notebook.exists():
+        if not os.path.exists(arguments.notebook):
             raise UsageError(f"{arguments.notebook} does not exist.")
         return 0, _OF_THE_STORE[arguments.command](arguments.notebook.absolute(), arguments, out)
     pipeline = Pipeline.open(arguments.notebook, overrides=overrides_of(arguments))
@@ -130,6 +131,13 @@ def _runs(notebook: Path, arguments: Namespace, out: Terminal) -> object:
     return {"runs": runs}
 
 
+def _trust(path: Path, arguments: Namespace, out: Terminal) -> object:
+    adopted = history.trust(path)
+    runs, entries = counted(adopted.runs, "run"), counted(adopted.entries, "cached result")
+    out.line(f"Signed {runs} and {entries} as yours.")
+    return adopted
+
+
 def _gc(path: Path, arguments: Namespace, out: Terminal) -> object:
     size = history.DEFAULT_MAX_SIZE if arguments.max_size is None else arguments.max_size
     freed = history.free_space(path if path.is_dir() else path.parent, size, arguments.dry_run)
@@ -174,5 +182,5 @@ def _collect(source: Path, arguments: Namespace, out: Terminal) -> object:
 
 
 _OF_THE_STORE = {"runs": _runs, "sweeps": _sweeps, "gc": _gc, "report": _report, "lineage": _lineage}
-_OF_THE_STORE |= {"diagnose": _diagnose, "collect": _collect}
+_OF_THE_STORE |= {"diagnose": _diagnose, "collect": _collect, "trust": _trust}
 _COMMANDS = {"check": _check, "run": _run, "sweep": _sweep, "split": _split, "verify": _verify}

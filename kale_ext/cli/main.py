@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from kale_ext.cli.cluster_flags import add_cluster_commands, add_kale_flags, add_package_flags
 from kale_ext.cli.katib_flags import add_katib_commands
+from kale_ext.cli.terminal import Terminal
 from kale_ext.model.encoding import encode
 from kale_ext.model.errors import ClusterError, KaleError, UsageError
 
@@ -100,6 +101,7 @@ def _parser() -> argparse.ArgumentParser:
     collect.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="a new folder")
     for reading in (report, lineage, diagnose, collect):
         reading.add_argument("--run", metavar="ID", help="part of an id will do (default: the latest run)")
+    command("trust", "count the notebook's stored runs and cached results as your own")
     collector = command("gc", "free space in .kale, the least recently used first", or_folder=True)
     collector.add_argument("--max-size", metavar="SIZE", help="what may stay, as in 500MB (default: 5GB)")
     collector.add_argument("-n", "--dry-run", action="store_true", help="say what would go; remove nothing")
@@ -139,6 +141,10 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
+    if argv is None:
+        # nbformat loads it through jsonschema, which does without. It takes a second or two to build a
+        # grammar for a format that no notebook's schema uses.
+        sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         arguments = _parse(words)
         # Only now, so that `--help` and a mistyped flag answer at once.
@@ -146,13 +152,20 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         status, document = perform(arguments)
     except KaleError as error:
-        print(f"kale-ext: {error}", file=sys.stderr)
+        Terminal(sys.stderr).line(f"kale-ext: {error}")
         status, document = 1 if isinstance(error, ClusterError) else 2, {"error": str(error)}
+    except MemoryError:
+        message = "Out of memory. Allow this process more, or make the notebook smaller."
+        print(f"kale-ext: {message}", file=sys.stderr)
+        status, document = 2, {"error": message}
     except KeyboardInterrupt:
         print("kale-ext: interrupted", file=sys.stderr)
         status, document = 1, {"error": "Interrupted."}
     except BrokenPipeError:
         return 1
+    except OSError as error:  # Such as a disk that is full
+        Terminal(sys.stderr).line(f"kale-ext: {error}")
+        status, document = 1, {"error": str(error)}
     if "--json" in words:
         print(json.dumps(encode(document), indent=2))
     return status

@@ -7,6 +7,8 @@ from enum import IntEnum
 from typing import Any, NoReturn
 
 LONGEST_BATCH = 1000
+LONGEST_BODY = 256 * 2**20
+MOST_CONTAINERS = 10_000_000
 
 Call = Callable[[str, dict[str, Any] | list[Any]], Awaitable[str]]
 """Gives the result as JSON text."""
@@ -54,10 +56,19 @@ async def answer(body: bytes, call: Call) -> str | None:
 
 
 def _parse(body: bytes) -> Any:
+    # Before parsing, which holds up the whole server, and makes 60 bytes of each `[]`.
+    if len(body) > LONGEST_BODY or body.count(b"[") + body.count(b"{") > MOST_CONTAINERS:
+        raise RpcError(
+            Code.INVALID_REQUEST,
+            f"A request holds at most {LONGEST_BODY // 2**20} MiB and {MOST_CONTAINERS:,} opening brackets. "
+            "Send the notebook without its outputs, or only its path.",
+        )
     try:
         message = json.loads(body, parse_constant=_refuse_constant)
     except RecursionError:
         raise RpcError(Code.PARSE_ERROR, "The request is nested too deeply.") from None
+    except MemoryError:
+        raise RpcError(Code.PARSE_ERROR, "The request does not fit in the server's memory.") from None
     except ValueError as error:
         raise RpcError(Code.PARSE_ERROR, f"The request is not JSON: {error}.") from None
     if isinstance(message, list) and not 1 <= len(message) <= LONGEST_BATCH:

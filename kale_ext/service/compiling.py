@@ -26,6 +26,7 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.files import write_atomically
 from kale_ext.store.home import Home
 from kale_ext.store.states import ABSENT
+from kale_ext.store.whereabouts import home_to_write
 
 _RUNS_CONSULTED = 20
 
@@ -50,8 +51,12 @@ def compile_pipeline(
         message = f"The package takes {len(package) // 1000:,} kB, and a cluster may refuse above 700 kB."
         remedy = "Make fewer tasks with 'group:NAME' tags, or move data to a volume."
         diagnostics.append(Diagnostic("large-package", "warning", message, remedy))
-    if directory == (home := Home(path)).folder:
-        home.create()
+    if directory == home_to_write(path.parent):
+        (home := Home(path)).create()
+        if moved := home.notice():
+            diagnostics.append(
+                Diagnostic("read-only-folder", "note", moved, "Choose another folder with -o.")
+            )
     script_path, package_path = directory / target.script_file, directory / target.package_file
     try:
         write_atomically(script_path, script.encode())
@@ -59,6 +64,8 @@ def compile_pipeline(
     except OSError as error:
         cause = "Not a directory" if isinstance(error, FileExistsError) else error.strerror
         raise UsageError(f"Cannot write to {directory}: {cause}.") from None
+    except ValueError:
+        raise UsageError(f"No folder can be named {str(directory)!r}.") from None
     return {
         "pipeline_package_path": str(package_path),
         "script_path": str(script_path),

@@ -41,6 +41,8 @@ def find_run(notebook: Path, wanted: str | None) -> RunRecord:
         read_notebook(notebook)  # If it is no notebook, that is the better thing to say.
     if wanted is None and not runs:
         raise UsageError(f"{notebook.name} has not been run yet.")
+    if wanted is None:
+        Home(notebook).check_is_latest(runs[0].id)
     fitting = [run for run in runs if wanted is None or run.id.startswith(wanted) or run.id.endswith(wanted)]
     if wanted is not None and len(fitting) > 1:
         raise UsageError(f"'{wanted}' could be run {fitting[0].id} or {fitting[1].id}. Give more of the id.")

@@ -38,6 +38,7 @@ from kale_ext.service.run import Run
 from kale_ext.service.saving import check_holds_outputs, check_writable, write_notebook
 from kale_ext.service.versions import groundwork_for, source_digests
 from kale_ext.store.home import Home
+from kale_ext.store.whereabouts import home_to_write
 
 if TYPE_CHECKING:
     from kale_ext.model.cluster import Submission
@@ -286,8 +287,10 @@ class Pipeline:
 
     def package_directory(self, directory: Path | str | None = None) -> Path:
         """Where `compile` writes."""
-        chosen = directory or self.path.parent / (self.settings.output_path or Home(self.path).folder)
-        return Path(os.path.abspath(chosen))
+        folder = self.path.parent
+        return Path(
+            os.path.abspath(directory or folder / (self.settings.output_path or home_to_write(folder)))
+        )
 
     def compile(self, directory: Path | str | None = None, *, root: Path | None = None) -> Json:
         """Write the Kubeflow Pipelines package and its script. No file outside `root` goes into it."""

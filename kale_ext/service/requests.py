@@ -54,11 +54,14 @@ def request_for(
         raise UsageError("At least one step must be allowed to run at a time.")
     keep, store, sample = options.get("keep", ()), options.get("store"), options.get("sample", False)
     choices = (options.get("resources"), options.get("default_resources"), options.get("resource_scopes"))
+    kernel = find_kernel(options.get("kernel"))
+    if engine != "kfp-local" and not options.get("scheduler"):  # Those run steps in another Python.
+        kernel.check()
     return Request(
         notebook=notebook,
         plan=plan,
         parameters=parameters,
-        kernel=find_kernel(options.get("kernel")),
+        kernel=kernel,
         workers=workers,
         cache=options.get("cache", True) and not sample,  # A cached step would have no samples.
         resources=ResourceChoices(*({name: str(text) for name, text in (c or {}).items()} for c in choices)),

@@ -1,4 +1,4 @@
-"""The `.kale/` folder beside a notebook."""
+"""A notebook's `.kale/` folder."""
 
 import json
 import os
@@ -13,6 +13,7 @@ from kale_ext.model.plan import Lesson
 from kale_ext.model.run import RUN_FORMAT, Failure, RunRecord
 from kale_ext.store.files import write_record
 from kale_ext.store.locks import is_held
+from kale_ext.store.whereabouts import home_of, home_to_write, make_home
 
 RUN_FILE = "run.json"
 LOCK_FILE = "lock"
@@ -23,31 +24,49 @@ _LESSONS_FORMAT = _PACKAGES_FORMAT = 1
 _UNWRITTEN = "unwritten-"
 
 
+class _DamagedRunError(UsageError):
+    """Whose run it was cannot be told."""
+
+
 def new_run_id(now: datetime) -> str:
     return f"{now.astimezone(UTC):%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
 
 
 def blobs_of(notebook_folder: Path) -> Path:
-    return notebook_folder / ".kale" / "blobs"
+    return home_of(notebook_folder) / "blobs"
 
 
 class Home:
     """The notebooks of one folder share it, and each sees its own runs."""
 
     def __init__(self, notebook: Path) -> None:
-        self.folder = notebook.parent / ".kale"
-        self.blobs = blobs_of(notebook.parent)
-        self.cache = self.folder / "cache" / notebook.name
-        self._notebook = notebook.name
-        self._lessons = self.folder / "lessons" / f"{notebook.name}.json"
+        self._beside, self._notebook = notebook.parent, notebook.name
+        self._settle(home_of(self._beside))
+
+    def _settle(self, folder: Path) -> None:
+        self.folder = folder
+        self.blobs = folder / "blobs"
+        self.cache = folder / "cache" / self._notebook
+        self._lessons = folder / "lessons" / f"{self._notebook}.json"
+
+    @property
+    def is_beside(self) -> bool:
+        """If not, it is in a place of the user's own, where nobody else has put anything."""
+        return self.folder.parent == self._beside
+
+    def notice(self) -> str | None:
+        """What to tell one who is about to write, if that will not be beside the notebook."""
+        if (folder := home_to_write(self._beside)).parent == self._beside:
+            return None
+        return f"{self._beside / folder.name} is read-only, so runs, cache and packages are kept in {folder}."
 
     def create(self) -> None:
         try:
-            self.folder.mkdir(exist_ok=True)
+            self._settle(make_home(self._beside))
             if not (ignore := self.folder / ".gitignore").exists():
                 ignore.write_text("*\n")
         except OSError as error:
-            raise UsageError(f"Cannot write to {self.folder}: {error.strerror}.") from None
+            raise UsageError(f"Cannot write to {home_to_write(self._beside)}: {error.strerror}.") from None
 
     def run_folder(self, run_id: str) -> Path:
         if not ID_FORM.fullmatch(run_id):
@@ -95,8 +114,8 @@ class Home:
         except FileNotFoundError:
             raise self._no_such_run(run_id) from None
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise UsageError(f"The record of run {run_id} is damaged: {error}.") from None
-        if record.notebook != self._notebook:
+            raise _DamagedRunError(f"The record of run {run_id} is damaged: {error}.") from None
+        if record.notebook != self._notebook or record.id != run_id:
             raise self._no_such_run(run_id)
         return record
 
@@ -109,6 +128,18 @@ class Home:
             except UsageError:
                 continue  # Another notebook's run, or one that cannot be read.
         return sorted(records, key=lambda record: record.started, reverse=True)
+
+    def check_is_latest(self, run_id: str) -> None:
+        """Raises UsageError if a record that was written later is damaged, as it may be this notebook's."""
+        written = (self.run_folder(run_id) / RUN_FILE).stat().st_mtime_ns
+        for file in self.folder.glob(f"runs/*/{RUN_FILE}"):
+            try:
+                if file.stat().st_mtime_ns > written:
+                    self._read_run(file.parent.name)
+            except _DamagedRunError as error:
+                raise UsageError(f"{error} It may be the latest, so name a run, or run again.") from None
+            except (UsageError, OSError):
+                continue
 
     def lessons(self) -> tuple[Lesson, ...]:
         try:

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from xxhash import xxh3_64_hexdigest
 
 from kale_ext.analysis.facts import ops
+from kale_ext.analysis.facts.depth import DEEPEST, TOO_DEEP, check_depth, make_room
 from kale_ext.analysis.facts.magics import AUTOMAGIC
 from kale_ext.analysis.facts.source import Parsed, check_compiles, parse
 from kale_ext.analysis.facts.statements import Statements
@@ -47,7 +48,7 @@ class Facts:
     @property
     def quiet(self) -> str:
         """The `;` that hides a cell's result, which the tree does not show."""
-        return ";" if re.search(r";\s*(#.*\s*)*$", self.source[-500:]) else ""
+        return ";" if re.search(r";\s*+(?:#.*+\s*+)*+$", self.source[-500:]) else ""
 
     def excerpt(self, first: int, last: int) -> tuple[int, str]:
         """The line where a run of statements starts, and its text."""
@@ -70,14 +71,17 @@ def digest(*texts: str) -> str:
 
 @lru_cache(maxsize=8192)
 def facts_of(source: str) -> Facts:
+    make_room()
     try:
         parsed = _parse_cell(source)
+        if len(source) > 2 * DEEPEST:  # Most cells are too short to be worth the time.
+            check_depth(parsed.tree)
         check_compiles(parsed)
         body = parsed.tree.body
         lowering = Statements()
         statements = lowering.block(body)
     except (SyntaxError, RecursionError) as error:
-        fault = error if isinstance(error, SyntaxError) else SyntaxError("the code is nested too deeply")
+        fault = error if isinstance(error, SyntaxError) else SyntaxError(TOO_DEEP)
         return Facts(source, _guessed_binds(source), error=fault.with_traceback(None))
     if len(body) == 1 and parsed.python == source and (magic := AUTOMAGIC.fullmatch(source)):
         statements = (ops.IfBound(magic[1], statements, facts_of(f"%{source.strip()}").statements),)
@@ -98,7 +102,8 @@ def _guessed_binds(source: str) -> tuple[ops.Op, ...]:
     """What a broken cell seems to bind, so that one typo does not make every later use an error."""
     names = [
         name
-        for match in _ASSIGNED.finditer(source)
+        for line in source.splitlines()
+        for match in _ASSIGNED.finditer(line.strip()[:200])  # The pattern is slow on long lines.
         for name in re.findall(r"\w+", match[match.lastindex or 0])
     ]
     return tuple(ops.Bind((ops.Name(name, 1),), ops.Pack(())) for name in dict.fromkeys(names))

@@ -1,12 +1,18 @@
 """A cell's text as a Python syntax tree, with IPython's syntax translated by IPython."""
 
 import ast
+import re
 import warnings
 from dataclasses import dataclass
 
+from kale_ext.analysis.facts.depth import TOO_DEEP
 from kale_ext.model.magics import with_lines_kept
 
 FILENAME = "<cell>"
+_MAGIC = re.compile(r"^[ \t]*+[%!?]|=[ \t]*+[%!]|\?$", re.MULTILINE)
+# IPython reads the whole cell again for each magic, and gives up at 500.
+_MOST_MAGICS = 500
+_MOST_REREAD = 5_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +43,16 @@ def check_compiles(parsed: Parsed) -> None:
 def _tree(python: str) -> ast.Module:
     try:
         return ast.parse(python, FILENAME)
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise SyntaxError(str(error) or "the code is nested too deeply") from None
+    except ValueError as error:
+        raise SyntaxError(str(error)) from None
+    except (RecursionError, MemoryError):  # The parser says either when its stack is full.
+        raise SyntaxError(f"{TOO_DEEP}, or is too large for the memory") from None
 
 
 def _translate(source: str) -> str:
+    magics = 0 if source.lstrip().startswith("%%") else len(_MAGIC.findall(source))
+    if magics >= _MOST_MAGICS or magics * len(source) > _MOST_REREAD:
+        raise SyntaxError(f"{magics:,} magics are too many for a cell of this length, so divide it")
     # Importing IPython takes longer than analysing most notebooks, and most cells are plain Python.
     from IPython.core.inputtransformer2 import TransformerManager
 

@@ -49,7 +49,19 @@ class Object:
     def member(self, name: str) -> "Value":
         if self.members and name in self.members:
             return self.members[name]
-        return union(*[base.member(name) for base in self.classes]) if self.classes else ()
+        if not self.classes:
+            return ()
+        # Each base once: by every path, diamonds on diamonds would take exponential time.
+        found: list[Value] = []
+        waiting, seen = list(reversed(self.classes)), set()
+        while waiting:
+            if (base := waiting.pop()) not in seen:
+                seen.add(base)
+                if base.members and name in base.members:
+                    found.append(base.members[name])
+                else:
+                    waiting += reversed(base.classes)
+        return union(*found)
 
 
 Value = tuple[Object, ...]

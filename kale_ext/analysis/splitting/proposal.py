@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from kale_ext.analysis.facts.cell import facts_of
+from kale_ext.analysis.facts.depth import refusing_depth
 from kale_ext.analysis.flow.usage import CARRIES_VARIABLE, Usage
 from kale_ext.analysis.splitting.naming import (
     Activity,
@@ -36,6 +37,7 @@ class _Step:
         return set(self.parts.values())
 
 
+@refusing_depth()
 def propose(document: Document) -> Proposal:
     """Tags for the cells that are in no step and have none."""
     cells = [cell for cell in document.cells if cell.role != "skip"]

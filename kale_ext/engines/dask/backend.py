@@ -33,6 +33,7 @@ class DaskBackend:
         self._briefing = Briefing(
             run=os.urandom(12).hex(),
             folder=str(folder),
+            home=str(home.folder),
             store=request.store and location_of(request.store, home.folder),
             python=kernel.python if self._is_own else None,
             variables=(kernel.variables if self._is_own else {})

@@ -12,8 +12,10 @@ class Briefing:
     """A random token. An agent that finds a file of this name sees the folder, or the store."""
     folder: str
     """The notebook's."""
+    home: str
+    """Its `.kale` folder."""
     store: str | None
-    """A location; None for the `.kale` folder beside the notebook."""
+    """A location; None for the home."""
     python: str | None
     """None for the worker's own."""
     variables: dict[str, str]
@@ -25,7 +27,7 @@ class Briefing:
 
     @property
     def location(self) -> str:
-        return self.store or f"{self.folder}/.kale"
+        return self.store or self.home
 
     def key(self, name: str) -> str:
         """For what is in the store only while the run lasts."""
@@ -33,4 +35,4 @@ class Briefing:
 
     @property
     def token(self) -> str:
-        return f"{self.folder}/.kale/dask/{self.run}/token"
+        return f"{self.home}/dask/{self.run}/token"

@@ -27,6 +27,7 @@ from kale_ext.model.traces import Traces
 from kale_ext.store.files import write_record
 from kale_ext.store.remote import RemoteStore, side_by_side
 from kale_ext.store.states import state_of
+from kale_ext.store.whereabouts import home_of
 
 _MOST_LISTED = 5000
 """Beyond this, a folder is looked into only if a step needs it: a notebook may lie in a home folder."""
@@ -37,7 +38,7 @@ class Mirror:
 
     def __init__(self, notebook: Path, briefing: Briefing, store: RemoteStore) -> None:
         self._folder, self._briefing, self._store = notebook.parent, briefing, store
-        self._lessons = self._folder / ".kale" / "dask" / f"{notebook.name}.json"
+        self._lessons = home_of(self._folder) / "dask" / f"{notebook.name}.json"
         self._learnt: set[str] = set()
         with suppress(OSError, ValueError, TypeError):
             self._learnt = set(json.loads(self._lessons.read_bytes()))
