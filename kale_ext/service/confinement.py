@@ -60,7 +60,8 @@ class Root:
                     waiting.append((item.path, level + 1))
 
     def check_link(self, path: Path) -> None:
-        if os.path.islink(path):
+        # The runs of a read-only folder lie outside, in a place that only the user writes to.
+        if os.path.islink(path) and path.is_relative_to(self.folder):
             self.locate(path, f"The link {path.relative_to(self.folder).as_posix()!r}")
 
     def relative(self, path: Path | str) -> str:

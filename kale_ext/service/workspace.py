@@ -59,7 +59,9 @@ class Workspace:
             self.root.locate(checked, "The path of the referenced notebook")
 
     def _home_of(self, notebook: Path) -> Path:
-        return self.root.locate(Home(notebook).folder, "The folder of the notebook's runs")
+        if not (home := Home(notebook)).is_beside:
+            return home.folder
+        return self.root.locate(home.folder, "The folder of the notebook's runs")
 
     # `.kale/` may hold a hundred thousand files, so each call checks only the links that it can meet.
 

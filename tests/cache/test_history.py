@@ -105,10 +105,11 @@ def test_run_recorded_before_there_was_a_cache_still_opens(project, capsys):
         path.write_text(
             json.dumps({key: v for key, v in json.loads(path.read_text()).items() if key != "traces"})
         )
-    for name in ("lock", "groundwork.json"):
+    for name in ("lock", "groundwork.json", "seals"):
         (folder / name).unlink()
     shutil.rmtree(project.folder / ".kale/cache")
 
+    assert command(capsys, "trust", project.path)[1] == {"runs": 1, "entries": 0}
     assert project.pipeline.load("x") == [1, 2]
     assert len(project.run()) == 2
     assert command(capsys, "runs", project.path, "--compare")[1]["runs"][0] == folder.name

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -12,6 +11,7 @@ from kale_ext import Pipeline, UsageError
 from kale_ext.cli.main import main
 from kale_ext.service.kernel_code import loading_code
 from kale_ext.store.signing import KEY_VARIABLE
+from kale_ext.store.states import ABSENT
 
 # Whoever loads `thing` imports the module of its class.
 TELLTALE = """
@@ -115,7 +115,7 @@ def test_a_copy_keeps_the_results_that_do_not_name_their_folder(project, tmp_pat
 
 
 @pytest.mark.parametrize("fault", ["no folder", "readable by all"])
-def test_without_a_key_file_results_count_until_the_process_ends(project, become, fault):
+def test_without_a_key_file_results_count_until_the_process_ends(project, become, fault, monkeypatch):
     key = become()
     if fault == "no folder":
         key.parent.touch()
@@ -127,8 +127,26 @@ def test_without_a_key_file_results_count_until_the_process_ends(project, become
     assert any(KEY_VARIABLE in notice for notice in project.record.notices)
     assert project.run() == {}
     assert main(["trust", str(project.path)]) == 2
-    command = [sys.executable, "-m", "kale_ext", "run", "--dry-run", str(project.path)]
-    assert "not signed" in subprocess.run(command, capture_output=True, text=True).stdout
+    monkeypatch.setattr("kale_ext.store.signing._keys", {})  # As in the next process
+    assert "not signed" in project.pipeline.preview().steps[0].reason
+
+
+def test_a_foreign_record_does_not_choose_the_files_that_diagnosis_reads(project, tmp_path_factory):
+    project.write(PLAIN).run()
+    private = tmp_path_factory.mktemp("outside") / "private.txt"
+    private.write_text("x")
+    for file in project.folder.glob(".kale/runs/*/*/manifest.json"):
+        manifest = json.loads(file.read_text())
+        manifest["traces"]["found"][str(private)] = ABSENT
+        file.write_text(json.dumps(manifest))
+    project.edit("sum(numbers)", "sum(numbers) / 0")
+    project.run(status="failed")
+    assert [change.kind for change in project.pipeline.diagnose().changes] == ["code"]
+
+
+def test_an_error_does_not_steer_the_terminal(project, capsys):
+    assert main(["trust", str(project.folder / "\x1b]0;title\x07.ipynb")]) == 2
+    assert "\x1b" not in capsys.readouterr().err
 
 
 def test_gc_leaves_a_store_that_a_foreign_record_names(project, tmp_path_factory):
