@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,6 +36,10 @@ _TRUTH = {
     "0": False,
 }
 _NOT_A_LITERAL = (ValueError, TypeError, SyntaxError, MemoryError, RecursionError)
+
+
+# Text such as `1or` is tried as a literal before it is taken as text.
+warnings.filterwarnings("ignore", category=SyntaxWarning, module="<unknown>")
 
 
 def declared_by(statement: ast.stmt, cell: str) -> list[Parameter]:

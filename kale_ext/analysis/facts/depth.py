@@ -39,5 +39,5 @@ def refusing_depth() -> Iterator[None]:
         yield
     except RecursionError:
         raise UnreadableNotebookError(
-            "The notebook's definitions are nested in each other too deeply to analyse. Move some to a module."
+            "The notebook's definitions are nested too deeply to analyse. Move some to a module."
         ) from None

@@ -1,0 +1,52 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from notebooks import write_notebook
+from programs import require_program
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs modes that bind")
+
+# One process, since each would import all anew.
+SESSION = """
+import asyncio, json, logging
+from kale_ext.cli.main import main
+from kale_ext.service.method_table import METHODS
+from kale_ext.service.workspace import Workspace
+
+for command in ("run", "run", "compile", "runs", "report", "diagnose", "gc"):
+    assert main([command, "notebook.ipynb"]) == 0, command
+
+async def call(name):
+    method = METHODS[name]
+    params = method.params.validate_python({"path": "notebook.ipynb"})
+    return json.loads(await method.call(Workspace(".", logging.getLogger()), params))
+
+print(json.dumps({name: asyncio.run(call(name)) for name in ("compile", "list_runs", "report", "gc")}))
+"""
+
+
+def test_a_read_only_folder_gives_the_clean_result(tmp_path):
+    (folder := tmp_path / "course 数").mkdir()
+    write_notebook(folder, "--- step:a\nx = 3\n--- step:b\ny = x + 1\n--- pipeline-metrics\nprint(y)")
+    folder.chmod(0o555)
+    # Modes do not bind root while it has its capabilities.
+    bound = [require_program("setpriv"), "--bounding-set=-all", "--inh-caps=-all"] if not os.getuid() else []
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    done = subprocess.run(
+        [*bound, sys.executable, "-c", SESSION], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    folder.chmod(0o755)
+    assert done.returncode == 0, done.stderr
+    assert [file.name for file in folder.iterdir()] == ["notebook.ipynb"]
+    assert done.stderr.count("is read-only") == 3
+    replies = json.loads(done.stdout.splitlines()[-1])
+    assert replies["compile"]["pipeline_package_path"].startswith(str(tmp_path / "cache"))
+    runs = replies["list_runs"]
+    assert [(run["metrics"], run["steps"][0]["status"]) for run in runs] == [
+        ({"y": 4}, "cached"),
+        ({"y": 4}, "succeeded"),
+    ]
