@@ -1,5 +1,6 @@
 """The signatures of one run's files. They are added as it goes, so a killed run has them too."""
 
+import os
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
@@ -35,11 +36,11 @@ class Seals:
         return not location or expected_signature(_STORE, ascii(location).encode()) in self._signatures
 
     def _subject(self, file: Path) -> str:
-        return f"run {self._folder.name} {file.relative_to(self._folder).as_posix()}"
+        return f"run {self._folder.name} {'/'.join(file.parts[len(self._folder.parts) :])}"
 
     def _append(self, signature: str) -> None:
         # The break comes first, in case a full disk has cut the last line short.
-        with (self._folder / _FILE).open("ab", buffering=0) as file:
+        with open(os.path.join(self._folder, _FILE), "ab", buffering=0) as file:
             file.write(f"\n{signature}".encode())
 
     @cached_property

@@ -156,5 +156,5 @@ def test_gc_leaves_a_store_that_a_foreign_record_names(project, tmp_path_factory
     project.write(PLAIN).run()
     for file in (*project.folder.rglob("run.json"), *project.folder.rglob("entry.json")):
         file.write_text(json.dumps(json.loads(file.read_text()) | {"store": str(blobs.parent)}))
-    assert project.pipeline.gc(0).entries
+    assert project.pipeline.gc(0).runs
     assert sorted(path.name for path in blobs.parent.rglob("*")) == ["blobs", "precious"]

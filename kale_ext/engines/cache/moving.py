@@ -5,6 +5,7 @@ import os
 import re
 from base64 import b64decode
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from kale_ext.model.cache import Entry
@@ -24,12 +25,18 @@ def is_tied(entry: Entry, kept: Attempt, folder: Path, texts: Iterable[str]) -> 
     """`folder` is where the notebook is now. `texts` are its code, parameters and environment variables."""
     if not entry.folder or entry.store or not (traces := entry.manifest.traces):
         return True
-    if any(entry.folder in text or _ASKS_WHERE.search(text) for text in texts):
+    if any(entry.folder in text or _asks_where(text) for text in texts):
         return True
     try:
         return _names_its_folder(entry, kept, folder, traces)
     except OSError:
         return True
+
+
+@lru_cache(maxsize=2048)
+def _asks_where(code: str) -> bool:
+    """Each part looks at all the code above it."""
+    return bool(_ASKS_WHERE.search(code))
 
 
 def _names_its_folder(entry: Entry, kept: Attempt, folder: Path, traces: Traces) -> bool:
@@ -40,7 +47,7 @@ def _names_its_folder(entry: Entry, kept: Attempt, folder: Path, traces: Traces)
         return True
     files = [path for name in names if (path := folder / name).is_file()]
     files = [path for path in files if path.stat().st_size <= _MOST_SEARCHED]
-    if any(_ASKS_WHERE.search(path.read_text(errors="replace")) for path in files if path.suffix == ".py"):
+    if any(_asks_where(path.read_text(errors="replace")) for path in files if path.suffix == ".py"):
         return True
     pickles = [segment.blobs[0] for segment in entry.manifest.segments.values() if segment.blobs]
     if any(old in b64decode(digest[1:]) for digest in pickles if not has_file(digest)):
