@@ -2,11 +2,10 @@ import os
 import shutil
 import tempfile
 
-_KEY_VARIABLE = "KALE_EXT_KEY_FILE"
-
 
 def pytest_configure(config):
     """No test, nor a process that it starts, touches the user's own signing key."""
-    folder = tempfile.mkdtemp(prefix="kale-ext-key-")
-    os.environ[_KEY_VARIABLE] = os.path.join(folder, "key")
+    # Not by KALE_EXT_KEY_FILE, as some tests hide all the variables that start with KALE_.
+    os.environ.pop("KALE_EXT_KEY_FILE", None)
+    os.environ["XDG_STATE_HOME"] = folder = tempfile.mkdtemp(prefix="kale-ext-state-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
