@@ -13,14 +13,16 @@ from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
 
 MOST_CHARACTERS = 20_000_000
+MOST_CELLS = 5000
 LONGEST_HEADER = 200_000
 LONGEST_MARKER = 50_000
 MOST_MARKER_KEYS = 100
 MOST_ALIASES = 20
 
 _FORMAT = "py:percent"
+_TOO_MANY = f"An .ipynb file may have {limits.MOST_CELLS:,}"
 _MARKER = re.compile(r"^[ \t]*+#[ \t]*+(?:%%+(?:[ \t].*)?|<codecell>|In\[[0-9 ]*\]:?)[ \t]*$", re.MULTILINE)
-_HEADER = re.compile(r"(?:#.*\n){0,3}?# ?--- *\n(?:#(?! ?--- *$).*\n)*+", re.MULTILINE)
+_HEADER = re.compile(r"(?:#.*\n){0,3}?# ?--- *\n(?:#(?! ?--- *$).*\n)*", re.MULTILINE)
 _FORMAT_NAME = re.compile(r"""^# +format_name: *["']?(\w+)""", re.MULTILINE)
 _ALIAS = re.compile(r"[:,\[{#-] *+\*[\w-]")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
@@ -74,7 +76,7 @@ def _check(text: str) -> None:
         raise FormError(f"is in jupytext's {named[1]} format. Convert it with `jupytext --to {_FORMAT}`")
     if not markers and not named:
         raise FormError("is not a notebook: it has no '# %%' line to start a cell")
-    limits.check_amount(len(markers), limits.MOST_CELLS, "cells", limits.DIVIDE)
+    limits.check_amount(len(markers), MOST_CELLS, "cells", _TOO_MANY)
     for marker in markers:
         limits.check_amount(len(marker), LONGEST_MARKER, "characters in a '# %%' line", "Shorten it")
         limits.check_amount(marker.count("="), MOST_MARKER_KEYS, "'=' in a '# %%' line", "Shorten it")
@@ -82,6 +84,7 @@ def _check(text: str) -> None:
 
 def percent_text(content: Json) -> str:
     """Raises FormError if the text would not read back as the same pipeline."""
+    limits.check_amount(len(content["cells"]), MOST_CELLS, "cells", _TOO_MANY)
     content = without_outputs(content)
     given = content["metadata"].get("jupytext")
     options = {

@@ -7,6 +7,7 @@ from kale_ext.model.document import Document
 from kale_ext.model.outcome import Outcome, Verdict
 from kale_ext.service.kernel_run import run_in_kernel
 from kale_ext.service.run import Run
+from kale_ext.store.home import Home
 
 _MOST_KERNEL_RUNS = 4
 """Two runs of something random can agree by chance, so a difference is not believed at once."""
@@ -18,6 +19,8 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
     def in_kernel() -> Outcome:
         return run_in_kernel(document, request.plan, request.notebook.parent, request.kernel)
 
+    if moved := Home(request.notebook).notice():
+        tell(moved)
     tell("Running the notebook in a kernel")
     kernels = [in_kernel()]
     tell("Running it as a pipeline")
