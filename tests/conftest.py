@@ -5,7 +5,7 @@ import tempfile
 
 def pytest_configure(config):
     """No test, nor a process that it starts, touches the user's own signing key."""
-    # Not by KALE_EXT_KEY_FILE, as some tests hide all the variables that start with KALE_.
+    # Not by KALE_EXT_KEY_FILE, as some tests hide all the variables that start with KALE_EXT_.
     os.environ.pop("KALE_EXT_KEY_FILE", None)
     os.environ["XDG_STATE_HOME"] = folder = tempfile.mkdtemp(prefix="kale-ext-state-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
