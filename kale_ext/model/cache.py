@@ -28,8 +28,6 @@ class Entry:
     blobs: dict[str, int] = field(default_factory=dict)
     """With their sizes."""
     store: str | None = None
-    folder: str = ""
-    """Where the notebook was."""
     format: int = ENTRY_FORMAT
 
 

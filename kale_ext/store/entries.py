@@ -102,13 +102,10 @@ class Entries:
     def latest(self, part: str) -> Entry | None:
         return next(self.of(part), None)
 
-    def kept(self, entry: Entry) -> Attempt:
-        return Attempt(self._shelf(entry.manifest.part) / entry.name)
-
     def use(self, entry: Entry) -> Attempt:
         """Raises OSError if it has gone."""
-        os.utime((kept := self.kept(entry)).folder)
-        return kept
+        os.utime(folder := self._shelf(entry.manifest.part) / entry.name)
+        return Attempt(folder)
 
     def add(self, entry: Entry, attempt: Attempt) -> None:
         """It appears whole or not at all. Of two runs that add the same one at once, either may win."""

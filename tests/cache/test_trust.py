@@ -96,22 +96,19 @@ def test_changed_and_unsigned_files_do_not_count(project):
         project.pipeline.load("numbers")
 
 
-def test_a_copy_keeps_the_results_that_do_not_name_their_folder(project, tmp_path_factory):
+def test_a_copys_values_load_and_its_steps_run_again(project, tmp_path_factory):
     (project.folder / "data.txt").write_text("3")
-    (project.folder / "settings.txt").write_text(str(project.folder / "data.txt"))
     project.write("""
         --- step:relative
         number = int(open("data.txt").read())
         --- step:use
         print(number)
-        --- step:absolute
-        print(open(open("settings.txt").read()).read())
     """).run()
     copy = Pipeline.open(
         shutil.copytree(project.folder, tmp_path_factory.mktemp("to") / "c") / "notebook.ipynb"
     )
     assert copy.load("number") == 3
-    assert [step.status for step in copy.run().steps] == ["cached", "cached", "succeeded"]
+    assert {step.reason for step in copy.run().steps} == {"the notebook's folder was moved"}
 
 
 @pytest.mark.parametrize("fault", ["no folder", "readable by all"])

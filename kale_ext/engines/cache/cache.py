@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from kale_ext.engines.backend import Backend
 from kale_ext.engines.cache.keys import Keys, digest
-from kale_ext.engines.cache.moving import is_tied
 from kale_ext.engines.cache.staleness import Miss, Staleness
 from kale_ext.engines.company import Alone
 from kale_ext.engines.contract import Request
@@ -20,7 +19,6 @@ from kale_ext.store.blobs import blobs_in
 from kale_ext.store.entries import Entries
 
 _FOREIGN = Miss("its earlier result is not signed as yours; if you trust it, see `kale-ext trust`")
-_MOVED = Miss("the notebook's folder was moved")
 
 
 class Cache:
@@ -60,9 +58,7 @@ class Cache:
             vouched = self._company.vouches_for(entry, part, view)
             if off and not vouched:
                 continue
-            fault = next(self._staleness.of(entry, part, view, key, vouched), None) or self._moved(
-                entry, part
-            )
+            fault = next(self._staleness.of(entry, part, view, key, vouched), None)
             if fault is None and self._backend.claim_blobs(entry.blobs) == entry.blobs:
                 return entry
             if entry is latest:
@@ -72,12 +68,6 @@ class Cache:
         if not miss and not off and self.entries.passed_over(part.id):
             return _FOREIGN
         return miss or off or Miss("it has no earlier result")
-
-    def _moved(self, entry: Entry, part: Part) -> Miss | None:
-        if entry.folder == str(folder := self._request.notebook.parent):
-            return None
-        texts = (*self._keys.texts(part, entry.variables), *self._request.parameters.values())
-        return _MOVED if is_tied(entry, self.entries.kept(entry), folder, texts) else None
 
     def use(self, entry: Entry, part: Part, attempt: Attempt) -> Manifest:
         """Fill the attempt's folder as a run of the part would. Raises OSError if the entry has gone."""
@@ -103,7 +93,7 @@ class Cache:
         sizes = dict.fromkeys(digests, -1) | self._backend.claim_blobs(digests)
         imports, cells = self._keys.imports(part), _cells_with_code(part)
         entry = Entry(name, run.id, manifest, key, imports, part.metrics, cells, variables, packages, sizes)
-        self.entries.add(replace(entry, store=run.store, folder=str(self._request.notebook.parent)), attempt)
+        self.entries.add(replace(entry, store=run.store), attempt)
         return name
 
     def installed(self) -> dict[str, str]:

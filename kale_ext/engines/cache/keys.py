@@ -3,7 +3,6 @@
 import ast
 import re
 import sys
-from collections.abc import Iterable, Iterator
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -26,6 +25,7 @@ CHANGES = {
     "tmpdir": "its tmpdir changed",
     "python": "the Python that runs it changed",
     "process": "the hash seed, time zone, locale or PYTHONPATH changed",
+    "folder": "the notebook's folder was moved",
     "kale-ext": "kale-ext was updated",
     "job": "a step before it in its process changed",
 }
@@ -57,6 +57,7 @@ class Keys:
             "random": digest(plan.ordered_random),
             "python": digest(interpreter),
             "process": digest(sorted(i for i in environment.items() if _OF_THE_PROCESS.fullmatch(i[0]))),
+            "folder": digest(str(request.notebook.parent)),
             "kale-ext": _worker_version(),
         }
         self._standing = [(recipe, _imports_of(recipe)) for recipe in plan.recipes if recipe.standing]
@@ -91,13 +92,6 @@ class Keys:
         """What is imported in the part's process, whether it uses that or not."""
         above = (imports for recipe, imports in self._standing if recipe.position < part.position)
         return sorted({*(path for imports in above for path in imports), *part.imported_above})
-
-    def texts(self, part: Part, variables: Iterable[str]) -> Iterator[str]:
-        """The code that the part may come to run, and the values of these environment variables."""
-        above = (other for other in self._plan.parts if other.position <= part.position)
-        yield from (piece.source for other in above for piece in other.pieces)
-        yield from (recipe.piece.source for recipe in self._plan.recipes)
-        yield from (self._environment.get(name, "") for name in variables)
 
     def variable(self, name: str) -> str:
         """A digest, as the value may be a secret."""
