@@ -8,6 +8,8 @@ from kale_ext.cli.main import main
 from kale_ext.sweeps.reading import read_spec
 from notebooks import notebook_json
 
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
+
 SEARCH = {
     "parameters": [
         {"name": "n", "parameterType": "int", "feasibleSpace": {"min": "1", "max": "4", "step": "1"}},
@@ -18,7 +20,7 @@ SEARCH = {
         "type": "maximize",
         "objectiveMetricName": "y",
         "goal": 1,
-        "additionalMetricNames": ["z"],
+        "additionalMetricNames": ["y"],
         "metricStrategies": [{"name": "y", "value": "max"}],
     },
     "algorithm": {"algorithmName": "grid", "algorithmSettings": [{"name": "random_state", "value": "1"}]},
@@ -103,6 +105,8 @@ def test_percent_files(tmp_path, capsys):
 
 
 def test_settings_and_tags_in_a_package(tmp_path):
+    (tmp_path / "data.csv").write_text("a")
+    assert Pipeline.open(tmp_path / "n.ipynb", content=notebook_json(CELLS, **SETTINGS)).compile()["files"]
     for fuzz in rounds(10):
         content = notebook_json(CELLS, **(fuzz.mutated(SETTINGS) if fuzz.random() < 0.7 else SETTINGS))
         content["cells"][2]["metadata"]["tags"] += [fuzz.tag()] if fuzz.random() < 0.4 else []
@@ -112,6 +116,7 @@ def test_settings_and_tags_in_a_package(tmp_path):
 
 
 def test_searches():
+    assert read_spec(SEARCH).algorithm == "grid"
     for fuzz in rounds(1000):
         with trying(search := fuzz.mutated(SEARCH), KaleError):
             spec = read_spec(search)

@@ -14,6 +14,8 @@ from kale_ext.resources.quantities import AmountError, show
 from kale_ext.server.envelope import Code, RpcError, answer
 from notebooks import notebook_json, plan_of
 
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
+
 
 def test_tags():
     for fuzz in rounds(1000):
