@@ -97,7 +97,8 @@ def test_a_percent_file_has_settings_and_steady_ids_and_can_be_referred_to(tmp_p
 
 def test_split_writes_the_format_that_the_name_says(tmp_path, kale):
     source = write_notebook(tmp_path, CELLS, pipeline_name="kept")
-    assert kale("split", source, "-o", script := tmp_path / "n.py")[0] == 0
+    script = tmp_path / "n.py"
+    assert kale("split", source, "-o", script)[0] == 0
     assert "# %time größe" in script.read_text(encoding="utf-8")
     assert (flow(script), Pipeline.open(script).settings.pipeline_name) == (FLOW, "kept")
 
