@@ -155,7 +155,7 @@ def test_a_kernel_that_is_not_installed_is_refused(tmp_path):
         Pipeline.open(write_notebook(tmp_path, "--- step:a\n1")).run(kernel="absent")
 
 
-def test_a_kernel_that_lacks_the_workers_packages_gets_the_remedy(run, tmp_path, monkeypatch, start_method):
+def test_a_kernel_that_lacks_the_workers_packages_gets_the_remedy(run, tmp_path, monkeypatch):
     import venv
 
     venv.create(tmp_path / "bare", symlinks=True)
@@ -163,6 +163,5 @@ def test_a_kernel_that_lacks_the_workers_packages_gets_the_remedy(run, tmp_path,
     spec.parent.mkdir(parents=True)
     spec.write_text(json.dumps({"argv": [str(tmp_path / "bare" / "bin" / "python"), "-m", "ipykernel"]}))
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
-    record = run("--- step:a\n1", kernel="bare")
-    assert record.status == "failed"
-    assert "-m pip install ipython cloudpickle xxhash" in record.steps[0].error.message
+    with pytest.raises(UsageError, match="-m pip install ipython cloudpickle xxhash"):
+        run("--- step:a\n1", kernel="bare")
