@@ -1,20 +1,18 @@
 """What each command does. Each gives its exit status and its JSON document."""
 
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
-from pathlib import Path
 
+from kale_ext.cli import store_commands
 from kale_ext.cli.assignments import assignments
 from kale_ext.cli.cluster_flags import overrides_of
 from kale_ext.cli.progress import Progress
 from kale_ext.cli.report import show_cautions, show_diagnostics, show_outcome, show_plan, show_verdict
 from kale_ext.cli.running import on_interrupt, run_options
-from kale_ext.cli.runs import show_comparison, show_freed, show_preview, show_runs
-from kale_ext.cli.terminal import Terminal, counted
-from kale_ext.model.errors import InvalidNotebookError, UsageError
-from kale_ext.service import history
+from kale_ext.cli.runs import show_preview
+from kale_ext.cli.terminal import Terminal
+from kale_ext.model.errors import InvalidNotebookError
 from kale_ext.service.pipeline import Pipeline
 from kale_ext.service.requests import RunOptions
 
@@ -34,10 +32,8 @@ def perform(arguments: Namespace) -> Outcome:
         from kale_ext.cli import katib_commands
 
         return katib_commands.perform(arguments, out)
-    if arguments.command in _OF_THE_STORE:  # These work also when the notebook is broken.
-        if not os.path.exists(arguments.notebook):
-            raise UsageError(f"{arguments.notebook} does not exist.")
-        return 0, _OF_THE_STORE[arguments.command](arguments.notebook.absolute(), arguments, out)
+    if arguments.command in store_commands.COMMANDS:
+        return 0, store_commands.perform(arguments, out)
     pipeline = Pipeline.open(arguments.notebook, overrides=overrides_of(arguments))
     try:
         if by_katib := _katib_command(pipeline, arguments):
@@ -119,68 +115,10 @@ def _verify(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     return int(not verdict.same), verdict
 
 
-def _runs(notebook: Path, arguments: Namespace, out: Terminal) -> object:
-    if notebook.is_dir():
-        raise UsageError(f"{arguments.notebook} is a folder. Name the notebook whose runs to list.")
-    if arguments.compare is not None:
-        show_comparison(out, comparison := history.compare_runs(notebook, arguments.compare))
-        return comparison
-    if arguments.limit < 1:
-        raise UsageError("--limit must be at least 1.")
-    show_runs(out, runs := history.list_runs(notebook, trials=arguments.trials)[: arguments.limit])
-    return {"runs": runs}
-
-
-def _trust(path: Path, arguments: Namespace, out: Terminal) -> object:
-    adopted = history.trust(path)
-    runs, entries = counted(adopted.runs, "run"), counted(adopted.entries, "cached result")
-    out.line(f"Signed {runs} and {entries} as yours.")
-    return adopted
-
-
-def _gc(path: Path, arguments: Namespace, out: Terminal) -> object:
-    size = history.DEFAULT_MAX_SIZE if arguments.max_size is None else arguments.max_size
-    freed = history.free_space(path if path.is_dir() else path.parent, size, arguments.dry_run)
-    show_freed(out, freed, arguments.dry_run)
-    return freed
-
-
 def _sweep(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     from kale_ext.cli.sweeps import sweep
 
     return sweep(pipeline, arguments, out)
 
 
-def _sweeps(notebook: Path, arguments: Namespace, out: Terminal) -> object:
-    from kale_ext.cli.sweeps import show_sweeps
-
-    return show_sweeps(notebook, arguments, out)
-
-
-def _report(notebook: Path, arguments: Namespace, out: Terminal) -> object:
-    from kale_ext.cli.profiles import report
-
-    return report(notebook, arguments, out)
-
-
-def _lineage(notebook: Path, arguments: Namespace, out: Terminal) -> object:
-    from kale_ext.cli.profiles import lineage
-
-    return lineage(notebook, arguments, out)
-
-
-def _diagnose(source: Path, arguments: Namespace, out: Terminal) -> object:
-    from kale_ext.cli.diagnoses import diagnose
-
-    return diagnose(source, arguments, out)
-
-
-def _collect(source: Path, arguments: Namespace, out: Terminal) -> object:
-    from kale_ext.cli.diagnoses import collect
-
-    return collect(source, arguments, out)
-
-
-_OF_THE_STORE = {"runs": _runs, "sweeps": _sweeps, "gc": _gc, "report": _report, "lineage": _lineage}
-_OF_THE_STORE |= {"diagnose": _diagnose, "collect": _collect, "trust": _trust}
 _COMMANDS = {"check": _check, "run": _run, "sweep": _sweep, "split": _split, "verify": _verify}

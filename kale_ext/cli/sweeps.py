@@ -11,7 +11,6 @@ from kale_ext.cli.running import on_interrupt, run_options
 from kale_ext.cli.runs import short_value, show_table
 from kale_ext.cli.terminal import Terminal
 from kale_ext.model.encoding import encode
-from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import SweepRecord, Table, Trial
 from kale_ext.service import sweep_views
 from kale_ext.service.pipeline import Pipeline
@@ -91,8 +90,6 @@ def show_view(out: Terminal, table: Table, csv: Path | None, styles: list[str] |
 
 
 def show_sweeps(notebook: Path, arguments: Namespace, out: Terminal) -> object:
-    if notebook.is_dir():
-        raise UsageError(f"{arguments.notebook} is a folder. Name the notebook whose sweeps to list.")
     if not (arguments.sweep or arguments.trial or arguments.csv):
         _show_list(out, records := sweep_views.list_sweeps(notebook))
         return {"sweeps": records}

@@ -1,7 +1,7 @@
 """A notebook as a pipeline: the Python API, on which the command line and the server are built."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,6 @@ from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.editing import Edit
 from kale_ext.model.encoding import encode
 from kale_ext.model.errors import InvalidNotebookError, UsageError
-from kale_ext.model.history import Comparison, Freed, Variable
 from kale_ext.model.outcome import Verdict
 from kale_ext.model.plan import Plan
 from kale_ext.model.run import Event, RunRecord
@@ -32,7 +31,7 @@ from kale_ext.notebook.neighbours import Confine
 from kale_ext.notebook.settings import METADATA_KEY, read_settings
 from kale_ext.notebook.tagging import with_proposal
 from kale_ext.notebook.tags import tags_of
-from kale_ext.service import history
+from kale_ext.service.past_runs import PastRuns
 from kale_ext.service.requests import ENGINES, RunOptions, backend_for, request_for
 from kale_ext.service.run import Run
 from kale_ext.service.saving import check_holds_outputs, check_writable, write_notebook
@@ -42,9 +41,6 @@ from kale_ext.store.whereabouts import home_to_write
 
 if TYPE_CHECKING:
     from kale_ext.model.cluster import Submission
-    from kale_ext.model.diagnosis import Diagnosis
-    from kale_ext.model.evidence import Collected
-    from kale_ext.model.report import Provenance, Report
     from kale_ext.model.sweep import SweepRecord
     from kale_ext.service.cluster import Cluster
     from kale_ext.sweeps.sweep import Sweep
@@ -59,11 +55,11 @@ _PROPOSED = Diagnostic(
 )
 
 
-class Pipeline:
+class Pipeline(PastRuns):
     def __init__(
         self, path: Path, content: Json, overrides: Mapping[str, Any], confine: Confine | None = None
     ) -> None:
-        self.path = path
+        super().__init__(path)
         self._confine = confine or (lambda path: None)
         self.written = content
         """As given. `content` also has the proposed steps of a notebook that has none."""
@@ -194,55 +190,6 @@ class Pipeline:
     def sweep(self, parameters: Mapping[str, Any] | None = None, **options: Any) -> "SweepRecord":
         """Search to the end, with the options of `prepare_sweep`."""
         return self.prepare_sweep(parameters, **options).execute()
-
-    def runs(self) -> list[RunRecord]:
-        """Newest first."""
-        return history.list_runs(self.path)
-
-    def compare(self, *runs: str) -> Comparison:
-        """With no id, the last two runs; with one, that run and the latest."""
-        return history.compare_runs(self.path, runs)
-
-    def variables(self, run: str | None = None, *, step: str | None = None) -> list[Variable]:
-        """Those that `load` can give."""
-        return history.list_variables(self.path, run, step)
-
-    def load(self, name: str, run: str | None = None, *, step: str | None = None, trust: bool = False) -> Any:
-        """A variable of a run, by default the latest, as it stood at the end or after a step.
-
-        This unpickles what is in `.kale/`, so a run that is not signed as yours needs `trust`.
-        """
-        return history.load_variable(self.path, name, run, step, trust)
-
-    def report(self, run: str | None = None) -> "Report":
-        """The profile and lineage of a run, by default the latest."""
-        from kale_ext.service.reporting import RunInsight
-
-        return RunInsight(self.path, run).report()
-
-    def lineage(self, name: str, run: str | None = None, *, step: str | None = None) -> "Provenance":
-        """What a variable or metric came from, and what depends on it."""
-        from kale_ext.service.reporting import RunInsight
-
-        return RunInsight(self.path, run).provenance(name, step)
-
-    def diagnose(
-        self, run: str | None = None, *, rules: Sequence[Path | str] = (), slow: bool = False
-    ) -> "Diagnosis":
-        """Why a run, by default the latest, failed. `rules` are more files of rules."""
-        from kale_ext.service.diagnosing import diagnose
-
-        return diagnose(self.path, run, rules=[Path(file) for file in rules], slow=slow)
-
-    def collect(self, directory: Path | str, run: str | None = None) -> "Collected":
-        """Write a run's evidence to a new folder."""
-        from kale_ext.service.diagnosing import collect
-
-        return collect(self.path, Path(os.path.abspath(directory)), run)
-
-    def gc(self, max_size: str | int = history.DEFAULT_MAX_SIZE, *, dry_run: bool = False) -> Freed:
-        """Shrink the `.kale/` folder, which the notebooks beside this one share."""
-        return history.free_space(self.path.parent, max_size, dry_run)
 
     def split(self) -> "Pipeline":
         """This pipeline with tags proposed for the cells that are in no step. No file is written."""
