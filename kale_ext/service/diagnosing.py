@@ -1,5 +1,6 @@
 """Collects the evidence of a run or of saved pods, and diagnoses it."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,7 @@ from kale_ext.model.run import RunRecord
 from kale_ext.service.history import find_run
 from kale_ext.service.reporting import RunInsight
 from kale_ext.store.home import Home
+from kale_ext.store.whereabouts import home_of
 
 _SECRET_TAG = re.compile(r'"\s*secret\s*:[^:"]*:[^:"]*:\s*(\w+)', re.IGNORECASE)
 _SETTING = re.compile(r"""^(?:export +)?(\w+) *= *["']?(.*?)["']? *$""", re.MULTILINE)
@@ -61,7 +63,7 @@ def _evidence(source: Path, run: str | RunRecord | None, slow: bool) -> Evidence
         raise UsageError(f"{source} is a folder. A run can be chosen only for a notebook.")
     if (source / INDEX).exists():
         return read_folder(source)
-    if any(source.glob("*.ipynb")) and (source / ".kale").is_dir():
+    if any(source.glob("*.ipynb")) and home_of(source).is_dir():
         raise UsageError(f"{source} is a folder of notebooks. Name the notebook.")
     return without_secrets(evidence_of_pods(source), secrets_among(os.environ))
 
@@ -100,8 +102,13 @@ def _known_secrets(notebook: Path) -> Iterator[str]:
     """A step may have printed one with nothing to show what it is."""
     yield from secrets_among(os.environ)
     with suppress(OSError):
-        tagged = _SECRET_TAG.findall(notebook.read_text(encoding="utf-8", errors="replace"))
+        tagged = _SECRET_TAG.findall(_text_of(notebook))
         yield from (os.environ[name] for name in tagged if name in os.environ)
     with suppress(OSError):
-        settings = (notebook.parent / ".env").read_text(encoding="utf-8", errors="replace")
-        yield from secrets_among(dict(_SETTING.findall(settings)))
+        yield from secrets_among(dict(_SETTING.findall(_text_of(notebook.parent / ".env"))))
+
+
+def _text_of(file: Path) -> str:
+    """In any encoding that a notebook may have, since a secret that is missed here is published."""
+    data = file.read_bytes()
+    return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n")
