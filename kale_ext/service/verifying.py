@@ -8,6 +8,7 @@ from kale_ext.model.outcome import Outcome, Verdict
 from kale_ext.service.kernel_run import run_in_kernel
 from kale_ext.service.run import Run
 from kale_ext.store.home import Home
+from kale_ext.store.turns import WAITING, Turns
 
 _MOST_KERNEL_RUNS = 4
 """Two runs of something random can agree by chance, so a difference is not believed at once."""
@@ -17,14 +18,15 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
     request = run.request
 
     def in_kernel() -> Outcome:
-        return run_in_kernel(document, request.plan, request.notebook.parent, request.kernel)
+        with Turns(request.notebook).turn(tell, lambda: False):  # It writes the same files as a run.
+            return run_in_kernel(document, request.plan, request.notebook.parent, request.kernel)
 
     if moved := Home(request.notebook).notice():
         tell(moved)
     tell("Running the notebook in a kernel")
     kernels = [in_kernel()]
     tell("Running it as a pipeline")
-    record = run.execute()
+    record = run.execute(lambda event: tell(WAITING) if event.text == WAITING else None)
     error = next((step.error for step in (*record.setup, *record.steps) if step.error), record.error)
     metrics = {name: record.metric_flags.get(name) or repr(value) for name, value in record.metrics.items()}
     pipeline = Outcome(run.outputs(), metrics)

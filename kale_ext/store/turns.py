@@ -34,6 +34,7 @@ class Turns:
     @contextmanager
     def turn(self, tell: Callable[[str], None], is_cancelled: Callable[[], bool]) -> Iterator[None]:
         """One that is cancelled meanwhile goes on without it."""
+        self._folder.mkdir(parents=True, exist_ok=True)
         for tries in count():
             with holding_if_free(self._folder / LOCK_FILE) as is_ours:
                 if is_ours:

@@ -57,6 +57,17 @@ def test_runs_and_sweeps_of_one_notebook_take_turns(path, pool):
     assert sweep.result().trials[0].metrics == {"total": 3003}
 
 
+def test_the_kernel_of_verify_waits_its_turn(path, pool):
+    first = pool.submit(Pipeline.open(path).run, {"n": 2})
+    wait_for(path.with_name("began").exists)
+    told = []
+    verdict = pool.submit(Pipeline.open(path).verify, tell=told.append)
+    wait_for(lambda: WAITING in told)
+    path.with_name("go").touch()
+    assert first.result().metrics == {"total": 2002}
+    assert verdict.result().same
+
+
 def test_gc_at_every_moment_of_a_run(path, pool):
     path.with_name("go").touch()
     pipeline = Pipeline.open(path)
