@@ -20,6 +20,7 @@ from kale_ext.store.entries import is_own_entry, read_entry
 from kale_ext.store.home import LOCK_FILE, RUN_FILE
 from kale_ext.store.locks import is_held
 from kale_ext.store.seals import Seals
+from kale_ext.store.whereabouts import is_read_only
 
 _BLOB = re.compile(r"[0-9a-f]{32}|\.[0-9a-f]{12}\.tmp")
 _CLOCK_SLACK = 0.05
@@ -46,6 +47,10 @@ def collect(home: Path, max_size: int, dry_run: bool, confine: Callable[[str], o
     users = Counter(digest for holder in holders for digest in holder.blobs)
     usage = _Usage(home)
     before, blobs = usage.size, home / "blobs"
+    if before and is_read_only(home):
+        return Freed(
+            0, before, max_size, [], 0, sorted(live), [f"{home} is read-only, so it stays as it is."]
+        )
 
     def drop_blobs(digests: list[str]) -> None:
         for path in (blobs / digest for digest in digests if not users[digest] and _BLOB.fullmatch(digest)):

@@ -12,7 +12,7 @@ _NAME = ".kale"
 
 def home_to_write(folder: Path) -> Path:
     own = folder / _NAME
-    return _elsewhere(folder) if _is_read_only(own) else own
+    return _elsewhere(folder) if is_read_only(own) else own
 
 
 def home_of(folder: Path) -> Path:
@@ -42,7 +42,7 @@ def is_kept_elsewhere(path: Path) -> bool:
     return path.is_relative_to(_users_root())
 
 
-def _is_read_only(path: Path) -> bool:
+def is_read_only(path: Path) -> bool:
     """Whether this folder can neither be written to nor made."""
     there = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
     return not os.access(there, os.W_OK)
@@ -57,7 +57,7 @@ def _elsewhere(folder: Path) -> Path:
 def _users_root() -> Path:
     cache = os.environ.get("XDG_CACHE_HOME", "")
     root = Path(cache if os.path.isabs(cache) else os.path.expanduser("~/.cache")) / "kale-ext" / "folders"
-    if root.is_absolute() and not _is_read_only(root):
+    if root.is_absolute() and not is_read_only(root):
         return root
     # A container's user often has no home.
     shared = Path(tempfile.gettempdir()) / f"kale-ext-folders-{os.getuid() if os.name == 'posix' else 'user'}"

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from kale_ext import Pipeline
 from notebooks import write_notebook
 from programs import require_program
 
@@ -29,16 +30,35 @@ print(json.dumps({name: asyncio.run(call(name)) for name in ("compile", "list_ru
 """
 
 
+def python_in(folder, *arguments):
+    # Modes do not bind root while it has its capabilities.
+    bound = [require_program("setpriv"), "--bounding-set=-all", "--inh-caps=-all"] if not os.getuid() else []
+    environment = os.environ | {"XDG_CACHE_HOME": str(folder.parent / "cache")}
+    return subprocess.run(
+        [*bound, sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
+
+
+def test_gc_leaves_the_runs_of_a_read_only_folder_and_says_so(tmp_path):
+    (folder := tmp_path / "course").mkdir()
+    Pipeline.open(write_notebook(folder, "--- step:a\nx = 3\n--- step:b\nprint(x)")).run()
+    folders = [folder, *filter(os.path.isdir, folder.rglob("*"))]
+    for each in folders:
+        each.chmod(0o555)
+    done = python_in(folder, "-m", "kale_ext", "gc", ".", "--max-size", "0", "--json")
+    for each in folders:
+        each.chmod(0o755)
+    assert done.returncode == 0, done.stderr
+    freed = json.loads(done.stdout)
+    assert (freed["freed"], freed["runs"]) == (0, [])
+    assert "is read-only" in freed["notices"][0]
+
+
 def test_a_read_only_folder_gives_the_clean_result(tmp_path):
     (folder := tmp_path / "course 数").mkdir()
     write_notebook(folder, "--- step:a\nx = 3\n--- step:b\ny = x + 1\n--- pipeline-metrics\nprint(y)")
     folder.chmod(0o555)
-    # Modes do not bind root while it has its capabilities.
-    bound = [require_program("setpriv"), "--bounding-set=-all", "--inh-caps=-all"] if not os.getuid() else []
-    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
-    done = subprocess.run(
-        [*bound, sys.executable, "-c", SESSION], cwd=folder, env=environment, capture_output=True, text=True
-    )
+    done = python_in(folder, "-c", SESSION)
     folder.chmod(0o755)
     assert done.returncode == 0, done.stderr
     assert [file.name for file in folder.iterdir()] == ["notebook.ipynb"]
