@@ -5,7 +5,6 @@ A signature covers content and no path, so it holds when a folder is moved or co
 
 import hmac
 import os
-from contextlib import suppress
 from pathlib import Path
 
 KEY_VARIABLE = "KALE_EXT_KEY_FILE"
@@ -43,11 +42,12 @@ def _create(file: Path) -> None:
             stream.write(os.urandom(_KEY_BYTES).hex().encode())
             stream.flush()
             os.fsync(stream.fileno())
-        with suppress(FileExistsError):  # Of two first runs, one wins.
-            try:
-                os.link(draft, file)
-            except PermissionError:  # A disk without hard links
-                draft.replace(file)
+        try:
+            os.link(draft, file)
+        except FileExistsError:
+            pass  # Of two first runs, one wins.
+        except OSError:  # A disk without hard links; each system has its own error for that.
+            draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
 
