@@ -1,14 +1,8 @@
 """The RPC methods that start, follow and cancel runs."""
 
-import asyncio
-import json
-import time
 from pathlib import Path
 
-import xxhash
-
 from kale_ext.model.cache import Preview
-from kale_ext.model.encoding import encode
 from kale_ext.model.errors import UsageError
 from kale_ext.model.history import Comparison, Freed, Variable
 from kale_ext.model.run import RunRecord
@@ -34,11 +28,9 @@ from kale_ext.service.messages import (
 )
 from kale_ext.service.requests import RunOptions
 from kale_ext.service.run import Run
+from kale_ext.service.watching import next_revision, revision_of
 from kale_ext.service.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.home import Home
-
-# A run that another process started, such as the command line, tells of itself only through its record.
-SECONDS_BETWEEN_READS = 0.5
 
 
 async def start_run(workspace: Workspace, params: StartParams) -> RunState:
@@ -46,7 +38,8 @@ async def start_run(workspace: Workspace, params: StartParams) -> RunState:
     path = params.path or UNSAVED_NOTEBOOK
     notebook = await workspace.in_thread(workspace.locate_for_running, path)
     run = await workspace.in_thread(_prepare, workspace, params)
-    return _state(path, workspace.runs.start(notebook, work_of(run)).record)
+    record = workspace.runs.start(notebook, work_of(run)).record
+    return RunState(path=path, revision=revision_of(record), run=record)
 
 
 def preview_run(workspace: Workspace, params: PreviewParams) -> Preview:
@@ -60,16 +53,13 @@ async def watch_run(workspace: Workspace, params: WatchParams) -> RunState:
     """The run's record, as soon as it differs from the given revision, has ended, or the time is up."""
     notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
     own = workspace.runs.of(notebook).get(params.run_id)
-    deadline = time.monotonic() + params.timeout
-    while True:
-        record = own.record if own else await workspace.in_thread(history.read_run, notebook, params.run_id)
-        state, seconds_left = _state(params.path, record), deadline - time.monotonic()
-        if state.revision != params.revision or record.status != "running" or seconds_left <= 0:
-            return state
-        if own:
-            await own.next_change(seconds_left)
-        else:
-            await asyncio.sleep(min(SECONDS_BETWEEN_READS, seconds_left))
+    record, revision = await next_revision(
+        lambda: own,
+        lambda: workspace.in_thread(history.read_run, notebook, params.run_id),
+        params.revision,
+        params.timeout,
+    )
+    return RunState(path=params.path, revision=revision, run=record)
 
 
 async def cancel_run(workspace: Workspace, params: RunParams) -> bool:
@@ -173,11 +163,3 @@ def _with_own_runs(workspace: Workspace, notebook: Path, stored: list[RunRecord]
     known = [own.pop(record.id, record) for record in stored]
     unstored = [record for record in reversed(own.values()) if record.status == "running"]
     return unstored + known
-
-
-def _state(path: str, record: RunRecord) -> RunState:
-    return RunState(path=path, revision=revision_of(record), run=record)
-
-
-def revision_of(record: object) -> str:
-    return xxhash.xxh3_64_hexdigest(json.dumps(encode(record)).encode())

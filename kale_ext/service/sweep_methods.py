@@ -1,7 +1,6 @@
 """The RPC methods that start, follow and read sweeps."""
 
 import asyncio
-import time
 from dataclasses import fields
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import SweepRecord
 from kale_ext.service import sweep_views
 from kale_ext.service.background import Background, Work
-from kale_ext.service.run_methods import SECONDS_BETWEEN_READS, engine_options, revision_of
+from kale_ext.service.run_methods import engine_options
 from kale_ext.service.sweep_messages import (
     ListSweepsParams,
     SeriesParams,
@@ -22,6 +21,7 @@ from kale_ext.service.sweep_messages import (
     TrialTable,
     WatchSweepParams,
 )
+from kale_ext.service.watching import next_revision, revision_of
 from kale_ext.service.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.home import Home
 from kale_ext.store.sweeps import Sweeps
@@ -38,23 +38,20 @@ async def sweep(workspace: Workspace, params: StartSweepParams) -> SweepOutcome:
 
 async def start_sweep(workspace: Workspace, params: StartSweepParams) -> SweepState:
     """Start or resume a sweep and return at once. It goes on until it ends, or the server stops."""
-    return _state(params.path or UNSAVED_NOTEBOOK, (await _start(workspace, params)).record)
+    record = (await _start(workspace, params)).record
+    return _state(params.path or UNSAVED_NOTEBOOK, record, revision_of(record))
 
 
 async def watch_sweep(workspace: Workspace, params: WatchSweepParams) -> SweepState:
     """The sweep's record, as soon as it differs from the given revision, has ended, or the time is up."""
     notebook = await workspace.in_thread(_locate, workspace, params.path)
-    deadline = time.monotonic() + params.timeout
-    while True:
-        own = _underway(workspace, notebook).get(params.sweep_id)
-        record = own.record if own else await _read(workspace, notebook, params.sweep_id)
-        state, seconds_left = _state(params.path, record), deadline - time.monotonic()
-        if state.revision != params.revision or record.status != "running" or seconds_left <= 0:
-            return state
-        if own:
-            await own.next_change(seconds_left)
-        else:
-            await asyncio.sleep(min(SECONDS_BETWEEN_READS, seconds_left))
+    record, revision = await next_revision(
+        lambda: _underway(workspace, notebook).get(params.sweep_id),
+        lambda: _read(workspace, notebook, params.sweep_id),
+        params.revision,
+        params.timeout,
+    )
+    return _state(params.path, record, revision)
 
 
 async def cancel_sweep(workspace: Workspace, params: SweepParams) -> bool:
@@ -152,6 +149,5 @@ async def _find(workspace: Workspace, params: TableParams) -> tuple[Path, SweepR
     raise UsageError(f"{notebook.name} has no sweep yet.")
 
 
-def _state(path: str, record: SweepRecord) -> SweepState:
-    table = sweep_views.trial_table(record)
-    return SweepState(path=path, revision=revision_of(record), sweep=record, table=table)
+def _state(path: str, record: SweepRecord, revision: str) -> SweepState:
+    return SweepState(path=path, revision=revision, sweep=record, table=sweep_views.trial_table(record))
