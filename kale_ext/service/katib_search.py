@@ -16,7 +16,7 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
 from kale_ext.model.sweep import Dimension, SweepSpec
 from kale_ext.service.pipeline import Pipeline
-from kale_ext.service.sweeping import spec_of, typed
+from kale_ext.service.sweeping import check_not_swept, spec_of, typed
 from kale_ext.sweeps.observations import folded
 from kale_ext.sweeps.reading import read_spec
 from kale_ext.sweeps.space import count_of, value_at
@@ -137,8 +137,7 @@ class SearchReader:
         fixed: dict[str, Any] = {}
         for name, value in parameters.items():
             with self._noting():
-                if name in self._deliveries:
-                    raise UsageError(f"'{name}' is swept, so it cannot also be set for all trials")
+                check_not_swept(name, self._deliveries)
                 run_arguments(self._plan, checked := check_overrides(self._plan, {name: value}))
                 fixed |= checked
         return fixed

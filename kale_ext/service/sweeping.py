@@ -1,7 +1,7 @@
 """Setting a sweep up, or taking an interrupted one up again."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -66,6 +66,11 @@ def typed(plan: Plan, values: Mapping[str, Any]) -> dict[str, Any]:
     return check_overrides(plan, {n: str(value) if is_number[n] else value for n, value in values.items()})
 
 
+def check_not_swept(name: str, swept: Container[str]) -> None:
+    if name in swept:
+        raise UsageError(f"'{name}' is swept, so it cannot also be set for all trials.")
+
+
 def prepare_sweep(
     pipeline: "Pipeline",
     parameters: Mapping[str, Any],
@@ -83,8 +88,8 @@ def prepare_sweep(
     spec = spec_of(pipeline)
     spec = spec if seed is None else replace(spec, settings=spec.settings | {"random_state": str(seed)})
     plan, swept = pipeline.plan, frozenset(dimension.name for dimension in spec.dimensions)
-    for name in sorted(swept & parameters.keys()):
-        raise UsageError(f"'{name}' is swept, so it cannot also be set for all trials.")
+    for name in sorted(parameters):
+        check_not_swept(name, swept)
     notices = [*check_algorithm(spec), *cautions(spec, plan)]
     request, _ = pipeline.request(parameters, engine, options)
     record = _record_for(pipeline, spec, check_overrides(plan, parameters), engine, resume)
