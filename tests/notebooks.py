@@ -10,21 +10,32 @@ import textwrap
 from kale_ext import Pipeline
 
 
+def code_cell(cell_id, source, **metadata):
+    unrun = {"execution_count": None, "outputs": []}
+    return {"id": cell_id, "source": source, "metadata": metadata, "cell_type": "code", **unrun}
+
+
+def notebook_of(cells, **metadata):
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    return {
+        "nbformat": 4,
+        "nbformat_minor": 5,
+        "metadata": {"kernelspec": kernel, **metadata},
+        "cells": cells,
+    }
+
+
 def notebook_json(text, **settings):
     cells = []
     for header, source in _sections(text):
-        cell = {"id": f"c{len(cells)}", "source": source, "metadata": {}}
+        cell_id = f"c{len(cells)}"
         if header == "markdown":
-            cells.append({**cell, "cell_type": "markdown"})
+            cells.append({"id": cell_id, "source": source, "metadata": {}, "cell_type": "markdown"})
         elif not header.startswith("file:"):
-            code = {"cell_type": "code", "execution_count": None, "outputs": []}
             tags, _, path = header.partition("@")
-            metadata = {"tags": tags.split()} | ({"notebook_path": path} if path else {})
-            cells.append({**cell, **code, "metadata": metadata})
-    metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-    if settings:
-        metadata["kubeflow_notebook"] = settings
-    return {"nbformat": 4, "nbformat_minor": 5, "metadata": metadata, "cells": cells}
+            reference = {"notebook_path": path} if path else {}
+            cells.append(code_cell(cell_id, source, tags=tags.split(), **reference))
+    return notebook_of(cells, kubeflow_notebook=settings) if settings else notebook_of(cells)
 
 
 def write_notebook(folder, text, name="notebook.ipynb", **settings):

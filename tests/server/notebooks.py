@@ -1,29 +1,14 @@
-"""Small notebooks for the server's and the sidebar's tests."""
+"""Small notebooks for the server's tests."""
 
 import json
+
+from notebooks import code_cell, notebook_of
 
 
 def notebook(*cells, **settings):
     """Each cell is its tags, with spaces between them, and its source. Cell ids are c1, c2 and so on."""
-    return {
-        "nbformat": 4,
-        "nbformat_minor": 5,
-        "metadata": {
-            "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
-            "kubeflow_notebook": settings,
-        },
-        "cells": [
-            {
-                "id": f"c{number}",
-                "cell_type": "code",
-                "metadata": {"tags": tags.split()},
-                "source": source,
-                "outputs": [],
-                "execution_count": None,
-            }
-            for number, (tags, source) in enumerate(cells, 1)
-        ],
-    }
+    made = [code_cell(f"c{n}", source, tags=tags.split()) for n, (tags, source) in enumerate(cells, 1)]
+    return notebook_of(made, kubeflow_notebook=settings)
 
 
 def save(path, content):
