@@ -126,13 +126,14 @@ def test_a_bad_rule_is_explained(command, old, new, told):
 
 
 def test_a_full_disk_is_named_although_the_record_cannot_be_saved(command, monkeypatch):
-    write, saved = Path.write_bytes, []
+    open_file, drafts = Path.open, []
 
-    def fill_up(path, data):
-        saved.append(path)
-        return write(path if len(saved) == 1 else Path("/dev/full"), data)
+    def fill_up(path, mode="r", *arguments, **options):
+        drafts.extend([path] if mode == "wb" else [])
+        is_full = mode == "wb" and len(drafts) > 1
+        return open_file(Path("/dev/full") if is_full else path, mode, *arguments, **options)
 
-    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    monkeypatch.setattr(Path, "open", fill_up)
     status, record, said = command("run nb.ipynb --json")
     assert (status, record["status"]) == (1, "failed")
     assert "Cause [disk-full]" in said
@@ -144,7 +145,10 @@ def test_a_step_that_can_write_neither_its_log_nor_its_result_still_says_why(com
         --- step:a
         import os, pathlib
         os.dup2(os.open("/dev/full", os.O_WRONLY), 2)
-        pathlib.Path.write_bytes = lambda path, data: open("/dev/full", "wb", 0).write(data)
+        usual = pathlib.Path.open
+        def full(path, mode="r", *rest, **options):
+            return usual(pathlib.Path("/dev/full") if mode == "wb" else path, mode, *rest, **options)
+        pathlib.Path.open = full
         """
     write_notebook(Path.cwd(), text, "nb.ipynb")
     assert "Cause [disk-full] in step 'a'" in command("run nb.ipynb")[2]

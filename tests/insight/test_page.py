@@ -136,7 +136,7 @@ def test_where_the_command_writes(notebook, tmp_path, capsys, monkeypatch):
     (tmp_path / "link.html").symlink_to(notebook[0])
     assert [report("-o", str(path))[0] for path in (notebook[0], tmp_path / "link.html", tmp_path)] == [2] * 3
 
-    monkeypatch.setattr(Path, "write_bytes", refuse)  # Permissions do not stop root.
+    monkeypatch.setattr(Path, "replace", refuse)  # Permissions do not stop root.
     status, found = report()
     assert (status, found["html"]) == (0, None)
     assert "Read-only file system" in found["notices"][-1]
