@@ -100,17 +100,22 @@ def _split(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     return outcome
 
 
+def _give_up() -> None:
+    raise KeyboardInterrupt
+
+
 def _verify(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     errors = Terminal(sys.stderr)
     pipeline.validate()
     show_cautions(errors, pipeline)
-    verdict = pipeline.verify(
-        engine=arguments.engine,
-        kernel=arguments.kernel,
-        scheduler=arguments.scheduler,
-        store=arguments.store,
-        tell=lambda stage: errors.line((stage, "dim")),
-    )
+    with on_interrupt(_give_up):
+        verdict = pipeline.verify(
+            engine=arguments.engine,
+            kernel=arguments.kernel,
+            scheduler=arguments.scheduler,
+            store=arguments.store,
+            tell=lambda stage: errors.line((stage, "dim")),
+        )
     show_verdict(out, pipeline, verdict)
     return int(not verdict.same), verdict
 

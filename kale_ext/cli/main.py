@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -145,8 +147,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         # nbformat loads it through jsonschema, which does without. It takes a second or two to build a
         # grammar for a format that no notebook's schema uses.
         sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed by the caller, as with `2>&-`
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
+    wants_json = "--json" in words
     try:
         arguments = _parse(words)
+        wants_json = arguments.json  # The flag may be abbreviated.
         # Only now, so that `--help` and a mistyped flag answer at once.
         from kale_ext.cli.commands import perform
 
@@ -159,13 +166,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"kale-ext: {message}", file=sys.stderr)
         status, document = 2, {"error": message}
     except KeyboardInterrupt:
-        print("kale-ext: interrupted", file=sys.stderr)
+        Terminal(sys.stderr).line("kale-ext: interrupted")
         status, document = 1, {"error": "Interrupted."}
     except BrokenPipeError:
         return 1
     except OSError as error:  # Such as a disk that is full
         Terminal(sys.stderr).line(f"kale-ext: {error}")
         status, document = 1, {"error": str(error)}
-    if "--json" in words:
-        print(json.dumps(encode(document), indent=2))
+    if wants_json and not _print_json(document):
+        return status or 1
     return status
+
+
+def _print_json(document: object) -> bool:
+    try:
+        print(json.dumps(encode(document), indent=2), flush=True)
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):  # As after `| head`
+            Terminal(sys.stderr).line(f"kale-ext: Cannot write the JSON: {error.strerror}.")
+        with suppress(OSError):  # Or Python would try again as it exits
+            sys.stdout.close()
+        return False
+    return True

@@ -1,8 +1,11 @@
 """Run All in a real kernel, as the reference for `verify`."""
 
+import asyncio
 import inspect
 import json
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +41,26 @@ def _measuring(plan: Plan, end: str | None) -> str:
     return _MEASURE.format(source=inspect.getsource(metrics_module), variables=variables)
 
 
+def _execute(client: NotebookClient, **options: Any) -> None:
+    """In a thread: in the main one, nbclient takes over the signals and reports them as a dead kernel."""
+    interrupted = threading.Event()
+
+    async def execute() -> None:
+        task = asyncio.create_task(client.async_execute(**options))
+        while not task.done() and not interrupted.is_set():
+            await asyncio.wait([task], timeout=0.1)
+        if not task.done():
+            client.shutdown_kernel = "immediate"
+            task.cancel()
+        await task
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(asyncio.run, execute()).result()
+        finally:
+            interrupted.set()
+
+
 def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) -> Outcome:
     v4: Any = nbformat.v4
     running = [cell for cell in document.cells if cell.role != "skip"]
@@ -61,7 +84,7 @@ def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) 
     )
     failure = None
     try:
-        client.execute(env=kernel.environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _execute(client, env=kernel.environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     except CellExecutionError as error:
         failure = f"{error.ename}: {error.evalue}"
     except (DeadKernelError, NoSuchKernel, RuntimeError) as error:

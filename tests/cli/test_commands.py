@@ -143,3 +143,45 @@ def test_an_interrupted_run_leaves_no_process(tmp_path, method, number):
         record = json.loads(printed)
         assert (runner.returncode, record["status"]) == (1, "cancelled")
         assert [step["status"] for step in record["steps"]] == ["cancelled", "cancelled"]
+
+
+@pytest.mark.parametrize(("number", "in_kernel"), [(signal.SIGINT, True), (signal.SIGTERM, False)])
+def test_an_interrupted_verify_says_so_and_leaves_no_process(tmp_path, number, in_kernel):
+    text = f"""
+    --- step:slow
+    import os, subprocess, time
+    if {in_kernel} or os.path.exists("seen"):
+        child = subprocess.Popen(["sleep", "600"])
+        open("draft", "w").write(f"{{os.getpid()}} {{child.pid}}")
+        os.rename("draft", "pids")
+        time.sleep(600)
+    open("seen", "w").close()
+    """
+    line = [sys.executable, "-m", "kale_ext", "verify", write_notebook(tmp_path, text), "--json"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as runner:
+        wait_until((tmp_path / "pids").exists)
+        runner.send_signal(number)
+        out, err = runner.communicate()
+    assert (runner.returncode, json.loads(out)) == (1, {"error": "Interrupted."})
+    assert "Traceback" not in err
+    wait_until(lambda: not any(map(is_alive, (tmp_path / "pids").read_text().split())))
+
+
+def test_the_json_flag_may_be_abbreviated(command):
+    assert json.loads(command("check", GOOD, "--js")[1])["steps"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_json_that_cannot_be_written(command, monkeypatch):
+    with open("/dev/full", "w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        status, _, err = command("check", GOOD, "--js")
+    assert (status, err) == (1, "kale-ext: Cannot write the JSON: No space left on device.\n")
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_closed_stream(command, monkeypatch, stream):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, stream, None)
+        assert command("check", GOOD, "--js")[0] == 0
+        getattr(sys, stream).close()
