@@ -13,7 +13,7 @@ from kale_ext.model.errors import UsageError
 from kale_ext.store.home import LOCK_FILE, Home
 from kale_ext.store.locks import holding_if_free, is_held
 
-WAITING = "Waiting for another run or sweep of this notebook, as the two might write the same files."
+WAITING = "Queued behind another run or sweep of this notebook, as the two might write the same files."
 _SECONDS_BETWEEN_TRIES = 0.1
 
 

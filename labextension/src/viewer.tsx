@@ -27,7 +27,12 @@ export class Viewer extends ReactWidget {
   protected render(): React.JSX.Element {
     const pipeline = this.pipelines.current;
     if (!pipeline) {
-      return <Placeholder title="No notebook">Open a notebook to see it as a pipeline.</Placeholder>;
+      return (
+        <Placeholder title="No notebook">
+          Open a notebook to see it as a pipeline. For a script with <code># %%</code> cells, right-click the
+          file and choose Open With, then Notebook.
+        </Placeholder>
+      );
     }
     if (!pipeline.analysis || !pipeline.standing) {
       return <NoAnalysis pipeline={pipeline} />;

@@ -80,6 +80,7 @@ def test_setting_up_running_and_using_a_sweep(lab):
     lab.screenshot("sweep-wide")
     lab.tab("Runs")
     expect(lab.sidebar).to_contain_text("No runs yet")
+    lab.run()  # It brings up the Pipeline tab.
 
     lab.tab("Sweeps")
     check_katib(lab, wide)

@@ -100,7 +100,9 @@ function CauseView({ cause, pipeline, standing }: PageProps & { cause: Cause }) 
       </p>
       {cause.source && <code className="kale-Text">{cause.source}</code>}
       <h5>Remedy</h5>
-      <p>{cause.remedy}</p>
+      <p>
+        {cause.remedy.split(/`([^`]+)`/).map((text, at) => (at % 2 ? <code key={at}>{text}</code> : text))}
+      </p>
       <List title="Evidence" items={evidence} />
       <List
         title="It led to"

@@ -23,6 +23,9 @@ export function SidebarPage(props: PageProps) {
   const id = useId();
   const { visiting } = pipeline.runner;
   useEffect(() => void (visiting && setTab('Pipeline')), [visiting]);
+  // Only that tab says how a run stands, or why it waits.
+  const starting = pipeline.pending.has('run');
+  useEffect(() => void (starting && setTab('Pipeline')), [starting]);
   const path = pipeline.panel.context.localPath;
   const onKeyDown = (event: React.KeyboardEvent<HTMLDivElement>) => {
     const move = { ArrowRight: 1, ArrowLeft: TABS.length - 1 }[event.key];
