@@ -11,6 +11,7 @@ import type { Pipeline } from '../state/pipeline';
 import { TagEditor } from './tag-form';
 import { describeCell, type Face, drawLabel } from './label';
 import { besideNotebook, placeOf, shownAt } from './references';
+import { oncePerFrame } from './frames';
 
 /** Gives the widget that shows a file. */
 export type Opener = (path: string) => Promise<unknown>;
@@ -27,7 +28,6 @@ export class CellLabels {
   private shown = false;
   private editor: TagEditor | null = null;
   private toEdit: string | null = null;
-  private frame = 0;
 
   constructor(
     private readonly pipeline: Pipeline,
@@ -56,14 +56,10 @@ export class CellLabels {
     this.schedule();
   }
 
-  private readonly schedule = (): void => {
-    this.frame ||= requestAnimationFrame(() => {
-      this.frame = 0;
-      if (!this.pipeline.panel.isDisposed) {
-        this.draw();
-      }
-    });
-  };
+  private readonly schedule = oncePerFrame(
+    () => this.pipeline.panel,
+    () => this.draw(),
+  );
 
   private draw(): void {
     const { analysis, panel, standing, selectedStep } = this.pipeline;

@@ -8,6 +8,7 @@ import { CodeMirrorEditor } from '@jupyterlab/codemirror';
 import type { Report, Statement } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
 import { duration } from '../views/status';
+import { oncePerFrame } from './frames';
 
 const LEAST_SECONDS = 0.1;
 const LEAST_WEIGHT = 0.05;
@@ -73,7 +74,6 @@ export class CellTimes {
   private shown = false;
   private report: Report | null = null;
   private slow = new Map<string, Timed>();
-  private frame = 0;
 
   constructor(private readonly pipeline: Pipeline) {
     pipeline.changed.connect(this.schedule);
@@ -86,14 +86,10 @@ export class CellTimes {
     }
   }
 
-  private readonly schedule = (): void => {
-    this.frame ||= requestAnimationFrame(() => {
-      this.frame = 0;
-      if (!this.pipeline.panel.isDisposed) {
-        this.draw();
-      }
-    });
-  };
+  private readonly schedule = oncePerFrame(
+    () => this.pipeline.panel,
+    () => this.draw(),
+  );
 
   private draw(): void {
     const { insight, panel, standing } = this.pipeline;
