@@ -55,6 +55,12 @@ class Lab:
     def cell(self, index):
         return self.page.locator(f'.jp-Notebook:visible .jp-Cell[data-windowed-list-index="{index}"]')
 
+    def retype(self, index, source):
+        """By keys: `fill` selects in the DOM, which CodeMirror undoes if it happens to redraw just then."""
+        self.cell(index).locator(".cm-content").press("ControlOrMeta+a")
+        self.page.keyboard.insert_text(source)
+        assert self.notebook()["cells"][index]["source"] == source
+
     def tab(self, name):
         self.sidebar.get_by_role("tab", name=name).click()
 

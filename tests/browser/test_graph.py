@@ -67,10 +67,17 @@ def test_it_follows_unsaved_edits_and_a_slow_reply_overwrites_nothing(lab):
     lab.open(path)
     expect(lab.step("c")).to_be_visible()
     held = []
-    lab.page.route("**/kale/rpc*", lambda route: held.append(route), times=1)
-    with lab.page.expect_request("**/kale/rpc*"):
-        lab.cell(2).locator(".cm-content").fill("print(x)")
-    lab.cell(2).locator(".cm-content").fill("print(y)")
+
+    def is_about_the_edit(request):
+        return "inspect_notebook" in (body := request.post_data or "") and "print(x)" in body
+
+    lab.page.route(
+        "**/kale/rpc*",
+        lambda route: held.append(route) if is_about_the_edit(route.request) else route.continue_(),
+    )
+    with lab.page.expect_request(is_about_the_edit):
+        lab.retype(2, "print(x)")
+    lab.retype(2, "print(y)")
     lab.page.wait_for_timeout(500)
     held[0].continue_()
 

@@ -82,7 +82,7 @@ def check_diagnosis(lab):
     expect(lab.cell(3).locator(".cm-content")).to_be_focused()
     lab.screenshot("diagnosis")
 
-    lab.cell(3).locator(".cm-content").fill("raise Exception('mind the gap')\nrows = ''")
+    lab.retype(3, "raise Exception('mind the gap')\nrows = ''")
     lab.run("failed")
     expect(diagnosis).to_contain_text("No known cause fits")
     lab.screenshot("unexplained")

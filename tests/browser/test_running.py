@@ -157,12 +157,12 @@ def test_a_failure_leads_to_its_line_and_markup_stays_harmless(lab):
     assert lab.page.title() != "7"
     lab.screenshot("failure")
 
-    lab.cell(0).locator(".cm-content").fill("sound = 1")
+    lab.retype(0, "sound = 1")
     expect(lab.step("shout")).to_have_accessible_name("shout, edited since the run")
     expect(lab.cell(0).locator(".kale-Mark")).to_have_count(0)
     lab.run()
     lab.button("list").click()
-    lab.cell(1).locator(".cm-content").fill("print(sound")
+    lab.retype(1, "print(sound")
     expect(lab.step("listen").locator(".kale-Step-outcome")).to_have_text("has errors")
     expect(lab.sidebar.locator(".kale-Run")).to_contain_text("edited since")
     lab.screenshot("edited")

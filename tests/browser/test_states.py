@@ -55,7 +55,7 @@ def test_opening_a_notebook_changes_nothing_and_starts_no_kernel(lab):
     lab.page.on("request", lambda request: "kale/rpc" in request.url and calls.append(request.post_data_json))
     lab.page.on("request", lambda r: r.method == "POST" and "/api/" in r.url and kernels.append(r.url))
     lab.open(lab.write("plain", "---\nx = 1"), sidebar=False)
-    lab.cell(0).locator(".cm-content").fill("x = 2")
+    lab.retype(0, "x = 2")
     lab.page.wait_for_timeout(500)
     assert calls == []
 
