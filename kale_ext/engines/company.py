@@ -2,14 +2,14 @@
 
 import threading
 import time
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from queue import SimpleQueue
 
 from kale_ext.engines.backend import Backend, Process, Site
 from kale_ext.engines.budget import Budget
-from kale_ext.engines.unseen import Leavings, is_opaque
+from kale_ext.engines.unseen import Leavings, is_opaque, read_by, written_by
 from kale_ext.model.allotment import Allotment, Capacity
 from kale_ext.model.cache import Entry
 from kale_ext.model.handover import Manifest
@@ -51,6 +51,10 @@ class Alone:
 
     def ended(self, part: Part, manifest: Manifest, view: View) -> None:
         """It has run, or was taken from the cache."""
+
+    def offer(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
+        """Lets other runs have the result, as soon as it is known to be right."""
+        add_to_cache()
 
 
 ALONE = Alone()
@@ -105,6 +109,7 @@ class Seat(Alone):
         self._jobs = {part: job.parts for job in plan.jobs for part in job.parts}
         self._reached = reached_by(plan, company.swept)
         self._claimed: dict[str, object] = {}
+        self._withheld: list[tuple[Manifest, Callable[[], None]]] = []
         self._run, self._began = "", time.time()
 
     def turn(self) -> AbstractContextManager[object]:
@@ -183,6 +188,27 @@ class Seat(Alone):
             self._company.claims.pop(signature, None)
             self._company.computed.update([] if failed or signature is None else [signature])
         self._company.broadcast(None)
+
+    def offer(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
+        """Another run may overwrite a file that varies, before this one reads it back or notes its state."""
+        varied = self.varied.values()
+        written = {path for each in varied for path in written_by(each)}
+        if manifest.part in self.varied:
+            is_exposed = bool(written) or any(map(is_opaque, varied))
+        else:
+            is_exposed = not written.isdisjoint(read_by(manifest))
+        if is_exposed:
+            self._withheld.append((manifest, add_to_cache))
+        else:
+            add_to_cache()
+
+    def release_results(self, is_disturbed: Callable[[str], bool]) -> None:
+        """For a run that has ended, and read nothing amiss. A result whose file is disturbed is dropped."""
+        for manifest, add_to_cache in self._withheld:
+            if not any(map(is_disturbed, written_by(manifest).difference(manifest.files_appended))):
+                with suppress(OSError):  # Then the step runs again.
+                    add_to_cache()
+        self._withheld.clear()
 
     def capacity(self) -> Capacity:
         return self._company.backend.capacity()

@@ -1,4 +1,4 @@
-"""What a program does to files leaves no trace, so it is looked for in the notebook's folder."""
+"""What a part did to files. A program leaves no trace of that, so it is looked for in the folder."""
 
 import json
 import os
@@ -17,6 +17,24 @@ _MOST_ENTRIES = 20_000
 
 def is_opaque(manifest: Manifest) -> bool:
     return manifest.traces is None or bool(manifest.traces.doubt)
+
+
+def written_by(manifest: Manifest) -> set[str]:
+    left = manifest.traces.left if manifest.traces else {}
+    return {*manifest.files_written, *(path for path, state in left.items() if not _is_kind(state))}
+
+
+def read_by(manifest: Manifest) -> set[str]:
+    found = manifest.traces.found if manifest.traces else {}
+    seen = {
+        path for path, state in found.items() if path not in manifest.files_appended and not _is_kind(state)
+    }
+    return {*manifest.files_read, *seen}
+
+
+def _is_kind(state: str) -> bool:
+    """All that was made or asked of it is that it is a folder."""
+    return state.startswith("kind folder")
 
 
 def changed_since(folder: Path, moment: float) -> set[str]:

@@ -98,10 +98,10 @@ def prepare_sweep(
     folder = Sweeps(pipeline.path).folder(record.id)
     company = Company(backend_for(engine, request), folder, swept, pipeline.path)
 
-    def prepare(point: dict[str, Any], cache: bool) -> tuple[Run, Seat]:
+    def prepare(point: dict[str, Any]) -> tuple[Run, Seat]:
         pipeline.replan()
         request, values = pipeline.request({**parameters, **point}, engine, options)
-        request, seat = replace(request, cache=request.cache and cache), Seat(company, request.plan)
+        seat = Seat(company, request.plan)
         return pipeline.run_of(request, engine, lambda: Driver(request, seat, seat), values), seat
 
     try:

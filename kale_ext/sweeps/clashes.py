@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from kale_ext.engines.unseen import changed_since, is_opaque
+from kale_ext.engines.unseen import changed_since, is_opaque, read_by, written_by
 from kale_ext.model.handover import Manifest
 from kale_ext.model.plan import Plan
 
@@ -45,8 +45,8 @@ def reason_for(path: str) -> str:
 
 def file_use(varied: list[Manifest], others: list[Manifest], folder: Path, began: float) -> FileUse:
     """`varied` are the results of a trial that depend on its parameters."""
-    written = {path for manifest in varied for path in _written(manifest)}
-    read = {path for manifest in (*varied, *others) for path in _read(manifest)}
+    written = {path for manifest in varied for path in written_by(manifest)}
+    read = {path for manifest in (*varied, *others) for path in read_by(manifest)}
     # A database is only ever opened for writing.
     writers = Counter(path for each in varied for path in {*each.files_written} - {*each.files_appended})
     read |= {path for path, count in writers.items() if count > 1}
@@ -54,7 +54,7 @@ def file_use(varied: list[Manifest], others: list[Manifest], folder: Path, began
     listed = {path for path in written if f"{os.path.dirname(path) or '.'}{os.sep}" in read}
     unseen: set[str] = set()
     if starts := [manifest.started for manifest in varied if is_opaque(manifest)]:
-        made_once = {path for manifest in others for path in _written(manifest)}
+        made_once = {path for manifest in others for path in written_by(manifest)}
         written |= {path for path in read - made_once if _changed_since(folder / path, began)}
         unseen = changed_since(folder, max(min(starts), began)) - written - made_once
     folders = {f"{os.path.dirname(path) or '.'}{os.sep}" for path in listed}
@@ -69,24 +69,6 @@ def _is_database(path: Path) -> bool:
             return file.read(16) == b"SQLite format 3\0"
     except (OSError, ValueError):
         return False
-
-
-def _written(manifest: Manifest) -> set[str]:
-    left = manifest.traces.left if manifest.traces else {}
-    return {*manifest.files_written, *(path for path, state in left.items() if not _is_kind(state))}
-
-
-def _read(manifest: Manifest) -> set[str]:
-    found = manifest.traces.found if manifest.traces else {}
-    seen = {
-        path for path, state in found.items() if path not in manifest.files_appended and not _is_kind(state)
-    }
-    return {*manifest.files_read, *seen}
-
-
-def _is_kind(state: str) -> bool:
-    """All that was made or asked of it is that it is a folder."""
-    return state.startswith("kind folder")
 
 
 def _changed_since(path: Path, began: float) -> bool:

@@ -34,8 +34,8 @@ class Launcher:
     company: Company
     typed: Callable[[dict[str, Any]], dict[str, Any]]
     """Gives a point's values the types of the notebook's parameters."""
-    prepare: Callable[[dict[str, Any], bool], tuple[TrialRun, Seat]]
-    """Takes the swept parameters, and whether cached results that depend on them may be used."""
+    prepare: Callable[[dict[str, Any]], tuple[TrialRun, Seat]]
+    """Takes the swept parameters."""
 
 
 class Sweep:
@@ -46,9 +46,9 @@ class Sweep:
         self._parallel, self._cancelled = record.spec.parallel, False
         self._wake: SimpleQueue[None] = SimpleQueue()
         self._underway: list[Underway] = []
+        self._uncached: list[Underway] = []
+        """Concluded, but what they wrote may yet prove to have been overwritten."""
         self._waiting = [n for n, trial in enumerate(record.trials) if trial.status in UNFINISHED]
-        self._spoiled = {n for n in self._waiting if record.trials[n].reason == _IN_DOUBT}
-        """What the cache has of these may be wrong."""
         self._curves: list[list[float]] = []
         self._is_resumed = any(trial.status in MEASURED for trial in record.trials)
         self._on_change: Callable[[SweepRecord], None] = lambda record: None
@@ -124,13 +124,12 @@ class Sweep:
     def _start(self, number: int) -> None:
         trial = self.record.trials[number]
         values = self._proposals.values_of(trial)
-        run, seat = self._launcher.prepare(self._launcher.typed(values), number not in self._spoiled)
+        run, seat = self._launcher.prepare(self._launcher.typed(values))
         started = Underway(number, trial, run, seat, lambda: self._wake.put(None))
         for other in (other for other in self._underway if not other.has_ended):
             other.peers.append(started)
             started.peers.append(other)
         self._underway.append(started)
-        trial.reason = _IN_DOUBT if number in self._spoiled else ""
         self._publish()
 
     def _stop_laggards(self) -> None:
@@ -149,23 +148,26 @@ class Sweep:
         for each in ended:
             files, theirs = each.files, [peer.files for peer in each.peers]
             assert files
-            if files.may_clash and theirs and not each.trial.reason:
-                each.trial.reason = _IN_DOUBT  # On record, in case the sweep is killed before it knows.
-                self._publish()
             if files.may_clash and None in theirs:
                 continue  # Only when its peers have ended is it known what they wrote.
             self._underway.remove(each)
             if reason := files.clash_with([other for other in theirs if other]):
                 self._go_one_at_a_time(f"{reason} Those that overlapped run again.")
-                self._spoiled.add(each.number)
                 self._waiting = sorted([*self._waiting, each.number])
                 each.trial.status = "Created"
             else:
                 self._conclude(each)
             self._publish()
+        self._fill_cache()
+
+    def _fill_cache(self) -> None:
+        for each in [each for each in self._uncached if all(peer.files for peer in each.peers)]:
+            self._uncached.remove(each)
+            each.release_results()
 
     def _conclude(self, each: Underway) -> None:
         record, run, objective = self.record, each.run.record, self._spec.objective
+        self._uncached.append(each)
         self._store.save_points(record.id, each.number, points := each.conclude(objective))
         if each.trial.status == "Succeeded":
             self._note_curve(points)
@@ -202,8 +204,7 @@ class Sweep:
                     each.trial.status, each.trial.reason = "Killed", _IN_DOUBT
                 else:
                     self._conclude(each)
-                    if each.trial.status == "Killed" and each.number in self._spoiled:
-                        each.trial.reason = _IN_DOUBT
+            self._fill_cache()
         finally:
             self._launcher.company.backend.close()
         for trial in (trial for trial in record.trials if trial.status in UNFINISHED):

@@ -76,6 +76,18 @@ class Underway:
         varied, steady = list(self.seat.varied.values()), list(self.seat.steady.values())
         self.files = self.files or file_use(varied, steady, folder, self._began)
 
+    def may_have_written(self, path: str) -> bool:
+        """Once it has ended. A step that was cut short has left no list of its files."""
+        record = self.run.record
+        errors = (step.error.kind for step in (*record.setup, *record.steps) if step.error)
+        if self.files is None or record.error or record.status == "cancelled" or {*errors} - {"exception"}:
+            return True
+        return path in self.files.written or path in self.files.unseen
+
+    def release_results(self) -> None:
+        """Once its peers have ended too."""
+        self.seat.release_results(lambda path: any(peer.may_have_written(path) for peer in self.peers))
+
     def curve(self, objective: Objective) -> list[float | None]:
         return values_of(as_declared(self._logged.points(), objective), objective.metric)
 

@@ -72,11 +72,54 @@ loss = base + m
     assert (losses(record), (tmp_path / "downloads").read_text()) == ([1, 2], "x\n")
 
 
-def test_a_sweep_does_not_go_on_from_results_that_a_clash_spoiled(tmp_path):
-    steps = "--- step:fit\nopen('m', 'w').write(str(n))\ntime.sleep(0.7)\nloss = int(open('m').read())"
-    sweep = opened(tmp_path, steps).prepare_sweep(**WIDE)
+# Side by side, trial 2 overwrites the file before trial 1 reads it back. Alone, neither waits.
+CLASH = """
+--- functions
+import subprocess
+def meet(folder, said, awaited):
+    wait = f"while test -e crowded -a ! -e {awaited}; do sleep 0.02; done"
+    subprocess.run(f"touch {said}; {wait}", shell=True, cwd=folder)
+--- step:fit cache:enabled
+meet(".meeting", "here", "first" if n == 2 else "here")
+with open("m", "w") as file:
+    file.write(str(n))
+meet(".meeting", "first" if n == 1 else "second", "second")
+loss = int(open("m").read())
+"""
+
+
+def crowd(folder):
+    (folder / ".meeting").mkdir()
+    (mark := folder / ".meeting/crowded").touch()
+    return mark
+
+
+@pytest.mark.parametrize("then", ["sweep", "run"])
+def test_nothing_goes_on_from_results_that_a_clash_spoiled(tmp_path, then):
+    crowded, pipeline = crowd(tmp_path), opened(tmp_path, CLASH)
+    sweep = pipeline.prepare_sweep(**WIDE)
     assert sweep.execute(lambda record: record.notices and sweep.cancel()).status == "cancelled"
-    assert losses(opened(tmp_path, steps, parallelTrialCount=1).sweep()) == [1, 2]
+    crowded.unlink()
+    if then == "run":
+        assert pipeline.run({"n": 1}, **WIDE).metrics == {"loss": 1}
+    else:
+        assert losses(opened(tmp_path, CLASH, parallelTrialCount=1).sweep(**WIDE)) == [1, 2]
+
+
+def test_a_file_that_another_trial_overwrote_is_not_cached_as_the_first_one_s(tmp_path):
+    crowded, pipeline = crowd(tmp_path), opened(tmp_path, CLASH.replace('int(open("m").read())', "n"))
+    record = pipeline.sweep(**WIDE)
+    assert (losses(record), record.notices, (tmp_path / "m").read_text()) == ([1, 2], [], "2")
+    crowded.unlink()
+    pipeline.run({"n": 1}, **WIDE)
+    assert (tmp_path / "m").read_text() == "1"
+
+
+def test_a_trial_with_files_of_its_own_is_cached_for_a_later_run(tmp_path):
+    steps = "--- step:fit\nopen(f'm{n}', 'w').write(str(n))\nloss = int(open(f'm{n}').read())"
+    (pipeline := opened(tmp_path, steps)).sweep(**WIDE)
+    record = pipeline.run({"n": 2}, **WIDE)
+    assert (record.steps[0].status, record.metrics) == ("cached", {"loss": 2})
 
 
 def test_a_sweep_does_not_go_on_with_another_module(tmp_path):

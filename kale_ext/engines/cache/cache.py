@@ -93,7 +93,7 @@ class Cache:
         sizes = dict.fromkeys(digests, -1) | self._backend.claim_blobs(digests)
         imports, cells = self._keys.imports(part), _cells_with_code(part)
         entry = Entry(name, run.id, manifest, key, imports, part.metrics, cells, variables, packages, sizes)
-        self.entries.add(replace(entry, store=run.store), attempt)
+        self._company.offer(manifest, lambda: self.entries.add(replace(entry, store=run.store), attempt))
         return name
 
     def installed(self) -> dict[str, str]:
