@@ -3,9 +3,13 @@
 import asyncio
 import inspect
 import json
+import os
 import subprocess
+import sys
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +23,7 @@ from kale_ext.model.document import Document
 from kale_ext.model.errors import UsageError
 from kale_ext.model.outcome import Outcome
 from kale_ext.model.plan import Plan
+from kale_ext.store import descendants
 from kale_ext.worker import metrics as metrics_module
 
 _MEASURE = """\
@@ -41,6 +46,17 @@ def _measuring(plan: Plan, end: str | None) -> str:
     return _MEASURE.format(source=inspect.getsource(metrics_module), variables=variables)
 
 
+@contextmanager
+def _guarded(kernel: int) -> Iterator[None]:
+    """If this process is killed, a kernel ends by itself, but leaves what its cells started."""
+    command = [sys.executable, "-I", "-S", descendants.__file__, str(kernel)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
+
+
 def _execute(client: NotebookClient, **options: Any) -> None:
     """In a thread: in the main one, nbclient takes over the signals and reports them as a dead kernel."""
     interrupted = threading.Event()
@@ -54,7 +70,12 @@ def _execute(client: NotebookClient, **options: Any) -> None:
             task.cancel()
         await task
 
-    with ThreadPoolExecutor(1) as pool:
+    def guard(notebook: object) -> None:
+        if os.name == "posix" and client.km and (pid := getattr(client.km.provisioner, "pid", None)):
+            guards.enter_context(_guarded(pid))
+
+    client.on_notebook_start = guard
+    with ExitStack() as guards, ThreadPoolExecutor(1) as pool:
         try:
             pool.submit(asyncio.run, execute()).result()
         finally:

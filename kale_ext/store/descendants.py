@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,3 +27,8 @@ def kill_family(leader: int) -> None:
             os.kill(pid, signal.SIGKILL)
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
+
+
+if __name__ == "__main__":  # As a guard: the input ends when whoever started it dies.
+    sys.stdin.buffer.read()
+    kill_family(int(sys.argv[1]))

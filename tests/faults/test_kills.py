@@ -10,6 +10,8 @@ from notebooks import write_notebook
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux finds every process")
 
+HOLD = "open('began', 'w').close()\ntime.sleep(600)"
+
 
 def is_gone(process):
     try:
@@ -25,23 +27,32 @@ def test_a_few_rounds_of_random_kills():
     assert "4 rounds, 0 faults" in done.stdout, done.stdout + done.stderr
 
 
-def test_without_forking_a_killed_runner_leaves_nothing_of_an_idle_or_a_busy_step(tmp_path, monkeypatch):
-    monkeypatch.setenv("KALE_EXT_START", "spawn")
-    start = "import subprocess, time\n{0} = subprocess.Popen(['sleep', '600'], start_new_session=True)"
-    path = write_notebook(
-        tmp_path,
-        f"--- step:idle\n{start.format('first')}\n"
-        f"--- step:busy prev:idle\n{start.format('second')}\nopen('began', 'w').close()\ntime.sleep(600)",
-    )
-    with subprocess.Popen([sys.executable, "-m", "kale_ext", "run", path]) as runner:
+def check_that_nothing_outlives(command, path, sleepers):
+    """The command is killed once the notebook has made the file `began`."""
+    with subprocess.Popen([sys.executable, "-m", "kale_ext", command, path]) as runner:
         try:
-            wait_for((tmp_path / "began").exists)
+            wait_for(path.with_name("began").exists)
             started = psutil.Process(runner.pid).children(recursive=True)
+            names = [process.name() for process in started]
         finally:
             runner.kill()
     try:
-        assert len(started) == 4
+        assert names.count("sleep") == sleepers
         wait_for(lambda: all(map(is_gone, started)), 30)
     finally:
         for process in (process for process in started if not is_gone(process)):
             process.kill()
+
+
+def test_without_forking_a_killed_runner_leaves_nothing_of_an_idle_or_a_busy_step(tmp_path, monkeypatch):
+    monkeypatch.setenv("KALE_EXT_START", "spawn")
+    start = "import subprocess, time\n{0} = subprocess.Popen(['sleep', '600'], start_new_session=True)"
+    text = (
+        f"--- step:idle\n{start.format('first')}\n--- step:busy prev:idle\n{start.format('second')}\n{HOLD}"
+    )
+    check_that_nothing_outlives("run", write_notebook(tmp_path, text), sleepers=2)
+
+
+def test_a_killed_verify_leaves_nothing_of_its_kernel(tmp_path):
+    text = f"--- step:busy\nimport subprocess, time\nchild = subprocess.Popen(['sleep', '600'])\n{HOLD}"
+    check_that_nothing_outlives("verify", write_notebook(tmp_path, text), sleepers=1)
