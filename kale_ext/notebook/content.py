@@ -56,6 +56,8 @@ def normalize(content: object, name: str) -> Json:
     refuses notebooks that Jupyter opens.
     """
     with refusing(name):
+        if isinstance(content, dict) and isinstance(major := content.get("nbformat"), int) and major > 4:
+            raise FormError(f"has notebook format {major}; only formats 3 and 4 can be read")
         if isinstance(content, dict) and "worksheets" in content and "cells" not in content:
             content = _upgrade(content)
         cells = content.get("cells") if isinstance(content, dict) else None

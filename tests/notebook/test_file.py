@@ -54,6 +54,7 @@ def test_missing_and_repeated_ids_become_unique():
         ('{\n<<<<<<< HEAD\n"cells": []', "merge-conflict"),
         ("version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         ("[1, 2]", "no list of cells"),
+        ('{"nbformat": 5, "cells": []}', "notebook format 5"),
         ('{"cells": [{"source": 3}]}', "cell 1 has no text"),
         ('{"cells": [], "metadata": {"kernelspec": {"language": "R"}}}', "written in R"),
     ],
