@@ -22,7 +22,6 @@ from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.model.view import View
 from kale_ext.store.attempt import Attempt
-from kale_ext.store.turns import WAITING
 
 _MOST_LOSSES = 3
 """A step that takes its machine down every time must not go round the cluster for ever."""
@@ -75,7 +74,7 @@ class Driver:
     def _work(self) -> None:
         recorder, company = self._recorder, self._company
         company.join(recorder.record.id, self._news)
-        for part in self._extent.plan.parts if WAITING in recorder.record.notices else ():
+        for part in self._extent.plan.parts if recorder.record.queued_seconds else ():
             self._outlook.cache.entries.look_again(part.id)
         for text in self._budget.warnings:
             recorder.notice(text)

@@ -55,6 +55,15 @@ class Recorder:
         self._began = time.monotonic()
         self._tell(Event("run", self.record), save=True)
 
+    def queue(self, notice: str) -> None:
+        self.record.queued = True
+        self.notice(notice)
+
+    def leave_queue(self) -> None:
+        if self.record.queued:
+            self.record.queued, self.record.queued_seconds = False, round(time.monotonic() - self._began, 4)
+            self._tell(Event("run", self.record), save=True)
+
     def new_attempt(self, part: Part) -> Attempt:
         self._tries[part.id] += 1
         name = f"{part.position:03}-{re.sub(r'[^A-Za-z0-9_]+', '-', part.id).strip('-')[:60]}"

@@ -69,6 +69,10 @@ class RunRecord:
     """The ids that the code cells had."""
     trial: str | None = None
     """The trial of a sweep that it was."""
+    queued: bool = False
+    """Whether it is waiting for another run of the notebook to end."""
+    queued_seconds: float = 0.0
+    """How much of `seconds` it has waited so."""
     format: int = RUN_FORMAT
 
 

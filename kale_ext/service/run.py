@@ -88,7 +88,8 @@ class Run:
             for name in sorted(self.request.parameters.keys() - read):
                 recorder.notice(f"No step reads the parameter '{name}'.")
             if not self.record.trial:  # Its sweep has the turn.
-                held.enter_context(turns.turn(recorder.notice, lambda: self._cancelled))
+                held.enter_context(turns.turn(recorder.queue, lambda: self._cancelled))
+                recorder.leave_queue()
             self._engine.run(recorder)
             if self._output:
                 self._write_output(self._output)

@@ -384,6 +384,8 @@ export interface RunRecord {
   sources: Record<string, string>;
   cells: Array<string>;
   trial: string | null;
+  queued: boolean;
+  queued_seconds: number;
   format: number;
 }
 

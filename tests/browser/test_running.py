@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from kale_ext.store.turns import Turns
+
 SCORES = """
     --- functions
     class Scale:
@@ -132,6 +134,13 @@ def test_a_run_outlives_a_reload_and_a_busy_kernel_and_can_be_cancelled(lab):
     expect(lab.sidebar.get_by_text("Run cancelled")).to_be_visible()
     expect(lab.button("Run")).to_be_enabled()
     lab.screenshot("cancelled")
+
+    (lab.root / "waiting/two").touch()
+    with Turns(lab.root / path).turn(print, lambda: False):
+        lab.button("Run").click()
+        expect(lab.sidebar.get_by_text("Queued", exact=True)).to_be_visible()
+        lab.screenshot("queued")
+    expect(lab.sidebar.locator(".kale-Run")).to_contain_text("Run succeeded")
 
 
 def test_a_failure_leads_to_its_line_and_markup_stays_harmless(lab):

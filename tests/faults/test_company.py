@@ -50,10 +50,12 @@ def test_runs_and_sweeps_of_one_notebook_take_turns(path, pool):
     waiting = (run, impatient, Pipeline.open(path).prepare_sweep())
     second, cancelled, sweep = (pool.submit(each.execute) for each in waiting)
     wait_for(lambda: all(WAITING in each.record.notices for each in waiting))
+    assert run.record.queued
     impatient.cancel()
     assert cancelled.result().status == "cancelled"
     path.with_name("go").touch()
     assert (first.result().metrics, second.result().metrics) == ({"total": 1001}, {"total": 2002})
+    assert not run.record.queued and 0 == first.result().queued_seconds < run.record.queued_seconds
     assert sweep.result().trials[0].metrics == {"total": 3003}
 
 

@@ -45,9 +45,10 @@ function StopMark() {
 }
 
 function headline(run: RunRecord): string {
-  return run.status === 'running'
-    ? `Running: ${doneIn(run)} of ${run.steps.length} steps done`
-    : `Run ${run.status} ${run.status === 'succeeded' ? 'in' : 'after'} ${duration(run.seconds)}`;
+  if (run.status !== 'running') {
+    return `Run ${run.status} ${run.status === 'succeeded' ? 'in' : 'after'} ${duration(run.seconds)}`;
+  }
+  return run.queued ? 'Queued' : `Running: ${doneIn(run)} of ${run.steps.length} steps done`;
 }
 
 function doneIn(run: RunRecord): number {
@@ -74,6 +75,7 @@ export function RunSummary(page: PageProps) {
     standing.anyEdited && 'edited since',
     run.engine !== 'local' && `on ${run.engine}`,
     cached > 0 && `${cached} of ${run.steps.length} cached`,
+    run.queued_seconds >= 1 && `queued for ${duration(run.queued_seconds)}`,
     expected >= 1 && `about ${duration(expected)}`,
   ];
   // A broken import fails every first step alike.
