@@ -95,22 +95,24 @@ def test_two_hundred_steps_in_the_main_area(lab):
     nodes, box = large.get_by_role("option"), large.locator(".kale-Viewport-box")
     expect(nodes).to_have_count(200)
 
-    large.get_by_label("Find a step").fill("s150")
-    expect(nodes.nth(150)).to_be_in_viewport()
-    expect(large.locator('[data-edge="s0 s150"]')).to_have_count(1)
-    expect(lab.page.locator(".jp-Cell.jp-mod-active .kale-CellLabel-name")).to_have_text("s150")
-    before = nodes.nth(150).bounding_box()
+    # Off the screen, yet early: JupyterLab attaches cells in order, and only when the page is idle.
+    expect(nodes.nth(30)).not_to_be_in_viewport()
+    large.get_by_label("Find a step").fill("s30")
+    expect(nodes.nth(30)).to_be_in_viewport()
+    expect(large.locator('[data-edge="s0 s30"]')).to_have_count(1)
+    expect(lab.page.locator(".jp-Cell.jp-mod-active .kale-CellLabel-name")).to_have_text("s30")
+    before = nodes.nth(30).bounding_box()
     large.get_by_label("Zoom in").click()
-    assert nodes.nth(150).bounding_box()["height"] > before["height"] * 1.2
-    expect(nodes.nth(150)).to_be_in_viewport()
+    assert nodes.nth(30).bounding_box()["height"] > before["height"] * 1.2
+    expect(nodes.nth(30)).to_be_in_viewport()
     lab.screenshot("long")
 
-    corner, top = box.bounding_box(), nodes.nth(150).bounding_box()["y"]
+    corner, top = box.bounding_box(), nodes.nth(30).bounding_box()["y"]
     lab.page.mouse.move(corner["x"] + 20, corner["y"] + 20)
     lab.page.mouse.down()
     lab.page.mouse.move(corner["x"] + 20, corner["y"] + 120, steps=4)
     lab.page.mouse.up()
-    assert abs(nodes.nth(150).bounding_box()["y"] - top - 100) < 5
+    assert abs(nodes.nth(30).bounding_box()["y"] - top - 100) < 5
     large.get_by_label("Fit all steps").click()
     expect(nodes.first).to_be_in_viewport()
     expect(nodes.last).to_be_in_viewport()
