@@ -34,6 +34,11 @@ class Lab:
         self.page.goto(f"{self.server.url}lab{path}?token={TOKEN}&reset")
         expect(self.page.locator(".jp-Notebook" if notebook else ".jp-Launcher")).to_be_visible()
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        if notebook:
+            # JupyterLab focuses the first cell on revealing it, and again a frame later.
+            self.page.wait_for_function("jupyterapp.shell.currentWidget?.isRevealed")
+            for _ in range(3):
+                self.page.evaluate("new Promise(requestAnimationFrame)")
         if sidebar:
             self.show_sidebar()
 
