@@ -15,6 +15,7 @@ from typing import Any
 
 import nbformat
 from jupyter_client.kernelspec import NoSuchKernel
+from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
@@ -71,8 +72,10 @@ def _execute(client: NotebookClient, **options: Any) -> None:
         await task
 
     def guard(notebook: object) -> None:
-        if os.name == "posix" and client.km and (pid := getattr(client.km.provisioner, "pid", None)):
-            guards.enter_context(_guarded(pid))
+        launched = client.km and client.km.provisioner
+        # The id that another provisioner gives may be that of a process on another machine.
+        if os.name == "posix" and isinstance(launched, LocalProvisioner) and launched.pid:
+            guards.enter_context(_guarded(launched.pid))
 
     client.on_notebook_start = guard
     with ExitStack() as guards, ThreadPoolExecutor(1) as pool:
