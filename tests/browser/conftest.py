@@ -1,10 +1,11 @@
 import json
 import os
 import shutil
+from functools import partialmethod
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Locator, expect, sync_playwright
 
 from live_server import TOKEN, live_server
 from notebooks import write_notebook
@@ -18,6 +19,7 @@ OFFLINE_LAB = (
 )
 NO_NEWS = {"fetchNews": "false", "checkForUpdates": False}
 PATIENCE_MS = int(os.environ.get("KALE_PATIENCE_MS", 60_000))
+PRESS_MS = 120
 THEME = os.environ.get("KALE_THEME", "Light")
 
 
@@ -113,7 +115,9 @@ def lab_server(tmp_path_factory):
 
 
 @pytest.fixture
-def lab(lab_server, request):
+def lab(lab_server, request, monkeypatch):
+    # As long as a person's. An instant click cannot show that its target was redrawn or moved meanwhile.
+    monkeypatch.setattr(Locator, "click", partialmethod(Locator.click, delay=PRESS_MS))
     # Playwright starts anew for each test: a longer-lived one clashes with pytest-jupyter's event loop.
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require_chromium())

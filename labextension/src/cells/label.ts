@@ -1,4 +1,6 @@
-/** One cell's label, in plain DOM: there may be hundreds. */
+/** One cell's label. It is updated in place: a press selects the cell, and a new button would miss the release. */
+
+import { h, VirtualDOM } from '@lumino/virtualdom';
 
 import type { CellView, Diagnostic, Failure, Fix } from '../protocol';
 
@@ -55,63 +57,59 @@ export function describeCell({ role, step, tagged, proposed, prev, options, path
 
 /** Problems go below the editor, so that the line being typed does not move as they come and go. */
 export function drawLabel(node: HTMLElement, below: HTMLElement, face: Face, actions: Actions): void {
-  const hadFocus = node.contains(document.activeElement) || below.contains(document.activeElement);
+  const hasFocus = () => node.contains(document.activeElement) || below.contains(document.activeElement);
+  const hadFocus = hasFocus();
   node.classList.add('kale-CellLabel');
   // On the cell, as its editor's edge takes the colour too.
   node.parentElement?.style.setProperty('--kale-step', face.colour ?? 'var(--jp-border-color0)');
   node.dataset.mode = face.mode;
   node.dataset.selected = String(face.selected);
-  const name = button('kale-CellLabel-name', face.text, actions.edit);
-  name.title = `${face.text}: click to edit this cell's tags`;
-  name.setAttribute('aria-label', `${face.text}${face.mode === 'continues' ? ', continued' : ''}: edit tags`);
-  const head = element(
-    'div',
-    'kale-CellLabel-head',
+  const name = h.button(
+    {
+      className: 'kale-CellLabel-name',
+      title: `${face.text}: click to edit this cell's tags`,
+      'aria-label': `${face.text}${face.mode === 'continues' ? ', continued' : ''}: edit tags`,
+      onclick: actions.edit,
+    },
+    face.text,
+  );
+  const head = h.div(
+    { className: 'kale-CellLabel-head' },
     name,
-    ...(face.path ? [button('kale-Link', face.path, () => actions.open(face.path))] : []),
-    element('span', 'kale-mod-quiet', face.notes.join(' · ')),
+    face.path ? link(face.path, () => actions.open(face.path)) : null,
+    h.span({ className: 'kale-mod-quiet' }, face.notes.join(' · ')),
   );
-
-  const marks = face.problems.slice(0, MOST_PROBLEMS).map(problem => {
-    const { severity, fix } = problem;
-    const mark = markOf(severity, severity, problem, actions);
-    mark.append(...(fix ? [button('kale-Link', fix.title, () => actions.fix(fix))] : []));
-    return mark;
-  });
-  if (face.problems.length > MOST_PROBLEMS) {
-    marks.push(
-      element('div', 'kale-mod-quiet', `${face.problems.length - MOST_PROBLEMS} more in the sidebar`),
-    );
-  }
-  if (face.failure) {
-    marks.push(markOf('error', 'run failed', face.failure, actions));
-  }
-  node.replaceChildren(head);
+  const more = face.problems.length - MOST_PROBLEMS;
+  const marks = [
+    ...face.problems
+      .slice(0, MOST_PROBLEMS)
+      .map(found => markOf(found.severity, found.severity, found, actions)),
+    ...(more > 0 ? [h.div({ className: 'kale-mod-quiet' }, `${more} more in the sidebar`)] : []),
+    ...(face.failure ? [markOf('error', 'run failed', face.failure, actions)] : []),
+  ];
+  VirtualDOM.render(head, node);
   below.classList.add('kale-CellMarks');
-  below.replaceChildren(...marks);
-  if (hadFocus) {
-    name.focus({ preventScroll: true });
+  VirtualDOM.render(marks, below);
+  if (hadFocus && !hasFocus()) {
+    node.querySelector('button')?.focus({ preventScroll: true });
   }
 }
 
-function markOf(tone: string, word: string, { message, cell, line }: Diagnostic | Failure, actions: Actions) {
+function markOf(tone: string, word: string, found: Diagnostic | Failure, actions: Actions) {
+  const { message, cell, line } = found;
+  const fix = 'fix' in found ? found.fix : null;
   const where = actions.describe(cell, line) ?? (line ? `line ${line}` : null);
-  const place = button('kale-Mark-place', where ? `${word}, ${where}` : word, () =>
-    actions.goTo(cell, line ?? 1),
+  return h.div(
+    { className: 'kale-Mark', dataset: { tone } },
+    h.button(
+      { className: 'kale-Mark-place', onclick: () => actions.goTo(cell, line ?? 1) },
+      where ? `${word}, ${where}` : word,
+    ),
+    h.span({ className: 'kale-Mark-text', title: message }, message),
+    fix && link(fix.title, () => actions.fix(fix)),
   );
-  const text = element('span', 'kale-Mark-text', message);
-  text.title = message;
-  const mark = element('div', 'kale-Mark', place, text);
-  mark.dataset.tone = tone;
-  return mark;
 }
 
-function element(tag: string, className: string, ...children: (Node | string)[]): HTMLElement {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);
-  return node;
-}
-
-function button(className: string, text: string, onclick: () => void): HTMLElement {
-  return Object.assign(element('button', className, text), { onclick });
+function link(text: string, onclick: () => void) {
+  return h.button({ className: 'kale-Link', onclick }, text);
 }
