@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from kfp_server import CLUSTER_VARIABLES
+from ports import free_port
 
 TOKEN = "test-token"
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -52,7 +53,8 @@ def live_server(folder, *options, app="jupyter_server"):
     root, runtime, log = folder / "root", folder / "runtime", folder / "server.log"
     root.mkdir(exist_ok=True)
     command = [
-        *(sys.executable, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"),
+        *(sys.executable, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+        *(f"--port={free_port()}", "--ServerApp.port_retries=0"),
         *(f"--IdentityProvider.token={TOKEN}", f"--ServerApp.root_dir={root}", *options),
     ]
     environment = {

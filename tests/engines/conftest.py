@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from clusters import Cluster, Minio, free_port, s3_variables
+from clusters import Cluster, Minio, s3_variables
 from kale_ext import Pipeline
 from notebooks import write_notebook
+from ports import free_port
 from programs import require_program
 
 

@@ -6,10 +6,11 @@ import psutil
 import pytest
 from distributed import Client
 
-from clusters import SECRET, Cluster, free_port, wait_until
+from clusters import SECRET, Cluster, wait_until
 from fidelity_cases import CASES, printed_answer
 from kale_ext import Pipeline
 from kale_ext.model.errors import UsageError
+from ports import free_port
 from programs import require_package
 
 
