@@ -2,7 +2,8 @@
 
 `=== name` starts a case, and `>>> value` ends it. No case has `prev:` tags, so all order is inferred.
 Marks after the name: `[shares]`, its steps may share a process; `[repairs]`, the first run may run a
-step again; `[needs PACKAGE]`.
+step again; `[needs PACKAGE]`; `[live]`, its last digits depend on the processor or the C library, so it
+has no recorded answer and a kernel is asked each time.
 
 Run this file to record the answers that are missing, or with `--all` to record every one again.
 """
@@ -28,6 +29,9 @@ class Case:
     @property
     def needs(self):
         return [mark.removeprefix("needs ") for mark in self.marks if mark.startswith("needs ")]
+
+    def expected(self):
+        return kernel_answer(self) if "live" in self.marks else self.answer
 
     def write(self, folder, edit=""):
         """Each step also reports its process, and the last cell prints the answer."""
@@ -57,29 +61,29 @@ def printed_answer(notebook):
     return "".join("".join(output["text"]) for output in outputs if output.get("name") == "stdout").strip()
 
 
-def kernel_answer(case, folder):
+def kernel_answer(case):
     import os
 
     import nbclient
     import nbformat
 
-    notebook = nbformat.read(case.write(folder), as_version=4)
-    client = nbclient.NotebookClient(
-        notebook, skip_cells_with_tag="skip", resources={"metadata": {"path": folder}}
-    )
-    return printed_answer(client.execute(env={**os.environ, "PYTHONHASHSEED": "0"}))
+    with tempfile.TemporaryDirectory() as folder:
+        notebook = nbformat.read(case.write(Path(folder)), as_version=4)
+        client = nbclient.NotebookClient(
+            notebook, skip_cells_with_tag="skip", resources={"metadata": {"path": folder}}
+        )
+        return printed_answer(client.execute(env={**os.environ, "PYTHONHASHSEED": "0"}))
 
 
 def record(everything):
     for path in FILES:
         blocks = []
         for case in read_cases(path):
-            if everything or not case.answer:
-                with tempfile.TemporaryDirectory() as folder:
-                    try:
-                        case.answer = kernel_answer(case, Path(folder))
-                    except Exception as error:
-                        print(f"{case.name} fails in a kernel: {str(error)[-300:]}")
+            if "live" not in case.marks and (everything or not case.answer):
+                try:
+                    case.answer = kernel_answer(case)
+                except Exception as error:
+                    print(f"{case.name} fails in a kernel: {str(error)[-300:]}")
             title = " ".join([case.name, *(f"[{mark}]" for mark in case.marks)])
             blocks.append(f"=== {title}\n{case.cells}" + (f">>> {case.answer}\n" if case.answer else ""))
         path.write_text("\n".join(blocks), encoding="utf-8")

@@ -32,7 +32,7 @@ def test_the_kernels_answer_comes_from_a_cluster(engine, case, monkeypatch):
     record = Pipeline.open(case.write(engine.folder)).run(output=output, **engine.options)
 
     assert record.status == "succeeded", [s.error for s in (*record.setup, *record.steps) if s.error]
-    assert printed_answer(json.loads(output.read_text(encoding="utf-8"))) == case.answer
+    assert printed_answer(json.loads(output.read_text(encoding="utf-8"))) == case.expected()
 
 
 @on("dask-own")

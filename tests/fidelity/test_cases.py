@@ -10,6 +10,7 @@ from programs import require_package
 AGAIN = (
     CASES if os.environ.get("KALE_EXT_TEST_ALL_CASES") else [case for case in CASES if not case.needs][::12]
 )
+RECORDED = [case for case in CASES if not case.needs and "live" not in case.marks]
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +30,7 @@ def test_pipeline_gives_the_kernels_answer(case, tmp_path):
         require_package(package)
     record, answer = run(case.write(tmp_path))
 
-    assert answer == case.answer
+    assert answer == case.expected()
     if "shares" not in case.marks:
         assert len(set(record.metrics.values())) == len(record.metrics)
     if "repairs" not in case.marks:
@@ -41,9 +42,9 @@ def test_last_step_edited_gives_the_answer_from_the_cache(case, tmp_path):
     for package in case.needs:
         require_package(package)
     run(case.write(tmp_path))
-    assert run(case.write(tmp_path, edit="answer = (answer, 1)\n"))[1] == f"({case.answer}, 1)"
+    assert run(case.write(tmp_path, edit="answer = (answer, 1)\n"))[1] == f"({case.expected()}, 1)"
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if not case.needs][::25], ids=lambda case: case.name)
-def test_recorded_answers_are_still_a_kernels(case, tmp_path):
-    assert kernel_answer(case, tmp_path) == case.answer
+@pytest.mark.parametrize("case", RECORDED[::25], ids=lambda case: case.name)
+def test_recorded_answers_are_still_a_kernels(case):
+    assert kernel_answer(case) == case.answer
