@@ -1,4 +1,4 @@
-"""Stands in for `worker/stopwatch.py` in a copy of the package: the profile has no switch."""
+"""Stands in for `worker/statement_timer.py` in a copy of the package: the profile has no switch."""
 
 from collections.abc import Callable
 

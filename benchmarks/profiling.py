@@ -24,8 +24,8 @@ _STATEMENTS = 10_000
 def overhead(setup: Setup) -> list[Row]:
     timed, untimed = (_copy_of_the_package(setup.folder / name) for name in ("timed", "untimed"))
     worker = untimed / "kale_ext" / "worker"
-    shutil.copyfile(Path(__file__).with_name("inside_untimed.py"), worker / "stopwatch.py")
-    (worker / "shapes.py").write_text("def type_and_shape(value): pass\n")
+    shutil.copyfile(Path(__file__).with_name("inside_untimed.py"), worker / "statement_timer.py")
+    (worker / "errors" / "shapes.py").write_text("def type_and_shape(value): pass\n")
     (folder := setup.folder / "work").mkdir()
     rows = []
     for name, content in (

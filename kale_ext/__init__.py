@@ -7,6 +7,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from kale_ext.api.pipeline import Pipeline
     from kale_ext.model.errors import (
         ClusterError,
         InvalidNotebookError,
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
         UnreadableNotebookError,
         UsageError,
     )
-    from kale_ext.service.pipeline import Pipeline
-    from kale_ext.worker.points import log_metric
+    from kale_ext.worker.log_metric import log_metric
 
 __all__ = [
     "ClusterError",
@@ -32,7 +32,7 @@ def __getattr__(name: str) -> "Any":
     # Every step's process imports this package, in an environment that may lack our dependencies.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = {"Pipeline": "service.pipeline", "log_metric": "worker.points"}.get(name, "model.errors")
+    home = {"Pipeline": "api.pipeline", "log_metric": "worker.log_metric"}.get(name, "model.errors")
     return getattr(import_module(f"{__name__}.{home}"), name)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from kale_ext.service.method_table import METHODS
-from kale_ext.service.openrpc import SCHEMAS, describe_methods
+from kale_ext.server.method_table import METHODS
+from kale_ext.server.openrpc import SCHEMAS, describe_methods
 
 TARGET = Path(__file__).parent / "src" / "protocol.ts"
 SCALARS = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean", "null": "null"}

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import yaml
 
-from kale_ext.analysis.mentions import mentions_of
-from kale_ext.engines.kernel import Kernel
-from kale_ext.kubeflow.environment import environment_of
-from kale_ext.kubeflow.outfit import Origin, outfit_of
-from kale_ext.kubeflow.target import target_of
+from kale_ext.analysis.code_references import mentions_of
+from kale_ext.executors.local.kernel import Kernel
+from kale_ext.kubeflow.bundle.builder import Origin, outfit_of
+from kale_ext.kubeflow.bundle.kernel_packages import environment_of
+from kale_ext.kubeflow.compiler.config import target_of
 
 
 @cache

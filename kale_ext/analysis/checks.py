@@ -4,13 +4,13 @@ import ast
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from kale_ext.analysis.facts.cell import facts_of
-from kale_ext.analysis.flow.functions import Functions
-from kale_ext.analysis.flow.names import BUILTINS
-from kale_ext.analysis.flow.trail import Trail
-from kale_ext.analysis.flow.usage import Usage
-from kale_ext.analysis.flow.world import Sighting, World
-from kale_ext.analysis.spelling import fix_for_name
+from kale_ext.analysis.dataflow.bindings import BUILTINS
+from kale_ext.analysis.dataflow.functions import Functions
+from kale_ext.analysis.dataflow.state import Sighting, World
+from kale_ext.analysis.dataflow.undo_log import Trail
+from kale_ext.analysis.dataflow.usage import Usage
+from kale_ext.analysis.ir.cell import facts_of
+from kale_ext.analysis.name_suggestions import fix_for_name
 from kale_ext.model.diagnostic import Diagnostic, Fix, Severity, offer
 from kale_ext.model.document import Cell
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain
 
-from kale_ext.analysis.flow.usage import CARRIES_VARIABLE, Link, Usage
-from kale_ext.analysis.reasons import explain
+from kale_ext.analysis.dataflow.usage import CARRIES_VARIABLE, Link, Usage
+from kale_ext.analysis.edge_reasons import explain
 from kale_ext.model.plan import Edge, Step
 
 _ALWAYS_SHOWN = CARRIES_VARIABLE | {"declared", "together", "learned"}

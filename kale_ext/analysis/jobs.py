@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from kale_ext.analysis.flow.usage import Usage
+from kale_ext.analysis.dataflow.usage import Usage
+from kale_ext.analysis.edge_reasons import way_apart
 from kale_ext.analysis.ordering import graph_of
-from kale_ext.analysis.reasons import way_apart
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Document
-from kale_ext.model.handover import describe
+from kale_ext.model.manifest import describe
 
 
 def group_into_jobs(parts: list[Usage], document: Document) -> list[list[Usage]]:

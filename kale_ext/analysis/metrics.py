@@ -6,10 +6,10 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kale_ext.analysis.facts.cell import facts_of
-from kale_ext.analysis.flow.names import Binding, Names
-from kale_ext.analysis.flow.usage import Usage
-from kale_ext.analysis.walk import Walk
+from kale_ext.analysis.dataflow.bindings import Binding, Names
+from kale_ext.analysis.dataflow.usage import Usage
+from kale_ext.analysis.ir.cell import facts_of
+from kale_ext.analysis.walker import Walk
 from kale_ext.model.diagnostic import Diagnostic, Fix, nearest, offer
 from kale_ext.model.document import Cell, Document, Reference, is_within
 

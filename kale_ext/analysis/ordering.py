@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, pairwise, product
 from typing import TYPE_CHECKING
 
-from kale_ext.analysis.flow.usage import Link, Usage
-from kale_ext.analysis.walk import Walk
+from kale_ext.analysis.dataflow.usage import Link, Usage
+from kale_ext.analysis.walker import Walk
 from kale_ext.model.diagnostic import Diagnostic, nearest, offer, tag_fix
 from kale_ext.model.document import Cell, Document, is_within
 from kale_ext.model.plan import Lesson

@@ -6,17 +6,17 @@ from functools import reduce
 from itertools import pairwise
 
 from kale_ext.analysis import checks
-from kale_ext.analysis.collector import collector_paused
-from kale_ext.analysis.composing.reporting import as_seen_from_the_root
-from kale_ext.analysis.composing.shadowing import shadowed_names
+from kale_ext.analysis.dataflow.usage import Usage
 from kale_ext.analysis.edges import step_graph
-from kale_ext.analysis.facts.cell import facts_of
-from kale_ext.analysis.facts.depth import refusing_depth
-from kale_ext.analysis.flow.usage import Usage
+from kale_ext.analysis.gc_pause import collector_paused
+from kale_ext.analysis.includes.diagnostics import as_seen_from_the_root
+from kale_ext.analysis.includes.shadowing import shadowed_names
+from kale_ext.analysis.ir.cell import facts_of
+from kale_ext.analysis.ir.nesting_limit import refusing_depth
 from kale_ext.analysis.jobs import group_into_jobs, sharing_notes
 from kale_ext.analysis.metrics import assign_metrics
 from kale_ext.analysis.ordering import link_declared, link_learned
-from kale_ext.analysis.walk import Walk
+from kale_ext.analysis.walker import Walk
 from kale_ext.model.diagnostic import Diagnostic, Fix, tag_fix
 from kale_ext.model.document import SHARED_ROLES, Cell, Document, Place
 from kale_ext.model.plan import Edge, Job, Lesson, Parameter, Part, Plan, Step

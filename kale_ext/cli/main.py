@@ -9,11 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from kale_ext.cli.cluster_flags import add_cluster_commands, add_kale_flags, add_package_flags
-from kale_ext.cli.katib_flags import add_katib_commands
+from kale_ext.cli.commands.katib_flags import add_katib_commands
+from kale_ext.cli.commands.kubeflow_flags import add_cluster_commands, add_kale_flags, add_package_flags
 from kale_ext.cli.terminal import Terminal
-from kale_ext.model.encoding import encode
 from kale_ext.model.errors import ClusterError, KaleError, UsageError
+from kale_ext.util.json_codec import encode
 
 
 class _Parser(argparse.ArgumentParser):
@@ -155,7 +155,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = _parse(words)
         wants_json = arguments.json  # The flag may be abbreviated.
         # Only now, so that `--help` and a mistyped flag answer at once.
-        from kale_ext.cli.commands import perform
+        from kale_ext.cli.dispatch import perform
 
         status, document = perform(arguments)
     except KaleError as error:

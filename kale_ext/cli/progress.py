@@ -7,7 +7,7 @@ from typing import Self
 
 from kale_ext.cli.terminal import STATUS_STYLES, Terminal
 from kale_ext.model.run import Event, StepRecord
-from kale_ext.service.wording import expectation
+from kale_ext.runs.formatting import expectation
 
 _WORTH_FORETELLING = 1.0
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from kale_ext.model.allotment import Estimate
-from kale_ext.model.handover import Manifest
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.resources import Estimate
 
 ENTRY_FORMAT = 1
 

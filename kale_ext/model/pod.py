@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from kale_ext.model.handover import Manifest
+from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part, Recipe
 
 REHEARSAL_VARIABLE = "KALE_EXT_REHEARSAL"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from kale_ext.model.allotment import Estimate
+from kale_ext.model.resources import Estimate
 
 RUN_FORMAT = 1
 

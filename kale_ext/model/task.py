@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from kale_ext.model.namespace_state import View
 from kale_ext.model.plan import Part, Recipe
-from kale_ext.model.view import View
 
 
 @dataclass(frozen=True, slots=True)

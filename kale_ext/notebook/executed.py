@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from kale_ext.model.document import Place
 from kale_ext.model.plan import Plan
-from kale_ext.notebook.content import Json
+from kale_ext.notebook.normalize import Json
 
 
 def with_outputs(

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from itertools import zip_longest
 
 from kale_ext.notebook import limits
-from kale_ext.notebook.content import CONFLICT, Json, is_conflicted_code, plain, without_outputs
 from kale_ext.notebook.limits import FormError
+from kale_ext.notebook.normalize import CONFLICT, Json, is_conflicted_code, plain, without_outputs
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
 

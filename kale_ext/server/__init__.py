@@ -3,9 +3,9 @@
 from jupyter_server.serverapp import ServerApp
 from jupyter_server.utils import url_path_join
 
+from kale_ext.server.analysis_process import ANALYST
 from kale_ext.server.handler import RpcHandler
-from kale_ext.service.analyst import ANALYST
-from kale_ext.service.workspace import Workspace
+from kale_ext.server.workspace import Workspace
 
 
 def _load_jupyter_server_extension(server: ServerApp) -> None:

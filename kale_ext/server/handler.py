@@ -8,14 +8,14 @@ from pydantic import ValidationError
 from tornado import web
 
 from kale_ext.model.diagnostic import did_you_mean
-from kale_ext.model.encoding import encode
 from kale_ext.model.errors import ClusterError, InvalidNotebookError, KaleError, UnreadableNotebookError
-from kale_ext.server.envelope import Code, RpcError, answer
-from kale_ext.service.confinement import OutsideRootError
-from kale_ext.service.messages import Params
-from kale_ext.service.method import Action, Method
-from kale_ext.service.method_table import METHODS
-from kale_ext.service.workspace import NeedsExecuteError, Workspace
+from kale_ext.server.jsonrpc import Code, RpcError, answer
+from kale_ext.server.method import Action, Method
+from kale_ext.server.method_table import METHODS
+from kale_ext.server.methods.common import Params
+from kale_ext.server.path_guard import OutsideRootError
+from kale_ext.server.workspace import NeedsExecuteError, Workspace
+from kale_ext.util.json_codec import encode
 
 
 class RpcHandler(APIHandler):

@@ -14,15 +14,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from kale_ext.model.encoding import decode
-from kale_ext.model.handover import Manifest
+from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import Failure
 from kale_ext.model.sweep import Point
-from kale_ext.store.files import write_record
-from kale_ext.store.kills import memory_kills
+from kale_ext.store.cell_outputs import Output as Output
+from kale_ext.store.cell_outputs import outputs_of, stretches_of
 from kale_ext.store.logs import hollow, size_of, text_of
-from kale_ext.store.transcript import Output as Output
-from kale_ext.store.transcript import outputs_of, stretches_of
+from kale_ext.util.atomic_write import write_record
+from kale_ext.util.json_codec import decode
+from kale_ext.util.oom import memory_kills
 
 STREAMS = ("stdout", "stderr")
 APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)

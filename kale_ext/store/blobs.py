@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from xxhash import xxh3_128_hexdigest
 
-from kale_ext.model.handover import Manifest
-from kale_ext.store.files import write_atomically
+from kale_ext.model.manifest import Manifest
+from kale_ext.util.atomic_write import write_atomically
 
 SUPPLIER = ".supplier"
 """In a folder of blobs: a link to the socket of a process that can fetch those that are not there."""

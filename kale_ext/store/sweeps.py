@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
-from kale_ext.model.encoding import decode
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import SWEEP_FORMAT, Point, SweepRecord
-from kale_ext.store.files import write_record
-from kale_ext.store.home import ID_FORM, LOCK_FILE, Home
-from kale_ext.store.locks import is_held
+from kale_ext.store.project import ID_FORM, LOCK_FILE, Home
+from kale_ext.util.atomic_write import write_record
+from kale_ext.util.file_lock import is_held
+from kale_ext.util.json_codec import decode
 
 _FILE = "sweep.json"
 _DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)

@@ -8,19 +8,19 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from kale_ext.engines.company import Company, Seat
 from kale_ext.model.plan import title_of
 from kale_ext.model.sweep import Point, SweepRecord, Trial
-from kale_ext.store.home import LOCK_FILE
-from kale_ext.store.locks import holding
+from kale_ext.store.project import LOCK_FILE
+from kale_ext.store.run_lock import Turns
 from kale_ext.store.sweeps import Sweeps
-from kale_ext.store.turns import Turns
-from kale_ext.sweeps.clashes import reason_for
-from kale_ext.sweeps.ending import verdict, why_over
-from kale_ext.sweeps.observations import lags, values_of
-from kale_ext.sweeps.proposals import UNFINISHED, Proposals
-from kale_ext.sweeps.trials import TrialRun, Underway
-from kale_ext.sweeps.views import MEASURED, best_of
+from kale_ext.sweeps.file_conflicts import reason_for
+from kale_ext.sweeps.metrics import lags, values_of
+from kale_ext.sweeps.search.suggestions import UNFINISHED, Proposals
+from kale_ext.sweeps.shared_execution import Company, Seat
+from kale_ext.sweeps.stopping import verdict, why_over
+from kale_ext.sweeps.tables import MEASURED, best_of
+from kale_ext.sweeps.trial import TrialRun, Underway
+from kale_ext.util.file_lock import holding
 
 _POLL_SECONDS = 0.05
 _IN_DOUBT = "Another trial may have changed its files."

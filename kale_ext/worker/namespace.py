@@ -9,15 +9,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kale_ext.model.handover import UNSAVED, Manifest, Need
+from kale_ext.model.manifest import UNSAVED, Manifest, Need
+from kale_ext.model.namespace_state import View
 from kale_ext.model.plan import Recipe
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
-from kale_ext.model.view import View
 from kale_ext.store.blobs import Blobs, MissingBlobError
-from kale_ext.worker.failures import PartFailedError, failure_of
-from kale_ext.worker.stopwatch import Stopwatch
-from kale_ext.worker.values.heap import Heap, NeedError
+from kale_ext.worker.errors.failures import PartFailedError, failure_of
+from kale_ext.worker.serialization.heap import Heap, NeedError
+from kale_ext.worker.statement_timer import Stopwatch
 
 if TYPE_CHECKING:
     from kale_ext.worker.shell import ZMQInteractiveShell

@@ -18,12 +18,12 @@ from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
-from kale_ext.model.magics import SETTING_MAGICS, with_lines_kept
+from kale_ext.libraries.magics import SETTING_MAGICS, with_lines_kept
 from kale_ext.model.plan import Piece
-from kale_ext.worker.failures import cell_filename, format_error
+from kale_ext.worker.errors.failures import cell_filename, format_error
 from kale_ext.worker.outputs import Outputs
-from kale_ext.worker.stopwatch import Timer
-from kale_ext.worker.values.functions import remember_source
+from kale_ext.worker.serialization.functions import remember_source
+from kale_ext.worker.statement_timer import Timer
 
 RECENT_NAMES = ("_", "__", "___")
 _KERNEL_ENVIRONMENT = {

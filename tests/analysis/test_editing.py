@@ -9,10 +9,10 @@ import pytest
 
 from fidelity_cases import CASES
 from kale_ext import Pipeline
-from kale_ext.analysis.flow.functions import Functions
-from kale_ext.analysis.outliner import Outliner
+from kale_ext.analysis.dataflow.functions import Functions
+from kale_ext.analysis.incremental import Outliner
 from kale_ext.analysis.planner import outline_of, plan_of
-from kale_ext.analysis.walk import Walk
+from kale_ext.analysis.walker import Walk
 from kale_ext.model.plan import Lesson
 from notebooks import notebook_json
 

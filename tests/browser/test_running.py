@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from kale_ext.store.turns import Turns
+from kale_ext.store.run_lock import Turns
 
 SCORES = """
     --- functions

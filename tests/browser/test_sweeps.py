@@ -3,11 +3,11 @@ from operator import itemgetter
 
 from playwright.sync_api import expect
 
-from kale_ext.model.encoding import encode
-from kale_ext.model.katib import KatibExperiment
+from kale_ext.katib.models import KatibExperiment
 from kale_ext.model.sweep import Point, SweepRecord, Trial
-from kale_ext.sweeps.reading import read_spec
-from kale_ext.sweeps.views import series, trial_table
+from kale_ext.sweeps.spec import read_spec
+from kale_ext.sweeps.tables import series, trial_table
+from kale_ext.util.json_codec import encode
 from sweeping import search, space
 
 STARTED = "2026-01-05T10:00:00Z"

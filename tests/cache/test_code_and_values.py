@@ -3,7 +3,7 @@
 import json
 from datetime import date
 
-from kale_ext.engines.cache import keys
+from kale_ext.runs.cache import keys
 
 NOTEBOOK = """
     --- imports

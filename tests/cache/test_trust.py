@@ -9,9 +9,9 @@ import pytest
 
 from kale_ext import Pipeline, UsageError
 from kale_ext.cli.main import main
-from kale_ext.service.kernel_code import loading_code
-from kale_ext.store.signing import KEY_VARIABLE
-from kale_ext.store.states import ABSENT
+from kale_ext.runs.load_into_kernel import loading_code
+from kale_ext.store.trust.signing import KEY_VARIABLE
+from kale_ext.util.file_state import ABSENT
 
 # Whoever loads `thing` imports the module of its class.
 TELLTALE = """
@@ -124,7 +124,7 @@ def test_without_a_key_file_results_count_until_the_process_ends(project, become
     assert any(KEY_VARIABLE in notice for notice in project.record.notices)
     assert project.run() == {}
     assert main(["trust", str(project.path)]) == 2
-    monkeypatch.setattr("kale_ext.store.signing._keys", {})  # As in the next process
+    monkeypatch.setattr("kale_ext.store.trust.signing._keys", {})  # As in the next process
     assert "not signed" in project.pipeline.preview().steps[0].reason
 
 

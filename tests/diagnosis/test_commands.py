@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from kale_ext.cli.main import main
-from kale_ext.insight.diagnosis.knowledge import rules_with
-from kale_ext.insight.diagnosis.roots import diagnose
-from kale_ext.insight.evidence.secrets import without_secrets
-from kale_ext.model.evidence import Evidence, Incident, Raised
+from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised
+from kale_ext.diagnosis.evidence.redaction import without_secrets
+from kale_ext.diagnosis.root_cause import diagnose
+from kale_ext.diagnosis.rule_loader import rules_with
 from notebooks import write_notebook
 
 NOTEBOOK = """

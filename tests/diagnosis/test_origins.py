@@ -5,10 +5,10 @@ import json
 import pytest
 
 from kale_ext import Pipeline
-from kale_ext.insight.diagnosis.knowledge import rules_with
-from kale_ext.insight.diagnosis.roots import diagnose
-from kale_ext.insight.evidence.of_run import incident_of
-from kale_ext.model.evidence import Evidence
+from kale_ext.diagnosis.evidence.from_run import incident_of
+from kale_ext.diagnosis.evidence.models import Evidence
+from kale_ext.diagnosis.root_cause import diagnose
+from kale_ext.diagnosis.rule_loader import rules_with
 from kale_ext.model.run import Failure
 from kale_ext.store.attempt import Attempt
 from notebooks import write_notebook
@@ -185,7 +185,7 @@ def test_a_step_that_is_stopped_while_it_looks_keeps_its_own_failure(tmp_path):
 
 @pytest.mark.parametrize(("kills", "code"), [((0, 1), "out-of-memory"), ((5, 5), "killed-by-signal")])
 def test_sigkill_means_memory_only_if_the_system_counted_a_kill(tmp_path, monkeypatch, kills, code):
-    monkeypatch.setattr("kale_ext.engines.processes.memory_kills", lambda: kills[0])
+    monkeypatch.setattr("kale_ext.executors.local.processes.memory_kills", lambda: kills[0])
     monkeypatch.setattr("kale_ext.store.attempt.memory_kills", lambda: kills[1])
     pipeline = Pipeline.open(write_notebook(tmp_path, "--- step:a\nimport os\nos.kill(os.getpid(), 9)"))
     pipeline.run()

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from kale_ext import Pipeline, UsageError
-from kale_ext.service.diagnosing import collect, diagnose
+from kale_ext.diagnosis.diagnose import collect, diagnose
 from notebooks import write_notebook
 from pods import Pods, TaskFailedError
 

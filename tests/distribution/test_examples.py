@@ -3,7 +3,7 @@ import json
 import nbformat
 import pytest
 
-from kale_ext.service.pipeline import Pipeline
+from kale_ext.api.pipeline import Pipeline
 from live_server import EXAMPLES
 
 every_example = pytest.mark.parametrize(

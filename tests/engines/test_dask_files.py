@@ -2,8 +2,8 @@
 
 import pytest
 
-from kale_ext.engines.dask.outside import Outside, Survey
-from kale_ext.model.handover import Manifest
+from kale_ext.executors.dask.file_sync.external_paths import Outside, Survey
+from kale_ext.model.manifest import Manifest
 
 apart = pytest.mark.parametrize("engine", ["dask-scratch"], indirect=True)
 

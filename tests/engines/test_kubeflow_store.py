@@ -4,8 +4,8 @@ import json
 
 import fsspec
 
-from kale_ext.kubeflow.cluster.metrics import with_metrics
-from kale_ext.model.cluster import ClusterRun
+from kale_ext.kubeflow.client.metrics import with_metrics
+from kale_ext.kubeflow.client.models import ClusterRun
 
 
 def test_metrics_are_found_in_minio_also_under_another_pipelines_name(s3):

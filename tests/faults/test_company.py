@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kale_ext import Pipeline
-from kale_ext.store.turns import WAITING
+from kale_ext.store.run_lock import WAITING
 from live_server import wait_for
 from notebooks import write_notebook
 from sweeping import search, space

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from kale_ext import Pipeline
-from kale_ext.service.history import read_log
+from kale_ext.runs.history import read_log
 from kale_ext.store.logs import KEPT_AT_EACH_END
 from notebooks import cell_texts, write_notebook
 from sweeping import search, space

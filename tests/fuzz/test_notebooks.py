@@ -5,7 +5,7 @@ import pytest
 from fuzzing import rounds, trying
 from kale_ext import KaleError, Pipeline
 from kale_ext.cli.main import main
-from kale_ext.sweeps.reading import read_spec
+from kale_ext.sweeps.spec import read_spec
 from notebooks import notebook_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")

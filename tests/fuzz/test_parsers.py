@@ -7,11 +7,11 @@ import pytest
 from fuzzing import RESOURCES, rounds, trying
 from kale_ext import Pipeline, UsageError
 from kale_ext.analysis.parameters import check_overrides, literal
-from kale_ext.model.encoding import encode
 from kale_ext.notebook.tags import read_tags
 from kale_ext.resources.amounts import read_amount
 from kale_ext.resources.quantities import AmountError, show
-from kale_ext.server.envelope import Code, RpcError, answer
+from kale_ext.server.jsonrpc import Code, RpcError, answer
+from kale_ext.util.json_codec import encode
 from notebooks import notebook_json, plan_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")

@@ -1,5 +1,5 @@
-from kale_ext.insight.changes import changes_since_good_run
-from kale_ext.store.home import Home
+from kale_ext.diagnosis.changes import changes_since_good_run
+from kale_ext.store.project import Home
 
 TEXT = """
 --- imports

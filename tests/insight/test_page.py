@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from kale_ext.cli.main import main
-from kale_ext.insight.page.layers import lay_out
-from kale_ext.service.report_file import write_report
+from kale_ext.reports.html.graph_layout import lay_out
+from kale_ext.reports.report_file import write_report
 from notebooks import write_notebook
 
 PLANTED = "\"'><script id=planted></script>"

@@ -2,9 +2,9 @@ import ast
 
 from fidelity_cases import CASES
 from kale_ext import Pipeline
-from kale_ext.analysis.facts.cell import facts_of
-from kale_ext.analysis.statement_flow import StatementFlow
-from kale_ext.service.versions import groundwork_for
+from kale_ext.analysis.ir.cell import facts_of
+from kale_ext.analysis.statement_graph import StatementFlow
+from kale_ext.runs.snapshot import groundwork_for
 
 
 def test_each_statement_of_the_fidelity_cases_is_found_once_where_its_text_stands(tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kale_ext.insight.slowness import slowness_of
+from kale_ext.diagnosis.slow_runs import slowness_of
 from kale_ext.model.plan import Edge
 from kale_ext.model.report import Phases, Report, Statement, StepProfile, Stretch
 from kale_ext.model.run import RunRecord, StepRecord

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from clusters import wait_until
-from kale_ext.server.envelope import Code
+from kale_ext.server.jsonrpc import Code
 from katib.controller import TrialPod, add_trial, db_manager, job_of, set_status
 from katib.kubernetes_server import KATIB, Node
 from kfp_server import RefusalError, kfp_server
@@ -158,7 +158,7 @@ def test_both_views_and_the_four_errors(kubernetes, kale, tmp_path, monkeypatch)
     add_trial(kubernetes, foreign, "t2", {"depth": "2", "label": "a,b"}, "EarlyStopped", {"score": ["0.2"]})
     add_trial(kubernetes, foreign, "t3", {"depth": "3", "label": "a,b"}, "Failed", {"score": ["1"]})
     add_trial(kubernetes, odd, "other", {})
-    monkeypatch.setattr("kale_ext.kubeflow.katib.api.PAGE_SIZE", 2)
+    monkeypatch.setattr("kale_ext.katib.kubernetes_api.PAGE_SIZE", 2)
     status, sweep = kale("katib", "show", "foreign", "--csv", tmp_path / "trials.csv")
     assert (status, sweep["best"], sweep["engine"]) == (0, "t1", "katib")
     assert (tmp_path / "trials.csv").read_text().splitlines() == [

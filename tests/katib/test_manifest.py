@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from kale_ext.cli.main import main
-from kale_ext.kubeflow.katib.api import Api
+from kale_ext.katib.kubernetes_api import Api
 from kale_ext.model.errors import ClusterError
 from sweeping import space
 

@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from kale_ext import Pipeline, UsageError
-from kale_ext.kubeflow.components import MOST_SOURCE_BYTES
-from kale_ext.kubeflow.inputs import Inputs
-from kale_ext.kubeflow.script import script_of
-from kale_ext.kubeflow.target import target_of
+from kale_ext.kubeflow.compiler.components import MOST_SOURCE_BYTES
+from kale_ext.kubeflow.compiler.config import target_of
+from kale_ext.kubeflow.compiler.parameters import Inputs
+from kale_ext.kubeflow.compiler.script import script_of
 from notebooks import notebook_json, write_notebook
 from pods import Pods, outfit_for
 

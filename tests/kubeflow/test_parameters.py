@@ -1,7 +1,7 @@
 import pytest
 
 from kale_ext import UsageError
-from kale_ext.kubeflow.inputs import Inputs
+from kale_ext.kubeflow.compiler.parameters import Inputs
 from kale_ext.worker.pod.parameters import literals_of
 from notebooks import plan_of
 

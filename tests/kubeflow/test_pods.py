@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from kale_ext import Pipeline
-from kale_ext.kubeflow.inputs import Inputs
-from kale_ext.kubeflow.tasks import LAST
-from kale_ext.model.encoding import encode
-from kale_ext.worker.pod.task import finish, run_job
+from kale_ext.kubeflow.compiler.parameters import Inputs
+from kale_ext.kubeflow.compiler.tasks import LAST
+from kale_ext.util.json_codec import encode
+from kale_ext.worker.pod.main import finish, run_job
 from notebooks import write_notebook
 from pods import outfit_for
 
@@ -279,7 +279,7 @@ def test_a_carried_file_never_replaces_one_on_a_volume(pods, tmp_path):
 
 def test_a_function_from_another_python_is_not_run(pods, monkeypatch):
     monkeypatch.setattr(
-        "kale_ext.worker.pod.verdicts.sys", SimpleNamespace(version_info=SimpleNamespace(major=3, minor=99))
+        "kale_ext.worker.pod.errors.sys", SimpleNamespace(version_info=SimpleNamespace(major=3, minor=99))
     )
     with pytest.raises(SystemExit, match=r"step 'c'.*'f' holds a function .* this pod has 3\.99"):
         pods("--- step:a\nx, f = [1], lambda: 1\n--- step:b\ny = len(x)\n--- step:c\nz = f() + y")

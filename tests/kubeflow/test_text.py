@@ -5,8 +5,8 @@ import textwrap
 
 import pytest
 
+from kale_ext.kubeflow.compiler.literals import protect, source_of
 from kale_ext.kubeflow.names import input_names, pipeline_name
-from kale_ext.kubeflow.text import protect, source_of
 from kale_ext.model.plan import Piece
 
 FRAGMENTS = ['"', '"""', "'", "\\", "\n", " ", "\t", "\r", "\0", "{", "{{$}}", "$", "$(HOME)", "é", "\u2028"]

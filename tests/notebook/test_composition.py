@@ -7,16 +7,16 @@ import os
 import pytest
 
 from kale_ext import Pipeline
-from kale_ext.analysis.outliner import Outliner
+from kale_ext.analysis.incremental import Outliner
 from kale_ext.analysis.planner import outline_of
 from kale_ext.cli.main import main
 from kale_ext.model.diagnostic import Fix
 from kale_ext.model.errors import UsageError
-from kale_ext.notebook import composition
-from kale_ext.notebook.fixing import edit_for
-from kale_ext.notebook.retagging import Wish, retag
-from kale_ext.service.messages import NotebookParams
-from kale_ext.service.workspace import Workspace
+from kale_ext.notebook.edits.quick_fixes import edit_for
+from kale_ext.notebook.edits.tag_edits import Wish, retag
+from kale_ext.notebook.includes import expand
+from kale_ext.server.methods.common import NotebookParams
+from kale_ext.server.workspace import Workspace
 from notebooks import write_notebook
 
 A, B = "--- notebook:a @a.ipynb\n", "--- notebook:b @b.ipynb\n"
@@ -173,8 +173,8 @@ def test_depth_and_number_of_references_are_limited(compose):
         inner = {f"n{n}": "".join(calls.format(w, n + 1) for w in range(width)) for n in range(1, levels)}
         return compose("--- notebook:r @n1.ipynb", **inner, **{f"n{levels}": "--- step:s\npass"})
 
-    assert found(tree(composition.MOST_LEVELS, 1)) == []
-    assert [each[0] for each in found(tree(composition.MOST_LEVELS + 1, 1))] == ["reference-limit"]
+    assert found(tree(expand.MOST_LEVELS, 1)) == []
+    assert [each[0] for each in found(tree(expand.MOST_LEVELS + 1, 1))] == ["reference-limit"]
     assert {each[0] for each in found(tree(8, 9))} == {"reference-limit"}
 
 

@@ -5,8 +5,8 @@ import pytest
 from kale_ext import Pipeline, UsageError
 from kale_ext.model.diagnostic import Fix
 from kale_ext.model.document import Secret, StepOptions
-from kale_ext.notebook.fixing import edit_for
-from kale_ext.notebook.retagging import Wish, retag
+from kale_ext.notebook.edits.quick_fixes import edit_for
+from kale_ext.notebook.edits.tag_edits import Wish, retag
 from notebooks import notebook_json
 
 CHAIN = """

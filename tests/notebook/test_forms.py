@@ -12,7 +12,7 @@ import pytest
 from kale_ext import Pipeline, UsageError
 from kale_ext.cli.main import main
 from kale_ext.notebook import limits
-from kale_ext.server import envelope
+from kale_ext.server import jsonrpc
 from notebooks import notebook_json, plan_of, write_notebook
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs pipes, modes and limits")
@@ -183,9 +183,9 @@ def test_a_huge_file_is_refused_within_little_memory(tmp_path, size, cause):
 
 
 def test_a_request_has_limits(monkeypatch):
-    monkeypatch.setattr(envelope, "LONGEST_BODY", 5000)
+    monkeypatch.setattr(jsonrpc, "LONGEST_BODY", 5000)
     for body in (b" " * 5001, json.dumps([0] * 1001).encode()):
-        assert json.loads(asyncio.run(envelope.answer(body, None)))["error"]["code"] == -32600
+        assert json.loads(asyncio.run(jsonrpc.answer(body, None)))["error"]["code"] == -32600
 
 
 DIAMONDS = "".join(f"class A{n + 1}(A{n}, B{n}): pass\nclass B{n + 1}(A{n}, B{n}): pass\n" for n in range(40))

@@ -15,8 +15,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs modes tha
 SESSION = """
 import asyncio, json, logging
 from kale_ext.cli.main import main
-from kale_ext.service.method_table import METHODS
-from kale_ext.service.workspace import Workspace
+from kale_ext.server.method_table import METHODS
+from kale_ext.server.workspace import Workspace
 
 for command in ("run", "run", "compile", "runs", "report", "diagnose", "gc"):
     assert main([command, "notebook.ipynb"]) == 0, command

@@ -2,10 +2,10 @@
 
 import pytest
 
-from kale_ext.engines.budget import Budget
-from kale_ext.engines.machine import capacity_here
-from kale_ext.model.allotment import Capacity, Estimate, ResourceChoices
+from kale_ext.executors.local.capacity import capacity_here
 from kale_ext.model.errors import UsageError
+from kale_ext.model.resources import Capacity, Estimate, ResourceChoices
+from kale_ext.runs.resource_pool import Budget
 from notebooks import plan_of
 
 GB = 10**9

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from kale_ext.kubeflow.options import calls_for, left_out
-from kale_ext.kubeflow.tasks import tasks_of
-from kale_ext.resources.layers import Member, request_of
+from kale_ext.kubeflow.compiler.task_options import calls_for, left_out
+from kale_ext.kubeflow.compiler.tasks import tasks_of
+from kale_ext.resources.groups import Member, request_of
 from notebooks import plan_of
 
 

@@ -95,7 +95,7 @@ def test_a_retry_that_would_pass_the_budget_fails_with_amount_and_limit(run):
 
 @on_linux
 def test_a_short_peak_of_memory_is_seen(run, monkeypatch):
-    monkeypatch.setattr("kale_ext.engines.watchdog._LOOK_SECONDS", 60)
+    monkeypatch.setattr("kale_ext.executors.local.watchdog._LOOK_SECONDS", 60)
     (step,) = run("--- step:a limit:memory:50MB\nlen(b'x' * 100_000_000)").steps
     assert (step.status, step.error.kind, step.error.cell) == ("failed", "memory", "c0")
 

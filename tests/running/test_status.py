@@ -3,8 +3,8 @@ import json
 import pytest
 
 from kale_ext import Pipeline, UsageError
-from kale_ext.model.encoding import encode
-from kale_ext.service.history import list_runs, read_log
+from kale_ext.runs.history import list_runs, read_log
+from kale_ext.util.json_codec import encode
 from notebooks import write_notebook
 
 

@@ -5,9 +5,9 @@ import json
 import pytest
 from jupyter_server.auth import Authorizer
 
-from kale_ext.service.confinement import Root
-from kale_ext.service.diagnosing import rules_file_of
-from kale_ext.service.method_table import METHODS
+from kale_ext.diagnosis.diagnose import rules_file_of
+from kale_ext.server.method_table import METHODS
+from kale_ext.server.path_guard import Root
 from kfp_server import isolate
 from server.notebooks import SUMS, notebook, save
 

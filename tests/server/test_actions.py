@@ -9,9 +9,9 @@ from functools import cache
 import pytest
 from jupyter_server.auth import Authorizer
 
-from kale_ext.service import analyst
-from kale_ext.service.cluster_messages import ServerParams
-from kale_ext.service.method_table import METHODS
+from kale_ext.server import analysis_process
+from kale_ext.server.method_table import METHODS
+from kale_ext.server.methods.kubeflow_messages import ServerParams
 from kfp_server import isolate, kfp_server
 from server.notebooks import notebook, save
 
@@ -97,7 +97,7 @@ async def test_reading_changes_nothing_and_writing_runs_nothing(rpc, root, mark,
     plant_modules(root)
     monkeypatch.chdir(root)
     monkeypatch.setenv("KALE_EXT_KEY_FILE", str(root / "key"))  # So the results are someone else's.
-    monkeypatch.setattr("kale_ext.service.method.ANALYST", fresh := analyst.Analyst())
+    monkeypatch.setattr("kale_ext.server.method.ANALYST", fresh := analysis_process.Analyst())
     await rpc.result("validate_notebook", path="telling.ipynb")
     before, started = state_of(root), []
     with monkeypatch.context() as watching:

@@ -5,8 +5,8 @@ import json
 import pytest
 from jsonschema import Draft7Validator
 
-from kale_ext.service import cluster_methods
-from kale_ext.service.method_table import METHODS
+from kale_ext.server.method_table import METHODS
+from kale_ext.server.methods import kubeflow as kubeflow_methods
 from kfp_server import isolate, kfp_server
 
 
@@ -55,7 +55,7 @@ async def test_every_method_works_and_fits_its_schema(rpc, kubeflow, monkeypatch
     assert await call("list_cluster_runs", pipeline_metadata={"experiment_name": "trials"}) == [run]
     assert await call("cancel_cluster_run", run_id=run["id"]) is True
     assert (await call("get_run", run_id=run["id"]))["status"] == "CANCELED"
-    assert called == METHODS.keys() & vars(cluster_methods).keys()
+    assert called == METHODS.keys() & vars(kubeflow_methods).keys()
 
 
 async def test_without_a_server(rpc, kubeflow):

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from jsonschema import Draft7Validator
 
-from kale_ext.server.envelope import Code
-from kale_ext.service import cluster_methods, katib_methods, sweep_methods
-from kale_ext.service.method_table import METHODS
+from kale_ext.server.jsonrpc import Code
+from kale_ext.server.method_table import METHODS
+from kale_ext.server.methods import katib, kubeflow, sweeps
 from live_server import EXAMPLES, TOKEN, live_server
 from programs import require_program
 
@@ -41,7 +41,7 @@ async def test_results_fit_the_published_schemas(rpc):
     more["tag_cell"] = {"cell": "c2", "kind": "skip"}
     more["fix_problem"] = {"title": "Remove it", "kind": "setting", "old": "pipeline_name"}
     # Those that need a Kubeflow server or a sweep are checked where there is one.
-    elsewhere = {*vars(cluster_methods), *vars(katib_methods), *vars(sweep_methods)}
+    elsewhere = {*vars(kubeflow), *vars(katib), *vars(sweeps)}
     for name in METHODS.keys() - {"rpc.discover", "start_run", *elsewhere}:
         result = await rpc.result(name, path="sums.ipynb", **more.get(name, {}))
         schema = {"allOf": [schemas[name]], "components": document["components"]}

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from kale_ext.server.envelope import LONGEST_BATCH, answer
-from kale_ext.service.pipeline import Pipeline
+from kale_ext.api.pipeline import Pipeline
+from kale_ext.server.jsonrpc import LONGEST_BATCH, answer
 
 METRICS = {"jsonrpc": "2.0", "method": "get_pipeline_metrics", "params": {"path": "sums.ipynb"}}
 

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from kale_ext.service.pipeline import Pipeline
-from kale_ext.service.run import Run
+from kale_ext.api.pipeline import Pipeline
+from kale_ext.runs.run import Run
 from live_server import live_server, wait_for
 from server.notebooks import FAILING, WAITING, notebook, save
 

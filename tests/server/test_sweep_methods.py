@@ -6,8 +6,8 @@ import json
 import pytest
 from jsonschema import Draft7Validator
 
-from kale_ext.service import sweep_methods
-from kale_ext.service.method_table import METHODS
+from kale_ext.server.method_table import METHODS
+from kale_ext.server.methods import sweeps
 from server.notebooks import notebook, save
 from sweeping import search, space
 
@@ -73,7 +73,7 @@ async def test_a_sweep_is_run_and_read(rpc):
 
     document = await rpc.result("rpc.discover")
     schemas = {method["name"]: method["result"]["schema"] for method in document["methods"]}
-    assert METHODS.keys() & vars(sweep_methods) <= {*results, "start_sweep"}
+    assert METHODS.keys() & vars(sweeps) <= {*results, "start_sweep"}
     for name, result in results.items():
         schema = {"allOf": [schemas[name]], "components": document["components"]}
         assert list(Draft7Validator(schema).iter_errors(result)) == []
@@ -111,7 +111,7 @@ async def test_a_search_is_checked_without_running(rpc, root, monkeypatch):
     assert "step" in (await check(search(space("rate", "double", min=0, max=1))))["problem"]
     assert "'y'" in (await check(search(space("y", "int", min=0, max=1))))["problem"]
 
-    monkeypatch.setattr("kale_ext.sweeps.samplers.find_spec", lambda package: package != "torch")
+    monkeypatch.setattr("kale_ext.sweeps.search.samplers.find_spec", lambda package: package != "torch")
     lacking = await check(search(space("x", "int", min=0, max=9), algorithm="bayesianoptimization"))
     assert (lacking["problem"], lacking["algorithms"]["bayesianoptimization"]) == (None, ["torch"])
     assert "torch" in lacking["local_problem"].lower()

@@ -6,10 +6,10 @@ import traceback
 import pytest
 
 from kale_ext import ClusterError, Pipeline, UsageError
-from kale_ext.kubeflow.cluster import pod
-from kale_ext.kubeflow.cluster.catalog import Catalog
-from kale_ext.kubeflow.cluster.server import Server, find_server
-from kale_ext.kubeflow.cluster.session import Session
+from kale_ext.kubeflow.client import in_cluster
+from kale_ext.kubeflow.client.endpoint import Server, find_server
+from kale_ext.kubeflow.client.pipelines import Catalog
+from kale_ext.kubeflow.client.session import Session
 from kfp_server import RefusalError
 
 SECRET = "s3cr3t-value"
@@ -20,7 +20,7 @@ def test_the_order_in_which_hosts_count(configure, monkeypatch, tmp_path):
     with pytest.raises(UsageError, match="No Kubeflow Pipelines server is configured"):
         find_server()
     (tmp_path / "namespace").write_text("ada")
-    monkeypatch.setattr(pod, "ACCOUNT", tmp_path)
+    monkeypatch.setattr(in_cluster, "ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     assert find_server().host == "http://ml-pipeline.kubeflow.svc.cluster.local:8888"
     monkeypatch.setenv("KF_PIPELINES_ENDPOINT", "variable.example:8080/")

@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from kale_ext.kubeflow.cluster import pod
-from kale_ext.kubeflow.cluster.pod_defaults import pod_default_labels
+from kale_ext.kubeflow.client import in_cluster
+from kale_ext.kubeflow.client.pod_defaults import pod_default_labels
 from programs import require_program
 
 DEFAULTS = "/apis/kubeflow.org/v1alpha1/namespaces/ada/poddefaults"
@@ -38,7 +38,7 @@ def replies(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
         http.socket = context.wrap_socket(http.socket, server_side=True)
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(pod, "ACCOUNT", tmp_path)
+        monkeypatch.setattr(in_cluster, "ACCOUNT", tmp_path)
         monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
         monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(http.server_port))
         monkeypatch.setenv("HOSTNAME", "lab-0")

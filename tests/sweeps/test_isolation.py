@@ -4,7 +4,7 @@ import pytest
 
 from kale_ext import Pipeline, UsageError
 from kale_ext.model.sweep import Table
-from kale_ext.service import sweep_views
+from kale_ext.sweeps import history
 from notebooks import write_notebook
 from sweeping import search, space
 
@@ -135,4 +135,4 @@ def test_a_sweep_does_not_go_on_with_another_module(tmp_path):
 
 def test_a_table_is_not_written_over_a_notebook(tmp_path):
     with pytest.raises(UsageError, match="notebook's name"):
-        sweep_views.write_csv(tmp_path / "a.ipynb", Table([], []))
+        history.write_csv(tmp_path / "a.ipynb", Table([], []))

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from kale_ext import Pipeline, UsageError, log_metric
-from kale_ext.service import sweep_views
+from kale_ext.sweeps import history
 from notebooks import write_notebook
 from sweeping import search, space
 
@@ -154,7 +154,7 @@ note(n)
     ]
     assert (outcome(record), ran()) == ({1: 6, 2: 5, 3: 98, 4: 3}, ["1", "2", "4"])
     pipeline.gc(0)
-    assert [point.value for point in sweep_views.points_of(pipeline.path, record, "trial-3")] == [100, 99, 98]
+    assert [point.value for point in history.points_of(pipeline.path, record, "trial-3")] == [100, 99, 98]
 
 
 def test_a_seed_repeats_a_search_whichever_trial_ends_first(notebook):
@@ -184,7 +184,7 @@ loss = base - n
             time.sleep(0.05)
         first.send_signal(blow)
         first.communicate()
-    (interrupted,) = sweep_views.list_sweeps(path)
+    (interrupted,) = history.list_sweeps(path)
     assert (interrupted.status, outcome(interrupted)) == ("cancelled", {1: 9, 2: 8, 3: "Killed"})
     (tmp_path / "resumed").touch()
     done = subprocess.run(

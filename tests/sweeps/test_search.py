@@ -5,10 +5,10 @@ import math
 import pytest
 
 from kale_ext import Pipeline, UsageError
-from kale_ext.service.sweeping import spec_of
-from kale_ext.sweeps import samplers
-from kale_ext.sweeps.reading import read_spec
-from kale_ext.sweeps.search import search_for
+from kale_ext.sweeps.prepare import spec_of
+from kale_ext.sweeps.search import samplers
+from kale_ext.sweeps.search.algorithms import search_for
+from kale_ext.sweeps.spec import read_spec
 from notebooks import notebook_json
 from programs import require_package
 from sweeping import search, space

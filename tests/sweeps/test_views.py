@@ -2,9 +2,9 @@ import csv
 import io
 
 from kale_ext.model.sweep import MedianStop, Point, SweepRecord, Trial
-from kale_ext.sweeps.observations import lags, metrics_of
-from kale_ext.sweeps.reading import read_spec
-from kale_ext.sweeps.views import best_of, csv_of, series, trial_table
+from kale_ext.sweeps.metrics import lags, metrics_of
+from kale_ext.sweeps.spec import read_spec
+from kale_ext.sweeps.tables import best_of, csv_of, series, trial_table
 from sweeping import search, space
 
 STRATEGIES = [{"name": "speed", "value": "max"}, {"name": "size", "value": "latest"}]

@@ -8,13 +8,13 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from kale_ext.model.handover import Manifest
-from kale_ext.model.markup import output_markup, page, text_block
+from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part, title_of
 from kale_ext.model.pod import LARGEST_EXACT_INT
 from kale_ext.model.sweep import Point
 from kale_ext.store.attempt import Attempt
-from kale_ext.store.files import write_atomically, write_record
+from kale_ext.util.atomic_write import write_atomically, write_record
+from kale_ext.util.html import output_markup, page, text_block
 
 
 def write_report(

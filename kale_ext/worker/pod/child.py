@@ -14,17 +14,17 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from kale_ext.model.encoding import encode
-from kale_ext.model.handover import Manifest
+from kale_ext.model.manifest import Manifest
 from kale_ext.model.pod import REHEARSAL_VARIABLE, Rehearsal
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import STREAMS, Attempt
-from kale_ext.store.kills import memory_kills
+from kale_ext.util.json_codec import encode
+from kale_ext.util.oom import memory_kills
 from kale_ext.worker.pod.artifacts import print_points
-from kale_ext.worker.pod.folder import Folder
-from kale_ext.worker.pod.packages import Installer
+from kale_ext.worker.pod.install import Installer
+from kale_ext.worker.pod.workdir import Folder
 
-_START = Path(__file__).parent.parent / "start.py"
+_START = Path(__file__).parent.parent / "main.py"
 _CLEAN_UP_SECONDS = 10.0
 _POLL_SECONDS = 0.2
 

@@ -1,0 +1,295 @@
+"""Runs operations on stand-ins: names, containers and control flow."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from typing import Any, ClassVar
+
+from kale_ext.analysis.dataflow.abstract_values import (
+    Frame,
+    Object,
+    Value,
+    elements,
+    new,
+    pattern_of,
+    text,
+    union,
+)
+from kale_ext.analysis.dataflow.bindings import BUILTINS
+from kale_ext.analysis.dataflow.import_effects import follow_import, follow_magic
+from kale_ext.analysis.dataflow.reachability import Branching, Reach
+from kale_ext.analysis.dataflow.state import Sighting, World
+from kale_ext.analysis.ir import ops
+from kale_ext.libraries.table import PLAIN_ATTRIBUTES, changes_receiver
+
+_LONGEST_TEXT = 2000
+
+
+def _selects_a_copy(whole: Object, key: Object) -> bool:
+    """`frame[mask]`, `frame[columns]` and `array[mask]` do."""
+    is_mask = key.kind == "data" and key.package in ("numpy", "pandas")
+    by_package = {"numpy": is_mask, "pandas": is_mask or key.kind == "container"}
+    return whole.kind == "data" and by_package.get(whole.package, False)
+
+
+class Interpreter:
+    """Has a method `_on_X` for each operation X, with those for functions in a subclass."""
+
+    _methods: ClassVar[dict[type, Callable[[Any, Any], Value]]]
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.names = world.names
+        self.frame: Frame | None = None
+        self.reach = Reach.CERTAIN
+        self._loops = 0
+
+    def __init_subclass__(cls) -> None:
+        cls._methods = {kind: getattr(cls, f"_on_{kind.__name__}") for kind in ops.Op.__subclasses__()}
+
+    def run(self, op: ops.Op) -> Value:
+        return self._methods[type(op)](self, op)
+
+    def run_block(self, block: ops.Block) -> Value:
+        value: Value = ()
+        methods = self._methods
+        for op in block:
+            value = methods[type(op)](self, op)
+        return value
+
+    def run_each(self, block: ops.Block) -> tuple[Value, ...]:
+        values = []
+        methods = self._methods
+        for op in block:
+            values.append(methods[type(op)](self, op))
+        return tuple(values)
+
+    def branching(self, reach: Reach) -> Branching:
+        return Branching(self, reach)
+
+    def _on_Name(self, op: ops.Name) -> Value:
+        if op.local:
+            return self.frame.find(op.id) if self.frame else ()
+        if (value := self.names.read(op.id)) is not None:
+            return value
+        if op.id in BUILTINS or op.id in self.world.added_builtins:
+            return self.world.library(f"builtins.{op.id}")
+        if self.names.unseen_binders:
+            return (
+                self.world.library(f"{self.world.star_module}.{op.id}") if self.world.star_module else new()
+            )
+        if self.reach and not op.optional:
+            certain = self.reach == Reach.CERTAIN and not (self.frame and self.frame.may_have_returned)
+            self.world.undefined.append(Sighting(op.id, self.names.part, self.world.cell, op.line, certain))
+        return new()
+
+    def _on_Constant(self, op: ops.Constant) -> Value:
+        return (Object("text", op.value[:_LONGEST_TEXT]),) if isinstance(op.value, str) else ()
+
+    def _on_Attribute(self, op: ops.Attribute) -> Value:
+        return self.attribute(self.run(op.base), op.name)
+
+    def attribute(self, base: Value, name: str) -> Value:
+        found: list[Value] = []
+        for owner in base:
+            if owner.kind == "library":
+                path = f"{owner.text}.{name}"
+                found.append(self.world.library(path) if path.count(".") < 8 else (owner,))
+            elif members := owner.member(name):
+                found += [self.bound(owner, name) if m.kind == "function" else (m,) for m in members]
+            elif changes_receiver(name):
+                found.append(self.bound(owner, name))
+            elif name not in PLAIN_ATTRIBUTES and owner.kind != "text" and not owner.unsaveable:
+                found.append((owner, *elements((owner,))))
+        return union(*found, ())
+
+    def bound(self, owner: Object, name: str) -> Value:
+        (method,) = new("method", (owner,))
+        method.text = name
+        return (method,)
+
+    def _on_Item(self, op: ops.Item) -> Value:
+        if isinstance(op.base, ops.Call) and op.index and self._gives_namespace(op.base):
+            return self.names.read_matching(pattern_of(self.run(op.index))) or new()
+        base = self.run(op.base)
+        index = self.run(op.index) if op.index else ()
+        if base == self.world.library("sys.modules") and pattern_of(index) in ("*", "__main__"):
+            return self.world.see_everything("sys.modules", 1, changes=True, binds=True)
+        if (
+            base
+            and index
+            and index[0].kind != "text"
+            and all(_selects_a_copy(whole, key) for whole in base for key in index)
+        ):
+            return new(package=base[0].package)
+        if isinstance(op.index, ops.Combine) and all(o.kind == "container" for o in base):
+            return union(elements(base), new("container", elements(base)))  # Perhaps a slice
+        return elements(base)
+
+    def _gives_namespace(self, call: ops.Call) -> bool:
+        name = call.function.id if isinstance(call.function, ops.Name) and not call.arguments else ""
+        return name in ("globals", "locals", "vars") and not self.names.is_bound(name)
+
+    def _on_Pack(self, op: ops.Pack) -> Value:
+        return new("container", chain.from_iterable(self.run_each(op.items)))
+
+    def _on_Combine(self, op: ops.Combine) -> Value:
+        values = self.run_each(op.operands)
+        if not (objects := tuple(chain.from_iterable(values))):
+            return ()
+        has_text, package = False, ""
+        containers: list[Object] = []
+        remembered = []
+        for operand in objects:
+            if operand.kind == "data":
+                package = package or operand.package
+            elif operand.kind == "container":
+                containers.append(operand)
+            elif operand.kind == "text":
+                has_text = True
+            if operand.package == "torch" or operand.classes:
+                remembered.append(operand)
+        if has_text and op.operator in ("+", "/", "%"):
+            patterns = [pattern_of(value) for value in values]
+            if op.operator == "%":
+                return text(re.sub(r"%[^a-zA-Z]*[a-zA-Z]", "*", patterns[0]))
+            return text(("" if op.operator == "+" else "/").join(patterns)[-_LONGEST_TEXT:])
+        if op.operator == "test":
+            return new(package=package) if package else ()
+        # Adding lists copies references; a tensor remembers what it was computed from.
+        inside = [*elements(tuple(containers)), *remembered] if containers else remembered
+        return new("container" if containers and not package else "data", inside, package)
+
+    def _on_Either(self, op: ops.Either) -> Value:
+        return union(*self.run_each(op.options), ())
+
+    def _on_Then(self, op: ops.Then) -> Value:
+        return self.run_block(op.ops)
+
+    def _on_Bind(self, op: ops.Bind) -> Value:
+        if isinstance(op.value, ops.Pack) and len(op.targets) == 1 and isinstance(op.targets[0], ops.Pack):
+            targets, items = op.targets[0].items, op.value.items
+            starred = any(isinstance(part, ops.Item) and part.index is None for part in (*targets, *items))
+            if len(targets) == len(items) and not starred:
+                for target, value in zip(targets, [self.run(item) for item in items], strict=True):
+                    self.assign(target, value)
+                return ()
+        value = self.run(op.value)
+        for target in op.targets:
+            if (
+                isinstance(target, ops.Pack)
+                and isinstance(op.value, ops.Call)
+                and value
+                and value[0].separable
+            ):
+                for part in target.items:
+                    self.assign(part, union(new(package=value[0].package), value[1:]))
+            else:
+                self.assign(target, value)
+        return value
+
+    def assign(self, target: ops.Op, value: Value) -> None:
+        if not isinstance(target, ops.Name):
+            self._assign_into(target, value)
+        elif target.local and self.frame:
+            before = self.frame.names.get(target.id, ()) if self.frame.branches else ()
+            self.frame.names[target.id] = union(before, value)
+        else:
+            self.names.bind(target.id, value)
+
+    def _assign_into(self, target: ops.Op, value: Value) -> None:
+        match target:
+            case ops.Pack(parts):
+                handles = tuple(o for o in value if o.unsaveable and not o.holds)  # The two ends of a pipe
+                for part in parts:
+                    self.assign(part, union(elements(value), handles))
+            case ops.Item(ops.Pack((starred,)), None):
+                self.assign(starred, new("container", value))
+            case ops.Item(base, index):
+                owner = self.run(base)
+                keys = self.run(index) if index else ()
+                # An array or a frame copies what is assigned into it.
+                copies = all(o.package in ("numpy", "pandas", "torch") for o in owner)
+                self.world.change(owner, () if copies else union(value, keys))
+            case ops.Attribute(base, name):
+                owners = self.run(base)
+                self.world.change(owners, value)
+                for held_by in owners:
+                    if held_by.text == "builtins":
+                        self.world.added_builtins.add(name)
+                    if held_by.text in self.names.part.patches:
+                        self.names.part.patches.add(f"{held_by.text}:{name}")
+                    if held_by.members is not None:
+                        member = union(held_by.members.get(name, ()), value)
+                        self.world.trail.put(held_by.members, name, member)
+
+    def _on_Update(self, op: ops.Update) -> Value:
+        old, value = self.run(op.old), self.run(op.value)
+        changeable = tuple(o for o in old if o.kind in ("data", "container"))
+        self.world.change(changeable, elements(value) if any(o.kind == "container" for o in old) else ())
+        self.assign(op.target, changeable or (new() if any(o.kind != "text" for o in value) else ()))
+        return ()
+
+    def _on_Delete(self, op: ops.Delete) -> Value:
+        if isinstance(op.target, ops.Name) and not op.target.local:
+            self.names.bind(op.target.id, (), deleted=True)
+            self.names.part.deletes.add(op.target.id)
+        else:
+            self.assign(op.target, ())
+        return ()
+
+    def _on_Branch(self, op: ops.Branch) -> Value:
+        values: list[Value] = []
+        with self.branching(Reach.POSSIBLE):
+            self.names.one_of([partial(self._collect, arm, values) for arm in op.arms])
+        return union(*values, ())
+
+    def _collect(self, block: ops.Block, values: list[Value]) -> None:
+        values.append(self.run_block(block))
+
+    def _on_Loop(self, op: ops.Loop) -> Value:
+        undefined = self.world.undefined
+        start = len(undefined)
+        self._loops += 1
+        with self.branching(Reach.CERTAIN):
+            self.names.maybe(partial(self.run_block, op.body))
+            # The second time round, a name may hold what the first left in it.
+            undefined[start:] = [
+                u for u in undefined[start:] if u.certain or not self.names.is_bound(u.subject)
+            ]
+            if self._loops == 1 and len(op.body) > 2:
+                with self.branching(Reach.UNKNOWN):
+                    self.names.maybe(partial(self.run_block, op.body))
+        self._loops -= 1
+        return ()
+
+    def _on_Try(self, op: ops.Try) -> Value:
+        names = self.names
+        with self.branching(Reach.UNKNOWN if op.catches_names else Reach.CERTAIN):
+            finished = names.tentatively(partial(self.run_block, op.body))
+
+        def resume(outcomes: list[dict[str, Any]], block: ops.Block) -> None:
+            names.merge(outcomes)
+            self.run_block(block)
+
+        handlers = [partial(resume, [finished, {}], handler) for handler in op.handlers]
+        with self.branching(Reach.POSSIBLE):
+            names.one_of([partial(resume, [finished], op.otherwise), *handlers])
+        return ()
+
+    def _on_Return(self, op: ops.Return) -> Value:
+        value = self.run(op.value)
+        if self.frame:
+            self.frame.returned = union(self.frame.returned, value)
+            self.frame.may_have_returned = True
+        return ()
+
+    def _on_IfBound(self, op: ops.IfBound) -> Value:
+        return self.run_block(op.bound if self.names.is_bound(op.name) else op.unbound)
+
+    def _on_Import(self, op: ops.Import) -> Value:
+        return follow_import(self.world, op, is_certain=self.frame is None and self.reach == Reach.CERTAIN)
+
+    def _on_Effect(self, op: ops.Effect) -> Value:
+        return follow_magic(self.world, op)

@@ -1,0 +1,114 @@
+"""IPython's magics and shell escapes as operations."""
+
+import re
+from typing import TYPE_CHECKING
+
+from kale_ext.analysis.ir import ops
+from kale_ext.analysis.ir.ops import Op
+from kale_ext.libraries.magics import SETTING_MAGICS
+
+if TYPE_CHECKING:
+    from kale_ext.analysis.ir.lower_expressions import Expressions
+
+_SHELL = re.compile(
+    r"bash|sh|script|system|sx|sc|!|perl|ruby|python[23]?|pypy|cmd|pip|conda|mamba|micromamba|uv"
+    r"|cat|cp|mv|rm|rmdir|mkdir|l[sfklx]|ldir|more|less"
+)
+_PROCESS = re.compile(r"cd|pushd|popd|env|set_env|bookmark")
+_INSPECT = re.compile(r"who|whos|who_ls|psearch")
+_HARMLESS = re.compile(
+    r"html|HTML|markdown|latex|javascript|js|svg|SVG|pwd|dirs|dhist|lsmagic|magic|quickref|autosave|clear"
+    r"|history|hist|watermark|pycat|tb"
+)
+_ABOUT_A_NAME = re.compile(r"pinfo2?|pdoc|pdef|psource|pfile")
+_RUNS_PYTHON = re.compile(r"time|timeit|prun|memit|mprun|lprun|capture|debug")
+_OPTIONS = re.compile(r"\s*(?:(?:-[nrplsTDfmuiv]\s*[\w./]+|--?[a-zA-Z][\w-]*)(?:\s+|$))*")
+_EXPANSION = re.compile(r"\{([^{}]+)\}|\$([^\W\d]\w*)")
+
+AUTOMAGIC = re.compile(
+    r"\s*(cd|pwd|ls|ll|cat|cp|mv|rm|rmdir|mkdir|pip|conda|run|time|timeit|env|who|whos|history|lsmagic"
+    r"|matplotlib|load_ext|precision)(?:[ \t]+[^\s=,].*)?\s*"
+)
+"""A one-line cell that IPython takes for a magic without its `%`."""
+
+
+def lower_magic(code: "Expressions", method: str, texts: list[str], line: int) -> Op | None:
+    """`get_ipython().METHOD(*texts)`, as IPython's translation writes it."""
+    match method, texts:
+        case (("system" | "getoutput"), [command]):
+            return _expanded(code, command, ops.Effect("shell", "a shell command", line))
+        case "run_line_magic", [name, rest]:
+            return _magic(code, name, rest, None, line)
+        case "run_cell_magic", [name, rest, body]:
+            return _magic(code, name, rest, body, line)
+        case "magic", [whole]:
+            name, _, rest = whole.removeprefix("%").partition(" ")
+            return _magic(code, name, rest, None, line)
+    return None
+
+
+def _magic(code: "Expressions", name: str, rest: str, body: str | None, line: int) -> Op:
+    written = f"{'%' if body is None else '%%'}{name}"
+    if _RUNS_PYTHON.fullmatch(name) and (python := _python(code, name, rest, body, line)):
+        return python
+    if name in ("writefile", "file"):
+        path = _EXPANSION.sub("*", re.sub(r"^\s*(-a|--append)\s+", "", rest)).strip().strip("'\"")
+        return _expanded(code, rest, ops.Effect("write", path, line))
+    if _SHELL.fullmatch(name):
+        captured = re.findall(r"--(?:out|err|proc)[ =](\w+)", rest) if body is not None else []
+        captured += re.findall(r"^(?:-\w\s+)*(\w+)=", rest) if name == "sc" else []
+        binds = [ops.Bind((code.scopes.store(target, line),), ops.Pack(())) for target in captured]
+        return ops.Then((*binds, _expanded(code, rest, ops.Effect("shell", written, line))))
+    if name in SETTING_MAGICS:
+        names = [code.scopes.load(word, line, optional=True) for word in _config_names(name, rest)]
+        effect = ops.Effect("setting", f"{written} {rest}".strip(), line)
+        return ops.Then((*names, _expanded(code, rest, effect)))
+    if _PROCESS.fullmatch(name):
+        subject = "environment variables" if "env" in name else "the working directory"
+        return _expanded(code, rest, ops.Effect("process", subject, line))
+    if _ABOUT_A_NAME.fullmatch(name):
+        return code.snippet(rest, line, optional=True) or ops.NOTHING
+    if _HARMLESS.fullmatch(name):
+        return ops.NOTHING
+    return ops.Effect("inspect" if _INSPECT.fullmatch(name) else "opaque", written, line)
+
+
+def _config_names(magic: str, rest: str) -> list[str]:
+    """`%config A.b = value` evaluates the value in the notebook's namespace."""
+    unquoted = re.sub(r"'[^']*'|\"[^\"]*\"", "", rest.partition("=")[2])
+    return re.findall(r"[^\W\d]\w*", unquoted) if magic == "config" else []
+
+
+def _python(code: "Expressions", name: str, rest: str, body: str | None, line: int) -> Op | None:
+    options = _OPTIONS.match(rest)
+    statement = rest[options.end() :] if options else rest
+    if name == "capture":
+        inner = code.snippet(body or "", line + 1)
+        captured = [
+            ops.Bind((code.scopes.store(word, line),), ops.Pack(())) for word in statement.split()[:1]
+        ]
+        return inner and ops.Then((inner, *captured))
+
+    readable = True
+
+    def lowered() -> ops.Block:
+        nonlocal readable
+        parts = [code.snippet(statement, line), *([code.snippet(body, line + 1)] if body else [])]
+        readable = None not in parts
+        return tuple(part for part in parts if part)
+
+    # %timeit runs the code inside a function, so its assignments do not last.
+    if name == "timeit":
+        result: Op = ops.Combine("test", (ops.Call(code.function("%timeit", None, lowered), (), (), line),))
+    else:
+        result = ops.Then(lowered())
+    profiled = [code.scopes.load(word, line, optional=True) for word in re.findall(r"-f\s*(\w+)", rest)]
+    saved = re.findall(r"-v\s+(\w+)", options[0]) if options else []
+    binds = [ops.Bind((code.scopes.store(word, line),), ops.Pack(())) for word in saved]
+    return ops.Then((*profiled, *binds, result)) if readable else None
+
+
+def _expanded(code: "Expressions", text: str, effect: ops.Effect) -> Op:
+    """The effect, after the `{expression}` and `$name` in its text are read."""
+    found = [code.snippet(braced or named, effect.line, True) for braced, named in _EXPANSION.findall(text)]
+    return ops.Then((*(op for op in found if op), effect))

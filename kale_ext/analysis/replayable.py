@@ -1,0 +1,111 @@
+"""Which statements of a shared cell any process may repeat: imports, definitions and literals."""
+
+from kale_ext.analysis.dataflow.bindings import BUILTINS
+from kale_ext.analysis.dataflow.state import World
+from kale_ext.analysis.ir import ops
+from kale_ext.libraries.table import function_behaviour
+
+_PLAIN_METACLASSES = {"abc.ABCMeta"}
+
+
+class Replay:
+    """Looks one statement over, before it is followed."""
+
+    def __init__(self, statement: ops.Op, world: World) -> None:
+        self._world = world
+        self.binds: list[str] = []
+        self.uses: dict[str, str] = {}
+        self.standing = False
+        self.possible = self._allows(statement)
+
+    def _all(self, block: ops.Block) -> bool:
+        return all(map(self._allows, block))
+
+    def _allows(self, op: ops.Op) -> bool:
+        match op:
+            case ops.Constant():
+                return True
+            case ops.Then(block) | ops.Pack(block):
+                return self._all(block)
+            case ops.Bind(targets, value):
+                names = [target for target in targets if isinstance(target, ops.Name)]
+                self.binds += [name.id for name in names if not name.local and name.id not in self.binds]
+                return len(names) == len(targets) and self._allows(value)
+            case ops.Name(local=True):
+                return True
+            case ops.Name(name):
+                if binding := self._world.names.bindings.get(name):
+                    self.uses[name] = binding.recipe or ""
+                known = bool(binding.recipe) if binding else name in BUILTINS or op.optional
+                return known and not self._may_be_rebound(name)
+            case ops.Import():
+                self.standing = True
+                return self._repeats(op)
+            case ops.Effect("setting"):
+                self.standing = True
+                return not self._world.surroundings.imports_disturbed
+            case ops.Function():
+                return self._all(tuple(default for _, default in op.defaults))
+            case ops.Class(_, bases, keywords, body):
+                plain = all(self._path(keyword) in _PLAIN_METACLASSES for keyword in keywords)
+                return (
+                    plain
+                    and not any(map(self._hears_of_subclasses, bases))
+                    and self._all(bases + keywords + body)
+                )
+            case ops.Attribute(base):
+                # What a notebook's object holds may have changed by the time of a replay.
+                return self._path(op) is not None and self._allows(base)
+            case ops.Item(base, index) if index:
+                return self._is_type(base) and self._all((base, index))
+            case ops.Combine("other", operands):
+                return all(map(self._is_type, operands)) and self._all(operands)
+            case ops.Call(function, arguments, keywords):
+                return self._declares(function) and self._all((*arguments, *(value for _, value in keywords)))
+        return False
+
+    def _may_be_rebound(self, name: str) -> bool:
+        binding = self._world.names.bindings.get(name)
+        since = binding.owner.position if binding else -1
+        return any(binder.position > since for binder, _ in self._world.names.unseen_binders)
+
+    def _repeats(self, statement: ops.Import) -> bool:
+        world, package = self._world, statement.module.partition(".")[0]
+        if statement.star or package in ("", "__main__") or world.is_own(package):
+            return False
+        return not world.surroundings.imports_disturbed and package not in world.surroundings.patched
+
+    def _declares(self, function: ops.Op) -> bool:
+        match function:
+            case ops.Call():
+                return self._allows(function)
+            case ops.Attribute(ops.Name(local=True), "setter" | "getter" | "deleter"):
+                return True
+        path = self._path(function)
+        if path is None or self._world.is_own(path):
+            return False
+        is_setting = function_behaviour(path).configures == "setting"
+        self.standing |= is_setting
+        return (is_setting or function_behaviour(path).declarative) and self._allows(function)
+
+    def _is_type(self, op: ops.Op) -> bool:
+        if isinstance(op, ops.Name) and (binding := self._world.names.bindings.get(op.id)):
+            return all(o.kind in ("library", "class") for o in binding.value) and bool(binding.value)
+        is_none = isinstance(op, ops.Constant) and op.value is None
+        return is_none or isinstance(op, ops.Item) or self._path(op) is not None
+
+    def _hears_of_subclasses(self, base: ops.Op) -> bool:
+        binding = self._world.names.bindings.get(base.id) if isinstance(base, ops.Name) else None
+        return binding is not None and any(o.member("__init_subclass__") for o in binding.value)
+
+    def _path(self, op: ops.Op) -> str | None:
+        """The library object that an expression names."""
+        match op:
+            case ops.Attribute(base, name) if path := self._path(base):
+                return None if path.startswith(("os.environ", "sys.")) else f"{path}.{name}"
+            case ops.Name(name, local=False) if binding := self._world.names.bindings.get(name):
+                is_library = len(binding.value) == 1 and binding.value[0].kind == "library"
+                return binding.value[0].text if is_library else None
+            case ops.Name(name, local=False) if name in BUILTINS:
+                return f"builtins.{name}"
+        return None

@@ -1,0 +1,1 @@
+"""The public Python API: `kale_ext.Pipeline`."""

@@ -1,0 +1,69 @@
+"""The half of `Pipeline` that reads a notebook's runs. It needs no more than the notebook's path."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kale_ext.model.history import Comparison, Freed, Variable
+from kale_ext.model.run import RunRecord
+from kale_ext.runs import history
+
+if TYPE_CHECKING:
+    from kale_ext.diagnosis.evidence.models import Collected
+    from kale_ext.diagnosis.models import Diagnosis
+    from kale_ext.model.report import Provenance, Report
+
+
+class PastRuns:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def runs(self) -> list[RunRecord]:
+        """Newest first."""
+        return history.list_runs(self.path)
+
+    def compare(self, *runs: str) -> Comparison:
+        """With no id, the last two runs; with one, that run and the latest."""
+        return history.compare_runs(self.path, runs)
+
+    def variables(self, run: str | None = None, *, step: str | None = None) -> list[Variable]:
+        """Those that `load` can give."""
+        return history.list_variables(self.path, run, step)
+
+    def load(self, name: str, run: str | None = None, *, step: str | None = None, trust: bool = False) -> Any:
+        """A variable of a run, by default the latest, as it stood at the end or after a step.
+
+        This unpickles what is in `.kale/`, so a run that is not signed as yours needs `trust`.
+        """
+        return history.load_variable(self.path, name, run, step, trust)
+
+    def report(self, run: str | None = None) -> "Report":
+        """The profile and lineage of a run, by default the latest."""
+        from kale_ext.reports.report import RunInsight
+
+        return RunInsight(self.path, run).report()
+
+    def lineage(self, name: str, run: str | None = None, *, step: str | None = None) -> "Provenance":
+        """What a variable or metric came from, and what depends on it."""
+        from kale_ext.reports.report import RunInsight
+
+        return RunInsight(self.path, run).provenance(name, step)
+
+    def diagnose(
+        self, run: str | None = None, *, rules: Sequence[Path | str] = (), slow: bool = False
+    ) -> "Diagnosis":
+        """Why a run, by default the latest, failed. `rules` are more files of rules."""
+        from kale_ext.diagnosis.diagnose import diagnose
+
+        return diagnose(self.path, run, rules=[Path(file) for file in rules], slow=slow)
+
+    def collect(self, directory: Path | str, run: str | None = None) -> "Collected":
+        """Write a run's evidence to a new folder."""
+        from kale_ext.diagnosis.diagnose import collect
+
+        return collect(self.path, Path(os.path.abspath(directory)), run)
+
+    def gc(self, max_size: str | int = history.DEFAULT_MAX_SIZE, *, dry_run: bool = False) -> Freed:
+        """Shrink the `.kale/` folder, which the notebooks beside this one share."""
+        return history.free_space(self.path.parent, max_size, dry_run)

@@ -1,0 +1,114 @@
+"""Collects the evidence of a run or of saved pods, and diagnoses it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from kale_ext.analysis.statement_graph import StatementFlow
+from kale_ext.diagnosis import root_cause
+from kale_ext.diagnosis.changes import changes_since_good_run
+from kale_ext.diagnosis.evidence.collectors import Collector
+from kale_ext.diagnosis.evidence.folder import INDEX, check_empty, read_folder, write_folder
+from kale_ext.diagnosis.evidence.from_pods import evidence_of_pods
+from kale_ext.diagnosis.evidence.from_run import evidence_of_run
+from kale_ext.diagnosis.evidence.models import Collected, Evidence, Executed
+from kale_ext.diagnosis.evidence.redaction import secrets_among, without_secrets
+from kale_ext.diagnosis.models import Diagnosis
+from kale_ext.diagnosis.rule_loader import RULES_FILE, rules_with
+from kale_ext.diagnosis.slow_runs import slowness_of
+from kale_ext.model.errors import UsageError
+from kale_ext.model.run import RunRecord
+from kale_ext.reports.profile import timed_statements
+from kale_ext.reports.report import RunInsight
+from kale_ext.reports.run_reader import read_past_run
+from kale_ext.runs.history import find_run
+from kale_ext.store.location import home_of
+from kale_ext.store.project import Home
+
+_SECRET_TAG = re.compile(r'"\s*secret\s*:[^:"]*:[^:"]*:\s*(\w+)', re.IGNORECASE)
+_SETTING = re.compile(r"""^(?:export +)?(\w+) *= *["']?(.*?)["']? *$""", re.MULTILINE)
+
+
+def diagnose(
+    source: Path, run: str | RunRecord | None = None, *, rules: Sequence[Path] = (), slow: bool = False
+) -> Diagnosis:
+    """`source` is a notebook, or a folder of evidence or of pods' files. Nothing is written."""
+    own = rules_file_of(source)
+    known = rules_with([*rules, *([own] if own.is_file() else [])])
+    return root_cause.diagnose(_evidence(source, run, slow), known, slow)
+
+
+def collect(source: Path, target: Path, run: str | None = None) -> Collected:
+    check_empty(target)
+    evidence = _evidence(source, run, slow=True)
+    own = rules_file_of(source)
+    extras = {RULES_FILE: own.read_text(encoding="utf-8", errors="replace")} if own.is_file() else {}
+    files = write_folder(evidence, target, extras)
+    return Collected(str(target), evidence.run, files, evidence.collectors, evidence.notices)
+
+
+def rules_file_of(source: Path) -> Path:
+    return (source if source.is_dir() else source.parent) / RULES_FILE
+
+
+def _evidence(source: Path, run: str | RunRecord | None, slow: bool) -> Evidence:
+    if not source.is_dir():
+        record = run if isinstance(run, RunRecord) else find_run(source, run)
+        return without_secrets(_of_run(source, record, slow), _known_secrets(source))
+    if run is not None:
+        raise UsageError(f"{source} is a folder. A run can be chosen only for a notebook.")
+    if (source / INDEX).exists():
+        return read_folder(source)
+    if any(source.glob("*.ipynb")) and home_of(source).is_dir():
+        raise UsageError(f"{source} is a folder of notebooks. Name the notebook.")
+    return without_secrets(evidence_of_pods(source), secrets_among(os.environ))
+
+
+def _of_run(notebook: Path, record: RunRecord, slow: bool) -> Evidence:
+    home = Home(notebook)
+
+    def changes() -> dict[str, Any]:
+        good, found = changes_since_good_run(home, record)
+        return {"last_good_run": good, "changes": found}
+
+    def slowness() -> dict[str, Any]:
+        return {"slowness": slowness_of(RunInsight(notebook, record.id).report())}
+
+    more: dict[str, Collector] = {"changes": changes}
+    if record.status != "succeeded":
+        more["lineage"] = lambda: {"statements": list(_executed(home, record))}
+    return evidence_of_run(home, record, more | ({"slowness": slowness} if slow else {}))
+
+
+def _executed(home: Home, record: RunRecord) -> Iterator[Executed]:
+    past = read_past_run(home, record)
+    analysis = StatementFlow(past.groundwork)
+    statements = timed_statements(past, analysis.unfollowed())
+    flows, _ = analysis.follow(ran={each.id for each in statements})
+    for each in statements:
+        takes: dict[str, list[int]] = {}
+        for maker, names in flows[each.id].takes.items():
+            for name in names:
+                takes.setdefault(name, []).append(maker)
+        place = (each.step, flows[each.id].owner, each.cell, each.line, each.end_line)
+        yield Executed(each.id, *place, takes, each.files_read, each.files_written)
+
+
+def _known_secrets(notebook: Path) -> Iterator[str]:
+    """A step may have printed one with nothing to show what it is."""
+    yield from secrets_among(os.environ)
+    with suppress(OSError):
+        tagged = _SECRET_TAG.findall(_text_of(notebook))
+        yield from (os.environ[name] for name in tagged if name in os.environ)
+    with suppress(OSError):
+        yield from secrets_among(dict(_SETTING.findall(_text_of(notebook.parent / ".env"))))
+
+
+def _text_of(file: Path) -> str:
+    """In any encoding that a notebook may have, since a secret that is missed here is published."""
+    data = file.read_bytes()
+    return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n")

@@ -1,0 +1,152 @@
+"""The collectors of a run in `.kale/`."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from kale_ext.diagnosis.evidence.collectors import Collector, gather
+from kale_ext.diagnosis.evidence.models import Evidence, Incident, Outcome, Raised, Value
+from kale_ext.diagnosis.evidence.tracebacks import from_message, last_chain, with_wrapped
+from kale_ext.model.plan import title_of
+from kale_ext.model.run import Failure, RunRecord, StepRecord
+from kale_ext.store.attempt import STREAMS, Attempt
+from kale_ext.store.project import Home
+from kale_ext.store.timings import timings_of
+from kale_ext.store.variables import groundwork_of
+from kale_ext.util.json_codec import decode, encode
+
+MOST_LOG = 200_000
+"""Bytes, from the end of each log."""
+RUN_LOG = "(engine)"
+_MOST_ROWS = 200_000
+_EMPTY = frozenset({"", "na", "n/a", "nan", "null", "none"})
+
+
+def evidence_of_run(home: Home, record: RunRecord, more: dict[str, Collector]) -> Evidence:
+    run = _Run(home, record)
+    own = {"failures": run.failures, "logs": run.logs, "source": run.source, "memory": run.memory}
+    found, faults = gather(own | {"packages": run.packages, "data": run.data} | more)
+    found.setdefault("steps", run.outcomes({}))
+    parameters, notices = encode(record.parameters), list(record.notices)
+    if any(not attempt.folder.exists() for step in run.steps for attempt in run.attempts(step)):
+        notices.append(f"Some logs and details of run {record.id} are not there.")
+    return Evidence(
+        record.id, record.status, parameters=parameters, collectors=faults, notices=notices, **found
+    )
+
+
+def incident_of(step: str | None, failure: Failure, scene: dict[str, Any], time: float = 0.0) -> Incident:
+    incident = Incident(step, failure.kind, failure.message, failure.cell, failure.line, failure.traceback)
+    with suppress(LookupError, TypeError, ValueError, AttributeError):  # A damaged scene costs only detail.
+        incident = decode(Incident, encode(incident) | scene)
+    errors = list(incident.errors)
+    if failure.kind != "exception":
+        # The engine's own words come first: it may know why the step raised.
+        errors.insert(0, Raised((), failure.message))
+    elif not errors:
+        errors = last_chain(failure.traceback) or [from_message(failure.message)]
+    return replace(incident, errors=with_wrapped(errors), time=time)
+
+
+class _Run:
+    def __init__(self, home: Home, record: RunRecord) -> None:
+        self._home, self._record, self._folder = home, record, home.run_folder(record.id)
+        self.steps = (*record.setup, *record.steps)
+
+    def attempts(self, step: StepRecord) -> list[Attempt]:
+        # A record may come from someone else, so only the last element of a folder's name counts.
+        return [Attempt(self._folder / Path(name).name) for name in step.logs]
+
+    def outcomes(self, after: dict[str, set[str]]) -> list[Outcome]:
+        return [
+            Outcome(
+                step.name,
+                "left out" if step.status == "skipped" and step.reason else step.status,
+                tuple(sorted(after.get(step.name, set()) - {step.name})),
+                _ended(step),
+            )
+            for step in self.steps
+        ]
+
+    def failures(self) -> dict[str, Any]:
+        incidents = [self._incident(step, step.error) for step in self.steps if step.error]
+        if self._record.error:
+            incidents.append(incident_of(None, self._record.error, {}))
+        return {"incidents": incidents}
+
+    def _incident(self, step: StepRecord, failure: Failure) -> Incident:
+        scenes = (attempt.scene() for attempt in self.attempts(step))
+        incident = incident_of(step.name, failure, next(filter(None, scenes), {}), _ended(step))
+        retry = re.compile(rf"{re.escape(title_of(step.name))} failed: (.*) Retry \d", re.I | re.DOTALL)
+        before = (found[1] for notice in self._record.notices if (found := retry.match(notice)))
+        earlier = (replace(from_message(message), incidental=True) for message in before)
+        return replace(incident, errors=(*incident.errors, *earlier))
+
+    def logs(self) -> dict[str, Any]:
+        logs = {
+            step.name: {
+                stream: text
+                for stream in STREAMS
+                if (text := "".join(attempt.tail(stream, MOST_LOG) for attempt in self.attempts(step)))
+            }
+            for step in self.steps
+        }
+        if text := Attempt(self._folder).tail("engine", MOST_LOG):
+            logs[RUN_LOG] = {"stderr": text}
+        return {"logs": {step: streams for step, streams in logs.items() if streams}}
+
+    def source(self) -> dict[str, Any]:
+        groundwork = groundwork_of(self._home, self._record.id)
+        if not groundwork.parts:
+            raise LookupError("the run has no copy of its cells")
+        step_of = {part.id: part.step for part in groundwork.parts}
+        after: dict[str, set[str]] = {}
+        for part in groundwork.parts:
+            after.setdefault(part.step, set()).update(step_of[key] for key in part.after if key in step_of)
+        return {"cells": groundwork.cells, "titles": groundwork.titles, "steps": self.outcomes(after)}
+
+    def memory(self) -> dict[str, Any]:
+        memory: dict[str, list[list[float]]] = {}
+        values: list[Value] = []
+        parts = {f"{p.position:03}": p.id for p in groundwork_of(self._home, self._record.id).parts}
+        for step in self.steps:
+            for attempt in self.attempts(step):
+                timings, part = timings_of(attempt), parts.get(attempt.folder.name.partition("-")[0], "")
+                memory.setdefault(step.name, []).extend(map(list, timings.samples[-500:]))
+                values += (Value(name, *told, part=part) for name, told in timings.values.items())
+        return {"memory": memory, "values": values}
+
+    def packages(self) -> dict[str, Any]:
+        return {"packages": self._home.packages(self._record.id)}
+
+    def data(self) -> dict[str, Any]:
+        """Only where missing numbers are in question, as it reads the tables."""
+        told = (step.error.traceback for step in self.steps if step.error)
+        if not any(re.search(r"(?i)\b(nan|na|infs?|finite)\b", text) for text in told):
+            return {}
+        return {"gaps": {name: _gaps_in(path) for name, path in self._tables()}}
+
+    def _tables(self) -> Iterator[tuple[str, Path]]:
+        folder = self._home.folder.parent.resolve()
+        manifests = (attempt.manifest() for step in self.steps for attempt in self.attempts(step))
+        for name in sorted({name for each in manifests if each for name in each.files_read})[:50]:
+            path = (folder / name).resolve()
+            if path.suffix in (".csv", ".tsv") and path.is_relative_to(folder) and path.is_file():
+                yield name, path
+
+
+def _gaps_in(table: Path) -> list[str]:
+    with table.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+        rows = csv.reader(file, delimiter="\t" if table.suffix == ".tsv" else ",")
+        header = next(rows, [])
+        empty = {n for row in islice(rows, _MOST_ROWS) for n, x in enumerate(row) if x.lower() in _EMPTY}
+    return [name for number, name in enumerate(header) if number in empty]
+
+
+def _ended(step: StepRecord) -> float:
+    return max((span[1] for span in step.spans), default=0.0)

@@ -1,0 +1,128 @@
+"""All that a diagnosis may look at. It is plain data, so it can be sent to another machine."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from kale_ext.diagnosis.models import Cause, Change
+
+EVIDENCE_FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Raised:
+    """One exception of a chain."""
+
+    types: tuple[str, ...]
+    """Its class, then the bases."""
+    text: str
+    frames: tuple[tuple[Any, ...], ...] = ()
+    """The cell and line of each of the notebook's frames, the innermost last."""
+    facts: dict[str, str] = field(default_factory=dict)
+    incidental: bool = False
+    """It came before the failure, which need not follow from it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    """What a variable looked like. Its data is never kept."""
+
+    name: str
+    type: str
+    shape: list[int] | None = None
+    columns: list[str] | None = None
+    """Or a dict's keys."""
+    nan: int = 0
+    """How many numbers are missing or infinite."""
+    nan_columns: list[str] = field(default_factory=list)
+    part: str = ""
+    """The one that left it so."""
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    """The failure of one step or pod, or of the run itself."""
+
+    step: str | None
+    kind: str
+    message: str
+    cell: str | None = None
+    line: int | None = None
+    traceback: str = ""
+    time: float = 0.0
+    errors: tuple[Raised, ...] = ()
+    """The outermost first."""
+    facts: dict[str, str] = field(default_factory=dict)
+    variables: tuple[Value, ...] = ()
+    """Those of the failing lines."""
+    earlier: tuple[Value, ...] = ()
+    """Arrays and frames as the steps above saved them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    name: str
+    status: str
+    after: tuple[str, ...] = ()
+    ended: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Executed:
+    """A top-level statement that ran."""
+
+    id: int
+    step: str
+    part: str
+    cell: str
+    line: int
+    end_line: int
+    takes: dict[str, list[int]]
+    """For each name that it used, the statements that made or changed the value."""
+    files_read: list[str] = field(default_factory=list)
+    files_written: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Evidence:
+    run: str | None
+    status: str
+    steps: list[Outcome] = field(default_factory=list)
+    parameters: dict[str, Any] = field(default_factory=dict)
+    incidents: list[Incident] = field(default_factory=list)
+    logs: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By step and stream."""
+    cells: dict[str, str] = field(default_factory=dict)
+    titles: dict[str, str] = field(default_factory=dict)
+    statements: list[Executed] = field(default_factory=list)
+    values: list[Value] = field(default_factory=list)
+    """As they stood at the end of each part."""
+    memory: dict[str, list[list[float]]] = field(default_factory=dict)
+    """By step: Unix time and resident bytes."""
+    packages: dict[str, str] = field(default_factory=dict)
+    gaps: dict[str, list[str]] = field(default_factory=dict)
+    """For each table file that was read, the columns that have empty fields."""
+    last_good_run: str | None = None
+    changes: list[Change] = field(default_factory=list)
+    slowness: list[Cause] = field(default_factory=list)
+    collectors: dict[str, str] = field(default_factory=dict)
+    """Why each failed; empty for those that did not."""
+    notices: list[str] = field(default_factory=list)
+    format: int = EVIDENCE_FORMAT
+
+    def lines(self, cell: str | None, first: int | None, last: int | None = None) -> str:
+        lines = self.cells.get(cell or "", "").split("\n")
+        return "\n".join(lines[first - 1 : last or first]).strip() if first else ""
+
+    def place(self, cell: str | None, line: int | None) -> str:
+        title = self.titles.get(cell, f"cell {cell}") if cell else ""
+        return f"{title}, line {line}" if title and line else title
+
+
+@dataclass(frozen=True, slots=True)
+class Collected:
+    folder: str
+    run: str | None
+    files: list[str]
+    collectors: dict[str, str]
+    """Why each failed; empty for those that did not."""
+    notices: list[str]

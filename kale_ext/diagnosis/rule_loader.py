@@ -1,0 +1,124 @@
+"""The knowledge base: rules, read from TOML files and checked."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from kale_ext.diagnosis.facts import FACTS
+from kale_ext.diagnosis.value_origin import FLAWS
+from kale_ext.model.diagnostic import did_you_mean
+from kale_ext.model.errors import UsageError
+
+RULES_FILE = "kale-rules.toml"
+"""The user's rules, beside a notebook or in a folder of evidence."""
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+DATA = Path(__file__).with_name("rules")
+
+_OWN = ("pods", "processes", "environment", "data", "code")
+"""In the order in which they are tried."""
+_TEXTS = ("code", "message", "remedy", "clue", "trace", "reach")
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    code: str
+    message: str
+    remedy: str
+    when: tuple[dict[str, re.Pattern[str]], ...]
+    """Alternatives. In each, every fact must fit its pattern."""
+    causes: tuple[str, ...] = ()
+    clue: re.Pattern[str] | None = None
+    """A line of a log that shows this fault where nothing failed. It counts only for what it `causes`."""
+    trace: str = ""
+    """The flaw in a value to follow back to its origin."""
+    reach: str = "step"
+    """"run" if it can make steps fail that have nothing to do with each other."""
+    is_built_in: bool = False
+
+
+def rules_with(files: Sequence[Path]) -> list[Rule]:
+    """Those of the files come first. Raises UsageError for a bad one."""
+    added = [(path, rule) for path in files for rule in _read(path)]
+    rules = [*(rule for _, rule in added), *_own_rules()]
+    codes = {rule.code for rule in rules}
+    for path, rule in added:
+        for code in sorted(set(rule.causes) - codes):
+            problem = f"{path}, rule '{rule.code}': it causes '{code}', and no rule has that code."
+            raise UsageError(f"{problem} {did_you_mean(code, codes)}".strip())
+    return rules
+
+
+@cache
+def _own_rules() -> list[Rule]:
+    return [replace(rule, is_built_in=True) for name in _OWN for rule in _read(DATA / f"{name}.toml")]
+
+
+def _read(path: Path) -> list[Rule]:
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+    if document.keys() - {"rule"} or not _is_list_of(dict, entries := document.get("rule", [])):
+        raise UsageError(f"{path} may hold only rules, each under the heading [[rule]].")
+    rules = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            rules.append(_rule(entry))
+        except ValueError as error:
+            raise UsageError(f"{path}, rule {entry.get('code', number)!r}: {error}".strip()) from None
+    return rules
+
+
+def _rule(entry: dict[str, Any]) -> Rule:
+    known = (*_TEXTS, "when", "causes")
+    for key in sorted(entry.keys() - set(known)):
+        hint = f"Write it as when.{key}." if key in FACTS else did_you_mean(key, known)
+        raise ValueError(f"'{key}' is not a field of a rule. {hint}")
+    for key in _TEXTS:
+        if not isinstance(entry.get(key, ""), str) or (key in _TEXTS[:3] and not entry.get(key)):
+            raise ValueError(f"it needs '{key}', as text.")
+    for key, allowed in (("trace", tuple(FLAWS)), ("reach", ("step", "run"))):
+        if entry.get(key, allowed[0]) not in allowed:
+            raise ValueError(f"'{key}' must be one of {', '.join(allowed)}.")
+    if not _is_list_of(str, causes := entry.get("causes", [])):
+        raise ValueError("'causes' must be a list of codes.")
+    when = [given] if isinstance(given := entry.get("when", []), dict) else given
+    if not _is_list_of(dict, when) or not all(when) or not (when or entry.get("clue")):
+        raise ValueError("it needs 'when', as in when.exception = \"KeyError\".")
+    conditions = tuple({fact: _condition(fact, text) for fact, text in each.items()} for each in when)
+    clue = _pattern("clue", entry["clue"]) if "clue" in entry else None
+    patterns = [*(pattern for each in conditions for pattern in each.values()), *filter(None, [clue])]
+    names = {*FACTS, *(group for pattern in patterns for group in pattern.groupindex)}
+    for name in sorted(set(PLACEHOLDER.findall(entry["message"] + entry["remedy"])) - names):
+        raise ValueError(
+            f"{{{name}}} is neither a fact nor a group of a pattern. {did_you_mean(name, names)}"
+        )
+    texts = (entry["code"], entry["message"], entry["remedy"])
+    return Rule(*texts, conditions, tuple(causes), clue, entry.get("trace", ""), entry.get("reach", "step"))
+
+
+def _condition(fact: str, text: object) -> re.Pattern[str]:
+    if fact not in FACTS:
+        raise ValueError(f"'{fact}' is not a fact that 'when' can test. {did_you_mean(fact, FACTS)}")
+    pattern = _pattern(fact, text)
+    # These are names, one a line, and "Error" must not fit "KeyError".
+    return _pattern(fact, f"^(?:{text})$") if fact in ("exception", "kind") else pattern
+
+
+def _pattern(key: str, text: object) -> re.Pattern[str]:
+    if not isinstance(text, str) or not text:
+        raise ValueError(f"'{key}' must be a regular expression, as text.")
+    try:
+        return re.compile(text, re.MULTILINE)
+    except re.error as error:
+        raise ValueError(f"'{key}' is not a valid regular expression: {error}.") from None
+
+
+def _is_list_of(kind: type, value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, kind) for item in value)

@@ -1,0 +1,149 @@
+"""Why a run took as long as it did. Each finding must be worth a good share of the run."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import median
+
+from kale_ext.diagnosis.models import Cause
+from kale_ext.model.plan import Edge
+from kale_ext.model.report import Report, Statement, StepProfile
+
+_LEAST_SECONDS = 0.25
+_LEAST_SHARE = 0.15
+_STRAGGLER_FACTOR = 3
+
+
+def slowness_of(report: Report) -> list[Cause]:
+    """The finding that could save the most comes first. Cached steps took no time."""
+    run = _Run(report)
+    least = max(_LEAST_SECONDS, _LEAST_SHARE * run.length())
+    found = [*_stragglers(run), *_needless_orders(run), *_hand_overs(run), *_queues(run)]
+    return [cause for saving, cause in sorted(found, key=lambda each: -each[0]) if saving >= least]
+
+
+class _Run:
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.steps = {step.name: step for step in report.steps if not step.name.startswith("(")}
+        self.edges = [e for e in report.edges if e.source in self.steps and e.target in self.steps]
+        self.sources: dict[str, set[str]] = {name: set() for name in self.steps}
+        for edge in self.edges:
+            self.sources[edge.target].add(edge.source)
+        starts = {name: step.stretches[0].start for name, step in self.steps.items() if step.stretches}
+        self._order = sorted(starts, key=starts.__getitem__)
+        self.work = {name: 0.0 if step.origin else _work(step) for name, step in self.steps.items()}
+        self._read: dict[str, set[str]] = defaultdict(set)
+        self._written: dict[str, set[str]] = defaultdict(set)
+        for statement in report.statements:
+            self._read[statement.step].update(statement.files_read)
+            self._written[statement.step].update(statement.files_written)
+
+    def passes_a_file(self, edge: Edge) -> bool:
+        return not self._written[edge.source].isdisjoint(self._read[edge.target])
+
+    def length(self, sources: dict[str, set[str]] | None = None) -> float:
+        """With as many cores as it could use."""
+        ends: dict[str, float] = {}
+        for name in self._order:
+            earlier = (sources or self.sources)[name]
+            ends[name] = self.work[name] + max((ends.get(source, 0.0) for source in earlier), default=0.0)
+        return max(ends.values(), default=0.0)
+
+    def above(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for name in self._order:
+            found[name] = self.sources[name].union(*(found.get(each, ()) for each in self.sources[name]))
+        return found
+
+    def cause(self, code: str, step: str, message: str, remedy: str, *evidence: str) -> Cause:
+        """At the step's slowest statement."""
+        slowest = self.slowest_in(step)
+        if not slowest:
+            return Cause(code, step, None, None, message, remedy, evidence)
+        title = next(cell.title for cell in self.report.cells if cell.cell == slowest.cell)
+        source = slowest.source.partition("\n")[0]
+        return Cause(code, step, slowest.cell, slowest.line, message, remedy, evidence, (), title, source)
+
+    def slowest_in(self, step: str) -> Statement | None:
+        return next((each for each in self.report.statements if each.step == step), None)
+
+
+def _work(step: StepProfile) -> float:
+    """Less the start-up, which the first step pays for all."""
+    return step.seconds - step.phases.startup
+
+
+def _stragglers(run: _Run) -> Iterator[tuple[float, Cause]]:
+    above = run.above()
+    ran = [name for name in above if run.work[name]]
+    for name in (name for name in ran if run.steps[name].critical):
+        peers = [
+            other for other in ran if other != name and other not in above[name] and name not in above[other]
+        ]
+        rest = [run.work[other] for other in peers]
+        if rest and run.work[name] > _STRAGGLER_FACTOR * max(median(rest), max(rest) / 2):
+            slowest, took = run.slowest_in(name), run.work[name]
+            message = f"Step '{name}' took {took:.1f} s, and those beside it at most {max(rest):.1f} s."
+            remedy = "Split it into steps that can run side by side, or look inside it with `run --sample`."
+            evidence = [f"Its slowest statement took {slowest.seconds:.1f} s."] if slowest else []
+            yield took - max(rest), run.cause("straggler", name, message, remedy, *evidence)
+
+
+def _needless_orders(run: _Run) -> Iterator[tuple[float, Cause]]:
+    """Edges that carry no value. A row of them hides each one's cost, so they are also weighed together."""
+    ordering = [edge for edge in run.edges if not edge.variables and not run.passes_a_file(edge)]
+    saving = run.length() - run.length(_without(run, ordering))
+    critical = [e for e in ordering if run.steps[e.source].critical and run.steps[e.target].critical]
+    if critical and saving > 0:
+        worst = max(critical, key=lambda edge: min(run.work[edge.source], run.work[edge.target]))
+        more = f" and {len(critical) - 1} more like it" if len(critical) > 1 else ""
+        message = (
+            f"Step '{worst.target}' waits for '{worst.source}', but takes no variable from it. "
+            f"Without that order{more}, the run could be up to {saving:.1f} s shorter."
+        )
+        remedy = f"If the order does not matter: {worst.remedy}"
+        evidence = (edge.reason for edge in dict.fromkeys([worst, *critical[:5]]))
+        yield saving, run.cause("needless-order", worst.target, message, remedy, *evidence)
+
+
+def _without(run: _Run, edges: list[Edge]) -> dict[str, set[str]]:
+    gone = {(edge.source, edge.target) for edge in edges}
+    return {name: {each for each in own if (each, name) not in gone} for name, own in run.sources.items()}
+
+
+def _hand_overs(run: _Run) -> Iterator[tuple[float, Cause]]:
+    """Taken together, as saving in one step and loading in the next are one cost."""
+    costs = {
+        name: step.phases.loading + step.phases.saving for name, step in run.steps.items() if run.work[name]
+    }
+    heavy = {name: cost for name, cost in costs.items() if cost > run.steps[name].phases.code}
+    if max(heavy.values(), default=0.0) < _LEAST_SECONDS / 2:
+        return
+    worst = max(heavy, key=heavy.__getitem__)
+    phases = run.steps[worst].phases
+    passed = {name for e in run.edges if worst in (e.source, e.target) for name in e.variables}
+    sizes = {each.variable: each.size or 0 for each in run.report.lineage if each.variable in passed}
+    largest = sorted(filter(sizes.get, sizes), key=lambda name: -sizes[name])[:3]
+    message = (
+        f"Step '{worst}' spent {phases.loading:.1f} s loading and {phases.saving:.1f} s saving values, "
+        f"and {phases.code:.1f} s in its code."
+    )
+    remedy = (
+        "Make one step of those that pass this data, or give them one 'group:' tag. "
+        "Arrays and frames travel much faster than lists of many small objects."
+    )
+    evidence = [f"'{name}' is stored in {sizes[name] / 1e6:.1f} MB." for name in largest]
+    if others := [f"'{name}'" for name in heavy if name != worst and heavy[name] >= heavy[worst] / 4]:
+        evidence.append(f"It is much the same for {', '.join(others[:10])}.")
+    yield sum(heavy.values()), run.cause("costly-hand-over", worst, message, remedy, *evidence)
+
+
+def _queues(run: _Run) -> Iterator[tuple[float, Cause]]:
+    tries = {step.name: step.attempts for step in run.report.run.steps}
+    waits = {name: step.phases.waiting for name, step in run.steps.items() if tries.get(name) == 1}
+    if waits and waits[worst := max(waits, key=waits.__getitem__)] > run.length():
+        message = (
+            f"Step '{worst}' waited {waits[worst]:.1f} s for its turn, longer than the critical path takes."
+        )
+        remedy = "Give the run more room with -j or --resources, lower the steps' 'limit:' tags, or use Dask."
+        yield waits[worst] - run.length(), Cause("waiting-for-room", worst, None, None, message, remedy)

@@ -1,0 +1,193 @@
+"""An agent's steps: it starts their processes, and sends home what they print and leave."""
+
+import os
+import sys
+import threading
+import time
+from base64 import b64encode
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from kale_ext.executors.base import Process, Site
+from kale_ext.executors.dask.agent_config import BEAT_SECONDS, Briefing
+from kale_ext.executors.dask.blob_cache import Supply
+from kale_ext.executors.dask.file_sync.external_paths import state_of, survey
+from kale_ext.executors.dask.file_sync.worker_side import Scratch
+from kale_ext.executors.local.executor import LocalBackend
+from kale_ext.executors.local.kernel import Kernel
+from kale_ext.model.resources import Allotment
+from kale_ext.model.run import Failure
+from kale_ext.model.task import Task
+from kale_ext.resources.allocator import VISIBLE_GPUS
+from kale_ext.store.attempt import Attempt
+from kale_ext.store.remote import RemoteStore
+from kale_ext.util.json_codec import decode, encode
+
+_CHUNK = 1 << 20
+
+
+@dataclass(slots=True)
+class _Job:
+    name: str
+    inbox: SimpleQueue[dict[str, Any]] = field(default_factory=SimpleQueue)
+    process: Process | None = None
+    attempts: dict[Path, str] = field(default_factory=dict)
+    """Each folder here, with its counterpart on the driver."""
+    running: Attempt | None = None
+    outside: dict[str, str] = field(default_factory=dict)
+    """How this machine had, before the task, the files that steps wrote outside the notebook's folder."""
+    slot: str = ""
+    """While it has work, the key of its Dask task."""
+    fault: Failure | None = None
+
+
+class Host:
+    def __init__(
+        self,
+        briefing: Briefing,
+        root: Path,
+        store: RemoteStore | None,
+        sees_folder: bool,
+        say: Callable[..., None],
+    ) -> None:
+        self._root, self._say = root, say
+        self._scratch = Scratch(briefing, root, store, say) if store and not sees_folder else None
+        self._supply = Supply(store, root / "blobs") if store and not store.folder else None
+        self._blobs = self._supply.folder if self._supply else Path(briefing.location, "blobs")
+        self._jobs: dict[str, _Job] = {}
+        self._begun: set[str] = set()
+        self._by_process: dict[Process, _Job] = {}
+        self._sent: dict[Path, int] = {}
+        self._starting, self._sending = threading.Lock(), threading.Lock()
+        self._reports: SimpleQueue[Process] = SimpleQueue()
+        folder = self._scratch.folder if self._scratch else Path(briefing.folder)
+        kernel = Kernel(briefing.python or sys.executable, briefing.variables)
+        self._backend = LocalBackend(kernel, folder, briefing.imports)
+        self._backend.open(Site(root, self._reports.put, lambda text: say("notice", text=text)))
+        for duty in (self._follow, self._pass_reports):
+            threading.Thread(target=duty, daemon=True).start()
+
+    def handle(self, message: dict[str, Any]) -> None:
+        """Must not block, as the same thread renews the lease."""
+        name = message["job"]
+        if message["kind"] == "task":
+            if self._scratch:
+                message["updated"] = self._scratch.update(name, message["files"])
+            if name not in self._begun:  # Else a task that crossed the news of its end would start it anew.
+                self._begun.add(name)
+                self._jobs[name] = _Job(name)
+                threading.Thread(target=self._serve, args=(self._jobs[name],), daemon=True).start()
+        if job := self._jobs.get(name):
+            job.slot = message.get("slot", "")
+            job.inbox.put(message)
+
+    def works_under(self, slot: str) -> bool:
+        return any(job.slot == slot for job in list(self._jobs.values()))
+
+    def close(self) -> None:
+        self._starting.acquire()  # For good
+        self._backend.close()
+        if self._supply:
+            self._supply.close()
+
+    def flush(self) -> None:
+        for job in list(self._jobs.values()):
+            self._send_logs(job, everything=False)
+
+    def _pass_reports(self) -> None:
+        while process := self._reports.get():
+            with self._starting:  # It may have ended before `start` returned.
+                self._by_process[process].inbox.put({"kind": "report"})
+
+    def _serve(self, job: _Job) -> None:
+        while True:
+            message = job.inbox.get()
+            is_over = message["kind"] == "report" and bool(job.process and job.process.ended.is_set())
+            try:
+                if message["kind"] == "task":
+                    self._begin(job, message)
+                elif message["kind"] == "report":
+                    self._finish(job)
+                elif job.process:
+                    job.process.close()
+            except (
+                Exception
+            ) as error:  # A full disk, a store that is down: the driver must not wait for ever.
+                job.fault = Failure("engine", f"The Dask worker could not serve the step. {error}")
+                job.running = None
+                if job.process:
+                    job.process.close()
+            if is_over or not job.process:
+                break
+        process = job.process
+        stopped = job.fault or (process.stopped if process else None)
+        status = process.status if process else 1
+        del self._jobs[job.name]
+        self._say("ended", job=job.name, status=status, stopped=encode(stopped))
+
+    def _begin(self, job: _Job, message: dict[str, Any]) -> None:
+        task = decode(Task, message["task"])
+        if self._supply:
+            self._supply.fetch_for(task)
+        if self._scratch:
+            message["updated"].result()
+        job.outside = {path: state_of(path) for path in message["outside"]}
+        job.running = Attempt(self._root / "attempts" / "-".join(Path(task.folder).parts[-2:]))
+        job.attempts[job.running.folder] = task.folder
+        if not job.process:
+            with self._starting:
+                job.process = self._backend.start(
+                    _with_gpus(decode(Allotment, message["allotment"]), message["gpus"])
+                )
+                self._by_process[job.process] = job
+        job.process.send(replace(task, blobs=(str(self._blobs),), folder=str(job.running.folder)))
+
+    def _finish(self, job: _Job) -> None:
+        """Also when an idle process ends, as it closes its files then."""
+        attempt, job.running = job.running, None
+        manifest = attempt.manifest() if attempt and job.process and not job.process.stopped else None
+        self._send_logs(job, everything=True)
+        missed = self._scratch.send_changes(job.name, manifest) if self._scratch else []
+        if manifest:
+            if self._supply and not missed:
+                self._supply.publish(manifest)
+            job.slot, outside = "", encode(survey(manifest, job.outside))
+            self._say("done", job=job.name, manifest=encode(manifest), missed=missed, outside=outside)
+
+    def _follow(self) -> None:
+        while True:
+            time.sleep(BEAT_SECONDS)
+            self.flush()
+
+    def _send_logs(self, job: _Job, everything: bool) -> None:
+        files = {self._root / "engine.log": ""}
+        for folder, counterpart in list(job.attempts.items()):
+            # The manifest goes last, and drafts of it not at all.
+            files |= {path: counterpart for path in folder.glob("[!.]*") if path.name != "manifest.json"}
+        with self._sending:
+            for path, counterpart in files.items():
+                while self._send_chunk(path, counterpart) and everything:
+                    pass
+
+    def _send_chunk(self, path: Path, counterpart: str) -> bool:
+        data = b""
+        with suppress(OSError), path.open("rb") as file:
+            file.seek(self._sent.get(path, 0))
+            data = file.read(_CHUNK)
+            if data or path not in self._sent:
+                self._sent[path] = file.tell()
+                self._say("log", folder=counterpart, name=path.name, data=b64encode(data).decode())
+        return len(data) == _CHUNK
+
+
+def _with_gpus(allotment: Allotment, numbers: list[int]) -> Allotment:
+    """The numbers count among the devices that the worker was given."""
+    if not numbers:
+        return allotment
+    given = os.environ[VISIBLE_GPUS].split(",") if VISIBLE_GPUS in os.environ else None
+    devices = [given[number % len(given)] if given else str(number) for number in numbers]
+    return replace(allotment, variables=allotment.variables | {VISIBLE_GPUS: ",".join(devices)})

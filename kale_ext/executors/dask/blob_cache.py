@@ -1,0 +1,49 @@
+"""A worker's copies of the blobs in an object store, which cannot be mapped where they are."""
+
+import shutil
+import socketserver
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.task import Task
+from kale_ext.store.blobs import SUPPLIER, MissingBlobError, blobs_in
+from kale_ext.store.remote import RemoteStore, StoreError
+
+
+class Supply:
+    def __init__(self, store: RemoteStore, folder: Path) -> None:
+        self._store, self.folder = store, folder
+
+        class Fetcher(socketserver.StreamRequestHandler):
+            def handle(self) -> None:
+                try:
+                    store.fetch_blobs([self.rfile.readline().decode().strip()], folder)
+                except (MissingBlobError, StoreError, OSError) as error:
+                    self.wfile.write(str(error).encode())
+
+        # Not in `folder`, whose path may be too long for a socket.
+        self._sockets = Path(tempfile.mkdtemp(prefix="kale-ext-"))
+        server = socketserver.ThreadingUnixStreamServer(str(self._sockets / "blobs"), Fetcher)
+        folder.mkdir()
+        (folder / SUPPLIER).symlink_to(self._sockets / "blobs")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+
+    def fetch_for(self, task: Task) -> None:
+        """What the part is known to read, side by side. It asks for the rest, like a function's globals."""
+        view, digests = task.view, list[str]()
+        for key in view.reach((*task.part.reads, *(view.names if task.part.reads_all else view.ambient()))):
+            if move := view.moves.get(key):
+                digests += [move.table] if move.table else []
+            elif key in view.segments:
+                digests += view.segments[key].blobs
+        with suppress(MissingBlobError):  # The step can say which variable it was.
+            self._store.fetch_blobs(digests, self.folder)
+
+    def publish(self, manifest: Manifest) -> None:
+        self._store.put_blobs(blobs_in(manifest), self.folder)
+
+    def close(self) -> None:
+        shutil.rmtree(self._sockets, ignore_errors=True)

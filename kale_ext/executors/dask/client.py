@@ -1,0 +1,119 @@
+"""Reaching a cluster, or starting one on this machine."""
+
+import io
+import logging
+import sys
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import dask.config
+from distributed import Client, LocalCluster
+
+from kale_ext.executors.dask import worker_hooks
+from kale_ext.model.errors import UsageError
+from kale_ext.store.blobs import digest_of
+
+_PACKAGE = Path(__file__).parent.parent.parent
+_TRAVELLING = ("util", "libraries", "model", "resources", "store", "worker", "executors")
+_CONNECT_SECONDS = 10
+_OWN_SLOTS = 1024
+"""More than any budget: on this machine the driver alone decides how much runs at once."""
+_OWN_SETTINGS = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+}
+
+cloudpickle.register_pickle_by_value(worker_hooks)
+
+
+class Cluster:
+    def __init__(self, address: str | None, patience: float) -> None:
+        self.is_own, self._patience = address is None, patience
+        self._opened = ExitStack()
+        try:
+            with dask.config.set({} if address else _OWN_SETTINGS):
+                self.address = address or self._start()
+            self.client = self._connect(self.address)
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self) -> str:
+        """In this process, which is quickest. Steps have processes of their own all the same."""
+        cluster = LocalCluster(
+            host="127.0.0.1",
+            protocol="tcp",
+            processes=False,
+            n_workers=1,
+            threads_per_worker=_OWN_SLOTS,
+            memory_limit=0,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+            local_directory=self._opened.enter_context(
+                tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            ),
+        )
+        self._opened.callback(cluster.close)
+        return str(cluster.scheduler_address)
+
+    def _connect(self, address: str) -> Client:
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings(
+                    "ignore", "Mismatched versions"
+                )  # Of numpy, say, which only steps use
+                client = Client(address, timeout=min(self._patience, _CONNECT_SECONDS), set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise UsageError(
+                f"No Dask scheduler answers at {address} ({error}). "
+                "Check the address, or leave it out to run on this machine."
+            ) from None
+        self._opened.callback(client.close, timeout=2)
+        return client
+
+    def workers(self) -> dict[str, dict[str, Any]]:
+        # Not `scheduler_info`, which names only the first five.
+        scheduler: Any = self.client.scheduler
+        identity = self.client.sync(scheduler.identity, callback_timeout=self._patience)
+        return dict(identity["workers"])
+
+    def call(self, worker: str, function: Callable[..., Any], *arguments: object) -> Any:
+        """Beside the worker's tasks, so that it needs no free slot."""
+        answers = self.client.run(function, *arguments, workers=[worker], callback_timeout=self._patience)
+        return answers[worker]
+
+    def start_agent(self, worker: str, name: str, briefing: str) -> None:
+        if self.is_own:
+            self.call(worker, worker_hooks.start_agent, name, str(_PACKAGE.parent), None, briefing)
+            return
+        # A function that travels by value would crash another version of Python.
+        theirs = self.call(worker, eval, "'%d.%d' % __import__('sys').version_info[:2]")
+        if theirs != (ours := f"{sys.version_info.major}.{sys.version_info.minor}"):
+            raise UsageError(f"It runs Python {theirs}, and Dask needs the same as here, {ours}.")
+        package = f"kale-ext-{digest_of(self._archive)}"
+        self.call(worker, worker_hooks.start_agent, name, package, self._archive, briefing)
+
+    @cached_property
+    def _archive(self) -> bytes:
+        """Workers get this very code, so they need no kale-ext, and one that they have does not matter."""
+        paths = (path for name in _TRAVELLING for path in sorted((_PACKAGE / name).rglob("*.py")))
+        with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+            for path in (_PACKAGE / "__init__.py", *paths):
+                entry = zipfile.ZipInfo(path.relative_to(_PACKAGE.parent).as_posix())
+                archive.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
+        return data.getvalue()
+
+    def close(self) -> None:
+        try:
+            self._opened.close()
+        except TimeoutError:
+            return  # A scheduler that is gone cannot be taken leave of.

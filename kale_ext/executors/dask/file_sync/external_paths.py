@@ -1,0 +1,87 @@
+"""Files outside the notebook's folder. They are not carried, so a step that would notice is stopped."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from kale_ext.model.manifest import Manifest
+
+_ABSENT = "absent"
+_SCRATCH = re.compile(r"^.*/kale-ext-scratch-[^/]+/tree(?=/)")
+_SHARE = (
+    "Keep it in the notebook's folder and use a relative path, or put it on a disk that all workers share."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """What a worker has, by absolute path."""
+
+    before: dict[str, str] = field(default_factory=dict)
+    after: dict[str, str] = field(default_factory=dict)
+
+
+def state_of(path: str) -> str:
+    with suppress(OSError, ValueError):
+        found = os.stat(path)
+        return "folder" if os.path.isdir(path) else f"{found.st_size} bytes at {found.st_mtime_ns}"
+    return _ABSENT
+
+
+def survey(manifest: Manifest, before: dict[str, str]) -> Survey:
+    used = filter(os.path.isabs, (*manifest.files_read, *manifest.files_written))
+    return Survey(before, {path: state_of(path) for path in (*used, *before)})
+
+
+class Outside:
+    """The driver's account of what the run's steps have written there."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._left: dict[str, str] = {}
+
+    def expected(self) -> dict[str, str]:
+        return dict(self._left)
+
+    def fault(
+        self, manifest: Manifest, expected: dict[str, str], found: Survey, scratch: str | None
+    ) -> str | None:
+        """`expected` is from when the part was sent. `scratch` is the root of its worker's scratch folder."""
+        needed = {*manifest.files_read, *manifest.files_appended}
+        for path, state in expected.items():
+            # A step beside this one may have changed it since, on a disk that they share.
+            is_as_left = found.before[path] in (state, self._left[path])
+            is_made_anew = path in manifest.files_written and path not in manifest.files_appended
+            is_used = path in needed or f"{os.path.dirname(path)}{os.sep}" in needed
+            if is_used and not is_as_left and not (is_made_anew and found.before[path] == _ABSENT):
+                return (
+                    f"An earlier step wrote {path} on another machine, and it is not the same on this one. "
+                    f"{_SHARE} Or give both steps the same 'group:NAME' tag."
+                )
+        for path in filter(os.path.isabs, (*manifest.files_read, *manifest.files_written)):
+            if problem := self._misplaced(path, path in manifest.files_written, found, scratch):
+                return problem
+        for path, state in found.after.items():
+            is_changed = state != found.before.get(path, _ABSENT)
+            if is_changed and (
+                path in manifest.files_written or found.before.get(path) == expected.get(path, "")
+            ):
+                self._left[path] = state
+        return None
+
+    def _misplaced(self, path: str, is_written: bool, found: Survey, scratch: str | None) -> str | None:
+        meant = _SCRATCH.sub("", path)
+        if meant != path and not (scratch and path.startswith(f"{scratch}/")):
+            return (
+                f"The path {path} was made absolute in the scratch folder of another worker or run. "
+                "Hand on a relative path instead, or let the workers see the notebook's folder."
+            )
+        if meant != path and f"{self._folder}/".startswith(f"{meant}/"):
+            return None  # The notebook's folder or one above it, as `Path.resolve` asks about
+        is_beside = meant != path or (scratch is not None and meant.startswith(f"{self._folder}/"))
+        is_missing = found.after[path] == _ABSENT and not is_written and path not in self._left
+        is_listed = is_beside and path.endswith(os.sep)
+        if (is_written and is_beside) or ((is_missing or is_listed) and os.path.exists(meant)):
+            return f"The step uses {meant}, which its Dask worker does not see. {_SHARE}"
+        return None

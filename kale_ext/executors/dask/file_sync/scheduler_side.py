@@ -1,0 +1,121 @@
+"""The driver's side of scratch folders: which files go to a worker, and those that come back."""
+
+import json
+import os
+import threading
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from kale_ext.executors.dask.agent_config import Briefing
+from kale_ext.executors.dask.file_sync.listing import (
+    FOLDER,
+    WITHHELD,
+    Changes,
+    Entry,
+    differences,
+    entry_at,
+    in_working_order,
+    listing,
+    put_in_place,
+)
+from kale_ext.executors.dask.file_sync.selection import Needs
+from kale_ext.model.errors import UsageError
+from kale_ext.model.task import Task
+from kale_ext.model.traces import Traces
+from kale_ext.store.location import home_of
+from kale_ext.store.remote import RemoteStore, side_by_side
+from kale_ext.util.atomic_write import write_record
+from kale_ext.util.file_state import state_of
+
+_MOST_LISTED = 5000
+"""Beyond this, a folder is looked into only if a step needs it: a notebook may lie in a home folder."""
+
+
+class Mirror:
+    """Only what steps need leaves this machine, since the store may be shared with other people."""
+
+    def __init__(self, notebook: Path, briefing: Briefing, store: RemoteStore) -> None:
+        self._folder, self._briefing, self._store = notebook.parent, briefing, store
+        self._lessons = home_of(self._folder) / "dask" / f"{notebook.name}.json"
+        self._learnt: set[str] = set()
+        with suppress(OSError, ValueError, TypeError):
+            self._learnt = set(json.loads(self._lessons.read_bytes()))
+        self._written: set[str] = set()
+        self._known: dict[str, dict[str, Entry]] = defaultdict(dict)
+        self._keys: dict[tuple[str, Entry], str] = {}
+        self.lock = threading.RLock()
+        """Held until changes are on their way, so that a worker gets them in order."""
+
+    def learn(self, paths: list[str]) -> None:
+        with self.lock:
+            self._learnt.update(paths)
+            write_record(self._lessons, sorted(self._learnt))
+
+    def changes_for(self, agent: str, task: Task) -> tuple[dict[str, Entry], Changes]:
+        """What the worker's folder is to hold, and how to get there."""
+        known, needs = self._known[agent], Needs(task, self._learnt)
+
+        def opens(path: str, count: int) -> bool:
+            if known.get(path) == FOLDER or path in self._written or needs.leads_into(path):
+                return True
+            name = os.path.basename(path)
+            is_tooling = name.startswith(".") or name == "node_modules"
+            return (
+                count < _MOST_LISTED and not is_tooling and not (self._folder / path / "pyvenv.cfg").exists()
+            )
+
+        now = listing(self._folder, follow_links=True, opens=opens)
+        for path, entry in now.items():
+            is_there = known.get(path, WITHHELD).kind == "file"
+            if entry.kind == "file" and not (is_there or path in self._written or needs.includes(path)):
+                now[path] = WITHHELD
+        changes = differences(known, now)
+        sent = side_by_side(lambda path: self._stored(path, changes[path]), changes)
+        self._known[agent] = now
+        return dict(now), dict(zip(changes, sent, strict=True))
+
+    def _stored(self, path: str, entry: Entry | None) -> Entry | None:
+        if not entry or entry.kind != "file":
+            return entry
+        if (path, entry) not in self._keys:
+            if not os.access(self._folder / path, os.R_OK):
+                return WITHHELD
+            self._store.upload(key := self._briefing.key(os.urandom(12).hex()), self._folder / path)
+            self._keys[path, entry] = key
+        return replace(entry, key=self._keys[path, entry])
+
+    def restate(self, traces: Traces, listed: dict[str, Entry]) -> None:
+        """A state that rests on inodes never holds here. Take it anew, if what was sent is unchanged."""
+        for path, state in traces.found.items():
+            top = self._folder / path
+            if os.path.isabs(path) or path in traces.left or not state.startswith("tree ") or ";" in state:
+                continue
+            anew, name = state_of(str(top), "tree"), os.path.normpath(path)
+            below = listing(top, follow_links=True, opens=lambda path, count: True)
+            here = {f"{name}/{inner}": entry for inner, entry in below.items()}
+            sent = {inner: entry for inner, entry in listed.items() if inner.startswith(f"{name}/")}
+            if here == sent and name in listed and entry_at(top, follow_links=True) == listed[name]:
+                traces.found[path] = anew
+
+    def land(self, agent: str, changes: Changes, clashes: list[str]) -> list[str]:
+        """Put what a worker's steps wrote beside the notebook. Returns what had changed there meanwhile."""
+        clashed = []
+        with self.lock:
+            known = self._known[agent]
+            for path in in_working_order(changes):
+                if os.path.isabs(path) or ".." in PurePosixPath(path).parts:
+                    raise UsageError(f"A worker sent a file for {path}, outside the notebook's folder.")
+                entry, target = changes[path], self._folder / path
+                here, was = entry_at(target, follow_links=True), known.pop(path, None)
+                if path in clashes or (was != WITHHELD and here not in (was, entry)):
+                    clashed.append(path)
+                is_content = entry is not None and entry.kind in ("file", "folder")
+                put_in_place(target.resolve() if is_content else target, entry, self._store)
+                if entry and entry.kind == "link":
+                    known[path] = entry  # Workers are sent what it leads to.
+                elif entry and (landed := entry_at(target, follow_links=True)):
+                    known[path], self._keys[path, landed] = landed, entry.key
+                self._written.add(path)
+        return clashed

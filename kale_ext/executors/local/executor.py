@@ -1,0 +1,85 @@
+"""The back end for this machine."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kale_ext.executors.base import Process, Report, Site
+from kale_ext.executors.local.capacity import capacity_here
+from kale_ext.executors.local.kernel import Kernel
+from kale_ext.executors.local.packages import forget_packages, interpreter_of, packages_on
+from kale_ext.executors.local.processes import Starter, starter_for
+from kale_ext.model.resources import Allotment, Capacity
+from kale_ext.model.run import Failure
+from kale_ext.model.task import Task
+from kale_ext.resources.allocator import TMPDIR_VARIABLES
+from kale_ext.store.blobs import Blobs
+from kale_ext.store.project import blobs_of
+
+
+class LocalBackend:
+    def __init__(self, kernel: Kernel, folder: Path, imports: tuple[str, ...]) -> None:
+        self._kernel, self._folder, self._imports = kernel, folder, imports
+        self._starters: dict[frozenset[tuple[str, str]], Starter] = {}
+        self._opened = ExitStack()
+        forget_packages()
+
+    def capacity(self) -> Capacity:
+        return capacity_here(self._folder, self._kernel.environment())
+
+    def interpreter(self) -> str:
+        return interpreter_of(self._kernel.python)
+
+    def packages(self, search_path: tuple[str, ...]) -> dict[str, str]:
+        return packages_on(search_path)
+
+    def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
+        return Blobs([blobs_of(self._folder)]).claim(digests)
+
+    def open(self, site: Site) -> None:
+        self._report = site.report
+        self._log = self._opened.enter_context((site.folder / "engine.log").open("ab"))
+
+    def start(self, allotment: Allotment) -> Process:
+        variables = dict(allotment.variables)
+        if tmpdir := variables.get("TMPDIR"):
+            try:
+                variables |= dict.fromkeys(TMPDIR_VARIABLES, self._writable(tmpdir))
+            except OSError as error:
+                message = f"The step's tmpdir, '{tmpdir}', cannot be written to: {error.strerror}."
+                return _Unstarted(self._report, stopped=Failure("engine", message))
+        # Libraries read their thread counts when imported, so each environment has its own launcher.
+        key = frozenset(variables.items())
+        if key not in self._starters:
+            kernel = replace(self._kernel, variables=self._kernel.variables | variables)
+            self._starters[key] = starter_for(kernel, self._folder, self._imports, self._log, self._report)
+            self._opened.callback(self._starters[key].stop)
+        return self._starters[key].start()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _writable(self, tmpdir: str) -> str:
+        """Python would silently take another folder in place of one that it cannot use."""
+        folder = self._folder / os.path.expanduser(os.path.expandvars(tmpdir))
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        return os.path.abspath(folder)
+
+
+@dataclass(eq=False)
+class _Unstarted(Process):
+    """Fails its task, for the reason in `stopped`."""
+
+    report: Report
+
+    def send(self, task: Task) -> None:
+        self.close()
+        self.report(self)
+
+    def close(self) -> None:
+        self.status = 1
+        self.ended.set()

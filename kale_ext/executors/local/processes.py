@@ -1,0 +1,240 @@
+"""Worker processes on this machine: forked from a launcher where that is safe, else started anew."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+from kale_ext.executors.base import Process, Report
+from kale_ext.executors.local.kernel import Kernel
+from kale_ext.model.run import Failure
+from kale_ext.model.task import Task
+from kale_ext.store.attempt import Attempt
+from kale_ext.util.json_codec import encode
+from kale_ext.util.oom import memory_kills
+from kale_ext.util.process_tree import kill_family
+
+# Importing these starts no working thread, opens no device and prints nothing.
+_FORK_SAFE = frozenset(
+    {"numpy", "pandas", "scipy", "sklearn", "matplotlib", "mpl_toolkits", "seaborn", "statsmodels", "joblib"}
+    | {"PIL", "networkx", "sympy", "yaml", "requests", "tqdm", "plotly", "xgboost", "torch", "skimage"}
+    | sys.stdlib_module_names
+    - {"this", "antigravity", "tkinter", "turtle", "idlelib", "__main__", "__hello__"}
+)
+
+
+@dataclass(eq=False)
+class LocalProcess(Process):
+    tasks: IO[bytes]
+    pid: int | None = None
+    room: int = 0
+    """The bytes that `tasks` takes without blocking. It is empty whenever a task is sent."""
+    is_new: bool = False
+    """It holds nothing yet: it was not forked, and has had no task."""
+    forked: threading.Event = field(default_factory=threading.Event)
+    """Set once the launcher has told its pid, or never will."""
+    finish_task: Callable[[], None] = lambda: None
+    after_sending: Callable[[], None] = lambda: None
+    note_end: Callable[[int], None] = lambda status: None
+
+    def send(self, task: Task) -> None:
+        line = f"{json.dumps(encode(task))}\n".encode()
+        self.note_end = partial(Attempt(Path(task.folder)).note_end, kills_before=memory_kills())
+        # The pipe may be full until the launcher has done its imports.
+        if task.memory_limit or task.runtime_limit:
+            _in_background(self._write_and_watch, line, task, self.is_new)
+        elif len(line) <= self.room:
+            self._write(line)
+        else:
+            _in_background(self._write, line)
+        self.is_new = False
+        self.after_sending()
+
+    def _write(self, line: bytes) -> None:
+        with suppress(OSError, ValueError):  # Its end is reported on its own.
+            self.tasks.write(line)
+            self.tasks.flush()
+
+    def _write_and_watch(self, line: bytes, task: Task, is_new: bool) -> None:
+        try:
+            from kale_ext.executors.local.watchdog import Watchdog  # With psutil, which takes time to import
+
+            if self.pid is None:
+                self.forked.wait()
+            if self.pid is not None:
+                watchdog = Watchdog(task, self.pid, is_new, self._stop)
+                self.finish_task = watchdog.finish
+                self._write(line)
+                watchdog.watch(self.ended)
+        except Exception as error:  # Else the run would wait for ever, or go on without its limits.
+            self._stop(Failure("engine", f"The step's limits could not be watched: {error!r}"))
+            self.close()
+
+    def _stop(self, failure: Failure) -> None:
+        self.stopped = failure
+        self.kill()
+
+    def close(self) -> None:
+        """It cleans up and ends."""
+        with suppress(OSError):
+            self.tasks.close()
+
+    def kill(self) -> None:
+        if self.pid and not self.ended.is_set():
+            with suppress(ProcessLookupError, PermissionError):
+                if hasattr(os, "killpg"):
+                    kill_family(self.pid)
+                else:
+                    os.kill(self.pid, signal.SIGTERM)
+
+
+class Starter(Protocol):
+    def start(self) -> LocalProcess: ...
+
+    def stop(self) -> None:
+        """End every process at once."""
+
+
+def starter_for(
+    kernel: Kernel, folder: Path, imports: tuple[str, ...], log: IO[bytes], report: Report
+) -> Starter:
+    options: dict[str, Any] = {
+        "cwd": folder,
+        "env": kernel.environment(),
+        "stderr": log,
+        "start_new_session": True,
+    }
+    if sys.platform != "linux" or os.environ.get("KALE_EXT_START") == "spawn":
+        return _Spawner(kernel, options, report)
+    return _Forker(
+        kernel, options, [path for path in imports if path.partition(".")[0] in _FORK_SAFE], report
+    )
+
+
+def _in_background(function: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=function, args=arguments, daemon=True).start()
+
+
+def _relay(replies: IO[bytes], process: LocalProcess, report: Report) -> None:
+    with replies:
+        for _ in replies:
+            process.finish_task()
+            if not process.stopped:  # Else its end is reported, when its memory is free.
+                report(process)
+
+
+def _ended(process: LocalProcess, status: int, report: Report) -> None:
+    process.note_end(status)
+    process.status = status
+    process.ended.set()
+    process.forked.set()
+    report(process)
+
+
+class _Spawner:
+    def __init__(self, kernel: Kernel, options: dict[str, Any], report: Report) -> None:
+        self._command, self._options, self._report = kernel.worker_command("serve"), options, report
+        self._processes: list[LocalProcess] = []
+
+    def start(self) -> LocalProcess:
+        child = subprocess.Popen(
+            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **self._options
+        )
+        assert child.stdin
+        self._processes.append(process := LocalProcess(child.stdin, child.pid, is_new=True))
+        _in_background(_relay, child.stdout, process, self._report)
+        _in_background(self._await, child, process)
+        return process
+
+    def _await(self, child: "subprocess.Popen[bytes]", process: LocalProcess) -> None:
+        status = child.wait()
+        if hasattr(os, "killpg"):  # What it started and left running
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+        _ended(process, status, self._report)
+
+    def stop(self) -> None:
+        for process in self._processes:
+            process.kill()
+            process.ended.wait()
+            process.close()
+
+
+class _Forker:
+    def __init__(self, kernel: Kernel, options: dict[str, Any], imports: list[str], report: Report) -> None:
+        self._report: Report = lambda process: None if process is self._spare else report(process)
+        self._processes: list[LocalProcess] = []
+        self._spare: LocalProcess | None = None
+        self._lock, self._choosing = threading.Lock(), threading.Lock()
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            command = kernel.worker_command("launch", str(theirs.fileno()), json.dumps(imports))
+            streams = {"stdin": subprocess.DEVNULL, "stdout": options["stderr"]}
+            self._launcher = subprocess.Popen(command, pass_fds=[theirs.fileno()], **streams, **options)
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def start(self) -> LocalProcess:
+        with self._choosing:
+            process, self._spare = self._spare, None
+            if process is None or process.ended.is_set():
+                process = self._fork()
+        process.after_sending = self._fork_ahead
+        return process
+
+    def _fork_ahead(self) -> None:
+        """So that the next process is warm by the time that it is wanted."""
+        with self._choosing:
+            self._spare = self._spare or self._fork()
+
+    def _fork(self) -> LocalProcess:
+        (their_tasks, tasks), (replies, their_replies) = os.pipe(), os.pipe()
+        import fcntl
+
+        process = LocalProcess(open(tasks, "wb"), room=fcntl.fcntl(tasks, fcntl.F_GETPIPE_SZ))  # noqa: SIM115
+        with self._lock:
+            self._processes.append(process)
+            if (status := self._launcher.returncode) is not None:
+                _ended(process, status, self._report)
+        with suppress(OSError):  # If the launcher is gone, the listener reports it.
+            socket.send_fds(self._socket, [b"+"], [their_tasks, their_replies])
+        os.close(their_tasks)
+        os.close(their_replies)
+        _in_background(_relay, open(replies, "rb"), process, self._report)  # noqa: SIM115
+        return process
+
+    def _listen(self) -> None:
+        with suppress(OSError), self._socket.makefile("rb") as lines:
+            for news in map(json.loads, lines):
+                process = self._processes[news["process"]]
+                if "pid" in news:
+                    process.pid = news["pid"]
+                    process.forked.set()
+                else:
+                    _ended(process, news["status"], self._report)
+        with self._lock:
+            status = self._launcher.wait()
+            for process in self._processes:
+                if not process.ended.is_set():
+                    if status:
+                        process.kill()
+                    _ended(process, status or -signal.SIGKILL, self._report)
+
+    def stop(self) -> None:
+        if not any(process.pid for process in self._processes):
+            self._launcher.terminate()  # It may be seconds away from the end of its imports.
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+        self._listener.join()
+        self._socket.close()
+        for process in self._processes:
+            process.close()

@@ -1,0 +1,121 @@
+"""From a search to the manifest of an Experiment."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kale_ext.katib.trial_job import METRIC_LINE, Placement, trial_template, variable_of
+from kale_ext.kubeflow.client.runs import Order
+from kale_ext.model.sweep import Dimension, Objective, SweepSpec
+
+NOTEBOOK_ANNOTATION = "kale-ext/notebook"
+VALUES_ANNOTATION = "kale-ext/values"
+"""The Python values that the labels in the lists stand for, and those of the fixed parameters."""
+
+# Katib pastes a value into the Job's JSON as it is, and Kubernetes then expands dollar signs.
+_UNSAFE = re.compile(r'["\\$\x00-\x1f\x7f-\x9f\u2028\u2029]')
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    spec: SweepSpec
+    deliveries: dict[str, dict[str, Any]]
+    """For each swept parameter, how the trial's program makes a run's argument of Katib's text."""
+    metrics: dict[str, str]
+    """The declared names, by the form in which they are compared with those that a run gives."""
+    fixed: dict[str, Any] = field(default_factory=dict)
+    distributions: dict[str, str] = field(default_factory=dict)
+    """Those that only Katib has."""
+    resume_policy: str = ""
+
+
+def labelled(dimension: Dimension) -> dict[str, Any]:
+    """The values of a list, by the texts under which Katib knows them."""
+    labels: dict[str, Any] = {}
+    for value in dimension.values:
+        text = value if isinstance(value, str) and value else repr(value)
+        label = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", text)
+        while label in labels:
+            label += "'"
+        labels[label] = value
+    return labels
+
+
+def manifest_of(
+    name: str, namespace: str, notebook: str, search: Search, run: Order, placement: Placement
+) -> dict[str, Any]:
+    spec, swept = search.spec, [dimension.name for dimension in search.spec.dimensions]
+    values = {
+        "lists": {d.name: _as_source(labelled(d)) for d in spec.dimensions if d.values},
+        "fixed": _as_source(search.fixed),
+    }
+    order = {
+        "name": name,
+        "run": _run_request(run),
+        "swept": [search.deliveries[each] | {"variable": variable_of(n)} for n, each in enumerate(swept)],
+        "metrics": search.metrics,
+        "objective": spec.objective.metric,
+    }
+    stated: dict[str, Any] = {
+        "objective": _objective(spec.objective),
+        "algorithm": _algorithm(spec.algorithm, spec.settings),
+        "parameters": [_parameter(d, search.distributions.get(d.name)) for d in spec.dimensions],
+        "maxTrialCount": spec.max_trials,
+        "parallelTrialCount": spec.parallel,
+        "maxFailedTrialCount": spec.max_failed,
+        "metricsCollectorSpec": {
+            "collector": {"kind": "StdOut"},
+            "source": {"filter": {"metricsFormat": [METRIC_LINE]}},
+        },
+        "trialTemplate": trial_template(order, swept, placement),
+    }
+    if rule := spec.stopping:
+        settings = {"min_trials_required": rule.min_trials, "start_step": rule.start_step}
+        stated["earlyStopping"] = _algorithm("medianstop", settings)
+    if search.resume_policy:
+        stated["resumePolicy"] = search.resume_policy
+    annotations = {NOTEBOOK_ANNOTATION: notebook, VALUES_ANNOTATION: json.dumps(values)}
+    metadata = {"name": name, **({"namespace": namespace} if namespace else {}), "annotations": annotations}
+    return {"apiVersion": "kubeflow.org/v1beta1", "kind": "Experiment", "metadata": metadata, "spec": stated}
+
+
+def _as_source(values: Mapping[str, Any]) -> dict[str, str]:
+    return {key: repr(value) for key, value in values.items()}
+
+
+def _run_request(run: Order) -> dict[str, Any]:
+    root = {"pipeline_root": run.pipeline_root} if run.pipeline_root else {}
+    return {
+        "experiment_id": run.experiment_id,
+        "pipeline_version_reference": {"pipeline_id": run.pipeline_id, "pipeline_version_id": run.version_id},
+        "runtime_config": {"parameters": run.arguments, **root},
+        **({"service_account": run.service_account} if run.service_account else {}),
+    }
+
+
+def _objective(objective: Objective) -> dict[str, Any]:
+    names = (objective.metric, *objective.additional)
+    return {
+        "type": "maximize" if objective.maximize else "minimize",
+        "objectiveMetricName": objective.metric,
+        **({} if objective.goal is None else {"goal": objective.goal}),
+        **({"additionalMetricNames": list(objective.additional)} if objective.additional else {}),
+        "metricStrategies": [{"name": name, "value": objective.strategy_of(name)} for name in names],
+    }
+
+
+def _algorithm(name: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    pairs = [{"name": key, "value": str(value)} for key, value in settings.items()]
+    return {"algorithmName": name, **({"algorithmSettings": pairs} if pairs else {})}
+
+
+def _parameter(dimension: Dimension, distribution: str | None) -> dict[str, Any]:
+    space: dict[str, Any] = {"list": list(labelled(dimension))}
+    if not dimension.values:
+        bounds = {"min": dimension.low, "max": dimension.high, "step": dimension.step}
+        space = {key: repr(number) for key, number in bounds.items() if number is not None}
+        if distribution or dimension.log:
+            space["distribution"] = distribution or "logUniform"
+    return {"name": dimension.name, "parameterType": dimension.kind, "feasibleSpace": space}

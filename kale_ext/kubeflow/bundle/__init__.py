@@ -1,0 +1,1 @@
+"""Decides which packages, modules and files each pod is given."""

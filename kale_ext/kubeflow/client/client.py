@@ -1,0 +1,124 @@
+"""The Kubeflow Pipelines server that a notebook's settings lead to, and what is on it."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from kale_ext.kubeflow.client.credentials import auth_type
+from kale_ext.kubeflow.client.endpoint import NoServerError, Server, find_server
+from kale_ext.kubeflow.client.metrics import with_metrics
+from kale_ext.kubeflow.client.models import ClusterRun, Experiment, Schedule, ServerState
+from kale_ext.kubeflow.client.pipelines import Catalog
+from kale_ext.kubeflow.client.recurring_runs import Change, Schedules
+from kale_ext.kubeflow.client.runs import Runs
+from kale_ext.kubeflow.client.session import DEFAULT_SECONDS, Session
+from kale_ext.kubeflow.names import pipeline_name
+from kale_ext.model.errors import KaleError, UsageError
+from kale_ext.notebook.settings import Settings
+
+
+class Cluster:
+    def __init__(
+        self,
+        settings: Settings,
+        host: str | None = None,
+        *,
+        timeout: float | None = None,
+        store: str | None = None,
+        root: Path | None = None,
+    ) -> None:
+        """`host` is the user's own choice, so it gets their credentials. `timeout` is for each request.
+
+        `store` is the pipeline root as this machine reaches it. No file outside `root` is read.
+        """
+        if timeout is not None and not 0 < timeout <= 86400:
+            raise UsageError("A request's timeout must be more than 0 seconds, and at most a day.")
+        self.settings, self.root = settings, root
+        self._host, self._timeout, self._store = host, timeout or DEFAULT_SECONDS, store
+
+    @cached_property
+    def server(self) -> Server:
+        return find_server(self._host, self.settings.kfp_host)
+
+    @cached_property
+    def session(self) -> Session:
+        return Session(self.server, self._timeout)
+
+    @property
+    def experiment_name(self) -> str:
+        """The two variables are the SDK's."""
+        return (
+            os.environ.get("KF_PIPELINES_OVERRIDE_EXPERIMENT_NAME")
+            or self.settings.experiment_name
+            or os.environ.get("KF_PIPELINES_DEFAULT_EXPERIMENT_NAME")
+            or "Default"
+        )
+
+    def notices(self) -> list[str]:
+        if self.server.trusted or auth_type(self.server) == "none":
+            return []
+        return [f"Your credentials are not sent to {self.server.host}, as only the notebook names it."]
+
+    def state(self) -> ServerState:
+        """What keeps the server from being used is returned, not raised."""
+        host, source, namespace, problem, notices = None, "", "", None, []
+        try:
+            host, source, notices = self.server.host, self.server.source, self.notices()
+            namespace = self.session.namespace
+        except NoServerError:
+            pass
+        except KaleError as error:
+            problem = str(error)
+        return ServerState(host, source, namespace, self.experiment_name, problem, notices)
+
+    def experiments(self) -> list[Experiment]:
+        return Catalog(self.session).experiments()
+
+    def experiment(self, name: str | None = None) -> Experiment | None:
+        return Catalog(self.session).experiment(name or self.experiment_name)
+
+    def create_experiment(self, name: str | None = None) -> Experiment:
+        """Or the one that has this name already."""
+        return Catalog(self.session).ensure_experiment(name or self.experiment_name)
+
+    def runs(self, limit: int = 20) -> list[ClusterRun]:
+        """Those of the notebook's experiment, newest first and without their metrics."""
+        if limit < 1:
+            raise UsageError("The limit must be at least 1.")
+        experiment = self.experiment()
+        return Runs(self.session).latest(experiment.id, limit) if experiment else []
+
+    def run(self, run_id: str) -> ClusterRun:
+        return self._with_metrics(Runs(self.session).get(_checked(run_id)))
+
+    def wait(
+        self, run_id: str, seconds: float | None = None, on_change: Callable[[ClusterRun], None] | None = None
+    ) -> ClusterRun:
+        """The run at its end, or as it stands after `seconds`."""
+        return self._with_metrics(Runs(self.session).wait(_checked(run_id), seconds, on_change))
+
+    def cancel(self, run_id: str) -> bool:
+        """False if it had ended already."""
+        return Runs(self.session).cancel(_checked(run_id))
+
+    def schedules(self) -> list[Schedule]:
+        """Those of the notebook's experiment."""
+        experiment = self.experiment()
+        return Schedules(self.session).of(experiment.id) if experiment else []
+
+    def change_schedule(self, schedule_id: str, change: Change) -> None:
+        Schedules(self.session).change(_checked(schedule_id), change)
+
+    def _with_metrics(self, run: ClusterRun) -> ClusterRun:
+        if run.status != "SUCCEEDED":
+            return run
+        store = self._store or run.pipeline_root or self.settings.pipeline_root
+        return with_metrics(run, store, pipeline_name(self.settings.pipeline_name), self.root)
+
+
+def _checked(identifier: str) -> str:
+    """It becomes part of a URL's path, where nothing at all, or `..`, would name something else."""
+    if not identifier.replace("-", "").replace("_", "").isalnum():
+        raise UsageError(f"'{identifier}' is not the id of a run or a schedule.")
+    return identifier

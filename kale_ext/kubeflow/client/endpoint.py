@@ -1,0 +1,111 @@
+"""Which server to talk to, from the places where Kale looks, and whether it may be given credentials."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from kale_ext.kubeflow.client.in_cluster import pod_namespace
+from kale_ext.model.errors import UsageError
+
+SYSTEM_NAMESPACE = "kubeflow"
+_TEXTS = ("host", "auth_type", "namespace", "ssl_ca_cert")
+
+
+class NoServerError(UsageError):
+    """Nothing names a server."""
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    host: str
+    source: str
+    """What named the host, in words."""
+    trusted: bool
+    """The user named it. A notebook may come from anyone, so its word alone earns no credentials."""
+    in_cluster: bool = False
+    namespace: str = ""
+    auth_type: str = ""
+    auth_config: dict[str, Any] = field(default_factory=dict, repr=False)
+    ssl_ca_cert: str = ""
+
+
+def config_path() -> Path:
+    return Path(os.environ.get("KALE_CONFIG_PATH") or "~/.config/kale/kfp_server_config.json").expanduser()
+
+
+def configured_namespace() -> str:
+    return _read_config().get("namespace") or os.environ.get("KALE_KFP_NAMESPACE") or ""
+
+
+def find_server(chosen: str | None = None, setting: str = "") -> Server:
+    """`chosen` is the host that the user gave for this request, and `setting` the notebook's."""
+    config = _read_config()
+    namespace = configured_namespace() or SYSTEM_NAMESPACE
+    inside = f"http://ml-pipeline.{namespace}.svc.cluster.local:8888" if pod_namespace() else None
+    of_notebook = "the notebook's kfp_host setting"
+    candidates = {
+        "the host option": chosen,
+        of_notebook: None if chosen else setting,
+        config_path().name: config.get("host"),
+        "KF_PIPELINES_ENDPOINT": os.environ.get("KF_PIPELINES_ENDPOINT"),
+        "this pod's cluster": inside,
+    }
+    hosts = {source: _address(text, source) for source, text in candidates.items() if text}
+    if not hosts:
+        raise NoServerError(
+            "No Kubeflow Pipelines server is configured. Name one with --host, the notebook's kfp_host "
+            f'setting, KF_PIPELINES_ENDPOINT, or "host" in {config_path()}.'
+        )
+    source, host = next(iter(hosts.items()))
+    return Server(
+        host,
+        source,
+        # The path counts too: behind Kubeflow's gateway, another path may be another user's notebook.
+        trusted=any(known == host for origin, known in hosts.items() if origin != of_notebook),
+        in_cluster=host == inside,
+        namespace="" if namespace == SYSTEM_NAMESPACE else namespace,
+        auth_type=config.get("auth_type") or "",
+        auth_config=config.get("auth_config") or {},
+        ssl_ca_cert=os.path.expanduser(config.get("ssl_ca_cert") or ""),
+    )
+
+
+def _address(text: str, source: str) -> str:
+    """No error repeats the text, which may hold a password."""
+    text = text.strip()
+    wrong = UsageError(f"The address in {source} should be like https://example.org/pipeline or HOST:PORT.")
+    try:
+        parts = urlsplit(text if "://" in text else f"https://{text}")
+        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        raise wrong from None
+    if "@" in parts.netloc:
+        raise UsageError(f"The address in {source} holds a user or password. Use a token or a cookie.")
+    if not is_whole or parts.query or parts.fragment or not text.isprintable() or {" ", "\\"} & set(text):
+        raise wrong
+    return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
+
+
+def _read_config() -> dict[str, Any]:
+    """A broken file is an error: without it, a run could go to another server."""
+    path = config_path()
+    try:
+        config = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    except ValueError:
+        raise UsageError(f"{path} is not valid JSON.") from None
+    if not isinstance(config, dict):
+        raise UsageError(f"{path} should hold a JSON object.")
+    for key in _TEXTS:
+        if not isinstance(config.get(key), str | None):
+            raise UsageError(f'"{key}" in {path} should be a string.')
+    references = config.get("auth_config") or {}
+    if not isinstance(references, dict) or not all(isinstance(v, str | None) for v in references.values()):
+        raise UsageError(f'"auth_config" in {path} should be an object of strings.')
+    return config

@@ -1,0 +1,76 @@
+"""What every request to one server shares: the connection, the user's namespace, and paging."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kale_ext.kubeflow.client.connection import Connection
+from kale_ext.kubeflow.client.endpoint import Server, config_path
+from kale_ext.kubeflow.client.in_cluster import pod_namespace
+from kale_ext.kubeflow.client.links import link
+from kale_ext.model.errors import UsageError
+
+DEFAULT_SECONDS = 30.0
+_PAGE_SIZE = 100
+_EQUALS = 1
+
+
+class Session:
+    def __init__(self, server: Server, seconds: float = DEFAULT_SECONDS) -> None:
+        self.server = server
+        connection = Connection(server, seconds)
+        self.sdk, self.asking, self.cleaned = connection.sdk, connection.asking, connection.cleaned
+
+    @cached_property
+    def namespace(self) -> str:
+        """The user's, or empty on a server for one user. Asking also shows that the API is there."""
+        with self.asking("connect to Kubeflow Pipelines"):
+            reply = self.sdk.healthzs.healthz_service_get_healthz(_preload_content=False)
+            health = json.loads(reply.data)
+            # The second is how the dashboard's own server says it.
+            is_shared = health.get("multi_user") or health.get("apiServerMultiUser")
+        if not is_shared:
+            return ""
+        if found := self.server.namespace or self._saved_namespace() or pod_namespace():
+            return found
+        raise UsageError(
+            f"{self.server.host} serves several users. "
+            f'Name your namespace in KALE_KFP_NAMESPACE, or as "namespace" in {config_path()}.'
+        )
+
+    @property
+    def scope(self) -> dict[str, str]:
+        return {"namespace": self.namespace} if self.namespace else {}
+
+    def link(self, kind: str, **ids: str) -> str:
+        return link(self.server, kind, namespace=self.namespace or self.server.namespace, **ids)
+
+    def pages(self, purpose: str, ask: Callable[..., Any], field: str, **query: Any) -> Iterator[Any]:
+        """The items of every page, each page fetched only when it is needed."""
+        tokens = [""]
+        while True:
+            with self.asking(purpose):
+                page = ask(page_token=tokens[-1], page_size=_PAGE_SIZE, **query)
+                if page.next_page_token in tokens[1:]:
+                    raise ValueError("the pages go round in a circle")
+            yield from getattr(page, field) or ()
+            if not page.next_page_token:
+                return
+            tokens.append(page.next_page_token)
+
+    def named(self, purpose: str, ask: Callable[..., Any], field: str, name: str) -> list[Any]:
+        predicate = {"operation": _EQUALS, "key": "display_name", "stringValue": name}
+        query = {"filter": json.dumps({"predicates": [predicate]}), **self.scope}
+        found = list(self.pages(purpose, ask, field, **query))
+        # MySQL ignores case, both in this filter and where it refuses a second use of a name.
+        alike = [each for each in found if (each.display_name or "").lower() == name.lower()]
+        return [each for each in alike if each.display_name == name] or alike
+
+    def _saved_namespace(self) -> str:
+        """What `kfp.Client.set_user_namespace` left."""
+        try:
+            return str(json.loads(Path(self.sdk._LOCAL_KFP_CONTEXT).read_bytes())["namespace"] or "")
+        except (OSError, ValueError, LookupError, TypeError):
+            return ""

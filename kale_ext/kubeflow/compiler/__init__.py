@@ -1,0 +1,1 @@
+"""Turns a plan into a Kubeflow Pipelines script and package."""

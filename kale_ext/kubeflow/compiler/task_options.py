@@ -1,0 +1,137 @@
+"""A step's settings, as calls on its task."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from kale_ext.kubeflow.compiler.config import Target
+from kale_ext.kubeflow.names import KUBERNETES_NAME
+from kale_ext.model.document import StepOptions
+from kale_ext.model.errors import UsageError
+from kale_ext.model.pod import SCRATCH
+from kale_ext.resources.amounts import Amount
+from kale_ext.resources.groups import agreed_texts, request_of
+from kale_ext.resources.names import CPU, DISK, GPU, MEMORY, RUNTIME, kind_of
+from kale_ext.resources.requests import Demands
+
+_IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
+_LABEL_VALUE = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
+_KEY = re.compile(rf"({KUBERNETES_NAME.pattern}/)?{_LABEL_VALUE}", re.ASCII)
+_LABEL = re.compile(rf"({_LABEL_VALUE})?", re.ASCII)
+_SECRET_KEY = re.compile(r"[\w.-]{1,253}", re.ASCII)
+_VARIABLE = re.compile(r"[A-Za-z_.-][\w.-]*", re.ASCII)
+# What both Kubernetes and the SDK take. The SDK refuses 1.5Gi and 1k, and Kubernetes 1K.
+_AS_WRITTEN = {
+    DISK: re.compile(r"([0-9]+) ?([KMGTPE]i|[MGTPE])B?"),
+    CPU: re.compile(r"([0-9]*\.?[0-9]+)(m?)"),
+    MEMORY: re.compile(r"([0-9]+) ?([kKMGTPE]i|[MGTPE])B?"),
+}
+
+
+def checked_image(image: str) -> str:
+    if not _IMAGE.fullmatch(image):
+        raise UsageError(f"The image {image!r} is not a reference such as python:3.12.")
+    return image
+
+
+def pod_limits(demands: Demands, job: Sequence[str]) -> dict[str, str]:
+    """The request of a job's pod, by resource, in Kubernetes' notation.
+
+    It is fixed when compiled, so expressions are taken at the first attempt and with no input.
+    """
+    members = demands.members({part: demands.of(part, None, 1) for part in job})
+    texts, request = agreed_texts(members), request_of(members, {})
+    if request.get(CPU) and not all(member.amounts.get(CPU) for member in members):
+        request[CPU] = max(request[CPU], 1)
+    stated = [amount for part in job for amount in demands.stated[part].values()]
+    limits = {name: _notation(name, value, stated) for name, value in request.items()}
+    growing = {
+        f"{amount.resource}, as far as it follows {variable}": amount.written
+        for amount in stated
+        for variable in sorted(amount.variables - {"threads"})
+        if _is_applied(amount.resource)
+    }
+    return {name: text for name, text in limits.items() if text} | texts | growing
+
+
+def _notation(resource: str, value: float, stated: list[Amount]) -> str:
+    literal = [amount for amount in stated if amount.resource == resource and amount.given == value]
+    for amount in literal if resource in _AS_WRITTEN else ():
+        if found := _AS_WRITTEN[resource].fullmatch(amount.written):
+            return found[1] + found[2].replace("k", "K")
+    if not value and not literal:
+        return ""
+    return f"{round(value * 1000)}m" if value % 1 else str(int(value))
+
+
+def calls_for(options: StepOptions, subject: str) -> Iterator[str]:
+    """The limits in `options` are those of `pod_limits`."""
+    # Always stated: the SDK's default depends on the environment in which the script runs.
+    yield f"set_caching_options({options.cache is not False})"
+    if options.retries:
+        yield f"set_retry({options.retries})"
+    if cpu := options.limits.get(CPU):
+        yield f"set_cpu_limit({cpu!r})"
+    if memory := options.limits.get(MEMORY):
+        yield f"set_memory_limit({memory!r})"
+    devices = {
+        "nvidia.com/gpu" if name == GPU else name: int(amount)
+        for name, amount in options.limits.items()
+        if kind_of(name) == "devices" and int(amount)
+    }
+    if len(devices) > 1:
+        raise UsageError(
+            f"Kubeflow gives a task one kind of device, and {subject} asks for {' and '.join(devices)}."
+        )
+    for kind, count in devices.items():
+        yield f"set_accelerator_type({kind!r}).set_accelerator_limit({count})"
+
+
+def pod_calls(
+    options: StepOptions, target: Target, claims: Mapping[str, str], subject: str
+) -> Iterator[tuple[str, str]]:
+    """Functions of `kfp.kubernetes`, with their arguments. `claims` has the variables of new volumes."""
+
+    def checked(text: str, pattern: re.Pattern[str], role: str) -> str:
+        if not pattern.fullmatch(text):
+            raise UsageError(f"Kubernetes does not take {text!r}, in the tags of {subject}, as {role}.")
+        return repr(text)
+
+    if target.security:
+        yield "set_security_context", ", ".join(f"{key}={value}" for key, value in target.security.items())
+    if seconds := _whole(options.limits.get(RUNTIME)) or target.timeout:
+        yield "set_timeout", str(seconds)
+    if (size := options.limits.get(DISK, "0")) != "0":
+        size = str(_whole(size)) if size.endswith("m") else size
+        yield "empty_dir_mount", f"'kale-scratch', {SCRATCH!r}, size_limit={size!r}"
+    for volume in target.volumes:
+        yield "mount_pvc", f"{claims.get(volume.name) or repr(volume.name)}, {volume.mount!r}"
+    for key, value in (target.labels | options.labels).items():
+        yield (
+            "add_pod_label",
+            f"{checked(key, _KEY, 'a label')}, {checked(value, _LABEL, 'the value of a label')}",
+        )
+    for key, value in options.annotations.items():
+        if "{{" in value:
+            raise UsageError(
+                f"Kubeflow would alter the annotation '{key}' of {subject}: it has '{{{{' in it."
+            )
+        yield "add_pod_annotation", f"{checked(key, _KEY, 'an annotation')}, {value!r}"
+    for secret in options.secrets:
+        name = checked(secret.name, KUBERNETES_NAME, "the name of a secret")
+        key = checked(secret.key, _SECRET_KEY, "the key of a secret")
+        yield "use_secret_as_env", f"{name}, {{{key}: {checked(secret.variable, _VARIABLE, 'a variable')}}}"
+
+
+def _whole(notation: str | None) -> int:
+    """`pod_limits` gives a fraction in thousandths."""
+    return math.ceil(int(notation[:-1]) / 1000) if notation and notation[-1] == "m" else int(notation or 0)
+
+
+def left_out(options: StepOptions) -> list[str]:
+    """The tags that do not reach the package."""
+    return [f"limit:{name}" for name in options.limits if not _is_applied(name)]
+
+
+def _is_applied(resource: str) -> bool:
+    return resource in (CPU, MEMORY, DISK, RUNTIME) or kind_of(resource) == "devices"

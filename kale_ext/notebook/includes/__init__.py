@@ -1,0 +1,1 @@
+"""`notebook:` cells, which include another notebook as a sub-pipeline."""

@@ -1,0 +1,1 @@
+"""Running a notebook's plan, and reading its past runs."""

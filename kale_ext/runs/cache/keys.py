@@ -1,0 +1,127 @@
+"""What a part's result rests on, as far as that is known before it runs."""
+
+import ast
+import re
+import sys
+from datetime import date
+from functools import cache
+from pathlib import Path
+
+from kale_ext.model.namespace_state import View
+from kale_ext.model.plan import Part, Recipe
+from kale_ext.model.resources import Allotment
+from kale_ext.model.traces import EVERY_VARIABLE, TODAY, reads_the_date
+from kale_ext.runs.request import Request
+from kale_ext.store.blobs import digest_of
+
+CHANGES = {
+    "code": "its code changed",
+    "settings": "a setting in the shared cells changed",
+    "history": "IPython's history of the cells above it changed",
+    "deletes": "the variables that it deletes changed",
+    "day": "it reads the date, and that changed",
+    "random": "the setting 'ordered_random' changed",
+    "threads": "its thread count or its devices changed",
+    "tmpdir": "its tmpdir changed",
+    "python": "the Python that runs it changed",
+    "process": "the hash seed, time zone, locale or PYTHONPATH changed",
+    "folder": "the notebook's folder was moved",
+    "kale-ext": "kale-ext was updated",
+    "job": "a step before it in its process changed",
+}
+"""For each aspect of a key, the reason to give when it differs."""
+
+# Python and native libraries read these without `os.environ`.
+_OF_THE_PROCESS = re.compile(r"PYTHON(HASHSEED|PATH|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+")
+_OF_THE_HARDWARE = re.compile(r"\w+_(NUM|MAX|MAXIMUM)_THREADS|CUDA_VISIBLE_DEVICES")
+_READS_SOURCE = re.compile(r"getsource|linecache")
+_IPYTHONS_NAME = re.compile(r"_\d+|_i\d*|_i{2,3}|__\w+__")
+# Importing more of these changes nothing for code that does not use it.
+_QUIET = sys.stdlib_module_names | {"numpy", "pandas", "scipy", "sklearn", "matplotlib", "joblib"}
+
+
+def digest(*facts: object) -> str:
+    return digest_of(repr(facts).encode(errors="replace"))[:16]
+
+
+def is_quiet(imported: str) -> bool:
+    return imported.partition(".")[0] in _QUIET and "experimental" not in imported
+
+
+class Keys:
+    def __init__(self, request: Request, interpreter: str) -> None:
+        self._plan = plan = request.plan
+        self._environment = environment = request.kernel.environment()
+        self._hardware = sorted(item for item in environment.items() if _OF_THE_HARDWARE.fullmatch(item[0]))
+        self._of_the_run = {
+            "random": digest(plan.ordered_random),
+            "python": digest(interpreter),
+            "process": digest(sorted(i for i in environment.items() if _OF_THE_PROCESS.fullmatch(i[0]))),
+            "folder": digest(str(request.notebook.parent)),
+            "kale-ext": _worker_version(),
+        }
+        self._standing = [(recipe, _imports_of(recipe)) for recipe in plan.recipes if recipe.standing]
+        pieces = [*(piece for part in plan.parts for piece in part.pieces), *(r.piece for r in plan.recipes)]
+        # Comments count where the notebook can look at them.
+        shows_source = any(_READS_SOURCE.search(piece.source) for piece in pieces)
+        self._shared_source = [r.piece.source for r in plan.recipes] if shows_source else None
+        dated = {name for r in plan.recipes if reads_the_date(r.piece.source) for name in r.binds}
+        self._dated = dated | {
+            name for part in plan.parts if _reads_the_date(part) for name in _functions_in(part)
+        }
+
+    def of(self, part: Part, view: View, allotment: Allotment, before_in_job: str) -> dict[str, str]:
+        source = self._shared_source is not None and (self._shared_source, [p.source for p in part.pieces])
+        settings = [r.code for r, imports in self._standing if r.position < part.position and not imports]
+        numbered = [name for name in part.keeps if _IPYTHONS_NAME.fullmatch(name)]
+        is_dated = _reads_the_date(part) or not self._dated.isdisjoint(part.reads)
+        devices = sorted(item for item in self._plan.options_of(part).limits.items() if "gpu" in item[0])
+        return {
+            "code": digest(part.code, source),
+            "settings": digest(settings),
+            "history": digest(part.inputs_above, numbered, numbered and [p.count for p in part.pieces]),
+            "deletes": digest([name for name in part.deletes if name in view.names]),
+            "day": str(date.today()) if is_dated else "",
+            "threads": digest(allotment.threads, devices, self._hardware),
+            "tmpdir": allotment.variables.get("TMPDIR", ""),
+            **self._of_the_run,
+            "job": before_in_job,
+        }
+
+    def imports(self, part: Part) -> list[str]:
+        """What is imported in the part's process, whether it uses that or not."""
+        above = (imports for recipe, imports in self._standing if recipe.position < part.position)
+        return sorted({*(path for imports in above for path in imports), *part.imported_above})
+
+    def variable(self, name: str) -> str:
+        """A digest, as the value may be a secret."""
+        if name == TODAY:
+            return str(date.today())
+        return digest(
+            sorted(self._environment.items()) if name == EVERY_VARIABLE else self._environment.get(name)
+        )
+
+
+def _reads_the_date(part: Part) -> bool:
+    return any(reads_the_date(piece.source) for piece in part.pieces)
+
+
+def _functions_in(part: Part) -> list[str]:
+    return [name for piece in part.pieces for name in re.findall(r"(?m)^(?:def|class) +(\w+)", piece.source)]
+
+
+def _imports_of(recipe: Recipe) -> list[str]:
+    try:
+        statement = ast.parse(recipe.piece.source).body[0]
+    except (SyntaxError, IndexError):
+        return []
+    if isinstance(statement, ast.ImportFrom):
+        return [f"{statement.module}.{alias.name}" for alias in statement.names]
+    return [alias.name for alias in statement.names] if isinstance(statement, ast.Import) else []
+
+
+@cache
+def _worker_version() -> str:
+    """Saved values name the worker's functions, and a mended worker may compute something else."""
+    files = sorted((Path(__file__).parents[2] / "worker").rglob("*.py"))
+    return digest([digest_of(path.read_bytes()) for path in files])

@@ -1,0 +1,48 @@
+"""What earlier runs' times say about this one: what is urgent, and how long it will take."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from kale_ext.model.plan import Plan
+from kale_ext.model.resources import Allotment, Estimate
+from kale_ext.resources.groups import Amounts, Member, request_of
+from kale_ext.resources.names import RUNTIME
+
+_JOBS = "(jobs)"
+"""Counted like a resource. None can have this name."""
+
+
+def priorities(plan: Plan, seconds: Mapping[str, float]) -> dict[str, float]:
+    """For each part, the time from its start to the end of the longest chain that waits for it."""
+    parts = {part.id: part for part in plan.parts}
+    known = [seconds[part] for part in parts if part in seconds]
+    usual = sum(known) / len(known) if any(known) else 1.0
+    chains = dict.fromkeys(parts, 0.0)
+    for part in (part for job in reversed(plan.jobs) for part in reversed(job.parts)):
+        if parts[part].kind != "metrics":  # That one only prints, and is last whatever the order.
+            chains[part] += seconds.get(part, usual)
+        for source in parts[part].after:
+            chains[source] = max(chains[source], chains[part])
+    # A job that has begun goes on before any other starts, as its process holds memory meanwhile.
+    longest = max(chains.values(), default=0)
+    return chains | {part: chains[part] + longest for job in plan.jobs for part in job.parts[1:]}
+
+
+def estimate(
+    plan: Plan,
+    parts: Collection[str],
+    seconds: Mapping[str, float],
+    allotment_of: Callable[[Sequence[str]], Allotment],
+    pool: Amounts,
+    workers: int | None,
+) -> Estimate:
+    """The jobs that hold these parts, laid out as the steps of a group are."""
+    wanted = set(parts)
+    members = []
+    for job in plan.jobs:
+        if own := wanted.intersection(job.parts):
+            taken = {RUNTIME: sum(seconds.get(part, 0.0) for part in own), _JOBS: 1}
+            members.append(Member(job.name, allotment_of(job.parts).amounts | taken, job.after))
+    peak = request_of(members, {**pool, _JOBS: workers} if workers else pool)
+    peak.pop(_JOBS, None)
+    untimed = (step.name for step in plan.steps if any(p in wanted and p not in seconds for p in step.parts))
+    return Estimate(peak.pop(RUNTIME, 0.0), peak, tuple(untimed))

@@ -1,0 +1,131 @@
+"""The runs that a notebook has had: their records, logs and values, and the space that they take."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from kale_ext.model.diagnostic import did_you_mean
+from kale_ext.model.editing import Display
+from kale_ext.model.errors import UsageError
+from kale_ext.model.history import Comparison, Freed, Variable
+from kale_ext.model.run import RunRecord
+from kale_ext.notebook.file_formats import read_notebook
+from kale_ext.resources.quantities import EXAMPLES, is_number, read_quantity
+from kale_ext.runs.compare import contrast
+from kale_ext.store.attempt import STREAMS, Attempt
+from kale_ext.store.location import home_of
+from kale_ext.store.project import Home
+from kale_ext.store.trust.sign_existing import Adopted, adopt
+from kale_ext.store.variables import Saved, groundwork_of
+
+DEFAULT_MAX_SIZE = "5GB"
+_MOST_DISPLAYS = 30
+_MOST_DISPLAY_BYTES = 10_000_000
+
+
+def list_runs(notebook: Path, *, trials: bool = True) -> list[RunRecord]:
+    """Newest first. `trials` is whether those of sweeps are among them."""
+    return [run for run in Home(notebook).runs() if trials or not run.trial]
+
+
+def read_run(notebook: Path, run_id: str) -> RunRecord:
+    return Home(notebook).run(run_id)
+
+
+def find_run(notebook: Path, wanted: str | None) -> RunRecord:
+    """By its id, or by the start or the end of it. None is the latest."""
+    runs = list_runs(notebook)
+    if not runs:
+        read_notebook(notebook)  # If it is no notebook, that is the better thing to say.
+    if wanted is None and not runs:
+        raise UsageError(f"{notebook.name} has not been run yet.")
+    if wanted is None:
+        Home(notebook).check_is_latest(runs[0].id)
+    fitting = [run for run in runs if wanted is None or run.id.startswith(wanted) or run.id.endswith(wanted)]
+    if wanted is not None and len(fitting) > 1:
+        raise UsageError(f"'{wanted}' could be run {fitting[0].id} or {fitting[1].id}. Give more of the id.")
+    return fitting[0] if fitting else read_run(notebook, wanted or "")
+
+
+def compare_runs(notebook: Path, wanted: Sequence[str]) -> Comparison:
+    """With no run named, the last two; with one, that and the latest."""
+    if len(wanted) == 1:
+        runs = [find_run(notebook, wanted[0]), find_run(notebook, None)]
+    else:
+        runs = [find_run(notebook, run) for run in wanted] or list_runs(notebook)[1::-1]
+    if len(runs) < 2:
+        raise UsageError(f"{notebook.name} needs two runs for a comparison, and has {len(runs)}.")
+    return contrast(runs, [groundwork_of(Home(notebook), run.id).codes for run in runs])
+
+
+def read_log(notebook: Path, run_id: str, step: str, limit: int = 100_000) -> dict[str, str]:
+    """The last `limit` bytes or so that a step wrote to each stream."""
+    attempts = attempts_of(notebook, run_id, step)
+    return {
+        stream: "".join(attempt.tail(stream, limit) for attempt in attempts)[-limit:] for stream in STREAMS
+    }
+
+
+def attempts_of(notebook: Path, run_id: str, step: str) -> list[Attempt]:
+    home = Home(notebook)
+    record = home.run(run_id)
+    steps = {found.name: found for found in (*record.steps, *record.setup)}
+    if step not in steps:
+        raise UsageError(f"Run {run_id} has no step '{step}'. {did_you_mean(step, steps)}".strip())
+    # A record may come from someone else, so only the last element of a folder's name counts.
+    return [Attempt(home.run_folder(run_id) / Path(name).name) for name in steps[step].logs]
+
+
+def displays_of(attempts: Iterable[Attempt]) -> list[Display]:
+    """The last that fit in a reply."""
+    outputs = [
+        out for attempt in attempts for cell in attempt.outputs(with_text=False).values() for out in cell
+    ]
+    displays, room = [], _MOST_DISPLAY_BYTES
+    for data in [out["data"] for out in reversed(outputs) if isinstance(out.get("data"), dict)][
+        :_MOST_DISPLAYS
+    ]:
+        if (room := room - len(json.dumps(data))) < 0:
+            break
+        displays.append(Display(data))
+    return displays[::-1]
+
+
+def list_variables(notebook: Path, run: str | None, step: str | None) -> list[Variable]:
+    return Saved.of(Home(notebook), find_run(notebook, run), step).variables()
+
+
+def load_variable(notebook: Path, name: str, run: str | None, step: str | None, trust: bool = False) -> Any:
+    """This unpickles, and runs definitions from the run's shared cells. The server never calls it."""
+    from kale_ext.worker.load_variables import recall
+
+    saved = Saved.of(Home(notebook), find_run(notebook, run), step, trust=trust)
+    return recall(saved, [name], str(notebook.parent), ModuleType("__main__"))[name]
+
+
+def trust(notebook: Path) -> Adopted:
+    """From now on, the notebook's runs and cached results count as this user's own."""
+    if notebook.is_dir():
+        raise UsageError(f"{notebook} is a folder. Name a notebook.")
+    return adopt(Home(notebook))
+
+
+def free_space(
+    folder: Path,
+    max_size: str | int = DEFAULT_MAX_SIZE,
+    dry_run: bool = False,
+    confine: Callable[[str], object] = str,
+) -> Freed:
+    """For all the notebooks in a folder. `confine` raises KaleError for a store that must be left alone."""
+    from kale_ext.store.gc import collect
+
+    size = read_quantity(str(max_size).strip(), "size")
+    if size is None:
+        raise UsageError(f"'{max_size}' is not a size such as {EXAMPLES['size']}.")
+    if isinstance(max_size, str) and is_number(max_size.strip()) and 0 < size < 1_000_000:
+        raise UsageError(
+            f"'{max_size}' has no unit, and would mean bytes. Write {max_size}MB or {max_size}GB."
+        )
+    return collect(home_of(folder), int(size), dry_run, confine)

@@ -1,0 +1,203 @@
+"""Keeps a run's record up to date, on disk and for whoever is watching."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.plan import Lesson, Part, Plan, title_of
+from kale_ext.model.run import Event, Failure, RunRecord, StepRecord, StepStatus
+from kale_ext.store.attempt import Attempt
+from kale_ext.store.project import Home
+from kale_ext.store.trust.run_signatures import Seals
+
+_SAVE_EVERY = 0.25
+"""Seconds. The record grows with the pipeline, so saving it for every step would take quadratic time."""
+
+
+@dataclass(slots=True)
+class _Progress:
+    status: StepStatus = "waiting"
+    attempt: Attempt | None = None
+    manifest: Manifest | None = None
+    began: float = field(default_factory=time.time)
+    ended: float = field(default_factory=time.time)
+
+
+class Recorder:
+    def __init__(self, record: RunRecord, plan: Plan, home: Home) -> None:
+        self.record = record
+        self.home = home
+        self.folder = home.run_folder(record.id)
+        self.on_event: Callable[[Event], None] = lambda event: None
+        self._plan = plan
+        self._lessons = list(plan.lessons)
+        self._tries: Counter[str] = Counter()
+        self._left_out: set[str] = set()
+        self._starts: Counter[str] = Counter()
+        self._progress = {part.id: _Progress() for part in plan.parts}
+        self._members = {step.name: step.parts for step in plan.steps}
+        record.steps = [StepRecord(name) for name in self._members]
+        outside = plan.parts_outside_steps()
+        self._members |= outside
+        record.setup = [StepRecord(name) for name in outside]
+        self._step_of = {
+            part: step for step in (*record.steps, *record.setup) for part in self._members[step.name]
+        }
+        self._began = self._saved = time.monotonic()
+        self._is_ending = False
+        self.is_saved = False
+        """Whether the record on disk says how the run ended."""
+
+    def begin(self) -> None:
+        self._began = time.monotonic()
+        self._tell(Event("run", self.record), save=True)
+
+    def queue(self, notice: str) -> None:
+        self.record.queued = True
+        self.notice(notice)
+
+    def leave_queue(self) -> None:
+        if self.record.queued:
+            self.record.queued, self.record.queued_seconds = False, round(time.monotonic() - self._began, 4)
+            self._tell(Event("run", self.record), save=True)
+
+    def new_attempt(self, part: Part) -> Attempt:
+        self._tries[part.id] += 1
+        name = f"{part.position:03}-{re.sub(r'[^A-Za-z0-9_]+', '-', part.id).strip('-')[:60]}"
+        tries = self._tries[part.id]
+        return Attempt(self.folder / (name if tries == 1 else f"{name}.{tries}"))
+
+    def allotted(self, part: str, amounts: dict[str, float]) -> None:
+        self._step_of[part].resources = amounts
+
+    def started(self, part: str, attempt: Attempt) -> None:
+        self._starts[part] += 1
+        self._step_of[part].attempts = max(self._step_of[part].attempts, self._starts[part])
+        self._set(part, _Progress("running", attempt))
+
+    def finished(self, manifest: Manifest, attempt: Attempt | None, origin: str | None = None) -> None:
+        """`origin` is the run that made a cached result."""
+        status: StepStatus = "failed" if manifest.failure else "cached" if origin else "succeeded"
+        self._step_of[manifest.part].origin = origin
+        if attempt and not manifest.failure:
+            Seals(self.folder).add(attempt.manifest_file)
+        self._set(manifest.part, _Progress(status, attempt, manifest))
+
+    def explain(self, part: str, reason: str, overrule: bool = False) -> None:
+        """Why its step runs. The first reason stands."""
+        step = self._step_of[part]
+        step.reason = reason if overrule or not step.reason else step.reason
+
+    def leave_out(self, parts: list[str], reason: str) -> None:
+        self._left_out.update(parts)
+        for part in parts:
+            if self._left_out.issuperset(self._members[self._step_of[part].name]):
+                self.explain(part, reason)
+            self.mark(part, "skipped")
+
+    def failed(self, manifest: Manifest) -> None:
+        """For a failure that shows only once the parts above have been checked."""
+        self.finished(manifest, self._progress[manifest.part].attempt)
+
+    def mark(self, part: str, status: StepStatus) -> None:
+        """For a part that is waiting again, or skipped."""
+        self._set(part, _Progress(status))
+
+    def notice(self, text: str) -> None:
+        if text not in self.record.notices:
+            self.record.notices.append(text)
+            self._tell(Event("notice", self.record, text=text), save=True)
+
+    def learn(self, lesson: Lesson) -> None:
+        if lesson not in self._lessons:
+            self._lessons.append(lesson)
+            self.home.save_lessons(self._lessons)
+
+    def title(self, part: str) -> str:
+        """A part, as a message names it."""
+        return title_of(self._step_of[part].name)
+
+    def attempts(self) -> list[Attempt]:
+        """The last of each part that ran, in notebook order."""
+        return [progress.attempt for progress in self._progress.values() if progress.attempt]
+
+    def end(self, cancelled: bool, error: Failure | None = None) -> None:
+        self._is_ending = True
+        for part, progress in self._progress.items():
+            if progress.status in ("waiting", "running"):
+                stopped = cancelled or progress.status == "running"
+                self._set(part, _Progress("cancelled" if stopped else "skipped", progress.attempt))
+        record = self.record
+        record.error = record.error or error
+        asked_for = (progress for part, progress in self._progress.items() if part not in self._left_out)
+        complete = all(progress.status in ("succeeded", "cached") for progress in asked_for)
+        record.status = (
+            "succeeded" if complete and not record.error else "cancelled" if cancelled else "failed"
+        )
+        record.metrics = {name: record.metrics[name] for name in self._plan.metrics if name in record.metrics}
+        self._tell(Event("run", record), save=True)
+
+    def _set(self, part: str, progress: _Progress) -> None:
+        record, earlier = self.record, self._progress[part]
+        before = earlier.manifest
+        if progress.attempt and progress.attempt is earlier.attempt:
+            progress.began, progress.ended = earlier.began, earlier.ended if before else progress.ended
+        self._progress[part] = progress
+        for name in before.metrics if before else ():
+            record.metrics.pop(name, None)
+            record.metric_flags.pop(name, None)
+        if progress.manifest and not progress.manifest.failure:
+            record.metrics |= progress.manifest.metrics
+            record.metric_flags |= progress.manifest.metric_flags
+
+        step = self._step_of[part]
+        asked_for = [member for member in self._members[step.name] if member not in self._left_out]
+        members = [self._progress[member] for member in asked_for or [part]]
+        manifests = [member.manifest for member in members if member.manifest]
+        step.status = _status_of([member.status for member in members])
+        step.origin = step.origin if step.status == "cached" else None
+        step.seconds = round(sum(manifest.seconds for manifest in manifests), 4)
+        step.error = next((manifest.failure for manifest in manifests if manifest.failure), None)
+        step.logs = [member.attempt.folder.name for member in members if member.attempt]
+        step.spans = [[round(m.began, 4), round(m.ended, 4)] for m in members if m.attempt]
+        self._tell(Event("step", record, step), save=progress.status == "running")
+
+    def _tell(self, event: Event, save: bool = False) -> None:
+        now = time.monotonic()
+        self.record.seconds = round(now - self._began, 4)
+        is_small = len(self._progress) < 50
+        if event.kind == "run" or (save and is_small) or now - self._saved > _SAVE_EVERY:
+            self._saved = now
+            self._save()
+        self.on_event(event)
+
+    def _save(self) -> None:
+        """At the end, a disk that is full must not keep the caller from hearing of the run."""
+        record = self.record
+        try:
+            self.home.save_run(record)
+            self.is_saved = self._is_ending
+        except OSError as error:
+            self.home.note_unwritten(record.id, error)
+            if not self._is_ending:
+                raise
+            record.status = "failed"
+            record.error = record.error or Failure("engine", f"The run's record could not be saved: {error}")
+
+
+def _status_of(statuses: list[StepStatus]) -> StepStatus:
+    if "waiting" in statuses and ("succeeded" in statuses or "cached" in statuses):
+        statuses = [*statuses, "running"]
+    ranked: tuple[StepStatus, ...] = (
+        "failed",
+        "cancelled",
+        "skipped",
+        "running",
+        "waiting",
+        "succeeded",
+        "cached",
+    )
+    return next(status for status in ranked if status in statuses)

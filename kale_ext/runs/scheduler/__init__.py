@@ -1,0 +1,1 @@
+"""Decides when each part of a plan runs, and checks every result against notebook order."""

@@ -1,0 +1,63 @@
+"""What a run is asked for: which parts, and which of their variables are wanted later."""
+
+import math
+from dataclasses import replace
+
+from kale_ext.model.diagnostic import did_you_mean
+from kale_ext.model.errors import UsageError
+from kale_ext.model.namespace_state import View
+from kale_ext.model.plan import Part, Plan
+from kale_ext.runs.request import Request
+
+LEFT_OUT = "it is below the step that the run ends with"
+
+
+class Extent:
+    def __init__(self, request: Request) -> None:
+        whole = request.plan
+        for name in request.keep:
+            if not name.isidentifier():
+                raise UsageError(f"'{name}' cannot be kept: it is not the name of a variable.")
+        end = _end_of(whole, request.until)
+        parts = [part for part in whole.parts if part.position <= end]
+        if request.keep:
+            parts = [replace(part, keeps=tuple(sorted({*part.keeps, *request.keep}))) for part in parts]
+        included = {part.id for part in parts}
+        jobs = [replace(job, parts=tuple(filter(included.__contains__, job.parts))) for job in whole.jobs]
+        self.plan = replace(whole, parts=tuple(parts), jobs=tuple(job for job in jobs if job.parts))
+        """Only the parts that are to run."""
+        self.left_out = [part.id for part in whole.parts if part.id not in included]
+        # Of the whole notebook, so that a later, longer run finds here what it needs.
+        self._last_read: dict[str, float] = {
+            name: part.position for part in whole.parts for name in (("*",) if part.reads_all else part.reads)
+        }
+        self._last_read |= dict.fromkeys(request.keep, math.inf)
+
+    def spent(self, part: Part, view: View) -> tuple[str, ...]:
+        """The saved variables that no part below this one reads."""
+        if self._last_read.get("*", -1) > part.position:
+            return ()
+        saved = (name for name, target in view.names.items() if target and name.isidentifier())
+        return tuple(name for name in saved if self._last_read.get(name, -1) <= part.position)
+
+    def is_read_outside_job(self, name: str, part: Part) -> bool:
+        job = next(job.parts for job in self.plan.jobs if part.id in job.parts)
+        others = (
+            other for other in self.plan.parts if other.position > part.position and other.id not in job
+        )
+        return any(name in other.reads for other in others)
+
+
+def _end_of(plan: Plan, until: str | None) -> float:
+    """All that is above the step runs too: only the run can tell whether the step depends on it."""
+    if until is None:
+        return math.inf
+    steps = {step.name: step for step in plan.steps}
+    if until not in steps:
+        raise UsageError(f"There is no step '{until}'. {did_you_mean(until, steps)}".strip())
+    place = {part.id: part.position for part in plan.parts}
+    end = max(place[part] for part in steps[until].parts)
+    for part in plan.parts:
+        if part.position <= end:  # A `prev:` may point down the notebook.
+            end = max([end, *(place[source] for source in part.after)])
+    return end

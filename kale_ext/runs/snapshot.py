@@ -1,0 +1,38 @@
+"""Which version of the notebook a run was of, so that it can be read, and later edits can be told."""
+
+from collections.abc import Iterable
+
+from kale_ext.model.document import Document
+from kale_ext.model.history import Groundwork
+from kale_ext.model.plan import Part, Step
+from kale_ext.runs.request import Request
+from kale_ext.store.blobs import digest_of
+
+
+def source_digests(document: Document, steps: Iterable[Step]) -> dict[str, str]:
+    """By step. All else that runs is under "(setup)"."""
+    sources = {cell.id: cell.source.strip() for cell in document.cells}
+    cells = {step.name: step.cells for step in steps}
+    cells["(setup)"] = tuple(cell.id for cell in document.cells if not cell.step and cell.role != "skip")
+    texts = {name: "\0".join(filter(None, map(sources.get, ids))) for name, ids in cells.items()}
+    return {name: digest_of(text.encode(errors="replace"))[:12] for name, text in texts.items()}
+
+
+def groundwork_for(request: Request, document: Document, titles: dict[str, str]) -> Groundwork:
+    plan = request.plan
+    code = {part.id: part.code for part in plan.parts}
+    codes = {step.name: "+".join(code[part] for part in step.parts) for step in plan.steps}
+    shared = [
+        *(r.code for r in plan.recipes if not r.is_parameter),
+        *(p.code for p in plan.parts if p.kind == "setup"),
+    ]
+    codes["(shared cells)"] = digest_of(" ".join(shared).encode())
+    step_of = {part: step.name for step in plan.steps for part in step.parts}  # A resumed one may be two.
+    parts = tuple(
+        Part(p.id, p.position, p.kind, step_of.get(p.id, p.step), p.pieces, after=p.after, metrics=p.metrics)
+        for p in plan.parts
+    )
+    cells = {cell.id: cell.source for cell in document.cells if cell.role != "skip" and cell.source.strip()}
+    named = {cell: titles.get(cell, "a cell") for cell in cells}
+    modules = tuple(sorted(document.own_modules))
+    return Groundwork(plan.recipes, request.parameters, codes, parts, plan.edges, cells, named, modules)

@@ -1,0 +1,87 @@
+"""The table of RPC methods. Dispatch, authorization and discovery all read it."""
+
+from typing import Any
+
+from kale_ext.server.method import Method
+from kale_ext.server.methods import (
+    diagnosis,
+    editing,
+    katib,
+    kubeflow,
+    notebook,
+    reports,
+    runs,
+    sweep_setup,
+    sweeps,
+)
+from kale_ext.server.methods.common import Params
+from kale_ext.server.openrpc import describe_methods
+from kale_ext.server.workspace import Workspace
+
+
+def discover(workspace: Workspace, params: Params) -> dict[str, Any]:
+    """The OpenRPC document of these methods."""
+    return describe_methods(METHODS)
+
+
+METHODS: dict[str, Method] = {
+    "detect_dependencies": Method("read", notebook.detect_dependencies, apart=True),
+    "inspect_notebook": Method("read", notebook.inspect_notebook, apart=True),
+    "tag_cell": Method("read", editing.tag_cell, apart=True),
+    "fix_problem": Method("read", editing.fix_problem, apart=True),
+    "get_pipeline_metrics": Method("read", notebook.get_pipeline_metrics, apart=True),
+    "get_pipeline_parameters": Method("read", notebook.get_pipeline_parameters, apart=True),
+    "validate_notebook": Method("read", notebook.validate_notebook, apart=True),
+    "compile": Method("write", notebook.compile_notebook),
+    "compile_notebook": Method("write", notebook.compile_notebook),
+    "split": Method("write", notebook.split, apart=True),
+    "verify": Method("execute", notebook.verify),
+    "start_run": Method("execute", runs.start_run),
+    "watch_run": Method("read", runs.watch_run),
+    "cancel_run": Method("execute", runs.cancel_run),
+    "list_runs": Method("read", runs.list_runs),
+    "get_step_log": Method("read", runs.get_step_log),
+    "get_step_displays": Method("read", runs.get_step_displays),
+    "get_loading_code": Method("read", runs.get_loading_code),
+    "preview_run": Method("execute", runs.preview_run),
+    "compare_runs": Method("read", runs.compare_runs),
+    "list_variables": Method("read", runs.list_variables),
+    "report": Method("read", reports.report),
+    "get_report_page": Method("read", reports.get_report_page),
+    "get_lineage": Method("read", reports.get_lineage),
+    "diagnose": Method("read", diagnosis.diagnose),
+    "collect_evidence": Method("write", diagnosis.collect_evidence),
+    "gc": Method("write", runs.free_space),
+    "check_sweep": Method("read", sweep_setup.check_sweep),
+    "sweep": Method("execute", sweeps.sweep),
+    "start_sweep": Method("execute", sweeps.start_sweep),
+    "watch_sweep": Method("read", sweeps.watch_sweep),
+    "cancel_sweep": Method("execute", sweeps.cancel_sweep),
+    "list_sweeps": Method("read", sweeps.list_sweeps),
+    "get_trial_table": Method("read", sweeps.get_trial_table),
+    "get_trial_series": Method("read", sweeps.get_trial_series),
+    "set_parameters": Method("read", sweep_setup.set_parameters),
+    "submit": Method("execute", kubeflow.submit),
+    "describe_server": Method("read", kubeflow.describe_server),
+    "ping": Method("read", kubeflow.ping),
+    "get_ui_host": Method("read", kubeflow.get_ui_host),
+    "get_custom_links": Method("read", kubeflow.get_custom_links),
+    "list_experiments": Method("read", kubeflow.list_experiments),
+    "get_experiment": Method("read", kubeflow.get_experiment),
+    "create_experiment": Method("execute", kubeflow.create_experiment),
+    "upload_pipeline": Method("execute", kubeflow.upload_pipeline),
+    "run_pipeline": Method("execute", kubeflow.run_pipeline),
+    "get_run": Method("read", kubeflow.get_run),
+    "list_cluster_runs": Method("read", kubeflow.list_cluster_runs),
+    "cancel_cluster_run": Method("execute", kubeflow.cancel_cluster_run),
+    "list_schedules": Method("read", kubeflow.list_schedules),
+    "change_schedule": Method("execute", kubeflow.change_schedule),
+    "submit_katib": Method("execute", katib.submit_katib),
+    "create_katib_experiment": Method("execute", katib.create_katib_experiment),
+    "list_katib_experiments": Method("read", katib.list_katib_experiments),
+    "get_katib_sweep": Method("read", katib.get_katib_sweep),
+    "get_katib_series": Method("read", katib.get_katib_series),
+    "stop_katib_experiment": Method("execute", katib.stop_katib_experiment),
+    "delete_katib_experiment": Method("execute", katib.delete_katib_experiment),
+    "rpc.discover": Method("read", discover),
+}

@@ -1,0 +1,165 @@
+"""The RPC methods that start, follow and cancel runs."""
+
+from pathlib import Path
+
+from kale_ext.model.cache import Preview
+from kale_ext.model.errors import UsageError
+from kale_ext.model.history import Comparison, Freed, Variable
+from kale_ext.model.run import RunRecord
+from kale_ext.runs import history
+from kale_ext.runs.load_into_kernel import loading_code
+from kale_ext.runs.options import RunOptions
+from kale_ext.runs.run import Run
+from kale_ext.server.background import work_of
+from kale_ext.server.long_poll import next_revision, revision_of
+from kale_ext.server.methods.common import (
+    CollectParams,
+    CompareParams,
+    DisplayParams,
+    EngineParams,
+    ListParams,
+    LoadingParams,
+    LogParams,
+    PreviewParams,
+    RunParams,
+    RunState,
+    StartParams,
+    StepDisplays,
+    StepLog,
+    VariableParams,
+    WatchParams,
+)
+from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
+from kale_ext.store.project import Home
+
+
+async def start_run(workspace: Workspace, params: StartParams) -> RunState:
+    """Start a run and return at once. It goes on until it ends, is cancelled or the server stops."""
+    path = params.path or UNSAVED_NOTEBOOK
+    notebook = await workspace.in_thread(workspace.locate_for_running, path)
+    run = await workspace.in_thread(_prepare, workspace, params)
+    record = workspace.runs.start(notebook, work_of(run)).record
+    return RunState(path=path, revision=revision_of(record), run=record)
+
+
+def preview_run(workspace: Workspace, params: PreviewParams) -> Preview:
+    """A dry run: which steps would run and why, with the expected duration and peak demand."""
+    workspace.locate_for_running(params.path or UNSAVED_NOTEBOOK)
+    options = _options(workspace, params)
+    return workspace.open(params).preview(params.parameters, engine=params.engine, **options)
+
+
+async def watch_run(workspace: Workspace, params: WatchParams) -> RunState:
+    """The run's record, as soon as it differs from the given revision, has ended, or the time is up."""
+    notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
+    own = workspace.runs.of(notebook).get(params.run_id)
+    record, revision = await next_revision(
+        lambda: own,
+        lambda: workspace.in_thread(history.read_run, notebook, params.run_id),
+        params.revision,
+        params.timeout,
+    )
+    return RunState(path=params.path, revision=revision, run=record)
+
+
+async def cancel_run(workspace: Workspace, params: RunParams) -> bool:
+    """Ask a run to stop. False if it had ended already."""
+    notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
+    if own := workspace.runs.of(notebook).get(params.run_id):
+        if own.ended.is_set():
+            return False
+        await workspace.in_thread(own.cancel)
+        return True
+    record = await workspace.in_thread(history.read_run, notebook, params.run_id)
+    if record.status == "running":
+        raise UsageError(f"This server did not start run {record.id}. Stop it where it was started.")
+    return False
+
+
+async def list_runs(workspace: Workspace, params: ListParams) -> list[RunRecord]:
+    """The notebook's runs, newest first."""
+    notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
+    stored = await workspace.in_thread(lambda: history.list_runs(notebook, trials=params.trials))
+    return _with_own_runs(workspace, notebook, stored)[: params.limit]
+
+
+def get_step_log(workspace: Workspace, params: LogParams) -> StepLog:
+    """The end of what a step has printed so far."""
+    notebook = workspace.locate_with_runs(params.path, params.run_id)
+    return StepLog.model_validate(history.read_log(notebook, params.run_id, params.step, params.limit))
+
+
+def get_step_displays(workspace: Workspace, params: DisplayParams) -> StepDisplays:
+    """The plots and other rich outputs that a step has made so far."""
+    notebook = workspace.locate_with_runs(params.path, params.run_id)
+    attempts = history.attempts_of(notebook, params.run_id, params.step)
+    files = [attempt.outputs_file for attempt in attempts if attempt.outputs_file.exists()]
+    revision = " ".join(f"{path.parent.name}:{path.stat().st_size}" for path in files)
+    displays = None if revision == params.revision else history.displays_of(attempts)
+    return StepDisplays(revision=revision, displays=displays)
+
+
+def get_loading_code(workspace: Workspace, params: LoadingParams) -> str:
+    """Python that, run in the notebook's kernel, puts a step's variables from a run there."""
+    notebook = workspace.locate_with_runs(params.path, params.run_id)
+    history.attempts_of(notebook, params.run_id, params.step)  # For a plain error, if there is no such step
+    return loading_code(notebook, params.run_id, params.step, params.before, params.trust)
+
+
+def compare_runs(workspace: Workspace, params: CompareParams) -> Comparison:
+    """Parameters, metrics, code, statuses and times of runs, side by side."""
+    notebook = workspace.locate_with_runs(params.path)
+    for run in Home(notebook).folder.glob("runs/*"):
+        workspace.root.check_link(run / "groundwork.json")
+    return history.compare_runs(notebook, params.run_ids)
+
+
+def list_variables(workspace: Workspace, params: VariableParams) -> list[Variable]:
+    """The variables that a run saved. None of them is loaded."""
+    notebook = workspace.locate_with_runs(params.path, params.run_id)
+    return history.list_variables(notebook, params.run_id, params.step)
+
+
+def free_space(workspace: Workspace, params: CollectParams) -> Freed:
+    """Shrink the .kale folder beside the notebook, the least recently used first."""
+
+    def confine(store: str) -> None:
+        if "://" not in store:
+            workspace.root.check_links(workspace.root.locate(store, f"The store {store!r}"))
+
+    folder = workspace.locate_with_everything(params.path).parent
+    return history.free_space(folder, params.max_size, params.dry_run, confine)
+
+
+def _prepare(workspace: Workspace, params: StartParams) -> Run:
+    output = workspace.root.locate(params.output, f"The output {params.output!r}") if params.output else None
+    pipeline = workspace.open(params)
+    options: RunOptions = {**_options(workspace, params), "sample": params.sample}
+    return pipeline.prepare(params.parameters, engine=params.engine, output=output, **options)
+
+
+def _options(workspace: Workspace, params: PreviewParams) -> RunOptions:
+    return {**engine_options(workspace, params), "until": params.until}
+
+
+def engine_options(workspace: Workspace, params: EngineParams) -> RunOptions:
+    store: Path | str | None = params.store and params.store.removeprefix("file://")
+    if store and "://" not in str(store):
+        store = workspace.root.locate(store, f"The store {params.store!r}")
+    return RunOptions(
+        cache=params.cache,
+        keep=params.keep,
+        resources=params.resources,
+        default_resources=params.default_resources,
+        resource_scopes=params.resource_scopes,
+        scheduler=params.scheduler,
+        store=store,
+    )
+
+
+def _with_own_runs(workspace: Workspace, notebook: Path, stored: list[RunRecord]) -> list[RunRecord]:
+    """A run that has only just started may have no record on disk yet."""
+    own = {run_id: run.record for run_id, run in workspace.runs.of(notebook).items()}
+    known = [own.pop(record.id, record) for record in stored]
+    unstored = [record for record in reversed(own.values()) if record.status == "running"]
+    return unstored + known

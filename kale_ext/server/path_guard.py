@@ -1,0 +1,79 @@
+"""Keeps the paths that a caller names within the server's root folder."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Collection
+from pathlib import Path
+
+from kale_ext.model.errors import KaleError, UsageError
+from kale_ext.store.location import is_kept_elsewhere
+
+
+class OutsideRootError(KaleError):
+    """A path, or a link on the way, leads out of the server's root folder."""
+
+
+class Root:
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = Path(os.path.abspath(folder))
+        self._real = Path(os.path.realpath(folder))
+
+    def locate(self, path: Path | str, subject: str) -> Path:
+        """The absolute form of `path`; `subject` says in an error what the path was for.
+
+        Links are checked and not replaced: a linked notebook runs in the link's folder, as its kernel does.
+        """
+        located = Path(os.path.normpath(self.folder / path))
+        try:
+            # `..` after a link means one thing to normpath and another to the system, so both must hold.
+            targets = [Path(os.path.realpath(form)) for form in (located, self.folder / path)]
+        except ValueError:
+            raise UsageError(f"{subject} holds a character that no file name can hold.") from None
+        if not located.is_relative_to(self.folder) and located.is_relative_to(self._real):
+            located = self.folder / located.relative_to(self._real)
+        if located.is_relative_to(self.folder) and all(t.is_relative_to(self._real) for t in targets):
+            return located
+        raise OutsideRootError(f"{subject} leads outside the server's root folder.")
+
+    def locate_notebook(self, path: str) -> Path:
+        notebook = self.locate(path, f"The path {path!r}")
+        self.locate(notebook.parent, f"The folder of {path!r}")
+        return notebook
+
+    def check_links(self, folder: Path, depth: float = math.inf, but: Collection[str] = ()) -> None:
+        """A folder that came from someone else may hold links where we expect files of our own.
+
+        Looks `depth` levels down, but not into the folders at the top that `but` names.
+        """
+        self.check_link(folder)
+        waiting, followed = deque([(str(folder), 1)]), set[str]()
+        while waiting:
+            parent, level = waiting.popleft()
+            for item in _items_in(parent):
+                if item.is_symlink():
+                    self.check_link(Path(item))
+                    if (target := os.path.realpath(item)) in followed or not os.path.isdir(target):
+                        continue
+                    followed.add(target)
+                if level < depth and item.is_dir() and not (level == 1 and item.name in but):
+                    waiting.append((item.path, level + 1))
+
+    def check_link(self, path: Path) -> None:
+        # The runs of a read-only folder lie outside, in a place that only the user writes to.
+        if os.path.islink(path) and path.is_relative_to(self.folder):
+            self.locate(path, f"The link {path.relative_to(self.folder).as_posix()!r}")
+
+    def relative(self, path: Path | str) -> str:
+        """`path` as Jupyter's own API would name it. What is kept for a read-only folder has no such name."""
+        if is_kept_elsewhere(Path(path)) and not Path(path).is_relative_to(self.folder):
+            return str(path)
+        return self.locate(path, "The result").relative_to(self.folder).as_posix()
+
+
+def _items_in(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as found:
+            return list(found)
+    except (FileNotFoundError, NotADirectoryError):
+        return []  # Not made yet, or just removed

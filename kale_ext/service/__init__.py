@@ -1,1 +1,0 @@
-"""The use cases, and the table of methods that offers them to the server."""

@@ -1,0 +1,174 @@
+"""Setting a sweep up, or taking an interrupted one up again."""
+
+import re
+from collections.abc import Container, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Unpack
+
+from kale_ext.analysis.parameters import check_overrides
+from kale_ext.model.diagnostic import did_you_mean
+from kale_ext.model.errors import UsageError
+from kale_ext.model.plan import Plan
+from kale_ext.model.sweep import SweepRecord, SweepSpec
+from kale_ext.runs.cache.keys import digest
+from kale_ext.runs.options import RunOptions, backend_for
+from kale_ext.runs.preflight import Outlook
+from kale_ext.runs.run import Run
+from kale_ext.runs.scheduler.scheduler import Driver
+from kale_ext.store.project import Home, new_run_id
+from kale_ext.store.sweeps import Sweeps
+from kale_ext.sweeps.file_conflicts import foreseen_clash
+from kale_ext.sweeps.history import find_sweep
+from kale_ext.sweeps.metrics import folded
+from kale_ext.sweeps.search.samplers import check_algorithm
+from kale_ext.sweeps.search.space import size_of
+from kale_ext.sweeps.shared_execution import Company, Seat, reached_by
+from kale_ext.sweeps.spec import read_spec
+from kale_ext.sweeps.sweep import Launcher, Sweep
+from kale_ext.util.json_codec import encode
+
+if TYPE_CHECKING:
+    from kale_ext.api.pipeline import Pipeline
+
+ENGINES = ("local", "dask")
+
+
+def spec_of(pipeline: "Pipeline") -> SweepSpec:
+    """The notebook's search, checked against its parameters and metrics."""
+    pipeline.validate()
+    plan = pipeline.plan
+    spec = read_spec(pipeline.settings.katib_metadata, lambda name, value: typed(plan, {name: value})[name])
+    logs = any("log_metric" in cell.source for cell in pipeline.document.cells)
+    known = {folded(name) for pair in plan.metrics.items() for name in pair}
+    for name in (spec.objective.metric, *spec.objective.additional):
+        # One of the user's modules may log it.
+        if folded(name) not in known and not logs and not _may_log(pipeline):
+            listed = (
+                f"It has: {', '.join(plan.metrics)}." if plan.metrics else "Tag a cell 'pipeline-metrics'."
+            )
+            raise UsageError(
+                f"The notebook has no metric '{name}'. {did_you_mean(name, plan.metrics)}{listed}"
+            )
+    return spec
+
+
+def _may_log(pipeline: "Pipeline") -> bool:
+    sources = [cell.source for cell in pipeline.document.cells if "import" in cell.source]
+    return any(word in source for source in sources for word in ("sys.path", *pipeline.document.own_modules))
+
+
+def typed(plan: Plan, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Katib hands every value over as text, so a number will do for a string."""
+    strings = {parameter.name for parameter in plan.parameters if parameter.type == "str"}
+    is_number = {name: name in strings and type(value) in (int, float) for name, value in values.items()}
+    return check_overrides(plan, {n: str(value) if is_number[n] else value for n, value in values.items()})
+
+
+def check_not_swept(name: str, swept: Container[str]) -> None:
+    if name in swept:
+        raise UsageError(f"'{name}' is swept, so it cannot also be set for all trials.")
+
+
+def prepare_sweep(
+    pipeline: "Pipeline",
+    parameters: Mapping[str, Any],
+    *,
+    engine: str = "local",
+    resume: str | bool | None = None,
+    seed: int | None = None,
+    **options: Unpack[RunOptions],
+) -> Sweep:
+    """`resume` is a sweep's id, or False for a new sweep. By default an interrupted one goes on."""
+    if engine not in ENGINES:
+        raise UsageError(f"A sweep's trials run on the local or the dask engine, and not on '{engine}'.")
+    if options.get("until"):
+        raise UsageError("A trial runs the whole pipeline, so a sweep takes no 'until'.")
+    spec = spec_of(pipeline)
+    spec = spec if seed is None else replace(spec, settings=spec.settings | {"random_state": str(seed)})
+    plan, swept = pipeline.plan, frozenset(dimension.name for dimension in spec.dimensions)
+    for name in sorted(parameters):
+        check_not_swept(name, swept)
+    notices = [*check_algorithm(spec), *cautions(spec, plan)]
+    request, _ = pipeline.request(parameters, engine, options)
+    record = _record_for(pipeline, spec, check_overrides(plan, parameters), engine, resume)
+    record.notices += [text for text in notices if text not in record.notices]
+    Home(pipeline.path).create()
+    folder = Sweeps(pipeline.path).folder(record.id)
+    company = Company(backend_for(engine, request), folder, swept, pipeline.path)
+
+    def prepare(point: dict[str, Any]) -> tuple[Run, Seat]:
+        pipeline.replan()
+        request, values = pipeline.request({**parameters, **point}, engine, options)
+        seat = Seat(company, request.plan)
+        return pipeline.run_of(request, engine, lambda: Driver(request, seat, seat), values), seat
+
+    try:
+        Outlook(request, company.backend)  # A budget that can never be met is refused now.
+        launcher = Launcher(pipeline.path, company, lambda point: typed(plan, point), prepare)
+        return Sweep(record, launcher, foreseen_clash(plan, reached_by(plan, swept)))
+    except BaseException:
+        company.backend.close()
+        raise
+
+
+def cautions(spec: SweepSpec, plan: Plan) -> list[str]:
+    size = size_of(spec.dimensions)
+    if spec.algorithm == "grid" and spec.max_trials < size:
+        return [f"The grid has {size:,} points, and 'maxTrialCount' allows only the first {spec.max_trials}."]
+    return []
+
+
+def _own_sources(pipeline: "Pipeline") -> list[tuple[str, str]]:
+    """The modules beside the notebook that it imports, also through each other."""
+    folder, texts = pipeline.path.parent, [cell.source for cell in pipeline.document.cells]
+    # One that the notebook writes is in its code already, and is not there before the first trial.
+    written = set(re.findall(r"^%%(?:write)?file\s+(?:-a\s+)?['\"]?(?:\./)?(\w+)", "\n".join(texts), re.M))
+    left, sources = set(pipeline.document.own_modules) - written, {}
+    for text in texts:
+        lines = re.findall(r"^\s*(?:from\s+\w+|import\s[^#\n]*)", text, re.M)
+        for name in left.intersection(re.findall(r"(?<![.\w])\w+", " ".join(lines))):
+            left.remove(name)
+            for path in (folder / f"{name}.py", *(folder / name).rglob("*.py")):
+                with suppress(OSError):
+                    texts.append(path.read_text(encoding="utf-8", errors="replace"))
+                    sources[path.relative_to(folder).as_posix()] = texts[-1]
+    return sorted(sources.items())
+
+
+def _record_for(
+    pipeline: "Pipeline", spec: SweepSpec, fixed: dict[str, Any], engine: str, resume: str | bool | None
+) -> SweepRecord:
+    plan, now, sweeps = pipeline.plan, datetime.now(UTC), Sweeps(pipeline.path)
+    swept = {dimension.name for dimension in spec.dimensions}
+    code = [(r.code, r.binds) for r in plan.recipes if not r.is_parameter or r.binds[0] not in swept]
+    # The counts and the goal may change: a sweep can be made longer.
+    search = replace(
+        spec, max_trials=0, parallel=0, max_failed=0, objective=replace(spec.objective, goal=None)
+    )
+    parts = [part.code for part in plan.parts]
+    fingerprint = digest(code, parts, _own_sources(pipeline), encode(search), sorted(fixed.items()))
+    fresh = SweepRecord(new_run_id(now), pipeline.path.name, engine, now.isoformat(), spec, fixed=fixed)
+    fresh.fingerprint = fingerprint
+    if isinstance(resume, str):
+        earlier = find_sweep(pipeline.path, resume)
+        if earlier.status == "running":
+            raise UsageError(f"Sweep {earlier.id} is still running.")
+        if earlier.fingerprint != fingerprint:
+            raise UsageError(
+                f"Sweep {earlier.id} had other code, parameters or another search, so its trials cannot be "
+                "compared with new ones. Start a new sweep."
+            )
+    else:
+        latest = [] if resume is False else sweeps.all()[:1]
+        if not latest or (earlier := latest[0]).status != "cancelled":
+            return fresh
+        if earlier.fingerprint != fingerprint:
+            fresh.notices.append(f"Sweep {earlier.id} is not resumed, as the code or the search has changed.")
+            return fresh
+    done = sum(trial.status != "Killed" for trial in earlier.trials)
+    outdated = cautions(earlier.spec, plan)
+    earlier.notices = [text for text in earlier.notices if text not in outdated]
+    earlier.notices.append(f"Resumed with {done} of its trials done.")
+    return replace(earlier, spec=spec, engine=engine, fixed=fixed)

@@ -1,0 +1,1 @@
+"""Search spaces, and the algorithms that choose the next point in one."""

@@ -1,0 +1,257 @@
+"""Runs that go on at once and share one back end, one budget, and each other's results."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+from queue import SimpleQueue
+
+from kale_ext.executors.base import Backend, Process, Site
+from kale_ext.model.cache import Entry
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.namespace_state import View
+from kale_ext.model.plan import Part, Plan
+from kale_ext.model.resources import Allotment, Capacity
+from kale_ext.runs.resource_pool import Budget
+from kale_ext.sweeps.untracked_writes import Leavings, is_opaque, read_by, written_by
+
+News = SimpleQueue[Process | str | None]
+_SECONDS_TO_END = 10.0
+
+
+class Alone:
+    """A run that has its back end to itself."""
+
+    is_shared = False
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Held while the run works on what is shared."""
+        return nullcontext()
+
+    def wait(self, news: News) -> Process | str | None:
+        return news.get()
+
+    def join(self, run: str, news: News) -> None:
+        """The run begins."""
+
+    def budget(self, own: Budget) -> Budget:
+        return own
+
+    def vouches_for(self, entry: Entry, part: Part, view: View) -> bool:
+        """Whether the entry stands although the cache is off, or its part did what no record shows."""
+        return False
+
+    def awaits_twin(self, part: Part, view: View) -> bool:
+        """Whether another run is computing the very same."""
+        return False
+
+    def starting(self, part: Part, view: View) -> None:
+        """The part is about to run."""
+
+    def ended(self, part: Part, manifest: Manifest, view: View) -> None:
+        """It has run, or was taken from the cache."""
+
+    def offer(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
+        """Lets other runs have the result, as soon as it is known to be right."""
+        add_to_cache()
+
+
+ALONE = Alone()
+
+
+class Company:
+    """Its runs differ only in the `swept` parameters. They take turns, so nothing else needs a lock."""
+
+    def __init__(self, backend: Backend, folder: Path, swept: Iterable[str], notebook: Path) -> None:
+        self.leavings = Leavings(notebook.parent, folder / "leavings.json")
+        self.backend, self.swept = backend, frozenset(swept)
+        self.lock = threading.Lock()
+        self.runs: set[str] = set()
+        """The ids of all that have belonged to it."""
+        self.shared_budget: Budget | None = None
+        self.seats: list[Seat] = []
+        self.claims: dict[object, Seat] = {}
+        self.computed: set[object] = set()
+        self._site: Site | None = Site(folder, self.broadcast, self.broadcast)
+
+    def open(self) -> None:
+        if site := self._site:
+            self.backend.open(site)
+            self._site = None
+
+    def broadcast(self, news: Process | str | None) -> None:
+        """A run passes over the news of a process that is not its own."""
+        for seat in list(self.seats):
+            if seat.news:
+                seat.news.put(news)
+
+
+class Seat(Alone):
+    """One run's place in a company. It is that run's back end too."""
+
+    is_shared = True
+
+    def __init__(self, company: Company, plan: Plan) -> None:
+        self.news: News | None = None
+        self.varied: dict[str, Manifest] = {}
+        """By part, the results that depend on the swept parameters."""
+        self.steady: dict[str, Manifest] = {}
+        self.reasons: dict[str, str] = {}
+        """By step, why a shared result was not used, where the cache does not know."""
+        self._steps = {part.id: part.step for part in plan.parts if part.kind != "metrics"}
+        self._repeated: set[str] = set()
+        """Parts that ran although another run had computed the same."""
+        self._company, self._processes = company, list[Process]()
+        self._swept = {r.id for r in plan.recipes if r.is_parameter and r.binds[0] in company.swept}
+        self._tainted: set[str] = set()
+        """Parts that may have left something outside the notebook that varies, and all that wait for them."""
+        self._jobs = {part: job.parts for job in plan.jobs for part in job.parts}
+        self._reached = reached_by(plan, company.swept)
+        self._claimed: dict[str, object] = {}
+        self._withheld: list[tuple[Manifest, Callable[[], None]]] = []
+        self._run, self._began = "", time.time()
+
+    def turn(self) -> AbstractContextManager[object]:
+        return self._company.lock
+
+    def wait(self, news: News) -> Process | str | None:
+        self._company.lock.release()
+        try:
+            return news.get()
+        finally:
+            self._company.lock.acquire()
+
+    def join(self, run: str, news: News) -> None:
+        self.news, self._run = news, run
+        self._company.runs.add(run)
+        self._company.seats.append(self)
+
+    def budget(self, own: Budget) -> Budget:
+        self._company.shared_budget = self._company.shared_budget or own
+        return self._company.shared_budget
+
+    def steady_steps(self, only_repeated: bool) -> set[str]:
+        parts = (
+            self.steady.keys()
+            & self._steps.keys()
+            & (self._repeated if only_repeated else self.steady.keys())
+        )
+        return {self._steps[part] for part in parts}
+
+    def _varies(self, manifest: Manifest, part: Part, view: View) -> bool:
+        makers = {view.segments[key].part for key in manifest.read_segments if key in view.segments}
+        makers |= {view.writers.get(name, "") for name in manifest.read_names}
+        before = self._jobs[part.id][: self._jobs[part.id].index(part.id)]
+        takes = self._swept & manifest.read_segments.keys() or self.varied.keys() & {*makers, *before}
+        return bool(takes or self._tainted.intersection(part.after))
+
+    def vouches_for(self, entry: Entry, part: Part, view: View) -> bool:
+        manifest = entry.manifest
+        if entry.run not in self._company.runs or manifest.lingers or self._varies(manifest, part, view):
+            return False
+        if path := self._company.leavings.disturbed(entry.run, manifest):
+            self.reasons[part.step] = f"its output {path} changed"
+        return not path
+
+    def _signature(self, part: Part, view: View) -> object | None:
+        """None for a part whose result no other run could use."""
+        job = self._jobs[part.id]
+        if job[0] != part.id or (len(job) > 1 and self._reached.intersection(job)):
+            return None
+        names = (*part.reads, *(view.names if part.reads_all else view.ambient()))
+        return part.id, frozenset((key, view.stamp(key)) for key in view.reach(names))
+
+    def awaits_twin(self, part: Part, view: View) -> bool:
+        return self._company.claims.get(self._signature(part, view), self) is not self
+
+    def starting(self, part: Part, view: View) -> None:
+        if (signature := self._signature(part, view)) in self._company.computed:
+            self._repeated.add(part.id)  # Then it is no use for others to wait.
+        elif signature is not None:
+            self._company.claims[signature] = self
+            self._claimed[self._jobs[part.id][-1]] = signature
+
+    def ended(self, part: Part, manifest: Manifest, view: View) -> None:
+        varies = self._varies(manifest, part, view)
+        (self.varied if varies else self.steady)[part.id] = manifest
+        if manifest.started >= self._began:
+            self._company.leavings.witness(manifest)
+            if not varies and is_opaque(manifest):
+                self._company.leavings.note(self._run, manifest)
+        has_effects = manifest.files_written or is_opaque(manifest)
+        if (varies and has_effects) or self._tainted.intersection(part.after):
+            self._tainted.add(part.id)
+        failed = manifest.failure or manifest.need
+        if part.id in self._claimed or failed:
+            signature = self._claimed.pop(self._jobs[part.id][-1], None)
+            self._company.claims.pop(signature, None)
+            self._company.computed.update([] if failed or signature is None else [signature])
+        self._company.broadcast(None)
+
+    def offer(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
+        """Another run may overwrite a file that varies, before this one reads it back or notes its state."""
+        varied = self.varied.values()
+        written = {path for each in varied for path in written_by(each)}
+        if manifest.part in self.varied:
+            is_exposed = bool(written) or any(map(is_opaque, varied))
+        else:
+            is_exposed = not written.isdisjoint(read_by(manifest))
+        if is_exposed:
+            self._withheld.append((manifest, add_to_cache))
+        else:
+            add_to_cache()
+
+    def release_results(self, is_disturbed: Callable[[str], bool]) -> None:
+        """For a run that has ended, and read nothing amiss. A result whose file is disturbed is dropped."""
+        for manifest, add_to_cache in self._withheld:
+            if not any(map(is_disturbed, written_by(manifest).difference(manifest.files_appended))):
+                with suppress(OSError):  # Then the step runs again.
+                    add_to_cache()
+        self._withheld.clear()
+
+    def capacity(self) -> Capacity:
+        return self._company.backend.capacity()
+
+    def interpreter(self) -> str:
+        return self._company.backend.interpreter()
+
+    def packages(self, search_path: tuple[str, ...]) -> dict[str, str]:
+        return self._company.backend.packages(search_path)
+
+    def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
+        return self._company.backend.claim_blobs(digests)
+
+    def open(self, site: Site) -> None:
+        self._company.open()
+
+    def start(self, allotment: Allotment) -> Process:
+        self._processes.append(process := self._company.backend.start(allotment))
+        return process
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.kill()
+            process.close()
+        for process in self._processes:
+            process.ended.wait(_SECONDS_TO_END)
+        company = self._company
+        with company.lock:
+            company.claims = {
+                signature: seat for signature, seat in company.claims.items() if seat is not self
+            }
+            company.seats = [seat for seat in company.seats if seat is not self]
+            if company.shared_budget:
+                company.shared_budget.release_all(self)
+            company.broadcast(None)
+
+
+def reached_by(plan: Plan, parameters: frozenset[str]) -> set[str]:
+    """The parts that read one of the parameters, and all that wait for those."""
+    readers = {part for step in plan.steps if parameters.intersection(step.parameters) for part in step.parts}
+    reached: set[str] = set()
+    for part in plan.parts:
+        reads = part.id in readers or part.reads_all or parameters.intersection(part.reads)
+        if reads or reached.intersection(part.after):
+            reached.add(part.id)
+    return reached

@@ -1,0 +1,28 @@
+"""When a sweep starts no more trials, and what it has come to then."""
+
+from kale_ext.model.sweep import SweepRecord, SweepStatus
+from kale_ext.sweeps.tables import MEASURED
+
+
+def _failures(record: SweepRecord) -> int:
+    return sum(trial.status in ("Failed", "MetricsUnavailable") for trial in record.trials)
+
+
+def why_over(record: SweepRecord) -> str:
+    """Empty while more trials may start. Those that are running go on to their end."""
+    objective, allowed = record.spec.objective, record.spec.max_failed
+    if _failures(record) > allowed:
+        return f"{_failures(record)} of its trials failed, and 'maxFailedTrialCount' allows {allowed}."
+    values = (trial.metrics.get(objective.metric) for trial in record.trials if trial.status in MEASURED)
+    goal = objective.goal
+    if goal is not None and any(v is not None and not objective.is_better(goal, v) for v in values):
+        return f"The goal of {goal:g} is reached."
+    return ""
+
+
+def verdict(record: SweepRecord, is_exhausted: bool) -> tuple[SweepStatus, str]:
+    """For a sweep that was not interrupted. A reason that it has already is why it broke off."""
+    is_sound = record.best and _failures(record) <= record.spec.max_failed and not record.reason
+    done = "Every point has been tried." if is_exhausted else "All its trials have run."
+    reason = record.reason or why_over(record) or (done if record.best else "No trial gave a result.")
+    return "succeeded" if is_sound else "failed", reason

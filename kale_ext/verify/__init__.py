@@ -1,0 +1,1 @@
+"""Compares a pipeline's run with Run All in a real kernel."""

@@ -1,0 +1,1 @@
+"""What the worker records about a part that failed."""

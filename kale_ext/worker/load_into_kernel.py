@@ -1,0 +1,43 @@
+"""Puts the variables of one step of a run into a notebook's kernel."""
+
+import sys
+from pathlib import Path
+
+from kale_ext.model.errors import UsageError
+from kale_ext.store.project import Home
+from kale_ext.store.variables import Saved
+from kale_ext.worker.load_variables import recall
+
+_MOST_NAMED = 12
+
+
+def load_step(notebook: str, run_id: str, step: str, before: bool, vouched: list[str]) -> None:
+    """With the imports, definitions and parameters above it, so that its cells can be run by hand.
+
+    The server has checked the signatures, as the kernel may not see the key. `vouched` is what it saw.
+    """
+    home = Home(Path(notebook))
+    saved = Saved.of(home, home.run(run_id), step, before, set(vouched))
+    view = saved.view
+    wanted = [
+        name
+        for name in filter(str.isidentifier, view.names)
+        if name not in view.writers or saved.used is None or name in saved.used
+    ]
+    lacking = [name for name in wanted if saved.obstacle(name)]
+    loadable = [name for name in wanted if name not in lacking]
+    if not loadable:
+        raise UsageError(
+            f"Run {run_id} saved nothing for step '{step}'. Only what a later step reads is saved."
+        )
+    main = sys.modules["__main__"]
+    vars(main).update(recall(saved, loadable, str(Path(notebook).parent), main))
+    own = sorted(name for name in loadable if name in view.writers)
+    print(f"Loaded {_listed(own) or 'the shared cells'} into the kernel.", end=" ")
+    if lacking := sorted(name for name in lacking if not name.startswith("_")):
+        print(f"The run did not save {_listed(lacking)}.")
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -1,0 +1,53 @@
+"""The script that starts a worker: `python main.py serve [INSTALLER]`, or `... launch DESCRIPTOR IMPORTS`.
+
+It is run by path, since the kernel's Python need not have this package installed.
+"""
+
+import sys
+
+# Python put this folder first on the path, where our modules would hide the user's.
+if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
+    del sys.path[0]
+
+import importlib.util
+import json
+from pathlib import Path
+
+_NEEDED = ("IPython", "cloudpickle", "xxhash")
+
+
+def _load_package() -> None:
+    """Only this package: the folder that holds it may hold others that are not for this Python."""
+    spec = importlib.util.spec_from_file_location("kale_ext", Path(__file__).parent.parent / "__init__.py")
+    assert spec and spec.loader
+    sys.modules["kale_ext"] = package = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+
+
+def main() -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(
+            f"The notebook's kernel runs Python {sys.version.split()[0]}, and kale-ext needs 3.11 or later."
+        )
+    if missing := [name.lower() for name in _NEEDED if not importlib.util.find_spec(name)]:
+        command = f"{sys.executable} -m pip install {' '.join(missing)}"
+        sys.exit(f"The notebook's kernel lacks {' and '.join(missing)}. Install with: {command}")
+    _load_package()
+    role, *arguments = sys.argv[1:]
+    del sys.argv[1:]
+    if role == "launch":
+        from kale_ext.worker.forkserver import launch
+
+        launch(int(arguments[0]), json.loads(arguments[1]))
+    else:
+        from kale_ext.worker.task_loop import serve_standard_streams
+
+        if arguments:
+            from kale_ext.worker.pod.install import install_on_import
+
+            install_on_import(Path(arguments[0]))
+        serve_standard_streams()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""What a part leaves behind in its process, beside values."""
+
+import atexit
+import gc
+import io
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from types import ModuleType
+from typing import Any
+
+from kale_ext.store.attempt import UNWRITABLE
+from kale_ext.worker.serialization.pickler import ancestry
+
+_TEMPORARY = (tempfile.TemporaryDirectory, tempfile._TemporaryFileWrapper)
+
+
+def flush_and_survey(variables: Iterable[object]) -> bool:
+    """Flush open files. Returns whether the process has something that later steps may need."""
+    needed = any(map(_is_running, variables))
+    # What existed before the first part is frozen, so this goes through the notebook's objects only.
+    objects = gc.get_objects()
+    kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, io.IOBase) or _cleans_up(kind)}
+    for value in [o for o in objects if type(o) in kinds] if kinds else ():
+        if _cleans_up(type(value)):
+            needed = needed or not isinstance(value, subprocess.Popen) or value.poll() is None
+        else:
+            _flush(value)
+    return needed
+
+
+def _flush(file: Any) -> None:
+    try:
+        file.flush()
+    except Exception as error:
+        # The next step would read a file that is cut short.
+        if isinstance(error, OSError) and error.errno in UNWRITABLE.values():
+            raise OSError(error.errno, error.strerror, getattr(file, "name", None)) from None
+
+
+def _cleans_up(kind: type) -> bool:
+    is_notebooks = any(base.__module__ == "__main__" and "__del__" in vars(base) for base in kind.__mro__)
+    return is_notebooks or issubclass(kind, (*_TEMPORARY, subprocess.Popen))
+
+
+def _is_running(value: object) -> bool:
+    kind: Any = type(value)
+    if not ancestry(kind).isdisjoint({"threading.Thread", "multiprocessing.BaseProcess"}):
+        with suppress(ValueError, AssertionError):
+            return bool(value.is_alive())  # type: ignore[attr-defined]
+    return value is atexit.register or (type(value) is ModuleType and value.__name__ in ("atexit", "weakref"))

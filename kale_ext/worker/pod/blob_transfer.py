@@ -1,0 +1,82 @@
+"""Which blobs go into a task's output.
+
+A task sees only the outputs of the jobs that it directly waits for. The plan links a reader to the last
+job that binds a name and to the last that may change its value. So a job passes on what it made or may
+have changed, with all that this points into; a big value that it only read stays where it is.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from kale_ext.model.manifest import AMBIENT, GENERATOR, Manifest, reference
+from kale_ext.model.namespace_state import View
+from kale_ext.model.plan import Part
+from kale_ext.model.pod import PodJob
+from kale_ext.worker.pod.upstream_results import History
+
+# Small values go along in case a later step reads them unforeseen. Each file costs an upload.
+_MOST_SPARE_BYTES = 1_000_000
+_MOST_SPARE_FILES = 64
+
+
+class Cargo:
+    def __init__(self, inputs: Sequence[Path], output: Path) -> None:
+        self._own = output / "blobs"
+        shutil.rmtree(output, ignore_errors=True)  # What a failed try left
+        self._own.mkdir(parents=True)
+        self._received = {path.name: path for folder in inputs for path in folder.glob("blobs/*")}
+        self.folders = tuple(str(folder / "blobs") for folder in (output, *inputs))
+
+    def load(self, history: History, job: PodJob) -> None:
+        needed: set[str] = set()
+        spare: set[str] = set()
+        inherited, history.relayed = history.relayed, set()
+        for part in job.parts:
+            manifest = history.results[part.id].manifest
+            view = history.view_above(part.position + 1)
+            reachable = set(view.reach(view.names))
+            history.relayed |= (inherited & reachable) | _changed_unforeseen(part, manifest, view, job)
+            state = [name for name in view.names if name.startswith((AMBIENT, GENERATOR))]
+            names = [*manifest.names, *job.gives, *state, *(view.names if part.keeps_all else ())]
+            roots = {*view.reach(names), *manifest.segments, *manifest.moves, *history.relayed}
+            needed.update(_blobs(_closure(roots, view), view))
+            spare.update(_blobs(reachable, view))
+        for digest in (*(needed & self._received.keys()), *self._smallest(spare - needed)):
+            link_or_copy(self._received[digest], self._own / digest)
+
+    def _smallest(self, digests: set[str]) -> Iterator[str]:
+        sizes = sorted(
+            (self._received[digest].stat().st_size, digest) for digest in digests & self._received.keys()
+        )
+        room = _MOST_SPARE_BYTES
+        for size, digest in sizes[:_MOST_SPARE_FILES]:
+            if (room := room - size) >= 0:
+                yield digest
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    if not target.exists():
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copyfile(source, target)
+
+
+def _changed_unforeseen(part: Part, manifest: Manifest, view: View, job: PodJob) -> set[str]:
+    only_read = (name for name in part.keeps if name not in job.gives)
+    return {key for key in view.reach(only_read) if key in manifest.segments or key in manifest.moves}
+
+
+def _closure(segments: Iterable[str], view: View) -> Iterator[str]:
+    starts = {key: reference(key, 0) for key in segments}
+    return View(names=starts, segments=view.segments, moves=view.moves).reach(starts)
+
+
+def _blobs(segments: Iterable[str], view: View) -> Iterator[str]:
+    for key in segments:
+        if move := view.moves.get(key):
+            yield move.table or ""
+        elif key in view.segments:
+            yield from view.segments[key].blobs

@@ -1,0 +1,133 @@
+"""Where a local run would repair the plan, a pod cannot: it fails, and says what to do."""
+
+import os
+import sys
+from dataclasses import replace
+from os.path import isabs
+
+from kale_ext.model.manifest import Manifest, describe
+from kale_ext.model.namespace_state import Conflict, View, file_conflict, shared_file
+from kale_ext.model.run import Failure
+from kale_ext.model.task import Task
+from kale_ext.worker.pod.import_filter import blob_of
+from kale_ext.worker.pod.upstream_results import History, Result
+
+_LEARN = "Run the notebook once with the local engine, which remembers this, and compile it again"
+
+
+def with_hint(failure: Failure, left_out: set[str], on_users_disk: bool) -> Failure:
+    """Adds what a pod does otherwise than a kernel, where that could explain the exception."""
+    kind, hint = failure.message.partition(":")[0], ""
+    if kind == "FileNotFoundError" and not on_users_disk:
+        hint = f"A pod has only the files that the code names. {_LEARN}; or list it in the 'files' setting"
+    elif kind == "ModuleNotFoundError" and not on_users_disk:
+        hint = "A pod installs only what the notebook's kernel had when the notebook was compiled"
+    elif kind == "PermissionError" and not on_users_disk:
+        hint = f"This pod runs as user {os.getuid()}, which the 'security_context' setting can change"
+    elif kind in ("AttributeError", "KeyError", "ValueError", "OSError") and left_out:
+        hint = (
+            f"This step does not name {', '.join(sorted(left_out))}, so that was not imported. If it relies "
+            "on what one of them registers, import it in the step"
+        )
+    return replace(failure, message=f"{failure.message.rstrip('.')}. {hint}.") if hint else failure
+
+
+def foreign_code(task: Task, history: History) -> Failure | None:
+    """Functions are saved as bytecode, which another version of Python would run as something else."""
+    view, own = task.view, f"{sys.version_info.major}.{sys.version_info.minor}"
+    others = {part: result for part, result in history.results.items() if result.python != own}
+    for key in view.reach(view.names if task.part.reads_all else (*task.part.reads, *view.ambient())):
+        segment = view.segments.get(key)
+        if not segment or not segment.blobs or not (maker := others.get(segment.part)):
+            continue
+        if blob_of(segment.blobs[0], task).find(b"worker.serialization.functions") >= 0:
+            message = (
+                f"{describe(segment.name)} holds a function that {maker.title} made under Python "
+                f"{maker.python}, and this pod has {own}. Give both images the same Python."
+            )
+            return Failure("handover", message)
+    return None
+
+
+def first_conflict(history: History) -> tuple[Result, Failure] | None:
+    """The first part that did not take what the parts above it left."""
+    view = View()
+    file_users: list[Result] = []
+    for entry in history.entries():
+        if isinstance(entry, Manifest):
+            result = history.results[entry.part]
+            conflict = view.conflict(entry)
+            if entry.files_read or entry.files_written:
+                found = (_over_files(earlier, result, history) for earlier in file_users)
+                conflict = conflict or next(filter(None, found), None)
+                file_users.append(result)
+            if conflict:
+                return result, _explain_conflict(result, conflict, history)
+        view.extend([entry], history.parameters)
+    return None
+
+
+def _over_files(earlier: Result, later: Result, history: History) -> Conflict | None:
+    # The clock proves nothing here: pods that ran one after the other need not have shared a disk.
+    path = shared_file(earlier.manifest, later.manifest) or shared_file(later.manifest, earlier.manifest)
+    if path and isabs(path) and path in earlier.files and path in later.files and path not in later.edited:
+        return None  # Each pod filled a library's cache for itself.
+    if not path:
+        return file_conflict(earlier.manifest, later.manifest)
+    return None if history.waited_for(later, earlier) else Conflict(earlier.manifest.part, f"the file {path}")
+
+
+def _explain_conflict(result: Result, conflict: Conflict, history: History) -> Failure:
+    writer = history.results.get(conflict.writer)
+    if writer is None:
+        found = (
+            f"The value of {conflict.subject} that {result.title} took is not the one that Run All gives it."
+        )
+        return Failure("handover", f"{found} Use that name openly in the step's own code.")
+    found = f"Because of {conflict.subject}, {result.title} must wait for {writer.title}, and it did not."
+    return Failure("handover", f"{found} {_LEARN}{_or_tag('prev:', writer, result)}.")
+
+
+def _or_tag(prefix: str, source: Result, target: Result) -> str:
+    if source.step.startswith("(") or target.step.startswith("("):
+        return ""  # Shared cells take no such tag.
+    if prefix == "group:":
+        return "; or give both steps the same 'group:NAME' tag"
+    return f"; or tag {target.title} '{prefix}{source.step}'"
+
+
+def explain_need(result: Result, view: View, history: History) -> Failure | None:
+    """Why a part was not given something that the parts above it have."""
+    need, failure = result.manifest.need, result.manifest.failure
+    if need is None:
+        return _explain_absent_blob(result, failure, view, history) if failure else None
+    if need.kind == "name" and need.name not in view.names:
+        # Most often a plain NameError. But a pod knows nothing of the steps that it did not wait for.
+        hint = f"If a step above binds it: {_LEARN}."
+        return replace(failure, message=f"{failure.message}. {hint}") if failure else None
+    name = describe(need.name) if need.name else "a value"
+    source = history.results.get(need.part or view.writers.get(need.name, ""))
+    if source is None:
+        message = f"The plan did not foresee that {result.title} needs {name}. Use that name openly there."
+    elif need.kind == "together":
+        message = (
+            f"{name} holds {need.detail}, which cannot be saved, so {result.title} must share a process "
+            f"with {source.title}. {_LEARN}{_or_tag('group:', source, result)}."
+        )
+    else:
+        message = f"The plan did not foresee that {result.title} needs {name} from {source.title}. {_LEARN}."
+    if failure is None:
+        return Failure("handover", message)
+    return Failure("handover", message, failure.cell, failure.line, failure.traceback)
+
+
+def _explain_absent_blob(result: Result, failure: Failure, view: View, history: History) -> Failure | None:
+    makers = {blob: segment.part for segment in view.segments.values() for blob in segment.blobs}
+    makers |= {move.table: move.part for move in view.moves.values() if move.table}
+    named = next((makers[word] for word in failure.message.split() if word in makers), None)
+    if failure.kind != "handover" or named is None:
+        return None
+    source = history.results[named]
+    remedy = "Use that name openly there." if source.step[0] == "(" else f"Tag it 'prev:{source.step}'."
+    found = f"It was made by {source.title}, whose output is not an input of {result.title}."
+    return Failure("handover", f"{failure.message} {found} {remedy}")

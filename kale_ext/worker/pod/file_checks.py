@@ -1,0 +1,145 @@
+"""What a part did to files, and whether it found them as Run All would have them.
+
+A step that finds no file, or an old copy, might carry on with that.
+"""
+
+import os
+import re
+import stat
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.run import Failure
+from kale_ext.model.task import Task
+from kale_ext.worker.pod.import_filter import blob_of
+from kale_ext.worker.pod.upstream_results import History, Result
+from kale_ext.worker.pod.workdir import Folder
+
+ABSENT = "absent"
+_FOLDER = "a folder"
+# Not every way of asking about a file is seen, so the manifest may not tell of it.
+_ASKS = re.compile(r"\b(l?exists|is_?file|is_?dir|getsize|getmtime|l?stat|access)\(")
+_MOST_BYTES_SEARCHED = 4096
+
+
+class Disk:
+    """Make one just before a part runs."""
+
+    def __init__(self, folder: Folder, history: History, position: int, left_behind: Sequence[str]) -> None:
+        self._folder, self._history = folder, history
+        self._writers: dict[str, list[Result]] = {}
+        for result in history.in_order():
+            for path in result.files if result.manifest.position < position else ():
+                self._writers.setdefault(path, []).append(result)
+        self._before = {path: self._state(path) for path in (*self._writers, *left_behind)}
+        self._missing = [p for p in left_behind if self._is_missing(p) and p not in self._writers]
+        self._survey = folder.survey()
+
+    def _is_missing(self, name: str) -> bool:
+        """A pattern's files are taken to be there if the image or a volume supplies their folder."""
+        if "*" not in name:
+            return self._before[name] == ABSENT
+        folder = (self._folder.path / name).parent.resolve()
+        return not folder.is_dir() or folder.is_relative_to(self._folder.base or folder.anchor)
+
+    def _state(self, name: str) -> str:
+        path = self._folder.path / name
+        try:
+            found = path.stat()
+        except (OSError, ValueError):
+            return "a broken link" if os.path.islink(path) else ABSENT
+        if stat.S_ISDIR(found.st_mode):
+            return _FOLDER
+        return f"{found.st_size} bytes at {int(found.st_mtime)}"
+
+    def fault(self, result: Result, task: Task) -> Failure | None:
+        manifest, faults = result.manifest, self._faults(result)
+        asked_about = _texts_if_it_asks(task, manifest) if faults else ""
+        for path, message in faults.items():
+            failed_on = os.path.basename(path) in (manifest.failure.message if manifest.failure else "")
+            if self._depends_on(manifest, path) or os.path.basename(path) in asked_about or failed_on:
+                place = (manifest.failure.cell, manifest.failure.line) if manifest.failure else (None, None)
+                return Failure("handover", message, *place)
+        return None
+
+    def _faults(self, result: Result) -> dict[str, str]:
+        """The files that are not as Run All would have them, each with what to say if the part uses it."""
+        manifest = result.manifest
+        sought = (p for p in manifest.files_read if p not in self._survey and p not in manifest.files_written)
+        matching = [p for p in sought if any(fnmatchcase(p, pattern) for pattern in self._missing)]
+        faults = {
+            path: f"{path} was there when the notebook was compiled, but is not in this pod. Put it on a "
+            "volume or in the image, or list it in the 'files' setting."
+            for path in (*self._missing, *(path for path in matching if self._state(path) == ABSENT))
+        }
+        for path, (*earlier, last) in self._writers.items():
+            if self._before[path] != last.files[path]:
+                faults[path] = (
+                    f"The file {path} is not as {last.title} left it. If it is on a volume, another run may "
+                    f"have changed it: tag that step 'cache:disabled'. Or give it and {result.title} the "
+                    "same 'group:NAME' tag."
+                )
+            elif rival := self._overlooked(path, [*earlier, last]):
+                faults[path] = (
+                    f"The file {path} lacks what {rival[0].title} wrote, as {rival[1].title} added to it in "
+                    f"another pod. Tag that step 'prev:{rival[0].step}'."
+                )
+        return faults
+
+    def _overlooked(self, path: str, writers: list[Result]) -> tuple[Result, Result] | None:
+        if self._folder.base and not self._folder.is_on_volume(self._folder.path / path):
+            while len(writers) > 1 and path in (later := writers.pop()).edited:
+                if not self._history.waited_for(later, writers[-1]):
+                    return writers[-1], later
+        return None
+
+    def _depends_on(self, manifest: Manifest, path: str) -> bool:
+        listed = f"{os.path.dirname(path) or '.'}{os.sep}"
+        if listed in manifest.files_read or any(p.startswith(path + os.sep) for p in manifest.files_read):
+            return True
+        above = (p for p in manifest.files_read if path.startswith(p.rstrip(os.sep) + os.sep))
+        if path in self._missing and any(self._state(p) == ABSENT for p in above):
+            return True
+        made_it_anew = path in manifest.files_written and self._before.get(path) == ABSENT
+        return path in manifest.files_read and not (made_it_anew and path in self._writers)
+
+    def note_changes(self, result: Result) -> None:
+        manifest, before, after = result.manifest, self._survey, self._folder.survey()
+        seen = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
+        written = {*manifest.files_written, *self._inside(manifest.files_written)}
+        states = {path: self._state(path) for path in (*self._writers, *written, *seen)}
+        # A file that came and went within one part is nobody else's concern.
+        result.files = {
+            path: state
+            for path, state in states.items()
+            if path in seen
+            or state != self._before.get(path, ABSENT)
+            or (path in written and state != ABSENT)
+        }
+        unseen = {path for path in seen - written if before.get(path) or after.get(path)}
+        # Of a file that a program or native code wrote, nothing says that it was not appended to.
+        result.edited = tuple(sorted(result.files.keys() & {*manifest.files_appended, *unseen}))
+        manifest.files_written = sorted(
+            {*manifest.files_written, *(p for p in unseen if not os.path.isabs(p))}
+        )
+
+    def _inside(self, written: list[str]) -> list[str]:
+        """A folder outside ours that was renamed, or that native code filled, is not in the survey."""
+        base, folders = self._folder.base, (self._folder.path / name for name in written)
+        outside = (path for path in folders if base and not path.resolve().is_relative_to(base))
+        filled = (path for path in outside if path.is_dir() and not self._folder.is_on_volume(path))
+        return [self._folder.name_of(str(path)) for folder in filled for path in folder.rglob("*")]
+
+
+def _texts_if_it_asks(task: Task, manifest: Manifest) -> str:
+    """Where a file's name may stand, if the part asks about files: its code and its small values."""
+    recipes = (recipe for recipe in task.recipes if recipe.id in manifest.read_segments)
+    texts = [piece.source for piece in (*task.part.pieces, *(recipe.piece for recipe in recipes))]
+    if not any(map(_ASKS.search, texts)):
+        return ""
+    for key in manifest.read_segments.keys() & task.view.segments.keys():
+        segment = task.view.segments[key]
+        if segment.blobs and segment.size <= _MOST_BYTES_SEARCHED:
+            texts.append(blob_of(segment.blobs[0], task)[:].decode(errors="replace"))
+    return "\n".join([*texts, *task.parameters.values()])

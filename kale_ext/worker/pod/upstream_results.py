@@ -1,0 +1,81 @@
+"""What the jobs before this one did. Each task's output holds it all, so direct inputs are enough."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.namespace_state import View
+from kale_ext.model.plan import Recipe
+from kale_ext.model.sweep import Point
+from kale_ext.util.atomic_write import write_record
+from kale_ext.util.json_codec import decode
+
+_FILE = "history.json"
+
+
+@dataclass(slots=True)
+class Result:
+    manifest: Manifest
+    title: str
+    """The part, as a message names it."""
+    step: str
+    job: str
+    after: tuple[str, ...]
+    """The jobs that its job waited for."""
+    files: dict[str, str] = field(default_factory=dict)
+    """How the part left each file that it changed."""
+    python: str = f"{sys.version_info.major}.{sys.version_info.minor}"
+    edited: tuple[str, ...] = ()
+    """Those that it may have added to, and did not write anew."""
+    points: tuple[Point, ...] = ()
+    """What it gave to `log_metric`. A task that Kubeflow takes from its cache has no log."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Saved:
+    results: tuple[Result, ...]
+    parameters: dict[str, str]
+    relayed: tuple[str, ...]
+
+
+class History:
+    def __init__(self, recipes: Sequence[Recipe], inputs: Iterable[Path]) -> None:
+        self.recipes = recipes
+        self.results: dict[str, Result] = {}
+        self.parameters: dict[str, str] = {}
+        """Overrides. A value from an earlier job may point into a parameter that this one is not given."""
+        self.relayed: set[str] = set()
+        """Segments that changed unforeseen. No edge leads from their job to their readers."""
+        for folder in filter(Path.is_dir, inputs):
+            saved = decode(_Saved, json.loads((folder / _FILE).read_bytes()))
+            self.results |= {result.manifest.part: result for result in saved.results}
+            self.parameters |= saved.parameters
+            self.relayed.update(saved.relayed)
+
+    def save(self, folder: Path) -> None:
+        write_record(folder / _FILE, _Saved(self.in_order(), self.parameters, tuple(sorted(self.relayed))))
+
+    def in_order(self) -> tuple[Result, ...]:
+        return tuple(sorted(self.results.values(), key=lambda result: result.manifest.position))
+
+    def manifests(self) -> list[Manifest]:
+        return [result.manifest for result in self.in_order()]
+
+    def entries(self) -> list[Recipe | Manifest]:
+        entries: list[Recipe | Manifest] = [*self.recipes, *self.manifests()]
+        return sorted(entries, key=lambda entry: entry.position)
+
+    def view_above(self, position: int) -> View:
+        return View.of((entry for entry in self.entries() if entry.position < position), self.parameters)
+
+    def waited_for(self, later: Result, earlier: Result) -> bool:
+        after = {result.job: result.after for result in self.results.values()}
+        pending, seen = [later.job], {later.job}
+        while pending:
+            fresh = set(after.get(pending.pop(), ())) - seen
+            seen |= fresh
+            pending += fresh
+        return earlier.job in seen

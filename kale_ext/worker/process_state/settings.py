@@ -1,0 +1,188 @@
+"""The pieces of process state that are known by name, each as a table of keys and values."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kale_ext.worker.process_state import loggers
+
+
+class Removed:
+    """Stands for the value of a key that is gone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Facet:
+    label: str
+    module: str
+    """It has no state until this is imported. Both functions are given the module."""
+    capture: Callable[[Any], dict[str, Any]]
+    restore: Callable[[Any, str, Any], object]
+    early: bool = False
+    """Imports depend on it."""
+
+
+def _single(
+    label: str, module: str, get: Callable[[Any], Any], put: Callable[[Any, Any], object], early: bool = False
+) -> Facet:
+    return Facet(label, module, lambda m: {"": get(m)}, lambda m, _, value: put(m, value), early)
+
+
+def _set_variable(module: Any, name: str, value: Any) -> None:
+    if value is Removed:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
+
+
+def _directory(home: Path) -> str | None:
+    try:
+        return os.path.relpath(os.getcwd(), home)  # The notebook's folder is elsewhere in a pod.
+    except FileNotFoundError:
+        return None
+    except ValueError:  # On another drive
+        return os.getcwd()
+
+
+def _set_filters(module: Any, filters: tuple[Any, ...]) -> None:
+    warnings.resetwarnings()
+    module.filters[:] = filters
+
+
+def _umask(module: Any) -> int:
+    os.umask(mask := os.umask(0o022))
+    return mask
+
+
+def _decimal_context(decimal: Any) -> dict[str, Any]:
+    context = decimal.getcontext()
+    settings = {
+        name: getattr(context, name) for name in ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
+    }
+    return settings | {"traps": dict(context.traps)}
+
+
+def _pandas_options(pandas: Any) -> dict[str, Any]:
+    def flatten(prefix: str, table: dict[str, Any]) -> dict[str, Any]:
+        flat: dict[str, Any] = {}
+        for key, value in table.items():
+            flat |= flatten(f"{prefix}{key}.", value) if isinstance(value, dict) else {prefix + key: value}
+        return flat
+
+    return flatten("", pandas.options.d)  # get_option would warn of each deprecated option.
+
+
+def _plot_settings(matplotlib: Any) -> dict[str, Any]:
+    # dict's own method does not make matplotlib choose a backend. That choice sets "interactive".
+    settings = {key: list(v) if type(v) is list else v for key, v in dict.items(matplotlib.rcParams)}
+    del settings["interactive"], settings["backend"]
+    return settings
+
+
+def _plot_backend(matplotlib: Any) -> str:
+    backend = dict.get(matplotlib.rcParams, "backend")
+    is_inline = not isinstance(backend, str) or "inline" in backend
+    return "module://matplotlib_inline.backend_inline" if is_inline else str(backend).lower()
+
+
+def _open_figures(helpers: Any) -> tuple[tuple[int, object], ...]:
+    """The inline backend closes them after each cell; under another, the next cell draws on."""
+    return tuple((number, manager.canvas.figure) for number, manager in helpers.Gcf.figs.items())
+
+
+def _set_open_figures(helpers: Any, figures: tuple[tuple[int, Any], ...]) -> None:
+    helpers.Gcf.figs.clear()
+    for number, figure in figures:
+        figure.canvas.manager.num = number
+        helpers.Gcf.set_active(figure.canvas.manager)
+
+
+def _plot_colors(colors: Any) -> dict[str, Any]:
+    """seaborn's themes give "b", "g" and the other letters new meanings."""
+    return {letter: colors.get_named_colors_mapping()[letter] for letter in "bgrcmykw"}
+
+
+def _torch_settings(torch: Any) -> dict[str, Any]:
+    return {
+        "set_default_dtype": torch.get_default_dtype(),
+        "set_grad_enabled": torch.is_grad_enabled(),
+        "set_num_threads": torch.get_num_threads(),
+        "set_float32_matmul_precision": torch.get_float32_matmul_precision(),
+        "use_deterministic_algorithms": torch.are_deterministic_algorithms_enabled(),
+    }
+
+
+def _set_item(table: Any, key: str, value: Any) -> None:
+    table[key] = value
+
+
+def known_facets(home: Path) -> list[Facet]:
+    return [
+        Facet("environment variable", "os", lambda m: dict(m.environ), _set_variable, early=True),
+        _single(
+            "working directory", "os", lambda m: _directory(home), lambda m, v: v and m.chdir(home / v), True
+        ),
+        _single(
+            "import path",
+            "sys",
+            lambda m: tuple(m.path),
+            lambda m, v: m.path.__setitem__(slice(None), v),
+            True,
+        ),
+        _single(
+            "recursion limit",
+            "sys",
+            lambda m: m.getrecursionlimit(),
+            lambda m, v: m.setrecursionlimit(v),
+            True,
+        ),
+        _single(
+            "digit limit",
+            "sys",
+            lambda m: sys.get_int_max_str_digits(),
+            lambda m, v: m.set_int_max_str_digits(v),
+        ),
+        _single("umask", "os", _umask, lambda m, v: m.umask(v)),
+        _single("time zone", "time", lambda m: m.tzname, lambda m, v: m.tzset()),
+        _single("warning filters", "warnings", lambda m: tuple(m.filters), _set_filters),
+        _single("locale", "locale", lambda m: m.setlocale(m.LC_ALL), lambda m, v: m.setlocale(m.LC_ALL, v)),
+        _single("csv field limit", "csv", lambda m: m.field_size_limit(), lambda m, v: m.field_size_limit(v)),
+        _single("first weekday", "calendar", lambda m: m.firstweekday(), lambda m, v: m.setfirstweekday(v)),
+        _single(
+            "socket timeout", "socket", lambda m: m.getdefaulttimeout(), lambda m, v: m.setdefaulttimeout(v)
+        ),
+        Facet("decimal context", "decimal", _decimal_context, lambda m, k, v: setattr(m.getcontext(), k, v)),
+        Facet("logger", "logging", loggers.capture, loggers.restore),
+        _single("numpy print options", "numpy", lambda m: m.get_printoptions(), _set_print_options),
+        _single("numpy error handling", "numpy", lambda m: m.geterr(), lambda m, v: m.seterr(**v)),
+        Facet("pandas option", "pandas", _pandas_options, lambda m, k, v: m.set_option(k, v)),
+        Facet(
+            "scikit-learn option", "sklearn", lambda m: m.get_config(), lambda m, k, v: m.set_config(**{k: v})
+        ),
+        Facet(
+            "matplotlib setting", "matplotlib", _plot_settings, lambda m, k, v: _set_item(m.rcParams, k, v)
+        ),
+        _single("plot backend", "matplotlib", _plot_backend, lambda m, v: m.use(v), early=True),
+        _single("open figures", "matplotlib._pylab_helpers", _open_figures, _set_open_figures),
+        Facet(
+            "plot colour",
+            "matplotlib.colors",
+            _plot_colors,
+            lambda m, k, v: _set_item(m.get_named_colors_mapping(), k, v),
+        ),
+        Facet("torch setting", "torch", _torch_settings, lambda m, k, v: getattr(m, k)(v)),
+        Facet(
+            "torch print option",
+            "torch._tensor_str",
+            lambda m: dict(vars(m.PRINT_OPTS)),
+            lambda m, k, v: setattr(m.PRINT_OPTS, k, v),
+        ),
+    ]
+
+
+def _set_print_options(numpy: Any, options: dict[str, Any]) -> None:
+    numpy.set_printoptions(**options)

@@ -1,0 +1,34 @@
+"""The state of the IPython shell itself."""
+
+from typing import TYPE_CHECKING, Any
+
+from kale_ext.worker.process_state.settings import Facet
+
+if TYPE_CHECKING:
+    from kale_ext.worker.shell import ZMQInteractiveShell
+
+
+def shell_facets(shell: "ZMQInteractiveShell") -> list[Facet]:
+    def repeat_settings(_: object, __: str, settings: Any) -> None:
+        for name, line in settings[len(shell.settings) :]:
+            shell.run_line_magic(name, line)
+        shell.settings = settings
+
+    def own_magics(_: object) -> dict[str, Any]:
+        tables = shell.magics_manager.magics.items()
+        magics = {f"{kind} {name}": function for kind, table in tables for name, function in table.items()}
+        return {key: f for key, f in magics.items() if getattr(f, "__module__", None) == "__main__"}
+
+    def register(_: object, key: str, function: Any) -> None:
+        shell.register_magic_function(function, *key.split(" ", 1))
+
+    return [
+        Facet("IPython settings", "sys", lambda _: {"": shell.settings}, repeat_settings),
+        Facet(
+            "IPython's choice of results",
+            "sys",
+            lambda _: {"": shell.ast_node_interactivity},
+            lambda _, __, value: setattr(shell, "ast_node_interactivity", value),
+        ),
+        Facet("magic", "sys", own_magics, register),
+    ]

@@ -1,0 +1,243 @@
+"""A segment's objects: writing them, reading them, and telling whether they have changed."""
+
+import gc
+import io
+import mmap
+import pickle
+import sys
+from array import array
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pickle import PickleBuffer
+from types import CodeType, FunctionType
+from typing import Any
+
+from xxhash import xxh3_128
+
+from kale_ext.store.blobs import Blobs, digest_of
+from kale_ext.worker.serialization import sets, torch_tensors
+from kale_ext.worker.serialization.classes import is_written_in_python
+from kale_ext.worker.serialization.functions import globals_read_by
+from kale_ext.worker.serialization.library_objects import LibraryObjects
+from kale_ext.worker.serialization.pickler import GraphPickler, Location, ancestry, has_identity
+from kale_ext.worker.serialization.stdlib import UnsaveableError
+
+_OWN_BLOB_FROM = 1 << 20
+_MOST_MAPPED = 200
+"""Each mapping keeps a file open."""
+
+
+@dataclass(slots=True)
+class Graph:
+    objects: list[object]
+    pointers: set[Location]
+    """The objects of other segments that it refers to."""
+    names: set[str]
+    blobs: tuple[str, ...] = ()
+    size: int = 0
+    fingerprint: bytes = b""
+    opaque: list[object] = field(default_factory=list)
+
+    @property
+    def needs(self) -> set[str]:
+        return {segment for segment, _ in self.pointers}
+
+
+class _Hasher:
+    def __init__(self) -> None:
+        self.hash = xxh3_128()
+
+    def write(self, data: Any) -> None:
+        self.hash.update(data)
+
+
+class Graphs:
+    def __init__(self, library: LibraryObjects, located: Mapping[int, Location]) -> None:
+        self._library = library
+        self._located = located
+        self._mapped = 0
+        self.just_mapped: dict[object, str] = {}
+        """Buffers whose digests loading has checked. Empty it before any code can write to them."""
+
+    def write(self, root: object, segment: str, blobs: Blobs) -> Graph:
+        """Raises UnsaveableError."""
+        stream = io.BytesIO()
+        buffers: list[PickleBuffer] = []
+
+        def in_band(buffer: PickleBuffer) -> bool:
+            if is_large := buffer.raw().nbytes >= _OWN_BLOB_FROM:
+                buffers.append(buffer)
+            return not is_large
+
+        pickler = GraphPickler(stream, in_band, self._located, self._library, segment, saving=True)
+        objects = pickler.objects
+        pickler.numbers[id(root)] = 0
+        objects.append(root)
+        self._library.scan_class(type(root))
+        if id(root) in self._library.addresses:
+            del pickler.numbers[id(root)]
+        _dump(pickler, root)
+        # Written again, each object is only a pointer into the memo. This gives the reader the list.
+        pickler.dump((tuple(objects[1:]), tuple(self._with_shared_dict(pickler)), sets.layouts(objects)))
+        graph = Graph(
+            objects,
+            pickler.pointers,
+            pickler.names,
+            size=stream.tell() + sum(b.raw().nbytes for b in buffers),
+        )
+        graph.opaque = pickler.opaque
+        large = [blobs.put(buffer.raw()) for buffer in buffers]
+        buffers.clear()
+        del pickler
+        pickle.dump(_drop_temporaries(objects, 1), stream)
+        graph.blobs = (blobs.put(stream.getbuffer()), *large)
+        return graph
+
+    def _with_shared_dict(self, pickler: GraphPickler) -> Iterable[tuple[object, object]]:
+        """Loading copies an instance's `__dict__`, though `vars(x)` may have a name of its own."""
+        for value in pickler.objects:
+            if (
+                type(value).__dictoffset__
+                and is_written_in_python(type(value))
+                and not isinstance(value, type)
+            ):
+                attributes = object.__getattribute__(value, "__dict__")
+                if id(attributes) in pickler.numbers or id(attributes) in self._located:
+                    yield value, attributes
+
+    def read(
+        self, digests: Sequence[str], blobs: Blobs, locate: Callable[[Location], object]
+    ) -> list[object]:
+        buffers = [self._buffer(digest, blobs) for digest in digests[1:]]
+        unpickler = _Unpickler(io.BytesIO(blobs.read(digests[0])), buffers=buffers)
+        unpickler.find = lambda key: locate(key) if len(key) == 2 else self._library.fetch(*key)
+        root = unpickler.load()
+        others, shared_dicts, layouts = unpickler.load()
+        objects = [root, *others]
+        sets.restore(objects, layouts)
+        replaced = {id(given): vars(value) for value, given in shared_dicts if not _adopt(value, given)}
+        dropped = unpickler.load()
+        return [None if gone else replaced.get(id(o), o) for o, gone in zip(objects, dropped, strict=True)]
+
+    def _buffer(self, digest: str, blobs: Blobs) -> object:
+        self._mapped += 1
+        if self._mapped > _MOST_MAPPED:
+            return bytearray(blobs.read(digest))
+        self.just_mapped[mapped := blobs.map(digest)] = digest
+        return mapped
+
+    def _hash_buffer(self, hasher: _Hasher, buffer: PickleBuffer) -> None:
+        raw = buffer.raw()
+        if raw.nbytes < _OWN_BLOB_FROM:
+            return hasher.write(raw)
+        owner: object = raw.obj
+        while (base := getattr(owner, "base", None)) is not None:
+            owner = base
+        is_whole = isinstance(owner, mmap.mmap) and owner in self.just_mapped and len(owner) == raw.nbytes
+        return hasher.write((self.just_mapped[owner] if is_whole else digest_of(raw)).encode())
+
+    def survey(self, roots: Sequence[object], segment: str) -> Graph:
+        """Goes through the graph as `write` does. Fingerprints compare only within one process."""
+        hasher = _Hasher()
+        on_buffer: Any = partial(self._hash_buffer, hasher)
+        pickler = GraphPickler(hasher, on_buffer, self._located, self._library, segment, saving=False)
+        try:
+            _dump(pickler, tuple(roots))
+        except UnsaveableError as error:
+            hasher.write(f"{error} {[list(map(id, _attributes(root))) for root in roots]}".encode())
+        hasher.write(array("q", pickler.met_again))
+        return Graph(
+            pickler.objects,
+            pickler.pointers,
+            pickler.names,
+            fingerprint=hasher.hash.digest(),
+            opaque=pickler.opaque,
+        )
+
+    def enumerate(self, roots: Sequence[object], segment: str) -> Graph:
+        """Numbers the objects of values that every process makes alike, the roots first."""
+        graph = self.survey(roots, segment)
+        graph.objects[:0] = roots
+        _drop_temporaries(graph.objects, len(roots))
+        return graph
+
+    def trace(self, root: object) -> Graph:
+        """What a value that cannot be pickled refers to, as the garbage collector sees it."""
+        graph = Graph([root], set(), set())
+        seen, pending = {id(root)}, [root]
+        while pending:
+            for found in _referents(pending.pop(), graph.names):
+                if id(found) in seen or id(found) in self._library.addresses or _is_module_dict(found):
+                    continue
+                seen.add(id(found))
+                if location := self._located.get(id(found)):
+                    graph.pointers.add(location)
+                elif has_identity(found):
+                    graph.objects.append(found)
+                    pending.append(found)
+                elif isinstance(found, tuple | frozenset | CodeType) or hasattr(type(found), "__self__"):
+                    pending.append(found)
+        return graph
+
+
+class _Unpickler(pickle.Unpickler):
+    find: Callable[[Any], object]
+
+    def persistent_load(self, key: Any) -> object:
+        return self.find(key)
+
+
+def _dump(pickler: GraphPickler, root: object) -> None:
+    try:
+        pickler.dump(root)
+    except (UnsaveableError, MemoryError):
+        raise
+    except Exception as error:  # Any `__reduce__` of any library may have run.
+        if isinstance(error, RecursionError) or isinstance(error.__cause__, RecursionError):
+            raise UnsaveableError("a very deeply nested object") from None
+        culprit = type(pickler.objects[-1] if pickler.objects else root)
+        module = "" if culprit.__module__ in ("builtins", "__main__") else f"{culprit.__module__}."
+        raise UnsaveableError(f"a {module}{culprit.__qualname__}") from error
+
+
+def _drop_temporaries(objects: list[object], start: int) -> bytes:
+    """Forget what existed only to be pickled, such as the state that `__getstate__` builds."""
+    dropped = bytearray(len(objects))
+    probe = [object()]
+    unshared = sys.getrefcount(probe[0])
+    for number in range(start, len(objects)):
+        if sys.getrefcount(objects[number]) == unshared:
+            objects[number], dropped[number] = None, 1
+    return bytes(dropped)
+
+
+def _adopt(value: object, attributes: dict[str, object]) -> bool:
+    own = vars(value)
+    if own.keys() != attributes.keys() or any(own[name] is not attributes[name] for name in own):
+        return True  # `__setstate__` made something else of it.
+    with suppress(AttributeError, TypeError):
+        object.__setattr__(value, "__dict__", attributes)
+    return vars(value) is attributes
+
+
+def _attributes(value: object) -> list[object]:
+    return [item for name, item in getattr(value, "__dict__", {}).items() if name != "__slotnames__"]
+
+
+def _referents(value: Any, names: set[str]) -> list[object]:
+    if type(value) is CodeType:
+        names |= globals_read_by(value) if value.co_filename.startswith("<cell ") else set()
+        return []
+    if type(value) is FunctionType:
+        return [value.__code__, value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
+    if "torch.Tensor" in ancestry(type(value)):  # type: ignore[arg-type]
+        return [*torch_tensors.leaves_of(value), value.untyped_storage()]
+    is_array = hasattr(type(value), "__array_interface__")
+    return [*gc.get_referents(value), getattr(value, "base", None) if is_array else None]
+
+
+def _is_module_dict(value: object) -> bool:
+    name = value.get("__name__") if type(value) is dict else None
+    return isinstance(name, str) and getattr(sys.modules.get(name), "__dict__", None) is value

@@ -1,0 +1,207 @@
+"""One pass over an object graph: pickles it, and numbers the objects that have an identity."""
+
+import enum
+import functools
+import sys
+from collections.abc import Callable, Mapping
+from pickle import PickleBuffer
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, Protocol
+
+import cloudpickle
+
+from kale_ext.worker.serialization import (
+    classes,
+    functions,
+    instances,
+    numpy_arrays,
+    pandas_frames,
+    stdlib,
+    torch_tensors,
+)
+from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
+
+Location = tuple[str, int]
+"""A segment, and an object's number in it."""
+
+_PLAIN = ATOMS | {PickleBuffer}
+_VALUES = frozenset({tuple, frozenset, range, slice, CodeType, ModuleType})
+_VALUE_PACKAGES = frozenset(
+    {"datetime", "decimal", "fractions", "pathlib", "re", "typing", "pyarrow", "zoneinfo"}
+)
+_VALUE_BASES = frozenset(
+    {"numpy.generic", "numpy.dtype", "numpy.ufunc", "pandas.ExtensionDtype", "torch.dtype"}
+)
+_CACHED = type(functools.cache(print))
+_PICKLING_HOOKS = frozenset(
+    {"__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getattr__", "__new__"}
+)
+_KEEP_THEIR_SHARING = {
+    "numpy",
+    "pandas",
+    "scipy",
+    "sklearn",
+    "matplotlib",
+    "torch",
+    "pydantic",
+    "pydantic_core",
+    "polars",
+    "pyarrow",
+    "kale_ext",
+}
+_KEEP_THEIR_SHARING |= sys.stdlib_module_names
+
+
+class Sink(Protocol):
+    def write(self, data: bytes, /) -> object: ...
+
+
+@functools.cache
+def ancestry(kind: type) -> frozenset[str]:
+    """Its classes as "package.Name", which recognises a library's types without importing it."""
+    return frozenset(f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
+
+
+@functools.cache
+def _is_value_type(kind: type) -> bool:
+    """Whether its objects never change, so that a copy will do."""
+    if kind in _VALUES or (issubclass(kind, enum.Enum) and is_importable(kind)):
+        return True
+    is_library_value = (
+        str(kind.__module__).partition(".")[0] in _VALUE_PACKAGES and kind.__name__ != "TypeVar"
+    )
+    return is_library_value or not _VALUE_BASES.isdisjoint(ancestry(kind))
+
+
+def has_identity(value: Any) -> bool:
+    kind: Any = type(value)
+    if kind is FunctionType or issubclass(kind, type):
+        return not is_importable(value) and (kind is FunctionType or classes.is_written_in_python(value))
+    if kind is BuiltinFunctionType:
+        return not isinstance(value.__self__, ModuleType | type | None)
+    return kind not in _PLAIN and not _is_value_type(kind)
+
+
+class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """An object that lives in another segment is written as its location there."""
+
+    def __init__(
+        self,
+        sink: Sink,
+        on_buffer: Callable[[PickleBuffer], bool],
+        elsewhere: Mapping[int, Location],
+        library: LibraryObjects,
+        segment: str,
+        saving: bool,
+    ) -> None:
+        self.objects: list[object] = []
+        self.numbers: dict[int, int] = {}
+        self.met_again: list[int] = []
+        """The numbers of the segment's known objects, as they are met."""
+        self.pointers: set[Location] = set()
+        self.names: set[str] = set()
+        """The notebook's globals that the functions and classes in the graph refer to."""
+        self.opaque: list[object] = []
+        """The objects that pickle themselves in a way of their own, which may copy what they share."""
+        self._saving = saving
+        self._library = library
+        self.persistent_id = self._locator(elsewhere, library, segment)
+        super().__init__(sink, protocol=5, buffer_callback=on_buffer)
+
+    def _locator(self, elsewhere: Mapping[int, Location], library: LibraryObjects, segment: str) -> Any:
+        # Called for every object, so a closure over locals.
+        objects, numbers, addresses = self.objects, self.numbers, library.addresses
+        met_again, pointers, plain = self.met_again, self.pointers, _PLAIN
+
+        sentinels = library.sentinels
+
+        def locate(value: object) -> object:
+            kind = type(value)
+            if kind in plain:
+                if kind is str or (kind is float and value != value):
+                    sentinel = sentinels.get(value)
+                    return sentinel[1] if sentinel and sentinel[0] is value else None
+                return None
+            if (key := id(value)) in numbers:
+                return None
+            if location := elsewhere.get(key):
+                if location[0] != segment:
+                    pointers.add(location)
+                    return location
+                met_again.append(location[1])
+            elif key in addresses:
+                return addresses[key]
+            if kind is not list and kind is not dict:
+                if not has_identity(value):
+                    return None
+                library.scan_class(kind)
+            numbers[key] = len(objects)
+            objects.append(value)
+            return None
+
+        return locate
+
+    def reducer_override(self, value: Any) -> Any:
+        kind: Any = type(value)
+        if kind is FunctionType or kind is _CACHED or issubclass(kind, type):
+            return self._reduce_code(value, kind)
+        if kind is MethodType and (by_name := functions.reduce_library_method(value)):
+            return by_name
+        if kind is CellType:
+            return functions.reduce_cell(value)
+        if reducer := stdlib.REDUCERS.get(kind):
+            return reducer(value)
+        if issubclass(kind, enum.Enum) and not is_importable(kind):
+            return classes.reduce_member(value)
+        if customizers := _customizers(kind):
+            package = str(customizers[0].__module__).partition(".")[0]
+            # A library's own hooks know best; those of a container do not know of a subclass's attributes.
+            has_own_way = self._library.defines(customizers[0]) and package not in ("builtins", "collections")
+            is_users = classes.is_written_in_python(kind) and not self._library.defines(kind)
+            if is_users and not has_own_way and instances.core_of(kind):
+                return instances.reduce_instance(value)
+            if package not in _KEEP_THEIR_SHARING:
+                self.opaque.append(value)
+        return self._reduce_library_object(value, ancestry(kind)) or NotImplemented
+
+    def _reduce_code(self, value: Any, kind: type) -> Any:
+        # The cache of a function in the user's module is part of that module's state.
+        if is_importable(value) and (kind is not _CACHED or self._library.defines(value)):
+            return NotImplemented
+        if getattr(value, "__module__", None) == "__main__":
+            self.names.add(value.__qualname__.partition(".")[0])
+        if kind is _CACHED:
+            return functions.reduce_cached(value)
+        if kind is FunctionType and (home := functions.home_of(value)):
+            if home == "__main__":
+                self.names |= functions.globals_read_by(value.__code__)
+            return functions.reduce_function(value, home, with_source=self._saving)
+        if kind is not FunctionType and classes.is_written_in_python(value):
+            return classes.reduce_class(value)
+        return super().reducer_override(value)
+
+    def _reduce_library_object(self, value: Any, bases: frozenset[str]) -> functions.Reduced | None:
+        if "numpy.ndarray" in bases:
+            return torch_tensors.reduce_array_of_tensor(value) or numpy_arrays.reduce_array(
+                value, sys.modules["numpy"]
+            )
+        if "pandas.Index" in bases:
+            return pandas_frames.reduce_index(value)
+        if "pandas.BaseBlockManager" in bases and self._saving:
+            pandas_frames.detach_blocks(value, sys.modules["pandas"])
+        if "keras.Layer" in bases and not self._saving:
+            # Its own pickle is an archive with the time in it, so no two are alike.
+            optimizer = getattr(value, "optimizer", None)
+            variables = (*value.variables, *getattr(optimizer, "variables", ()))
+            return tuple, (([v.numpy() for v in variables], [v.trainable for v in variables], id(optimizer)),)
+        if "torch.Tensor" in bases:
+            return torch_tensors.reduce_tensor(value)
+        if "torch.UntypedStorage" in bases:
+            return torch_tensors.reduce_storage(value)
+        return None
+
+
+@functools.cache
+def _customizers(kind: type) -> tuple[type, ...]:
+    """The classes that decide how its instances are pickled."""
+    return tuple(base for base in kind.__mro__[:-1] if not _PICKLING_HOOKS.isdisjoint(vars(base)))

@@ -1,0 +1,95 @@
+"""Standard-library objects that pickle refuses, or that would come back as something else."""
+
+import decimal
+import gc
+import io
+import os
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable
+from types import GeneratorType, MappingProxyType
+from typing import Any
+
+from kale_ext.worker.serialization.functions import Reduced
+
+
+class UnsaveableError(Exception):
+    """The message names the thing, as in "an open file"."""
+
+
+def _refuse(what: str) -> Callable[[Any], Reduced]:
+    def reduce(value: object) -> Reduced:
+        raise UnsaveableError(what)
+
+    return reduce
+
+
+def _reduce_view(view: Any) -> Reduced:
+    """A view follows its dict, so it is saved as a way to that dict."""
+    (mapping,) = gc.get_referents(view)
+    return _make_view, (mapping, type(view).__name__.partition("_")[2])
+
+
+def _make_view(mapping: dict[object, object], method: str) -> object:
+    return getattr(mapping, method)()
+
+
+def _reduce_proxy(proxy: object) -> Reduced:
+    return _make_proxy, tuple(gc.get_referents(proxy))
+
+
+def _make_proxy(mapping: dict[object, object]) -> object:
+    return MappingProxyType(mapping)
+
+
+def _reduce_file(file: Any) -> Reduced:
+    if not file.closed or not hasattr(file, "mode"):
+        raise UnsaveableError("an open file")
+    return _make_closed_file, (file.name, file.mode, getattr(file, "encoding", None))
+
+
+def _make_closed_file(name: str, mode: str, encoding: str | None) -> object:
+    with open(os.devnull, mode.replace("x", "w"), encoding=encoding) as file:
+        buffer: Any = getattr(file, "buffer", file)
+        buffer.raw.name = name
+    return file
+
+
+def _reduce_lock(lock: Any) -> Reduced:
+    if threading.active_count() > 1 or not repr(lock).startswith("<unlocked"):
+        raise UnsaveableError("a lock that may be in use")
+    return _make_lock, (type(lock) is type(threading.RLock()),)
+
+
+def _make_lock(reentrant: bool) -> object:
+    return threading.RLock() if reentrant else threading.Lock()
+
+
+def _reduce_weak_reference(reference: "weakref.ref[object]") -> Reduced:
+    if reference() is None or reference.__callback__ is not None:
+        raise UnsaveableError("a weak reference")
+    return weakref.ref, (reference(),)
+
+
+def _reduce_context(context: decimal.Context) -> Reduced:
+    """The current one is process state, and a name for it must stay a name for it."""
+    return (decimal.getcontext, ()) if context is decimal.getcontext() else tuple(context.__reduce__())
+
+
+_VIEWS = [getattr(kind(), view)() for kind in (dict, OrderedDict) for view in ("keys", "values", "items")]
+_FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
+
+REDUCERS: dict[type, Callable[[Any], Reduced]] = {
+    **dict.fromkeys(map(type, _VIEWS), _reduce_view),
+    **dict.fromkeys((type(iter(view)) for view in _VIEWS), _refuse("an iterator over a dict")),
+    **dict.fromkeys(_FILES, _reduce_file),
+    type(iter(set())): _refuse("an iterator over a set"),
+    GeneratorType: _refuse("a generator"),
+    memoryview: _refuse("a memoryview"),
+    decimal.Context: _reduce_context,
+    MappingProxyType: _reduce_proxy,
+    type(threading.Lock()): _reduce_lock,
+    type(threading.RLock()): _reduce_lock,
+    weakref.ref: _reduce_weak_reference,
+}

@@ -1,0 +1,46 @@
+"""The environment variables that this process has looked up."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from kale_ext.model.traces import EVERY_VARIABLE
+from kale_ext.worker.tracing.callers import caller
+from kale_ext.worker.tracing.imports import Imports
+
+# These differ from one terminal to the next, and libraries compute nothing from them.
+_OF_THE_SESSION = re.compile(
+    r"_|(OLD)?PWD|SHLVL|SHELL|PATH|\w*TERM\w*|TMPDIR|TE?MP|COLUMNS|LINES|\w*DISPLAY|VIRTUAL_ENV|CI"
+    r"|(JPY|JUPYTER|PYDEVD|XDG|SSH|VSCODE|PYTEST|KALE_EXT)_\w+|\w*COLOR\w*"
+)
+
+
+class Environment:
+    def __init__(self, imports: Imports) -> None:
+        self.looked_up: set[str] = set()
+        self._imports = imports
+        self._listed: dict[str, str] = {}
+
+    def install(self) -> None:
+        kind: Any = type(os.environ)
+        get, iterate = kind.__getitem__, kind.__iter__
+
+        def __getitem__(environ: object, name: Any) -> Any:
+            # A library that copies the environment hands back the very names that it was given.
+            if type(name) is str and name not in self.looked_up and self._listed.get(name) is not name:
+                self._note(name)
+            return get(environ, name)
+
+        def __iter__(environ: object) -> Iterator[Any]:
+            names = list(iterate(environ))
+            self._listed = {name: name for name in names}
+            if caller(self._imports).is_user:
+                self.looked_up.add(EVERY_VARIABLE)
+            return iter(names)
+
+        kind.__getitem__, kind.__iter__ = __getitem__, __iter__
+
+    def _note(self, name: str) -> None:
+        if not _OF_THE_SESSION.fullmatch(name) or caller(self._imports).is_user:
+            self.looked_up.add(name)

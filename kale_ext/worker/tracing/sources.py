@@ -1,0 +1,62 @@
+"""The code that this process has imported. A package has a version; any other file has only its content."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from importlib.util import cache_from_source
+from pathlib import Path
+from typing import Any
+
+from kale_ext.model.traces import reads_the_date
+from kale_ext.util.file_state import ABSENT, state_of
+
+_VERSIONED = tuple(
+    f"{folder}{os.sep}" for folder in (sysconfig.get_path("stdlib"), Path(__file__).parent.parent.parent)
+)
+
+
+def is_installed(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path or path.startswith(_VERSIONED)
+
+
+class Sources:
+    def __init__(self) -> None:
+        self.states: dict[str, str] = {}
+        self.absent: set[str] = set()
+        self.read_the_date = False
+
+    def install(self) -> None:
+        original = SourceFileLoader.get_code
+
+        def get_code(loader: Any, name: str) -> Any:
+            if not is_installed(path := os.path.abspath(loader.path)):
+                self.states.setdefault(path, state_of(path, "content"))
+                _drop_outdated_bytecode(path)
+                self.read_the_date |= reads_the_date(loader.get_data(path).decode(errors="replace"))
+            return original(loader, name)
+
+        SourceFileLoader.get_code = get_code  # type: ignore[assignment]
+
+    def note_rivals(self, module: str, folders: Iterable[str]) -> None:
+        """The files that an import would find if they were there."""
+        for stem in (os.path.abspath(os.path.join(folder, module.rpartition(".")[2])) for folder in folders):
+            for path in (f"{stem}.py", os.path.join(stem, "__init__.py")):
+                if state_of(path, "kind") == ABSENT:
+                    self.absent.add(path)
+
+    def note_extensions(self, modules: list[str]) -> None:
+        """Compiled modules have a loader of their own."""
+        for name in modules:
+            path = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+            if isinstance(path, str) and path not in self.states and path.endswith((".so", ".pyd")):
+                self.states[path] = state_of(path, "content")
+
+
+def _drop_outdated_bytecode(source: str) -> None:
+    """Python compares whole seconds and sizes, and would run the old code after a quick small edit."""
+    with suppress(OSError, NotImplementedError, ValueError):
+        if os.lstat(compiled := cache_from_source(source)).st_mtime_ns <= os.stat(source).st_mtime_ns:
+            os.unlink(compiled)
