@@ -11,9 +11,9 @@ from pathlib import Path
 
 import yaml
 
-from kale_ext.analysis.code_references import mentions_of
+from kale_ext.analysis.code_references import code_references_of
 from kale_ext.executors.local.kernel import Kernel
-from kale_ext.kubeflow.bundle.builder import Origin, outfit_of
+from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
 from kale_ext.kubeflow.bundle.kernel_packages import environment_of
 from kale_ext.kubeflow.compiler.config import target_of
 
@@ -23,11 +23,13 @@ def _environment():
     return environment_of(Kernel(sys.executable))
 
 
-def outfit_for(pipeline, **origin):
+def bundle_for(pipeline, **origin):
     """What compiling works out before it turns to the SDK, which takes seconds."""
     target = target_of(pipeline.settings.model_dump(), {})
-    return outfit_of(
-        pipeline.plan, target, Origin(pipeline.path.parent, _environment(), mentions_of, **origin)
+    return bundle_of(
+        pipeline.plan,
+        target,
+        BuildContext(pipeline.path.parent, _environment(), code_references_of, **origin),
     )
 
 

@@ -6,15 +6,15 @@ from functools import lru_cache
 
 from kale_ext.analysis.dataflow.bindings import BUILTINS
 from kale_ext.analysis.dataflow.functions import Functions
-from kale_ext.analysis.dataflow.state import Sighting, World
-from kale_ext.analysis.dataflow.undo_log import Trail
+from kale_ext.analysis.dataflow.state import AbstractState, Sighting
+from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import Usage
 from kale_ext.analysis.ir.cell import facts_of
 from kale_ext.analysis.name_suggestions import fix_for_name
 from kale_ext.model.diagnostic import Diagnostic, Fix, Severity, offer
 from kale_ext.model.document import Cell
 
-_MOST_HINTS = 50
+_MAX_HINTS = 50
 """Looking for a near name takes time in proportion to the notebook."""
 
 
@@ -28,7 +28,7 @@ def syntax_errors(cells: Sequence[Cell]) -> Iterator[Diagnostic]:
 
 @lru_cache(maxsize=8192)
 def names_bound_by(source: str) -> frozenset[str]:
-    world = World(frozenset(), ordered_random=True, trail=Trail())
+    world = AbstractState(frozenset(), ordered_random=True, trail=UndoLog())
     world.enter(Usage("", 0, "step", "", world.trail))
     interpreter = Functions(world)
     for statement in facts_of(source).statements:
@@ -36,7 +36,7 @@ def names_bound_by(source: str) -> frozenset[str]:
     return frozenset(filter(world.names.is_bound, world.names.bindings))
 
 
-def undefined_names(world: World, cells: Sequence[Cell], metrics: set[str]) -> Iterator[Diagnostic]:
+def undefined_names(world: AbstractState, cells: Sequence[Cell], metrics: set[str]) -> Iterator[Diagnostic]:
     first: dict[tuple[str, str], Sighting] = {}
     for sighting in sorted(world.undefined, key=lambda sighting: not sighting.certain):
         if sighting.part.kind != "metrics" or sighting.subject not in metrics:
@@ -67,7 +67,7 @@ def undefined_names(world: World, cells: Sequence[Cell], metrics: set[str]) -> I
             fix = Fix("Stop skipping that cell", "tag", skipped[-1].id, old="skip") if skipped else None
         else:
             known = (
-                [*filter(str.isidentifier, world.names.bindings), *BUILTINS] if number < _MOST_HINTS else []
+                [*filter(str.isidentifier, world.names.bindings), *BUILTINS] if number < _MAX_HINTS else []
             )
             fix = fix_for_name(name, known, cell_id, sighting.line)
             meant = fix.new if fix and fix.kind == "name" else None
@@ -76,12 +76,12 @@ def undefined_names(world: World, cells: Sequence[Cell], metrics: set[str]) -> I
         yield Diagnostic(code, severity, message, remedy, cell_id, sighting.line, fix)
 
 
-def _is_deleted(world: World, name: str, sighting: Sighting) -> bool:
+def _is_deleted(world: AbstractState, name: str, sighting: Sighting) -> bool:
     binding = world.names.bindings[name]
     return binding.deleted and binding.owner.position <= sighting.part.position
 
 
-def barriers(world: World) -> Iterator[Diagnostic]:
+def barriers(world: AbstractState) -> Iterator[Diagnostic]:
     for sighting in {
         (s.cell, s.subject): s for s in reversed(world.barriers) if s.part.kind == "step"
     }.values():
@@ -92,7 +92,7 @@ def barriers(world: World) -> Iterator[Diagnostic]:
         yield Diagnostic("opaque-code", "note", message, remedy, sighting.cell, sighting.line)
 
 
-def limits(world: World) -> Iterator[Diagnostic]:
+def limits(world: AbstractState) -> Iterator[Diagnostic]:
     for sighting in {(s.cell, s.subject): s for s in reversed(world.limits)}.values():
         if sighting.subject == "id()":
             code, message = "address-differs", "id() gives another number for the same object in each step."

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 from kale_ext.analysis.ir.parse import parse
-from kale_ext.model.code_references import Mentions
+from kale_ext.model.code_references import CodeReferences
 
 _MAGIC_CALLS = ("run_line_magic", "run_cell_magic")
 _PROGRAM_CALLS = ("system", "getoutput", "popen", "Popen", "check_output", "check_call")
@@ -15,16 +15,16 @@ _LONGEST_TEXT = 300
 
 
 @lru_cache(maxsize=4096)
-def mentions_of(source: str) -> Mentions:
+def code_references_of(source: str) -> CodeReferences:
     """Text that is not Python mentions nothing. The result must not be changed."""
-    found = Mentions()
+    found = CodeReferences()
     body = _gather(source, found)
     if body and isinstance(last := body[-1], ast.Expr) and isinstance(last.value, ast.Name):
         found.last_name = last.value.id
     return found
 
 
-def _gather(source: str, found: Mentions) -> list[ast.stmt]:
+def _gather(source: str, found: CodeReferences) -> list[ast.stmt]:
     try:
         tree = parse(source).tree
     except SyntaxError:
@@ -66,7 +66,7 @@ def _gather(source: str, found: Mentions) -> list[ast.stmt]:
     return tree.body
 
 
-def _gather_call(name: str, texts: list[str], found: Mentions) -> None:
+def _gather_call(name: str, texts: list[str], found: CodeReferences) -> None:
     if name in ("import_module", "__import__"):
         found.imports.update(text for text in texts[:1] if text[:1].isidentifier())
     elif name in _PROGRAM_CALLS and texts:

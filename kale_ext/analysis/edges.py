@@ -46,7 +46,7 @@ def step_graph(jobs: dict[str, list[Usage]]) -> tuple[tuple[Step, ...], tuple[Ed
     steps = [
         Step(
             name=name,
-            cells=tuple(piece.cell for part in parts for piece in part.pieces),
+            cells=tuple(span.cell for part in parts for span in part.code_spans),
             ins=_variables(chain.from_iterable(incoming[name].values())),
             outs=tuple(sorted(outs[name])),
             parameters=tuple(sorted({parameter for part in parts for parameter in part.parameters})),

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterable
 from threading import Lock
 
 from kale_ext.analysis.planner import Outline, outline_of
-from kale_ext.analysis.walker import Walk
+from kale_ext.analysis.walker import Walker
 from kale_ext.model.document import Document
-from kale_ext.model.plan import Lesson
+from kale_ext.model.plan import LearnedDependency
 
 
 class Outliner:
@@ -14,15 +14,17 @@ class Outliner:
 
     def __init__(self, most_notebooks: int = 4) -> None:
         self._most_notebooks = most_notebooks
-        self._idle: dict[Hashable, Walk] = {}
+        self._idle: dict[Hashable, Walker] = {}
         self._lock = Lock()
 
-    def outline(self, notebook: Hashable, document: Document, lessons: Iterable[Lesson] = ()) -> Outline:
+    def outline(
+        self, notebook: Hashable, document: Document, learned_dependencies: Iterable[LearnedDependency] = ()
+    ) -> Outline:
         """`notebook` only chooses a walk that is likely to fit; the outline does not depend on it."""
         # A walk is taken out while in use, so no two threads share one, and a failed one is dropped.
         with self._lock:
-            walk = self._idle.pop(notebook, None) or Walk(resumable=True)
-        outline = outline_of(document, lessons, walk)
+            walk = self._idle.pop(notebook, None) or Walker(resumable=True)
+        outline = outline_of(document, learned_dependencies, walk)
         with self._lock:
             self._idle[notebook] = walk
             if len(self._idle) > self._most_notebooks:

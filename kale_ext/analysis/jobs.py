@@ -63,7 +63,9 @@ def _may_share(parts: list[Usage]) -> Iterator[tuple[Usage, Usage]]:
 def sharing_notes(jobs: list[list[Usage]]) -> Iterator[Diagnostic]:
     for job in jobs:
         for part in job:
-            cell, line = (part.pieces[0].cell, part.pieces[0].line) if part.pieces else (None, None)
+            cell, line = (
+                (part.code_spans[0].cell, part.code_spans[0].line) if part.code_spans else (None, None)
+            )
             for source, links in part.links.items():
                 for link in links:
                     if link.cause == "together" and part.kind == "step":

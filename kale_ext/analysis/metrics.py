@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kale_ext.analysis.dataflow.bindings import Binding, Names
 from kale_ext.analysis.dataflow.usage import Usage
 from kale_ext.analysis.ir.cell import facts_of
-from kale_ext.analysis.walker import Walk
+from kale_ext.analysis.walker import Walker
 from kale_ext.model.diagnostic import Diagnostic, Fix, nearest, offer
 from kale_ext.model.document import Cell, Document, Reference, is_within
 
@@ -32,7 +32,7 @@ class _Metric(NamedTuple):
 
 
 def assign_metrics(
-    document: Document, walk: Walk, diagnostics: list[Diagnostic]
+    document: Document, walk: Walker, diagnostics: list[Diagnostic]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Metric name to variable; and for those of referenced notebooks, to the reference's cell."""
     names = walk.world.names
@@ -64,7 +64,7 @@ def assign_metrics(
 
 
 def _metrics_of(
-    document: Document, reference: Reference | None, walk: Walk, diagnostics: list[Diagnostic]
+    document: Document, reference: Reference | None, walk: Walker, diagnostics: list[Diagnostic]
 ) -> Iterator[_Metric]:
     """Each notebook's are taken as they stand at its own end."""
     if reference and reference.broken:

@@ -5,10 +5,10 @@ from itertools import groupby, pairwise, product
 from typing import TYPE_CHECKING
 
 from kale_ext.analysis.dataflow.usage import Link, Usage
-from kale_ext.analysis.walker import Walk
+from kale_ext.analysis.walker import Walker
 from kale_ext.model.diagnostic import Diagnostic, nearest, offer, tag_fix
 from kale_ext.model.document import Cell, Document, is_within
-from kale_ext.model.plan import Lesson
+from kale_ext.model.plan import LearnedDependency
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -18,7 +18,7 @@ _Wish = tuple[Cell, str, Usage, Usage]
 """A cell, the name in its `prev:` tag, and the two parts that this puts in order."""
 
 
-def link_declared(walk: Walk, document: Document) -> list[Diagnostic]:
+def link_declared(walk: Walker, document: Document) -> list[Diagnostic]:
     by_step: dict[str, list[Usage]] = {}
     for part in walk.parts:
         if part.kind == "step":
@@ -130,24 +130,26 @@ def _link_downward(parts: list[Usage], wishes: list[_Wish]) -> Iterator[Diagnost
             target.link(source, Link("declared"))
 
 
-def link_learned(parts: list[Usage], lessons: Iterable[Lesson]) -> list[Lesson]:
+def link_learned(
+    parts: list[Usage], learned_dependencies: Iterable[LearnedDependency]
+) -> list[LearnedDependency]:
     """Returns the lessons that still hold."""
     by_id = {part.id: part for part in parts}
     holding = []
-    for lesson in lessons:
-        source, target = by_id.get(lesson.source), by_id.get(lesson.target)
+    for dependency in learned_dependencies:
+        source, target = by_id.get(dependency.source), by_id.get(dependency.target)
         if not source or not target or source.position >= target.position:
             continue
-        if (source.code, target.code) != lesson.codes:
+        if (source.code, target.code) != dependency.codes:
             continue
-        holding.append(lesson)
-        if lesson.kind == "together":
-            target.link(source, Link("together", lesson.subject, lesson.reason))
+        holding.append(dependency)
+        if dependency.kind == "together":
+            target.link(source, Link("together", dependency.subject, dependency.reason))
         else:
-            target.link(source, Link("learned", lesson.subject, lesson.reason))
-        if lesson.kind == "name":
-            source.trail.add(source.keeps, lesson.subject)
-            target.trail.add(target.reads, lesson.subject)
+            target.link(source, Link("learned", dependency.subject, dependency.reason))
+        if dependency.kind == "name":
+            source.trail.add(source.saves, dependency.subject)
+            target.trail.add(target.reads, dependency.subject)
     return holding
 
 

@@ -16,10 +16,10 @@ from kale_ext.analysis.ir.nesting_limit import refusing_depth
 from kale_ext.analysis.jobs import group_into_jobs, sharing_notes
 from kale_ext.analysis.metrics import assign_metrics
 from kale_ext.analysis.ordering import link_declared, link_learned
-from kale_ext.analysis.walker import Walk
+from kale_ext.analysis.walker import Walker
 from kale_ext.model.diagnostic import Diagnostic, Fix, tag_fix
 from kale_ext.model.document import SHARED_ROLES, Cell, Document, Place
-from kale_ext.model.plan import Edge, Job, Lesson, Parameter, Part, Plan, Step
+from kale_ext.model.plan import Edge, Job, LearnedDependency, Parameter, Part, Plan, Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,15 +37,19 @@ class Outline:
 
 @collector_paused()
 @refusing_depth()
-def outline_of(document: Document, lessons: Iterable[Lesson] = (), walk: Walk | None = None) -> Outline:
-    return _analyse(document, lessons, walk or Walk())[0]
+def outline_of(
+    document: Document, learned_dependencies: Iterable[LearnedDependency] = (), walk: Walker | None = None
+) -> Outline:
+    return _analyse(document, learned_dependencies, walk or Walker())[0]
 
 
 @collector_paused()
 @refusing_depth()
-def plan_of(document: Document, lessons: Iterable[Lesson] = (), walk: Walk | None = None) -> Plan:
-    walk = walk or Walk()
-    outline, jobs, holding = _analyse(document, lessons, walk)
+def plan_of(
+    document: Document, learned_dependencies: Iterable[LearnedDependency] = (), walk: Walker | None = None
+) -> Plan:
+    walk = walk or Walker()
+    outline, jobs, holding = _analyse(document, learned_dependencies, walk)
     job_of = {part: name for name, parts in jobs.items() for part in parts}
     before = {below: above for parts in jobs.values() for above, below in pairwise(parts)}
     return Plan(
@@ -56,11 +60,11 @@ def plan_of(document: Document, lessons: Iterable[Lesson] = (), walk: Walk | Non
         computed=dict(walk.computed),
         metrics=outline.metrics,
         parts=tuple(_part(usage, before.get(usage), document) for usage in walk.parts),
-        recipes=tuple(walk.recipes),
+        replayables=tuple(walk.replayables),
         jobs=tuple(_job(name, parts, job_of, document) for name, parts in jobs.items()),
         early_imports=tuple(walk.world.surroundings.early_imports),
         ordered_random=document.ordered_random,
-        lessons=tuple(holding),
+        learned_dependencies=tuple(holding),
         options=document.options,
         defaults=document.defaults,
         metric_ends=outline.metric_ends,
@@ -74,13 +78,13 @@ def plan_of(document: Document, lessons: Iterable[Lesson] = (), walk: Walk | Non
 
 
 def _analyse(
-    document: Document, lessons: Iterable[Lesson], walk: Walk
-) -> tuple[Outline, dict[str, list[Usage]], list[Lesson]]:
+    document: Document, learned_dependencies: Iterable[LearnedDependency], walk: Walker
+) -> tuple[Outline, dict[str, list[Usage]], list[LearnedDependency]]:
     """With the outline come the parts of each job, and the lessons that still hold."""
     diagnostics = list(document.diagnostics)
     _follow(walk, document, diagnostics)
     metrics, ends = assign_metrics(document, walk, diagnostics)
-    holding = link_learned(walk.parts, lessons)
+    holding = link_learned(walk.parts, learned_dependencies)
     diagnostics += link_declared(walk, document)
     jobs = {_job_name(parts): parts for parts in group_into_jobs(walk.parts, document)}
     steps, edges = step_graph(jobs)
@@ -103,7 +107,7 @@ def _analyse(
     return outline, jobs, holding
 
 
-def _follow(walk: Walk, document: Document, diagnostics: list[Diagnostic]) -> None:
+def _follow(walk: Walker, document: Document, diagnostics: list[Diagnostic]) -> None:
     """Kale lets shared cells stand below their use, and metrics above theirs: those cells are moved."""
     cells = list(document.cells)
     moved: set[tuple[str, str]] = set()
@@ -112,9 +116,9 @@ def _follow(walk: Walk, document: Document, diagnostics: list[Diagnostic]) -> No
         before = len(moved)
         for sighting in walk.world.undefined:
             name, part = sighting.subject, sighting.part
-            if not part.pieces or not walk.world.names.is_bound(name):
+            if not part.code_spans or not walk.world.names.is_bound(name):
                 continue
-            start = next(index for index, cell in enumerate(cells) if cell.id == part.pieces[0].cell)
+            start = next(index for index, cell in enumerate(cells) if cell.id == part.code_spans[0].cell)
             cell = cells[start] if part.kind == "metrics" else _shared_binder(cells[start:], name)
             if cell is None or (cell.id, name) in moved:
                 continue
@@ -141,7 +145,7 @@ def _moved_note(cell: Cell, name: str) -> Diagnostic:
     return Diagnostic("defined-below", "note", message, "Move this cell above that use.", cell.id, 1)
 
 
-def _notes(document: Document, walk: Walk) -> Iterator[Diagnostic]:
+def _notes(document: Document, walk: Walker) -> Iterator[Diagnostic]:
     if not any(part.kind == "step" for part in walk.parts):
         remedy = "Add a code cell, and tag it 'step:NAME'."
         yield Diagnostic("no-steps", "error", "The notebook has no code in any step.", remedy)
@@ -157,7 +161,7 @@ def _notes(document: Document, walk: Walk) -> Iterator[Diagnostic]:
             tag_fix(first.id, "", "imports"),
         )
     seeder = walk.world.surroundings.first_seed
-    if seeder and seeder.pieces and not document.ordered_random:
+    if seeder and seeder.code_spans and not document.ordered_random:
         message = (
             "'ordered_random' is off: each step draws its own numbers from this seed, not those of Run All."
         )
@@ -167,8 +171,8 @@ def _notes(document: Document, walk: Walk) -> Iterator[Diagnostic]:
             "warning",
             message,
             remedy,
-            seeder.pieces[0].cell,
-            seeder.pieces[0].line,
+            seeder.code_spans[0].cell,
+            seeder.code_spans[0].line,
             Fix("Remove the setting", "setting", old="ordered_random"),
         )
 
@@ -184,7 +188,7 @@ def _job_name(parts: list[Usage]) -> str:
 
 def _job(name: str, parts: list[Usage], job_of: dict[Usage, str], document: Document) -> Job:
     options = [document.options[part.step] for part in parts if part.kind == "step"]
-    options = options or [document.defaults_at(parts[0].pieces[0].cell if parts[0].pieces else "")]
+    options = options or [document.defaults_at(parts[0].code_spans[0].cell if parts[0].code_spans else "")]
     after = {job_of[source]: None for part in parts for source in part.links if job_of[source] != name}
     return Job(name, tuple(part.id for part in parts), tuple(after), reduce(lambda a, b: a.over(b), options))
 
@@ -198,21 +202,21 @@ def _part(usage: Usage, before_in_job: Usage | None, document: Document) -> Part
         position=usage.position,
         kind=usage.kind,
         step=usage.step,
-        pieces=tuple(usage.pieces),
+        code_spans=tuple(usage.code_spans),
         code=usage.code,
         after=tuple(part.id for part in sorted(after, key=lambda part: part.position)),
         reads=tuple(sorted(usage.reads)),
-        keeps=tuple(sorted(usage.keeps)),
+        saves=tuple(sorted(usage.saves)),
         deletes=tuple(sorted(usage.deletes - usage.reads)),
         reads_all=usage.reads_all,
-        keeps_all=usage.keeps_all,
+        saves_all=usage.saves_all,
         metrics=dict(usage.metrics),
         imported_above=usage.imported_above,
         patches=tuple(sorted(usage.patches)),
         futures=usage.futures,
         files=tuple(sorted(usage.files)),
         overwrites=tuple(sorted(usage.overwrites)),
-        inputs_above=tuple(source for source in inputs if source.strip())[: usage.pieces[0].count - 1]
+        inputs_above=tuple(source for source in inputs if source.strip())[: usage.code_spans[0].count - 1]
         if inputs
         else (),
     )

@@ -1,7 +1,7 @@
 """Which statements of a shared cell any process may repeat: imports, definitions and literals."""
 
 from kale_ext.analysis.dataflow.bindings import BUILTINS
-from kale_ext.analysis.dataflow.state import World
+from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
 from kale_ext.libraries.table import function_behaviour
 
@@ -11,11 +11,11 @@ _PLAIN_METACLASSES = {"abc.ABCMeta"}
 class Replay:
     """Looks one statement over, before it is followed."""
 
-    def __init__(self, statement: ops.Op, world: World) -> None:
+    def __init__(self, statement: ops.Op, world: AbstractState) -> None:
         self._world = world
         self.binds: list[str] = []
         self.uses: dict[str, str] = {}
-        self.standing = False
+        self.always_replay = False
         self.possible = self._allows(statement)
 
     def _all(self, block: ops.Block) -> bool:
@@ -35,14 +35,14 @@ class Replay:
                 return True
             case ops.Name(name):
                 if binding := self._world.names.bindings.get(name):
-                    self.uses[name] = binding.recipe or ""
-                known = bool(binding.recipe) if binding else name in BUILTINS or op.optional
+                    self.uses[name] = binding.replayable or ""
+                known = bool(binding.replayable) if binding else name in BUILTINS or op.optional
                 return known and not self._may_be_rebound(name)
             case ops.Import():
-                self.standing = True
+                self.always_replay = True
                 return self._repeats(op)
             case ops.Effect("setting"):
-                self.standing = True
+                self.always_replay = True
                 return not self._world.surroundings.imports_disturbed
             case ops.Function():
                 return self._all(tuple(default for _, default in op.defaults))
@@ -85,7 +85,7 @@ class Replay:
         if path is None or self._world.is_own(path):
             return False
         is_setting = function_behaviour(path).configures == "setting"
-        self.standing |= is_setting
+        self.always_replay |= is_setting
         return (is_setting or function_behaviour(path).declarative) and self._allows(function)
 
     def _is_type(self, op: ops.Op) -> bool:

@@ -8,13 +8,13 @@ from io import StringIO
 from kale_ext.analysis.dataflow.abstract_values import new
 from kale_ext.analysis.dataflow.bindings import BUILTINS
 from kale_ext.analysis.dataflow.functions import Functions
-from kale_ext.analysis.dataflow.state import World
-from kale_ext.analysis.dataflow.undo_log import Trail
+from kale_ext.analysis.dataflow.state import AbstractState
+from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import CARRIES_VARIABLE, Link, Usage
 from kale_ext.analysis.ir import ops
 from kale_ext.analysis.ir.cell import Facts, facts_of
-from kale_ext.model.history import Groundwork
-from kale_ext.model.plan import Part, Piece, Recipe
+from kale_ext.model.history import PlanSnapshot
+from kale_ext.model.plan import CodeSpan, Part, ReplayableStatement
 from kale_ext.model.report import Flow, Statement
 
 
@@ -24,10 +24,10 @@ class _Found:
     operation: ops.Op
 
 
-class StatementFlow:
-    def __init__(self, groundwork: Groundwork) -> None:
-        self._modules = frozenset(groundwork.own_modules)
-        self._found = _statements_of(groundwork)
+class StatementGraph:
+    def __init__(self, snapshot: PlanSnapshot) -> None:
+        self._modules = frozenset(snapshot.own_modules)
+        self._found = _statements_of(snapshot)
 
     def unfollowed(self) -> list[Flow]:
         """All the statements, without what they take."""
@@ -40,7 +40,7 @@ class StatementFlow:
 
         With `ran`, the other statements have no effect. A deleted variable has no statements.
         """
-        world = World(self._modules, True, Trail(False))
+        world = AbstractState(self._modules, True, UndoLog(False))
         interpreter, flows = Functions(world), []
         for number, found in enumerate(self._found[:end]):
             if ran is not None and number not in ran:
@@ -57,7 +57,7 @@ class StatementFlow:
         return flows, _makers_in(world)
 
 
-def _makers_in(world: World) -> dict[str, list[int]]:
+def _makers_in(world: AbstractState) -> dict[str, list[int]]:
     makers: dict[str, list[int]] = {}
     for name in list(filter(str.isidentifier, world.names.bindings)):
         if not world.names.is_bound(name):
@@ -87,29 +87,36 @@ def _taken_by(usage: Usage) -> dict[int, tuple[str, ...]]:
     return {source: names for source, names in taken.items() if names and source >= 0}
 
 
-def _statements_of(groundwork: Groundwork) -> list[_Found]:
-    owners: list[Recipe | Part] = [*groundwork.recipes, *groundwork.parts]
+def _statements_of(snapshot: PlanSnapshot) -> list[_Found]:
+    owners: list[ReplayableStatement | Part] = [*snapshot.replayables, *snapshot.parts]
     claimed: dict[str, int] = {}
     found: list[_Found] = []
     for owner in sorted(owners, key=lambda owner: owner.position):
-        is_recipe, step = isinstance(owner, Recipe), owner.step if isinstance(owner, Part) else "(setup)"
-        declared = owner.binds if isinstance(owner, Recipe) and owner.is_parameter else ()
-        pieces = [owner.piece] if isinstance(owner, Recipe) else [p for p in owner.pieces if p.has_code]
-        for number, piece in enumerate(pieces):
-            if (facts := facts_of(groundwork.cells.get(piece.cell, ""))).error:
+        is_replayable, step = (
+            isinstance(owner, ReplayableStatement),
+            owner.step if isinstance(owner, Part) else "(setup)",
+        )
+        declared = owner.binds if isinstance(owner, ReplayableStatement) and owner.is_parameter else ()
+        code_spans = (
+            [owner.span]
+            if isinstance(owner, ReplayableStatement)
+            else [p for p in owner.code_spans if p.has_code]
+        )
+        for number, span in enumerate(code_spans):
+            if (facts := facts_of(snapshot.cells.get(span.cell, ""))).error:
                 continue
-            if declared and found and _also_binds(facts, claimed.get(piece.cell, 0), declared[0]):
+            if declared and found and _also_binds(facts, claimed.get(span.cell, 0), declared[0]):
                 last = found.pop()
                 found.append(
                     replace(last, flow=replace(last.flow, parameters=last.flow.parameters + declared))
                 )
                 continue
-            for index, place in enumerate(_places_of(piece, facts, claimed.get(piece.cell, 0))):
-                claimed[piece.cell] = place + 1
+            for index, place in enumerate(_places_of(span, facts, claimed.get(span.cell, 0))):
+                claimed[span.cell] = place + 1
                 statement = Statement(
-                    len(found), step, piece.cell, *_extent(facts, place), repeated=is_recipe
+                    len(found), step, span.cell, *_extent(facts, place), repeated=is_replayable
                 )
-                at = (owner.id if is_recipe else number, index)
+                at = (owner.id if is_replayable else number, index)
                 found.append(_Found(Flow(statement, owner.id, at, {}, declared), facts.statements[place]))
     return found
 
@@ -120,12 +127,12 @@ def _also_binds(facts: Facts, claimed: int, name: str) -> bool:
     return any(isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store) and n.id == name for n in nodes)
 
 
-def _places_of(piece: Piece, facts: Facts, claimed: int) -> range:
+def _places_of(span: CodeSpan, facts: Facts, claimed: int) -> range:
     """Among the statements of its cell."""
     body = facts.parsed.tree.body
-    later = (n for n in range(claimed, len(body)) if (body[n].end_lineno or 0) >= piece.line)
+    later = (n for n in range(claimed, len(body)) if (body[n].end_lineno or 0) >= span.line)
     first = next(later, len(body))
-    return range(first, min(first + len(facts_of(piece.source).statements), len(body)))
+    return range(first, min(first + len(facts_of(span.source).statements), len(body)))
 
 
 def _extent(facts: Facts, place: int) -> tuple[int, int, int, int, str]:

@@ -9,8 +9,8 @@ from typing import Literal, Self
 from kale_ext.analysis.dataflow.abstract_values import new
 from kale_ext.analysis.dataflow.bindings import Binding
 from kale_ext.analysis.dataflow.functions import Functions
-from kale_ext.analysis.dataflow.state import World
-from kale_ext.analysis.dataflow.undo_log import Trail
+from kale_ext.analysis.dataflow.state import AbstractState
+from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import Link, Usage
 from kale_ext.analysis.ir import ops
 from kale_ext.analysis.ir.cell import Facts, digest, facts_of
@@ -18,13 +18,13 @@ from kale_ext.analysis.parameters import declared_by, literal
 from kale_ext.analysis.replayable import Replay
 from kale_ext.model.document import SHARED_ROLES, Cell, Document
 from kale_ext.model.manifest import reference
-from kale_ext.model.plan import Parameter, Piece, Recipe
+from kale_ext.model.plan import CodeSpan, Parameter, ReplayableStatement
 
-_MOST_MARKS = 32
+_MAX_MARKS = 32
 """Each takes time in proportion to the notebook."""
 
 
-class Walk:
+class Walker:
     def __init__(self, resumable: bool = False) -> None:
         """A `resumable` walk may follow one document after another, and repeats only what differs."""
         self._resumable = resumable
@@ -34,9 +34,9 @@ class Walk:
         self._premises: tuple[frozenset[str], bool] | None = None
 
     def _start(self, document: Document) -> None:
-        self.world = World(document.own_modules, document.ordered_random, Trail(self._resumable))
+        self.world = AbstractState(document.own_modules, document.ordered_random, UndoLog(self._resumable))
         self.parts: list[Usage] = []
-        self.recipes: list[Recipe] = []
+        self.replayables: list[ReplayableStatement] = []
         self.parameters: dict[str, Parameter] = {}
         self.computed: dict[str, tuple[str, ...]] = {}
         self.part_of: dict[str, Usage] = {}
@@ -58,7 +58,7 @@ class Walk:
         wanted = [(cell, counts.get(cell.id)) for cell in cells]
         start = self._go_back(document, wanted)
         self._counts, self._followed = counts, wanted
-        world, spacing = self.world, max(len(cells) // _MOST_MARKS, 1)
+        world, spacing = self.world, max(len(cells) // _MAX_MARKS, 1)
         for index, cell in enumerate(cells[start:], start):
             if self._resumable and index % spacing == 0:
                 state = self, world, world.names, world.surroundings, world.names.part
@@ -87,7 +87,7 @@ class Walk:
 
     @property
     def _position(self) -> int:
-        return len(self.parts) + len(self.recipes)
+        return len(self.parts) + len(self.replayables)
 
     def _unique(self, name: str) -> str:
         self._seen[name] = self._seen.get(name, 0) + 1
@@ -120,7 +120,7 @@ class Walk:
     def _whole_cell(self, cell: Cell, facts: Facts) -> None:
         part = self._part("step", cell.step) if cell.step else self._part("metrics", "(metrics)")
         self.part_of[cell.id] = part
-        part.pieces.append(Piece(cell.id, cell.source, self._counts.get(cell.id, 0)))
+        part.code_spans.append(CodeSpan(cell.id, cell.source, self._counts.get(cell.id, 0)))
         part.codes.append(facts)
         self._follow(cell, facts, facts.statements)
 
@@ -149,9 +149,9 @@ class Walk:
             declared = declared_by(node, cell.id) if cell.role == "parameters" else []
             replay = Replay(statement, self.world)
             is_text = isinstance(statement, ops.Constant) and index < len(facts.statements) - 1
-            if declared or (replay.possible and (replay.binds or replay.standing)):
+            if declared or (replay.possible and (replay.binds or replay.always_replay)):
                 first_once = None
-                self._add_parameters(cell, declared) if declared else self._add_recipe(
+                self._add_parameters(cell, declared) if declared else self._add_replayable(
                     cell, facts, index, replay
                 )
             elif not is_text:
@@ -164,35 +164,43 @@ class Walk:
         part = self._part("setup", "(setup)")
         line, source = facts.excerpt(first, last)
         if last > first:
-            del part.pieces[-1]
-        part.pieces.append(
-            Piece(cell.id, source, self._counts[cell.id], line, last == len(facts.statements) - 1)
+            del part.code_spans[-1]
+        part.code_spans.append(
+            CodeSpan(cell.id, source, self._counts[cell.id], line, last == len(facts.statements) - 1)
         )
         part.codes.append(facts_of(facts.excerpt(last, last)[1]))
         self._follow(cell, facts, facts.statements[last : last + 1])
 
-    def _enter_recipe(self) -> int:
+    def _enter_replayable(self) -> int:
         self._close()
         self.world.enter(Usage("", self._position, "recipe", "", self.world.trail))
         return self._position
 
-    def _add_recipe(self, cell: Cell, facts: Facts, index: int, replay: Replay) -> None:
-        position = self._enter_recipe()
+    def _add_replayable(self, cell: Cell, facts: Facts, index: int, replay: Replay) -> None:
+        position = self._enter_replayable()
         self._follow(cell, facts, facts.statements[index : index + 1])
         line, source = facts.excerpt(index, index)
         code = digest(ast.dump(facts.parsed.tree.body[index]), *self._futures)
-        piece = Piece(cell.id, source, self._counts[cell.id], line, ends_cell=False)
-        recipe_id = self._unique(f"={code}")
+        span = CodeSpan(cell.id, source, self._counts[cell.id], line, ends_cell=False)
+        replayable_id = self._unique(f"={code}")
         binds = tuple(replay.binds)
         self._register(
-            Recipe(
-                recipe_id, position, piece, code, binds, replay.uses, replay.standing, False, self._futures
+            ReplayableStatement(
+                replayable_id,
+                position,
+                span,
+                code,
+                binds,
+                replay.uses,
+                replay.always_replay,
+                False,
+                self._futures,
             )
         )
 
     def _add_parameters(self, cell: Cell, declared: list[Parameter]) -> None:
         for parameter in declared:
-            position = self._enter_recipe()
+            position = self._enter_replayable()
             settable = parameter.name not in cell.fixed
             self.world.names.parameters_read = {parameter.name} if settable else set()
             # Its value is not followed, as a run may give it another.
@@ -202,18 +210,22 @@ class Walk:
                 self.parameters[parameter.name] = parameter
                 self.computed.pop(parameter.name, None)
             value = literal(parameter.default)
-            piece = Piece(
+            span = CodeSpan(
                 cell.id, f"{parameter.name} = {value}", self._counts[cell.id], parameter.line, False
             )
-            recipe_id = self._unique(f"={parameter.name}")
+            replayable_id = self._unique(f"={parameter.name}")
             self._register(
-                Recipe(recipe_id, position, piece, value, (parameter.name,), is_parameter=settable)
+                ReplayableStatement(
+                    replayable_id, position, span, value, (parameter.name,), is_parameter=settable
+                )
             )
 
-    def _register(self, recipe: Recipe) -> None:
-        self.recipes.append(recipe)
-        for number, name in enumerate(recipe.binds):
-            self.world.trail.assign(self.world.names.bindings[name], "recipe", reference(recipe.id, number))
+    def _register(self, replayable: ReplayableStatement) -> None:
+        self.replayables.append(replayable)
+        for number, name in enumerate(replayable.binds):
+            self.world.trail.assign(
+                self.world.names.bindings[name], "recipe", reference(replayable.id, number)
+            )
 
     def _note_computed(self, node: ast.stmt) -> None:
         for found in ast.walk(node) if isinstance(node, ast.Assign | ast.AnnAssign) else ():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kale_ext.model.history import Comparison, Freed, Variable
+from kale_ext.model.history import Comparison, GcResult, Variable
 from kale_ext.model.run import RunRecord
 from kale_ext.runs import history
 
@@ -40,15 +40,15 @@ class PastRuns:
 
     def report(self, run: str | None = None) -> "Report":
         """The profile and lineage of a run, by default the latest."""
-        from kale_ext.reports.report import RunInsight
+        from kale_ext.reports.report import RunReporter
 
-        return RunInsight(self.path, run).report()
+        return RunReporter(self.path, run).report()
 
     def lineage(self, name: str, run: str | None = None, *, step: str | None = None) -> "Provenance":
         """What a variable or metric came from, and what depends on it."""
-        from kale_ext.reports.report import RunInsight
+        from kale_ext.reports.report import RunReporter
 
-        return RunInsight(self.path, run).provenance(name, step)
+        return RunReporter(self.path, run).provenance(name, step)
 
     def diagnose(
         self, run: str | None = None, *, rules: Sequence[Path | str] = (), slow: bool = False
@@ -64,6 +64,6 @@ class PastRuns:
 
         return collect(self.path, Path(os.path.abspath(directory)), run)
 
-    def gc(self, max_size: str | int = history.DEFAULT_MAX_SIZE, *, dry_run: bool = False) -> Freed:
+    def gc(self, max_size: str | int = history.DEFAULT_MAX_SIZE, *, dry_run: bool = False) -> GcResult:
         """Shrink the `.kale/` folder, which the notebooks beside this one share."""
         return history.free_space(self.path.parent, max_size, dry_run)

@@ -28,14 +28,14 @@ from kale_ext.notebook.normalize import Json, normalize, without_outputs
 from kale_ext.notebook.saving import check_holds_outputs, check_writable, write_notebook
 from kale_ext.notebook.settings import METADATA_KEY, read_settings
 from kale_ext.notebook.tags import tags_of
-from kale_ext.runs.options import ENGINES, RunOptions, backend_for, request_for
-from kale_ext.runs.preflight import Outlook
-from kale_ext.runs.request import Engine, Request
+from kale_ext.runs.options import ENGINES, RunOptions, executor_for, request_for
+from kale_ext.runs.preflight import RunPreflight
+from kale_ext.runs.request import Runner, RunRequest
 from kale_ext.runs.run import Run
-from kale_ext.runs.scheduler.scheduler import Driver
-from kale_ext.runs.snapshot import groundwork_for, source_digests
+from kale_ext.runs.scheduler.scheduler import Scheduler
+from kale_ext.runs.snapshot import snapshot_for, source_digests
 from kale_ext.store.location import home_to_write
-from kale_ext.store.project import Home
+from kale_ext.store.project import ProjectStore
 from kale_ext.util.json_codec import encode
 from kale_ext.verify.models import Verdict
 
@@ -95,12 +95,12 @@ class Pipeline(PastRuns):
 
     @cached_property
     def plan(self) -> Plan:
-        self._lessons = Home(self.path).lessons()
-        return plan_of(self.document, self._lessons)
+        self._learned_dependencies = ProjectStore(self.path).learned_dependencies()
+        return plan_of(self.document, self._learned_dependencies)
 
     def replan(self) -> None:
         """Take in what runs have learned since the plan was made."""
-        if set(Home(self.path).lessons()) != set(self._lessons):
+        if set(ProjectStore(self.path).learned_dependencies()) != set(self._learned_dependencies):
             del self.plan
 
     def describe(self) -> Json:
@@ -135,14 +135,14 @@ class Pipeline(PastRuns):
 
     def run_of(
         self,
-        request: Request,
+        request: RunRequest,
         engine: str,
-        make_engine: Callable[[], Engine],
+        make_engine: Callable[[], Runner],
         values: dict[str, Any],
         output: Path | None = None,
     ) -> Run:
-        groundwork = groundwork_for(request, self.document, self.cell_titles())
-        run = Run(request, engine, make_engine, values, without_outputs(self.content), output, groundwork)
+        snapshot = snapshot_for(request, self.document, self.cell_titles())
+        run = Run(request, engine, make_engine, values, without_outputs(self.content), output, snapshot)
         run.record.sources = source_digests(self.document, self.plan.steps)
         run.record.cells = [cell.id for cell in self.document.own_cells()]
         run.places = self.document.places
@@ -150,7 +150,7 @@ class Pipeline(PastRuns):
 
     def request(
         self, parameters: Mapping[str, Any] | None, engine: str, options: RunOptions
-    ) -> tuple[Request, dict[str, Any]]:
+    ) -> tuple[RunRequest, dict[str, Any]]:
         """With the value of every parameter."""
         self.validate()
         overrides = check_overrides(self.plan, parameters or {})
@@ -168,8 +168,8 @@ class Pipeline(PastRuns):
     ) -> Preview:
         """A dry run: which steps would run, why, and for how long."""
         request, _ = self.request(parameters, engine, options)
-        with closing(backend_for(engine, request)) as backend:
-            return Outlook(request, backend).preview()
+        with closing(executor_for(engine, request)) as executor:
+            return RunPreflight(request, executor).preview()
 
     def run(
         self,
@@ -225,9 +225,9 @@ class Pipeline(PastRuns):
         name = kernelspec.get("name") if isinstance(kernelspec, dict) else None
         return name if isinstance(name, str) else None
 
-    def _engine(self, name: str, request: Request) -> Engine:
+    def _engine(self, name: str, request: RunRequest) -> Runner:
         if name != "kfp-local":
-            return Driver(request, backend_for(name, request))
+            return Scheduler(request, executor_for(name, request))
         from kale_ext.kubeflow.compile import kfp_local_engine
 
         return kfp_local_engine(request, self.settings)

@@ -10,14 +10,14 @@ from kale_ext.diagnosis.models import Change
 from kale_ext.model.plan import title_of
 from kale_ext.model.run import RunRecord
 from kale_ext.reports.run_reader import PastRun, read_past_run
-from kale_ext.store.project import Home
-from kale_ext.store.trust.run_signatures import Seals
+from kale_ext.store.project import ProjectStore
+from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.util.file_state import ABSENT, NOT_A_FILE, holds
 
-_MOST_OF_A_KIND = 12
+_MAX_OF_A_KIND = 12
 
 
-def changes_since_good_run(home: Home, record: RunRecord) -> tuple[str | None, list[Change]]:
+def changes_since_good_run(home: ProjectStore, record: RunRecord) -> tuple[str | None, list[Change]]:
     """That run's id, and the changes. A run that left steps out does not count if a whole one does."""
     earlier = [run for run in home.runs() if run.status == "succeeded" and run.started < record.started]
     whole = (run for run in earlier if all(step.status != "skipped" for step in run.steps))
@@ -34,14 +34,14 @@ def changes_since_good_run(home: Home, record: RunRecord) -> tuple[str | None, l
 
 
 def _at_most(changes: list[Change]) -> list[Change]:
-    if len(changes) <= _MOST_OF_A_KIND + 1:
+    if len(changes) <= _MAX_OF_A_KIND + 1:
         return changes
-    rest = changes[_MOST_OF_A_KIND:]
-    return [*changes[:_MOST_OF_A_KIND], Change(rest[0].kind, "", f"And {len(rest)} more of this kind.")]
+    rest = changes[_MAX_OF_A_KIND:]
+    return [*changes[:_MAX_OF_A_KIND], Change(rest[0].kind, "", f"And {len(rest)} more of this kind.")]
 
 
 def _code(then: PastRun, now: PastRun) -> Iterator[Change]:
-    old, new = then.groundwork.codes or {}, now.groundwork.codes or {}
+    old, new = then.snapshot.codes or {}, now.snapshot.codes or {}
     for name in {**new, **old} if old and new else ():
         title = title_of("(setup)" if name == "(shared cells)" else name)
         subject = f"{title[0].upper()}{title[1:]}"
@@ -55,15 +55,20 @@ def _code(then: PastRun, now: PastRun) -> Iterator[Change]:
 
 def _lines(run: PastRun, step: str) -> list[tuple[str, str]]:
     """Each line of code, with its place."""
-    groundwork, is_shared = run.groundwork, step == "(shared cells)"
-    pieces = [
-        p for part in groundwork.parts if part.step == ("(setup)" if is_shared else step) for p in part.pieces
+    snapshot, is_shared = run.snapshot, step == "(shared cells)"
+    code_spans = [
+        p
+        for part in snapshot.parts
+        if part.step == ("(setup)" if is_shared else step)
+        for p in part.code_spans
     ]
-    pieces += (recipe.piece for recipe in groundwork.recipes if is_shared and not recipe.is_parameter)
+    code_spans += (
+        replayable.span for replayable in snapshot.replayables if is_shared and not replayable.is_parameter
+    )
     return [
-        (line.strip(), f"{groundwork.titles.get(piece.cell, 'a cell')}, line {number}")
-        for piece in pieces
-        for number, line in enumerate(piece.source.splitlines(), piece.line)
+        (line.strip(), f"{snapshot.titles.get(span.cell, 'a cell')}, line {number}")
+        for span in code_spans
+        for number, line in enumerate(span.source.splitlines(), span.line)
         if line.strip() and not line.lstrip().startswith("#")
     ]
 
@@ -109,9 +114,9 @@ def _files(then: PastRun, now: PastRun, folder: Path) -> Iterator[Change]:
 
 def _is_own(run: PastRun) -> bool:
     files = [part.attempt.manifest_file for part in run.parts.values() if part.manifest]
-    seals = Seals(files[0].parents[1]) if files else None
+    signatures = RunSignatures(files[0].parents[1]) if files else None
     with suppress(OSError):
-        return not seals or all(seals.cover(file, file.read_bytes()) for file in files)
+        return not signatures or all(signatures.cover(file, file.read_bytes()) for file in files)
     return False
 
 
@@ -121,8 +126,8 @@ def _inputs(run: PastRun) -> dict[str, str]:
     made: set[str] = set()
     for part in run.parts.values():
         if part.manifest and (traces := part.manifest.traces):
-            made.update(traces.left)
-            found = traces.found | found
+            made.update(traces.output_files)
+            found = traces.input_files | found
     return {path: state for path, state in sorted(found.items()) if path not in made}
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from kale_ext.analysis.statement_graph import StatementFlow
+from kale_ext.analysis.statement_graph import StatementGraph
 from kale_ext.diagnosis import root_cause
 from kale_ext.diagnosis.changes import changes_since_good_run
 from kale_ext.diagnosis.evidence.collectors import Collector
@@ -23,11 +23,11 @@ from kale_ext.diagnosis.slow_runs import slowness_of
 from kale_ext.model.errors import UsageError
 from kale_ext.model.run import RunRecord
 from kale_ext.reports.profile import timed_statements
-from kale_ext.reports.report import RunInsight
+from kale_ext.reports.report import RunReporter
 from kale_ext.reports.run_reader import read_past_run
 from kale_ext.runs.history import find_run
 from kale_ext.store.location import home_of
-from kale_ext.store.project import Home
+from kale_ext.store.project import ProjectStore
 
 _SECRET_TAG = re.compile(r'"\s*secret\s*:[^:"]*:[^:"]*:\s*(\w+)', re.IGNORECASE)
 _SETTING = re.compile(r"""^(?:export +)?(\w+) *= *["']?(.*?)["']? *$""", re.MULTILINE)
@@ -69,14 +69,14 @@ def _evidence(source: Path, run: str | RunRecord | None, slow: bool) -> Evidence
 
 
 def _of_run(notebook: Path, record: RunRecord, slow: bool) -> Evidence:
-    home = Home(notebook)
+    home = ProjectStore(notebook)
 
     def changes() -> dict[str, Any]:
         good, found = changes_since_good_run(home, record)
         return {"last_good_run": good, "changes": found}
 
     def slowness() -> dict[str, Any]:
-        return {"slowness": slowness_of(RunInsight(notebook, record.id).report())}
+        return {"slowness": slowness_of(RunReporter(notebook, record.id).report())}
 
     more: dict[str, Collector] = {"changes": changes}
     if record.status != "succeeded":
@@ -84,9 +84,9 @@ def _of_run(notebook: Path, record: RunRecord, slow: bool) -> Evidence:
     return evidence_of_run(home, record, more | ({"slowness": slowness} if slow else {}))
 
 
-def _executed(home: Home, record: RunRecord) -> Iterator[Executed]:
+def _executed(home: ProjectStore, record: RunRecord) -> Iterator[Executed]:
     past = read_past_run(home, record)
-    analysis = StatementFlow(past.groundwork)
+    analysis = StatementGraph(past.snapshot)
     statements = timed_statements(past, analysis.unfollowed())
     flows, _ = analysis.follow(ran={each.id for each in statements})
     for each in statements:

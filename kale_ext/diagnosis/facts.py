@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised, Value
-from kale_ext.diagnosis.value_origin import Tracer
+from kale_ext.diagnosis.value_origin import OriginFinder
 from kale_ext.model.diagnostic import nearest
 from kale_ext.model.plan import title_of
 
@@ -20,14 +20,14 @@ FACTS = frozenset(
     | {"flawed", "origin", "pod", "pod_status", "exit_code", "signal", "image", "memory_limit"}
     | {"requests", "node", "own", "container"}
 )
-_MOST_NAMES = 40
+_MAX_NAMES = 40
 _MODULE = re.compile(r"(?:No module named|optional dependency|\bfrom|module|Import) ['`]([\w.]+)['`]")
 _QUOTED = re.compile(r"""(?<!\w)(['"])(.*?)\1""")
 _IMPORT = re.compile(r"\bfrom ([\w.]+) import \(?(\w+)|\bimport ([\w.]+)")
 _KEY_OPENING = re.compile(r"^.*?(?:has no attribute|Columns? not found:|unable to find column|: name) ")
 
 
-def facts_of(evidence: Evidence, incident: Incident, error: Raised, tracer: Tracer) -> dict[str, str]:
+def facts_of(evidence: Evidence, incident: Incident, error: Raised, tracer: OriginFinder) -> dict[str, str]:
     step = incident.step or ""
     shaped = (f"{v.name} {tuple(v.shape)}" for v in incident.variables if v.shape and v.type != "str")
     peak = max((size for _, size in evidence.memory.get(step, ())), default=0)
@@ -97,7 +97,7 @@ def _packages() -> dict[str, str]:
     return tomllib.loads((Path(__file__).with_name("rules") / "packages.toml").read_text(encoding="utf-8"))
 
 
-def _of_key(incident: Incident, error: Raised, tracer: Tracer, source: str) -> dict[str, str]:
+def _of_key(incident: Incident, error: Raised, tracer: OriginFinder, source: str) -> dict[str, str]:
     """The name that was looked for, and the frame or dict of the failing line that lacks it."""
     text = _KEY_OPENING.sub("", error.text.partition("\n")[0]).partition("; valid")[0]
     text = text[1:-1] if text[:1] == '"' and "'" in text else text
@@ -114,15 +114,15 @@ def _of_key(incident: Incident, error: Raised, tracer: Tracer, source: str) -> d
         return facts
     names = holder.columns or []
     count = holder.shape[-1] if holder.shape else len(names)
-    listed = ", ".join(name if name == name.strip() else repr(name) for name in names[:_MOST_NAMES])
-    more = f" and {count - _MOST_NAMES} more" if count > _MOST_NAMES else ""
+    listed = ", ".join(name if name == name.strip() else repr(name) for name in names[:_MAX_NAMES])
+    more = f" and {count - _MAX_NAMES} more" if count > _MAX_NAMES else ""
     facts["columns" if is_frames else "keys"] = f"{listed}{more}" if count else "none"
     alike = (name for name in names if name.strip().lower() == keys[0].strip().lower())
     facts["meant"] = next(alike, None) or nearest(keys[0], names) or ""
     return facts | _history_of(holder, keys, incident, tracer)
 
 
-def _history_of(holder: Value, keys: list[str], incident: Incident, tracer: Tracer) -> dict[str, str]:
+def _history_of(holder: Value, keys: list[str], incident: Incident, tracer: OriginFinder) -> dict[str, str]:
     frames = (value.name for value in incident.variables if value.type == holder.type and value.name)
     name = holder.name or next(frames, "")
     facts = {"holder": holder.name}

@@ -8,7 +8,7 @@ from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised, Value
 from kale_ext.diagnosis.facts import facts_of, headline, without_quoted, writes_file
 from kale_ext.diagnosis.models import Cause, Effect
 from kale_ext.diagnosis.rule_loader import PLACEHOLDER, Rule
-from kale_ext.diagnosis.value_origin import Origin, Tracer
+from kale_ext.diagnosis.value_origin import Origin, OriginFinder
 from kale_ext.model.plan import title_of
 
 _SENTENCE_END = re.compile(r"(?<=[.?])\s+(?=[A-Z{])")
@@ -35,7 +35,7 @@ class Match:
 class Matcher:
     def __init__(self, evidence: Evidence, incident: Incident, rules: list[Rule]) -> None:
         self._evidence, self._incident, self._rules = evidence, incident, rules
-        self._tracer = Tracer(evidence, incident)
+        self._tracer = OriginFinder(evidence, incident)
 
     def explain(self) -> tuple[Match, Cause] | None:
         matches = [match for error in self._incident.errors for match in self._matches(error)]

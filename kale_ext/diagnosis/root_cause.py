@@ -8,7 +8,7 @@ from kale_ext.diagnosis.facts import writes_file
 from kale_ext.diagnosis.matcher import Match, Matcher
 from kale_ext.diagnosis.models import Cause, Diagnosis, Effect, Unexplained
 from kale_ext.diagnosis.rule_loader import Rule
-from kale_ext.diagnosis.value_origin import Tracer
+from kale_ext.diagnosis.value_origin import OriginFinder
 
 _FRAME = re.compile(r'File "<cell ([^>]*)>", line')
 _STATUS_NOTICES = {
@@ -101,7 +101,9 @@ def _led_to(evidence: Evidence, source: _Failed, failed: _Failed) -> bool:
         steps = (source.incident.step, failed.incident.step)
         is_above = [name for name in order if name in steps] == list(steps)
         return is_above and writes_file(evidence, cells, file)
-    if effect.rule.code == "damaged-file" and (writer := Tracer(evidence, failed.incident).file_writer()):
+    if effect.rule.code == "damaged-file" and (
+        writer := OriginFinder(evidence, failed.incident).file_writer()
+    ):
         return writer[1].step == source.incident.step
     rule = source.match.rule if source.match else None
     is_later = not failed.incident.time or source.incident.time <= failed.incident.time

@@ -30,7 +30,7 @@ class Origin:
     """Inputs of that part that could not be looked at, and may have had the flaw already."""
 
 
-class Tracer:
+class OriginFinder:
     def __init__(self, evidence: Evidence, incident: Incident) -> None:
         self._evidence, self._incident = evidence, incident
         self._by_id = {statement.id: statement for statement in evidence.statements}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from kale_ext.model.resources import Allotment, Capacity
+from kale_ext.model.resources import Allocation, Capacity
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 
@@ -35,22 +35,22 @@ class Process:
         self.close()
 
 
-Report = Callable[[Process], None]
+ProcessCallback = Callable[[Process], None]
 """Called, from another thread, when a process has finished a task and again when it has ended."""
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class ExecutorContext:
     """What a back end is given for one run."""
 
     folder: Path
     """The run's own. What starting a process prints goes to its engine.log."""
-    report: Report
+    report: ProcessCallback
     notice: Callable[[str], None]
     """Tells the user something. Safe in any thread."""
 
 
-class Backend(Protocol):
+class Executor(Protocol):
     """`close` is called at the end, whichever of the others were."""
 
     def capacity(self) -> Capacity: ...
@@ -64,10 +64,10 @@ class Backend(Protocol):
     def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
         """The sizes of those that are stored, which `gc` now spares until the run ends."""
 
-    def open(self, site: Site) -> None:
+    def open(self, context: ExecutorContext) -> None:
         """Called once, before the first `start`. A run that is wholly cached never calls it."""
 
-    def start(self, allotment: Allotment) -> Process:
+    def start(self, allocation: Allocation) -> Process:
         """Must not block."""
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kale_ext.katib.trial_job import METRIC_LINE, Placement, trial_template, variable_of
-from kale_ext.kubeflow.client.runs import Order
+from kale_ext.kubeflow.client.runs import RunSubmission
 from kale_ext.model.sweep import Dimension, Objective, SweepSpec
 
 NOTEBOOK_ANNOTATION = "kale-ext/notebook"
@@ -19,7 +19,7 @@ _UNSAFE = re.compile(r'["\\$\x00-\x1f\x7f-\x9f\u2028\u2029]')
 
 
 @dataclass(frozen=True, slots=True)
-class Search:
+class KatibSearch:
     spec: SweepSpec
     deliveries: dict[str, dict[str, Any]]
     """For each swept parameter, how the trial's program makes a run's argument of Katib's text."""
@@ -44,7 +44,7 @@ def labelled(dimension: Dimension) -> dict[str, Any]:
 
 
 def manifest_of(
-    name: str, namespace: str, notebook: str, search: Search, run: Order, placement: Placement
+    name: str, namespace: str, notebook: str, search: KatibSearch, run: RunSubmission, placement: Placement
 ) -> dict[str, Any]:
     spec, swept = search.spec, [dimension.name for dimension in search.spec.dimensions]
     values = {
@@ -85,7 +85,7 @@ def _as_source(values: Mapping[str, Any]) -> dict[str, str]:
     return {key: repr(value) for key, value in values.items()}
 
 
-def _run_request(run: Order) -> dict[str, Any]:
+def _run_request(run: RunSubmission) -> dict[str, Any]:
     root = {"pipeline_root": run.pipeline_root} if run.pipeline_root else {}
     return {
         "experiment_id": run.experiment_id,

@@ -10,7 +10,7 @@ from typing import Any
 from kale_ext.analysis.parameters import check_overrides, literal
 from kale_ext.api.pipeline import Pipeline
 from kale_ext.katib import validation
-from kale_ext.katib.experiment import Search, labelled
+from kale_ext.katib.experiment import KatibSearch, labelled
 from kale_ext.katib.search_space import LONGEST_LIST, fitted_spaces, space_problems
 from kale_ext.kubeflow.client.arguments import arguments_for
 from kale_ext.model.errors import UsageError
@@ -59,7 +59,7 @@ class SearchReader:
         self.problems: list[str] = []
         self.notices: list[str] = []
 
-    def read(self, parameters: Mapping[str, Any], seed: int | None) -> Search:
+    def read(self, parameters: Mapping[str, Any], seed: int | None) -> KatibSearch:
         """The search is of no use if there are `problems`."""
         metadata = self._pipeline.settings.katib_metadata or {}
         if not (listed := metadata.get("parameters")) or not isinstance(listed, list):
@@ -77,7 +77,7 @@ class SearchReader:
         )
         self.problems += validation.policy_problems(policy)
         metrics = {folded(name): name for name in (*spec.objective.additional, spec.objective.metric)}
-        return Search(spec, self._deliveries, metrics, fixed, self._distributions, policy)
+        return KatibSearch(spec, self._deliveries, metrics, fixed, self._distributions, policy)
 
     @contextmanager
     def _noting(self) -> Iterator[None]:

@@ -15,12 +15,12 @@ from kale_ext.katib.trial_job import Placement, placement_of
 from kale_ext.katib.validation import LONGEST_NAME, name_problems
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.kubeflow.client.endpoint import SYSTEM_NAMESPACE, configured_namespace
-from kale_ext.kubeflow.client.runs import Order
+from kale_ext.kubeflow.client.runs import RunSubmission
 from kale_ext.kubeflow.names import pipeline_name
 from kale_ext.kubeflow.submit import order_for, submit
 from kale_ext.model.errors import ClusterError, UsageError
 
-_NOT_UPLOADED = Order("", "EXPERIMENT_ID", "PIPELINE_ID", "VERSION_ID")
+_NOT_UPLOADED = RunSubmission("", "EXPERIMENT_ID", "PIPELINE_ID", "VERSION_ID")
 _INJECTION = "katib.kubeflow.org/metrics-collector-injection"
 
 
@@ -99,7 +99,7 @@ class Draft:
             )
         return placement
 
-    def _manifest(self, namespace: str, run: Order, placement: Placement) -> dict[str, Any]:
+    def _manifest(self, namespace: str, run: RunSubmission, placement: Placement) -> dict[str, Any]:
         arguments = run_arguments(self._pipeline.plan, self._search.fixed)
         run = replace(run, arguments=arguments, service_account=self._service_account)
         return manifest_of(self.name, namespace, self._pipeline.path.name, self._search, run, placement)

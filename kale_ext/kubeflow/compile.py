@@ -4,26 +4,26 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from kale_ext.analysis.code_references import mentions_of
+from kale_ext.analysis.code_references import code_references_of
 from kale_ext.executors.local.kernel import Kernel, find_kernel
-from kale_ext.kubeflow.bundle.builder import Origin, outfit_of
+from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
 from kale_ext.kubeflow.bundle.kernel_packages import environment_of
 from kale_ext.kubeflow.client.pod_defaults import pod_default_labels
 from kale_ext.kubeflow.compiler.config import target_of
-from kale_ext.kubeflow.compiler.package import MOST_SAFE_BYTES, package_of, require_sdk
+from kale_ext.kubeflow.compiler.package import MAX_SAFE_BYTES, package_of, require_sdk
 from kale_ext.kubeflow.compiler.parameters import Inputs
 from kale_ext.kubeflow.compiler.script import script_of
-from kale_ext.kubeflow.local_runner import KfpLocalEngine
+from kale_ext.kubeflow.local_runner import KfpLocalRunner
 from kale_ext.kubeflow.names import pipeline_name
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
 from kale_ext.model.traces import Traces
 from kale_ext.notebook.settings import Settings
-from kale_ext.runs.request import Engine, Request
+from kale_ext.runs.request import Runner, RunRequest
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.location import home_to_write
-from kale_ext.store.project import Home
+from kale_ext.store.project import ProjectStore
 from kale_ext.util.atomic_write import write_atomically
 from kale_ext.util.file_state import ABSENT
 from kale_ext.util.json_codec import encode
@@ -44,15 +44,17 @@ def compile_pipeline(
         diagnostics.append(Diagnostic("pod-defaults", "note", message, remedy))
     target = target_of(settings.model_dump(), labels)
     environment = environment_of(_kernel(kernel, diagnostics))
-    outfit = outfit_of(plan, target, Origin(path.parent, environment, mentions_of, _last_traces(path), root))
-    script = script_of(outfit, target, Inputs(plan, {}))
+    bundle = bundle_of(
+        plan, target, BuildContext(path.parent, environment, code_references_of, _last_traces(path), root)
+    )
+    script = script_of(bundle, target, Inputs(plan, {}))
     package = package_of(script, target)
-    if len(package) > MOST_SAFE_BYTES:
+    if len(package) > MAX_SAFE_BYTES:
         message = f"The package takes {len(package) // 1000:,} kB, and a cluster may refuse above 700 kB."
         remedy = "Make fewer tasks with 'group:NAME' tags, or move data to a volume."
         diagnostics.append(Diagnostic("large-package", "warning", message, remedy))
     if directory == home_to_write(path.parent):
-        (home := Home(path)).create()
+        (home := ProjectStore(path)).create()
         if moved := home.notice():
             diagnostics.append(
                 Diagnostic("read-only-folder", "note", moved, "Choose another folder with -o.")
@@ -71,8 +73,8 @@ def compile_pipeline(
         "script_path": str(script_path),
         "script_content": script,
         "pipeline_metadata": settings.model_dump() | {"pipeline_name": pipeline_name(target.name)},
-        "diagnostics": encode([*outfit.diagnostics, *diagnostics]),
-        "files": outfit.files,
+        "diagnostics": encode([*bundle.diagnostics, *diagnostics]),
+        "files": bundle.files,
     }
 
 
@@ -89,22 +91,22 @@ def _kernel(name: str | None, diagnostics: list[Diagnostic]) -> Kernel:
 
 def _last_traces(path: Path) -> dict[str, Traces]:
     """For each part, from the last run in which it came to its end."""
-    home, traces = Home(path), dict[str, Traces]()
+    home, traces = ProjectStore(path), dict[str, Traces]()
     for record in home.runs()[:_RUNS_CONSULTED]:
         for step in (*record.setup, *record.steps):
             for name in step.logs if step.status in ("succeeded", "cached") else ():
                 manifest = Attempt(home.run_folder(record.id) / Path(name).name).manifest()
                 if manifest and manifest.traces and not manifest.failure:
-                    made = manifest.traces.left.keys() & manifest.traces.found.keys()
+                    made = manifest.traces.output_files.keys() & manifest.traces.input_files.keys()
                     # That a step once made a file out of nothing still shows that it is no input.
-                    absent = {path: ABSENT for path in made if ABSENT in manifest.traces.found[path]}
+                    absent = {path: ABSENT for path in made if ABSENT in manifest.traces.input_files[path]}
                     latest = traces.setdefault(manifest.part, manifest.traces)
-                    latest.found |= absent
-                    latest.left = manifest.traces.left | latest.left
+                    latest.input_files |= absent
+                    latest.output_files = manifest.traces.output_files | latest.output_files
     return traces
 
 
-def kfp_local_engine(request: Request, settings: Settings) -> Engine:
+def kfp_local_engine(request: RunRequest, settings: Settings) -> Runner:
     require_sdk(with_kubernetes=False)
-    origin = Origin(request.notebook.parent, environment_of(request.kernel), mentions_of)
-    return KfpLocalEngine(request, settings.pipeline_name, origin)
+    origin = BuildContext(request.notebook.parent, environment_of(request.kernel), code_references_of)
+    return KfpLocalRunner(request, settings.pipeline_name, origin)

@@ -12,16 +12,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from kale_ext.kubeflow.bundle.builder import Origin, outfit_of
-from kale_ext.kubeflow.compiler.config import Target
+from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
+from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.parameters import Inputs
 from kale_ext.kubeflow.compiler.script import script_of
 from kale_ext.kubeflow.names import pipeline_name, without_python3
 from kale_ext.model.errors import UsageError
-from kale_ext.model.pod import REHEARSAL_VARIABLE, Rehearsal, Report
+from kale_ext.model.pod import LOCAL_RUN_VARIABLE, LocalRunConfig, PartUpdate
 from kale_ext.model.run import Failure
 from kale_ext.runs.recorder import Recorder
-from kale_ext.runs.request import Request
+from kale_ext.runs.request import RunRequest
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
@@ -31,16 +31,16 @@ _POLL_SECONDS = 0.03
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
-class KfpLocalEngine:
-    def __init__(self, request: Request, name: str, origin: Origin) -> None:
+class KfpLocalRunner:
+    def __init__(self, request: RunRequest, name: str, origin: BuildContext) -> None:
         if os.name != "posix":
             raise UsageError("The kfp-local engine needs a POSIX shell. Use the local engine, or WSL.")
         self._request = request
         # The name is part of each artifact's path. And nothing may be installed in the user's environment.
-        self._target = Target(without_python3(pipeline_name(name)), installs=False, rehearsal=True)
+        self._target = CompileConfig(without_python3(pipeline_name(name)), installs=False, local_run=True)
         inputs = Inputs(request.plan, request.parameters)
         self._arguments = inputs.arguments
-        self._script = script_of(outfit_of(request.plan, self._target, origin), self._target, inputs)
+        self._script = script_of(bundle_of(request.plan, self._target, origin), self._target, inputs)
         self._cancelled = False
         self._attempts: dict[str, Attempt] = {}
         self._failed: set[str] = set()
@@ -72,7 +72,7 @@ class KfpLocalEngine:
         script.write_bytes(self._script.encode())
         (scratch / "arguments").write_text(json.dumps(self._arguments))
         environment = request.kernel.environment()
-        rehearsal = Rehearsal(
+        local_run = LocalRunConfig(
             python=request.kernel.python,
             folder=str(request.notebook.parent),
             variables={
@@ -83,9 +83,9 @@ class KfpLocalEngine:
             journal=str(scratch / "journal"),
             sampled=request.sample,
         )
-        write_record(scratch / "rehearsal", rehearsal)
+        write_record(scratch / "rehearsal", local_run)
         # The SDK leaves a temporary folder behind for every task.
-        variables = {REHEARSAL_VARIABLE: str(scratch / "rehearsal"), "TMPDIR": str(scratch)}
+        variables = {LOCAL_RUN_VARIABLE: str(scratch / "rehearsal"), "TMPDIR": str(scratch)}
         paths = (script, folder / self._target.package_file, scratch / "arguments")
         with log.open("ab") as output:
             return subprocess.Popen(
@@ -100,7 +100,7 @@ class KfpLocalEngine:
 
     def _follow(self, journal: IO[bytes], recorder: Recorder) -> None:
         while (line := journal.readline()).endswith(b"\n"):
-            report = decode(Report, json.loads(line))
+            report = decode(PartUpdate, json.loads(line))
             self._failed.discard(report.part)
             if report.folder:
                 self._attempts[report.part] = Attempt(Path(report.folder))

@@ -11,7 +11,7 @@ from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.kubeflow.client.models import Submission, Upload
 from kale_ext.kubeflow.client.pipelines import Catalog, fresh_name
 from kale_ext.kubeflow.client.recurring_runs import Schedules, trigger_of
-from kale_ext.kubeflow.client.runs import Order, Runs
+from kale_ext.kubeflow.client.runs import Runs, RunSubmission
 from kale_ext.kubeflow.names import pipeline_name
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import ClusterError, UsageError
@@ -82,7 +82,7 @@ def upload(cluster: Cluster, package: Path, version_name: str | None = None) -> 
     return Catalog(cluster.session).upload(package, name, description, version_name)
 
 
-def order_for(cluster: Cluster, experiment_id: str, pipeline_id: str, version_id: str) -> Order:
+def order_for(cluster: Cluster, experiment_id: str, pipeline_id: str, version_id: str) -> RunSubmission:
     """With the package's own parameter values."""
     name, root = fresh_name(pipeline_name(cluster.settings.pipeline_name)), cluster.settings.pipeline_root
-    return Order(name, experiment_id, pipeline_id, version_id, pipeline_root=root or None)
+    return RunSubmission(name, experiment_id, pipeline_id, version_id, pipeline_root=root or None)

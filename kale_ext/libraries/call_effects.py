@@ -18,7 +18,7 @@ Result = Literal[
 
 
 @dataclass(frozen=True, slots=True)
-class Behaviour:
+class CallEffect:
     """What a call does. For a method, the receiver is its first argument."""
 
     result: Result = "new"

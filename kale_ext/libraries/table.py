@@ -9,7 +9,7 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
-from kale_ext.libraries.call_effects import Behaviour as B
+from kale_ext.libraries.call_effects import CallEffect as B
 
 GENERATORS = ("random", "numpy", "torch")
 UNKNOWN = B("anything", changes="everything", stores="arguments", draws=GENERATORS)

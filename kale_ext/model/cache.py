@@ -10,7 +10,7 @@ ENTRY_FORMAT = 1
 
 
 @dataclass(slots=True)
-class Entry:
+class CacheEntry:
     """The manifest says which values and files the part took; this adds all else that its result rests on."""
 
     name: str
@@ -32,7 +32,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Prospect:
+class StepPrediction:
     name: str
     status: Literal["cached", "runs", "may run", "skipped"]
     reason: str = ""
@@ -42,7 +42,7 @@ class Prospect:
 
 @dataclass(frozen=True, slots=True)
 class Preview:
-    steps: list[Prospect]
-    setup: list[Prospect]
+    steps: list[StepPrediction]
+    setup: list[StepPrediction]
     estimate: Estimate
     notices: list[str]

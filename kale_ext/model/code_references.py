@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
-class Mentions:
+class CodeReferences:
     imports: set[str] = field(default_factory=set)
     """Dotted paths. `from a import b` gives "a.b", which need not be a module."""
     bare_imports: set[str] = field(default_factory=set)

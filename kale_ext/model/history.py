@@ -3,16 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from kale_ext.model.plan import Edge, Part, Recipe
+from kale_ext.model.plan import Edge, Part, ReplayableStatement
+from kale_ext.util.json_codec import stored_as
 
-GROUNDWORK_FORMAT = 1
+SNAPSHOT_FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Groundwork:
+class PlanSnapshot:
     """What a run's manifests build on. With it, a run can be read after the notebook has changed."""
 
-    recipes: tuple[Recipe, ...] = ()
+    replayables: tuple[ReplayableStatement, ...] = field(default=(), metadata=stored_as("recipes"))
     parameters: dict[str, str] | None = None
     codes: dict[str, str] | None = None
     """A digest of each step's code."""
@@ -24,7 +25,7 @@ class Groundwork:
     titles: dict[str, str] = field(default_factory=dict)
     """Each of those as a message names it, such as "cell 3"."""
     own_modules: tuple[str, ...] = ()
-    format: int = GROUNDWORK_FORMAT
+    format: int = SNAPSHOT_FORMAT
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,7 @@ class Variable:
 
 
 @dataclass(frozen=True, slots=True)
-class Contrast:
+class ComparisonRow:
     """One thing, as it was in each of the runs that are compared. None where a run lacks it."""
 
     kind: Literal["parameter", "metric", "step", "seconds", "code"]
@@ -49,11 +50,11 @@ class Contrast:
 @dataclass(frozen=True, slots=True)
 class Comparison:
     runs: list[str]
-    rows: list[Contrast]
+    rows: list[ComparisonRow]
 
 
 @dataclass(frozen=True, slots=True)
-class Freed:
+class GcResult:
     """Sizes are in bytes."""
 
     freed: int

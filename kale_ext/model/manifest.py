@@ -10,6 +10,7 @@ from typing import Literal
 
 from kale_ext.model.run import Failure, MetricValue
 from kale_ext.model.traces import Traces
+from kale_ext.util.json_codec import stored_as
 
 MANIFEST_FORMAT = 1
 
@@ -20,7 +21,7 @@ SURVEYED = ("DataFrame", "Series", "ndarray", "float64", "float", "list")
 """The types of saved value in which a failed step looks for missing numbers."""
 
 # Process state travels under names that no Python variable can have.
-AMBIENT = "@"
+PROCESS_STATE = "@"
 """Starts the names that every later part receives, such as "@environment variable: HOME"."""
 GENERATOR = "~"
 """Starts the name of a seeded global random generator, which only parts that draw from it read."""
@@ -39,8 +40,8 @@ def split_reference(text: str) -> tuple[str, int]:
 
 def describe(name: str) -> str:
     """A variable or a piece of process state, as messages name it."""
-    if name.startswith(AMBIENT):
-        return f"the process state ({name.removeprefix(AMBIENT)})"
+    if name.startswith(PROCESS_STATE):
+        return f"the process state ({name.removeprefix(PROCESS_STATE)})"
     if name.startswith(LIBRARY):
         return f"the library {name.removeprefix(LIBRARY)}"
     if name.startswith(GENERATOR):
@@ -60,7 +61,7 @@ class Segment:
     """The segments that it points into."""
     size: int = 0
     type: str = ""
-    held: str | None = None
+    unpicklable_reason: str | None = field(default=None, metadata=stored_as("held"))
     """Why it cannot be saved. Then it exists only in the process that made it."""
     files: tuple[str, ...] = ()
     """The files that it reads only when it is used, as a lazy frame does."""
@@ -75,7 +76,7 @@ class Move:
 
 
 @dataclass(frozen=True, slots=True)
-class Need:
+class MissingInput:
     """Why a part could not go on, where running again in another way will help."""
 
     kind: Literal["name", "together", "lost"]
@@ -109,12 +110,12 @@ class Manifest:
     metrics: dict[str, MetricValue] = field(default_factory=dict)
     metric_flags: dict[str, str] = field(default_factory=dict)
     failure: Failure | None = None
-    need: Need | None = None
+    missing_input: MissingInput | None = field(default=None, metadata=stored_as("need"))
     ran: bool = False
     """Whether any of the user's code ran."""
     crashed: bool = False
     """The process ended without saying what it took, so the engine wrote this."""
-    lingers: bool = False
+    keep_alive: bool = field(default=False, metadata=stored_as("lingers"))
     """Whether its process must live until the run ends."""
     traces: Traces | None = None
     format: int = MANIFEST_FORMAT

@@ -6,7 +6,7 @@ from os import sep
 from os.path import dirname
 
 from kale_ext.model.manifest import (
-    AMBIENT,
+    PROCESS_STATE,
     Manifest,
     Move,
     Segment,
@@ -14,7 +14,7 @@ from kale_ext.model.manifest import (
     reference,
     split_reference,
 )
-from kale_ext.model.plan import Part, Recipe
+from kale_ext.model.plan import Part, ReplayableStatement
 
 MOVED = "moved by"
 """Starts the stamp of a segment that a part has changed."""
@@ -29,7 +29,7 @@ class Conflict:
 
 
 @dataclass(slots=True)
-class View:
+class NamespaceState:
     names: dict[str, str] = field(default_factory=dict)
     writers: dict[str, str] = field(default_factory=dict)
     """The part that last bound or deleted each name."""
@@ -37,29 +37,31 @@ class View:
     moves: dict[str, Move] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, entries: Iterable[Recipe | Manifest], parameters: dict[str, str]) -> "View":
-        view = cls()
-        view.extend(entries, parameters)
-        return view
+    def of(
+        cls, entries: Iterable[ReplayableStatement | Manifest], parameters: dict[str, str]
+    ) -> "NamespaceState":
+        state = cls()
+        state.extend(entries, parameters)
+        return state
 
-    def extend(self, entries: Iterable[Recipe | Manifest], parameters: dict[str, str]) -> None:
+    def extend(self, entries: Iterable[ReplayableStatement | Manifest], parameters: dict[str, str]) -> None:
         """Apply entries that are all below those applied so far. `parameters` are the run's overrides."""
         for entry in sorted(entries, key=lambda entry: entry.position):
-            if isinstance(entry, Recipe):
-                self._add_recipe(entry, parameters)
+            if isinstance(entry, ReplayableStatement):
+                self._add_replayable(entry, parameters)
             else:
                 self._add_manifest(entry)
 
-    def copy(self) -> "View":
-        return View(dict(self.names), dict(self.writers), dict(self.segments), dict(self.moves))
+    def copy(self) -> "NamespaceState":
+        return NamespaceState(dict(self.names), dict(self.writers), dict(self.segments), dict(self.moves))
 
-    def _add_recipe(self, recipe: Recipe, parameters: dict[str, str]) -> None:
-        name = recipe.binds[0] if recipe.binds else ""
-        digest = parameters.get(name, recipe.code) if recipe.is_parameter else recipe.code
-        needs = tuple(split_reference(used)[0] for used in recipe.uses.values())
-        self.segments[recipe.id] = Segment("", name, digest, needs=needs)
-        for number, bound in enumerate(recipe.binds):
-            self.names[bound] = reference(recipe.id, number)
+    def _add_replayable(self, replayable: ReplayableStatement, parameters: dict[str, str]) -> None:
+        name = replayable.binds[0] if replayable.binds else ""
+        digest = parameters.get(name, replayable.code) if replayable.is_parameter else replayable.code
+        needs = tuple(split_reference(used)[0] for used in replayable.uses.values())
+        self.segments[replayable.id] = Segment("", name, digest, needs=needs)
+        for number, bound in enumerate(replayable.binds):
+            self.names[bound] = reference(replayable.id, number)
             self.writers.pop(bound, None)
 
     def _add_manifest(self, manifest: Manifest) -> None:
@@ -72,8 +74,8 @@ class View:
         self.segments |= manifest.segments
         self.moves |= manifest.moves
 
-    def ambient(self) -> list[str]:
-        return [name for name in self.names if name.startswith(AMBIENT)]
+    def process_state_names(self) -> list[str]:
+        return [name for name in self.names if name.startswith(PROCESS_STATE)]
 
     def stamp(self, segment: str) -> str:
         """Changes whenever loading the segment could give something else."""
@@ -103,16 +105,18 @@ class View:
         self, part: Part, manifest: Manifest, changed: Collection[str], spent: Iterable[str]
     ) -> set[str]:
         """Of the segments that a part changed, those that a later part may reach."""
-        foreseen = [name for name in part.keeps if name.isidentifier() and name not in manifest.names]
-        if not changed or part.keeps_all or any(not manifest.read_names.get(name) for name in foreseen):
+        foreseen = [name for name in part.saves if name.isidentifier() and name not in manifest.names]
+        if not changed or part.saves_all or any(not manifest.read_names.get(name) for name in foreseen):
             return set(changed)
         passed = {*manifest.names, *spent}
-        others = (name for name in self.names if name not in manifest.read_names or name.startswith(AMBIENT))
+        others = (
+            name for name in self.names if name not in manifest.read_names or name.startswith(PROCESS_STATE)
+        )
         return set(self.reach([*foreseen, *(name for name in others if name not in passed)])) & set(changed)
 
     def conflict(self, manifest: Manifest) -> Conflict | None:
         """The first thing that the manifest's part took and that is different in this view."""
-        for name in (*manifest.read_names, *self.ambient()):
+        for name in (*manifest.read_names, *self.process_state_names()):
             if self.names.get(name) != manifest.read_names.get(name):
                 return Conflict(self.writers.get(name, ""), describe(name))
         for key, stamp in manifest.read_segments.items():

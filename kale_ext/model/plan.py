@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import StepOptions
+from kale_ext.util.json_codec import stored_as
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
+class CodeSpan:
     """A cell, or some top-level statements of one."""
 
     cell: str
@@ -28,19 +29,19 @@ class Piece:
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class ReplayableStatement:
     """An import, definition or literal in a shared cell, which any process may repeat."""
 
     id: str
     position: int
     """Recipes and parts are numbered together, in notebook order."""
-    piece: Piece
+    span: CodeSpan = field(metadata=stored_as("piece"))
     code: str
     """A digest of the statement, without comments and layout."""
     binds: tuple[str, ...] = ()
     uses: dict[str, str] = field(default_factory=dict)
     """The names that the statement itself reads, each with a reference to its value."""
-    standing: bool = False
+    always_replay: bool = field(default=False, metadata=stored_as("standing"))
     """Repeated in every later process, needed or not, as it sets something up: imports, `%load_ext`."""
     is_parameter: bool = False
     futures: tuple[str, ...] = ()
@@ -54,18 +55,18 @@ class Part:
     """"setup" is code in shared cells that must run only once; "metrics" prints the metrics."""
     step: str
     """The name in the step's tag; else "(setup)" or "(metrics)"."""
-    pieces: tuple[Piece, ...]
+    code_spans: tuple[CodeSpan, ...] = field(metadata=stored_as("pieces"))
     code: str = ""
     """A digest of the pieces, without comments and layout."""
     after: tuple[str, ...] = ()
     """Every part that this one takes something from or must wait for."""
     reads: tuple[str, ...] = ()
-    keeps: tuple[str, ...] = ()
+    saves: tuple[str, ...] = field(default=(), metadata=stored_as("keeps"))
     """The names that later parts may read after this one has bound or changed them."""
     deletes: tuple[str, ...] = ()
     """The names that it may delete without having read them."""
     reads_all: bool = False
-    keeps_all: bool = False
+    saves_all: bool = field(default=False, metadata=stored_as("keeps_all"))
     metrics: dict[str, str] = field(default_factory=dict)
     """Metric name to variable."""
     imported_above: tuple[str, ...] = ()
@@ -124,7 +125,7 @@ class Parameter:
 
 
 @dataclass(frozen=True, slots=True)
-class Lesson:
+class LearnedDependency:
     """Something that a run found out and analysis had not: kept while both parts stay as they are."""
 
     kind: Literal["order", "together", "name"]
@@ -145,13 +146,13 @@ class Plan:
     """Names that a parameters cell computes, with the parameters they follow."""
     metrics: dict[str, str]
     parts: tuple[Part, ...]
-    recipes: tuple[Recipe, ...]
+    replayables: tuple[ReplayableStatement, ...]
     jobs: tuple[Job, ...]
     """In an order in which they can run."""
     early_imports: tuple[str, ...]
     """Libraries imported before the notebook changes anything that an import could depend on."""
     ordered_random: bool = True
-    lessons: tuple[Lesson, ...] = ()
+    learned_dependencies: tuple[LearnedDependency, ...] = ()
     """Those that still hold, and that the plan has taken in."""
     options: dict[str, StepOptions] = field(default_factory=dict)
     """By step, with the notebook's defaults filled in."""

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.plan import Part, Recipe
+from kale_ext.model.plan import Part, ReplayableStatement
 
-REHEARSAL_VARIABLE = "KALE_EXT_REHEARSAL"
-"""Names the file that holds a `Rehearsal`. It is not set on a cluster."""
+LOCAL_RUN_VARIABLE = "KALE_EXT_REHEARSAL"
+"""Names the file that holds a `LocalRunConfig`. It is not set on a cluster."""
 
 SCRATCH = "/tmp/kale"
 """Where a pod's steps work, unless the notebook's folder is on a volume."""
@@ -17,7 +17,7 @@ LARGEST_EXACT_INT = 2**53 - 1
 
 
 @dataclass(frozen=True, slots=True)
-class Input:
+class PodParameter:
     """A parameter, as Kubeflow carries it."""
 
     name: str
@@ -30,7 +30,7 @@ class Input:
 
 
 @dataclass(frozen=True, slots=True)
-class Catalogue:
+class PackageIndex:
     """What is installed in the notebook's kernel, as requirements that pip takes."""
 
     modules: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -46,11 +46,11 @@ class Catalogue:
 
 
 @dataclass(frozen=True, slots=True)
-class Shared:
+class SharedPodConfig:
     """What every pod needs, published once. A long list of recipes is spread over several of these."""
 
-    recipes: tuple[Recipe, ...] = ()
-    inputs: tuple[Input, ...] = ()
+    replayables: tuple[ReplayableStatement, ...] = ()
+    inputs: tuple[PodParameter, ...] = ()
     ordered_random: bool = True
     imports: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By recipe, what it needs installed. A job that needs none of that leaves the import out."""
@@ -80,7 +80,7 @@ class PodJob:
 
 
 @dataclass(frozen=True, slots=True)
-class Rehearsal:
+class LocalRunConfig:
     """How to run the steps when the tasks are processes on the user's machine."""
 
     python: str
@@ -90,12 +90,12 @@ class Rehearsal:
     attempts: dict[str, str]
     """The folder for each part's logs and outputs."""
     journal: str
-    """The file to which each `Report` is added, as a line."""
+    """The file to which each `PartUpdate` is added, as a line."""
     sampled: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class PartUpdate:
     """A part has started in `folder`, or it has come to `manifest`."""
 
     part: str

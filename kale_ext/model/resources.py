@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
-class ResourceChoices:
+class ResourceOptions:
     """As the user wrote them, by resource name."""
 
     budget: dict[str, str] = field(default_factory=dict)
@@ -27,7 +27,7 @@ class Capacity:
 
 
 @dataclass(frozen=True, slots=True)
-class Allotment:
+class Allocation:
     amounts: dict[str, float] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     """For the environment of its process: thread counts, visible GPUs, the temporary folder."""

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kale_ext.model.namespace_state import View
-from kale_ext.model.plan import Part, Recipe
+from kale_ext.model.namespace_state import NamespaceState
+from kale_ext.model.plan import Part, ReplayableStatement
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,17 +11,17 @@ class Task:
     """All that a worker needs to run a part."""
 
     part: Part
-    recipes: tuple[Recipe, ...]
+    replayables: tuple[ReplayableStatement, ...]
     """Those above the part."""
     parameters: dict[str, str]
     """Overrides, as Python literals."""
-    view: View
+    state: NamespaceState
     blobs: tuple[str, ...]
     """Folders to find blobs in. New ones go to the first."""
     folder: str
     """For the logs, outputs and manifest of this attempt."""
     ordered_random: bool = True
-    spent: tuple[str, ...] = ()
+    dead_variables: tuple[str, ...] = ()
     """Saved names that no later part reads."""
     memory_limit: float | None = None
     runtime_limit: float | None = None

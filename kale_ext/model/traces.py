@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+from kale_ext.util.json_codec import stored_as
+
 EVERY_VARIABLE = "*"
 TODAY = "(today)"
 """Counts as an environment variable whose value is the date."""
@@ -20,14 +22,14 @@ def reads_the_date(source: str) -> bool:
 class Traces:
     """Paths are relative to the notebook's folder if they are in it. `store.states` reads the states."""
 
-    found: dict[str, str] = field(default_factory=dict)
+    input_files: dict[str, str] = field(default_factory=dict, metadata=stored_as("found"))
     """Each file, folder and source module whose state mattered, as it was at first use."""
-    left: dict[str, str] = field(default_factory=dict)
+    output_files: dict[str, str] = field(default_factory=dict, metadata=stored_as("left"))
     """Each one that the part wrote or removed, as it was at the end."""
     variables: list[str] = field(default_factory=list)
     """The environment variables that were looked up."""
     modules: list[str] = field(default_factory=list)
     """The top-level modules that were imported or looked for, less the standard library's."""
     search_path: list[str] = field(default_factory=list)
-    doubt: str = ""
+    uncacheable_reason: str = field(default="", metadata=stored_as("doubt"))
     """What it did that no record can vouch for, such as "uses the network"."""

@@ -16,9 +16,9 @@ def with_outputs(
 ) -> Json:
     """Cells keep their ids and code. One that did not run has no outputs and no count."""
     counts = {
-        piece.cell: piece.count for part in plan.parts for piece in part.pieces if piece.cell in outputs
+        span.cell: span.count for part in plan.parts for span in part.code_spans if span.cell in outputs
     }
-    counts |= {recipe.piece.cell: recipe.piece.count for recipe in plan.recipes}
+    counts |= {replayable.span.cell: replayable.span.count for replayable in plan.replayables}
     outputs = dict(outputs)
     # A reference shows all that its notebook's cells put out, as `%run` would.
     for inner in sorted(places.keys() & counts.keys(), key=counts.__getitem__):

@@ -40,7 +40,7 @@ def _text_of(path: Path) -> str:
         if not stat.S_ISREG(status.st_mode):
             kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe, socket or device"
             raise FormError(f"is {kind}, not a notebook's file")
-        limits.check_amount(status.st_size, limits.MOST_BYTES, "bytes", limits.CLEAR_OUTPUTS)
+        limits.check_amount(status.st_size, limits.MAX_BYTES, "bytes", limits.CLEAR_OUTPUTS)
         with path.open("rb") as file:
             data = file.read(status.st_size)
     except (OSError, ValueError) as error:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-MOST_BYTES = 256 * 2**20
-MOST_CONTAINERS = 10_000_000
-MOST_CELLS = 20_000
-MOST_CELL_CHARACTERS = 2_000_000
-MOST_CODE_CHARACTERS = 10_000_000
-MOST_LINES = 200_000
-MOST_TAGS = 10_000
+MAX_BYTES = 256 * 2**20
+MAX_CONTAINERS = 10_000_000
+MAX_CELLS = 20_000
+MAX_CELL_CHARACTERS = 2_000_000
+MAX_CODE_CHARACTERS = 10_000_000
+MAX_LINES = 200_000
+MAX_TAGS = 10_000
 LONGEST_TAG = 10_000
 DEEPEST = 100
 
@@ -32,9 +32,9 @@ def check_amount(amount: int, most: int, what: str, remedy: str) -> None:
 
 def check_containers(text: str) -> None:
     """Before parsing, which would make 60 bytes of each `[]`."""
-    if _brackets(text) > MOST_CONTAINERS:
+    if _brackets(text) > MAX_CONTAINERS:
         outside_strings = _brackets(_STRING.sub("", text))
-        check_amount(outside_strings, MOST_CONTAINERS, "JSON arrays and objects", CLEAR_OUTPUTS)
+        check_amount(outside_strings, MAX_CONTAINERS, "JSON arrays and objects", CLEAR_OUTPUTS)
 
 
 def _brackets(text: str) -> int:
@@ -59,11 +59,11 @@ def check_code(cells: Sequence[dict[str, Any]]) -> None:
             continue
         source, tags = cell["source"], cell["metadata"].get("tags")
         characters, lines = characters + len(source), lines + source.count("\n") + 1
-        check_amount(len(source), MOST_CELL_CHARACTERS, f"characters in cell {number}", MOVE_DATA)
+        check_amount(len(source), MAX_CELL_CHARACTERS, f"characters in cell {number}", MOVE_DATA)
         if tags:
             tags = tags if isinstance(tags, list) else [tags]
-            check_amount(len(tags), MOST_TAGS, f"tags on cell {number}", "Remove some")
+            check_amount(len(tags), MAX_TAGS, f"tags on cell {number}", "Remove some")
             longest = max((len(tag) for tag in tags if isinstance(tag, str)), default=0)
             check_amount(longest, LONGEST_TAG, f"characters in a tag of cell {number}", "Shorten it")
-    check_amount(characters, MOST_CODE_CHARACTERS, "characters of code", MOVE_DATA)
-    check_amount(lines, MOST_LINES, "lines of code", MOVE_DATA)
+    check_amount(characters, MAX_CODE_CHARACTERS, "characters of code", MOVE_DATA)
+    check_amount(lines, MAX_LINES, "lines of code", MOVE_DATA)

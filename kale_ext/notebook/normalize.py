@@ -63,7 +63,7 @@ def normalize(content: object, name: str) -> Json:
         cells = content.get("cells") if isinstance(content, dict) else None
         if not isinstance(content, dict) or not isinstance(cells, list):
             raise FormError("is not a notebook: its JSON has no list of cells")
-        limits.check_amount(len(cells), limits.MOST_CELLS, "cells", limits.DIVIDE)
+        limits.check_amount(len(cells), limits.MAX_CELLS, "cells", limits.DIVIDE)
         metadata = _mapping(content.get("metadata"))
         _check_language(_language(metadata))
         normalized = {**content, "cells": list(_cells(cells)), "metadata": metadata}
@@ -120,7 +120,7 @@ def _upgrade(content: Json) -> Json:
 
     try:
         old = [cell for sheet in content["worksheets"] for cell in sheet["cells"]]
-        limits.check_amount(len(old), limits.MOST_CELLS, "cells", limits.DIVIDE)
+        limits.check_amount(len(old), limits.MAX_CELLS, "cells", limits.DIVIDE)
         for holder in (_mapping(content.get("metadata")), *old):
             _check_language(holder.get("language"))
         # Not `nbformat.reads`, which validates all outputs and logs pages about what it dislikes.

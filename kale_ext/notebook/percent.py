@@ -12,15 +12,15 @@ from kale_ext.notebook.normalize import CONFLICT, Json, is_conflicted_code, plai
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
 
-MOST_CHARACTERS = 20_000_000
-MOST_CELLS = 5000
+MAX_CHARACTERS = 20_000_000
+MAX_CELLS = 5000
 LONGEST_HEADER = 200_000
 LONGEST_MARKER = 50_000
-MOST_MARKER_KEYS = 100
-MOST_ALIASES = 20
+MAX_MARKER_KEYS = 100
+MAX_ALIASES = 20
 
 _FORMAT = "py:percent"
-_TOO_MANY = f"An .ipynb file may have {limits.MOST_CELLS:,}"
+_TOO_MANY = f"An .ipynb file may have {limits.MAX_CELLS:,}"
 _MARKER = re.compile(r"^[ \t]*+#[ \t]*+(?:%%+(?:[ \t].*)?|<codecell>|In\[[0-9 ]*\]:?)[ \t]*$", re.MULTILINE)
 _HEADER = re.compile(r"(?:#.*\n){0,3}?# ?--- *\n(?:#(?! ?--- *$).*\n)*", re.MULTILINE)
 _FORMAT_NAME = re.compile(r"""^# +format_name: *["']?(\w+)""", re.MULTILINE)
@@ -62,29 +62,29 @@ def _with_commas(metadata: Json) -> Json:
 
 def _check(text: str) -> None:
     """First, since the library's time grows faster than its input."""
-    limits.check_amount(len(text), MOST_CHARACTERS, "characters", limits.MOVE_DATA)
-    limits.check_amount(text.count("\n"), limits.MOST_LINES, "lines", limits.MOVE_DATA)
+    limits.check_amount(len(text), MAX_CHARACTERS, "characters", limits.MOVE_DATA)
+    limits.check_amount(text.count("\n"), limits.MAX_LINES, "lines", limits.MOVE_DATA)
     if is_conflicted_code(text):
         raise FormError(CONFLICT)
     header = found[0] if (found := _HEADER.match(text)) else ""
     if "jupyter:" in header and not re.match(r"# ?---", text[len(header) : len(header) + 5]):
         raise FormError("has a YAML header that is cut off: no line '# ---' ends it")
     limits.check_amount(len(header), LONGEST_HEADER, "characters in its header", "Remove some metadata")
-    limits.check_amount(len(_ALIAS.findall(header)), MOST_ALIASES, "YAML aliases", "Write their values out")
+    limits.check_amount(len(_ALIAS.findall(header)), MAX_ALIASES, "YAML aliases", "Write their values out")
     named, markers = _FORMAT_NAME.search(header), _MARKER.findall(text)
     if named and named[1] not in ("percent", "hydrogen"):
         raise FormError(f"is in jupytext's {named[1]} format. Convert it with `jupytext --to {_FORMAT}`")
     if not markers and not named:
         raise FormError("is not a notebook: it has no '# %%' line to start a cell")
-    limits.check_amount(len(markers), MOST_CELLS, "cells", _TOO_MANY)
+    limits.check_amount(len(markers), MAX_CELLS, "cells", _TOO_MANY)
     for marker in markers:
         limits.check_amount(len(marker), LONGEST_MARKER, "characters in a '# %%' line", "Shorten it")
-        limits.check_amount(marker.count("="), MOST_MARKER_KEYS, "'=' in a '# %%' line", "Shorten it")
+        limits.check_amount(marker.count("="), MAX_MARKER_KEYS, "'=' in a '# %%' line", "Shorten it")
 
 
 def percent_text(content: Json) -> str:
     """Raises FormError if the text would not read back as the same pipeline."""
-    limits.check_amount(len(content["cells"]), MOST_CELLS, "cells", _TOO_MANY)
+    limits.check_amount(len(content["cells"]), MAX_CELLS, "cells", _TOO_MANY)
     content = without_outputs(content)
     given = content["metadata"].get("jupytext")
     options = {

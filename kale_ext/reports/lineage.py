@@ -6,10 +6,10 @@ from typing import Literal
 
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
-from kale_ext.model.namespace_state import View
+from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.report import Flow, Lineage, Related, Statement
 from kale_ext.reports.run_reader import PastRun
-from kale_ext.reports.statement_dependencies import Dependence
+from kale_ext.reports.statement_dependencies import StatementDependencies
 
 Makers = dict[str, list[int]]
 """For each variable, the statements that bound it or changed it last. A deleted one has none."""
@@ -23,7 +23,7 @@ class Lineages:
     ) -> None:
         self._past, self._flows = past, flows
         self._ran = {statement.id: statement for statement in ran}
-        self._dependence = Dependence(past, flows, self._ran)
+        self._dependence = StatementDependencies(past, flows, self._ran)
         self._makers_at, self._view_at = cache(makers_at), cache(self._view)
         self._end = len(flows)
         if past.record.status != "succeeded" or len(ran) < len(flows):
@@ -142,8 +142,10 @@ class Lineages:
         view = self._view_at(end)
         return (view.size_of([variable]) or None) if view.names.get(variable) else None
 
-    def _view(self, end: int) -> View:
+    def _view(self, end: int) -> NamespaceState:
         owners = {flow.owner for flow in self._flows[:end]}
-        recipes = (recipe for recipe in self._past.groundwork.recipes if recipe.id in owners)
+        replayables = (
+            replayable for replayable in self._past.snapshot.replayables if replayable.id in owners
+        )
         manifests = (run.handed_over for key, run in self._past.parts.items() if key in owners)
-        return View.of([*recipes, *filter(None, manifests)], {})
+        return NamespaceState.of([*replayables, *filter(None, manifests)], {})

@@ -60,9 +60,9 @@ def _timed(statement: Statement, timing: Timing, run: PartRun) -> Statement:
 
 
 def cell_profiles(past: PastRun, statements: list[Statement]) -> list[CellProfile]:
-    groundwork = past.groundwork
-    steps = {piece.cell: part.step for part in groundwork.parts for piece in part.pieces}
-    held: dict[str, list[Statement]] = {cell: [] for cell in groundwork.cells}
+    snapshot = past.snapshot
+    steps = {span.cell: part.step for part in snapshot.parts for span in part.code_spans}
+    held: dict[str, list[Statement]] = {cell: [] for cell in snapshot.cells}
     for statement in statements:
         held[statement.cell].append(statement)
     seconds = {cell: round(sum(each.seconds for each in own), _DIGITS) for cell, own in held.items()}
@@ -70,9 +70,9 @@ def cell_profiles(past: PastRun, statements: list[Statement]) -> list[CellProfil
     return [
         CellProfile(
             cell,
-            groundwork.titles.get(cell, "a cell"),
+            snapshot.titles.get(cell, "a cell"),
             steps.get(cell, "(setup)"),
-            groundwork.cells[cell],
+            snapshot.cells[cell],
             seconds[cell],
             seconds[cell] / most if most else 0.0,
             *_usage(own),
@@ -88,7 +88,7 @@ def step_profiles(past: PastRun, statements: list[Statement]) -> tuple[list[Step
         key: Stretch(round(run.began - start, 4), _phases(run, past)) for key, run in past.parts.items()
     }
     path = list(dict.fromkeys(past.parts[key].step.name for key in _longest_row(past, stretches)))
-    order = {part.step: part.position for part in reversed(past.groundwork.parts)}
+    order = {part.step: part.position for part in reversed(past.snapshot.parts)}
     own: dict[str, tuple[list[Stretch], list[Statement]]] = {
         s.name: ([], []) for s in (*record.setup, *record.steps)
     }

@@ -4,24 +4,24 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from kale_ext.analysis.statement_graph import StatementFlow
+from kale_ext.analysis.statement_graph import StatementGraph
 from kale_ext.model.errors import UsageError
 from kale_ext.model.report import Lineage, Provenance, Report
 from kale_ext.reports.lineage import Lineages, Makers
 from kale_ext.reports.profile import cell_profiles, step_profiles, summed, timed_statements
 from kale_ext.reports.run_reader import read_past_run
 from kale_ext.runs.history import find_run
-from kale_ext.store.project import Home
+from kale_ext.store.project import ProjectStore
 
-_MOST_REFERENCES = 100_000
+_MAX_REFERENCES = 100_000
 """In a long chain each value rests on all above it, so all lineage together grows with the square."""
 
 
-class RunInsight:
+class RunReporter:
     def __init__(self, notebook: Path, run: str | None = None) -> None:
         """By default of the latest run."""
-        self.past = read_past_run(Home(notebook), find_run(notebook, run))
-        self._analysis = StatementFlow(self.past.groundwork)
+        self.past = read_past_run(ProjectStore(notebook), find_run(notebook, run))
+        self._analysis = StatementGraph(self.past.snapshot)
         self._statements = timed_statements(self.past, self._analysis.unfollowed())
 
     def report(self, with_lineage: bool = True) -> Report:
@@ -39,7 +39,7 @@ class RunInsight:
             phases=summed(step.phases for step in steps),
             critical_path=path,
             steps=steps,
-            edges=list(past.groundwork.edges),
+            edges=list(past.snapshot.edges),
             cells=cell_profiles(past, statements),
             statements=sorted(statements, key=lambda statement: -statement.seconds),
             lineage=lineage,
@@ -52,7 +52,7 @@ class RunInsight:
         lineage = self._lineages.of(name, step)
         wanted = {*lineage.sources.statements, *lineage.dependents.statements}
         statements = [statement for statement in self._statements if statement.id in wanted]
-        titles = {each.cell: self.past.groundwork.titles.get(each.cell, "a cell") for each in statements}
+        titles = {each.cell: self.past.snapshot.titles.get(each.cell, "a cell") for each in statements}
         return Provenance(self.past.record.id, lineage, statements, titles)
 
     @cached_property
@@ -66,7 +66,7 @@ class RunInsight:
         return Lineages(self.past, flows, self._statements, makers_at)
 
     def _within_reason(self, notices: list[str]) -> Iterator[Lineage]:
-        lineages, room = self._lineages, _MOST_REFERENCES
+        lineages, room = self._lineages, _MAX_REFERENCES
         yield from map(lineages.of_metric, lineages.metrics)
         measured = {variable for variable, _ in lineages.metrics.values()}
         names = [name for name in lineages.variables() if name not in measured]

@@ -6,8 +6,8 @@ from pathlib import Path
 from kale_ext.model.errors import UsageError
 from kale_ext.model.report import Report
 from kale_ext.reports.html.page import report_page
-from kale_ext.reports.report import RunInsight
-from kale_ext.store.project import Home
+from kale_ext.reports.report import RunReporter
+from kale_ext.store.project import ProjectStore
 from kale_ext.util.atomic_write import write_atomically
 
 
@@ -17,7 +17,7 @@ class WrittenReport(Report):
     """The page's path. None if it could not be written, and then a notice says why."""
 
 
-def page_of(insight: RunInsight, report: Report) -> str:
+def page_of(insight: RunReporter, report: Report) -> str:
     try:
         return report_page(report, insight.past)
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -30,9 +30,9 @@ def write_report(notebook: Path, run: str | None = None, output: Path | None = N
         raise UsageError(f"{output} names a notebook. Give the page another name, such as report.html.")
     if output and output.exists() and not output.is_file():
         raise UsageError(f"{output} is not a file. Give the page a name, such as report.html.")
-    insight = RunInsight(notebook, run)
+    insight = RunReporter(notebook, run)
     report = insight.report()
-    path = output.absolute() if output else Home(notebook).run_folder(report.run.id) / "report.html"
+    path = output.absolute() if output else ProjectStore(notebook).run_folder(report.run.id) / "report.html"
     written = WrittenReport(
         **{each.name: getattr(report, each.name) for each in fields(report)}, html=str(path)
     )

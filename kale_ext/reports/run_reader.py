@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from kale_ext.model.history import Groundwork
+from kale_ext.model.history import PlanSnapshot
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part
 from kale_ext.model.run import RunRecord, StepRecord
 from kale_ext.store.attempt import Attempt
-from kale_ext.store.project import Home
+from kale_ext.store.project import ProjectStore
 from kale_ext.store.timings import Timings, timings_of
-from kale_ext.store.variables import groundwork_of
+from kale_ext.store.variables import snapshot_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,16 +34,16 @@ class PartRun:
 @dataclass(frozen=True, slots=True)
 class PastRun:
     record: RunRecord
-    groundwork: Groundwork
+    snapshot: PlanSnapshot
     parts: dict[str, PartRun]
     """The last attempt of each that ran or was cached, in notebook order."""
     lacks: str
     """Why there are none, if that is so."""
 
 
-def read_past_run(home: Home, record: RunRecord) -> PastRun:
-    groundwork = groundwork_of(home, record.id)
-    by_position = {f"{part.position:03}": part for part in groundwork.parts}
+def read_past_run(home: ProjectStore, record: RunRecord) -> PastRun:
+    snapshot = snapshot_of(home, record.id)
+    by_position = {f"{part.position:03}": part for part in snapshot.parts}
     runs, is_thinned = [], False
     for step in (*record.setup, *record.steps):
         for name, (began, ended) in zip(step.logs, step.spans, strict=False):
@@ -58,11 +58,11 @@ def read_past_run(home: Home, record: RunRecord) -> PastRun:
     lacks = ""
     if is_thinned:
         lacks = f"The details of run {record.id} have been removed to free space."
-    elif not groundwork.parts:
+    elif not snapshot.parts:
         lacks = (
             f"Run {record.id} has no details: an earlier version of kale-ext made it, or they were removed."
         )
-    return PastRun(record, groundwork, {run.part.id: run for run in runs}, lacks)
+    return PastRun(record, snapshot, {run.part.id: run for run in runs}, lacks)
 
 
 def _manifest_of(attempt: Attempt) -> Manifest | None:

@@ -6,7 +6,7 @@ from kale_ext.model.report import Flow, Statement
 from kale_ext.reports.run_reader import PastRun
 
 
-class Dependence:
+class StatementDependencies:
     """Sets of statements are the bits of an integer, which keeps thousands of them quick."""
 
     def __init__(self, past: PastRun, flows: list[Flow], ran: dict[int, Statement]) -> None:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kale_ext.model.errors import UsageError
-from kale_ext.model.resources import Allotment
-from kale_ext.resources.budget import Supply
+from kale_ext.model.resources import Allocation
+from kale_ext.resources.budget import Budget
 from kale_ext.resources.groups import Member, agreed_texts, request_of
 from kale_ext.resources.names import CPU, DISK, GPU, MEMORY, RUNTIME, TMPDIR
-from kale_ext.resources.requests import Demand, Demands, threads_for
+from kale_ext.resources.requests import ResourceRequest, ResourceRequests, threads_for
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 TMPDIR_VARIABLES = ("TMPDIR", "TEMP", "TMP")
@@ -24,104 +24,104 @@ THREAD_VARIABLES = (
     "POLARS_MAX_THREADS",
     "LOKY_MAX_CPU_COUNT",
 )
-_MOST_RELAYERED = 50
+_MAX_RELAYERED = 50
 """Layering a longer job anew as each part's input becomes known would take quadratic time."""
 
 
 @dataclass(frozen=True, slots=True)
 class _Worked:
-    demands: dict[str, Demand]
-    allotment: Allotment
+    requests: dict[str, ResourceRequest]
+    allocation: Allocation
 
 
-class Allotter:
-    def __init__(self, demands: Demands, supply: Supply) -> None:
-        self._demands, self._supply = demands, supply
+class Allocator:
+    def __init__(self, requests: ResourceRequests, budget: Budget) -> None:
+        self._requests, self._budget = requests, budget
         self._worked: dict[tuple[tuple[str, ...], int], _Worked] = {}
         self.short_of_gpus: dict[str, float] = {}
         """What steps asked for that get fewer."""
 
-    def for_job(self, job: Sequence[str], attempt: int = 1) -> Allotment:
+    def for_job(self, job: Sequence[str], attempt: int = 1) -> Allocation:
         """With the inputs that are known so far. Raises UsageError if it can never be met."""
-        return self._work_out(job, attempt).allotment
+        return self._work_out(job, attempt).allocation
 
-    def for_part(self, part: str, job: Sequence[str], input_bytes: int, attempt: int) -> Allotment:
+    def for_part(self, part: str, job: Sequence[str], input_bytes: int, attempt: int) -> Allocation:
         """Its job's request, with its own limits."""
         worked = self._work_out(job, attempt)
-        allotment, demand = worked.allotment, worked.demands[part]
-        if any(amount.follows_input for amount in self._demands.stated[part].values()):
-            demand = self._demands.of(part, input_bytes, attempt)
-        if demand != worked.demands[part] and len(job) > _MOST_RELAYERED:
-            allotment = self._widened(allotment, self._allot({part: demand}, attempt))
-        elif demand != worked.demands[part]:
-            demands = worked.demands | {part: demand}
-            allotment = self._allot(demands, attempt)
-            self._worked[tuple(job), attempt] = _Worked(demands, allotment)
-        own = demand.amounts
+        allocation, request = worked.allocation, worked.requests[part]
+        if any(amount.follows_input for amount in self._requests.stated[part].values()):
+            request = self._requests.of(part, input_bytes, attempt)
+        if request != worked.requests[part] and len(job) > _MAX_RELAYERED:
+            allocation = self._widened(allocation, self._allocate({part: request}, attempt))
+        elif request != worked.requests[part]:
+            requests = worked.requests | {part: request}
+            allocation = self._allocate(requests, attempt)
+            self._worked[tuple(job), attempt] = _Worked(requests, allocation)
+        own = request.amounts
         if MEMORY not in own and RUNTIME not in own:
-            return allotment
+            return allocation
         # As in Kubernetes, a limit of 0 is none.
         return replace(
-            allotment, memory_limit=own.get(MEMORY) or None, runtime_limit=own.get(RUNTIME) or None
+            allocation, memory_limit=own.get(MEMORY) or None, runtime_limit=own.get(RUNTIME) or None
         )
 
-    def _widened(self, job: Allotment, part: Allotment) -> Allotment:
+    def _widened(self, job: Allocation, part: Allocation) -> Allocation:
         larger = {name: max(amount, job.amounts.get(name, 0)) for name, amount in part.amounts.items()}
         amounts = job.amounts | larger
-        return replace(job, amounts=amounts if self._supply.fits_one_machine(amounts) else part.amounts)
+        return replace(job, amounts=amounts if self._budget.fits_one_machine(amounts) else part.amounts)
 
     def _work_out(self, job: Sequence[str], attempt: int) -> _Worked:
         if (key := (tuple(job), attempt)) not in self._worked:
-            demands = {part: self._demands.of(part, None, attempt) for part in job}
-            self._worked[key] = _Worked(demands, self._allot(demands, attempt))
+            requests = {part: self._requests.of(part, None, attempt) for part in job}
+            self._worked[key] = _Worked(requests, self._allocate(requests, attempt))
         return self._worked[key]
 
-    def _allot(self, demands: dict[str, Demand], attempt: int) -> Allotment:
-        members = [self._feasible(member, attempt) for member in self._demands.members(demands)]
+    def _allocate(self, requests: dict[str, ResourceRequest], attempt: int) -> Allocation:
+        members = [self._feasible(member, attempt) for member in self._requests.members(requests)]
         texts, amounts = agreed_texts(members), self._request(members)
-        if not all(demand.amounts.get(CPU) for demand in demands.values()):
+        if not all(request.amounts.get(CPU) for request in requests.values()):
             # One core for the job, since its steps take turns.
-            amounts[CPU] = max(amounts.get(CPU, 0), min(1, self._supply.per_job.get(CPU, 1)))
+            amounts[CPU] = max(amounts.get(CPU, 0), min(1, self._budget.per_job.get(CPU, 1)))
         names = ", ".join(f"'{member.name}'" for member in members)
-        self._supply.check(_on_attempt(f"The job of {names}", attempt), amounts)
+        self._budget.check(_on_attempt(f"The job of {names}", attempt), amounts)
 
         variables = dict.fromkeys(TMPDIR_VARIABLES, texts[TMPDIR]) if TMPDIR in texts else {}
-        if threads := _threads(list(demands.values())):
+        if threads := _threads(list(requests.values())):
             variables |= dict.fromkeys(THREAD_VARIABLES, str(threads))
-        if all(demand.amounts.get(GPU) == 0 for demand in demands.values()):
+        if all(request.amounts.get(GPU) == 0 for request in requests.values()):
             variables[VISIBLE_GPUS] = ""
-        return Allotment({name: amount for name, amount in amounts.items() if amount}, variables, threads)
+        return Allocation({name: amount for name, amount in amounts.items() if amount}, variables, threads)
 
     def _feasible(self, member: Member, attempt: int) -> Member:
         subject = _on_attempt(f"Step '{member.name}'", attempt)
-        for name in member.texts.keys() & self._supply.per_job.keys():
+        for name in member.texts.keys() & self._budget.per_job.keys():
             raise UsageError(
                 f"{subject} asks for {name} '{member.texts[name]}', but {name} is counted in numbers."
             )
-        spare = self._supply.spare_gpus()
+        spare = self._budget.spare_gpus()
         if spare is not None and member.amounts.get(GPU, 0) > spare:
             self.short_of_gpus[member.name] = member.amounts[GPU]
             member = replace(member, amounts={**member.amounts, GPU: spare})
-        self._supply.check(subject, member.amounts)
+        self._budget.check(subject, member.amounts)
         return member
 
     def _request(self, members: list[Member]) -> dict[str, float]:
         if len(members) == 1:
             return dict(members[0].amounts)
-        for ceiling in self._supply.ceilings():
+        for ceiling in self._budget.ceilings():
             request = request_of(members, ceiling)
             # Steps that are alive together all hold their memory, but take turns with cores and the like.
             for name in (request.keys() & ceiling.keys()) - {MEMORY, DISK, RUNTIME}:
                 widest = max(member.amounts.get(name, 0) for member in members)
                 request[name] = max(min(request[name], ceiling[name]), widest)
-            if self._supply.fits_one_machine(request):
+            if self._budget.fits_one_machine(request):
                 break
         return request
 
 
-def _threads(demands: list[Demand]) -> int | None:
+def _threads(requests: list[ResourceRequest]) -> int | None:
     """Libraries read the count once, so the steps of one process share it."""
-    cores = max((demand.amounts.get(CPU, 0) for demand in demands), default=0)
+    cores = max((request.amounts.get(CPU, 0) for request in requests), default=0)
     return threads_for(cores) if cores else None
 
 

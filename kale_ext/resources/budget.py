@@ -6,16 +6,16 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.resources import Capacity
 from kale_ext.resources.groups import Amounts, exceeds
 from kale_ext.resources.names import CPU, DISK, GPU, MEMORY, RUNTIME
-from kale_ext.resources.options import Choices
+from kale_ext.resources.options import ParsedOptions
 from kale_ext.resources.quantities import show
 
 _ON_EVERY_MACHINE = (CPU, MEMORY, DISK)
 """A machine that does not tell its amount of these still has some."""
 
 
-class Supply:
-    def __init__(self, choices: Choices, capacity: Capacity, workers: int | None) -> None:
-        self._budget, self._is_cluster = choices.budget, capacity.is_cluster
+class Budget:
+    def __init__(self, options: ParsedOptions, capacity: Capacity, workers: int | None) -> None:
+        self._budget, self._is_cluster = options.budget, capacity.is_cluster
         names = {GPU, *(name for machine in capacity.machines for name in machine)}
         self._machines = [
             {name: machine.get(name, math.inf if name in _ON_EVERY_MACHINE else 0) for name in names}
@@ -24,9 +24,9 @@ class Supply:
         totals = {name: sum(machine[name] for machine in self._machines) for name in names}
         if workers and CPU in totals:
             totals[CPU] = max(totals[CPU], workers)
-        totals |= choices.budget
+        totals |= options.budget
 
-        local = choices.local if capacity.is_cluster else {RUNTIME}
+        local = options.local if capacity.is_cluster else {RUNTIME}
         self.pool = {name: total for name, total in totals.items() if name not in local}
         """For all running jobs together. What is not here is not counted."""
         self.per_job = dict(totals)

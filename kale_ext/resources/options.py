@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from kale_ext.model.errors import UsageError
-from kale_ext.model.resources import ResourceChoices
+from kale_ext.model.resources import ResourceOptions
 from kale_ext.resources.amounts import Amount, read_amount
 from kale_ext.resources.names import CPU, DISK, MEMORY, RUNTIME, TMPDIR, resource_of
 from kale_ext.resources.quantities import AmountError
@@ -14,16 +14,16 @@ _NAME = re.compile(r"\w[\w./-]*")
 
 
 @dataclass(frozen=True, slots=True)
-class Choices:
+class ParsedOptions:
     budget: dict[str, float]
     defaults: dict[str, Amount]
     local: frozenset[str]
     """The resources of which each job on a cluster has its own pool."""
 
 
-def read_choices(choices: ResourceChoices) -> Choices:
+def read_options(options: ResourceOptions) -> ParsedOptions:
     budget = {}
-    for said, amount in _amounts("--resources", choices.budget):
+    for said, amount in _amounts("--resources", options.budget):
         value = amount.value() if not amount.variables else None
         if value is None:
             raise UsageError(f"{said} changes from step to step, which only --default-resources may.")
@@ -32,16 +32,16 @@ def read_choices(choices: ResourceChoices) -> Choices:
         if not value and amount.resource in (CPU, RUNTIME):
             raise UsageError(f"{said} leaves nothing for any step.")
         budget[amount.resource] = value
-    defaults = {amount.resource: amount for _, amount in _amounts("--default-resources", choices.defaults)}
+    defaults = {amount.resource: amount for _, amount in _amounts("--default-resources", options.defaults)}
     local = {MEMORY, DISK, RUNTIME}
-    for said, name, text in _entries("--resource-scopes", choices.scopes):
+    for said, name, text in _entries("--resource-scopes", options.scopes):
         resource, scope = resource_of(name), text.strip().lower()
         if scope not in ("local", "global"):
             raise UsageError(f"{said} is neither 'local' nor 'global'.")
         if resource in (RUNTIME, TMPDIR) and scope == "global":
             raise UsageError(f"{said} cannot be: {resource} does not add up over jobs.")
         (local.add if scope == "local" else local.discard)(resource)
-    return Choices(budget, defaults, frozenset(local))
+    return ParsedOptions(budget, defaults, frozenset(local))
 
 
 def _amounts(flag: str, given: Mapping[str, str]) -> Iterator[tuple[str, Amount]]:

@@ -17,7 +17,7 @@ _SYSTEM_TMPDIR = "system_tmpdir"
 
 
 @dataclass(frozen=True, slots=True)
-class Demand:
+class ResourceRequest:
     """Only what is stated."""
 
     amounts: dict[str, float]
@@ -28,7 +28,7 @@ def threads_for(cores: float) -> int:
     return max(math.ceil(cores), 1)
 
 
-class Demands:
+class ResourceRequests:
     def __init__(self, plan: Plan, defaults: Mapping[str, Amount]) -> None:
         """`defaults` come between a step's own tags and the notebook's defaults."""
         self._plan = plan
@@ -50,12 +50,12 @@ class Demands:
     def step(self, part: str) -> str:
         return self._parts[part].step
 
-    def of(self, part: str, input_bytes: int | None, attempt: int) -> Demand:
+    def of(self, part: str, input_bytes: int | None, attempt: int) -> ResourceRequest:
         """While the input is unknown it counts as empty, and what has no value then is left out."""
-        demand, stated = Demand({}, {}), self.stated[part]
+        request, stated = ResourceRequest({}, {}), self.stated[part]
         for amount in sorted(stated.values(), key=lambda amount: amount.resource != CPU):
             try:
-                value = amount.value(input_bytes or 0, attempt, threads_for(demand.amounts.get(CPU, 1)))
+                value = amount.value(input_bytes or 0, attempt, threads_for(request.amounts.get(CPU, 1)))
             except AmountError as error:
                 if input_bytes is None and amount.follows_input:
                     continue
@@ -64,27 +64,27 @@ class Demands:
                     f"on attempt {attempt}, with {(input_bytes or 0) / 10**6:g} MB of input."
                 ) from None
             if not isinstance(value, str):
-                demand.amounts[amount.resource] = value
+                request.amounts[amount.resource] = value
             elif (amount.resource, value) != (TMPDIR, _SYSTEM_TMPDIR):
-                demand.texts[amount.resource] = value
-        return demand
+                request.texts[amount.resource] = value
+        return request
 
-    def members(self, job: Mapping[str, Demand]) -> list[Member]:
+    def members(self, job: Mapping[str, ResourceRequest]) -> list[Member]:
         """The parts of a job, in its order, as members. The halves of a resumed step are one."""
         names = {part: self._member_name(part) for part in job}
         previous = {below: above for above, below in pairwise(job)}
         members: dict[str, Member] = {}
-        for part, demand in job.items():
+        for part, request in job.items():
             name, sources = names[part], [source for source in self._parts[part].after if source in job]
             after = [names[s] for s in sources if s != previous.get(part) or self._needs(part, s)]
             tied = [names[source] for source in self._tied_to(part, sources, previous.get(part))]
             half = members.get(name, Member(name, {}))
             amounts = {
                 **half.amounts,
-                **{r: max(a, half.amounts.get(r, 0)) for r, a in demand.amounts.items()},
+                **{r: max(a, half.amounts.get(r, 0)) for r, a in request.amounts.items()},
             }
             members[name] = Member(
-                name, amounts, (*half.after, *after), (*half.alive_with, *tied), demand.texts
+                name, amounts, (*half.after, *after), (*half.alive_with, *tied), request.texts
             )
         return list(members.values())
 

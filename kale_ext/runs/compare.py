@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from kale_ext.model.history import Comparison, Contrast
+from kale_ext.model.history import Comparison, ComparisonRow
 from kale_ext.model.run import RunRecord
 
 
-def contrast(runs: Sequence[RunRecord], codes: Sequence[Mapping[str, str] | None]) -> Comparison:
+def compare_records(runs: Sequence[RunRecord], codes: Sequence[Mapping[str, str] | None]) -> Comparison:
     """`codes` has a digest of each step's code, for each run that recorded them."""
     steps = [{step.name: step for step in run.steps} for run in runs]
     timed = [
@@ -26,7 +26,7 @@ def contrast(runs: Sequence[RunRecord], codes: Sequence[Mapping[str, str] | None
 
 def _rows(
     kind: Literal["parameter", "metric", "step", "seconds", "code"], tables: Sequence[Mapping[str, Any]]
-) -> Iterator[Contrast]:
+) -> Iterator[ComparisonRow]:
     for name in dict.fromkeys(name for table in tables for name in table):
         values = [table.get(name) for table in tables]
-        yield Contrast(kind, name, values, len(set(map(repr, values))) > 1)
+        yield ComparisonRow(kind, name, values, len(set(map(repr, values))) > 1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from kale_ext.model.plan import Plan
-from kale_ext.model.resources import Allotment, Estimate
+from kale_ext.model.resources import Allocation, Estimate
 from kale_ext.resources.groups import Amounts, Member, request_of
 from kale_ext.resources.names import RUNTIME
 
@@ -31,7 +31,7 @@ def estimate(
     plan: Plan,
     parts: Collection[str],
     seconds: Mapping[str, float],
-    allotment_of: Callable[[Sequence[str]], Allotment],
+    allocation_of: Callable[[Sequence[str]], Allocation],
     pool: Amounts,
     workers: int | None,
 ) -> Estimate:
@@ -41,7 +41,7 @@ def estimate(
     for job in plan.jobs:
         if own := wanted.intersection(job.parts):
             taken = {RUNTIME: sum(seconds.get(part, 0.0) for part in own), _JOBS: 1}
-            members.append(Member(job.name, allotment_of(job.parts).amounts | taken, job.after))
+            members.append(Member(job.name, allocation_of(job.parts).amounts | taken, job.after))
     peak = request_of(members, {**pool, _JOBS: workers} if workers else pool)
     peak.pop(_JOBS, None)
     untimed = (step.name for step in plan.steps if any(p in wanted and p not in seconds for p in step.parts))

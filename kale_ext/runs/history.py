@@ -9,29 +9,29 @@ from typing import Any
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.editing import Display
 from kale_ext.model.errors import UsageError
-from kale_ext.model.history import Comparison, Freed, Variable
+from kale_ext.model.history import Comparison, GcResult, Variable
 from kale_ext.model.run import RunRecord
 from kale_ext.notebook.file_formats import read_notebook
 from kale_ext.resources.quantities import EXAMPLES, is_number, read_quantity
-from kale_ext.runs.compare import contrast
+from kale_ext.runs.compare import compare_records
 from kale_ext.store.attempt import STREAMS, Attempt
 from kale_ext.store.location import home_of
-from kale_ext.store.project import Home
-from kale_ext.store.trust.sign_existing import Adopted, adopt
-from kale_ext.store.variables import Saved, groundwork_of
+from kale_ext.store.project import ProjectStore
+from kale_ext.store.trust.sign_existing import SignedCounts, sign_existing
+from kale_ext.store.variables import SavedVariables, snapshot_of
 
 DEFAULT_MAX_SIZE = "5GB"
-_MOST_DISPLAYS = 30
-_MOST_DISPLAY_BYTES = 10_000_000
+_MAX_DISPLAYS = 30
+_MAX_DISPLAY_BYTES = 10_000_000
 
 
 def list_runs(notebook: Path, *, trials: bool = True) -> list[RunRecord]:
     """Newest first. `trials` is whether those of sweeps are among them."""
-    return [run for run in Home(notebook).runs() if trials or not run.trial]
+    return [run for run in ProjectStore(notebook).runs() if trials or not run.trial]
 
 
 def read_run(notebook: Path, run_id: str) -> RunRecord:
-    return Home(notebook).run(run_id)
+    return ProjectStore(notebook).run(run_id)
 
 
 def find_run(notebook: Path, wanted: str | None) -> RunRecord:
@@ -42,7 +42,7 @@ def find_run(notebook: Path, wanted: str | None) -> RunRecord:
     if wanted is None and not runs:
         raise UsageError(f"{notebook.name} has not been run yet.")
     if wanted is None:
-        Home(notebook).check_is_latest(runs[0].id)
+        ProjectStore(notebook).check_is_latest(runs[0].id)
     fitting = [run for run in runs if wanted is None or run.id.startswith(wanted) or run.id.endswith(wanted)]
     if wanted is not None and len(fitting) > 1:
         raise UsageError(f"'{wanted}' could be run {fitting[0].id} or {fitting[1].id}. Give more of the id.")
@@ -57,7 +57,7 @@ def compare_runs(notebook: Path, wanted: Sequence[str]) -> Comparison:
         runs = [find_run(notebook, run) for run in wanted] or list_runs(notebook)[1::-1]
     if len(runs) < 2:
         raise UsageError(f"{notebook.name} needs two runs for a comparison, and has {len(runs)}.")
-    return contrast(runs, [groundwork_of(Home(notebook), run.id).codes for run in runs])
+    return compare_records(runs, [snapshot_of(ProjectStore(notebook), run.id).codes for run in runs])
 
 
 def read_log(notebook: Path, run_id: str, step: str, limit: int = 100_000) -> dict[str, str]:
@@ -69,7 +69,7 @@ def read_log(notebook: Path, run_id: str, step: str, limit: int = 100_000) -> di
 
 
 def attempts_of(notebook: Path, run_id: str, step: str) -> list[Attempt]:
-    home = Home(notebook)
+    home = ProjectStore(notebook)
     record = home.run(run_id)
     steps = {found.name: found for found in (*record.steps, *record.setup)}
     if step not in steps:
@@ -83,9 +83,9 @@ def displays_of(attempts: Iterable[Attempt]) -> list[Display]:
     outputs = [
         out for attempt in attempts for cell in attempt.outputs(with_text=False).values() for out in cell
     ]
-    displays, room = [], _MOST_DISPLAY_BYTES
+    displays, room = [], _MAX_DISPLAY_BYTES
     for data in [out["data"] for out in reversed(outputs) if isinstance(out.get("data"), dict)][
-        :_MOST_DISPLAYS
+        :_MAX_DISPLAYS
     ]:
         if (room := room - len(json.dumps(data))) < 0:
             break
@@ -94,22 +94,22 @@ def displays_of(attempts: Iterable[Attempt]) -> list[Display]:
 
 
 def list_variables(notebook: Path, run: str | None, step: str | None) -> list[Variable]:
-    return Saved.of(Home(notebook), find_run(notebook, run), step).variables()
+    return SavedVariables.of(ProjectStore(notebook), find_run(notebook, run), step).variables()
 
 
 def load_variable(notebook: Path, name: str, run: str | None, step: str | None, trust: bool = False) -> Any:
     """This unpickles, and runs definitions from the run's shared cells. The server never calls it."""
     from kale_ext.worker.load_variables import recall
 
-    saved = Saved.of(Home(notebook), find_run(notebook, run), step, trust=trust)
+    saved = SavedVariables.of(ProjectStore(notebook), find_run(notebook, run), step, trust=trust)
     return recall(saved, [name], str(notebook.parent), ModuleType("__main__"))[name]
 
 
-def trust(notebook: Path) -> Adopted:
+def trust(notebook: Path) -> SignedCounts:
     """From now on, the notebook's runs and cached results count as this user's own."""
     if notebook.is_dir():
         raise UsageError(f"{notebook} is a folder. Name a notebook.")
-    return adopt(Home(notebook))
+    return sign_existing(ProjectStore(notebook))
 
 
 def free_space(
@@ -117,7 +117,7 @@ def free_space(
     max_size: str | int = DEFAULT_MAX_SIZE,
     dry_run: bool = False,
     confine: Callable[[str], object] = str,
-) -> Freed:
+) -> GcResult:
     """For all the notebooks in a folder. `confine` raises KaleError for a store that must be left alone."""
     from kale_ext.store.gc import collect
 

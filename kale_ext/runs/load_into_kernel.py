@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from kale_ext.store.project import Home
-from kale_ext.store.variables import Saved
+from kale_ext.store.project import ProjectStore
+from kale_ext.store.variables import SavedVariables
 
 # The kernel's Python need not have this package, so it is found by its path.
 _LOADING = """\
@@ -20,8 +20,8 @@ importlib.import_module("kale_ext.worker.load_into_kernel").load_step(*arguments
 
 def loading_code(notebook: Path, run_id: str, step: str, before: bool, trust: bool = False) -> str:
     """It leaves no name of its own in the kernel."""
-    home = Home(notebook)
-    vouched = Saved.of(home, home.run(run_id), step, before, trust).require_trust()
+    home = ProjectStore(notebook)
+    vouched = SavedVariables.of(home, home.run(run_id), step, before, trust).require_trust()
     package = Path(__file__).parent.parent / "__init__.py"
     given = {"package": str(package), "arguments": (str(notebook), run_id, step, before, vouched)}
     return f"__import__('builtins').exec({_LOADING!r}, {given!r})"

@@ -6,13 +6,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from kale_ext.executors.base import Backend
-from kale_ext.executors.local.executor import LocalBackend
+from kale_ext.executors.base import Executor
+from kale_ext.executors.local.executor import LocalExecutor
 from kale_ext.executors.local.kernel import find_kernel
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
-from kale_ext.model.resources import ResourceChoices
-from kale_ext.runs.request import Request
+from kale_ext.model.resources import ResourceOptions
+from kale_ext.runs.request import RunRequest
 
 
 class RunOptions(TypedDict, total=False):
@@ -40,7 +40,7 @@ ENGINES = tuple(_LACKS)
 
 def request_for(
     notebook: Path, plan: Plan, parameters: dict[str, str], engine: str, **options: Unpack[RunOptions]
-) -> Request:
+) -> RunRequest:
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(f"A run has no option '{name}'.")
     if engine not in ENGINES:
@@ -57,14 +57,14 @@ def request_for(
     kernel = find_kernel(options.get("kernel"))
     if engine != "kfp-local" and not options.get("scheduler"):  # Those run steps in another Python.
         kernel.check()
-    return Request(
+    return RunRequest(
         notebook=notebook,
         plan=plan,
         parameters=parameters,
         kernel=kernel,
         workers=workers,
         cache=options.get("cache", True) and not sample,  # A cached step would have no samples.
-        resources=ResourceChoices(*({name: str(text) for name, text in (c or {}).items()} for c in choices)),
+        resources=ResourceOptions(*({name: str(text) for name, text in (c or {}).items()} for c in choices)),
         until=options.get("until"),
         keep=(keep,) if isinstance(keep, str) else tuple(keep),
         scheduler=options.get("scheduler"),
@@ -73,13 +73,13 @@ def request_for(
     )
 
 
-def backend_for(engine: str, request: Request) -> Backend:
+def executor_for(engine: str, request: RunRequest) -> Executor:
     if engine == "local":
-        return LocalBackend(request.kernel, request.notebook.parent, request.plan.early_imports)
+        return LocalExecutor(request.kernel, request.notebook.parent, request.plan.early_imports)
     if engine != "dask":
         raise UsageError(f"The {engine} engine runs every step, so there is nothing for a dry run to tell.")
     if not find_spec("distributed"):
         raise UsageError(f"The dask engine needs Dask: {sys.executable} -m pip install distributed")
-    from kale_ext.executors.dask.executor import DaskBackend
+    from kale_ext.executors.dask.executor import DaskExecutor
 
-    return DaskBackend(request)
+    return DaskExecutor(request)

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.plan import Lesson, Part, Plan, title_of
+from kale_ext.model.plan import LearnedDependency, Part, Plan, title_of
 from kale_ext.model.run import Event, Failure, RunRecord, StepRecord, StepStatus
 from kale_ext.store.attempt import Attempt
-from kale_ext.store.project import Home
-from kale_ext.store.trust.run_signatures import Seals
+from kale_ext.store.project import ProjectStore
+from kale_ext.store.trust.run_signatures import RunSignatures
 
 _SAVE_EVERY = 0.25
 """Seconds. The record grows with the pipeline, so saving it for every step would take quadratic time."""
@@ -27,13 +27,13 @@ class _Progress:
 
 
 class Recorder:
-    def __init__(self, record: RunRecord, plan: Plan, home: Home) -> None:
+    def __init__(self, record: RunRecord, plan: Plan, home: ProjectStore) -> None:
         self.record = record
         self.home = home
         self.folder = home.run_folder(record.id)
         self.on_event: Callable[[Event], None] = lambda event: None
         self._plan = plan
-        self._lessons = list(plan.lessons)
+        self._learned_dependencies = list(plan.learned_dependencies)
         self._tries: Counter[str] = Counter()
         self._left_out: set[str] = set()
         self._starts: Counter[str] = Counter()
@@ -70,7 +70,7 @@ class Recorder:
         tries = self._tries[part.id]
         return Attempt(self.folder / (name if tries == 1 else f"{name}.{tries}"))
 
-    def allotted(self, part: str, amounts: dict[str, float]) -> None:
+    def allocated(self, part: str, amounts: dict[str, float]) -> None:
         self._step_of[part].resources = amounts
 
     def started(self, part: str, attempt: Attempt) -> None:
@@ -83,7 +83,7 @@ class Recorder:
         status: StepStatus = "failed" if manifest.failure else "cached" if origin else "succeeded"
         self._step_of[manifest.part].origin = origin
         if attempt and not manifest.failure:
-            Seals(self.folder).add(attempt.manifest_file)
+            RunSignatures(self.folder).add(attempt.manifest_file)
         self._set(manifest.part, _Progress(status, attempt, manifest))
 
     def explain(self, part: str, reason: str, overrule: bool = False) -> None:
@@ -111,10 +111,10 @@ class Recorder:
             self.record.notices.append(text)
             self._tell(Event("notice", self.record, text=text), save=True)
 
-    def learn(self, lesson: Lesson) -> None:
-        if lesson not in self._lessons:
-            self._lessons.append(lesson)
-            self.home.save_lessons(self._lessons)
+    def learn(self, dependency: LearnedDependency) -> None:
+        if dependency not in self._learned_dependencies:
+            self._learned_dependencies.append(dependency)
+            self.home.save_learned_dependencies(self._learned_dependencies)
 
     def title(self, part: str) -> str:
         """A part, as a message names it."""

@@ -6,12 +6,12 @@ from typing import Protocol
 
 from kale_ext.executors.local.kernel import Kernel
 from kale_ext.model.plan import Plan
-from kale_ext.model.resources import ResourceChoices
+from kale_ext.model.resources import ResourceOptions
 from kale_ext.runs.recorder import Recorder
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class RunRequest:
     notebook: Path
     plan: Plan
     parameters: dict[str, str]
@@ -20,7 +20,7 @@ class Request:
     workers: int | None
     """The most steps at a time, beside what the budget allows."""
     cache: bool = True
-    resources: ResourceChoices = field(default_factory=ResourceChoices)
+    resources: ResourceOptions = field(default_factory=ResourceOptions)
     until: str | None = None
     """The step with which the run ends."""
     keep: tuple[str, ...] = ()
@@ -33,7 +33,7 @@ class Request:
     """Whether a sampling profiler is to look inside the statements."""
 
 
-class Engine(Protocol):
+class Runner(Protocol):
     def run(self, recorder: Recorder) -> None:
         """Run the parts, telling the recorder of each. No process is left when this returns or raises."""
 

@@ -6,17 +6,17 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kale_ext.model.plan import Plan
-from kale_ext.model.resources import Allotment, Capacity, Estimate, ResourceChoices
-from kale_ext.resources.allocator import VISIBLE_GPUS, Allotter
-from kale_ext.resources.budget import Supply
+from kale_ext.model.resources import Allocation, Capacity, Estimate, ResourceOptions
+from kale_ext.resources.allocator import VISIBLE_GPUS, Allocator
+from kale_ext.resources.budget import Budget
 from kale_ext.resources.groups import exceeds
 from kale_ext.resources.names import CPU, GPU
-from kale_ext.resources.options import read_choices
-from kale_ext.resources.requests import Demands
+from kale_ext.resources.options import read_options
+from kale_ext.resources.requests import ResourceRequests
 from kale_ext.runs import estimates
 
-_MOST_GPUS = 256
-_MOST_NAMED = 5
+_MAX_GPUS = 256
+_MAX_NAMED = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,26 +27,26 @@ class _Running:
     """When it should end, going by earlier runs."""
 
 
-class Budget:
+class ResourcePool:
     def __init__(
         self,
         plan: Plan,
-        choices: ResourceChoices,
+        options: ResourceOptions,
         capacity: Capacity,
         workers: int | None,
         seconds: Mapping[str, float],
     ) -> None:
         """`seconds` are from earlier runs, by part. Raises UsageError for what can never be met."""
-        chosen = read_choices(choices)
-        demands, supply = Demands(plan, chosen.defaults), Supply(chosen, capacity, workers)
-        self._plan, self._workers, self._seconds, self._pool = plan, workers, seconds, supply.pool
-        self._allotter = Allotter(demands, supply)
-        requests = [self._allotter.for_job(job.parts).amounts for job in plan.jobs]
-        self.warnings = _gpu_warnings(self._allotter.short_of_gpus, supply.per_job[GPU], capacity.is_cluster)
+        chosen = read_options(options)
+        requests, budget = ResourceRequests(plan, chosen.defaults), Budget(chosen, capacity, workers)
+        self._plan, self._workers, self._seconds, self._pool = plan, workers, seconds, budget.pool
+        self._allocator = Allocator(requests, budget)
+        amounts = [self._allocator.for_job(job.parts).amounts for job in plan.jobs]
+        self.warnings = _gpu_warnings(self._allocator.short_of_gpus, budget.per_job[GPU], capacity.is_cluster)
 
-        varying = {name for stated in demands.stated.values() for name in stated if stated[name].variables}
+        varying = {name for stated in requests.stated.values() for name in stated if stated[name].variables}
         self._least = {
-            name: min((request.get(name, 0) for request in requests), default=0)
+            name: min((job.get(name, 0) for job in amounts), default=0)
             for name in self._pool.keys() - varying
         }
         """What every job asks for at least."""
@@ -56,15 +56,15 @@ class Budget:
         """By owner and part. Several runs may share a budget."""
         self._awaited: dict[str, str] = {}
         """For each resource, the most urgent part that has found too little of it since the last release."""
-        self._gpu_places = {} if capacity.is_cluster else _gpu_places(capacity.gpus, supply.per_job[GPU])
+        self._gpu_places = {} if capacity.is_cluster else _gpu_places(capacity.gpus, budget.per_job[GPU])
 
     def priority(self, part: str) -> float:
         """Higher starts first."""
         return self._priorities[part]
 
-    def least_for(self, job: Sequence[str]) -> Allotment:
+    def least_for(self, job: Sequence[str]) -> Allocation:
         """What the job gets at its first attempt, with no input."""
-        return self._allotter.for_job(job)
+        return self._allocator.for_job(job)
 
     def is_spent(self) -> bool:
         """Whether no part at all could start now."""
@@ -74,21 +74,21 @@ class Budget:
             return True
         return any(exceeds(least, self._free[name]) for name, least in self._least.items())
 
-    def allot(self, part: str, job: Sequence[str], input_bytes: int, attempt: int) -> Allotment:
+    def allocate(self, part: str, job: Sequence[str], input_bytes: int, attempt: int) -> Allocation:
         """What the part would get. Raises UsageError if that can never be met."""
-        return self._allotter.for_part(part, job, input_bytes, attempt)
+        return self._allocator.for_part(part, job, input_bytes, attempt)
 
     def take(
-        self, part: str, allotment: Allotment, earlier: Allotment | None, owner: object = None
-    ) -> Allotment | None:
+        self, part: str, allocation: Allocation, earlier: Allocation | None, owner: object = None
+    ) -> Allocation | None:
         """Count the part as running, or return None if it must wait. The result names its GPUs.
 
         `earlier` is what the process was started with, if the part is to run in one that exists.
         """
         if self._workers and len(self._running) >= self._workers:
             return None
-        counted = {name: amount for name, amount in allotment.amounts.items() if name in self._pool}
-        gpus = self._gpus_for(allotment, earlier)
+        counted = {name: amount for name, amount in allocation.amounts.items() if name in self._pool}
+        gpus = self._gpus_for(allocation, earlier)
         lacking = [name for name, amount in counted.items() if exceeds(amount, self._free[name])]
         if not all(self._gpu_places[gpu] for gpu in gpus):
             lacking.append(GPU)
@@ -103,10 +103,10 @@ class Budget:
         self._running[owner, part] = _Running(counted, gpus, time.monotonic() + self._seconds.get(part, 0))
         self._count(self._running[owner, part], -1)
         if earlier:  # A process keeps the environment that it was started with.
-            return replace(allotment, variables=earlier.variables, threads=earlier.threads)
+            return replace(allocation, variables=earlier.variables, threads=earlier.threads)
         if gpus:
-            return replace(allotment, variables=allotment.variables | {VISIBLE_GPUS: ",".join(gpus)})
-        return allotment
+            return replace(allocation, variables=allocation.variables | {VISIBLE_GPUS: ",".join(gpus)})
+        return allocation
 
     def release_all(self, owner: object) -> None:
         for key in [key for key in self._running if key[0] is owner]:
@@ -122,8 +122,8 @@ class Budget:
 
     def estimate(self, parts: Collection[str]) -> Estimate:
         """For running only these parts."""
-        allotment_of = self._allotter.for_job
-        return estimates.estimate(self._plan, parts, self._seconds, allotment_of, self._pool, self._workers)
+        allocation_of = self._allocator.for_job
+        return estimates.estimate(self._plan, parts, self._seconds, allocation_of, self._pool, self._workers)
 
     def _count(self, running: _Running, sign: int) -> None:
         for name, amount in running.amounts.items():
@@ -141,25 +141,25 @@ class Budget:
         end = time.monotonic() + self._seconds.get(part, math.inf)
         return all(end <= running.due for running in self._running.values())
 
-    def _gpus_for(self, allotment: Allotment, earlier: Allotment | None) -> list[str]:
+    def _gpus_for(self, allocation: Allocation, earlier: Allocation | None) -> list[str]:
         places = self._gpu_places
         if earlier:
             return [gpu for gpu in earlier.variables.get(VISIBLE_GPUS, "").split(",") if gpu in places]
-        count = int(allotment.amounts.get(GPU, 0))
+        count = int(allocation.amounts.get(GPU, 0))
         return sorted(places, key=lambda gpu: -places[gpu])[:count] if count else []
 
 
 def _gpu_places(present: Sequence[str], budget: float) -> dict[str, int]:
     """How many jobs each device takes: one, unless the budget is for more GPUs than there are."""
-    gpus = present or [str(number) for number in range(min(int(budget), _MOST_GPUS))]
+    gpus = present or [str(number) for number in range(min(int(budget), _MAX_GPUS))]
     return {gpu: max(math.ceil(budget / len(gpus)), 1) for gpu in gpus}
 
 
 def _gpu_warnings(short: dict[str, float], present: float, is_cluster: bool) -> list[str]:
     if not short:
         return []
-    named = ", ".join(f"'{name}' for {count:g}" for name, count in list(short.items())[:_MOST_NAMED])
-    more = f", and {len(short) - _MOST_NAMED} more" if len(short) > _MOST_NAMED else ""
+    named = ", ".join(f"'{name}' for {count:g}" for name, count in list(short.items())[:_MAX_NAMED])
+    more = f", and {len(short) - _MAX_NAMED} more" if len(short) > _MAX_NAMED else ""
     owner = "the cluster's largest worker" if is_cluster else "this machine"
     return [
         f"Steps ask for more GPUs than the {present:g} of {owner}, and run with what there is: {named}{more}."

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from kale_ext.model.document import Place
-from kale_ext.model.history import Groundwork
+from kale_ext.model.history import PlanSnapshot
 from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.notebook.executed import with_outputs
 from kale_ext.notebook.normalize import Json
 from kale_ext.notebook.saving import check_writable, write_notebook
 from kale_ext.runs.recorder import Recorder
-from kale_ext.runs.request import Engine, Request
+from kale_ext.runs.request import Runner, RunRequest
 from kale_ext.store.attempt import Output
-from kale_ext.store.project import LOCK_FILE, Home, new_run_id
-from kale_ext.store.run_lock import Turns
-from kale_ext.store.trust.run_signatures import Seals
+from kale_ext.store.project import LOCK_FILE, ProjectStore, new_run_id
+from kale_ext.store.run_lock import RunLock
+from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.store.trust.signing import key_problem
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_lock import holding
@@ -28,17 +28,17 @@ from kale_ext.util.file_state import ABSENT, holds, state_of
 class Run:
     def __init__(
         self,
-        request: Request,
+        request: RunRequest,
         name: str,
-        make_engine: Callable[[], Engine],
+        make_engine: Callable[[], Runner],
         parameters: dict[str, Any],
         content: Json,
         output: Path | None,
-        groundwork: Groundwork,
+        snapshot: PlanSnapshot,
     ) -> None:
         if output:
             check_writable(output)
-        home, now = Home(request.notebook), datetime.now(UTC)
+        home, now = ProjectStore(request.notebook), datetime.now(UTC)
         home.create()
         self.record = RunRecord(
             new_run_id(now), request.notebook.name, name, now.isoformat(), parameters=parameters
@@ -49,7 +49,7 @@ class Run:
             self.record.store = location_of(request.store, home.folder)
         self.request, self._engine, self._content, self._output = request, make_engine(), content, output
         self._recorder = Recorder(self.record, request.plan, home)
-        self._groundwork, self._cancelled = groundwork, False
+        self._snapshot, self._cancelled = snapshot, False
         is_in_place = output and os.path.realpath(output) == os.path.realpath(request.notebook)
         self._opened_as = state_of(str(output), "content") if is_in_place else ABSENT
         self.places: dict[str, Place] = {}
@@ -74,21 +74,21 @@ class Run:
         error = None
         try:
             held.enter_context(holding(self.folder / LOCK_FILE))
-            turns = Turns(self.request.notebook)
-            held.enter_context(turns.listed("run", self.record.id, lambda: recorder.is_saved))
+            run_lock = RunLock(self.request.notebook)
+            held.enter_context(run_lock.listed("run", self.record.id, lambda: recorder.is_saved))
             recorder.begin()
             if moved := recorder.home.notice():
                 recorder.notice(moved)
-            write_record(groundwork := recorder.home.groundwork_file(self.record.id), self._groundwork)
-            Seals(self.folder).add(groundwork)
-            Seals(self.folder).add_store(self.record.store)
+            write_record(snapshot := recorder.home.snapshot_file(self.record.id), self._snapshot)
+            RunSignatures(self.folder).add(snapshot)
+            RunSignatures(self.folder).add_store(self.record.store)
             if problem := key_problem():
                 recorder.notice(problem)
             read = {name for step in self.request.plan.steps for name in step.parameters}
             for name in sorted(self.request.parameters.keys() - read):
                 recorder.notice(f"No step reads the parameter '{name}'.")
             if not self.record.trial:  # Its sweep has the turn.
-                held.enter_context(turns.turn(recorder.queue, lambda: self._cancelled))
+                held.enter_context(run_lock.turn(recorder.queue, lambda: self._cancelled))
                 recorder.leave_queue()
             self._engine.run(recorder)
             if self._output:

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
-from kale_ext.model.namespace_state import View
+from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
-from kale_ext.runs.request import Request
+from kale_ext.runs.request import RunRequest
 
 LEFT_OUT = "it is below the step that the run ends with"
 
 
-class Extent:
-    def __init__(self, request: Request) -> None:
+class StepSelection:
+    def __init__(self, request: RunRequest) -> None:
         whole = request.plan
         for name in request.keep:
             if not name.isidentifier():
@@ -21,7 +21,7 @@ class Extent:
         end = _end_of(whole, request.until)
         parts = [part for part in whole.parts if part.position <= end]
         if request.keep:
-            parts = [replace(part, keeps=tuple(sorted({*part.keeps, *request.keep}))) for part in parts]
+            parts = [replace(part, saves=tuple(sorted({*part.saves, *request.keep}))) for part in parts]
         included = {part.id for part in parts}
         jobs = [replace(job, parts=tuple(filter(included.__contains__, job.parts))) for job in whole.jobs]
         self.plan = replace(whole, parts=tuple(parts), jobs=tuple(job for job in jobs if job.parts))
@@ -33,11 +33,11 @@ class Extent:
         }
         self._last_read |= dict.fromkeys(request.keep, math.inf)
 
-    def spent(self, part: Part, view: View) -> tuple[str, ...]:
+    def dead_variables(self, part: Part, state: NamespaceState) -> tuple[str, ...]:
         """The saved variables that no part below this one reads."""
         if self._last_read.get("*", -1) > part.position:
             return ()
-        saved = (name for name, target in view.names.items() if target and name.isidentifier())
+        saved = (name for name, target in state.names.items() if target and name.isidentifier())
         return tuple(name for name in saved if self._last_read.get(name, -1) <= part.position)
 
     def is_read_outside_job(self, name: str, part: Part) -> bool:

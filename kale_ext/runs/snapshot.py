@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from kale_ext.model.document import Document
-from kale_ext.model.history import Groundwork
+from kale_ext.model.history import PlanSnapshot
 from kale_ext.model.plan import Part, Step
-from kale_ext.runs.request import Request
+from kale_ext.runs.request import RunRequest
 from kale_ext.store.blobs import digest_of
 
 
@@ -18,21 +18,29 @@ def source_digests(document: Document, steps: Iterable[Step]) -> dict[str, str]:
     return {name: digest_of(text.encode(errors="replace"))[:12] for name, text in texts.items()}
 
 
-def groundwork_for(request: Request, document: Document, titles: dict[str, str]) -> Groundwork:
+def snapshot_for(request: RunRequest, document: Document, titles: dict[str, str]) -> PlanSnapshot:
     plan = request.plan
     code = {part.id: part.code for part in plan.parts}
     codes = {step.name: "+".join(code[part] for part in step.parts) for step in plan.steps}
     shared = [
-        *(r.code for r in plan.recipes if not r.is_parameter),
+        *(r.code for r in plan.replayables if not r.is_parameter),
         *(p.code for p in plan.parts if p.kind == "setup"),
     ]
     codes["(shared cells)"] = digest_of(" ".join(shared).encode())
     step_of = {part: step.name for step in plan.steps for part in step.parts}  # A resumed one may be two.
     parts = tuple(
-        Part(p.id, p.position, p.kind, step_of.get(p.id, p.step), p.pieces, after=p.after, metrics=p.metrics)
+        Part(
+            p.id,
+            p.position,
+            p.kind,
+            step_of.get(p.id, p.step),
+            p.code_spans,
+            after=p.after,
+            metrics=p.metrics,
+        )
         for p in plan.parts
     )
     cells = {cell.id: cell.source for cell in document.cells if cell.role != "skip" and cell.source.strip()}
     named = {cell: titles.get(cell, "a cell") for cell in cells}
     modules = tuple(sorted(document.own_modules))
-    return Groundwork(plan.recipes, request.parameters, codes, parts, plan.edges, cells, named, modules)
+    return PlanSnapshot(plan.replayables, request.parameters, codes, parts, plan.edges, cells, named, modules)

@@ -3,14 +3,14 @@
 from jupyter_server.serverapp import ServerApp
 from jupyter_server.utils import url_path_join
 
-from kale_ext.server.analysis_process import ANALYST
+from kale_ext.server.analysis_process import ANALYSIS_PROCESS
 from kale_ext.server.handler import RpcHandler
 from kale_ext.server.workspace import Workspace
 
 
 def _load_jupyter_server_extension(server: ServerApp) -> None:
     workspace = Workspace(server.root_dir, server.log)
-    ANALYST.warm_up()
+    ANALYSIS_PROCESS.warm_up()
     route = url_path_join(server.base_url, "kale", "rpc")
     handlers = [(route, RpcHandler, {"workspace": workspace})]
     server.web_app.add_handlers(".*$", handlers)  # type: ignore[no-untyped-call]

@@ -17,7 +17,7 @@ from typing import Any
 
 from kale_ext.model.errors import UnreadableNotebookError
 
-MOST_SECONDS = 120.0
+MAX_SECONDS = 120.0
 # With -P, no module in the server's folder can pass for one of Python's.
 _PROGRAM = (
     "import sys; sys.path.append(sys.argv[1]); import kale_ext.server.analysis_process_main as a; a.serve()"
@@ -28,7 +28,7 @@ class AnalysisError(Exception):
     """A fault of ours, with the other process's traceback."""
 
 
-class Analyst:
+class AnalysisProcess:
     """Takes one call at a time, in their order. The process ends when this one does, as its pipe closes."""
 
     def __init__(self) -> None:
@@ -58,7 +58,7 @@ class Analyst:
             raise UnreadableNotebookError("The notebook's JSON is nested too deeply.") from None
         process = self._running()
         assert process.stdin and process.stdout
-        alarm = threading.Timer(MOST_SECONDS, process.kill)
+        alarm = threading.Timer(MAX_SECONDS, process.kill)
         alarm.daemon = True
         alarm.start()
         try:
@@ -68,7 +68,7 @@ class Analyst:
         except (OSError, EOFError, pickle.UnpicklingError):
             self._discard()
             raise UnreadableNotebookError(
-                f"The analysis was stopped: it took over {MOST_SECONDS:g} s, or its process was killed."
+                f"The analysis was stopped: it took over {MAX_SECONDS:g} s, or its process was killed."
             ) from None
         finally:
             alarm.cancel()
@@ -84,4 +84,4 @@ class Analyst:
                 pass
 
 
-ANALYST = Analyst()
+ANALYSIS_PROCESS = AnalysisProcess()

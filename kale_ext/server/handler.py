@@ -9,7 +9,7 @@ from tornado import web
 
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import ClusterError, InvalidNotebookError, KaleError, UnreadableNotebookError
-from kale_ext.server.jsonrpc import Code, RpcError, answer
+from kale_ext.server.jsonrpc import ErrorCode, RpcError, answer
 from kale_ext.server.method import Action, Method
 from kale_ext.server.method_table import METHODS
 from kale_ext.server.methods.common import Params
@@ -44,26 +44,30 @@ class RpcHandler(APIHandler):
         method = METHODS.get(name)
         if method is None:
             hint = did_you_mean(name[:100], METHODS)
-            raise RpcError(Code.METHOD_NOT_FOUND, f"No method is named {name!r}. {hint}See rpc.discover.")
+            raise RpcError(
+                ErrorCode.METHOD_NOT_FOUND, f"No method is named {name!r}. {hint}See rpc.discover."
+            )
         if not await self._may(method.action):
-            raise RpcError(Code.FORBIDDEN, f"{name} needs permission to {method.action}, which you lack.")
+            raise RpcError(
+                ErrorCode.FORBIDDEN, f"{name} needs permission to {method.action}, which you lack."
+            )
         params = _checked(method, given)
         try:
             return await self._perform(method, params)
         except NeedsExecuteError as error:
             message = f"{name} needs permission to execute, which you lack, to {error}."
-            raise RpcError(Code.FORBIDDEN, message) from None
+            raise RpcError(ErrorCode.FORBIDDEN, message) from None
         except KaleError as error:
             raise _as_rpc_error(error) from error
         except OSError as error:
-            raise RpcError(Code.FILE_ERROR, f"{name} could not use a file: {error}") from error
+            raise RpcError(ErrorCode.FILE_ERROR, f"{name} could not use a file: {error}") from error
         except Exception as error:
             # A fault of ours must not cost the other calls of a batch their replies.
             self.log.exception("Kale's %s failed", name)
             message = (
                 f"{name} failed on an internal {type(error).__name__}. The server's log has the details."
             )
-            raise RpcError(Code.INTERNAL_ERROR, message) from error
+            raise RpcError(ErrorCode.INTERNAL_ERROR, message) from error
 
     async def _may(self, action: Action) -> bool:
         # Jupyter's @authorized goes by the HTTP verb, which is POST for every method.
@@ -82,7 +86,7 @@ class RpcHandler(APIHandler):
 
 def _checked(method: Method, given: dict[str, Any] | list[Any]) -> Params:
     if isinstance(given, list) and given:
-        raise RpcError(Code.INVALID_PARAMS, "Parameters go by name: give an object, not an array.")
+        raise RpcError(ErrorCode.INVALID_PARAMS, "Parameters go by name: give an object, not an array.")
     try:
         return method.params.validate_python(given or {})
     except ValidationError as error:
@@ -95,19 +99,21 @@ def _checked(method: Method, given: dict[str, Any] | list[Any]) -> Params:
         ]
         summary = "; ".join(": ".join(filter(None, problem.values())) for problem in problems)
         raise RpcError(
-            Code.INVALID_PARAMS, f"Invalid parameters: {summary}.", {"problems": problems}
+            ErrorCode.INVALID_PARAMS, f"Invalid parameters: {summary}.", {"problems": problems}
         ) from None
 
 
 def _as_rpc_error(error: KaleError) -> RpcError:
     match error:
         case InvalidNotebookError():
-            return RpcError(Code.INVALID_NOTEBOOK, str(error), {"diagnostics": encode(error.diagnostics)})
+            return RpcError(
+                ErrorCode.INVALID_NOTEBOOK, str(error), {"diagnostics": encode(error.diagnostics)}
+            )
         case UnreadableNotebookError():
-            return RpcError(Code.UNREADABLE_NOTEBOOK, str(error))
+            return RpcError(ErrorCode.UNREADABLE_NOTEBOOK, str(error))
         case OutsideRootError():
-            return RpcError(Code.OUTSIDE_ROOT, str(error))
+            return RpcError(ErrorCode.OUTSIDE_ROOT, str(error))
         case ClusterError():
-            return RpcError(Code.CLUSTER_ERROR, str(error), {"status": error.status})
+            return RpcError(ErrorCode.CLUSTER_ERROR, str(error), {"status": error.status})
         case _:
-            return RpcError(Code.INVALID_PARAMS, str(error))
+            return RpcError(ErrorCode.INVALID_PARAMS, str(error))

@@ -8,13 +8,13 @@ from typing import Any, NoReturn
 
 LONGEST_BATCH = 1000
 LONGEST_BODY = 256 * 2**20
-MOST_CONTAINERS = 10_000_000
+MAX_CONTAINERS = 10_000_000
 
 Call = Callable[[str, dict[str, Any] | list[Any]], Awaitable[str]]
 """Gives the result as JSON text."""
 
 
-class Code(IntEnum):
+class ErrorCode(IntEnum):
     PARSE_ERROR = -32700
     INVALID_REQUEST = -32600
     METHOD_NOT_FOUND = -32601
@@ -30,7 +30,7 @@ class Code(IntEnum):
 
 
 class RpcError(Exception):
-    def __init__(self, code: Code, message: str, data: Any = None) -> None:
+    def __init__(self, code: ErrorCode, message: str, data: Any = None) -> None:
         super().__init__(message)
         self.code = code
         self.data = data
@@ -57,22 +57,24 @@ async def answer(body: bytes, call: Call) -> str | None:
 
 def _parse(body: bytes) -> Any:
     # Before parsing, which holds up the whole server, and makes 60 bytes of each `[]`.
-    if len(body) > LONGEST_BODY or body.count(b"[") + body.count(b"{") > MOST_CONTAINERS:
+    if len(body) > LONGEST_BODY or body.count(b"[") + body.count(b"{") > MAX_CONTAINERS:
         raise RpcError(
-            Code.INVALID_REQUEST,
-            f"A request holds at most {LONGEST_BODY // 2**20} MiB and {MOST_CONTAINERS:,} opening brackets. "
+            ErrorCode.INVALID_REQUEST,
+            f"A request holds at most {LONGEST_BODY // 2**20} MiB and {MAX_CONTAINERS:,} opening brackets. "
             "Send the notebook without its outputs, or only its path.",
         )
     try:
         message = json.loads(body, parse_constant=_refuse_constant)
     except RecursionError:
-        raise RpcError(Code.PARSE_ERROR, "The request is nested too deeply.") from None
+        raise RpcError(ErrorCode.PARSE_ERROR, "The request is nested too deeply.") from None
     except MemoryError:
-        raise RpcError(Code.PARSE_ERROR, "The request does not fit in the server's memory.") from None
+        raise RpcError(ErrorCode.PARSE_ERROR, "The request does not fit in the server's memory.") from None
     except ValueError as error:
-        raise RpcError(Code.PARSE_ERROR, f"The request is not JSON: {error}.") from None
+        raise RpcError(ErrorCode.PARSE_ERROR, f"The request is not JSON: {error}.") from None
     if isinstance(message, list) and not 1 <= len(message) <= LONGEST_BATCH:
-        raise RpcError(Code.INVALID_REQUEST, f"A batch holds 1 to {LONGEST_BATCH} calls, not {len(message)}.")
+        raise RpcError(
+            ErrorCode.INVALID_REQUEST, f"A batch holds 1 to {LONGEST_BATCH} calls, not {len(message)}."
+        )
     return message
 
 
@@ -82,12 +84,12 @@ def _refuse_constant(name: str) -> NoReturn:
 
 async def _answer_one(request: Any, call: Call) -> str | None:
     if not isinstance(request, dict):
-        return RpcError(Code.INVALID_REQUEST, "A request must be an object.").reply_to(None)
+        return RpcError(ErrorCode.INVALID_REQUEST, "A request must be an object.").reply_to(None)
     request_id = request.get("id")
     if not _is_id(request_id):
-        return RpcError(Code.INVALID_REQUEST, "'id' must be a string, a number or null.").reply_to(None)
+        return RpcError(ErrorCode.INVALID_REQUEST, "'id' must be a string, a number or null.").reply_to(None)
     if flaw := _flaw(request):
-        return RpcError(Code.INVALID_REQUEST, flaw).reply_to(request_id)
+        return RpcError(ErrorCode.INVALID_REQUEST, flaw).reply_to(request_id)
     try:
         result = await call(request["method"], request.get("params", {}))
         reply = f'{{"jsonrpc": "2.0", "id": {json.dumps(request_id)}, "result": {result}}}'

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_type_hints
 
 from pydantic import BaseModel, TypeAdapter
 
-from kale_ext.server.analysis_process import ANALYST
+from kale_ext.server.analysis_process import ANALYSIS_PROCESS
 from kale_ext.server.methods.common import Analysis, Params
 from kale_ext.server.workspace import Workspace
 from kale_ext.util.json_codec import encode
@@ -32,7 +32,7 @@ class Method:
     async def call(self, workspace: Workspace, params: Params) -> str:
         """The result as JSON text."""
         if self._apart:
-            return await ANALYST.call(self._function, workspace.root.folder, params)
+            return await ANALYSIS_PROCESS.call(self._function, workspace.root.folder, params)
         if inspect.iscoroutinefunction(self._function):
             return json_text(await self._function(workspace, params))
         return await workspace.in_thread(lambda: json_text(self._function(workspace, params)))

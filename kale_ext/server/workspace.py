@@ -15,7 +15,7 @@ from kale_ext.model.sweep import SweepRecord
 from kale_ext.server.background import Backgrounds
 from kale_ext.server.methods.common import NotebookParams
 from kale_ext.server.path_guard import Root
-from kale_ext.store.project import LOCK_FILE, RUN_FILE, Home
+from kale_ext.store.project import LOCK_FILE, RUN_FILE, ProjectStore
 
 Outcome = TypeVar("Outcome")
 Arguments = TypeVarTuple("Arguments")
@@ -59,7 +59,7 @@ class Workspace:
             self.root.locate(checked, "The path of the referenced notebook")
 
     def _home_of(self, notebook: Path) -> Path:
-        if not (home := Home(notebook)).is_beside:
+        if not (home := ProjectStore(notebook)).is_beside:
             return home.folder
         return self.root.locate(home.folder, "The folder of the notebook's runs")
 
@@ -73,13 +73,13 @@ class Workspace:
             for used in (run, run / RUN_FILE, run / LOCK_FILE):
                 self.root.check_link(used)
         for run_id in run_ids:
-            self.root.check_links(Home(notebook).run_folder(run_id))
+            self.root.check_links(ProjectStore(notebook).run_folder(run_id))
         return notebook
 
     def locate_for_running(self, path: str) -> Path:
         """For a caller who will also use the cache."""
         notebook = self.locate_with_runs(path)
-        self.root.check_links(Home(notebook).folder, but=("runs",))
+        self.root.check_links(ProjectStore(notebook).folder, but=("runs",))
         return notebook
 
     def locate_with_everything(self, path: str) -> Path:

@@ -44,7 +44,7 @@ class Attempt:
         self.exported_file = folder / "exported"
         self.exported_note = folder / "exported.json"
         self.failure_file = folder / "failure.json"
-        self.scene_file = folder / "scene.json"
+        self.crash_context_file = folder / "scene.json"
         self._kill_mark = folder / "killed-for-memory"
         self.manifest_file = folder / "manifest.json"
 
@@ -97,16 +97,18 @@ class Attempt:
             for stream, printed in stretch.items():
                 hollow(self.log(stream), printed)
 
-    def scene(self) -> dict[str, Any]:
+    def crash_context(self) -> dict[str, Any]:
         """What the worker saw when it failed, if it wrote that down."""
         with suppress(OSError, ValueError, TypeError):
-            return dict(json.loads(self.scene_file.read_bytes()))
+            return dict(json.loads(self.crash_context_file.read_bytes()))
         return {}
 
     def earlier_failure(self) -> Failure | None:
         """That of a process that ended while it looked into it."""
         with suppress(OSError, ValueError):
-            return None if self.scene() else decode(Failure, json.loads(self.failure_file.read_bytes()))
+            return (
+                None if self.crash_context() else decode(Failure, json.loads(self.failure_file.read_bytes()))
+            )
         return None
 
     def note_end(self, status: int, kills_before: int) -> None:

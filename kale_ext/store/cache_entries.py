@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kale_ext.model.cache import ENTRY_FORMAT, Entry
+from kale_ext.model.cache import ENTRY_FORMAT, CacheEntry
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import digest_of
 from kale_ext.store.trust.signing import expected_signature, sign
@@ -20,12 +20,12 @@ _SUBJECT = "cache entry"
 _BEFORE, _AFTER = b'{"signature": "', b'", '
 
 
-def write_entry(folder: Path, entry: Entry) -> None:
+def write_entry(folder: Path, entry: CacheEntry) -> None:
     fields = json.dumps(encode(entry)).encode().removeprefix(b"{")
     write_atomically(folder / ENTRY_FILE, _BEFORE + sign(_SUBJECT, fields).encode() + _AFTER + fields)
 
 
-def read_entry(folder: Path) -> Entry | None:
+def read_entry(folder: Path) -> CacheEntry | None:
     """Whoever made it. One that cannot be read is as good as none: the step runs."""
     return _decoded(_bytes_of(folder))
 
@@ -46,27 +46,27 @@ def _is_signed(text: bytes) -> bool:
     return signature.decode(errors="replace") == expected_signature(_SUBJECT, fields)
 
 
-def _decoded(text: bytes) -> Entry | None:
+def _decoded(text: bytes) -> CacheEntry | None:
     try:
         data = json.loads(text)
-        return decode(Entry, data) if data["format"] == ENTRY_FORMAT else None
+        return decode(CacheEntry, data) if data["format"] == ENTRY_FORMAT else None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
 
 
-class Entries:
+class CacheEntries:
     """Those of one notebook that this user made, as they stood when a part's were first asked for."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._names: dict[str, list[str]] = {}
-        self._read: dict[tuple[str, str], Entry | None] = {}
+        self._read: dict[tuple[str, str], CacheEntry | None] = {}
         self._foreign: set[str] = set()
 
     def _shelf(self, part: str) -> Path:
         return self._folder / digest_of(part.encode(errors="replace"))[:16]
 
-    def of(self, part: str, prefix: str = "") -> Iterator[Entry]:
+    def of(self, part: str, prefix: str = "") -> Iterator[CacheEntry]:
         """The one used last comes first."""
         if part not in self._names:
             used = {}
@@ -82,7 +82,7 @@ class Entries:
                 if (entry := self._read[part, name]) and entry.name == name:
                     yield entry
 
-    def _own(self, part: str, name: str) -> Entry | None:
+    def _own(self, part: str, name: str) -> CacheEntry | None:
         text = _bytes_of(self._shelf(part) / name)
         if _is_signed(text):
             return _decoded(text)
@@ -99,15 +99,15 @@ class Entries:
         self._names.pop(part, None)
         self._read = {key: entry for key, entry in self._read.items() if key[0] != part}
 
-    def latest(self, part: str) -> Entry | None:
+    def latest(self, part: str) -> CacheEntry | None:
         return next(self.of(part), None)
 
-    def use(self, entry: Entry) -> Attempt:
+    def use(self, entry: CacheEntry) -> Attempt:
         """Raises OSError if it has gone."""
         os.utime(folder := self._shelf(entry.manifest.part) / entry.name)
         return Attempt(folder)
 
-    def add(self, entry: Entry, attempt: Attempt) -> None:
+    def add(self, entry: CacheEntry, attempt: Attempt) -> None:
         """It appears whole or not at all. Of two runs that add the same one at once, either may win."""
         target = self._shelf(entry.manifest.part) / entry.name
         draft, outdated = (target.with_name(f".{os.urandom(6).hex()}.tmp") for _ in range(2))

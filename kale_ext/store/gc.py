@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kale_ext.model.errors import KaleError
-from kale_ext.model.history import Freed
+from kale_ext.model.history import GcResult
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
 from kale_ext.store.cache_entries import is_own_entry, read_entry
 from kale_ext.store.location import is_read_only
 from kale_ext.store.project import LOCK_FILE, RUN_FILE
-from kale_ext.store.trust.run_signatures import Seals
+from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.util.file_lock import is_held
 
 _BLOB = re.compile(r"[0-9a-f]{32}|\.[0-9a-f]{12}\.tmp")
@@ -38,7 +38,7 @@ class _Holder:
     store: str | None
 
 
-def collect(home: Path, max_size: int, dry_run: bool, confine: Callable[[str], object] = str) -> Freed:
+def collect(home: Path, max_size: int, dry_run: bool, confine: Callable[[str], object] = str) -> GcResult:
     began = time.time() - _CLOCK_SLACK
     live = {lock.parent.name: _used(lock) for lock in home.glob(f"runs/*/{LOCK_FILE}") if is_held(lock)}
     # A run touches each blob and entry that it makes or takes.
@@ -48,7 +48,7 @@ def collect(home: Path, max_size: int, dry_run: bool, confine: Callable[[str], o
     usage = _Usage(home)
     before, blobs = usage.size, home / "blobs"
     if before and is_read_only(home):
-        return Freed(
+        return GcResult(
             0, before, max_size, [], 0, sorted(live), [f"{home} is read-only, so it stays as it is."]
         )
 
@@ -74,7 +74,7 @@ def collect(home: Path, max_size: int, dry_run: bool, confine: Callable[[str], o
     elsewhere, notices = (0, []) if dry_run else _sweep(stores, set(+users), spare_since, confine)
     runs = [holder.run for holder in gone if holder.run]
     freed = before - usage.size + elsewhere
-    return Freed(freed, usage.size, max_size, runs, len(gone) - len(runs), sorted(live), notices)
+    return GcResult(freed, usage.size, max_size, runs, len(gone) - len(runs), sorted(live), notices)
 
 
 def _runs(home: Path, live: set[str]) -> Iterator[_Holder]:
@@ -95,7 +95,7 @@ def _runs(home: Path, live: set[str]) -> Iterator[_Holder]:
         with suppress(OSError, ValueError, AttributeError):
             store = json.loads((folder / RUN_FILE).read_bytes()).get("store")
         # Someone else's record could name any folder or bucket.
-        store = store if Seals(folder).cover_store(store) else None
+        store = store if RunSignatures(folder).cover_store(store) else None
         # By its start, so that it goes before the cached results that it made or used.
         started = min(_used(folder / LOCK_FILE), _used(folder / RUN_FILE))
         yield _Holder(folder.name, paths, started, blobs, store)

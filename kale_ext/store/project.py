@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from kale_ext.model.errors import UsageError
-from kale_ext.model.plan import Lesson
+from kale_ext.model.plan import LearnedDependency
 from kale_ext.model.run import RUN_FORMAT, Failure, RunRecord
 from kale_ext.store.location import home_of, home_to_write, make_home
 from kale_ext.util.atomic_write import write_record
@@ -20,7 +20,7 @@ LOCK_FILE = "lock"
 """Held while the run goes on."""
 ID_FORM = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
 """Of runs and sweeps."""
-_LESSONS_FORMAT = _PACKAGES_FORMAT = 1
+_LEARNED_DEPENDENCIES_FORMAT = _PACKAGES_FORMAT = 1
 _UNWRITTEN = "unwritten-"
 
 
@@ -36,7 +36,7 @@ def blobs_of(notebook_folder: Path) -> Path:
     return home_of(notebook_folder) / "blobs"
 
 
-class Home:
+class ProjectStore:
     """The notebooks of one folder share it, and each sees its own runs."""
 
     def __init__(self, notebook: Path) -> None:
@@ -47,7 +47,7 @@ class Home:
         self.folder = folder
         self.blobs = folder / "blobs"
         self.cache = folder / "cache" / self._notebook
-        self._lessons = folder / "lessons" / f"{self._notebook}.json"
+        self._learned_dependencies = folder / "lessons" / f"{self._notebook}.json"
 
     @property
     def is_beside(self) -> bool:
@@ -81,7 +81,7 @@ class Home:
         with suppress(OSError):
             (self.run_folder(run_id) / f"{_UNWRITTEN}{error.errno or 0}").touch()
 
-    def groundwork_file(self, run_id: str) -> Path:
+    def snapshot_file(self, run_id: str) -> Path:
         return self.run_folder(run_id) / "groundwork.json"
 
     def save_packages(self, run_id: str, packages: dict[str, str]) -> None:
@@ -141,14 +141,20 @@ class Home:
             except (UsageError, OSError):
                 continue
 
-    def lessons(self) -> tuple[Lesson, ...]:
+    def learned_dependencies(self) -> tuple[LearnedDependency, ...]:
         try:
-            return tuple(decode(Lesson, item) for item in json.loads(self._lessons.read_bytes())["lessons"])
+            return tuple(
+                decode(LearnedDependency, item)
+                for item in json.loads(self._learned_dependencies.read_bytes())["lessons"]
+            )
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             return ()  # The next run learns them again.
 
-    def save_lessons(self, lessons: list[Lesson]) -> None:
-        write_record(self._lessons, {"format": _LESSONS_FORMAT, "lessons": lessons})
+    def save_learned_dependencies(self, learned_dependencies: list[LearnedDependency]) -> None:
+        write_record(
+            self._learned_dependencies,
+            {"format": _LEARNED_DEPENDENCIES_FORMAT, "lessons": learned_dependencies},
+        )
 
     def _no_such_run(self, run_id: str) -> UsageError:
         return UsageError(f"{self._notebook} has no run '{run_id}'.")

@@ -10,16 +10,16 @@ from itertools import count
 from pathlib import Path
 
 from kale_ext.model.errors import UsageError
-from kale_ext.store.project import LOCK_FILE, Home
+from kale_ext.store.project import LOCK_FILE, ProjectStore
 from kale_ext.util.file_lock import holding_if_free, is_held
 
 WAITING = "Queued behind another run or sweep of this notebook, as the two might write the same files."
 _SECONDS_BETWEEN_TRIES = 0.1
 
 
-class Turns:
+class RunLock:
     def __init__(self, notebook: Path) -> None:
-        self._notebook, self._home = notebook, Home(notebook)
+        self._notebook, self._home = notebook, ProjectStore(notebook)
         self._folder = self._home.folder / "underway" / notebook.name
 
     @contextmanager

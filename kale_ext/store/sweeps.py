@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import SWEEP_FORMAT, Point, SweepRecord
-from kale_ext.store.project import ID_FORM, LOCK_FILE, Home
+from kale_ext.store.project import ID_FORM, LOCK_FILE, ProjectStore
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_lock import is_held
 from kale_ext.util.json_codec import decode
@@ -16,7 +16,7 @@ _DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)
 
 class Sweeps:
     def __init__(self, notebook: Path) -> None:
-        self._folder, self._notebook = Home(notebook).folder / "sweeps", notebook.name
+        self._folder, self._notebook = ProjectStore(notebook).folder / "sweeps", notebook.name
 
     def folder(self, sweep_id: str) -> Path:
         if not ID_FORM.fullmatch(sweep_id):

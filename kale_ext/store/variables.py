@@ -8,29 +8,29 @@ from pathlib import Path
 
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
-from kale_ext.model.history import Groundwork, Variable
+from kale_ext.model.history import PlanSnapshot, Variable
 from kale_ext.model.manifest import Manifest, split_reference
-from kale_ext.model.namespace_state import View
-from kale_ext.model.plan import Recipe
+from kale_ext.model.namespace_state import NamespaceState
+from kale_ext.model.plan import ReplayableStatement
 from kale_ext.model.run import RunRecord
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
-from kale_ext.store.project import Home
-from kale_ext.store.trust.run_signatures import Warrant
+from kale_ext.store.project import ProjectStore
+from kale_ext.store.trust.run_signatures import TrustPolicy
 from kale_ext.util.json_codec import decode
 
 _DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)
 
 
-def groundwork_of(home: Home, run_id: str) -> Groundwork:
-    return _groundwork_in(_bytes_of(home.groundwork_file(run_id)))
+def snapshot_of(home: ProjectStore, run_id: str) -> PlanSnapshot:
+    return _snapshot_in(_bytes_of(home.snapshot_file(run_id)))
 
 
-def _groundwork_in(text: bytes) -> Groundwork:
+def _snapshot_in(text: bytes) -> PlanSnapshot:
     try:
-        return decode(Groundwork, json.loads(text))
+        return decode(PlanSnapshot, json.loads(text))
     except _DAMAGED:
-        return Groundwork()  # Only values that refer to shared cells need it.
+        return PlanSnapshot()  # Only values that refer to shared cells need it.
 
 
 def _manifest_in(text: bytes, run_id: str) -> Manifest | None:
@@ -60,10 +60,10 @@ class _FetchedBlobs(Blobs):
 
 
 @dataclass(frozen=True, slots=True)
-class Saved:
+class SavedVariables:
     record: RunRecord
-    groundwork: Groundwork
-    view: View
+    snapshot: PlanSnapshot
+    state: NamespaceState
     steps: dict[str, str]
     """By part."""
     blobs: Blobs
@@ -75,12 +75,12 @@ class Saved:
     @classmethod
     def of(
         cls,
-        home: Home,
+        home: ProjectStore,
         record: RunRecord,
         after: str | None = None,
         just_before: bool = False,
         trust: bool | Collection[str] = False,
-    ) -> "Saved":
+    ) -> "SavedVariables":
         """`after` names a step. If it failed, or with `just_before`, this is the state that it began with.
 
         `trust` is True, or the `vouched` of a process that has the user's key.
@@ -88,9 +88,9 @@ class Saved:
         records = {step.name: step for step in (*record.setup, *record.steps)}
         if after is not None and after not in records:
             raise UsageError(f"Run {record.id} has no step '{after}'. {did_you_mean(after, records)}".strip())
-        warrant = Warrant(home.run_folder(record.id), trust)
-        laid = _bytes_of(file := home.groundwork_file(record.id))
-        is_trusted = (not laid or warrant.covers(file, laid)) and warrant.covers_store(record.store)
+        policy = TrustPolicy(home.run_folder(record.id), trust)
+        laid = _bytes_of(file := home.snapshot_file(record.id))
+        is_trusted = (not laid or policy.covers(file, laid)) and policy.covers_store(record.store)
         manifests: list[Manifest] = []
         steps: dict[str, str] = {}
         for step in records.values():
@@ -103,7 +103,7 @@ class Saved:
                     raise UsageError(f"The list of values that run {record.id} saved is damaged.")
                 if not (manifest := _manifest_in(text, record.id)):
                     continue
-                if not (manifest.failure or manifest.need or warrant.covers(file, text)):
+                if not (manifest.failure or manifest.missing_input or policy.covers(file, text)):
                     if is_trusted and step.status not in ("succeeded", "cached"):
                         continue  # The run has not seen it yet, or was killed before it did.
                     is_trusted = False
@@ -114,15 +114,15 @@ class Saved:
         # A folder's name starts with its part's position, also where a crash left no manifest.
         places = [int(name.partition("-")[0]) for name in records[after].logs] if after else [math.inf]
         end = min(places) - 1 if just_before else max(places)
-        groundwork = _groundwork_in(laid)
-        good = (manifest for manifest in manifests if not manifest.failure and not manifest.need)
-        entries: list[Recipe | Manifest] = [*groundwork.recipes, *good]
+        snapshot = _snapshot_in(laid)
+        good = (manifest for manifest in manifests if not manifest.failure and not manifest.missing_input)
+        entries: list[ReplayableStatement | Manifest] = [*snapshot.replayables, *good]
         above = [entry for entry in entries if entry.position <= end]
         own = [manifest for manifest in manifests if steps[manifest.part] == after]
         used = {name for manifest in own for name in (*manifest.read_names, *manifest.names)} if own else None
         blobs = _FetchedBlobs(home.blobs, record.store) if record.store else Blobs([home.blobs])
-        view = View.of(above, groundwork.parameters or {})
-        return cls(record, groundwork, view, steps, blobs, used, warrant.digests if is_trusted else None)
+        view = NamespaceState.of(above, snapshot.parameters or {})
+        return cls(record, snapshot, view, steps, blobs, used, policy.digests if is_trusted else None)
 
     def require_trust(self) -> list[str]:
         if self.vouched is None:
@@ -135,19 +135,19 @@ class Saved:
     def variables(self) -> list[Variable]:
         """Those that steps made, and that can be loaded."""
         found = []
-        for name in sorted(filter(str.isidentifier, self.view.writers)):
-            if self.view.names.get(name) and not self.obstacle(name):
-                key, number = split_reference(self.view.names[name])
-                segment = self.view.segments.get(key)
+        for name in sorted(filter(str.isidentifier, self.state.writers)):
+            if self.state.names.get(name) and not self.obstacle(name):
+                key, number = split_reference(self.state.names[name])
+                segment = self.state.segments.get(key)
                 kind = segment.type if segment and number == 0 else ""
                 found.append(
-                    Variable(name, self.steps[self.view.writers[name]], kind, self.view.size_of([name]))
+                    Variable(name, self.steps[self.state.writers[name]], kind, self.state.size_of([name]))
                 )
         return found
 
     def obstacle(self, name: str) -> str:
         """Why a variable cannot be loaded, if it cannot."""
-        view, remedy = self.view, f"To have it saved, run again with --keep {name}."
+        view, remedy = self.state, f"To have it saved, run again with --keep {name}."
         if name not in view.names or not name.isidentifier():
             hint = did_you_mean(name, filter(str.isidentifier, view.names))
             return f"Run {self.record.id} has no variable '{name}' at that point. {hint}".strip()
@@ -159,6 +159,6 @@ class Saved:
                 return f"'{name}' was not saved after step '{changer}' changed it. {remedy}"
             if not move and key not in view.segments:
                 return f"'{name}' refers to a shared cell, of which run {self.record.id} has no copy."
-            if not move and view.segments[key].held:
-                return f"'{name}' holds {view.segments[key].held}, which cannot be saved."
+            if not move and view.segments[key].unpicklable_reason:
+                return f"'{name}' holds {view.segments[key].unpicklable_reason}, which cannot be saved."
         return ""

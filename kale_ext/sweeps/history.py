@@ -7,7 +7,7 @@ from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import Point, SweepRecord, Table
 from kale_ext.notebook import saving
-from kale_ext.store.project import Home
+from kale_ext.store.project import ProjectStore
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps.metrics import as_declared
 from kale_ext.sweeps.tables import csv_of, series, trial_table
@@ -57,7 +57,7 @@ def points_of(notebook: Path, sweep: SweepRecord, name: str) -> list[Point]:
     numbers = {trial.name: number for number, trial in enumerate(sweep.trials)}
     if name not in numbers:
         raise UsageError(f"Sweep {sweep.id} has no trial '{name}'. {did_you_mean(name, numbers)}".strip())
-    trial, home = sweep.trials[numbers[name]], Home(notebook)
+    trial, home = sweep.trials[numbers[name]], ProjectStore(notebook)
     if trial.status in ("Running", "Killed") and trial.run and home.run_folder(trial.run).exists():
         with suppress(UsageError):  # Its run has not written its record yet.
             return as_declared(

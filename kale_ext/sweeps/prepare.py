@@ -13,18 +13,18 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
 from kale_ext.model.sweep import SweepRecord, SweepSpec
 from kale_ext.runs.cache.keys import digest
-from kale_ext.runs.options import RunOptions, backend_for
-from kale_ext.runs.preflight import Outlook
+from kale_ext.runs.options import RunOptions, executor_for
+from kale_ext.runs.preflight import RunPreflight
 from kale_ext.runs.run import Run
-from kale_ext.runs.scheduler.scheduler import Driver
-from kale_ext.store.project import Home, new_run_id
+from kale_ext.runs.scheduler.scheduler import Scheduler
+from kale_ext.store.project import ProjectStore, new_run_id
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps.file_conflicts import foreseen_clash
 from kale_ext.sweeps.history import find_sweep
 from kale_ext.sweeps.metrics import folded
 from kale_ext.sweeps.search.samplers import check_algorithm
 from kale_ext.sweeps.search.space import size_of
-from kale_ext.sweeps.shared_execution import Company, Seat, reached_by
+from kale_ext.sweeps.shared_execution import SharedExecution, TrialContext, reached_by
 from kale_ext.sweeps.spec import read_spec
 from kale_ext.sweeps.sweep import Launcher, Sweep
 from kale_ext.util.json_codec import encode
@@ -94,22 +94,22 @@ def prepare_sweep(
     request, _ = pipeline.request(parameters, engine, options)
     record = _record_for(pipeline, spec, check_overrides(plan, parameters), engine, resume)
     record.notices += [text for text in notices if text not in record.notices]
-    Home(pipeline.path).create()
+    ProjectStore(pipeline.path).create()
     folder = Sweeps(pipeline.path).folder(record.id)
-    company = Company(backend_for(engine, request), folder, swept, pipeline.path)
+    shared = SharedExecution(executor_for(engine, request), folder, swept, pipeline.path)
 
-    def prepare(point: dict[str, Any]) -> tuple[Run, Seat]:
+    def prepare(point: dict[str, Any]) -> tuple[Run, TrialContext]:
         pipeline.replan()
         request, values = pipeline.request({**parameters, **point}, engine, options)
-        seat = Seat(company, request.plan)
-        return pipeline.run_of(request, engine, lambda: Driver(request, seat, seat), values), seat
+        seat = TrialContext(shared, request.plan)
+        return pipeline.run_of(request, engine, lambda: Scheduler(request, seat, seat), values), seat
 
     try:
-        Outlook(request, company.backend)  # A budget that can never be met is refused now.
-        launcher = Launcher(pipeline.path, company, lambda point: typed(plan, point), prepare)
+        RunPreflight(request, shared.executor)  # A budget that can never be met is refused now.
+        launcher = Launcher(pipeline.path, shared, lambda point: typed(plan, point), prepare)
         return Sweep(record, launcher, foreseen_clash(plan, reached_by(plan, swept)))
     except BaseException:
-        company.backend.close()
+        shared.executor.close()
         raise
 
 
@@ -142,7 +142,7 @@ def _record_for(
 ) -> SweepRecord:
     plan, now, sweeps = pipeline.plan, datetime.now(UTC), Sweeps(pipeline.path)
     swept = {dimension.name for dimension in spec.dimensions}
-    code = [(r.code, r.binds) for r in plan.recipes if not r.is_parameter or r.binds[0] not in swept]
+    code = [(r.code, r.binds) for r in plan.replayables if not r.is_parameter or r.binds[0] not in swept]
     # The counts and the goal may change: a sweep can be made longer.
     search = replace(
         spec, max_trials=0, parallel=0, max_failed=0, objective=replace(spec.objective, goal=None)

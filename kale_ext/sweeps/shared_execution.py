@@ -7,20 +7,20 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from queue import SimpleQueue
 
-from kale_ext.executors.base import Backend, Process, Site
-from kale_ext.model.cache import Entry
+from kale_ext.executors.base import Executor, ExecutorContext, Process
+from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.namespace_state import View
+from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
-from kale_ext.model.resources import Allotment, Capacity
-from kale_ext.runs.resource_pool import Budget
-from kale_ext.sweeps.untracked_writes import Leavings, is_opaque, read_by, written_by
+from kale_ext.model.resources import Allocation, Capacity
+from kale_ext.runs.resource_pool import ResourcePool
+from kale_ext.sweeps.untracked_writes import UntrackedWrites, is_opaque, read_by, written_by
 
-News = SimpleQueue[Process | str | None]
+EventQueue = SimpleQueue[Process | str | None]
 _SECONDS_TO_END = 10.0
 
 
-class Alone:
+class SchedulerHooks:
     """A run that has its back end to itself."""
 
     is_shared = False
@@ -29,27 +29,27 @@ class Alone:
         """Held while the run works on what is shared."""
         return nullcontext()
 
-    def wait(self, news: News) -> Process | str | None:
+    def wait(self, news: EventQueue) -> Process | str | None:
         return news.get()
 
-    def join(self, run: str, news: News) -> None:
+    def join(self, run: str, news: EventQueue) -> None:
         """The run begins."""
 
-    def budget(self, own: Budget) -> Budget:
+    def resource_pool(self, own: ResourcePool) -> ResourcePool:
         return own
 
-    def vouches_for(self, entry: Entry, part: Part, view: View) -> bool:
+    def can_reuse(self, entry: CacheEntry, part: Part, state: NamespaceState) -> bool:
         """Whether the entry stands although the cache is off, or its part did what no record shows."""
         return False
 
-    def awaits_twin(self, part: Part, view: View) -> bool:
+    def is_duplicate_in_flight(self, part: Part, state: NamespaceState) -> bool:
         """Whether another run is computing the very same."""
         return False
 
-    def starting(self, part: Part, view: View) -> None:
+    def starting(self, part: Part, state: NamespaceState) -> None:
         """The part is about to run."""
 
-    def ended(self, part: Part, manifest: Manifest, view: View) -> None:
+    def ended(self, part: Part, manifest: Manifest, state: NamespaceState) -> None:
         """It has run, or was taken from the cache."""
 
     def offer(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
@@ -57,28 +57,28 @@ class Alone:
         add_to_cache()
 
 
-ALONE = Alone()
+NO_HOOKS = SchedulerHooks()
 
 
-class Company:
+class SharedExecution:
     """Its runs differ only in the `swept` parameters. They take turns, so nothing else needs a lock."""
 
-    def __init__(self, backend: Backend, folder: Path, swept: Iterable[str], notebook: Path) -> None:
-        self.leavings = Leavings(notebook.parent, folder / "leavings.json")
-        self.backend, self.swept = backend, frozenset(swept)
+    def __init__(self, executor: Executor, folder: Path, swept: Iterable[str], notebook: Path) -> None:
+        self.untracked_writes = UntrackedWrites(notebook.parent, folder / "leavings.json")
+        self.executor, self.swept = executor, frozenset(swept)
         self.lock = threading.Lock()
         self.runs: set[str] = set()
         """The ids of all that have belonged to it."""
-        self.shared_budget: Budget | None = None
-        self.seats: list[Seat] = []
-        self.claims: dict[object, Seat] = {}
+        self.resources: ResourcePool | None = None
+        self.seats: list[TrialContext] = []
+        self.claims: dict[object, TrialContext] = {}
         self.computed: set[object] = set()
-        self._site: Site | None = Site(folder, self.broadcast, self.broadcast)
+        self._context: ExecutorContext | None = ExecutorContext(folder, self.broadcast, self.broadcast)
 
     def open(self) -> None:
-        if site := self._site:
-            self.backend.open(site)
-            self._site = None
+        if context := self._context:
+            self.executor.open(context)
+            self._context = None
 
     def broadcast(self, news: Process | str | None) -> None:
         """A run passes over the news of a process that is not its own."""
@@ -87,13 +87,13 @@ class Company:
                 seat.news.put(news)
 
 
-class Seat(Alone):
+class TrialContext(SchedulerHooks):
     """One run's place in a company. It is that run's back end too."""
 
     is_shared = True
 
-    def __init__(self, company: Company, plan: Plan) -> None:
-        self.news: News | None = None
+    def __init__(self, shared: SharedExecution, plan: Plan) -> None:
+        self.news: EventQueue | None = None
         self.varied: dict[str, Manifest] = {}
         """By part, the results that depend on the swept parameters."""
         self.steady: dict[str, Manifest] = {}
@@ -102,34 +102,34 @@ class Seat(Alone):
         self._steps = {part.id: part.step for part in plan.parts if part.kind != "metrics"}
         self._repeated: set[str] = set()
         """Parts that ran although another run had computed the same."""
-        self._company, self._processes = company, list[Process]()
-        self._swept = {r.id for r in plan.recipes if r.is_parameter and r.binds[0] in company.swept}
+        self._shared, self._processes = shared, list[Process]()
+        self._swept = {r.id for r in plan.replayables if r.is_parameter and r.binds[0] in shared.swept}
         self._tainted: set[str] = set()
         """Parts that may have left something outside the notebook that varies, and all that wait for them."""
         self._jobs = {part: job.parts for job in plan.jobs for part in job.parts}
-        self._reached = reached_by(plan, company.swept)
+        self._reached = reached_by(plan, shared.swept)
         self._claimed: dict[str, object] = {}
         self._withheld: list[tuple[Manifest, Callable[[], None]]] = []
         self._run, self._began = "", time.time()
 
     def turn(self) -> AbstractContextManager[object]:
-        return self._company.lock
+        return self._shared.lock
 
-    def wait(self, news: News) -> Process | str | None:
-        self._company.lock.release()
+    def wait(self, news: EventQueue) -> Process | str | None:
+        self._shared.lock.release()
         try:
             return news.get()
         finally:
-            self._company.lock.acquire()
+            self._shared.lock.acquire()
 
-    def join(self, run: str, news: News) -> None:
+    def join(self, run: str, news: EventQueue) -> None:
         self.news, self._run = news, run
-        self._company.runs.add(run)
-        self._company.seats.append(self)
+        self._shared.runs.add(run)
+        self._shared.seats.append(self)
 
-    def budget(self, own: Budget) -> Budget:
-        self._company.shared_budget = self._company.shared_budget or own
-        return self._company.shared_budget
+    def resource_pool(self, own: ResourcePool) -> ResourcePool:
+        self._shared.resources = self._shared.resources or own
+        return self._shared.resources
 
     def steady_steps(self, only_repeated: bool) -> set[str]:
         parts = (
@@ -139,55 +139,55 @@ class Seat(Alone):
         )
         return {self._steps[part] for part in parts}
 
-    def _varies(self, manifest: Manifest, part: Part, view: View) -> bool:
-        makers = {view.segments[key].part for key in manifest.read_segments if key in view.segments}
-        makers |= {view.writers.get(name, "") for name in manifest.read_names}
+    def _varies(self, manifest: Manifest, part: Part, state: NamespaceState) -> bool:
+        makers = {state.segments[key].part for key in manifest.read_segments if key in state.segments}
+        makers |= {state.writers.get(name, "") for name in manifest.read_names}
         before = self._jobs[part.id][: self._jobs[part.id].index(part.id)]
         takes = self._swept & manifest.read_segments.keys() or self.varied.keys() & {*makers, *before}
         return bool(takes or self._tainted.intersection(part.after))
 
-    def vouches_for(self, entry: Entry, part: Part, view: View) -> bool:
+    def can_reuse(self, entry: CacheEntry, part: Part, state: NamespaceState) -> bool:
         manifest = entry.manifest
-        if entry.run not in self._company.runs or manifest.lingers or self._varies(manifest, part, view):
+        if entry.run not in self._shared.runs or manifest.keep_alive or self._varies(manifest, part, state):
             return False
-        if path := self._company.leavings.disturbed(entry.run, manifest):
+        if path := self._shared.untracked_writes.disturbed(entry.run, manifest):
             self.reasons[part.step] = f"its output {path} changed"
         return not path
 
-    def _signature(self, part: Part, view: View) -> object | None:
+    def _signature(self, part: Part, state: NamespaceState) -> object | None:
         """None for a part whose result no other run could use."""
         job = self._jobs[part.id]
         if job[0] != part.id or (len(job) > 1 and self._reached.intersection(job)):
             return None
-        names = (*part.reads, *(view.names if part.reads_all else view.ambient()))
-        return part.id, frozenset((key, view.stamp(key)) for key in view.reach(names))
+        names = (*part.reads, *(state.names if part.reads_all else state.process_state_names()))
+        return part.id, frozenset((key, state.stamp(key)) for key in state.reach(names))
 
-    def awaits_twin(self, part: Part, view: View) -> bool:
-        return self._company.claims.get(self._signature(part, view), self) is not self
+    def is_duplicate_in_flight(self, part: Part, state: NamespaceState) -> bool:
+        return self._shared.claims.get(self._signature(part, state), self) is not self
 
-    def starting(self, part: Part, view: View) -> None:
-        if (signature := self._signature(part, view)) in self._company.computed:
+    def starting(self, part: Part, state: NamespaceState) -> None:
+        if (signature := self._signature(part, state)) in self._shared.computed:
             self._repeated.add(part.id)  # Then it is no use for others to wait.
         elif signature is not None:
-            self._company.claims[signature] = self
+            self._shared.claims[signature] = self
             self._claimed[self._jobs[part.id][-1]] = signature
 
-    def ended(self, part: Part, manifest: Manifest, view: View) -> None:
-        varies = self._varies(manifest, part, view)
+    def ended(self, part: Part, manifest: Manifest, state: NamespaceState) -> None:
+        varies = self._varies(manifest, part, state)
         (self.varied if varies else self.steady)[part.id] = manifest
         if manifest.started >= self._began:
-            self._company.leavings.witness(manifest)
+            self._shared.untracked_writes.witness(manifest)
             if not varies and is_opaque(manifest):
-                self._company.leavings.note(self._run, manifest)
+                self._shared.untracked_writes.note(self._run, manifest)
         has_effects = manifest.files_written or is_opaque(manifest)
         if (varies and has_effects) or self._tainted.intersection(part.after):
             self._tainted.add(part.id)
-        failed = manifest.failure or manifest.need
+        failed = manifest.failure or manifest.missing_input
         if part.id in self._claimed or failed:
             signature = self._claimed.pop(self._jobs[part.id][-1], None)
-            self._company.claims.pop(signature, None)
-            self._company.computed.update([] if failed or signature is None else [signature])
-        self._company.broadcast(None)
+            self._shared.claims.pop(signature, None)
+            self._shared.computed.update([] if failed or signature is None else [signature])
+        self._shared.broadcast(None)
 
     def offer(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
         """Another run may overwrite a file that varies, before this one reads it back or notes its state."""
@@ -211,22 +211,22 @@ class Seat(Alone):
         self._withheld.clear()
 
     def capacity(self) -> Capacity:
-        return self._company.backend.capacity()
+        return self._shared.executor.capacity()
 
     def interpreter(self) -> str:
-        return self._company.backend.interpreter()
+        return self._shared.executor.interpreter()
 
     def packages(self, search_path: tuple[str, ...]) -> dict[str, str]:
-        return self._company.backend.packages(search_path)
+        return self._shared.executor.packages(search_path)
 
     def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
-        return self._company.backend.claim_blobs(digests)
+        return self._shared.executor.claim_blobs(digests)
 
-    def open(self, site: Site) -> None:
-        self._company.open()
+    def open(self, context: ExecutorContext) -> None:
+        self._shared.open()
 
-    def start(self, allotment: Allotment) -> Process:
-        self._processes.append(process := self._company.backend.start(allotment))
+    def start(self, allocation: Allocation) -> Process:
+        self._processes.append(process := self._shared.executor.start(allocation))
         return process
 
     def close(self) -> None:
@@ -235,15 +235,13 @@ class Seat(Alone):
             process.close()
         for process in self._processes:
             process.ended.wait(_SECONDS_TO_END)
-        company = self._company
-        with company.lock:
-            company.claims = {
-                signature: seat for signature, seat in company.claims.items() if seat is not self
-            }
-            company.seats = [seat for seat in company.seats if seat is not self]
-            if company.shared_budget:
-                company.shared_budget.release_all(self)
-            company.broadcast(None)
+        shared = self._shared
+        with shared.lock:
+            shared.claims = {signature: seat for signature, seat in shared.claims.items() if seat is not self}
+            shared.seats = [seat for seat in shared.seats if seat is not self]
+            if shared.resources:
+                shared.resources.release_all(self)
+            shared.broadcast(None)
 
 
 def reached_by(plan: Plan, parameters: frozenset[str]) -> set[str]:

@@ -14,7 +14,7 @@ from kale_ext.sweeps.search.space import size_of
 Convert = Callable[[str, Any], Any]
 """Gives a value in the type of the notebook's parameter, or raises UsageError."""
 
-MOST_TRIALS = 10_000
+MAX_TRIALS = 10_000
 _STRATEGIES: dict[str, Strategy] = {"min": "min", "max": "max", "latest": "latest"}
 
 
@@ -32,8 +32,8 @@ def read_spec(metadata: Mapping[str, Any] | None, convert: Convert = lambda name
     algorithm = str(stated.get("algorithmName") or "random").strip().lower()
     size = size_of(dimensions) if algorithm == "grid" else math.inf
     trials = _count(metadata, "maxTrialCount", 12 if size == math.inf else int(size), least=1)
-    if trials > MOST_TRIALS:
-        raise _fault(f"it asks for {trials:,} trials, and a sweep has at most {MOST_TRIALS:,}")
+    if trials > MAX_TRIALS:
+        raise _fault(f"it asks for {trials:,} trials, and a sweep has at most {MAX_TRIALS:,}")
     return SweepSpec(
         dimensions,
         _objective(_record(metadata, "objective")),

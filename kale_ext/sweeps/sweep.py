@@ -11,15 +11,15 @@ from typing import Any
 from kale_ext.model.plan import title_of
 from kale_ext.model.sweep import Point, SweepRecord, Trial
 from kale_ext.store.project import LOCK_FILE
-from kale_ext.store.run_lock import Turns
+from kale_ext.store.run_lock import RunLock
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps.file_conflicts import reason_for
 from kale_ext.sweeps.metrics import lags, values_of
-from kale_ext.sweeps.search.suggestions import UNFINISHED, Proposals
-from kale_ext.sweeps.shared_execution import Company, Seat
+from kale_ext.sweeps.search.suggestions import UNFINISHED, Suggestions
+from kale_ext.sweeps.shared_execution import SharedExecution, TrialContext
 from kale_ext.sweeps.stopping import verdict, why_over
 from kale_ext.sweeps.tables import MEASURED, best_of
-from kale_ext.sweeps.trial import TrialRun, Underway
+from kale_ext.sweeps.trial import RunningTrial, TrialRun
 from kale_ext.util.file_lock import holding
 
 _POLL_SECONDS = 0.05
@@ -31,10 +31,10 @@ class Launcher:
     """What a sweep needs of the notebook."""
 
     notebook: Path
-    company: Company
+    shared: SharedExecution
     typed: Callable[[dict[str, Any]], dict[str, Any]]
     """Gives a point's values the types of the notebook's parameters."""
-    prepare: Callable[[dict[str, Any]], tuple[TrialRun, Seat]]
+    prepare: Callable[[dict[str, Any]], tuple[TrialRun, TrialContext]]
     """Takes the swept parameters."""
 
 
@@ -42,11 +42,11 @@ class Sweep:
     def __init__(self, record: SweepRecord, launcher: Launcher, one_at_a_time: str | None) -> None:
         """`record` may have an interrupted sweep's trials. `one_at_a_time` is a file that demands that."""
         self.record, self._spec, self._launcher = record, record.spec, launcher
-        self._store, self._proposals = Sweeps(launcher.notebook), Proposals(record.spec, record.trials)
+        self._store, self._proposals = Sweeps(launcher.notebook), Suggestions(record.spec, record.trials)
         self._parallel, self._cancelled = record.spec.parallel, False
         self._wake: SimpleQueue[None] = SimpleQueue()
-        self._underway: list[Underway] = []
-        self._uncached: list[Underway] = []
+        self._underway: list[RunningTrial] = []
+        self._uncached: list[RunningTrial] = []
         """Concluded, but what they wrote may yet prove to have been overwritten."""
         self._waiting = [n for n, trial in enumerate(record.trials) if trial.status in UNFINISHED]
         self._curves: list[list[float]] = []
@@ -62,18 +62,18 @@ class Sweep:
 
     def discard(self) -> None:
         """For one that will not be executed."""
-        self._launcher.company.backend.close()
+        self._launcher.shared.executor.close()
 
     def execute(self, on_change: Callable[[SweepRecord], None] | None = None) -> SweepRecord:
         record, self._on_change = self.record, on_change or self._on_change
         self._began = time.monotonic() - record.seconds
-        turns = Turns(self._launcher.notebook)
+        run_lock = RunLock(self._launcher.notebook)
         with holding(self._store.folder(record.id) / LOCK_FILE), ExitStack() as held:
-            held.enter_context(turns.listed("sweep", record.id))
+            held.enter_context(run_lock.listed("sweep", record.id))
             record.status, record.reason = "running", ""
             try:
                 self._publish()
-                held.enter_context(turns.turn(self._tell_of_waiting, lambda: self._cancelled))
+                held.enter_context(run_lock.turn(self._tell_of_waiting, lambda: self._cancelled))
                 self._take_in_earlier_trials()
                 self._work()
             except BaseException as error:
@@ -89,7 +89,7 @@ class Sweep:
         self._publish()
 
     def _take_in_earlier_trials(self) -> None:
-        self._launcher.company.runs.update(trial.run for trial in self.record.trials if trial.run)
+        self._launcher.shared.runs.update(trial.run for trial in self.record.trials if trial.run)
         self._proposals.catch_up()
         for number, trial in enumerate(self.record.trials):
             if trial.status == "Succeeded" and self._spec.stopping:
@@ -125,7 +125,7 @@ class Sweep:
         trial = self.record.trials[number]
         values = self._proposals.values_of(trial)
         run, seat = self._launcher.prepare(self._launcher.typed(values))
-        started = Underway(number, trial, run, seat, lambda: self._wake.put(None))
+        started = RunningTrial(number, trial, run, seat, lambda: self._wake.put(None))
         for other in (other for other in self._underway if not other.has_ended):
             other.peers.append(started)
             started.peers.append(other)
@@ -165,7 +165,7 @@ class Sweep:
             self._uncached.remove(each)
             each.release_results()
 
-    def _conclude(self, each: Underway) -> None:
+    def _conclude(self, each: RunningTrial) -> None:
         record, run, objective = self.record, each.run.record, self._spec.objective
         self._uncached.append(each)
         self._store.save_points(record.id, each.number, points := each.conclude(objective))
@@ -206,7 +206,7 @@ class Sweep:
                     self._conclude(each)
             self._fill_cache()
         finally:
-            self._launcher.company.backend.close()
+            self._launcher.shared.executor.close()
         for trial in (trial for trial in record.trials if trial.status in UNFINISHED):
             trial.status = "Killed"
         if self._cancelled:

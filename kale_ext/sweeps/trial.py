@@ -13,7 +13,7 @@ from kale_ext.model.sweep import Objective, Point, Trial
 from kale_ext.store.attempt import Attempt
 from kale_ext.sweeps.file_conflicts import FileUse, file_use
 from kale_ext.sweeps.metrics import as_declared, metrics_of, values_of
-from kale_ext.sweeps.shared_execution import Seat
+from kale_ext.sweeps.shared_execution import TrialContext
 
 
 class TrialRun(Protocol):
@@ -43,12 +43,12 @@ class Logged:
         return [point for name in names for point in self._read[name][0]]
 
 
-class Underway:
+class RunningTrial:
     def __init__(
-        self, number: int, trial: Trial, run: TrialRun, seat: Seat, on_end: Callable[[], None]
+        self, number: int, trial: Trial, run: TrialRun, seat: TrialContext, on_end: Callable[[], None]
     ) -> None:
         self.number, self.trial, self.run, self.seat = number, trial, run, seat
-        self.peers: list[Underway] = []
+        self.peers: list[RunningTrial] = []
         """Those that ran at some time beside it."""
         self.has_ended = self.stopped_early = False
         self.files: FileUse | None = None

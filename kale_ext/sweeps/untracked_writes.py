@@ -12,20 +12,20 @@ from pathlib import Path
 from kale_ext.model.manifest import Manifest
 from kale_ext.util.atomic_write import write_record
 
-_MOST_ENTRIES = 20_000
+_MAX_ENTRIES = 20_000
 
 
 def is_opaque(manifest: Manifest) -> bool:
-    return manifest.traces is None or bool(manifest.traces.doubt)
+    return manifest.traces is None or bool(manifest.traces.uncacheable_reason)
 
 
 def written_by(manifest: Manifest) -> set[str]:
-    left = manifest.traces.left if manifest.traces else {}
+    left = manifest.traces.output_files if manifest.traces else {}
     return {*manifest.files_written, *(path for path, state in left.items() if not _is_kind(state))}
 
 
 def read_by(manifest: Manifest) -> set[str]:
-    found = manifest.traces.found if manifest.traces else {}
+    found = manifest.traces.input_files if manifest.traces else {}
     seen = {
         path for path, state in found.items() if path not in manifest.files_appended and not _is_kind(state)
     }
@@ -43,7 +43,7 @@ def changed_since(folder: Path, moment: float) -> set[str]:
     for stream in (1, 2):  # They may be sent to a log here.
         with suppress(OSError):
             ours.add((os.fstat(stream).st_dev, os.fstat(stream).st_ino))
-    changed = {path: stat for path, stat in islice(_walk(folder), _MOST_ENTRIES) if stat.st_ctime >= moment}
+    changed = {path: stat for path, stat in islice(_walk(folder), _MAX_ENTRIES) if stat.st_ctime >= moment}
     explained = {os.path.dirname(path) or "." for path in changed if path != "."}
     return {
         f"{path}{os.sep}" if (folder / path).is_dir() else path
@@ -71,7 +71,7 @@ def _walk(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
                         waiting.append(path)
 
 
-class Leavings:
+class UntrackedWrites:
     """The files that shared parts left unseen. On disk, since a sweep may go on in another process."""
 
     def __init__(self, folder: Path, record: Path) -> None:

@@ -19,7 +19,7 @@ _FRAME_STYLE = (
     "td,th{padding:3px 8px;border:0;border-bottom:1px solid #ddd;text-align:right}</style>"
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_MOST_TEXT = 200_000
+_MAX_TEXT = 200_000
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 # The policy holds in frames too, but a browser may connect ahead for these before it asks the policy.
 _CONNECTING = re.compile(r"<(?=(?:link|meta|i?frame|object|embed)\b)", re.IGNORECASE)
@@ -34,14 +34,14 @@ def page(title: str, body: Iterable[str], style: str = "") -> str:
     )
 
 
-def text_block(text: str, kind: str, most: int = _MOST_TEXT) -> str:
+def text_block(text: str, kind: str, most: int = _MAX_TEXT) -> str:
     text = re.sub(r"(?m)^[^\n]*\r(?=[^\n])", "", _COLOUR.sub("", text))  # A progress bar's earlier states
     if len(text) > most:
         text = f"{text[: most // 2]}\n[... the rest is in the log ...]\n{text[-most // 2 :]}"
     return f'<pre class="{escape(kind[:20])}">{escape(text)}</pre>'
 
 
-def output_markup(output: dict[str, Any], most_text: int = _MOST_TEXT) -> str:
+def output_markup(output: dict[str, Any], most_text: int = _MAX_TEXT) -> str:
     """`output` is in nbformat's form."""
     if output["output_type"] == "stream":
         return text_block(output["text"], output["name"], most_text)

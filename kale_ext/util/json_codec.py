@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from functools import cache, lru_cache
 from types import UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
@@ -11,17 +11,32 @@ Record = TypeVar("Record")
 _AS_IT_IS = frozenset({str, int, bool, type(None)})
 
 
+def stored_as(key: str) -> dict[str, str]:
+    """Metadata for a dataclass field whose JSON key is not its name.
+
+    A released format fixes its keys, while the code is free to rename the field.
+    """
+    return {"json_key": key}
+
+
+def json_key(field: "Field[Any]") -> str:
+    """The key under which a dataclass field is encoded."""
+    return str(field.metadata.get("json_key", field.name))
+
+
 def encode(value: Any, otherwise: Callable[[Any], Any] = repr) -> Any:
     """Strict JSON data: a float that is not finite becomes its name, and a foreign object `otherwise(it)`."""
     # Most values are text, so each loop looks at the type before it pays for a call.
     if isinstance(value, (list, tuple)):
         return [item if type(item) in _AS_IT_IS else encode(item, otherwise) for item in value]
     kind: type = type(value)
-    if (names := _field_names(kind)) is not None:
-        return {
-            name: item if type(item := getattr(value, name)) in _AS_IT_IS else encode(item, otherwise)
-            for name in names
-        }
+    names = _field_names(kind)
+    if names is not None:
+        record = {}
+        for key, name in names.items():
+            item = getattr(value, name)
+            record[key] = item if type(item) in _AS_IT_IS else encode(item, otherwise)
+        return record
     if isinstance(value, dict):
         return {
             key if isinstance(key, str) else repr(key): item
@@ -37,8 +52,9 @@ def encode(value: Any, otherwise: Callable[[Any], Any] = repr) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _field_names(kind: type) -> tuple[str, ...] | None:
-    return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else None
+def _field_names(kind: type) -> dict[str, str] | None:
+    """A dataclass's field names by JSON key; None for any other type."""
+    return {json_key(field): field.name for field in fields(kind)} if is_dataclass(kind) else None
 
 
 def decode(kind: type[Record], data: Any) -> Record:
@@ -54,8 +70,11 @@ def _unchanged(data: Any) -> Any:
 def _decoder(kind: Any) -> Callable[[Any], Any]:
     origin, arguments = get_origin(kind), get_args(kind)
     if isinstance(kind, type) and is_dataclass(kind):
-        parts = {name: _decoder(hint) for name, hint in get_type_hints(kind).items()}
-        return lambda data: kind(**{name: parts[name](item) for name, item in data.items() if name in parts})
+        names, hints = _field_names(kind) or {}, get_type_hints(kind)
+        decoders = {key: _decoder(hints[name]) for key, name in names.items()}
+        return lambda data: kind(
+            **{names[key]: decoders[key](data[key]) for key in data.keys() & names.keys()}
+        )
     if origin in (tuple, list):
         element = _decoder(arguments[0])
         return lambda data: origin(map(element, data))

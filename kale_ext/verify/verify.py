@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from kale_ext.model.document import Document
 from kale_ext.runs.run import Run
-from kale_ext.store.project import Home
-from kale_ext.store.run_lock import WAITING, Turns
+from kale_ext.store.project import ProjectStore
+from kale_ext.store.run_lock import WAITING, RunLock
 from kale_ext.verify.compare import compare
 from kale_ext.verify.kernel_run import run_in_kernel
 from kale_ext.verify.models import Outcome, Verdict
 
-_MOST_KERNEL_RUNS = 4
+_MAX_KERNEL_RUNS = 4
 """Two runs of something random can agree by chance, so a difference is not believed at once."""
 
 
@@ -18,10 +18,10 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
     request = run.request
 
     def in_kernel() -> Outcome:
-        with Turns(request.notebook).turn(tell, lambda: False):  # It writes the same files as a run.
+        with RunLock(request.notebook).turn(tell, lambda: False):  # It writes the same files as a run.
             return run_in_kernel(document, request.plan, request.notebook.parent, request.kernel)
 
-    if moved := Home(request.notebook).notice():
+    if moved := ProjectStore(request.notebook).notice():
         tell(moved)
     tell("Running the notebook in a kernel")
     kernels = [in_kernel()]
@@ -36,7 +36,7 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
         )
 
     real, unsteady = compare(request.plan, kernels, pipeline)
-    while any(found.kind != "failure" for found in real) and len(kernels) < _MOST_KERNEL_RUNS:
+    while any(found.kind != "failure" for found in real) and len(kernels) < _MAX_KERNEL_RUNS:
         tell("Running it in a kernel again, to see what varies anyway")
         kernels.append(in_kernel())
         real, unsteady = compare(request.plan, kernels, pipeline)

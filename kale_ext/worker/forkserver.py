@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from kale_ext.util.process_tree import descendants_of
-from kale_ext.worker.part_runner import Session
+from kale_ext.worker.part_runner import PartRunner
 from kale_ext.worker.task_loop import serve
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -30,7 +30,7 @@ def launch(descriptor: int, imports: list[str]) -> NoReturn:
         engine.close()
         _keep(pid)
     _adopt_orphans()
-    session = Session()
+    session = PartRunner()
     session.import_libraries(tuple(imports))
     session.warm_up()
     gc.freeze()  # A collection in a child would write to, and so copy, every page.
@@ -62,7 +62,7 @@ def _keep(launcher: int) -> NoReturn:
 
 
 class _Launcher:
-    def __init__(self, engine: socket.socket, session: Session) -> None:
+    def __init__(self, engine: socket.socket, session: PartRunner) -> None:
         self._engine = engine
         self._session = session
         self._children: dict[int, int] = {}

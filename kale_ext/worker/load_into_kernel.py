@@ -4,11 +4,11 @@ import sys
 from pathlib import Path
 
 from kale_ext.model.errors import UsageError
-from kale_ext.store.project import Home
-from kale_ext.store.variables import Saved
+from kale_ext.store.project import ProjectStore
+from kale_ext.store.variables import SavedVariables
 from kale_ext.worker.load_variables import recall
 
-_MOST_NAMED = 12
+_MAX_NAMED = 12
 
 
 def load_step(notebook: str, run_id: str, step: str, before: bool, vouched: list[str]) -> None:
@@ -16,9 +16,9 @@ def load_step(notebook: str, run_id: str, step: str, before: bool, vouched: list
 
     The server has checked the signatures, as the kernel may not see the key. `vouched` is what it saw.
     """
-    home = Home(Path(notebook))
-    saved = Saved.of(home, home.run(run_id), step, before, set(vouched))
-    view = saved.view
+    home = ProjectStore(Path(notebook))
+    saved = SavedVariables.of(home, home.run(run_id), step, before, set(vouched))
+    view = saved.state
     wanted = [
         name
         for name in filter(str.isidentifier, view.names)
@@ -39,5 +39,5 @@ def load_step(notebook: str, run_id: str, step: str, before: bool, vouched: list
 
 
 def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more

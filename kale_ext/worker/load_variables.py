@@ -7,24 +7,24 @@ from contextlib import contextmanager, suppress
 from types import ModuleType
 
 from kale_ext.model.errors import UsageError
-from kale_ext.model.manifest import AMBIENT
-from kale_ext.model.plan import Recipe
+from kale_ext.model.manifest import PROCESS_STATE
+from kale_ext.model.plan import ReplayableStatement
 from kale_ext.store.blobs import MissingBlobError
-from kale_ext.store.variables import Saved
+from kale_ext.store.variables import SavedVariables
 from kale_ext.worker.errors.failures import cell_filename
 from kale_ext.worker.serialization.functions import remember_source
-from kale_ext.worker.serialization.heap import Heap, NeedError
+from kale_ext.worker.serialization.heap import Heap, MissingInputError
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 
-_IMPORT_PATH = f"{AMBIENT}import path"
+_IMPORT_PATH = f"{PROCESS_STATE}import path"
 
 
-def recall(saved: Saved, names: Iterable[str], folder: str, into: ModuleType) -> dict[str, object]:
+def recall(saved: SavedVariables, names: Iterable[str], folder: str, into: ModuleType) -> dict[str, object]:
     """The notebook's functions take `into` for their globals, and those that they read are put there."""
     saved.require_trust()
     loader = _Loader(saved, into)
     with _as_in_the_notebook(into, folder):
-        if _IMPORT_PATH in saved.view.names:
+        if _IMPORT_PATH in saved.state.names:
             added: tuple[str, ...] = loader.load(_IMPORT_PATH)  # type: ignore[assignment]
             sys.path += (entry for entry in added if entry not in sys.path and "-packages" not in entry)
         values = {name: loader.load(name) for name in names}
@@ -44,30 +44,30 @@ def _as_in_the_notebook(main: ModuleType, folder: str) -> Iterator[None]:
 
 
 class _Loader:
-    def __init__(self, saved: Saved, into: ModuleType) -> None:
+    def __init__(self, saved: SavedVariables, into: ModuleType) -> None:
         self._saved, self._globals = saved, vars(into)
-        self._recipes = {recipe.id: recipe for recipe in saved.groundwork.recipes}
+        self._replayables = {replayable.id: replayable for replayable in saved.snapshot.replayables}
         self._library = LibraryObjects()
         self._heap = Heap(self._library)
-        self._heap.begin(saved.view, saved.blobs, lambda key: self._replay(self._recipes[key]))
+        self._heap.begin(saved.state, saved.blobs, lambda key: self._replay(self._replayables[key]))
 
     def load(self, name: str) -> object:
         if name != _IMPORT_PATH and (obstacle := self._saved.obstacle(name)):
             raise UsageError(obstacle)
         try:
-            return self._heap.load(self._saved.view.names[name])
+            return self._heap.load(self._saved.state.names[name])
         except MissingBlobError as error:
             raise UsageError(f"The saved value of '{name}' cannot be read: {error}.") from None
-        except NeedError as error:
+        except MissingInputError as error:
             raise UsageError(
-                f"'{name}' cannot be loaded here: it is {error.need.detail}."
+                f"'{name}' cannot be loaded here: it is {error.missing_input.detail}."
             ) from error.__cause__
 
     def supply_globals(self) -> None:
         tried: set[str] = set()
         while wanted := self._fingerprints() - tried:
             tried |= wanted
-            for name in sorted(wanted & self._saved.view.names.keys()):
+            for name in sorted(wanted & self._saved.state.names.keys()):
                 with suppress(UsageError):  # If the function is called after all, a NameError tells.
                     self._globals[name] = self.load(name)
 
@@ -75,24 +75,24 @@ class _Loader:
         self._library.scan(sorted(self._library.unscanned()))
         return self._heap.take_fingerprints()
 
-    def _replay(self, recipe: Recipe) -> list[object]:
-        if recipe.is_parameter:
-            literal = (self._saved.groundwork.parameters or {}).get(recipe.binds[0], recipe.code)
+    def _replay(self, replayable: ReplayableStatement) -> list[object]:
+        if replayable.is_parameter:
+            literal = (self._saved.snapshot.parameters or {}).get(replayable.binds[0], replayable.code)
             return [eval(literal, {"nan": float("nan")})]
-        used = {name: self._heap.load(target) for name, target in recipe.uses.items()}
-        before = {name: self._globals[name] for name in (*used, *recipe.binds) if name in self._globals}
-        piece, filename = recipe.piece, cell_filename(recipe.piece.cell)
-        remember_source(filename, piece.line, piece.source)
-        futures = "".join(f"from __future__ import {feature}\n" for feature in recipe.futures)
-        tree = ast.increment_lineno(ast.parse(piece.source), piece.line - 1)
+        used = {name: self._heap.load(target) for name, target in replayable.uses.items()}
+        before = {name: self._globals[name] for name in (*used, *replayable.binds) if name in self._globals}
+        span, filename = replayable.span, cell_filename(replayable.span.cell)
+        remember_source(filename, span.line, span.source)
+        futures = "".join(f"from __future__ import {feature}\n" for feature in replayable.futures)
+        tree = ast.increment_lineno(ast.parse(span.source), span.line - 1)
         tree.body[:0] = ast.parse(futures).body
         self._globals.update(used)
         try:
             exec(compile(tree, filename, "exec", dont_inherit=True), self._globals)
             # Objects are numbered as in the step, which knew the library's own from the notebook's.
             self._library.scan(sorted(self._library.unscanned()))
-            return [self._globals[name] for name in recipe.binds]
+            return [self._globals[name] for name in replayable.binds]
         finally:
-            for name in (*used, *recipe.binds):
+            for name in (*used, *replayable.binds):
                 self._globals.pop(name, None)
             self._globals.update(before)

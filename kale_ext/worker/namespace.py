@@ -9,15 +9,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kale_ext.model.manifest import UNSAVED, Manifest, Need
-from kale_ext.model.namespace_state import View
-from kale_ext.model.plan import Recipe
+from kale_ext.model.manifest import UNSAVED, Manifest, MissingInput
+from kale_ext.model.namespace_state import NamespaceState
+from kale_ext.model.plan import ReplayableStatement
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.blobs import Blobs, MissingBlobError
 from kale_ext.worker.errors.failures import PartFailedError, failure_of
-from kale_ext.worker.serialization.heap import Heap, NeedError
-from kale_ext.worker.statement_timer import Stopwatch
+from kale_ext.worker.serialization.heap import Heap, MissingInputError
+from kale_ext.worker.statement_timer import StatementTimer
 
 if TYPE_CHECKING:
     from kale_ext.worker.shell import ZMQInteractiveShell
@@ -30,8 +30,8 @@ _STAND_IN = object()
 
 
 class Namespace:
-    def __init__(self, shell: "ZMQInteractiveShell", heap: Heap, stopwatch: Stopwatch) -> None:
-        self._shell, self._stopwatch = shell, stopwatch
+    def __init__(self, shell: "ZMQInteractiveShell", heap: Heap, statement_timer: StatementTimer) -> None:
+        self._shell, self._statement_timer = shell, statement_timer
         self._heap = heap
         self.globals: dict[str, object] = shell.user_ns
         self._given: dict[str, object] = {}
@@ -39,9 +39,9 @@ class Namespace:
         self._sources: dict[str, tuple[str, str | None]] = {}
         self._replayed: dict[str, list[object]] = {}
 
-    def begin(self, task: Task, view: View, blobs: Blobs, manifest: Manifest) -> None:
+    def begin(self, task: Task, view: NamespaceState, blobs: Blobs, manifest: Manifest) -> None:
         self._task, self._view, self._manifest = task, view, manifest
-        self._recipes = {recipe.id: recipe for recipe in task.recipes}
+        self._replayables = {replayable.id: replayable for replayable in task.replayables}
         self._heap.begin(view, blobs, self._replay)
         # The others stay, as a thread of an earlier part may be using them.
         for name, source in list(self._sources.items()):
@@ -52,38 +52,38 @@ class Namespace:
         for table in (self.globals, self._given, self._sources):
             table.pop(name, None)
 
-    def run_standing_recipes(self) -> None:
-        for recipe in self._task.recipes:
-            if recipe.standing:
-                self._replay(recipe.id)
+    def run_standing_replayables(self) -> None:
+        for replayable in self._task.replayables:
+            if replayable.always_replay:
+                self._replay(replayable.id)
 
     def _replay(self, key: str) -> list[object]:
-        recipe = self._recipes[key]
-        if recipe.is_parameter:
-            literal = self._task.parameters.get(recipe.binds[0], recipe.code)
+        replayable = self._replayables[key]
+        if replayable.is_parameter:
+            literal = self._task.parameters.get(replayable.binds[0], replayable.code)
             return [
                 eval(compile(ast.parse(literal, mode="eval"), "<parameter>", "eval"), {"nan": float("nan")})
             ]
         if key in self._replayed:
             return self._replayed[key]
-        values = self._run_recipe(recipe)
-        if recipe.standing:
+        values = self._run_replayable(replayable)
+        if replayable.always_replay:
             self._replayed[key] = values
         return values
 
-    def _run_recipe(self, recipe: Recipe) -> list[object]:
+    def _run_replayable(self, replayable: ReplayableStatement) -> list[object]:
         """With the names that it reads as they stood then; the namespace is left as it was."""
-        used = {name: self._heap.load(target) for name, target in recipe.uses.items()}
-        before = {name: self.globals.get(name, _ABSENT) for name in (*used, *recipe.binds)}
+        used = {name: self._heap.load(target) for name, target in replayable.uses.items()}
+        before = {name: self.globals.get(name, _ABSENT) for name in (*used, *replayable.binds)}
         settings, flags = self._shell.settings, self._shell.compile.flags
         self.globals.update(used)
-        timer = self._stopwatch.timer(recipe.id, recipe.piece.cell)
+        timer = self._statement_timer.timer(replayable.id, replayable.span.cell)
         try:
-            if not self._imports_at_once(recipe) and (
-                error := self._shell.run_piece(recipe.piece, recipe.futures, timer)
+            if not self._imports_at_once(replayable) and (
+                error := self._shell.run_span(replayable.span, replayable.futures, timer)
             ):
-                raise PartFailedError(failure_of(error, recipe.piece), error)
-            return [self.globals[name] for name in recipe.binds]
+                raise PartFailedError(failure_of(error, replayable.span), error)
+            return [self.globals[name] for name in replayable.binds]
         finally:
             self._shell.settings, self._shell.compile.flags = settings, flags
             for name, value in before.items():
@@ -92,11 +92,11 @@ class Namespace:
                 else:
                     self.globals[name] = value
 
-    def _imports_at_once(self, recipe: Recipe) -> bool:
+    def _imports_at_once(self, replayable: ReplayableStatement) -> bool:
         """For a module that is loaded, going through the shell would take a hundred times as long."""
-        if (found := _IMPORT.match(recipe.piece.source)) and found[1] in sys.modules:
+        if (found := _IMPORT.match(replayable.span.source)) and found[1] in sys.modules:
             with suppress(Exception):  # The shell tries again, and says where it fails.
-                exec(recipe.piece.source, self.globals)
+                exec(replayable.span.source, self.globals)
                 return True
         return False
 
@@ -105,14 +105,14 @@ class Namespace:
         target = self._manifest.read_names[name] = self._view.names[name]
         try:
             if target == UNSAVED:
-                raise NeedError(Need("name", name, self._view.writers[name]))
+                raise MissingInputError(MissingInput("name", name, self._view.writers[name]))
             return self._heap.load(target)
-        except NeedError as error:
-            raise NeedError(replace(error.need, name=name)) from error.__cause__
+        except MissingInputError as error:
+            raise MissingInputError(replace(error.missing_input, name=name)) from error.__cause__
         except MissingBlobError as error:
             message = f"The saved value of '{name}' cannot be read: {error}."
             if self._task.traced and error.part:  # Such an engine can run that part again.
-                raise NeedError(Need("lost", name, error.part, message)) from None
+                raise MissingInputError(MissingInput("lost", name, error.part, message)) from None
             raise PartFailedError(Failure("handover", message)) from None
 
     def supply(self, names: Iterable[str]) -> None:
@@ -133,10 +133,10 @@ class Namespace:
             for name in sorted(wanted):
                 try:
                     self.supply([name])
-                except NeedError as error:
+                except MissingInputError as error:
                     # If the function is called after all, a NameError tells, unless a builtin hides that.
                     del self._manifest.read_names[name]
-                    if hasattr(builtins, name) or error.need.kind == "lost":
+                    if hasattr(builtins, name) or error.missing_input.kind == "lost":
                         raise
 
     def watch_for_deletion(self, names: Iterable[str]) -> None:

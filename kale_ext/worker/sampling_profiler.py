@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pyinstrument.frame import Frame
 
 _LEAST_SHARE = 0.08
-_MOST_ROWS = 30
+_MAX_ROWS = 30
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def sampled(found: dict[str, object]) -> Iterator[None]:
     finally:
         root = profiler.stop().root_frame()
     if root := processors.aggregate_repeated_calls(root, {}):
-        found["inside"] = list(_rows(root, -1, root.time * _LEAST_SHARE, False))[:_MOST_ROWS]
+        found["inside"] = list(_rows(root, -1, root.time * _LEAST_SHARE, False))[:_MAX_ROWS]
 
 
 def _rows(frame: "Frame", depth: int, least: float, in_library: bool) -> Iterator[list[object]]:

@@ -19,7 +19,7 @@ from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from kale_ext.libraries.magics import SETTING_MAGICS, with_lines_kept
-from kale_ext.model.plan import Piece
+from kale_ext.model.plan import CodeSpan
 from kale_ext.worker.errors.failures import cell_filename, format_error
 from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.serialization.functions import remember_source
@@ -39,17 +39,17 @@ _KERNEL_ENVIRONMENT = {
 class _Compiler(CachingCompiler):
     """Gives code the name and line numbers of its cell."""
 
-    piece: Piece | None = None
+    span: CodeSpan | None = None
     _offset = 0
 
     def cache(self, transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
-        piece, self.piece = self.piece, None
-        if piece is None:  # A magic runs a cell of its own.
+        span, self.span = self.span, None
+        if span is None:  # A magic runs a cell of its own.
             return super().cache(transformed_code, number, raw_code)
-        blank = next((n for n, line in enumerate(piece.source.splitlines()) if line.strip()), 0)
-        self._offset = piece.line - 1 + blank  # IPython drops leading blank lines.
-        remember_source(cell_filename(piece.cell), piece.line, piece.source)
-        return cell_filename(piece.cell)
+        blank = next((n for n, line in enumerate(span.source.splitlines()) if line.strip()), 0)
+        self._offset = span.line - 1 + blank  # IPython drops leading blank lines.
+        remember_source(cell_filename(span.cell), span.line, span.source)
+        return cell_filename(span.cell)
 
     def ast_parse(self, source: str, filename: str = "<unknown>", symbol: str = "exec") -> Any:
         offset, self._offset = self._offset, 0
@@ -141,21 +141,21 @@ class ZMQInteractiveShell(InteractiveShell):
         shell.set_hook("show_in_pager", lambda *_, **__: None, 99)  # A pager is no part of a cell's output.
         return shell
 
-    def run_piece(
-        self, piece: Piece, futures: tuple[str, ...], timer: Timer | None = None
+    def run_span(
+        self, span: CodeSpan, futures: tuple[str, ...], timer: Timer | None = None
     ) -> BaseException | None:
         for feature in futures:
             self.compile.flags |= getattr(__future__, feature).compiler_flag
-        self.count = self.execution_count = piece.count
-        self.compile.piece, self._timer = piece, timer
+        self.count = self.execution_count = span.count
+        self.compile.span, self._timer = span, timer
         before = self.ast_node_interactivity
-        if not piece.ends_cell:
+        if not span.ends_cell:
             self.ast_node_interactivity = "none"
         try:
-            result = self._run_in_loop(piece.source)
+            result = self._run_in_loop(span.source)
         finally:
-            self.compile.piece = self._timer = None
-            if not piece.ends_cell:
+            self.compile.span = self._timer = None
+            if not span.ends_cell:
                 self.ast_node_interactivity = before
         return result.error_before_exec or result.error_in_exec
 

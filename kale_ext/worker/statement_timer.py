@@ -23,10 +23,10 @@ Timer = Callable[[int], AbstractContextManager[None]]
 """Goes round each top-level statement of a piece, and is given its line."""
 
 _SAMPLE_SECONDS = 0.25
-_MOST_FILES = 100
+_MAX_FILES = 100
 
 
-class Stopwatch:
+class StatementTimer:
     def __init__(self, files: dict[str, bool]) -> None:
         """`files` fills with each path that is used, and whether it was written."""
         self._files = files
@@ -109,7 +109,7 @@ def _first_of(files: dict[str, bool]) -> dict[str, bool]:
     """Of each kind, so that reading many files does not hide the one that was written."""
     used = list(files.items())  # A thread of the notebook's may be adding to it.
     read, written = [each for each in used if not each[1]], [each for each in used if each[1]]
-    return dict(read[:_MOST_FILES] + written[:_MOST_FILES])
+    return dict(read[:_MAX_FILES] + written[:_MAX_FILES])
 
 
 def _usage() -> tuple[float, int]:

@@ -19,17 +19,17 @@ from kale_ext.model.task import Task
 from kale_ext.store.attempt import UNWRITABLE
 from kale_ext.util.json_codec import decode
 from kale_ext.util.process_tree import kill_family
-from kale_ext.worker.part_runner import Session
+from kale_ext.worker.part_runner import PartRunner
 
 
 def serve_standard_streams() -> NoReturn:
     tasks, replies = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    serve(Session(), tasks, replies)
+    serve(PartRunner(), tasks, replies)
 
 
-def serve(session: Session, tasks: int, replies: int, forked: bool = False) -> NoReturn:
+def serve(session: PartRunner, tasks: int, replies: int, forked: bool = False) -> NoReturn:
     _disown_clean_ups()
     parent, status = os.getppid(), 0
     queue: SimpleQueue[bytes | None] = SimpleQueue()
@@ -75,7 +75,7 @@ def _disown_clean_ups() -> None:
     finalize._registered_with_atexit = False  # type: ignore[attr-defined]
 
 
-def _clean_up(session: Session) -> None:
+def _clean_up(session: PartRunner) -> None:
     """Less than Python's own shutdown, which takes longer than a light step."""
     for stop_pool in reversed(threading._threading_atexits):  # type: ignore[attr-defined]
         with suppress(Exception):

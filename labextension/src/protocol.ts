@@ -86,10 +86,10 @@ export interface Collected {
 
 export interface Comparison {
   runs: Array<string>;
-  rows: Array<Contrast>;
+  rows: Array<ComparisonRow>;
 }
 
-export interface Contrast {
+export interface ComparisonRow {
   kind: "parameter" | "metric" | "step" | "seconds" | "code";
   name: string;
   values: Array<unknown>;
@@ -191,7 +191,7 @@ export interface Fix {
   new: string;
 }
 
-export interface Freed {
+export interface GcResult {
   freed: number;
   size: number;
   max_size: number;
@@ -324,17 +324,10 @@ export interface Point {
 }
 
 export interface Preview {
-  steps: Array<Prospect>;
-  setup: Array<Prospect>;
+  steps: Array<StepPrediction>;
+  setup: Array<StepPrediction>;
   estimate: Estimate;
   notices: Array<string>;
-}
-
-export interface Prospect {
-  name: string;
-  status: "cached" | "runs" | "may run" | "skipped";
-  reason: string;
-  seconds: number | null;
 }
 
 export interface Provenance {
@@ -504,6 +497,13 @@ export interface StepOptions {
   retries: number | null;
   group: string | null;
   inherited_limits: Array<string>;
+}
+
+export interface StepPrediction {
+  name: string;
+  status: "cached" | "runs" | "may run" | "skipped";
+  reason: string;
+  seconds: number | null;
 }
 
 export interface StepProfile {
@@ -1097,7 +1097,7 @@ export interface Methods {
       /** Only say what would be removed. */
       dry_run?: boolean;
     };
-    result: Freed;
+    result: GcResult;
   };
   /** What stands in the way of the search in katib_metadata, and which algorithms are installed. */
   "check_sweep": {

@@ -12,8 +12,8 @@ from kale_ext import Pipeline
 from kale_ext.analysis.dataflow.functions import Functions
 from kale_ext.analysis.incremental import Outliner
 from kale_ext.analysis.planner import outline_of, plan_of
-from kale_ext.analysis.walker import Walk
-from kale_ext.model.plan import Lesson
+from kale_ext.analysis.walker import Walker
+from kale_ext.model.plan import LearnedDependency
 from notebooks import notebook_json
 
 
@@ -43,7 +43,7 @@ def edits_of(document, chance):
 
 @pytest.mark.parametrize("share", range(4))
 def test_a_resumed_walk_gives_the_plan_of_a_new_one(share):
-    walk, chance = Walk(resumable=True), random.Random(share)
+    walk, chance = Walker(resumable=True), random.Random(share)
     for case in CASES[share::4]:
         for document in edits_of(document_of(case.cells), chance):
             assert plan_of(document, walk=walk) == plan_of(document), case.name
@@ -51,10 +51,10 @@ def test_a_resumed_walk_gives_the_plan_of_a_new_one(share):
 
 def test_lessons_and_settings_do_not_outlive_their_analysis():
     text = "--- step:a\nimport mine, random\nrandom.seed(1)\n--- step:b\nrandom.random()\n"
-    document, walk = document_of(text + "--- step:c\nrandom.random()\n--- step:d\n1"), Walk(resumable=True)
+    document, walk = document_of(text + "--- step:c\nrandom.random()\n--- step:d\n1"), Walker(resumable=True)
     _, b, c, _ = plan_of(document).parts
-    lesson = Lesson("name", "b", "c", "x", "it was needed", (b.code, c.code))
-    assert plan_of(document, [lesson], walk).lessons == (lesson,)
+    dependency = LearnedDependency("name", "b", "c", "x", "it was needed", (b.code, c.code))
+    assert plan_of(document, [dependency], walk).learned_dependencies == (dependency,)
     assert plan_of(document, [], walk) == plan_of(document)
     for changed in (replace(document, ordered_random=False), replace(document, own_modules={"mine"})):
         assert plan_of(changed, [], walk) == plan_of(changed) != plan_of(document, [], walk)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kale_ext.executors.dask.file_sync.external_paths import Outside, Survey
+from kale_ext.executors.dask.file_sync.external_paths import ExternalPaths, ExternalPathStates
 from kale_ext.model.manifest import Manifest
 
 apart = pytest.mark.parametrize("engine", ["dask-scratch"], indirect=True)
@@ -128,10 +128,12 @@ def test_a_data_set_that_native_code_reads_is_sent_and_cached_until_it_changes(e
 
 
 def test_a_file_written_elsewhere_on_another_machine_stops_its_reader():
-    outside, path = Outside("/project"), "/nowhere/model.bin"
+    outside, path = ExternalPaths("/project"), "/nowhere/model.bin"
     writer, reader = Manifest("a", 0, files_written=[path]), Manifest("b", 1, files_read=[path])
-    assert outside.fault(writer, {}, Survey({}, {path: "3 bytes at 1"}), None) is None
+    assert outside.fault(writer, {}, ExternalPathStates({}, {path: "3 bytes at 1"}), None) is None
 
     same, other = ({path: state} for state in ("3 bytes at 1", "absent"))
-    assert outside.fault(reader, outside.expected(), Survey(same, same), None) is None
-    assert "on another machine" in outside.fault(reader, outside.expected(), Survey(other, other), None)
+    assert outside.fault(reader, outside.expected(), ExternalPathStates(same, same), None) is None
+    assert "on another machine" in outside.fault(
+        reader, outside.expected(), ExternalPathStates(other, other), None
+    )

@@ -100,6 +100,6 @@ def test_a_damaged_record_is_not_passed_over_for_an_earlier_run(pipeline):
     ],
 )
 def test_damaged_lessons_are_passed_over(pipeline, text):
-    (lessons := pipeline.path.parent / ".kale/lessons").mkdir(parents=True, exist_ok=True)
-    (lessons / "notebook.ipynb.json").write_text(text)
+    (learned_dependencies := pipeline.path.parent / ".kale/lessons").mkdir(parents=True, exist_ok=True)
+    (learned_dependencies / "notebook.ipynb.json").write_text(text)
     assert Pipeline.open(pipeline.path).run().metrics == {"total": TOTAL}

@@ -10,7 +10,7 @@ from kale_ext.analysis.parameters import check_overrides, literal
 from kale_ext.notebook.tags import read_tags
 from kale_ext.resources.amounts import read_amount
 from kale_ext.resources.quantities import AmountError, show
-from kale_ext.server.jsonrpc import Code, RpcError, answer
+from kale_ext.server.jsonrpc import ErrorCode, RpcError, answer
 from kale_ext.util.json_codec import encode
 from notebooks import notebook_json, plan_of
 
@@ -64,7 +64,7 @@ def test_envelopes():
 
     async def call(method, params):
         if method != "m":
-            raise RpcError(Code.METHOD_NOT_FOUND, method)
+            raise RpcError(ErrorCode.METHOD_NOT_FOUND, method)
         return "true"
 
     async def ask_all():

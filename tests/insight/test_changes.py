@@ -1,5 +1,5 @@
 from kale_ext.diagnosis.changes import changes_since_good_run
-from kale_ext.store.project import Home
+from kale_ext.store.project import ProjectStore
 
 TEXT = """
 --- imports
@@ -34,7 +34,7 @@ def test_code_parameters_data_and_packages_are_told_and_nothing_else(pipeline_of
     (tmp_path / "rows.txt").write_text("a b")
     (tmp_path / "extra.txt").write_text("one")
     pipeline = pipeline_of(TEXT.format(comment="first", bound="limit"))
-    good, home = pipeline.run(), Home(pipeline.path)
+    good, home = pipeline.run(), ProjectStore(pipeline.path)
     assert changes_since_good_run(home, good) == (None, [])
 
     install("2.0")

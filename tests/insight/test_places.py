@@ -3,21 +3,21 @@ import ast
 from fidelity_cases import CASES
 from kale_ext import Pipeline
 from kale_ext.analysis.ir.cell import facts_of
-from kale_ext.analysis.statement_graph import StatementFlow
-from kale_ext.runs.snapshot import groundwork_for
+from kale_ext.analysis.statement_graph import StatementGraph
+from kale_ext.runs.snapshot import snapshot_for
 
 
 def test_each_statement_of_the_fidelity_cases_is_found_once_where_its_text_stands(tmp_path):
     for case in CASES:
         (folder := tmp_path / case.name).mkdir()
         pipeline = Pipeline.open(case.write(folder))
-        groundwork = groundwork_for(pipeline.request(None, "local", {})[0], pipeline.document, {})
-        statements = [flow.statement for flow in StatementFlow(groundwork).follow()[0]]
+        snapshot = snapshot_for(pipeline.request(None, "local", {})[0], pipeline.document, {})
+        statements = [flow.statement for flow in StatementGraph(snapshot).follow()[0]]
         for each in statements:
-            lines = groundwork.cells[each.cell].split("\n")[each.line - 1 : each.end_line]
+            lines = snapshot.cells[each.cell].split("\n")[each.line - 1 : each.end_line]
             lines[-1] = lines[-1][: each.end_column]
             assert "\n".join(lines)[each.column :] == each.source, case.name
-        nodes = [node for source in groundwork.cells.values() for node in facts_of(source).parsed.tree.body]
+        nodes = [node for source in snapshot.cells.values() for node in facts_of(source).parsed.tree.body]
         texts = sum(isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) for node in nodes)
         assert len(nodes) - texts <= len({(s.cell, s.line, s.column) for s in statements}) == len(statements)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from clusters import wait_until
-from kale_ext.server.jsonrpc import Code
+from kale_ext.server.jsonrpc import ErrorCode
 from katib.controller import TrialPod, add_trial, db_manager, job_of, set_status
 from katib.kubernetes_server import KATIB, Node
 from kfp_server import RefusalError, kfp_server
@@ -219,8 +219,8 @@ async def test_over_rpc(kubernetes, kubeflow, notebook, jp_fetch, jp_root_dir, t
         series = await rpc.result("get_katib_series", trial="t1", experiment="first")
         assert series["csv"].splitlines()[1:] == ["val/loss,2026-01-01T00:00:00Z,1.0"]
         assert (await rpc.error("get_katib_series", trial="t1", experiment="x"))["data"] == {"status": 404}
-    assert (await rpc.error("get_katib_sweep"))["code"] == Code.INVALID_PARAMS
+    assert (await rpc.error("get_katib_sweep"))["code"] == ErrorCode.INVALID_PARAMS
     for user, status in {"nobody": 401, "bob": 403, "ada": 404}.items():
         kubernetes.write_config(config, user, "rpc")
         error = await rpc.error("get_katib_sweep", experiment=second["name"])
-        assert (error["code"], error["data"]) == (Code.CLUSTER_ERROR, {"status": status})
+        assert (error["code"], error["data"]) == (ErrorCode.CLUSTER_ERROR, {"status": status})

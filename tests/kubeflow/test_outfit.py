@@ -7,13 +7,13 @@ import pytest
 
 from kale_ext import Pipeline
 from notebooks import write_notebook
-from pods import outfit_for
+from pods import bundle_for
 
 
 @pytest.fixture
-def outfit(tmp_path):
+def bundle(tmp_path):
     (folder := tmp_path / "project/notebooks").mkdir(parents=True)
-    return lambda text, root=None, **settings: outfit_for(
+    return lambda text, root=None, **settings: bundle_for(
         Pipeline.open(write_notebook(folder, text, **settings)), root=root
     )
 
@@ -22,14 +22,14 @@ def names(pins):
     return {pin.partition("==")[0] for pin in pins}
 
 
-def codes(outfit):
-    return [(found.code, found.severity, found.cell, found.line) for found in outfit.diagnostics]
+def codes(bundle):
+    return [(found.code, found.severity, found.cell, found.line) for found in bundle.diagnostics]
 
 
-def test_each_step_names_only_its_own_packages_by_their_metadata(outfit):
+def test_each_step_names_only_its_own_packages_by_their_metadata(bundle):
     jobs = {
         task.title: task.job
-        for task in outfit("""
+        for task in bundle("""
             --- imports
             import numpy as np, json
             import seaborn as sns
@@ -55,8 +55,8 @@ def test_each_step_names_only_its_own_packages_by_their_metadata(outfit):
     assert names(jobs["plot"].install) == {"matplotlib", "seaborn"}
 
 
-def test_a_package_that_the_kernel_lacks_is_told_of_and_never_guessed(outfit):
-    made = outfit("""
+def test_a_package_that_the_kernel_lacks_is_told_of_and_never_guessed(bundle):
+    made = bundle("""
         --- step:a
         import kale_ext
         try:
@@ -66,11 +66,11 @@ def test_a_package_that_the_kernel_lacks_is_told_of_and_never_guessed(outfit):
         """)
     assert codes(made) == [("package-missing", "warning", "c0", 5)]
     assert made.tasks[0].job.install == ()
-    assert not made.catalogue.suppliers("kale_ext")
+    assert not made.package_index.suppliers("kale_ext")
 
 
-def test_only_what_the_code_comes_to_is_carried(outfit):
-    made = outfit("""
+def test_only_what_the_code_comes_to_is_carried(bundle):
+    made = bundle("""
         --- pipeline-parameters
         table = "../data/table.csv"
         --- step:a
@@ -92,7 +92,7 @@ def test_only_what_the_code_comes_to_is_carried(outfit):
     assert [bool(task.files) for task in made.tasks] == [True, False, False]
 
 
-def test_what_cannot_travel_is_a_diagnostic(outfit, tmp_path):
+def test_what_cannot_travel_is_a_diagnostic(bundle, tmp_path):
     (tmp_path / "project/notebooks/big.bin").write_bytes(os.urandom(400_000))
     (tmp_path / "absolute.txt").touch()
     text = f"""
@@ -106,17 +106,17 @@ def test_what_cannot_travel_is_a_diagnostic(outfit, tmp_path):
         --- file:credentials.json
         --- file:../above.txt
         """
-    made = outfit(text, root=tmp_path / "project/notebooks")
+    made = bundle(text, root=tmp_path / "project/notebooks")
     assert made.files == []
     missing = {found.line: found.message for found in made.diagnostics if found.code == "file-missing"}
     causes = {1: "400 kB", 2: "credentials", 3: "outside the notebook's folder", 4: "server's root"}
     assert all(cause in missing[line] for line, cause in causes.items())
     assert ("file-unknown", "note", "c1", 1) in codes(made)
-    assert outfit(text, files=["*.bin", "cred*"]).files == ["../above.txt", "big.bin", "credentials.json"]
+    assert bundle(text, files=["*.bin", "cred*"]).files == ["../above.txt", "big.bin", "credentials.json"]
 
 
-def test_only_the_files_that_may_be_confidential_stay_behind(outfit):
-    made = outfit("""
+def test_only_the_files_that_may_be_confidential_stay_behind(bundle):
+    made = bundle("""
         --- step:a
         import tools
         tools.load("conf", {"private": 1})
@@ -131,10 +131,10 @@ def test_only_the_files_that_may_be_confidential_stay_behind(outfit):
     assert made.diagnostics[0].message.startswith("conf/tokens.json, conf/secrets/db.yaml will not")
 
 
-def test_shared_cells_get_the_steps_secrets_and_other_variables_are_told_of(outfit, monkeypatch):
+def test_shared_cells_get_the_steps_secrets_and_other_variables_are_told_of(bundle, monkeypatch):
     monkeypatch.setenv("TOKEN", "x")
     monkeypatch.setenv("MODE", "x")
-    made = outfit("""
+    made = bundle("""
         --- imports
         import os
         token = os.environ.get("TOKEN", "")
@@ -162,11 +162,11 @@ def test_shared_cells_get_the_steps_secrets_and_other_variables_are_told_of(outf
         ("importlib.import_module(f'models.{input()}')", ["models/x.py"]),
     ],
 )
-def test_files_that_are_named_in_a_roundabout_way_are_carried(outfit, tmp_path, code, carried):
+def test_files_that_are_named_in_a_roundabout_way_are_carried(bundle, tmp_path, code, carried):
     (tmp_path / "project/notebooks/data/empty").mkdir(parents=True)
     (tmp_path / "project/notebooks/data/linked").symlink_to("../models")
     files = "--- file:data/raw.csv\n--- file:models/x.py\n--- file:prepare.sh\ncat data/raw.csv >clean"
-    assert outfit(f"--- step:a\nimport importlib, os\n{code}\n{files}").files == carried
+    assert bundle(f"--- step:a\nimport importlib, os\n{code}\n{files}").files == carried
 
 
 def test_a_local_run_leaves_the_package_as_it_was(tmp_path):
@@ -219,6 +219,6 @@ def test_a_local_run_shows_the_files_that_the_code_does_not_name(tmp_path):
         ("step:a\nopen('/data/latest.csv')", False),
     ],
 )
-def test_a_step_whose_input_kubeflow_cannot_see_is_not_cached(outfit, cell, cached):
-    made = outfit(f"--- {cell}", volumes=[{"name": "data", "type": "pvc", "mount_point": "/data"}])
+def test_a_step_whose_input_kubeflow_cannot_see_is_not_cached(bundle, cell, cached):
+    made = bundle(f"--- {cell}", volumes=[{"name": "data", "type": "pvc", "mount_point": "/data"}])
     assert made.tasks[0].options.cache is cached

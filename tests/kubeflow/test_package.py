@@ -9,12 +9,12 @@ import pytest
 import yaml
 
 from kale_ext import Pipeline, UsageError
-from kale_ext.kubeflow.compiler.components import MOST_SOURCE_BYTES
+from kale_ext.kubeflow.compiler.components import MAX_SOURCE_BYTES
 from kale_ext.kubeflow.compiler.config import target_of
 from kale_ext.kubeflow.compiler.parameters import Inputs
 from kale_ext.kubeflow.compiler.script import script_of
 from notebooks import notebook_json, write_notebook
-from pods import Pods, outfit_for
+from pods import Pods, bundle_for
 
 NOTEBOOK = """
     --- imports
@@ -79,7 +79,7 @@ def container(spec, task):
 def script_for(text, **settings):
     pipeline = Pipeline.open("/absent/notebook.ipynb", content=notebook_json(text, **settings))
     return script_of(
-        outfit_for(pipeline), target_of(pipeline.settings.model_dump(), {}), Inputs(pipeline.plan, {})
+        bundle_for(pipeline), target_of(pipeline.settings.model_dump(), {}), Inputs(pipeline.plan, {})
     )
 
 
@@ -200,7 +200,7 @@ def test_a_referenced_notebook_is_a_pipeline_within_the_pipeline(tmp_path):
 
 def test_only_the_first_task_holds_the_worker_and_none_installs_it(spec):
     sizes = {key: len(json.dumps(each)) for key, each in spec["deploymentSpec"]["executors"].items()}
-    assert sizes.pop("exec-publish-worker") < MOST_SOURCE_BYTES
+    assert sizes.pop("exec-publish-worker") < MAX_SOURCE_BYTES
     assert max(sizes.values()) < 3000
     assert "kale" not in container(spec, "load-step")["command"][2]
 
@@ -237,7 +237,7 @@ def test_editing_a_step_leaves_the_components_before_and_beside_it_alone(edit):
             del cell["id"]
         pipeline = Pipeline.open("/absent/notebook.ipynb", content=content)
         target = target_of(pipeline.settings.model_dump(), {})
-        return script_of(outfit_for(pipeline), target, Inputs(pipeline.plan, {})).split("@component(")
+        return script_of(bundle_for(pipeline), target, Inputs(pipeline.plan, {})).split("@component(")
 
     pairs = zip(components(""), components(edit), strict=True)
     assert ["def edited_step(" in new for old, new in pairs if old != new] == [True]
@@ -254,7 +254,7 @@ def test_editing_a_step_leaves_the_components_before_and_beside_it_alone(edit):
         ("step:a label:team:a/b\n1", "'a/b', in the tags of 'a', as the value of a label"),
         ("step:a secret:My_Secret:key:X\n1", "'My_Secret', in the tags of 'a', as the name of a secret"),
         ("step:a annotation:note:{{x}}\n1", "would alter the annotation 'note'"),
-        (f"step:a\nx = '{'x' * MOST_SOURCE_BYTES}'", "The code of 'a' takes 100,"),
+        (f"step:a\nx = '{'x' * MAX_SOURCE_BYTES}'", "The code of 'a' takes 100,"),
     ],
     ids=range(9),
 )

@@ -15,7 +15,7 @@ from kale_ext.kubeflow.compiler.tasks import LAST
 from kale_ext.util.json_codec import encode
 from kale_ext.worker.pod.main import finish, run_job
 from notebooks import write_notebook
-from pods import outfit_for
+from pods import bundle_for
 
 BIG = 2_000_000
 # Looking a key up adds it to a defaultdict, which analysis does not foresee.
@@ -33,7 +33,7 @@ def pods(tmp_path):
     def run(text, settings=None, **given):
         (home := tmp_path / "home").mkdir(exist_ok=True)
         pipeline = Pipeline.open(write_notebook(home, text, **(settings or {})))
-        outfit, inputs, logged = outfit_for(pipeline), Inputs(pipeline.plan, {}), {}
+        bundle, inputs, logged = bundle_for(pipeline), Inputs(pipeline.plan, {}), {}
         values = {name: each.default for name, each in inputs.all.items()} | given
 
         def artifact(name):
@@ -41,10 +41,10 @@ def pods(tmp_path):
             return SimpleNamespace(path=path, uri=str(path), metadata={}, log_metric=logged.__setitem__)
 
         artifact("").path.mkdir(exist_ok=True)
-        shared = replace(outfit.shared, inputs=tuple(inputs.all.values()))
+        shared = replace(bundle.shared, inputs=tuple(inputs.all.values()))
         (artifact("").path / "shared-0.json").write_text(json.dumps(encode(shared)))
-        (artifact("").path / "catalogue.json").write_text(json.dumps(encode(outfit.catalogue)))
-        for task in outfit.tasks:
+        (artifact("").path / "catalogue.json").write_text(json.dumps(encode(bundle.package_index)))
+        for task in bundle.tasks:
             job, earlier = task.job, [artifact(name) for name in task.job.after]
             if task.files:
                 earlier.append(artifact(f"{job.name}.files"))

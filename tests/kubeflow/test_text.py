@@ -7,7 +7,7 @@ import pytest
 
 from kale_ext.kubeflow.compiler.literals import protect, source_of
 from kale_ext.kubeflow.names import input_names, pipeline_name
-from kale_ext.model.plan import Piece
+from kale_ext.model.plan import CodeSpan
 
 FRAGMENTS = ['"', '"""', "'", "\\", "\n", " ", "\t", "\r", "\0", "{", "{{$}}", "$", "$(HOME)", "é", "\u2028"]
 FRAGMENTS += ["\ud800", "\f", "/kfp-workspace", "python3", "def f():", "x", "😀"]
@@ -21,7 +21,7 @@ def texts():
 
 def test_any_cell_text_comes_back_after_the_sdk_has_dedented_it():
     for text in texts():
-        source = source_of(Piece(text, text, 1))
+        source = source_of(CodeSpan(text, text, 1))
         assert not EXPANDED.search(source)
         restored = ast.literal_eval(textwrap.dedent(source).encode().decode())
         assert restored == {"cell": text, "source": text, "count": 1}
@@ -37,7 +37,7 @@ def test_a_protected_literal_has_the_same_value_and_nothing_to_expand():
 
 def test_ordinary_code_reads_as_it_was_written():
     code = 'for row in rows:\n    print(f"{row} costs $5")\n\ntotal = 1'
-    assert f"\n{code}" in source_of(Piece("c", code, 1))
+    assert f"\n{code}" in source_of(CodeSpan("c", code, 1))
 
 
 @pytest.mark.parametrize(

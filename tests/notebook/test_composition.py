@@ -13,7 +13,7 @@ from kale_ext.cli.main import main
 from kale_ext.model.diagnostic import Fix
 from kale_ext.model.errors import UsageError
 from kale_ext.notebook.edits.quick_fixes import edit_for
-from kale_ext.notebook.edits.tag_edits import Wish, retag
+from kale_ext.notebook.edits.tag_edits import TagEdit, retag
 from kale_ext.notebook.includes import expand
 from kale_ext.server.methods.common import NotebookParams
 from kale_ext.server.workspace import Workspace
@@ -173,8 +173,8 @@ def test_depth_and_number_of_references_are_limited(compose):
         inner = {f"n{n}": "".join(calls.format(w, n + 1) for w in range(width)) for n in range(1, levels)}
         return compose("--- notebook:r @n1.ipynb", **inner, **{f"n{levels}": "--- step:s\npass"})
 
-    assert found(tree(expand.MOST_LEVELS, 1)) == []
-    assert [each[0] for each in found(tree(expand.MOST_LEVELS + 1, 1))] == ["reference-limit"]
+    assert found(tree(expand.MAX_LEVELS, 1)) == []
+    assert [each[0] for each in found(tree(expand.MAX_LEVELS + 1, 1))] == ["reference-limit"]
     assert {each[0] for each in found(tree(8, 9))} == {"reference-limit"}
 
 
@@ -209,8 +209,8 @@ def test_edits_stay_in_the_notebook_that_is_open(compose):
     with pytest.raises(UsageError):
         edit_for(content, document, Fix("", "tag", "a/c1", old="setp:x"))
     with pytest.raises(UsageError):
-        retag(content, document, "a/c1", Wish("skip"))
-    edit = retag(content, document, "c0", Wish("notebook", "b", path="b.ipynb"))
+        retag(content, document, "a/c1", TagEdit("skip"))
+    edit = retag(content, document, "c0", TagEdit("notebook", "b", path="b.ipynb"))
     assert (edit.tags, edit.paths) == ({"c0": ["notebook:b"], "c1": ["step:s", "prev:b"]}, {"c0": "b.ipynb"})
 
 

@@ -6,7 +6,7 @@ from kale_ext import Pipeline, UsageError
 from kale_ext.model.diagnostic import Fix
 from kale_ext.model.document import Secret, StepOptions
 from kale_ext.notebook.edits.quick_fixes import edit_for
-from kale_ext.notebook.edits.tag_edits import Wish, retag
+from kale_ext.notebook.edits.tag_edits import TagEdit, retag
 from notebooks import notebook_json
 
 CHAIN = """
@@ -42,7 +42,7 @@ def tags_after(text, cell, wish):
 
 
 def test_renaming_updates_every_prev_and_every_resumption():
-    tags = tags_after(CHAIN + "    --- step:b\n    v = 1", "c1", Wish("step", " fit ", ["a"]))
+    tags = tags_after(CHAIN + "    --- step:b\n    v = 1", "c1", TagEdit("step", " fit ", ["a"]))
     assert tags[1:] == [
         "step:fit prev:a label:team:red slow",
         "step:c prev:fit",
@@ -52,7 +52,7 @@ def test_renaming_updates_every_prev_and_every_resumption():
 
 
 def test_merging_leaves_no_step_waiting_for_itself():
-    assert tags_after(CHAIN, "c1", Wish("step", "c"))[2:] == ["step:c", "step:d prev:c prev:a"]
+    assert tags_after(CHAIN, "c1", TagEdit("step", "c"))[2:] == ["step:c", "step:d prev:c prev:a"]
 
 
 @pytest.mark.parametrize(
@@ -60,28 +60,28 @@ def test_merging_leaves_no_step_waiting_for_itself():
     [("none", "slow"), ("skip", "skip Block:b prev:a label:team:red slow"), ("functions", "functions slow")],
 )
 def test_removing_a_step_keeps_the_order_round_it(kind, own):
-    assert tags_after(CHAIN, "c1", Wish(kind))[1:] == [own, "step:c prev:a", "step:d prev:a"]
+    assert tags_after(CHAIN, "c1", TagEdit(kind))[1:] == [own, "step:c prev:a", "step:d prev:a"]
 
 
 def test_removing_one_half_of_a_resumed_step_leaves_prev_alone():
     text = "--- step:a\nx = 1\n--- step:b prev:a\ny = 1\n--- step:a\nz = 1"
-    assert tags_after(text, "c2", Wish("none")) == ["step:a", "step:b prev:a", ""]
+    assert tags_after(text, "c2", TagEdit("none")) == ["step:a", "step:b prev:a", ""]
 
 
 def test_naming_the_lower_half_of_a_split_cell_makes_a_new_step():
     text = "--- step:a\nx = 1\n--- step:a\ny = 1\n--- step:c prev:a\nz = 1"
-    assert tags_after(text, "c1", Wish("step", "b")) == ["step:a", "step:b", "step:c prev:a"]
+    assert tags_after(text, "c1", TagEdit("step", "b")) == ["step:a", "step:b", "step:c prev:a"]
 
 
 def test_what_any_cell_of_a_removed_step_waited_for_is_inherited():
     text = "--- step:z\n1\n--- imports\n--- step:b\n2\n--- prev:z\n3\n--- step:c prev:b\n4"
-    assert tags_after(text, "c2", Wish("functions"))[-1].split() == ["step:c", "prev:z"]
+    assert tags_after(text, "c2", TagEdit("functions"))[-1].split() == ["step:c", "prev:z"]
 
 
 def test_the_same_kind_again_changes_nothing():
-    assert tags_after("--- pipeline-parameters parameters\nn = 1\n--- step:a\nn", "c0", Wish("parameters"))[
-        0
-    ] == ("pipeline-parameters parameters")
+    assert tags_after(
+        "--- pipeline-parameters parameters\nn = 1\n--- step:a\nn", "c0", TagEdit("parameters")
+    )[0] == ("pipeline-parameters parameters")
 
 
 def test_settings_read_back_as_they_were_wished():
@@ -89,19 +89,19 @@ def test_settings_read_back_as_they_were_wished():
         {"cpu": "500m"}, secrets=(Secret("s", "k", "V"),), image="r:5000/i:1", cache=False, retries=0
     )
     pipeline = opened(content := notebook_json(CHAIN))
-    applied(content, retag(pipeline.content, pipeline.document, "c0", Wish("step", "a", (), options)))
+    applied(content, retag(pipeline.content, pipeline.document, "c0", TagEdit("step", "a", (), options)))
     assert opened(content).document.options["a"] == options
 
 
 @pytest.mark.parametrize(
     ("wish", "cause"),
     [
-        (Wish("step", " "), "needs a name"),
-        (Wish("step", "imports"), "kind of cell"),
-        (Wish("step", "a/b"), "cannot be the name"),
-        (Wish("step", "a", ["a"]), "after itself"),
-        (Wish("step", "a", (), StepOptions({"memory": "lots"})), "'lots'"),
-        (Wish("step", "a", (), StepOptions(secrets=(Secret("s", "", "V"),))), "malformed"),
+        (TagEdit("step", " "), "needs a name"),
+        (TagEdit("step", "imports"), "kind of cell"),
+        (TagEdit("step", "a/b"), "cannot be the name"),
+        (TagEdit("step", "a", ["a"]), "after itself"),
+        (TagEdit("step", "a", (), StepOptions({"memory": "lots"})), "'lots'"),
+        (TagEdit("step", "a", (), StepOptions(secrets=(Secret("s", "", "V"),))), "malformed"),
     ],
 )
 def test_what_would_not_read_back_is_refused(wish, cause):

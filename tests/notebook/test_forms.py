@@ -173,7 +173,7 @@ def test_what_is_no_file_is_neither_read_nor_replaced(tmp_path, kale):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
-@pytest.mark.parametrize(("size", "cause"), [(2**40, "the limit is"), (limits.MOST_BYTES, "memory")])
+@pytest.mark.parametrize(("size", "cause"), [(2**40, "the limit is"), (limits.MAX_BYTES, "memory")])
 def test_a_huge_file_is_refused_within_little_memory(tmp_path, size, cause):
     with (tmp_path / "n.ipynb").open("wb") as sparse:
         sparse.truncate(size)

@@ -4,8 +4,8 @@ import pytest
 
 from kale_ext.executors.local.capacity import capacity_here
 from kale_ext.model.errors import UsageError
-from kale_ext.model.resources import Capacity, Estimate, ResourceChoices
-from kale_ext.runs.resource_pool import Budget
+from kale_ext.model.resources import Capacity, Estimate, ResourceOptions
+from kale_ext.runs.resource_pool import ResourcePool
 from notebooks import plan_of
 
 GB = 10**9
@@ -22,11 +22,11 @@ def steps(*tags):
 
 def budget_of(text, capacity=LAPTOP, workers=None, seconds=None, settings=None, **choices):
     plan = plan_of(text, **(settings or {}))
-    return Budget(plan, ResourceChoices(**choices), capacity, workers, seconds or {})
+    return ResourcePool(plan, ResourceOptions(**choices), capacity, workers, seconds or {})
 
 
 def start(budget, part, earlier=None):
-    return budget.take(part, budget.allot(part, [part], 0, 1), earlier)
+    return budget.take(part, budget.allocate(part, [part], 0, 1), earlier)
 
 
 def started(budget, parts):
@@ -89,18 +89,19 @@ def test_refusals_come_up_front(tags, options, cause):
 def test_a_tag_comes_before_the_runs_default_and_that_before_the_notebooks():
     settings = {"steps_defaults": ["limit:memory:1GB", "limit:cpu:2", "limit:db:threads"]}
     budget = budget_of(steps("limit:mem_mb:3000", ""), settings=settings, defaults={"mem": "2GB"})
-    assert budget.allot("a", ["a"], 0, 1).amounts == {"cpu": 2, "db": 2, "memory": 3 * GB}
-    assert budget.allot("b", ["b"], 0, 1).amounts == {"cpu": 2, "db": 2, "memory": 2 * GB}
+    assert budget.allocate("a", ["a"], 0, 1).amounts == {"cpu": 2, "db": 2, "memory": 3 * GB}
+    assert budget.allocate("b", ["b"], 0, 1).amounts == {"cpu": 2, "db": 2, "memory": 2 * GB}
 
 
 def test_a_request_follows_input_and_attempt_until_it_passes_the_budget():
     budget = budget_of(steps("limit:memory:max(2*input.size_mb,1000)*attempt"))
     limits = [
-        budget.allot("a", ["a"], size, attempt).memory_limit for size, attempt in ((0, 1), (GB, 1), (GB, 4))
+        budget.allocate("a", ["a"], size, attempt).memory_limit
+        for size, attempt in ((0, 1), (GB, 1), (GB, 4))
     ]
     assert limits == [GB, 2 * GB, 8 * GB]
     with pytest.raises(UsageError, match="on attempt 5, asks for memory 10GB"):
-        budget.allot("a", ["a"], GB, 5)
+        budget.allocate("a", ["a"], GB, 5)
 
 
 def test_only_a_stated_limit_sets_variables():
@@ -149,22 +150,22 @@ def test_waiting_for_one_resource_holds_up_no_other():
 
 def test_a_group_is_layered_to_fit_and_each_step_keeps_its_own_limits():
     text = steps(*[f"group:g limit:memory:3GB limit:runtime:{time}" for time in (10, 30, 20)])
-    allotment = budget_of(text).allot("c", ["a", "b", "c"], 0, 1)
-    assert allotment.amounts == {"cpu": 1, "memory": 6 * GB, "runtime": 40}
-    assert (allotment.memory_limit, allotment.runtime_limit) == (3 * GB, 20)
+    allocation = budget_of(text).allocate("c", ["a", "b", "c"], 0, 1)
+    assert allocation.amounts == {"cpu": 1, "memory": 6 * GB, "runtime": 40}
+    assert (allocation.memory_limit, allocation.runtime_limit) == (3 * GB, 20)
 
 
 def test_a_long_group_still_gets_what_each_steps_input_calls_for():
     job = [f"s{number}" for number in range(60)]
     text = "\n".join(f"--- step:{name} group:g\n{name} = 1" for name in job)
-    allotment = budget_of(text, defaults={"memory": "input.size_mb + 10"}).allot("s9", job, GB, 1)
-    assert allotment.amounts["memory"] == allotment.memory_limit == 1_010_000_000
+    allocation = budget_of(text, defaults={"memory": "input.size_mb + 10"}).allocate("s9", job, GB, 1)
+    assert allocation.amounts["memory"] == allocation.memory_limit == 1_010_000_000
 
 
 def test_steps_alive_together_add_their_memory_but_take_turns_with_cores():
     text = "--- step:a\nx = (n for n in [1])\n--- step:b\nnext(x)"
     budget = budget_of(text, defaults={"cpu": "3", "memory": "3GB"})
-    assert budget.allot("a", ["a", "b"], 0, 1).amounts == {"cpu": 4, "memory": 6 * GB}
+    assert budget.allocate("a", ["a", "b"], 0, 1).amounts == {"cpu": 4, "memory": 6 * GB}
     with pytest.raises(UsageError, match="The job of 'a', 'b' asks for memory 10GB"):
         budget_of(text, defaults={"memory": "5GB"})
 

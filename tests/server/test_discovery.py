@@ -10,7 +10,7 @@ from pathlib import Path
 
 from jsonschema import Draft7Validator
 
-from kale_ext.server.jsonrpc import Code
+from kale_ext.server.jsonrpc import ErrorCode
 from kale_ext.server.method_table import METHODS
 from kale_ext.server.methods import katib, kubeflow, sweeps
 from live_server import EXAMPLES, TOKEN, live_server
@@ -56,7 +56,7 @@ def test_the_sidebars_types_are_current():
 def test_the_manual_names_every_method_and_error_code():
     manual = MANUAL.read_text()
     assert [name for name in METHODS if f"`{name}`" not in manual] == []
-    assert [code for code in Code if f"| {code.value} |" not in manual] == []
+    assert [code for code in ErrorCode if f"| {code.value} |" not in manual] == []
 
 
 def test_the_manuals_curl_calls_work(tmp_path):

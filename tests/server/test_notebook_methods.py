@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from kale_ext.server.analysis_process import ANALYST, AnalysisError
+from kale_ext.server.analysis_process import ANALYSIS_PROCESS, AnalysisError
 from server.notebooks import MISSPELT, SUMS, notebook
 
 
@@ -90,20 +90,20 @@ async def test_compile_into_a_file_names_the_cause(rpc):
 
 async def test_jupyter_answers_while_an_analysis_is_busy(rpc, jp_fetch):
     await rpc.result("detect_dependencies", path="sums.ipynb")
-    ANALYST.process.send_signal(signal.SIGSTOP)
+    ANALYSIS_PROCESS.process.send_signal(signal.SIGSTOP)
     try:
         analysis = asyncio.ensure_future(rpc.result("detect_dependencies", path="sums.ipynb"))
         assert (await jp_fetch("api", "contents", "sums.ipynb")).code == 200
         assert await rpc.result("list_runs", path="sums.ipynb") == []
         assert not analysis.done()
     finally:
-        ANALYST.process.send_signal(signal.SIGCONT)
+        ANALYSIS_PROCESS.process.send_signal(signal.SIGCONT)
     assert len((await analysis)["steps"]) == 2
 
 
 async def test_an_analysis_that_hangs_is_stopped_and_the_next_one_works(rpc, monkeypatch):
     await rpc.result("detect_dependencies", path="sums.ipynb")
-    (hung := ANALYST.process).send_signal(signal.SIGSTOP)
+    (hung := ANALYSIS_PROCESS.process).send_signal(signal.SIGSTOP)
     with monkeypatch.context() as patch:
         patch.setattr("kale_ext.server.analysis_process.MOST_SECONDS", 0.1)
         assert "was stopped" in (await rpc.error("detect_dependencies", path="sums.ipynb"))["message"]
@@ -113,7 +113,7 @@ async def test_an_analysis_that_hangs_is_stopped_and_the_next_one_works(rpc, mon
 
 async def test_a_fault_in_the_analysts_process_comes_back_with_its_traceback(root):
     with pytest.raises(AnalysisError, match=r"(?s)Traceback.*TypeError"):
-        await ANALYST.call(divmod, root, 1)
+        await ANALYSIS_PROCESS.call(divmod, root, 1)
 
 
 async def test_split_proposes_tags_and_writes_only_where_asked(rpc, root):

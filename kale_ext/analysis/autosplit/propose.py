@@ -15,7 +15,7 @@ from kale_ext.analysis.autosplit.shared_cells import propose_roles
 from kale_ext.analysis.dataflow.usage import CARRIES_VARIABLE, Usage
 from kale_ext.analysis.ir.cell import facts_of
 from kale_ext.analysis.ir.nesting_limit import refusing_depth
-from kale_ext.analysis.walker import Walk
+from kale_ext.analysis.walker import Walker
 from kale_ext.model.document import Cell, Document, Proposal, Role
 
 _TAGS: dict[Role, str] = {
@@ -87,7 +87,7 @@ def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[
         else c
         for c in cells
     ]
-    part_of = Walk().follow(document, apart).part_of
+    part_of = Walker().follow(document, apart).part_of
     working = [cell for cell in cells if roles.get(cell.id) == "step"]
     uncuttable = _uncuttable([part_of[cell.id] for cell in working])
     has_headings = sum(cell.heading is not None for cell in cells[1:]) > 0

@@ -27,7 +27,7 @@ class Binding:
     earlier: "Binding | None" = None
     """The binding of another part that stays in force if this one does not happen."""
     deleted: bool = False
-    recipe: str | None = None
+    replayable: str | None = None
     """A reference to the value, if a recipe makes it."""
     parameters: frozenset[str] = frozenset()
     reader: Usage | None = None
@@ -79,7 +79,7 @@ class Names:
             part.parameters |= binding.parameters
         if binding.reader is not part:
             if binding.reader:
-                self.trail.add(binding.reader.keeps, name)  # It may have changed the value unforeseen.
+                self.trail.add(binding.reader.saves, name)  # It may have changed the value unforeseen.
             self.trail.assign(binding, "reader", part)
             if outer := (binding.earlier if binding.owner is part else binding):
                 part.reads.add(name)
@@ -100,7 +100,7 @@ class Names:
         ]
         for binder, code in self.unseen_binders:
             self.part.reads_all = True
-            self.trail.assign(binder, "keeps_all", True)
+            self.trail.assign(binder, "saves_all", True)
             self.part.link(binder, Link("barrier", code))
         return union(*(self.read(name) or () for name in found), ())
 

@@ -18,9 +18,9 @@ from kale_ext.analysis.dataflow.abstract_values import (
 from kale_ext.analysis.dataflow.interpreter import Interpreter
 from kale_ext.analysis.dataflow.library_calls import Given, call_library
 from kale_ext.analysis.dataflow.reachability import Reach
-from kale_ext.analysis.dataflow.state import World
+from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
-from kale_ext.libraries.call_effects import Behaviour
+from kale_ext.libraries.call_effects import CallEffect
 from kale_ext.libraries.table import (
     SEEDS_ALL,
     UNKNOWN,
@@ -36,7 +36,7 @@ _NO_KEYWORDS: frozenset[str] = frozenset()
 
 
 class Functions(Interpreter):
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: AbstractState) -> None:
         super().__init__(world)
         self._running: list[Object] = []
         self._calls_left = 0
@@ -165,7 +165,7 @@ class Functions(Interpreter):
                 results.append(text(re.sub(r"\{[^{}]*\}", "*", pattern_of(tuple(group)))))
             elif behaviour is UNKNOWN and all(o.kind == "text" or o.volatile for o in group):
                 # Text cannot change; a file or a generator counts as changed by any use.
-                results.append(self._library(Behaviour(), given, name, ""))
+                results.append(self._library(CallEffect(), given, name, ""))
             else:
                 results.append(self._library(behaviour, given.after(tuple(group)), name, package))
         return union(*results, ())
@@ -188,7 +188,7 @@ class Functions(Interpreter):
         )
         return given.after((receiver,)) if takes_self or (is_method and first == ("self",)) else given
 
-    def _library(self, behaviour: Behaviour, given: Given, name: str, package: str) -> Value:
+    def _library(self, behaviour: CallEffect, given: Given, name: str, package: str) -> Value:
         result = call_library(self.world, behaviour, given, name, package)
         if behaviour.calls and (callbacks := given.callbacks()):
             data = tuple(o for o in given.all if o.kind == "container")

@@ -2,11 +2,11 @@
 
 from kale_ext.analysis.dataflow.abstract_values import Value, new
 from kale_ext.analysis.dataflow.side_effects import package_of
-from kale_ext.analysis.dataflow.state import World
+from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
 
 
-def follow_import(world: World, op: ops.Import, is_certain: bool) -> Value:
+def follow_import(world: AbstractState, op: ops.Import, is_certain: bool) -> Value:
     """`is_certain` if it stands outside all functions and branches."""
     surroundings = world.surroundings
     if op.module == "__main__":
@@ -29,7 +29,7 @@ def follow_import(world: World, op: ops.Import, is_certain: bool) -> Value:
     return world.library(op.path)
 
 
-def follow_magic(world: World, op: ops.Effect) -> Value:
+def follow_magic(world: AbstractState, op: ops.Effect) -> Value:
     match op.kind:
         case "shell":
             world.names.bind("_exit_code", ())

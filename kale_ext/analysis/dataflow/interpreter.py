@@ -19,7 +19,7 @@ from kale_ext.analysis.dataflow.abstract_values import (
 from kale_ext.analysis.dataflow.bindings import BUILTINS
 from kale_ext.analysis.dataflow.import_effects import follow_import, follow_magic
 from kale_ext.analysis.dataflow.reachability import Branching, Reach
-from kale_ext.analysis.dataflow.state import Sighting, World
+from kale_ext.analysis.dataflow.state import AbstractState, Sighting
 from kale_ext.analysis.ir import ops
 from kale_ext.libraries.table import PLAIN_ATTRIBUTES, changes_receiver
 
@@ -38,7 +38,7 @@ class Interpreter:
 
     _methods: ClassVar[dict[type, Callable[[Any, Any], Value]]]
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: AbstractState) -> None:
         self.world = world
         self.names = world.names
         self.frame: Frame | None = None

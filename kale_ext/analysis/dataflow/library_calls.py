@@ -15,8 +15,8 @@ from kale_ext.analysis.dataflow.abstract_values import (
     union,
 )
 from kale_ext.analysis.dataflow.side_effects import OUTSIDE
-from kale_ext.analysis.dataflow.state import World
-from kale_ext.libraries.call_effects import Behaviour
+from kale_ext.analysis.dataflow.state import AbstractState
+from kale_ext.libraries.call_effects import CallEffect
 from kale_ext.libraries.table import SEED_KEYWORDS, UNKNOWN, USES_FILES
 
 _FILE_NAME = re.compile(r"[^\s:]*[\w*]\.[a-z][a-z0-9]{0,7}")
@@ -55,7 +55,7 @@ class Given:
         return self.positional[index] if index < len(self.positional) else ()
 
 
-def call_library(world: World, behaviour: Behaviour, given: Given, name: str, package: str) -> Value:
+def call_library(world: AbstractState, behaviour: CallEffect, given: Given, name: str, package: str) -> Value:
     if given.keywords:
         behaviour = _as_keywords_ask(behaviour, given)
     if behaviour.changes != "nothing":
@@ -94,7 +94,7 @@ def call_library(world: World, behaviour: Behaviour, given: Given, name: str, pa
     return union(result, given.keywords["out"]) if "out" in given.keywords else result
 
 
-def _as_keywords_ask(behaviour: Behaviour, given: Given) -> Behaviour:
+def _as_keywords_ask(behaviour: CallEffect, given: Given) -> CallEffect:
     if not given.switched_on.isdisjoint(("inplace", "in_place")):
         return replace(behaviour, changes="first")
     if "copy" in given.keywords and "copy" not in given.switched_on:
@@ -107,7 +107,7 @@ def _hints_at_files(name: str) -> bool:
     return bool(USES_FILES.search(name))
 
 
-def _change(world: World, behaviour: Behaviour, given: Given) -> None:
+def _change(world: AbstractState, behaviour: CallEffect, given: Given) -> None:
     if behaviour.changes == "everything":
         world.change(given.all, deeply=True)
     changed = given.at(1 if behaviour.changes == "second" else 0)
@@ -132,7 +132,7 @@ def _saveable(value: Value) -> Value:
     return tuple(o for o in value if not o.unsaveable)
 
 
-def _draw(world: World, behaviour: Behaviour, given: Given) -> tuple[str, ...]:
+def _draw(world: AbstractState, behaviour: CallEffect, given: Given) -> tuple[str, ...]:
     """Returns the generators that the result may draw from later, as an estimator does when fitted."""
     for generator in behaviour.seeds:
         world.surroundings.seed(generator)
@@ -146,7 +146,7 @@ def _draw(world: World, behaviour: Behaviour, given: Given) -> tuple[str, ...]:
     return own
 
 
-def _result(behaviour: Behaviour, given: Given, package: str, draws: tuple[str, ...]) -> Value:
+def _result(behaviour: CallEffect, given: Given, package: str, draws: tuple[str, ...]) -> Value:
     match behaviour.result:
         case "new" if package != "torch":
             return (Object("data", "", package, separable=True),)
@@ -181,7 +181,7 @@ def _has_data(value: Value) -> bool:
     return all(o.kind == "data" and o.package in ("numpy", "pandas", "scipy", "sklearn") for o in value)
 
 
-def _use_files(world: World, behaviour: Behaviour, given: Given, name: str) -> str | None:
+def _use_files(world: AbstractState, behaviour: CallEffect, given: Given, name: str) -> str | None:
     """Returns the file that it writes."""
     written = None
     named = [value for keyword, value in given.keywords.items() if _PATH_KEYWORDS.fullmatch(keyword)]
@@ -207,7 +207,7 @@ def _use_files(world: World, behaviour: Behaviour, given: Given, name: str) -> s
     return written
 
 
-def _see(world: World, behaviour: Behaviour, given: Given, name: str) -> Value:
+def _see(world: AbstractState, behaviour: CallEffect, given: Given, name: str) -> Value:
     code = f"{name.removeprefix('builtins.')}()"
     match behaviour.sees:
         case "shell":

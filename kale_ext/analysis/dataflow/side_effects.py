@@ -20,7 +20,7 @@ class _FileUse:
     access: Access
 
 
-class Surroundings:
+class SideEffects:
     def __init__(self, names: Names, ordered_random: bool) -> None:
         self._names = names
         # Without a cycle, all that an analysis made is freed at once and not by the collector.

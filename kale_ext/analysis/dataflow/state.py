@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from kale_ext.analysis.dataflow.abstract_values import Object, Value, reachable
 from kale_ext.analysis.dataflow.bindings import Names
-from kale_ext.analysis.dataflow.side_effects import Surroundings
-from kale_ext.analysis.dataflow.undo_log import Trail
+from kale_ext.analysis.dataflow.side_effects import SideEffects
+from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import Usage
 
 _KNOWN_STATE = {
@@ -29,11 +29,11 @@ class Sighting:
     certain: bool = True
 
 
-class World:
-    def __init__(self, own_modules: frozenset[str], ordered_random: bool, trail: Trail) -> None:
+class AbstractState:
+    def __init__(self, own_modules: frozenset[str], ordered_random: bool, trail: UndoLog) -> None:
         self.trail = trail
         self.names = Names(Usage("", -1, "recipe", "", trail))
-        self.surroundings = Surroundings(self.names, ordered_random)
+        self.surroundings = SideEffects(self.names, ordered_random)
         self.own_modules = set(own_modules)
         self.added_builtins: set[str] = set()
         self.cell = ""

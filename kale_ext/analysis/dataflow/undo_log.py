@@ -8,7 +8,7 @@ Item = TypeVar("Item")
 Key = TypeVar("Key")
 
 
-class Trail:
+class UndoLog:
     """Whatever an earlier part may have made (a stand-in, a binding, its usage) is changed through this.
 
     What a `mark` is given is saved whole instead, and may be changed freely.

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from kale_ext.analysis.dataflow.undo_log import Trail
+from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.ir.cell import Facts, digest
-from kale_ext.model.plan import Piece
+from kale_ext.model.plan import CodeSpan
 
 Cause = Literal[
     "declared",
@@ -39,13 +39,13 @@ class Usage:
     position: int
     kind: Literal["step", "setup", "metrics", "recipe"]
     step: str
-    trail: Trail
-    pieces: list[Piece] = field(default_factory=list)
+    trail: UndoLog
+    code_spans: list[CodeSpan] = field(default_factory=list)
     codes: list[Facts] = field(default_factory=list)
     links: dict["Usage", dict[Link, None]] = field(default_factory=dict)
     """The parts that it depends on, and why."""
     reads: set[str] = field(default_factory=set)
-    keeps: set[str] = field(default_factory=set)
+    saves: set[str] = field(default_factory=set)
     deletes: set[str] = field(default_factory=set)
     parameters: set[str] = field(default_factory=set)
     metrics: dict[str, str] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Usage:
     imported_above: tuple[str, ...] = ()
     futures: tuple[str, ...] = ()
     reads_all: bool = False
-    keeps_all: bool = False
+    saves_all: bool = False
     reads_inputs: bool = False
 
     @property
@@ -73,4 +73,4 @@ class Usage:
         """Link to a part that must keep the link's subject for this one."""
         if source is not self:
             self.link(source, link)
-            self.trail.add(source.keeps, link.subject)
+            self.trail.add(source.saves, link.subject)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from kale_ext.analysis.checks import names_bound_by
-from kale_ext.analysis.walker import Walk
+from kale_ext.analysis.walker import Walker
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import SHARED_ROLES, Cell, Document, is_within
 
@@ -81,6 +81,6 @@ def needs_within(document: Document, scope: str) -> frozenset[str]:
 @lru_cache(maxsize=256)  # They stay the same while the user types in the notebook that refers to them.
 def needs_of(cells: tuple[Cell, ...]) -> frozenset[str]:
     """The names that these cells read and must get from elsewhere."""
-    undefined = Walk().follow(Document(cells), cells).world.undefined
+    undefined = Walker().follow(Document(cells), cells).world.undefined
     shared = {name for cell in cells if cell.role in SHARED_ROLES for name in names_bound_by(cell.source)}
     return frozenset(found.subject for found in undefined if found.part.kind != "metrics") - shared

@@ -15,7 +15,7 @@ from kale_ext.model.document import SHARED_ROLES, Cell, Document, is_within
 def shadowed_names(document: Document, parts: Sequence[Usage]) -> Iterator[Diagnostic]:
     starting: dict[str, list[Usage]] = {}
     for part in parts:
-        starting.setdefault(part.pieces[0].cell if part.pieces else "", []).append(part)
+        starting.setdefault(part.code_spans[0].cell if part.code_spans else "", []).append(part)
     running = [cell for cell in document.cells if cell.role != "skip"]
     shared = {
         (cell.scope, name): cell

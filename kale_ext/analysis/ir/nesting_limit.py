@@ -10,7 +10,7 @@ from kale_ext.model.errors import UnreadableNotebookError
 DEEPEST = 500
 """Each `elif`, and each further term of a sum, is a level."""
 TOO_DEEP = f"the code is nested too deeply (the limit is {DEEPEST} levels)"
-_MOST_BITS = 14_000
+_MAX_BITS = 14_000
 """Python will not write a longer number as text."""
 _FRAMES = 10 * DEEPEST
 
@@ -20,7 +20,7 @@ def check_depth(tree: ast.AST) -> None:
     for _ in range(DEEPEST):
         for node in level:
             if isinstance(node, ast.Constant) and type(node.value) is int:  # noqa: SIM102
-                if node.value.bit_length() > _MOST_BITS:
+                if node.value.bit_length() > _MAX_BITS:
                     raise SyntaxError("the number has over 4,200 digits", (None, node.lineno, 0, None))
         if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
             return

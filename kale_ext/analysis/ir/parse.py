@@ -11,8 +11,8 @@ from kale_ext.libraries.magics import with_lines_kept
 FILENAME = "<cell>"
 _MAGIC = re.compile(r"^[ \t]*+[%!?]|=[ \t]*+[%!]|\?$", re.MULTILINE)
 # IPython reads the whole cell again for each magic, and gives up at 500.
-_MOST_MAGICS = 500
-_MOST_REREAD = 5_000_000
+_MAX_MAGICS = 500
+_MAX_REREAD = 5_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ def _tree(python: str) -> ast.Module:
 
 def _translate(source: str) -> str:
     magics = 0 if source.lstrip().startswith("%%") else len(_MAGIC.findall(source))
-    if magics >= _MOST_MAGICS or magics * len(source) > _MOST_REREAD:
+    if magics >= _MAX_MAGICS or magics * len(source) > _MAX_REREAD:
         raise SyntaxError(f"{magics:,} magics are too many for a cell of this length, so divide it")
     # Importing IPython takes longer than analysing most notebooks, and most cells are plain Python.
     from IPython.core.inputtransformer2 import TransformerManager

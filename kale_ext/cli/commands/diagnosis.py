@@ -12,7 +12,7 @@ from kale_ext.diagnosis.evidence.models import Collected
 from kale_ext.diagnosis.models import Cause, Diagnosis, Unexplained
 from kale_ext.model.run import RunRecord
 
-_MOST_IN_SHORT = 5
+_MAX_IN_SHORT = 5
 
 
 def diagnose(source: Path, arguments: Namespace, out: Terminal) -> Diagnosis:
@@ -41,7 +41,7 @@ def show_short_form(out: Terminal, notebook: Path, record: RunRecord) -> None:
     except Exception as error:  # The failure has been shown, and nothing here may get in its way.
         out.line(("No diagnosis: ", "yellow"), str(error) or type(error).__name__)
         return
-    for cause in found.causes[:_MOST_IN_SHORT]:
+    for cause in found.causes[:_MAX_IN_SHORT]:
         where = ", ".join(filter(None, (cause.step and f"step '{cause.step}'", _place(cause))))
         out.line(
             ("Cause", "red"),
@@ -50,13 +50,13 @@ def show_short_form(out: Terminal, notebook: Path, record: RunRecord) -> None:
             f": {cause.message}",
         )
         out.line(f"  {cause.remedy}")
-    if more := found.causes[_MOST_IN_SHORT:]:
+    if more := found.causes[_MAX_IN_SHORT:]:
         out.line(f"And {counted(len(more), 'more cause')}.")
     for each in found.unexplained:
         out.line(f"No known cause fits the failure{f' of step {each.step!r}' if each.step else ''}.")
     if found.affected:
         out.line(("Affected: ", "dim"), textwrap.shorten(", ".join(found.affected), 300, placeholder=" ..."))
-    for change in found.changes[:_MOST_IN_SHORT]:
+    for change in found.changes[:_MAX_IN_SHORT]:
         out.line(("Since the last good run: ", "dim"), change.message)
     out.line((f"More: kale-ext diagnose {short_path(notebook)}", "dim"))
 

@@ -10,7 +10,7 @@ from kale_ext.cli.terminal import STATUS_STYLES, Terminal, counted
 from kale_ext.kubeflow.client.models import ClusterRun, Schedule, Submission
 from kale_ext.model.diagnostic import Diagnostic
 
-_MOST_FILES = 10
+_MAX_FILES = 10
 
 
 def show_contents(
@@ -20,8 +20,8 @@ def show_contents(
     show_cautions(out, pipeline)
     show_found(out, pipeline, diagnostics)
     if files:
-        more = f" and {len(files) - _MOST_FILES} more" if len(files) > _MOST_FILES else ""
-        out.line(f"The package carries {counted(len(files), 'file')}: {', '.join(files[:_MOST_FILES])}{more}")
+        more = f" and {len(files) - _MAX_FILES} more" if len(files) > _MAX_FILES else ""
+        out.line(f"The package carries {counted(len(files), 'file')}: {', '.join(files[:_MAX_FILES])}{more}")
 
 
 def show_submission(out: Terminal, done: Submission) -> None:

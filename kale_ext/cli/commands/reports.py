@@ -7,13 +7,13 @@ from pathlib import Path
 from kale_ext.cli.commands.runs import show_table
 from kale_ext.cli.terminal import Terminal, counted
 from kale_ext.model.report import Provenance, Related, Report, Statement
-from kale_ext.reports.report import RunInsight
+from kale_ext.reports.report import RunReporter
 from kale_ext.reports.report_file import write_report
 from kale_ext.runs.formatting import amount
 
-_MOST_STATEMENTS = 10
-_MOST_STEPS = 25
-_MOST_RELATED = 30
+_MAX_STATEMENTS = 10
+_MAX_STEPS = 25
+_MAX_RELATED = 30
 
 
 def report(notebook: Path, arguments: Namespace, out: Terminal) -> Report:
@@ -27,7 +27,7 @@ def report(notebook: Path, arguments: Namespace, out: Terminal) -> Report:
 
 
 def lineage(notebook: Path, arguments: Namespace, out: Terminal) -> Provenance:
-    found = RunInsight(notebook, arguments.run).provenance(arguments.name, arguments.step)
+    found = RunReporter(notebook, arguments.run).provenance(arguments.name, arguments.step)
     if not arguments.json:
         _show_provenance(out, found)
     return found
@@ -37,7 +37,7 @@ def _show_report(out: Terminal, report: Report) -> None:
     out.line((f"Run {report.run.id}", "bold"), f": {report.run.status}, {report.run.seconds:.1f} s")
     for text in report.notices:
         out.line(("note: ", "yellow"), text)
-    longest = {step.name for step in sorted(report.steps, key=lambda step: -step.seconds)[:_MOST_STEPS]}
+    longest = {step.name for step in sorted(report.steps, key=lambda step: -step.seconds)[:_MAX_STEPS]}
     steps = [step for step in report.steps if step.name in longest]
     rows: list[tuple[str, ...]] = [
         ("step", "status", "waiting", "start-up", "loading", "code", "showing", "saving", "memory", "")
@@ -52,7 +52,7 @@ def _show_report(out: Terminal, report: Report) -> None:
         out.line((f"{counted(hidden, 'shorter step')} not shown.", "dim"))
     if any(step.origin for step in steps):
         out.line(("Cached steps show the times of the runs that made them.", "dim"))
-    if slowest := [each for each in report.statements[:_MOST_STATEMENTS] if each.weight >= 0.01]:
+    if slowest := [each for each in report.statements[:_MAX_STATEMENTS] if each.weight >= 0.01]:
         titles = {cell.cell: cell.title for cell in report.cells}
         table = [("seconds", "cpu", "memory", "step", "place", "statement")]
         for each in slowest:
@@ -92,7 +92,7 @@ def _show_related(out: Terminal, found: Provenance, related: Related, nearest_la
     for label, names in (groups | {"variables": related.variables, "metrics": related.metrics}).items():
         if names:
             out.line((f"  {label:<12}", "dim"), ", ".join(names))
-    wanted = set(related.statements[-_MOST_RELATED:] if nearest_last else related.statements[:_MOST_RELATED])
+    wanted = set(related.statements[-_MAX_RELATED:] if nearest_last else related.statements[:_MAX_RELATED])
     places = {s.id: f"{found.titles[s.cell]}, line {s.line}" for s in found.statements if s.id in wanted}
     width = max(map(len, places.values()), default=0)
     for each in (each for each in found.statements if each.id in wanted):

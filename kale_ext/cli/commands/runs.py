@@ -5,7 +5,7 @@ from datetime import datetime
 
 from kale_ext.cli.terminal import STATUS_STYLES, Terminal, counted
 from kale_ext.model.cache import Preview
-from kale_ext.model.history import Comparison, Freed
+from kale_ext.model.history import Comparison, GcResult
 from kale_ext.model.run import RunRecord
 from kale_ext.runs.formatting import amount, expectation
 
@@ -77,7 +77,7 @@ def show_table(out: Terminal, rows: Sequence[Sequence[str]], styles: list[str]) 
         out.line(("  ".join(map(str.ljust, row, widths)).rstrip(), style))
 
 
-def show_freed(out: Terminal, freed: Freed, dry_run: bool) -> None:
+def show_freed(out: Terminal, freed: GcResult, dry_run: bool) -> None:
     for text in freed.notices:
         out.line(("note: ", "yellow"), text)
     runs = counted(len(freed.runs), "run")

@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 
 from kale_ext.diagnosis.evidence import kubectl
 from kale_ext.diagnosis.evidence.collectors import gather
-from kale_ext.diagnosis.evidence.from_run import MOST_LOG, incident_of
+from kale_ext.diagnosis.evidence.from_run import MAX_LOG, incident_of
 from kale_ext.diagnosis.evidence.kubectl import Pod
-from kale_ext.diagnosis.evidence.models import Evidence, Incident, Outcome, Raised
+from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised, StepOutcome
 from kale_ext.diagnosis.evidence.tracebacks import OPENING, from_message
 from kale_ext.model.errors import UsageError
 from kale_ext.model.run import Failure
@@ -24,11 +24,11 @@ from kale_ext.model.run import Failure
 Found = TypeVar("Found")
 
 _SUFFIXES = (".json", ".yaml", ".yml", ".log", ".txt", ".out", "")
-_MOST_BYTES = 50_000_000
+_MAX_BYTES = 50_000_000
 _TITLE = r"(?:step '([^']+)'|the code in the shared cells|the metrics cell)"
 _FAILED = re.compile(rf"^Failed: {_TITLE}(?: in cell (\S+?))?(?:, line (\d+))?\. (.*)", re.MULTILINE)
 _RUNNING = re.compile(rf"^Running {_TITLE}\.$", re.MULTILINE)
-_SCENE = re.compile(r"^For kale-ext diagnose: (.*)\n", re.MULTILINE)
+_CRASH_CONTEXT = re.compile(r"^For kale-ext diagnose: (.*)\n", re.MULTILINE)
 _PREFIX = re.compile(r"^(?:\[pod/\S+\] )?(?:\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+) )?", re.MULTILINE)
 # Argo prints this after a failure too, but then "Error: exit status" follows.
 _ENDED_WELL = re.compile(r'msg="sub-process exited" argo=true error="<nil>"(?:\ntime=".*)*\s*\Z')
@@ -54,7 +54,7 @@ def evidence_of_pods(folder: Path) -> Evidence:
     # A step that succeeded in a later pod was retried.
     statuses = {step.name: step.status for step in evidence.steps}
     evidence.incidents = [each for each in evidence.incidents if statuses[each.step or ""] != "succeeded"]
-    evidence.steps = [Outcome(name, status) for name, status in statuses.items()]
+    evidence.steps = [StepOutcome(name, status) for name, status in statuses.items()]
     ranked = ("failed", "running", "succeeded")
     evidence.status = next((status for status in ranked if status in statuses.values()), "unknown")
     return evidence
@@ -83,10 +83,10 @@ def _add_pod(evidence: Evidence, pod: Pod, log: str) -> None:
     named = [*_RUNNING.findall(log), *(found[0] for found in _FAILED.findall(log))]
     step = "".join(named[-1:]) or pod.task or pod.name
     if log:
-        evidence.logs[step] = {"pod": _SCENE.sub("", log)[-MOST_LOG:]}
+        evidence.logs[step] = {"pod": _CRASH_CONTEXT.sub("", log)[-MAX_LOG:]}
     incident = None if pod.phase == "Succeeded" else _incident(step, pod, log)
     status = {"Succeeded": "succeeded", "": "unknown"}.get(pod.phase, "running")
-    evidence.steps.append(Outcome(step, "failed" if incident else status))
+    evidence.steps.append(StepOutcome(step, "failed" if incident else status))
     evidence.incidents += [incident] if incident else []
 
 
@@ -94,19 +94,19 @@ def _incident(step: str, pod: Pod, log: str) -> Incident | None:
     has_failed = pod.phase == "Failed" or bool(pod.troubles)
     told = [*_FAILED.finditer(log)][-1:]
     start = log.find(OPENING, max(len(log) - 20_000, 0))
-    traceback = _SCENE.sub("", log[start:]) if start >= 0 else ""
+    traceback = _CRASH_CONTEXT.sub("", log[start:]) if start >= 0 else ""
     # An exception that ends Python gives status 1, so after a signal a traceback is of one that was caught.
     is_killed = int(pod.facts.get("exit_code") or 0) > 128
     if told:
         _, cell, line, message = told[0].groups()
-        scene: dict[str, Any] = {}
+        crash_context: dict[str, Any] = {}
         with suppress(ValueError, IndexError):
-            scene = dict(json.loads(_SCENE.findall(log)[-1]))
+            crash_context = dict(json.loads(_CRASH_CONTEXT.findall(log)[-1]))
         is_raised = bool(from_message(message).types or (traceback and message in traceback))
         failure = Failure(
             "exception" if is_raised else "engine", message, cell, int(line) if line else None, traceback
         )
-        incident = incident_of(step, failure, scene)
+        incident = incident_of(step, failure, crash_context)
     elif traceback and not is_killed and (has_failed or not (pod.phase or _ENDED_WELL.search(log))):
         incident = incident_of(step, Failure("exception", "", traceback=traceback), {})
         first = incident.errors[0]
@@ -185,7 +185,7 @@ class _Files:
 def _text_of(path: Path) -> str:
     with path.open("rb") as file:
         is_wide = file.read(2) == codecs.BOM_UTF16_LE  # As PowerShell redirects
-        file.seek(max(path.stat().st_size - _MOST_BYTES, 0))
+        file.seek(max(path.stat().st_size - _MAX_BYTES, 0))
         return file.read().decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\r\n", "\n")
 
 

@@ -10,24 +10,24 @@ from pathlib import Path
 from typing import Any
 
 from kale_ext.diagnosis.evidence.collectors import Collector, gather
-from kale_ext.diagnosis.evidence.models import Evidence, Incident, Outcome, Raised, Value
+from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised, StepOutcome, Value
 from kale_ext.diagnosis.evidence.tracebacks import from_message, last_chain, with_wrapped
 from kale_ext.model.plan import title_of
 from kale_ext.model.run import Failure, RunRecord, StepRecord
 from kale_ext.store.attempt import STREAMS, Attempt
-from kale_ext.store.project import Home
+from kale_ext.store.project import ProjectStore
 from kale_ext.store.timings import timings_of
-from kale_ext.store.variables import groundwork_of
+from kale_ext.store.variables import snapshot_of
 from kale_ext.util.json_codec import decode, encode
 
-MOST_LOG = 200_000
+MAX_LOG = 200_000
 """Bytes, from the end of each log."""
 RUN_LOG = "(engine)"
-_MOST_ROWS = 200_000
+_MAX_ROWS = 200_000
 _EMPTY = frozenset({"", "na", "n/a", "nan", "null", "none"})
 
 
-def evidence_of_run(home: Home, record: RunRecord, more: dict[str, Collector]) -> Evidence:
+def evidence_of_run(home: ProjectStore, record: RunRecord, more: dict[str, Collector]) -> Evidence:
     run = _Run(home, record)
     own = {"failures": run.failures, "logs": run.logs, "source": run.source, "memory": run.memory}
     found, faults = gather(own | {"packages": run.packages, "data": run.data} | more)
@@ -40,10 +40,12 @@ def evidence_of_run(home: Home, record: RunRecord, more: dict[str, Collector]) -
     )
 
 
-def incident_of(step: str | None, failure: Failure, scene: dict[str, Any], time: float = 0.0) -> Incident:
+def incident_of(
+    step: str | None, failure: Failure, crash_context: dict[str, Any], time: float = 0.0
+) -> Incident:
     incident = Incident(step, failure.kind, failure.message, failure.cell, failure.line, failure.traceback)
     with suppress(LookupError, TypeError, ValueError, AttributeError):  # A damaged scene costs only detail.
-        incident = decode(Incident, encode(incident) | scene)
+        incident = decode(Incident, encode(incident) | crash_context)
     errors = list(incident.errors)
     if failure.kind != "exception":
         # The engine's own words come first: it may know why the step raised.
@@ -54,7 +56,7 @@ def incident_of(step: str | None, failure: Failure, scene: dict[str, Any], time:
 
 
 class _Run:
-    def __init__(self, home: Home, record: RunRecord) -> None:
+    def __init__(self, home: ProjectStore, record: RunRecord) -> None:
         self._home, self._record, self._folder = home, record, home.run_folder(record.id)
         self.steps = (*record.setup, *record.steps)
 
@@ -62,9 +64,9 @@ class _Run:
         # A record may come from someone else, so only the last element of a folder's name counts.
         return [Attempt(self._folder / Path(name).name) for name in step.logs]
 
-    def outcomes(self, after: dict[str, set[str]]) -> list[Outcome]:
+    def outcomes(self, after: dict[str, set[str]]) -> list[StepOutcome]:
         return [
-            Outcome(
+            StepOutcome(
                 step.name,
                 "left out" if step.status == "skipped" and step.reason else step.status,
                 tuple(sorted(after.get(step.name, set()) - {step.name})),
@@ -80,8 +82,8 @@ class _Run:
         return {"incidents": incidents}
 
     def _incident(self, step: StepRecord, failure: Failure) -> Incident:
-        scenes = (attempt.scene() for attempt in self.attempts(step))
-        incident = incident_of(step.name, failure, next(filter(None, scenes), {}), _ended(step))
+        crash_contexts = (attempt.crash_context() for attempt in self.attempts(step))
+        incident = incident_of(step.name, failure, next(filter(None, crash_contexts), {}), _ended(step))
         retry = re.compile(rf"{re.escape(title_of(step.name))} failed: (.*) Retry \d", re.I | re.DOTALL)
         before = (found[1] for notice in self._record.notices if (found := retry.match(notice)))
         earlier = (replace(from_message(message), incidental=True) for message in before)
@@ -92,28 +94,28 @@ class _Run:
             step.name: {
                 stream: text
                 for stream in STREAMS
-                if (text := "".join(attempt.tail(stream, MOST_LOG) for attempt in self.attempts(step)))
+                if (text := "".join(attempt.tail(stream, MAX_LOG) for attempt in self.attempts(step)))
             }
             for step in self.steps
         }
-        if text := Attempt(self._folder).tail("engine", MOST_LOG):
+        if text := Attempt(self._folder).tail("engine", MAX_LOG):
             logs[RUN_LOG] = {"stderr": text}
         return {"logs": {step: streams for step, streams in logs.items() if streams}}
 
     def source(self) -> dict[str, Any]:
-        groundwork = groundwork_of(self._home, self._record.id)
-        if not groundwork.parts:
+        snapshot = snapshot_of(self._home, self._record.id)
+        if not snapshot.parts:
             raise LookupError("the run has no copy of its cells")
-        step_of = {part.id: part.step for part in groundwork.parts}
+        step_of = {part.id: part.step for part in snapshot.parts}
         after: dict[str, set[str]] = {}
-        for part in groundwork.parts:
+        for part in snapshot.parts:
             after.setdefault(part.step, set()).update(step_of[key] for key in part.after if key in step_of)
-        return {"cells": groundwork.cells, "titles": groundwork.titles, "steps": self.outcomes(after)}
+        return {"cells": snapshot.cells, "titles": snapshot.titles, "steps": self.outcomes(after)}
 
     def memory(self) -> dict[str, Any]:
         memory: dict[str, list[list[float]]] = {}
         values: list[Value] = []
-        parts = {f"{p.position:03}": p.id for p in groundwork_of(self._home, self._record.id).parts}
+        parts = {f"{p.position:03}": p.id for p in snapshot_of(self._home, self._record.id).parts}
         for step in self.steps:
             for attempt in self.attempts(step):
                 timings, part = timings_of(attempt), parts.get(attempt.folder.name.partition("-")[0], "")
@@ -144,7 +146,7 @@ def _gaps_in(table: Path) -> list[str]:
     with table.open(newline="", encoding="utf-8-sig", errors="replace") as file:
         rows = csv.reader(file, delimiter="\t" if table.suffix == ".tsv" else ",")
         header = next(rows, [])
-        empty = {n for row in islice(rows, _MOST_ROWS) for n, x in enumerate(row) if x.lower() in _EMPTY}
+        empty = {n for row in islice(rows, _MAX_ROWS) for n, x in enumerate(row) if x.lower() in _EMPTY}
     return [name for number, name in enumerate(header) if number in empty]
 
 

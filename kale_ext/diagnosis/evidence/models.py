@@ -59,7 +59,7 @@ class Incident:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class StepOutcome:
     name: str
     status: str
     after: tuple[str, ...] = ()
@@ -86,7 +86,7 @@ class Executed:
 class Evidence:
     run: str | None
     status: str
-    steps: list[Outcome] = field(default_factory=list)
+    steps: list[StepOutcome] = field(default_factory=list)
     parameters: dict[str, Any] = field(default_factory=dict)
     incidents: list[Incident] = field(default_factory=list)
     logs: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -19,32 +19,32 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from kale_ext.executors.dask.agent_config import BEAT_SECONDS, Briefing
+from kale_ext.executors.dask.agent_config import BEAT_SECONDS, AgentConfig
 from kale_ext.executors.dask.env_vars import digests_of
 from kale_ext.executors.local.packages import packages_on
 from kale_ext.model.errors import UsageError
 from kale_ext.util.json_codec import decode
 
 if TYPE_CHECKING:
-    from kale_ext.executors.dask.agent_jobs import Host
+    from kale_ext.executors.dask.agent_jobs import JobRunner
     from kale_ext.store.remote import RemoteStore
 
 _NEEDED = ("IPython", "cloudpickle", "fsspec", "jupyter_core", "psutil", "xxhash")
 
 
 class _Agent:
-    def __init__(self, name: str, scratch: str, briefing: Briefing) -> None:
-        self._name, self._briefing = name, briefing
+    def __init__(self, name: str, scratch: str, config: AgentConfig) -> None:
+        self._name, self._config = name, config
         self._root = Path(tempfile.mkdtemp(prefix="kale-ext-scratch-", dir=scratch)).resolve()
         self._speaking, self._ending = threading.Lock(), threading.Lock()
         self._renewed = time.monotonic()
-        self._host: Host | None = None
+        self._job_runner: JobRunner | None = None
 
     @cached_property
     def _store(self) -> "RemoteStore":
         from kale_ext.store.remote import RemoteStore
 
-        return RemoteStore(self._briefing.location)
+        return RemoteStore(self._config.location)
 
     def say(self, kind: str, **content: Any) -> None:
         with self._speaking, suppress(OSError):
@@ -63,33 +63,33 @@ class _Agent:
                 elif message["kind"] == "end":
                     self._end(was_asked=True)
                 elif message["kind"] == "released":
-                    if self._host and self._host.works_under(message["slot"]):
+                    if self._job_runner and self._job_runner.works_under(message["slot"]):
                         break
-                elif self._host:
-                    self._host.handle(message)
+                elif self._job_runner:
+                    self._job_runner.handle(message)
         finally:
             self._end(was_asked=False)
 
     def _prepare(self) -> None:
-        briefing = self._briefing
+        config = self._config
         try:
             if missing := [name.lower() for name in _NEEDED if not find_spec(name)]:
                 raise UsageError(f"Its Python, {sys.executable}, lacks {', '.join(missing)}.")
-            sees_folder = briefing.shares_folder and os.path.exists(briefing.token)
-            if not sees_folder and not briefing.store:
+            sees_folder = config.shares_folder and os.path.exists(config.token)
+            if not sees_folder and not config.store:
                 raise UsageError(
-                    f"It does not see the notebook's folder, {briefing.folder}. "
+                    f"It does not see the notebook's folder, {config.folder}. "
                     "Give --store a folder or a URL that this machine and all workers can reach."
                 )
-            if briefing.store and self._store.size(briefing.key("token")) is None:
+            if config.store and self._store.size(config.key("token")) is None:
                 raise UsageError(
-                    f"It does not see the store {briefing.store}, or sees another of that name. "
+                    f"It does not see the store {config.store}, or sees another of that name. "
                     "Give --store a folder or a URL that this machine and all workers can reach."
                 )
-            from kale_ext.executors.dask.agent_jobs import Host
+            from kale_ext.executors.dask.agent_jobs import JobRunner
 
-            self._host = Host(
-                briefing, self._root, self._store if briefing.store else None, sees_folder, self.say
+            self._job_runner = JobRunner(
+                config, self._root, self._store if config.store else None, sees_folder, self.say
             )
         except Exception as error:  # Whatever it is, the driver must hear of it.
             self.say("refusal", reason=str(error) if isinstance(error, UsageError) else repr(error))
@@ -109,28 +109,28 @@ class _Agent:
 
     def _keep_lease(self) -> None:
         """Not in the thread that beats, which blocks when a frozen worker stops reading."""
-        while (left := self._renewed + self._briefing.lease - time.monotonic()) > 0:
+        while (left := self._renewed + self._config.lease - time.monotonic()) > 0:
             time.sleep(left)
         self._end(was_asked=False)
 
     def _end(self, was_asked: bool) -> NoReturn:
         with self._ending:
             try:
-                if self._host:
-                    self._host.close()
+                if self._job_runner:
+                    self._job_runner.close()
                     if was_asked:
-                        self._host.flush()
+                        self._job_runner.flush()
                     elif self._is_run_alive():
                         # With this proof, the driver need not wait for the lease to run out.
-                        self._store.write(self._briefing.key(f"ended-{self._name}"), b"")
+                        self._store.write(self._config.key(f"ended-{self._name}"), b"")
             finally:
                 shutil.rmtree(self._root, ignore_errors=True)
                 os._exit(0)
 
     def _is_run_alive(self) -> bool:
-        return self._store.size(self._briefing.key("token")) is not None
+        return self._store.size(self._config.key("token")) is not None
 
 
 def main() -> None:
     name, scratch = sys.argv[1:]
-    _Agent(name, scratch, decode(Briefing, json.loads(sys.stdin.readline()))).serve()
+    _Agent(name, scratch, decode(AgentConfig, json.loads(sys.stdin.readline()))).serve()

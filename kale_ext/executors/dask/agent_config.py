@@ -7,7 +7,7 @@ BEAT_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
-class Briefing:
+class AgentConfig:
     run: str
     """A random token. An agent that finds a file of this name sees the folder, or the store."""
     folder: str

@@ -10,8 +10,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from kale_ext.executors.dask import worker_hooks
-from kale_ext.executors.dask.agent_config import BEAT_SECONDS, Briefing
-from kale_ext.executors.dask.client import Cluster
+from kale_ext.executors.dask.agent_config import BEAT_SECONDS, AgentConfig
+from kale_ext.executors.dask.client import DaskCluster
 from kale_ext.model.errors import UsageError
 from kale_ext.store.remote import RemoteStore, StoreError
 from kale_ext.util.json_codec import encode
@@ -23,18 +23,18 @@ _QUIET_SECONDS = 2.0
 Message = dict[str, Any]
 
 
-class Link:
+class AgentConnection:
     """`on_message` is called in one thread, in order. The last message is "lost": no step is alive there."""
 
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: DaskCluster,
         worker: str,
-        briefing: Briefing,
+        config: AgentConfig,
         store: Callable[[], RemoteStore],
-        on_message: Callable[["Link", Message], None],
+        on_message: Callable[["AgentConnection", Message], None],
     ) -> None:
-        self._cluster, self._briefing, self._store, self._on_message = cluster, briefing, store, on_message
+        self._cluster, self._config, self._store, self._on_message = cluster, config, store, on_message
         self.worker, self.name = worker, os.urandom(8).hex()
         self.hello: Message = {}
         self.refusal: str | None = None
@@ -50,7 +50,7 @@ class Link:
         self._answers: SimpleQueue[dict[str, str] | None] = SimpleQueue()
         self._noise: list[str] = []
         self._is_ending = False
-        for duty in (self._listen, self._speak, self._dispatch, self._watch):
+        for duty in (self._listen, self._send_loop, self._dispatch, self._watch):
             threading.Thread(target=duty, daemon=True).start()
 
     def send(self, kind: str, **content: Any) -> None:
@@ -67,7 +67,7 @@ class Link:
     def _listen(self) -> None:
         pending: list[bytes] = []
         try:
-            self._cluster.start_agent(self.worker, self.name, f"{json.dumps(encode(self._briefing))}\n")
+            self._cluster.start_agent(self.worker, self.name, f"{json.dumps(encode(self._config))}\n")
             while data := self._cluster.call(self.worker, worker_hooks.collect, self.name):
                 if self.broken.is_set():
                     return
@@ -104,7 +104,7 @@ class Link:
         else:
             self._incoming.put(message)
 
-    def _speak(self) -> None:
+    def _send_loop(self) -> None:
         while first := self._outgoing.get():
             messages: list[Message | None] = [first]
             with suppress(Empty):
@@ -128,18 +128,18 @@ class Link:
     def _watch(self) -> None:
         while not self.lost.wait(BEAT_SECONDS / 2):
             silence = time.monotonic() - self._heard
-            if silence > self._briefing.lease:
+            if silence > self._config.lease:
                 self._break()
             is_suspect = self.broken.is_set() or silence > _QUIET_SECONDS
-            if silence > self._briefing.lease + _KILLING_SECONDS or (is_suspect and self._has_left_proof()):
+            if silence > self._config.lease + _KILLING_SECONDS or (is_suspect and self._has_exit_marker()):
                 self._break()
                 break
         self._incoming.put({"kind": "lost"})
         self.lost.set()
 
-    def _has_left_proof(self) -> bool:
+    def _has_exit_marker(self) -> bool:
         with suppress(StoreError):
-            return self._store().size(self._briefing.key(f"ended-{self.name}")) is not None
+            return self._store().size(self._config.key(f"ended-{self.name}")) is not None
         return False
 
     def _dispatch(self) -> None:

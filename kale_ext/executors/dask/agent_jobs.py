@@ -12,14 +12,14 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from kale_ext.executors.base import Process, Site
-from kale_ext.executors.dask.agent_config import BEAT_SECONDS, Briefing
-from kale_ext.executors.dask.blob_cache import Supply
+from kale_ext.executors.base import ExecutorContext, Process
+from kale_ext.executors.dask.agent_config import BEAT_SECONDS, AgentConfig
+from kale_ext.executors.dask.blob_cache import BlobCache
 from kale_ext.executors.dask.file_sync.external_paths import state_of, survey
 from kale_ext.executors.dask.file_sync.worker_side import Scratch
-from kale_ext.executors.local.executor import LocalBackend
+from kale_ext.executors.local.executor import LocalExecutor
 from kale_ext.executors.local.kernel import Kernel
-from kale_ext.model.resources import Allotment
+from kale_ext.model.resources import Allocation
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.resources.allocator import VISIBLE_GPUS
@@ -45,29 +45,29 @@ class _Job:
     fault: Failure | None = None
 
 
-class Host:
+class JobRunner:
     def __init__(
         self,
-        briefing: Briefing,
+        config: AgentConfig,
         root: Path,
         store: RemoteStore | None,
         sees_folder: bool,
         say: Callable[..., None],
     ) -> None:
         self._root, self._say = root, say
-        self._scratch = Scratch(briefing, root, store, say) if store and not sees_folder else None
-        self._supply = Supply(store, root / "blobs") if store and not store.folder else None
-        self._blobs = self._supply.folder if self._supply else Path(briefing.location, "blobs")
+        self._scratch = Scratch(config, root, store, say) if store and not sees_folder else None
+        self._blob_cache = BlobCache(store, root / "blobs") if store and not store.folder else None
+        self._blobs = self._blob_cache.folder if self._blob_cache else Path(config.location, "blobs")
         self._jobs: dict[str, _Job] = {}
         self._begun: set[str] = set()
         self._by_process: dict[Process, _Job] = {}
         self._sent: dict[Path, int] = {}
         self._starting, self._sending = threading.Lock(), threading.Lock()
         self._reports: SimpleQueue[Process] = SimpleQueue()
-        folder = self._scratch.folder if self._scratch else Path(briefing.folder)
-        kernel = Kernel(briefing.python or sys.executable, briefing.variables)
-        self._backend = LocalBackend(kernel, folder, briefing.imports)
-        self._backend.open(Site(root, self._reports.put, lambda text: say("notice", text=text)))
+        folder = self._scratch.folder if self._scratch else Path(config.folder)
+        kernel = Kernel(config.python or sys.executable, config.variables)
+        self._executor = LocalExecutor(kernel, folder, config.imports)
+        self._executor.open(ExecutorContext(root, self._reports.put, lambda text: say("notice", text=text)))
         for duty in (self._follow, self._pass_reports):
             threading.Thread(target=duty, daemon=True).start()
 
@@ -90,9 +90,9 @@ class Host:
 
     def close(self) -> None:
         self._starting.acquire()  # For good
-        self._backend.close()
-        if self._supply:
-            self._supply.close()
+        self._executor.close()
+        if self._blob_cache:
+            self._blob_cache.close()
 
     def flush(self) -> None:
         for job in list(self._jobs.values()):
@@ -131,8 +131,8 @@ class Host:
 
     def _begin(self, job: _Job, message: dict[str, Any]) -> None:
         task = decode(Task, message["task"])
-        if self._supply:
-            self._supply.fetch_for(task)
+        if self._blob_cache:
+            self._blob_cache.fetch_for(task)
         if self._scratch:
             message["updated"].result()
         job.outside = {path: state_of(path) for path in message["outside"]}
@@ -140,8 +140,8 @@ class Host:
         job.attempts[job.running.folder] = task.folder
         if not job.process:
             with self._starting:
-                job.process = self._backend.start(
-                    _with_gpus(decode(Allotment, message["allotment"]), message["gpus"])
+                job.process = self._executor.start(
+                    _with_gpus(decode(Allocation, message["allocation"]), message["gpus"])
                 )
                 self._by_process[job.process] = job
         job.process.send(replace(task, blobs=(str(self._blobs),), folder=str(job.running.folder)))
@@ -153,8 +153,8 @@ class Host:
         self._send_logs(job, everything=True)
         missed = self._scratch.send_changes(job.name, manifest) if self._scratch else []
         if manifest:
-            if self._supply and not missed:
-                self._supply.publish(manifest)
+            if self._blob_cache and not missed:
+                self._blob_cache.publish(manifest)
             job.slot, outside = "", encode(survey(manifest, job.outside))
             self._say("done", job=job.name, manifest=encode(manifest), missed=missed, outside=outside)
 
@@ -184,10 +184,10 @@ class Host:
         return len(data) == _CHUNK
 
 
-def _with_gpus(allotment: Allotment, numbers: list[int]) -> Allotment:
+def _with_gpus(allocation: Allocation, numbers: list[int]) -> Allocation:
     """The numbers count among the devices that the worker was given."""
     if not numbers:
-        return allotment
+        return allocation
     given = os.environ[VISIBLE_GPUS].split(",") if VISIBLE_GPUS in os.environ else None
     devices = [given[number % len(given)] if given else str(number) for number in numbers]
-    return replace(allotment, variables=allotment.variables | {VISIBLE_GPUS: ",".join(devices)})
+    return replace(allocation, variables=allocation.variables | {VISIBLE_GPUS: ",".join(devices)})

@@ -13,7 +13,7 @@ from kale_ext.store.blobs import SUPPLIER, MissingBlobError, blobs_in
 from kale_ext.store.remote import RemoteStore, StoreError
 
 
-class Supply:
+class BlobCache:
     def __init__(self, store: RemoteStore, folder: Path) -> None:
         self._store, self.folder = store, folder
 
@@ -33,8 +33,10 @@ class Supply:
 
     def fetch_for(self, task: Task) -> None:
         """What the part is known to read, side by side. It asks for the rest, like a function's globals."""
-        view, digests = task.view, list[str]()
-        for key in view.reach((*task.part.reads, *(view.names if task.part.reads_all else view.ambient()))):
+        view, digests = task.state, list[str]()
+        for key in view.reach(
+            (*task.part.reads, *(view.names if task.part.reads_all else view.process_state_names()))
+        ):
             if move := view.moves.get(key):
                 digests += [move.table] if move.table else []
             elif key in view.segments:

@@ -34,7 +34,7 @@ _OWN_SETTINGS = {
 cloudpickle.register_pickle_by_value(worker_hooks)
 
 
-class Cluster:
+class DaskCluster:
     def __init__(self, address: str | None, patience: float) -> None:
         self.is_own, self._patience = address is None, patience
         self._opened = ExitStack()
@@ -91,16 +91,16 @@ class Cluster:
         answers = self.client.run(function, *arguments, workers=[worker], callback_timeout=self._patience)
         return answers[worker]
 
-    def start_agent(self, worker: str, name: str, briefing: str) -> None:
+    def start_agent(self, worker: str, name: str, config: str) -> None:
         if self.is_own:
-            self.call(worker, worker_hooks.start_agent, name, str(_PACKAGE.parent), None, briefing)
+            self.call(worker, worker_hooks.start_agent, name, str(_PACKAGE.parent), None, config)
             return
         # A function that travels by value would crash another version of Python.
         theirs = self.call(worker, eval, "'%d.%d' % __import__('sys').version_info[:2]")
         if theirs != (ours := f"{sys.version_info.major}.{sys.version_info.minor}"):
             raise UsageError(f"It runs Python {theirs}, and Dask needs the same as here, {ours}.")
         package = f"kale-ext-{digest_of(self._archive)}"
-        self.call(worker, worker_hooks.start_agent, name, package, self._archive, briefing)
+        self.call(worker, worker_hooks.start_agent, name, package, self._archive, config)
 
     @cached_property
     def _archive(self) -> bytes:

@@ -38,6 +38,6 @@ def count_as_modules(traces: Traces) -> None:
 
 def differing(task: Task, here: dict[str, str], there: dict[str, str]) -> list[str]:
     """Those that the part's code names, that are set here, and that its worker has otherwise."""
-    pieces = (*task.part.pieces, *(recipe.piece for recipe in task.recipes))
-    named = {name for piece in pieces for name in _NAMED.findall(piece.source)} - {"PYTHONHASHSEED"}
+    code_spans = (*task.part.code_spans, *(replayable.span for replayable in task.replayables))
+    named = {name for span in code_spans for name in _NAMED.findall(span.source)} - {"PYTHONHASHSEED"}
     return sorted(name for name in named & here.keys() if here[name] != there.get(name))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kale_ext.executors.dask import worker_hooks
-from kale_ext.executors.dask.client import Cluster
+from kale_ext.executors.dask.client import DaskCluster
 from kale_ext.model.errors import UsageError
 from kale_ext.resources.groups import exceeds
 from kale_ext.resources.names import GPU
@@ -41,7 +41,7 @@ class Slot:
 
 
 class Slots:
-    def __init__(self, cluster: Cluster, patience: float) -> None:
+    def __init__(self, cluster: DaskCluster, patience: float) -> None:
         self._cluster, self._patience = cluster, patience
         self._workers: dict[str, _Worker] = {}
         self._barred: dict[str, str] = {}

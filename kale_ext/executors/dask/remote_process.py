@@ -6,16 +6,16 @@ import time
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from kale_ext.executors.base import Process, Report
-from kale_ext.executors.dask.agent_connection import Link, Message
-from kale_ext.executors.dask.agent_pool import Fleet
+from kale_ext.executors.base import Process, ProcessCallback
+from kale_ext.executors.dask.agent_connection import AgentConnection, Message
+from kale_ext.executors.dask.agent_pool import AgentPool
 from kale_ext.executors.dask.env_vars import count_as_modules, differing
-from kale_ext.executors.dask.file_sync.external_paths import Survey
-from kale_ext.executors.dask.file_sync.listing import Entry
+from kale_ext.executors.dask.file_sync.external_paths import ExternalPathStates
+from kale_ext.executors.dask.file_sync.listing import FileEntry
 from kale_ext.executors.dask.placement import Slot
 from kale_ext.model.errors import UsageError
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.resources import Allotment
+from kale_ext.model.resources import Allocation
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
@@ -26,17 +26,19 @@ _IDLE_SECONDS = 0.2
 
 
 class DaskProcess(Process):
-    def __init__(self, fleet: Fleet, allotment: Allotment, amounts: dict[str, float], report: Report) -> None:
+    def __init__(
+        self, agents: AgentPool, allocation: Allocation, amounts: dict[str, float], report: ProcessCallback
+    ) -> None:
         """`amounts` are those that a worker must have."""
         super().__init__()
-        self._fleet, self._allotment, self._report = fleet, allotment, report
+        self._agents, self._allocation, self._report = agents, allocation, report
         self._name = os.urandom(8).hex()
         self._inbox: SimpleQueue[Task | Message] = SimpleQueue()
         self._is_closed = False
-        self._link: Link | None = None
+        self._connection: AgentConnection | None = None
         self._slot = Slot(amounts)
         self._task: Task | None = None
-        self._listed: dict[str, Entry] = {}
+        self._listed: dict[str, FileEntry] = {}
         """The notebook's folder when the task went to a scratch folder."""
         self._clashed: set[str] = set()
         threading.Thread(target=self._live, daemon=True).start()
@@ -55,11 +57,11 @@ class DaskProcess(Process):
                     self._inbox.get(timeout=_IDLE_SECONDS if self._slot.is_taken and not self._task else None)
                 )
             except Empty:
-                self._fleet.slots.release(self._slot)
+                self._agents.slots.release(self._slot)
             except Exception as error:  # Whatever it is, the driver must not wait for ever.
                 self._stop(Failure("engine", str(error) if isinstance(error, UsageError) else repr(error)))
-        self._fleet.listeners.pop(self._name, None)
-        self._fleet.slots.release(self._slot)
+        self._agents.listeners.pop(self._name, None)
+        self._agents.slots.release(self._slot)
         self.ended.set()
         self._report(self)
 
@@ -78,80 +80,80 @@ class DaskProcess(Process):
         elif message["kind"] == "ended":
             self.stopped = self.stopped or (message["stopped"] and decode(Failure, message["stopped"]))
             self.status = message["status"] or 0
-        elif message["kind"] == "lost" and self._link:
+        elif message["kind"] == "lost" and self._connection:
             if not self.stopped:
                 self.lost = True
                 self.stopped = Failure(
-                    "engine", f"Its Dask worker, {self._link.worker}, died or was cut off."
+                    "engine", f"Its Dask worker, {self._connection.worker}, died or was cut off."
                 )
             self.status = 1
 
     def _stop(self, failure: Failure | None) -> None:
         self.stopped = self.stopped or failure
-        if self._name in self._fleet.listeners and self._link:
-            self._link.send("close", job=self._name)
+        if self._name in self._agents.listeners and self._connection:
+            self._connection.send("close", job=self._name)
         else:
             self.status = 1
 
     def _begin(self, task: Task) -> None:
-        fleet = self._fleet
-        while not self._slot.is_taken or not self._link:
-            fleet.slots.release(self._slot)
-            if not self._link:
+        agents = self._agents
+        while not self._slot.is_taken or not self._connection:
+            agents.slots.release(self._slot)
+            if not self._connection:
                 self._slot.gpus = ()
-            at = self._link.worker if self._link else None
-            if not (worker := fleet.slots.take(self._slot, task.part.step, at, self._gives_up)):
+            at = self._connection.worker if self._connection else None
+            if not (worker := agents.slots.take(self._slot, task.part.step, at, self._gives_up)):
                 return self._stop(None)
-            self._link = self._link or fleet.link_to(worker)
-        self._task, self._sent, self._expected = task, time.time(), fleet.outside.expected()
+            self._connection = self._connection or agents.connection_to(worker)
+        self._task, self._sent, self._expected = task, time.time(), agents.outside.expected()
         self._clashed.clear()
         content = {
             "task": encode(task),
-            "allotment": encode(self._allotment),
+            "allocation": encode(self._allocation),
             "slot": self._slot.future.key,
             "gpus": self._slot.gpus,
             "outside": list(self._expected),
         }
-        if not fleet.cluster.is_own and fleet.site:
-            for name in differing(task, fleet.variables, self._link.hello["variables"]):
-                fleet.site.notice(
+        if not agents.cluster.is_own and agents.context:
+            for name in differing(task, agents.variables, self._connection.hello["variables"]):
+                agents.context.notice(
                     f"The environment variable {name} is not on the Dask workers as it is here."
                 )
-        if not self._link.hello["scratch"]:
-            return self._hand_over(self._link, content)
-        with fleet.mirror.lock:
-            self._listed, changes = fleet.mirror.changes_for(self._link.name, task)
-            self._hand_over(self._link, content | {"files": encode(changes)})
+        if not self._connection.hello["scratch"]:
+            return self._hand_over(self._connection, content)
+        with agents.file_sync.lock:
+            self._listed, changes = agents.file_sync.changes_for(self._connection.name, task)
+            self._hand_over(self._connection, content | {"files": encode(changes)})
 
-    def _hand_over(self, link: Link, content: Message) -> None:
-        self._fleet.listeners[self._name] = link, self._inbox.put
-        link.send("task", job=self._name, **content)
-        if link.lost.is_set():  # Perhaps before anyone listened
+    def _hand_over(self, connection: AgentConnection, content: Message) -> None:
+        self._agents.listeners[self._name] = connection, self._inbox.put
+        connection.send("task", job=self._name, **content)
+        if connection.lost.is_set():  # Perhaps before anyone listened
             self._inbox.put({"kind": "lost"})
 
     def _gives_up(self) -> bool:
-        return self._is_closed or bool(self._link and self._link.broken.is_set())
+        return self._is_closed or bool(self._connection and self._connection.broken.is_set())
 
     def _finish(self, task: Task, message: Message) -> None:
         manifest = decode(Manifest, message["manifest"])
         if missed := message["missed"]:
-            self._fleet.mirror.learn(missed)
+            self._agents.file_sync.learn(missed)
             self.lost = not manifest.files_appended  # A second try would append again.
             return self._stop(Failure("handover", _missing(missed, manifest.files_appended)))
-        if not self._fleet.cluster.is_own:
-            if fault := self._fault(manifest, decode(Survey, message["outside"])):
+        if not self._agents.cluster.is_own:
+            if fault := self._fault(manifest, decode(ExternalPathStates, message["outside"])):
                 return self._stop(Failure("handover", fault))
             # The check for files used out of turn compares times, and workers' clocks need not agree.
             manifest.started, manifest.seconds = self._sent, time.time() - self._sent
             if manifest.traces:
                 count_as_modules(manifest.traces)
                 if self._listed:
-                    self._fleet.mirror.restate(manifest.traces, self._listed)
+                    self._agents.file_sync.restate(manifest.traces, self._listed)
         Attempt(Path(task.folder)).write_manifest(manifest)
         self._task = None
         self._report(self)
 
-    def _fault(self, manifest: Manifest, found: Survey) -> str | None:
+    def _fault(self, manifest: Manifest, found: ExternalPathStates) -> str | None:
         # Of two steps that each write a whole file, the driver runs the later one again.
         for path in sorted(self._clashed.intersection({*manifest.files_appended, *manifest.files_read})):
             if path in manifest.files_written:
@@ -159,8 +161,8 @@ class DaskProcess(Process):
                     f"This step and another changed the file {path} at the same time, on two workers. "
                     "Put them in order with a 'prev:' tag, restore the file, and run again."
                 )
-        assert self._link
-        return self._fleet.outside.fault(manifest, self._expected, found, self._link.hello["scratch"])
+        assert self._connection
+        return self._agents.outside.fault(manifest, self._expected, found, self._connection.hello["scratch"])
 
 
 def _missing(paths: list[str], appended: list[str]) -> str:

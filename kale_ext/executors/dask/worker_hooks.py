@@ -19,7 +19,7 @@ import dask.config
 import psutil
 from distributed import get_worker
 
-_MOST_AT_ONCE = 1 << 22
+_MAX_AT_ONCE = 1 << 22
 _START = (
     "import sys; sys.path.insert(0, sys.argv.pop(1)); import kale_ext.executors.dask.agent as a; a.main()"
 )
@@ -51,9 +51,7 @@ def _agents(worker: Any) -> dict[str, Any]:
     return agents
 
 
-async def start_agent(
-    name: str, package: str, archive: bytes | None, briefing: str, dask_worker: Any
-) -> None:
+async def start_agent(name: str, package: str, archive: bytes | None, config: str, dask_worker: Any) -> None:
     """`package` is the folder that holds this package, or the name under which to unpack `archive`."""
     if archive:
         package = os.path.join(dask_worker.local_directory, package)
@@ -76,9 +74,9 @@ async def start_agent(
             env=_environment(dask_worker),
             start_new_session=True,
         )
-    reader, writer = await asyncio.open_connection(sock=ours, limit=_MOST_AT_ONCE)
+    reader, writer = await asyncio.open_connection(sock=ours, limit=_MAX_AT_ONCE)
     agents[name] = agent, reader, writer
-    writer.write(briefing.encode())
+    writer.write(config.encode())
 
 
 def _write(writer: asyncio.StreamWriter, data: bytes) -> None:
@@ -115,7 +113,7 @@ async def collect(name: str, dask_worker: Any) -> bytes:
     """Waits for the agent to speak. Empty once it has ended."""
     agent, reader, _ = _agents(dask_worker)[name]
     with suppress(ConnectionError):
-        if data := await reader.read(_MOST_AT_ONCE):
+        if data := await reader.read(_MAX_AT_ONCE):
             return bytes(data)
     _forget(_agents(dask_worker), name)
     await asyncio.to_thread(agent.wait)

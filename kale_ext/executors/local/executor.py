@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kale_ext.executors.base import Process, Report, Site
+from kale_ext.executors.base import ExecutorContext, Process, ProcessCallback
 from kale_ext.executors.local.capacity import capacity_here
 from kale_ext.executors.local.kernel import Kernel
 from kale_ext.executors.local.packages import forget_packages, interpreter_of, packages_on
 from kale_ext.executors.local.processes import Starter, starter_for
-from kale_ext.model.resources import Allotment, Capacity
+from kale_ext.model.resources import Allocation, Capacity
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.resources.allocator import TMPDIR_VARIABLES
@@ -20,7 +20,7 @@ from kale_ext.store.blobs import Blobs
 from kale_ext.store.project import blobs_of
 
 
-class LocalBackend:
+class LocalExecutor:
     def __init__(self, kernel: Kernel, folder: Path, imports: tuple[str, ...]) -> None:
         self._kernel, self._folder, self._imports = kernel, folder, imports
         self._starters: dict[frozenset[tuple[str, str]], Starter] = {}
@@ -39,12 +39,12 @@ class LocalBackend:
     def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
         return Blobs([blobs_of(self._folder)]).claim(digests)
 
-    def open(self, site: Site) -> None:
-        self._report = site.report
-        self._log = self._opened.enter_context((site.folder / "engine.log").open("ab"))
+    def open(self, context: ExecutorContext) -> None:
+        self._report = context.report
+        self._log = self._opened.enter_context((context.folder / "engine.log").open("ab"))
 
-    def start(self, allotment: Allotment) -> Process:
-        variables = dict(allotment.variables)
+    def start(self, allocation: Allocation) -> Process:
+        variables = dict(allocation.variables)
         if tmpdir := variables.get("TMPDIR"):
             try:
                 variables |= dict.fromkeys(TMPDIR_VARIABLES, self._writable(tmpdir))
@@ -74,7 +74,7 @@ class LocalBackend:
 class _Unstarted(Process):
     """Fails its task, for the reason in `stopped`."""
 
-    report: Report
+    report: ProcessCallback
 
     def send(self, task: Task) -> None:
         self.close()

@@ -28,7 +28,7 @@ class _Reading(NamedTuple):
     """Those given to any process, as Linux keeps no such count for one."""
 
 
-class Footprint:
+class MemoryMeter:
     def __init__(self, pid: int, is_new: bool) -> None:
         """Unless the process `is_new`, what it holds now is the launcher's or that of earlier steps."""
         self._pid = pid

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, Protocol
 
-from kale_ext.executors.base import Process, Report
+from kale_ext.executors.base import Process, ProcessCallback
 from kale_ext.executors.local.kernel import Kernel
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
@@ -105,7 +105,7 @@ class Starter(Protocol):
 
 
 def starter_for(
-    kernel: Kernel, folder: Path, imports: tuple[str, ...], log: IO[bytes], report: Report
+    kernel: Kernel, folder: Path, imports: tuple[str, ...], log: IO[bytes], report: ProcessCallback
 ) -> Starter:
     options: dict[str, Any] = {
         "cwd": folder,
@@ -124,7 +124,7 @@ def _in_background(function: Callable[..., None], *arguments: object) -> None:
     threading.Thread(target=function, args=arguments, daemon=True).start()
 
 
-def _relay(replies: IO[bytes], process: LocalProcess, report: Report) -> None:
+def _relay(replies: IO[bytes], process: LocalProcess, report: ProcessCallback) -> None:
     with replies:
         for _ in replies:
             process.finish_task()
@@ -132,7 +132,7 @@ def _relay(replies: IO[bytes], process: LocalProcess, report: Report) -> None:
                 report(process)
 
 
-def _ended(process: LocalProcess, status: int, report: Report) -> None:
+def _ended(process: LocalProcess, status: int, report: ProcessCallback) -> None:
     process.note_end(status)
     process.status = status
     process.ended.set()
@@ -141,7 +141,7 @@ def _ended(process: LocalProcess, status: int, report: Report) -> None:
 
 
 class _Spawner:
-    def __init__(self, kernel: Kernel, options: dict[str, Any], report: Report) -> None:
+    def __init__(self, kernel: Kernel, options: dict[str, Any], report: ProcessCallback) -> None:
         self._command, self._options, self._report = kernel.worker_command("serve"), options, report
         self._processes: list[LocalProcess] = []
 
@@ -170,8 +170,10 @@ class _Spawner:
 
 
 class _Forker:
-    def __init__(self, kernel: Kernel, options: dict[str, Any], imports: list[str], report: Report) -> None:
-        self._report: Report = lambda process: None if process is self._spare else report(process)
+    def __init__(
+        self, kernel: Kernel, options: dict[str, Any], imports: list[str], report: ProcessCallback
+    ) -> None:
+        self._report: ProcessCallback = lambda process: None if process is self._spare else report(process)
         self._processes: list[LocalProcess] = []
         self._spare: LocalProcess | None = None
         self._lock, self._choosing = threading.Lock(), threading.Lock()

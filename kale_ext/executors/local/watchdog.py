@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from kale_ext.executors.local.memory import Footprint, family_of
+from kale_ext.executors.local.memory import MemoryMeter, family_of
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.resources.names import MEMORY, RUNTIME
@@ -23,7 +23,7 @@ class Watchdog:
         """Make it before the process has the task. `stop` is to end the process."""
         self._task, self._pid, self._stop = task, pid, stop
         self._attempt = Attempt(Path(task.folder))
-        self._footprint = Footprint(pid, is_new) if task.memory_limit else None
+        self._footprint = MemoryMeter(pid, is_new) if task.memory_limit else None
         self._began: float | None = None
         self._lock = threading.Lock()
         self._over = threading.Event()
@@ -75,7 +75,7 @@ class Watchdog:
 
     def _place(self) -> tuple[str | None, int | None]:
         """Loading its inputs is put down to its first cell, and saving its values to its last."""
-        pieces = self._task.part.pieces
-        nearest = pieces[-1 if self._has_reached_a_cell() else 0].cell if pieces else None
+        code_spans = self._task.part.code_spans
+        nearest = code_spans[-1 if self._has_reached_a_cell() else 0].cell if code_spans else None
         cell, line = self._attempt.last_place()
         return cell or nearest, line

@@ -4,25 +4,27 @@ import os
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
-from kale_ext.kubeflow.bundle.job_code import Code
+from kale_ext.kubeflow.bundle.job_code import JobCode
 from kale_ext.model.plan import Part, Plan
 from kale_ext.model.traces import Traces
 from kale_ext.util.file_state import ABSENT
 
 
-class Products:
-    def __init__(self, plan: Plan, code: Code, traces: Mapping[str, Traces]) -> None:
+class GeneratedFiles:
+    def __init__(self, plan: Plan, code: JobCode, traces: Mapping[str, Traces]) -> None:
         self._made_at: dict[str, float] = {}
         """Each file, or folder with all in it, and the position of the first part that surely makes it."""
         taken: set[str] = set()
         for part in plan.parts:
             seen = traces.get(part.id, Traces())
-            taken.update(path for path, state in seen.found.items() if ABSENT not in state)
-            made = {path for path, state in seen.left.items() if not state.startswith(("kind", ABSENT))}
-            if not any(snippet.mentions.has_branches for snippet in code.of(part)):
+            taken.update(path for path, state in seen.input_files.items() if ABSENT not in state)
+            made = {
+                path for path, state in seen.output_files.items() if not state.startswith(("kind", ABSENT))
+            }
+            if not any(snippet.references.has_branches for snippet in code.of(part)):
                 made.update(normal(path) for path in part.overwrites if "*" not in path)
             for path in made - taken:
-                was_absent = ABSENT in seen.found.get(path, "")
+                was_absent = ABSENT in seen.input_files.get(path, "")
                 self._made_at.setdefault(path, -1 if was_absent else part.position)
 
     def holds(self, name: str, part: Part, is_opened: bool) -> bool:

@@ -3,54 +3,55 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from kale_ext.model.code_references import Mentions
-from kale_ext.model.plan import Part, Piece, Plan, Recipe
+from kale_ext.model.code_references import CodeReferences
+from kale_ext.model.plan import CodeSpan, Part, Plan, ReplayableStatement
 
-Reader = Callable[[str], Mentions]
+Reader = Callable[[str], CodeReferences]
 
 
 @dataclass(frozen=True, slots=True)
 class Snippet:
-    piece: Piece
-    mentions: Mentions
+    span: CodeSpan
+    references: CodeReferences
 
     def line_of(self, word: str) -> int:
-        lines = self.piece.source.splitlines()
-        return self.piece.line + next((number for number, line in enumerate(lines) if word in line), 0)
+        lines = self.span.source.splitlines()
+        return self.span.line + next((number for number, line in enumerate(lines) if word in line), 0)
 
 
-class Code:
+class JobCode:
     def __init__(self, plan: Plan, read: Reader) -> None:
         self.read = read
-        self.recipes = {
-            recipe.id: Snippet(recipe.piece, read(recipe.piece.source)) for recipe in plan.recipes
+        self.replayables = {
+            replayable.id: Snippet(replayable.span, read(replayable.span.source))
+            for replayable in plan.replayables
         }
         self._plan = plan
-        self._binders: dict[str, list[Recipe]] = {}
-        for recipe in plan.recipes:
-            for name in recipe.binds:
-                self._binders.setdefault(name, []).append(recipe)
-        self.everything = [*self.recipes.values(), *(s for part in plan.parts for s in self.own(part))]
+        self._binders: dict[str, list[ReplayableStatement]] = {}
+        for replayable in plan.replayables:
+            for name in replayable.binds:
+                self._binders.setdefault(name, []).append(replayable)
+        self.everything = [*self.replayables.values(), *(s for part in plan.parts for s in self.own(part))]
 
     def own(self, part: Part) -> list[Snippet]:
-        return [Snippet(piece, self.read(piece.source)) for piece in part.pieces]
+        return [Snippet(span, self.read(span.source)) for span in part.code_spans]
 
     def of(self, part: Part) -> list[Snippet]:
         own = self.own(part)
-        above = (recipe for recipe in self._plan.recipes if recipe.position < part.position)
-        reached = {r.id for r in above if part.reads_all or (r.standing and not is_import(r))}
-        pending = [*part.reads, *_names(own), *_names(self.recipes[key] for key in reached)]
+        above = (replayable for replayable in self._plan.replayables if replayable.position < part.position)
+        reached = {r.id for r in above if part.reads_all or (r.always_replay and not is_import(r))}
+        pending = [*part.reads, *_names(own), *_names(self.replayables[key] for key in reached)]
         while pending:
-            for recipe in self._binders.get(pending.pop(), ()):
-                if recipe.position < part.position and recipe.id not in reached:
-                    reached.add(recipe.id)
-                    pending += self.recipes[recipe.id].mentions.names
-        return [*(snippet for key, snippet in self.recipes.items() if key in reached), *own]
+            for replayable in self._binders.get(pending.pop(), ()):
+                if replayable.position < part.position and replayable.id not in reached:
+                    reached.add(replayable.id)
+                    pending += self.replayables[replayable.id].references.names
+        return [*(snippet for key, snippet in self.replayables.items() if key in reached), *own]
 
 
-def is_import(recipe: Recipe) -> bool:
-    return recipe.piece.source.startswith(("import ", "from "))
+def is_import(replayable: ReplayableStatement) -> bool:
+    return replayable.span.source.startswith(("import ", "from "))
 
 
 def _names(snippets: Iterable[Snippet]) -> list[str]:
-    return [name for snippet in snippets for name in snippet.mentions.names]
+    return [name for snippet in snippets for name in snippet.references.names]

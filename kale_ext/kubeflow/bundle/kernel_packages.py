@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from kale_ext.executors.local.kernel import Kernel
 from kale_ext.model.errors import UsageError
-from kale_ext.model.pod import Catalogue
+from kale_ext.model.pod import PackageIndex
 
 _ASK = "import json, sys; print(); print(json.dumps([sys.version_info[:2], sys.path, sys.base_prefix]))"
 _MODULE_FILE = re.compile(r'^"?((?:\w+/)*\w+)(?:\.py|\.(?:[\w.-]+\.)?(?:so|pyd))"?,', re.MULTILINE)
@@ -22,10 +22,10 @@ _NEVER_BY_NAME = ("kale-ext",)
 
 
 @dataclass(slots=True)
-class Environment:
+class KernelPackages:
     python: str
     """As in "3.12"."""
-    catalogue: Catalogue = field(default_factory=Catalogue)
+    package_index: PackageIndex = field(default_factory=PackageIndex)
     requires: dict[str, set[str]] = field(default_factory=dict)
     """By requirement, the names of the packages that it always needs."""
     private: dict[str, str] = field(default_factory=dict)
@@ -38,7 +38,7 @@ def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def environment_of(kernel: Kernel) -> Environment:
+def environment_of(kernel: Kernel) -> KernelPackages:
     with tempfile.TemporaryDirectory() as empty:
         command = [kernel.python, "-c", _ASK]
         try:
@@ -50,7 +50,7 @@ def environment_of(kernel: Kernel) -> Environment:
             raise UsageError(f"The kernel's Python, {kernel.python}, does not start.") from None
     path = [Path(entry) for entry in entries if entry and Path(entry).is_dir()]
     installed = [folder for folder in path if folder.name.endswith("-packages")]
-    found = Environment(".".join(map(str, version)))
+    found = KernelPackages(".".join(map(str, version)))
     found.source_folders = [f for f in path if f not in installed and not f.is_relative_to(prefix + "/lib")]
     seen: set[str] = set()
     for folder in path:
@@ -59,7 +59,7 @@ def environment_of(kernel: Kernel) -> Environment:
     return found
 
 
-def _add(package: Distribution, is_installed: bool, found: Environment, seen: set[str]) -> None:
+def _add(package: Distribution, is_installed: bool, found: KernelPackages, seen: set[str]) -> None:
     # Reading the headers with the email package would take longer than all the rest of compiling.
     text = (package.read_text("METADATA") or package.read_text("PKG-INFO") or "").partition("\n\n")[0]
     headers = _HEADER.findall(text)
@@ -75,7 +75,7 @@ def _add(package: Distribution, is_installed: bool, found: Environment, seen: se
         needed = (value for key, value, rest in headers if key == "Requires-Dist" and "extra" not in rest)
         found.requires[pin] = set(map(canonical, needed))
         for module in _modules(package):
-            found.catalogue.modules[module] = (*found.catalogue.modules.get(module, ()), pin)
+            found.package_index.modules[module] = (*found.package_index.modules.get(module, ()), pin)
         return
     found.private |= dict.fromkeys(_modules(package), name)
     if origin.get("dir_info"):

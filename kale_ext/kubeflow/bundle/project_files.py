@@ -8,23 +8,23 @@ from itertools import islice
 from pathlib import Path
 
 from kale_ext.kubeflow.bundle.generated_files import normal
-from kale_ext.kubeflow.bundle.job_code import Code
+from kale_ext.kubeflow.bundle.job_code import JobCode
 
-MOST_FILES = 2000
+MAX_FILES = 2000
 _NEVER = re.compile(
     r"(^|/)(\.kale|\.git\w*|\.ipynb_checkpoints|__pycache__|\.DS_Store|\.keep|\.venv)(/|$)"
     r"|\.pipeline\.(py|yaml)$"
 )
 
 
-class Neighbourhood:
-    def __init__(self, folder: Path, code: Code, sources: list[Path]) -> None:
+class ProjectFiles:
+    def __init__(self, folder: Path, code: JobCode, sources: list[Path]) -> None:
         """`sources` are the folders of the user's code that are on the kernel's path."""
         self._folder = folder
         adding = [
-            s.mentions
+            s.references
             for s in code.everything
-            if "sys" in s.mentions.names and "path" in s.mentions.attributes
+            if "sys" in s.references.names and "path" in s.references.attributes
         ]
         texts = {text for each in adding for text in each.texts}
         # As in `sys.path.append(str(Path.cwd().parent))`
@@ -39,7 +39,7 @@ class Neighbourhood:
             names = [f"{name}.py", *(iglob(f"{escape(name)}.*.so", root_dir=home) if imported else ())]
             names = [inner for inner in names if os.path.isfile(home / inner)]
             if imported and os.path.isdir(home / name) and any(islice((home / name).rglob("*.py"), 1)):
-                names += islice(self._under(name, home), MOST_FILES + 1)
+                names += islice(self._under(name, home), MAX_FILES + 1)
             if names:
                 return {normal(os.path.join(prefix, inner)): home / inner for inner in names}
         return {}
@@ -48,12 +48,12 @@ class Neighbourhood:
         if "*" not in pattern:
             return [pattern]
         wild = "*".join(map(escape, pattern.replace("**", "\0").split("*"))).replace("\0", "**")
-        return sorted(islice(iglob(wild, root_dir=self._folder, recursive=True), MOST_FILES + 1))
+        return sorted(islice(iglob(wild, root_dir=self._folder, recursive=True), MAX_FILES + 1))
 
     def files_in(self, matches: Iterable[str]) -> dict[str, Path]:
         """It stops at one more than a package may hold."""
         names = (name for match in matches for name in self._under(match, self._folder))
-        return {name: self._folder / name for name in map(normal, islice(names, MOST_FILES + 1))}
+        return {name: self._folder / name for name in map(normal, islice(names, MAX_FILES + 1))}
 
     def _under(self, name: str, home: Path) -> Iterator[str]:
         path = home / name

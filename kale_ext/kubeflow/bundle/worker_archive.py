@@ -10,7 +10,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from kale_ext.model.pod import Catalogue
+from kale_ext.model.pod import PackageIndex
 from kale_ext.util.json_codec import encode
 
 _PACKAGE = Path(__file__).parents[2]
@@ -20,9 +20,9 @@ _STAYING = ("worker/forkserver", "store/remote")
 """Imported on need, and a pod has none: it forks no steps, and Kubeflow carries its values."""
 
 
-def worker_archive(catalogue: Catalogue) -> bytes:
+def worker_archive(package_index: PackageIndex) -> bytes:
     """File names and texts only, so the same source gives the same archive."""
-    files = _sources() | {"catalogue.json": json.dumps(encode(catalogue), sort_keys=True)}
+    files = _sources() | {"catalogue.json": json.dumps(encode(package_index), sort_keys=True)}
     return bz2.compress(json.dumps(files, sort_keys=True).encode())
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from kale_ext.kubeflow.client.models import Schedule
-from kale_ext.kubeflow.client.runs import Order
+from kale_ext.kubeflow.client.runs import RunSubmission
 from kale_ext.kubeflow.client.session import Session
 from kale_ext.model.errors import UsageError
 
@@ -52,7 +52,7 @@ class Schedules:
     def __init__(self, session: Session) -> None:
         self._session, self._sdk = session, session.sdk
 
-    def create(self, order: Order, trigger: Trigger) -> Schedule:
+    def create(self, order: RunSubmission, trigger: Trigger) -> Schedule:
         with self._session.asking("create the schedule"):
             made = self._sdk.create_recurring_run(
                 experiment_id=order.experiment_id,

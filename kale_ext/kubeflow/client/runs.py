@@ -17,7 +17,7 @@ _LONGEST_OUTAGE = 120.0
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class RunSubmission:
     """What to run, once or on a schedule."""
 
     name: str
@@ -33,7 +33,7 @@ class Runs:
     def __init__(self, session: Session) -> None:
         self._session, self._api = session, session.sdk.runs
 
-    def start(self, order: Order) -> ClusterRun:
+    def start(self, order: RunSubmission) -> ClusterRun:
         # Not `Client.run_pipeline`, which prints.
         models = self._session.sdk.api_models
         body = models.V2beta1Run(

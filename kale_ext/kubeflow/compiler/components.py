@@ -12,10 +12,10 @@ from kale_ext.kubeflow.compiler.literals import source_of
 from kale_ext.kubeflow.compiler.tasks import LAST, PodTask
 from kale_ext.kubeflow.names import Identifiers, stem_of
 from kale_ext.model.errors import UsageError
-from kale_ext.model.plan import Recipe
-from kale_ext.model.pod import Catalogue, Shared
+from kale_ext.model.plan import ReplayableStatement
+from kale_ext.model.pod import PackageIndex, SharedPodConfig
 
-MOST_SOURCE_BYTES = 100_000
+MAX_SOURCE_BYTES = 100_000
 """A component's source is one argument of a command. Linux allows 131,071 bytes, and Kubeflow adds to it."""
 _CHUNK = 72_000
 """As base64, which nothing expands, it fits one component."""
@@ -73,14 +73,16 @@ def file_publishers(archive: bytes) -> Iterator[Publisher]:
         yield partial(_filled, _PUBLISH_BYTES, _holding(archive, start), "A file")
 
 
-def worker_publishers(shared: Shared, catalogue: Catalogue) -> Iterator[Publisher]:
+def worker_publishers(shared: SharedPodConfig, package_index: PackageIndex) -> Iterator[Publisher]:
     """A row of tasks, each of which adds to what the one before has published. One is often enough."""
-    archive = worker_archive(catalogue)
+    archive = worker_archive(package_index)
     *first, last = range(0, len(archive), _CHUNK)
     yield from file_publishers(archive[:last] if first else b"")
     holding, subject = _holding(archive, last), "The worker, with the parameters' defaults,"
-    bare = _filled(_PUBLISH_WORKER, holding | {"shared": source_of(replace(shared, recipes=()))}, subject, "")
-    for number, portion in enumerate(_spread(shared, MOST_SOURCE_BYTES - _size(bare) - 1000)):
+    bare = _filled(
+        _PUBLISH_WORKER, holding | {"shared": source_of(replace(shared, replayables=()))}, subject, ""
+    )
+    for number, portion in enumerate(_spread(shared, MAX_SOURCE_BYTES - _size(bare) - 1000)):
         fields = holding | {"shared": source_of(portion), "number": number}
         if number:
             yield partial(_filled, _PUBLISH_MORE, fields, "A statement in the shared cells")
@@ -96,16 +98,16 @@ def _holding(archive: bytes, start: int) -> dict[str, object]:
     }
 
 
-def _spread(shared: Shared, room: int) -> Iterator[Shared]:
-    current, recipes = replace(shared, recipes=()), list[Recipe]()
-    for recipe in shared.recipes:
-        size = _size(source_of(recipe)) + 12
+def _spread(shared: SharedPodConfig, room: int) -> Iterator[SharedPodConfig]:
+    current, replayables = replace(shared, replayables=()), list[ReplayableStatement]()
+    for replayable in shared.replayables:
+        size = _size(source_of(replayable)) + 12
         if size > room:
-            yield replace(current, recipes=tuple(recipes))
-            current, recipes, room = Shared(), [], MOST_SOURCE_BYTES - 1000
-        recipes.append(recipe)
+            yield replace(current, replayables=tuple(replayables))
+            current, replayables, room = SharedPodConfig(), [], MAX_SOURCE_BYTES - 1000
+        replayables.append(replayable)
         room -= size
-    yield replace(current, recipes=tuple(recipes))
+    yield replace(current, replayables=tuple(replayables))
 
 
 def runner(function: str, task: PodTask, inputs: list[str], parameters: Mapping[str, tuple[str, str]]) -> str:
@@ -140,9 +142,9 @@ def _size(source: str) -> int:
 
 def _filled(template: str, fields: Mapping[str, object], subject: str, function: str) -> str:
     source = template.format(function=function, **fields)
-    if (size := _size(source)) > MOST_SOURCE_BYTES:
+    if (size := _size(source)) > MAX_SOURCE_BYTES:
         raise UsageError(
-            f"{subject} takes {size:,} bytes, and a Kubeflow task holds at most {MOST_SOURCE_BYTES:,}. "
+            f"{subject} takes {size:,} bytes, and a Kubeflow task holds at most {MAX_SOURCE_BYTES:,}. "
             "Split it, or move the data in it to a file."
         )
     return source

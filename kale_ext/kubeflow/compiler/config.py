@@ -19,7 +19,7 @@ _SECURITY = {"enabled": True, "run_as_user": 65534, "run_as_group": 0, "run_as_n
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class CompileConfig:
     name: str
     description: str = ""
     base_image: str = ""
@@ -32,7 +32,7 @@ class Target:
     labels: dict[str, str] = field(default_factory=dict)
     """For every pod."""
     files: tuple[str, ...] = ()
-    rehearsal: bool = False
+    local_run: bool = False
     """The tasks will be processes in the notebook's folder."""
 
     def is_mounted(self, path: str | Path) -> bool:
@@ -47,8 +47,8 @@ class Target:
         return f"{pipeline_name(self.name)}.pipeline.yaml"
 
 
-def target_of(settings: Mapping[str, Any], labels: Mapping[str, str]) -> Target:
-    return Target(
+def target_of(settings: Mapping[str, Any], labels: Mapping[str, str]) -> CompileConfig:
+    return CompileConfig(
         name=settings["pipeline_name"],
         description=settings["pipeline_description"],
         base_image=settings["base_image"] or os.environ.get("KALE_DEFAULT_BASE_IMAGE", "").strip(),

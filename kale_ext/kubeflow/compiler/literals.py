@@ -4,6 +4,8 @@ import re
 from dataclasses import MISSING, Field, fields, is_dataclass
 from typing import Any
 
+from kale_ext.util.json_codec import json_key
+
 # Kubeflow and Argo expand {{...}}, Kubernetes $(NAME) and $$, and the SDK's local runner its mount path.
 _EXPANDED = r"\{(?=\{)|\$(?=[($])|/(?=kfp-workspace)"
 # Outside a component's source, that runner also swaps "python3" for its own interpreter.
@@ -42,8 +44,8 @@ def source_of(value: Any) -> str:
     if is_dataclass(value):
         stated = (field for field in fields(value) if not _is_default(field, getattr(value, field.name)))
         items = [
-            f"{field.name!r}: {_block(item) if field.name == 'source' else source_of(item)}"
-            for field in sorted(stated, key=lambda field: field.name in ("source", "piece", "pieces"))
+            f"{json_key(field)!r}: {_block(item) if field.name == 'source' else source_of(item)}"
+            for field in sorted(stated, key=lambda field: field.name in ("source", "span", "code_spans"))
             for item in [getattr(value, field.name)]
         ]
         return _enclose("{", items, "}")

@@ -6,12 +6,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from kale_ext.kubeflow.compiler.config import Target
+from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.model.errors import UsageError
 
-MOST_BYTES = 1_500_000
+MAX_BYTES = 1_500_000
 """A run is one Kubernetes object, and etcd stores none above 1.5 MiB."""
-MOST_SAFE_BYTES = 700_000
+MAX_SAFE_BYTES = 700_000
 """Above this, Argo may refuse it."""
 
 
@@ -25,7 +25,7 @@ def require_sdk(with_kubernetes: bool = True) -> None:
         )
 
 
-def package_of(script: str, target: Target) -> bytes:
+def package_of(script: str, target: CompileConfig) -> bytes:
     check_size(len(script))  # The package holds all of it, and the SDK would take minutes to say so.
     # In an empty folder, as a module beside the script could take the place of one that the SDK imports.
     with tempfile.TemporaryDirectory() as folder:
@@ -41,8 +41,8 @@ def package_of(script: str, target: Target) -> bytes:
 
 
 def check_size(size: int) -> None:
-    if size > MOST_BYTES:
+    if size > MAX_BYTES:
         raise UsageError(
             f"The package takes {size // 1000:,} kB or more, and Kubernetes stores no run above "
-            f"{MOST_BYTES // 1000:,} kB. Make fewer tasks with 'group:NAME' tags, or move data to a volume."
+            f"{MAX_BYTES // 1000:,} kB. Make fewer tasks with 'group:NAME' tags, or move data to a volume."
         )

@@ -9,7 +9,7 @@ from typing import Any
 from kale_ext.kubeflow.compiler.literals import protect, survives
 from kale_ext.kubeflow.names import input_names
 from kale_ext.model.plan import Parameter, Part, Plan
-from kale_ext.model.pod import LARGEST_EXACT_INT, Input
+from kale_ext.model.pod import LARGEST_EXACT_INT, PodParameter
 
 _WORD = re.compile(r"\w+")
 
@@ -17,19 +17,25 @@ _WORD = re.compile(r"\w+")
 class Inputs:
     def __init__(self, plan: Plan, overrides: Mapping[str, str]) -> None:
         """`overrides` are literals that a run is about to give, if it is known: they must fit too."""
-        literals = {recipe.binds[0]: recipe.code for recipe in plan.recipes if recipe.is_parameter}
+        literals = {
+            replayable.binds[0]: replayable.code for replayable in plan.replayables if replayable.is_parameter
+        }
         self.names = input_names(parameter.name for parameter in plan.parameters)
         self.all = {p.name: _input(p, literals[p.name], overrides.get(p.name)) for p in plan.parameters}
         self.arguments = {
             self.names[name]: _sent(self.all[name], literal) for name, literal in overrides.items()
         }
         self._everywhere: set[str] = set()
-        self._mentions: dict[str, set[str]] = {}
-        for recipe in plan.recipes:
-            words = set() if recipe.is_parameter else {*recipe.uses, *_WORD.findall(recipe.piece.source)}
-            self._everywhere.update(recipe.uses if recipe.standing else ())
-            for name in recipe.binds:
-                self._mentions.setdefault(name, set()).update(words)
+        self._references: dict[str, set[str]] = {}
+        for replayable in plan.replayables:
+            words = (
+                set()
+                if replayable.is_parameter
+                else {*replayable.uses, *_WORD.findall(replayable.span.source)}
+            )
+            self._everywhere.update(replayable.uses if replayable.always_replay else ())
+            for name in replayable.binds:
+                self._references.setdefault(name, set()).update(words)
 
     def annotation(self, name: str) -> str:
         return "str" if self.all[name].as_text else self.all[name].type
@@ -40,21 +46,23 @@ class Inputs:
         for part in parts:
             if part.reads_all:
                 return list(self.all)
-            found.update(part.reads, *(_WORD.findall(piece.source) for piece in part.pieces))
+            found.update(part.reads, *(_WORD.findall(span.source) for span in part.code_spans))
         pending = list(found)
         while pending:
-            fresh = self._mentions.get(pending.pop(), set()) - found
+            fresh = self._references.get(pending.pop(), set()) - found
             found |= fresh
             pending += fresh
         return [name for name in self.all if name in found]
 
 
-def _input(parameter: Parameter, default: str, override: str | None) -> Input:
+def _input(parameter: Parameter, default: str, override: str | None) -> PodParameter:
     literals = [default] if override is None else [default, override]
     if not parameter.optional and all(_is_native(parameter.type, literal) for literal in literals):
         value = float(parameter.default) if parameter.type == "float" else parameter.default
-        return Input(parameter.name, parameter.type, value)
-    return Input(parameter.name, parameter.type, protect(default), as_text=True, optional=parameter.optional)
+        return PodParameter(parameter.name, parameter.type, value)
+    return PodParameter(
+        parameter.name, parameter.type, protect(default), as_text=True, optional=parameter.optional
+    )
 
 
 def _is_native(kind: str, literal: str) -> bool:
@@ -67,5 +75,5 @@ def _is_native(kind: str, literal: str) -> bool:
     return math.isfinite(value) if isinstance(value, float) else abs(value) <= LARGEST_EXACT_INT
 
 
-def _sent(parameter: Input, literal: str) -> Any:
+def _sent(parameter: PodParameter, literal: str) -> Any:
     return protect(literal) if parameter.as_text else ast.literal_eval(literal)

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from kale_ext.kubeflow.bundle.builder import Outfit
+from kale_ext.kubeflow.bundle.builder import PodBundle
 from kale_ext.kubeflow.compiler import components
-from kale_ext.kubeflow.compiler.config import Target
+from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.literals import source_of
 from kale_ext.kubeflow.compiler.parameters import Inputs
 from kale_ext.kubeflow.compiler.subpipelines import Block, Nester
@@ -75,13 +75,13 @@ python3 -m pip install -q --no-deps {options}kfp==VERSION;}}
 _KUBERNETES = "kubernetes"
 
 
-def script_of(outfit: Outfit, target: Target, inputs: Inputs) -> str:
-    return _Writer(outfit, target, inputs).script()
+def script_of(bundle: PodBundle, target: CompileConfig, inputs: Inputs) -> str:
+    return _Writer(bundle, target, inputs).script()
 
 
 class _Writer:
-    def __init__(self, outfit: Outfit, target: Target, inputs: Inputs) -> None:
-        self._outfit, self._target, self._inputs = outfit, target, inputs
+    def __init__(self, bundle: PodBundle, target: CompileConfig, inputs: Inputs) -> None:
+        self._bundle, self._target, self._inputs = bundle, target, inputs
         # In the pipeline's function a parameter would hide anything of the same name.
         self._identifiers = Identifiers(inputs.names.values())
         self._module = self._identifiers.claim(_KUBERNETES)
@@ -97,7 +97,7 @@ class _Writer:
         target, inputs = self._target, self._inputs
         self._make_claims()
         worker = self._publish_worker()
-        for task in self._outfit.tasks:
+        for task in self._bundle.tasks:
             self._run(task, worker)
         annotations = {inputs.names[name]: inputs.annotation(name) for name in inputs.all}
         nester = Nester(
@@ -113,7 +113,7 @@ class _Writer:
         options = "".join(f"{shlex.quote(option)} " for option in target.pip_options)
         module = _KUBERNETES if self._module == _KUBERNETES else f"{_KUBERNETES} as {self._module}"
         return _SCRIPT.format(
-            kubernetes="" if target.rehearsal else f", {module}",
+            kubernetes="" if target.local_run else f", {module}",
             install=_INSTALL.format(options=options) if target.installs else "",
             components="\n\n".join([*self._sources, *nester.functions]),
             name=pipeline_name(target.name),
@@ -130,19 +130,19 @@ class _Writer:
             self._blocks.append(Block((f"{claim} = {call}.outputs['name']",), (), (claim,)))
 
     def _publish_worker(self) -> str:
-        shared = replace(self._outfit.shared, inputs=tuple(self._inputs.all.values()))
-        return self._publish("worker", components.worker_publishers(shared, self._outfit.catalogue))
+        shared = replace(self._bundle.shared, inputs=tuple(self._inputs.all.values()))
+        return self._publish("worker", components.worker_publishers(shared, self._bundle.package_index))
 
     def _publish(self, subject: str, writers: Iterable[components.Publisher]) -> str:
         """The variable for the artifact that a row of tasks comes to."""
-        tasks, artifact = self._outfit.tasks, ""
+        tasks, artifact = self._bundle.tasks, ""
         # A task is found in the cache only if its inputs are the very same artifacts.
         cache = any(task.options.cache is not False for task in tasks)
         # These pods may have to install kfp, and so need the secrets for an index.
         secrets = tuple(
             {s.variable: s for t in tasks for s in t.options.secrets if s.variable[:4] == "PIP_"}.values()
         )
-        defaults = self._outfit.tasks[-1]
+        defaults = self._bundle.tasks[-1]
         options = replace(defaults.options, cache=cache, limits={}, secrets=secrets)
         for write in writers:
             function = self._identifiers.claim("publish", f"_{subject}")
@@ -196,7 +196,7 @@ class _Writer:
             *calls_for(options, subject),
         ]
         calls += (f"set_env_variable({v.variable!r}, {v.mount!r})" for v in target.volumes if v.variable)
-        of_pod = () if target.rehearsal else pod_calls(options, target, self._claims, subject)
+        of_pod = () if target.local_run else pod_calls(options, target, self._claims, subject)
         lines = (
             f"{variable} = {function}({', '.join(f'{name}={value}' for name, value in arguments.items())})",
             ".".join([variable, *calls]),

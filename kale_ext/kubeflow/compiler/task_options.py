@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from kale_ext.kubeflow.compiler.config import Target
+from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.names import KUBERNETES_NAME
 from kale_ext.model.document import StepOptions
 from kale_ext.model.errors import UsageError
@@ -12,7 +12,7 @@ from kale_ext.model.pod import SCRATCH
 from kale_ext.resources.amounts import Amount
 from kale_ext.resources.groups import agreed_texts, request_of
 from kale_ext.resources.names import CPU, DISK, GPU, MEMORY, RUNTIME, kind_of
-from kale_ext.resources.requests import Demands
+from kale_ext.resources.requests import ResourceRequests
 
 _IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
 _LABEL_VALUE = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
@@ -34,16 +34,16 @@ def checked_image(image: str) -> str:
     return image
 
 
-def pod_limits(demands: Demands, job: Sequence[str]) -> dict[str, str]:
+def pod_limits(requests: ResourceRequests, job: Sequence[str]) -> dict[str, str]:
     """The request of a job's pod, by resource, in Kubernetes' notation.
 
     It is fixed when compiled, so expressions are taken at the first attempt and with no input.
     """
-    members = demands.members({part: demands.of(part, None, 1) for part in job})
+    members = requests.members({part: requests.of(part, None, 1) for part in job})
     texts, request = agreed_texts(members), request_of(members, {})
     if request.get(CPU) and not all(member.amounts.get(CPU) for member in members):
         request[CPU] = max(request[CPU], 1)
-    stated = [amount for part in job for amount in demands.stated[part].values()]
+    stated = [amount for part in job for amount in requests.stated[part].values()]
     limits = {name: _notation(name, value, stated) for name, value in request.items()}
     growing = {
         f"{amount.resource}, as far as it follows {variable}": amount.written
@@ -88,7 +88,7 @@ def calls_for(options: StepOptions, subject: str) -> Iterator[str]:
 
 
 def pod_calls(
-    options: StepOptions, target: Target, claims: Mapping[str, str], subject: str
+    options: StepOptions, target: CompileConfig, claims: Mapping[str, str], subject: str
 ) -> Iterator[tuple[str, str]]:
     """Functions of `kfp.kubernetes`, with their arguments. `claims` has the variables of new volumes."""
 

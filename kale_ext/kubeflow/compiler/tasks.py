@@ -8,7 +8,7 @@ from kale_ext.kubeflow.compiler.task_options import pod_limits
 from kale_ext.model.document import StepOptions
 from kale_ext.model.plan import Job, Part, Plan
 from kale_ext.model.pod import PodJob
-from kale_ext.resources.requests import Demands
+from kale_ext.resources.requests import ResourceRequests
 
 LAST = "(results)"
 """No step can have this name."""
@@ -39,7 +39,7 @@ def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:
     outside = base_image or next((job.options.image for job in jobs if job.options.image), default)
     outs = {part: step.outs for step in plan.steps for part in step.parts}
     metrics = set(plan.metrics.values())
-    demands = Demands(plan, {})
+    requests = ResourceRequests(plan, {})
     tasks = []
     for job in jobs:
         own = tuple(parts[part] for part in job.parts)
@@ -47,7 +47,7 @@ def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:
         steps = list(dict.fromkeys(part.step for part in own if part.kind == "step"))
         title = " + ".join(steps) if len(steps) > 1 else job.name
         pod_job = PodJob(job.name, tuple(sorted(job.after)), tuple(sorted(gives)), parts=own)
-        options = replace(job.options, limits=pod_limits(demands, job.parts))
+        options = replace(job.options, limits=pod_limits(requests, job.parts))
         if not steps:
             options = options.over(_of_all_steps(plan))
         tasks.append(PodTask(pod_job, title, options.image or (default if steps else outside), options))
@@ -83,4 +83,4 @@ def _with_own_task(plan: Plan, parts: dict[str, Part]) -> list[Job]:
 
 def _given_by(part: Part, taken: set[str]) -> list[str]:
     """A step also keeps the names that it only reads, in case it changes their values unforeseen."""
-    return [name for name in part.keeps if part.kind != "step" or name in taken or name not in part.reads]
+    return [name for name in part.saves if part.kind != "step" or name in taken or name not in part.reads]

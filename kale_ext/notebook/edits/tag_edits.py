@@ -21,7 +21,7 @@ _ALSO_OF_A_STEP = ("label", "annotation", "report")
 
 
 @dataclass(frozen=True, slots=True)
-class Wish:
+class TagEdit:
     """All that the cell is to say. Only a step and a reference have more than a kind."""
 
     kind: Kind
@@ -32,7 +32,7 @@ class Wish:
     """Of the notebook that a reference stands for. If empty, the cell keeps the one that it has."""
 
 
-def retag(content: Json, document: Document, cell_id: str, wish: Wish) -> Edit:
+def retag(content: Json, document: Document, cell_id: str, wish: TagEdit) -> Edit:
     """`document` is what `content` reads as."""
     document = replace(document, cells=tuple(document.own_cells()))
     cell = next((cell for cell in document.cells if cell.id == cell_id), None)
@@ -62,7 +62,7 @@ def retag(content: Json, document: Document, cell_id: str, wish: Wish) -> Edit:
     return Edit(title, changed, paths={cell_id: wanted} if wish.kind == "notebook" and wanted != path else {})
 
 
-def _spelled(wish: Wish, present: list[str]) -> list[str]:
+def _spelled(wish: TagEdit, present: list[str]) -> list[str]:
     """Raises UsageError for what would not read back as it was meant."""
     if wish.kind not in _NAMED:
         same = [tag for tag in present if read_tags([tag], None).role == wish.kind]
@@ -94,7 +94,7 @@ def _spelled(wish: Wish, present: list[str]) -> list[str]:
     return texts
 
 
-def _stays(tag: str, wish: Wish) -> bool:
+def _stays(tag: str, wish: TagEdit) -> bool:
     prefix, rest = parts_of(tag)
     if wish.kind == "skip":  # It overrules the others, which wait there for the cell's return.
         return read_tags([tag], None).role != "skip"
@@ -111,7 +111,7 @@ def _renamed(tag: str, old: str, new: str) -> str:
     return f"{kind}:{new}" if prefix in _NAMING and rest == old else tag
 
 
-def _heirs(document: Document, removed: Cell, wish: Wish) -> list[str]:
+def _heirs(document: Document, removed: Cell, wish: TagEdit) -> list[str]:
     """What waited for a step waits for what that step waited for, and for the step that takes in its code."""
     above = [cell for cell in document.cells[: document.cells.index(removed)] if cell.role != "skip"]
     joined = [above[-1].step] if wish.kind in ("none", "skip") and above and above[-1].step else []

@@ -12,12 +12,12 @@ from kale_ext.notebook.document import read_document
 from kale_ext.notebook.edits.apply_proposal import with_proposal
 from kale_ext.notebook.file_formats import read_notebook
 from kale_ext.notebook.includes.path_checks import Confine, left_behind
-from kale_ext.notebook.limits import MOST_BYTES, MOST_CELLS, MOST_CODE_CHARACTERS
+from kale_ext.notebook.limits import MAX_BYTES, MAX_CELLS, MAX_CODE_CHARACTERS
 from kale_ext.notebook.normalize import Json, without_outputs
 from kale_ext.notebook.settings import METADATA_KEY, read_settings
 
-MOST_LEVELS = 8
-MOST_REFERENCES = 200
+MAX_LEVELS = 8
+MAX_REFERENCES = 200
 _SETTINGS_THAT_COUNT = (METADATA_KEY, "base_image", "enable_caching", "steps_defaults", "metrics")
 _PROPOSED = (
     "{} has no step tags, so its steps are proposed from its headings and data flow.",
@@ -108,11 +108,11 @@ class Composer:
     def _check_limits(self, level: int, size: int) -> None:
         fewer = "Refer to fewer notebooks, or make several pipelines of them."
         for amount, most, what, remedy in (
-            (level, MOST_LEVELS, "levels of references", "Refer to the inner notebooks from further out."),
-            (self._references, MOST_REFERENCES, "references", fewer),
-            (self._cells, MOST_CELLS, "referenced cells", fewer),
-            (self._characters, MOST_CODE_CHARACTERS, "characters of referenced code", fewer),
-            (size, MOST_BYTES, "bytes in a referenced file", "Clear that notebook's outputs."),
+            (level, MAX_LEVELS, "levels of references", "Refer to the inner notebooks from further out."),
+            (self._references, MAX_REFERENCES, "references", fewer),
+            (self._cells, MAX_CELLS, "referenced cells", fewer),
+            (self._characters, MAX_CODE_CHARACTERS, "characters of referenced code", fewer),
+            (size, MAX_BYTES, "bytes in a referenced file", "Clear that notebook's outputs."),
         ):
             if amount > most:
                 message = f"A pipeline can have at most {most:,} {what}, and this reference makes more."

@@ -45,7 +45,7 @@ def facts(pairs: Iterable[tuple[object, object]]) -> Markup:
 
 def with_code(text: str) -> list[object]:
     """Messages put commands between backticks."""
-    return [tag("code", piece) if number % 2 else piece for number, piece in enumerate(text.split("`"))]
+    return [tag("code", span) if number % 2 else span for number, span in enumerate(text.split("`"))]
 
 
 def duration(seconds: float) -> str:

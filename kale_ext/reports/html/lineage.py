@@ -6,9 +6,9 @@ from kale_ext.model.report import Lineage, Related, Report
 from kale_ext.reports.html.elements import Markup, facts, shortened, size, tag, with_code
 from kale_ext.reports.html.links import Links, first_line
 
-_MOST_VALUES = 300
-_MOST_NAMES = 20
-_MOST_STATEMENTS = 30
+_MAX_VALUES = 300
+_MAX_NAMES = 20
+_MAX_STATEMENTS = 30
 
 
 def origins(report: Report, links: Links) -> list[Markup | None]:
@@ -17,10 +17,10 @@ def origins(report: Report, links: Links) -> list[Markup | None]:
     titles = tag(
         "div.value.quiet", (tag("span", each) for each in ("name", "type", "shape", "stored", "step"))
     )
-    further = len(report.lineage) - _MOST_VALUES
+    further = len(report.lineage) - _MAX_VALUES
     return [
         titles,
-        *(_entry(each, number, links) for number, each in enumerate(report.lineage[:_MOST_VALUES])),
+        *(_entry(each, number, links) for number, each in enumerate(report.lineage[:_MAX_VALUES])),
         tag("p.quiet", with_code(f"`kale-ext lineage` gives the other {further}.")) if further > 0 else None,
     ]
 
@@ -36,8 +36,8 @@ def _entry(lineage: Lineage, number: int, links: Links) -> Markup:
     )
     sources, dependents = lineage.sources, lineage.dependents
     sides = (
-        _side("It came from", sources, sources.statements[-_MOST_STATEMENTS:], links),
-        _side("What depends on it", dependents, dependents.statements[:_MOST_STATEMENTS], links),
+        _side("It came from", sources, sources.statements[-_MAX_STATEMENTS:], links),
+        _side("What depends on it", dependents, dependents.statements[:_MAX_STATEMENTS], links),
     )
     # The anchor is inside, as a browser opens a closed entry for that.
     return tag("details.lineage", summary, tag("div.columns", sides, id=f"value-{number}"))
@@ -64,5 +64,5 @@ def _side(title: str, related: Related, nearest: list[int], links: Links) -> Mar
 
 
 def _listed(names: Sequence[object]) -> list[object]:
-    shown: list[object] = [(", " * bool(at), name) for at, name in enumerate(names[:_MOST_NAMES])]
-    return [*shown, len(names) > _MOST_NAMES and f" and {len(names) - _MOST_NAMES} more"]
+    shown: list[object] = [(", " * bool(at), name) for at, name in enumerate(names[:_MAX_NAMES])]
+    return [*shown, len(names) > _MAX_NAMES and f" and {len(names) - _MAX_NAMES} more"]

@@ -15,7 +15,7 @@ _OUTPUTS_OF_A_CELL = 60
 _DAMAGED = (OSError, LookupError, TypeError, AttributeError)
 
 
-class Outputs:
+class PageOutputs:
     def __init__(self, past: PastRun, links: Links) -> None:
         self._past, self._links = past, links
         # Each cell has a share, so that a talkative one leaves room for those below it.

@@ -8,7 +8,7 @@ from kale_ext.reports.html.elements import tag
 from kale_ext.reports.html.graph import graph
 from kale_ext.reports.html.lineage import origins
 from kale_ext.reports.html.links import Links
-from kale_ext.reports.html.outputs import Outputs
+from kale_ext.reports.html.outputs import PageOutputs
 from kale_ext.reports.html.source import slowest, source
 from kale_ext.reports.html.summary import failures, heading, summary, title_of
 from kale_ext.reports.html.timeline import timeline
@@ -26,7 +26,7 @@ def report_page(report: Report, past: PastRun) -> str:
         "Slowest statements": slowest(report, links),
         "Source": source(report, links),
         "Lineage": origins(report, links),
-        "Outputs": list(Outputs(past, links).blocks()),
+        "Outputs": list(PageOutputs(past, links).blocks()),
     }
     anchors = {title: title.split()[0].lower() for title, content in sections.items() if content}
     body = [

@@ -8,7 +8,7 @@ from kale_ext.model.report import Call, CellProfile, Report, Statement
 from kale_ext.reports.html.elements import Markup, duration, shortened, size, table, tag
 from kale_ext.reports.html.links import Links, first_line
 
-_MOST_STATEMENTS = 15
+_MAX_STATEMENTS = 15
 _LEAST_WEIGHT = 0.01
 _LONGEST_LINE = 2000
 
@@ -23,7 +23,7 @@ def slowest(report: Report, links: Links) -> list[Markup]:
             links.place(each.cell, each.line),
             first_line(each),
         )
-        for each in report.statements[:_MOST_STATEMENTS]
+        for each in report.statements[:_MAX_STATEMENTS]
         if each.weight >= _LEAST_WEIGHT
     ]
     return [table(("time", "CPU", "memory", "step", "place", "statement"), rows, numbers=3)] if rows else []

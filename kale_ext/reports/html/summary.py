@@ -8,8 +8,8 @@ from kale_ext.reports.html.elements import Markup, duration, facts, shortened, t
 from kale_ext.reports.html.links import Links
 from kale_ext.util.html import text_block
 
-_MOST_FAILURES = 20
-_MOST_TRACEBACK = 20_000
+_MAX_FAILURES = 20
+_MAX_TRACEBACK = 20_000
 
 
 def title_of(run: RunRecord) -> str:
@@ -71,9 +71,9 @@ def failures(report: Report, links: Links) -> list[Markup]:
             tag("h3", shortened(", ".join(steps), 200) or "The run", links.place(error.cell, error.line)),
             tag("p", shortened(error.message, 2000)),
             error.traceback
-            and Markup(text_block(links.titled(error.traceback), "traceback", _MOST_TRACEBACK)),
+            and Markup(text_block(links.titled(error.traceback), "traceback", _MAX_TRACEBACK)),
         )
-        for error, steps in list(alike.items())[:_MOST_FAILURES]
+        for error, steps in list(alike.items())[:_MAX_FAILURES]
     ]
     further = len(alike) - len(blocks)
     return [*blocks, tag("p.quiet", f"And {further} more.")] if further else blocks

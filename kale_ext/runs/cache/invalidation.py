@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from kale_ext.executors.base import Backend
+from kale_ext.executors.base import Executor
 from kale_ext.executors.local.packages import UNVERSIONED
-from kale_ext.model.cache import Entry
+from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import UNSAVED, Manifest, describe, split_reference
-from kale_ext.model.namespace_state import MOVED, View
+from kale_ext.model.namespace_state import MOVED, NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces
 from kale_ext.runs.cache.keys import CHANGES, Keys, is_quiet
-from kale_ext.runs.selection import Extent
+from kale_ext.runs.selection import StepSelection
 from kale_ext.util.file_state import ABSENT, has_only_grown, holds
 
 _OF_VARIABLES = {
@@ -30,30 +30,30 @@ class Miss:
 
 
 @dataclass(frozen=True, slots=True)
-class Staleness:
+class EntryChecker:
     plan: Plan
     folder: Path
     keys: Keys
-    extent: Extent
-    backend: Backend
+    selection: StepSelection
+    executor: Executor
     is_read: Callable[[str], bool]
     """Whether some part is known to read this file."""
 
     def of(
-        self, entry: Entry, part: Part, view: View, key: dict[str, str], vouched: bool = False
+        self, entry: CacheEntry, part: Part, state: NamespaceState, key: dict[str, str], vouched: bool = False
     ) -> Iterator[Miss]:
         """The cheap checks come first, so take only as many as are needed."""
-        traces = entry.manifest.traces or Traces(doubt="left no traces")
+        traces = entry.manifest.traces or Traces(uncacheable_reason="left no traces")
         yield from (Miss(CHANGES[aspect]) for aspect in key if key[aspect] != entry.key.get(aspect))
-        if traces.doubt and not vouched and not self.plan.options_of(part).cache:
-            yield Miss(doubt_reason(part, traces.doubt))
+        if traces.uncacheable_reason and not vouched and not self.plan.options_of(part).cache:
+            yield Miss(doubt_reason(part, traces.uncacheable_reason))
         yield from self._imports(entry, part)
-        yield from self._inputs(entry.manifest, part, view)
-        yield from self._outputs(entry, part, view)
+        yield from self._inputs(entry.manifest, part, state)
+        yield from self._outputs(entry, part, state)
         for name, value in entry.variables.items():
             if self.keys.variable(name) != value:
                 yield Miss(_OF_VARIABLES.get(name, f"the environment variable {name} changed"))
-        installed = self.backend.packages(tuple(traces.search_path))
+        installed = self.executor.packages(tuple(traces.search_path))
         for module, release in entry.packages.items():
             if (now := installed.get(module, "")) != release and module.startswith("$"):
                 yield Miss(f"the workers' environment variable {module[1:]} changed")
@@ -63,7 +63,7 @@ class Staleness:
                 yield Miss(f"the package {module} changed, from {release or 'absent'} to {now or 'absent'}")
         yield from self._files(entry.manifest, traces)
 
-    def _imports(self, entry: Entry, part: Part) -> Iterator[Miss]:
+    def _imports(self, entry: CacheEntry, part: Part) -> Iterator[Miss]:
         now = self.keys.imports(part)
         # The last part has every import above it, so it proves that a new one works.
         proves = part.id == self.plan.parts[-1].id
@@ -71,51 +71,53 @@ class Staleness:
             if path not in now or proves or not is_quiet(path):
                 yield Miss(f"the import of {path} was {'added' if path in now else 'removed'} above it")
 
-    def _inputs(self, manifest: Manifest, part: Part, view: View) -> Iterator[Miss]:
+    def _inputs(self, manifest: Manifest, part: Part, state: NamespaceState) -> Iterator[Miss]:
         for key, stamp in manifest.read_segments.items():
-            segment = view.segments.get(key)
+            segment = state.segments.get(key)
             # Of the recipes, only a parameter keeps its id when its value changes.
             if segment and not segment.part and segment.digest != stamp and not stamp.startswith(MOVED):
                 yield Miss(f"the parameter {describe(segment.name)} changed")
-        if conflict := view.conflict(manifest):
+        if conflict := state.conflict(manifest):
             if conflict.writer:
                 owner = "its input " if conflict.subject.startswith("'") else ""
                 yield Miss(f"{owner}{conflict.subject} changed", is_final=False)
             else:
                 yield Miss(f"the definition of {conflict.subject} changed")
-        for name in (*part.reads, *(view.names if part.reads_all else ())):
-            if name in view.names and name.isidentifier() and name not in manifest.read_names:
+        for name in (*part.reads, *(state.names if part.reads_all else ())):
+            if name in state.names and name.isidentifier() and name not in manifest.read_names:
                 yield Miss(f"it now reads {describe(name)}")
 
-    def _outputs(self, entry: Entry, part: Part, view: View) -> Iterator[Miss]:
+    def _outputs(self, entry: CacheEntry, part: Part, state: NamespaceState) -> Iterator[Miss]:
         manifest = entry.manifest
         for name, variable in part.metrics.items():
             if entry.metrics.get(name) != variable:
                 yield Miss(f"it now has the metric '{name}'")
-        for name in manifest.names if part.keeps_all else part.keeps:
+        for name in manifest.names if part.saves_all else part.saves:
             if manifest.names.get(name) == UNSAVED:
                 yield Miss(f"{describe(name)} is needed now, and was not saved")
         dropped = [key for key, move in manifest.moves.items() if move.table is None]
         for key in (
-            view.wanted_after(part, manifest, dropped, self.extent.spent(part, view)) if dropped else ()
+            state.wanted_after(part, manifest, dropped, self.selection.dead_variables(part, state))
+            if dropped
+            else ()
         ):
-            yield Miss(f"its change to {describe(view.segments[key].name)} is needed now, and was not saved")
-        for name, target in manifest.names.items() if manifest.lingers else ():
+            yield Miss(f"its change to {describe(state.segments[key].name)} is needed now, and was not saved")
+        for name, target in manifest.names.items() if manifest.keep_alive else ():
             segment = manifest.segments.get(split_reference(target)[0]) if target else None
-            if segment and segment.held and self.extent.is_read_outside_job(name, part):
-                yield Miss(f"{describe(name)} holds {segment.held}, which cannot be saved")
+            if segment and segment.unpicklable_reason and self.selection.is_read_outside_job(name, part):
+                yield Miss(f"{describe(name)} holds {segment.unpicklable_reason}, which cannot be saved")
 
     def _files(self, manifest: Manifest, traces: Traces) -> Iterator[Miss]:
         # What is only ever appended to is a log. That it has grown since is no reason to run.
         logs = {path for path in manifest.files_appended if path not in manifest.files_read}
-        logs = {path for path in logs if path in traces.found and not self.is_read(path)}
-        for path, state in traces.left.items():
-            if not (has_only_grown if path in logs else holds)(state, self.folder / path):
+        logs = {path for path in logs if path in traces.input_files and not self.is_read(path)}
+        for path, recorded in traces.output_files.items():
+            if not (has_only_grown if path in logs else holds)(recorded, self.folder / path):
                 what = "is gone" if holds(ABSENT, self.folder / path) else "changed"
-                yield Miss(f"its output {path} {what}" if state != ABSENT else f"{path} is back", False)
-        for path, state in traces.found.items():
-            if path not in logs and not holds(state, self.folder / path):
-                yield Miss(_change_of(path, state, self.folder / path), False)
+                yield Miss(f"its output {path} {what}" if recorded != ABSENT else f"{path} is back", False)
+        for path, recorded in traces.input_files.items():
+            if path not in logs and not holds(recorded, self.folder / path):
+                yield Miss(_change_of(path, recorded, self.folder / path), False)
 
 
 def _change_of(name: str, state: str, path: Path) -> str:

@@ -7,11 +7,11 @@ from datetime import date
 from functools import cache
 from pathlib import Path
 
-from kale_ext.model.namespace_state import View
-from kale_ext.model.plan import Part, Recipe
-from kale_ext.model.resources import Allotment
+from kale_ext.model.namespace_state import NamespaceState
+from kale_ext.model.plan import Part, ReplayableStatement
+from kale_ext.model.resources import Allocation
 from kale_ext.model.traces import EVERY_VARIABLE, TODAY, reads_the_date
-from kale_ext.runs.request import Request
+from kale_ext.runs.request import RunRequest
 from kale_ext.store.blobs import digest_of
 
 CHANGES = {
@@ -49,7 +49,7 @@ def is_quiet(imported: str) -> bool:
 
 
 class Keys:
-    def __init__(self, request: Request, interpreter: str) -> None:
+    def __init__(self, request: RunRequest, interpreter: str) -> None:
         self._plan = plan = request.plan
         self._environment = environment = request.kernel.environment()
         self._hardware = sorted(item for item in environment.items() if _OF_THE_HARDWARE.fullmatch(item[0]))
@@ -60,37 +60,49 @@ class Keys:
             "folder": digest(str(request.notebook.parent)),
             "kale-ext": _worker_version(),
         }
-        self._standing = [(recipe, _imports_of(recipe)) for recipe in plan.recipes if recipe.standing]
-        pieces = [*(piece for part in plan.parts for piece in part.pieces), *(r.piece for r in plan.recipes)]
+        self._standing = [
+            (replayable, _imports_of(replayable))
+            for replayable in plan.replayables
+            if replayable.always_replay
+        ]
+        code_spans = [
+            *(span for part in plan.parts for span in part.code_spans),
+            *(r.span for r in plan.replayables),
+        ]
         # Comments count where the notebook can look at them.
-        shows_source = any(_READS_SOURCE.search(piece.source) for piece in pieces)
-        self._shared_source = [r.piece.source for r in plan.recipes] if shows_source else None
-        dated = {name for r in plan.recipes if reads_the_date(r.piece.source) for name in r.binds}
+        shows_source = any(_READS_SOURCE.search(span.source) for span in code_spans)
+        self._shared_source = [r.span.source for r in plan.replayables] if shows_source else None
+        dated = {name for r in plan.replayables if reads_the_date(r.span.source) for name in r.binds}
         self._dated = dated | {
             name for part in plan.parts if _reads_the_date(part) for name in _functions_in(part)
         }
 
-    def of(self, part: Part, view: View, allotment: Allotment, before_in_job: str) -> dict[str, str]:
-        source = self._shared_source is not None and (self._shared_source, [p.source for p in part.pieces])
+    def of(
+        self, part: Part, state: NamespaceState, allocation: Allocation, before_in_job: str
+    ) -> dict[str, str]:
+        source = self._shared_source is not None and (
+            self._shared_source,
+            [p.source for p in part.code_spans],
+        )
         settings = [r.code for r, imports in self._standing if r.position < part.position and not imports]
-        numbered = [name for name in part.keeps if _IPYTHONS_NAME.fullmatch(name)]
+        numbered = [name for name in part.saves if _IPYTHONS_NAME.fullmatch(name)]
         is_dated = _reads_the_date(part) or not self._dated.isdisjoint(part.reads)
         devices = sorted(item for item in self._plan.options_of(part).limits.items() if "gpu" in item[0])
         return {
             "code": digest(part.code, source),
             "settings": digest(settings),
-            "history": digest(part.inputs_above, numbered, numbered and [p.count for p in part.pieces]),
-            "deletes": digest([name for name in part.deletes if name in view.names]),
+            "history": digest(part.inputs_above, numbered, numbered and [p.count for p in part.code_spans]),
+            "deletes": digest([name for name in part.deletes if name in state.names]),
             "day": str(date.today()) if is_dated else "",
-            "threads": digest(allotment.threads, devices, self._hardware),
-            "tmpdir": allotment.variables.get("TMPDIR", ""),
+            "threads": digest(allocation.threads, devices, self._hardware),
+            "tmpdir": allocation.variables.get("TMPDIR", ""),
             **self._of_the_run,
             "job": before_in_job,
         }
 
     def imports(self, part: Part) -> list[str]:
         """What is imported in the part's process, whether it uses that or not."""
-        above = (imports for recipe, imports in self._standing if recipe.position < part.position)
+        above = (imports for replayable, imports in self._standing if replayable.position < part.position)
         return sorted({*(path for imports in above for path in imports), *part.imported_above})
 
     def variable(self, name: str) -> str:
@@ -103,16 +115,18 @@ class Keys:
 
 
 def _reads_the_date(part: Part) -> bool:
-    return any(reads_the_date(piece.source) for piece in part.pieces)
+    return any(reads_the_date(span.source) for span in part.code_spans)
 
 
 def _functions_in(part: Part) -> list[str]:
-    return [name for piece in part.pieces for name in re.findall(r"(?m)^(?:def|class) +(\w+)", piece.source)]
+    return [
+        name for span in part.code_spans for name in re.findall(r"(?m)^(?:def|class) +(\w+)", span.source)
+    ]
 
 
-def _imports_of(recipe: Recipe) -> list[str]:
+def _imports_of(replayable: ReplayableStatement) -> list[str]:
     try:
-        statement = ast.parse(recipe.piece.source).body[0]
+        statement = ast.parse(replayable.span.source).body[0]
     except (SyntaxError, IndexError):
         return []
     if isinstance(statement, ast.ImportFrom):

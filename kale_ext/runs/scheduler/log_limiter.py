@@ -10,7 +10,7 @@ from kale_ext.store.logs import KEPT_AT_EACH_END, size_of
 _SECONDS_BETWEEN_LOOKS = 0.25
 
 
-class Trimmer:
+class LogLimiter:
     """In the runner, as a step may hold its interpreter lock while native code prints."""
 
     def __init__(self) -> None:

@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.namespace_state import View
+from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.runs.recorder import Recorder
-from kale_ext.runs.scheduler.validator import Ledger
+from kale_ext.runs.scheduler.validator import ResultValidator
 
 
-class Schedule:
+class ReadyQueue:
     def __init__(
         self, plan: Plan, parameters: dict[str, str], recorder: Recorder, priority: Callable[[str], float]
     ) -> None:
-        self.ledger = Ledger(plan, parameters)
+        self.validator = ResultValidator(plan, parameters)
         self.parts = {part.id: part for part in plan.parts}
         self.job = {part: list(job.parts) for job in plan.jobs for part in job.parts}
         """The parts that share a process with each part, in their order."""
@@ -40,26 +40,26 @@ class Schedule:
     def ready(self) -> Iterator[Part]:
         """The parts that wait for nothing, most urgent first. The engine need not start them all."""
         for key in sorted(self._candidates, key=lambda key: (-self._priority(key), self.parts[key].position)):
-            waiting = key not in self.running and key not in self.ledger.results and key not in self._lost
-            if not waiting or not all(map(self.ledger.succeeded, self._after[key])):
+            waiting = key not in self.running and key not in self.validator.results and key not in self._lost
+            if not waiting or not all(map(self.validator.succeeded, self._after[key])):
                 self._candidates.discard(key)
             # Nothing waits for the metrics cell, so it need not guess at its view.
             elif self.parts[key].kind != "metrics" or self.is_next(self.parts[key]):
                 yield self.parts[key]
 
-    def view_for(self, part: Part, assumed: dict[str, Manifest] | None = None) -> View | None:
+    def state_for(self, part: Part, assumed: dict[str, Manifest] | None = None) -> NamespaceState | None:
         """With these results as well. None if one that the part needs is missing, or looks stale."""
         needed = self._after[part.id]
-        if not all(map(self.ledger.succeeded, needed - (assumed or {}).keys())):
+        if not all(map(self.validator.succeeded, needed - (assumed or {}).keys())):
             return None
-        return self.ledger.view_for(part, needed, assumed or {})
+        return self.validator.state_for(part, needed, assumed or {})
 
     def before_in_job(self, part: str) -> str | None:
         job = self.job[part]
         return job[job.index(part) - 1] if job[0] != part else None
 
     def is_next(self, part: Part) -> bool:
-        return self.ledger.next is not None and self.ledger.next.id == part.id
+        return self.validator.next is not None and self.validator.next.id == part.id
 
     def start(self, part: Part) -> None:
         self.running.add(part.id)
@@ -69,7 +69,7 @@ class Schedule:
         if cached:
             self.cached.add(manifest.part)
         self.running.discard(manifest.part)
-        self.ledger.results[manifest.part] = manifest
+        self.validator.results[manifest.part] = manifest
         self._candidates |= self._followers[manifest.part]
 
     def order(self, source: str, target: str) -> None:
@@ -88,25 +88,25 @@ class Schedule:
         self.repairs[part] += 1
         self.redone.add(part)
         self.cached.discard(part)
-        if part in self.ledger.settled:
+        if part in self.validator.committed:
             self.exact.clear()
             self._candidates |= self._lost
             self._lost.clear()
-        self.ledger.discard(part)
+        self.validator.discard(part)
         self.discarded.append(part)
         self._candidates.add(part)
         self._recorder.mark(part, "waiting")
 
-    def settle(self, repair: Callable[[Manifest], bool]) -> None:
+    def commit(self, repair: Callable[[Manifest], bool]) -> None:
         """Take results in, in notebook order. `repair` says whether it has thrown one away."""
-        while part := self.ledger.next:
-            manifest = self.ledger.results.get(part.id)
+        while part := self.validator.next:
+            manifest = self.validator.results.get(part.id)
             if manifest is None:
                 if part.id in self.running or self._lost.isdisjoint(self._after[part.id]):
                     return
                 self._recorder.mark(part.id, "skipped")
             elif repair(manifest):
                 continue
-            if not self.ledger.succeeded(part.id):
+            if not self.validator.succeeded(part.id):
                 self._lost.add(part.id)
-            self.ledger.settle()
+            self.validator.commit()

@@ -8,89 +8,91 @@ from bisect import bisect_left
 from collections.abc import Iterable
 
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.namespace_state import Conflict, View, file_conflict
-from kale_ext.model.plan import Part, Plan, Recipe
+from kale_ext.model.namespace_state import Conflict, NamespaceState, file_conflict
+from kale_ext.model.plan import Part, Plan, ReplayableStatement
 
 
-class Ledger:
+class ResultValidator:
     def __init__(self, plan: Plan, parameters: dict[str, str]) -> None:
         self.results: dict[str, Manifest] = {}
         """Of the parts that have finished, well or not."""
         self._parts = plan.parts
-        self._recipes = plan.recipes
-        self._recipe_positions = [recipe.position for recipe in plan.recipes]
+        self._replayables = plan.replayables
+        self._replayable_positions = [replayable.position for replayable in plan.replayables]
         self._parameters = parameters
         self._rewind()
 
     def _rewind(self) -> None:
-        self.settled: dict[str, None] = {}
+        self.committed: dict[str, None] = {}
         self._with_files: list[Manifest] = []
-        self.view = View.of(
-            self._recipes_between(0, self.next.position if self.next else 0), self._parameters
+        self.state = NamespaceState.of(
+            self._replayables_between(0, self.next.position if self.next else 0), self._parameters
         )
         """The state above the first unsettled part."""
 
     @property
     def next(self) -> Part | None:
-        return self._parts[len(self.settled)] if len(self.settled) < len(self._parts) else None
+        return self._parts[len(self.committed)] if len(self.committed) < len(self._parts) else None
 
-    def _recipes_between(self, start: int, end: int) -> tuple[Recipe, ...]:
-        return self._recipes[
-            bisect_left(self._recipe_positions, start) : bisect_left(self._recipe_positions, end)
+    def _replayables_between(self, start: int, end: int) -> tuple[ReplayableStatement, ...]:
+        return self._replayables[
+            bisect_left(self._replayable_positions, start) : bisect_left(self._replayable_positions, end)
         ]
 
-    def recipes_above(self, part: Part) -> tuple[Recipe, ...]:
-        return self._recipes_between(0, part.position)
+    def replayables_above(self, part: Part) -> tuple[ReplayableStatement, ...]:
+        return self._replayables_between(0, part.position)
 
     def succeeded(self, part: str) -> bool:
         manifest = self.results.get(part)
-        return manifest is not None and not manifest.failure and not manifest.need
+        return manifest is not None and not manifest.failure and not manifest.missing_input
 
     def conflicts(self, manifest: Manifest) -> Iterable[Conflict]:
         """For the first unsettled part."""
-        if found := self.view.conflict(manifest):
+        if found := self.state.conflict(manifest):
             yield found
         yield from filter(None, (file_conflict(earlier, manifest) for earlier in self.file_users(manifest)))
 
     def ended_after(self, manifest: Manifest) -> list[str]:
         """The settled parts that had not ended when this one began."""
-        above = (self.results[part] for part in self.settled if self.succeeded(part))
+        above = (self.results[part] for part in self.committed if self.succeeded(part))
         return [other.part for other in above if other.started + other.seconds > manifest.started]
 
     def file_users(self, manifest: Manifest) -> list[Manifest]:
         return self._with_files if manifest.files_read or manifest.files_written else []
 
-    def settle(self) -> None:
+    def commit(self) -> None:
         """Take in the first unsettled part, which has succeeded, failed or been skipped."""
-        part = self._parts[len(self.settled)]
-        self.settled[part.id] = None
+        part = self._parts[len(self.committed)]
+        self.committed[part.id] = None
         if self.succeeded(part.id):
-            self.view.extend([manifest := self.results[part.id]], self._parameters)
+            self.state.extend([manifest := self.results[part.id]], self._parameters)
             if manifest.files_read or manifest.files_written:
                 self._with_files.append(manifest)
         if self.next:
-            self.view.extend(self._recipes_between(part.position, self.next.position), self._parameters)
+            self.state.extend(self._replayables_between(part.position, self.next.position), self._parameters)
 
     def discard(self, part: str) -> None:
         self.results.pop(part, None)
-        if part in self.settled:
+        if part in self.committed:
             self._rewind()
 
-    def view_for(self, part: Part, needed: Iterable[str], assumed: dict[str, Manifest]) -> View | None:
+    def state_for(
+        self, part: Part, needed: Iterable[str], assumed: dict[str, Manifest]
+    ) -> NamespaceState | None:
         """The best guess at the state above a part; None if a result that it needs looks stale."""
         if self.next is None or part.id == self.next.id:
-            return self.view
-        view, position = self.view.copy(), self.next.position
-        for above in self._parts[len(self.settled) :]:
-            view.extend(self._recipes_between(position, above.position), self._parameters)
+            return self.state
+        state, position = self.state.copy(), self.next.position
+        for above in self._parts[len(self.committed) :]:
+            state.extend(self._replayables_between(position, above.position), self._parameters)
             position = above.position
             if above.id == part.id:
                 break
             if above.id in assumed:
-                view.extend([assumed[above.id]], self._parameters)
+                state.extend([assumed[above.id]], self._parameters)
             elif self.succeeded(above.id):
-                if view.conflict(self.results[above.id]) is None:
-                    view.extend([self.results[above.id]], self._parameters)
+                if state.conflict(self.results[above.id]) is None:
+                    state.extend([self.results[above.id]], self._parameters)
                 elif above.id in needed:
                     return None
-        return view
+        return state

@@ -7,7 +7,7 @@ from kale_ext.model.document import Secret, StepOptions
 from kale_ext.model.editing import Edit
 from kale_ext.model.errors import UsageError
 from kale_ext.notebook.edits.quick_fixes import edit_for
-from kale_ext.notebook.edits.tag_edits import Wish, retag
+from kale_ext.notebook.edits.tag_edits import TagEdit, retag
 from kale_ext.server.methods.common import FixParams, TagParams
 from kale_ext.server.workspace import Workspace
 
@@ -26,7 +26,7 @@ def tag_cell(workspace: Workspace, params: TagParams) -> Edit:
     )
     pipeline = workspace.open(params)
     shown = pipeline.split() if params.suggest else pipeline
-    wish = Wish(params.kind, params.name, params.prev, options, params.notebook_path)
+    wish = TagEdit(params.kind, params.name, params.prev, options, params.notebook_path)
     edit = retag(shown.content, shown.document, params.cell, wish)
     # Else the first tag would make all the other steps that the user sees vanish.
     proposal = shown.changes_from(pipeline.written)

@@ -26,7 +26,7 @@ from kale_ext.server.methods.common import (
 )
 from kale_ext.server.path_guard import Root
 from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
-from kale_ext.store.project import Home
+from kale_ext.store.project import ProjectStore
 from kale_ext.verify.models import Verdict
 
 # The Kubeflow SDK keeps the pipeline that it is building in a global.
@@ -36,7 +36,9 @@ _NEEDS = {"dask": "distributed", "kfp-local": "kfp"}
 
 
 def _outline_of(pipeline: Pipeline) -> Outline:
-    return _OUTLINER.outline(pipeline.path, pipeline.document, Home(pipeline.path).lessons())
+    return _OUTLINER.outline(
+        pipeline.path, pipeline.document, ProjectStore(pipeline.path).learned_dependencies()
+    )
 
 
 def _outline(workspace: Workspace, params: NotebookParams) -> Outline:
@@ -115,7 +117,7 @@ async def verify(workspace: Workspace, params: NotebookParams) -> Verdict:
 
 def compile_within(root: Root, pipeline: Pipeline, directory: str | None = None) -> dict[str, Any]:
     # The last runs tell which files to pack.
-    root.check_links(Home(pipeline.path).folder, but=("blobs", "cache", "sweeps"))
+    root.check_links(ProjectStore(pipeline.path).folder, but=("blobs", "cache", "sweeps"))
     if directory is None:
         folder = pipeline.package_directory()
         if pipeline.settings.output_path or folder.parent == pipeline.path.parent:  # Else it is read-only.

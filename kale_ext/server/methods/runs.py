@@ -4,7 +4,7 @@ from pathlib import Path
 
 from kale_ext.model.cache import Preview
 from kale_ext.model.errors import UsageError
-from kale_ext.model.history import Comparison, Freed, Variable
+from kale_ext.model.history import Comparison, GcResult, Variable
 from kale_ext.model.run import RunRecord
 from kale_ext.runs import history
 from kale_ext.runs.load_into_kernel import loading_code
@@ -30,7 +30,7 @@ from kale_ext.server.methods.common import (
     WatchParams,
 )
 from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
-from kale_ext.store.project import Home
+from kale_ext.store.project import ProjectStore
 
 
 async def start_run(workspace: Workspace, params: StartParams) -> RunState:
@@ -109,7 +109,7 @@ def get_loading_code(workspace: Workspace, params: LoadingParams) -> str:
 def compare_runs(workspace: Workspace, params: CompareParams) -> Comparison:
     """Parameters, metrics, code, statuses and times of runs, side by side."""
     notebook = workspace.locate_with_runs(params.path)
-    for run in Home(notebook).folder.glob("runs/*"):
+    for run in ProjectStore(notebook).folder.glob("runs/*"):
         workspace.root.check_link(run / "groundwork.json")
     return history.compare_runs(notebook, params.run_ids)
 
@@ -120,7 +120,7 @@ def list_variables(workspace: Workspace, params: VariableParams) -> list[Variabl
     return history.list_variables(notebook, params.run_id, params.step)
 
 
-def free_space(workspace: Workspace, params: CollectParams) -> Freed:
+def free_space(workspace: Workspace, params: CollectParams) -> GcResult:
     """Shrink the .kale folder beside the notebook, the least recently used first."""
 
     def confine(store: str) -> None:

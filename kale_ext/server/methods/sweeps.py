@@ -22,7 +22,7 @@ from kale_ext.server.methods.sweep_messages import (
     WatchSweepParams,
 )
 from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
-from kale_ext.store.project import Home
+from kale_ext.store.project import ProjectStore
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps import history
 from kale_ext.sweeps.sweep import Sweep
@@ -83,7 +83,7 @@ async def get_trial_series(workspace: Workspace, params: SeriesParams) -> TrialS
 
     def read() -> TrialSeries:
         for run in (trial.run for trial in record.trials if trial.name == params.trial and trial.run):
-            workspace.root.check_links(Home(notebook).run_folder(run))
+            workspace.root.check_links(ProjectStore(notebook).run_folder(run))
         points = history.points_of(notebook, record, params.trial)
         table = history.series(points, record.spec.objective)
         return TrialSeries(table=table, csv=history.csv_of(table), points=points)
@@ -93,7 +93,7 @@ async def get_trial_series(workspace: Workspace, params: SeriesParams) -> TrialS
 
 def _locate(workspace: Workspace, path: str) -> Path:
     notebook = workspace.locate_with_runs(path)
-    workspace.root.check_links(Home(notebook).folder / "sweeps", depth=2)
+    workspace.root.check_links(ProjectStore(notebook).folder / "sweeps", depth=2)
     return notebook
 
 

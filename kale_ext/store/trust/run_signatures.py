@@ -13,7 +13,7 @@ _FILE = "seals"
 _STORE = "its store"
 
 
-class Seals:
+class RunSignatures:
     def __init__(self, run_folder: Path) -> None:
         self._folder = run_folder
 
@@ -51,18 +51,18 @@ class Seals:
             return set()
 
 
-class Warrant:
+class TrustPolicy:
     """Which files of a run may be acted on: those that this user signed, or that the caller vouches for."""
 
     def __init__(self, folder: Path, trust: bool | Collection[str]) -> None:
-        self._seals, self._trust = Seals(folder), trust
+        self._signatures, self._trust = RunSignatures(folder), trust
         self.digests: list[str] = []
 
     def covers(self, file: Path, text: bytes) -> bool:
-        return self._accept(text, self._seals.cover(file, text))
+        return self._accept(text, self._signatures.cover(file, text))
 
     def covers_store(self, location: str | None) -> bool:
-        return self._accept(ascii(location).encode(), self._seals.cover_store(location))
+        return self._accept(ascii(location).encode(), self._signatures.cover_store(location))
 
     def _accept(self, text: bytes, is_signed: bool) -> bool:
         digest = sha256(text).hexdigest()

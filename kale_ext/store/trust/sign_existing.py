@@ -7,26 +7,26 @@ from pathlib import Path
 from kale_ext.model.errors import UsageError
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.cache_entries import is_own_entry, read_entry, write_entry
-from kale_ext.store.project import Home
-from kale_ext.store.trust.run_signatures import Seals
+from kale_ext.store.project import ProjectStore
+from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.store.trust.signing import key_problem
 
 
 @dataclass(frozen=True, slots=True)
-class Adopted:
+class SignedCounts:
     """How many were not the user's own before."""
 
     runs: int
     entries: int
 
 
-def adopt(home: Home) -> Adopted:
+def sign_existing(home: ProjectStore) -> SignedCounts:
     if problem := key_problem():
         raise UsageError(problem)
     _refuse_links(home.folder)
     try:
         runs = sum(_adopt_run(home, record.id, record.store) for record in home.runs())
-        return Adopted(runs, sum(map(_adopt_entry, home.cache.glob("*/[!.]*"))))
+        return SignedCounts(runs, sum(map(_adopt_entry, home.cache.glob("*/[!.]*"))))
     except OSError as error:
         raise UsageError(f"Cannot sign what is in {home.folder}: {error.strerror}.") from None
 
@@ -40,15 +40,15 @@ def _refuse_links(top: Path) -> None:
                     raise UsageError(f"{path} is a link, which no run makes. Remove it first.")
 
 
-def _adopt_run(home: Home, run_id: str, store: str | None) -> bool:
-    seals = Seals(folder := home.run_folder(run_id))
+def _adopt_run(home: ProjectStore, run_id: str, store: str | None) -> bool:
+    signatures = RunSignatures(folder := home.run_folder(run_id))
     manifests = (Attempt(inner).manifest_file for inner in folder.iterdir())
-    files = [file for file in (home.groundwork_file(run_id), *manifests) if file.is_file()]
-    unsigned = [file for file in files if not seals.cover(file, file.read_bytes())]
-    if not files or (not unsigned and seals.cover_store(store)):
+    files = [file for file in (home.snapshot_file(run_id), *manifests) if file.is_file()]
+    unsigned = [file for file in files if not signatures.cover(file, file.read_bytes())]
+    if not files or (not unsigned and signatures.cover_store(store)):
         return False
-    seals.add(*unsigned)
-    seals.add_store(store)
+    signatures.add(*unsigned)
+    signatures.add_store(store)
     return True
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
     from optuna.trial import Trial
 
-_MOST_DRAWS = 200
+_MAX_DRAWS = 200
 
 
 class Search(Protocol):
@@ -86,7 +86,7 @@ class _Study:
             if repr(point) not in self._given:
                 return trial, point
             self._study.tell(trial, state=self._failed)
-        drawn = (space.any_point(self._dimensions, self._random) for _ in range(_MOST_DRAWS))
+        drawn = (space.any_point(self._dimensions, self._random) for _ in range(_MAX_DRAWS))
         is_finite = space.size_of(self._dimensions) < math.inf
         listed = (
             space.point_at(self._dimensions, n) for n in range(len(self._given) + 1 if is_finite else 0)

@@ -9,7 +9,7 @@ from kale_ext.util.json_codec import encode
 UNFINISHED = ("Created", "Running", "Killed")
 
 
-class Proposals:
+class Suggestions:
     def __init__(self, spec: SweepSpec, trials: list[Trial]) -> None:
         """`trials` is the sweep's own list, which grows."""
         self._spec, self._trials, self._search = spec, trials, search_for(spec)

@@ -29,19 +29,19 @@ _NAME = re.compile(r"""(?<![\w.'"])(?!_\b)[^\W\d]\w*""")
 _PATH = re.compile(r"""['"]([^'"]+)['"]|(\S*\w[./]\w\S*\w)""")
 
 
-def record_scene(
+def record_crash_context(
     attempt: Attempt, failure: Failure, error: BaseException, earlier: Callable[[], Iterable[Described]]
 ) -> None:
     """In a thread, so that a slow disk or a huge value costs only some facts."""
-    scene: dict[str, Any] = {"errors": [], "facts": {}, "variables": [], "earlier": []}
+    crash_context: dict[str, Any] = {"errors": [], "facts": {}, "variables": [], "earlier": []}
     done = _thread.allocate_lock()
 
     def look() -> None:
         gatherers: tuple[Callable[[], None], ...] = (
-            lambda: scene["errors"].extend(islice(_chain(error, False), 12)),
-            lambda: scene["facts"].update(_surroundings()),
-            lambda: scene["variables"].extend(islice(_variables(error), 12)),
-            lambda: scene["earlier"].extend(earlier()),
+            lambda: crash_context["errors"].extend(islice(_chain(error, False), 12)),
+            lambda: crash_context["facts"].update(_surroundings()),
+            lambda: crash_context["variables"].extend(islice(_variables(error), 12)),
+            lambda: crash_context["earlier"].extend(earlier()),
         )
         for gather in gatherers:
             with suppress(BaseException):
@@ -54,7 +54,7 @@ def record_scene(
         done.acquire()
         _thread.start_new_thread(look, ())
         done.acquire(timeout=_PATIENCE_SECONDS)
-        attempt.scene_file.write_text(json.dumps(encode(scene)))
+        attempt.crash_context_file.write_text(json.dumps(encode(crash_context)))
 
 
 def _chain(error: BaseException, incidental: bool) -> Iterator[Described]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from kale_ext.model.manifest import SURVEYED
-from kale_ext.model.namespace_state import View
+from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.task import Task
 from kale_ext.store.blobs import Blobs
 from kale_ext.worker.errors.shapes import type_and_shape
@@ -14,8 +14,8 @@ from kale_ext.worker.serialization.heap import Heap
 
 Described = dict[str, Any]
 
-_MOST_BYTES = 1e9
-_MOST_COLUMNS = 200
+_MAX_BYTES = 1e9
+_MAX_COLUMNS = 200
 
 
 def described(name: str, value: Any) -> Described:
@@ -24,9 +24,9 @@ def described(name: str, value: Any) -> Described:
     library = str(type(value).__module__).partition(".")[0]
     with suppress(Exception):
         if type(value) is dict:
-            found["columns"] = [str(key) for key in list(value)[:_MOST_COLUMNS] if type(key) in (str, int)]
+            found["columns"] = [str(key) for key in list(value)[:_MAX_COLUMNS] if type(key) in (str, int)]
         elif kind == "DataFrame" and library in ("pandas", "polars"):
-            found["columns"] = [str(column) for column in value.columns[:_MOST_COLUMNS]]
+            found["columns"] = [str(column) for column in value.columns[:_MAX_COLUMNS]]
             counts = {str(column): _missing(value[column]) for column in value.columns}
             found |= {"nan": sum(counts.values()), "nan_columns": [c for c in counts if counts[c]][:20]}
         elif (library in ("numpy", "pandas") and kind in SURVEYED) or type(value) in (float, list):
@@ -48,10 +48,12 @@ def _missing(value: Any) -> int:
 
 def earlier_versions(task: Task, heap: Heap, blobs: Blobs) -> Iterator[Described]:
     """Nearest first, and only plain data: loading anything else could run the notebook's code."""
-    segments = task.view.segments
-    room = min(_MOST_BYTES, (task.memory_limit or _MOST_BYTES * 10) / 10)
-    view = View({key: f"{key}#0" for key in segments}, segments=segments)  # No moves: each as it was saved
-    heap.begin(view, blobs, lambda recipe: [])
+    segments = task.state.segments
+    room = min(_MAX_BYTES, (task.memory_limit or _MAX_BYTES * 10) / 10)
+    view = NamespaceState(
+        {key: f"{key}#0" for key in segments}, segments=segments
+    )  # No moves: each as it was saved
+    heap.begin(view, blobs, lambda replayable: [])
     for key, segment in reversed(segments.items()):
         with suppress(Exception):
             if segment.type in SURVEYED and segment.size <= room:

@@ -4,7 +4,7 @@ import os
 import re
 import traceback
 
-from kale_ext.model.plan import Piece
+from kale_ext.model.plan import CodeSpan
 from kale_ext.model.run import Failure
 
 _CELL = re.compile(r"<cell (.*)>", re.DOTALL)
@@ -40,8 +40,8 @@ def format_error(error: BaseException) -> str:
     return "".join(told.format())[-_LONGEST:]
 
 
-def failure_of(error: BaseException, piece: Piece) -> Failure:
-    cell, line = piece.cell, piece.line
+def failure_of(error: BaseException, span: CodeSpan) -> Failure:
+    cell, line = span.cell, span.line
     for frame, number in traceback.walk_tb(error.__traceback__):
         if found := _CELL.fullmatch(frame.f_code.co_filename):
             cell, line = found[1], number

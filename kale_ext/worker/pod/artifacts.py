@@ -29,9 +29,9 @@ def write_report(
         facts = [f"{manifest.seconds:.1f} s"] if manifest else []
         facts += [f"{name} = {value}" for name, value in manifest.metrics.items()] if manifest else []
         body.append(f"<p>{escape(' · '.join([*facts, *([f'run with {given}'] if given else [])]))}</p>")
-        for piece in part.pieces:
-            body.append(text_block(piece.source, "code"))
-            body += map(output_markup, outputs.pop(piece.cell, ()))
+        for span in part.code_spans:
+            body.append(text_block(span.source, "code"))
+            body += map(output_markup, outputs.pop(span.cell, ()))
         if manifest and manifest.failure:
             body.append(text_block(manifest.failure.message, "error"))
     if installs.exists():

@@ -10,18 +10,18 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from kale_ext.model.manifest import AMBIENT, GENERATOR, Manifest, reference
-from kale_ext.model.namespace_state import View
+from kale_ext.model.manifest import GENERATOR, PROCESS_STATE, Manifest, reference
+from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
 from kale_ext.model.pod import PodJob
-from kale_ext.worker.pod.upstream_results import History
+from kale_ext.worker.pod.upstream_results import UpstreamResults
 
 # Small values go along in case a later step reads them unforeseen. Each file costs an upload.
-_MOST_SPARE_BYTES = 1_000_000
-_MOST_SPARE_FILES = 64
+_MAX_SPARE_BYTES = 1_000_000
+_MAX_SPARE_FILES = 64
 
 
-class Cargo:
+class BlobTransfer:
     def __init__(self, inputs: Sequence[Path], output: Path) -> None:
         self._own = output / "blobs"
         shutil.rmtree(output, ignore_errors=True)  # What a failed try left
@@ -29,7 +29,7 @@ class Cargo:
         self._received = {path.name: path for folder in inputs for path in folder.glob("blobs/*")}
         self.folders = tuple(str(folder / "blobs") for folder in (output, *inputs))
 
-    def load(self, history: History, job: PodJob) -> None:
+    def load(self, history: UpstreamResults, job: PodJob) -> None:
         needed: set[str] = set()
         spare: set[str] = set()
         inherited, history.relayed = history.relayed, set()
@@ -38,8 +38,8 @@ class Cargo:
             view = history.view_above(part.position + 1)
             reachable = set(view.reach(view.names))
             history.relayed |= (inherited & reachable) | _changed_unforeseen(part, manifest, view, job)
-            state = [name for name in view.names if name.startswith((AMBIENT, GENERATOR))]
-            names = [*manifest.names, *job.gives, *state, *(view.names if part.keeps_all else ())]
+            state = [name for name in view.names if name.startswith((PROCESS_STATE, GENERATOR))]
+            names = [*manifest.names, *job.gives, *state, *(view.names if part.saves_all else ())]
             roots = {*view.reach(names), *manifest.segments, *manifest.moves, *history.relayed}
             needed.update(_blobs(_closure(roots, view), view))
             spare.update(_blobs(reachable, view))
@@ -50,8 +50,8 @@ class Cargo:
         sizes = sorted(
             (self._received[digest].stat().st_size, digest) for digest in digests & self._received.keys()
         )
-        room = _MOST_SPARE_BYTES
-        for size, digest in sizes[:_MOST_SPARE_FILES]:
+        room = _MAX_SPARE_BYTES
+        for size, digest in sizes[:_MAX_SPARE_FILES]:
             if (room := room - size) >= 0:
                 yield digest
 
@@ -64,17 +64,17 @@ def link_or_copy(source: Path, target: Path) -> None:
             shutil.copyfile(source, target)
 
 
-def _changed_unforeseen(part: Part, manifest: Manifest, view: View, job: PodJob) -> set[str]:
-    only_read = (name for name in part.keeps if name not in job.gives)
+def _changed_unforeseen(part: Part, manifest: Manifest, view: NamespaceState, job: PodJob) -> set[str]:
+    only_read = (name for name in part.saves if name not in job.gives)
     return {key for key in view.reach(only_read) if key in manifest.segments or key in manifest.moves}
 
 
-def _closure(segments: Iterable[str], view: View) -> Iterator[str]:
+def _closure(segments: Iterable[str], view: NamespaceState) -> Iterator[str]:
     starts = {key: reference(key, 0) for key in segments}
-    return View(names=starts, segments=view.segments, moves=view.moves).reach(starts)
+    return NamespaceState(names=starts, segments=view.segments, moves=view.moves).reach(starts)
 
 
-def _blobs(segments: Iterable[str], view: View) -> Iterator[str]:
+def _blobs(segments: Iterable[str], view: NamespaceState) -> Iterator[str]:
     for key in segments:
         if move := view.moves.get(key):
             yield move.table or ""

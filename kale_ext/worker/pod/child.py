@@ -15,14 +15,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.pod import REHEARSAL_VARIABLE, Rehearsal
+from kale_ext.model.pod import LOCAL_RUN_VARIABLE, LocalRunConfig
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import STREAMS, Attempt
 from kale_ext.util.json_codec import encode
 from kale_ext.util.oom import memory_kills
 from kale_ext.worker.pod.artifacts import print_points
 from kale_ext.worker.pod.install import Installer
-from kale_ext.worker.pod.workdir import Folder
+from kale_ext.worker.pod.workdir import Workdir
 
 _START = Path(__file__).parent.parent / "main.py"
 _CLEAN_UP_SECONDS = 10.0
@@ -30,8 +30,8 @@ _POLL_SECONDS = 0.2
 
 
 class Child:
-    def __init__(self, folder: Folder, installer: Installer, rehearsal: Rehearsal | None) -> None:
-        self._folder, self._installer, self._rehearsal = folder, installer, rehearsal
+    def __init__(self, folder: Workdir, installer: Installer, local_run: LocalRunConfig | None) -> None:
+        self._folder, self._installer, self._local_run = folder, installer, local_run
         self._installer_echo = _Echo(installer.log, "stderr")
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -43,7 +43,7 @@ class Child:
             process.stdin.write(f"{json.dumps(encode(task))}\n".encode())
             process.stdin.flush()
         # Under kfp-local the logs are where the user looks for them; a pod has only its own.
-        echoes = [] if self._rehearsal else [_Echo(attempt.log(stream), stream) for stream in STREAMS]
+        echoes = [] if self._local_run else [_Echo(attempt.log(stream), stream) for stream in STREAMS]
         done, offset = False, 0
         while not done:
             # A process that the step forked may keep the pipe open after a crash.
@@ -63,17 +63,17 @@ class Child:
         return Manifest(part.id, part.position, sent, time.time() - sent, failure=failure, crashed=True)
 
     def _start(self, attempt: Attempt) -> "subprocess.Popen[bytes]":
-        rehearsal = self._rehearsal
+        local_run = self._local_run
         changes = {
             "_KFP_RUNTIME": None,
-            REHEARSAL_VARIABLE: None,
-            **(rehearsal.variables if rehearsal else self._folder.variables),
+            LOCAL_RUN_VARIABLE: None,
+            **(local_run.variables if local_run else self._folder.variables),
         }
         environment = {name: text for name, text in {**os.environ, **changes}.items() if text is not None}
         # The order of a set of strings depends on the hash seed, and a kernel has only one.
         if not environment.get("PYTHONHASHSEED", "").isdigit():
             environment["PYTHONHASHSEED"] = "0"
-        command = [rehearsal.python if rehearsal else sys.executable, str(_START), "serve"]
+        command = [local_run.python if local_run else sys.executable, str(_START), "serve"]
         command += self._installer.for_child()
         with attempt.log("stderr").open("ab") as log:
             pipe = subprocess.PIPE

@@ -6,11 +6,11 @@ from dataclasses import replace
 from os.path import isabs
 
 from kale_ext.model.manifest import Manifest, describe
-from kale_ext.model.namespace_state import Conflict, View, file_conflict, shared_file
+from kale_ext.model.namespace_state import Conflict, NamespaceState, file_conflict, shared_file
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.worker.pod.import_filter import blob_of
-from kale_ext.worker.pod.upstream_results import History, Result
+from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
 
 _LEARN = "Run the notebook once with the local engine, which remembers this, and compile it again"
 
@@ -32,11 +32,13 @@ def with_hint(failure: Failure, left_out: set[str], on_users_disk: bool) -> Fail
     return replace(failure, message=f"{failure.message.rstrip('.')}. {hint}.") if hint else failure
 
 
-def foreign_code(task: Task, history: History) -> Failure | None:
+def foreign_code(task: Task, history: UpstreamResults) -> Failure | None:
     """Functions are saved as bytecode, which another version of Python would run as something else."""
-    view, own = task.view, f"{sys.version_info.major}.{sys.version_info.minor}"
+    view, own = task.state, f"{sys.version_info.major}.{sys.version_info.minor}"
     others = {part: result for part, result in history.results.items() if result.python != own}
-    for key in view.reach(view.names if task.part.reads_all else (*task.part.reads, *view.ambient())):
+    for key in view.reach(
+        view.names if task.part.reads_all else (*task.part.reads, *view.process_state_names())
+    ):
         segment = view.segments.get(key)
         if not segment or not segment.blobs or not (maker := others.get(segment.part)):
             continue
@@ -49,10 +51,10 @@ def foreign_code(task: Task, history: History) -> Failure | None:
     return None
 
 
-def first_conflict(history: History) -> tuple[Result, Failure] | None:
+def first_conflict(history: UpstreamResults) -> tuple[UpstreamResult, Failure] | None:
     """The first part that did not take what the parts above it left."""
-    view = View()
-    file_users: list[Result] = []
+    view = NamespaceState()
+    file_users: list[UpstreamResult] = []
     for entry in history.entries():
         if isinstance(entry, Manifest):
             result = history.results[entry.part]
@@ -67,7 +69,7 @@ def first_conflict(history: History) -> tuple[Result, Failure] | None:
     return None
 
 
-def _over_files(earlier: Result, later: Result, history: History) -> Conflict | None:
+def _over_files(earlier: UpstreamResult, later: UpstreamResult, history: UpstreamResults) -> Conflict | None:
     # The clock proves nothing here: pods that ran one after the other need not have shared a disk.
     path = shared_file(earlier.manifest, later.manifest) or shared_file(later.manifest, earlier.manifest)
     if path and isabs(path) and path in earlier.files and path in later.files and path not in later.edited:
@@ -77,7 +79,7 @@ def _over_files(earlier: Result, later: Result, history: History) -> Conflict | 
     return None if history.waited_for(later, earlier) else Conflict(earlier.manifest.part, f"the file {path}")
 
 
-def _explain_conflict(result: Result, conflict: Conflict, history: History) -> Failure:
+def _explain_conflict(result: UpstreamResult, conflict: Conflict, history: UpstreamResults) -> Failure:
     writer = history.results.get(conflict.writer)
     if writer is None:
         found = (
@@ -88,7 +90,7 @@ def _explain_conflict(result: Result, conflict: Conflict, history: History) -> F
     return Failure("handover", f"{found} {_LEARN}{_or_tag('prev:', writer, result)}.")
 
 
-def _or_tag(prefix: str, source: Result, target: Result) -> str:
+def _or_tag(prefix: str, source: UpstreamResult, target: UpstreamResult) -> str:
     if source.step.startswith("(") or target.step.startswith("("):
         return ""  # Shared cells take no such tag.
     if prefix == "group:":
@@ -96,9 +98,9 @@ def _or_tag(prefix: str, source: Result, target: Result) -> str:
     return f"; or tag {target.title} '{prefix}{source.step}'"
 
 
-def explain_need(result: Result, view: View, history: History) -> Failure | None:
+def explain_need(result: UpstreamResult, view: NamespaceState, history: UpstreamResults) -> Failure | None:
     """Why a part was not given something that the parts above it have."""
-    need, failure = result.manifest.need, result.manifest.failure
+    need, failure = result.manifest.missing_input, result.manifest.failure
     if need is None:
         return _explain_absent_blob(result, failure, view, history) if failure else None
     if need.kind == "name" and need.name not in view.names:
@@ -121,7 +123,9 @@ def explain_need(result: Result, view: View, history: History) -> Failure | None
     return Failure("handover", message, failure.cell, failure.line, failure.traceback)
 
 
-def _explain_absent_blob(result: Result, failure: Failure, view: View, history: History) -> Failure | None:
+def _explain_absent_blob(
+    result: UpstreamResult, failure: Failure, view: NamespaceState, history: UpstreamResults
+) -> Failure | None:
     makers = {blob: segment.part for segment in view.segments.values() for blob in segment.blobs}
     makers |= {move.table: move.part for move in view.moves.values() if move.table}
     named = next((makers[word] for word in failure.message.split() if word in makers), None)

@@ -13,22 +13,24 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.worker.pod.import_filter import blob_of
-from kale_ext.worker.pod.upstream_results import History, Result
-from kale_ext.worker.pod.workdir import Folder
+from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
+from kale_ext.worker.pod.workdir import Workdir
 
 ABSENT = "absent"
 _FOLDER = "a folder"
 # Not every way of asking about a file is seen, so the manifest may not tell of it.
 _ASKS = re.compile(r"\b(l?exists|is_?file|is_?dir|getsize|getmtime|l?stat|access)\(")
-_MOST_BYTES_SEARCHED = 4096
+_MAX_BYTES_SEARCHED = 4096
 
 
-class Disk:
+class FileChecker:
     """Make one just before a part runs."""
 
-    def __init__(self, folder: Folder, history: History, position: int, left_behind: Sequence[str]) -> None:
+    def __init__(
+        self, folder: Workdir, history: UpstreamResults, position: int, left_behind: Sequence[str]
+    ) -> None:
         self._folder, self._history = folder, history
-        self._writers: dict[str, list[Result]] = {}
+        self._writers: dict[str, list[UpstreamResult]] = {}
         for result in history.in_order():
             for path in result.files if result.manifest.position < position else ():
                 self._writers.setdefault(path, []).append(result)
@@ -53,7 +55,7 @@ class Disk:
             return _FOLDER
         return f"{found.st_size} bytes at {int(found.st_mtime)}"
 
-    def fault(self, result: Result, task: Task) -> Failure | None:
+    def fault(self, result: UpstreamResult, task: Task) -> Failure | None:
         manifest, faults = result.manifest, self._faults(result)
         asked_about = _texts_if_it_asks(task, manifest) if faults else ""
         for path, message in faults.items():
@@ -63,7 +65,7 @@ class Disk:
                 return Failure("handover", message, *place)
         return None
 
-    def _faults(self, result: Result) -> dict[str, str]:
+    def _faults(self, result: UpstreamResult) -> dict[str, str]:
         """The files that are not as Run All would have them, each with what to say if the part uses it."""
         manifest = result.manifest
         sought = (p for p in manifest.files_read if p not in self._survey and p not in manifest.files_written)
@@ -87,7 +89,9 @@ class Disk:
                 )
         return faults
 
-    def _overlooked(self, path: str, writers: list[Result]) -> tuple[Result, Result] | None:
+    def _overlooked(
+        self, path: str, writers: list[UpstreamResult]
+    ) -> tuple[UpstreamResult, UpstreamResult] | None:
         if self._folder.base and not self._folder.is_on_volume(self._folder.path / path):
             while len(writers) > 1 and path in (later := writers.pop()).edited:
                 if not self._history.waited_for(later, writers[-1]):
@@ -104,7 +108,7 @@ class Disk:
         made_it_anew = path in manifest.files_written and self._before.get(path) == ABSENT
         return path in manifest.files_read and not (made_it_anew and path in self._writers)
 
-    def note_changes(self, result: Result) -> None:
+    def note_changes(self, result: UpstreamResult) -> None:
         manifest, before, after = result.manifest, self._survey, self._folder.survey()
         seen = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
         written = {*manifest.files_written, *self._inside(manifest.files_written)}
@@ -134,12 +138,14 @@ class Disk:
 
 def _texts_if_it_asks(task: Task, manifest: Manifest) -> str:
     """Where a file's name may stand, if the part asks about files: its code and its small values."""
-    recipes = (recipe for recipe in task.recipes if recipe.id in manifest.read_segments)
-    texts = [piece.source for piece in (*task.part.pieces, *(recipe.piece for recipe in recipes))]
+    replayables = (replayable for replayable in task.replayables if replayable.id in manifest.read_segments)
+    texts = [
+        span.source for span in (*task.part.code_spans, *(replayable.span for replayable in replayables))
+    ]
     if not any(map(_ASKS.search, texts)):
         return ""
-    for key in manifest.read_segments.keys() & task.view.segments.keys():
-        segment = task.view.segments[key]
-        if segment.blobs and segment.size <= _MOST_BYTES_SEARCHED:
+    for key in manifest.read_segments.keys() & task.state.segments.keys():
+        segment = task.state.segments[key]
+        if segment.blobs and segment.size <= _MAX_BYTES_SEARCHED:
             texts.append(blob_of(segment.blobs[0], task)[:].decode(errors="replace"))
     return "\n".join([*texts, *task.parameters.values()])

@@ -11,15 +11,15 @@ from pathlib import Path
 
 from kale_ext.worker.pod.blob_transfer import link_or_copy
 from kale_ext.worker.pod.file_checks import ABSENT
-from kale_ext.worker.pod.upstream_results import History, Result
-from kale_ext.worker.pod.workdir import Folder
+from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
+from kale_ext.worker.pod.workdir import Workdir
 
 _CARRIED = "carried-"
 """Starts the name of an archive of what was beside the notebook when it was compiled."""
 
 
-class Parcels:
-    def __init__(self, folder: Folder, inputs: Sequence[Path], output: Path) -> None:
+class FileTransfer:
+    def __init__(self, folder: Workdir, inputs: Sequence[Path], output: Path) -> None:
         self._folder, self._own = folder, output / "files"
         self._received = {path.name: path for given in inputs for path in given.glob("files/*")}
         for archive in filter(Path.is_file, inputs):
@@ -32,7 +32,7 @@ class Parcels:
         for name in folders:
             self._folder.make_folder(self._path(name))
 
-    def unpack_above(self, position: int, history: History) -> None:
+    def unpack_above(self, position: int, history: UpstreamResults) -> None:
         """In notebook order, so that the last writer wins, as under Run All."""
         for result in history.in_order() if self._folder.base else ():
             if result.manifest.position < position and result.manifest.part not in self._unpacked:
@@ -42,7 +42,7 @@ class Parcels:
                 if archive := self._received.get(_name(result)):
                     self._extract(archive)
 
-    def pack(self, result: Result) -> None:
+    def pack(self, result: UpstreamResult) -> None:
         self._unpacked.add(result.manifest.part)
         there = (name for name, state in sorted(result.files.items()) if state != ABSENT)
         if self._folder.base and (paths := self._to_carry(there)):
@@ -105,7 +105,7 @@ class Parcels:
                 os.utime(path, (entry.mtime, entry.mtime))
 
 
-def _name(result: Result) -> str:
+def _name(result: UpstreamResult) -> str:
     return f"part-{result.manifest.position:05}.tar"
 
 

@@ -6,46 +6,52 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from kale_ext.model.manifest import AMBIENT, GENERATOR
-from kale_ext.model.plan import Recipe
-from kale_ext.model.pod import Catalogue, PodJob, Shared
+from kale_ext.model.manifest import GENERATOR, PROCESS_STATE
+from kale_ext.model.plan import ReplayableStatement
+from kale_ext.model.pod import PackageIndex, PodJob, SharedPodConfig
 from kale_ext.model.task import Task
 
-_MOST_BYTES_SEARCHED = 200_000_000
+_MAX_BYTES_SEARCHED = 200_000_000
 
 
-class Needs:
-    def __init__(self, job: PodJob, shared: Shared, catalogue: Catalogue) -> None:
+class ImportFilter:
+    def __init__(self, job: PodJob, shared: SharedPodConfig, package_index: PackageIndex) -> None:
         self.wanted = set(job.install)
         self.left_out: set[str] = set()
-        self._optional, self._imports, self._catalogue = set(job.for_inputs), shared.imports, catalogue
+        self._optional, self._imports, self._package_index = (
+            set(job.for_inputs),
+            shared.imports,
+            package_index,
+        )
 
     def fit(self, task: Task) -> Task:
         """Adds to `wanted` what its inputs come from. An import that is left out still runs on demand."""
         self.wanted.update(list(self._for_inputs(task)))
-        suppliers = self._catalogue.suppliers
+        suppliers = self._package_index.suppliers
         above = tuple(path for path in task.part.imported_above if self.wanted.issuperset(suppliers(path)))
-        recipes = tuple(map(self._standing_if_wanted, task.recipes))
-        return replace(task, part=replace(task.part, imported_above=above), recipes=recipes)
+        replayables = tuple(map(self._standing_if_wanted, task.replayables))
+        return replace(task, part=replace(task.part, imported_above=above), replayables=replayables)
 
-    def _standing_if_wanted(self, recipe: Recipe) -> Recipe:
-        pins = self._imports.get(recipe.id, ())
+    def _standing_if_wanted(self, replayable: ReplayableStatement) -> ReplayableStatement:
+        pins = self._imports.get(replayable.id, ())
         if not pins or not self.wanted.isdisjoint(pins):
-            return recipe
+            return replayable
         self.left_out.update(pin.partition("=")[0] for pin in pins)
-        return replace(recipe, standing=False)
+        return replace(replayable, always_replay=False)
 
     def _for_inputs(self, task: Task) -> Iterator[str]:
         """A pickle spells out the modules that it needs. One that this misses is installed on import."""
         open_ones = self._optional - self.wanted
-        modules = {m: pins for m, pins in self._catalogue.modules.items() if not open_ones.isdisjoint(pins)}
-        view, part = task.view, task.part
-        state = (name for name in view.names if name.startswith((AMBIENT, GENERATOR)))
+        modules = {
+            m: pins for m, pins in self._package_index.modules.items() if not open_ones.isdisjoint(pins)
+        }
+        view, part = task.state, task.part
+        state = (name for name in view.names if name.startswith((PROCESS_STATE, GENERATOR)))
         for key in view.reach((*part.reads, *state, *(view.names if part.reads_all else ()))):
             yield from self._imports.get(key, ())
             if modules and key in view.segments and view.segments[key].blobs:
                 pickled = blob_of(view.segments[key].blobs[0], task)
-                for module in [m for m in modules if pickled.find(m.encode(), 0, _MOST_BYTES_SEARCHED) >= 0]:
+                for module in [m for m in modules if pickled.find(m.encode(), 0, _MAX_BYTES_SEARCHED) >= 0]:
                     yield from modules.pop(module)
 
 

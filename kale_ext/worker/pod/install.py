@@ -19,7 +19,7 @@ from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-from kale_ext.model.pod import Catalogue
+from kale_ext.model.pod import PackageIndex
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
 
@@ -29,7 +29,7 @@ _PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
 
 @dataclass(frozen=True, slots=True)
 class Installer:
-    catalogue: Catalogue
+    package_index: PackageIndex
     options: tuple[str, ...]
     scratch: str
     enabled: bool
@@ -48,7 +48,7 @@ class Installer:
     def prepare(self, requirements: Iterable[str]) -> None:
         """Ends the task if they cannot be had."""
         absent = [module for module in _WORKER if not importlib.util.find_spec(module)]
-        own = [pin for module in absent for pin in self.catalogue.suppliers(module) or [_WORKER[module]]]
+        own = [pin for module in absent for pin in self.package_index.suppliers(module) or [_WORKER[module]]]
         wanted = unmet(requirements)
         if not self.enabled:
             if own:
@@ -66,7 +66,7 @@ class Installer:
 
     def install(self, requirements: Sequence[str], environment: dict[str, str]) -> str:
         """What went wrong, if anything."""
-        pins = {pin for pins in self.catalogue.modules.values() for pin in pins}
+        pins = {pin for pins in self.package_index.modules.values() for pin in pins}
         (constraints := Path(self.scratch, "constraints.txt")).write_text("\n".join(sorted(pins)))
 
         def run(*words: str) -> str:
@@ -115,7 +115,7 @@ class _OnImport:
 
     def __init__(self, installer: Installer) -> None:
         self._installer, self._environment = installer, dict(os.environ)
-        self._pending = dict(installer.catalogue.modules)
+        self._pending = dict(installer.package_index.modules)
         self._namespaces = {name[:n] for name in self._pending for n, c in enumerate(name) if c == "."}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:

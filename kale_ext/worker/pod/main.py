@@ -13,21 +13,28 @@ from typing import Any, NoReturn
 from kale_ext.model.errors import UsageError
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part, title_of
-from kale_ext.model.pod import REHEARSAL_VARIABLE, Catalogue, PodJob, Rehearsal, Report, Shared
+from kale_ext.model.pod import (
+    LOCAL_RUN_VARIABLE,
+    LocalRunConfig,
+    PackageIndex,
+    PartUpdate,
+    PodJob,
+    SharedPodConfig,
+)
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.json_codec import Record, decode, encode
 from kale_ext.worker.pod.artifacts import hand_out, log_metrics, print_points, write_report
-from kale_ext.worker.pod.blob_transfer import Cargo
+from kale_ext.worker.pod.blob_transfer import BlobTransfer
 from kale_ext.worker.pod.child import Child
 from kale_ext.worker.pod.errors import explain_need, first_conflict, foreign_code, with_hint
-from kale_ext.worker.pod.file_checks import Disk
-from kale_ext.worker.pod.file_transfer import Parcels
-from kale_ext.worker.pod.import_filter import Needs
+from kale_ext.worker.pod.file_checks import FileChecker
+from kale_ext.worker.pod.file_transfer import FileTransfer
+from kale_ext.worker.pod.import_filter import ImportFilter
 from kale_ext.worker.pod.install import Installer
 from kale_ext.worker.pod.parameters import literals_of
-from kale_ext.worker.pod.upstream_results import History, Result
-from kale_ext.worker.pod.workdir import Folder, pod_folder
+from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
+from kale_ext.worker.pod.workdir import Workdir, pod_folder
 
 
 def run_job(
@@ -38,7 +45,7 @@ def run_job(
     parameters: Mapping[str, Any],
     report: Any = None,
     exports: Sequence[Any] = (),
-) -> History:
+) -> UpstreamResults:
     """All but `job` and `parameters` are Kubeflow artifacts. A failure ends the process."""
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as held:
         target = Path(output.path) if output else Path(scratch, "output")
@@ -72,21 +79,23 @@ class _Pod:
     ) -> None:
         self.job, self._output, self._scratch = job, output, scratch
         self.ran: list[tuple[Part, Attempt]] = []
-        published = [_read(Shared, path) for path in sorted(Path(worker.path).glob("shared-*"))]
+        published = [_read(SharedPodConfig, path) for path in sorted(Path(worker.path).glob("shared-*"))]
         self._shared = shared = published[0]
-        self.history = History([recipe for portion in published for recipe in portion.recipes], inputs)
-        described = os.environ.get(REHEARSAL_VARIABLE)
-        self._rehearsal = rehearsal = _read(Rehearsal, Path(described)) if described else None
+        self.history = UpstreamResults(
+            [replayable for portion in published for replayable in portion.replayables], inputs
+        )
+        described = os.environ.get(LOCAL_RUN_VARIABLE)
+        self._local_run = local_run = _read(LocalRunConfig, Path(described)) if described else None
         self._folder = (
-            Folder(Path(rehearsal.folder))
-            if rehearsal
+            Workdir(Path(local_run.folder))
+            if local_run
             else held.enter_context(pod_folder(shared, worker.uri))
         )
-        self._cargo = Cargo(inputs, output)
-        self._parcels = Parcels(self._folder, inputs, output)
-        catalogue = _read(Catalogue, Path(worker.path, "catalogue.json"))
-        self._needs = Needs(job, shared, catalogue)
-        self.installer = Installer(catalogue, shared.pip_options, str(scratch), shared.installs)
+        self._cargo = BlobTransfer(inputs, output)
+        self._parcels = FileTransfer(self._folder, inputs, output)
+        package_index = _read(PackageIndex, Path(worker.path, "catalogue.json"))
+        self._needs = ImportFilter(job, shared, package_index)
+        self.installer = Installer(package_index, shared.pip_options, str(scratch), shared.installs)
 
     def run(self, parameters: Mapping[str, Any]) -> None:
         try:
@@ -96,7 +105,7 @@ class _Pod:
         self._check()  # Before code with side effects builds on values that are already wrong.
         if self.job.parts:
             self._parcels.unpack_carried(self.job.folders)
-            with closing(Child(self._folder, self.installer, self._rehearsal)) as child:
+            with closing(Child(self._folder, self.installer, self._local_run)) as child:
                 for part in self.job.parts:
                     self._run_part(part, child, self._new_attempt(part))
 
@@ -107,35 +116,39 @@ class _Pod:
 
     def _run_part(self, part: Part, child: Child, attempt: Attempt) -> None:
         history, job = self.history, self.job
-        self._report(Report(part.id, str(attempt.folder)))
+        self._report(PartUpdate(part.id, str(attempt.folder)))
         view = history.view_above(part.position)
-        recipes = tuple(recipe for recipe in history.recipes if recipe.position < part.position)
+        replayables = tuple(
+            replayable for replayable in history.replayables if replayable.position < part.position
+        )
         folder, ordered = str(attempt.folder), self._shared.ordered_random
-        task = Task(part, recipes, history.parameters, view, self._cargo.folders, folder, ordered)
-        sampled = bool(self._rehearsal and self._rehearsal.sampled)
+        task = Task(part, replayables, history.parameters, view, self._cargo.folders, folder, ordered)
+        sampled = bool(self._local_run and self._local_run.sampled)
         task = self._needs.fit(replace(task, export=job.exports.get(part.id), sampled=sampled))
         if failure := foreign_code(task, history):
             self._fail(Manifest(part.id, part.position, failure=failure), title_of(part.step))
-        if not self._rehearsal:
+        if not self._local_run:
             print(f"Running {title_of(part.step)}.", file=sys.stderr, flush=True)
             self.installer.prepare(self._needs.wanted)
         self._parcels.unpack_above(part.position, history)
-        disk = Disk(self._folder, history, part.position, job.left_behind)
+        disk = FileChecker(self._folder, history, part.position, job.left_behind)
         self.ran.append((part, attempt))
         manifest = child.run(task)
-        result = Result(manifest, title_of(part.step), part.step, job.name, job.after)
+        result = UpstreamResult(manifest, title_of(part.step), part.step, job.name, job.after)
         manifest.failure = disk.fault(result, task) or explain_need(result, view, history) or manifest.failure
         if manifest.failure:
-            manifest.failure = with_hint(manifest.failure, self._needs.left_out, bool(self._rehearsal))
-            if not self._rehearsal and (scene := attempt.scene()):  # The log is all that outlives a pod.
-                print(f"For kale-ext diagnose: {json.dumps(scene)}", file=sys.stderr)
+            manifest.failure = with_hint(manifest.failure, self._needs.left_out, bool(self._local_run))
+            if not self._local_run and (
+                crash_context := attempt.crash_context()
+            ):  # The log is all that outlives a pod.
+                print(f"For kale-ext diagnose: {json.dumps(crash_context)}", file=sys.stderr)
             self._fail(manifest, result.title)
         disk.note_changes(result)
         result.points = tuple(attempt.points()[0])
         history.results[part.id] = result
         self._check()
         self._parcels.pack(result)
-        self._report(Report(part.id, manifest=manifest))
+        self._report(PartUpdate(part.id, manifest=manifest))
 
     def _check(self) -> None:
         if found := first_conflict(self.history):
@@ -144,8 +157,8 @@ class _Pod:
             self._fail(result.manifest, result.title)
 
     def _new_attempt(self, part: Part) -> Attempt:
-        rehearsal = self._rehearsal
-        first = Path(rehearsal.attempts[part.id]) if rehearsal else self._scratch / str(part.position)
+        local_run = self._local_run
+        first = Path(local_run.attempts[part.id]) if local_run else self._scratch / str(part.position)
         folder, tries = first, 1
         while folder.exists():
             tries += 1
@@ -153,13 +166,13 @@ class _Pod:
         folder.mkdir(parents=True)
         return Attempt(folder)
 
-    def _report(self, report: Report) -> None:
-        if self._rehearsal:
-            with open(self._rehearsal.journal, "a", encoding="ascii") as journal:
+    def _report(self, report: PartUpdate) -> None:
+        if self._local_run:
+            with open(self._local_run.journal, "a", encoding="ascii") as journal:
                 journal.write(f"{json.dumps(encode(report))}\n")
 
     def _fail(self, manifest: Manifest, subject: str) -> NoReturn:
-        self._report(Report(manifest.part, manifest=manifest))
+        self._report(PartUpdate(manifest.part, manifest=manifest))
         failure = manifest.failure
         assert failure
         place = f" in cell {failure.cell}" if failure.cell else ""

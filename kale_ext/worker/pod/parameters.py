@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kale_ext.model.errors import UsageError
-from kale_ext.model.pod import LARGEST_EXACT_INT, Input
+from kale_ext.model.pod import LARGEST_EXACT_INT, PodParameter
 
 _TYPES: dict[str, type] = {kind.__name__: kind for kind in (bool, int, float, str, list, tuple, dict)}
 _NOT_A_LITERAL = (ValueError, TypeError, SyntaxError, MemoryError, RecursionError)
@@ -19,7 +19,7 @@ class _NamedFloats(ast.NodeTransformer):
         return ast.Constant(float(node.id)) if node.id in ("nan", "inf") else node
 
 
-def literals_of(inputs: Iterable[Input], given: Mapping[str, Any]) -> dict[str, str]:
+def literals_of(inputs: Iterable[PodParameter], given: Mapping[str, Any]) -> dict[str, str]:
     """As Python literals. A parameter left at its default keeps the notebook's own line."""
     return {
         each.name: ast.unparse(_parse(repr(_value(each, given[each.name]))))
@@ -33,7 +33,7 @@ def _parse(text: str) -> ast.Expression:
     return tree
 
 
-def _value(parameter: Input, sent: Any) -> Any:
+def _value(parameter: PodParameter, sent: Any) -> Any:
     value = _read(sent, parameter) if parameter.as_text else sent
     wanted = _TYPES.get(parameter.type)
     if wanted is None or (value is None and parameter.optional):
@@ -53,7 +53,7 @@ def _value(parameter: Input, sent: Any) -> Any:
     return value
 
 
-def _read(text: str, parameter: Input) -> Any:
+def _read(text: str, parameter: PodParameter) -> Any:
     for reader in (json.loads, lambda text: ast.literal_eval(_parse(text))):
         try:
             value = reader(text)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.namespace_state import View
-from kale_ext.model.plan import Recipe
+from kale_ext.model.namespace_state import NamespaceState
+from kale_ext.model.plan import ReplayableStatement
 from kale_ext.model.sweep import Point
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
@@ -17,7 +17,7 @@ _FILE = "history.json"
 
 
 @dataclass(slots=True)
-class Result:
+class UpstreamResult:
     manifest: Manifest
     title: str
     """The part, as a message names it."""
@@ -36,15 +36,15 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class _Saved:
-    results: tuple[Result, ...]
+    results: tuple[UpstreamResult, ...]
     parameters: dict[str, str]
     relayed: tuple[str, ...]
 
 
-class History:
-    def __init__(self, recipes: Sequence[Recipe], inputs: Iterable[Path]) -> None:
-        self.recipes = recipes
-        self.results: dict[str, Result] = {}
+class UpstreamResults:
+    def __init__(self, replayables: Sequence[ReplayableStatement], inputs: Iterable[Path]) -> None:
+        self.replayables = replayables
+        self.results: dict[str, UpstreamResult] = {}
         self.parameters: dict[str, str] = {}
         """Overrides. A value from an earlier job may point into a parameter that this one is not given."""
         self.relayed: set[str] = set()
@@ -58,20 +58,22 @@ class History:
     def save(self, folder: Path) -> None:
         write_record(folder / _FILE, _Saved(self.in_order(), self.parameters, tuple(sorted(self.relayed))))
 
-    def in_order(self) -> tuple[Result, ...]:
+    def in_order(self) -> tuple[UpstreamResult, ...]:
         return tuple(sorted(self.results.values(), key=lambda result: result.manifest.position))
 
     def manifests(self) -> list[Manifest]:
         return [result.manifest for result in self.in_order()]
 
-    def entries(self) -> list[Recipe | Manifest]:
-        entries: list[Recipe | Manifest] = [*self.recipes, *self.manifests()]
+    def entries(self) -> list[ReplayableStatement | Manifest]:
+        entries: list[ReplayableStatement | Manifest] = [*self.replayables, *self.manifests()]
         return sorted(entries, key=lambda entry: entry.position)
 
-    def view_above(self, position: int) -> View:
-        return View.of((entry for entry in self.entries() if entry.position < position), self.parameters)
+    def view_above(self, position: int) -> NamespaceState:
+        return NamespaceState.of(
+            (entry for entry in self.entries() if entry.position < position), self.parameters
+        )
 
-    def waited_for(self, later: Result, earlier: Result) -> bool:
+    def waited_for(self, later: UpstreamResult, earlier: UpstreamResult) -> bool:
         after = {result.job: result.after for result in self.results.values()}
         pending, seen = [later.job], {later.job}
         while pending:

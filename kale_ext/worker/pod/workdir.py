@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kale_ext.model.pod import SCRATCH, Shared
+from kale_ext.model.pod import SCRATCH, SharedPodConfig
 
 # Deep enough for ../data to be inside too
 _NOTEBOOKS = "home/user/project/notebook"
@@ -24,7 +24,7 @@ Stamp = tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Folder:
+class Workdir:
     path: Path
     base: Path | None = None
     """Holds `path` and the temporary folder. None where all tasks share the user's disk."""
@@ -70,7 +70,7 @@ class Folder:
 
 
 @contextmanager
-def pod_folder(shared: Shared, run: str) -> Iterator[Folder]:
+def pod_folder(shared: SharedPodConfig, run: str) -> Iterator[Workdir]:
     """`run` is the same for all the tasks that may hand files to each other."""
     scratch = Path(SCRATCH)
     with suppress(OSError):
@@ -86,7 +86,7 @@ def pod_folder(shared: Shared, run: str) -> Iterator[Folder]:
             _link_entries(Path.cwd(), path, skip=base)
         elif not path.is_dir():
             raise SystemExit(f"The notebook's folder, {path}, is not on the volume that is mounted there.")
-        yield Folder(path, base, shared.mounts, {"TMPDIR": str(temporary), "PWD": str(path)})
+        yield Workdir(path, base, shared.mounts, {"TMPDIR": str(temporary), "PWD": str(path)})
 
 
 @contextmanager

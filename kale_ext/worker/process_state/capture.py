@@ -5,24 +5,24 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
-from kale_ext.model.manifest import AMBIENT
+from kale_ext.model.manifest import PROCESS_STATE
 from kale_ext.worker.process_state.modules import Unpatched
-from kale_ext.worker.process_state.settings import Facet, Removed
+from kale_ext.worker.process_state.settings import Removed, StateAccessor
 from kale_ext.worker.serialization.library_objects import ATOMS
 
 # Their values are the user's own objects, so an equal value is not the same one.
 _BY_IDENTITY = ("module", "patched")
 
 
-class Ambient:
-    def __init__(self, facets: Iterable[Facet]) -> None:
+class StateCapture:
+    def __init__(self, facets: Iterable[StateAccessor]) -> None:
         self._facets = {facet.label: facet for facet in facets}
         self._untouched: dict[str, list[Any]] | None = None
         """While a part runs, the values that each name may have without the part having changed it."""
         self._before: dict[str, Any] | None = None
 
-    def _split(self, name: str) -> tuple[Facet, str]:
-        label, _, key = name.removeprefix(AMBIENT).partition(": ")
+    def _split(self, name: str) -> tuple[StateAccessor, str]:
+        label, _, key = name.removeprefix(PROCESS_STATE).partition(": ")
         return self._facets[label], key
 
     def is_early(self, name: str) -> bool:
@@ -40,7 +40,9 @@ class Ambient:
             module = sys.modules.get(facet.module)
             if module and not getattr(module.__spec__, "_initializing", False):
                 for key, value in facet.capture(module).items():
-                    state[f"{AMBIENT}{facet.label}: {key}" if key else AMBIENT + facet.label] = value
+                    state[f"{PROCESS_STATE}{facet.label}: {key}" if key else PROCESS_STATE + facet.label] = (
+                        value
+                    )
         return state
 
     def start(self) -> None:
@@ -69,7 +71,9 @@ class Ambient:
             n for n in {**(self._untouched or {}), **now} if not self._is_untouched(n, now.get(n, Removed))
         ]
         self._untouched = None
-        return {n: now.get(n, Unpatched if n.startswith(f"{AMBIENT}patched") else Removed) for n in changed}
+        return {
+            n: now.get(n, Unpatched if n.startswith(f"{PROCESS_STATE}patched") else Removed) for n in changed
+        }
 
     def _same(self, name: str, old: Any, new: Any) -> bool:
         if old is new:

@@ -9,14 +9,14 @@ from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import Any
 
-from kale_ext.worker.process_state.settings import Facet, Removed
+from kale_ext.worker.process_state.settings import Removed, StateAccessor
 from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable, resolve
 from kale_ext.worker.tracing.imports import Imports
 
 _CONTENTS = "(contents)"
 
 
-def own_modules_facet(imports: Imports) -> Facet:
+def own_modules_facet(imports: Imports) -> StateAccessor:
     def capture(_: object) -> dict[str, Any]:
         return {
             f"{name}:{key}": value for name in imports.own_modules() for key, value in _state_of(name).items()
@@ -29,7 +29,7 @@ def own_modules_facet(imports: Imports) -> Facet:
             *owners, attribute = path.split(".")
             _assign(reduce(_step, owners, module), attribute, value)
 
-    return Facet("module", "sys", capture, restore)
+    return StateAccessor("module", "sys", capture, restore)
 
 
 def _step(owner: Any, name: str) -> Any:
@@ -79,7 +79,7 @@ class Patches:
         self._imports = imports
         self._watched: dict[str, tuple[Any, dict[str, Any]]] = {}
         self._named: dict[str, set[str]] = {}
-        self.facet = Facet(
+        self.facet = StateAccessor(
             "patched", "sys", lambda _: self._capture(), lambda _, key, value: self._restore(key, value)
         )
 

@@ -16,7 +16,7 @@ class Removed:
 
 
 @dataclass(frozen=True, slots=True)
-class Facet:
+class StateAccessor:
     label: str
     module: str
     """It has no state until this is imported. Both functions are given the module."""
@@ -28,8 +28,8 @@ class Facet:
 
 def _single(
     label: str, module: str, get: Callable[[Any], Any], put: Callable[[Any, Any], object], early: bool = False
-) -> Facet:
-    return Facet(label, module, lambda m: {"": get(m)}, lambda m, _, value: put(m, value), early)
+) -> StateAccessor:
+    return StateAccessor(label, module, lambda m: {"": get(m)}, lambda m, _, value: put(m, value), early)
 
 
 def _set_variable(module: Any, name: str, value: Any) -> None:
@@ -120,9 +120,9 @@ def _set_item(table: Any, key: str, value: Any) -> None:
     table[key] = value
 
 
-def known_facets(home: Path) -> list[Facet]:
+def known_facets(home: Path) -> list[StateAccessor]:
     return [
-        Facet("environment variable", "os", lambda m: dict(m.environ), _set_variable, early=True),
+        StateAccessor("environment variable", "os", lambda m: dict(m.environ), _set_variable, early=True),
         _single(
             "working directory", "os", lambda m: _directory(home), lambda m, v: v and m.chdir(home / v), True
         ),
@@ -155,27 +155,29 @@ def known_facets(home: Path) -> list[Facet]:
         _single(
             "socket timeout", "socket", lambda m: m.getdefaulttimeout(), lambda m, v: m.setdefaulttimeout(v)
         ),
-        Facet("decimal context", "decimal", _decimal_context, lambda m, k, v: setattr(m.getcontext(), k, v)),
-        Facet("logger", "logging", loggers.capture, loggers.restore),
+        StateAccessor(
+            "decimal context", "decimal", _decimal_context, lambda m, k, v: setattr(m.getcontext(), k, v)
+        ),
+        StateAccessor("logger", "logging", loggers.capture, loggers.restore),
         _single("numpy print options", "numpy", lambda m: m.get_printoptions(), _set_print_options),
         _single("numpy error handling", "numpy", lambda m: m.geterr(), lambda m, v: m.seterr(**v)),
-        Facet("pandas option", "pandas", _pandas_options, lambda m, k, v: m.set_option(k, v)),
-        Facet(
+        StateAccessor("pandas option", "pandas", _pandas_options, lambda m, k, v: m.set_option(k, v)),
+        StateAccessor(
             "scikit-learn option", "sklearn", lambda m: m.get_config(), lambda m, k, v: m.set_config(**{k: v})
         ),
-        Facet(
+        StateAccessor(
             "matplotlib setting", "matplotlib", _plot_settings, lambda m, k, v: _set_item(m.rcParams, k, v)
         ),
         _single("plot backend", "matplotlib", _plot_backend, lambda m, v: m.use(v), early=True),
         _single("open figures", "matplotlib._pylab_helpers", _open_figures, _set_open_figures),
-        Facet(
+        StateAccessor(
             "plot colour",
             "matplotlib.colors",
             _plot_colors,
             lambda m, k, v: _set_item(m.get_named_colors_mapping(), k, v),
         ),
-        Facet("torch setting", "torch", _torch_settings, lambda m, k, v: getattr(m, k)(v)),
-        Facet(
+        StateAccessor("torch setting", "torch", _torch_settings, lambda m, k, v: getattr(m, k)(v)),
+        StateAccessor(
             "torch print option",
             "torch._tensor_str",
             lambda m: dict(vars(m.PRINT_OPTS)),

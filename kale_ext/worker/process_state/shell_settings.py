@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from kale_ext.worker.process_state.settings import Facet
+from kale_ext.worker.process_state.settings import StateAccessor
 
 if TYPE_CHECKING:
     from kale_ext.worker.shell import ZMQInteractiveShell
 
 
-def shell_facets(shell: "ZMQInteractiveShell") -> list[Facet]:
+def shell_facets(shell: "ZMQInteractiveShell") -> list[StateAccessor]:
     def repeat_settings(_: object, __: str, settings: Any) -> None:
         for name, line in settings[len(shell.settings) :]:
             shell.run_line_magic(name, line)
@@ -23,12 +23,12 @@ def shell_facets(shell: "ZMQInteractiveShell") -> list[Facet]:
         shell.register_magic_function(function, *key.split(" ", 1))
 
     return [
-        Facet("IPython settings", "sys", lambda _: {"": shell.settings}, repeat_settings),
-        Facet(
+        StateAccessor("IPython settings", "sys", lambda _: {"": shell.settings}, repeat_settings),
+        StateAccessor(
             "IPython's choice of results",
             "sys",
             lambda _: {"": shell.ast_node_interactivity},
             lambda _, __, value: setattr(shell, "ast_node_interactivity", value),
         ),
-        Facet("magic", "sys", own_magics, register),
+        StateAccessor("magic", "sys", own_magics, register),
     ]

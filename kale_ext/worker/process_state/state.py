@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.namespace_state import View
+from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
 from kale_ext.model.task import Task
 from kale_ext.worker.process_state import rng
-from kale_ext.worker.process_state.capture import Ambient
+from kale_ext.worker.process_state.capture import StateCapture
 from kale_ext.worker.process_state.modules import Patches, own_modules_facet
 from kale_ext.worker.process_state.settings import known_facets
 from kale_ext.worker.process_state.shell_settings import shell_facets
@@ -38,7 +38,9 @@ class ProcessState:
         self._patches = Patches(library, self._imports)
         self._generators = rng.Generators()
         own_modules = own_modules_facet(self._imports)
-        self.ambient = Ambient([*shell_facets(shell), own_modules, *known_facets(home), self._patches.facet])
+        self.ambient = StateCapture(
+            [*shell_facets(shell), own_modules, *known_facets(home), self._patches.facet]
+        )
         self._imports.before_library.append(self.ambient.before_import)
         self._imports.after_library += [self._meet_new_modules, self.ambient.after_import]
         self._imports.install()
@@ -74,7 +76,7 @@ class ProcessState:
         self.ambient.start()
         self._files.start()
 
-    def finish(self, task: Task, view: View, manifest: Manifest) -> dict[str, object]:
+    def finish(self, task: Task, view: NamespaceState, manifest: Manifest) -> dict[str, object]:
         """Notes in the manifest what the part used, and returns the state that it changed."""
         files = self._files
         files.watching = False

@@ -25,7 +25,7 @@ from kale_ext.worker.serialization.pickler import GraphPickler, Location, ancest
 from kale_ext.worker.serialization.stdlib import UnsaveableError
 
 _OWN_BLOB_FROM = 1 << 20
-_MOST_MAPPED = 200
+_MAX_MAPPED = 200
 """Each mapping keeps a file open."""
 
 
@@ -123,7 +123,7 @@ class Graphs:
 
     def _buffer(self, digest: str, blobs: Blobs) -> object:
         self._mapped += 1
-        if self._mapped > _MOST_MAPPED:
+        if self._mapped > _MAX_MAPPED:
             return bytearray(blobs.read(digest))
         self.just_mapped[mapped := blobs.map(digest)] = digest
         return mapped

@@ -6,8 +6,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import FunctionType
 
-from kale_ext.model.manifest import Manifest, Move, Need, Segment, describe, reference, split_reference
-from kale_ext.model.namespace_state import View
+from kale_ext.model.manifest import (
+    Manifest,
+    MissingInput,
+    Move,
+    Segment,
+    describe,
+    reference,
+    split_reference,
+)
+from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.store.blobs import Blobs, MissingBlobError, digest_of
 from kale_ext.worker.serialization.graphs import Graph, Graphs
 from kale_ext.worker.serialization.library_objects import LibraryObjects
@@ -18,9 +26,9 @@ _CODE = (type, FunctionType)
 """A library that saves a model its own way finds the notebook's classes and functions by name."""
 
 
-class NeedError(Exception):
-    def __init__(self, need: Need) -> None:
-        self.need = need
+class MissingInputError(Exception):
+    def __init__(self, need: MissingInput) -> None:
+        self.missing_input = need
 
 
 @dataclass(eq=False, slots=True)
@@ -47,11 +55,11 @@ class Heap:
         self._touched: dict[str, Live] = {}
         self._tables: dict[str, array[int]] = {}
         self._retired: list[Live] = []  # Freeing them could run a clean-up that a later step suffers from.
-        self._view = View()
+        self._view = NamespaceState()
         self._blobs = Blobs([])
-        self._replay: Callable[[str], list[object]] = lambda recipe: []
+        self._replay: Callable[[str], list[object]] = lambda replayable: []
 
-    def begin(self, view: View, blobs: Blobs, replay: Callable[[str], list[object]]) -> None:
+    def begin(self, view: NamespaceState, blobs: Blobs, replay: Callable[[str], list[object]]) -> None:
         """Start a part. What this process has from earlier parts stays, unless it has changed elsewhere."""
         self._view, self._blobs, self._replay = view, blobs, replay
         self._touched = {}
@@ -69,7 +77,7 @@ class Heap:
         key, number = location
         while move := self._view.moves.get(key):
             if move.table is None:
-                raise NeedError(Need("name", "", move.part))
+                raise MissingInputError(MissingInput("name", "", move.part))
             if key not in self._tables:
                 with _saved_by(move.part):
                     self._tables[key] = array("i", self._blobs.read(move.table))
@@ -93,8 +101,8 @@ class Heap:
 
     def _open(self, key: str) -> Live:
         segment = self._view.segments[key]
-        if segment.held:
-            raise NeedError(Need("together", "", segment.part, segment.held))
+        if segment.unpicklable_reason:
+            raise MissingInputError(MissingInput("together", "", segment.part, segment.unpicklable_reason))
         if not segment.blobs:
             graph = self._graphs.enumerate(self._replay(key), key)
             return self._add(Live(key, segment.name, segment.digest, graph.objects, graph.needs))
@@ -106,11 +114,11 @@ class Heap:
                 )
             if _type_name(objects[0]) != segment.type:
                 raise TypeError(f"it came back as a {_type_name(objects[0])}")
-        except (NeedError, MissingBlobError, MemoryError):
+        except (MissingInputError, MissingBlobError, MemoryError):
             raise
         except Exception as error:  # Any `__setstate__` of any library may have run.
             detail = f"a {segment.type} that fails to load ({type(error).__name__}: {error})"
-            raise NeedError(Need("together", "", segment.part, detail)) from error
+            raise MissingInputError(MissingInput("together", "", segment.part, detail)) from error
         return self._add(Live(key, segment.name, segment.digest, objects, needs))
 
     def _add(self, live: Live) -> Live:
@@ -198,7 +206,9 @@ class Heap:
                     self._lives[newer].held = True
                     self._lives[newer].needs.add(older)
                     why = f"a part of {describe(self._lives[older].name)}"
-                    manifest.segments[newer] = replace(segment, held=why, needs=(*segment.needs, older))
+                    manifest.segments[newer] = replace(
+                        segment, unpicklable_reason=why, needs=(*segment.needs, older)
+                    )
 
     def _place_all(self, roots: dict[str, tuple[str, object]], manifest: Manifest) -> dict[str, Location]:
         placed: dict[str, Location] = {}

@@ -16,7 +16,7 @@ _OF_THE_SESSION = re.compile(
 )
 
 
-class Environment:
+class EnvVarReads:
     def __init__(self, imports: Imports) -> None:
         self.looked_up: set[str] = set()
         self._imports = imports

@@ -16,7 +16,7 @@ _NO_DATA = re.compile(
 _HOUSEKEEPING = re.compile(r"[/\\](\.ipython|\.matplotlib|(\.cache|\.config)[/\\](matplotlib|fontconfig))\b")
 
 
-class Disk:
+class FileAccess:
     """All paths are absolute."""
 
     def __init__(self, store: tuple[str, ...], on_use: Callable[[], None]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from kale_ext.util.file_state import Aspect
 from kale_ext.worker.tracing.callers import caller
-from kale_ext.worker.tracing.file_access import Disk
+from kale_ext.worker.tracing.file_access import FileAccess
 from kale_ext.worker.tracing.imports import Imports
 
 EVENTS = frozenset(
@@ -22,7 +22,7 @@ def absolute(given: Any) -> str:
     return os.path.abspath(path)
 
 
-def note(disk: Disk, event: str, arguments: tuple[Any, ...], imports: Imports) -> None:
+def note(disk: FileAccess, event: str, arguments: tuple[Any, ...], imports: Imports) -> None:
     path = absolute("." if arguments[0] is None else arguments[0])
     match event, arguments[1:]:
         case "open", (_, flags) if not flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
@@ -53,7 +53,7 @@ def note(disk: Disk, event: str, arguments: tuple[Any, ...], imports: Imports) -
             disk.make_temporary(path, caller(imports).is_user)
 
 
-def note_question(disk: Disk, given: Any, function: str, imports: Imports) -> None:
+def note_question(disk: FileAccess, given: Any, function: str, imports: Imports) -> None:
     path, asker = absolute(given), caller(imports)
     # A library that looks at a file may go on to read it in native code.
     aspect: Aspect = "content" if not asker.is_user else "kind" if asker.only_asks else "stat"

@@ -8,7 +8,7 @@ from typing import Any
 _MARK = "helpers-went-outside"
 
 
-class Helpers:
+class ChildProcesses:
     """Make one when a part begins. A forked helper is still watched, and can leave a mark; another is not."""
 
     def __init__(self, attempt: str) -> None:

@@ -16,27 +16,27 @@ from kale_ext.store.blobs import Blobs
 from kale_ext.util.file_state import ABSENT
 from kale_ext.worker.tracing import external_io, file_events
 from kale_ext.worker.tracing.callers import caller
-from kale_ext.worker.tracing.env_vars import Environment
-from kale_ext.worker.tracing.file_access import Disk
+from kale_ext.worker.tracing.env_vars import EnvVarReads
+from kale_ext.worker.tracing.file_access import FileAccess
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.native_io import paths_in
 from kale_ext.worker.tracing.sources import Sources, is_installed
-from kale_ext.worker.tracing.subprocesses import Helpers
+from kale_ext.worker.tracing.subprocesses import ChildProcesses
 
 EVENTS = external_io.EVENTS | file_events.EVENTS | {"os.fork"}
-_MOST_PATHS_IN_A_LIST = 10_000
+_MAX_PATHS_IN_A_LIST = 10_000
 
 
 class Tracer:
     def __init__(self, home: Path, imports: Imports) -> None:
         self._home = f"{home}{os.sep}"
         self._imports = imports
-        self._environment = Environment(imports)
+        self._environment = EnvVarReads(imports)
         self._sources = Sources()
         self._environment.install()
         self._sources.install()
         imports.on_own_lookup.append(self._note_rivals)
-        self._disk: Disk | None = None
+        self._disk: FileAccess | None = None
         self._noting = threading.local()
 
     def _note_rivals(self, module: str, folders: Iterable[str]) -> None:
@@ -45,13 +45,13 @@ class Tracer:
 
     def begin(self, task: Task) -> None:
         store = tuple(os.path.abspath(folder) for folder in (*task.blobs, task.folder))
-        self._helpers = Helpers(task.folder)
-        self._disk = Disk(store, self._helpers.note_use_of_outside) if task.traced else None
+        self._helpers = ChildProcesses(task.folder)
+        self._disk = FileAccess(store, self._helpers.note_use_of_outside) if task.traced else None
         self._doubt = ""
         self._lazy: set[str] = set()
 
     @contextmanager
-    def _disk_to_note_in(self) -> Iterator[Disk | None]:
+    def _disk_to_note_in(self) -> Iterator[FileAccess | None]:
         """None while this is itself looking at a file. A path that cannot be one is the call's concern."""
         was_busy = self.is_busy
         self._noting.busy = True
@@ -75,11 +75,11 @@ class Tracer:
                 with suppress(ValueError):
                     disk.suspect(os.path.abspath(path), may_be_missing=True)
             for value in given:
-                if type(value) not in (list, tuple) or len(value) <= _MOST_PATHS_IN_A_LIST:  # type: ignore[arg-type]
+                if type(value) not in (list, tuple) or len(value) <= _MAX_PATHS_IN_A_LIST:  # type: ignore[arg-type]
                     for path in (path for path in paths_in(value) if "." in path):
                         disk.suspect(os.path.abspath(path), may_be_missing=False)
-            segments = task.view.segments
-            for key in filter(segments.__contains__, task.view.reach(manifest.read_names)):
+            segments = task.state.segments
+            for key in filter(segments.__contains__, task.state.reach(manifest.read_names)):
                 self._lazy.update(os.path.join(self._home, path) for path in segments[key].files)
             for path in self._lazy:
                 disk.read(path, "tree")
@@ -146,7 +146,7 @@ class Tracer:
             doubt,
         )
 
-    def _deals_in_files(self, task: Task, disk: Disk, values: Sequence[object]) -> bool:
+    def _deals_in_files(self, task: Task, disk: FileAccess, values: Sequence[object]) -> bool:
         """Whether there is any sign that it may hand a helper a file to read."""
         return (
             disk.has_listed()

@@ -15,7 +15,7 @@ _SHARE = (
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class ExternalPathStates:
     """What a worker has, by absolute path."""
 
     before: dict[str, str] = field(default_factory=dict)
@@ -29,12 +29,12 @@ def state_of(path: str) -> str:
     return _ABSENT
 
 
-def survey(manifest: Manifest, before: dict[str, str]) -> Survey:
+def survey(manifest: Manifest, before: dict[str, str]) -> ExternalPathStates:
     used = filter(os.path.isabs, (*manifest.files_read, *manifest.files_written))
-    return Survey(before, {path: state_of(path) for path in (*used, *before)})
+    return ExternalPathStates(before, {path: state_of(path) for path in (*used, *before)})
 
 
-class Outside:
+class ExternalPaths:
     """The driver's account of what the run's steps have written there."""
 
     def __init__(self, folder: str) -> None:
@@ -45,7 +45,7 @@ class Outside:
         return dict(self._left)
 
     def fault(
-        self, manifest: Manifest, expected: dict[str, str], found: Survey, scratch: str | None
+        self, manifest: Manifest, expected: dict[str, str], found: ExternalPathStates, scratch: str | None
     ) -> str | None:
         """`expected` is from when the part was sent. `scratch` is the root of its worker's scratch folder."""
         needed = {*manifest.files_read, *manifest.files_appended}
@@ -70,7 +70,9 @@ class Outside:
                 self._left[path] = state
         return None
 
-    def _misplaced(self, path: str, is_written: bool, found: Survey, scratch: str | None) -> str | None:
+    def _misplaced(
+        self, path: str, is_written: bool, found: ExternalPathStates, scratch: str | None
+    ) -> str | None:
         meant = _SCRATCH.sub("", path)
         if meant != path and not (scratch and path.startswith(f"{scratch}/")):
             return (

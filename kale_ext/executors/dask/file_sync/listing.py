@@ -12,12 +12,12 @@ from typing import Literal
 
 from kale_ext.store.remote import RemoteStore
 
-Changes = dict[str, "Entry | None"]
+Changes = dict[str, "FileEntry | None"]
 """By path, relative to the notebook's folder. None stands for what is gone."""
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class FileEntry:
     kind: Literal["file", "folder", "link", "withheld"]
     """"withheld": it is in the notebook's folder, and has not been sent."""
     size: int = 0
@@ -28,10 +28,10 @@ class Entry:
     """Where a file's content is in the store."""
 
 
-FOLDER, WITHHELD = Entry("folder"), Entry("withheld")
+FOLDER, WITHHELD = FileEntry("folder"), FileEntry("withheld")
 
 
-def entry_at(path: Path, follow_links: bool) -> Entry | None:
+def entry_at(path: Path, follow_links: bool) -> FileEntry | None:
     try:
         found = os.stat(path, follow_symlinks=follow_links)
     except OSError:
@@ -39,14 +39,14 @@ def entry_at(path: Path, follow_links: bool) -> Entry | None:
     if stat.S_ISDIR(found.st_mode):
         return FOLDER
     if stat.S_ISREG(found.st_mode):
-        return Entry("file", found.st_size, found.st_mtime_ns, stat.S_IMODE(found.st_mode))
+        return FileEntry("file", found.st_size, found.st_mtime_ns, stat.S_IMODE(found.st_mode))
     # Not `readlink` for every link, which would count as a use of a withheld file.
-    return Entry("link", found.st_size, found.st_mtime_ns) if stat.S_ISLNK(found.st_mode) else WITHHELD
+    return FileEntry("link", found.st_size, found.st_mtime_ns) if stat.S_ISLNK(found.st_mode) else WITHHELD
 
 
-def listing(folder: Path, follow_links: bool, opens: Callable[[str, int], bool]) -> dict[str, Entry]:
+def listing(folder: Path, follow_links: bool, opens: Callable[[str, int], bool]) -> dict[str, FileEntry]:
     """`opens` is given a folder and the number of entries so far. One that it refuses is withheld."""
-    found: dict[str, Entry] = {}
+    found: dict[str, FileEntry] = {}
     pending = deque([""])
     while pending:
         if (parent := pending.popleft()) and not opens(parent, len(found)):
@@ -61,7 +61,7 @@ def listing(folder: Path, follow_links: bool, opens: Callable[[str, int], bool])
     return found
 
 
-def differences(old: dict[str, Entry], new: dict[str, Entry]) -> Changes:
+def differences(old: dict[str, FileEntry], new: dict[str, FileEntry]) -> Changes:
     changes: Changes = dict.fromkeys(old.keys() - new.keys())
     return changes | {path: entry for path, entry in new.items() if old.get(path) != entry}
 
@@ -72,7 +72,7 @@ def in_working_order(changes: Changes) -> list[str]:
     return gone + sorted(path for path in changes if changes[path])
 
 
-def put_in_place(path: Path, entry: Entry | None, store: RemoteStore) -> None:
+def put_in_place(path: Path, entry: FileEntry | None, store: RemoteStore) -> None:
     """A folder that holds something stays."""
     if path.is_symlink() and (entry is None or entry.kind != "file"):
         path.unlink()

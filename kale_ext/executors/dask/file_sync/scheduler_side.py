@@ -8,19 +8,19 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from kale_ext.executors.dask.agent_config import Briefing
+from kale_ext.executors.dask.agent_config import AgentConfig
 from kale_ext.executors.dask.file_sync.listing import (
     FOLDER,
     WITHHELD,
     Changes,
-    Entry,
+    FileEntry,
     differences,
     entry_at,
     in_working_order,
     listing,
     put_in_place,
 )
-from kale_ext.executors.dask.file_sync.selection import Needs
+from kale_ext.executors.dask.file_sync.selection import FileSelection
 from kale_ext.model.errors import UsageError
 from kale_ext.model.task import Task
 from kale_ext.model.traces import Traces
@@ -29,22 +29,22 @@ from kale_ext.store.remote import RemoteStore, side_by_side
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_state import state_of
 
-_MOST_LISTED = 5000
+_MAX_LISTED = 5000
 """Beyond this, a folder is looked into only if a step needs it: a notebook may lie in a home folder."""
 
 
-class Mirror:
+class FileSync:
     """Only what steps need leaves this machine, since the store may be shared with other people."""
 
-    def __init__(self, notebook: Path, briefing: Briefing, store: RemoteStore) -> None:
-        self._folder, self._briefing, self._store = notebook.parent, briefing, store
+    def __init__(self, notebook: Path, config: AgentConfig, store: RemoteStore) -> None:
+        self._folder, self._config, self._store = notebook.parent, config, store
         self._lessons = home_of(self._folder) / "dask" / f"{notebook.name}.json"
         self._learnt: set[str] = set()
         with suppress(OSError, ValueError, TypeError):
             self._learnt = set(json.loads(self._lessons.read_bytes()))
         self._written: set[str] = set()
-        self._known: dict[str, dict[str, Entry]] = defaultdict(dict)
-        self._keys: dict[tuple[str, Entry], str] = {}
+        self._known: dict[str, dict[str, FileEntry]] = defaultdict(dict)
+        self._keys: dict[tuple[str, FileEntry], str] = {}
         self.lock = threading.RLock()
         """Held until changes are on their way, so that a worker gets them in order."""
 
@@ -53,9 +53,9 @@ class Mirror:
             self._learnt.update(paths)
             write_record(self._lessons, sorted(self._learnt))
 
-    def changes_for(self, agent: str, task: Task) -> tuple[dict[str, Entry], Changes]:
+    def changes_for(self, agent: str, task: Task) -> tuple[dict[str, FileEntry], Changes]:
         """What the worker's folder is to hold, and how to get there."""
-        known, needs = self._known[agent], Needs(task, self._learnt)
+        known, needs = self._known[agent], FileSelection(task, self._learnt)
 
         def opens(path: str, count: int) -> bool:
             if known.get(path) == FOLDER or path in self._written or needs.leads_into(path):
@@ -63,7 +63,7 @@ class Mirror:
             name = os.path.basename(path)
             is_tooling = name.startswith(".") or name == "node_modules"
             return (
-                count < _MOST_LISTED and not is_tooling and not (self._folder / path / "pyvenv.cfg").exists()
+                count < _MAX_LISTED and not is_tooling and not (self._folder / path / "pyvenv.cfg").exists()
             )
 
         now = listing(self._folder, follow_links=True, opens=opens)
@@ -76,28 +76,33 @@ class Mirror:
         self._known[agent] = now
         return dict(now), dict(zip(changes, sent, strict=True))
 
-    def _stored(self, path: str, entry: Entry | None) -> Entry | None:
+    def _stored(self, path: str, entry: FileEntry | None) -> FileEntry | None:
         if not entry or entry.kind != "file":
             return entry
         if (path, entry) not in self._keys:
             if not os.access(self._folder / path, os.R_OK):
                 return WITHHELD
-            self._store.upload(key := self._briefing.key(os.urandom(12).hex()), self._folder / path)
+            self._store.upload(key := self._config.key(os.urandom(12).hex()), self._folder / path)
             self._keys[path, entry] = key
         return replace(entry, key=self._keys[path, entry])
 
-    def restate(self, traces: Traces, listed: dict[str, Entry]) -> None:
+    def restate(self, traces: Traces, listed: dict[str, FileEntry]) -> None:
         """A state that rests on inodes never holds here. Take it anew, if what was sent is unchanged."""
-        for path, state in traces.found.items():
+        for path, state in traces.input_files.items():
             top = self._folder / path
-            if os.path.isabs(path) or path in traces.left or not state.startswith("tree ") or ";" in state:
+            if (
+                os.path.isabs(path)
+                or path in traces.output_files
+                or not state.startswith("tree ")
+                or ";" in state
+            ):
                 continue
             anew, name = state_of(str(top), "tree"), os.path.normpath(path)
             below = listing(top, follow_links=True, opens=lambda path, count: True)
             here = {f"{name}/{inner}": entry for inner, entry in below.items()}
             sent = {inner: entry for inner, entry in listed.items() if inner.startswith(f"{name}/")}
             if here == sent and name in listed and entry_at(top, follow_links=True) == listed[name]:
-                traces.found[path] = anew
+                traces.input_files[path] = anew
 
     def land(self, agent: str, changes: Changes, clashes: list[str]) -> list[str]:
         """Put what a worker's steps wrote beside the notebook. Returns what had changed there meanwhile."""

@@ -10,12 +10,12 @@ from kale_ext.model.task import Task
 _WORD = re.compile(r"[\w./-]+")
 
 
-class Needs:
+class FileSelection:
     """Modules, paths that analysis saw or that stand in the code, and those that a run found missing."""
 
     def __init__(self, task: Task, learnt: set[str]) -> None:
-        pieces = (*task.part.pieces, *(recipe.piece for recipe in task.recipes))
-        texts = (*(piece.source for piece in pieces), *task.parameters.values())
+        code_spans = (*task.part.code_spans, *(replayable.span for replayable in task.replayables))
+        texts = (*(span.source for span in code_spans), *task.parameters.values())
         self._words = {os.path.normpath(word) for text in texts for word in _WORD.findall(text)}
         # A pattern that could be any file says nothing.
         self._patterns = [os.path.normpath(each) for each in task.part.files if re.search(r"\w", each)]

@@ -12,11 +12,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kale_ext.executors.dask.agent_config import Briefing
+from kale_ext.executors.dask.agent_config import AgentConfig
 from kale_ext.executors.dask.file_sync.listing import (
     WITHHELD,
     Changes,
-    Entry,
+    FileEntry,
     differences,
     entry_at,
     in_working_order,
@@ -29,14 +29,14 @@ from kale_ext.util.json_codec import decode, encode
 
 
 class Scratch:
-    def __init__(self, briefing: Briefing, root: Path, store: RemoteStore, say: Callable[..., None]) -> None:
-        self._briefing, self._store, self._say = briefing, store, say
+    def __init__(self, config: AgentConfig, root: Path, store: RemoteStore, say: Callable[..., None]) -> None:
+        self._config, self._store, self._say = config, store, say
         # Under the whole path, so that "../data" is still ours, and says what was meant.
-        self.folder = root / "tree" / briefing.folder.lstrip("/")
+        self.folder = root / "tree" / config.folder.lstrip("/")
         (self.folder / ".kale").mkdir(parents=True)
         self._nowhere = root / "not-sent-to-this-worker"
         self._nowhere.symlink_to(self._nowhere)
-        self._agreed: dict[str, Entry] = {}
+        self._agreed: dict[str, FileEntry] = {}
         """What the driver knows to be here."""
         self._withheld: set[str] = set()
         self._clashes: set[str] = set()
@@ -46,7 +46,7 @@ class Scratch:
 
     def update(self, job: str, changes: dict[str, Any]) -> Future[None]:
         """Before a task."""
-        decoded = {path: entry and decode(Entry, entry) for path, entry in changes.items()}
+        decoded = {path: entry and decode(FileEntry, entry) for path, entry in changes.items()}
         return self._in_turn.submit(self._update, job, decoded)
 
     def send_changes(self, job: str, manifest: Manifest | None) -> list[str]:
@@ -74,7 +74,7 @@ class Scratch:
             self._agreed[path] = entry
 
     def _withhold(self, path: str) -> None:
-        put_in_place(self.folder / path, Entry("link", target=str(self._nowhere)), self._store)
+        put_in_place(self.folder / path, FileEntry("link", target=str(self._nowhere)), self._store)
         os.utime(self.folder / path, (0, 1), follow_symlinks=False)
         self._withheld.add(path)
         self._agree(path)
@@ -118,11 +118,11 @@ class Scratch:
     def _is_stand_in(self, path: str) -> bool:
         return os.readlink(self.folder / path) == str(self._nowhere)
 
-    def _upload(self, path: str, entry: Entry | None) -> Entry | None:
+    def _upload(self, path: str, entry: FileEntry | None) -> FileEntry | None:
         if not entry or entry.kind != "file":
             return entry
         try:
-            self._store.upload(key := self._briefing.key(os.urandom(12).hex()), self.folder / path)
+            self._store.upload(key := self._config.key(os.urandom(12).hex()), self.folder / path)
         except Exception:
             if (self.folder / path).exists():
                 raise
