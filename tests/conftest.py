@@ -2,6 +2,8 @@ import os
 import shutil
 import tempfile
 
+pytest_plugins = ["support.engine_fixtures", "support.project_fixtures"]
+
 
 def pytest_configure(config):
     """No test, nor a process that it starts, touches the user's own signing key."""

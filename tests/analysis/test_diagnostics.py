@@ -1,6 +1,6 @@
 import pytest
 
-from notebooks import plan_of
+from support.notebooks import plan_of
 
 
 def found_in(text):

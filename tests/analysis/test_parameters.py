@@ -2,7 +2,7 @@ import pytest
 
 from kale_ext import UsageError
 from kale_ext.analysis.parameters import check_overrides
-from notebooks import plan_of
+from support.notebooks import plan_of
 
 PLAN = plan_of(
     """

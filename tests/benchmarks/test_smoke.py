@@ -3,11 +3,11 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from support.paths import PROJECT
+
 # The real workloads take minutes, so the smoke test shortens them.
 PROGRAM = """
 import sys
@@ -20,7 +20,9 @@ sys.exit(__main__.main())
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
 def test_rows_are_measured_and_a_failure_is_reported_instead_of_timed():
     options = ["--only", "check", "--only", "compile", "--rounds", "1", "--json", "--peer", sys.executable]
-    done = subprocess.run([sys.executable, "-c", PROGRAM, *options], cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", PROGRAM, *options], cwd=PROJECT, capture_output=True, text=True
+    )
     report = json.loads(done.stdout)
     assert [row["work"] for row in report["rows"]] == ["`check` chain2000: time", "`check` chain2000: memory"]
     assert report["rows"][0]["samples"]["ours"]["weighed"]["peak"]["tree"] > 5e6

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import Locator, expect, sync_playwright
 
-from live_server import TOKEN, live_server
-from notebooks import write_notebook
-from programs import require_program
+from support.live_server import TOKEN, live_server
+from support.notebooks import write_notebook
+from support.programs import require_program
 
 # Nothing may try the network, and no pop-up may cover the page.
 OFFLINE_LAB = (

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from live_server import EXAMPLES
-from notebooks import write_notebook
+from support.live_server import EXAMPLES
+from support.notebooks import write_notebook
 
 
 def test_problems_are_listed_marked_and_fixed(lab):

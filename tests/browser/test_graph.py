@@ -5,7 +5,7 @@ import shutil
 
 from playwright.sync_api import expect
 
-from live_server import EXAMPLES
+from support.live_server import EXAMPLES
 
 
 def test_the_example_as_a_graph_and_as_a_list(lab):

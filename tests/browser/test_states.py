@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from notebooks import notebook_json
+from support.notebooks import notebook_json
 
 SUMS = "--- step:load\nnumbers = [1, 2]\n--- step:add\nprint(sum(numbers))"
 

@@ -2,7 +2,7 @@ import json
 
 from playwright.sync_api import expect
 
-from kfp_server import RefusalError, kfp_server
+from support.kfp_server import RefusalError, kfp_server
 
 NOTEBOOK = """
 --- file:rows.txt

@@ -8,7 +8,7 @@ from kale_ext.model.sweep import Point, SweepRecord, Trial
 from kale_ext.sweeps.spec import read_spec
 from kale_ext.sweeps.tables import series, trial_table
 from kale_ext.util.json_codec import encode
-from sweeping import search, space
+from support.sweeping import search, space
 
 STARTED = "2026-01-05T10:00:00Z"
 NOTEBOOK = """

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from kale_ext.cli.main import main
-from notebooks import write_notebook
+from support.notebooks import write_notebook
 
 GOOD = """
 --- pipeline-parameters

@@ -12,7 +12,8 @@ from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised
 from kale_ext.diagnosis.evidence.redaction import without_secrets
 from kale_ext.diagnosis.root_cause import diagnose
 from kale_ext.diagnosis.rule_loader import rules_with
-from notebooks import write_notebook
+from support.notebooks import write_notebook
+from support.paths import PROJECT
 
 NOTEBOOK = """
     --- pipeline-parameters
@@ -198,7 +199,7 @@ def test_a_package_is_named_only_if_it_gives_the_module(module, line, package):
 
 
 def test_the_manual_lists_every_code_and_links_lead_to_rules():
-    manual = (Path(__file__).parents[2] / "docs" / "diagnosis.md").read_text()
+    manual = (PROJECT / "docs" / "diagnosis.md").read_text()
     codes = {rule.code for rule in rules_with([])}
     assert [code for code in codes if f"`{code}`" not in manual] == []
     assert {code for rule in rules_with([]) for code in rule.causes} <= codes

@@ -1,7 +1,7 @@
 import pytest
 
 from kale_ext import Pipeline
-from notebooks import write_notebook
+from support.notebooks import write_notebook
 
 NOTEBOOK = """
 --- step:connect secret:vault:key:HANDLE

@@ -3,7 +3,7 @@
 import pytest
 
 from kale_ext import Pipeline
-from notebooks import write_notebook
+from support.notebooks import write_notebook
 
 SHARED = """
 --- imports

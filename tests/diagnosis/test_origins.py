@@ -11,7 +11,7 @@ from kale_ext.diagnosis.root_cause import diagnose
 from kale_ext.diagnosis.rule_loader import rules_with
 from kale_ext.model.run import Failure
 from kale_ext.store.attempt import Attempt
-from notebooks import write_notebook
+from support.notebooks import write_notebook
 
 NOTEBOOK = """
     --- imports

@@ -7,8 +7,8 @@ import yaml
 
 from kale_ext import Pipeline, UsageError
 from kale_ext.diagnosis.diagnose import collect, diagnose
-from notebooks import write_notebook
-from pods import Pods, TaskFailedError
+from support.notebooks import write_notebook
+from support.pods import Pods, TaskFailedError
 
 NAME = "flow-x7k2p-system-container-impl-1234"
 NO_NODE = "0/3 nodes are available: 3 Insufficient nvidia.com/gpu."

@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from clusters import is_alive, wait_until
 from kale_ext import Pipeline
-from notebooks import cell_texts, write_notebook
+from support.clusters import is_alive, wait_until
+from support.notebooks import cell_texts, write_notebook
 
 ENGINES = ["fork", "spawn", "dask-folder", "dask-s3", "kfp-local"]
 pytestmark = pytest.mark.parametrize("engine", ENGINES, indirect=True)

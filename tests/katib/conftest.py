@@ -7,10 +7,10 @@ from pytest_jupyter.jupyter_server import *  # noqa: F403
 
 from kale_ext.cli.main import main
 from katib.kubernetes_server import Kubernetes
-from kfp_server import isolate
-from notebooks import write_notebook
-from programs import require_program
-from sweeping import search, space
+from support.kfp_server import isolate
+from support.notebooks import write_notebook
+from support.programs import require_program
+from support.sweeping import search, space
 
 NOTEBOOK = """
 --- pipeline-parameters

@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 
-from clusters import Servers, wait_until
-from ports import free_port
+from support.clusters import Servers, wait_until
+from support.ports import free_port
 
 KATIB = "/apis/kubeflow.org/v1beta1/namespaces"
 RBAC = "/apis/rbac.authorization.k8s.io/v1/namespaces"

@@ -6,14 +6,14 @@ from contextlib import suppress
 
 import pytest
 
-from clusters import wait_until
 from kale_ext.server.jsonrpc import ErrorCode
 from katib.controller import TrialPod, add_trial, db_manager, job_of, set_status
 from katib.kubernetes_server import KATIB, Node
-from kfp_server import RefusalError, kfp_server
-from pods import Pods
 from server.conftest import Client
-from sweeping import space
+from support.clusters import wait_until
+from support.kfp_server import RefusalError, kfp_server
+from support.pods import Pods
+from support.sweeping import space
 
 ODD_TEXT = 'it\'s "a", \\ `b`; $HOME\n=c'
 FIXED_TEXT = "${trialParameters.KALE_TRIAL_NAME} $x"

@@ -10,7 +10,7 @@ import yaml
 from kale_ext.cli.main import main
 from kale_ext.katib.kubernetes_api import Api
 from kale_ext.model.errors import ClusterError
-from sweeping import space
+from support.sweeping import space
 
 RATE = space("rate", "double", min=0.1, max=0.9)
 DEPTH = space("depth", "int", min=1, max=9)

@@ -13,7 +13,7 @@ from kale_ext import Pipeline, UsageError
 from kale_ext.cli.main import main
 from kale_ext.notebook import limits
 from kale_ext.server import jsonrpc
-from notebooks import notebook_json, plan_of, write_notebook
+from support.notebooks import notebook_json, plan_of, write_notebook
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs pipes, modes and limits")
 

@@ -3,7 +3,7 @@ import pytest
 from kale_ext import Pipeline
 from kale_ext.model.document import Secret, StepOptions
 from kale_ext.notebook.tags import read_tags
-from notebooks import notebook_json, plan_of
+from support.notebooks import notebook_json, plan_of
 
 
 def opened(text, overrides=None, **settings):

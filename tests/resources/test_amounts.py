@@ -6,7 +6,7 @@ import pytest
 
 from kale_ext.resources.amounts import read_amount
 from kale_ext.resources.quantities import AmountError, show
-from notebooks import plan_of
+from support.notebooks import plan_of
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import json
 
-from notebooks import code_cell, notebook_of
+from support.notebooks import code_cell, notebook_of
 
 
 def notebook(*cells, **settings):

@@ -8,8 +8,8 @@ from jupyter_server.auth import Authorizer
 from kale_ext.diagnosis.diagnose import rules_file_of
 from kale_ext.server.method_table import METHODS
 from kale_ext.server.path_guard import Root
-from kfp_server import isolate
 from server.notebooks import SUMS, notebook, save
+from support.kfp_server import isolate
 
 WRITING = {"collect_evidence", "compile", "compile_notebook", "split", "gc"}
 EXECUTING = {"start_run", "cancel_run", "verify", "preview_run", "submit", "upload_pipeline", "run_pipeline"}

@@ -12,8 +12,8 @@ from jupyter_server.auth import Authorizer
 from kale_ext.server import analysis_process
 from kale_ext.server.method_table import METHODS
 from kale_ext.server.methods.kubeflow_messages import ServerParams
-from kfp_server import isolate, kfp_server
 from server.notebooks import notebook, save
+from support.kfp_server import isolate, kfp_server
 
 FORBIDDEN, OUTSIDE = -32001, -32002
 MARK = "open(__import__('os').environ['TELLTALE'], 'a').write('ran')"

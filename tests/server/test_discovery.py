@@ -6,17 +6,15 @@ import re
 import runpy
 import shutil
 import subprocess
-from pathlib import Path
 
 from jsonschema import Draft7Validator
 
 from kale_ext.server.jsonrpc import ErrorCode
 from kale_ext.server.method_table import METHODS
 from kale_ext.server.methods import katib, kubeflow, sweeps
-from live_server import EXAMPLES, TOKEN, live_server
-from programs import require_program
+from support.live_server import EXAMPLES, TOKEN, live_server
+from support.programs import require_program
 
-PROJECT = Path(__file__).parents[2]
 MANUAL = PROJECT / "docs" / "rpc.md"
 
 

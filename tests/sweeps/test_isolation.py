@@ -5,8 +5,8 @@ import pytest
 from kale_ext import Pipeline, UsageError
 from kale_ext.model.sweep import Table
 from kale_ext.sweeps import history
-from notebooks import write_notebook
-from sweeping import search, space
+from support.notebooks import write_notebook
+from support.sweeping import search, space
 
 WIDE = {"resources": {"cpu": 4}}
 DATABASE = """

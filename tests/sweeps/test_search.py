@@ -9,9 +9,9 @@ from kale_ext.sweeps.prepare import spec_of
 from kale_ext.sweeps.search import samplers
 from kale_ext.sweeps.search.algorithms import search_for
 from kale_ext.sweeps.spec import read_spec
-from notebooks import notebook_json
-from programs import require_package
-from sweeping import search, space
+from support.notebooks import notebook_json
+from support.programs import require_package
+from support.sweeping import search, space
 
 X, Y = space("x", "double", min=-5, max=5), space("y", "double", min=-5, max=5)
 NOTEBOOK = """

@@ -1,0 +1,50 @@
+import json
+import os
+
+import pytest
+
+from kale_ext import Pipeline
+from support.fidelity_cases import CASES, kernel_answer, printed_answer
+from support.programs import require_package
+
+AGAIN = (
+    CASES if os.environ.get("KALE_EXT_TEST_ALL_CASES") else [case for case in CASES if not case.needs][::12]
+)
+RECORDED = [case for case in CASES if not case.needs and "live" not in case.marks]
+
+
+@pytest.fixture(autouse=True)
+def hash_seed(monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+
+
+def run(path, **options):
+    record = Pipeline.open(path).run(output=path.with_name("out.ipynb"), **options)
+    assert record.status == "succeeded", [step.error for step in (*record.setup, *record.steps) if step.error]
+    return record, printed_answer(json.loads(path.with_name("out.ipynb").read_text(encoding="utf-8")))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_pipeline_gives_the_kernels_answer(case, tmp_path):
+    for package in case.needs:
+        require_package(package)
+    record, answer = run(case.write(tmp_path))
+
+    assert answer == case.expected()
+    if "shares" not in case.marks:
+        assert len(set(record.metrics.values())) == len(record.metrics)
+    if "repairs" not in case.marks:
+        assert [notice for notice in record.notices if "again" in notice] == []
+
+
+@pytest.mark.parametrize("case", AGAIN, ids=lambda case: case.name)
+def test_last_step_edited_gives_the_answer_from_the_cache(case, tmp_path):
+    for package in case.needs:
+        require_package(package)
+    run(case.write(tmp_path))
+    assert run(case.write(tmp_path, edit="answer = (answer, 1)\n"))[1] == f"({case.expected()}, 1)"
+
+
+@pytest.mark.parametrize("case", RECORDED[::25], ids=lambda case: case.name)
+def test_recorded_answers_are_still_a_kernels(case):
+    assert kernel_answer(case) == case.answer

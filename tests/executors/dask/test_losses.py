@@ -1,0 +1,100 @@
+"""Workers and drivers that die or freeze."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import psutil
+import pytest
+
+from kale_ext import Pipeline
+from support.clusters import Cluster, is_alive, wait_until
+from support.notebooks import write_notebook
+
+pytestmark = pytest.mark.parametrize("engine", ["dask-folder"], indirect=True)
+
+# The lock is held by the step and by a grandchild in a session of its own, so a second copy would fail.
+LOCKED = """
+    --- step:work
+    import fcntl, os, subprocess, time
+    def work():
+        with open("lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.path.exists("first"):
+                return 42
+            child = subprocess.Popen(["sleep", "200"], pass_fds=[lock.fileno()], start_new_session=True)
+            with open("draft", "w") as file:
+                print(os.environ["WORKER"], os.getpid(), child.pid, file=file)
+            os.rename("draft", "first")
+            time.sleep(200)
+    answer = work()
+    --- pipeline-metrics
+    answer
+    """
+
+
+def first_copy(folder):
+    wait_until((folder / "first").exists)
+    worker, *pids = (folder / "first").read_text().split()
+    return worker, pids
+
+
+@pytest.mark.parametrize(
+    ("blow", "lease"), [(signal.SIGKILL, 600), (signal.SIGSTOP, 6)], ids=["killed", "frozen"]
+)
+def test_a_lost_worker_costs_a_retry_and_never_two_live_copies(engine, tmp_path, monkeypatch, blow, lease):
+    monkeypatch.setenv("KALE_EXT_DASK_LEASE", str(lease))
+    with Cluster(tmp_path) as cluster:
+        run = engine.prepare(LOCKED, scheduler=cluster.start(a=["--no-nanny"], b=["--no-nanny"]).address)
+        strike = lambda: os.kill(cluster.workers[first_copy(engine.folder)[0]].pid, blow)  # noqa: E731
+        threading.Thread(target=strike).start()
+        record = run.execute()
+
+        assert (record.status, record.metrics) == ("succeeded", {"answer": 42})
+        assert record.steps[0].attempts == 2
+        assert Pipeline.open(run.request.notebook).diagnose().causes == []
+        assert "died or was cut off" in " ".join(record.notices)
+        assert not any(map(is_alive, first_copy(engine.folder)[1]))
+        assert len(list(run.folder.glob("*-work*/manifest.json"))) == 1
+
+
+def test_the_only_fit_worker_is_killed_and_its_nanny_brings_another(engine, cluster):
+    def strike():
+        step = psutil.Process(int(first_copy(engine.folder)[1][0]))
+        next(p for p in step.parents() if p.ppid() == cluster.workers["a"].pid).kill()
+
+    threading.Thread(target=strike).start()
+    record = engine.succeed(LOCKED.replace("step:work", "step:work limit:at-a:1"))
+
+    assert (record.metrics, record.steps[0].attempts) == ({"answer": 42}, 2)
+
+
+@pytest.mark.parametrize("victim", ["worker", "scheduler"])
+def test_a_cluster_that_is_gone_fails_the_step_instead_of_waiting(engine, tmp_path, monkeypatch, victim):
+    monkeypatch.setenv("KALE_EXT_DASK_LEASE", "4")
+    with Cluster(tmp_path) as cluster:
+        run = engine.prepare(LOCKED, scheduler=cluster.start(a=["--no-nanny"]).address)
+        process = cluster.scheduler if victim == "scheduler" else cluster.workers["a"]
+        threading.Thread(target=lambda: first_copy(engine.folder) and process.kill()).start()
+        record = run.execute()
+
+        assert record.status == "failed"
+        assert "no live worker" in record.steps[0].error.message
+        (cause,) = Pipeline.open(run.request.notebook).diagnose().causes
+        assert (cause.code, cause.step) == ("dask-worker-lost", "work")
+        assert "dask-no-worker" in [effect.code for effect in cause.chain]
+        assert not any(map(is_alive, first_copy(engine.folder)[1]))
+
+
+def test_the_death_of_the_driver_stops_the_step(engine, cluster):
+    options = ["--engine", "dask", "--scheduler", cluster.address]
+    command = [sys.executable, "-m", "kale_ext", "run", write_notebook(engine.folder, LOCKED), *options]
+    with subprocess.Popen(command, env=os.environ | {"KALE_EXT_DASK_LEASE": "100"}) as driver:
+        try:
+            _, pids = first_copy(engine.folder)
+        finally:
+            driver.kill()
+
+    wait_until(lambda: not any(map(is_alive, pids)))
