@@ -5,6 +5,6 @@ from collections.abc import Callable
 Timer = Callable[[int], object]
 
 
-class Stopwatch:
+class StatementTimer:
     def __init__(self, files: object) -> None:
         self.begin = self.turn_to = self.end = self.timer = lambda *arguments: None

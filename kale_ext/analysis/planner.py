@@ -196,7 +196,7 @@ def _job(name: str, parts: list[Usage], job_of: dict[Usage, str], document: Docu
 def _part(usage: Usage, before_in_job: Usage | None, document: Document) -> Part:
     after = {*usage.links, *([before_in_job] if before_in_job else [])}
     inputs = [cell.source for cell in document.cells if cell.role != "skip"] if usage.reads_inputs else []
-    assert usage.kind != "recipe"
+    assert usage.kind != "replayable"
     return Part(
         id=usage.id,
         position=usage.position,

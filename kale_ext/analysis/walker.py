@@ -173,7 +173,7 @@ class Walker:
 
     def _enter_replayable(self) -> int:
         self._close()
-        self.world.enter(Usage("", self._position, "recipe", "", self.world.trail))
+        self.world.enter(Usage("", self._position, "replayable", "", self.world.trail))
         return self._position
 
     def _add_replayable(self, cell: Cell, facts: Facts, index: int, replay: Replay) -> None:
@@ -224,7 +224,7 @@ class Walker:
         self.replayables.append(replayable)
         for number, name in enumerate(replayable.binds):
             self.world.trail.assign(
-                self.world.names.bindings[name], "recipe", reference(replayable.id, number)
+                self.world.names.bindings[name], "replayable", reference(replayable.id, number)
             )
 
     def _note_computed(self, node: ast.stmt) -> None:

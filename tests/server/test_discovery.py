@@ -13,6 +13,7 @@ from kale_ext.server.jsonrpc import ErrorCode
 from kale_ext.server.method_table import METHODS
 from kale_ext.server.methods import katib, kubeflow, sweeps
 from support.live_server import EXAMPLES, TOKEN, live_server
+from support.paths import PROJECT
 from support.programs import require_program
 
 MANUAL = PROJECT / "docs" / "rpc.md"

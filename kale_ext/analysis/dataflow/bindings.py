@@ -58,7 +58,7 @@ class Names:
 
     def enter(self, part: Usage) -> None:
         self.part = part
-        self.parameters_follow = part.kind in ("setup", "recipe")
+        self.parameters_follow = part.kind in ("setup", "replayable")
         self._unbound_read.clear()
         self._used.clear()
 
@@ -107,7 +107,7 @@ class Names:
     def use(self, value: Value, name: str) -> None:
         """Depend on whatever changed the value last, and on the globals of the functions in it."""
         part = self.part
-        if part.kind == "recipe":
+        if part.kind == "replayable":
             return
         for found in reachable(value):
             if found.changer and found.changer is not part and name:

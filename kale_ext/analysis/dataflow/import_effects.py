@@ -18,7 +18,7 @@ def follow_import(world: AbstractState, op: ops.Import, is_certain: bool) -> Val
     elif is_certain and not op.module.startswith("."):
         # `from package import name` may import a submodule.
         imported = op.path if len(op.path) > len(op.module) else op.module
-        if world.names.part.kind != "recipe":
+        if world.names.part.kind != "replayable":
             surroundings.imports[imported] = None
         if not surroundings.imports_disturbed:
             surroundings.early_imports[imported] = None

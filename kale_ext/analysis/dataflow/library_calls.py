@@ -72,7 +72,7 @@ def call_library(world: AbstractState, behaviour: CallEffect, given: Given, name
         # Native code may open it, and the run would not see that.
         for path in [o.text for o in given.all if o.kind == "text" and _FILE_NAME.fullmatch(o.text)]:
             world.surroundings.use_file(path, "read" if re.search("load|read|scan", name) else "write")
-    if behaviour.configures and world.names.part.kind != "recipe":
+    if behaviour.configures and world.names.part.kind != "replayable":
         world.names.configured[package] = world.names.part, f"{name}()"
     if name == "builtins.id" or name.startswith("weakref."):
         world.note_limit(f"{name.removeprefix('builtins.')}()", given.line)

@@ -48,7 +48,7 @@ class SideEffects:
             part.link(*self._setter)
 
     def leave(self) -> None:
-        if self._figure_is_open and self._names.part.kind != "recipe":
+        if self._figure_is_open and self._names.part.kind != "replayable":
             self.set_process_state("pyplot's open figures")
         self._figure_is_open = False
 
@@ -59,7 +59,7 @@ class SideEffects:
             self._figure_is_open = function != "close"
 
     def set_process_state(self, subject: str) -> None:
-        if self._names.part.kind != "recipe" and not self._is_barrier():
+        if self._names.part.kind != "replayable" and not self._is_barrier():
             self._setter = self._names.part, Link("process", subject)
         if re.search(r"environ|\bpath\b|directory|own module", subject):
             self.imports_disturbed = True

@@ -32,7 +32,7 @@ class Sighting:
 class AbstractState:
     def __init__(self, own_modules: frozenset[str], ordered_random: bool, trail: UndoLog) -> None:
         self.trail = trail
-        self.names = Names(Usage("", -1, "recipe", "", trail))
+        self.names = Names(Usage("", -1, "replayable", "", trail))
         self.surroundings = SideEffects(self.names, ordered_random)
         self.own_modules = set(own_modules)
         self.added_builtins: set[str] = set()
@@ -45,7 +45,7 @@ class AbstractState:
 
     def enter(self, part: Usage) -> None:
         self.names.enter(part)
-        if part.kind != "recipe":
+        if part.kind != "replayable":
             self.surroundings.enter(part)
 
     def library(self, path: str) -> Value:

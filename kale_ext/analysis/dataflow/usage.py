@@ -37,7 +37,7 @@ class Link(NamedTuple):
 class Usage:
     id: str
     position: int
-    kind: Literal["step", "setup", "metrics", "recipe"]
+    kind: Literal["step", "setup", "metrics", "replayable"]
     step: str
     trail: UndoLog
     code_spans: list[CodeSpan] = field(default_factory=list)
@@ -63,7 +63,7 @@ class Usage:
         return digest(*(facts.code for facts in self.codes if facts.statements), *self.futures)
 
     def link(self, source: "Usage", link: Link) -> None:
-        if source is not self and source.kind != "recipe":
+        if source is not self and source.kind != "replayable":
             if source in self.links:
                 self.trail.put(self.links[source], link, None)
             else:

@@ -36,7 +36,7 @@ const ROLES: Record<CellView['role'], string> = {
   skip: 'skipped',
   notebook: 'notebook',
 };
-const MOST_PROBLEMS = 3;
+const MAX_PROBLEMS = 3;
 
 export function describeCell({ role, step, tagged, proposed, prev, options, path }: CellView) {
   const notes = [
@@ -79,10 +79,10 @@ export function drawLabel(node: HTMLElement, below: HTMLElement, face: Face, act
     face.path ? link(face.path, () => actions.open(face.path)) : null,
     h.span({ className: 'kale-mod-quiet' }, face.notes.join(' · ')),
   );
-  const more = face.problems.length - MOST_PROBLEMS;
+  const more = face.problems.length - MAX_PROBLEMS;
   const marks = [
     ...face.problems
-      .slice(0, MOST_PROBLEMS)
+      .slice(0, MAX_PROBLEMS)
       .map(found => markOf(found.severity, found.severity, found, actions)),
     ...(more > 0 ? [h.div({ className: 'kale-mod-quiet' }, `${more} more in the sidebar`)] : []),
     ...(face.failure ? [markOf('error', 'run failed', face.failure, actions)] : []),

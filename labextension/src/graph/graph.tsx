@@ -10,7 +10,7 @@ import { outcome, StatusMark } from '../views/status';
 import { arc, type Box, layOut, NODE_HEIGHT, type Shape } from './layout';
 import { Viewport } from './viewport';
 
-const MOST_ARCS = 24;
+const MAX_ARCS = 24;
 const ruler = document.createElement('canvas').getContext('2d');
 
 function widthOf(text: string, font: string): number {
@@ -63,7 +63,7 @@ export default function Graph({ pipeline, analysis, standing, large }: PageProps
     selection.target === edge.target;
   const touches = (edge: Edge) => isChosen(edge) || edge.source === selected || edge.target === selected;
   const arcs = new Set(
-    edges.filter((edge, place) => !layout.routes[place] && touches(edge)).slice(0, MOST_ARCS),
+    edges.filter((edge, place) => !layout.routes[place] && touches(edge)).slice(0, MAX_ARCS),
   );
 
   const onKeyDown = (event: React.KeyboardEvent<SVGGElement>) => {

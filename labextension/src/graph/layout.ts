@@ -31,11 +31,11 @@ export interface Layout {
 }
 
 export const NODE_HEIGHT = 28;
-const MOST_IMPLIED_EDGES = 12;
+const MAX_IMPLIED_EDGES = 12;
 
 export function layOut({ steps, edges, roomy }: Shape): Layout {
   const implied = impliedEdges(steps.length, edges);
-  const hidden = implied.size > MOST_IMPLIED_EDGES ? implied : new Set<number>();
+  const hidden = implied.size > MAX_IMPLIED_EDGES ? implied : new Set<number>();
   const graph = new dagre.graphlib.Graph();
   const gaps = roomy ? { ranksep: 44, nodesep: 28, edgesep: 16 } : { ranksep: 26, nodesep: 8, edgesep: 8 };
   graph.setGraph({ ...gaps, marginy: 10 });

@@ -6,7 +6,7 @@ import { JSONExt, type PartialJSONValue } from '@lumino/coreutils';
 import { PATH_KEY, SETTINGS_KEY } from '../notebook';
 import type { Edit } from '../protocol';
 
-const MOST_KEPT = 100;
+const MAX_KEPT = 100;
 
 type Value = PartialJSONValue | undefined;
 
@@ -50,7 +50,7 @@ export class Edits {
     const changes = this.changesOf(edit).filter(change => !same(change.before, change.after));
     if (changes.length) {
       changes.forEach(change => change.write(change.after));
-      this.done = [...this.done.slice(-MOST_KEPT), { title: edit.title, changes }];
+      this.done = [...this.done.slice(-MAX_KEPT), { title: edit.title, changes }];
       this.undone = [];
     }
   }

@@ -6,8 +6,8 @@ import type { Methods, RunRecord, RunState } from '../protocol';
 import { ConnectionLost, type Rpc } from '../rpc';
 
 const RETRY_MS = 2000;
-const MOST_REFUSALS = 2;
-const MOST_RUNS = 30;
+const MAX_REFUSALS = 2;
+const MAX_RUNS = 30;
 
 export class Runner {
   /** Newest first. */
@@ -80,14 +80,14 @@ export class Runner {
     this.leave();
     this.shownId = null;
     const earlier = state.path === this.path ? this.history.filter(run => run.id !== state.run.id) : [];
-    this.take(state.path, [state.run, ...earlier].slice(0, MOST_RUNS));
+    this.take(state.path, [state.run, ...earlier].slice(0, MAX_RUNS));
   }
 
   /** Take up the runs on disk, whoever started them. */
   async refresh(): Promise<void> {
     const path = this.panel.context.localPath;
     const known = this.history;
-    const runs = await this.rpc.call('list_runs', { path, limit: MOST_RUNS });
+    const runs = await this.rpc.call('list_runs', { path, limit: MAX_RUNS });
     // A renamed notebook has no runs under its new name.
     if (this.history === known && !this.running && (runs.length > 0 || path === this.path || !known.length)) {
       this.take(path, runs);
@@ -130,7 +130,7 @@ export class Runner {
         if (signal.aborted) {
           return;
         }
-        if (!(error instanceof ConnectionLost) && ++refusals > MOST_REFUSALS) {
+        if (!(error instanceof ConnectionLost) && ++refusals > MAX_REFUSALS) {
           this.disconnected = false;
           this.history = this.history.slice(1);
           return this.onError(error);

@@ -7,8 +7,8 @@ import { shortNumber } from '../views/metrics';
 import { Chart, clipped, heightFor, Measured } from './chart';
 import { numberScale, type Scored, scaleOfDimension, scaleOfValues, scoredIn, thinned } from './scales';
 
-const MOST_DOTS = 1000;
-const MOST_LINES = 300;
+const MAX_DOTS = 1000;
+const MAX_LINES = 300;
 const LEAST_AXIS_GAP = 48;
 /** For the numbers beside the outer axes. */
 const LEAST_SIDE = 38;
@@ -50,7 +50,7 @@ export function BestSoFar(props: PlotProps) {
   }
   const count = Math.max(sweep.trials.length, sweep.status === 'running' ? sweep.spec.max_trials : 0);
   const dots = new Set([
-    ...thinned(scored, MOST_DOTS),
+    ...thinned(scored, MAX_DOTS),
     ...scored.filter(each => each.trial === chosen),
     last,
   ]);
@@ -102,7 +102,7 @@ export function ParallelCoordinates(props: PlotProps) {
   const lines = [
     ...thinned(
       ranked.filter(each => !isMarked(each)),
-      MOST_LINES,
+      MAX_LINES,
     ),
     ...ranked.filter(isMarked),
   ];

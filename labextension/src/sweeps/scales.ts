@@ -12,7 +12,7 @@ export interface Scale {
 
 /** Values that span more than this factor would mostly lie on one line of an even axis. */
 const LOG_FROM = 300;
-const MOST_CATEGORIES = 12;
+const MAX_CATEGORIES = 12;
 
 export function tickText(value: number): string {
   const size = Math.abs(value);
@@ -57,7 +57,7 @@ export function scaleOfDimension({ kind, low, high, log, values }: Dimension): S
   }
   const texts = values.map(spell);
   const at = (index: number) => (index + 0.5) / texts.length;
-  const every = Math.ceil(texts.length / MOST_CATEGORIES);
+  const every = Math.ceil(texts.length / MAX_CATEGORIES);
   return {
     log: false,
     place: value => (texts.includes(spell(value)) ? at(texts.indexOf(spell(value))) : null),

@@ -17,7 +17,7 @@ import { numberScale, scaleOfValues, thinned } from './scales';
 import { BestMark, TRIAL_MARKS, valueText } from './trial-table';
 
 const LOCAL_POLL_MS = 1000;
-const MOST_POINTS = 600;
+const MAX_POINTS = 600;
 /** Over less time than this, the clock shows only how the machine was busy. */
 const LEAST_SECONDS = 5;
 
@@ -142,7 +142,7 @@ function Curve({ points }: { points: Point[] }) {
   const byTime = seconds >= LEAST_SECONDS;
   const drawn = thinned(
     points.map(({ time, value }, index) => ({ at: byTime ? time - start : index + 1, value: value ?? 0 })),
-    MOST_POINTS,
+    MAX_POINTS,
   );
   return (
     <Chart

@@ -2,7 +2,7 @@
 
 import React, { useEffect, useState } from 'react';
 
-import type { Comparison, Contrast, RunRecord } from '../protocol';
+import type { Comparison, ComparisonRow, RunRecord } from '../protocol';
 import { messageOf } from '../rpc';
 import type { Pipeline } from '../state/pipeline';
 import { type PageProps, Placeholder, Section } from './layout';
@@ -11,7 +11,7 @@ import { spell } from './options';
 import { startOf } from './run';
 import { duration, StatusIcon } from './status';
 
-const GROUPS: [Contrast['kind'], string][] = [
+const GROUPS: [ComparisonRow['kind'], string][] = [
   ['metric', 'Metrics'],
   ['parameter', 'Parameters'],
   ['code', 'Changed code'],
@@ -102,7 +102,7 @@ function SideBySide({ pipeline, older, newer }: { pipeline: Pipeline; older: Run
     return <p className="kale-Hint">{found ?? 'Comparing…'}</p>;
   }
   const times = new Map(found.rows.filter(row => row.kind === 'seconds').map(row => [row.name, row.values]));
-  const textOf = ({ kind, name, values }: Contrast, place: number): string => {
+  const textOf = ({ kind, name, values }: ComparisonRow, place: number): string => {
     const [value, seconds] = [values[place], times.get(name)?.[place]];
     if (kind === 'code') {
       return value === null ? '–' : place === 0 ? 'old' : values[0] === null ? 'added' : 'new';

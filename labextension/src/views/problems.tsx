@@ -7,7 +7,7 @@ const WORST_FIRST: Diagnostic['severity'][] = ['error', 'warning', 'note'];
 
 // The page says these in its own way.
 const SHOWN_ELSEWHERE = ['no-steps', 'proposed-steps'];
-const MOST_PLACES = 12;
+const MAX_PLACES = 12;
 
 export function Problems({ pipeline, analysis }: PageProps) {
   const diagnostics = analysis.diagnostics.filter(found => !SHOWN_ELSEWHERE.includes(found.code));
@@ -40,7 +40,7 @@ export function Problems({ pipeline, analysis }: PageProps) {
               <details className="kale-Disclosure">
                 <summary>{others.length} more like it</summary>
                 <div className="kale-Row">
-                  {others.slice(0, MOST_PLACES).map(({ cell, line }, place) => (
+                  {others.slice(0, MAX_PLACES).map(({ cell, line }, place) => (
                     <PlaceLink key={place} panel={pipeline.panel} cell={cell} line={line} />
                   ))}
                 </div>

@@ -105,7 +105,7 @@ async def test_an_analysis_that_hangs_is_stopped_and_the_next_one_works(rpc, mon
     await rpc.result("detect_dependencies", path="sums.ipynb")
     (hung := ANALYSIS_PROCESS.process).send_signal(signal.SIGSTOP)
     with monkeypatch.context() as patch:
-        patch.setattr("kale_ext.server.analysis_process.MOST_SECONDS", 0.1)
+        patch.setattr("kale_ext.server.analysis_process.MAX_SECONDS", 0.1)
         assert "was stopped" in (await rpc.error("detect_dependencies", path="sums.ipynb"))["message"]
     assert hung.returncode == -signal.SIGKILL
     assert len((await rpc.result("detect_dependencies", path="sums.ipynb"))["steps"]) == 2
