@@ -97,4 +97,5 @@ def _edge(source: str, target: str, links: tuple[Link, ...]) -> Edge:
         declared=any(link.cause == "declared" for link in links),
         reason=" ".join(dict.fromkeys(reason for reason, _ in explained)),
         remedy=" ".join(dict.fromkeys(remedy for _, remedy in explained)),
+        causes=tuple(dict.fromkeys(link.cause for link in others)),
     )

@@ -16,19 +16,20 @@ if TYPE_CHECKING:
 
 
 class PastRuns:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """The methods of `Pipeline` that read a notebook's runs."""
+
+    path: Path
 
     def runs(self) -> list[RunRecord]:
-        """Newest first."""
+        """The records of the notebook's runs, newest first."""
         return history.list_runs(self.path)
 
     def compare(self, *runs: str) -> Comparison:
-        """With no id, the last two runs; with one, that run and the latest."""
+        """Runs side by side. With no id, the last two runs; with one, that run and the latest."""
         return history.compare_runs(self.path, runs)
 
     def variables(self, run: str | None = None, *, step: str | None = None) -> list[Variable]:
-        """Those that `load` can give."""
+        """The saved variables of a run, which `load` can give."""
         return history.list_variables(self.path, run, step)
 
     def load(self, name: str, run: str | None = None, *, step: str | None = None, trust: bool = False) -> Any:

@@ -1,195 +1,123 @@
-"""A notebook as a pipeline: the Python API, on which the command line and the server are built."""
+"""`Pipeline`: the Python API, on which the command line and the server are built.
+
+Features are imported by the methods that use them, so that a command loads only what it needs.
+"""
 
 import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from kale_ext.analysis.autosplit.propose import propose
-from kale_ext.analysis.includes.order import in_running_order
-from kale_ext.analysis.includes.parameters import with_parameters_inherited
-from kale_ext.analysis.parameters import check_overrides, literal
-from kale_ext.analysis.planner import plan_of
 from kale_ext.api.past_runs import PastRuns
+from kale_ext.api.run_options import takes_run_options
+from kale_ext.engines.registry import engine_for, engine_for_preview, engine_for_sweep
 from kale_ext.model.cache import Preview
-from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.editing import Edit
-from kale_ext.model.errors import InvalidNotebookError, UsageError
-from kale_ext.model.plan import Plan
+from kale_ext.model.errors import UsageError
 from kale_ext.model.run import Event, RunRecord
-from kale_ext.notebook.document import modules_in, read_document
 from kale_ext.notebook.edits.apply_proposal import with_proposal
-from kale_ext.notebook.file_formats import read_notebook
-from kale_ext.notebook.includes.expand import Composer
-from kale_ext.notebook.includes.path_checks import Confine
-from kale_ext.notebook.normalize import Json, normalize, without_outputs
-from kale_ext.notebook.saving import check_holds_outputs, check_writable, write_notebook
-from kale_ext.notebook.settings import METADATA_KEY, read_settings
+from kale_ext.notebook.normalize import Json
+from kale_ext.notebook.saving import check_writable, write_notebook
+from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
-from kale_ext.runs.options import ENGINES, RunOptions, executor_for, request_for
+from kale_ext.runs.options import RunOptions
+from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.preflight import RunPreflight
-from kale_ext.runs.request import Runner, RunRequest
 from kale_ext.runs.run import Run
-from kale_ext.runs.scheduler.scheduler import Scheduler
-from kale_ext.runs.snapshot import snapshot_for, source_digests
 from kale_ext.store.location import home_to_write
-from kale_ext.store.project import ProjectStore
 from kale_ext.util.json_codec import encode
-from kale_ext.verify.models import Verdict
 
 if TYPE_CHECKING:
     from kale_ext.kubeflow.client.client import Cluster
     from kale_ext.kubeflow.client.models import Submission
     from kale_ext.model.sweep import SweepRecord
     from kale_ext.sweeps.sweep import Sweep
+    from kale_ext.verify.models import Verdict
 
-__all__ = ["ENGINES", "Pipeline"]
-
-_PROPOSED = Diagnostic(
-    "proposed-steps",
-    "note",
-    "The notebook has no step tags, so these steps are proposed from its headings and data flow.",
-    "To keep and edit them, write them as tags: kale-ext split NOTEBOOK -o OUT.ipynb",
-)
+Parameters = Mapping[str, Any]
+"""Values for a notebook's parameters, by name."""
 
 
-class Pipeline(PastRuns):
-    def __init__(
-        self, path: Path, content: Json, overrides: Mapping[str, Any], confine: Confine | None = None
-    ) -> None:
-        super().__init__(path)
-        self._confine = confine or (lambda path: None)
-        self.written = content
-        """As given. `content` also has the proposed steps of a notebook that has none."""
-        self._overrides = dict(overrides)
-        self._read(content)
-        if not any(cell.step for cell in self.document.cells) and (proposal := propose(self.document)).tags:
-            self._read(with_proposal(content, proposal), _PROPOSED)
-
-    def _read(self, content: Json, *notes: Diagnostic) -> None:
-        self.content = content
-        self.settings, faults = read_settings(content["metadata"], self._overrides, self.path.stem)
-        self.document = read_document(content, self.settings, modules_in(self.path.parent), [*notes, *faults])
-        if self.document.references:
-            expanded = Composer(self.path, propose, self._confine).expand(self.document)
-            self.document = in_running_order(with_parameters_inherited(expanded))
-
-    @classmethod
-    def open(
-        cls,
-        path: Path | str,
-        *,
-        content: Json | None = None,
-        overrides: Mapping[str, Any] | None = None,
-        confine: Confine | None = None,
-    ) -> "Pipeline":
-        """`content` stands in for the file, as for unsaved work. `overrides` replace settings.
-
-        `confine` raises KaleError for a path that no `notebook:` cell may lead to.
-        """
-        path = Path(os.path.abspath(path))
-        content = read_notebook(path) if content is None else normalize(content, path.name)
-        return cls(path, content, overrides or {}, confine)
-
-    @cached_property
-    def plan(self) -> Plan:
-        self._learned_dependencies = ProjectStore(self.path).learned_dependencies()
-        return plan_of(self.document, self._learned_dependencies)
-
-    def replan(self) -> None:
-        """Take in what runs have learned since the plan was made."""
-        if set(ProjectStore(self.path).learned_dependencies()) != set(self._learned_dependencies):
-            del self.plan
+class Pipeline(PlannedNotebook, PastRuns):
+    """A notebook as a pipeline. Get one with `Pipeline.open(path)`."""
 
     def describe(self) -> Json:
-        """Steps, edges, diagnostics, parameters and metrics, as JSON data."""
+        """The steps, edges, diagnostics, parameters and metrics, as JSON data."""
         fields = ("steps", "edges", "diagnostics", "parameters", "metrics")
         described = {name: encode(getattr(self.plan, name)) for name in fields}
         return described | {"places": encode(self.document.places)}
 
-    def cell_titles(self) -> dict[str, str]:
-        """By id, as messages name the cells."""
-        own = {cell["id"]: f"cell {number}" for number, cell in enumerate(self.content["cells"], 1)}
-        return own | {key: f"{at.notebook}, cell {at.number}" for key, at in self.document.places.items()}
-
-    def validate(self) -> None:
-        if self.plan.has_errors:
-            raise InvalidNotebookError(self.plan.diagnostics)
-
-    def prepare(
-        self,
-        parameters: Mapping[str, Any] | None = None,
-        *,
-        engine: str = "local",
-        output: Path | str | None = None,
-        **options: Unpack[RunOptions],
-    ) -> Run:
-        """A run that has been checked and not yet started."""
-        request, values = self.request(parameters, engine, options)
-        target = None if output is None else Path(os.path.abspath(output))
-        if target:
-            check_holds_outputs(target)
-        return self.run_of(request, engine, lambda: self._engine(engine, request), values, target)
-
-    def run_of(
-        self,
-        request: RunRequest,
-        engine: str,
-        make_engine: Callable[[], Runner],
-        values: dict[str, Any],
-        output: Path | None = None,
-    ) -> Run:
-        snapshot = snapshot_for(request, self.document, self.cell_titles())
-        run = Run(request, engine, make_engine, values, without_outputs(self.content), output, snapshot)
-        run.record.sources = source_digests(self.document, self.plan.steps)
-        run.record.cells = [cell.id for cell in self.document.own_cells()]
-        run.places = self.document.places
-        return run
-
-    def request(
-        self, parameters: Mapping[str, Any] | None, engine: str, options: RunOptions
-    ) -> tuple[RunRequest, dict[str, Any]]:
-        """With the value of every parameter."""
-        self.validate()
-        overrides = check_overrides(self.plan, parameters or {})
-        options = {**options, "kernel": options.get("kernel") or self._kernel_name()}
-        literals = {name: literal(value) for name, value in overrides.items()}
-        values = {parameter.name: parameter.default for parameter in self.plan.parameters} | overrides
-        return request_for(self.path, self.plan, literals, engine, **options), values
-
-    def preview(
-        self,
-        parameters: Mapping[str, Any] | None = None,
-        *,
-        engine: str = "local",
-        **options: Unpack[RunOptions],
-    ) -> Preview:
-        """A dry run: which steps would run, why, and for how long."""
-        request, _ = self.request(parameters, engine, options)
-        with closing(executor_for(engine, request)) as executor:
-            return RunPreflight(request, executor).preview()
-
+    @takes_run_options("run")
     def run(
         self,
-        parameters: Mapping[str, Any] | None = None,
+        parameters: Parameters | None = None,
         *,
         on_event: Callable[[Event], None] | None = None,
-        **options: Any,
+        **options: Unpack[RunOptions],
     ) -> RunRecord:
-        """Run to the end, with the options of `prepare`. A failed run is returned, not raised."""
+        """Run the pipeline to its end, and return the record. A failed run is returned, not raised.
+
+        `parameters` override the notebook's. `on_event` is called whenever the record changes.
+        """
         return self.prepare(parameters, **options).execute(on_event)
 
-    def prepare_sweep(self, parameters: Mapping[str, Any] | None = None, **options: Any) -> "Sweep":
-        """The search in `katib_metadata`, checked and not yet started. `parameters` hold for all trials."""
+    @takes_run_options("run")
+    def prepare(self, parameters: Parameters | None = None, **options: Unpack[RunOptions]) -> Run:
+        """A run that has been checked and not yet started. It has `execute(on_event)` and `cancel()`."""
+        self.validate()
+        engine = engine_for(options)
+        return Run(self, self.request(parameters or {}, engine, options), engine.runner)
+
+    @takes_run_options("preview")
+    def preview(self, parameters: Parameters | None = None, **options: Unpack[RunOptions]) -> Preview:
+        """A dry run: which steps would run, why, and for how long."""
+        self.validate()
+        engine = engine_for_preview(options)
+        request = self.request(parameters or {}, engine, options)
+        with closing(engine.executor(request)) as executor:
+            return RunPreflight(request, executor).preview()
+
+    @takes_run_options("run", without=("cache",))
+    def verify(
+        self, *, tell: Callable[[str], None] = lambda stage: None, **options: Unpack[RunOptions]
+    ) -> "Verdict":
+        """Compare an uncached run with Run All in a real kernel. `tell` is called as each stage begins."""
+        from kale_ext.verify.verify import verify
+
+        options["cache"] = False
+        return verify(self.document, self.prepare(None, **options), tell)
+
+    @takes_run_options("sweep")
+    def sweep(
+        self,
+        parameters: Parameters | None = None,
+        *,
+        resume: str | bool | None = None,
+        seed: int | None = None,
+        **options: Unpack[RunOptions],
+    ) -> "SweepRecord":
+        """Search for the best parameters, as `katib_metadata` says, and return the sweep's record.
+
+        `parameters` hold for all trials. `resume` is a sweep's id, or False for a new sweep; by default an
+        interrupted one goes on. `seed` makes the search repeatable.
+        """
+        return self.prepare_sweep(parameters, resume=resume, seed=seed, **options).execute()
+
+    @takes_run_options("sweep")
+    def prepare_sweep(
+        self,
+        parameters: Parameters | None = None,
+        *,
+        resume: str | bool | None = None,
+        seed: int | None = None,
+        **options: Unpack[RunOptions],
+    ) -> "Sweep":
+        """As `sweep`, checked and not yet started. The result has `execute(on_change)` and `cancel()`."""
         from kale_ext.sweeps.prepare import prepare_sweep
 
-        return prepare_sweep(self, parameters or {}, **options)
-
-    def sweep(self, parameters: Mapping[str, Any] | None = None, **options: Any) -> "SweepRecord":
-        """Search to the end, with the options of `prepare_sweep`."""
-        return self.prepare_sweep(parameters, **options).execute()
+        return prepare_sweep(self, parameters or {}, engine_for_sweep(options), options, resume, seed)
 
     def split(self) -> "Pipeline":
         """This pipeline with tags proposed for the cells that are in no step. No file is written."""
@@ -197,7 +125,7 @@ class Pipeline(PastRuns):
         return Pipeline(self.path, tagged, self._overrides, self._confine)
 
     def changes_from(self, content: Json) -> Edit | None:
-        """The tags and settings that this pipeline has, and that the same cells in `content` have not."""
+        """The edit that gives the same cells in `content` this pipeline's tags and settings, if any."""
         if content is self.content:
             return None
         pairs = zip(content["cells"], self.content["cells"], strict=True)
@@ -208,36 +136,18 @@ class Pipeline(PastRuns):
 
     def save(self, path: Path | str) -> None:
         """Write the notebook, with its tags."""
-        check_writable(target := Path(os.path.abspath(path)))
+        target = Path(os.path.abspath(path))
+        check_writable(target)
         try:
             write_notebook(target, self.content)
         except OSError as error:
             raise UsageError(f"Cannot write {target}: {error.strerror}.") from None
 
-    def verify(self, *, tell: Callable[[str], None] = lambda stage: None, **options: Any) -> Verdict:
-        """Compare a run, with the options of `prepare`, against Run All in a real kernel."""
-        from kale_ext.verify.verify import verify
-
-        return verify(self.document, self.prepare(None, cache=False, **options), tell)
-
-    def _kernel_name(self) -> str | None:
-        kernelspec = self.content["metadata"].get("kernelspec")
-        name = kernelspec.get("name") if isinstance(kernelspec, dict) else None
-        return name if isinstance(name, str) else None
-
-    def _engine(self, name: str, request: RunRequest) -> Runner:
-        if name != "kfp-local":
-            return Scheduler(request, executor_for(name, request))
-        from kale_ext.kubeflow.compile import kfp_local_engine
-
-        return kfp_local_engine(request, self.settings)
-
     def package_directory(self, directory: Path | str | None = None) -> Path:
-        """Where `compile` writes."""
+        """The folder that `compile` writes to."""
         folder = self.path.parent
-        return Path(
-            os.path.abspath(directory or folder / (self.settings.output_path or home_to_write(folder)))
-        )
+        default = self.settings.output_path or home_to_write(folder)
+        return Path(os.path.abspath(directory or folder / default))
 
     def compile(self, directory: Path | str | None = None, *, root: Path | None = None) -> Json:
         """Write the Kubeflow Pipelines package and its script. No file outside `root` goes into it."""
@@ -245,19 +155,56 @@ class Pipeline(PastRuns):
 
         self.validate()
         directory = self.package_directory(directory)
-        return compile_pipeline(self.path, self.plan, self.settings, directory, self._kernel_name(), root)
+        return compile_pipeline(self.path, self.plan, self.settings, directory, self.kernel_name, root)
 
-    def cluster(self, host: str | None = None, **options: Any) -> "Cluster":
-        """The Kubeflow server, with its runs, schedules and experiments."""
+    def cluster(
+        self,
+        host: str | None = None,
+        *,
+        timeout: float | None = None,
+        store: str | None = None,
+        root: Path | None = None,
+    ) -> "Cluster":
+        """A client for the Kubeflow server, with its runs, schedules and experiments.
+
+        `timeout` is for each request, in seconds. `store` is the pipeline root as this machine reaches it.
+        No file outside `root` is read.
+        """
         from kale_ext.kubeflow.client.client import Cluster
 
-        return Cluster(self.settings, host, **options)
+        return Cluster(self.settings, host, timeout=timeout, store=store, root=root)
 
     def submit(
-        self, parameters: Mapping[str, Any] | None = None, *, host: str | None = None, **options: Any
+        self,
+        parameters: Parameters | None = None,
+        *,
+        host: str | None = None,
+        run: bool = True,
+        cron: str | None = None,
+        every: str | int | None = None,
+        max_concurrency: int = 1,
+        run_name: str | None = None,
+        version_name: str | None = None,
+        service_account: str | None = None,
     ) -> "Submission":
-        """Compile, upload, and start a run or a schedule on Kubeflow."""
+        """Compile, upload, and start a run on Kubeflow.
+
+        `run=False` only uploads. `cron` or `every` makes a schedule in place of one run, with at most
+        `max_concurrency` runs at a time.
+        """
         from kale_ext.kubeflow.submit import submit
 
         self.validate()
-        return submit(self.cluster(host), self.plan, self.compile, parameters or {}, **options)
+        return submit(
+            self.cluster(host),
+            self.plan,
+            self.compile,
+            parameters or {},
+            run=run,
+            cron=cron,
+            every=every,
+            max_concurrency=max_concurrency,
+            run_name=run_name,
+            version_name=version_name,
+            service_account=service_account,
+        )

@@ -17,10 +17,10 @@ from kale_ext.cli.commands.notebook import (
 )
 from kale_ext.cli.commands.runs import show_preview
 from kale_ext.cli.progress import Progress
-from kale_ext.cli.run_options import on_interrupt, run_options
+from kale_ext.cli.run_options import run_options
+from kale_ext.cli.signals import on_interrupt
 from kale_ext.cli.terminal import Terminal
 from kale_ext.model.errors import InvalidNotebookError
-from kale_ext.runs.options import RunOptions
 
 Outcome = tuple[int, object]
 
@@ -75,15 +75,13 @@ def _check(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
 
 def _run(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     parameters = assignments(arguments.parameter, "-p", "alpha=0.1")
-    options: RunOptions = {**run_options(arguments), "until": arguments.until, "keep": arguments.keep}
-    options["sample"] = arguments.sample
     errors = Terminal(sys.stderr)
     if arguments.dry_run:
-        preview = pipeline.preview(parameters, engine=arguments.engine, **options)
+        preview = pipeline.preview(parameters, **run_options(arguments, "preview"))
         show_cautions(errors, pipeline)
         show_preview(out, preview)
         return 0, preview
-    run = pipeline.prepare(parameters, engine=arguments.engine, output=arguments.output, **options)
+    run = pipeline.prepare(parameters, **run_options(arguments, "run"))
     show_cautions(errors, pipeline)
     with on_interrupt(run.cancel), Progress(errors) as progress:
         record = run.execute(progress.update)
@@ -116,11 +114,7 @@ def _verify(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
     show_cautions(errors, pipeline)
     with on_interrupt(_give_up):
         verdict = pipeline.verify(
-            engine=arguments.engine,
-            kernel=arguments.kernel,
-            scheduler=arguments.scheduler,
-            store=arguments.store,
-            tell=lambda stage: errors.line((stage, "dim")),
+            tell=lambda stage: errors.line((stage, "dim")), **run_options(arguments, "verify")
         )
     show_verdict(out, pipeline, verdict)
     return int(not verdict.same), verdict

@@ -11,8 +11,10 @@ from typing import Any, NoReturn
 
 from kale_ext.cli.commands.katib_flags import add_katib_commands
 from kale_ext.cli.commands.kubeflow_flags import add_cluster_commands, add_kale_flags, add_package_flags
+from kale_ext.cli.run_options import add_option_flags
 from kale_ext.cli.terminal import Terminal
 from kale_ext.model.errors import ClusterError, KaleError, UsageError
+from kale_ext.runs.options import Operation
 from kale_ext.util.json_codec import encode
 
 
@@ -53,14 +55,10 @@ def _parser() -> argparse.ArgumentParser:
 
     command("check", "show the steps, what flows between them, and any problems")
     run = command("run", "run the pipeline")
-    run.add_argument("--output", type=Path, metavar="OUT.ipynb", help="write the notebook with its outputs")
-    run.add_argument("--until", metavar="STEP", help="run only this step and those above it")
-    run.add_argument("--keep", action="append", default=[], metavar="NAME", help="also save this variable")
     run.add_argument("-n", "--dry-run", action="store_true", help="say what would run and why; run nothing")
-    run.add_argument("--sample", action="store_true", help="also find what is slow inside each statement")
-    _add_run_flags(run)
+    _add_run_flags(run, "run")
     sweep = command("sweep", "search for the best parameters, as the notebook's katib_metadata says")
-    _add_run_flags(sweep)
+    _add_run_flags(sweep, "sweep")
     sweep.add_argument("--seed", type=int, metavar="N", help="makes the search repeatable")
     again = sweep.add_mutually_exclusive_group()
     again.add_argument("--resume", metavar="ID", help="go on with this sweep (default: an interrupted one)")
@@ -107,28 +105,15 @@ def _parser() -> argparse.ArgumentParser:
     collector = command("gc", "free space in .kale, the least recently used first", or_folder=True)
     collector.add_argument("--max-size", metavar="SIZE", help="what may stay, as in 500MB (default: 5GB)")
     collector.add_argument("-n", "--dry-run", action="store_true", help="say what would go; remove nothing")
-    for running in (run, sweep, verify):
-        running.add_argument("--engine", default="local", help="local (the default), dask or kfp-local")
-        running.add_argument("--scheduler", metavar="ADDRESS", help="the Dask cluster (default: start one)")
-        running.add_argument("--store", metavar="URL", help="a folder or s3:// URL for a Dask run's values")
-        running.add_argument("--kernel", metavar="NAME", help="use this kernel instead of the notebook's")
+    add_option_flags(verify, "verify")
     return parser
 
 
-def _add_run_flags(parser: argparse.ArgumentParser) -> None:
+def _add_run_flags(parser: argparse.ArgumentParser, operation: Operation) -> None:
     parser.add_argument(
         "-p", "--parameter", action="append", default=[], metavar="NAME=VALUE", help="set a parameter"
     )
-    parser.add_argument("--no-cache", action="store_true", help="take no step from an earlier run")
-    parser.add_argument(
-        "-j", "--jobs", type=int, metavar="N", help="steps at a time (default: the number of cores)"
-    )
-    for flag, form, summary in (
-        ("--resources", "NAME=AMOUNT", "the budget, as in memory=8Gi or db=1 (default: this machine's)"),
-        ("--default-resources", "NAME=EXPRESSION", "what a step needs if its tags do not say"),
-        ("--resource-scopes", "NAME=SCOPE", "count a resource over all jobs (global) or for each (local)"),
-    ):
-        parser.add_argument(flag, action="append", default=[], metavar=form, help=summary)
+    add_option_flags(parser, operation)
 
 
 def _parse(words: list[str]) -> argparse.Namespace:

@@ -44,7 +44,7 @@ class Progress:
                 self._width = min(max(len(step.name) for step in event.record.steps), 40)
             elif event.kind == "notice":
                 self._terminal.line(("note: ", "yellow"), event.text)
-            elif step and (not step.name.startswith("(") or step.status == "failed"):
+            elif step and (step.kind == "step" or step.status == "failed"):
                 self._show(step)
             self._draw()
 

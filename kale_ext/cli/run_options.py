@@ -1,37 +1,50 @@
-"""What the commands that run steps have in common."""
+"""The flags for the run options, made from the fields of `RunOptions`."""
 
-import signal
-from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping, Sequence
+from typing import Any, cast, get_args, get_origin
 
 from kale_ext.cli.assignments import assignments
-from kale_ext.runs.options import RunOptions
+from kale_ext.engines.registry import engines
+from kale_ext.runs.options import Operation, OptionField, RunOptions, option_fields
 
 
-def run_options(arguments: Namespace) -> RunOptions:
-    return RunOptions(
-        cache=not arguments.no_cache,
-        kernel=arguments.kernel,
-        workers=arguments.jobs,
-        resources=assignments(arguments.resources, "--resources", "memory=8Gi"),
-        default_resources=assignments(arguments.default_resources, "--default-resources", "memory=1Gi"),
-        resource_scopes=assignments(arguments.resource_scopes, "--resource-scopes", "db=global"),
-        scheduler=arguments.scheduler,
-        store=arguments.store,
-    )
+def add_option_flags(parser: ArgumentParser, operation: Operation) -> None:
+    """Add a flag for each option that the operation takes."""
+    for field in option_fields(operation):
+        parser.add_argument(*field.flags, dest=field.name, help=_help(field), **_value_settings(field))
 
 
-@contextmanager
-def on_interrupt(cancel: Callable[[], None]) -> Iterator[None]:
-    signals = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    # Under nohup the hang-up stays ignored.
-    heeded = [
-        number for number in signals if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN
-    ]
-    before = {number: signal.signal(number, lambda *_: cancel()) for number in heeded}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+def run_options(arguments: Namespace, operation: Operation) -> RunOptions:
+    """The options that the flags of `add_option_flags` were given."""
+    options = {}
+    for field in option_fields(operation):
+        value = getattr(arguments, field.name)
+        if Mapping in _types_of(field):
+            value = assignments(value, field.flags[-1], field.option.example)
+        options[field.name] = value
+    return cast(RunOptions, options)
+
+
+def _types_of(field: OptionField) -> set[object]:
+    """The classes that the option's value may be of, without their type arguments."""
+    members = get_args(field.type) if type(None) in get_args(field.type) else (field.type,)
+    return {get_origin(member) or member for member in members}
+
+
+def _value_settings(field: OptionField) -> dict[str, Any]:
+    option, types = field.option, _types_of(field)
+    if bool in types:
+        return {"action": "store_false" if option.default else "store_true"}
+    if types & {Mapping, Sequence}:
+        return {"action": "append", "default": [], "metavar": option.metavar}
+    return {"type": int if int in types else str, "default": option.default, "metavar": option.metavar}
+
+
+def _help(field: OptionField) -> str:
+    """The option's description in argparse's style: lower case, and with no full stop."""
+    text = (field.option.flag_help or field.option.help).removesuffix(".")
+    if field.name == "engine":
+        default, *others = (engine.name for engine in engines())
+        text = f"{text}: {default} (the default), {', '.join(others)}"
+    return text[0].lower() + text[1:]

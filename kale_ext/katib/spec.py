@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from kale_ext.analysis.parameters import check_overrides, literal
-from kale_ext.api.pipeline import Pipeline
 from kale_ext.katib import validation
 from kale_ext.katib.experiment import KatibSearch, labelled
 from kale_ext.katib.search_space import LONGEST_LIST, fitted_spaces, space_problems
@@ -16,6 +15,7 @@ from kale_ext.kubeflow.client.arguments import arguments_for
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
 from kale_ext.model.sweep import Dimension, SweepSpec
+from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.sweeps.metrics import folded
 from kale_ext.sweeps.prepare import check_not_swept, spec_of, typed
 from kale_ext.sweeps.search.space import count_of, value_at
@@ -52,7 +52,7 @@ def _points_of_ranges(spec: SweepSpec) -> dict[str, tuple[Any, ...]]:
 
 
 class SearchReader:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: PlannedNotebook) -> None:
         self._pipeline, self._plan = pipeline, pipeline.plan
         self._deliveries: dict[str, dict[str, Any]] = {}
         self._distributions: dict[str, str] = {}

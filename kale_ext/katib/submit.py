@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from kale_ext.api.pipeline import Pipeline
 from kale_ext.katib.client import Katib
 from kale_ext.katib.experiment import manifest_of
 from kale_ext.katib.models import KatibExperiment, KatibSubmission
@@ -19,6 +18,7 @@ from kale_ext.kubeflow.client.runs import RunSubmission
 from kale_ext.kubeflow.names import pipeline_name
 from kale_ext.kubeflow.submit import order_for, submit
 from kale_ext.model.errors import ClusterError, UsageError
+from kale_ext.runs.planned_notebook import PlannedNotebook
 
 _NOT_UPLOADED = RunSubmission("", "EXPERIMENT_ID", "PIPELINE_ID", "VERSION_ID")
 _INJECTION = "katib.kubeflow.org/metrics-collector-injection"
@@ -29,7 +29,7 @@ class Draft:
 
     def __init__(
         self,
-        pipeline: Pipeline,
+        pipeline: PlannedNotebook,
         parameters: Mapping[str, Any] | None = None,
         *,
         name: str | None = None,

@@ -1,4 +1,4 @@
-"""A notebook as a Kubeflow pipeline: written to files, or run by the SDK's local runner."""
+"""Compiles a notebook into a Kubeflow Pipelines package and its script."""
 
 import sys
 from pathlib import Path
@@ -13,14 +13,12 @@ from kale_ext.kubeflow.compiler.config import target_of
 from kale_ext.kubeflow.compiler.package import MAX_SAFE_BYTES, package_of, require_sdk
 from kale_ext.kubeflow.compiler.parameters import Inputs
 from kale_ext.kubeflow.compiler.script import script_of
-from kale_ext.kubeflow.local_runner import KfpLocalRunner
 from kale_ext.kubeflow.names import pipeline_name
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
 from kale_ext.model.traces import Traces
 from kale_ext.notebook.settings import Settings
-from kale_ext.runs.request import Runner, RunRequest
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.location import home_to_write
 from kale_ext.store.project import ProjectStore
@@ -104,9 +102,3 @@ def _last_traces(path: Path) -> dict[str, Traces]:
                     latest.input_files |= absent
                     latest.output_files = manifest.traces.output_files | latest.output_files
     return traces
-
-
-def kfp_local_engine(request: RunRequest, settings: Settings) -> Runner:
-    require_sdk(with_kubernetes=False)
-    origin = BuildContext(request.notebook.parent, environment_of(request.kernel), code_references_of)
-    return KfpLocalRunner(request, settings.pipeline_name, origin)

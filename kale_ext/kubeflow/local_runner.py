@@ -12,8 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from kale_ext.analysis.code_references import code_references_of
 from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
+from kale_ext.kubeflow.bundle.kernel_packages import environment_of
 from kale_ext.kubeflow.compiler.config import CompileConfig
+from kale_ext.kubeflow.compiler.package import require_sdk
 from kale_ext.kubeflow.compiler.parameters import Inputs
 from kale_ext.kubeflow.compiler.script import script_of
 from kale_ext.kubeflow.names import pipeline_name, without_python3
@@ -32,14 +35,18 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class KfpLocalRunner:
-    def __init__(self, request: RunRequest, name: str, origin: BuildContext) -> None:
+    def __init__(self, request: RunRequest) -> None:
+        require_sdk(with_kubernetes=False)
         if os.name != "posix":
             raise UsageError("The kfp-local engine needs a POSIX shell. Use the local engine, or WSL.")
         self._request = request
         # The name is part of each artifact's path. And nothing may be installed in the user's environment.
-        self._target = CompileConfig(without_python3(pipeline_name(name)), installs=False, local_run=True)
+        self._target = CompileConfig(
+            without_python3(pipeline_name(request.pipeline_name)), installs=False, local_run=True
+        )
         inputs = Inputs(request.plan, request.parameters)
         self._arguments = inputs.arguments
+        origin = BuildContext(request.notebook.parent, environment_of(request.kernel), code_references_of)
         self._script = script_of(bundle_of(request.plan, self._target, origin), self._target, inputs)
         self._cancelled = False
         self._attempts: dict[str, Attempt] = {}
@@ -81,7 +88,7 @@ class KfpLocalRunner:
             },
             attempts={part.id: str(recorder.new_attempt(part).folder) for part in request.plan.parts},
             journal=str(scratch / "journal"),
-            sampled=request.sample,
+            sampled=request.options["sample"],
         )
         write_record(scratch / "rehearsal", local_run)
         # The SDK leaves a temporary folder behind for every task.

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import StepOptions
+from kale_ext.model.run import PartKind
 from kale_ext.util.json_codec import stored_as
 
 
@@ -51,8 +52,7 @@ class ReplayableStatement:
 class Part:
     id: str
     position: int
-    kind: Literal["step", "setup", "metrics"]
-    """"setup" is code in shared cells that must run only once; "metrics" prints the metrics."""
+    kind: PartKind
     step: str
     """The name in the step's tag; else "(setup)" or "(metrics)"."""
     code_spans: tuple[CodeSpan, ...] = field(metadata=stored_as("pieces"))
@@ -111,6 +111,8 @@ class Edge:
     reason: str
     remedy: str
     """How to remove the edge."""
+    causes: tuple[str, ...] = ()
+    """Codes for what `reason` says in words, such as "variable", "changed" or "file"."""
 
 
 @dataclass(frozen=True, slots=True)

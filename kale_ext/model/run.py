@@ -9,6 +9,9 @@ RUN_FORMAT = 1
 
 RunStatus = Literal["running", "succeeded", "failed", "cancelled"]
 StepStatus = Literal["waiting", "running", "succeeded", "cached", "failed", "skipped", "cancelled"]
+PartKind = Literal["step", "setup", "metrics"]
+""""step" is what the user tagged, "setup" is code in shared cells that must run only once, and "metrics"
+prints the metrics."""
 MetricValue = bool | int | float | None
 
 
@@ -38,6 +41,7 @@ class StepRecord:
     """What its job was allotted."""
     spans: list[list[float]] = field(default_factory=list)
     """For each of `logs`, when the engine started it and saw it end, in Unix time."""
+    kind: PartKind = "step"
 
 
 @dataclass(slots=True)
@@ -82,3 +86,5 @@ class Event:
     record: RunRecord
     step: StepRecord | None = None
     text: str = ""
+    code: Literal["", "queued"] = ""
+    """"queued" marks the notice that the run waits for another run of the notebook to end."""

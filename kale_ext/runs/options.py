@@ -1,85 +1,164 @@
-"""From the options of a run to its request and its engine."""
+"""The options of a run: the one record from which the Python API, the command line and RPC are made.
 
-import sys
-from collections.abc import Iterable, Mapping
-from importlib.util import find_spec
+To add an option, add a field to `RunOptions`. It then shows in `help(Pipeline.run)`, has a flag, and is a
+parameter of the RPC methods (run `make protocol` for the sidebar's types).
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Annotated, Any, Literal, TypedDict, cast, get_args, get_type_hints
 
-from kale_ext.executors.base import Executor
-from kale_ext.executors.local.executor import LocalExecutor
-from kale_ext.executors.local.kernel import find_kernel
-from kale_ext.model.errors import UsageError
-from kale_ext.model.plan import Plan
-from kale_ext.model.resources import ResourceOptions
-from kale_ext.runs.request import RunRequest
+Operation = Literal["run", "preview", "sweep", "verify"]
+"""What can be done with run options. A preview is a dry run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """What is known of a run option beside its name and type."""
+
+    default: Any
+    help: str
+    metavar: str = ""
+    """How the command line's help shows the value."""
+    flags: tuple[str, ...] = ()
+    """The command line's spellings, if they are not just the option's name."""
+    flag_help: str = ""
+    """Replaces `help` on the command line, for a flag that turns the option off."""
+    example: str = ""
+    """A NAME=VALUE pair, for the error that a malformed one gets."""
+    takes_url: bool = False
+    """Whether a URL may stand in place of a path."""
+    operations: tuple[Operation, ...] = ("run", "preview", "sweep")
+    """Those that take the option."""
+    needs_support: bool = False
+    """Whether only the engines that list the option in `Engine.options` take it."""
+
+
+_ALL: tuple[Operation, ...] = get_args(Operation)
 
 
 class RunOptions(TypedDict, total=False):
-    cache: bool
-    kernel: str | None
-    workers: int | None
-    until: str | None
-    keep: Iterable[str]
-    resources: Mapping[str, object] | None
-    default_resources: Mapping[str, object] | None
-    resource_scopes: Mapping[str, str] | None
-    scheduler: str | None
-    store: Path | str | None
-    sample: bool
+    """How to run a notebook. Each field's `Option` has its default and its description."""
+
+    engine: Annotated[str, Option("local", "What runs the steps.", "NAME", operations=_ALL)]
+    output: Annotated[
+        Path | str | None,
+        Option(None, "Where to write the notebook with its outputs.", "OUT.ipynb", operations=("run",)),
+    ]
+    cache: Annotated[
+        bool,
+        Option(
+            True,
+            "Whether results of earlier runs may be used.",
+            flags=("--no-cache",),
+            flag_help="Take no step from an earlier run.",
+        ),
+    ]
+    kernel: Annotated[
+        str | None, Option(None, "A kernel to use instead of the notebook's.", "NAME", operations=_ALL)
+    ]
+    workers: Annotated[
+        int | None,
+        Option(None, "The most steps at a time; by default the number of cores.", "N", ("-j", "--jobs")),
+    ]
+    until: Annotated[
+        str | None,
+        Option(
+            None,
+            "Run only this step and those above it.",
+            "STEP",
+            operations=("run", "preview"),
+            needs_support=True,
+        ),
+    ]
+    keep: Annotated[
+        Sequence[str],
+        Option((), "Variables to save although no step reads them.", "NAME", needs_support=True),
+    ]
+    resources: Annotated[
+        Mapping[str, str | float] | None,
+        Option(
+            None,
+            "The budget, by resource; by default this machine's.",
+            "NAME=AMOUNT",
+            example="memory=8Gi",
+            needs_support=True,
+        ),
+    ]
+    default_resources: Annotated[
+        Mapping[str, str | float] | None,
+        Option(
+            None,
+            "What a step needs if its tags do not say; may be expressions.",
+            "NAME=EXPRESSION",
+            example="memory=1Gi",
+            needs_support=True,
+        ),
+    ]
+    resource_scopes: Annotated[
+        Mapping[str, str] | None,
+        Option(
+            None,
+            "Whether a resource is counted over all jobs (global) or for each (local).",
+            "NAME=SCOPE",
+            example="db=global",
+            needs_support=True,
+        ),
+    ]
+    scheduler: Annotated[
+        str | None,
+        Option(
+            None,
+            "The address of a Dask cluster; by default one is started.",
+            "ADDRESS",
+            operations=_ALL,
+            needs_support=True,
+        ),
+    ]
+    store: Annotated[
+        Path | str | None,
+        Option(
+            None,
+            "A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values.",
+            "URL",
+            takes_url=True,
+            operations=_ALL,
+            needs_support=True,
+        ),
+    ]
+    sample: Annotated[
+        bool,
+        Option(False, "Also find what is slow inside each statement. All steps run."),
+    ]
 
 
-_RESOURCE_OPTIONS = ("resources", "default_resources", "resource_scopes")
-_LACKS = {
-    "local": ("scheduler", "store"),
-    "dask": (),
-    "kfp-local": ("scheduler", "store", "until", "keep", *_RESOURCE_OPTIONS),
-}
-ENGINES = tuple(_LACKS)
+@dataclass(frozen=True, slots=True)
+class OptionField:
+    """One field of `RunOptions`."""
+
+    name: str
+    type: Any
+    option: Option
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return self.option.flags or (f"--{self.name.replace('_', '-')}",)
 
 
-def request_for(
-    notebook: Path, plan: Plan, parameters: dict[str, str], engine: str, **options: Unpack[RunOptions]
-) -> RunRequest:
-    for name in options.keys() - RunOptions.__annotations__.keys():
-        raise TypeError(f"A run has no option '{name}'.")
-    if engine not in ENGINES:
-        raise UsageError(f"There is no engine '{engine}'. Choose from: {', '.join(ENGINES)}.")
-    for name in filter(options.get, _LACKS[engine]):
-        able = " or ".join(other for other in ENGINES if name not in _LACKS[other])
-        raise UsageError(
-            f"The {engine} engine has no use for --{name.replace('_', '-')}. Use --engine {able}."
-        )
-    if (workers := options.get("workers")) is not None and workers < 1:
-        raise UsageError("At least one step must be allowed to run at a time.")
-    keep, store, sample = options.get("keep", ()), options.get("store"), options.get("sample", False)
-    choices = (options.get("resources"), options.get("default_resources"), options.get("resource_scopes"))
-    kernel = find_kernel(options.get("kernel"))
-    if engine != "kfp-local" and not options.get("scheduler"):  # Those run steps in another Python.
-        kernel.check()
-    return RunRequest(
-        notebook=notebook,
-        plan=plan,
-        parameters=parameters,
-        kernel=kernel,
-        workers=workers,
-        cache=options.get("cache", True) and not sample,  # A cached step would have no samples.
-        resources=ResourceOptions(*({name: str(text) for name, text in (c or {}).items()} for c in choices)),
-        until=options.get("until"),
-        keep=(keep,) if isinstance(keep, str) else tuple(keep),
-        scheduler=options.get("scheduler"),
-        store=str(store) if store else None,
-        sample=sample,
-    )
+@cache
+def option_fields(operation: Operation | None = None) -> tuple[OptionField, ...]:
+    """The options that are offered for an operation; all of them by default."""
+    hints = get_type_hints(RunOptions, include_extras=True)
+    fields = [OptionField(name, *get_args(hint)) for name, hint in hints.items()]
+    return tuple(field for field in fields if operation is None or operation in field.option.operations)
 
 
-def executor_for(engine: str, request: RunRequest) -> Executor:
-    if engine == "local":
-        return LocalExecutor(request.kernel, request.notebook.parent, request.plan.early_imports)
-    if engine != "dask":
-        raise UsageError(f"The {engine} engine runs every step, so there is nothing for a dry run to tell.")
-    if not find_spec("distributed"):
-        raise UsageError(f"The dask engine needs Dask: {sys.executable} -m pip install distributed")
-    from kale_ext.executors.dask.executor import DaskExecutor
-
-    return DaskExecutor(request)
+def with_defaults(options: RunOptions) -> RunOptions:
+    """These options and the defaults of all others. Raises TypeError for a name that is no option."""
+    defaults = {field.name: field.option.default for field in option_fields()}
+    unknown = sorted(options.keys() - defaults.keys())
+    if unknown:
+        raise TypeError(f"A run has no option '{unknown[0]}'.")
+    return cast(RunOptions, {**defaults, **options})

@@ -6,12 +6,12 @@ from kale_ext.executors.base import Executor
 from kale_ext.model.cache import Preview
 from kale_ext.runs.cache.cache import Cache
 from kale_ext.runs.cache.prediction import by_step, predictions_of
+from kale_ext.runs.hooks import NO_HOOKS, SchedulerHooks
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.resource_pool import ResourcePool
 from kale_ext.runs.selection import StepSelection
 from kale_ext.store.cache_entries import CacheEntries
 from kale_ext.store.project import ProjectStore
-from kale_ext.sweeps.shared_execution import NO_HOOKS, SchedulerHooks
 
 
 class RunPreflight:
@@ -25,7 +25,9 @@ class RunPreflight:
         # A job that `until` cuts short asks for what it would in a whole run, so that its key is the same.
         begun = {job.name for job in self.selection.plan.jobs}
         plan = replace(plan, jobs=tuple(job for job in plan.jobs if job.name in begun))
-        own = ResourcePool(plan, request.resources, executor.capacity(), request.workers, self._seconds)
+        own = ResourcePool(
+            plan, request.resources, executor.capacity(), request.options["workers"], self._seconds
+        )
         self.resources = hooks.resource_pool(own)
         allocated = {part: self.resources.least_for(job.parts) for job in plan.jobs for part in job.parts}
         self.cache = Cache(request, self.selection, entries, executor, allocated, hooks)

@@ -27,10 +27,10 @@ class _Progress:
 
 
 class Recorder:
-    def __init__(self, record: RunRecord, plan: Plan, home: ProjectStore) -> None:
+    def __init__(self, record: RunRecord, plan: Plan, store: ProjectStore) -> None:
         self.record = record
-        self.home = home
-        self.folder = home.run_folder(record.id)
+        self.store = store
+        self.folder = store.run_folder(record.id)
         self.on_event: Callable[[Event], None] = lambda event: None
         self._plan = plan
         self._learned_dependencies = list(plan.learned_dependencies)
@@ -42,7 +42,8 @@ class Recorder:
         record.steps = [StepRecord(name) for name in self._members]
         outside = plan.parts_outside_steps()
         self._members |= outside
-        record.setup = [StepRecord(name) for name in outside]
+        kinds = {part.id: part.kind for part in plan.parts}
+        record.setup = [StepRecord(name, kind=kinds[parts[0]]) for name, parts in outside.items()]
         self._step_of = {
             part: step for step in (*record.steps, *record.setup) for part in self._members[step.name]
         }
@@ -57,7 +58,8 @@ class Recorder:
 
     def queue(self, notice: str) -> None:
         self.record.queued = True
-        self.notice(notice)
+        self.record.notices.append(notice)
+        self._tell(Event("notice", self.record, text=notice, code="queued"), save=True)
 
     def leave_queue(self) -> None:
         if self.record.queued:
@@ -114,7 +116,7 @@ class Recorder:
     def learn(self, dependency: LearnedDependency) -> None:
         if dependency not in self._learned_dependencies:
             self._learned_dependencies.append(dependency)
-            self.home.save_learned_dependencies(self._learned_dependencies)
+            self.store.save_learned_dependencies(self._learned_dependencies)
 
     def title(self, part: str) -> str:
         """A part, as a message names it."""
@@ -178,10 +180,10 @@ class Recorder:
         """At the end, a disk that is full must not keep the caller from hearing of the run."""
         record = self.record
         try:
-            self.home.save_run(record)
+            self.store.save_run(record)
             self.is_saved = self._is_ending
         except OSError as error:
-            self.home.note_unwritten(record.id, error)
+            self.store.note_unwritten(record.id, error)
             if not self._is_ending:
                 raise
             record.status = "failed"

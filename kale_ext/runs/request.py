@@ -1,41 +1,62 @@
-"""What every engine is given, and what it must do."""
+"""Everything that an engine needs to know to run a notebook once."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
 from kale_ext.executors.local.kernel import Kernel
 from kale_ext.model.plan import Plan
 from kale_ext.model.resources import ResourceOptions
-from kale_ext.runs.recorder import Recorder
+from kale_ext.runs.options import RunOptions
 
 
 @dataclass(frozen=True, slots=True)
 class RunRequest:
+    """A plan, with the parameters and options of one run."""
+
     notebook: Path
+    pipeline_name: str
     plan: Plan
     parameters: dict[str, str]
-    """Overrides, as Python literals."""
+    """The parameters that the run overrides, as Python literals."""
+    values: dict[str, Any]
+    """The value of every parameter, overridden or not."""
     kernel: Kernel
-    workers: int | None
-    """The most steps at a time, beside what the budget allows."""
-    cache: bool = True
-    resources: ResourceOptions = field(default_factory=ResourceOptions)
-    until: str | None = None
-    """The step with which the run ends."""
-    keep: tuple[str, ...] = ()
-    """Variables to save although no later step reads them."""
-    scheduler: str | None = None
-    """The address of a Dask cluster."""
-    store: str | None = None
-    """Where a Dask run keeps its values: a folder or an fsspec URL."""
-    sample: bool = False
-    """Whether a sampling profiler is to look inside the statements."""
+    options: RunOptions
+    """With every default filled in."""
 
+    @property
+    def uses_cache(self) -> bool:
+        """Whether earlier results may be used. A sampled run uses none, as they have no samples."""
+        return self.options["cache"] and not self.options["sample"]
 
-class Runner(Protocol):
-    def run(self, recorder: Recorder) -> None:
-        """Run the parts, telling the recorder of each. No process is left when this returns or raises."""
+    @property
+    def keep(self) -> tuple[str, ...]:
+        """The variables to save although no later step reads them."""
+        names = self.options["keep"]
+        return (names,) if isinstance(names, str) else tuple(names)
 
-    def cancel(self) -> None:
-        """Make `run` return soon. It may be called from any thread or signal handler, also before `run`."""
+    @property
+    def output(self) -> Path | None:
+        """The absolute path for the executed notebook, if one is wanted."""
+        path = self.options["output"]
+        return None if path is None else Path(os.path.abspath(path))
+
+    @property
+    def store(self) -> str | None:
+        """The folder or URL for the run's values, if that is not `.kale/`."""
+        location = self.options["store"]
+        return str(location) if location else None
+
+    @property
+    def resources(self) -> ResourceOptions:
+        given = (
+            self.options["resources"],
+            self.options["default_resources"],
+            self.options["resource_scopes"],
+        )
+        budget, defaults, scopes = (
+            {name: str(value) for name, value in (each or {}).items()} for each in given
+        )
+        return ResourceOptions(budget, defaults, scopes)

@@ -1,20 +1,21 @@
-"""One run of a pipeline, from its record's first save to the executed notebook."""
+"""One run of a notebook, from the first save of its record to the executed notebook."""
 
+import logging
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from kale_ext.model.document import Place
-from kale_ext.model.history import PlanSnapshot
 from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.notebook.executed import with_outputs
-from kale_ext.notebook.normalize import Json
-from kale_ext.notebook.saving import check_writable, write_notebook
+from kale_ext.notebook.normalize import without_outputs
+from kale_ext.notebook.saving import check_holds_outputs, check_writable, write_notebook
+from kale_ext.runs.engine import Runner
+from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.recorder import Recorder
-from kale_ext.runs.request import Runner, RunRequest
+from kale_ext.runs.request import RunRequest
+from kale_ext.runs.snapshot import snapshot_for, source_digests
 from kale_ext.store.attempt import Output
 from kale_ext.store.project import LOCK_FILE, ProjectStore, new_run_id
 from kale_ext.store.run_lock import RunLock
@@ -24,98 +25,126 @@ from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_lock import holding
 from kale_ext.util.file_state import ABSENT, holds, state_of
 
+_LOG = logging.getLogger(__name__)
+
 
 class Run:
+    """A run that has been checked. `execute` starts it, and `cancel` stops it.
+
+    It does what is the same on every engine: the record, the run lock and the executed notebook.
+    """
+
     def __init__(
         self,
+        notebook: PlannedNotebook,
         request: RunRequest,
-        name: str,
-        make_engine: Callable[[], Runner],
-        parameters: dict[str, Any],
-        content: Json,
-        output: Path | None,
-        snapshot: PlanSnapshot,
+        make_runner: Callable[[RunRequest], Runner],
+        *,
+        takes_run_lock: bool = True,
     ) -> None:
-        if output:
-            check_writable(output)
-        home, now = ProjectStore(request.notebook), datetime.now(UTC)
-        home.create()
-        self.record = RunRecord(
-            new_run_id(now), request.notebook.name, name, now.isoformat(), parameters=parameters
-        )
-        if request.store:
-            from kale_ext.store.remote import location_of
-
-            self.record.store = location_of(request.store, home.folder)
-        self.request, self._engine, self._content, self._output = request, make_engine(), content, output
-        self._recorder = Recorder(self.record, request.plan, home)
-        self._snapshot, self._cancelled = snapshot, False
-        is_in_place = output and os.path.realpath(output) == os.path.realpath(request.notebook)
-        self._opened_as = state_of(str(output), "content") if is_in_place else ABSENT
-        self.places: dict[str, Place] = {}
-        """Where the cells of referenced notebooks come from."""
+        """`takes_run_lock` is False where the caller holds the notebook's run lock already."""
+        self.request, self._output = request, request.output
+        if self._output:
+            check_holds_outputs(self._output)
+            check_writable(self._output)
+        store = ProjectStore(request.notebook)
+        store.create()
+        self.record = _new_record(notebook, request, store)
+        self._snapshot = snapshot_for(request, notebook.document, notebook.cell_titles())
+        self._content, self._places = without_outputs(notebook.content), notebook.document.places
+        self._runner = make_runner(request)
+        self._recorder = Recorder(self.record, request.plan, store)
+        self._takes_run_lock = takes_run_lock
+        self._cancelled = False
+        is_in_place = self._output and os.path.realpath(self._output) == os.path.realpath(request.notebook)
+        self._state_when_opened = state_of(str(self._output), "content") if is_in_place else ABSENT
 
     @property
     def folder(self) -> Path:
-        """Where the record and the logs are."""
+        """The folder of the run's record and logs."""
         return self._recorder.folder
 
     def cancel(self) -> None:
-        """Safe in any thread, and in a signal handler."""
+        """Make `execute` return soon. Safe in any thread, and in a signal handler."""
         self._cancelled = True
-        self._engine.cancel()
+        self._runner.cancel()
 
     def execute(self, on_event: Callable[[Event], None] | None = None) -> RunRecord:
+        """Run to the end, and return the record. A failed run is returned, not raised."""
         self._recorder.on_event = on_event or self._recorder.on_event
-        with ExitStack() as held:
-            return self._execute(self._recorder, held)
-
-    def _execute(self, recorder: Recorder, held: ExitStack) -> RunRecord:
         error = None
-        try:
-            held.enter_context(holding(self.folder / LOCK_FILE))
-            run_lock = RunLock(self.request.notebook)
-            held.enter_context(run_lock.listed("run", self.record.id, lambda: recorder.is_saved))
-            recorder.begin()
-            if moved := recorder.home.notice():
-                recorder.notice(moved)
-            write_record(snapshot := recorder.home.snapshot_file(self.record.id), self._snapshot)
-            RunSignatures(self.folder).add(snapshot)
-            RunSignatures(self.folder).add_store(self.record.store)
-            if problem := key_problem():
-                recorder.notice(problem)
-            read = {name for step in self.request.plan.steps for name in step.parameters}
-            for name in sorted(self.request.parameters.keys() - read):
-                recorder.notice(f"No step reads the parameter '{name}'.")
-            if not self.record.trial:  # Its sweep has the turn.
-                held.enter_context(run_lock.turn(recorder.queue, lambda: self._cancelled))
-                recorder.leave_queue()
-            self._engine.run(recorder)
-            if self._output:
-                self._write_output(self._output)
-        except KeyboardInterrupt:
-            self._cancelled = True
-            raise
-        except Exception as fault:
-            error = Failure("engine", f"The run could not go on: {fault}")
-            if not isinstance(fault, OSError):
+        # The locks outlast the record's last save: a running record without its lock reads as killed.
+        with ExitStack() as locks:
+            try:
+                self._begin(locks)
+                self._runner.run(self._recorder)
+                if self._output:
+                    self._write_output(self._output)
+            except KeyboardInterrupt:
+                self._cancelled = True
                 raise
-        finally:
-            recorder.end(self._cancelled, error)
+            except Exception as fault:
+                _LOG.debug("Run %s could not go on", self.record.id, exc_info=True)
+                error = Failure("engine", f"The run could not go on: {fault}")
+                if not isinstance(fault, OSError):
+                    raise
+            finally:
+                self._recorder.end(self._cancelled, error)
+        _LOG.debug("Run %s %s after %.3f s", self.record.id, self.record.status, self.record.seconds)
         return self.record
 
     def outputs(self) -> dict[str, list[Output]]:
-        """nbformat outputs by cell id."""
+        """The nbformat outputs of the cells that have run, by cell id."""
         outputs: dict[str, list[Output]] = {}
         for attempt in self._recorder.attempts():
             for cell, found in attempt.outputs().items():
                 outputs.setdefault(cell, []).extend(found)
         return outputs
 
+    def _begin(self, locks: ExitStack) -> None:
+        """Save the record and the plan's snapshot, then wait until no other run of the notebook is active."""
+        recorder, run_lock = self._recorder, RunLock(self.request.notebook)
+        _LOG.debug("Run %s starts on the %s engine, in %s", self.record.id, self.record.engine, self.folder)
+        locks.enter_context(holding(self.folder / LOCK_FILE))
+        locks.enter_context(run_lock.listed("run", self.record.id, lambda: recorder.is_saved))
+        recorder.begin()
+        snapshot_file, signatures = recorder.store.snapshot_file(self.record.id), RunSignatures(self.folder)
+        write_record(snapshot_file, self._snapshot)
+        signatures.add(snapshot_file)
+        signatures.add_store(self.record.store)
+        for notice in filter(None, (recorder.store.notice(), key_problem())):
+            recorder.notice(notice)
+        read = {name for step in self.request.plan.steps for name in step.parameters}
+        for name in sorted(self.request.parameters.keys() - read):
+            recorder.notice(f"No step reads the parameter '{name}'.")
+        if self._takes_run_lock:
+            locks.enter_context(run_lock.turn(recorder.queue, lambda: self._cancelled))
+            recorder.leave_queue()
+
     def _write_output(self, path: Path) -> None:
+        """Write the executed notebook, but never over edits that were saved while the run went on."""
         request = self.request
-        executed = with_outputs(self._content, request.plan, self.outputs(), request.parameters, self.places)
-        if self._opened_as != ABSENT and not holds(self._opened_as, path):
-            write_notebook(aside := self.folder / path.name, executed)
+        executed = with_outputs(self._content, request.plan, self.outputs(), request.parameters, self._places)
+        if self._state_when_opened != ABSENT and not holds(self._state_when_opened, path):
+            aside = self.folder / path.name
+            write_notebook(aside, executed)
             raise OSError(f"{path.name} was changed meanwhile, so the executed notebook is in {aside}.")
         write_notebook(path, executed)
+
+
+def _new_record(notebook: PlannedNotebook, request: RunRequest, store: ProjectStore) -> RunRecord:
+    now = datetime.now(UTC)
+    record = RunRecord(
+        id=new_run_id(now),
+        notebook=request.notebook.name,
+        engine=request.options["engine"],
+        started=now.isoformat(),
+        parameters=request.values,
+        sources=source_digests(notebook.document, request.plan.steps),
+        cells=[cell.id for cell in notebook.document.own_cells()],
+    )
+    if request.store:
+        from kale_ext.store.remote import location_of
+
+        record.store = location_of(request.store, store.folder)
+    return record

@@ -18,7 +18,7 @@ class StepSelection:
         for name in request.keep:
             if not name.isidentifier():
                 raise UsageError(f"'{name}' cannot be kept: it is not the name of a variable.")
-        end = _end_of(whole, request.until)
+        end = _end_of(whole, request.options["until"])
         parts = [part for part in whole.parts if part.position <= end]
         if request.keep:
             parts = [replace(part, saves=tuple(sorted({*part.saves, *request.keep}))) for part in parts]

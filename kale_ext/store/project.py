@@ -111,6 +111,7 @@ class ProjectStore:
             if data["format"] > RUN_FORMAT:
                 raise UsageError(f"Run {run_id} was recorded by a later version of kale-ext.")
             record = decode(RunRecord, data)
+            _add_step_kinds(record)
         except FileNotFoundError:
             raise self._no_such_run(run_id) from None
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -158,6 +159,13 @@ class ProjectStore:
 
     def _no_such_run(self, run_id: str) -> UsageError:
         return UsageError(f"{self._notebook} has no run '{run_id}'.")
+
+
+def _add_step_kinds(record: RunRecord) -> None:
+    """Migrate a record from release 0.1, which told the code outside the steps apart only by name."""
+    for step in record.setup:
+        if step.kind == "step":
+            step.kind = "metrics" if step.name == "(metrics)" else "setup"
 
 
 def _as_killed(record: RunRecord, folder: Path) -> RunRecord:

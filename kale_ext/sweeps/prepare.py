@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any
 
 from kale_ext.analysis.parameters import check_overrides
 from kale_ext.model.diagnostic import did_you_mean
@@ -13,7 +13,9 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
 from kale_ext.model.sweep import SweepRecord, SweepSpec
 from kale_ext.runs.cache.keys import digest
-from kale_ext.runs.options import RunOptions, executor_for
+from kale_ext.runs.engine import ScheduledEngine
+from kale_ext.runs.options import RunOptions
+from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.preflight import RunPreflight
 from kale_ext.runs.run import Run
 from kale_ext.runs.scheduler.scheduler import Scheduler
@@ -29,13 +31,8 @@ from kale_ext.sweeps.spec import read_spec
 from kale_ext.sweeps.sweep import Launcher, Sweep
 from kale_ext.util.json_codec import encode
 
-if TYPE_CHECKING:
-    from kale_ext.api.pipeline import Pipeline
 
-ENGINES = ("local", "dask")
-
-
-def spec_of(pipeline: "Pipeline") -> SweepSpec:
+def spec_of(pipeline: PlannedNotebook) -> SweepSpec:
     """The notebook's search, checked against its parameters and metrics."""
     pipeline.validate()
     plan = pipeline.plan
@@ -54,7 +51,7 @@ def spec_of(pipeline: "Pipeline") -> SweepSpec:
     return spec
 
 
-def _may_log(pipeline: "Pipeline") -> bool:
+def _may_log(pipeline: PlannedNotebook) -> bool:
     sources = [cell.source for cell in pipeline.document.cells if "import" in cell.source]
     return any(word in source for source in sources for word in ("sys.path", *pipeline.document.own_modules))
 
@@ -72,37 +69,34 @@ def check_not_swept(name: str, swept: Container[str]) -> None:
 
 
 def prepare_sweep(
-    pipeline: "Pipeline",
+    pipeline: PlannedNotebook,
     parameters: Mapping[str, Any],
-    *,
-    engine: str = "local",
-    resume: str | bool | None = None,
-    seed: int | None = None,
-    **options: Unpack[RunOptions],
+    engine: ScheduledEngine,
+    options: RunOptions,
+    resume: str | bool | None,
+    seed: int | None,
 ) -> Sweep:
-    """`resume` is a sweep's id, or False for a new sweep. By default an interrupted one goes on."""
-    if engine not in ENGINES:
-        raise UsageError(f"A sweep's trials run on the local or the dask engine, and not on '{engine}'.")
-    if options.get("until"):
-        raise UsageError("A trial runs the whole pipeline, so a sweep takes no 'until'.")
+    """A sweep that has been checked and not yet started. `Pipeline.sweep` describes the arguments."""
     spec = spec_of(pipeline)
     spec = spec if seed is None else replace(spec, settings=spec.settings | {"random_state": str(seed)})
     plan, swept = pipeline.plan, frozenset(dimension.name for dimension in spec.dimensions)
     for name in sorted(parameters):
         check_not_swept(name, swept)
     notices = [*check_algorithm(spec), *cautions(spec, plan)]
-    request, _ = pipeline.request(parameters, engine, options)
-    record = _record_for(pipeline, spec, check_overrides(plan, parameters), engine, resume)
+    request = pipeline.request(parameters, engine, options)
+    record = _record_for(pipeline, spec, check_overrides(plan, parameters), engine.name, resume)
     record.notices += [text for text in notices if text not in record.notices]
     ProjectStore(pipeline.path).create()
     folder = Sweeps(pipeline.path).folder(record.id)
-    shared = SharedExecution(executor_for(engine, request), folder, swept, pipeline.path)
+    shared = SharedExecution(engine.executor(request), folder, swept, pipeline.path)
 
     def prepare(point: dict[str, Any]) -> tuple[Run, TrialContext]:
         pipeline.replan()
-        request, values = pipeline.request({**parameters, **point}, engine, options)
+        request = pipeline.request({**parameters, **point}, engine, options)
         seat = TrialContext(shared, request.plan)
-        return pipeline.run_of(request, engine, lambda: Scheduler(request, seat, seat), values), seat
+        return Run(
+            pipeline, request, lambda request: Scheduler(request, seat, seat), takes_run_lock=False
+        ), seat
 
     try:
         RunPreflight(request, shared.executor)  # A budget that can never be met is refused now.
@@ -120,7 +114,7 @@ def cautions(spec: SweepSpec, plan: Plan) -> list[str]:
     return []
 
 
-def _own_sources(pipeline: "Pipeline") -> list[tuple[str, str]]:
+def _own_sources(pipeline: PlannedNotebook) -> list[tuple[str, str]]:
     """The modules beside the notebook that it imports, also through each other."""
     folder, texts = pipeline.path.parent, [cell.source for cell in pipeline.document.cells]
     # One that the notebook writes is in its code already, and is not there before the first trial.
@@ -138,7 +132,7 @@ def _own_sources(pipeline: "Pipeline") -> list[tuple[str, str]]:
 
 
 def _record_for(
-    pipeline: "Pipeline", spec: SweepSpec, fixed: dict[str, Any], engine: str, resume: str | bool | None
+    pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, Any], engine: str, resume: str | bool | None
 ) -> SweepRecord:
     plan, now, sweeps = pipeline.plan, datetime.now(UTC), Sweeps(pipeline.path)
     swept = {dimension.name for dimension in spec.dimensions}

@@ -3,9 +3,8 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from queue import SimpleQueue
 
 from kale_ext.executors.base import Executor, ExecutorContext, Process
 from kale_ext.model.cache import CacheEntry
@@ -13,51 +12,11 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.model.resources import Allocation, Capacity
+from kale_ext.runs.hooks import SchedulerHooks, Wakeup, WakeupQueue
 from kale_ext.runs.resource_pool import ResourcePool
 from kale_ext.sweeps.untracked_writes import UntrackedWrites, is_opaque, read_by, written_by
 
-EventQueue = SimpleQueue[Process | str | None]
 _SECONDS_TO_END = 10.0
-
-
-class SchedulerHooks:
-    """A run that has its back end to itself."""
-
-    is_shared = False
-
-    def turn(self) -> AbstractContextManager[object]:
-        """Held while the run works on what is shared."""
-        return nullcontext()
-
-    def wait(self, news: EventQueue) -> Process | str | None:
-        return news.get()
-
-    def join(self, run: str, news: EventQueue) -> None:
-        """The run begins."""
-
-    def resource_pool(self, own: ResourcePool) -> ResourcePool:
-        return own
-
-    def can_reuse(self, entry: CacheEntry, part: Part, state: NamespaceState) -> bool:
-        """Whether the entry stands although the cache is off, or its part did what no record shows."""
-        return False
-
-    def is_duplicate_in_flight(self, part: Part, state: NamespaceState) -> bool:
-        """Whether another run is computing the very same."""
-        return False
-
-    def starting(self, part: Part, state: NamespaceState) -> None:
-        """The part is about to run."""
-
-    def ended(self, part: Part, manifest: Manifest, state: NamespaceState) -> None:
-        """It has run, or was taken from the cache."""
-
-    def offer(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
-        """Lets other runs have the result, as soon as it is known to be right."""
-        add_to_cache()
-
-
-NO_HOOKS = SchedulerHooks()
 
 
 class SharedExecution:
@@ -80,7 +39,7 @@ class SharedExecution:
             self.executor.open(context)
             self._context = None
 
-    def broadcast(self, news: Process | str | None) -> None:
+    def broadcast(self, news: Wakeup) -> None:
         """A run passes over the news of a process that is not its own."""
         for seat in list(self.seats):
             if seat.news:
@@ -93,7 +52,7 @@ class TrialContext(SchedulerHooks):
     is_shared = True
 
     def __init__(self, shared: SharedExecution, plan: Plan) -> None:
-        self.news: EventQueue | None = None
+        self.news: WakeupQueue | None = None
         self.varied: dict[str, Manifest] = {}
         """By part, the results that depend on the swept parameters."""
         self.steady: dict[str, Manifest] = {}
@@ -112,19 +71,19 @@ class TrialContext(SchedulerHooks):
         self._withheld: list[tuple[Manifest, Callable[[], None]]] = []
         self._run, self._began = "", time.time()
 
-    def turn(self) -> AbstractContextManager[object]:
+    def lock(self) -> AbstractContextManager[object]:
         return self._shared.lock
 
-    def wait(self, news: EventQueue) -> Process | str | None:
+    def wait(self, wakeups: WakeupQueue) -> Wakeup:
         self._shared.lock.release()
         try:
-            return news.get()
+            return wakeups.get()
         finally:
             self._shared.lock.acquire()
 
-    def join(self, run: str, news: EventQueue) -> None:
-        self.news, self._run = news, run
-        self._shared.runs.add(run)
+    def on_run_start(self, run_id: str, wakeups: WakeupQueue) -> None:
+        self.news, self._run = wakeups, run_id
+        self._shared.runs.add(run_id)
         self._shared.seats.append(self)
 
     def resource_pool(self, own: ResourcePool) -> ResourcePool:
@@ -165,14 +124,14 @@ class TrialContext(SchedulerHooks):
     def is_duplicate_in_flight(self, part: Part, state: NamespaceState) -> bool:
         return self._shared.claims.get(self._signature(part, state), self) is not self
 
-    def starting(self, part: Part, state: NamespaceState) -> None:
+    def on_part_start(self, part: Part, state: NamespaceState) -> None:
         if (signature := self._signature(part, state)) in self._shared.computed:
             self._repeated.add(part.id)  # Then it is no use for others to wait.
         elif signature is not None:
             self._shared.claims[signature] = self
             self._claimed[self._jobs[part.id][-1]] = signature
 
-    def ended(self, part: Part, manifest: Manifest, state: NamespaceState) -> None:
+    def on_part_end(self, part: Part, manifest: Manifest, state: NamespaceState) -> None:
         varies = self._varies(manifest, part, state)
         (self.varied if varies else self.steady)[part.id] = manifest
         if manifest.started >= self._began:
@@ -189,7 +148,7 @@ class TrialContext(SchedulerHooks):
             self._shared.computed.update([] if failed or signature is None else [signature])
         self._shared.broadcast(None)
 
-    def offer(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
+    def publish(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
         """Another run may overwrite a file that varies, before this one reads it back or notes its state."""
         varied = self.varied.values()
         written = {path for each in varied for path in written_by(each)}

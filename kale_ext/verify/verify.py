@@ -5,7 +5,7 @@ from collections.abc import Callable
 from kale_ext.model.document import Document
 from kale_ext.runs.run import Run
 from kale_ext.store.project import ProjectStore
-from kale_ext.store.run_lock import WAITING, RunLock
+from kale_ext.store.run_lock import RunLock
 from kale_ext.verify.compare import compare
 from kale_ext.verify.kernel_run import run_in_kernel
 from kale_ext.verify.models import Outcome, Verdict
@@ -26,7 +26,7 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
     tell("Running the notebook in a kernel")
     kernels = [in_kernel()]
     tell("Running it as a pipeline")
-    record = run.execute(lambda event: tell(WAITING) if event.text == WAITING else None)
+    record = run.execute(lambda event: tell(event.text) if event.code == "queued" else None)
     error = next((step.error for step in (*record.setup, *record.steps) if step.error), record.error)
     metrics = {name: record.metric_flags.get(name) or repr(value) for name, value in record.metrics.items()}
     pipeline = Outcome(run.outputs(), metrics)

@@ -147,6 +147,7 @@ export interface Edge {
   declared: boolean;
   reason: string;
   remedy: string;
+  causes: Array<string>;
 }
 
 export interface Edit {
@@ -161,6 +162,14 @@ export interface Effect {
   code: string;
   step: string | null;
   message: string;
+}
+
+export interface EngineInfo {
+  name: string;
+  /** What a menu calls it. */
+  title: string;
+  /** Which it takes of the run options that not every engine takes. */
+  options: Array<string>;
 }
 
 export interface Estimate {
@@ -220,6 +229,8 @@ export interface Inspection {
   suggested: boolean;
   /** Those whose packages the server has. */
   engines: Array<string>;
+  /** Of every engine, installed or not. */
+  engine_details: Array<EngineInfo>;
 }
 
 export interface KatibExperiment {
@@ -529,6 +540,7 @@ export interface StepRecord {
   attempts: number;
   resources: Record<string, number>;
   spans: Array<Array<number>>;
+  kind: "step" | "setup" | "metrics";
 }
 
 export interface Stretch {
@@ -854,6 +866,14 @@ export interface Methods {
       notebook?: Record<string, unknown> | null;
       /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
       notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** What runs the steps. */
+      engine?: string;
+      /** A kernel to use instead of the notebook's. */
+      kernel?: string | null;
+      /** The address of a Dask cluster; by default one is started. */
+      scheduler?: string | null;
+      /** A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values. A path is relative to the server root. */
+      store?: string | null;
     };
     result: Verdict;
   };
@@ -870,26 +890,30 @@ export interface Methods {
       parameters?: Record<string, unknown>;
       /** What runs the steps. */
       engine?: string;
+      /** Where to write the notebook with its outputs. A path is relative to the server root. */
+      output?: string | null;
       /** Whether results of earlier runs may be used. */
       cache?: boolean;
-      /** Variables to save though no step reads them. */
-      keep?: Array<string>;
-      /** The budget, by resource. */
-      resources?: Record<string, string | number>;
-      /** What a step needs if its tags do not say; may be expressions. */
-      default_resources?: Record<string, string | number>;
-      /** local or global, by resource. */
-      resource_scopes?: Record<string, string>;
-      /** The address of a Dask cluster. Without it one is started. */
-      scheduler?: string | null;
-      /** For a Dask run's values: an fsspec URL, or a folder relative to the server root. */
-      store?: string | null;
+      /** A kernel to use instead of the notebook's. */
+      kernel?: string | null;
+      /** The most steps at a time; by default the number of cores. */
+      workers?: number | null;
       /** Run only this step and those above it. */
       until?: string | null;
+      /** Variables to save although no step reads them. */
+      keep?: Array<string>;
+      /** The budget, by resource; by default this machine's. */
+      resources?: Record<string, string | number> | null;
+      /** What a step needs if its tags do not say; may be expressions. */
+      default_resources?: Record<string, string | number> | null;
+      /** Whether a resource is counted over all jobs (global) or for each (local). */
+      resource_scopes?: Record<string, string> | null;
+      /** The address of a Dask cluster; by default one is started. */
+      scheduler?: string | null;
+      /** A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values. A path is relative to the server root. */
+      store?: string | null;
       /** Also find what is slow inside each statement. All steps run. */
       sample?: boolean;
-      /** Where to write the executed notebook, relative to the server root. */
-      output?: string | null;
     };
     result: RunState;
   };
@@ -988,20 +1012,26 @@ export interface Methods {
       engine?: string;
       /** Whether results of earlier runs may be used. */
       cache?: boolean;
-      /** Variables to save though no step reads them. */
-      keep?: Array<string>;
-      /** The budget, by resource. */
-      resources?: Record<string, string | number>;
-      /** What a step needs if its tags do not say; may be expressions. */
-      default_resources?: Record<string, string | number>;
-      /** local or global, by resource. */
-      resource_scopes?: Record<string, string>;
-      /** The address of a Dask cluster. Without it one is started. */
-      scheduler?: string | null;
-      /** For a Dask run's values: an fsspec URL, or a folder relative to the server root. */
-      store?: string | null;
+      /** A kernel to use instead of the notebook's. */
+      kernel?: string | null;
+      /** The most steps at a time; by default the number of cores. */
+      workers?: number | null;
       /** Run only this step and those above it. */
       until?: string | null;
+      /** Variables to save although no step reads them. */
+      keep?: Array<string>;
+      /** The budget, by resource; by default this machine's. */
+      resources?: Record<string, string | number> | null;
+      /** What a step needs if its tags do not say; may be expressions. */
+      default_resources?: Record<string, string | number> | null;
+      /** Whether a resource is counted over all jobs (global) or for each (local). */
+      resource_scopes?: Record<string, string> | null;
+      /** The address of a Dask cluster; by default one is started. */
+      scheduler?: string | null;
+      /** A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values. A path is relative to the server root. */
+      store?: string | null;
+      /** Also find what is slow inside each statement. All steps run. */
+      sample?: boolean;
     };
     result: Preview;
   };
@@ -1122,26 +1152,32 @@ export interface Methods {
       notebook_metadata_overrides?: Record<string, unknown> | null;
       /** Values for the notebook's parameters: JSON, or text as it is typed. */
       parameters?: Record<string, unknown>;
-      /** What runs the steps. */
-      engine?: string;
-      /** Whether results of earlier runs may be used. */
-      cache?: boolean;
-      /** Variables to save though no step reads them. */
-      keep?: Array<string>;
-      /** The budget, by resource. */
-      resources?: Record<string, string | number>;
-      /** What a step needs if its tags do not say; may be expressions. */
-      default_resources?: Record<string, string | number>;
-      /** local or global, by resource. */
-      resource_scopes?: Record<string, string>;
-      /** The address of a Dask cluster. Without it one is started. */
-      scheduler?: string | null;
-      /** For a Dask run's values: an fsspec URL, or a folder relative to the server root. */
-      store?: string | null;
       /** A sweep's id, or false for a new sweep. By default an interrupted one goes on. */
       resume?: string | boolean | null;
       /** Replaces the algorithm's random_state. */
       seed?: number | null;
+      /** What runs the steps. */
+      engine?: string;
+      /** Whether results of earlier runs may be used. */
+      cache?: boolean;
+      /** A kernel to use instead of the notebook's. */
+      kernel?: string | null;
+      /** The most steps at a time; by default the number of cores. */
+      workers?: number | null;
+      /** Variables to save although no step reads them. */
+      keep?: Array<string>;
+      /** The budget, by resource; by default this machine's. */
+      resources?: Record<string, string | number> | null;
+      /** What a step needs if its tags do not say; may be expressions. */
+      default_resources?: Record<string, string | number> | null;
+      /** Whether a resource is counted over all jobs (global) or for each (local). */
+      resource_scopes?: Record<string, string> | null;
+      /** The address of a Dask cluster; by default one is started. */
+      scheduler?: string | null;
+      /** A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values. A path is relative to the server root. */
+      store?: string | null;
+      /** Also find what is slow inside each statement. All steps run. */
+      sample?: boolean;
     };
     result: SweepOutcome;
   };
@@ -1156,26 +1192,32 @@ export interface Methods {
       notebook_metadata_overrides?: Record<string, unknown> | null;
       /** Values for the notebook's parameters: JSON, or text as it is typed. */
       parameters?: Record<string, unknown>;
-      /** What runs the steps. */
-      engine?: string;
-      /** Whether results of earlier runs may be used. */
-      cache?: boolean;
-      /** Variables to save though no step reads them. */
-      keep?: Array<string>;
-      /** The budget, by resource. */
-      resources?: Record<string, string | number>;
-      /** What a step needs if its tags do not say; may be expressions. */
-      default_resources?: Record<string, string | number>;
-      /** local or global, by resource. */
-      resource_scopes?: Record<string, string>;
-      /** The address of a Dask cluster. Without it one is started. */
-      scheduler?: string | null;
-      /** For a Dask run's values: an fsspec URL, or a folder relative to the server root. */
-      store?: string | null;
       /** A sweep's id, or false for a new sweep. By default an interrupted one goes on. */
       resume?: string | boolean | null;
       /** Replaces the algorithm's random_state. */
       seed?: number | null;
+      /** What runs the steps. */
+      engine?: string;
+      /** Whether results of earlier runs may be used. */
+      cache?: boolean;
+      /** A kernel to use instead of the notebook's. */
+      kernel?: string | null;
+      /** The most steps at a time; by default the number of cores. */
+      workers?: number | null;
+      /** Variables to save although no step reads them. */
+      keep?: Array<string>;
+      /** The budget, by resource; by default this machine's. */
+      resources?: Record<string, string | number> | null;
+      /** What a step needs if its tags do not say; may be expressions. */
+      default_resources?: Record<string, string | number> | null;
+      /** Whether a resource is counted over all jobs (global) or for each (local). */
+      resource_scopes?: Record<string, string> | null;
+      /** The address of a Dask cluster; by default one is started. */
+      scheduler?: string | null;
+      /** A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values. A path is relative to the server root. */
+      store?: string | null;
+      /** Also find what is slow inside each statement. All steps run. */
+      sample?: boolean;
     };
     result: SweepState;
   };

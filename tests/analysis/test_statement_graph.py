@@ -3,6 +3,7 @@ import ast
 from kale_ext import Pipeline
 from kale_ext.analysis.ir.cell import facts_of
 from kale_ext.analysis.statement_graph import StatementGraph
+from kale_ext.engines.registry import engine_for
 from kale_ext.runs.snapshot import snapshot_for
 from support.fidelity_cases import CASES
 
@@ -11,7 +12,7 @@ def test_each_statement_of_the_fidelity_cases_is_found_once_where_its_text_stand
     for case in CASES:
         (folder := tmp_path / case.name).mkdir()
         pipeline = Pipeline.open(case.write(folder))
-        snapshot = snapshot_for(pipeline.request(None, "local", {})[0], pipeline.document, {})
+        snapshot = snapshot_for(pipeline.request({}, engine_for({}), {}), pipeline.document, {})
         statements = [flow.statement for flow in StatementGraph(snapshot).follow()[0]]
         for each in statements:
             lines = snapshot.cells[each.cell].split("\n")[each.line - 1 : each.end_line]

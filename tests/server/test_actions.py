@@ -97,7 +97,9 @@ async def test_reading_changes_nothing_and_writing_runs_nothing(rpc, root, mark,
     plant_modules(root)
     monkeypatch.chdir(root)
     monkeypatch.setenv("KALE_EXT_KEY_FILE", str(root / "key"))  # So the results are someone else's.
-    monkeypatch.setattr("kale_ext.server.method.ANALYSIS_PROCESS", fresh := analysis_process.AnalysisProcess())
+    monkeypatch.setattr(
+        "kale_ext.server.method.ANALYSIS_PROCESS", fresh := analysis_process.AnalysisProcess()
+    )
     await rpc.result("validate_notebook", path="telling.ipynb")
     before, started = state_of(root), []
     with monkeypatch.context() as watching:

@@ -23,7 +23,7 @@ def show_plan(out: Terminal, plan: Plan) -> None:
         for edge in incoming.get(step.name, ()):
             how = "" if edge.declared else f"  (inferred) {edge.reason}"
             out.line(("  after       ", "dim"), edge.source, (how, "dim"))
-            if not edge.declared and (not edge.variables or " in place" in edge.reason):
+            if not edge.declared and (not edge.variables or "changed" in edge.causes):
                 out.line((f"              To remove it: {edge.remedy}", "dim"))
         rows = {"takes": step.ins, "parameters": step.parameters, "gives": step.outs, "metrics": step.metrics}
         for label, names in rows.items():

@@ -9,7 +9,8 @@ from kale_ext.api.pipeline import Pipeline
 from kale_ext.cli.assignments import assignments
 from kale_ext.cli.commands.notebook import show_cautions
 from kale_ext.cli.commands.runs import short_value, show_table
-from kale_ext.cli.run_options import on_interrupt, run_options
+from kale_ext.cli.run_options import run_options
+from kale_ext.cli.signals import on_interrupt
 from kale_ext.cli.terminal import Terminal
 from kale_ext.model.sweep import SweepRecord, Table, Trial
 from kale_ext.sweeps import history
@@ -22,8 +23,8 @@ def sweep(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> tuple[int,
     if arguments.csv:
         history.check_writable(arguments.csv.absolute())
     parameters = assignments(arguments.parameter, "-p", "alpha=0.1")
-    choices = {"engine": arguments.engine, "resume": arguments.resume, "seed": arguments.seed}
-    prepared = pipeline.prepare_sweep(parameters, **choices, **run_options(arguments))
+    options = run_options(arguments, "sweep")
+    prepared = pipeline.prepare_sweep(parameters, resume=arguments.resume, seed=arguments.seed, **options)
     show_cautions(errors := Terminal(sys.stderr), pipeline)
     with on_interrupt(prepared.cancel):
         record = prepared.execute(SweepProgress(errors, prepared.record).update)

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kale_ext.executors.base import ExecutorContext, Process
 from kale_ext.executors.dask.agent_config import AgentConfig
 from kale_ext.executors.dask.env_vars import as_packages, digests_of
 from kale_ext.executors.local.executor import LocalExecutor
+from kale_ext.executors.local.kernel import Kernel
 from kale_ext.model.errors import UsageError
 from kale_ext.model.resources import Allocation, Capacity
-from kale_ext.runs.request import RunRequest
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.remote import RemoteStore, location_of
 
@@ -24,22 +25,24 @@ _LEASE_SECONDS = 30.0
 class DaskExecutor:
     """Without an address the cluster is this machine, and a run that is wholly cached never starts it."""
 
-    def __init__(self, request: RunRequest) -> None:
-        self._request = request
-        kernel, folder, home = request.kernel, request.notebook.parent, ProjectStore(request.notebook)
+    def __init__(
+        self, kernel: Kernel, notebook: Path, imports: tuple[str, ...], address: str | None, store: str | None
+    ) -> None:
+        self._kernel, self._notebook, self._address = kernel, notebook, address
+        folder, home = notebook.parent, ProjectStore(notebook)
         self._here = LocalExecutor(kernel, folder, ())
-        self._is_own = request.scheduler is None
+        self._is_own = address is None
         home.create()
         self._config = AgentConfig(
             run=os.urandom(12).hex(),
             folder=str(folder),
             home=str(home.folder),
-            store=request.store and location_of(request.store, home.folder),
+            store=store and location_of(store, home.folder),
             python=kernel.python if self._is_own else None,
             variables=(kernel.variables if self._is_own else {})
             | {"PYTHONHASHSEED": kernel.environment()["PYTHONHASHSEED"]},
             shares_folder=self._is_own or os.environ.get("KALE_EXT_DASK_FOLDER") != "scratch",
-            imports=request.plan.early_imports,
+            imports=imports,
             lease=_lease(),
         )
         self._started: AgentPool | None = None
@@ -56,7 +59,7 @@ class DaskExecutor:
         if not self._started:
             from kale_ext.executors.dask.agent_pool import AgentPool  # Importing Dask takes a second.
 
-            self._started = AgentPool(self._request.notebook, self._request.scheduler, self._config)
+            self._started = AgentPool(self._notebook, self._address, self._config)
             self._started.start_all()
         return self._started
 
@@ -93,7 +96,7 @@ class DaskExecutor:
 
     def open(self, context: ExecutorContext) -> None:
         self._context = self._agents.context = context
-        self._agents.variables = digests_of(self._request.kernel.environment())
+        self._agents.variables = digests_of(self._kernel.environment())
 
     def start(self, allocation: Allocation) -> Process:
         from kale_ext.executors.dask.remote_process import DaskProcess

@@ -11,12 +11,12 @@ from kale_ext.model.resources import Allocation
 from kale_ext.model.run import RunRecord
 from kale_ext.runs.cache.invalidation import EntryChecker, Miss
 from kale_ext.runs.cache.keys import Keys, digest
+from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.selection import StepSelection
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
 from kale_ext.store.cache_entries import CacheEntries
-from kale_ext.sweeps.shared_execution import SchedulerHooks
 
 _FOREIGN = Miss("its earlier result is not signed as yours; if you trust it, see `kale-ext trust`")
 
@@ -45,7 +45,7 @@ class Cache:
         return self._keys.of(part, state, self._allocated[part.id], before_in_job)
 
     def find(self, part: Part, state: NamespaceState, before_in_job: str) -> CacheEntry | Miss:
-        off = None if self._request.cache else Miss("the cache is off for this run")
+        off = None if self._request.uses_cache else Miss("the cache is off for this run")
         if not off and self._request.plan.options_of(part).cache is False:
             off = Miss("caching is disabled for it")
         if self._hooks.is_shared:
@@ -95,7 +95,7 @@ class Cache:
         entry = CacheEntry(
             name, run.id, manifest, key, imports, part.metrics, cells, variables, packages, sizes
         )
-        self._hooks.offer(manifest, lambda: self.entries.add(replace(entry, store=run.store), attempt))
+        self._hooks.publish(manifest, lambda: self.entries.add(replace(entry, store=run.store), attempt))
         return name
 
     def installed(self) -> dict[str, str]:

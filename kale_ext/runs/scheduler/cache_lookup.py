@@ -13,10 +13,10 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.runs.cache.cache import Cache, as_of_now
 from kale_ext.runs.cache.invalidation import Miss, doubt_reason
+from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.scheduler.queue import ReadyQueue
 from kale_ext.store.attempt import Attempt
-from kale_ext.sweeps.shared_execution import SchedulerHooks
 
 Decision = Literal["run", "wait", "changed"]
 """"changed": a result has come or gone, so the schedule must be looked at again."""
@@ -85,7 +85,7 @@ class CacheLookup:
         self._queue.finish(manifest, cached=True)
         self._recorder.explain(part.id, "", overrule=part.id in self._missed)
         self._recorder.finished(manifest, attempt, origin=entry.run)
-        self._hooks.ended(part, manifest, state)
+        self._hooks.on_part_end(part, manifest, state)
 
     def starting(self, part: Part, state: NamespaceState) -> None:
         before = self._queue.before_in_job(part.id)

@@ -95,7 +95,7 @@ class Replanner:
         if need.kind == "lost" and need.part:
             self._recorder.notice(f"{need.detail} Running {title(need.part)} again.")
             if maker := self._validator.results.get(need.part):  # Else each would cost it another run.
-                Blobs([self._recorder.home.blobs]).drop_damaged(blobs_in(maker))
+                Blobs([self._recorder.store.blobs]).drop_damaged(blobs_in(maker))
             self._queue.redo(need.part)
             self._queue.redo(part)
             return True

@@ -11,6 +11,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
+from kale_ext.runs.hooks import NO_HOOKS, SchedulerHooks, WakeupQueue
 from kale_ext.runs.preflight import RunPreflight
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.request import RunRequest
@@ -21,7 +22,6 @@ from kale_ext.runs.scheduler.queue import ReadyQueue
 from kale_ext.runs.scheduler.replan import Replanner
 from kale_ext.runs.selection import LEFT_OUT
 from kale_ext.store.attempt import Attempt
-from kale_ext.sweeps.shared_execution import NO_HOOKS, EventQueue, SchedulerHooks
 
 _MAX_LOSSES = 3
 """A step that takes its machine down every time must not go round the cluster for ever."""
@@ -32,7 +32,7 @@ class Scheduler:
         """Raises UsageError for a request that can never be met."""
         self._request = request
         self._executor, self._hooks = executor, hooks
-        self._news: EventQueue = SimpleQueue()
+        self._news: WakeupQueue = SimpleQueue()
         self._states: dict[str, NamespaceState] = {}
         """What each running part was given."""
         self._held_up = False
@@ -41,7 +41,7 @@ class Scheduler:
         self._failures: Counter[str] = Counter()
         self._losses: Counter[str] = Counter()
         try:
-            with hooks.turn():
+            with hooks.lock():
                 self._preflight = RunPreflight(request, executor, hooks)
         except BaseException:
             executor.close()
@@ -62,10 +62,10 @@ class Scheduler:
             self._executor, ExecutorContext(recorder.folder, self._news.put, self._news.put)
         )
         try:
-            with LogLimiter() as self._log_limiter, self._hooks.turn():
+            with LogLimiter() as self._log_limiter, self._hooks.lock():
                 self._work()
                 if packages := self._preflight.cache.installed():
-                    recorder.home.save_packages(recorder.record.id, packages)
+                    recorder.store.save_packages(recorder.record.id, packages)
             self._processes.let_clean_up(in_a_hurry=self._cancelled)
         finally:
             self._executor.close()
@@ -75,7 +75,7 @@ class Scheduler:
 
     def _work(self) -> None:
         recorder, hooks = self._recorder, self._hooks
-        hooks.join(recorder.record.id, self._news)
+        hooks.on_run_start(recorder.record.id, self._news)
         for part in self._selection.plan.parts if recorder.record.queued_seconds else ():
             self._preflight.cache.entries.look_again(part.id)
         for text in self._resources.warnings:
@@ -168,7 +168,7 @@ class Scheduler:
         self._log_limiter.watch(attempt)
         self._queue.start(part)
         self._cache_lookup.starting(part, state)
-        self._hooks.starting(part, state)
+        self._hooks.on_part_start(part, state)
         self._states[part.id] = state
         process.send(
             Task(
@@ -176,14 +176,14 @@ class Scheduler:
                 self._queue.validator.replayables_above(part),
                 request.parameters,
                 state,
-                (str(self._recorder.home.blobs),),
+                (str(self._recorder.store.blobs),),
                 str(attempt.folder),
                 request.plan.ordered_random,
                 self._selection.dead_variables(part, state),
                 memory,
                 runtime,
                 traced=True,
-                sampled=request.sample,
+                sampled=request.options["sample"],
             )
         )
         self._recorder.started(part.id, attempt)
@@ -194,7 +194,7 @@ class Scheduler:
         self._log_limiter.finish(work.attempt)
         manifest = (None if process.stopped else work.attempt.manifest()) or self._crash(work, process)
         self._queue.finish(manifest)
-        self._hooks.ended(part, manifest, self._states.pop(part.id))
+        self._hooks.on_part_end(part, manifest, self._states.pop(part.id))
         if not manifest.missing_input:  # Else the repair decides what it comes to.
             if not manifest.failure:
                 self._cache_lookup.keep(part, manifest, work.attempt)

@@ -10,6 +10,7 @@ from kale_ext.model.editing import CellView, Display, Edit
 from kale_ext.model.plan import Edge, Parameter, Step
 from kale_ext.model.run import RunRecord
 from kale_ext.notebook.edits.tag_edits import Kind
+from kale_ext.server.methods.run_options import with_run_options
 
 PATH_NAMES = AliasChoices("path", "source_notebook_path")
 PATH_HELP = "The notebook's path, relative to the server root. Also accepted as source_notebook_path."
@@ -77,36 +78,26 @@ class SplitParams(NotebookParams):
     )
 
 
-class EngineParams(NotebookParams):
+class OverrideParams(NotebookParams):
     parameters: dict[str, Any] = Field(
         default_factory=dict,
         description="Values for the notebook's parameters: JSON, or text as it is typed.",
     )
-    engine: str = Field("local", description="What runs the steps.")
-    cache: bool = Field(True, description="Whether results of earlier runs may be used.")
-    keep: list[str] = Field(default_factory=list, description="Variables to save though no step reads them.")
-    resources: dict[str, str | float] = Field(default_factory=dict, description="The budget, by resource.")
-    default_resources: dict[str, str | float] = Field(
-        default_factory=dict, description="What a step needs if its tags do not say; may be expressions."
-    )
-    resource_scopes: dict[str, str] = Field(default_factory=dict, description="local or global, by resource.")
-    scheduler: str | None = Field(
-        None, description="The address of a Dask cluster. Without it one is started."
-    )
-    store: str | None = Field(
-        None, description="For a Dask run's values: an fsspec URL, or a folder relative to the server root."
-    )
 
 
-class PreviewParams(EngineParams):
-    until: str | None = Field(None, description="Run only this step and those above it.")
+@with_run_options("preview")
+class PreviewParams(OverrideParams):
+    pass
 
 
-class StartParams(PreviewParams):
-    sample: bool = Field(False, description="Also find what is slow inside each statement. All steps run.")
-    output: str | None = Field(
-        None, min_length=1, description="Where to write the executed notebook, relative to the server root."
-    )
+@with_run_options("run")
+class StartParams(OverrideParams):
+    pass
+
+
+@with_run_options("verify")
+class VerifyParams(NotebookParams):
+    pass
 
 
 class HistoryParams(Params):
@@ -172,6 +163,12 @@ class Analysis(Result):
     places: dict[str, Place] = Field(description="By id, where each cell of a referenced notebook is from.")
 
 
+class EngineInfo(Result):
+    name: str
+    title: str = Field(description="What a menu calls it.")
+    options: list[str] = Field(description="Which it takes of the run options that not every engine takes.")
+
+
 class Inspection(Analysis):
     cells: list[CellView]
     limits: dict[str, dict[str, str]] = Field(description="By step, with the notebook's defaults filled in.")
@@ -179,6 +176,7 @@ class Inspection(Analysis):
     proposal: Edit | None = Field(description="What would make the notebook what this result shows.")
     suggested: bool
     engines: list[str] = Field(description="Those whose packages the server has.")
+    engine_details: list[EngineInfo] = Field(description="Of every engine, installed or not.")
 
 
 class Split(Analysis):

@@ -2,14 +2,14 @@
 
 import asyncio
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
 from typing import Any, Literal
 
 from kale_ext.analysis.incremental import Outliner
 from kale_ext.analysis.planner import Outline
-from kale_ext.api.pipeline import ENGINES, Pipeline
+from kale_ext.api.pipeline import Pipeline
+from kale_ext.engines.registry import engines
 from kale_ext.notebook.document import cell_views
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
@@ -17,13 +17,16 @@ from kale_ext.runs.snapshot import source_digests
 from kale_ext.server.methods.common import (
     Analysis,
     CompileParams,
+    EngineInfo,
     Inspection,
     InspectParams,
     NotebookParams,
     Package,
     Split,
     SplitParams,
+    VerifyParams,
 )
+from kale_ext.server.methods.run_options import run_options
 from kale_ext.server.path_guard import Root
 from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.project import ProjectStore
@@ -32,7 +35,6 @@ from kale_ext.verify.models import Verdict
 # The Kubeflow SDK keeps the pipeline that it is building in a global.
 _COMPILING = Lock()
 _OUTLINER = Outliner()
-_NEEDS = {"dask": "distributed", "kfp-local": "kfp"}
 
 
 def _outline_of(pipeline: Pipeline) -> Outline:
@@ -68,13 +70,16 @@ def inspect_notebook(workspace: Workspace, params: InspectParams) -> Inspection:
         sources=source_digests(shown.document, outline.steps),
         proposal=proposal,
         suggested=params.suggest,
-        engines=[name for name in ENGINES if name not in _NEEDS or _is_installed(_NEEDS[name])],
+        engines=_installed_engines(),
+        engine_details=[
+            EngineInfo(name=each.name, title=each.title, options=sorted(each.options)) for each in engines()
+        ],
     )
 
 
 @cache
-def _is_installed(package: str) -> bool:
-    return find_spec(package) is not None
+def _installed_engines() -> list[str]:
+    return [engine.name for engine in engines() if engine.is_installed()]
 
 
 def get_pipeline_metrics(workspace: Workspace, params: NotebookParams) -> dict[str, str]:
@@ -103,12 +108,12 @@ def split(workspace: Workspace, params: SplitParams) -> Split:
     return Split(**tagged.describe(), tags=tags, settings=settings if isinstance(settings, dict) else {})
 
 
-async def verify(workspace: Workspace, params: NotebookParams) -> Verdict:
+async def verify(workspace: Workspace, params: VerifyParams) -> Verdict:
     """Run the notebook in a kernel and as a pipeline, and compare. The reply comes when both are done."""
 
     def compare() -> Verdict:
         workspace.locate_for_running(params.path or UNSAVED_NOTEBOOK)
-        return workspace.open(params).verify()
+        return workspace.open(params).verify(**run_options(params, workspace.root))
 
     # Not one of the workspace's few threads, which short calls need. Nor `to_thread`, which would
     # carry over the context in which Jupyter keeps its event loop.

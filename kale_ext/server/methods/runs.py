@@ -8,7 +8,6 @@ from kale_ext.model.history import Comparison, GcResult, Variable
 from kale_ext.model.run import RunRecord
 from kale_ext.runs import history
 from kale_ext.runs.load_into_kernel import loading_code
-from kale_ext.runs.options import RunOptions
 from kale_ext.runs.run import Run
 from kale_ext.server.background import work_of
 from kale_ext.server.long_poll import next_revision, revision_of
@@ -16,7 +15,6 @@ from kale_ext.server.methods.common import (
     CollectParams,
     CompareParams,
     DisplayParams,
-    EngineParams,
     ListParams,
     LoadingParams,
     LogParams,
@@ -29,6 +27,7 @@ from kale_ext.server.methods.common import (
     VariableParams,
     WatchParams,
 )
+from kale_ext.server.methods.run_options import run_options
 from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.project import ProjectStore
 
@@ -45,8 +44,8 @@ async def start_run(workspace: Workspace, params: StartParams) -> RunState:
 def preview_run(workspace: Workspace, params: PreviewParams) -> Preview:
     """A dry run: which steps would run and why, with the expected duration and peak demand."""
     workspace.locate_for_running(params.path or UNSAVED_NOTEBOOK)
-    options = _options(workspace, params)
-    return workspace.open(params).preview(params.parameters, engine=params.engine, **options)
+    options = run_options(params, workspace.root)
+    return workspace.open(params).preview(params.parameters, **options)
 
 
 async def watch_run(workspace: Workspace, params: WatchParams) -> RunState:
@@ -132,29 +131,8 @@ def free_space(workspace: Workspace, params: CollectParams) -> GcResult:
 
 
 def _prepare(workspace: Workspace, params: StartParams) -> Run:
-    output = workspace.root.locate(params.output, f"The output {params.output!r}") if params.output else None
-    pipeline = workspace.open(params)
-    options: RunOptions = {**_options(workspace, params), "sample": params.sample}
-    return pipeline.prepare(params.parameters, engine=params.engine, output=output, **options)
-
-
-def _options(workspace: Workspace, params: PreviewParams) -> RunOptions:
-    return {**engine_options(workspace, params), "until": params.until}
-
-
-def engine_options(workspace: Workspace, params: EngineParams) -> RunOptions:
-    store: Path | str | None = params.store and params.store.removeprefix("file://")
-    if store and "://" not in str(store):
-        store = workspace.root.locate(store, f"The store {params.store!r}")
-    return RunOptions(
-        cache=params.cache,
-        keep=params.keep,
-        resources=params.resources,
-        default_resources=params.default_resources,
-        resource_scopes=params.resource_scopes,
-        scheduler=params.scheduler,
-        store=store,
-    )
+    options = run_options(params, workspace.root)
+    return workspace.open(params).prepare(params.parameters, **options)
 
 
 def _with_own_runs(workspace: Workspace, notebook: Path, stored: list[RunRecord]) -> list[RunRecord]:

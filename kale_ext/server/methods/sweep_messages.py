@@ -6,12 +6,14 @@ from typing import Any
 from pydantic import Field
 
 from kale_ext.model.sweep import Point, SweepRecord, Table
-from kale_ext.server.methods.common import EngineParams, HistoryParams, NotebookParams, Result
+from kale_ext.server.methods.common import HistoryParams, NotebookParams, OverrideParams, Result
+from kale_ext.server.methods.run_options import with_run_options
 
 _ID = r"^[A-Za-z0-9][\w.-]*$"
 
 
-class StartSweepParams(EngineParams):
+@with_run_options("sweep")
+class StartSweepParams(OverrideParams):
     resume: str | bool | None = Field(
         None, description="A sweep's id, or false for a new sweep. By default an interrupted one goes on."
     )

@@ -8,7 +8,7 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import SweepRecord
 from kale_ext.server.background import Background, Work
 from kale_ext.server.long_poll import next_revision, revision_of
-from kale_ext.server.methods.runs import engine_options
+from kale_ext.server.methods.run_options import run_options
 from kale_ext.server.methods.sweep_messages import (
     ListSweepsParams,
     SeriesParams,
@@ -99,9 +99,10 @@ def _locate(workspace: Workspace, path: str) -> Path:
 
 async def _start(workspace: Workspace, params: StartSweepParams) -> Background[SweepRecord]:
     def prepare() -> Sweep:
-        choices = {"engine": params.engine, "resume": params.resume, "seed": params.seed}
-        options = engine_options(workspace, params)
-        return workspace.open(params).prepare_sweep(params.parameters, **choices, **options)
+        options = run_options(params, workspace.root)
+        return workspace.open(params).prepare_sweep(
+            params.parameters, resume=params.resume, seed=params.seed, **options
+        )
 
     def fail(reason: str) -> None:
         record.status, record.reason = "failed", f"It could not go on: {reason}"

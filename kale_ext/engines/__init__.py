@@ -1,0 +1,1 @@
+"""The engines that `--engine` chooses from, one to a module. Each registers itself in `registry.py`."""

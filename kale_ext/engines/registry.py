@@ -1,0 +1,68 @@
+"""Finds the engines, and checks a run's options against what the chosen one can do."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import TypeVar
+
+from kale_ext.model.errors import UsageError
+from kale_ext.runs.engine import Engine, ScheduledEngine
+from kale_ext.runs.options import RunOptions, option_fields, with_defaults
+
+_EngineClass = TypeVar("_EngineClass", bound=type[Engine])
+_registered: dict[str, Engine] = {}
+
+
+def register(engine: _EngineClass) -> _EngineClass:
+    """A class decorator that makes an engine available under its name."""
+    _registered[engine.name] = engine()
+    return engine
+
+
+def engines() -> list[Engine]:
+    """All engines: the default one, then the others by name."""
+    _import_engine_modules()
+    default = with_defaults({})["engine"]
+    return sorted(_registered.values(), key=lambda engine: (engine.name != default, engine.name))
+
+
+def engine_for(options: RunOptions) -> Engine:
+    """The engine that the options name. Raises UsageError if there is none, or it refuses one of them."""
+    options = with_defaults(options)
+    by_name = {engine.name: engine for engine in engines()}
+    engine = by_name.get(options["engine"])
+    if engine is None:
+        raise UsageError(f"There is no engine '{options['engine']}'. Choose from: {', '.join(by_name)}.")
+    for field in option_fields():
+        if field.option.needs_support and options.get(field.name) and field.name not in engine.options:
+            able = " or ".join(other.name for other in engines() if field.name in other.options)
+            raise UsageError(
+                f"The {engine.name} engine has no use for {field.flags[-1]}. Use --engine {able}."
+            )
+    return engine
+
+
+def engine_for_preview(options: RunOptions) -> ScheduledEngine:
+    """As `engine_for`, for a dry run, which needs the cache."""
+    engine = engine_for(options)
+    if not isinstance(engine, ScheduledEngine):
+        raise UsageError(
+            f"The {engine.name} engine runs every step, so there is nothing for a dry run to tell."
+        )
+    return engine
+
+
+def engine_for_sweep(options: RunOptions) -> ScheduledEngine:
+    """As `engine_for`, for a sweep, whose trials share an executor."""
+    engine = engine_for(options)
+    if not isinstance(engine, ScheduledEngine):
+        able = " or the ".join(other.name for other in engines() if isinstance(other, ScheduledEngine))
+        raise UsageError(f"A sweep's trials run on the {able} engine, and not on '{engine.name}'.")
+    return engine
+
+
+@cache
+def _import_engine_modules() -> None:
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        import_module(f"{__package__}.{module.name}")

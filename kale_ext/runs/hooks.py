@@ -1,0 +1,66 @@
+"""The points at which code outside the scheduler can take part in a run."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from queue import SimpleQueue
+
+from kale_ext.executors.base import Process
+from kale_ext.model.cache import CacheEntry
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.namespace_state import NamespaceState
+from kale_ext.model.plan import Part
+from kale_ext.runs.resource_pool import ResourcePool
+
+Wakeup = Process | str | None
+"""What the scheduler waits for: a process that has finished its task or ended, a notice for the user, or
+None, which only makes it look again at what can start."""
+WakeupQueue = SimpleQueue[Wakeup]
+
+
+class SchedulerHooks:
+    """What the scheduler calls as a run goes on. These defaults are for a run that is on its own.
+
+    A subclass lets several runs at once share resources and results, as the trials of a sweep do.
+    """
+
+    is_shared = False
+    """Whether other runs may free resources or add cache entries while this run waits."""
+
+    def lock(self) -> AbstractContextManager[object]:
+        """Held by the scheduler at all times, except in `wait` and while its processes end."""
+        return nullcontext()
+
+    def wait(self, wakeups: WakeupQueue) -> Wakeup:
+        """Block until there is something for the scheduler to do."""
+        return wakeups.get()
+
+    def resource_pool(self, own: ResourcePool) -> ResourcePool:
+        """The pool that the run takes its resources from."""
+        return own
+
+    def on_run_start(self, run_id: str, wakeups: WakeupQueue) -> None:
+        """Called before any part starts."""
+
+    def on_part_start(self, part: Part, state: NamespaceState) -> None:
+        """Called when a part is sent to a process."""
+
+    def on_part_end(self, part: Part, manifest: Manifest, state: NamespaceState) -> None:
+        """Called when a part has run, well or not, or was taken from the cache."""
+
+    def is_duplicate_in_flight(self, part: Part, state: NamespaceState) -> bool:
+        """Whether the part should wait, because another run is computing the same result."""
+        return False
+
+    def can_reuse(self, entry: CacheEntry, part: Part, state: NamespaceState) -> bool:
+        """Whether to accept an entry although the cache is off, or the part counts as uncacheable.
+
+        All other checks of the entry still apply.
+        """
+        return False
+
+    def publish(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
+        """Add a result to the cache. A subclass may call `add_to_cache` later, or never."""
+        add_to_cache()
+
+
+NO_HOOKS = SchedulerHooks()

@@ -1,0 +1,58 @@
+"""The RPC parameters for the run options, made from the fields of `RunOptions`."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any, TypeVar, cast, get_args
+
+from pydantic import BaseModel, Field, create_model
+
+from kale_ext.runs.options import Operation, OptionField, RunOptions, option_fields
+from kale_ext.server.path_guard import Root
+
+_Model = TypeVar("_Model", bound=type[BaseModel])
+
+
+def with_run_options(operation: Operation) -> Callable[[_Model], _Model]:
+    """A class decorator that adds an operation's run options to a model of parameters."""
+
+    def decorate(model: _Model) -> _Model:
+        fields: dict[str, Any] = {field.name: _pydantic_field(field) for field in option_fields(operation)}
+        return cast(
+            _Model, create_model(model.__name__, __base__=model, __module__=model.__module__, **fields)
+        )
+
+    return decorate
+
+
+def run_options(params: BaseModel, root: Root) -> RunOptions:
+    """The run options among a call's parameters, with each path found and checked within the server root."""
+    options = {}
+    for field in option_fields():
+        if field.name in params.model_fields_set:
+            value = getattr(params, field.name)
+            options[field.name] = _located(field, value, root) if value and _is_path(field) else value
+    return cast(RunOptions, options)
+
+
+def _is_path(field: OptionField) -> bool:
+    return Path in get_args(field.type)
+
+
+def _pydantic_field(field: OptionField) -> tuple[Any, Any]:
+    if not _is_path(field):
+        return field.type, Field(field.option.default, description=field.option.help)
+    json_type = reduce(operator.or_, (member for member in get_args(field.type) if member is not Path))
+    description = f"{field.option.help} A path is relative to the server root."
+    shortest = None if field.option.takes_url else 1
+    return json_type, Field(field.option.default, description=description, min_length=shortest)
+
+
+def _located(field: OptionField, given: str, root: Root) -> Path | str:
+    location = given
+    if field.option.takes_url:
+        location = given.removeprefix("file://")
+        if not location or "://" in location:
+            return location
+    return root.locate(location, f"The {field.name} {given!r}")
