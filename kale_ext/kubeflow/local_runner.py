@@ -71,7 +71,7 @@ class KfpLocalRunner:
         if runner.returncode and not self._cancelled and not self._failed:
             said = _COLOUR.sub("", log.read_text(errors="replace")[-2000:]).strip()
             message = f"Kubeflow's local runner ended with status {runner.returncode}. See {log}."
-            recorder.record.error = Failure("engine", message, traceback=said)
+            recorder.record.error = Failure("engine", message, traceback=said, code="local-runner-error")
 
     def _start(self, recorder: Recorder, scratch: Path, log: Path) -> "subprocess.Popen[bytes]":
         request, folder = self._request, recorder.folder

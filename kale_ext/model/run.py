@@ -13,15 +13,50 @@ PartKind = Literal["step", "setup", "metrics"]
 """"step" is what the user tagged, "setup" is code in shared cells that must run only once, and "metrics"
 prints the metrics."""
 MetricValue = bool | int | float | None
+FailureKind = Literal["exception", "exit", "signal", "handover", "engine", "memory", "runtime"]
+FailureCode = Literal[
+    "",  # Recorded before failures had codes
+    # The step's code
+    "exception",
+    "exit-called",
+    "missing-metric",
+    # Its process
+    "cannot-start",
+    "cannot-write",
+    "exited-early",
+    "killed-by-signal",
+    "missing-profiler",
+    "resources-refused",
+    # Handing values on
+    "handover-error",
+    "out-of-order",
+    "replan-limit",
+    "saved-value-lost",
+    # The run as a whole
+    "local-runner-error",
+    "record-not-saved",
+    "run-error",
+    "run-killed",
+]
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    kind: Literal["exception", "exit", "signal", "handover", "engine", "memory", "runtime"]
+    """Why a step or a run failed.
+
+    `message` is for people and may be reworded. Code decides by `code`, `exception` and `details`.
+    """
+
+    kind: FailureKind
     message: str
     cell: str | None = None
     line: int | None = None
     traceback: str = ""
+    code: FailureCode = field(default="", kw_only=True)
+    exception: str | None = field(default=None, kw_only=True)
+    """The name of the exception's class, if an exception was the cause."""
+    details: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """What else is known, such as the "signal" that killed the process, or that a file was "missing"."""
 
 
 @dataclass(slots=True)
@@ -42,6 +77,8 @@ class StepRecord:
     spans: list[list[float]] = field(default_factory=list)
     """For each of `logs`, when the engine started it and saw it end, in Unix time."""
     kind: PartKind = "step"
+    retried: list[Failure] = field(default_factory=list)
+    """The failures after which it was tried again, the earliest first."""
 
 
 @dataclass(slots=True)

@@ -88,6 +88,10 @@ class Recorder:
             RunSignatures(self.folder).add(attempt.manifest_file)
         self._set(manifest.part, _Progress(status, attempt, manifest))
 
+    def retrying(self, part: str, failure: Failure) -> None:
+        """Note the failure after which the part is tried again."""
+        self._step_of[part].retried.append(failure)
+
     def explain(self, part: str, reason: str, overrule: bool = False) -> None:
         """Why its step runs. The first reason stands."""
         step = self._step_of[part]
@@ -187,7 +191,12 @@ class Recorder:
             if not self._is_ending:
                 raise
             record.status = "failed"
-            record.error = record.error or Failure("engine", f"The run's record could not be saved: {error}")
+            record.error = record.error or Failure(
+                "engine",
+                f"The run's record could not be saved: {error}",
+                code="record-not-saved",
+                details={"cause": str(error)},
+            )
 
 
 def _status_of(statuses: list[StepStatus]) -> StepStatus:

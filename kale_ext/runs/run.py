@@ -85,7 +85,12 @@ class Run:
                 raise
             except Exception as fault:
                 _LOG.debug("Run %s could not go on", self.record.id, exc_info=True)
-                error = Failure("engine", f"The run could not go on: {fault}")
+                error = Failure(
+                    "engine",
+                    f"The run could not go on: {fault}",
+                    code="run-error",
+                    exception=type(fault).__name__,
+                )
                 if not isinstance(fault, OSError):
                     raise
             finally:

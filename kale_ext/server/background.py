@@ -35,7 +35,7 @@ class Work(Generic[Record]):
 
 def work_of(run: Run) -> Work[RunRecord]:
     def fail(reason: str) -> None:
-        run.record.status, run.record.error = "failed", Failure("engine", reason)
+        run.record.status, run.record.error = "failed", Failure("engine", reason, code="run-error")
 
     def execute(report: Callable[[RunRecord], None]) -> RunRecord:
         return run.execute(lambda event: report(event.record))

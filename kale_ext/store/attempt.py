@@ -12,7 +12,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import Failure
@@ -122,18 +122,28 @@ class Attempt:
         if failure := self.earlier_failure():
             return failure
         if status in UNWRITABLE:
-            message = f"The step could not write to {self.folder}: {os.strerror(UNWRITABLE[status])}."
-            return Failure("engine", message, *self.last_place())
+            cause = os.strerror(UNWRITABLE[status])
+            message = f"The step could not write to {self.folder}: {cause}."
+            return Failure(
+                "engine", message, *self.last_place(), code="cannot-write", details={"cause": cause}
+            )
         said = self.tail("stderr", 2000)
-        how = f"exited early, with status {status}"
+        how, details = f"exited early, with status {status}", {"status": str(status)}
         if status < 0:
             name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
-            how = f"was killed by {name}{', from the out-of-memory killer' * self._kill_mark.exists()}"
+            how, details = f"was killed by {name}", {"signal": name}
+            if self._kill_mark.exists():
+                how += ", from the out-of-memory killer"
+                details["sender"] = "oom-killer"
         if not self.outputs_file.exists():
             why = (start_log or said).strip()[-2000:] or f"It {how}."
-            return Failure("engine", f"The step's process could not start. {why}")
-        kind: Literal["signal", "exit"] = "signal" if status < 0 else "exit"
-        return Failure(kind, f"The step's process {how}.", *self.last_place(), said)
+            return Failure(
+                "engine", f"The step's process could not start. {why}", code="cannot-start", details=details
+            )
+        message, (cell, line) = f"The step's process {how}.", self.last_place()
+        if status < 0:
+            return Failure("signal", message, cell, line, said, code="killed-by-signal", details=details)
+        return Failure("exit", message, cell, line, said, code="exited-early", details=details)
 
     def last_place(self) -> tuple[str | None, int | None]:
         """The cell that was running when the process stopped, and the line of its top-level statement."""

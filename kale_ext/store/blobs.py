@@ -21,8 +21,13 @@ _INLINE_UP_TO = 160
 
 
 class MissingBlobError(Exception):
-    part: str | None = None
-    """The part that saved it, where that is known."""
+    """A blob is absent or damaged."""
+
+    def __init__(self, digest: str, message: str) -> None:
+        super().__init__(message)
+        self.digest = digest
+        self.part: str | None = None
+        """The part that saved it, where that is known."""
 
 
 def digest_of(data: bytes | memoryview) -> str:
@@ -73,7 +78,7 @@ class Blobs:
             from kale_ext.store.remote import ask_supplier
 
             return ask_supplier(self._folders[0], digest)
-        raise MissingBlobError(f"blob {digest} is not in the store")
+        raise MissingBlobError(digest, f"blob {digest} is not in the store")
 
     def read(self, digest: str) -> bytes:
         if not has_file(digest):
@@ -87,13 +92,13 @@ class Blobs:
         try:
             return self.path(digest).open("rb")
         except FileNotFoundError:  # Another process has just found it damaged.
-            raise MissingBlobError(f"blob {digest} is not in the store") from None
+            raise MissingBlobError(digest, f"blob {digest} is not in the store") from None
 
     def _check(self, digest: str, data: bytes | mmap.mmap) -> None:
         if digest_of(memoryview(data)) != digest:
             with suppress(OSError):  # So that saving the value again mends it
                 self.path(digest).unlink()
-            raise MissingBlobError(f"blob {digest} is damaged")
+            raise MissingBlobError(digest, f"blob {digest} is damaged")
 
     def drop_damaged(self, digests: Iterable[str]) -> None:
         """`put` goes by size alone, so it would leave them as they are."""

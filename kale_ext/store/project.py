@@ -171,12 +171,18 @@ def _add_step_kinds(record: RunRecord) -> None:
 def _as_killed(record: RunRecord, folder: Path) -> RunRecord:
     record.status = "failed"
     record.error = Failure(
-        "engine", "The run's process was killed. Run again to go on from the finished steps."
+        "engine",
+        "The run's process was killed. Run again to go on from the finished steps.",
+        code="run-killed",
     )
     for mark in folder.glob(f"{_UNWRITTEN}*"):
         if (number := mark.name.removeprefix(_UNWRITTEN)).isdecimal():
+            cause = os.strerror(int(number))
             record.error = Failure(
-                "engine", f"The run's record could not be saved: {os.strerror(int(number))}."
+                "engine",
+                f"The run's record could not be saved: {cause}.",
+                code="record-not-saved",
+                details={"cause": cause},
             )
     for step in (*record.setup, *record.steps):
         if step.status in ("waiting", "running"):

@@ -143,7 +143,7 @@ class RemoteStore:
             try:
                 self.download(f"blobs/{digest}", folder / digest)
             except FileNotFoundError:
-                raise MissingBlobError(f"blob {digest} is not in the store {self.location}") from None
+                raise MissingBlobError(digest, f"blob {digest} is not in the store {self.location}") from None
 
         side_by_side(fetch, {each for each in digests if has_file(each) and not (folder / each).exists()})
 
@@ -201,5 +201,5 @@ def ask_supplier(folder: Path, digest: str) -> Path:
         with supplier.makefile(encoding="utf-8") as reply:
             problem = reply.read()
     if not (folder / digest).exists():
-        raise MissingBlobError(problem)
+        raise MissingBlobError(digest, problem)
     return folder / digest

@@ -63,7 +63,10 @@ class RunningTrial:
         try:
             self.run.execute()
         except (KaleError, OSError) as error:
-            self.run.record.status, self.run.record.error = "failed", Failure("engine", str(error))
+            self.run.record.status = "failed"
+            self.run.record.error = Failure(
+                "engine", str(error), code="run-error", exception=type(error).__name__
+            )
         except BaseException as error:
             self.fault = error
         self.has_ended = True

@@ -113,7 +113,10 @@ class Namespace:
             message = f"The saved value of '{name}' cannot be read: {error}."
             if self._task.traced and error.part:  # Such an engine can run that part again.
                 raise MissingInputError(MissingInput("lost", name, error.part, message)) from None
-            raise PartFailedError(Failure("handover", message)) from None
+            details = {"blob": error.digest}
+            raise PartFailedError(
+                Failure("handover", message, code="saved-value-lost", details=details)
+            ) from None
 
     def supply(self, names: Iterable[str]) -> None:
         for name in names:

@@ -24,7 +24,7 @@ from kale_ext.store.blobs import Blobs
 from kale_ext.worker import log_metric
 from kale_ext.worker.errors.crash_context import record_crash_context
 from kale_ext.worker.errors.data_summary import Described, earlier_versions
-from kale_ext.worker.errors.failures import PartFailedError, failure_of, format_error
+from kale_ext.worker.errors.failures import PartFailedError, failure_from, failure_of
 from kale_ext.worker.errors.shapes import type_and_shape
 from kale_ext.worker.export import export
 from kale_ext.worker.metrics import measure
@@ -110,7 +110,7 @@ class PartRunner:
             fault = error.cause
         except Exception as error:
             message = f"Handing values between steps failed: {type(error).__name__}: {error}"
-            manifest.failure = Failure("handover", message, traceback=format_error(error))
+            manifest.failure = failure_from(error, "handover", "handover-error", message)
             fault = error
         # In a shared process, a new value may point into one that only an earlier part has loaded.
         pointed_to = {key for segment in manifest.segments.values() for key in segment.needs}
@@ -175,7 +175,7 @@ class PartRunner:
             message = (
                 f"Sampling needs pyinstrument in the kernel: {sys.executable} -m pip install pyinstrument"
             )
-            raise PartFailedError(Failure("engine", message)) from None
+            raise PartFailedError(Failure("engine", message, code="missing-profiler")) from None
 
     def _execute(self, part: Part, view: NamespaceState, manifest: Manifest) -> None:
         manifest.ran = True
@@ -195,7 +195,9 @@ class PartRunner:
         for name, variable in part.metrics.items():
             if variable not in self._namespace.globals:
                 message = f"The step ended without a value for the metric '{variable}'."
-                raise PartFailedError(Failure("exception", message, part.code_spans[-1].cell))
+                raise PartFailedError(
+                    Failure("exception", message, part.code_spans[-1].cell, code="missing-metric")
+                )
             manifest.metrics[name], flag = measure(self._namespace.globals[variable])
             if flag:
                 manifest.metric_flags[name] = flag

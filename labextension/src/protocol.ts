@@ -189,6 +189,9 @@ export interface Failure {
   cell: string | null;
   line: number | null;
   traceback: string;
+  code: "" | "exception" | "exit-called" | "missing-metric" | "cannot-start" | "cannot-write" | "exited-early" | "killed-by-signal" | "missing-profiler" | "resources-refused" | "handover-error" | "out-of-order" | "replan-limit" | "saved-value-lost" | "local-runner-error" | "record-not-saved" | "run-error" | "run-killed";
+  exception: string | null;
+  details: Record<string, string>;
 }
 
 export interface Fix {
@@ -541,6 +544,7 @@ export interface StepRecord {
   resources: Record<string, number>;
   spans: Array<Array<number>>;
   kind: "step" | "setup" | "metrics";
+  retried: Array<Failure>;
 }
 
 export interface Stretch {

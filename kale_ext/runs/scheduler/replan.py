@@ -1,6 +1,5 @@
 """Mends the plan where a run proves it wrong, tells the user, and remembers."""
 
-import re
 from dataclasses import replace
 from itertools import pairwise
 from typing import Literal
@@ -8,13 +7,12 @@ from typing import Literal
 from kale_ext.model.manifest import UNSAVED, Manifest, MissingInput, describe
 from kale_ext.model.namespace_state import Conflict, shared_file
 from kale_ext.model.plan import LearnedDependency
-from kale_ext.model.run import Failure
+from kale_ext.model.run import Failure, FailureCode
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.scheduler.queue import ReadyQueue
 from kale_ext.store.blobs import Blobs, blobs_in
 
 _MAX_REPAIRS = 20
-_MISSING_FILE = re.compile(r"FileNotFoundError|No such file|does not exist|unable to open", re.IGNORECASE)
 
 
 class Replanner:
@@ -29,7 +27,9 @@ class Replanner:
         if manifest.crashed:
             return False
         if self._queue.repairs[part] >= _MAX_REPAIRS:
-            return self._fail(manifest, "This step could not be given the values that Run All gives it.")
+            return self._fail(
+                manifest, "replan-limit", "This step could not be given the values that Run All gives it."
+            )
         if not manifest.ran and not self._validator.succeeded(part) and part not in self._queue.exact:
             self._queue.redo(part)  # It never got to the user's code, and its view was a guess.
             return True
@@ -39,7 +39,7 @@ class Replanner:
             return self._provide(manifest, manifest.missing_input)
         if not manifest.failure:
             self._learn_from_luck(manifest)
-        elif _MISSING_FILE.search(manifest.failure.message) and (
+        elif manifest.failure.details.get("missing") == "file" and (
             beside := self._validator.ended_after(manifest)
         ):
             return self._retry_after(part, beside)
@@ -63,7 +63,7 @@ class Replanner:
                 f"{_opening(title(part))} changed the file {path} out of turn: {found}. "
                 "That order is now remembered. Restore the file if it matters, and run again."
             )
-            return self._fail(manifest, message)
+            return self._fail(manifest, "out-of-order", message)
         self._recorder.notice(
             f"{_opening(found)}. {_opening(title(part))} runs again; the order is remembered."
         )
@@ -151,6 +151,7 @@ class Replanner:
     def retry(self, part: str, failure: Failure, number: int, allowed: int) -> None:
         """With its whole job, since the process that the others left their state in is spoilt."""
         title, job = self._recorder.title(part), self._queue.job[part]
+        self._recorder.retrying(part, failure)
         self._recorder.notice(f"{_opening(title)} failed: {failure.message} Retry {number} of {allowed}.")
         self.redo_job(part) if job[0] != part else self._queue.redo(part)
         self._queue.repairs.subtract(job[: job.index(part) + 1])
@@ -180,8 +181,8 @@ class Replanner:
         codes = (self._queue.parts[source].code, self._queue.parts[target].code)
         self._recorder.learn(LearnedDependency(kind, source, target, subject, reason, codes))
 
-    def _fail(self, manifest: Manifest, message: str) -> bool:
-        manifest.failure, manifest.missing_input = Failure("handover", message), None
+    def _fail(self, manifest: Manifest, code: FailureCode, message: str) -> bool:
+        manifest.failure, manifest.missing_input = Failure("handover", message, code=code), None
         self._recorder.failed(manifest)
         return False
 

@@ -142,7 +142,12 @@ class Scheduler:
         try:
             wanted = self._resources.allocate(part.id, job, state.size_of(part.reads), tries)
         except UsageError as error:
-            refusal = Manifest(part.id, part.position, failure=Failure("engine", str(error)), crashed=True)
+            refusal = Manifest(
+                part.id,
+                part.position,
+                failure=Failure("engine", str(error), code="resources-refused"),
+                crashed=True,
+            )
             self._recorder.failed(refusal)
             queue.finish(refusal)
             return True

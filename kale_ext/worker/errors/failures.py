@@ -5,10 +5,12 @@ import re
 import traceback
 
 from kale_ext.model.plan import CodeSpan
-from kale_ext.model.run import Failure
+from kale_ext.model.run import Failure, FailureCode, FailureKind
 
 _CELL = re.compile(r"<cell (.*)>", re.DOTALL)
 _MACHINERY = tuple(os.path.join("", *parts, "") for parts in (("IPython", "core"), ("kale_ext", "worker")))
+# Native libraries raise exceptions of their own for an absent file, so their words count too.
+_MISSING_FILE = re.compile(r"FileNotFoundError|No such file|does not exist|unable to open", re.IGNORECASE)
 _LONGEST = 20_000
 
 
@@ -47,6 +49,23 @@ def failure_of(error: BaseException, span: CodeSpan) -> Failure:
             cell, line = found[1], number
     if isinstance(error, SystemExit):
         message = f"The step called exit({'' if error.code is None else repr(error.code)}) before its end."
-        return Failure("exit", message, cell, line, format_error(error))
+        return failure_from(error, "exit", "exit-called", message, cell, line)
     message = "".join(traceback.format_exception_only(error)).strip()
-    return Failure("exception", message[:2000], cell, line, format_error(error))
+    return failure_from(error, "exception", "exception", message[:2000], cell, line)
+
+
+def failure_from(
+    error: BaseException,
+    kind: FailureKind,
+    code: FailureCode,
+    message: str,
+    cell: str | None = None,
+    line: int | None = None,
+) -> Failure:
+    """A failure with the exception's class, its traceback, and whether it is about a missing file."""
+    text = "".join(traceback.format_exception_only(error))
+    details = {"missing": "file"} if _MISSING_FILE.search(text) else {}
+    exception = type(error).__name__
+    return Failure(
+        kind, message, cell, line, format_error(error), code=code, exception=exception, details=details
+    )

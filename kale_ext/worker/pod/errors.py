@@ -11,6 +11,7 @@ from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.worker.pod.import_filter import blob_of
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
+from kale_ext.worker.serialization.stable_names import holds_function
 
 _LEARN = "Run the notebook once with the local engine, which remembers this, and compile it again"
 
@@ -42,7 +43,7 @@ def foreign_code(task: Task, history: UpstreamResults) -> Failure | None:
         segment = view.segments.get(key)
         if not segment or not segment.blobs or not (maker := others.get(segment.part)):
             continue
-        if blob_of(segment.blobs[0], task).find(b"worker.serialization.functions") >= 0:
+        if holds_function(blob_of(segment.blobs[0], task)):
             message = (
                 f"{describe(segment.name)} holds a function that {maker.title} made under Python "
                 f"{maker.python}, and this pod has {own}. Give both images the same Python."
