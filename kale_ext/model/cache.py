@@ -5,6 +5,7 @@ from typing import Literal
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.resources import Estimate
+from kale_ext.model.run import PartKind
 
 ENTRY_FORMAT = 1
 
@@ -38,6 +39,7 @@ class StepPrediction:
     reason: str = ""
     seconds: float | None = None
     """What it took when it last ran."""
+    kind: PartKind = "step"
 
 
 @dataclass(frozen=True, slots=True)

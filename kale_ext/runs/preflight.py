@@ -35,9 +35,11 @@ class RunPreflight:
     def preview(self) -> Preview:
         plan = self._request.plan
         predictions = predictions_of(self.selection, self.cache, self._request.parameters)
+        outside = plan.parts_outside_steps()
+        kinds = {part.step: part.kind for part in plan.parts if part.kind != "step"}
         return Preview(
             by_step({step.name: step.parts for step in plan.steps}, predictions, self._seconds),
-            by_step(plan.parts_outside_steps(), predictions, self._seconds),
+            [replace(each, kind=kinds[each.name]) for each in by_step(outside, predictions, self._seconds)],
             self.resources.estimate({part for part in predictions if predictions[part].status != "cached"}),
             self.resources.warnings,
         )

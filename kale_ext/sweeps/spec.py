@@ -18,6 +18,18 @@ MAX_TRIALS = 10_000
 _STRATEGIES: dict[str, Strategy] = {"min": "min", "max": "max", "latest": "latest"}
 
 
+class SweepSpecError(UsageError):
+    """Something is wrong in `katib_metadata`."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"The sweep in 'katib_metadata' cannot be used: {problem}.")
+        self.problem = problem
+        """What is wrong, as a clause that can stand in a list."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.problem,)
+
+
 def read_spec(metadata: Mapping[str, Any] | None, convert: Convert = lambda name, value: value) -> SweepSpec:
     if not metadata or not metadata.get("parameters"):
         raise UsageError(
@@ -27,13 +39,13 @@ def read_spec(metadata: Mapping[str, Any] | None, convert: Convert = lambda name
     dimensions = tuple(_dimension(stated, convert) for stated in _records(metadata, "parameters"))
     names = [dimension.name for dimension in dimensions]
     for name in (name for number, name in enumerate(names) if name in names[:number]):
-        raise _fault(f"the parameter '{name}' is listed twice")
+        raise SweepSpecError(f"the parameter '{name}' is listed twice")
     stated = _record(metadata, "algorithm")
     algorithm = str(stated.get("algorithmName") or "random").strip().lower()
     size = size_of(dimensions) if algorithm == "grid" else math.inf
     trials = _count(metadata, "maxTrialCount", 12 if size == math.inf else int(size), least=1)
     if trials > MAX_TRIALS:
-        raise _fault(f"it asks for {trials:,} trials, and a sweep has at most {MAX_TRIALS:,}")
+        raise SweepSpecError(f"it asks for {trials:,} trials, and a sweep has at most {MAX_TRIALS:,}")
     return SweepSpec(
         dimensions,
         _objective(_record(metadata, "objective")),
@@ -46,25 +58,21 @@ def read_spec(metadata: Mapping[str, Any] | None, convert: Convert = lambda name
     )
 
 
-def _fault(what: str) -> UsageError:
-    return UsageError(f"The sweep in 'katib_metadata' cannot be used: {what}.")
-
-
 def _record(holder: Mapping[str, Any], key: str) -> Mapping[str, Any]:
     if not isinstance(found := holder.get(key) or {}, dict):
-        raise _fault(f"'{key}' must be a JSON object")
+        raise SweepSpecError(f"'{key}' must be a JSON object")
     return found
 
 
 def _list(holder: Mapping[str, Any], key: str) -> list[Any]:
     if not isinstance(found := holder.get(key) or [], list):
-        raise _fault(f"'{key}' must be a list")
+        raise SweepSpecError(f"'{key}' must be a list")
     return found
 
 
 def _records(holder: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
     if not all(isinstance(item, dict) for item in _list(holder, key)):
-        raise _fault(f"each entry of '{key}' must be a JSON object")
+        raise SweepSpecError(f"each entry of '{key}' must be a JSON object")
     return _list(holder, key)
 
 
@@ -77,14 +85,14 @@ def _number(holder: Mapping[str, Any], key: str, subject: str) -> float | None:
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise _fault(f"{subject} is {given!r}, which is not a number")
+        raise SweepSpecError(f"{subject} is {given!r}, which is not a number")
     return number
 
 
 def _count(holder: Mapping[str, Any], key: str, default: int, least: int) -> int:
     number = _number(holder, key, f"'{key}'")
     if number is not None and (number % 1 or number < least):
-        raise _fault(f"'{key}' must be a whole number, {least} or more")
+        raise SweepSpecError(f"'{key}' must be a whole number, {least} or more")
     return default if number is None else int(number)
 
 
@@ -112,29 +120,31 @@ def _dimension(stated: Mapping[str, Any], convert: Convert) -> Dimension:
     if kind in ("categorical", "discrete"):
         values = {repr(value): value for value in _listed(name, _list(space, "list"), convert)}
         if not values:
-            raise _fault(f"'{name}' is {kind}, so it needs a 'list' of values")
+            raise SweepSpecError(f"'{name}' is {kind}, so it needs a 'list' of values")
         return Dimension(name, kind, values=tuple(values.values()))
     if kind not in ("int", "double"):
-        raise _fault(f"the type of '{name}' is {kind!r}. Use int, double, categorical or discrete")
+        raise SweepSpecError(f"the type of '{name}' is {kind!r}. Use int, double, categorical or discrete")
     low, high, step = (_number(space, key, f"the {key} of '{name}'") for key in ("min", "max", "step"))
     if low is None or high is None or low > high:
-        raise _fault(f"'{name}' needs a 'min', and a 'max' that is no smaller")
+        raise SweepSpecError(f"'{name}' needs a 'min', and a 'max' that is no smaller")
     if math.isinf(high - low):
-        raise _fault(f"the range of '{name}' is too wide to draw from")
+        raise SweepSpecError(f"the range of '{name}' is too wide to draw from")
     if step is not None and step <= 0:
-        raise _fault(f"the step of '{name}' must be above 0")
+        raise SweepSpecError(f"the step of '{name}' must be above 0")
     if kind == "int" and any(number % 1 for number in (low, high, step or 1)):
-        raise _fault(f"'{name}' is an int, so its min, max and step must be whole numbers")
+        raise SweepSpecError(f"'{name}' is an int, so its min, max and step must be whole numbers")
     distribution = re.sub(r"[_ -]", "", str(space.get("distribution") or "uniform").lower())
     if distribution not in ("uniform", "loguniform", "unknown"):
-        raise _fault(f"'{name}' has the distribution {space['distribution']!r}. Use uniform or logUniform")
+        raise SweepSpecError(
+            f"'{name}' has the distribution {space['distribution']!r}. Use uniform or logUniform"
+        )
     if distribution == "loguniform" and low <= 0:
-        raise _fault(f"'{name}' is on a log scale, so its min must be above 0")
+        raise SweepSpecError(f"'{name}' is on a log scale, so its min must be above 0")
     found = Dimension(name, "double", float(low), float(high), step, distribution == "loguniform")
     if kind == "int":
         found = replace(found, kind="int", low=int(low), high=int(high), step=int(step or 1))
     elif type(convert(name, found.low)) is int and low < high and (step is None or step % 1):
-        raise _fault(
+        raise SweepSpecError(
             f"'{name}' is an int in the notebook. Search it as an int, or give it a default such as 1.0"
         )
     for end in (found.low, found.high) if kind == "int" else ():
@@ -145,16 +155,16 @@ def _dimension(stated: Mapping[str, Any], convert: Convert) -> Dimension:
 def _objective(stated: Mapping[str, Any]) -> Objective:
     metric, direction = str(stated.get("objectiveMetricName") or ""), str(stated.get("type")).lower()
     if not metric:
-        raise _fault("the 'objective' needs an 'objectiveMetricName'")
+        raise SweepSpecError("the 'objective' needs an 'objectiveMetricName'")
     if direction not in ("minimize", "maximize"):
-        raise _fault("the 'type' of the objective must be minimize or maximize")
+        raise SweepSpecError("the 'type' of the objective must be minimize or maximize")
     names = {folded(metric): metric}
     for name in filter(None, _list(stated, "additionalMetricNames")):
         names.setdefault(folded(str(name)), str(name))
     strategies = {}
     for pair in _records(stated, "metricStrategies"):
         if (strategy := _STRATEGIES.get(str(pair.get("value")).lower())) is None:
-            raise _fault(f"the strategy of '{pair.get('name')}' must be min, max or latest")
+            raise SweepSpecError(f"the strategy of '{pair.get('name')}' must be min, max or latest")
         name = str(pair.get("name"))
         strategies[names.get(folded(name), name)] = strategy
     others = tuple(names.values())[1:]
@@ -165,7 +175,7 @@ def _stopping(stated: Mapping[str, Any]) -> MedianStop | None:
     if not (name := stated.get("algorithmName")):
         return None
     if str(name).lower() != "medianstop":
-        raise _fault(f"there is no early stopping {name!r}. Use medianstop")
+        raise SweepSpecError(f"there is no early stopping {name!r}. Use medianstop")
     settings, usual = _settings(stated), MedianStop()
     return MedianStop(
         _count(settings, "min_trials_required", usual.min_trials, least=1),

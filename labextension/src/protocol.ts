@@ -518,6 +518,7 @@ export interface StepPrediction {
   status: "cached" | "runs" | "may run" | "skipped";
   reason: string;
   seconds: number | null;
+  kind: "step" | "setup" | "metrics";
 }
 
 export interface StepProfile {
