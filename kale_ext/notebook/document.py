@@ -11,14 +11,14 @@ from kale_ext.model.diagnostic import Diagnostic, tag_fix
 from kale_ext.model.document import Cell, Document, Reference, Role, StepOptions
 from kale_ext.model.editing import CellView
 from kale_ext.model.errors import UsageError
-from kale_ext.notebook.includes.references import (
+from kale_ext.notebook.normalize import Json
+from kale_ext.notebook.references import (
     check_unnamed,
     path_of,
     read_reference,
     with_strays_placed,
     with_unique_names,
 )
-from kale_ext.notebook.normalize import Json
 from kale_ext.notebook.settings import Settings
 from kale_ext.notebook.tags import Tags, read_tags, tags_of
 from kale_ext.resources.amounts import read_amount

@@ -17,7 +17,7 @@ from kale_ext.runs.compare import compare_records
 from kale_ext.store.attempt import STREAMS, Attempt
 from kale_ext.store.location import home_of
 from kale_ext.store.project import ProjectStore
-from kale_ext.store.trust.sign_existing import SignedCounts, sign_existing
+from kale_ext.store.sign_existing import SignedCounts, sign_existing
 from kale_ext.store.variables import SavedVariables, snapshot_of
 
 DEFAULT_MAX_SIZE = "5GB"

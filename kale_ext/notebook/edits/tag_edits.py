@@ -7,8 +7,8 @@ from typing import Literal
 from kale_ext.model.document import Cell, Document, StepOptions
 from kale_ext.model.editing import Edit
 from kale_ext.model.errors import UsageError
-from kale_ext.notebook.includes.references import path_of
 from kale_ext.notebook.normalize import Json
+from kale_ext.notebook.references import path_of
 from kale_ext.notebook.tags import parts_of, read_tags, tags_of
 
 Kind = Literal["step", "imports", "functions", "parameters", "metrics", "skip", "none", "notebook"]
