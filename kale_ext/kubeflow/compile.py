@@ -40,7 +40,7 @@ def compile_pipeline(
         message = f"The steps get none of this pod's PodDefaults. {fault}"
         remedy = "Add the labels that they need to 'steps_defaults', as label:KEY:VALUE."
         diagnostics.append(Diagnostic("pod-defaults", "note", message, remedy))
-    target = target_of(settings.model_dump(), labels)
+    target = target_of(settings.as_dict(), labels)
     environment = environment_of(_kernel(kernel, diagnostics))
     bundle = bundle_of(
         plan, target, BuildContext(path.parent, environment, code_references_of, _last_traces(path), root)
@@ -70,7 +70,7 @@ def compile_pipeline(
         "pipeline_package_path": str(package_path),
         "script_path": str(script_path),
         "script_content": script,
-        "pipeline_metadata": settings.model_dump() | {"pipeline_name": pipeline_name(target.name)},
+        "pipeline_metadata": settings.as_dict() | {"pipeline_name": pipeline_name(target.name)},
         "diagnostics": encode([*bundle.diagnostics, *diagnostics]),
         "files": bundle.files,
     }

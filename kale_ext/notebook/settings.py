@@ -12,7 +12,10 @@ METADATA_KEY = "kubeflow_notebook"
 
 @dataclass
 class Settings:
-    """Reads like a pydantic model. It is none, as importing pydantic would double the time of a short run."""
+    """A notebook's settings, checked and with their defaults filled in. The names are Kale's.
+
+    This is a dataclass, as importing pydantic would double the time of a short run.
+    """
 
     pipeline_name: str = ""
     pipeline_description: str = ""
@@ -34,22 +37,17 @@ class Settings:
     katib_metadata: dict[str, Any] | None = None
     ordered_random: bool = True
     metrics: list[str] = field(default_factory=list)
-    model_extra: dict[str, Any] = field(default_factory=dict)
-    """The settings that are not named above. They are attributes too."""
+    unknown: dict[str, Any] = field(default_factory=dict)
+    """The settings that are not named above, as they were stored."""
 
-    def model_dump(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, Any]:
+        """Every setting by name, the unknown ones included."""
         values = asdict(self)
-        extra: dict[str, Any] = values.pop("model_extra")
-        return values | extra
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return vars(self)["model_extra"][name]
-        except KeyError:
-            raise AttributeError(f"There is no setting {name!r}.") from None
+        unknown: dict[str, Any] = values.pop("unknown")
+        return values | unknown
 
 
-_KNOWN = {setting.name: setting for setting in fields(Settings) if setting.name != "model_extra"}
+_KNOWN = {setting.name: setting for setting in fields(Settings) if setting.name != "unknown"}
 
 
 def read_settings(
@@ -62,7 +60,7 @@ def read_settings(
         diagnostics.append(_invalid(METADATA_KEY, "it should be a JSON object"))
         stored = {}
     values = _current_names(stored) | _current_names(overrides)
-    settings = Settings(model_extra={key: value for key, value in values.items() if key not in _KNOWN})
+    settings = Settings(unknown={key: value for key, value in values.items() if key not in _KNOWN})
     for key in filter(values.__contains__, _KNOWN):
         try:
             setattr(settings, key, _checked(_KNOWN[key], values[key]))

@@ -113,7 +113,7 @@ def test_settings_are_optional_and_unknown_ones_are_kept():
         "--- step:a\n1", {"kfp_host": "h"}, experiment={"name": "e"}, autosnapshot=True, timeout=None
     ).settings
     assert (settings.pipeline_name, settings.experiment_name, settings.kfp_host) == ("My notebook", "e", "h")
-    assert settings.model_dump()["autosnapshot"] is True
+    assert settings.as_dict()["autosnapshot"] is True
 
 
 def test_a_wrong_setting_is_a_diagnostic_and_leaves_the_rest():

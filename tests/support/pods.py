@@ -25,7 +25,7 @@ def _environment():
 
 def bundle_for(pipeline, **origin):
     """What compiling works out before it turns to the SDK, which takes seconds."""
-    target = target_of(pipeline.settings.model_dump(), {})
+    target = target_of(pipeline.settings.as_dict(), {})
     return bundle_of(
         pipeline.plan,
         target,

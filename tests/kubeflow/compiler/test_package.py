@@ -79,7 +79,7 @@ def container(spec, task):
 def script_for(text, **settings):
     pipeline = Pipeline.open("/absent/notebook.ipynb", content=notebook_json(text, **settings))
     return script_of(
-        bundle_for(pipeline), target_of(pipeline.settings.model_dump(), {}), Inputs(pipeline.plan, {})
+        bundle_for(pipeline), target_of(pipeline.settings.as_dict(), {}), Inputs(pipeline.plan, {})
     )
 
 
@@ -236,7 +236,7 @@ def test_editing_a_step_leaves_the_components_before_and_beside_it_alone(edit):
         for cell in content["cells"]:
             del cell["id"]
         pipeline = Pipeline.open("/absent/notebook.ipynb", content=content)
-        target = target_of(pipeline.settings.model_dump(), {})
+        target = target_of(pipeline.settings.as_dict(), {})
         return script_of(bundle_for(pipeline), target, Inputs(pipeline.plan, {})).split("@component(")
 
     pairs = zip(components(""), components(edit), strict=True)
