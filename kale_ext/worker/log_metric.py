@@ -20,3 +20,7 @@ def log_metric(name: str, value: Any) -> None:
         raise TypeError(f"The value that is logged for '{name}' is {flag}.")
     for listener in listeners:
         listener(name, None if number is None else float(number), time.time())
+
+
+# The public name goes into exported files and the user's own pickles, which must outlive a move of this file.
+log_metric.__module__ = "kale_ext"

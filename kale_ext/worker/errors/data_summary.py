@@ -11,6 +11,7 @@ from kale_ext.model.task import Task
 from kale_ext.store.blobs import Blobs
 from kale_ext.worker.errors.shapes import type_and_shape
 from kale_ext.worker.serialization.heap import Heap
+from kale_ext.worker.serialization.stable_names import holds_code
 
 Described = dict[str, Any]
 
@@ -58,6 +59,6 @@ def earlier_versions(task: Task, heap: Heap, blobs: Blobs) -> Iterator[Described
         with suppress(Exception):
             if segment.type in SURVEYED and segment.size <= room:
                 pickles = (bytes(blobs.read(segments[other].blobs[0])) for other in view.reach([key]))
-                if not any(b"values.classes" in each or b"values.functions" in each for each in pickles):
+                if not any(map(holds_code, pickles)):
                     room -= segment.size
                     yield described(segment.name, heap.load(f"{key}#0")) | {"part": segment.part}

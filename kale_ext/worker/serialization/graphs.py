@@ -22,6 +22,7 @@ from kale_ext.worker.serialization.classes import is_written_in_python
 from kale_ext.worker.serialization.functions import globals_read_by
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.pickler import GraphPickler, Location, ancestry, has_identity
+from kale_ext.worker.serialization.stable_names import object_named
 from kale_ext.worker.serialization.stdlib import UnsaveableError
 
 _OWN_BLOB_FROM = 1 << 20
@@ -112,7 +113,7 @@ class Graphs:
     ) -> list[object]:
         buffers = [self._buffer(digest, blobs) for digest in digests[1:]]
         unpickler = _Unpickler(io.BytesIO(blobs.read(digests[0])), buffers=buffers)
-        unpickler.find = lambda key: locate(key) if len(key) == 2 else self._library.fetch(*key)
+        unpickler.locate, unpickler.library = locate, self._library
         root = unpickler.load()
         others, shared_dicts, layouts = unpickler.load()
         objects = [root, *others]
@@ -183,10 +184,34 @@ class Graphs:
 
 
 class _Unpickler(pickle.Unpickler):
-    find: Callable[[Any], object]
+    """Finds what a pickle only refers to."""
+
+    locate: Callable[[Location], object]
+    library: LibraryObjects
 
     def persistent_load(self, key: Any) -> object:
-        return self.find(key)
+        """`key` is a stable name, a location in another segment, or the address of a library's object."""
+        if type(key) is str:
+            return object_named(key)
+        if len(key) == 2:
+            return self.locate(key)
+        return _legacy_object(*key[:2]) or self.library.fetch(*key)
+
+    def find_class(self, module: str, name: str) -> Any:
+        return _legacy_object(module, name) or super().find_class(module, name)
+
+
+def _legacy_object(module: str, name: str) -> object:
+    """What a pickle that is older than stable names means by a name in one of our modules; else None."""
+    if not module.startswith("kale_ext."):
+        return None
+    try:
+        from kale_ext.worker.serialization.legacy_names import CONSTANTS, GLOBALS
+    except ModuleNotFoundError:  # A pod is not given it, as it loads only what its own pipeline saved.
+        return None
+    if stable_name := GLOBALS.get((module, name)):
+        return object_named(stable_name)
+    return CONSTANTS.get((module, name))
 
 
 def _dump(pickler: GraphPickler, root: object) -> None:

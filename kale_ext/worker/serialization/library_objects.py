@@ -7,6 +7,8 @@ from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
+from kale_ext.worker.serialization.stable_names import names_by_id
+
 Address = tuple[str, str, str]
 """The dotted path of an owner, the name of its attribute, and the name of that value's type."""
 
@@ -39,7 +41,8 @@ def is_importable(thing: Any) -> bool:
 
 class LibraryObjects:
     def __init__(self) -> None:
-        self.addresses: dict[int, Address] = {}
+        self.addresses: dict[int, Address | str] = {**names_by_id()}
+        """By `id`, what is written in place of an object: its address, or its stable name if it is ours."""
         self.sentinels: dict[object, tuple[object, Address]] = {}
         """Plain values that are looked for by identity: `np.nan` in a list, `argparse.SUPPRESS`."""
         self._alive: list[object] = []  # An id is unique only while its object lives.
@@ -54,15 +57,22 @@ class LibraryObjects:
 
     def scan(self, modules: Iterable[str]) -> None:
         """Call this straight after an import: what a module gains later, other processes lack."""
+        met_ours = False
         for name in modules:
-            if name not in self._scanned:
-                self._scanned.add(name)
-                for attribute, value in list(_namespace_of(sys.modules.get(name)).items()):
-                    kind = type(value)
-                    if kind not in _NEVER_COPIED and not issubclass(kind, type) and attribute[:2] != "__":
-                        self.add(value, name, attribute)
-                    elif name in _SENTINELS and _SENTINELS[name] == attribute:
-                        self.sentinels[value] = value, (name, attribute, kind.__name__)
+            if name in self._scanned:
+                continue
+            self._scanned.add(name)
+            if name.startswith("kale_ext."):  # An address in our own modules would not outlive a move.
+                met_ours = True
+                continue
+            for attribute, value in list(_namespace_of(sys.modules.get(name)).items()):
+                kind = type(value)
+                if kind not in _NEVER_COPIED and not issubclass(kind, type) and attribute[:2] != "__":
+                    self.add(value, name, attribute)
+                elif name in _SENTINELS and _SENTINELS[name] == attribute:
+                    self.sentinels[value] = value, (name, attribute, kind.__name__)
+        if met_ours:
+            self.addresses.update(names_by_id())
 
     def defines(self, code: Any) -> bool:
         return code.__module__ in self._scanned

@@ -29,7 +29,7 @@ def reduce_array(array: Any, numpy: Any) -> Reduced | None:
     lender = array.base.obj if isinstance(array.base, memoryview) else array.base
     if isinstance(lender, bytearray | ArrayType) and array.size:  # From `frombuffer`
         offset = address_of(array) - address_of(numpy.frombuffer(lender, numpy.uint8))
-        return _make_borrower, (lender, offset, *layout), state, None, None, _finish
+        return _make_from_buffer, (lender, offset, *layout), state, None, None, _finish
     if (raw := _bytes_of(array, numpy)) is not None:
         return _make_array, (PickleBuffer(raw), *layout), state, None, None, _finish
     return None
@@ -70,7 +70,7 @@ def _make_array(buffer: Any, cls: type, shape: tuple[int, ...], dtype: Any, stri
     return array
 
 
-def _make_borrower(
+def _make_from_buffer(
     lender: Any, offset: int, cls: type, shape: tuple[int, ...], dtype: Any, strides: Any
 ) -> Any:
     import numpy
@@ -81,7 +81,7 @@ def _make_borrower(
 def _make_view(owner: Any, offset: int, cls: type, shape: tuple[int, ...], dtype: Any, strides: Any) -> Any:
     import numpy
 
-    return _make_borrower(_bytes_of(owner, numpy), offset, cls, shape, dtype, strides)
+    return _make_from_buffer(_bytes_of(owner, numpy), offset, cls, shape, dtype, strides)
 
 
 def _make_object_view(
