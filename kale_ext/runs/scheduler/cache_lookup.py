@@ -15,7 +15,7 @@ from kale_ext.runs.cache.cache import Cache, as_of_now
 from kale_ext.runs.cache.invalidation import Miss, doubt_reason
 from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.recorder import Recorder
-from kale_ext.runs.scheduler.queue import ReadyQueue
+from kale_ext.runs.scheduler.ready_queue import ReadyQueue
 from kale_ext.store.attempt import Attempt
 
 Decision = Literal["run", "wait", "changed"]

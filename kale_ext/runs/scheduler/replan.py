@@ -9,7 +9,7 @@ from kale_ext.model.namespace_state import Conflict, shared_file
 from kale_ext.model.plan import LearnedDependency
 from kale_ext.model.run import Failure, FailureCode
 from kale_ext.runs.recorder import Recorder
-from kale_ext.runs.scheduler.queue import ReadyQueue
+from kale_ext.runs.scheduler.ready_queue import ReadyQueue
 from kale_ext.store.blobs import Blobs, blobs_in
 
 _MAX_REPAIRS = 20

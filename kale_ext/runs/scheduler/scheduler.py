@@ -18,7 +18,7 @@ from kale_ext.runs.request import RunRequest
 from kale_ext.runs.scheduler.cache_lookup import CacheLookup
 from kale_ext.runs.scheduler.log_limiter import LogLimiter
 from kale_ext.runs.scheduler.process_pool import ProcessPool, RunningTask
-from kale_ext.runs.scheduler.queue import ReadyQueue
+from kale_ext.runs.scheduler.ready_queue import ReadyQueue
 from kale_ext.runs.scheduler.replan import Replanner
 from kale_ext.runs.selection import LEFT_OUT
 from kale_ext.store.attempt import Attempt
