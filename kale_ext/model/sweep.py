@@ -1,4 +1,4 @@
-"""A search over parameters: what is asked for, its trials, and the views of them."""
+"""A search over parameters: what is asked for, its trials, and their tables."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,12 +9,14 @@ Strategy = Literal["min", "max", "latest"]
 TrialStatus = Literal[
     "Created", "Running", "Succeeded", "Failed", "Killed", "MetricsUnavailable", "EarlyStopped"
 ]
-"""Katib's conditions."""
+"""A trial's status, by the names of Katib's conditions."""
 SweepStatus = Literal["running", "succeeded", "failed", "cancelled"]
 
 
 @dataclass(frozen=True, slots=True)
 class Dimension:
+    """A swept parameter, with the range or the list of its values."""
+
     name: str
     kind: Literal["int", "double", "categorical", "discrete"]
     low: float = 0
@@ -22,17 +24,19 @@ class Dimension:
     step: float | None = None
     log: bool = False
     values: tuple[Any, ...] = ()
-    """Of the two kinds that are lists, in the type of the notebook's parameter."""
+    """The values of a categorical or discrete one, in the type of the notebook's parameter."""
 
 
 @dataclass(frozen=True, slots=True)
 class Objective:
+    """The metric that a sweep optimises, and the others that it reports."""
+
     metric: str
     maximize: bool
     goal: float | None = None
     additional: tuple[str, ...] = ()
     strategies: dict[str, Strategy] = field(default_factory=dict)
-    """Only those that are stated."""
+    """Which of a metric's logged values counts, for the metrics that state it."""
 
     def strategy_of(self, metric: str) -> Strategy:
         return self.strategies.get(metric) or ("max" if self.maximize else "min")
@@ -43,17 +47,21 @@ class Objective:
 
 @dataclass(frozen=True, slots=True)
 class MedianStop:
+    """The settings of the median stopping rule, which ends a trial that lags behind."""
+
     min_trials: int = 3
     start_step: int = 4
 
 
 @dataclass(frozen=True, slots=True)
 class SweepSpec:
+    """A search, as `katib_metadata` describes it."""
+
     dimensions: tuple[Dimension, ...]
     objective: Objective
     algorithm: str
     settings: dict[str, str]
-    """The algorithm's, by Katib's names."""
+    """The algorithm's settings, by Katib's names."""
     max_trials: int
     parallel: int
     max_failed: int
@@ -62,6 +70,8 @@ class SweepSpec:
 
 @dataclass(frozen=True, slots=True)
 class Point:
+    """A metric's value at one time."""
+
     name: str
     value: float | None
     """None if it was NaN or infinite."""
@@ -71,14 +81,16 @@ class Point:
 
 @dataclass(slots=True)
 class Trial:
+    """One run of a sweep, here or in Katib."""
+
     name: str
     status: TrialStatus
     parameters: dict[str, Any]
-    """Only the swept ones."""
+    """The values of the swept parameters."""
     metrics: dict[str, float | None] = field(default_factory=dict)
     """Filled if it succeeded or was stopped early, each as its strategy says."""
     run: str | None = None
-    """The id of its run here."""
+    """The id of its run in the project store."""
     kfp_run: str | None = None
     reason: str = ""
     """Why it did not succeed."""
@@ -88,11 +100,13 @@ class Trial:
 
 @dataclass(slots=True)
 class SweepRecord:
+    """A sweep with its trials, as it is stored and reported."""
+
     id: str
     """For a Katib sweep, the Experiment's name."""
     notebook: str
     engine: str
-    """"local", "dask" or "katib"."""
+    """The name of the engine that ran the trials, or "katib"."""
     started: str
     spec: SweepSpec
     status: SweepStatus = "running"
@@ -100,18 +114,20 @@ class SweepRecord:
     """Why it ended."""
     trials: list[Trial] = field(default_factory=list)
     best: str | None = None
-    """The name of a trial."""
+    """The name of the best trial."""
     fixed: dict[str, Any] = field(default_factory=dict)
     """Parameters that were set for all trials."""
     notices: list[str] = field(default_factory=list)
     seconds: float = 0.0
     fingerprint: str = ""
-    """Of the code and the search. Only a sweep with the same one can be resumed."""
+    """A digest of the code and the search. Only a sweep with the same one can be resumed."""
     format: int = SWEEP_FORMAT
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """A trial table or a series, for the terminal, the sidebar or CSV."""
+
     columns: list[str]
     rows: list[list[Any]]
-    """Each has every column. An empty cell is None."""
+    """Each row has every column. An empty cell is None."""

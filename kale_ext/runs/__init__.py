@@ -1,1 +1,14 @@
-"""Running a notebook's plan, and reading its past runs."""
+"""Running a notebook's plan, and reading its past runs.
+
+A run goes through these modules in order:
+
+    planned_notebook.py   reads and analyses the notebook, and makes a `RunRequest` (request.py, options.py)
+    engine.py             the chosen engine gives a runner for that request
+    run.py                saves the record, takes the run lock, and calls the runner
+    preflight.py          selects the parts (selection.py), and sets up the resource pool and the cache
+    scheduler/            starts parts on an executor, and checks their results
+    cache/                finds earlier results, and says why one cannot be used
+    recorder.py           keeps the run's record up to date
+
+history.py and compare.py read the runs that have ended.
+"""

@@ -1,4 +1,4 @@
-"""Runs side by side."""
+"""Compares runs: their parameters, metrics, code, statuses and times, side by side."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
@@ -8,7 +8,7 @@ from kale_ext.model.run import RunRecord
 
 
 def compare_records(runs: Sequence[RunRecord], codes: Sequence[Mapping[str, str] | None]) -> Comparison:
-    """`codes` has a digest of each step's code, for each run that recorded them."""
+    """A comparison of runs. `codes` has a digest of each step's code, for each run that recorded them."""
     steps = [{step.name: step for step in run.steps} for run in runs]
     timed = [
         {name: s.seconds for name, s in named.items() if s.status in ("succeeded", "failed")}

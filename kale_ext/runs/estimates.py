@@ -8,7 +8,7 @@ from kale_ext.resources.groups import Amounts, Member, request_of
 from kale_ext.resources.names import RUNTIME
 
 _JOBS = "(jobs)"
-"""Counted like a resource. None can have this name."""
+"""The number of jobs, counted like a resource. No real resource can have this name."""
 
 
 def priorities(plan: Plan, seconds: Mapping[str, float]) -> dict[str, float]:
@@ -35,7 +35,7 @@ def estimate(
     pool: Amounts,
     workers: int | None,
 ) -> Estimate:
-    """The jobs that hold these parts, laid out as the steps of a group are."""
+    """The time and the peak demand of the jobs that hold these parts, laid out as a group's steps are."""
     wanted = set(parts)
     members = []
     for job in plan.jobs:

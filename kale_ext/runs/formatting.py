@@ -1,4 +1,4 @@
-"""Figures as the command line words them."""
+"""Words a run's estimate for the user."""
 
 from kale_ext.model.resources import Estimate
 from kale_ext.resources.quantities import show as amount
@@ -7,7 +7,7 @@ __all__ = ["amount", "expectation"]
 
 
 def expectation(estimate: Estimate) -> str:
-    """Empty if nothing is to run."""
+    """The expected duration and peak demand, as two sentences. Empty if nothing is to run."""
     peak = ", ".join(f"{name} {amount(name, most)}" for name, most in estimate.peak.items() if most)
     if not peak and not estimate.untimed:
         return ""

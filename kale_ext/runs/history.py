@@ -26,7 +26,7 @@ _MAX_DISPLAY_BYTES = 10_000_000
 
 
 def list_runs(notebook: Path, *, trials: bool = True) -> list[RunRecord]:
-    """Newest first. `trials` is whether those of sweeps are among them."""
+    """A notebook's runs, newest first. `trials` is whether those of sweeps are among them."""
     return [run for run in ProjectStore(notebook).runs() if trials or not run.trial]
 
 
@@ -35,22 +35,23 @@ def read_run(notebook: Path, run_id: str) -> RunRecord:
 
 
 def find_run(notebook: Path, wanted: str | None) -> RunRecord:
-    """By its id, or by the start or the end of it. None is the latest."""
+    """The run with this id, or whose id starts or ends so. None gives the latest."""
     runs = list_runs(notebook)
     if not runs:
         read_notebook(notebook)  # If it is no notebook, that is the better thing to say.
-    if wanted is None and not runs:
-        raise UsageError(f"{notebook.name} has not been run yet.")
     if wanted is None:
+        if not runs:
+            raise UsageError(f"{notebook.name} has not been run yet.")
         ProjectStore(notebook).check_is_latest(runs[0].id)
-    fitting = [run for run in runs if wanted is None or run.id.startswith(wanted) or run.id.endswith(wanted)]
-    if wanted is not None and len(fitting) > 1:
+        return runs[0]
+    fitting = [run for run in runs if run.id.startswith(wanted) or run.id.endswith(wanted)]
+    if len(fitting) > 1:
         raise UsageError(f"'{wanted}' could be run {fitting[0].id} or {fitting[1].id}. Give more of the id.")
-    return fitting[0] if fitting else read_run(notebook, wanted or "")
+    return fitting[0] if fitting else read_run(notebook, wanted)
 
 
 def compare_runs(notebook: Path, wanted: Sequence[str]) -> Comparison:
-    """With no run named, the last two; with one, that and the latest."""
+    """Runs side by side. With no run named, the last two; with one, that and the latest."""
     if len(wanted) == 1:
         runs = [find_run(notebook, wanted[0]), find_run(notebook, None)]
     else:
@@ -69,25 +70,26 @@ def read_log(notebook: Path, run_id: str, step: str, limit: int = 100_000) -> di
 
 
 def attempts_of(notebook: Path, run_id: str, step: str) -> list[Attempt]:
-    home = ProjectStore(notebook)
-    record = home.run(run_id)
+    """The folder of logs and outputs for each part of a step."""
+    store = ProjectStore(notebook)
+    record = store.run(run_id)
     steps = {found.name: found for found in (*record.steps, *record.setup)}
     if step not in steps:
         raise UsageError(f"Run {run_id} has no step '{step}'. {did_you_mean(step, steps)}".strip())
     # A record may come from someone else, so only the last element of a folder's name counts.
-    return [Attempt(home.run_folder(run_id) / Path(name).name) for name in steps[step].logs]
+    return [Attempt(store.run_folder(run_id) / Path(name).name) for name in steps[step].logs]
 
 
 def displays_of(attempts: Iterable[Attempt]) -> list[Display]:
-    """The last that fit in a reply."""
+    """The last rich outputs of these attempts, as many as fit in an RPC reply."""
     outputs = [
         out for attempt in attempts for cell in attempt.outputs(with_text=False).values() for out in cell
     ]
+    newest_first = [out["data"] for out in reversed(outputs) if isinstance(out.get("data"), dict)]
     displays, room = [], _MAX_DISPLAY_BYTES
-    for data in [out["data"] for out in reversed(outputs) if isinstance(out.get("data"), dict)][
-        :_MAX_DISPLAYS
-    ]:
-        if (room := room - len(json.dumps(data))) < 0:
+    for data in newest_first[:_MAX_DISPLAYS]:
+        room -= len(json.dumps(data))
+        if room < 0:
             break
         displays.append(Display(data))
     return displays[::-1]
@@ -98,7 +100,10 @@ def list_variables(notebook: Path, run: str | None, step: str | None) -> list[Va
 
 
 def load_variable(notebook: Path, name: str, run: str | None, step: str | None, trust: bool = False) -> Any:
-    """This unpickles, and runs definitions from the run's shared cells. The server never calls it."""
+    """A saved variable's value.
+
+    This unpickles, and runs definitions from the run's shared cells, so the server never calls it.
+    """
     from kale_ext.worker.load_variables import recall
 
     saved = SavedVariables.of(ProjectStore(notebook), find_run(notebook, run), step, trust=trust)
@@ -106,7 +111,7 @@ def load_variable(notebook: Path, name: str, run: str | None, step: str | None, 
 
 
 def trust(notebook: Path) -> SignedCounts:
-    """From now on, the notebook's runs and cached results count as this user's own."""
+    """Sign the notebook's runs and cached results as this user's own."""
     if notebook.is_dir():
         raise UsageError(f"{notebook} is a folder. Name a notebook.")
     return sign_existing(ProjectStore(notebook))
@@ -118,7 +123,7 @@ def free_space(
     dry_run: bool = False,
     confine: Callable[[str], object] = str,
 ) -> GcResult:
-    """For all the notebooks in a folder. `confine` raises KaleError for a store that must be left alone."""
+    """Shrink the `.kale/` of a folder's notebooks. `confine` raises KaleError for a store to leave alone."""
     from kale_ext.store.gc import collect
 
     size = read_quantity(str(max_size).strip(), "size")

@@ -1,4 +1,4 @@
-"""Code for a notebook's own kernel to run. The server loads no saved value itself."""
+"""Writes the code by which a notebook's kernel loads a run's variables. The server loads none itself."""
 
 from pathlib import Path
 
@@ -19,9 +19,9 @@ importlib.import_module("kale_ext.worker.load_into_kernel").load_step(*arguments
 
 
 def loading_code(notebook: Path, run_id: str, step: str, before: bool, trust: bool = False) -> str:
-    """It leaves no name of its own in the kernel."""
-    home = ProjectStore(notebook)
-    vouched = SavedVariables.of(home, home.run(run_id), step, before, trust).require_trust()
+    """Python that loads a step's variables into the kernel that runs it, and leaves no other name there."""
+    store = ProjectStore(notebook)
+    trusted = SavedVariables.of(store, store.run(run_id), step, before, trust).require_trust()
     package = Path(__file__).parent.parent / "__init__.py"
-    given = {"package": str(package), "arguments": (str(notebook), run_id, step, before, vouched)}
+    given = {"package": str(package), "arguments": (str(notebook), run_id, step, before, trusted)}
     return f"__import__('builtins').exec({_LOADING!r}, {given!r})"

@@ -1,11 +1,11 @@
-"""What is known of a run before it starts: its extent, its budget, and what the cache has for it."""
+"""What is known of a run before it starts: its parts, its resources, and what the cache has for it."""
 
 from dataclasses import replace
 
 from kale_ext.executors.base import Executor
 from kale_ext.model.cache import Preview
 from kale_ext.runs.cache.cache import Cache
-from kale_ext.runs.cache.prediction import by_step, predictions_of
+from kale_ext.runs.cache.prediction import predict_parts, predict_step
 from kale_ext.runs.hooks import NO_HOOKS, SchedulerHooks
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.resource_pool import ResourcePool
@@ -15,13 +15,17 @@ from kale_ext.store.project import ProjectStore
 
 
 class RunPreflight:
+    """The set-up that a run and a dry run have in common."""
+
     def __init__(self, request: RunRequest, executor: Executor, hooks: SchedulerHooks = NO_HOOKS) -> None:
+        """Raises UsageError for a request that can never be met."""
         self._request = request
         self.selection = StepSelection(request)
         plan, entries = request.plan, CacheEntries(ProjectStore(request.notebook).cache)
         self._seconds = {
             part.id: entry.manifest.seconds for part in plan.parts if (entry := entries.latest(part.id))
         }
+        """How long each part took when it last ran."""
         # A job that `until` cuts short asks for what it would in a whole run, so that its key is the same.
         begun = {job.name for job in self.selection.plan.jobs}
         plan = replace(plan, jobs=tuple(job for job in plan.jobs if job.name in begun))
@@ -33,13 +37,14 @@ class RunPreflight:
         self.cache = Cache(request, self.selection, entries, executor, allocated, hooks)
 
     def preview(self) -> Preview:
+        """The result of a dry run: which steps would run, why, and for how long."""
         plan = self._request.plan
-        predictions = predictions_of(self.selection, self.cache, self._request.parameters)
-        outside = plan.parts_outside_steps()
-        kinds = {part.step: part.kind for part in plan.parts if part.kind != "step"}
-        return Preview(
-            by_step({step.name: step.parts for step in plan.steps}, predictions, self._seconds),
-            [replace(each, kind=kinds[each.name]) for each in by_step(outside, predictions, self._seconds)],
-            self.resources.estimate({part for part in predictions if predictions[part].status != "cached"}),
-            self.resources.warnings,
-        )
+        predictions = predict_parts(self.selection, self.cache, self._request.parameters)
+        steps = [predict_step(step.name, step.parts, predictions, self._seconds) for step in plan.steps]
+        kinds = {part.id: part.kind for part in plan.parts}
+        setup = [
+            replace(predict_step(name, parts, predictions, self._seconds), kind=kinds[parts[0]])
+            for name, parts in plan.parts_outside_steps().items()
+        ]
+        to_run = {part for part, prediction in predictions.items() if prediction.status != "cached"}
+        return Preview(steps, setup, self.resources.estimate(to_run), self.resources.warnings)

@@ -13,12 +13,16 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.trust.run_signatures import RunSignatures
 
-_SAVE_EVERY = 0.25
-"""Seconds. The record grows with the pipeline, so saving it for every step would take quadratic time."""
+_SECONDS_BETWEEN_SAVES = 0.25
+"""The record grows with the pipeline, so saving it for every step would take quadratic time."""
+_MAX_PARTS_SAVED_AT_ONCE = 50
+"""With fewer parts than this, the record is also saved whenever a part starts."""
 
 
 @dataclass(slots=True)
 class _Progress:
+    """Where one part stands."""
+
     status: StepStatus = "waiting"
     attempt: Attempt | None = None
     manifest: Manifest | None = None
@@ -27,6 +31,8 @@ class _Progress:
 
 
 class Recorder:
+    """Is told by a runner what becomes of each part, and sums that up by step in the run's record."""
+
     def __init__(self, record: RunRecord, plan: Plan, store: ProjectStore) -> None:
         self.record = record
         self.store = store
@@ -47,26 +53,30 @@ class Recorder:
         self._step_of = {
             part: step for step in (*record.steps, *record.setup) for part in self._members[step.name]
         }
-        self._began = self._saved = time.monotonic()
+        self._began = time.monotonic()
+        self._saved = self._began
         self._is_ending = False
         self.is_saved = False
         """Whether the record on disk says how the run ended."""
 
     def begin(self) -> None:
         self._began = time.monotonic()
-        self._tell(Event("run", self.record), save=True)
+        self._emit(Event("run", self.record), save=True)
 
-    def queue(self, notice: str) -> None:
+    def enter_queue(self, notice: str) -> None:
+        """Note that the run waits for another run of the notebook to end."""
         self.record.queued = True
         self.record.notices.append(notice)
-        self._tell(Event("notice", self.record, text=notice, code="queued"), save=True)
+        self._emit(Event("notice", self.record, text=notice, code="queued"), save=True)
 
     def leave_queue(self) -> None:
         if self.record.queued:
-            self.record.queued, self.record.queued_seconds = False, round(time.monotonic() - self._began, 4)
-            self._tell(Event("run", self.record), save=True)
+            self.record.queued = False
+            self.record.queued_seconds = round(time.monotonic() - self._began, 4)
+            self._emit(Event("run", self.record), save=True)
 
     def new_attempt(self, part: Part) -> Attempt:
+        """A new folder for a part's logs, outputs and manifest."""
         self._tries[part.id] += 1
         name = f"{part.position:03}-{re.sub(r'[^A-Za-z0-9_]+', '-', part.id).strip('-')[:60]}"
         tries = self._tries[part.id]
@@ -81,8 +91,10 @@ class Recorder:
         self._set(part, _Progress("running", attempt))
 
     def finished(self, manifest: Manifest, attempt: Attempt | None, origin: str | None = None) -> None:
-        """`origin` is the run that made a cached result."""
-        status: StepStatus = "failed" if manifest.failure else "cached" if origin else "succeeded"
+        """Record a part's result. `origin` is the run that made a cached one."""
+        status: StepStatus = "cached" if origin else "succeeded"
+        if manifest.failure:
+            status = "failed"
         self._step_of[manifest.part].origin = origin
         if attempt and not manifest.failure:
             RunSignatures(self.folder).add(attempt.manifest_file)
@@ -93,11 +105,13 @@ class Recorder:
         self._step_of[part].retried.append(failure)
 
     def explain(self, part: str, reason: str, overrule: bool = False) -> None:
-        """Why its step runs. The first reason stands."""
+        """Record why the part's step runs. The first reason stands, unless a later one overrules it."""
         step = self._step_of[part]
-        step.reason = reason if overrule or not step.reason else step.reason
+        if overrule or not step.reason:
+            step.reason = reason
 
     def leave_out(self, parts: list[str], reason: str) -> None:
+        """Mark parts that the run was not asked for. Skipping them does not fail it."""
         self._left_out.update(parts)
         for part in parts:
             if self._left_out.issuperset(self._members[self._step_of[part].name]):
@@ -105,32 +119,35 @@ class Recorder:
             self.mark(part, "skipped")
 
     def failed(self, manifest: Manifest) -> None:
-        """For a failure that shows only once the parts above have been checked."""
+        """Record a failure that shows only once the parts above have been checked."""
         self.finished(manifest, self._progress[manifest.part].attempt)
 
     def mark(self, part: str, status: StepStatus) -> None:
-        """For a part that is waiting again, or skipped."""
+        """Record that a part is waiting again, or is skipped."""
         self._set(part, _Progress(status))
 
     def notice(self, text: str) -> None:
+        """Tell the user something, once."""
         if text not in self.record.notices:
             self.record.notices.append(text)
-            self._tell(Event("notice", self.record, text=text), save=True)
+            self._emit(Event("notice", self.record, text=text), save=True)
 
     def learn(self, dependency: LearnedDependency) -> None:
+        """Store a dependency for the plans of later runs."""
         if dependency not in self._learned_dependencies:
             self._learned_dependencies.append(dependency)
             self.store.save_learned_dependencies(self._learned_dependencies)
 
     def title(self, part: str) -> str:
-        """A part, as a message names it."""
+        """What a message calls a part."""
         return title_of(self._step_of[part].name)
 
     def attempts(self) -> list[Attempt]:
-        """The last of each part that ran, in notebook order."""
+        """The last attempt of each part that ran, in notebook order."""
         return [progress.attempt for progress in self._progress.values() if progress.attempt]
 
     def end(self, cancelled: bool, error: Failure | None = None) -> None:
+        """Give the unfinished parts and the run their last status, and save the record."""
         self._is_ending = True
         for part, progress in self._progress.items():
             if progress.status in ("waiting", "running"):
@@ -140,25 +157,36 @@ class Recorder:
         record.error = record.error or error
         asked_for = (progress for part, progress in self._progress.items() if part not in self._left_out)
         complete = all(progress.status in ("succeeded", "cached") for progress in asked_for)
-        record.status = (
-            "succeeded" if complete and not record.error else "cancelled" if cancelled else "failed"
-        )
+        if complete and not record.error:
+            record.status = "succeeded"
+        else:
+            record.status = "cancelled" if cancelled else "failed"
         record.metrics = {name: record.metrics[name] for name in self._plan.metrics if name in record.metrics}
-        self._tell(Event("run", record), save=True)
+        self._emit(Event("run", record), save=True)
 
     def _set(self, part: str, progress: _Progress) -> None:
-        record, earlier = self.record, self._progress[part]
-        before = earlier.manifest
+        earlier = self._progress[part]
         if progress.attempt and progress.attempt is earlier.attempt:
-            progress.began, progress.ended = earlier.began, earlier.ended if before else progress.ended
+            progress.began = earlier.began
+            if earlier.manifest:
+                progress.ended = earlier.ended
         self._progress[part] = progress
-        for name in before.metrics if before else ():
-            record.metrics.pop(name, None)
-            record.metric_flags.pop(name, None)
-        if progress.manifest and not progress.manifest.failure:
-            record.metrics |= progress.manifest.metrics
-            record.metric_flags |= progress.manifest.metric_flags
+        self._replace_metrics(earlier.manifest, progress.manifest)
+        self._sum_up_step(part)
+        self._emit(Event("step", self.record, self._step_of[part]), save=progress.status == "running")
 
+    def _replace_metrics(self, old: Manifest | None, new: Manifest | None) -> None:
+        record = self.record
+        if old:
+            for name in old.metrics:
+                record.metrics.pop(name, None)
+                record.metric_flags.pop(name, None)
+        if new and not new.failure:
+            record.metrics |= new.metrics
+            record.metric_flags |= new.metric_flags
+
+    def _sum_up_step(self, part: str) -> None:
+        """Work out the record of the part's step again, from all its parts."""
         step = self._step_of[part]
         asked_for = [member for member in self._members[step.name] if member not in self._left_out]
         members = [self._progress[member] for member in asked_for or [part]]
@@ -169,19 +197,18 @@ class Recorder:
         step.error = next((manifest.failure for manifest in manifests if manifest.failure), None)
         step.logs = [member.attempt.folder.name for member in members if member.attempt]
         step.spans = [[round(m.began, 4), round(m.ended, 4)] for m in members if m.attempt]
-        self._tell(Event("step", record, step), save=progress.status == "running")
 
-    def _tell(self, event: Event, save: bool = False) -> None:
+    def _emit(self, event: Event, save: bool = False) -> None:
         now = time.monotonic()
         self.record.seconds = round(now - self._began, 4)
-        is_small = len(self._progress) < 50
-        if event.kind == "run" or (save and is_small) or now - self._saved > _SAVE_EVERY:
+        is_small = len(self._progress) < _MAX_PARTS_SAVED_AT_ONCE
+        if event.kind == "run" or (save and is_small) or now - self._saved > _SECONDS_BETWEEN_SAVES:
             self._saved = now
             self._save()
         self.on_event(event)
 
     def _save(self) -> None:
-        """At the end, a disk that is full must not keep the caller from hearing of the run."""
+        """Write the record. At the run's end a full disk fails the run, so that the caller still gets it."""
         record = self.record
         try:
             self.store.save_run(record)
@@ -200,6 +227,7 @@ class Recorder:
 
 
 def _status_of(statuses: list[StepStatus]) -> StepStatus:
+    """A step's status, from those of its parts."""
     if "waiting" in statuses and ("succeeded" in statuses or "cached" in statuses):
         statuses = [*statuses, "running"]
     ranked: tuple[StepStatus, ...] = (

@@ -21,6 +21,8 @@ _MAX_NAMED = 5
 
 @dataclass(frozen=True, slots=True)
 class _Running:
+    """What a running part has acquired."""
+
     amounts: dict[str, float]
     gpus: list[str]
     due: float
@@ -28,6 +30,8 @@ class _Running:
 
 
 class ResourcePool:
+    """Counts the resources that are in use against the run's budget. Several runs may share one."""
+
     def __init__(
         self,
         plan: Plan,
@@ -39,7 +43,10 @@ class ResourcePool:
         """`seconds` are from earlier runs, by part. Raises UsageError for what can never be met."""
         chosen = read_options(options)
         requests, budget = ResourceRequests(plan, chosen.defaults), Budget(chosen, capacity, workers)
-        self._plan, self._workers, self._seconds, self._pool = plan, workers, seconds, budget.pool
+        self._plan = plan
+        self._workers = workers
+        self._seconds = seconds
+        self._totals = budget.pool
         self._allocator = Allocator(requests, budget)
         amounts = [self._allocator.for_job(job.parts).amounts for job in plan.jobs]
         self.warnings = _gpu_warnings(self._allocator.short_of_gpus, budget.per_job[GPU], capacity.is_cluster)
@@ -47,26 +54,26 @@ class ResourcePool:
         varying = {name for stated in requests.stated.values() for name in stated if stated[name].variables}
         self._least = {
             name: min((job.get(name, 0) for job in amounts), default=0)
-            for name in self._pool.keys() - varying
+            for name in self._totals.keys() - varying
         }
         """What every job asks for at least."""
         self._priorities = estimates.priorities(plan, seconds)
-        self._free = dict(self._pool)
+        self._free = dict(self._totals)
         self._running: dict[tuple[object, str], _Running] = {}
-        """By owner and part. Several runs may share a budget."""
-        self._awaited: dict[str, str] = {}
+        """The running parts, by the run that owns each and the part's id."""
+        self._first_waiting: dict[str, str] = {}
         """For each resource, the most urgent part that has found too little of it since the last release."""
-        self._gpu_places = {} if capacity.is_cluster else _gpu_places(capacity.gpus, budget.per_job[GPU])
+        self._gpu_slots = {} if capacity.is_cluster else _gpu_slots(capacity.gpus, budget.per_job[GPU])
 
     def priority(self, part: str) -> float:
-        """Higher starts first."""
+        """How urgent a part is. A higher one starts first."""
         return self._priorities[part]
 
     def least_for(self, job: Sequence[str]) -> Allocation:
         """What the job gets at its first attempt, with no input."""
         return self._allocator.for_job(job)
 
-    def is_spent(self) -> bool:
+    def is_exhausted(self) -> bool:
         """Whether no part at all could start now."""
         if self._workers and len(self._running) >= self._workers:
             return True
@@ -74,82 +81,89 @@ class ResourcePool:
             return True
         return any(exceeds(least, self._free[name]) for name, least in self._least.items())
 
-    def allocate(self, part: str, job: Sequence[str], input_bytes: int, attempt: int) -> Allocation:
+    def allocation_for(self, part: str, job: Sequence[str], input_bytes: int, attempt: int) -> Allocation:
         """What the part would get. Raises UsageError if that can never be met."""
         return self._allocator.for_part(part, job, input_bytes, attempt)
 
-    def take(
-        self, part: str, allocation: Allocation, earlier: Allocation | None, owner: object = None
+    def acquire(
+        self, part: str, allocation: Allocation, started_with: Allocation | None, owner: object = None
     ) -> Allocation | None:
         """Count the part as running, or return None if it must wait. The result names its GPUs.
 
-        `earlier` is what the process was started with, if the part is to run in one that exists.
+        `started_with` is what the process was started with, if the part is to run in one that exists.
         """
         if self._workers and len(self._running) >= self._workers:
             return None
-        counted = {name: amount for name, amount in allocation.amounts.items() if name in self._pool}
-        gpus = self._gpus_for(allocation, earlier)
+        counted = {name: amount for name, amount in allocation.amounts.items() if name in self._totals}
+        gpus = self._gpus_for(allocation, started_with)
         lacking = [name for name, amount in counted.items() if exceeds(amount, self._free[name])]
-        if not all(self._gpu_places[gpu] for gpu in gpus):
+        if not all(self._gpu_slots[gpu] for gpu in gpus):
             lacking.append(GPU)
         for name in lacking:
             if not self._must_yield(part, name):
-                self._awaited[name] = part
-        if lacking or (
-            any(self._must_yield(part, name) for name in counted) and not self._delays_nothing(part)
-        ):
+                self._first_waiting[name] = part
+        if lacking:
+            return None
+        if any(self._must_yield(part, name) for name in counted) and not self._delays_nothing(part):
             return None
 
         self._running[owner, part] = _Running(counted, gpus, time.monotonic() + self._seconds.get(part, 0))
         self._count(self._running[owner, part], -1)
-        if earlier:  # A process keeps the environment that it was started with.
-            return replace(allocation, variables=earlier.variables, threads=earlier.threads)
+        if started_with:  # A process keeps the environment that it was started with.
+            return replace(allocation, variables=started_with.variables, threads=started_with.threads)
         if gpus:
             return replace(allocation, variables=allocation.variables | {VISIBLE_GPUS: ",".join(gpus)})
         return allocation
 
     def release_all(self, owner: object) -> None:
+        """Give back all that one run has acquired."""
         for key in [key for key in self._running if key[0] is owner]:
             self.release(key[1], owner)
-        self._awaited.clear()
+        self._first_waiting.clear()
 
     def release(self, part: str, owner: object = None) -> None:
+        """Give back what a part has acquired."""
         self._count(self._running.pop((owner, part)), +1)
         # Those that still wait will ask again, the most urgent first.
-        self._awaited.clear()
+        self._first_waiting.clear()
         if not self._running:
-            self._free = dict(self._pool)  # Without the rounding errors
+            self._free = dict(self._totals)  # Without the rounding errors
 
     def estimate(self, parts: Collection[str]) -> Estimate:
-        """For running only these parts."""
+        """The time and the peak demand of running only these parts."""
         allocation_of = self._allocator.for_job
-        return estimates.estimate(self._plan, parts, self._seconds, allocation_of, self._pool, self._workers)
+        return estimates.estimate(
+            self._plan, parts, self._seconds, allocation_of, self._totals, self._workers
+        )
 
     def _count(self, running: _Running, sign: int) -> None:
         for name, amount in running.amounts.items():
             self._free[name] += sign * amount
         for gpu in running.gpus:
-            self._gpu_places[gpu] += sign
+            self._gpu_slots[gpu] += sign
 
     def _must_yield(self, part: str, resource: str) -> bool:
-        """Else narrow jobs would take each core as it came free, and a wide one would never start."""
-        waiting = self._awaited.get(resource, part)
+        """Whether the resource is reserved for a more urgent part that waits.
+
+        Without that, small jobs would take each core as it came free, and a large one would never start.
+        """
+        waiting = self._first_waiting.get(resource, part)
         return waiting != part and self._priorities[waiting] >= self._priorities[part]
 
     def _delays_nothing(self, part: str) -> bool:
-        """Whether it should be over before anything comes free for the part that waits."""
+        """Whether the part should be over before anything comes free for the part that waits (backfill)."""
         end = time.monotonic() + self._seconds.get(part, math.inf)
         return all(end <= running.due for running in self._running.values())
 
-    def _gpus_for(self, allocation: Allocation, earlier: Allocation | None) -> list[str]:
-        places = self._gpu_places
-        if earlier:
-            return [gpu for gpu in earlier.variables.get(VISIBLE_GPUS, "").split(",") if gpu in places]
+    def _gpus_for(self, allocation: Allocation, started_with: Allocation | None) -> list[str]:
+        slots = self._gpu_slots
+        if started_with:
+            return [gpu for gpu in started_with.variables.get(VISIBLE_GPUS, "").split(",") if gpu in slots]
         count = int(allocation.amounts.get(GPU, 0))
-        return sorted(places, key=lambda gpu: -places[gpu])[:count] if count else []
+        return sorted(slots, key=lambda gpu: -slots[gpu])[:count] if count else []
 
 
-def _gpu_places(present: Sequence[str], budget: float) -> dict[str, int]:
+def _gpu_slots(present: Sequence[str], budget: float) -> dict[str, int]:
     """How many jobs each device takes: one, unless the budget is for more GPUs than there are."""
     gpus = present or [str(number) for number in range(min(int(budget), _MAX_GPUS))]
     return {gpu: max(math.ceil(budget / len(gpus)), 1) for gpu in gpus}

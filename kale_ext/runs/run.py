@@ -123,7 +123,7 @@ class Run:
         for name in sorted(self.request.parameters.keys() - read):
             recorder.notice(f"No step reads the parameter '{name}'.")
         if self._takes_run_lock:
-            locks.enter_context(run_lock.turn(recorder.queue, lambda: self._cancelled))
+            locks.enter_context(run_lock.turn(recorder.enter_queue, lambda: self._cancelled))
             recorder.leave_queue()
 
     def _write_output(self, path: Path) -> None:

@@ -10,9 +10,12 @@ from kale_ext.model.plan import Part, Plan
 from kale_ext.runs.request import RunRequest
 
 LEFT_OUT = "it is below the step that the run ends with"
+_ANY_NAME = "*"
 
 
 class StepSelection:
+    """The plan as the options `until` and `keep` change it."""
+
     def __init__(self, request: RunRequest) -> None:
         whole = request.plan
         for name in request.keep:
@@ -25,22 +28,23 @@ class StepSelection:
         included = {part.id for part in parts}
         jobs = [replace(job, parts=tuple(filter(included.__contains__, job.parts))) for job in whole.jobs]
         self.plan = replace(whole, parts=tuple(parts), jobs=tuple(job for job in jobs if job.parts))
-        """Only the parts that are to run."""
+        """The plan with only the parts that are to run."""
         self.left_out = [part.id for part in whole.parts if part.id not in included]
-        # Of the whole notebook, so that a later, longer run finds here what it needs.
-        self._last_read: dict[str, float] = {
-            name: part.position for part in whole.parts for name in (("*",) if part.reads_all else part.reads)
-        }
+        self._last_read: dict[str, float] = {}
+        """The position of each name's last reader in the whole notebook, so that a longer run can follow."""
+        for part in whole.parts:
+            self._last_read |= dict.fromkeys([_ANY_NAME] if part.reads_all else part.reads, part.position)
         self._last_read |= dict.fromkeys(request.keep, math.inf)
 
     def dead_variables(self, part: Part, state: NamespaceState) -> tuple[str, ...]:
         """The saved variables that no part below this one reads."""
-        if self._last_read.get("*", -1) > part.position:
+        if self._last_read.get(_ANY_NAME, -1) > part.position:
             return ()
         saved = (name for name, target in state.names.items() if target and name.isidentifier())
         return tuple(name for name in saved if self._last_read.get(name, -1) <= part.position)
 
     def is_read_outside_job(self, name: str, part: Part) -> bool:
+        """Whether a later part in another job reads the variable."""
         job = next(job.parts for job in self.plan.jobs if part.id in job.parts)
         others = (
             other for other in self.plan.parts if other.position > part.position and other.id not in job
@@ -48,8 +52,17 @@ class StepSelection:
         return any(name in other.reads for other in others)
 
 
+def input_names(part: Part, state: NamespaceState) -> tuple[str, ...]:
+    """The variables and the process state that are loaded for a part."""
+    implied = state.names if part.reads_all else state.process_state_names()
+    return (*part.reads, *implied)
+
+
 def _end_of(plan: Plan, until: str | None) -> float:
-    """All that is above the step runs too: only the run can tell whether the step depends on it."""
+    """The position of the last part that runs.
+
+    All that is above the step runs too: only the run can tell whether the step depends on it.
+    """
     if until is None:
         return math.inf
     steps = {step.name: step for step in plan.steps}

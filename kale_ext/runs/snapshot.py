@@ -1,4 +1,4 @@
-"""Which version of the notebook a run was of, so that it can be read, and later edits can be told."""
+"""Records the code that a run was of, so that the run can be read, and later edits told, after a change."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ from kale_ext.store.blobs import digest_of
 
 
 def source_digests(document: Document, steps: Iterable[Step]) -> dict[str, str]:
-    """By step. All else that runs is under "(setup)"."""
+    """A digest of each step's text. All else that runs is under "(setup)"."""
     sources = {cell.id: cell.source.strip() for cell in document.cells}
     cells = {step.name: step.cells for step in steps}
     cells["(setup)"] = tuple(cell.id for cell in document.cells if not cell.step and cell.role != "skip")
@@ -19,6 +19,7 @@ def source_digests(document: Document, steps: Iterable[Step]) -> dict[str, str]:
 
 
 def snapshot_for(request: RunRequest, document: Document, titles: dict[str, str]) -> PlanSnapshot:
+    """What is stored of a run's plan. `titles` has what messages call each cell."""
     plan = request.plan
     code = {part.id: part.code for part in plan.parts}
     codes = {step.name: "+".join(code[part] for part in step.parts) for step in plan.steps}

@@ -1,1 +1,10 @@
-"""Searches over a pipeline's parameters: what to try, running the trials, and the views of them."""
+"""Searches over a pipeline's parameters.
+
+spec.py               reads the search from `katib_metadata`
+prepare.py            checks it against the notebook, and sets up a new or a resumed sweep
+sweep.py              the main loop: asks search/ for points, and starts a trial (trial.py) for each
+shared_execution.py   the scheduler hooks by which trials share resources and results
+file_conflicts.py     finds trials that may have read each other's files
+stopping.py           when a sweep ends; metrics.py has the early stopping of one trial
+history.py            reads past sweeps; tables.py makes their tables
+"""

@@ -1,4 +1,7 @@
-"""Trials share the notebook's folder. One that hands itself a file must not meet another's copy there."""
+"""Finds trials that may have read each other's files.
+
+Trials share the notebook's folder, so one that writes a file and reads it back may get another's copy.
+"""
 
 import os
 from collections import Counter
@@ -14,21 +17,23 @@ _CLOCK_SLACK = 0.05
 
 @dataclass(frozen=True, slots=True)
 class FileUse:
+    """What one trial did to files, as far as that depends on its parameters."""
+
     written: frozenset[str] = frozenset()
     read_back: frozenset[str] = frozenset()
-    unseen: frozenset[str] = frozenset()
-    """Changed while it ran a program, which may have written them and read them back."""
+    untracked: frozenset[str] = frozenset()
+    """The files that changed while it ran a program, which may have written them and read them back."""
 
     @property
-    def may_clash(self) -> bool:
-        return bool(self.read_back or self.unseen)
+    def may_conflict(self) -> bool:
+        return bool(self.read_back or self.untracked)
 
-    def clash_with(self, others: "list[FileUse]") -> str | None:
-        """Why it cannot be trusted after it ran beside those."""
+    def conflict_with(self, others: "list[FileUse]") -> str | None:
+        """Why the trial cannot be trusted after it ran beside those others, if it cannot."""
         written = {path for other in others for path in other.written}
         if path := min(self.read_back & written.union(*(other.read_back for other in others)), default=None):
             return reason_for(path)
-        if others and (path := min(self.unseen - written, default=None)):
+        if others and (path := min(self.untracked - written, default=None)):
             return (
                 f"Trials run one at a time, as {path} changes while they run a program, which may read "
                 "it back. To run them side by side, let the program work in a temporary folder."
@@ -37,6 +42,7 @@ class FileUse:
 
 
 def reason_for(path: str) -> str:
+    """The notice that trials run one at a time because of this file."""
     return (
         f"Trials run one at a time, as each writes and reads {path}. To run them side by side, "
         "pass the data in a variable, or put the parameters in the file's name."
@@ -44,7 +50,7 @@ def reason_for(path: str) -> str:
 
 
 def file_use(varied: list[Manifest], others: list[Manifest], folder: Path, began: float) -> FileUse:
-    """`varied` are the results of a trial that depend on its parameters."""
+    """A trial's use of files. `varied` are those of its results that depend on its parameters."""
     written = {path for manifest in varied for path in written_by(manifest)}
     read = {path for manifest in (*varied, *others) for path in read_by(manifest)}
     # A database is only ever opened for writing.
@@ -52,13 +58,13 @@ def file_use(varied: list[Manifest], others: list[Manifest], folder: Path, began
     read |= {path for path, count in writers.items() if count > 1}
     read |= {path for path in writers if _is_database(folder / path) and _changed_since(folder / path, began)}
     listed = {path for path in written if f"{os.path.dirname(path) or '.'}{os.sep}" in read}
-    unseen: set[str] = set()
+    untracked: set[str] = set()
     if starts := [manifest.started for manifest in varied if is_opaque(manifest)]:
         made_once = {path for manifest in others for path in written_by(manifest)}
         written |= {path for path in read - made_once if _changed_since(folder / path, began)}
-        unseen = changed_since(folder, max(min(starts), began)) - written - made_once
+        untracked = changed_since(folder, max(min(starts), began)) - written - made_once
     folders = {f"{os.path.dirname(path) or '.'}{os.sep}" for path in listed}
-    return FileUse(frozenset(written), frozenset(read & written | folders), frozenset(unseen))
+    return FileUse(frozenset(written), frozenset(read & written | folders), frozenset(untracked))
 
 
 def _is_database(path: Path) -> bool:
@@ -78,7 +84,7 @@ def _changed_since(path: Path, began: float) -> bool:
         return False
 
 
-def foreseen_clash(plan: Plan, reached: set[str]) -> str | None:
+def predicted_conflict(plan: Plan, reached: set[str]) -> str | None:
     """A file with a fixed name, which a part that the parameters reach writes and a later part reads."""
     written: set[str] = set()
     for part in plan.parts:

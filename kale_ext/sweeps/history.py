@@ -11,13 +11,14 @@ from kale_ext.store.project import ProjectStore
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps.metrics import as_declared
 from kale_ext.sweeps.tables import csv_of, series, trial_table
-from kale_ext.sweeps.trial import Logged
+from kale_ext.sweeps.trial import LoggedPoints
 from kale_ext.util.atomic_write import write_atomically
 
 __all__ = ["check_writable", "csv_of", "series", "trial_table"]
 
 
 def check_writable(path: Path) -> None:
+    """Raise UsageError if a table cannot, or must not, be written there."""
     if path.resolve().suffix.lower() in (".ipynb", ".py"):
         raise UsageError(f"{path.name} is a notebook's name. Give the table another, such as trials.csv.")
     saving.check_writable(path)
@@ -32,35 +33,36 @@ def write_csv(path: Path, table: Table) -> None:
 
 
 def list_sweeps(notebook: Path) -> list[SweepRecord]:
-    """Newest first."""
+    """A notebook's sweeps, newest first."""
     return Sweeps(notebook).all()
 
 
 def find_sweep(notebook: Path, wanted: str | None) -> SweepRecord:
-    """By its id, or by the start or the end of it. None or "last" is the latest."""
+    """The sweep with this id, or whose id starts or ends so. None or "last" gives the latest."""
     if wanted == "":
         raise UsageError("Give a sweep's id, or 'last'.")
-    wanted = None if wanted == "last" else wanted
     sweeps = list_sweeps(notebook)
-    if wanted is None and not sweeps:
-        raise UsageError(f"{notebook.name} has no sweep yet.")
-    fitting = [s for s in sweeps if wanted is None or s.id.startswith(wanted) or s.id.endswith(wanted)]
-    if wanted is not None and len(fitting) > 1:
+    if wanted is None or wanted == "last":
+        if not sweeps:
+            raise UsageError(f"{notebook.name} has no sweep yet.")
+        return sweeps[0]
+    fitting = [sweep for sweep in sweeps if sweep.id.startswith(wanted) or sweep.id.endswith(wanted)]
+    if len(fitting) > 1:
         raise UsageError(
             f"'{wanted}' could be sweep {fitting[0].id} or {fitting[1].id}. Give more of the id."
         )
-    return fitting[0] if fitting else Sweeps(notebook).read(wanted or "")
+    return fitting[0] if fitting else Sweeps(notebook).read(wanted)
 
 
 def points_of(notebook: Path, sweep: SweepRecord, name: str) -> list[Point]:
-    """All that a trial has observed so far."""
+    """The metric values that a trial has logged so far."""
     numbers = {trial.name: number for number, trial in enumerate(sweep.trials)}
     if name not in numbers:
         raise UsageError(f"Sweep {sweep.id} has no trial '{name}'. {did_you_mean(name, numbers)}".strip())
-    trial, home = sweep.trials[numbers[name]], ProjectStore(notebook)
-    if trial.status in ("Running", "Killed") and trial.run and home.run_folder(trial.run).exists():
+    trial, store = sweep.trials[numbers[name]], ProjectStore(notebook)
+    if trial.status in ("Running", "Killed") and trial.run and store.run_folder(trial.run).exists():
         with suppress(UsageError):  # Its run has not written its record yet.
             return as_declared(
-                Logged(home.run_folder(trial.run), home.run(trial.run)).points(), sweep.spec.objective
+                LoggedPoints(store.run_folder(trial.run), store.run(trial.run)).points(), sweep.spec.objective
             )
     return Sweeps(notebook).points(sweep.id, numbers[name])

@@ -8,12 +8,12 @@ from kale_ext.sweeps.tables import pick
 
 
 def folded(name: str) -> str:
-    """A metric goes by its variable's name, and by the form that Kubeflow takes."""
+    """A metric's name in the form that Kubeflow takes, so that `a_b` and `a-b` are one metric."""
     return name.lower().replace("_", "-")
 
 
 def as_declared(points: Iterable[Point], objective: Objective) -> list[Point]:
-    """Under the names that the search gives its metrics."""
+    """The points under the names that the search gives its metrics."""
     names = {folded(name): name for name in (*objective.additional, objective.metric)}
     return [Point(names.get(folded(point.name), point.name), point.value, point.time) for point in points]
 
@@ -23,7 +23,10 @@ def values_of(points: Iterable[Point], name: str) -> list[float | None]:
 
 
 def metrics_of(points: Sequence[Point], objective: Objective) -> dict[str, float | None]:
-    """A metric that the search does not name has its last value: nothing says which way is better."""
+    """A trial's value for each metric, as the metric's strategy says.
+
+    A metric that the search does not name has its last value: nothing says which way is better.
+    """
     declared = (objective.metric, *objective.additional)
     latest = {point.name: point.value for point in points}
     picked = {name: pick(values_of(points, name), objective.strategy_of(name)) for name in declared}
@@ -33,7 +36,7 @@ def metrics_of(points: Sequence[Point], objective: Objective) -> dict[str, float
 def lags(
     curve: Sequence[float | None], done: Iterable[Sequence[float]], rule: MedianStop, goal: Objective
 ) -> bool:
-    """Whether its best so far is worse than the median of the others' averages up to the same step."""
+    """Whether a trial's best so far is worse than the median of the others' averages up to the same step."""
     if len(curve) < rule.start_step:
         return False
     averages = [fmean(other[: len(curve)]) for other in done if other]

@@ -1,4 +1,4 @@
-"""Setting a sweep up, or taking an interrupted one up again."""
+"""Sets up a new sweep, or resumes an interrupted one."""
 
 import re
 from collections.abc import Container, Mapping
@@ -17,18 +17,20 @@ from kale_ext.runs.engine import ScheduledEngine
 from kale_ext.runs.options import RunOptions
 from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.preflight import RunPreflight
+from kale_ext.runs.request import RunRequest
 from kale_ext.runs.run import Run
 from kale_ext.runs.scheduler.scheduler import Scheduler
 from kale_ext.store.project import ProjectStore, new_run_id
 from kale_ext.store.sweeps import Sweeps
-from kale_ext.sweeps.file_conflicts import foreseen_clash
+from kale_ext.sweeps.file_conflicts import predicted_conflict
 from kale_ext.sweeps.history import find_sweep
 from kale_ext.sweeps.metrics import folded
 from kale_ext.sweeps.search.samplers import check_algorithm
 from kale_ext.sweeps.search.space import size_of
-from kale_ext.sweeps.shared_execution import SharedExecution, TrialContext, reached_by
+from kale_ext.sweeps.shared_execution import SharedExecution, TrialHooks, reached_by
 from kale_ext.sweeps.spec import read_spec
-from kale_ext.sweeps.sweep import Launcher, Sweep
+from kale_ext.sweeps.sweep import Sweep, TrialFactory
+from kale_ext.sweeps.trial_executor import TrialExecutor
 from kale_ext.util.json_codec import encode
 
 
@@ -40,7 +42,6 @@ def spec_of(pipeline: PlannedNotebook) -> SweepSpec:
     logs = any("log_metric" in cell.source for cell in pipeline.document.cells)
     known = {folded(name) for pair in plan.metrics.items() for name in pair}
     for name in (spec.objective.metric, *spec.objective.additional):
-        # One of the user's modules may log it.
         if folded(name) not in known and not logs and not _may_log(pipeline):
             listed = (
                 f"It has: {', '.join(plan.metrics)}." if plan.metrics else "Tag a cell 'pipeline-metrics'."
@@ -52,12 +53,16 @@ def spec_of(pipeline: PlannedNotebook) -> SweepSpec:
 
 
 def _may_log(pipeline: PlannedNotebook) -> bool:
+    """Whether the notebook imports modules of the user's, which may call `log_metric`."""
     sources = [cell.source for cell in pipeline.document.cells if "import" in cell.source]
     return any(word in source for source in sources for word in ("sys.path", *pipeline.document.own_modules))
 
 
 def typed(plan: Plan, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Katib hands every value over as text, so a number will do for a string."""
+    """The values in the types of the notebook's parameters.
+
+    Katib hands every value over as text, so a number will do for a string.
+    """
     strings = {parameter.name for parameter in plan.parameters if parameter.type == "str"}
     is_number = {name: name in strings and type(value) in (int, float) for name, value in values.items()}
     return check_overrides(plan, {n: str(value) if is_number[n] else value for n, value in values.items()})
@@ -90,24 +95,27 @@ def prepare_sweep(
     folder = Sweeps(pipeline.path).folder(record.id)
     shared = SharedExecution(engine.executor(request), folder, swept, pipeline.path)
 
-    def prepare(point: dict[str, Any]) -> tuple[Run, TrialContext]:
+    def prepare(point: dict[str, Any]) -> tuple[Run, TrialHooks]:
         pipeline.replan()
         request = pipeline.request({**parameters, **point}, engine, options)
-        seat = TrialContext(shared, request.plan)
-        return Run(
-            pipeline, request, lambda request: Scheduler(request, seat, seat), takes_run_lock=False
-        ), seat
+        hooks = TrialHooks(shared, request.plan)
+
+        def scheduler(request: RunRequest) -> Scheduler:
+            return Scheduler(request, TrialExecutor(shared, hooks), hooks)
+
+        return Run(pipeline, request, scheduler, takes_run_lock=False), hooks  # The sweep holds the lock.
 
     try:
         RunPreflight(request, shared.executor)  # A budget that can never be met is refused now.
-        launcher = Launcher(pipeline.path, shared, lambda point: typed(plan, point), prepare)
-        return Sweep(record, launcher, foreseen_clash(plan, reached_by(plan, swept)))
+        factory = TrialFactory(pipeline.path, shared, lambda point: typed(plan, point), prepare)
+        return Sweep(record, factory, predicted_conflict(plan, reached_by(plan, swept)))
     except BaseException:
         shared.executor.close()
         raise
 
 
 def cautions(spec: SweepSpec, plan: Plan) -> list[str]:
+    """Notices about a search that can run, but may not do what the user expects."""
     size = size_of(spec.dimensions)
     if spec.algorithm == "grid" and spec.max_trials < size:
         return [f"The grid has {size:,} points, and 'maxTrialCount' allows only the first {spec.max_trials}."]
@@ -131,10 +139,9 @@ def _own_sources(pipeline: PlannedNotebook) -> list[tuple[str, str]]:
     return sorted(sources.items())
 
 
-def _record_for(
-    pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, Any], engine: str, resume: str | bool | None
-) -> SweepRecord:
-    plan, now, sweeps = pipeline.plan, datetime.now(UTC), Sweeps(pipeline.path)
+def _fingerprint(pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, Any]) -> str:
+    """A digest of the code and the search. Trials can be compared only if theirs is the same."""
+    plan = pipeline.plan
     swept = {dimension.name for dimension in spec.dimensions}
     code = [(r.code, r.binds) for r in plan.replayables if not r.is_parameter or r.binds[0] not in swept]
     # The counts and the goal may change: a sweep can be made longer.
@@ -142,7 +149,15 @@ def _record_for(
         spec, max_trials=0, parallel=0, max_failed=0, objective=replace(spec.objective, goal=None)
     )
     parts = [part.code for part in plan.parts]
-    fingerprint = digest(code, parts, _own_sources(pipeline), encode(search), sorted(fixed.items()))
+    return digest(code, parts, _own_sources(pipeline), encode(search), sorted(fixed.items()))
+
+
+def _record_for(
+    pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, Any], engine: str, resume: str | bool | None
+) -> SweepRecord:
+    """The record of the sweep to resume, or else a new one."""
+    plan, now, sweeps = pipeline.plan, datetime.now(UTC), Sweeps(pipeline.path)
+    fingerprint = _fingerprint(pipeline, spec, fixed)
     fresh = SweepRecord(new_run_id(now), pipeline.path.name, engine, now.isoformat(), spec, fixed=fixed)
     fresh.fingerprint = fingerprint
     if isinstance(resume, str):
@@ -155,9 +170,10 @@ def _record_for(
                 "compared with new ones. Start a new sweep."
             )
     else:
-        latest = [] if resume is False else sweeps.all()[:1]
-        if not latest or (earlier := latest[0]).status != "cancelled":
+        past = [] if resume is False else sweeps.all()
+        if not past or past[0].status != "cancelled":
             return fresh
+        earlier = past[0]
         if earlier.fingerprint != fingerprint:
             fresh.notices.append(f"Sweep {earlier.id} is not resumed, as the code or the search has changed.")
             return fresh

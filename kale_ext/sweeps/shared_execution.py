@@ -1,4 +1,9 @@
-"""Runs that go on at once and share one back end, one budget, and each other's results."""
+"""Lets the trials of a sweep share one executor, one resource pool, and each other's results.
+
+Each trial is an ordinary run, whose scheduler is given a `TrialHooks`. A result is *varied* if it depends on
+the swept parameters, and *common* if it does not. One trial computes a common result, and the others wait
+for that and take it from the cache.
+"""
 
 import threading
 import time
@@ -6,70 +11,94 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from kale_ext.executors.base import Executor, ExecutorContext, Process
+from kale_ext.executors.base import Executor, ExecutorContext
 from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
-from kale_ext.model.resources import Allocation, Capacity
 from kale_ext.runs.hooks import SchedulerHooks, Wakeup, WakeupQueue
 from kale_ext.runs.resource_pool import ResourcePool
+from kale_ext.runs.selection import input_names
 from kale_ext.sweeps.untracked_writes import UntrackedWrites, is_opaque, read_by, written_by
 
-_SECONDS_TO_END = 10.0
+_Computation = tuple[str, frozenset[tuple[str, str]]]
+"""A job's first part with the stamps of its inputs. Two trials with the same one compute the same result."""
 
 
 class SharedExecution:
-    """Its runs differ only in the `swept` parameters. They take turns, so nothing else needs a lock."""
+    """What the trials of one sweep have in common. A trial's scheduler holds `lock` while it works."""
 
     def __init__(self, executor: Executor, folder: Path, swept: Iterable[str], notebook: Path) -> None:
+        """`folder` is the sweep's own, and `swept` has the names of the parameters in which trials differ."""
+        self.executor = executor
+        self.swept = frozenset(swept)
         self.untracked_writes = UntrackedWrites(notebook.parent, folder / "leavings.json")
-        self.executor, self.swept = executor, frozenset(swept)
         self.lock = threading.Lock()
-        self.runs: set[str] = set()
-        """The ids of all that have belonged to it."""
         self.resources: ResourcePool | None = None
-        self.seats: list[TrialContext] = []
-        self.claims: dict[object, TrialContext] = {}
-        self.computed: set[object] = set()
-        self._context: ExecutorContext | None = ExecutorContext(folder, self.broadcast, self.broadcast)
+        self.runs: set[str] = set()
+        """The run ids of all the sweep's trials so far."""
+        self.in_flight: dict[_Computation, SchedulerHooks] = {}
+        """What is being computed, and by which trial."""
+        self.computed: set[_Computation] = set()
+        self._wakeups: dict[SchedulerHooks, WakeupQueue] = {}
+        self._context = ExecutorContext(folder, self.broadcast, self.broadcast)
+        self._is_open = False
 
-    def open(self) -> None:
-        if context := self._context:
-            self.executor.open(context)
-            self._context = None
+    def open_executor(self) -> None:
+        """Open the executor, unless another trial has."""
+        if not self._is_open:
+            self.executor.open(self._context)
+            self._is_open = True
 
-    def broadcast(self, news: Wakeup) -> None:
-        """A run passes over the news of a process that is not its own."""
-        for seat in list(self.seats):
-            if seat.news:
-                seat.news.put(news)
+    def add(self, trial: SchedulerHooks, run_id: str, wakeups: WakeupQueue) -> None:
+        """Register a trial that has started. The caller holds the lock."""
+        self.runs.add(run_id)
+        self._wakeups[trial] = wakeups
+
+    def remove(self, trial: SchedulerHooks) -> None:
+        """Release all that an ended trial held, and wake the others, which may have waited for it."""
+        with self.lock:
+            self.in_flight = {work: owner for work, owner in self.in_flight.items() if owner is not trial}
+            self._wakeups.pop(trial, None)
+            if self.resources:
+                self.resources.release_all(trial)
+            self.broadcast(None)
+
+    def broadcast(self, wakeup: Wakeup) -> None:
+        """Wake every trial's scheduler, from any thread. Each ignores a process that is not its own."""
+        for wakeups in self._wakeups.copy().values():
+            wakeups.put(wakeup)
 
 
-class TrialContext(SchedulerHooks):
-    """One run's place in a company. It is that run's back end too."""
+class TrialHooks(SchedulerHooks):
+    """The scheduler hooks of one trial."""
 
     is_shared = True
 
     def __init__(self, shared: SharedExecution, plan: Plan) -> None:
-        self.news: WakeupQueue | None = None
         self.varied: dict[str, Manifest] = {}
-        """By part, the results that depend on the swept parameters."""
-        self.steady: dict[str, Manifest] = {}
+        """The results that depend on the swept parameters, by part."""
+        self.common: dict[str, Manifest] = {}
+        """The results that do not, by part."""
         self.reasons: dict[str, str] = {}
-        """By step, why a shared result was not used, where the cache does not know."""
+        """By step, why another trial's result was not used, where the cache does not know."""
+        self._shared = shared
         self._steps = {part.id: part.step for part in plan.parts if part.kind != "metrics"}
-        self._repeated: set[str] = set()
-        """Parts that ran although another run had computed the same."""
-        self._shared, self._processes = shared, list[Process]()
-        self._swept = {r.id for r in plan.replayables if r.is_parameter and r.binds[0] in shared.swept}
-        self._tainted: set[str] = set()
-        """Parts that may have left something outside the notebook that varies, and all that wait for them."""
         self._jobs = {part: job.parts for job in plan.jobs for part in job.parts}
         self._reached = reached_by(plan, shared.swept)
-        self._claimed: dict[str, object] = {}
+        self._swept_segments = {
+            each.id for each in plan.replayables if each.is_parameter and each.binds[0] in shared.swept
+        }
+        self._repeated: set[str] = set()
+        """The parts that ran although another trial had computed the same."""
+        self._tainted: set[str] = set()
+        """The parts that may have left something varied outside the notebook, and all that wait for them."""
+        self._computing: dict[str, _Computation] = {}
+        """What this trial has in flight, by the last part of each job."""
         self._withheld: list[tuple[Manifest, Callable[[], None]]] = []
-        self._run, self._began = "", time.time()
+        """The results that are kept out of the cache until `release_results`."""
+        self._run_id = ""
+        self._began = time.time()
 
     def lock(self) -> AbstractContextManager[object]:
         return self._shared.lock
@@ -81,75 +110,53 @@ class TrialContext(SchedulerHooks):
         finally:
             self._shared.lock.acquire()
 
-    def on_run_start(self, run_id: str, wakeups: WakeupQueue) -> None:
-        self.news, self._run = wakeups, run_id
-        self._shared.runs.add(run_id)
-        self._shared.seats.append(self)
-
     def resource_pool(self, own: ResourcePool) -> ResourcePool:
+        """The first trial's pool serves them all."""
         self._shared.resources = self._shared.resources or own
         return self._shared.resources
 
-    def steady_steps(self, only_repeated: bool) -> set[str]:
-        parts = (
-            self.steady.keys()
-            & self._steps.keys()
-            & (self._repeated if only_repeated else self.steady.keys())
-        )
-        return {self._steps[part] for part in parts}
-
-    def _varies(self, manifest: Manifest, part: Part, state: NamespaceState) -> bool:
-        makers = {state.segments[key].part for key in manifest.read_segments if key in state.segments}
-        makers |= {state.writers.get(name, "") for name in manifest.read_names}
-        before = self._jobs[part.id][: self._jobs[part.id].index(part.id)]
-        takes = self._swept & manifest.read_segments.keys() or self.varied.keys() & {*makers, *before}
-        return bool(takes or self._tainted.intersection(part.after))
-
-    def can_reuse(self, entry: CacheEntry, part: Part, state: NamespaceState) -> bool:
-        manifest = entry.manifest
-        if entry.run not in self._shared.runs or manifest.keep_alive or self._varies(manifest, part, state):
-            return False
-        if path := self._shared.untracked_writes.disturbed(entry.run, manifest):
-            self.reasons[part.step] = f"its output {path} changed"
-        return not path
-
-    def _signature(self, part: Part, state: NamespaceState) -> object | None:
-        """None for a part whose result no other run could use."""
-        job = self._jobs[part.id]
-        if job[0] != part.id or (len(job) > 1 and self._reached.intersection(job)):
-            return None
-        names = (*part.reads, *(state.names if part.reads_all else state.process_state_names()))
-        return part.id, frozenset((key, state.stamp(key)) for key in state.reach(names))
-
-    def is_duplicate_in_flight(self, part: Part, state: NamespaceState) -> bool:
-        return self._shared.claims.get(self._signature(part, state), self) is not self
+    def on_run_start(self, run_id: str, wakeups: WakeupQueue) -> None:
+        self._run_id = run_id
+        self._shared.add(self, run_id, wakeups)
 
     def on_part_start(self, part: Part, state: NamespaceState) -> None:
-        if (signature := self._signature(part, state)) in self._shared.computed:
-            self._repeated.add(part.id)  # Then it is no use for others to wait.
-        elif signature is not None:
-            self._shared.claims[signature] = self
-            self._claimed[self._jobs[part.id][-1]] = signature
+        computation = self._computation(part, state)
+        if computation in self._shared.computed:
+            self._repeated.add(part.id)  # It could not be reused, so there is no point in others waiting.
+        elif computation is not None:
+            self._shared.in_flight[computation] = self
+            self._computing[self._jobs[part.id][-1]] = computation
 
     def on_part_end(self, part: Part, manifest: Manifest, state: NamespaceState) -> None:
         varies = self._varies(manifest, part, state)
-        (self.varied if varies else self.steady)[part.id] = manifest
+        results = self.varied if varies else self.common
+        results[part.id] = manifest
         if manifest.started >= self._began:
-            self._shared.untracked_writes.witness(manifest)
+            self._shared.untracked_writes.exclude_tracked(manifest)
             if not varies and is_opaque(manifest):
-                self._shared.untracked_writes.note(self._run, manifest)
+                self._shared.untracked_writes.record(self._run_id, manifest)
         has_effects = manifest.files_written or is_opaque(manifest)
         if (varies and has_effects) or self._tainted.intersection(part.after):
             self._tainted.add(part.id)
-        failed = manifest.failure or manifest.missing_input
-        if part.id in self._claimed or failed:
-            signature = self._claimed.pop(self._jobs[part.id][-1], None)
-            self._shared.claims.pop(signature, None)
-            self._shared.computed.update([] if failed or signature is None else [signature])
+        self._end_computation(part, failed=bool(manifest.failure or manifest.missing_input))
         self._shared.broadcast(None)
 
+    def is_duplicate_in_flight(self, part: Part, state: NamespaceState) -> bool:
+        computation = self._computation(part, state)
+        return computation is not None and self._shared.in_flight.get(computation, self) is not self
+
+    def can_reuse(self, entry: CacheEntry, part: Part, state: NamespaceState) -> bool:
+        """Accept a common result of this sweep, if the files that it left are unchanged."""
+        manifest = entry.manifest
+        if entry.run not in self._shared.runs or manifest.keep_alive or self._varies(manifest, part, state):
+            return False
+        changed = self._shared.untracked_writes.changed_file(entry.run, manifest)
+        if changed:
+            self.reasons[part.step] = f"its output {changed} changed"
+        return not changed
+
     def publish(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
-        """Another run may overwrite a file that varies, before this one reads it back or notes its state."""
+        """Withhold a result whose files another trial may overwrite before this one has read them."""
         varied = self.varied.values()
         written = {path for each in varied for path in written_by(each)}
         if manifest.part in self.varied:
@@ -162,45 +169,50 @@ class TrialContext(SchedulerHooks):
             add_to_cache()
 
     def release_results(self, is_disturbed: Callable[[str], bool]) -> None:
-        """For a run that has ended, and read nothing amiss. A result whose file is disturbed is dropped."""
+        """Add the withheld results to the cache, except those with a file that another trial disturbed.
+
+        This is for a trial that has ended, and that read no other trial's file.
+        """
         for manifest, add_to_cache in self._withheld:
             if not any(map(is_disturbed, written_by(manifest).difference(manifest.files_appended))):
                 with suppress(OSError):  # Then the step runs again.
                     add_to_cache()
         self._withheld.clear()
 
-    def capacity(self) -> Capacity:
-        return self._shared.executor.capacity()
+    def common_steps(self, only_repeated: bool) -> set[str]:
+        """The steps with a common result. `only_repeated` keeps those that another trial had computed."""
+        parts = self.common.keys() & self._steps.keys()
+        if only_repeated:
+            parts &= self._repeated
+        return {self._steps[part] for part in parts}
 
-    def interpreter(self) -> str:
-        return self._shared.executor.interpreter()
+    def _varies(self, manifest: Manifest, part: Part, state: NamespaceState) -> bool:
+        """Whether the result may depend on the swept parameters."""
+        makers = {state.segments[key].part for key in manifest.read_segments if key in state.segments}
+        makers |= {state.writers.get(name, "") for name in manifest.read_names}
+        job = self._jobs[part.id]
+        makers.update(job[: job.index(part.id)])
+        return bool(
+            self._swept_segments.intersection(manifest.read_segments)
+            or makers.intersection(self.varied)
+            or self._tainted.intersection(part.after)
+        )
 
-    def packages(self, search_path: tuple[str, ...]) -> dict[str, str]:
-        return self._shared.executor.packages(search_path)
+    def _computation(self, part: Part, state: NamespaceState) -> _Computation | None:
+        """What identifies the part's work. None for a part whose result no other trial could use."""
+        job = self._jobs[part.id]
+        if job[0] != part.id or (len(job) > 1 and self._reached.intersection(job)):
+            return None
+        return part.id, frozenset((key, state.stamp(key)) for key in state.reach(input_names(part, state)))
 
-    def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
-        return self._shared.executor.claim_blobs(digests)
-
-    def open(self, context: ExecutorContext) -> None:
-        self._shared.open()
-
-    def start(self, allocation: Allocation) -> Process:
-        self._processes.append(process := self._shared.executor.start(allocation))
-        return process
-
-    def close(self) -> None:
-        for process in self._processes:
-            process.kill()
-            process.close()
-        for process in self._processes:
-            process.ended.wait(_SECONDS_TO_END)
-        shared = self._shared
-        with shared.lock:
-            shared.claims = {signature: seat for signature, seat in shared.claims.items() if seat is not self}
-            shared.seats = [seat for seat in shared.seats if seat is not self]
-            if shared.resources:
-                shared.resources.release_all(self)
-            shared.broadcast(None)
+    def _end_computation(self, part: Part, failed: bool) -> None:
+        """Let the other trials go on, if the part has ended its job, by being the last or by failing."""
+        last = self._jobs[part.id][-1]
+        if (part.id == last or failed) and last in self._computing:
+            computation = self._computing.pop(last)
+            self._shared.in_flight.pop(computation, None)
+            if not failed:
+                self._shared.computed.add(computation)
 
 
 def reached_by(plan: Plan, parameters: frozenset[str]) -> set[str]:

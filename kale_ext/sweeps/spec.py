@@ -31,6 +31,7 @@ class SweepSpecError(UsageError):
 
 
 def read_spec(metadata: Mapping[str, Any] | None, convert: Convert = lambda name, value: value) -> SweepSpec:
+    """The search that the metadata describes. Raises UsageError, mostly a SweepSpecError, for a fault."""
     if not metadata or not metadata.get("parameters"):
         raise UsageError(
             "The notebook does not say what to search. Set a sweep up in the sidebar, or list 'parameters' "
@@ -38,8 +39,9 @@ def read_spec(metadata: Mapping[str, Any] | None, convert: Convert = lambda name
         )
     dimensions = tuple(_dimension(stated, convert) for stated in _records(metadata, "parameters"))
     names = [dimension.name for dimension in dimensions]
-    for name in (name for number, name in enumerate(names) if name in names[:number]):
-        raise SweepSpecError(f"the parameter '{name}' is listed twice")
+    for number, name in enumerate(names):
+        if name in names[:number]:
+            raise SweepSpecError(f"the parameter '{name}' is listed twice")
     stated = _record(metadata, "algorithm")
     algorithm = str(stated.get("algorithmName") or "random").strip().lower()
     size = size_of(dimensions) if algorithm == "grid" else math.inf
@@ -59,13 +61,15 @@ def read_spec(metadata: Mapping[str, Any] | None, convert: Convert = lambda name
 
 
 def _record(holder: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    if not isinstance(found := holder.get(key) or {}, dict):
+    found = holder.get(key) or {}
+    if not isinstance(found, dict):
         raise SweepSpecError(f"'{key}' must be a JSON object")
     return found
 
 
 def _list(holder: Mapping[str, Any], key: str) -> list[Any]:
-    if not isinstance(found := holder.get(key) or [], list):
+    found = holder.get(key) or []
+    if not isinstance(found, list):
         raise SweepSpecError(f"'{key}' must be a list")
     return found
 
@@ -77,7 +81,7 @@ def _records(holder: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
 
 
 def _number(holder: Mapping[str, Any], key: str, subject: str) -> float | None:
-    """Katib writes numbers as strings, and Kale's sidebar an empty field as ""."""
+    """A number, or None if none is given. Katib writes numbers as text, and Kale an empty field as ""."""
     if (given := holder.get(key)) in (None, ""):
         return None
     try:
@@ -112,11 +116,9 @@ def _listed(name: str, given: list[Any], convert: Convert) -> Iterator[Any]:
 
 
 def _dimension(stated: Mapping[str, Any], convert: Convert) -> Dimension:
-    name, kind, space = (
-        str(stated.get("name") or ""),
-        stated.get("parameterType"),
-        _record(stated, "feasibleSpace"),
-    )
+    name = str(stated.get("name") or "")
+    kind = stated.get("parameterType")
+    space = _record(stated, "feasibleSpace")
     if kind in ("categorical", "discrete"):
         values = {repr(value): value for value in _listed(name, _list(space, "list"), convert)}
         if not values:
@@ -143,12 +145,12 @@ def _dimension(stated: Mapping[str, Any], convert: Convert) -> Dimension:
     found = Dimension(name, "double", float(low), float(high), step, distribution == "loguniform")
     if kind == "int":
         found = replace(found, kind="int", low=int(low), high=int(high), step=int(step or 1))
+        convert(name, found.low)  # Each raises if the notebook's parameter takes no int.
+        convert(name, found.high)
     elif type(convert(name, found.low)) is int and low < high and (step is None or step % 1):
         raise SweepSpecError(
             f"'{name}' is an int in the notebook. Search it as an int, or give it a default such as 1.0"
         )
-    for end in (found.low, found.high) if kind == "int" else ():
-        convert(name, end)
     return found
 
 

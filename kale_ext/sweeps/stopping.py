@@ -8,8 +8,8 @@ def _failures(record: SweepRecord) -> int:
     return sum(trial.status in ("Failed", "MetricsUnavailable") for trial in record.trials)
 
 
-def why_over(record: SweepRecord) -> str:
-    """Empty while more trials may start. Those that are running go on to their end."""
+def stop_reason(record: SweepRecord) -> str:
+    """Why no more trials may start; empty while they may. Those that are running go on to their end."""
     objective, allowed = record.spec.objective, record.spec.max_failed
     if _failures(record) > allowed:
         return f"{_failures(record)} of its trials failed, and 'maxFailedTrialCount' allows {allowed}."
@@ -20,9 +20,12 @@ def why_over(record: SweepRecord) -> str:
     return ""
 
 
-def verdict(record: SweepRecord, is_exhausted: bool) -> tuple[SweepStatus, str]:
-    """For a sweep that was not interrupted. A reason that it has already is why it broke off."""
+def final_status(record: SweepRecord, is_exhausted: bool) -> tuple[SweepStatus, str]:
+    """The status and reason of a sweep that was not interrupted.
+
+    A reason that the record has already is why the sweep broke off.
+    """
     is_sound = record.best and _failures(record) <= record.spec.max_failed and not record.reason
     done = "Every point has been tried." if is_exhausted else "All its trials have run."
-    reason = record.reason or why_over(record) or (done if record.best else "No trial gave a result.")
+    reason = record.reason or stop_reason(record) or (done if record.best else "No trial gave a result.")
     return "succeeded" if is_sound else "failed", reason

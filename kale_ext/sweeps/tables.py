@@ -16,17 +16,16 @@ _FORMULA = re.compile(r"\s*[=+@\-\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
 
 def pick(values: Iterable[float | None], strategy: Strategy) -> float | None:
-    """`values` are in the order in which they were observed."""
+    """The smallest, largest or latest of the values, which are in the order in which they were observed."""
     observed = list(values)
     if strategy == "latest":
         return observed[-1] if observed else None
-    return (max if strategy == "max" else min)(
-        (value for value in observed if value is not None), default=None
-    )
+    numbers = [value for value in observed if value is not None]
+    return max(numbers, default=None) if strategy == "max" else min(numbers, default=None)
 
 
 def best_of(trials: Iterable[Trial], objective: Objective) -> str | None:
-    """Of equals, the first."""
+    """The name of the trial with the best objective value. Of equals, the first wins."""
     sign = -1 if objective.maximize else 1
     scored = [
         (sign * value, number, trial.name)
@@ -39,6 +38,7 @@ def best_of(trials: Iterable[Trial], objective: Objective) -> str | None:
 
 
 def trial_table(sweep: SweepRecord) -> Table:
+    """A row for each trial, with the columns that Katib's own table has."""
     objective, parameters = sweep.spec.objective, [dimension.name for dimension in sweep.spec.dimensions]
     metrics = [objective.metric, *objective.additional]
     has_runs = any(trial.kfp_run for trial in sweep.trials)
@@ -76,6 +76,6 @@ def csv_of(table: Table) -> str:
 
 
 def _cell(value: Any) -> str:
-    """A spreadsheet takes a leading apostrophe to mean that text follows."""
+    """A value as CSV text. What a spreadsheet would run as a formula gets a leading apostrophe."""
     text = "" if value is None else str(value)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

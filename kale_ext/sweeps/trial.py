@@ -5,29 +5,18 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Protocol
 
 from kale_ext.model.errors import KaleError
 from kale_ext.model.run import Failure, RunRecord
 from kale_ext.model.sweep import Objective, Point, Trial
+from kale_ext.runs.run import Run
 from kale_ext.store.attempt import Attempt
 from kale_ext.sweeps.file_conflicts import FileUse, file_use
 from kale_ext.sweeps.metrics import as_declared, metrics_of, values_of
-from kale_ext.sweeps.shared_execution import TrialContext
+from kale_ext.sweeps.shared_execution import TrialHooks
 
 
-class TrialRun(Protocol):
-    record: RunRecord
-
-    @property
-    def folder(self) -> Path: ...
-
-    def cancel(self) -> None: ...
-
-    def execute(self) -> RunRecord: ...
-
-
-class Logged:
+class LoggedPoints:
     """The points that a run has logged so far. Only a step's last attempt counts."""
 
     def __init__(self, folder: Path, record: RunRecord) -> None:
@@ -44,18 +33,28 @@ class Logged:
 
 
 class RunningTrial:
+    """Starts a trial's run in a thread, and works out the trial's result when the run has ended."""
+
     def __init__(
-        self, number: int, trial: Trial, run: TrialRun, seat: TrialContext, on_end: Callable[[], None]
+        self, number: int, trial: Trial, run: Run, hooks: TrialHooks, on_end: Callable[[], None]
     ) -> None:
-        self.number, self.trial, self.run, self.seat = number, trial, run, seat
+        self.number = number
+        self.trial = trial
+        self.run = run
+        self.hooks = hooks
         self.peers: list[RunningTrial] = []
-        """Those that ran at some time beside it."""
-        self.has_ended = self.stopped_early = False
+        """The trials that ran beside this one at some time."""
+        self.has_ended = False
+        self.stopped_early = False
         self.files: FileUse | None = None
         self.fault: BaseException | None = None
-        self._logged, self._began = Logged(run.folder, run.record), time.time()
-        trial.status, trial.run, trial.reason, trial.metrics = "Running", run.record.id, "", {}
-        trial.started, run.record.trial = datetime.now(UTC).isoformat(), trial.name
+        self._logged = LoggedPoints(run.folder, run.record)
+        self._began = time.time()
+        trial.status, trial.reason = "Running", ""
+        trial.run = run.record.id
+        trial.metrics = {}
+        trial.started = datetime.now(UTC).isoformat()
+        run.record.trial = trial.name
         self._thread = threading.Thread(target=self._execute, args=[on_end], daemon=True)
         self._thread.start()
 
@@ -76,26 +75,29 @@ class RunningTrial:
         self._thread.join()
 
     def note_files(self, folder: Path) -> None:
-        varied, steady = list(self.seat.varied.values()), list(self.seat.steady.values())
-        self.files = self.files or file_use(varied, steady, folder, self._began)
+        """Work out `files`, once the trial has ended."""
+        varied, common = list(self.hooks.varied.values()), list(self.hooks.common.values())
+        self.files = self.files or file_use(varied, common, folder, self._began)
 
     def may_have_written(self, path: str) -> bool:
-        """Once it has ended. A step that was cut short has left no list of its files."""
+        """Whether the ended trial may have written the file. One that was cut short may have."""
         record = self.run.record
-        errors = (step.error.kind for step in (*record.setup, *record.steps) if step.error)
-        if self.files is None or record.error or record.status == "cancelled" or {*errors} - {"exception"}:
+        failures = (step.error for step in (*record.setup, *record.steps) if step.error)
+        was_cut_short = record.status == "cancelled" or any(each.kind != "exception" for each in failures)
+        if self.files is None or record.error or was_cut_short:
             return True
-        return path in self.files.written or path in self.files.unseen
+        return path in self.files.written or path in self.files.untracked
 
     def release_results(self) -> None:
-        """Once its peers have ended too."""
-        self.seat.release_results(lambda path: any(peer.may_have_written(path) for peer in self.peers))
+        """Cache the trial's withheld results. Its peers must have ended too."""
+        self.hooks.release_results(lambda path: any(peer.may_have_written(path) for peer in self.peers))
 
     def curve(self, objective: Objective) -> list[float | None]:
+        """The values that the trial has logged for the objective so far."""
         return values_of(as_declared(self._logged.points(), objective), objective.metric)
 
     def conclude(self, objective: Objective) -> list[Point]:
-        """Fills the trial in. Returns all that was observed, the pipeline's own metrics last."""
+        """Set the trial's status and metrics. Returns all that was observed, the pipeline's own metrics last."""
         record, trial, logged = self.run.record, self.trial, self._logged.points()
         ended = max([self._began + record.seconds, *(point.time for point in logged)])
         finals = [Point(name, _number(value), ended) for name, value in record.metrics.items()]

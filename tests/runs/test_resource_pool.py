@@ -26,7 +26,7 @@ def budget_of(text, capacity=LAPTOP, workers=None, seconds=None, settings=None, 
 
 
 def start(budget, part, earlier=None):
-    return budget.take(part, budget.allocate(part, [part], 0, 1), earlier)
+    return budget.acquire(part, budget.allocation_for(part, [part], 0, 1), earlier)
 
 
 def started(budget, parts):
@@ -57,9 +57,9 @@ def started(budget, parts):
 def test_how_many_of_six_steps_start(tag, options, together):
     budget = budget_of(steps(*[tag] * 6), **options)
     assert len(started(budget, "abcdef")) == together
-    assert together == 6 or budget.is_spent()
+    assert together == 6 or budget.is_exhausted()
     budget.release("a")
-    assert not budget.is_spent()
+    assert not budget.is_exhausted()
 
 
 @pytest.mark.parametrize(
@@ -89,19 +89,19 @@ def test_refusals_come_up_front(tags, options, cause):
 def test_a_tag_comes_before_the_runs_default_and_that_before_the_notebooks():
     settings = {"steps_defaults": ["limit:memory:1GB", "limit:cpu:2", "limit:db:threads"]}
     budget = budget_of(steps("limit:mem_mb:3000", ""), settings=settings, defaults={"mem": "2GB"})
-    assert budget.allocate("a", ["a"], 0, 1).amounts == {"cpu": 2, "db": 2, "memory": 3 * GB}
-    assert budget.allocate("b", ["b"], 0, 1).amounts == {"cpu": 2, "db": 2, "memory": 2 * GB}
+    assert budget.allocation_for("a", ["a"], 0, 1).amounts == {"cpu": 2, "db": 2, "memory": 3 * GB}
+    assert budget.allocation_for("b", ["b"], 0, 1).amounts == {"cpu": 2, "db": 2, "memory": 2 * GB}
 
 
 def test_a_request_follows_input_and_attempt_until_it_passes_the_budget():
     budget = budget_of(steps("limit:memory:max(2*input.size_mb,1000)*attempt"))
     limits = [
-        budget.allocate("a", ["a"], size, attempt).memory_limit
+        budget.allocation_for("a", ["a"], size, attempt).memory_limit
         for size, attempt in ((0, 1), (GB, 1), (GB, 4))
     ]
     assert limits == [GB, 2 * GB, 8 * GB]
     with pytest.raises(UsageError, match="on attempt 5, asks for memory 10GB"):
-        budget.allocate("a", ["a"], GB, 5)
+        budget.allocation_for("a", ["a"], GB, 5)
 
 
 def test_only_a_stated_limit_sets_variables():
@@ -150,7 +150,7 @@ def test_waiting_for_one_resource_holds_up_no_other():
 
 def test_a_group_is_layered_to_fit_and_each_step_keeps_its_own_limits():
     text = steps(*[f"group:g limit:memory:3GB limit:runtime:{time}" for time in (10, 30, 20)])
-    allocation = budget_of(text).allocate("c", ["a", "b", "c"], 0, 1)
+    allocation = budget_of(text).allocation_for("c", ["a", "b", "c"], 0, 1)
     assert allocation.amounts == {"cpu": 1, "memory": 6 * GB, "runtime": 40}
     assert (allocation.memory_limit, allocation.runtime_limit) == (3 * GB, 20)
 
@@ -158,14 +158,14 @@ def test_a_group_is_layered_to_fit_and_each_step_keeps_its_own_limits():
 def test_a_long_group_still_gets_what_each_steps_input_calls_for():
     job = [f"s{number}" for number in range(60)]
     text = "\n".join(f"--- step:{name} group:g\n{name} = 1" for name in job)
-    allocation = budget_of(text, defaults={"memory": "input.size_mb + 10"}).allocate("s9", job, GB, 1)
+    allocation = budget_of(text, defaults={"memory": "input.size_mb + 10"}).allocation_for("s9", job, GB, 1)
     assert allocation.amounts["memory"] == allocation.memory_limit == 1_010_000_000
 
 
 def test_steps_alive_together_add_their_memory_but_take_turns_with_cores():
     text = "--- step:a\nx = (n for n in [1])\n--- step:b\nnext(x)"
     budget = budget_of(text, defaults={"cpu": "3", "memory": "3GB"})
-    assert budget.allocate("a", ["a", "b"], 0, 1).amounts == {"cpu": 4, "memory": 6 * GB}
+    assert budget.allocation_for("a", ["a", "b"], 0, 1).amounts == {"cpu": 4, "memory": 6 * GB}
     with pytest.raises(UsageError, match="The job of 'a', 'b' asks for memory 10GB"):
         budget_of(text, defaults={"memory": "5GB"})
 

@@ -95,7 +95,7 @@ def crowd(folder):
 
 
 @pytest.mark.parametrize("then", ["sweep", "run"])
-def test_nothing_goes_on_from_results_that_a_clash_spoiled(tmp_path, then):
+def test_nothing_goes_on_from_results_that_a_file_conflict_spoiled(tmp_path, then):
     crowded, pipeline = crowd(tmp_path), opened(tmp_path, CLASH)
     sweep = pipeline.prepare_sweep(**WIDE)
     assert sweep.execute(lambda record: record.notices and sweep.cancel()).status == "cancelled"

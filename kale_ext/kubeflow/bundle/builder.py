@@ -19,7 +19,7 @@ from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.plan import CodeSpan, Part, Plan
 from kale_ext.model.pod import PackageIndex, SharedPodConfig
 from kale_ext.model.traces import Traces
-from kale_ext.runs.cache.keys import is_quiet
+from kale_ext.runs.cache.keys import is_harmless_import
 
 _NUMBERED = re.compile(r"(^|/)cell-\d+x*$")
 _RESULT = re.compile(r"_\d+")
@@ -171,7 +171,7 @@ class _BundleBuilder:
             path
             for path in part.imported_above
             if (pins & self._requirements.pins([path]) or path.partition(".")[0] in named)
-            and (not is_quiet(path) or named.issuperset(path.split(".")[1:2]))
+            and (not is_harmless_import(path) or named.issuperset(path.split(".")[1:2]))
         )
         code_spans = tuple(map(self._span, part.code_spans))
         keeps = tuple(name for name in part.saves if name in gives or name not in self._imported)

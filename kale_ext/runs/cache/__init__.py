@@ -1,1 +1,9 @@
-"""Which earlier results a run may use, and why it may not use the others."""
+"""Which earlier results a run may use, and why it may not use the others.
+
+    keys.py           the cache key: what a result depends on that is known before the part runs
+    invalidation.py   the checks of an entry against what its part was seen to use
+    cache.py          finds, uses and adds entries
+    prediction.py     what a dry run expects of the cache
+
+The entries on disk are in store/cache_entries.py.
+"""

@@ -1,4 +1,4 @@
-"""Finding, using and keeping the results of parts."""
+"""Finds, uses and adds the cached results of parts."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from kale_ext.model.plan import Part
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import RunRecord
 from kale_ext.runs.cache.invalidation import EntryChecker, Miss
-from kale_ext.runs.cache.keys import Keys, digest
+from kale_ext.runs.cache.keys import CacheKeys, digest
 from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.selection import StepSelection
@@ -18,10 +18,14 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
 from kale_ext.store.cache_entries import CacheEntries
 
-_FOREIGN = Miss("its earlier result is not signed as yours; if you trust it, see `kale-ext trust`")
+_FOREIGN = Miss(
+    "unsigned", "its earlier result is not signed as yours; if you trust it, see `kale-ext trust`"
+)
 
 
 class Cache:
+    """A notebook's cache entries, as one run sees them."""
+
     def __init__(
         self,
         request: RunRequest,
@@ -34,53 +38,55 @@ class Cache:
         self._hooks = hooks
         self.entries = entries
         self._search_path: list[str] = []
-        self._request, self._executor, self._allocated = request, executor, allocated
-        self._keys = Keys(request, executor.interpreter())
+        self._request = request
+        self._executor = executor
+        self._allocated = allocated
+        self._keys = CacheKeys(request, executor.interpreter())
         self._checker = EntryChecker(
             request.plan, request.notebook.parent, self._keys, selection, executor, self._is_read
         )
 
-    def key(self, part: Part, state: NamespaceState, before_in_job: str) -> dict[str, str]:
-        """`before_in_job` names the entry of the part that ran before it in its process, if any did."""
-        return self._keys.of(part, state, self._allocated[part.id], before_in_job)
+    def key(self, part: Part, state: NamespaceState, previous_entry: str) -> dict[str, str]:
+        """The part's cache key. `previous_entry` is that of the part before it in its process, if any."""
+        return self._keys.of(part, state, self._allocated[part.id], previous_entry)
 
-    def find(self, part: Part, state: NamespaceState, before_in_job: str) -> CacheEntry | Miss:
-        off = None if self._request.uses_cache else Miss("the cache is off for this run")
-        if not off and self._request.plan.options_of(part).cache is False:
-            off = Miss("caching is disabled for it")
+    def find(self, part: Part, state: NamespaceState, previous_entry: str) -> CacheEntry | Miss:
+        """An entry that the part can be taken from, or why the latest one will not do."""
+        disabled = self._why_disabled(part)
         if self._hooks.is_shared:
-            self.entries.look_again(part.id)
-        elif off:
-            return off
-        key = self.key(part, state, before_in_job)
-        latest, miss = self.entries.latest(part.id), None
+            self.entries.look_again(part.id)  # The hooks may accept an entry although the cache is off.
+        elif disabled:
+            return disabled
+        key = self.key(part, state, previous_entry)
+        latest, latest_miss = self.entries.latest(part.id), None
         for entry in self.entries.of(part.id, digest(key)):
-            vouched = self._hooks.can_reuse(entry, part, state)
-            if off and not vouched:
+            is_accepted = self._hooks.can_reuse(entry, part, state)
+            if disabled and not is_accepted:
                 continue
-            fault = next(self._checker.of(entry, part, state, key, vouched), None)
-            if fault is None and self._executor.claim_blobs(entry.blobs) == entry.blobs:
+            miss = next(self._checker.misses(entry, part, state, key, is_accepted), None)
+            if miss is None and self._executor.claim_blobs(entry.blobs) == entry.blobs:
                 return entry
             if entry is latest:
-                miss = fault or Miss("its saved values are gone or damaged")
-        if latest and not miss and not off:
-            miss = next(self._checker.of(latest, part, state, key), None)
-        if not miss and not off and self.entries.passed_over(part.id):
-            return _FOREIGN
-        return miss or off or Miss("it has no earlier result")
+                latest_miss = miss or Miss("values-lost", "its saved values are gone or damaged")
+        if found := latest_miss or disabled:
+            return found
+        if latest and (miss := next(self._checker.misses(latest, part, state, key), None)):
+            return miss
+        return _FOREIGN if self.entries.passed_over(part.id) else Miss("no-entry", "it has no earlier result")
 
     def use(self, entry: CacheEntry, part: Part, attempt: Attempt) -> Manifest:
         """Fill the attempt's folder as a run of the part would. Raises OSError if the entry has gone."""
         cells = zip(entry.cells, _cells_with_code(part), strict=False)
         moved = {old[0]: (new[0], int(new[1])) for old, new in cells if old != new}
         self.entries.use(entry).copy_to(attempt, moved)
-        attempt.write_manifest(manifest := as_of_now(entry, part))
+        manifest = manifest_for(part, entry)
+        attempt.write_manifest(manifest)
         return manifest
 
-    def keep(
+    def add(
         self, part: Part, key: dict[str, str], manifest: Manifest, attempt: Attempt, run: RunRecord
     ) -> str:
-        """Returns the entry's name. What cannot be vouched for is kept too, for its time and its reason."""
+        """Add an entry, and return its name. An uncacheable result is added too, for its time and reason."""
         traces = manifest.traces
         assert traces
         self._search_path = traces.search_path
@@ -98,19 +104,26 @@ class Cache:
         self._hooks.publish(manifest, lambda: self.entries.add(replace(entry, store=run.store), attempt))
         return name
 
-    def installed(self) -> dict[str, str]:
+    def installed_packages(self) -> dict[str, str]:
         """The releases that supply each module, as far as a step has ever told where its Python looks."""
         latest = (self.entries.latest(part.id) for part in self._request.plan.parts)
         paths = (entry.manifest.traces.search_path for entry in latest if entry and entry.manifest.traces)
         search_path = self._search_path or next(paths, [])
         return self._executor.packages(tuple(search_path)) if search_path else {}
 
+    def _why_disabled(self, part: Part) -> Miss | None:
+        if not self._request.uses_cache:
+            return Miss("cache-off", "the cache is off for this run")
+        if self._request.plan.options_of(part).cache is False:
+            return Miss("disabled", "caching is disabled for it")
+        return None
+
     def _is_read(self, path: str) -> bool:
         latest = (self.entries.latest(part.id) for part in self._request.plan.parts)
         return any(path in entry.manifest.files_read for entry in latest if entry)
 
 
-def as_of_now(entry: CacheEntry, part: Part) -> Manifest:
+def manifest_for(part: Part, entry: CacheEntry) -> Manifest:
     """The entry's manifest, for the part as it now stands in the notebook."""
     manifest = entry.manifest
     return replace(
@@ -122,4 +135,5 @@ def as_of_now(entry: CacheEntry, part: Part) -> Manifest:
 
 
 def _cells_with_code(part: Part) -> list[list[str]]:
+    """The id and the execution count of each cell."""
     return [[span.cell, str(span.count)] for span in part.code_spans if span.has_code]

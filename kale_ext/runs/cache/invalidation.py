@@ -1,4 +1,4 @@
-"""Every way in which an entry can fail to stand for a run of its part, each with the reason to give."""
+"""Every way in which a cache entry can be out of date, each with its code and the reason to give."""
 
 import glob
 from collections.abc import Callable, Iterator
@@ -12,11 +12,11 @@ from kale_ext.model.manifest import UNSAVED, Manifest, describe, split_reference
 from kale_ext.model.namespace_state import MOVED, NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces
-from kale_ext.runs.cache.keys import CHANGES, Keys, is_quiet
+from kale_ext.runs.cache.keys import REASONS, CacheKeys, is_harmless_import
 from kale_ext.runs.selection import StepSelection
 from kale_ext.util.file_state import ABSENT, has_only_grown, holds
 
-_OF_VARIABLES = {
+_SPECIAL_VARIABLE_REASONS = {
     EVERY_VARIABLE: "the environment changed",
     TODAY: "a module reads the date, and that changed",
 }
@@ -24,110 +24,159 @@ _OF_VARIABLES = {
 
 @dataclass(frozen=True, slots=True)
 class Miss:
+    """Why a part cannot be taken from the cache."""
+
+    code: str
+    """Such as "input", "file", or the aspect of the cache key that differs."""
     reason: str
+    """For the user, as a clause about the step."""
     is_final: bool = True
     """False if a step above may yet put it right, by what it gives or by the files that it writes."""
 
 
 @dataclass(frozen=True, slots=True)
 class EntryChecker:
+    """Compares a cache entry with the notebook, the files and the environment as they are now."""
+
     plan: Plan
     folder: Path
-    keys: Keys
+    keys: CacheKeys
     selection: StepSelection
     executor: Executor
     is_read: Callable[[str], bool]
     """Whether some part is known to read this file."""
 
-    def of(
-        self, entry: CacheEntry, part: Part, state: NamespaceState, key: dict[str, str], vouched: bool = False
+    def misses(
+        self,
+        entry: CacheEntry,
+        part: Part,
+        state: NamespaceState,
+        key: dict[str, str],
+        accept_uncacheable: bool = False,
     ) -> Iterator[Miss]:
-        """The cheap checks come first, so take only as many as are needed."""
+        """Each reason not to use the entry. The cheap checks come first, so take only as many as needed."""
         traces = entry.manifest.traces or Traces(uncacheable_reason="left no traces")
-        yield from (Miss(CHANGES[aspect]) for aspect in key if key[aspect] != entry.key.get(aspect))
-        if traces.uncacheable_reason and not vouched and not self.plan.options_of(part).cache:
-            yield Miss(doubt_reason(part, traces.uncacheable_reason))
+        yield from (Miss(aspect, REASONS[aspect]) for aspect in key if key[aspect] != entry.key.get(aspect))
+        if traces.uncacheable_reason and not accept_uncacheable and not self.plan.options_of(part).cache:
+            yield uncacheable(part, traces.uncacheable_reason)
         yield from self._imports(entry, part)
         yield from self._inputs(entry.manifest, part, state)
         yield from self._outputs(entry, part, state)
-        for name, value in entry.variables.items():
-            if self.keys.variable(name) != value:
-                yield Miss(_OF_VARIABLES.get(name, f"the environment variable {name} changed"))
-        installed = self.executor.packages(tuple(traces.search_path))
-        for module, release in entry.packages.items():
-            if (now := installed.get(module, "")) != release and module.startswith("$"):
-                yield Miss(f"the workers' environment variable {module[1:]} changed")
-            elif now != release and UNVERSIONED in now + release:
-                yield Miss(f"an import of {module} would now find another file")
-            elif now != release:
-                yield Miss(f"the package {module} changed, from {release or 'absent'} to {now or 'absent'}")
+        yield from self._unpicklable_outputs(entry.manifest, part)
+        yield from self._environment(entry)
+        yield from self._packages(entry, traces)
         yield from self._files(entry.manifest, traces)
 
     def _imports(self, entry: CacheEntry, part: Part) -> Iterator[Miss]:
         now = self.keys.imports(part)
-        # The last part has every import above it, so it proves that a new one works.
-        proves = part.id == self.plan.parts[-1].id
+        # The last part has every import above it, so running it proves that a new one works.
+        is_last = part.id == self.plan.parts[-1].id
         for path in sorted(set(now).symmetric_difference(entry.imports)):
-            if path not in now or proves or not is_quiet(path):
-                yield Miss(f"the import of {path} was {'added' if path in now else 'removed'} above it")
+            if path not in now:
+                yield Miss("import", f"the import of {path} was removed above it")
+            elif is_last or not is_harmless_import(path):
+                yield Miss("import", f"the import of {path} was added above it")
 
     def _inputs(self, manifest: Manifest, part: Part, state: NamespaceState) -> Iterator[Miss]:
         for key, stamp in manifest.read_segments.items():
             segment = state.segments.get(key)
-            # Of the recipes, only a parameter keeps its id when its value changes.
+            # Of the replayable statements, only a parameter keeps its id when its value changes.
             if segment and not segment.part and segment.digest != stamp and not stamp.startswith(MOVED):
-                yield Miss(f"the parameter {describe(segment.name)} changed")
-        if conflict := state.conflict(manifest):
-            if conflict.writer:
-                owner = "its input " if conflict.subject.startswith("'") else ""
-                yield Miss(f"{owner}{conflict.subject} changed", is_final=False)
-            else:
-                yield Miss(f"the definition of {conflict.subject} changed")
-        for name in (*part.reads, *(state.names if part.reads_all else ())):
+                yield Miss("parameter", f"the parameter {describe(segment.name)} changed")
+        conflict = state.conflict(manifest)
+        if conflict and conflict.writer:
+            subject = (
+                f"its input {conflict.subject}" if conflict.subject.startswith("'") else conflict.subject
+            )
+            yield Miss("input", f"{subject} changed", is_final=False)
+        elif conflict:
+            yield Miss("definition", f"the definition of {conflict.subject} changed")
+        read_now = (*part.reads, *state.names) if part.reads_all else part.reads
+        for name in read_now:
             if name in state.names and name.isidentifier() and name not in manifest.read_names:
-                yield Miss(f"it now reads {describe(name)}")
+                yield Miss("new-input", f"it now reads {describe(name)}")
 
     def _outputs(self, entry: CacheEntry, part: Part, state: NamespaceState) -> Iterator[Miss]:
+        """What is wanted of the part now, and was not saved when the entry was made."""
         manifest = entry.manifest
         for name, variable in part.metrics.items():
             if entry.metrics.get(name) != variable:
-                yield Miss(f"it now has the metric '{name}'")
-        for name in manifest.names if part.saves_all else part.saves:
+                yield Miss("new-metric", f"it now has the metric '{name}'")
+        wanted = manifest.names if part.saves_all else part.saves
+        for name in wanted:
             if manifest.names.get(name) == UNSAVED:
-                yield Miss(f"{describe(name)} is needed now, and was not saved")
-        dropped = [key for key, move in manifest.moves.items() if move.table is None]
-        for key in (
-            state.wanted_after(part, manifest, dropped, self.selection.dead_variables(part, state))
-            if dropped
-            else ()
-        ):
-            yield Miss(f"its change to {describe(state.segments[key].name)} is needed now, and was not saved")
-        for name, target in manifest.names.items() if manifest.keep_alive else ():
+                yield Miss("unsaved-output", f"{describe(name)} is needed now, and was not saved")
+        unsaved_changes = [key for key, move in manifest.moves.items() if move.table is None]
+        if unsaved_changes:
+            dead = self.selection.dead_variables(part, state)
+            for key in state.wanted_after(part, manifest, unsaved_changes, dead):
+                name = describe(state.segments[key].name)
+                yield Miss("unsaved-output", f"its change to {name} is needed now, and was not saved")
+
+    def _unpicklable_outputs(self, manifest: Manifest, part: Part) -> Iterator[Miss]:
+        """Values that another job reads, and that existed only in the process that made the entry."""
+        if not manifest.keep_alive:
+            return
+        for name, target in manifest.names.items():
             segment = manifest.segments.get(split_reference(target)[0]) if target else None
             if segment and segment.unpicklable_reason and self.selection.is_read_outside_job(name, part):
-                yield Miss(f"{describe(name)} holds {segment.unpicklable_reason}, which cannot be saved")
+                reason = f"{describe(name)} holds {segment.unpicklable_reason}, which cannot be saved"
+                yield Miss("unpicklable-output", reason)
+
+    def _environment(self, entry: CacheEntry) -> Iterator[Miss]:
+        for name, value in entry.variables.items():
+            if self.keys.variable(name) != value:
+                reason = _SPECIAL_VARIABLE_REASONS.get(name, f"the environment variable {name} changed")
+                yield Miss("environment", reason)
+
+    def _packages(self, entry: CacheEntry, traces: Traces) -> Iterator[Miss]:
+        installed = self.executor.packages(tuple(traces.search_path))
+        for module, release in entry.packages.items():
+            now = installed.get(module, "")
+            if now == release:
+                continue
+            if module.startswith("$"):  # Dask reports its workers' environment among their packages.
+                yield Miss("environment", f"the workers' environment variable {module[1:]} changed")
+            elif UNVERSIONED in now + release:
+                yield Miss("package", f"an import of {module} would now find another file")
+            else:
+                change = f"from {release or 'absent'} to {now or 'absent'}"
+                yield Miss("package", f"the package {module} changed, {change}")
 
     def _files(self, manifest: Manifest, traces: Traces) -> Iterator[Miss]:
         # What is only ever appended to is a log. That it has grown since is no reason to run.
         logs = {path for path in manifest.files_appended if path not in manifest.files_read}
         logs = {path for path in logs if path in traces.input_files and not self.is_read(path)}
         for path, recorded in traces.output_files.items():
-            if not (has_only_grown if path in logs else holds)(recorded, self.folder / path):
-                what = "is gone" if holds(ABSENT, self.folder / path) else "changed"
-                yield Miss(f"its output {path} {what}" if recorded != ABSENT else f"{path} is back", False)
+            is_current = has_only_grown if path in logs else holds
+            if not is_current(recorded, self.folder / path):
+                yield Miss("output-file", _output_change(path, recorded, self.folder / path), is_final=False)
         for path, recorded in traces.input_files.items():
             if path not in logs and not holds(recorded, self.folder / path):
-                yield Miss(_change_of(path, recorded, self.folder / path), False)
+                yield Miss("input-file", _input_change(path, recorded, self.folder / path), is_final=False)
 
 
-def _change_of(name: str, state: str, path: Path) -> str:
-    if state.startswith("tree") and glob.has_magic(name):
-        return f"the files that match {name} changed"
-    kind = "module" if name.endswith(".py") else "folder" if path.is_dir() or "listing" in state else "file"
-    what = "has appeared" if ABSENT in state else "changed" if path.exists() else "is gone"
-    return f"the {kind} {name} {what}"
-
-
-def doubt_reason(part: Part, doubt: str) -> str:
+def uncacheable(part: Part, reason: str) -> Miss:
+    """The miss of a part that did something that no trace records, such as using the network."""
     remedy = "tag it" if part.kind == "step" else "move that code to a step, and tag it"
-    return f"it {doubt}, so it is never cached; to cache it anyway, {remedy} cache:enabled"
+    return Miss(
+        "uncacheable", f"it {reason}, so it is never cached; to cache it anyway, {remedy} cache:enabled"
+    )
+
+
+def _output_change(name: str, recorded: str, path: Path) -> str:
+    if recorded == ABSENT:
+        return f"{name} is back"
+    return f"its output {name} is gone" if holds(ABSENT, path) else f"its output {name} changed"
+
+
+def _input_change(name: str, recorded: str, path: Path) -> str:
+    if recorded.startswith("tree") and glob.has_magic(name):
+        return f"the files that match {name} changed"
+    if name.endswith(".py"):
+        kind = "module"
+    else:
+        kind = "folder" if path.is_dir() or "listing" in recorded else "file"
+    if ABSENT in recorded:
+        return f"the {kind} {name} has appeared"
+    return f"the {kind} {name} changed" if path.exists() else f"the {kind} {name} is gone"

@@ -1,4 +1,4 @@
-"""What a part's result rests on, as far as that is known before it runs."""
+"""Cache keys: what a part's result depends on, as far as that is known before the part runs."""
 
 import ast
 import re
@@ -14,7 +14,7 @@ from kale_ext.model.traces import EVERY_VARIABLE, TODAY, reads_the_date
 from kale_ext.runs.request import RunRequest
 from kale_ext.store.blobs import digest_of
 
-CHANGES = {
+REASONS = {
     "code": "its code changed",
     "settings": "a setting in the shared cells changed",
     "history": "IPython's history of the cells above it changed",
@@ -32,35 +32,41 @@ CHANGES = {
 """For each aspect of a key, the reason to give when it differs."""
 
 # Python and native libraries read these without `os.environ`.
-_OF_THE_PROCESS = re.compile(r"PYTHON(HASHSEED|PATH|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+")
-_OF_THE_HARDWARE = re.compile(r"\w+_(NUM|MAX|MAXIMUM)_THREADS|CUDA_VISIBLE_DEVICES")
+_PROCESS_VARIABLES = re.compile(r"PYTHON(HASHSEED|PATH|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+")
+_HARDWARE_VARIABLES = re.compile(r"\w+_(NUM|MAX|MAXIMUM)_THREADS|CUDA_VISIBLE_DEVICES")
 _READS_SOURCE = re.compile(r"getsource|linecache")
 _IPYTHONS_NAME = re.compile(r"_\d+|_i\d*|_i{2,3}|__\w+__")
-# Importing more of these changes nothing for code that does not use it.
-_QUIET = sys.stdlib_module_names | {"numpy", "pandas", "scipy", "sklearn", "matplotlib", "joblib"}
+_HARMLESS_IMPORTS = sys.stdlib_module_names | {"numpy", "pandas", "scipy", "sklearn", "matplotlib", "joblib"}
 
 
 def digest(*facts: object) -> str:
+    """A short hash of plain values."""
     return digest_of(repr(facts).encode(errors="replace"))[:16]
 
 
-def is_quiet(imported: str) -> bool:
-    return imported.partition(".")[0] in _QUIET and "experimental" not in imported
+def is_harmless_import(imported: str) -> bool:
+    """Whether adding this import leaves the results of other code as they are."""
+    return imported.partition(".")[0] in _HARMLESS_IMPORTS and "experimental" not in imported
 
 
-class Keys:
+class CacheKeys:
+    """Makes the cache keys of one run. A key has a digest for each aspect in `REASONS`."""
+
     def __init__(self, request: RunRequest, interpreter: str) -> None:
-        self._plan = plan = request.plan
-        self._environment = environment = request.kernel.environment()
-        self._hardware = sorted(item for item in environment.items() if _OF_THE_HARDWARE.fullmatch(item[0]))
-        self._of_the_run = {
+        plan, environment = request.plan, request.kernel.environment()
+        self._plan = plan
+        self._environment = environment
+        self._hardware = sorted(
+            item for item in environment.items() if _HARDWARE_VARIABLES.fullmatch(item[0])
+        )
+        self._run_aspects = {
             "random": digest(plan.ordered_random),
             "python": digest(interpreter),
-            "process": digest(sorted(i for i in environment.items() if _OF_THE_PROCESS.fullmatch(i[0]))),
+            "process": digest(sorted(i for i in environment.items() if _PROCESS_VARIABLES.fullmatch(i[0]))),
             "folder": digest(str(request.notebook.parent)),
             "kale-ext": _worker_version(),
         }
-        self._standing = [
+        self._always_replayed = [
             (replayable, _imports_of(replayable))
             for replayable in plan.replayables
             if replayable.always_replay
@@ -73,40 +79,46 @@ class Keys:
         shows_source = any(_READS_SOURCE.search(span.source) for span in code_spans)
         self._shared_source = [r.span.source for r in plan.replayables] if shows_source else None
         dated = {name for r in plan.replayables if reads_the_date(r.span.source) for name in r.binds}
-        self._dated = dated | {
+        self._date_readers = dated | {
             name for part in plan.parts if _reads_the_date(part) for name in _functions_in(part)
         }
 
     def of(
-        self, part: Part, state: NamespaceState, allocation: Allocation, before_in_job: str
+        self, part: Part, state: NamespaceState, allocation: Allocation, previous_entry: str
     ) -> dict[str, str]:
-        source = self._shared_source is not None and (
-            self._shared_source,
-            [p.source for p in part.code_spans],
-        )
-        settings = [r.code for r, imports in self._standing if r.position < part.position and not imports]
+        """The key of a part. `previous_entry` is that of the part before it in its process, if any."""
+        source = None
+        if self._shared_source is not None:
+            source = (self._shared_source, [span.source for span in part.code_spans])
+        settings = [
+            r.code for r, imports in self._always_replayed if r.position < part.position and not imports
+        ]
         numbered = [name for name in part.saves if _IPYTHONS_NAME.fullmatch(name)]
-        is_dated = _reads_the_date(part) or not self._dated.isdisjoint(part.reads)
+        is_dated = _reads_the_date(part) or not self._date_readers.isdisjoint(part.reads)
         devices = sorted(item for item in self._plan.options_of(part).limits.items() if "gpu" in item[0])
         return {
             "code": digest(part.code, source),
             "settings": digest(settings),
-            "history": digest(part.inputs_above, numbered, numbered and [p.count for p in part.code_spans]),
+            "history": digest(
+                part.inputs_above, numbered, numbered and [span.count for span in part.code_spans]
+            ),
             "deletes": digest([name for name in part.deletes if name in state.names]),
             "day": str(date.today()) if is_dated else "",
             "threads": digest(allocation.threads, devices, self._hardware),
             "tmpdir": allocation.variables.get("TMPDIR", ""),
-            **self._of_the_run,
-            "job": before_in_job,
+            **self._run_aspects,
+            "job": previous_entry,
         }
 
     def imports(self, part: Part) -> list[str]:
-        """What is imported in the part's process, whether it uses that or not."""
-        above = (imports for replayable, imports in self._standing if replayable.position < part.position)
+        """The modules that are imported in the part's process, whether the part uses them or not."""
+        above = (
+            imports for replayable, imports in self._always_replayed if replayable.position < part.position
+        )
         return sorted({*(path for imports in above for path in imports), *part.imported_above})
 
     def variable(self, name: str) -> str:
-        """A digest, as the value may be a secret."""
+        """The current value of an environment variable, as a digest, since it may be a secret."""
         if name == TODAY:
             return str(date.today())
         return digest(
@@ -136,6 +148,6 @@ def _imports_of(replayable: ReplayableStatement) -> list[str]:
 
 @cache
 def _worker_version() -> str:
-    """Saved values name the worker's functions, and a mended worker may compute something else."""
+    """A digest of the worker's source. A worker that has been mended may compute something else."""
     files = sorted((Path(__file__).parents[2] / "worker").rglob("*.py"))
     return digest([digest_of(path.read_bytes()) for path in files])

@@ -1,8 +1,9 @@
-"""The cache's part in a run.
+"""Takes ready parts from the cache, and adds the results of those that ran.
 
 A job comes from the cache whole or not at all: its parts may pass on things that only their process knows.
 """
 
+import logging
 import time
 from dataclasses import replace
 from typing import Literal
@@ -11,95 +12,127 @@ from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
-from kale_ext.runs.cache.cache import Cache, as_of_now
-from kale_ext.runs.cache.invalidation import Miss, doubt_reason
+from kale_ext.runs.cache.cache import Cache, manifest_for
+from kale_ext.runs.cache.invalidation import Miss, uncacheable
 from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.scheduler.ready_queue import ReadyQueue
 from kale_ext.store.attempt import Attempt
 
-Decision = Literal["run", "wait", "changed"]
-""""changed": a result has come or gone, so the schedule must be looked at again."""
+_LOG = logging.getLogger(__name__)
+
+Lookup = Literal["hit", "miss", "undecided"]
+""""undecided": whether the rest of the part's job is cached depends on parts that have not ended."""
 
 
 class CacheLookup:
+    """The scheduler's use of the cache during one run."""
+
     def __init__(
         self, plan: Plan, cache: Cache, queue: ReadyQueue, recorder: Recorder, hooks: SchedulerHooks
     ) -> None:
-        self._plan, self._cache, self._queue = plan, cache, queue
-        self._recorder, self._hooks = recorder, hooks
-        self._names: dict[str, str] = {}
-        """The entry that stands for each finished part."""
+        self._plan = plan
+        self._cache = cache
+        self._queue = queue
+        self._recorder = recorder
+        self._hooks = hooks
+        self._entry_names: dict[str, str] = {}
+        """The name of each finished part's cache entry."""
         self._keys: dict[str, dict[str, str]] = {}
+        """The cache key of each part that was started."""
         self._missed: set[str] = set()
 
     def must_run(self, part: Part) -> bool:
-        # In company, another run may make the result while this one waits for room.
-        return (part.id in self._missed and not self._hooks.is_shared) or part.id in self._queue.redone
+        """Whether there is no point in asking the cache for this part again."""
+        if part.id in self._queue.redone:
+            return True
+        # Where the cache is shared, another run may add the result while this one waits for resources.
+        return part.id in self._missed and not self._hooks.is_shared
 
-    def decide(self, part: Part, state: NamespaceState, may_wait: bool) -> Decision:
+    def try_cache(self, part: Part, state: NamespaceState, may_wait: bool) -> Lookup:
+        """Finish the part from the cache if it can be. On a miss, the reason goes into the run's record."""
         if self.must_run(part):
-            return "run"
-        before, checked = self._queue.before_in_job(part.id), time.time()
-        found: CacheEntry | Miss | None = self._cache.find(part, state, self._names.get(before or "", ""))
-        if isinstance(found, CacheEntry) and before is None:
-            found = self._with_its_job(found, part, may_wait)
-        elif before and before not in self._queue.cached and isinstance(found, CacheEntry):
-            found = Miss(f"it shares a process with {self._recorder.title(before)}, which ran")
+            return "miss"
+        checked = time.time()
+        found = self._find(part, state, may_wait)
         if found is None:
-            return "wait"
+            return "undecided"
         if isinstance(found, CacheEntry):
             try:
                 self._use(found, part, checked, state)
-                return "changed"
+                return "hit"
             except OSError:
-                found = Miss("its earlier result has just been removed")
+                _LOG.debug("The cache entry %s cannot be read", found.name, exc_info=True)
+                found = Miss("entry-removed", "its earlier result has just been removed")
+        if part.id not in self._missed:
+            _LOG.debug("Cache miss for %s (%s): %s", part.id, found.code, found.reason)
         self._missed.add(part.id)
         self._recorder.explain(part.id, found.reason)
-        return "run"
+        return "miss"
 
-    def _with_its_job(self, first: CacheEntry, part: Part, may_wait: bool) -> CacheEntry | Miss | None:
-        """None while that depends on parts that have not ended."""
-        queue, job = self._queue, self._queue.job[part.id]
-        assumed, entry = {part.id: as_of_now(first, part)}, first
-        for member in (queue.parts[key] for key in job[1:]):
-            title = self._recorder.title(member.id)
-            if (state := queue.state_for(member, assumed)) is None:
-                return None if may_wait else Miss(f"it shares a process with {title}, which may have to run")
+    def on_start(self, part: Part, state: NamespaceState) -> None:
+        """Work out the cache key of a part that is about to run."""
+        self._keys[part.id] = self._cache.key(part, state, self._previous_entry(part))
+        if part.id not in self._missed:
+            self._recorder.explain(part.id, "the run had to correct its plan")
+
+    def add(self, part: Part, manifest: Manifest, attempt: Attempt) -> None:
+        """Add a part's result to the cache.
+
+        That need not wait for the commit: an entry says which inputs it took, so a wrong one is never used.
+        """
+        if not manifest.traces:
+            return
+        if manifest.traces.uncacheable_reason and self._plan.options_of(part).cache is None:
+            miss = uncacheable(part, manifest.traces.uncacheable_reason)
+            self._recorder.explain(part.id, miss.reason, overrule=True)
+        key, run = self._keys[part.id], self._recorder.record
+        self._entry_names[part.id] = self._cache.add(part, key, manifest, attempt, run)
+
+    def _previous_entry(self, part: Part) -> str:
+        """The entry of the part before this one in its process; empty if there is none."""
+        return self._entry_names.get(self._queue.previous_in_job(part.id) or "", "")
+
+    def _find(self, part: Part, state: NamespaceState, may_wait: bool) -> CacheEntry | Miss | None:
+        """The part's entry, if its whole job is cached. None while that is undecided."""
+        found = self._cache.find(part, state, self._previous_entry(part))
+        if isinstance(found, Miss):
+            return found
+        previous = self._queue.previous_in_job(part.id)
+        if previous is None:
+            return self._check_rest_of_job(found, part, may_wait)
+        if previous not in self._queue.cached:
+            return Miss("job", f"it shares a process with {self._recorder.title(previous)}, which ran")
+        return found
+
+    def _check_rest_of_job(self, first: CacheEntry, part: Part, may_wait: bool) -> CacheEntry | Miss | None:
+        """`first`, the entry of a job's first part, if the job's other parts are cached too."""
+        assumed, entry = {part.id: manifest_for(part, first)}, first
+        for key in self._queue.job[part.id][1:]:
+            member, title = self._queue.parts[key], self._recorder.title(key)
+            state = self._queue.state_for(member, assumed)
+            if state is None:
+                if may_wait:
+                    return None
+                return Miss("job", f"it shares a process with {title}, which may have to run")
             found = self._cache.find(member, state, entry.name)
             if isinstance(found, Miss):
-                return (
-                    found
-                    if member.step == part.step
-                    else Miss(f"it shares a process with {title}, which must run")
-                )
-            assumed[member.id], entry = as_of_now(found, member), found
+                if member.step == part.step:
+                    return found
+                return Miss("job", f"it shares a process with {title}, which must run")
+            assumed[key] = manifest_for(member, found)
+            entry = found
         return first
 
     def _use(self, entry: CacheEntry, part: Part, checked: float, state: NamespaceState) -> None:
         attempt = self._recorder.new_attempt(part)
-        # When its files were checked is the moment to hold against other parts' writing.
+        # The part counts as having run when its files were checked, for the check against others' writes.
         manifest = replace(self._cache.use(entry, part, attempt), started=checked, seconds=0.0)
-        self._names[part.id] = entry.name
+        _LOG.debug("Cache hit for %s: entry %s, of run %s", part.id, entry.name, entry.run)
+        self._entry_names[part.id] = entry.name
         self._queue.start(part)
         self._queue.finish(manifest, cached=True)
-        self._recorder.explain(part.id, "", overrule=part.id in self._missed)
+        if part.id in self._missed:
+            self._recorder.explain(part.id, "", overrule=True)
         self._recorder.finished(manifest, attempt, origin=entry.run)
         self._hooks.on_part_end(part, manifest, state)
-
-    def starting(self, part: Part, state: NamespaceState) -> None:
-        before = self._queue.before_in_job(part.id)
-        self._keys[part.id] = self._cache.key(part, state, self._names.get(before or "", ""))
-        if part.id not in self._missed:
-            self._recorder.explain(part.id, "the run had to correct its plan")
-
-    def keep(self, part: Part, manifest: Manifest, attempt: Attempt) -> None:
-        """At once, not when it is settled: an entry says what it took, so a wrong one is never used."""
-        if not manifest.traces:
-            return
-        if manifest.traces.uncacheable_reason and self._plan.options_of(part).cache is None:
-            self._recorder.explain(
-                part.id, doubt_reason(part, manifest.traces.uncacheable_reason), overrule=True
-            )
-        run = self._recorder.record
-        self._names[part.id] = self._cache.keep(part, self._keys[part.id], manifest, attempt, run)

@@ -7,22 +7,27 @@ from typing import Self
 from kale_ext.store.attempt import STREAMS, Attempt
 from kale_ext.store.logs import KEPT_AT_EACH_END, size_of
 
-_SECONDS_BETWEEN_LOOKS = 0.25
+_POLL_SECONDS = 0.25
 
 
 class LogLimiter:
-    """In the runner, as a step may hold its interpreter lock while native code prints."""
+    """Trims the logs of running parts, from a thread.
+
+    The worker cannot do that itself: a step may hold its interpreter lock while native code prints.
+    """
 
     def __init__(self) -> None:
         self._trimmed_at: dict[Attempt, int] = {}
-        self._lock, self._over = threading.Lock(), threading.Event()
+        """For each watched attempt, the size of its logs when they were last trimmed."""
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._look, daemon=True).start()
+        threading.Thread(target=self._poll, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._over.set()
+        self._stopped.set()
 
     def watch(self, attempt: Attempt) -> None:
         self._trimmed_at[attempt] = KEPT_AT_EACH_END
@@ -32,8 +37,8 @@ class LogLimiter:
             self._trim(attempt)
             del self._trimmed_at[attempt]
 
-    def _look(self) -> None:
-        while not self._over.wait(_SECONDS_BETWEEN_LOOKS):
+    def _poll(self) -> None:
+        while not self._stopped.wait(_POLL_SECONDS):
             with self._lock:
                 for attempt in list(self._trimmed_at):
                     self._trim(attempt)

@@ -11,16 +11,24 @@ from kale_ext.runs.scheduler.validator import ResultValidator
 
 
 class ReadyQueue:
+    """A run's own copy of the plan's graph, which the replanner may add to, and where each part stands."""
+
     def __init__(
         self, plan: Plan, parameters: dict[str, str], recorder: Recorder, priority: Callable[[str], float]
     ) -> None:
         self.validator = ResultValidator(plan, parameters)
         self.parts = {part.id: part for part in plan.parts}
         self.job = {part: list(job.parts) for job in plan.jobs for part in job.parts}
-        """The parts that share a process with each part, in their order."""
+        """For each part, the parts that share its process, in their order."""
         self.running: set[str] = set()
-        self.discarded: list[str] = []
-        """Parts whose results were thrown away, for the engine to see to their processes."""
+        self.cached: set[str] = set()
+        """The parts whose results came from the cache."""
+        self.redone: set[str] = set()
+        """The parts whose results have been thrown away once, and that the cache is not asked for again."""
+        self.redo_counts: Counter[str] = Counter()
+        """How often each part's result has been thrown away, retries not counted."""
+        self.started_in_order: set[str] = set()
+        """The parts that began with every part above them committed, so that their inputs were no guess."""
         self._recorder = recorder
         self._priority = priority
         self._after = {part.id: set(part.after) for part in plan.parts}
@@ -29,41 +37,46 @@ class ReadyQueue:
             for source in part.after:
                 self._followers[source].add(part.id)
         self._candidates = {part.id for part in plan.parts if not part.after}
-        self.cached: set[str] = set()
-        self.redone: set[str] = set()
-        """The parts whose results have been thrown away once, and that the cache is not asked for again."""
-        self.exact: set[str] = set()
-        """The parts that began with everything above them settled."""
-        self._lost: set[str] = set()
-        self.repairs: Counter[str] = Counter()
+        """The parts that may be ready. Looking only at these spares a search of the whole plan."""
+        self._failed_or_skipped: set[str] = set()
+        self._discarded: list[str] = []
 
     def ready(self) -> Iterator[Part]:
-        """The parts that wait for nothing, most urgent first. The engine need not start them all."""
+        """The parts that wait for nothing, most urgent first. The caller need not start them all."""
         for key in sorted(self._candidates, key=lambda key: (-self._priority(key), self.parts[key].position)):
-            waiting = key not in self.running and key not in self.validator.results and key not in self._lost
-            if not waiting or not all(map(self.validator.succeeded, self._after[key])):
+            has_begun = key in self.running or key in self.validator.results or key in self._failed_or_skipped
+            if has_begun or not all(map(self.validator.succeeded, self._after[key])):
                 self._candidates.discard(key)
-            # Nothing waits for the metrics cell, so it need not guess at its view.
+            # Nothing waits for the metrics cell, so it need not guess at its inputs.
             elif self.parts[key].kind != "metrics" or self.is_next(self.parts[key]):
                 yield self.parts[key]
 
     def state_for(self, part: Part, assumed: dict[str, Manifest] | None = None) -> NamespaceState | None:
-        """With these results as well. None if one that the part needs is missing, or looks stale."""
-        needed = self._after[part.id]
-        if not all(map(self.validator.succeeded, needed - (assumed or {}).keys())):
-            return None
-        return self.validator.state_for(part, needed, assumed or {})
+        """The best guess at the namespace above a part, if the `assumed` results were in as well.
 
-    def before_in_job(self, part: str) -> str | None:
+        None if a result that the part needs is missing, or looks stale.
+        """
+        assumed = assumed or {}
+        needed = self._after[part.id]
+        if not all(map(self.validator.succeeded, needed - assumed.keys())):
+            return None
+        return self.validator.state_for(part, needed, assumed)
+
+    def previous_in_job(self, part: str) -> str | None:
+        """The part that runs before this one in the same process."""
         job = self.job[part]
         return job[job.index(part) - 1] if job[0] != part else None
 
     def is_next(self, part: Part) -> bool:
+        """Whether every part above this one is committed."""
         return self.validator.next is not None and self.validator.next.id == part.id
 
     def start(self, part: Part) -> None:
         self.running.add(part.id)
-        (self.exact.add if self.is_next(part) else self.exact.discard)(part.id)
+        if self.is_next(part):
+            self.started_in_order.add(part.id)
+        else:
+            self.started_in_order.discard(part.id)
 
     def finish(self, manifest: Manifest, cached: bool = False) -> None:
         if cached:
@@ -72,11 +85,13 @@ class ReadyQueue:
         self.validator.results[manifest.part] = manifest
         self._candidates |= self._followers[manifest.part]
 
-    def order(self, source: str, target: str) -> None:
+    def add_edge(self, source: str, target: str) -> None:
+        """Make `target` wait for `source`."""
         self._after[target].add(source)
         self._followers[source].add(target)
 
     def waits_for(self, part: str, source: str) -> bool:
+        """Whether `part` waits for `source`, directly or through other parts."""
         pending, seen = [part], {part}
         while pending and source not in seen:
             fresh = self._after[pending.pop()] - seen
@@ -85,28 +100,37 @@ class ReadyQueue:
         return source in seen
 
     def redo(self, part: str) -> None:
-        self.repairs[part] += 1
+        """Throw a part's result away, and queue the part again."""
+        self.redo_counts[part] += 1
         self.redone.add(part)
         self.cached.discard(part)
         if part in self.validator.committed:
-            self.exact.clear()
-            self._candidates |= self._lost
-            self._lost.clear()
+            self.started_in_order.clear()
+            self._candidates |= self._failed_or_skipped
+            self._failed_or_skipped.clear()
         self.validator.discard(part)
-        self.discarded.append(part)
+        self._discarded.append(part)
         self._candidates.add(part)
         self._recorder.mark(part, "waiting")
 
-    def commit(self, repair: Callable[[Manifest], bool]) -> None:
-        """Take results in, in notebook order. `repair` says whether it has thrown one away."""
+    def take_discarded(self) -> list[str]:
+        """The parts whose results were thrown away since the last call. Their processes must be retired."""
+        discarded, self._discarded = self._discarded, []
+        return discarded
+
+    def commit_finished(self, check: Callable[[Manifest], bool]) -> None:
+        """Commit results in notebook order, as far as they are in, and skip what waits for a failed part.
+
+        `check` sees each result first, and returns whether it has thrown the result away.
+        """
         while part := self.validator.next:
             manifest = self.validator.results.get(part.id)
             if manifest is None:
-                if part.id in self.running or self._lost.isdisjoint(self._after[part.id]):
+                if part.id in self.running or self._failed_or_skipped.isdisjoint(self._after[part.id]):
                     return
                 self._recorder.mark(part.id, "skipped")
-            elif repair(manifest):
+            elif check(manifest):
                 continue
             if not self.validator.succeeded(part.id):
-                self._lost.add(part.id)
+                self._failed_or_skipped.add(part.id)
             self.validator.commit()

@@ -1,4 +1,4 @@
-"""What to try next. No point is given twice."""
+"""The algorithms that choose the next point to try: a grid, or an Optuna study. No point is given twice."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import Dimension, SweepSpec
 from kale_ext.sweeps.search import space
 from kale_ext.sweeps.search.samplers import ADAPTIVE, sampler_for, seed_of
-from kale_ext.sweeps.search.space import Choice
+from kale_ext.sweeps.search.space import Candidate
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
@@ -20,11 +20,13 @@ _MAX_DRAWS = 200
 
 
 class Search(Protocol):
-    def ask(self, earlier: Choice | None = None) -> Choice | None:
-        """None when no point is left. `earlier` is what this turn gave before the sweep was interrupted."""
+    """A search algorithm, with Optuna's ask-and-tell interface."""
+
+    def ask(self, earlier: Candidate | None = None) -> Candidate | None:
+        """The next point; None if none is left. `earlier` is what this call gave before an interruption."""
 
     def tell(self, number: int, value: float | None) -> None:
-        """The result of a point, counted from 0. None if it has none."""
+        """Report the result of a point, counted from 0. The value is None if it has none."""
 
 
 def search_for(spec: SweepSpec) -> Search:
@@ -32,14 +34,17 @@ def search_for(spec: SweepSpec) -> Search:
 
 
 class _Grid:
-    """Optuna's repeats points, and raises an error at its end."""
+    """Grid search. Optuna's own repeats points, and raises an error at its end."""
 
     def __init__(self, dimensions: Sequence[Dimension]) -> None:
-        for dimension in (each for each in dimensions if space.count_of(each) == math.inf):
-            raise UsageError(f"A grid needs a 'step' for '{dimension.name}'. Give one, or list its values.")
+        for dimension in dimensions:
+            if space.count_of(dimension) == math.inf:
+                raise UsageError(
+                    f"A grid needs a 'step' for '{dimension.name}'. Give one, or list its values."
+                )
         self._dimensions, self._numbers = dimensions, count()
 
-    def ask(self, earlier: Choice | None = None) -> Choice | None:
+    def ask(self, earlier: Candidate | None = None) -> Candidate | None:
         number = next(self._numbers)
         return space.point_at(self._dimensions, number) if number < space.size_of(self._dimensions) else None
 
@@ -48,6 +53,8 @@ class _Grid:
 
 
 class _Study:
+    """A search by one of Optuna's samplers."""
+
     def __init__(self, spec: SweepSpec) -> None:
         import optuna
 
@@ -62,10 +69,10 @@ class _Study:
         self._asked: list[Trial] = []
         self._given: set[str] = set()
         # One that learns keeps coming back to its best point, and may take a second to do so.
-        self._patience = 3 if spec.algorithm in ADAPTIVE else 20
+        self._max_repeats = 3 if spec.algorithm in ADAPTIVE else 20
 
-    def ask(self, earlier: Choice | None = None) -> Choice | None:
-        """With a seed, a resumed search goes through its earlier turns, and so goes on as it would have."""
+    def ask(self, earlier: Candidate | None = None) -> Candidate | None:
+        """A resumed search with a seed repeats its earlier suggestions, and so goes on as it would have."""
         found = self._suggest() if earlier is None or self._seed is not None else None
         if earlier is not None and (found is None or repr(found[1]) != repr(earlier)):
             if found:
@@ -77,10 +84,11 @@ class _Study:
         self._given.add(repr(found[1]))
         return found[1]
 
-    def _suggest(self) -> "tuple[Trial, Choice] | None":
+    def _suggest(self) -> "tuple[Trial, Candidate] | None":
+        """A new point from the sampler; if that only repeats itself, a random one or the next in order."""
         if len(self._given) >= space.size_of(self._dimensions):
             return None
-        for _ in range(self._patience):
+        for _ in range(self._max_repeats):
             trial = self._study.ask(self._distributions)
             point = tuple(_value(each, trial.params[each.name]) for each in self._dimensions)
             if repr(point) not in self._given:
@@ -94,7 +102,8 @@ class _Study:
         fresh = (point for points in (drawn, listed) for point in points if repr(point) not in self._given)
         return next(map(self._force, fresh), None)
 
-    def _force(self, point: Choice) -> "tuple[Trial, Choice]":
+    def _force(self, point: Candidate) -> "tuple[Trial, Candidate]":
+        """Have the study try this very point."""
         pairs = zip(self._dimensions, point, strict=True)
         self._study.enqueue_trial({each.name: _coordinate(each, value) for each, value in pairs})
         return self._study.ask(self._distributions), point
@@ -104,7 +113,7 @@ class _Study:
 
 
 def _is_indexed(dimension: Dimension) -> bool:
-    """Optuna is given the number of a value, so that steps stay exact and any value can be listed."""
+    """Whether Optuna is given the number of a value, so that steps stay exact and any value can be listed."""
     return space.count_of(dimension) < math.inf and not (dimension.log and dimension.low < dimension.high)
 
 

@@ -22,8 +22,9 @@ NEEDS = {
     "sobol": ("optuna", "scipy"),
     "bayesianoptimization": ("optuna", "scipy", "torch"),
 }
+"""The packages that each algorithm needs."""
 ADAPTIVE = ("tpe", "multivariate-tpe", "cmaes", "bayesianoptimization")
-"""What these try depends on the results so far."""
+"""The algorithms whose next point depends on the results so far."""
 _SEEDS = ("random_state", "seed")
 _TPE = {"n_startup_trials": "n_startup_trials", "n_ei_candidates": "n_ei_candidates"}
 _OPTIONS = {
@@ -36,11 +37,12 @@ _OPTIONS = {
 
 
 def lacking(algorithm: str) -> list[str]:
+    """The packages that the algorithm needs and that are not installed."""
     return [package for package in NEEDS[algorithm] if not find_spec(package)]
 
 
 def check_algorithm(spec: SweepSpec) -> list[str]:
-    """What the user should know. Raises UsageError if it cannot run here."""
+    """Notices about the algorithm's settings. Raises UsageError if the algorithm cannot run here."""
     name = spec.algorithm
     if name not in NEEDS:
         other = (
@@ -56,7 +58,8 @@ def check_algorithm(spec: SweepSpec) -> list[str]:
             f"The algorithm '{name}' needs {' and '.join(missing)}. "
             f"Install that with: {sys.executable} -m pip install {' '.join(missing)}. Or use: {usable}."
         )
-    _options(spec), seed_of(spec)
+    _options(spec)  # Each raises for a setting that is not a valid number.
+    seed_of(spec)
     ignored = [key for key in spec.settings if key not in (*_SEEDS, *_OPTIONS.get(name, ()))]
     return [f"Here, '{name}' has no use for these settings: {', '.join(ignored)}."] if ignored else []
 
@@ -68,7 +71,8 @@ def seed_of(spec: SweepSpec) -> int | None:
 def _number(spec: SweepSpec, key: str, kind: type[int] | type[float]) -> float:
     least = 1 if key.lower() == "n_ei_candidates" else 0
     try:
-        if 0 < (number := kind(spec.settings[key])) < math.inf or (kind is int and number == least):
+        number = kind(spec.settings[key])
+        if 0 < number < math.inf or (kind is int and number == least):
             return number
     except ValueError:
         pass

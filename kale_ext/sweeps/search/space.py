@@ -8,15 +8,17 @@ from typing import Any
 
 from kale_ext.model.sweep import Dimension
 
-Choice = tuple[Any, ...]
+Candidate = tuple[Any, ...]
+"""A point of the search space. (A `Point` in the model is a metric's value at one time.)"""
 
 
 def _exact(number: float) -> Fraction:
-    """As it was written, so that 0.1 + 2 * 0.1 is 0.3."""
+    """The number as it was written, so that 0.1 + 2 * 0.1 is 0.3."""
     return Fraction(str(number))
 
 
 def count_of(dimension: Dimension) -> float:
+    """How many values a dimension has; infinite for a range with no step."""
     if dimension.values or dimension.low == dimension.high:
         return len(dimension.values) or 1
     if dimension.step is None:
@@ -25,6 +27,7 @@ def count_of(dimension: Dimension) -> float:
 
 
 def size_of(dimensions: Sequence[Dimension]) -> float:
+    """How many points a space has."""
     return math.prod(map(count_of, dimensions))
 
 
@@ -39,8 +42,8 @@ def nearest_index(dimension: Dimension, value: float) -> int:
     return min(max(round((value - dimension.low) / (dimension.step or 1)), 0), int(count_of(dimension)) - 1)
 
 
-def point_at(dimensions: Sequence[Dimension], number: int) -> Choice:
-    """Of a finite space. The last dimension changes fastest."""
+def point_at(dimensions: Sequence[Dimension], number: int) -> Candidate:
+    """The point with this number in a finite space. The last dimension changes fastest."""
     values = []
     for dimension in reversed(dimensions):
         number, index = divmod(number, int(count_of(dimension)))
@@ -48,7 +51,7 @@ def point_at(dimensions: Sequence[Dimension], number: int) -> Choice:
     return tuple(reversed(values))
 
 
-def any_point(dimensions: Sequence[Dimension], random: Random) -> Choice:
+def any_point(dimensions: Sequence[Dimension], random: Random) -> Candidate:
     def any_value(dimension: Dimension) -> Any:
         if (count := count_of(dimension)) < math.inf:
             return value_at(dimension, random.randrange(int(count)))

@@ -1,33 +1,39 @@
-"""The search as a sweep sees it: what it has been told of the trials, and which trial may be next."""
+"""Feeds a sweep's results to its search algorithm, and asks it for the next trial."""
 
-from kale_ext.model.sweep import SweepSpec, Trial
+from typing import Any
+
+from kale_ext.model.sweep import Dimension, SweepSpec, Trial
 from kale_ext.sweeps.search.algorithms import search_for
 from kale_ext.sweeps.search.samplers import ADAPTIVE, seed_of
-from kale_ext.sweeps.search.space import Choice
+from kale_ext.sweeps.search.space import Candidate
 from kale_ext.util.json_codec import encode
 
 UNFINISHED = ("Created", "Running", "Killed")
 
 
 class Suggestions:
+    """The parameter values for a sweep's trials, one trial at a time."""
+
     def __init__(self, spec: SweepSpec, trials: list[Trial]) -> None:
         """`trials` is the sweep's own list, which grows."""
-        self._spec, self._trials, self._search = spec, trials, search_for(spec)
+        self._spec = spec
+        self._trials = trials
+        self._search = search_for(spec)
         self._told: set[int] = set()
         self._asked = 0
-        # What the search knows at each turn must then not depend on which trial happens to end first.
-        self._in_step = spec.algorithm in ADAPTIVE and seed_of(spec) is not None
+        self._is_reproducible = spec.algorithm in ADAPTIVE and seed_of(spec) is not None
+        """If so, what the search is told before each point must not depend on which trial ends first."""
         self.is_exhausted = False
 
     def catch_up(self) -> None:
-        """With the trials of a sweep that was interrupted."""
+        """Take the search through the trials of a sweep that was interrupted."""
         for trial in self._trials:
             self._ask(self._point_of(trial))
 
     def next(self) -> dict[str, object] | None:
-        """None if there is no further trial, or none until a running one has ended."""
+        """The next trial's values. None if there is no further trial, or none until a running one ends."""
         trials, spec = self._trials, self._spec
-        must_know = trials[: max(len(trials) - spec.parallel + 1, 0)] if self._in_step else ()
+        must_know = trials[: max(len(trials) - spec.parallel + 1, 0)] if self._is_reproducible else ()
         if len(trials) >= spec.max_trials or any(trial.status in UNFINISHED for trial in must_know):
             return None
         point = self._ask(None)
@@ -35,27 +41,29 @@ class Suggestions:
         return None if point is None else self._named(point)
 
     def values_of(self, trial: Trial) -> dict[str, object]:
-        """As the search has them: a number that the notebook takes as text is a number here."""
+        """A trial's values as the search has them: a number that the notebook takes as text is a number."""
         return self._named(self._point_of(trial))
 
-    def _named(self, point: Choice) -> dict[str, object]:
+    def _named(self, point: Candidate) -> dict[str, object]:
         return {each.name: value for each, value in zip(self._spec.dimensions, point, strict=True)}
 
-    def _point_of(self, trial: Trial) -> Choice:
-        return tuple(
-            next(value for value in each.values if encode(value) == encode(given))
-            if each.values
-            else (int if each.kind == "int" else float)(given)
-            for each in self._spec.dimensions
-            for given in [trial.parameters[each.name]]
-        )
+    def _point_of(self, trial: Trial) -> Candidate:
+        return tuple(_value_in(each, trial.parameters[each.name]) for each in self._spec.dimensions)
 
-    def _ask(self, earlier: Choice | None) -> Choice | None:
-        known = self._asked - self._spec.parallel + 1 if self._in_step else self._asked
+    def _ask(self, earlier: Candidate | None) -> Candidate | None:
+        known = self._asked - self._spec.parallel + 1 if self._is_reproducible else self._asked
         for number, trial in enumerate(self._trials[: max(known, 0)]):
             if number not in self._told and trial.status not in UNFINISHED:
                 self._told.add(number)
                 self._search.tell(number, trial.metrics.get(self._spec.objective.metric))
         point = self._search.ask(earlier)
-        self._asked += point is not None
+        if point is not None:
+            self._asked += 1
         return point
+
+
+def _value_in(dimension: Dimension, recorded: Any) -> Any:
+    """The dimension's value that a trial's record has as `recorded`."""
+    if dimension.values:
+        return next(value for value in dimension.values if encode(value) == encode(recorded))
+    return int(recorded) if dimension.kind == "int" else float(recorded)

@@ -99,7 +99,7 @@ def test_a_damaged_record_is_not_passed_over_for_an_earlier_run(pipeline):
         ' "reason": "", "codes": []}]}',
     ],
 )
-def test_damaged_lessons_are_passed_over(pipeline, text):
+def test_damaged_learned_dependencies_are_passed_over(pipeline, text):
     (learned_dependencies := pipeline.path.parent / ".kale/lessons").mkdir(parents=True, exist_ok=True)
     (learned_dependencies / "notebook.ipynb.json").write_text(text)
     assert Pipeline.open(pipeline.path).run().metrics == {"total": TOTAL}

@@ -1,4 +1,4 @@
-"""Modules, packages and the environment; and what cannot be vouched for at all."""
+"""Modules, packages and the environment; and what is never cached."""
 
 import http.server
 import shutil
@@ -184,7 +184,7 @@ def test_database(project):
 
 
 @pytest.mark.parametrize(
-    ("code", "doubt"),
+    ("code", "reason"),
     [
         ("!true", "runs a shell command"),
         ("%%bash\ntrue", "runs a shell command"),
@@ -203,9 +203,9 @@ def test_database(project):
         ),
     ],
 )
-def test_what_cannot_be_vouched_for_is_cached_only_on_request(project, code, doubt):
-    assert doubt in project.write(f"--- step:a\n{code}").run()["a"]
-    assert doubt in project.run()["a"]
+def test_uncacheable_code_is_cached_only_on_request(project, code, reason):
+    assert reason in project.write(f"--- step:a\n{code}").run()["a"]
+    assert reason in project.run()["a"]
     assert project.write(f"--- step:a\n{code}").pipeline.preview().steps[0].status == "runs"
     assert project.write(f"--- step:a cache:enabled\n{code}").run() == {}
 

@@ -17,7 +17,7 @@ size
 """
 
 
-def test_an_unseen_change_is_repaired_told_and_remembered(run, tmp_path):
+def test_an_unseen_change_is_corrected_told_and_remembered(run, tmp_path):
     first = run(UNSEEN_CHANGE)
     assert first.metrics == {"size": 1}
     assert first.notices == [
