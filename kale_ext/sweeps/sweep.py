@@ -118,7 +118,8 @@ class Sweep:
             self._stop_laggards()
 
     def _may_start_another(self) -> bool:
-        active = sum(not each.has_ended for each in self._running)
+        # A trial counts until `_collect` has seen it end: its result may be the one that stops the sweep.
+        active = sum(each.files is None for each in self._running)
         return active < self._parallel and not stop_reason(self.record)
 
     def _next(self) -> int | None:

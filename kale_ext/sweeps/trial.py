@@ -55,7 +55,7 @@ class RunningTrial:
         trial.metrics = {}
         trial.started = datetime.now(UTC).isoformat()
         run.record.trial = trial.name
-        self._thread = threading.Thread(target=self._execute, args=[on_end], daemon=True)
+        self._thread = threading.Thread(target=self._execute, args=[on_end], name=trial.name, daemon=True)
         self._thread.start()
 
     def _execute(self, on_end: Callable[[], None]) -> None:
@@ -97,7 +97,7 @@ class RunningTrial:
         return values_of(as_declared(self._logged.points(), objective), objective.metric)
 
     def conclude(self, objective: Objective) -> list[Point]:
-        """Set the trial's status and metrics. Returns all that was observed, the pipeline's own metrics last."""
+        """Set the trial's status and metrics. Returns its points, with the pipeline's own metrics last."""
         record, trial, logged = self.run.record, self.trial, self._logged.points()
         ended = max([self._began + record.seconds, *(point.time for point in logged)])
         finals = [Point(name, _number(value), ended) for name, value in record.metrics.items()]

@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -115,6 +116,17 @@ def test_a_failed_or_nan_trial_never_wins_and_stops_nothing_until_the_count_is_p
     assert (record.best, record.trials[0].reason) == ("trial-3", "fit: ZeroDivisionError: division by zero")
     record = notebook(FAULTY, search(N, maxFailedTrialCount=1, parallelTrialCount=1)).sweep()
     assert (len(record.trials), record.status, record.best) == (2, "failed", None)
+
+
+def test_a_trial_that_ends_while_the_sweep_is_busy_counts_before_the_next_one_starts(notebook):
+    sweep = notebook(FAULTY, search(N, maxFailedTrialCount=0, parallelTrialCount=1)).prepare_sweep()
+
+    def wait_for_the_trial(record):
+        for thread in threading.enumerate():
+            if thread.name == "trial-1":
+                thread.join()
+
+    assert [trial.status for trial in sweep.execute(wait_for_the_trial).trials] == ["Failed"]
 
 
 def test_a_goal_ends_a_sweep_and_a_further_goal_goes_on_with_it(notebook, ran):
