@@ -1,0 +1,162 @@
+"""The scheduler's decisions, on an executor that starts no process."""
+
+import pytest
+
+from kale_ext import UsageError
+from support.memory_executor import Script, Simulation
+
+CHAIN = "--- step:a\nx = 1\n--- step:b\ny = x\n--- step:c\nz = y"
+DIAMOND = "--- step:a\nx = 1\n--- step:b\ny = x + 1\n--- step:c\nz = x + 2\n--- step:d\nw = y + z"
+APART = "--- step:a\nx = 1\n--- step:b\ny = 2\n--- step:c\nz = 3"
+
+
+@pytest.fixture
+def sim(tmp_path):
+    return Simulation(tmp_path)
+
+
+def test_a_step_starts_when_its_inputs_are_there_and_independent_ones_run_side_by_side(sim):
+    assert set(sim.write(DIAMOND).run().values()) == {"succeeded"}
+    assert (sim.executor.started, sim.executor.most_at_once) == (["a", "b", "c", "d"], 2)
+    assert len(set(sim.executor.processes.values())) == 4
+    assert all(process.ended.is_set() for process in sim.executor.processes.values())
+    assert sim.executor.is_closed
+
+
+def test_the_step_with_the_longest_chain_behind_it_starts_first(sim):
+    sim.write("--- step:short\nx = 1\n--- step:long\ny = 2\n--- step:after\nz = y").run(workers=1)
+    assert sim.executor.started[0] == "long"
+
+
+@pytest.mark.parametrize(
+    ("cores", "tag", "options", "at_once"),
+    [
+        (4, "", {}, 3),
+        (2, "", {}, 2),
+        (4, "", {"workers": 1}, 1),
+        (4, "limit:cpu:2", {}, 2),
+        (4, "limit:memory:5Gi", {}, 1),
+        (4, "limit:db:1", {"resources": {"db": 2}}, 2),
+    ],
+)
+def test_no_more_steps_run_at_once_than_the_budget_allows(sim, cores, tag, options, at_once):
+    sim.cores = cores
+    sim.write("\n".join(f"--- step:{name} {tag}\n{name} = 1" for name in "abc")).run(**options)
+    assert (sim.record.status, sim.executor.most_at_once) == ("succeeded", at_once)
+
+
+def test_a_request_that_can_never_be_met_is_refused_before_the_run_and_closes_the_executor(sim):
+    with pytest.raises(UsageError, match="memory"):
+        sim.write("--- step:a limit:memory:1Ti\nx = 1").prepare()
+    assert (sim.executor.is_open, sim.executor.is_closed) == (False, True)
+
+
+def test_a_request_that_outgrows_the_machine_on_a_retry_fails_the_step(sim):
+    sim.write("--- step:a retry:3\nx = 1", a=Script(faults=["killed"]))
+    assert sim.run(default_resources={"memory": "attempt * 6000"}) == {"a": "failed"}
+    assert (sim.steps["a"].error.code, sim.executor.started) == ("resources-refused", ["a"])
+
+
+def test_a_prev_tag_may_point_down_the_notebook(sim):
+    sim.write("--- step:a prev:b\nx = 1\n--- step:b\ny = 2").run()
+    assert (sim.record.status, sim.executor.started) == ("succeeded", ["b", "a"])
+
+
+def test_until_leaves_out_what_is_below_and_still_succeeds(sim):
+    assert sim.write(CHAIN).run(until="b") == {"a": "succeeded", "b": "succeeded", "c": "skipped"}
+    assert sim.record.status == "succeeded"
+
+
+def test_a_failure_skips_what_waits_for_the_step_and_nothing_else(sim):
+    statuses = sim.write(DIAMOND, b=Script(faults=["exception"])).run()
+    assert statuses == {"a": "succeeded", "b": "failed", "c": "succeeded", "d": "skipped"}
+    assert (sim.record.status, sim.steps["b"].error.code) == ("failed", "exception")
+
+
+def test_a_process_that_dies_fails_its_step_with_the_signal(sim):
+    assert sim.write(CHAIN, b=Script(faults=["killed"])).run()["b"] == "failed"
+    assert (sim.steps["b"].error.code, sim.steps["b"].error.details) == (
+        "killed-by-signal",
+        {"signal": "SIGSEGV"},
+    )
+
+
+@pytest.mark.parametrize(("faults", "status"), [(2, "succeeded"), (3, "failed")])
+def test_a_step_is_retried_as_often_as_its_tag_says(sim, faults, status):
+    assert sim.write("--- step:a retry:2\nx = 1", a=Script(faults=["exception"] * faults)).run() == {
+        "a": status
+    }
+    assert sim.steps["a"].attempts == 3
+    assert [failure.code for failure in sim.steps["a"].retried] == ["exception"] * 2
+
+
+@pytest.mark.parametrize(("losses", "status"), [(3, "succeeded"), (4, "failed")])
+def test_a_lost_machine_needs_no_retry_tag_but_has_a_limit(sim, losses, status):
+    assert sim.write("--- step:a\nx = 1", a=Script(faults=["machine-lost"] * losses)).run() == {"a": status}
+    assert sim.steps["a"].attempts == 4
+
+
+def test_a_group_shares_a_process_and_starts_over_in_a_new_one_on_a_retry(sim):
+    sim.write("--- step:a group:g\nx = 1\n--- step:b group:g retry:1\ny = x", b=Script(faults=["exception"]))
+    run, seen = sim.prepare(), []
+    sim.executor.on_wait = lambda: seen.append(sim.executor.processes["a"])
+    assert run.execute().status == "succeeded"
+    assert sim.executor.started == ["a", "b", "a", "b"]
+    assert sim.executor.processes["a"] is sim.executor.processes["b"] is not seen[0]
+    assert seen[0].ended.is_set()
+
+
+def test_cancelling_starts_nothing_more_and_closes_the_executor(sim):
+    run = sim.write(CHAIN).prepare()
+    sim.executor.on_wait = lambda: "b" in sim.executor.started and run.cancel()
+    record = run.execute()
+    assert [step.status for step in record.steps] == ["succeeded", "cancelled", "cancelled"]
+    assert (record.status, sim.executor.started, sim.executor.is_closed) == ("cancelled", ["a", "b"], True)
+
+
+def test_a_variable_that_analysis_missed_is_saved_loaded_and_remembered(sim):
+    sim.write(APART, a=Script(binds=("x",)), b=Script(reads=("x",))).run()
+    assert (sim.record.status, sim.steps["a"].attempts) == ("succeeded", 2)
+    sim.run(cache=False)
+    assert sorted(sim.executor.started) == ["a", "b", "c"]
+
+
+def test_a_name_that_nothing_binds_is_a_plain_failure(sim):
+    assert sim.write(APART, b=Script(reads=("absent",))).run()["b"] == "failed"
+    assert (sim.steps["b"].error.exception, sim.steps["b"].attempts) == ("NameError", 1)
+
+
+def test_a_step_that_ran_ahead_of_an_unforeseen_change_runs_again(sim):
+    text = "--- step:a\nx = 1\n--- step:b\ny = 2\n--- step:c\nz = x"
+    sim.write(text, b=Script(binds=("x",))).run(finish_last=["b"])
+    assert (sim.record.status, sim.steps["c"].attempts) == ("succeeded", 2)
+    sim.run(cache=False, finish_last=["b"])
+    assert sim.steps["c"].attempts == 1
+
+
+def test_a_value_that_cannot_be_saved_brings_its_reader_into_its_process(sim):
+    sim.write(CHAIN, a=Script(unpicklable=("x",))).run()
+    processes = sim.executor.processes
+    assert (sim.record.status, sim.executor.started) == ("succeeded", ["a", "b", "c"])
+    assert processes["a"] is processes["b"] is not processes["c"]
+
+
+def test_a_step_that_read_a_file_while_one_above_wrote_it_runs_again(sim):
+    sim.write(APART, a=Script(writes_files=("f.csv",)), b=Script(reads_files=("f.csv",))).run(
+        finish_last=["a"]
+    )
+    assert (sim.record.status, sim.steps["b"].attempts) == ("succeeded", 2)
+
+
+def test_a_step_that_overwrote_a_file_while_one_above_read_it_fails_once(sim):
+    sim.write(APART, a=Script(reads_files=("f.csv",)), b=Script(writes_files=("f.csv",))).run(
+        finish_last=["a"]
+    )
+    assert sim.steps["b"].error.code == "out-of-order"
+    sim.run(finish_last=["a"])
+    assert sim.record.status == "succeeded"
+
+
+@pytest.mark.parametrize(("fault", "status"), [("missing-file", "succeeded"), ("exception", "failed")])
+def test_a_step_that_missed_a_file_while_one_above_ran_gets_another_try(sim, fault, status):
+    assert sim.write(APART, b=Script(faults=[fault])).run(finish_last=["a"])["b"] == status
