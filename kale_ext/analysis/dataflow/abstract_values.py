@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from kale_ext.analysis.dataflow.usage import Usage
 from kale_ext.analysis.ir import ops
-
-if TYPE_CHECKING:
-    from kale_ext.analysis.dataflow.usage import Usage
 
 _WIDEST = 64
 """A value keeps only its newest objects, so that analysis stays linear. The run checks the rest."""
@@ -38,7 +36,7 @@ class Object:
     volatile: bool = False
     separable: bool = False
     """If it is unpacked, the parts share nothing."""
-    changer: "Usage | None" = None
+    changer: Usage | None = None
 
     def hold(self, value: Iterable["Object"]) -> None:
         """For an object that has just been made. `World.store` is for any other."""

@@ -18,7 +18,7 @@ from kale_ext.analysis.dataflow.abstract_values import (
 )
 from kale_ext.analysis.dataflow.bindings import BUILTINS
 from kale_ext.analysis.dataflow.import_effects import follow_import, follow_magic
-from kale_ext.analysis.dataflow.reachability import Branching, Reach
+from kale_ext.analysis.dataflow.reachability import Reach
 from kale_ext.analysis.dataflow.state import AbstractState, Sighting
 from kale_ext.analysis.ir import ops
 from kale_ext.libraries.table import PLAIN_ATTRIBUTES, changes_receiver
@@ -31,6 +31,29 @@ def _selects_a_copy(whole: Object, key: Object) -> bool:
     is_mask = key.kind == "data" and key.package in ("numpy", "pandas")
     by_package = {"numpy": is_mask, "pandas": is_mask or key.kind == "container"}
     return whole.kind == "data" and by_package.get(whole.package, False)
+
+
+class Branching:
+    """A context manager for code that may not run: it lowers the interpreter's reachability meanwhile.
+
+    It is a class because `contextmanager` takes three times as long.
+    """
+
+    def __init__(self, interpreter: "Interpreter", reach: Reach) -> None:
+        self._interpreter = interpreter
+        self._reach = reach
+        self._before = interpreter.reach
+        self._frame = interpreter.frame
+
+    def __enter__(self) -> None:
+        self._interpreter.reach = min(self._before, self._reach)
+        if self._frame:
+            self._frame.branches += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._interpreter.reach = self._before
+        if self._frame:
+            self._frame.branches -= 1
 
 
 class Interpreter:

@@ -1,14 +1,14 @@
 """IPython's magics and shell escapes as operations."""
 
+import ast
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Protocol
 
 from kale_ext.analysis.ir import ops
 from kale_ext.analysis.ir.ops import Op
+from kale_ext.analysis.ir.scopes import Scopes
 from kale_ext.libraries.magics import SETTING_MAGICS
-
-if TYPE_CHECKING:
-    from kale_ext.analysis.ir.lower_expressions import Expressions
 
 _SHELL = re.compile(
     r"bash|sh|script|system|sx|sc|!|perl|ruby|python[23]?|pypy|cmd|pip|conda|mamba|micromamba|uv"
@@ -32,42 +32,54 @@ AUTOMAGIC = re.compile(
 """A one-line cell that IPython takes for a magic without its `%`."""
 
 
-def lower_magic(code: "Expressions", method: str, texts: list[str], line: int) -> Op | None:
+class PythonLowering(Protocol):
+    """What lowers the Python inside a magic: the lowering of the cell that holds the magic."""
+
+    scopes: Scopes
+
+    def snippet(self, source: str, line: int, optional: bool = False) -> Op | None: ...
+
+    def function(
+        self, name: str, arguments: ast.arguments | None, body: Callable[[], ops.Block]
+    ) -> ops.Function: ...
+
+
+def lower_magic(lowering: PythonLowering, method: str, texts: list[str], line: int) -> Op | None:
     """`get_ipython().METHOD(*texts)`, as IPython's translation writes it."""
     match method, texts:
         case (("system" | "getoutput"), [command]):
-            return _expanded(code, command, ops.Effect("shell", "a shell command", line))
+            return _expanded(lowering, command, ops.Effect("shell", "a shell command", line))
         case "run_line_magic", [name, rest]:
-            return _magic(code, name, rest, None, line)
+            return _magic(lowering, name, rest, None, line)
         case "run_cell_magic", [name, rest, body]:
-            return _magic(code, name, rest, body, line)
+            return _magic(lowering, name, rest, body, line)
         case "magic", [whole]:
             name, _, rest = whole.removeprefix("%").partition(" ")
-            return _magic(code, name, rest, None, line)
+            return _magic(lowering, name, rest, None, line)
     return None
 
 
-def _magic(code: "Expressions", name: str, rest: str, body: str | None, line: int) -> Op:
+def _magic(lowering: PythonLowering, name: str, rest: str, body: str | None, line: int) -> Op:
     written = f"{'%' if body is None else '%%'}{name}"
-    if _RUNS_PYTHON.fullmatch(name) and (python := _python(code, name, rest, body, line)):
+    if _RUNS_PYTHON.fullmatch(name) and (python := _python(lowering, name, rest, body, line)):
         return python
     if name in ("writefile", "file"):
         path = _EXPANSION.sub("*", re.sub(r"^\s*(-a|--append)\s+", "", rest)).strip().strip("'\"")
-        return _expanded(code, rest, ops.Effect("write", path, line))
+        return _expanded(lowering, rest, ops.Effect("write", path, line))
     if _SHELL.fullmatch(name):
         captured = re.findall(r"--(?:out|err|proc)[ =](\w+)", rest) if body is not None else []
         captured += re.findall(r"^(?:-\w\s+)*(\w+)=", rest) if name == "sc" else []
-        binds = [ops.Bind((code.scopes.store(target, line),), ops.Pack(())) for target in captured]
-        return ops.Then((*binds, _expanded(code, rest, ops.Effect("shell", written, line))))
+        binds = [ops.Bind((lowering.scopes.store(target, line),), ops.Pack(())) for target in captured]
+        return ops.Then((*binds, _expanded(lowering, rest, ops.Effect("shell", written, line))))
     if name in SETTING_MAGICS:
-        names = [code.scopes.load(word, line, optional=True) for word in _config_names(name, rest)]
+        names = [lowering.scopes.load(word, line, optional=True) for word in _config_names(name, rest)]
         effect = ops.Effect("setting", f"{written} {rest}".strip(), line)
-        return ops.Then((*names, _expanded(code, rest, effect)))
+        return ops.Then((*names, _expanded(lowering, rest, effect)))
     if _PROCESS.fullmatch(name):
         subject = "environment variables" if "env" in name else "the working directory"
-        return _expanded(code, rest, ops.Effect("process", subject, line))
+        return _expanded(lowering, rest, ops.Effect("process", subject, line))
     if _ABOUT_A_NAME.fullmatch(name):
-        return code.snippet(rest, line, optional=True) or ops.NOTHING
+        return lowering.snippet(rest, line, optional=True) or ops.NOTHING
     if _HARMLESS.fullmatch(name):
         return ops.NOTHING
     return ops.Effect("inspect" if _INSPECT.fullmatch(name) else "opaque", written, line)
@@ -79,13 +91,13 @@ def _config_names(magic: str, rest: str) -> list[str]:
     return re.findall(r"[^\W\d]\w*", unquoted) if magic == "config" else []
 
 
-def _python(code: "Expressions", name: str, rest: str, body: str | None, line: int) -> Op | None:
+def _python(lowering: PythonLowering, name: str, rest: str, body: str | None, line: int) -> Op | None:
     options = _OPTIONS.match(rest)
     statement = rest[options.end() :] if options else rest
     if name == "capture":
-        inner = code.snippet(body or "", line + 1)
+        inner = lowering.snippet(body or "", line + 1)
         captured = [
-            ops.Bind((code.scopes.store(word, line),), ops.Pack(())) for word in statement.split()[:1]
+            ops.Bind((lowering.scopes.store(word, line),), ops.Pack(())) for word in statement.split()[:1]
         ]
         return inner and ops.Then((inner, *captured))
 
@@ -93,22 +105,26 @@ def _python(code: "Expressions", name: str, rest: str, body: str | None, line: i
 
     def lowered() -> ops.Block:
         nonlocal readable
-        parts = [code.snippet(statement, line), *([code.snippet(body, line + 1)] if body else [])]
+        parts = [lowering.snippet(statement, line), *([lowering.snippet(body, line + 1)] if body else [])]
         readable = None not in parts
         return tuple(part for part in parts if part)
 
     # %timeit runs the code inside a function, so its assignments do not last.
     if name == "timeit":
-        result: Op = ops.Combine("test", (ops.Call(code.function("%timeit", None, lowered), (), (), line),))
+        result: Op = ops.Combine(
+            "test", (ops.Call(lowering.function("%timeit", None, lowered), (), (), line),)
+        )
     else:
         result = ops.Then(lowered())
-    profiled = [code.scopes.load(word, line, optional=True) for word in re.findall(r"-f\s*(\w+)", rest)]
+    profiled = [lowering.scopes.load(word, line, optional=True) for word in re.findall(r"-f\s*(\w+)", rest)]
     saved = re.findall(r"-v\s+(\w+)", options[0]) if options else []
-    binds = [ops.Bind((code.scopes.store(word, line),), ops.Pack(())) for word in saved]
+    binds = [ops.Bind((lowering.scopes.store(word, line),), ops.Pack(())) for word in saved]
     return ops.Then((*profiled, *binds, result)) if readable else None
 
 
-def _expanded(code: "Expressions", text: str, effect: ops.Effect) -> Op:
+def _expanded(lowering: PythonLowering, text: str, effect: ops.Effect) -> Op:
     """The effect, after the `{expression}` and `$name` in its text are read."""
-    found = [code.snippet(braced or named, effect.line, True) for braced, named in _EXPANSION.findall(text)]
+    found = [
+        lowering.snippet(braced or named, effect.line, True) for braced, named in _EXPANSION.findall(text)
+    ]
     return ops.Then((*(op for op in found if op), effect))
