@@ -3,6 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
+OPEN_FILE = "an open file"
+"""The `unsaveable` of a file object, which can be pickled once it is closed."""
+
+ENVIRONMENT = "environment variables"
+IMPORT_PATH = "the import path"
+WORKING_DIRECTORY = "the working directory"
+IMPORT_STATE = frozenset({ENVIRONMENT, IMPORT_PATH, WORKING_DIRECTORY})
+"""The process state that the result of an import may depend on."""
+
 Result = Literal[
     "new",  # shares nothing with what the call was given
     "plain",  # a number, a string or the like, which nothing can change

@@ -9,6 +9,7 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
+from kale_ext.libraries.call_effects import ENVIRONMENT, IMPORT_PATH, OPEN_FILE, WORKING_DIRECTORY
 from kale_ext.libraries.call_effects import CallEffect as B
 
 GENERATORS = ("random", "numpy", "torch")
@@ -117,11 +118,9 @@ _add(B("plain", seeds=("torch",)), "torch.cuda.manual_seed torch.cuda.manual_see
 _add(SEEDS_ALL, "transformers.set_seed lightning.seed_everything pytorch_lightning.seed_everything")
 
 # Files
-_add(B(file="open", unsaveable="an open file"), "builtins.open io.open codecs.open gzip.open bz2.open .open")
-_add(B(file="open", unsaveable="an open file"), "lzma.open zipfile.ZipFile tarfile.open h5py.File")
-_add(
-    B(file="write", unsaveable="an open file"), "shelve.open pandas.HDFStore pandas.ExcelWriter numpy.memmap"
-)
+_add(B(file="open", unsaveable=OPEN_FILE), "builtins.open io.open codecs.open gzip.open bz2.open .open")
+_add(B(file="open", unsaveable=OPEN_FILE), "lzma.open zipfile.ZipFile tarfile.open h5py.File")
+_add(B(file="write", unsaveable=OPEN_FILE), "shelve.open pandas.HDFStore pandas.ExcelWriter numpy.memmap")
 _add(B(file="read"), "csv table json excel parquet feather hdf fwf orc stata xml html", "pandas.read_")
 _add(B(file="read"), "read_csv read_parquet read_json read_ipc scan_csv scan_parquet scan_ipc", "polars.")
 _add(
@@ -166,7 +165,7 @@ _add(B(outside="write", unsaveable="a database connection"), "sqlalchemy.create_
 _add(B(outside="write"), "boto3 mlflow wandb redis")
 
 # Values that cannot be saved
-_add(B(unsaveable="an open file"), "tempfile.TemporaryFile tempfile.NamedTemporaryFile")
+_add(B(unsaveable=OPEN_FILE), "tempfile.TemporaryFile tempfile.NamedTemporaryFile")
 _add(B("holder", unsaveable="a thread or process"), "threading.Thread multiprocessing.Process")
 _add(B("holder", unsaveable="a pool of workers"), "multiprocessing.Pool multiprocessing.pool")
 _add(
@@ -180,9 +179,9 @@ _add(B(unsaveable="a hash in progress"), "md5 sha1 sha256 sha512 blake2b new", "
 _add(B(unsaveable="a database cursor"), ".cursor")
 
 # Process state
-_add(B(process="the working directory"), "os.chdir")
-_add(B(process="environment variables"), "os.putenv os.unsetenv dotenv.load_dotenv")
-_add(B(process="the import path"), "site.addsitedir")
+_add(B(process=WORKING_DIRECTORY), "os.chdir")
+_add(B(process=ENVIRONMENT), "os.putenv os.unsetenv dotenv.load_dotenv")
+_add(B(process=IMPORT_PATH), "site.addsitedir")
 _add(B(process="warning filters"), "filterwarnings simplefilter resetwarnings", "warnings.")
 _add(
     B(process="logging settings"), "logging.basicConfig logging.disable logging.config .setLevel .addHandler"

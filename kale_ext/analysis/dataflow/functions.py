@@ -20,7 +20,7 @@ from kale_ext.analysis.dataflow.library_calls import Given, call_library
 from kale_ext.analysis.dataflow.reachability import Reach
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
-from kale_ext.libraries.call_effects import CallEffect
+from kale_ext.libraries.call_effects import OPEN_FILE, CallEffect
 from kale_ext.libraries.table import (
     SEEDS_ALL,
     UNKNOWN,
@@ -146,7 +146,7 @@ class Functions(Interpreter):
 
     def _call_method(self, receivers: Value, name: str, given: Given) -> Value:
         if name in ("close", "__exit__"):
-            for file in (o for o in receivers if o.unsaveable == "an open file"):
+            for file in (o for o in receivers if o.unsaveable == OPEN_FILE):
                 self.world.trail.assign(file, "unsaveable", None)  # A closed file can be saved.
         if name == "__exit__":
             return ()

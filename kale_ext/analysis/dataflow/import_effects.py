@@ -1,7 +1,7 @@
 """What imports and magics do to the notebook's state."""
 
 from kale_ext.analysis.dataflow.abstract_values import Value, new
-from kale_ext.analysis.dataflow.side_effects import package_of
+from kale_ext.analysis.dataflow.side_effects import mentions_import_state, package_of
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
 
@@ -14,7 +14,7 @@ def follow_import(world: AbstractState, op: ops.Import, is_certain: bool) -> Val
     if world.is_own(op.module):
         if world.names.read(f" import {op.module}", "hidden") is None:
             world.names.bind(f" import {op.module}", ())
-            surroundings.set_process_state(f"the state of your own module {op.module}")
+            surroundings.set_process_state(f"the state of your own module {op.module}", affects_imports=True)
     elif is_certain and not op.module.startswith("."):
         # `from package import name` may import a submodule.
         imported = op.path if len(op.path) > len(op.module) else op.module
@@ -37,13 +37,15 @@ def follow_magic(world: AbstractState, op: ops.Effect) -> Value:
         case "opaque" | "inspect":
             world.star_module = None
             world.see_everything(op.subject, op.line, changes=op.kind == "opaque", binds=op.kind == "opaque")
-        case "process" | "setting":
+        case "process":
+            world.surroundings.set_process_state(op.subject)
+        case "setting":
             if op.subject.startswith("%matplotlib "):
                 world.surroundings.plot("use", op.subject)
-            world.surroundings.set_process_state(op.subject)
+            world.surroundings.set_process_state(op.subject, mentions_import_state(op.subject))
         case "write":
             world.surroundings.use_file(op.subject, "write")
             if op.subject.endswith(".py"):
                 world.own_modules.add(package_of(op.subject))
-                world.surroundings.set_process_state(f"your own module {op.subject}")
+                world.surroundings.set_process_state(f"your own module {op.subject}", affects_imports=True)
     return new("container")

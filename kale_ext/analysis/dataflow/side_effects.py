@@ -7,6 +7,7 @@ from typing import Literal
 
 from kale_ext.analysis.dataflow.bindings import Names
 from kale_ext.analysis.dataflow.usage import Link, Usage
+from kale_ext.libraries.call_effects import IMPORT_STATE
 from kale_ext.model.manifest import GENERATOR, LIBRARY
 
 Access = Literal["read", "write", "folder"]
@@ -58,10 +59,11 @@ class SideEffects:
         elif self.figures_stay_open and function not in ("show", "savefig"):
             self._figure_is_open = function != "close"
 
-    def set_process_state(self, subject: str) -> None:
+    def set_process_state(self, subject: str, affects_imports: bool = False) -> None:
+        """Record that the current part changes process state, so that every later part waits for it."""
         if self._names.part.kind != "replayable" and not self._is_barrier():
             self._setter = self._names.part, Link("process", subject)
-        if re.search(r"environ|\bpath\b|directory|own module", subject):
+        if affects_imports or subject in IMPORT_STATE:
             self.imports_disturbed = True
 
     def barrier(self, code: str) -> None:
@@ -116,6 +118,11 @@ class SideEffects:
                 clearer = min(pattern, other.pattern, key=lambda text: (text.count("*"), len(text)))
                 part.link(other.part, Link("file", clearer, other.access))
         self._files[use] = None
+
+
+def mentions_import_state(code: str) -> bool:
+    """Whether a dotted path or a magic that the user wrote seems to set what imports depend on."""
+    return bool(re.search(r"environ|\bpath\b|directory", code))
 
 
 def package_of(path: str) -> str:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from kale_ext.analysis.dataflow.abstract_values import Object, Value, reachable
 from kale_ext.analysis.dataflow.bindings import Names
-from kale_ext.analysis.dataflow.side_effects import SideEffects
+from kale_ext.analysis.dataflow.side_effects import SideEffects, mentions_import_state
 from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import Usage
+from kale_ext.libraries.call_effects import ENVIRONMENT, IMPORT_PATH
 
 _KNOWN_STATE = {
-    "os.environ": "environment variables",
-    "sys.path": "the import path",
+    "os.environ": ENVIRONMENT,
+    "sys.path": IMPORT_PATH,
     "pandas.options": "pandas' options",
     "matplotlib.rcParams": "matplotlib's settings",
     "matplotlib.pyplot.rcParams": "matplotlib's settings",
@@ -78,8 +79,10 @@ class AbstractState:
         known = next(
             (state for start, state in _KNOWN_STATE.items() if f"{path}.".startswith(f"{start}.")), None
         )
-        self.surroundings.set_process_state(known or path)
-        if not known:
+        if known:
+            self.surroundings.set_process_state(known)
+        else:
+            self.surroundings.set_process_state(path, affects_imports=mentions_import_state(path))
             self.names.part.patches.add(path)
             self.surroundings.patched.add(path.partition(".")[0])
         self.store(self.library("")[0], storing)

@@ -8,6 +8,7 @@ from typing import Protocol
 from kale_ext.analysis.ir import ops
 from kale_ext.analysis.ir.ops import Op
 from kale_ext.analysis.ir.scopes import Scopes
+from kale_ext.libraries.call_effects import ENVIRONMENT, WORKING_DIRECTORY
 from kale_ext.libraries.magics import SETTING_MAGICS
 
 _SHELL = re.compile(
@@ -76,7 +77,7 @@ def _magic(lowering: PythonLowering, name: str, rest: str, body: str | None, lin
         effect = ops.Effect("setting", f"{written} {rest}".strip(), line)
         return ops.Then((*names, _expanded(lowering, rest, effect)))
     if _PROCESS.fullmatch(name):
-        subject = "environment variables" if "env" in name else "the working directory"
+        subject = ENVIRONMENT if "env" in name else WORKING_DIRECTORY
         return _expanded(lowering, rest, ops.Effect("process", subject, line))
     if _ABOUT_A_NAME.fullmatch(name):
         return lowering.snippet(rest, line, optional=True) or ops.NOTHING
