@@ -11,20 +11,25 @@ _MAGIC_CALLS = ("run_line_magic", "run_cell_magic")
 _PROGRAM_CALLS = ("system", "getoutput", "popen", "Popen", "check_output", "check_call")
 _PROGRAM_MAGICS = ("bash", "sh", "script", "sx", "system", "pip", "conda")
 _MAGIC_IMPORTS = {"matplotlib": "matplotlib", "pylab": "matplotlib"}
-_LONGEST_TEXT = 300
+_MAX_TEXT_LENGTH = 300
 
 
 @lru_cache(maxsize=4096)
 def code_references_of(source: str) -> CodeReferences:
-    """Text that is not Python mentions nothing. The result must not be changed."""
+    """The modules, names and strings in some code; none if it is not Python.
+
+    The result is cached, and must not be changed.
+    """
     found = CodeReferences()
     body = _gather(source, found)
-    if body and isinstance(last := body[-1], ast.Expr) and isinstance(last.value, ast.Name):
+    last = body[-1] if body else None
+    if isinstance(last, ast.Expr) and isinstance(last.value, ast.Name):
         found.last_name = last.value.id
     return found
 
 
 def _gather(source: str, found: CodeReferences) -> list[ast.stmt]:
+    """Add what the source names to `found`, and return its top-level statements."""
     try:
         tree = parse(source).tree
     except SyntaxError:
@@ -48,7 +53,7 @@ def _gather(source: str, found: CodeReferences) -> list[ast.stmt]:
                 found.runs_programs |= name == "subprocess"
             case ast.Attribute(attr=name):
                 found.attributes.add(name)
-            case ast.Constant(str(text)) if len(text) < _LONGEST_TEXT and text.isprintable():
+            case ast.Constant(str(text)) if len(text) < _MAX_TEXT_LENGTH and text.isprintable():
                 found.texts.add(text)
             case ast.If():
                 found.has_branches = True
@@ -67,6 +72,7 @@ def _gather(source: str, found: CodeReferences) -> list[ast.stmt]:
 
 
 def _gather_call(name: str, texts: list[str], found: CodeReferences) -> None:
+    """Add what a call imports or runs, judged by its name and its literal string arguments."""
     if name in ("import_module", "__import__"):
         found.imports.update(text for text in texts[:1] if text[:1].isidentifier())
     elif name in _PROGRAM_CALLS and texts:
@@ -91,6 +97,7 @@ def _words(texts: list[str]) -> list[str]:
 
 
 def _imported(node: ast.stmt) -> list[str]:
+    """The dotted paths that a statement imports, but for relative imports."""
     if isinstance(node, ast.ImportFrom) and not node.level:
         return [f"{node.module}.{alias.name}".removesuffix(".*") for alias in node.names]
     return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []

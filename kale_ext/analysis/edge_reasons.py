@@ -1,12 +1,13 @@
 """Why an edge is there, and how to remove it, in the user's words."""
 
-from kale_ext.analysis.dataflow.side_effects import OUTSIDE
+from kale_ext.analysis.dataflow.side_effects import EXTERNAL
 from kale_ext.analysis.dataflow.usage import Link
 from kale_ext.model.manifest import LIBRARY, describe
 
 
-def way_apart(unsaveable: str) -> str:
-    if unsaveable.startswith(LIBRARY):
+def separation_remedy(subject: str) -> str:
+    """Advice for steps that share a process because of an unpicklable value or a library's state."""
+    if subject.startswith(LIBRARY):
         return "Give a setting plain values in an 'imports' cell; give a seed to each call that needs one."
     return "Make that value anew in each step that uses it."
 
@@ -37,7 +38,7 @@ def explain(link: Link, source: str, target: str) -> tuple[str, str]:
             return reason, f"Let {source} work on a copy."
         case "together":
             reason = f"{subject} holds {link.detail}, which cannot be saved, so both run in one process."
-            return reason, way_apart(link.subject)
+            return reason, separation_remedy(link.subject)
         case "random":
             remedy = (
                 "Give each call a generator or random_state of its own, or set 'ordered_random' to false."
@@ -49,8 +50,12 @@ def explain(link: Link, source: str, target: str) -> tuple[str, str]:
                 "Make that change in an 'imports' cell.",
             )
         case "file":
-            used = OUTSIDE if link.subject == OUTSIDE else f"the file {link.subject}"
-            used = "a file whose name is computed" if link.subject == "*" else used
+            if link.subject == EXTERNAL:
+                used = EXTERNAL
+            elif link.subject == "*":
+                used = "a file whose name is computed"
+            else:
+                used = f"the file {link.subject}"
             verb = "reads" if link.detail == "read" else "writes"
             return (
                 f"{source} {verb} {used}, which {target} may use too.",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain
 
-from kale_ext.analysis.dataflow.usage import CARRIES_VARIABLE, Link, Usage
+from kale_ext.analysis.dataflow.usage import CARRIES_VARIABLE, Link, PartUsage
 from kale_ext.analysis.edge_reasons import explain
 from kale_ext.model.plan import Edge, Step
 
@@ -14,9 +14,13 @@ _Incoming = dict[str, dict[str, list[Link]]]
 """By step, the steps that it depends on and why. The steps are in an order in which they can run."""
 
 
-def step_graph(jobs: dict[str, list[Usage]]) -> tuple[tuple[Step, ...], tuple[Edge, ...]]:
-    members: dict[str, list[Usage]] = {}
-    name_of: dict[Usage, str] = {}
+def step_graph(jobs: dict[str, list[PartUsage]]) -> tuple[tuple[Step, ...], tuple[Edge, ...]]:
+    """Reduce the parts and their links to steps and edges, both in notebook order.
+
+    Setup parts are not shown: a link that goes through one becomes a "shared" link between the steps.
+    """
+    members: dict[str, list[PartUsage]] = {}
+    name_of: dict[PartUsage, str] = {}
     job_of: dict[str, str] = {}
     for job, parts in jobs.items():
         firsts: dict[str, str] = {}
@@ -27,19 +31,21 @@ def step_graph(jobs: dict[str, list[Usage]]) -> tuple[tuple[Step, ...], tuple[Ed
                 job_of[name] = job
 
     incoming: _Incoming = {name: {} for name in members}
-    behind: dict[Usage, dict[str, list[Link]]] = {}
+    through_setup: dict[PartUsage, dict[str, list[Link]]] = {}
     outs: dict[str, set[str]] = {name: set() for name in members}
     for part in (part for parts in jobs.values() for part in parts if part.kind != "metrics"):
         own = name_of.get(part)
-        sources = behind.setdefault(part, {}) if own is None else incoming[own]
+        sources = through_setup.setdefault(part, {}) if own is None else incoming[own]
         for source, links in part.links.items():
-            if source in behind:
-                for name, passed in behind[source].items():
+            if source in through_setup:
+                for name, passed in through_setup[source].items():
                     if name != own:
                         sources.setdefault(name, []).extend(Link("shared", link.subject) for link in passed)
-            elif (giver := name_of.get(source, own)) and giver != own:
-                sources.setdefault(giver, []).extend(links)
-                outs[giver].update([link.subject for link in links if link.cause in CARRIES_VARIABLE])
+                continue
+            provider = name_of.get(source, own)
+            if provider and provider != own:
+                sources.setdefault(provider, []).extend(links)
+                outs[provider].update([link.subject for link in links if link.cause in CARRIES_VARIABLE])
 
     position = {name: parts[0].position for name, parts in members.items()}
     edges = [_edge(source, target, tuple(incoming[target][source])) for source, target in _shown(incoming)]
@@ -66,7 +72,10 @@ def _variables(links: Iterable[Link]) -> tuple[str, ...]:
 
 
 def _shown(incoming: _Incoming) -> Iterable[tuple[str, str]]:
-    """An edge that only orders is left out where other edges already give that order."""
+    """The source and target of each edge to show.
+
+    One that only orders is left out if others imply that order.
+    """
     bit = {name: 1 << number for number, name in enumerate(incoming)}
     above: dict[str, int] = {}
     for target, sources in incoming.items():
@@ -82,6 +91,7 @@ def _shown(incoming: _Incoming) -> Iterable[tuple[str, str]]:
 
 @lru_cache(maxsize=8192)  # An edit leaves nearly all edges as they were.
 def _edge(source: str, target: str, links: tuple[Link, ...]) -> Edge:
+    """The edge for all the links between two steps, with their reasons joined and repeats left out."""
     plain = sorted({link.subject for link in links if link.cause == "variable" and not link.detail})
     others = [link for link in links if link.cause != "variable" or link.detail]
     others = [link for link in others if link.cause != "changed" or link.subject not in plain]

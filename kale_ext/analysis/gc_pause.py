@@ -7,9 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Analysis makes many objects and few cycles, and a full collection outlasts it.
+    """Turn the cycle collector off meanwhile.
 
-    Only the thread that paused the collector resumes it, so overlapping analyses cannot keep it off.
+    Analysis makes many objects and few cycles, and a full collection outlasts it. Only the thread that paused
+    the collector resumes it, so overlapping analyses cannot keep it off.
     """
     if not gc.isenabled():
         yield

@@ -1,19 +1,20 @@
-"""Which parts share a process."""
+"""Groups parts into jobs: the parts that share a process."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
-from kale_ext.analysis.dataflow.usage import Usage
-from kale_ext.analysis.edge_reasons import way_apart
+from kale_ext.analysis.dataflow.usage import PartUsage
+from kale_ext.analysis.edge_reasons import separation_remedy
 from kale_ext.analysis.ordering import graph_of
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Document
 from kale_ext.model.manifest import describe
 
 
-def group_into_jobs(parts: list[Usage], document: Document) -> list[list[Usage]]:
-    """Jobs, and the parts of each, in an order in which they can run."""
-    must_share, may_share = list(_must_share(parts, document)), list(_may_share(parts))
+def group_into_jobs(parts: list[PartUsage], document: Document) -> list[list[PartUsage]]:
+    """The jobs, and the parts of each, in an order in which they can run."""
+    must_share = list(_must_share(parts, document))
+    may_share = list(_may_share(parts))
     in_order = all(source.position < part.position for part in parts for source in part.links)
     if in_order and not must_share and not may_share:
         return [[part] for part in parts]
@@ -31,7 +32,7 @@ def group_into_jobs(parts: list[Usage], document: Document) -> list[list[Usage]]
     if nx.is_directed_acyclic_graph(graph):
         return [[part] for part in order]
     condensed = nx.condensation(graph)
-    jobs: dict[int, list[Usage]] = {}
+    jobs: dict[int, list[PartUsage]] = {}
     for part in order:
         jobs.setdefault(condensed.graph["mapping"][part], []).append(part)
     return [
@@ -39,18 +40,23 @@ def group_into_jobs(parts: list[Usage], document: Document) -> list[list[Usage]]
     ]
 
 
-def _must_share(parts: list[Usage], document: Document) -> Iterator[tuple[Usage, Usage]]:
-    groups: dict[str, Usage] = {}
+def _must_share(parts: list[PartUsage], document: Document) -> Iterator[tuple[PartUsage, PartUsage]]:
+    """Pairs of parts that need one process: they have one `group:` tag, or share an unpicklable value."""
+    groups: dict[str, PartUsage] = {}
     for part in parts:
-        if part.kind == "step" and (group := document.options[part.step].group):
+        group = document.options[part.step].group if part.kind == "step" else None
+        if group:
             yield groups.setdefault(group, part), part
         for source, links in part.links.items():
             if any(link.cause == "together" for link in links):
                 yield source, part
 
 
-def _may_share(parts: list[Usage]) -> Iterator[tuple[Usage, Usage]]:
-    """Last first, so that each merge sees a graph in which its first part is still alone."""
+def _may_share(parts: list[PartUsage]) -> Iterator[tuple[PartUsage, PartUsage]]:
+    """Pairs to merge if nothing must run between them: neighbouring setup parts, and a resumed step's halves.
+
+    The last pair comes first, so that each merge sees a graph in which its first part is still alone.
+    """
     for above, below in reversed(list(pairwise(parts))):
         if above.kind == below.kind == "setup":
             yield above, below
@@ -60,12 +66,12 @@ def _may_share(parts: list[Usage]) -> Iterator[tuple[Usage, Usage]]:
                 yield source, part
 
 
-def sharing_notes(jobs: list[list[Usage]]) -> Iterator[Diagnostic]:
+def sharing_notes(jobs: list[list[PartUsage]]) -> Iterator[Diagnostic]:
+    """Notes on steps that must share a process, and on resumed steps whose halves cannot."""
     for job in jobs:
         for part in job:
-            cell, line = (
-                (part.code_spans[0].cell, part.code_spans[0].line) if part.code_spans else (None, None)
-            )
+            cell = part.code_spans[0].cell if part.code_spans else None
+            line = part.code_spans[0].line if part.code_spans else None
             for source, links in part.links.items():
                 for link in links:
                     if link.cause == "together" and part.kind == "step":
@@ -74,7 +80,7 @@ def sharing_notes(jobs: list[list[Usage]]) -> Iterator[Diagnostic]:
                             f"Step '{part.step}' shares a process with {other}, because "
                             f"{describe(link.subject)} holds {link.detail}, which cannot be saved."
                         )
-                        remedy = f"To keep them apart: {way_apart(link.subject)}"
+                        remedy = f"To keep them apart: {separation_remedy(link.subject)}"
                         yield Diagnostic("shared-process", "note", message, remedy, cell, line)
                     elif link.cause == "resumed" and source not in job:
                         message = (

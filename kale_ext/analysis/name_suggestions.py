@@ -24,6 +24,7 @@ _MODULES = {
 
 
 def fix_for_name(name: str, known: Iterable[str], cell: str | None, line: int | None) -> Fix | None:
+    """A quick fix for an undefined name: its customary import, or else the nearest of the `known` names."""
     if name in _CUSTOMARY or name in _MODULES:
         statement = f"import {_CUSTOMARY[name]} as {name}" if name in _CUSTOMARY else f"import {name}"
         return Fix(f"Add '{statement}'", "import", cell, line, new=statement)

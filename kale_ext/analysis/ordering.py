@@ -1,10 +1,11 @@
 """The order that the user asks for with `prev:`, and the one that earlier runs found necessary."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from itertools import groupby, pairwise, product
 from typing import TYPE_CHECKING
 
-from kale_ext.analysis.dataflow.usage import Link, Usage
+from kale_ext.analysis.dataflow.usage import Link, PartUsage
 from kale_ext.analysis.walker import Walker
 from kale_ext.model.diagnostic import Diagnostic, nearest, offer, tag_fix
 from kale_ext.model.document import Cell, Document, is_within
@@ -14,13 +15,16 @@ if TYPE_CHECKING:
     import networkx as nx
 
 
-_Wish = tuple[Cell, str, Usage, Usage]
+logger = logging.getLogger(__name__)
+
+_DeclaredOrder = tuple[Cell, str, PartUsage, PartUsage]
 """A cell, the name in its `prev:` tag, and the two parts that this puts in order."""
 
 
-def link_declared(walk: Walker, document: Document) -> list[Diagnostic]:
-    by_step: dict[str, list[Usage]] = {}
-    for part in walk.parts:
+def link_declared(walker: Walker, document: Document) -> list[Diagnostic]:
+    """Add the links of `prev:` tags, resumed steps and references. Returns diagnostics about the tags."""
+    by_step: dict[str, list[PartUsage]] = {}
+    for part in walker.parts:
         if part.kind == "step":
             by_step.setdefault(part.step, []).append(part)
     for parts in by_step.values():
@@ -28,18 +32,22 @@ def link_declared(walk: Walker, document: Document) -> list[Diagnostic]:
             second.link(first, Link("resumed"))
 
     diagnostics = []
-    downward: list[_Wish] = []
+    downward: list[_DeclaredOrder] = []
     references = {reference.cell: reference.name for reference in document.references}
-    held = {
+    included = {
         name: [part for step, parts in by_step.items() if is_within(step, name) for part in parts]
         for name in references.values()
     }
     for cell in document.cells:
         for name in cell.prev:
-            own, named = references.get(cell.id) or cell.step or "", by_step.get(name)
-            pairs, upward = [], named is not None or name in held
-            for target in _firsts(held[own]) if cell.id in references else (walk.part_of[cell.id],):
-                for source in (_meant(named, target),) if named else _lasts(held.get(name, [])):
+            own = references.get(cell.id) or cell.step or ""
+            named = by_step.get(name)
+            pairs = []
+            upward = named is not None or name in included
+            targets = _firsts(included[own]) if cell.id in references else [walker.part_of[cell.id]]
+            for target in targets:
+                sources = [_meant(named, target)] if named else _lasts(included.get(name, []))
+                for source in sources:
                     pairs.append((source, target))
                     upward &= source.position < target.position
             if upward:
@@ -62,17 +70,18 @@ def link_declared(walk: Walker, document: Document) -> list[Diagnostic]:
                 downward += [(cell, name, *pair) for pair in pairs]
             else:
                 message = f"Step '{own}' has 'prev:{name}', but there is no step '{name}'."
-                meant = nearest(name, {*by_step, *held} - {own})
+                meant = nearest(name, {*by_step, *included} - {own})
                 remedy = f"{offer(meant)}Name an existing step, or remove the tag."
                 fix = tag_fix(cell.id, f"prev:{name}", f"prev:{meant}" if meant else "")
                 diagnostics.append(Diagnostic("unknown-prev", "error", message, remedy, cell.id, 1, fix))
-    for scope in ("", *held) if held else ():
-        _link_around_references([part for part in walk.parts if part.kind == "step"], scope)
-    return [*diagnostics, *_link_downward(walk.parts, downward)]
+    if included:
+        for scope in ("", *included):
+            _link_around_references([part for part in walker.parts if part.kind == "step"], scope)
+    return [*diagnostics, *_link_downward(walker.parts, downward)]
 
 
-def _meant(named: list[Usage], target: Usage) -> Usage:
-    """Which part of a step a `prev:` means."""
+def _meant(named: list[PartUsage], target: PartUsage) -> PartUsage:
+    """The part of the `named` step that a `prev:` tag on `target` means."""
     if target in named:
         return target
     for part in reversed(named):
@@ -81,18 +90,23 @@ def _meant(named: list[Usage], target: Usage) -> Usage:
     return named[0]
 
 
-def _firsts(parts: list[Usage]) -> list[Usage]:
+def _firsts(parts: list[PartUsage]) -> list[PartUsage]:
+    """The parts that depend on no other of `parts`."""
     members = set(parts)
     return [part for part in parts if members.isdisjoint(part.links)]
 
 
-def _lasts(parts: list[Usage]) -> list[Usage]:
+def _lasts(parts: list[PartUsage]) -> list[PartUsage]:
+    """The parts that no other of `parts` depends on."""
     awaited = {source for part in parts for source in part.links}
     return [part for part in parts if part not in awaited]
 
 
-def _link_around_references(steps: list[Usage], scope: str) -> None:
-    """Kale has no `prev:` for a reference: its users rely on the order in which the cells stand."""
+def _link_around_references(steps: list[PartUsage], scope: str) -> None:
+    """Keep a notebook's own steps and its references in the order in which their cells stand.
+
+    Kale has no `prev:` for a reference, so its users rely on that order.
+    """
     inside = (part for part in steps if is_within(part.step, scope))
     runs = [list(run) for _, run in groupby(inside, lambda part: part.step.rpartition("/")[0] == scope)]
     for above, below in pairwise(runs):
@@ -101,15 +115,18 @@ def _link_around_references(steps: list[Usage], scope: str) -> None:
                 target.link(source, Link("reference"))
 
 
-def _link_downward(parts: list[Usage], wishes: list[_Wish]) -> Iterator[Diagnostic]:
-    """All other links point up the notebook, so only these can close a cycle."""
-    if not wishes:
+def _link_downward(parts: list[PartUsage], declared: list[_DeclaredOrder]) -> Iterator[Diagnostic]:
+    """Add the `prev:` links that point down the notebook, and report each that would close a cycle.
+
+    All other links point up the notebook, so only these can close one.
+    """
+    if not declared:
         return
     import networkx as nx
 
     graph = graph_of(parts)
     refused = set()
-    for cell, name, source, target in wishes:
+    for cell, name, source, target in declared:
         if (cell.id, name) in refused:
             continue
         if nx.has_path(graph, target, source):
@@ -131,33 +148,35 @@ def _link_downward(parts: list[Usage], wishes: list[_Wish]) -> Iterator[Diagnost
 
 
 def link_learned(
-    parts: list[Usage], learned_dependencies: Iterable[LearnedDependency]
+    parts: list[PartUsage], learned_dependencies: Iterable[LearnedDependency]
 ) -> list[LearnedDependency]:
-    """Returns the lessons that still hold."""
+    """Add a link for each learned dependency whose two parts are unchanged, and return those dependencies."""
     by_id = {part.id: part for part in parts}
-    holding = []
+    still_valid = []
     for dependency in learned_dependencies:
         source, target = by_id.get(dependency.source), by_id.get(dependency.target)
         if not source or not target or source.position >= target.position:
             continue
-        if (source.code, target.code) != dependency.codes:
+        if (source.code_digest, target.code_digest) != dependency.codes:
+            logger.debug("Dropped the learned dependency of %s on %s: code has changed", target.id, source.id)
             continue
-        holding.append(dependency)
+        still_valid.append(dependency)
         if dependency.kind == "together":
             target.link(source, Link("together", dependency.subject, dependency.reason))
         else:
             target.link(source, Link("learned", dependency.subject, dependency.reason))
         if dependency.kind == "name":
-            source.trail.add(source.saves, dependency.subject)
-            target.trail.add(target.reads, dependency.subject)
-    return holding
+            source.undo_log.add(source.saves, dependency.subject)
+            target.undo_log.add(target.reads, dependency.subject)
+    return still_valid
 
 
-def graph_of(parts: Iterable[Usage]) -> "nx.DiGraph[Usage]":
+def graph_of(parts: Iterable[PartUsage]) -> "nx.DiGraph[PartUsage]":
+    """The parts as a graph, with an edge to each from every part that it depends on."""
     # Importing networkx takes longer than analysing most notebooks, and few of them need it.
     import networkx as nx
 
-    graph: nx.DiGraph[Usage] = nx.DiGraph()
+    graph: nx.DiGraph[PartUsage] = nx.DiGraph()
     for part in parts:
         graph.add_node(part)
         graph.add_edges_from((source, part) for source in part.links)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from kale_ext.analysis.includes.parameters import assigned_by
-from kale_ext.analysis.ir.cell import facts_of
+from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.analysis.parameters import declared_by, literal
 from kale_ext.model.document import Cell, Document
 from kale_ext.model.editing import Edit
@@ -15,7 +15,7 @@ from kale_ext.model.errors import UsageError
 
 
 def parameter_edit(document: Document, values: Mapping[str, Any]) -> Edit:
-    """`values` have been checked against the parameters."""
+    """The edit that makes `values` the parameters' defaults. They must have passed `check_overrides`."""
     found = [
         (cell, name, node) for cell in document.cells for name, node in _literals(cell) if name in values
     ]
@@ -34,16 +34,20 @@ def parameter_edit(document: Document, values: Mapping[str, Any]) -> Edit:
 
 
 def _literals(cell: Cell) -> Iterator[tuple[str, ast.expr]]:
-    if cell.role == "parameters" and not (facts := facts_of(cell.source)).error:
-        for statement in facts.parsed.tree.body:
-            yield from assigned_by(statement) if declared_by(statement, cell.id) else ()
+    """Each parameter that a cell declares, with its default's node."""
+    if cell.role == "parameters":
+        for statement in lower_cell(cell.source).nodes:
+            if declared_by(statement, cell.id):
+                yield from assigned_by(statement)
 
 
 def _replaced(source: str, cell: Cell, name: str, node: ast.expr, value: Any) -> str:
-    """In bytes, as the tree counts columns."""
-    written, parsed = (
-        text.encode().splitlines() for text in (cell.source, facts_of(cell.source).parsed.python)
-    )
+    """`source` with the literal at `node` replaced by `value`.
+
+    It works in bytes, as the tree's columns do.
+    """
+    written = cell.source.encode().splitlines()
+    parsed = lower_cell(cell.source).parsed.python.encode().splitlines()
 
     def position(line: int, column: int) -> tuple[int, int]:
         # IPython drops an indent or a prompt that all lines share.
@@ -60,6 +64,7 @@ def _replaced(source: str, cell: Cell, name: str, node: ast.expr, value: Any) ->
 
 
 def _spelt(name: str, value: Any, *, double_quotes: bool) -> str:
+    """A literal that reads back as `value`. A string keeps the old literal's `double_quotes`."""
     quoted = [json.dumps(value, ensure_ascii=False)] if double_quotes and isinstance(value, str) else []
     for text in (*quoted, repr(value), literal(value)):
         with suppress(ValueError, SyntaxError):

@@ -47,7 +47,8 @@ def declared_by(statement: ast.stmt, cell: str) -> list[Parameter]:
     annotation = ""
     match statement:
         case ast.AnnAssign(ast.Name(name), hint, ast.expr() as value):
-            pairs, annotation = [(name, value)], ast.unparse(hint)
+            pairs = [(name, value)]
+            annotation = ast.unparse(hint)
         case ast.Assign([ast.Name(name)], value):
             pairs = [(name, value)]
         case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
@@ -73,6 +74,7 @@ def declared_by(statement: ast.stmt, cell: str) -> list[Parameter]:
 
 
 def _type_of(default: object, annotation: str) -> str:
+    """A parameter's type: that of its default, unless the annotation types a None or makes an int a float."""
     outermost = re.sub(r"\[.*\]", "", re.sub(r"^(?:\w+\.)?(?:Optional|Union)\[(.*)\]$", r"\1", annotation))
     named = [word for word in re.findall(r"\w+", outermost.lower()) if word in _TYPES]
     if default is None and len(named) == 1:
@@ -81,13 +83,13 @@ def _type_of(default: object, annotation: str) -> str:
 
 
 def check_overrides(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Each value in its parameter's type. Text is read as it would be on a command line."""
+    """Convert each value to its parameter's type, or raise UsageError. Text is read as on a command line."""
     known = {parameter.name: parameter for parameter in plan.parameters}
     checked = {}
     for name, value in given.items():
         if name in plan.computed:
-            follows = ", ".join(plan.computed[name])
-            hint = f"Set {follows} instead." if follows else "Give it a plain value in the notebook first."
+            sources = ", ".join(plan.computed[name])
+            hint = f"Set {sources} instead." if sources else "Give it a plain value in the notebook first."
             raise UsageError(f"'{name}' is computed in the notebook, so it cannot be set. {hint}")
         if name not in known:
             listed = (
@@ -123,9 +125,11 @@ def _convert(parameter: Parameter, value: Any) -> Any:
 
 
 def _read(text: str, kind: str) -> Any:
+    """Parse text as a value of the type `kind`. What does not parse is left for `_convert` to judge."""
     if kind == "bool":
         return _TRUTH.get(text.strip().lower())
-    for reader in {"int": (int, float), "float": (float,)}.get(kind, (json.loads, ast.literal_eval)):
+    readers = {"int": (int, float), "float": (float,)}.get(kind, (json.loads, ast.literal_eval))
+    for reader in readers:
         try:
             return reader(text.strip())
         except _NOT_A_LITERAL:

@@ -1,4 +1,4 @@
-"""From a document to its plan."""
+"""Runs the passes of analysis, from a document to its plan."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,13 +6,13 @@ from functools import reduce
 from itertools import pairwise
 
 from kale_ext.analysis import checks
-from kale_ext.analysis.dataflow.usage import Usage
+from kale_ext.analysis.dataflow.usage import PartUsage
 from kale_ext.analysis.edges import step_graph
 from kale_ext.analysis.gc_pause import collector_paused
 from kale_ext.analysis.includes.diagnostics import as_seen_from_the_root
 from kale_ext.analysis.includes.shadowing import shadowed_names
-from kale_ext.analysis.ir.cell import facts_of
-from kale_ext.analysis.ir.nesting_limit import refusing_depth
+from kale_ext.analysis.ir.cell import lower_cell
+from kale_ext.analysis.ir.nesting_limit import recursion_guard
 from kale_ext.analysis.jobs import group_into_jobs, sharing_notes
 from kale_ext.analysis.metrics import assign_metrics
 from kale_ext.analysis.ordering import link_declared, link_learned
@@ -24,7 +24,10 @@ from kale_ext.model.plan import Edge, Job, LearnedDependency, Parameter, Part, P
 
 @dataclass(frozen=True, slots=True)
 class Outline:
-    """What users see of a plan. It needs no digests of the code, which cost as much as all the rest."""
+    """The summary of a plan that users see.
+
+    It needs no digests of the code, which cost as much as all the rest.
+    """
 
     steps: tuple[Step, ...]
     edges: tuple[Edge, ...]
@@ -36,20 +39,22 @@ class Outline:
 
 
 @collector_paused()
-@refusing_depth()
+@recursion_guard()
 def outline_of(
-    document: Document, learned_dependencies: Iterable[LearnedDependency] = (), walk: Walker | None = None
+    document: Document, learned_dependencies: Iterable[LearnedDependency] = (), walker: Walker | None = None
 ) -> Outline:
-    return _analyse(document, learned_dependencies, walk or Walker())[0]
+    """Analyse a document only as far as the sidebar needs. A resumable `walker` saves repeating work."""
+    return _analyse(document, learned_dependencies, walker or Walker())[0]
 
 
 @collector_paused()
-@refusing_depth()
+@recursion_guard()
 def plan_of(
-    document: Document, learned_dependencies: Iterable[LearnedDependency] = (), walk: Walker | None = None
+    document: Document, learned_dependencies: Iterable[LearnedDependency] = (), walker: Walker | None = None
 ) -> Plan:
-    walk = walk or Walker()
-    outline, jobs, holding = _analyse(document, learned_dependencies, walk)
+    """Analyse a document into a plan that can be run. Faults in the notebook become its diagnostics."""
+    walker = walker or Walker()
+    outline, jobs, still_valid = _analyse(document, learned_dependencies, walker)
     job_of = {part: name for name, parts in jobs.items() for part in parts}
     before = {below: above for parts in jobs.values() for above, below in pairwise(parts)}
     return Plan(
@@ -57,20 +62,20 @@ def plan_of(
         edges=outline.edges,
         diagnostics=outline.diagnostics,
         parameters=outline.parameters,
-        computed=dict(walk.computed),
+        computed=dict(walker.computed),
         metrics=outline.metrics,
-        parts=tuple(_part(usage, before.get(usage), document) for usage in walk.parts),
-        replayables=tuple(walk.replayables),
+        parts=tuple(_part(usage, before.get(usage), document) for usage in walker.parts),
+        replayables=tuple(walker.replayables),
         jobs=tuple(_job(name, parts, job_of, document) for name, parts in jobs.items()),
-        early_imports=tuple(walk.world.surroundings.early_imports),
+        early_imports=tuple(walker.state.side_effects.early_imports),
         ordered_random=document.ordered_random,
-        learned_dependencies=tuple(holding),
+        learned_dependencies=tuple(still_valid),
         options=document.options,
         defaults=document.defaults,
         metric_ends=outline.metric_ends,
         ties=frozenset(
             (source.id, part.id)
-            for part in walk.parts
+            for part in walker.parts
             for source, links in part.links.items()
             if any(link.cause == "together" for link in links)
         ),
@@ -78,45 +83,53 @@ def plan_of(
 
 
 def _analyse(
-    document: Document, learned_dependencies: Iterable[LearnedDependency], walk: Walker
-) -> tuple[Outline, dict[str, list[Usage]], list[LearnedDependency]]:
-    """With the outline come the parts of each job, and the lessons that still hold."""
+    document: Document, learned_dependencies: Iterable[LearnedDependency], walker: Walker
+) -> tuple[Outline, dict[str, list[PartUsage]], list[LearnedDependency]]:
+    """Run every pass.
+
+    Returns the summary, the parts of each job, and the learned dependencies that still hold.
+    """
     diagnostics = list(document.diagnostics)
-    _follow(walk, document, diagnostics)
-    metrics, ends = assign_metrics(document, walk, diagnostics)
-    holding = link_learned(walk.parts, learned_dependencies)
-    diagnostics += link_declared(walk, document)
-    jobs = {_job_name(parts): parts for parts in group_into_jobs(walk.parts, document)}
+    _walk_and_reorder(walker, document, diagnostics)
+    metrics, ends = assign_metrics(document, walker, diagnostics)
+    still_valid = link_learned(walker.parts, learned_dependencies)
+    diagnostics += link_declared(walker, document)
+    jobs = {_job_name(parts): parts for parts in group_into_jobs(walker.parts, document)}
     steps, edges = step_graph(jobs)
     diagnostics += (
         *checks.syntax_errors(document.cells),
-        *checks.undefined_names(walk.world, document.cells, set(metrics.values())),
-        *checks.sure_faults(document.cells),
-        *checks.barriers(walk.world),
-        *checks.limits(walk.world),
+        *checks.undefined_names(walker.state, document.cells, set(metrics.values())),
+        *checks.pyflakes_warnings(document.cells),
+        *checks.barriers(walker.state),
+        *checks.identity_uses(walker.state),
         *sharing_notes(list(jobs.values())),
-        *_notes(document, walk),
+        *_notes(document, walker),
     )
     if document.references:
-        found = (*diagnostics, *shadowed_names(document, walk.parts))
+        found = (*diagnostics, *shadowed_names(document, walker.parts))
         diagnostics = list(as_seen_from_the_root(document, found))
     place: dict[str | None, int] = {cell.id: index for index, cell in enumerate(document.cells)}
     diagnostics.sort(key=lambda found: (place.get(found.cell, -1), found.line or 0))
-    unique, parameters = tuple(dict.fromkeys(diagnostics)), tuple(walk.parameters.values())
+    unique = tuple(dict.fromkeys(diagnostics))
+    parameters = tuple(walker.parameters.values())
     outline = Outline(steps, edges, unique, parameters, metrics, ends, document.places)
-    return outline, jobs, holding
+    return outline, jobs, still_valid
 
 
-def _follow(walk: Walker, document: Document, diagnostics: list[Diagnostic]) -> None:
-    """Kale lets shared cells stand below their use, and metrics above theirs: those cells are moved."""
+def _walk_and_reorder(walker: Walker, document: Document, diagnostics: list[Diagnostic]) -> None:
+    """Walk the cells, and again after moving any that stand in the wrong place for a name.
+
+    Kale lets shared cells stand below their use, and metrics cells above the steps that write the metrics.
+    """
     cells = list(document.cells)
     moved: set[tuple[str, str]] = set()
     while True:
-        walk.follow(document, cells)
+        walker.walk(document, cells)
         before = len(moved)
-        for sighting in walk.world.undefined:
-            name, part = sighting.subject, sighting.part
-            if not part.code_spans or not walk.world.names.is_bound(name):
+        for occurrence in walker.state.undefined:
+            name = occurrence.subject
+            part = occurrence.part
+            if not part.code_spans or not walker.state.names.is_bound(name):
                 continue
             start = next(index for index, cell in enumerate(cells) if cell.id == part.code_spans[0].cell)
             cell = cells[start] if part.kind == "metrics" else _shared_binder(cells[start:], name)
@@ -124,15 +137,17 @@ def _follow(walk: Walker, document: Document, diagnostics: list[Diagnostic]) -> 
                 continue
             moved.add((cell.id, name))
             cells.remove(cell)
-            cells.insert(len(cells) if part.kind == "metrics" else start, cell)
-            if part.kind != "metrics":
+            if part.kind == "metrics":
+                cells.append(cell)
+            else:
+                cells.insert(start, cell)
                 diagnostics.append(_moved_note(cell, name))
         if len(moved) == before:
             return
 
 
 def _shared_binder(cells: Sequence[Cell], name: str) -> Cell | None:
-    """Below the first of `cells`; one in the same notebook, if there is one."""
+    """A shared cell below the first of `cells` that binds the name, preferably in the same notebook."""
     shared = [cell for cell in cells[1:] if cell.role in SHARED_ROLES and name in cell.source]
     shared.sort(key=lambda cell: cell.scope != cells[0].scope)
     return next((cell for cell in shared if name in checks.names_bound_by(cell.source)), None)
@@ -145,8 +160,9 @@ def _moved_note(cell: Cell, name: str) -> Diagnostic:
     return Diagnostic("defined-below", "note", message, "Move this cell above that use.", cell.id, 1)
 
 
-def _notes(document: Document, walk: Walker) -> Iterator[Diagnostic]:
-    if not any(part.kind == "step" for part in walk.parts):
+def _notes(document: Document, walker: Walker) -> Iterator[Diagnostic]:
+    """Diagnostics about the notebook as a whole."""
+    if not any(part.kind == "step" for part in walker.parts):
         remedy = "Add a code cell, and tag it 'step:NAME'."
         yield Diagnostic("no-steps", "error", "The notebook has no code in any step.", remedy)
     elif first := next((c for c in document.cells if c.role == "preamble" and _has_code(c)), None):
@@ -160,7 +176,7 @@ def _notes(document: Document, walk: Walker) -> Iterator[Diagnostic]:
             1,
             tag_fix(first.id, "", "imports"),
         )
-    seeder = walk.world.surroundings.first_seed
+    seeder = walker.state.side_effects.first_seed
     if seeder and seeder.code_spans and not document.ordered_random:
         message = (
             "'ordered_random' is off: each step draws its own numbers from this seed, not those of Run All."
@@ -178,24 +194,27 @@ def _notes(document: Document, walk: Walker) -> Iterator[Diagnostic]:
 
 
 def _has_code(cell: Cell) -> bool:
-    return bool(facts_of(cell.source).statements)
+    return bool(lower_cell(cell.source).statements)
 
 
-def _job_name(parts: list[Usage]) -> str:
+def _job_name(parts: list[PartUsage]) -> str:
     steps = [part for part in parts if part.kind == "step"]
     return (steps or parts)[0].id
 
 
-def _job(name: str, parts: list[Usage], job_of: dict[Usage, str], document: Document) -> Job:
+def _job(name: str, parts: list[PartUsage], job_of: dict[PartUsage, str], document: Document) -> Job:
     options = [document.options[part.step] for part in parts if part.kind == "step"]
-    options = options or [document.defaults_at(parts[0].code_spans[0].cell if parts[0].code_spans else "")]
+    if not options:
+        first_cell = parts[0].code_spans[0].cell if parts[0].code_spans else ""
+        options = [document.defaults_at(first_cell)]
     after = {job_of[source]: None for part in parts for source in part.links if job_of[source] != name}
     return Job(name, tuple(part.id for part in parts), tuple(after), reduce(lambda a, b: a.over(b), options))
 
 
-def _part(usage: Usage, before_in_job: Usage | None, document: Document) -> Part:
-    after = {*usage.links, *([before_in_job] if before_in_job else [])}
-    inputs = [cell.source for cell in document.cells if cell.role != "skip"] if usage.reads_inputs else []
+def _part(usage: PartUsage, before_in_job: PartUsage | None, document: Document) -> Part:
+    after = set(usage.links)
+    if before_in_job:
+        after.add(before_in_job)
     assert usage.kind != "replayable"
     return Part(
         id=usage.id,
@@ -203,7 +222,7 @@ def _part(usage: Usage, before_in_job: Usage | None, document: Document) -> Part
         kind=usage.kind,
         step=usage.step,
         code_spans=tuple(usage.code_spans),
-        code=usage.code,
+        code=usage.code_digest,
         after=tuple(part.id for part in sorted(after, key=lambda part: part.position)),
         reads=tuple(sorted(usage.reads)),
         saves=tuple(sorted(usage.saves)),
@@ -216,7 +235,11 @@ def _part(usage: Usage, before_in_job: Usage | None, document: Document) -> Part
         futures=usage.futures,
         files=tuple(sorted(usage.files)),
         overwrites=tuple(sorted(usage.overwrites)),
-        inputs_above=tuple(source for source in inputs if source.strip())[: usage.code_spans[0].count - 1]
-        if inputs
-        else (),
+        inputs_above=_inputs_above(usage, document) if usage.reads_inputs else (),
     )
+
+
+def _inputs_above(usage: PartUsage, document: Document) -> tuple[str, ...]:
+    """IPython's input history as it is when the part starts."""
+    inputs = [cell.source for cell in document.cells if cell.role != "skip" and cell.source.strip()]
+    return tuple(inputs[: usage.code_spans[0].count - 1]) if inputs else ()

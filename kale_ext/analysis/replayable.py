@@ -3,25 +3,29 @@
 from kale_ext.analysis.dataflow.bindings import BUILTINS
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
-from kale_ext.libraries.table import function_behaviour
+from kale_ext.libraries.table import function_effect
 
 _PLAIN_METACLASSES = {"abc.ABCMeta"}
 
 
-class Replay:
-    """Looks one statement over, before it is followed."""
+class ReplayCheck:
+    """Decides whether one statement is replayable, from the state before it is interpreted."""
 
-    def __init__(self, statement: ops.Op, world: AbstractState) -> None:
-        self._world = world
+    def __init__(self, statement: ops.Op, state: AbstractState) -> None:
+        self._state = state
         self.binds: list[str] = []
+        """The globals that the statement binds."""
         self.uses: dict[str, str] = {}
+        """The globals that the statement reads, each with a reference to its value."""
         self.always_replay = False
-        self.possible = self._allows(statement)
+        """Whether the statement sets something up, so that every later process must repeat it."""
+        self.is_replayable = self._allows(statement)
 
     def _all(self, block: ops.Block) -> bool:
         return all(map(self._allows, block))
 
     def _allows(self, op: ops.Op) -> bool:
+        """Whether an operation is safe to repeat. It also gathers `binds`, `uses` and `always_replay`."""
         match op:
             case ops.Constant():
                 return True
@@ -34,23 +38,23 @@ class Replay:
             case ops.Name(local=True):
                 return True
             case ops.Name(name):
-                if binding := self._world.names.bindings.get(name):
+                if binding := self._state.names.bindings.get(name):
                     self.uses[name] = binding.replayable or ""
                 known = bool(binding.replayable) if binding else name in BUILTINS or op.optional
                 return known and not self._may_be_rebound(name)
             case ops.Import():
                 self.always_replay = True
-                return self._repeats(op)
+                return self._import_repeats(op)
             case ops.Effect("setting"):
                 self.always_replay = True
-                return not self._world.surroundings.imports_disturbed
+                return not self._state.side_effects.import_state_changed
             case ops.Function():
                 return self._all(tuple(default for _, default in op.defaults))
             case ops.Class(_, bases, keywords, body):
                 plain = all(self._path(keyword) in _PLAIN_METACLASSES for keyword in keywords)
                 return (
                     plain
-                    and not any(map(self._hears_of_subclasses, bases))
+                    and not any(map(self._has_subclass_hook, bases))
                     and self._all(bases + keywords + body)
                 )
             case ops.Attribute(base):
@@ -65,45 +69,49 @@ class Replay:
         return False
 
     def _may_be_rebound(self, name: str) -> bool:
-        binding = self._world.names.bindings.get(name)
+        binding = self._state.names.bindings.get(name)
         since = binding.owner.position if binding else -1
-        return any(binder.position > since for binder, _ in self._world.names.unseen_binders)
+        return any(binder.position > since for binder, _ in self._state.names.wildcard_binders)
 
-    def _repeats(self, statement: ops.Import) -> bool:
-        world, package = self._world, statement.module.partition(".")[0]
-        if statement.star or package in ("", "__main__") or world.is_own(package):
+    def _import_repeats(self, statement: ops.Import) -> bool:
+        """Whether an import would give the same in a new process."""
+        state, package = self._state, statement.module.partition(".")[0]
+        if statement.star or package in ("", "__main__") or state.is_own(package):
             return False
-        return not world.surroundings.imports_disturbed and package not in world.surroundings.patched
+        return not state.side_effects.import_state_changed and package not in state.side_effects.patched
 
     def _declares(self, function: ops.Op) -> bool:
+        """Whether calling `function` only defines something or makes a setting, as `dataclass` does."""
         match function:
             case ops.Call():
                 return self._allows(function)
             case ops.Attribute(ops.Name(local=True), "setter" | "getter" | "deleter"):
                 return True
         path = self._path(function)
-        if path is None or self._world.is_own(path):
+        if path is None or self._state.is_own(path):
             return False
-        is_setting = function_behaviour(path).configures == "setting"
+        is_setting = function_effect(path).configures == "setting"
         self.always_replay |= is_setting
-        return (is_setting or function_behaviour(path).declarative) and self._allows(function)
+        return (is_setting or function_effect(path).declarative) and self._allows(function)
 
     def _is_type(self, op: ops.Op) -> bool:
-        if isinstance(op, ops.Name) and (binding := self._world.names.bindings.get(op.id)):
+        binding = self._state.names.bindings.get(op.id) if isinstance(op, ops.Name) else None
+        if binding:
             return all(o.kind in ("library", "class") for o in binding.value) and bool(binding.value)
         is_none = isinstance(op, ops.Constant) and op.value is None
         return is_none or isinstance(op, ops.Item) or self._path(op) is not None
 
-    def _hears_of_subclasses(self, base: ops.Op) -> bool:
-        binding = self._world.names.bindings.get(base.id) if isinstance(base, ops.Name) else None
+    def _has_subclass_hook(self, base: ops.Op) -> bool:
+        binding = self._state.names.bindings.get(base.id) if isinstance(base, ops.Name) else None
         return binding is not None and any(o.member("__init_subclass__") for o in binding.value)
 
     def _path(self, op: ops.Op) -> str | None:
-        """The library object that an expression names."""
+        """The dotted path of the library object that an expression names, if it names one."""
         match op:
             case ops.Attribute(base, name) if path := self._path(base):
                 return None if path.startswith(("os.environ", "sys.")) else f"{path}.{name}"
-            case ops.Name(name, local=False) if binding := self._world.names.bindings.get(name):
+            case ops.Name(name, local=False) if name in self._state.names.bindings:
+                binding = self._state.names.bindings[name]
                 is_library = len(binding.value) == 1 and binding.value[0].kind == "library"
                 return binding.value[0].text if is_library else None
             case ops.Name(name, local=False) if name in BUILTINS:

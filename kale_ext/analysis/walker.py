@@ -1,4 +1,4 @@
-"""Goes down the notebook once, cutting it into parts and recipes and following each."""
+"""Goes down the notebook once, cutting it into parts and replayable statements, and interpreting each."""
 
 import ast
 from collections.abc import Sequence
@@ -8,79 +8,91 @@ from typing import Literal, Self
 
 from kale_ext.analysis.dataflow.abstract_values import new
 from kale_ext.analysis.dataflow.bindings import Binding
-from kale_ext.analysis.dataflow.functions import Functions
+from kale_ext.analysis.dataflow.functions import CallInterpreter
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.dataflow.undo_log import UndoLog
-from kale_ext.analysis.dataflow.usage import Link, Usage
+from kale_ext.analysis.dataflow.usage import Link, PartUsage
 from kale_ext.analysis.ir import ops
-from kale_ext.analysis.ir.cell import Facts, digest, facts_of
+from kale_ext.analysis.ir.cell import CellIR, digest, lower_cell
 from kale_ext.analysis.parameters import declared_by, literal
-from kale_ext.analysis.replayable import Replay
+from kale_ext.analysis.replayable import ReplayCheck
 from kale_ext.model.document import SHARED_ROLES, Cell, Document
 from kale_ext.model.manifest import reference
 from kale_ext.model.plan import CodeSpan, Parameter, ReplayableStatement
 
-_MAX_MARKS = 32
-"""Each takes time in proportion to the notebook."""
+_MAX_CHECKPOINTS = 32
+"""About how many checkpoints a walk keeps. Each takes time in proportion to the notebook."""
 
 
 class Walker:
+    """Walks a document's cells, and holds the results: `parts`, `replayables`, `parameters` and `state`.
+
+    A `resumable` walker may walk one document after another, and repeats only what differs.
+    """
+
     def __init__(self, resumable: bool = False) -> None:
-        """A `resumable` walk may follow one document after another, and repeats only what differs."""
         self._resumable = resumable
-        self._followed: list[tuple[Cell, int | None]] = []
-        self._marks: dict[int, int] = {}
-        """By the number of cells that had been followed."""
-        self._premises: tuple[frozenset[str], bool] | None = None
+        self._walked: list[tuple[Cell, int | None]] = []
+        """The cells of the last walk, each with its execution count."""
+        self._checkpoints: dict[int, int] = {}
+        """The undo log's checkpoints, by the number of cells that had been walked."""
+        self._settings: tuple[frozenset[str], bool] | None = None
+        """The last document's `own_modules` and `ordered_random`. If they change, no checkpoint holds."""
 
     def _start(self, document: Document) -> None:
-        self.world = AbstractState(document.own_modules, document.ordered_random, UndoLog(self._resumable))
-        self.parts: list[Usage] = []
+        self.state = AbstractState(document.own_modules, document.ordered_random, UndoLog(self._resumable))
+        self.parts: list[PartUsage] = []
         self.replayables: list[ReplayableStatement] = []
         self.parameters: dict[str, Parameter] = {}
         self.computed: dict[str, tuple[str, ...]] = {}
-        self.part_of: dict[str, Usage] = {}
-        """By cell id, for cells in steps."""
-        self.ends: dict[str, tuple[dict[str, Binding], dict[str, Binding]]] = {}
-        """By a reference's cell id: all bindings, and the last ones in a step, where its notebook ends."""
-        self._interpreter = Functions(self.world)
-        self._open: Usage | None = None
-        self._gate: Usage | None = None
+        """The names that a parameters cell computes, each with the parameters that it depends on."""
+        self.part_of: dict[str, PartUsage] = {}
+        """The part of each cell in a step or of a metrics cell, by cell id."""
+        self.reference_ends: dict[str, tuple[dict[str, Binding], dict[str, Binding]]] = {}
+        """By a reference's cell id, the bindings where its notebook ends: all, and the last in a step."""
+        self._interpreter = CallInterpreter(self.state)
+        self._open: PartUsage | None = None
+        """The part that the next code may join."""
+        self._awaited_setup: PartUsage | None = None
+        """The setup part that every later part waits for."""
         self._seen: dict[str, int] = {}
+        """How often each id has been asked for."""
         self._futures: tuple[str, ...] = ()
-        self._premises = document.own_modules, document.ordered_random
-        self._marks = {}
+        self._settings = document.own_modules, document.ordered_random
+        self._checkpoints = {}
 
-    def follow(self, document: Document, cells: Sequence[Cell]) -> Self:
-        """`cells` are the document's, in the order in which they take effect."""
+    def walk(self, document: Document, cells: Sequence[Cell]) -> Self:
+        """Walk `cells`, which are the document's, in the order in which they take effect."""
         running = [cell for cell in document.cells if cell.role != "skip" and cell.source.strip()]
         counts = {cell.id: count for count, cell in enumerate(running, 1)}
         wanted = [(cell, counts.get(cell.id)) for cell in cells]
-        start = self._go_back(document, wanted)
-        self._counts, self._followed = counts, wanted
-        world, spacing = self.world, max(len(cells) // _MAX_MARKS, 1)
+        start = self._resume(document, wanted)
+        self._counts = counts
+        self._walked = wanted
+        state = self.state
+        spacing = max(len(cells) // _MAX_CHECKPOINTS, 1)
         for index, cell in enumerate(cells[start:], start):
             if self._resumable and index % spacing == 0:
-                state = self, world, world.names, world.surroundings, world.names.part
-                self._marks[index] = world.trail.mark(*state)
+                owners = self, state, state.names, state.side_effects, state.names.part
+                self._checkpoints[index] = state.undo_log.checkpoint(*owners)
             if cell.role in SHARED_ROLES:
-                self._shared_cell(cell, facts_of(cell.source))
+                self._shared_cell(cell, lower_cell(cell.source))
             elif cell.role == "notebook":
                 self._close()
-                self.ends[cell.id] = dict(world.names.bindings), dict(world.names.last_in_a_step)
+                self.reference_ends[cell.id] = dict(state.names.bindings), dict(state.names.last_in_a_step)
             elif cell.role != "skip":
-                self._whole_cell(cell, facts_of(cell.source))
+                self._whole_cell(cell, lower_cell(cell.source))
         self._close()
         return self
 
-    def _go_back(self, document: Document, wanted: list[tuple[Cell, int | None]]) -> int:
-        """To the last mark above the first difference. Returns the number of cells that stay followed."""
-        same = len(list(takewhile(bool, map(eq, self._followed, wanted))))
-        start = max((index for index in self._marks if index <= same), default=0)
-        if self._premises != (document.own_modules, document.ordered_random):
+    def _resume(self, document: Document, wanted: list[tuple[Cell, int | None]]) -> int:
+        """Roll back to the last checkpoint above the first difference. Returns how many cells stay walked."""
+        same = len(list(takewhile(bool, map(eq, self._walked, wanted))))
+        start = max((index for index in self._checkpoints if index <= same), default=0)
+        if self._settings != (document.own_modules, document.ordered_random):
             start = 0
-        if start in self._marks:  # Even to the very start: that frees the rest without the collector.
-            self.world.trail.go_back(self._marks[start])
+        if start in self._checkpoints:  # Even to the very start: that frees the rest without the collector.
+            self.state.undo_log.roll_back(self._checkpoints[start])
         if not start:
             self._start(document)
         return start
@@ -90,100 +102,106 @@ class Walker:
         return len(self.parts) + len(self.replayables)
 
     def _unique(self, name: str) -> str:
+        """An id from a name: the name itself the first time, then "name (2)" and so on."""
         self._seen[name] = self._seen.get(name, 0) + 1
         return name if self._seen[name] == 1 else f"{name} ({self._seen[name]})"
 
-    def _part(self, kind: Literal["step", "setup", "metrics"], step: str) -> Usage:
+    def _part(self, kind: Literal["step", "setup", "metrics"], step: str) -> PartUsage:
+        """The open part if it belongs to `step`, or else a new one."""
         if self._open and self._open.step == step:
             return self._open
         self._close()
-        part = self._open = Usage(self._unique(step), self._position, kind, step, self.world.trail)
+        part = self._open = PartUsage(self._unique(step), self._position, kind, step, self.state.undo_log)
         part.futures = self._futures
         self.parts.append(part)
-        self.world.enter(part)
-        if self._gate:
-            part.link(self._gate, Link("process", "what the shared cells set up"))
-        self.world.use_patches()
+        self.state.enter(part)
+        if self._awaited_setup:
+            part.link(self._awaited_setup, Link("process", "what the shared cells set up"))
+        self.state.use_patches()
         return part
 
     def _close(self) -> None:
-        self.world.surroundings.leave()
+        self.state.side_effects.leave()
         # Setup code is there for its effects, seen or not, so all that is below waits for it.
         if (
             self._open
             and self._open.kind == "setup"
-            and all(source is self._gate for source in self._open.links)
+            and all(source is self._awaited_setup for source in self._open.links)
         ):
-            self._gate = self._open
+            self._awaited_setup = self._open
         self._open = None
 
-    def _whole_cell(self, cell: Cell, facts: Facts) -> None:
+    def _whole_cell(self, cell: Cell, cell_ir: CellIR) -> None:
         part = self._part("step", cell.step) if cell.step else self._part("metrics", "(metrics)")
         self.part_of[cell.id] = part
         part.code_spans.append(CodeSpan(cell.id, cell.source, self._counts.get(cell.id, 0)))
-        part.codes.append(facts)
-        self._follow(cell, facts, facts.statements)
+        part.cell_irs.append(cell_ir)
+        self._interpret(cell, cell_ir, cell_ir.statements)
 
-    def _follow(self, cell: Cell, facts: Facts, statements: Sequence[ops.Op]) -> None:
+    def _interpret(self, cell: Cell, cell_ir: CellIR, statements: Sequence[ops.Op]) -> None:
         for statement in statements:
             value = self._interpreter.run_statement(statement, cell.id)
-            if facts.shows_result and statement is facts.statements[-1] and self._open:
-                self.world.names.results.append((self._counts[cell.id], self._open, value))
-        if "__future__" in cell.source and not facts.error:
-            imports = [
-                s
-                for s in facts.parsed.tree.body
-                if isinstance(s, ast.ImportFrom) and s.module == "__future__"
-            ]
-            self._futures = tuple(
-                sorted({*self._futures, *(alias.name for s in imports for alias in s.names)})
-            )
+            if cell_ir.shows_result and statement is cell_ir.statements[-1] and self._open:
+                self.state.names.results.append((self._counts[cell.id], self._open, value))
+        if "__future__" in cell.source and not cell_ir.error:
+            futures = set(self._futures)
+            for node in cell_ir.parsed.tree.body:
+                if isinstance(node, ast.ImportFrom) and node.module == "__future__":
+                    futures.update(alias.name for alias in node.names)
+            self._futures = tuple(sorted(futures))
 
-    def _shared_cell(self, cell: Cell, facts: Facts) -> None:
-        if facts.error:
+    def _shared_cell(self, cell: Cell, cell_ir: CellIR) -> None:
+        """Sort a shared cell's statements into parameters, replayable statements and setup code."""
+        if cell_ir.error:
             self._part("setup", "(setup)")
-            self._follow(cell, facts, facts.statements)
+            self._interpret(cell, cell_ir, cell_ir.statements)
             return
-        first_once: int | None = None
-        for index, (node, statement) in enumerate(zip(facts.parsed.tree.body, facts.statements, strict=True)):
+        setup_start: int | None = None
+        for index, (node, statement) in enumerate(
+            zip(cell_ir.parsed.tree.body, cell_ir.statements, strict=True)
+        ):
             declared = declared_by(node, cell.id) if cell.role == "parameters" else []
-            replay = Replay(statement, self.world)
-            is_text = isinstance(statement, ops.Constant) and index < len(facts.statements) - 1
-            if declared or (replay.possible and (replay.binds or replay.always_replay)):
-                first_once = None
-                self._add_parameters(cell, declared) if declared else self._add_replayable(
-                    cell, facts, index, replay
-                )
+            check = ReplayCheck(statement, self.state)
+            is_text = isinstance(statement, ops.Constant) and index < len(cell_ir.statements) - 1
+            if declared:
+                setup_start = None
+                self._add_parameters(cell, declared)
+            elif check.is_replayable and (check.binds or check.always_replay):
+                setup_start = None
+                self._add_replayable(cell, cell_ir, index, check)
             elif not is_text:
-                self._run_once(cell, facts, index if first_once is None else first_once, index)
-                first_once = index if first_once is None else first_once
+                if setup_start is None:
+                    setup_start = index
+                self._add_to_setup(cell, cell_ir, setup_start, index)
             if cell.role == "parameters" and not declared:
                 self._note_computed(node)
 
-    def _run_once(self, cell: Cell, facts: Facts, first: int, last: int) -> None:
+    def _add_to_setup(self, cell: Cell, cell_ir: CellIR, first: int, last: int) -> None:
+        """Add statement `last` to the setup part, in one code span with the statements from `first` on."""
         part = self._part("setup", "(setup)")
-        line, source = facts.excerpt(first, last)
+        line, source = cell_ir.excerpt(first, last)
         if last > first:
             del part.code_spans[-1]
         part.code_spans.append(
-            CodeSpan(cell.id, source, self._counts[cell.id], line, last == len(facts.statements) - 1)
+            CodeSpan(cell.id, source, self._counts[cell.id], line, last == len(cell_ir.statements) - 1)
         )
-        part.codes.append(facts_of(facts.excerpt(last, last)[1]))
-        self._follow(cell, facts, facts.statements[last : last + 1])
+        part.cell_irs.append(lower_cell(cell_ir.excerpt(last, last)[1]))
+        self._interpret(cell, cell_ir, cell_ir.statements[last : last + 1])
 
     def _enter_replayable(self) -> int:
+        """Close the open part, start a replayable statement, and return its position."""
         self._close()
-        self.world.enter(Usage("", self._position, "replayable", "", self.world.trail))
+        self.state.enter(PartUsage("", self._position, "replayable", "", self.state.undo_log))
         return self._position
 
-    def _add_replayable(self, cell: Cell, facts: Facts, index: int, replay: Replay) -> None:
+    def _add_replayable(self, cell: Cell, cell_ir: CellIR, index: int, check: ReplayCheck) -> None:
         position = self._enter_replayable()
-        self._follow(cell, facts, facts.statements[index : index + 1])
-        line, source = facts.excerpt(index, index)
-        code = digest(ast.dump(facts.parsed.tree.body[index]), *self._futures)
+        self._interpret(cell, cell_ir, cell_ir.statements[index : index + 1])
+        line, source = cell_ir.excerpt(index, index)
+        code = digest(ast.dump(cell_ir.parsed.tree.body[index]), *self._futures)
         span = CodeSpan(cell.id, source, self._counts[cell.id], line, ends_cell=False)
         replayable_id = self._unique(f"={code}")
-        binds = tuple(replay.binds)
+        binds = tuple(check.binds)
         self._register(
             ReplayableStatement(
                 replayable_id,
@@ -191,10 +209,9 @@ class Walker:
                 span,
                 code,
                 binds,
-                replay.uses,
-                replay.always_replay,
-                False,
-                self._futures,
+                uses=check.uses,
+                always_replay=check.always_replay,
+                futures=self._futures,
             )
         )
 
@@ -202,10 +219,10 @@ class Walker:
         for parameter in declared:
             position = self._enter_replayable()
             settable = parameter.name not in cell.fixed
-            self.world.names.parameters_read = {parameter.name} if settable else set()
-            # Its value is not followed, as a run may give it another.
+            self.state.names.parameters_read = {parameter.name} if settable else set()
+            # Its value is not tracked, as a run may give it another.
             changeable = parameter.type in ("list", "dict", "NoneType")
-            self.world.names.bind(parameter.name, new() if changeable else ())
+            self.state.names.bind(parameter.name, new() if changeable else ())
             if settable and parameter.name not in cell.inherited:
                 self.parameters[parameter.name] = parameter
                 self.computed.pop(parameter.name, None)
@@ -223,15 +240,18 @@ class Walker:
     def _register(self, replayable: ReplayableStatement) -> None:
         self.replayables.append(replayable)
         for number, name in enumerate(replayable.binds):
-            self.world.trail.assign(
-                self.world.names.bindings[name], "replayable", reference(replayable.id, number)
+            self.state.undo_log.assign(
+                self.state.names.bindings[name], "replayable", reference(replayable.id, number)
             )
 
     def _note_computed(self, node: ast.stmt) -> None:
-        for found in ast.walk(node) if isinstance(node, ast.Assign | ast.AnnAssign) else ():
+        """Record the names that a statement of a parameters cell assigns without declaring them."""
+        if not isinstance(node, ast.Assign | ast.AnnAssign):
+            return
+        for found in ast.walk(node):
             if (
                 isinstance(found, ast.Name)
                 and isinstance(found.ctx, ast.Store)
                 and found.id not in self.parameters
             ):
-                self.computed[found.id] = tuple(sorted(self.world.names.parameters_read))
+                self.computed[found.id] = tuple(sorted(self.state.names.parameters_read))

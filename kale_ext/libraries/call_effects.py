@@ -1,10 +1,10 @@
-"""The vocabulary of the library table."""
+"""`CallEffect`, the record in which the library table says what a call does."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 OPEN_FILE = "an open file"
-"""The `unsaveable` of a file object, which can be pickled once it is closed."""
+"""The `unpicklable` of a file object, which can be pickled once it is closed."""
 
 ENVIRONMENT = "environment variables"
 IMPORT_PATH = "the import path"
@@ -18,11 +18,11 @@ Result = Literal[
     "view",  # may be its first argument (for a method, the receiver), or share memory with it
     "element",  # one of the things inside what it was given
     "elements",  # a new container of those things
-    "pairs",  # those things in pairs, and it follows its receiver
+    "pairs",  # those things in pairs, and it depends on its receiver
     "holder",  # keeps what it was given
-    "linked",  # new, and if it is unpacked, the parts belong together
+    "linked",  # new, and if it is unpacked, the items belong together
     "path",  # its arguments joined as a file name
-    "anything",
+    "anything",  # unknown: it may keep what it was given, unless that is unpicklable
 ]
 
 
@@ -31,26 +31,40 @@ class CallEffect:
     """What a call does. For a method, the receiver is its first argument."""
 
     result: Result = "new"
+    """How the call's result relates to its arguments."""
     changes: Literal["nothing", "first", "first deeply", "second", "everything"] = "nothing"
+    """The arguments that the call may mutate."""
     stores: Literal["nothing", "arguments", "elements"] = "nothing"
     """What the changed argument keeps of the others."""
     calls: bool = True
     """Whether it may call the functions that it is given."""
     file: Literal["read", "write", "open", "move", "folder"] | None = None
+    """What the call does with the file whose path it is given."""
     file_at: int = 0
-    outside: Literal["read", "write"] | None = None
-    """Uses a database or the network."""
+    """The position of that path among the arguments."""
+    external: Literal["read", "write"] | None = None
+    """Whether the call reads or writes a database or the network."""
     process: str | None = None
-    """The process state that it sets."""
+    """The process state that the call sets, as messages name it."""
     seeds: tuple[str, ...] = ()
+    """The global random generators that the call seeds."""
     draws: tuple[str, ...] = ()
     """The global generators that it may draw from, unless it is given a seed of its own."""
-    unsaveable: str | None = None
-    volatile: bool = False
-    """Its result changes by being used, as an iterator does."""
-    sees: Literal["shell", "changes all", "everything", "definitions", "@names", "names"] | None = None
-    """What it reaches without being given it."""
+    unpicklable: str | None = None
+    """What the result is, as messages name it, if it cannot be pickled."""
+    stateful: bool = False
+    """Whether the result changes by being used, as an iterator does."""
+    accesses: Literal["shell", "changes all", "everything", "definitions", "@names", "names"] | None = None
+    """What the call can access without being given it.
+
+    "shell": anything outside Python. "changes all": it may read and mutate every global. "everything": it may
+    bind any global too. "definitions": the notebook's classes and functions. "names": the globals that its
+    string arguments name. "@names": only those written after an `@`.
+    """
     configures: Literal["setting", "state"] | None = None
-    """Sets something inside its library that cannot be handed on. A "setting" can be made again."""
+    """What the call sets inside its library that cannot be handed to another process.
+
+    A "setting" can be made again there; "state" cannot.
+    """
     declarative: bool = False
-    """Part of a definition, and safe to repeat: `@dataclass`, `namedtuple(...)`."""
+    """Whether the call is part of a definition, and safe to repeat: `@dataclass`, `namedtuple(...)`."""

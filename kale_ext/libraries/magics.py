@@ -23,11 +23,14 @@ SETTING_MAGICS = frozenset(
         "xmode",
     }
 )
-"""These set the shell up, so every later process repeats them."""
+"""The magics that configure the shell. Every later process repeats them."""
 
 
 def with_lines_kept(source: str, python: str) -> str:
-    """IPython joins a magic that goes on after a backslash. Blank lines keep the numbers of those below."""
+    """Pad `python`, IPython's translation of `source`, with blank lines so that line numbers match.
+
+    IPython joins a magic that goes on after a backslash into one line, which would shift the lines below.
+    """
     if "\\\n" not in source or source.lstrip().startswith("%%"):
         return python
     written = dropwhile(lambda line: not line.strip(), source.split("\n"))

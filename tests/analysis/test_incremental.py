@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from kale_ext import Pipeline
-from kale_ext.analysis.dataflow.functions import Functions
+from kale_ext.analysis.dataflow.functions import CallInterpreter
 from kale_ext.analysis.incremental import Outliner
 from kale_ext.analysis.planner import outline_of, plan_of
 from kale_ext.analysis.walker import Walker
@@ -26,7 +26,7 @@ def row_of_steps(count):
 
 
 def edits_of(document, chance):
-    """Each follows the whole notebook, so that what a cell did to the state above it has to be undone."""
+    """Edited documents. Each comes after the whole one, so that a cell's changes have to be undone."""
     cells = document.cells
     for index, cell in enumerate(cells):
         above, below = cells[:index], cells[index + 1 :]
@@ -43,49 +43,52 @@ def edits_of(document, chance):
 
 @pytest.mark.parametrize("share", range(4))
 def test_a_resumed_walk_gives_the_plan_of_a_new_one(share):
-    walk, chance = Walker(resumable=True), random.Random(share)
+    walker, chance = Walker(resumable=True), random.Random(share)
     for case in CASES[share::4]:
         for document in edits_of(document_of(case.cells), chance):
-            assert plan_of(document, walk=walk) == plan_of(document), case.name
+            assert plan_of(document, walker=walker) == plan_of(document), case.name
 
 
-def test_lessons_and_settings_do_not_outlive_their_analysis():
+def test_learned_dependencies_and_settings_do_not_outlive_their_analysis():
     text = "--- step:a\nimport mine, random\nrandom.seed(1)\n--- step:b\nrandom.random()\n"
-    document, walk = document_of(text + "--- step:c\nrandom.random()\n--- step:d\n1"), Walker(resumable=True)
+    document = document_of(text + "--- step:c\nrandom.random()\n--- step:d\n1")
+    walker = Walker(resumable=True)
     _, b, c, _ = plan_of(document).parts
     dependency = LearnedDependency("name", "b", "c", "x", "it was needed", (b.code, c.code))
-    assert plan_of(document, [dependency], walk).learned_dependencies == (dependency,)
-    assert plan_of(document, [], walk) == plan_of(document)
+    assert plan_of(document, [dependency], walker).learned_dependencies == (dependency,)
+    assert plan_of(document, [], walker) == plan_of(document)
     for changed in (replace(document, ordered_random=False), replace(document, own_modules={"mine"})):
-        assert plan_of(changed, [], walk) == plan_of(changed) != plan_of(document, [], walk)
+        assert plan_of(changed, [], walker) == plan_of(changed) != plan_of(document, [], walker)
 
 
 @pytest.fixture
-def followed(monkeypatch):
-    cells, run_statement = [], Functions.run_statement
+def interpreted(monkeypatch):
+    cells, run_statement = [], CallInterpreter.run_statement
     monkeypatch.setattr(
-        Functions, "run_statement", lambda self, op, cell: cells.append(cell) or run_statement(self, op, cell)
+        CallInterpreter,
+        "run_statement",
+        lambda self, op, cell: cells.append(cell) or run_statement(self, op, cell),
     )
     return cells
 
 
-def test_cells_above_an_edit_are_not_followed_again(followed):
+def test_cells_above_an_edit_are_not_interpreted_again(interpreted):
     outliner = Outliner()
     outliner.outline("a", document_of(row_of_steps(10)))
-    followed.clear()
+    interpreted.clear()
     outline = outliner.outline("a", document_of(row_of_steps(10).replace("[x7]", "[x2]")))
-    assert followed == ["c8", "c9"]
+    assert interpreted == ["c8", "c9"]
     assert outline.steps[8].ins == ("x2",)
 
 
-def test_only_the_latest_notebooks_are_kept(followed):
-    outliner, document = Outliner(most_notebooks=2), document_of(row_of_steps(5))
+def test_only_the_latest_notebooks_are_kept(interpreted):
+    outliner, document = Outliner(max_notebooks=2), document_of(row_of_steps(5))
     for notebook in "abc":
         outliner.outline(notebook, document)
     for notebook, is_kept in (("b", True), ("a", False)):
-        followed.clear()
+        interpreted.clear()
         outliner.outline(notebook, document)
-        assert ("c0" not in followed) == is_kept
+        assert ("c0" not in interpreted) == is_kept
 
 
 def test_threads_may_outline_one_notebook_at_once():

@@ -1,7 +1,7 @@
 import ast
 
 from kale_ext import Pipeline
-from kale_ext.analysis.ir.cell import facts_of
+from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.analysis.statement_graph import StatementGraph
 from kale_ext.engines.registry import engine_for
 from kale_ext.runs.snapshot import snapshot_for
@@ -18,7 +18,7 @@ def test_each_statement_of_the_fidelity_cases_is_found_once_where_its_text_stand
             lines = snapshot.cells[each.cell].split("\n")[each.line - 1 : each.end_line]
             lines[-1] = lines[-1][: each.end_column]
             assert "\n".join(lines)[each.column :] == each.source, case.name
-        nodes = [node for source in snapshot.cells.values() for node in facts_of(source).parsed.tree.body]
+        nodes = [node for source in snapshot.cells.values() for node in lower_cell(source).parsed.tree.body]
         texts = sum(isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) for node in nodes)
         assert len(nodes) - texts <= len({(s.cell, s.line, s.column) for s in statements}) == len(statements)
 

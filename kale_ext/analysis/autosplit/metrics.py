@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from kale_ext.analysis.checks import names_bound_by
-from kale_ext.analysis.ir.cell import facts_of
+from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.analysis.metrics import metric_name
 from kale_ext.model.document import Cell
 
@@ -21,13 +21,14 @@ _SOUNDS_LIKE_A_RESULT = re.compile(
 
 
 def propose_metrics(cells: Sequence[Cell]) -> list[str]:
-    """`cells` are those in steps. A variable counts if its last assignment plainly gives one number."""
+    """The variables whose last assignment plainly gives one number. `cells` are those in steps."""
     found: dict[str, None] = {}
     for cell in cells:
-        facts = facts_of(cell.source)
-        for name in names_bound_by(cell.source) if facts.error else ():
-            found.pop(name, None)
-        for statement in () if facts.error else facts.parsed.tree.body:
+        cell_ir = lower_cell(cell.source)
+        if cell_ir.error:
+            for name in names_bound_by(cell.source):
+                found.pop(name, None)
+        for statement in cell_ir.nodes:
             match statement:
                 case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
                     ast.Name(name), _, ast.expr() as value
@@ -42,6 +43,7 @@ def propose_metrics(cells: Sequence[Cell]) -> list[str]:
 
 
 def _is_number(node: ast.expr, known: dict[str, None], named_as_result: bool) -> bool:
+    """Whether an expression plainly gives one measured number. `known` are the variables that hold one."""
     match node:
         case ast.Name(name):
             return name in known
@@ -73,10 +75,9 @@ def _is_count(node: ast.expr) -> bool:
 
 
 def only_prints(cell: Cell) -> list[str]:
-    """The names, if the cell is written as a metrics cell is."""
+    """The variables that a cell prints, if it does nothing else, as a metrics cell does; else none."""
     names = []
-    facts = facts_of(cell.source)
-    for statement in () if facts.error else facts.parsed.tree.body:
+    for statement in lower_cell(cell.source).nodes:
         match statement:
             case ast.Expr(ast.Name(name)) | ast.Expr(ast.Call(ast.Name("print"), [ast.Name(name)])):
                 names.append(name)

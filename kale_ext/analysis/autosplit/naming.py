@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Literal
 
-from kale_ext.analysis.ir.cell import facts_of
+from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.model.document import Cell
 
 Activity = Literal["train", "evaluate", "load", "save", "plot", "prepare", "show"]
@@ -27,12 +27,12 @@ _JOINS = frozenset(
     {"and", "of", "to", "in", "for", "with", "on", "from", "by", "as", "at", "is", "or", "vs", "into", "via"}
 )
 _RESERVED = frozenset({"imports", "functions", "skip", "parameters"})
-_LONGEST = 40
+_MAX_NAME_LENGTH = 40
 
 
 def _calls(cell: Cell) -> list[ast.Call]:
-    facts = facts_of(cell.source)
-    body = [] if facts.error else facts.parsed.tree.body
+    """The calls in a cell, outside its top-level definitions."""
+    body = lower_cell(cell.source).nodes
     running = (s for s in body if not isinstance(s, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef))
     return [node for statement in running for node in ast.walk(statement) if isinstance(node, ast.Call)]
 
@@ -42,12 +42,12 @@ def _called(call: ast.Call) -> str:
 
 
 def _assigned(cell: Cell) -> list[tuple[str, ast.expr]]:
-    facts = facts_of(cell.source)
-    assignments = [s for s in ([] if facts.error else facts.parsed.tree.body) if isinstance(s, ast.Assign)]
+    assignments = [node for node in lower_cell(cell.source).nodes if isinstance(node, ast.Assign)]
     return [(n.id, s.value) for s in assignments for n in ast.walk(s.targets[0]) if isinstance(n, ast.Name)]
 
 
 def activity_of(cell: Cell) -> Activity:
+    """What a cell is doing, judged by the names of the functions that it calls."""
     called = {_called(call) for call in _calls(cell)}
     for activity, pattern in _CALLS.items():
         if any(map(pattern.fullmatch, called)):
@@ -56,24 +56,31 @@ def activity_of(cell: Cell) -> Activity:
 
 
 def makes_model_for(cell: Cell, following: Cell) -> bool:
+    """Whether `cell` assigns a variable that `following` calls `fit` on."""
     fitted = (getattr(call.func, "value", None) for call in _calls(following) if _called(call) == "fit")
     return not {getattr(node, "id", "") for node in fitted}.isdisjoint(name for name, _ in _assigned(cell))
 
 
 def name_from_heading(heading: str, others: Sequence[str] = ()) -> str:
-    """Of a long "Topic: detail", the topic; or the detail, if `others` have that topic too."""
+    """A step's name from a Markdown heading; "" if the heading has no usable word.
+
+    Of a long "Topic: detail" it takes the topic; or the detail, if `others`, the notebook's headings, share
+    that topic.
+    """
     topic, _, detail = heading.partition(":")
     words = _words(heading)
-    if len("_".join(words)) > _LONGEST and detail:
+    if len("_".join(words)) > _MAX_NAME_LENGTH and detail:
         is_shared = sum(other.partition(":")[0] == topic for other in others) > 1
         words = _words(detail if is_shared else topic) or _words(detail)
-    if len("_".join(words)) > _LONGEST:
+    if len("_".join(words)) > _MAX_NAME_LENGTH:
         # Better to end before a "for" or an "and" than in the middle of a phrase.
-        fitting = [end for end in range(1, len(words)) if len("_".join(words[:end])) <= _LONGEST] or [1]
+        fitting = [end for end in range(1, len(words)) if len("_".join(words[:end])) <= _MAX_NAME_LENGTH] or [
+            1
+        ]
         words = words[: max([end for end in fitting if end > 1 and words[end] in _JOINS] or fitting)]
     while len(words) > 1 and words[-1] in _JOINS:
         del words[-1]
-    name = "_".join(words)[:_LONGEST]
+    name = "_".join(words)[:_MAX_NAME_LENGTH]
     return f"step_{name}" if name[:1].isdigit() or name in _RESERVED else name
 
 
@@ -87,6 +94,7 @@ def _words(heading: str) -> list[str]:
 
 
 def name_from_code(cells: Sequence[Cell], joins_models: bool) -> str:
+    """A step's name from what its cells do. `joins_models` says that the two steps above it train models."""
     by_activity = {activity_of(cell): cell for cell in reversed(cells)}
     ranked: tuple[Activity, ...] = (*_CALLS, "prepare", "show")
     activity = next(activity for activity in ranked if activity in by_activity)
@@ -108,7 +116,7 @@ def name_from_code(cells: Sequence[Cell], joins_models: bool) -> str:
 
 
 def _model_in(cell: Cell, step: Sequence[Cell]) -> str:
-    """The variable that is fitted, unless its class says more."""
+    """A name for the model that a cell trains: the variable that is fitted, unless its class says more."""
     assigned = [pair for member in step for pair in _assigned(member)]
     for call in _calls(cell):
         if _CALLS["train"].fullmatch(_called(call)):
@@ -116,17 +124,11 @@ def _model_in(cell: Cell, step: Sequence[Cell]) -> str:
             receiver = getattr(getattr(call.func, "value", None), "id", None)
             variable = receiver or next(iter(holders), "model")
             made = [*(value for name, value in assigned if name == variable), call]
-            classes = [
-                c
-                for v in made
-                for n in ast.walk(v)
-                if isinstance(n, ast.Call) and (c := _called(n))[:1].isupper()
-            ]
-            if classes and (
-                len(variable) <= 3 or re.fullmatch(r"(model|estimator|\w*scores?)_?\d*", variable)
-            ):
-                return re.sub(
-                    r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"(Classifier|Regressor)$", "", classes[-1])
-                )
+            calls = [node for value in made for node in ast.walk(value) if isinstance(node, ast.Call)]
+            classes = [name for name in map(_called, calls) if name[:1].isupper()]
+            is_vague = len(variable) <= 3 or re.fullmatch(r"(model|estimator|\w*scores?)_?\d*", variable)
+            if classes and is_vague:
+                algorithm = re.sub(r"(Classifier|Regressor)$", "", classes[-1])
+                return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", algorithm)
             return variable
     return "model"

@@ -12,9 +12,9 @@ from kale_ext.analysis.autosplit.naming import (
     name_from_heading,
 )
 from kale_ext.analysis.autosplit.shared_cells import propose_roles
-from kale_ext.analysis.dataflow.usage import CARRIES_VARIABLE, Usage
-from kale_ext.analysis.ir.cell import facts_of
-from kale_ext.analysis.ir.nesting_limit import refusing_depth
+from kale_ext.analysis.dataflow.usage import CARRIES_VARIABLE, PartUsage
+from kale_ext.analysis.ir.cell import lower_cell
+from kale_ext.analysis.ir.nesting_limit import recursion_guard
 from kale_ext.analysis.walker import Walker
 from kale_ext.model.document import Cell, Document, Proposal, Role
 
@@ -27,22 +27,22 @@ _TAGS: dict[Role, str] = {
 
 
 @dataclass(slots=True)
-class _Step:
+class _ProposedStep:
     heading: str | None
     cells: list[Cell] = field(default_factory=list)
-    parts: dict[Usage, Activity] = field(default_factory=dict)
+    parts: dict[PartUsage, Activity] = field(default_factory=dict)
 
     @property
     def activities(self) -> set[Activity]:
         return set(self.parts.values())
 
 
-@refusing_depth()
+@recursion_guard()
 def propose(document: Document) -> Proposal:
-    """Tags for the cells that are in no step and have none."""
+    """Propose tags for the cells that are in no step and have none, and metrics if the notebook has none."""
     cells = [cell for cell in document.cells if cell.role != "skip"]
     own = [cell for cell in cells if not cell.scope]
-    free = {c.id for c in own if not c.tagged and c.step is None and facts_of(c.source).statements}
+    free = {c.id for c in own if not c.tagged and c.step is None and lower_cell(c.source).statements}
     free -= {cell.id for cell in cells if cell.role == "metrics" and only_prints(cell)}
     roles = propose_roles(cells, free)
     if roles and "step" not in roles.values() and not any(cell.step for cell in cells):
@@ -52,7 +52,8 @@ def propose(document: Document) -> Proposal:
     if not document.metrics and not any(cell.role == "metrics" for cell in own):
         metrics = propose_metrics([cell for cell in own if roles.get(cell.id, cell.role) == "step"])
         last = next((cell for cell in reversed(cells) if cell.source.strip()), None)
-        if last and last.id in free and (printed := only_prints(last)) and set(printed) <= set(metrics):
+        printed = only_prints(last) if last and last.id in free else []
+        if last and printed and set(printed) <= set(metrics):
             roles[last.id] = "metrics"
             metrics = [name for name in metrics if name not in printed]
 
@@ -62,16 +63,17 @@ def propose(document: Document) -> Proposal:
     headings = [step.heading for step in steps if step.heading]
     for index, step in enumerate(steps):
         after_models = index > 1 and all("train" in above.activities for above in steps[index - 2 : index])
-        base = name = name_from_heading(step.heading or "", headings) or name_from_code(
-            step.cells, after_models
-        )
+        base = name_from_heading(step.heading or "", headings) or name_from_code(step.cells, after_models)
+        name = base
         number = 1
         while name in taken:
-            name = f"{base}_{(number := number + 1)}"
+            number += 1
+            name = f"{base}_{number}"
         taken.add(name)
         wanted |= {cell.id: f"step:{name}" for cell in step.cells}
 
-    tags, above = {}, None
+    tags = {}
+    above = None
     for cell in cells:
         if cell.id in wanted and (wanted[cell.id] != above or roles[cell.id] != "step"):
             tags[cell.id] = wanted[cell.id]
@@ -79,7 +81,8 @@ def propose(document: Document) -> Proposal:
     return Proposal(tags, tuple(metrics))
 
 
-def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[_Step]:
+def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[_ProposedStep]:
+    """Group the cells whose proposed role is "step" into steps."""
     # With a step for each cell, the walk tells which cell needs which.
     apart = [
         replace(c, role=roles[c.id], step=f"({c.id})" if roles[c.id] == "step" else None)
@@ -87,10 +90,10 @@ def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[
         else c
         for c in cells
     ]
-    part_of = Walker().follow(document, apart).part_of
+    part_of = Walker().walk(document, apart).part_of
     working = [cell for cell in cells if roles.get(cell.id) == "step"]
     uncuttable = _uncuttable([part_of[cell.id] for cell in working])
-    has_headings = sum(cell.heading is not None for cell in cells[1:]) > 0
+    has_headings = any(cell.heading is not None for cell in cells[1:])
 
     activities = {cell.id: activity_of(cell) for cell in working}
     for cell, following in pairwise(working):
@@ -100,7 +103,7 @@ def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[
             uncuttable.add(part_of[following.id])
     doing = {part_of[cell]: activity for cell, activity in activities.items()}
 
-    steps: list[_Step] = []
+    steps: list[_ProposedStep] = []
     heading = None
     for cell in cells:
         # A heading above the first imports is the notebook's title, or is about those imports.
@@ -112,15 +115,15 @@ def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[
         if not steps or (
             part not in uncuttable and (heading or _starts_new_work(steps[-1], part, doing, has_headings))
         ):
-            steps.append(_Step(heading if has_headings else None))
+            steps.append(_ProposedStep(heading if has_headings else None))
         steps[-1].cells.append(cell)
         steps[-1].parts[part] = doing[part]
         heading = None
     return steps
 
 
-def _uncuttable(parts: list[Usage]) -> set[Usage]:
-    """The parts that no step may start with: an unsaveable value, or `_`, passes just above them."""
+def _uncuttable(parts: list[PartUsage]) -> set[PartUsage]:
+    """The parts that no step may start with: an unpicklable value, or `_`, passes just above them."""
     spans = [
         (source.position, part.position)
         for part in parts
@@ -133,11 +136,15 @@ def _uncuttable(parts: list[Usage]) -> set[Usage]:
     }
 
 
-def _starts_new_work(step: _Step, part: Usage, doing: dict[Usage, Activity], has_headings: bool) -> bool:
+def _starts_new_work(
+    step: _ProposedStep, part: PartUsage, doing: dict[PartUsage, Activity], has_headings: bool
+) -> bool:
     """Whether to make a cut that no heading asks for."""
     activity = doing[part]
     sources = {
-        s for s, links in part.links.items() if s in doing and any(k.cause in CARRIES_VARIABLE for k in links)
+        source
+        for source, links in part.links.items()
+        if source in doing and any(link.cause in CARRIES_VARIABLE for link in links)
     }
     if has_headings:
         return activity == "train" and "train" in step.activities and sources.isdisjoint(step.parts)

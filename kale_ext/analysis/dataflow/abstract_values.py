@@ -1,59 +1,77 @@
-"""Stand-ins for the notebook's objects. A value is the objects that an expression may give."""
+"""Abstract values, which stand for the notebook's objects during analysis, and the pointers between them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal
 
-from kale_ext.analysis.dataflow.usage import Usage
+from kale_ext.analysis.dataflow.usage import PartUsage
 from kale_ext.analysis.ir import ops
 
-_WIDEST = 64
-"""A value keeps only its newest objects, so that analysis stays linear. The run checks the rest."""
+_MAX_OBJECTS = 64
+"""The most objects in a value.
+
+It keeps its newest, so that analysis stays linear; the run checks the rest.
+"""
 
 Kind = Literal["data", "container", "text", "library", "function", "class", "method"]
 
 
 @dataclass(eq=False, slots=True)
-class Object:
+class AbstractObject:
+    """What analysis knows of one object that the notebook may make."""
+
     kind: Kind = "data"
     text: str = ""
     """For text, a pattern with * for what is unknown; for a library object, its dotted path;
     for a function, class or method, its name."""
     package: str = ""
     """The library that made it."""
-    holds: dict["Object", None] = field(default_factory=dict)
+    points_to: dict["AbstractObject", None] = field(default_factory=dict)
+    """The objects that it may contain or refer to, as an ordered set."""
     members: dict[str, "Value"] | None = None
+    """The attributes, by name, of one of the notebook's classes or of an instance of one."""
     classes: "Value" = ()
     """The notebook's classes that it is an instance or a subclass of."""
-    follows: "Value" = ()
+    depends_on: "Value" = ()
     """What it depends on without containing it, as a generator depends on its source."""
     closure: "Closure | None" = None
     draws: tuple[str, ...] = ()
-    unsaveable: str | None = None
+    """The global random generators that it may draw from later, as an estimator does when fitted."""
+    unpicklable: str | None = None
+    """What it is, as messages name it, if it cannot be pickled."""
     file: str | None = None
     """The file that it writes to."""
-    volatile: bool = False
+    stateful: bool = False
+    """Whether any use may mutate it, as with an iterator."""
     separable: bool = False
-    """If it is unpacked, the parts share nothing."""
-    changer: Usage | None = None
+    """Whether the values that it is unpacked into share nothing."""
+    last_mutator: PartUsage | None = None
+    """The last part that may have mutated it."""
 
-    def hold(self, value: Iterable["Object"]) -> None:
-        """For an object that has just been made. `World.store` is for any other."""
-        for held in value:
-            if held is not self and held.kind != "text":
-                self.holds[held] = None
+    def point_to(self, value: Iterable["AbstractObject"]) -> None:
+        """Point to each object of `value`.
+
+        Only for an object that has just been made: for any other, `AbstractState.store` records the change in
+        the undo log.
+        """
+        for target in value:
+            if target is not self and target.kind != "text":
+                self.points_to[target] = None
 
     def member(self, name: str) -> "Value":
+        """The value of an attribute, on the object itself or on the notebook's classes above it."""
         if self.members and name in self.members:
             return self.members[name]
         if not self.classes:
             return ()
         # Each base once: by every path, diamonds on diamonds would take exponential time.
         found: list[Value] = []
-        waiting, seen = list(reversed(self.classes)), set()
+        waiting = list(reversed(self.classes))
+        seen = set()
         while waiting:
-            if (base := waiting.pop()) not in seen:
+            base = waiting.pop()
+            if base not in seen:
                 seen.add(base)
                 if base.members and name in base.members:
                     found.append(base.members[name])
@@ -62,15 +80,19 @@ class Object:
         return union(*found)
 
 
-Value = tuple[Object, ...]
+Value = tuple[AbstractObject, ...]
+"""An abstract value: the objects that an expression may give. It is empty for a number or the like."""
 
 
 @dataclass(eq=False, slots=True)
 class Frame:
+    """The local names of one call, class body or comprehension."""
+
     parent: "Frame | None"
     names: dict[str, Value] = field(default_factory=dict)
     returned: Value = ()
     branches: int = 0
+    """How many branches or loops are open. Inside one, an assignment adds to a name's value."""
     may_have_returned: bool = False
 
     def find(self, name: str) -> Value:
@@ -82,6 +104,8 @@ class Frame:
 
 @dataclass(eq=False, slots=True)
 class Closure:
+    """One of the notebook's functions, with the frame and the cell in which it was defined."""
+
     code: ops.Function
     frame: Frame | None
     defaults: dict[str, Value]
@@ -89,49 +113,61 @@ class Closure:
 
 
 def union(*values: Value) -> Value:
+    """A value that may be any of `values`."""
     if len(values) == 1:
         return values[0]
-    joined = sum(values, ()) if len(values) < _WIDEST else tuple(chain.from_iterable(values))
-    return joined if len(joined) < 2 else tuple(dict.fromkeys(joined))[-_WIDEST:]
+    joined = sum(values, ()) if len(values) < _MAX_OBJECTS else tuple(chain.from_iterable(values))
+    return joined if len(joined) < 2 else tuple(dict.fromkeys(joined))[-_MAX_OBJECTS:]
 
 
-def new(kind: Kind = "data", holding: Iterable[Object] = (), package: str = "") -> Value:
-    made = Object(kind, "", package)
+def new(kind: Kind = "data", holding: Iterable[AbstractObject] = (), package: str = "") -> Value:
+    """A value of one new object, which points to the objects in `holding`."""
+    made = AbstractObject(kind, "", package)
     if holding:
-        made.hold(holding)
+        made.point_to(holding)
     return (made,)
 
 
 def text(pattern: str) -> Value:
-    return (Object("text", pattern),)
+    """The value of a string that matches `pattern`, in which * stands for what is unknown."""
+    return (AbstractObject("text", pattern),)
 
 
 def pattern_of(value: Value) -> str:
+    """The pattern of a value that is one string; "*" for any other value."""
     return value[0].text if len(value) == 1 and value[0].kind == "text" else "*"
 
 
 def elements(value: Value) -> Value:
     """What indexing or iterating may give. An object whose inside is unknown stands for it too."""
-    found: list[Object] = []
+    found: list[AbstractObject] = []
     for whole in value:
-        if whole.kind == "library" or (whole.kind == "data" and not whole.volatile):
+        if whole.kind == "library" or (whole.kind == "data" and not whole.stateful):
             found.append(whole)
-        if not whole.holds:
+        if not whole.points_to:
             continue
-        inside = tuple(whole.holds)[-_WIDEST:]
-        # An iterator gives the items of what it was made from.
-        found += elements(tuple(o for o in inside if not o.volatile)) if whole.volatile else ()
-        found += (o for o in inside if not (whole.volatile and o.volatile))
+        inside = tuple(whole.points_to)[-_MAX_OBJECTS:]
+        if whole.stateful:  # An iterator gives the items of what it was made from.
+            found += elements(tuple(o for o in inside if not o.stateful))
+        found += (o for o in inside if not (whole.stateful and o.stateful))
     return tuple(found) if len(found) < 2 else union(tuple(found), ())
 
 
-def reachable(value: Value, through_code: bool = True) -> Iterable[Object]:
-    if len(value) == 1 and through_code and not (value[0].holds or value[0].classes or value[0].follows):
+def reachable(value: Value, through_code: bool = True) -> Iterable[AbstractObject]:
+    """The value's objects and all that they lead to.
+
+    Without `through_code`, functions, classes and library objects are left out.
+    """
+    if (
+        len(value) == 1
+        and through_code
+        and not (value[0].points_to or value[0].classes or value[0].depends_on)
+    ):
         return value  # By far the most common
     return _search(value, through_code)
 
 
-def _search(value: Value, through_code: bool) -> Iterator[Object]:
+def _search(value: Value, through_code: bool) -> Iterator[AbstractObject]:
     seen = set(value)
     pending = list(value)
     while pending:
@@ -139,7 +175,7 @@ def _search(value: Value, through_code: bool) -> Iterator[Object]:
         if not through_code and current.kind in ("function", "class", "library"):
             continue
         yield current
-        for inner in (*current.holds, *current.classes, *current.follows):
+        for inner in (*current.points_to, *current.classes, *current.depends_on):
             if inner not in seen:
                 seen.add(inner)
                 pending.append(inner)

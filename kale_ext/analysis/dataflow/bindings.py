@@ -1,4 +1,4 @@
-"""The notebook's global names: who bound each last, and who takes it from there."""
+"""The notebook's global names: which part bound each last, and which parts read it from there."""
 
 import builtins
 import re
@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from kale_ext.analysis.dataflow.abstract_values import Object, Value, reachable, union
-from kale_ext.analysis.dataflow.usage import Cause, Link, Usage
+from kale_ext.analysis.dataflow.abstract_values import AbstractObject, Value, reachable, union
+from kale_ext.analysis.dataflow.usage import Cause, Link, PartUsage
 from kale_ext.model.manifest import LIBRARY
 
 BUILTINS = frozenset(dir(builtins)) - {"_"} | {
@@ -22,43 +22,56 @@ INPUT_HISTORY = re.compile(r"In|_ih|_i{1,3}|_i\d+")
 
 @dataclass(eq=False, slots=True)
 class Binding:
+    """One assignment to a global name, or its deletion, by the part `owner`."""
+
     value: Value
-    owner: Usage
+    owner: PartUsage
     earlier: "Binding | None" = None
     """The binding of another part that stays in force if this one does not happen."""
     deleted: bool = False
     replayable: str | None = None
-    """A reference to the value, if a recipe makes it."""
+    """A reference to the value, if a replayable statement makes it."""
     parameters: frozenset[str] = frozenset()
-    reader: Usage | None = None
+    """The pipeline parameters that the value is computed from."""
+    reader: PartUsage | None = None
     """The last part that read it."""
-    demanded: bool = False
+    earlier_linked: bool = False
+    """Whether `owner` has been linked to the owner of `earlier`."""
 
 
-class Names:
-    def __init__(self, part: Usage) -> None:
+class GlobalNames:
+    """The current binding of each global name.
+
+    Reading a name links the current part to what it depends on.
+    """
+
+    def __init__(self, part: PartUsage) -> None:
         self.part = part
-        self.trail = part.trail
+        """The current part."""
+        self.undo_log = part.undo_log
         self.bindings: dict[str, Binding] = {}
-        self.unseen_binders: list[tuple[Usage, str]] = []
+        self.wildcard_binders: list[tuple[PartUsage, str]] = []
         """Parts that may bind any name, each with the code that does it."""
-        self.results: list[tuple[int, Usage, Value]] = []
+        self.results: list[tuple[int, PartUsage, Value]] = []
         """The cells that end in an expression, by execution count."""
-        self.configured: dict[str, tuple[Usage, str]] = {}
+        self.configured: dict[str, tuple[PartUsage, str]] = {}
         """Libraries with state that only one process has: the last part to use each, and what set it."""
         self.on_write: Callable[[str], None] = lambda file: None
-        """Told of each file that a handle from an earlier part may write to."""
+        """Called with each file that a handle from an earlier part may write to."""
         self.last_in_a_step: dict[str, Binding] = {}
+        """The last binding of each name that a step made, whatever other code has bound since."""
         self.parameters_read: set[str] = set()
-        self.parameters_follow = False
-        """In shared cells, what is bound follows the parameters that its statement read."""
+        """The pipeline parameters that the current statement has read."""
+        self.tracks_parameters = False
+        """Whether a new binding depends on the parameters that its statement read, as in shared cells."""
         self._journals: list[dict[str, Binding | None]] = []
+        """For each open `run_isolated`, the bindings that it has replaced."""
         self._unbound_read: set[str] = set()
-        self._used: set[Object] = set()
+        self._used: set[AbstractObject] = set()
 
-    def enter(self, part: Usage) -> None:
+    def enter(self, part: PartUsage) -> None:
         self.part = part
-        self.parameters_follow = part.kind in ("setup", "replayable")
+        self.tracks_parameters = part.kind in ("setup", "replayable")
         self._unbound_read.clear()
         self._used.clear()
 
@@ -66,55 +79,63 @@ class Names:
         return name in self.bindings and not self.bindings[name].deleted
 
     def read(self, name: str, cause: Cause = "variable", detail: str = "") -> Value | None:
-        """None if the notebook has not bound the name."""
-        binding, part = self.bindings.get(name), self.part
+        """Read a global in the current part, and link to its source.
+
+        Returns None if the name is not bound.
+        """
+        binding = self.bindings.get(name)
+        part = self.part
         if binding is None:
             if name not in self._unbound_read:
                 self._unbound_read.add(name)
                 part.reads.add(name)
-                self._take_from_unseen(name, -1, "hidden" if name in BUILTINS else cause)
+                self._take_from_wildcards(name, -1, "hidden" if name in BUILTINS else cause)
             return self._history(name)
         if binding.parameters:
             self.parameters_read |= binding.parameters
             part.parameters |= binding.parameters
         if binding.reader is not part:
             if binding.reader:
-                self.trail.add(binding.reader.saves, name)  # It may have changed the value unforeseen.
-            self.trail.assign(binding, "reader", part)
+                self.undo_log.add(binding.reader.saves, name)  # It may have changed the value unforeseen.
+            self.undo_log.assign(binding, "reader", part)
             if outer := (binding.earlier if binding.owner is part else binding):
                 part.reads.add(name)
                 part.take(outer.owner, Link(cause, name, detail))
                 if outer.earlier:
-                    self.demand_earlier(name, outer)
-                if self.unseen_binders:
-                    self._take_from_unseen(name, outer.owner.position, "hidden")
+                    self.link_earlier(name, outer)
+                if self.wildcard_binders:
+                    self._take_from_wildcards(name, outer.owner.position, "hidden")
             if binding.value and cause != "hidden":
                 self.use(binding.value, name if outer else "")
         return None if binding.deleted else binding.value
 
     def read_matching(self, pattern: str, only: Callable[[Value], bool] = lambda value: True) -> Value:
+        """Read every global whose name matches a glob pattern, and whose value `only` accepts."""
         found = [
-            n
-            for n, b in self.bindings.items()
-            if fnmatchcase(n, pattern) and n.isidentifier() and only(b.value)
+            name
+            for name, binding in self.bindings.items()
+            if fnmatchcase(name, pattern) and name.isidentifier() and only(binding.value)
         ]
-        for binder, code in self.unseen_binders:
+        for binder, code in self.wildcard_binders:
             self.part.reads_all = True
-            self.trail.assign(binder, "saves_all", True)
+            self.undo_log.assign(binder, "saves_all", True)
             self.part.link(binder, Link("barrier", code))
         return union(*(self.read(name) or () for name in found), ())
 
     def use(self, value: Value, name: str) -> None:
-        """Depend on whatever changed the value last, and on the globals of the functions in it."""
+        """Link the current part to the value's last mutators, and read the globals of its functions.
+
+        `name` is the global through which the value came from another part, or "" if there is none.
+        """
         part = self.part
         if part.kind == "replayable":
             return
         for found in reachable(value):
-            if found.changer and found.changer is not part and name:
-                part.take(found.changer, Link("changed", name))
-                if found.unsaveable:
-                    part.link(found.changer, Link("together", name, found.unsaveable))
-                    self.trail.assign(found, "changer", part)
+            if found.last_mutator and found.last_mutator is not part and name:
+                part.take(found.last_mutator, Link("changed", name))
+                if found.unpicklable:
+                    part.link(found.last_mutator, Link("together", name, found.unpicklable))
+                    self.undo_log.assign(found, "last_mutator", part)
                     self._resume(found)
                     if found.file:
                         self.on_write(found.file)
@@ -122,21 +143,24 @@ class Names:
                 user, call = self.configured[found.package]
                 part.link(user, Link("together", f"{LIBRARY}{found.package}", f"what {call} set up"))
                 self.configured[found.package] = part, call
-            if found.volatile:
-                self.trail.assign(found, "changer", part)
+            if found.stateful:
+                self.undo_log.assign(found, "last_mutator", part)
             if (found.closure or found.kind == "class") and found not in self._used:
                 self._used.add(found)
                 self._use_code(found)
 
-    def _resume(self, running: Object) -> None:
-        """A thread or a generator goes on in this part, and may change the globals of its code."""
-        for closure in [o.closure for o in (*running.holds, *running.follows) if o.closure]:
-            for name in closure.code.reads if closure.code.name != "<genexpr>" else ():
+    def _resume(self, running: AbstractObject) -> None:
+        """Record that a thread or a generator goes on in this part, and may mutate its code's globals."""
+        for closure in [o.closure for o in (*running.points_to, *running.depends_on) if o.closure]:
+            if closure.code.name == "<genexpr>":
+                continue
+            for name in closure.code.reads:
                 for changed in self.read(name, "global", closure.code.name) or ():
                     if changed.kind in ("data", "container"):
-                        self.trail.assign(changed, "changer", self.part)
+                        self.undo_log.assign(changed, "last_mutator", self.part)
 
-    def _use_code(self, code: Object) -> None:
+    def _use_code(self, code: AbstractObject) -> None:
+        """Depend on the definition of a function or class, and on the globals that a function uses."""
         # pickle finds a class or function by its name in `__main__`.
         named = self.bindings.get(code.text)
         if named and named.reader is not self.part and code in named.value:
@@ -150,21 +174,23 @@ class Names:
                 self.part.reads_all = True
                 self.read_matching("*")
             for name in sorted(code.closure.code.writes):
-                self.maybe(lambda name=name: self.bind(name, (Object(),)))  # type: ignore[misc]
+                self.run_optionally(lambda name=name: self.bind(name, (AbstractObject(),)))  # type: ignore[misc]
 
-    def demand_earlier(self, name: str, binding: Binding) -> None:
-        """A binding that may not happen is needed, and so is the one that it would replace."""
-        while binding.earlier and not binding.demanded:
-            self.trail.assign(binding, "demanded", True)
+    def link_earlier(self, name: str, binding: Binding) -> None:
+        """Link a binding that may not happen to those that it would replace, as they are needed too."""
+        while binding.earlier and not binding.earlier_linked:
+            self.undo_log.assign(binding, "earlier_linked", True)
             binding.owner.take(binding.earlier.owner, Link("maybe", name))
             binding = binding.earlier
 
-    def _take_from_unseen(self, name: str, after: int, cause: Cause) -> None:
-        for binder, code in self.unseen_binders:
+    def _take_from_wildcards(self, name: str, after: int, cause: Cause) -> None:
+        """Link to each part, from position `after` on, that may have bound the name without naming it."""
+        for binder, code in self.wildcard_binders:
             if binder.position >= after and name.isidentifier():
                 self.part.take(binder, Link(cause, name, code))
 
     def _history(self, name: str) -> Value | None:
+        """Read one of IPython's history variables, such as `_` or `In`. Returns None for any other name."""
         if name[0] not in "_IO":
             return None
         if INPUT_HISTORY.fullmatch(name):
@@ -183,7 +209,7 @@ class Names:
 
     def bind(self, name: str, value: Value, deleted: bool = False) -> Binding:
         binding = Binding(value, self.part, None, deleted)
-        if self.parameters_follow:
+        if self.tracks_parameters:
             binding.parameters = frozenset(self.parameters_read)
         return self._set(name, binding)
 
@@ -195,16 +221,17 @@ class Names:
             self.last_in_a_step[name] = binding
         return binding
 
-    def maybe(self, run: Callable[[], object]) -> None:
-        if outcome := self.tentatively(run):
+    def run_optionally(self, run: Callable[[], object]) -> None:
+        """Call `run` for code that may not run: each name that it binds may also keep its earlier value."""
+        if outcome := self.run_isolated(run):
             self.merge([outcome, {}])
 
-    def one_of(self, arms: Iterable[Callable[[], object]]) -> None:
+    def run_alternatives(self, arms: Iterable[Callable[[], object]]) -> None:
         """Run each arm from the same bindings, and leave what any of them could have left."""
-        self.merge([self.tentatively(arm) for arm in arms])
+        self.merge([self.run_isolated(arm) for arm in arms])
 
-    def tentatively(self, run: Callable[[], object]) -> dict[str, Binding]:
-        """What `run` binds, undone again."""
+    def run_isolated(self, run: Callable[[], object]) -> dict[str, Binding]:
+        """Call `run`, undo the bindings that it made, and return them."""
         self._journals.append({})
         try:
             run()
@@ -220,8 +247,10 @@ class Names:
         return outcome
 
     def merge(self, outcomes: list[dict[str, Binding]]) -> None:
+        """Join branches: bind each name to any value that it has in one of their `outcomes`."""
         for name in {name: None for outcome in outcomes for name in outcome}:
-            merged, values = Binding((), self.part, deleted=True), []
+            merged = Binding((), self.part, deleted=True)
+            values = []
             for outcome in outcomes:
                 if found := outcome.get(name) or self.bindings.get(name):
                     values.append(found.value)

@@ -1,4 +1,4 @@
-"""Runs operations on stand-ins: names, containers and control flow."""
+"""The abstract interpreter's core: names, containers and control flow."""
 
 import re
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from itertools import chain
 from typing import Any, ClassVar
 
 from kale_ext.analysis.dataflow.abstract_values import (
+    AbstractObject,
     Frame,
-    Object,
     Value,
     elements,
     new,
@@ -17,17 +17,17 @@ from kale_ext.analysis.dataflow.abstract_values import (
     union,
 )
 from kale_ext.analysis.dataflow.bindings import BUILTINS
-from kale_ext.analysis.dataflow.import_effects import follow_import, follow_magic
-from kale_ext.analysis.dataflow.reachability import Reach
-from kale_ext.analysis.dataflow.state import AbstractState, Sighting
+from kale_ext.analysis.dataflow.import_effects import apply_import, apply_magic
+from kale_ext.analysis.dataflow.reachability import Reachability
+from kale_ext.analysis.dataflow.state import AbstractState, Occurrence
 from kale_ext.analysis.ir import ops
 from kale_ext.libraries.table import PLAIN_ATTRIBUTES, changes_receiver
 
-_LONGEST_TEXT = 2000
+_MAX_TEXT_LENGTH = 2000
 
 
-def _selects_a_copy(whole: Object, key: Object) -> bool:
-    """`frame[mask]`, `frame[columns]` and `array[mask]` do."""
+def _selects_a_copy(whole: AbstractObject, key: AbstractObject) -> bool:
+    """Whether `whole[key]` is a copy, as `frame[mask]`, `frame[columns]` and `array[mask]` are."""
     is_mask = key.kind == "data" and key.package in ("numpy", "pandas")
     by_package = {"numpy": is_mask, "pandas": is_mask or key.kind == "container"}
     return whole.kind == "data" and by_package.get(whole.package, False)
@@ -39,33 +39,37 @@ class Branching:
     It is a class because `contextmanager` takes three times as long.
     """
 
-    def __init__(self, interpreter: "Interpreter", reach: Reach) -> None:
+    def __init__(self, interpreter: "Interpreter", reachability: Reachability) -> None:
         self._interpreter = interpreter
-        self._reach = reach
-        self._before = interpreter.reach
+        self._reachability = reachability
+        self._before = interpreter.reachability
         self._frame = interpreter.frame
 
     def __enter__(self) -> None:
-        self._interpreter.reach = min(self._before, self._reach)
+        self._interpreter.reachability = min(self._before, self._reachability)
         if self._frame:
             self._frame.branches += 1
 
     def __exit__(self, *_: object) -> None:
-        self._interpreter.reach = self._before
+        self._interpreter.reachability = self._before
         if self._frame:
             self._frame.branches -= 1
 
 
 class Interpreter:
-    """Has a method `_on_X` for each operation X, with those for functions in a subclass."""
+    """Evaluates operations to abstract values, with a method `_on_X` for each operation X.
+
+    The subclass `CallInterpreter` has the methods for definitions and calls.
+    """
 
     _methods: ClassVar[dict[type, Callable[[Any, Any], Value]]]
 
-    def __init__(self, world: AbstractState) -> None:
-        self.world = world
-        self.names = world.names
+    def __init__(self, state: AbstractState) -> None:
+        self.state = state
+        self.names = state.names
         self.frame: Frame | None = None
-        self.reach = Reach.CERTAIN
+        """The local names of the code being interpreted; None at a cell's top level."""
+        self.reachability = Reachability.CERTAIN
         self._loops = 0
 
     def __init_subclass__(cls) -> None:
@@ -75,6 +79,7 @@ class Interpreter:
         return self._methods[type(op)](self, op)
 
     def run_block(self, block: ops.Block) -> Value:
+        """Run the operations in order, and return the last one's value."""
         value: Value = ()
         methods = self._methods
         for op in block:
@@ -82,52 +87,57 @@ class Interpreter:
         return value
 
     def run_each(self, block: ops.Block) -> tuple[Value, ...]:
+        """Run the operations in order, and return the value of each."""
         values = []
         methods = self._methods
         for op in block:
             values.append(methods[type(op)](self, op))
         return tuple(values)
 
-    def branching(self, reach: Reach) -> Branching:
-        return Branching(self, reach)
+    def branching(self, reachability: Reachability) -> Branching:
+        return Branching(self, reachability)
 
     def _on_Name(self, op: ops.Name) -> Value:
         if op.local:
             return self.frame.find(op.id) if self.frame else ()
         if (value := self.names.read(op.id)) is not None:
             return value
-        if op.id in BUILTINS or op.id in self.world.added_builtins:
-            return self.world.library(f"builtins.{op.id}")
-        if self.names.unseen_binders:
+        if op.id in BUILTINS or op.id in self.state.added_builtins:
+            return self.state.library(f"builtins.{op.id}")
+        if self.names.wildcard_binders:
             return (
-                self.world.library(f"{self.world.star_module}.{op.id}") if self.world.star_module else new()
+                self.state.library(f"{self.state.star_module}.{op.id}") if self.state.star_module else new()
             )
-        if self.reach and not op.optional:
-            certain = self.reach == Reach.CERTAIN and not (self.frame and self.frame.may_have_returned)
-            self.world.undefined.append(Sighting(op.id, self.names.part, self.world.cell, op.line, certain))
+        if self.reachability and not op.optional:
+            certain = self.reachability == Reachability.CERTAIN and not (
+                self.frame and self.frame.may_have_returned
+            )
+            self.state.undefined.append(Occurrence(op.id, self.names.part, self.state.cell, op.line, certain))
         return new()
 
     def _on_Constant(self, op: ops.Constant) -> Value:
-        return (Object("text", op.value[:_LONGEST_TEXT]),) if isinstance(op.value, str) else ()
+        return (AbstractObject("text", op.value[:_MAX_TEXT_LENGTH]),) if isinstance(op.value, str) else ()
 
     def _on_Attribute(self, op: ops.Attribute) -> Value:
         return self.attribute(self.run(op.base), op.name)
 
     def attribute(self, base: Value, name: str) -> Value:
+        """The value of `base.name`."""
         found: list[Value] = []
         for owner in base:
             if owner.kind == "library":
                 path = f"{owner.text}.{name}"
-                found.append(self.world.library(path) if path.count(".") < 8 else (owner,))
+                found.append(self.state.library(path) if path.count(".") < 8 else (owner,))
             elif members := owner.member(name):
                 found += [self.bound(owner, name) if m.kind == "function" else (m,) for m in members]
             elif changes_receiver(name):
                 found.append(self.bound(owner, name))
-            elif name not in PLAIN_ATTRIBUTES and owner.kind != "text" and not owner.unsaveable:
+            elif name not in PLAIN_ATTRIBUTES and owner.kind != "text" and not owner.unpicklable:
                 found.append((owner, *elements((owner,))))
         return union(*found, ())
 
-    def bound(self, owner: Object, name: str) -> Value:
+    def bound(self, owner: AbstractObject, name: str) -> Value:
+        """The value of the bound method `owner.name`."""
         (method,) = new("method", (owner,))
         method.text = name
         return (method,)
@@ -137,20 +147,17 @@ class Interpreter:
             return self.names.read_matching(pattern_of(self.run(op.index))) or new()
         base = self.run(op.base)
         index = self.run(op.index) if op.index else ()
-        if base == self.world.library("sys.modules") and pattern_of(index) in ("*", "__main__"):
-            return self.world.see_everything("sys.modules", 1, changes=True, binds=True)
-        if (
-            base
-            and index
-            and index[0].kind != "text"
-            and all(_selects_a_copy(whole, key) for whole in base for key in index)
-        ):
+        if base == self.state.library("sys.modules") and pattern_of(index) in ("*", "__main__"):
+            return self.state.access_all_globals("sys.modules", 1, changes=True, binds=True)
+        may_select = base and index and index[0].kind != "text"
+        if may_select and all(_selects_a_copy(whole, key) for whole in base for key in index):
             return new(package=base[0].package)
         if isinstance(op.index, ops.Combine) and all(o.kind == "container" for o in base):
             return union(elements(base), new("container", elements(base)))  # Perhaps a slice
         return elements(base)
 
     def _gives_namespace(self, call: ops.Call) -> bool:
+        """Whether the call is `globals()`, `locals()` or `vars()`."""
         name = call.function.id if isinstance(call.function, ops.Name) and not call.arguments else ""
         return name in ("globals", "locals", "vars") and not self.names.is_bound(name)
 
@@ -159,10 +166,12 @@ class Interpreter:
 
     def _on_Combine(self, op: ops.Combine) -> Value:
         values = self.run_each(op.operands)
-        if not (objects := tuple(chain.from_iterable(values))):
+        objects = tuple(chain.from_iterable(values))
+        if not objects:
             return ()
-        has_text, package = False, ""
-        containers: list[Object] = []
+        has_text = False
+        package = ""
+        containers: list[AbstractObject] = []
         remembered = []
         for operand in objects:
             if operand.kind == "data":
@@ -177,7 +186,8 @@ class Interpreter:
             patterns = [pattern_of(value) for value in values]
             if op.operator == "%":
                 return text(re.sub(r"%[^a-zA-Z]*[a-zA-Z]", "*", patterns[0]))
-            return text(("" if op.operator == "+" else "/").join(patterns)[-_LONGEST_TEXT:])
+            separator = "" if op.operator == "+" else "/"
+            return text(separator.join(patterns)[-_MAX_TEXT_LENGTH:])
         if op.operator == "test":
             return new(package=package) if package else ()
         # Adding lists copies references; a tensor remembers what it was computed from.
@@ -193,7 +203,7 @@ class Interpreter:
     def _on_Bind(self, op: ops.Bind) -> Value:
         if isinstance(op.value, ops.Pack) and len(op.targets) == 1 and isinstance(op.targets[0], ops.Pack):
             targets, items = op.targets[0].items, op.value.items
-            starred = any(isinstance(part, ops.Item) and part.index is None for part in (*targets, *items))
+            starred = any(isinstance(item, ops.Item) and item.index is None for item in (*targets, *items))
             if len(targets) == len(items) and not starred:
                 for target, value in zip(targets, [self.run(item) for item in items], strict=True):
                     self.assign(target, value)
@@ -206,8 +216,8 @@ class Interpreter:
                 and value
                 and value[0].separable
             ):
-                for part in target.items:
-                    self.assign(part, union(new(package=value[0].package), value[1:]))
+                for item in target.items:
+                    self.assign(item, union(new(package=value[0].package), value[1:]))
             else:
                 self.assign(target, value)
         return value
@@ -222,11 +232,14 @@ class Interpreter:
             self.names.bind(target.id, value)
 
     def _assign_into(self, target: ops.Op, value: Value) -> None:
+        """Assign to a target that is no plain name: unpack, or store into an item or an attribute."""
         match target:
-            case ops.Pack(parts):
-                handles = tuple(o for o in value if o.unsaveable and not o.holds)  # The two ends of a pipe
-                for part in parts:
-                    self.assign(part, union(elements(value), handles))
+            case ops.Pack(items):
+                handles = tuple(
+                    o for o in value if o.unpicklable and not o.points_to
+                )  # The two ends of a pipe
+                for item in items:
+                    self.assign(item, union(elements(value), handles))
             case ops.Item(ops.Pack((starred,)), None):
                 self.assign(starred, new("container", value))
             case ops.Item(base, index):
@@ -234,23 +247,24 @@ class Interpreter:
                 keys = self.run(index) if index else ()
                 # An array or a frame copies what is assigned into it.
                 copies = all(o.package in ("numpy", "pandas", "torch") for o in owner)
-                self.world.change(owner, () if copies else union(value, keys))
+                self.state.mutate(owner, () if copies else union(value, keys))
             case ops.Attribute(base, name):
                 owners = self.run(base)
-                self.world.change(owners, value)
-                for held_by in owners:
-                    if held_by.text == "builtins":
-                        self.world.added_builtins.add(name)
-                    if held_by.text in self.names.part.patches:
-                        self.names.part.patches.add(f"{held_by.text}:{name}")
-                    if held_by.members is not None:
-                        member = union(held_by.members.get(name, ()), value)
-                        self.world.trail.put(held_by.members, name, member)
+                self.state.mutate(owners, value)
+                for holder in owners:
+                    if holder.text == "builtins":
+                        self.state.added_builtins.add(name)
+                    if holder.text in self.names.part.patches:
+                        self.names.part.patches.add(f"{holder.text}:{name}")
+                    if holder.members is not None:
+                        member = union(holder.members.get(name, ()), value)
+                        self.state.undo_log.put(holder.members, name, member)
 
     def _on_Update(self, op: ops.Update) -> Value:
         old, value = self.run(op.old), self.run(op.value)
         changeable = tuple(o for o in old if o.kind in ("data", "container"))
-        self.world.change(changeable, elements(value) if any(o.kind == "container" for o in old) else ())
+        stored = elements(value) if any(o.kind == "container" for o in old) else ()
+        self.state.mutate(changeable, stored)
         self.assign(op.target, changeable or (new() if any(o.kind != "text" for o in value) else ()))
         return ()
 
@@ -264,41 +278,41 @@ class Interpreter:
 
     def _on_Branch(self, op: ops.Branch) -> Value:
         values: list[Value] = []
-        with self.branching(Reach.POSSIBLE):
-            self.names.one_of([partial(self._collect, arm, values) for arm in op.arms])
+        with self.branching(Reachability.POSSIBLE):
+            self.names.run_alternatives([partial(self._collect, arm, values) for arm in op.arms])
         return union(*values, ())
 
     def _collect(self, block: ops.Block, values: list[Value]) -> None:
         values.append(self.run_block(block))
 
     def _on_Loop(self, op: ops.Loop) -> Value:
-        undefined = self.world.undefined
+        undefined = self.state.undefined
         start = len(undefined)
         self._loops += 1
-        with self.branching(Reach.CERTAIN):
-            self.names.maybe(partial(self.run_block, op.body))
+        with self.branching(Reachability.CERTAIN):
+            self.names.run_optionally(partial(self.run_block, op.body))
             # The second time round, a name may hold what the first left in it.
             undefined[start:] = [
                 u for u in undefined[start:] if u.certain or not self.names.is_bound(u.subject)
             ]
             if self._loops == 1 and len(op.body) > 2:
-                with self.branching(Reach.UNKNOWN):
-                    self.names.maybe(partial(self.run_block, op.body))
+                with self.branching(Reachability.UNKNOWN):
+                    self.names.run_optionally(partial(self.run_block, op.body))
         self._loops -= 1
         return ()
 
     def _on_Try(self, op: ops.Try) -> Value:
         names = self.names
-        with self.branching(Reach.UNKNOWN if op.catches_names else Reach.CERTAIN):
-            finished = names.tentatively(partial(self.run_block, op.body))
+        with self.branching(Reachability.UNKNOWN if op.catches_names else Reachability.CERTAIN):
+            finished = names.run_isolated(partial(self.run_block, op.body))
 
         def resume(outcomes: list[dict[str, Any]], block: ops.Block) -> None:
             names.merge(outcomes)
             self.run_block(block)
 
         handlers = [partial(resume, [finished, {}], handler) for handler in op.handlers]
-        with self.branching(Reach.POSSIBLE):
-            names.one_of([partial(resume, [finished], op.otherwise), *handlers])
+        with self.branching(Reachability.POSSIBLE):
+            names.run_alternatives([partial(resume, [finished], op.otherwise), *handlers])
         return ()
 
     def _on_Return(self, op: ops.Return) -> Value:
@@ -312,7 +326,9 @@ class Interpreter:
         return self.run_block(op.bound if self.names.is_bound(op.name) else op.unbound)
 
     def _on_Import(self, op: ops.Import) -> Value:
-        return follow_import(self.world, op, is_certain=self.frame is None and self.reach == Reach.CERTAIN)
+        return apply_import(
+            self.state, op, is_certain=self.frame is None and self.reachability == Reachability.CERTAIN
+        )
 
     def _on_Effect(self, op: ops.Effect) -> Value:
-        return follow_magic(self.world, op)
+        return apply_magic(self.state, op)

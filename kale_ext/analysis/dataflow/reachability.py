@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 
-class Reach(IntEnum):
+class Reachability(IntEnum):
     """How sure it is that the code being interpreted runs, with its errors uncaught."""
 
     UNKNOWN = 0

@@ -5,55 +5,64 @@ import weakref
 from dataclasses import dataclass
 from typing import Literal
 
-from kale_ext.analysis.dataflow.bindings import Names
-from kale_ext.analysis.dataflow.usage import Link, Usage
+from kale_ext.analysis.dataflow.bindings import GlobalNames
+from kale_ext.analysis.dataflow.usage import Link, PartUsage
 from kale_ext.libraries.call_effects import IMPORT_STATE
 from kale_ext.model.manifest import GENERATOR, LIBRARY
 
 Access = Literal["read", "write", "folder"]
-OUTSIDE = "a database or web service"
+EXTERNAL = "a database or web service"
+"""The path under which every use of a database or the network is recorded, as if they were one file."""
 
 
 @dataclass(frozen=True, slots=True)
 class _FileUse:
-    part: Usage
+    part: PartUsage
     pattern: str
     access: Access
 
 
 class SideEffects:
-    def __init__(self, names: Names, ordered_random: bool) -> None:
+    """Records the current part's side effects, and links it to the earlier parts that may conflict."""
+
+    def __init__(self, names: GlobalNames, ordered_random: bool) -> None:
         self._names = names
         # Without a cycle, all that an analysis made is freed at once and not by the collector.
         weakly = weakref.proxy(self)
         names.on_write = lambda file: weakly.use_file(file, "write")
         self._ordered_random = ordered_random
         self._files: dict[_FileUse, None] = {}
-        self._since_barrier: list[Usage] = []
-        self._setter: tuple[Usage, Link] | None = None
+        self._since_barrier: list[PartUsage] = []
+        self._setter: tuple[PartUsage, Link] | None = None
+        """The last part that changed process state or was a barrier, and the link to it for later parts."""
         self.imports: dict[str, None] = {}
         """Libraries that parts import."""
         self.early_imports: dict[str, None] = {}
-        self.imports_disturbed = False
+        """Libraries imported before the notebook changes anything that an import could depend on."""
+        self.import_state_changed = False
         """Whether the same import could now give something else than at the notebook's start."""
         self.patched: set[str] = set()
+        """The packages that the notebook has assigned into."""
         self.figures_stay_open = False
         """Whether the plotting backend is another than the inline one."""
         self._figure_is_open = False
-        self.first_seed: Usage | None = None
+        self.first_seed: PartUsage | None = None
+        """The first part that seeds a global random generator."""
 
-    def enter(self, part: Usage) -> None:
+    def enter(self, part: PartUsage) -> None:
         part.imported_above = tuple(self.imports)
         self._since_barrier.append(part)
         if self._setter:
             part.link(*self._setter)
 
     def leave(self) -> None:
+        """End the current part. A figure that it leaves open is process state."""
         if self._figure_is_open and self._names.part.kind != "replayable":
             self.set_process_state("pyplot's open figures")
         self._figure_is_open = False
 
     def plot(self, function: str, backend: str) -> None:
+        """Record a call of a plotting function. `backend` counts only if the function chooses one."""
         if function in ("use", "switch_backend"):
             self.figures_stay_open = "inline" not in backend
         elif self.figures_stay_open and function not in ("show", "savefig"):
@@ -64,15 +73,16 @@ class SideEffects:
         if self._names.part.kind != "replayable" and not self._is_barrier():
             self._setter = self._names.part, Link("process", subject)
         if affects_imports or subject in IMPORT_STATE:
-            self.imports_disturbed = True
+            self.import_state_changed = True
 
     def barrier(self, code: str) -> None:
+        """Order the current part after every part above it, and before every part below."""
         part = self._names.part
         for earlier in self._since_barrier:
-            part.link(earlier, Link("barrier", code, "here"))
+            part.link(earlier, Link("barrier", code, "here"))  # The detail says that the code is in `part`.
         self._since_barrier = [part]
         self._setter = part, Link("barrier", code)
-        self.imports_disturbed = True
+        self.import_state_changed = True
 
     def _is_barrier(self) -> bool:
         return bool(
@@ -80,11 +90,17 @@ class SideEffects:
         )
 
     def seed(self, generator: str) -> None:
+        """Record the seeding of a global random generator, as the binding of a name that stands for it."""
         self.first_seed = self.first_seed or self._names.part
         self._names.bind(GENERATOR + generator, ())
 
     def draw(self, generator: str) -> None:
-        name, part = GENERATOR + generator, self._names.part
+        """Record a draw from a global random generator.
+
+        It orders parts only if the generator has been seeded.
+        """
+        name = GENERATOR + generator
+        part = self._names.part
         binding = self._names.bindings.get(name)
         if binding and (binding.owner is not part or binding.earlier):
             self._names.read(name, "random")
@@ -92,24 +108,37 @@ class SideEffects:
                 self._names.bind(name, ())
 
     def _rewrite_module(self, package: str) -> None:
-        """A kernel keeps the code that it imported; a new process would find the new file."""
+        """Keep a part that overwrites an imported module in the process that imported it.
+
+        A kernel keeps the code that it imported; a new process would find the new file.
+        """
         if imported := self._names.bindings.get(f" import {package}"):
             user, _ = self._names.configured.get(package, (imported.owner, ""))
             self._names.part.link(user, Link("together", LIBRARY + package, "the code of its earlier file"))
             self._names.configured[package] = self._names.part, "its earlier file"
 
     def use_file(self, pattern: str, access: Access, anew: bool = False) -> None:
+        """Record a use of the files that match `pattern`, and link to earlier uses that may conflict.
+
+        "folder" access only makes a folder. `anew` means that the file is written without a look at what was
+        there.
+        """
         part = self._names.part
         if anew and pattern not in part.files:
             part.overwrites.add(pattern)
         use = _FileUse(part, pattern, access)
         if use in self._files:
             return
-        if pattern != OUTSIDE and access != "folder":
+        if pattern != EXTERNAL and access != "folder":
             part.files.add(pattern)
         if access == "write" and pattern.endswith(".py"):
             self._rewrite_module(package_of(pattern))
-        for other in () if access == "folder" else self._files:
+        if access != "folder":
+            self._link_to_conflicts(part, pattern, access)
+        self._files[use] = None
+
+    def _link_to_conflicts(self, part: PartUsage, pattern: str, access: Access) -> None:
+        for other in self._files:
             if other.part is part or (access == "read" and other.access == "read"):
                 continue
             if other.access == "folder" and _FileUse(part, other.pattern, "folder") in self._files:
@@ -117,7 +146,6 @@ class SideEffects:
             if _may_overlap(pattern, other.pattern):
                 clearer = min(pattern, other.pattern, key=lambda text: (text.count("*"), len(text)))
                 part.link(other.part, Link("file", clearer, other.access))
-        self._files[use] = None
 
 
 def mentions_import_state(code: str) -> bool:
@@ -132,7 +160,7 @@ def package_of(path: str) -> str:
 
 def _may_overlap(first: str, second: str) -> bool:
     """Whether two paths may be the same file, or one a folder that holds the other."""
-    if OUTSIDE in (first, second):
+    if EXTERNAL in (first, second):
         return first == second
     one, other = (
         [name for name in re.split(r"[/\\]", path) if name not in ("", ".")] for path in (first, second)
@@ -143,10 +171,12 @@ def _may_overlap(first: str, second: str) -> bool:
 
 
 def _may_hold(name: str, path: list[str]) -> bool:
+    """Whether `name` may be one of the folders in `path`."""
     return any(name == folder or ("." not in name and _may_equal(name, folder)) for folder in path[:-1])
 
 
 def _may_equal(first: str, second: str) -> bool:
+    """Whether two patterns may match one file name."""
     if "*" not in first and "*" not in second:
         # numpy and matplotlib add an extension to a name that has none.
         return first == second or first.rpartition(".")[0] == second or second.rpartition(".")[0] == first

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kale_ext.analysis.dataflow.abstract_values import Object, Value, reachable
-from kale_ext.analysis.dataflow.bindings import Names
+from kale_ext.analysis.dataflow.abstract_values import AbstractObject, Value, reachable
+from kale_ext.analysis.dataflow.bindings import GlobalNames
 from kale_ext.analysis.dataflow.side_effects import SideEffects, mentions_import_state
 from kale_ext.analysis.dataflow.undo_log import UndoLog
-from kale_ext.analysis.dataflow.usage import Usage
+from kale_ext.analysis.dataflow.usage import PartUsage
 from kale_ext.libraries.call_effects import ENVIRONMENT, IMPORT_PATH
 
 _KNOWN_STATE = {
@@ -17,99 +17,123 @@ _KNOWN_STATE = {
     "matplotlib.rcParams": "matplotlib's settings",
     "matplotlib.pyplot.rcParams": "matplotlib's settings",
 }
+"""The library objects that hold process state, each with its name in messages."""
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
-    """A name or a piece of code at one place in the notebook."""
+class Occurrence:
+    """A name or some code at one place in the notebook, kept for a diagnostic."""
 
     subject: str
-    part: Usage
+    part: PartUsage
     cell: str
     line: int
     certain: bool = True
+    """Whether that place is sure to be reached."""
 
 
 class AbstractState:
-    def __init__(self, own_modules: frozenset[str], ordered_random: bool, trail: UndoLog) -> None:
-        self.trail = trail
-        self.names = Names(Usage("", -1, "replayable", "", trail))
-        self.surroundings = SideEffects(self.names, ordered_random)
+    """All that the interpreter knows at one point of the notebook: names, objects and side effects."""
+
+    def __init__(self, own_modules: frozenset[str], ordered_random: bool, undo_log: UndoLog) -> None:
+        self.undo_log = undo_log
+        self.names = GlobalNames(PartUsage("", -1, "replayable", "", undo_log))
+        self.side_effects = SideEffects(self.names, ordered_random)
         self.own_modules = set(own_modules)
         self.added_builtins: set[str] = set()
         self.cell = ""
         self.star_module: str | None = None
-        self.undefined: list[Sighting] = []
-        self.barriers: list[Sighting] = []
-        self.limits: list[Sighting] = []
+        """The module that an unknown name is taken to come from, after `from module import *`."""
+        self.undefined: list[Occurrence] = []
+        """The reads of names that nothing has bound."""
+        self.barriers: list[Occurrence] = []
+        """The code whose effects cannot be seen, such as shell commands."""
+        self.identity_uses: list[Occurrence] = []
+        """The code that depends on an object's address or lifetime: `id()`, `weakref`, `__del__`."""
         self._library: dict[str, Value] = {}
 
-    def enter(self, part: Usage) -> None:
+    def enter(self, part: PartUsage) -> None:
+        """Make `part` the current part, to which all that follows is attributed."""
         self.names.enter(part)
         if part.kind != "replayable":
-            self.surroundings.enter(part)
+            self.side_effects.enter(part)
 
     def library(self, path: str) -> Value:
+        """The one value that stands for the library object at a dotted path.
+
+        The object at the empty path points to all that the notebook has stored into any library.
+        """
         if path not in self._library:
-            self._library[path] = (Object("library", path, package=path.partition(".")[0]),)
+            self._library[path] = (AbstractObject("library", path, package=path.partition(".")[0]),)
         return self._library[path]
 
     def is_own(self, module: str) -> bool:
+        """Whether a module is the user's own, and not an installed library."""
         return module.partition(".")[0] in self.own_modules
 
-    def change(self, value: Value, storing: Value = (), deeply: bool = False) -> None:
+    def mutate(self, value: Value, storing: Value = (), deeply: bool = False) -> None:
+        """Record that the current part mutates `value`, and stores `storing` in it."""
         if storing:
             self.names.use(storing, "")
-        for changed in reachable(value, through_code=False) if deeply else value:
+        mutated = reachable(value, through_code=False) if deeply else value
+        for changed in mutated:
             if changed.kind == "library":
                 self._patch(changed.text, storing)
             elif changed.kind != "text":
-                self.trail.assign(changed, "changer", self.names.part)
-        for changed in value if storing else ():
-            if changed.kind not in ("library", "text"):
-                self.store(changed, storing)
+                self.undo_log.assign(changed, "last_mutator", self.names.part)
+        if storing:
+            for changed in value:
+                if changed.kind not in ("library", "text"):
+                    self.store(changed, storing)
 
-    def store(self, holder: Object, value: Iterable[Object]) -> None:
-        """`Object.hold`, for an object that may not be new."""
-        for held in value:
-            if held is not holder and held.kind != "text" and held not in holder.holds:
-                self.trail.put(holder.holds, held, None)
+    def store(self, holder: AbstractObject, value: Iterable[AbstractObject]) -> None:
+        """Make `holder`, which may be an earlier part's, point to each object of `value`, undoably."""
+        for target in value:
+            if target is not holder and target.kind != "text" and target not in holder.points_to:
+                self.undo_log.put(holder.points_to, target, None)
 
     def _patch(self, path: str, storing: Value) -> None:
+        """Record a mutation of a library object, which is a change of process state."""
         known = next(
-            (state for start, state in _KNOWN_STATE.items() if f"{path}.".startswith(f"{start}.")), None
+            (label for start, label in _KNOWN_STATE.items() if f"{path}.".startswith(f"{start}.")), None
         )
         if known:
-            self.surroundings.set_process_state(known)
+            self.side_effects.set_process_state(known)
         else:
-            self.surroundings.set_process_state(path, affects_imports=mentions_import_state(path))
+            self.side_effects.set_process_state(path, affects_imports=mentions_import_state(path))
             self.names.part.patches.add(path)
-            self.surroundings.patched.add(path.partition(".")[0])
+            self.side_effects.patched.add(path.partition(".")[0])
         self.store(self.library("")[0], storing)
 
     def use_patches(self) -> None:
-        """A function that was patched into a library may be called by anything."""
-        self.names.use(tuple(self.library("")[0].holds), "")
+        """Make the current part depend on what was patched into libraries, as anything may call it."""
+        self.names.use(tuple(self.library("")[0].points_to), "")
 
-    def see_everything(self, code: str, line: int, *, changes: bool, binds: bool) -> Value:
+    def access_all_globals(self, code: str, line: int, *, changes: bool, binds: bool) -> Value:
+        """Record code that may read every global, such as `eval()`. Returns the data that it may give.
+
+        With `changes` the code may mutate them all, and with `binds` it may bind any name.
+        """
         everything = self.names.read_matching("*")
         self.names.part.reads_all = True
         if changes:
             for name, binding in list(self.names.bindings.items()):
                 if name.isidentifier():
-                    self.change(binding.value, deeply=True)
+                    self.mutate(binding.value, deeply=True)
             self.barrier(code, line)
         if binds:
             self.may_bind_anything(code)
         return tuple(o for o in everything if o.kind in ("data", "container"))
 
     def may_bind_anything(self, code: str) -> None:
-        if all(binder is not self.names.part for binder, _ in self.names.unseen_binders):
-            self.names.unseen_binders.append((self.names.part, code))
+        """Record that the current part may bind any name, through `code`."""
+        if all(binder is not self.names.part for binder, _ in self.names.wildcard_binders):
+            self.names.wildcard_binders.append((self.names.part, code))
 
-    def note_limit(self, code: str, line: int) -> None:
-        self.limits.append(Sighting(code, self.names.part, self.cell, line))
+    def note_identity_use(self, code: str, line: int) -> None:
+        self.identity_uses.append(Occurrence(code, self.names.part, self.cell, line))
 
     def barrier(self, code: str, line: int) -> None:
-        self.surroundings.barrier(code)
-        self.barriers.append(Sighting(code, self.names.part, self.cell, line))
+        """Record code whose effects cannot be seen, so that no other part runs beside the current one."""
+        self.side_effects.barrier(code)
+        self.barriers.append(Occurrence(code, self.names.part, self.cell, line))

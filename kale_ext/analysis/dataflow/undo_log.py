@@ -1,4 +1,4 @@
-"""A record of changes to the analysis' state, so that after an edit it can go back and not start again."""
+"""A log of changes to the abstract state, so that analysis can roll back to above an edit."""
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
@@ -9,54 +9,62 @@ Key = TypeVar("Key")
 
 
 class UndoLog:
-    """Whatever an earlier part may have made (a stand-in, a binding, its usage) is changed through this.
+    """Makes changes and, while `recording`, remembers how to undo them.
 
-    What a `mark` is given is saved whole instead, and may be changed freely.
+    Whatever an earlier part may have made (an abstract object, a binding, its usage) must be changed through
+    this log. The objects given to `checkpoint` are saved whole instead, and may be changed freely.
     """
 
     def __init__(self, recording: bool = False) -> None:
         self.recording = recording
-        self._undoings: list[tuple[Callable[..., object], *tuple[Any, ...]]] = []
+        self._entries: list[tuple[Callable[..., object], *tuple[Any, ...]]] = []
 
     def assign(self, owner: object, name: str, value: object) -> None:
+        """`setattr(owner, name, value)`, undoably."""
         if self.recording:
-            self._undoings.append((setattr, owner, name, getattr(owner, name)))
+            self._entries.append((setattr, owner, name, getattr(owner, name)))
         setattr(owner, name, value)
 
     def add(self, items: set[Item], item: Item) -> None:
+        """`items.add(item)`, undoably."""
         if self.recording and item not in items:
-            self._undoings.append((set.remove, items, item))
+            self._entries.append((set.remove, items, item))
         items.add(item)
 
     def put(self, entries: dict[Key, Item], key: Key, value: Item) -> None:
+        """`entries[key] = value`, undoably."""
         if self.recording:
-            known = key in entries
-            self._undoings.append(
-                (dict.__setitem__, entries, key, entries[key]) if known else (dict.pop, entries, key)
-            )
+            if key in entries:
+                self._entries.append((dict.__setitem__, entries, key, entries[key]))
+            else:
+                self._entries.append((dict.pop, entries, key))
         entries[key] = value
 
-    def mark(self, *owners: Any) -> int:
-        """The present state, with the attributes of `owners` and what their containers hold."""
-        saved = [
-            (owner, name, value, value.copy() if type(value) in (dict, set, list) else None)
-            for owner in owners
-            for name in ([field.name for field in fields(owner)] if is_dataclass(owner) else vars(owner))
-            for value in [getattr(owner, name)]
-        ]
-        self._undoings.append((_restore, saved))
-        return len(self._undoings) - 1
+    def checkpoint(self, *owners: Any) -> int:
+        """Save the attributes of `owners`, and what their containers hold. Returns the checkpoint."""
+        saved = []
+        for owner in owners:
+            names = [field.name for field in fields(owner)] if is_dataclass(owner) else vars(owner)
+            for name in names:
+                value = getattr(owner, name)
+                content = value.copy() if type(value) in (dict, set, list) else None
+                saved.append((owner, name, value, content))
+        self._entries.append((_restore, saved))
+        return len(self._entries) - 1
 
-    def go_back(self, mark: int) -> None:
-        """This uses up the mark, and all later ones."""
-        for undoing in reversed(self._undoings[mark:]):
-            undoing[0](*undoing[1:])
-        del self._undoings[mark:]
+    def roll_back(self, checkpoint: int) -> None:
+        """Undo every change since a checkpoint. This uses up that checkpoint, and all later ones."""
+        for entry in reversed(self._entries[checkpoint:]):
+            entry[0](*entry[1:])
+        del self._entries[checkpoint:]
 
 
 def _restore(saved: list[tuple[object, str, Any, Any]]) -> None:
     for owner, name, value, content in saved:
         setattr(owner, name, value)
-        if content is not None:  # In place, as earlier entries of the trail refer to the container.
+        if content is not None:  # In place, as earlier entries of the log refer to the container.
             value.clear()
-            (value.extend if isinstance(value, list) else value.update)(content)
+            if isinstance(value, list):
+                value.extend(content)
+            else:
+                value.update(content)

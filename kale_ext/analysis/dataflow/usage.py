@@ -1,10 +1,10 @@
-"""What analysis gathers about one part."""
+"""What analysis gathers about one part: what it reads and saves, and its links to the parts it depends on."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from kale_ext.analysis.dataflow.undo_log import UndoLog
-from kale_ext.analysis.ir.cell import Facts, digest
+from kale_ext.analysis.ir.cell import CellIR, digest
 from kale_ext.model.plan import CodeSpan
 
 Cause = Literal[
@@ -25,24 +25,34 @@ Cause = Literal[
     "shared",  # by way of code in a shared cell
 ]
 CARRIES_VARIABLE: frozenset[Cause] = frozenset({"variable", "global", "maybe", "changed"})
+"""The causes that pass a variable along a link, and do not only order two parts."""
 
 
 class Link(NamedTuple):
+    """One reason why a part depends on another."""
+
     cause: Cause
     subject: str = ""
+    """The variable, file, process state or code that the link is about."""
     detail: str = ""
+    """More for `edge_reasons.explain` to say; the meaning depends on the cause."""
 
 
 @dataclass(eq=False, slots=True)
-class Usage:
+class PartUsage:
+    """A part while it is analysed. The planner turns it into a `model.plan.Part`, which describes the fields.
+
+    A replayable statement has one too while it is interpreted, but nothing links to it.
+    """
+
     id: str
     position: int
     kind: Literal["step", "setup", "metrics", "replayable"]
     step: str
-    trail: UndoLog
+    undo_log: UndoLog
     code_spans: list[CodeSpan] = field(default_factory=list)
-    codes: list[Facts] = field(default_factory=list)
-    links: dict["Usage", dict[Link, None]] = field(default_factory=dict)
+    cell_irs: list[CellIR] = field(default_factory=list)
+    links: dict["PartUsage", dict[Link, None]] = field(default_factory=dict)
     """The parts that it depends on, and why."""
     reads: set[str] = field(default_factory=set)
     saves: set[str] = field(default_factory=set)
@@ -59,18 +69,22 @@ class Usage:
     reads_inputs: bool = False
 
     @property
-    def code(self) -> str:
-        return digest(*(facts.code for facts in self.codes if facts.statements), *self.futures)
+    def code_digest(self) -> str:
+        """A digest of the part's code, without comments and layout."""
+        return digest(
+            *(cell_ir.code_digest for cell_ir in self.cell_irs if cell_ir.statements), *self.futures
+        )
 
-    def link(self, source: "Usage", link: Link) -> None:
+    def link(self, source: "PartUsage", link: Link) -> None:
+        """Record that this part depends on `source`."""
         if source is not self and source.kind != "replayable":
             if source in self.links:
-                self.trail.put(self.links[source], link, None)
+                self.undo_log.put(self.links[source], link, None)
             else:
-                self.trail.put(self.links, source, {link: None})
+                self.undo_log.put(self.links, source, {link: None})
 
-    def take(self, source: "Usage", link: Link) -> None:
-        """Link to a part that must keep the link's subject for this one."""
+    def take(self, source: "PartUsage", link: Link) -> None:
+        """Link to a part that must save the link's subject for this one."""
         if source is not self:
             self.link(source, link)
-            self.trail.add(source.saves, link.subject)
+            self.undo_log.add(source.saves, link.subject)

@@ -1,4 +1,4 @@
-"""The order of references. Kale lets one stand above the one whose variables it takes."""
+"""Puts references in running order. Kale lets one stand above the one whose variables it takes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +13,8 @@ from kale_ext.model.document import SHARED_ROLES, Cell, Document, is_within
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Block:
+    """Cells that move as one: a notebook's own cell, or a reference's cell after all that it includes."""
+
     cells: tuple[Cell, ...]
     reference: str | None = None
 
@@ -22,6 +24,7 @@ class _Block:
 
 
 def in_running_order(document: Document) -> Document:
+    """The document with each reference after those that it takes variables from, and a note for each move."""
     names = {reference.cell: reference.name for reference in document.references if not reference.broken}
     notes: list[Diagnostic] = []
     cells = tuple(_ordered(document.cells, "", set(), names, notes))
@@ -31,7 +34,10 @@ def in_running_order(document: Document) -> Document:
 def _ordered(
     cells: Sequence[Cell], scope: str, above: set[str], names: dict[str, str], notes: list[Diagnostic]
 ) -> Iterator[Cell]:
-    """`cells` are those of one notebook and of all that it refers to."""
+    """The cells of one notebook, and of all that it includes, in running order.
+
+    `above` are the names bound so far, and `names` are the references' names by cell id.
+    """
     bound = set(above)
     # No reference moves past a step of the notebook itself.
     for _, run in groupby(_blocks(cells, scope, names), lambda b: not b.reference and b.cells[0].step):
@@ -57,10 +63,13 @@ def _blocks(cells: Sequence[Cell], scope: str, names: dict[str, str]) -> Iterato
 
 def _awaited(block: _Block, others: list[_Block], bound: set[str]) -> set[str]:
     """The names that only a reference that has not run yet can give to this one."""
-    givers = [other for other in others if other.reference and other is not block]
-    if not block.reference or not givers or not (lacking := needs_of(block.cells) - bound):
+    providers = [other for other in others if other.reference and other is not block]
+    if not block.reference or not providers:
         return set()
-    return {name for other in givers for name in lacking & (other.binds - needs_of(other.cells))}
+    lacking = free_names(block.cells) - bound
+    if not lacking:
+        return set()
+    return {name for other in providers for name in lacking & (other.binds - free_names(other.cells))}
 
 
 def _notes(moved: _Block, left: list[_Block], bound: set[str]) -> Iterator[Diagnostic]:
@@ -74,13 +83,14 @@ def _notes(moved: _Block, left: list[_Block], bound: set[str]) -> Iterator[Diagn
             yield Diagnostic("defined-below", "note", message, remedy, passed.cells[-1].id, 1)
 
 
-def needs_within(document: Document, scope: str) -> frozenset[str]:
-    return needs_of(tuple(cell for cell in document.cells if is_within(cell.scope, scope)))
+def free_names_within(document: Document, scope: str) -> frozenset[str]:
+    """The names that the included notebook `scope` reads and must get from elsewhere."""
+    return free_names(tuple(cell for cell in document.cells if is_within(cell.scope, scope)))
 
 
 @lru_cache(maxsize=256)  # They stay the same while the user types in the notebook that refers to them.
-def needs_of(cells: tuple[Cell, ...]) -> frozenset[str]:
+def free_names(cells: tuple[Cell, ...]) -> frozenset[str]:
     """The names that these cells read and must get from elsewhere."""
-    undefined = Walker().follow(Document(cells), cells).world.undefined
+    undefined = Walker().walk(Document(cells), cells).state.undefined
     shared = {name for cell in cells if cell.role in SHARED_ROLES for name in names_bound_by(cell.source)}
     return frozenset(found.subject for found in undefined if found.part.kind != "metrics") - shared

@@ -1,4 +1,4 @@
-"""A parameter has the value that the outermost notebook gives it.
+"""Gives each parameter of an included notebook the value that the outermost notebook has for it.
 
 That value is written into the inner notebook's cell, so that a kernel can run the same cells.
 """
@@ -7,7 +7,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from kale_ext.analysis.ir.cell import facts_of
+from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.analysis.parameters import declared_by
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Cell, Document, is_within
@@ -19,10 +19,15 @@ class _Assignment:
     cell: Cell
     value: ast.expr
     type: str | None
-    """None if the value is computed."""
+    """The parameter's type, or None if the value is computed."""
 
 
 def with_parameters_inherited(document: Document) -> Document:
+    """The document with outer notebooks' values written into the included parameters cells.
+
+    If included notebooks side by side give one parameter different defaults, each keeps its own, and a run
+    cannot set it.
+    """
     by_name: dict[str, list[_Assignment]] = {}
     for cell in document.cells:
         for found in _assignments(cell):
@@ -38,7 +43,8 @@ def with_parameters_inherited(document: Document) -> Document:
         }
         rivals = [leader for leader in dict.fromkeys(leaders.values()) if leader.type]
         clash = len({(rival.type, ast.dump(rival.value)) for rival in rivals}) > 1
-        notes += [_clash_note(rivals)] if clash else []
+        if clash:
+            notes.append(_clash_note(rivals))
         for found in assignments:
             leader = leaders[found.cell.scope]
             if leader.cell.scope != found.cell.scope:
@@ -62,15 +68,16 @@ def with_parameters_inherited(document: Document) -> Document:
 
 
 def _assignments(cell: Cell) -> Iterator[_Assignment]:
-    if cell.role != "parameters" or (facts := facts_of(cell.source)).error:
+    if cell.role != "parameters":
         return
-    for statement in facts.parsed.tree.body:
+    for statement in lower_cell(cell.source).nodes:
         types = {parameter.name: parameter.type for parameter in declared_by(statement, cell.id)}
         for name, value in assigned_by(statement):
             yield _Assignment(name, cell, value, types.get(name))
 
 
 def assigned_by(statement: ast.stmt) -> list[tuple[str, ast.expr]]:
+    """Each plain name that an assignment statement binds, with the node of its value."""
     match statement:
         case ast.AnnAssign(ast.Name(name), _, ast.expr() as value) | ast.Assign([ast.Name(name)], value):
             return [(name, value)]
@@ -80,8 +87,8 @@ def assigned_by(statement: ast.stmt) -> list[tuple[str, ast.expr]]:
 
 
 def _rewritten(source: str, values: list[tuple[ast.expr, str]]) -> str:
-    """Every line keeps its number."""
-    lines = facts_of(source).parsed.python.encode().splitlines(keepends=True)
+    """`source` with each node replaced by its text. Every line keeps its number."""
+    lines = lower_cell(source).parsed.python.encode().splitlines(keepends=True)
     for node, text in sorted(values, key=lambda pair: (pair[0].lineno, pair[0].col_offset), reverse=True):
         first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
         padded = "(" + text + "\n" * (last - first) + ")" if last > first else text

@@ -1,1 +1,9 @@
-"""What one cell says on its own, in a small language of operations."""
+"""The intermediate representation (IR): each cell, on its own, lowered to a few kinds of operation.
+
+`cell.lower_cell` is the entry point, and caches its result by the cell's source. It runs, in this order:
+
+1. `parse`: source to syntax tree, with IPython's syntax translated.
+2. `nesting_limit`: refuses a tree that is too deep to recurse through.
+3. `lower_statements`, on top of `lower_expressions` and `lower_magics`: tree to the operations in `ops`.
+   Meanwhile `scopes` tells local names from global ones.
+"""

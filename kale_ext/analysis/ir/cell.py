@@ -1,4 +1,4 @@
-"""The facts of one cell, cached by its source."""
+"""Lowers one cell to the IR, cached by its source."""
 
 import ast
 import re
@@ -9,8 +9,8 @@ from xxhash import xxh3_64_hexdigest
 
 from kale_ext.analysis.ir import ops
 from kale_ext.analysis.ir.lower_magics import AUTOMAGIC
-from kale_ext.analysis.ir.lower_statements import Statements
-from kale_ext.analysis.ir.nesting_limit import DEEPEST, TOO_DEEP, check_depth, make_room
+from kale_ext.analysis.ir.lower_statements import StatementLowering
+from kale_ext.analysis.ir.nesting_limit import MAX_DEPTH, TOO_DEEP, check_depth, raise_recursion_limit
 from kale_ext.analysis.ir.parse import Parsed, check_compiles, parse
 
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")
@@ -21,38 +21,52 @@ _ASSIGNED = re.compile(
 
 
 @dataclass(frozen=True)
-class Facts:
+class CellIR:
+    """A cell's operations, and what else can be known from its source alone."""
+
     source: str
     statements: tuple[ops.Op, ...] = ()
-    """One for each top-level statement."""
+    """One operation for each top-level statement. After a syntax error, a guess at what the cell binds."""
     shows_result: bool = False
+    """Whether the cell ends in an expression, whose value IPython shows."""
     error: SyntaxError | None = None
     unbound_locals: frozenset[tuple[str, int]] = frozenset()
     """The name and line of each read of a function's local that stands above its first assignment."""
 
     @property
     def worth_linting(self) -> bool:
+        """Whether the cell may have one of the faults that pyflakes is asked about."""
         return bool(self.unbound_locals or _FORMATS.search(self.source))
 
     @cached_property
     def parsed(self) -> Parsed:
-        """Parsed again for the few cells that need it: trees are several times the size of the facts."""
+        """The syntax tree.
+
+        The few cells that need it are parsed again, as it is several times the IR's size.
+        """
         return _parse_cell(self.source)
 
+    @property
+    def nodes(self) -> list[ast.stmt]:
+        """The syntax trees of the top-level statements; none if the cell has a syntax error."""
+        return [] if self.error else self.parsed.tree.body
+
     @cached_property
-    def code(self) -> str:
-        return (
-            digest(self.source) if self.error else digest(ast.dump(_parse_cell(self.source).tree), self.quiet)
-        )
+    def code_digest(self) -> str:
+        """A digest of the code, without comments and layout."""
+        if self.error:
+            return digest(self.source)
+        return digest(ast.dump(_parse_cell(self.source).tree), self.trailing_semicolon)
 
     @property
-    def quiet(self) -> str:
+    def trailing_semicolon(self) -> str:
         """The `;` that hides a cell's result, which the tree does not show."""
         return ";" if re.search(r";\s*+(?:#.*+\s*+)*+$", self.source[-500:]) else ""
 
     def excerpt(self, first: int, last: int) -> tuple[int, str]:
-        """The line where a run of statements starts, and its text."""
-        body, lines = self.parsed.tree.body, _LINE.findall(self.parsed.python.encode())
+        """The starting line and the text of the top-level statements from `first` to `last`, inclusive."""
+        body = self.parsed.tree.body
+        lines = _LINE.findall(self.parsed.python.encode())
         start, end = body[first], body[last]
         line, column = start.lineno, start.col_offset
         if decorators := getattr(start, "decorator_list", None):
@@ -70,26 +84,30 @@ def digest(*texts: str) -> str:
 
 
 @lru_cache(maxsize=8192)
-def facts_of(source: str) -> Facts:
-    make_room()
+def lower_cell(source: str) -> CellIR:
+    """The IR of a cell. A syntax error is not raised, but kept in the result's `error`."""
+    raise_recursion_limit()
     try:
         parsed = _parse_cell(source)
-        if len(source) > 2 * DEEPEST:  # Most cells are too short to be worth the time.
+        if len(source) > 2 * MAX_DEPTH:  # Most cells are too short to be worth the time.
             check_depth(parsed.tree)
         check_compiles(parsed)
         body = parsed.tree.body
-        lowering = Statements()
+        lowering = StatementLowering()
         statements = lowering.block(body)
     except (SyntaxError, RecursionError) as error:
         fault = error if isinstance(error, SyntaxError) else SyntaxError(TOO_DEEP)
-        return Facts(source, _guessed_binds(source), error=fault.with_traceback(None))
-    if len(body) == 1 and parsed.python == source and (magic := AUTOMAGIC.fullmatch(source)):
-        statements = (ops.IfBound(magic[1], statements, facts_of(f"%{source.strip()}").statements),)
+        return CellIR(source, _guessed_binds(source), error=fault.with_traceback(None))
+    is_one_python_statement = len(body) == 1 and parsed.python == source
+    magic = AUTOMAGIC.fullmatch(source) if is_one_python_statement else None
+    if magic:
+        statements = (ops.IfBound(magic[1], statements, lower_cell(f"%{source.strip()}").statements),)
     shows_result = bool(body) and isinstance(body[-1], ast.Expr)
-    return Facts(source, statements, shows_result, unbound_locals=frozenset(lowering.scopes.unbound_locals))
+    return CellIR(source, statements, shows_result, unbound_locals=frozenset(lowering.scopes.unbound_locals))
 
 
 def _parse_cell(source: str) -> Parsed:
+    """Parse a cell; one that is not Python, such as `pip install x`, may be a magic without its `%`."""
     try:
         return parse(source)
     except SyntaxError:

@@ -1,4 +1,4 @@
-"""Python expressions as operations."""
+"""Lowers Python expressions to operations."""
 
 import ast
 from collections import defaultdict
@@ -14,8 +14,8 @@ _TEXT_OPERATORS: dict[type, Literal["+", "/", "%"]] = {ast.Add: "+", ast.Div: "/
 _SPECIAL_FUNCTIONS = frozenset({"eval", "exec", "locals", "vars", "dir"})
 
 
-class Expressions:
-    """Has a method `_on_X` for each kind of node X."""
+class ExpressionLowering:
+    """Lowers expressions, with a method `_on_X` for each kind of node X. A subclass adds the statements."""
 
     _methods: ClassVar[dict[type, Callable[[Any, Any], Op]]]
 
@@ -29,6 +29,7 @@ class Expressions:
     def __init__(self) -> None:
         self.scopes = Scopes()
         self.optional = False
+        """Whether the names now being read may be unbound without an error."""
 
     def lower(self, node: ast.AST | None) -> Op:
         return self._methods[type(node)](self, node)
@@ -40,7 +41,7 @@ class Expressions:
         return tuple(lowered)
 
     def snippet(self, source: str, line: int, optional: bool = False) -> Op | None:
-        """Python that stands inside a string, from `line` on; None if it is not Python."""
+        """Lower Python that stands inside a string, from `line` on. Returns None if it is not Python."""
         raise NotImplementedError
 
     def _on_unknown(self, node: ast.AST) -> Op:
@@ -76,12 +77,16 @@ class Expressions:
     def _on_Dict(self, node: ast.Dict) -> Op:
         items: list[Op] = []
         for key, value in zip(node.keys, node.values, strict=True):
-            items += self.block((key, value)) if key else [ops.Item(self.lower(value))]
+            if key:
+                items += self.block((key, value))
+            else:  # `**value`
+                items.append(ops.Item(self.lower(value)))
         return ops.Pack(tuple(items))
 
     def _on_BinOp(self, node: ast.BinOp) -> Op:
         # A long `a + b + c` nests to the left, deeper than recursion allows.
-        operands, left = [node.right], node.left
+        operands = [node.right]
+        left = node.left
         while isinstance(left, ast.BinOp) and type(left.op) is type(node.op):
             operands.append(left.right)
             left = left.left
@@ -131,9 +136,11 @@ class Expressions:
         callee = node.func
         on_a_result = isinstance(callee, ast.Attribute) and isinstance(callee.value, ast.Call)
         by_name = isinstance(callee, ast.Name) and callee.id in _SPECIAL_FUNCTIONS
-        if (on_a_result or by_name) and (special := self._special_call(node)):
+        special = self._special_call(node) if on_a_result or by_name else None
+        if special:
             return special
-        function, arguments = self.lower(callee), self.block(node.args)
+        function = self.lower(callee)
+        arguments = self.block(node.args)
         starred = ast.Starred in map(type, node.args)
         if not node.keywords:
             return ops.Call(function, arguments, (), node.lineno, starred)
@@ -142,16 +149,18 @@ class Expressions:
         return ops.Call(function, arguments + spread, keywords, node.lineno, starred or bool(spread))
 
     def _special_call(self, node: ast.Call) -> Op | None:
+        """Lower a translated magic, `eval` or `exec` of a literal, or `locals()` in a function; else None."""
         match node:
             case ast.Call(ast.Attribute(ast.Call(ast.Name("get_ipython")), method), arguments):
                 texts = [
                     a.value for a in arguments if isinstance(a, ast.Constant) and isinstance(a.value, str)
                 ]
-                if len(texts) == len(arguments) and (magic := lower_magic(self, method, texts, node.lineno)):
-                    return magic
-            case ast.Call(ast.Name("eval" | "exec" as runner), [ast.Constant(str(source))], []):
-                visible = runner == "eval" or self.scopes.at_top
-                if visible and (code := self.snippet(source.strip(), node.lineno, optional=True)):
+                if len(texts) == len(arguments):
+                    return lower_magic(self, method, texts, node.lineno)
+            case ast.Call(ast.Name("eval" | "exec" as builtin), [ast.Constant(str(source))], []):
+                visible = builtin == "eval" or self.scopes.at_top
+                code = self.snippet(source.strip(), node.lineno, optional=True) if visible else None
+                if code:
                     return ops.Then((self.lower(node.func), code))
             case ast.Call(ast.Name("locals" | "vars" | "dir"), []) if self.scopes.current.kind == "function":
                 return ops.Pack(())
@@ -161,17 +170,17 @@ class Expressions:
         return self.function("<lambda>", node.args, lambda: (ops.Return(self.lower(node.body)),))
 
     def function(self, name: str, arguments: ast.arguments | None, body: Callable[[], Block]) -> ops.Function:
+        """Lower a function. `body` lowers its statements, and is called inside the function's scope."""
         parameters: list[str] = []
         defaults: list[tuple[str, Op]] = []
         if arguments:
             positional = [*arguments.posonlyargs, *arguments.args]
-            given = [
-                *zip(
-                    positional[len(positional) - len(arguments.defaults) :], arguments.defaults, strict=True
-                ),
+            with_default = positional[len(positional) - len(arguments.defaults) :]
+            pairs = [
+                *zip(with_default, arguments.defaults, strict=True),
                 *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
             ]
-            defaults = [(parameter.arg, self.lower(default)) for parameter, default in given if default]
+            defaults = [(parameter.arg, self.lower(default)) for parameter, default in pairs if default]
             parameters = [parameter.arg for parameter in (*positional, *arguments.kwonlyargs)]
             parameters += [f"*{rest.arg}" for rest in (arguments.vararg, arguments.kwarg) if rest]
         with self.scopes.open("function") as scope:
@@ -204,6 +213,10 @@ class Expressions:
         return ops.Call(lazy, (first,), (), node.lineno)
 
     def _loops(self, first: Op, generators: list[ast.comprehension], elements: list[ast.expr]) -> Block:
+        """Lower a comprehension's `for` and `if` clauses.
+
+        `first` is its outermost iterable, already lowered.
+        """
         body: list[Op] = []
         for generator in generators:
             source = self.lower(generator.iter) if body else first

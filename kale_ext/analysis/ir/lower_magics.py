@@ -1,4 +1,4 @@
-"""IPython's magics and shell escapes as operations."""
+"""Lowers IPython's magics and shell escapes to operations."""
 
 import ast
 import re
@@ -30,7 +30,7 @@ AUTOMAGIC = re.compile(
     r"\s*(cd|pwd|ls|ll|cat|cp|mv|rm|rmdir|mkdir|pip|conda|run|time|timeit|env|who|whos|history|lsmagic"
     r"|matplotlib|load_ext|precision)(?:[ \t]+[^\s=,].*)?\s*"
 )
-"""A one-line cell that IPython takes for a magic without its `%`."""
+"""Matches a one-line cell that IPython takes for a magic without its `%`."""
 
 
 class PythonLowering(Protocol):
@@ -46,7 +46,10 @@ class PythonLowering(Protocol):
 
 
 def lower_magic(lowering: PythonLowering, method: str, texts: list[str], line: int) -> Op | None:
-    """`get_ipython().METHOD(*texts)`, as IPython's translation writes it."""
+    """Lower `get_ipython().METHOD(*texts)`, as IPython's translation writes a magic.
+
+    None for other methods.
+    """
     match method, texts:
         case (("system" | "getoutput"), [command]):
             return _expanded(lowering, command, ops.Effect("shell", "a shell command", line))
@@ -61,15 +64,18 @@ def lower_magic(lowering: PythonLowering, method: str, texts: list[str], line: i
 
 
 def _magic(lowering: PythonLowering, name: str, rest: str, body: str | None, line: int) -> Op:
+    """Lower one magic. `rest` is the rest of its line, and `body` is None for a line magic."""
     written = f"{'%' if body is None else '%%'}{name}"
-    if _RUNS_PYTHON.fullmatch(name) and (python := _python(lowering, name, rest, body, line)):
+    python = _python(lowering, name, rest, body, line) if _RUNS_PYTHON.fullmatch(name) else None
+    if python:
         return python
     if name in ("writefile", "file"):
         path = _EXPANSION.sub("*", re.sub(r"^\s*(-a|--append)\s+", "", rest)).strip().strip("'\"")
         return _expanded(lowering, rest, ops.Effect("write", path, line))
     if _SHELL.fullmatch(name):
         captured = re.findall(r"--(?:out|err|proc)[ =](\w+)", rest) if body is not None else []
-        captured += re.findall(r"^(?:-\w\s+)*(\w+)=", rest) if name == "sc" else []
+        if name == "sc":
+            captured += re.findall(r"^(?:-\w\s+)*(\w+)=", rest)
         binds = [ops.Bind((lowering.scopes.store(target, line),), ops.Pack(())) for target in captured]
         return ops.Then((*binds, _expanded(lowering, rest, ops.Effect("shell", written, line))))
     if name in SETTING_MAGICS:
@@ -87,12 +93,13 @@ def _magic(lowering: PythonLowering, name: str, rest: str, body: str | None, lin
 
 
 def _config_names(magic: str, rest: str) -> list[str]:
-    """`%config A.b = value` evaluates the value in the notebook's namespace."""
+    """The names that `%config A.b = value` may read: it evaluates the value in the notebook's namespace."""
     unquoted = re.sub(r"'[^']*'|\"[^\"]*\"", "", rest.partition("=")[2])
     return re.findall(r"[^\W\d]\w*", unquoted) if magic == "config" else []
 
 
 def _python(lowering: PythonLowering, name: str, rest: str, body: str | None, line: int) -> Op | None:
+    """Lower a magic that runs Python, such as `%time`. Returns None if the code does not parse."""
     options = _OPTIONS.match(rest)
     statement = rest[options.end() :] if options else rest
     if name == "capture":
@@ -106,9 +113,11 @@ def _python(lowering: PythonLowering, name: str, rest: str, body: str | None, li
 
     def lowered() -> ops.Block:
         nonlocal readable
-        parts = [lowering.snippet(statement, line), *([lowering.snippet(body, line + 1)] if body else [])]
-        readable = None not in parts
-        return tuple(part for part in parts if part)
+        snippets = [lowering.snippet(statement, line)]
+        if body:
+            snippets.append(lowering.snippet(body, line + 1))
+        readable = None not in snippets
+        return tuple(snippet for snippet in snippets if snippet)
 
     # %timeit runs the code inside a function, so its assignments do not last.
     if name == "timeit":
@@ -124,7 +133,7 @@ def _python(lowering: PythonLowering, name: str, rest: str, body: str | None, li
 
 
 def _expanded(lowering: PythonLowering, text: str, effect: ops.Effect) -> Op:
-    """The effect, after the `{expression}` and `$name` in its text are read."""
+    """Operations that read each `{expression}` and `$name` in a magic's text, and then have its effect."""
     found = [
         lowering.snippet(braced or named, effect.line, True) for braced, named in _EXPANSION.findall(text)
     ]

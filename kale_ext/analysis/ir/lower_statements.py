@@ -1,30 +1,34 @@
-"""Python statements as operations."""
+"""Lowers Python statements to operations."""
 
 import ast
 from typing import Any
 
 from kale_ext.analysis.ir import ops
-from kale_ext.analysis.ir.lower_expressions import Expressions
+from kale_ext.analysis.ir.lower_expressions import ExpressionLowering
 from kale_ext.analysis.ir.ops import NOTHING, Block, Op
 from kale_ext.analysis.ir.parse import parse
 
 _CATCH_NAME_ERROR = {"NameError", "Exception", "BaseException"}
 
 
-class Statements(Expressions):
+class StatementLowering(ExpressionLowering):
+    """Lowers the statements of one cell, and the expressions in them."""
+
     def snippet(self, source: str, line: int, optional: bool = False) -> Op | None:
         try:
             tree = parse(source).tree
         except SyntaxError:
             return None
-        before, self.optional = self.optional, self.optional or optional
+        before = self.optional
+        self.optional = before or optional
         lowered = self.block(ast.increment_lineno(tree, line - 1).body)
         self.optional = before
         return ops.Then(lowered)
 
     def _annotation(self, node: ast.AST | None) -> Op:
         # Under `from __future__ import annotations`, or in a function, it is never evaluated.
-        before, self.optional = self.optional, True
+        before = self.optional
+        self.optional = True
         lowered = self.lower(node)
         self.optional = before
         return lowered
@@ -135,9 +139,8 @@ class Statements(Expressions):
             if isinstance(target, ast.Name):
                 context = self.scopes.load(target.id, node.lineno, optional=True)
                 body += (ops.Call(ops.Attribute(context, "__exit__"), (), (), node.lineno),)
-        return ops.Then(
-            (*entered, ops.Try(body, ((),), (), catches_names=True) if swallows else ops.Then(body))
-        )
+        inside = ops.Try(body, ((),), (), catches_names=True) if swallows else ops.Then(body)
+        return ops.Then((*entered, inside))
 
     _on_AsyncWith = _on_With
 
@@ -176,28 +179,37 @@ class Statements(Expressions):
     def _pattern(self, node: ast.pattern, subject: Op) -> list[Op]:
         lowered: list[Op] = []
         for child in ast.iter_child_nodes(node):
-            lowered += (
-                self._pattern(child, subject) if isinstance(child, ast.pattern) else [self.lower(child)]
-            )
+            if isinstance(child, ast.pattern):
+                lowered += self._pattern(child, subject)
+            else:
+                lowered.append(self.lower(child))
         if name := getattr(node, "name", None) or getattr(node, "rest", None):
             lowered.append(self._bind(name, node, subject))
         return lowered
 
     def _on_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Op:
-        given = node.args
-        parameters = (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)
+        signature = node.args
+        parameters = (
+            *signature.posonlyargs,
+            *signature.args,
+            signature.vararg,
+            *signature.kwonlyargs,
+            signature.kwarg,
+        )
         annotations = [parameter.annotation for parameter in parameters if parameter]
         evaluated = [
             self._annotation(annotation) for annotation in (*annotations, node.returns) if annotation
         ]
-        function = self.function(node.name, given, lambda: self._body(node))
+        function = self.function(node.name, signature, lambda: self._body(node))
         return ops.Then((*evaluated, self._decorated(node, function)))
 
     _on_AsyncFunctionDef = _on_FunctionDef
 
     def _on_ClassDef(self, node: ast.ClassDef) -> Op:
-        before, self.optional = self.optional, self.optional or bool(getattr(node, "type_params", ()))
-        bases, keywords = self.block(node.bases), self.block(keyword.value for keyword in node.keywords)
+        before = self.optional
+        self.optional = before or bool(getattr(node, "type_params", ()))
+        bases = self.block(node.bases)
+        keywords = self.block(keyword.value for keyword in node.keywords)
         self.optional = before
         with self.scopes.open("class"):
             body = self._body(node)
@@ -208,6 +220,7 @@ class Statements(Expressions):
         return self.block(node.body)
 
     def _decorated(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, value: Op) -> Op:
+        """Bind a definition's name to `value`, passed through the definition's decorators."""
         for decorator in reversed(node.decorator_list):
             value = ops.Call(self.lower(decorator), (value,), (), decorator.lineno)
         return self._bind(node.name, node, value)

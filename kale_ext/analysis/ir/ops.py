@@ -6,6 +6,8 @@ from typing import Literal
 
 
 class Op:
+    """An operation. The interpreter evaluates each to an abstract value."""
+
     __slots__ = ()
 
 
@@ -14,10 +16,12 @@ Block = tuple[Op, ...]
 
 @dataclass(slots=True)
 class Name(Op):
+    """A variable: read, or bound if it is the target of a `Bind`."""
+
     id: str
     line: int
     optional: bool = False
-    """Being unbound is no fault, as for a name in a shell command."""
+    """Whether it is no error for the name to be unbound, as for a name in a shell command."""
     local: bool = False
 
 
@@ -34,21 +38,27 @@ class Attribute(Op):
 
 @dataclass(slots=True)
 class Item(Op):
+    """A subscript, `base[index]`, or iteration over `base`."""
+
     base: Op
     index: Op | None = None
-    """None for each item in turn."""
+    """The subscript, or None for each item in turn."""
 
 
 @dataclass(slots=True)
 class Pack(Op):
-    """A new container; as a target, unpacking."""
+    """A new container of `items`; as an assignment's target, unpacking into them."""
 
     items: Block
 
 
 @dataclass(slots=True)
 class Combine(Op):
-    """A new value computed from others. Text is followed through "+", "/" and "%", for file names."""
+    """A new value computed from others.
+
+    Strings are tracked through "+", "/" and "%", for file names. "test" gives a result that shares nothing
+    with its operands, as a comparison does.
+    """
 
     operator: Literal["+", "/", "%", "other", "test"]
     operands: Block
@@ -56,14 +66,14 @@ class Combine(Op):
 
 @dataclass(slots=True)
 class Either(Op):
-    """Runs them all, and gives any of their values."""
+    """Runs all the options, and gives any of their values."""
 
     options: Block
 
 
 @dataclass(slots=True)
 class Then(Op):
-    """Runs them all, and gives the last value."""
+    """Runs the operations in order, and gives the last value."""
 
     ops: Block
 
@@ -74,25 +84,29 @@ class Call(Op):
     arguments: Block
     keywords: tuple[tuple[str, Op], ...]
     line: int
-    spread: bool = False
-    """Has * or ** arguments, so positions mean nothing."""
+    has_star_args: bool = False
+    """Whether the call has * or ** arguments, so that positions mean nothing."""
 
 
 @dataclass
 class Function(Op):
+    """A `def`, a lambda or a generator expression."""
+
     name: str
     parameters: tuple[str, ...]
     defaults: tuple[tuple[str, Op], ...]
     body: Block
     loads: list[Name]
-    """The names that it, or a function inside it, takes from outside."""
+    """The reads of names that the function, or one inside it, takes from an outer scope."""
     writes: frozenset[str] = frozenset()
+    """The globals that the function binds."""
     is_generator: bool = False
     keeps_state: bool = False
-    """Assigns to a `nonlocal`."""
+    """Whether the function assigns to a `nonlocal`."""
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
+        """The globals that the function reads."""
         return tuple(dict.fromkeys(name.id for name in self.loads if not name.local))
 
 
@@ -107,12 +121,16 @@ class Class(Op):
 
 @dataclass(slots=True)
 class Comprehension(Op):
+    """A list, set or dict comprehension."""
+
     body: Block
-    """Runs in a scope of its own, and returns each element."""
+    """The loops, which run in a scope of their own and `Return` each element."""
 
 
 @dataclass(slots=True)
 class Bind(Op):
+    """An assignment of one value to each of the targets."""
+
     targets: Block
     value: Op
 
@@ -135,33 +153,40 @@ class Delete(Op):
 class Import(Op):
     module: str
     path: str
-    """What the import gives: "os" for `import os.path`, "os.path" for `from os import path`."""
+    """The dotted path of the result: "os" for `import os.path`, "os.path" for `from os import path`."""
     line: int
     star: bool = False
 
 
 @dataclass(slots=True)
 class Branch(Op):
-    """One of the arms runs."""
+    """A choice: exactly one of the arms runs."""
 
     arms: tuple[Block, ...]
 
 
 @dataclass(slots=True)
 class Loop(Op):
+    """A body that runs any number of times, perhaps never."""
+
     body: Block
 
 
 @dataclass(slots=True)
 class Try(Op):
+    """A `try` statement without its `finally`, or a `with` that suppresses exceptions."""
+
     body: Block
     handlers: tuple[Block, ...]
     otherwise: Block
     catches_names: bool
+    """Whether a handler would catch a NameError."""
 
 
 @dataclass(slots=True)
 class Return(Op):
+    """A `return` or a `yield`."""
+
     value: Op
 
 

@@ -1,12 +1,15 @@
 """A cell's text as a Python syntax tree, with IPython's syntax translated by IPython."""
 
 import ast
+import logging
 import re
 import warnings
 from dataclasses import dataclass
 
 from kale_ext.analysis.ir.nesting_limit import TOO_DEEP
 from kale_ext.libraries.magics import with_lines_kept
+
+logger = logging.getLogger(__name__)
 
 FILENAME = "<cell>"
 _MAGIC = re.compile(r"^[ \t]*+[%!?]|=[ \t]*+[%!]|\?$", re.MULTILINE)
@@ -17,13 +20,15 @@ _MAX_REREAD = 5_000_000
 
 @dataclass(frozen=True, slots=True)
 class Parsed:
+    """A cell's syntax tree, with the Python text that it was parsed from."""
+
     tree: ast.Module
     python: str
     """The text that the tree's positions refer to. Its lines are numbered as the cell's are."""
 
 
 def parse(source: str) -> Parsed:
-    """Raises SyntaxError, with a line of the cell."""
+    """Parse a cell, which may use IPython's syntax. Raises SyntaxError, with a line of the cell."""
     try:
         return Parsed(_tree(source), source)
     except SyntaxError:
@@ -50,6 +55,7 @@ def _tree(python: str) -> ast.Module:
 
 
 def _translate(source: str) -> str:
+    """Turn magics and shell escapes into Python calls, keeping the line numbers."""
     magics = 0 if source.lstrip().startswith("%%") else len(_MAGIC.findall(source))
     if magics >= _MAX_MAGICS or magics * len(source) > _MAX_REREAD:
         raise SyntaxError(f"{magics:,} magics are too many for a cell of this length, so divide it")
@@ -62,7 +68,9 @@ def _translate(source: str) -> str:
         python: str = TransformerManager().transform_cell(source)
     except SyntaxError:
         raise
-    except Exception:  # Its tokenizer fails in many ways on broken code; Python's own error is clearer.
+    except Exception as error:
+        # Its tokenizer fails in many ways on broken code; Python's own error is clearer.
+        logger.debug("IPython could not translate a cell: %s", type(error).__name__)
         return source
     return "\n" * dropped + with_lines_kept(source, python)
 

@@ -12,22 +12,28 @@ Kind = Literal["module", "function", "class", "comprehension"]
 
 @dataclass(slots=True)
 class Scope:
+    """The names that one module, function, class body or comprehension binds and reads."""
+
     kind: Kind
     bound: set[str] = field(default_factory=set)
     globals: set[str] = field(default_factory=set)
     nonlocals: set[str] = field(default_factory=set)
     loads: list[Name] = field(default_factory=list)
-    """While the scope is open, all its reads; after that, those that it does not answer itself."""
+    """The reads of names: all while the scope is open; after that, those that an outer scope must resolve."""
     writes: set[str] = field(default_factory=set)
+    """The globals that the scope binds."""
     is_generator: bool = False
     keeps_state: bool = False
 
 
 class Scopes:
+    """The stack of scopes that are open while a cell is lowered."""
+
     def __init__(self) -> None:
         self.current = Scope("module")
         self._stack = [self.current]
         self.unbound_locals: set[tuple[str, int]] = set()
+        """The name and line of each read of a function's local that stands above its first assignment."""
 
     @property
     def at_top(self) -> bool:
@@ -35,6 +41,7 @@ class Scopes:
 
     @contextmanager
     def open(self, kind: Kind) -> Iterator[Scope]:
+        """Enter a nested scope. On leaving it, its reads are resolved as local or passed outward."""
         scope = self.current = Scope(kind)
         self._stack.append(scope)
         try:
@@ -52,6 +59,7 @@ class Scopes:
             self.current.loads += scope.loads
 
     def load(self, name: str, line: int, optional: bool = False) -> Name:
+        """Record a read of a name, and return its operation."""
         scope = self.current
         # A class body looks a name up as it runs: in `x = x`, the right side is a global.
         load = Name(name, line, optional, scope.kind == "class" and name in scope.bound)
@@ -60,6 +68,7 @@ class Scopes:
         return load
 
     def store(self, name: str, line: int, leaves_comprehension: bool = False) -> Name:
+        """Record an assignment to a name, and return its target. `:=` is one that `leaves_comprehension`."""
         scope = self.current
         if leaves_comprehension:
             scope = next(s for s in reversed(self._stack) if s.kind != "comprehension")
