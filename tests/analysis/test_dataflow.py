@@ -124,3 +124,23 @@ def test_a_group_takes_in_what_must_run_between_its_steps():
 def test_prev_may_point_down_the_notebook():
     plan = plan_of("--- step:a prev:b\nx = 1\n--- step:b\ny = 1")
     assert ([job.name for job in plan.jobs], plan.diagnostics) == (["b", "a"], ())
+
+
+@pytest.mark.parametrize(
+    ("code", "is_early"),
+    [
+        ("os.chdir('x')", False),
+        ("os.environ['A'] = '1'", False),
+        ("sys.path.append('x')", False),
+        ("sys.path_hooks = []\nos.environb[b'A'] = b'1'", False),
+        ("%cd x", False),
+        ("%env A=1", False),
+        ("%config Some.directory = 'x'", False),
+        ("%%writefile mine.py\nx = 1", False),
+        ("%precision 2", True),
+        ("sys.setrecursionlimit(2000)", True),
+    ],
+)
+def test_an_import_is_early_only_above_what_could_change_its_result(code, is_early):
+    plan = plan_of(f"--- imports\nimport os, sys\n--- step:a\n{code}\n--- step:b\nimport json")
+    assert ("json" in plan.early_imports) == is_early

@@ -104,6 +104,7 @@ def test_cycles_are_spelled_out(text, cycle):
 
 def test_a_name_from_further_down_is_explained():
     (found,) = plan_of("--- step:a\nlater\n--- step:b\nlater = 1").diagnostics
+    assert found.code == "undefined-name"
     assert "step 'b' assigns it" in found.message
 
 

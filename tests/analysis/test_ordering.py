@@ -61,39 +61,42 @@ def test_steps_stay_side_by_side(first, second):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "because"),
+    ("first", "second", "cause", "because"),
     [
-        ("tidy(df)", "df", "change 'df' in place"),
-        ("for part in both:\n    part[0] = 1", "df", "change 'df' in place"),
-        ("for key, part in {'a': rows}.items():\n    part.clear()", "rows", "change 'rows'"),
-        ("rows[0].append(2)", "both", "change 'both'"),
-        ("df.fillna(0, inplace=True)", "df", "change 'df'"),
-        ("grid.reshape(3, 1)[0] = 1", "grid", "change 'grid'"),
-        ("np.random.shuffle(grid)", "grid", "change 'grid'"),
-        ("process(rows)", "rows", "change 'rows'"),
-        ("os.environ['A'] = '1'", "pass", "environment variables"),
-        ("warnings.simplefilter('ignore')", "pass", "warning filters"),
-        ("plt.rcParams.update({})", "pass", "matplotlib's settings"),
-        ("df.to_csv('a.csv')", "pd.read_csv('./a.csv')", "writes the file a.csv"),
-        ("np.save('a', grid)", "np.load('a.npy')", "writes the file"),
-        ("(Path('out') / 'a').write_text('')", "os.listdir('out')", "writes the file"),
-        ("df.to_parquet(name)", "pd.read_parquet('x.parquet')", "writes the file x.parquet"),
-        ("open('a').read()", "open('a', 'w')", "reads the file a"),
-        ("df.to_sql('t', name)", "pd.read_sql('t', name)", "database"),
-        ("!touch a", "pass", "shell command in 'first'"),
-        ("pass", "os.system('ls')", "os.system() in 'second'"),
+        ("tidy(df)", "df", "changed", "change 'df' in place"),
+        ("for part in both:\n    part[0] = 1", "df", "changed", "change 'df' in place"),
+        ("for key, part in {'a': rows}.items():\n    part.clear()", "rows", "changed", "change 'rows'"),
+        ("rows[0].append(2)", "both", "changed", "change 'both'"),
+        ("df.fillna(0, inplace=True)", "df", "changed", "change 'df'"),
+        ("grid.reshape(3, 1)[0] = 1", "grid", "changed", "change 'grid'"),
+        ("np.random.shuffle(grid)", "grid", "changed", "change 'grid'"),
+        ("process(rows)", "rows", "changed", "change 'rows'"),
+        ("os.environ['A'] = '1'", "pass", "process", "environment variables"),
+        ("warnings.simplefilter('ignore')", "pass", "process", "warning filters"),
+        ("plt.rcParams.update({})", "pass", "process", "matplotlib's settings"),
+        ("df.to_csv('a.csv')", "pd.read_csv('./a.csv')", "file", "writes the file a.csv"),
+        ("np.save('a', grid)", "np.load('a.npy')", "file", "writes the file"),
+        ("(Path('out') / 'a').write_text('')", "os.listdir('out')", "file", "writes the file"),
+        ("df.to_parquet(name)", "pd.read_parquet('x.parquet')", "file", "writes the file x.parquet"),
+        ("open('a').read()", "open('a', 'w')", "file", "reads the file a"),
+        ("df.to_sql('t', name)", "pd.read_sql('t', name)", "file", "database"),
+        ("!touch a", "pass", "barrier", "shell command in 'first'"),
+        ("pass", "os.system('ls')", "barrier", "os.system() in 'second'"),
     ],
 )
-def test_an_inferred_edge_says_why_and_how_to_remove_it(first, second, because):
+def test_an_inferred_edge_says_why_and_how_to_remove_it(first, second, cause, because):
     edge = edge_between(first, second)
     assert not edge.declared
+    assert cause in edge.causes
     assert because in edge.reason
     assert edge.remedy
 
 
 def test_a_seed_orders_only_the_steps_that_may_draw():
     seed = "np.random.seed(0)"
-    assert "generator of numpy" in edge_between("np.random.rand()", "train_test_split(rows)", seed).reason
+    edge = edge_between("np.random.rand()", "train_test_split(rows)", seed)
+    assert edge.causes == ("random",)
+    assert "generator of numpy" in edge.reason
     assert edge_between("np.random.rand()", "random.random()", seed) is None
     assert (
         edge_between("np.random.rand()", "RandomForestClassifier(random_state=1).fit(df, grid)", seed) is None
@@ -111,4 +114,5 @@ def test_a_value_that_cannot_be_saved_is_named():
         "--- step:a\nlog = open('l', 'w')\ntext = open('t').read()\n--- step:b\ntext\n--- step:c\nlog.close()"
     )
     assert [job.parts for job in plan.jobs] == [("a", "c"), ("b",)]
+    assert plan.diagnostics[0].code == "shared-process"
     assert "'log' holds an open file" in plan.diagnostics[0].message
