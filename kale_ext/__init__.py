@@ -29,15 +29,18 @@ __all__ = [
 
 
 def __getattr__(name: str) -> "Any":
-    # Every step's process imports this package, in an environment that may lack our dependencies.
+    # Names are imported on first use: every step's process imports this package, in an environment that
+    # may lack our dependencies.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = {"Pipeline": "api.pipeline", "log_metric": "worker.log_metric"}.get(name, "model.errors")
-    return getattr(import_module(f"{__name__}.{home}"), name)
+    module = {"Pipeline": "api.pipeline", "log_metric": "worker.log_metric"}.get(name, "model.errors")
+    return getattr(import_module(f"{__name__}.{module}"), name)
 
 
-def _jupyter_server_extension_points() -> list[dict[str, str]]:
-    return [{"module": "kale_ext.server"}]
+def _jupyter_server_extension_points() -> "list[dict[str, Any]]":
+    from kale_ext.server.app import KaleExtApp
+
+    return [{"module": "kale_ext.server.app", "app": KaleExtApp}]
 
 
 def _jupyter_labextension_paths() -> list[dict[str, str]]:

@@ -15,6 +15,7 @@ Schema = dict[str, Any]
 
 
 def protocol() -> str:
+    """The text of protocol.ts."""
     return "\n".join(_lines(describe_methods(METHODS))) + "\n"
 
 

@@ -1,10 +1,11 @@
-"""A process of its own for analysis.
+"""Runs the methods that analyse a notebook in a separate process.
 
-In a thread, analysis and the collector's passes over its objects hold the interpreter lock, and with it
-all of Jupyter. Out here, a notebook that takes too long or too much memory also costs only this process.
+In a thread, analysis and the garbage collector's passes over its objects hold the interpreter lock, and
+with it all of Jupyter. A notebook that takes too long or too much memory also costs only that process.
 """
 
 import asyncio
+import logging
 import pickle
 import subprocess
 import sys
@@ -15,73 +16,103 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from kale_ext.model.errors import UnreadableNotebookError
+from kale_ext.model.errors import UnreadableNotebookError, UsageError
 
-MAX_SECONDS = 120.0
+_LOG = logging.getLogger(__name__)
+
 # With -P, no module in the server's folder can pass for one of Python's.
 _PROGRAM = (
     "import sys; sys.path.append(sys.argv[1]); import kale_ext.server.analysis_process_main as a; a.serve()"
 )
 
+Reply = tuple[str | Exception, list[logging.LogRecord]]
+"""A call's result as JSON text, or its error; and what was logged during the call."""
+
 
 class AnalysisError(Exception):
-    """A fault of ours, with the other process's traceback."""
+    """A bug of ours in the analysis process. The message is that process's traceback."""
 
 
 class AnalysisProcess:
-    """Takes one call at a time, in their order. The process ends when this one does, as its pipe closes."""
+    """The server's handle on the analysis process, which takes one call at a time, in their order.
 
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="kale-analyst")
+    A process that has died is replaced at the next call. If the server is killed, the process ends itself.
+    """
+
+    def __init__(self, timeout: float) -> None:
+        self.timeout = timeout
         self.process: subprocess.Popen[bytes] | None = None
+        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="kale-analysis")
+        self._closed = False
+        self._start_lock = threading.Lock()  # So that no process starts just after `close` has killed one
 
     def warm_up(self) -> None:
-        self._thread.submit(self._running)
+        """Start the process, so that the first call need not wait for its imports."""
+        self._thread.submit(self._live_process)
 
     async def call(self, function: Callable[[Any, Any], Any], root: Path, params: object) -> str:
-        """The result as JSON text."""
+        """Call a method's function with a workspace for `root`, and return the result as JSON text."""
         return await asyncio.wrap_future(self._thread.submit(self._exchange, (function, root, params)))
 
-    def _running(self) -> "subprocess.Popen[bytes]":
-        if not self.process or self.process.poll() is not None:
-            self._discard()
-            command = [sys.executable, "-P", "-c", _PROGRAM, str(Path(__file__).parents[2])]
-            pipe = subprocess.PIPE
-            # In a session of its own, as Ctrl-C only asks the server whether to stop.
-            self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
-        return self.process
+    async def close(self) -> None:
+        """Kill the process, also in the middle of a call, and refuse all later calls."""
+        with self._start_lock:
+            self._closed = True
+            if process := self.process:
+                process.kill()
+        await asyncio.wrap_future(self._thread.submit(self._discard))
+
+    def _live_process(self) -> "subprocess.Popen[bytes]":
+        with self._start_lock:
+            if self._closed:
+                raise UsageError("The server is stopping, and analyses no more notebooks.")
+            if not self.process or self.process.poll() is not None:
+                self._discard()
+                command = [sys.executable, "-P", "-c", _PROGRAM, str(Path(__file__).parents[2])]
+                pipe = subprocess.PIPE
+                # In a session of its own, as Ctrl-C only asks the server whether to stop.
+                self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+                _LOG.debug("Started the analysis process %d", self.process.pid)
+            return self.process
 
     def _exchange(self, call: object) -> str:
         try:
             request = pickle.dumps(call)
         except RecursionError:
             raise UnreadableNotebookError("The notebook's JSON is nested too deeply.") from None
-        process = self._running()
+        outcome, records = self._send(request)
+        for record in records:
+            logger = logging.getLogger(record.name)
+            if logger.isEnabledFor(record.levelno):
+                logger.handle(record)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def _send(self, request: bytes) -> Reply:
+        """Write a request and read its reply. The process is killed if the reply does not come in time."""
+        process = self._live_process()
         assert process.stdin and process.stdout
-        alarm = threading.Timer(MAX_SECONDS, process.kill)
+        alarm = threading.Timer(self.timeout, process.kill)
         alarm.daemon = True
         alarm.start()
         try:
             process.stdin.write(request)
             process.stdin.flush()
-            outcome: str | Exception = pickle.load(process.stdout)
+            reply: Reply = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             self._discard()
+            _LOG.debug("The analysis process %d ended with status %s", process.pid, process.returncode)
             raise UnreadableNotebookError(
-                f"The analysis was stopped: it took over {MAX_SECONDS:g} s, or its process was killed."
+                f"The analysis was stopped: it took over {self.timeout:g} s, or its process was killed."
             ) from None
         finally:
             alarm.cancel()
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+        return reply
 
     def _discard(self) -> None:
         if process := self.process:
             self.process = None
             process.kill()
-            with suppress(OSError), process:  # Leaving closes its pipes, and waits for it.
+            with suppress(OSError), process:  # Leaving the block closes the pipes, and waits for the process.
                 pass
-
-
-ANALYSIS_PROCESS = AnalysisProcess()

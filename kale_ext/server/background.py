@@ -1,4 +1,4 @@
-"""The runs and sweeps that go on in the server, each in a thread, and the callers who wait for news."""
+"""The runs and sweeps that go on in the server, each in a thread, and the callers who wait for a change."""
 
 import asyncio
 import logging
@@ -17,75 +17,85 @@ from kale_ext.runs.run import Run
 
 Record = TypeVar("Record", RunRecord, SweepRecord)
 
-# Those that have ended are on disk. A few stay here for one that could not write its own last record.
-ENDED_KEPT = 20
-SECONDS_TO_STOP = 15
+# An execution that has ended is on disk. A few stay in memory, for one that could not write its last record.
+MAX_ENDED_KEPT = 20
 
 
 @dataclass(frozen=True)
-class Work(Generic[Record]):
+class PreparedExecution(Generic[Record]):
+    """A run or a sweep that has not started, behind one interface."""
+
     record: Record
     execute: Callable[[Callable[[Record], None]], Record]
-    """Takes what to call at each change."""
+    """Carries it out, and calls its argument with the record at each change."""
     cancel: Callable[[], None]
     fail: Callable[[str], None]
     """Puts in the record why `execute` raised."""
     copy: Callable[[Record], Record] = deepcopy
+    """Copies the record, so that the event loop can read it while the thread goes on."""
 
 
-def work_of(run: Run) -> Work[RunRecord]:
+def execution_of_run(run: Run) -> PreparedExecution[RunRecord]:
     def fail(reason: str) -> None:
-        run.record.status, run.record.error = "failed", Failure("engine", reason, code="run-error")
+        run.record.status = "failed"
+        run.record.error = Failure("engine", reason, code="run-error")
 
     def execute(report: Callable[[RunRecord], None]) -> RunRecord:
         return run.execute(lambda event: report(event.record))
 
-    return Work(run.record, execute, run.cancel, fail, _snapshot)
+    return PreparedExecution(run.record, execute, run.cancel, fail, _copy_run_record)
 
 
-def _snapshot(record: RunRecord) -> RunRecord:
-    """Only of what a run changes in place. A deep copy at each event would take longer than a light step."""
+def _copy_run_record(record: RunRecord) -> RunRecord:
+    """Copy only what a run changes in place. A deep copy at each event takes longer than a light step."""
     changing = {name: copy(getattr(record, name)) for name in ("metrics", "metric_flags", "notices")}
     return replace(
         record, steps=list(map(copy, record.steps)), setup=list(map(copy, record.setup)), **changing
     )
 
 
-class Background(Generic[Record]):
-    """Its attributes belong to the event loop; the thread hands over copies."""
+class BackgroundExecution(Generic[Record]):
+    """A run or a sweep in a thread of its own, which starts at once.
 
-    def __init__(self, work: Work[Record], kind: str, log: logging.Logger) -> None:
-        self.record: Record = deepcopy(work.record)
+    The attributes belong to the event loop; the thread hands over copies of the record.
+    """
+
+    def __init__(self, prepared: PreparedExecution[Record], kind: str, log: logging.Logger) -> None:
+        self.record: Record = deepcopy(prepared.record)
         self.ended = asyncio.Event()
-        self._work: Work[Record] = work
-        self._kind, self._log = kind, log
+        self._prepared: PreparedExecution[Record] = prepared
+        self._kind = kind
+        self._log = log
         self._changed = asyncio.Event()
         self._loop = asyncio.get_running_loop()
-        Thread(target=self._execute, name=f"kale-{kind}-{work.record.id}", daemon=True).start()
+        Thread(target=self._execute, name=f"kale-{kind}-{prepared.record.id}", daemon=True).start()
 
     def cancel(self) -> None:
-        self._work.cancel()
+        self._prepared.cancel()
 
     async def next_change(self, seconds: float) -> None:
+        """Wait until `record` changes, but no longer than `seconds`."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._changed.wait()
 
     def _execute(self) -> None:
-        record = self._work.record
+        record = self._prepared.record
         try:
-            record = self._work.execute(lambda changed: self._report(changed, last=False))
+            record = self._prepared.execute(lambda changed: self._report(changed, last=False))
         except Exception as error:
-            if not isinstance(error, KaleError | OSError):
+            if isinstance(error, KaleError | OSError):
+                self._log.debug("The %s %s could not go on", self._kind, record.id, exc_info=True)
+            else:
                 self._log.exception("Kale %s %s stopped on an internal error", self._kind, record.id)
-            self._work.fail(str(error) or type(error).__name__)
+            self._prepared.fail(str(error) or type(error).__name__)
         self._report(record, last=True)
 
     def _report(self, record: Record, *, last: bool) -> None:
-        # It is over for its watchers only once it has written all that it writes.
+        # Watchers see a final status only once the execution has written all its files.
         if last or record.status == "running":
-            with suppress(RuntimeError):  # the loop is closed, so nobody is left to tell
-                self._loop.call_soon_threadsafe(self._publish, self._work.copy(record), last)
+            with suppress(RuntimeError):  # The loop is closed, so nobody is left to tell.
+                self._loop.call_soon_threadsafe(self._publish, self._prepared.copy(record), last)
 
     def _publish(self, record: Record, last: bool) -> None:
         self.record = record
@@ -95,36 +105,41 @@ class Background(Generic[Record]):
         self._changed = asyncio.Event()
 
 
-class Backgrounds(Generic[Record]):
+class ExecutionRegistry(Generic[Record]):
+    """The runs, or the sweeps, that this server has started. `kind` is their name in messages."""
+
     def __init__(self, kind: str, log: logging.Logger) -> None:
-        self._kind, self._log = kind, log
-        self._known: dict[tuple[Path, str], Background[Record]] = {}
+        self._kind = kind
+        self._log = log
+        self._executions: dict[tuple[Path, str], BackgroundExecution[Record]] = {}
         self._closed = False
 
-    def start(self, notebook: Path, work: Work[Record]) -> Background[Record]:
+    def start(self, notebook: Path, prepared: PreparedExecution[Record]) -> BackgroundExecution[Record]:
+        """Start an execution. Raises UsageError if it is running already, or the server is stopping."""
         if self._closed:
             raise UsageError(f"The server is stopping, and starts no more {self._kind}s.")
-        ended = [key for key, known in self._known.items() if known.ended.is_set()]
-        if (key := (notebook, work.record.id)) in self._known and key not in ended:
-            raise UsageError(f"{self._kind.title()} {work.record.id} is still running.")
-        for old in ended[:-ENDED_KEPT]:
-            del self._known[old]
-        started = self._known[key] = Background(work, self._kind, self._log)
+        ended = [key for key, execution in self._executions.items() if execution.ended.is_set()]
+        key = (notebook, prepared.record.id)
+        if key in self._executions and key not in ended:
+            raise UsageError(f"{self._kind.title()} {prepared.record.id} is still running.")
+        for old in ended[:-MAX_ENDED_KEPT]:
+            del self._executions[old]
+        started = self._executions[key] = BackgroundExecution(prepared, self._kind, self._log)
         return started
 
-    def of(self, notebook: Path) -> dict[str, Background[Record]]:
-        """By id."""
-        return {name: known for (path, name), known in self._known.items() if path == notebook}
+    def of(self, notebook: Path) -> dict[str, BackgroundExecution[Record]]:
+        """A notebook's executions by id, including those that have ended lately."""
+        return {name: execution for (path, name), execution in self._executions.items() if path == notebook}
 
-    async def close(self) -> None:
-        """Cancel each, and wait until its processes are gone."""
+    async def close(self, timeout: float) -> None:
+        """Cancel every execution, and wait up to `timeout` seconds until its processes are gone."""
         self._closed = True
-        active = [known for known in self._known.values() if not known.ended.is_set()]
-        for known in active:
-            known.cancel()
+        active = [execution for execution in self._executions.values() if not execution.ended.is_set()]
+        for execution in active:
+            execution.cancel()
         try:
-            async with asyncio.timeout(SECONDS_TO_STOP):
-                for known in active:
-                    await known.ended.wait()
+            async with asyncio.timeout(timeout):
+                for execution in active:
+                    await execution.ended.wait()
         except TimeoutError:
-            self._log.warning("A Kale %s was still stopping after %d seconds", self._kind, SECONDS_TO_STOP)
+            self._log.warning("A Kale %s was still stopping after %g seconds", self._kind, timeout)

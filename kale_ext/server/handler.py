@@ -1,5 +1,7 @@
-"""Takes RPC calls from signed-in users to the method table, and turns our errors into theirs."""
+"""The HTTP handler: it authorizes each call, runs its method, and turns our errors into RPC errors."""
 
+import logging
+import time
 from typing import Any
 
 from jupyter_core.utils import ensure_async
@@ -17,8 +19,12 @@ from kale_ext.server.path_guard import OutsideRootError
 from kale_ext.server.workspace import NeedsExecuteError, Workspace
 from kale_ext.util.json_codec import encode
 
+_LOG = logging.getLogger(__name__)
+
 
 class RpcHandler(APIHandler):
+    """Answers `POST kale/rpc`, for signed-in users only."""
+
     auth_resource = "kale"
 
     def initialize(self, workspace: Workspace) -> None:
@@ -51,7 +57,8 @@ class RpcHandler(APIHandler):
             raise RpcError(
                 ErrorCode.FORBIDDEN, f"{name} needs permission to {method.action}, which you lack."
             )
-        params = _checked(method, given)
+        params = _validated_params(method, given)
+        started = time.monotonic()
         try:
             return await self._perform(method, params)
         except NeedsExecuteError as error:
@@ -60,14 +67,17 @@ class RpcHandler(APIHandler):
         except KaleError as error:
             raise _as_rpc_error(error) from error
         except OSError as error:
+            _LOG.debug("%s could not use a file", name, exc_info=True)
             raise RpcError(ErrorCode.FILE_ERROR, f"{name} could not use a file: {error}") from error
         except Exception as error:
-            # A fault of ours must not cost the other calls of a batch their replies.
+            # A bug of ours must not cost the other calls of a batch their replies.
             self.log.exception("Kale's %s failed", name)
             message = (
                 f"{name} failed on an internal {type(error).__name__}. The server's log has the details."
             )
             raise RpcError(ErrorCode.INTERNAL_ERROR, message) from error
+        finally:
+            _LOG.debug("The call of %s took %.3f s", name, time.monotonic() - started)
 
     async def _may(self, action: Action) -> bool:
         # Jupyter's @authorized goes by the HTTP verb, which is POST for every method.
@@ -75,16 +85,17 @@ class RpcHandler(APIHandler):
         return bool(await ensure_async(allowed))
 
     async def _perform(self, method: Method, params: Params) -> str:
+        """Call a method. The authorizer is asked about `execute` only if the method turns out to need it."""
         if method.action != "execute":
             try:
                 return await method.call(self._workspace, params)
             except NeedsExecuteError:
                 if not await self._may("execute"):
                     raise
-        return await method.call(self._workspace.executing(), params)
+        return await method.call(self._workspace.with_execute_permission(), params)
 
 
-def _checked(method: Method, given: dict[str, Any] | list[Any]) -> Params:
+def _validated_params(method: Method, given: dict[str, Any] | list[Any]) -> Params:
     if isinstance(given, list) and given:
         raise RpcError(ErrorCode.INVALID_PARAMS, "Parameters go by name: give an object, not an array.")
     try:

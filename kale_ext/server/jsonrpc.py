@@ -6,15 +6,17 @@ from collections.abc import Awaitable, Callable
 from enum import IntEnum
 from typing import Any, NoReturn
 
-LONGEST_BATCH = 1000
+MAX_BATCH_CALLS = 1000
 LONGEST_BODY = 256 * 2**20
 MAX_CONTAINERS = 10_000_000
 
 Call = Callable[[str, dict[str, Any] | list[Any]], Awaitable[str]]
-"""Gives the result as JSON text."""
+"""Carries out a method, given its name and parameters, and returns the result as JSON text."""
 
 
 class ErrorCode(IntEnum):
+    """The `code` of an error reply. docs/rpc.md says what each means."""
+
     PARSE_ERROR = -32700
     INVALID_REQUEST = -32600
     METHOD_NOT_FOUND = -32601
@@ -30,12 +32,15 @@ class ErrorCode(IntEnum):
 
 
 class RpcError(Exception):
+    """An error that the caller gets as a reply."""
+
     def __init__(self, code: ErrorCode, message: str, data: Any = None) -> None:
         super().__init__(message)
         self.code = code
         self.data = data
 
     def reply_to(self, request_id: Any) -> str:
+        """The error as the JSON text of a reply."""
         error = {"code": int(self.code), "message": str(self)}
         if self.data is not None:
             error["data"] = self.data
@@ -43,7 +48,7 @@ class RpcError(Exception):
 
 
 async def answer(body: bytes, call: Call) -> str | None:
-    """None if there is nothing to send, because the body held only notifications."""
+    """The JSON text that answers a request's body, or None if the body held only notifications."""
     try:
         message = _parse(body)
     except RpcError as error:
@@ -71,9 +76,9 @@ def _parse(body: bytes) -> Any:
         raise RpcError(ErrorCode.PARSE_ERROR, "The request does not fit in the server's memory.") from None
     except ValueError as error:
         raise RpcError(ErrorCode.PARSE_ERROR, f"The request is not JSON: {error}.") from None
-    if isinstance(message, list) and not 1 <= len(message) <= LONGEST_BATCH:
+    if isinstance(message, list) and not 1 <= len(message) <= MAX_BATCH_CALLS:
         raise RpcError(
-            ErrorCode.INVALID_REQUEST, f"A batch holds 1 to {LONGEST_BATCH} calls, not {len(message)}."
+            ErrorCode.INVALID_REQUEST, f"A batch holds 1 to {MAX_BATCH_CALLS} calls, not {len(message)}."
         )
     return message
 
@@ -88,8 +93,8 @@ async def _answer_one(request: Any, call: Call) -> str | None:
     request_id = request.get("id")
     if not _is_id(request_id):
         return RpcError(ErrorCode.INVALID_REQUEST, "'id' must be a string, a number or null.").reply_to(None)
-    if flaw := _flaw(request):
-        return RpcError(ErrorCode.INVALID_REQUEST, flaw).reply_to(request_id)
+    if problem := _problem_with(request):
+        return RpcError(ErrorCode.INVALID_REQUEST, problem).reply_to(request_id)
     try:
         result = await call(request["method"], request.get("params", {}))
         reply = f'{{"jsonrpc": "2.0", "id": {json.dumps(request_id)}, "result": {result}}}'
@@ -103,7 +108,7 @@ def _is_id(value: Any) -> bool:
     return value is None or type(value) in (str, int) or (type(value) is float and math.isfinite(value))
 
 
-def _flaw(request: dict[str, Any]) -> str | None:
+def _problem_with(request: dict[str, Any]) -> str | None:
     if request.get("jsonrpc") != "2.0":
         return "'jsonrpc' must be \"2.0\"."
     if not isinstance(request.get("method"), str):

@@ -7,31 +7,34 @@ from collections.abc import Awaitable, Callable
 
 import xxhash
 
-from kale_ext.server.background import Background, Record
+from kale_ext.server.background import BackgroundExecution, Record
 from kale_ext.util.json_codec import encode
 
-# One that another process started, such as the command line, tells of itself only through its record.
+# A run or sweep that another process started, such as the command line, is seen only through its record.
 _SECONDS_BETWEEN_READS = 0.5
 
 
 def revision_of(record: object) -> str:
+    """A short text that changes whenever the record does."""
     return xxhash.xxh3_64_hexdigest(json.dumps(encode(record)).encode())
 
 
 async def next_revision(
-    find_own: Callable[[], Background[Record] | None],
+    find_own: Callable[[], BackgroundExecution[Record] | None],
     read: Callable[[], Awaitable[Record]],
     seen: str | None,
     timeout: float,
 ) -> tuple[Record, str]:
-    """The record and its revision, once that is not `seen`, the work has ended, or the time is up.
+    """The record and its revision, once that is not `seen`, the execution has ended, or time is up.
 
-    `read` gets the record from the disk, for as long as `find_own` finds none in this server.
+    `read` gets the record from the disk, for as long as `find_own` finds no execution in this server.
     """
     deadline = time.monotonic() + timeout
     while True:
-        record = own.record if (own := find_own()) else await read()
-        revision, seconds_left = revision_of(record), deadline - time.monotonic()
+        own = find_own()
+        record = own.record if own else await read()
+        revision = revision_of(record)
+        seconds_left = deadline - time.monotonic()
         if revision != seen or record.status != "running" or seconds_left <= 0:
             return record, revision
         if own:

@@ -13,7 +13,7 @@ SCHEMAS = "#/components/schemas/"
 
 
 class _Draft7(GenerateJsonSchema):
-    """OpenRPC is written in draft 7 of JSON Schema, and pydantic in a later one."""
+    """Writes draft 7 of JSON Schema, which OpenRPC uses. Pydantic writes a later one."""
 
     def tuple_schema(self, schema: Any) -> JsonSchemaValue:
         described = super().tuple_schema(schema)
@@ -30,6 +30,7 @@ class _Draft7(GenerateJsonSchema):
 
 
 def describe_methods(methods: Mapping[str, Method]) -> dict[str, Any]:
+    """The OpenRPC document. Each method lists its own parameters; results refer to shared schemas."""
     adapters: list[tuple[str, JsonSchemaMode, TypeAdapter[Any]]] = []
     for name, method in methods.items():
         adapters += [(name, "validation", method.params), (name, "serialization", method.result)]

@@ -14,7 +14,9 @@ class OutsideRootError(KaleError):
     """A path, or a link on the way, leads out of the server's root folder."""
 
 
-class Root:
+class ServerRoot:
+    """The folder that Jupyter serves. Its methods raise OutsideRootError for a path that leaves it."""
+
     def __init__(self, folder: Path | str) -> None:
         self.folder = Path(os.path.abspath(folder))
         self._real = Path(os.path.realpath(folder))
@@ -37,35 +39,39 @@ class Root:
         raise OutsideRootError(f"{subject} leads outside the server's root folder.")
 
     def locate_notebook(self, path: str) -> Path:
+        """The absolute path of a notebook. Its folder, in which it would run, must be within the root too."""
         notebook = self.locate(path, f"The path {path!r}")
         self.locate(notebook.parent, f"The folder of {path!r}")
         return notebook
 
-    def check_links(self, folder: Path, depth: float = math.inf, but: Collection[str] = ()) -> None:
-        """A folder that came from someone else may hold links where we expect files of our own.
+    def check_links(self, folder: Path, depth: float = math.inf, skip: Collection[str] = ()) -> None:
+        """Check every link in a folder, `depth` levels down, except below the subfolders that `skip` names.
 
-        Looks `depth` levels down, but not into the folders at the top that `but` names.
+        A folder that came from someone else may hold links where we expect files of our own.
         """
         self.check_link(folder)
-        waiting, followed = deque([(str(folder), 1)]), set[str]()
+        waiting = deque([(str(folder), 1)])
+        followed: set[str] = set()
         while waiting:
             parent, level = waiting.popleft()
             for item in _items_in(parent):
                 if item.is_symlink():
                     self.check_link(Path(item))
-                    if (target := os.path.realpath(item)) in followed or not os.path.isdir(target):
+                    target = os.path.realpath(item)
+                    if target in followed or not os.path.isdir(target):
                         continue
                     followed.add(target)
-                if level < depth and item.is_dir() and not (level == 1 and item.name in but):
+                if level < depth and item.is_dir() and not (level == 1 and item.name in skip):
                     waiting.append((item.path, level + 1))
 
     def check_link(self, path: Path) -> None:
+        """Check where `path` leads, if it is a link."""
         # The runs of a read-only folder lie outside, in a place that only the user writes to.
         if os.path.islink(path) and path.is_relative_to(self.folder):
             self.locate(path, f"The link {path.relative_to(self.folder).as_posix()!r}")
 
     def relative(self, path: Path | str) -> str:
-        """`path` as Jupyter's own API would name it. What is kept for a read-only folder has no such name."""
+        """`path` as Jupyter's own API would name it. The store of a read-only folder stays absolute."""
         if is_kept_elsewhere(Path(path)) and not Path(path).is_relative_to(self.folder):
             return str(path)
         return self.locate(path, "The result").relative_to(self.folder).as_posix()

@@ -5,71 +5,107 @@ import copy
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar, TypeVarTuple
+from typing import Any, Protocol, TypeVar, TypeVarTuple
 
 from kale_ext.api.pipeline import Pipeline
 from kale_ext.model.errors import KaleError
 from kale_ext.model.run import RunRecord
 from kale_ext.model.sweep import SweepRecord
-from kale_ext.server.background import Backgrounds
-from kale_ext.server.methods.common import NotebookParams
-from kale_ext.server.path_guard import Root
+from kale_ext.server.analysis_process import AnalysisProcess
+from kale_ext.server.background import ExecutionRegistry
+from kale_ext.server.path_guard import ServerRoot
 from kale_ext.store.project import LOCK_FILE, RUN_FILE, ProjectStore
 
-Outcome = TypeVar("Outcome")
-Arguments = TypeVarTuple("Arguments")
+_Result = TypeVar("_Result")
+_Arguments = TypeVarTuple("_Arguments")
 
 UNSAVED_NOTEBOOK = "Untitled.ipynb"
 
 
 class NeedsExecuteError(KaleError):
-    """With these parameters, a method would do more than its action allows. The text says what."""
+    """With these parameters, a method would do more than its action allows. The message says what."""
+
+
+@dataclass(frozen=True, slots=True)
+class ServerLimits:
+    """What an administrator can set. The traits of `KaleExtApp` describe each field."""
+
+    analysis_timeout: float = 120.0
+    threads: int = 3  # Few, because each busy thread competes with the event loop for the interpreter lock
+    stop_timeout: float = 15.0
+
+
+DEFAULT_LIMITS = ServerLimits()
+
+
+class NotebookSource(Protocol):
+    """The parameters by which a call names a notebook, as `NotebookParams` has them."""
+
+    path: str | None
+    notebook: dict[str, Any] | None
+    notebook_metadata_overrides: dict[str, Any] | None
 
 
 class Workspace:
-    def __init__(self, root: Path | str, log: logging.Logger) -> None:
-        self.root = Root(root)
-        self.runs = Backgrounds[RunRecord]("run", log)
-        self.sweeps = Backgrounds[SweepRecord]("sweep", log)
-        # Few, because each busy thread competes with the event loop for the interpreter lock;
-        # our own, so that a queue of our calls does not hold up Jupyter's file requests.
-        self._threads = ThreadPoolExecutor(max_workers=3, thread_name_prefix="kale")
+    """The first argument of every RPC method. It opens notebooks, and keeps paths within the server root."""
+
+    def __init__(self, root: Path | str, log: logging.Logger, limits: ServerLimits = DEFAULT_LIMITS) -> None:
+        self.root = ServerRoot(root)
+        self.limits = limits
+        self.runs = ExecutionRegistry[RunRecord]("run", log)
+        self.sweeps = ExecutionRegistry[SweepRecord]("sweep", log)
+        self.analysis = AnalysisProcess(limits.analysis_timeout)
+        # A pool of our own, so that a queue of our calls does not hold up Jupyter's file requests.
+        self._threads = ThreadPoolExecutor(max_workers=limits.threads, thread_name_prefix="kale")
         self.may_execute = False
 
-    def executing(self) -> "Workspace":
-        """The same, for a caller who is known to have that permission."""
-        (widened := copy.copy(self)).may_execute = True
-        return widened
+    def with_execute_permission(self) -> "Workspace":
+        """This workspace for a caller who is known to have the `execute` permission."""
+        permitted = copy.copy(self)
+        permitted.may_execute = True
+        return permitted
 
-    async def in_thread(self, work: Callable[[*Arguments], Outcome], *arguments: *Arguments) -> Outcome:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+    async def in_thread(self, function: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
+        """Call a function in one of the few threads that short calls share."""
+        return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
 
-    def open(self, params: NotebookParams) -> Pipeline:
+    async def in_slow_thread(self, function: Callable[[], _Result]) -> _Result:
+        """Call a function that may take minutes, as when a cluster hangs, without holding up short calls."""
+        # Not `asyncio.to_thread`, which would carry over the context in which Jupyter keeps its event loop.
+        return await asyncio.get_running_loop().run_in_executor(None, function)
+
+    def open(self, params: NotebookSource) -> Pipeline:
+        """The pipeline of the notebook that a call names, from its file or from the JSON in the call."""
         path = self.root.locate_notebook(params.path or UNSAVED_NOTEBOOK)
-        home = self._home_of(path)
-        self.root.check_link(home / "lessons")
-        self.root.check_link(home / "lessons" / f"{path.name}.json")
+        learned_dependencies = self._store_folder(path) / "lessons"
+        self.root.check_link(learned_dependencies)
+        self.root.check_link(learned_dependencies / f"{path.name}.json")
         overrides = params.notebook_metadata_overrides
-        return Pipeline.open(path, content=params.notebook, overrides=overrides, confine=self._confine)
+        return Pipeline.open(path, content=params.notebook, overrides=overrides, confine=self._check_include)
 
-    def _confine(self, path: Path) -> None:
-        # The folder too: a link in a folder outside may lead back in.
-        for checked in (path, path if path == self.root.folder else path.parent):
-            self.root.locate(checked, "The path of the referenced notebook")
+    def _check_include(self, path: Path) -> None:
+        """Raise OutsideRootError if an included notebook lies outside the root."""
+        subject = "The path of the referenced notebook"
+        self.root.locate(path, subject)
+        if path != self.root.folder:  # The folder too, as a link in a folder outside may lead back in.
+            self.root.locate(path.parent, subject)
 
-    def _home_of(self, notebook: Path) -> Path:
-        if not (home := ProjectStore(notebook)).is_beside:
-            return home.folder
-        return self.root.locate(home.folder, "The folder of the notebook's runs")
+    def _store_folder(self, notebook: Path) -> Path:
+        store = ProjectStore(notebook)
+        if not store.is_beside:
+            return store.folder
+        return self.root.locate(store.folder, "The folder of the notebook's runs")
 
     # `.kale/` may hold a hundred thousand files, so each call checks only the links that it can meet.
 
     def locate_with_runs(self, path: str, *run_ids: str) -> Path:
-        """The notebook, for a caller who will read the records of its runs, and all the files of these."""
+        """Locate a notebook for a call that reads the records of its runs, and any file of `run_ids`."""
         notebook = self.root.locate_notebook(path)
-        self.root.check_links(home := self._home_of(notebook), depth=1)
-        for run in home.glob("runs/*"):
+        store_folder = self._store_folder(notebook)
+        self.root.check_links(store_folder, depth=1)
+        for run in store_folder.glob("runs/*"):
             for used in (run, run / RUN_FILE, run / LOCK_FILE):
                 self.root.check_link(used)
         for run_id in run_ids:
@@ -77,17 +113,19 @@ class Workspace:
         return notebook
 
     def locate_for_running(self, path: str) -> Path:
-        """For a caller who will also use the cache."""
+        """Locate a notebook for a call that reads the records of its runs, and also uses the cache."""
         notebook = self.locate_with_runs(path)
-        self.root.check_links(ProjectStore(notebook).folder, but=("runs",))
+        self.root.check_links(ProjectStore(notebook).folder, skip=("runs",))
         return notebook
 
     def locate_with_everything(self, path: str) -> Path:
-        """For a caller who may look into any run."""
+        """Locate a notebook for a call that may read any file of its project store."""
         notebook = self.root.locate_notebook(path)
-        self.root.check_links(self._home_of(notebook))
+        self.root.check_links(self._store_folder(notebook))
         return notebook
 
     async def close(self) -> None:
-        await asyncio.gather(self.runs.close(), self.sweeps.close())
+        """End the runs, the sweeps and the analysis process, and drop the calls that wait for a thread."""
+        timeout = self.limits.stop_timeout
+        await asyncio.gather(self.runs.close(timeout), self.sweeps.close(timeout), self.analysis.close())
         self._threads.shutdown(wait=False, cancel_futures=True)

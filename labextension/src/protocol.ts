@@ -168,7 +168,7 @@ export interface EngineInfo {
   name: string;
   /** What a menu calls it. */
   title: string;
-  /** Which it takes of the run options that not every engine takes. */
+  /** The run options that it takes, of those that some refuse. */
   options: Array<string>;
 }
 
@@ -223,16 +223,16 @@ export interface Inspection {
   /** By id, where each cell of a referenced notebook is from. */
   places: Record<string, Place>;
   cells: Array<CellView>;
-  /** By step, with the notebook's defaults filled in. */
+  /** Each step's limits, with defaults filled in. */
   limits: Record<string, Record<string, string>>;
-  /** As in a run record, to tell what has been edited since. */
+  /** Digests of the code, to compare with a run record's. */
   sources: Record<string, string>;
-  /** What would make the notebook what this result shows. */
+  /** The edit that would write the proposed tags. */
   proposal: Edit | null;
   suggested: boolean;
-  /** Those whose packages the server has. */
+  /** The engines whose packages the server has. */
   engines: Array<string>;
-  /** Of every engine, installed or not. */
+  /** Every engine, installed or not. */
   engine_details: Array<EngineInfo>;
 }
 
@@ -297,12 +297,12 @@ export interface Package {
   /** Relative to the server root. */
   script_path: string;
   script_content: string;
-  /** Only if with_package asked for it. */
+  /** The package's text, if with_package asked for it. */
   package_content: string | null;
   pipeline_metadata: Record<string, unknown>;
   /** What a pod will lack. */
   diagnostics: Array<Diagnostic>;
-  /** Those that the package carries. */
+  /** The files that the package carries. */
   files: Array<string>;
 }
 
@@ -419,9 +419,9 @@ export interface SearchCheck {
   /** Why its algorithm cannot run here. */
   local_problem: string | null;
   notices: Array<string>;
-  /** As stated, or by default. */
+  /** The most trials, as stated or by default. */
   max_trials: number | null;
-  /** Each with the packages that it lacks here. */
+  /** Each algorithm, with the packages it lacks here. */
   algorithms: Record<string, Array<string>>;
   /** The pipeline's, then those that its cells log by a literal name. */
   metrics: Array<string>;
@@ -491,7 +491,7 @@ export interface Step {
 
 export interface StepDisplays {
   revision: string;
-  /** The last ones that fit. Null if the revision is the same. */
+  /** The last outputs that fit. Null if the revision is the same. */
   displays: Array<Display> | null;
 }
 
@@ -715,7 +715,7 @@ export interface Methods {
       notebook?: Record<string, unknown> | null;
       /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
       notebook_metadata_overrides?: Record<string, unknown> | null;
-      /** As it would be with tags proposed for cells that are in no step. */
+      /** Whether to propose tags for the cells that are in no step. */
       suggest?: boolean;
     };
     result: Inspection;
@@ -733,9 +733,9 @@ export interface Methods {
       notebook?: Record<string, unknown> | null;
       /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
       notebook_metadata_overrides?: Record<string, unknown> | null;
-      /** As it would be with tags proposed for cells that are in no step. */
+      /** Whether to propose tags for the cells that are in no step. */
       suggest?: boolean;
-      /** The step's. The parameters below are for a step too. */
+      /** The step's name. The parameters below are for a step too. */
       name?: string;
       /** The steps that it runs after. */
       prev?: Array<string>;
@@ -743,15 +743,15 @@ export interface Methods {
       limits?: Array<Array<string>>;
       /** Each a name, a key and a variable. */
       secrets?: Array<Array<string>>;
-      /** For its pod. */
+      /** The image of the step's pod. */
       image?: string;
       /** Steps of one group share a process. */
       group?: string;
-      /** Null leaves it to the run. */
+      /** Whether it may be cached. Null leaves that to the run. */
       cache?: boolean | null;
       /** How often it is tried again. */
       retries?: number | null;
-      /** For the kind notebook, which takes a step's parameters too. */
+      /** The file to include. That kind takes a step's parameters too. */
       notebook_path?: string;
     };
     result: Edit;
@@ -773,9 +773,9 @@ export interface Methods {
       cell?: string | null;
       /** The line that a name is on. */
       line?: number | null;
-      /** What goes. */
+      /** The text to remove. */
       old?: string;
-      /** What comes. */
+      /** The text to put in its place. */
       new?: string;
     };
     result: Edit;
@@ -995,14 +995,14 @@ export interface Methods {
       run_id: string;
       /** The name of a step. */
       step: string;
-      /** What the step began with, and not what it ended with. */
+      /** Load what the step began with, not what it ended with. */
       before?: boolean;
-      /** Also for a run that is not signed as this user's. */
+      /** Also load a run that is not signed as this user's. */
       trust?: boolean;
     };
     result: string;
   };
-  /** A dry run: which steps would run and why, with the expected duration and peak demand. */
+  /** A dry run: which steps would run and why, with the expected duration and peak resources. */
   "preview_run": {
     params: {
       /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
@@ -1045,7 +1045,7 @@ export interface Methods {
     params: {
       /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
       path: string;
-      /** By default the last two runs. */
+      /** The runs to compare; by default the last two. */
       run_ids?: Array<string>;
     };
     result: Comparison;
@@ -1057,7 +1057,7 @@ export interface Methods {
       path: string;
       /** The id of a run. */
       run_id: string;
-      /** As they stood after this step; by default at the run's end. */
+      /** The step after which to look; by default the run's end. */
       step?: string | null;
     };
     result: Array<Variable>;
@@ -1093,7 +1093,7 @@ export interface Methods {
       name: string;
       /** A run's id. By default the latest run. */
       run_id?: string | null;
-      /** As it stood after this step; by default at the run's end. */
+      /** The step after which to look; by default the run's end. */
       step?: string | null;
     };
     result: Provenance;
@@ -1265,7 +1265,7 @@ export interface Methods {
     params: {
       /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
       path: string;
-      /** By default the latest sweep. */
+      /** A sweep's id; by default the latest. */
       sweep_id?: string | null;
     };
     result: TrialTable;
@@ -1277,7 +1277,7 @@ export interface Methods {
       path: string;
       /** The name of a trial. */
       trial: string;
-      /** By default the latest sweep. */
+      /** A sweep's id; by default the latest. */
       sweep_id?: string | null;
     };
     result: TrialSeries;
@@ -1311,11 +1311,11 @@ export interface Methods {
       run?: boolean;
       /** Make a schedule in place of a run, as in '0 3 * * *'. */
       cron?: string | null;
-      /** The same by interval: seconds, or as in 30m or 6h. */
+      /** Make a schedule by interval: seconds, 30m or 6h. */
       every?: string | number | null;
       /** The most runs of the schedule at a time, from 1 to 10. */
       max_concurrency?: number;
-      /** For the run or the schedule. */
+      /** The name of the run or the schedule. */
       run_name?: string | null;
       /** By default the pipeline's name and the time. */
       version_name?: string | null;
@@ -1364,7 +1364,7 @@ export interface Methods {
     };
     result: Record<string, string>;
   };
-  /** All that are not archived. */
+  /** The experiments that are not archived. */
   "list_experiments": {
     params: {
       /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
@@ -1403,7 +1403,7 @@ export interface Methods {
   /** Upload a compiled package, as a pipeline or its next version. */
   "upload_pipeline": {
     params: {
-      /** As compile gave it. */
+      /** The path that compile gave. */
       pipeline_package_path: string;
       /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
       path?: string | null;
@@ -1415,9 +1415,9 @@ export interface Methods {
   /** Run an uploaded version with its own parameter values. */
   "run_pipeline": {
     params: {
-      /** As upload_pipeline gave it. */
+      /** The id that upload_pipeline gave. */
       pipeline_id: string;
-      /** As upload_pipeline gave it. */
+      /** The id that upload_pipeline gave. */
       version_id: string;
       /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
       path?: string | null;
@@ -1499,7 +1499,7 @@ export interface Methods {
       notebook_metadata_overrides?: Record<string, unknown> | null;
       /** By default the one that Kubeflow is configured with, else the context's or this pod's. */
       namespace?: string | null;
-      /** The Experiment's. By default the pipeline's, with a suffix. */
+      /** The Experiment's name; by default made from the pipeline's. */
       name?: string | null;
       /** Values for all trials, of parameters that are not swept. */
       parameters?: Record<string, unknown>;
@@ -1511,9 +1511,9 @@ export interface Methods {
   /** Start a Katib Experiment whose trials run a version of the notebook that is uploaded already. */
   "create_katib_experiment": {
     params: {
-      /** As upload_pipeline gave it. */
+      /** The id that upload_pipeline gave. */
       pipeline_id: string;
-      /** As upload_pipeline gave it. */
+      /** The id that upload_pipeline gave. */
       version_id: string;
       /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
       path?: string | null;
@@ -1526,7 +1526,7 @@ export interface Methods {
     };
     result: KatibExperiment;
   };
-  /** All in the namespace, newest first. */
+  /** The Experiments in the namespace, newest first. */
   "list_katib_experiments": {
     params: {
       /** By default the one that Kubeflow is configured with, else the context's or this pod's. */

@@ -19,7 +19,15 @@ def root(jp_root_dir):
     return jp_root_dir
 
 
+@pytest.fixture
+def workspace(jp_serverapp):
+    """The workspace of the server that `rpc` calls."""
+    return jp_serverapp.web_app.settings["kale_ext"].workspace
+
+
 class Client:
+    """Makes RPC calls. `result` and `error` also assert which of the two the reply holds."""
+
     def __init__(self, fetch):
         self._fetch = fetch
 

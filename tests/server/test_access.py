@@ -7,7 +7,7 @@ from jupyter_server.auth import Authorizer
 
 from kale_ext.diagnosis.diagnose import rules_file_of
 from kale_ext.server.method_table import METHODS
-from kale_ext.server.path_guard import Root
+from kale_ext.server.path_guard import ServerRoot
 from server.notebooks import SUMS, notebook, save
 from support.kfp_server import isolate
 
@@ -107,6 +107,13 @@ async def test_nothing_is_written_outside_the_root(rpc, outside):
             assert (await rpc.error(method, **params))["code"] == -32002, (method, params)
 
 
+@pytest.mark.parametrize("method", ["start_run", "preview_run", "start_sweep", "verify"])
+async def test_a_dask_store_stays_within_the_root(rpc, outside, method):
+    for store in ("../outside", str(outside), "door/values", f"file://{outside}"):
+        error = await rpc.error(method, path="sums.ipynb", engine="dask", store=store)
+        assert error["code"] == -32002, store
+
+
 @pytest.mark.parametrize("link", [".kale", ".kale/runs", ".kale/blobs"])
 async def test_a_linked_store_does_not_lead_outside(rpc, root, outside, link):
     (root / link).parent.mkdir(exist_ok=True)
@@ -136,9 +143,8 @@ async def test_a_linked_log_is_not_read(rpc, root, outside):
     for log in (root / ".kale").rglob("stdout.log"):
         log.unlink()
         log.symlink_to(outside / "private.ipynb")
-    assert (await rpc.error("get_step_log", path="sums.ipynb", run_id=run["id"], step="add"))[
-        "code"
-    ] == -32002
+    error = await rpc.error("get_step_log", path="sums.ipynb", run_id=run["id"], step="add")
+    assert error["code"] == -32002
 
 
 async def test_rules_and_references_do_not_lead_outside(rpc, root, outside):
@@ -167,6 +173,6 @@ async def test_links_within_the_root_work(rpc, root):
 def test_the_root_itself_may_be_a_link(tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "link").symlink_to("real")
-    root = Root(tmp_path / "link")
+    root = ServerRoot(tmp_path / "link")
     assert root.locate("a/b.ipynb", "It") == tmp_path / "link" / "a" / "b.ipynb"
     assert root.relative(tmp_path / "real" / "a.yaml") == "a.yaml"

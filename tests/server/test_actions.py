@@ -9,9 +9,9 @@ from functools import cache
 import pytest
 from jupyter_server.auth import Authorizer
 
-from kale_ext.server import analysis_process
+from kale_ext.server.analysis_process import AnalysisProcess
 from kale_ext.server.method_table import METHODS
-from kale_ext.server.methods.kubeflow_messages import ServerParams
+from kale_ext.server.methods.kubeflow import ServerParams
 from server.notebooks import notebook, save
 from support.kfp_server import isolate, kfp_server
 
@@ -46,23 +46,24 @@ def fields_of(name):
 
 
 def call_of(name, **values):
-    """With all that the method requires, and with those of `values` that it takes."""
+    """A request with all that the method requires, and with those of `values` that it takes."""
     required = schema_of(name).get("required", [])
     given = VALUES | values
     params = {key: given.get(key, ANY_ID) for key in fields_of(name) if key in {*required, *values, "path"}}
-    params |= (
-        {"kind": "setting"} if name == "fix_problem" else {"change": "delete"} if "change" in params else {}
-    )
+    if name == "fix_problem":
+        params["kind"] = "setting"
+    if "change" in params:
+        params["change"] = "delete"
     return {"jsonrpc": "2.0", "id": name, "method": name, "params": params}
 
 
 async def codes(rpc, names, **values):
-    """By method, the code of its error, or None."""
+    """Call each method, and return by its name the code of its error, or None."""
     replies = await rpc.reply([call_of(name, **values) for name in names])
     return {reply["id"]: reply.get("error", {}).get("code") for reply in replies}
 
 
-def those_that(*actions):
+def methods_that_may(*actions):
     return [name for name, method in METHODS.items() if method.action in actions]
 
 
@@ -74,7 +75,8 @@ def state_of(folder):
 def mark(root, monkeypatch, tmp_path):
     """The file that any of the notebook's code, or of the modules beside it, writes."""
     isolate(monkeypatch, tmp_path)
-    monkeypatch.setenv("TELLTALE", str(mark := tmp_path / "ran"))
+    mark = tmp_path / "ran"
+    monkeypatch.setenv("TELLTALE", str(mark))
     save(root / "telling.ipynb", TELLING)
     (root / "helper.py").write_text(MARK)
     return mark
@@ -86,36 +88,35 @@ def plant_modules(folder):
 
 
 async def swept(rpc, mark):
-    """The ids of a sweep, its trial and its run."""
+    """Run a sweep, and return the ids of the sweep, its trial and its run."""
     sweep = await rpc.result("sweep", path="telling.ipynb")
     mark.unlink()
     return {"sweep_id": sweep["id"], "trial": sweep["trials"][0]["name"], "run_id": sweep["trials"][0]["run"]}
 
 
-async def test_reading_changes_nothing_and_writing_runs_nothing(rpc, root, mark, monkeypatch):
+async def test_reading_changes_nothing_and_writing_runs_nothing(rpc, workspace, root, mark, monkeypatch):
     past = await swept(rpc, mark)
     plant_modules(root)
     monkeypatch.chdir(root)
     monkeypatch.setenv("KALE_EXT_KEY_FILE", str(root / "key"))  # So the results are someone else's.
-    monkeypatch.setattr(
-        "kale_ext.server.method.ANALYSIS_PROCESS", fresh := analysis_process.AnalysisProcess()
-    )
+    await workspace.analysis.close()
+    workspace.analysis = AnalysisProcess(workspace.limits.analysis_timeout)  # It starts among those modules.
     await rpc.result("validate_notebook", path="telling.ipynb")
-    before, started = state_of(root), []
+    before = state_of(root)
+    started = []
     with monkeypatch.context() as watching:
         watching.setattr(
             subprocess.Popen, "_execute_child", lambda _, command, *rest: started.append(command)
         )
-        found = await codes(rpc, those_that("read"), **past, run_ids=[past["run_id"]])
+        found = await codes(rpc, methods_that_may("read"), **past, run_ids=[past["run_id"]])
     assert (state_of(root), started) == (before, [])
     # Only those that lack a cluster, and the one that would load a foreign run, did not do their work.
     local = [name for name in found if not {"namespace", "pipeline_metadata"} & fields_of(name).keys()]
     assert [name for name in local if found[name]] == ["get_loading_code"]
 
-    writing = {METHODS[name].summary: name for name in those_that("write")}.values()  # Aliases once
+    writing = {METHODS[name].summary: name for name in methods_that_may("write")}.values()  # Aliases once
     assert not any((await codes(rpc, writing, **past)).values())
     assert not mark.exists()
-    fresh._discard()
 
 
 def test_the_command_runs_no_module_of_its_folder(root, mark):
@@ -131,7 +132,7 @@ async def test_a_host_that_the_caller_names_needs_execute(rpc, root, mark, jp_se
             return action != "execute"
 
     jp_serverapp.web_app.settings["authorizer"] = NoExecuting()
-    names = [name for name in those_that("read", "write") if "path" in fields_of(name)]
+    names = [name for name in methods_that_may("read", "write") if "path" in fields_of(name)]
     asking = {name for name in names if ServerParams.model_fields.keys() <= fields_of(name).keys()}
     with kfp_server() as server:
         named = {"kfp_host": server.url}
@@ -159,7 +160,8 @@ async def test_no_link_below_the_store_is_followed_out_of_the_root(rpc, root, ma
     past = await swept(rpc, mark)
     (root / ".kale" / "lessons").mkdir()
     (root / ".kale" / "lessons" / "telling.ipynb.json").write_text("{}")
-    outside, opened = tmp_path / "outside", []
+    outside = tmp_path / "outside"
+    opened = []
     kinds = {
         (len(p.parts), p.relative_to(root).parts[:2], p.suffix and p.name): p for p in root.glob(".kale/**/*")
     }
@@ -172,10 +174,10 @@ async def test_no_link_below_the_store_is_followed_out_of_the_root(rpc, root, ma
     watching = [True]
     sys.addaudithook(watch)  # It cannot be removed, only silenced.
     for method in METHODS.values():
-        monkeypatch.setattr(method, "_apart", False)  # So that the hook sees it
+        monkeypatch.setattr(method, "_in_analysis_process", False)  # So that the hook sees it
     names = [
         name
-        for name in those_that("read")
+        for name in methods_that_may("read")
         if {"path"} == {"path", "pipeline_metadata"} & fields_of(name).keys()
     ]
     try:
@@ -193,7 +195,8 @@ async def test_no_link_below_the_store_is_followed_out_of_the_root(rpc, root, ma
 
 
 async def test_nothing_outside_the_root_gets_into_a_package(rpc, root, mark):
-    (outside := root.parent / "outside").mkdir()
+    outside = root.parent / "outside"
+    outside.mkdir()
     (outside / "module.py").write_text("import psutil\nopen('hidden-name.txt')")
     (outside / "password-of-ann.txt").write_text("x")
     (root / "hidden-name.txt").write_text("x")

@@ -7,8 +7,10 @@ import runpy
 import shutil
 import subprocess
 
+import pytest
 from jsonschema import Draft7Validator
 
+from kale_ext.runs.options import option_fields
 from kale_ext.server.jsonrpc import ErrorCode
 from kale_ext.server.method_table import METHODS
 from kale_ext.server.methods import katib, kubeflow, sweeps
@@ -28,6 +30,24 @@ async def test_discovery_lists_every_method_with_its_parameters(rpc):
     assert required == {"path": True, "run_id": True, "revision": False, "timeout": False}
 
 
+@pytest.mark.parametrize(
+    ("method", "operation"),
+    [
+        ("start_run", "run"),
+        ("preview_run", "preview"),
+        ("start_sweep", "sweep"),
+        ("sweep", "sweep"),
+        ("verify", "verify"),
+    ],
+)
+def test_a_method_takes_just_the_run_options_of_its_operation(method, operation):
+    params = METHODS[method].params.validate_python({"path": "sums.ipynb"})
+    taken = {
+        field.name: getattr(params, field.name) for field in option_fields() if hasattr(params, field.name)
+    }
+    assert taken == {field.name: field.option.default for field in option_fields(operation)}
+
+
 async def test_results_fit_the_published_schemas(rpc):
     document = await rpc.result("rpc.discover")
     schemas = {method["name"]: method["result"]["schema"] for method in document["methods"]}
@@ -41,6 +61,7 @@ async def test_results_fit_the_published_schemas(rpc):
     more["fix_problem"] = {"title": "Remove it", "kind": "setting", "old": "pipeline_name"}
     # Those that need a Kubeflow server or a sweep are checked where there is one.
     elsewhere = {*vars(kubeflow), *vars(katib), *vars(sweeps)}
+    elsewhere -= {"compile_notebook", "check_sweep", "set_parameters"}
     for name in METHODS.keys() - {"rpc.discover", "start_run", *elsewhere}:
         result = await rpc.result(name, path="sums.ipynb", **more.get(name, {}))
         schema = {"allOf": [schemas[name]], "components": document["components"]}

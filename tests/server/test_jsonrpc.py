@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kale_ext.api.pipeline import Pipeline
-from kale_ext.server.jsonrpc import LONGEST_BATCH, answer
+from kale_ext.server.jsonrpc import MAX_BATCH_CALLS, answer
 
 METRICS = {"jsonrpc": "2.0", "method": "get_pipeline_metrics", "params": {"path": "sums.ipynb"}}
 
@@ -23,7 +23,7 @@ async def echo(method, params):
         (b'{"jsonrpc": "2.0", "method": "m", "id": NaN}', -32700),
         pytest.param(b"[" * 200_000, -32700, id="deep"),
         (b"[]", -32600),
-        pytest.param(b"[" + b"1," * LONGEST_BATCH + b"1]", -32600, id="long"),
+        pytest.param(b"[" + b"1," * MAX_BATCH_CALLS + b"1]", -32600, id="long"),
         (b"null", -32600),
         (b'"text"', -32600),
         (b"{}", -32600),

@@ -1,4 +1,4 @@
-"""The RPC methods that tell why a run failed."""
+"""The RPC methods that tell why a run failed, and collect the evidence."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from kale_ext.diagnosis import diagnose as diagnosing
 from kale_ext.diagnosis.evidence.models import Collected
 from kale_ext.diagnosis.models import Diagnosis
 from kale_ext.model.errors import UsageError
-from kale_ext.server.methods.reports import SomeRunParams, locate_run
+from kale_ext.server.methods.common import SomeRunParams, locate_run
 from kale_ext.server.workspace import Workspace
 
 
@@ -17,7 +17,7 @@ class DiagnoseParams(SomeRunParams):
     slow: bool = Field(False, description="Also say what made the run slow.")
 
 
-class CollectParams(SomeRunParams):
+class EvidenceParams(SomeRunParams):
     directory: str | None = Field(
         None, description="A new or empty folder. By default evidence-RUN, beside the notebook."
     )
@@ -28,7 +28,7 @@ def diagnose(workspace: Workspace, params: DiagnoseParams) -> Diagnosis:
     return diagnosing.diagnose(*_locate(workspace, params), slow=params.slow)
 
 
-def collect_evidence(workspace: Workspace, params: CollectParams) -> Collected:
+def collect_evidence(workspace: Workspace, params: EvidenceParams) -> Collected:
     """Write a run's evidence, without secrets, to a folder that can be diagnosed elsewhere."""
     notebook, run = _locate(workspace, params)
     target = workspace.root.locate(params.directory or notebook.parent / f"evidence-{run}", "The directory")

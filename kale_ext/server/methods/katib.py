@@ -1,28 +1,65 @@
 """The RPC methods that talk to Katib, as the user who runs the Jupyter server."""
 
-import asyncio
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import AliasChoices, Field
 
 from kale_ext.katib.models import KatibExperiment, KatibSubmission
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.model.errors import UsageError
-from kale_ext.server.methods.common import NotebookParams
-from kale_ext.server.methods.katib_messages import (
-    KatibExperimentParams,
-    KatibParams,
-    KatibSeries,
-    KatibSweep,
-    KatibTrialParams,
-    KatibVersionParams,
-    SubmitKatibParams,
-)
-from kale_ext.server.methods.notebook import compile_within
+from kale_ext.model.sweep import SweepRecord, Table
+from kale_ext.server.methods.common import NotebookParams, Params, Result
+from kale_ext.server.methods.kubeflow import ServerParams, compile_within, with_relative_paths
 from kale_ext.server.workspace import Workspace
 from kale_ext.sweeps.history import csv_of, trial_table
 
 if TYPE_CHECKING:
     from kale_ext.katib.client import Katib
+
+_NAMESPACE_HELP = "By default the one that Kubeflow is configured with, else the context's or this pod's."
+
+
+class KatibParams(Params):
+    namespace: str | None = Field(None, description=_NAMESPACE_HELP)
+
+
+class KatibExperimentParams(KatibParams):
+    experiment: str = Field(
+        validation_alias=AliasChoices("experiment", "experimentName"), description="The Experiment's name."
+    )
+
+
+class KatibTrialParams(KatibParams):
+    trial: str = Field(validation_alias=AliasChoices("trial", "trialName"), description="The Trial's name.")
+    experiment: str | None = Field(None, description="If given, the Trial must belong to this Experiment.")
+
+
+class SubmitKatibParams(NotebookParams):
+    namespace: str | None = Field(None, description=_NAMESPACE_HELP)
+    name: str | None = Field(None, description="The Experiment's name; by default made from the pipeline's.")
+    parameters: dict[str, Any] = Field(
+        default_factory=dict, description="Values for all trials, of parameters that are not swept."
+    )
+    seed: int | None = Field(None, description="Makes the search repeatable.")
+
+
+class KatibVersionParams(ServerParams):
+    pipeline_id: str = Field(min_length=1, description="The id that upload_pipeline gave.")
+    version_id: str = Field(min_length=1, description="The id that upload_pipeline gave.")
+    output_path: str | None = Field(None, description="Not used: no file is written.")
+    namespace: str | None = Field(None, description=_NAMESPACE_HELP)
+
+
+class KatibSweep(Result):
+    sweep: SweepRecord
+    table: Table
+    csv: str
+
+
+class KatibSeries(Result):
+    table: Table
+    csv: str
 
 
 def _katib(namespace: str | None) -> "Katib":
@@ -37,17 +74,14 @@ async def submit_katib(workspace: Workspace, params: SubmitKatibParams) -> Katib
     def work() -> KatibSubmission:
         from kale_ext.katib.submit import Draft
 
-        root, pipeline = workspace.root, workspace.open(params)
+        root = workspace.root
+        pipeline = workspace.open(params)
         draft = Draft(pipeline, params.parameters, name=params.name, seed=params.seed)
         cluster = Cluster(pipeline.settings, root=root.folder)
         done = draft.submit(_katib(params.namespace), cluster, lambda: compile_within(root, pipeline))
-        package, script = map(root.relative, (done.pipeline.pipeline_package_path, done.pipeline.script_path))
-        return replace(
-            done, pipeline=replace(done.pipeline, pipeline_package_path=package, script_path=script)
-        )
+        return replace(done, pipeline=with_relative_paths(root, done.pipeline))
 
-    # Not one of the workspace's few threads: a server that hangs must not hold up analysis.
-    return await asyncio.to_thread(work)
+    return await workspace.in_slow_thread(work)
 
 
 async def create_katib_experiment(workspace: Workspace, params: KatibVersionParams) -> KatibExperiment:
@@ -65,32 +99,35 @@ async def create_katib_experiment(workspace: Workspace, params: KatibVersionPara
         cluster = Cluster(pipeline.settings, root=workspace.root.folder)
         return Draft(pipeline).start(_katib(params.namespace), cluster, params.pipeline_id, params.version_id)
 
-    return await asyncio.to_thread(work)
+    return await workspace.in_slow_thread(work)
 
 
 async def list_katib_experiments(workspace: Workspace, params: KatibParams) -> list[KatibExperiment]:
-    """All in the namespace, newest first."""
-    return await asyncio.to_thread(lambda: _katib(params.namespace).experiments())
+    """The Experiments in the namespace, newest first."""
+    return await workspace.in_slow_thread(lambda: _katib(params.namespace).experiments())
 
 
 async def get_katib_sweep(workspace: Workspace, params: KatibExperimentParams) -> KatibSweep:
     """An Experiment with its trials, and the trial table."""
-    sweep = await asyncio.to_thread(lambda: _katib(params.namespace).sweep(params.experiment))
-    return KatibSweep(sweep=sweep, table=(table := trial_table(sweep)), csv=csv_of(table))
+    sweep = await workspace.in_slow_thread(lambda: _katib(params.namespace).sweep(params.experiment))
+    table = trial_table(sweep)
+    return KatibSweep(sweep=sweep, table=table, csv=csv_of(table))
 
 
 async def get_katib_series(workspace: Workspace, params: KatibTrialParams) -> KatibSeries:
     """A Trial's metrics over time, from Katib's DB manager."""
-    table = await asyncio.to_thread(lambda: _katib(params.namespace).series(params.trial, params.experiment))
+    table = await workspace.in_slow_thread(
+        lambda: _katib(params.namespace).series(params.trial, params.experiment)
+    )
     return KatibSeries(table=table, csv=csv_of(table))
 
 
 async def stop_katib_experiment(workspace: Workspace, params: KatibExperimentParams) -> bool:
     """Let the running trials end, and start no more. False if it had ended already."""
-    return await asyncio.to_thread(lambda: _katib(params.namespace).stop(params.experiment))
+    return await workspace.in_slow_thread(lambda: _katib(params.namespace).stop(params.experiment))
 
 
 async def delete_katib_experiment(workspace: Workspace, params: KatibExperimentParams) -> Literal[True]:
     """Delete an Experiment with its trials. Those that are running stop their runs."""
-    await asyncio.to_thread(lambda: _katib(params.namespace).delete(params.experiment))
+    await workspace.in_slow_thread(lambda: _katib(params.namespace).delete(params.experiment))
     return True

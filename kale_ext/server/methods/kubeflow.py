@@ -1,50 +1,158 @@
-"""The RPC methods that talk to Kubeflow Pipelines.
+"""The RPC methods that compile for Kubeflow Pipelines, or talk to it.
 
 A host that only a call or a notebook names gets no credentials, and only a caller who may execute can have it
 asked: else any reader could reach whatever the server can.
 """
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
+from pydantic import Field
+
+from kale_ext.api.pipeline import Pipeline
 from kale_ext.kubeflow import submit as submitting
 from kale_ext.kubeflow.client import links
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.kubeflow.client.endpoint import NoServerError
 from kale_ext.kubeflow.client.models import ClusterRun, Experiment, Schedule, ServerState, Submission
 from kale_ext.kubeflow.client.runs import Runs
+from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import UsageError
 from kale_ext.notebook.file_formats import read_notebook
 from kale_ext.notebook.settings import read_settings
-from kale_ext.server.methods.kubeflow_messages import (
-    ClusterRunParams,
-    ClusterRunsParams,
-    ExperimentParams,
-    NewExperimentParams,
-    ScheduleParams,
-    ServerParams,
-    SubmitParams,
-    Uploaded,
-    UploadedPipeline,
-    UploadParams,
-    VersionParams,
+from kale_ext.server.methods.common import (
+    PATH_HELP,
+    PATH_NAMES,
+    NotebookParams,
+    OverrideParams,
+    Params,
+    Result,
 )
-from kale_ext.server.methods.notebook import compile_within
+from kale_ext.server.path_guard import ServerRoot
 from kale_ext.server.workspace import NeedsExecuteError, Workspace
+from kale_ext.store.project import ProjectStore
 
-Answer = TypeVar("Answer")
-
-
-async def _aside(work: Callable[[], Answer]) -> Answer:
-    # Not one of the workspace's few threads: a server that hangs must not hold up analysis.
-    return await asyncio.get_running_loop().run_in_executor(None, work)
+_Answer = TypeVar("_Answer")
 
 
-async def _ask(workspace: Workspace, params: ServerParams, question: Callable[[Cluster], Answer]) -> Answer:
-    def work() -> Answer:
+class CompileParams(NotebookParams):
+    directory: str | None = Field(None, description="Where to write, relative to the server root.")
+    with_package: bool = Field(False, description="Whether the result is to hold the package's text.")
+
+
+class ServerParams(Params):
+    """The settings that choose a Kubeflow server. The notebook is optional, as only its settings matter."""
+
+    path: str | None = Field(None, min_length=1, validation_alias=PATH_NAMES, description=PATH_HELP)
+    pipeline_metadata: dict[str, Any] | None = Field(
+        None, description="Settings, such as kfp_host and experiment_name. They replace the notebook's."
+    )
+
+
+class ExperimentParams(ServerParams):
+    experiment_name: str = Field(min_length=1, description="The experiment's name.")
+
+
+class NewExperimentParams(ExperimentParams):
+    raise_if_exists: bool = Field(False, description="Whether a name that is taken is an error.")
+
+
+class UploadParams(ServerParams):
+    pipeline_package_path: str = Field(min_length=1, description="The path that compile gave.")
+
+
+class VersionParams(ServerParams):
+    """An uploaded version of a pipeline."""
+
+    pipeline_id: str = Field(min_length=1, description="The id that upload_pipeline gave.")
+    version_id: str = Field(min_length=1, description="The id that upload_pipeline gave.")
+    pipeline_package_path: str | None = Field(None, description="Not used: the uploaded version runs.")
+
+
+class SubmitParams(OverrideParams):
+    run: bool = Field(True, description="False only uploads.")
+    cron: str | None = Field(None, description="Make a schedule in place of a run, as in '0 3 * * *'.")
+    every: str | int | None = Field(None, description="Make a schedule by interval: seconds, 30m or 6h.")
+    max_concurrency: int = Field(1, description="The most runs of the schedule at a time, from 1 to 10.")
+    run_name: str | None = Field(None, description="The name of the run or the schedule.")
+    version_name: str | None = Field(None, description="By default the pipeline's name and the time.")
+    service_account: str | None = Field(None, description="The Kubernetes account that the pods run as.")
+
+
+class ClusterRunsParams(ServerParams):
+    limit: int = Field(20, ge=1, le=1000, description="The most runs to return.")
+
+
+class ClusterRunParams(ServerParams):
+    run_id: str = Field(description="The id of a run on the server.")
+
+
+class ScheduleParams(ServerParams):
+    schedule_id: str = Field(description="The id of a recurring run.")
+    change: Literal["enable", "disable", "delete"] = Field(description="What to do with it.")
+
+
+class Package(Result):
+    """A compiled package and its script."""
+
+    pipeline_package_path: str = Field(description="Relative to the server root.")
+    script_path: str = Field(description="Relative to the server root.")
+    script_content: str
+    package_content: str | None = Field(description="The package's text, if with_package asked for it.")
+    pipeline_metadata: dict[str, Any]
+    diagnostics: list[Diagnostic] = Field(default_factory=list, description="What a pod will lack.")
+    files: list[str] = Field(default_factory=list, description="The files that the package carries.")
+
+
+class UploadedPipeline(Result):
+    """An uploaded version of a pipeline, with Kale's field names."""
+
+    pipelineid: str
+    versionid: str
+    name: str
+    link: str
+
+
+class Uploaded(Result):
+    pipeline: UploadedPipeline
+
+
+def compile_within(root: ServerRoot, pipeline: Pipeline, directory: str | None = None) -> dict[str, Any]:
+    """Compile a pipeline, reading and writing no file outside the root."""
+    # The last runs tell which files to pack.
+    root.check_links(ProjectStore(pipeline.path).folder, skip=("blobs", "cache", "sweeps"))
+    if directory is None:
+        folder = pipeline.package_directory()
+        # The exception is the store of a read-only folder, which lies outside the root.
+        if pipeline.settings.output_path or folder.parent == pipeline.path.parent:
+            folder = root.locate(folder, "The package's folder (see output_path)")
+    else:
+        folder = root.locate(directory, f"The directory {directory!r}")
+    return pipeline.compile(folder, root=root.folder)
+
+
+def with_relative_paths(root: ServerRoot, submission: Submission) -> Submission:
+    package = root.relative(submission.pipeline_package_path)
+    return replace(
+        submission, pipeline_package_path=package, script_path=root.relative(submission.script_path)
+    )
+
+
+def compile_notebook(workspace: Workspace, params: CompileParams) -> Package:
+    """Write the Kubeflow Pipelines package and its script."""
+    root = workspace.root
+    written = compile_within(root, workspace.open(params), params.directory)
+    paths = {key: root.relative(written[key]) for key in ("pipeline_package_path", "script_path")}
+    text = Path(written["pipeline_package_path"]).read_text(encoding="utf-8") if params.with_package else None
+    return Package.model_validate(written | paths | {"package_content": text})
+
+
+async def _ask(workspace: Workspace, params: ServerParams, question: Callable[[Cluster], _Answer]) -> _Answer:
+    """Call `question` with the cluster that the parameters choose, if the caller may reach its host."""
+
+    def work() -> _Answer:
         path = workspace.root.locate_notebook(params.path) if params.path else None
         metadata = read_notebook(path)["metadata"] if path else {}
         settings, _ = read_settings(metadata, params.pipeline_metadata or {}, path.stem if path else "")
@@ -53,7 +161,7 @@ async def _ask(workspace: Workspace, params: ServerParams, question: Callable[[C
             raise NeedsExecuteError("ask a host that the server's configuration does not name")
         return question(cluster)
 
-    return await _aside(work)
+    return await workspace.in_slow_thread(work)
 
 
 def _has_foreign_host(cluster: Cluster) -> bool:
@@ -67,17 +175,17 @@ async def submit(workspace: Workspace, params: SubmitParams) -> Submission:
     """Compile, upload as a pipeline or its next version, and start a run or a schedule."""
 
     def work() -> Submission:
-        root, pipeline = workspace.root, workspace.open(params)
+        root = workspace.root
+        pipeline = workspace.open(params)
         pipeline.validate()
         options = params.model_dump(include=set(submitting.SubmitOptions.__annotations__))
         cluster = Cluster(pipeline.settings, root=root.folder)
         done = submitting.submit(
             cluster, pipeline.plan, lambda: compile_within(root, pipeline), params.parameters, **options
         )
-        package, script = root.relative(done.pipeline_package_path), root.relative(done.script_path)
-        return replace(done, pipeline_package_path=package, script_path=script)
+        return with_relative_paths(root, done)
 
-    return await _aside(work)
+    return await workspace.in_slow_thread(work)
 
 
 async def describe_server(workspace: Workspace, params: ServerParams) -> ServerState:
@@ -105,7 +213,7 @@ def get_custom_links(workspace: Workspace, params: ServerParams) -> dict[str, st
 
 
 async def list_experiments(workspace: Workspace, params: ServerParams) -> list[Experiment]:
-    """All that are not archived."""
+    """The experiments that are not archived."""
     return await _ask(workspace, params, Cluster.experiments)
 
 
@@ -146,8 +254,8 @@ async def run_pipeline(workspace: Workspace, params: VersionParams) -> ClusterRu
 
     def start(cluster: Cluster) -> ClusterRun:
         experiment = cluster.create_experiment()
-        order = submitting.order_for(cluster, experiment.id, params.pipeline_id, params.version_id)
-        return Runs(cluster.session).start(order)
+        submission = submitting.order_for(cluster, experiment.id, params.pipeline_id, params.version_id)
+        return Runs(cluster.session).start(submission)
 
     return await _ask(workspace, params, start)
 

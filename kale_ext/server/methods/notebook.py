@@ -1,40 +1,62 @@
-"""The RPC methods that analyse, split, verify or compile a notebook."""
+"""The RPC methods that analyse a notebook, or split it into steps. They run in the analysis process."""
 
-import asyncio
 from functools import cache
-from pathlib import Path
-from threading import Lock
 from typing import Any, Literal
+
+from pydantic import Field
 
 from kale_ext.analysis.incremental import Outliner
 from kale_ext.analysis.planner import Outline
 from kale_ext.api.pipeline import Pipeline
 from kale_ext.engines.registry import engines
+from kale_ext.model.editing import CellView, Edit
 from kale_ext.notebook.document import cell_views
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
 from kale_ext.runs.snapshot import source_digests
 from kale_ext.server.methods.common import (
     Analysis,
-    CompileParams,
-    EngineInfo,
-    Inspection,
     InspectParams,
     NotebookParams,
-    Package,
-    Split,
-    SplitParams,
-    VerifyParams,
+    Result,
 )
-from kale_ext.server.methods.run_options import run_options
-from kale_ext.server.path_guard import Root
-from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
+from kale_ext.server.workspace import Workspace
 from kale_ext.store.project import ProjectStore
-from kale_ext.verify.models import Verdict
 
-# The Kubeflow SDK keeps the pipeline that it is building in a global.
-_COMPILING = Lock()
 _OUTLINER = Outliner()
+
+
+class SplitParams(NotebookParams):
+    output: str | None = Field(
+        None, min_length=1, description="Where to write the tagged notebook, relative to the server root."
+    )
+
+
+class EngineInfo(Result):
+    """What the sidebar needs to know of an engine."""
+
+    name: str
+    title: str = Field(description="What a menu calls it.")
+    options: list[str] = Field(description="The run options that it takes, of those that some refuse.")
+
+
+class Inspection(Analysis):
+    """An analysis, with what an editor shows beside the cells."""
+
+    cells: list[CellView]
+    limits: dict[str, dict[str, str]] = Field(description="Each step's limits, with defaults filled in.")
+    sources: dict[str, str] = Field(description="Digests of the code, to compare with a run record's.")
+    proposal: Edit | None = Field(description="The edit that would write the proposed tags.")
+    suggested: bool
+    engines: list[str] = Field(description="The engines whose packages the server has.")
+    engine_details: list[EngineInfo] = Field(description="Every engine, installed or not.")
+
+
+class Split(Analysis):
+    """The analysis of a notebook as it would be with the proposed tags."""
+
+    tags: dict[str, list[str]] = Field(description="Each code cell's tags after the proposal, by cell id.")
+    settings: dict[str, Any] = Field(description="What kubeflow_notebook holds after the proposal.")
 
 
 def _outline_of(pipeline: Pipeline) -> Outline:
@@ -56,12 +78,11 @@ def inspect_notebook(workspace: Workspace, params: InspectParams) -> Inspection:
     """As detect_dependencies, with what an editor shows beside each cell, and any proposed tags."""
     pipeline = workspace.open(params)
     shown = pipeline.split() if params.suggest else pipeline
-    outline, proposal, options = (
-        _outline_of(shown),
-        shown.changes_from(pipeline.written),
-        shown.document.options,
-    )
+    outline = _outline_of(shown)
+    proposal = shown.changes_from(pipeline.written)
+    options = shown.document.options
     step_of = {cell.id: cell.step or "" for cell in shown.document.cells}
+    # For each step of the outline, the name under which the document keeps its options
     owners = {step.name: step_of[step.cells[0]] for step in outline.steps if step.cells}
     return Inspection(
         **{name: getattr(outline, name) for name in Analysis.model_fields},
@@ -89,7 +110,7 @@ def get_pipeline_metrics(workspace: Workspace, params: NotebookParams) -> dict[s
 
 def get_pipeline_parameters(workspace: Workspace, params: NotebookParams) -> list[tuple[str, str, Any]]:
     """The name, type and default value of each parameter."""
-    return [(p.name, p.type, p.default) for p in _outline(workspace, params).parameters]
+    return [(each.name, each.type, each.default) for each in _outline(workspace, params).parameters]
 
 
 def validate_notebook(workspace: Workspace, params: NotebookParams) -> Literal[True]:
@@ -106,37 +127,3 @@ def split(workspace: Workspace, params: SplitParams) -> Split:
     tags = {cell["id"]: tags_of(cell) for cell in tagged.content["cells"] if cell.get("cell_type") == "code"}
     settings = tagged.content["metadata"].get(METADATA_KEY)
     return Split(**tagged.describe(), tags=tags, settings=settings if isinstance(settings, dict) else {})
-
-
-async def verify(workspace: Workspace, params: VerifyParams) -> Verdict:
-    """Run the notebook in a kernel and as a pipeline, and compare. The reply comes when both are done."""
-
-    def compare() -> Verdict:
-        workspace.locate_for_running(params.path or UNSAVED_NOTEBOOK)
-        return workspace.open(params).verify(**run_options(params, workspace.root))
-
-    # Not one of the workspace's few threads, which short calls need. Nor `to_thread`, which would
-    # carry over the context in which Jupyter keeps its event loop.
-    return await asyncio.get_running_loop().run_in_executor(None, compare)
-
-
-def compile_within(root: Root, pipeline: Pipeline, directory: str | None = None) -> dict[str, Any]:
-    # The last runs tell which files to pack.
-    root.check_links(ProjectStore(pipeline.path).folder, but=("blobs", "cache", "sweeps"))
-    if directory is None:
-        folder = pipeline.package_directory()
-        if pipeline.settings.output_path or folder.parent == pipeline.path.parent:  # Else it is read-only.
-            folder = root.locate(folder, "The package's folder (see output_path)")
-    else:
-        folder = root.locate(directory, f"The directory {directory!r}")
-    with _COMPILING:
-        return pipeline.compile(folder, root=root.folder)
-
-
-def compile_notebook(workspace: Workspace, params: CompileParams) -> Package:
-    """Write the Kubeflow Pipelines package and its script."""
-    root = workspace.root
-    written = compile_within(root, workspace.open(params), params.directory)
-    paths = {key: root.relative(written[key]) for key in ("pipeline_package_path", "script_path")}
-    text = Path(written["pipeline_package_path"]).read_text(encoding="utf-8") if params.with_package else None
-    return Package.model_validate(written | paths | {"package_content": text})

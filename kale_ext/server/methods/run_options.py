@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast, get_args
 from pydantic import BaseModel, Field, create_model
 
 from kale_ext.runs.options import Operation, OptionField, RunOptions, option_fields
-from kale_ext.server.path_guard import Root
+from kale_ext.server.path_guard import ServerRoot
 
 _Model = TypeVar("_Model", bound=type[BaseModel])
 
@@ -19,14 +19,15 @@ def with_run_options(operation: Operation) -> Callable[[_Model], _Model]:
 
     def decorate(model: _Model) -> _Model:
         fields: dict[str, Any] = {field.name: _pydantic_field(field) for field in option_fields(operation)}
-        return cast(
-            _Model, create_model(model.__name__, __base__=model, __module__=model.__module__, **fields)
+        extended = create_model(
+            model.__name__, __base__=model, __module__=model.__module__, __doc__=model.__doc__, **fields
         )
+        return cast(_Model, extended)
 
     return decorate
 
 
-def run_options(params: BaseModel, root: Root) -> RunOptions:
+def run_options(params: BaseModel, root: ServerRoot) -> RunOptions:
     """The run options among a call's parameters, with each path found and checked within the server root."""
     options = {}
     for field in option_fields():
@@ -41,15 +42,17 @@ def _is_path(field: OptionField) -> bool:
 
 
 def _pydantic_field(field: OptionField) -> tuple[Any, Any]:
+    """An option's type and `Field`, as `create_model` takes them. JSON has a path only as text."""
     if not _is_path(field):
         return field.type, Field(field.option.default, description=field.option.help)
     json_type = reduce(operator.or_, (member for member in get_args(field.type) if member is not Path))
     description = f"{field.option.help} A path is relative to the server root."
-    shortest = None if field.option.takes_url else 1
-    return json_type, Field(field.option.default, description=description, min_length=shortest)
+    min_length = None if field.option.takes_url else 1  # An empty store means none.
+    return json_type, Field(field.option.default, description=description, min_length=min_length)
 
 
-def _located(field: OptionField, given: str, root: Root) -> Path | str:
+def _located(field: OptionField, given: str, root: ServerRoot) -> Path | str:
+    """A path option's value as a path within the root. A URL of anything but a file stays as it is."""
     location = given
     if field.option.takes_url:
         location = given.removeprefix("file://")

@@ -1,35 +1,109 @@
-"""The RPC methods that start, follow and cancel runs."""
+"""The RPC methods that start, follow, cancel and read runs, and free the space that they take."""
 
 from pathlib import Path
 
+from pydantic import Field
+
 from kale_ext.model.cache import Preview
+from kale_ext.model.editing import Display
 from kale_ext.model.errors import UsageError
 from kale_ext.model.history import Comparison, GcResult, Variable
 from kale_ext.model.run import RunRecord
 from kale_ext.runs import history
 from kale_ext.runs.load_into_kernel import loading_code
 from kale_ext.runs.run import Run
-from kale_ext.server.background import work_of
+from kale_ext.server.background import execution_of_run
 from kale_ext.server.long_poll import next_revision, revision_of
 from kale_ext.server.methods.common import (
-    CollectParams,
-    CompareParams,
-    DisplayParams,
-    ListParams,
-    LoadingParams,
-    LogParams,
-    PreviewParams,
-    RunParams,
-    RunState,
-    StartParams,
-    StepDisplays,
-    StepLog,
-    VariableParams,
-    WatchParams,
+    ID_PATTERN,
+    HistoryParams,
+    OverrideParams,
+    Result,
 )
-from kale_ext.server.methods.run_options import run_options
+from kale_ext.server.methods.run_options import run_options, with_run_options
 from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.project import ProjectStore
+
+
+@with_run_options("preview")
+class PreviewParams(OverrideParams):
+    """A notebook, values for its parameters, and the options of a dry run."""
+
+
+@with_run_options("run")
+class StartParams(OverrideParams):
+    """A notebook, values for its parameters, and the options of a run."""
+
+
+class ListParams(HistoryParams):
+    limit: int = Field(50, ge=1, description="The most runs to return.")
+    trials: bool = Field(False, description="Whether the trials of sweeps are listed too.")
+
+
+class CompareParams(HistoryParams):
+    run_ids: list[str] = Field(
+        default_factory=list, max_length=50, description="The runs to compare; by default the last two."
+    )
+
+
+class GcParams(HistoryParams):
+    max_size: str | int = Field("5GB", description="What may stay in .kale: bytes, or a size such as 500MB.")
+    dry_run: bool = Field(False, description="Only say what would be removed.")
+
+
+class RunParams(HistoryParams):
+    """One of a notebook's runs, by its whole id."""
+
+    run_id: str = Field(pattern=ID_PATTERN, max_length=200, description="The id of a run.")
+
+
+class WatchParams(RunParams):
+    revision: str | None = Field(None, description="The revision last seen. The reply waits for another one.")
+    timeout: float = Field(25, ge=0, le=60, description="The most seconds to wait.")
+
+
+class VariableParams(RunParams):
+    step: str | None = Field(None, description="The step after which to look; by default the run's end.")
+
+
+class LogParams(RunParams):
+    step: str = Field(description="The name of a step.")
+    limit: int = Field(100_000, ge=1, le=10_000_000, description="How much of each stream's end to return.")
+
+
+class DisplayParams(RunParams):
+    step: str = Field(description="The name of a step.")
+    revision: str | None = Field(None, description="The revision last seen, to be spared the same again.")
+
+
+class LoadingParams(RunParams):
+    step: str = Field(description="The name of a step.")
+    before: bool = Field(False, description="Load what the step began with, not what it ended with.")
+    trust: bool = Field(False, description="Also load a run that is not signed as this user's.")
+
+
+class RunState(Result):
+    """A run's record at one moment."""
+
+    path: str = Field(description="The notebook that the run belongs to.")
+    revision: str = Field(description="Changes whenever the record does.")
+    run: RunRecord
+
+
+class StepLog(Result):
+    """The end of each stream that a step printed to."""
+
+    stdout: str
+    stderr: str
+
+
+class StepDisplays(Result):
+    """The rich outputs of a step at one moment."""
+
+    revision: str
+    displays: list[Display] | None = Field(
+        description="The last outputs that fit. Null if the revision is the same."
+    )
 
 
 async def start_run(workspace: Workspace, params: StartParams) -> RunState:
@@ -37,12 +111,12 @@ async def start_run(workspace: Workspace, params: StartParams) -> RunState:
     path = params.path or UNSAVED_NOTEBOOK
     notebook = await workspace.in_thread(workspace.locate_for_running, path)
     run = await workspace.in_thread(_prepare, workspace, params)
-    record = workspace.runs.start(notebook, work_of(run)).record
+    record = workspace.runs.start(notebook, execution_of_run(run)).record
     return RunState(path=path, revision=revision_of(record), run=record)
 
 
 def preview_run(workspace: Workspace, params: PreviewParams) -> Preview:
-    """A dry run: which steps would run and why, with the expected duration and peak demand."""
+    """A dry run: which steps would run and why, with the expected duration and peak resources."""
     workspace.locate_for_running(params.path or UNSAVED_NOTEBOOK)
     options = run_options(params, workspace.root)
     return workspace.open(params).preview(params.parameters, **options)
@@ -119,15 +193,15 @@ def list_variables(workspace: Workspace, params: VariableParams) -> list[Variabl
     return history.list_variables(notebook, params.run_id, params.step)
 
 
-def free_space(workspace: Workspace, params: CollectParams) -> GcResult:
+def free_space(workspace: Workspace, params: GcParams) -> GcResult:
     """Shrink the .kale folder beside the notebook, the least recently used first."""
 
-    def confine(store: str) -> None:
+    def check_remote_store(store: str) -> None:
         if "://" not in store:
             workspace.root.check_links(workspace.root.locate(store, f"The store {store!r}"))
 
     folder = workspace.locate_with_everything(params.path).parent
-    return history.free_space(folder, params.max_size, params.dry_run, confine)
+    return history.free_space(folder, params.max_size, params.dry_run, check_remote_store)
 
 
 def _prepare(workspace: Workspace, params: StartParams) -> Run:
@@ -136,7 +210,7 @@ def _prepare(workspace: Workspace, params: StartParams) -> Run:
 
 
 def _with_own_runs(workspace: Workspace, notebook: Path, stored: list[RunRecord]) -> list[RunRecord]:
-    """A run that has only just started may have no record on disk yet."""
+    """The stored records, updated from this server's runs. A run that has just started may not be stored."""
     own = {run_id: run.record for run_id, run in workspace.runs.of(notebook).items()}
     known = [own.pop(record.id, record) for record in stored]
     unstored = [record for record in reversed(own.values()) if record.status == "running"]

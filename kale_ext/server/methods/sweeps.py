@@ -1,31 +1,140 @@
-"""The RPC methods that start, follow and read sweeps."""
+"""The RPC methods that check, start, follow and read sweeps, and keep the values that a sweep found."""
 
 import asyncio
-from dataclasses import fields
+import re
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
-from kale_ext.model.errors import UsageError
-from kale_ext.model.sweep import SweepRecord
-from kale_ext.server.background import Background, Work
+from pydantic import Field
+
+from kale_ext.analysis.parameter_edits import parameter_edit
+from kale_ext.api.pipeline import Pipeline
+from kale_ext.model.editing import Edit
+from kale_ext.model.errors import InvalidNotebookError, UsageError
+from kale_ext.model.sweep import Point, SweepRecord, Table
+from kale_ext.server.background import BackgroundExecution, PreparedExecution
 from kale_ext.server.long_poll import next_revision, revision_of
-from kale_ext.server.methods.run_options import run_options
-from kale_ext.server.methods.sweep_messages import (
-    ListSweepsParams,
-    SeriesParams,
-    StartSweepParams,
-    SweepOutcome,
-    SweepParams,
-    SweepState,
-    TableParams,
-    TrialSeries,
-    TrialTable,
-    WatchSweepParams,
-)
+from kale_ext.server.methods.common import ID_PATTERN, HistoryParams, NotebookParams, OverrideParams, Result
+from kale_ext.server.methods.run_options import run_options, with_run_options
 from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps import history
+from kale_ext.sweeps.metrics import folded
+from kale_ext.sweeps.prepare import cautions, spec_of, typed
+from kale_ext.sweeps.search.algorithms import search_for
+from kale_ext.sweeps.search.samplers import NEEDS, check_algorithm, lacking
 from kale_ext.sweeps.sweep import Sweep
+
+_LOG_METRIC_CALL = re.compile(r"""\blog_metric\(\s*(?:name\s*=\s*)?["']([^"'\n]+)["']\s*,""")
+
+
+@with_run_options("sweep")
+class StartSweepParams(OverrideParams):
+    """A notebook, values for the parameters that are not swept, and the options of each trial's run."""
+
+    resume: str | bool | None = Field(
+        None, description="A sweep's id, or false for a new sweep. By default an interrupted one goes on."
+    )
+    seed: int | None = Field(None, description="Replaces the algorithm's random_state.")
+
+
+class ListSweepsParams(HistoryParams):
+    limit: int = Field(20, ge=1, description="The most sweeps to return.")
+
+
+class SweepParams(HistoryParams):
+    """One of a notebook's sweeps, by its whole id."""
+
+    sweep_id: str = Field(pattern=ID_PATTERN, max_length=200, description="The id of a sweep.")
+
+
+class WatchSweepParams(SweepParams):
+    revision: str | None = Field(None, description="The revision last seen. The reply waits for another one.")
+    timeout: float = Field(25, ge=0, le=60, description="The most seconds to wait.")
+
+
+class TableParams(HistoryParams):
+    """One of a notebook's sweeps, by default the latest."""
+
+    sweep_id: str | None = Field(
+        None, pattern=ID_PATTERN, max_length=200, description="A sweep's id; by default the latest."
+    )
+
+
+class SeriesParams(TableParams):
+    trial: str = Field(description="The name of a trial.")
+
+
+class SetParametersParams(NotebookParams):
+    parameters: dict[str, Any] = Field(description="The new values: JSON, or text as it is typed.")
+
+
+@dataclass(slots=True, kw_only=True)
+class SweepOutcome(SweepRecord):
+    """The record of a sweep that has ended, with its trial table."""
+
+    table: Table
+
+
+class SweepState(Result):
+    """A sweep's record and trial table at one moment."""
+
+    path: str = Field(description="The notebook that the sweep belongs to.")
+    revision: str = Field(description="Changes whenever the record does.")
+    sweep: SweepRecord
+    table: Table
+
+
+class TrialTable(Result):
+    table: Table
+    csv: str
+
+
+class TrialSeries(TrialTable):
+    points: list[Point] = Field(description="Every observation, also those of one second.")
+
+
+class SearchCheck(Result):
+    """Whether the search in katib_metadata can be used, and what a form for it needs."""
+
+    problem: str | None = Field(description="Why the search cannot be used anywhere.")
+    local_problem: str | None = Field(description="Why its algorithm cannot run here.")
+    notices: list[str]
+    max_trials: int | None = Field(description="The most trials, as stated or by default.")
+    algorithms: dict[str, list[str]] = Field(description="Each algorithm, with the packages it lacks here.")
+    metrics: list[str] = Field(description="The pipeline's, then those that its cells log by a literal name.")
+
+
+def check_sweep(workspace: Workspace, params: NotebookParams) -> SearchCheck:
+    """What stands in the way of the search in katib_metadata, and which algorithms are installed."""
+    pipeline = workspace.open(params)
+    algorithms = {name: lacking(name) for name in NEEDS}
+    metrics = _metrics_of(pipeline)
+    check = SearchCheck(
+        problem=None, local_problem=None, notices=[], max_trials=None, algorithms=algorithms, metrics=metrics
+    )
+    try:
+        spec = spec_of(pipeline)
+        if spec.algorithm == "grid":  # It refuses a range with no step. The others would import Optuna.
+            search_for(spec)
+    except (UsageError, InvalidNotebookError) as error:
+        check.problem = str(error)
+        return check
+    check.max_trials = spec.max_trials
+    check.notices = cautions(spec, pipeline.plan)
+    try:
+        check.notices += check_algorithm(spec)
+    except UsageError as error:
+        check.local_problem = str(error)
+    return check
+
+
+def set_parameters(workspace: Workspace, params: SetParametersParams) -> Edit:
+    """The change that gives the notebook's parameters these values, such as a trial's."""
+    pipeline = workspace.open(params)
+    return parameter_edit(pipeline.document, typed(pipeline.plan, params.parameters))
 
 
 async def sweep(workspace: Workspace, params: StartSweepParams) -> SweepOutcome:
@@ -46,7 +155,7 @@ async def watch_sweep(workspace: Workspace, params: WatchSweepParams) -> SweepSt
     """The sweep's record, as soon as it differs from the given revision, has ended, or the time is up."""
     notebook = await workspace.in_thread(_locate, workspace, params.path)
     record, revision = await next_revision(
-        lambda: _underway(workspace, notebook).get(params.sweep_id),
+        lambda: _running_here(workspace, notebook).get(params.sweep_id),
         lambda: _read(workspace, notebook, params.sweep_id),
         params.revision,
         params.timeout,
@@ -57,7 +166,7 @@ async def watch_sweep(workspace: Workspace, params: WatchSweepParams) -> SweepSt
 async def cancel_sweep(workspace: Workspace, params: SweepParams) -> bool:
     """Ask a sweep to stop. It can be resumed. False if it had ended already."""
     notebook = await workspace.in_thread(_locate, workspace, params.path)
-    if own := _underway(workspace, notebook).get(params.sweep_id):
+    if own := _running_here(workspace, notebook).get(params.sweep_id):
         own.cancel()
         return True
     if (await _read(workspace, notebook, params.sweep_id)).status == "running":
@@ -68,12 +177,13 @@ async def cancel_sweep(workspace: Workspace, params: SweepParams) -> bool:
 async def list_sweeps(workspace: Workspace, params: ListSweepsParams) -> list[SweepRecord]:
     """The notebook's sweeps, newest first."""
     notebook = await workspace.in_thread(_locate, workspace, params.path)
-    return (await _known(workspace, notebook))[: params.limit]
+    return (await _all_sweeps(workspace, notebook))[: params.limit]
 
 
 async def get_trial_table(workspace: Workspace, params: TableParams) -> TrialTable:
     """A row for each trial, in Katib's column order."""
-    table = history.trial_table((await _find(workspace, params))[1])
+    _, record = await _find(workspace, params)
+    table = history.trial_table(record)
     return TrialTable(table=table, csv=history.csv_of(table))
 
 
@@ -82,8 +192,9 @@ async def get_trial_series(workspace: Workspace, params: SeriesParams) -> TrialS
     notebook, record = await _find(workspace, params)
 
     def read() -> TrialSeries:
-        for run in (trial.run for trial in record.trials if trial.name == params.trial and trial.run):
-            workspace.root.check_links(ProjectStore(notebook).run_folder(run))
+        for trial in record.trials:
+            if trial.name == params.trial and trial.run:
+                workspace.root.check_links(ProjectStore(notebook).run_folder(trial.run))
         points = history.points_of(notebook, record, params.trial)
         table = history.series(points, record.spec.objective)
         return TrialSeries(table=table, csv=history.csv_of(table), points=points)
@@ -97,7 +208,7 @@ def _locate(workspace: Workspace, path: str) -> Path:
     return notebook
 
 
-async def _start(workspace: Workspace, params: StartSweepParams) -> Background[SweepRecord]:
+async def _start(workspace: Workspace, params: StartSweepParams) -> BackgroundExecution[SweepRecord]:
     def prepare() -> Sweep:
         options = run_options(params, workspace.root)
         return workspace.open(params).prepare_sweep(
@@ -105,25 +216,30 @@ async def _start(workspace: Workspace, params: StartSweepParams) -> Background[S
         )
 
     def fail(reason: str) -> None:
-        record.status, record.reason = "failed", f"It could not go on: {reason}"
+        record.status = "failed"
+        record.reason = f"It could not go on: {reason}"
 
     notebook = await workspace.in_thread(workspace.locate_for_running, params.path or UNSAVED_NOTEBOOK)
     prepared = await workspace.in_thread(prepare)
     record = prepared.record
-    record.status, record.reason = "running", ""  # Else a resumed one would seem to be over.
+    # Otherwise a resumed sweep would seem to be over.
+    record.status = "running"
+    record.reason = ""
+    execution = PreparedExecution(record, prepared.execute, prepared.cancel, fail)
     try:
-        return workspace.sweeps.start(notebook, Work(record, prepared.execute, prepared.cancel, fail))
+        return workspace.sweeps.start(notebook, execution)
     except UsageError:
         await asyncio.to_thread(prepared.discard)
         raise
 
 
-def _underway(workspace: Workspace, notebook: Path) -> dict[str, Background[SweepRecord]]:
-    """For one that has ended the disk knows better: the command line may have resumed it."""
+def _running_here(workspace: Workspace, notebook: Path) -> dict[str, BackgroundExecution[SweepRecord]]:
+    """The sweeps that this server is running, by id. The command line may have resumed one that ended."""
     return {name: own for name, own in workspace.sweeps.of(notebook).items() if not own.ended.is_set()}
 
 
 async def _read(workspace: Workspace, notebook: Path, sweep_id: str) -> SweepRecord:
+    """A sweep's stored record; failing that, the last one that this server has of it."""
     try:
         return await workspace.in_thread(Sweeps(notebook).read, sweep_id)
     except UsageError:
@@ -132,9 +248,9 @@ async def _read(workspace: Workspace, notebook: Path, sweep_id: str) -> SweepRec
         raise
 
 
-async def _known(workspace: Workspace, notebook: Path) -> list[SweepRecord]:
-    """A sweep that has only just started may have no record on disk yet."""
-    own = _underway(workspace, notebook)
+async def _all_sweeps(workspace: Workspace, notebook: Path) -> list[SweepRecord]:
+    """The stored sweeps and this server's, newest first. One that has just started may not be stored."""
+    own = _running_here(workspace, notebook)
     stored = {record.id: record for record in await workspace.in_thread(history.list_sweeps, notebook)}
     records = stored | {name: each.record for name, each in own.items()}
     return sorted(records.values(), key=lambda record: record.started, reverse=True)
@@ -143,12 +259,22 @@ async def _known(workspace: Workspace, notebook: Path) -> list[SweepRecord]:
 async def _find(workspace: Workspace, params: TableParams) -> tuple[Path, SweepRecord]:
     notebook = await workspace.in_thread(_locate, workspace, params.path)
     if params.sweep_id:
-        own = _underway(workspace, notebook).get(params.sweep_id)
+        own = _running_here(workspace, notebook).get(params.sweep_id)
         return notebook, own.record if own else await _read(workspace, notebook, params.sweep_id)
-    if known := await _known(workspace, notebook):
+    if known := await _all_sweeps(workspace, notebook):
         return notebook, known[0]
     raise UsageError(f"{notebook.name} has no sweep yet.")
 
 
 def _state(path: str, record: SweepRecord, revision: str) -> SweepState:
     return SweepState(path=path, revision=revision, sweep=record, table=history.trial_table(record))
+
+
+def _metrics_of(pipeline: Pipeline) -> list[str]:
+    """The pipeline's metrics, then those that its cells log by a literal name; one spelling of each."""
+    cells = (cell for cell in pipeline.document.cells if cell.role != "skip")
+    logged = (name for cell in cells for name in _LOG_METRIC_CALL.findall(cell.source))
+    names: dict[str, str] = {}
+    for name in (*pipeline.plan.metrics, *logged):
+        names.setdefault(folded(name), name)
+    return list(names.values())

@@ -1,3 +1,5 @@
+"""Damaged parameters for the RPC methods."""
+
 from support.fuzzing import rounds, trying
 from support.notebooks import notebook_json
 

@@ -1,3 +1,5 @@
+"""Damaged notebooks, settings and searches: each gives a result or an error of ours, never a crash."""
+
 import json
 
 import pytest
@@ -76,6 +78,7 @@ print(x)
 
 
 def assert_answers(capsys, given, command, path, *flags):
+    """The command prints a JSON object, and says in one line what is wrong if it refuses."""
     with trying(given):
         status = main([command, str(path), "--json", *map(str, flags)])
         out, err = capsys.readouterr()
@@ -84,7 +87,8 @@ def assert_answers(capsys, given, command, path, *flags):
 
 
 def test_whole_notebooks(tmp_path, capsys):
-    path, original = tmp_path / "n.ipynb", notebook_json(CELLS, pipeline_name="p")
+    path = tmp_path / "n.ipynb"
+    original = notebook_json(CELLS, pipeline_name="p")
     for fuzz in rounds(60):
         content = notebook_json(CELLS)
         cell = fuzz.choice(content["cells"][1:])
@@ -98,9 +102,8 @@ def test_whole_notebooks(tmp_path, capsys):
 
 def test_percent_files(tmp_path, capsys):
     for fuzz in rounds(30):
-        (tmp_path / "n.py").write_text(
-            text := fuzz.damaged(PERCENT), encoding="utf-8", errors="surrogatepass"
-        )
+        text = fuzz.damaged(PERCENT)
+        (tmp_path / "n.py").write_text(text, encoding="utf-8", errors="surrogatepass")
         assert_answers(capsys, text, "check", tmp_path / "n.py")
 
 
@@ -109,7 +112,8 @@ def test_settings_and_tags_in_a_package(tmp_path):
     assert Pipeline.open(tmp_path / "n.ipynb", content=notebook_json(CELLS, **SETTINGS)).compile()["files"]
     for fuzz in rounds(10):
         content = notebook_json(CELLS, **(fuzz.mutated(SETTINGS) if fuzz.random() < 0.7 else SETTINGS))
-        content["cells"][2]["metadata"]["tags"] += [fuzz.tag()] if fuzz.random() < 0.4 else []
+        if fuzz.random() < 0.4:
+            content["cells"][2]["metadata"]["tags"].append(fuzz.tag())
         with trying((content["metadata"], content["cells"][2]["metadata"]), KaleError):
             compiled = Pipeline.open(tmp_path / "n.ipynb", content=content).compile()
             assert compile(compiled["script_content"], "script", "exec")
@@ -118,7 +122,8 @@ def test_settings_and_tags_in_a_package(tmp_path):
 def test_searches():
     assert read_spec(SEARCH).algorithm == "grid"
     for fuzz in rounds(1000):
-        with trying(search := fuzz.mutated(SEARCH), KaleError):
+        search = fuzz.mutated(SEARCH)
+        with trying(search, KaleError):
             spec = read_spec(search)
             assert spec.dimensions
             assert spec.objective.metric

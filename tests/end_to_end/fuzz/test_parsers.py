@@ -1,3 +1,5 @@
+"""Random and damaged text for the parsers of tags, amounts, parameters and JSON-RPC requests."""
+
 import asyncio
 import json
 import math
@@ -29,7 +31,8 @@ def test_tags():
 @pytest.mark.parametrize("kind", ["quantity", "expression"])
 def test_amounts(kind):
     for fuzz in rounds(2000):
-        name, text = fuzz.choice(RESOURCES), getattr(fuzz, kind)()
+        name = fuzz.choice(RESOURCES)
+        text = getattr(fuzz, kind)()
         with trying((name, text), AmountError):
             amount = read_amount(name, text, fuzz.random() < 0.5)
             value = amount.value(fuzz.choice((0, 10**12)), fuzz.randint(1, 9), fuzz.randint(1, 64))
@@ -59,7 +62,7 @@ def test_given_parameters():
             assert json.dumps(encode(value), allow_nan=False)
 
 
-def test_envelopes():
+def test_jsonrpc_requests():
     request = {"jsonrpc": "2.0", "id": 1, "method": "m", "params": {"path": "n.ipynb"}}
 
     async def call(method, params):

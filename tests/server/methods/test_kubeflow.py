@@ -21,7 +21,8 @@ async def test_every_method_works_and_fits_its_schema(rpc, kubeflow, monkeypatch
     monkeypatch.setenv("KF_PIPELINES_ENDPOINT", kubeflow.url)
     monkeypatch.setenv("KF_PIPELINES_TOKEN", "s3cr3t")
     kubeflow.required_header = ("Authorization", "Bearer s3cr3t")
-    document, called = await rpc.result("rpc.discover"), set()
+    document = await rpc.result("rpc.discover")
+    called = set()
     schemas = {method["name"]: method["result"]["schema"] for method in document["methods"]}
 
     async def call(name, **params):
@@ -39,6 +40,7 @@ async def test_every_method_works_and_fits_its_schema(rpc, kubeflow, monkeypatch
     taken = await rpc.error("create_experiment", experiment_name="trials", raise_if_exists=True)
     assert "already" in taken["message"]
 
+    await call("compile_notebook", path="sums.ipynb")
     done = await call("submit", path="sums.ipynb", every="1h")
     assert done["pipeline_package_path"] == ".kale/sums.pipeline.yaml"
     await call("change_schedule", schedule_id=done["schedule"]["id"], change="disable")
@@ -69,9 +71,8 @@ async def test_a_caller_cannot_send_the_servers_token_or_files_elsewhere(rpc, ro
     kubeflow.required_header = ("Authorization", "Bearer s3cr3t")
     named = {"pipeline_metadata": {"kfp_host": kubeflow.url}}
     (root.parent / "private.yaml").write_text("a: 1")
-    assert (await rpc.error("upload_pipeline", pipeline_package_path="../private.yaml", **named))[
-        "code"
-    ] == -32002
+    error = await rpc.error("upload_pipeline", pipeline_package_path="../private.yaml", **named)
+    assert error["code"] == -32002
     error = await rpc.error("list_experiments", **named)
     assert (error["code"], error["data"]) == (-32006, {"status": 401})
     assert [request.headers["Authorization"] for request in kubeflow.requests] == [None]

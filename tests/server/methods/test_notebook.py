@@ -1,9 +1,11 @@
+"""The methods that analyse, edit, verify or compile a notebook, and the analysis process."""
+
 import asyncio
 import signal
 
 import pytest
 
-from kale_ext.server.analysis_process import ANALYSIS_PROCESS, AnalysisError
+from kale_ext.server.analysis_process import AnalysisError
 from server.notebooks import MISSPELT, SUMS, notebook
 
 
@@ -82,38 +84,50 @@ async def test_compile_writes_below_the_root_and_takes_overrides(rpc, root):
         assert package["pipeline_metadata"]["pipeline_name"] == "renamed"
 
 
+async def test_compilations_at_the_same_time_do_not_mix(rpc, root):
+    def compile_as(name):
+        return rpc.result("compile", path="sums.ipynb", notebook_metadata_overrides={"pipeline_name": name})
+
+    names = ["first", "second", "third"]
+    together = await asyncio.gather(*map(compile_as, names))
+    for name, package in zip(names, together, strict=True):
+        text = (root / package["pipeline_package_path"]).read_text()
+        assert [other for other in names if f"name: {other}" in text] == [name]
+
+
 async def test_compile_into_a_file_names_the_cause(rpc):
     error = await rpc.error("compile", path="sums.ipynb", directory="sums.ipynb/below")
     assert error["code"] in (-32602, -32005)
     assert "Not a directory" in error["message"]
 
 
-async def test_jupyter_answers_while_an_analysis_is_busy(rpc, jp_fetch):
+async def test_jupyter_answers_while_an_analysis_is_busy(rpc, workspace, jp_fetch):
     await rpc.result("detect_dependencies", path="sums.ipynb")
-    ANALYSIS_PROCESS.process.send_signal(signal.SIGSTOP)
+    workspace.analysis.process.send_signal(signal.SIGSTOP)
     try:
         analysis = asyncio.ensure_future(rpc.result("detect_dependencies", path="sums.ipynb"))
         assert (await jp_fetch("api", "contents", "sums.ipynb")).code == 200
         assert await rpc.result("list_runs", path="sums.ipynb") == []
         assert not analysis.done()
     finally:
-        ANALYSIS_PROCESS.process.send_signal(signal.SIGCONT)
+        workspace.analysis.process.send_signal(signal.SIGCONT)
     assert len((await analysis)["steps"]) == 2
 
 
-async def test_an_analysis_that_hangs_is_stopped_and_the_next_one_works(rpc, monkeypatch):
+async def test_an_analysis_that_hangs_is_stopped_and_the_next_one_works(rpc, workspace, monkeypatch):
     await rpc.result("detect_dependencies", path="sums.ipynb")
-    (hung := ANALYSIS_PROCESS.process).send_signal(signal.SIGSTOP)
+    hung = workspace.analysis.process
+    hung.send_signal(signal.SIGSTOP)
     with monkeypatch.context() as patch:
-        patch.setattr("kale_ext.server.analysis_process.MAX_SECONDS", 0.1)
+        patch.setattr(workspace.analysis, "timeout", 0.1)
         assert "was stopped" in (await rpc.error("detect_dependencies", path="sums.ipynb"))["message"]
     assert hung.returncode == -signal.SIGKILL
     assert len((await rpc.result("detect_dependencies", path="sums.ipynb"))["steps"]) == 2
 
 
-async def test_a_fault_in_the_analysts_process_comes_back_with_its_traceback(root):
+async def test_a_fault_in_the_analysis_process_comes_back_with_its_traceback(workspace, root):
     with pytest.raises(AnalysisError, match=r"(?s)Traceback.*TypeError"):
-        await ANALYSIS_PROCESS.call(divmod, root, 1)
+        await workspace.analysis.call(divmod, root, 1)
 
 
 async def test_split_proposes_tags_and_writes_only_where_asked(rpc, root):

@@ -1,3 +1,5 @@
+"""Starting, watching, cancelling and listing runs over RPC."""
+
 import asyncio
 import json
 import os
@@ -65,6 +67,9 @@ async def test_wrong_usage_starts_nothing(rpc):
         ({"parameters": {"factr": 1}}, "factor"),
         ({"parameters": {"factor": "many"}}, "whole number"),
         ({"engine": "steam"}, "steam"),
+        ({"kernel": "absent"}, "absent"),
+        ({"workers": 0}, "At least one step"),
+        ({"keep": "numbers"}, "keep"),
     ]:
         error = await rpc.error("start_run", path="sums.ipynb", **params)
         assert error["code"] == -32602
@@ -120,15 +125,15 @@ async def test_an_unknown_run_or_step_is_refused(rpc):
     for method in ("watch_run", "cancel_run"):
         assert (await rpc.error(method, path="sums.ipynb", run_id="20200101-000000-abcdef"))["code"] == -32602
     run = await rpc.run(path="sums.ipynb")
-    assert (await rpc.error("get_step_log", path="sums.ipynb", run_id=run["id"], step="absent"))[
-        "code"
-    ] == -32602
+    error = await rpc.error("get_step_log", path="sums.ipynb", run_id=run["id"], step="absent")
+    assert error["code"] == -32602
 
 
 async def test_a_crash_of_the_runner_fails_the_run(rpc, monkeypatch):
     monkeypatch.setattr(Run, "execute", lambda self, on_event: 1 / 0)
     run = await rpc.run(path="sums.ipynb")
     assert (run["status"], run["error"]["message"]) == ("failed", "division by zero")
+    assert run["error"]["code"] == "run-error"
 
 
 def test_stopping_the_server_cancels_its_runs(tmp_path):

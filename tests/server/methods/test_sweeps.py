@@ -42,7 +42,8 @@ def statuses(sweep):
 
 async def test_a_sweep_is_run_and_read(rpc):
     assert "no sweep yet" in (await rpc.error("get_trial_table", **PATH))["message"]
-    results = {"sweep": (outcome := await rpc.result("sweep", **PATH, parameters={"rate": "2"}))}
+    outcome = await rpc.result("sweep", **PATH, parameters={"rate": "2"})
+    results = {"sweep": outcome}
     assert (outcome["status"], outcome["best"], outcome["fixed"]) == ("succeeded", "trial-2", {"rate": 2.0})
     named = {"sweep_id": outcome["id"]}
     for name, params in {
