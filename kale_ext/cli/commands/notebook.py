@@ -108,10 +108,10 @@ def show_outcome(
         for name, value in record.metrics.items():
             flag = record.metric_flags.get(name)
             out.line(f"  {name:<{width}}  ", (flag, "yellow") if flag else repr(value))
-    told: set[Failure] = set()
+    told: list[Failure] = []
     for step in (*record.setup, *record.steps):
         if step.error and step.error not in told:  # A broken import fails every first step alike.
-            told.add(step.error)
+            told.append(step.error)
             subject = "Code outside the steps" if step in record.setup else f"Step '{step.name}'"
             _show_failure(errors, pipeline, f"{subject} failed", step.error)
     if record.error:
