@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
-from kale_ext.kubeflow.bundle.worker_archive import worker_archive
 from kale_ext.kubeflow.compiler.literals import source_of
 from kale_ext.kubeflow.compiler.tasks import LAST, PodTask
+from kale_ext.kubeflow.compiler.worker_archive import worker_archive
 from kale_ext.kubeflow.names import Identifiers, stem_of
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import ReplayableStatement
