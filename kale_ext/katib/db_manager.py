@@ -1,28 +1,35 @@
-"""A trial's points, from Katib's DB manager.
+"""Reads a trial's metrics over time from Katib's DB manager, a gRPC service.
 
 Katib's SDK needs an older protobuf than kfp does. The two messages hold only strings and other
 messages, so they are written and read here.
 """
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
-from kale_ext.katib.to_sweep import number
+from kale_ext.katib.to_sweep import finite_number
 from kale_ext.kubeflow.client.in_cluster import pod_namespace
 from kale_ext.model.errors import ClusterError, UsageError
 from kale_ext.model.sweep import Point
 
+_LOG = logging.getLogger(__name__)
 _VARIABLE = "KALE_KATIB_DB_MANAGER"
 _METHOD = "/api.v1.beta1.DBManager/GetObservationLog"
 _OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.max_receive_message_length", 256 << 20)]
-_VARINT, _DELIMITED = 0, 2
+# Protobuf's wire types
+_VARINT = 0
+_DELIMITED = 2
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
 def points_of(trial: str, created: str, seconds: float) -> list[Point]:
-    """The service asks nobody who they are, so the caller must have shown that the user may see the Trial."""
+    """Every value that a trial has reported. One without a time gets the Trial's own, `created`.
+
+    The service asks nobody who they are, so the caller must have shown that the user may see the Trial.
+    """
     address = os.environ.get(_VARIABLE) or (pod_namespace() and "katib-db-manager.kubeflow:6789")
     if not address:
         raise UsageError(
@@ -33,10 +40,13 @@ def points_of(trial: str, created: str, seconds: float) -> list[Point]:
         import grpc
     except ImportError:
         raise UsageError("A series needs the grpcio package, which the 'katib' extra brings.") from None
-    failed, name = f"Could not read the series of '{trial}': Katib's DB manager at {address}", trial.encode()
+    failed = f"Could not read the series of '{trial}': Katib's DB manager at {address}"
+    name = trial.encode()
+    request = b"\x0a" + _varint(len(name)) + name  # Field 1, the trial's name
+    _LOG.debug("Asking %s for the metrics of %s", address, trial)
     try:
         with grpc.insecure_channel(address, _OPTIONS) as channel:
-            reply = channel.unary_unary(_METHOD)(b"\x0a" + _varint(len(name)) + name, timeout=seconds)
+            reply = channel.unary_unary(_METHOD)(request, timeout=seconds)
         return list(_points(reply, datetime.fromisoformat(created).timestamp()))
     except grpc.RpcError as error:
         raise ClusterError(f"{failed} gave no answer ({error.code().name}). {_VARIABLE} names it.") from None
@@ -45,39 +55,52 @@ def points_of(trial: str, created: str, seconds: float) -> list[Point]:
 
 
 def _points(reply: bytes, created: float) -> Iterator[Point]:
-    for entry in _field(_last(reply, 1), 1):
-        metric, moment = _last(entry, 2), created
+    """Decode the reply, whose form is `{1: {1: repeated {1: time, 2: {1: name, 2: value}}}}`."""
+    for entry in _field_values(_last_value(reply, 1), 1):
+        metric = _last_value(entry, 2)
+        moment = created
         with suppress(ValueError):
-            # The collector gives the year 1 to a line that has no time.
-            if (stated := datetime.fromisoformat(_last(entry, 1).decode())).year > 1:
+            stated = datetime.fromisoformat(_last_value(entry, 1).decode())
+            if stated.year > 1:  # The collector gives the year 1 to a line that has no time.
                 moment = stated.timestamp()
-        if (value := number(_last(metric, 2).decode())) is not None:
-            yield Point(_last(metric, 1).decode(), value, moment)
+        if (value := finite_number(_last_value(metric, 2).decode())) is not None:
+            yield Point(_last_value(metric, 1).decode(), value, moment)
 
 
-def _last(message: bytes, wanted: int) -> bytes:
-    return [b"", *_field(message, wanted)][-1]
+def _last_value(message: bytes, field_number: int) -> bytes:
+    """The value of a field that is not repeated: its last occurrence, or empty if it is absent."""
+    values = list(_field_values(message, field_number))
+    return values[-1] if values else b""
 
 
-def _field(message: bytes, wanted: int) -> Iterator[bytes]:
-    at = 0
-    while at < len(message):
-        key, at = _read_varint(message, at)
-        if (form := key & 7) == _VARINT:
-            _, at = _read_varint(message, at)
+def _field_values(message: bytes, field_number: int) -> Iterator[bytes]:
+    """Each value of a field that holds strings or messages."""
+    offset = 0
+    while offset < len(message):
+        key, offset = _read_varint(message, offset)
+        wire_type = key & 7
+        if wire_type == _VARINT:
+            _, offset = _read_varint(message, offset)
             continue
-        size, at = _read_varint(message, at) if form == _DELIMITED else (_FIXED_SIZES[form], at)
-        if (at := at + size) > len(message):
+        if wire_type == _DELIMITED:
+            size, offset = _read_varint(message, offset)
+        else:
+            size = _FIXED_SIZES[wire_type]
+        offset += size
+        if offset > len(message):
             raise ValueError("the message is cut short")
-        if form == _DELIMITED and key >> 3 == wanted:
-            yield message[at - size : at]
+        if wire_type == _DELIMITED and key >> 3 == field_number:
+            yield message[offset - size : offset]
 
 
-def _read_varint(data: bytes, at: int) -> tuple[int, int]:
+def _read_varint(data: bytes, offset: int) -> tuple[int, int]:
+    """The number that starts at `offset`, and the offset after it."""
     value = shift = 0
-    while data[at] & 0x80:
-        value, shift, at = value | (data[at] & 0x7F) << shift, shift + 7, at + 1
-    return value | data[at] << shift, at + 1
+    while data[offset] & 0x80:
+        value |= (data[offset] & 0x7F) << shift
+        shift += 7
+        offset += 1
+    return value | data[offset] << shift, offset + 1
 
 
 def _varint(value: int) -> bytes:

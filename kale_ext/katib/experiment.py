@@ -1,4 +1,4 @@
-"""From a search to the manifest of an Experiment."""
+"""Writes the manifest of an Experiment for a search."""
 
 import json
 import re
@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kale_ext.katib.trial_job import METRIC_LINE, Placement, trial_template, variable_of
+from kale_ext.katib.trial_job import METRIC_LINE, TrialPodConfig, trial_template, variable_of
 from kale_ext.kubeflow.client.runs import RunSubmission
 from kale_ext.model.sweep import Dimension, Objective, SweepSpec
 
 NOTEBOOK_ANNOTATION = "kale-ext/notebook"
 VALUES_ANNOTATION = "kale-ext/values"
-"""The Python values that the labels in the lists stand for, and those of the fixed parameters."""
+"""Holds the Python values that the labels in the lists stand for, and those of the fixed parameters."""
 
 # Katib pastes a value into the Job's JSON as it is, and Kubernetes then expands dollar signs.
 _UNSAFE = re.compile(r'["\\$\x00-\x1f\x7f-\x9f\u2028\u2029]')
@@ -20,18 +20,21 @@ _UNSAFE = re.compile(r'["\\$\x00-\x1f\x7f-\x9f\u2028\u2029]')
 
 @dataclass(frozen=True, slots=True)
 class KatibSearch:
+    """A search that has been adapted to Katib, with what its trials need to know."""
+
     spec: SweepSpec
-    deliveries: dict[str, dict[str, Any]]
+    conversions: dict[str, dict[str, Any]]
     """For each swept parameter, how the trial's program makes a run's argument of Katib's text."""
     metrics: dict[str, str]
-    """The declared names, by the form in which they are compared with those that a run gives."""
+    """The metrics' declared names, by the form in which they are compared with those that a run gives."""
     fixed: dict[str, Any] = field(default_factory=dict)
+    """The values of parameters that hold for all trials."""
     distributions: dict[str, str] = field(default_factory=dict)
-    """Those that only Katib has."""
+    """By parameter, its distribution, if that is one that only Katib has and `spec` cannot state."""
     resume_policy: str = ""
 
 
-def labelled(dimension: Dimension) -> dict[str, Any]:
+def values_by_label(dimension: Dimension) -> dict[str, Any]:
     """The values of a list, by the texts under which Katib knows them."""
     labels: dict[str, Any] = {}
     for value in dimension.values:
@@ -44,17 +47,19 @@ def labelled(dimension: Dimension) -> dict[str, Any]:
 
 
 def manifest_of(
-    name: str, namespace: str, notebook: str, search: KatibSearch, run: RunSubmission, placement: Placement
+    name: str, namespace: str, notebook: str, search: KatibSearch, run: RunSubmission, pod: TrialPodConfig
 ) -> dict[str, Any]:
-    spec, swept = search.spec, [dimension.name for dimension in search.spec.dimensions]
+    """The Experiment as Kubernetes takes it. Each trial starts `run`, with its own values added."""
+    spec = search.spec
+    swept = [dimension.name for dimension in spec.dimensions]
     values = {
-        "lists": {d.name: _as_source(labelled(d)) for d in spec.dimensions if d.values},
+        "lists": {d.name: _as_source(values_by_label(d)) for d in spec.dimensions if d.values},
         "fixed": _as_source(search.fixed),
     }
-    order = {
+    trial_config = {
         "name": name,
         "run": _run_request(run),
-        "swept": [search.deliveries[each] | {"variable": variable_of(n)} for n, each in enumerate(swept)],
+        "swept": [search.conversions[each] | {"variable": variable_of(n)} for n, each in enumerate(swept)],
         "metrics": search.metrics,
         "objective": spec.objective.metric,
     }
@@ -69,7 +74,7 @@ def manifest_of(
             "collector": {"kind": "StdOut"},
             "source": {"filter": {"metricsFormat": [METRIC_LINE]}},
         },
-        "trialTemplate": trial_template(order, swept, placement),
+        "trialTemplate": trial_template(trial_config, swept, pod),
     }
     if rule := spec.stopping:
         settings = {"min_trials_required": rule.min_trials, "start_step": rule.start_step}
@@ -77,7 +82,10 @@ def manifest_of(
     if search.resume_policy:
         stated["resumePolicy"] = search.resume_policy
     annotations = {NOTEBOOK_ANNOTATION: notebook, VALUES_ANNOTATION: json.dumps(values)}
-    metadata = {"name": name, **({"namespace": namespace} if namespace else {}), "annotations": annotations}
+    metadata: dict[str, Any] = {"name": name}
+    if namespace:
+        metadata["namespace"] = namespace
+    metadata["annotations"] = annotations
     return {"apiVersion": "kubeflow.org/v1beta1", "kind": "Experiment", "metadata": metadata, "spec": stated}
 
 
@@ -86,33 +94,43 @@ def _as_source(values: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _run_request(run: RunSubmission) -> dict[str, Any]:
-    root = {"pipeline_root": run.pipeline_root} if run.pipeline_root else {}
-    return {
+    """The body of the request with which a trial starts its run, as yet without the swept values."""
+    runtime_config: dict[str, Any] = {"parameters": run.arguments}
+    if run.pipeline_root:
+        runtime_config["pipeline_root"] = run.pipeline_root
+    request = {
         "experiment_id": run.experiment_id,
         "pipeline_version_reference": {"pipeline_id": run.pipeline_id, "pipeline_version_id": run.version_id},
-        "runtime_config": {"parameters": run.arguments, **root},
-        **({"service_account": run.service_account} if run.service_account else {}),
+        "runtime_config": runtime_config,
     }
+    if run.service_account:
+        request["service_account"] = run.service_account
+    return request
 
 
 def _objective(objective: Objective) -> dict[str, Any]:
-    names = (objective.metric, *objective.additional)
-    return {
+    stated: dict[str, Any] = {
         "type": "maximize" if objective.maximize else "minimize",
         "objectiveMetricName": objective.metric,
-        **({} if objective.goal is None else {"goal": objective.goal}),
-        **({"additionalMetricNames": list(objective.additional)} if objective.additional else {}),
-        "metricStrategies": [{"name": name, "value": objective.strategy_of(name)} for name in names],
     }
+    if objective.goal is not None:
+        stated["goal"] = objective.goal
+    if objective.additional:
+        stated["additionalMetricNames"] = list(objective.additional)
+    names = (objective.metric, *objective.additional)
+    stated["metricStrategies"] = [{"name": name, "value": objective.strategy_of(name)} for name in names]
+    return stated
 
 
 def _algorithm(name: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    pairs = [{"name": key, "value": str(value)} for key, value in settings.items()]
-    return {"algorithmName": name, **({"algorithmSettings": pairs} if pairs else {})}
+    stated: dict[str, Any] = {"algorithmName": name}
+    if settings:
+        stated["algorithmSettings"] = [{"name": key, "value": str(value)} for key, value in settings.items()]
+    return stated
 
 
 def _parameter(dimension: Dimension, distribution: str | None) -> dict[str, Any]:
-    space: dict[str, Any] = {"list": list(labelled(dimension))}
+    space: dict[str, Any] = {"list": list(values_by_label(dimension))}
     if not dimension.values:
         bounds = {"min": dimension.low, "max": dimension.high, "step": dimension.step}
         space = {key: repr(number) for key, number in bounds.items() if number is not None}

@@ -1,4 +1,4 @@
-"""What Katib holds in a namespace."""
+"""The records that describe an Experiment in Katib and its submission."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +9,8 @@ from kale_ext.model.sweep import SweepStatus
 
 @dataclass(frozen=True, slots=True)
 class KatibExperiment:
+    """A summary of an Experiment, without its trials."""
+
     name: str
     namespace: str
     status: SweepStatus
@@ -19,11 +21,13 @@ class KatibExperiment:
     trials: int
     max_trials: int | None
     notebook: str
-    """Empty if it was not made from one."""
+    """The file name of the notebook that the Experiment was made from. Empty if there was none."""
 
 
 @dataclass(frozen=True, slots=True)
 class KatibSubmission:
+    """The outcome of submitting a sweep to Katib."""
+
     experiment: KatibExperiment
     pipeline: Submission
     """The version that the trials run."""

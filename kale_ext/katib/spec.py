@@ -1,4 +1,4 @@
-"""The notebook's search as Katib takes it, with every problem found at once."""
+"""Reads the notebook's search in the form that Katib takes, and finds every problem in it at once."""
 
 import copy
 import re
@@ -7,28 +7,27 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from kale_ext.analysis.parameters import check_overrides, literal
+from kale_ext.analysis.parameters import check_overrides
 from kale_ext.katib import validation
-from kale_ext.katib.experiment import KatibSearch, labelled
-from kale_ext.katib.search_space import LONGEST_LIST, fitted_spaces, space_problems
+from kale_ext.katib.experiment import KatibSearch, values_by_label
+from kale_ext.katib.search_space import MAX_LIST_LENGTH, adapted_spaces, space_problems
 from kale_ext.kubeflow.client.arguments import arguments_for
 from kale_ext.model.errors import UsageError
-from kale_ext.model.plan import Plan
 from kale_ext.model.sweep import Dimension, SweepSpec
 from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.sweeps.metrics import folded
 from kale_ext.sweeps.prepare import check_not_swept, spec_of, typed
 from kale_ext.sweeps.search.space import count_of, value_at
-from kale_ext.sweeps.spec import read_spec
+from kale_ext.sweeps.spec import SweepSpecError, read_spec
 
 # A local sweep lacks these, so each is read as the one with the same bounds.
-_DISTRIBUTIONS = {"normal": ("normal", "uniform"), "lognormal": ("logNormal", "logUniform")}
-# The reader stops at the first fault. Beside these, each part of a search is read on its own.
-_SOUND: dict[str, Any] = {
+_KATIB_ONLY_DISTRIBUTIONS = {"normal": ("normal", "uniform"), "lognormal": ("logNormal", "logUniform")}
+# `read_spec` stops at the first problem. So each section is read on its own, as part of this search.
+_VALID_SEARCH: dict[str, Any] = {
     "parameters": [{"name": "x", "parameterType": "categorical", "feasibleSpace": {"list": ["x"]}}],
     "objective": {"type": "minimize", "objectiveMetricName": "x"},
 }
-_PARTS = (
+_SECTIONS = (
     "objective",
     "algorithm",
     "earlyStopping",
@@ -38,108 +37,123 @@ _PARTS = (
 )
 
 
-def run_arguments(plan: Plan, values: Mapping[str, Any]) -> dict[str, Any]:
-    return arguments_for(plan, values, {name: literal(value) for name, value in values.items()})
-
-
 def _points_of_ranges(spec: SweepSpec) -> dict[str, tuple[Any, ...]]:
-    """Those that a local sweep would try, where they are few enough to list."""
+    """By parameter, the values of its range that a local sweep would try, if they are few enough to list."""
     return {
         each.name: tuple(value_at(each, index) for index in range(int(count)))
         for each in spec.dimensions
-        if not each.values and (count := count_of(each)) <= LONGEST_LIST
+        if not each.values and (count := count_of(each)) <= MAX_LIST_LENGTH
     }
 
 
 class SearchReader:
+    """Reads one notebook's search. It collects `problems` and `notices` in place of raising."""
+
     def __init__(self, pipeline: PlannedNotebook) -> None:
-        self._pipeline, self._plan = pipeline, pipeline.plan
-        self._deliveries: dict[str, dict[str, Any]] = {}
+        self._pipeline = pipeline
+        self._plan = pipeline.plan
+        self._conversions: dict[str, dict[str, Any]] = {}
         self._distributions: dict[str, str] = {}
         self.problems: list[str] = []
         self.notices: list[str] = []
 
     def read(self, parameters: Mapping[str, Any], seed: int | None) -> KatibSearch:
-        """The search is of no use if there are `problems`."""
+        """The search, with `parameters` fixed for all trials. It is of no use if there are `problems`."""
         metadata = self._pipeline.settings.katib_metadata or {}
-        if not (listed := metadata.get("parameters")) or not isinstance(listed, list):
-            read_spec(metadata)  # It says what is wrong, and nothing else can be judged.
-        sound = [found for stated in metadata["parameters"] if (found := self._parameter(stated))]
-        spec, is_whole = self._spec(metadata, sound), len(sound) == len(metadata["parameters"])
+        listed = metadata.get("parameters")
+        if not listed or not isinstance(listed, list):
+            read_spec(metadata)  # It raises and says what is wrong. Nothing else can be judged.
+        valid = [found for stated in metadata["parameters"] if (found := self._read_parameter(stated))]
+        is_complete = len(valid) == len(metadata["parameters"])
+        spec = self._read_spec(metadata, valid)
         if seed is not None:
             spec = replace(spec, settings=spec.settings | {"random_state": str(seed)})
-        spec, departures = fitted_spaces(spec, self._distributions, _points_of_ranges(spec))
-        spec, changes = validation.fitted(spec)
-        self.notices = changes + departures
-        policy, fixed = str(metadata.get("resumePolicy") or ""), self._fixed(parameters)
-        self.problems += validation.search_problems(spec, is_whole) + space_problems(
-            spec, self._distributions
-        )
+        spec, space_notices = adapted_spaces(spec, self._distributions, _points_of_ranges(spec))
+        spec, spec_notices = validation.adapted_spec(spec)
+        self.notices = spec_notices + space_notices
+        fixed = self._read_fixed(parameters)
+        policy = str(metadata.get("resumePolicy") or "")
+        self.problems += validation.search_problems(spec, is_complete)
+        self.problems += space_problems(spec, self._distributions)
         self.problems += validation.policy_problems(policy)
         metrics = {folded(name): name for name in (*spec.objective.additional, spec.objective.metric)}
-        return KatibSearch(spec, self._deliveries, metrics, fixed, self._distributions, policy)
+        return KatibSearch(spec, self._conversions, metrics, fixed, self._distributions, policy)
 
     @contextmanager
-    def _noting(self) -> Iterator[None]:
+    def _collecting_problems(self) -> Iterator[None]:
+        """Add a UsageError in the block to `problems`, and go on after the block."""
         try:
             yield
         except UsageError as error:
-            self.problems.append(re.sub(r"^The sweep in .*? cannot be used: ", "", str(error)).rstrip("."))
+            problem = error.problem if isinstance(error, SweepSpecError) else str(error)
+            self.problems.append(problem.rstrip("."))
 
-    def _convert(self, name: str, value: Any) -> Any:
+    def _typed(self, name: str, value: Any) -> Any:
         return typed(self._plan, {name: value})[name]
 
-    def _parameter(self, stated: Any) -> Any:
-        """As a local sweep would state it, or None if it has a problem."""
+    def _read_parameter(self, stated: Any) -> Any:
+        """An entry of 'parameters' as a local sweep would state it, or None if it has a problem."""
         space = stated.get("feasibleSpace") if isinstance(stated, dict) else None
         if isinstance(space, dict):
             given = re.sub(r"[_ -]", "", str(space.get("distribution")).lower())
-            if given in _DISTRIBUTIONS:
-                self._distributions[str(stated.get("name"))], alike = _DISTRIBUTIONS[given]
-                stated = stated | {"feasibleSpace": space | {"distribution": alike}}
-        with self._noting():
-            (dimension,) = read_spec(_SOUND | {"parameters": [stated]}, self._convert).dimensions
-            if dimension.name in self._deliveries:
-                raise UsageError(f"the parameter '{dimension.name}' is listed twice")
-            self._deliveries[dimension.name] = self._delivery(dimension)
+            if given in _KATIB_ONLY_DISTRIBUTIONS:
+                in_katib, local = _KATIB_ONLY_DISTRIBUTIONS[given]
+                self._distributions[str(stated.get("name"))] = in_katib
+                stated = stated | {"feasibleSpace": space | {"distribution": local}}
+        with self._collecting_problems():
+            (dimension,) = read_spec(_VALID_SEARCH | {"parameters": [stated]}, self._typed).dimensions
+            if dimension.name in self._conversions:
+                raise SweepSpecError(f"the parameter '{dimension.name}' is listed twice")
+            self._conversions[dimension.name] = self._conversion(dimension)
             return stated
         return None
 
-    def _delivery(self, dimension: Dimension) -> dict[str, Any]:
-        name = dimension.name
-        values = labelled(dimension) or {
-            end: self._convert(name, getattr(dimension, end)) for end in ("low", "high")
-        }
-        sent = {label: run_arguments(self._plan, {name: value}) for label, value in values.items()}
-        (target,) = next(iter(sent.values()))
-        if dimension.values:
-            return {"input": target, "choices": {label: each[target] for label, each in sent.items()}}
-        whole = dimension.kind == "int" or type(values["low"]) is int
-        return {"input": target, "whole": whole, "as_text": isinstance(sent["low"][target], str)}
+    def _conversion(self, dimension: Dimension) -> dict[str, Any]:
+        """How `trial_main.argument` makes a run's argument of the text that Katib gives for a parameter.
 
-    def _spec(self, metadata: Mapping[str, Any], parameters: list[Any]) -> SweepSpec:
-        usable = dict(_SOUND)
-        for key in _PARTS:
-            with self._noting():
-                read_spec(_SOUND | {key: metadata.get(key)})
+        Raises UsageError if Kubeflow would alter a listed value, or either end of a range.
+        """
+        name = dimension.name
+        if dimension.values:
+            values = values_by_label(dimension)
+        else:
+            values = {"low": self._typed(name, dimension.low), "high": self._typed(name, dimension.high)}
+        sent = {}
+        for label, value in values.items():
+            [(input_name, argument)] = arguments_for(self._plan, {name: value}).items()
+            sent[label] = argument
+        if dimension.values:
+            return {"input": input_name, "choices": sent}
+        whole = dimension.kind == "int" or type(values["low"]) is int
+        return {"input": input_name, "whole": whole, "as_text": isinstance(sent["low"], str)}
+
+    def _read_spec(self, metadata: Mapping[str, Any], parameters: list[Any]) -> SweepSpec:
+        """The search with these valid `parameters`, and a placeholder for each section with a problem."""
+        usable = dict(_VALID_SEARCH)
+        for key in _SECTIONS:
+            with self._collecting_problems():
+                read_spec(_VALID_SEARCH | {key: metadata.get(key)})
                 usable[key] = metadata.get(key)
         if not parameters:
             return read_spec(usable)
         usable["parameters"] = parameters
-        if usable["objective"] is not _SOUND["objective"]:
+        if usable["objective"] is not _VALID_SEARCH["objective"]:
+            # `spec_of` also checks that the notebook has the objective's metrics.
             probe = copy.copy(self._pipeline)
             probe.settings = replace(probe.settings, katib_metadata=usable)
-            with self._noting():
+            with self._collecting_problems():
                 return spec_of(probe)
-        with self._noting():
-            return read_spec(usable, self._convert)
-        return read_spec(_SOUND)
+        with self._collecting_problems():
+            return read_spec(usable, self._typed)
+        return read_spec(_VALID_SEARCH)
 
-    def _fixed(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    def _read_fixed(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """The values for all trials that have no problem, in their parameters' types."""
         fixed: dict[str, Any] = {}
         for name, value in parameters.items():
-            with self._noting():
-                check_not_swept(name, self._deliveries)
-                run_arguments(self._plan, checked := check_overrides(self._plan, {name: value}))
+            with self._collecting_problems():
+                check_not_swept(name, self._conversions)
+                checked = check_overrides(self._plan, {name: value})
+                arguments_for(self._plan, checked)  # Raises if Kubeflow would alter the value.
                 fixed |= checked
         return fixed

@@ -8,24 +8,25 @@ from typing import Any
 from kale_ext.katib.client import Katib
 from kale_ext.katib.experiment import manifest_of
 from kale_ext.katib.models import KatibExperiment, KatibSubmission
-from kale_ext.katib.spec import SearchReader, run_arguments
+from kale_ext.katib.spec import SearchReader
 from kale_ext.katib.to_sweep import summary_of
-from kale_ext.katib.trial_job import Placement, placement_of
-from kale_ext.katib.validation import LONGEST_NAME, name_problems
+from kale_ext.katib.trial_job import TrialPodConfig, trial_pod_config
+from kale_ext.katib.validation import MAX_NAME_LENGTH, name_problems
+from kale_ext.kubeflow.client.arguments import arguments_for
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.kubeflow.client.endpoint import SYSTEM_NAMESPACE, configured_namespace
 from kale_ext.kubeflow.client.runs import RunSubmission
 from kale_ext.kubeflow.names import pipeline_name
-from kale_ext.kubeflow.submit import order_for, submit
-from kale_ext.model.errors import ClusterError, UsageError
+from kale_ext.kubeflow.submit import mentioning_upload, order_for, submit
+from kale_ext.model.errors import UsageError
 from kale_ext.runs.planned_notebook import PlannedNotebook
 
 _NOT_UPLOADED = RunSubmission("", "EXPERIMENT_ID", "PIPELINE_ID", "VERSION_ID")
-_INJECTION = "katib.kubeflow.org/metrics-collector-injection"
+_INJECTION_LABEL = "katib.kubeflow.org/metrics-collector-injection"
 
 
 class Draft:
-    """An Experiment that has passed every check that needs no server."""
+    """An Experiment that is not yet submitted, and has passed every check that needs no server."""
 
     def __init__(
         self,
@@ -38,8 +39,10 @@ class Draft:
     ) -> None:
         """`parameters` hold for all trials. `service_account` is that of the runs' pods."""
         pipeline.validate()
-        self._pipeline, self._service_account, reader = pipeline, service_account, SearchReader(pipeline)
-        self.name = _fresh_name(pipeline.settings.pipeline_name) if name is None else name
+        self._pipeline = pipeline
+        self._service_account = service_account
+        self.name = _unique_name(pipeline.settings.pipeline_name) if name is None else name
+        reader = SearchReader(pipeline)
         self._search = reader.read(parameters or {}, seed)
         self.notices = reader.notices
         if problems := [*name_problems(self.name), *dict.fromkeys(reader.problems)]:
@@ -47,11 +50,11 @@ class Draft:
             raise UsageError(f"This sweep cannot go to Katib:{listed}")
 
     def preview(self, namespace: str | None = None) -> dict[str, Any]:
-        """Asks no server, so words stand in for the ids that Kubeflow would give."""
+        """The manifest, with placeholders for the ids that Kubeflow would give. No server is asked."""
         namespace = namespace or configured_namespace()
         run = replace(_NOT_UPLOADED, pipeline_root=self._pipeline.settings.pipeline_root or None)
-        placement = placement_of(None, "" if namespace == SYSTEM_NAMESPACE else namespace)
-        return self._manifest(namespace, run, placement)
+        pod = trial_pod_config(None, "" if namespace == SYSTEM_NAMESPACE else namespace)
+        return self._manifest(namespace, run, pod)
 
     def submit(
         self,
@@ -60,52 +63,63 @@ class Draft:
         compile_package: Callable[[], Mapping[str, Any]],
         version_name: str | None = None,
     ) -> KatibSubmission:
-        """Nothing is uploaded unless Kubernetes would take the Experiment."""
-        placement = self._rehearse(katib, cluster)
-        done = submit(cluster, self._pipeline.plan, compile_package, {}, run=False, version_name=version_name)
-        try:
-            done = replace(done, experiment=(experiment := cluster.create_experiment()))
-            run = order_for(cluster, experiment.id, done.upload.pipeline_id, done.upload.version_id)
-            made = katib.api.create(manifest := self._manifest(katib.api.namespace, run, placement))
-        except ClusterError as error:
-            uploaded = f"The version '{done.upload.version_name}' was uploaded."
-            raise ClusterError(f"{error} {uploaded}", error.status) from None
-        return KatibSubmission(summary_of(made), done, manifest, self.notices)
+        """Compile, upload, and create the Experiment. Nothing is uploaded unless Kubernetes would take it."""
+        pod = self._check_cluster(katib, cluster)
+        submission = submit(
+            cluster, self._pipeline.plan, compile_package, {}, run=False, version_name=version_name
+        )
+        upload = submission.upload
+        with mentioning_upload(upload):
+            experiment = cluster.create_experiment()
+            run = order_for(cluster, experiment.id, upload.pipeline_id, upload.version_id)
+            manifest = self._manifest(katib.api.namespace, run, pod)
+            created = katib.api.create(manifest)
+        submission = replace(submission, experiment=experiment)
+        return KatibSubmission(summary_of(created), submission, manifest, self.notices)
 
     def start(self, katib: Katib, cluster: Cluster, pipeline_id: str, version_id: str) -> KatibExperiment:
-        """With a version of this notebook that is uploaded already."""
-        placement = self._rehearse(katib, cluster)
+        """Create the Experiment for a version of this notebook that is uploaded already."""
+        pod = self._check_cluster(katib, cluster)
         run = order_for(cluster, cluster.create_experiment().id, pipeline_id, version_id)
-        return summary_of(katib.api.create(self._manifest(katib.api.namespace, run, placement)))
+        return summary_of(katib.api.create(self._manifest(katib.api.namespace, run, pod)))
 
-    def _rehearse(self, katib: Katib, cluster: Cluster) -> Placement:
+    def _check_cluster(self, katib: Katib, cluster: Cluster) -> TrialPodConfig:
+        """Check that the cluster would take the Experiment, and return how its trials' pods are set up.
+
+        What may go wrong later is added to `notices`.
+        """
         api = katib.api
         api.create(self.preview(api.namespace), dry_run=True)
-        if (labels := api.namespace_labels()) is not None and labels.get(_INJECTION) != "enabled":
+        labels = api.namespace_labels()
+        if labels is not None and labels.get(_INJECTION_LABEL) != "enabled":
             raise UsageError(
                 f"Katib collects no metrics in the namespace '{api.namespace}'. "
-                f"It needs the label {_INJECTION}=enabled."
+                f"It needs the label {_INJECTION_LABEL}=enabled."
             )
-        if (theirs := cluster.session.namespace) not in ("", api.namespace):
+        kubeflow_namespace = cluster.session.namespace
+        if kubeflow_namespace not in ("", api.namespace):
             self.notices.append(
-                f"The trials run in '{api.namespace}', so their account needs rights in '{theirs}' too, "
-                "where Kubeflow runs the pipeline."
+                f"The trials run in '{api.namespace}', so their account needs rights in "
+                f"'{kubeflow_namespace}' too, where Kubeflow runs the pipeline."
             )
-        placement = placement_of(cluster.server, theirs)
-        if not theirs and api.namespace != SYSTEM_NAMESPACE:
+        pod = trial_pod_config(cluster.server, kubeflow_namespace)
+        if not kubeflow_namespace and api.namespace != SYSTEM_NAMESPACE:
             self.notices.append(
                 f"Kubeflow serves one user, and usually runs pipelines in '{SYSTEM_NAMESPACE}'. The trials "
-                f"need its pods and the account '{placement.service_account}' to be in '{api.namespace}'."
+                f"need its pods and the account '{pod.service_account}' to be in '{api.namespace}'."
             )
-        return placement
+        return pod
 
-    def _manifest(self, namespace: str, run: RunSubmission, placement: Placement) -> dict[str, Any]:
-        arguments = run_arguments(self._pipeline.plan, self._search.fixed)
+    def _manifest(self, namespace: str, run: RunSubmission, pod: TrialPodConfig) -> dict[str, Any]:
+        arguments = arguments_for(self._pipeline.plan, self._search.fixed)
         run = replace(run, arguments=arguments, service_account=self._service_account)
-        return manifest_of(self.name, namespace, self._pipeline.path.name, self._search, run, placement)
+        return manifest_of(self.name, namespace, self._pipeline.path.name, self._search, run, pod)
 
 
-def _fresh_name(pipeline: str) -> str:
-    stem, suffix = pipeline_name(pipeline), f"-{secrets.token_hex(3)}"
-    stem = stem if stem[0].isalpha() else f"sweep-{stem}"
-    return stem[: LONGEST_NAME - len(suffix)].rstrip("-") + suffix
+def _unique_name(pipeline: str) -> str:
+    """A name that Katib takes, made of the pipeline's and a random suffix."""
+    stem = pipeline_name(pipeline)
+    if not stem[0].isalpha():
+        stem = f"sweep-{stem}"
+    suffix = f"-{secrets.token_hex(3)}"
+    return stem[: MAX_NAME_LENGTH - len(suffix)].rstrip("-") + suffix

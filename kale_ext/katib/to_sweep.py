@@ -22,39 +22,49 @@ from kale_ext.model.sweep import (
 )
 
 EXPERIMENT_LABEL = "katib.kubeflow.org/experiment"
-_ENDS: dict[str, SweepStatus] = {"Succeeded": "succeeded", "Failed": "failed"}
+_FINAL_STATUSES: dict[str, SweepStatus] = {"Succeeded": "succeeded", "Failed": "failed"}
 
 
-def part(holder: Any, *keys: str) -> dict[str, Any]:
-    """Katib's definitions let Kubernetes store anything, so no shape is taken for granted."""
+def mapping_at(holder: Any, *keys: str) -> dict[str, Any]:
+    """The dict at a path of keys, or an empty one if anything else is there.
+
+    Katib's definitions let Kubernetes store anything, so no shape is taken for granted.
+    """
     for key in keys:
         holder = holder.get(key) if isinstance(holder, dict) else None
     return holder if isinstance(holder, dict) else {}
 
 
-def _list(holder: dict[str, Any], key: str) -> list[Any]:
-    return found if isinstance(found := holder.get(key), list) else []
+def _list_at(holder: dict[str, Any], key: str) -> list[Any]:
+    found = holder.get(key)
+    return found if isinstance(found, list) else []
 
 
-def _named(holder: dict[str, Any], key: str) -> dict[str, dict[str, Any]]:
-    return {str(each["name"]): each for each in _list(holder, key) if "name" in part(each)}
+def _by_name(holder: dict[str, Any], key: str) -> dict[str, dict[str, Any]]:
+    """The entries of the list under `key`, by their "name"."""
+    return {str(each["name"]): each for each in _list_at(holder, key) if "name" in mapping_at(each)}
 
 
-def number(text: Any) -> float | None:
+def finite_number(text: Any) -> float | None:
+    """`text` as a float, or None if it is not a finite one."""
     try:
-        return value if math.isfinite(value := float(text)) else None
+        value = float(text)
     except (ValueError, TypeError):
         return None
+    return value if math.isfinite(value) else None
 
 
 def _condition(found: dict[str, Any]) -> tuple[Any, str]:
-    """The latest that holds, with its message."""
-    held = [each for each in _list(part(found, "status"), "conditions") if part(each).get("status") == "True"]
-    return (str(held[-1].get("type")), str(held[-1].get("message") or "")) if held else ("", "")
+    """The type and message of the latest condition that holds for an Experiment or a Trial."""
+    for condition in reversed(_list_at(mapping_at(found, "status"), "conditions")):
+        if mapping_at(condition).get("status") == "True":
+            return str(condition.get("type")), str(condition.get("message") or "")
+    return "", ""
 
 
 def _seconds(found: dict[str, Any]) -> float:
-    status = part(found, "status")
+    """How long an Experiment or a Trial ran, or has run so far."""
+    status = mapping_at(found, "status")
     try:
         ended = datetime.fromisoformat(status.get("completionTime") or datetime.now(UTC).isoformat())
         return (ended - datetime.fromisoformat(status["startTime"])).total_seconds()
@@ -63,16 +73,21 @@ def _seconds(found: dict[str, Any]) -> float:
 
 
 def is_stopped(found: dict[str, Any]) -> bool:
-    """Of an Experiment, or of a Trial that therefore started no run."""
-    return STOP_ANNOTATION in part(found, "metadata", "annotations")
+    """Whether an Experiment was stopped, or a Trial started no run for that reason."""
+    return STOP_ANNOTATION in mapping_at(found, "metadata", "annotations")
 
 
 def summary_of(experiment: dict[str, Any]) -> KatibExperiment:
-    metadata, (condition, reason) = experiment["metadata"], _condition(experiment)
-    status, most = _ENDS.get(condition, "running"), number(part(experiment, "spec").get("maxTrialCount"))
+    metadata = experiment["metadata"]
+    condition, reason = _condition(experiment)
+    status = _FINAL_STATUSES.get(condition, "running")
     if is_stopped(experiment):
-        is_over = status != "running"
-        status, reason = ("cancelled", "It was stopped.") if is_over else (status, "It is being stopped.")
+        if status == "running":
+            reason = "It is being stopped."
+        else:
+            status = "cancelled"
+            reason = "It was stopped."
+    max_trials = finite_number(mapping_at(experiment, "spec").get("maxTrialCount"))
     return KatibExperiment(
         metadata["name"],
         metadata["namespace"],
@@ -80,46 +95,49 @@ def summary_of(experiment: dict[str, Any]) -> KatibExperiment:
         condition,
         reason,
         metadata["creationTimestamp"],
-        int(number(part(experiment, "status").get("trials")) or 0),
-        None if most is None else int(most),
-        part(metadata, "annotations").get(NOTEBOOK_ANNOTATION, ""),
+        int(finite_number(mapping_at(experiment, "status").get("trials")) or 0),
+        None if max_trials is None else int(max_trials),
+        mapping_at(metadata, "annotations").get(NOTEBOOK_ANNOTATION, ""),
     )
 
 
 def objective_of(found: dict[str, Any]) -> Objective:
-    """Of an Experiment or a Trial."""
-    stated = part(found, "spec", "objective")
+    """The objective of an Experiment or a Trial."""
+    stated = mapping_at(found, "spec", "objective")
     strategies: dict[str, Any] = {
-        n: each.get("value") for n, each in _named(stated, "metricStrategies").items()
+        n: each.get("value") for n, each in _by_name(stated, "metricStrategies").items()
     }
     return Objective(
         str(stated.get("objectiveMetricName") or ""),
         stated.get("type") == "maximize",
-        number(stated.get("goal")),
-        tuple(map(str, _list(stated, "additionalMetricNames"))),
+        finite_number(stated.get("goal")),
+        tuple(map(str, _list_at(stated, "additionalMetricNames"))),
         {name: strategy for name, strategy in strategies.items() if strategy in ("min", "max", "latest")},
     )
 
 
 def sweep_of(experiment: dict[str, Any], trials: Iterable[dict[str, Any]]) -> SweepRecord:
-    """With no trial named as the best."""
-    summary, stated, values = summary_of(experiment), part(experiment, "spec"), _values(experiment)
-    lists, algorithm = part(values, "lists"), part(stated, "algorithm")
+    """The record of an Experiment and its Trials. The caller fills in the best trial."""
+    summary = summary_of(experiment)
+    stated = mapping_at(experiment, "spec")
+    algorithm = mapping_at(stated, "algorithm")
+    values = _values(experiment)
+    lists = mapping_at(values, "lists")
+    parameters = _by_name(stated, "parameters")
     spec = SweepSpec(
-        tuple(
-            _dimension(name, each, part(lists, name)) for name, each in _named(stated, "parameters").items()
-        ),
+        tuple(_dimension(name, each, mapping_at(lists, name)) for name, each in parameters.items()),
         objective_of(experiment),
         str(algorithm.get("algorithmName") or ""),
-        {name: str(each.get("value")) for name, each in _named(algorithm, "algorithmSettings").items()},
+        {name: str(each.get("value")) for name, each in _by_name(algorithm, "algorithmSettings").items()},
         summary.max_trials or 0,
-        int(number(stated.get("parallelTrialCount")) or 3),
-        int(number(stated.get("maxFailedTrialCount")) or 0),
-        _stopping(part(stated, "earlyStopping")),
+        int(finite_number(stated.get("parallelTrialCount")) or 3),
+        int(finite_number(stated.get("maxFailedTrialCount")) or 0),
+        _stopping(mapping_at(stated, "earlyStopping")),
     )
     sweep = SweepRecord(summary.name, summary.notebook, "katib", summary.created, spec, summary.status)
-    sweep.reason, sweep.seconds = summary.reason, _seconds(experiment)
-    sweep.fixed = {name: _literal(source) for name, source in part(values, "fixed").items()}
+    sweep.reason = summary.reason
+    sweep.seconds = _seconds(experiment)
+    sweep.fixed = {name: _literal(source) for name, source in mapping_at(values, "fixed").items()}
     sweep.trials = sorted((_trial(each, spec, lists) for each in trials), key=lambda t: (t.started, t.name))
     return sweep
 
@@ -127,17 +145,20 @@ def sweep_of(experiment: dict[str, Any], trials: Iterable[dict[str, Any]]) -> Sw
 def _stopping(stated: dict[str, Any]) -> MedianStop | None:
     if stated.get("algorithmName") != "medianstop":
         return None
-    given = {name: number(each.get("value")) for name, each in _named(stated, "algorithmSettings").items()}
-    usual = MedianStop()
+    given = {
+        name: finite_number(each.get("value")) for name, each in _by_name(stated, "algorithmSettings").items()
+    }
+    default = MedianStop()
     return MedianStop(
-        int(given.get("min_trials_required") or usual.min_trials),
-        int(given.get("start_step") or usual.start_step),
+        int(given.get("min_trials_required") or default.min_trials),
+        int(given.get("start_step") or default.start_step),
     )
 
 
 def _values(experiment: dict[str, Any]) -> dict[str, Any]:
+    """The content of `VALUES_ANNOTATION`. Empty for an Experiment that was not made from a notebook."""
     try:
-        return part(json.loads(part(experiment, "metadata", "annotations")[VALUES_ANNOTATION]))
+        return mapping_at(json.loads(mapping_at(experiment, "metadata", "annotations")[VALUES_ANNOTATION]))
     except (KeyError, ValueError):
         return {}
 
@@ -150,42 +171,49 @@ def _literal(source: Any) -> Any:
 
 
 def _value(text: Any, kind: str, sources: dict[str, Any]) -> Any:
+    """The Python value for Katib's text. `sources` has the literals that a list's labels stand for."""
     if str(text) in sources:
         return _literal(sources[str(text)])
-    if kind == "categorical" or (value := number(text)) is None:
+    value = finite_number(text)
+    if kind == "categorical" or value is None:
         return text
     return int(value) if kind != "double" and value.is_integer() else value
 
 
 def _dimension(name: str, stated: dict[str, Any], sources: dict[str, Any]) -> Dimension:
-    space = part(stated, "feasibleSpace")
+    space = mapping_at(stated, "feasibleSpace")
     kind: Any = stated.get("parameterType")
     if kind in ("int", "double"):
-        low, high, step = (number(space.get(key)) for key in ("min", "max", "step"))
-        return Dimension(
-            name, kind, low or 0, high or 0, step, str(space.get("distribution")).startswith("log")
-        )
+        low, high, step = (finite_number(space.get(key)) for key in ("min", "max", "step"))
+        is_log = str(space.get("distribution")).startswith("log")
+        return Dimension(name, kind, low or 0, high or 0, step, is_log)
     kind = "discrete" if kind == "discrete" else "categorical"
-    return Dimension(name, kind, values=tuple(_value(text, kind, sources) for text in _list(space, "list")))
+    return Dimension(
+        name, kind, values=tuple(_value(text, kind, sources) for text in _list_at(space, "list"))
+    )
 
 
 def _trial(found: dict[str, Any], spec: SweepSpec, lists: dict[str, Any]) -> Trial:
-    metadata, (condition, message) = found["metadata"], _condition(found)
+    metadata = found["metadata"]
+    condition, message = _condition(found)
     kinds = {dimension.name: dimension.kind for dimension in spec.dimensions}
     parameters = {
-        name: _value(each.get("value"), kinds.get(name, "categorical"), part(lists, name))
-        for name, each in _named(part(found, "spec"), "parameterAssignments").items()
+        name: _value(each.get("value"), kinds.get(name, "categorical"), mapping_at(lists, name))
+        for name, each in _by_name(mapping_at(found, "spec"), "parameterAssignments").items()
     }
-    trial = Trial(
-        metadata["name"], condition if condition in get_args(TrialStatus) else "Created", parameters
-    )
-    trial.kfp_run = part(metadata, "annotations").get(RUN_ANNOTATION)
-    trial.started, trial.seconds = metadata["creationTimestamp"], _seconds(found)
+    status: TrialStatus = condition if condition in get_args(TrialStatus) else "Created"
+    trial = Trial(metadata["name"], status, parameters)
+    trial.kfp_run = mapping_at(metadata, "annotations").get(RUN_ANNOTATION)
+    trial.started = metadata["creationTimestamp"]
+    trial.seconds = _seconds(found)
     if trial.status in ("Succeeded", "EarlyStopped"):
-        observed = _named(part(found, "status", "observation"), "metrics")
+        observed = _by_name(mapping_at(found, "status", "observation"), "metrics")
         for name in (spec.objective.metric, *spec.objective.additional):
-            trial.metrics[name] = number(part(observed, name).get(spec.objective.strategy_of(name)))
+            trial.metrics[name] = finite_number(
+                mapping_at(observed, name).get(spec.objective.strategy_of(name))
+            )
     trial.reason = "" if trial.status in ("Created", "Running", "Succeeded") else message
     if trial.status == "Failed" and is_stopped(found):
-        trial.status, trial.reason = "Killed", "The experiment was stopped before this trial's run."
+        trial.status = "Killed"
+        trial.reason = "The experiment was stopped before this trial's run."
     return trial

@@ -1,4 +1,4 @@
-"""The Job that Katib makes for each trial."""
+"""The template of the Kubernetes Job that Katib makes for each trial."""
 
 import json
 import os
@@ -12,7 +12,10 @@ from kale_ext.kubeflow.compiler.task_options import checked_image
 
 CONTAINER = "trial"
 METRIC_LINE = r"^\S+ metric (.+)=(\S+)$"
-"""Katib's own filter would cut a name at a slash, and take numbers from any message."""
+"""The form of the lines that Katib takes as metrics.
+
+Katib's own filter would cut a name at a slash, and take numbers from any message.
+"""
 
 _TOKEN_FOLDER = "/var/run/secrets/kubeflow/pipelines"
 # Katib appends to this line, so the shell stays the container's first process, and must pass SIGTERM on.
@@ -22,22 +25,26 @@ _COMMAND = (
 
 
 @dataclass(frozen=True, slots=True)
-class Placement:
+class TrialPodConfig:
     """Where trials run, and as whom. None of it is a notebook's to say: the pod holds credentials."""
 
     host: str
+    """The address of Kubeflow Pipelines, as a trial's pod reaches it."""
     image: str
     service_account: str
     run_namespace: str
-    """Where the pods of a run are. Empty for the trial's own."""
+    """The namespace of a run's pods. Empty if it is the trial's own."""
 
 
-def placement_of(server: Server | None, user_namespace: str) -> Placement:
-    """`user_namespace` is empty if Kubeflow serves one user."""
-    inside = f"http://ml-pipeline.{SYSTEM_NAMESPACE}.svc.cluster.local:8888"
-    host = os.getenv("KALE_KATIB_KFP_HOST") or (server.host if server and server.in_cluster else inside)
+def trial_pod_config(server: Server | None, user_namespace: str) -> TrialPodConfig:
+    """The settings of the trials' pods, from the KALE_KATIB_ variables or by default.
+
+    `user_namespace` is empty if Kubeflow serves one user.
+    """
+    default_host = f"http://ml-pipeline.{SYSTEM_NAMESPACE}.svc.cluster.local:8888"
+    host = os.getenv("KALE_KATIB_KFP_HOST") or (server.host if server and server.in_cluster else default_host)
     account = "default-editor" if user_namespace else "pipeline-runner"
-    return Placement(
+    return TrialPodConfig(
         host.rstrip("/") if "://" in host else f"http://{host.rstrip('/')}",
         checked_image(os.getenv("KALE_KATIB_IMAGE") or "python:3.12-slim"),
         os.getenv("KALE_KATIB_SERVICE_ACCOUNT") or account,
@@ -46,18 +53,22 @@ def placement_of(server: Server | None, user_namespace: str) -> Placement:
 
 
 def variable_of(number: int) -> str:
+    """The environment variable in which a trial gets the value of the swept parameter with this index."""
     return f"KALE_TRIAL_VALUE_{number}"
 
 
-def trial_template(order: dict[str, Any], swept: list[str], placement: Placement) -> dict[str, Any]:
-    """`order` is what the trial's program is told, and `swept` are the parameters' names."""
+def trial_template(trial_config: dict[str, Any], swept: list[str], pod: TrialPodConfig) -> dict[str, Any]:
+    """An Experiment's `trialTemplate`.
+
+    `trial_config` is given to `trial_main.py` as JSON, and `swept` are the swept parameters' names.
+    """
     references = {variable_of(number): name for number, name in enumerate(swept)}
     references |= {"KALE_TRIAL_NAME": "${trialSpec.Name}", "KALE_TRIAL_NAMESPACE": "${trialSpec.Namespace}"}
-    order = order | {"host": placement.host, "run_namespace": placement.run_namespace}
+    trial_config = trial_config | {"host": pod.host, "run_namespace": pod.run_namespace}
     variables = {
         **{variable: f"${{trialParameters.{variable}}}" for variable in references},
         # Escaped, a dollar sign in a user's text is a placeholder to neither Katib nor Kubernetes.
-        "KALE_TRIAL_ORDER": json.dumps(order).replace("$", r"\u0024"),
+        "KALE_TRIAL_ORDER": json.dumps(trial_config).replace("$", r"\u0024"),
         "KALE_TRIAL_ACCOUNT": str(ACCOUNT),
         "KF_PIPELINES_SA_TOKEN_PATH": f"{_TOKEN_FOLDER}/token",
         "KALE_TRIAL_PROGRAM": Path(__file__).with_name("trial_main.py").read_text(encoding="utf-8"),
@@ -71,16 +82,16 @@ def trial_template(order: dict[str, Any], swept: list[str], placement: Placement
             "apiVersion": "batch/v1",
             "kind": "Job",
             # A second pod would start a second run.
-            "spec": {"backoffLimit": 0, "template": _pod(variables, placement)},
+            "spec": {"backoffLimit": 0, "template": _pod_template(variables, pod)},
         },
     }
 
 
-def _pod(variables: dict[str, str], placement: Placement) -> dict[str, Any]:
+def _pod_template(variables: dict[str, str], pod: TrialPodConfig) -> dict[str, Any]:
     token = {"audience": "pipelines.kubeflow.org", "expirationSeconds": 7200, "path": "token"}
     container = {
         "name": CONTAINER,
-        "image": placement.image,
+        "image": pod.image,
         "command": ["sh", "-c", _COMMAND],
         "env": [{"name": name, "value": value} for name, value in variables.items()],
         "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}},
@@ -95,7 +106,7 @@ def _pod(variables: dict[str, str], placement: Placement) -> dict[str, Any]:
         },
         "spec": {
             "restartPolicy": "Never",
-            "serviceAccountName": placement.service_account,
+            "serviceAccountName": pod.service_account,
             "terminationGracePeriodSeconds": 60,
             "containers": [container],
             "volumes": [

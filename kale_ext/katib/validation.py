@@ -1,4 +1,4 @@
-"""What Katib would refuse: its webhook at once, or the algorithm's service once the Experiment exists.
+"""Finds what Katib would refuse: its webhook at once, or the algorithm's service once the Experiment exists.
 
 The algorithms are those of Katib's standard configuration.
 """
@@ -10,7 +10,7 @@ from dataclasses import replace
 from kale_ext.katib.search_space import grid_points
 from kale_ext.model.sweep import SweepSpec
 
-LONGEST_NAME = 40
+MAX_NAME_LENGTH = 40
 _SEED = "random_state"
 _SETTINGS = {
     "random": (_SEED,),
@@ -25,9 +25,9 @@ _SETTINGS = {
     "pbt": ("suggestion_trial_dir", "n_population", "truncation_threshold"),
 }
 _REQUIRED = {"hyperband": ("r_l", "resource_name"), "pbt": _SETTINGS["pbt"]}
-_LEAST = {_SEED: 0, "n_ei_candidates": 0, "n_startup_trials": 0, "n_initial_points": 0}
-_LEAST |= {"n_EI_candidates": 1, "n_population": 5}
-_BELOW = {"gamma": 1} | dict.fromkeys(("prior_weight", "sigma", "r_l", "eta"), math.inf)
+_MINIMUMS = {_SEED: 0, "n_ei_candidates": 0, "n_startup_trials": 0, "n_initial_points": 0}
+_MINIMUMS |= {"n_EI_candidates": 1, "n_population": 5}
+_UPPER_BOUNDS = {"gamma": 1} | dict.fromkeys(("prior_weight", "sigma", "r_l", "eta"), math.inf)
 _CHOICES = {
     "base_estimator": ("GP", "RF", "ET", "GBRT"),
     "acq_func": ("gp_hedge", "LCB", "EI", "PI", "EIps", "PIps"),
@@ -37,9 +37,11 @@ _CHOICES = {
 _RESUME_POLICIES = ("Never", "LongRunning", "FromVolume")
 
 
-def fitted(spec: SweepSpec) -> tuple[SweepSpec, list[str]]:
-    """Without what Katib refuses and the search does not depend on. Each change has a notice."""
-    notices, trials, settings = [], spec.max_trials, spec.settings
+def adapted_spec(spec: SweepSpec) -> tuple[SweepSpec, list[str]]:
+    """The search without what Katib refuses and the result does not depend on, and notices of the changes."""
+    notices = []
+    trials = spec.max_trials
+    settings = spec.settings
     if spec.algorithm in _SETTINGS:
         known = {name.lower(): name for name in _SETTINGS[spec.algorithm]}
         settings = {known[name.lower()]: text for name, text in settings.items() if name.lower() in known}
@@ -47,19 +49,21 @@ def fitted(spec: SweepSpec) -> tuple[SweepSpec, list[str]]:
             notices.append(
                 f"Left out, as Katib's {spec.algorithm} takes no such setting: {', '.join(dropped)}."
             )
-    if spec.algorithm == "grid" and trials > (size := math.prod(map(grid_points, spec.dimensions))):
+    size = math.prod(map(grid_points, spec.dimensions)) if spec.algorithm == "grid" else math.inf
+    if trials > size:
         trials = int(size)
         notices.append(f"Katib counts {trials} points in the grid, so that is its 'maxTrialCount'.")
     # Neither count can take effect above the number of trials, but the webhook refuses it.
-    parallel, failed = min(spec.parallel, trials), min(spec.max_failed, trials)
+    parallel = min(spec.parallel, trials)
+    failed = min(spec.max_failed, trials)
     return replace(spec, settings=settings, max_trials=trials, parallel=parallel, max_failed=failed), notices
 
 
 def name_problems(name: str) -> list[str]:
-    if len(name) <= LONGEST_NAME and re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", name):
+    if len(name) <= MAX_NAME_LENGTH and re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", name):
         return []
     return [
-        f"the name '{name}' must be at most {LONGEST_NAME} lower-case letters, digits and hyphens, "
+        f"the name '{name}' must be at most {MAX_NAME_LENGTH} lower-case letters, digits and hyphens, "
         "start with a letter, and not end with a hyphen"
     ]
 
@@ -69,35 +73,40 @@ def policy_problems(policy: str) -> list[str]:
     return [] if allowed else [f"'resumePolicy' must be one of {', '.join(_RESUME_POLICIES)}"]
 
 
-def search_problems(spec: SweepSpec, is_whole: bool) -> list[str]:
-    """Unless `is_whole`, some parameters could not be read, and nothing is said of those that it lacks."""
-    algorithm, found = spec.algorithm, []
+def search_problems(spec: SweepSpec, is_complete: bool) -> list[str]:
+    """The problems in a search's metrics, algorithm and settings.
+
+    Unless `is_complete`, some parameters could not be read, and no problem is about a lack of parameters.
+    """
+    algorithm = spec.algorithm
+    found = []
     ranges = [dimension for dimension in spec.dimensions if not dimension.values]
     for name in (spec.objective.metric, *spec.objective.additional):
         if {";", "$"} & set(name) or name != name.strip() or not name.isprintable():
             found.append(f"the metric {name!r} may hold no ';', '$', line break or outer space")
     if algorithm not in _SETTINGS:
         found.append(f"Katib tunes parameters with {', '.join(_SETTINGS)}, and not with '{algorithm}'")
-    if algorithm == "cmaes" and is_whole and len(ranges) < 2:
+    if algorithm == "cmaes" and is_complete and len(ranges) < 2:
         found.append("cmaes needs two or more int or double parameters")
     absent = [name for name in _REQUIRED.get(algorithm, ()) if name not in spec.settings]
-    faults = [f"{algorithm} needs the setting '{name}'" for name in absent]
-    faults += [
-        f"the setting '{name}' must be {wanted}"
+    of_settings = [f"{algorithm} needs the setting '{name}'" for name in absent]
+    of_settings += [
+        f"the setting '{name}' must be {requirement}"
         for name, text in spec.settings.items()
-        if (wanted := _wanted(name, text))
+        if (requirement := _unmet_requirement(name, text))
     ]
-    if algorithm == "hyperband" and not faults:
-        faults = _hyperband_problems(spec, [each.name for each in ranges], is_whole)
-    return found + faults
+    if algorithm == "hyperband" and not of_settings:
+        of_settings = _hyperband_problems(spec, [each.name for each in ranges], is_complete)
+    return found + of_settings
 
 
-def _wanted(setting: str, text: str) -> str:
-    """What its value should be, if it is not."""
-    if setting in _LEAST and not (re.fullmatch(r"[0-9]+", text) and _number(text) >= _LEAST[setting]):
-        return f"a whole number, {_LEAST[setting]} or more"
-    if setting in _BELOW and not 0 < _number(text) < _BELOW[setting]:
-        return "a number above 0" + (f" and below {_BELOW[setting]}" if _BELOW[setting] < math.inf else "")
+def _unmet_requirement(setting: str, text: str) -> str:
+    """What a setting's value should be, in words. Empty if `text` is such a value."""
+    if setting in _MINIMUMS and not (re.fullmatch(r"[0-9]+", text) and _number(text) >= _MINIMUMS[setting]):
+        return f"a whole number, {_MINIMUMS[setting]} or more"
+    if setting in _UPPER_BOUNDS and not 0 < _number(text) < _UPPER_BOUNDS[setting]:
+        bound = _UPPER_BOUNDS[setting]
+        return "a number above 0" if bound == math.inf else f"a number above 0 and below {bound}"
     if setting in _CHOICES and text not in _CHOICES[setting]:
         return f"one of {', '.join(_CHOICES[setting])}"
     if setting == "truncation_threshold" and not 0 <= _number(text) <= 1:
@@ -112,9 +121,10 @@ def _number(text: str) -> float:
         return math.nan
 
 
-def _hyperband_problems(spec: SweepSpec, ranges: list[str], is_whole: bool) -> list[str]:
-    found, eta = [], int(float(spec.settings.get("eta", 3)))
-    if is_whole and spec.settings["resource_name"] not in ranges:
+def _hyperband_problems(spec: SweepSpec, ranges: list[str], is_complete: bool) -> list[str]:
+    found = []
+    eta = int(float(spec.settings.get("eta", 3)))
+    if is_complete and spec.settings["resource_name"] not in ranges:
         found.append("hyperband's 'resource_name' must be an int or double parameter of the search")
     if eta < 2:
         return [*found, "hyperband's 'eta' must be 2 or more"]

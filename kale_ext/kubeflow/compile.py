@@ -1,6 +1,8 @@
 """Compiles a notebook into a Kubeflow Pipelines package and its script."""
 
+import logging
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,38 +28,43 @@ from kale_ext.util.atomic_write import write_atomically
 from kale_ext.util.file_state import ABSENT
 from kale_ext.util.json_codec import encode
 
-_RUNS_CONSULTED = 20
+_LOG = logging.getLogger(__name__)
+_MAX_RUNS_CONSULTED = 20
 
 
 def compile_pipeline(
     path: Path, plan: Plan, settings: Settings, directory: Path, kernel: str | None, root: Path | None
 ) -> dict[str, Any]:
-    """No file outside `root` goes into the package."""
+    """Write the package and its script to `directory`, and return their paths with the diagnostics.
+
+    `path` is the notebook, and `kernel` names the kernel whose packages are pinned. No file outside `root`
+    goes into the package.
+    """
     require_sdk()
     diagnostics: list[Diagnostic] = []
-    labels, fault = pod_default_labels()
-    if fault:
-        message = f"The steps get none of this pod's PodDefaults. {fault}"
+    labels, problem = pod_default_labels()
+    if problem:
+        message = f"The steps get none of this pod's PodDefaults. {problem}"
         remedy = "Add the labels that they need to 'steps_defaults', as label:KEY:VALUE."
         diagnostics.append(Diagnostic("pod-defaults", "note", message, remedy))
-    target = target_of(settings.as_dict(), labels)
-    environment = environment_of(_kernel(kernel, diagnostics))
-    bundle = bundle_of(
-        plan, target, BuildContext(path.parent, environment, code_references_of, _last_traces(path), root)
-    )
-    script = script_of(bundle, target, Inputs(plan, {}))
-    package = package_of(script, target)
+    config = target_of(settings.as_dict(), labels)
+    packages = environment_of(_kernel(kernel, diagnostics))
+    context = BuildContext(path.parent, packages, code_references_of, _last_traces(path), root)
+    bundle = bundle_of(plan, config, context)
+    script = script_of(bundle, config, Inputs(plan, {}))
+    package = package_of(script, config)
     if len(package) > MAX_SAFE_BYTES:
         message = f"The package takes {len(package) // 1000:,} kB, and a cluster may refuse above 700 kB."
         remedy = "Make fewer tasks with 'group:NAME' tags, or move data to a volume."
         diagnostics.append(Diagnostic("large-package", "warning", message, remedy))
     if directory == home_to_write(path.parent):
-        (home := ProjectStore(path)).create()
-        if moved := home.notice():
+        store = ProjectStore(path)
+        store.create()
+        if moved := store.notice():
             diagnostics.append(
                 Diagnostic("read-only-folder", "note", moved, "Choose another folder with -o.")
             )
-    script_path, package_path = directory / target.script_file, directory / target.package_file
+    script_path, package_path = directory / config.script_file, directory / config.package_file
     try:
         write_atomically(script_path, script.encode())
         write_atomically(package_path, package)
@@ -70,16 +77,18 @@ def compile_pipeline(
         "pipeline_package_path": str(package_path),
         "script_path": str(script_path),
         "script_content": script,
-        "pipeline_metadata": settings.as_dict() | {"pipeline_name": pipeline_name(target.name)},
+        "pipeline_metadata": settings.as_dict() | {"pipeline_name": pipeline_name(config.name)},
         "diagnostics": encode([*bundle.diagnostics, *diagnostics]),
         "files": bundle.files,
     }
 
 
 def _kernel(name: str | None, diagnostics: list[Diagnostic]) -> Kernel:
+    """The named kernel. If that cannot be used, this process's Python, with a warning in `diagnostics`."""
     try:
         return find_kernel(name)
-    except UsageError:
+    except UsageError as error:
+        _LOG.debug("The kernel %r cannot be used: %s", name, error)
         message = (
             f"The kernel '{name}' cannot be used here, so packages are pinned as kale-ext's Python has them."
         )
@@ -88,17 +97,24 @@ def _kernel(name: str | None, diagnostics: list[Diagnostic]) -> Kernel:
 
 
 def _last_traces(path: Path) -> dict[str, Traces]:
-    """For each part, from the last run in which it came to its end."""
-    home, traces = ProjectStore(path), dict[str, Traces]()
-    for record in home.runs()[:_RUNS_CONSULTED]:
+    """By part, the traces of its last successful local run, with the files that earlier runs created."""
+    by_part: dict[str, Traces] = {}
+    for part, traces in _successful_traces(ProjectStore(path)):
+        # That a step once made a file out of nothing still shows that it is no input.
+        created = [name for name in traces.output_files if ABSENT in traces.input_files.get(name, "")]
+        latest = by_part.setdefault(part, traces)
+        latest.input_files |= dict.fromkeys(created, ABSENT)
+        latest.output_files = traces.output_files | latest.output_files
+    return by_part
+
+
+def _successful_traces(store: ProjectStore) -> Iterator[tuple[str, Traces]]:
+    """The id and traces of each part that came to its end in a recent run, newest run first."""
+    for record in store.runs()[:_MAX_RUNS_CONSULTED]:
         for step in (*record.setup, *record.steps):
-            for name in step.logs if step.status in ("succeeded", "cached") else ():
-                manifest = Attempt(home.run_folder(record.id) / Path(name).name).manifest()
+            if step.status not in ("succeeded", "cached"):
+                continue
+            for name in step.logs:
+                manifest = Attempt(store.run_folder(record.id) / Path(name).name).manifest()
                 if manifest and manifest.traces and not manifest.failure:
-                    made = manifest.traces.output_files.keys() & manifest.traces.input_files.keys()
-                    # That a step once made a file out of nothing still shows that it is no input.
-                    absent = {path: ABSENT for path in made if ABSENT in manifest.traces.input_files[path]}
-                    latest = traces.setdefault(manifest.part, manifest.traces)
-                    latest.input_files |= absent
-                    latest.output_files = manifest.traces.output_files | latest.output_files
-    return traces
+                    yield manifest.part, manifest.traces

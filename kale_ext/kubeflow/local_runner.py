@@ -1,6 +1,7 @@
 """The kfp-local engine: the compiled package, executed on this machine by the SDK's local runner."""
 
 import json
+import logging
 import os
 import re
 import signal
@@ -29,25 +30,31 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
 
-_RUNNER = Path(__file__).with_name("local_runner_main.py")
+_LOG = logging.getLogger(__name__)
+_MAIN_SCRIPT = Path(__file__).with_name("local_runner_main.py")
 _POLL_SECONDS = 0.03
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class KfpLocalRunner:
+    """Carries out one run: writes the script, starts the SDK's runner on it, and records what tasks report.
+
+    Each task adds a `PartUpdate` to a journal file when a part starts and when it ends.
+    """
+
     def __init__(self, request: RunRequest) -> None:
         require_sdk(with_kubernetes=False)
         if os.name != "posix":
             raise UsageError("The kfp-local engine needs a POSIX shell. Use the local engine, or WSL.")
         self._request = request
-        # The name is part of each artifact's path. And nothing may be installed in the user's environment.
-        self._target = CompileConfig(
+        # The name is part of each artifact's path. Nothing may be installed in the user's environment.
+        self._config = CompileConfig(
             without_python3(pipeline_name(request.pipeline_name)), installs=False, local_run=True
         )
         inputs = Inputs(request.plan, request.parameters)
         self._arguments = inputs.arguments
-        origin = BuildContext(request.notebook.parent, environment_of(request.kernel), code_references_of)
-        self._script = script_of(bundle_of(request.plan, self._target, origin), self._target, inputs)
+        context = BuildContext(request.notebook.parent, environment_of(request.kernel), code_references_of)
+        self._script = script_of(bundle_of(request.plan, self._config, context), self._config, inputs)
         self._cancelled = False
         self._attempts: dict[str, Attempt] = {}
         self._failed: set[str] = set()
@@ -59,23 +66,28 @@ class KfpLocalRunner:
         log = recorder.folder / "engine.log"
         with tempfile.TemporaryDirectory(prefix="kale-", ignore_cleanup_errors=True) as name:
             scratch = Path(name)
-            with (scratch / "journal").open("w+b") as journal, self._start(recorder, scratch, log) as runner:
+            with (scratch / "journal").open("w+b") as journal, self._start(recorder, scratch, log) as process:
                 try:
-                    while not self._cancelled and runner.poll() is None:
-                        self._follow(journal, recorder)
+                    while not self._cancelled and process.poll() is None:
+                        self._read_journal(journal, recorder)
                         time.sleep(_POLL_SECONDS)
                 finally:
                     with suppress(ProcessLookupError, PermissionError):
-                        os.killpg(runner.pid, signal.SIGKILL)  # Also what the steps left running
-                self._follow(journal, recorder)
-        if runner.returncode and not self._cancelled and not self._failed:
-            said = _COLOUR.sub("", log.read_text(errors="replace")[-2000:]).strip()
-            message = f"Kubeflow's local runner ended with status {runner.returncode}. See {log}."
-            recorder.record.error = Failure("engine", message, traceback=said, code="local-runner-error")
+                        os.killpg(process.pid, signal.SIGKILL)  # Also what the steps left running
+                self._read_journal(journal, recorder)
+        _LOG.debug(
+            "The SDK's local runner ended with status %s. Its output is in %s", process.returncode, log
+        )
+        if process.returncode and not self._cancelled and not self._failed:
+            log_tail = _COLOUR.sub("", log.read_text(errors="replace")[-2000:]).strip()
+            message = f"Kubeflow's local runner ended with status {process.returncode}. See {log}."
+            recorder.record.error = Failure("engine", message, traceback=log_tail, code="local-runner-error")
 
     def _start(self, recorder: Recorder, scratch: Path, log: Path) -> "subprocess.Popen[bytes]":
-        request, folder = self._request, recorder.folder
-        script = folder / self._target.script_file
+        """Start `local_runner_main.py` as the leader of a new process group."""
+        request = self._request
+        folder = recorder.folder
+        script = folder / self._config.script_file
         script.write_bytes(self._script.encode())
         (scratch / "arguments").write_text(json.dumps(self._arguments))
         environment = request.kernel.environment()
@@ -90,13 +102,14 @@ class KfpLocalRunner:
             journal=str(scratch / "journal"),
             sampled=request.options["sample"],
         )
-        write_record(scratch / "rehearsal", local_run)
+        local_run_file = scratch / "local_run"
+        write_record(local_run_file, local_run)
         # The SDK leaves a temporary folder behind for every task.
-        variables = {LOCAL_RUN_VARIABLE: str(scratch / "rehearsal"), "TMPDIR": str(scratch)}
-        paths = (script, folder / self._target.package_file, scratch / "arguments")
+        variables = {LOCAL_RUN_VARIABLE: str(local_run_file), "TMPDIR": str(scratch)}
+        paths = (script, folder / self._config.package_file, scratch / "arguments")
         with log.open("ab") as output:
             return subprocess.Popen(
-                [sys.executable, "-P", "-u", "-X", "utf8", _RUNNER, *paths],
+                [sys.executable, "-P", "-u", "-X", "utf8", _MAIN_SCRIPT, *paths],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
@@ -105,15 +118,16 @@ class KfpLocalRunner:
                 start_new_session=True,
             )
 
-    def _follow(self, journal: IO[bytes], recorder: Recorder) -> None:
+    def _read_journal(self, journal: IO[bytes], recorder: Recorder) -> None:
+        """Pass the journal's new lines on to the recorder."""
         while (line := journal.readline()).endswith(b"\n"):
-            report = decode(PartUpdate, json.loads(line))
-            self._failed.discard(report.part)
-            if report.folder:
-                self._attempts[report.part] = Attempt(Path(report.folder))
-                recorder.started(report.part, self._attempts[report.part])
-            elif report.manifest:
-                recorder.finished(report.manifest, self._attempts[report.part])
-                if report.manifest.failure:
-                    self._failed.add(report.part)
+            update = decode(PartUpdate, json.loads(line))
+            self._failed.discard(update.part)
+            if update.folder:
+                self._attempts[update.part] = Attempt(Path(update.folder))
+                recorder.started(update.part, self._attempts[update.part])
+            elif update.manifest:
+                recorder.finished(update.manifest, self._attempts[update.part])
+                if update.manifest.failure:
+                    self._failed.add(update.part)
         journal.seek(-len(line), os.SEEK_CUR)  # Half a line is read again.

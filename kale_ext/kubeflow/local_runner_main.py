@@ -1,7 +1,7 @@
 """The script behind the kfp-local engine: `python local_runner_main.py SCRIPT PACKAGE ARGUMENTS_FILE`.
 
-It compiles, and gives the package to the SDK's local runner. Its standard input is a lifeline:
-when that closes, the engine is gone, and this process ends with all that it started.
+It compiles, and gives the package to the SDK's local runner. Its standard input is a pipe from the parent
+process: when that closes, the parent is gone, and this process ends with all that it started.
 """
 
 import json
@@ -15,13 +15,13 @@ import warnings
 from pathlib import Path
 
 
-def _end_with_the_engine(lifeline: int) -> None:
-    os.read(lifeline, 1)
+def _exit_with_parent(pipe: int) -> None:
+    os.read(pipe, 1)
     os.killpg(0, signal.SIGKILL)
 
 
 def main(script: str, package: str, arguments_file: str) -> None:
-    threading.Thread(target=_end_with_the_engine, args=[os.dup(0)], daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=[os.dup(0)], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     from kfp import components, local
 

@@ -7,22 +7,24 @@ from collections.abc import Iterable
 
 KUBERNETES_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 
-_LONGEST = 48
+_MAX_STEM_LENGTH = 48
 # The SDK refuses the first as a parameter, and cannot be called with the second.
 _RESERVED = ("Output", "self")
 
 
 def _ascii(name: str, separator: str) -> str:
+    """The name without accents, and with `separator` for each run of characters but letters and digits."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     return re.sub(r"[^A-Za-z0-9]+", separator, plain).strip(separator)
 
 
 def pipeline_name(name: str) -> str:
+    """The name of a pipeline on the server and in file names: lower-case letters, digits and hyphens."""
     return _ascii(name, "-").lower()[:100].rstrip("-") or "pipeline"
 
 
 def without_python3(name: str) -> str:
-    """The SDK's local runner replaces that word wherever it stands in a task's arguments."""
+    """Respell "python3", which the SDK's local runner replaces wherever it stands in a task's arguments."""
     return name.replace("python3", "python_3")
 
 
@@ -33,7 +35,9 @@ class Identifiers:
         self._taken = set(taken)
 
     def claim(self, stem: str, suffix: str = "") -> str:
-        name, number = f"{stem}{suffix}", 1
+        """Reserve and return `stem` + `suffix`, with a number between them if that is taken or a keyword."""
+        name = f"{stem}{suffix}"
+        number = 1
         while name in self._taken or keyword.iskeyword(name):
             number += 1
             name = f"{stem}_{number}{suffix}"
@@ -42,16 +46,22 @@ class Identifiers:
 
 
 def stem_of(name: str) -> str:
-    """Lower case and single underscores, so that distinct stems stay distinct as task names."""
-    stem = without_python3(_ascii(name, "_").lower())[:_LONGEST].rstrip("_")
+    """The start of a Python identifier for `name`.
+
+    It has only lower case and single underscores, so that distinct stems stay distinct as task names.
+    """
+    stem = without_python3(_ascii(name, "_").lower())[:_MAX_STEM_LENGTH].rstrip("_")
     return stem if stem[:1].isalpha() else f"n_{stem}".rstrip("_")
 
 
 def input_names(parameters: Iterable[str]) -> dict[str, str]:
-    """A parameter keeps its name if Kubeflow takes it."""
-    names = dict.fromkeys(parameters, "")
-    for name in names:
-        if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and "python3" not in name:
-            names[name] = "" if name in _RESERVED else name
-    identifiers = Identifiers([*names.values(), *_RESERVED])
-    return {name: kept or identifiers.claim(stem_of(name)) for name, kept in names.items()}
+    """By parameter, the name of the pipeline's input. A parameter keeps its name if Kubeflow takes it."""
+    names = dict.fromkeys(parameters)
+    kept = set(filter(_is_input_name, names))
+    identifiers = Identifiers([*kept, *_RESERVED])
+    return {name: name if name in kept else identifiers.claim(stem_of(name)) for name in names}
+
+
+def _is_input_name(name: str) -> bool:
+    is_plain = re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) is not None
+    return is_plain and "python3" not in name and name not in _RESERVED

@@ -1,15 +1,16 @@
 """From a notebook to a pipeline on a server, and to a run or a schedule of it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from kale_ext.analysis.parameters import check_overrides, literal
+from kale_ext.analysis.parameters import check_overrides
 from kale_ext.kubeflow.client.arguments import arguments_for
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.kubeflow.client.models import Submission, Upload
-from kale_ext.kubeflow.client.pipelines import Catalog, fresh_name
+from kale_ext.kubeflow.client.pipelines import Pipelines, unique_name
 from kale_ext.kubeflow.client.recurring_runs import Schedules, trigger_of
 from kale_ext.kubeflow.client.runs import Runs, RunSubmission
 from kale_ext.kubeflow.names import pipeline_name
@@ -20,8 +21,10 @@ from kale_ext.util.json_codec import decode
 
 
 class SubmitOptions(TypedDict, total=False):
+    """The keyword arguments of `submit`. `Pipeline.submit` describes them."""
+
     run: bool
-    """False only uploads."""
+    """Whether to start a run or a schedule. If not, the package is only uploaded."""
     cron: str | None
     every: str | int | None
     max_concurrency: int
@@ -37,18 +40,21 @@ def submit(
     parameters: Mapping[str, Any],
     **options: Unpack[SubmitOptions],
 ) -> Submission:
-    """All that can be checked here is checked before anything is compiled or sent."""
-    for name in options.keys() - SubmitOptions.__annotations__.keys():
-        raise TypeError(f"A submission has no option '{name}'.")
+    """Compile, upload, and start a run or a schedule.
+
+    All that can be checked here is checked before `compile_package` is called or anything is sent.
+    """
+    if unknown := [name for name in options if name not in SubmitOptions.__annotations__]:
+        raise TypeError(f"A submission has no option '{unknown[0]}'.")
     trigger = trigger_of(options.get("cron"), options.get("every"), options.get("max_concurrency", 1))
-    runs = options.get("run", True)
-    if not runs and (trigger or parameters):
+    upload_only = not options.get("run", True)
+    if upload_only and (trigger or parameters):
         raise UsageError("An upload alone starts no run, so it takes neither parameters nor a schedule.")
-    values = check_overrides(plan, parameters)
-    arguments = arguments_for(plan, values, {name: literal(value) for name, value in values.items()})
-    host, notices = cluster.server.host, cluster.notices()
+    arguments = arguments_for(plan, check_overrides(plan, parameters))
+    host = cluster.server.host
+    notices = cluster.notices()
     compiled = compile_package()
-    done = Submission(
+    submission = Submission(
         host,
         compiled["pipeline_package_path"],
         compiled["script_path"],
@@ -57,32 +63,44 @@ def submit(
         notices,
         upload(cluster, Path(compiled["pipeline_package_path"]), options.get("version_name")),
     )
-    if not runs:
-        return done
-    try:
+    if upload_only:
+        return submission
+    with mentioning_upload(submission.upload):
         experiment = cluster.create_experiment()
-        order = replace(
-            order_for(cluster, experiment.id, done.upload.pipeline_id, done.upload.version_id),
+        default = order_for(
+            cluster, experiment.id, submission.upload.pipeline_id, submission.upload.version_id
+        )
+        run = replace(
+            default,
+            name=options.get("run_name") or default.name,
             arguments=arguments,
             service_account=options.get("service_account"),
         )
-        order = replace(order, name=options.get("run_name") or order.name)
         if trigger:
-            return replace(
-                done, experiment=experiment, schedule=Schedules(cluster.session).create(order, trigger)
-            )
-        return replace(done, experiment=experiment, run=Runs(cluster.session).start(order))
+            schedule = Schedules(cluster.session).create(run, trigger)
+            return replace(submission, experiment=experiment, schedule=schedule)
+        return replace(submission, experiment=experiment, run=Runs(cluster.session).start(run))
+
+
+@contextmanager
+def mentioning_upload(uploaded: Upload) -> Iterator[None]:
+    """Add to any ClusterError in the block that this version is on the server all the same."""
+    try:
+        yield
     except ClusterError as error:
-        uploaded = f"The version '{done.upload.version_name}' was uploaded."
-        raise ClusterError(f"{error} {uploaded}", error.status) from None
+        message = f"{error} The version '{uploaded.version_name}' was uploaded."
+        raise ClusterError(message, error.status) from None
 
 
 def upload(cluster: Cluster, package: Path, version_name: str | None = None) -> Upload:
-    name, description = pipeline_name(cluster.settings.pipeline_name), cluster.settings.pipeline_description
-    return Catalog(cluster.session).upload(package, name, description, version_name)
+    """Upload a package under the name and description in the notebook's settings."""
+    settings = cluster.settings
+    name = pipeline_name(settings.pipeline_name)
+    return Pipelines(cluster.session).upload(package, name, settings.pipeline_description, version_name)
 
 
 def order_for(cluster: Cluster, experiment_id: str, pipeline_id: str, version_id: str) -> RunSubmission:
-    """With the package's own parameter values."""
-    name, root = fresh_name(pipeline_name(cluster.settings.pipeline_name)), cluster.settings.pipeline_root
-    return RunSubmission(name, experiment_id, pipeline_id, version_id, pipeline_root=root or None)
+    """A request to run an uploaded version, under a new name and with the package's own parameter values."""
+    name = unique_name(pipeline_name(cluster.settings.pipeline_name))
+    root = cluster.settings.pipeline_root or None
+    return RunSubmission(name, experiment_id, pipeline_id, version_id, pipeline_root=root)

@@ -48,7 +48,7 @@ def kubernetes(tmp_path_factory):
 
 @pytest.fixture
 def notebook(tmp_path):
-    """Takes what `search` does."""
+    """Writes the notebook with a search, from the arguments that `search` takes."""
 
     def write(*parameters, folder=tmp_path, katib_run=False, **more):
         parameters = parameters or [space("depth", "int", min=1, max=4)]
@@ -61,7 +61,7 @@ def notebook(tmp_path):
 
 @pytest.fixture
 def kale(capsys):
-    """Gives a command's exit status and JSON document."""
+    """Runs a command, and gives its exit status and JSON document."""
 
     def call(*words):
         capsys.readouterr()

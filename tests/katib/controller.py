@@ -14,6 +14,7 @@ from katib.kubernetes_server import KATIB
 
 
 def add_trial(kubernetes, experiment, name, values, condition=None, observed=None):
+    """Create a Trial as the controller would. `observed` has each metric's values, as texts."""
     metadata = {"name": name, "labels": {"katib.kubeflow.org/experiment": experiment["metadata"]["name"]}}
     assignments = [{"name": key, "value": value} for key, value in values.items()]
     spec = {"objective": experiment["spec"]["objective"], "parameterAssignments": assignments}
@@ -29,16 +30,17 @@ def add_trial(kubernetes, experiment, name, values, condition=None, observed=Non
 
 
 def set_status(kubernetes, path, condition, **more):
-    held = {"Created": "True", "Running": "False", condition: "True"}
+    statuses = {"Created": "True", "Running": "False", condition: "True"}
     conditions = [
-        {"type": kind, "status": status, "message": f"It is {kind}"} for kind, status in held.items()
+        {"type": kind, "status": status, "message": f"It is {kind}"} for kind, status in statuses.items()
     ]
     kubernetes.ask("PATCH", f"{path}/status", {"status": {"conditions": conditions, **more}})
 
 
 def job_of(experiment, name, values):
-    """Values are pasted into the template's JSON with no escaping."""
-    template, namespace = experiment["spec"]["trialTemplate"], experiment["metadata"]["namespace"]
+    """A trial's Job. As in Katib, values are pasted into the template's JSON with no escaping."""
+    template = experiment["spec"]["trialTemplate"]
+    namespace = experiment["metadata"]["namespace"]
     known = values | {"${trialSpec.Name}": name, "${trialSpec.Namespace}": namespace}
     text = json.dumps(template["trialSpec"])
     assert {each["reference"] for each in template["trialParameters"]} == known.keys()
@@ -51,12 +53,15 @@ def job_of(experiment, name, values):
 
 
 class TrialPod:
+    """Creates a Trial, and runs its container's command as a process on this machine."""
+
     def __init__(self, kubernetes, experiment, name, values, folder):
         add_trial(kubernetes, experiment, name, values)
         (container,) = job_of(experiment, name, values)["spec"]["template"]["spec"]["containers"]
         given = {each["name"]: each["value"] for each in container["env"]}
         assert not any(re.search(r"\$[$(]", text) for text in [*given.values(), *container["command"]])
-        (account := folder / name).mkdir()
+        account = folder / name
+        account.mkdir()
         (account / "token").write_text("trial-token")
         (account / "kubeflow").write_text("projected-token")
         shutil.copy(kubernetes.authority, account / "ca.crt")
@@ -64,7 +69,8 @@ class TrialPod:
         given |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(kubernetes.port)}
         # Outside the virtual environment, so that it has no package to lean on.
         given["PATH"] = f"{Path(sys.base_prefix, 'bin')}{os.pathsep}{os.defpath}"
-        self._log, self._spec = account / "metrics.log", experiment["spec"]
+        self._spec = experiment["spec"]
+        self._log = account / "metrics.log"
         self._log.touch()
         shell, flag, *words = container["command"]
         line = " ".join([*words, "1>metrics.log 2>&1", "&&", "echo completed > done"])
@@ -75,7 +81,7 @@ class TrialPod:
         return self._log.read_text()
 
     def collected(self):
-        """Time, name and value."""
+        """The time, name and value of each metric that Katib's collector would find in the log."""
         (pattern,) = self._spec["metricsCollectorSpec"]["source"]["filter"]["metricsFormat"]
         return [
             (line.split()[0], *pair) for line in self.log.splitlines() for pair in re.findall(pattern, line)
@@ -84,7 +90,10 @@ class TrialPod:
 
 @contextmanager
 def db_manager(logs):
-    """Gives its address and the names that it was asked for. Its messages are protobuf's own."""
+    """Serves `logs` as Katib's DB manager would, with messages that protobuf itself encodes.
+
+    Gives its address, and the list of the trials that it was asked for.
+    """
     import grpc
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
@@ -101,10 +110,12 @@ def db_manager(logs):
             added = message.field.add(name=field, number=number, type_name=kind)
             added.type = added.TYPE_MESSAGE if kind else added.TYPE_STRING
             added.label = added.LABEL_REPEATED if kind == "Entry" else added.LABEL_OPTIONAL
-    kinds, asked = message_factory.GetMessages([file], descriptor_pool.DescriptorPool()), []
+    kinds = message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
+    asked = []
 
     def answer(request, context):
-        asked.append(trial := kinds["Request"].FromString(request).trial_name)
+        trial = kinds["Request"].FromString(request).trial_name
+        asked.append(trial)
         entries = [{"time_stamp": t, "metric": {"name": n, "value": v}} for t, n, v in logs.get(trial, ())]
         return kinds["Reply"](observation_log={"metric_logs": entries}).SerializeToString()
 

@@ -15,7 +15,7 @@ from support.ports import free_port
 KATIB = "/apis/kubeflow.org/v1beta1/namespaces"
 RBAC = "/apis/rbac.authorization.k8s.io/v1/namespaces"
 USERS = ("ada", "bob", "trial")
-"""Each has the token NAME-token."""
+"""The users that the server knows. Each has the token NAME-token."""
 # The rights that docs/katib.md lists.
 RULES = {
     "ada": [
@@ -33,9 +33,11 @@ RULES = {
 
 class Kubernetes(Servers):
     def start(self, apiserver, etcd):
-        store, peer, self.port = f"http://127.0.0.1:{free_port()}", free_port(), free_port()
-        self.url, self.authority = f"https://127.0.0.1:{self.port}", self.folder / "certs" / "apiserver.crt"
-        peers = f"http://127.0.0.1:{peer}"
+        store = f"http://127.0.0.1:{free_port()}"
+        peers = f"http://127.0.0.1:{free_port()}"
+        self.port = free_port()
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.authority = self.folder / "certs" / "apiserver.crt"
         flags = {"listen-client-urls": store, "advertise-client-urls": store, "listen-peer-urls": peers}
         flags |= {"initial-advertise-peer-urls": peers, "initial-cluster": f"default={peers}"}
         self._start("etcd", [etcd, "--data-dir=etcd", "--unsafe-no-fsync", *_flags(flags)], {})
@@ -130,7 +132,8 @@ class Node(ThreadingHTTPServer):
 
     def __init__(self, kubernetes):
         super().__init__(("127.0.0.1", 0), _LogHandler)
-        self.kubernetes, self.logs = kubernetes, {}
+        self.kubernetes = kubernetes
+        self.logs = {}
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(kubernetes.authority, kubernetes.authority.with_suffix(".key"))
         self.socket = context.wrap_socket(self.socket, server_side=True)
@@ -146,8 +149,9 @@ class Node(ThreadingHTTPServer):
         self.server_close()
 
     def add_pod(self, namespace, run, name, log, phase="Succeeded"):
-        """With no log, the pod's container is gone."""
-        pods, name = f"/api/v1/namespaces/{namespace}/pods", f"{name}-{run}"
+        """Create a pod of a run. A `log` of None means that its container is gone."""
+        pods = f"/api/v1/namespaces/{namespace}/pods"
+        name = f"{name}-{run}"
         self.logs[name] = log
         spec = {"nodeName": "node", "containers": [{"name": each, "image": "x"} for each in ("wait", "main")]}
         metadata = {"name": name, "labels": {"pipeline/runid": run}}

@@ -29,18 +29,21 @@ def kubeflow(monkeypatch):
 
 @pytest.fixture
 def start_trial(kubernetes, kubeflow, tmp_path):
-    """Gives the pod, and its run once the Trial is marked with it."""
+    """Starts a trial. Gives its pod, and its run once the Trial is annotated with that."""
     pods = []
 
     def start(experiment, name, values, starts_run=True):
-        pods.append(pod := TrialPod(kubernetes, experiment, name, values, tmp_path))
+        pod = TrialPod(kubernetes, experiment, name, values, tmp_path)
+        pods.append(pod)
+        if not starts_run:
+            return pod, None
         path = f"{KATIB}/{experiment['metadata']['namespace']}/trials/{name}"
 
-        def marked():
+        def annotations():
             assert pod.process.poll() is None, pod.log
             return kubernetes.ask("GET", path)["metadata"].get("annotations")
 
-        return pod, starts_run and kubeflow.get("runs", wait_until(marked)["kubeflow-kale.org/kfp-run-uuid"])
+        return pod, kubeflow.get("runs", wait_until(annotations)["kubeflow-kale.org/kfp-run-uuid"])
 
     yield start
     for pod in pods:
@@ -71,7 +74,8 @@ def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, ka
     assert (status, kubeflow.tables["runs"]) == (0, []), done
     assert "'pipeline-runner' to be in 'tuning'" in done["notices"][-1]
     name = done["experiment"]["name"]
-    experiment = kubernetes.ask("GET", place := f"{KATIB}/tuning/experiments/{name}")
+    place = f"{KATIB}/tuning/experiments/{name}"
+    experiment = kubernetes.ask("GET", place)
     label, shape = (each["feasibleSpace"]["list"][0] for each in experiment["spec"]["parameters"][2:])
     values = {"rate": "0.25", "depth": "2", "label": label, "shape": shape}
     jobs = "/apis/batch/v1/namespaces/tuning/jobs?dryRun=All&fieldValidation=Strict"
@@ -97,7 +101,12 @@ def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, ka
         pod, run = start_trial(experiment, "cached", values)
         node.add_pod("tuning", run["run_id"], "last", tasks.logs["results-check"])
         outage = [RefusalError(503, "2026-01-01T00:00:00Z\nx metric val/loss=0")]
-        kubeflow.before = lambda request: outage and _raise(outage.pop())
+
+        def fail_once(request):
+            if outage:
+                raise outage.pop()
+
+        kubeflow.before = fail_once
         kubeflow.finish(run["run_id"])
         assert (pod.process.wait(), [point[1:] for point in pod.collected()]) == (0, metrics)
 
@@ -133,13 +142,10 @@ def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, ka
     assert kale("katib", "list") == (0, {"experiments": []})
 
 
-def _raise(error):
-    raise error
-
-
-def test_both_views_and_the_four_errors(kubernetes, kale, tmp_path, monkeypatch):
+def test_the_trial_table_the_series_and_each_kind_of_refusal(kubernetes, kale, tmp_path, monkeypatch):
     kubernetes.add_namespace("views")
-    kubernetes.write_config(config := tmp_path / "kubeconfig", "ada", "views")
+    config = tmp_path / "kubeconfig"
+    kubernetes.write_config(config, "ada", "views")
     objective = {"type": "maximize", "objectiveMetricName": "score", "additionalMetricNames": ["loss"]}
     objective["metricStrategies"] = [{"name": "loss", "value": "latest"}]
     parameters = [space("depth", "int", min=1, max=4), space("label", "categorical", "=1+1", "a,b")]
@@ -200,9 +206,11 @@ def test_both_views_and_the_four_errors(kubernetes, kale, tmp_path, monkeypatch)
 
 
 async def test_over_rpc(kubernetes, kubeflow, notebook, jp_fetch, jp_root_dir, tmp_path, monkeypatch):
-    rpc, path = Client(jp_fetch), notebook(folder=jp_root_dir).name
+    rpc = Client(jp_fetch)
+    path = notebook(folder=jp_root_dir).name
     kubernetes.add_namespace("rpc")
-    kubernetes.write_config(config := tmp_path / "kubeconfig", "ada", "rpc")
+    config = tmp_path / "kubeconfig"
+    kubernetes.write_config(config, "ada", "rpc")
     done = await rpc.result("submit_katib", path=path, name="first")
     assert (done["experiment"]["notebook"], done["experiment"]["max_trials"]) == (path, 4)
     assert (await rpc.error("submit_katib", path=path, name="first"))["data"] == {"status": 409}

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from kale_ext.cli.main import main
-from kale_ext.katib.kubernetes_api import Api
+from kale_ext.katib.kubernetes_api import KubernetesApi
 from kale_ext.model.errors import ClusterError
 from support.sweeping import space
 
@@ -17,7 +17,8 @@ DEPTH = space("depth", "int", min=1, max=9)
 
 
 @pytest.fixture
-def draft(kale, notebook):
+def dry_run(kale, notebook):
+    """Gives the JSON document of `katib submit --dry-run`, for a search that `search` takes."""
     return lambda *parameters, flags=(), **more: kale(
         "katib", "submit", notebook(*parameters, **more), "--dry-run", *flags
     )[1]
@@ -63,8 +64,8 @@ def test_a_dry_run_writes_the_search_in_katibs_form(kale, notebook, tmp_path, ca
     assert spec["earlyStopping"]["algorithmName"] == "medianstop"
 
 
-def test_every_problem_is_told_at_once(draft):
-    error = draft(
+def test_every_problem_is_reported_at_once(dry_run):
+    error = dry_run(
         RATE,
         RATE,
         space("depth", "int", min=5, max=1),
@@ -85,6 +86,7 @@ def test_every_problem_is_told_at_once(draft):
         "resumePolicy",
     ]
     assert [part in line for part, line in zip(expected, error.split("\n")[1:], strict=True)] == [True] * 11
+    assert "cannot be used" not in error
 
 
 @pytest.mark.parametrize(
@@ -103,11 +105,11 @@ def test_every_problem_is_told_at_once(draft):
         ("hyperband", {"r_l": 9, "resource_name": "depth"}, "of 9 or more"),
     ],
 )
-def test_what_an_algorithm_would_refuse_after_admission(draft, algorithm, settings, problem):
-    assert re.search(problem, draft(DEPTH, algorithm=algorithm, settings=settings)["error"])
+def test_what_an_algorithm_would_refuse_after_admission(dry_run, algorithm, settings, problem):
+    assert re.search(problem, dry_run(DEPTH, algorithm=algorithm, settings=settings)["error"])
 
 
-def test_each_of_katibs_algorithms_passes(draft):
+def test_each_of_katibs_algorithms_passes(dry_run):
     plain = ("random", "tpe", "multivariate-tpe", "cmaes", "sobol", "bayesianoptimization")
     for algorithm, settings in {
         **{name: {} for name in plain},
@@ -115,7 +117,7 @@ def test_each_of_katibs_algorithms_passes(draft):
         "pbt": {"suggestion_trial_dir": "/trials", "n_population": 5, "truncation_threshold": 0.2},
     }.items():
         rate = space("rate", "double", min=0.1, max=0.9, step=0.1)
-        spec = draft(rate, DEPTH, algorithm=algorithm, settings=settings)["manifest"]["spec"]
+        spec = dry_run(rate, DEPTH, algorithm=algorithm, settings=settings)["manifest"]["spec"]
         assert spec["algorithm"]["algorithmName"] == algorithm
 
 
@@ -128,16 +130,16 @@ def test_each_of_katibs_algorithms_passes(draft):
         ("tpe", space("depth", "int", min=2, max=6, step=2), None),
     ],
 )
-def test_a_range_goes_as_a_list_where_katib_would_try_other_points(draft, algorithm, stated, sent):
-    done = draft(stated, algorithm=algorithm, maxTrialCount=3)
+def test_a_range_goes_as_a_list_where_katib_would_try_other_points(dry_run, algorithm, stated, sent):
+    done = dry_run(stated, algorithm=algorithm, maxTrialCount=3)
     spec = done["manifest"]["spec"]
     assert (spec["parameters"][0]["feasibleSpace"].get("list"), spec["maxTrialCount"]) == (sent, 3)
     assert done["notices"] == []
 
 
-def test_hyperband_is_given_no_discrete_fractions(draft):
+def test_hyperband_is_given_no_discrete_fractions(dry_run):
     settings = {"r_l": 3, "resource_name": "depth"}
-    done = draft(space("rate", "discrete", 0.1, 0.2), DEPTH, algorithm="hyperband", settings=settings)
+    done = dry_run(space("rate", "discrete", 0.1, 0.2), DEPTH, algorithm="hyperband", settings=settings)
     assert done["manifest"]["spec"]["parameters"][0]["parameterType"] == "categorical"
 
 
@@ -153,15 +155,15 @@ def test_hyperband_is_given_no_discrete_fractions(draft):
         ("tpe", {"step": 0.3, "distribution": "logUniform"}, "notices", "may leave the range"),
     ],
 )
-def test_what_an_algorithm_makes_of_a_range_is_told(draft, algorithm, bounds, where, words):
+def test_what_an_algorithm_makes_of_a_range_is_reported(dry_run, algorithm, bounds, where, words):
     stated = space("rate", "double", **{"min": 0.1, "max": 1} | bounds)
-    assert words in str(draft(stated, algorithm=algorithm)[where])
+    assert words in str(dry_run(stated, algorithm=algorithm)[where])
 
 
 @pytest.mark.parametrize(("low", "high", "step"), [(0.1, 0.3, 0.0001), (0, 1, 0.00025), (0, 1, 0.0003)])
-def test_a_long_grid_has_no_more_trials_than_katib_finds_points(draft, low, high, step):
+def test_a_long_grid_has_no_more_trials_than_katib_finds_points(dry_run, low, high, step):
     points = numpy.arange(low, high + step, step)
-    done = draft(space("rate", "double", min=low, max=high, step=step), maxTrialCount=9000)
+    done = dry_run(space("rate", "double", min=low, max=high, step=step), maxTrialCount=9000)
     assert done["manifest"]["spec"]["maxTrialCount"] == len(points) - (points[-1] > high)
 
 
@@ -175,7 +177,7 @@ def test_a_context_with_no_server_gets_no_default_one(tmp_path, monkeypatch):
     (path := tmp_path / "kubeconfig").write_text(json.dumps(config))
     monkeypatch.setenv("KUBECONFIG", str(path))
     with pytest.raises(ClusterError, match="names no server"):
-        Api("tuning", 1)
+        KubernetesApi("tuning", 1)
 
 
 def test_katib_run_takes_no_schedule(kale, notebook):

@@ -12,7 +12,9 @@ from support.pods import bundle_for
 
 @pytest.fixture
 def bundle(tmp_path):
-    (folder := tmp_path / "project/notebooks").mkdir(parents=True)
+    """Writes a notebook, and gives its bundle."""
+    folder = tmp_path / "project/notebooks"
+    folder.mkdir(parents=True)
     return lambda text, root=None, **settings: bundle_for(
         Pipeline.open(write_notebook(folder, text, **settings)), root=root
     )
@@ -55,7 +57,7 @@ def test_each_step_names_only_its_own_packages_by_their_metadata(bundle):
     assert names(jobs["plot"].install) == {"matplotlib", "seaborn"}
 
 
-def test_a_package_that_the_kernel_lacks_is_told_of_and_never_guessed(bundle):
+def test_a_package_that_the_kernel_lacks_is_reported_and_never_guessed(bundle):
     made = bundle("""
         --- step:a
         import kale_ext
@@ -69,7 +71,7 @@ def test_a_package_that_the_kernel_lacks_is_told_of_and_never_guessed(bundle):
     assert not made.package_index.suppliers("kale_ext")
 
 
-def test_only_what_the_code_comes_to_is_carried(bundle):
+def test_only_the_files_that_the_code_leads_to_are_packed(bundle):
     made = bundle("""
         --- pipeline-parameters
         table = "../data/table.csv"
@@ -92,7 +94,7 @@ def test_only_what_the_code_comes_to_is_carried(bundle):
     assert [bool(task.files) for task in made.tasks] == [True, False, False]
 
 
-def test_what_cannot_travel_is_a_diagnostic(bundle, tmp_path):
+def test_a_file_that_cannot_be_packed_is_a_diagnostic(bundle, tmp_path):
     (tmp_path / "project/notebooks/big.bin").write_bytes(os.urandom(400_000))
     (tmp_path / "absolute.txt").touch()
     text = f"""
@@ -115,7 +117,7 @@ def test_what_cannot_travel_is_a_diagnostic(bundle, tmp_path):
     assert bundle(text, files=["*.bin", "cred*"]).files == ["../above.txt", "big.bin", "credentials.json"]
 
 
-def test_only_the_files_that_may_be_confidential_stay_behind(bundle):
+def test_only_the_files_that_may_be_confidential_are_left_out(bundle):
     made = bundle("""
         --- step:a
         import tools
@@ -128,10 +130,11 @@ def test_only_the_files_that_may_be_confidential_stay_behind(bundle):
         --- file:private/notes.txt
         """)
     assert made.files == ["conf/model.yaml", "tools/token.py"]
+    assert made.diagnostics[0].code == "file-missing"
     assert made.diagnostics[0].message.startswith("conf/tokens.json, conf/secrets/db.yaml will not")
 
 
-def test_shared_cells_get_the_steps_secrets_and_other_variables_are_told_of(bundle, monkeypatch):
+def test_shared_cells_get_the_steps_secrets_and_other_variables_are_reported(bundle, monkeypatch):
     monkeypatch.setenv("TOKEN", "x")
     monkeypatch.setenv("MODE", "x")
     made = bundle("""
@@ -151,7 +154,7 @@ def test_shared_cells_get_the_steps_secrets_and_other_variables_are_told_of(bund
 
 
 @pytest.mark.parametrize(
-    ("code", "carried"),
+    ("code", "packed"),
     [
         (
             "open(f'data/{input()}.csv', 'w'); os.listdir('data')",
@@ -162,11 +165,11 @@ def test_shared_cells_get_the_steps_secrets_and_other_variables_are_told_of(bund
         ("importlib.import_module(f'models.{input()}')", ["models/x.py"]),
     ],
 )
-def test_files_that_are_named_in_a_roundabout_way_are_carried(bundle, tmp_path, code, carried):
+def test_files_that_are_named_in_a_roundabout_way_are_packed(bundle, tmp_path, code, packed):
     (tmp_path / "project/notebooks/data/empty").mkdir(parents=True)
     (tmp_path / "project/notebooks/data/linked").symlink_to("../models")
     files = "--- file:data/raw.csv\n--- file:models/x.py\n--- file:prepare.sh\ncat data/raw.csv >clean"
-    assert bundle(f"--- step:a\nimport importlib, os\n{code}\n{files}").files == carried
+    assert bundle(f"--- step:a\nimport importlib, os\n{code}\n{files}").files == packed
 
 
 def test_a_local_run_leaves_the_package_as_it_was(tmp_path):
@@ -185,7 +188,8 @@ def test_a_local_run_leaves_the_package_as_it_was(tmp_path):
         print(list(OUT.glob("*.txt")), os.listdir("work"), open("once.txt").read())
         --- file:given/a.txt
         """
-    before = Pipeline.open(path := write_notebook(tmp_path, text)).compile()
+    path = write_notebook(tmp_path, text)
+    before = Pipeline.open(path).compile()
     assert [Pipeline.open(path).run(cache=False).status for _ in range(2)] == ["succeeded"] * 2
     after = Pipeline.open(path).compile()
     assert (after["files"], before["files"]) == (["given/a.txt"], ["given/a.txt"])

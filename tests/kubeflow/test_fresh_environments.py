@@ -26,7 +26,8 @@ def new_environment(folder):
 
 
 def test_an_example_runs_without_kale_ext_and_without_its_folder(tmp_path):
-    (home := tmp_path / "home").mkdir()
+    project = tmp_path / "project"
+    project.mkdir()
     content = json.loads(EXAMPLE.read_text())
     own = """
         --- step:own
@@ -41,11 +42,11 @@ def test_an_example_runs_without_kale_ext_and_without_its_folder(tmp_path):
         100
         """
     content["cells"] += notebook_json(own)["cells"]
-    write_notebook(home, own).write_text(json.dumps(content))
-    pipeline = Pipeline.open(home / "notebook.ipynb")
+    write_notebook(project, own).write_text(json.dumps(content))
+    pipeline = Pipeline.open(project / "notebook.ipynb")
     package = pipeline.compile(tmp_path)["pipeline_package_path"]
     expected = pipeline.run({"alpha": 0.5}).metrics
-    shutil.rmtree(home)
+    shutil.rmtree(project)
     programs = new_environment(tmp_path / "environment")
     pods = Pods(package, tmp_path / "store", lambda task: programs, QUICK)
     assert pods.run(alpha=0.5) == expected
@@ -54,7 +55,7 @@ def test_an_example_runs_without_kale_ext_and_without_its_folder(tmp_path):
 
 
 def publish(index, name, release, files, requires=()):
-    """A wheel in a simple index."""
+    """Write a wheel into a simple index, and return its path."""
     info = f"{name}-{release}.dist-info"
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {release}\n"
     files = files | {
@@ -65,8 +66,10 @@ def publish(index, name, release, files, requires=()):
         path: base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()) for path, text in files.items()
     }
     lines = [f"{path},sha256={digest.decode().rstrip('=')},0\n" for path, digest in digests.items()]
-    (folder := index / name.replace("_", "-")).mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(wheel := folder / f"{name}-{release}-py3-none-any.whl", "w") as archive:
+    folder = index / name.replace("_", "-")
+    folder.mkdir(parents=True, exist_ok=True)
+    wheel = folder / f"{name}-{release}-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
         for path, text in (files | {f"{info}/RECORD": "".join(lines) + f"{info}/RECORD,,\n"}).items():
             archive.writestr(path, text)
     with (folder / "index.html").open("a") as page:
@@ -83,8 +86,9 @@ def test_each_pod_installs_the_kernels_versions_of_what_it_needs_from_a_private_
             publish(index, "acme_units", release, {"units.py": f"N = {3 * number}"}),
             publish(index, "acme_fast", release, {"acme/fast/__init__.py": f"N = {7 * number}"}),
         ]
-        for wheel in wheels if release == "1.0" else ():
-            zipfile.ZipFile(wheel).extractall(kernel)
+        if release == "1.0":
+            for wheel in wheels:
+                zipfile.ZipFile(wheel).extractall(kernel)
     text = """
         --- imports
         from shapes import Square
@@ -109,7 +113,10 @@ def test_each_pod_installs_the_kernels_versions_of_what_it_needs_from_a_private_
     def image(task):
         installed.append({path.name for path in site.glob("acme_*")})
         for path in (*site.glob("acme*"), *site.glob("shapes.py"), *site.glob("units.py")):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
         return programs
 
     pods = Pods(package, tmp_path / "store", image, {"PIP_CONFIG_FILE": "/dev/null"})

@@ -81,6 +81,7 @@ def test_a_retry_a_failure_and_its_dependents_are_reported(tmp_path):
     assert [step.status for step in record.steps] == ["succeeded", "failed", "skipped"]
     broken = record.steps[1]
     assert (broken.error.cell, broken.error.line) == ("c1", 2)
+    assert broken.error.exception == "ZeroDivisionError"
     assert "ZeroDivisionError" in broken.error.message
     assert (run.folder / broken.logs[0] / "stdout.log").read_text() == "dividing\n"
 

@@ -1,5 +1,6 @@
-"""Fits out each task with what its pod lacks: packages, the user's modules and small files."""
+"""Gives each task what its pod lacks: packages, the user's modules and small files."""
 
+import logging
 import os
 import re
 from collections import Counter
@@ -7,202 +8,269 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kale_ext.kubeflow.bundle.file_archive import FileArchive, archive_of, in_brief
+from kale_ext.kubeflow.bundle.file_archive import FileArchive, abbreviated, archive_of
 from kale_ext.kubeflow.bundle.file_discovery import FileDependency, FileFinder
-from kale_ext.kubeflow.bundle.job_code import JobCode, Reader, is_import
+from kale_ext.kubeflow.bundle.job_code import JobCode, ReferenceParser, is_import
 from kale_ext.kubeflow.bundle.kernel_packages import KernelPackages
 from kale_ext.kubeflow.bundle.requirements import Requirements
-from kale_ext.kubeflow.bundle.warnings import cautions, not_cached, why_not_cached
+from kale_ext.kubeflow.bundle.warnings import not_cached_note, task_warnings, why_not_cached
 from kale_ext.kubeflow.compiler.config import CompileConfig
-from kale_ext.kubeflow.compiler.tasks import PodTask, tasks_of
+from kale_ext.kubeflow.compiler.tasks import PodBundle, PodTask, tasks_of
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.plan import CodeSpan, Part, Plan
-from kale_ext.model.pod import PackageIndex, SharedPodConfig
+from kale_ext.model.pod import PodJob, SharedPodConfig
 from kale_ext.model.traces import Traces
 from kale_ext.runs.cache.keys import is_harmless_import
 
-_NUMBERED = re.compile(r"(^|/)cell-\d+x*$")
-_RESULT = re.compile(r"_\d+")
+_LOG = logging.getLogger(__name__)
+_NUMBERED_CELL_ID = re.compile(r"(^|/)cell-\d+x*$")
+_OUTPUT_HISTORY_NAME = re.compile(r"_\d+")
 
 
 @dataclass(frozen=True, slots=True)
 class BuildContext:
-    """The machine on which the notebook is compiled."""
+    """What building a bundle takes from the machine on which the notebook is compiled."""
 
     folder: Path
-    environment: KernelPackages
-    read: Reader
+    """The notebook's folder."""
+    packages: KernelPackages
+    parse: ReferenceParser
     traces: Mapping[str, Traces] = field(default_factory=dict)
-    """By part, from the last local run."""
+    """By part, the traces of the last local run."""
     root: Path | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class PodBundle:
-    tasks: list[PodTask]
-    shared: SharedPodConfig
-    package_index: PackageIndex
-    files: list[str]
-    diagnostics: list[Diagnostic]
+    """A folder outside which no file is read."""
 
 
 @dataclass(slots=True)
-class _Held:
-    """By a job and all before it."""
+class _Accumulated:
+    """The requirements and files of a job together with all jobs upstream of it."""
 
     pins: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
-    left_behind: set[str] = field(default_factory=set)
+    missing_files: set[str] = field(default_factory=set)
+    """Names and patterns of the files that could not be packed."""
 
 
-def bundle_of(plan: Plan, target: CompileConfig, origin: BuildContext) -> PodBundle:
-    return _BundleBuilder(plan, target, origin).bundle()
+def bundle_of(plan: Plan, config: CompileConfig, context: BuildContext) -> PodBundle:
+    """The plan's tasks, each with the packages and files that its pod needs."""
+    return _BundleBuilder(plan, config, context).bundle()
 
 
 class _BundleBuilder:
-    def __init__(self, plan: Plan, target: CompileConfig, origin: BuildContext) -> None:
-        self._plan, self._target, self._origin = plan, target, origin
-        self._on_volume = target.is_mounted(origin.folder)
-        self._code = code = JobCode(plan, origin.read)
-        self._requirements = Requirements(plan, code, origin.environment)
-        sources = origin.environment.source_folders
-        self._search = FileFinder(plan, origin.folder, code, sources, origin.traces, origin.root)
-        self._wants = {part.id: self._search.of(part) for part in plan.parts}
-        listed = self._search.listed(target.files)
-        self._listed = [want for want in listed if not want.files or self._must_travel(want)]
-        self._luggage = FileArchive(origin.root)
-        self._held: dict[str, _Held] = {}
+    """Chooses the files for the whole package, then completes the tasks in the order in which they run."""
+
+    def __init__(self, plan: Plan, config: CompileConfig, context: BuildContext) -> None:
+        self._plan = plan
+        self._config = config
+        self._context = context
+        self._on_volume = config.is_mounted(context.folder)
+        self._code = JobCode(plan, context.parse)
+        self._requirements = Requirements(plan, self._code, context.packages)
+        sources = context.packages.source_folders
+        self._finder = FileFinder(plan, context.folder, self._code, sources, context.traces, context.root)
+        self._dependencies = {part.id: self._finder.dependencies_of(part) for part in plan.parts}
+        # A pattern that matches nothing is kept, so that the archive reports it.
+        self._listed = [
+            listed
+            for listed in self._finder.listed(config.files)
+            if not listed.files or self._must_pack(listed)
+        ]
+        self._archive = FileArchive(context.root)
+        self._accumulated: dict[str, _Accumulated] = {}
         self._diagnostics: list[Diagnostic] = []
-        attributes = {
-            name for wants in self._wants.values() for each in wants.references for name in each.attributes
-        }
-        self._keeps_times = bool(attributes & {"getmtime", "st_mtime", "st_mtime_ns"})
-        self._imported = {
+        self._keeps_times = any(
+            references.attributes & {"getmtime", "st_mtime", "st_mtime_ns"}
+            for of_part in self._dependencies.values()
+            for references in of_part.references
+        )
+        self._imported_names = {
             name for replayable in filter(is_import, plan.replayables) for name in replayable.binds
         }
-        self._cells = {} if target.local_run else _lasting_ids(plan)
-        # Otherwise a cell that is added to one step would change the tasks of all steps below it.
-        self._keeps_counts = target.local_run or any(
-            part.inputs_above or part.reads_all or any(map(_RESULT.fullmatch, part.reads))
-            for part in plan.parts
-        )
+        self._cell_ids = {} if config.local_run else _stable_cell_ids(plan)
+        # Execution counts are dropped if possible: with them, a cell that is added to one step would change
+        # the tasks of all steps below it.
+        self._keeps_counts = config.local_run or any(map(_may_read_history, plan.parts))
 
     def bundle(self) -> PodBundle:
-        plan, target, environment = self._plan, self._target, self._origin.environment
-        for want in self._listed:
-            self._luggage.take_listed(want)
-        found = [want for wants in self._wants.values() for want in wants.found]
-        for want in sorted(filter(self._must_travel, found), key=lambda w: (not w.is_code, not w.is_sure)):
-            self._luggage.take(want)
-        image = target.base_image
-        tasks = [self._fit(task) for task in tasks_of(plan, image, f"python:{environment.python}")]
-        snippets = [*self._code.everything, *(s for wants in self._wants.values() for s in wants.in_modules)]
-        missing = self._requirements.faults(snippets, self._search.own_modules) if target.installs else ()
-        shared = SharedPodConfig(
+        config, packages = self._config, self._context.packages
+        self._choose_files()
+        bare_tasks = tasks_of(self._plan, config.base_image, f"python:{packages.python}")
+        tasks = [self._complete(task) for task in bare_tasks]
+        diagnostics = dict.fromkeys(
+            [*self._missing_packages(), *self._archive.diagnostics, *self._diagnostics]
+        )
+        files = sorted(self._archive.files)
+        return PodBundle(tasks, self._shared_config(), packages.package_index, files, list(diagnostics))
+
+    def _choose_files(self) -> None:
+        """Fill the archive. Room is limited, so code comes first, then the files that are surely opened."""
+        for dependency in self._listed:
+            self._archive.add_listed(dependency)
+        found = [dependency for of_part in self._dependencies.values() for dependency in of_part.found]
+        found.sort(key=lambda dependency: (not dependency.is_code, not dependency.is_certain))
+        for dependency in filter(self._must_pack, found):
+            self._archive.add(dependency)
+
+    def _must_pack(self, dependency: FileDependency) -> bool:
+        """Whether a task would lack these files unless they are in the package."""
+        if self._config.local_run:
+            return False
+        return not all(map(self._config.is_mounted, dependency.files.values()))
+
+    def _missing_packages(self) -> list[Diagnostic]:
+        if not self._config.installs:
+            return []
+        in_modules = [snippet for of_part in self._dependencies.values() for snippet in of_part.in_modules]
+        snippets = [*self._code.all_snippets, *in_modules]
+        return list(self._requirements.missing(snippets, self._finder.own_modules))
+
+    def _shared_config(self) -> SharedPodConfig:
+        return SharedPodConfig(
             replayables=tuple(
-                replace(replayable, span=self._span(replayable.span)) for replayable in plan.replayables
+                replace(replayable, span=self._stable_span(replayable.span))
+                for replayable in self._plan.replayables
             ),
-            ordered_random=plan.ordered_random,
+            ordered_random=self._plan.ordered_random,
             imports=self._requirements.of_replayables,
-            installs=target.installs,
-            pip_options=target.pip_options,
-            mounts=tuple(volume.mount for volume in target.volumes),
-            folder=str(self._origin.folder) if self._on_volume else "",
+            installs=self._config.installs,
+            pip_options=self._config.pip_options,
+            mounts=tuple(volume.mount for volume in self._config.volumes),
+            folder=str(self._context.folder) if self._on_volume else "",
         )
-        diagnostics = list(dict.fromkeys([*missing, *self._luggage.diagnostics, *self._diagnostics]))
-        return PodBundle(tasks, shared, environment.package_index, sorted(self._luggage.carried), diagnostics)
 
-    def _must_travel(self, want: FileDependency) -> bool:
-        return not self._target.local_run and not all(map(self._target.is_mounted, want.files.values()))
+    def _complete(self, task: PodTask) -> PodTask:
+        """The task with its packages, files and caching. Every upstream task must have been completed."""
+        job = task.job
+        dependencies = [self._dependencies[part.id] for part in job.parts]
+        upstream = self._upstream_of(job)
+        pins: set[str] = set()
+        for of_part in dependencies:
+            pins |= self._requirements.of(
+                of_part.part, of_part.references, self._finder.own_modules, upstream.pins
+            )
 
-    def _fit(self, task: PodTask) -> PodTask:
-        job, before = task.job, [self._held[name] for name in task.job.after]
-        held = self._held[job.name] = _Held(
-            {pin for each in before for pin in each.pins},
-            {name for each in before for name in each.files},
-            {name for each in before for name in each.left_behind},
+        needed = list(self._listed)
+        for of_part in dependencies:
+            needed += filter(self._must_pack, of_part.found)
+        new_files: set[str] = set()
+        if job.parts and not self._config.local_run:
+            names = {name for dependency in needed for name in dependency.files}
+            new_files = (names & self._archive.files.keys()) - upstream.files
+        missing = {name for each in needed for name in abbreviated(self._archive.missing_of(each))}
+
+        total = _Accumulated(
+            upstream.pins | pins, upstream.files | new_files, upstream.missing_files | missing
         )
-        wants, own, pins = [self._wants[part.id] for part in job.parts], self._search.own_modules, set[str]()
-        for part, each in zip(job.parts, wants, strict=True):
-            pins |= self._requirements.of(part, each.references, own, held.pins)
-        for_inputs = held.pins - pins
-        held.pins |= pins
-        found = [*self._listed, *(want for each in wants for want in each.found if self._must_travel(want))]
-        names = {name for want in found for name in want.files} if job.parts else set()
-        carried = self._luggage.carried
-        fresh = (names & carried.keys()) - held.files if not self._target.local_run else set()
-        held.files |= fresh
-        left = [lost for want in found if (lost := self._luggage.left_of(want))]
-        held.left_behind.update(name for lost in left for name in in_brief(lost))
+        self._accumulated[job.name] = total
+        _LOG.debug("Task '%s' needs packages %s and files %s", task.title, sorted(pins), sorted(new_files))
         job = replace(
             job,
             install=tuple(sorted(pins)),
-            for_inputs=tuple(sorted(for_inputs)) if job.parts else (),
-            folders=tuple(sorted({name for part in job.parts for name in self._folders(part)})),
-            left_behind=tuple(sorted(held.left_behind)) if job.parts else (),
+            for_inputs=tuple(sorted(upstream.pins - pins)) if job.parts else (),
+            folders=tuple(sorted({name for part in job.parts for name in self._existing_folders(part)})),
+            left_behind=tuple(sorted(total.missing_files)) if job.parts else (),
             exports={part.id: name for part in job.parts if (name := self._last_name(part))},
-            parts=tuple(self._part(part, held.pins, job.gives) for part in job.parts),
+            parts=tuple(self._trimmed_part(part, total.pins, job.gives) for part in job.parts),
         )
-        target, options = self._target, task.options
-        self._diagnostics += cautions(task, wants, target, self._origin.environment.python, self._on_volume)
-        reason = why_not_cached(task, wants, target, self._on_volume, lacks_files=bool(left))
+
+        python = self._context.packages.python
+        self._diagnostics += task_warnings(task, dependencies, self._config, python, self._on_volume)
+        options = task.options
+        reason = why_not_cached(task, dependencies, self._config, self._on_volume, lacks_files=bool(missing))
         if reason and options.cache is None:
             options = replace(options, cache=False)
-            self._diagnostics.append(not_cached(task, reason))
-        files = archive_of(((name, carried[name]) for name in fresh), self._keeps_times) if fresh else b""
+            self._diagnostics.append(not_cached_note(task, reason))
+        paths = {name: self._archive.files[name] for name in new_files}
+        files = archive_of(paths.items(), self._keeps_times) if paths else b""
         return replace(task, job=job, options=options, files=files)
 
-    def _span(self, span: CodeSpan) -> CodeSpan:
+    def _upstream_of(self, job: PodJob) -> _Accumulated:
+        upstream = _Accumulated()
+        for name in job.after:
+            earlier = self._accumulated[name]
+            upstream.pins |= earlier.pins
+            upstream.files |= earlier.files
+            upstream.missing_files |= earlier.missing_files
+        return upstream
+
+    def _stable_span(self, span: CodeSpan) -> CodeSpan:
+        """The span with a cell id and a count that stay the same when a cell is added to another step."""
         return replace(
             span,
-            cell=self._cells.get(span.cell, span.cell),
+            cell=self._cell_ids.get(span.cell, span.cell),
             count=span.count if self._keeps_counts else 0,
         )
 
-    def _part(self, part: Part, pins: set[str], gives: tuple[str, ...]) -> Part:
-        """Without what a pod does not use, and what would change with an edit to a step beside it."""
-        named = {path.partition(".")[0] for each in self._wants[part.id].references for path in each.imports}
-        named |= {
-            name
-            for each in self._wants[part.id].references
-            for name in (*each.names, *each.attributes, *part.reads)
-        }
-        above = tuple(
-            path
-            for path in part.imported_above
-            if (pins & self._requirements.pins([path]) or path.partition(".")[0] in named)
-            and (not is_harmless_import(path) or named.issuperset(path.split(".")[1:2]))
-        )
-        code_spans = tuple(map(self._span, part.code_spans))
-        keeps = tuple(name for name in part.saves if name in gives or name not in self._imported)
+    def _trimmed_part(self, part: Part, pins: set[str], gives: tuple[str, ...]) -> Part:
+        """The part without what a pod does not use, and what would change with an edit to another step.
+
+        Kubeflow's cache goes by a task's source, in which the part stands.
+        """
+        mentioned = set(part.reads)
+        for references in self._dependencies[part.id].references:
+            mentioned.update(path.partition(".")[0] for path in references.imports)
+            mentioned |= references.names | references.attributes
         return replace(
-            part, code_spans=code_spans, saves=keeps, code="", files=(), overwrites=(), imported_above=above
+            part,
+            code_spans=tuple(map(self._stable_span, part.code_spans)),
+            saves=tuple(name for name in part.saves if name in gives or name not in self._imported_names),
+            code="",
+            files=(),
+            overwrites=(),
+            imported_above=tuple(
+                path for path in part.imported_above if self._matters(path, pins, mentioned)
+            ),
         )
+
+    def _matters(self, imported: str, pins: set[str], mentioned: set[str]) -> bool:
+        """Whether an earlier part's import may affect a part that has these pins and mentions these names."""
+        package, *submodules = imported.split(".")
+        if package not in mentioned and not pins & self._requirements.pins([imported]):
+            return False
+        return not is_harmless_import(imported) or not submodules or submodules[0] in mentioned
 
     def _last_name(self, part: Part) -> str | None:
-        written = [snippet for snippet in self._code.own(part) if snippet.span.source.strip()]
+        """The variable that stands alone on a step's last line. It becomes an output of the task."""
+        written = [snippet for snippet in self._code.own_snippets(part) if snippet.span.source.strip()]
         return written[-1].references.last_name if written and part.kind == "step" else None
 
-    def _folders(self, part: Part) -> Iterator[str]:
-        """One that the notebook makes itself is there only because it has been run."""
-        makers = [
-            s.references for s in self._code.everything if s.references.attributes & {"mkdir", "makedirs"}
-        ]
+    def _existing_folders(self, part: Part) -> Iterator[str]:
+        """The folders beside the notebook that the part's paths lead into, and that its pod must create.
+
+        A folder that the notebook makes itself is left out: it is there only because of an earlier run.
+        """
+        words_near_mkdir: set[str] = set()
+        for snippet in self._code.all_snippets:
+            if snippet.references.attributes & {"mkdir", "makedirs"}:
+                words_near_mkdir.update("/".join(snippet.references.texts).split("/"))
         for name in {os.path.dirname(pattern.partition("*")[0]) for pattern in part.files}:
-            is_made = any(set(name.split("/")) & set("/".join(each.texts).split("/")) for each in makers)
-            is_made = is_made or any(name in traces.output_files for traces in self._origin.traces.values())
-            if name and not is_made and not os.path.isabs(name) and os.path.isdir(self._origin.folder / name):
+            is_made = not words_near_mkdir.isdisjoint(name.split("/"))
+            is_made = is_made or any(name in traces.output_files for traces in self._context.traces.values())
+            if (
+                name
+                and not is_made
+                and not os.path.isabs(name)
+                and os.path.isdir(self._context.folder / name)
+            ):
                 yield name
 
 
-def _lasting_ids(plan: Plan) -> dict[str, str]:
-    """A notebook without cell ids has numbers for them, which change when a cell is added above."""
+def _may_read_history(part: Part) -> bool:
+    """Whether the part may read IPython's input or output history, which goes by execution counts."""
+    return bool(part.inputs_above) or part.reads_all or any(map(_OUTPUT_HISTORY_NAME.fullmatch, part.reads))
+
+
+def _stable_cell_ids(plan: Plan) -> dict[str, str]:
+    """New ids, counted within each part, for the cells that have no id of their own.
+
+    Such cells are numbered through the notebook, and those numbers change when a cell is added above.
+    """
     owners = [("the shared cells", replayable.span) for replayable in plan.replayables]
     owners += [(part.id, span) for part in plan.parts for span in part.code_spans]
     ids: dict[str, str] = {}
     counts: Counter[str] = Counter()
     for owner, span in owners:
-        if span.cell not in ids and _NUMBERED.search(span.cell):
+        if span.cell not in ids and _NUMBERED_CELL_ID.search(span.cell):
             counts[owner] += 1
             ids[span.cell] = f"{counts[owner]} of {owner}"
     return ids

@@ -11,27 +11,40 @@ from kale_ext.util.file_state import ABSENT
 
 
 class GeneratedFiles:
+    """The files that the pipeline writes before it reads them, going by its code and its last local run."""
+
     def __init__(self, plan: Plan, code: JobCode, traces: Mapping[str, Traces]) -> None:
         self._made_at: dict[str, float] = {}
-        """Each file, or folder with all in it, and the position of the first part that surely makes it."""
-        taken: set[str] = set()
+        """By file, or folder with all in it, the position of the first part that surely makes it.
+
+        It is -1 if a run has shown that the file need not be there.
+        """
+        inputs: set[str] = set()
         for part in plan.parts:
-            seen = traces.get(part.id, Traces())
-            taken.update(path for path, state in seen.input_files.items() if ABSENT not in state)
+            of_part = traces.get(part.id, Traces())
+            inputs.update(path for path, state in of_part.input_files.items() if ABSENT not in state)
             made = {
-                path for path, state in seen.output_files.items() if not state.startswith(("kind", ABSENT))
+                path for path, state in of_part.output_files.items() if not state.startswith(("kind", ABSENT))
             }
-            if not any(snippet.references.has_branches for snippet in code.of(part)):
-                made.update(normal(path) for path in part.overwrites if "*" not in path)
-            for path in made - taken:
-                was_absent = ABSENT in seen.input_files.get(path, "")
+            if not any(snippet.references.has_branches for snippet in code.reachable_snippets(part)):
+                made.update(normalized(path) for path in part.overwrites if "*" not in path)
+            for path in made - inputs:
+                was_absent = ABSENT in of_part.input_files.get(path, "")
                 self._made_at.setdefault(path, -1 if was_absent else part.position)
 
-    def holds(self, name: str, part: Part, is_opened: bool) -> bool:
-        """`is_opened` says that the part hands this very name to a call, which may read it in native code."""
-        places = (self._made_at.get(str(path)) for path in (name, *PurePosixPath(name).parents))
-        return any(place is not None and (place < part.position or not is_opened) for place in places)
+    def is_output(self, name: str, part: Part, is_opened: bool) -> bool:
+        """Whether the pipeline makes this file, so that `part` needs no copy from the package.
+
+        `is_opened` says that the part hands this very name to a call, which may read it in native code
+        and leave no trace. Then the file counts only if an earlier part makes it.
+        """
+        paths = map(str, (name, *PurePosixPath(name).parents))
+        positions = [self._made_at[path] for path in paths if path in self._made_at]
+        if is_opened:
+            return any(position < part.position for position in positions)
+        return bool(positions)
 
 
-def normal(path: str) -> str:
+def normalized(path: str) -> str:
+    """The path in its shortest form, with forward slashes."""
     return os.path.normpath(path).replace(os.sep, "/")

@@ -1,4 +1,4 @@
-"""The code that a job may run: its own cells, and the statements of shared cells that it comes to."""
+"""The code that a job may run: its own cells, and the statements of shared cells that they use."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -6,24 +6,30 @@ from dataclasses import dataclass
 from kale_ext.model.code_references import CodeReferences
 from kale_ext.model.plan import CodeSpan, Part, Plan, ReplayableStatement
 
-Reader = Callable[[str], CodeReferences]
+ReferenceParser = Callable[[str], CodeReferences]
+"""Finds what the source of a cell names."""
 
 
 @dataclass(frozen=True, slots=True)
 class Snippet:
+    """A code span with what it names."""
+
     span: CodeSpan
     references: CodeReferences
 
     def line_of(self, word: str) -> int:
+        """The number in the cell of the first line that has `word`, or else of the span's first line."""
         lines = self.span.source.splitlines()
         return self.span.line + next((number for number, line in enumerate(lines) if word in line), 0)
 
 
 class JobCode:
-    def __init__(self, plan: Plan, read: Reader) -> None:
-        self.read = read
+    """The plan's code as snippets."""
+
+    def __init__(self, plan: Plan, parse: ReferenceParser) -> None:
+        self.parse = parse
         self.replayables = {
-            replayable.id: Snippet(replayable.span, read(replayable.span.source))
+            replayable.id: Snippet(replayable.span, parse(replayable.span.source))
             for replayable in plan.replayables
         }
         self._plan = plan
@@ -31,13 +37,16 @@ class JobCode:
         for replayable in plan.replayables:
             for name in replayable.binds:
                 self._binders.setdefault(name, []).append(replayable)
-        self.everything = [*self.replayables.values(), *(s for part in plan.parts for s in self.own(part))]
+        self.all_snippets = list(self.replayables.values())
+        for part in plan.parts:
+            self.all_snippets += self.own_snippets(part)
 
-    def own(self, part: Part) -> list[Snippet]:
-        return [Snippet(span, self.read(span.source)) for span in part.code_spans]
+    def own_snippets(self, part: Part) -> list[Snippet]:
+        return [Snippet(span, self.parse(span.source)) for span in part.code_spans]
 
-    def of(self, part: Part) -> list[Snippet]:
-        own = self.own(part)
+    def reachable_snippets(self, part: Part) -> list[Snippet]:
+        """The replayable statements above a part that it may use, followed by the part's own code."""
+        own = self.own_snippets(part)
         above = (replayable for replayable in self._plan.replayables if replayable.position < part.position)
         reached = {r.id for r in above if part.reads_all or (r.always_replay and not is_import(r))}
         pending = [*part.reads, *_names(own), *_names(self.replayables[key] for key in reached)]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from kale_ext.analysis.parameters import literal
 from kale_ext.kubeflow.compiler.parameters import Inputs
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
@@ -11,12 +12,17 @@ from kale_ext.model.plan import Plan
 _PLACEHOLDER = re.compile(r"\{\{|\$[($]")
 
 
-def arguments_for(plan: Plan, values: Mapping[str, Any], literals: Mapping[str, str]) -> dict[str, Any]:
-    """`values` have their parameters' types, and `literals` are the same as Python source."""
-    compiled, wanted = Inputs(plan, {}), Inputs(plan, literals)
-    arguments = dict(wanted.arguments)
+def arguments_for(plan: Plan, values: Mapping[str, Any]) -> dict[str, Any]:
+    """By input of the package, what to send for `values`, which have their parameters' types.
+
+    The package's types were chosen for the defaults. Raises UsageError for a value that needs another.
+    """
+    literals = {name: literal(value) for name, value in values.items()}
+    compiled = Inputs(plan, {})
+    required = Inputs(plan, literals)
+    arguments = dict(required.arguments)
     for name, value in values.items():
-        if compiled.all[name].as_text == wanted.all[name].as_text:
+        if compiled.all[name].as_text == required.all[name].as_text:
             continue
         # A line break or "python3" troubles only a default, or the SDK's local runner.
         if not isinstance(value, str) or _PLACEHOLDER.search(value):

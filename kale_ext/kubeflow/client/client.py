@@ -9,7 +9,7 @@ from kale_ext.kubeflow.client.credentials import auth_type
 from kale_ext.kubeflow.client.endpoint import NoServerError, Server, find_server
 from kale_ext.kubeflow.client.metrics import with_metrics
 from kale_ext.kubeflow.client.models import ClusterRun, Experiment, Schedule, ServerState
-from kale_ext.kubeflow.client.pipelines import Catalog
+from kale_ext.kubeflow.client.pipelines import Pipelines
 from kale_ext.kubeflow.client.recurring_runs import Change, Schedules
 from kale_ext.kubeflow.client.runs import Runs
 from kale_ext.kubeflow.client.session import DEFAULT_SECONDS, Session
@@ -19,6 +19,8 @@ from kale_ext.notebook.settings import Settings
 
 
 class Cluster:
+    """A client for one Kubeflow Pipelines server. It connects when it is first asked something."""
+
     def __init__(
         self,
         settings: Settings,
@@ -34,8 +36,11 @@ class Cluster:
         """
         if timeout is not None and not 0 < timeout <= 86400:
             raise UsageError("A request's timeout must be more than 0 seconds, and at most a day.")
-        self.settings, self.root = settings, root
-        self._host, self._timeout, self._store = host, timeout or DEFAULT_SECONDS, store
+        self.settings = settings
+        self.root = root
+        self._host = host
+        self._timeout = timeout or DEFAULT_SECONDS
+        self._store = store
 
     @cached_property
     def server(self) -> Server:
@@ -47,7 +52,7 @@ class Cluster:
 
     @property
     def experiment_name(self) -> str:
-        """The two variables are the SDK's."""
+        """The experiment that the notebook's runs go to. The two environment variables are the SDK's."""
         return (
             os.environ.get("KF_PIPELINES_OVERRIDE_EXPERIMENT_NAME")
             or self.settings.experiment_name
@@ -56,15 +61,19 @@ class Cluster:
         )
 
     def notices(self) -> list[str]:
+        """What the user should know before a request, such as that it will carry no credentials."""
         if self.server.trusted or auth_type(self.server) == "none":
             return []
         return [f"Your credentials are not sent to {self.server.host}, as only the notebook names it."]
 
     def state(self) -> ServerState:
-        """What keeps the server from being used is returned, not raised."""
-        host, source, namespace, problem, notices = None, "", "", None, []
+        """Which server would be used, and whether it answers. A problem is returned, not raised."""
+        host = problem = None
+        source = namespace = ""
+        notices = []
         try:
-            host, source, notices = self.server.host, self.server.source, self.notices()
+            notices = self.notices()
+            host, source = self.server.host, self.server.source
             namespace = self.session.namespace
         except NoServerError:
             pass
@@ -73,42 +82,46 @@ class Cluster:
         return ServerState(host, source, namespace, self.experiment_name, problem, notices)
 
     def experiments(self) -> list[Experiment]:
-        return Catalog(self.session).experiments()
+        """The experiments that are not archived."""
+        return Pipelines(self.session).experiments()
 
     def experiment(self, name: str | None = None) -> Experiment | None:
-        return Catalog(self.session).experiment(name or self.experiment_name)
+        """The experiment of this name, by default the notebook's, or None if there is none."""
+        return Pipelines(self.session).experiment(name or self.experiment_name)
 
     def create_experiment(self, name: str | None = None) -> Experiment:
-        """Or the one that has this name already."""
-        return Catalog(self.session).ensure_experiment(name or self.experiment_name)
+        """Create an experiment, by default the notebook's, or return the one that has this name already."""
+        return Pipelines(self.session).ensure_experiment(name or self.experiment_name)
 
     def runs(self, limit: int = 20) -> list[ClusterRun]:
-        """Those of the notebook's experiment, newest first and without their metrics."""
+        """The runs of the notebook's experiment, newest first and without their metrics."""
         if limit < 1:
             raise UsageError("The limit must be at least 1.")
         experiment = self.experiment()
         return Runs(self.session).latest(experiment.id, limit) if experiment else []
 
     def run(self, run_id: str) -> ClusterRun:
-        return self._with_metrics(Runs(self.session).get(_checked(run_id)))
+        """A run as it stands, with its metrics if it has succeeded."""
+        return self._with_metrics(Runs(self.session).get(_checked_id(run_id)))
 
     def wait(
         self, run_id: str, seconds: float | None = None, on_change: Callable[[ClusterRun], None] | None = None
     ) -> ClusterRun:
-        """The run at its end, or as it stands after `seconds`."""
-        return self._with_metrics(Runs(self.session).wait(_checked(run_id), seconds, on_change))
+        """Return a run at its end, or after `seconds`. `on_change` is called with each new status."""
+        return self._with_metrics(Runs(self.session).wait(_checked_id(run_id), seconds, on_change))
 
     def cancel(self, run_id: str) -> bool:
-        """False if it had ended already."""
-        return Runs(self.session).cancel(_checked(run_id))
+        """Ask the server to stop a run. Returns False if the run had ended already."""
+        return Runs(self.session).cancel(_checked_id(run_id))
 
     def schedules(self) -> list[Schedule]:
-        """Those of the notebook's experiment."""
+        """The schedules of the notebook's experiment, newest first."""
         experiment = self.experiment()
-        return Schedules(self.session).of(experiment.id) if experiment else []
+        return Schedules(self.session).of_experiment(experiment.id) if experiment else []
 
     def change_schedule(self, schedule_id: str, change: Change) -> None:
-        Schedules(self.session).change(_checked(schedule_id), change)
+        """Enable, disable or delete a schedule."""
+        Schedules(self.session).change(_checked_id(schedule_id), change)
 
     def _with_metrics(self, run: ClusterRun) -> ClusterRun:
         if run.status != "SUCCEEDED":
@@ -117,8 +130,8 @@ class Cluster:
         return with_metrics(run, store, pipeline_name(self.settings.pipeline_name), self.root)
 
 
-def _checked(identifier: str) -> str:
-    """It becomes part of a URL's path, where nothing at all, or `..`, would name something else."""
+def _checked_id(identifier: str) -> str:
+    """Return the id, or raise UsageError. In a URL's path, an empty id or `..` would name something else."""
     if not identifier.replace("-", "").replace("_", "").isalnum():
         raise UsageError(f"'{identifier}' is not the id of a run or a schedule.")
     return identifier

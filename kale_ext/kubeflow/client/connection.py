@@ -16,18 +16,19 @@ from kale_ext.model.errors import ClusterError, UsageError
 
 _LOG = logging.getLogger(__name__)
 _UNSET = "-"
-_LONGEST_REASON = 400
+_MAX_REASON_LENGTH = 400
 
 
-class _InsecureError(OSError):
+class _TlsError(OSError):
     """The TLS handshake failed."""
 
 
-class _Requests:
-    """In place of the SDK's pool, which waits for ever and follows a redirect to a sign-in page."""
+class _BoundedPool:
+    """Wraps the SDK's connection pool, which would wait for ever and follow a redirect to a sign-in page."""
 
     def __init__(self, pool: Any, seconds: float) -> None:
-        self._pool, self._seconds = pool, seconds
+        self._pool = pool
+        self._seconds = seconds
         self.last_method = ""
 
     def request(self, method: str, url: str, **options: Any) -> Any:
@@ -39,25 +40,31 @@ class _Requests:
         try:
             return self._pool.request(method, url, **options)
         except SSLError:  # The SDK's own handler of this one fails.
-            raise _InsecureError from None
+            raise _TlsError from None
 
 
 class Connection:
+    """The SDK's client, as `sdk`. It has no credentials unless the server is trusted."""
+
     def __init__(self, server: Server, seconds: float) -> None:
         require_sdk()
-        self._server, self._seconds = server, seconds
+        self._server = server
+        self._seconds = seconds
         self.sdk = _sdk_client(server)
         self._api = self.sdk.runs.api_client
         if not server.trusted:
             self._api.configuration.api_key.clear()
             self._api.cookie = None
             self._api.default_headers = {"User-Agent": self._api.user_agent}
-        self._requests = _Requests(self._api.rest_client.pool_manager, seconds)
-        self._api.rest_client.pool_manager = self._requests
+        self._pool_wrapper = _BoundedPool(self._api.rest_client.pool_manager, seconds)
+        self._api.rest_client.pool_manager = self._pool_wrapper
 
     @contextmanager
-    def asking(self, purpose: str) -> Iterator[None]:
-        """`purpose` goes on from "Could not". No cause is chained, as it may hold the reply's headers."""
+    def requesting(self, purpose: str) -> Iterator[None]:
+        """Turn any failure of the requests in the block into a ClusterError, "Could not {purpose}: ...".
+
+        No cause is chained, as it may hold the reply's headers.
+        """
         from kfp_server_api import ApiException
         from urllib3.exceptions import HTTPError
 
@@ -66,24 +73,28 @@ class Connection:
             yield
             return
         except ApiException as error:
-            status, reason = error.status, self._refusal(error.status, error.body)
+            status = error.status
+            reason = self._refusal_reason(error.status, error.body)
         except (HTTPError, OSError) as error:
-            reason = self._silence(error)
-        except (ValueError, TypeError, AttributeError, LookupError):
+            reason = self._no_answer_reason(error)
+        except (ValueError, TypeError, AttributeError, LookupError) as error:
             # The SDK takes any body with status 200, such as a sign-in page, for a record with no fields.
-            status, reason = 200, f"{self._server.host} did not answer as Kubeflow Pipelines 2 does."
+            _LOG.debug("The reply could not be understood (%s)", type(error).__name__)
+            status = 200
+            reason = f"{self._server.host} did not answer as Kubeflow Pipelines 2 does."
         raise ClusterError(f"Could not {purpose}: {reason}", status) from None
 
-    def _silence(self, error: Exception) -> str:
+    def _no_answer_reason(self, error: Exception) -> str:
         from urllib3.exceptions import ProtocolError, ReadTimeoutError
 
         host = self._server.host
         if isinstance(error, ReadTimeoutError | ProtocolError):
             late = isinstance(error, ReadTimeoutError)
             what = f"did not answer within {self._seconds:g} s" if late else "broke off the connection"
-            changes = self._requests.last_method != "GET"
-            return f"{host} {what}." + (" It may have done so all the same: look first." if changes else "")
-        if isinstance(error, _InsecureError):
+            if self._pool_wrapper.last_method == "GET":
+                return f"{host} {what}."
+            return f"{host} {what}. It may have done so all the same: look first."
+        if isinstance(error, _TlsError):
             return (
                 f"there is no secure connection to {host}. Write http:// if it has no TLS, "
                 f'or name its authority as "ssl_ca_cert" in {config_path()}.'
@@ -92,15 +103,16 @@ class Connection:
             return f"{error.filename} cannot be read ({error.strerror})."
         return f"{host} cannot be reached. It is named by {self._server.source}."
 
-    def _refusal(self, status: int, body: str | bytes | None) -> str:
-        host, said = self._server.host, self.cleaned(_message_in(body))
-        told = f"({status}: {said})" if said else f"({status})"
+    def _refusal_reason(self, status: int, body: str | bytes | None) -> str:
+        host = self._server.host
+        message = self.sanitized(_message_in(body))
+        detail = f"({status}: {message})" if message else f"({status})"
         if status in (401, 403) or 300 <= status < 400:
             what = {401: "wants you to sign in", 403: "does not allow it"}.get(status, "redirects elsewhere")
-            return f"{host} {what} {told}. {self._remedy(status)}"
-        if re.search(r"unknown field.*securityContext", said, re.IGNORECASE):
+            return f"{host} {what} {detail}. {self._remedy(status)}"
+        if re.search(r"unknown field.*securityContext", message, re.IGNORECASE):
             return f"{host} is too old for 'security_context'. Set its 'enabled' to false, or use 2.16."
-        return f"{host} {'failed' if status >= 500 else 'refused'} {told}."
+        return f"{host} {'failed' if status >= 500 else 'refused'} {detail}."
 
     def _remedy(self, status: int) -> str:
         if not self._server.trusted:
@@ -113,18 +125,20 @@ class Connection:
         return "Check your account and the namespace." if status == 403 else "Renew the token or cookie."
 
     def _secrets(self) -> list[str]:
+        """The credentials that requests carry, longest first."""
         headers = [value for name, value in self._api.default_headers.items() if name != "User-Agent"]
         cookies = [each.split("=", 1)[-1].strip() for each in (self._api.cookie or "").split(";")]
         found = [*self._api.configuration.api_key.values(), *headers, *cookies]
         return sorted(filter(None, found), key=len, reverse=True)
 
-    def cleaned(self, said: str) -> str:
-        """The server's words as one short line. A gateway may repeat the credential that it refused."""
+    def sanitized(self, message: str) -> str:
+        """A server's message as one short line without credentials. A gateway may repeat one it refused."""
         for secret in self._secrets():
-            said = said.replace(secret, "***") if len(secret) > 3 else said
-        said = " ".join(said.split()).rstrip(".")
+            if len(secret) > 3:
+                message = message.replace(secret, "***")
+        message = " ".join(message.split()).rstrip(".")
         # Kubeflow wraps an error in one prefix after another, so the cause is at the end.
-        return said if len(said) <= _LONGEST_REASON else f"…{said[-_LONGEST_REASON:]}"
+        return message if len(message) <= _MAX_REASON_LENGTH else f"…{message[-_MAX_REASON_LENGTH:]}"
 
 
 def _sdk_client(server: Server) -> Any:
@@ -146,7 +160,10 @@ def _sdk_client(server: Server) -> Any:
 
 
 def _message_in(body: str | bytes | None) -> str:
-    """The upload endpoints have their own form of error. A page of HTML says nothing of use."""
+    """The message in the body of an error reply, or "" for a page of HTML, which says nothing of use.
+
+    The upload endpoints have their own form of error.
+    """
     text = body.decode(errors="replace") if isinstance(body, bytes) else body or ""
     try:
         reply = json.loads(text)

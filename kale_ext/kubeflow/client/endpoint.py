@@ -1,6 +1,7 @@
-"""Which server to talk to, from the places where Kale looks, and whether it may be given credentials."""
+"""Finds the server to talk to, in the places where Kale looks, and decides whether it gets credentials."""
 
 import json
+import logging
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,8 @@ from kale_ext.kubeflow.client.in_cluster import pod_namespace
 from kale_ext.model.errors import UsageError
 
 SYSTEM_NAMESPACE = "kubeflow"
-_TEXTS = ("host", "auth_type", "namespace", "ssl_ca_cert")
+_LOG = logging.getLogger(__name__)
+_STRING_KEYS = ("host", "auth_type", "namespace", "ssl_ca_cert")
 
 
 class NoServerError(UsageError):
@@ -20,11 +22,16 @@ class NoServerError(UsageError):
 
 @dataclass(frozen=True, slots=True)
 class Server:
+    """A server's address, with the configuration for talking to it."""
+
     host: str
     source: str
     """What named the host, in words."""
     trusted: bool
-    """The user named it. A notebook may come from anyone, so its word alone earns no credentials."""
+    """Whether the user named the host. One that only a notebook names gets no credentials.
+
+    A notebook may come from anyone.
+    """
     in_cluster: bool = False
     namespace: str = ""
     auth_type: str = ""
@@ -33,25 +40,30 @@ class Server:
 
 
 def config_path() -> Path:
+    """Where Kale keeps its configuration of the server."""
     return Path(os.environ.get("KALE_CONFIG_PATH") or "~/.config/kale/kfp_server_config.json").expanduser()
 
 
 def configured_namespace() -> str:
+    """The namespace in the configuration file or the environment, or "" if neither has one."""
     return _read_config().get("namespace") or os.environ.get("KALE_KFP_NAMESPACE") or ""
 
 
 def find_server(chosen: str | None = None, setting: str = "") -> Server:
-    """`chosen` is the host that the user gave for this request, and `setting` the notebook's."""
+    """The server that the first of five sources names. Raises NoServerError if none does.
+
+    `chosen` is the host that the user gave for this request, and `setting` the notebook's.
+    """
     config = _read_config()
     namespace = configured_namespace() or SYSTEM_NAMESPACE
-    inside = f"http://ml-pipeline.{namespace}.svc.cluster.local:8888" if pod_namespace() else None
+    in_cluster_host = f"http://ml-pipeline.{namespace}.svc.cluster.local:8888" if pod_namespace() else None
     of_notebook = "the notebook's kfp_host setting"
     candidates = {
         "the host option": chosen,
         of_notebook: None if chosen else setting,
         config_path().name: config.get("host"),
         "KF_PIPELINES_ENDPOINT": os.environ.get("KF_PIPELINES_ENDPOINT"),
-        "this pod's cluster": inside,
+        "this pod's cluster": in_cluster_host,
     }
     hosts = {source: _address(text, source) for source, text in candidates.items() if text}
     if not hosts:
@@ -60,12 +72,14 @@ def find_server(chosen: str | None = None, setting: str = "") -> Server:
             f'setting, KF_PIPELINES_ENDPOINT, or "host" in {config_path()}.'
         )
     source, host = next(iter(hosts.items()))
+    # The path counts too: behind Kubeflow's gateway, another path may be another user's notebook.
+    trusted = any(other == host for named_by, other in hosts.items() if named_by != of_notebook)
+    _LOG.debug("The server is %s, from %s. May it be given credentials: %s", host, source, trusted)
     return Server(
         host,
         source,
-        # The path counts too: behind Kubeflow's gateway, another path may be another user's notebook.
-        trusted=any(known == host for origin, known in hosts.items() if origin != of_notebook),
-        in_cluster=host == inside,
+        trusted=trusted,
+        in_cluster=host == in_cluster_host,
         namespace="" if namespace == SYSTEM_NAMESPACE else namespace,
         auth_type=config.get("auth_type") or "",
         auth_config=config.get("auth_config") or {},
@@ -74,23 +88,25 @@ def find_server(chosen: str | None = None, setting: str = "") -> Server:
 
 
 def _address(text: str, source: str) -> str:
-    """No error repeats the text, which may hold a password."""
+    """A host as a URL in one fixed form. No error repeats the text, which may hold a password."""
     text = text.strip()
-    wrong = UsageError(f"The address in {source} should be like https://example.org/pipeline or HOST:PORT.")
+    malformed = UsageError(
+        f"The address in {source} should be like https://example.org/pipeline or HOST:PORT."
+    )
     try:
         parts = urlsplit(text if "://" in text else f"https://{text}")
-        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        is_complete = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        raise wrong from None
+        raise malformed from None
     if "@" in parts.netloc:
         raise UsageError(f"The address in {source} holds a user or password. Use a token or a cookie.")
-    if not is_whole or parts.query or parts.fragment or not text.isprintable() or {" ", "\\"} & set(text):
-        raise wrong
+    if not is_complete or parts.query or parts.fragment or not text.isprintable() or {" ", "\\"} & set(text):
+        raise malformed
     return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
 
 
 def _read_config() -> dict[str, Any]:
-    """A broken file is an error: without it, a run could go to another server."""
+    """Kale's configuration file. A broken one is an error: without it, a run could go to another server."""
     path = config_path()
     try:
         config = json.loads(path.read_bytes())
@@ -102,7 +118,7 @@ def _read_config() -> dict[str, Any]:
         raise UsageError(f"{path} is not valid JSON.") from None
     if not isinstance(config, dict):
         raise UsageError(f"{path} should hold a JSON object.")
-    for key in _TEXTS:
+    for key in _STRING_KEYS:
         if not isinstance(config.get(key), str | None):
             raise UsageError(f'"{key}" in {path} should be a string.')
     references = config.get("auth_config") or {}

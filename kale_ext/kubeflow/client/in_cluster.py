@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+"""Where Kubernetes mounts the token, namespace and certificate authority of a pod's service account."""
 
 
 def pod_namespace() -> str | None:
-    """None outside a pod, and in a pod that was given no service account."""
+    """The namespace of this pod. None outside a pod, and in a pod that was given no service account."""
     if not os.environ.get("KUBERNETES_SERVICE_HOST"):
         return None
     try:

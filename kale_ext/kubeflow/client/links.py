@@ -14,12 +14,13 @@ _PAGES = {
 
 
 def custom_links() -> dict[str, str]:
-    """The user's patterns. One that is no web address counts as empty."""
+    """By kind of link, the user's own pattern for it. One that is no web address counts as empty."""
     patterns = {kind: os.environ.get(name, "") for kind, name in _VARIABLES.items()}
     return {kind: text if text.startswith(("http://", "https://")) else "" for kind, text in patterns.items()}
 
 
 def ui_host(server: Server) -> str:
+    """The address at which a browser reaches the dashboard."""
     if named := os.environ.get("KF_PIPELINES_UI_ENDPOINT", "").rstrip("/"):
         return named if named.startswith(("http://", "https://", "/")) else f"http://{named}"
     # A browser cannot reach the service's own name, but it reached the notebook through the same gateway.
@@ -27,6 +28,7 @@ def ui_host(server: Server) -> str:
 
 
 def link(server: Server, kind: str, **values: str) -> str:
+    """The address of an "upload", a "run" or a "schedule". `values` fill in the pattern's placeholders."""
     text = custom_links().get(kind) or f"{ui_host(server)}/#/{_PAGES[kind]}"
     for name, value in values.items():
         text = text.replace(f"{{{name}}}", quote(value, safe=""))

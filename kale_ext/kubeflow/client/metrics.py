@@ -12,18 +12,22 @@ _LAST_TASK, _OUTPUT = "results-check", "metrics"
 _PROTOCOLS = {"s3": "s3", "minio": "s3", "gs": "gs", "file": "file"}
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "FSSPEC_S3_ENDPOINT_URL")
 _S3_LIMITS = {"connect_timeout": 5, "read_timeout": 15, "retries": {"max_attempts": 1}}
-_LARGEST = 1_000_000
+_MAX_BYTES = 1_000_000
 
 
 class _UnreadableError(Exception):
-    """Its text says why."""
+    """The metrics cannot be read. The message says why, and may be shown to the user."""
 
 
-def with_metrics(run: ClusterRun, store: str, pipeline: str, within: Path | None = None) -> ClusterRun:
-    """`store` is the pipeline root as this machine reaches it. A folder must lie `within`, if given."""
+def with_metrics(run: ClusterRun, store: str, pipeline: str, allowed_root: Path | None = None) -> ClusterRun:
+    """The run with its metrics, or with the `metrics_problem` that kept them from being read.
+
+    `store` is the pipeline root as this machine reaches it. If it is a folder, it must lie in `allowed_root`.
+    """
     try:
-        record = _read(store, pipeline, run.id, within)
-        metrics, flags = dict(record["metrics"]), dict(record["metric_flags"])
+        record = _read(store, pipeline, run.id, allowed_root)
+        metrics = dict(record["metrics"])
+        flags = dict(record["metric_flags"])
         numbers = {name: v for name, v in metrics.items() if isinstance(v, int | float | None)}
         return replace(run, metrics=numbers, metric_flags={name: str(v) for name, v in flags.items()})
     except _UnreadableError as error:
@@ -35,11 +39,11 @@ def with_metrics(run: ClusterRun, store: str, pipeline: str, within: Path | None
     return replace(run, metrics_problem=problem)
 
 
-def _read(store: str, pipeline: str, run_id: str, within: Path | None) -> Any:
+def _read(store: str, pipeline: str, run_id: str, allowed_root: Path | None) -> Any:
     files, root, is_local = _open(store)
 
     def check(path: str) -> str:
-        if is_local and within and not Path(path).resolve().is_relative_to(within.resolve()):
+        if is_local and allowed_root and not Path(path).resolve().is_relative_to(allowed_root.resolve()):
             raise _UnreadableError("The pipeline root leads outside the server's root folder.")
         return path
 
@@ -48,20 +52,22 @@ def _read(store: str, pipeline: str, run_id: str, within: Path | None) -> Any:
         found = files.find(f"{folder.rstrip('/')}/{run_id}/{_LAST_TASK}", maxdepth=2)
         return [path for path in found if path.endswith(f"/{_OUTPUT}")]
 
-    # The run may be of another pipeline. A glob would list every artifact in the bucket.
-    found = search(f"{check(root)}/{pipeline}") or next(
-        filter(None, map(search, files.ls(root, detail=False))), []
-    )
+    found = search(f"{check(root)}/{pipeline}")
+    if not found:
+        # The run may be of another pipeline. A glob would list every artifact in the bucket.
+        found = next(filter(None, map(search, files.ls(root, detail=False))), [])
     if not found:
         raise _UnreadableError("The pipeline root holds no metrics of this run.")
-    return json.loads(files.cat_file(check(max(found)), start=0, end=_LARGEST))
+    return json.loads(files.cat_file(check(max(found)), start=0, end=_MAX_BYTES))
 
 
 def _open(store: str) -> tuple[Any, str, bool]:
+    """The store's fsspec file system, the store's path in it, and whether it is on this machine."""
     if not store:
         raise _UnreadableError("To see them here, set pipeline_root to a store that this machine can read.")
+    url = store if "://" in store else f"file://{store}"
     # A notebook may name the store, so no query or chained URL gets to choose where the keys go.
-    scheme, _, path = (store if "://" in store else f"file://{store}").partition("?")[0].partition("://")
+    scheme, _, path = url.partition("?")[0].partition("://")
     if scheme not in _PROTOCOLS or (scheme == "file" and not os.path.isabs(path)):
         raise _UnreadableError("Metrics are read only from s3://, minio://, gs:// or an absolute path.")
     if scheme == "minio" and not any(map(os.getenv, _ENDPOINT_VARIABLES)):

@@ -1,4 +1,4 @@
-"""What a Kubeflow Pipelines server holds."""
+"""The records that describe a Kubeflow Pipelines server and what is on it."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,25 +8,31 @@ from kale_ext.model.diagnostic import Diagnostic
 
 @dataclass(frozen=True, slots=True)
 class ServerState:
+    """Which server would be used, and what stands in the way."""
+
     host: str | None
     """None if no server is configured."""
     source: str
     """What named the host."""
     namespace: str
     experiment: str
-    """The one that the notebook's runs go to."""
+    """The experiment that the notebook's runs go to."""
     problem: str | None
     notices: list[str]
 
 
 @dataclass(frozen=True, slots=True)
 class Experiment:
+    """A named group of runs on the server. Not to be confused with an Experiment in Katib."""
+
     id: str
     name: str
 
 
 @dataclass(frozen=True, slots=True)
 class Upload:
+    """An uploaded version of a pipeline."""
+
     pipeline_id: str
     version_id: str
     name: str
@@ -36,6 +42,8 @@ class Upload:
 
 @dataclass(frozen=True, slots=True)
 class ClusterRun:
+    """A run on the server."""
+
     id: str
     name: str
     status: str
@@ -45,7 +53,7 @@ class ClusterRun:
     created: str | None = None
     seconds: float | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
-    """As they were sent."""
+    """The values as they were sent."""
     error: str | None = None
     pipeline_root: str | None = None
     metrics: dict[str, bool | int | float | None] = field(default_factory=dict)
@@ -68,6 +76,8 @@ class Schedule:
 
 @dataclass(frozen=True, slots=True)
 class Submission:
+    """The outcome of `submit`: the package, its upload, and the run or schedule if one was started."""
+
     host: str
     pipeline_package_path: str
     script_path: str

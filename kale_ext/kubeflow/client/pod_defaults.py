@@ -6,16 +6,20 @@ from typing import Any
 
 from kale_ext.kubeflow.client import in_cluster
 
-_SECONDS = 3
+_TIMEOUT_SECONDS = 3
 
 
-class _RefusedError(Exception):
+class _ApiStatusError(Exception):
     """The API server answered, but not with what was asked for."""
 
 
 def pod_default_labels() -> tuple[dict[str, str], str | None]:
-    """With the reason, if they could not be read."""
-    if not (namespace := in_cluster.pod_namespace()):
+    """This pod's labels that select a PodDefault, and the reason if they could not be read.
+
+    Outside a pod there are none.
+    """
+    namespace = in_cluster.pod_namespace()
+    if not namespace:
         return {}, None
     import socket
     from http.client import HTTPException
@@ -25,12 +29,15 @@ def pod_default_labels() -> tuple[dict[str, str], str | None]:
         defaults = _get(f"/apis/kubeflow.org/v1alpha1/namespaces/{namespace}/poddefaults", "list PodDefaults")
         if not defaults or not defaults["items"]:  # A cluster without Kubeflow's webhook has no such kind.
             return {}, None
-        if not (own := _get(f"/api/v1/namespaces/{namespace}/pods/{name}", "read its own pod")):
+        own_pod = _get(f"/api/v1/namespaces/{namespace}/pods/{name}", "read its own pod")
+        if not own_pod:
             return {}, f"there is no pod '{name}' in the namespace '{namespace}'"
-        labels = own["metadata"].get("labels") or {}
+        labels = own_pod["metadata"].get("labels") or {}
         selectors = [each["spec"].get("selector") or {} for each in defaults["items"]]
-        keys = {key for selector in selectors if _selects(selector, labels) for key in _keys(selector)}
-    except _RefusedError as error:
+        keys = {
+            key for selector in selectors if _selects(selector, labels) for key in _required_keys(selector)
+        }
+    except _ApiStatusError as error:
         return {}, str(error)
     except (OSError, HTTPException) as error:
         return {}, f"the Kubernetes API could not be asked ({error})"
@@ -40,26 +47,29 @@ def pod_default_labels() -> tuple[dict[str, str], str | None]:
 
 
 def _get(path: str, purpose: str) -> Any:
+    """An object from the Kubernetes API, read as the pod's service account. None if it does not exist."""
     import ssl
     from contextlib import closing
     from http.client import HTTPSConnection
 
-    host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ.get("KUBERNETES_SERVICE_PORT", 443))
+    host = os.environ["KUBERNETES_SERVICE_HOST"]
+    port = int(os.environ.get("KUBERNETES_SERVICE_PORT", 443))
     token = (in_cluster.ACCOUNT / "token").read_text(encoding="utf-8").strip()
     context = ssl.create_default_context(cafile=in_cluster.ACCOUNT / "ca.crt")
-    with closing(HTTPSConnection(host, port, timeout=_SECONDS, context=context)) as connection:
+    with closing(HTTPSConnection(host, port, timeout=_TIMEOUT_SECONDS, context=context)) as connection:
         connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
         response = connection.getresponse()
         if response.status in (401, 403):
-            raise _RefusedError(f"the pod's service account may not {purpose}")
+            raise _ApiStatusError(f"the pod's service account may not {purpose}")
         if response.status not in (200, 404):
-            raise _RefusedError(f"the Kubernetes API answered with status {response.status}")
+            raise _ApiStatusError(f"the Kubernetes API answered with status {response.status}")
         return json.load(response) if response.status == 200 else None
 
 
 def _selects(selector: dict[str, Any], labels: dict[str, str]) -> bool:
-    wanted = (selector.get("matchLabels") or {}).items()
-    return wanted <= labels.items() and all(_holds(e, labels) for e in selector.get("matchExpressions") or ())
+    required = selector.get("matchLabels") or {}
+    expressions = selector.get("matchExpressions") or ()
+    return required.items() <= labels.items() and all(_holds(each, labels) for each in expressions)
 
 
 def _holds(expression: dict[str, Any], labels: dict[str, str]) -> bool:
@@ -69,7 +79,7 @@ def _holds(expression: dict[str, Any], labels: dict[str, str]) -> bool:
     return outcomes[expression["operator"]]
 
 
-def _keys(selector: dict[str, Any]) -> list[str]:
-    """A label that a selector only rules out is not needed to satisfy it."""
+def _required_keys(selector: dict[str, Any]) -> list[str]:
+    """The labels that a pod must have to satisfy a selector, and so none that it only rules out."""
     needed = (e["key"] for e in selector.get("matchExpressions") or () if e["operator"] in ("In", "Exists"))
     return [*(selector.get("matchLabels") or ()), *needed]

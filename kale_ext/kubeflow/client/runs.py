@@ -1,5 +1,6 @@
 """Runs on a server: starting, listing, following and stopping them."""
 
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,10 +11,13 @@ from kale_ext.kubeflow.client.models import ClusterRun
 from kale_ext.kubeflow.client.session import Session
 from kale_ext.model.errors import ClusterError
 
+_LOG = logging.getLogger(__name__)
 # The SDK's own wait does not know CANCELED as an end.
-_FINAL = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELED")
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
-_LONGEST_OUTAGE = 120.0
+_FINAL_STATES = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELED")
+# In seconds, while waiting for a run
+_FIRST_PAUSE = 0.25
+_MAX_PAUSE = 5.0
+_MAX_OUTAGE = 120.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,63 +34,70 @@ class RunSubmission:
 
 
 class Runs:
-    def __init__(self, session: Session) -> None:
-        self._session, self._api = session, session.sdk.runs
+    """The requests for runs."""
 
-    def start(self, order: RunSubmission) -> ClusterRun:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._api = session.sdk.runs
+
+    def start(self, submission: RunSubmission) -> ClusterRun:
         # Not `Client.run_pipeline`, which prints.
         models = self._session.sdk.api_models
         body = models.V2beta1Run(
-            experiment_id=order.experiment_id,
-            display_name=order.name,
+            experiment_id=submission.experiment_id,
+            display_name=submission.name,
             pipeline_version_reference=models.V2beta1PipelineVersionReference(
-                pipeline_id=order.pipeline_id, pipeline_version_id=order.version_id
+                pipeline_id=submission.pipeline_id, pipeline_version_id=submission.version_id
             ),
-            runtime_config=models.V2beta1RuntimeConfig(order.arguments, order.pipeline_root),
-            service_account=order.service_account,
+            runtime_config=models.V2beta1RuntimeConfig(submission.arguments, submission.pipeline_root),
+            service_account=submission.service_account,
         )
-        with self._session.asking("start the run"):
+        with self._session.requesting("start the run"):
             return self._record(self._api.run_service_create_run(body))
 
     def get(self, run_id: str) -> ClusterRun:
-        with self._session.asking(f"read the run {run_id}"):
+        with self._session.requesting(f"read the run {run_id}"):
             return self._record(self._api.run_service_get_run(run_id))
 
     def latest(self, experiment_id: str, limit: int) -> list[ClusterRun]:
-        """Newest first, without the archived ones."""
+        """An experiment's runs, newest first and without the archived ones."""
         query = {"experiment_id": experiment_id, "sort_by": "created_at desc"}
         found = self._session.pages("list the runs", self._api.run_service_list_runs, "runs", **query)
-        return [
-            self._record(run) for run in islice((r for r in found if r.storage_state != "ARCHIVED"), limit)
-        ]
+        active = (run for run in found if run.storage_state != "ARCHIVED")
+        return [self._record(run) for run in islice(active, limit)]
 
     def cancel(self, run_id: str) -> bool:
-        """False if it had ended already."""
+        """Ask the server to stop a run. Returns False if the run had ended already."""
         if self.get(run_id).finished:
             return False
-        with self._session.asking(f"cancel the run {run_id}"):
+        with self._session.requesting(f"cancel the run {run_id}"):
             self._api.run_service_terminate_run(run_id)
         return True
 
     def wait(
         self, run_id: str, seconds: float | None = None, on_change: Callable[[ClusterRun], None] | None = None
     ) -> ClusterRun:
-        """The run at its end, or as it stands when the time is up. A short outage is sat out."""
+        """Poll a run until it ends, or for at most `seconds`, and return it. A short outage is tolerated."""
         started = answered = time.monotonic()
-        run, pause, told = self.get(run_id), _FIRST_PAUSE, ""
+        run = self.get(run_id)
+        pause = _FIRST_PAUSE
+        last_status = ""
         while True:
-            if on_change and run.status != told:
+            if on_change and run.status != last_status:
                 on_change(run)
-            told, left = run.status, pause if seconds is None else started + seconds - time.monotonic()
+            last_status = run.status
+            left = pause if seconds is None else started + seconds - time.monotonic()
             if run.finished or left <= 0:
                 return run
             time.sleep(min(pause, left))
-            pause = min(pause * 1.5, _LONGEST_PAUSE)
+            pause = min(pause * 1.5, _MAX_PAUSE)
             try:
-                run, answered = self.get(run_id), time.monotonic()
+                run = self.get(run_id)
+                answered = time.monotonic()
             except ClusterError as error:
-                if not error.may_pass or time.monotonic() - answered > _LONGEST_OUTAGE:
+                if not error.may_pass or time.monotonic() - answered > _MAX_OUTAGE:
                     raise
+                _LOG.debug("Still waiting for run %s: %s", run_id, error)
 
     def _record(self, run: Any) -> ClusterRun:
         if not run.run_id:
@@ -99,11 +110,11 @@ class Runs:
             run.run_id,
             run.display_name,
             status,
-            status in _FINAL,
+            status in _FINAL_STATES,
             self._session.link("run", run_id=run.run_id),
             created=run.created_at.isoformat() if run.created_at else None,
             seconds=(run.finished_at - run.created_at).total_seconds() if has_ended else None,
             parameters=(config and config.parameters) or {},
-            error=self._session.cleaned(run.error.message) if run.error and run.error.message else None,
+            error=self._session.sanitized(run.error.message) if run.error and run.error.message else None,
             pipeline_root=(config and config.pipeline_root) or None,
         )

@@ -18,15 +18,19 @@ _EQUALS = 1
 
 
 class Session:
+    """A connection to one server, in the user's namespace."""
+
     def __init__(self, server: Server, seconds: float = DEFAULT_SECONDS) -> None:
         self.server = server
         connection = Connection(server, seconds)
-        self.sdk, self.asking, self.cleaned = connection.sdk, connection.asking, connection.cleaned
+        self.sdk = connection.sdk
+        self.requesting = connection.requesting
+        self.sanitized = connection.sanitized
 
     @cached_property
     def namespace(self) -> str:
-        """The user's, or empty on a server for one user. Asking also shows that the API is there."""
-        with self.asking("connect to Kubeflow Pipelines"):
+        """The user's namespace, or "" on a server for one user. Getting it shows that the API answers."""
+        with self.requesting("connect to Kubeflow Pipelines"):
             reply = self.sdk.healthzs.healthz_service_get_healthz(_preload_content=False)
             health = json.loads(reply.data)
             # The second is how the dashboard's own server says it.
@@ -42,17 +46,19 @@ class Session:
 
     @property
     def scope(self) -> dict[str, str]:
+        """The arguments that confine a request to the user's namespace."""
         return {"namespace": self.namespace} if self.namespace else {}
 
     def link(self, kind: str, **ids: str) -> str:
+        """The dashboard's address for an "upload", a "run" or a "schedule"."""
         return link(self.server, kind, namespace=self.namespace or self.server.namespace, **ids)
 
-    def pages(self, purpose: str, ask: Callable[..., Any], field: str, **query: Any) -> Iterator[Any]:
-        """The items of every page, each page fetched only when it is needed."""
+    def pages(self, purpose: str, request: Callable[..., Any], field: str, **query: Any) -> Iterator[Any]:
+        """The items in `field` of each page that `request` returns. A page is fetched when it is needed."""
         tokens = [""]
         while True:
-            with self.asking(purpose):
-                page = ask(page_token=tokens[-1], page_size=_PAGE_SIZE, **query)
+            with self.requesting(purpose):
+                page = request(page_token=tokens[-1], page_size=_PAGE_SIZE, **query)
                 if page.next_page_token in tokens[1:]:
                     raise ValueError("the pages go round in a circle")
             yield from getattr(page, field) or ()
@@ -60,16 +66,17 @@ class Session:
                 return
             tokens.append(page.next_page_token)
 
-    def named(self, purpose: str, ask: Callable[..., Any], field: str, name: str) -> list[Any]:
+    def named(self, purpose: str, request: Callable[..., Any], field: str, name: str) -> list[Any]:
+        """The items of a listing that have this display name, if need be in another case."""
         predicate = {"operation": _EQUALS, "key": "display_name", "stringValue": name}
         query = {"filter": json.dumps({"predicates": [predicate]}), **self.scope}
-        found = list(self.pages(purpose, ask, field, **query))
+        found = list(self.pages(purpose, request, field, **query))
         # MySQL ignores case, both in this filter and where it refuses a second use of a name.
-        alike = [each for each in found if (each.display_name or "").lower() == name.lower()]
-        return [each for each in alike if each.display_name == name] or alike
+        any_case = [each for each in found if (each.display_name or "").lower() == name.lower()]
+        return [each for each in any_case if each.display_name == name] or any_case
 
     def _saved_namespace(self) -> str:
-        """What `kfp.Client.set_user_namespace` left."""
+        """The namespace that `kfp.Client.set_user_namespace` saved, or "" if there is none."""
         try:
             return str(json.loads(Path(self.sdk._LOCAL_KFP_CONTEXT).read_bytes())["namespace"] or "")
         except (OSError, ValueError, LookupError, TypeError):

@@ -1,1 +1,18 @@
-"""Turns a plan into a Kubeflow Pipelines script and package."""
+"""Turns a plan into a script for the KFP SDK, and that script into a package.
+
+What the pipeline consists of:
+
+- `config.py` and `volumes.py` read the notebook's settings.
+- `tasks.py` makes the tasks, and defines the `PodBundle` that `kale_ext.kubeflow.bundle` fills in.
+- `parameters.py` decides each parameter's type in Kubeflow, and which tasks are given it.
+
+How it is written:
+
+- `script.py` writes the script from a `PodBundle`, with the help of the next five.
+- `components.py` has the source of each task's function.
+- `worker_archive.py` packs the worker's source, which the pipeline's first task publishes to the others.
+- `task_options.py` turns limits, secrets, labels and volumes into SDK calls.
+- `subpipelines.py` nests the tasks of each included notebook in a pipeline of their own.
+- `literals.py` spells values so that Kubeflow's placeholders do not alter them.
+- `package.py` runs the script, and checks the size of the package.
+"""

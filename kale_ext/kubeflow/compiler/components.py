@@ -1,4 +1,9 @@
-"""The source of each lightweight Python component."""
+"""Writes the source of each lightweight Python component: the function that a task runs.
+
+A task either runs a job or is a *publisher*, which writes data from its own source to an artifact for later
+tasks. Data that is too large for one component is spread over a chain of publishers, each of which adds to
+the artifact of the one before.
+"""
 
 import base64
 import json
@@ -17,11 +22,13 @@ from kale_ext.model.pod import PackageIndex, SharedPodConfig
 
 MAX_SOURCE_BYTES = 100_000
 """A component's source is one argument of a command. Linux allows 131,071 bytes, and Kubeflow adds to it."""
-_CHUNK = 72_000
-"""As base64, which nothing expands, it fits one component."""
+_CHUNK_BYTES = 72_000
+"""How much of an archive one component holds. It is written as base64, in which nothing is expanded."""
+_MARGIN_BYTES = 1000
+"""Room that is kept free in a component that is filled with replayable statements."""
 
 Publisher = Callable[[str], str]
-"""Gives a component's source, for the name of its function."""
+"""Takes the name for a publisher's function, and returns the source of that function."""
 
 _PUBLISH_BYTES = '''\
 def {function}({earlier}published: Output[Artifact]):
@@ -69,49 +76,68 @@ def {function}({signature}):
 
 
 def file_publishers(archive: bytes) -> Iterator[Publisher]:
-    for start in range(0, len(archive), _CHUNK):
-        yield partial(_filled, _PUBLISH_BYTES, _holding(archive, start), "A file")
+    """The chain of publishers whose last artifact is `archive`."""
+    for start in range(0, len(archive), _CHUNK_BYTES):
+        yield partial(_render, _PUBLISH_BYTES, _chunk_fields(archive, start), "A file")
 
 
 def worker_publishers(shared: SharedPodConfig, package_index: PackageIndex) -> Iterator[Publisher]:
-    """A row of tasks, each of which adds to what the one before has published. One is often enough."""
+    """The chain of publishers whose last artifact is a folder with the worker and `shared`.
+
+    One publisher is often enough.
+    """
     archive = worker_archive(package_index)
-    *first, last = range(0, len(archive), _CHUNK)
-    yield from file_publishers(archive[:last] if first else b"")
-    holding, subject = _holding(archive, last), "The worker, with the parameters' defaults,"
-    bare = _filled(
-        _PUBLISH_WORKER, holding | {"shared": source_of(replace(shared, replayables=()))}, subject, ""
-    )
-    for number, portion in enumerate(_spread(shared, MAX_SOURCE_BYTES - _size(bare) - 1000)):
-        fields = holding | {"shared": source_of(portion), "number": number}
-        if number:
-            yield partial(_filled, _PUBLISH_MORE, fields, "A statement in the shared cells")
+    last_start = range(0, len(archive), _CHUNK_BYTES)[-1]
+    yield from file_publishers(archive[:last_start])
+    last_chunk = _chunk_fields(archive, last_start)
+    subject = "The worker, with the parameters' defaults,"
+    without_replayables = last_chunk | {"shared": source_of(replace(shared, replayables=()))}
+    base_size = _size(_render(_PUBLISH_WORKER, without_replayables, subject, ""))
+    for number, portion in enumerate(_split(shared, MAX_SOURCE_BYTES - base_size - _MARGIN_BYTES)):
+        fields = last_chunk | {"shared": source_of(portion), "number": number}
+        if number == 0:
+            yield partial(_render, _PUBLISH_WORKER, fields, subject)
         else:
-            yield partial(_filled, _PUBLISH_WORKER, fields, subject)
+            yield partial(_render, _PUBLISH_MORE, fields, "A statement in the shared cells")
 
 
-def _holding(archive: bytes, start: int) -> dict[str, object]:
+def _chunk_fields(archive: bytes, start: int) -> dict[str, object]:
+    """The template fields for the publisher that adds the chunk at `start` to the chunks before it."""
+    encoded = base64.b64encode(archive[start : start + _CHUNK_BYTES]).decode()
     return {
         "earlier": "earlier: Input[Artifact], " if start else "",
         "before": "pathlib.Path(earlier.path).read_bytes() + " if start else "",
-        "archive": "\n".join(textwrap.wrap(base64.b64encode(archive[start : start + _CHUNK]).decode(), 1000)),
+        "archive": "\n".join(textwrap.wrap(encoded, 1000)),
     }
 
 
-def _spread(shared: SharedPodConfig, room: int) -> Iterator[SharedPodConfig]:
-    current, replayables = replace(shared, replayables=()), list[ReplayableStatement]()
+def _split(shared: SharedPodConfig, room: int) -> Iterator[SharedPodConfig]:
+    """Split `shared` into portions that each fit a component.
+
+    The first portion has all the other fields, and `room` bytes for replayable statements.
+    """
+    portion = shared
+    replayables: list[ReplayableStatement] = []
     for replayable in shared.replayables:
         size = _size(source_of(replayable)) + 12
         if size > room:
-            yield replace(current, replayables=tuple(replayables))
-            current, replayables, room = SharedPodConfig(), [], MAX_SOURCE_BYTES - 1000
+            yield replace(portion, replayables=tuple(replayables))
+            portion = SharedPodConfig()
+            replayables = []
+            room = MAX_SOURCE_BYTES - _MARGIN_BYTES
         replayables.append(replayable)
         room -= size
-    yield replace(current, replayables=tuple(replayables))
+    yield replace(portion, replayables=tuple(replayables))
 
 
-def runner(function: str, task: PodTask, inputs: list[str], parameters: Mapping[str, tuple[str, str]]) -> str:
-    """`parameters` has the argument and its annotation for each of the notebook's names."""
+def job_source(
+    function: str, task: PodTask, inputs: list[str], parameters: Mapping[str, tuple[str, str]]
+) -> str:
+    """The source of the function that runs a task's job.
+
+    `inputs` names the function's input artifacts, apart from the worker. `parameters` maps each of the
+    notebook's parameters to the name and annotation of the function's argument.
+    """
     is_last = task.job.name == LAST
     has_report = task.options.report is not False and any(part.kind == "step" for part in task.job.parts)
     identifiers = Identifiers([*inputs, *(argument for argument, _ in parameters.values())])
@@ -120,9 +146,14 @@ def runner(function: str, task: PodTask, inputs: list[str], parameters: Mapping[
         *(f"{name}: Input[Artifact]" for name in ("worker", *inputs)),
         *(f"{argument}: {annotation}" for argument, annotation in parameters.values()),
         "metrics: Output[Metrics]" if is_last else "values: Output[Artifact]",
-        *(["report: Output[HTML]"] if has_report else []),
-        *(f"{name}: Output[Artifact]" for name in exports),
     ]
+    more_arguments = ""
+    if has_report:
+        signature.append("report: Output[HTML]")
+        more_arguments += ", report"
+    if exports:
+        signature += [f"{name}: Output[Artifact]" for name in exports]
+        more_arguments += f", exports=[{', '.join(exports)}]"
     given = ", ".join(f"{source_of(name)}: {argument}" for name, (argument, _) in parameters.items())
     fields: dict[str, object] = {
         "signature": ", ".join(signature),
@@ -131,16 +162,18 @@ def runner(function: str, task: PodTask, inputs: list[str], parameters: Mapping[
         "inputs": ", ".join(inputs),
         "output": "metrics" if is_last else "values",
         "parameters": f"{{{given}}}",
-        "more": (", report" if has_report else "") + (f", exports=[{', '.join(exports)}]" if exports else ""),
+        "more": more_arguments,
     }
-    return _filled(_RUN, fields, f"The code of '{task.title}'", function)
+    return _render(_RUN, fields, f"The code of '{task.title}'", function)
 
 
 def _size(source: str) -> int:
-    return len(json.dumps(source, ensure_ascii=False).encode())  # As a cluster passes it
+    """The bytes that `source` takes as JSON, which is how a cluster passes it."""
+    return len(json.dumps(source, ensure_ascii=False).encode())
 
 
-def _filled(template: str, fields: Mapping[str, object], subject: str, function: str) -> str:
+def _render(template: str, fields: Mapping[str, object], subject: str, function: str) -> str:
+    """Fill a template in. `subject` begins the error message if the result is too large."""
     source = template.format(function=function, **fields)
     if (size := _size(source)) > MAX_SOURCE_BYTES:
         raise UsageError(

@@ -15,27 +15,33 @@ _PUBLIC_INDEX = "https://pypi.org/simple"
 _INDEX = re.compile(r"(https?|file)://[\w.:/+%~\[\]-]+", re.ASCII)
 _HOST = re.compile(r"[\w\[][\w.:\[\]-]*", re.ASCII)
 _YES = ("1", "true", "yes", "on")
-_SECURITY = {"enabled": True, "run_as_user": 65534, "run_as_group": 0, "run_as_non_root": True}
+_SECURITY_DEFAULTS = {"enabled": True, "run_as_user": 65534, "run_as_group": 0, "run_as_non_root": True}
 
 
 @dataclass(frozen=True, slots=True)
 class CompileConfig:
+    """The settings of one compilation, checked and with their defaults filled in."""
+
     name: str
     description: str = ""
     base_image: str = ""
     installs: bool = True
+    """Whether pods install packages. If not, their images must have all that the steps need."""
     pip_options: tuple[str, ...] = ()
     volumes: tuple[Volume, ...] = ()
     security: dict[str, int] = field(default_factory=dict)
+    """The arguments of the SDK's `set_security_context`. Empty if pods get no security context."""
     timeout: int | None = None
-    """Seconds, for a task whose steps have no runtime limit."""
+    """The time limit in seconds of a task whose steps have no runtime limit."""
     labels: dict[str, str] = field(default_factory=dict)
-    """For every pod."""
+    """Labels that every pod gets."""
     files: tuple[str, ...] = ()
+    """Patterns for the files that the user has listed for the package."""
     local_run: bool = False
-    """The tasks will be processes in the notebook's folder."""
+    """Whether the package is for the kfp-local engine, whose tasks are processes in the notebook's folder."""
 
     def is_mounted(self, path: str | Path) -> bool:
+        """Whether `path` is on one of the pods' volumes."""
         return any(Path(os.path.normpath(path)).is_relative_to(volume.mount) for volume in self.volumes)
 
     @property
@@ -48,6 +54,7 @@ class CompileConfig:
 
 
 def target_of(settings: Mapping[str, Any], labels: Mapping[str, str]) -> CompileConfig:
+    """The configuration for a notebook's settings. `labels` are for every pod."""
     return CompileConfig(
         name=settings["pipeline_name"],
         description=settings["pipeline_description"],
@@ -55,21 +62,25 @@ def target_of(settings: Mapping[str, Any], labels: Mapping[str, str]) -> Compile
         installs=settings["install_packages"],
         pip_options=_pip_options(settings["pip_index_urls"]),
         volumes=volumes_of(settings),
-        security=_security(settings["security_context"]),
+        security=_security_context(settings["security_context"]),
         timeout=settings["timeout"],
         labels=dict(labels),
         files=tuple(settings["files"]),
     )
 
 
-def _listed(variable: str) -> list[str]:
+def _list_in(variable: str) -> list[str]:
+    """The items of a comma-separated environment variable."""
     return [item.strip() for item in os.environ.get(variable, "").split(",") if item.strip()]
 
 
 def _pip_options(stated: list[str]) -> tuple[str, ...]:
-    """With no index named, pip follows the image's own configuration."""
-    own, last = stated or _listed("KALE_PIP_INDEX_URLS"), _listed("KALE_PYPI_PROD_URL")
-    indexes = list(dict.fromkeys([*own, *(last or [_PUBLIC_INDEX] if own or last else ())]))
+    """pip's options for package indexes. With no index named, pip follows the image's own configuration."""
+    preferred = stated or _list_in("KALE_PIP_INDEX_URLS")
+    fallback = _list_in("KALE_PYPI_PROD_URL")
+    if preferred and not fallback:
+        fallback = [_PUBLIC_INDEX]
+    indexes = list(dict.fromkeys([*preferred, *fallback]))
     for index in indexes:
         if "@" in index or "?" in index:
             raise UsageError(
@@ -79,21 +90,26 @@ def _pip_options(stated: list[str]) -> tuple[str, ...]:
             )
         if not _INDEX.fullmatch(index):
             raise UsageError(f"The package index {index!r} is not a URL such as https://example.org/simple.")
-    for host in (hosts := _listed("KALE_PIP_TRUSTED_HOSTS")):
-        if not _HOST.fullmatch(host):
-            raise UsageError("KALE_PIP_TRUSTED_HOSTS takes host names, with commas between them.")
+    hosts = _list_in("KALE_PIP_TRUSTED_HOSTS")
+    if not all(map(_HOST.fullmatch, hosts)):
+        raise UsageError("KALE_PIP_TRUSTED_HOSTS takes host names, with commas between them.")
     return (
-        *(f"--{'extra-' if number else ''}index-url={index}" for number, index in enumerate(indexes)),
+        *(f"--index-url={index}" for index in indexes[:1]),
+        *(f"--extra-index-url={index}" for index in indexes[1:]),
         *(f"--trusted-host={host}" for host in hosts),
     )
 
 
-def _security(stated: Mapping[str, Any] | None) -> dict[str, int]:
-    """As in Kale, the variables count only if the notebook has no such setting."""
+def _security_context(stated: Mapping[str, Any] | None) -> dict[str, int]:
+    """The pods' security context, or nothing if it is switched off.
+
+    As in Kale, the environment variables count only if the notebook has no such setting.
+    """
+    if unknown := [key for key in stated or {} if key not in _SECURITY_DEFAULTS]:
+        known = ", ".join(_SECURITY_DEFAULTS)
+        raise UsageError(f"'security_context' has no key {unknown[0]!r}. It has {known}.")
     values: dict[str, int] = {}
-    for key in (stated or {}).keys() - _SECURITY.keys():
-        raise UsageError(f"'security_context' has no key {key!r}. It has {', '.join(_SECURITY)}.")
-    for key, default in _SECURITY.items():
+    for key, default in _SECURITY_DEFAULTS.items():
         variable = f"KALE_SECURITY_CONTEXT_{key.upper()}"
         given = os.environ.get(variable) if stated is None else stated.get(key)
         text = str(default if given is None else given).strip().lower()

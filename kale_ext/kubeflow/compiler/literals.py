@@ -11,11 +11,12 @@ _EXPANDED = r"\{(?=\{)|\$(?=[($])|/(?=kfp-workspace)"
 # Outside a component's source, that runner also swaps "python3" for its own interpreter.
 _EXPANDED_IN_VALUES = re.compile(rf"{_EXPANDED}|(?<=python)3")
 # The SDK dedents a component's source, which empties a line that has only spaces.
-_UNSAFE_IN_BLOCK = re.compile(rf'{_EXPANDED}|^ (?= *$)|"(?=""|"*\Z)', re.MULTILINE)
+_UNSAFE_IN_MULTILINE = re.compile(rf'{_EXPANDED}|^ (?= *$)|"(?=""|"*\Z)', re.MULTILINE)
+_FIELDS_WITH_CODE = ("source", "span", "code_spans")
 _WIDTH = 120
 
 
-def _hex(found: re.Match[str]) -> str:
+def _hex_escape(found: re.Match[str]) -> str:
     return f"\\x{ord(found[0]):02x}"
 
 
@@ -26,40 +27,45 @@ def survives(value: str) -> bool:
 
 def protect(literal: str) -> str:
     """The same Python literal, spelled so that it survives. Only its strings can hold what would not."""
-    return _EXPANDED_IN_VALUES.sub(_hex, literal)
+    return _EXPANDED_IN_VALUES.sub(_hex_escape, literal)
 
 
-def _block(text: str) -> str:
+def _multiline_literal(text: str) -> str:
     """A string literal that shows the text line by line."""
     shown = "".join(c if c == "\n" or (c.isprintable() and c != "\\") else repr(c)[1:-1] for c in text)
-    return f'"""\\\n{_UNSAFE_IN_BLOCK.sub(_quote_or_hex, shown)}"""'
+    return f'"""\\\n{_UNSAFE_IN_MULTILINE.sub(_quote_or_hex, shown)}"""'
 
 
 def _quote_or_hex(found: re.Match[str]) -> str:
-    return '\\"' if found[0] == '"' else _hex(found)
+    return '\\"' if found[0] == '"' else _hex_escape(found)
 
 
 def source_of(value: Any) -> str:
-    """Records become dicts, without the fields that have their default. Cell text stands at the margin."""
+    """A Python expression for `value` that survives Kubeflow. Dataclasses become dicts, and tuples lists."""
     if is_dataclass(value):
-        stated = (field for field in fields(value) if not _is_default(field, getattr(value, field.name)))
-        items = [
-            f"{json_key(field)!r}: {_block(item) if field.name == 'source' else source_of(item)}"
-            for field in sorted(stated, key=lambda field: field.name in ("source", "span", "code_spans"))
-            for item in [getattr(value, field.name)]
-        ]
-        return _enclose("{", items, "}")
+        return _record_source(value)
     if isinstance(value, dict):
         return _enclose("{", [f"{source_of(k)}: {source_of(v)}" for k, v in value.items()], "}")
-    if (
-        isinstance(value, tuple)
-        and len(value) > 3
-        and all(type(v) is str and v.isidentifier() for v in value)
-    ):
+    if isinstance(value, tuple) and len(value) > 3 and all(map(_is_identifier, value)):
         return f"{protect(repr(' '.join(value)))}.split()"
     if isinstance(value, list | tuple):
         return _enclose("[", [source_of(item) for item in value], "]")
     return protect(repr(value))
+
+
+def _record_source(record: Any) -> str:
+    """A dict of the fields that lack their default. Cell text comes last, and stands at the margin."""
+    items = []
+    for field in sorted(fields(record), key=lambda field: field.name in _FIELDS_WITH_CODE):
+        value = getattr(record, field.name)
+        if not _is_default(field, value):
+            source = _multiline_literal(value) if field.name == "source" else source_of(value)
+            items.append(f"{json_key(field)!r}: {source}")
+    return _enclose("{", items, "}")
+
+
+def _is_identifier(value: object) -> bool:
+    return type(value) is str and value.isidentifier()
 
 
 def _is_default(field: "Field[Any]", value: object) -> bool:
@@ -68,7 +74,10 @@ def _is_default(field: "Field[Any]", value: object) -> bool:
 
 
 def _enclose(opening: str, items: list[str], closing: str) -> str:
-    """Items fill lines. Indenting every level would cost a long pipeline much of its size limit."""
+    """Put items between brackets, as many to a line as fit.
+
+    Indenting every level would cost a long pipeline much of its size limit.
+    """
     lines: list[str] = []
     for item in items:
         head = item.partition("\n")[0]

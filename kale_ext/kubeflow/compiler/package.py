@@ -1,46 +1,56 @@
 """Makes the package by running the script, so that the two cannot differ."""
 
 import importlib.util
+import logging
 import subprocess
 import sys
 import tempfile
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.model.errors import UsageError
 
+_LOG = logging.getLogger(__name__)
+
 MAX_BYTES = 1_500_000
-"""A run is one Kubernetes object, and etcd stores none above 1.5 MiB."""
+"""The size above which a package is refused. A run is one Kubernetes object, and etcd's limit is 1.5 MiB."""
 MAX_SAFE_BYTES = 700_000
-"""Above this, Argo may refuse it."""
+"""The size above which Argo may refuse a package."""
 
 
 def require_sdk(with_kubernetes: bool = True) -> None:
+    """Raise UsageError unless the KFP SDK is installed, by default with kfp-kubernetes. Imports neither."""
     sdk = importlib.util.find_spec("kfp")
-    folders = sdk.submodule_search_locations or () if sdk else ()
-    if not sdk or (with_kubernetes and not any(Path(folder, "kubernetes").is_dir() for folder in folders)):
+    if not sdk or (with_kubernetes and not _has_kubernetes(sdk)):
         raise UsageError(
             "Kubeflow pipelines are built with the KFP SDK, which is not installed. "
             f"Install it with: {sys.executable} -m pip install 'kfp>=2.16,<3' kfp-kubernetes"
         )
 
 
-def package_of(script: str, target: CompileConfig) -> bytes:
-    check_size(len(script))  # The package holds all of it, and the SDK would take minutes to say so.
+def _has_kubernetes(sdk: ModuleSpec) -> bool:
+    return any(Path(folder, "kubernetes").is_dir() for folder in sdk.submodule_search_locations or ())
+
+
+def package_of(script: str, config: CompileConfig) -> bytes:
+    """Run the script in a process of its own, and return the YAML that it writes."""
+    _check_size(len(script))  # The package holds all of it, and the SDK would take minutes to say so.
     # In an empty folder, as a module beside the script could take the place of one that the SDK imports.
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, target.script_file).write_bytes(script.encode())
-        command = [sys.executable, "-X", "utf8", target.script_file]
-        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
-        if done.returncode:
-            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise UsageError(f"The KFP SDK could not compile the pipeline: {said}")
-        package = Path(folder, target.package_file).read_bytes()
-    check_size(len(package))
+        Path(folder, config.script_file).write_bytes(script.encode())
+        command = [sys.executable, "-X", "utf8", config.script_file]
+        _LOG.debug("Running %s, of %d characters, to write the package", config.script_file, len(script))
+        process = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+        if process.returncode:
+            last_line = process.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise UsageError(f"The KFP SDK could not compile the pipeline: {last_line}")
+        package = Path(folder, config.package_file).read_bytes()
+    _check_size(len(package))
     return package
 
 
-def check_size(size: int) -> None:
+def _check_size(size: int) -> None:
     if size > MAX_BYTES:
         raise UsageError(
             f"The package takes {size // 1000:,} kB or more, and Kubernetes stores no run above "

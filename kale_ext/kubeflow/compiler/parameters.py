@@ -1,4 +1,4 @@
-"""How each parameter travels, and which tasks are given it."""
+"""The notebook's parameters as a pipeline's inputs: their types in Kubeflow, and which tasks get each."""
 
 import ast
 import math
@@ -15,47 +15,58 @@ _WORD = re.compile(r"\w+")
 
 
 class Inputs:
+    """A pipeline's inputs, one for each of the notebook's parameters.
+
+    A value that Kubeflow's own types would alter is sent as the text of a Python literal.
+    """
+
     def __init__(self, plan: Plan, overrides: Mapping[str, str]) -> None:
-        """`overrides` are literals that a run is about to give, if it is known: they must fit too."""
+        """`overrides` are the literals that a run will give, if those are known. The types must fit them."""
         literals = {
             replayable.binds[0]: replayable.code for replayable in plan.replayables if replayable.is_parameter
         }
         self.names = input_names(parameter.name for parameter in plan.parameters)
-        self.all = {p.name: _input(p, literals[p.name], overrides.get(p.name)) for p in plan.parameters}
-        self.arguments = {
-            self.names[name]: _sent(self.all[name], literal) for name, literal in overrides.items()
+        """By parameter, the name of its input."""
+        self.all = {
+            p.name: _pod_parameter(p, literals[p.name], overrides.get(p.name)) for p in plan.parameters
         }
-        self._everywhere: set[str] = set()
+        """By parameter, how it is sent."""
+        self.arguments = {
+            self.names[name]: _argument(self.all[name], literal) for name, literal in overrides.items()
+        }
+        """By input, what to send for the `overrides`."""
+        self._read_by_all: set[str] = set()
+        """The names read by the statements that every process replays."""
         self._references: dict[str, set[str]] = {}
+        """By name that a replayable statement binds, the names that the statement may read."""
         for replayable in plan.replayables:
-            words = (
-                set()
-                if replayable.is_parameter
-                else {*replayable.uses, *_WORD.findall(replayable.span.source)}
-            )
-            self._everywhere.update(replayable.uses if replayable.always_replay else ())
-            for name in replayable.binds:
-                self._references.setdefault(name, set()).update(words)
+            if replayable.always_replay:
+                self._read_by_all.update(replayable.uses)
+            if not replayable.is_parameter:
+                words = {*replayable.uses, *_WORD.findall(replayable.span.source)}
+                for name in replayable.binds:
+                    self._references.setdefault(name, set()).update(words)
 
     def annotation(self, name: str) -> str:
+        """The type of a parameter's input in the script."""
         return "str" if self.all[name].as_text else self.all[name].type
 
     def needed_by(self, parts: Iterable[Part]) -> list[str]:
-        """Those that the parts may read. Any other must not make a cached task run again."""
-        found = set(self._everywhere)
+        """The parameters that the parts may read. A change to any other must leave their task cached."""
+        found = set(self._read_by_all)
         for part in parts:
             if part.reads_all:
                 return list(self.all)
             found.update(part.reads, *(_WORD.findall(span.source) for span in part.code_spans))
         pending = list(found)
         while pending:
-            fresh = self._references.get(pending.pop(), set()) - found
-            found |= fresh
-            pending += fresh
+            new = self._references.get(pending.pop(), set()) - found
+            found |= new
+            pending += new
         return [name for name in self.all if name in found]
 
 
-def _input(parameter: Parameter, default: str, override: str | None) -> PodParameter:
+def _pod_parameter(parameter: Parameter, default: str, override: str | None) -> PodParameter:
     literals = [default] if override is None else [default, override]
     if not parameter.optional and all(_is_native(parameter.type, literal) for literal in literals):
         value = float(parameter.default) if parameter.type == "float" else parameter.default
@@ -66,7 +77,10 @@ def _input(parameter: Parameter, default: str, override: str | None) -> PodParam
 
 
 def _is_native(kind: str, literal: str) -> bool:
-    """Kubeflow's lists and dicts turn their ints into floats, and it has no None, NaN or infinity."""
+    """Whether Kubeflow's own type delivers the value unchanged.
+
+    Its lists and dicts turn their ints into floats, and it has no None, NaN or infinity.
+    """
     if kind not in ("bool", "int", "float", "str") or literal in ("nan", "-0.0"):
         return False
     value = ast.literal_eval(literal)
@@ -75,5 +89,5 @@ def _is_native(kind: str, literal: str) -> bool:
     return math.isfinite(value) if isinstance(value, float) else abs(value) <= LARGEST_EXACT_INT
 
 
-def _sent(parameter: PodParameter, literal: str) -> Any:
+def _argument(parameter: PodParameter, literal: str) -> Any:
     return protect(literal) if parameter.as_text else ast.literal_eval(literal)

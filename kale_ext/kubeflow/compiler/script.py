@@ -1,17 +1,16 @@
-"""The script that defines a pipeline with the KFP SDK, and writes its package when it is run."""
+"""Writes the script that defines a pipeline with the KFP SDK, and writes its package when it is run."""
 
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from kale_ext.kubeflow.bundle.builder import PodBundle
 from kale_ext.kubeflow.compiler import components
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.literals import source_of
 from kale_ext.kubeflow.compiler.parameters import Inputs
-from kale_ext.kubeflow.compiler.subpipelines import Block, Nester
+from kale_ext.kubeflow.compiler.subpipelines import Block, SubpipelineWriter
 from kale_ext.kubeflow.compiler.task_options import calls_for, checked_image, pod_calls
-from kale_ext.kubeflow.compiler.tasks import LAST, PodTask
+from kale_ext.kubeflow.compiler.tasks import LAST, PodBundle, PodTask
 from kale_ext.kubeflow.names import Identifiers, pipeline_name, stem_of
 from kale_ext.model.document import StepOptions
 
@@ -75,109 +74,127 @@ python3 -m pip install -q --no-deps {options}kfp==VERSION;}}
 _KUBERNETES = "kubernetes"
 
 
-def script_of(bundle: PodBundle, target: CompileConfig, inputs: Inputs) -> str:
-    return _Writer(bundle, target, inputs).script()
+def script_of(bundle: PodBundle, config: CompileConfig, inputs: Inputs) -> str:
+    """The text of the script. The same arguments always give the same text."""
+    return _ScriptWriter(bundle, config, inputs).script()
 
 
-class _Writer:
-    def __init__(self, bundle: PodBundle, target: CompileConfig, inputs: Inputs) -> None:
-        self._bundle, self._target, self._inputs = bundle, target, inputs
+class _ScriptWriter:
+    """Collects the components' sources and the lines of the pipeline's function, task by task."""
+
+    def __init__(self, bundle: PodBundle, config: CompileConfig, inputs: Inputs) -> None:
+        self._bundle = bundle
+        self._config = config
+        self._inputs = inputs
         # In the pipeline's function a parameter would hide anything of the same name.
         self._identifiers = Identifiers(inputs.names.values())
-        self._module = self._identifiers.claim(_KUBERNETES)
+        self._kubernetes = self._identifiers.claim(_KUBERNETES)
+        """The script's name for the module `kfp.kubernetes`."""
         # Older servers lose a task that has a display name. Those that know security contexts do not.
-        self._has_titles = bool(target.security)
-        self._sources: list[str] = []
+        self._has_titles = bool(config.security)
+        self._component_sources: list[str] = []
         self._blocks: list[Block] = []
-        self._values: dict[str, str] = {}
-        self._claims: dict[str, str] = {}
-        self._files: dict[bytes, str] = {}
+        self._output_variables: dict[str, str] = {}
+        """By job, the script's variable for its output artifact."""
+        self._claim_variables: dict[str, str] = {}
+        """By volume, the script's variable for the name of the claim that each run makes."""
+        self._archive_variables: dict[bytes, str] = {}
+        """By archive of files, the script's variable for the artifact that holds it."""
 
     def script(self) -> str:
-        target, inputs = self._target, self._inputs
-        self._make_claims()
+        config, inputs = self._config, self._inputs
+        self._add_volume_claims()
         worker = self._publish_worker()
         for task in self._bundle.tasks:
-            self._run(task, worker)
+            self._add_job(task, worker)
         annotations = {inputs.names[name]: inputs.annotation(name) for name in inputs.all}
-        nester = Nester(
-            self._identifiers, annotations | dict.fromkeys(self._claims.values(), "str"), self._has_titles
-        )
-        body = [*nester.body(self._blocks), f"return {self._values[LAST]}"]
+        annotations |= dict.fromkeys(self._claim_variables.values(), "str")
+        subpipelines = SubpipelineWriter(self._identifiers, annotations, self._has_titles)
+        body = [*subpipelines.body(self._blocks), f"return {self._output_variables[LAST]}"]
         signature = "".join(
-            f"\n    {inputs.names[name]}: {inputs.annotation(name)} = {each.default!r},"
-            for name, each in inputs.all.items()
+            f"\n    {inputs.names[name]}: {inputs.annotation(name)} = {parameter.default!r},"
+            for name, parameter in inputs.all.items()
         )
         # The SDK copies the description into a YAML comment, where a control character is an error.
-        description = "".join(c if c.isprintable() or c == "\n" else " " for c in target.description)
-        options = "".join(f"{shlex.quote(option)} " for option in target.pip_options)
-        module = _KUBERNETES if self._module == _KUBERNETES else f"{_KUBERNETES} as {self._module}"
+        description = "".join(c if c.isprintable() or c == "\n" else " " for c in config.description)
+        pip_options = "".join(f"{shlex.quote(option)} " for option in config.pip_options)
+        module = _KUBERNETES if self._kubernetes == _KUBERNETES else f"{_KUBERNETES} as {self._kubernetes}"
         return _SCRIPT.format(
-            kubernetes="" if target.local_run else f", {module}",
-            install=_INSTALL.format(options=options) if target.installs else "",
-            components="\n\n".join([*self._sources, *nester.functions]),
-            name=pipeline_name(target.name),
+            kubernetes="" if config.local_run else f", {module}",
+            install=_INSTALL.format(options=pip_options) if config.installs else "",
+            components="\n\n".join([*self._component_sources, *subpipelines.functions]),
+            name=pipeline_name(config.name),
             description=source_of(description or None),
             signature=f"{signature}\n" if signature else "",
             body="\n".join(f"    {line}" for line in body),
-            package=target.package_file,
+            package=config.package_file,
         )
 
-    def _make_claims(self) -> None:
-        for volume in (volume for volume in self._target.volumes if volume.claim):
-            claim = self._claims[volume.name] = self._identifiers.claim(stem_of(volume.name), "_claim")
-            call = f"{self._module}.CreatePVC(**{source_of(volume.claim)}).set_caching_options(False)"
-            self._blocks.append(Block((f"{claim} = {call}.outputs['name']",), (), (claim,)))
+    def _add_volume_claims(self) -> None:
+        for volume in self._config.volumes:
+            if not volume.claim:
+                continue
+            variable = self._identifiers.claim(stem_of(volume.name), "_claim")
+            self._claim_variables[volume.name] = variable
+            call = f"{self._kubernetes}.CreatePVC(**{source_of(volume.claim)}).set_caching_options(False)"
+            self._blocks.append(Block((f"{variable} = {call}.outputs['name']",), defines=(variable,)))
 
     def _publish_worker(self) -> str:
         shared = replace(self._bundle.shared, inputs=tuple(self._inputs.all.values()))
         return self._publish("worker", components.worker_publishers(shared, self._bundle.package_index))
 
-    def _publish(self, subject: str, writers: Iterable[components.Publisher]) -> str:
-        """The variable for the artifact that a row of tasks comes to."""
-        tasks, artifact = self._bundle.tasks, ""
+    def _publish(self, stem: str, publishers: Iterable[components.Publisher]) -> str:
+        """Add a chain of publishers, and return the variable for the last one's artifact."""
+        tasks = self._bundle.tasks
         # A task is found in the cache only if its inputs are the very same artifacts.
         cache = any(task.options.cache is not False for task in tasks)
         # These pods may have to install kfp, and so need the secrets for an index.
-        secrets = tuple(
-            {s.variable: s for t in tasks for s in t.options.secrets if s.variable[:4] == "PIP_"}.values()
-        )
-        defaults = self._bundle.tasks[-1]
-        options = replace(defaults.options, cache=cache, limits={}, secrets=secrets)
-        for write in writers:
-            function = self._identifiers.claim("publish", f"_{subject}")
-            self._define(defaults.image, write(function))
+        pip_secrets = {
+            secret.variable: secret
+            for task in tasks
+            for secret in task.options.secrets
+            if secret.variable.startswith("PIP_")
+        }
+        last_task = tasks[-1]  # It has the notebook's default options.
+        options = replace(last_task.options, cache=cache, limits={}, secrets=tuple(pip_secrets.values()))
+        artifact = ""
+        for publisher in publishers:
+            function = self._identifiers.claim("publish", f"_{stem}")
+            self._add_component(last_task.image, publisher(function))
             arguments = {"earlier": artifact} if artifact else {}
-            artifact = self._call(
-                function, subject, arguments, options, output="published", with_volumes=False
-            )
+            artifact = self._add_call(function, stem, arguments, options, "published", with_volumes=False)
         return artifact
 
-    def _run(self, task: PodTask, worker: str) -> None:
-        job, inputs, is_last = task.job, self._inputs, task.job.name == LAST
+    def _add_job(self, task: PodTask, worker: str) -> None:
+        """Add the task that runs a job. `worker` is the variable for the worker's artifact."""
+        job, inputs = task.job, self._inputs
+        is_last = job.name == LAST
         stem = stem_of(task.title if is_last else job.name)
         # The suffix also keeps a step "x_driver" apart from the task that Kubeflow adds for a step "x".
         function = self._identifiers.claim(stem, "_check" if is_last else "_step")
-        artifacts = {f"from_{number}": self._values[name] for number, name in enumerate(job.after, 1)}
+        artifacts = {f"from_{n}": self._output_variables[name] for n, name in enumerate(job.after, 1)}
         if task.files:
-            if task.files not in self._files:
-                self._files[task.files] = self._publish(
-                    f"{stem}_files", components.file_publishers(task.files)
-                )
-            artifacts["files"] = self._files[task.files]
-        names = list(inputs.all) if is_last else inputs.needed_by(job.parts)
-        parameters = {name: (f"p_{inputs.names[name]}", inputs.annotation(name)) for name in names}
-        arguments = {"worker": worker, **artifacts, **{parameters[n][0]: inputs.names[n] for n in names}}
-        self._define(task.image, components.runner(function, task, list(artifacts), parameters))
-        output, with_volumes = "metrics" if is_last else "values", bool(job.parts)
-        self._values[job.name] = self._call(
-            function, stem, arguments, task.options, output, with_volumes, task
+            if task.files not in self._archive_variables:
+                publishers = components.file_publishers(task.files)
+                self._archive_variables[task.files] = self._publish(f"{stem}_files", publishers)
+            artifacts["files"] = self._archive_variables[task.files]
+        arguments = {"worker": worker, **artifacts}
+        parameters = {}
+        needed = list(inputs.all) if is_last else inputs.needed_by(job.parts)
+        for name in needed:
+            argument = f"p_{inputs.names[name]}"
+            parameters[name] = (argument, inputs.annotation(name))
+            arguments[argument] = inputs.names[name]
+        self._add_component(task.image, components.job_source(function, task, list(artifacts), parameters))
+        output = "metrics" if is_last else "values"
+        self._output_variables[job.name] = self._add_call(
+            function, stem, arguments, task.options, output, with_volumes=bool(job.parts), task=task
         )
 
-    def _define(self, image: str, source: str) -> None:
-        self._sources.append(f"@component({checked_image(image)!r})\n{source}")
+    def _add_component(self, image: str, source: str) -> None:
+        self._component_sources.append(f"@component({checked_image(image)!r})\n{source}")
 
-    def _call(
+    def _add_call(
         self,
         function: str,
         stem: str,
@@ -187,22 +204,27 @@ class _Writer:
         with_volumes: bool,
         task: PodTask | None = None,
     ) -> str:
-        """Gives the variable for the task's output."""
-        variable, result = self._identifiers.claim(stem, "_task"), self._identifiers.claim(stem, "_out")
+        """Add the lines that call a component and configure its task. Return the variable for `output`.
+
+        `task` is None for a publisher.
+        """
+        variable = self._identifiers.claim(stem, "_task")
+        result = self._identifiers.claim(stem, "_out")
         subject = f"'{task.title}'" if task else function
-        target = self._target if with_volumes else replace(self._target, volumes=())
-        calls = [
-            *([f"set_display_name({task.title!r})"] if task and self._has_titles else []),
-            *calls_for(options, subject),
-        ]
-        calls += (f"set_env_variable({v.variable!r}, {v.mount!r})" for v in target.volumes if v.variable)
-        of_pod = () if target.local_run else pod_calls(options, target, self._claims, subject)
-        lines = (
-            f"{variable} = {function}({', '.join(f'{name}={value}' for name, value in arguments.items())})",
-            ".".join([variable, *calls]),
-            *(f"{self._module}.{name}({variable}, {given})" for name, given in of_pod),
-            f"{result} = {variable}.outputs[{output!r}]",
-        )
-        uses = (*arguments.values(), *(self._claims.values() if with_volumes else ()))
-        self._blocks.append(Block(lines, uses, (result,), task.path if task else ()))
+        config = self._config if with_volumes else replace(self._config, volumes=())
+        methods = []
+        if task and self._has_titles:
+            methods.append(f"set_display_name({task.title!r})")
+        methods += calls_for(options, subject)
+        methods += [f"set_env_variable({v.variable!r}, {v.mount!r})" for v in config.volumes if v.variable]
+        keywords = ", ".join(f"{name}={value}" for name, value in arguments.items())
+        lines = [f"{variable} = {function}({keywords})", ".".join([variable, *methods])]
+        if not config.local_run:
+            for name, given in pod_calls(options, config, self._claim_variables, subject):
+                lines.append(f"{self._kubernetes}.{name}({variable}, {given})")
+        lines.append(f"{result} = {variable}.outputs[{output!r}]")
+        uses = list(arguments.values())
+        if with_volumes:
+            uses += self._claim_variables.values()
+        self._blocks.append(Block(tuple(lines), tuple(uses), (result,), task.include_path if task else ()))
         return result

@@ -1,4 +1,4 @@
-"""A step's settings, as calls on its task."""
+"""Turns a step's options (limits, retries, secrets, labels, volumes) into SDK calls on its task."""
 
 import math
 import re
@@ -29,6 +29,7 @@ _AS_WRITTEN = {
 
 
 def checked_image(image: str) -> str:
+    """Return `image`, or raise UsageError if it is not an image reference."""
     if not _IMAGE.fullmatch(image):
         raise UsageError(f"The image {image!r} is not a reference such as python:3.12.")
     return image
@@ -37,10 +38,13 @@ def checked_image(image: str) -> str:
 def pod_limits(requests: ResourceRequests, job: Sequence[str]) -> dict[str, str]:
     """The request of a job's pod, by resource, in Kubernetes' notation.
 
-    It is fixed when compiled, so expressions are taken at the first attempt and with no input.
+    `job` has the ids of the job's parts. The request is fixed when compiled, so expressions are taken at
+    the first attempt and with no input. Each variable that is lost in this way gets an entry too, so that
+    `left_out` reports it.
     """
     members = requests.members({part: requests.of(part, None, 1) for part in job})
-    texts, request = agreed_texts(members), request_of(members, {})
+    texts = agreed_texts(members)
+    request = request_of(members, {})
     if request.get(CPU) and not all(member.amounts.get(CPU) for member in members):
         request[CPU] = max(request[CPU], 1)
     stated = [amount for part in job for amount in requests.stated[part].values()]
@@ -55,17 +59,22 @@ def pod_limits(requests: ResourceRequests, job: Sequence[str]) -> dict[str, str]
 
 
 def _notation(resource: str, value: float, stated: list[Amount]) -> str:
+    """An amount in Kubernetes' notation, as the user wrote it if possible. Empty for an unstated zero."""
     literal = [amount for amount in stated if amount.resource == resource and amount.given == value]
-    for amount in literal if resource in _AS_WRITTEN else ():
-        if found := _AS_WRITTEN[resource].fullmatch(amount.written):
-            return found[1] + found[2].replace("k", "K")
+    if resource in _AS_WRITTEN:
+        for amount in literal:
+            if found := _AS_WRITTEN[resource].fullmatch(amount.written):
+                return found[1] + found[2].replace("k", "K")
     if not value and not literal:
         return ""
     return f"{round(value * 1000)}m" if value % 1 else str(int(value))
 
 
 def calls_for(options: StepOptions, subject: str) -> Iterator[str]:
-    """The limits in `options` are those of `pod_limits`."""
+    """The source of the method calls that set a task's caching, retries and limits.
+
+    The limits in `options` are those of `pod_limits`. `subject` names the task in an error.
+    """
     # Always stated: the SDK's default depends on the environment in which the script runs.
     yield f"set_caching_options({options.cache is not False})"
     if options.retries:
@@ -88,25 +97,29 @@ def calls_for(options: StepOptions, subject: str) -> Iterator[str]:
 
 
 def pod_calls(
-    options: StepOptions, target: CompileConfig, claims: Mapping[str, str], subject: str
+    options: StepOptions, config: CompileConfig, claims: Mapping[str, str], subject: str
 ) -> Iterator[tuple[str, str]]:
-    """Functions of `kfp.kubernetes`, with their arguments. `claims` has the variables of new volumes."""
+    """The functions of `kfp.kubernetes` that configure a task's pod, each with the source of its arguments.
+
+    `claims` has the script's variable for each volume that the run creates. `subject` names the task in
+    an error.
+    """
 
     def checked(text: str, pattern: re.Pattern[str], role: str) -> str:
         if not pattern.fullmatch(text):
             raise UsageError(f"Kubernetes does not take {text!r}, in the tags of {subject}, as {role}.")
         return repr(text)
 
-    if target.security:
-        yield "set_security_context", ", ".join(f"{key}={value}" for key, value in target.security.items())
-    if seconds := _whole(options.limits.get(RUNTIME)) or target.timeout:
+    if config.security:
+        yield "set_security_context", ", ".join(f"{key}={value}" for key, value in config.security.items())
+    if seconds := _rounded_up(options.limits.get(RUNTIME)) or config.timeout:
         yield "set_timeout", str(seconds)
     if (size := options.limits.get(DISK, "0")) != "0":
-        size = str(_whole(size)) if size.endswith("m") else size
+        size = str(_rounded_up(size)) if size.endswith("m") else size
         yield "empty_dir_mount", f"'kale-scratch', {SCRATCH!r}, size_limit={size!r}"
-    for volume in target.volumes:
+    for volume in config.volumes:
         yield "mount_pvc", f"{claims.get(volume.name) or repr(volume.name)}, {volume.mount!r}"
-    for key, value in (target.labels | options.labels).items():
+    for key, value in (config.labels | options.labels).items():
         yield (
             "add_pod_label",
             f"{checked(key, _KEY, 'a label')}, {checked(value, _LABEL, 'the value of a label')}",
@@ -123,13 +136,15 @@ def pod_calls(
         yield "use_secret_as_env", f"{name}, {{{key}: {checked(secret.variable, _VARIABLE, 'a variable')}}}"
 
 
-def _whole(notation: str | None) -> int:
-    """`pod_limits` gives a fraction in thousandths."""
-    return math.ceil(int(notation[:-1]) / 1000) if notation and notation[-1] == "m" else int(notation or 0)
+def _rounded_up(notation: str | None) -> int:
+    """An amount from `pod_limits`, which gives a fraction in thousandths, as a whole number."""
+    if notation and notation.endswith("m"):
+        return math.ceil(int(notation[:-1]) / 1000)
+    return int(notation or 0)
 
 
 def left_out(options: StepOptions) -> list[str]:
-    """The tags that do not reach the package."""
+    """The `limit:` tags for which Kubeflow has no equivalent."""
     return [f"limit:{name}" for name in options.limits if not _is_applied(name)]
 
 

@@ -5,73 +5,101 @@ from functools import reduce
 from posixpath import commonpath, dirname
 
 from kale_ext.kubeflow.compiler.task_options import pod_limits
+from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import StepOptions
 from kale_ext.model.plan import Job, Part, Plan
-from kale_ext.model.pod import PodJob
+from kale_ext.model.pod import PackageIndex, PodJob, SharedPodConfig
 from kale_ext.resources.requests import ResourceRequests
 
 LAST = "(results)"
-"""No step can have this name."""
+"""The name of the last task's job. No step can have this name."""
 
 
 @dataclass(frozen=True, slots=True)
 class PodTask:
+    """A job, with the image and options of the pod that runs it."""
+
     job: PodJob
     title: str
+    """The task's name in Kubeflow's dashboard and in messages."""
     image: str
     options: StepOptions
     files: bytes = b""
-    """An archive of those beside the notebook that no task before it has."""
+    """An archive of the project's files that the task needs, less those that an upstream task has."""
 
     @property
-    def path(self) -> tuple[str, ...]:
-        """The references that lead to the notebook of all its steps."""
+    def include_path(self) -> tuple[str, ...]:
+        """The names of the `notebook:` cells that lead to the notebook that holds all the task's steps."""
         folders = [dirname(part.step) for part in self.job.parts if part.kind == "step"]
         return tuple(filter(None, commonpath(folders).split("/"))) if folders else ()
 
 
+@dataclass(frozen=True, slots=True)
+class PodBundle:
+    """The tasks with all that their pods are given. `bundle/builder.py` makes it for `script.py`."""
+
+    tasks: list[PodTask]
+    shared: SharedPodConfig
+    package_index: PackageIndex
+    files: list[str]
+    """The names of the project's files that are in the package."""
+    diagnostics: list[Diagnostic]
+
+
 def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:
-    """In an order in which they can run."""
+    """The plan's tasks, in an order in which they can run, as yet without packages and files.
+
+    `base_image` is the user's setting. `plain_image` is used where neither that nor a tag names an image.
+    """
     parts = {part.id: replace(part, after=()) for part in plan.parts}
-    jobs = _with_own_task(plan, parts)
-    default = base_image or plain_image
+    jobs = _jobs_with_own_task(plan, parts)
+    step_image = base_image or plain_image
     # Shared cells and the metrics cell may need what only the steps' own image has.
-    outside = base_image or next((job.options.image for job in jobs if job.options.image), default)
-    outs = {part: step.outs for step in plan.steps for part in step.parts}
+    shared_image = base_image or next((job.options.image for job in jobs if job.options.image), step_image)
+    step_outputs = {part: step.outs for step in plan.steps for part in step.parts}
     metrics = set(plan.metrics.values())
     requests = ResourceRequests(plan, {})
     tasks = []
     for job in jobs:
-        own = tuple(parts[part] for part in job.parts)
-        gives = {name for part in own for name in _given_by(part, {*outs.get(part.id, ()), *metrics})}
-        steps = list(dict.fromkeys(part.step for part in own if part.kind == "step"))
+        job_parts = tuple(parts[part] for part in job.parts)
+        gives: set[str] = set()
+        for part in job_parts:
+            gives.update(_given_by(part, {*step_outputs.get(part.id, ()), *metrics}))
+        steps = list(dict.fromkeys(part.step for part in job_parts if part.kind == "step"))
         title = " + ".join(steps) if len(steps) > 1 else job.name
-        pod_job = PodJob(job.name, tuple(sorted(job.after)), tuple(sorted(gives)), parts=own)
+        pod_job = PodJob(job.name, tuple(sorted(job.after)), tuple(sorted(gives)), parts=job_parts)
         options = replace(job.options, limits=pod_limits(requests, job.parts))
         if not steps:
-            options = options.over(_of_all_steps(plan))
-        tasks.append(PodTask(pod_job, title, options.image or (default if steps else outside), options))
+            options = options.over(_labels_and_secrets_of_all_steps(plan))
+        image = options.image or (step_image if steps else shared_image)
+        tasks.append(PodTask(pod_job, title, image, options))
+    return [*tasks, _last_task(plan, parts, jobs, shared_image)]
 
+
+def _last_task(plan: Plan, parts: dict[str, Part], jobs: list[Job], default_image: str) -> PodTask:
+    """The task that runs after all `jobs`, with the metrics cells that have no task of their own."""
     names = {job.name for job in jobs}
-    folded = [job for job in plan.jobs if job.name not in names]
-    ends = names - {name for job in jobs for name in job.after}
-    after = ends | {name for job in folded for name in job.after if name in names}
-    printing = tuple(parts[part] for job in folded for part in job.parts)
-    image = next((job.options.image for job in folded if job.options.image), outside)
-    last = PodJob(LAST, tuple(sorted(after)), parts=printing)
+    metrics_jobs = [job for job in plan.jobs if job.name not in names]
+    leaves = names - {name for job in jobs for name in job.after}
+    after = leaves | {name for job in metrics_jobs for name in job.after if name in names}
+    metrics_parts = tuple(parts[part] for job in metrics_jobs for part in job.parts)
+    image = next((job.options.image for job in metrics_jobs if job.options.image), default_image)
     # A cached task would log no metrics for the new run.
     options = replace(plan.defaults, cache=False, limits={}, retries=None)
-    return [*tasks, PodTask(last, "results", image, options)]
+    return PodTask(PodJob(LAST, tuple(sorted(after)), parts=metrics_parts), "results", image, options)
 
 
-def _of_all_steps(plan: Plan) -> StepOptions:
-    """Shared cells run once for all steps, and may read any step's secret, or one that a label brings."""
-    each = (StepOptions(labels=own.labels, secrets=own.secrets) for own in plan.options.values())
-    return reduce(StepOptions.over, each, StepOptions())
+def _labels_and_secrets_of_all_steps(plan: Plan) -> StepOptions:
+    """Options for the pod of shared cells.
+
+    Those run once for all steps, and may read any step's secret, or one that a label brings.
+    """
+    of_steps = (StepOptions(labels=own.labels, secrets=own.secrets) for own in plan.options.values())
+    return reduce(StepOptions.over, of_steps, StepOptions())
 
 
-def _with_own_task(plan: Plan, parts: dict[str, Part]) -> list[Job]:
-    """A metrics cell runs in the last task, unless a step waits for it."""
+def _jobs_with_own_task(plan: Plan, parts: dict[str, Part]) -> list[Job]:
+    """All jobs but the metrics cells that no step waits for. Those run in the last task."""
     awaited: set[str] = set()
     jobs = []
     for job in reversed(plan.jobs):
@@ -81,6 +109,12 @@ def _with_own_task(plan: Plan, parts: dict[str, Part]) -> list[Job]:
     return jobs[::-1]
 
 
-def _given_by(part: Part, taken: set[str]) -> list[str]:
-    """A step also keeps the names that it only reads, in case it changes their values unforeseen."""
-    return [name for name in part.saves if part.kind != "step" or name in taken or name not in part.reads]
+def _given_by(part: Part, used_later: set[str]) -> list[str]:
+    """The names whose values later jobs expect from this part.
+
+    That is fewer than it saves: a step also saves the names that it only reads, in case it changes their
+    values in a way that analysis did not foresee.
+    """
+    return [
+        name for name in part.saves if part.kind != "step" or name in used_later or name not in part.reads
+    ]

@@ -1,6 +1,7 @@
-"""The worker's source, packed to travel inside the pipeline.
+"""Packs the worker's source into the pipeline, so that a pod need not install kale-ext.
 
-It shares one command-line argument with the notebook's shared cells, so every byte saved is theirs.
+The archive shares one command-line argument with the notebook's shared cells: the smaller it is, the more
+room they have.
 """
 
 import ast
@@ -14,37 +15,41 @@ from kale_ext.model.pod import PackageIndex
 from kale_ext.util.json_codec import encode
 
 _PACKAGE = Path(__file__).parents[2]
-_ENTRIES = ("worker/pod/main", "worker/main")
+_ENTRY_POINTS = ("worker/pod/main", "worker/main")
 _IMPORT = re.compile(r"from kale_ext\.((?:util|libraries|model|store|worker)[\w.]*) import (\([^)]*\)|.*)")
-_STAYING = ("worker/forkserver", "store/remote")
-"""Imported on need, and a pod has none: it forks no steps, and Kubeflow carries its values."""
+_EXCLUDED = ("worker/forkserver", "store/remote")
+"""Modules that are imported lazily and never in a pod: it forks no steps, and Kubeflow carries its values."""
 
 
 def worker_archive(package_index: PackageIndex) -> bytes:
-    """File names and texts only, so the same source gives the same archive."""
+    """The worker's modules and the kernel's package index, as compressed JSON.
+
+    It holds only file names and texts, so the same source gives the same archive.
+    """
     files = _sources() | {"catalogue.json": json.dumps(encode(package_index), sort_keys=True)}
     return bz2.compress(json.dumps(files, sort_keys=True).encode())
 
 
 @cache
 def _sources() -> dict[str, str]:
-    """The modules that a pod can import, by the look of their import statements."""
+    """By file name, the source of each module that a pod can import, going by the import statements."""
     sources: dict[str, str] = {}
-    pending = list(_ENTRIES)
+    pending = list(_ENTRY_POINTS)
     while pending:
         module = pending.pop()
-        name, path = f"kale_ext/{module}.py", _PACKAGE / f"{module}.py"
-        if name not in sources and module not in _STAYING and path.exists():
-            sources[name] = _bare(path.read_text(encoding="utf-8"))
+        name = f"kale_ext/{module}.py"
+        path = _PACKAGE / f"{module}.py"
+        if name not in sources and module not in _EXCLUDED and path.exists():
+            sources[name] = _stripped(path.read_text(encoding="utf-8"))
             pending += [(package / "__init__").as_posix() for package in Path(module).parents]
             for dotted, members in _IMPORT.findall(sources[name]):
-                origin = dotted.replace(".", "/")
-                pending += (origin, *(f"{origin}/{member}" for member in re.findall(r"\w+", members)))
+                imported = dotted.replace(".", "/")
+                pending += (imported, *(f"{imported}/{member}" for member in re.findall(r"\w+", members)))
     return sources
 
 
-def _bare(source: str) -> str:
-    """Without comments and docstrings. Each line stays where it was, so a traceback still leads to ours."""
+def _stripped(source: str) -> str:
+    """The source without comments and docstrings. Lines keep their numbers, so tracebacks stay right."""
     lines = re.sub(r"(?m)^ *# .*|  # [^\"'\n]*$", "", source).split("\n")
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Expr) and lines[node.lineno - 1].lstrip().startswith('"""'):

@@ -36,13 +36,14 @@ def server():
 @pytest.fixture(scope="session")
 def compiled(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        isolate(patch, folder := tmp_path_factory.mktemp("compiled"))
+        folder = tmp_path_factory.mktemp("compiled")
+        isolate(patch, folder)
         return Pipeline.open(write_notebook(folder, NOTEBOOK)).compile()
 
 
 @pytest.fixture
 def compiled_once(monkeypatch, compiled):
-    """Compiling takes seconds, and gives the same package each time."""
+    """Makes `Pipeline.compile` give one shared package, as compiling takes seconds and never differs."""
     monkeypatch.setattr(Pipeline, "compile", lambda *_, **__: compiled)
 
 

@@ -34,7 +34,7 @@ def test_parameters_are_sent_as_the_package_takes_them(pipeline, server):
 
 
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("options", "message"),
     [
         ({"parameters": {"rat": 1}}, "Did you mean 'rate'"),
         ({"parameters": {"count": "many"}}, "'count' takes"),
@@ -48,8 +48,8 @@ def test_parameters_are_sent_as_the_package_takes_them(pipeline, server):
         ({"every": 60, "max_concurrency": 11}, "1 to 10"),
     ],
 )
-def test_a_wrong_request_sends_nothing(pipeline, server, options, said):
-    with pytest.raises(UsageError, match=said):
+def test_a_wrong_request_sends_nothing(pipeline, server, options, message):
+    with pytest.raises(UsageError, match=message):
         pipeline.submit(**options)
     assert server.requests == []
 
@@ -72,7 +72,7 @@ def test_names_that_someone_takes_meanwhile_are_shared(pipeline, server):
     assert [done.experiment.id] == [each["experiment_id"] for each in server.tables["experiments"]]
 
 
-def test_one_of_two_with_the_same_name_is_not_guessed(pipeline, server):
+def test_two_experiments_of_one_name_are_an_error(pipeline, server):
     for _ in range(2):
         server.add("experiments", display_name="trials")
     with pytest.raises(ClusterError, match=r"2 experiments named 'trials'.*was uploaded"):
@@ -120,8 +120,10 @@ def test_schedules(pipeline, server):
     assert cluster.schedules() == [nightly]
 
 
-def test_waiting_sits_out_an_outage_and_ends_with_a_cancelled_run(pipeline, server):
-    run, cluster, seen = pipeline.submit().run, pipeline.cluster(), []
+def test_waiting_outlasts_an_outage_and_ends_with_a_cancelled_run(pipeline, server):
+    run = pipeline.submit().run
+    cluster = pipeline.cluster()
+    seen = []
     assert not cluster.wait(run.id, 0).finished
 
     def fail_once(request):
@@ -137,7 +139,8 @@ def test_waiting_sits_out_an_outage_and_ends_with_a_cancelled_run(pipeline, serv
 
 
 def test_cancelling(pipeline):
-    run, cluster = pipeline.submit().run, pipeline.cluster()
+    run = pipeline.submit().run
+    cluster = pipeline.cluster()
     assert [cluster.cancel(run.id), cluster.cancel(run.id)] == [True, False]
     with pytest.raises(ClusterError, match=r"404.*not found"):
         cluster.cancel("absent")
@@ -148,7 +151,8 @@ def test_cancelling(pipeline):
 def test_metrics_are_read_from_the_pipeline_root(notebook, server, compiled_once, compiled, tmp_path):
     root = tmp_path / "artifacts"
     pipeline = Pipeline.open(notebook(kfp_host=server.url, pipeline_root=str(root)))
-    server.finish(run_id := pipeline.submit().run.id)
+    run_id = pipeline.submit().run.id
+    server.finish(run_id)
     assert "could not be read" in pipeline.cluster().run(run_id).metrics_problem
     tasks = server.tables["pipeline_versions"][0]["pipeline_spec"]["root"]["dag"]["outputs"]["artifacts"]
     (source,) = (each for output in tasks.values() for each in output["artifactSelectors"])
@@ -158,12 +162,12 @@ def test_metrics_are_read_from_the_pipeline_root(notebook, server, compiled_once
     run = pipeline.cluster().run(run_id)
     assert (run.metrics, run.metric_flags) == ({"score": 0.9, "loss": None}, {"loss": "nan"})
     assert "outside" in pipeline.cluster(root=tmp_path / "served").run(run_id).metrics_problem
-    for store, said in ((server.url, "only from"), ("minio://mlpipeline/v2", "AWS_ENDPOINT_URL")):
-        assert said in pipeline.cluster(store=store).run(run_id).metrics_problem
+    for store, message in ((server.url, "only from"), ("minio://mlpipeline/v2", "AWS_ENDPOINT_URL")):
+        assert message in pipeline.cluster(store=store).run(run_id).metrics_problem
 
 
 @pytest.mark.parametrize(
-    ("refusal", "said"),
+    ("refusal", "message"),
     [
         ((401, "no"), "wants you to sign in .401: no.. No credentials were sent"),
         ((403, b"RBAC: access denied"), "does not allow it .403: RBAC: access denied"),
@@ -173,14 +177,15 @@ def test_metrics_are_read_from_the_pipeline_root(notebook, server, compiled_once
         ((200, b"<html>Sign in</html>"), "did not answer as Kubeflow"),
     ],
 )
-def test_a_refusal_is_one_line(pipeline, server, refusal, said):
+def test_a_refusal_is_one_line(pipeline, server, refusal, message):
     def refuse(request):
         raise RefusalError(*refusal)
 
     server.before = refuse
     for request in (pipeline.submit, lambda: pipeline.cluster().run("1")):
-        with pytest.raises(ClusterError, match=f"^Could not .*{said}.*$"):
+        with pytest.raises(ClusterError, match=f"^Could not .*{message}.*$") as raised:
             request()
+        assert raised.value.status == refusal[0]
     assert len(server.requests) == 2
 
 

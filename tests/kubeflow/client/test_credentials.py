@@ -8,7 +8,7 @@ import pytest
 from kale_ext import ClusterError, Pipeline, UsageError
 from kale_ext.kubeflow.client import in_cluster
 from kale_ext.kubeflow.client.endpoint import Server, find_server
-from kale_ext.kubeflow.client.pipelines import Catalog
+from kale_ext.kubeflow.client.pipelines import Pipelines
 from kale_ext.kubeflow.client.session import Session
 from support.kfp_server import RefusalError
 
@@ -50,7 +50,10 @@ def test_ways_to_sign_in(
 ):
     text = header[1].removeprefix("Bearer ") + "\n"
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv(variable, text) if variable else (tmp_path / "secret").write_text(text)
+    if variable:
+        monkeypatch.setenv(variable, text)
+    else:
+        (tmp_path / "secret").write_text(text)
     configure(host=server.url, auth_type=kind, auth_config=references)
     server.required_header = header
     done = pipeline.submit()
@@ -78,7 +81,7 @@ def test_a_host_that_only_the_notebook_names_gets_no_credentials(pipeline, serve
 
 
 @pytest.mark.parametrize(
-    ("config", "said"),
+    ("config", "message"),
     [
         ({"auth_type": "dex"}, "no cookie for Kubeflow in the variable KF_PIPELINES_COOKIES"),
         ({"auth_type": "dex", "auth_config": {"env_var": SECRET}}, "no cookie"),
@@ -93,20 +96,23 @@ def test_a_host_that_only_the_notebook_names_gets_no_credentials(pipeline, serve
     ],
 )
 def test_a_wrong_configuration_is_named_without_its_secret(
-    notebook, server, configure, monkeypatch, config, said
+    notebook, server, configure, monkeypatch, config, message
 ):
     monkeypatch.setenv("TWO_LINES", f"{SECRET}\nmore")
     configure(**{"host": server.url} | config)
     problem = Pipeline.open(notebook()).cluster().state().problem
-    assert said in problem and SECRET not in problem
+    assert message in problem and SECRET not in problem
     assert server.requests == []
 
 
 def test_inside_a_cluster_the_accounts_token_is_read_anew(server, monkeypatch, tmp_path):
-    monkeypatch.setenv("KF_PIPELINES_SA_TOKEN_PATH", str(token := tmp_path / "token"))
+    token = tmp_path / "token"
+    monkeypatch.setenv("KF_PIPELINES_SA_TOKEN_PATH", str(token))
     token.write_text("first")
-    catalog = Catalog(Session(Server(server.url, "a test", trusted=True, in_cluster=True, auth_type="none")))
+    pipelines = Pipelines(
+        Session(Server(server.url, "a test", trusted=True, in_cluster=True, auth_type="none"))
+    )
     for text in ("first", "second"):
         token.write_text(text)
-        catalog.experiments()
+        pipelines.experiments()
         assert server.requests[-1].headers["Authorization"] == f"Bearer {text}"

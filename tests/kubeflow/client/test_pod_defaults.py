@@ -16,7 +16,7 @@ OWN_POD = "/api/v1/namespaces/ada/pods/lab-0"
 
 @pytest.fixture
 def replies(tmp_path, monkeypatch):
-    """By path, of a Kubernetes API on loopback: a body, or a status."""
+    """Serves a Kubernetes API on loopback. Gives its replies by path, each a body or a status, to fill in."""
     answers = {}
 
     class Handler(BaseHTTPRequestHandler):
@@ -59,7 +59,7 @@ def test_only_labels_of_selectors_that_match_in_full_are_taken(replies):
     assert pod_default_labels() == ({"access-ml-pipeline": "true", "tier": "gold"}, None)
 
 
-def test_a_refusal_is_told_and_a_cluster_without_pod_defaults_is_no_fault(replies, monkeypatch):
+def test_a_refusal_is_reported_and_a_cluster_without_pod_defaults_is_no_problem(replies, monkeypatch):
     assert pod_default_labels() == ({}, None)
     replies[DEFAULTS] = 403
     assert pod_default_labels() == ({}, "the pod's service account may not list PodDefaults")

@@ -236,8 +236,8 @@ def test_editing_a_step_leaves_the_components_before_and_beside_it_alone(edit):
         for cell in content["cells"]:
             del cell["id"]
         pipeline = Pipeline.open("/absent/notebook.ipynb", content=content)
-        target = target_of(pipeline.settings.as_dict(), {})
-        return script_of(bundle_for(pipeline), target, Inputs(pipeline.plan, {})).split("@component(")
+        config = target_of(pipeline.settings.as_dict(), {})
+        return script_of(bundle_for(pipeline), config, Inputs(pipeline.plan, {})).split("@component(")
 
     pairs = zip(components(""), components(edit), strict=True)
     assert ["def edited_step(" in new for old, new in pairs if old != new] == [True]
