@@ -18,8 +18,10 @@ FACTS = frozenset(
     | {"file", "near", "absent_folder", "mode", "free", "writer"}
     | {"key", "holder", "columns", "keys", "meant", "changer", "dropper"}
     | {"flawed", "origin", "pod", "pod_status", "exit_code", "signal", "image", "memory_limit"}
-    | {"requests", "node", "own", "container"}
+    | {"requests", "node", "own", "container", "failure"}
 )
+DETAILS = "details."
+"""Starts the name of each fact that is one of `Failure.details`."""
 _MAX_NAMES = 40
 _MODULE = re.compile(r"(?:No module named|optional dependency|\bfrom|module|Import) ['`]([\w.]+)['`]")
 _QUOTED = re.compile(r"""(?<!\w)(['"])(.*?)\1""")
@@ -35,6 +37,7 @@ def facts_of(evidence: Evidence, incident: Incident, error: Raised, tracer: Orig
         "kind": incident.kind,
         "step": step,
         "exception": "\n".join(error.types),
+        "failure": error.code,
         "text": error.text,
         "error": headline(error),
         "log": "\n".join(evidence.logs.get(step, {}).values())[-50_000:],
@@ -42,6 +45,7 @@ def facts_of(evidence: Evidence, incident: Incident, error: Raised, tracer: Orig
         "shapes": ", ".join(shaped),
         "peak": f"{peak / 2**20:,.0f} MiB" if peak else "",
     }
+    facts |= {DETAILS + name: text for name, text in error.details.items()}
     facts |= (
         incident.facts
         | error.facts

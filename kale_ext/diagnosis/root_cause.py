@@ -38,7 +38,7 @@ def diagnose(evidence: Evidence, rules: list[Rule], slow: bool = False) -> Diagn
     affected = [
         step.name
         for step in evidence.steps
-        if failures and step.status in hit and step.name not in began and not step.name.startswith("(")
+        if failures and step.status in hit and step.name not in began and step.kind == "step"
     ]
     notices = [f"The collector '{name}' failed: {why}" for name, why in evidence.collectors.items() if why]
     notices += [*evidence.notices, *filter(None, [_STATUS_NOTICES.get(evidence.status)])]

@@ -8,14 +8,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kale_ext.diagnosis.facts import FACTS
+from kale_ext.diagnosis.facts import DETAILS, FACTS
 from kale_ext.diagnosis.value_origin import FLAWS
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 
 RULES_FILE = "kale-rules.toml"
 """The user's rules, beside a notebook or in a folder of evidence."""
-PLACEHOLDER = re.compile(r"\{(\w+)\}")
+PLACEHOLDER = re.compile(r"\{((?:details\.)?\w+)\}")
 DATA = Path(__file__).with_name("rules")
 
 _OWN = ("pods", "processes", "environment", "data", "code")
@@ -91,11 +91,13 @@ def _rule(entry: dict[str, Any]) -> Rule:
     when = [given] if isinstance(given := entry.get("when", []), dict) else given
     if not _is_list_of(dict, when) or not all(when) or not (when or entry.get("clue")):
         raise ValueError("it needs 'when', as in when.exception = \"KeyError\".")
-    conditions = tuple({fact: _condition(fact, text) for fact, text in each.items()} for each in when)
+    conditions = tuple(map(_conditions, when))
     clue = _pattern("clue", entry["clue"]) if "clue" in entry else None
     patterns = [*(pattern for each in conditions for pattern in each.values()), *filter(None, [clue])]
     names = {*FACTS, *(group for pattern in patterns for group in pattern.groupindex)}
-    for name in sorted(set(PLACEHOLDER.findall(entry["message"] + entry["remedy"])) - names):
+    quoted = PLACEHOLDER.findall(entry["message"] + entry["remedy"])
+    if unknown := [name for name in quoted if name not in names and not name.startswith(DETAILS)]:
+        name = min(unknown)
         raise ValueError(
             f"{{{name}}} is neither a fact nor a group of a pattern. {did_you_mean(name, names)}"
         )
@@ -103,12 +105,22 @@ def _rule(entry: dict[str, Any]) -> Rule:
     return Rule(*texts, conditions, tuple(causes), clue, entry.get("trace", ""), entry.get("reach", "step"))
 
 
+def _conditions(table: dict[str, Any]) -> dict[str, re.Pattern[str]]:
+    """The patterns of one table under `when`, by fact. TOML makes a nested table of `details.NAME` keys."""
+    facts = dict(table)
+    details = facts.pop("details", {})
+    if not isinstance(details, dict) or not (details or facts):
+        raise ValueError("'details' needs the name of one, as in when.details.signal = \"SIGKILL\".")
+    conditions = {fact: _condition(fact, text) for fact, text in facts.items()}
+    return conditions | {DETAILS + name: _pattern(DETAILS + name, text) for name, text in details.items()}
+
+
 def _condition(fact: str, text: object) -> re.Pattern[str]:
     if fact not in FACTS:
         raise ValueError(f"'{fact}' is not a fact that 'when' can test. {did_you_mean(fact, FACTS)}")
     pattern = _pattern(fact, text)
     # These are names, one a line, and "Error" must not fit "KeyError".
-    return _pattern(fact, f"^(?:{text})$") if fact in ("exception", "kind") else pattern
+    return _pattern(fact, f"^(?:{text})$") if fact in ("exception", "kind", "failure") else pattern
 
 
 def _pattern(key: str, text: object) -> re.Pattern[str]:

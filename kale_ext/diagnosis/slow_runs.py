@@ -24,7 +24,8 @@ def slowness_of(report: Report) -> list[Cause]:
 class _Run:
     def __init__(self, report: Report) -> None:
         self.report = report
-        self.steps = {step.name: step for step in report.steps if not step.name.startswith("(")}
+        tagged = {step.name for step in report.run.steps if step.kind == "step"}
+        self.steps = {step.name: step for step in report.steps if step.name in tagged}
         self.edges = [e for e in report.edges if e.source in self.steps and e.target in self.steps]
         self.sources: dict[str, set[str]] = {name: set() for name in self.steps}
         for edge in self.edges:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from kale_ext.model.resources import Allocation, Capacity
-from kale_ext.model.run import Failure
+from kale_ext.model.run import Failure, FailureCode
 from kale_ext.model.task import Task
 
 
@@ -72,3 +72,9 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """End every process at once."""
+
+
+def failure_from(error: Exception, code: FailureCode, message: str) -> Failure:
+    """The failure of a step that an exception in the executor itself has stopped."""
+    details = {"cause": str(error)}
+    return Failure("engine", message, code=code, exception=type(error).__name__, details=details)

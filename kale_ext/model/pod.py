@@ -5,12 +5,16 @@ from typing import Any
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part, ReplayableStatement
+from kale_ext.model.run import Failure
 
 LOCAL_RUN_VARIABLE = "KALE_EXT_REHEARSAL"
 """Names the file that holds a `LocalRunConfig`. It is not set on a cluster."""
 
 SCRATCH = "/tmp/kale"
 """Where a pod's steps work, unless the notebook's folder is on a volume."""
+
+LOG_RECORD_PREFIX = "For kale-ext diagnose: "
+"""In a pod's log, this is followed by a `PodLogRecord` as one line of JSON."""
 
 LARGEST_EXACT_INT = 2**53 - 1
 """Kubeflow carries every number as a double."""
@@ -101,3 +105,14 @@ class PartUpdate:
     part: str
     folder: str | None = None
     manifest: Manifest | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PodLogRecord:
+    """What a pod prints for `kale-ext diagnose` when a part starts or fails. Only the log outlives a pod."""
+
+    step: str | None
+    """None for the code outside the steps."""
+    failure: Failure | None = None
+    """Without its traceback, which stands above it in the log."""
+    crash_context: dict[str, Any] = field(default_factory=dict)

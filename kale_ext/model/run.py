@@ -25,13 +25,30 @@ FailureCode = Literal[
     "cannot-write",
     "exited-early",
     "killed-by-signal",
+    "memory-limit",
     "missing-profiler",
     "resources-refused",
+    "runtime-limit",
+    "tmpdir-unwritable",
+    "watchdog-error",
     # Handing values on
     "handover-error",
     "out-of-order",
+    "python-mismatch",
     "replan-limit",
     "saved-value-lost",
+    "unforeseen-input",
+    "unsaveable-value",
+    "wrong-value",
+    # Files, where steps do not share a disk
+    "file-conflict",
+    "file-differs",
+    "file-unavailable",
+    # Dask and pods
+    "dask-error",
+    "dask-no-worker",
+    "dask-worker-lost",
+    "package-install",
     # The run as a whole
     "local-runner-error",
     "record-not-saved",
@@ -56,7 +73,10 @@ class Failure:
     exception: str | None = field(default=None, kw_only=True)
     """The name of the exception's class, if an exception was the cause."""
     details: dict[str, str] = field(default_factory=dict, kw_only=True)
-    """What else is known, such as the "signal" that killed the process, or that a file was "missing"."""
+    """What else is known, such as the "signal" that killed the process, or that a file was "missing".
+
+    "cause" holds the words of the system or of a library. docs/diagnosis.md lists the details of each code.
+    """
 
 
 @dataclass(slots=True)

@@ -116,6 +116,7 @@ def test_damaged_files_and_bad_rules_do_not_hide_a_failure(command):
         ("\\w+)", "\\w+", "'text' is not a valid regular expression"),
         ("{team}", "{teem}", "{teem} is neither a fact nor a group"),
         ("[[rule]]", '[[rule]]\ncauses = ["disk-ful"]', "Did you mean 'disk-full'?"),
+        ("exception =", "details =", "'details' needs the name of one"),
         ("[[rule]]", "[rule]", "under the heading [[rule]]"),
     ],
 )

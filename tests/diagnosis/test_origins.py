@@ -207,8 +207,12 @@ def test_a_missing_metric_and_a_killed_run(tmp_path):
 def test_faults_that_an_engine_words(tmp_path):
     failures = {
         "cannot-start": Attempt(tmp_path).crash(1, "No module named site"),
-        "saved-value-lost": Failure("handover", "The saved value of 'x' cannot be read: it is gone."),
-        "out-of-order": Failure("engine", "Step 'b' changed the file data.txt out of turn: ..."),
+        "saved-value-lost": Failure(
+            "handover", "The saved value of 'x' cannot be read: it is gone.", code="saved-value-lost"
+        ),
+        "out-of-order": Failure(
+            "engine", "Step 'b' changed the file data.txt out of turn: ...", code="out-of-order"
+        ),
     }
     for code, failure in failures.items():
         evidence = Evidence(None, "failed", incidents=[incident_of("a", failure, {})])

@@ -1,12 +1,16 @@
 """Folders of what kubectl prints. The statuses are written to the Pod and Event formats of the v1 API."""
 
 import json
+import re
 
 import pytest
 import yaml
 
 from kale_ext import Pipeline, UsageError
 from kale_ext.diagnosis.diagnose import collect, diagnose
+from kale_ext.model.pod import LOG_RECORD_PREFIX, PodLogRecord
+from kale_ext.model.run import Failure
+from kale_ext.util.json_codec import encode
 from support.notebooks import write_notebook
 from support.pods import Pods, TaskFailedError
 
@@ -14,6 +18,7 @@ NAME = "flow-x7k2p-system-container-impl-1234"
 NO_NODE = "0/3 nodes are available: 3 Insufficient nvidia.com/gpu."
 CUDA = """\
 Running step 'train'.
+For kale-ext diagnose: {"step": "train", "failure": null, "crash_context": {}}
 Traceback (most recent call last):
   File "<cell c4>", line 7, in <module>
     loss = model(batch)
@@ -80,7 +85,8 @@ SIDECAR = (
 )
 ARGO_END = 'time="2025-03-01T10:00:00.000Z" level=info msg="sub-process exited" argo=true error="<nil>"\n'
 NO_GPU = CUDA.partition("torch.Out")[0] + "RuntimeError: Found no NVIDIA driver on your system.\n"
-NO_PIP = "pip could not install lightgbm==9. Name an index that has them in 'pip_index_urls'."
+PIP_FAILURE = Failure("engine", "pip failed.", code="package-install", details={"packages": "lightgbm==9"})
+NO_PIP = LOG_RECORD_PREFIX + json.dumps(encode(PodLogRecord("train", PIP_FAILURE)))
 SHUTDOWN = "Pod was terminated in response to imminent node shutdown."
 
 
@@ -199,3 +205,14 @@ def test_the_log_of_a_real_task_is_enough(tmp_path, text, code, place, words):
     (cause,) = diagnose(saved(tmp_path / "logs", logs)).causes
     assert (cause.code, cause.step, (cause.cell, cause.line)) == (code, "b", place)
     assert words in cause.message
+
+    # The lines that are meant for people may be reworded.
+    reworded = {name: re.sub(r"(?m)^(Running|Failed:) .*", "Other words.", log) for name, log in logs.items()}
+    assert reworded != logs
+    assert diagnose(saved(tmp_path / "reworded", reworded)).causes == [cause]
+
+
+def test_a_damaged_record_in_a_log_costs_only_detail(tmp_path):
+    log = f'{CUDA}{LOG_RECORD_PREFIX}{{"step": "train", "failure": {{"kind": "exc'
+    (cause,) = diagnose(saved(tmp_path, {"main.log": log})).causes
+    assert (cause.code, cause.step) == ("cuda-out-of-memory", "train")

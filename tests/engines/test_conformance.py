@@ -123,6 +123,7 @@ def test_a_process_that_dies_is_a_failure_with_its_last_words(engine):
 
     error = record.steps[0].error
     assert (record.status, error.kind, error.cell) == ("failed", "exit", "c0")
+    assert (error.code, error.details) == ("exited-early", {"status": "3"})
     assert "status 3" in error.message
     assert "last words" in error.traceback
 
@@ -146,7 +147,9 @@ def test_a_value_that_cannot_be_saved_is_used_in_its_process_or_the_run_stops(en
         assert (record.status, record.metrics) == ("succeeded", {"first": 5})
     else:
         assert record.status == "failed"
-        assert "'numbers'" in next(step.error.message for step in record.steps if step.error)
+        error = next(step.error for step in record.steps if step.error)
+        assert (error.code, error.details["value"]) == ("unsaveable-value", "'numbers'")
+        assert "'numbers'" in error.message
 
 
 def test_only_what_changed_runs_again(engine):
@@ -173,7 +176,7 @@ def test_a_step_is_stopped_at_its_runtime_limit(engine):
     record = engine.run("--- step:slow limit:runtime:1s\nimport time\ntime.sleep(100)")
 
     assert record.status == "failed"
-    assert "runtime" in record.steps[0].error.message
+    assert record.steps[0].error.code == "runtime-limit"
 
 
 def test_cancelling_ends_the_step_and_its_children(engine, tmp_path):

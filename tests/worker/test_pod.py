@@ -12,7 +12,10 @@ import pytest
 from kale_ext import Pipeline
 from kale_ext.kubeflow.compiler.parameters import Inputs
 from kale_ext.kubeflow.compiler.tasks import LAST
+from kale_ext.model.pod import LOG_RECORD_PREFIX
+from kale_ext.model.run import Failure
 from kale_ext.util.json_codec import encode
+from kale_ext.worker.pod.errors import with_hint
 from kale_ext.worker.pod.main import finish, run_job
 from support.notebooks import write_notebook
 from support.pods import bundle_for
@@ -61,6 +64,12 @@ def pods(tmp_path):
         return logged
 
     return run
+
+
+def logged_failure(capsys):
+    """The failure in the last record that a pod printed for `kale-ext diagnose`."""
+    line = capsys.readouterr().err.rpartition(LOG_RECORD_PREFIX)[2].partition("\n")[0]
+    return json.loads(line)["failure"]
 
 
 def holders_of_big_values(folder):
@@ -141,15 +150,16 @@ def test_an_unforeseen_change_reaches_a_step_that_waits_for_it(pods):
     assert pods(text) == {"size": BIG + 3}
 
 
-def test_an_unforeseen_change_beside_a_reader_fails_until_a_local_run_has_learned_it(pods, tmp_path):
+def test_an_unforeseen_change_beside_a_reader_fails_until_a_local_run_has_learned_it(pods, tmp_path, capsys):
     text = f"{HIDDEN_CHANGE}--- step:count\n    size = len(table)\n    --- pipeline-metrics\n    size"
     with pytest.raises(SystemExit, match=r"'table', step 'count' must wait for step 'peek'.*'prev:peek'"):
         pods(text)
+    assert logged_failure(capsys)["code"] == "out-of-order"
     assert Pipeline.open(tmp_path / "home/notebook.ipynb").run().status == "succeeded"
     assert pods(text) == {"size": 2}
 
 
-def test_a_value_that_cannot_be_saved_fails_until_the_steps_are_grouped(pods):
+def test_a_value_that_cannot_be_saved_fails_until_the_steps_are_grouped(pods, capsys):
     text = """
         --- step:a TAG
         import difflib
@@ -161,6 +171,7 @@ def test_a_value_that_cannot_be_saved_fails_until_the_steps_are_grouped(pods):
         """
     with pytest.raises(SystemExit, match=r"'lines' holds .*must share a process with step 'a'.*'group:NAME'"):
         pods(text)
+    assert logged_failure(capsys)["code"] == "unsaveable-value"
     assert pods(text.replace("TAG", "group:both")) == {"taken": 1.0}
 
 
@@ -236,12 +247,13 @@ def test_modules_and_data_come_from_the_package_and_the_image_is_left_as_it_is(p
         "os.listdir()",
     ],
 )
-def test_a_step_may_not_carry_on_without_a_file_that_was_left_behind(pods, tmp_path, code):
+def test_a_step_may_not_carry_on_without_a_file_that_was_left_behind(pods, tmp_path, capsys, code):
     (tmp_path / "home/data").mkdir(parents=True)
     for name in (*(f"data/{number}.bin" for number in range(6)), "top.bin"):
         (tmp_path / "home" / name).write_bytes(os.urandom(310_000))
     with pytest.raises(SystemExit, match=r"\.bin was there when the notebook was compiled"):
         pods(f"--- step:ask\nimport os, pathlib\nfound = {code}")
+    assert logged_failure(capsys)["code"] == "file-unavailable"
 
 
 def test_lines_that_two_pods_add_to_one_file_are_not_lost_in_silence(pods):
@@ -277,12 +289,23 @@ def test_a_carried_file_never_replaces_one_on_a_volume(pods, tmp_path):
     assert (volume / "train.csv").read_text() == "all the rows"
 
 
-def test_a_function_from_another_python_is_not_run(pods, monkeypatch):
+def test_a_function_from_another_python_is_not_run(pods, monkeypatch, capsys):
     monkeypatch.setattr(
         "kale_ext.worker.pod.errors.sys", SimpleNamespace(version_info=SimpleNamespace(major=3, minor=99))
     )
     with pytest.raises(SystemExit, match=r"step 'c'.*'f' holds a function .* this pod has 3\.99"):
         pods("--- step:a\nx, f = [1], lambda: 1\n--- step:b\ny = len(x)\n--- step:c\nz = f() + y")
+    failure = logged_failure(capsys)
+    assert (failure["code"], failure["details"]["used"]) == ("python-mismatch", "3.99")
+
+
+def test_a_failure_of_pip_is_recorded_in_the_log(pods, monkeypatch, capsys):
+    monkeypatch.setattr("kale_ext.worker.pod.install.unmet", lambda requirements: ["acme==9"])
+    monkeypatch.setattr("kale_ext.worker.pod.install.Installer.install", lambda *arguments: "No such version")
+    with pytest.raises(SystemExit, match=r"No such version\npip could not install acme==9\."):
+        pods("--- step:a\nx = 1")
+    failure = logged_failure(capsys)
+    assert (failure["code"], failure["details"]) == ("package-install", {"packages": "acme==9"})
 
 
 def test_a_report_and_the_variable_on_the_last_line_are_outputs(pods, tmp_path):
@@ -311,14 +334,22 @@ def test_a_report_and_the_variable_on_the_last_line_are_outputs(pods, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("code", "told"),
+    ("source", "code", "told"),
     [
-        ("eval('ab' + 'sent')", "NameError.*If a step above binds it"),
-        ("1 / 0", "step 'a' in cell c0, line 1. ZeroDivisionError"),
-        ("import os; os._exit(0)", "exited early, with status 0"),
-        ("import os; os.kill(os.getpid(), 9)", "killed by SIGKILL"),
+        ("eval('ab' + 'sent')", "exception", "NameError.*If a step above binds it"),
+        ("1 / 0", "exception", "step 'a' in cell c0, line 1. ZeroDivisionError"),
+        ("import os; os._exit(0)", "exited-early", "exited early, with status 0"),
+        ("import os; os.kill(os.getpid(), 9)", "killed-by-signal", "killed by SIGKILL"),
     ],
 )
-def test_a_step_that_does_not_reach_its_end_fails_its_task(pods, code, told):
+def test_a_step_that_does_not_reach_its_end_fails_its_task(pods, capsys, source, code, told):
     with pytest.raises(SystemExit, match=told):
-        pods(f"--- step:a\n{code}")
+        pods(f"--- step:a\n{source}")
+    assert logged_failure(capsys)["code"] == code
+
+
+def test_a_hint_goes_by_the_exceptions_class():
+    failure = Failure("exception", "Other words", code="exception", exception="FileNotFoundError")
+    assert "'files' setting" in with_hint(failure, set(), on_users_disk=False).message
+    lookalike = replace(failure, message="FileNotFoundError: x", exception="RuntimeError")
+    assert with_hint(lookalike, set(), on_users_disk=False) == lookalike

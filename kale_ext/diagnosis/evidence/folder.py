@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from kale_ext.diagnosis.evidence.migration import upgrade_evidence
 from kale_ext.diagnosis.evidence.models import EVIDENCE_FORMAT, Evidence
 from kale_ext.model.errors import UsageError
 from kale_ext.util.json_codec import decode, encode
@@ -65,6 +66,7 @@ def read_folder(folder: Path) -> Evidence:
                 streams[stream] = log.read_bytes().decode(errors="replace") if log.is_file() else ""
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise UsageError(f"{folder / INDEX} is damaged: {error}.") from None
+    upgrade_evidence(evidence)
     return evidence
 
 

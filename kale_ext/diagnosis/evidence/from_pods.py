@@ -16,19 +16,20 @@ from kale_ext.diagnosis.evidence import kubectl
 from kale_ext.diagnosis.evidence.collectors import gather
 from kale_ext.diagnosis.evidence.from_run import MAX_LOG, incident_of
 from kale_ext.diagnosis.evidence.kubectl import Pod
+from kale_ext.diagnosis.evidence.migration import upgraded_log
 from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised, StepOutcome
-from kale_ext.diagnosis.evidence.tracebacks import OPENING, from_message
+from kale_ext.diagnosis.evidence.tracebacks import OPENING
 from kale_ext.model.errors import UsageError
+from kale_ext.model.pod import LOG_RECORD_PREFIX, PodLogRecord
 from kale_ext.model.run import Failure
+from kale_ext.util.json_codec import decode
 
 Found = TypeVar("Found")
 
 _SUFFIXES = (".json", ".yaml", ".yml", ".log", ".txt", ".out", "")
 _MAX_BYTES = 50_000_000
-_TITLE = r"(?:step '([^']+)'|the code in the shared cells|the metrics cell)"
-_FAILED = re.compile(rf"^Failed: {_TITLE}(?: in cell (\S+?))?(?:, line (\d+))?\. (.*)", re.MULTILINE)
-_RUNNING = re.compile(rf"^Running {_TITLE}\.$", re.MULTILINE)
-_CRASH_CONTEXT = re.compile(r"^For kale-ext diagnose: (.*)\n", re.MULTILINE)
+_MAX_TRACEBACK = 20_000
+_RECORD = re.compile(rf"{re.escape(LOG_RECORD_PREFIX)}(.*)\n?")
 _PREFIX = re.compile(r"^(?:\[pod/\S+\] )?(?:\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+) )?", re.MULTILINE)
 # Argo prints this after a failure too, but then "Error: exit status" follows.
 _ENDED_WELL = re.compile(r'msg="sub-process exited" argo=true error="<nil>"(?:\ntime=".*)*\s*\Z')
@@ -80,35 +81,48 @@ def _owner(log: str, pods: dict[str, Pod], count: int) -> str:
 
 
 def _add_pod(evidence: Evidence, pod: Pod, log: str) -> None:
-    named = [*_RUNNING.findall(log), *(found[0] for found in _FAILED.findall(log))]
-    step = "".join(named[-1:]) or pod.task or pod.name
-    if log:
-        evidence.logs[step] = {"pod": _CRASH_CONTEXT.sub("", log)[-MAX_LOG:]}
-    incident = None if pod.phase == "Succeeded" else _incident(step, pod, log)
+    log = upgraded_log(log)
+    record, record_start = _last_record(log)
+    step = record.step or pod.task or pod.name
+    text = _RECORD.sub("", log)
+    if text:
+        evidence.logs[step] = {"pod": text[-MAX_LOG:]}
+    incident = None
+    if pod.phase != "Succeeded":
+        # What follows the record of a failure says the same to people, and is no part of the traceback.
+        traceback = _traceback_in(_RECORD.sub("", log[:record_start]) if record.failure else text)
+        incident = _incident(step, pod, text, traceback, record)
     status = {"Succeeded": "succeeded", "": "unknown"}.get(pod.phase, "running")
     evidence.steps.append(StepOutcome(step, "failed" if incident else status))
-    evidence.incidents += [incident] if incident else []
+    if incident:
+        evidence.incidents.append(incident)
 
 
-def _incident(step: str, pod: Pod, log: str) -> Incident | None:
-    has_failed = pod.phase == "Failed" or bool(pod.troubles)
-    told = [*_FAILED.finditer(log)][-1:]
-    start = log.find(OPENING, max(len(log) - 20_000, 0))
-    traceback = _CRASH_CONTEXT.sub("", log[start:]) if start >= 0 else ""
+def _last_record(log: str) -> tuple[PodLogRecord, int]:
+    """The log's last record that can be read, and where it starts. An empty record if there is none."""
+    for found in reversed(list(_RECORD.finditer(log))):
+        with suppress(ValueError, TypeError, AttributeError):
+            return decode(PodLogRecord, json.loads(found[1])), found.start()
+    return PodLogRecord(None), len(log)
+
+
+def _traceback_in(log: str) -> str:
+    start = log.find(OPENING, max(len(log) - _MAX_TRACEBACK, 0))
+    return log[start:] if start >= 0 else ""
+
+
+def _incident(step: str, pod: Pod, log: str, traceback: str, record: PodLogRecord) -> Incident | None:
+    """How the pod failed, if it did: by our own record, else by a traceback, else by its status."""
+    failure = record.failure
+    has_failed = pod.phase == "Failed" or bool(pod.troubles) or failure is not None
     # An exception that ends Python gives status 1, so after a signal a traceback is of one that was caught.
     is_killed = int(pod.facts.get("exit_code") or 0) > 128
-    if told:
-        _, cell, line, message = told[0].groups()
-        crash_context: dict[str, Any] = {}
-        with suppress(ValueError, IndexError):
-            crash_context = dict(json.loads(_CRASH_CONTEXT.findall(log)[-1]))
-        is_raised = bool(from_message(message).types or (traceback and message in traceback))
-        failure = Failure(
-            "exception" if is_raised else "engine", message, cell, int(line) if line else None, traceback
-        )
-        incident = incident_of(step, failure, crash_context)
+    if failure and failure.code != "package-install":  # That is the pod's failure: no part had begun.
+        # Users' rules know a failure in a pod's log by these two kinds only.
+        failure = replace(failure, kind="exception" if failure.code == "exception" else "engine")
+        incident = incident_of(step, replace(failure, traceback=traceback), record.crash_context)
     elif traceback and not is_killed and (has_failed or not (pod.phase or _ENDED_WELL.search(log))):
-        incident = incident_of(step, Failure("exception", "", traceback=traceback), {})
+        incident = incident_of(step, Failure("exception", "", traceback=traceback, code="exception"), {})
         first = incident.errors[0]
         cell, line = first.frames[-1] if first.frames else (None, None)
         message = ": ".join([*first.types[:1], first.text.partition("\n")[0]])
@@ -116,9 +130,8 @@ def _incident(step: str, pod: Pod, log: str) -> Incident | None:
     elif has_failed:
         ending = f" Its exit code is {pod.facts['exit_code']}." if pod.facts.get("exit_code") else ""
         message = f"The pod {pod.name} failed. {'; '.join(pod.troubles)}".rstrip(". ")
-        incident = Incident(
-            step, "pod", f"{message}.{ending}", traceback=log[-2000:], errors=(Raised((), ""),)
-        )
+        error = Raised((), "", code=failure.code, details=failure.details) if failure else Raised((), "")
+        incident = Incident(step, "pod", f"{message}.{ending}", traceback=log[-2000:], errors=(error,))
     else:
         return None
     facts = incident.facts | pod.facts | {"pod": pod.name, "pod_status": "\n".join(pod.troubles)}

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from kale_ext.diagnosis.evidence.collectors import Collector, gather
+from kale_ext.diagnosis.evidence.migration import upgraded_record
 from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised, StepOutcome, Value
 from kale_ext.diagnosis.evidence.tracebacks import from_message, last_chain, with_wrapped
-from kale_ext.model.plan import title_of
 from kale_ext.model.run import Failure, RunRecord, StepRecord
 from kale_ext.store.attempt import STREAMS, Attempt
 from kale_ext.store.project import ProjectStore
@@ -28,7 +28,7 @@ _EMPTY = frozenset({"", "na", "n/a", "nan", "null", "none"})
 
 
 def evidence_of_run(home: ProjectStore, record: RunRecord, more: dict[str, Collector]) -> Evidence:
-    run = _Run(home, record)
+    run = _Run(home, upgraded_record(record))
     own = {"failures": run.failures, "logs": run.logs, "source": run.source, "memory": run.memory}
     found, faults = gather(own | {"packages": run.packages, "data": run.data} | more)
     found.setdefault("steps", run.outcomes({}))
@@ -47,12 +47,23 @@ def incident_of(
     with suppress(LookupError, TypeError, ValueError, AttributeError):  # A damaged scene costs only detail.
         incident = decode(Incident, encode(incident) | crash_context)
     errors = list(incident.errors)
-    if failure.kind != "exception":
-        # The engine's own words come first: it may know why the step raised.
-        errors.insert(0, Raised((), failure.message))
+    if not _is_raised(failure):
+        # Our own account comes first: it may tell why the step raised.
+        errors.insert(0, _as_raised(failure))
     elif not errors:
         errors = last_chain(failure.traceback) or [from_message(failure.message)]
     return replace(incident, errors=with_wrapped(errors), time=time)
+
+
+def _is_raised(failure: Failure) -> bool:
+    """Whether the failure is an exception of the notebook's code, so that its message is Python's."""
+    return failure.code == "exception"
+
+
+def _as_raised(failure: Failure) -> Raised:
+    if _is_raised(failure):
+        return from_message(failure.message)
+    return Raised((), failure.message, code=failure.code, details=failure.details)
 
 
 class _Run:
@@ -71,6 +82,7 @@ class _Run:
                 "left out" if step.status == "skipped" and step.reason else step.status,
                 tuple(sorted(after.get(step.name, set()) - {step.name})),
                 _ended(step),
+                step.kind,
             )
             for step in self.steps
         ]
@@ -84,9 +96,7 @@ class _Run:
     def _incident(self, step: StepRecord, failure: Failure) -> Incident:
         crash_contexts = (attempt.crash_context() for attempt in self.attempts(step))
         incident = incident_of(step.name, failure, next(filter(None, crash_contexts), {}), _ended(step))
-        retry = re.compile(rf"{re.escape(title_of(step.name))} failed: (.*) Retry \d", re.I | re.DOTALL)
-        before = (found[1] for notice in self._record.notices if (found := retry.match(notice)))
-        earlier = (replace(from_message(message), incidental=True) for message in before)
+        earlier = (replace(_as_raised(each), incidental=True) for each in step.retried)
         return replace(incident, errors=(*incident.errors, *earlier))
 
     def logs(self) -> dict[str, Any]:

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kale_ext.diagnosis.models import Cause, Change
+from kale_ext.model.run import FailureCode, PartKind
 
 EVIDENCE_FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True)
 class Raised:
-    """One exception of a chain."""
+    """One exception of a chain, or a failure of our own, which has a `code` and no `types`."""
 
     types: tuple[str, ...]
     """Its class, then the bases."""
@@ -20,6 +21,8 @@ class Raised:
     facts: dict[str, str] = field(default_factory=dict)
     incidental: bool = False
     """It came before the failure, which need not follow from it."""
+    code: FailureCode = ""
+    details: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +67,7 @@ class StepOutcome:
     status: str
     after: tuple[str, ...] = ()
     ended: float = 0.0
+    kind: PartKind = "step"
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,6 +44,8 @@ _FORMS = [
 _SHORTEST = 6
 """A shorter value is hidden only where it is named: elsewhere it would as likely be a word or a number."""
 _IDENTIFIERS = frozenset({"step", "cell", "part", "name", "run", "code", "kind", "status", "types", "after"})
+_FREE_FORM = frozenset({"parameters", "cells", "logs", "facts", "details"})
+"""Fields whose keys are not ours, so that a key such as "name" may hold a secret there."""
 
 
 def is_secret(name: str) -> bool:
@@ -99,7 +101,7 @@ def _cleaned(data: Any, copies: re.Pattern[str], is_record: bool = True) -> Any:
         return {
             key: item
             if is_record and key in _IDENTIFIERS
-            else _cleaned(item, copies, is_record and key not in ("parameters", "cells", "logs", "facts"))
+            else _cleaned(item, copies, is_record and key not in _FREE_FORM)
             for key, item in data.items()
         }
     if not isinstance(data, str):

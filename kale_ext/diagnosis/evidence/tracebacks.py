@@ -12,7 +12,7 @@ _FRAME = re.compile(r'^ +File "(.*)", line (\d+)(?:, in (.*))?', re.MULTILINE)
 _HEADLINE = re.compile(r"^((?:[\w<>]+\.)*[A-Za-z_]\w*)(?:: ?(.*)|$)", re.MULTILINE | re.DOTALL)
 _SAID = re.compile(r"(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)", re.DOTALL)
 _END = re.compile(
-    r'\n(?:\nThe above exception|\nDuring handling|"""|-{20}|For kale-ext |Failed: '
+    r'\n(?:\nThe above exception|\nDuring handling|"""|-{20}'
     # Kubeflow's launcher and Argo's executor write to the same log.
     r'|[IWEF]\d{4} \d\d:|time="\d{4}-|Error: exit status)'
 )

@@ -12,7 +12,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from kale_ext.executors.base import ExecutorContext, Process
+from kale_ext.executors.base import ExecutorContext, Process, failure_from
 from kale_ext.executors.dask.agent_config import BEAT_SECONDS, AgentConfig
 from kale_ext.executors.dask.blob_cache import BlobCache
 from kale_ext.executors.dask.file_sync.external_paths import state_of, survey
@@ -114,10 +114,9 @@ class JobRunner:
                     self._finish(job)
                 elif job.process:
                     job.process.close()
-            except (
-                Exception
-            ) as error:  # A full disk, a store that is down: the driver must not wait for ever.
-                job.fault = Failure("engine", f"The Dask worker could not serve the step. {error}")
+            except Exception as error:  # A full disk, say: the scheduler must not wait for ever.
+                reason = f"The Dask worker could not serve the step. {error}"
+                job.fault = failure_from(error, "dask-error", reason)
                 job.running = None
                 if job.process:
                     job.process.close()

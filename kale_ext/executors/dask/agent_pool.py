@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath
 
-from kale_ext.executors.base import ExecutorContext
+from kale_ext.executors.base import ExecutorContext, failure_from
 from kale_ext.executors.dask.agent_config import AgentConfig
 from kale_ext.executors.dask.agent_connection import AgentConnection, Message
 from kale_ext.executors.dask.client import DaskCluster
@@ -92,13 +92,14 @@ class AgentPool:
         connection.settled.wait()
         problem = connection.refusal or ("It does not answer." if not connection.hello else None)
         # The cache has been told what the first workers have.
-        if not problem and not any(
+        is_mismatched = not problem and not any(
             all(connection.hello[fact] == hello[fact] for fact in ("python", "packages"))
             for hello in self._initial_workers
-        ):
+        )
+        if is_mismatched:
             problem = "It joined during the run, with another Python or other packages."
         if problem:
-            self.slots.bar(worker, problem)
+            self.slots.bar(worker, problem, is_mismatched)
             if self.context and not self._is_closed:
                 self.context.notice(f"The Dask worker {worker} is not used. {problem}")
         elif connection.broken.is_set():
@@ -120,7 +121,8 @@ class AgentPool:
             message = self._take_in(connection, message)
         except (OSError, UsageError) as error:
             reason = f"What the step left on its worker could not be brought here: {error}"
-            message = {"kind": "fault", "reason": reason, "job": message.get("job")}
+            failure = failure_from(error, "dask-error", reason)
+            message = {"kind": "fault", "failure": failure, "job": message.get("job")}
         for job, (theirs, listener) in list(self.listeners.items()):
             # Steps that share a scratch folder cannot be told apart by their files.
             is_for_all = message["kind"] in ("lost", "fault", "clashed")

@@ -10,12 +10,21 @@ from typing import Any
 from kale_ext.executors.dask import worker_hooks
 from kale_ext.executors.dask.client import DaskCluster
 from kale_ext.model.errors import UsageError
+from kale_ext.model.run import Failure
 from kale_ext.resources.groups import exceeds
 from kale_ext.resources.names import GPU
 
 _LOOK_SECONDS = 0.5
 _TOPIC = "kale-ext"
 """One for all runs, as a scheduler never forgets a topic."""
+
+
+class NoWorkerError(Exception):
+    """For a whole lease, no live worker has had what a job needs."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
 
 
 @dataclass(slots=True)
@@ -45,6 +54,7 @@ class Slots:
         self._cluster, self._patience = cluster, patience
         self._workers: dict[str, _Worker] = {}
         self._barred: dict[str, str] = {}
+        self._mismatched: set[str] = set()
         self._slots: dict[str, Slot] = {}
         self._change = threading.Condition()
         self._closed = threading.Event()
@@ -56,13 +66,16 @@ class Slots:
     def machines(self) -> dict[str, dict[str, float]]:
         return {address: worker.amounts for address, worker in self._workers.items()}
 
-    def bar(self, worker: str, reason: str) -> None:
+    def bar(self, worker: str, reason: str, is_mismatched: bool) -> None:
+        """Offer the worker no more jobs. It `is_mismatched` if its environment is not that of the others."""
         with self._change:
             self._barred[worker] = reason
+            if is_mismatched:
+                self._mismatched.add(worker)
             self._change.notify_all()
 
     def take(self, slot: Slot, name: str, at: str | None, gives_up: Callable[[], bool]) -> str | None:
-        """Waits while the workers are busy. Raises UsageError once none has been fit for a lease."""
+        """Waits while the workers are busy. Raises NoWorkerError once none has been fit for a lease."""
         amounts, offered, was_possible = slot.amounts, list[str](), time.monotonic()
         with self._change:
             try:
@@ -78,7 +91,7 @@ class Slots:
                     if fit:
                         was_possible = time.monotonic()
                     elif time.monotonic() - was_possible > self._patience:
-                        raise UsageError(self._why_none(amounts))
+                        raise NoWorkerError(self._no_worker_failure(amounts))
                     # Dask would leave a task for ever with workers that are gone or frozen.
                     if free != offered or slot.worker or (slot.future and slot.future.done()):
                         self._offer(slot, name, offered := free)
@@ -154,11 +167,15 @@ class Slots:
             for kind, amount in slot.amounts.items()
         )
 
-    def _why_none(self, amounts: dict[str, float]) -> str:
+    def _no_worker_failure(self, amounts: dict[str, float]) -> Failure:
         wanted = ", ".join(f"{kind}={amount:g}" for kind, amount in amounts.items()) or "a free thread"
         barred = (f"{address}: {why}" for address, why in self._barred.items() if address in self._workers)
         opening = f"For {self._patience:g} s, the Dask cluster has had no live worker with {wanted}."
-        return " ".join(filter(None, (opening, self._trouble, *barred)))
+        message = " ".join(filter(None, (opening, self._trouble, *barred)))
+        details = {"wanted": wanted}
+        if mismatched := sorted(self._mismatched & self._workers.keys()):
+            details["mismatched"] = ", ".join(mismatched)
+        return Failure("engine", message, code="dask-no-worker", details=details)
 
     def _keep_looking(self) -> None:
         while not self._closed.wait(_LOOK_SECONDS):

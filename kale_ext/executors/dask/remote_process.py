@@ -6,13 +6,13 @@ import time
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from kale_ext.executors.base import Process, ProcessCallback
+from kale_ext.executors.base import Process, ProcessCallback, failure_from
 from kale_ext.executors.dask.agent_connection import AgentConnection, Message
 from kale_ext.executors.dask.agent_pool import AgentPool
 from kale_ext.executors.dask.env_vars import count_as_modules, differing
 from kale_ext.executors.dask.file_sync.external_paths import ExternalPathStates
 from kale_ext.executors.dask.file_sync.listing import FileEntry
-from kale_ext.executors.dask.placement import Slot
+from kale_ext.executors.dask.placement import NoWorkerError, Slot
 from kale_ext.model.errors import UsageError
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.resources import Allocation
@@ -58,8 +58,11 @@ class DaskProcess(Process):
                 )
             except Empty:
                 self._agents.slots.release(self._slot)
+            except NoWorkerError as error:
+                self._stop(error.failure)
             except Exception as error:  # Whatever it is, the driver must not wait for ever.
-                self._stop(Failure("engine", str(error) if isinstance(error, UsageError) else repr(error)))
+                reason = str(error) if isinstance(error, UsageError) else repr(error)
+                self._stop(failure_from(error, "dask-error", reason))
         self._agents.listeners.pop(self._name, None)
         self._agents.slots.release(self._slot)
         self.ended.set()
@@ -76,16 +79,14 @@ class DaskProcess(Process):
         elif message["kind"] == "clashed":
             self._clashed.update(message["paths"])
         elif message["kind"] == "fault":
-            self._stop(Failure("engine", message["reason"]))
+            self._stop(message["failure"])
         elif message["kind"] == "ended":
             self.stopped = self.stopped or (message["stopped"] and decode(Failure, message["stopped"]))
             self.status = message["status"] or 0
         elif message["kind"] == "lost" and self._connection:
             if not self.stopped:
                 self.lost = True
-                self.stopped = Failure(
-                    "engine", f"Its Dask worker, {self._connection.worker}, died or was cut off."
-                )
+                self.stopped = _worker_lost(self._connection.worker)
             self.status = 1
 
     def _stop(self, failure: Failure | None) -> None:
@@ -139,10 +140,10 @@ class DaskProcess(Process):
         if missed := message["missed"]:
             self._agents.file_sync.learn(missed)
             self.lost = not manifest.files_appended  # A second try would append again.
-            return self._stop(Failure("handover", _missing(missed, manifest.files_appended)))
+            return self._stop(_files_not_sent(missed, manifest.files_appended))
         if not self._agents.cluster.is_own:
-            if fault := self._fault(manifest, decode(ExternalPathStates, message["outside"])):
-                return self._stop(Failure("handover", fault))
+            if failure := self._file_failure(manifest, decode(ExternalPathStates, message["outside"])):
+                return self._stop(failure)
             # The check for files used out of turn compares times, and workers' clocks need not agree.
             manifest.started, manifest.seconds = self._sent, time.time() - self._sent
             if manifest.traces:
@@ -153,21 +154,28 @@ class DaskProcess(Process):
         self._task = None
         self._report(self)
 
-    def _fault(self, manifest: Manifest, found: ExternalPathStates) -> str | None:
+    def _file_failure(self, manifest: Manifest, found: ExternalPathStates) -> Failure | None:
         # Of two steps that each write a whole file, the driver runs the later one again.
         for path in sorted(self._clashed.intersection({*manifest.files_appended, *manifest.files_read})):
             if path in manifest.files_written:
-                return (
+                message = (
                     f"This step and another changed the file {path} at the same time, on two workers. "
                     "Put them in order with a 'prev:' tag, restore the file, and run again."
                 )
+                return Failure("handover", message, code="file-conflict", details={"file": path})
         assert self._connection
         return self._agents.outside.fault(manifest, self._expected, found, self._connection.hello["scratch"])
 
 
-def _missing(paths: list[str], appended: list[str]) -> str:
+def _worker_lost(worker: str) -> Failure:
+    message = f"Its Dask worker, {worker}, died or was cut off."
+    return Failure("engine", message, code="dask-worker-lost", details={"worker": worker})
+
+
+def _files_not_sent(paths: list[str], appended: list[str]) -> Failure:
     named = ", ".join(paths[:3]) + (f" and {len(paths) - 3} more" if len(paths) > 3 else "")
     remedy = f" Restore {', '.join(appended)}, which the step appended to, and run again." if appended else ""
-    return (
+    message = (
         f"Its Dask worker had not been sent {named} from the notebook's folder, and is from now on.{remedy}"
     )
+    return Failure("handover", message, code="file-unavailable", details={"file": paths[0]})

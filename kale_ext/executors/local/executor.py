@@ -50,7 +50,9 @@ class LocalExecutor:
                 variables |= dict.fromkeys(TMPDIR_VARIABLES, self._writable(tmpdir))
             except OSError as error:
                 message = f"The step's tmpdir, '{tmpdir}', cannot be written to: {error.strerror}."
-                return _Unstarted(self._report, stopped=Failure("engine", message))
+                details = {"folder": tmpdir, "cause": str(error.strerror)}
+                failure = Failure("engine", message, code="tmpdir-unwritable", details=details)
+                return _Unstarted(self._report, stopped=failure)
         # Libraries read their thread counts when imported, so each environment has its own launcher.
         key = frozenset(variables.items())
         if key not in self._starters:

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, Protocol
 
-from kale_ext.executors.base import Process, ProcessCallback
+from kale_ext.executors.base import Process, ProcessCallback, failure_from
 from kale_ext.executors.local.kernel import Kernel
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
@@ -76,7 +76,8 @@ class LocalProcess(Process):
                 self._write(line)
                 watchdog.watch(self.ended)
         except Exception as error:  # Else the run would wait for ever, or go on without its limits.
-            self._stop(Failure("engine", f"The step's limits could not be watched: {error!r}"))
+            message = f"The step's limits could not be watched: {error!r}"
+            self._stop(failure_from(error, "watchdog-error", message))
             self.close()
 
     def _stop(self, failure: Failure) -> None:

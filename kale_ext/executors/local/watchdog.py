@@ -54,8 +54,11 @@ class Watchdog:
         limit = self._task.memory_limit
         if not self._footprint or not limit or not (used := self._footprint.beyond(limit)):
             return None
-        amounts = f"it used {show(MEMORY, used)} of memory, and its limit is {show(MEMORY, limit)}"
-        return Failure("memory", f"The step was stopped: {amounts}.", *self._place())
+        details = {"used": show(MEMORY, used), "limit": show(MEMORY, limit)}
+        message = "The step was stopped: it used {used} of memory, and its limit is {limit}.".format(
+            **details
+        )
+        return Failure("memory", message, *self._place(), code="memory-limit", details=details)
 
     def _runtime_failure(self) -> Failure | None:
         if not (limit := self._task.runtime_limit):
@@ -64,8 +67,11 @@ class Watchdog:
             self._began = time.monotonic()
         if self._began is None or (seconds := time.monotonic() - self._began) <= limit:
             return None
-        amounts = f"it ran for {show(RUNTIME, seconds)}, and its runtime limit is {show(RUNTIME, limit)}"
-        return Failure("runtime", f"The step was stopped: {amounts}.", *self._place())
+        details = {"used": show(RUNTIME, seconds), "limit": show(RUNTIME, limit)}
+        message = "The step was stopped: it ran for {used}, and its runtime limit is {limit}.".format(
+            **details
+        )
+        return Failure("runtime", message, *self._place(), code="runtime-limit", details=details)
 
     def _has_reached_a_cell(self) -> bool:
         """Starting Python and importing take a time that depends on the engine, not on the step."""

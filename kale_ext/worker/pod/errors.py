@@ -7,7 +7,7 @@ from os.path import isabs
 
 from kale_ext.model.manifest import Manifest, describe
 from kale_ext.model.namespace_state import Conflict, NamespaceState, file_conflict, shared_file
-from kale_ext.model.run import Failure
+from kale_ext.model.run import Failure, FailureCode
 from kale_ext.model.task import Task
 from kale_ext.worker.pod.import_filter import blob_of
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
@@ -18,14 +18,15 @@ _LEARN = "Run the notebook once with the local engine, which remembers this, and
 
 def with_hint(failure: Failure, left_out: set[str], on_users_disk: bool) -> Failure:
     """Adds what a pod does otherwise than a kernel, where that could explain the exception."""
-    kind, hint = failure.message.partition(":")[0], ""
-    if kind == "FileNotFoundError" and not on_users_disk:
+    raised = failure.exception if failure.code == "exception" else None
+    hint = ""
+    if raised == "FileNotFoundError" and not on_users_disk:
         hint = f"A pod has only the files that the code names. {_LEARN}; or list it in the 'files' setting"
-    elif kind == "ModuleNotFoundError" and not on_users_disk:
+    elif raised == "ModuleNotFoundError" and not on_users_disk:
         hint = "A pod installs only what the notebook's kernel had when the notebook was compiled"
-    elif kind == "PermissionError" and not on_users_disk:
+    elif raised == "PermissionError" and not on_users_disk:
         hint = f"This pod runs as user {os.getuid()}, which the 'security_context' setting can change"
-    elif kind in ("AttributeError", "KeyError", "ValueError", "OSError") and left_out:
+    elif raised in ("AttributeError", "KeyError", "ValueError", "OSError") and left_out:
         hint = (
             f"This step does not name {', '.join(sorted(left_out))}, so that was not imported. If it relies "
             "on what one of them registers, import it in the step"
@@ -48,7 +49,8 @@ def foreign_code(task: Task, history: UpstreamResults) -> Failure | None:
                 f"{describe(segment.name)} holds a function that {maker.title} made under Python "
                 f"{maker.python}, and this pod has {own}. Give both images the same Python."
             )
-            return Failure("handover", message)
+            details = {"value": describe(segment.name), "made": maker.python, "used": own}
+            return Failure("handover", message, code="python-mismatch", details=details)
     return None
 
 
@@ -82,17 +84,20 @@ def _over_files(earlier: UpstreamResult, later: UpstreamResult, history: Upstrea
 
 def _explain_conflict(result: UpstreamResult, conflict: Conflict, history: UpstreamResults) -> Failure:
     writer = history.results.get(conflict.writer)
+    details = {"subject": conflict.subject}
     if writer is None:
         found = (
             f"The value of {conflict.subject} that {result.title} took is not the one that Run All gives it."
         )
-        return Failure("handover", f"{found} Use that name openly in the step's own code.")
+        message = f"{found} Use that name openly in the step's own code."
+        return Failure("handover", message, code="wrong-value", details=details)
     found = f"Because of {conflict.subject}, {result.title} must wait for {writer.title}, and it did not."
-    return Failure("handover", f"{found} {_LEARN}{_or_tag('prev:', writer, result)}.")
+    message = f"{found} {_LEARN}{_or_tag('prev:', writer, result)}."
+    return Failure("handover", message, code="out-of-order", details=details)
 
 
 def _or_tag(prefix: str, source: UpstreamResult, target: UpstreamResult) -> str:
-    if source.step.startswith("(") or target.step.startswith("("):
+    if source.kind != "step" or target.kind != "step":
         return ""  # Shared cells take no such tag.
     if prefix == "group:":
         return "; or give both steps the same 'group:NAME' tag"
@@ -110,18 +115,21 @@ def explain_need(result: UpstreamResult, view: NamespaceState, history: Upstream
         return replace(failure, message=f"{failure.message}. {hint}") if failure else None
     name = describe(need.name) if need.name else "a value"
     source = history.results.get(need.part or view.writers.get(need.name, ""))
+    code: FailureCode = "unforeseen-input"
+    details = {"value": name}
     if source is None:
         message = f"The plan did not foresee that {result.title} needs {name}. Use that name openly there."
     elif need.kind == "together":
+        code = "unsaveable-value"
+        details["holds"] = need.detail
         message = (
             f"{name} holds {need.detail}, which cannot be saved, so {result.title} must share a process "
             f"with {source.title}. {_LEARN}{_or_tag('group:', source, result)}."
         )
     else:
         message = f"The plan did not foresee that {result.title} needs {name} from {source.title}. {_LEARN}."
-    if failure is None:
-        return Failure("handover", message)
-    return Failure("handover", message, failure.cell, failure.line, failure.traceback)
+    place = (failure.cell, failure.line, failure.traceback) if failure else (None, None, "")
+    return Failure("handover", message, *place, code=code, details=details)
 
 
 def _explain_absent_blob(
@@ -129,10 +137,10 @@ def _explain_absent_blob(
 ) -> Failure | None:
     makers = {blob: segment.part for segment in view.segments.values() for blob in segment.blobs}
     makers |= {move.table: move.part for move in view.moves.values() if move.table}
-    named = next((makers[word] for word in failure.message.split() if word in makers), None)
-    if failure.kind != "handover" or named is None:
+    blob = failure.details.get("blob")
+    if failure.kind != "handover" or blob not in makers:
         return None
-    source = history.results[named]
-    remedy = "Use that name openly there." if source.step[0] == "(" else f"Tag it 'prev:{source.step}'."
+    source = history.results[makers[blob]]
+    remedy = f"Tag it 'prev:{source.step}'." if source.kind == "step" else "Use that name openly there."
     found = f"It was made by {source.title}, whose output is not an input of {result.title}."
-    return Failure("handover", f"{failure.message} {found} {remedy}")
+    return replace(failure, message=f"{failure.message} {found} {remedy}")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.run import Failure
+from kale_ext.model.run import Failure, FailureCode
 from kale_ext.model.task import Task
 from kale_ext.worker.pod.import_filter import blob_of
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
@@ -58,34 +58,38 @@ class FileChecker:
     def fault(self, result: UpstreamResult, task: Task) -> Failure | None:
         manifest, faults = result.manifest, self._faults(result)
         asked_about = _texts_if_it_asks(task, manifest) if faults else ""
-        for path, message in faults.items():
+        for path, (code, message) in faults.items():
             failed_on = os.path.basename(path) in (manifest.failure.message if manifest.failure else "")
             if self._depends_on(manifest, path) or os.path.basename(path) in asked_about or failed_on:
                 place = (manifest.failure.cell, manifest.failure.line) if manifest.failure else (None, None)
-                return Failure("handover", message, *place)
+                return Failure("handover", message, *place, code=code, details={"file": path})
         return None
 
-    def _faults(self, result: UpstreamResult) -> dict[str, str]:
+    def _faults(self, result: UpstreamResult) -> dict[str, tuple[FailureCode, str]]:
         """The files that are not as Run All would have them, each with what to say if the part uses it."""
         manifest = result.manifest
         sought = (p for p in manifest.files_read if p not in self._survey and p not in manifest.files_written)
         matching = [p for p in sought if any(fnmatchcase(p, pattern) for pattern in self._missing)]
-        faults = {
-            path: f"{path} was there when the notebook was compiled, but is not in this pod. Put it on a "
-            "volume or in the image, or list it in the 'files' setting."
-            for path in (*self._missing, *(path for path in matching if self._state(path) == ABSENT))
-        }
+        faults: dict[str, tuple[FailureCode, str]] = {}
+        for path in (*self._missing, *(path for path in matching if self._state(path) == ABSENT)):
+            faults[path] = (
+                "file-unavailable",
+                f"{path} was there when the notebook was compiled, but is not in this pod. Put it on a "
+                "volume or in the image, or list it in the 'files' setting.",
+            )
         for path, (*earlier, last) in self._writers.items():
             if self._before[path] != last.files[path]:
                 faults[path] = (
+                    "file-differs",
                     f"The file {path} is not as {last.title} left it. If it is on a volume, another run may "
                     f"have changed it: tag that step 'cache:disabled'. Or give it and {result.title} the "
-                    "same 'group:NAME' tag."
+                    "same 'group:NAME' tag.",
                 )
             elif rival := self._overlooked(path, [*earlier, last]):
                 faults[path] = (
+                    "file-conflict",
                     f"The file {path} lacks what {rival[0].title} wrote, as {rival[1].title} added to it in "
-                    f"another pod. Tag that step 'prev:{rival[0].step}'."
+                    f"another pod. Tag that step 'prev:{rival[0].step}'.",
                 )
         return faults
 

@@ -20,6 +20,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from kale_ext.model.pod import PackageIndex
+from kale_ext.model.run import Failure
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
 
@@ -45,8 +46,8 @@ class Installer:
         write_record(file := Path(self.scratch, "installer.json"), self)
         return [str(file)]
 
-    def prepare(self, requirements: Iterable[str]) -> None:
-        """Ends the task if they cannot be had."""
+    def prepare(self, requirements: Iterable[str]) -> Failure | None:
+        """Install the requirements and the worker's own. Returns the failure if pip fails."""
         absent = [module for module in _WORKER if not importlib.util.find_spec(module)]
         own = [pin for module in absent for pin in self.package_index.suppliers(module) or [_WORKER[module]]]
         wanted = unmet(requirements)
@@ -59,10 +60,13 @@ class Installer:
         elif wanted := sorted({*wanted, *own}):
             print(f"Installing {' '.join(wanted)}", file=sys.stderr, flush=True)
             if fault := self.install(wanted, dict(os.environ)):
-                sys.exit(
-                    f"{fault}\npip could not install {' '.join(wanted)}. Name an index that has them in "
+                packages = " ".join(wanted)
+                message = (
+                    f"{fault}\npip could not install {packages}. Name an index that has them in "
                     "'pip_index_urls', or use an image that has them."
                 )
+                return Failure("engine", message, code="package-install", details={"packages": packages})
+        return None
 
     def install(self, requirements: Sequence[str], environment: dict[str, str]) -> str:
         """What went wrong, if anything."""

@@ -15,12 +15,15 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part, title_of
 from kale_ext.model.pod import (
     LOCAL_RUN_VARIABLE,
+    LOG_RECORD_PREFIX,
     LocalRunConfig,
     PackageIndex,
     PartUpdate,
     PodJob,
+    PodLogRecord,
     SharedPodConfig,
 )
+from kale_ext.model.run import Failure, PartKind
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.json_codec import Record, decode, encode
@@ -126,23 +129,22 @@ class _Pod:
         sampled = bool(self._local_run and self._local_run.sampled)
         task = self._needs.fit(replace(task, export=job.exports.get(part.id), sampled=sampled))
         if failure := foreign_code(task, history):
-            self._fail(Manifest(part.id, part.position, failure=failure), title_of(part.step))
+            self._fail(Manifest(part.id, part.position, failure=failure), part.step, part.kind)
         if not self._local_run:
             print(f"Running {title_of(part.step)}.", file=sys.stderr, flush=True)
-            self.installer.prepare(self._needs.wanted)
+            self._print_record(part.step, part.kind)
+            if failure := self.installer.prepare(self._needs.wanted):
+                self._print_record(part.step, part.kind, failure)
+                sys.exit(failure.message)
         self._parcels.unpack_above(part.position, history)
         disk = FileChecker(self._folder, history, part.position, job.left_behind)
         self.ran.append((part, attempt))
         manifest = child.run(task)
-        result = UpstreamResult(manifest, title_of(part.step), part.step, job.name, job.after)
+        result = UpstreamResult(manifest, title_of(part.step), part.step, part.kind, job.name, job.after)
         manifest.failure = disk.fault(result, task) or explain_need(result, view, history) or manifest.failure
         if manifest.failure:
             manifest.failure = with_hint(manifest.failure, self._needs.left_out, bool(self._local_run))
-            if not self._local_run and (
-                crash_context := attempt.crash_context()
-            ):  # The log is all that outlives a pod.
-                print(f"For kale-ext diagnose: {json.dumps(crash_context)}", file=sys.stderr)
-            self._fail(manifest, result.title)
+            self._fail(manifest, part.step, part.kind, attempt)
         disk.note_changes(result)
         result.points = tuple(attempt.points()[0])
         history.results[part.id] = result
@@ -154,7 +156,7 @@ class _Pod:
         if found := first_conflict(self.history):
             result, failure = found
             result.manifest.failure = failure
-            self._fail(result.manifest, result.title)
+            self._fail(result.manifest, result.step, result.kind)
 
     def _new_attempt(self, part: Part) -> Attempt:
         local_run = self._local_run
@@ -171,13 +173,28 @@ class _Pod:
             with open(self._local_run.journal, "a", encoding="ascii") as journal:
                 journal.write(f"{json.dumps(encode(report))}\n")
 
-    def _fail(self, manifest: Manifest, subject: str) -> NoReturn:
+    def _print_record(
+        self, step: str, kind: PartKind, failure: Failure | None = None, attempt: Attempt | None = None
+    ) -> None:
+        """Print the line from which `kale-ext diagnose` learns that a part has started, or has failed."""
+        record = PodLogRecord(
+            step if kind == "step" else None,
+            failure and replace(failure, traceback=""),
+            attempt.crash_context() if attempt else {},
+        )
+        print(LOG_RECORD_PREFIX + json.dumps(encode(record)), file=sys.stderr, flush=True)
+
+    def _fail(
+        self, manifest: Manifest, step: str, kind: PartKind, attempt: Attempt | None = None
+    ) -> NoReturn:
         self._report(PartUpdate(manifest.part, manifest=manifest))
         failure = manifest.failure
         assert failure
+        if not self._local_run:
+            self._print_record(step, kind, failure, attempt)
         place = f" in cell {failure.cell}" if failure.cell else ""
         place += f", line {failure.line}" if failure.line else ""
-        sys.exit(f"Failed: {subject}{place}. {failure.message}")
+        sys.exit(f"Failed: {title_of(step)}{place}. {failure.message}")
 
 
 def _read(kind: type[Record], path: Path) -> Record:

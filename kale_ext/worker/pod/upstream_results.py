@@ -9,6 +9,7 @@ from pathlib import Path
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import ReplayableStatement
+from kale_ext.model.run import PartKind
 from kale_ext.model.sweep import Point
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
@@ -22,6 +23,7 @@ class UpstreamResult:
     title: str
     """The part, as a message names it."""
     step: str
+    kind: PartKind
     job: str
     after: tuple[str, ...]
     """The jobs that its job waited for."""

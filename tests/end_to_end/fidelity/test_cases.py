@@ -1,9 +1,12 @@
 import json
 import os
+from collections import Counter
 
 import pytest
 
 from kale_ext import Pipeline
+from kale_ext.store.attempt import Attempt
+from kale_ext.store.project import ProjectStore
 from support.fidelity_cases import CASES, kernel_answer, printed_answer
 from support.programs import require_package
 
@@ -24,17 +27,27 @@ def run(path, **options):
     return record, printed_answer(json.loads(path.with_name("out.ipynb").read_text(encoding="utf-8")))
 
 
+def parts_that_ran_again(path, record):
+    """Not by `StepRecord.attempts`, which also counts an attempt that never reached the notebook's code."""
+    folders = filter(os.path.isdir, ProjectStore(path).run_folder(record.id).iterdir())
+    manifests = [Attempt(folder).manifest() for folder in folders]
+    runs = Counter(manifest.part for manifest in manifests if manifest and manifest.ran)
+    assert runs
+    return [part for part, count in runs.items() if count > 1]
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_pipeline_gives_the_kernels_answer(case, tmp_path):
     for package in case.needs:
         require_package(package)
-    record, answer = run(case.write(tmp_path))
+    path = case.write(tmp_path)
+    record, answer = run(path)
 
     assert answer == case.expected()
     if "shares" not in case.marks:
         assert len(set(record.metrics.values())) == len(record.metrics)
     if "repairs" not in case.marks:
-        assert [notice for notice in record.notices if "again" in notice] == []
+        assert parts_that_ran_again(path, record) == []
 
 
 @pytest.mark.parametrize("case", AGAIN, ids=lambda case: case.name)

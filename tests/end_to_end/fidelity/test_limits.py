@@ -36,6 +36,7 @@ def test_a_file_overwritten_out_of_turn_stops_the_run(tmp_path):
     """
     first, second = (Pipeline.open(write_notebook(tmp_path, text)).run(workers=2) for _ in range(2))
     assert first.status == "failed"
+    assert first.steps[1].error.code == "out-of-order"
     assert "Step 'b' changed the file data.txt out of turn" in first.steps[1].error.message
     assert (second.status, second.metrics) == ("succeeded", {"size": 4})
 

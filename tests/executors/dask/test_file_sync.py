@@ -60,6 +60,8 @@ def test_a_file_that_analysis_cannot_see_is_sent_once_a_step_misses_it(engine, a
     first = engine.succeed(text)
     assert first.metrics == {"found": 1}
     assert "had not been sent settings.json" in " ".join(first.notices)
+    (failure,) = first.steps[0].retried
+    assert (failure.code, failure.details) == ("file-unavailable", {"file": "settings.json"})
     assert engine.succeed(text, cache=False).steps[0].attempts == 1
 
 
@@ -93,6 +95,7 @@ def test_a_file_above_the_notebooks_folder_stops_the_step(engine, tmp_path, use)
     record = engine.run(f"--- step:a\nimport os\n{use}")
 
     assert record.status == "failed"
+    assert record.steps[0].error.code == "file-unavailable"
     assert f"The step uses {tmp_path}/" in record.steps[0].error.message
 
 
@@ -134,6 +137,6 @@ def test_a_file_written_elsewhere_on_another_machine_stops_its_reader():
 
     same, other = ({path: state} for state in ("3 bytes at 1", "absent"))
     assert outside.fault(reader, outside.expected(), ExternalPathStates(same, same), None) is None
-    assert "on another machine" in outside.fault(
-        reader, outside.expected(), ExternalPathStates(other, other), None
-    )
+    failure = outside.fault(reader, outside.expected(), ExternalPathStates(other, other), None)
+    assert (failure.code, failure.details) == ("file-differs", {"file": path})
+    assert "on another machine" in failure.message

@@ -55,6 +55,7 @@ def test_a_lost_worker_costs_a_retry_and_never_two_live_copies(engine, tmp_path,
         assert (record.status, record.metrics) == ("succeeded", {"answer": 42})
         assert record.steps[0].attempts == 2
         assert Pipeline.open(run.request.notebook).diagnose().causes == []
+        assert [failure.code for failure in record.steps[0].retried] == ["dask-worker-lost"]
         assert "died or was cut off" in " ".join(record.notices)
         assert not any(map(is_alive, first_copy(engine.folder)[1]))
         assert len(list(run.folder.glob("*-work*/manifest.json"))) == 1
@@ -81,7 +82,7 @@ def test_a_cluster_that_is_gone_fails_the_step_instead_of_waiting(engine, tmp_pa
         record = run.execute()
 
         assert record.status == "failed"
-        assert "no live worker" in record.steps[0].error.message
+        assert record.steps[0].error.code == "dask-no-worker"
         (cause,) = Pipeline.open(run.request.notebook).diagnose().causes
         assert (cause.code, cause.step) == ("dask-worker-lost", "work")
         assert "dask-no-worker" in [effect.code for effect in cause.chain]

@@ -75,6 +75,7 @@ def test_tmpdir_is_made_beside_the_notebook(told, tmp_path):
 
 def test_a_tmpdir_that_cannot_be_made_fails_its_step(run):
     (step,) = run("--- step:a limit:tmpdir:notebook.ipynb/tmp\n1").steps
+    assert step.error.code == "tmpdir-unwritable"
     assert "tmpdir, 'notebook.ipynb/tmp', cannot be written to" in step.error.message
 
 
@@ -85,11 +86,15 @@ def test_a_retry_asks_for_more_memory(run, start, monkeypatch):
         "--- step:a retry:2 limit:memory:150*attempt**2\nimport time\nx = b'x' * 200_000_000\ntime.sleep(0.3)"
     )
     assert (record.status, record.steps[0].resources["memory"]) == ("succeeded", 600 * 10**6)
+    assert [(each.code, each.details["limit"]) for each in record.steps[0].retried] == [
+        ("memory-limit", "150MB")
+    ]
     assert "its limit is 150MB" in record.notices[0]
 
 
 def test_a_retry_that_would_pass_the_budget_fails_with_amount_and_limit(run):
     record = run("--- step:a retry:2 limit:memory:1GB*attempt\n1 / 0", resources={"memory": "1.5GB"})
+    assert record.steps[0].error.code == "resources-refused"
     assert "on attempt 2, asks for memory 2GB, but the budget is 1.5GB" in record.steps[0].error.message
 
 
@@ -156,4 +161,5 @@ def test_runtime_is_each_steps_own_from_its_first_cell(run):
     """)
     first, second = record.steps
     assert (first.status, second.error.kind, second.error.cell) == ("succeeded", "runtime", "c3")
+    assert (second.error.code, second.error.details["limit"]) == ("runtime-limit", "0.5s")
     assert "its runtime limit is 0.5s" in second.error.message

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from kale_ext.model.manifest import Manifest
+from kale_ext.model.run import Failure
 
 _ABSENT = "absent"
 _SCRATCH = re.compile(r"^.*/kale-ext-scratch-[^/]+/tree(?=/)")
@@ -46,7 +47,7 @@ class ExternalPaths:
 
     def fault(
         self, manifest: Manifest, expected: dict[str, str], found: ExternalPathStates, scratch: str | None
-    ) -> str | None:
+    ) -> Failure | None:
         """`expected` is from when the part was sent. `scratch` is the root of its worker's scratch folder."""
         needed = {*manifest.files_read, *manifest.files_appended}
         for path, state in expected.items():
@@ -55,10 +56,11 @@ class ExternalPaths:
             is_made_anew = path in manifest.files_written and path not in manifest.files_appended
             is_used = path in needed or f"{os.path.dirname(path)}{os.sep}" in needed
             if is_used and not is_as_left and not (is_made_anew and found.before[path] == _ABSENT):
-                return (
+                message = (
                     f"An earlier step wrote {path} on another machine, and it is not the same on this one. "
                     f"{_SHARE} Or give both steps the same 'group:NAME' tag."
                 )
+                return Failure("handover", message, code="file-differs", details={"file": path})
         for path in filter(os.path.isabs, (*manifest.files_read, *manifest.files_written)):
             if problem := self._misplaced(path, path in manifest.files_written, found, scratch):
                 return problem
@@ -72,18 +74,20 @@ class ExternalPaths:
 
     def _misplaced(
         self, path: str, is_written: bool, found: ExternalPathStates, scratch: str | None
-    ) -> str | None:
+    ) -> Failure | None:
         meant = _SCRATCH.sub("", path)
         if meant != path and not (scratch and path.startswith(f"{scratch}/")):
-            return (
+            message = (
                 f"The path {path} was made absolute in the scratch folder of another worker or run. "
                 "Hand on a relative path instead, or let the workers see the notebook's folder."
             )
+            return Failure("handover", message, code="file-unavailable", details={"file": path})
         if meant != path and f"{self._folder}/".startswith(f"{meant}/"):
             return None  # The notebook's folder or one above it, as `Path.resolve` asks about
         is_beside = meant != path or (scratch is not None and meant.startswith(f"{self._folder}/"))
         is_missing = found.after[path] == _ABSENT and not is_written and path not in self._left
         is_listed = is_beside and path.endswith(os.sep)
         if (is_written and is_beside) or ((is_missing or is_listed) and os.path.exists(meant)):
-            return f"The step uses {meant}, which its Dask worker does not see. {_SHARE}"
+            message = f"The step uses {meant}, which its Dask worker does not see. {_SHARE}"
+            return Failure("handover", message, code="file-unavailable", details={"file": meant})
         return None
