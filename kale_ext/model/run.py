@@ -72,7 +72,7 @@ class Failure:
     code: FailureCode = field(default="", kw_only=True)
     exception: str | None = field(default=None, kw_only=True)
     """The name of the exception's class, if an exception was the cause."""
-    details: dict[str, str] = field(default_factory=dict, kw_only=True)
+    details: dict[str, str] = field(default_factory=dict, kw_only=True, hash=False)
     """What else is known, such as the "signal" that killed the process, or that a file was "missing".
 
     "cause" holds the words of the system or of a library. docs/diagnosis.md lists the details of each code.
