@@ -4,11 +4,11 @@ import type { JupyterFrontEnd } from '@jupyterlab/application';
 import type { ICommandPalette } from '@jupyterlab/apputils';
 import type { LabIcon } from '@jupyterlab/ui-components';
 
-import { kaleIcon, runPipelineIcon } from './icon';
-import { loadIntoKernel } from './kernel';
-import type { MainViews } from './main-views';
+import { kaleIcon, runPipelineIcon } from './ui/icons';
+import { loadIntoKernel } from './load-into-kernel';
+import type { MainViews } from './widgets/main-area';
 import type { Pipeline } from './state/pipeline';
-import type { Pipelines } from './state/pipelines';
+import type { Pipelines } from './pipeline-tracker';
 
 interface Arguments {
   step?: string;

@@ -5,12 +5,12 @@ import { INotebookTracker } from '@jupyterlab/notebook';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
 
 import { addCommands } from './commands';
-import { kaleIcon } from './icon';
-import { MainViews } from './main-views';
+import { kaleIcon } from './ui/icons';
+import { MainViews } from './widgets/main-area';
 import { Rpc } from './rpc';
-import { Pipelines } from './state/pipelines';
+import { Pipelines } from './pipeline-tracker';
 import { Preferences } from './state/preferences';
-import { Viewer } from './viewer';
+import { Viewer } from './widgets/pipeline-widget';
 import { SidebarPage } from './views/sidebar';
 
 const ID = 'kale-ext:sidebar';

@@ -4,14 +4,14 @@ import type { Cell } from '@jupyterlab/cells';
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { PanelLayout, Widget } from '@lumino/widgets';
 
-import { coloursOf } from '../colours';
-import { describePlace, reveal } from '../notebook';
+import { coloursOf } from '../ui/step-colours';
+import { describePlace, reveal } from '../notebook/content';
 import type { CellView, Diagnostic } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
 import { TagEditor } from './tag-form';
-import { describeCell, type Face, drawLabel } from './label';
-import { besideNotebook, placeOf, shownAt } from './references';
-import { oncePerFrame } from './frames';
+import { describeCell, type Face, drawLabel } from './draw-label';
+import { besideNotebook, placeOf, shownAt } from '../notebook/includes';
+import { oncePerFrame } from './once-per-frame';
 
 /** Gives the widget that shows a file. */
 export type Opener = (path: string) => Promise<unknown>;

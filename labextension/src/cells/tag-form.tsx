@@ -7,7 +7,7 @@ import type { CellView } from '../protocol';
 import { messageOf } from '../rpc';
 import type { CellTags } from '../state/editor';
 import type { Pipeline } from '../state/pipeline';
-import { Field, Rows, Select, TextInput } from '../views/fields';
+import { Field, Rows, Select, TextInput } from '../ui/fields';
 
 type Kind = CellTags['kind'];
 

@@ -1,8 +1,8 @@
 /** The changes that a user can ask for. The server works out all but those of settings. */
 
-import { SETTINGS_KEY, unedited } from '../notebook';
+import { SETTINGS_KEY, unedited } from '../notebook/content';
 import type { Edit, Fix, Methods, SweepRecord, Trial } from '../protocol';
-import { Edits } from './edits';
+import { Edits } from './undo-history';
 import type { Pipeline } from './pipeline';
 
 export type CellTags = Omit<Methods['tag_cell']['params'], 'path' | 'notebook'>;

@@ -1,6 +1,6 @@
 /** Katib's experiments in one namespace. Kubernetes is asked only while they are on show. */
 
-import { notebookParams } from '../notebook';
+import { notebookParams } from '../notebook/content';
 import type { KatibExperiment, KatibSweep, Point } from '../protocol';
 import { messageOf } from '../rpc';
 import type { Pipeline } from './pipeline';

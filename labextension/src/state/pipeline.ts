@@ -4,8 +4,8 @@ import { Notification } from '@jupyterlab/apputils';
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import { Signal } from '@lumino/signaling';
 
-import { hasReferences, shownAt } from '../cells/references';
-import { notebookParams, pipelineText, reveal, unedited } from '../notebook';
+import { hasReferences, shownAt } from '../notebook/includes';
+import { notebookParams, pipelineText, reveal, unedited } from '../notebook/content';
 import type {
   Inspection,
   Methods,
@@ -17,13 +17,13 @@ import type {
   Verdict,
 } from '../protocol';
 import { messageOf, type Rpc } from '../rpc';
-import { Analyser } from './analyser';
-import { Cluster } from './cluster';
+import { Analyser } from './analysis-client';
+import { Cluster } from './kubeflow';
 import { Editor } from './editor';
-import { Insight } from './insight';
+import { Insight } from './run-reports';
 import type { Preferences } from './preferences';
-import { Runner } from './runner';
-import { Standing } from './standing';
+import { Runner } from './runs';
+import { Standing } from './run-freshness';
 import { Sweeps } from './sweeps';
 
 /** Nothing tells of a referenced file that another program has saved. */

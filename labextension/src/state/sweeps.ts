@@ -4,7 +4,7 @@ import type { Point, SweepRecord, SweepState, Table, Trial } from '../protocol';
 import { ConnectionLost, messageOf } from '../rpc';
 import { Katib } from './katib';
 import type { Pipeline } from './pipeline';
-import { Search } from './search';
+import { Search } from './search-settings';
 
 const RETRY_MS = 2000;
 /** Each answer is the whole record, and quick trials change it many times a second. */

@@ -3,12 +3,12 @@
 import { PathExt } from '@jupyterlab/coreutils';
 import React from 'react';
 
-import { Details } from './details';
-import type { PageProps } from './layout';
+import { Details } from './steps/details';
+import type { PageProps } from '../ui/components';
 import { Messages } from './messages';
-import { Actions, RunSummary } from './run';
+import { Actions, RunSummary } from './runs/summary';
 import { NoSteps } from './sidebar';
-import { LazyGraph, Legend } from './steps';
+import { LazyGraph, Legend } from './steps/steps';
 
 export function GraphPage(props: PageProps) {
   const { pipeline, analysis } = props;

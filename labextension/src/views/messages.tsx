@@ -4,9 +4,9 @@ import React from 'react';
 
 import type { Preview, Verdict } from '../protocol';
 import type { Message, Pipeline } from '../state/pipeline';
-import { Banner, CommandButton, type PageProps, PlaceLink } from './layout';
-import { PackageContents, Submitted } from './package';
-import { duration } from './status';
+import { Banner, CommandButton, type PageProps, PlaceLink } from '../ui/components';
+import { PackageContents, Submitted } from './kubeflow/package';
+import { duration } from '../ui/status';
 
 export function Messages(props: PageProps) {
   const { pipeline } = props;

@@ -1,7 +1,7 @@
 import React from 'react';
 
 import type { Diagnostic } from '../protocol';
-import { type PageProps, PlaceLink, Section } from './layout';
+import { type PageProps, PlaceLink, Section } from '../ui/components';
 
 const WORST_FIRST: Diagnostic['severity'][] = ['error', 'warning', 'note'];
 

@@ -3,17 +3,17 @@
 import { PathExt } from '@jupyterlab/coreutils';
 import React, { useEffect, useId, useState } from 'react';
 
-import { SweepsTab } from '../sweeps/pages';
-import { ClusterPage } from './cluster';
-import { History } from './history';
-import { CommandButton, type PageProps, Placeholder } from './layout';
+import { SweepsTab } from './sweeps/tab';
+import { ClusterPage } from './kubeflow/tab';
+import { History } from './runs/tab';
+import { CommandButton, type PageProps, Placeholder } from '../ui/components';
 import { Messages } from './messages';
-import { Metrics } from './metrics';
-import { RunOptions } from './options';
+import { Metrics } from './runs/metrics';
+import { RunOptions } from './runs/options';
 import { Problems } from './problems';
-import { Actions, RunSummary } from './run';
-import { Settings } from './settings';
-import { Steps } from './steps';
+import { Actions, RunSummary } from './runs/summary';
+import { Settings } from './settings/tab';
+import { Steps } from './steps/steps';
 
 const TABS = ['Pipeline', 'Runs', 'Sweeps', 'Kubeflow', 'Settings'] as const;
 

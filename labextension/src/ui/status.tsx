@@ -1,0 +1,69 @@
+/** How a run or a step stands. Each status has a shape and a word, so colour is never the only signal. */
+
+import type { NotebookPanel } from '@jupyterlab/notebook';
+import React from 'react';
+
+import type { Failure } from '../protocol';
+import type { Standing, Status } from '../state/run-freshness';
+import { PlaceLink } from './components';
+
+const MARKS: Record<Status, string> = {
+  waiting: 'M5 8h.01M8 8h.01M11 8h.01',
+  running: 'M8 1.5A6.5 6.5 0 0 1 14.5 8',
+  succeeded: 'm5 8.2 2 2 4-4.2',
+  cached: 'm4.8 5.6 2.3 2.4-2.3 2.4m3.8-4.8L10.9 8l-2.3 2.4',
+  failed: 'm5.6 5.6 4.8 4.8m0-4.8-4.8 4.8',
+  skipped: 'M5 8h6',
+  cancelled: 'M6.2 6.2h3.6v3.6H6.2z',
+  edited: 'm5.3 10.7.5-2 3.4-3.4 1.5 1.5-3.4 3.4z',
+  broken: 'M8 4.8v3.7M8 11.2h.01',
+};
+
+export function StatusIcon({ status }: { status: Status | undefined }) {
+  return (
+    <svg className="kale-StatusIcon" data-status={status} viewBox="0 0 16 16" aria-hidden="true">
+      <StatusMark status={status} />
+    </svg>
+  );
+}
+
+export function StatusMark({ status }: { status: Status | undefined }) {
+  return (
+    <>
+      <circle cx="8" cy="8" r="6.5" />
+      {status && <path d={MARKS[status]} />}
+    </>
+  );
+}
+
+export function outcome(standing: Standing, step: string): string {
+  const words: Partial<Record<Status, string>> = {
+    succeeded: `done, ${duration(standing.record(step)?.seconds ?? 0)}`,
+    broken: 'has errors',
+    edited: 'edited since the run',
+  };
+  const status = standing.status(step);
+  return status ? (words[status] ?? status) : '';
+}
+
+export function duration(seconds: number): string {
+  const whole = Math.round(seconds);
+  return whole < 60 ? `${seconds.toFixed(1)} s` : `${Math.floor(whole / 60)} min ${whole % 60} s`;
+}
+
+export function FailureView({ failure, panel }: { failure: Failure; panel: NotebookPanel }) {
+  return (
+    <div className="kale-Failure">
+      <p>{failure.message}</p>
+      <PlaceLink panel={panel} cell={failure.cell} line={failure.line} />
+      {failure.traceback && (
+        <details className="kale-Disclosure">
+          <summary>Traceback</summary>
+          <pre className="kale-Text" tabIndex={0}>
+            {failure.traceback}
+          </pre>
+        </details>
+      )}
+    </div>
+  );
+}

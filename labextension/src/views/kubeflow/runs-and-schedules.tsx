@@ -1,0 +1,144 @@
+/** The runs and the schedules of the notebook's experiment. */
+
+import { Dialog, showDialog } from '@jupyterlab/apputils';
+import { Time } from '@jupyterlab/coreutils';
+import React from 'react';
+
+import type { ClusterRun, Schedule } from '../../protocol';
+import type { Pipeline } from '../../state/pipeline';
+import type { Status } from '../../state/run-freshness';
+import { RemoveButton } from '../../ui/fields';
+import { Section } from '../../ui/components';
+import { metricText } from '../runs/metrics';
+import { spell } from '../runs/options';
+import { OutLink } from './package';
+import { duration, StatusIcon } from '../../ui/status';
+
+const STATUSES = new Map<string, Status>([
+  ['RUNNING', 'running'],
+  ['CANCELING', 'running'],
+  ['SUCCEEDED', 'succeeded'],
+  ['SKIPPED', 'skipped'],
+  ['FAILED', 'failed'],
+  ['CANCELED', 'cancelled'],
+]);
+const UNITS = [
+  [86_400, 'd'],
+  [3600, 'h'],
+  [60, 'min'],
+] as const;
+
+export function ClusterRuns({ pipeline, experiment }: { pipeline: Pipeline; experiment: string }) {
+  const { cluster } = pipeline;
+  const { runs, shown } = cluster;
+  return (
+    <Section title="Runs on Kubeflow" count={runs.length}>
+      {!runs.length && <p className="kale-Hint">None in the experiment {experiment}.</p>}
+      <ul className="kale-Remote">
+        {runs.map(run => (
+          <li key={run.id} data-cluster-run={run.id}>
+            <button
+              className="kale-Remote-head"
+              aria-expanded={run.id === shown?.id}
+              title={run.name}
+              onClick={() => void cluster.show(run.id)}
+            >
+              <StatusIcon status={STATUSES.get(run.status) ?? 'waiting'} />
+              <span className="kale-Remote-name">{run.name}</span>
+              <span className="kale-mod-quiet">{run.status.toLowerCase()}</span>
+            </button>
+            <p className="kale-Remote-facts kale-mod-quiet">{factsOf(run)}</p>
+            {run.id === shown?.id && <RunDetails run={shown} onCancel={() => void cluster.cancel(run.id)} />}
+          </li>
+        ))}
+      </ul>
+    </Section>
+  );
+}
+
+function factsOf(run: ClusterRun): string {
+  const facts = [
+    run.created && Time.format(new Date(run.created)),
+    run.seconds !== null && duration(run.seconds),
+    ...Object.entries(run.parameters).map(([name, value]) => `${name}=${spell(value)}`),
+  ];
+  return facts.filter(Boolean).join(' · ');
+}
+
+function RunDetails({ run, onCancel }: { run: ClusterRun; onCancel: () => void }) {
+  return (
+    <div className="kale-Remote-details">
+      {run.error && <p className="kale-Failure">{run.error}</p>}
+      <dl className="kale-Metrics">
+        {Object.keys(run.metrics).map(name => (
+          <div key={name} data-metric={name}>
+            <dt>{name}</dt>
+            <dd className="kale-Number">{metricText(run, name)}</dd>
+          </div>
+        ))}
+      </dl>
+      {run.metrics_problem && (
+        <p className="kale-mod-quiet">Metrics are in Kubeflow. {run.metrics_problem}</p>
+      )}
+      <div className="kale-Row">
+        <OutLink href={run.link}>Open in Kubeflow</OutLink>
+        {!run.finished && run.status !== 'CANCELING' && (
+          <button className="kale-Link kale-mod-end" onClick={onCancel}>
+            Cancel run
+          </button>
+        )}
+      </div>
+    </div>
+  );
+}
+
+function whenOf({ cron, every }: Schedule): string {
+  if (!every) {
+    return `cron ${cron ?? ''}`;
+  }
+  const [size, unit] = UNITS.find(([seconds]) => every % seconds === 0) ?? [1, 's'];
+  return `every ${every / size} ${unit}`;
+}
+
+export function Schedules({ pipeline: { cluster } }: { pipeline: Pipeline }) {
+  const remove = async ({ id, name }: Schedule) => {
+    const { button } = await showDialog({
+      title: 'Delete the schedule?',
+      body: `${name} will be deleted on the server.`,
+      buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: 'Delete' })],
+    });
+    if (button.accept) {
+      await cluster.changeSchedule(id, 'delete');
+    }
+  };
+  return (
+    cluster.schedules.length > 0 && (
+      <Section title="Schedules" count={cluster.schedules.length}>
+        <ul className="kale-Remote">
+          {cluster.schedules.map(schedule => (
+            <li key={schedule.id} data-schedule={schedule.id}>
+              <div className="kale-Remote-head">
+                <span className="kale-Remote-name" title={schedule.name}>
+                  <OutLink href={schedule.link}>{schedule.name}</OutLink>
+                </span>
+                <RemoveButton label="Delete the schedule" onClick={() => void remove(schedule)} />
+              </div>
+              <div className="kale-Remote-head kale-mod-quiet">
+                {whenOf(schedule)}
+                {!schedule.enabled && ', disabled'}
+                <button
+                  className="kale-Link kale-mod-end"
+                  onClick={() =>
+                    void cluster.changeSchedule(schedule.id, schedule.enabled ? 'disable' : 'enable')
+                  }
+                >
+                  {schedule.enabled ? 'Disable' : 'Enable'}
+                </button>
+              </div>
+            </li>
+          ))}
+        </ul>
+      </Section>
+    )
+  );
+}

@@ -1,0 +1,138 @@
+/** The buttons that start and stop a run, and how the run on show stands. */
+
+import { Time } from '@jupyterlab/coreutils';
+import { runIcon } from '@jupyterlab/ui-components';
+import React from 'react';
+
+import type { RunRecord } from '../../protocol';
+import type { Pipeline } from '../../state/pipeline';
+import { RunDiagnosis } from './diagnosis';
+import { CommandButton, type PageProps } from '../../ui/components';
+import { duration, FailureView, StatusIcon } from '../../ui/status';
+
+export function Actions({ pipeline: { runner, pending } }: { pipeline: Pipeline }) {
+  return (
+    <div className="kale-Actions">
+      {/* One button, so that the focus stays on it when a run starts or ends. */}
+      <CommandButton
+        command={runner.running ? 'cancel' : 'run'}
+        look={runner.running ? 'warn' : 'primary'}
+        title={runner.running ? 'Stop the run' : 'Run the steps that have changed, unsaved edits included'}
+      >
+        {runner.running ? <StopMark /> : <runIcon.react tag="span" />}
+        {runner.running ? 'Cancel' : 'Run'}
+      </CommandButton>
+      <CommandButton
+        command="verify"
+        title="Run the notebook in a fresh kernel and as a pipeline, and compare"
+      >
+        {pending.has('verify') ? 'Verifying…' : 'Verify'}
+      </CommandButton>
+      <CommandButton command="compile" title="Write a Kubeflow Pipelines package, and open its script">
+        {pending.has('compile') ? 'Compiling…' : 'Compile'}
+      </CommandButton>
+    </div>
+  );
+}
+
+/** JupyterLab's own has a filled background in some versions. */
+function StopMark() {
+  return (
+    <svg width="16" height="16" aria-hidden="true">
+      <rect x="4" y="4" width="8" height="8" fill="currentcolor" />
+    </svg>
+  );
+}
+
+function headline(run: RunRecord): string {
+  if (run.status !== 'running') {
+    return `Run ${run.status} ${run.status === 'succeeded' ? 'in' : 'after'} ${duration(run.seconds)}`;
+  }
+  return run.queued ? 'Queued' : `Running: ${doneIn(run)} of ${run.steps.length} steps done`;
+}
+
+function doneIn(run: RunRecord): number {
+  return run.steps.filter(step => step.status !== 'waiting' && step.status !== 'running').length;
+}
+
+export function startOf(run: { started: string }): string {
+  const started = new Date(run.started);
+  const isToday = started.toDateString() === new Date().toDateString();
+  return isToday ? started.toLocaleTimeString() : Time.format(started);
+}
+
+export function RunSummary(page: PageProps) {
+  const { pipeline, standing } = page;
+  const { run, history } = pipeline.runner;
+  if (!run) {
+    return null;
+  }
+  const cached = run.steps.filter(step => step.status === 'cached').length;
+  const expected =
+    run.status === 'running' && run.estimate && !run.estimate.untimed.length ? run.estimate.seconds : 0;
+  const facts = [
+    startOf(run),
+    standing.anyEdited && 'edited since',
+    run.engine !== 'local' && `on ${run.engine}`,
+    cached > 0 && `${cached} of ${run.steps.length} cached`,
+    run.queued_seconds >= 1 && `queued for ${duration(run.queued_seconds)}`,
+    expected >= 1 && `about ${duration(expected)}`,
+  ];
+  // A broken import fails every first step alike.
+  const failed = new Map(
+    [...run.setup, ...run.steps]
+      .reverse()
+      .filter(step => step.error)
+      .map(step => [JSON.stringify(step.error), step]),
+  );
+  return (
+    <div className="kale-Run" data-run={run.id} data-status={run.status}>
+      <div className="kale-Run-head" role="status">
+        <StatusIcon status={standing.anyEdited && run.status === 'succeeded' ? 'edited' : run.status} />
+        <strong>{headline(run)}</strong>
+        {run.status !== 'running' && (
+          <span className="kale-mod-end">
+            <CommandButton
+              command="report"
+              look="link"
+              title="The run's timeline, slow statements, lineage and outputs"
+            >
+              Report
+            </CommandButton>
+          </span>
+        )}
+      </div>
+      <p className="kale-mod-quiet">{facts.filter(Boolean).join(' · ')}</p>
+      {run.status === 'running' && (
+        <progress aria-label="Steps done" value={doneIn(run)} max={run.steps.length} />
+      )}
+      {run !== history[0] && (
+        <p>
+          {run.trial ? `This is ${run.trial} of a sweep.` : 'This is an earlier run.'}{' '}
+          <button className="kale-Link" onClick={() => pipeline.runner.show(null)}>
+            {history.length ? 'Show the latest' : 'Close it'}
+          </button>
+        </p>
+      )}
+      {run.error && <FailureView failure={run.error} panel={pipeline.panel} />}
+      {[...failed.values()]
+        .reverse()
+        .map(
+          ({ name, error }) =>
+            error && (
+              <FailureView
+                key={name}
+                failure={{ ...standing.placed(error), message: `${name}: ${error.message}` }}
+                panel={pipeline.panel}
+              />
+            ),
+        )}
+      <RunDiagnosis {...page} />
+      {run.notices.map((notice, index) => (
+        <p key={index} className="kale-Run-notice">
+          {notice}
+        </p>
+      ))}
+    </div>
+  );
+}
