@@ -12,7 +12,7 @@ export default typescript.config(
         'error',
         {
           selector: 'Identifier[name="innerHTML"], JSXIdentifier[name="dangerouslySetInnerHTML"]',
-          message: "A user's text stays text.",
+          message: "Do not insert HTML: a user's text must stay text.",
         },
       ],
     },

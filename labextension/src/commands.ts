@@ -1,14 +1,17 @@
-/** All that the sidebar can do is a command, for the palette, the toolbar, menus and shortcuts. */
+/**
+ * The `kale:` commands. All that the sidebar can do is a command, for the palette, the toolbar, menus and
+ * shortcuts.
+ */
 
 import type { JupyterFrontEnd } from '@jupyterlab/application';
 import type { ICommandPalette } from '@jupyterlab/apputils';
 import type { LabIcon } from '@jupyterlab/ui-components';
 
-import { kaleIcon, runPipelineIcon } from './ui/icons';
 import { loadIntoKernel } from './load-into-kernel';
-import type { MainViews } from './widgets/main-area';
+import type { PipelineTracker } from './pipeline-tracker';
 import type { Pipeline } from './state/pipeline';
-import type { Pipelines } from './pipeline-tracker';
+import { kaleIcon, runPipelineIcon } from './ui/icons';
+import type { MainArea } from './widgets/main-area';
 
 interface Arguments {
   step?: string;
@@ -17,22 +20,23 @@ interface Arguments {
   every?: string;
 }
 
+/** A command that acts on the current notebook's pipeline. */
 interface Command {
   label: string;
   icon?: LabIcon;
   isEnabled?: (pipeline: Pipeline, args: Arguments) => boolean;
   execute: (pipeline: Pipeline, args: Arguments) => unknown;
-  /** It has nothing to show in the sidebar. */
-  quiet?: boolean;
-  /** What comes of it is seen among the sweeps. */
-  ofSweeps?: boolean;
+  /** Whether the command leaves the sidebar closed, as it has nothing to show there. */
+  skipsSidebar?: boolean;
+  /** Whether its result is shown on the sweeps page rather than beside the graph. */
+  isAboutSweeps?: boolean;
 }
 
 export function addCommands(
   app: JupyterFrontEnd,
   palette: ICommandPalette | null,
-  pipelines: Pipelines,
-  views: MainViews,
+  pipelines: PipelineTracker,
+  mainArea: MainArea,
   showSidebar: () => void,
 ): void {
   // A context menu is for the cell under the pointer, which need not be the active one.
@@ -72,80 +76,80 @@ export function addCommands(
     compile: {
       label: 'Compile Pipeline',
       isEnabled: pipeline => pipeline.can('compile'),
-      execute: pipeline => pipeline.compile(result => views.openPackage(result)),
+      execute: pipeline => pipeline.compile(result => mainArea.openPackage(result)),
     },
     report: {
       label: "Open Run's Report",
-      isEnabled: ({ runner: { run }, pending }) =>
-        !!run && run.status !== 'running' && !pending.has('report'),
-      execute: pipeline => pipeline.report((run, page) => views.openReport(run, page)),
+      isEnabled: ({ runs: { run }, feedback }) =>
+        !!run && run.status !== 'running' && !feedback.pending.has('report'),
+      execute: pipeline => pipeline.report((run, page) => mainArea.openReport(run, page)),
     },
     upload: {
       label: 'Upload Pipeline to Kubeflow',
       isEnabled: pipeline => pipeline.can('submit'),
-      execute: pipeline => pipeline.cluster.submit({ run: false }),
+      execute: pipeline => pipeline.kubeflow.submit({ run: false }),
     },
     submit: {
       label: 'Run Pipeline on Kubeflow',
       isEnabled: pipeline => pipeline.can('submit'),
-      execute: (pipeline, { cron, every }) => pipeline.cluster.submit({ cron, every }),
+      execute: (pipeline, { cron, every }) => pipeline.kubeflow.submit({ cron, every }),
     },
     sweep: {
       label: 'Start Sweep',
-      ofSweeps: true,
+      isAboutSweeps: true,
       isEnabled: pipeline => canSweep(pipeline) && pipeline.sweeps.search.spaces.length > 0,
       execute: ({ sweeps }) => sweeps.start(),
     },
     'cancel-sweep': {
       label: 'Cancel Sweep',
-      ofSweeps: true,
+      isAboutSweeps: true,
       isEnabled: ({ sweeps }) => !!sweeps.running,
       execute: ({ sweeps }) => sweeps.cancel(),
     },
     'resume-sweep': {
       label: 'Resume Sweep',
-      ofSweeps: true,
+      isAboutSweeps: true,
       isEnabled: pipeline =>
         canSweep(pipeline) && !!pipeline.sweeps.results && !pipeline.sweeps.katib.results,
       execute: ({ sweeps }) => sweeps.start(sweeps.results?.sweep),
     },
     'use-best': {
       label: "Use Sweep's Best Parameters",
-      ofSweeps: true,
+      isAboutSweeps: true,
       isEnabled: ({ sweeps }) => !!sweeps.results?.sweep.best,
       execute: ({ sweeps: { results }, editor }) => {
         const best = results?.sweep.trials.find(({ name }) => name === results.sweep.best);
-        return results && best && editor.adopt(results.sweep, best);
+        return results && best && editor.applyTrialParameters(results.sweep, best);
       },
     },
     'submit-katib': {
       label: 'Start Sweep in Katib',
-      ofSweeps: true,
+      isAboutSweeps: true,
       isEnabled: pipeline => pipeline.can('submit') && pipeline.sweeps.search.spaces.length > 0,
       execute: ({ sweeps }) => sweeps.katib.submit(),
     },
-    suggest: { label: 'Suggest Steps', execute: pipeline => pipeline.analyser.suggest(true) },
+    suggest: { label: 'Suggest Steps', execute: pipeline => pipeline.analysisClient.suggest(true) },
     'edit-tags': {
       label: "Edit Cell's Pipeline Tags",
-      quiet: true,
+      skipsSidebar: true,
       isEnabled: (pipeline, args) => cellOf(pipeline, args)?.type === 'code',
       execute: (pipeline, args) => pipelines.editTags(cellOf(pipeline, args)?.id ?? ''),
     },
     undo: {
       label: 'Undo Pipeline Change',
-      isEnabled: pipeline => pipeline.editor.edits.toUndo !== null,
+      isEnabled: pipeline => pipeline.editor.undoHistory.undoTitle !== null,
       execute: pipeline => pipeline.editor.undo(),
     },
     redo: {
       label: 'Redo Pipeline Change',
-      isEnabled: pipeline => pipeline.editor.edits.toRedo !== null,
+      isEnabled: pipeline => pipeline.editor.undoHistory.redoTitle !== null,
       execute: pipeline => pipeline.editor.redo(),
     },
     'load-into-kernel': {
       label: "Load Step's Variables into Kernel",
-      isEnabled: pipeline => !!pipeline.runner.run && !!pipeline.selectedStep,
+      isEnabled: pipeline => !!pipeline.runs.run && !!pipeline.selectedStep,
       execute: (pipeline, { step = pipeline.selectedStep?.name ?? '' }) =>
-        loadIntoKernel(pipeline, step).catch((error: unknown) => pipeline.refuse(error)),
+        loadIntoKernel(pipeline, step).catch((error: unknown) => pipeline.feedback.showError(error)),
     },
   };
 
@@ -157,16 +161,18 @@ export function addCommands(
   });
   app.commands.addCommand('kale:open-graph', {
     label: 'Open Pipeline Graph',
-    execute: () => views.openGraph(),
+    execute: () => mainArea.openGraph(),
   });
-  app.commands.addCommand('kale:open-sweeps', { label: 'Open Sweeps', execute: () => views.openSweeps() });
+  app.commands.addCommand('kale:open-sweeps', { label: 'Open Sweeps', execute: () => mainArea.openSweeps() });
   const { preferences } = pipelines;
   app.commands.addCommand('kale:mark-slow', {
     label: 'Mark Slow Statements',
     isToggled: () => preferences.values.slowMarks,
     execute: () => preferences.set('slowMarks', !preferences.values.slowMarks),
   });
-  for (const [name, { label, icon, isEnabled, execute, quiet, ofSweeps }] of Object.entries(commands)) {
+  for (const [name, { label, icon, isEnabled, execute, skipsSidebar, isAboutSweeps }] of Object.entries(
+    commands,
+  )) {
     const enabled = (args: Arguments = {}) =>
       !!pipelines.current && (isEnabled?.(pipelines.current, args) ?? true);
     let wasEnabled = enabled();
@@ -174,17 +180,20 @@ export function addCommands(
       label,
       caption: label,
       icon: args => (args.toolbar ? icon : undefined),
-      // A toolbar may be another notebook's than the current one. If it cannot run, the sidebar shows why.
+      // A toolbar button is always enabled, as its notebook may not be the current one. If it cannot run, the
+      // sidebar shows why.
       isEnabled: args => !!args.toolbar || enabled(args),
       execute: args => {
-        if (!quiet && !(ofSweeps ? views.sweepsAreVisible : views.graphIsVisible)) {
+        const isShownInMainArea = isAboutSweeps ? mainArea.sweepsAreVisible : mainArea.graphIsVisible;
+        if (!skipsSidebar && !isShownInMainArea) {
           showSidebar();
         }
         return pipelines.current && enabled(args) ? execute(pipelines.current, args) : undefined;
       },
     });
     pipelines.changed.connect(() => {
-      if (wasEnabled !== (wasEnabled = enabled())) {
+      if (enabled() !== wasEnabled) {
+        wasEnabled = !wasEnabled;
         app.commands.notifyCommandChanged(`kale:${name}`);
       }
     });

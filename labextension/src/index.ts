@@ -1,3 +1,5 @@
+/** The plugin's entry point: it creates the sidebar, the main area's widgets and the commands. */
+
 import { ILayoutRestorer, type JupyterFrontEnd, type JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
 import { IEditorServices } from '@jupyterlab/codeeditor';
@@ -5,13 +7,13 @@ import { INotebookTracker } from '@jupyterlab/notebook';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
 
 import { addCommands } from './commands';
-import { kaleIcon } from './ui/icons';
-import { MainViews } from './widgets/main-area';
+import { PipelineTracker } from './pipeline-tracker';
 import { Rpc } from './rpc';
-import { Pipelines } from './pipeline-tracker';
 import { Preferences } from './state/preferences';
-import { Viewer } from './widgets/pipeline-widget';
+import { kaleIcon } from './ui/icons';
 import { SidebarPage } from './views/sidebar';
+import { MainArea } from './widgets/main-area';
+import { PipelineWidget } from './widgets/pipeline-widget';
 
 const ID = 'kale-ext:sidebar';
 
@@ -24,12 +26,15 @@ function activate(
   settings: ISettingRegistry | null,
 ): void {
   const preferences = new Preferences();
-  void settings?.load(ID).then(stored => preferences.follow(stored));
-  const pipelines = new Pipelines(notebooks, new Rpc(app.serviceManager.serverSettings), preferences, path =>
-    app.commands.execute('docmanager:open', { path }),
+  void settings?.load(ID).then(loaded => preferences.follow(loaded));
+  const pipelines = new PipelineTracker(
+    notebooks,
+    new Rpc(app.serviceManager.serverSettings),
+    preferences,
+    path => app.commands.execute('docmanager:open', { path }),
   );
 
-  const sidebar = new Viewer(pipelines, app.commands, SidebarPage, 'Kale');
+  const sidebar = new PipelineWidget(pipelines, app.commands, SidebarPage, 'Kale');
   sidebar.id = 'kale-sidebar';
   sidebar.title.icon = kaleIcon;
   sidebar.title.caption = 'Kale';
@@ -37,10 +42,16 @@ function activate(
   app.shell.add(sidebar, 'left', { rank: 450 });
   restorer?.add(sidebar, sidebar.id);
 
-  const views = new MainViews(app, pipelines, editors);
-  addCommands(app, palette, pipelines, views, () => sidebar.isVisible || app.shell.activateById(sidebar.id));
-  void restorer?.restore(views.graphs, { command: 'kale:open-graph', name: () => 'graph' });
-  void restorer?.restore(views.sweeps, { command: 'kale:open-sweeps', name: () => 'sweeps' });
+  const mainArea = new MainArea(app, pipelines, editors);
+  addCommands(
+    app,
+    palette,
+    pipelines,
+    mainArea,
+    () => sidebar.isVisible || app.shell.activateById(sidebar.id),
+  );
+  void restorer?.restore(mainArea.graphs, { command: 'kale:open-graph', name: () => 'graph' });
+  void restorer?.restore(mainArea.sweeps, { command: 'kale:open-sweeps', name: () => 'sweeps' });
 }
 
 const plugin: JupyterFrontEndPlugin<void> = {

@@ -1,69 +1,71 @@
-/** The pipelines of the open notebooks: which is the current one, and which follow their edits. */
+/** Tracks the pipelines of the open notebooks: which is the current one, and whether it follows its edits. */
 
 import type { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { Signal } from '@lumino/signaling';
 import type { Widget } from '@lumino/widgets';
 
-import { CellLabels, type Opener } from './cells/labels';
-import { CellTimes } from './cells/slow-marks';
+import { CellLabels, type OpenFile } from './cells/labels';
+import { SlowMarks } from './cells/slow-marks';
 import { hasStepTags } from './notebook/content';
 import type { Rpc } from './rpc';
 import { Pipeline } from './state/pipeline';
 import type { Preferences } from './state/preferences';
 
-interface Known {
+interface TrackedNotebook {
   pipeline: Pipeline;
   labels: CellLabels;
-  times: CellTimes;
+  marks: SlowMarks;
 }
 
-export class Pipelines {
-  /** Another notebook became the current one, or the current one's pipeline changed. */
+export class PipelineTracker {
+  /** Emitted when another notebook becomes the current one, or the current one's pipeline changes. */
   readonly changed = new Signal<this, void>(this);
   current: Pipeline | null = null;
 
-  private readonly known = new WeakMap<NotebookPanel, Known>();
-  private readonly viewers = new Set<Widget>();
-  private wanted = false;
+  private readonly tracked = new WeakMap<NotebookPanel, TrackedNotebook>();
+  private readonly visibleWidgets = new Set<Widget>();
+  /** Whether the user has opened a tag form in the current notebook, which needs the cell labels. */
+  private labelsRequested = false;
 
   constructor(
     private readonly notebooks: INotebookTracker,
     private readonly rpc: Rpc,
     readonly preferences: Preferences,
-    private readonly open: Opener,
+    private readonly open: OpenFile,
   ) {
     notebooks.currentChanged.connect(() => this.followNotebook());
     preferences.changed.connect(() => this.update());
     this.followNotebook();
   }
 
-  /** For a widget that shows the current pipeline. */
-  setShown(viewer: Widget, shown: boolean): void {
+  /** Record whether a widget that shows the current pipeline is visible. */
+  setShown(widget: Widget, shown: boolean): void {
     if (shown) {
-      this.viewers.add(viewer);
+      this.visibleWidgets.add(widget);
     } else {
-      this.viewers.delete(viewer);
+      this.visibleWidgets.delete(widget);
     }
     this.update();
   }
 
+  /** Open the tag form in a cell of the current notebook. */
   editTags(cell: string): void {
-    this.wanted = true;
+    this.labelsRequested = true;
     this.update();
     if (this.current) {
-      this.known.get(this.current.panel)?.labels.edit(cell);
+      this.tracked.get(this.current.panel)?.labels.edit(cell);
     }
   }
 
   private followNotebook(): void {
     const panel = this.notebooks.currentWidget;
-    this.current?.changed.disconnect(this.announce);
-    this.current?.setAwake(false);
+    this.current?.changed.disconnect(this.notifyChanged);
+    this.current?.setWatched(false);
     this.current = panel && !panel.isDisposed ? this.pipelineOf(panel) : null;
-    this.current?.changed.connect(this.announce);
-    this.wanted = false;
-    this.announce();
-    // Not before the notebook is on the screen, so that it opens no slower.
+    this.current?.changed.connect(this.notifyChanged);
+    this.labelsRequested = false;
+    this.notifyChanged();
+    // The pipeline is not watched until the notebook is on the screen, so that it opens no slower.
     void panel?.revealed.then(() => this.update());
     this.update();
   }
@@ -72,25 +74,25 @@ export class Pipelines {
     const pipeline = this.current;
     if (pipeline && !pipeline.panel.isDisposed && pipeline.panel.isRevealed) {
       const { cellLabels, slowMarks } = this.preferences.values;
-      const viewed = this.viewers.size > 0;
-      const labelled = this.wanted || (cellLabels === 'tagged' && hasStepTags(pipeline.panel));
-      this.known.get(pipeline.panel)?.labels.setShown(labelled || (viewed && cellLabels !== 'never'));
-      this.known.get(pipeline.panel)?.times.setShown(slowMarks && (viewed || labelled));
-      pipeline.viewed = viewed;
-      pipeline.setAwake(viewed || labelled);
+      const viewed = this.visibleWidgets.size > 0;
+      const labelled = this.labelsRequested || (cellLabels === 'tagged' && hasStepTags(pipeline.panel));
+      this.tracked.get(pipeline.panel)?.labels.setShown(labelled || (viewed && cellLabels !== 'never'));
+      this.tracked.get(pipeline.panel)?.marks.setShown(slowMarks && (viewed || labelled));
+      pipeline.feedback.isVisible = viewed;
+      pipeline.setWatched(viewed || labelled);
     }
-    this.announce();
+    this.notifyChanged();
   }
 
   private pipelineOf(panel: NotebookPanel): Pipeline {
-    let known = this.known.get(panel);
-    if (!known) {
+    let tracked = this.tracked.get(panel);
+    if (!tracked) {
       const pipeline = new Pipeline(panel, this.rpc, this.preferences);
-      known = { pipeline, labels: new CellLabels(pipeline, this.open), times: new CellTimes(pipeline) };
-      this.known.set(panel, known);
+      tracked = { pipeline, labels: new CellLabels(pipeline, this.open), marks: new SlowMarks(pipeline) };
+      this.tracked.set(panel, tracked);
     }
-    return known.pipeline;
+    return tracked.pipeline;
   }
 
-  private readonly announce = (): void => this.changed.emit();
+  private readonly notifyChanged = (): void => this.changed.emit();
 }

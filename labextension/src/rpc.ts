@@ -10,23 +10,24 @@ interface Reply<Result> {
   error?: { code: number; message: string };
 }
 
-/** No answer came, so the same call may work later. */
+/** No reply came, so the same call may work later. */
 export class ConnectionLost extends Error {}
 
-/** The server is there, but not our part of it. */
+/** The Jupyter server runs, but without Kale's server extension. */
 export class ExtensionMissing extends Error {}
 
-/** The file is no Python notebook. */
+/** The file is not a Python notebook. */
 export class UnreadableNotebook extends Error {}
 
 const UNREADABLE_NOTEBOOK = -32003;
 
+/** A JSON-RPC client for the methods in protocol.ts. */
 export class Rpc {
   private lastId = 0;
 
   constructor(private readonly settings: ServerConnection.ISettings) {}
 
-  /** Rejects with an error whose message is written for the user. */
+  /** Call a method. Rejects with an error whose message is written for the user. */
   async call<Name extends keyof Methods>(
     method: Name,
     params: Methods[Name]['params'],
@@ -38,7 +39,8 @@ export class Rpc {
     );
     const reply = (await response.json()) as Reply<Methods[Name]['result']>;
     if (reply.error) {
-      throw new (reply.error.code === UNREADABLE_NOTEBOOK ? UnreadableNotebook : Error)(reply.error.message);
+      const { code, message } = reply.error;
+      throw code === UNREADABLE_NOTEBOOK ? new UnreadableNotebook(message) : new Error(message);
     }
     return reply.result;
   }
@@ -58,7 +60,7 @@ export class Rpc {
       throw new ExtensionMissing("Kale's server extension is not running.");
     }
     const message = `The Jupyter server answered ${response.status} ${response.statusText}.`;
-    // A proxy answers this way for a server that is away.
+    // A proxy replies with 502 or more when the server behind it is down.
     throw response.status >= 502 ? new ConnectionLost(message) : new Error(message);
   }
 }

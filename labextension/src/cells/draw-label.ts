@@ -1,15 +1,21 @@
-/** One cell's label. It is updated in place: a press selects the cell, and a new button would miss the release. */
+/**
+ * Draws one cell's label and problems. They are updated in place: a mouse press selects the cell, and a new
+ * button would miss the release.
+ */
 
 import { h, VirtualDOM } from '@lumino/virtualdom';
 
 import type { CellView, Diagnostic, Failure, Fix } from '../protocol';
 
-export interface Face {
+/** What a label shows. */
+export interface LabelContent {
   text: string;
-  /** Whether the cell starts something, only goes on with it, or would start it if a suggestion were applied. */
+  /**
+   * Whether the cell starts a step or role, continues one, or would start one if a suggestion were applied.
+   */
   mode: 'starts' | 'continues' | 'proposed';
   notes: string[];
-  /** Of the notebook that the cell refers to. */
+  /** The path of the notebook that the cell includes, or ''. */
   path: string;
   colour: string | null;
   selected: boolean;
@@ -17,10 +23,11 @@ export interface Face {
   failure: Failure | null;
 }
 
+/** What the label's buttons do. */
 interface Actions {
   edit: () => void;
   goTo: (cell: string | null, line: number) => void;
-  /** Null unless the cell is in a referenced notebook. */
+  /** The location of a cell of an included notebook, for the user. Null for any other cell. */
   describe: (cell: string | null, line: number | null) => string | null;
   open: (path: string) => void;
   fix: (fix: Fix) => void;
@@ -38,6 +45,7 @@ const ROLES: Record<CellView['role'], string> = {
 };
 const MAX_PROBLEMS = 3;
 
+/** The part of a label's content that comes from the cell's tags. */
 export function describeCell({ role, step, tagged, proposed, prev, options, path }: CellView) {
   const notes = [
     proposed && 'suggested',
@@ -47,45 +55,55 @@ export function describeCell({ role, step, tagged, proposed, prev, options, path
     options?.cache === false && 'not cached',
     !!options?.retries && `retry ${options.retries}`,
   ];
+  const name = role === 'step' && step ? step : ROLES[role];
+  const appliedMode = tagged ? 'starts' : 'continues';
   return {
-    text: role === 'notebook' ? `notebook ${step}` : (role === 'step' && step) || ROLES[role],
+    text: role === 'notebook' ? `notebook ${step}` : name,
     path: role === 'notebook' ? path : '',
-    mode: proposed ? 'proposed' : tagged ? 'starts' : 'continues',
+    mode: proposed ? 'proposed' : appliedMode,
     notes: (role === 'skip' ? [] : notes).filter(note => typeof note === 'string'),
   } as const;
 }
 
-/** Problems go below the editor, so that the line being typed does not move as they come and go. */
-export function drawLabel(node: HTMLElement, below: HTMLElement, face: Face, actions: Actions): void {
+/**
+ * Draw the label in `node`, and the problems in `below`. They go below the editor so that the line being
+ * typed does not move as they come and go.
+ */
+export function drawLabel(
+  node: HTMLElement,
+  below: HTMLElement,
+  content: LabelContent,
+  actions: Actions,
+): void {
   const hasFocus = () => node.contains(document.activeElement) || below.contains(document.activeElement);
   const hadFocus = hasFocus();
   node.classList.add('kale-CellLabel');
-  // On the cell, as its editor's edge takes the colour too.
-  node.parentElement?.style.setProperty('--kale-step', face.colour ?? 'var(--jp-border-color0)');
-  node.dataset.mode = face.mode;
-  node.dataset.selected = String(face.selected);
+  // The colour is set on the cell, because the edge of its editor takes it too.
+  node.parentElement?.style.setProperty('--kale-step', content.colour ?? 'var(--jp-border-color0)');
+  node.dataset.mode = content.mode;
+  node.dataset.selected = String(content.selected);
   const name = h.button(
     {
       className: 'kale-CellLabel-name',
-      title: `${face.text}: click to edit this cell's tags`,
-      'aria-label': `${face.text}${face.mode === 'continues' ? ', continued' : ''}: edit tags`,
+      title: `${content.text}: click to edit this cell's tags`,
+      'aria-label': `${content.text}${content.mode === 'continues' ? ', continued' : ''}: edit tags`,
       onclick: actions.edit,
     },
-    face.text,
+    content.text,
   );
   const head = h.div(
     { className: 'kale-CellLabel-head' },
     name,
-    face.path ? link(face.path, () => actions.open(face.path)) : null,
-    h.span({ className: 'kale-mod-quiet' }, face.notes.join(' · ')),
+    content.path ? link(content.path, () => actions.open(content.path)) : null,
+    h.span({ className: 'kale-mod-quiet' }, content.notes.join(' · ')),
   );
-  const more = face.problems.length - MAX_PROBLEMS;
+  const more = content.problems.length - MAX_PROBLEMS;
   const marks = [
-    ...face.problems
+    ...content.problems
       .slice(0, MAX_PROBLEMS)
-      .map(found => markOf(found.severity, found.severity, found, actions)),
+      .map(problem => renderMark(problem.severity, problem.severity, problem, actions)),
     ...(more > 0 ? [h.div({ className: 'kale-mod-quiet' }, `${more} more in the sidebar`)] : []),
-    ...(face.failure ? [markOf('error', 'run failed', face.failure, actions)] : []),
+    ...(content.failure ? [renderMark('error', 'run failed', content.failure, actions)] : []),
   ];
   VirtualDOM.render(head, node);
   below.classList.add('kale-CellMarks');
@@ -95,9 +113,9 @@ export function drawLabel(node: HTMLElement, below: HTMLElement, face: Face, act
   }
 }
 
-function markOf(tone: string, word: string, found: Diagnostic | Failure, actions: Actions) {
-  const { message, cell, line } = found;
-  const fix = 'fix' in found ? found.fix : null;
+function renderMark(tone: string, word: string, problem: Diagnostic | Failure, actions: Actions) {
+  const { message, cell, line } = problem;
+  const fix = 'fix' in problem ? problem.fix : null;
   const where = actions.describe(cell, line) ?? (line ? `line ${line}` : null);
   return h.div(
     { className: 'kale-Mark', dataset: { tone } },

@@ -1,25 +1,26 @@
-/** The strip above each code cell: its step, its problems, and the way to its tags. */
+/** The label above each code cell, which shows its step and problems and opens its tag form. */
 
 import type { Cell } from '@jupyterlab/cells';
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { PanelLayout, Widget } from '@lumino/widgets';
 
-import { coloursOf } from '../ui/step-colours';
-import { describePlace, reveal } from '../notebook/content';
+import { includedCell, resolveFromNotebook, visibleCellId } from '../notebook/includes';
+import { describeLocation, revealCell } from '../notebook/navigation';
 import type { CellView, Diagnostic } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
-import { TagEditor } from './tag-form';
-import { describeCell, type Face, drawLabel } from './draw-label';
-import { besideNotebook, placeOf, shownAt } from '../notebook/includes';
+import { stepColours } from '../ui/step-colours';
+import { describeCell, drawLabel, type LabelContent } from './draw-label';
 import { oncePerFrame } from './once-per-frame';
+import { TagEditor } from './tag-form';
 
-/** Gives the widget that shows a file. */
-export type Opener = (path: string) => Promise<unknown>;
+/** Opens a file in JupyterLab, and resolves to its widget. */
+export type OpenFile = (path: string) => Promise<unknown>;
 
 interface Label {
   widget: Widget;
   marks: Widget;
-  drawn: string;
+  /** What was last drawn, to skip a drawing that would change nothing. */
+  drawnJson: string;
 }
 
 export class CellLabels {
@@ -27,15 +28,16 @@ export class CellLabels {
   private readonly awaited = new WeakSet<Cell>();
   private shown = false;
   private editor: TagEditor | null = null;
-  private toEdit: string | null = null;
+  private cellToEdit: string | null = null;
 
   constructor(
     private readonly pipeline: Pipeline,
-    private readonly open: Opener,
+    private readonly open: OpenFile,
   ) {
     pipeline.changed.connect(this.schedule);
     pipeline.panel.content.activeCellChanged.connect((notebook, cell) => {
-      // Else a context menu, on closing, would give the focus and so its command to the label's cell.
+      // Move the focus out of another cell's label. Otherwise a context menu, on closing, would give the
+      // focus, and so its command, to that cell.
       const label = document.activeElement?.closest('.kale-CellLabel, .kale-CellMarks, .kale-TagEditor');
       if (cell && label && notebook.node.contains(label) && !cell.node.contains(label)) {
         cell.node.focus({ preventScroll: true });
@@ -50,9 +52,9 @@ export class CellLabels {
     }
   }
 
-  /** The editor opens as soon as the cell has been analysed. */
+  /** Open a cell's tag form, as soon as the cell has been analysed. */
   edit(cell: string): void {
-    this.toEdit = cell;
+    this.cellToEdit = cell;
     this.schedule();
   }
 
@@ -62,16 +64,18 @@ export class CellLabels {
   );
 
   private draw(): void {
-    const { analysis, panel, standing, selectedStep } = this.pipeline;
+    const { analysis, panel, freshness, selectedStep } = this.pipeline;
     const views = new Map(this.shown ? analysis?.cells.map(view => [view.id, view]) : []);
-    const colours = coloursOf(analysis?.steps ?? []);
+    const colours = stepColours(analysis?.steps ?? []);
     const stepOf = new Map(analysis?.steps.flatMap(step => step.cells.map(cell => [cell, step.name])));
     const problems = new Map<string | null, Diagnostic[]>();
-    for (const found of analysis?.diagnostics ?? []) {
-      const cell = shownAt(panel, found.cell);
-      problems.set(cell, [...(problems.get(cell) ?? []), found]);
+    for (const problem of analysis?.diagnostics ?? []) {
+      const cell = visibleCellId(panel, problem.cell);
+      problems.set(cell, [...(problems.get(cell) ?? []), problem]);
     }
-    const failures = new Map(standing?.failures.map(failure => [shownAt(panel, failure.cell), failure]));
+    const failures = new Map(
+      freshness?.failures.map(failure => [visibleCellId(panel, failure.cell), failure]),
+    );
 
     for (const cell of panel.content.widgets) {
       const id = cell.model.id;
@@ -87,7 +91,8 @@ export class CellLabels {
         this.drawOne(cell, view, {
           ...describeCell(view),
           colour: colours.get(step) ?? null,
-          selected: step === selectedStep?.name || shownAt(panel, selectedStep?.cells[0] ?? null) === id,
+          selected:
+            step === selectedStep?.name || visibleCellId(panel, selectedStep?.cells[0] ?? null) === id,
           problems: problems.get(id) ?? [],
           failure: failures.get(id) ?? null,
         });
@@ -95,7 +100,7 @@ export class CellLabels {
     }
   }
 
-  /** JupyterLab builds a cell only when it nears the screen. */
+  /** Draw again once a cell is built, which JupyterLab does only when it nears the screen. */
   private drawWhenReady(cell: Cell): void {
     if (!this.awaited.has(cell)) {
       this.awaited.add(cell);
@@ -103,58 +108,72 @@ export class CellLabels {
     }
   }
 
+  /** Put the cursor on a line of a cell. For an included cell, its notebook is opened first. */
   private async goTo(cell: string, line: number): Promise<void> {
     const { panel } = this.pipeline;
-    const place = placeOf(panel, cell);
+    const place = includedCell(panel, cell);
     if (!place) {
-      return reveal(panel, cell, line);
+      return revealCell(panel, cell, line);
     }
-    const other = await this.open(besideNotebook(panel, place.notebook));
+    const other = await this.open(resolveFromNotebook(panel, place.notebook));
     if (other instanceof NotebookPanel) {
       await Promise.all([other.context.ready, other.revealed]);
-      // By number: a file without cell ids gets new ones each time that it is opened.
-      await reveal(other, other.content.widgets[place.number - 1]?.model.id ?? '', line);
+      // The cell is found by number, because a file without cell ids gets new ones each time that it is
+      // opened.
+      await revealCell(other, other.content.widgets[place.number - 1]?.model.id ?? '', line);
     }
   }
 
-  private drawOne(cell: Cell, view: CellView, face: Face): void {
+  private drawOne(cell: Cell, view: CellView, content: LabelContent): void {
     const layout = cell.layout as PanelLayout;
     let label = this.labels.get(cell);
     if (!label) {
-      this.labels.set(cell, (label = { widget: new Widget(), marks: new Widget(), drawn: '' }));
-      keepFromNotebook(label.widget.node);
-      keepFromNotebook(label.marks.node);
+      label = { widget: new Widget(), marks: new Widget(), drawnJson: '' };
+      this.labels.set(cell, label);
+      stopNotebookEvents(label.widget.node);
+      stopNotebookEvents(label.marks.node);
       layout.insertWidget(0, label.widget);
       const input = layout.widgets.findIndex(widget => widget.hasClass('jp-Cell-inputWrapper'));
       layout.insertWidget(input + 1, label.marks);
     }
     const { pipeline } = this;
-    const places = [...face.problems, face.failure].map(found =>
-      placeOf(pipeline.panel, found?.cell ?? null),
+    const places = [...content.problems, content.failure].map(problem =>
+      includedCell(pipeline.panel, problem?.cell ?? null),
     );
-    if (label.drawn !== (label.drawn = JSON.stringify([face, places]))) {
-      drawLabel(label.widget.node, label.marks.node, face, {
-        edit: () => (this.editor?.parent === cell ? this.editor.dispose() : this.edit(view.id)),
+    const json = JSON.stringify([content, places]);
+    if (json !== label.drawnJson) {
+      label.drawnJson = json;
+      drawLabel(label.widget.node, label.marks.node, content, {
+        edit: () => {
+          if (this.editor?.parent === cell) {
+            this.editor.dispose();
+          } else {
+            this.edit(view.id);
+          }
+        },
         goTo: (at, line) => void this.goTo(at ?? view.id, line),
         describe: (at, line) =>
-          at && placeOf(pipeline.panel, at) ? describePlace(pipeline.panel, at, line) : null,
-        open: path => void this.open(besideNotebook(pipeline.panel, path)),
+          at && includedCell(pipeline.panel, at) ? describeLocation(pipeline.panel, at, line) : null,
+        open: path => void this.open(resolveFromNotebook(pipeline.panel, path)),
         fix: fix => void pipeline.editor.fix(fix),
       });
     }
-    if (this.toEdit === view.id) {
-      this.toEdit = null;
+    if (this.cellToEdit === view.id) {
+      this.cellToEdit = null;
       this.editor?.dispose();
       this.editor = new TagEditor(pipeline, view, () => cell.node.focus({ preventScroll: true }));
-      keepFromNotebook(this.editor.node);
+      stopNotebookEvents(this.editor.node);
       pipeline.panel.content.activeCellIndex = pipeline.panel.content.widgets.indexOf(cell);
       layout.insertWidget(1, this.editor);
     }
   }
 }
 
-/** Else the notebook would take keys for its shortcuts, and a press for the start of a selection. */
-function keepFromNotebook(node: HTMLElement): void {
+/**
+ * Keep a node's events from the notebook, which would take keys for shortcuts, and a press for the start of
+ * a selection.
+ */
+function stopNotebookEvents(node: HTMLElement): void {
   node.dataset.lmSuppressShortcuts = 'true';
   for (const type of ['mousedown', 'dblclick', 'keydown']) {
     node.addEventListener(type, event => event.stopPropagation());

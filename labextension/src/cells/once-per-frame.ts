@@ -1,4 +1,7 @@
-/** Gives a function that has `draw` called at the next frame, once, unless its owner is gone by then. */
+/**
+ * Returns a function that schedules one call of `draw` for the next frame. It is skipped if `owner` is
+ * disposed by then.
+ */
 export function oncePerFrame(owner: () => { isDisposed: boolean }, draw: () => void): () => void {
   let frame = 0;
   return () => {

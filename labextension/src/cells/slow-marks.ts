@@ -1,4 +1,4 @@
-/** Marks the slow statements of the run on show in their cells' editors. */
+/** Marks the slow statements of the shown run in their cells' editors. */
 
 import { StateEffect, StateField } from '@codemirror/state';
 import { Decoration, EditorView } from '@codemirror/view';
@@ -7,39 +7,42 @@ import { CodeMirrorEditor } from '@jupyterlab/codemirror';
 
 import type { Report, Statement } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
-import { duration } from '../ui/status';
+import { formatDuration } from '../ui/format';
 import { oncePerFrame } from './once-per-frame';
 
-const LEAST_SECONDS = 0.1;
-const LEAST_WEIGHT = 0.05;
+// A statement counts as slow if it reaches both of these.
+const MIN_SECONDS = 0.1;
+const MIN_WEIGHT = 0.05;
 
-interface Timed {
+/** The slow statements of one cell. */
+interface CellTiming {
   /** The cell's text when it ran. The marks show only while it is the same. */
   source: string;
   statements: Statement[];
   cached: boolean;
 }
 
-const setTimed = StateEffect.define<Timed | null>();
+const setTiming = StateEffect.define<CellTiming | null>();
 
-const timedField = StateField.define<Timed | null>({
+const timingField = StateField.define<CellTiming | null>({
   create: () => null,
-  update: (timed, { effects }) =>
-    effects.reduce((now, each) => (each.is(setTimed) ? each.value : now), timed),
+  update: (timing, { effects }) =>
+    effects.reduce((now, each) => (each.is(setTiming) ? each.value : now), timing),
   provide: field =>
     EditorView.decorations.compute([field, 'doc'], state => {
-      const [timed, { doc }] = [state.field(field), state];
-      if (timed?.source.length !== doc.length || timed.source !== doc.toString()) {
+      const timing = state.field(field);
+      const { doc } = state;
+      if (timing?.source.length !== doc.length || timing.source !== doc.toString()) {
         return Decoration.none;
       }
       const marks = Array.from({ length: doc.lines }, (_, index) =>
-        markOf(timed, index + 1)?.range(doc.line(index + 1).from),
+        lineDecoration(timing, index + 1)?.range(doc.line(index + 1).from),
       );
       return Decoration.set(marks.filter(mark => !!mark));
     }),
 });
 
-function markOf({ statements, cached }: Timed, line: number): Decoration | undefined {
+function lineDecoration({ statements, cached }: CellTiming, line: number): Decoration | undefined {
   const covering = statements.filter(each => each.line <= line && line <= each.end_line);
   if (!covering.length) {
     return undefined;
@@ -49,17 +52,16 @@ function markOf({ statements, cached }: Timed, line: number): Decoration | undef
   const seconds = covering.reduce((sum, each) => sum + (each.line === line ? each.seconds : 0), 0);
   if (seconds) {
     const unfinished = covering.some(each => !each.finished) ? ', unfinished' : '';
-    attributes['data-kale-time'] = `${duration(seconds)}${unfinished}${cached ? ', cached' : ''}`;
+    attributes['data-kale-time'] = `${formatDuration(seconds)}${unfinished}${cached ? ', cached' : ''}`;
   }
   return Decoration.line({ class: 'kale-SlowLine', attributes });
 }
 
-function slowCells(report: Report | null): Map<string, Timed> {
+/** The timing of each cell that has slow statements, by the id that it had in the run. */
+function slowCells(report: Report | null): Map<string, CellTiming> {
   const cached = new Set(report?.steps.filter(step => step.origin).map(step => step.name));
-  const slow = report?.statements.filter(
-    each => each.seconds >= LEAST_SECONDS && each.weight >= LEAST_WEIGHT,
-  );
-  const cells = new Map<string, Timed>();
+  const slow = report?.statements.filter(each => each.seconds >= MIN_SECONDS && each.weight >= MIN_WEIGHT);
+  const cells = new Map<string, CellTiming>();
   for (const { cell, source, step } of report?.cells ?? []) {
     const statements = slow?.filter(each => each.cell === cell) ?? [];
     if (statements.length) {
@@ -69,11 +71,11 @@ function slowCells(report: Report | null): Map<string, Timed> {
   return cells;
 }
 
-export class CellTimes {
+export class SlowMarks {
   private readonly awaited = new WeakSet<Cell>();
   private shown = false;
   private report: Report | null = null;
-  private slow = new Map<string, Timed>();
+  private slow = new Map<string, CellTiming>();
 
   constructor(private readonly pipeline: Pipeline) {
     pipeline.changed.connect(this.schedule);
@@ -92,16 +94,20 @@ export class CellTimes {
   );
 
   private draw(): void {
-    const { insight, panel, standing } = this.pipeline;
-    if (this.report !== (this.report = this.shown ? insight.report : null)) {
+    const { reports, panel, freshness } = this.pipeline;
+    const report = this.shown ? reports.report : null;
+    if (report !== this.report) {
+      this.report = report;
       this.slow = slowCells(this.report);
     }
-    const wanted = new Map([...this.slow].map(([id, timed]) => [standing?.cellNow(id) ?? id, timed]));
+    const timings = new Map(
+      [...this.slow].map(([id, timing]) => [freshness?.currentCellId(id) ?? id, timing]),
+    );
     for (const cell of panel.content.widgets) {
-      const timed = wanted.get(cell.model.id) ?? null;
+      const timing = timings.get(cell.model.id) ?? null;
       if (cell.editor instanceof CodeMirrorEditor) {
-        show(cell.editor, timed);
-      } else if (timed && !this.awaited.has(cell)) {
+        show(cell.editor, timing);
+      } else if (timing && !this.awaited.has(cell)) {
         // JupyterLab builds a cell only when it nears the screen.
         this.awaited.add(cell);
         void cell.ready.then(this.schedule);
@@ -110,12 +116,13 @@ export class CellTimes {
   }
 }
 
-function show(editor: CodeMirrorEditor, timed: Timed | null): void {
-  const before = editor.state.field(timedField, false);
-  if ((before ?? null) !== timed) {
+/** Set or clear an editor's marks. The extension is added only to an editor that gets marks. */
+function show(editor: CodeMirrorEditor, timing: CellTiming | null): void {
+  const before = editor.state.field(timingField, false);
+  if ((before ?? null) !== timing) {
     if (before === undefined) {
-      editor.injectExtension(timedField);
+      editor.injectExtension(timingField);
     }
-    editor.editor.dispatch({ effects: setTimed.of(timed) });
+    editor.editor.dispatch({ effects: setTiming.of(timing) });
   }
 }

@@ -24,8 +24,17 @@ const KINDS: Record<Kind, string> = {
 const CACHE = { default: 'Automatic', enabled: 'Enabled', disabled: 'Disabled' };
 const RESOURCES = ['cpu', 'memory', 'nvidia.com/gpu', 'disk', 'runtime'];
 
+function cacheChoice(cache: boolean | null): keyof typeof CACHE {
+  if (cache === null) {
+    return 'default';
+  }
+  return cache ? 'enabled' : 'disabled';
+}
+
+/** Whether a cell of this kind has a name and a step's options. */
 const isNamed = (kind: string) => kind === 'step' || kind === 'notebook';
 
+/** The widget that holds the form in a cell. */
 export class TagEditor extends ReactWidget {
   constructor(
     private readonly pipeline: Pipeline,
@@ -34,16 +43,20 @@ export class TagEditor extends ReactWidget {
   ) {
     super();
     this.addClass('kale-TagEditor');
-    this.node.addEventListener('keydown', event => event.key === 'Escape' && this.leave());
+    this.node.addEventListener('keydown', event => {
+      if (event.key === 'Escape') {
+        this.closeForm();
+      }
+    });
   }
 
-  private readonly leave = (): void => {
+  private readonly closeForm = (): void => {
     this.onClosed();
     this.dispose();
   };
 
   protected render(): React.JSX.Element {
-    return <TagForm pipeline={this.pipeline} view={this.view} onDone={this.leave} />;
+    return <TagForm pipeline={this.pipeline} view={this.view} onDone={this.closeForm} />;
   }
 }
 
@@ -58,18 +71,15 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
   const [image, setImage] = useState(options?.image ?? '');
   const [group, setGroup] = useState(options?.group ?? '');
   const [retries, setRetries] = useState(String(options?.retries ?? ''));
-  const stated = options?.cache ?? null;
-  const [cache, setCache] = useState<keyof typeof CACHE>(
-    stated === null ? 'default' : stated ? 'enabled' : 'disabled',
-  );
-  const [refusal, setRefusal] = useState('');
-  const tagsNow = () =>
+  const [cache, setCache] = useState(cacheChoice(options?.cache ?? null));
+  const [saveError, setSaveError] = useState('');
+  const currentTags = () =>
     JSON.stringify(
       Array.from(pipeline.panel.context.model.cells)
         .find(({ id }) => id === view.id)
         ?.getMetadata('tags'),
     );
-  const [tagsAtFirst] = useState(tagsNow);
+  const [initialTags] = useState(currentTags);
 
   const form = useRef<HTMLFormElement>(null);
   useEffect(() => {
@@ -77,7 +87,7 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
     first?.focus({ preventScroll: true });
     form.current?.scrollIntoView({ block: 'nearest' });
   }, []);
-  // A button that removes its row takes the focus with it.
+  // A button that removes its row loses the focus, so the form takes it.
   useEffect(() => {
     if (document.activeElement === document.body) {
       form.current?.focus({ preventScroll: true });
@@ -85,30 +95,33 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
   }, [limits, secrets]);
 
   const cells = pipeline.analysis?.cells ?? [];
+  const position = cells.findIndex(cell => cell.id === view.id);
   const above = cells
-    .slice(
-      0,
-      cells.findIndex(cell => cell.id === view.id),
-    )
-    .flatMap(cell => (isNamed(cell.role) && cell.step) || []);
-  const offered = [...new Set([...view.prev, ...above.reverse()])].filter(step => step !== name);
-  const filled = (rows: string[][]) => rows.filter(row => row.some(text => text.trim()));
-  const save = (tags: Omit<CellTags, 'cell'>) =>
-    tagsNow() !== tagsAtFirst
-      ? setRefusal("The cell's tags have changed since this form was opened. Open it again.")
-      : void pipeline.editor
-          .tag({ cell: view.id, ...tags })
-          .then(onDone, (error: unknown) => setRefusal(messageOf(error)));
+    .slice(0, position)
+    .flatMap(cell => (isNamed(cell.role) && cell.step ? [cell.step] : []));
+  const prevChoices = [...new Set([...view.prev, ...above.reverse()])].filter(step => step !== name);
+  const nonEmpty = (rows: string[][]) => rows.filter(row => row.some(text => text.trim()));
+  const save = (tags: Omit<CellTags, 'cell'>) => {
+    if (currentTags() !== initialTags) {
+      setSaveError("The cell's tags have changed since this form was opened. Open it again.");
+      return;
+    }
+    pipeline.editor
+      .tag({ cell: view.id, ...tags })
+      .then(onDone, (error: unknown) => setSaveError(messageOf(error)));
+  };
   const submit = (event: React.FormEvent) => {
     event.preventDefault();
-    const settings = { image, group, cache: cache === 'default' ? null : cache === 'enabled' };
-    const lists = { prev, limits: filled(limits), secrets: filled(secrets) };
     save({
       kind,
       name,
       notebook_path: path,
-      ...settings,
-      ...lists,
+      image,
+      group,
+      cache: cache === 'default' ? null : cache === 'enabled',
+      prev,
+      limits: nonEmpty(limits),
+      secrets: nonEmpty(secrets),
       retries: retries ? Number(retries) : null,
     });
   };
@@ -156,7 +169,7 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
           <fieldset className="kale-Rows">
             <legend>Runs after (data flow is found without this)</legend>
             <div className="kale-Row kale-Scrolling">
-              {offered.map(step => (
+              {prevChoices.map(step => (
                 <label key={step} className="kale-Check">
                   <input
                     type="checkbox"
@@ -168,29 +181,29 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellVie
                   {step}
                 </label>
               ))}
-              {!offered.length && <span className="kale-mod-quiet">No step is above this one.</span>}
+              {!prevChoices.length && <span className="kale-mod-quiet">No step is above this one.</span>}
             </div>
           </fieldset>
           <Rows
-            what="limit"
+            noun="limit"
             columns={['Resource', 'Amount']}
-            hints={['memory', '4Gi']}
-            offers={RESOURCES}
+            placeholders={['memory', '4Gi']}
+            suggestions={RESOURCES}
             rows={limits}
             onChange={setLimits}
           />
           <Rows
-            what="secret"
+            noun="secret"
             columns={['Secret', 'Key', 'Variable']}
-            hints={['secret', 'key', 'ENV_NAME']}
+            placeholders={['secret', 'key', 'ENV_NAME']}
             rows={secrets}
             onChange={setSecrets}
           />
         </>
       )}
-      {refusal && (
+      {saveError && (
         <p className="kale-Failure" role="alert">
-          {refusal}
+          {saveError}
         </p>
       )}
       <div className="kale-Row">

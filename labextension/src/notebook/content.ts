@@ -1,13 +1,16 @@
-/** Reading an open notebook, and finding places in it. */
+/** Reading an open notebook, with its unsaved edits, for requests to the server. */
 
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
-import { placeOf, shownAt } from './includes';
-
+/** The key of the pipeline's settings in the notebook's metadata. */
 export const SETTINGS_KEY = 'kubeflow_notebook';
+/** The key of the included notebook's path in the metadata of a `notebook:` cell. */
 export const PATH_KEY = 'notebook_path';
 
-/** The notebook as it stands in the editor. Outputs are left out: they can be huge, and mean nothing to a plan. */
+/**
+ * The notebook's JSON as it is in the editor. Outputs are left out: they can be huge, and mean nothing to a
+ * plan.
+ */
 function unsavedContent(panel: NotebookPanel): Record<string, unknown> {
   const model = panel.context.model;
   const cells = Array.from(model.cells, cell => ({
@@ -21,12 +24,16 @@ function unsavedContent(panel: NotebookPanel): Record<string, unknown> {
   return { nbformat: 4, nbformat_minor: 5, metadata: model.metadata, cells };
 }
 
+/** The RPC parameters that give the server this notebook. */
 export function notebookParams(panel: NotebookPanel): { path: string; notebook: Record<string, unknown> } {
   return { path: panel.context.localPath, notebook: unsavedContent(panel) };
 }
 
-/** All that a pipeline is made from. Running a cell, or a kernel's start, changes other metadata. */
-export function pipelineText({ context: { model } }: NotebookPanel): string {
+/**
+ * A text that changes when the pipeline may have. It leaves out the metadata that running a cell or starting
+ * a kernel changes.
+ */
+export function pipelineFingerprint({ context: { model } }: NotebookPanel): string {
   const cells = Array.from(model.cells, cell => [
     cell.id,
     cell.type,
@@ -37,14 +44,14 @@ export function pipelineText({ context: { model } }: NotebookPanel): string {
   return JSON.stringify([cells, model.getMetadata(SETTINGS_KEY)]);
 }
 
-/** For an answer that holds only for the notebook that was asked about. */
-export async function unedited<Answer>(
+/** Make a request about the notebook, and throw if it was edited before the reply came. */
+export async function requestUnlessEdited<Answer>(
   panel: NotebookPanel,
   ask: (params: ReturnType<typeof notebookParams>) => Promise<Answer>,
 ): Promise<Answer> {
-  const before = pipelineText(panel);
+  const before = pipelineFingerprint(panel);
   const answer = await ask(notebookParams(panel));
-  if (pipelineText(panel) !== before) {
+  if (pipelineFingerprint(panel) !== before) {
     throw new Error('The notebook was edited meanwhile, so the answer no longer holds. Try again.');
   }
   return answer;
@@ -57,40 +64,4 @@ export function hasStepTags(panel: NotebookPanel): boolean {
       .flat()
       .some(tag => /^\s*(step|block|notebook)\s*:\s*\S/i.test(String(tag))),
   );
-}
-
-function indexOfCell(panel: NotebookPanel, cellId: string): number {
-  const id = shownAt(panel, cellId);
-  return panel.content.widgets.findIndex(cell => cell.model.id === id);
-}
-
-/** "Cell 4, line 2", or null if the cell is no longer there. */
-export function describePlace(panel: NotebookPanel, cellId: string, line: number | null): string | null {
-  const index = indexOfCell(panel, cellId);
-  const place = placeOf(panel, cellId);
-  const cell = place ? `${place.notebook}, cell ${place.number}` : `Cell ${index + 1}`;
-  return index < 0 ? null : `${cell}${line === null ? '' : `, line ${line}`}`;
-}
-
-/** Scroll to a cell; with a line, put the cursor there too. */
-export async function reveal(
-  panel: NotebookPanel,
-  cellId: string,
-  line: number | null = null,
-): Promise<void> {
-  const notebook = panel.content;
-  const index = indexOfCell(panel, cellId);
-  const cell = notebook.widgets[index];
-  if (!cell) {
-    return;
-  }
-  notebook.deselectAll();
-  notebook.activeCellIndex = index;
-  await notebook.scrollToItem(index, 'center');
-  if (line !== null && !placeOf(panel, cellId)) {
-    await cell.ready;
-    const lastLine = cell.editor?.lineCount ?? 1;
-    cell.editor?.setCursorPosition({ line: Math.min(line, lastLine) - 1, column: 0 });
-    cell.editor?.focus();
-  }
 }

@@ -1,19 +1,22 @@
-/** Reading settings from a notebook's metadata, where anything may stand. */
+/**
+ * Reading values from a notebook's metadata, which may hold anything. A value of the wrong type reads as
+ * empty.
+ */
 
-export type Stored = Record<string, unknown>;
+export type Metadata = Record<string, unknown>;
 
-export function textOf(value: unknown): string {
+export function asText(value: unknown): string {
   return typeof value === 'string' || typeof value === 'number' ? String(value) : '';
 }
 
-export function recordOf(value: unknown): Stored {
-  return value && typeof value === 'object' ? (value as Stored) : {};
+export function asRecord(value: unknown): Metadata {
+  return value && typeof value === 'object' ? (value as Metadata) : {};
 }
 
-export function listOf(value: unknown): unknown[] {
+export function asList(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
 }
 
-export function recordsOf(value: unknown): Stored[] {
-  return listOf(value).map(recordOf);
+export function asRecords(value: unknown): Metadata[] {
+  return asList(value).map(asRecord);
 }

@@ -1,25 +1,27 @@
-/** Keeps one notebook's analysis in step with its edits. */
+/** Keeps one notebook's analysis up to date, by requesting it from the server after each edit. */
 
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
-import { hasReferences, rememberPlaces } from '../notebook/includes';
 import { notebookParams } from '../notebook/content';
+import { hasIncludes, rememberIncludedCells } from '../notebook/includes';
 import type { Inspection } from '../protocol';
 import { ConnectionLost, type Rpc } from '../rpc';
 
 const TYPING_PAUSE_MS = 100;
 const RETRY_MS = 3000;
 
-export class Analyser {
-  /** The last one that came. It stays while a newer one is awaited, so the view does not flicker. */
+export class AnalysisClient {
+  /** The latest analysis. It stays while a newer one is awaited, so the view does not flicker. */
   analysis: Inspection | null = null;
+  /** The error of the last request, if it failed. */
   failure: Error | null = null;
   /** Whether cells that are in no step are shown with the tags that `split` would give them. */
   suggesting = false;
 
   private timer: number | undefined;
-  private answered = '';
-  private asking = false;
+  /** The parameters, as JSON, of the request that `analysis` answers. */
+  private answeredParams = '';
+  private isRequesting = false;
   private editedMeanwhile = false;
 
   constructor(
@@ -28,12 +30,16 @@ export class Analyser {
     private readonly onChange: () => void,
   ) {}
 
+  /** Turn the preview of suggested steps on or off. */
   suggest(on: boolean): void {
     this.suggesting = on;
     this.schedule(0);
   }
 
-  /** A wait that has begun is not put off, so the graph keeps up with someone who never pauses. */
+  /**
+   * Request an analysis after `delay` milliseconds. A timer that is already running is not restarted, so the
+   * graph keeps up with someone who never stops typing.
+   */
   schedule(delay = TYPING_PAUSE_MS): void {
     if (this.timer === undefined || delay === 0) {
       this.stop();
@@ -44,49 +50,54 @@ export class Analyser {
     }
   }
 
+  /** Cancel the scheduled request. */
   stop(): void {
     window.clearTimeout(this.timer);
     this.timer = undefined;
   }
 
-  /** One request at a time: replies cannot overtake each other, and fast typing queues no work. */
+  /**
+   * Request analyses until one is current. Only one request is sent at a time, so replies cannot overtake
+   * each other, and fast typing queues no work.
+   */
   private async refresh(): Promise<void> {
-    if (this.asking) {
+    if (this.isRequesting) {
       this.editedMeanwhile = true;
       return;
     }
-    this.asking = true;
+    this.isRequesting = true;
     await this.panel.context.ready;
     do {
       this.editedMeanwhile = false;
-      await this.ask();
+      await this.request();
     } while (this.editedMeanwhile);
-    this.asking = false;
+    this.isRequesting = false;
   }
 
-  private async ask(): Promise<void> {
+  private async request(): Promise<void> {
     if (this.panel.isDisposed) {
       return;
     }
     const params = { ...notebookParams(this.panel), suggest: this.suggesting };
-    const question = JSON.stringify(params);
+    const paramsJson = JSON.stringify(params);
     // A kernel's output changes the notebook too, but not its pipeline.
-    const isRepeated = question === this.answered;
-    if (isRepeated && !hasReferences(this.analysis)) {
+    const isRepeated = paramsJson === this.answeredParams;
+    if (isRepeated && !hasIncludes(this.analysis)) {
       return;
     }
     try {
       const analysis = await this.rpc.call('inspect_notebook', params);
-      // It was asked again only in case a referenced file had changed.
+      // The request was repeated only in case an included notebook had changed.
       if (isRepeated && JSON.stringify(analysis) === JSON.stringify(this.analysis)) {
         return;
       }
-      rememberPlaces(this.panel, (this.analysis = analysis));
+      this.analysis = analysis;
+      rememberIncludedCells(this.panel, analysis);
       this.failure = null;
-      this.answered = question;
+      this.answeredParams = paramsJson;
     } catch (error) {
       this.failure = error instanceof Error ? error : new Error(String(error));
-      this.answered = '';
+      this.answeredParams = '';
       if (error instanceof ConnectionLost) {
         this.schedule(RETRY_MS);
       } else {

@@ -1,95 +1,104 @@
-/** The changes that a user can ask for. The server works out all but those of settings. */
+/** The edits of a notebook that a user can ask for. The server computes all but those of settings. */
 
-import { SETTINGS_KEY, unedited } from '../notebook/content';
+import { requestUnlessEdited, SETTINGS_KEY } from '../notebook/content';
+import type { Metadata } from '../notebook/metadata';
 import type { Edit, Fix, Methods, SweepRecord, Trial } from '../protocol';
-import { Edits } from './undo-history';
-import type { Pipeline } from './pipeline';
+import type { AnalysisClient } from './analysis-client';
+import type { RunInputs } from './run-inputs';
+import type { Services } from './services';
+import { UndoHistory } from './undo-history';
 
+/** What the tag form says about one cell. */
 export type CellTags = Omit<Methods['tag_cell']['params'], 'path' | 'notebook'>;
 
 export class Editor {
-  readonly edits: Edits;
+  readonly undoHistory: UndoHistory;
 
-  constructor(private readonly pipeline: Pipeline) {
-    this.edits = new Edits(pipeline.panel);
+  constructor(
+    private readonly services: Services,
+    private readonly analysisClient: AnalysisClient,
+    private readonly inputs: RunInputs,
+  ) {
+    this.undoHistory = new UndoHistory(services.panel);
   }
 
-  /** Rejects with the reason if the tags cannot be used, for the form to show. */
+  /** Set a cell's tags. Rejects with the reason if they cannot be used, for the form to show. */
   async tag(tags: CellTags): Promise<void> {
-    const { suggesting: suggest } = this.pipeline.analyser;
-    this.edit(
-      await unedited(this.pipeline.panel, params =>
-        this.pipeline.rpc.call('tag_cell', { ...params, ...tags, suggest }),
-      ),
+    const { panel, rpc } = this.services;
+    const suggest = this.analysisClient.suggesting;
+    const edit = await requestUnlessEdited(panel, params =>
+      rpc.call('tag_cell', { ...params, ...tags, suggest }),
     );
+    this.apply(edit);
   }
 
+  /** Apply a diagnostic's quick fix. */
   fix(fix: Fix): Promise<void> {
-    return this.pipeline.attempt(null, async () =>
-      this.edit(
-        await unedited(this.pipeline.panel, params =>
-          this.pipeline.rpc.call('fix_problem', { ...params, ...fix }),
-        ),
-      ),
-    );
+    const { panel, rpc, feedback } = this.services;
+    return feedback.attempt(null, async () => {
+      const edit = await requestUnlessEdited(panel, params => rpc.call('fix_problem', { ...params, ...fix }));
+      this.apply(edit);
+    });
   }
 
-  /** With the values that all its sweep's trials had, so that a run then gives what the trial gave. */
-  adopt(sweep: SweepRecord, trial: Trial): Promise<void> {
-    const { pipeline } = this;
+  /** Write a trial's parameters into the notebook, with its sweep's fixed ones, so that a run repeats the trial. */
+  applyTrialParameters(sweep: SweepRecord, trial: Trial): Promise<void> {
+    const { panel, rpc, feedback } = this.services;
     const parameters = { ...sweep.fixed, ...trial.parameters };
-    return pipeline.attempt(null, async () => {
-      const edit = await unedited(pipeline.panel, params =>
-        pipeline.rpc.call('set_parameters', { ...params, parameters }),
+    return feedback.attempt(null, async () => {
+      const edit = await requestUnlessEdited(panel, params =>
+        rpc.call('set_parameters', { ...params, parameters }),
       );
       if (Object.keys(edit.sources).length) {
-        this.edit({ ...edit, title: `${edit.title} as in ${trial.name}` });
+        this.apply({ ...edit, title: `${edit.title} as in ${trial.name}` });
       } else {
-        pipeline.tell({ kind: 'note', text: `The notebook has the values of ${trial.name} already.` });
+        feedback.show({ kind: 'note', text: `The notebook has the values of ${trial.name} already.` });
       }
-      Object.keys(parameters).forEach(name => pipeline.override(name, null));
+      Object.keys(parameters).forEach(name => this.inputs.override(name, null));
     });
   }
 
+  /** Turn the suggested steps into tags. */
   applyProposal(): Promise<void> {
-    return this.pipeline.attempt(null, async () => {
-      // Asked for again, as the one on show may be an edit behind.
-      const fresh = await unedited(this.pipeline.panel, params =>
-        this.pipeline.rpc.call('inspect_notebook', { ...params, suggest: true }),
+    const { panel, rpc, feedback } = this.services;
+    return feedback.attempt(null, async () => {
+      // The proposal is requested again, because the one that is shown may be an edit behind.
+      const { proposal } = await requestUnlessEdited(panel, params =>
+        rpc.call('inspect_notebook', { ...params, suggest: true }),
       );
-      this.pipeline.analyser.suggest(false);
-      if (fresh.proposal) {
-        this.edit(fresh.proposal);
+      this.analysisClient.suggest(false);
+      if (proposal) {
+        this.apply(proposal);
       }
     });
   }
 
-  get settings(): Record<string, unknown> {
-    const stored: unknown = this.pipeline.panel.context.model.getMetadata(SETTINGS_KEY);
-    return stored && typeof stored === 'object' && !Array.isArray(stored) ? { ...stored } : {};
+  /** A copy of the pipeline's settings in the notebook's metadata, saved or not. */
+  get settings(): Metadata {
+    const value: unknown = this.services.panel.context.model.getMetadata(SETTINGS_KEY);
+    return value && typeof value === 'object' && !Array.isArray(value) ? { ...value } : {};
   }
 
-  /** A value of undefined removes its key. */
-  configure(title: string, values: Record<string, unknown>): Promise<void> {
-    const entries = Object.entries({ ...this.settings, ...values }).filter(
-      ([, value]) => value !== undefined,
-    );
-    return this.pipeline.attempt(null, () =>
-      this.edits.apply({ title, tags: {}, sources: {}, paths: {}, settings: Object.fromEntries(entries) }),
+  /** Change some settings as one edit, which undo calls `title`. A value of undefined removes its key. */
+  configure(title: string, values: Metadata): Promise<void> {
+    const entries = Object.entries({ ...this.settings, ...values });
+    const settings = Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+    return this.services.feedback.attempt(null, () =>
+      this.undoHistory.apply({ title, tags: {}, sources: {}, paths: {}, settings }),
     );
   }
 
   undo(): Promise<void> {
-    return this.pipeline.attempt(null, () => this.edits.undo());
+    return this.services.feedback.attempt(null, () => this.undoHistory.undo());
   }
 
   redo(): Promise<void> {
-    return this.pipeline.attempt(null, () => this.edits.redo());
+    return this.services.feedback.attempt(null, () => this.undoHistory.redo());
   }
 
-  private edit(edit: Edit): void {
-    this.edits.apply(edit);
-    this.pipeline.analyser.schedule(0);
-    this.pipeline.tell({ kind: 'edited', text: edit.title });
+  private apply(edit: Edit): void {
+    this.undoHistory.apply(edit);
+    this.analysisClient.schedule(0);
+    this.services.feedback.show({ kind: 'edited', text: edit.title });
   }
 }

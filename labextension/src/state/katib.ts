@@ -1,109 +1,127 @@
-/** Katib's experiments in one namespace. Kubernetes is asked only while they are on show. */
+/** Katib's experiments in one namespace. Kubernetes is polled only while they are shown. */
 
 import { notebookParams } from '../notebook/content';
 import type { KatibExperiment, KatibSweep, Point } from '../protocol';
 import { messageOf } from '../rpc';
-import type { Pipeline } from './pipeline';
+import type { SearchSettings } from './search-settings';
+import type { Services } from './services';
 
 export class Katib {
-  /** Empty for the server's own choice. */
+  /** The namespace that the user typed. If it is empty, the server chooses one. */
   namespace = '';
-  /** Newest first. Null until they have been read. */
+  /** The namespace's experiments, newest first. Null until they have been fetched. */
   experiments: KatibExperiment[] | null = null;
-  /** Of the experiment that the user has opened. */
+  /** The results of the experiment that the user has opened. */
   results: (KatibSweep & { namespace: string }) | null = null;
-  /** Why what is on show may be out of date. */
+  /** The error of the last refresh. While there is one, the list and the results may be out of date. */
   failure: string | null = null;
 
-  private listings = 0;
-  private openings = 0;
+  // Requests are numbered, so that the reply to an earlier one can be dropped.
+  private lastListId = 0;
+  private lastOpenId = 0;
 
-  constructor(private readonly pipeline: Pipeline) {}
+  constructor(
+    private readonly services: Services,
+    private readonly search: SearchSettings,
+    /** Called when an experiment has been opened, to bring its results into view. */
+    private readonly onOpened: () => void,
+  ) {}
 
-  enter(namespace: string): Promise<void> {
-    Object.assign(this, { namespace, experiments: null, failure: null });
-    this.pipeline.announce();
-    return this.list();
+  setNamespace(namespace: string): Promise<void> {
+    this.namespace = namespace;
+    this.experiments = null;
+    this.failure = null;
+    this.services.notifyChanged();
+    return this.refreshList();
   }
 
-  /** Only the answer to the last call counts. */
-  async list(): Promise<void> {
-    const ticket = ++this.listings;
-    const answer = await this.pipeline.rpc
+  async refreshList(): Promise<void> {
+    const requestId = ++this.lastListId;
+    const update = await this.services.rpc
       .call('list_katib_experiments', { namespace: this.namespace || null })
       .then(experiments => ({ experiments, failure: null }), failureOf);
-    if (ticket === this.listings) {
-      Object.assign(this, answer);
-      this.pipeline.announce();
+    if (requestId === this.lastListId) {
+      Object.assign(this, update);
+      this.services.notifyChanged();
     }
   }
 
+  /** Fetch an experiment's results, and show them in place of a local sweep's. */
   open({ name, namespace }: KatibExperiment): Promise<void> {
-    const ticket = ++this.openings;
-    return this.pipeline.attempt(null, async () => {
-      const results = await this.read(name, namespace);
-      if (ticket === this.openings) {
-        Object.assign(this, { results, failure: null });
-        this.pipeline.sweeps.choose({ page: 'results', trial: undefined });
+    const requestId = ++this.lastOpenId;
+    return this.services.feedback.attempt(null, async () => {
+      const results = await this.fetchResults(name, namespace);
+      if (requestId === this.lastOpenId) {
+        this.results = results;
+        this.failure = null;
+        this.onOpened();
       }
     });
   }
 
-  async reread(): Promise<void> {
-    const known = this.results;
-    if (known) {
-      const answer = await this.read(known.sweep.id, known.namespace).then(
+  /** Fetch the open experiment's results again. */
+  async refreshResults(): Promise<void> {
+    const previous = this.results;
+    if (previous) {
+      const update = await this.fetchResults(previous.sweep.id, previous.namespace).then(
         results => ({ results, failure: null }),
         failureOf,
       );
-      if (known === this.results) {
-        Object.assign(this, answer);
-        this.pipeline.announce();
+      if (previous === this.results) {
+        Object.assign(this, update);
+        this.services.notifyChanged();
       }
     }
   }
 
+  /** Forget the open experiment, and one that is still being opened. */
   close(): void {
-    this.openings++;
+    this.lastOpenId++;
     this.results = null;
   }
 
+  /** Upload the pipeline, and create an experiment for the notebook's search. */
   async submit(): Promise<void> {
-    const { pipeline } = this;
-    await pipeline.attempt('submit', async () => {
-      const { experiment, notices, ...sent } = await pipeline.rpc.call('submit_katib', {
-        ...notebookParams(pipeline.panel),
+    const { panel, rpc, feedback } = this.services;
+    await feedback.attempt('submit', async () => {
+      const { experiment, notices, pipeline } = await rpc.call('submit_katib', {
+        ...notebookParams(panel),
         namespace: this.namespace || null,
-        parameters: pipeline.sweeps.search.fixed,
+        parameters: this.search.fixed,
       });
       const remarks = [`Katib has the experiment ${experiment.name}.`, ...notices];
-      pipeline.message = { kind: 'submitted', result: sent.pipeline, remarks };
+      feedback.show({ kind: 'submitted', result: pipeline, remarks });
     });
-    await this.list();
+    await this.refreshList();
   }
 
+  /** Let an experiment's running trials end, and start no more. */
   async stop(experiment: string, namespace: string): Promise<void> {
-    await this.pipeline.attempt(null, async () => {
-      if (await this.pipeline.rpc.call('stop_katib_experiment', { experiment, namespace })) {
-        this.pipeline.message = { kind: 'note', text: `${experiment} starts no more trials.` };
+    const { rpc, feedback } = this.services;
+    await feedback.attempt(null, async () => {
+      if (await rpc.call('stop_katib_experiment', { experiment, namespace })) {
+        feedback.show({ kind: 'note', text: `${experiment} starts no more trials.` });
       }
     });
-    await Promise.all([this.list(), this.reread()]);
+    await Promise.all([this.refreshList(), this.refreshResults()]);
   }
 
+  /** Delete an experiment from Kubernetes. */
   async remove({ name, namespace }: KatibExperiment): Promise<void> {
-    await this.pipeline.attempt(null, async () => {
-      await this.pipeline.rpc.call('delete_katib_experiment', { experiment: name, namespace });
+    const { rpc, feedback } = this.services;
+    await feedback.attempt(null, async () => {
+      await rpc.call('delete_katib_experiment', { experiment: name, namespace });
       if (this.results?.sweep.id === name && this.results.namespace === namespace) {
         this.close();
       }
     });
-    await this.list();
+    await this.refreshList();
   }
 
-  async seriesOf(experiment: string, trial: string): Promise<{ points: Point[]; csv: string }> {
+  /** The metric values that a trial logged over time, as points and as CSV. */
+  async fetchSeries(experiment: string, trial: string): Promise<{ points: Point[]; csv: string }> {
     const params = { namespace: this.results?.namespace, experiment, trial };
-    const { table, csv } = await this.pipeline.rpc.call('get_katib_series', params);
+    const { table, csv } = await this.services.rpc.call('get_katib_series', params);
     const points = table.rows.map(([name, time, value]) => ({
       name: String(name),
       time: Date.parse(String(time)) / 1000,
@@ -112,8 +130,9 @@ export class Katib {
     return { points, csv };
   }
 
-  private async read(experiment: string, namespace: string): Promise<Katib['results']> {
-    return { ...(await this.pipeline.rpc.call('get_katib_sweep', { experiment, namespace })), namespace };
+  private async fetchResults(experiment: string, namespace: string): Promise<Katib['results']> {
+    const results = await this.services.rpc.call('get_katib_sweep', { experiment, namespace });
+    return { ...results, namespace };
   }
 }
 

@@ -1,303 +1,259 @@
-/** What is known of one open notebook, and what a user can do with it. */
+/** The root of one open notebook's state. It builds the other classes of this folder and connects them. */
 
-import { Notification } from '@jupyterlab/apputils';
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import { Signal } from '@lumino/signaling';
 
-import { hasReferences, shownAt } from '../notebook/includes';
-import { notebookParams, pipelineText, reveal, unedited } from '../notebook/content';
-import type {
-  Inspection,
-  Methods,
-  Package,
-  Preview,
-  RunRecord,
-  Step,
-  Submission,
-  Verdict,
-} from '../protocol';
-import { messageOf, type Rpc } from '../rpc';
-import { Analyser } from './analysis-client';
-import { Cluster } from './kubeflow';
+import { notebookParams, pipelineFingerprint, requestUnlessEdited } from '../notebook/content';
+import { hasIncludes, visibleCellId } from '../notebook/includes';
+import { revealCell } from '../notebook/navigation';
+import type { Edge, Inspection, Package, RunRecord, Step } from '../protocol';
+import type { Rpc } from '../rpc';
+import { AnalysisClient } from './analysis-client';
 import { Editor } from './editor';
-import { Insight } from './run-reports';
+import { type Action, Feedback } from './feedback';
+import { Kubeflow } from './kubeflow';
 import type { Preferences } from './preferences';
-import { Runner } from './runs';
-import { Standing } from './run-freshness';
+import { RunFreshness } from './run-freshness';
+import { RunInputs } from './run-inputs';
+import { RunReports } from './run-reports';
+import { Runs } from './runs';
+import { SearchSettings } from './search-settings';
+import type { Services } from './services';
 import { Sweeps } from './sweeps';
 
-/** Nothing tells of a referenced file that another program has saved. */
-const REFERENCES_POLL_MS = 3000;
+/** Included notebooks are polled, because no event tells when another program has saved one. */
+const INCLUDES_POLL_MS = 3000;
 
+/** The selected step, or the two ends of the selected edge. */
 export type Selection = { step: string } | { source: string; target: string };
-type Action = 'run' | 'cancel' | 'compile' | 'submit' | 'verify' | 'preview' | 'sweep' | 'report';
-
-/** The answer to the last thing that the user asked for. */
-export type Message =
-  | { kind: 'refusal' | 'note'; text: string }
-  | { kind: 'edited'; text: string }
-  | { kind: 'compiled'; result: Package }
-  | { kind: 'submitted'; result: Submission; remarks?: string[] }
-  | { kind: 'verdict'; verdict: Verdict }
-  | { kind: 'preview'; preview: Preview };
 
 export class Pipeline {
+  /** Emitted whenever any of the notebook's state has changed. */
   readonly changed = new Signal<this, void>(this);
-  readonly analyser: Analyser;
-  readonly runner: Runner;
-  readonly insight: Insight;
+  readonly feedback: Feedback;
+  readonly analysisClient: AnalysisClient;
+  readonly inputs: RunInputs;
   readonly editor: Editor;
+  readonly runs: Runs;
+  readonly reports: RunReports;
+  readonly kubeflow: Kubeflow;
   readonly sweeps: Sweeps;
-  readonly cluster = new Cluster(this);
-  /** The text typed for each parameter. The server gives it the parameter's type. */
-  readonly overrides = new Map<string, string>();
-  readonly pending = new Set<Action>();
-  useCache = true;
-  sample = false;
-  message: Message | null = null;
   selection: Selection | null = null;
-  awake = false;
-  /** Whether a widget is there to show the message. */
-  viewed = false;
+  /** Whether a widget or the cell labels show the pipeline. */
+  isWatched = false;
 
-  private analysed = '';
-  private poll: number | undefined;
-  private known: { analysis: Inspection | null; run: RunRecord | null; standing: Standing | null } | null =
-    null;
+  /** The notebook and its includes as they were at the last analysis. */
+  private lastFingerprint = '';
+  private includesTimer: number | undefined;
+  private cachedFreshness: RunFreshness | null = null;
 
   constructor(
     readonly panel: NotebookPanel,
     readonly rpc: Rpc,
     readonly preferences: Preferences,
   ) {
-    this.analyser = new Analyser(panel, rpc, () => this.onAnalysis());
-    this.runner = new Runner(
+    this.feedback = new Feedback(this.notifyChanged);
+    const services: Services = { panel, rpc, feedback: this.feedback, notifyChanged: this.notifyChanged };
+    this.analysisClient = new AnalysisClient(panel, rpc, () => this.onAnalysisChanged());
+    this.inputs = new RunInputs(services, this.analysisClient, preferences);
+    this.editor = new Editor(services, this.analysisClient, this.inputs);
+    this.runs = new Runs(
       panel,
       rpc,
-      () => this.onRun(),
-      error => this.refuse(error),
+      () => this.onRunChanged(),
+      error => this.feedback.showError(error),
     );
-    this.insight = new Insight(this.runner, rpc, this.announce);
-    this.editor = new Editor(this);
-    this.sweeps = new Sweeps(this);
+    this.reports = new RunReports(this.runs, rpc, this.notifyChanged);
+    this.kubeflow = new Kubeflow(services, this.editor, this.inputs);
+    const search = new SearchSettings(services, this.analysisClient, this.editor, this.inputs);
+    this.sweeps = new Sweeps(services, search, this.inputs);
     panel.disposed.connect(() => {
-      this.analyser.stop();
-      window.clearInterval(this.poll);
-      this.runner.stopFollowing();
-      this.runner.leave();
+      this.analysisClient.stop();
+      window.clearInterval(this.includesTimer);
+      this.runs.stopFollowing();
+      this.runs.closeTrialRun();
       Signal.clearData(this);
     });
   }
 
-  readonly announce = (): void => this.changed.emit();
-
-  /** Only a notebook that something shows follows its edits, so the others cost nothing. */
-  setAwake(awake: boolean): void {
-    if (awake === this.awake) {
+  /** Start or stop following the notebook's edits. A notebook that nothing shows then costs nothing. */
+  setWatched(isWatched: boolean): void {
+    if (isWatched === this.isWatched) {
       return;
     }
-    this.awake = awake;
-    if (awake) {
+    this.isWatched = isWatched;
+    if (isWatched) {
       this.panel.context.model.contentChanged.connect(this.onEdit, this);
       this.panel.context.pathChanged.connect(this.onEdit, this);
-      this.panel.content.activeCellChanged.connect(this.followCell, this);
-      this.analyser.schedule(0);
-      this.poll = window.setInterval(() => {
-        if (hasReferences(this.analysis) && !document.hidden) {
-          this.analyser.schedule();
+      this.panel.content.activeCellChanged.connect(this.selectActiveStep, this);
+      this.analysisClient.schedule(0);
+      this.includesTimer = window.setInterval(() => {
+        if (hasIncludes(this.analysis) && !document.hidden) {
+          this.analysisClient.schedule();
         }
-      }, REFERENCES_POLL_MS);
-      // Whatever keeps the history from loading, the analysis or the next run reports it.
-      this.runner.refresh().catch(() => undefined);
+      }, INCLUDES_POLL_MS);
+      // An error is ignored here: the analysis or the next run meets the same one, and reports it.
+      this.runs.refresh().catch(() => undefined);
     } else {
       Signal.disconnectReceiver(this);
-      window.clearInterval(this.poll);
-      this.analyser.stop();
+      window.clearInterval(this.includesTimer);
+      this.analysisClient.stop();
     }
-    this.announce();
+    this.notifyChanged();
   }
 
   get analysis(): Inspection | null {
-    return this.analyser.analysis;
+    return this.analysisClient.analysis;
   }
 
-  get standing(): Standing | null {
-    const [analysis, run] = [this.analysis, this.runner.run];
-    if (this.known?.analysis !== analysis || this.known.run !== run) {
-      this.known = { analysis, run, standing: analysis && new Standing(analysis, run) };
+  /** The shown run, compared with the notebook as it is now. Null without an analysis. */
+  get freshness(): RunFreshness | null {
+    const { analysis } = this;
+    const { run } = this.runs;
+    if (this.cachedFreshness?.analysis !== analysis || this.cachedFreshness.run !== run) {
+      this.cachedFreshness = analysis && new RunFreshness(analysis, run);
     }
-    return this.known.standing;
+    return this.cachedFreshness;
   }
 
   get selectedStep(): Step | null {
-    const selection = this.selection;
-    return (
-      this.analysis?.steps.find(step => selection && 'step' in selection && step.name === selection.step) ??
-      null
-    );
+    const { selection } = this;
+    if (!selection || !('step' in selection)) {
+      return null;
+    }
+    return this.analysis?.steps.find(step => step.name === selection.step) ?? null;
   }
 
+  get selectedEdge(): Edge | null {
+    const { selection } = this;
+    if (!selection || !('source' in selection)) {
+      return null;
+    }
+    const { source, target } = selection;
+    return this.analysis?.edges.find(edge => edge.source === source && edge.target === target) ?? null;
+  }
+
+  /** The step of the notebook's active cell. */
   get activeStep(): Step | null {
     return this.stepAt(this.panel.content.activeCell?.model.id);
   }
 
+  /** The step that the cell with this id belongs to. */
   stepAt(cell = ''): Step | null {
     return this.analysis?.steps.find(step => step.cells.includes(cell)) ?? null;
   }
 
-  /** Without a current analysis the server is left to say no. */
+  /** Whether an action is enabled. Without a current analysis it is, and the server may refuse it. */
   can(action: Action): boolean {
-    if (action === 'cancel') {
-      return this.runner.running && !this.pending.has(action);
+    const { pending } = this.feedback;
+    if (pending.has(action)) {
+      return false;
     }
-    const sound =
-      this.analysis?.diagnostics.every(found => found.severity !== 'error') ?? !this.analyser.failure;
+    if (action === 'cancel') {
+      return this.runs.running;
+    }
+    const hasErrors =
+      this.analysis?.diagnostics.some(({ severity }) => severity === 'error') ??
+      !!this.analysisClient.failure;
     const runsCode = action === 'run' || action === 'verify';
-    const busy = runsCode && (this.runner.running || this.pending.has('run') || this.pending.has('verify'));
+    const isBusy = runsCode && (this.runs.running || pending.has('run') || pending.has('verify'));
     // A suggestion that is not applied is not what would run.
-    return (
-      (sound || !this.awake) &&
-      !busy &&
-      !this.pending.has(action) &&
-      !(this.analyser.suggesting && this.analysis?.proposal)
-    );
+    const showsSuggestion = this.analysisClient.suggesting && !!this.analysis?.proposal;
+    return !(hasErrors && this.isWatched) && !isBusy && !showsSuggestion;
   }
 
+  /** Select a step or an edge, and scroll the notebook to a step's first cell. */
   select(selection: Selection | null): void {
     this.selection = selection;
     const step = this.selectedStep;
     if (step?.cells[0] && step !== this.activeStep) {
-      void reveal(this.panel, step.cells[0]);
+      void revealCell(this.panel, step.cells[0]);
     }
-    this.announce();
+    this.notifyChanged();
   }
 
+  /** Start a run of all steps, or of those up to `until`. */
   run(until?: string): Promise<void> {
-    return this.attempt('run', () => this.runner.start({ ...this.runParams(), until, sample: this.sample }));
+    return this.feedback.attempt('run', async () => {
+      const params = await this.inputs.runParams();
+      await this.runs.start({ ...params, until, sample: this.inputs.sample });
+    });
   }
 
+  /** Show which steps would run, and why: a dry run. */
   preview(): Promise<void> {
-    return this.attempt('preview', async () => {
-      const preview = await unedited(this.panel, () => this.rpc.call('preview_run', this.runParams()));
-      this.message = { kind: 'preview', preview };
+    return this.feedback.attempt('preview', async () => {
+      const preview = await requestUnlessEdited(this.panel, async () =>
+        this.rpc.call('preview_run', await this.inputs.runParams()),
+      );
+      this.feedback.show({ kind: 'preview', preview });
     });
   }
 
   cancel(): Promise<void> {
-    return this.attempt('cancel', () => this.runner.cancel());
+    return this.feedback.attempt('cancel', () => this.runs.cancel());
   }
 
+  /** Compare the pipeline's results with those of a fresh kernel. */
   verify(): Promise<void> {
-    return this.attempt('verify', async () => {
-      const [verdict] = await Promise.allSettled([
-        unedited(this.panel, params => this.rpc.call('verify', params)),
-      ]);
-      await this.runner.refresh();
-      if (verdict.status === 'rejected') {
-        throw verdict.reason;
-      }
-      this.message = { kind: 'verdict', verdict: verdict.value };
+    return this.feedback.attempt('verify', async () => {
+      const verdict = await requestUnlessEdited(this.panel, params =>
+        this.rpc.call('verify', params),
+      ).finally(() => this.runs.refresh());
+      this.feedback.show({ kind: 'verdict', verdict });
     });
   }
 
+  /** Write the Kubeflow package, and pass it to `open`. */
   compile(open: (result: Package) => void): Promise<void> {
-    return this.attempt('compile', async () => {
+    return this.feedback.attempt('compile', async () => {
       const result = await this.rpc.call('compile', { ...notebookParams(this.panel), with_package: true });
-      this.message = { kind: 'compiled', result };
+      this.feedback.show({ kind: 'compiled', result });
       open(result);
     });
   }
 
+  /** Fetch the shown run's HTML report, and pass it to `open`. */
   report(open: (run: RunRecord, page: string) => void): Promise<void> {
-    const { run, shownPath: path } = this.runner;
-    return this.attempt('report', async () => {
+    const { run, shownPath: path } = this.runs;
+    return this.feedback.attempt('report', async () => {
       if (run) {
         open(run, await this.rpc.call('get_report_page', { path, run_id: run.id }));
       }
     });
   }
 
-  /** Null means the notebook's own value. */
-  override(name: string, text: string | null): void {
-    if (text === null) {
-      this.overrides.delete(name);
-    } else {
-      this.overrides.set(name, text);
-    }
-    this.announce();
-  }
+  private readonly notifyChanged = (): void => this.changed.emit();
 
-  tell(message: Message | null): void {
-    this.message = message;
-    this.announce();
-  }
+  private readonly onEdit = () => this.analysisClient.schedule();
 
-  refuse(error: unknown): void {
-    this.tell({ kind: 'refusal', text: messageOf(error) });
-    if (!this.viewed) {
-      Notification.error('Kale could not do that. Its sidebar says why.', { autoClose: 6000 });
-    }
-  }
-
-  /** What the form holds. Text for a parameter that has since left the notebook would get a run refused. */
-  get parameters(): Record<string, string> {
-    const known = new Set(this.analysis?.parameters.map(parameter => parameter.name));
-    return Object.fromEntries([...this.overrides].filter(([name]) => known.has(name)));
-  }
-
-  runParams(): Omit<Methods['preview_run']['params'], 'until'> {
-    const { engine, scheduler, store } = this.preferences.values;
-    return {
-      ...notebookParams(this.panel),
-      parameters: this.parameters,
-      cache: this.useCache,
-      engine,
-      ...(engine === 'dask' && { scheduler: scheduler || null, store: store || null }),
-    };
-  }
-
-  private readonly onEdit = () => this.analyser.schedule();
-
-  private readonly followCell = () => {
-    // A reference's cell stands for all the steps of its notebook, so the chosen one stays chosen.
-    const [chosen, active] = [this.selectedStep, this.panel.content.activeCell?.model.id];
-    const step = chosen?.cells.some(cell => shownAt(this.panel, cell) === active) ? chosen : this.activeStep;
+  private readonly selectActiveStep = () => {
+    const selected = this.selectedStep;
+    const activeCell = this.panel.content.activeCell?.model.id;
+    // A `notebook:` cell stands for all the steps that it includes, so the selected one of them stays selected.
+    const staysSelected = selected?.cells.some(cell => visibleCellId(this.panel, cell) === activeCell);
+    const step = staysSelected ? selected : this.activeStep;
     this.selection = step && { step: step.name };
-    this.announce();
+    this.notifyChanged();
   };
 
-  private onRun(): void {
-    this.insight.follow();
-    this.announce();
+  private onRunChanged(): void {
+    this.reports.followShownRun();
+    this.notifyChanged();
   }
 
-  private onAnalysis(): void {
-    const isOutdated =
-      this.analysed !== (this.analysed = pipelineText(this.panel) + JSON.stringify(this.analysis?.sources));
-    if (isOutdated && (this.message?.kind === 'preview' || this.message?.kind === 'verdict')) {
-      this.message = null;
+  private onAnalysisChanged(): void {
+    const fingerprint = pipelineFingerprint(this.panel) + JSON.stringify(this.analysis?.sources);
+    const shown = this.feedback.message?.kind;
+    if (fingerprint !== this.lastFingerprint && (shown === 'preview' || shown === 'verdict')) {
+      this.feedback.message = null;
     }
-    // The step may have been renamed, or the cell moved to another.
+    this.lastFingerprint = fingerprint;
     if (!this.selection || 'step' in this.selection) {
-      return this.followCell();
+      // The step may have been renamed, or the cell moved to another.
+      this.selectActiveStep();
+    } else {
+      this.notifyChanged();
     }
-    this.announce();
-  }
-
-  /** What goes wrong is shown as a refusal. */
-  async attempt(action: Action | null, work: () => Promise<void> | void): Promise<void> {
-    if (action) {
-      this.pending.add(action);
-    }
-    this.tell(null);
-    try {
-      await work();
-    } catch (error) {
-      this.refuse(error);
-    }
-    if (action) {
-      this.pending.delete(action);
-    }
-    this.announce();
   }
 }

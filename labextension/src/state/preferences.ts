@@ -3,7 +3,10 @@
 import type { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { Signal } from '@lumino/signaling';
 
-export interface Values {
+import { DEFAULT_ENGINE } from './engines';
+
+/** The settings that schema/sidebar.json describes. */
+export interface PreferenceValues {
   cellLabels: 'tagged' | 'sidebar' | 'never';
   slowMarks: boolean;
   stepsAs: 'graph' | 'list';
@@ -14,39 +17,40 @@ export interface Values {
 
 export class Preferences {
   readonly changed = new Signal<this, void>(this);
-  values: Values = {
+  values: PreferenceValues = {
     cellLabels: 'tagged',
     slowMarks: true,
     stepsAs: 'graph',
-    engine: 'local',
+    engine: DEFAULT_ENGINE,
     scheduler: '',
     store: '',
   };
 
-  private stored: ISettingRegistry.ISettings | null = null;
+  private registrySettings: ISettingRegistry.ISettings | null = null;
   private saving = Promise.resolve();
-  private unsaved = 0;
+  private pendingSaves = 0;
 
-  follow(stored: ISettingRegistry.ISettings): void {
+  /** Take the values from JupyterLab's registry, now and whenever they change there. */
+  follow(registrySettings: ISettingRegistry.ISettings): void {
     const read = () => {
-      if (!this.unsaved) {
-        this.values = { ...this.values, ...stored.composite };
+      if (!this.pendingSaves) {
+        this.values = { ...this.values, ...registrySettings.composite };
         this.changed.emit();
       }
     };
-    this.stored = stored;
-    stored.changed.connect(read);
+    this.registrySettings = registrySettings;
+    registrySettings.changed.connect(read);
     read();
   }
 
-  /** It holds for this page even if the server cannot store it. */
-  set<Key extends keyof Values>(key: Key, value: Values[Key]): void {
+  /** Change a setting and save it. The new value holds for this page even if the server cannot save it. */
+  set<Key extends keyof PreferenceValues>(key: Key, value: PreferenceValues[Key]): void {
     this.values = { ...this.values, [key]: value };
     this.changed.emit();
-    this.unsaved += 1;
+    this.pendingSaves += 1;
     this.saving = this.saving
-      .then(() => this.stored?.set(key, value))
+      .then(() => this.registrySettings?.set(key, value))
       .catch(() => undefined)
-      .finally(() => (this.unsaved -= 1));
+      .finally(() => (this.pendingSaves -= 1));
   }
 }

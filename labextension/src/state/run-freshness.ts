@@ -1,16 +1,23 @@
-/** How a run's record stands to the notebook as it is now. A tick must never vouch for code that did not run. */
+/**
+ * Which of a run's results still hold for the notebook as it is now. A step must never look successful for
+ * code that did not run.
+ */
 
 import type { Failure, Inspection, RunRecord, StepRecord } from '../protocol';
 
+/** A step's status in the run, or 'broken' if its code has errors now, or 'edited' if it changed since. */
 export type Status = StepRecord['status'] | 'broken' | 'edited';
 
-export class Standing {
+/** The key in `sources` of the digest of all the code that is in no step. */
+const SETUP_SOURCE_KEY = '(setup)';
+
+export class RunFreshness {
   private readonly records: Map<string, StepRecord>;
   private readonly broken: Set<string>;
 
   constructor(
-    private readonly analysis: Inspection,
-    private readonly run: RunRecord | null,
+    readonly analysis: Inspection,
+    readonly run: RunRecord | null,
   ) {
     this.records = new Map(
       [...(run?.setup ?? []), ...(run?.steps ?? [])].map(record => [record.name, record]),
@@ -29,46 +36,50 @@ export class Standing {
 
   status(step: string): Status | undefined {
     const status = this.record(step)?.status;
-    const isOver = status !== undefined && status !== 'running' && status !== 'waiting';
-    return this.broken.has(step) && status !== 'running'
-      ? 'broken'
-      : isOver && this.isEdited(step)
-        ? 'edited'
-        : status;
+    if (this.broken.has(step) && status !== 'running') {
+      return 'broken';
+    }
+    const hasEnded = status !== undefined && status !== 'running' && status !== 'waiting';
+    return hasEnded && this.isEdited(step) ? 'edited' : status;
   }
 
-  get anyEdited(): boolean {
+  get isAnyEdited(): boolean {
     return Object.keys({ ...this.run?.sources, ...this.analysis.sources }).some(step => this.isEdited(step));
   }
 
-  /** Those of code that is still as it was. */
+  /** The run's failures in code that has not been edited since. */
   get failures(): Failure[] {
     return [...this.records.values()].flatMap(({ name, error }) =>
-      error && !this.isEdited(name) ? [this.placed(error)] : [],
+      error && !this.isEdited(name) ? [this.withCurrentCell(error)] : [],
     );
   }
 
-  placed(failure: Failure): Failure {
-    return { ...failure, cell: this.cellNow(failure.cell) };
+  /** A copy of the failure, with the id that its cell has now. */
+  withCurrentCell(failure: Failure): Failure {
+    return { ...failure, cell: this.currentCellId(failure.cell) };
   }
 
-  /** A notebook of format 4.4 or older gets new cell ids each time that it is opened. */
-  cellNow(cell: string | null): string | null {
+  /**
+   * The id that a cell of the run has now. A notebook of format 4.4 or older gets new cell ids each time
+   * that it is opened, so its cells are matched by position.
+   */
+  currentCellId(cell: string | null): string | null {
     const { cells } = this.analysis;
-    if (
-      cell?.includes('/') ||
-      cells.length !== this.run?.cells.length ||
-      cells.some(({ id }) => id === cell) ||
-      this.anyEdited
-    ) {
+    const isIncluded = cell?.includes('/');
+    const stillExists = cells.some(({ id }) => id === cell);
+    if (isIncluded || stillExists || cells.length !== this.run?.cells.length || this.isAnyEdited) {
       return cell;
     }
     return cells[this.run.cells.indexOf(cell ?? '')]?.id ?? null;
   }
 
-  /** A run that recorded no sources is given the benefit of the doubt. */
+  /**
+   * Whether a step's code differs from what ran. If the run recorded no sources, nothing counts as edited.
+   */
   private isEdited(step: string): boolean {
-    const [then, name] = [this.run?.sources ?? {}, step === '(metrics)' ? '(setup)' : step];
-    return '(setup)' in then && then[name] !== this.analysis.sources[name];
+    const recorded = this.run?.sources ?? {};
+    const kind = this.record(step)?.kind ?? 'step';
+    const key = kind === 'step' ? step : SETUP_SOURCE_KEY;
+    return SETUP_SOURCE_KEY in recorded && recorded[key] !== this.analysis.sources[key];
   }
 }

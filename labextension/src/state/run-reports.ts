@@ -1,54 +1,61 @@
-/** The times of the run on show, and why it failed. Both are asked for once it has ended. */
+/** The shown run's profile and, if it failed, its diagnosis. Both are fetched once the run has ended. */
 
 import type { Diagnosis, Report } from '../protocol';
 import { messageOf, type Rpc } from '../rpc';
-import type { Runner } from './runs';
+import type { Runs } from './runs';
 
-export class Insight {
+export class RunReports {
   report: Report | null = null;
   diagnosis: Diagnosis | null = null;
-  /** Why there is no diagnosis. */
-  refusal: string | null = null;
+  /** Why the server gave no diagnosis. */
+  diagnosisError: string | null = null;
 
   private runId: string | null = null;
-  private asking = new AbortController();
+  private requests = new AbortController();
 
   constructor(
-    private readonly runner: Runner,
+    private readonly runs: Runs,
     private readonly rpc: Rpc,
     private readonly onChange: () => void,
   ) {}
 
-  follow(): void {
-    const { run } = this.runner;
-    if (this.runId !== (this.runId = run && run.status !== 'running' ? run.id : null)) {
-      this.ask();
+  /** Fetch the reports if another run is shown now, or the shown one has just ended. */
+  followShownRun(): void {
+    const { run } = this.runs;
+    const endedId = run && run.status !== 'running' ? run.id : null;
+    if (endedId !== this.runId) {
+      this.runId = endedId;
+      this.refresh();
     }
   }
 
-  ask(): void {
-    this.asking.abort();
-    this.report = this.diagnosis = this.refusal = null;
+  /** Drop the reports, and fetch them again. */
+  refresh(): void {
+    this.requests.abort();
+    this.report = null;
+    this.diagnosis = null;
+    this.diagnosisError = null;
     if (!this.runId) {
       return;
     }
-    const { signal } = (this.asking = new AbortController());
-    const params = { path: this.runner.shownPath, run_id: this.runId };
-    const take = (found: Partial<Pick<Insight, 'report' | 'diagnosis' | 'refusal'>>) => {
+    this.requests = new AbortController();
+    const { signal } = this.requests;
+    const params = { path: this.runs.shownPath, run_id: this.runId };
+    const update = (values: Partial<Pick<RunReports, 'report' | 'diagnosis' | 'diagnosisError'>>) => {
       if (!signal.aborted) {
-        Object.assign(this, found);
+        Object.assign(this, values);
         this.onChange();
       }
     };
-    // Nobody asked for the times, so their absence is no error. Opening the report tells the reason.
+    // The user did not ask for the profile, so an error is not shown. Opening the report shows it.
     this.rpc.call('report', { ...params, lineage: false }, signal).then(
-      report => take({ report }),
+      report => update({ report }),
       () => undefined,
     );
-    if (this.runner.run?.status === 'failed') {
+    if (this.runs.run?.status === 'failed') {
       this.rpc.call('diagnose', params, signal).then(
-        diagnosis => take({ diagnosis }),
-        (error: unknown) => take({ refusal: messageOf(error) }),
+        diagnosis => update({ diagnosis }),
+        (error: unknown) => update({ diagnosisError: messageOf(error) }),
       );
     }
   }

@@ -1,4 +1,7 @@
-/** One notebook's runs: starting one, following it, and the history. The server owns a run, so it outlives the page. */
+/**
+ * One notebook's runs: starting one, following it, and the history. The server owns a run, so it outlives
+ * the page.
+ */
 
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
@@ -6,21 +9,23 @@ import type { Methods, RunRecord, RunState } from '../protocol';
 import { ConnectionLost, type Rpc } from '../rpc';
 
 const RETRY_MS = 2000;
-const MAX_REFUSALS = 2;
+/** How many error replies in a row are retried while a run is followed. A lost connection always is. */
+const MAX_ERRORS = 2;
 const MAX_RUNS = 30;
 
-export class Runner {
-  /** Newest first. */
+export class Runs {
+  /** The notebook's runs, newest first. */
   history: RunRecord[] = [];
-  /** Where the runs were started. They are still found there after the notebook is renamed. */
+  /** The notebook's path when the runs were started. They are still found there after it is renamed. */
   path = '';
+  /** Whether the last request for the running run's state failed. */
   disconnected = false;
 
-  /** Stands for the last opening of a trial's run, which is not in the history. */
-  visiting: AbortController | null = null;
+  /** Set while a trial's run is shown, which is not in the history. Each `showTrialRun` makes a new one. */
+  trialWatch: AbortController | null = null;
 
-  private visited: RunRecord | null = null;
-  private visitedPath = '';
+  private trialRun: RunRecord | null = null;
+  private trialPath = '';
   private shownId: string | null = null;
   private following = new AbortController();
 
@@ -31,35 +36,37 @@ export class Runner {
     private readonly onError: (error: unknown) => void,
   ) {}
 
-  /** The run on show: the latest, unless the user has picked another. */
+  /** The shown run: the latest, unless the user has picked another. */
   get run(): RunRecord | null {
-    return this.visited ?? this.history.find(run => run.id === this.shownId) ?? this.history[0] ?? null;
+    return this.trialRun ?? this.history.find(run => run.id === this.shownId) ?? this.history[0] ?? null;
   }
 
-  /** Where the run on show was started. */
+  /** The notebook's path when the shown run was started. */
   get shownPath(): string {
-    return this.visited ? this.visitedPath : this.path;
+    return this.trialRun ? this.trialPath : this.path;
   }
 
   get running(): boolean {
     return this.history[0]?.status === 'running';
   }
 
+  /** Show a run of the history. Null shows the latest. */
   show(runId: string | null): void {
-    this.leave();
+    this.closeTrialRun();
     this.shownId = runId;
     this.onChange();
   }
 
   /** Show a trial's run, and follow it if it is under way. */
-  async visit(path: string, run_id: string): Promise<void> {
+  async showTrialRun(path: string, run_id: string): Promise<void> {
     let state = await this.rpc.call('watch_run', { path, run_id });
-    this.leave();
-    const { signal } = (this.visiting = new AbortController());
-    this.visitedPath = path;
+    this.closeTrialRun();
+    this.trialWatch = new AbortController();
+    const { signal } = this.trialWatch;
+    this.trialPath = path;
     const follow = async () => {
       while (!signal.aborted) {
-        this.visited = state.run;
+        this.trialRun = state.run;
         this.onChange();
         if (state.run.status !== 'running') {
           return;
@@ -67,30 +74,36 @@ export class Runner {
         state = await this.rpc.call('watch_run', { path, run_id, revision: state.revision }, signal);
       }
     };
-    follow().catch((error: unknown) => signal.aborted || this.onError(error));
+    follow().catch((error: unknown) => {
+      if (!signal.aborted) {
+        this.onError(error);
+      }
+    });
   }
 
-  leave(): void {
-    this.visiting?.abort();
-    this.visiting = this.visited = null;
+  closeTrialRun(): void {
+    this.trialWatch?.abort();
+    this.trialWatch = null;
+    this.trialRun = null;
   }
 
   async start(params: Methods['start_run']['params']): Promise<void> {
     const state = await this.rpc.call('start_run', params);
-    this.leave();
+    this.closeTrialRun();
     this.shownId = null;
     const earlier = state.path === this.path ? this.history.filter(run => run.id !== state.run.id) : [];
-    this.take(state.path, [state.run, ...earlier].slice(0, MAX_RUNS));
+    this.setHistory(state.path, [state.run, ...earlier].slice(0, MAX_RUNS));
   }
 
-  /** Take up the runs on disk, whoever started them. */
+  /** Load the history from disk, with the runs that other programs started. */
   async refresh(): Promise<void> {
     const path = this.panel.context.localPath;
-    const known = this.history;
+    const previous = this.history;
     const runs = await this.rpc.call('list_runs', { path, limit: MAX_RUNS });
-    // A renamed notebook has no runs under its new name.
-    if (this.history === known && !this.running && (runs.length > 0 || path === this.path || !known.length)) {
-      this.take(path, runs);
+    // A renamed notebook has no runs under its new name, so it keeps those that it had.
+    const wasRenamed = !runs.length && path !== this.path && previous.length > 0;
+    if (this.history === previous && !this.running && !wasRenamed) {
+      this.setHistory(path, runs);
     }
   }
 
@@ -104,7 +117,7 @@ export class Runner {
     this.following.abort();
   }
 
-  private take(path: string, runs: RunRecord[]): void {
+  private setHistory(path: string, runs: RunRecord[]): void {
     this.stopFollowing();
     this.following = new AbortController();
     this.path = path;
@@ -114,15 +127,18 @@ export class Runner {
     void this.follow(this.following.signal);
   }
 
-  /** The server holds each request until the run has changed. */
+  /**
+   * Follow the latest run until it ends. This is long polling: the server replies when the run has changed.
+   */
   private async follow(signal: AbortSignal): Promise<void> {
     let revision: string | null = null;
-    let refusals = 0;
+    let errors = 0;
     while (this.history[0]?.status === 'running' && !signal.aborted) {
       try {
         const params = { path: this.path, run_id: this.history[0].id, revision };
         const state: RunState = await this.rpc.call('watch_run', params, signal);
-        [revision, refusals] = [state.revision, 0];
+        revision = state.revision;
+        errors = 0;
         this.history = [state.run, ...this.history.slice(1)];
         this.disconnected = false;
         this.onChange();
@@ -130,10 +146,14 @@ export class Runner {
         if (signal.aborted) {
           return;
         }
-        if (!(error instanceof ConnectionLost) && ++refusals > MAX_REFUSALS) {
+        if (!(error instanceof ConnectionLost)) {
+          errors += 1;
+        }
+        if (errors > MAX_ERRORS) {
           this.disconnected = false;
           this.history = this.history.slice(1);
-          return this.onError(error);
+          this.onError(error);
+          return;
         }
         revision = null;
         this.disconnected = true;

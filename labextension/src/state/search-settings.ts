@@ -1,64 +1,83 @@
-/** The search in the notebook's `katib_metadata`. A change touches only its own keys, so unknown ones stay. */
+/**
+ * The settings of a sweep's search, in the notebook's `katib_metadata`. A change touches only its own keys,
+ * so unknown ones stay.
+ */
 
 import { notebookParams } from '../notebook/content';
+import { asRecord, asRecords, asText, type Metadata } from '../notebook/metadata';
 import type { Parameter, SearchCheck } from '../protocol';
-import type { Pipeline } from './pipeline';
-import { recordOf, recordsOf, type Stored, textOf } from '../notebook/metadata';
+import type { AnalysisClient } from './analysis-client';
+import type { Editor } from './editor';
+import type { RunInputs } from './run-inputs';
+import type { Services } from './services';
 
 const SMALLER_IS_BETTER = /loss|err|mse|mae|cost|time|perplexity/i;
 
-export class Search {
-  /** The last one that came. */
+export class SearchSettings {
+  /** The server's latest check of the settings. */
   check: SearchCheck | null = null;
 
-  private asked = 0;
+  private lastRequestId = 0;
 
-  constructor(private readonly pipeline: Pipeline) {}
+  constructor(
+    private readonly services: Services,
+    private readonly analysisClient: AnalysisClient,
+    private readonly editor: Editor,
+    private readonly inputs: RunInputs,
+  ) {}
 
-  get stored(): Stored {
-    return recordOf(this.pipeline.editor.settings.katib_metadata);
+  get metadata(): Metadata {
+    return asRecord(this.editor.settings.katib_metadata);
   }
 
-  get spaces(): Stored[] {
-    return recordsOf(this.stored.parameters);
+  /** The search space of each swept parameter. */
+  get spaces(): Metadata[] {
+    return asRecords(this.metadata.parameters);
   }
 
-  /** What the form under Parameters holds for those that are not swept. */
+  /** The values typed under Parameters for the parameters that are not swept. */
   get fixed(): Record<string, string> {
     const swept = new Set(this.spaces.map(space => space.name));
-    return Object.fromEntries(Object.entries(this.pipeline.parameters).filter(([name]) => !swept.has(name)));
+    return Object.fromEntries(Object.entries(this.inputs.parameters).filter(([name]) => !swept.has(name)));
   }
 
+  /** Have the server check the settings again. */
   async recheck(): Promise<void> {
-    const ticket = ++this.asked;
-    // What keeps this from being answered keeps the analysis too, which reports it.
-    const check = await this.pipeline.rpc
-      .call('check_sweep', notebookParams(this.pipeline.panel))
+    const requestId = ++this.lastRequestId;
+    // An error is ignored here: the analysis meets the same one, and reports it.
+    const check = await this.services.rpc
+      .call('check_sweep', notebookParams(this.services.panel))
       .catch(() => this.check);
-    if (ticket === this.asked) {
+    if (requestId === this.lastRequestId) {
       this.check = check;
-      this.pipeline.announce();
+      this.services.notifyChanged();
     }
   }
 
-  /** A value of undefined removes its key. */
-  set(values: Stored): void {
-    const katib_metadata: unknown = JSON.parse(JSON.stringify({ ...this.stored, ...values }));
-    void this.pipeline.editor.configure('Change the sweep', { katib_metadata });
+  /** Change some keys of `katib_metadata`. A value of undefined removes its key. */
+  set(values: Metadata): void {
+    const katib_metadata: unknown = JSON.parse(JSON.stringify({ ...this.metadata, ...values }));
+    void this.editor.configure('Change the sweep', { katib_metadata });
   }
 
-  setIn(key: string, values: Stored): void {
-    this.set({ [key]: { ...recordOf(this.stored[key]), ...values } });
+  /** Change some keys of the object under `key`. */
+  setIn(key: string, values: Metadata): void {
+    this.set({ [key]: { ...asRecord(this.metadata[key]), ...values } });
   }
 
-  /** The first one brings an objective and an algorithm, so that the sweep can start as it is. */
+  /**
+   * Add a parameter to the sweep. The first one also sets an objective and an algorithm, so that the sweep
+   * can start at once.
+   */
   include(parameter: Parameter): void {
-    const [objective, algorithm] = [recordOf(this.stored.objective), recordOf(this.stored.algorithm)];
-    const metric = this.check?.metrics[0] ?? Object.keys(this.pipeline.analysis?.metrics ?? {})[0] ?? '';
+    const objective = asRecord(this.metadata.objective);
+    const algorithm = asRecord(this.metadata.algorithm);
+    const metric =
+      this.check?.metrics[0] ?? Object.keys(this.analysisClient.analysis?.metrics ?? {})[0] ?? '';
     const type = SMALLER_IS_BETTER.test(metric) ? 'minimize' : 'maximize';
     const algorithmName = this.check?.algorithms.random?.length ? 'grid' : 'random';
     this.set({
-      parameters: [...this.spaces, { name: parameter.name, ...firstSpace(parameter) }],
+      parameters: [...this.spaces, { name: parameter.name, ...defaultSpace(parameter) }],
       objective: objective.objectiveMetricName
         ? objective
         : { ...objective, type, objectiveMetricName: metric },
@@ -66,33 +85,37 @@ export class Search {
     });
   }
 
+  /** Take a parameter out of the sweep. */
   exclude(name: string): void {
-    this.set({ parameters: this.spaces.filter(space => textOf(space.name) !== name) });
+    this.set({ parameters: this.spaces.filter(space => asText(space.name) !== name) });
   }
 
-  changeSpace(name: string, feasible: Stored, values: Stored = {}): void {
-    const changed = (space: Stored) => ({
+  /** Change keys of a parameter's `feasibleSpace`, and with `values` keys of its own entry. */
+  changeSpace(name: string, feasible: Metadata, values: Metadata = {}): void {
+    const changed = (space: Metadata) => ({
       ...space,
       ...values,
-      feasibleSpace: { ...recordOf(space.feasibleSpace), ...feasible },
+      feasibleSpace: { ...asRecord(space.feasibleSpace), ...feasible },
     });
     this.set({
-      parameters: this.spaces.map(space => (textOf(space.name) === name ? changed(space) : space)),
+      parameters: this.spaces.map(space => (asText(space.name) === name ? changed(space) : space)),
     });
   }
 }
 
-/** A range around a number, or a list that begins with the notebook's own value. */
-export function firstSpace({ type, default: own }: Parameter): {
+/** The space that a parameter starts with: a range around its number, or a list of its value. */
+export function defaultSpace({ type, default: value }: Parameter): {
   parameterType: string;
-  feasibleSpace: Stored;
+  feasibleSpace: Metadata;
 } {
-  if (typeof own !== 'number') {
-    const list = type === 'bool' ? ['true', 'false'] : [own === null ? 'None' : listed(own)];
+  if (typeof value !== 'number') {
+    const item = value === null ? 'None' : asListItem(value);
+    const list = type === 'bool' ? ['true', 'false'] : [item];
     return { parameterType: 'categorical', feasibleSpace: { list } };
   }
-  const isTiny = own > 0 && own <= 0.01;
-  const ends = own === 0 ? [0, type === 'int' ? 10 : 1] : isTiny ? [own / 10, own * 10] : [own / 2, own * 2];
+  const isTiny = value > 0 && value <= 0.01;
+  const factor = isTiny ? 10 : 2;
+  const ends = value === 0 ? [0, type === 'int' ? 10 : 1] : [value / factor, value * factor];
   const [min, max] = ends
     .sort((first, second) => first - second)
     .map(end => String(type === 'int' ? Math.ceil(end) : Number(end.toPrecision(6))));
@@ -102,18 +125,18 @@ export function firstSpace({ type, default: own }: Parameter): {
   };
 }
 
-/** Katib's lists hold text. */
-export function listed(value: unknown): string {
+/** A value as an item of one of Katib's lists, which hold only text. */
+export function asListItem(value: unknown): string {
   return typeof value === 'string' ? value : JSON.stringify(value);
 }
 
-/** From one of Katib's lists of names and values. */
+/** The value under `name` in one of Katib's lists of `{name, value}` pairs, or ''. */
 export function valueNamed(pairs: unknown, name: string): string {
-  return textOf(recordsOf(pairs).find(pair => pair.name === name)?.value);
+  return asText(asRecords(pairs).find(pair => pair.name === name)?.value);
 }
 
-/** An empty value removes the pair. */
-export function withValue(pairs: unknown, name: string, value: string): Stored[] {
-  const others = recordsOf(pairs).filter(pair => pair.name !== name);
+/** A copy of such a list with `name` set to `value`. An empty value removes the pair. */
+export function withValue(pairs: unknown, name: string, value: string): Metadata[] {
+  const others = asRecords(pairs).filter(pair => pair.name !== name);
   return value ? [...others, { name, value }] : others;
 }

@@ -1,13 +1,20 @@
-/** One notebook's sweeps, and which of them and of its trials is on show. The server owns a sweep. */
+/**
+ * One notebook's sweeps, and which sweep and trial are shown. The server owns a sweep, so it outlives the
+ * page.
+ */
 
 import type { Point, SweepRecord, SweepState, Table, Trial } from '../protocol';
 import { ConnectionLost, messageOf } from '../rpc';
 import { Katib } from './katib';
-import type { Pipeline } from './pipeline';
-import { Search } from './search-settings';
+import type { RunInputs } from './run-inputs';
+import type { SearchSettings } from './search-settings';
+import type { Services } from './services';
 
 const RETRY_MS = 2000;
-/** Each answer is the whole record, and quick trials change it many times a second. */
+/**
+ * The pause between requests. Each reply is the whole record, and quick trials change it many times a
+ * second.
+ */
 const PAUSE_MS = 250;
 
 export type SweepsPage = 'search' | 'results' | 'katib';
@@ -18,13 +25,12 @@ export interface Results {
 }
 
 export class Sweeps {
-  readonly search: Search;
   readonly katib: Katib;
-  /** Newest first. */
+  /** The notebook's sweeps, newest first. */
   history: SweepRecord[] = [];
-  /** Why what is on show may be out of date. */
+  /** The error of the last request. While there is one, the history and the results may be out of date. */
   failure: string | null = null;
-  /** Where the sweeps were started. They are still found there after the notebook is renamed. */
+  /** The notebook's path when the sweeps were started. They are still found there after it is renamed. */
   path = '';
 
   private readonly states = new Map<string, SweepState>();
@@ -32,10 +38,13 @@ export class Sweeps {
   private readonly closed = new AbortController();
   private chosen: { page?: SweepsPage; sweep?: string; trial?: string } = {};
 
-  constructor(private readonly pipeline: Pipeline) {
-    this.search = new Search(pipeline);
-    this.katib = new Katib(pipeline);
-    pipeline.panel.disposed.connect(() => this.closed.abort());
+  constructor(
+    private readonly services: Services,
+    readonly search: SearchSettings,
+    private readonly inputs: RunInputs,
+  ) {
+    this.katib = new Katib(services, search, () => this.choose({ page: 'results', trial: undefined }));
+    services.panel.disposed.connect(() => this.closed.abort());
   }
 
   get page(): SweepsPage {
@@ -46,12 +55,12 @@ export class Sweeps {
     return this.history.find(sweep => sweep.status === 'running') ?? null;
   }
 
-  /** The latest, unless the user has picked another, or one of Katib's. */
+  /** The shown sweep's results: the latest's, unless the user has picked another, or one of Katib's. */
   get results(): Results | null {
     return this.katib.results ?? this.states.get(this.shownId) ?? null;
   }
 
-  /** The best, unless the user has picked another. */
+  /** The shown trial: the best, unless the user has picked another. */
   get trial(): Trial | null {
     const sweep = this.results?.sweep;
     return sweep?.trials.find(({ name }) => name === (this.chosen.trial ?? sweep.best)) ?? null;
@@ -61,9 +70,10 @@ export class Sweeps {
     return this.chosen.sweep ?? this.history[0]?.id ?? '';
   }
 
+  /** Change the shown page, sweep or trial. Undefined goes back to the default. */
   choose(choice: Sweeps['chosen']): void {
     Object.assign(this.chosen, choice);
-    this.pipeline.announce();
+    this.services.notifyChanged();
   }
 
   show(sweepId: string): void {
@@ -72,71 +82,77 @@ export class Sweeps {
     void this.follow(sweepId);
   }
 
-  /** Take up the sweeps on disk, whoever started them. */
+  /** Load the history from disk, with the sweeps that other programs started. */
   async refresh(): Promise<void> {
-    const [known, path] = [this.history, this.running ? this.path : this.pipeline.panel.context.localPath];
+    const previous = this.history;
+    const path = this.running ? this.path : this.services.panel.context.localPath;
     try {
-      const history = await this.pipeline.rpc.call('list_sweeps', { path });
-      if (this.history === known) {
-        Object.assign(this, { history, path, failure: null });
+      const history = await this.services.rpc.call('list_sweeps', { path });
+      if (this.history === previous) {
+        this.history = history;
+        this.path = path;
+        this.failure = null;
         this.chosen.sweep = history.find(({ id }) => id === this.chosen.sweep)?.id;
-        const wanted = history.filter(({ id, status }) => status === 'running' || id === this.shownId);
-        wanted.forEach(({ id }) => void this.follow(id));
+        const toFollow = history.filter(({ id, status }) => status === 'running' || id === this.shownId);
+        toFollow.forEach(({ id }) => void this.follow(id));
       }
     } catch (error) {
       this.failure = messageOf(error);
     }
-    this.pipeline.announce();
+    this.services.notifyChanged();
   }
 
-  /** An earlier one goes on with the values and the seed that it had. */
+  /** Start a sweep, or resume `earlier` with the fixed values and the seed that it had. */
   start(earlier?: SweepRecord): Promise<void> {
     const seed = Number(earlier?.spec.settings.random_state);
-    return this.pipeline.attempt('sweep', async () => {
-      const state = await this.pipeline.rpc.call('start_sweep', {
-        ...this.pipeline.runParams(),
+    return this.services.feedback.attempt('sweep', async () => {
+      const state = await this.services.rpc.call('start_sweep', {
+        ...(await this.inputs.runParams()),
         parameters: earlier?.fixed ?? this.search.fixed,
         resume: earlier?.id ?? false,
         seed: Number.isSafeInteger(seed) ? seed : null,
       });
-      this.history = state.path === this.path ? this.history : [];
+      if (state.path !== this.path) {
+        this.history = [];
+      }
       this.path = state.path;
-      this.take(state);
+      this.update(state);
       this.show(state.sweep.id);
     });
   }
 
   cancel(sweep_id = this.running?.id ?? ''): Promise<void> {
-    const { pipeline, path } = this;
-    return pipeline.attempt(
-      null,
-      async () => void (await pipeline.rpc.call('cancel_sweep', { path, sweep_id })),
-    );
+    const { rpc, feedback } = this.services;
+    return feedback.attempt(null, async () => {
+      await rpc.call('cancel_sweep', { path: this.path, sweep_id });
+    });
   }
 
-  async csvOf({ id, engine }: SweepRecord): Promise<string> {
-    return engine === 'katib'
-      ? (this.katib.results?.csv ?? '')
-      : (await this.pipeline.rpc.call('get_trial_table', { path: this.path, sweep_id: id })).csv;
+  /** The shown sweep's trial table as CSV. */
+  async fetchCsv(sweep_id: string): Promise<string> {
+    const { csv } =
+      this.katib.results ?? (await this.services.rpc.call('get_trial_table', { path: this.path, sweep_id }));
+    return csv;
   }
 
-  seriesOf(sweep_id: string, trial: string): Promise<{ points: Point[]; csv: string }> {
+  /** The metric values that a trial of the shown sweep logged over time, as points and as CSV. */
+  fetchSeries(sweep_id: string, trial: string): Promise<{ points: Point[]; csv: string }> {
     return this.katib.results
-      ? this.katib.seriesOf(sweep_id, trial)
-      : this.pipeline.rpc.call('get_trial_series', { path: this.path, sweep_id, trial });
+      ? this.katib.fetchSeries(sweep_id, trial)
+      : this.services.rpc.call('get_trial_series', { path: this.path, sweep_id, trial });
   }
 
-  private take(state: SweepState): void {
+  private update(state: SweepState): void {
     const { sweep } = state;
     this.states.set(sweep.id, state);
     this.history = [sweep, ...this.history.filter(({ id }) => id !== sweep.id)].sort(
       (first, second) => Date.parse(second.started) - Date.parse(first.started),
     );
     this.failure = null;
-    this.pipeline.announce();
+    this.services.notifyChanged();
   }
 
-  /** The server holds each request until the sweep has changed. */
+  /** Follow a sweep until it ends. This is long polling: the server replies when the sweep has changed. */
   private async follow(sweep_id: string): Promise<void> {
     if (this.followed.has(sweep_id)) {
       return;
@@ -144,19 +160,24 @@ export class Sweeps {
     this.followed.add(sweep_id);
     const { signal } = this.closed;
     let revision: string | null = null;
-    let goesOn = true;
-    while (goesOn && !signal.aborted) {
+    let keepsWatching = true;
+    while (keepsWatching && !signal.aborted) {
       try {
         const params = { path: this.path, sweep_id, revision };
-        const state: SweepState = await this.pipeline.rpc.call('watch_sweep', params, signal);
-        [revision, goesOn] = [state.revision, state.sweep.status === 'running'];
-        this.take(state);
+        const state: SweepState = await this.services.rpc.call('watch_sweep', params, signal);
+        revision = state.revision;
+        keepsWatching = state.sweep.status === 'running';
+        this.update(state);
       } catch (error) {
-        [revision, goesOn, this.failure] = [null, error instanceof ConnectionLost, messageOf(error)];
-        this.history = this.history.filter(({ id }) => goesOn || id !== sweep_id);
-        this.pipeline.announce();
+        revision = null;
+        keepsWatching = error instanceof ConnectionLost;
+        this.failure = messageOf(error);
+        if (!keepsWatching) {
+          this.history = this.history.filter(({ id }) => id !== sweep_id);
+        }
+        this.services.notifyChanged();
       }
-      if (goesOn) {
+      if (keepsWatching) {
         await new Promise(resolve => window.setTimeout(resolve, revision ? PAUSE_MS : RETRY_MS));
       }
     }

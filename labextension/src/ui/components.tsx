@@ -1,4 +1,4 @@
-/** The boxes that the sidebar is built from. */
+/** The small components that all views are built from. */
 
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import { caretDownIcon, closeIcon } from '@jupyterlab/ui-components';
@@ -6,17 +6,8 @@ import type { CommandRegistry } from '@lumino/commands';
 import type { ReadonlyPartialJSONObject } from '@lumino/coreutils';
 import React, { createContext, type PropsWithChildren, type ReactNode, useContext } from 'react';
 
+import { describeLocation, revealCell } from '../notebook/navigation';
 import { kaleIcon } from './icons';
-import { describePlace, reveal } from '../notebook/content';
-import type { Inspection } from '../protocol';
-import type { Pipeline } from '../state/pipeline';
-import type { Standing } from '../state/run-freshness';
-
-export interface PageProps {
-  pipeline: Pipeline;
-  analysis: Inspection;
-  standing: Standing;
-}
 
 export const CommandsContext = createContext<CommandRegistry | null>(null);
 
@@ -27,6 +18,7 @@ interface CommandProps {
   title?: string;
 }
 
+/** A button that executes the command `kale:<command>`, and is enabled when the command is. */
 export function CommandButton({ command, args, look, title, children }: PropsWithChildren<CommandProps>) {
   const commands = useContext(CommandsContext);
   const id = `kale:${command}`;
@@ -36,13 +28,18 @@ export function CommandButton({ command, args, look, title, children }: PropsWit
       title={title}
       // Not `disabled`, which would drop the keyboard's focus while a request is under way.
       aria-disabled={!commands?.isEnabled(id, args)}
-      onClick={() => commands?.isEnabled(id, args) && void commands.execute(id, args)}
+      onClick={() => {
+        if (commands?.isEnabled(id, args)) {
+          void commands.execute(id, args);
+        }
+      }}
     >
       {children}
     </button>
   );
 }
 
+/** A collapsible section with a heading. */
 export function Section(props: PropsWithChildren<{ title: string; count?: number }>) {
   return (
     <details className="kale-Section" aria-label={props.title} open>
@@ -56,6 +53,7 @@ export function Section(props: PropsWithChildren<{ title: string; count?: number
   );
 }
 
+/** What fills a view that has nothing to show, and says why. */
 export function Placeholder(
   props: PropsWithChildren<{ title: string; action?: ReactNode; alert?: boolean }>,
 ) {
@@ -84,13 +82,22 @@ export function Banner(
   );
 }
 
-/** Leads to a line of the notebook. Shows nothing if there is no such place. */
-export function PlaceLink(props: { panel: NotebookPanel; cell: string | null; line: number | null }) {
+/** A link to a line of a cell. It renders nothing if the cell is not there. */
+export function CellLink(props: { panel: NotebookPanel; cell: string | null; line: number | null }) {
   const { panel, cell, line } = props;
-  const place = cell && describePlace(panel, cell, line);
-  return cell && place ? (
-    <button className="kale-Link" onClick={() => void reveal(panel, cell, line)}>
-      {place}
+  const location = cell && describeLocation(panel, cell, line);
+  return cell && location ? (
+    <button className="kale-Link" onClick={() => void revealCell(panel, cell, line)}>
+      {location}
     </button>
   ) : null;
+}
+
+/** A link that opens in a new tab, such as one to Kubeflow's dashboard. */
+export function ExternalLink({ href, children }: PropsWithChildren<{ href: string }>) {
+  return (
+    <a className="kale-Link" href={href} target="_blank" rel="noopener noreferrer">
+      {children}
+    </a>
+  );
 }

@@ -3,6 +3,8 @@
 import { closeIcon, HTMLSelect } from '@jupyterlab/ui-components';
 import React, { type InputHTMLAttributes, type PropsWithChildren, useEffect, useId, useState } from 'react';
 
+import { asText } from '../notebook/metadata';
+
 export function Field({ label, hint, children }: PropsWithChildren<{ label: string; hint?: string }>) {
   return (
     <label className="kale-Field">
@@ -30,24 +32,34 @@ export function TextInput({ onChange, ...rest }: InputProps) {
   );
 }
 
-/** Tells of its text when the user is done with it, so that a word typed is one change and not ten. */
-export function SettledInput({ value, onChange, ...rest }: InputProps) {
+/**
+ * A text input that calls `onChange` only on Enter or blur, so that a typed word is one change and not ten.
+ */
+export function CommitInput({ value, onChange, ...rest }: InputProps) {
   const [text, setText] = useState(value);
   useEffect(() => setText(value), [value]);
-  const settle = () => text !== value && onChange(text);
+  const commit = () => {
+    if (text !== value) {
+      onChange(text);
+    }
+  };
   return (
     <TextInput
       {...rest}
       value={text}
       onChange={setText}
-      onBlur={settle}
-      onKeyDown={event => event.key === 'Enter' && settle()}
+      onBlur={commit}
+      onKeyDown={event => {
+        if (event.key === 'Enter') {
+          commit();
+        }
+      }}
     />
   );
 }
 
-export function Check(props: { label: string; checked: boolean; onChange: (checked: boolean) => void }) {
-  // Its own state: the sidebar redraws a frame late, and until then the box would jump back.
+export function Checkbox(props: { label: string; checked: boolean; onChange: (checked: boolean) => void }) {
+  // The box has its own state: the sidebar redraws a frame late, and until then the box would jump back.
   const [checked, setChecked] = useState(props.checked);
   useEffect(() => setChecked(props.checked), [props.checked]);
   const change = (now: boolean) => {
@@ -90,50 +102,82 @@ export function RemoveButton({ label, onClick }: { label: string; onClick: () =>
 }
 
 interface RowsProps {
-  what: string;
+  /** What one row is called, such as "limit". */
+  noun: string;
   columns: string[];
-  hints: string[];
-  /** For the first column. */
-  offers?: string[];
+  placeholders: string[];
+  /** Completions for the first column. */
+  suggestions?: string[];
   rows: string[][];
   onChange: (rows: string[][]) => void;
 }
 
-export function Rows({ what, columns, hints, offers, rows, onChange }: RowsProps) {
+/** An editable table of texts, with buttons that add and remove rows. */
+export function Rows({ noun, columns, placeholders, suggestions, rows, onChange }: RowsProps) {
   const list = useId();
-  const set = (place: number, column: number, text: string) =>
-    onChange(
-      rows.map((row, index) => (index === place ? row.map((old, at) => (at === column ? text : old)) : row)),
-    );
+  const set = (rowIndex: number, column: number, text: string) => {
+    const changed = (row: string[]) => row.map((old, index) => (index === column ? text : old));
+    onChange(rows.map((row, index) => (index === rowIndex ? changed(row) : row)));
+  };
   return (
     <fieldset className="kale-Rows">
-      <legend className="kale-mod-capital">{what}s</legend>
-      {rows.map((row, place) => (
-        <div key={place} className="kale-Row">
+      <legend className="kale-mod-capital">{noun}s</legend>
+      {rows.map((row, index) => (
+        <div key={index} className="kale-Row">
           {columns.map((title, column) => (
             <TextInput
               key={title}
-              aria-label={`${title} ${place + 1}`}
-              placeholder={hints[column]}
+              aria-label={`${title} ${index + 1}`}
+              placeholder={placeholders[column]}
               list={column === 0 ? list : undefined}
               value={row[column] ?? ''}
-              onChange={text => set(place, column, text)}
+              onChange={text => set(index, column, text)}
             />
           ))}
           <RemoveButton
-            label={`Remove ${what} ${place + 1}`}
+            label={`Remove ${noun} ${index + 1}`}
             onClick={() => onChange(rows.filter(other => other !== row))}
           />
         </div>
       ))}
       <datalist id={list}>
-        {offers?.map(offer => (
-          <option key={offer} value={offer} />
+        {suggestions?.map(suggestion => (
+          <option key={suggestion} value={suggestion} />
         ))}
       </datalist>
       <button type="button" className="kale-Link" onClick={() => onChange([...rows, columns.map(() => '')])}>
-        Add a {what}
+        Add a {noun}
       </button>
     </fieldset>
   );
+}
+
+/** A field for a number in the settings. Other text is passed on too, for the server to say what is wrong. */
+export function NumberField(props: {
+  label: string;
+  value: unknown;
+  placeholder: string;
+  onChange: (value: unknown) => void;
+}) {
+  const parse = (text: string) => {
+    if (!text) {
+      return undefined;
+    }
+    return Number.isFinite(Number(text)) ? Number(text) : text;
+  };
+  return (
+    <Field label={props.label}>
+      <CommitInput
+        inputMode="decimal"
+        value={asText(props.value)}
+        placeholder={props.placeholder}
+        onChange={text => props.onChange(parse(text.trim()))}
+      />
+    </Field>
+  );
+}
+
+/** The choices for a `Select`, with the current value added if it is none of them, so that it shows. */
+export function withCurrentChoice(value: string, choices: [string, string][]): [string, string][] {
+  return choices.some(([key]) => key === value) ? choices : [[value, value], ...choices];
 }

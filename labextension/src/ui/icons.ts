@@ -1,6 +1,6 @@
 import { LabIcon } from '@jupyterlab/ui-components';
 
-/** One step that forks into two, which join again. */
+/** Kale's icon: one step that forks into two, which join again. */
 export const kaleIcon = new LabIcon({
   name: 'kale-ext:pipeline',
   svgstr: `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">
@@ -12,7 +12,7 @@ export const kaleIcon = new LabIcon({
   </svg>`,
 });
 
-/** The same, with a play mark for its last step. */
+/** The icon of the toolbar's run button: two steps that join in a play mark. */
 export const runPipelineIcon = new LabIcon({
   name: 'kale-ext:run',
   svgstr: `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">

@@ -1,20 +1,32 @@
 import { useEffect } from 'react';
 
+/** The usual polling intervals: while something is running, and otherwise. */
 export const POLL_MS = { active: 3000, idle: 30_000 };
 
-/** Each call waits for the one before, so that requests to a slow server do not pile up. */
-export function useRepeated(ask: () => Promise<unknown>, pause: number | null): void {
+/**
+ * Call `poll` repeatedly while the page is visible, unless `intervalMs` is null. Each call waits for the one
+ * before, so that requests to a slow server do not pile up.
+ */
+export function usePolling(poll: () => Promise<unknown>, intervalMs: number | null): void {
   useEffect(() => {
     let timer: number | undefined;
     let stopped = false;
-    const later = () => {
-      const wake = () => (document.hidden ? later() : void ask().then(later));
-      timer = stopped || pause === null ? undefined : window.setTimeout(wake, pause);
+    const scheduleNext = () => {
+      if (!stopped && intervalMs !== null) {
+        timer = window.setTimeout(onTimeout, intervalMs);
+      }
     };
-    later();
+    const onTimeout = () => {
+      if (document.hidden) {
+        scheduleNext();
+      } else {
+        void poll().then(scheduleNext);
+      }
+    };
+    scheduleNext();
     return () => {
       stopped = true;
       window.clearTimeout(timer);
     };
-  }, [ask, pause]);
+  }, [poll, intervalMs]);
 }

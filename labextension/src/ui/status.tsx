@@ -1,11 +1,12 @@
-/** How a run or a step stands. Each status has a shape and a word, so colour is never the only signal. */
+/** The status of a run or a step. Each status has a shape and a word, so colour is never the only signal. */
 
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import React from 'react';
 
 import type { Failure } from '../protocol';
-import type { Standing, Status } from '../state/run-freshness';
-import { PlaceLink } from './components';
+import type { RunFreshness, Status } from '../state/run-freshness';
+import { CellLink } from './components';
+import { formatDuration } from './format';
 
 const MARKS: Record<Status, string> = {
   waiting: 'M5 8h.01M8 8h.01M11 8h.01',
@@ -27,6 +28,7 @@ export function StatusIcon({ status }: { status: Status | undefined }) {
   );
 }
 
+/** The shapes of a status icon, for use inside an SVG. */
 export function StatusMark({ status }: { status: Status | undefined }) {
   return (
     <>
@@ -36,26 +38,22 @@ export function StatusMark({ status }: { status: Status | undefined }) {
   );
 }
 
-export function outcome(standing: Standing, step: string): string {
+/** A step's status in words, such as "done, 1.2 s". */
+export function describeStatus(freshness: RunFreshness, step: string): string {
   const words: Partial<Record<Status, string>> = {
-    succeeded: `done, ${duration(standing.record(step)?.seconds ?? 0)}`,
+    succeeded: `done, ${formatDuration(freshness.record(step)?.seconds ?? 0)}`,
     broken: 'has errors',
     edited: 'edited since the run',
   };
-  const status = standing.status(step);
+  const status = freshness.status(step);
   return status ? (words[status] ?? status) : '';
-}
-
-export function duration(seconds: number): string {
-  const whole = Math.round(seconds);
-  return whole < 60 ? `${seconds.toFixed(1)} s` : `${Math.floor(whole / 60)} min ${whole % 60} s`;
 }
 
 export function FailureView({ failure, panel }: { failure: Failure; panel: NotebookPanel }) {
   return (
     <div className="kale-Failure">
       <p>{failure.message}</p>
-      <PlaceLink panel={panel} cell={failure.cell} line={failure.line} />
+      <CellLink panel={panel} cell={failure.cell} line={failure.line} />
       {failure.traceback && (
         <details className="kale-Disclosure">
           <summary>Traceback</summary>

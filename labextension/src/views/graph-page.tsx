@@ -1,14 +1,13 @@
-/** The page of the large graph. */
+/** The large graph's page in the main area, with the run and the selection beside it. */
 
 import { PathExt } from '@jupyterlab/coreutils';
 import React from 'react';
 
-import { Details } from './steps/details';
-import type { PageProps } from '../ui/components';
 import { Messages } from './messages';
-import { Actions, RunSummary } from './runs/summary';
-import { NoSteps } from './sidebar';
-import { LazyGraph, Legend } from './steps/steps';
+import type { PageProps } from './page-props';
+import { RunButtons, RunSummary } from './runs/summary';
+import { Details } from './steps/details';
+import { LazyGraph, Legend, NoSteps } from './steps/steps';
 
 export function GraphPage(props: PageProps) {
   const { pipeline, analysis } = props;
@@ -31,16 +30,16 @@ export function GraphPage(props: PageProps) {
           aria-label="Find a step"
           placeholder="Find a step"
           onChange={({ target: { value } }) => {
-            const fitting = analysis.steps.filter(
+            const matches = analysis.steps.filter(
               ({ name }) => value && name.toLowerCase().includes(value.toLowerCase()),
             );
-            const found = fitting.find(({ name }) => name === value) ?? fitting[0];
+            const found = matches.find(({ name }) => name === value) ?? matches[0];
             if (found) {
               pipeline.select({ step: found.name });
             }
           }}
         />
-        <Actions pipeline={pipeline} />
+        <RunButtons pipeline={pipeline} />
       </header>
       <LazyGraph {...props} large />
       <aside aria-label="Run and selection">

@@ -1,30 +1,33 @@
-/** What stands above everything else: a lost connection, a suggestion, and the answer to the last request. */
+/** The banners above a page: a lost connection, suggested steps, and the result of the last action. */
 
 import React from 'react';
 
 import type { Preview, Verdict } from '../protocol';
-import type { Message, Pipeline } from '../state/pipeline';
-import { Banner, CommandButton, type PageProps, PlaceLink } from '../ui/components';
+import type { Message } from '../state/feedback';
+import type { Pipeline } from '../state/pipeline';
+import { Banner, CellLink, CommandButton } from '../ui/components';
+import { formatDuration } from '../ui/format';
 import { PackageContents, Submitted } from './kubeflow/package';
-import { duration } from '../ui/status';
+import type { PageProps } from './page-props';
 
 export function Messages(props: PageProps) {
   const { pipeline } = props;
-  const { message, analyser, runner } = pipeline;
+  const { analysisClient, runs } = pipeline;
+  const { message } = pipeline.feedback;
   return (
     <>
-      {(analyser.failure || runner.disconnected) && (
+      {(analysisClient.failure || runs.disconnected) && (
         <Banner tone="error">
           <strong>Connection lost.</strong> What you see may be out of date. Kale keeps trying, and a run goes
           on.
         </Banner>
       )}
-      {pipeline.pending.has('verify') && (
+      {pipeline.feedback.pending.has('verify') && (
         <Banner tone="note">Running the notebook in a fresh kernel, then as a pipeline…</Banner>
       )}
-      {pipeline.pending.has('submit') && <Banner tone="note">Compiling and uploading…</Banner>}
+      {pipeline.feedback.pending.has('submit') && <Banner tone="note">Compiling and uploading…</Banner>}
       {message && (
-        <Banner tone={toneOf(message)} onClose={() => pipeline.tell(null)}>
+        <Banner tone={toneOf(message)} onClose={() => pipeline.feedback.show(null)}>
           <Content message={message} pipeline={pipeline} />
         </Banner>
       )}
@@ -35,12 +38,14 @@ export function Messages(props: PageProps) {
 
 function toneOf(message: Message): 'error' | 'warning' | 'success' | 'note' {
   if (message.kind === 'compiled' || message.kind === 'submitted') {
-    return message.result.diagnostics.some(found => found.severity !== 'note') ? 'warning' : 'success';
+    return message.result.diagnostics.some(diagnostic => diagnostic.severity !== 'note')
+      ? 'warning'
+      : 'success';
   }
   if (message.kind === 'verdict') {
     return message.verdict.same ? 'success' : 'error';
   }
-  return message.kind === 'refusal' ? 'error' : 'note';
+  return message.kind === 'error' ? 'error' : 'note';
 }
 
 function Content({ message, pipeline }: { message: Message; pipeline: Pipeline }) {
@@ -80,10 +85,10 @@ function Content({ message, pipeline }: { message: Message; pipeline: Pipeline }
 }
 
 function Suggestion({ pipeline, analysis }: PageProps) {
-  const { analyser } = pipeline;
+  const { analysisClient } = pipeline;
   if (!analysis.proposal) {
-    return analyser.suggesting && analysis.suggested ? (
-      <Banner tone="note" onClose={() => analyser.suggest(false)}>
+    return analysisClient.suggesting && analysis.suggested ? (
+      <Banner tone="note" onClose={() => analysisClient.suggest(false)}>
         Nothing to suggest: every cell is in a step already.
       </Banner>
     ) : null;
@@ -91,13 +96,15 @@ function Suggestion({ pipeline, analysis }: PageProps) {
   return (
     <Banner tone="note">
       <strong>Suggested steps.</strong> They come from the headings and the data flow.{' '}
-      {analyser.suggesting ? 'Nothing has been changed yet.' : 'Run them as they are, or keep them as tags.'}
+      {analysisClient.suggesting
+        ? 'Nothing has been changed yet.'
+        : 'Run them as they are, or keep them as tags.'}
       <div className="kale-Row">
         <button className="kale-Button" onClick={() => void pipeline.editor.applyProposal()}>
           Apply tags
         </button>
-        {analyser.suggesting && (
-          <button className="kale-Button" onClick={() => analyser.suggest(false)}>
+        {analysisClient.suggesting && (
+          <button className="kale-Button" onClick={() => analysisClient.suggest(false)}>
             Discard
           </button>
         )}
@@ -106,6 +113,7 @@ function Suggestion({ pipeline, analysis }: PageProps) {
   );
 }
 
+/** The result of Verify. */
 function VerdictView({ verdict, pipeline }: { verdict: Verdict; pipeline: Pipeline }) {
   const [first, ...others] = verdict.differences;
   if (!first) {
@@ -122,16 +130,17 @@ function VerdictView({ verdict, pipeline }: { verdict: Verdict; pipeline: Pipeli
         {first.kind === 'failure' ? 'Failed' : 'Different'}
         {first.step && ` in ${first.step}`}.
       </strong>{' '}
-      {first.message} <PlaceLink panel={pipeline.panel} cell={first.cell} line={null} />
+      {first.message} <CellLink panel={pipeline.panel} cell={first.cell} line={null} />
       <pre className="kale-Text" tabIndex={0}>{`kernel:   ${first.kernel}\npipeline: ${first.pipeline}`}</pre>
       {others.length > 0 && `${others.length} more may follow from this one.`}
     </>
   );
 }
 
+/** The result of a dry run. */
 function PreviewView({ preview: { steps, estimate, notices } }: { preview: Preview }) {
   const toRun = steps.filter(step => step.status !== 'cached');
-  const time = estimate.untimed.length ? '' : `, in about ${duration(estimate.seconds)}`;
+  const time = estimate.untimed.length ? '' : `, in about ${formatDuration(estimate.seconds)}`;
   return (
     <>
       <strong>

@@ -1,47 +1,49 @@
+/** The list of the analysis's errors, warnings and notes, with their quick fixes. */
+
 import React from 'react';
 
 import type { Diagnostic } from '../protocol';
-import { type PageProps, PlaceLink, Section } from '../ui/components';
+import { CellLink, Section } from '../ui/components';
+import type { PageProps } from './page-props';
 
 const WORST_FIRST: Diagnostic['severity'][] = ['error', 'warning', 'note'];
 
-// The page says these in its own way.
+// The codes of diagnostics that have a view of their own.
 const SHOWN_ELSEWHERE = ['no-steps', 'proposed-steps'];
-const MAX_PLACES = 12;
+const MAX_LINKS = 12;
 
 export function Problems({ pipeline, analysis }: PageProps) {
-  const diagnostics = analysis.diagnostics.filter(found => !SHOWN_ELSEWHERE.includes(found.code));
+  const diagnostics = analysis.diagnostics.filter(diagnostic => !SHOWN_ELSEWHERE.includes(diagnostic.code));
   if (!diagnostics.length) {
     return null;
   }
-  // One missing import is the same problem in every cell that uses it.
-  const alike = new Map<string, [Diagnostic, ...Diagnostic[]]>();
-  for (const found of WORST_FIRST.flatMap(severity =>
-    diagnostics.filter(each => each.severity === severity),
-  )) {
-    const key = `${found.severity} ${found.message} ${found.remedy}`;
-    alike.set(key, [...(alike.get(key) ?? []), found] as [Diagnostic, ...Diagnostic[]]);
+  // Equal diagnostics are listed once: one missing import is the same problem in every cell that uses it.
+  const groups = new Map<string, [Diagnostic, ...Diagnostic[]]>();
+  const sorted = WORST_FIRST.flatMap(severity => diagnostics.filter(each => each.severity === severity));
+  for (const diagnostic of sorted) {
+    const key = `${diagnostic.severity} ${diagnostic.message} ${diagnostic.remedy}`;
+    groups.set(key, [...(groups.get(key) ?? []), diagnostic] as [Diagnostic, ...Diagnostic[]]);
   }
-  const onlyNotes = diagnostics.every(found => found.severity === 'note');
+  const onlyNotes = diagnostics.every(diagnostic => diagnostic.severity === 'note');
   return (
     <Section title={onlyNotes ? 'Notes' : 'Problems'} count={diagnostics.length}>
       <ul className="kale-Problems">
-        {[...alike].map(([key, [{ fix, ...found }, ...others]]) => (
-          <li key={key} className="kale-Problem" data-tone={found.severity}>
+        {[...groups].map(([key, [{ fix, ...diagnostic }, ...others]]) => (
+          <li key={key} className="kale-Problem" data-tone={diagnostic.severity}>
             <div className="kale-Problem-head">
-              <span className="kale-Problem-severity" title={found.code}>
-                {found.severity}
+              <span className="kale-Problem-severity" title={diagnostic.code}>
+                {diagnostic.severity}
               </span>
-              <PlaceLink panel={pipeline.panel} cell={found.cell} line={found.line} />
+              <CellLink panel={pipeline.panel} cell={diagnostic.cell} line={diagnostic.line} />
             </div>
-            <p>{found.message}</p>
-            <p className="kale-mod-quiet">{found.remedy}</p>
+            <p>{diagnostic.message}</p>
+            <p className="kale-mod-quiet">{diagnostic.remedy}</p>
             {others.length > 0 && (
               <details className="kale-Disclosure">
                 <summary>{others.length} more like it</summary>
                 <div className="kale-Row">
-                  {others.slice(0, MAX_PLACES).map(({ cell, line }, place) => (
-                    <PlaceLink key={place} panel={pipeline.panel} cell={cell} line={line} />
+                  {others.slice(0, MAX_LINKS).map(({ cell, line }, index) => (
+                    <CellLink key={index} panel={pipeline.panel} cell={cell} line={line} />
                   ))}
                 </div>
               </details>

@@ -1,19 +1,19 @@
-/** The sidebar's page for one notebook. */
+/** The sidebar's page for one notebook: its header, its messages and its tabs. */
 
 import { PathExt } from '@jupyterlab/coreutils';
 import React, { useEffect, useId, useState } from 'react';
 
-import { SweepsTab } from './sweeps/tab';
-import { ClusterPage } from './kubeflow/tab';
-import { History } from './runs/tab';
-import { CommandButton, type PageProps, Placeholder } from '../ui/components';
+import { KubeflowTab } from './kubeflow/tab';
 import { Messages } from './messages';
+import type { PageProps } from './page-props';
+import { Problems } from './problems';
 import { Metrics } from './runs/metrics';
 import { RunOptions } from './runs/options';
-import { Problems } from './problems';
-import { Actions, RunSummary } from './runs/summary';
-import { Settings } from './settings/tab';
-import { Steps } from './steps/steps';
+import { RunButtons, RunSummary } from './runs/summary';
+import { RunsTab } from './runs/tab';
+import { SettingsTab } from './settings/tab';
+import { NoSteps, Steps } from './steps/steps';
+import { SweepsTab } from './sweeps/tab';
 
 const TABS = ['Pipeline', 'Runs', 'Sweeps', 'Kubeflow', 'Settings'] as const;
 
@@ -21,25 +21,33 @@ export function SidebarPage(props: PageProps) {
   const { pipeline } = props;
   const [tab, setTab] = useState<(typeof TABS)[number]>('Pipeline');
   const id = useId();
-  const { visiting } = pipeline.runner;
-  useEffect(() => void (visiting && setTab('Pipeline')), [visiting]);
-  // Only that tab says how a run stands, or why it waits.
-  const starting = pipeline.pending.has('run');
-  useEffect(() => void (starting && setTab('Pipeline')), [starting]);
+  const { trialWatch } = pipeline.runs;
+  const starting = pipeline.feedback.pending.has('run');
+  // Only the Pipeline tab shows a run's status, so it comes up when a trial's run is opened or a run starts.
+  useEffect(() => {
+    if (trialWatch) {
+      setTab('Pipeline');
+    }
+  }, [trialWatch]);
+  useEffect(() => {
+    if (starting) {
+      setTab('Pipeline');
+    }
+  }, [starting]);
   const path = pipeline.panel.context.localPath;
   const onKeyDown = (event: React.KeyboardEvent<HTMLDivElement>) => {
     const move = { ArrowRight: 1, ArrowLeft: TABS.length - 1 }[event.key];
-    const place = move && (TABS.indexOf(tab) + move) % TABS.length;
-    if (place !== undefined) {
-      setTab(TABS[place] ?? tab);
-      (event.currentTarget.children[place] as HTMLElement).focus();
+    if (move) {
+      const index = (TABS.indexOf(tab) + move) % TABS.length;
+      setTab(TABS[index] ?? tab);
+      (event.currentTarget.children[index] as HTMLElement).focus();
     }
   };
   return (
     <>
       <header className="kale-Header">
         <h2 title={path}>{PathExt.basename(path)}</h2>
-        <Actions pipeline={pipeline} />
+        <RunButtons pipeline={pipeline} />
         <div className="kale-Tabs" role="tablist" onKeyDown={onKeyDown}>
           {TABS.map(name => (
             <button
@@ -59,17 +67,17 @@ export function SidebarPage(props: PageProps) {
         <Messages {...props} />
       </div>
       <div key={tab} className="kale-Body" id={id} role="tabpanel" aria-label={tab}>
-        {tab === 'Pipeline' && <Overview {...props} />}
-        {tab === 'Runs' && <History {...props} onShow={() => setTab('Pipeline')} />}
+        {tab === 'Pipeline' && <PipelineTab {...props} />}
+        {tab === 'Runs' && <RunsTab {...props} onShow={() => setTab('Pipeline')} />}
         {tab === 'Sweeps' && <SweepsTab {...props} />}
-        {tab === 'Kubeflow' && <ClusterPage {...props} />}
-        {tab === 'Settings' && <Settings {...props} />}
+        {tab === 'Kubeflow' && <KubeflowTab {...props} />}
+        {tab === 'Settings' && <SettingsTab {...props} />}
       </div>
     </>
   );
 }
 
-function Overview(props: PageProps) {
+function PipelineTab(props: PageProps) {
   return (
     <>
       <Problems {...props} />
@@ -84,17 +92,5 @@ function Overview(props: PageProps) {
         <NoSteps />
       )}
     </>
-  );
-}
-
-export function NoSteps() {
-  return (
-    <Placeholder
-      title="No steps yet"
-      action={<CommandButton command="edit-tags">Tag the active cell</CommandButton>}
-    >
-      Write some code, and steps are suggested here. Or make a cell a step yourself: the cells below it join
-      that step.
-    </Placeholder>
   );
 }

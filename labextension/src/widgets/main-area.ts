@@ -1,4 +1,4 @@
-/** What opens in the main area: the large graph, the sweeps, a report, and a compiled pipeline. */
+/** The widgets that open in the main area: the large graph, the sweeps, a report, and a compiled pipeline. */
 
 import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { MainAreaWidget, WidgetTracker } from '@jupyterlab/apputils';
@@ -8,17 +8,17 @@ import { downloadIcon, pythonIcon, ToolbarButton } from '@jupyterlab/ui-componen
 import type { Widget } from '@lumino/widgets';
 import type { ComponentType } from 'react';
 
+import type { PipelineTracker } from '../pipeline-tracker';
+import type { Package, RunRecord } from '../protocol';
 import { download } from '../ui/download';
 import { kaleIcon } from '../ui/icons';
-import type { Package, RunRecord } from '../protocol';
-import { reportView } from './report';
-import type { Pipelines } from '../pipeline-tracker';
-import { WideSweeps } from '../views/sweeps/tab';
-import { Viewer } from './pipeline-widget';
 import { GraphPage } from '../views/graph-page';
-import type { PageProps } from '../ui/components';
+import type { PageProps } from '../views/page-props';
+import { WideSweepsPage } from '../views/sweeps/tab';
+import { PipelineWidget } from './pipeline-widget';
+import { createReportWidget } from './report';
 
-export class MainViews {
+export class MainArea {
   readonly graphs = new WidgetTracker<MainAreaWidget>({ namespace: 'kale-graph' });
   readonly sweeps = new WidgetTracker<MainAreaWidget>({ namespace: 'kale-sweeps' });
 
@@ -27,7 +27,7 @@ export class MainViews {
 
   constructor(
     private readonly app: JupyterFrontEnd,
-    private readonly pipelines: Pipelines,
+    private readonly pipelines: PipelineTracker,
     private readonly editors: IEditorServices,
   ) {}
 
@@ -39,14 +39,14 @@ export class MainViews {
     return !!this.sweeps.find(page => page.isVisible);
   }
 
-  /** Beside the notebook, so that a step's cells can be seen when it is selected. */
+  /** Open the graph beside the notebook, so that a step's cells can be seen when it is selected. */
   openGraph(): void {
     this.open(this.graphs, GraphPage, { tab: 'Pipeline', label: 'Pipeline graph', mode: 'split-right' });
   }
 
-  /** Not beside it: a table and two plots need the whole width. */
+  /** Open the sweeps in a tab of their own: a table and two plots need the whole width. */
   openSweeps(): void {
-    this.open(this.sweeps, WideSweeps, { tab: 'Sweeps', label: 'Sweep results', mode: 'tab-after' });
+    this.open(this.sweeps, WideSweepsPage, { tab: 'Sweeps', label: 'Sweep results', mode: 'tab-after' });
   }
 
   private open(
@@ -56,12 +56,12 @@ export class MainViews {
   ): void {
     let view = tracker.find(() => true);
     if (!view) {
-      const content = new Viewer(this.pipelines, this.app.commands, Page, label);
+      const content = new PipelineWidget(this.pipelines, this.app.commands, Page, label);
       content.title.label = tab;
       content.title.icon = kaleIcon;
       view = new MainAreaWidget({ content });
       view.id = tracker.namespace;
-      content.node.setAttribute('aria-label', label); // The frame has just put its own there.
+      content.node.setAttribute('aria-label', label); // MainAreaWidget has just set a label of its own.
       void tracker.add(view);
       this.app.shell.add(view, 'main', { mode, ref: this.pipelines.current?.panel.id });
     }
@@ -70,14 +70,17 @@ export class MainViews {
 
   openReport(run: RunRecord, page: string): void {
     this.reports.get(run.id)?.dispose();
-    const view = reportView(run, page);
+    const view = createReportWidget(run, page);
     view.disposed.connect(() => this.reports.delete(run.id));
     this.reports.set(run.id, view);
     this.app.shell.add(view, 'main');
     this.app.shell.activateById(view.id);
   }
 
-  /** From the reply and not from the file: Jupyter serves nothing from a hidden folder such as .kale. */
+  /**
+   * Open a compiled pipeline's script. Its text comes from the reply, because Jupyter serves no file from a
+   * hidden folder such as .kale.
+   */
   openPackage(result: Package): void {
     this.packages.get(result.script_path)?.dispose();
     const model = new CodeEditor.Model({ mimeType: 'text/x-python' });

@@ -5,14 +5,15 @@ import type { CommandRegistry } from '@lumino/commands';
 import type { Message } from '@lumino/messaging';
 import React from 'react';
 
+import type { PipelineTracker } from '../pipeline-tracker';
 import { ConnectionLost, ExtensionMissing, UnreadableNotebook } from '../rpc';
 import type { Pipeline } from '../state/pipeline';
-import type { Pipelines } from '../pipeline-tracker';
-import { CommandsContext, type PageProps, Placeholder } from '../ui/components';
+import { CommandsContext, Placeholder } from '../ui/components';
+import type { PageProps } from '../views/page-props';
 
-export class Viewer extends ReactWidget {
+export class PipelineWidget extends ReactWidget {
   constructor(
-    private readonly pipelines: Pipelines,
+    private readonly pipelines: PipelineTracker,
     private readonly commands: CommandRegistry,
     private readonly Page: React.ComponentType<PageProps>,
     label: string,
@@ -34,7 +35,7 @@ export class Viewer extends ReactWidget {
         </Placeholder>
       );
     }
-    if (!pipeline.analysis || !pipeline.standing) {
+    if (!pipeline.analysis || !pipeline.freshness) {
       return <NoAnalysis pipeline={pipeline} />;
     }
     return (
@@ -43,7 +44,7 @@ export class Viewer extends ReactWidget {
           key={pipeline.panel.id}
           pipeline={pipeline}
           analysis={pipeline.analysis}
-          standing={pipeline.standing}
+          freshness={pipeline.freshness}
         />
       </CommandsContext.Provider>
     );
@@ -57,10 +58,11 @@ export class Viewer extends ReactWidget {
   }
 }
 
+/** Says why there is no analysis: it is still awaited, or the request failed. */
 function NoAnalysis({ pipeline }: { pipeline: Pipeline }) {
-  const { failure } = pipeline.analyser;
+  const { failure } = pipeline.analysisClient;
   const retry = (
-    <button className="kale-Button" onClick={() => pipeline.analyser.schedule(0)}>
+    <button className="kale-Button" onClick={() => pipeline.analysisClient.schedule(0)}>
       Try again
     </button>
   );

@@ -1,15 +1,15 @@
-/** A run's HTML report, for the main area. */
+/** A run's HTML report in a sandboxed frame, for the main area. */
 
 import { MainAreaWidget } from '@jupyterlab/apputils';
 import { PathExt } from '@jupyterlab/coreutils';
 import { downloadIcon, ToolbarButton } from '@jupyterlab/ui-components';
 import { Widget } from '@lumino/widgets';
 
+import type { RunRecord } from '../protocol';
 import { download } from '../ui/download';
 import { kaleIcon } from '../ui/icons';
-import type { RunRecord } from '../protocol';
 
-export function reportView(run: RunRecord, page: string): MainAreaWidget {
+export function createReportWidget(run: RunRecord, page: string): MainAreaWidget {
   const stem = PathExt.basename(run.notebook, '.ipynb');
   const frame = document.createElement('iframe');
   frame.setAttribute('sandbox', '');

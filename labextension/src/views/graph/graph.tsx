@@ -1,88 +1,92 @@
-/** The steps as a drawing. It is loaded only when first shown, with its layout library. */
+/** The graph of the steps, as SVG. This module is loaded only when first shown, with its layout library. */
 
 import React, { useId, useMemo } from 'react';
 
-import { coloursOf } from '../../ui/step-colours';
 import type { Edge } from '../../protocol';
-import type { Standing } from '../../state/run-freshness';
-import type { PageProps } from '../../ui/components';
-import { outcome, StatusMark } from '../../ui/status';
+import type { RunFreshness } from '../../state/run-freshness';
+import { describeStatus, StatusMark } from '../../ui/status';
+import { stepColours } from '../../ui/step-colours';
+import type { PageProps } from '../page-props';
 import { arc, type Box, layOut, NODE_HEIGHT, type Shape } from './layout';
 import { Viewport } from './viewport';
 
 const MAX_ARCS = 24;
-const ruler = document.createElement('canvas').getContext('2d');
+const textMeasurer = document.createElement('canvas').getContext('2d');
 
 function widthOf(text: string, font: string): number {
   const family = getComputedStyle(document.body).getPropertyValue('--jp-ui-font-family');
-  Object.assign(ruler ?? {}, { font: `${font} ${family}` });
-  // In steps, so that the graph does not shift with each letter of a new variable's name.
-  return Math.ceil((ruler?.measureText(text).width ?? text.length * 7) / 4) * 4;
+  if (textMeasurer) {
+    textMeasurer.font = `${font} ${family}`;
+  }
+  // The width is rounded up, so that the graph does not shift with each letter of a new variable's name.
+  return Math.ceil((textMeasurer?.measureText(text).width ?? text.length * 7) / 4) * 4;
 }
 
-/** In the middle, as names often differ only at their ends. */
-function clip(text: string, most: number): string {
-  const tail = Math.floor(most / 3);
-  return text.length > most ? `${text.slice(0, most - 1 - tail)}…${text.slice(-tail)}` : text;
+/** Shorten a name in the middle, because names often differ only at their ends. */
+function truncateMiddle(text: string, maxLength: number): string {
+  const tail = Math.floor(maxLength / 3);
+  return text.length > maxLength ? `${text.slice(0, maxLength - 1 - tail)}…${text.slice(-tail)}` : text;
 }
 
 function labelOf({ variables }: Edge): string {
   return (
-    clip(variables.slice(0, 2).join(', '), 24) + (variables.length > 2 ? ` +${variables.length - 2}` : '')
+    truncateMiddle(variables.slice(0, 2).join(', '), 24) +
+    (variables.length > 2 ? ` +${variables.length - 2}` : '')
   );
 }
 
-export default function Graph({ pipeline, analysis, standing, large }: PageProps & { large: boolean }) {
+export default function Graph({ pipeline, analysis, freshness, large }: PageProps & { large: boolean }) {
   const { steps, edges } = analysis;
-  const letters = large ? 32 : 20;
-  const places = useMemo(() => new Map(steps.map((step, place) => [step.name, place])), [steps]);
+  const maxLetters = large ? 32 : 20;
+  const stepIndexes = useMemo(() => new Map(steps.map((step, index) => [step.name, index])), [steps]);
   const shape = useMemo(
     () =>
       JSON.stringify({
-        steps: steps.map(({ name }) => [name, widthOf(clip(name, letters), '12px') + 38]),
+        steps: steps.map(({ name }) => [name, widthOf(truncateMiddle(name, maxLetters), '12px') + 38]),
         edges: edges.map(edge => [
-          places.get(edge.source) ?? 0,
-          places.get(edge.target) ?? 0,
+          stepIndexes.get(edge.source) ?? 0,
+          stepIndexes.get(edge.target) ?? 0,
           large && edge.variables.length ? Math.ceil((labelOf(edge).length * 6 + 8) / 24) * 24 : 0,
         ]),
-        roomy: large,
+        large,
       } satisfies Shape),
-    [steps, edges, places, letters, large],
+    [steps, edges, stepIndexes, maxLetters, large],
   );
   const layout = useMemo(() => layOut(JSON.parse(shape) as Shape), [shape]);
 
   const arrow = useId();
-  const colours = coloursOf(steps);
-  const { selection } = pipeline;
+  const colours = stepColours(steps);
+  const { selectedEdge } = pipeline;
   const selected = pipeline.selectedStep?.name;
-  const boxOf = (name: string | undefined) => layout.boxes[places.get(name ?? '') ?? -1];
-  const isChosen = (edge: Edge) =>
-    !!selection &&
-    'source' in selection &&
-    selection.source === edge.source &&
-    selection.target === edge.target;
-  const touches = (edge: Edge) => isChosen(edge) || edge.source === selected || edge.target === selected;
+  const boxOf = (name: string | undefined) => layout.boxes[stepIndexes.get(name ?? '') ?? -1];
+  const isSelected = (edge: Edge) =>
+    edge.source === selectedEdge?.source && edge.target === selectedEdge.target;
+  const isHighlighted = (edge: Edge) =>
+    isSelected(edge) || edge.source === selected || edge.target === selected;
+  // An edge that the layout left out is drawn as an arc while it is highlighted.
   const arcs = new Set(
-    edges.filter((edge, place) => !layout.routes[place] && touches(edge)).slice(0, MAX_ARCS),
+    edges.filter((edge, index) => !layout.routes[index] && isHighlighted(edge)).slice(0, MAX_ARCS),
   );
 
   const onKeyDown = (event: React.KeyboardEvent<SVGGElement>) => {
-    const here = places.get(selected ?? '') ?? -1;
+    const current = stepIndexes.get(selected ?? '') ?? -1;
     const moves: Record<string, number> = {
-      ArrowDown: here + 1,
-      ArrowRight: here + 1,
-      ArrowUp: here - 1,
-      ArrowLeft: here - 1,
+      ArrowDown: current + 1,
+      ArrowRight: current + 1,
+      ArrowUp: current - 1,
+      ArrowLeft: current - 1,
       Home: 0,
       End: steps.length - 1,
-      Enter: Math.max(here, 0),
-      ' ': Math.max(here, 0),
+      Enter: Math.max(current, 0),
+      ' ': Math.max(current, 0),
     };
     const step = steps[moves[event.key] ?? -1];
     if (step) {
       event.preventDefault();
       pipeline.select({ step: step.name });
-      (event.currentTarget.children[places.get(step.name) ?? 0] as SVGElement).focus({ preventScroll: true });
+      (event.currentTarget.children[stepIndexes.get(step.name) ?? 0] as SVGElement).focus({
+        preventScroll: true,
+      });
     }
   };
 
@@ -112,8 +116,10 @@ export default function Graph({ pipeline, analysis, standing, large }: PageProps
         </marker>
       ))}
       <g aria-hidden="true">
-        {edges.map((edge, place) => {
-          const [route, from, to] = [layout.routes[place], boxOf(edge.source), boxOf(edge.target)];
+        {edges.map((edge, index) => {
+          const route = layout.routes[index];
+          const from = boxOf(edge.source);
+          const to = boxOf(edge.target);
           const path = route?.path ?? (arcs.has(edge) && from && to ? arc(from, to) : null);
           return (
             path && (
@@ -122,12 +128,12 @@ export default function Graph({ pipeline, analysis, standing, large }: PageProps
                 className="kale-Graph-edge"
                 data-edge={`${edge.source} ${edge.target}`}
                 data-declared={edge.declared}
-                data-near={touches(edge)}
+                data-near={isHighlighted(edge)}
                 onClick={() => pipeline.select({ source: edge.source, target: edge.target })}
               >
                 <title>{`${edge.source} → ${edge.target}${edge.declared ? '' : ' (inferred)'}\n${edge.reason}`}</title>
                 <path className="kale-Graph-reach" d={path} />
-                <path d={path} markerEnd={`url(#${arrow}${touches(edge) ? 'near' : 'plain'})`} />
+                <path d={path} markerEnd={`url(#${arrow}${isHighlighted(edge) ? 'near' : 'plain'})`} />
                 {large && route && <text {...route.label}>{labelOf(edge)}</text>}
               </g>
             )
@@ -135,16 +141,16 @@ export default function Graph({ pipeline, analysis, standing, large }: PageProps
         })}
       </g>
       <g role="listbox" aria-label="Steps" onKeyDown={onKeyDown}>
-        {steps.map(({ name }, place) => (
+        {steps.map(({ name }, index) => (
           <Node
             key={name}
             name={name}
-            text={clip(name, letters)}
-            box={layout.boxes[place]}
+            text={truncateMiddle(name, maxLetters)}
+            box={layout.boxes[index]}
             colour={colours.get(name)}
-            standing={standing}
+            freshness={freshness}
             selected={name === selected}
-            reachable={selected ? name === selected : place === 0}
+            isTabStop={selected ? name === selected : index === 0}
             onClick={() => pipeline.select({ step: name })}
           />
         ))}
@@ -158,19 +164,19 @@ interface NodeProps {
   text: string;
   box: Box | undefined;
   colour: string | undefined;
-  standing: Standing;
+  freshness: RunFreshness;
   selected: boolean;
-  /** By the tab key. The arrow keys reach the others. */
-  reachable: boolean;
+  /** Whether the tab key reaches this node. The arrow keys reach the others. */
+  isTabStop: boolean;
   onClick: () => void;
 }
 
-function Node({ name, text, box, colour, standing, selected, reachable, onClick }: NodeProps) {
-  const status = standing.status(name);
-  const told = [
+function Node({ name, text, box, colour, freshness, selected, isTabStop, onClick }: NodeProps) {
+  const status = freshness.status(name);
+  const description = [
     name,
-    outcome(standing, name),
-    status === standing.record(name)?.status && standing.record(name)?.reason,
+    describeStatus(freshness, name),
+    status === freshness.record(name)?.status && freshness.record(name)?.reason,
   ];
   return (
     box && (
@@ -178,15 +184,15 @@ function Node({ name, text, box, colour, standing, selected, reachable, onClick 
         className="kale-Graph-node"
         role="option"
         aria-selected={selected}
-        aria-label={told.filter(Boolean).join(', ')}
-        tabIndex={reachable ? 0 : -1}
+        aria-label={description.filter(Boolean).join(', ')}
+        tabIndex={isTabStop ? 0 : -1}
         data-step={name}
         data-status={status}
         style={{ '--kale-step': colour } as React.CSSProperties}
         transform={`translate(${box.x - box.width / 2} ${box.y - NODE_HEIGHT / 2})`}
         onClick={onClick}
       >
-        <title>{told.filter(Boolean).join('\n')}</title>
+        <title>{description.filter(Boolean).join('\n')}</title>
         <rect width={box.width} height={NODE_HEIGHT} rx="5" />
         <g className="kale-StatusIcon" data-status={status} transform="translate(7 6)">
           <StatusMark status={status} />

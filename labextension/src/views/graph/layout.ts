@@ -1,4 +1,4 @@
-/** Where steps and edges are drawn. */
+/** Computes where the graph's steps and edges are drawn, with dagre. */
 
 import dagre from '@dagrejs/dagre';
 
@@ -11,56 +11,60 @@ export interface Box extends Point {
   width: number;
 }
 
-/** What a layout depends on, and no more, so that it is made again only when this changes. */
+/**
+ * The input of a layout. It holds nothing else, so that the layout is computed again only when it must be.
+ */
 export interface Shape {
   /** Each step's name, and how wide its text is. */
   steps: [string, number][];
-  /** Source and target by their place in `steps`, and how wide the edge's label is. */
+  /** Each edge's source and target as indexes into `steps`, and how wide its label is. */
   edges: [number, number, number][];
-  roomy: boolean;
+  /** Whether the layout is for the large graph, which has wider gaps. */
+  large: boolean;
 }
 
 export interface Layout {
   left: number;
   width: number;
   height: number;
-  /** Centres, in the order of `steps`. */
+  /** Each step's centre and width, in the order of `steps`. */
   boxes: Box[];
-  /** In the order of `edges`. Null for one that is left out, since others imply it. */
+  /** Each edge's path, in the order of `edges`. Null for an edge that is left out because others imply it. */
   routes: ({ path: string; label: Point } | null)[];
 }
 
 export const NODE_HEIGHT = 28;
 const MAX_IMPLIED_EDGES = 12;
 
-export function layOut({ steps, edges, roomy }: Shape): Layout {
+export function layOut({ steps, edges, large }: Shape): Layout {
   const implied = impliedEdges(steps.length, edges);
   const hidden = implied.size > MAX_IMPLIED_EDGES ? implied : new Set<number>();
   const graph = new dagre.graphlib.Graph();
-  const gaps = roomy ? { ranksep: 44, nodesep: 28, edgesep: 16 } : { ranksep: 26, nodesep: 8, edgesep: 8 };
+  const gaps = large ? { ranksep: 44, nodesep: 28, edgesep: 16 } : { ranksep: 26, nodesep: 8, edgesep: 8 };
   graph.setGraph({ ...gaps, marginy: 10 });
-  steps.forEach(([, width], place) => graph.setNode(`n${place}`, { width, height: NODE_HEIGHT }));
-  // Last first, which puts steps that are side by side in notebook order.
-  [...edges.entries()].reverse().forEach(([place, [source, target, width]]) => {
-    if (!hidden.has(place)) {
+  steps.forEach(([, width], index) => graph.setNode(`n${index}`, { width, height: NODE_HEIGHT }));
+  // Edges are added last first, which puts steps that are side by side in notebook order.
+  [...edges.entries()].reverse().forEach(([index, [source, target, width]]) => {
+    if (!hidden.has(index)) {
       graph.setEdge(`n${source}`, `n${target}`, width ? { width, height: 16, labelpos: 'c' } : {});
     }
   });
   dagre.layout(graph);
 
-  const boxes = steps.map((_, place) => graph.node(`n${place}`) as Box);
-  const across = boxes.flatMap(({ x, width }) => [x - width / 2, x + width / 2]);
-  const routes = edges.map(([source, target, labelWidth], place) => {
+  const boxes = steps.map((_, index) => graph.node(`n${index}`) as Box);
+  const xs = boxes.flatMap(({ x, width }) => [x - width / 2, x + width / 2]);
+  const routes = edges.map(([source, target, labelWidth], index) => {
     const [from, to] = [boxes[source], boxes[target]];
-    if (hidden.has(place) || !from || !to) {
+    if (hidden.has(index) || !from || !to) {
       return null;
     }
     const edge = graph.edge(`n${source}`, `n${target}`) as Partial<Point> & { points: Point[] };
     const inner = edge.points.slice(1, -1);
     // The layout gives a point in each gap and each row on the way. The edge passes rows and labels upright.
-    const bends = inner.flatMap(({ x, y }, index) => {
-      const half = index % 2 ? NODE_HEIGHT / 2 : 8;
-      const isNeeded = index % 2 === 1 || (roomy && (labelWidth > 0 || inner.length > 1));
+    const bends = inner.flatMap(({ x, y }, position) => {
+      const isInRow = position % 2 === 1;
+      const half = isInRow ? NODE_HEIGHT / 2 : 8;
+      const isNeeded = isInRow || (large && (labelWidth > 0 || inner.length > 1));
       return isNeeded
         ? [
             { x, y: y - half },
@@ -68,7 +72,7 @@ export function layOut({ steps, edges, roomy }: Shape): Layout {
           ]
         : [];
     });
-    across.push(
+    xs.push(
       ...bends.map(({ x }) => x),
       ...(edge.x === undefined ? [] : [edge.x - labelWidth / 2, edge.x + labelWidth / 2]),
     );
@@ -77,23 +81,24 @@ export function layOut({ steps, edges, roomy }: Shape): Layout {
   });
   // The layout's own width leaves out the edges. Arcs need room too.
   const margin = hidden.size ? 48 : 6;
-  const left = across.reduce((least, x) => Math.min(least, x), Infinity) - margin;
-  const right = across.reduce((most, x) => Math.max(most, x), -Infinity) + margin;
+  const left = xs.reduce((min, x) => Math.min(min, x), Infinity) - margin;
+  const right = xs.reduce((max, x) => Math.max(max, x), -Infinity) + margin;
   return { left, width: right - left, height: (graph.graph() as { height: number }).height, boxes, routes };
 }
 
-/** On the box's lower or upper side, a little towards where the edge goes. */
+/** Where an edge meets a box: on its lower (1) or upper (-1) side, a little towards where the edge goes. */
 function port(box: Box, towards: Point, side: 1 | -1): Point {
-  const reach = box.width / 2 - 10;
+  const maxOffset = box.width / 2 - 10;
   return {
-    x: box.x + Math.max(-reach, Math.min(reach, (towards.x - box.x) / 4)),
+    x: box.x + Math.max(-maxOffset, Math.min(maxOffset, (towards.x - box.x) / 4)),
     y: box.y + (side * NODE_HEIGHT) / 2,
   };
 }
 
+/** A smooth SVG path through the points. */
 function curve(points: Point[]): string {
-  const bend = (point: Point, place: number) => {
-    const last = points[place - 1];
+  const bend = (point: Point, index: number) => {
+    const last = points[index - 1];
     const middle = last && (last.y + point.y) / 2;
     return last
       ? `C${last.x},${middle} ${point.x},${middle} ${point.x},${point.y}`
@@ -102,7 +107,7 @@ function curve(points: Point[]): string {
   return points.map(bend).join('');
 }
 
-/** For an edge that the layout left out: round the right-hand side. */
+/** The SVG path of an edge that the layout left out. It goes round the right-hand side. */
 export function arc(from: Box, to: Box): string {
   const [start, end] = [from.x + from.width / 2, to.x + to.width / 2];
   const out = Math.max(start, end) + Math.min(42, 12 + Math.sqrt(Math.abs(to.y - from.y)));
@@ -110,29 +115,33 @@ export function arc(from: Box, to: Box): string {
   return `M${start},${from.y}Q${out},${from.y} ${out},${from.y + turn}V${to.y - turn}Q${out},${to.y} ${end},${to.y}`;
 }
 
-/** Those whose target is also reached by a longer way. A long edge costs the layout a node for each row that it crosses. */
+/**
+ * The indexes of the edges whose target is also reached by a longer path. They are worth leaving out: a long
+ * edge costs the layout a node for each row that it crosses.
+ */
 function impliedEdges(count: number, edges: Shape['edges']): Set<number> {
-  const onward = Array.from({ length: count }, (): number[] => []);
-  edges.forEach(([source, target]) => onward[source]?.push(target));
-  const below = new Map<number, bigint>();
-  const reached = (step: number): bigint => {
-    if (!below.has(step)) {
-      below.set(step, 0n); // A `prev:` may close a cycle.
-      below.set(
+  const successors = Array.from({ length: count }, (): number[] => []);
+  edges.forEach(([source, target]) => successors[source]?.push(target));
+  // A set of steps is a bit mask over their indexes.
+  const descendants = new Map<number, bigint>();
+  const descendantsOf = (step: number): bigint => {
+    if (!descendants.has(step)) {
+      descendants.set(step, 0n); // A `prev:` may close a cycle.
+      descendants.set(
         step,
-        (onward[step] ?? []).reduce((all, next) => all | (1n << BigInt(next)) | reached(next), 0n),
+        (successors[step] ?? []).reduce((all, next) => all | (1n << BigInt(next)) | descendantsOf(next), 0n),
       );
     }
-    return below.get(step) ?? 0n;
+    return descendants.get(step) ?? 0n;
   };
-  // From the end, so that a long chain does not nest deeply.
-  const further = onward.map(() => 0n);
+  // Steps are visited from the end, so that a long chain does not recurse deeply.
+  const indirect = successors.map(() => 0n);
   for (let step = count - 1; step >= 0; step--) {
-    further[step] = (onward[step] ?? []).reduce((all, next) => all | reached(next), 0n);
+    indirect[step] = (successors[step] ?? []).reduce((all, next) => all | descendantsOf(next), 0n);
   }
   return new Set(
-    edges.flatMap(([source, target], place) =>
-      ((further[source] ?? 0n) >> BigInt(target)) & 1n ? [place] : [],
+    edges.flatMap(([source, target], index) =>
+      ((indirect[source] ?? 0n) >> BigInt(target)) & 1n ? [index] : [],
     ),
   );
 }

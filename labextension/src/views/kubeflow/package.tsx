@@ -1,29 +1,21 @@
-/** What came of compiling or submitting. */
+/** The result of compiling or submitting a pipeline. */
 
-import React, { type PropsWithChildren } from 'react';
+import React from 'react';
 
 import type { Package, Submission } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
-import { PlaceLink } from '../../ui/components';
+import { CellLink, ExternalLink } from '../../ui/components';
 
-/** Leads to Kubeflow's dashboard. */
-export function OutLink({ href, children }: PropsWithChildren<{ href: string }>) {
-  return (
-    <a className="kale-Link" href={href} target="_blank" rel="noopener noreferrer">
-      {children}
-    </a>
-  );
-}
-
+/** A package's diagnostics, and the files that it carries. */
 export function PackageContents({ result, pipeline }: { result: Package | Submission; pipeline: Pipeline }) {
   const { diagnostics, files } = result;
   return (
     <>
-      {diagnostics.map((found, place) => (
-        <p key={place} className="kale-Lack">
-          <strong className="kale-mod-capital">{found.severity}:</strong> {found.message}{' '}
-          <span className="kale-mod-quiet">{found.remedy}</span>{' '}
-          <PlaceLink panel={pipeline.panel} cell={found.cell} line={found.line} />
+      {diagnostics.map((diagnostic, index) => (
+        <p key={index} className="kale-Lack">
+          <strong className="kale-mod-capital">{diagnostic.severity}:</strong> {diagnostic.message}{' '}
+          <span className="kale-mod-quiet">{diagnostic.remedy}</span>{' '}
+          <CellLink panel={pipeline.panel} cell={diagnostic.cell} line={diagnostic.line} />
         </p>
       ))}
       {files.length > 0 && (
@@ -44,17 +36,17 @@ export function Submitted({ result, pipeline }: { result: Submission; pipeline: 
   const { upload, run, schedule } = result;
   return (
     <>
-      Uploaded <OutLink href={upload.link}>{upload.name}</OutLink>
+      Uploaded <ExternalLink href={upload.link}>{upload.name}</ExternalLink>
       {run && (
         <>
           {' '}
-          and started <OutLink href={run.link}>a run</OutLink>
+          and started <ExternalLink href={run.link}>a run</ExternalLink>
         </>
       )}
       {schedule && (
         <>
           {' '}
-          and created <OutLink href={schedule.link}>a schedule</OutLink>
+          and created <ExternalLink href={schedule.link}>a schedule</ExternalLink>
         </>
       )}
       .

@@ -7,12 +7,10 @@ import React from 'react';
 import type { ClusterRun, Schedule } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
 import type { Status } from '../../state/run-freshness';
+import { ExternalLink, Section } from '../../ui/components';
 import { RemoveButton } from '../../ui/fields';
-import { Section } from '../../ui/components';
-import { metricText } from '../runs/metrics';
-import { spell } from '../runs/options';
-import { OutLink } from './package';
-import { duration, StatusIcon } from '../../ui/status';
+import { formatDuration, formatMetric, formatValue } from '../../ui/format';
+import { StatusIcon } from '../../ui/status';
 
 const STATUSES = new Map<string, Status>([
   ['RUNNING', 'running'],
@@ -28,9 +26,9 @@ const UNITS = [
   [60, 'min'],
 ] as const;
 
-export function ClusterRuns({ pipeline, experiment }: { pipeline: Pipeline; experiment: string }) {
-  const { cluster } = pipeline;
-  const { runs, shown } = cluster;
+export function KubeflowRuns({ pipeline, experiment }: { pipeline: Pipeline; experiment: string }) {
+  const { kubeflow } = pipeline;
+  const { runs, shown } = kubeflow;
   return (
     <Section title="Runs on Kubeflow" count={runs.length}>
       {!runs.length && <p className="kale-Hint">None in the experiment {experiment}.</p>}
@@ -41,14 +39,14 @@ export function ClusterRuns({ pipeline, experiment }: { pipeline: Pipeline; expe
               className="kale-Remote-head"
               aria-expanded={run.id === shown?.id}
               title={run.name}
-              onClick={() => void cluster.show(run.id)}
+              onClick={() => void kubeflow.show(run.id)}
             >
               <StatusIcon status={STATUSES.get(run.status) ?? 'waiting'} />
               <span className="kale-Remote-name">{run.name}</span>
               <span className="kale-mod-quiet">{run.status.toLowerCase()}</span>
             </button>
-            <p className="kale-Remote-facts kale-mod-quiet">{factsOf(run)}</p>
-            {run.id === shown?.id && <RunDetails run={shown} onCancel={() => void cluster.cancel(run.id)} />}
+            <p className="kale-Remote-facts kale-mod-quiet">{describeRun(run)}</p>
+            {run.id === shown?.id && <RunDetails run={shown} onCancel={() => void kubeflow.cancel(run.id)} />}
           </li>
         ))}
       </ul>
@@ -56,11 +54,11 @@ export function ClusterRuns({ pipeline, experiment }: { pipeline: Pipeline; expe
   );
 }
 
-function factsOf(run: ClusterRun): string {
+function describeRun(run: ClusterRun): string {
   const facts = [
     run.created && Time.format(new Date(run.created)),
-    run.seconds !== null && duration(run.seconds),
-    ...Object.entries(run.parameters).map(([name, value]) => `${name}=${spell(value)}`),
+    run.seconds !== null && formatDuration(run.seconds),
+    ...Object.entries(run.parameters).map(([name, value]) => `${name}=${formatValue(value)}`),
   ];
   return facts.filter(Boolean).join(' · ');
 }
@@ -73,7 +71,7 @@ function RunDetails({ run, onCancel }: { run: ClusterRun; onCancel: () => void }
         {Object.keys(run.metrics).map(name => (
           <div key={name} data-metric={name}>
             <dt>{name}</dt>
-            <dd className="kale-Number">{metricText(run, name)}</dd>
+            <dd className="kale-Number">{formatMetric(run, name)}</dd>
           </div>
         ))}
       </dl>
@@ -81,7 +79,7 @@ function RunDetails({ run, onCancel }: { run: ClusterRun; onCancel: () => void }
         <p className="kale-mod-quiet">Metrics are in Kubeflow. {run.metrics_problem}</p>
       )}
       <div className="kale-Row">
-        <OutLink href={run.link}>Open in Kubeflow</OutLink>
+        <ExternalLink href={run.link}>Open in Kubeflow</ExternalLink>
         {!run.finished && run.status !== 'CANCELING' && (
           <button className="kale-Link kale-mod-end" onClick={onCancel}>
             Cancel run
@@ -92,7 +90,7 @@ function RunDetails({ run, onCancel }: { run: ClusterRun; onCancel: () => void }
   );
 }
 
-function whenOf({ cron, every }: Schedule): string {
+function describeSchedule({ cron, every }: Schedule): string {
   if (!every) {
     return `cron ${cron ?? ''}`;
   }
@@ -100,7 +98,7 @@ function whenOf({ cron, every }: Schedule): string {
   return `every ${every / size} ${unit}`;
 }
 
-export function Schedules({ pipeline: { cluster } }: { pipeline: Pipeline }) {
+export function Schedules({ pipeline: { kubeflow } }: { pipeline: Pipeline }) {
   const remove = async ({ id, name }: Schedule) => {
     const { button } = await showDialog({
       title: 'Delete the schedule?',
@@ -108,28 +106,28 @@ export function Schedules({ pipeline: { cluster } }: { pipeline: Pipeline }) {
       buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: 'Delete' })],
     });
     if (button.accept) {
-      await cluster.changeSchedule(id, 'delete');
+      await kubeflow.changeSchedule(id, 'delete');
     }
   };
   return (
-    cluster.schedules.length > 0 && (
-      <Section title="Schedules" count={cluster.schedules.length}>
+    kubeflow.schedules.length > 0 && (
+      <Section title="Schedules" count={kubeflow.schedules.length}>
         <ul className="kale-Remote">
-          {cluster.schedules.map(schedule => (
+          {kubeflow.schedules.map(schedule => (
             <li key={schedule.id} data-schedule={schedule.id}>
               <div className="kale-Remote-head">
                 <span className="kale-Remote-name" title={schedule.name}>
-                  <OutLink href={schedule.link}>{schedule.name}</OutLink>
+                  <ExternalLink href={schedule.link}>{schedule.name}</ExternalLink>
                 </span>
                 <RemoveButton label="Delete the schedule" onClick={() => void remove(schedule)} />
               </div>
               <div className="kale-Remote-head kale-mod-quiet">
-                {whenOf(schedule)}
+                {describeSchedule(schedule)}
                 {!schedule.enabled && ', disabled'}
                 <button
                   className="kale-Link kale-mod-end"
                   onClick={() =>
-                    void cluster.changeSchedule(schedule.id, schedule.enabled ? 'disable' : 'enable')
+                    void kubeflow.changeSchedule(schedule.id, schedule.enabled ? 'disable' : 'enable')
                   }
                 >
                   {schedule.enabled ? 'Disable' : 'Enable'}

@@ -5,29 +5,36 @@ import React, { useCallback, useEffect, useId, useState } from 'react';
 import type { ServerState } from '../../protocol';
 import type { When } from '../../state/kubeflow';
 import type { Pipeline } from '../../state/pipeline';
-import { ClusterRuns, Schedules } from './runs-and-schedules';
+import { Banner, CommandButton, Placeholder, Section } from '../../ui/components';
 import { Field, Select, TextInput } from '../../ui/fields';
-import { Banner, CommandButton, type PageProps, Placeholder, Section } from '../../ui/components';
+import { POLL_MS, usePolling } from '../../ui/polling';
+import type { PageProps } from '../page-props';
 import { Parameters } from '../runs/options';
-import { POLL_MS, useRepeated } from '../../ui/polling';
 import { ExperimentField, HostField } from '../settings/tab';
+import { KubeflowRuns, Schedules } from './runs-and-schedules';
 
 const WHEN: Record<When, string> = { now: 'Once, now', every: 'At an interval', cron: 'By cron expression' };
 const HINTS = { every: 'as in 30m, 6h or 1d', cron: "in the server's time zone" };
 
-function usePolling(pipeline: Pipeline): void {
-  const { cluster, awake } = pipeline;
-  const subject = JSON.stringify(cluster.params);
-  const isActive = cluster.runs.some(run => !run.finished);
-  useEffect(() => void (awake && cluster.refresh()), [cluster, subject, awake]);
-  const ask = useCallback(() => cluster.refresh(false), [cluster]);
-  useRepeated(ask, !awake ? null : isActive ? POLL_MS.active : POLL_MS.idle);
+/** Refresh everything when the settings change, and poll the runs and schedules in between. */
+function useKubeflowPolling(pipeline: Pipeline): void {
+  const { kubeflow, isWatched } = pipeline;
+  const paramsJson = JSON.stringify(kubeflow.params);
+  const isActive = kubeflow.runs.some(run => !run.finished);
+  useEffect(() => {
+    if (isWatched) {
+      void kubeflow.refresh();
+    }
+  }, [kubeflow, paramsJson, isWatched]);
+  const poll = useCallback(() => kubeflow.refresh(false), [kubeflow]);
+  const intervalMs = isActive ? POLL_MS.active : POLL_MS.idle;
+  usePolling(poll, isWatched ? intervalMs : null);
 }
 
-export function ClusterPage(props: PageProps) {
+export function KubeflowTab(props: PageProps) {
   const { pipeline } = props;
-  const { server, failure } = pipeline.cluster;
-  usePolling(pipeline);
+  const { server, failure } = pipeline.kubeflow;
+  useKubeflowPolling(pipeline);
   if (!server) {
     return <p className="kale-Hint kale-mod-first">{failure ?? 'Looking for a Kubeflow server…'}</p>;
   }
@@ -41,7 +48,7 @@ export function ClusterPage(props: PageProps) {
         <>
           <SubmitForm pipeline={pipeline} server={server} />
           <Parameters {...props} />
-          <ClusterRuns pipeline={pipeline} experiment={server.experiment} />
+          <KubeflowRuns pipeline={pipeline} experiment={server.experiment} />
           <Schedules pipeline={pipeline} />
         </>
       )}
@@ -64,13 +71,13 @@ function NoServer({ pipeline }: { pipeline: Pipeline }) {
 }
 
 function Server({ pipeline, server }: { pipeline: Pipeline; server: ServerState }) {
-  const problem = server.problem ?? pipeline.cluster.failure;
+  const problem = server.problem ?? pipeline.kubeflow.failure;
   return (
     <div className="kale-Server">
       <div className="kale-Form">
         <div className="kale-Row">
           <strong title={`Named by ${server.source}`}>{server.host}</strong>
-          <button className="kale-Link kale-mod-end" onClick={() => void pipeline.cluster.refresh()}>
+          <button className="kale-Link kale-mod-end" onClick={() => void pipeline.kubeflow.refresh()}>
             Refresh
           </button>
         </div>
@@ -91,13 +98,16 @@ function Server({ pipeline, server }: { pipeline: Pipeline; server: ServerState 
 }
 
 function SubmitForm({ pipeline, server }: { pipeline: Pipeline; server: ServerState }) {
-  const { cluster } = pipeline;
-  // Its own state: the sidebar redraws a frame late, which would move the caret.
-  const [form, setForm] = useState({ ...cluster.form });
-  const set = (values: Partial<typeof form>) => setForm({ ...Object.assign(cluster.form, values) });
+  const { kubeflow } = pipeline;
+  // The form has its own state: the sidebar redraws a frame late, which would move the caret.
+  const [form, setForm] = useState({ ...kubeflow.form });
+  const set = (values: Partial<typeof form>) => {
+    Object.assign(kubeflow.form, values);
+    setForm({ ...kubeflow.form });
+  };
   const list = useId();
   const { when } = form;
-  const isNew = !cluster.experiments.some(({ name }) => name === server.experiment);
+  const isNew = !kubeflow.experiments.some(({ name }) => name === server.experiment);
   return (
     <Section title="Submit">
       <div className="kale-Form">
@@ -108,7 +118,7 @@ function SubmitForm({ pipeline, server }: { pipeline: Pipeline; server: ServerSt
           list={list}
         />
         <datalist id={list}>
-          {cluster.experiments.map(({ id, name }) => (
+          {kubeflow.experiments.map(({ id, name }) => (
             <option key={id} value={name} />
           ))}
         </datalist>

@@ -1,20 +1,21 @@
-/** Why a run failed: on the step where the trouble began, and on those that followed from it. */
+/** Why a run failed, shown on the step where the failure began and on the steps that it affected. */
 
 import React, { type PropsWithChildren } from 'react';
 
 import type { Cause, Diagnosis } from '../../protocol';
-import { type PageProps, PlaceLink } from '../../ui/components';
+import { CellLink } from '../../ui/components';
+import type { PageProps } from '../page-props';
 
 export function StepDiagnosis({ step, ...page }: PageProps & { step: string }) {
-  const { insight, runner } = page.pipeline;
-  const { diagnosis, refusal } = insight;
-  const hasFailed = page.standing.record(step)?.status === 'failed' && runner.run?.status === 'failed';
+  const { reports, runs } = page.pipeline;
+  const { diagnosis, diagnosisError } = reports;
+  const hasFailed = page.freshness.record(step)?.status === 'failed' && runs.run?.status === 'failed';
   if (!diagnosis) {
     return hasFailed ? (
       <p className="kale-mod-quiet" role="status">
-        {refusal ? `There is no diagnosis. ${refusal} ` : 'Looking for the cause…'}
-        {refusal && (
-          <button className="kale-Link" onClick={() => insight.ask()}>
+        {diagnosisError ? `There is no diagnosis. ${diagnosisError} ` : 'Looking for the cause…'}
+        {diagnosisError && (
+          <button className="kale-Link" onClick={() => reports.refresh()}>
             Try again
           </button>
         )}
@@ -25,11 +26,11 @@ export function StepDiagnosis({ step, ...page }: PageProps & { step: string }) {
   const unexplained = diagnosis.unexplained?.filter(failure => failure.step === step) ?? [];
   if (!causes.length && !unexplained.length) {
     return hasFailed || diagnosis.affected.includes(step) ? (
-      <Origins {...page} step={step} diagnosis={diagnosis} />
+      <UpstreamCause {...page} step={step} diagnosis={diagnosis} />
     ) : null;
   }
   return (
-    <Findings>
+    <DiagnosisBox>
       {causes.map((cause, index) => (
         <CauseView key={index} {...page} cause={cause} />
       ))}
@@ -37,7 +38,7 @@ export function StepDiagnosis({ step, ...page }: PageProps & { step: string }) {
         <div key={index}>
           <strong>No known cause fits this failure.</strong>
           <p>{message}</p>
-          <PlaceLink panel={page.pipeline.panel} cell={page.standing.cellNow(cell)} line={line} />
+          <CellLink panel={page.pipeline.panel} cell={page.freshness.currentCellId(cell)} line={line} />
           {traceback && (
             <pre className="kale-Text" tabIndex={0}>
               {traceback}
@@ -46,41 +47,41 @@ export function StepDiagnosis({ step, ...page }: PageProps & { step: string }) {
         </div>
       ))}
       <Changes diagnosis={diagnosis} />
-    </Findings>
+    </DiagnosisBox>
   );
 }
 
-/** Leads to the steps where the trouble began, and shows the causes that have no step to stand on. */
+/** Links to the steps where the failure began, and shows the causes that belong to no step. */
 export function RunDiagnosis(page: PageProps) {
-  const { diagnosis } = page.pipeline.insight;
+  const { diagnosis } = page.pipeline.reports;
   if (!diagnosis) {
     return null;
   }
   const isStep = (name: string | null) => page.analysis.steps.some(step => step.name === name);
-  const began = stepsOf([...diagnosis.causes, ...(diagnosis.unexplained ?? [])]).filter(isStep);
-  const homeless = diagnosis.causes.filter(cause => !isStep(cause.step));
-  const isUnknown = !began.length && !homeless.length;
+  const originSteps = stepNames([...diagnosis.causes, ...(diagnosis.unexplained ?? [])]).filter(isStep);
+  const outsideSteps = diagnosis.causes.filter(cause => !isStep(cause.step));
+  const isUnknown = !originSteps.length && !outsideSteps.length;
   return (
     <>
-      {began.length > 0 && (
+      {originSteps.length > 0 && (
         <div className="kale-Run-notice">
-          See why in <StepLinks {...page} names={began} />.
+          See why in <StepLinks {...page} names={originSteps} />.
         </div>
       )}
-      {!began.length || homeless.length ? (
-        <Findings>
+      {!originSteps.length || outsideSteps.length ? (
+        <DiagnosisBox>
           {isUnknown && <strong>No known cause fits this failure.</strong>}
-          {homeless.map((cause, index) => (
+          {outsideSteps.map((cause, index) => (
             <CauseView key={index} {...page} cause={cause} />
           ))}
           <Changes diagnosis={diagnosis} />
-        </Findings>
+        </DiagnosisBox>
       ) : null}
     </>
   );
 }
 
-function Findings({ children }: PropsWithChildren) {
+function DiagnosisBox({ children }: PropsWithChildren) {
   return (
     <div className="kale-Diagnosis" role="group" aria-label="Diagnosis">
       {children}
@@ -88,7 +89,7 @@ function Findings({ children }: PropsWithChildren) {
   );
 }
 
-function CauseView({ cause, pipeline, standing }: PageProps & { cause: Cause }) {
+function CauseView({ cause, pipeline, freshness }: PageProps & { cause: Cause }) {
   const { evidence, chain } = cause;
   const effects = chain.filter(({ code, step }) => code !== cause.code || step !== cause.step);
   return (
@@ -96,7 +97,7 @@ function CauseView({ cause, pipeline, standing }: PageProps & { cause: Cause }) 
       <h5>Cause</h5>
       <p>{cause.message}</p>
       <p>
-        <PlaceLink panel={pipeline.panel} cell={standing.cellNow(cause.cell)} line={cause.line} />
+        <CellLink panel={pipeline.panel} cell={freshness.currentCellId(cause.cell)} line={cause.line} />
       </p>
       {cause.source && <code className="kale-Text">{cause.source}</code>}
       <h5>Remedy</h5>
@@ -112,11 +113,12 @@ function CauseView({ cause, pipeline, standing }: PageProps & { cause: Cause }) 
   );
 }
 
+/** What has changed since the last good run, and the diagnosis's notes. */
 function Changes({ diagnosis: { changes = [], last_good_run, notices = [] } }: { diagnosis: Diagnosis }) {
-  const told = changes.length ? changes.map(change => change.message) : ['No change was found.'];
+  const messages = changes.length ? changes.map(change => change.message) : ['No change was found.'];
   return (
     <>
-      {last_good_run && <List title="Since the last good run" items={told} />}
+      {last_good_run && <List title="Since the last good run" items={messages} />}
       <List title="Notes" items={notices} />
     </>
   );
@@ -137,29 +139,34 @@ function List({ title, items }: { title: string; items: string[] }) {
   );
 }
 
-function Origins({ step, diagnosis, ...page }: PageProps & { step: string; diagnosis: Diagnosis }) {
-  const above = new Set([step]);
-  for (const name of above) {
-    page.analysis.edges.forEach(({ source, target }) => target === name && above.add(source));
+/** For a step that another's failure affected, links to where that failure began. */
+function UpstreamCause({ step, diagnosis, ...page }: PageProps & { step: string; diagnosis: Diagnosis }) {
+  const ancestors = new Set([step]);
+  for (const name of ancestors) {
+    for (const { source, target } of page.analysis.edges) {
+      if (target === name) {
+        ancestors.add(source);
+      }
+    }
   }
-  // With several causes, those whose chain names this step, else those upstream of it.
+  // Of several causes, prefer those whose chain names this step, and then those upstream of it.
   const all = [...diagnosis.causes, ...(diagnosis.unexplained ?? [])];
   const named = diagnosis.causes.filter(cause => cause.chain?.some(effect => effect.step === step));
-  const upstream = all.filter(found => above.has(found.step ?? ''));
+  const upstream = all.filter(found => ancestors.has(found.step ?? ''));
   const origins = [named, upstream].find(found => found.length) ?? all;
-  const names = stepsOf(origins);
+  const names = stepNames(origins);
   return (
-    <Findings>
+    <DiagnosisBox>
       <p>
         The trouble began {names.length ? 'in ' : 'outside the steps'}
         <StepLinks {...page} names={names} />.
       </p>
       <p className="kale-mod-quiet">{origins[0]?.message}</p>
-    </Findings>
+    </DiagnosisBox>
   );
 }
 
-function stepsOf(found: { step: string | null }[]): string[] {
+function stepNames(found: { step: string | null }[]): string[] {
   return [...new Set(found.flatMap(({ step }) => step ?? []))];
 }
 

@@ -1,37 +1,20 @@
-/** Each metric's value in the run on show, its change from the run before, and its course over the runs. */
+/** Each metric's value in the shown run, its change from the run before, and its trend over the runs. */
 
 import React from 'react';
 
-import type { RunRecord } from '../../protocol';
-import { type PageProps, Section } from '../../ui/components';
+import { Section } from '../../ui/components';
+import { formatMetric, formatNumber, metricValue } from '../../ui/format';
+import type { PageProps } from '../page-props';
 
 const PLOT = { width: 56, height: 18, margin: 2.5 };
 
-export function shortNumber(value: number, digits = 5): string {
-  return String(Number.isInteger(value) ? value : Number(value.toPrecision(digits)));
-}
-
-type Measured = Pick<RunRecord, 'metrics' | 'metric_flags'>;
-
-function valueIn(run: Measured | null, name: string): number | boolean | null {
-  return run && Object.hasOwn(run.metrics, name) ? (run.metrics[name] ?? null) : null;
-}
-
-export function metricText(run: Measured | null, name: string): string {
-  const value = valueIn(run, name);
-  if (value === null) {
-    return new Map(Object.entries(run?.metric_flags ?? {})).get(name) ?? '–';
-  }
-  return typeof value === 'number' ? shortNumber(value) : value ? 'True' : 'False';
-}
-
-export function Change({ from, to }: { from: unknown; to: unknown }) {
+export function MetricChange({ from, to }: { from: unknown; to: unknown }) {
   if (typeof from !== 'number' || typeof to !== 'number') {
     return null;
   }
   // No green or red: only the user knows which way is better.
   const text =
-    to === from ? 'no change' : `${to > from ? '▲ +' : '▼ −'}${shortNumber(Math.abs(to - from), 3)}`;
+    to === from ? 'no change' : `${to > from ? '▲ +' : '▼ −'}${formatNumber(Math.abs(to - from), 3)}`;
   return (
     <span className="kale-Change" title={`It was ${from}`}>
       {text}
@@ -41,29 +24,29 @@ export function Change({ from, to }: { from: unknown; to: unknown }) {
 
 export function Metrics({ pipeline, analysis }: PageProps) {
   const names = Object.keys(analysis.metrics);
-  const { run, history } = pipeline.runner;
+  const { run, history } = pipeline.runs;
   const upToShown = run && history.includes(run) ? history.slice(history.indexOf(run)).reverse() : [];
   return (
     names.length > 0 && (
       <Section title="Metrics" count={names.length}>
         <dl className="kale-Metrics">
           {names.map(name => {
-            const value = valueIn(run, name);
-            const course = upToShown.flatMap(each => valueIn(each, name) ?? []).map(Number);
+            const value = metricValue(run, name);
+            const trend = upToShown.flatMap(each => metricValue(each, name) ?? []).map(Number);
             return (
               <div key={name} data-metric={name}>
                 <dt>{name}</dt>
                 <dd className="kale-Metrics-plot">
-                  {course.length > 1 && <Plot name={name} values={course} />}
+                  {trend.length > 1 && <Sparkline name={name} values={trend} />}
                 </dd>
                 <dd className="kale-Metrics-value">
                   <span
                     className={value === null ? 'kale-mod-quiet' : 'kale-Number'}
                     title={value === null ? undefined : String(value)}
                   >
-                    {metricText(run, name)}
+                    {formatMetric(run, name)}
                   </span>
-                  <Change from={course.at(-2)} to={value} />
+                  <MetricChange from={trend.at(-2)} to={value} />
                 </dd>
               </div>
             );
@@ -74,18 +57,18 @@ export function Metrics({ pipeline, analysis }: PageProps) {
   );
 }
 
-function Plot({ name, values }: { name: string; values: number[] }) {
+function Sparkline({ name, values }: { name: string; values: number[] }) {
   const { width, height, margin } = PLOT;
-  const [least, most] = [Math.min(...values), Math.max(...values)];
-  const points = values.map((value, place) => [
-    margin + (place / (values.length - 1)) * (width - 2 * margin),
-    margin + (most > least ? (most - value) / (most - least) : 0.5) * (height - 2 * margin),
+  const [min, max] = [Math.min(...values), Math.max(...values)];
+  const points = values.map((value, index) => [
+    margin + (index / (values.length - 1)) * (width - 2 * margin),
+    margin + (max > min ? (max - value) / (max - min) : 0.5) * (height - 2 * margin),
   ]);
   const [cx, cy] = points.at(-1) ?? [];
-  const told = `${name} over ${values.length} runs, between ${shortNumber(least)} and ${shortNumber(most)}`;
+  const description = `${name} over ${values.length} runs, between ${formatNumber(min)} and ${formatNumber(max)}`;
   return (
-    <svg className="kale-Plot" width={width} height={height} role="img" aria-label={told}>
-      <title>{told}</title>
+    <svg className="kale-Plot" width={width} height={height} role="img" aria-label={description}>
+      <title>{description}</title>
       <polyline points={points.join(' ')} />
       <circle cx={cx} cy={cy} r="2.2" />
     </svg>

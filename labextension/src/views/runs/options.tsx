@@ -1,30 +1,20 @@
-/** What goes into the next run: parameters, the engine, the cache and the profile. */
+/** The form for the next run: parameters, the engine, the cache and the profile. */
 
 import { undoIcon } from '@jupyterlab/ui-components';
 import React, { useState } from 'react';
 
 import type { Parameter } from '../../protocol';
+import { findEngine, hasCache } from '../../state/engines';
 import type { Pipeline } from '../../state/pipeline';
-import { Check, Field, Select, SettledInput, TextInput } from '../../ui/fields';
-import { CommandButton, type PageProps, Section } from '../../ui/components';
+import { CommandButton, Section } from '../../ui/components';
+import { Checkbox, CommitInput, Field, Select, TextInput } from '../../ui/fields';
+import { formatValue } from '../../ui/format';
+import type { PageProps } from '../page-props';
 
-const ENGINES = new Map([
-  ['local', 'This machine'],
-  ['dask', 'Dask'],
-  ['kfp-local', 'Kubeflow package, locally'],
-]);
-const WELL_FORMED = new Map([
+const NUMBER_PATTERNS = new Map([
   ['int', /^\s*[-+]?\d[\d_]*\s*$/],
   ['float', /^\s*[-+]?((\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)\s*$/i],
 ]);
-
-/** A value as the user would type it. */
-export function spell(value: unknown): string {
-  if (typeof value === 'boolean') {
-    return value ? 'True' : 'False';
-  }
-  return typeof value === 'string' ? value : value === null ? 'None' : JSON.stringify(value);
-}
 
 export function Parameters({ pipeline, analysis: { parameters } }: PageProps) {
   return (
@@ -33,7 +23,7 @@ export function Parameters({ pipeline, analysis: { parameters } }: PageProps) {
         <div className="kale-Form">
           {parameters.map(parameter => (
             <ParameterField
-              key={`${parameter.name} ${spell(parameter.default)}`}
+              key={`${parameter.name} ${formatValue(parameter.default)}`}
               parameter={parameter}
               pipeline={pipeline}
             />
@@ -46,9 +36,12 @@ export function Parameters({ pipeline, analysis: { parameters } }: PageProps) {
 
 export function RunOptions(props: PageProps) {
   const { pipeline } = props;
-  const { engines } = props.analysis;
+  const { engines: installed, engine_details: engines } = props.analysis;
   const { preferences } = pipeline;
-  const { engine, scheduler, store, slowMarks } = preferences.values;
+  const { scheduler, store, slowMarks } = preferences.values;
+  const engine = findEngine(engines, preferences.values.engine);
+  // The chosen engine is offered even if it is not installed, so that the menu shows it.
+  const offered = [...new Set([...installed, engine.name])];
   return (
     <>
       <Parameters {...props} />
@@ -56,38 +49,35 @@ export function RunOptions(props: PageProps) {
         <div className="kale-Form">
           <Select
             aria-label="Engine"
-            choices={[...new Set([...engines, engine])].map((name): [string, string] => [
-              name,
-              ENGINES.get(name) ?? name,
-            ])}
-            value={engine}
+            choices={offered.map((name): [string, string] => [name, findEngine(engines, name).title])}
+            value={engine.name}
             onChange={name => preferences.set('engine', name)}
           />
-          {engine === 'dask' && (
-            <>
-              <Field label="Scheduler">
-                <SettledInput
-                  value={scheduler}
-                  placeholder="start one here"
-                  onChange={text => preferences.set('scheduler', text)}
-                />
-              </Field>
-              <Field label="Store">
-                <SettledInput
-                  value={store}
-                  placeholder=".kale, or s3://bucket/prefix"
-                  onChange={text => preferences.set('store', text)}
-                />
-              </Field>
-            </>
+          {engine.options.includes('scheduler') && (
+            <Field label="Scheduler">
+              <CommitInput
+                value={scheduler}
+                placeholder="start one here"
+                onChange={text => preferences.set('scheduler', text)}
+              />
+            </Field>
           )}
-          {engine !== 'kfp-local' && (
+          {engine.options.includes('store') && (
+            <Field label="Store">
+              <CommitInput
+                value={store}
+                placeholder=".kale, or s3://bucket/prefix"
+                onChange={text => preferences.set('store', text)}
+              />
+            </Field>
+          )}
+          {hasCache(engine) && (
             <div className="kale-Row">
               <label className="kale-Check">
                 <input
                   type="checkbox"
-                  defaultChecked={pipeline.useCache}
-                  onChange={event => (pipeline.useCache = event.target.checked)}
+                  defaultChecked={pipeline.inputs.useCache}
+                  onChange={event => (pipeline.inputs.useCache = event.target.checked)}
                 />
                 Use the cache
               </label>
@@ -107,12 +97,12 @@ export function RunOptions(props: PageProps) {
           >
             <input
               type="checkbox"
-              defaultChecked={pipeline.sample}
-              onChange={event => (pipeline.sample = event.target.checked)}
+              defaultChecked={pipeline.inputs.sample}
+              onChange={event => (pipeline.inputs.sample = event.target.checked)}
             />
             Sample inside statements
           </label>
-          <Check
+          <Checkbox
             label="Mark slow statements"
             checked={slowMarks}
             onChange={now => preferences.set('slowMarks', now)}
@@ -125,44 +115,44 @@ export function RunOptions(props: PageProps) {
 
 function ParameterField({ parameter, pipeline }: { parameter: Parameter; pipeline: Pipeline }) {
   const { name, type, optional } = parameter;
-  const own = spell(parameter.default);
-  // Its own state: the sidebar redraws a frame late, which would move the caret.
-  const [text, setText] = useState(pipeline.overrides.get(name) ?? own);
+  const defaultText = formatValue(parameter.default);
+  // The field has its own state: the sidebar redraws a frame late, which would move the caret.
+  const [text, setText] = useState(pipeline.inputs.overrides.get(name) ?? defaultText);
   const change = (typed: string) => {
     setText(typed);
-    pipeline.override(name, typed === own || (typed === '' && type !== 'str') ? null : typed);
+    pipeline.inputs.override(name, typed === defaultText || (typed === '' && type !== 'str') ? null : typed);
   };
-  const isWrong =
-    text !== '' && !(optional && text === 'None') && WELL_FORMED.get(type)?.test(text) === false;
+  const isInvalid =
+    text !== '' && !(optional && text === 'None') && NUMBER_PATTERNS.get(type)?.test(text) === false;
   return (
-    <div className="kale-Parameter" data-changed={text !== own}>
+    <div className="kale-Parameter" data-changed={text !== defaultText}>
       <Field label={name} hint={type === 'NoneType' ? 'any' : type}>
         {type === 'bool' && !optional ? (
           <input
             type="checkbox"
             checked={text === 'True'}
-            onChange={event => change(spell(event.target.checked))}
+            onChange={event => change(formatValue(event.target.checked))}
           />
         ) : (
           <TextInput
             value={text}
             onChange={change}
-            placeholder={type === 'str' ? '' : own}
-            aria-invalid={isWrong}
-            inputMode={WELL_FORMED.has(type) ? 'decimal' : 'text'}
+            placeholder={type === 'str' ? '' : defaultText}
+            aria-invalid={isInvalid}
+            inputMode={NUMBER_PATTERNS.has(type) ? 'decimal' : 'text'}
           />
         )}
       </Field>
       <button
         className="kale-IconButton"
-        disabled={text === own}
+        disabled={text === defaultText}
         aria-label={`Reset ${name}`}
-        title={`Back to ${own}`}
-        onClick={() => change(own)}
+        title={`Back to ${defaultText}`}
+        onClick={() => change(defaultText)}
       >
         <undoIcon.react tag="span" />
       </button>
-      {isWrong && (
+      {isInvalid && (
         <p className="kale-Parameter-fault">This takes {type === 'int' ? 'a whole number' : 'a number'}.</p>
       )}
     </div>

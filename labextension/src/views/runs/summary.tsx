@@ -1,26 +1,29 @@
-/** The buttons that start and stop a run, and how the run on show stands. */
+/** The buttons that start and stop a run, and the summary of the shown run. */
 
-import { Time } from '@jupyterlab/coreutils';
 import { runIcon } from '@jupyterlab/ui-components';
 import React from 'react';
 
 import type { RunRecord } from '../../protocol';
+import { DEFAULT_ENGINE } from '../../state/engines';
 import type { Pipeline } from '../../state/pipeline';
+import { CommandButton } from '../../ui/components';
+import { formatDuration, formatStartTime } from '../../ui/format';
+import { FailureView, StatusIcon } from '../../ui/status';
+import type { PageProps } from '../page-props';
 import { RunDiagnosis } from './diagnosis';
-import { CommandButton, type PageProps } from '../../ui/components';
-import { duration, FailureView, StatusIcon } from '../../ui/status';
 
-export function Actions({ pipeline: { runner, pending } }: { pipeline: Pipeline }) {
+export function RunButtons({ pipeline: { runs, feedback } }: { pipeline: Pipeline }) {
+  const { pending } = feedback;
   return (
     <div className="kale-Actions">
       {/* One button, so that the focus stays on it when a run starts or ends. */}
       <CommandButton
-        command={runner.running ? 'cancel' : 'run'}
-        look={runner.running ? 'warn' : 'primary'}
-        title={runner.running ? 'Stop the run' : 'Run the steps that have changed, unsaved edits included'}
+        command={runs.running ? 'cancel' : 'run'}
+        look={runs.running ? 'warn' : 'primary'}
+        title={runs.running ? 'Stop the run' : 'Run the steps that have changed, unsaved edits included'}
       >
-        {runner.running ? <StopMark /> : <runIcon.react tag="span" />}
-        {runner.running ? 'Cancel' : 'Run'}
+        {runs.running ? <StopMark /> : <runIcon.react tag="span" />}
+        {runs.running ? 'Cancel' : 'Run'}
       </CommandButton>
       <CommandButton
         command="verify"
@@ -35,7 +38,7 @@ export function Actions({ pipeline: { runner, pending } }: { pipeline: Pipeline 
   );
 }
 
-/** JupyterLab's own has a filled background in some versions. */
+/** A stop icon. JupyterLab's own has a filled background in some versions. */
 function StopMark() {
   return (
     <svg width="16" height="16" aria-hidden="true">
@@ -46,24 +49,18 @@ function StopMark() {
 
 function headline(run: RunRecord): string {
   if (run.status !== 'running') {
-    return `Run ${run.status} ${run.status === 'succeeded' ? 'in' : 'after'} ${duration(run.seconds)}`;
+    return `Run ${run.status} ${run.status === 'succeeded' ? 'in' : 'after'} ${formatDuration(run.seconds)}`;
   }
-  return run.queued ? 'Queued' : `Running: ${doneIn(run)} of ${run.steps.length} steps done`;
+  return run.queued ? 'Queued' : `Running: ${countDone(run)} of ${run.steps.length} steps done`;
 }
 
-function doneIn(run: RunRecord): number {
+function countDone(run: RunRecord): number {
   return run.steps.filter(step => step.status !== 'waiting' && step.status !== 'running').length;
 }
 
-export function startOf(run: { started: string }): string {
-  const started = new Date(run.started);
-  const isToday = started.toDateString() === new Date().toDateString();
-  return isToday ? started.toLocaleTimeString() : Time.format(started);
-}
-
 export function RunSummary(page: PageProps) {
-  const { pipeline, standing } = page;
-  const { run, history } = pipeline.runner;
+  const { pipeline, freshness } = page;
+  const { run, history } = pipeline.runs;
   if (!run) {
     return null;
   }
@@ -71,14 +68,14 @@ export function RunSummary(page: PageProps) {
   const expected =
     run.status === 'running' && run.estimate && !run.estimate.untimed.length ? run.estimate.seconds : 0;
   const facts = [
-    startOf(run),
-    standing.anyEdited && 'edited since',
-    run.engine !== 'local' && `on ${run.engine}`,
+    formatStartTime(run),
+    freshness.isAnyEdited && 'edited since',
+    run.engine !== DEFAULT_ENGINE && `on ${run.engine}`,
     cached > 0 && `${cached} of ${run.steps.length} cached`,
-    run.queued_seconds >= 1 && `queued for ${duration(run.queued_seconds)}`,
-    expected >= 1 && `about ${duration(expected)}`,
+    run.queued_seconds >= 1 && `queued for ${formatDuration(run.queued_seconds)}`,
+    expected >= 1 && `about ${formatDuration(expected)}`,
   ];
-  // A broken import fails every first step alike.
+  // Equal failures are shown once, because a broken import fails every first step alike.
   const failed = new Map(
     [...run.setup, ...run.steps]
       .reverse()
@@ -88,7 +85,7 @@ export function RunSummary(page: PageProps) {
   return (
     <div className="kale-Run" data-run={run.id} data-status={run.status}>
       <div className="kale-Run-head" role="status">
-        <StatusIcon status={standing.anyEdited && run.status === 'succeeded' ? 'edited' : run.status} />
+        <StatusIcon status={freshness.isAnyEdited && run.status === 'succeeded' ? 'edited' : run.status} />
         <strong>{headline(run)}</strong>
         {run.status !== 'running' && (
           <span className="kale-mod-end">
@@ -104,12 +101,12 @@ export function RunSummary(page: PageProps) {
       </div>
       <p className="kale-mod-quiet">{facts.filter(Boolean).join(' · ')}</p>
       {run.status === 'running' && (
-        <progress aria-label="Steps done" value={doneIn(run)} max={run.steps.length} />
+        <progress aria-label="Steps done" value={countDone(run)} max={run.steps.length} />
       )}
       {run !== history[0] && (
         <p>
           {run.trial ? `This is ${run.trial} of a sweep.` : 'This is an earlier run.'}{' '}
-          <button className="kale-Link" onClick={() => pipeline.runner.show(null)}>
+          <button className="kale-Link" onClick={() => pipeline.runs.show(null)}>
             {history.length ? 'Show the latest' : 'Close it'}
           </button>
         </p>
@@ -122,7 +119,7 @@ export function RunSummary(page: PageProps) {
             error && (
               <FailureView
                 key={name}
-                failure={{ ...standing.placed(error), message: `${name}: ${error.message}` }}
+                failure={{ ...freshness.withCurrentCell(error), message: `${name}: ${error.message}` }}
                 panel={pipeline.panel}
               />
             ),

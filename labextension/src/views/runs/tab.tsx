@@ -1,15 +1,15 @@
-/** The notebook's runs, and two of them side by side. */
+/** The Runs tab: the notebook's runs, and two of them side by side. */
 
 import React, { useEffect, useState } from 'react';
 
 import type { Comparison, ComparisonRow, RunRecord } from '../../protocol';
 import { messageOf } from '../../rpc';
 import type { Pipeline } from '../../state/pipeline';
-import { type PageProps, Placeholder, Section } from '../../ui/components';
-import { Change, metricText, shortNumber } from './metrics';
-import { spell } from './options';
-import { startOf } from './summary';
-import { duration, StatusIcon } from '../../ui/status';
+import { Placeholder, Section } from '../../ui/components';
+import { formatDuration, formatMetric, formatNumber, formatStartTime, formatValue } from '../../ui/format';
+import { StatusIcon } from '../../ui/status';
+import type { PageProps } from '../page-props';
+import { MetricChange } from './metrics';
 
 const GROUPS: [ComparisonRow['kind'], string][] = [
   ['metric', 'Metrics'],
@@ -18,25 +18,25 @@ const GROUPS: [ComparisonRow['kind'], string][] = [
   ['step', 'Steps'],
 ];
 
-export function History({ pipeline, onShow }: PageProps & { onShow: () => void }) {
-  const { runner } = pipeline;
-  const [picked, setPicked] = useState<string[] | null>(null);
+export function RunsTab({ pipeline, onShow }: PageProps & { onShow: () => void }) {
+  const { runs } = pipeline;
+  const [chosenIds, setChosenIds] = useState<string[] | null>(null);
   // Runs may have come from the command line meanwhile.
-  useEffect(() => void runner.refresh().catch(() => undefined), [runner]);
-  if (!runner.history.length) {
+  useEffect(() => void runs.refresh().catch(() => undefined), [runs]);
+  if (!runs.history.length) {
     return (
       <Placeholder title="No runs yet">
         Each run is listed here with its metrics, to compare with the others.
       </Placeholder>
     );
   }
-  const ticked =
-    picked ??
-    runner.history
+  const checkedIds =
+    chosenIds ??
+    runs.history
       .slice(0, 2)
       .map(run => run.id)
       .reverse();
-  const [newer, older] = runner.history.filter(run => ticked.includes(run.id));
+  const [newer, older] = runs.history.filter(run => checkedIds.includes(run.id));
   return (
     <>
       <Section title="Side by side">
@@ -46,37 +46,39 @@ export function History({ pipeline, onShow }: PageProps & { onShow: () => void }
           <p className="kale-Hint">Tick two runs to compare them.</p>
         )}
       </Section>
-      <Section title="Runs" count={runner.history.length}>
+      <Section title="Runs" count={runs.history.length}>
         <ol className="kale-Runs">
-          {runner.history.map(run => (
+          {runs.history.map(run => (
             <li key={run.id} data-run={run.id}>
               <input
                 type="checkbox"
-                aria-label={`Compare the run of ${startOf(run)}`}
-                checked={ticked.includes(run.id)}
+                aria-label={`Compare the run of ${formatStartTime(run)}`}
+                checked={checkedIds.includes(run.id)}
                 onChange={event =>
-                  setPicked(
-                    event.target.checked ? [...ticked.slice(-1), run.id] : ticked.filter(id => id !== run.id),
+                  setChosenIds(
+                    event.target.checked
+                      ? [...checkedIds.slice(-1), run.id]
+                      : checkedIds.filter(id => id !== run.id),
                   )
                 }
               />
               <button
                 className="kale-Step-head"
                 title={`Show run ${run.id}`}
-                aria-current={run === runner.run}
+                aria-current={run === runs.run}
                 onClick={() => {
-                  runner.show(run.id);
+                  runs.show(run.id);
                   onShow();
                 }}
               >
                 <StatusIcon status={run.status} />
-                <span className="kale-Step-name">{startOf(run)}</span>
+                <span className="kale-Step-name">{formatStartTime(run)}</span>
                 <span className="kale-Step-outcome">
-                  {run.status === 'succeeded' ? duration(run.seconds) : run.status}
+                  {run.status === 'succeeded' ? formatDuration(run.seconds) : run.status}
                 </span>
                 <span className="kale-Runs-metrics">
                   {Object.keys(run.metrics)
-                    .map(name => `${name} ${metricText(run, name)}`)
+                    .map(name => `${name} ${formatMetric(run, name)}`)
                     .join(' · ')}
                 </span>
               </button>
@@ -89,44 +91,51 @@ export function History({ pipeline, onShow }: PageProps & { onShow: () => void }
 }
 
 function SideBySide({ pipeline, older, newer }: { pipeline: Pipeline; older: RunRecord; newer: RunRecord }) {
-  const [found, setFound] = useState<Comparison | string | null>(null);
+  const [comparison, setComparison] = useState<Comparison | string | null>(null);
   useEffect(() => {
-    const closed = new AbortController();
+    const request = new AbortController();
     void pipeline.rpc
-      .call('compare_runs', { path: pipeline.runner.path, run_ids: [older.id, newer.id] }, closed.signal)
+      .call('compare_runs', { path: pipeline.runs.path, run_ids: [older.id, newer.id] }, request.signal)
       .catch(messageOf)
-      .then(result => closed.signal.aborted || setFound(result));
-    return () => closed.abort();
+      .then(result => {
+        if (!request.signal.aborted) {
+          setComparison(result);
+        }
+      });
+    return () => request.abort();
   }, [pipeline, older.id, newer.id, newer.status]);
-  if (typeof found !== 'object' || !found) {
-    return <p className="kale-Hint">{found ?? 'Comparing…'}</p>;
+  if (typeof comparison !== 'object' || !comparison) {
+    return <p className="kale-Hint">{comparison ?? 'Comparing…'}</p>;
   }
-  const times = new Map(found.rows.filter(row => row.kind === 'seconds').map(row => [row.name, row.values]));
-  const textOf = ({ kind, name, values }: ComparisonRow, place: number): string => {
-    const [value, seconds] = [values[place], times.get(name)?.[place]];
+  const times = new Map(
+    comparison.rows.filter(row => row.kind === 'seconds').map(row => [row.name, row.values]),
+  );
+  const cellText = ({ kind, name, values }: ComparisonRow, column: number): string => {
+    const value = values[column];
+    const seconds = times.get(name)?.[column];
+    if (value === null && kind !== 'parameter') {
+      return '–';
+    }
     if (kind === 'code') {
-      return value === null ? '–' : place === 0 ? 'old' : values[0] === null ? 'added' : 'new';
+      const change = values[0] === null ? 'added' : 'new';
+      return column === 0 ? 'old' : change;
     }
     if (kind === 'step' && value === 'succeeded' && typeof seconds === 'number') {
-      return duration(seconds);
+      return formatDuration(seconds);
     }
-    return typeof value === 'number'
-      ? shortNumber(value)
-      : value === null && kind !== 'parameter'
-        ? '–'
-        : spell(value);
+    return typeof value === 'number' ? formatNumber(value) : formatValue(value);
   };
   return (
     <table className="kale-Comparison">
       <thead>
         <tr>
           <td />
-          <th scope="col">{startOf(older)}</th>
-          <th scope="col">{startOf(newer)}</th>
+          <th scope="col">{formatStartTime(older)}</th>
+          <th scope="col">{formatStartTime(newer)}</th>
         </tr>
       </thead>
       {GROUPS.map(([kind, title]) => {
-        const rows = found.rows.filter(row => row.kind === kind && (kind !== 'code' || row.differs));
+        const rows = comparison.rows.filter(row => row.kind === kind && (kind !== 'code' || row.differs));
         return (
           rows.length > 0 && (
             <tbody key={kind} aria-label={title}>
@@ -138,10 +147,12 @@ function SideBySide({ pipeline, older, newer }: { pipeline: Pipeline; older: Run
               {rows.map(row => (
                 <tr key={row.name} data-differs={row.differs}>
                   <th scope="row">{row.name}</th>
-                  <td>{textOf(row, 0)}</td>
+                  <td>{cellText(row, 0)}</td>
                   <td>
-                    {textOf(row, 1)}
-                    {kind === 'metric' && row.differs && <Change from={row.values[0]} to={row.values[1]} />}
+                    {cellText(row, 1)}
+                    {kind === 'metric' && row.differs && (
+                      <MetricChange from={row.values[0]} to={row.values[1]} />
+                    )}
                   </td>
                 </tr>
               ))}

@@ -1,12 +1,15 @@
-/** The pipeline's settings, which are kept in the notebook's metadata under Kale's names. */
+/**
+ * The Settings tab: the pipeline's settings, which are kept in the notebook's metadata under Kale's names.
+ */
 
 import { PathExt } from '@jupyterlab/coreutils';
 import React from 'react';
 
+import { asRecord, asText, type Metadata } from '../../notebook/metadata';
 import type { Pipeline } from '../../state/pipeline';
-import { recordOf, type Stored, textOf } from '../../notebook/metadata';
-import { Check, Field, SettledInput } from '../../ui/fields';
-import { CommandButton, type PageProps, Section } from '../../ui/components';
+import { CommandButton, Section } from '../../ui/components';
+import { Checkbox, CommitInput, Field } from '../../ui/fields';
+import type { PageProps } from '../page-props';
 import { Volumes } from './volumes';
 
 interface SettingProps {
@@ -17,32 +20,47 @@ interface SettingProps {
   hint?: string;
   /** The id of a datalist. */
   list?: string;
-  /** It is stored as a list, and typed with commas. */
-  many?: boolean;
-  /** The value under an older name. */
-  older?: unknown;
-  also?: (text: string) => Stored;
+  /** Whether the value is stored as a list, which is typed with commas. */
+  isList?: boolean;
+  /** The value under the setting's older name, which is shown if the new name has none. */
+  legacyValue?: unknown;
+  /** The other settings that change with this one. */
+  otherChanges?: (text: string) => Metadata;
 }
 
 const WITH_PASSWORD = /(^|\/\/)[^/\s]*@/;
 const ADDRESSES = ['kfp_host', 'pip_index_urls', 'pipeline_root'];
 
-function Setting({ pipeline, label, name, placeholder, hint, list, many, older, also }: SettingProps) {
+/** A text field for one setting. */
+function Setting({
+  pipeline,
+  label,
+  name,
+  placeholder,
+  hint,
+  list,
+  isList,
+  legacyValue,
+  otherChanges,
+}: SettingProps) {
   const value = pipeline.editor.settings[name];
   const save = (text: string) => {
-    const items = (many ? text.split(',') : [text]).map(item => item.trim()).filter(Boolean);
+    const items = (isList ? text.split(',') : [text]).map(item => item.trim()).filter(Boolean);
     if (ADDRESSES.includes(name) && items.some(item => WITH_PASSWORD.test(item))) {
-      return pipeline.refuse('That address holds a user or password, so it was not saved in the notebook.');
+      pipeline.feedback.showError(
+        'That address holds a user or password, so it was not saved in the notebook.',
+      );
+      return;
     }
     void pipeline.editor.configure(`Set the ${label.toLowerCase()}`, {
-      [name]: many && items.length ? items : items[0],
-      ...also?.(text.trim()),
+      [name]: isList && items.length ? items : items[0],
+      ...otherChanges?.(text.trim()),
     });
   };
   return (
     <Field label={label} hint={hint}>
-      <SettledInput
-        value={Array.isArray(value) ? value.map(textOf).join(', ') : textOf(value) || textOf(older)}
+      <CommitInput
+        value={Array.isArray(value) ? value.map(asText).join(', ') : asText(value) || asText(legacyValue)}
         placeholder={placeholder}
         list={list}
         onChange={save}
@@ -64,20 +82,20 @@ export function ExperimentField(props: Pick<SettingProps, 'pipeline' | 'placehol
       {...props}
       label="Experiment"
       name="experiment_name"
-      older={recordOf(experiment).name}
+      legacyValue={asRecord(experiment).name}
       // Kale keeps an experiment's name in two places, and its id is that of the old name.
-      also={name => ({ experiment: experiment && name ? { id: 'new', name } : undefined })}
+      otherChanges={name => ({ experiment: experiment && name ? { id: 'new', name } : undefined })}
     />
   );
 }
 
-export function Settings({ pipeline }: PageProps) {
-  const stored = pipeline.editor.settings;
-  const { toUndo, toRedo } = pipeline.editor.edits;
+export function SettingsTab({ pipeline }: PageProps) {
+  const settings = pipeline.editor.settings;
+  const { undoTitle, redoTitle } = pipeline.editor.undoHistory;
   const field = (label: string, name: string, placeholder: string, more?: Partial<SettingProps>) => (
     <Setting {...{ pipeline, label, name, placeholder }} {...more} />
   );
-  const isPrebuilt = stored.install_packages === false;
+  const isPrebuilt = settings.install_packages === false;
   return (
     <>
       <Section title="Pipeline">
@@ -96,10 +114,10 @@ export function Settings({ pipeline }: PageProps) {
       <Section title="Pods">
         <div className="kale-Form">
           {field('Image', 'base_image', 'a plain Python image', {
-            older: stored.docker_image,
-            also: () => ({ docker_image: undefined }),
+            legacyValue: settings.docker_image,
+            otherChanges: () => ({ docker_image: undefined }),
           })}
-          <Check
+          <Checkbox
             label="Prebuilt: install no packages"
             checked={isPrebuilt}
             onChange={checked =>
@@ -109,20 +127,20 @@ export function Settings({ pipeline }: PageProps) {
             }
           />
           {!isPrebuilt &&
-            field('Package indexes', 'pip_index_urls', 'PyPI; or URLs, with commas', { many: true })}
-          {field('More files to carry', 'files', 'as in data/*.csv, config.toml', { many: true })}
+            field('Package indexes', 'pip_index_urls', 'PyPI; or URLs, with commas', { isList: true })}
+          {field('More files to carry', 'files', 'as in data/*.csv, config.toml', { isList: true })}
         </div>
       </Section>
       <Volumes
         pipeline={pipeline}
-        volumes={Array.isArray(stored.volumes) ? stored.volumes.map(recordOf) : []}
+        volumes={Array.isArray(settings.volumes) ? settings.volumes.map(asRecord) : []}
       />
       <div className="kale-Form">
         <div className="kale-Row">
-          <CommandButton command="undo" title={toUndo ?? undefined}>
+          <CommandButton command="undo" title={undoTitle ?? undefined}>
             Undo
           </CommandButton>
-          <CommandButton command="redo" title={toRedo ?? undefined}>
+          <CommandButton command="redo" title={redoTitle ?? undefined}>
             Redo
           </CommandButton>
         </div>

@@ -1,11 +1,11 @@
-/** The volumes that every step's pod mounts. */
+/** The form for the volumes that every step's pod mounts. */
 
 import React from 'react';
 
+import { asText, type Metadata } from '../../notebook/metadata';
 import type { Pipeline } from '../../state/pipeline';
-import { type Stored, textOf } from '../../notebook/metadata';
-import { Check, Field, RemoveButton, Select, SettledInput } from '../../ui/fields';
 import { Section } from '../../ui/components';
+import { Checkbox, CommitInput, Field, RemoveButton, Select, withCurrentChoice } from '../../ui/fields';
 
 const VOLUME_TYPES: [string, string][] = [
   ['pvc', 'An existing claim'],
@@ -20,38 +20,38 @@ const ACCESS_MODES = {
   rom: 'Many nodes read',
 };
 
-export function Volumes({ pipeline, volumes }: { pipeline: Pipeline; volumes: Stored[] }) {
-  const save = (title: string, list: Stored[]) =>
-    void pipeline.editor.configure(title, { volumes: list.length ? list : undefined });
-  let name = 'data';
-  for (
-    let number = 2;
+/** A name for a new volume that no other has, as its name or as its mount point. */
+function unusedName(volumes: Metadata[]): string {
+  const isTaken = (name: string) =>
     volumes.some(other => other.name === name || other.mount_point === `/${name}`);
-    number++
-  ) {
+  let name = 'data';
+  for (let number = 2; isTaken(name); number++) {
     name = `data-${number}`;
   }
+  return name;
+}
+
+export function Volumes({ pipeline, volumes }: { pipeline: Pipeline; volumes: Metadata[] }) {
+  const save = (title: string, list: Metadata[]) =>
+    void pipeline.editor.configure(title, { volumes: list.length ? list : undefined });
+  const name = unusedName(volumes);
   const added = { type: 'pvc', name, mount_point: `/${name}` };
   return (
     <Section title="Volumes" count={volumes.length}>
       <div className="kale-Form">
-        {volumes.map((volume, place) => {
-          const set = (values: Stored) =>
+        {volumes.map((volume, index) => {
+          const set = (values: Metadata) =>
             save(
               'Change a volume',
               volumes.map(other => (other === volume ? { ...volume, ...values } : other)),
             );
-          const type = textOf(volume.type);
+          const type = asText(volume.type);
           return (
-            <fieldset key={place} className="kale-Volume" aria-label={`Volume ${place + 1}`}>
+            <fieldset key={index} className="kale-Volume" aria-label={`Volume ${index + 1}`}>
               <div className="kale-Row">
                 <Select
                   aria-label="Kind of volume"
-                  choices={
-                    VOLUME_TYPES.some(([known]) => known === type)
-                      ? VOLUME_TYPES
-                      : [[type, type], ...VOLUME_TYPES]
-                  }
+                  choices={withCurrentChoice(type, VOLUME_TYPES)}
                   value={type}
                   onChange={chosen =>
                     set({
@@ -61,7 +61,7 @@ export function Volumes({ pipeline, volumes }: { pipeline: Pipeline; volumes: St
                   }
                 />
                 <RemoveButton
-                  label={`Remove volume ${place + 1}`}
+                  label={`Remove volume ${index + 1}`}
                   onClick={() =>
                     save(
                       'Remove a volume',
@@ -71,41 +71,41 @@ export function Volumes({ pipeline, volumes }: { pipeline: Pipeline; volumes: St
                 />
               </div>
               <Field label={type === 'pv' ? 'Volume' : 'Claim'}>
-                <SettledInput value={textOf(volume.name)} onChange={claim => set({ name: claim })} />
+                <CommitInput value={asText(volume.name)} onChange={claim => set({ name: claim })} />
               </Field>
               <Field label="Mount point">
-                <SettledInput
-                  value={textOf(volume.mount_point)}
+                <CommitInput
+                  value={asText(volume.mount_point)}
                   onChange={mount_point => set({ mount_point })}
                 />
               </Field>
               {type && type !== 'pvc' && (
                 <>
-                  <Field label="Size" hint={textOf(volume.size_type)}>
-                    <SettledInput
+                  <Field label="Size" hint={asText(volume.size_type)}>
+                    <CommitInput
                       type="number"
                       min={1}
-                      value={textOf(volume.size)}
+                      value={asText(volume.size)}
                       onChange={size => set({ size: Math.max(Math.round(Number(size)), 1) })}
                     />
                   </Field>
                   <Field label="Access">
                     <Select<string>
                       choices={ACCESS_MODES}
-                      value={textOf(volume.volume_access_mode)}
+                      value={asText(volume.volume_access_mode)}
                       onChange={mode => set({ volume_access_mode: mode || undefined })}
                     />
                   </Field>
                   <Field label="Storage class">
-                    <SettledInput
-                      value={textOf(volume.storage_class_name)}
+                    <CommitInput
+                      value={asText(volume.storage_class_name)}
                       placeholder="the default"
                       onChange={text => set({ storage_class_name: text.trim() || undefined })}
                     />
                   </Field>
                 </>
               )}
-              <Check
+              <Checkbox
                 label="Path in KALE_VOLUME_…"
                 checked={volume.expose_as_env_var === true}
                 onChange={checked => set({ expose_as_env_var: checked })}

@@ -1,22 +1,19 @@
-/** All about the selected step or edge. */
+/** The details of the selected step or edge. */
 
 import React, { type PropsWithChildren, useState } from 'react';
 
 import type { Edge, Step } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
+import { CommandButton } from '../../ui/components';
+import { formatMetric } from '../../ui/format';
+import { describeStatus, StatusIcon } from '../../ui/status';
+import type { PageProps } from '../page-props';
 import { StepDiagnosis } from '../runs/diagnosis';
-import { CommandButton, type PageProps } from '../../ui/components';
-import { metricText } from '../runs/metrics';
 import { StepOutput } from './output';
 import { PhasesView } from './phases';
-import { outcome, StatusIcon } from '../../ui/status';
 
-export function Details({ untitled, ...page }: PageProps & { untitled?: boolean }) {
-  const { selection, selectedStep } = page.pipeline;
-  const edge = page.analysis.edges.find(
-    ({ source, target }) =>
-      selection && 'source' in selection && source === selection.source && target === selection.target,
-  );
+export function Details({ hideTitle, ...page }: PageProps & { hideTitle?: boolean }) {
+  const { selectedEdge: edge, selectedStep } = page.pipeline;
   if (edge) {
     return (
       <section className="kale-Details" aria-label="Selected edge">
@@ -28,7 +25,7 @@ export function Details({ untitled, ...page }: PageProps & { untitled?: boolean 
     );
   }
   return selectedStep ? (
-    <StepDetails key={selectedStep.name} {...page} step={selectedStep} untitled={untitled} />
+    <StepDetails key={selectedStep.name} {...page} step={selectedStep} hideTitle={hideTitle} />
   ) : (
     <p className="kale-Hint">Select a step, an edge or a cell to see what flows there.</p>
   );
@@ -37,27 +34,28 @@ export function Details({ untitled, ...page }: PageProps & { untitled?: boolean 
 function StepDetails({
   pipeline,
   analysis,
-  standing,
+  freshness,
   step,
-  untitled,
-}: PageProps & { step: Step; untitled?: boolean }) {
-  const { run } = pipeline.runner;
-  const record = standing.record(step.name);
+  hideTitle,
+}: PageProps & { step: Step; hideTitle?: boolean }) {
+  const { run } = pipeline.runs;
+  const record = freshness.record(step.name);
   const limits = new Map(Object.entries(analysis.limits)).get(step.name) ?? {};
   const resources = Object.entries(limits).map(([name, amount]) => `${name} ${amount}`);
   const hasEnded = !!record?.logs.length && record.status !== 'running' && record.status !== 'cancelled';
-  const profile = pipeline.insight.report?.steps.find(({ name }) => name === step.name);
-  const valued = (name: string) => (run && name in run.metrics ? `${name} = ${metricText(run, name)}` : name);
+  const profile = pipeline.reports.report?.steps.find(({ name }) => name === step.name);
+  const withValue = (name: string) =>
+    run && name in run.metrics ? `${name} = ${formatMetric(run, name)}` : name;
   return (
     <section className="kale-Details" aria-label={`Step ${step.name}`}>
-      {!untitled && (
+      {!hideTitle && (
         <div className="kale-Details-head">
-          <StatusIcon status={standing.status(step.name)} />
+          <StatusIcon status={freshness.status(step.name)} />
           <h4>{step.name}</h4>
-          <span className="kale-Step-outcome">{outcome(standing, step.name)}</span>
+          <span className="kale-Step-outcome">{describeStatus(freshness, step.name)}</span>
         </div>
       )}
-      <StepDiagnosis pipeline={pipeline} analysis={analysis} standing={standing} step={step.name} />
+      <StepDiagnosis pipeline={pipeline} analysis={analysis} freshness={freshness} step={step.name} />
       {record?.reason && (
         <p className="kale-mod-quiet">
           {record.status === 'skipped' ? 'Left out' : 'Not from the cache'}: {record.reason}.
@@ -70,8 +68,8 @@ function StepDetails({
         ))}
       <Names label="Outputs" kind="variable" names={step.outs} />
       <Names label="Parameters" kind="parameter" names={step.parameters} />
-      <Names label="Metrics" kind="metric" names={step.metrics.map(valued)} />
-      <Names label="Resources" kind="variable" names={resources} otherwise="no limits" />
+      <Names label="Metrics" kind="metric" names={step.metrics.map(withValue)} />
+      <Names label="Resources" kind="variable" names={resources} emptyText="no limits" />
       {!!profile?.stretches.length && <PhasesView profile={profile} />}
       <div className="kale-Row">
         <button
@@ -98,6 +96,7 @@ function StepDetails({
   );
 }
 
+/** What a step takes from another, and for an inferred edge why. */
 function EdgeView({ edge, pipeline, open = false }: { edge: Edge; pipeline: Pipeline; open?: boolean }) {
   const [explained, setExplained] = useState(open || (!edge.declared && !edge.variables.length));
   return (
@@ -141,13 +140,14 @@ interface ChipsProps {
   names: string[];
 }
 
-function Names({ label, kind, names, otherwise }: ChipsProps & { label: string; otherwise?: string }) {
-  return names.length || otherwise ? (
+/** A labelled line of names. Without names it shows `emptyText`, or nothing. */
+function Names({ label, kind, names, emptyText }: ChipsProps & { label: string; emptyText?: string }) {
+  return names.length || emptyText ? (
     <Line label={label}>
       {names.length ? (
         <Chips kind={kind} names={names} />
       ) : (
-        <span className="kale-mod-quiet">{otherwise}</span>
+        <span className="kale-mod-quiet">{emptyText}</span>
       )}
     </Line>
   ) : null;

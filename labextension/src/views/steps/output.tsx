@@ -11,7 +11,7 @@ import type { Pipeline } from '../../state/pipeline';
 
 const REFRESH_MS = 700;
 const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
-// A progress bar writes over its own line.
+// The text before a carriage return, which a progress bar has written over.
 const OVERWRITTEN = /^[^\n]*\r(?=[^\r\n])/gm;
 
 export function StepOutput({
@@ -27,27 +27,27 @@ export function StepOutput({
   const [displays, setDisplays] = useState<Display[]>([]);
   const { name: step, status, attempts } = record;
   useEffect(() => {
-    const closed = new AbortController();
-    const params = { path: pipeline.runner.path, run_id: runId, step };
+    const request = new AbortController();
+    const params = { path: pipeline.runs.path, run_id: runId, step };
     let timer: number | undefined;
     let revision: string | null = null;
     const read = async () => {
       try {
-        const log = await pipeline.rpc.call('get_step_log', { ...params, limit: 20_000 }, closed.signal);
+        const log = await pipeline.rpc.call('get_step_log', { ...params, limit: 20_000 }, request.signal);
         setText((log.stdout + log.stderr).replace(TERMINAL_CODES, '').replace(OVERWRITTEN, ''));
-        const drawn = await pipeline.rpc.call('get_step_displays', { ...params, revision }, closed.signal);
-        revision = drawn.revision;
-        setDisplays(known => drawn.displays ?? known);
+        const reply = await pipeline.rpc.call('get_step_displays', { ...params, revision }, request.signal);
+        revision = reply.revision;
+        setDisplays(previous => reply.displays ?? previous);
       } catch (error) {
-        setText(known => (closed.signal.aborted ? known : messageOf(error)));
+        setText(previous => (request.signal.aborted ? previous : messageOf(error)));
       }
-      if (status === 'running' && !closed.signal.aborted) {
+      if (status === 'running' && !request.signal.aborted) {
         timer = window.setTimeout(() => void read(), REFRESH_MS);
       }
     };
     void read();
     return () => {
-      closed.abort();
+      request.abort();
       window.clearTimeout(timer);
     };
   }, [pipeline, runId, step, status, attempts]);
@@ -55,13 +55,14 @@ export function StepOutput({
   return (
     <>
       {text && <Log text={text} />}
-      {displays.map((display, place) => (
-        <Rendered key={place} registry={pipeline.panel.content.rendermime} display={display} />
+      {displays.map((display, index) => (
+        <Rendered key={index} registry={pipeline.panel.content.rendermime} display={display} />
       ))}
     </>
   );
 }
 
+/** A log that keeps scrolling to its end, unless the user has scrolled up. */
 function Log({ text }: { text: string }) {
   const node = useRef<HTMLPreElement>(null);
   const isAtEnd = useRef(true);
@@ -87,7 +88,10 @@ function Log({ text }: { text: string }) {
   );
 }
 
-/** Never as trusted: the record may be someone else's. So markup is sanitized, and no script runs. */
+/**
+ * A rich output. It is never rendered as trusted, because the run may be someone else's: markup is
+ * sanitized, and no script runs.
+ */
 function Rendered({ registry, display }: { registry: IRenderMimeRegistry; display: Display }) {
   const host = useRef<HTMLDivElement>(null);
   useEffect(() => {

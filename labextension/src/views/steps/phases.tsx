@@ -1,9 +1,9 @@
-/** On what a step spent its time. */
+/** A step's time by phase, as a bar and as a list. */
 
 import React from 'react';
 
 import type { Phases, StepProfile } from '../../protocol';
-import { duration } from '../../ui/status';
+import { formatDuration } from '../../ui/format';
 
 const NAMES: [keyof Phases, string][] = [
   ['waiting', 'waiting'],
@@ -29,7 +29,7 @@ export function PhasesView({ profile: { phases, origin, critical } }: { profile:
         {spent.map(({ key, name, seconds }) => (
           <li key={key}>
             <i data-phase={key} />
-            {name} {seconds < 1 ? `${Math.round(seconds * 1000)} ms` : duration(seconds)}
+            {name} {seconds < 1 ? `${Math.round(seconds * 1000)} ms` : formatDuration(seconds)}
           </li>
         ))}
       </ul>

@@ -3,14 +3,16 @@
 import { launchIcon } from '@jupyterlab/ui-components';
 import React, { lazy, Suspense, useEffect, useRef } from 'react';
 
-import { coloursOf } from '../../ui/step-colours';
 import type { Edge, Step } from '../../protocol';
+import { CommandButton, Placeholder, Section } from '../../ui/components';
+import { describeStatus, StatusIcon } from '../../ui/status';
+import { stepColours } from '../../ui/step-colours';
+import type { PageProps } from '../page-props';
 import { Details } from './details';
-import { CommandButton, type PageProps, Section } from '../../ui/components';
-import { outcome, StatusIcon } from '../../ui/status';
 
 const Graph = lazy(() => import('../graph/graph'));
 
+/** The graph, whose code is loaded when it is first shown. */
 export function LazyGraph(props: PageProps & { large: boolean }) {
   return (
     <Suspense fallback={<p className="kale-Hint">Drawing…</p>}>
@@ -35,14 +37,14 @@ export function Steps(props: PageProps) {
     <Section title="Steps" count={props.analysis.steps.length}>
       <div className="kale-Row kale-Tools">
         <div className="kale-Toggle" role="group" aria-label="Show the steps as">
-          {(['graph', 'list'] as const).map(form => (
+          {(['graph', 'list'] as const).map(mode => (
             <button
-              key={form}
+              key={mode}
               className="kale-Button kale-mod-capital"
-              aria-pressed={form === stepsAs}
-              onClick={() => preferences.set('stepsAs', form)}
+              aria-pressed={mode === stepsAs}
+              onClick={() => preferences.set('stepsAs', mode)}
             >
-              {form}
+              {mode}
             </button>
           ))}
         </div>
@@ -71,7 +73,7 @@ export function Steps(props: PageProps) {
 
 function List(props: PageProps) {
   const { analysis } = props;
-  const colours = coloursOf(analysis.steps);
+  const colours = stepColours(analysis.steps);
   const incoming = new Map<string, Edge[]>(analysis.steps.map(step => [step.name, []]));
   analysis.edges.forEach(edge => incoming.get(edge.target)?.push(edge));
   return (
@@ -81,7 +83,6 @@ function List(props: PageProps) {
           key={step.name}
           {...props}
           step={step}
-
           colour={colours.get(step.name)}
           edges={incoming.get(step.name) ?? []}
         />
@@ -97,7 +98,7 @@ interface RowProps extends PageProps {
 }
 
 function Row({ step, edges, colour, ...page }: RowProps) {
-  const status = page.standing.status(step.name);
+  const status = page.freshness.status(step.name);
   const selected = page.pipeline.selectedStep === step;
   const head = useRef<HTMLButtonElement>(null);
   const wasSelected = useRef(selected);
@@ -126,11 +127,24 @@ function Row({ step, edges, colour, ...page }: RowProps) {
         </span>
         <span className="kale-Step-outcome">
           {status
-            ? outcome(page.standing, step.name)
+            ? describeStatus(page.freshness, step.name)
             : edges.length > 0 && `after ${edges.map(edge => edge.source).join(', ')}`}
         </span>
       </button>
-      {selected && <Details {...page} untitled />}
+      {selected && <Details {...page} hideTitle />}
     </li>
+  );
+}
+
+/** What is shown in place of the steps when the notebook has none. */
+export function NoSteps() {
+  return (
+    <Placeholder
+      title="No steps yet"
+      action={<CommandButton command="edit-tags">Tag the active cell</CommandButton>}
+    >
+      Write some code, and steps are suggested here. Or make a cell a step yourself: the cells below it join
+      that step.
+    </Placeholder>
   );
 }

@@ -2,14 +2,13 @@
 
 import React from 'react';
 
-import { type Search, valueNamed, withValue } from '../../state/search-settings';
-import { recordOf, textOf } from '../../notebook/metadata';
-import { Check, Select } from '../../ui/fields';
+import { asRecord, asText } from '../../notebook/metadata';
+import { type SearchSettings, valueNamed, withValue } from '../../state/search-settings';
 import { Section } from '../../ui/components';
-import { NumberField } from './objective-form';
-import { including } from './search-space-form';
+import { Checkbox, NumberField, Select, withCurrentChoice } from '../../ui/fields';
 
 const TPE = { n_startup_trials: 'Random trials first' };
+/** The labels of the settings that only some algorithms have, by algorithm and key. */
 const SETTINGS = new Map<string, Record<string, string>>([
   ['tpe', TPE],
   ['multivariate-tpe', TPE],
@@ -17,37 +16,39 @@ const SETTINGS = new Map<string, Record<string, string>>([
   ['bayesianoptimization', { n_initial_points: 'Random trials first' }],
 ]);
 
-export function Algorithm({ search }: { search: Search }) {
-  const { stored, check } = search;
-  const algorithm = recordOf(stored.algorithm);
-  const name = textOf(algorithm.algorithmName) || 'random';
-  const choices = Object.entries(check?.algorithms ?? {}).map(([each, lacking]): [string, string] => [
+export function AlgorithmForm({ search }: { search: SearchSettings }) {
+  const { metadata, check } = search;
+  const algorithm = asRecord(metadata.algorithm);
+  const name = asText(algorithm.algorithmName) || 'random';
+  const choices = Object.entries(check?.algorithms ?? {}).map(([each, missingPackages]): [string, string] => [
     each,
-    lacking.length ? `${each} (install ${lacking.join(', ')})` : each,
+    missingPackages.length ? `${each} (install ${missingPackages.join(', ')})` : each,
   ]);
-  const count = (label: string, key: string, usual: string) => (
+  const count = (label: string, key: string, placeholder: string) => (
     <NumberField
       label={label}
-      usual={usual}
-      value={stored[key]}
+      placeholder={placeholder}
+      value={metadata[key]}
       onChange={value => search.set({ [key]: value })}
     />
   );
   // Older notebooks have the rule inside the algorithm.
-  const stopping = recordOf(stored.earlyStopping ?? algorithm.earlyStopping);
+  const stopping = asRecord(metadata.earlyStopping ?? algorithm.earlyStopping);
   const setStopping = (earlyStopping: unknown) =>
     search.set({ earlyStopping, algorithm: { ...algorithm, earlyStopping: undefined } });
-  const setting = (label: string, key: string, usual: string, holder = algorithm) => (
+  const setting = (label: string, key: string, placeholder: string, holder = algorithm) => (
     <NumberField
       key={key}
       label={label}
-      usual={usual}
+      placeholder={placeholder}
       value={valueNamed(holder.algorithmSettings, key)}
       onChange={value => {
-        const algorithmSettings = withValue(holder.algorithmSettings, key, textOf(value));
-        return holder === algorithm
-          ? search.setIn('algorithm', { algorithmSettings })
-          : setStopping({ ...stopping, algorithmSettings });
+        const algorithmSettings = withValue(holder.algorithmSettings, key, asText(value));
+        if (holder === algorithm) {
+          search.setIn('algorithm', { algorithmSettings });
+        } else {
+          setStopping({ ...stopping, algorithmSettings });
+        }
       }}
     />
   );
@@ -56,18 +57,18 @@ export function Algorithm({ search }: { search: Search }) {
       <div className="kale-Form">
         <Select
           aria-label="Search with"
-          choices={including(name, choices)}
+          choices={withCurrentChoice(name, choices)}
           value={name}
           onChange={algorithmName => search.setIn('algorithm', { algorithmName })}
         />
         <div className="kale-Columns">
-          {count('Trials', 'maxTrialCount', stored.maxTrialCount ? '' : String(check?.max_trials ?? ''))}
+          {count('Trials', 'maxTrialCount', metadata.maxTrialCount ? '' : String(check?.max_trials ?? ''))}
           {count('At a time', 'parallelTrialCount', '3')}
           {count('May fail', 'maxFailedTrialCount', '3')}
         </div>
         {name !== 'grid' && setting('Seed', 'random_state', 'another each time')}
         {Object.entries(SETTINGS.get(name) ?? {}).map(([key, label]) => setting(label, key, 'the default'))}
-        <Check
+        <Checkbox
           label="Stop poor trials early"
           checked={!!stopping.algorithmName}
           onChange={checked =>

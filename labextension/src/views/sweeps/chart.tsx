@@ -1,17 +1,20 @@
-/** What the plots are drawn in: a box as wide as its place, and a pair of axes. */
+/** The frame of a plot: a box that knows its width, and a pair of axes. */
 
 import React, { type ReactNode, useLayoutEffect, useRef, useState } from 'react';
 
 import type { Scale } from './scales';
 
-/** Of an axis's text, roughly. */
+/** The rough width of a letter of an axis's text, in pixels. */
 export const LETTER_WIDTH = 6.2;
 const MARGIN = { top: 20, right: 12, bottom: 32 };
-/** Between the outermost values and the axes, so that no dot lies on one. */
+/** The gap between the outermost values and the axes, so that no dot lies on one. */
 const INSET = 7;
 
-/** Drawn in pixels and not stretched, so that text keeps its size. */
-export function Measured({ children }: { children: (width: number) => ReactNode }) {
+/**
+ * Passes its width to its children. A plot is drawn in pixels and not stretched, so that text keeps its
+ * size.
+ */
+export function WithWidth({ children }: { children: (width: number) => ReactNode }) {
   const box = useRef<HTMLDivElement>(null);
   const [width, setWidth] = useState(0);
   useLayoutEffect(() => {
@@ -28,9 +31,9 @@ export function Measured({ children }: { children: (width: number) => ReactNode 
   );
 }
 
-export function clipped(text: string, room: number): string {
-  const most = Math.max(Math.floor(room / LETTER_WIDTH), 3);
-  return text.length > most ? `${text.slice(0, most - 1)}…` : text;
+export function truncate(text: string, availableWidth: number): string {
+  const maxLength = Math.max(Math.floor(availableWidth / LETTER_WIDTH), 3);
+  return text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text;
 }
 
 export function heightFor(width: number): number {
@@ -38,29 +41,30 @@ export function heightFor(width: number): number {
 }
 
 interface ChartProps {
-  /** What it shows, for those who cannot see it. */
-  told: string;
-  across: Scale;
-  acrossTitle: string;
-  up: Scale;
-  upTitle: string;
+  /** What the chart shows, for screen readers. */
+  description: string;
+  xScale: Scale;
+  xTitle: string;
+  yScale: Scale;
+  yTitle: string;
+  /** Draws the data, given the functions from a value to a pixel on each axis. */
   children: (x: (value: number) => number, y: (value: number) => number) => ReactNode;
 }
 
-export function Chart({ told, across, acrossTitle, up, upTitle, children }: ChartProps) {
-  const left = 8 + LETTER_WIDTH * Math.max(2, ...up.ticks.map(tick => tick.text.length));
+export function Chart({ description, xScale, xTitle, yScale, yTitle, children }: ChartProps) {
+  const left = 8 + LETTER_WIDTH * Math.max(2, ...yScale.ticks.map(tick => tick.text.length));
   const draw = (width: number) => {
     const height = heightFor(width);
     const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
-    const x = (place: number) => left + INSET + place * (right - left - 2 * INSET);
-    const y = (place: number) => bottom - INSET - place * (bottom - MARGIN.top - 2 * INSET);
+    const x = (position: number) => left + INSET + position * (right - left - 2 * INSET);
+    const y = (position: number) => bottom - INSET - position * (bottom - MARGIN.top - 2 * INSET);
     return (
-      <svg width={width} height={height} role="img" aria-label={told}>
+      <svg width={width} height={height} role="img" aria-label={description}>
         <text className="kale-Chart-title" y={11}>
-          {clipped(upTitle + (up.log ? ' (log)' : ''), width)}
+          {truncate(yTitle + (yScale.log ? ' (log)' : ''), width)}
         </text>
-        {up.ticks.map(({ place, text }) => (
-          <g key={place} transform={`translate(0 ${y(place)})`}>
+        {yScale.ticks.map(({ position, text }) => (
+          <g key={position} transform={`translate(0 ${y(position)})`}>
             <line className="kale-Chart-grid" x1={left} x2={right} />
             <text x={left - 5} dy="0.32em" textAnchor="end">
               {text}
@@ -68,8 +72,8 @@ export function Chart({ told, across, acrossTitle, up, upTitle, children }: Char
           </g>
         ))}
         <path className="kale-Chart-axis" d={`M${left} ${MARGIN.top}V${bottom}H${right}`} />
-        {across.ticks.map(({ place, text }) => (
-          <g key={place} transform={`translate(${x(place)} ${bottom})`}>
+        {xScale.ticks.map(({ position, text }) => (
+          <g key={position} transform={`translate(${x(position)} ${bottom})`}>
             <line className="kale-Chart-axis" y2={3} />
             <text y={14} textAnchor="middle">
               {text}
@@ -77,14 +81,14 @@ export function Chart({ told, across, acrossTitle, up, upTitle, children }: Char
           </g>
         ))}
         <text x={(left + right) / 2} y={height - 4} textAnchor="middle">
-          {acrossTitle}
+          {xTitle}
         </text>
         {children(
-          value => x(across.place(value) ?? 0),
-          value => y(up.place(value) ?? 0),
+          value => x(xScale.position(value) ?? 0),
+          value => y(yScale.position(value) ?? 0),
         )}
       </svg>
     );
   };
-  return <Measured>{draw}</Measured>;
+  return <WithWidth>{draw}</WithWidth>;
 }

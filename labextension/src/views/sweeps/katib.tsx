@@ -1,4 +1,4 @@
-/** The sweeps to choose from: the notebook's own, and Katib's experiments. */
+/** The Katib page: the form that submits a sweep, and the namespace's experiments. */
 
 import { Dialog, showDialog } from '@jupyterlab/apputils';
 import React, { useCallback, useEffect } from 'react';
@@ -6,60 +6,34 @@ import React, { useCallback, useEffect } from 'react';
 import type { KatibExperiment } from '../../protocol';
 import type { Katib } from '../../state/katib';
 import type { Pipeline } from '../../state/pipeline';
-import { Field, RemoveButton, SettledInput } from '../../ui/fields';
 import { Banner, CommandButton, Section } from '../../ui/components';
-import { POLL_MS, useRepeated } from '../../ui/polling';
-import { startOf } from '../runs/summary';
+import { CommitInput, Field, RemoveButton } from '../../ui/fields';
+import { formatStartTime } from '../../ui/format';
+import { POLL_MS, usePolling } from '../../ui/polling';
 import { StatusIcon } from '../../ui/status';
-import { bestText } from './results';
-
-export function PastSweeps({ pipeline: { sweeps } }: { pipeline: Pipeline }) {
-  return (
-    sweeps.history.length > 0 && (
-      <Section title="Sweeps" count={sweeps.history.length}>
-        <ol className="kale-Runs">
-          {sweeps.history.map(sweep => (
-            <li key={sweep.id}>
-              <button
-                className="kale-Step-head"
-                title={`Show sweep ${sweep.id}`}
-                aria-current={sweep.id === sweeps.results?.sweep.id}
-                onClick={() => sweeps.show(sweep.id)}
-              >
-                <StatusIcon status={sweep.status} />
-                <span className="kale-Step-name">{startOf(sweep)}</span>
-                <span className="kale-Step-outcome">{sweep.status}</span>
-                <span className="kale-Runs-metrics">
-                  {[bestText(sweep), `${sweep.trials.length} × ${sweep.spec.algorithm}`]
-                    .filter(Boolean)
-                    .join(' · ')}
-                </span>
-              </button>
-            </li>
-          ))}
-        </ol>
-      </Section>
-    )
-  );
-}
 
 export function KatibPage({ pipeline }: { pipeline: Pipeline }) {
-  const { awake } = pipeline;
+  const { isWatched } = pipeline;
   const { katib, search } = pipeline.sweeps;
   const { experiments, failure } = katib;
-  const list = useCallback(() => katib.list(), [katib]);
+  const list = useCallback(() => katib.refreshList(), [katib]);
   const isActive = !failure && experiments?.some(({ status }) => status === 'running');
-  useEffect(() => void (awake && list()), [list, awake]);
-  useRepeated(list, !awake ? null : isActive ? POLL_MS.active : POLL_MS.idle);
+  useEffect(() => {
+    if (isWatched) {
+      void list();
+    }
+  }, [list, isWatched]);
+  const intervalMs = isActive ? POLL_MS.active : POLL_MS.idle;
+  usePolling(list, isWatched ? intervalMs : null);
   return (
     <>
       <Section title="Submit">
         <div className="kale-Form">
           <Field label="Namespace">
-            <SettledInput
+            <CommitInput
               value={katib.namespace}
               placeholder={experiments?.[0]?.namespace ?? 'your own'}
-              onChange={text => void katib.enter(text.trim())}
+              onChange={text => void katib.setNamespace(text.trim())}
             />
           </Field>
           <div className="kale-Actions">
@@ -105,7 +79,7 @@ function ExperimentRow({ katib, experiment }: { katib: Katib; experiment: KatibE
   const facts = [
     condition || 'Not yet seen by Katib',
     `${trials}${max_trials === null ? '' : ` of ${max_trials}`} trials`,
-    created && startOf({ started: created }),
+    created && formatStartTime({ started: created }),
     notebook,
   ];
   return (

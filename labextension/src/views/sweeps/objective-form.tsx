@@ -1,13 +1,13 @@
-/** The form for what a sweep looks for. */
+/** The form for a sweep's objective: the metric, its direction and its goal. */
 
 import React, { useState } from 'react';
 
-import { type Search, valueNamed, withValue } from '../../state/search-settings';
-import { listOf, recordOf, textOf } from '../../notebook/metadata';
-import { Check, Field, Select, SettledInput } from '../../ui/fields';
+import { asList, asRecord, asText } from '../../notebook/metadata';
+import { type SearchSettings, valueNamed, withValue } from '../../state/search-settings';
 import { Section } from '../../ui/components';
-import { including } from './search-space-form';
+import { Checkbox, CommitInput, Field, NumberField, Select, withCurrentChoice } from '../../ui/fields';
 
+/** The key of the menu's choice that lets the user type a name. */
 const OTHER_METRIC = '\0';
 const DIRECTIONS: [string, string][] = [
   ['minimize', 'Minimize'],
@@ -15,36 +15,17 @@ const DIRECTIONS: [string, string][] = [
 ];
 const STRATEGIES = { '': 'The best', latest: 'The last', min: 'The lowest', max: 'The highest' };
 
-/** Text that is no number is stored too, for the server to say what is wrong with it. */
-export function NumberField(props: {
-  label: string;
-  value: unknown;
-  usual: string;
-  onChange: (value: unknown) => void;
-}) {
-  const settle = (text: string) => (!text ? undefined : Number.isFinite(Number(text)) ? Number(text) : text);
-  return (
-    <Field label={props.label}>
-      <SettledInput
-        inputMode="decimal"
-        value={textOf(props.value)}
-        placeholder={props.usual}
-        onChange={text => props.onChange(settle(text.trim()))}
-      />
-    </Field>
-  );
-}
-
-export function Objective({ search }: { search: Search }) {
+export function ObjectiveForm({ search }: { search: SearchSettings }) {
   const [isTyping, setTyping] = useState(false);
-  const objective = recordOf(search.stored.objective);
+  const objective = asRecord(search.metadata.objective);
   const set = (values: Record<string, unknown>) => search.setIn('objective', values);
-  const [metric, direction] = [textOf(objective.objectiveMetricName), textOf(objective.type).toLowerCase()];
-  const additional = listOf(objective.additionalMetricNames).map(textOf);
-  // A metric goes by two names. The one that the search uses stands.
+  const metric = asText(objective.objectiveMetricName);
+  const direction = asText(objective.type).toLowerCase();
+  const additional = asList(objective.additionalMetricNames).map(asText);
+  // A metric has two spellings, such as test_loss and test-loss. The one that the search uses is listed.
   const byName = [...(search.check?.metrics ?? []), ...additional, metric].filter(Boolean);
   const known = [...new Map(byName.map(name => [name.toLowerCase().replaceAll('_', '-'), name])).values()];
-  const choices = including(
+  const choices = withCurrentChoice(
     metric,
     known.map((name): [string, string] => [name, name]),
   );
@@ -57,11 +38,14 @@ export function Objective({ search }: { search: Search }) {
       });
     }
   };
-  // By default the objective's direction would count, and give an accuracy's worst value beside a loss.
-  const setListed = (name: string, listed: boolean) => {
-    const strategy = listed ? valueNamed(objective.metricStrategies, name) || 'latest' : '';
+  // An additional metric gets the strategy "latest". By default the objective's direction would count, and
+  // give an accuracy's worst value beside a loss.
+  const setAdditional = (name: string, isAdditional: boolean) => {
+    const strategy = isAdditional ? valueNamed(objective.metricStrategies, name) || 'latest' : '';
     set({
-      additionalMetricNames: listed ? [...additional, name] : additional.filter(other => other !== name),
+      additionalMetricNames: isAdditional
+        ? [...additional, name]
+        : additional.filter(other => other !== name),
       metricStrategies: withValue(objective.metricStrategies, name, strategy),
     });
   };
@@ -70,12 +54,12 @@ export function Objective({ search }: { search: Search }) {
       <div className="kale-Form">
         <Select
           aria-label="Direction"
-          choices={including(direction, DIRECTIONS)}
+          choices={withCurrentChoice(direction, DIRECTIONS)}
           value={direction}
           onChange={type => set({ type })}
         />
         {isTyping ? (
-          <SettledInput aria-label="Metric" autoFocus value={metric} onChange={setMetric} />
+          <CommitInput aria-label="Metric" autoFocus value={metric} onChange={setMetric} />
         ) : (
           <Select
             aria-label="Metric"
@@ -87,7 +71,7 @@ export function Objective({ search }: { search: Search }) {
         <div className="kale-Columns">
           <NumberField
             label="Stop at"
-            usual="no goal"
+            placeholder="no goal"
             value={objective.goal}
             onChange={goal => set({ goal })}
           />
@@ -104,11 +88,11 @@ export function Objective({ search }: { search: Search }) {
         {known
           .filter(name => name !== metric)
           .map(name => (
-            <Check
+            <Checkbox
               key={name}
               label={`Also list ${name}`}
               checked={additional.includes(name)}
-              onChange={checked => setListed(name, checked)}
+              onChange={checked => setAdditional(name, checked)}
             />
           ))}
       </div>

@@ -3,15 +3,22 @@
 import React from 'react';
 
 import type { SweepRecord, Trial } from '../../protocol';
-import { shortNumber } from '../runs/metrics';
-import { Chart, clipped, heightFor, Measured } from './chart';
-import { numberScale, type Scored, scaleOfDimension, scaleOfValues, scoredIn, thinned } from './scales';
+import { formatNumber } from '../../ui/format';
+import { Chart, heightFor, truncate, WithWidth } from './chart';
+import {
+  downsample,
+  numberScale,
+  scaleOfDimension,
+  scaleOfValues,
+  type ScoredTrial,
+  scoredTrials,
+} from './scales';
 
 const MAX_DOTS = 1000;
 const MAX_LINES = 300;
-const LEAST_AXIS_GAP = 48;
-/** For the numbers beside the outer axes. */
-const LEAST_SIDE = 38;
+const MIN_AXIS_GAP = 48;
+/** The room for the numbers beside the outer axes. */
+const MIN_SIDE_MARGIN = 38;
 const NO_RESULT = <p className="kale-Hint">No trial has a result yet.</p>;
 
 interface PlotProps {
@@ -20,7 +27,7 @@ interface PlotProps {
   onChoose: (trial: string) => void;
 }
 
-function marksOf({ trial }: Scored, { sweep, chosen, onChoose }: PlotProps) {
+function trialAttributes({ trial }: ScoredTrial, { sweep, chosen, onChoose }: PlotProps) {
   return {
     'data-best': trial.name === sweep.best,
     'data-chosen': trial === chosen,
@@ -29,40 +36,45 @@ function marksOf({ trial }: Scored, { sweep, chosen, onChoose }: PlotProps) {
   };
 }
 
-function Tip({ trial, value }: Scored) {
-  return <title>{`${trial.name}: ${shortNumber(value)}`}</title>;
+function Tip({ trial, value }: ScoredTrial) {
+  return <title>{`${trial.name}: ${formatNumber(value)}`}</title>;
 }
 
+/** Each trial's objective value as a dot, with a line along the best so far. */
 export function BestSoFar(props: PlotProps) {
   const { sweep, chosen } = props;
   const { metric, maximize } = sweep.spec.objective;
-  const scored = scoredIn(sweep);
-  const records: Scored[] = [];
+  const scored = scoredTrials(sweep);
+  const improvements: ScoredTrial[] = [];
   for (const each of scored) {
-    const best = records.at(-1)?.value;
+    const best = improvements.at(-1)?.value;
     if (best === undefined || (maximize ? each.value > best : each.value < best)) {
-      records.push(each);
+      improvements.push(each);
     }
   }
-  const [first, last] = [records[0], records.at(-1)];
+  const [first, last] = [improvements[0], improvements.at(-1)];
   if (!first || !last) {
     return NO_RESULT;
   }
   const count = Math.max(sweep.trials.length, sweep.status === 'running' ? sweep.spec.max_trials : 0);
-  const dots = new Set([...thinned(scored, MAX_DOTS), ...scored.filter(each => each.trial === chosen), last]);
+  const dots = new Set([
+    ...downsample(scored, MAX_DOTS),
+    ...scored.filter(each => each.trial === chosen),
+    last,
+  ]);
   return (
     <Chart
-      told={`The best ${metric} went from ${shortNumber(first.value)} to ${shortNumber(last.value)}, at trial ${last.number}`}
-      across={numberScale(1, count, { whole: true })}
-      acrossTitle="trial"
-      up={scaleOfValues(scored.map(each => each.value))}
-      upTitle={metric}
+      description={`The best ${metric} went from ${formatNumber(first.value)} to ${formatNumber(last.value)}, at trial ${last.number}`}
+      xScale={numberScale(1, count, { whole: true })}
+      xTitle="trial"
+      yScale={scaleOfValues(scored.map(each => each.value))}
+      yTitle={metric}
     >
       {(x, y) => (
         <>
           <path
             className="kale-Chart-curve"
-            d={`M${x(first.number)} ${y(first.value)}${records
+            d={`M${x(first.number)} ${y(first.value)}${improvements
               .map(each => `H${x(each.number)}V${y(each.value)}`)
               .join('')}H${x(scored.at(-1)?.number ?? 1)}`}
           />
@@ -73,7 +85,7 @@ export function BestSoFar(props: PlotProps) {
               cx={x(each.number)}
               cy={y(each.value)}
               r={each === last || each.trial === chosen ? 5 : 3.5}
-              {...marksOf(each, props)}
+              {...trialAttributes(each, props)}
             >
               <Tip {...each} />
             </circle>
@@ -87,16 +99,16 @@ export function BestSoFar(props: PlotProps) {
 export function ParallelCoordinates(props: PlotProps) {
   const { sweep, chosen } = props;
   const { dimensions, objective } = sweep.spec;
-  // The worst first, so that the better ones lie on top.
-  const ranked = scoredIn(sweep).sort(
+  // The worst trials are drawn first, so that the better ones lie on top.
+  const ranked = scoredTrials(sweep).sort(
     (one, other) => (one.value - other.value) * (objective.maximize ? 1 : -1),
   );
   if (!ranked.length) {
     return NO_RESULT;
   }
-  const isMarked = ({ trial }: Scored) => trial === chosen || trial.name === sweep.best;
+  const isMarked = ({ trial }: ScoredTrial) => trial === chosen || trial.name === sweep.best;
   const lines = [
-    ...thinned(
+    ...downsample(
       ranked.filter(each => !isMarked(each)),
       MAX_LINES,
     ),
@@ -106,46 +118,52 @@ export function ParallelCoordinates(props: PlotProps) {
     ...dimensions.map(each => ({ name: each.name, scale: scaleOfDimension(each) })),
     { name: objective.metric, scale: scaleOfValues(ranked.map(each => each.value)) },
   ];
-  const told = `${axes.map(axis => axis.name).join(', ')} of ${ranked.length} trials, in parallel coordinates`;
-  const draw = (room: number) => {
-    const [edge, height] = [Math.max(room / axes.length / 2, LEAST_SIDE), heightFor(room)];
-    const gap = Math.max((room - 2 * edge) / dimensions.length, LEAST_AXIS_GAP);
+  const description = `${axes.map(axis => axis.name).join(', ')} of ${ranked.length} trials, in parallel coordinates`;
+  const draw = (availableWidth: number) => {
+    const edge = Math.max(availableWidth / axes.length / 2, MIN_SIDE_MARGIN);
+    const height = heightFor(availableWidth);
+    const gap = Math.max((availableWidth - 2 * edge) / dimensions.length, MIN_AXIS_GAP);
     const x = (index: number) => edge + gap * index;
-    const y = (place: number) => height - 20 - place * (height - 48);
-    const pointsOf = ({ trial, value }: Scored) =>
+    const y = (position: number) => height - 20 - position * (height - 48);
+    const pointsOf = ({ trial, value }: ScoredTrial) =>
       [...dimensions.map(({ name }) => trial.parameters[name]), value].flatMap((each, index) => {
-        const place = axes[index]?.scale.place(each) ?? null;
-        return place === null ? [] : [x(index), y(place)];
+        const position = axes[index]?.scale.position(each) ?? null;
+        return position === null ? [] : [x(index), y(position)];
       });
     return (
-      <svg width={Math.floor(x(dimensions.length) + edge)} height={height} role="img" aria-label={told}>
+      <svg
+        width={Math.floor(x(dimensions.length) + edge)}
+        height={height}
+        role="img"
+        aria-label={description}
+      >
         {lines.map((each, rank) => (
           <polyline
             key={each.number}
             className="kale-Chart-trial"
             style={{ '--kale-merit': ((rank + 1) / lines.length) ** 2 } as React.CSSProperties}
             points={pointsOf(each).join(' ')}
-            {...marksOf(each, props)}
+            {...trialAttributes(each, props)}
           >
             <Tip {...each} />
           </polyline>
         ))}
         {axes.map(({ name, scale }, index) => {
-          // Outside the lines, where there is an outside.
+          // The last axis has its ticks on the right, so that both outer axes have theirs clear of the lines.
           const side = index === axes.length - 1 ? 1 : -1;
           return (
             <g key={index} transform={`translate(${x(index)} 0)`} data-axis={name}>
               <text className="kale-Chart-title" y={12} textAnchor="middle">
                 <title>{name}</title>
-                {clipped(name, gap - 4)}
+                {truncate(name, gap - 4)}
               </text>
               <line className="kale-Chart-axis" y1={y(0) + 4} y2={y(1) - 4} />
-              {scale.ticks.map(({ place, text }) => (
-                <g key={place} transform={`translate(0 ${y(place)})`}>
+              {scale.ticks.map(({ position, text }) => (
+                <g key={position} transform={`translate(0 ${y(position)})`}>
                   <line className="kale-Chart-axis" x2={3 * side} />
                   <text x={5 * side} dy="0.32em" textAnchor={side > 0 ? 'start' : 'end'}>
                     <title>{text}</title>
-                    {Number.isNaN(Number(text)) ? clipped(text, index ? gap - 6 : edge) : text}
+                    {Number.isNaN(Number(text)) ? truncate(text, index ? gap - 6 : edge) : text}
                   </text>
                 </g>
               ))}
@@ -158,5 +176,5 @@ export function ParallelCoordinates(props: PlotProps) {
       </svg>
     );
   };
-  return <Measured>{draw}</Measured>;
+  return <WithWidth>{draw}</WithWidth>;
 }

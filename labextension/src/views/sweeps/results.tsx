@@ -1,34 +1,35 @@
-/** How a sweep stands and what it has found, whether it ran here or in Katib. */
+/** A sweep's status and results, whether it ran here or in Katib. */
 
 import React, { useCallback } from 'react';
 
-import { download } from '../../ui/download';
 import type { SweepRecord } from '../../protocol';
+import { DEFAULT_ENGINE } from '../../state/engines';
 import type { Pipeline } from '../../state/pipeline';
 import type { Results } from '../../state/sweeps';
 import { Banner, CommandButton, Placeholder, Section } from '../../ui/components';
-import { spell } from '../runs/options';
-import { POLL_MS, useRepeated } from '../../ui/polling';
-import { startOf } from '../runs/summary';
-import { duration, StatusIcon } from '../../ui/status';
+import { download } from '../../ui/download';
+import { formatDuration, formatStartTime, formatValue } from '../../ui/format';
+import { POLL_MS, usePolling } from '../../ui/polling';
+import { StatusIcon } from '../../ui/status';
 import { BestSoFar, ParallelCoordinates } from './plots';
 import { TrialDetails } from './trial-details';
-import { TrialTable, valueText } from './trial-table';
+import { formatTrialValue, TrialTable } from './trial-table';
 
-function doneIn({ trials }: SweepRecord): number {
+function countDone({ trials }: SweepRecord): number {
   return trials.filter(({ status }) => !['Created', 'Running', 'Killed'].includes(status)).length;
 }
 
-export function bestText({ trials, best, spec: { objective } }: SweepRecord): string {
+/** The objective's name and best value, or '' if no trial has one. */
+export function formatBest({ trials, best, spec: { objective } }: SweepRecord): string {
   const trial = trials.find(({ name }) => name === best);
-  return trial ? `${objective.metric} ${valueText(trial.metrics[objective.metric])}` : '';
+  return trial ? `${objective.metric} ${formatTrialValue(trial.metrics[objective.metric])}` : '';
 }
 
 export function SweepResults({ pipeline }: { pipeline: Pipeline }) {
   const { sweeps } = pipeline;
   const { results, trial, katib } = sweeps;
-  const reread = useCallback(() => katib.reread(), [katib]);
-  useRepeated(reread, pipeline.awake && katib.results?.sweep.status === 'running' ? POLL_MS.active : null);
+  const reread = useCallback(() => katib.refreshResults(), [katib]);
+  usePolling(reread, pipeline.isWatched && katib.results?.sweep.status === 'running' ? POLL_MS.active : null);
   const failure = katib.results ? katib.failure : sweeps.failure;
   const banner = failure && <Banner tone="error">{failure}</Banner>;
   if (!results) {
@@ -42,7 +43,7 @@ export function SweepResults({ pipeline }: { pipeline: Pipeline }) {
   }
   const { sweep } = results;
   const choice = { sweep, chosen: trial, onChoose: (name: string) => sweeps.choose({ trial: name }) };
-  const save = async () => download(`${sweep.id}.csv`, await sweeps.csvOf(sweep), 'text/csv');
+  const save = async () => download(`${sweep.id}.csv`, await sweeps.fetchCsv(sweep.id), 'text/csv');
   return (
     <div key={sweep.id} className="kale-Results">
       {banner}
@@ -56,7 +57,7 @@ export function SweepResults({ pipeline }: { pipeline: Pipeline }) {
       <Section title="Trials" count={sweep.trials.length}>
         <TrialTable table={results.table} {...choice} />
         <p className="kale-Hint">
-          <button className="kale-Link" onClick={() => void pipeline.attempt(null, save)}>
+          <button className="kale-Link" onClick={() => void pipeline.feedback.attempt(null, save)}>
             Download CSV
           </button>
         </p>
@@ -72,27 +73,35 @@ export function SweepResults({ pipeline }: { pipeline: Pipeline }) {
   );
 }
 
+function headline(sweep: SweepRecord): string {
+  const { status, seconds, spec } = sweep;
+  if (status === 'running') {
+    return `Running: ${countDone(sweep)} of ${spec.max_trials} trials done`;
+  }
+  if (!seconds) {
+    return `Sweep ${status}`;
+  }
+  return `Sweep ${status} ${status === 'succeeded' ? 'in' : 'after'} ${formatDuration(seconds)}`;
+}
+
 function Summary({ pipeline: { sweeps }, sweep }: Results & { pipeline: Pipeline }) {
   const { status, spec } = sweep;
-  const [done, namespace] = [doneIn(sweep), sweeps.katib.results?.namespace];
+  const done = countDone(sweep);
+  const namespace = sweeps.katib.results?.namespace;
   const facts = [
     namespace && `${sweep.id} in ${namespace}`,
-    sweep.started && startOf(sweep),
+    sweep.started && formatStartTime(sweep),
     spec.algorithm,
-    sweep.engine !== 'local' && `on ${sweep.engine}`,
-    ...Object.entries(sweep.fixed).map(([name, value]) => `${name}=${spell(value)}`),
+    sweep.engine !== DEFAULT_ENGINE && `on ${sweep.engine}`,
+    ...Object.entries(sweep.fixed).map(([name, value]) => `${name}=${formatValue(value)}`),
   ];
-  const canGrow = (sweeps.search.check?.max_trials ?? 0) > spec.max_trials && done >= spec.max_trials;
-  const canGoOn = !namespace && (status === 'cancelled' || (status !== 'running' && canGrow));
+  const canExtend = (sweeps.search.check?.max_trials ?? 0) > spec.max_trials && done >= spec.max_trials;
+  const canResume = !namespace && (status === 'cancelled' || (status !== 'running' && canExtend));
   return (
     <div className="kale-Run" data-sweep={sweep.id} data-status={status}>
       <div className="kale-Run-head" role="status">
         <StatusIcon status={status} />
-        <strong>
-          {status === 'running'
-            ? `Running: ${done} of ${spec.max_trials} trials done`
-            : `Sweep ${status}${sweep.seconds ? ` ${status === 'succeeded' ? 'in' : 'after'} ${duration(sweep.seconds)}` : ''}`}
-        </strong>
+        <strong>{headline(sweep)}</strong>
       </div>
       <p className="kale-mod-quiet">{facts.filter(Boolean).join(' · ')}</p>
       {status === 'running' && <progress aria-label="Trials done" value={done} max={spec.max_trials} />}
@@ -106,14 +115,14 @@ function Summary({ pipeline: { sweeps }, sweep }: Results & { pipeline: Pipeline
           <>
             <span>
               {spec.objective.maximize ? 'Highest' : 'Lowest'}{' '}
-              <span className="kale-Number">{bestText(sweep)}</span>
+              <span className="kale-Number">{formatBest(sweep)}</span>
             </span>
             <CommandButton command="use-best" title={`Write the values of ${sweep.best} in the notebook`}>
               Use the best parameters
             </CommandButton>
           </>
         )}
-        {canGoOn && (
+        {canResume && (
           <CommandButton command="resume-sweep" title="Keep its trials, and run the rest">
             {status === 'cancelled' ? 'Resume' : 'Extend'}
           </CommandButton>

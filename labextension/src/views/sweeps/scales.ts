@@ -1,17 +1,17 @@
-/** From values to places on an axis. */
+/** Scales, which map values to positions on an axis, and the trials that a plot shows. */
 
 import type { Dimension, SweepRecord, Trial } from '../../protocol';
-import { spell } from '../runs/options';
+import { formatValue } from '../../ui/format';
 
 export interface Scale {
-  /** From 0 to 1. Null for a value that has no place. */
-  place: (value: unknown) => number | null;
-  ticks: { place: number; text: string }[];
+  /** A value's position on the axis, from 0 to 1. Null for a value that has none. */
+  position: (value: unknown) => number | null;
+  ticks: { position: number; text: string }[];
   log: boolean;
 }
 
-/** Values that span more than this factor would mostly lie on one line of an even axis. */
-const LOG_FROM = 300;
+/** Values that span more than this factor get a log axis, as most would lie on one line of a linear one. */
+const MAX_LINEAR_RATIO = 300;
 const MAX_CATEGORIES = 12;
 
 export function tickText(value: number): string {
@@ -22,20 +22,21 @@ export function tickText(value: number): string {
 }
 
 export function numberScale(low: number, high: number, { log = false, whole = false } = {}): Scale {
-  const warp = log ? Math.log10 : (value: number) => value;
-  const span = warp(high) - warp(low);
-  const at = (value: number) => (span > 0 ? (warp(value) - warp(low)) / span : 0.5);
-  const decades = log ? evenTicks(warp(low), warp(high), true).map(power => 10 ** power) : [];
-  const values = decades.length > 1 ? decades : span > 0 ? evenTicks(low, high, whole) : [low];
+  const transform = log ? Math.log10 : (value: number) => value;
+  const span = transform(high) - transform(low);
+  const at = (value: number) => (span > 0 ? (transform(value) - transform(low)) / span : 0.5);
+  const decades = log ? evenTicks(transform(low), transform(high), true).map(power => 10 ** power) : [];
+  const linearTicks = span > 0 ? evenTicks(low, high, whole) : [low];
+  const values = decades.length > 1 ? decades : linearTicks;
   return {
     log,
     // A notebook may take a number as text.
-    place: value => (value === null || !Number.isFinite(at(Number(value))) ? null : at(Number(value))),
-    ticks: values.map(value => ({ place: at(value), text: tickText(value) })),
+    position: value => (value === null || !Number.isFinite(at(Number(value))) ? null : at(Number(value))),
+    ticks: values.map(value => ({ position: at(value), text: tickText(value) })),
   };
 }
 
-/** Multiples of 1, 2 or 5 times a power of ten. */
+/** Round values for an axis's ticks: multiples of 1, 2 or 5 times a power of ten. */
 function evenTicks(low: number, high: number, whole: boolean): number[] {
   const rough = Math.max((high - low) / 5, whole ? 1 : 0);
   const power = 10 ** Math.floor(Math.log10(rough));
@@ -46,34 +47,36 @@ function evenTicks(low: number, high: number, whole: boolean): number[] {
 }
 
 export function scaleOfValues(values: number[]): Scale {
-  const low = values.reduce((least, value) => Math.min(least, value), Infinity);
-  const high = values.reduce((most, value) => Math.max(most, value), -Infinity);
-  return numberScale(low, high, { log: low > 0 && high / low > LOG_FROM });
+  const low = values.reduce((min, value) => Math.min(min, value), Infinity);
+  const high = values.reduce((max, value) => Math.max(max, value), -Infinity);
+  return numberScale(low, high, { log: low > 0 && high / low > MAX_LINEAR_RATIO });
 }
 
 export function scaleOfDimension({ kind, low, high, log, values }: Dimension): Scale {
   if (kind === 'int' || kind === 'double') {
     return numberScale(low, high, { log, whole: kind === 'int' });
   }
-  const texts = values.map(spell);
+  const texts = values.map(formatValue);
   const at = (index: number) => (index + 0.5) / texts.length;
   const every = Math.ceil(texts.length / MAX_CATEGORIES);
   return {
     log: false,
-    place: value => (texts.includes(spell(value)) ? at(texts.indexOf(spell(value))) : null),
-    ticks: texts.map((text, index) => ({ place: at(index), text })).filter((_, index) => index % every === 0),
+    position: value => (texts.includes(formatValue(value)) ? at(texts.indexOf(formatValue(value))) : null),
+    ticks: texts
+      .map((text, index) => ({ position: at(index), text }))
+      .filter((_, index) => index % every === 0),
   };
 }
 
-export interface Scored {
+export interface ScoredTrial {
   trial: Trial;
-  /** Among all the trials, from 1. */
+  /** The trial's number among all the trials, from 1. */
   number: number;
   value: number;
 }
 
 /** The trials that have a value for the objective. */
-export function scoredIn({ trials, spec }: SweepRecord): Scored[] {
+export function scoredTrials({ trials, spec }: SweepRecord): ScoredTrial[] {
   return trials.flatMap((trial, index) => {
     const value = trial.metrics[spec.objective.metric];
     const counts = trial.status === 'Succeeded' || trial.status === 'EarlyStopped';
@@ -81,8 +84,8 @@ export function scoredIn({ trials, spec }: SweepRecord): Scored[] {
   });
 }
 
-/** Evenly spread, with the first and the last. */
-export function thinned<Item>(items: Item[], most: number): Item[] {
-  const every = Math.ceil(items.length / most);
+/** About `maxCount` of the items at most, evenly spread, with the first and the last. */
+export function downsample<Item>(items: Item[], maxCount: number): Item[] {
+  const every = Math.ceil(items.length / maxCount);
   return items.filter((_, index) => index % every === 0 || index === items.length - 1);
 }

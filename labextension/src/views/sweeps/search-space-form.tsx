@@ -2,12 +2,12 @@
 
 import React from 'react';
 
+import { asList, asRecord, asText, type Metadata } from '../../notebook/metadata';
 import type { Parameter } from '../../protocol';
-import { firstSpace, listed, type Search } from '../../state/search-settings';
-import { listOf, recordOf, type Stored, textOf } from '../../notebook/metadata';
-import { Check, Field, Select, SettledInput } from '../../ui/fields';
+import { asListItem, defaultSpace, type SearchSettings } from '../../state/search-settings';
 import { Section } from '../../ui/components';
-import { spell } from '../runs/options';
+import { Checkbox, CommitInput, Field, Select, withCurrentChoice } from '../../ui/fields';
+import { formatValue } from '../../ui/format';
 
 const KINDS: [string, string][] = [
   ['double', 'A range of numbers'],
@@ -18,45 +18,46 @@ const KINDS: [string, string][] = [
 const BOUNDS = { min: 'From', max: 'To', step: 'Step' };
 const ITEM = /\s*"((?:""|[^"])*)"\s*(?=,|$)|(?:\[[^\]]*\]|[^,])+/g;
 
-/** With commas between them, and quotes as in a CSV file. */
-function listText(values: string[]): string {
+/** Values as one text, with commas between them and quotes as in a CSV file. `parseList` reads it back. */
+function formatList(values: string[]): string {
   const isPlain = (text: string) => text && text === text.trim() && !/[,"[]/.test(text);
   return values.map(text => (isPlain(text) ? text : `"${text.replaceAll('"', '""')}"`)).join(', ');
 }
 
-function valuesIn(text: string): string[] {
+function parseList(text: string): string[] {
   return [...text.matchAll(ITEM)]
     .filter(([whole]) => whole.trim())
     .map(([whole, quoted]) => quoted?.replaceAll('""', '"') ?? whole.trim());
 }
 
-/** A stored value that is none of the choices is offered too, so that it shows. */
-export function including(value: string, choices: [string, string][]): [string, string][] {
-  return choices.some(([key]) => key === value) ? choices : [[value, value], ...choices];
-}
-
-export function Spaces({ search, parameters }: { search: Search; parameters: Parameter[] }) {
+export function SearchSpaceForm({ search, parameters }: { search: SearchSettings; parameters: Parameter[] }) {
   const { spaces } = search;
-  // Also those that the notebook no longer has, so that they can be taken out.
-  const names = new Set([...parameters.map(({ name }) => name), ...spaces.map(({ name }) => textOf(name))]);
+  // Swept parameters that the notebook no longer has are listed too, so that they can be taken out.
+  const names = new Set([...parameters.map(({ name }) => name), ...spaces.map(({ name }) => asText(name))]);
   return (
     <Section title="Parameters to sweep" count={spaces.length}>
       <div className="kale-Form">
         {[...names].map(name => {
           const parameter = parameters.find(each => each.name === name);
-          const space = spaces.find(each => textOf(each.name) === name);
+          const space = spaces.find(each => asText(each.name) === name);
           return (
             <fieldset key={name} className="kale-Space" aria-label={`Values of ${name}`}>
               <div className="kale-Row">
-                <Check
+                <Checkbox
                   label={name}
                   checked={!!space}
-                  onChange={checked =>
-                    checked && parameter ? search.include(parameter) : search.exclude(name)
-                  }
+                  onChange={checked => {
+                    if (checked && parameter) {
+                      search.include(parameter);
+                    } else {
+                      search.exclude(name);
+                    }
+                  }}
                 />
                 <span className="kale-Space-own kale-mod-quiet">
-                  {parameter ? `${parameter.type}, now ${spell(parameter.default)}` : 'not in the notebook'}
+                  {parameter
+                    ? `${parameter.type}, now ${formatValue(parameter.default)}`
+                    : 'not in the notebook'}
                 </span>
               </div>
               {space && parameter && <Space search={search} parameter={parameter} space={space} />}
@@ -68,13 +69,23 @@ export function Spaces({ search, parameters }: { search: Search; parameters: Par
   );
 }
 
-function Space({ search, parameter, space }: { search: Search; parameter: Parameter; space: Stored }) {
+function Space({
+  search,
+  parameter,
+  space,
+}: {
+  search: SearchSettings;
+  parameter: Parameter;
+  space: Metadata;
+}) {
   const { name } = parameter;
-  const [kind, feasible] = [textOf(space.parameterType), recordOf(space.feasibleSpace)];
+  const kind = asText(space.parameterType);
+  const feasible = asRecord(space.feasibleSpace);
+  const defaultStep = kind === 'int' ? '1' : 'any';
   const isRange = (some: string) => some === 'int' || some === 'double';
   const changeKind = (parameterType: string) => {
-    const first = firstSpace(parameter).feasibleSpace;
-    // Katib refuses a space that has the keys of both.
+    const first = defaultSpace(parameter).feasibleSpace;
+    // Katib refuses a space that has the keys of both a range and a list.
     const none = {
       min: undefined,
       max: undefined,
@@ -84,7 +95,7 @@ function Space({ search, parameter, space }: { search: Search; parameter: Parame
     };
     const start = isRange(parameterType)
       ? { ...first, list: undefined }
-      : { list: first.list ?? [listed(parameter.default)] };
+      : { list: first.list ?? [asListItem(parameter.default)] };
     const isAlike = isRange(parameterType) === isRange(kind);
     search.changeSpace(name, isAlike ? {} : { ...none, ...start }, { parameterType });
   };
@@ -92,7 +103,7 @@ function Space({ search, parameter, space }: { search: Search; parameter: Parame
     <>
       <Select
         aria-label="Kind of values"
-        choices={including(kind, KINDS)}
+        choices={withCurrentChoice(kind, KINDS)}
         value={kind}
         onChange={changeKind}
       />
@@ -101,18 +112,18 @@ function Space({ search, parameter, space }: { search: Search; parameter: Parame
           <div className="kale-Columns">
             {Object.entries(BOUNDS).map(([key, label]) => (
               <Field key={key} label={label}>
-                <SettledInput
+                <CommitInput
                   inputMode="decimal"
-                  value={textOf(feasible[key])}
-                  placeholder={key !== 'step' ? '' : kind === 'int' ? '1' : 'any'}
+                  value={asText(feasible[key])}
+                  placeholder={key === 'step' ? defaultStep : ''}
                   onChange={text => search.changeSpace(name, { [key]: text.trim() || undefined })}
                 />
               </Field>
             ))}
           </div>
-          <Check
+          <Checkbox
             label="Log scale"
-            checked={/^log/i.test(textOf(feasible.distribution))}
+            checked={/^log/i.test(asText(feasible.distribution))}
             onChange={checked =>
               search.changeSpace(name, { distribution: checked ? 'logUniform' : undefined })
             }
@@ -120,9 +131,9 @@ function Space({ search, parameter, space }: { search: Search; parameter: Parame
         </>
       ) : (
         <Field label="Values" hint="with commas">
-          <SettledInput
-            value={listText(listOf(feasible.list).map(listed))}
-            onChange={text => search.changeSpace(name, { list: valuesIn(text) })}
+          <CommitInput
+            value={formatList(asList(feasible.list).map(asListItem))}
+            onChange={text => search.changeSpace(name, { list: parseList(text) })}
           />
         </Field>
       )}

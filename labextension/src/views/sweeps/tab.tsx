@@ -1,4 +1,4 @@
-/** The Sweeps tab, and the same in the main area, with the results beside the form. */
+/** The Sweeps tab, and its wide form in the main area, which has the results beside the form. */
 
 import { PathExt } from '@jupyterlab/coreutils';
 import { launchIcon } from '@jupyterlab/ui-components';
@@ -6,14 +6,16 @@ import React, { useCallback, useEffect } from 'react';
 
 import type { Pipeline } from '../../state/pipeline';
 import type { SweepsPage } from '../../state/sweeps';
-import { Banner, CommandButton, type PageProps, Placeholder } from '../../ui/components';
+import { Banner, CommandButton, Placeholder } from '../../ui/components';
+import { POLL_MS, usePolling } from '../../ui/polling';
 import { Messages } from '../messages';
-import { POLL_MS, useRepeated } from '../../ui/polling';
-import { Algorithm } from './algorithm-form';
-import { KatibPage, PastSweeps } from './katib';
-import { Objective } from './objective-form';
+import type { PageProps } from '../page-props';
+import { AlgorithmForm } from './algorithm-form';
+import { KatibPage } from './katib';
+import { ObjectiveForm } from './objective-form';
+import { PastSweeps } from './past-sweeps';
 import { SweepResults } from './results';
-import { Spaces } from './search-space-form';
+import { SearchSpaceForm } from './search-space-form';
 
 type Titles = [SweepsPage, string][];
 
@@ -31,7 +33,7 @@ export function SweepsTab(props: PageProps) {
   );
 }
 
-export function WideSweeps(props: PageProps) {
+export function WideSweepsPage(props: PageProps) {
   return (
     <div className="kale-SweepPage">
       <aside aria-label="Search and sweeps">
@@ -46,16 +48,18 @@ export function WideSweeps(props: PageProps) {
   );
 }
 
+/** The page switch, the start button and the chosen page. `children` are shown on the results page. */
 function Controls(props: React.PropsWithChildren<PageProps & { titles: Titles; wide: boolean }>) {
   const { pipeline, analysis, titles, wide, children } = props;
   const { sweeps } = pipeline;
   const { page, search, running } = sweeps;
-  const stored = JSON.stringify(search.stored);
+  const startLabel = pipeline.feedback.pending.has('sweep') ? 'Starting…' : 'Start sweep';
+  const metadata = JSON.stringify(search.metadata);
   // Sweeps may have come from the command line meanwhile.
   const refresh = useCallback(() => sweeps.refresh(), [sweeps]);
   useEffect(() => void refresh(), [refresh]);
-  useRepeated(refresh, pipeline.awake ? POLL_MS.idle : null);
-  useEffect(() => void search.recheck(), [search, stored, analysis]);
+  usePolling(refresh, pipeline.isWatched ? POLL_MS.idle : null);
+  useEffect(() => void search.recheck(), [search, metadata, analysis]);
   return (
     <>
       <div className="kale-SweepTools">
@@ -83,11 +87,11 @@ function Controls(props: React.PropsWithChildren<PageProps & { titles: Titles; w
           <div className="kale-Actions">
             {/* One button, so that the focus stays on it when a sweep starts or ends. */}
             <CommandButton command={running ? 'cancel-sweep' : 'sweep'} look={running ? 'warn' : 'primary'}>
-              {running ? 'Cancel sweep' : pipeline.pending.has('sweep') ? 'Starting…' : 'Start sweep'}
+              {running ? 'Cancel sweep' : startLabel}
             </CommandButton>
           </div>
         )}
-        {page !== 'results' && <Findings pipeline={pipeline} />}
+        {page !== 'results' && <SearchProblems pipeline={pipeline} />}
       </div>
       {page === 'search' && <SearchForm {...props} />}
       {page === 'katib' && <KatibPage pipeline={pipeline} />}
@@ -101,17 +105,18 @@ function Controls(props: React.PropsWithChildren<PageProps & { titles: Titles; w
   );
 }
 
-function Findings({ pipeline: { sweeps } }: { pipeline: Pipeline }) {
+/** The server's objections to the search's settings, and the values that all trials get. */
+function SearchProblems({ pipeline: { sweeps } }: { pipeline: Pipeline }) {
   const { check, spaces, fixed } = sweeps.search;
   if (!check || !spaces.length) {
     return null;
   }
-  const remarks = sweeps.page === 'katib' ? [] : [check.local_problem ?? '', ...check.notices];
+  const warnings = sweeps.page === 'katib' ? [] : [check.local_problem ?? '', ...check.notices];
   const values = Object.entries(fixed).map(([name, text]) => `${name}=${text}`);
   return (
     <>
       {check.problem && <Banner tone="error">{check.problem}</Banner>}
-      {remarks.filter(Boolean).map(remark => (
+      {warnings.filter(Boolean).map(remark => (
         <Banner key={remark} tone="warning">
           {remark}
         </Banner>
@@ -138,11 +143,11 @@ function SearchForm({ pipeline: { sweeps }, analysis: { parameters } }: PageProp
   }
   return (
     <>
-      <Spaces search={search} parameters={parameters} />
+      <SearchSpaceForm search={search} parameters={parameters} />
       {search.spaces.length ? (
         <>
-          <Objective search={search} />
-          <Algorithm search={search} />
+          <ObjectiveForm search={search} />
+          <AlgorithmForm search={search} />
         </>
       ) : (
         <p className="kale-Hint kale-mod-first">Tick the parameters to try other values for.</p>

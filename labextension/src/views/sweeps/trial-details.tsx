@@ -1,25 +1,23 @@
-/** One trial: its values, its curves, and the ways to its run and into the notebook. */
+/** One trial's details: its values, its curves, and buttons that open its run or use its parameters. */
 
-import React, { useCallback, useContext, useEffect, useState } from 'react';
+import React, { useCallback, useContext, useEffect, useRef, useState } from 'react';
 
-import { download } from '../../ui/download';
 import type { Point, SweepRecord, Trial } from '../../protocol';
 import { messageOf } from '../../rpc';
 import type { Pipeline } from '../../state/pipeline';
-import { CommandsContext } from '../../ui/components';
-import { shortNumber } from '../runs/metrics';
-import { spell } from '../runs/options';
-import { OutLink } from '../kubeflow/package';
-import { POLL_MS, useRepeated } from '../../ui/polling';
-import { duration, StatusIcon } from '../../ui/status';
+import { CommandsContext, ExternalLink } from '../../ui/components';
+import { download } from '../../ui/download';
+import { formatDuration, formatNumber, formatValue } from '../../ui/format';
+import { POLL_MS, usePolling } from '../../ui/polling';
+import { StatusIcon } from '../../ui/status';
 import { Chart } from './chart';
-import { numberScale, scaleOfValues, thinned } from './scales';
-import { BestMark, TRIAL_MARKS, valueText } from './trial-table';
+import { downsample, numberScale, scaleOfValues } from './scales';
+import { BestMark, formatTrialValue, TRIAL_STATUSES } from './trial-table';
 
 const LOCAL_POLL_MS = 1000;
 const MAX_POINTS = 600;
-/** Over less time than this, the clock shows only how the machine was busy. */
-const LEAST_SECONDS = 5;
+/** A shorter curve is drawn by point number, because its times show only how busy the machine was. */
+const MIN_SECONDS_FOR_TIME_AXIS = 5;
 
 interface TrialProps {
   pipeline: Pipeline;
@@ -32,34 +30,34 @@ export function TrialDetails(props: TrialProps) {
   const commands = useContext(CommandsContext);
   const { run, kfp_run } = trial;
   const openRun = (id: string) =>
-    pipeline.attempt(null, async () => {
-      await pipeline.runner.visit(pipeline.sweeps.path, id);
+    pipeline.feedback.attempt(null, async () => {
+      await pipeline.runs.showTrialRun(pipeline.sweeps.path, id);
       await commands?.execute('kale:show');
     });
   const values = [...Object.entries(trial.metrics), ...Object.entries(trial.parameters)];
   return (
     <div className="kale-Trial" role="region" aria-label={`Trial ${trial.name}`}>
       <div className="kale-Row">
-        <StatusIcon status={TRIAL_MARKS[trial.status]} />
+        <StatusIcon status={TRIAL_STATUSES[trial.status]} />
         <strong>
           {trial.name}
           {trial.name === sweep.best && <BestMark />}
         </strong>
         <span className="kale-mod-quiet kale-mod-end">
-          {trial.status === 'Succeeded' && trial.seconds > 0 ? duration(trial.seconds) : trial.status}
+          {trial.status === 'Succeeded' && trial.seconds > 0 ? formatDuration(trial.seconds) : trial.status}
         </span>
       </div>
       {trial.reason && (
         <p className={trial.status === 'Failed' ? 'kale-Failure' : undefined}>{trial.reason}</p>
       )}
       <dl className="kale-Metrics">
-        {values.map(([name, value], place) => {
-          const isMetric = place < Object.keys(trial.metrics).length;
+        {values.map(([name, value], index) => {
+          const isMetric = index < Object.keys(trial.metrics).length;
           return (
-            <div key={place}>
+            <div key={index}>
               <dt>{name}</dt>
-              <dd className={isMetric ? 'kale-Number' : undefined} title={spell(value)}>
-                {isMetric && value === null ? '–' : valueText(value)}
+              <dd className={isMetric ? 'kale-Number' : undefined} title={formatValue(value)}>
+                {isMetric && value === null ? '–' : formatTrialValue(value)}
               </dd>
             </div>
           );
@@ -69,7 +67,7 @@ export function TrialDetails(props: TrialProps) {
         <button
           className="kale-Button"
           title="Write this trial's values in the notebook's parameters cells"
-          onClick={() => void pipeline.editor.adopt(sweep, trial)}
+          onClick={() => void pipeline.editor.applyTrialParameters(sweep, trial)}
         >
           Use these parameters
         </button>
@@ -85,47 +83,48 @@ export function TrialDetails(props: TrialProps) {
   );
 }
 
+/** A link to the Kubeflow run of a Katib trial. */
 function KubeflowRun({ pipeline, id }: { pipeline: Pipeline; id: string }) {
   const [link, setLink] = useState('');
   useEffect(() => {
-    // With no server to ask, the id is still there to be read.
-    pipeline.rpc.call('get_run', { ...pipeline.cluster.params, run_id: id }).then(
+    // If no server replies, the run's id is shown in place of the link.
+    pipeline.rpc.call('get_run', { ...pipeline.kubeflow.params, run_id: id }).then(
       run => setLink(run.link),
       () => setLink(''),
     );
   }, [pipeline, id]);
   return link ? (
-    <OutLink href={link}>Open in Kubeflow</OutLink>
+    <ExternalLink href={link}>Open in Kubeflow</ExternalLink>
   ) : (
     <span className="kale-mod-quiet">Run {id}</span>
   );
 }
 
-function Curves({ pipeline: { sweeps, awake }, sweep: { id, engine }, trial: { name, status } }: TrialProps) {
-  const [found, setFound] = useState<{ points: Point[]; csv: string } | string>('');
-  const [latest] = useState({ ticket: 0 });
+function Curves({ pipeline: { sweeps, isWatched }, sweep: { id }, trial: { name, status } }: TrialProps) {
+  const [series, setSeries] = useState<{ points: Point[]; csv: string } | string>('');
+  const lastRequestId = useRef(0);
   const read = useCallback(async () => {
-    const ticket = ++latest.ticket;
-    const answer = await sweeps.seriesOf(id, name).catch(messageOf);
-    setFound(known => (ticket === latest.ticket ? answer : known));
-  }, [sweeps, id, name, latest]);
+    const requestId = ++lastRequestId.current;
+    const answer = await sweeps.fetchSeries(id, name).catch(messageOf);
+    if (requestId === lastRequestId.current) {
+      setSeries(answer);
+    }
+  }, [sweeps, id, name]);
   useEffect(() => void read(), [read, status]);
-  useRepeated(
-    read,
-    status !== 'Running' || !awake ? null : engine === 'katib' ? POLL_MS.active : LOCAL_POLL_MS,
-  );
-  if (typeof found === 'string') {
-    return <p className="kale-mod-quiet">{found}</p>;
+  const intervalMs = sweeps.katib.results ? POLL_MS.active : LOCAL_POLL_MS;
+  usePolling(read, status === 'Running' && isWatched ? intervalMs : null);
+  if (typeof series === 'string') {
+    return <p className="kale-mod-quiet">{series}</p>;
   }
-  const curves = [...new Set(found.points.map(point => point.name))]
-    .map(metric => found.points.filter(point => point.name === metric && point.value !== null))
+  const curves = [...new Set(series.points.map(point => point.name))]
+    .map(metric => series.points.filter(point => point.name === metric && point.value !== null))
     .filter(points => points.length > 1);
   return curves.length ? (
     <>
       {curves.map(points => (
         <Curve key={points[0]?.name} points={points} />
       ))}
-      <button className="kale-Link" onClick={() => download(`${id}-${name}.csv`, found.csv, 'text/csv')}>
+      <button className="kale-Link" onClick={() => download(`${id}-${name}.csv`, series.csv, 'text/csv')}>
         Download the series
       </button>
     </>
@@ -137,20 +136,21 @@ function Curves({ pipeline: { sweeps, awake }, sweep: { id, engine }, trial: { n
 }
 
 function Curve({ points }: { points: Point[] }) {
-  const [name, start] = [points[0]?.name ?? '', points[0]?.time ?? 0];
+  const name = points[0]?.name ?? '';
+  const start = points[0]?.time ?? 0;
   const seconds = (points.at(-1)?.time ?? 0) - start;
-  const byTime = seconds >= LEAST_SECONDS;
-  const drawn = thinned(
+  const byTime = seconds >= MIN_SECONDS_FOR_TIME_AXIS;
+  const drawn = downsample(
     points.map(({ time, value }, index) => ({ at: byTime ? time - start : index + 1, value: value ?? 0 })),
     MAX_POINTS,
   );
   return (
     <Chart
-      told={`${name} over ${points.length} points, ending at ${shortNumber(points.at(-1)?.value ?? 0)}`}
-      across={byTime ? numberScale(0, seconds) : numberScale(1, points.length, { whole: true })}
-      acrossTitle={byTime ? 'seconds' : 'point'}
-      up={scaleOfValues(drawn.map(point => point.value))}
-      upTitle={name}
+      description={`${name} over ${points.length} points, ending at ${formatNumber(points.at(-1)?.value ?? 0)}`}
+      xScale={byTime ? numberScale(0, seconds) : numberScale(1, points.length, { whole: true })}
+      xTitle={byTime ? 'seconds' : 'point'}
+      yScale={scaleOfValues(drawn.map(point => point.value))}
+      yTitle={name}
     >
       {(x, y) => (
         <polyline

@@ -5,15 +5,15 @@ import React, { useState } from 'react';
 import type { Trial } from '../../protocol';
 import type { Status } from '../../state/run-freshness';
 import type { Results } from '../../state/sweeps';
-import { shortNumber } from '../runs/metrics';
-import { spell } from '../runs/options';
+import { formatNumber, formatValue } from '../../ui/format';
 import { StatusIcon } from '../../ui/status';
 
-const PAGE = 200;
+const PAGE_SIZE = 200;
+// The indexes of the table's first columns.
 const [STATUS, NAME, OBJECTIVE] = [0, 1, 2];
 const COLLATOR = new Intl.Collator(undefined, { numeric: true });
 
-export const TRIAL_MARKS: Record<Trial['status'], Status> = {
+export const TRIAL_STATUSES: Record<Trial['status'], Status> = {
   Created: 'waiting',
   Running: 'running',
   Succeeded: 'succeeded',
@@ -28,11 +28,11 @@ interface Order {
   descending: boolean;
 }
 
-export function valueText(value: unknown): string {
-  return typeof value === 'number' ? shortNumber(value) : spell(value);
+export function formatTrialValue(value: unknown): string {
+  return typeof value === 'number' ? formatNumber(value) : formatValue(value);
 }
 
-/** Empty cells come last, either way. */
+/** The rows in the chosen order. Empty cells come last in either direction. */
 function sorted(rows: unknown[][], order: Order | null): unknown[][] {
   if (!order) {
     return rows;
@@ -43,8 +43,10 @@ function sorted(rows: unknown[][], order: Order | null): unknown[][] {
       return Number(one === null) - Number(other === null);
     }
     const difference = Number(one) - Number(other);
-    const rising = Number.isNaN(difference) ? COLLATOR.compare(spell(one), spell(other)) : difference;
-    return order.descending ? -rising : rising;
+    const ascending = Number.isNaN(difference)
+      ? COLLATOR.compare(formatValue(one), formatValue(other))
+      : difference;
+    return order.descending ? -ascending : ascending;
   });
 }
 
@@ -55,10 +57,11 @@ interface TableProps extends Results {
 
 export function TrialTable({ sweep, table, chosen, onChoose }: TableProps) {
   const [order, setOrder] = useState<Order | null>(null);
-  const [most, setMost] = useState(PAGE);
-  const rows = sorted(table.rows, order).slice(0, most);
+  const [rowLimit, setRowLimit] = useState(PAGE_SIZE);
+  const rows = sorted(table.rows, order).slice(0, rowLimit);
   const names = rows.map(row => String(row[NAME]));
   const tabStop = Math.max(names.indexOf(chosen?.name ?? ''), 0);
+  const direction = order?.descending ? 'descending' : 'ascending';
   const sortBy = (column: number) => {
     const bestFirst = column === OBJECTIVE && sweep.spec.objective.maximize;
     setOrder({ column, descending: order?.column === column ? !order.descending : bestFirst });
@@ -78,13 +81,7 @@ export function TrialTable({ sweep, table, chosen, onChoose }: TableProps) {
         <thead>
           <tr>
             {table.columns.map((title, column) => (
-              <th
-                key={column}
-                scope="col"
-                aria-sort={
-                  order?.column !== column ? undefined : order.descending ? 'descending' : 'ascending'
-                }
-              >
+              <th key={column} scope="col" aria-sort={order?.column === column ? direction : undefined}>
                 <button title={`Sort by ${title}`} onClick={() => sortBy(column)}>
                   {title}
                   <span aria-hidden="true">
@@ -96,8 +93,9 @@ export function TrialTable({ sweep, table, chosen, onChoose }: TableProps) {
           </tr>
         </thead>
         <tbody>
-          {rows.map((row, place) => {
-            const [name, status] = [String(row[NAME]), row[STATUS] as Trial['status']];
+          {rows.map((row, index) => {
+            const name = String(row[NAME]);
+            const status = row[STATUS] as Trial['status'];
             return (
               <tr
                 key={name}
@@ -106,22 +104,22 @@ export function TrialTable({ sweep, table, chosen, onChoose }: TableProps) {
                 onClick={() => onChoose(name)}
               >
                 <td title={status}>
-                  <StatusIcon status={TRIAL_MARKS[status]} />
+                  <StatusIcon status={TRIAL_STATUSES[status]} />
                   <span className="kale-Trials-status">{status}</span>
                 </td>
                 <th scope="row">
                   <button
                     title={name}
-                    tabIndex={place === tabStop ? 0 : -1}
-                    onKeyDown={event => onKeyDown(event, place)}
+                    tabIndex={index === tabStop ? 0 : -1}
+                    onKeyDown={event => onKeyDown(event, index)}
                   >
                     {name}
                   </button>
                   {name === sweep.best && <BestMark />}
                 </th>
                 {row.slice(OBJECTIVE).map((value, column) => (
-                  <td key={column} title={value === null ? undefined : spell(value)}>
-                    {value !== null && valueText(value)}
+                  <td key={column} title={value === null ? undefined : formatValue(value)}>
+                    {value !== null && formatTrialValue(value)}
                   </td>
                 ))}
               </tr>
@@ -129,9 +127,9 @@ export function TrialTable({ sweep, table, chosen, onChoose }: TableProps) {
           })}
         </tbody>
       </table>
-      {table.rows.length > most && (
-        <button className="kale-Link" onClick={() => setMost(most + PAGE)}>
-          Show more ({table.rows.length - most} left)
+      {table.rows.length > rowLimit && (
+        <button className="kale-Link" onClick={() => setRowLimit(rowLimit + PAGE_SIZE)}>
+          Show more ({table.rows.length - rowLimit} left)
         </button>
       )}
     </div>
