@@ -1,3 +1,5 @@
+"""Fixtures that drive a real JupyterLab in Chromium."""
+
 import json
 import os
 import shutil
@@ -18,12 +20,14 @@ OFFLINE_LAB = (
     "--LabApp.expose_app_in_browser=True",
 )
 NO_NEWS = {"fetchNews": "false", "checkForUpdates": False}
-PATIENCE_MS = int(os.environ.get("KALE_PATIENCE_MS", 60_000))
+TIMEOUT_MS = int(os.environ.get("KALE_PATIENCE_MS", 60_000))
 PRESS_MS = 120
 THEME = os.environ.get("KALE_THEME", "Light")
 
 
 class Lab:
+    """A JupyterLab page, with helpers to drive it and to find the parts of the sidebar."""
+
     def __init__(self, server, page):
         self.server = server
         self.root = server.root
@@ -31,7 +35,7 @@ class Lab:
         self.sidebar = page.get_by_role("region", name="Kale")
 
     def open(self, notebook=None, sidebar=True):
-        """A fresh workspace, with the Kale tab open."""
+        """Load JupyterLab in a fresh workspace, by default with the Kale sidebar open."""
         path = f"/tree/{notebook}" if notebook else ""
         self.page.goto(f"{self.server.url}lab{path}?token={TOKEN}&reset")
         expect(self.page.locator(".jp-Notebook" if notebook else ".jp-Launcher")).to_be_visible()
@@ -48,22 +52,26 @@ class Lab:
         self.page.locator(".jp-SideBar").get_by_title("Kale", exact=True).click()
 
     def write(self, name, text, **settings):
-        """In a folder of its own, so that its runs are too. Returns the path to open."""
+        """Write a notebook in its own folder, which keeps its runs apart, and return the path to open."""
         (self.root / name).mkdir()
         return f"{name}/{write_notebook(self.root / name, text, f'{name}.ipynb', **settings).name}"
 
     def notebook(self):
-        """The active one's JSON, saved or not."""
+        """The active notebook's JSON, saved or not."""
         return self.page.evaluate("jupyterapp.shell.currentWidget.context.model.toJSON()")
 
     def tags(self):
+        """The tags of each cell of the active notebook, joined by spaces."""
         return [" ".join(cell["metadata"].get("tags", [])) for cell in self.notebook()["cells"]]
 
     def cell(self, index):
         return self.page.locator(f'.jp-Notebook:visible .jp-Cell[data-windowed-list-index="{index}"]')
 
     def retype(self, index, source):
-        """By keys: `fill` selects in the DOM, which CodeMirror undoes if it happens to redraw just then."""
+        """Replace a cell's source through the keyboard.
+
+        `fill` would select in the DOM, which CodeMirror undoes if it happens to redraw just then.
+        """
         self.cell(index).locator(".cm-content").press("ControlOrMeta+a")
         self.page.keyboard.insert_text(source)
         assert self.notebook()["cells"][index]["source"] == source
@@ -72,6 +80,7 @@ class Lab:
         self.sidebar.get_by_role("tab", name=name).click()
 
     def run(self, outcome="succeeded", button="Run"):
+        """Start a run, and wait for its outcome. With None, wait only until it is running."""
         with self.page.expect_response(
             lambda response: "start_run" in (response.request.post_data or "")
         ) as reply:
@@ -97,7 +106,7 @@ class Lab:
         return self.sidebar.locator(f'[data-metric="{name}"]')
 
     def screenshot(self, name):
-        """Kept only if KALE_SCREENSHOTS names a folder."""
+        """Save a picture of the page, if KALE_SCREENSHOTS names a folder."""
         if folder := os.environ.get("KALE_SCREENSHOTS"):
             self.page.screenshot(path=Path(folder) / f"{name}-{THEME.lower()}.png")
 
@@ -116,22 +125,24 @@ def lab_server(tmp_path_factory):
 
 @pytest.fixture
 def lab(lab_server, request, monkeypatch):
-    # As long as a person's. An instant click cannot show that its target was redrawn or moved meanwhile.
+    """A new browser on the shared server. The test fails if the extension throws an uncaught error."""
+    # A click lasts as long as a person's: an instant one cannot show that its target was redrawn or moved.
     monkeypatch.setattr(Locator, "click", partialmethod(Locator.click, delay=PRESS_MS))
     # Playwright starts anew for each test: a longer-lived one clashes with pytest-jupyter's event loop.
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require_chromium())
         # An emulated colour scheme would keep the report's frame from following the theme.
         page = browser.new_page(viewport={"width": 1400, "height": 950}, color_scheme="null")
-        page.set_default_timeout(PATIENCE_MS)
-        expect.set_options(timeout=PATIENCE_MS)
-        faults = []
-        page.on("pageerror", lambda error: faults.append(error.stack or ""))
-        yield (lab := Lab(lab_server, page))
+        page.set_default_timeout(TIMEOUT_MS)
+        expect.set_options(timeout=TIMEOUT_MS)
+        page_errors = []
+        page.on("pageerror", lambda error: page_errors.append(error.stack or ""))
+        lab = Lab(lab_server, page)
+        yield lab
         lab.screenshot(f"end-of-{request.node.name}")
         browser.close()
     shutil.rmtree(lab_server.root.parent / "config/lab/user-settings/kale-ext", ignore_errors=True)
-    assert [fault for fault in faults if "kale-ext" in fault] == []
+    assert [stack for stack in page_errors if "kale-ext" in stack] == []
 
 
 def require_chromium():

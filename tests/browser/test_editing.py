@@ -42,7 +42,8 @@ def test_tags_are_set_in_place_and_undone(lab):
     text += "---\nz = y\n--- step:show prev:train\nz"
     lab.open(lab.write("tagging", text))
     expect(lab.page.locator(".kale-CellLabel-name")).to_have_text(["load", "train", "train", "show"])
-    original, form = lab.tags(), lab.page.get_by_role("form", name="Pipeline tags")
+    original = lab.tags()
+    form = lab.page.get_by_role("form", name="Pipeline tags")
 
     lab.page.get_by_label("load: edit tags").click()
     expect(form.get_by_label("Name")).to_be_focused()
@@ -62,6 +63,11 @@ def test_tags_are_set_in_place_and_undone(lab):
     lab.screenshot("tag-editor")
     assert lab.tags() == original
     form.get_by_label("Amount 1").fill("2Gi")
+    form.get_by_role("button", name="Add a limit").click()
+    form.get_by_label("Resource 2").fill("cpu")
+    expect(form.get_by_label("Resource 1")).to_have_value("memory")
+    form.get_by_role("button", name="Remove limit 2").click()
+    form.get_by_label("Amount 1").focus()
     lab.page.keyboard.press("Enter")
     expect(lab.details("load_data").locator('[data-line="Resources"]')).to_contain_text("memory 2Gi")
     settings = "limit:memory:2Gi secret:db:password:PASSWORD image:python:3.12 retry:2 cache:disabled"
@@ -127,9 +133,8 @@ def test_settings_are_stored_and_compile_opens_the_result(lab):
     lab.sidebar.get_by_label("Kind of volume").select_option("new_pvc")
     lab.sidebar.get_by_label("KALE_VOLUME_").check()
     typed = {"Name": "nightly", "Description": "Every night", "Experiment": "trials", "Image": "python:3.12"}
-    for label, text in (
-        typed | {"Mount point": "/mnt", "Package indexes": "https://a.example/s, https://b.example/s"}
-    ).items():
+    typed |= {"Mount point": "/mnt", "Package indexes": "https://a.example/s, https://b.example/s"}
+    for label, text in typed.items():
         lab.sidebar.get_by_label(label, exact=True).fill(text)
         lab.page.keyboard.press("Enter")
     assert lab.notebook()["metadata"]["kubeflow_notebook"] == {
@@ -163,7 +168,7 @@ def test_settings_are_stored_and_compile_opens_the_result(lab):
     lab.screenshot("compiled")
 
 
-def test_a_reference_is_set_and_shows_the_problems_of_its_notebook(lab):
+def test_a_notebook_is_included_and_its_problems_are_shown(lab):
     path = lab.write("composed", "--- step:load\nrows = [1]\n---\n# the rest")
     write_notebook(
         lab.root / "composed", "--- markdown\n--- step:add\nn = 0\ntotal = sum(rws)", "child.ipynb"

@@ -15,9 +15,8 @@ def test_the_example_as_a_graph_and_as_a_list(lab):
     expect(lab.sidebar.locator(".kale-Graph-node > text")).to_have_text(names)
     tops = {name: lab.step(name).bounding_box()["y"] for name in names}
     assert tops["load"] < tops["split"] < tops["forest"] == tops["boosting"] < tops["evaluate"]
-    declared, inferred = (
-        lab.sidebar.locator(f'[data-edge="split {step}"] path').last for step in names[3::2]
-    )
+    declared = lab.sidebar.locator('[data-edge="split forest"] path').last
+    inferred = lab.sidebar.locator('[data-edge="split evaluate"] path').last
     expect(declared).to_have_css("stroke-dasharray", "none")
     expect(inferred).not_to_have_css("stroke-dasharray", "none")
     lab.screenshot("graph")
@@ -61,25 +60,29 @@ def test_the_example_as_a_graph_and_as_a_list(lab):
     lab.screenshot("large")
 
 
-def test_it_follows_unsaved_edits_and_a_slow_reply_overwrites_nothing(lab):
+def test_the_graph_follows_unsaved_edits_and_a_slow_reply_overwrites_nothing(lab):
     path = lab.write("live", "--- step:a\nx = 1\n--- step:b\ny = 2\n--- step:c\nprint(0)")
     saved = (lab.root / path).read_bytes()
     lab.open(path)
     expect(lab.step("c")).to_be_visible()
-    held = []
+    delayed = []
 
     def is_about_the_edit(request):
-        return "inspect_notebook" in (body := request.post_data or "") and "print(x)" in body
+        body = request.post_data or ""
+        return "inspect_notebook" in body and "print(x)" in body
 
-    lab.page.route(
-        "**/kale/rpc*",
-        lambda route: held.append(route) if is_about_the_edit(route.request) else route.continue_(),
-    )
+    def delay_the_edit(route):
+        if is_about_the_edit(route.request):
+            delayed.append(route)
+        else:
+            route.continue_()
+
+    lab.page.route("**/kale/rpc*", delay_the_edit)
     with lab.page.expect_request(is_about_the_edit):
         lab.retype(2, "print(x)")
     lab.retype(2, "print(y)")
     lab.page.wait_for_timeout(500)
-    held[0].continue_()
+    delayed[0].continue_()
 
     expect(lab.sidebar.locator("[data-edge]")).to_have_attribute("data-edge", "b c")
     lab.page.wait_for_timeout(500)
@@ -92,10 +95,11 @@ def test_two_hundred_steps_in_the_main_area(lab):
     lab.open(lab.write("long", f"--- step:s0\nv0 = 1\n{steps}"))
     lab.sidebar.get_by_title("Open the graph large").click()
     large = lab.page.get_by_role("region", name="Pipeline graph")
-    nodes, box = large.get_by_role("option"), large.locator(".kale-Viewport-box")
+    nodes = large.get_by_role("option")
+    box = large.locator(".kale-Viewport-box")
     expect(nodes).to_have_count(200)
 
-    # Off the screen, yet early: JupyterLab attaches cells in order, and only when the page is idle.
+    # Step 30 is off the screen, yet early: JupyterLab attaches cells in order, when the page is idle.
     expect(nodes.nth(30)).not_to_be_in_viewport()
     large.get_by_label("Find a step").fill("s30")
     expect(nodes.nth(30)).to_be_in_viewport()
@@ -107,7 +111,8 @@ def test_two_hundred_steps_in_the_main_area(lab):
     expect(nodes.nth(30)).to_be_in_viewport()
     lab.screenshot("long")
 
-    corner, top = box.bounding_box(), nodes.nth(30).bounding_box()["y"]
+    corner = box.bounding_box()
+    top = nodes.nth(30).bounding_box()["y"]
     lab.page.mouse.move(corner["x"] + 20, corner["y"] + 20)
     lab.page.mouse.down()
     lab.page.mouse.move(corner["x"] + 20, corner["y"] + 120, steps=4)

@@ -23,7 +23,7 @@ SLOW = """
 
 
 def test_marks_report_and_diagnosis(lab):
-    """One test, as loading JupyterLab takes longer than any of the three."""
+    """Three checks share one test, because loading JupyterLab takes longer than any of them."""
     lab.open(lab.write("slow", SLOW))
     lab.sidebar.get_by_label("Sample inside statements").check()
     lab.run()
@@ -71,10 +71,10 @@ def check_diagnosis(lab):
     lab.sidebar.get_by_role("textbox", name="name").fill("row.csv")
     lab.run("failed")
     lab.step("count").click()
-    followed = lab.details("count").get_by_role("group", name="Diagnosis")
-    expect(followed).to_contain_text("The trouble began in read.")
+    affected = lab.details("count").get_by_role("group", name="Diagnosis")
+    expect(affected).to_contain_text("The trouble began in read.")
     lab.screenshot("affected")
-    followed.get_by_role("button", name="read").click()
+    affected.get_by_role("button", name="read").click()
     diagnosis = lab.details("read").get_by_role("group", name="Diagnosis")
     for text in ("rows.csv", "Remedy", "Since the last good run"):
         expect(diagnosis).to_contain_text(text)

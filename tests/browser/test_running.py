@@ -175,3 +175,51 @@ def test_a_failure_leads_to_its_line_and_markup_stays_harmless(lab):
     expect(lab.step("listen").locator(".kale-Step-outcome")).to_have_text("has errors")
     expect(lab.sidebar.locator(".kale-Run")).to_contain_text("edited since")
     lab.screenshot("edited")
+
+
+def test_an_engine_is_offered_and_sent_only_the_options_that_it_takes(lab):
+    def is_start(request):
+        return '"start_run"' in (request.post_data or "")
+
+    def refuse_runs(route):
+        if is_start(route.request):
+            route.fulfill(json={"error": {"code": -32000, "message": "Not in this test."}})
+        else:
+            route.continue_()
+
+    def engine_params_of_a_run():
+        with lab.page.expect_request(is_start) as request:
+            lab.command("kale:run")
+        expect(lab.sidebar.get_by_role("alert")).to_contain_text("Not in this test.")
+        params = request.value.post_data_json["params"]
+        return {key: params[key] for key in ("engine", "scheduler", "store") if key in params}
+
+    lab.page.route("**/kale/rpc*", refuse_runs)
+    lab.open(lab.write("engines", "--- step:a\nx = 1"))
+    engine = lab.sidebar.get_by_label("Engine")
+    store = lab.sidebar.get_by_label("Store")
+    cache = lab.sidebar.get_by_label("Use the cache")
+    expect(engine.locator("option")).to_have_text(["This machine", "Dask", "Kubeflow package, locally"])
+    expect(store).to_have_count(0)
+    expect(cache).to_be_visible()
+
+    engine.select_option("dask")
+    expect(lab.sidebar.get_by_label("Scheduler")).to_be_visible()
+    store.fill("shared")
+    store.press("Enter")
+    lab.screenshot("dask-options")
+    on_dask = {"engine": "dask", "scheduler": None, "store": "shared"}
+    assert engine_params_of_a_run() == on_dask
+
+    engine.select_option("kfp-local")
+    expect(store).to_have_count(0)
+    expect(cache).to_have_count(0)
+    assert engine_params_of_a_run() == {"engine": "kfp-local"}
+
+    # With the sidebar closed, a notebook without tags is not analysed until the run is asked for.
+    engine.select_option("dask")
+    lab.show_sidebar()
+    expect(lab.sidebar).to_be_hidden()
+    lab.command("docmanager:open", path=lab.write("unanalysed", "---\ny = 2"))
+    expect(lab.cell(0)).to_contain_text("y = 2")
+    assert engine_params_of_a_run() == on_dask

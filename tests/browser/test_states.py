@@ -9,7 +9,7 @@ from support.notebooks import notebook_json
 SUMS = "--- step:load\nnumbers = [1, 2]\n--- step:add\nprint(sum(numbers))"
 
 
-def test_every_state_has_a_face(lab):
+def test_every_state_without_a_pipeline_is_explained(lab):
     lab.open()
     expect(lab.sidebar).to_contain_text("No notebook")
     lab.screenshot("no-notebook")
@@ -51,27 +51,34 @@ def test_every_state_has_a_face(lab):
 
 
 def test_opening_a_notebook_changes_nothing_and_starts_no_kernel(lab):
-    calls, kernels = [], []
-    lab.page.on("request", lambda request: "kale/rpc" in request.url and calls.append(request.post_data_json))
-    lab.page.on("request", lambda r: r.method == "POST" and "/api/" in r.url and kernels.append(r.url))
+    calls = []
+    api_posts = []
+
+    def record(request):
+        if "kale/rpc" in request.url:
+            calls.append(request.post_data_json)
+        if request.method == "POST" and "/api/" in request.url:
+            api_posts.append(request.url)
+
+    lab.page.on("request", record)
     lab.open(lab.write("plain", "---\nx = 1"), sidebar=False)
     lab.retype(0, "x = 2")
     lab.page.wait_for_timeout(500)
     assert calls == []
 
-    lab.command("docmanager:open", path=(path := lab.write("untouched", SUMS, pipeline_name="sums")))
+    path = lab.write("untouched", SUMS, pipeline_name="sums")
+    lab.command("docmanager:open", path=path)
     expect(lab.page.locator(".kale-CellLabel-name:visible")).to_have_text(["load", "add"])
     lab.show_sidebar()
     for tab in ("Settings", "Runs", "Pipeline"):
         lab.tab(tab)
     lab.step("add").click()
-    written, shown = json.loads((lab.root / path).read_text()), lab.notebook()
+    written = json.loads((lab.root / path).read_text())
+    shown = lab.notebook()
     assert shown["metadata"]["kubeflow_notebook"] == written["metadata"]["kubeflow_notebook"]
-    assert (lab.tags(), [c["source"] for c in shown["cells"]]) == (
-        ["step:load", "step:add"],
-        [cell["source"] for cell in written["cells"]],
-    )
+    assert lab.tags() == ["step:load", "step:add"]
+    assert [cell["source"] for cell in shown["cells"]] == [cell["source"] for cell in written["cells"]]
     assert {call["method"] for call in calls} == {"inspect_notebook", "list_runs"}
-    assert not any("/api/kernels" in url for url in kernels)
-    assert sum("/api/sessions" in url for url in kernels) <= 2
+    assert not any("/api/kernels" in url for url in api_posts)
+    assert sum("/api/sessions" in url for url in api_posts) <= 2
     assert not (lab.root / "untouched/.kale").exists()

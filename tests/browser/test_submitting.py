@@ -1,3 +1,5 @@
+"""The Kubeflow tab, against a fake Kubeflow server."""
+
 import json
 
 from playwright.sync_api import expect
@@ -41,8 +43,10 @@ def test_submitting_following_and_scheduling(lab):
         shown = lab.sidebar.locator("[data-cluster-run]").first
         expect(shown).to_contain_text("pending")
         expect(lab.sidebar).to_contain_text("It carries 1 file")
-        (run,), (experiment,) = kubeflow.tables["runs"], kubeflow.tables["experiments"]
-        assert (run["runtime_config"]["parameters"], experiment["display_name"]) == ({"rate": 2.0}, "trials")
+        (run,) = kubeflow.tables["runs"]
+        (experiment,) = kubeflow.tables["experiments"]
+        assert run["runtime_config"]["parameters"] == {"rate": 2.0}
+        assert experiment["display_name"] == "trials"
         expect(shown.get_by_role("link")).to_have_attribute(
             "href", f"{kubeflow.url}/#/runs/details/{run['run_id']}"
         )

@@ -1,3 +1,5 @@
+"""The Sweeps tab: setting up a search, its results, and Katib's experiments."""
+
 import csv
 from operator import itemgetter
 
@@ -63,7 +65,8 @@ def test_setting_up_running_and_using_a_sweep(lab):
     with lab.page.expect_download() as saved:
         lab.button("Download CSV").click()
     header, *trials = csv.reader(saved.value.path().read_text().splitlines())
-    assert (header, len(trials)) == (["Status", "trialName", "loss", "rate", "kind"], 6)
+    assert header == ["Status", "trialName", "loss", "rate", "kind"]
+    assert len(trials) == 6
 
     lab.button("Use the best parameters").click()
     expect(lab.cell(0)).to_contain_text('rate = 0.1  # how fastkind = "<b>a,b"')
@@ -87,7 +90,7 @@ def test_setting_up_running_and_using_a_sweep(lab):
 
 
 def check_katib(lab, wide):
-    """The server's replies are made up here, so no cluster is asked."""
+    """Check the Katib page against made-up replies of the server, so that no cluster is needed."""
     spec = read_spec(search(space("rate", "double", min=0.001, max=1, distribution="logUniform")))
     trials = [
         Trial(f"tuned-{n}", "Succeeded", {"rate": 0.1**n}, {"loss": n}, kfp_run=f"r{n}") for n in (1, 2)
@@ -103,13 +106,13 @@ def check_katib(lab, wide):
         "stop_katib_experiment": True,
         "delete_katib_experiment": True,
     }
-    asked = {}
+    params_by_method = {}
 
     def answer(route):
         method, params = itemgetter("method", "params")(route.request.post_data_json)
         if "katib" not in method and method not in replies:
             return route.continue_()
-        asked[method] = params
+        params_by_method[method] = params
         refusal = {"error": {"code": -32006, "message": "You are <b>not allowed</b>."}}
         route.fulfill(json={"result": replies[method]} if method in replies else refusal)
 
@@ -129,4 +132,4 @@ def check_katib(lab, wide):
     lab.page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(wide).to_contain_text("Sweep succeeded")
     named = {"experiment": "tuned", "namespace": "ada"}
-    assert asked["stop_katib_experiment"] == asked["delete_katib_experiment"] == named
+    assert params_by_method["stop_katib_experiment"] == params_by_method["delete_katib_experiment"] == named
