@@ -7,7 +7,7 @@ from collections.abc import Callable
 from kale_ext.api.pipeline import Pipeline
 from kale_ext.cli.assignments import assignments
 from kale_ext.cli.commands import store
-from kale_ext.cli.commands.kubeflow_flags import overrides_of
+from kale_ext.cli.commands.cluster_common import overrides_of
 from kale_ext.cli.commands.notebook import (
     show_cautions,
     show_diagnostics,

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+from kale_ext.cli.commands.cluster_common import add_cluster_commands, add_kale_flags, add_package_flags
 from kale_ext.cli.commands.katib_flags import add_katib_commands
-from kale_ext.cli.commands.kubeflow_flags import add_cluster_commands, add_kale_flags, add_package_flags
 from kale_ext.cli.run_options import add_option_flags
 from kale_ext.cli.terminal import Terminal
 from kale_ext.model.errors import ClusterError, KaleError, UsageError

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from kale_ext.cli.commands.kubeflow_flags import add_package_flags, add_submission_flags
+from kale_ext.cli.commands.cluster_common import add_package_flags, add_submission_flags
 
 
 def add_katib_commands(katib: ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from kale_ext.api.pipeline import Pipeline
 from kale_ext.cli.assignments import assignments
-from kale_ext.cli.commands.kubeflow_flags import overrides_of
+from kale_ext.cli.commands.cluster_common import overrides_of
 from kale_ext.cli.commands.kubeflow_output import (
     show_cluster_runs,
     show_contents,
