@@ -1,1 +1,1 @@
-"""The `kale-ext` command."""
+"""The `kale-ext` command. It starts in main.py, and command_table.py lists the commands."""

@@ -1,6 +1,5 @@
 """A run's progress: a line for each step that ends, above a status line that a terminal keeps fresh."""
 
-import shutil
 import threading
 import time
 from typing import Self
@@ -9,74 +8,73 @@ from kale_ext.cli.terminal import STATUS_STYLES, Terminal
 from kale_ext.model.run import Event, StepRecord
 from kale_ext.runs.formatting import expectation
 
-_WORTH_FORETELLING = 1.0
+_MIN_ESTIMATE_SHOWN = 1.0  # Seconds
+_SECONDS_BETWEEN_REDRAWS = 0.2
+_MAX_NAME_WIDTH = 40
 
 
-class Progress:
+class RunProgress:
+    """Shows the events that `update` is given. The status line lasts as long as the `with` block."""
+
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
-        self._running: dict[str, float] = {}
+        self._running_since: dict[str, float] = {}
         self._ended: set[str] = set()
-        self._total = self._width = 0
-        self._foretold = False
+        self._step_count = 0
+        self._name_width = 0
+        self._estimate_shown = False
         self._lock = threading.Lock()
-        self._over = threading.Event()
+        self._closed = threading.Event()
 
     def __enter__(self) -> Self:
         if self._terminal.is_live:
-            threading.Thread(target=self._tick, daemon=True).start()
+            threading.Thread(target=self._keep_redrawing, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            self._over.set()
-            self._erase()
+            self._closed.set()
+            self._terminal.set_status("")
 
     def update(self, event: Event) -> None:
         with self._lock:
-            self._erase()
-            step, estimate = event.step, event.record.estimate
-            if estimate and not self._foretold and estimate.seconds >= _WORTH_FORETELLING:
-                self._foretold = True
+            estimate = event.record.estimate
+            if estimate and not self._estimate_shown and estimate.seconds >= _MIN_ESTIMATE_SHOWN:
+                self._estimate_shown = True
                 self._terminal.line((expectation(estimate), "dim"))
             if event.kind == "run":
-                self._total = len(event.record.steps)
-                self._width = min(max(len(step.name) for step in event.record.steps), 40)
+                self._step_count = len(event.record.steps)
+                self._name_width = min(max(len(step.name) for step in event.record.steps), _MAX_NAME_WIDTH)
             elif event.kind == "notice":
-                self._terminal.line(("note: ", "yellow"), event.text)
-            elif step and (step.kind == "step" or step.status == "failed"):
-                self._show(step)
-            self._draw()
+                self._terminal.notes([event.text])
+            elif event.step and (event.step.kind == "step" or event.step.status == "failed"):
+                self._show_step(event.step)
+            self._draw_status()
 
-    def _show(self, step: StepRecord) -> None:
-        name, status, seconds = step.name, step.status, step.seconds
-        self._ended.discard(name)
-        if status == "running":
-            if name not in self._running and not self._terminal.is_live:
-                self._terminal.line(f"  running    {name}")
-            self._running.setdefault(name, time.monotonic())
+    def _show_step(self, step: StepRecord) -> None:
+        self._ended.discard(step.name)
+        if step.status == "running":
+            if step.name not in self._running_since and not self._terminal.is_live:
+                self._terminal.line(f"  running    {step.name}")
+            self._running_since.setdefault(step.name, time.monotonic())
             return
-        self._running.pop(name, None)
-        if status in STATUS_STYLES:
-            self._ended.add(name)
-            timed = f"{name:<{self._width}}  {seconds:6.2f} s" if status in ("succeeded", "failed") else name
-            self._terminal.line(
-                (f"  {status:<11}", STATUS_STYLES[status]), timed, (step.reason and f"  {step.reason}", "dim")
-            )
+        self._running_since.pop(step.name, None)
+        if step.status in STATUS_STYLES:
+            self._ended.add(step.name)
+            label = step.name
+            if step.status in ("succeeded", "failed"):
+                label = f"{step.name:<{self._name_width}}  {step.seconds:6.2f} s"
+            reason = f"  {step.reason}" if step.reason else ""
+            self._terminal.line((f"  {step.status:<11}", STATUS_STYLES[step.status]), label, (reason, "dim"))
 
-    def _tick(self) -> None:
-        while not self._over.wait(0.2):
+    def _keep_redrawing(self) -> None:
+        while not self._closed.wait(_SECONDS_BETWEEN_REDRAWS):
             with self._lock:
-                self._erase()
-                self._draw()
+                self._draw_status()
 
-    def _draw(self) -> None:
-        if self._terminal.is_live and not self._over.is_set():
+    def _draw_status(self) -> None:
+        if self._terminal.is_live and not self._closed.is_set():
             now = time.monotonic()
-            running = ", ".join(f"{name} ({now - since:.0f} s)" for name, since in self._running.items())
-            text = f"  [{len(self._ended)}/{self._total}] {f'running {running}' if running else 'starting'}"
-            self._terminal.write(text[: shutil.get_terminal_size().columns - 1])
-
-    def _erase(self) -> None:
-        if self._terminal.is_live:
-            self._terminal.write("\r\x1b[K")
+            running = [f"{name} ({now - since:.0f} s)" for name, since in self._running_since.items()]
+            activity = f"running {', '.join(running)}" if running else "starting"
+            self._terminal.set_status(f"  [{len(self._ended)}/{self._step_count}] {activity}")

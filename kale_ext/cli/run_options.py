@@ -33,7 +33,9 @@ def _types_of(field: OptionField) -> set[object]:
 
 
 def _value_settings(field: OptionField) -> dict[str, Any]:
-    option, types = field.option, _types_of(field)
+    """The keywords of `add_argument` that say how the option's flag takes its value."""
+    option = field.option
+    types = _types_of(field)
     if bool in types:
         return {"action": "store_false" if option.default else "store_true"}
     if types & {Mapping, Sequence}:

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 
 @contextmanager
 def on_interrupt(cancel: Callable[[], None]) -> Iterator[None]:
+    """Within the block, Ctrl-C, SIGTERM and SIGHUP call `cancel` instead of ending the process."""
     signals = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
     # Under nohup the hang-up stays ignored.
-    heeded = [
+    handled = [
         number for number in signals if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN
     ]
-    before = {number: signal.signal(number, lambda *_: cancel()) for number in heeded}
+    before = {number: signal.signal(number, lambda *_: cancel()) for number in handled}
     try:
         yield
     finally:

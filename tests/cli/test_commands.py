@@ -1,13 +1,17 @@
+"""The commands that need no cluster: their output, their exit statuses, and how they stop."""
+
 import json
 import os
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
-from kale_ext.cli.main import main
+from kale_ext.cli.main import _parse, main
+from kale_ext.cli.run_options import run_options
+from kale_ext.runs.options import option_fields
+from support.live_server import wait_for
 from support.notebooks import write_notebook
 
 GOOD = """
@@ -69,6 +73,7 @@ def test_run_prints_only_the_record_on_stdout(command):
 def test_a_failed_run_shows_the_line(command):
     status, record, err = command("run", "--- step:a\nx = {}\nx['key']", "--json")
     assert (status, record["status"]) == (1, "failed")
+    assert record["steps"][0]["error"]["exception"] == "KeyError"
     assert "Step 'a' failed: KeyError: 'key'\n  cell 1, line 2: x['key']" in err
 
 
@@ -97,6 +102,31 @@ def test_wrong_usage_gives_status_two(command, words, said):
     assert said in err
 
 
+@pytest.mark.parametrize(
+    ("words", "operation"),
+    [(["run"], "run"), (["run", "--dry-run"], "preview"), (["sweep"], "sweep"), (["verify"], "verify")],
+)
+def test_every_run_option_has_a_flag_that_sets_it(words, operation):
+    defaults = run_options(_parse([*words, "nb.ipynb"]), operation)
+    for field in option_fields(operation):
+        assert (defaults[field.name] or None) == (field.option.default or None)
+        value = [] if field.type is bool else ["a=2" if field.option.example else "2"]
+        for flag in field.flags:
+            options = run_options(_parse([*words, "nb.ipynb", flag, *value]), operation)
+            assert [name for name in options if options[name] != defaults[name]] == [field.name], flag
+
+
+def test_a_dry_run_lists_the_setup_and_the_steps_but_not_the_metrics(command):
+    _, text, _ = command(
+        "run", f"--- imports\nimport os\nos.makedirs('d', exist_ok=True)\n{GOOD}", "--dry-run"
+    )
+    assert [line.split()[1] for line in text.splitlines() if line.startswith("  runs")] == [
+        "(setup)",
+        "load",
+        "score",
+    ]
+
+
 def test_an_absent_file_gives_status_two(capfd):
     assert main(["check", "absent.ipynb"]) == 2
     assert capfd.readouterr().err == "kale-ext: Cannot read absent.ipynb: No such file or directory.\n"
@@ -105,13 +135,6 @@ def test_an_absent_file_gives_status_two(capfd):
 def is_alive(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout.strip()
     return bool(state) and not state.startswith("Z")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -133,12 +156,12 @@ def test_an_interrupted_run_leaves_no_process(tmp_path, method, number):
     with subprocess.Popen(
         line, stdout=subprocess.PIPE, env={**os.environ, "KALE_EXT_START": method}
     ) as runner:
-        wait_until((tmp_path / "pids").exists)
+        wait_for((tmp_path / "pids").exists)
         pids = (tmp_path / "pids").read_text().split()
         assert all(map(is_alive, pids))
         runner.send_signal(number)
         printed = runner.stdout.read()
-    wait_until(lambda: not any(map(is_alive, pids)))
+    wait_for(lambda: not any(map(is_alive, pids)))
     if number == signal.SIGINT:
         record = json.loads(printed)
         assert (runner.returncode, record["status"]) == (1, "cancelled")
@@ -159,12 +182,12 @@ def test_an_interrupted_verify_says_so_and_leaves_no_process(tmp_path, number, i
     """
     line = [sys.executable, "-m", "kale_ext", "verify", write_notebook(tmp_path, text), "--json"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as runner:
-        wait_until((tmp_path / "pids").exists)
+        wait_for((tmp_path / "pids").exists)
         runner.send_signal(number)
         out, err = runner.communicate()
     assert (runner.returncode, json.loads(out)) == (1, {"error": "Interrupted."})
     assert "Traceback" not in err
-    wait_until(lambda: not any(map(is_alive, (tmp_path / "pids").read_text().split())))
+    wait_for(lambda: not any(map(is_alive, (tmp_path / "pids").read_text().split())))
 
 
 def test_the_json_flag_may_be_abbreviated(command):

@@ -1,48 +1,88 @@
-"""The `diagnose` and `collect` commands, and the short form that a failed run prints."""
+"""The `diagnose` and `collect` commands, and the short diagnosis that a failed run prints."""
 
+from __future__ import annotations
+
+import logging
 import shutil
 import textwrap
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from kale_ext.cli.commands.runs import show_table
-from kale_ext.cli.terminal import Terminal, counted, short_path
-from kale_ext.diagnosis import diagnose as diagnosing
-from kale_ext.diagnosis.evidence.models import Collected
-from kale_ext.diagnosis.models import Cause, Diagnosis, Unexplained
-from kale_ext.model.run import RunRecord
+from kale_ext.cli.commands.common import (
+    Outcome,
+    add_notebook_argument,
+    add_run_id_flag,
+    existing_path,
+    set_handler,
+)
+from kale_ext.cli.tables import show_table
+from kale_ext.cli.terminal import Console, Terminal, counted, short_path
 
-_MAX_IN_SHORT = 5
+if TYPE_CHECKING:
+    from kale_ext.diagnosis.models import Cause, Diagnosis, Unexplained
+    from kale_ext.model.run import RunRecord
+
+_LOG = logging.getLogger(__name__)
+
+_MAX_SHORT_ITEMS = 5
 
 
-def diagnose(source: Path, arguments: Namespace, out: Terminal) -> Diagnosis:
-    found = diagnosing.diagnose(source, arguments.run, rules=arguments.rules, slow=arguments.slow)
+def define_diagnose(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, _diagnose)
+    parser.add_argument("--rules", type=Path, action="append", default=[], metavar="FILE", help="more rules")
+    parser.add_argument("--slow", action="store_true", help="also say what made the run slow")
+    add_run_id_flag(parser)
+
+
+def _diagnose(arguments: Namespace, console: Console) -> Outcome:
+    from kale_ext.diagnosis.diagnose import diagnose
+
+    source = existing_path(arguments, may_be_folder=True)
+    diagnosis = diagnose(source, arguments.run, rules=arguments.rules, slow=arguments.slow)
     if not arguments.json:
-        _show(out, found, arguments.slow)
-    return found
+        _show_diagnosis(console.out, diagnosis, arguments.slow)
+    return 0, diagnosis
 
 
-def collect(source: Path, arguments: Namespace, out: Terminal) -> Collected:
-    found = diagnosing.collect(source, arguments.output.absolute(), arguments.run)
+def define_collect(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, _collect)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="a new folder")
+    add_run_id_flag(parser)
+
+
+def _collect(arguments: Namespace, console: Console) -> Outcome:
+    from kale_ext.diagnosis.diagnose import collect
+
+    out = console.out
+    found = collect(existing_path(arguments, may_be_folder=True), arguments.output.absolute(), arguments.run)
     for name, fault in found.collectors.items():
         out.line(f"  {name:<10}", (f"failed: {fault}", "yellow") if fault else ("collected", "green"))
-    for text in found.notices:
-        out.line(("note: ", "yellow"), text)
+    out.notes(found.notices)
     out.line(f"Evidence: {short_path(found.folder)} ({counted(len(found.files), 'file')})")
     out.line(("It holds code and logs. Secrets that could be recognised are left out.", "dim"))
-    return found
+    return 0, found
 
 
-def show_short_form(out: Terminal, notebook: Path, record: RunRecord) -> None:
-    """From the record in hand, since a full disk may have kept it from being saved."""
+def show_short_diagnosis(out: Terminal, notebook: Path, record: RunRecord) -> None:
+    """Show the causes of a run that has just failed.
+
+    This takes the record itself, since a full disk may have kept it from being saved.
+    """
+    from kale_ext.diagnosis.diagnose import diagnose
+
     out.line()
     try:
-        found = diagnosing.diagnose(notebook, record)
+        found = diagnose(notebook, record)
     except Exception as error:  # The failure has been shown, and nothing here may get in its way.
+        _LOG.debug("The diagnosis failed", exc_info=True)
         out.line(("No diagnosis: ", "yellow"), str(error) or type(error).__name__)
         return
-    for cause in found.causes[:_MAX_IN_SHORT]:
-        where = ", ".join(filter(None, (cause.step and f"step '{cause.step}'", _place(cause))))
+    for cause in found.causes[:_MAX_SHORT_ITEMS]:
+        step = f"step '{cause.step}'" if cause.step else ""
+        where = ", ".join(filter(None, (step, _place(cause))))
         out.line(
             ("Cause", "red"),
             (f" [{cause.code}]", "dim"),
@@ -50,35 +90,34 @@ def show_short_form(out: Terminal, notebook: Path, record: RunRecord) -> None:
             f": {cause.message}",
         )
         out.line(f"  {cause.remedy}")
-    if more := found.causes[_MAX_IN_SHORT:]:
+    if more := found.causes[_MAX_SHORT_ITEMS:]:
         out.line(f"And {counted(len(more), 'more cause')}.")
     for each in found.unexplained:
-        out.line(f"No known cause fits the failure{f' of step {each.step!r}' if each.step else ''}.")
+        of_step = f" of step {each.step!r}" if each.step else ""
+        out.line(f"No known cause fits the failure{of_step}.")
     if found.affected:
         out.line(("Affected: ", "dim"), textwrap.shorten(", ".join(found.affected), 300, placeholder=" ..."))
-    for change in found.changes[:_MAX_IN_SHORT]:
+    for change in found.changes[:_MAX_SHORT_ITEMS]:
         out.line(("Since the last good run: ", "dim"), change.message)
     out.line((f"More: kale-ext diagnose {short_path(notebook)}", "dim"))
 
 
-def _show(out: Terminal, found: Diagnosis, slow: bool) -> None:
+def _show_diagnosis(out: Terminal, found: Diagnosis, slow: bool) -> None:
     out.line((f"Run {found.run}" if found.run else "Pods", "bold"), f": {found.status}")
-    for text in found.notices:
-        out.line(("note: ", "yellow"), text)
+    out.notes(found.notices)
     rows = [(cause.code, cause.step or "", _place(cause)) for cause in found.causes]
     rows += [("unknown", each.step or "", _place(each)) for each in found.unexplained]
     if rows:
         out.line()
-        show_table(out, [("cause", "step", "place"), *rows], [""] * len(rows))
+        show_table(out, [("cause", "step", "place"), *rows])
     elif found.status == "succeeded":
         out.line((f"Nothing went wrong{', and nothing held it up' if slow else ''}.", "green"))
     for cause in found.causes:
         _show_cause(out, cause)
     for each in found.unexplained:
         out.line()
-        out.line(
-            (f"No known cause fits{f' step {each.step!r}' if each.step else ''}: ", "yellow"), each.message
-        )
+        step = f" step {each.step!r}" if each.step else ""
+        out.line((f"No known cause fits{step}: ", "yellow"), each.message)
         for line in each.traceback.splitlines()[-40:]:
             out.line(f"  {line}")
     if found.affected:
@@ -106,6 +145,7 @@ def _show_cause(out: Terminal, cause: Cause) -> None:
 
 
 def _show_field(out: Terminal, label: str, text: str) -> None:
+    """Show labelled text, wrapped only on a terminal."""
     width = max(shutil.get_terminal_size().columns - 14, 40) if out.is_live else len(text) + 1
     lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
     for number, line in enumerate(lines):

@@ -1,67 +1,96 @@
-"""The commands that compile for Kubeflow or talk to it. Each gives its exit status and its JSON document."""
+"""The commands that compile for Kubeflow Pipelines, or talk to it."""
 
-import logging
-import sys
-from argparse import Namespace
-from collections.abc import Callable
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Final
 
-from kale_ext.api.pipeline import Pipeline
-from kale_ext.cli.assignments import assignments
-from kale_ext.cli.commands.cluster_common import overrides_of
-from kale_ext.cli.commands.kubeflow_output import (
-    show_cluster_runs,
-    show_contents,
-    show_run,
-    show_schedules,
+from kale_ext.cli.assignments import parameters_of
+from kale_ext.cli.commands.cluster_common import (
+    add_max_wait_flag,
+    add_package_flags,
+    add_request_flags,
+    add_submission_flags,
+    check_max_wait,
+    cluster_of,
+    compile_and_show,
+    schedule_text,
+    show_cluster_error,
     show_submission,
 )
-from kale_ext.cli.commands.runs import show_table
-from kale_ext.cli.terminal import Terminal, short_path
-from kale_ext.kubeflow.client.client import Cluster
-from kale_ext.kubeflow.client.models import ClusterRun
-from kale_ext.kubeflow.submit import submit
-from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.cli.commands.common import (
+    Outcome,
+    add_limit_flag,
+    add_notebook_argument,
+    set_handler,
+    with_pipeline,
+)
+from kale_ext.cli.tables import local_time, short_value, show_table
+from kale_ext.cli.terminal import STATUS_STYLES, Console, Terminal, short_path
 from kale_ext.model.errors import ClusterError, UsageError
-from kale_ext.util.json_codec import decode, encode
 
-Outcome = tuple[int, object]
+if TYPE_CHECKING:
+    from kale_ext.api.pipeline import Pipeline
+    from kale_ext.kubeflow.client.client import Cluster
+    from kale_ext.kubeflow.client.models import ClusterRun, Schedule
 
-
-def cluster_of(pipeline: Pipeline, arguments: Namespace) -> Cluster:
-    if arguments.debug:
-        (requests := logging.getLogger("kale_ext.kubeflow.client")).setLevel(logging.DEBUG)
-        requests.handlers = [logging.StreamHandler(sys.stderr)]
-    store = getattr(arguments, "store", None)
-    cluster = pipeline.cluster(arguments.kfp_host, timeout=arguments.timeout, store=store)
-    for notice in cluster.notices():
-        Terminal(sys.stderr).line(("note: ", "yellow"), notice)
-    return cluster
+_SCHEDULE_CHANGES: Final = ("enable", "disable", "delete")
 
 
-def compile_and_tell(pipeline: Pipeline, arguments: Namespace) -> dict[str, Any]:
-    compiled = pipeline.compile(getattr(arguments, "output_dir", None))
-    diagnostics = [decode(Diagnostic, found) for found in compiled["diagnostics"]]
-    show_contents(Terminal(sys.stderr), pipeline, compiled["files"], diagnostics)
-    return compiled
+def define_compile(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, with_pipeline(_compile))
+    add_package_flags(parser)
 
 
-def _compile(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    compiled = compile_and_tell(pipeline, arguments)
-    out.line(f"Package: {short_path(compiled['pipeline_package_path'])}")
-    out.line(f"Script:  {short_path(compiled['script_path'])}")
+def _compile(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
+    compiled = compile_and_show(pipeline, arguments, console)
+    console.out.line(f"Package: {short_path(compiled['pipeline_package_path'])}")
+    console.out.line(f"Script:  {short_path(compiled['script_path'])}")
     return 0, compiled
 
 
-def _submit(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    check_waiting(arguments)
+def define_submit(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, with_pipeline(_submit))
+    add_package_flags(parser)
+    add_submission_flags(parser)
+    add = parser.add_argument
+    add("--no-katib", action="store_true", help="a plain run, although the notebook has katib_run on")
+    add("--run-name", metavar="NAME", help="for the run or the schedule")
+    add("--max-concurrency", type=int, default=1, metavar="N", help="a schedule's runs at a time")
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--upload-only", action="store_true", help="start no run")
+    how.add_argument("--cron", metavar="EXPRESSION", help="run on a schedule, as in '0 3 * * *'")
+    how.add_argument("--every", metavar="INTERVAL", help="run on a schedule, as in 30m, 6h or 1d")
+    how.add_argument("--wait", action="store_true", help="follow the run to its end")
+    _add_following_flags(parser)
+    _add_experiment_flag(parser)
+    _add_server_flags(parser)
+
+
+def _submit(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
+    if not (arguments.upload_only or arguments.no_katib) and pipeline.settings.katib_run:
+        from kale_ext.cli.commands.katib import submit_by_setting
+
+        return submit_by_setting(pipeline, arguments, console)
+    return _submit_to_kubeflow(pipeline, arguments, console)
+
+
+def _submit_to_kubeflow(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
+    from kale_ext.kubeflow.submit import submit
+    from kale_ext.util.json_codec import encode
+
+    check_max_wait(arguments)
     pipeline.validate()
-    parameters, cluster = assignments(arguments.parameter, "-p", "alpha=0.1"), cluster_of(pipeline, arguments)
+    parameters = parameters_of(arguments)
+    cluster = cluster_of(pipeline, arguments, console)
     done = submit(
         cluster,
         pipeline.plan,
-        lambda: compile_and_tell(pipeline, arguments),
+        lambda: compile_and_show(pipeline, arguments, console),
         parameters,
         run=not arguments.upload_only,
         cron=arguments.cron,
@@ -71,25 +100,110 @@ def _submit(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
         version_name=arguments.version_name,
         service_account=arguments.service_account,
     )
-    show_submission(out, done)
+    show_submission(console.out, done)
     if not (arguments.wait and done.run):
         return 0, done
     try:
-        run = _follow(cluster, done.run.id, arguments)
+        run = _follow(cluster, done.run.id, arguments, console.errors)
     except ClusterError as error:  # A script still needs the id of the run that it started.
-        Terminal(sys.stderr).line(f"kale-ext: {error}")
+        show_cluster_error(console, error)
         return 1, encode(done) | {"error": str(error)}
-    show_run(out, run)
+    _show_run(console.out, run)
     return int(run.status != "SUCCEEDED"), replace(done, run=run)
 
 
-def check_waiting(arguments: Namespace) -> None:
-    if arguments.max_wait is not None and not (arguments.wait and arguments.max_wait >= 0):
-        raise UsageError("--max-wait goes with --wait, and takes a number of seconds.")
+def define_status(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, with_pipeline(_status))
+    parser.add_argument("run", nargs="?", metavar="RUN", help="a run's id")
+    add_limit_flag(parser)
+    parser.add_argument("--wait", action="store_true", help="follow the run to its end")
+    _add_following_flags(parser)
+    _add_experiment_flag(parser)
+    _add_server_flags(parser)
 
 
-def _follow(cluster: Cluster, run_id: str, arguments: Namespace) -> ClusterRun:
-    errors, run = Terminal(sys.stderr), None
+def _status(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
+    check_max_wait(arguments)
+    if arguments.run is None and arguments.wait:
+        raise UsageError("Give the id of the run to wait for.")
+    cluster = cluster_of(pipeline, arguments, console)
+    if arguments.run is None:
+        runs = cluster.runs(arguments.limit)
+        _show_cluster_runs(console.out, runs, cluster.experiment_name)
+        return 0, {"runs": runs}
+    if arguments.wait:
+        run = _follow(cluster, arguments.run, arguments, console.errors)
+    else:
+        run = cluster.run(arguments.run)
+    _show_run(console.out, run)
+    return int(run.status != "SUCCEEDED" and (run.finished or arguments.wait)), run
+
+
+def define_cancel(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, with_pipeline(_cancel))
+    parser.add_argument("run", metavar="RUN", help="the run's id")
+    _add_server_flags(parser)
+
+
+def _cancel(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
+    cancelled = cluster_of(pipeline, arguments, console).cancel(arguments.run)
+    console.out.line(f"Run {arguments.run} {'is being stopped' if cancelled else 'had ended already'}.")
+    return 0, {"id": arguments.run, "cancelled": cancelled}
+
+
+def define_schedules(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, with_pipeline(_schedules))
+    one_change = parser.add_mutually_exclusive_group()
+    for change in _SCHEDULE_CHANGES:
+        one_change.add_argument(f"--{change}", metavar="ID", help=f"{change} this schedule")
+    _add_experiment_flag(parser)
+    _add_server_flags(parser)
+
+
+def _schedules(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
+    cluster = cluster_of(pipeline, arguments, console)
+    for change in _SCHEDULE_CHANGES:
+        if (schedule_id := getattr(arguments, change)) is not None:
+            cluster.change_schedule(schedule_id, change)
+            console.out.line(f"Schedule {schedule_id} is {change}d.")
+            return 0, {"id": schedule_id, "change": change}
+    schedules = cluster.schedules()
+    _show_schedules(console.out, schedules, cluster.experiment_name)
+    return 0, {"schedules": schedules}
+
+
+def define_experiments(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, with_pipeline(_experiments))
+    _add_server_flags(parser)
+
+
+def _experiments(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
+    experiments = cluster_of(pipeline, arguments, console).experiments()
+    show_table(console.out, [("experiment", "name"), *((each.id, each.name) for each in experiments)])
+    return 0, {"experiments": experiments}
+
+
+def _add_following_flags(parser: ArgumentParser) -> None:
+    add_max_wait_flag(parser)
+    parser.add_argument("--store", metavar="URL", help="the pipeline root as this machine reaches it")
+
+
+def _add_experiment_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--experiment", dest="experiment_name", metavar="NAME", help="made if it is new")
+
+
+def _add_server_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--host", dest="kfp_host", metavar="URL", help="the Kubeflow Pipelines server")
+    add_request_flags(parser)
+
+
+def _follow(cluster: Cluster, run_id: str, arguments: Namespace, errors: Terminal) -> ClusterRun:
+    """Wait for a run, showing each status. If it goes on afterwards, say how to stop it."""
+    run = None
     try:
         run = cluster.wait(run_id, arguments.max_wait, lambda seen: errors.line((seen.status, "dim")))
     finally:
@@ -98,74 +212,42 @@ def _follow(cluster: Cluster, run_id: str, arguments: Namespace) -> ClusterRun:
     return run
 
 
-def _status(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    check_waiting(arguments)
-    if arguments.run is None and arguments.wait:
-        raise UsageError("Give the id of the run to wait for.")
-    cluster = cluster_of(pipeline, arguments)
-    if arguments.run is None:
-        show_cluster_runs(out, runs := cluster.runs(arguments.limit), cluster.experiment_name)
-        return 0, {"runs": runs}
-    run = _follow(cluster, arguments.run, arguments) if arguments.wait else cluster.run(arguments.run)
-    show_run(out, run)
-    return int(run.status != "SUCCEEDED" and (run.finished or arguments.wait)), run
+def _show_run(out: Terminal, run: ClusterRun) -> None:
+    after = "" if run.seconds is None else f" after {run.seconds:.0f} s"
+    out.line((run.name, "bold"), "  ", (run.status, _style(run)), after)
+    out.line(f"  {run.link}")
+    if run.error:
+        out.line(("  error: ", "red"), run.error)
+    for title, values in {"Parameters": run.parameters, "Metrics": run.metrics | run.metric_flags}.items():
+        if values:
+            out.line((title, "bold"))
+        for name, value in values.items():
+            out.line(f"  {name:<{max(map(len, values))}}  {short_value(value)}")
+    if run.metrics_problem:
+        out.line(("Metrics are in the dashboard. ", "bold"), run.metrics_problem)
 
 
-def _cancel(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    cancelled = cluster_of(pipeline, arguments).cancel(arguments.run)
-    out.line(f"Run {arguments.run} {'is being stopped' if cancelled else 'had ended already'}.")
-    return 0, {"id": arguments.run, "cancelled": cancelled}
+def _show_cluster_runs(out: Terminal, runs: Sequence[ClusterRun], experiment: str) -> None:
+    if not runs:
+        out.line(f"The experiment '{experiment}' has no runs.")
+        return
+    rows = [("run", "started", "status", "name")]
+    for run in runs:
+        started = local_time(run.created) if run.created else "-"
+        rows.append((run.id, started, run.status, run.name))
+    show_table(out, rows, [_style(run) for run in runs])
 
 
-def _schedules(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    cluster = cluster_of(pipeline, arguments)
-    for change in ("enable", "disable", "delete"):
-        if (schedule_id := getattr(arguments, change)) is not None:
-            cluster.change_schedule(schedule_id, change)
-            out.line(f"Schedule {schedule_id} is {change}d.")
-            return 0, {"id": schedule_id, "change": change}
-    show_schedules(out, schedules := cluster.schedules(), cluster.experiment_name)
-    return 0, {"schedules": schedules}
+def _show_schedules(out: Terminal, schedules: Sequence[Schedule], experiment: str) -> None:
+    if not schedules:
+        out.line(f"The experiment '{experiment}' has no schedules.")
+        return
+    rows = [
+        (each.id, schedule_text(each), "enabled" if each.enabled else "disabled", each.name)
+        for each in schedules
+    ]
+    show_table(out, [("schedule", "when", "state", "name"), *rows])
 
 
-def _experiments(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    found = cluster_of(pipeline, arguments).experiments()
-    show_table(out, [("experiment", "name"), *((each.id, each.name) for each in found)], [""] * len(found))
-    return 0, {"experiments": found}
-
-
-def _with_kale_names(pipeline: Pipeline, arguments: Namespace) -> Pipeline:
-    """Where neither a flag nor the notebook gives one."""
-    stored, overrides = pipeline.written["metadata"].get("kubeflow_notebook"), overrides_of(arguments)
-    if not (arguments.pipeline_name or (isinstance(stored, dict) and stored.get("pipeline_name"))):
-        overrides["pipeline_name"] = "kale-pipeline"
-    overrides["experiment_name"] = pipeline.settings.experiment_name or "Kale-Pipeline-Experiment"
-    return Pipeline.open(pipeline.path, overrides=overrides)
-
-
-def _as_kale(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> Outcome:
-    """Scripts read the lines that Kale prints, so these are the same."""
-    pipeline = _with_kale_names(pipeline, arguments)
-    compiled = compile_and_tell(pipeline, arguments)
-    out.line(f"dsl_script_path: {compiled['script_path']}")
-    if not (arguments.upload_pipeline or arguments.run_pipeline):
-        return 0, compiled
-    cluster = cluster_of(pipeline, arguments)
-    done = submit(cluster, pipeline.plan, lambda: compiled, {}, run=arguments.run_pipeline)
-    out.line(f"Pipeline details: {done.upload.link}")
-    out.line(f"pipeline_id: {done.upload.pipeline_id}, version_id: {done.upload.version_id}")
-    if done.run:
-        out.line(f"Run details: {done.run.link}")
-        out.line("Pipeline submitted!")
-    return 0, done
-
-
-COMMANDS: dict[str, Callable[[Pipeline, Namespace, Terminal], Outcome]] = {
-    "compile": _compile,
-    "submit": _submit,
-    "status": _status,
-    "cancel": _cancel,
-    "schedules": _schedules,
-    "experiments": _experiments,
-    "kale": _as_kale,
-}
+def _style(run: ClusterRun) -> str:
+    return STATUS_STYLES.get(run.status.lower().replace("canceled", "cancelled"), "")

@@ -1,20 +1,58 @@
-"""Plans, diagnostics and outcomes, as text."""
+"""The `check` and `split` commands, which show a notebook's plan and run nothing."""
 
-from collections import Counter
-from collections.abc import Sequence
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from kale_ext.api.pipeline import Pipeline
-from kale_ext.cli.terminal import Terminal, counted, short_path
-from kale_ext.model.diagnostic import Diagnostic
-from kale_ext.model.plan import Edge, Plan
-from kale_ext.model.run import Failure, RunRecord
-from kale_ext.verify.models import Verdict
+from kale_ext.cli.commands.common import (
+    Outcome,
+    add_notebook_argument,
+    set_handler,
+    with_pipeline,
+)
+from kale_ext.cli.problems import show_plan_diagnostics
+from kale_ext.cli.terminal import Console, Terminal, counted
 
-_SEVERITY_STYLES = {"error": "red", "warning": "yellow", "note": "blue"}
+if TYPE_CHECKING:
+    from kale_ext.api.pipeline import Pipeline
+    from kale_ext.model.plan import Edge, Plan
 
 
-def show_plan(out: Terminal, plan: Plan) -> None:
+def define_check(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, with_pipeline(_check))
+
+
+def _check(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
+    if not arguments.json:
+        _show_plan(console.out, pipeline.plan)
+        show_plan_diagnostics(console.out, pipeline, ("error", "warning", "note"))
+    return int(pipeline.plan.has_errors), pipeline.describe()
+
+
+def define_split(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, with_pipeline(_split))
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="OUT.ipynb", help="write the tagged notebook here"
+    )
+
+
+def _split(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
+    tagged = pipeline.split()
+    if arguments.output:
+        tagged.save(arguments.output)
+    outcome = _check(tagged, arguments, console)
+    if arguments.output:
+        console.out.line(f"Tagged notebook: {arguments.output}")
+    else:
+        console.out.line("Nothing was written: add -o OUT.ipynb.")
+    return outcome
+
+
+def _show_plan(out: Terminal, plan: Plan) -> None:
     incoming: dict[str, list[Edge]] = {}
     for edge in plan.edges:
         incoming.setdefault(edge.target, []).append(edge)
@@ -37,96 +75,3 @@ def show_plan(out: Terminal, plan: Plan) -> None:
     out.line()
     if not plan.diagnostics:
         out.line((f"{counted(len(plan.steps), 'step')}, no problems.", "green"))
-
-
-def show_diagnostics(out: Terminal, pipeline: Pipeline, severities: tuple[str, ...]) -> None:
-    show_found(out, pipeline, [found for found in pipeline.plan.diagnostics if found.severity in severities])
-
-
-def show_found(out: Terminal, pipeline: Pipeline, shown: Sequence[Diagnostic]) -> None:
-    for found in shown:
-        out.line(
-            (found.severity, _SEVERITY_STYLES[found.severity]), (f" [{found.code}] ", "dim"), found.message
-        )
-        _show_place(out, pipeline, found.cell, found.line)
-        out.line(f"  {found.remedy}")
-    if shown:
-        out.line(
-            ", ".join(counted(n, name) for name, n in Counter(found.severity for found in shown).items()), "."
-        )
-
-
-def show_cautions(out: Terminal, pipeline: Pipeline) -> None:
-    """What the user should know before a run, beside errors."""
-    for found in pipeline.plan.diagnostics:
-        if found.code in ("proposed-steps", "shared-process", "defined-below"):
-            out.line(("note: ", "blue"), found.message)
-    show_diagnostics(out, pipeline, ("warning",))
-
-
-def show_verdict(out: Terminal, pipeline: Pipeline, verdict: Verdict) -> None:
-    if verdict.unsteady:
-        titles = pipeline.cell_titles()
-        places = [titles[d.cell] if d.cell else f"a metric of '{d.step}'" for d in verdict.unsteady]
-        out.line(
-            ("Not compared, as it differs from one kernel run to the next: ", "yellow"),
-            ", ".join(dict.fromkeys(places)),
-        )
-    if verdict.same:
-        skipped = sum(cell.role == "skip" for cell in pipeline.document.cells)
-        but = f", with {counted(skipped, 'skipped cell')} left out of both" if skipped else ""
-        out.line(("Same: ", "green"), f"the pipeline gives what Run All gives{but}.")
-        return
-    first, *others = verdict.differences
-    out.line(
-        ("Failed" if first.kind == "failure" else "Different", "red"),
-        f" in step '{first.step}'. " if first.step else ". ",
-        first.message,
-    )
-    _show_place(out, pipeline, first.cell, None)
-    out.line(("  kernel:   ", "dim"), first.kernel[:500])
-    out.line(("  pipeline: ", "dim"), first.pipeline[:500])
-    if others:
-        out.line(f"{counted(len(others), 'later difference')} may follow from this one; --json lists them.")
-
-
-def _show_place(out: Terminal, pipeline: Pipeline, cell_id: str | None, line: int | None) -> None:
-    sources = {cell.id: cell.source for cell in pipeline.document.cells}
-    sources |= {cell["id"]: cell["source"] for cell in pipeline.content["cells"]}
-    if cell_id is not None and cell_id in sources:
-        lines = sources[cell_id].splitlines()
-        text = f": {lines[line - 1].strip()[:200]}" if line and line <= len(lines) else ""
-        out.line((f"  {pipeline.cell_titles()[cell_id]}{f', line {line}' if line else ''}", "dim"), text)
-
-
-def show_outcome(
-    out: Terminal, errors: Terminal, pipeline: Pipeline, record: RunRecord, folder: Path
-) -> None:
-    if record.metrics:
-        out.line(("Metrics", "bold"))
-        width = max(map(len, record.metrics))
-        for name, value in record.metrics.items():
-            flag = record.metric_flags.get(name)
-            out.line(f"  {name:<{width}}  ", (flag, "yellow") if flag else repr(value))
-    told: list[Failure] = []
-    for step in (*record.setup, *record.steps):
-        if step.error and step.error not in told:  # A broken import fails every first step alike.
-            told.append(step.error)
-            subject = "Code outside the steps" if step in record.setup else f"Step '{step.name}'"
-            _show_failure(errors, pipeline, f"{subject} failed", step.error)
-    if record.error:
-        _show_failure(errors, pipeline, "The run failed", record.error)
-    if record.status == "failed":
-        from kale_ext.cli.commands.diagnosis import show_short_form
-
-        show_short_form(errors, pipeline.path, record)
-    style = {"succeeded": "green", "cancelled": "yellow"}.get(record.status, "red")
-    out.line("Run ", (record.status, style), f" in {record.seconds:.1f} s. Logs: {short_path(folder)}")
-
-
-def _show_failure(out: Terminal, pipeline: Pipeline, title: str, failure: Failure) -> None:
-    out.line()
-    for line in failure.traceback.splitlines()[-30:]:
-        out.line((f"  {line}", "dim"))
-    out.line((f"{title}: ", "red"), failure.message)
-    _show_place(out, pipeline, failure.cell, failure.line)

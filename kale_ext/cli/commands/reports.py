@@ -1,42 +1,59 @@
 """The `report` and `lineage` commands."""
 
-from argparse import Namespace
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from kale_ext.cli.commands.runs import show_table
-from kale_ext.cli.terminal import Terminal, counted
-from kale_ext.model.report import Provenance, Related, Report, Statement
-from kale_ext.reports.report import RunReporter
-from kale_ext.reports.report_file import write_report
-from kale_ext.runs.formatting import amount
+from kale_ext.cli.commands.common import (
+    Outcome,
+    add_notebook_argument,
+    add_run_id_flag,
+    existing_path,
+    set_handler,
+)
+from kale_ext.cli.tables import show_table
+from kale_ext.cli.terminal import Console, Terminal, counted
+
+if TYPE_CHECKING:
+    from kale_ext.model.report import Provenance, Related, Report, Statement
 
 _MAX_STATEMENTS = 10
 _MAX_STEPS = 25
 _MAX_RELATED = 30
 
 
-def report(notebook: Path, arguments: Namespace, out: Terminal) -> Report:
-    found = write_report(notebook, arguments.run, arguments.output)
-    if not arguments.json:
-        _show_report(out, found)
-        if found.html:
-            out.line()
-            out.line(("The whole report: ", "bold"), found.html)
-    return found
+def define_report(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, _report)
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="the page (default: in the run's folder)"
+    )
+    add_run_id_flag(parser)
 
 
-def lineage(notebook: Path, arguments: Namespace, out: Terminal) -> Provenance:
-    found = RunReporter(notebook, arguments.run).provenance(arguments.name, arguments.step)
+def _report(arguments: Namespace, console: Console) -> Outcome:
+    from kale_ext.reports.report_file import write_report
+
+    report = write_report(existing_path(arguments), arguments.run, arguments.output)
     if not arguments.json:
-        _show_provenance(out, found)
-    return found
+        _show_report(console.out, report)
+        if report.html:
+            console.out.line()
+            console.out.line(("The whole report: ", "bold"), report.html)
+    return 0, report
 
 
 def _show_report(out: Terminal, report: Report) -> None:
     out.line((f"Run {report.run.id}", "bold"), f": {report.run.status}, {report.run.seconds:.1f} s")
-    for text in report.notices:
-        out.line(("note: ", "yellow"), text)
+    out.notes(report.notices)
+    _show_longest_steps(out, report)
+    _show_slowest_statements(out, report)
+
+
+def _show_longest_steps(out: Terminal, report: Report) -> None:
     longest = {step.name for step in sorted(report.steps, key=lambda step: -step.seconds)[:_MAX_STEPS]}
     steps = [step for step in report.steps if step.name in longest]
     rows: list[tuple[str, ...]] = [
@@ -44,7 +61,8 @@ def _show_report(out: Terminal, report: Report) -> None:
     ]
     for step in steps:
         seconds = (f"{each:.2f}" for each in asdict(step.phases).values())
-        rows.append((step.name, step.status, *seconds, _size(step.memory), "critical" * step.critical))
+        mark = "critical" if step.critical else ""
+        rows.append((step.name, step.status, *seconds, _size(step.memory), mark))
     rows.append(("all", "", *(f"{each:.2f}" for each in asdict(report.phases).values()), "", ""))
     out.line()
     show_table(out, rows, [""] * len(steps) + ["dim"])
@@ -52,20 +70,28 @@ def _show_report(out: Terminal, report: Report) -> None:
         out.line((f"{counted(hidden, 'shorter step')} not shown.", "dim"))
     if any(step.origin for step in steps):
         out.line(("Cached steps show the times of the runs that made them.", "dim"))
-    if slowest := [each for each in report.statements[:_MAX_STATEMENTS] if each.weight >= 0.01]:
-        titles = {cell.cell: cell.title for cell in report.cells}
-        table = [("seconds", "cpu", "memory", "step", "place", "statement")]
-        for each in slowest:
-            figures = f"{each.seconds:.2f}{'' if each.finished else '+'}", f"{each.cpu_seconds:.2f}"
-            place = f"{titles[each.cell]}, line {each.line}"
-            table.append((*figures, _size(each.memory), each.step, place, _first_line(each)))
-        out.line()
-        show_table(out, table, [""] * len(slowest))
-        for each in (each for each in slowest[:3] if each.inside):
-            _show_inside(out, each, titles)
+
+
+def _show_slowest_statements(out: Terminal, report: Report) -> None:
+    slowest = [statement for statement in report.statements[:_MAX_STATEMENTS] if statement.weight >= 0.01]
+    if not slowest:
+        return
+    titles = {cell.cell: cell.title for cell in report.cells}
+    rows = [("seconds", "cpu", "memory", "step", "place", "statement")]
+    for statement in slowest:
+        seconds = f"{statement.seconds:.2f}{'' if statement.finished else '+'}"
+        figures = (seconds, f"{statement.cpu_seconds:.2f}", _size(statement.memory))
+        place = f"{titles[statement.cell]}, line {statement.line}"
+        rows.append((*figures, statement.step, place, _first_line(statement)))
+    out.line()
+    show_table(out, rows)
+    for statement in slowest[:3]:
+        if statement.inside:
+            _show_inside(out, statement, titles)
 
 
 def _show_inside(out: Terminal, statement: Statement, titles: dict[str, str]) -> None:
+    """Show the calls that sampling found inside a statement, as a tree."""
     out.line()
     out.line(("Inside ", "bold"), _first_line(statement))
     for call in statement.inside:
@@ -74,12 +100,29 @@ def _show_inside(out: Terminal, statement: Statement, titles: dict[str, str]) ->
         out.line(f"{call.seconds:7.2f}  {'  ' * call.depth}{call.function}", (place, "dim"))
 
 
+def define_lineage(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, _lineage)
+    parser.add_argument("name", metavar="NAME", help="the variable or metric")
+    parser.add_argument("--step", metavar="STEP", help="as it stood after this step (default: at the end)")
+    add_run_id_flag(parser)
+
+
+def _lineage(arguments: Namespace, console: Console) -> Outcome:
+    from kale_ext.reports.report import RunReporter
+
+    found = RunReporter(existing_path(arguments), arguments.run).provenance(arguments.name, arguments.step)
+    if not arguments.json:
+        _show_provenance(console.out, found)
+    return 0, found
+
+
 def _show_provenance(out: Terminal, found: Provenance) -> None:
     lineage = found.lineage
     shape = f" of shape {' x '.join(map(str, lineage.shape))}" if lineage.shape else ""
     stored = "not stored" if lineage.size is None else f"{_size(lineage.size)} stored"
-    told = [f"{lineage.type}{shape}"] if lineage.type else []
-    out.line((lineage.name, "bold"), f": {', '.join([*told, stored])}, from step '{lineage.step}'")
+    described = f"{lineage.type}{shape}, {stored}" if lineage.type else stored
+    out.line((lineage.name, "bold"), f": {described}, from step '{lineage.step}'")
     for title, related in (("It came from", lineage.sources), ("What depends on it", lineage.dependents)):
         out.line()
         out.line((title, "bold"))
@@ -88,16 +131,23 @@ def _show_provenance(out: Terminal, found: Provenance) -> None:
 
 def _show_related(out: Terminal, found: Provenance, related: Related, nearest_last: bool) -> None:
     parameters = [f"{name}={value!r}" for name, value in related.parameters.items()]
-    groups = {"steps": related.steps, "parameters": parameters, "files": related.files}
-    for label, names in (groups | {"variables": related.variables, "metrics": related.metrics}).items():
+    groups = {
+        "steps": related.steps,
+        "parameters": parameters,
+        "files": related.files,
+        "variables": related.variables,
+        "metrics": related.metrics,
+    }
+    for label, names in groups.items():
         if names:
             out.line((f"  {label:<12}", "dim"), ", ".join(names))
-    wanted = set(related.statements[-_MAX_RELATED:] if nearest_last else related.statements[:_MAX_RELATED])
-    places = {s.id: f"{found.titles[s.cell]}, line {s.line}" for s in found.statements if s.id in wanted}
+    nearest = set(related.statements[-_MAX_RELATED:] if nearest_last else related.statements[:_MAX_RELATED])
+    shown = [statement for statement in found.statements if statement.id in nearest]
+    places = {each.id: f"{found.titles[each.cell]}, line {each.line}" for each in shown}
     width = max(map(len, places.values()), default=0)
-    for each in (each for each in found.statements if each.id in wanted):
+    for each in shown:
         out.line((f"  {places[each.id]:<{width}}  ", "dim"), _first_line(each))
-    if further := len(related.statements) - len(wanted):
+    if further := len(related.statements) - len(nearest):
         out.line((f"  and {counted(further, 'statement')} further off; --json lists them", "dim"))
     if not related.statements and not related.metrics:
         out.line(("  nothing", "dim"))
@@ -109,4 +159,6 @@ def _first_line(statement: Statement) -> str:
 
 
 def _size(size: int) -> str:
+    from kale_ext.runs.formatting import amount
+
     return amount("memory", size) if size else ""

@@ -1,58 +1,68 @@
-"""The commands that read or tend `.kale/`. They work also when the notebook is broken."""
+"""The `trust` and `gc` commands, which tend the project store, `.kale/`."""
 
-import os
-from argparse import Namespace
-from importlib import import_module
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from kale_ext.cli.commands.runs import show_comparison, show_freed, show_runs
-from kale_ext.cli.terminal import Terminal, counted
-from kale_ext.model.errors import UsageError
-from kale_ext.runs import history
+from kale_ext.cli.commands.common import (
+    Outcome,
+    add_notebook_argument,
+    existing_path,
+    set_handler,
+)
+from kale_ext.cli.terminal import Console, Terminal, counted
 
-COMMANDS = {
-    "runs": ("store", "list_runs"),
-    "gc": ("store", "free_space"),
-    "trust": ("store", "trust"),
-    "sweeps": ("sweeps", "show_sweeps"),
-    "report": ("reports", "report"),
-    "lineage": ("reports", "lineage"),
-    "diagnose": ("diagnosis", "diagnose"),
-    "collect": ("diagnosis", "collect"),
-}
-"""Each with its module and function, as a command imports only what it needs."""
-_TAKE_A_FOLDER = ("gc", "diagnose", "collect")
+if TYPE_CHECKING:
+    from kale_ext.model.history import GcResult
 
 
-def perform(arguments: Namespace, out: Terminal) -> object:
-    if not os.path.exists(arguments.notebook):
-        raise UsageError(f"{arguments.notebook} does not exist.")
-    if arguments.notebook.is_dir() and arguments.command not in _TAKE_A_FOLDER:
-        raise UsageError(f"{arguments.notebook} is a folder. Name the notebook.")
-    module, function = COMMANDS[arguments.command]
-    command = getattr(import_module(f"kale_ext.cli.commands.{module}"), function)
-    return command(arguments.notebook.absolute(), arguments, out)
+def define_trust(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, _trust)
 
 
-def list_runs(notebook: Path, arguments: Namespace, out: Terminal) -> object:
-    if arguments.compare is not None:
-        show_comparison(out, comparison := history.compare_runs(notebook, arguments.compare))
-        return comparison
-    if arguments.limit < 1:
-        raise UsageError("--limit must be at least 1.")
-    show_runs(out, runs := history.list_runs(notebook, trials=arguments.trials)[: arguments.limit])
-    return {"runs": runs}
+def _trust(arguments: Namespace, console: Console) -> Outcome:
+    from kale_ext.runs import history
+
+    signed = history.trust(existing_path(arguments))
+    runs = counted(signed.runs, "run")
+    entries = counted(signed.entries, "cached result")
+    console.out.line(f"Signed {runs} and {entries} as yours.")
+    return 0, signed
 
 
-def trust(path: Path, arguments: Namespace, out: Terminal) -> object:
-    adopted = history.trust(path)
-    runs, entries = counted(adopted.runs, "run"), counted(adopted.entries, "cached result")
-    out.line(f"Signed {runs} and {entries} as yours.")
-    return adopted
+def define_gc(parser: ArgumentParser) -> None:
+    parser.add_argument("notebook", type=Path, nargs="?", default=".", metavar="NB", help="or its folder")
+    set_handler(parser, _gc)
+    parser.add_argument("--max-size", metavar="SIZE", help="what may stay, as in 500MB (default: 5GB)")
+    parser.add_argument("-n", "--dry-run", action="store_true", help="say what would go; remove nothing")
 
 
-def free_space(path: Path, arguments: Namespace, out: Terminal) -> object:
+def _gc(arguments: Namespace, console: Console) -> Outcome:
+    from kale_ext.runs import history
+
+    path = existing_path(arguments, may_be_folder=True)
     size = history.DEFAULT_MAX_SIZE if arguments.max_size is None else arguments.max_size
     freed = history.free_space(path if path.is_dir() else path.parent, size, arguments.dry_run)
-    show_freed(out, freed, arguments.dry_run)
-    return freed
+    _show_freed(console.out, freed, arguments.dry_run)
+    return 0, freed
+
+
+def _show_freed(out: Terminal, freed: GcResult, dry_run: bool) -> None:
+    from kale_ext.runs.formatting import amount
+
+    out.notes(freed.notices)
+    runs = counted(len(freed.runs), "run")
+    what = f"{counted(freed.entries, 'cached result')}, and the logs and values of {runs}"
+    out.line(
+        f"{'Would free' if dry_run else 'Freed'} {amount('disk', freed.freed)}",
+        f": {what}." if freed.entries or freed.runs else ".",
+        f" That leaves {amount('disk', freed.size)}, with --max-size {amount('disk', freed.max_size)}.",
+    )
+    if freed.size > freed.max_size:
+        live = (
+            f", and all of {counted(len(freed.in_progress), 'run')} in progress" if freed.in_progress else ""
+        )
+        out.line(f"The records of runs always stay{live}.")

@@ -1,119 +1,184 @@
-"""The commands that run a sweep and show its views."""
+"""The `sweep` and `sweeps` commands, and the progress and tables that the Katib commands show too."""
 
-import sys
-from argparse import Namespace
-from datetime import datetime
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
-from kale_ext.api.pipeline import Pipeline
-from kale_ext.cli.assignments import assignments
-from kale_ext.cli.commands.notebook import show_cautions
-from kale_ext.cli.commands.runs import short_value, show_table
-from kale_ext.cli.run_options import run_options
+from kale_ext.cli.assignments import add_parameter_flag, parameters_of
+from kale_ext.cli.commands.common import (
+    Outcome,
+    add_notebook_argument,
+    existing_path,
+    set_handler,
+    with_pipeline,
+)
+from kale_ext.cli.problems import show_warnings
+from kale_ext.cli.run_options import add_option_flags, run_options
 from kale_ext.cli.signals import on_interrupt
-from kale_ext.cli.terminal import Terminal
-from kale_ext.model.sweep import SweepRecord, Table, Trial
-from kale_ext.sweeps import history
-from kale_ext.util.json_codec import encode
+from kale_ext.cli.tables import local_time, short_value, show_table
+from kale_ext.cli.terminal import Console, Terminal
 
-_STYLES = {"Succeeded": "green", "Failed": "red", "MetricsUnavailable": "red", "EarlyStopped": "blue"}
+if TYPE_CHECKING:
+    from kale_ext.api.pipeline import Pipeline
+    from kale_ext.model.sweep import SweepRecord, Table, Trial
+
+_ENDED_STYLES = {"Succeeded": "green", "Failed": "red", "MetricsUnavailable": "red", "EarlyStopped": "blue"}
+"""The style of each status with which a trial ends for good."""
 
 
-def sweep(pipeline: Pipeline, arguments: Namespace, out: Terminal) -> tuple[int, object]:
-    if arguments.csv:
-        history.check_writable(arguments.csv.absolute())
-    parameters = assignments(arguments.parameter, "-p", "alpha=0.1")
+def add_csv_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="write the table here too")
+
+
+def check_output_file(path: Path | None) -> None:
+    """Raise UsageError if a file that a flag names cannot be written, before the work that it would hold."""
+    from kale_ext.sweeps import history
+
+    if path:
+        history.check_writable(path.absolute())
+
+
+def define_sweep(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, with_pipeline(_sweep, empty_result={"trials": [], "best": None}))
+    add_parameter_flag(parser)
+    add_option_flags(parser, "sweep")
+    parser.add_argument("--seed", type=int, metavar="N", help="makes the search repeatable")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--resume", metavar="ID", help="go on with this sweep (default: an interrupted one)")
+    which.add_argument("--new", action="store_false", dest="resume", default=None, help="resume none")
+    add_csv_flag(parser)
+
+
+def _sweep(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
+    check_output_file(arguments.csv)
+    parameters = parameters_of(arguments)
     options = run_options(arguments, "sweep")
     prepared = pipeline.prepare_sweep(parameters, resume=arguments.resume, seed=arguments.seed, **options)
-    show_cautions(errors := Terminal(sys.stderr), pipeline)
-    with on_interrupt(prepared.cancel):
-        record = prepared.execute(SweepProgress(errors, prepared.record).update)
-    document = show_sweep(out, record, arguments.csv)
+    show_warnings(console.errors, pipeline)
+    with on_interrupt(prepared.cancel), SweepProgress(console.errors, prepared.record) as progress:
+        record = prepared.execute(progress.update)
+    document = show_sweep(console.out, record, arguments.csv)
     if record.status == "cancelled":
-        out.line("The same command goes on with it.")
+        console.out.line("The same command goes on with it.")
     return int(record.status != "succeeded"), document
 
 
+def define_sweeps(parser: ArgumentParser) -> None:
+    add_notebook_argument(parser)
+    set_handler(parser, _sweeps)
+    parser.add_argument("sweep", nargs="?", metavar="ID", help="part of an id will do, and so will 'last'")
+    parser.add_argument("--trial", metavar="NAME", help="show this trial's metrics over time")
+    add_csv_flag(parser)
+
+
+def _sweeps(arguments: Namespace, console: Console) -> Outcome:
+    from kale_ext.sweeps import history
+
+    notebook = existing_path(arguments)
+    if not (arguments.sweep or arguments.trial or arguments.csv):
+        records = history.list_sweeps(notebook)
+        _show_sweep_list(console.out, records)
+        return 0, {"sweeps": records}
+    record = history.find_sweep(notebook, arguments.sweep)
+    if not arguments.trial:
+        return 0, show_sweep(console.out, record, arguments.csv)
+    table = history.series(history.points_of(notebook, record, arguments.trial), record.spec.objective)
+    show_sweep_table(console.out, table, arguments.csv)
+    return 0, table
+
+
 class SweepProgress:
-    """A line for each trial that ends, above a status line if there is a terminal."""
+    """Shows a line for each trial that ends. A status line stays below them during the `with` block."""
 
     def __init__(self, terminal: Terminal, record: SweepRecord) -> None:
-        self._terminal, self._told = terminal, set[str]()
-        self._ended = {trial.name for trial in record.trials if trial.status in _STYLES}
+        self._terminal = terminal
+        self._notices_shown: set[str] = set()
+        self._ended = {trial.name for trial in record.trials if trial.status in _ENDED_STYLES}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._terminal.set_status("")
 
     def update(self, record: SweepRecord) -> None:
-        terminal, spec = self._terminal, record.spec
-        terminal.write("\r\x1b[K" if terminal.is_live else "")
-        for text in (text for text in record.notices if text not in self._told):
-            self._told.add(text)
-            terminal.line(("note: ", "yellow"), text)
-        for trial in (t for t in record.trials if t.status in _STYLES and t.name not in self._ended):
-            self._ended.add(trial.name)
-            value = trial.metrics.get(spec.objective.metric)
-            terminal.line(
-                f"  [{len(self._ended)}/{spec.max_trials}] ",
-                (f"{trial.status:<13}", _STYLES[trial.status]),
-                f"{trial.name}  {_settings(trial)}  ",
-                "" if value is None else f"{spec.objective.metric}={short_value(value)}",
-                ("  best so far" if trial.name == record.best else "", "green"),
-                (trial.reason if value is None else "", "dim"),
-            )
-        if terminal.is_live and record.status == "running":
-            terminal.write(f"  {sum(trial.status == 'Running' for trial in record.trials)} running")
+        for text in record.notices:
+            if text not in self._notices_shown:
+                self._notices_shown.add(text)
+                self._terminal.notes([text])
+        for trial in record.trials:
+            if trial.status in _ENDED_STYLES and trial.name not in self._ended:
+                self._ended.add(trial.name)
+                self._show_trial(record, trial)
+        if self._terminal.is_live:
+            running = sum(trial.status == "Running" for trial in record.trials)
+            self._terminal.set_status(f"  {running} running" if record.status == "running" else "")
 
-
-def _settings(trial: Trial) -> str:
-    return " ".join(f"{name}={_cell(value)}" for name, value in trial.parameters.items())
-
-
-def _cell(value: object) -> str:
-    """A line break would tear the table."""
-    return short_value(repr(value) if isinstance(value, str) and not value.isprintable() else value)
+    def _show_trial(self, record: SweepRecord, trial: Trial) -> None:
+        metric = record.spec.objective.metric
+        value = trial.metrics.get(metric)
+        parameters = " ".join(f"{name}={_cell_text(given)}" for name, given in trial.parameters.items())
+        self._terminal.line(
+            f"  [{len(self._ended)}/{record.spec.max_trials}] ",
+            (f"{trial.status:<13}", _ENDED_STYLES[trial.status]),
+            f"{trial.name}  {parameters}  ",
+            "" if value is None else f"{metric}={short_value(value)}",
+            ("  best so far" if trial.name == record.best else "", "green"),
+            (trial.reason if value is None else "", "dim"),
+        )
 
 
 def show_sweep(out: Terminal, record: SweepRecord, csv: Path | None) -> object:
-    """Also gives its JSON document."""
+    """Show a sweep's trial table and its best trial, and return its JSON document."""
+    from kale_ext.sweeps import history
+    from kale_ext.util.json_codec import encode
+
     table = history.trial_table(record)
-    show_view(out, table, csv, ["green" if trial.name == record.best else "" for trial in record.trials])
+    styles = ["green" if trial.name == record.best else "" for trial in record.trials]
+    show_sweep_table(out, table, csv, styles)
     out.line(f"Sweep {record.id}: {record.status}. {record.reason}".strip())
-    for trial in (trial for trial in record.trials if trial.name == record.best):
-        metric = record.spec.objective.metric
-        out.line((f"Best: {trial.name}", "green"), f", {metric}={short_value(trial.metrics[metric])}")
-        out.line("  " + " ".join(f"{name} = {value!r};" for name, value in trial.parameters.items())[:-1])
+    if best := _best_trial(record):
+        out.line((f"Best: {best.name}", "green"), f", {_objective_text(record, best)}")
+        out.line("  " + "; ".join(f"{name} = {value!r}" for name, value in best.parameters.items()))
     return {**encode(record), "table": table}
 
 
-def show_view(out: Terminal, table: Table, csv: Path | None, styles: list[str] | None = None) -> None:
-    rows = [[_cell(value) for value in row] for row in table.rows]
-    show_table(out, [table.columns, *rows], styles or [""] * len(rows))
+def show_sweep_table(out: Terminal, table: Table, csv: Path | None, styles: list[str] | None = None) -> None:
+    """Show a trial table or a trial's series, and also write it to `csv` if that is given."""
+    from kale_ext.sweeps import history
+
+    rows = [[_cell_text(value) for value in row] for row in table.rows]
+    show_table(out, [table.columns, *rows], styles or None)
     if csv:
         history.write_csv(csv, table)
 
 
-def show_sweeps(notebook: Path, arguments: Namespace, out: Terminal) -> object:
-    if not (arguments.sweep or arguments.trial or arguments.csv):
-        _show_list(out, records := history.list_sweeps(notebook))
-        return {"sweeps": records}
-    record = history.find_sweep(notebook, arguments.sweep)
-    if not arguments.trial:
-        return show_sweep(out, record, arguments.csv)
-    table = history.series(history.points_of(notebook, record, arguments.trial), record.spec.objective)
-    show_view(out, table, arguments.csv)
-    return table
-
-
-def _show_list(out: Terminal, records: list[SweepRecord]) -> None:
+def _show_sweep_list(out: Terminal, records: list[SweepRecord]) -> None:
     if not records:
         out.line("No sweeps yet.")
         return
     rows = [("sweep", "started", "status", "algorithm", "trials", "best")]
     for record in records:
-        metric, started = record.spec.objective.metric, datetime.fromisoformat(record.started).astimezone()
-        best = "".join(
-            f"{metric}={short_value(t.metrics[metric])}" for t in record.trials if t.name == record.best
-        )
-        counted = f"{len(record.trials)}/{record.spec.max_trials}"
-        rows.append(
-            (record.id, f"{started:%Y-%m-%d %H:%M}", record.status, record.spec.algorithm, counted, best)
-        )
-    show_table(out, rows, [""] * len(records))
+        best = _best_trial(record)
+        objective = _objective_text(record, best) if best else ""
+        trials = f"{len(record.trials)}/{record.spec.max_trials}"
+        started = local_time(record.started)
+        rows.append((record.id, started, record.status, record.spec.algorithm, trials, objective))
+    show_table(out, rows)
+
+
+def _best_trial(record: SweepRecord) -> Trial | None:
+    return next((trial for trial in record.trials if trial.name == record.best), None)
+
+
+def _objective_text(record: SweepRecord, trial: Trial) -> str:
+    metric = record.spec.objective.metric
+    return f"{metric}={short_value(trial.metrics[metric])}"
+
+
+def _cell_text(value: object) -> str:
+    """A value on one line. Text with a line break is quoted, as it would tear the table."""
+    return short_value(repr(value) if isinstance(value, str) and not value.isprintable() else value)

@@ -1,0 +1,34 @@
+"""Tables as text, and the values in their cells."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from kale_ext.cli.terminal import Terminal
+
+_MAX_CELL_WIDTH = 60
+
+
+def show_table(out: Terminal, rows: Sequence[Sequence[str]], styles: Sequence[str] | None = None) -> None:
+    """Show aligned columns. The first row is the heading; `styles` has one style for each other row."""
+    if styles is None:
+        styles = [""] * (len(rows) - 1)
+    shortened = [[_shortened(text) for text in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*shortened, strict=True)]
+    for row, style in zip(shortened, ["bold", *styles], strict=True):
+        out.line(("  ".join(map(str.ljust, row, widths)).rstrip(), style))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MAX_CELL_WIDTH else f"{text[: _MAX_CELL_WIDTH - 3]}..."
+
+
+def short_value(value: object) -> str:
+    """A metric's or a parameter's value, with at most six significant digits."""
+    if value is None:
+        return "-"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def local_time(timestamp: str) -> str:
+    """An ISO timestamp in this machine's time zone, to the minute."""
+    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M}"
