@@ -3,9 +3,9 @@
 from itertools import pairwise
 
 from kale_ext.model.report import Report, StepProfile
-from kale_ext.reports.html.elements import Markup, duration, shortened, tag
+from kale_ext.reports.html.anchors import Links
+from kale_ext.reports.html.formatting import Markup, duration, shortened, tag
 from kale_ext.reports.html.graph_layout import Spot, lay_out
-from kale_ext.reports.html.links import Links
 
 _COLUMN, _ROW = 176, 70
 _WIDTH, _HEIGHT = 148, 42

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from kale_ext.model.report import Lineage, Related, Report
-from kale_ext.reports.html.elements import Markup, facts, shortened, size, tag, with_code
-from kale_ext.reports.html.links import Links, first_line
+from kale_ext.reports.html.anchors import Links, first_line
+from kale_ext.reports.html.formatting import Markup, facts, shortened, size, tag, with_code
 
 _MAX_VALUES = 300
 _MAX_NAMES = 20

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from kale_ext.reports.html.elements import Markup, tag
-from kale_ext.reports.html.links import Links
+from kale_ext.reports.html.anchors import Links
+from kale_ext.reports.html.formatting import Markup, tag
 from kale_ext.reports.run_reader import PastRun
 from kale_ext.store.attempt import Output
 from kale_ext.util.html import output_markup

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 from kale_ext.model.report import Report
-from kale_ext.reports.html.elements import tag
+from kale_ext.reports.html.anchors import Links
+from kale_ext.reports.html.formatting import tag
 from kale_ext.reports.html.graph import graph
 from kale_ext.reports.html.lineage import origins
-from kale_ext.reports.html.links import Links
 from kale_ext.reports.html.outputs import PageOutputs
 from kale_ext.reports.html.source import slowest, source
 from kale_ext.reports.html.summary import failures, heading, summary, title_of

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kale_ext.model.report import Call, CellProfile, Report, Statement
-from kale_ext.reports.html.elements import Markup, duration, shortened, size, table, tag
-from kale_ext.reports.html.links import Links, first_line
+from kale_ext.reports.html.anchors import Links, first_line
+from kale_ext.reports.html.formatting import Markup, duration, shortened, size, table, tag
 
 _MAX_STATEMENTS = 15
 _LEAST_WEIGHT = 0.01

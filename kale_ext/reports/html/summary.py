@@ -4,8 +4,8 @@ from pathlib import PurePath
 
 from kale_ext.model.report import Report
 from kale_ext.model.run import Failure, RunRecord
-from kale_ext.reports.html.elements import Markup, duration, facts, shortened, tag, with_code
-from kale_ext.reports.html.links import Links
+from kale_ext.reports.html.anchors import Links
+from kale_ext.reports.html.formatting import Markup, duration, facts, shortened, tag, with_code
 from kale_ext.util.html import text_block
 
 _MAX_FAILURES = 20

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, astuple
 
 from kale_ext.model.report import Report, StepProfile, Stretch
-from kale_ext.reports.html.elements import Markup, duration, size, table, tag
-from kale_ext.reports.html.links import Links
+from kale_ext.reports.html.anchors import Links
+from kale_ext.reports.html.formatting import Markup, duration, size, table, tag
 
 _PHASES = {
     "waiting": "waiting",

@@ -3,7 +3,7 @@
 import re
 
 from kale_ext.model.report import Report, Statement
-from kale_ext.reports.html.elements import Markup, shortened, tag
+from kale_ext.reports.html.formatting import Markup, shortened, tag
 
 
 class Links:
