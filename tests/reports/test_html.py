@@ -1,17 +1,26 @@
 """The HTML report."""
 
+import copy
 import errno
 import json
 import shutil
+import subprocess
+import sys
+from dataclasses import fields, is_dataclass, replace
 from html.parser import HTMLParser
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from jinja2 import UndefinedError
 
+from kale_ext import UsageError
 from kale_ext.cli.main import main
+from kale_ext.model.report import Call
+from kale_ext.reports.html.environment import template_environment
 from kale_ext.reports.html.graph_layout import lay_out
-from kale_ext.reports.report_file import write_report
+from kale_ext.reports.report import RunReporter
+from kale_ext.reports.report_file import page_of, write_report
 from support.notebooks import write_notebook
 
 PLANTED = "\"'><script id=planted></script>"
@@ -40,10 +49,18 @@ NOTEBOOK = f"""
 
 
 class Page(HTMLParser):
-    def __init__(self, path):
+    """A parsed page: its elements with their attributes, and its text by the id of each section."""
+
+    def __init__(self, html):
         super().__init__()
-        self.elements, self.texts, self._section = [], {"": ""}, ""
-        self.feed(Path(path).read_text(encoding="utf-8"))
+        self.elements = []
+        self.texts = {"": ""}
+        self._section = ""
+        self.feed(html)
+
+    @classmethod
+    def read(cls, path):
+        return cls(Path(path).read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attrs):
         self.elements.append((tag, dict(attrs)))
@@ -58,6 +75,7 @@ class Page(HTMLParser):
         return [found[attribute] for _, found in self.elements if attribute in found]
 
     def assert_inert(self):
+        """Checks that nothing in the page can run a script or reach the network."""
         assert "planted" not in self.values("id")
         assert not {"script", "link", "object", "form", "base"} & {tag for tag, _ in self.elements}
         assert {link.removeprefix("#") for link in self.values("href")} <= set(self.values("id"))
@@ -70,7 +88,10 @@ class Page(HTMLParser):
 
 @pytest.fixture(scope="module")
 def notebook(tmp_path_factory):
-    """Its first run succeeds. In its second, `add` fails and `load` is cached."""
+    """A notebook's path, and the id of its first run, which succeeds.
+
+    In its second run, `add` fails and `load` is cached.
+    """
     path = write_notebook(tmp_path_factory.mktemp("page"), NOTEBOOK)
     assert main(["run", str(path)]) == 0
     (good,) = (path.parent / ".kale/runs").iterdir()
@@ -79,7 +100,8 @@ def notebook(tmp_path_factory):
 
 
 def test_a_good_run(notebook):
-    page = Page(path := write_report(*notebook).html)
+    path = write_report(*notebook).html
+    page = Page.read(path)
     page.assert_inert()
     assert "total6" in page.texts["summary"] and "<script id=planted>" in page.texts["summary"]
     assert page.values("class").count("node critical") == 2
@@ -94,7 +116,7 @@ def test_a_good_run(notebook):
 
 
 def test_a_failed_run_with_a_cached_step(notebook):
-    page = Page(write_report(notebook[0]).html)
+    page = Page.read(write_report(notebook[0]).html)
     page.assert_inert()
     assert f"addcell 5, line 2ValueError: {PLANTED}" in page.texts["errors"]
     assert 'File "cell 5", line 2' in page.texts["errors"]
@@ -102,8 +124,8 @@ def test_a_failed_run_with_a_cached_step(notebook):
 
 
 def test_a_record_from_someone_else(notebook, tmp_path):
-    copy = shutil.copytree(notebook[0].parent, tmp_path / "copy")
-    folder = copy / ".kale/runs" / notebook[1]
+    project = shutil.copytree(notebook[0].parent, tmp_path / "copy")
+    folder = project / ".kale/runs" / notebook[1]
     record = json.loads((folder / "run.json").read_text())
     record |= {"engine": PLANTED, "status": PLANTED, "notices": [f"{PLANTED}\ud800"]}
     record["metrics"] |= {PLANTED: PLANTED}
@@ -112,13 +134,112 @@ def test_a_record_from_someone_else(notebook, tmp_path):
     (folder / "run.json").write_text(json.dumps(record))
     (folder / record["steps"][1]["logs"][0] / "outputs.jsonl").write_text("{}\n")
     (folder / "report.html").unlink(missing_ok=True)
-    (folder / "report.html").symlink_to(copy / notebook[0].name)
+    (folder / "report.html").symlink_to(project / notebook[0].name)
 
-    page = Page(write_report(copy / notebook[0].name, notebook[1]).html)
+    page = Page.read(write_report(project / notebook[0].name, notebook[1]).html)
     page.assert_inert()
     assert PLANTED in page.texts["graph"]
     assert "The outputs of talk cannot be read" in page.texts["outputs"]
-    assert (copy / notebook[0].name).read_text() == notebook[0].read_text()
+    assert (project / notebook[0].name).read_text() == notebook[0].read_text()
+
+
+def mapped(value, change, field=""):
+    """A copy of a record in which `change(field, leaf)` has replaced each string, number and key."""
+    if is_dataclass(value):
+        names = [each.name for each in fields(value)]
+        prefix = type(value).__name__
+        return replace(value, **{n: mapped(getattr(value, n), change, f"{prefix}.{n}") for n in names})
+    if isinstance(value, list | tuple):
+        return type(value)(mapped(item, change, field) for item in value)
+    if isinstance(value, dict):
+        return {change(field, key): mapped(item, change, field) for key, item in value.items()}
+    return change(field, value)
+
+
+@pytest.fixture(scope="module")
+def full_report(notebook):
+    """A reporter, and a report that fills every section and has sampled calls, files and a metric."""
+    reporter = RunReporter(*notebook)
+    report = reporter.report()
+    report.run.trial = "trial-1"
+    report.run.error = RunReporter(notebook[0]).report().run.steps[-1].error
+    report.run.metric_flags["total"] = "nan"
+    report.notices.append("Try `this`.")
+    report.steps[0] = replace(report.steps[0], origin="an-earlier-run")
+    report.statements[0].inside = [Call(0, "nap", "naps.py", 1, 0.2)]
+    report.lineage[0].sources.files.append("in.txt")
+    report.lineage[0].sources.parameters["label"] = "text"
+    return reporter, report
+
+
+def test_every_text_stays_text_in_every_section(full_report):
+    def plant(field, value):
+        return value + PLANTED if isinstance(value, str) else value
+
+    reporter, report = full_report
+    page = Page(page_of(reporter, mapped(report, plant)))
+    page.assert_inert()
+    assert len(page.texts) == 9
+    assert all(PLANTED in text for text in page.texts.values())
+
+
+def test_markup_in_place_of_any_field_stays_text_or_is_refused(full_report):
+    reporter, report = full_report
+    reporter = copy.copy(reporter)
+    reporter.past = replace(reporter.past, parts={})  # Without the long outputs, which take time
+    names = set()
+    mapped(report, lambda field, value: names.add(field))
+    refused = set()
+    for name in names:
+        damaged = mapped(report, lambda field, value, name=name: PLANTED if field == name else value)
+        try:
+            page = Page(page_of(reporter, damaged))
+        except UsageError:
+            refused.add(name)
+        else:
+            assert "planted" not in page.values("id"), name
+            assert "script" not in {tag for tag, _ in page.elements}, name
+    assert {"Statement.weight", "Call.depth"} <= refused
+    assert {"Failure.line", "Call.line", "StepProfile.status"} <= names - refused
+
+
+def test_a_value_of_the_wrong_type_is_reported_as_damage(full_report):
+    reporter, report = full_report
+    with pytest.raises(UsageError, match="is damaged"):
+        page_of(reporter, replace(report, notices=[5]))
+
+
+def test_a_template_s_line_breaks_stay_out_of_the_page_but_a_value_s_do_not():
+    source = """
+        <p class="a"
+           id="b">
+          <b>{{ 1 }}</b> <i>{{ 2 }}</i>
+          <b>3</b>
+          wrapped
+          words
+        </p>
+        <pre>{{ text }}</pre>
+    """
+    html = template_environment().from_string(source).render(text="\n  <x>\n")
+    assert html == '<p class="a" id="b"><b>1</b> <i>2</i><b>3</b>wrapped words</p><pre>\n  &lt;x&gt;\n</pre>'
+
+
+def test_a_misspelled_name_in_a_template_is_an_error():
+    with pytest.raises(UndefinedError):
+        template_environment().from_string("{{ stpe }}").render(step="a")
+
+
+def test_only_the_page_needs_jinja2(tmp_path):
+    script = """if True:
+        import sys
+        from kale_ext.cli.main import main
+        for command, *more in (["run"], ["lineage", "x"], ["report"]):
+            assert main([command, sys.argv[1], *more]) == 0
+            assert ("jinja2" in sys.modules) == (command == "report"), command
+    """
+    path = write_notebook(tmp_path, "--- step:a\nx = 1")
+    done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_where_the_command_writes(notebook, tmp_path, capsys, monkeypatch):
@@ -146,17 +267,17 @@ def test_a_long_chain_is_folded():
     names = [f"s{number}" for number in range(200)]
     layout = lay_out(names, [*pairwise(names), *(("s0", name) for name in names[2:])])
     assert list(layout.routes) == list(pairwise(names))
-    assert len(set(layout.spots.values())) == 200
-    assert max(row for _, row in layout.spots.values()) == 33
+    assert len(set(layout.positions.values())) == 200
+    assert max(row for _, row in layout.positions.values()) == 33
 
 
 def test_a_wide_layer_begins_with_its_critical_step():
-    spots = lay_out([f"s{number}" for number in range(200)], [], {"s150"}).spots
-    assert min(spots, key=spots.get) == "s150"
+    positions = lay_out([f"s{number}" for number in range(200)], [], {"s150"}).positions
+    assert min(positions, key=positions.get) == "s150"
 
 
 def test_edges_go_around_steps_and_may_form_a_cycle():
     layout = lay_out(list("abcde"), [("a", "b"), ("b", "c"), ("d", "c"), ("c", "e"), ("e", "c")])
     _, passing, _ = layout.routes["d", "c"]
-    assert passing[1] == layout.spots["b"][1] and abs(passing[0] - layout.spots["b"][0]) > 0.5
+    assert passing[1] == layout.positions["b"][1] and abs(passing[0] - layout.positions["b"][0]) > 0.5
     assert {("c", "e"), ("e", "c")} <= set(layout.routes)

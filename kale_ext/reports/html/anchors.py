@@ -1,34 +1,21 @@
-"""Links within the page. Anchors are numbers, as names may hold anything."""
+"""The targets of links within the page."""
 
-import re
-
-from kale_ext.model.report import Report, Statement
-from kale_ext.reports.html.formatting import Markup, shortened, tag
+from kale_ext.model.report import Report
 
 
-class Links:
+class Anchors:
+    """The element ids of the cells, steps and metrics. Ids hold numbers, as names may hold anything."""
+
     def __init__(self, report: Report) -> None:
         self.cells = {cell.cell: f"cell-{number}" for number, cell in enumerate(report.cells)}
-        self.titles = {cell.cell: cell.title for cell in report.cells}
-        self.statements = {statement.id: statement for statement in report.statements}
+        """By cell id. A line's id is its cell's, a hyphen, and the line's number."""
+        self.cell_titles = {cell.cell: cell.title for cell in report.cells}
+        """By cell id: what the page calls the cell, such as "cell 3"."""
         self.steps = {cell.step: self.cells[cell.cell] for cell in reversed(report.cells)}
-
-    def step(self, name: str) -> Markup:
-        """To its first cell."""
-        return tag("a", name, href=f"#{self.steps[name]}") if name in self.steps else tag("span", name)
-
-    def place(self, cell: str | None, line: int | None = None) -> Markup | None:
-        if cell not in self.cells:
-            return None
-        if not line:
-            return tag("a", self.titles[cell], href=f"#{self.cells[cell]}")
-        return tag("a", f"{self.titles[cell]}, line {line}", href=f"#{self.cells[cell]}-{line}")
-
-    def titled(self, traceback: str) -> str:
-        """With the cells named as on this page, and not by their ids."""
-        return re.sub(r"<cell ([^<>]+)>", lambda found: self.titles.get(found[1], found[0]), traceback)
-
-
-def first_line(statement: Statement) -> Markup:
-    first, *more = statement.source.splitlines() or [""]
-    return tag("code", shortened(f"{first} …" if more else first, 100))
+        """By step name: the id of the step's first cell."""
+        self.metrics = {
+            lineage.name: f"value-{number}"
+            for number, lineage in enumerate(report.lineage)
+            if lineage.kind == "metric"
+        }
+        """By metric name: the id of the metric's lineage."""

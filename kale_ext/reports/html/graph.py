@@ -1,88 +1,110 @@
-"""The steps and their edges, as inline SVG."""
+"""The page's "Graph" section: turns the grid of `graph_layout.py` into the pixels and paths of an SVG."""
 
-from itertools import pairwise
+from dataclasses import dataclass
+from itertools import chain, pairwise
 
+from kale_ext.model.plan import Edge
 from kale_ext.model.report import Report, StepProfile
-from kale_ext.reports.html.anchors import Links
-from kale_ext.reports.html.formatting import Markup, duration, shortened, tag
-from kale_ext.reports.html.graph_layout import Spot, lay_out
+from kale_ext.reports.html.graph_layout import GridPoint, lay_out
 
-_COLUMN, _ROW = 176, 70
-_WIDTH, _HEIGHT = 148, 42
+_COLUMN_WIDTH = 176
+_ROW_HEIGHT = 70
+_NODE_WIDTH = 148
+_NODE_HEIGHT = 42
+_MARGIN = 4
+"""Above the first row and below the last."""
 
 
-def graph(report: Report, links: Links) -> list[Markup]:
+@dataclass(frozen=True, slots=True)
+class DrawnNode:
+    """A step's box, whose centre is at `x` and `y`."""
+
+    step: StepProfile
+    x: int
+    y: int
+    width: int = _NODE_WIDTH
+    height: int = _NODE_HEIGHT
+
+
+@dataclass(frozen=True, slots=True)
+class DrawnEdge:
+    edge: Edge
+    critical: bool
+    path: str
+    """The `d` attribute of an SVG path."""
+
+
+@dataclass(frozen=True, slots=True)
+class GraphSection:
+    nodes: list[DrawnNode]
+    edges: list[DrawnEdge]
+    """The critical edges come last, so that they are drawn on top."""
+    implied_edges: int
+    """The number of edges that are not drawn because longer paths imply them."""
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+def graph_section(report: Report) -> GraphSection | None:
+    """The graph, or None if there is no step. Code outside the steps is drawn only if it has an edge."""
     steps = {step.name: step for step in report.steps}
+    edges = {
+        (edge.source, edge.target): edge
+        for edge in report.edges
+        if edge.source in steps and edge.target in steps
+    }
     tagged = {step.name for step in report.run.steps}
-    edges = {(e.source, e.target): e for e in report.edges if e.source in steps and e.target in steps}
-    joined = {name for link in edges for name in link}
-    drawn = [name for name in steps if name in tagged or name in joined]
+    connected = {name for ends in edges for name in ends}
+    drawn = [name for name in steps if name in tagged or name in connected]
+    if not drawn:
+        return None
     layout = lay_out(drawn, list(edges), set(report.critical_path))
-    if not layout.spots:
-        return []
-    # Shared cells on the path may not be drawn.
-    critical = set(pairwise(name for name in report.critical_path if name in layout.spots))
-    lines = [
-        tag(
-            f"path.edge.{'critical' * (link in critical)}.{'inferred' * (not edges[link].declared)}",
-            tag("title", " → ".join(link), ": ", ", ".join(edges[link].variables) or edges[link].reason),
-            d=_course(route),
-        )
-        for link, route in sorted(layout.routes.items(), key=lambda item: item[0] in critical)
+
+    # Shared cells on the critical path may not be drawn.
+    critical_edges = set(pairwise(name for name in report.critical_path if name in layout.positions))
+    drawn_edges = [
+        DrawnEdge(edges[ends], ends in critical_edges, _svg_path(route))
+        for ends, route in layout.routes.items()
     ]
-    spots = [*layout.spots.values(), *(spot for route in layout.routes.values() for spot in route)]
-    left, right = (pick(column for column, _ in spots) * _COLUMN for pick in (min, max))
-    width, height = round(right - left + _COLUMN), max(row for _, row in spots) * _ROW + _HEIGHT + 8
-    picture = tag(
-        "svg",
-        tag("defs", _arrow("arrow"), _arrow("critical-arrow")),
-        lines,
-        (_node(steps[name], spot, links) for name, spot in layout.spots.items()),
-        width=width,
-        height=height,
-        viewBox=f"{left - _COLUMN / 2:.0f} {-_HEIGHT / 2 - 4:.0f} {width} {height}",
-        role="group",
-        aria_label="The steps and their order",
-    )
-    implied = len(edges) - len(layout.routes)
-    legend = tag(
-        "p.quiet",
-        tag("span.critical", "The critical path"),
-        " is the longest row of steps that wait for each other. A dashed edge was inferred.",
-        implied > 0 and f" Edges that longer paths imply are not drawn ({implied}).",
-    )
-    return [legend, tag("div.graph", picture, tabindex=0)]
-
-
-def _arrow(name: str) -> Markup:
-    head = tag("path", d="M0 0 8 4 0 8z")
-    sizes = {"markerWidth": 8, "markerHeight": 8, "markerUnits": "userSpaceOnUse"}
-    return tag("marker", head, id=name, refX=7, refY=4, orient="auto", **sizes)
-
-
-def _node(step: StepProfile, spot: Spot, links: Links) -> Markup:
-    timed = f", {duration(step.seconds)}" if step.seconds else ""
-    return tag(
-        f"a.node.{'critical' * step.critical}",
-        tag("title", step.name, ", on the critical path" * step.critical),
-        tag("rect", x=-_WIDTH // 2, y=-_HEIGHT // 2, width=_WIDTH, height=_HEIGHT, rx=6),
-        tag("text", shortened(step.name, 19), y=-3),
-        tag("text.outcome", step.status, timed, y=13),
-        href=f"#{links.steps.get(step.name, 'timeline')}",
-        data_status=step.status,
-        transform=f"translate({spot[0] * _COLUMN:.0f} {spot[1] * _ROW})",
+    points = [*layout.positions.values(), *chain.from_iterable(layout.routes.values())]
+    x_values = [column * _COLUMN_WIDTH for column, _ in points]
+    last_row = max(row for _, row in points)
+    return GraphSection(
+        nodes=[DrawnNode(steps[name], *_pixels(point)) for name, point in layout.positions.items()],
+        edges=sorted(drawn_edges, key=lambda edge: edge.critical),
+        implied_edges=len(edges) - len(drawn_edges),
+        left=round(min(x_values) - _COLUMN_WIDTH / 2),
+        top=-_NODE_HEIGHT // 2 - _MARGIN,
+        width=round(max(x_values) - min(x_values) + _COLUMN_WIDTH),
+        height=last_row * _ROW_HEIGHT + _NODE_HEIGHT + 2 * _MARGIN,
     )
 
 
-def _course(route: list[Spot]) -> str:
-    points = [(round(column * _COLUMN), row * _ROW) for column, row in route]
-    (x, y), (last_x, last_y) = points[0], points[-1]
-    if y == last_y:
-        side = _WIDTH // 2 if last_x > x else -_WIDTH // 2
-        return f"M{x + side} {y}H{last_x - side}"
-    half = _HEIGHT // 2 if last_y > y else -_HEIGHT // 2
-    bends = (
-        f"C{x1} {(y1 + y2) // 2} {x2} {(y1 + y2) // 2 - half // 3} {x2} {y2 - half * 4 // 3}V{y2 - half}"
-        for (x1, y1), (x2, y2) in pairwise(points)
-    )
-    return f"M{x} {y + half}" + f"v{2 * half}".join(bends)
+def _pixels(point: GridPoint) -> tuple[int, int]:
+    column, row = point
+    return round(column * _COLUMN_WIDTH), row * _ROW_HEIGHT
+
+
+def _svg_path(route: list[GridPoint]) -> str:
+    """A path from the border of the route's first node to the border of its last.
+
+    Within a row it is a straight line. Otherwise it curves from each row to the next, and goes straight
+    through the rows that it passes.
+    """
+    points = [_pixels(point) for point in route]
+    start_x, start_y = points[0]
+    end_x, end_y = points[-1]
+    if start_y == end_y:
+        half_width = _NODE_WIDTH // 2 if end_x > start_x else -_NODE_WIDTH // 2
+        return f"M{start_x + half_width} {start_y}H{end_x - half_width}"
+    half_height = _NODE_HEIGHT // 2 if end_y > start_y else -_NODE_HEIGHT // 2
+    curves = []
+    for (x1, y1), (x2, y2) in pairwise(points):
+        middle = (y1 + y2) // 2
+        # The curve ends a little early, so that the arrowhead sits on a vertical piece.
+        curve = f"C{x1} {middle} {x2} {middle - half_height // 3} {x2} {y2 - half_height * 4 // 3}"
+        curves.append(f"{curve}V{y2 - half_height}")
+    through_row = f"v{2 * half_height}"
+    return f"M{start_x} {start_y + half_height}{through_row.join(curves)}"

@@ -1,4 +1,4 @@
-"""Where the steps go in the graph: in layers from the top down, on a grid."""
+"""Places the graph's steps on a grid, in layers from the top down."""
 
 from collections import defaultdict
 from collections.abc import Set
@@ -6,89 +6,116 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 
-COLUMNS = 6
-_DEEPEST_UNFOLDED = 10
-_LANE = 0.25
+_COLUMNS = 6
+"""The number of steps that fit side by side without scrolling."""
+_MAX_UNFOLDED_LAYERS = 10
+_EDGE_WIDTH = 0.25
 """The width in columns that an edge takes in a layer that it passes."""
 
-Link = tuple[str, str]
-Spot = tuple[float, int]
-"""The middle of a column, and a row."""
-_Item = str | tuple[Link, int]
-"""A step, or an edge where it passes a layer."""
+EdgeEnds = tuple[str, str]
+"""The names of an edge's source and target."""
+GridPoint = tuple[float, int]
+"""A horizontal position in columns, and a row. The middle of the first column is at 0.5."""
+_Item = str | tuple[EdgeEnds, int]
+"""What takes room in a layer: a step, or an edge that passes the layer of that depth."""
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
-    spots: dict[str, Spot]
-    routes: dict[Link, list[Spot]]
-    """Without the edges that longer paths imply."""
+class GraphLayout:
+    positions: dict[str, GridPoint]
+    """The centre of each step."""
+    routes: dict[EdgeEnds, list[GridPoint]]
+    """The points that each edge goes through. Edges that longer paths imply are left out."""
 
 
-def lay_out(names: list[str], links: list[Link], critical: Set[str] = frozenset()) -> Layout:
-    """`names` are in notebook order, and `links` are between them."""
-    depths, kept = _depths(names, links)
+def lay_out(names: list[str], edges: list[EdgeEnds], critical: Set[str] = frozenset()) -> GraphLayout:
+    """Places the steps `names`, which are in notebook order, and routes the edges between them."""
+    depths, kept_edges = _depths_and_reduced_edges(names, edges)
     layers: list[list[_Item]] = [[] for _ in range(max(depths.values(), default=-1) + 1)]
     for name in names:
         layers[depths[name]].append(name)
-    paths: dict[Link, list[_Item]] = {}
-    above: dict[_Item, list[_Item]] = defaultdict(list)
-    for link in kept:
-        passed = [(link, depth) for depth in range(depths[link[0]] + 1, depths[link[1]])]
-        for item in passed:
-            layers[item[1]].append(item)
-        paths[link] = [link[0], *passed, link[1]]
-        for upper, lower in pairwise(paths[link]):
-            above[lower].append(upper)
-    spots = _spots(layers, above, critical)
-    routes = {link: [spots[item] for item in path] for link, path in paths.items()}
-    return Layout({name: spots[name] for name in names}, routes)
+    paths: dict[EdgeEnds, list[_Item]] = {}
+    predecessors: dict[_Item, list[_Item]] = defaultdict(list)
+    for edge in kept_edges:
+        source, target = edge
+        path: list[_Item] = [source]
+        for depth in range(depths[source] + 1, depths[target]):
+            layers[depth].append((edge, depth))
+            path.append((edge, depth))
+        path.append(target)
+        paths[edge] = path
+        for upper, lower in pairwise(path):
+            predecessors[lower].append(upper)
+    positions = _place_layers(layers, predecessors, critical)
+    routes = {edge: [positions[item] for item in path] for edge, path in paths.items()}
+    return GraphLayout({name: positions[name] for name in names}, routes)
 
 
-def _depths(names: list[str], links: list[Link]) -> tuple[dict[str, int], list[Link]]:
+def _depths_and_reduced_edges(
+    names: list[str], edges: list[EdgeEnds]
+) -> tuple[dict[str, int], list[EdgeEnds]]:
+    """Each step's layer, and the edges that no longer path implies. Sets of steps are bit masks."""
     sources: dict[str, list[str]] = {name: [] for name in names}
-    for source, target in links:
+    for source, target in edges:
         sources[target].append(source)
     bits = {name: 1 << number for number, name in enumerate(names)}
     depths: dict[str, int] = {}
     ancestors: dict[str, int] = {}
-    kept, left = [], dict.fromkeys(names)
-    while left:
+    kept_edges = []
+    remaining = dict.fromkeys(names)
+    while remaining:
+        ready = (name for name in remaining if remaining.keys().isdisjoint(sources[name]))
         # In a cycle, which a damaged record may hold, the notebook's order decides.
-        name = next((each for each in left if left.keys().isdisjoint(sources[each])), next(iter(left)))
-        del left[name]
-        placed, implied = [source for source in sources[name] if source in depths], 0
-        for source in placed:
-            implied |= ancestors[source]
-        kept += [(source, name) for source in sources[name] if not implied & bits[source]]
-        ancestors[name] = implied | sum({bits[source] for source in placed})
-        depths[name] = max((depths[source] + 1 for source in placed), default=0)
-    return depths, kept
+        name = next(ready, next(iter(remaining)))
+        del remaining[name]
+        placed_sources = [source for source in sources[name] if source in depths]
+        direct = indirect = 0
+        for source in placed_sources:
+            direct |= bits[source]
+            indirect |= ancestors[source]
+        kept_edges += [(source, name) for source in sources[name] if not indirect & bits[source]]
+        ancestors[name] = direct | indirect
+        depths[name] = max((depths[source] + 1 for source in placed_sources), default=0)
+    return depths, kept_edges
 
 
-def _spots(
-    layers: list[list[_Item]], above: dict[_Item, list[_Item]], critical: Set[str]
-) -> dict[_Item, Spot]:
-    spots: dict[_Item, Spot] = {}
-    row, heading, column = -1, 1, None
+def _place_layers(
+    layers: list[list[_Item]], predecessors: dict[_Item, list[_Item]], critical: Set[str]
+) -> dict[_Item, GridPoint]:
+    """Gives each layer a centred row, in which an item's order follows that of its predecessors.
+
+    In a deep graph, a chain of single steps winds from side to side, so that 200 steps take 34 rows.
+    """
+    positions: dict[_Item, GridPoint] = {}
+
+    def mean_column_above(item: _Item) -> float:
+        columns = [positions[above][0] for above in predecessors[item] if above in positions]
+        return fmean(columns) if columns else 0.0
+
+    row = -1
+    chain_column: int | None = None
+    direction = 1
     for layer in layers:
-        if len(layer) == 1 and len(layers) > _DEEPEST_UNFOLDED:
-            # A long chain winds from side to side, so that 200 steps take 34 rows.
-            if column is None:
-                row, heading, column = row + 1, 1, 0
-            elif 0 <= column + heading < COLUMNS:
-                column += heading
+        if len(layer) == 1 and len(layers) > _MAX_UNFOLDED_LAYERS:
+            if chain_column is None:  # A chain begins.
+                row += 1
+                chain_column = 0
+                direction = 1
+            elif 0 <= chain_column + direction < _COLUMNS:
+                chain_column += direction
             else:
-                row, heading = row + 1, -heading
-            spots[layer[0]] = column + 0.5, row
+                row += 1
+                direction = -direction
+            positions[layer[0]] = chain_column + 0.5, row
             continue
-        row, column = row + 1, None
-        layer.sort(key=lambda item: fmean([spots[up][0] for up in above[item] if up in spots] or [0]))
-        if len(layer) > COLUMNS:  # Then it scrolls, and its critical step should stay in sight.
+        row += 1
+        chain_column = None
+        layer.sort(key=mean_column_above)
+        if len(layer) > _COLUMNS:  # The layer scrolls, and its critical step should stay in sight.
             layer.sort(key=lambda item: item not in critical)
-        widths = [1 if isinstance(item, str) else _LANE for item in layer]
-        left = max((COLUMNS - sum(widths)) / 2, 0)
+        widths = [1 if isinstance(item, str) else _EDGE_WIDTH for item in layer]
+        left = max((_COLUMNS - sum(widths)) / 2, 0)
         for item, width in zip(layer, widths, strict=True):
-            spots[item] = left + width / 2, row
+            positions[item] = left + width / 2, row
             left += width
-    return spots
+    return positions

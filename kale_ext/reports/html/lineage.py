@@ -1,68 +1,83 @@
-"""The lineage of each metric and variable."""
+"""The page's "Lineage" section: what each metric and variable came from, and what depends on it."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
-from kale_ext.model.report import Lineage, Related, Report
-from kale_ext.reports.html.anchors import Links, first_line
-from kale_ext.reports.html.formatting import Markup, facts, shortened, size, tag, with_code
+from kale_ext.model.report import Lineage, Related, Report, Statement
+from kale_ext.reports.html.formatting import shortened
 
 _MAX_VALUES = 300
 _MAX_NAMES = 20
 _MAX_STATEMENTS = 30
+_MAX_PARAMETER_LENGTH = 80
 
 
-def origins(report: Report, links: Links) -> list[Markup | None]:
+@dataclass(frozen=True, slots=True)
+class NameList:
+    label: str
+    """The field of `Related` that the names are from."""
+    names: list[str]
+    omitted: int
+
+
+@dataclass(frozen=True, slots=True)
+class LineagePanel:
+    """The sources or the dependents of a value, cut down to the statements nearest to it."""
+
+    name_lists: list[NameList]
+    statements: list[Statement]
+    omitted_statements: int
+    is_empty: bool
+
+
+@dataclass(frozen=True, slots=True)
+class LineageEntry:
+    value: Lineage
+    sources: LineagePanel
+    dependents: LineagePanel
+
+
+@dataclass(frozen=True, slots=True)
+class LineageSection:
+    entries: list[LineageEntry]
+    omitted: int
+
+
+def lineage_section(report: Report) -> LineageSection | None:
+    """The lineage of the first values, or None if the report has none."""
     if not report.lineage:
-        return []
-    titles = tag(
-        "div.value.quiet", (tag("span", each) for each in ("name", "type", "shape", "stored", "step"))
-    )
-    further = len(report.lineage) - _MAX_VALUES
-    return [
-        titles,
-        *(_entry(each, number, links) for number, each in enumerate(report.lineage[:_MAX_VALUES])),
-        tag("p.quiet", with_code(f"`kale-ext lineage` gives the other {further}.")) if further > 0 else None,
+        return None
+    statements = {statement.id: statement for statement in report.statements}
+    entries = [
+        LineageEntry(
+            value,
+            sources=_panel(value.sources, value.sources.statements[-_MAX_STATEMENTS:], statements),
+            dependents=_panel(value.dependents, value.dependents.statements[:_MAX_STATEMENTS], statements),
+        )
+        for value in report.lineage[:_MAX_VALUES]
     ]
+    return LineageSection(entries, omitted=len(report.lineage) - len(entries))
 
 
-def _entry(lineage: Lineage, number: int, links: Links) -> Markup:
-    summary = tag(
-        "summary.value",
-        tag("span", tag("code", lineage.name), lineage.kind == "metric" and tag("span.quiet", " metric")),
-        tag("span", lineage.type),
-        tag("span", " \N{MULTIPLICATION SIGN} ".join(map(str, lineage.shape or ()))),
-        tag("span", tag("span.quiet", "no") if lineage.size is None else size(lineage.size)),
-        tag("span", lineage.step),
-    )
-    sources, dependents = lineage.sources, lineage.dependents
-    sides = (
-        _side("It came from", sources, sources.statements[-_MAX_STATEMENTS:], links),
-        _side("What depends on it", dependents, dependents.statements[:_MAX_STATEMENTS], links),
-    )
-    # The anchor is inside, as a browser opens a closed entry for that.
-    return tag("details.lineage", summary, tag("div.columns", sides, id=f"value-{number}"))
-
-
-def _side(title: str, related: Related, nearest: list[int], links: Links) -> Markup:
-    groups: dict[str, Sequence[object]] = {
-        "steps": [links.step(name) for name in related.steps],
-        "parameters": [shortened(f"{name}={value!r}", 80) for name, value in related.parameters.items()],
+def _panel(related: Related, nearest_ids: list[int], statements: dict[int, Statement]) -> LineagePanel:
+    parameters = [
+        shortened(f"{name}={value!r}", _MAX_PARAMETER_LENGTH) for name, value in related.parameters.items()
+    ]
+    names_by_label = {
+        "steps": related.steps,
+        "parameters": parameters,
         "files": related.files,
         "variables": related.variables,
         "metrics": related.metrics,
     }
-    statements = [links.statements[number] for number in nearest if number in links.statements]
-    further = len(related.statements) - len(statements)
-    return tag(
-        "div",
-        tag("h4", title),
-        facts((label, _listed(names)) for label, names in groups.items() if names),
-        facts((links.place(each.cell, each.line), first_line(each)) for each in statements),
-        further > 0 and tag("p.quiet", f"And {further} further off."),
-        not statements and not related.metrics and tag("p.quiet", "Nothing."),
+    name_lists = [
+        NameList(label, names[:_MAX_NAMES], omitted=max(len(names) - _MAX_NAMES, 0))
+        for label, names in names_by_label.items()
+        if names
+    ]
+    nearest = [statements[number] for number in nearest_ids if number in statements]
+    return LineagePanel(
+        name_lists,
+        nearest,
+        omitted_statements=len(related.statements) - len(nearest),
+        is_empty=not nearest and not related.metrics,
     )
-
-
-def _listed(names: Sequence[object]) -> list[object]:
-    shown: list[object] = [(", " * bool(at), name) for at, name in enumerate(names[:_MAX_NAMES])]
-    return [*shown, len(names) > _MAX_NAMES and f" and {len(names) - _MAX_NAMES} more"]

@@ -1,94 +1,107 @@
-"""The slowest statements, and all the source shaded by time."""
+"""The page's "Source" section: every cell's code, with each line shaded by its time."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from kale_ext.model.report import Call, CellProfile, Report, Statement
-from kale_ext.reports.html.anchors import Links, first_line
-from kale_ext.reports.html.formatting import Markup, duration, shortened, size, table, tag
+from kale_ext.reports.html.formatting import shortened
+from kale_ext.reports.html.slowest import MIN_WEIGHT
 
-_MAX_STATEMENTS = 15
-_LEAST_WEIGHT = 0.01
-_LONGEST_LINE = 2000
-
-
-def slowest(report: Report, links: Links) -> list[Markup]:
-    rows = [
-        (
-            tag("div.heat", _time([each]), style=f"--share:{each.weight:.0%}"),
-            duration(each.cpu_seconds),
-            size(each.memory) if each.memory else "",
-            links.step(each.step),
-            links.place(each.cell, each.line),
-            first_line(each),
-        )
-        for each in report.statements[:_MAX_STATEMENTS]
-        if each.weight >= _LEAST_WEIGHT
-    ]
-    return [table(("time", "CPU", "memory", "step", "place", "statement"), rows, numbers=3)] if rows else []
+_MAX_LINE_LENGTH = 2000
+_MAX_CALL_INDENT = 20
+_MIN_SECONDS_SHOWN = 0.001
+_MIN_WEIGHT_EXPANDED = 0.5
+_LINE_END = re.compile(r"\r\n|\r|\n")
+"""Where Python ends a line. `splitlines` knows more ends, and would shift the line numbers."""
 
 
-def source(report: Report, links: Links) -> list[Markup]:
-    held: dict[str, list[Statement]] = defaultdict(list)
+@dataclass(frozen=True, slots=True)
+class CallRow:
+    call: Call
+    indent: int
+    cell: str
+    """The id of the cell that defines the function. For a function from a file, it is no cell's id."""
+
+
+@dataclass(frozen=True, slots=True)
+class CallTable:
+    """The calls that the sampling profiler found inside a statement."""
+
+    first_line: int
+    expanded: bool
+    rows: list[CallRow]
+
+
+@dataclass(frozen=True, slots=True)
+class ListedLine:
+    number: int
+    text: str
+    failed: bool
+    seconds: float | None
+    """The time of the statements that start on the line. None if it is too short to show."""
+    finished: bool
+    """False if the process ended in one of those statements."""
+    weight: float | None
+    """The strength of the shading, up to 1. None if the line is not shaded."""
+    call_tables: list[CallTable]
+    """One for each slow, sampled statement that ends on the line."""
+
+
+@dataclass(frozen=True, slots=True)
+class ListedCell:
+    profile: CellProfile
+    cached: bool
+    lines: list[ListedLine]
+
+
+def source_section(report: Report) -> list[ListedCell]:
+    """The cells that are not blank, in notebook order."""
+    statements: dict[str, list[Statement]] = defaultdict(list)
     for statement in report.statements:
-        held[statement.cell].append(statement)
+        statements[statement.cell].append(statement)
     errors = [step.error for step in (*report.run.setup, *report.run.steps) if step.error]
-    cached = {step.name for step in report.steps if step.origin}
-    return [
-        tag(
-            "div.cell",
-            tag(
-                "h3",
-                cell.title,
-                tag("span.quiet", cell.step, ", cached" * (cell.step in cached)),
-                tag("span.total", duration(cell.seconds) if cell.seconds else ""),
-            ),
-            _lines(cell, held[cell.cell], {error.line for error in errors if error.cell == cell.cell}, links),
-            id=links.cells[cell.cell],
+    cached_steps = {step.name for step in report.steps if step.origin}
+    cells = []
+    for cell in report.cells:
+        if cell.source.strip():
+            failed_lines = {error.line for error in errors if error.cell == cell.cell}
+            lines = list(_lines(cell.source, statements[cell.cell], failed_lines))
+            cells.append(ListedCell(cell, cell.step in cached_steps, lines))
+    return cells
+
+
+def _lines(source: str, statements: list[Statement], failed_lines: set[int | None]) -> Iterator[ListedLine]:
+    texts = _LINE_END.split(source.rstrip())
+    statements_by_line: dict[int, list[Statement]] = defaultdict(list)
+    for statement in statements:
+        for number in range(statement.line, min(statement.end_line, len(texts)) + 1):
+            statements_by_line[number].append(statement)
+    for number, text in enumerate(texts, 1):
+        covering = statements_by_line[number]
+        starting = [each for each in covering if each.line == number]
+        ending = [each for each in covering if each.end_line == number]
+        seconds = sum(each.seconds for each in starting)
+        weight = min(sum(each.weight for each in covering), 1.0)
+        yield ListedLine(
+            number,
+            shortened(text, _MAX_LINE_LENGTH),
+            failed=number in failed_lines,
+            seconds=seconds if seconds >= _MIN_SECONDS_SHOWN else None,
+            finished=all(each.finished for each in starting),
+            weight=weight if weight >= MIN_WEIGHT else None,
+            call_tables=[_call_table(each) for each in ending if each.inside and each.weight >= MIN_WEIGHT],
         )
-        for cell in report.cells
-        if cell.source.strip()
+
+
+def _call_table(statement: Statement) -> CallTable:
+    rows = [
+        CallRow(
+            call,
+            indent=min(call.depth, _MAX_CALL_INDENT),
+            cell=call.file.removeprefix("<cell ").removesuffix(">"),
+        )
+        for call in statement.inside
     ]
-
-
-def _lines(
-    cell: CellProfile, statements: list[Statement], failed: set[int | None], links: Links
-) -> Iterator[Markup]:
-    lines = re.split(r"\r\n|\r|\n", cell.source.rstrip())  # Where Python breaks them, unlike `splitlines`
-    covering: dict[int, list[Statement]] = defaultdict(list)
-    for each in statements:
-        for number in range(each.line, min(each.end_line, len(lines)) + 1):
-            covering[number].append(each)
-    for number, text in enumerate(lines, 1):
-        weight = min(sum(each.weight for each in covering[number]), 1.0)
-        starting = [each for each in covering[number] if each.line == number]
-        yield tag(
-            f"div.line.{'failed' * (number in failed)}",
-            tag("span", _time(starting) if sum(each.seconds for each in starting) >= 0.001 else ""),
-            tag("span", number),
-            tag("code", shortened(text, _LONGEST_LINE)),
-            id=f"{links.cells[cell.cell]}-{number}",
-            style=f"--weight:{weight:.2f}" if weight >= _LEAST_WEIGHT else None,
-        )
-        for each in covering[number]:
-            if each.inside and each.end_line == number and each.weight >= _LEAST_WEIGHT:
-                calls = table(
-                    ("time", "function", "place"), (_call(c, links) for c in each.inside), numbers=1
-                )
-                summary = tag("summary", f"Inside line {each.line}, as sampled")
-                yield tag("details.inside", summary, calls, open=each.weight >= 0.5)
-
-
-def _time(statements: list[Statement]) -> str:
-    cut_short = not all(each.finished for each in statements)
-    return duration(sum(each.seconds for each in statements)) + "+" * cut_short
-
-
-def _call(call: Call, links: Links) -> tuple[object, ...]:
-    in_notebook = links.place(call.file.removeprefix("<cell ").removesuffix(">"), call.line)
-    return (
-        duration(call.seconds),
-        tag("code", call.function, style=f"margin-left:{min(call.depth, 20):d}em"),
-        in_notebook or tag("span.quiet", f"{call.file}, line {call.line}" if call.line else ""),
-    )
+    return CallTable(statement.line, expanded=statement.weight >= _MIN_WEIGHT_EXPANDED, rows=rows)

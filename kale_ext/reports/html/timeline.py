@@ -1,79 +1,71 @@
-"""When each step ran, and on what it spent its time."""
+"""The page's "Timeline" section: when each step ran, and on what it spent its time."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, astuple
+from dataclasses import asdict, dataclass
 
-from kale_ext.model.report import Report, StepProfile, Stretch
-from kale_ext.reports.html.anchors import Links
-from kale_ext.reports.html.formatting import Markup, duration, size, table, tag
+from kale_ext.model.report import Report, StepProfile
 
-_PHASES = {
-    "waiting": "waiting",
-    "startup": "start-up",
-    "loading": "loading",
-    "code": "code",
-    "showing": "showing",
-    "saving": "saving",
-}
+_MAX_TICK_INTERVALS = 8
 
 
-def timeline(report: Report, links: Links) -> list[Markup | None]:
-    ends = (bar.start + bar.phases.working for step in report.steps for bar in step.stretches)
-    if not (span := max(ends, default=0.0)) > 0:
-        return []
-    legend = (
-        tag("span", tag(f"i.phase-{key}"), f"{_PHASES[key]} ", tag("b", duration(seconds)))
-        for key, seconds in asdict(report.phases).items()
-    )
-    axis = tag("div.lane.axis", tag("span"), tag("div.track", _ticks(span)), tag("span"))
-    lanes = (_lane(step, span, links) for step in report.steps)
-    cached = (
-        "Cached steps, drawn striped, did not run: they show the times of the run that made them, "
-        "and those count in the sums."
-    )
-    figures = table(
-        [*_PHASES.values(), "CPU", "memory", "step", "status"],
-        (_figures(step, links) for step in report.steps),
-        numbers=len(_PHASES) + 2,
-    )
-    return [
-        tag("p.legend", legend, tag("span.critical", "◆ critical path")),
-        tag("p.quiet", cached) if any(step.origin for step in report.steps) else None,
-        tag("div.timeline", axis, lanes, tabindex=0),
-        tag("details", tag("summary", "The figures by step"), figures),
-    ]
+@dataclass(frozen=True, slots=True)
+class PhaseBar:
+    """One phase of a step. `left` and `width` are fractions of the timeline's width."""
+
+    phase: str
+    """The name of a field of `Phases`."""
+    seconds: float
+    left: float
+    width: float
 
 
-def _lane(step: StepProfile, span: float, links: Links) -> Markup:
-    status = "" if step.status == "succeeded" else step.status
-    return tag(
-        "div.lane",
-        tag("span.name", tag("span.critical", "◆" * step.critical), links.step(step.name), title=step.name),
-        tag("div.track", (_bars(stretch, span) for stretch in step.stretches)),
-        tag("span.outcome", status, " ", duration(step.seconds) if step.seconds else ""),
-        data_status=step.status,
-        title=step.origin and f"The times of run {step.origin}",
+@dataclass(frozen=True, slots=True)
+class TimelineLane:
+    step: StepProfile
+    bars: list[PhaseBar]
+
+
+@dataclass(frozen=True, slots=True)
+class AxisTick:
+    seconds: float
+    left: float
+    """A fraction of the timeline's width."""
+
+
+@dataclass(frozen=True, slots=True)
+class TimelineSection:
+    ticks: list[AxisTick]
+    lanes: list[TimelineLane]
+    has_cached_step: bool
+
+
+def timeline_section(report: Report) -> TimelineSection | None:
+    """The timeline, or None if no step has times."""
+    ends = (stretch.start + stretch.phases.working for step in report.steps for stretch in step.stretches)
+    total_seconds = max(ends, default=0.0)
+    if not total_seconds > 0:  # Also if a damaged record makes it NaN
+        return None
+    return TimelineSection(
+        ticks=_ticks(total_seconds),
+        lanes=[TimelineLane(step, list(_bars(step, total_seconds))) for step in report.steps],
+        has_cached_step=any(step.origin for step in report.steps),
     )
 
 
-def _bars(stretch: Stretch, span: float) -> Iterator[Markup]:
-    start = stretch.start - stretch.phases.waiting
-    for key, seconds in asdict(stretch.phases).items():
-        if seconds > 0:
-            place = f"left:{start / span:.2%};width:{seconds / span:.2%}"
-            yield tag(f"i.phase-{key}", style=place, title=f"{_PHASES[key]}: {duration(seconds)}")
-        start += seconds
+def _bars(step: StepProfile, total_seconds: float) -> Iterator[PhaseBar]:
+    for stretch in step.stretches:
+        start = stretch.start - stretch.phases.waiting
+        for phase, seconds in asdict(stretch.phases).items():
+            if seconds > 0:
+                yield PhaseBar(phase, seconds, left=start / total_seconds, width=seconds / total_seconds)
+            start += seconds
 
 
-def _ticks(span: float) -> Iterator[Markup]:
-    power = 10 ** math.floor(math.log10(span / 8))
-    gap = next(power * factor for factor in (1, 2, 5, 10, 20) if span / (power * factor) <= 8)
-    for number in range(int(span / gap) + 1):
-        yield tag("span", f"{number * gap:g} s", style=f"left:{number * gap / span:.2%}")
-
-
-def _figures(step: StepProfile, links: Links) -> list[object]:
-    times = map(duration, (*astuple(step.phases), step.cpu_seconds))
-    status = f"cached: the times of run {step.origin}" if step.origin else step.status
-    return [*times, size(step.memory) if step.memory else "", links.step(step.name), status]
+def _ticks(total_seconds: float) -> list[AxisTick]:
+    """Ticks at a round interval: 1, 2 or 5 times a power of ten."""
+    power = 10 ** math.floor(math.log10(total_seconds / _MAX_TICK_INTERVALS))
+    candidates = (power * factor for factor in (1, 2, 5, 10, 20))
+    interval = next(each for each in candidates if total_seconds / each <= _MAX_TICK_INTERVALS)
+    times = (number * interval for number in range(int(total_seconds / interval) + 1))
+    return [AxisTick(seconds, left=seconds / total_seconds) for seconds in times]
