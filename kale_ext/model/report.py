@@ -1,4 +1,7 @@
-"""Where a run spent its time, and where its values came from. Memory and sizes are in bytes."""
+"""The records of a run's report: where it spent its time, and where its values came from.
+
+Memory and sizes are in bytes.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,7 +12,10 @@ from kale_ext.model.run import RunRecord, StepStatus
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A function in which the sampling profiler found a statement. Rows with more depth are its callees."""
+    """A function in which the sampling profiler saw a statement spend time.
+
+    In a list, the calls that follow with a greater `depth` are the function's callees.
+    """
 
     depth: int
     function: str
@@ -20,10 +26,10 @@ class Call:
 
 @dataclass(slots=True)
 class Statement:
-    """A top-level statement. Lines count from 1 in its cell, and columns from 0."""
+    """A top-level statement and its measurements. Lines count from 1 in its cell, and columns from 0."""
 
     id: int
-    """Its number in the order of Run All."""
+    """The statement's number in the order of Run All."""
     step: str
     cell: str
     line: int
@@ -33,52 +39,58 @@ class Statement:
     source: str
     seconds: float = 0.0
     weight: float = 0.0
-    """`seconds` over those of the slowest statement."""
+    """`seconds` as a fraction of the slowest statement's."""
     cpu_seconds: float = 0.0
     memory: int = 0
-    """The most that its process held meanwhile."""
+    """The process's highest resident size while the statement ran."""
     memory_added: int = 0
+    """How much the process had grown by the statement's end."""
     repeated: bool = False
-    """An import, definition or literal that any step may repeat. The figures are of its slowest time."""
+    """Whether it is replayable: an import, definition or literal that any step may repeat.
+
+    The figures are then those of its slowest time.
+    """
     finished: bool = True
-    """False if its process ended while it ran."""
+    """False if the process ended while the statement ran."""
     files_read: list[str] = field(default_factory=list)
     files_written: list[str] = field(default_factory=list)
     inside: list[Call] = field(default_factory=list)
+    """The calls that took most of the time, if the run was sampled."""
 
 
 @dataclass(frozen=True, slots=True)
 class Flow:
-    """What analysis knows of a statement."""
+    """A statement's place in the plan and in the data flow, as analysis finds it."""
 
     statement: Statement
     owner: str
-    """The id of its part or recipe."""
+    """The id of the part or replayable statement that it belongs to."""
     at: tuple[str | int, int]
-    """As the worker's profile names it."""
+    """The statement's key in the worker's timings."""
     takes: dict[int, tuple[str, ...]]
-    """The statements that it depends on, with the names that lead there."""
+    """The ids of the statements that it depends on, each with the names that lead there."""
     parameters: tuple[str, ...]
-    """Those that it declares."""
+    """The pipeline parameters that the statement declares."""
 
 
 @dataclass(slots=True)
 class Phases:
-    """Seconds."""
+    """The seconds that a part, a step or a run spent in each phase."""
 
     waiting: float = 0.0
-    """From when it could have started, for a core or other resources, and for attempts that did not count."""
+    """The time after it could have started: for a core or other resources, and for discarded attempts."""
     startup: float = 0.0
     """Starting the process, importing, and restoring the process's state."""
     loading: float = 0.0
     code: float = 0.0
-    """The statements."""
+    """Running the statements."""
     showing: float = 0.0
-    """Between the statements, mostly for drawing a cell's figures."""
+    """The time between the statements, mostly for drawing a cell's figures."""
     saving: float = 0.0
 
     @property
     def working(self) -> float:
+        """The sum of all phases but the waiting."""
         return self.startup + self.loading + self.code + self.showing + self.saving
 
 
@@ -87,44 +99,52 @@ class Stretch:
     """One bar of the timeline: a step, or a part of a resumed one."""
 
     start: float
-    """Seconds after the run began, with the waiting behind it."""
+    """When the waiting ended and the work began, in seconds after the run's start."""
     phases: Phases
 
 
 @dataclass(frozen=True, slots=True)
 class StepProfile:
+    """The time and memory that a step took."""
+
     name: str
     status: StepStatus
     origin: str | None
     """The run whose times these are, if the step was cached."""
     seconds: float
-    """All its phases but the waiting."""
+    """The sum of the step's phases, without the waiting."""
     phases: Phases
     cpu_seconds: float
     memory: int
     critical: bool
+    """Whether the step is on the critical path."""
     stretches: list[Stretch]
 
 
 @dataclass(frozen=True, slots=True)
 class CellProfile:
+    """A cell's source, and the time and memory that its statements took."""
+
     cell: str
     title: str
     step: str
     source: str
     seconds: float
     weight: float
-    """`seconds` over those of the slowest cell."""
+    """`seconds` as a fraction of the slowest cell's."""
     cpu_seconds: float
     memory: int
 
 
 @dataclass(frozen=True, slots=True)
 class Related:
+    """One side of a value's lineage: all that it came from, or all that depends on it."""
+
     statements: list[int]
+    """The statements' ids, in notebook order."""
     steps: list[str]
     files: list[str]
-    """Those that the sources read, or those that the dependents wrote."""
+    """The files that the sources read, or that the dependents wrote."""
     parameters: dict[str, Any] = field(default_factory=dict)
     variables: list[str] = field(default_factory=list)
     metrics: list[str] = field(default_factory=list)
@@ -132,31 +152,36 @@ class Related:
 
 @dataclass(frozen=True, slots=True)
 class Lineage:
+    """What a metric or variable is, what it came from, and what depends on it."""
+
     name: str
     kind: Literal["metric", "variable"]
     variable: str
+    """The variable that holds the value. A metric may have another name."""
     step: str
-    """The last one to bind or change it."""
+    """The last step to bind or change the variable."""
     type: str | None
     shape: list[int] | None
     size: int | None
-    """As stored. None if it was not saved."""
+    """The value's size in the store. None if it was not saved."""
     sources: Related
     dependents: Related
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """A run's times by step, cell and statement, and the lineage of its values."""
+
     run: RunRecord
     phases: Phases
-    """Summed over the steps."""
+    """The steps' phases, added up."""
     critical_path: list[str]
-    """The longest row of steps that wait for each other. No number of cores makes a run shorter than it."""
+    """The longest chain of steps that wait for each other. No number of cores makes a run shorter."""
     steps: list[StepProfile]
     edges: list[Edge]
     cells: list[CellProfile]
     statements: list[Statement]
-    """Those that ran, the slowest first."""
+    """The statements that ran, the slowest first."""
     lineage: list[Lineage]
     notices: list[str]
 
@@ -169,4 +194,4 @@ class Provenance:
     lineage: Lineage
     statements: list[Statement]
     titles: dict[str, str]
-    """Of the cells, by id."""
+    """The titles of the statements' cells, by cell id."""

@@ -1,5 +1,6 @@
-"""Times by statement, rolled up to cells, steps and the run."""
+"""Works out a run's times by statement, and adds them up by cell, by step and for the run."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import astuple, replace
 from datetime import datetime
@@ -9,47 +10,53 @@ from kale_ext.model.run import StepRecord
 from kale_ext.reports.run_reader import PartRun, PastRun
 from kale_ext.store.timings import Timing
 
-_DIGITS = 6
+_DECIMALS = 6
 
 
 def timed_statements(past: PastRun, flows: list[Flow]) -> list[Statement]:
-    """Those that ran, in notebook order."""
-    slowest = _slowest_repeats(past)
+    """The statements that ran, in notebook order, with their times, memory and files filled in."""
+    slowest_replays = _slowest_replays(past)
     statements = []
     for flow in flows:
-        own = past.parts.get(flow.owner)
-        if own and flow.at in own.timings.statements:
-            statements.append(_timed(flow.statement, own.timings.statements[flow.at], own))
-        elif flow.at in slowest:
-            statements.append(_timed(flow.statement, *slowest[flow.at]))
-        elif flow.statement.repeated or (own and own.handed_over and own.handed_over.ran):
+        run = past.parts.get(flow.owner)
+        manifest = run.successful_manifest if run else None
+        if run and flow.at in run.timings.statements:
+            statements.append(_with_timing(flow.statement, run.timings.statements[flow.at], run))
+        elif flow.at in slowest_replays:
+            statements.append(_with_timing(flow.statement, *slowest_replays[flow.at]))
+        elif flow.statement.repeated or (manifest and manifest.ran):
             statements.append(replace(flow.statement))  # Too quick to time, or cached without times
-    most = max((statement.seconds for statement in statements), default=0.0)
+    longest = max((statement.seconds for statement in statements), default=0.0)
     for statement in statements:
-        statement.weight = statement.seconds / most if most else 0.0
+        statement.weight = statement.seconds / longest if longest else 0.0
     return statements
 
 
-def _slowest_repeats(past: PastRun) -> dict[tuple[str | int, int], tuple[Timing, PartRun]]:
-    """A recipe's statements run in every part that needs them, and are named by the recipe's id."""
-    repeats = [
-        (at, (timing, run))
-        for run in past.parts.values()
-        for at, timing in run.timings.statements.items()
-        if isinstance(at[0], str)
-    ]
-    return dict(sorted(repeats, key=lambda repeat: _seconds(*repeat[1])))
+def _slowest_replays(past: PastRun) -> dict[tuple[str | int, int], tuple[Timing, PartRun]]:
+    """The slowest timing of each replayable statement, which runs in every part that needs it."""
+    slowest: dict[tuple[str | int, int], tuple[Timing, PartRun]] = {}
+    for run in past.parts.values():
+        for key, timing in run.timings.statements.items():
+            if _is_replay(key) and (key not in slowest or _seconds(timing, run) >= _seconds(*slowest[key])):
+                slowest[key] = timing, run
+    return slowest
+
+
+def _is_replay(key: tuple[str | int, int]) -> bool:
+    """Whether a timing's key starts with a replayable statement's id, and not a code span's number."""
+    return isinstance(key[0], str)
 
 
 def _seconds(timing: Timing, run: PartRun) -> float:
+    """A statement's time. One that did not finish counts until its part ended."""
     return max(run.ended - timing.began, 0.0) if timing.seconds is None else timing.seconds
 
 
-def _timed(statement: Statement, timing: Timing, run: PartRun) -> Statement:
+def _with_timing(statement: Statement, timing: Timing, run: PartRun) -> Statement:
     return replace(
         statement,
-        seconds=round(_seconds(timing, run), _DIGITS),
-        cpu_seconds=round(timing.cpu, _DIGITS),
+        seconds=round(_seconds(timing, run), _DECIMALS),
+        cpu_seconds=round(timing.cpu, _DECIMALS),
         memory=timing.memory,
         memory_added=timing.added,
         finished=timing.seconds is not None,
@@ -60,88 +67,133 @@ def _timed(statement: Statement, timing: Timing, run: PartRun) -> Statement:
 
 
 def cell_profiles(past: PastRun, statements: list[Statement]) -> list[CellProfile]:
+    """The statements' figures added up by cell, in notebook order."""
     snapshot = past.snapshot
     steps = {span.cell: part.step for part in snapshot.parts for span in part.code_spans}
-    held: dict[str, list[Statement]] = {cell: [] for cell in snapshot.cells}
+    by_cell: dict[str, list[Statement]] = {cell: [] for cell in snapshot.cells}
     for statement in statements:
-        held[statement.cell].append(statement)
-    seconds = {cell: round(sum(each.seconds for each in own), _DIGITS) for cell, own in held.items()}
-    most = max(seconds.values(), default=0.0)
+        by_cell[statement.cell].append(statement)
+    seconds = {cell: round(sum(each.seconds for each in by_cell[cell]), _DECIMALS) for cell in by_cell}
+    longest = max(seconds.values(), default=0.0)
     return [
         CellProfile(
-            cell,
-            snapshot.titles.get(cell, "a cell"),
-            steps.get(cell, "(setup)"),
-            snapshot.cells[cell],
-            seconds[cell],
-            seconds[cell] / most if most else 0.0,
-            *_usage(own),
+            cell=cell,
+            title=snapshot.titles.get(cell, "a cell"),
+            step=steps.get(cell, "(setup)"),
+            source=snapshot.cells[cell],
+            seconds=seconds[cell],
+            weight=seconds[cell] / longest if longest else 0.0,
+            cpu_seconds=_cpu_seconds(cell_statements),
+            memory=_peak_memory(cell_statements),
         )
-        for cell, own in held.items()
+        for cell, cell_statements in by_cell.items()
     ]
 
 
 def step_profiles(past: PastRun, statements: list[Statement]) -> tuple[list[StepProfile], list[str]]:
-    """In notebook order, and the critical path."""
-    record, start = past.record, datetime.fromisoformat(past.record.started).timestamp()
+    """The steps' profiles in notebook order, and the names of the steps on the critical path."""
+    record = past.record
+    run_start = datetime.fromisoformat(record.started).timestamp()
     stretches = {
-        key: Stretch(round(run.began - start, 4), _phases(run, past)) for key, run in past.parts.items()
+        part_id: Stretch(round(run.began - run_start, 4), _phases(run, past))
+        for part_id, run in past.parts.items()
     }
-    path = list(dict.fromkeys(past.parts[key].step.name for key in _longest_row(past, stretches)))
-    order = {part.step: part.position for part in reversed(past.snapshot.parts)}
-    own: dict[str, tuple[list[Stretch], list[Statement]]] = {
-        s.name: ([], []) for s in (*record.setup, *record.steps)
-    }
-    for key, run in past.parts.items():
-        own[run.step.name][0].append(stretches[key])
+    critical_parts = _critical_parts(past, stretches)
+    critical_path = list(dict.fromkeys(past.parts[part_id].step.name for part_id in critical_parts))
+
+    stretches_by_step: dict[str, list[Stretch]] = defaultdict(list)
+    for part_id, run in past.parts.items():
+        stretches_by_step[run.step.name].append(stretches[part_id])
+    statements_by_step: dict[str, list[Statement]] = defaultdict(list)
     for statement in statements:
-        if statement.step in own and not statement.repeated:
-            own[statement.step][1].append(statement)
-    steps = sorted((*record.setup, *record.steps), key=lambda step: order.get(step.name, 0))
-    return [_step_profile(step, *own[step.name], step.name in path) for step in steps], path
+        if not statement.repeated:
+            statements_by_step[statement.step].append(statement)
+
+    first_positions = {part.step: part.position for part in reversed(past.snapshot.parts)}
+    steps = sorted((*record.setup, *record.steps), key=lambda step: first_positions.get(step.name, 0))
+    profiles = [
+        _step_profile(
+            step, stretches_by_step[step.name], statements_by_step[step.name], step.name in critical_path
+        )
+        for step in steps
+    ]
+    return profiles, critical_path
 
 
 def _step_profile(
-    step: StepRecord, bars: list[Stretch], timed: list[Statement], critical: bool
+    step: StepRecord, stretches: list[Stretch], statements: list[Statement], critical: bool
 ) -> StepProfile:
-    phases = summed(bar.phases for bar in bars)
-    seconds = round(phases.working, _DIGITS) if bars else step.seconds
-    return StepProfile(step.name, step.status, step.origin, seconds, phases, *_usage(timed), critical, bars)
+    phases = sum_phases(stretch.phases for stretch in stretches)
+    return StepProfile(
+        name=step.name,
+        status=step.status,
+        origin=step.origin,
+        seconds=round(phases.working, _DECIMALS) if stretches else step.seconds,
+        phases=phases,
+        cpu_seconds=_cpu_seconds(statements),
+        memory=_peak_memory(statements),
+        critical=critical,
+        stretches=stretches,
+    )
 
 
-def _usage(statements: list[Statement]) -> tuple[float, int]:
-    """CPU seconds, and the highest memory."""
-    cpu = round(sum(each.cpu_seconds for each in statements), _DIGITS)
-    return cpu, max((each.memory for each in statements), default=0)
+def _cpu_seconds(statements: list[Statement]) -> float:
+    return round(sum(statement.cpu_seconds for statement in statements), _DECIMALS)
 
 
-def summed(phases: Iterable[Phases]) -> Phases:
-    return Phases(*(round(sum(column), _DIGITS) for column in zip(*map(astuple, phases), strict=True)))
+def _peak_memory(statements: list[Statement]) -> int:
+    return max((statement.memory for statement in statements), default=0)
+
+
+def sum_phases(phases: Iterable[Phases]) -> Phases:
+    columns = zip(*map(astuple, phases), strict=True)
+    return Phases(*(round(sum(column), _DECIMALS) for column in columns))
 
 
 def _phases(run: PartRun, past: PastRun) -> Phases:
-    told = run.timings.phases
-    code = sum(
-        _seconds(timing, run) for at, timing in run.timings.statements.items() if isinstance(at[0], int)
-    )
-    loading, saving = told.get("loading", 0.0), told.get("saving", 0.0)
-    showing = max(told.get("code", 0.0) - code, 0.0)
+    """Divides a part's time into phases, from what the worker and the scheduler measured."""
+    measured = run.timings.phases
+    code = sum(_seconds(timing, run) for key, timing in run.timings.statements.items() if not _is_replay(key))
+    loading = measured.get("loading", 0.0)
+    saving = measured.get("saving", 0.0)
+    showing = max(measured.get("code", 0.0) - code, 0.0)
     # All that the worker did not see counts as start-up. For a cached part, that is next to nothing.
-    startup = max(run.ended - run.began - loading - code - showing - saving, told.get("startup", 0.0))
-    first = min(other.began for other in past.parts.values()) if not run.part.after else 0.0
-    ready = max((past.parts[key].ended for key in run.part.after if key in past.parts), default=first)
-    waiting = max(run.began - ready, 0.0) if ready and run.step.status != "cached" else 0.0
-    return Phases(*(round(each, _DIGITS) for each in (waiting, startup, loading, code, showing, saving)))
+    unaccounted = run.ended - run.began - loading - code - showing - saving
+    startup = max(unaccounted, measured.get("startup", 0.0))
+    waiting = _waiting(run, past)
+    return Phases(*(round(each, _DECIMALS) for each in (waiting, startup, loading, code, showing, saving)))
 
 
-def _longest_row(past: PastRun, stretches: dict[str, Stretch]) -> list[str]:
-    lengths: dict[str, float] = {}
-    before: dict[str, str | None] = {}
+def _waiting(run: PartRun, past: PastRun) -> float:
+    """The seconds between when a part could have started and when it did. Zero if that is not known."""
+    if run.part.after:
+        predecessors = [past.parts[part_id] for part_id in run.part.after if part_id in past.parts]
+        ready = max((other.ended for other in predecessors), default=0.0)
+    else:
+        ready = min(other.began for other in past.parts.values())
+    if not ready or run.step.status == "cached":
+        return 0.0
+    return max(run.began - ready, 0.0)
+
+
+def _critical_parts(past: PastRun, stretches: dict[str, Stretch]) -> list[str]:
+    """The ids of the parts in the longest chain of parts that wait for each other, the first one first."""
+    lengths: dict[str, float] = {}  # Of the longest chain that ends in each part
+    previous: dict[str, str | None] = {}
+
+    def longest(part_ids: Iterable[str]) -> str | None:
+        known = (part_id for part_id in part_ids if part_id in lengths)
+        return max(known, key=lambda part_id: lengths[part_id], default=None)
+
     # In the order of their starts, as a `prev:` may point down the notebook.
-    for key, run in sorted(past.parts.items(), key=lambda item: (item[1].began, item[1].part.position)):
-        before[key] = max(filter(lengths.__contains__, run.part.after), key=lengths.__getitem__, default=None)
-        lengths[key] = lengths.get(before[key] or "", 0.0) + stretches[key].phases.working
-    row = [max(lengths, key=lengths.__getitem__)] if lengths else []
-    while row and (earlier := before[row[-1]]):
-        row.append(earlier)
-    return row[::-1]
+    for run in sorted(past.parts.values(), key=lambda run: (run.began, run.part.position)):
+        predecessor = longest(run.part.after)
+        previous[run.part.id] = predecessor
+        length_before = lengths[predecessor] if predecessor else 0.0
+        lengths[run.part.id] = length_before + stretches[run.part.id].phases.working
+    chain = []
+    current = longest(lengths)
+    while current:
+        chain.append(current)
+        current = previous[current]
+    return chain[::-1]

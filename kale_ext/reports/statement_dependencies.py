@@ -1,4 +1,4 @@
-"""Which of a run's statements rest on which, through variables and files."""
+"""Finds which of a run's statements depend on which, through variables and files."""
 
 from collections.abc import Iterable
 
@@ -7,70 +7,87 @@ from kale_ext.reports.run_reader import PastRun
 
 
 class StatementDependencies:
-    """Sets of statements are the bits of an integer, which keeps thousands of them quick."""
+    """The direct and indirect dependencies among the statements that ran, by their ids.
+
+    A set of statements is a bit mask, which keeps thousands of them quick. Each statement counts among
+    its own ancestors and descendants.
+    """
 
     def __init__(self, past: PastRun, flows: list[Flow], ran: dict[int, Statement]) -> None:
-        by_file = _takes_by_file(past, flows, ran)
-        takes = {number: [*flows[number].takes, *by_file[number]] for number in ran}
-        self._above: dict[int, int] = {}
-        for number, sources in takes.items():
-            self._above[number] = _joined(self._above, sources) | 1 << number
-        self._below = {number: 1 << number for number in takes}
-        for number, sources in reversed(takes.items()):
+        through_files = _sources_through_files(past, flows, ran)
+        direct_sources = {number: [*flows[number].takes, *through_files[number]] for number in ran}
+        self._ancestors: dict[int, int] = {}
+        for number, sources in direct_sources.items():
+            self._ancestors[number] = _union(self._ancestors, sources) | (1 << number)
+        self._descendants = {number: 1 << number for number in ran}
+        for number, sources in reversed(direct_sources.items()):
             for source in sources:
-                self._below[source] |= self._below[number]
+                self._descendants[source] |= self._descendants[number]
         self._readers: dict[tuple[int, str], list[int]] = {}
+        """For a statement and a variable that it wrote, the statements that read that value."""
         for number in ran:
             for source, names in flows[number].takes.items():
                 for name in names:
                     self._readers.setdefault((source, name), []).append(number)
 
-    def sources(self, makers: list[int]) -> list[int]:
-        """The makers themselves, and all that they rest on."""
-        return _members(_joined(self._above, makers))
+    def sources(self, writers: list[int]) -> list[int]:
+        """The statements `writers`, and all that they depend on."""
+        return _members(_union(self._ancestors, writers))
 
-    def dependents(self, variable: str, makers: list[int]) -> list[int]:
-        """The statements that took the variable from its makers, and all that rests on them."""
-        readers = {number for maker in makers for number in self._readers.get((maker, variable), ())}
-        return _members(_joined(self._below, readers - set(makers)))
+    def dependents(self, variable: str, writers: list[int]) -> list[int]:
+        """The statements that read the variable as `writers` left it, and all that depend on those."""
+        readers = {number for writer in writers for number in self._readers.get((writer, variable), ())}
+        return _members(_union(self._descendants, readers - set(writers)))
 
 
-def _takes_by_file(past: PastRun, flows: list[Flow], ran: dict[int, Statement]) -> dict[int, list[int]]:
-    """For each statement, the last ones to write the files that it used."""
-    writers: dict[str, list[int]] = {}
-    held: dict[int, set[str]] = {}
-    takes = {}
+def _sources_through_files(
+    past: PastRun, flows: list[Flow], ran: dict[int, Statement]
+) -> dict[int, list[int]]:
+    """For each statement, the last statements to write the files that it used."""
+    file_writers: dict[str, list[int]] = {}
+    open_files: dict[int, set[str]] = {}  # The paths that a statement may hold open for writing
+    sources = {}
     for number, statement in ran.items():
         used = (*statement.files_read, *statement.files_written)
-        takes[number] = [writer for path in used for writer in writers.get(path, ())]
+        sources[number] = [writer for path in used for writer in file_writers.get(path, ())]
         # A write is seen where the file is opened, so `f.write(x)` is found by its taking `f` from there.
-        held[number] = {path for each in _handles(past, flows, number) for path in held[each]}
-        for path in held[number]:
-            writers[path].append(number)
-        writers |= {path: [number] for path in statement.files_written}
-        held[number].update(statement.files_written)
-    return takes
+        inherited = {path for source in _handle_sources(past, flows, number) for path in open_files[source]}
+        for path in inherited:
+            file_writers[path].append(number)
+        for path in statement.files_written:
+            file_writers[path] = [number]
+        open_files[number] = inherited.union(statement.files_written)
+    return sources
 
 
-def _handles(past: PastRun, flows: list[Flow], number: int) -> list[int]:
-    """The statements from which this one takes what may be an open file: nothing that has a shape."""
+def _handle_sources(past: PastRun, flows: list[Flow], number: int) -> list[int]:
+    """The statements of its own part from which a statement takes what may be an open file.
+
+    Any value without a shape may be one.
+    """
     flow = flows[number]
-    if not (run := past.parts.get(flow.owner)):
+    run = past.parts.get(flow.owner)
+    if not run:
         return []
-    values = run.timings.values
+
+    def has_shape(name: str) -> bool:
+        _, shape = run.timings.values.get(name, ("", None))
+        return shape is not None
+
     return [
         source
         for source, names in flow.takes.items()
-        if flows[source].owner == flow.owner and any(values.get(n, ("", None))[1] is None for n in names)
+        if flows[source].owner == flow.owner and not all(map(has_shape, names))
     ]
 
 
-def _joined(sets: dict[int, int], members: Iterable[int]) -> int:
-    bits = 0
-    for member in members:
-        bits |= sets[member]
-    return bits
+def _union(masks: dict[int, int], keys: Iterable[int]) -> int:
+    union = 0
+    for key in keys:
+        union |= masks[key]
+    return union
 
 
-def _members(bits: int) -> list[int]:
-    return [number for number, bit in enumerate(f"{bits:b}"[::-1]) if bit == "1"]
+def _members(mask: int) -> list[int]:
+    """The positions of the bits that are set, the lowest first."""
+    return [number for number, bit in enumerate(f"{mask:b}"[::-1]) if bit == "1"]

@@ -1,8 +1,9 @@
-"""Run All in a real kernel, as the reference for `verify`."""
+"""Does Run All in a real kernel, as the reference for `verify`."""
 
 import asyncio
 import inspect
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -27,7 +28,10 @@ from kale_ext.util import process_tree
 from kale_ext.verify.models import Outcome
 from kale_ext.worker import metrics as metrics_module
 
-_MEASURE = """\
+_logger = logging.getLogger(__name__)
+
+# Runs in the kernel. It prints all the metrics so far as JSON, and leaves no name in the namespace.
+_MEASURE_CODE = """\
 def _kale_measure(source, variables):
     import json
     tools = {{}}
@@ -39,18 +43,24 @@ def _kale_measure(source, variables):
 globals().pop("_kale_measure")({source!r}, {variables!r})"""
 
 
-def _measuring(plan: Plan, end: str | None) -> str:
-    """For the metrics of the notebook that ends at a reference's cell, or of the one that is run."""
+def _measuring_code(plan: Plan, end_cell: str | None) -> str:
+    """Code that measures the metrics of the included notebook that ends at `end_cell`.
+
+    With None, it measures those of the notebook that is run.
+    """
     variables = {
-        name: variable for name, variable in plan.metrics.items() if plan.metric_ends.get(name) == end
+        name: variable for name, variable in plan.metrics.items() if plan.metric_ends.get(name) == end_cell
     }
-    return _MEASURE.format(source=inspect.getsource(metrics_module), variables=variables)
+    return _MEASURE_CODE.format(source=inspect.getsource(metrics_module), variables=variables)
 
 
 @contextmanager
-def _guarded(kernel: int) -> Iterator[None]:
-    """If this process is killed, a kernel ends by itself, but leaves what its cells started."""
-    command = [sys.executable, "-I", "-S", process_tree.__file__, str(kernel)]
+def _orphan_guard(kernel_pid: int) -> Iterator[None]:
+    """Keeps a process that ends the kernel's descendants if this process is killed.
+
+    The kernel would end by itself, but would leave what its cells started.
+    """
+    command = [sys.executable, "-I", "-S", process_tree.__file__, str(kernel_pid)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as guard:
         try:
             yield
@@ -59,7 +69,10 @@ def _guarded(kernel: int) -> Iterator[None]:
 
 
 def _execute(client: NotebookClient, **options: Any) -> None:
-    """In a thread: in the main one, nbclient takes over the signals and reports them as a dead kernel."""
+    """Executes the client's notebook, and stops the kernel at once if the caller is interrupted.
+
+    It runs in a thread: in the main one, nbclient takes over the signals and reports them as a dead kernel.
+    """
     interrupted = threading.Event()
 
     async def execute() -> None:
@@ -71,13 +84,13 @@ def _execute(client: NotebookClient, **options: Any) -> None:
             task.cancel()
         await task
 
-    def guard(notebook: object) -> None:
-        launched = client.km and client.km.provisioner
+    def start_guard(notebook: object) -> None:
+        provisioner = client.km and client.km.provisioner
         # The id that another provisioner gives may be that of a process on another machine.
-        if os.name == "posix" and isinstance(launched, LocalProvisioner) and launched.pid:
-            guards.enter_context(_guarded(launched.pid))
+        if os.name == "posix" and isinstance(provisioner, LocalProvisioner) and provisioner.pid:
+            guards.enter_context(_orphan_guard(provisioner.pid))
 
-    client.on_notebook_start = guard
+    client.on_notebook_start = start_guard
     with ExitStack() as guards, ThreadPoolExecutor(1) as pool:
         try:
             pool.submit(asyncio.run, execute()).result()
@@ -86,17 +99,17 @@ def _execute(client: NotebookClient, **options: Any) -> None:
 
 
 def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) -> Outcome:
+    """Runs the cells that are not skipped in a new kernel, in `folder`, and then measures the metrics."""
     v4: Any = nbformat.v4
-    running = [cell for cell in document.cells if cell.role != "skip"]
-    notebook = v4.new_notebook(
-        cells=[v4.new_code_cell(text) for text in (*(c.source for c in running), _measuring(plan, None))]
-    )
-    begun: list[int] = []
+    cells = [cell for cell in document.cells if cell.role != "skip"]
+    sources = [cell.source for cell in cells] + [_measuring_code(plan, None)]
+    notebook = v4.new_notebook(cells=[v4.new_code_cell(source) for source in sources])
+    started_indexes: list[int] = []
 
     def measure_between_cells(cell: object, cell_index: int) -> None:
         # Silently: a cell of its own would shift the execution counts.
-        if client.kc and cell_index < len(running) and running[cell_index].id in plan.metric_ends.values():
-            client.kc.execute(_measuring(plan, running[cell_index].id), silent=True)
+        if client.kc and cell_index < len(cells) and cells[cell_index].id in plan.metric_ends.values():
+            client.kc.execute(_measuring_code(plan, cells[cell_index].id), silent=True)
 
     client = NotebookClient(
         notebook,
@@ -104,25 +117,30 @@ def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) 
         timeout=None,
         resources={"metadata": {"path": str(folder)}},
         on_cell_start=measure_between_cells,
-        on_cell_execute=lambda cell, cell_index: begun.append(cell_index),
+        on_cell_execute=lambda cell, cell_index: started_indexes.append(cell_index),
     )
     failure = None
+    _logger.debug("Running %d cells in the kernel '%s'", len(cells), kernel.name)
     try:
         _execute(client, env=kernel.environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     except CellExecutionError as error:
         failure = f"{error.ename}: {error.evalue}"
     except (DeadKernelError, NoSuchKernel, RuntimeError) as error:
-        if not begun:
+        if not started_indexes:
             remedy = f"It needs ipykernel: {kernel.python} -m pip install ipykernel"
             raise UsageError(f"The kernel '{kernel.name}' did not start ({error}). {remedy}") from None
+        _logger.debug("The kernel died: %s", error)
         failure = "the kernel died"
-    outcome = Outcome({cell.id: done.outputs for cell, done in zip(running, notebook.cells, strict=False)})
+    outputs = {cell.id: executed.outputs for cell, executed in zip(cells, notebook.cells, strict=False)}
     if failure:
-        outcome.failure, outcome.failed_cell = failure, running[min(begun[-1], len(running) - 1)].id
-    else:
-        printed = "".join(
-            output.text for output in notebook.cells[-1].outputs if output.get("name") == "stdout"
-        )
-        measured = json.loads(printed.splitlines()[-1])
-        outcome.metrics = {name: flag or repr(value) for name, (value, flag) in measured.items()}
-    return outcome
+        # A failure while measuring is put down to the notebook's last cell.
+        failed_index = min(started_indexes[-1], len(cells) - 1)
+        return Outcome(outputs, failure=failure, failed_cell=cells[failed_index].id)
+    return Outcome(outputs, _printed_metrics(notebook.cells[-1].outputs))
+
+
+def _printed_metrics(outputs: list[dict[str, Any]]) -> dict[str, str]:
+    """The metrics as text, from the outputs of the measuring code."""
+    printed = "".join(output["text"] for output in outputs if output.get("name") == "stdout")
+    measured = json.loads(printed.splitlines()[-1])
+    return {name: flag or repr(value) for name, (value, flag) in measured.items()}

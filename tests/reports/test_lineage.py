@@ -1,3 +1,5 @@
+"""What a variable or metric came from, and what depends on it."""
+
 import pytest
 
 from kale_ext import Pipeline, UsageError
@@ -43,14 +45,15 @@ def pipeline(tmp_path_factory):
     return pipeline
 
 
-def sources(found, related):
+def first_lines(found, related):
+    """The first line of each related statement."""
     return [each.source.partition("\n")[0] for each in found.statements if each.id in related.statements]
 
 
 def test_a_metric_leads_through_a_file_and_a_function_to_its_parameter(pipeline):
     found = pipeline.lineage("total")
     came_from = found.lineage.sources
-    assert sources(found, came_from) == [
+    assert first_lines(found, came_from) == [
         "import numpy as np",
         "scale = 2",
         "def scaled(values):",
@@ -66,7 +69,7 @@ def test_a_metric_leads_through_a_file_and_a_function_to_its_parameter(pipeline)
 
 def test_a_change_through_another_name_counts(pipeline):
     found = pipeline.lineage("count")
-    assert "alias.append(len(notes))" in sources(found, found.lineage.sources)
+    assert "alias.append(len(notes))" in first_lines(found, found.lineage.sources)
     assert (found.lineage.sources.files, found.lineage.sources.parameters) == (["notes.txt"], {})
 
 
@@ -80,7 +83,8 @@ def test_a_variable_has_its_type_shape_size_and_dependents(pipeline):
 
 
 def test_a_name_that_is_bound_again_has_a_lineage_at_each_step(pipeline):
-    last, earlier = pipeline.lineage("data").lineage, pipeline.lineage("data", step="prepare").lineage
+    last = pipeline.lineage("data").lineage
+    earlier = pipeline.lineage("data", step="prepare").lineage
     assert (last.shape, last.size, last.sources.files, last.dependents.metrics) == ([7], None, [], [])
     assert (earlier.shape, earlier.sources.files, earlier.dependents.metrics) == (
         [2, 3],
@@ -121,14 +125,14 @@ joined = open("all.txt").read()
 """)
     assert pipeline.run().status == "succeeded"
     found = pipeline.lineage("text")
-    assert "rows = [1, 2]" in sources(found, found.lineage.sources)
+    assert "rows = [1, 2]" in first_lines(found, found.lineage.sources)
     assert "rows" in found.lineage.sources.variables
     assert "0.in" in pipeline.lineage("joined").lineage.sources.files
     with pytest.raises(UsageError, match="been deleted"):
         pipeline.lineage("rows")
 
 
-def test_a_failed_run_tells_of_what_ran(pipeline_of):
+def test_a_failed_run_has_the_lineage_of_what_ran(pipeline_of):
     pipeline = pipeline_of("""
 --- step:first
 kept = list("a")
@@ -141,7 +145,8 @@ kept = list("bb")
 other = int("5")
 """)
     assert pipeline.run().status == "failed"
-    kept, changed = pipeline.lineage("kept").lineage, pipeline.lineage("changed").lineage
+    kept = pipeline.lineage("kept").lineage
+    changed = pipeline.lineage("changed").lineage
     assert (kept.step, kept.shape) == ("first", [1])
     assert (changed.step, changed.size) == ("fails", None)
     assert changed.type != "list"

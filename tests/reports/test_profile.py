@@ -1,3 +1,5 @@
+"""A run's times by statement, cell and step."""
+
 import json
 import shutil
 from dataclasses import astuple
@@ -44,7 +46,8 @@ def test_every_statement_is_placed_and_timed(pipeline_of, engine):
     pipeline = pipeline_of(SLOW.format(comment=""))
     assert pipeline.run(engine=engine).status == "succeeded"
     report = pipeline.report()
-    found, slowest = by_source(report), by_source(report)["nap(0.6)"]
+    found = by_source(report)
+    slowest = found["nap(0.6)"]
 
     assert astuple(slowest)[1:7] == ("first", "c2", 1, 13, 1, 21)
     assert slowest.seconds >= 0.6 > slowest.cpu_seconds
@@ -54,9 +57,9 @@ def test_every_statement_is_placed_and_timed(pipeline_of, engine):
     assert {"%time total = size + after", "%%capture\none = 1\ntwo = 2", "low, high = 1, 2"} < found.keys()
     assert found["@staticmethod\ndef late(): pass"].end_line == 2
     assert len(found) == len(report.statements) == 14
-    most = report.statements[0].seconds
+    longest = report.statements[0].seconds
     assert [s.weight for s in report.statements] == sorted(
-        (s.seconds / most for s in found.values()), reverse=True
+        (s.seconds / longest for s in found.values()), reverse=True
     )
 
     steps = {step.name: step for step in report.steps}
@@ -69,7 +72,8 @@ def test_every_statement_is_placed_and_timed(pipeline_of, engine):
 
 def test_the_slow_line_is_first_also_when_cached_and_moved(pipeline_of, capsys):
     text = SLOW.replace("200_000_000", "2")
-    first = (pipeline := pipeline_of(text.format(comment=""))).run(workers=1)
+    pipeline = pipeline_of(text.format(comment=""))
+    first = pipeline.run(workers=1)
     before = pipeline.report()
     assert before.statements[0].source == "nap(0.6)"
     assert before.critical_path == ["first", "last"]
@@ -79,8 +83,8 @@ def test_the_slow_line_is_first_also_when_cached_and_moved(pipeline_of, capsys):
     pipeline_of(text.format(comment="# Only a comment\n---\n\n# And another\n")).run()
     assert main(["report", str(pipeline.path), "--json"]) == 0
     after = json.loads(capsys.readouterr().out)
-    told = {key: after["statements"][0][key] for key in ("step", "cell", "line", "seconds", "weight")}
-    assert told == {
+    slowest = {key: after["statements"][0][key] for key in ("step", "cell", "line", "seconds", "weight")}
+    assert slowest == {
         "step": "first",
         "cell": "c3",
         "line": 3,
@@ -155,7 +159,7 @@ def test_a_resumed_step_that_is_split_has_its_own_statements(pipeline_of):
     assert by_source(report)["z = y"].step == names[2] == "a (2)"
 
 
-def test_the_notebook_s_mocks_do_not_see_the_stopwatch(pipeline_of):
+def test_the_notebook_s_mocks_do_not_see_the_profiler(pipeline_of):
     pipeline = pipeline_of("""
 --- step:mocks
 from unittest import mock

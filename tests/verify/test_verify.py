@@ -1,3 +1,5 @@
+"""Comparing a pipeline with Run All in a real kernel."""
+
 import json
 
 from kale_ext import Pipeline
