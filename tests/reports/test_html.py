@@ -123,6 +123,21 @@ def test_a_failed_run_with_a_cached_step(notebook):
     assert f"cached: the times of run {notebook[1]}" in page.texts["timeline"]
 
 
+def test_steps_that_fail_alike_share_one_entry(pipeline_of):
+    pipeline = pipeline_of("""
+        --- imports
+        import no_such_module
+        --- step:a
+        no_such_module.f()
+        --- step:b
+        no_such_module.g()
+        """)
+    assert pipeline.run().status == "failed"
+    page = Page.read(write_report(pipeline.path).html)
+    assert page.values("class").count("failure") == 1
+    assert "a, bcell 1, line 1ModuleNotFoundError" in page.texts["errors"]
+
+
 def test_a_record_from_someone_else(notebook, tmp_path):
     project = shutil.copytree(notebook[0].parent, tmp_path / "copy")
     folder = project / ".kale/runs" / notebook[1]

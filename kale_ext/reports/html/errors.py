@@ -30,17 +30,23 @@ class ErrorsSection:
 
 def errors_section(run: RunRecord, cell_titles: dict[str, str]) -> ErrorsSection | None:
     """The run's failures, or None if it has none."""
-    steps_by_failure: dict[Failure, list[str]] = {run.error: []} if run.error else {}
-    for step in (*run.setup, *run.steps):
-        if step.error:
-            steps_by_failure.setdefault(step.error, []).append(step.name)
-    if not steps_by_failure:
+    steps = (*run.setup, *run.steps)
+    # A list, as a failure cannot be hashed
+    failures = [run.error] if run.error else []
+    for step in steps:
+        if step.error and step.error not in failures:
+            failures.append(step.error)
+    if not failures:
         return None
     groups = [
-        FailureGroup(failure, steps, _traceback_html(failure.traceback, cell_titles))
-        for failure, steps in list(steps_by_failure.items())[:_MAX_FAILURES]
+        FailureGroup(
+            failure,
+            steps=[step.name for step in steps if step.error == failure],
+            traceback_html=_traceback_html(failure.traceback, cell_titles),
+        )
+        for failure in failures[:_MAX_FAILURES]
     ]
-    return ErrorsSection(groups, omitted=len(steps_by_failure) - len(groups))
+    return ErrorsSection(groups, omitted=len(failures) - len(groups))
 
 
 def _traceback_html(traceback: str, cell_titles: dict[str, str]) -> str:
