@@ -10,7 +10,7 @@ from kale_ext.reports.report import RunReporter
 from kale_ext.store.project import ProjectStore
 from kale_ext.util.atomic_write import write_atomically
 
-_logger = logging.getLogger(__name__)
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ def page_of(reporter: RunReporter, report: Report) -> str:
     try:
         return report_page(report, reporter.past)
     except (TypeError, ValueError, AttributeError, OverflowError, UndefinedError) as error:
-        _logger.debug("Cannot render the page of run %s", report.run.id, exc_info=True)
+        _LOG.debug("Cannot render the page of run %s", report.run.id, exc_info=True)
         raise UsageError(f"The record of run {report.run.id} is damaged: {error}.") from error
 
 

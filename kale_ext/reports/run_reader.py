@@ -13,7 +13,7 @@ from kale_ext.store.project import ProjectStore
 from kale_ext.store.timings import Timings, timings_of
 from kale_ext.store.variables import snapshot_of
 
-_logger = logging.getLogger(__name__)
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,5 +80,5 @@ def _read_manifest(attempt: Attempt) -> Manifest | None:
     try:
         return attempt.manifest()
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        _logger.debug("Cannot read the manifest in %s: %s", attempt.folder, type(error).__name__)
+        _LOG.debug("Cannot read the manifest in %s: %s", attempt.folder, type(error).__name__)
         return None

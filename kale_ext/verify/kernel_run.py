@@ -28,7 +28,7 @@ from kale_ext.util import process_tree
 from kale_ext.verify.models import Outcome
 from kale_ext.worker import metrics as metrics_module
 
-_logger = logging.getLogger(__name__)
+_LOG = logging.getLogger(__name__)
 
 # Runs in the kernel. It prints all the metrics so far as JSON, and leaves no name in the namespace.
 _MEASURE_CODE = """\
@@ -120,7 +120,7 @@ def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) 
         on_cell_execute=lambda cell, cell_index: started_indexes.append(cell_index),
     )
     failure = None
-    _logger.debug("Running %d cells in the kernel '%s'", len(cells), kernel.name)
+    _LOG.debug("Running %d cells in the kernel '%s'", len(cells), kernel.name)
     try:
         _execute(client, env=kernel.environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     except CellExecutionError as error:
@@ -129,7 +129,7 @@ def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) 
         if not started_indexes:
             remedy = f"It needs ipykernel: {kernel.python} -m pip install ipykernel"
             raise UsageError(f"The kernel '{kernel.name}' did not start ({error}). {remedy}") from None
-        _logger.debug("The kernel died: %s", error)
+        _LOG.debug("The kernel died: %s", error)
         failure = "the kernel died"
     outputs = {cell.id: executed.outputs for cell, executed in zip(cells, notebook.cells, strict=False)}
     if failure:

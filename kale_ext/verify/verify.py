@@ -12,7 +12,7 @@ from kale_ext.verify.compare import compare
 from kale_ext.verify.kernel_run import run_in_kernel
 from kale_ext.verify.models import Outcome, Verdict
 
-_logger = logging.getLogger(__name__)
+_LOG = logging.getLogger(__name__)
 
 _MAX_KERNEL_RUNS = 4
 """The most kernel runs that a difference gets to show that it varies anyway.
@@ -43,7 +43,7 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
 
     steady, unsteady = compare(request.plan, kernels, pipeline)
     while any(difference.kind != "failure" for difference in steady) and len(kernels) < _MAX_KERNEL_RUNS:
-        _logger.debug("%d differences are steady after %d kernel runs", len(steady), len(kernels))
+        _LOG.debug("%d differences are steady after %d kernel runs", len(steady), len(kernels))
         tell("Running it in a kernel again, to see what varies anyway")
         kernels.append(in_kernel())
         steady, unsteady = compare(request.plan, kernels, pipeline)

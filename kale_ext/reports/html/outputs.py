@@ -8,7 +8,7 @@ from kale_ext.reports.run_reader import PartRun, PastRun
 from kale_ext.store.attempt import Output
 from kale_ext.util.html import output_markup
 
-_logger = logging.getLogger(__name__)
+_LOG = logging.getLogger(__name__)
 
 # Lengths are in characters. A rich output is an image or HTML.
 _MAX_TOTAL_TEXT_LENGTH = 2_000_000
@@ -59,7 +59,7 @@ class _OutputRenderer:
                 if outputs:
                     cells.append(self._render_cell(cell, outputs))
         except (OSError, LookupError, TypeError, AttributeError) as error:
-            _logger.debug("Cannot read the outputs in %s: %s", part_run.attempt.folder, type(error).__name__)
+            _LOG.debug("Cannot read the outputs in %s: %s", part_run.attempt.folder, type(error).__name__)
             return PartOutputs(part_run.step, cells, damaged=True)
         return PartOutputs(part_run.step, cells, damaged=False)
 
