@@ -1,21 +1,26 @@
-"""What a piece of code names, whether or not that line ever runs."""
+"""What a span of code mentions, which tells the Kubeflow compiler what a pod will need."""
 
 from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
 class CodeReferences:
+    """The imports, names and strings in a span of code, whether or not their lines ever run."""
+
     imports: set[str] = field(default_factory=set)
-    """Dotted paths. `from a import b` gives "a.b", which need not be a module."""
+    """The dotted path of each import. `from a import b` gives "a.b", which need not be a module."""
     bare_imports: set[str] = field(default_factory=set)
-    """Those written `import a.b`, with no new name: how a plug-in is switched on."""
+    """The imports written `import a.b`, with no new name, which is how a plug-in is switched on."""
     optional_imports: set[str] = field(default_factory=set)
-    """Those in a `try` block."""
+    """The imports that may fail without harm, such as those in a `try` block."""
     names: set[str] = field(default_factory=set)
+    """The variables that the code reads."""
     attributes: set[str] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)
-    """Its one-line strings, and the words of its magics and shell commands."""
+    """The code's one-line strings, and the words of its magics and shell commands."""
     last_name: str | None = None
-    """The variable that stands alone on its last line."""
+    """The variable that stands alone on the code's last line."""
     has_branches: bool = False
+    """Whether the code has an `if` or a `try` statement."""
     runs_programs: bool = False
+    """Whether the code may start other programs, by a shell command or with `subprocess`."""

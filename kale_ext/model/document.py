@@ -1,17 +1,28 @@
-"""A notebook's code cells, with what their tags say."""
+"""A notebook's code cells, with what their tags say: the input of analysis.
+
+A `notebook:` cell is a *reference*: it includes another notebook. In a document, the included cells stand
+just above their reference, and the names of their steps begin with the reference's name, as in "train/fit".
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kale_ext.model.diagnostic import Diagnostic
 
-# "preamble" is code above the first tag. A "notebook" cell has no code, and follows the cells it stands for.
 Role = Literal["step", "imports", "functions", "parameters", "preamble", "metrics", "skip", "notebook"]
+"""What a cell is for, as its tag says, or the tag of the cell that it joins.
+
+A "preamble" cell is above the first tag. A "notebook" cell is a reference: it has no code, and follows the
+cells that it includes.
+"""
 SHARED_ROLES: frozenset[Role] = frozenset({"imports", "functions", "parameters", "preamble"})
+"""The roles of the *shared cells*, whose code belongs to no step and serves every step below."""
 
 
 @dataclass(frozen=True, slots=True)
 class Secret:
+    """A `secret:NAME:KEY:ENV` tag: one key of a Kubernetes secret, as an environment variable."""
+
     name: str
     key: str
     variable: str
@@ -19,9 +30,10 @@ class Secret:
 
 @dataclass(frozen=True, slots=True)
 class StepOptions:
-    """What a step's tags ask for. None means that they do not say."""
+    """What a step's tags ask for. None means that the tags do not say."""
 
     limits: dict[str, str] = field(default_factory=dict)
+    """The amount of each resource as it was written, such as {"memory": "2Gi"}."""
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     secrets: tuple[Secret, ...] = ()
@@ -30,16 +42,18 @@ class StepOptions:
     report: bool | None = None
     retries: int | None = None
     group: str | None = None
+    """The steps of one group run as one job."""
     inherited_limits: tuple[str, ...] = field(default=(), compare=False)
-    """The keys of `limits` that come from the notebook's defaults, and so yield to a run's."""
+    """The keys of `limits` that come from the notebook's defaults, and so yield to a run's defaults."""
 
     def over(self, base: "StepOptions") -> "StepOptions":
         """These options, with `base` filling in what they leave open."""
+        secrets_by_variable = {secret.variable: secret for secret in (*base.secrets, *self.secrets)}
         return StepOptions(
             limits=base.limits | self.limits,
             labels=base.labels | self.labels,
             annotations=base.annotations | self.annotations,
-            secrets=tuple({s.variable: s for s in (*base.secrets, *self.secrets)}.values()),
+            secrets=tuple(secrets_by_variable.values()),
             image=self.image or base.image,
             cache=base.cache if self.cache is None else self.cache,
             report=base.report if self.report is None else self.report,
@@ -54,66 +68,77 @@ class StepOptions:
 
 @dataclass(frozen=True, slots=True)
 class Cell:
+    """A code cell, with the role and the step that the tags give it."""
+
     id: str
     source: str
     role: Role
     step: str | None = None
+    """The name of the step that the cell is in, if its role is "step"."""
     tagged: bool = False
-    """False when the cell only joins the tagged cell above it."""
+    """Whether the cell has a role tag of its own. If not, it joins the tagged cell above it."""
     prev: tuple[str, ...] = ()
+    """The steps that the cell's `prev:` tags name, which must run first."""
     heading: str | None = None
     """The last Markdown heading between this cell and the code cell above it."""
     scope: str = ""
-    """The name of the reference that brought the cell in, if one did."""
+    """The name of the reference that included the cell. Empty for the notebook's own cells."""
     inherited: frozenset[str] = frozenset()
-    """Its parameters that a notebook further out declares too."""
+    """The cell's parameters that an including notebook declares too."""
     fixed: frozenset[str] = frozenset()
-    """Its parameters that a run cannot set."""
+    """The cell's parameters that a run cannot set."""
 
 
 def is_within(name: str, scope: str) -> bool:
-    """Whether a scope or a step is that reference's, or lies further inside it."""
+    """Whether a step or a scope lies in `scope`, at any depth. Everything lies in the scope ""."""
     return not scope or f"{name}/".startswith(f"{scope}/")
 
 
 @dataclass(frozen=True, slots=True)
 class Reference:
-    """A `notebook:` cell."""
+    """A `notebook:` cell, which includes another notebook."""
 
     name: str
-    """NAME, or OUTER/NAME in a notebook that is itself referred to."""
+    """NAME, or OUTER/NAME in a notebook that is itself included."""
     cell: str
+    """The id of the `notebook:` cell."""
     path: str
-    """As written: relative to the notebook that holds the cell."""
+    """The included notebook's path as it was written: relative to the notebook that holds the cell."""
     options: StepOptions
     """What the cell's own tags ask for."""
     defaults: StepOptions = field(default_factory=StepOptions)
-    """For the referenced notebook's code outside its steps."""
+    """The options for the included notebook's code outside its steps."""
     metrics: tuple[str, ...] = ()
-    """Those that its settings name."""
+    """The variables that the included notebook's settings name as metrics."""
     broken: bool = False
-    """Whether its cells are missing. A diagnostic says why."""
+    """Whether the included notebook's cells are missing. A diagnostic says why."""
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Where a cell of a referenced notebook comes from."""
+    """Where an included cell comes from, so that a message can point to it."""
 
     notebook: str
-    """Relative to the folder of the notebook that is run."""
+    """The included notebook's path, relative to the folder of the notebook that is run."""
     cell: str
+    """The cell's id in that notebook."""
     number: int
+    """The cell's number in that notebook, counted from 1."""
     reference: str
-    """The id of the cell, in the notebook that is run, that leads to it."""
+    """The id of the `notebook:` cell, in the notebook that is run, that leads to the included cell."""
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """A notebook as analysis reads it: its code cells in order, with their tags and settings applied."""
+
     cells: tuple[Cell, ...]
     options: dict[str, StepOptions] = field(default_factory=dict)
-    """By step, with the notebook's defaults filled in."""
+    """Each step's options, by the step's name, with the notebook's defaults filled in."""
     defaults: StepOptions = field(default_factory=StepOptions)
+    """The options that the notebook's settings give to all its code."""
     diagnostics: tuple[Diagnostic, ...] = ()
+    """The problems in the tags, the settings and the references. Analysis adds those in the code."""
     own_modules: frozenset[str] = frozenset()
     """The names that can be imported from the notebook's folder."""
     ordered_random: bool = True
@@ -122,22 +147,27 @@ class Document:
     """Variables that the settings name as metrics, beside those in a metrics cell."""
     references: tuple[Reference, ...] = ()
     places: dict[str, Place] = field(default_factory=dict)
-    """By id, for the cells of referenced notebooks."""
+    """Where each included cell comes from, by its id in `cells`."""
 
     def own_cells(self) -> list[Cell]:
-        """Those in the notebook's own file. Here a reference has its name as its step."""
+        """The cells of the notebook's own file. Here a reference's cell has its name as its step."""
         names = {reference.cell: reference.name for reference in self.references}
         own = (cell for cell in self.cells if not cell.scope)
         return [replace(cell, step=names[cell.id]) if cell.id in names else cell for cell in own]
 
     def defaults_at(self, cell: str) -> StepOptions:
-        """For code outside the steps."""
-        scope = next(known.scope for known in self.cells if known.id == cell) if cell in self.places else ""
+        """The options for a cell outside the steps: the defaults of the notebook that it comes from."""
+        if cell not in self.places:
+            return self.defaults
+        scope = next(known.scope for known in self.cells if known.id == cell)
         return next((r.defaults for r in self.references if scope and r.name == scope), self.defaults)
 
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
+    """Step tags and metrics that analysis proposes for cells that are in no step."""
+
     tags: dict[str, str]
     """The tag to add, by cell id."""
     metrics: tuple[str, ...]
+    """The variables to name as metrics in the settings."""

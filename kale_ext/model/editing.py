@@ -1,4 +1,4 @@
-"""Changes to a notebook that an editor is to make, and what it shows beside each cell."""
+"""What an editor shows beside each cell, and the changes that it is asked to make to a notebook."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,34 +8,42 @@ from kale_ext.model.document import Role, StepOptions
 
 @dataclass(frozen=True, slots=True)
 class Edit:
+    """One change to a notebook. The server works it out, and the editor applies it to the open notebook."""
+
     title: str
+    """What the edit does, such as "Rename load to read"."""
     tags: dict[str, list[str]] = field(default_factory=dict)
     """All the tags of each cell whose tags change, by cell id."""
     sources: dict[str, str] = field(default_factory=dict)
+    """The whole new source of each cell whose code changes, by cell id."""
     settings: dict[str, Any] | None = None
-    """All that kubeflow_notebook is to hold, if that changes."""
+    """All that `kubeflow_notebook` in the metadata is to hold. None if the settings stay as they are."""
     paths: dict[str, str] = field(default_factory=dict)
-    """The new notebook_path of a cell, by its id."""
+    """The new `notebook_path` of each reference whose path changes, by cell id."""
 
 
 @dataclass(frozen=True, slots=True)
 class CellView:
+    """What the editor shows beside one code cell, and fills its tag form with."""
+
     id: str
     role: Role
     step: str | None
-    """For a reference, its name. For a skipped cell, the one that it would start otherwise."""
+    """The cell's step. A reference has its own name, and a skipped cell the step it would start otherwise."""
     tagged: bool
-    """False when the cell only joins the tagged cell above it."""
+    """Whether the cell has a role tag of its own. If not, it joins the tagged cell above it."""
     proposed: bool
-    """Its tag is a proposal, and not in the notebook."""
+    """Whether the cell's tag is only a proposal, and not in the notebook."""
     prev: tuple[str, ...]
     options: StepOptions | None
-    """What its own tags ask for."""
+    """What the cell's own tags ask for, without the notebook's defaults."""
     path: str = ""
-    """Its notebook_path."""
+    """The `notebook_path` in the cell's metadata."""
 
 
 @dataclass(frozen=True, slots=True)
 class Display:
+    """A rich output of a step, such as a plot or a table."""
+
     data: dict[str, Any]
-    """By MIME type, as in a notebook's output. It is not to be trusted."""
+    """The content by MIME type, as in a notebook's output. It is not to be trusted."""

@@ -1,4 +1,4 @@
-"""Requests that cannot be met. Each message is written for the user."""
+"""The errors for requests that cannot be met. Each message is written for the user."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ class UnreadableNotebookError(KaleError):
 
 
 class ClusterError(KaleError):
-    """The server cannot be reached, or refused a request."""
+    """A cluster's server cannot be reached, or refused a request."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -27,6 +27,7 @@ class ClusterError(KaleError):
 
     @property
     def may_pass(self) -> bool:
+        """Whether the fault may be transient, so that the request is worth making again."""
         return self.status is None or self.status == 429 or self.status >= 500
 
 

@@ -1,4 +1,4 @@
-"""What is told about the runs that a notebook has had."""
+"""Records about a notebook's past runs: their code, their variables, comparisons, and `gc`'s result."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -11,59 +11,73 @@ SNAPSHOT_FORMAT = 1
 
 @dataclass(frozen=True, slots=True)
 class PlanSnapshot:
-    """What a run's manifests build on. With it, a run can be read after the notebook has changed."""
+    """The code and the parameters of a run, kept so that it can be read after the notebook has changed.
+
+    The run's manifests build on it: a saved value may point to what a replayable statement defines.
+    """
 
     replayables: tuple[ReplayableStatement, ...] = field(default=(), metadata=stored_as("recipes"))
     parameters: dict[str, str] | None = None
+    """The run's parameter overrides, as Python literals."""
     codes: dict[str, str] | None = None
-    """A digest of each step's code."""
+    """A digest of each step's code, and of the shared cells' code under "(shared cells)"."""
     parts: tuple[Part, ...] = ()
-    """Only their code, order and metrics."""
+    """The plan's parts, with only their code, order and metrics filled in."""
     edges: tuple[Edge, ...] = ()
     cells: dict[str, str] = field(default_factory=dict)
     """The source of each cell that runs, by id."""
     titles: dict[str, str] = field(default_factory=dict)
-    """Each of those as a message names it, such as "cell 3"."""
+    """How a message names each of those cells, such as "cell 3"."""
     own_modules: tuple[str, ...] = ()
+    """The names that could be imported from the notebook's folder."""
     format: int = SNAPSHOT_FORMAT
 
 
 @dataclass(frozen=True, slots=True)
 class Variable:
+    """A variable that a run saved, and that can be loaded."""
+
     name: str
     step: str
-    """The last one to bind or change it."""
+    """The last step to bind or change the variable."""
     type: str
+    """The name of the value's type. Empty if the value was saved within another one."""
     size: int
+    """The bytes that loading the variable reads."""
 
 
 @dataclass(frozen=True, slots=True)
 class ComparisonRow:
-    """One thing, as it was in each of the runs that are compared. None where a run lacks it."""
+    """One parameter, metric or fact about a step, as it was in each of the runs that are compared."""
 
     kind: Literal["parameter", "metric", "step", "seconds", "code"]
     name: str
     values: list[Any]
+    """One value for each run, in the order of `Comparison.runs`. None where a run lacks it."""
     differs: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
+    """Several runs side by side, as a table with a column for each."""
+
     runs: list[str]
+    """The ids of the runs."""
     rows: list[ComparisonRow]
 
 
 @dataclass(frozen=True, slots=True)
 class GcResult:
-    """Sizes are in bytes."""
+    """What `gc` removed from a project store, or would remove in a dry run. Sizes are in bytes."""
 
     freed: int
     size: int
     """What `.kale/` holds now."""
     max_size: int
     runs: list[str]
-    """Those whose logs and values were removed. Their records stay."""
+    """The ids of the runs whose logs and values were removed. Their records stay."""
     entries: int
     """How many cached results were removed."""
     in_progress: list[str]
+    """The ids of the runs that are still going on, and so were spared."""
     notices: list[str]

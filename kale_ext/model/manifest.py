@@ -1,8 +1,14 @@
-"""What passes between parts.
+"""The manifest: what one run of a part took and gave. This is how values pass between processes.
 
-Values live in *segments*: one saved object graph each, whose objects are numbered, so that another
-segment can point into it. A *reference* is "SEGMENT#NUMBER". A part that changes a segment in place
-saves its objects anew and leaves a *move*, which says where each of them went.
+Values live in *segments*. A segment is one saved object graph, whose objects are numbered, so that another
+segment can point into it. A *reference* to an object is the text "SEGMENT#NUMBER", and a variable is a name
+bound to a reference. So two variables that share a list in a kernel still share it in a later process:
+
+    rows = [1, 2]            # saved as segment A; "rows" is A#0
+    table = {"rows": rows}   # saved as segment B, which holds a pointer to A#0 and no copy
+
+Saved segments never change. A part that changes objects in place, as `rows.append(3)` does, saves them anew
+and leaves a *move*, which says where each of them went. Older pointers follow the move.
 """
 
 from dataclasses import dataclass, field
@@ -15,31 +21,33 @@ from kale_ext.util.json_codec import stored_as
 MANIFEST_FORMAT = 1
 
 UNSAVED = ""
-"""In place of a reference: the name is bound, but no later part was expected to read it."""
+"""Stands in place of a reference when a name is bound, but no later part was expected to read it."""
 
 SURVEYED = ("DataFrame", "Series", "ndarray", "float64", "float", "list")
 """The types of saved value in which a failed step looks for missing numbers."""
 
 # Process state travels under names that no Python variable can have.
 PROCESS_STATE = "@"
-"""Starts the names that every later part receives, such as "@environment variable: HOME"."""
+"""The prefix of the state that every later part receives, such as "@environment variable: HOME"."""
 GENERATOR = "~"
-"""Starts the name of a seeded global random generator, which only parts that draw from it read."""
+"""The prefix of a seeded global random generator, which only the parts that draw from it read."""
 LIBRARY = "^"
-"""Starts the name of a library whose inner state never leaves its process."""
+"""The prefix of a library whose inner state never leaves its process."""
 
 
 def reference(segment: str, number: int) -> str:
+    """The reference to one object of a segment. Object 0 is the value that the segment was saved for."""
     return f"{segment}#{number}"
 
 
 def split_reference(text: str) -> tuple[str, int]:
+    """The segment and the object's number that a reference names."""
     segment, _, number = text.rpartition("#")
     return segment, int(number)
 
 
 def describe(name: str) -> str:
-    """A variable or a piece of process state, as messages name it."""
+    """How a message names a variable or an item of process state."""
     if name.startswith(PROCESS_STATE):
         return f"the process state ({name.removeprefix(PROCESS_STATE)})"
     if name.startswith(LIBRARY):
@@ -51,71 +59,96 @@ def describe(name: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Segment:
+    """One saved object graph: the value of a variable, less the objects that other segments hold."""
+
     part: str
+    """The id of the part that saved the segment. Empty if a replayable statement supplies the objects."""
     name: str
-    """The variable that it was saved for."""
+    """The variable that the segment was saved for."""
     digest: str
+    """Identifies the content. The digest changes whenever the saved value does."""
     blobs: tuple[str, ...] = ()
-    """The pickle, then its large buffers."""
+    """The digests of the blobs that hold the segment: the pickle, then its large buffers."""
     needs: tuple[str, ...] = ()
-    """The segments that it points into."""
+    """The segments that this one points into."""
     size: int = 0
+    """The size of the blobs, in bytes."""
     type: str = ""
+    """The name of the value's type."""
     unpicklable_reason: str | None = field(default=None, metadata=stored_as("held"))
-    """Why it cannot be saved. Then it exists only in the process that made it."""
+    """Why the value cannot be saved. If set, the value exists only in the process that made it."""
     files: tuple[str, ...] = ()
-    """The files that it reads only when it is used, as a lazy frame does."""
+    """The files that the value reads only when it is used, as a lazy frame does."""
 
 
 @dataclass(frozen=True, slots=True)
 class Move:
+    """Where a segment's objects went after a part changed them in place."""
+
     part: str
+    """The id of the part that changed the objects."""
     table: str | None
-    """The blob that lists each object's new reference; None if the changed objects were not saved."""
+    """The blob that lists each object's new reference. None if the changed objects were not saved."""
     into: tuple[str, ...] = ()
+    """The segments that hold the objects now."""
 
 
 @dataclass(frozen=True, slots=True)
 class MissingInput:
-    """Why a part could not go on, where running again in another way will help."""
+    """Why a part could not go on, in the cases that the scheduler can mend by changing the plan.
+
+    - "name": `part` must save the variable `name`, and the stopped part must load it.
+    - "together": `part` holds a value that cannot be saved, so the two parts must share a process.
+    - "lost": what `part` saved is gone or damaged.
+    """
 
     kind: Literal["name", "together", "lost"]
-    """"name": `part` must save `name`, and this part must load it. "together": they must share a process.
-    "lost": what `part` saved is gone or damaged."""
     name: str
     part: str | None
+    """The id of the part that has the input. None if the worker cannot tell."""
     detail: str = ""
 
 
 @dataclass(slots=True)
 class Manifest:
-    """All that one run of a part took and gave."""
+    """All that one run of a part took and gave.
+
+    What the part took (`read_names`, `read_segments`, `files_read`) is checked against the parts above it.
+    What it gave (`names`, `segments`, `moves`) becomes the state for the parts below it.
+    """
 
     part: str
+    """The id of the part."""
     position: int
+    """The part's place in notebook order."""
     started: float = 0.0
+    """When the part began, in Unix time."""
     seconds: float = 0.0
     read_names: dict[str, str | None] = field(default_factory=dict)
-    """None where the name was unbound."""
+    """The reference that each name had when the part read it. None where the name was unbound."""
     read_segments: dict[str, str] = field(default_factory=dict)
-    """Each with the stamp that it had then."""
+    """The stamp that each segment had when the part loaded it; see `NamespaceState.stamp`."""
     names: dict[str, str | None] = field(default_factory=dict)
-    """None where the name was deleted."""
+    """The new reference of each name that the part bound. None where it deleted the name."""
     segments: dict[str, Segment] = field(default_factory=dict)
+    """The segments that the part saved, by id."""
     moves: dict[str, Move] = field(default_factory=dict)
+    """A move for each earlier segment that the part changed in place, by that segment's id."""
     files_read: list[str] = field(default_factory=list)
-    """Relative to the notebook's folder if they are in it. A listed folder ends in a separator."""
+    """Paths, relative to the notebook's folder if they are in it. A listed folder ends in a separator."""
     files_written: list[str] = field(default_factory=list)
     files_appended: list[str] = field(default_factory=list)
     metrics: dict[str, MetricValue] = field(default_factory=dict)
     metric_flags: dict[str, str] = field(default_factory=dict)
+    """Why a metric is None, such as "nan", by the metric's name."""
     failure: Failure | None = None
     missing_input: MissingInput | None = field(default=None, metadata=stored_as("need"))
     ran: bool = False
     """Whether any of the user's code ran."""
     crashed: bool = False
-    """The process ended without saying what it took, so the engine wrote this."""
+    """Whether the process ended without saying what it took, so that we wrote this manifest for it."""
     keep_alive: bool = field(default=False, metadata=stored_as("lingers"))
-    """Whether its process must live until the run ends."""
+    """Whether the part's process must live until the run ends."""
     traces: Traces | None = None
+    """What the part took from outside the notebook, if the task asked for that."""
     format: int = MANIFEST_FORMAT

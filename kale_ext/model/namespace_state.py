@@ -1,4 +1,10 @@
-"""The notebook's state at one position, and the check that a part saw that state."""
+"""The notebook's namespace at one position, and the check that a part saw exactly that.
+
+Parts run side by side, in an order that analysis guessed. Once all the parts above one have been checked,
+their manifests are folded, in notebook order, into the state that Run All would have had there. If the part
+took anything else, that is a conflict, and the part runs again. The scheduler, the cache and the last task of
+a Kubeflow pipeline all make this one check.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,35 +23,49 @@ from kale_ext.model.manifest import (
 from kale_ext.model.plan import Part, ReplayableStatement
 
 MOVED = "moved by"
-"""Starts the stamp of a segment that a part has changed."""
+"""The start of the stamp of a segment that a part has changed in place."""
 
 
 @dataclass(frozen=True, slots=True)
 class Conflict:
-    """A part used something as it was before `writer`, which is above it, changed it."""
+    """A part used something as it was before a part above it changed it."""
 
     writer: str
+    """The id of the part that made the change. Empty if no part did, as for a replayable statement."""
     subject: str
+    """What was changed, as a message names it, such as "'rows'" or "the file data.csv"."""
 
 
 @dataclass(slots=True)
 class NamespaceState:
+    """The variables at one position in the notebook, as references to saved segments.
+
+    The state holds no values, only what is needed to find them and to tell whether they have changed.
+    """
+
     names: dict[str, str] = field(default_factory=dict)
+    """The reference that each name is bound to, or UNSAVED."""
     writers: dict[str, str] = field(default_factory=dict)
-    """The part that last bound or deleted each name."""
+    """The part that last bound or deleted each name. A name that a replayable statement bound has none."""
     segments: dict[str, Segment] = field(default_factory=dict)
+    """Every segment saved so far, by id. A replayable statement counts as a segment without blobs."""
     moves: dict[str, Move] = field(default_factory=dict)
+    """Where the objects of each changed segment went, by that segment's id."""
 
     @classmethod
     def of(
         cls, entries: Iterable[ReplayableStatement | Manifest], parameters: dict[str, str]
     ) -> "NamespaceState":
+        """The state after these statements and manifests, which may be given in any order."""
         state = cls()
         state.extend(entries, parameters)
         return state
 
     def extend(self, entries: Iterable[ReplayableStatement | Manifest], parameters: dict[str, str]) -> None:
-        """Apply entries that are all below those applied so far. `parameters` are the run's overrides."""
+        """Apply, in notebook order, entries that are all below those applied so far.
+
+        `parameters` are the run's overrides, as Python literals.
+        """
         for entry in sorted(entries, key=lambda entry: entry.position):
             if isinstance(entry, ReplayableStatement):
                 self._add_replayable(entry, parameters)
@@ -75,10 +95,11 @@ class NamespaceState:
         self.moves |= manifest.moves
 
     def process_state_names(self) -> list[str]:
+        """The names of the process state, which every part takes whether or not it reads them."""
         return [name for name in self.names if name.startswith(PROCESS_STATE)]
 
     def stamp(self, segment: str) -> str:
-        """Changes whenever loading the segment could give something else."""
+        """A segment's version: a text that changes whenever loading the segment could give something else."""
         if move := self.moves.get(segment):
             return f"{MOVED} {move.part} {move.table}"
         return self.segments[segment].digest if segment in self.segments else ""
@@ -88,7 +109,8 @@ class NamespaceState:
         pending = [split_reference(self.names[name])[0] for name in names if self.names.get(name)]
         seen = set(pending)
         while pending:
-            yield (segment := pending.pop())
+            segment = pending.pop()
+            yield segment
             if move := self.moves.get(segment):
                 onward = move.into
             else:
@@ -102,39 +124,54 @@ class NamespaceState:
         return sum(self.segments[key].size for key in loaded)
 
     def wanted_after(
-        self, part: Part, manifest: Manifest, changed: Collection[str], spent: Iterable[str]
+        self, part: Part, manifest: Manifest, changed: Collection[str], dead_variables: Iterable[str]
     ) -> set[str]:
-        """Of the segments that a part changed, those that a later part may reach."""
-        foreseen = [name for name in part.saves if name.isidentifier() and name not in manifest.names]
-        if not changed or part.saves_all or any(not manifest.read_names.get(name) for name in foreseen):
+        """Of the segments that a part changed, those that must be saved as a later part may reach them."""
+        # Later parts read these names, which the part may have changed in place but has not bound anew.
+        read_later = [name for name in part.saves if name.isidentifier() and name not in manifest.names]
+        if not changed or part.saves_all or any(not manifest.read_names.get(name) for name in read_later):
             return set(changed)
-        passed = {*manifest.names, *spent}
-        others = (
-            name for name in self.names if name not in manifest.read_names or name.startswith(PROCESS_STATE)
-        )
-        return set(self.reach([*foreseen, *(name for name in others if name not in passed)])) & set(changed)
+        # A name that the part did not read may share the changed objects, unknown to analysis.
+        rebound_or_dead = {*manifest.names, *dead_variables}
+        others = [
+            name
+            for name in self.names
+            if name not in rebound_or_dead
+            and (name not in manifest.read_names or name.startswith(PROCESS_STATE))
+        ]
+        return set(self.reach([*read_later, *others])) & set(changed)
 
     def conflict(self, manifest: Manifest) -> Conflict | None:
-        """The first thing that the manifest's part took and that is different in this view."""
+        """The first thing that the manifest's part took and that is different in this state.
+
+        None means that the part saw what Run All would have shown it, so its result stands.
+        """
         for name in (*manifest.read_names, *self.process_state_names()):
             if self.names.get(name) != manifest.read_names.get(name):
                 return Conflict(self.writers.get(name, ""), describe(name))
         for key, stamp in manifest.read_segments.items():
             if self.stamp(key) != stamp:
-                segment, move = self.segments.get(key), self.moves.get(key)
-                writer = move.part if move else segment.part if segment else ""
+                segment = self.segments.get(key)
+                last_change = self.moves.get(key) or segment
+                writer = last_change.part if last_change else ""
                 return Conflict(writer, describe(segment.name) if segment else "a value")
         return None
 
 
 def shared_file(writer: Manifest, reader: Manifest) -> str | None:
-    """A file that one part wrote and the other read, or would have found in a folder that it listed."""
+    """A file that `writer` wrote and `reader` read, or would have found in a folder that it listed."""
     read = set(reader.files_read)
-    return next((p for p in writer.files_written if p in read or f"{dirname(p) or '.'}{sep}" in read), None)
+    for path in writer.files_written:
+        if path in read or f"{dirname(path) or '.'}{sep}" in read:
+            return path
+    return None
 
 
 def file_conflict(earlier: Manifest, later: Manifest) -> Conflict | None:
-    """A file that both parts used, at least one of them writing, when they did not run in order."""
+    """A file that both parts used, at least one of them writing, when they did not run in order.
+
+    `earlier` is the part that is higher in the notebook.
+    """
     if earlier.started + earlier.seconds <= later.started:
         return None
     both_wrote = min(set(earlier.files_written).intersection(later.files_written), default=None)

@@ -1,7 +1,14 @@
-"""What analysis makes of a notebook.
+"""The plan: what analysis makes of a notebook, and what every engine runs.
 
-Users see *steps* and *edges*. Engines see *parts*, runs of code that follow each other in the
-notebook, and *jobs*, the parts that share a process. A step is one part unless it is resumed.
+Users see *steps*, which they tagged, and the *edges* between them. Engines see:
+
+- *parts*: code that stands together in the notebook and runs as one. A step is one part, unless its tag
+  comes again further down, which *resumes* it. Code outside the steps makes parts too.
+- *jobs*: the parts that share a process, or a pod.
+- *replayable statements*: the imports, definitions and literals of the shared cells. Their results are
+  never saved, as any process can run them again.
+
+A plan is a good guess at what each part needs. `namespace_state.py` has the check that catches a wrong one.
 """
 
 from dataclasses import dataclass, field
@@ -12,103 +19,149 @@ from kale_ext.model.document import StepOptions
 from kale_ext.model.run import PartKind
 from kale_ext.util.json_codec import stored_as
 
+_TITLES_OUTSIDE_STEPS = {"(setup)": "the code in the shared cells", "(metrics)": "the metrics cell"}
+
 
 @dataclass(frozen=True, slots=True)
 class CodeSpan:
-    """A cell, or some top-level statements of one."""
+    """A cell's source, or some of its top-level statements."""
 
     cell: str
+    """The id of the cell."""
     source: str
     count: int = 0
     """The cell's execution count under Run All."""
     line: int = 1
+    """The line of the cell at which `source` starts, counted from 1."""
     ends_cell: bool = True
+    """Whether the span has the cell's last statement, whose value a kernel would display."""
 
     @property
     def has_code(self) -> bool:
+        """Whether the source has more than comments and blank lines."""
         return any(line.strip() and not line.lstrip().startswith("#") for line in self.source.splitlines())
 
 
 @dataclass(frozen=True, slots=True)
 class ReplayableStatement:
-    """An import, definition or literal in a shared cell, which any process may repeat."""
+    """An import, definition or literal in a shared cell, which any process may run again."""
 
     id: str
+    """Also the id of the segment that stands for the statement's values."""
     position: int
-    """Recipes and parts are numbered together, in notebook order."""
+    """The place in notebook order. Replayable statements and parts are numbered together."""
     span: CodeSpan = field(metadata=stored_as("piece"))
     code: str
     """A digest of the statement, without comments and layout."""
     binds: tuple[str, ...] = ()
+    """The names that the statement binds. The nth is object n of the statement's segment."""
     uses: dict[str, str] = field(default_factory=dict)
     """The names that the statement itself reads, each with a reference to its value."""
     always_replay: bool = field(default=False, metadata=stored_as("standing"))
-    """Repeated in every later process, needed or not, as it sets something up: imports, `%load_ext`."""
+    """Whether every later process runs it, needed or not, as it sets something up: imports, `%load_ext`."""
     is_parameter: bool = False
+    """Whether the statement gives a parameter its default, which a run may override."""
     futures: tuple[str, ...] = ()
+    """The `from __future__` features that are in force."""
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
+    """Code that stands together in the notebook and runs as one: the unit of scheduling and caching.
+
+    A part is a step, one stretch of a resumed step, the code of shared cells that must run only once, or the
+    metrics cell.
+    """
+
     id: str
     position: int
+    """The place in notebook order. Replayable statements and parts are numbered together."""
     kind: PartKind
     step: str
-    """The name in the step's tag; else "(setup)" or "(metrics)"."""
+    """The name in the step's tag. Outside the steps it is "(setup)" or "(metrics)"; decide by `kind`."""
     code_spans: tuple[CodeSpan, ...] = field(metadata=stored_as("pieces"))
     code: str = ""
-    """A digest of the pieces, without comments and layout."""
+    """A digest of the code spans, without comments and layout."""
     after: tuple[str, ...] = ()
-    """Every part that this one takes something from or must wait for."""
+    """The id of every part that this one takes something from or must wait for."""
     reads: tuple[str, ...] = ()
+    """The names to load before the part runs."""
     saves: tuple[str, ...] = field(default=(), metadata=stored_as("keeps"))
     """The names that later parts may read after this one has bound or changed them."""
     deletes: tuple[str, ...] = ()
-    """The names that it may delete without having read them."""
+    """The names that the part may delete without having read them."""
     reads_all: bool = False
+    """Whether the part may read any name, so that `reads` is not enough."""
     saves_all: bool = field(default=False, metadata=stored_as("keeps_all"))
+    """Whether a later part may read any name, so that `saves` is not enough."""
     metrics: dict[str, str] = field(default_factory=dict)
-    """Metric name to variable."""
+    """The variable of each metric that is measured after this part, by the metric's name."""
     imported_above: tuple[str, ...] = ()
     """Libraries that earlier parts import. Importing one can register things that this part uses."""
     patches: tuple[str, ...] = ()
     """Dotted paths of the library objects that this part assigns into."""
     futures: tuple[str, ...] = ()
+    """The `from __future__` features that are in force."""
     inputs_above: tuple[str, ...] = ()
     """The source of the cells above, if the part reads IPython's input history."""
     files: tuple[str, ...] = ()
-    """The paths that its calls are given, with "*" for what only a run can know."""
+    """The paths that the part's calls are given, with "*" for what only a run can know."""
     overwrites: tuple[str, ...] = ()
-    """Those of `files` that it writes anew, without a look at what was there."""
+    """The paths in `files` that the part writes anew, without a look at what was there."""
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """The parts that share a process, or a pod, and run there one after another.
+
+    Parts share a job when their steps are in one `group:`, or when they share a value that cannot be saved.
+    """
+
     name: str
     parts: tuple[str, ...]
+    """The ids of the parts, in the order in which they run."""
     after: tuple[str, ...]
+    """The names of the jobs that must run first."""
     options: StepOptions
+    """The options of the job's steps, merged."""
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """A step as the user sees it: the cells under one `step:` tag, and what they take and give."""
+
     name: str
     cells: tuple[str, ...]
+    """The ids of the step's cells."""
     ins: tuple[str, ...]
+    """The variables that the step takes from other steps."""
     outs: tuple[str, ...]
+    """The variables that other steps take from this one."""
     parameters: tuple[str, ...]
+    """The parameters that the step reads."""
     metrics: tuple[str, ...]
+    """The metrics that are measured after the step."""
     job: str
+    """The name of the job that runs the step."""
     parts: tuple[str, ...]
+    """The ids of the step's parts."""
 
 
 @dataclass(frozen=True, slots=True)
 class Edge:
+    """An arrow in the graph that users see: the step `target` runs after the step `source`.
+
+    Edges explain the plan. Engines go by `Part.after`.
+    """
+
     source: str
     target: str
     variables: tuple[str, ...]
+    """The variables that pass along the edge. Empty if the edge only orders the steps."""
     declared: bool
+    """Whether a `prev:` tag asks for the edge."""
     reason: str
+    """Why the edge is there, in words."""
     remedy: str
     """How to remove the edge."""
     causes: tuple[str, ...] = ()
@@ -117,55 +170,72 @@ class Edge:
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
+    """A variable of a parameters cell, whose value a run may override."""
+
     name: str
     type: str
-    """int, float, str, bool, list, tuple, dict or NoneType."""
+    """The name of the type: int, float, str, bool, list, tuple, dict or NoneType."""
     default: Any
     cell: str
     line: int
     optional: bool = False
+    """Whether None is allowed too."""
 
 
 @dataclass(frozen=True, slots=True)
 class LearnedDependency:
-    """Something that a run found out and analysis had not: kept while both parts stay as they are."""
+    """A dependency between two parts that a run found and analysis had missed.
+
+    It is stored, and later plans take it in for as long as the code of both parts stays the same.
+
+    - "order": `target` must run after `source`.
+    - "together": the two must share a process.
+    - "name": `source` must save the variable `subject`, and `target` must load it.
+    """
 
     kind: Literal["order", "together", "name"]
     source: str
     target: str
     subject: str
+    """The variable, file or other thing that the two parts share."""
     reason: str
     codes: tuple[str, ...]
+    """`Part.code` of the source and of the target, when the dependency was found."""
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """All that analysis has worked out about a notebook. Only a plan without errors can run."""
+
     steps: tuple[Step, ...]
     edges: tuple[Edge, ...]
     diagnostics: tuple[Diagnostic, ...]
     parameters: tuple[Parameter, ...]
     computed: dict[str, tuple[str, ...]]
-    """Names that a parameters cell computes, with the parameters they follow."""
+    """The names that a parameters cell computes, each with the parameters that it follows."""
     metrics: dict[str, str]
+    """The variable of each metric, by the metric's name."""
     parts: tuple[Part, ...]
     replayables: tuple[ReplayableStatement, ...]
     jobs: tuple[Job, ...]
-    """In an order in which they can run."""
+    """The jobs, in an order in which they can run."""
     early_imports: tuple[str, ...]
     """Libraries imported before the notebook changes anything that an import could depend on."""
     ordered_random: bool = True
+    """Whether steps that may draw from a seeded global generator run in notebook order."""
     learned_dependencies: tuple[LearnedDependency, ...] = ()
-    """Those that still hold, and that the plan has taken in."""
+    """The learned dependencies that still hold, and that the plan has taken in."""
     options: dict[str, StepOptions] = field(default_factory=dict)
-    """By step, with the notebook's defaults filled in."""
+    """Each step's options, by the step's name, with the notebook's defaults filled in."""
     defaults: StepOptions = field(default_factory=StepOptions)
+    """The options for the code outside the steps."""
     metric_ends: dict[str, str] = field(default_factory=dict)
-    """For each metric of a referenced notebook, the reference's cell: it is measured there."""
+    """For each metric of an included notebook, the id of the reference's cell, where it is measured."""
     ties: frozenset[tuple[str, str]] = frozenset()
-    """Each earlier and later part that must be alive together, as they share what cannot be saved."""
+    """Each earlier and later part that must be alive together, as they share an unpicklable value."""
 
     def parts_outside_steps(self) -> dict[str, tuple[str, ...]]:
-        """Under "(setup)" and "(metrics)"."""
+        """The ids of the parts that are in no step, under "(setup)" and "(metrics)"."""
         outside: dict[str, tuple[str, ...]] = {}
         for part in self.parts:
             if part.kind != "step":
@@ -173,6 +243,7 @@ class Plan:
         return outside
 
     def options_of(self, part: Part) -> StepOptions:
+        """The options of the part's step, or the notebook's defaults for a part outside the steps."""
         return self.options[part.step] if part.kind == "step" else self.defaults
 
     @property
@@ -181,7 +252,5 @@ class Plan:
 
 
 def title_of(step: str) -> str:
-    """A step, or the code outside the steps, as a message names it."""
-    return {"(setup)": "the code in the shared cells", "(metrics)": "the metrics cell"}.get(
-        step, f"step '{step}'"
-    )
+    """How a message names a step, or the code outside the steps."""
+    return _TITLES_OUTSIDE_STEPS.get(step, f"step '{step}'")

@@ -1,4 +1,4 @@
-"""What an engine asks of a worker."""
+"""What the scheduler asks of a worker. The worker answers with a manifest."""
 
 from dataclasses import dataclass
 
@@ -12,22 +12,26 @@ class Task:
 
     part: Part
     replayables: tuple[ReplayableStatement, ...]
-    """Those above the part."""
+    """The replayable statements above the part."""
     parameters: dict[str, str]
-    """Overrides, as Python literals."""
+    """The run's parameter overrides, as Python literals."""
     state: NamespaceState
+    """The namespace above the part, as far as it is known when the part starts."""
     blobs: tuple[str, ...]
-    """Folders to find blobs in. New ones go to the first."""
+    """The folders to find blobs in. New blobs go to the first."""
     folder: str
-    """For the logs, outputs and manifest of this attempt."""
+    """The attempt's folder, for the logs, the outputs and the manifest."""
     ordered_random: bool = True
+    """Whether steps that may draw from a seeded global generator run in notebook order."""
     dead_variables: tuple[str, ...] = ()
     """Saved names that no later part reads."""
     memory_limit: float | None = None
+    """The most memory that the part may use, in bytes."""
     runtime_limit: float | None = None
+    """The longest that the part may run, in seconds."""
     traced: bool = False
     """Whether the manifest is to have traces, for the cache."""
     export: str | None = None
     """A variable to write to the attempt's folder in a form that needs no kale-ext."""
     sampled: bool = False
-    """Whether a sampling profiler is to look inside its statements."""
+    """Whether a sampling profiler is to look inside the part's statements."""

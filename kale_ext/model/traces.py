@@ -1,4 +1,4 @@
-"""What a part took from outside the notebook, and what it left there."""
+"""What a part took from outside the notebook, and what it left there. The cache checks both."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from kale_ext.util.json_codec import stored_as
 
 EVERY_VARIABLE = "*"
+"""Stands in `Traces.variables` for the whole environment."""
 TODAY = "(today)"
-"""Counts as an environment variable whose value is the date."""
+"""Stands in `Traces.variables` for the date, which counts as an environment variable."""
 
 _DATE_CALL = re.compile(
     r"""\b(now|utcnow|today|localtime|gmtime|ctime|asctime)\(|time\.strftime|\(["'](now|today)["']"""
@@ -15,21 +16,27 @@ _DATE_CALL = re.compile(
 
 
 def reads_the_date(source: str) -> bool:
+    """Whether code seems, by its text, to ask for the date or the time."""
     return _DATE_CALL.search(re.sub(r"(?m)^\s*#.*", "", source)) is not None
 
 
 @dataclass(slots=True)
 class Traces:
-    """Paths are relative to the notebook's folder if they are in it. `store.states` reads the states."""
+    """The files, environment variables and modules that one run of a part used.
+
+    Paths are relative to the notebook's folder if they are in it. `kale_ext.util.file_state` makes and checks
+    the states.
+    """
 
     input_files: dict[str, str] = field(default_factory=dict, metadata=stored_as("found"))
-    """Each file, folder and source module whose state mattered, as it was at first use."""
+    """The state, at first use, of each file, folder and source module whose state mattered."""
     output_files: dict[str, str] = field(default_factory=dict, metadata=stored_as("left"))
-    """Each one that the part wrote or removed, as it was at the end."""
+    """The state, at the end, of each path that the part wrote or removed."""
     variables: list[str] = field(default_factory=list)
     """The environment variables that were looked up."""
     modules: list[str] = field(default_factory=list)
     """The top-level modules that were imported or looked for, less the standard library's."""
     search_path: list[str] = field(default_factory=list)
+    """The folders in which the worker's Python looks for modules."""
     uncacheable_reason: str = field(default="", metadata=stored_as("doubt"))
-    """What it did that no record can vouch for, such as "uses the network"."""
+    """What the part did whose effect cannot be recorded, such as "uses the network". Empty if nothing."""
