@@ -8,10 +8,18 @@ from typing import Any
 from kale_ext.util.json_codec import encode
 
 
+def temporary_name() -> str:
+    """A fresh name for a file or folder that is about to be renamed. `gc` knows leftovers by this form."""
+    return f".{os.urandom(6).hex()}.tmp"
+
+
 def write_atomically(path: Path, data: bytes | memoryview, durable: bool = False) -> None:
-    """`durable` is for what cannot be made again: it is on the disk before it replaces anything."""
+    """Write a file under a temporary name and rename it, making its folder if need be.
+
+    `durable` is for what cannot be made again: the data is on the disk before it replaces anything.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
+    draft = path.with_name(temporary_name())
     try:
         with draft.open("wb") as file:
             file.write(data)
@@ -25,4 +33,5 @@ def write_atomically(path: Path, data: bytes | memoryview, durable: bool = False
 
 
 def write_record(path: Path, record: Any) -> None:
+    """Write a dataclass, or any value that `encode` takes, as a JSON file that appears whole."""
     write_atomically(path, json.dumps(encode(record)).encode())

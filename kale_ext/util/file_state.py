@@ -1,6 +1,14 @@
-"""The state of a file or folder as a line of text, and whether that state still holds.
+"""The state of a file or folder as a line of text, and the check that the state still holds.
 
-A state starts with its aspect, which says how much of the path mattered. Several are joined by ";".
+A state starts with its *aspect*, which says how much of the path mattered. Several states of one path are
+joined by ";".
+
+    kind      Whether the path is a file or a folder.
+    stat      The size, modification time and mode.
+    content   The bytes of a file.
+    listing   The names in a folder.
+    tree      The names, sizes and times of a file, of all below a folder, or of all that a glob matches.
+    link      Where a symbolic link points.
 """
 
 import glob
@@ -15,45 +23,48 @@ from xxhash import xxh3_128
 Aspect = Literal["kind", "stat", "content", "listing", "tree", "link"]
 ABSENT = "absent"
 NOT_A_FILE = "stream"
-"""A pipe or a device, which gives something new each time. This state never holds."""
+"""The state of a pipe or a device, which gives something new each time. This state never holds."""
 
 _UNKNOWN = "-"
-_HASH_UP_TO = 256 << 20
-"""A larger file is known by its size and times alone: a step may want only its first lines."""
+_MAX_HASHED_BYTES = 256 << 20
+"""A larger file is known by its size and times alone, as a step may read only its first lines."""
 _COARSEST_CLOCK_NS = 2_000_000_000
-_NOBODYS_DATA = frozenset({".kale", "__pycache__", ".ipynb_checkpoints"})
+_IGNORED_NAMES = frozenset({".kale", "__pycache__", ".ipynb_checkpoints"})
+"""Folders that tools make beside the user's data, and that are left out of listings and trees."""
 
 
 def state_of(path: str, aspect: Aspect) -> str:
-    """A "tree" is a file, all below a folder, or all that a glob pattern matches."""
+    """The present state of a path in one aspect. A path that does not exist is ABSENT, except as a link."""
     if aspect == "link":
-        return f"link {_digest([os.readlink(path)]) if os.path.islink(path) else _UNKNOWN}"
+        target = _digest([os.readlink(path)]) if os.path.islink(path) else _UNKNOWN
+        return f"link {target}"
     try:
-        found = os.stat(path)
+        status = os.stat(path)
     except (OSError, ValueError):
         is_pattern = aspect == "tree" and glob.has_magic(path)
-        return f"tree {_tree(glob.glob(path, recursive=True))}" if is_pattern else ABSENT
-    is_folder = stat.S_ISDIR(found.st_mode)
+        return f"tree {_tree_digest(glob.glob(path, recursive=True))}" if is_pattern else ABSENT
+    is_folder = stat.S_ISDIR(status.st_mode)
     try:
         if aspect == "stat":
-            return f"stat {found.st_size} {found.st_mtime_ns} {found.st_mode}"
+            return f"stat {status.st_size} {status.st_mtime_ns} {status.st_mode}"
         if is_folder and aspect == "tree":
-            return f"tree {_tree([path])}"
+            return f"tree {_tree_digest([path])}"
         if is_folder and aspect == "listing":
-            return f"listing {_digest(sorted(set(os.listdir(path)) - _NOBODYS_DATA))}"
+            return f"listing {_digest(sorted(set(os.listdir(path)) - _IGNORED_NAMES))}"
         if is_folder or aspect in ("kind", "listing"):
             return f"kind {'folder' if is_folder else 'file'}"
-        return _content(path, found) if stat.S_ISREG(found.st_mode) else NOT_A_FILE
+        return _content_state(path, status) if stat.S_ISREG(status.st_mode) else NOT_A_FILE
     except OSError:
         return NOT_A_FILE
 
 
 def holds(state: str, path: str | os.PathLike[str]) -> bool:
+    """Whether the path is still in a state that `state_of` gave, or in each of several joined by ";"."""
     return all(_holds(one, os.fspath(path)) for one in state.split(";"))
 
 
 def has_only_grown(state: str, path: str | os.PathLike[str]) -> bool:
-    """Whether a file still begins with the content that it had."""
+    """Whether a file still begins with the content that it had in this state."""
     aspect, size, digest, *_ = [*state.split(), "", ""]
     try:
         long_enough = aspect == "content" and os.stat(path).st_size >= int(size)
@@ -66,13 +77,13 @@ def _holds(state: str, path: str) -> bool:
     aspect, *details = state.split()
     match aspect:
         case "content":
-            size, digest, signature = details
+            size, digest, stat_key = details
             try:
-                found = os.stat(path)
-                if not stat.S_ISREG(found.st_mode) or found.st_size != int(size):
+                status = os.stat(path)
+                if not stat.S_ISREG(status.st_mode) or status.st_size != int(size):
                     return False
-                return _signature(found) == signature or (
-                    digest != _UNKNOWN and _hash(path, found.st_size) == digest
+                return _stat_key(status) == stat_key or (
+                    digest != _UNKNOWN and _hash(path, status.st_size) == digest
                 )
             except OSError:
                 return False
@@ -81,20 +92,22 @@ def _holds(state: str, path: str) -> bool:
     return state == ABSENT == state_of(path, "kind")
 
 
-def _content(path: str, found: os.stat_result) -> str:
-    if found.st_size > _HASH_UP_TO:
-        return f"content {found.st_size} {_UNKNOWN} {_signature(found)}"
+def _content_state(path: str, status: os.stat_result) -> str:
+    if status.st_size > _MAX_HASHED_BYTES:
+        return f"content {status.st_size} {_UNKNOWN} {_stat_key(status)}"
     # A second change within one tick of the file system's clock would leave the times as they are.
-    is_settled = time.time_ns() - max(found.st_mtime_ns, found.st_ctime_ns) > _COARSEST_CLOCK_NS
-    signature = _signature(found) if is_settled else _UNKNOWN
-    return f"content {found.st_size} {_hash(path, found.st_size)} {signature}"
+    is_settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _COARSEST_CLOCK_NS
+    stat_key = _stat_key(status) if is_settled else _UNKNOWN
+    return f"content {status.st_size} {_hash(path, status.st_size)} {stat_key}"
 
 
-def _signature(found: os.stat_result) -> str:
-    return f"{found.st_mtime_ns}/{found.st_ctime_ns}/{found.st_ino}"
+def _stat_key(status: os.stat_result) -> str:
+    """The times and the inode. While they are unchanged, the content need not be hashed again."""
+    return f"{status.st_mtime_ns}/{status.st_ctime_ns}/{status.st_ino}"
 
 
 def _hash(path: str, size: int) -> str:
+    """The digest of the first `size` bytes of a file."""
     hasher = xxh3_128()
     with open(path, "rb", buffering=0) as file:
         while size and (block := file.read(min(size, 1 << 20))):
@@ -103,21 +116,22 @@ def _hash(path: str, size: int) -> str:
     return hasher.hexdigest()
 
 
-def _tree(paths: list[str]) -> str:
-    return _digest([line for path in sorted(paths) for line in _lines(path, set())])
+def _tree_digest(paths: list[str]) -> str:
+    return _digest([line for path in sorted(paths) for line in _tree_lines(path, set())])
 
 
-def _lines(path: str, above: set[int]) -> Iterator[str]:
+def _tree_lines(path: str, ancestors: set[int]) -> Iterator[str]:
+    """One line for each file at or below a path. `ancestors` are the inodes of the folders above."""
     try:
-        found = os.stat(path)
+        status = os.stat(path)
     except OSError:
         return
     name = os.path.basename(path.rstrip(os.sep))
-    if not stat.S_ISDIR(found.st_mode):
-        yield f"{name} {found.st_size} {_signature(found)}"
-    elif found.st_ino not in above:  # A link may lead back up.
-        for inner in sorted(set(os.listdir(path)) - _NOBODYS_DATA):
-            below = _lines(os.path.join(path, inner), above | {found.st_ino})
+    if not stat.S_ISDIR(status.st_mode):
+        yield f"{name} {status.st_size} {_stat_key(status)}"
+    elif status.st_ino not in ancestors:  # A link may lead back up.
+        for inner in sorted(set(os.listdir(path)) - _IGNORED_NAMES):
+            below = _tree_lines(os.path.join(path, inner), ancestors | {status.st_ino})
             yield from (f"{name}/{line}" for line in below)
 
 

@@ -1,4 +1,4 @@
-"""Records to plain JSON data and back, without the start-up cost of pydantic."""
+"""Converts dataclasses to plain JSON data and back, without the start-up cost of pydantic."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,9 @@ from types import UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 Record = TypeVar("Record")
-_AS_IT_IS = frozenset({str, int, bool, type(None)})
+READ_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError)
+"""What reading a JSON file and decoding it may raise, if the file is missing or has the wrong form."""
+_JSON_SCALARS = frozenset({str, int, bool, type(None)})
 
 
 def stored_as(key: str) -> dict[str, str]:
@@ -25,25 +27,28 @@ def json_key(field: "Field[Any]") -> str:
 
 
 def encode(value: Any, otherwise: Callable[[Any], Any] = repr) -> Any:
-    """Strict JSON data: a float that is not finite becomes its name, and a foreign object `otherwise(it)`."""
+    """A value as strict JSON data.
+
+    A dataclass becomes an object, and a tuple a list. A float that is not finite becomes its name, a key that
+    is no string its `repr`, and any other object `otherwise(object)`.
+    """
     # Most values are text, so each loop looks at the type before it pays for a call.
     if isinstance(value, (list, tuple)):
-        return [item if type(item) in _AS_IT_IS else encode(item, otherwise) for item in value]
+        return [item if type(item) in _JSON_SCALARS else encode(item, otherwise) for item in value]
     kind: type = type(value)
     names = _field_names(kind)
     if names is not None:
         record = {}
         for key, name in names.items():
             item = getattr(value, name)
-            record[key] = item if type(item) in _AS_IT_IS else encode(item, otherwise)
+            record[key] = item if type(item) in _JSON_SCALARS else encode(item, otherwise)
         return record
     if isinstance(value, dict):
-        return {
-            key if isinstance(key, str) else repr(key): item
-            if type(item) in _AS_IT_IS
-            else encode(item, otherwise)
-            for key, item in value.items()
-        }
+        mapping = {}
+        for key, item in value.items():
+            text = key if isinstance(key, str) else repr(key)
+            mapping[text] = item if type(item) in _JSON_SCALARS else encode(item, otherwise)
+        return mapping
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -58,7 +63,11 @@ def _field_names(kind: type) -> dict[str, str] | None:
 
 
 def decode(kind: type[Record], data: Any) -> Record:
-    """Fields that `kind` does not know are passed over, and those that `data` lacks take their default."""
+    """Build a dataclass from what `encode` gave, following the type hints of its fields.
+
+    Keys that `kind` does not know are ignored, and fields that `data` lacks take their default. The types of
+    scalars are not checked.
+    """
     return cast(Record, _decoder(cast(Any, kind))(data))
 
 
@@ -68,9 +77,11 @@ def _unchanged(data: Any) -> Any:
 
 @cache
 def _decoder(kind: Any) -> Callable[[Any], Any]:
+    """The function that decodes one type. A tuple's items are of one type, and a union is `X | None`."""
     origin, arguments = get_origin(kind), get_args(kind)
     if isinstance(kind, type) and is_dataclass(kind):
-        names, hints = _field_names(kind) or {}, get_type_hints(kind)
+        names = _field_names(kind) or {}
+        hints = get_type_hints(kind)
         decoders = {key: _decoder(hints[name]) for key, name in names.items()}
         return lambda data: kind(
             **{names[key]: decoders[key](data[key]) for key in data.keys() & names.keys()}
@@ -78,8 +89,12 @@ def _decoder(kind: Any) -> Callable[[Any], Any]:
     if origin in (tuple, list):
         element = _decoder(arguments[0])
         return lambda data: origin(map(element, data))
-    if origin is dict and (entry := _decoder(arguments[1])) is not _unchanged:
-        return lambda data: {key: entry(item) for key, item in data.items()}
-    if origin in (UnionType, Union) and (present := _decoder(arguments[0])) is not _unchanged:
-        return lambda data: None if data is None else present(data)
+    if origin is dict:
+        entry = _decoder(arguments[1])
+        if entry is not _unchanged:
+            return lambda data: {key: entry(item) for key, item in data.items()}
+    if origin in (UnionType, Union):
+        present = _decoder(arguments[0])
+        if present is not _unchanged:
+            return lambda data: None if data is None else present(data)
     return _unchanged

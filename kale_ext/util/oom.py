@@ -1,4 +1,4 @@
-"""What Linux tells of the processes that it has killed for memory."""
+"""Linux's count of the processes that its out-of-memory killer has ended."""
 
 import re
 from contextlib import suppress
@@ -6,10 +6,16 @@ from pathlib import Path
 
 
 def memory_kills() -> int:
-    """So far: in this control group if it keeps count, else on the machine."""
+    """How many processes were killed so far: in this control group if it counts them, else on the machine."""
     group = _read("/proc/self/cgroup").rpartition("0::")[2].strip()
-    for path in (f"{group}/memory.events", "/memory.events", "/memory/memory.oom_control", None):
-        if found := re.search(r"oom_kill (\d+)", _read(f"/sys/fs/cgroup{path}" if path else "/proc/vmstat")):
+    counters = (
+        f"/sys/fs/cgroup{group}/memory.events",
+        "/sys/fs/cgroup/memory.events",
+        "/sys/fs/cgroup/memory/memory.oom_control",
+        "/proc/vmstat",
+    )
+    for path in counters:
+        if found := re.search(r"oom_kill (\d+)", _read(path)):
             return int(found[1])
     return 0
 

@@ -1,4 +1,8 @@
-"""Ending a process with all that it started. The engine and the worker both need it."""
+"""Ends a process with all that it started. The executors and the worker both need that.
+
+Run as a script with a process id, this module is a guard: it ends that process's tree when its own input
+closes, which happens when whoever started the guard dies.
+"""
 
 import os
 import signal
@@ -8,7 +12,7 @@ from pathlib import Path
 
 
 def descendants_of(ancestor: int) -> list[int]:
-    """Parents come before their children. Empty on a system without /proc."""
+    """The ids of all processes below one, parents before their children. Empty on a system without /proc."""
     children: dict[int, list[int]] = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, IndexError, ValueError):
@@ -21,7 +25,7 @@ def descendants_of(ancestor: int) -> list[int]:
 
 
 def kill_family(leader: int) -> None:
-    """Its process group, and those below it that have left the group."""
+    """Kill a leader's process group, and also its descendants that have left the group."""
     for pid in descendants_of(leader):
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, signal.SIGKILL)
@@ -29,6 +33,6 @@ def kill_family(leader: int) -> None:
         os.killpg(leader, signal.SIGKILL)
 
 
-if __name__ == "__main__":  # As a guard: the input ends when whoever started it dies.
+if __name__ == "__main__":
     sys.stdin.buffer.read()
     kill_family(int(sys.argv[1]))
