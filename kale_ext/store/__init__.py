@@ -1,1 +1,52 @@
-"""What is kept on disk: blobs, manifests, run records and lessons."""
+"""The project store: the `.kale/` folder beside a notebook, which holds all that its runs leave behind.
+
+The notebooks of one folder share a store. `location.py` finds it, also when the folder is read-only, and
+`gc.py` frees space in it. Each file has one module that knows its name:
+
+    .kale/
+        blobs/DIGEST                     blobs.py          Saved values, each stored once
+        runs/ID/
+            run.json                     project.py        RunRecord
+            groundwork.json              project.py        PlanSnapshot; variables.py reads it
+            packages.json                project.py        The versions of the packages that the run used
+            lock                         project.py        Held while the run goes on
+            unwritten-ERRNO              project.py        Left if run.json could not be saved
+            seals                        trust/run_signatures.py
+            NNN-PART[.N]/                attempt.py        One attempt at the part at position NNN
+                stdout.log, stderr.log   logs.py           All that the part printed
+                outputs.jsonl            cell_outputs.py   Rich outputs, with their places in the logs
+                profile.jsonl            timings.py        Each statement's time and memory
+                failure.json, scene.json attempt.py        A failure, and its crash context
+                manifest.json            attempt.py        Manifest; written last
+        cache/NOTEBOOK/PART/NAME/        cache_entries.py  entry.json (CacheEntry), with logs and outputs
+        lessons/NOTEBOOK.json            project.py        Learned dependencies
+        sweeps/ID/                       sweeps.py         sweep.json (SweepRecord), points-NNNN.json, lock
+        underway/NOTEBOOK/               run_lock.py       The run lock, and a marker for each unfinished run
+        store-id                         remote.py         This store's name within a remote store
+
+Other packages add files of their own: compiled pipelines and `dask/` at the top, and `engine.log` and
+`report.html` in a run's folder.
+
+A *remote store* (`remote.py`) is another thing: a shared folder or a bucket that holds the blobs of a run on
+several machines. A record's `store` field names that one.
+
+Loading a value runs code, so results count only if this user signed them: see `trust/`, and
+`sign_existing.py` for `kale-ext trust`.
+
+Changing a stored format
+------------------------
+What an earlier release wrote must still open; tests/store/test_released_store.py checks that. Records are
+dataclasses, which `util/json_codec.py` converts. It ignores unknown keys, and gives missing fields their
+defaults.
+
+- To add a field, give it a default. The format number stays.
+- To rename a field, keep its key with `field(metadata=stored_as("old_name"))`. The format number stays. RPC
+  results do not go by `stored_as`, so the fields of a record that is also one, as RunRecord is, keep their
+  names.
+- If an old record needs more than a default, migrate it in memory, where it is read, as
+  `project._add_step_kinds` does. Do not rewrite old files: their signatures cover their bytes.
+- If an earlier release would misread the new form, raise the record's `..._FORMAT` number as well, and
+  migrate by the number. A release refuses the record of a run or a sweep whose number is higher than its
+  own. A cache entry with any other number is just a miss, and needs no migration. The numbers in the other
+  files are not checked, so raise RUN_FORMAT too for a change to a run's manifests or its snapshot.
+"""

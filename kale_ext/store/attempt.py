@@ -1,7 +1,7 @@
-"""The folder of one attempt at a part: two logs, the rich outputs, the profile, and last of all the manifest.
+"""The folder of one attempt at a part: two logs, the rich outputs, the profile, and lastly the manifest.
 
-Printed text goes only to the logs. Each line of the outputs file notes how long the logs were at
-that moment, which is enough to give every cell its text, even after a crash.
+Printed text goes only to the logs. Each line of the outputs file, a *mark*, notes how long the logs were at
+that moment. That is enough to give every cell its text, even after a crash.
 """
 
 import errno
@@ -18,25 +18,28 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import Failure
 from kale_ext.model.sweep import Point
 from kale_ext.store.cell_outputs import Output as Output
-from kale_ext.store.cell_outputs import outputs_of, stretches_of
-from kale_ext.store.logs import hollow, size_of, text_of
+from kale_ext.store.cell_outputs import log_ranges_of, outputs_of
+from kale_ext.store.logs import punch_hole, read_text, size_of
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
 from kale_ext.util.oom import memory_kills
 
 STREAMS = ("stdout", "stderr")
 APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+"""The flags with which a worker opens the logs and the files of marks."""
 UNWRITABLE = {228: errno.ENOSPC, 229: errno.EDQUOT, 227: errno.EFBIG}
 """The exit statuses by which a worker says why it can write nothing, not even to its log."""
 
 
-def marks_in(path: Path) -> Iterator[dict[str, Any]]:
-    # A killed process may leave no file, or half a line.
+def read_marks(path: Path) -> Iterator[dict[str, Any]]:
+    """The objects in a JSON Lines file. A killed process may leave no file, or half a line at the end."""
     with suppress(FileNotFoundError, ValueError), path.open("rb") as lines:
         yield from map(json.loads, lines)
 
 
 class Attempt:
+    """The files of one attempt at running a part. The worker writes them, and all others read them."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.outputs_file = folder / "outputs.jsonl"
@@ -45,27 +48,35 @@ class Attempt:
         self.exported_note = folder / "exported.json"
         self.failure_file = folder / "failure.json"
         self.crash_context_file = folder / "scene.json"
-        self._kill_mark = folder / "killed-for-memory"
+        self._oom_marker = folder / "killed-for-memory"
         self.manifest_file = folder / "manifest.json"
 
     def log(self, stream: str) -> Path:
+        """The path of the log of "stdout" or "stderr"."""
         return self.folder / f"{stream}.log"
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_record(self.manifest_file, manifest)
 
     def manifest(self) -> Manifest | None:
-        """None if it is missing or damaged."""
+        """The attempt's manifest. None if it is missing or damaged."""
         try:
             return decode(Manifest, json.loads(self.manifest_file.read_bytes()))
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
             return None
 
     def copy_to(self, other: "Attempt", moved: dict[str, tuple[str, int]] | None = None) -> None:
-        """The logs and outputs. `moved` has the new id and execution count of cells that have others now."""
+        """Link or copy the logs, the outputs and the profile into another attempt's folder.
+
+        `moved` has the new id and execution count of each cell for which they have changed, by its old id.
+        """
         other.folder.mkdir(parents=True, exist_ok=True)
-        profile = [self.profile_file] if self.profile_file.exists() else []
-        for path in (*map(self.log, STREAMS), *profile, *(() if moved else (self.outputs_file,))):
+        unchanged = [self.log(stream) for stream in STREAMS]
+        if self.profile_file.exists():
+            unchanged.append(self.profile_file)
+        if not moved:
+            unchanged.append(self.outputs_file)
+        for path in unchanged:
             try:
                 os.link(path, other.folder / path.name)
             except OSError:
@@ -86,39 +97,46 @@ class Attempt:
                 print(json.dumps(mark), file=copy)
 
     def tail(self, stream: str, limit: int) -> str:
+        """The last `limit` bytes of a log, as text."""
         size = size_of(self.log(stream))
-        return text_of(self.log(stream), max(size - limit, 0), size)
+        return read_text(self.log(stream), max(size - limit, 0), size)
 
     def trim_logs(self) -> None:
-        """Each cell keeps the start and the end of what it printed."""
+        """Free the disk space of huge logs. Each cell keeps the start and the end of what it printed."""
         # Measured first, so that what a cell prints from now on is not taken for the cell before.
         sizes = {stream: size_of(self.log(stream)) for stream in STREAMS}
-        for stretch in stretches_of(marks_in(self.outputs_file), sizes):
-            for stream, printed in stretch.items():
-                hollow(self.log(stream), printed)
+        for ranges in log_ranges_of(read_marks(self.outputs_file), sizes):
+            for stream, printed in ranges.items():
+                punch_hole(self.log(stream), printed)
 
     def crash_context(self) -> dict[str, Any]:
-        """What the worker saw when it failed, if it wrote that down."""
+        """What the worker saw when the part failed. Empty if the worker did not write that down."""
         with suppress(OSError, ValueError, TypeError):
             return dict(json.loads(self.crash_context_file.read_bytes()))
         return {}
 
     def earlier_failure(self) -> Failure | None:
-        """That of a process that ended while it looked into it."""
-        with suppress(OSError, ValueError):
-            return (
-                None if self.crash_context() else decode(Failure, json.loads(self.failure_file.read_bytes()))
-            )
+        """The part's failure, if its process then ended while it was gathering the crash context."""
+        if not self.crash_context():
+            with suppress(OSError, ValueError):
+                return decode(Failure, json.loads(self.failure_file.read_bytes()))
         return None
 
     def note_end(self, status: int, kills_before: int) -> None:
-        """On the machine where the process ran. `kills_before` is `memory_kills()` at the task's start."""
+        """Leave a marker if the out-of-memory killer ended the process.
+
+        Call this on the machine where the process ran. `kills_before` is `memory_kills()` at the task's
+        start.
+        """
         if status == -9 and memory_kills() > kills_before:
             with suppress(OSError):
-                self._kill_mark.touch()
+                self._oom_marker.touch()
 
     def crash(self, status: int, start_log: str = "") -> Failure:
-        """For a process that ended with this status and left no manifest."""
+        """The failure to report for a process that ended with this status and left no manifest.
+
+        `start_log` is what the process printed before it had logs of its own.
+        """
         if failure := self.earlier_failure():
             return failure
         if status in UNWRITABLE:
@@ -127,35 +145,37 @@ class Attempt:
             return Failure(
                 "engine", message, *self.last_place(), code="cannot-write", details={"cause": cause}
             )
-        said = self.tail("stderr", 2000)
+        stderr = self.tail("stderr", 2000)
         how, details = f"exited early, with status {status}", {"status": str(status)}
         if status < 0:
             name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
             how, details = f"was killed by {name}", {"signal": name}
-            if self._kill_mark.exists():
+            if self._oom_marker.exists():
                 how += ", from the out-of-memory killer"
                 details["sender"] = "oom-killer"
         if not self.outputs_file.exists():
-            why = (start_log or said).strip()[-2000:] or f"It {how}."
+            why = (start_log or stderr).strip()[-2000:] or f"It {how}."
             return Failure(
                 "engine", f"The step's process could not start. {why}", code="cannot-start", details=details
             )
-        message, (cell, line) = f"The step's process {how}.", self.last_place()
+        message = f"The step's process {how}."
+        cell, line = self.last_place()
         if status < 0:
-            return Failure("signal", message, cell, line, said, code="killed-by-signal", details=details)
-        return Failure("exit", message, cell, line, said, code="exited-early", details=details)
+            return Failure("signal", message, cell, line, stderr, code="killed-by-signal", details=details)
+        return Failure("exit", message, cell, line, stderr, code="exited-early", details=details)
 
     def last_place(self) -> tuple[str | None, int | None]:
         """The cell that was running when the process stopped, and the line of its top-level statement."""
-        last = [{}, *(mark for mark in marks_in(self.profile_file) if "sample" not in mark)][-1]
-        if "at" in last:
-            return last["cell"], last["line"]
-        return [None, *(mark["cell"] for mark in marks_in(self.outputs_file))][-1], None
+        timed = [mark for mark in read_marks(self.profile_file) if "sample" not in mark]
+        if timed and "at" in timed[-1]:  # A statement began, and never ended.
+            return timed[-1]["cell"], timed[-1]["line"]
+        cells = [mark["cell"] for mark in read_marks(self.outputs_file)]
+        return (cells[-1] if cells else None), None
 
     def outputs(self, with_text: bool = True) -> dict[str, list[Output]]:
-        """nbformat outputs by cell id."""
-        logs = {stream: self.log(stream) for stream in STREAMS if with_text}
-        return outputs_of(marks_in(self.outputs_file), logs)
+        """Each cell's nbformat outputs, by cell id. Without `with_text`, printed text is left out."""
+        logs = {stream: self.log(stream) for stream in STREAMS} if with_text else {}
+        return outputs_of(read_marks(self.outputs_file), logs)
 
     def points(self, offset: int = 0) -> tuple[list[Point], int]:
         """What `log_metric` has recorded from this offset on, and the offset at which to go on."""
@@ -164,6 +184,8 @@ class Attempt:
             lines.seek(offset)
             while (line := lines.readline()).endswith(b"\n"):
                 offset += len(line)
-                if b'"point": [' in line[:500] and (point := json.loads(line).get("point")):
+                if b'"point": [' not in line[:500]:  # This spares parsing a large output.
+                    continue
+                if point := json.loads(line).get("point"):
                     points.append(Point(*point))
         return points, offset

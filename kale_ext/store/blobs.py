@@ -1,4 +1,4 @@
-"""Bytes, stored under their digest."""
+"""Content-addressed storage: each blob of bytes is a file that is named by its digest."""
 
 import mmap
 import os
@@ -14,10 +14,10 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.util.atomic_write import write_atomically
 
 SUPPLIER = ".supplier"
-"""In a folder of blobs: a link to the socket of a process that can fetch those that are not there."""
+"""The name of a link, in a folder of blobs, to the socket of a process that can fetch missing blobs."""
 _INLINE = "="
-_INLINE_UP_TO = 160
-"""A blob this small is its own name, which spares a file for every number and flag."""
+_MAX_INLINE_BYTES = 160
+"""A blob this small is encoded in its own name, which spares a file for every number and flag."""
 
 
 class MissingBlobError(Exception):
@@ -35,24 +35,26 @@ def digest_of(data: bytes | memoryview) -> str:
 
 
 def has_file(digest: str) -> bool:
+    """Whether a blob is stored as a file, and not inline in its name."""
     return not digest.startswith(_INLINE)
 
 
 def blobs_in(manifest: Manifest) -> list[str]:
-    """Those that are files."""
+    """The digests of the blobs that a manifest's part saved as files."""
     digests = [digest for segment in manifest.segments.values() for digest in segment.blobs]
     digests += (move.table for move in manifest.moves.values() if move.table)
     return list(dict.fromkeys(filter(has_file, digests)))
 
 
 class Blobs:
-    """Reads from any of `folders`, and writes to the first."""
+    """A store of blobs, which reads from any of `folders` and writes to the first."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = folders
 
     def put(self, data: bytes | memoryview) -> str:
-        if len(data) <= _INLINE_UP_TO:
+        """Store the data unless it is there already, and return its digest."""
+        if len(data) <= _MAX_INLINE_BYTES:
             return _INLINE + b64encode(data).decode()
         digest = digest_of(data)
         path = self._folders[0] / digest
@@ -61,7 +63,10 @@ class Blobs:
         return digest
 
     def claim(self, digests: Iterable[str]) -> dict[str, int]:
-        """The sizes of those in the first folder. `gc` spares what was touched since a live run began."""
+        """Mark blobs as in use, and return the sizes of those that are in the first folder.
+
+        A claim touches the file, and `gc` spares what was touched since a live run began.
+        """
         sizes = {}
         for digest in digests:
             with suppress(OSError):
@@ -71,24 +76,25 @@ class Blobs:
         return sizes
 
     def path(self, digest: str) -> Path:
+        """The file of a blob. Raises MissingBlobError if no folder has it, and no supplier can fetch it."""
         for folder in self._folders:
-            if (path := folder / digest).exists():
+            path = folder / digest
+            if path.exists():
                 return path
         if self._folders and (self._folders[0] / SUPPLIER).is_symlink():
-            from kale_ext.store.remote import ask_supplier
-
-            return ask_supplier(self._folders[0], digest)
+            return _ask_supplier(self._folders[0], digest)
         raise MissingBlobError(digest, f"blob {digest} is not in the store")
 
     def read(self, digest: str) -> bytes:
+        """A blob's bytes, checked against its digest. Raises MissingBlobError if it is absent or damaged."""
         if not has_file(digest):
             return b64decode(digest[1:])
-        with self._opened(digest) as file:
+        with self._open(digest) as file:
             data = file.read()
         self._check(digest, data)
         return data
 
-    def _opened(self, digest: str) -> BinaryIO:
+    def _open(self, digest: str) -> BinaryIO:
         try:
             return self.path(digest).open("rb")
         except FileNotFoundError:  # Another process has just found it damaged.
@@ -101,15 +107,29 @@ class Blobs:
             raise MissingBlobError(digest, f"blob {digest} is damaged")
 
     def drop_damaged(self, digests: Iterable[str]) -> None:
-        """`put` goes by size alone, so it would leave them as they are."""
+        """Remove those of these blobs that are damaged. `put` goes by size alone, so it would keep them."""
         for digest in self.claim(digests):
             with suppress(MissingBlobError, OSError):
                 self.map(digest).close()
 
     def map(self, digest: str) -> mmap.mmap:
-        """Writable memory that shares pages with the file until they are written to."""
-        with self._opened(digest) as file:
+        """A blob as writable memory, which shares pages with the file until they are written to."""
+        with self._open(digest) as file:
             is_empty = not os.fstat(file.fileno()).st_size
             mapped = mmap.mmap(-1, 1) if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
         self._check(digest, mapped)
         return mapped
+
+
+def _ask_supplier(folder: Path, digest: str) -> Path:
+    """Have the supplier fetch a blob that a step turns out to need, and that was not fetched for it."""
+    import socket
+
+    with socket.socket(socket.AF_UNIX) as supplier:
+        supplier.connect(os.readlink(folder / SUPPLIER))
+        supplier.sendall(f"{digest}\n".encode())
+        with supplier.makefile(encoding="utf-8") as reply:
+            problem = reply.read()
+    if not (folder / digest).exists():
+        raise MissingBlobError(digest, problem)
+    return folder / digest

@@ -1,6 +1,7 @@
-"""The cache on disk: a folder for each kept run of a part, with its logs and outputs."""
+"""The cache on disk: a folder for each cached run of a part, with its entry, logs and outputs."""
 
 import json
+import logging
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,8 +12,10 @@ from kale_ext.model.cache import ENTRY_FORMAT, CacheEntry
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import digest_of
 from kale_ext.store.trust.signing import expected_signature, sign
-from kale_ext.util.atomic_write import write_atomically
+from kale_ext.util.atomic_write import temporary_name, write_atomically
 from kale_ext.util.json_codec import decode, encode
+
+_LOG = logging.getLogger(__name__)
 
 ENTRY_FILE = "entry.json"
 _SUBJECT = "cache entry"
@@ -21,20 +24,22 @@ _BEFORE, _AFTER = b'{"signature": "', b'", '
 
 
 def write_entry(folder: Path, entry: CacheEntry) -> None:
+    """Write an entry's file, signed with this user's key."""
     fields = json.dumps(encode(entry)).encode().removeprefix(b"{")
     write_atomically(folder / ENTRY_FILE, _BEFORE + sign(_SUBJECT, fields).encode() + _AFTER + fields)
 
 
 def read_entry(folder: Path) -> CacheEntry | None:
-    """Whoever made it. One that cannot be read is as good as none: the step runs."""
-    return _decoded(_bytes_of(folder))
+    """The entry in a folder, whoever signed it. None if it cannot be read: then the step just runs."""
+    return _decode_entry(_entry_bytes(folder))
 
 
 def is_own_entry(folder: Path) -> bool:
-    return _is_signed(_bytes_of(folder))
+    """Whether the entry in a folder is signed with this user's key."""
+    return _is_signed(_entry_bytes(folder))
 
 
-def _bytes_of(folder: Path) -> bytes:
+def _entry_bytes(folder: Path) -> bytes:
     try:
         return (folder / ENTRY_FILE).read_bytes()
     except OSError:
@@ -46,7 +51,7 @@ def _is_signed(text: bytes) -> bool:
     return signature.decode(errors="replace") == expected_signature(_SUBJECT, fields)
 
 
-def _decoded(text: bytes) -> CacheEntry | None:
+def _decode_entry(text: bytes) -> CacheEntry | None:
     try:
         data = json.loads(text)
         return decode(CacheEntry, data) if data["format"] == ENTRY_FORMAT else None
@@ -54,63 +59,80 @@ def _decoded(text: bytes) -> CacheEntry | None:
         return None
 
 
+def _names_by_last_use(folder: Path) -> list[str]:
+    last_used = {}
+    with suppress(OSError), os.scandir(folder) as found:
+        for item in found:
+            with suppress(OSError):
+                last_used[item.name] = item.stat().st_mtime_ns
+    return sorted(last_used, key=last_used.__getitem__, reverse=True)
+
+
 class CacheEntries:
-    """Those of one notebook that this user made, as they stood when a part's were first asked for."""
+    """The cache entries of one notebook that this user signed.
+
+    A part's entries are listed once, when they are first asked for, until `look_again`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._names: dict[str, list[str]] = {}
-        self._read: dict[tuple[str, str], CacheEntry | None] = {}
-        self._foreign: set[str] = set()
+        self._entries: dict[tuple[str, str], CacheEntry | None] = {}
+        self._parts_with_unsigned: set[str] = set()
 
-    def _shelf(self, part: str) -> Path:
+    def _folder_of(self, part: str) -> Path:
         return self._folder / digest_of(part.encode(errors="replace"))[:16]
 
     def of(self, part: str, prefix: str = "") -> Iterator[CacheEntry]:
-        """The one used last comes first."""
+        """A part's entries whose names start with `prefix`, the most recently used first."""
         if part not in self._names:
-            used = {}
-            with suppress(OSError), os.scandir(self._shelf(part)) as found:
-                for item in found:
-                    with suppress(OSError):
-                        used[item.name] = item.stat().st_mtime_ns
-            self._names[part] = sorted(used, key=used.__getitem__, reverse=True)
+            self._names[part] = _names_by_last_use(self._folder_of(part))
         for name in self._names[part]:
             if name.startswith(prefix) and not name.startswith("."):
-                if (part, name) not in self._read:
-                    self._read[part, name] = self._own(part, name)
-                if (entry := self._read[part, name]) and entry.name == name:
+                if (part, name) not in self._entries:
+                    self._entries[part, name] = self._read_own(part, name)
+                entry = self._entries[part, name]
+                if entry and entry.name == name:
                     yield entry
 
-    def _own(self, part: str, name: str) -> CacheEntry | None:
-        text = _bytes_of(self._shelf(part) / name)
+    def _read_own(self, part: str, name: str) -> CacheEntry | None:
+        text = _entry_bytes(self._folder_of(part) / name)
         if _is_signed(text):
-            return _decoded(text)
-        if _decoded(text):
-            self._foreign.add(part)
+            return _decode_entry(text)
+        if _decode_entry(text):
+            _LOG.debug("Ignoring the cache entry %s of %s, which this user has not signed", name, part)
+            self._parts_with_unsigned.add(part)
+        else:
+            _LOG.debug("Ignoring the cache entry %s of %s, which cannot be read", name, part)
         return None
 
     def passed_over(self, part: str) -> bool:
-        """Whether one that is not this user's has been met."""
-        return part in self._foreign
+        """Whether `of` has skipped an entry of this part because this user had not signed it."""
+        return part in self._parts_with_unsigned
 
     def look_again(self, part: str) -> None:
-        """Another run may have added or replaced some."""
+        """Forget what was read of a part's entries, as another run may have added or replaced some."""
         self._names.pop(part, None)
-        self._read = {key: entry for key, entry in self._read.items() if key[0] != part}
+        self._entries = {key: entry for key, entry in self._entries.items() if key[0] != part}
 
     def latest(self, part: str) -> CacheEntry | None:
+        """The part's most recently used entry."""
         return next(self.of(part), None)
 
     def use(self, entry: CacheEntry) -> Attempt:
-        """Raises OSError if it has gone."""
-        os.utime(folder := self._shelf(entry.manifest.part) / entry.name)
+        """Mark an entry as used now, and return its logs and outputs. Raises OSError if it has gone."""
+        folder = self._folder_of(entry.manifest.part) / entry.name
+        os.utime(folder)
         return Attempt(folder)
 
     def add(self, entry: CacheEntry, attempt: Attempt) -> None:
-        """It appears whole or not at all. Of two runs that add the same one at once, either may win."""
-        target = self._shelf(entry.manifest.part) / entry.name
-        draft, outdated = (target.with_name(f".{os.urandom(6).hex()}.tmp") for _ in range(2))
+        """Store an entry with an attempt's logs and outputs. The folder appears whole or not at all.
+
+        Of two runs that add the same entry at once, either may win.
+        """
+        target = self._folder_of(entry.manifest.part) / entry.name
+        draft = target.with_name(temporary_name())
+        outdated = target.with_name(temporary_name())
         try:
             attempt.copy_to(Attempt(draft))
             write_entry(draft, entry)

@@ -1,58 +1,82 @@
-"""Each cell's outputs, put together from an attempt's logs and the marks that say where they stood."""
+"""Each cell's outputs, put together from an attempt's logs and its marks.
+
+A *mark* is one line of the attempt's outputs file. It has the id of the running "cell", or None between
+cells, and the size that each log had at that moment, under the stream's name. It may also have:
+
+    output   An nbformat output, with a "display_id" if it can be updated later.
+    update   New content for the outputs with that "display_id".
+    clear    "now" or "wait", from `clear_output`. With "wait", the cell is cleared at its next output.
+    point    A value from `log_metric`, which is no output.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from kale_ext.store.logs import excerpt_of, size_of
+from kale_ext.store.logs import read_excerpt, size_of
 
 Output = dict[str, Any]
 Mark = dict[str, Any]
 
 
-def stretches_of(marks: Iterable[Mark], sizes: dict[str, int]) -> list[dict[str, range]]:
-    """For each cell in turn, and each pause between two, what it printed to each stream."""
-    stretches, cell, starts = [], None, dict.fromkeys(sizes, 0)
+def log_ranges_of(marks: Iterable[Mark], sizes: dict[str, int]) -> list[dict[str, range]]:
+    """For each cell in turn, and each pause between two, the range of each log that it printed.
+
+    `sizes` has the size of each log now, by stream.
+    """
+    ranges = []
+    cell = None
+    starts = dict.fromkeys(sizes, 0)
     for mark in marks:
         if mark["cell"] != cell:
-            stretches.append({stream: range(starts[stream], mark[stream]) for stream in sizes})
+            ranges.append({stream: range(starts[stream], mark[stream]) for stream in sizes})
             cell, starts = mark["cell"], mark
-    return [*stretches, {stream: range(starts[stream], size) for stream, size in sizes.items()}]
+    return [*ranges, {stream: range(starts[stream], size) for stream, size in sizes.items()}]
 
 
 def outputs_of(marks: Iterable[Mark], logs: dict[str, Path]) -> dict[str, list[Output]]:
-    """nbformat outputs by cell id. `logs` has the streams whose text is wanted."""
+    """Each cell's nbformat outputs, by cell id. `logs` has the streams whose text is wanted."""
     known = [mark for mark in marks if "point" not in mark]
     sizes = {stream: size_of(log) for stream, log in logs.items()}
-    stretches = iter(stretches_of(known, sizes))
-    cells: dict[str, list[Output]] = {}
-    shown: dict[str, list[Output]] = {}
-    outputs: list[Output] = []
-    before: Mark = {"cell": None, **dict.fromkeys(logs, 0)}
-    stretch, clear_next = next(stretches), False
+    all_ranges = iter(log_ranges_of(known, sizes))
+    cell_ranges = next(all_ranges)
+    by_cell: dict[str, list[Output]] = {}
+    by_display_id: dict[str, list[Output]] = {}
+    outputs: list[Output] = []  # Of the cell that was running at the previous mark
+    clear_pending = False
+    previous: Mark = {"cell": None, **dict.fromkeys(logs, 0)}
     end: Mark = {"cell": None, **sizes}
     for mark in (*known, end):
-        fresh: list[Output] = [
-            {"output_type": "stream", "name": stream, "text": text}
-            for stream, log in logs.items()
-            if mark[stream] > before[stream]
-            and (text := excerpt_of(log, before[stream], mark[stream], stretch[stream]))
-        ]
-        stretch = next(stretches, stretch) if mark["cell"] != before["cell"] else stretch
-        before = mark
+        new = _printed_between(previous, mark, logs, cell_ranges)
+        if mark["cell"] != previous["cell"]:
+            cell_ranges = next(all_ranges, cell_ranges)
+        previous = mark
         if "output" in mark:
-            fresh.append(mark["output"])
-            shown.setdefault(mark.get("display_id", ""), []).append(mark["output"])
-        if clear_next and fresh:
+            new.append(mark["output"])
+            by_display_id.setdefault(mark.get("display_id", ""), []).append(mark["output"])
+        if clear_pending and new:
             outputs.clear()
-            clear_next = False
-        outputs += fresh
+            clear_pending = False
+        outputs += new
         if "update" in mark:
-            for output in shown.get(mark["display_id"], ()):
+            for output in by_display_id.get(mark["display_id"], ()):
                 output.update(mark["update"])
         if mark.get("clear") == "now":
             outputs.clear()
-        following = cells.setdefault(mark["cell"], []) if mark["cell"] else []
-        clear_next = following is outputs and (clear_next or mark.get("clear") == "wait")
+        following = by_cell.setdefault(mark["cell"], []) if mark["cell"] else []
+        clear_pending = following is outputs and (clear_pending or mark.get("clear") == "wait")
         outputs = following
-    return cells
+    return by_cell
+
+
+def _printed_between(
+    first: Mark, second: Mark, logs: dict[str, Path], cell_ranges: dict[str, range]
+) -> list[Output]:
+    """A stream output for each log that grew between two marks."""
+    outputs = []
+    for stream, log in logs.items():
+        if second[stream] > first[stream]:
+            text = read_excerpt(log, first[stream], second[stream], cell_ranges[stream])
+            if text:
+                outputs.append({"output_type": "stream", "name": stream, "text": text})
+    return outputs

@@ -1,4 +1,4 @@
-"""Where a folder's `.kale/` is: in that folder, or in a place of the user's if the folder is read-only."""
+"""Where a folder's `.kale/` is: in that folder, or in the user's cache folder if that one is read-only."""
 
 import os
 import stat
@@ -11,50 +11,59 @@ _NAME = ".kale"
 
 
 def home_to_write(folder: Path) -> Path:
-    own = folder / _NAME
-    return _elsewhere(folder) if is_read_only(own) else own
+    """The `.kale/` to write to, for the notebooks in `folder`. It may not exist yet."""
+    beside = folder / _NAME
+    return _fallback_for(folder) if is_read_only(beside) else beside
 
 
 def home_of(folder: Path) -> Path:
-    """Until there is one to write to, the other: the runs of the folder's owner, or of its read-only days."""
-    wanted, own = home_to_write(folder), folder / _NAME
+    """The `.kale/` to read from, for the notebooks in `folder`.
+
+    That is the one to write to, once it exists. Until then it is the other one, if that exists: it has the
+    runs of the folder's owner, or those from a time when the folder was read-only.
+    """
+    wanted = home_to_write(folder)
+    beside = folder / _NAME
     if os.path.lexists(wanted):
         return wanted
-    other = _elsewhere(folder) if wanted == own else own
+    other = _fallback_for(folder) if wanted == beside else beside
     return other if os.path.isdir(other) else wanted
 
 
-def make_home(folder: Path) -> Path:
-    home = home_to_write(folder)
-    if home.parent != folder:
-        root = home.parent.parent
+def make_store_folder(folder: Path) -> Path:
+    """Make the `.kale/` to write to, and return it. Raises OSError, also if other users could change it."""
+    store = home_to_write(folder)
+    if store.parent != folder:
+        root = store.parent.parent
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not _is_private(root):
             raise PermissionError(
                 0, f"{root} is open to other users. Set XDG_CACHE_HOME to a folder of yours"
             )
-        home.parent.mkdir(exist_ok=True)
-    home.mkdir(exist_ok=True)
-    return home
+        store.parent.mkdir(exist_ok=True)
+    store.mkdir(exist_ok=True)
+    return store
 
 
 def is_kept_elsewhere(path: Path) -> bool:
-    return path.is_relative_to(_users_root())
+    """Whether a path lies where the stores of read-only folders are kept."""
+    return path.is_relative_to(_fallback_root())
 
 
 def is_read_only(path: Path) -> bool:
     """Whether this folder can neither be written to nor made."""
-    there = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
-    return not os.access(there, os.W_OK)
+    nearest = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
+    return not os.access(nearest, os.W_OK)
 
 
-def _elsewhere(folder: Path) -> Path:
-    """It has the usual name, by which a step's traces know to leave it out."""
+def _fallback_for(folder: Path) -> Path:
+    """The store of a read-only folder. It is named `.kale` too, so that a step's traces leave it out."""
     real = Path(os.path.realpath(folder))
-    return _users_root() / f"{real.name[:40]}-{xxh3_64_hexdigest(os.fsencode(real))}" / _NAME
+    return _fallback_root() / f"{real.name[:40]}-{xxh3_64_hexdigest(os.fsencode(real))}" / _NAME
 
 
-def _users_root() -> Path:
+def _fallback_root() -> Path:
+    """The folder that holds this user's stores for read-only folders."""
     cache = os.environ.get("XDG_CACHE_HOME", "")
     root = Path(cache if os.path.isabs(cache) else os.path.expanduser("~/.cache")) / "kale-ext" / "folders"
     if root.is_absolute() and not is_read_only(root):
@@ -65,6 +74,7 @@ def _users_root() -> Path:
 
 
 def _is_private(folder: Path) -> bool:
+    """Whether this is a real folder that the user owns, and that nobody else may write to."""
     status = folder.lstat()
     return os.name != "posix" or (
         stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o022

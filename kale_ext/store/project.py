@@ -1,4 +1,4 @@
-"""A notebook's `.kale/` folder."""
+"""The project store as one notebook sees it: its run records, and what its runs have learned."""
 
 import json
 import os
@@ -10,22 +10,23 @@ from pathlib import Path
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import LearnedDependency
 from kale_ext.model.run import RUN_FORMAT, Failure, RunRecord
-from kale_ext.store.location import home_of, home_to_write, make_home
+from kale_ext.store.location import home_of, home_to_write, make_store_folder
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_lock import is_held
-from kale_ext.util.json_codec import decode
+from kale_ext.util.json_codec import READ_ERRORS, decode
 
 RUN_FILE = "run.json"
 LOCK_FILE = "lock"
-"""Held while the run goes on."""
+"""The file, in the folder of a run or a sweep, that is locked while it goes on."""
 ID_FORM = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
-"""Of runs and sweeps."""
-_LEARNED_DEPENDENCIES_FORMAT = _PACKAGES_FORMAT = 1
+"""The form of the ids of runs and sweeps: the date and time in UTC, and six random digits."""
+_LEARNED_DEPENDENCIES_FORMAT = 1
+_PACKAGES_FORMAT = 1
 _UNWRITTEN = "unwritten-"
 
 
 class _DamagedRunError(UsageError):
-    """Whose run it was cannot be told."""
+    """A run's record cannot be read, so which notebook it belongs to cannot be told."""
 
 
 def new_run_id(now: datetime) -> str:
@@ -33,42 +34,53 @@ def new_run_id(now: datetime) -> str:
 
 
 def blobs_of(notebook_folder: Path) -> Path:
+    """The folder of blobs for the notebooks in a folder."""
     return home_of(notebook_folder) / "blobs"
 
 
 class ProjectStore:
-    """The notebooks of one folder share it, and each sees its own runs."""
+    """A notebook's `.kale/` folder. The notebooks of one folder share it, and each sees its own runs."""
 
     def __init__(self, notebook: Path) -> None:
-        self._beside, self._notebook = notebook.parent, notebook.name
-        self._settle(home_of(self._beside))
+        self._notebook_folder = notebook.parent
+        self._notebook_name = notebook.name
+        self._set_folder(home_of(self._notebook_folder))
 
-    def _settle(self, folder: Path) -> None:
+    def _set_folder(self, folder: Path) -> None:
         self.folder = folder
         self.blobs = folder / "blobs"
-        self.cache = folder / "cache" / self._notebook
-        self._learned_dependencies = folder / "lessons" / f"{self._notebook}.json"
+        self.cache = folder / "cache" / self._notebook_name
+        self._learned_dependencies_file = folder / "lessons" / f"{self._notebook_name}.json"
 
     @property
     def is_beside(self) -> bool:
-        """If not, it is in a place of the user's own, where nobody else has put anything."""
-        return self.folder.parent == self._beside
+        """Whether the store is beside the notebook.
+
+        If not, it is in a private folder of the user's, where nobody else has put anything.
+        """
+        return self.folder.parent == self._notebook_folder
 
     def notice(self) -> str | None:
-        """What to tell one who is about to write, if that will not be beside the notebook."""
-        if (folder := home_to_write(self._beside)).parent == self._beside:
+        """The notice for a user who is about to write, if the store will not be beside the notebook."""
+        folder = home_to_write(self._notebook_folder)
+        if folder.parent == self._notebook_folder:
             return None
-        return f"{self._beside / folder.name} is read-only, so runs, cache and packages are kept in {folder}."
+        usual = self._notebook_folder / folder.name
+        return f"{usual} is read-only, so runs, cache and packages are kept in {folder}."
 
     def create(self) -> None:
+        """Make the store's folder, with a .gitignore. From now on this object uses the writable store."""
         try:
-            self._settle(make_home(self._beside))
-            if not (ignore := self.folder / ".gitignore").exists():
+            self._set_folder(make_store_folder(self._notebook_folder))
+            ignore = self.folder / ".gitignore"
+            if not ignore.exists():
                 ignore.write_text("*\n")
         except OSError as error:
-            raise UsageError(f"Cannot write to {home_to_write(self._beside)}: {error.strerror}.") from None
+            folder = home_to_write(self._notebook_folder)
+            raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from None
 
     def run_folder(self, run_id: str) -> Path:
+        """The folder of a run, which may not exist. Raises UsageError for an id of the wrong form."""
         if not ID_FORM.fullmatch(run_id):
             raise self._no_such_run(run_id)
         return self.folder / "runs" / run_id
@@ -77,14 +89,19 @@ class ProjectStore:
         write_record(self.run_folder(record.id) / RUN_FILE, record)
 
     def note_unwritten(self, run_id: str, error: OSError) -> None:
-        """An empty file takes no block, so a full disk may still have room for it."""
+        """Leave a marker that says why a run's record could not be saved.
+
+        The marker is an empty file, which takes no block, so a full disk may still have room for it.
+        """
         with suppress(OSError):
             (self.run_folder(run_id) / f"{_UNWRITTEN}{error.errno or 0}").touch()
 
     def snapshot_file(self, run_id: str) -> Path:
+        """The file of a run's `PlanSnapshot`."""
         return self.run_folder(run_id) / "groundwork.json"
 
     def save_packages(self, run_id: str, packages: dict[str, str]) -> None:
+        """Record the releases that a run used. A module whose text has no version is left out."""
         released = {module: text for module, text in packages.items() if any(map(str.isdigit, text))}
         write_record(
             self.run_folder(run_id) / "packages.json", {"format": _PACKAGES_FORMAT, "packages": released}
@@ -95,13 +112,17 @@ class ProjectStore:
         try:
             found = json.loads((self.run_folder(run_id) / "packages.json").read_bytes())["packages"]
             return {module: str(text) for module, text in found.items()}
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        except READ_ERRORS:
             return {}
 
     def run(self, run_id: str) -> RunRecord:
+        """A run's record. One that says "running" although its process has died is returned as failed.
+
+        Raises UsageError if this notebook has no such run, or the record cannot be read.
+        """
         record = self._read_run(run_id)
         if record.status == "running" and not is_held(self.run_folder(run_id) / LOCK_FILE):
-            record = self._read_run(run_id)  # It may have ended in order just now.
+            record = self._read_run(run_id)  # It may have ended normally just now.
             return _as_killed(record, self.run_folder(run_id)) if record.status == "running" else record
         return record
 
@@ -114,14 +135,14 @@ class ProjectStore:
             _add_step_kinds(record)
         except FileNotFoundError:
             raise self._no_such_run(run_id) from None
-        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        except READ_ERRORS as error:
             raise _DamagedRunError(f"The record of run {run_id} is damaged: {error}.") from None
-        if record.notebook != self._notebook or record.id != run_id:
+        if record.notebook != self._notebook_name or record.id != run_id:
             raise self._no_such_run(run_id)
         return record
 
     def runs(self) -> list[RunRecord]:
-        """Newest first."""
+        """The records of this notebook's runs, the newest first."""
         records = []
         for folder in self.folder.glob("runs/*"):
             try:
@@ -131,7 +152,7 @@ class ProjectStore:
         return sorted(records, key=lambda record: record.started, reverse=True)
 
     def check_is_latest(self, run_id: str) -> None:
-        """Raises UsageError if a record that was written later is damaged, as it may be this notebook's."""
+        """Raise UsageError if a record that was written later is damaged, as it may be this notebook's."""
         written = (self.run_folder(run_id) / RUN_FILE).stat().st_mtime_ns
         for file in self.folder.glob(f"runs/*/{RUN_FILE}"):
             try:
@@ -143,22 +164,21 @@ class ProjectStore:
                 continue
 
     def learned_dependencies(self) -> tuple[LearnedDependency, ...]:
+        """The dependencies that earlier runs of this notebook found."""
         try:
-            return tuple(
-                decode(LearnedDependency, item)
-                for item in json.loads(self._learned_dependencies.read_bytes())["lessons"]
-            )
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            stored = json.loads(self._learned_dependencies_file.read_bytes())["lessons"]
+            return tuple(decode(LearnedDependency, item) for item in stored)
+        except READ_ERRORS:
             return ()  # The next run learns them again.
 
     def save_learned_dependencies(self, learned_dependencies: list[LearnedDependency]) -> None:
         write_record(
-            self._learned_dependencies,
+            self._learned_dependencies_file,
             {"format": _LEARNED_DEPENDENCIES_FORMAT, "lessons": learned_dependencies},
         )
 
     def _no_such_run(self, run_id: str) -> UsageError:
-        return UsageError(f"{self._notebook} has no run '{run_id}'.")
+        return UsageError(f"{self._notebook_name} has no run '{run_id}'.")
 
 
 def _add_step_kinds(record: RunRecord) -> None:
@@ -169,14 +189,16 @@ def _add_step_kinds(record: RunRecord) -> None:
 
 
 def _as_killed(record: RunRecord, folder: Path) -> RunRecord:
+    """Complete the record of a run whose process ended before it could record its end."""
     record.status = "failed"
     record.error = Failure(
         "engine",
         "The run's process was killed. Run again to go on from the finished steps.",
         code="run-killed",
     )
-    for mark in folder.glob(f"{_UNWRITTEN}*"):
-        if (number := mark.name.removeprefix(_UNWRITTEN)).isdecimal():
+    for marker in folder.glob(f"{_UNWRITTEN}*"):
+        number = marker.name.removeprefix(_UNWRITTEN)
+        if number.isdecimal():
             cause = os.strerror(int(number))
             record.error = Failure(
                 "engine",

@@ -1,13 +1,12 @@
-"""A store that several machines share: a folder, or an fsspec URL such as s3://bucket/prefix.
+"""The remote store, which several machines share: a folder, or an fsspec URL such as s3://bucket/prefix.
 
-Each `.kale` home has its own prefix there, its *location*, so that one project's `gc` never takes
-another's values. In it are `blobs/`, `claims/` and, while a run lasts, `runs/`.
+Each project store has its own prefix there, its *location*, so that one project's `gc` never takes another's
+values. A location holds `blobs/`, `claims/` and, while a run lasts, `runs/`.
 """
 
 import json
 import os
 import shutil
-import socket
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,20 +16,24 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from kale_ext.model.errors import UsageError
-from kale_ext.store.blobs import SUPPLIER, Blobs, MissingBlobError, digest_of, has_file
+from kale_ext.store.blobs import Blobs, MissingBlobError, digest_of, has_file
+from kale_ext.util.atomic_write import temporary_name
 
-_AT_ONCE = 8
+_MAX_PARALLEL_REQUESTS = 8
 _CLOCK_TICK = 1.0
 
 Result = TypeVar("Result")
 
 
 class StoreError(UsageError):
-    """The store cannot be reached, or refuses."""
+    """The remote store cannot be reached, or refuses a request."""
 
 
-def location_of(store: str, home: Path) -> str:
-    """Where the project with this `.kale` folder keeps its values. It holds no credentials."""
+def location_of(store: str, project_store: Path) -> str:
+    """Where, in the remote store, the project with this `.kale` folder keeps its values.
+
+    The location holds no credentials: a URL that has any raises StoreError.
+    """
     store = store.removeprefix("file://")
     if "://" not in store:
         store = os.path.abspath(os.path.expanduser(store))
@@ -39,24 +42,24 @@ def location_of(store: str, home: Path) -> str:
             "The store's URL must hold no password or query, as it is recorded and sent to the workers. "
             "Give credentials in the environment of this machine and of each worker."
         )
-    mark = home / "store-id"
-    if not mark.exists():
-        home.mkdir(exist_ok=True)
-        draft = home / f".{os.urandom(6).hex()}.tmp"
+    id_file = project_store / "store-id"
+    if not id_file.exists():
+        project_store.mkdir(exist_ok=True)
+        draft = project_store / temporary_name()
         draft.write_text(os.urandom(16).hex())
         with suppress(FileExistsError):  # Of two first runs, one wins.
             try:
-                os.link(draft, mark)
+                os.link(draft, id_file)
             except PermissionError:  # A disk without hard links
-                draft.replace(mark)
+                draft.replace(id_file)
         draft.unlink(missing_ok=True)
     # With the path, so that a copy of the project is another project.
-    name = digest_of(mark.read_bytes() + os.fsencode(home.resolve()))[:16]
+    name = digest_of(id_file.read_bytes() + os.fsencode(project_store.resolve()))[:16]
     return f"{store.rstrip('/')}/{name}"
 
 
 class RemoteStore:
-    """Keys are relative to the location. An object appears whole or not at all."""
+    """The objects at one location, by keys relative to it. An object appears whole or not at all."""
 
     def __init__(self, location: str) -> None:
         self.location = location
@@ -74,6 +77,7 @@ class RemoteStore:
 
     @contextmanager
     def _at(self, key: str) -> Iterator[str]:
+        """Yield the file system's path for a key, with StoreError for any error but a missing file."""
         try:
             yield f"{self._root}/{key}"
         except FileNotFoundError:
@@ -84,14 +88,20 @@ class RemoteStore:
             raise StoreError(f"The store {self.location} {problem}: {error}") from error
 
     def _create(self, key: str, fill: Callable[[str], object]) -> None:
+        """Make an object atomically. `fill` writes it to the path that it is given."""
         try:
             with self._at(key) as path:
                 if {"s3", "gs", "abfs"}.intersection(self._files.protocol):
-                    fill(path)
+                    fill(path)  # These show an object only once it is complete.
                     return
-                self._files.makedirs(parent := path.rpartition("/")[0], exist_ok=True)
-                fill(draft := f"{parent}/.{os.urandom(6).hex()}.tmp")
-                os.replace(draft, path) if self.folder else self._files.mv(draft, path)
+                parent = path.rpartition("/")[0]
+                self._files.makedirs(parent, exist_ok=True)
+                draft = f"{parent}/{temporary_name()}"
+                fill(draft)
+                if self.folder:
+                    os.replace(draft, path)
+                else:
+                    self._files.mv(draft, path)
         except FileNotFoundError as error:
             raise StoreError(f"Cannot write to the store {self.location}: {error}") from error
 
@@ -103,7 +113,7 @@ class RemoteStore:
 
     def download(self, key: str, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{os.urandom(6).hex()}.tmp")
+        draft = target.with_name(temporary_name())
         try:
             with self._at(key) as path:
                 self._files.get_file(path, str(draft))
@@ -112,33 +122,40 @@ class RemoteStore:
             draft.unlink(missing_ok=True)
 
     def size(self, key: str) -> int | None:
+        """An object's size in bytes. None if there is no such object."""
         with suppress(FileNotFoundError), self._at(key) as path:
             return int(self._files.size(path))
         return None
 
     def remove(self, key: str) -> None:
-        """With all that is below it."""
+        """Remove an object, or a prefix with all that is below it."""
         if self.folder and (self.folder / key).is_dir():
             shutil.rmtree(self.folder / key, ignore_errors=True)
         with suppress(FileNotFoundError), self._at(key) as path:
             self._files.rm(path, recursive=True)
 
     def claim(self, digests: Iterable[str]) -> dict[str, int]:
-        """The sizes of the blobs that are stored. `sweep` spares what was claimed since a live run began."""
+        """Mark blobs as in use, and return the sizes of those that are stored.
+
+        `sweep` spares what was claimed since a live run began.
+        """
         wanted = sorted(set(filter(has_file, digests)))
         if self.folder:
             return Blobs([self.folder / "blobs"]).claim(wanted)
-        if wanted:  # An object cannot be touched.
+        if wanted:  # A bucket's object cannot be touched, so the claim is an object of its own.
             self.write(f"claims/{os.urandom(12).hex()}", json.dumps(wanted).encode())
         sizes = side_by_side(lambda digest: self.size(f"blobs/{digest}"), wanted)
         return {digest: size for digest, size in zip(wanted, sizes, strict=True) if size is not None}
 
     def put_blobs(self, digests: Iterable[str], folder: Path) -> None:
+        """Upload, from a local folder, those of these blobs that the store lacks."""
         wanted = set(filter(has_file, digests))
         new = wanted - self.claim(wanted).keys()
         side_by_side(lambda digest: self.upload(f"blobs/{digest}", folder / digest), new)
 
     def fetch_blobs(self, digests: Iterable[str], folder: Path) -> None:
+        """Download those of these blobs that a local folder lacks. Raises MissingBlobError or StoreError."""
+
         def fetch(digest: str) -> None:
             try:
                 self.download(f"blobs/{digest}", folder / digest)
@@ -148,10 +165,11 @@ class RemoteStore:
         side_by_side(fetch, {each for each in digests if has_file(each) and not (folder / each).exists()})
 
     def sweep(self, keep: set[str], spare_since: float) -> int:
+        """Remove what is neither in `keep` nor used since that Unix time. Returns the bytes freed."""
         # Ages are by the store's clock, which need not agree with this machine's.
         self.write("clock", b"")
         with self._at("clock") as path:
-            since = spare_since + _changed(self._files.info(path)) - time.time() - _CLOCK_TICK
+            since = spare_since + _modified_time(self._files.info(path)) - time.time() - _CLOCK_TICK
         with self._at("") as root:
             found = {
                 path.removeprefix(root): info for path, info in self._files.find(root, detail=True).items()
@@ -159,19 +177,22 @@ class RemoteStore:
         found.pop("clock", None)
         spared = {f"blobs/{digest}" for digest in keep}
         for key in found:
-            if key.startswith("claims/") and _changed(found[key]) >= since and not key.endswith(".tmp"):
+            if key.startswith("claims/") and _modified_time(found[key]) >= since and not key.endswith(".tmp"):
                 with suppress(FileNotFoundError), self._at(key) as path:
                     spared.update(f"blobs/{digest}" for digest in json.loads(self._files.cat_file(path)))
         # A run writes its token a moment before it counts as begun.
         limits = {"blobs": since, "claims": since, "runs": since - 3600}
         old = [
-            key for key in found.keys() - spared if _changed(found[key]) < limits.get(key.split("/")[0], 0)
+            key
+            for key in found.keys() - spared
+            if _modified_time(found[key]) < limits.get(key.split("/")[0], 0)
         ]
         side_by_side(self.remove, old)
         return sum(found[key]["size"] for key in old if not key.startswith("claims/"))
 
 
-def _changed(info: dict[str, Any]) -> float:
+def _modified_time(info: dict[str, Any]) -> float:
+    """An object's modification time in Unix time, which each file system gives under another name."""
     for name in ("LastModified", "mtime", "last_modified", "created"):
         if when := info.get(name):
             return float(when if isinstance(when, int | float) else when.timestamp())
@@ -179,27 +200,16 @@ def _changed(info: dict[str, Any]) -> float:
 
 
 def side_by_side(function: Callable[[str], Result], names: Iterable[str]) -> list[Result]:
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
+    """Call a function on each name, several at once in threads, and return the results in order."""
+    with ThreadPoolExecutor(_MAX_PARALLEL_REQUESTS) as pool:
         return list(pool.map(function, names))
 
 
 def fetch_blobs(url: str, digests: Iterable[str], folder: Path) -> None:
-    """Copy those that `folder` lacks from a location. Raises MissingBlobError or StoreError."""
+    """Download the blobs that `folder` lacks from a location. Raises MissingBlobError or StoreError."""
     RemoteStore(url).fetch_blobs(digests, folder)
 
 
 def sweep(url: str, keep: set[str], spare_since: float) -> int:
     """Remove from a location what is neither kept nor used since that time. Returns the bytes freed."""
     return RemoteStore(url).sweep(keep, spare_since)
-
-
-def ask_supplier(folder: Path, digest: str) -> Path:
-    """For a step that turns out to need a blob that was not fetched for it."""
-    with socket.socket(socket.AF_UNIX) as supplier:
-        supplier.connect(os.readlink(folder / SUPPLIER))
-        supplier.sendall(f"{digest}\n".encode())
-        with supplier.makefile(encoding="utf-8") as reply:
-            problem = reply.read()
-    if not (folder / digest).exists():
-        raise MissingBlobError(digest, problem)
-    return folder / digest

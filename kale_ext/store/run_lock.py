@@ -1,8 +1,9 @@
-"""A notebook's runs and sweeps take turns, as their steps write and read back the same files.
+"""The run lock: one run or sweep of a notebook at a time, as their steps write and read the same files.
 
-Whoever has the turn also completes the records of those that were killed before it.
+Whoever gets the lock also completes the records of the runs and sweeps that were killed earlier.
 """
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,33 +14,46 @@ from kale_ext.model.errors import UsageError
 from kale_ext.store.project import LOCK_FILE, ProjectStore
 from kale_ext.util.file_lock import holding_if_free, is_held
 
+_LOG = logging.getLogger(__name__)
+
 WAITING = "Queued behind another run or sweep of this notebook, as the two might write the same files."
 _SECONDS_BETWEEN_TRIES = 0.1
 
 
 class RunLock:
+    """A notebook's run lock, and the markers of its runs and sweeps that have not recorded their end."""
+
     def __init__(self, notebook: Path) -> None:
-        self._notebook, self._home = notebook, ProjectStore(notebook)
-        self._folder = self._home.folder / "underway" / notebook.name
+        self._notebook = notebook
+        self._store = ProjectStore(notebook)
+        self._folder = self._store.folder / "underway" / notebook.name
 
     @contextmanager
     def listed(self, kind: str, name: str, is_recorded: Callable[[], bool] = lambda: True) -> Iterator[None]:
-        """A kill leaves the mark, which spares the next run from reading every record."""
+        """Keep a marker for a "run" or a "sweep" with this id, until its end is recorded.
+
+        A kill leaves the marker behind, which spares the next run from reading every record to find the
+        killed ones.
+        """
         self._folder.mkdir(parents=True, exist_ok=True)
-        (mark := self._folder / f"{name}.{kind}").touch()
+        marker = self._folder / f"{name}.{kind}"
+        marker.touch()
         yield
         if is_recorded():
-            mark.unlink(missing_ok=True)
+            marker.unlink(missing_ok=True)
 
     @contextmanager
     def turn(self, tell: Callable[[str], None], is_cancelled: Callable[[], bool]) -> Iterator[None]:
-        """One that is cancelled meanwhile goes on without it."""
+        """Hold the lock. If it must be waited for, call `tell` once with a notice.
+
+        A run that is cancelled while it waits goes on without the lock.
+        """
         self._folder.mkdir(parents=True, exist_ok=True)
         for tries in count():
             with holding_if_free(self._folder / LOCK_FILE) as is_ours:
                 if is_ours:
                     with suppress(PermissionError):  # A colleague's record
-                        self._close_killed()
+                        self._complete_killed()
                 if is_ours or is_cancelled():
                     yield
                     return
@@ -47,26 +61,30 @@ class RunLock:
                 tell(WAITING)
             time.sleep(_SECONDS_BETWEEN_TRIES)
 
-    def _close_killed(self) -> None:
-        for mark in self._folder.glob("*.*"):
-            close = self._close_run if mark.suffix == ".run" else self._close_sweep
+    def _complete_killed(self) -> None:
+        for marker in self._folder.glob("*.*"):
+            complete = self._complete_run if marker.suffix == ".run" else self._complete_sweep
             try:
-                is_over = close(mark.stem)
+                is_over = complete(marker.stem)
             except UsageError:  # Its record is damaged, or was never written.
                 is_over = True
             if is_over:
-                mark.unlink(missing_ok=True)
+                _LOG.debug("%s ended without recording its end", marker.name)
+                marker.unlink(missing_ok=True)
 
-    def _close_run(self, name: str) -> bool:
-        """Reading the record of a killed one completes it."""
-        if is_over := not is_held(self._home.run_folder(name) / LOCK_FILE):
-            self._home.save_run(self._home.run(name))
-        return is_over
+    def _complete_run(self, name: str) -> bool:
+        """Save the final record of a run, unless it is still going on. Returns whether it is over."""
+        if is_held(self._store.run_folder(name) / LOCK_FILE):
+            return False
+        self._store.save_run(self._store.run(name))  # Reading a killed run's record completes it.
+        return True
 
-    def _close_sweep(self, name: str) -> bool:
+    def _complete_sweep(self, name: str) -> bool:
+        """Save the final record of a sweep, unless it is still going on. Returns whether it is over."""
         from kale_ext.store.sweeps import Sweeps
 
         sweeps = Sweeps(self._notebook)
-        if is_over := not sweeps.is_live(name):
-            sweeps.save(sweeps.read(name))
-        return is_over
+        if sweeps.is_live(name):
+            return False
+        sweeps.save(sweeps.read(name))
+        return True

@@ -1,4 +1,4 @@
-"""Signs a notebook's runs and cached results as this user's own."""
+"""Signs a notebook's existing runs and cache entries as this user's own, for `kale-ext trust`."""
 
 import os
 from dataclasses import dataclass
@@ -14,48 +14,59 @@ from kale_ext.store.trust.signing import key_problem
 
 @dataclass(frozen=True, slots=True)
 class SignedCounts:
-    """How many were not the user's own before."""
+    """How many runs and cache entries were signed that had not been before."""
 
     runs: int
     entries: int
 
 
-def sign_existing(home: ProjectStore) -> SignedCounts:
+def sign_existing(store: ProjectStore) -> SignedCounts:
+    """Sign all of a notebook's runs and cache entries. Raises UsageError if that cannot be done safely."""
     if problem := key_problem():
         raise UsageError(problem)
-    _refuse_links(home.folder)
+    _refuse_links(store.folder)
     try:
-        runs = sum(_adopt_run(home, record.id, record.store) for record in home.runs())
-        return SignedCounts(runs, sum(map(_adopt_entry, home.cache.glob("*/[!.]*"))))
+        runs = sum(_sign_run(store, record.id, record.store) for record in store.runs())
+        entries = sum(_sign_entry(folder) for folder in store.cache.glob("*/[!.]*"))
+        return SignedCounts(runs, entries)
     except OSError as error:
-        raise UsageError(f"Cannot sign what is in {home.folder}: {error.strerror}.") from None
+        raise UsageError(f"Cannot sign what is in {store.folder}: {error.strerror}.") from None
 
 
 def _refuse_links(top: Path) -> None:
-    """Signing writes, and must not do so wherever the folder's maker points."""
-    for part in ("runs", "cache"):
-        for folder, folders, files in os.walk(top / part):
+    """Raise UsageError for a symbolic link.
+
+    Signing writes files, and must not do so wherever the folder's maker points.
+    """
+    for subfolder in ("runs", "cache"):
+        for folder, folders, files in os.walk(top / subfolder):
             for path in (Path(folder, name) for name in ("", *folders, *files)):
-                if path.is_symlink() and path != top / part:
+                if path.is_symlink() and path != top / subfolder:
                     raise UsageError(f"{path} is a link, which no run makes. Remove it first.")
 
 
-def _adopt_run(home: ProjectStore, run_id: str, store: str | None) -> bool:
-    signatures = RunSignatures(folder := home.run_folder(run_id))
+def _sign_run(store: ProjectStore, run_id: str, location: str | None) -> bool:
+    """Sign a run's snapshot, manifests and remote store. Returns whether any of them was unsigned."""
+    folder = store.run_folder(run_id)
+    signatures = RunSignatures(folder)
     manifests = (Attempt(inner).manifest_file for inner in folder.iterdir())
-    files = [file for file in (home.snapshot_file(run_id), *manifests) if file.is_file()]
+    files = [file for file in (store.snapshot_file(run_id), *manifests) if file.is_file()]
     unsigned = [file for file in files if not signatures.cover(file, file.read_bytes())]
-    if not files or (not unsigned and signatures.cover_store(store)):
+    if not files or (not unsigned and signatures.cover_store(location)):
         return False
     signatures.add(*unsigned)
-    signatures.add_store(store)
+    signatures.add_store(location)
     return True
 
 
-def _adopt_entry(folder: Path) -> bool:
-    if is_own_entry(folder) or not (entry := read_entry(folder)):
+def _sign_entry(folder: Path) -> bool:
+    """Sign a cache entry. Returns whether it was readable and unsigned."""
+    if is_own_entry(folder):
         return False
-    used = folder.stat()
+    entry = read_entry(folder)
+    if not entry:
+        return False
+    before = folder.stat()
     write_entry(folder, entry)
-    os.utime(folder, ns=(used.st_atime_ns, used.st_mtime_ns))  # It says which was used last.
+    os.utime(folder, ns=(before.st_atime_ns, before.st_mtime_ns))  # The time says when it was last used.
     return True

@@ -1,4 +1,4 @@
-"""A notebook's sweeps, in `.kale/sweeps/`. Each trial's points are kept there, where `gc` leaves them."""
+"""A notebook's sweeps, in `.kale/sweeps/`. Each trial's points are kept there too, where `gc` leaves them."""
 
 import json
 from pathlib import Path
@@ -8,35 +8,41 @@ from kale_ext.model.sweep import SWEEP_FORMAT, Point, SweepRecord
 from kale_ext.store.project import ID_FORM, LOCK_FILE, ProjectStore
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_lock import is_held
-from kale_ext.util.json_codec import decode
+from kale_ext.util.json_codec import READ_ERRORS, decode
 
 _FILE = "sweep.json"
-_DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)
 
 
 class Sweeps:
+    """The stored records of one notebook's sweeps."""
+
     def __init__(self, notebook: Path) -> None:
-        self._folder, self._notebook = ProjectStore(notebook).folder / "sweeps", notebook.name
+        self._folder = ProjectStore(notebook).folder / "sweeps"
+        self._notebook_name = notebook.name
 
     def folder(self, sweep_id: str) -> Path:
+        """The folder of a sweep, which may not exist. Raises UsageError for an id of the wrong form."""
         if not ID_FORM.fullmatch(sweep_id):
-            raise self._absent(sweep_id)
+            raise self._no_such_sweep(sweep_id)
         return self._folder / sweep_id
 
     def save(self, record: SweepRecord) -> None:
         write_record(self.folder(record.id) / _FILE, record)
 
     def is_live(self, sweep_id: str) -> bool:
+        """Whether the sweep's process is still running."""
         return is_held(self.folder(sweep_id) / LOCK_FILE)
 
     def read(self, sweep_id: str) -> SweepRecord:
+        """A sweep's record. A sweep whose process died while it was running is returned as cancelled."""
         record = self._read(sweep_id)
         if record.status == "running" and not self.is_live(sweep_id):
-            record = self._read(sweep_id)  # It may have ended in order just now.
+            record = self._read(sweep_id)  # It may have ended normally just now.
             if record.status == "running":
                 record.status, record.reason = "cancelled", "Its process was killed."
-                for trial in (trial for trial in record.trials if trial.status in ("Created", "Running")):
-                    trial.status = "Killed"
+                for trial in record.trials:
+                    if trial.status in ("Created", "Running"):
+                        trial.status = "Killed"
         return record
 
     def _read(self, sweep_id: str) -> SweepRecord:
@@ -46,15 +52,15 @@ class Sweeps:
                 raise UsageError(f"Sweep {sweep_id} was recorded by a later version of kale-ext.")
             record = decode(SweepRecord, data)
         except FileNotFoundError:
-            raise self._absent(sweep_id) from None
-        except _DAMAGED as error:
+            raise self._no_such_sweep(sweep_id) from None
+        except READ_ERRORS as error:
             raise UsageError(f"The record of sweep {sweep_id} is damaged: {error}.") from None
-        if record.notebook != self._notebook or record.id != sweep_id:
-            raise self._absent(sweep_id)
+        if record.notebook != self._notebook_name or record.id != sweep_id:
+            raise self._no_such_sweep(sweep_id)
         return record
 
     def all(self) -> list[SweepRecord]:
-        """Newest first."""
+        """The records of this notebook's sweeps, the newest first."""
         records = []
         for folder in self._folder.glob("*"):
             try:
@@ -67,17 +73,17 @@ class Sweeps:
         write_record(self._points_file(sweep_id, number), {"format": SWEEP_FORMAT, "points": points})
 
     def points(self, sweep_id: str, number: int) -> list[Point]:
-        """Of a trial that has ended, counted from 0."""
+        """The metric values that a finished trial logged over time. Trials are numbered from 0."""
         try:
             listed = json.loads(self._points_file(sweep_id, number).read_bytes())["points"]
             return [decode(Point, point) for point in listed]
         except FileNotFoundError:
             return []
-        except _DAMAGED as error:
+        except READ_ERRORS as error:
             raise UsageError(f"The points of a trial of sweep {sweep_id} are damaged: {error}.") from None
 
     def _points_file(self, sweep_id: str, number: int) -> Path:
         return self.folder(sweep_id) / f"points-{number + 1:04}.json"
 
-    def _absent(self, sweep_id: str) -> UsageError:
-        return UsageError(f"{self._notebook} has no sweep '{sweep_id}'.")
+    def _no_such_sweep(self, sweep_id: str) -> UsageError:
+        return UsageError(f"{self._notebook_name} has no sweep '{sweep_id}'.")

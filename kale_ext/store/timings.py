@@ -1,32 +1,42 @@
-"""What a worker's stopwatch wrote down in an attempt's folder."""
+"""Reads an attempt's profile: the time and memory that the worker recorded for each statement."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from kale_ext.model.report import Call
-from kale_ext.store.attempt import Attempt, marks_in
+from kale_ext.store.attempt import Attempt, read_marks
 
 
 @dataclass(slots=True)
 class Timing:
+    """The measurements of one top-level statement."""
+
     began: float
-    """Unix time."""
+    """When the statement began, in Unix time."""
     memory: int
+    """The process's largest resident size during the statement, in bytes."""
     seconds: float | None = None
-    """None if the process ended first."""
+    """How long the statement took. None if the process ended first."""
     cpu: float = 0.0
     added: int = 0
+    """By how many bytes the process grew."""
     files: dict[str, bool] = field(default_factory=dict)
-    """Whether each was written."""
+    """The files that the statement used, each with whether it was written."""
     inside: list[Call] = field(default_factory=list)
+    """The calls within the statement, if a sampling profiler looked."""
 
 
 @dataclass(slots=True)
 class Timings:
+    """The measurements of one attempt at a part."""
+
     statements: dict[tuple[str | int, int], Timing] = field(default_factory=dict)
-    """By a recipe's id or the number of a piece that has code, and the statement's number in that."""
+    """Each statement's timing, by its source and its number in that source.
+
+    The source is a replayable statement's id, or the number of a code span among those that have code.
+    """
     phases: dict[str, float] = field(default_factory=dict)
-    """Empty if the process ended first."""
+    """The seconds that each phase of the attempt took. Empty if the process ended first."""
     values: dict[str, tuple[str, list[int] | None]] = field(default_factory=dict)
     """The type and shape of each variable that the part took or bound, at its end."""
     samples: list[tuple[float, int]] = field(default_factory=list)
@@ -34,10 +44,11 @@ class Timings:
 
 
 def timings_of(attempt: Attempt) -> Timings:
-    """As far as the file can be read."""
-    timings, current = Timings(), None
+    """An attempt's timings, as far as its profile can be read."""
+    timings = Timings()
+    current = None
     try:
-        for mark in marks_in(attempt.profile_file):
+        for mark in read_marks(attempt.profile_file):
             if "at" in mark:
                 current = Timing(float(mark["time"]), int(mark["memory"]))
                 timings.statements[mark["at"][0], mark["at"][1]] = current
@@ -49,7 +60,9 @@ def timings_of(attempt: Attempt) -> Timings:
                     current.memory = max(current.memory, memory)
             elif "phases" in mark:
                 timings.phases = {name: float(seconds) for name, seconds in mark["phases"].items()}
-                timings.values = {name: _value(*told) for name, told in mark["values"].items()}
+                timings.values = {
+                    name: _type_and_shape(*described) for name, described in mark["values"].items()
+                }
             elif current:
                 _finish(current, mark)
                 current = None
@@ -59,7 +72,10 @@ def timings_of(attempt: Attempt) -> Timings:
 
 
 def _finish(timing: Timing, mark: dict[str, Any]) -> None:
-    """Each figure is converted, so that damage shows here and not in a report."""
+    """Fill in a timing from its end mark.
+
+    Each figure is converted, so that damage shows here and not in a report.
+    """
     timing.seconds, timing.cpu, timing.added = float(mark["seconds"]), float(mark["cpu"]), int(mark["added"])
     timing.memory = max(timing.memory, int(mark["memory"]))
     timing.files = {path: bool(written) for path, written in mark["files"].items()}
@@ -69,5 +85,5 @@ def _finish(timing: Timing, mark: dict[str, Any]) -> None:
     ]
 
 
-def _value(kind: Any, shape: Any) -> tuple[str, list[int] | None]:
+def _type_and_shape(kind: Any, shape: Any) -> tuple[str, list[int] | None]:
     return str(kind), None if shape is None else [int(length) for length in shape]

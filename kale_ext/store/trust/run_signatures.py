@@ -1,4 +1,4 @@
-"""The signatures of one run's files. They are added as it goes, so a killed run has them too."""
+"""The signatures of one run's files. They are added as the run goes on, so a killed run has them too."""
 
 import os
 from collections.abc import Collection
@@ -14,32 +14,38 @@ _STORE = "its store"
 
 
 class RunSignatures:
+    """Signs the files in a run's folder with this user's key, and checks them."""
+
     def __init__(self, run_folder: Path) -> None:
         self._folder = run_folder
 
     def add(self, *files: Path) -> None:
-        """A file that is not there, such as the manifest of a crashed step, needs none."""
+        """Sign files as they are now. A missing one, such as the manifest of a crashed step, is skipped."""
         for file in files:
             with suppress(FileNotFoundError):
                 self._append(sign(self._subject(file), file.read_bytes()))
 
     def add_store(self, location: str | None) -> None:
-        """Loading reads from the store that a record names, and `gc` deletes there."""
+        """Sign the location of the run's remote store, as loading reads from there and `gc` deletes there."""
         if location:
             self._append(sign(_STORE, ascii(location).encode()))
 
     def cover(self, file: Path, data: bytes) -> bool:
-        """Takes the bytes that the caller goes on to use, as the file may change after the check."""
+        """Whether this user signed `file` with this content.
+
+        `data` must be the bytes that the caller goes on to use, as the file may change after the check.
+        """
         return expected_signature(self._subject(file), data) in self._signatures
 
     def cover_store(self, location: str | None) -> bool:
+        """Whether this user signed the location of a remote store. True if there is no remote store."""
         return not location or expected_signature(_STORE, ascii(location).encode()) in self._signatures
 
     def _subject(self, file: Path) -> str:
         return f"run {self._folder.name} {'/'.join(file.parts[len(self._folder.parts) :])}"
 
     def _append(self, signature: str) -> None:
-        # The break comes first, in case a full disk has cut the last line short.
+        # The line break comes first, in case a full disk has cut the last line short.
         with open(os.path.join(self._folder, _FILE), "ab", buffering=0) as file:
             file.write(f"\n{signature}".encode())
 
@@ -52,11 +58,16 @@ class RunSignatures:
 
 
 class TrustPolicy:
-    """Which files of a run may be acted on: those that this user signed, or that the caller vouches for."""
+    """Which files of a run may be acted on: those that this user signed, or that the caller trusts.
+
+    `trust` is True for every file, False for none, or the SHA-256 digests of the trusted ones.
+    """
 
     def __init__(self, folder: Path, trust: bool | Collection[str]) -> None:
-        self._signatures, self._trust = RunSignatures(folder), trust
+        self._signatures = RunSignatures(folder)
+        self._trust = trust
         self.digests: list[str] = []
+        """The digest of all that was accepted so far."""
 
     def covers(self, file: Path, text: bytes) -> bool:
         return self._accept(text, self._signatures.cover(file, text))
@@ -66,6 +77,8 @@ class TrustPolicy:
 
     def _accept(self, text: bytes, is_signed: bool) -> bool:
         digest = sha256(text).hexdigest()
-        if accepted := is_signed or (self._trust if isinstance(self._trust, bool) else digest in self._trust):
+        is_trusted = self._trust if isinstance(self._trust, bool) else digest in self._trust
+        accepted = is_signed or is_trusted
+        if accepted:
             self.digests.append(digest)
         return accepted

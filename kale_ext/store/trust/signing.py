@@ -1,4 +1,4 @@
-"""Tells this user's records from those in a folder that came from someone else.
+"""The user's secret key, and the HMAC signatures that tell this user's records from anyone else's.
 
 A signature covers content and no path, so it holds when a folder is moved or copied.
 """
@@ -7,13 +7,15 @@ import hmac
 import os
 from pathlib import Path
 
+from kale_ext.util.atomic_write import temporary_name
+
 KEY_VARIABLE = "KALE_EXT_KEY_FILE"
 _KEY_BYTES = 32
 
 _keys: dict[str, bytes] = {}
-"""By file."""
-_faults: dict[str, str] = {}
-"""Why the key of a file lives only in this process."""
+"""The keys that this process has read or made, by the path of the key file."""
+_key_faults: dict[str, str] = {}
+"""Why a key could not be kept in its file, and so lives only in this process, by the file's path."""
 
 
 def _key_file() -> str:
@@ -22,8 +24,8 @@ def _key_file() -> str:
     return os.path.expanduser(os.environ.get(KEY_VARIABLE) or default)
 
 
-def _read(file: str) -> bytes:
-    if not os.path.isabs(file):  # It would be looked for in the very folder that is in doubt.
+def _read_key(file: str) -> bytes:
+    if not os.path.isabs(file):  # It would be looked for in the very folder that is not trusted.
         raise OSError(0, "it is not an absolute path")
     with open(file, "rb") as stream:
         if os.name == "posix" and os.fstat(stream.fileno()).st_mode & 0o007:
@@ -34,9 +36,9 @@ def _read(file: str) -> bytes:
     return key
 
 
-def _create(file: Path) -> None:
+def _create_key(file: Path) -> None:
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = file.with_name(f".{os.urandom(6).hex()}.tmp")
+    draft = file.with_name(temporary_name())
     try:
         with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
             stream.write(os.urandom(_KEY_BYTES).hex().encode())
@@ -53,38 +55,45 @@ def _create(file: Path) -> None:
 
 
 def _signing_key() -> bytes:
-    if (file := _key_file()) not in _keys:
+    """The user's key, which is made on first use. If its file is unusable, a key for this process alone."""
+    file = _key_file()
+    if file not in _keys:
         try:
             if os.path.isabs(file) and not os.path.exists(file):
-                _create(Path(file))
-            _keys.setdefault(file, _read(file))
+                _create_key(Path(file))
+            _keys.setdefault(file, _read_key(file))
         except OSError as error:
             _keys.setdefault(file, os.urandom(_KEY_BYTES))
-            _faults[file] = error.strerror or str(error)
+            _key_faults[file] = error.strerror or str(error)
     return _keys[file]
 
 
 def key_problem() -> str:
-    """Why no other process will take what this one signs, if that is so."""
+    """A notice that says why no other process will accept what this one signs. Empty if all is well."""
     _signing_key()
-    if (file := _key_file()) not in _faults:
+    file = _key_file()
+    if file not in _key_faults:
         return ""
     return (
-        f"The key that marks results as yours cannot be kept in {file} ({_faults[file]}), so they count "
+        f"The key that marks results as yours cannot be kept in {file} ({_key_faults[file]}), so they count "
         f"only until this process ends. Set {KEY_VARIABLE} to a private file."
     )
 
 
 def sign(subject: str, data: bytes) -> str:
-    """`subject` says what the data is, so that a signature cannot be put to another use."""
+    """Sign data. `subject` says what the data is, so that the signature cannot be put to another use."""
     return _signature(_signing_key(), subject, data)
 
 
 def expected_signature(subject: str, data: bytes) -> str | None:
-    """None if the user has no key. Checking makes none, as it must write nothing."""
-    if (file := _key_file()) not in _keys:
+    """The signature that this user would give the data. None if the user has no key.
+
+    Unlike `sign`, this makes no key, as checking must write nothing.
+    """
+    file = _key_file()
+    if file not in _keys:
         try:
-            _keys.setdefault(file, _read(file))
+            _keys.setdefault(file, _read_key(file))
         except OSError:
             return None
     return _signature(_keys[file], subject, data)
