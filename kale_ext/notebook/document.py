@@ -1,4 +1,4 @@
-"""From a notebook's JSON to cells that each know their role and step."""
+"""Reads a notebook's JSON into a `Document`, whose cells each know their role and step."""
 
 import re
 from collections.abc import Container, Iterator
@@ -16,8 +16,8 @@ from kale_ext.notebook.references import (
     check_unnamed,
     path_of,
     read_reference,
-    with_strays_placed,
     with_unique_names,
+    with_untagged_placed,
 )
 from kale_ext.notebook.settings import Settings
 from kale_ext.notebook.tags import Tags, read_tags, tags_of
@@ -27,8 +27,8 @@ from kale_ext.resources.quantities import AmountError
 
 _HEADING = re.compile(r"^#{1,6}[ \t]+(.+)$", re.MULTILINE)
 _FENCED = re.compile(r"```.*?```", re.DOTALL)
-_NONE = StepOptions()
-# The sidebar asks again after each edit.
+_NO_OPTIONS = StepOptions()
+# Cached, as the sidebar has the whole notebook read again after each edit.
 _read_tags = lru_cache(maxsize=8192)(read_tags)
 
 
@@ -37,9 +37,13 @@ def read_document(
     settings: Settings,
     own_modules: frozenset[str],
     faults: list[Diagnostic],
-    imposed: StepOptions = _NONE,
+    imposed: StepOptions = _NO_OPTIONS,
 ) -> Document:
-    """One file alone. `faults` are those found in the settings; `imposed` overrules its defaults."""
+    """Read one normalized notebook, without the notebooks that it includes.
+
+    `faults` are the problems already found in the settings. `imposed` are the options of the reference that
+    includes this notebook, which overrule its defaults.
+    """
     from_settings = read_tags(settings.steps_defaults, cell=None)
     diagnostics = [*faults, *from_settings.diagnostics]
     cells: list[Cell] = []
@@ -50,7 +54,7 @@ def read_document(
     for raw in content["cells"]:
         source = raw["source"].replace("\r\n", "\n")  # As an editor would hand it to a kernel
         if raw.get("cell_type") == "markdown":
-            heading = [heading, *_HEADING.findall(_FENCED.sub("", source))][-1]
+            heading = _last_heading(source) or heading
         if raw.get("cell_type") != "code":
             continue
         tags = _read_tags(tuple(tags_of(raw)), raw["id"])
@@ -60,7 +64,7 @@ def read_document(
             continue
         if tags.role == "notebook":
             references.append(read_reference(raw, tags, diagnostics))
-            cells.append(Cell(raw["id"], "", "notebook", None, True, tuple(tags.prev)))
+            cells.append(Cell(raw["id"], "", "notebook", tagged=True, prev=tuple(tags.prev)))
             role, step, heading = "notebook", None, None
             continue
         if tags.role:
@@ -68,26 +72,21 @@ def read_document(
         elif path_of(raw):
             diagnostics += check_unnamed(raw)
         if step is None:
-            diagnostics += _leftovers(tags, raw["id"])
+            diagnostics += _leftover_tags(tags, raw["id"])
         else:
-            options[step] = (
-                tags.options.over(options.get(step, _NONE))
-                if tags.options != _NONE
-                else options.get(step, _NONE)
-            )
+            so_far = options.get(step, _NO_OPTIONS)
+            options[step] = so_far if tags.options == _NO_OPTIONS else tags.options.over(so_far)
         prev = tuple(tags.prev) if step else ()
         cells.append(Cell(raw["id"], source, role, step, tags.role is not None, prev, heading))
         heading = None
 
     if references:
         references = list(with_unique_names(references, cells, diagnostics))
-        cells = with_strays_placed(cells, references, diagnostics)
-        options = {cell.step: options.get(cell.step, _NONE) for cell in cells if cell.step}
-    base = StepOptions(image=settings.base_image or None, cache=None if settings.enable_caching else False)
-    defaults = replace(from_settings.options.over(base), inherited_limits=tuple(from_settings.options.limits))
-    defaults = imposed.over(defaults)
-    options = {name: defaults if own is _NONE else own.over(defaults) for name, own in options.items()}
-    diagnostics += _disagreements(options, cells)
+        cells = with_untagged_placed(cells, references, diagnostics)
+        options = {cell.step: options.get(cell.step, _NO_OPTIONS) for cell in cells if cell.step}
+    defaults = imposed.over(_default_options(settings, from_settings.options))
+    options = {name: defaults if own is _NO_OPTIONS else own.over(defaults) for name, own in options.items()}
+    diagnostics += _group_disagreements(options, cells)
     return Document(
         cells=tuple(cells),
         options=options,
@@ -100,51 +99,72 @@ def read_document(
     )
 
 
+def _last_heading(markdown: str) -> str | None:
+    headings: list[str] = _HEADING.findall(_FENCED.sub("", markdown))
+    return headings[-1] if headings else None
+
+
+def _default_options(settings: Settings, steps_defaults: StepOptions) -> StepOptions:
+    """The options that the settings give to every step."""
+    base = StepOptions(image=settings.base_image or None, cache=None if settings.enable_caching else False)
+    return replace(steps_defaults.over(base), inherited_limits=tuple(steps_defaults.limits))
+
+
 def cell_views(content: Json, document: Document, proposed: Container[str]) -> list[CellView]:
-    """`document` is what `content` reads as."""
-    raw, views = {cell["id"]: cell for cell in content["cells"]}, []
+    """What the editor shows beside each code cell.
+
+    `document` is what `content` reads as, and `proposed` has the ids of the cells whose tags are proposals.
+    """
+    raw = {cell["id"]: cell for cell in content["cells"]}
+    views = []
     for cell in document.own_cells():
         texts = tuple(tags_of(raw[cell.id]))
         if cell.role == "skip":  # So that a form can bring it back as the step that it was
             texts = tuple(text for text in texts if _read_tags((text,), None).role != "skip")
         own = _read_tags(texts, cell.id)
         step = cell.step or (own.step if cell.role == "skip" else None)
-        prev, options = (
-            (tuple(own.prev), own.options if own.options != _NONE else None) if step else ((), None)
-        )
-        is_proposed, path = cell.id in proposed, path_of(raw[cell.id])
+        prev = tuple(own.prev) if step else ()
+        options = own.options if step and own.options != _NO_OPTIONS else None
+        is_proposed = cell.id in proposed
+        path = path_of(raw[cell.id])
         views.append(CellView(cell.id, cell.role, step, cell.tagged, is_proposed, prev, options, path))
     return views
 
 
-def _leftovers(tags: Tags, cell: str) -> Iterator[Diagnostic]:
-    for tag in (f"prev:{name}" for name in tags.prev):
+def _leftover_tags(tags: Tags, cell: str) -> Iterator[Diagnostic]:
+    """Warnings for the tags that only a step can have, on a cell that is in no step."""
+    for name in tags.prev:
+        tag = f"prev:{name}"
         message = f"'{tag}' is on a cell that is in no step, so it is ignored."
         yield Diagnostic("leftover-tag", "warning", message, "Remove the tag.", cell, 1, tag_fix(cell, tag))
-    if tags.options != _NONE:
+    if tags.options != _NO_OPTIONS:
         message = "This cell has a step's settings but is in no step, so they are ignored."
         yield Diagnostic("leftover-tag", "warning", message, "Remove the tag.", cell, 1)
 
 
-def _disagreements(options: dict[str, StepOptions], cells: list[Cell]) -> Iterator[Diagnostic]:
-    """The steps of a group have one process, and so one value for a resource such as tmpdir."""
+def _group_disagreements(options: dict[str, StepOptions], cells: list[Cell]) -> Iterator[Diagnostic]:
+    """Errors for steps of a group that differ in a text resource such as tmpdir: they share a process."""
     first_cells = {cell.step: cell.id for cell in reversed(cells)}
     setters: dict[tuple[str, str], Member] = {}
     for step, own in options.items():
-        for resource, text in _texts(own).items() if own.group else ():
+        if not own.group:
+            continue
+        for resource, text in _text_resources(own).items():
             member = Member(step, {}, texts={resource: text})
             try:
-                agreed_texts([setters.setdefault((own.group or "", resource), member), member])
+                agreed_texts([setters.setdefault((own.group, resource), member), member])
             except UsageError as error:
                 remedy = f"Give both the same {resource}, or take one out of the group '{own.group}'."
                 yield Diagnostic("conflicting-tags", "error", str(error), remedy, first_cells[step], 1)
 
 
-def _texts(options: StepOptions) -> dict[str, str]:
+def _text_resources(options: StepOptions) -> dict[str, str]:
+    """The limits whose value is a text, by resource."""
     texts = {}
     for name, text in options.limits.items():
         with suppress(AmountError):  # Reported with its tag
-            if isinstance((amount := read_amount(name, text)).given, str):
+            amount = read_amount(name, text)
+            if isinstance(amount.given, str):
                 texts[amount.resource] = amount.given
     return texts
 

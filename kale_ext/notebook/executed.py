@@ -1,4 +1,4 @@
-"""A notebook with the outputs of a run."""
+"""Puts the outputs of a run into a copy of its notebook."""
 
 from collections.abc import Mapping
 
@@ -14,7 +14,10 @@ def with_outputs(
     overrides: dict[str, str],
     places: Mapping[str, Place],
 ) -> Json:
-    """Cells keep their ids and code. One that did not run has no outputs and no count."""
+    """A copy of the notebook with a run's outputs, which are given by cell id.
+
+    Cells keep their ids and code. A cell that did not run has no outputs and no execution count.
+    """
     counts = {
         span.cell: span.count for part in plan.parts for span in part.code_spans if span.cell in outputs
     }
@@ -33,8 +36,6 @@ def with_outputs(
     ]
     # The parameters cell still shows the defaults, so the notebook must say what it was run with.
     metadata = {key: value for key, value in content["metadata"].items() if key != "kale_ext_overrides"}
-    return {
-        **content,
-        "cells": cells,
-        "metadata": metadata | ({"kale_ext_overrides": overrides} if overrides else {}),
-    }
+    if overrides:
+        metadata["kale_ext_overrides"] = overrides
+    return {**content, "cells": cells, "metadata": metadata}

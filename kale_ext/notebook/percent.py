@@ -1,4 +1,4 @@
-"""jupytext's `py:percent` format. Importing the library is slow, so it waits for such a file."""
+"""Reads and writes jupytext's `py:percent` format. The library is slow to import, so it is imported late."""
 
 import re
 import warnings
@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from itertools import zip_longest
 
 from kale_ext.notebook import limits
-from kale_ext.notebook.limits import FormError
+from kale_ext.notebook.limits import FormatError
 from kale_ext.notebook.normalize import CONFLICT, Json, is_conflicted_code, plain, without_outputs
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
 
 MAX_CHARACTERS = 20_000_000
 MAX_CELLS = 5000
-LONGEST_HEADER = 200_000
-LONGEST_MARKER = 50_000
+MAX_HEADER_CHARACTERS = 200_000
+MAX_MARKER_CHARACTERS = 50_000
 MAX_MARKER_KEYS = 100
 MAX_ALIASES = 20
 
@@ -26,64 +26,76 @@ _HEADER = re.compile(r"(?:#.*\n){0,3}?# ?--- *\n(?:#(?! ?--- *$).*\n)*", re.MULT
 _FORMAT_NAME = re.compile(r"""^# +format_name: *["']?(\w+)""", re.MULTILINE)
 _ALIAS = re.compile(r"[:,\[{#-] *+\*[\w-]")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
-# nbformat allows no comma in a tag, and `limit:memory:max(1, 2)` has one. Unicode never assigns this.
+# nbformat allows no comma in a tag, and `limit:memory:max(1, 2)` has one. So jupytext is given this
+# placeholder, a code point that Unicode never assigns.
 _COMMA = "\ufdd0"
 
 
 def read_percent(text: str) -> Json:
-    """Cells have an id only if their marker gives one: the library's are random."""
+    """Parse a percent script. A cell has an id only if its marker gives one, as jupytext's are random."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    _check(text)
-    with _library_faults("cannot be read as a jupytext file"):
+    _check_text(text)
+    with _reporting_library_errors("cannot be read as a jupytext file"):
         import jupytext
 
-        hidden = _MARKER.sub(lambda line: _QUOTED.sub(lambda s: s[0].replace(",", _COMMA), line[0]), text)
-        content: Json = plain(jupytext.reads(hidden, _FORMAT))
+        content: Json = plain(jupytext.reads(_MARKER.sub(_with_commas_hidden, text), _FORMAT))
     for number, cell in enumerate(content["cells"], 1):
         cell["source"] = cell["source"].replace(_COMMA, ",")
-        cell["metadata"] = metadata = _with_commas(cell["metadata"])
+        cell["metadata"] = metadata = _with_commas_restored(cell["metadata"])
         cell["id"] = metadata.get("id")
         unread = f"{metadata.get('incorrectly_encoded_metadata')} {metadata.get('title')}"
         if re.search(r"""\btags["']? *[=:]""", unread):
-            raise FormError(f'has tags on cell {number} that cannot be read. Write # %% tags=["step:NAME"]')
+            raise FormatError(f'has tags on cell {number} that cannot be read. Write # %% tags=["step:NAME"]')
     return content
 
 
-def _with_commas(metadata: Json) -> Json:
+def _with_commas_hidden(marker: re.Match[str]) -> str:
+    """A cell's marker line, with a placeholder for each comma in its quoted strings."""
+    return _QUOTED.sub(lambda quoted: quoted[0].replace(",", _COMMA), marker[0])
+
+
+def _with_commas_restored(metadata: Json) -> Json:
     def restored(value: object) -> object:
         if isinstance(value, list):
             return [restored(item) for item in value]
         if isinstance(value, dict):
-            return _with_commas(value)
+            return _with_commas_restored(value)
         return value.replace(_COMMA, ",") if isinstance(value, str) else value
 
     return {key.replace(_COMMA, ","): restored(value) for key, value in metadata.items()}
 
 
-def _check(text: str) -> None:
-    """First, since the library's time grows faster than its input."""
+def _check_text(text: str) -> None:
+    """Check the format and the limits before jupytext sees the text.
+
+    The library's time grows faster than its input.
+    """
     limits.check_amount(len(text), MAX_CHARACTERS, "characters", limits.MOVE_DATA)
     limits.check_amount(text.count("\n"), limits.MAX_LINES, "lines", limits.MOVE_DATA)
     if is_conflicted_code(text):
-        raise FormError(CONFLICT)
-    header = found[0] if (found := _HEADER.match(text)) else ""
+        raise FormatError(CONFLICT)
+    found = _HEADER.match(text)
+    header = found[0] if found else ""
     if "jupyter:" in header and not re.match(r"# ?---", text[len(header) : len(header) + 5]):
-        raise FormError("has a YAML header that is cut off: no line '# ---' ends it")
-    limits.check_amount(len(header), LONGEST_HEADER, "characters in its header", "Remove some metadata")
+        raise FormatError("has a YAML header that is cut off: no line '# ---' ends it")
+    limits.check_amount(
+        len(header), MAX_HEADER_CHARACTERS, "characters in its header", "Remove some metadata"
+    )
     limits.check_amount(len(_ALIAS.findall(header)), MAX_ALIASES, "YAML aliases", "Write their values out")
-    named, markers = _FORMAT_NAME.search(header), _MARKER.findall(text)
+    named = _FORMAT_NAME.search(header)
+    markers = _MARKER.findall(text)
     if named and named[1] not in ("percent", "hydrogen"):
-        raise FormError(f"is in jupytext's {named[1]} format. Convert it with `jupytext --to {_FORMAT}`")
+        raise FormatError(f"is in jupytext's {named[1]} format. Convert it with `jupytext --to {_FORMAT}`")
     if not markers and not named:
-        raise FormError("is not a notebook: it has no '# %%' line to start a cell")
+        raise FormatError("is not a notebook: it has no '# %%' line to start a cell")
     limits.check_amount(len(markers), MAX_CELLS, "cells", _TOO_MANY)
     for marker in markers:
-        limits.check_amount(len(marker), LONGEST_MARKER, "characters in a '# %%' line", "Shorten it")
+        limits.check_amount(len(marker), MAX_MARKER_CHARACTERS, "characters in a '# %%' line", "Shorten it")
         limits.check_amount(marker.count("="), MAX_MARKER_KEYS, "'=' in a '# %%' line", "Shorten it")
 
 
 def percent_text(content: Json) -> str:
-    """Raises FormError if the text would not read back as the same pipeline."""
+    """A notebook as a percent script. Raises FormatError if it would not read back the same."""
     limits.check_amount(len(content["cells"]), MAX_CELLS, "cells", _TOO_MANY)
     content = without_outputs(content)
     given = content["metadata"].get("jupytext")
@@ -94,8 +106,9 @@ def percent_text(content: Json) -> str:
         if key not in ("text_representation", "cell_metadata_filter", "notebook_metadata_filter")
     }
     kept = [key for key in content["metadata"] if key not in ("jupytext", "kernelspec", "language_info")]
-    options |= {"notebook_metadata_filter": ",".join(kept)} if kept else {}
-    with _library_faults("cannot be put in the percent format"):
+    if kept:
+        options["notebook_metadata_filter"] = ",".join(kept)
+    with _reporting_library_errors("cannot be put in the percent format"):
         import jupytext
         from nbformat import from_dict
 
@@ -103,14 +116,17 @@ def percent_text(content: Json) -> str:
         notebook = {**content, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
         text: str = jupytext.writes(from_dict(notebook), _FORMAT)  # type: ignore[no-untyped-call]
     again = read_percent(text)
-    for before, after in zip_longest(_essence(content), _essence(again)):
+    for before, after in zip_longest(_pipeline_content(content), _pipeline_content(again)):
         if before != after:
             start = (before or after)[0].strip().partition("\n")[0][:40]
-            raise FormError(f"would not read back the same from the percent format, at {start!r}. Use .ipynb")
+            raise FormatError(
+                f"would not read back the same from the percent format, at {start!r}. Use .ipynb"
+            )
     return text
 
 
-def _essence(content: Json) -> Iterator[tuple[str, object]]:
+def _pipeline_content(content: Json) -> Iterator[tuple[str, object]]:
+    """What must survive a round trip: each code cell's source and tags, and then the settings."""
     for cell in content["cells"]:
         if cell["cell_type"] == "code":
             yield "\n".join(map(str.rstrip, cell["source"].strip().splitlines())), tags_of(cell)
@@ -118,7 +134,8 @@ def _essence(content: Json) -> Iterator[tuple[str, object]]:
 
 
 @contextmanager
-def _library_faults(what: str) -> Iterator[None]:
+def _reporting_library_errors(what: str) -> Iterator[None]:
+    """Silence jupytext's warnings, and turn its errors into a FormatError that starts with `what`."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -126,4 +143,4 @@ def _library_faults(what: str) -> Iterator[None]:
         raise
     except Exception as error:  # YAML's, nbformat's and its own, of every type
         cause = " ".join(str(getattr(error, "message", None) or error).split())
-        raise FormError(f"{what}: {cause[:200]}") from None
+        raise FormatError(f"{what}: {cause[:200]}") from None

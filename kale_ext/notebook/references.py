@@ -1,4 +1,7 @@
-"""What one notebook says about those it refers to: its `notebook:` cells, and the untagged code below."""
+"""Reads one notebook's `notebook:` cells, and places the untagged code below them.
+
+The included files are not opened here; `includes/` does that.
+"""
 
 import os
 import re
@@ -15,18 +18,21 @@ _RUN = re.compile(r"""%run\s+["']?(.+?)["']?""")
 
 
 def path_of(raw: Json) -> str:
+    """The `notebook_path` in a cell's metadata. Empty if it has none."""
     path = raw["metadata"].get(PATH_KEY)
     return path.strip() if isinstance(path, str) else ""
 
 
 def read_reference(raw: Json, tags: Tags, diagnostics: list[Diagnostic]) -> Reference:
-    name, path = tags.step or "", path_of(raw)
+    """The reference that a `notebook:` cell makes. Its problems are added to `diagnostics`."""
+    name = tags.step or ""
+    path = path_of(raw)
     if not path:
         message = f"'notebook:{name}' does not say which notebook it refers to."
         remedy = f"Put that notebook's path in the cell's metadata, as '{PATH_KEY}'."
         diagnostics.append(Diagnostic("invalid-reference", "error", message, remedy, raw["id"], 1))
     for number, line in _code_lines(raw["source"]):
-        # This is how a kernel does what the reference does.
+        # A %run of the same notebook may stay: that is how a kernel does what the reference does.
         run = _RUN.fullmatch(line)
         if not run or os.path.normpath(run[1]) != os.path.normpath(path):
             message = f"This cell stands for the notebook '{name}', so its own code would not run."
@@ -37,7 +43,10 @@ def read_reference(raw: Json, tags: Tags, diagnostics: list[Diagnostic]) -> Refe
 
 
 def check_unnamed(raw: Json) -> Iterator[Diagnostic]:
-    """For a cell with a path and no role. An empty tag counts as none, which would drop that notebook."""
+    """Report an empty `notebook:` tag on a cell that has a path and no role.
+
+    An empty tag otherwise counts as none, which would silently drop the included notebook.
+    """
     if ("notebook", "") in map(parts_of, tags_of(raw)):
         message = f"The reference to {path_of(raw)!r} has no name."
         remedy = "Write notebook:NAME, or remove the tag."
@@ -47,6 +56,7 @@ def check_unnamed(raw: Json) -> Iterator[Diagnostic]:
 def with_unique_names(
     references: Sequence[Reference], cells: Sequence[Cell], diagnostics: list[Diagnostic]
 ) -> Iterator[Reference]:
+    """The references, marked as broken where the name is taken. Those are added to `diagnostics`."""
     taken = {cell.step: "a step" for cell in cells if cell.step}
     for reference in references:
         if other := taken.get(reference.name):
@@ -57,18 +67,22 @@ def with_unique_names(
         yield replace(reference, broken=True) if other else reference
 
 
-def with_strays_placed(
+def with_untagged_placed(
     cells: Sequence[Cell], references: Sequence[Reference], diagnostics: list[Diagnostic]
 ) -> list[Cell]:
-    """A reference takes in no code: untagged cells below it join the next step, as in Kale."""
-    placed, names = list(cells), {reference.cell: reference.name for reference in references}
+    """The cells, with the untagged ones below each reference given to the next step, as in Kale.
+
+    A reference takes in no code. If no step follows, the code becomes a step of its own.
+    """
+    placed = list(cells)
+    names = {reference.cell: reference.name for reference in references}
     taken = {*names.values(), *(cell.step for cell in cells)}
     for start in (index for index, cell in enumerate(cells) if cell.id in names):
         ends = (i for i in range(start + 1, len(cells)) if cells[i].step or cells[i].id in names)
         end = next(ends, len(cells))
-        strays = [index for index in range(start + 1, end) if cells[index].role == "notebook"]
+        untagged = [index for index in range(start + 1, end) if cells[index].role == "notebook"]
         step = cells[end].step if end < len(cells) else None
-        first = next((cells[index] for index in strays if any(_code_lines(cells[index].source))), None)
+        first = next((cells[index] for index in untagged if any(_code_lines(cells[index].source))), None)
         if first and not step:
             step = f"after_{names[cells[start].id]}"
             while step in taken:
@@ -77,11 +91,12 @@ def with_strays_placed(
             message = f"No step follows this untagged code, so it runs as a step of its own, '{step}'."
             remedy = "Tag this cell 'step:NAME'."
             diagnostics.append(Diagnostic("untagged-end", "note", message, remedy, first.id, 1))
-        for index in strays:
+        for index in untagged:
             placed[index] = replace(cells[index], role="step" if step else "preamble", step=step)
     return placed
 
 
 def _code_lines(source: str) -> Iterator[tuple[int, str]]:
+    """The number and the text of each line that is neither blank nor a comment."""
     lines = enumerate(map(str.strip, source.splitlines()), 1)
     return ((number, line) for number, line in lines if line and not line.startswith("#"))

@@ -1,4 +1,4 @@
-"""Writing a notebook where the user asks for it."""
+"""Writes a notebook where the user asks for it."""
 
 import os
 from pathlib import Path
@@ -10,6 +10,7 @@ from kale_ext.util.atomic_write import write_atomically
 
 
 def check_writable(path: Path) -> None:
+    """Raise UsageError if no regular file can be written at this path."""
     if os.path.isdir(path):
         raise UsageError(f"{path} is a folder. Name a file.")
     if os.path.exists(path) and not os.path.isfile(path):
@@ -20,12 +21,16 @@ def check_writable(path: Path) -> None:
 
 
 def check_holds_outputs(path: Path) -> None:
+    """Raise UsageError if the path names a script, which cannot hold outputs."""
     if is_script(path):
         raise UsageError(f"{path.name} is a script, which holds no outputs. Name an .ipynb file.")
 
 
 def write_notebook(path: Path, content: Json) -> None:
-    """A file that is there already keeps its permissions, and a link stays a link."""
+    """Write a notebook atomically, in the format that its name says.
+
+    A file that is there already keeps its permissions, and a link stays a link.
+    """
     target = Path(os.path.realpath(path))
     mode = target.stat().st_mode if target.exists() else None
     # Half a surrogate pair has no UTF-8 form, and its escape is valid JSON.

@@ -1,4 +1,4 @@
-"""The settings in a notebook's metadata."""
+"""The settings in a notebook's metadata, under `kubeflow_notebook`."""
 
 from copy import copy
 from dataclasses import Field, asdict, dataclass, field, fields
@@ -53,7 +53,10 @@ _KNOWN = {setting.name: setting for setting in fields(Settings) if setting.name 
 def read_settings(
     metadata: dict[str, Any], overrides: dict[str, Any], default_name: str
 ) -> tuple[Settings, list[Diagnostic]]:
-    """A setting that cannot be used is reported, and takes its default."""
+    """Read the settings from a notebook's metadata, with `overrides` in place of the stored values.
+
+    A setting that cannot be used is reported in a diagnostic, and takes its default.
+    """
     stored = metadata.get(METADATA_KEY) or {}
     diagnostics = []
     if not isinstance(stored, dict):
@@ -61,9 +64,11 @@ def read_settings(
         stored = {}
     values = _current_names(stored) | _current_names(overrides)
     settings = Settings(unknown={key: value for key, value in values.items() if key not in _KNOWN})
-    for key in filter(values.__contains__, _KNOWN):
+    for key, setting in _KNOWN.items():
+        if key not in values:
+            continue
         try:
-            setattr(settings, key, _checked(_KNOWN[key], values[key]))
+            setattr(settings, key, _checked(setting, values[key]))
         except ValueError as error:
             diagnostics.append(_invalid(key, str(error)))
     settings.pipeline_name = settings.pipeline_name or default_name
@@ -72,7 +77,10 @@ def read_settings(
 
 
 def _checked(setting: Field[Any], value: Any) -> Any:
-    """pydantic converts, or says what is wrong with, a value that is not plainly right."""
+    """A value as its setting's type, or else ValueError.
+
+    pydantic is imported only for a value that is not plainly right, to convert it or say what is wrong.
+    """
     limit = setting.metadata.get("gt")
     if _is_exactly(setting.type, value) and (limit is None or value > limit):
         return copy(value)
@@ -86,6 +94,7 @@ def _checked(setting: Field[Any], value: Any) -> Any:
 
 
 def _is_exactly(kind: Any, value: Any) -> bool:
+    """Whether a value is of a type without any conversion."""
     origin, inner = get_origin(kind), get_args(kind)
     if origin is UnionType:
         return any(_is_exactly(option, value) for option in inner)
@@ -97,6 +106,7 @@ def _is_exactly(kind: Any, value: Any) -> bool:
 
 
 def _current_names(values: dict[str, Any]) -> dict[str, Any]:
+    """The values that are not empty, with Kale's old `docker_image` also as `base_image`."""
     # Kale's sidebar stores an empty field as null or as "".
     current = {key: value for key, value in values.items() if value not in (None, "")}
     if "docker_image" in current:

@@ -1,4 +1,8 @@
-"""The tag language: what one cell's tags say."""
+"""The tag language: what one cell's tags say.
+
+A new tag for a step's option needs its syntax in `_SYNTAX`, a case in `_read_option`, and a field of
+`StepOptions`. To be set from the sidebar, it also needs a place in `edits/tag_edits.py`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -19,7 +23,8 @@ _ROLES: dict[str, Role] = {
     "pipeline-metrics": "metrics",
     "skip": "skip",
 }
-_FORMS = {
+"""The role that each tag without a colon gives."""
+_SYNTAX = {
     "step": "step:NAME",
     "block": "block:NAME",
     "prev": "prev:NAME",
@@ -34,51 +39,59 @@ _FORMS = {
     "retry": "retry:N",
     "group": "group:NAME",
 }
+"""Each prefix that takes a value, with the form that a message shows."""
 _SWITCH = {"enabled": True, "disabled": False}
 # Other tools' tags that look like misspellings of ours.
-_FOREIGN = re.compile(r"injected-parameters|skip[-_].+|.+[-_]skip")
+_OTHER_TOOLS_TAGS = re.compile(r"injected-parameters|skip[-_].+|.+[-_]skip")
 _STEP_NAME = re.compile(r"\w[\w .-]*")
 
 
 @dataclass(slots=True)
 class Tags:
+    """What one cell's tags say, and what is wrong with them."""
+
     role: Role | None = None
+    """None if no tag gives a role, so that the cell joins the one above."""
     step: str | None = None
-    """Or the name of a reference."""
+    """The name of the step, or of the reference."""
     prev: list[str] = field(default_factory=list)
     options: StepOptions = field(default_factory=StepOptions)
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
 
 def tags_of(cell: dict[str, Any]) -> list[str]:
+    """The tags in a normalized cell's metadata. Anything that is no string is ignored."""
     tags = cell["metadata"].get("tags")
     return [tag for tag in (tags if isinstance(tags, list) else [tags]) if isinstance(tag, str)]
 
 
 def parts_of(tag: str) -> tuple[str, str | None]:
-    """Its prefix, and what follows the colon if it has one. Case and spaces do not matter in a prefix."""
+    """A tag's prefix, and what follows the colon if it has one.
+
+    Case and surrounding spaces do not matter in a prefix.
+    """
     prefix, colon, rest = tag.partition(":")
     return prefix.strip().lower(), rest.strip() if colon else None
 
 
 def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
+    """Read one cell's tags. `cell` is its id, for the diagnostics, or None for tags in the settings."""
     tags = Tags()
-    claims: dict[tuple[Role, str | None], str] = {}
+    claims: dict[tuple[Role, str | None], str] = {}  # Each role and name that is asked for, with its tag
 
     def report(code: str, severity: Severity, message: str, remedy: str, fix: Fix | None = None) -> None:
         tags.diagnostics.append(Diagnostic(code, severity, message, remedy, cell, 1 if cell else None, fix))
 
     for text in texts:
         prefix, after = parts_of(text)
-        colon, rest = after is not None, after or ""
+        colon = after is not None
+        rest = after or ""
         if not colon and prefix in _ROLES:
             claims[_ROLES[prefix], None] = text
-        elif not colon or prefix not in _FORMS:
+        elif not colon or prefix not in _SYNTAX:
             if meant := _near_miss(prefix, colon):
-                message, remedy = (
-                    f"The tag '{text}' is ignored.",
-                    f"{offer(meant)}If another tool uses it, leave it.",
-                )
+                message = f"The tag '{text}' is ignored."
+                remedy = f"{offer(meant)}If another tool uses it, leave it."
                 report("tag-near-miss", "warning", message, remedy, tag_fix(cell, text, meant + rest))
         elif prefix in ("step", "block", "prev", "notebook") and not rest:
             continue  # Kale's sidebar leaves these behind when a tag is cleared.
@@ -108,7 +121,7 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
                 "invalid-tag",
                 "error",
                 f"The tag '{text}' is malformed.",
-                f"Write {_FORMS[prefix]}.",
+                f"Write {_SYNTAX[prefix]}.",
                 tag_fix(cell, text),
             )
 
@@ -129,8 +142,10 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
 
 
 def _amount_faults(limits: dict[str, str]) -> Iterator[tuple[Severity, str, str]]:
+    """The severity, message and remedy for each limit whose amount is wrong or doubtful."""
     for name, text in limits.items():
-        subject, resource = f"The {name} limit, {text!r},", resource_of(name)
+        subject = f"The {name} limit, {text!r},"
+        resource = resource_of(name)
         try:
             read_amount(name, text)
         except AmountError as error:
@@ -147,16 +162,18 @@ def _amount_faults(limits: dict[str, str]) -> Iterator[tuple[Severity, str, str]
 
 
 def _near_miss(prefix: str, has_colon: bool) -> str | None:
-    if _FOREIGN.fullmatch(prefix):
+    """The tag or the prefix that an unknown one seems to be a misspelling of, if any."""
+    if _OTHER_TOOLS_TAGS.fullmatch(prefix):
         return None
     if has_colon:
-        return nearest(f"{prefix}:", (f"{known}:" for known in _FORMS))
+        return nearest(f"{prefix}:", (f"{known}:" for known in _SYNTAX))
     if run_on := re.fullmatch(r"(step|block|prev)[ =;]+(\w.*)", prefix):
         return f"{run_on[1]}:{run_on[2]}"
     return nearest(prefix, _ROLES)
 
 
 def _read_option(prefix: str, rest: str) -> StepOptions | None:
+    """The option that a tag sets. None if the tag is malformed."""
     key, colon, value = (part.strip() for part in rest.partition(":"))
     match prefix:
         case "limit" if key and value:
@@ -165,8 +182,10 @@ def _read_option(prefix: str, rest: str) -> StepOptions | None:
             return StepOptions(labels={key: value})
         case "annotation" if key and colon:
             return StepOptions(annotations={key: value})
-        case "secret" if len(parts := [part.strip() for part in rest.split(":")]) == 3 and all(parts):
-            return StepOptions(secrets=(Secret(*parts),))
+        case "secret":
+            parts = [part.strip() for part in rest.split(":")]
+            if len(parts) == 3 and all(parts):
+                return StepOptions(secrets=(Secret(*parts),))
         case "image":
             return StepOptions(image=rest or None)
         case "cache" if rest.lower() in _SWITCH:

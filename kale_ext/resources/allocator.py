@@ -1,4 +1,4 @@
-"""From what a job's parts ask for to what its process is given."""
+"""Turns what a job's parts ask for into what its process is given."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,39 +24,45 @@ THREAD_VARIABLES = (
     "POLARS_MAX_THREADS",
     "LOKY_MAX_CPU_COUNT",
 )
-_MAX_RELAYERED = 50
-"""Layering a longer job anew as each part's input becomes known would take quadratic time."""
+_MAX_PARTS_TO_REPACK = 50
+"""A longer job is not packed anew as each part's input becomes known: that takes quadratic time."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Worked:
+class _JobAllocation:
+    """A job's allocation, with the request of each part that it was worked out from."""
+
     requests: dict[str, ResourceRequest]
     allocation: Allocation
 
 
 class Allocator:
+    """Gives each job of a run its allocation, within the run's budget. A job is a sequence of part ids."""
+
     def __init__(self, requests: ResourceRequests, budget: Budget) -> None:
-        self._requests, self._budget = requests, budget
-        self._worked: dict[tuple[tuple[str, ...], int], _Worked] = {}
+        self._requests = requests
+        self._budget = budget
+        self._by_job: dict[tuple[tuple[str, ...], int], _JobAllocation] = {}
         self.short_of_gpus: dict[str, float] = {}
-        """What steps asked for that get fewer."""
+        """How many GPUs each step asked for, for the steps that get fewer."""
 
     def for_job(self, job: Sequence[str], attempt: int = 1) -> Allocation:
-        """With the inputs that are known so far. Raises UsageError if it can never be met."""
-        return self._work_out(job, attempt).allocation
+        """A job's allocation, with the inputs known so far. Raises UsageError if it can never be met."""
+        return self._job_allocation(job, attempt).allocation
 
     def for_part(self, part: str, job: Sequence[str], input_bytes: int, attempt: int) -> Allocation:
-        """Its job's request, with its own limits."""
-        worked = self._work_out(job, attempt)
-        allocation, request = worked.allocation, worked.requests[part]
+        """The allocation of a part's job, with the part's own limits, now that its input's size is known."""
+        known = self._job_allocation(job, attempt)
+        allocation = known.allocation
+        request = known.requests[part]
         if any(amount.follows_input for amount in self._requests.stated[part].values()):
             request = self._requests.of(part, input_bytes, attempt)
-        if request != worked.requests[part] and len(job) > _MAX_RELAYERED:
+        if request != known.requests[part] and len(job) > _MAX_PARTS_TO_REPACK:
             allocation = self._widened(allocation, self._allocate({part: request}, attempt))
-        elif request != worked.requests[part]:
-            requests = worked.requests | {part: request}
+        elif request != known.requests[part]:
+            requests = known.requests | {part: request}
             allocation = self._allocate(requests, attempt)
-            self._worked[tuple(job), attempt] = _Worked(requests, allocation)
+            self._by_job[tuple(job), attempt] = _JobAllocation(requests, allocation)
         own = request.amounts
         if MEMORY not in own and RUNTIME not in own:
             return allocation
@@ -66,19 +72,22 @@ class Allocator:
         )
 
     def _widened(self, job: Allocation, part: Allocation) -> Allocation:
+        """The job's allocation raised to the part's amounts, or just the part's if no machine has that."""
         larger = {name: max(amount, job.amounts.get(name, 0)) for name, amount in part.amounts.items()}
         amounts = job.amounts | larger
         return replace(job, amounts=amounts if self._budget.fits_one_machine(amounts) else part.amounts)
 
-    def _work_out(self, job: Sequence[str], attempt: int) -> _Worked:
-        if (key := (tuple(job), attempt)) not in self._worked:
+    def _job_allocation(self, job: Sequence[str], attempt: int) -> _JobAllocation:
+        key = (tuple(job), attempt)
+        if key not in self._by_job:
             requests = {part: self._requests.of(part, None, attempt) for part in job}
-            self._worked[key] = _Worked(requests, self._allocate(requests, attempt))
-        return self._worked[key]
+            self._by_job[key] = _JobAllocation(requests, self._allocate(requests, attempt))
+        return self._by_job[key]
 
     def _allocate(self, requests: dict[str, ResourceRequest], attempt: int) -> Allocation:
         members = [self._feasible(member, attempt) for member in self._requests.members(requests)]
-        texts, amounts = agreed_texts(members), self._request(members)
+        texts = agreed_texts(members)
+        amounts = self._combined_amounts(members)
         if not all(request.amounts.get(CPU) for request in requests.values()):
             # One core for the job, since its steps take turns.
             amounts[CPU] = max(amounts.get(CPU, 0), min(1, self._budget.per_job.get(CPU, 1)))
@@ -93,8 +102,10 @@ class Allocator:
         return Allocation({name: amount for name, amount in amounts.items() if amount}, variables, threads)
 
     def _feasible(self, member: Member, attempt: int) -> Member:
+        """The member with no more GPUs than there are. Raises UsageError if it asks for too much else."""
         subject = _on_attempt(f"Step '{member.name}'", attempt)
-        for name in member.texts.keys() & self._budget.per_job.keys():
+        if numeric := member.texts.keys() & self._budget.per_job.keys():
+            name = min(numeric)
             raise UsageError(
                 f"{subject} asks for {name} '{member.texts[name]}', but {name} is counted in numbers."
             )
@@ -105,7 +116,8 @@ class Allocator:
         self._budget.check(subject, member.amounts)
         return member
 
-    def _request(self, members: list[Member]) -> dict[str, float]:
+    def _combined_amounts(self, members: list[Member]) -> dict[str, float]:
+        """What the members need as one job, packed for the first kind of machine that can hold them."""
         if len(members) == 1:
             return dict(members[0].amounts)
         for ceiling in self._budget.ceilings():
@@ -120,10 +132,11 @@ class Allocator:
 
 
 def _threads(requests: list[ResourceRequest]) -> int | None:
-    """Libraries read the count once, so the steps of one process share it."""
+    """The thread count for a job. Libraries read it once, so the steps of one process share it."""
     cores = max((request.amounts.get(CPU, 0) for request in requests), default=0)
     return threads_for(cores) if cores else None
 
 
 def _on_attempt(subject: str, attempt: int) -> str:
+    """The subject of a message, with the attempt's number unless that is the first."""
     return subject if attempt == 1 else f"{subject}, on attempt {attempt},"

@@ -1,8 +1,8 @@
-"""What steps that run as one job ask for together.
+"""What the steps that run as one job ask for together.
 
-Level by level, the steps that can run together are packed, longest and widest first, into layers
-that fit the limits. Within a layer amounts add and runtime is the longest; across layers the amount
-is the largest and runtimes add.
+The steps are sorted into *levels*: those of one level do not wait for each other. Each level is packed,
+longest and widest first, into *layers* that fit the limits. Within a layer the amounts add up, and the
+runtime is the longest. Across layers the amount is the largest, and the runtimes add up.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,24 +16,33 @@ Amounts = Mapping[str, float]
 
 @dataclass(frozen=True, slots=True)
 class Member:
+    """One step of a job, with what it asks for and how it is ordered among the others."""
+
     name: str
     amounts: Amounts
     after: Sequence[str] = ()
-    """Names that are not those of members are ignored."""
+    """The members that must run first. Names that are not those of members are ignored."""
     alive_with: Sequence[str] = ()
+    """The members that must be alive together with this one, so that their amounts add up."""
     texts: Mapping[str, str] = field(default_factory=dict)
+    """The resources whose value is a text, such as tmpdir."""
 
 
 def request_of(members: Sequence[Member], limits: Amounts) -> dict[str, float]:
-    """What passes a limit even alone has a layer to itself, and so shows in the result."""
+    """The amounts that the members need together, packed within `limits`.
+
+    A member that exceeds a limit even alone has a layer to itself, and so shows in the result.
+    """
     return _in_sequence(layer for level in _levels(members) for layer in _packed(level, limits))
 
 
 def agreed_texts(members: Iterable[Member]) -> dict[str, str]:
+    """The members' text resources. Raises UsageError if two members disagree on one."""
     first: dict[str, Member] = {}
     for member in members:
         for resource, text in member.texts.items():
-            if (other := first.setdefault(resource, member)).texts[resource] != text:
+            other = first.setdefault(resource, member)
+            if other.texts[resource] != text:
                 raise UsageError(
                     f"Steps '{other.name}' and '{member.name}' run as one job, but ask for "
                     f"{resource} '{other.texts[resource]}' and '{text}'."
@@ -42,11 +51,12 @@ def agreed_texts(members: Iterable[Member]) -> dict[str, str]:
 
 
 def exceeds(amount: float, limit: float) -> bool:
-    """0.1 + 0.2 cores fit in 0.3."""
+    """Whether an amount is above a limit by more than a rounding error: 0.1 + 0.2 cores fit in 0.3."""
     return amount - limit > 1e-6
 
 
 def _side_by_side(requests: Iterable[Amounts]) -> dict[str, float]:
+    """The total of requests that run at the same time."""
     total: dict[str, float] = {}
     for request in requests:
         for resource, amount in request.items():
@@ -56,6 +66,7 @@ def _side_by_side(requests: Iterable[Amounts]) -> dict[str, float]:
 
 
 def _in_sequence(requests: Iterable[Amounts]) -> dict[str, float]:
+    """The total of requests that run one after another."""
     total: dict[str, float] = {}
     for request in requests:
         for resource, amount in request.items():
@@ -65,6 +76,7 @@ def _in_sequence(requests: Iterable[Amounts]) -> dict[str, float]:
 
 
 def _packed(level: list[Amounts], limits: Amounts) -> list[Amounts]:
+    """Pack a level's requests into layers, each into the first that has room. Returns each layer's total."""
     if len(level) == 1:
         return level
     shared = {resource: limit for resource, limit in limits.items() if resource != RUNTIME}
@@ -81,13 +93,16 @@ def _packed(level: list[Amounts], limits: Amounts) -> list[Amounts]:
     layers: list[Amounts] = []
     for request in sorted(level, key=lambda request: (request.get(RUNTIME, 0), width(request)), reverse=True):
         place = next((place for place, layer in enumerate(layers) if fits(layer, request)), len(layers))
-        layers[place : place + 1] = [_side_by_side([*layers[place : place + 1], request])]
+        if place == len(layers):
+            layers.append({})
+        layers[place] = _side_by_side([layers[place], request])
         if not fits(layers[place], least):  # Not looking at it again keeps a wide level quick.
             full.append(layers.pop(place))
     return full + layers
 
 
 def _levels(members: Sequence[Member]) -> list[list[Amounts]]:
+    """The members' amounts by level. Members that must be alive together count as one."""
     by_name = {member.name: member for member in members}
     sources = {member.name: [name for name in member.after if name in by_name] for member in members}
     # An edge both ways makes two members one, along with whatever must run between them.
@@ -97,15 +112,17 @@ def _levels(members: Sequence[Member]) -> list[list[Amounts]]:
             sources[other].append(member.name)
     levels: dict[int, list[Amounts]] = {}
     depths: dict[str, int] = {}
-    for unit in _strong_components(sources):
-        depth = 1 + max((depths.get(source, -1) for name in unit for source in sources[name]), default=-1)
-        depths |= dict.fromkeys(unit, depth)
-        levels.setdefault(depth, []).append(_side_by_side(by_name[name].amounts for name in unit))
+    for component in _strong_components(sources):
+        depth = 1 + max(
+            (depths.get(source, -1) for name in component for source in sources[name]), default=-1
+        )
+        depths |= dict.fromkeys(component, depth)
+        levels.setdefault(depth, []).append(_side_by_side(by_name[name].amounts for name in component))
     return list(levels.values())
 
 
 def _strong_components(sources: dict[str, list[str]]) -> list[list[str]]:
-    """Each after its sources, by Kosaraju's method."""
+    """The strongly connected components, each after its sources, by Kosaraju's method."""
     followers: dict[str, list[str]] = {name: [] for name in sources}
     for name, above in sources.items():
         for source in above:
@@ -113,15 +130,25 @@ def _strong_components(sources: dict[str, list[str]]) -> list[list[str]]:
     seen: set[str] = set()
     finished = [name for start in reversed(sources) for name in _postorder(start, followers, seen)]
     seen.clear()
-    return [unit for start in reversed(finished) if (unit := _postorder(start, sources, seen))]
+    return [component for start in reversed(finished) if (component := _postorder(start, sources, seen))]
 
 
 def _postorder(start: str, edges: dict[str, list[str]], seen: set[str]) -> list[str]:
-    order, path = [], [] if start in seen else [(start, iter(edges[start]))]
+    """The nodes that `start` leads to and that are not in `seen`, in depth-first postorder.
+
+    They are added to `seen`.
+    """
+    if start in seen:
+        return []
     seen.add(start)
+    order = []
+    path = [(start, iter(edges[start]))]
     while path:
-        if (onward := next((name for name in path[-1][1] if name not in seen), None)) is None:
-            order.append(path.pop()[0])
+        node, neighbours = path[-1]
+        onward = next((name for name in neighbours if name not in seen), None)
+        if onward is None:
+            order.append(node)
+            path.pop()
         else:
             seen.add(onward)
             path.append((onward, iter(edges[onward])))

@@ -6,6 +6,7 @@ from typing import Literal
 CPU, MEMORY, DISK, GPU, RUNTIME, TMPDIR = "cpu", "memory", "disk", "gpu", "runtime", "tmpdir"
 
 Kind = Literal["cores", "size", "time", "devices", "text", "count"]
+"""What a resource's amount measures. "count" is for any resource of the user's own, such as "db"."""
 
 _KINDS: dict[str, Kind] = {CPU: "cores", MEMORY: "size", DISK: "size", RUNTIME: "time", TMPDIR: "text"}
 _SIZED = {"memory": MEMORY, "mem": MEMORY, "disk": DISK}
@@ -21,12 +22,13 @@ _DEVICE = re.compile(r"gpu|[a-z0-9.-]+/[\w.-]+", re.ASCII)
 
 
 def resource_of(spelling: str) -> str:
+    """The standard name of a resource: "memory" for "mem_mb". An unknown name is kept, in lower case."""
     name = spelling.strip().lower()
     return _SPELLINGS.get(name, name)
 
 
 def unit_in(spelling: str) -> int | None:
-    """The bytes that a name such as mem_mb counts in."""
+    """The bytes that a name such as mem_mb counts in. None if the name has no unit."""
     return _UNITS.get(spelling.strip().lower())
 
 

@@ -1,4 +1,4 @@
-"""The budget, defaults and scopes that the user gave for a run, read and checked."""
+"""Parses and checks the budget, defaults and scopes that the user gave for a run."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,6 +15,8 @@ _NAME = re.compile(r"\w[\w./-]*")
 
 @dataclass(frozen=True, slots=True)
 class ParsedOptions:
+    """A run's `ResourceOptions`, parsed, and keyed by the resources' standard names."""
+
     budget: dict[str, float]
     defaults: dict[str, Amount]
     local: frozenset[str]
@@ -22,42 +24,49 @@ class ParsedOptions:
 
 
 def read_options(options: ResourceOptions) -> ParsedOptions:
+    """Parse a run's resource options. Raises UsageError, which names the flag, for a wrong one."""
     budget = {}
-    for said, amount in _amounts("--resources", options.budget):
-        value = amount.value() if not amount.variables else None
-        if value is None:
-            raise UsageError(f"{said} changes from step to step, which only --default-resources may.")
+    for subject, amount in _amounts("--resources", options.budget):
+        if amount.variables:
+            raise UsageError(f"{subject} changes from step to step, which only --default-resources may.")
+        value = amount.value()
         if isinstance(value, str):
-            raise UsageError(f"{said} is not a number. Text belongs in --default-resources.")
+            raise UsageError(f"{subject} is not a number. Text belongs in --default-resources.")
         if not value and amount.resource in (CPU, RUNTIME):
-            raise UsageError(f"{said} leaves nothing for any step.")
+            raise UsageError(f"{subject} leaves nothing for any step.")
         budget[amount.resource] = value
     defaults = {amount.resource: amount for _, amount in _amounts("--default-resources", options.defaults)}
     local = {MEMORY, DISK, RUNTIME}
-    for said, name, text in _entries("--resource-scopes", options.scopes):
-        resource, scope = resource_of(name), text.strip().lower()
+    for subject, name, text in _entries("--resource-scopes", options.scopes):
+        resource = resource_of(name)
+        scope = text.strip().lower()
         if scope not in ("local", "global"):
-            raise UsageError(f"{said} is neither 'local' nor 'global'.")
+            raise UsageError(f"{subject} is neither 'local' nor 'global'.")
         if resource in (RUNTIME, TMPDIR) and scope == "global":
-            raise UsageError(f"{said} cannot be: {resource} does not add up over jobs.")
-        (local.add if scope == "local" else local.discard)(resource)
+            raise UsageError(f"{subject} cannot be: {resource} does not add up over jobs.")
+        if scope == "local":
+            local.add(resource)
+        else:
+            local.discard(resource)
     return ParsedOptions(budget, defaults, frozenset(local))
 
 
 def _amounts(flag: str, given: Mapping[str, str]) -> Iterator[tuple[str, Amount]]:
-    for said, name, text in _entries(flag, given):
+    """Each amount that a flag gives, after the subject for a message about it."""
+    for subject, name, text in _entries(flag, given):
         try:
-            yield said, read_amount(name, text, on_command_line=True)
+            yield subject, read_amount(name, text, on_command_line=True)
         except AmountError as error:
-            raise UsageError(f"{said} {error}.") from None
+            raise UsageError(f"{subject} {error}.") from None
 
 
 def _entries(flag: str, given: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
-    """Each with the opening of a message about it."""
+    """For each entry of a flag: the subject for a message about it, the resource's name, and the text."""
     spellings: dict[str, str] = {}
     for name, value in given.items():
         if not _NAME.fullmatch(name.strip()):
             raise UsageError(f"In {flag}, {name!r} cannot be the name of a resource.")
-        if (other := spellings.setdefault(resource_of(name), name)) != name:
+        other = spellings.setdefault(resource_of(name), name)
+        if other != name:
             raise UsageError(f"In {flag}, '{other}' and '{name}' are the same resource. Keep one.")
         yield f"In {flag}, {name}={str(value)!r}", name, str(value)

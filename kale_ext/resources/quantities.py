@@ -1,4 +1,4 @@
-"""Sizes, times and counts, read and written as people write them."""
+"""Reads and writes sizes, times and counts as people write them."""
 
 import re
 from decimal import Decimal
@@ -16,6 +16,7 @@ EXAMPLES: dict[Kind, str] = {
     "count": "1 or 2",
     "text": "/scratch",
 }
+"""Well-formed amounts of each kind, for messages."""
 
 _TERM = re.compile(rf"({NUMBER}) *([a-zA-Z]*) *")
 _CLOCK = re.compile(r"(?:([0-9]+)-(?=.*:.*:))?([0-9]+)(?::([0-5][0-9]))?:([0-5][0-9])")
@@ -50,11 +51,15 @@ class AmountError(UsageError):
 
 
 def is_number(text: str) -> bool:
+    """Whether the text is a number without a sign or a unit."""
     return re.fullmatch(NUMBER, text) is not None
 
 
 def read_quantity(text: str, kind: Kind) -> Decimal | None:
-    """In cores, bytes or seconds, which a bare number means too. None if it is no quantity of this kind."""
+    """Parse a quantity into cores, bytes or seconds, which a bare number means too.
+
+    Returns None if the text is no quantity of this kind.
+    """
     if is_number(text):
         return Decimal(text)
     if kind == "time" and (clock := _CLOCK.fullmatch(text)):
@@ -71,7 +76,7 @@ def read_quantity(text: str, kind: Kind) -> Decimal | None:
 
 
 def show(resource: str, amount: float) -> str:
-    """For a message."""
+    """An amount of a resource as a message shows it, such as "2Gi", "1h30m" or "0.5"."""
     match kind_of(resource):
         case "size":
             return _show_size(round(amount))

@@ -34,9 +34,9 @@ def applied(content, edit):
     return content
 
 
-def tags_after(text, cell, wish):
+def tags_after(text, cell, tag_edit):
     pipeline = opened(content := notebook_json(text))
-    applied(content, retag(pipeline.content, pipeline.document, cell, wish))
+    applied(content, retag(pipeline.content, pipeline.document, cell, tag_edit))
     assert [found.code for found in opened(content).plan.diagnostics if found.code.endswith("-prev")] == []
     return [" ".join(cell["metadata"]["tags"]) for cell in content["cells"]]
 
@@ -84,7 +84,7 @@ def test_the_same_kind_again_changes_nothing():
     )[0] == ("pipeline-parameters parameters")
 
 
-def test_settings_read_back_as_they_were_wished():
+def test_settings_read_back_as_they_were_requested():
     options = StepOptions(
         {"cpu": "500m"}, secrets=(Secret("s", "k", "V"),), image="r:5000/i:1", cache=False, retries=0
     )
@@ -94,7 +94,7 @@ def test_settings_read_back_as_they_were_wished():
 
 
 @pytest.mark.parametrize(
-    ("wish", "cause"),
+    ("tag_edit", "cause"),
     [
         (TagEdit("step", " "), "needs a name"),
         (TagEdit("step", "imports"), "kind of cell"),
@@ -104,9 +104,9 @@ def test_settings_read_back_as_they_were_wished():
         (TagEdit("step", "a", (), StepOptions(secrets=(Secret("s", "", "V"),))), "malformed"),
     ],
 )
-def test_what_would_not_read_back_is_refused(wish, cause):
+def test_what_would_not_read_back_is_refused(tag_edit, cause):
     with pytest.raises(UsageError, match=cause):
-        tags_after(CHAIN, "c0", wish)
+        tags_after(CHAIN, "c0", tag_edit)
 
 
 @pytest.mark.parametrize(

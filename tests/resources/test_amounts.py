@@ -97,13 +97,13 @@ def test_messages_show_an_amount_as_it_was_written(name, text):
 
 @pytest.mark.filterwarnings("error")
 def test_any_text_gives_an_amount_or_a_clear_error():
-    code_spans = (
+    tokens = (
         "0 1 25 .5 1e308 e Gi m h s : : - + * ** / // % ( ) ) , max( int( attempt input.size_mb _ . if ² '"
     )
     rng, read = random.Random(4), 0
     for _ in range(10_000):
         name = rng.choice(["cpu", "memory", "mem_mb", "runtime", "gpu", "db"])
-        text = "".join(rng.choices([*code_spans.split(), " ", "\0"], k=rng.randint(1, 6)))
+        text = "".join(rng.choices([*tokens.split(), " ", "\0"], k=rng.randint(1, 6)))
         try:
             value = read_amount(name, text).value(rng.choice([0, 10**9]), rng.randint(1, 3))
         except AmountError:

@@ -1,4 +1,4 @@
-"""Writing a proposal into a notebook. Code is never touched, and no tag is removed."""
+"""Writes proposed tags into a notebook. Code is never touched, and no tag is removed."""
 
 from kale_ext.model.document import Proposal
 from kale_ext.notebook.normalize import Json
@@ -7,6 +7,7 @@ from kale_ext.notebook.tags import tags_of
 
 
 def with_proposal(content: Json, proposal: Proposal) -> Json:
+    """A copy of the notebook with the proposal's tags on its cells, and its metrics in the settings."""
     cells = [
         _tagged(cell, proposal.tags[cell["id"]]) if cell["id"] in proposal.tags else cell
         for cell in content["cells"]

@@ -1,11 +1,11 @@
-"""Carrying out a diagnostic's fix."""
+"""Turns a diagnostic's quick fix into an edit of the notebook."""
 
 import ast
 import re
 from contextlib import suppress
 
 from kale_ext.model.diagnostic import Fix
-from kale_ext.model.document import Document
+from kale_ext.model.document import Cell, Document
 from kale_ext.model.editing import Edit
 from kale_ext.model.errors import UsageError
 from kale_ext.notebook.normalize import Json
@@ -17,6 +17,7 @@ _OUTDATED = "The notebook has changed, and this fix no longer fits it."
 
 
 def edit_for(content: Json, document: Document, fix: Fix) -> Edit:
+    """The edit that carries out a fix. Raises UsageError if the fix no longer fits the notebook."""
     if fix.kind == "setting":
         settings = content["metadata"].get(METADATA_KEY)
         kept = settings if isinstance(settings, dict) else {}
@@ -29,16 +30,23 @@ def edit_for(content: Json, document: Document, fix: Fix) -> Edit:
         return Edit(fix.title, tags={cell["id"]: _with_tag_replaced(tags_of(cell), fix)})
     if fix.kind == "name":
         return Edit(fix.title, sources={cell["id"]: _with_name_replaced(cell["source"], fix)})
-    use = re.compile(rf"\b{re.escape(fix.new.rpartition(' ')[2])}\b")
-    own = [known for known in document.own_cells() if known.role != "notebook"]
-    users = (n for n, known in enumerate(own, 1) if known.role != "skip" and use.search(known.source))
+    target = _cell_for_import(document, fix.new)
+    return Edit(fix.title, sources={target.id: _with_import(target.source, fix.new)})
+
+
+def _cell_for_import(document: Document, statement: str) -> Cell:
+    """The first imports cell up to the first use of the imported name, or else the cell nearest that use."""
+    imported_name = statement.rpartition(" ")[2]
+    use = re.compile(rf"\b{re.escape(imported_name)}\b")
+    own = [cell for cell in document.own_cells() if cell.role != "notebook"]
+    users = (number for number, cell in enumerate(own, 1) if cell.role != "skip" and use.search(cell.source))
     above = own[: next(users, 0)]
-    homes = [known for known in above if known.role == "imports"][:1] + list(reversed(above))
-    # Under a cell magic the line would be no Python.
-    home = next((c for c in homes if c.role != "skip" and not c.source.lstrip().startswith("%%")), None)
-    if home is None:
-        raise UsageError(f"No cell above can take '{fix.new}'. Add an imports cell.")
-    return Edit(fix.title, sources={home.id: _with_import(home.source, fix.new)})
+    imports_cells = [cell for cell in above if cell.role == "imports"]
+    for cell in (*imports_cells[:1], *reversed(above)):
+        # Under a cell magic the line would be no Python.
+        if cell.role != "skip" and not cell.source.lstrip().startswith("%%"):
+            return cell
+    raise UsageError(f"No cell above can take '{statement}'. Add an imports cell.")
 
 
 def _with_tag_replaced(tags: list[str], fix: Fix) -> list[str]:
@@ -46,13 +54,12 @@ def _with_tag_replaced(tags: list[str], fix: Fix) -> list[str]:
         return [fix.new, *tags]
     if not any(parts_of(tag) == parts_of(fix.old) for tag in tags):
         raise UsageError(_OUTDATED)
-    return list(
-        dict.fromkeys(filter(None, (fix.new if parts_of(t) == parts_of(fix.old) else t for t in tags)))
-    )
+    replaced = [fix.new if parts_of(tag) == parts_of(fix.old) else tag for tag in tags]
+    return list(dict.fromkeys(tag for tag in replaced if tag))
 
 
 def _with_name_replaced(source: str, fix: Fix) -> str:
-    """On one line, and only as a variable: not in a string or as a keyword."""
+    """Replace a name on one line, and only as a variable: not in a string or as a keyword."""
     lines = re.split(r"(?<=\n)", source)
     line = lines[fix.line - 1] if fix.line and 0 < fix.line <= len(lines) else ""
     starts = [found.start() for found in re.finditer(rf"(?<![\w.]){re.escape(fix.old)}(?!\w)", line)]
@@ -72,14 +79,16 @@ def _with_name_replaced(source: str, fix: Fix) -> str:
 
 
 def _with_import(source: str, statement: str) -> str:
-    """After the imports that the cell starts with."""
-    lines, place = source.split("\n"), 0
+    """The source with an import added, after the imports that it starts with."""
+    if not source.strip():
+        return statement
+    lines = source.split("\n")
+    place = 0
     with suppress(SyntaxError, ValueError):
         body = ast.parse(source).body
         for node, following in zip(body, [*body[1:], None], strict=True):
-            if not isinstance(node, ast.Import | ast.ImportFrom) or (
-                following and following.lineno == node.end_lineno
-            ):
+            shares_line = following is not None and following.lineno == node.end_lineno
+            if shares_line or not isinstance(node, ast.Import | ast.ImportFrom):
                 break
             place = node.end_lineno or 0
-    return "\n".join([*lines[:place], statement, *lines[place:]]) if source.strip() else statement
+    return "\n".join([*lines[:place], statement, *lines[place:]])
