@@ -149,12 +149,11 @@ def _amount_faults(limits: dict[str, str]) -> Iterator[tuple[Severity, str, str]
         try:
             read_amount(name, text)
         except AmountError as error:
-            examples = EXAMPLES[kind_of(resource)]
-            remedy = (
-                f"Write one such as {examples}, or arithmetic on input.size_mb, attempt and threads."
-                if examples not in str(error)
-                else "Arithmetic on input.size_mb, attempt and threads will do too."
-            )
+            if error.has_examples:
+                remedy = "Arithmetic on input.size_mb, attempt and threads will do too."
+            else:
+                examples = EXAMPLES[kind_of(resource)]
+                remedy = f"Write one such as {examples}, or arithmetic on input.size_mb, attempt and threads."
             yield "error", f"{subject} {error}.", remedy
         else:
             if resource == MEMORY and not unit_in(name) and is_number(text) and 0 < float(text) < MEGABYTE:

@@ -61,7 +61,7 @@ def read_amount(name: str, text: str, on_command_line: bool = False) -> Amount:
     kind = kind_of(resource)
     unit = unit_in(name)
     if not text or not text.isprintable():
-        raise AmountError(f"is not an amount such as {EXAMPLES[kind]}")
+        raise AmountError(f"is not an amount such as {EXAMPLES[kind]}", has_examples=True)
     quoted = _QUOTED.fullmatch(text)
     if kind == "text" or (kind == "count" and (quoted or _WORD.fullmatch(text))):
         return Amount(resource, text, quoted[2] if quoted else text)
@@ -75,7 +75,7 @@ def read_amount(name: str, text: str, on_command_line: bool = False) -> Amount:
             quantity *= unit or (MEGABYTE if on_command_line and quantity < MEGABYTE else 1)
         return Amount(resource, text, _rounded(resource, quantity))
     if _WORD.fullmatch(text) and text.isalpha():
-        raise AmountError(f"is not an amount such as {EXAMPLES[kind]}")
+        raise AmountError(f"is not an amount such as {EXAMPLES[kind]}", has_examples=True)
     unit = unit or (MEGABYTE if kind == "size" else 1)
     amount = Amount(resource, text, Expression(text, kind, unit), unit)
     if resource == CPU and "threads" in amount.variables:

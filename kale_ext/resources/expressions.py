@@ -47,7 +47,9 @@ class Expression:
         if foreign := _FOREIGN_CHARACTER.search(text):
             hint = " (a power is written **)" if foreign[0] == "^" else ""
             raise AmountError(f"holds {foreign[0]!r}, which no amount or expression does{hint}")
-        malformed = AmountError(f"is not an amount such as {EXAMPLES[kind]}, nor an expression")
+        malformed = AmountError(
+            f"is not an amount such as {EXAMPLES[kind]}, nor an expression", has_examples=True
+        )
 
         def as_number(found: re.Match[str]) -> str:
             quantity = read_quantity(found[0], kind)

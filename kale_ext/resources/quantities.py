@@ -47,7 +47,12 @@ _UNITS: dict[Kind, dict[str, Decimal]] = {
 
 
 class AmountError(UsageError):
-    """Its message continues a sentence whose subject is the amount."""
+    """An amount cannot be used. The message continues a sentence whose subject is the amount."""
+
+    def __init__(self, message: str, *, has_examples: bool = False) -> None:
+        super().__init__(message)
+        self.has_examples = has_examples
+        """Whether the message shows well-formed amounts, so that a remedy need not."""
 
 
 def is_number(text: str) -> bool:

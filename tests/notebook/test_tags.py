@@ -3,6 +3,7 @@ import pytest
 from kale_ext import Pipeline
 from kale_ext.model.document import Secret, StepOptions
 from kale_ext.notebook.tags import read_tags
+from kale_ext.resources.quantities import EXAMPLES
 from support.notebooks import notebook_json, plan_of
 
 
@@ -84,6 +85,13 @@ def test_faulty_tags(tags, code, said):
     (found,) = read_tags(tags, "c").diagnostics
     assert (found.code, found.cell) == (code, "c")
     assert said in found.remedy
+
+
+@pytest.mark.parametrize("amount", ["lots", "4gigs", "1\t2", "-1Gi", "1/0"])
+def test_a_bad_amount_is_shown_examples_once(amount):
+    (found,) = read_tags([f"limit:memory:{amount}"], "c").diagnostics
+    assert found.code == "invalid-tag"
+    assert f"{found.message} {found.remedy}".count(EXAMPLES["size"]) == 1
 
 
 def test_untagged_cells_join_the_tagged_cell_above():
