@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from kale_ext.model.errors import UsageError
 from kale_ext.resources.names import Kind, kind_of
+from kale_ext.util.byte_size import format_size
 
 # Possessive, so that the "e" of 1e9 is never taken for exabytes.
 NUMBER = r"(?:[0-9]++(?:_[0-9]++)*+\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]{1,3}+)?+"
@@ -84,7 +85,7 @@ def show(resource: str, amount: float) -> str:
     """An amount of a resource as a message shows it, such as "2Gi", "1h30m" or "0.5"."""
     match kind_of(resource):
         case "size":
-            return _show_size(round(amount))
+            return format_size(amount, binary_if_exact=True)
         case "time" if amount >= 60:
             minutes, seconds = divmod(round(amount), 60)
             terms = zip((*divmod(minutes, 60), seconds), "hms", strict=True)
@@ -93,15 +94,3 @@ def show(resource: str, amount: float) -> str:
             return f"{round(amount, 3):g}s"
         case _:
             return f"{round(amount, 3):.15g}"
-
-
-def _show_size(size: int) -> str:
-    """In binary units only where that is exact, so that a limit reads as it was written."""
-    for power, prefix in reversed(list(enumerate("KMGTP", 1))):
-        binary, decimal = size / 1024**power, size / 1000**power
-        if 1 <= binary < 1024 and (binary * 4).is_integer() and not decimal.is_integer():
-            return f"{binary:g}{prefix}i"
-    for power, prefix in reversed(list(enumerate("KMGTP", 1))):
-        if size >= 1000**power:
-            return f"{size / 1000**power:.4g}{prefix}B"
-    return f"{size} bytes"
