@@ -68,7 +68,8 @@ def read_quantity(text: str, kind: Kind) -> Decimal | None:
     """
     if is_number(text):
         return Decimal(text)
-    if kind == "time" and (clock := _CLOCK.fullmatch(text)):
+    clock = _CLOCK.fullmatch(text) if kind == "time" else None
+    if clock:
         days, first, middle, seconds = clock.groups()
         hours, minutes = (first, middle) if middle else (0, first)
         return ((Decimal(days or 0) * 24 + Decimal(hours)) * 60 + Decimal(minutes)) * 60 + Decimal(seconds)

@@ -35,7 +35,8 @@ def applied(content, edit):
 
 
 def tags_after(text, cell, tag_edit):
-    pipeline = opened(content := notebook_json(text))
+    content = notebook_json(text)
+    pipeline = opened(content)
     applied(content, retag(pipeline.content, pipeline.document, cell, tag_edit))
     assert [found.code for found in opened(content).plan.diagnostics if found.code.endswith("-prev")] == []
     return [" ".join(cell["metadata"]["tags"]) for cell in content["cells"]]
@@ -88,7 +89,8 @@ def test_settings_read_back_as_they_were_requested():
     options = StepOptions(
         {"cpu": "500m"}, secrets=(Secret("s", "k", "V"),), image="r:5000/i:1", cache=False, retries=0
     )
-    pipeline = opened(content := notebook_json(CHAIN))
+    content = notebook_json(CHAIN)
+    pipeline = opened(content)
     applied(content, retag(pipeline.content, pipeline.document, "c0", TagEdit("step", "a", (), options)))
     assert opened(content).document.options["a"] == options
 
@@ -133,7 +135,8 @@ def test_what_would_not_read_back_is_refused(tag_edit, cause):
     ],
 )
 def test_the_first_fix_leaves_no_problem(text, settings):
-    pipeline = opened(content := notebook_json(text, **settings))
+    content = notebook_json(text, **settings)
+    pipeline = opened(content)
     fix = next(found.fix for found in pipeline.plan.diagnostics if found.fix)
     assert opened(applied(content, edit_for(pipeline.written, pipeline.document, fix))).plan.diagnostics == ()
 

@@ -86,12 +86,14 @@ def test_as_windows_saves_it(tmp_path, name, text, encoding):
 
 
 def test_a_percent_file_has_settings_and_steady_ids_and_can_be_referred_to(tmp_path):
-    (script := tmp_path / "n.py").write_text(PERCENT, encoding="utf-8")
+    script = tmp_path / "n.py"
+    script.write_text(PERCENT, encoding="utf-8")
     pipeline = Pipeline.open(script)
     assert pipeline.settings.pipeline_name == "sums"
     assert [step.cells for step in pipeline.plan.steps] == [("grow",), ("cell-4",)]
     assert pipeline.plan.options["a"].limits == {"cpu": "min(1,2)"}
-    (outer := tmp_path / "outer.py").write_text('# %% tags=["notebook:sub"] notebook_path="n.py"\n')
+    outer = tmp_path / "outer.py"
+    outer.write_text('# %% tags=["notebook:sub"] notebook_path="n.py"\n')
     assert [name for name, *_ in flow(outer)] == ["sub/a", "sub/b"]
 
 
@@ -112,8 +114,10 @@ def test_split_writes_the_format_that_the_name_says(tmp_path, kale):
 
 @posix_only
 def test_nothing_else_is_written_over_a_script(tmp_path, kale):
-    (script := tmp_path / "n.py").write_text(PERCENT, encoding="utf-8")
-    (link := tmp_path / "link.ipynb").symlink_to(script)
+    script = tmp_path / "n.py"
+    script.write_text(PERCENT, encoding="utf-8")
+    link = tmp_path / "link.ipynb"
+    link.symlink_to(script)
     for words in (("run", "--output", script), ("run", "--output", link), ("sweep", "--csv", script)):
         assert kale(words[0], script, *words[1:])[0] == 2
     assert script.read_text(encoding="utf-8") == PERCENT
@@ -123,7 +127,8 @@ def test_stored_outputs_are_copied_nowhere(tmp_path, kale):
     content, stored = notebook_json(CELLS), "stored" * 1_000_000
     content["cells"][1]["outputs"] = [{"output_type": "stream", "name": "stdout", "text": stored}]
     content["metadata"]["widgets"] = {"state": stored}
-    (path := tmp_path / "n.ipynb").write_text(json.dumps(content))
+    path = tmp_path / "n.ipynb"
+    path.write_text(json.dumps(content))
     assert kale("run", path, "--output", tmp_path / "out.ipynb")[1]["metrics"] == {"y": 7}
     assert kale("compile", path)[0] == 0
     assert sum(file.stat().st_size for file in tmp_path.rglob("*") if file != path) < 2_000_000
@@ -166,7 +171,8 @@ def test_every_command_names_the_cause_in_one_line(tmp_path, kale, cause):
 
 @posix_only
 def test_what_is_no_file_is_neither_read_nor_replaced(tmp_path, kale):
-    os.mkfifo(pipe := tmp_path / "pipe.ipynb")
+    pipe = tmp_path / "pipe.ipynb"
+    os.mkfifo(pipe)
     assert "is a pipe" in kale("check", pipe)[2]
     assert "is a folder" in kale("check", tmp_path)[2]
     assert "is a pipe" in kale("split", write_notebook(tmp_path, CELLS), "-o", pipe)[2]
@@ -212,8 +218,10 @@ def test_awkward_code_is_analysed_or_reported(case, tag):
 @posix_only
 def test_an_unfit_kernel_gets_a_remedy(tmp_path, monkeypatch):
     venv.create(tmp_path / "bare", symlinks=True)
-    (old := tmp_path / "python2").write_text("#!/bin/sh\necho kale-ext 2 7 ''\n")
-    (broken := tmp_path / "python3").write_text("#!/bin/sh\necho no libpython >&2\n")
+    old = tmp_path / "python2"
+    old.write_text("#!/bin/sh\necho kale-ext 2 7 ''\n")
+    broken = tmp_path / "python3"
+    broken.write_text("#!/bin/sh\necho no libpython >&2\n")
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
     for name, python in (("bare", tmp_path / "bare/bin/python"), ("old", old), ("broken", broken)):
         (tmp_path / "kernels" / name).mkdir(parents=True)

@@ -188,7 +188,8 @@ def test_what_lies_beside_a_notebook_in_another_folder_is_warned_of(compose, tmp
 
 @pytest.mark.parametrize("path", ["../secret.ipynb", "link.ipynb", "../absent.ipynb", "inner.ipynb"])
 def test_under_the_server_no_reference_leads_out_of_its_root(tmp_path, path):
-    (root := tmp_path / "root").mkdir()
+    root = tmp_path / "root"
+    root.mkdir()
     (root / "link.ipynb").symlink_to(write_notebook(tmp_path, "--- step:secret\npass", "secret.ipynb"))
     write_notebook(root, f"--- notebook:s @{tmp_path}/secret.ipynb", "inner.ipynb")
     write_notebook(root, f"--- notebook:a @{path}")

@@ -40,7 +40,8 @@ def python_in(folder, *arguments):
 
 
 def test_gc_leaves_the_runs_of_a_read_only_folder_and_says_so(tmp_path):
-    (folder := tmp_path / "course").mkdir()
+    folder = tmp_path / "course"
+    folder.mkdir()
     Pipeline.open(write_notebook(folder, "--- step:a\nx = 3\n--- step:b\nprint(x)")).run()
     folders = [folder, *filter(os.path.isdir, folder.rglob("*"))]
     for each in folders:
@@ -55,7 +56,8 @@ def test_gc_leaves_the_runs_of_a_read_only_folder_and_says_so(tmp_path):
 
 
 def test_a_read_only_folder_gives_the_clean_result(tmp_path):
-    (folder := tmp_path / "course 数").mkdir()
+    folder = tmp_path / "course 数"
+    folder.mkdir()
     write_notebook(folder, "--- step:a\nx = 3\n--- step:b\ny = x + 1\n--- pipeline-metrics\nprint(y)")
     folder.chmod(0o555)
     done = python_in(folder, "-c", SESSION)

@@ -27,7 +27,8 @@ PLAIN = "--- step:make\nnumbers = list(range(200))\n--- step:use\nprint(sum(numb
 @pytest.fixture
 def become(monkeypatch, tmp_path_factory):
     def another_user():
-        monkeypatch.setenv(KEY_VARIABLE, str(key := tmp_path_factory.mktemp("user") / "state" / "key"))
+        key = tmp_path_factory.mktemp("user") / "state" / "key"
+        monkeypatch.setenv(KEY_VARIABLE, str(key))
         return key
 
     return another_user
@@ -147,7 +148,8 @@ def test_an_error_does_not_steer_the_terminal(project, capsys):
 
 
 def test_gc_leaves_a_store_that_a_foreign_record_names(project, tmp_path_factory):
-    (blobs := tmp_path_factory.mktemp("store") / "blobs").mkdir()
+    blobs = tmp_path_factory.mktemp("store") / "blobs"
+    blobs.mkdir()
     (blobs / "precious").touch()
     os.utime(blobs / "precious", (1, 1))
     project.write(PLAIN).run()
