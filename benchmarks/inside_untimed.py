@@ -1,4 +1,7 @@
-"""Stands in for `worker/statement_timer.py` in a copy of the package: the profile has no switch."""
+"""A timer that does nothing, to replace `worker/statement_timer.py` in a copy of the package.
+
+The benchmark needs that, as profiling cannot be switched off.
+"""
 
 from collections.abc import Callable
 
@@ -6,5 +9,7 @@ Timer = Callable[[int], object]
 
 
 class StatementTimer:
+    """Has the real timer's methods."""
+
     def __init__(self, files: object) -> None:
-        self.begin = self.turn_to = self.end = self.timer = lambda *arguments: None
+        self.begin = self.start_phase = self.end = self.timer = lambda *arguments: None

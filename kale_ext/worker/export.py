@@ -9,7 +9,10 @@ from kale_ext.store.attempt import Attempt
 
 
 def export(value: Any, attempt: Attempt) -> None:
-    """The step has done its work, so a value that cannot be saved fails nothing."""
+    """Write a value, and a note of its type and format, into the attempt's folder.
+
+    The step has done its work, so a value that cannot be saved fails nothing.
+    """
     kind = type(value)
     note = {"type": f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")}
     with attempt.exported_file.open("wb") as file:
@@ -24,6 +27,7 @@ def export(value: Any, attempt: Attempt) -> None:
 
 
 def _write(value: Any, file: IO[bytes]) -> str:
+    """Write a value, and return the name of the format."""
     if type(value) in (str, bytes):
         file.write(value if type(value) is bytes else value.encode())
         return "bytes" if type(value) is bytes else "text"

@@ -1,8 +1,8 @@
-"""A parent that imports the notebook's libraries once, and forks a process for each step.
+"""The forkserver: a parent that imports the notebook's libraries once, and forks a process for each step.
 
-It runs none of the notebook's code. The engine sends it a pair of pipes for each process that it
-wants; it answers with a line of JSON when one starts or ends. When the engine goes, so does every
-process below this one. Above it stands a keeper, which does the same if the launcher is killed.
+It runs none of the notebook's code. The executor sends it a pair of pipes for each process that it wants, and
+it answers with a line of JSON when one starts or ends. When the executor goes, so does every process below
+this one. Its own parent is a supervisor, which does the same if the forkserver is killed.
 """
 
 import ctypes
@@ -22,36 +22,37 @@ from kale_ext.worker.task_loop import serve
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def launch(descriptor: int, imports: list[str]) -> NoReturn:
-    engine = socket.socket(fileno=descriptor)
-    engine.set_inheritable(False)
+def run_forkserver(descriptor: int, imports: list[str]) -> NoReturn:
+    """Import `imports`, and then fork on request until the socket with this descriptor closes."""
+    executor = socket.socket(fileno=descriptor)
+    executor.set_inheritable(False)
     _adopt_orphans()
     if pid := os.fork():
-        engine.close()
-        _keep(pid)
+        executor.close()
+        _supervise(pid)
     _adopt_orphans()
-    session = PartRunner()
-    session.import_libraries(tuple(imports))
-    session.warm_up()
+    part_runner = PartRunner()
+    part_runner.import_libraries(tuple(imports))
+    part_runner.warm_up()
     gc.freeze()  # A collection in a child would write to, and so copy, every page.
-    launcher = _Launcher(engine, session)
+    server = _Forkserver(executor, part_runner)
     with suppress(ConnectionError):
-        launcher.serve()
-    launcher.end_steps()
+        server.serve()
+    server.end_steps()
     _end_descendants()
     os._exit(0)
 
 
 def _adopt_orphans() -> None:
-    """They come to this process instead of init, so that none outlives the run."""
+    """Have orphaned descendants come to this process instead of init, so that none outlives the run."""
     with suppress(AttributeError, OSError):
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _keep(launcher: int) -> NoReturn:
-    """Ends as the launcher did, once nothing is left below."""
-    signal.signal(signal.SIGTERM, lambda *_: os.kill(launcher, signal.SIGKILL))
-    status = os.waitstatus_to_exitcode(os.waitpid(launcher, 0)[1])
+def _supervise(server: int) -> NoReturn:
+    """Wait for the forkserver, end all that is left below it, and exit as it did."""
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(server, signal.SIGKILL))
+    status = os.waitstatus_to_exitcode(os.waitpid(server, 0)[1])
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     _end_descendants()
     if status < 0:
@@ -61,11 +62,14 @@ def _keep(launcher: int) -> NoReturn:
     os._exit(status)
 
 
-class _Launcher:
-    def __init__(self, engine: socket.socket, session: PartRunner) -> None:
-        self._engine = engine
-        self._session = session
+class _Forkserver:
+    """Forks a process for each request, and reports each start and end."""
+
+    def __init__(self, executor: socket.socket, part_runner: PartRunner) -> None:
+        self._executor = executor
+        self._part_runner = part_runner
         self._children: dict[int, int] = {}
+        """By pid, the number of the request that each was forked for."""
         self._started = 0
         self._wakeup = socket.socketpair()
         self._wakeup[1].setblocking(False)
@@ -73,48 +77,52 @@ class _Launcher:
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
     def serve(self) -> None:
+        """Handle requests and children's exits until the executor closes the socket."""
         while True:
-            ready, _, _ = select.select([self._engine, self._wakeup[0]], [], [])
+            ready, _, _ = select.select([self._executor, self._wakeup[0]], [], [])
             if self._wakeup[0] in ready:
                 self._wakeup[0].recv(4096)
                 self._reap()
-            if self._engine in ready:
-                request, pipes, _, _ = socket.recv_fds(self._engine, 1, 2)
+            if self._executor in ready:
+                request, pipes, _, _ = socket.recv_fds(self._executor, 1, 2)
                 if not request:
                     return
                 self._fork(*pipes)
 
     def _fork(self, tasks: int, replies: int) -> None:
-        if (pid := os.fork()) == 0:
+        pid = os.fork()
+        if pid == 0:
             os.setsid()
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            for inherited in (self._engine, *self._wakeup):
+            for inherited in (self._executor, *self._wakeup):
                 inherited.close()
             for pipe in (tasks, replies):
                 os.set_inheritable(pipe, False)
-            serve(self._session, tasks, replies, forked=True)
+            serve(self._part_runner, tasks, replies, forked=True)
         os.close(tasks)
         os.close(replies)
         self._children[pid] = self._started
-        self._tell(process=self._started, pid=pid)
+        self._report(process=self._started, pid=pid)
         self._started += 1
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] in self._children:
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return
+                if pid in self._children:
                     # Gently, so that multiprocessing's resource tracker can still tidy up.
                     with suppress(ProcessLookupError, PermissionError):
-                        os.killpg(ended[0], signal.SIGTERM)
-                    self._tell(
-                        process=self._children.pop(ended[0]), status=os.waitstatus_to_exitcode(ended[1])
-                    )
+                        os.killpg(pid, signal.SIGTERM)
+                    self._report(process=self._children.pop(pid), status=os.waitstatus_to_exitcode(status))
 
-    def _tell(self, **news: int) -> None:
-        self._engine.sendall(f"{json.dumps(news)}\n".encode())
+    def _report(self, **fields: int) -> None:
+        self._executor.sendall(f"{json.dumps(fields)}\n".encode())
 
     def end_steps(self) -> None:
+        """Kill each forked process with its group, and wait for it."""
         for pid in self._children:
             for kill in (os.killpg, os.kill):
                 with suppress(ProcessLookupError, PermissionError):
@@ -127,7 +135,8 @@ def _end_descendants() -> None:
     with suppress(ChildProcessError):  # None is left.
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
-                if not (left := descendants_of(os.getpid())):
+                left = descendants_of(os.getpid())
+                if not left:
                     return
                 for pid in left:
                     with suppress(ProcessLookupError, PermissionError):

@@ -11,18 +11,20 @@ from kale_ext.worker.load_variables import recall
 _MAX_NAMED = 12
 
 
-def load_step(notebook: str, run_id: str, step: str, before: bool, vouched: list[str]) -> None:
-    """With the imports, definitions and parameters above it, so that its cells can be run by hand.
+def load_step(notebook: str, run_id: str, step: str, before: bool, trusted_digests: list[str]) -> None:
+    """Put a step's variables into `__main__`, as they stood after the step or just `before` it.
 
-    The server has checked the signatures, as the kernel may not see the key. `vouched` is what it saw.
+    The imports, definitions and parameters above it come too, so that its cells can be run by hand. The
+    server has checked the signatures, as the kernel may not see the key. `trusted_digests` are those of the
+    files that it checked.
     """
-    home = ProjectStore(Path(notebook))
-    saved = SavedVariables.of(home, home.run(run_id), step, before, set(vouched))
-    view = saved.state
+    store = ProjectStore(Path(notebook))
+    saved = SavedVariables.of(store, store.run(run_id), step, before, set(trusted_digests))
+    state = saved.state
     wanted = [
         name
-        for name in filter(str.isidentifier, view.names)
-        if name not in view.writers or saved.used is None or name in saved.used
+        for name in filter(str.isidentifier, state.names)
+        if name not in state.writers or saved.used is None or name in saved.used
     ]
     lacking = [name for name in wanted if saved.obstacle(name)]
     loadable = [name for name in wanted if name not in lacking]
@@ -32,10 +34,10 @@ def load_step(notebook: str, run_id: str, step: str, before: bool, vouched: list
         )
     main = sys.modules["__main__"]
     vars(main).update(recall(saved, loadable, str(Path(notebook).parent), main))
-    own = sorted(name for name in loadable if name in view.writers)
+    own = sorted(name for name in loadable if name in state.writers)
     print(f"Loaded {_listed(own) or 'the shared cells'} into the kernel.", end=" ")
-    if lacking := sorted(name for name in lacking if not name.startswith("_")):
-        print(f"The run did not save {_listed(lacking)}.")
+    if public := sorted(name for name in lacking if not name.startswith("_")):
+        print(f"The run did not save {_listed(public)}.")
 
 
 def _listed(names: list[str]) -> str:

@@ -20,7 +20,10 @@ _IMPORT_PATH = f"{PROCESS_STATE}import path"
 
 
 def recall(saved: SavedVariables, names: Iterable[str], folder: str, into: ModuleType) -> dict[str, object]:
-    """The notebook's functions take `into` for their globals, and those that they read are put there."""
+    """Load saved variables, and return them by name. `folder` is the notebook's.
+
+    The notebook's functions take `into` for their globals, and those that they read are put there.
+    """
     saved.require_trust()
     loader = _Loader(saved, into)
     with _as_in_the_notebook(into, folder):
@@ -28,31 +31,39 @@ def recall(saved: SavedVariables, names: Iterable[str], folder: str, into: Modul
             added: tuple[str, ...] = loader.load(_IMPORT_PATH)  # type: ignore[assignment]
             sys.path += (entry for entry in added if entry not in sys.path and "-packages" not in entry)
         values = {name: loader.load(name) for name in names}
-        loader.supply_globals()
+        loader.load_globals()
     return values
 
 
 @contextmanager
 def _as_in_the_notebook(main: ModuleType, folder: str) -> Iterator[None]:
-    before, path = sys.modules["__main__"], list(sys.path)
+    """Make `main` the `__main__` module for a while, and let the modules in `folder` be imported."""
+    previous_main = sys.modules["__main__"]
+    previous_path = list(sys.path)
     sys.modules["__main__"] = main
     sys.path.insert(0, folder)
     try:
         yield
     finally:
-        sys.modules["__main__"], sys.path[:] = before, path
+        sys.modules["__main__"] = previous_main
+        sys.path[:] = previous_path
 
 
 class _Loader:
+    """Loads a run's values with no shell, and replays the statements of shared cells that they need."""
+
     def __init__(self, saved: SavedVariables, into: ModuleType) -> None:
-        self._saved, self._globals = saved, vars(into)
+        self._saved = saved
+        self._globals = vars(into)
         self._replayables = {replayable.id: replayable for replayable in saved.snapshot.replayables}
         self._library = LibraryObjects()
         self._heap = Heap(self._library)
         self._heap.begin(saved.state, saved.blobs, lambda key: self._replay(self._replayables[key]))
 
     def load(self, name: str) -> object:
-        if name != _IMPORT_PATH and (obstacle := self._saved.obstacle(name)):
+        """A variable's value. Raises UsageError with the reason if it cannot be had."""
+        obstacle = "" if name == _IMPORT_PATH else self._saved.obstacle(name)
+        if obstacle:
             raise UsageError(obstacle)
         try:
             return self._heap.load(self._saved.state.names[name])
@@ -63,25 +74,28 @@ class _Loader:
                 f"'{name}' cannot be loaded here: it is {error.missing_input.detail}."
             ) from error.__cause__
 
-    def supply_globals(self) -> None:
+    def load_globals(self) -> None:
+        """Bind the globals that the loaded functions read, and then those that these read in turn."""
         tried: set[str] = set()
-        while wanted := self._fingerprints() - tried:
+        while wanted := self._globals_read() - tried:
             tried |= wanted
             for name in sorted(wanted & self._saved.state.names.keys()):
                 with suppress(UsageError):  # If the function is called after all, a NameError tells.
                     self._globals[name] = self.load(name)
 
-    def _fingerprints(self) -> set[str]:
+    def _globals_read(self) -> set[str]:
         self._library.scan(sorted(self._library.unscanned()))
         return self._heap.take_fingerprints()
 
     def _replay(self, replayable: ReplayableStatement) -> list[object]:
+        """Run a replayable statement, and return what it binds. The globals are left as they were."""
         if replayable.is_parameter:
             literal = (self._saved.snapshot.parameters or {}).get(replayable.binds[0], replayable.code)
             return [eval(literal, {"nan": float("nan")})]
         used = {name: self._heap.load(target) for name, target in replayable.uses.items()}
         before = {name: self._globals[name] for name in (*used, *replayable.binds) if name in self._globals}
-        span, filename = replayable.span, cell_filename(replayable.span.cell)
+        span = replayable.span
+        filename = cell_filename(span.cell)
         remember_source(filename, span.line, span.source)
         futures = "".join(f"from __future__ import {feature}\n" for feature in replayable.futures)
         tree = ast.increment_lineno(ast.parse(span.source), span.line - 1)

@@ -17,7 +17,7 @@ _NEEDED = ("IPython", "cloudpickle", "xxhash")
 
 
 def _load_package() -> None:
-    """Only this package: the folder that holds it may hold others that are not for this Python."""
+    """Import `kale_ext` by its path. Its folder may hold other packages that are not for this Python."""
     spec = importlib.util.spec_from_file_location("kale_ext", Path(__file__).parent.parent / "__init__.py")
     assert spec and spec.loader
     sys.modules["kale_ext"] = package = importlib.util.module_from_spec(spec)
@@ -25,6 +25,7 @@ def _load_package() -> None:
 
 
 def main() -> None:
+    """Check that this Python can run a worker, and start the task loop or the forkserver."""
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(
             f"The notebook's kernel runs Python {sys.version.split()[0]}, and kale-ext needs 3.11 or later."
@@ -36,9 +37,9 @@ def main() -> None:
     role, *arguments = sys.argv[1:]
     del sys.argv[1:]
     if role == "launch":
-        from kale_ext.worker.forkserver import launch
+        from kale_ext.worker.forkserver import run_forkserver
 
-        launch(int(arguments[0]), json.loads(arguments[1]))
+        run_forkserver(int(arguments[0]), json.loads(arguments[1]))
     else:
         from kale_ext.worker.task_loop import serve_standard_streams
 

@@ -22,48 +22,56 @@ from kale_ext.worker.statement_timer import StatementTimer
 if TYPE_CHECKING:
     from kale_ext.worker.shell import ZMQInteractiveShell
 
-_RESULT = re.compile(r"_(\d+)")
-_IPYTHONS = re.compile(r"__\w+__|_i{1,3}|_i\d+|_dh")
+_RESULT_NAME = re.compile(r"_(\d+)")
+_IPYTHON_NAME = re.compile(r"__\w+__|_i{1,3}|_i\d+|_dh")
 _IMPORT = re.compile(r"(?:import|from) +([\w.]+)")
 _ABSENT = object()
-_STAND_IN = object()
+_PLACEHOLDER = object()
 
 
 class Namespace:
+    """Binds a part's inputs in the shell's globals, and finds the names that the part bound or deleted."""
+
     def __init__(self, shell: "ZMQInteractiveShell", heap: Heap, statement_timer: StatementTimer) -> None:
-        self._shell, self._statement_timer = shell, statement_timer
+        self._shell = shell
+        self._statement_timer = statement_timer
         self._heap = heap
         self.globals: dict[str, object] = shell.user_ns
         self._given: dict[str, object] = {}
         """Each name's value when the part began, or, in a process that goes on, when the last one ended."""
         self._sources: dict[str, tuple[str, str | None]] = {}
+        """For each given name, the reference that it was loaded from and the part that bound it."""
         self._replayed: dict[str, list[object]] = {}
 
-    def begin(self, task: Task, view: NamespaceState, blobs: Blobs, manifest: Manifest) -> None:
-        self._task, self._view, self._manifest = task, view, manifest
+    def begin(self, task: Task, state: NamespaceState, blobs: Blobs, manifest: Manifest) -> None:
+        """Start a part, and unbind what earlier parts in this process left that is outdated now."""
+        self._task = task
+        self._state = state
+        self._manifest = manifest
         self._replayables = {replayable.id: replayable for replayable in task.replayables}
-        self._heap.begin(view, blobs, self._replay)
-        # The others stay, as a thread of an earlier part may be using them.
+        self._heap.begin(state, blobs, self._replay)
+        # Only outdated names go, as a thread of an earlier part may be using the others.
         for name, source in list(self._sources.items()):
-            if source != (view.names.get(name), view.writers.get(name)):
+            if source != (state.names.get(name), state.writers.get(name)):
                 self._unbind(name)
 
     def _unbind(self, name: str) -> None:
         for table in (self.globals, self._given, self._sources):
             table.pop(name, None)
 
-    def run_standing_replayables(self) -> None:
+    def run_always_replayed(self) -> None:
+        """Run the replayable statements that every process runs, whether or not a name of theirs is read."""
         for replayable in self._task.replayables:
             if replayable.always_replay:
                 self._replay(replayable.id)
 
     def _replay(self, key: str) -> list[object]:
+        """The values that a replayable statement binds, given its id."""
         replayable = self._replayables[key]
         if replayable.is_parameter:
             literal = self._task.parameters.get(replayable.binds[0], replayable.code)
-            return [
-                eval(compile(ast.parse(literal, mode="eval"), "<parameter>", "eval"), {"nan": float("nan")})
-            ]
+            code = compile(ast.parse(literal, mode="eval"), "<parameter>", "eval")
+            return [eval(code, {"nan": float("nan")})]
         if key in self._replayed:
             return self._replayed[key]
         values = self._run_replayable(replayable)
@@ -72,40 +80,46 @@ class Namespace:
         return values
 
     def _run_replayable(self, replayable: ReplayableStatement) -> list[object]:
-        """With the names that it reads as they stood then; the namespace is left as it was."""
+        """Run a statement with the names that it reads as they stood then, and leave the globals alone."""
         used = {name: self._heap.load(target) for name, target in replayable.uses.items()}
         before = {name: self.globals.get(name, _ABSENT) for name in (*used, *replayable.binds)}
-        settings, flags = self._shell.settings, self._shell.compile.flags
+        settings = self._shell.settings
+        flags = self._shell.compile.flags
         self.globals.update(used)
         timer = self._statement_timer.timer(replayable.id, replayable.span.cell)
         try:
-            if not self._imports_at_once(replayable) and (
-                error := self._shell.run_span(replayable.span, replayable.futures, timer)
-            ):
-                raise PartFailedError(failure_of(error, replayable.span), error)
+            if not self._import_directly(replayable):
+                error = self._shell.run_span(replayable.span, replayable.futures, timer)
+                if error:
+                    raise PartFailedError(failure_of(error, replayable.span), error)
             return [self.globals[name] for name in replayable.binds]
         finally:
-            self._shell.settings, self._shell.compile.flags = settings, flags
+            self._shell.settings = settings
+            self._shell.compile.flags = flags
             for name, value in before.items():
                 if value is _ABSENT:
                     self.globals.pop(name, None)
                 else:
                     self.globals[name] = value
 
-    def _imports_at_once(self, replayable: ReplayableStatement) -> bool:
-        """For a module that is loaded, going through the shell would take a hundred times as long."""
-        if (found := _IMPORT.match(replayable.span.source)) and found[1] in sys.modules:
+    def _import_directly(self, replayable: ReplayableStatement) -> bool:
+        """Run an import of a loaded module without the shell, which would take a hundred times as long.
+
+        Returns whether that was done.
+        """
+        found = _IMPORT.match(replayable.span.source)
+        if found and found[1] in sys.modules:
             with suppress(Exception):  # The shell tries again, and says where it fails.
                 exec(replayable.span.source, self.globals)
                 return True
         return False
 
     def fetch(self, name: str) -> object:
-        """The value of a name that is bound in the view."""
-        target = self._manifest.read_names[name] = self._view.names[name]
+        """Load the value of a name that the namespace state binds, and note the read in the manifest."""
+        target = self._manifest.read_names[name] = self._state.names[name]
         try:
             if target == UNSAVED:
-                raise MissingInputError(MissingInput("name", name, self._view.writers[name]))
+                raise MissingInputError(MissingInput("name", name, self._state.writers[name]))
             return self._heap.load(target)
         except MissingInputError as error:
             raise MissingInputError(replace(error.missing_input, name=name)) from error.__cause__
@@ -118,24 +132,25 @@ class Namespace:
                 Failure("handover", message, code="saved-value-lost", details=details)
             ) from None
 
-    def supply(self, names: Iterable[str]) -> None:
+    def bind(self, names: Iterable[str]) -> None:
+        """Load these names into the globals. For one that nothing above binds, only that is noted."""
         for name in names:
-            if name not in self._view.names:
+            if name not in self._state.names:
                 self._manifest.read_names[name] = None
                 continue
             value = self.fetch(name)
             if self._given.get(name, _ABSENT) is not value:
                 self.globals[name] = self._given[name] = value
-            self._sources[name] = self._view.names[name], self._view.writers.get(name)
+            self._sources[name] = self._state.names[name], self._state.writers.get(name)
 
-    def supply_what_code_needs(self) -> None:
-        """The globals of functions that analysis did not know to be inside the loaded values."""
+    def bind_function_globals(self) -> None:
+        """Bind the globals of functions that analysis did not know to be inside the loaded values."""
         tried = set(self._manifest.read_names)
         while wanted := self._heap.take_fingerprints() - tried:
             tried |= wanted
             for name in sorted(wanted):
                 try:
-                    self.supply([name])
+                    self.bind([name])
                 except MissingInputError as error:
                     # If the function is called after all, a NameError tells, unless a builtin hides that.
                     del self._manifest.read_names[name]
@@ -143,16 +158,16 @@ class Namespace:
                         raise
 
     def watch_for_deletion(self, names: Iterable[str]) -> None:
-        """A stand-in shows whether a name was deleted, without its value being loaded."""
+        """Bind a placeholder to each name, which shows a `del` without the value being loaded."""
         for name in names:
             if name not in self.globals:
-                self.globals[name] = self._given[name] = _STAND_IN
+                self.globals[name] = self._given[name] = _PLACEHOLDER
                 self._sources[name] = UNSAVED, None
 
-    def supply_history(self, inputs: tuple[str, ...]) -> None:
-        for count in sorted(
-            int(found[1]) for name in self._manifest.read_names if (found := _RESULT.fullmatch(name))
-        ):
+    def bind_history(self, inputs: tuple[str, ...]) -> None:
+        """Fill IPython's `Out`, `_`, `In` and `_i`. `inputs` are the sources of the cells above."""
+        counts = [int(name[1:]) for name in self._manifest.read_names if _RESULT_NAME.fullmatch(name)]
+        for count in sorted(counts):
             if f"_{count}" in self.globals:
                 self._shell.remember_result(count, self.globals[f"_{count}"])
         if inputs:
@@ -160,7 +175,7 @@ class Namespace:
             self.globals.update({f"_i{count}": source for count, source in enumerate(inputs, 1)})
             self.globals.update(zip(("_i", "_ii", "_iii"), reversed(inputs), strict=False))
 
-    def changes(self, keeps: set[str]) -> tuple[dict[str, object], list[str]]:
+    def changes(self, saves: set[str]) -> tuple[dict[str, object], list[str]]:
         """The names that the part bound, with their values, and those that it deleted."""
         hidden = self._shell.user_ns_hidden
         bound = {
@@ -169,17 +184,20 @@ class Namespace:
             if self._given.get(name, _ABSENT) is not value
             and hidden.get(name, _ABSENT) is not value
             and isinstance(name, str)
-            and (name in keeps or not (_RESULT.fullmatch(name) or _IPYTHONS.fullmatch(name)))
+            and (name in saves or not (_RESULT_NAME.fullmatch(name) or _IPYTHON_NAME.fullmatch(name)))
         }
         return bound, [name for name in self._given if name not in self.globals]
 
-    def settle(self, manifest: Manifest) -> None:
+    def commit(self, manifest: Manifest) -> None:
+        """Take what a finished part left as given, for the next part in this process."""
         for name, target in manifest.names.items():
             if target is None:
                 self._unbind(name)
             elif name in self.globals:
-                self._given[name], self._sources[name] = self.globals[name], (target, manifest.part)
+                self._given[name] = self.globals[name]
+                self._sources[name] = target, manifest.part
 
     def release(self) -> None:
+        """Let go of all values, so that they can be freed."""
         self._given.clear()
         self.globals.clear()

@@ -12,6 +12,8 @@ from kale_ext.store.attempt import APPEND, STREAMS, Attempt
 
 
 class Outputs:
+    """Sends stdout and stderr to an attempt's logs, and writes all other outputs to its outputs file."""
+
     def __init__(self) -> None:
         self.cell: str | None = None
         self._file: int | None = None
@@ -20,7 +22,10 @@ class Outputs:
         sys.stdout, sys.stderr = self._streams
 
     def direct_to(self, attempt: Attempt) -> None:
-        """At the level of descriptors, so that native code and child processes are heard too."""
+        """Write to this attempt's files from now on.
+
+        Descriptors are redirected, so that what native code and child processes print is kept too.
+        """
         self.flush()
         attempt.folder.mkdir(parents=True, exist_ok=True)
         for descriptor, stream in enumerate(STREAMS, 1):
@@ -37,10 +42,12 @@ class Outputs:
                 stream.flush()
 
     def enter(self, cell: str | None) -> None:
+        """Mark the start of a cell's outputs, or with None their end."""
         self.cell = cell
         self.mark()
 
     def mark(self, **content: Any) -> None:
+        """Add a line of JSON to the outputs file. It has the logs' sizes, which place it among the text."""
         if self._file is not None:
             self.flush()
             sizes = {stream: os.fstat(descriptor).st_size for descriptor, stream in enumerate(STREAMS, 1)}

@@ -1,20 +1,21 @@
-"""What is slow inside a statement, from pyinstrument."""
+"""Finds what is slow inside a statement, with pyinstrument."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from kale_ext.worker.errors.failures import is_machinery
+from kale_ext.worker.errors.failures import is_internal
 
 if TYPE_CHECKING:
     from pyinstrument.frame import Frame
 
-_LEAST_SHARE = 0.08
+_MIN_SHARE = 0.08
 _MAX_ROWS = 30
 
 
 @contextmanager
 def sampled(found: dict[str, object]) -> Iterator[None]:
+    """Sample the code in the `with` block, and put its slowest calls into `found["inside"]`."""
     from pyinstrument import Profiler, processors
 
     profiler = Profiler(async_mode="disabled")
@@ -24,24 +25,26 @@ def sampled(found: dict[str, object]) -> Iterator[None]:
     finally:
         root = profiler.stop().root_frame()
     if root := processors.aggregate_repeated_calls(root, {}):
-        found["inside"] = list(_rows(root, -1, root.time * _LEAST_SHARE, False))[:_MAX_ROWS]
+        found["inside"] = list(_rows(root, -1, root.time * _MIN_SHARE, False))[:_MAX_ROWS]
 
 
-def _rows(frame: "Frame", depth: int, least: float, in_library: bool) -> Iterator[list[object]]:
-    """Depth, function, file, line and seconds. The rows start below the cell's own frame."""
+def _rows(frame: "Frame", depth: int, min_seconds: float, in_library: bool) -> Iterator[list[object]]:
+    """A row for each slow call below the cell's own frame: depth, function, file, line and seconds."""
     path = frame.file_path or ""
-    if frame.time < least or frame.is_synthetic:
+    if frame.time < min_seconds or frame.is_synthetic:
         return
-    is_cell, is_library = path.startswith("<cell "), "-packages" in path
+    is_cell = path.startswith("<cell ")
+    is_library = "-packages" in path
     # Within a library, a function that only passes the work on says nothing.
     passes_on = (
         in_library
         and is_library
-        and any(c.time > frame.time - least for c in frame.children if not c.is_synthetic)
+        and any(c.time > frame.time - min_seconds for c in frame.children if not c.is_synthetic)
     )
-    is_shown = depth >= 0 and not passes_on and not is_machinery(path)
+    is_shown = depth >= 0 and not passes_on and not is_internal(path)
     if is_shown:
         short = path if is_cell else frame.file_path_short or ""
         yield [depth, frame.function, short, frame.line_no or 0, round(frame.time, 4)]
+    child_depth = depth + 1 if is_shown or (depth < 0 and is_cell) else depth
     for child in frame.children:
-        yield from _rows(child, depth + (is_shown or (depth < 0 and is_cell)), least, is_library)
+        yield from _rows(child, child_depth, min_seconds, is_library)

@@ -43,7 +43,8 @@ class _Compiler(CachingCompiler):
     _offset = 0
 
     def cache(self, transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
-        span, self.span = self.span, None
+        span = self.span
+        self.span = None
         if span is None:  # A magic runs a cell of its own.
             return super().cache(transformed_code, number, raw_code)
         blank = next((n for n, line in enumerate(span.source.splitlines()) if line.strip()), 0)
@@ -52,24 +53,27 @@ class _Compiler(CachingCompiler):
         return cell_filename(span.cell)
 
     def ast_parse(self, source: str, filename: str = "<unknown>", symbol: str = "exec") -> Any:
-        offset, self._offset = self._offset, 0
+        offset = self._offset
+        self._offset = 0
         return ast.increment_lineno(super().ast_parse(source, filename, symbol), offset)
 
 
-class _Results(DisplayHook):
+class _ResultHook(DisplayHook):
+    """Writes the value of a cell's last expression to the outputs file."""
+
     shell: Any
 
     def quiet(self) -> bool:
         return bool(self.semicolon_at_end_of_expression(self.shell.python))
 
     def write_output_prompt(self) -> None:
-        """There is no prompt in a notebook's output."""
+        """Do nothing: there is no prompt in a notebook's output."""
 
     def finish_displayhook(self) -> None:
         self._is_active = False
 
     def log_output(self, format_dict: Any) -> None:
-        """The history database is off."""
+        """Do nothing: the history database is off."""
 
     def update_user_ns(self, result: object) -> None:
         self.shell.remember_result(self.shell.count, result)
@@ -79,7 +83,9 @@ class _Results(DisplayHook):
         self.shell.outputs.mark(output={"output_type": "execute_result", **output})
 
 
-class _Displays(DisplayPublisher):
+class _OutputPublisher(DisplayPublisher):
+    """Writes what `display` and `clear_output` are given to the outputs file."""
+
     shell: Any
 
     def publish(
@@ -97,7 +103,10 @@ class _Displays(DisplayPublisher):
 
 
 def _run_awaiting(cell: Any) -> object:
-    """What the cell sets in its context, such as numpy's error handling, lasts beyond it."""
+    """Run a cell that has a top-level `await`.
+
+    What the cell sets in its context, such as numpy's error handling, lasts beyond it.
+    """
     context = contextvars.copy_context()
     loop = get_asyncio_loop()
     result = loop.run_until_complete(loop.create_task(cell, context=context))
@@ -107,28 +116,39 @@ def _run_awaiting(cell: Any) -> object:
 
 
 class ZMQInteractiveShell(InteractiveShell):
-    """Libraries look for this class name, and for `kernel`, to learn that they are in a notebook."""
+    """The shell in which parts run.
+
+    Libraries look for this class name, and for `kernel`, to learn that they are in a notebook.
+    """
 
     outputs: Outputs
     compile: _Compiler
     kernel = SimpleNamespace()
     count = 0
+    """The current cell's execution count."""
     _timer: Timer | None = None
     python = ""
+    """The current cell as plain Python, with its magics transformed."""
     shown_errors: list[BaseException]
-    """Some do not fail their cell: one in a `__repr__`, or under `%%capture`."""
+    """The errors that were shown. Some do not fail their cell: one in a `__repr__`, or under `%%capture`."""
     settings: tuple[tuple[str, str], ...] = ()
-    """The setting magics that have run, but for those of recipes."""
+    """The setting magics that have run, but for those of replayable statements."""
 
     @classmethod
     def start(cls, outputs: Outputs) -> "ZMQInteractiveShell":
+        """Make the process's one shell, with the environment and import path that a kernel has."""
         os.environ.update(_KERNEL_ENVIRONMENT)
         os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or "module://matplotlib_inline.backend_inline"
         config: Any = cls.config.make_dynamic_default()
         config.HistoryManager.enabled = False
-        parts = {"compiler_class": _Compiler, "displayhook_class": _Results, "display_pub_class": _Displays}
-        shell = cls.instance(config=config, **parts)
-        shell.outputs, shell.shown_errors = outputs, []
+        classes = {
+            "compiler_class": _Compiler,
+            "displayhook_class": _ResultHook,
+            "display_pub_class": _OutputPublisher,
+        }
+        shell = cls.instance(config=config, **classes)
+        shell.outputs = outputs
+        shell.shown_errors = []
         # Libraries imported ahead of their cell look for `get_ipython` too; pandas sizes its tables by it.
         shell.builtin_trap.__enter__()
         shell.loop_runner = _run_awaiting
@@ -144,10 +164,12 @@ class ZMQInteractiveShell(InteractiveShell):
     def run_span(
         self, span: CodeSpan, futures: tuple[str, ...], timer: Timer | None = None
     ) -> BaseException | None:
+        """Run a code span with these `__future__` features, and return its exception if it raised one."""
         for feature in futures:
             self.compile.flags |= getattr(__future__, feature).compiler_flag
         self.count = self.execution_count = span.count
-        self.compile.span, self._timer = span, timer
+        self.compile.span = span
+        self._timer = timer
         before = self.ast_node_interactivity
         if not span.ends_cell:
             self.ast_node_interactivity = "none"
@@ -160,7 +182,7 @@ class ZMQInteractiveShell(InteractiveShell):
         return result.error_before_exec or result.error_in_exec
 
     def _run_in_loop(self, source: str) -> ExecutionResult:
-        """A kernel's event loop is running in every cell, and code such as `create_task` relies on it."""
+        """Run a cell with an event loop set as running, as in a kernel. `create_task` relies on that."""
         before = asyncio._get_running_loop()
         awaits = ("await" in source or "async" in source) and self.should_run_async(
             source, transformed_cell=self.input_transformer_manager.transform_cell(source)
@@ -173,7 +195,8 @@ class ZMQInteractiveShell(InteractiveShell):
             asyncio._set_running_loop(before)
 
     async def run_code(self, code_obj: CodeType, *arguments: Any, **options: Any) -> Any:
-        timer, self._timer = self._timer, None  # A cell that a magic runs is part of this statement.
+        timer = self._timer
+        self._timer = None  # A cell that a magic runs is part of this statement.
         line = min((line for _, _, line in code_obj.co_lines() if line), default=1)
         try:
             with timer(line) if timer else nullcontext():
@@ -182,10 +205,11 @@ class ZMQInteractiveShell(InteractiveShell):
             self._timer = timer
 
     def remember_result(self, count: int, result: object) -> None:
-        namespace, hidden = self.user_ns, self.user_ns_hidden
-        recent = dict(
-            zip(RECENT_NAMES, [result, *(hidden.get(name, "") for name in RECENT_NAMES)], strict=False)
-        )
+        """Bind a cell's result to `_`, `_N` and `Out[N]`."""
+        namespace = self.user_ns
+        hidden = self.user_ns_hidden
+        older = [hidden.get(name, "") for name in RECENT_NAMES]
+        recent = dict(zip(RECENT_NAMES, [result, *older], strict=False))
         # Once the user has assigned to `_`, IPython leaves all three alone.
         if all(namespace.get(name, hidden.get(name)) is hidden.get(name) for name in RECENT_NAMES):
             namespace.update(recent)
@@ -204,10 +228,8 @@ class ZMQInteractiveShell(InteractiveShell):
     def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
         if error := (exc_tuple or sys.exc_info())[1]:
             self.shown_errors.append(error)
-            name, text = (
-                type(error).__name__,
-                "".join(traceback.format_exception_only(error)).partition(": ")[2],
-            )
+            name = type(error).__name__
+            text = "".join(traceback.format_exception_only(error)).partition(": ")[2]
             lines = format_error(error).splitlines()
             self.outputs.mark(
                 output={"output_type": "error", "ename": name, "evalue": text.strip(), "traceback": lines}
@@ -220,10 +242,10 @@ class ZMQInteractiveShell(InteractiveShell):
         raise SystemExit
 
     def enable_gui(self, gui: str | None = None) -> None:
-        """A step has no window, so no event loop is needed."""
+        """Do nothing: a step has no window, so no event loop is needed."""
 
     def init_virtualenv(self) -> None:
-        """A kernel does not borrow the packages of whichever environment is active."""
+        """Do nothing: a kernel does not borrow the packages of whichever environment is active."""
 
     def _tee(self, channel: str) -> Any:
         return nullcontext()  # IPython would keep all that is printed in memory.

@@ -1,7 +1,7 @@
-"""The life of a step's process: a task comes in as a line of JSON, and a line goes out when it is done.
+"""The main loop of a step's process: a task comes in as a line of JSON, and a line goes out at its end.
 
-The task pipe is also the lifeline. When it closes during a task, the engine is gone or has
-cancelled, and the process ends with all that it started.
+When the task pipe closes during a task, the executor is gone or has cancelled, and the process ends with all
+that it started.
 """
 
 import _thread
@@ -23,15 +23,19 @@ from kale_ext.worker.part_runner import PartRunner
 
 
 def serve_standard_streams() -> NoReturn:
-    tasks, replies = os.dup(0), os.dup(1)
+    """Take tasks from stdin and reply on stdout, which the notebook's code is kept from using."""
+    tasks = os.dup(0)
+    replies = os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     serve(PartRunner(), tasks, replies)
 
 
-def serve(session: PartRunner, tasks: int, replies: int, forked: bool = False) -> NoReturn:
-    _disown_clean_ups()
-    parent, status = os.getppid(), 0
+def serve(part_runner: PartRunner, tasks: int, replies: int, forked: bool = False) -> NoReturn:
+    """Run each task that arrives on the descriptor `tasks`, and exit when it closes."""
+    _drop_exit_handlers()
+    parent = os.getppid()
+    status = 0
     queue: SimpleQueue[bytes | None] = SimpleQueue()
     busy = threading.Event()
 
@@ -48,12 +52,12 @@ def serve(session: PartRunner, tasks: int, replies: int, forked: bool = False) -
     _thread.start_new_thread(listen, ())
     try:
         if forked:
-            session.warm_up(busy.is_set)
+            part_runner.warm_up(busy.is_set)
         while line := queue.get():
-            session.run(decode(Task, json.loads(line)))
+            part_runner.run(decode(Task, json.loads(line)))
             busy.clear()
             os.write(replies, b"done\n")
-        _clean_up(session)
+        _clean_up(part_runner)
     except BaseException as error:
         with suppress(OSError):
             traceback.print_exc()
@@ -66,8 +70,8 @@ def serve(session: PartRunner, tasks: int, replies: int, forked: bool = False) -
     os._exit(status)
 
 
-def _disown_clean_ups() -> None:
-    """Those registered before the fork are for things that other steps' processes share."""
+def _drop_exit_handlers() -> None:
+    """Forget the exit handlers from before the fork, which are for things that other steps share."""
     atexit._clear()
     finalize: type = weakref.finalize
     for entry in finalize._registry.values():  # type: ignore[attr-defined]
@@ -75,16 +79,17 @@ def _disown_clean_ups() -> None:
     finalize._registered_with_atexit = False  # type: ignore[attr-defined]
 
 
-def _clean_up(session: PartRunner) -> None:
-    """Less than Python's own shutdown, which takes longer than a light step."""
+def _clean_up(part_runner: PartRunner) -> None:
+    """Stop thread pools and run exit handlers. Python's own shutdown takes longer than a light step."""
     for stop_pool in reversed(threading._threading_atexits):  # type: ignore[attr-defined]
         with suppress(Exception):
             stop_pool()
     atexit._run_exitfuncs()
-    session.close()
+    part_runner.close()
 
 
 def _end_group() -> NoReturn:
+    """Exit, and kill all that this process started if it leads its process group."""
     if hasattr(os, "killpg") and os.getpgid(0) == os.getpid():
         kill_family(os.getpid())
     os._exit(1)

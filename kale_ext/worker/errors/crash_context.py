@@ -1,4 +1,4 @@
-"""What only a failed process knows, written down for a diagnosis. `model/evidence.py` reads it."""
+"""Writes the crash context: what only the failed process knows, for a later diagnosis."""
 
 import _thread
 import ast
@@ -20,26 +20,30 @@ from kale_ext.model.run import Failure
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.json_codec import encode
 from kale_ext.util.traceback_summary import calls_of
-from kale_ext.worker.errors.data_summary import Described, described
+from kale_ext.worker.errors.data_summary import Summary, summarize
 from kale_ext.worker.errors.failures import cell_of
 
-_PATIENCE_SECONDS = 5
+_MAX_SECONDS = 5
 _INSTALLED = re.compile(r"-packages|/lib/python|[/\\]kale_ext[/\\]")
 _NAME = re.compile(r"""(?<![\w.'"])(?!_\b)[^\W\d]\w*""")
 _PATH = re.compile(r"""['"]([^'"]+)['"]|(\S*\w[./]\w\S*\w)""")
 
 
 def record_crash_context(
-    attempt: Attempt, failure: Failure, error: BaseException, earlier: Callable[[], Iterable[Described]]
+    attempt: Attempt, failure: Failure, error: BaseException, earlier: Callable[[], Iterable[Summary]]
 ) -> None:
-    """In a thread, so that a slow disk or a huge value costs only some facts."""
+    """Write the failure and its crash context into the attempt's folder.
+
+    `earlier` gives summaries of the data's earlier versions. The facts are gathered in a thread, so that a
+    slow disk or a huge value costs only some of them.
+    """
     crash_context: dict[str, Any] = {"errors": [], "facts": {}, "variables": [], "earlier": []}
     done = _thread.allocate_lock()
 
-    def look() -> None:
+    def gather_all() -> None:
         gatherers: tuple[Callable[[], None], ...] = (
             lambda: crash_context["errors"].extend(islice(_chain(error, False), 12)),
-            lambda: crash_context["facts"].update(_surroundings()),
+            lambda: crash_context["facts"].update(_process_facts()),
             lambda: crash_context["variables"].extend(islice(_variables(error), 12)),
             lambda: crash_context["earlier"].extend(earlier()),
         )
@@ -49,23 +53,25 @@ def record_crash_context(
         done.release()
 
     with suppress(Exception):
-        # Should the process be stopped while it looks, this is still why it failed.
+        # Should the process be stopped while it gathers, this is still why it failed.
         attempt.failure_file.write_text(json.dumps(encode(failure)))
         done.acquire()
-        _thread.start_new_thread(look, ())
-        done.acquire(timeout=_PATIENCE_SECONDS)
+        _thread.start_new_thread(gather_all, ())
+        done.acquire(timeout=_MAX_SECONDS)
         attempt.crash_context_file.write_text(json.dumps(encode(crash_context)))
 
 
-def _chain(error: BaseException, incidental: bool) -> Iterator[Described]:
+def _chain(error: BaseException, incidental: bool) -> Iterator[Summary]:
+    """Describe an exception and then its causes. An `incidental` one was only being handled at the time."""
     frames = list(traceback.walk_tb(error.__traceback__))
     files = [(frame.f_code.co_filename, line) for frame, line in frames]
-    facts, text = {"calls": calls_of((f.f_code.co_filename, f.f_code.co_name) for f, _ in frames)}, str(error)
-    if _is_own(error):
+    facts = {"calls": calls_of((frame.f_code.co_filename, frame.f_code.co_name) for frame, _ in frames)}
+    text = str(error)
+    if _is_raised_by_user(error):
         facts["own"] = "yes"
     if isinstance(error, OSError) and not isinstance(error, ConnectionError):
         with suppress(Exception):
-            facts |= _about_file(error)
+            facts |= _file_facts(error)
     yield {
         "types": [kind.__name__ for kind in type(error).__mro__[:-2]],
         "text": text[:4000] + text[4000:][-8000:],
@@ -84,7 +90,7 @@ def _chain(error: BaseException, incidental: bool) -> Iterator[Described]:
         yield from _chain(inner, incidental or not rewords)
 
 
-def _is_own(error: BaseException) -> bool:
+def _is_raised_by_user(error: BaseException) -> bool:
     """Whether the notebook, or a module beside it, chose the words, with `raise`, `assert` or `exit`."""
     last = error.__traceback__
     while last and last.tb_next:
@@ -98,7 +104,8 @@ def _is_own(error: BaseException) -> bool:
     return isinstance(error, SystemExit) or dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
-def _about_file(error: OSError) -> dict[str, str]:
+def _file_facts(error: OSError) -> dict[str, str]:
+    """Facts about the file that an error names: similar names, its permissions, and the free space."""
     path = os.fsdecode(error.filename or "".join(_PATH.findall(str(error))[-1]))
     folder, name = os.path.split(path)
     facts = {"file": path}
@@ -119,35 +126,38 @@ def _about_file(error: OSError) -> dict[str, str]:
     return facts
 
 
-def _surroundings() -> dict[str, str]:
-    modules = {name: vars(m) for name, m in list(sys.modules.items()) if type(m) is type(sys)}
-    versions = (
-        f"{name} {version}"
-        for name, members in modules.items()
-        if name.isidentifier() and name not in sys.stdlib_module_names
-        if type(version := members.get("__version__")) is str
-    )
+def _process_facts() -> dict[str, str]:
+    versions = []
+    for name, module in list(sys.modules.items()):
+        if type(module) is type(sys) and name.isidentifier() and name not in sys.stdlib_module_names:
+            version = vars(module).get("__version__")
+            if type(version) is str:
+                versions.append(f"{name} {version}")
     facts = {"cwd": os.getcwd(), "python": sys.executable, "versions": ", ".join(versions)}
-    return facts | ({"user": str(os.geteuid())} if sys.platform != "win32" else {})
+    if sys.platform != "win32":
+        facts["user"] = str(os.geteuid())
+    return facts
 
 
-def _variables(error: BaseException) -> Iterator[Described]:
-    """Those that the failing lines name, led by the frame whose method raised."""
+def _variables(error: BaseException) -> Iterator[Summary]:
+    """Summarize the variables that the failing lines name, led by the DataFrame whose method raised."""
     named: dict[int, tuple[str, object]] = {}
     receivers = []
     for _ in range(4):
         stack = traceback.extract_tb(error.__traceback__)
-        for (frame, line), told in zip(traceback.walk_tb(error.__traceback__), stack, strict=False):
+        for (frame, line), summary in zip(traceback.walk_tb(error.__traceback__), stack, strict=False):
             scope = frame.f_locals
-            if not cell_of(told.filename):
-                receivers += [scope["self"]] if type(scope.get("self")).__name__ == "DataFrame" else []
+            if not cell_of(summary.filename):
+                if type(scope.get("self")).__name__ == "DataFrame":
+                    receivers.append(scope["self"])
                 continue
-            text = "".join(linecache.getlines(told.filename)[line - 1 : told.end_lineno or line])
-            if told is stack[-1] and (expression := _failing_expression(error, told, text)):
+            text = "".join(linecache.getlines(summary.filename)[line - 1 : summary.end_lineno or line])
+            expression = _failing_expression(error, summary, text) if summary is stack[-1] else None
+            if expression:
                 text = ast.unparse(expression)  # The rest of the line had no part in it.
                 if isinstance(error, KeyError):
                     with suppress(LookupError):
-                        yield described(*_looked_into(expression, {**frame.f_globals, **scope}))
+                        yield summarize(*_container_of(expression, {**frame.f_globals, **scope}))
                     return
                 operands = [scope.get(name, frame.f_globals.get(name, sys)) for name in _NAME.findall(text)]
                 passed = (key for key, (_, value) in named.items() if any(value is x for x in operands))
@@ -157,26 +167,26 @@ def _variables(error: BaseException) -> Iterator[Described]:
                 if not callable(value) and type(value) is not type(sys):
                     named.setdefault(id(name if value is None else value), (name, value))
         error = error.__cause__ or error
-    for value in receivers[:1]:
-        yield described(*named.pop(id(value), ("", value)))
-    yield from (described(*each) for each in named.values())
+    if receivers:
+        yield summarize(*named.pop(id(receivers[0]), ("", receivers[0])))
+    yield from (summarize(*each) for each in named.values())
 
 
-def _failing_expression(error: BaseException, told: traceback.FrameSummary, lines: str) -> ast.expr | None:
-    """Only for errors whose every operand is within the span that Python marks."""
+def _failing_expression(error: BaseException, summary: traceback.FrameSummary, lines: str) -> ast.expr | None:
+    """The expression that Python marks as failing; None unless it holds every operand of the error."""
     is_none = isinstance(error, AttributeError | TypeError) and "'NoneType'" in str(error)
-    if not (is_none or isinstance(error, LookupError | ZeroDivisionError)) or told.end_colno is None:
+    if not (is_none or isinstance(error, LookupError | ZeroDivisionError)) or summary.end_colno is None:
         return None
     *above, last = lines.encode().splitlines(keepends=True) or [b""]
     with suppress(SyntaxError, ValueError):
-        span = b"".join([*above, last[: told.end_colno]])[told.colno :]
+        span = b"".join([*above, last[: summary.end_colno]])[summary.colno :]
         expression = ast.parse(b"(%b)" % span, mode="eval").body
         is_target = isinstance(expression, ast.Tuple | ast.List)  # As in `a, b = value`
         return None if is_target else expression
     return None
 
 
-def _looked_into(lookup: ast.expr, scope: dict[str, Any]) -> tuple[str, object]:
+def _container_of(lookup: ast.expr, scope: dict[str, Any]) -> tuple[str, object]:
     """The container of `a["b"]["c"]`. Raises LookupError if finding it would run any code."""
 
     def value_of(node: ast.expr) -> Any:
@@ -185,7 +195,8 @@ def _looked_into(lookup: ast.expr, scope: dict[str, Any]) -> tuple[str, object]:
         if isinstance(node, ast.Constant):
             return node.value
         if isinstance(node, ast.Subscript):
-            holder, key = value_of(node.value), value_of(node.slice)
+            holder = value_of(node.value)
+            key = value_of(node.slice)
             if type(holder) in (dict, list, tuple) and type(key) in (str, int):
                 return holder[key]
         raise LookupError

@@ -1,4 +1,4 @@
-"""An exception, told in the notebook's own cells and lines."""
+"""Turns an exception into a `Failure` that speaks of the notebook's own cells and lines."""
 
 import os
 import re
@@ -8,41 +8,50 @@ from kale_ext.model.plan import CodeSpan
 from kale_ext.model.run import Failure, FailureCode, FailureKind
 
 _CELL = re.compile(r"<cell (.*)>", re.DOTALL)
-_MACHINERY = tuple(os.path.join("", *parts, "") for parts in (("IPython", "core"), ("kale_ext", "worker")))
+_INTERNAL_FOLDERS = tuple(
+    os.path.join("", *parts, "") for parts in (("IPython", "core"), ("kale_ext", "worker"))
+)
 # Native libraries raise exceptions of their own for an absent file, so their words count too.
 _MISSING_FILE = re.compile(r"FileNotFoundError|No such file|does not exist|unable to open", re.IGNORECASE)
-_LONGEST = 20_000
+_MAX_TRACEBACK_LENGTH = 20_000
 
 
 class PartFailedError(Exception):
+    """Ends a part with a failure. `cause` is the notebook's exception, if there was one."""
+
     def __init__(self, failure: Failure, cause: BaseException | None = None) -> None:
         self.failure = failure
         self.cause = cause
 
 
 def cell_filename(cell: str) -> str:
+    """The file name that a cell's code is compiled with."""
     return f"<cell {cell}>"
 
 
 def cell_of(filename: str) -> str | None:
+    """The id of the cell that a file name stands for; None for a real file."""
     return found[1] if (found := _CELL.fullmatch(filename)) else None
 
 
-def is_machinery(filename: str) -> bool:
-    return any(folder in filename for folder in _MACHINERY)
+def is_internal(filename: str) -> bool:
+    """Whether a file is the worker's or IPython's, whose frames are hidden from the user."""
+    return any(folder in filename for folder in _INTERNAL_FOLDERS)
 
 
 def format_error(error: BaseException) -> str:
-    told = traceback.TracebackException.from_exception(error)
-    link: traceback.TracebackException | None = told
+    """An exception's traceback as text, without the frames of the worker and IPython."""
+    summary = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = summary
     while link:
         if any(_CELL.fullmatch(frame.filename) for frame in link.stack):
-            link.stack[:] = [f for f in link.stack if not is_machinery(f.filename)]
+            link.stack[:] = [f for f in link.stack if not is_internal(f.filename)]
         link = link.__cause__ or link.__context__
-    return "".join(told.format())[-_LONGEST:]
+    return "".join(summary.format())[-_MAX_TRACEBACK_LENGTH:]
 
 
 def failure_of(error: BaseException, span: CodeSpan) -> Failure:
+    """The failure for an exception that a code span raised, placed at its innermost line in a cell."""
     cell, line = span.cell, span.line
     for frame, number in traceback.walk_tb(error.__traceback__):
         if found := _CELL.fullmatch(frame.f_code.co_filename):

@@ -1,1 +1,1 @@
-"""Process state, which is handed on as variables are."""
+"""Process state, such as the environment and libraries' options, which is handed on as variables are."""

@@ -1,4 +1,4 @@
-"""The process state that every later part receives: noting what a part changes, and restoring it."""
+"""Notes which process state a part changes, and restores that state for every later part."""
 
 import sys
 from collections.abc import Iterable
@@ -10,54 +10,62 @@ from kale_ext.worker.process_state.modules import Unpatched
 from kale_ext.worker.process_state.settings import Removed, StateAccessor
 from kale_ext.worker.serialization.library_objects import ATOMS
 
-# Their values are the user's own objects, so an equal value is not the same one.
+# The labels whose values are the user's own objects, so that an equal value is not the same one
 _BY_IDENTITY = ("module", "patched")
 
 
 class StateCapture:
-    def __init__(self, facets: Iterable[StateAccessor]) -> None:
-        self._facets = {facet.label: facet for facet in facets}
+    """Reads and sets process state through its accessors, under names such as "@logger: root"."""
+
+    def __init__(self, accessors: Iterable[StateAccessor]) -> None:
+        self._accessors = {accessor.label: accessor for accessor in accessors}
         self._untouched: dict[str, list[Any]] | None = None
         """While a part runs, the values that each name may have without the part having changed it."""
         self._before: dict[str, Any] | None = None
 
     def _split(self, name: str) -> tuple[StateAccessor, str]:
+        """The accessor that a name belongs to, and the key within it."""
         label, _, key = name.removeprefix(PROCESS_STATE).partition(": ")
-        return self._facets[label], key
+        return self._accessors[label], key
 
     def is_early(self, name: str) -> bool:
+        """Whether this state must be restored before any library is imported."""
         return self._split(name)[0].early
 
     def restore(self, values: dict[str, object]) -> None:
-        order = list(self._facets)
+        """Set these values, in the order of the accessors."""
+        order = list(self._accessors)
         for name in sorted(values, key=lambda name: order.index(self._split(name)[0].label)):
-            facet, key = self._split(name)
-            facet.restore(import_module(facet.module), key, values[name])
+            accessor, key = self._split(name)
+            accessor.restore(import_module(accessor.module), key, values[name])
 
     def capture(self) -> dict[str, Any]:
+        """All the state as it is now, but for that of modules that are not imported."""
         state = {}
-        for facet in self._facets.values():
-            module = sys.modules.get(facet.module)
+        for accessor in self._accessors.values():
+            module = sys.modules.get(accessor.module)
             if module and not getattr(module.__spec__, "_initializing", False):
-                for key, value in facet.capture(module).items():
-                    state[f"{PROCESS_STATE}{facet.label}: {key}" if key else PROCESS_STATE + facet.label] = (
-                        value
-                    )
+                for key, value in accessor.capture(module).items():
+                    name = f"{accessor.label}: {key}" if key else accessor.label
+                    state[PROCESS_STATE + name] = value
         return state
 
     def start(self) -> None:
+        """Note the state with which a part begins."""
         self._untouched = {name: [value] for name, value in self.capture().items()}
 
     def before_import(self) -> None:
+        """Note the state just before a library is imported, for `after_import`."""
         self._before = None if self._untouched is None else self.capture()
 
     def after_import(self) -> None:
-        """What a library does when imported is not the notebook's doing."""
+        """Accept what a library changed while it was imported, as that is not the notebook's doing."""
         if self._untouched is None or self._before is None:
             return
         now = self.capture()
         for name in {**self._before, **now}:
-            old, new = self._before.get(name, Removed), now.get(name, Removed)
+            old = self._before.get(name, Removed)
+            new = now.get(name, Removed)
             # An import inside `catch_warnings()` is undone later, so the old value stays acceptable.
             if not self._same(name, old, new) and self._is_untouched(name, old):
                 self._untouched.setdefault(name, [Removed]).append(new)
@@ -66,14 +74,15 @@ class StateCapture:
         return any(self._same(name, known, value) for known in (self._untouched or {}).get(name, [Removed]))
 
     def finish(self) -> dict[str, object]:
+        """The state that has changed since `start`, by name."""
         now = self.capture()
-        changed = [
-            n for n in {**(self._untouched or {}), **now} if not self._is_untouched(n, now.get(n, Removed))
-        ]
+        changed = {}
+        for name in {**(self._untouched or {}), **now}:
+            if not self._is_untouched(name, now.get(name, Removed)):
+                gone = Unpatched if name.startswith(f"{PROCESS_STATE}patched") else Removed
+                changed[name] = now.get(name, gone)
         self._untouched = None
-        return {
-            n: now.get(n, Unpatched if n.startswith(f"{PROCESS_STATE}patched") else Removed) for n in changed
-        }
+        return changed
 
     def _same(self, name: str, old: Any, new: Any) -> bool:
         if old is new:

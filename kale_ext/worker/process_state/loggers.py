@@ -1,12 +1,17 @@
-"""The logging module's settings. A handler holds a stream, so it is described and made again."""
+"""Captures and restores the logging module's settings.
+
+A handler holds a stream, so it is saved as a description and made again.
+"""
 
 import sys
 from typing import Any
 
 _DISABLED = "(disabled up to)"
+_UNCONFIGURED = (0, True, False, (), ())
 
 
 def capture(logging: Any) -> dict[str, Any]:
+    """The settings of each logger that has any, by the logger's name."""
     state: dict[str, Any] = {_DISABLED: logging.root.manager.disable}
     for logger in (logging.root, *logging.root.manager.loggerDict.values()):
         if isinstance(logger, logging.Logger):
@@ -23,6 +28,7 @@ def capture(logging: Any) -> dict[str, Any]:
 
 
 def _describe(handler: Any, logging: Any) -> Any:
+    """A tuple from which `_make` makes the handler again; the handler itself if it is of another kind."""
     common = (handler.level, handler.formatter, tuple(handler.filters))
     if type(handler) is logging.FileHandler:
         return ("file", (handler.baseFilename, handler.encoding), *common)
@@ -32,13 +38,14 @@ def _describe(handler: Any, logging: Any) -> Any:
 
 
 def restore(logging: Any, name: str, state: Any) -> None:
+    """Give one logger the settings that `capture` found. Any other `state` resets it."""
     if name == _DISABLED:
         logging.disable(state)
         return
     logger = logging.getLogger(name)
-    level, logger.propagate, logger.disabled, filters, handlers = (
-        state if isinstance(state, tuple) else (0, True, False, (), ())
-    )
+    level, propagate, disabled, filters, handlers = state if isinstance(state, tuple) else _UNCONFIGURED
+    logger.propagate = propagate
+    logger.disabled = disabled
     logger.setLevel(level)
     logger.filters = list(filters)
     logger.handlers = [_make(handler, logging) if type(handler) is tuple else handler for handler in handlers]
@@ -51,5 +58,6 @@ def _make(description: tuple[Any, ...], logging: Any) -> Any:
     else:
         handler = logging.StreamHandler(getattr(sys, target))
     handler.setLevel(level)
-    handler.formatter, handler.filters = formatter, list(filters)
+    handler.formatter = formatter
+    handler.filters = list(filters)
     return handler

@@ -16,7 +16,9 @@ from kale_ext.worker.tracing.imports import Imports
 _CONTENTS = "(contents)"
 
 
-def own_modules_facet(imports: Imports) -> StateAccessor:
+def own_modules_accessor(imports: Imports) -> StateAccessor:
+    """The accessor for the variables of the user's own modules, under keys such as "module:name"."""
+
     def capture(_: object) -> dict[str, Any]:
         return {
             f"{name}:{key}": value for name in imports.own_modules() for key, value in _state_of(name).items()
@@ -27,16 +29,18 @@ def own_modules_facet(imports: Imports) -> StateAccessor:
         module = import_module(name)
         if path:
             *owners, attribute = path.split(".")
-            _assign(reduce(_step, owners, module), attribute, value)
+            _assign(reduce(_child, owners, module), attribute, value)
 
     return StateAccessor("module", "sys", capture, restore)
 
 
-def _step(owner: Any, name: str) -> Any:
+def _child(owner: Any, name: str) -> Any:
+    """An attribute, or for a number that cell of a function's closure."""
     return owner.__closure__[int(name)] if name.isdigit() else getattr(owner, name)
 
 
 def _state_of(name: str) -> dict[str, Any]:
+    """A module's data by dotted path, with that of its classes and functions. The empty path imports it."""
     state: dict[str, Any] = {"": True}
     for attribute, value in list(getattr(sys.modules[name], "__dict__", {}).items()):
         if attribute.startswith("__") or isinstance(value, ModuleType):
@@ -78,13 +82,18 @@ class Patches:
         self._library = library
         self._imports = imports
         self._watched: dict[str, tuple[Any, dict[str, Any]]] = {}
+        """By dotted path, each object and its entries before any patch."""
         self._named: dict[str, set[str]] = {}
-        self.facet = StateAccessor(
+        """The paths that analysis named, each with its attributes that are behind properties."""
+        self.accessor = StateAccessor(
             "patched", "sys", lambda _: self._capture(), lambda _, key, value: self._restore(key, value)
         )
 
     def watch(self, path: str, named: bool) -> None:
-        """Unless analysis `named` it, only a replaced function counts: libraries fill caches of their own."""
+        """Watch the object at "path" or "path:attribute".
+
+        Unless analysis `named` it, only a replaced function counts: libraries fill caches of their own.
+        """
         path, _, attribute = path.partition(":")
         if path not in self._watched:
             try:
@@ -113,16 +122,18 @@ class Patches:
                 if path not in self._named and entries == originals:
                     continue
             for key in {**originals, **entries}:
-                old, new = originals.get(key, Removed), entries.get(key, Removed)
+                old = originals.get(key, Removed)
+                new = entries.get(key, Removed)
                 if (
                     old is new
                     or isinstance(new, ModuleType)
                     or key in ("__slotnames__", "__warningregistry__")
                 ):
                     continue
-                if path in self._named or (callable(old) and old is not Removed and key[0] != "_"):
+                was_callable = callable(old) and old is not Removed
+                if path in self._named or (was_callable and key[0] != "_"):
                     patched[f"{path}:{key}"] = new
-                    if callable(old) and old is not Removed:
+                    if was_callable:
                         self._library.keep_original(path, key, old)
         return patched
 
@@ -130,10 +141,12 @@ class Patches:
         path, _, name = key.partition(":")
         self.watch(key, named=True)
         owner, originals = self._watched[path]
-        value = originals.get(name, Removed) if value is Unpatched else value
+        if value is Unpatched:
+            value = originals.get(name, Removed)
         if name == _CONTENTS:
             owner.clear()
-            (owner.extend if isinstance(owner, list) else owner.update)(value)
+            fill = owner.extend if isinstance(owner, list) else owner.update
+            fill(value)
         elif not isinstance(owner, MutableMapping):
             _assign(owner, name, value)
         elif value is Removed:
@@ -147,6 +160,7 @@ class Unpatched:
 
 
 def _entries(owner: Any) -> dict[str, Any]:
+    """What can be patched in an object: its items or attributes, or all its contents as one entry."""
     if isinstance(owner, MutableMapping):
         return dict(owner) if all(type(key) is str for key in owner) else {_CONTENTS: tuple(owner.items())}
     if isinstance(owner, list | set):

@@ -1,4 +1,7 @@
-"""The global random generators. One is handed on once seeded; until then each process has its own."""
+"""Hands on the state of the global random generators.
+
+A generator is handed on once it is seeded. Until then each process has its own.
+"""
 
 import functools
 import sys
@@ -13,12 +16,14 @@ from kale_ext.model.manifest import GENERATOR
 
 @dataclass(frozen=True, slots=True)
 class _Generator:
+    """How to read and set one library's global generator. Each function is given the module."""
+
     module: str
     seeders: tuple[str, ...]
     """The functions that set its state; the first takes a number."""
     get: Callable[[Any], object]
     put: Callable[[Any, Any], object]
-    scramble: Callable[[Any], object]
+    randomize: Callable[[Any], object]
 
 
 def _numpy_state(random: Any) -> object:
@@ -63,6 +68,8 @@ NAMES = tuple(_GENERATORS)
 
 
 class Generators:
+    """Notes which generators a part seeds or draws from."""
+
     def __init__(self) -> None:
         self._modules: dict[str, Any] = {}
         self._start: dict[str, object] = {}
@@ -70,16 +77,19 @@ class Generators:
         self._drew: set[str] = set()
 
     def watch_new_modules(self) -> None:
-        """Seeding cannot be told from drawing afterwards, so the functions that seed are wrapped."""
+        """Wrap the seeding functions of newly imported libraries.
+
+        Afterwards, seeding could not be told from drawing.
+        """
         for name, generator in _GENERATORS.items():
             module = sys.modules.get(generator.module)
             if name not in self._modules and module and all(hasattr(module, s) for s in generator.seeders):
                 self._modules[name] = module
                 self._start[name] = generator.get(module)
                 for seeder in generator.seeders:
-                    setattr(module, seeder, self._watched(name, getattr(module, seeder), seeder))
+                    setattr(module, seeder, self._wrap_seeder(name, getattr(module, seeder), seeder))
 
-    def _watched(self, name: str, seeder: Callable[..., Any], attribute: str) -> Callable[..., Any]:
+    def _wrap_seeder(self, name: str, seeder: Callable[..., Any], attribute: str) -> Callable[..., Any]:
         @functools.wraps(seeder)
         def watched(*arguments: Any, **keywords: Any) -> Any:
             self._note_draws(name)
@@ -90,23 +100,28 @@ class Generators:
         return watched
 
     def _note_draws(self, name: str) -> None:
+        """Note if the part has drawn from the state that it began with."""
         if name not in self._seeded and _GENERATORS[name].get(self._modules[name]) != self._start[name]:
             self._drew.add(name)
 
     def start(self, seeded: dict[str, object], salt: int | None) -> None:
-        """With a `salt`, a seeded generator gives this part numbers of its own."""
+        """Set each generator for a new part: to its `seeded` state, or else at random.
+
+        With a `salt`, a seeded generator gives this part numbers of its own.
+        """
         for name in seeded:
             import_module(_GENERATORS[name].module)
         for name, module in self._modules.items():
             generator = _GENERATORS[name]
             if name not in seeded:
-                generator.scramble(module)  # Forked processes would all draw the same numbers.
+                generator.randomize(module)  # Forked processes would all draw the same numbers.
             elif salt is None:
                 generator.put(module, seeded[name])
             else:
                 getattr(module, generator.seeders[0])(crc32(repr(seeded[name]).encode(), salt))
             self._start[name] = generator.get(module)
-        self._seeded, self._drew = set(), set()
+        self._seeded = set()
+        self._drew = set()
 
     def finish(self, handed_on: set[str]) -> tuple[set[str], dict[str, object]]:
         """The generators whose starting state mattered, and the states to hand on."""

@@ -1,4 +1,4 @@
-"""The pieces of process state that are known by name, each as a table of keys and values."""
+"""The settings of the standard library and of well-known packages that count as process state."""
 
 import os
 import sys
@@ -17,18 +17,22 @@ class Removed:
 
 @dataclass(frozen=True, slots=True)
 class StateAccessor:
+    """Reads and sets one kind of process state, as a table of keys and values."""
+
     label: str
+    """Starts the names under which the state is stored, so it must not change."""
     module: str
-    """It has no state until this is imported. Both functions are given the module."""
+    """The module that has the state. There is none until it is imported, and both functions are given it."""
     capture: Callable[[Any], dict[str, Any]]
     restore: Callable[[Any, str, Any], object]
     early: bool = False
-    """Imports depend on it."""
+    """Whether imports depend on the state, so that it must be restored before them."""
 
 
 def _single(
     label: str, module: str, get: Callable[[Any], Any], put: Callable[[Any, Any], object], early: bool = False
 ) -> StateAccessor:
+    """An accessor for state that is one value, with no keys."""
     return StateAccessor(label, module, lambda m: {"": get(m)}, lambda m, _, value: put(m, value), early)
 
 
@@ -39,13 +43,23 @@ def _set_variable(module: Any, name: str, value: Any) -> None:
         os.environ[name] = value
 
 
-def _directory(home: Path) -> str | None:
+def _directory(folder: Path) -> str | None:
+    """The working directory, relative to the notebook's folder; None if it is gone."""
     try:
-        return os.path.relpath(os.getcwd(), home)  # The notebook's folder is elsewhere in a pod.
+        return os.path.relpath(os.getcwd(), folder)  # The notebook's folder is elsewhere in a pod.
     except FileNotFoundError:
         return None
     except ValueError:  # On another drive
         return os.getcwd()
+
+
+def _set_directory(folder: Path, directory: str | None) -> None:
+    if directory:
+        os.chdir(folder / directory)
+
+
+def _set_import_path(module: Any, entries: tuple[str, ...]) -> None:
+    module.path[:] = entries
 
 
 def _set_filters(module: Any, filters: tuple[Any, ...]) -> None:
@@ -54,7 +68,8 @@ def _set_filters(module: Any, filters: tuple[Any, ...]) -> None:
 
 
 def _umask(module: Any) -> int:
-    os.umask(mask := os.umask(0o022))
+    mask = os.umask(0o022)  # It can be read only by setting it.
+    os.umask(mask)
     return mask
 
 
@@ -70,7 +85,10 @@ def _pandas_options(pandas: Any) -> dict[str, Any]:
     def flatten(prefix: str, table: dict[str, Any]) -> dict[str, Any]:
         flat: dict[str, Any] = {}
         for key, value in table.items():
-            flat |= flatten(f"{prefix}{key}.", value) if isinstance(value, dict) else {prefix + key: value}
+            if isinstance(value, dict):
+                flat |= flatten(f"{prefix}{key}.", value)
+            else:
+                flat[prefix + key] = value
         return flat
 
     return flatten("", pandas.options.d)  # get_option would warn of each deprecated option.
@@ -90,7 +108,10 @@ def _plot_backend(matplotlib: Any) -> str:
 
 
 def _open_figures(helpers: Any) -> tuple[tuple[int, object], ...]:
-    """The inline backend closes them after each cell; under another, the next cell draws on."""
+    """The open figures, by number.
+
+    The inline backend closes them after each cell; under another, the next cell draws on.
+    """
     return tuple((number, manager.canvas.figure) for number, manager in helpers.Gcf.figs.items())
 
 
@@ -102,7 +123,7 @@ def _set_open_figures(helpers: Any, figures: tuple[tuple[int, Any], ...]) -> Non
 
 
 def _plot_colors(colors: Any) -> dict[str, Any]:
-    """seaborn's themes give "b", "g" and the other letters new meanings."""
+    """The colours of "b", "g" and the other letters, to which seaborn's themes give new meanings."""
     return {letter: colors.get_named_colors_mapping()[letter] for letter in "bgrcmykw"}
 
 
@@ -120,25 +141,24 @@ def _set_item(table: Any, key: str, value: Any) -> None:
     table[key] = value
 
 
-def known_facets(home: Path) -> list[StateAccessor]:
+def known_accessors(folder: Path) -> list[StateAccessor]:
+    """The accessors, in the order in which state is restored. `folder` is the notebook's."""
     return [
         StateAccessor("environment variable", "os", lambda m: dict(m.environ), _set_variable, early=True),
         _single(
-            "working directory", "os", lambda m: _directory(home), lambda m, v: v and m.chdir(home / v), True
+            "working directory",
+            "os",
+            lambda m: _directory(folder),
+            lambda m, v: _set_directory(folder, v),
+            early=True,
         ),
-        _single(
-            "import path",
-            "sys",
-            lambda m: tuple(m.path),
-            lambda m, v: m.path.__setitem__(slice(None), v),
-            True,
-        ),
+        _single("import path", "sys", lambda m: tuple(m.path), _set_import_path, early=True),
         _single(
             "recursion limit",
             "sys",
             lambda m: m.getrecursionlimit(),
             lambda m, v: m.setrecursionlimit(v),
-            True,
+            early=True,
         ),
         _single(
             "digit limit",

@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     from kale_ext.worker.shell import ZMQInteractiveShell
 
 
-def shell_facets(shell: "ZMQInteractiveShell") -> list[StateAccessor]:
+def shell_accessors(shell: "ZMQInteractiveShell") -> list[StateAccessor]:
+    """The accessors for the setting magics run, the choice of results, and the notebook's magics."""
+
     def repeat_settings(_: object, __: str, settings: Any) -> None:
         for name, line in settings[len(shell.settings) :]:
             shell.run_line_magic(name, line)

@@ -1,4 +1,4 @@
-"""All the watchers of process state, wired together."""
+"""Wires together all that watches the process while a part runs."""
 
 import sys
 from collections.abc import Iterable
@@ -11,12 +11,12 @@ from kale_ext.model.plan import Part
 from kale_ext.model.task import Task
 from kale_ext.worker.process_state import rng
 from kale_ext.worker.process_state.capture import StateCapture
-from kale_ext.worker.process_state.modules import Patches, own_modules_facet
-from kale_ext.worker.process_state.settings import known_facets
-from kale_ext.worker.process_state.shell_settings import shell_facets
+from kale_ext.worker.process_state.modules import Patches, own_modules_accessor
+from kale_ext.worker.process_state.settings import known_accessors
+from kale_ext.worker.process_state.shell_settings import shell_accessors
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.torch_tensors import watch_shared_arrays
-from kale_ext.worker.tracing.file_ordering import Files
+from kale_ext.worker.tracing.file_ordering import FileUses
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.native_io import NativeCalls
 from kale_ext.worker.tracing.tracer import Tracer
@@ -28,28 +28,31 @@ _ALWAYS_CHANGING = ("sys", "builtins", "__main__")
 
 
 class ProcessState:
-    def __init__(self, home: Path, shell: "ZMQInteractiveShell", library: LibraryObjects) -> None:
+    """Installs the hooks on imports, files and settings, and starts and stops them for each part."""
+
+    def __init__(self, folder: Path, shell: "ZMQInteractiveShell", library: LibraryObjects) -> None:
         self._library = library
-        self._imports = Imports(home)
-        self.tracer = Tracer(home, self._imports)
-        self._files = Files(home, self._imports, self.tracer)
+        self._imports = Imports(folder)
+        self.tracer = Tracer(folder, self._imports)
+        self._files = FileUses(folder, self._imports, self.tracer)
         self.recent_files = self._files.recent
         self._native = NativeCalls(self._files.note_native)
         self._patches = Patches(library, self._imports)
         self._generators = rng.Generators()
-        own_modules = own_modules_facet(self._imports)
-        self.ambient = StateCapture(
-            [*shell_facets(shell), own_modules, *known_facets(home), self._patches.facet]
+        own_modules = own_modules_accessor(self._imports)
+        self.settings = StateCapture(
+            [*shell_accessors(shell), own_modules, *known_accessors(folder), self._patches.accessor]
         )
-        self._imports.before_library.append(self.ambient.before_import)
-        self._imports.after_library += [self._meet_new_modules, self.ambient.after_import]
+        self._imports.before_library.append(self.settings.before_import)
+        self._imports.after_library += [self._scan_new_modules, self.settings.after_import]
         self._imports.install()
-        self._loaded = 0, ""
-        self._meet_new_modules()
+        self._loaded = 0, ""  # How many modules there were when last scanned, and the newest
+        self._scan_new_modules()
         self._files_installed = False
 
-    def _meet_new_modules(self) -> None:
-        if (loaded := (len(sys.modules), next(reversed(sys.modules)))) == self._loaded:
+    def _scan_new_modules(self) -> None:
+        loaded = len(sys.modules), next(reversed(sys.modules))
+        if loaded == self._loaded:
             return  # Libraries try again and again to import what is not installed.
         self._loaded = loaded
         self._native.watch_new_modules()
@@ -60,30 +63,35 @@ class ProcessState:
             watch_shared_arrays(sys.modules["torch"])
 
     def begin(self, task: Task) -> None:
-        """Before values are loaded, as loading one may open a file."""
+        """Start tracing. Call this before values are loaded, as loading one may open a file."""
         if not self._files_installed:  # The hook slows imports down, and cannot be removed.
             self._files_installed = True
             self._files.install()
         self.tracer.begin(task)
 
     def start(self, part: Part, modules: Iterable[str], seeded: dict[str, object], salt: int | None) -> None:
+        """Note the state just before the part's code runs, and set the random generators.
+
+        `modules` are those that the notebook has names for, and so may patch.
+        """
         for name in modules:
             if name not in _ALWAYS_CHANGING:
                 self._patches.watch(name, named=False)
         for path in part.patches:
             self._patches.watch(path, named=True)
         self._generators.start(seeded, salt)
-        self.ambient.start()
+        self.settings.start()
         self._files.start()
 
-    def finish(self, task: Task, view: NamespaceState, manifest: Manifest) -> dict[str, object]:
-        """Notes in the manifest what the part used, and returns the state that it changed."""
+    def finish(self, task: Task, state: NamespaceState, manifest: Manifest) -> dict[str, object]:
+        """Note in the manifest what the part used, and return the process state that it changed."""
         files = self._files
         files.watching = False
-        manifest.files_read, manifest.files_written = sorted(files.read), sorted(files.written)
+        manifest.files_read = sorted(files.read)
+        manifest.files_written = sorted(files.written)
         manifest.files_appended = sorted(files.appended)
-        drew, states = self._generators.finish(set(view.names) if task.ordered_random else set())
+        drew, generator_states = self._generators.finish(set(state.names) if task.ordered_random else set())
         for name in rng.NAMES:
             if name in drew or name in task.part.reads:
-                manifest.read_names[name] = view.names.get(name)
-        return self.ambient.finish() | states
+                manifest.read_names[name] = state.names.get(name)
+        return self.settings.finish() | generator_states

@@ -1,1 +1,5 @@
-"""How values become bytes and come back, with all that they share still shared."""
+"""Saves values as bytes and loads them again, so that objects that were shared are still shared.
+
+`heap` is the way in. `graphs` and `pickler` write one segment, and the other modules hold the reducers for
+one kind of object each. A reducer's functions need a name in `stable_names`.
+"""

@@ -1,4 +1,7 @@
-"""Functions that no import can find. They come back bound to the globals of the receiving process."""
+"""Reducers for functions that no import can find, with their closures and caches.
+
+A function comes back bound to the globals of the receiving process.
+"""
 
 import dis
 import functools
@@ -13,20 +16,23 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 Reduced = tuple[Any, ...]
+"""What `__reduce__` returns."""
+
 _ATTRIBUTES = ("__defaults__", "__kwdefaults__", "__module__", "__qualname__", "__doc__", "__annotations__")
 _GLOBAL_READS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "DELETE_GLOBAL", "LOAD_FROM_DICT_OR_GLOBALS"})
 
 
 @functools.cache
 def globals_read_by(code: CodeType) -> frozenset[str]:
-    own = {step.argval for step in dis.get_instructions(code) if step.opname in _GLOBAL_READS}
+    """The global names that the code, or code nested in it, reads or deletes."""
+    own = {each.argval for each in dis.get_instructions(code) if each.opname in _GLOBAL_READS}
     return frozenset(own).union(
         *(globals_read_by(inner) for inner in code.co_consts if type(inner) is CodeType)
     )
 
 
 def remember_source(filename: str, first_line: int, source: str) -> None:
-    """For tracebacks and `inspect`. A cell's lines may arrive a few at a time."""
+    """Put a cell's source where tracebacks and `inspect` find it. It may arrive a few lines at a time."""
     entry = linecache.cache.get(filename, ())
     lines = list(entry[2]) if len(entry) == 4 else []
     fresh = [f"{line}\n" for line in source.removesuffix("\n").split("\n")]
@@ -35,27 +41,29 @@ def remember_source(filename: str, first_line: int, source: str) -> None:
     linecache.cache[filename] = (0, None, lines, filename)
 
 
-def home_of(function: FunctionType) -> str | None:
-    """The module whose globals it uses."""
+def globals_module_of(function: FunctionType) -> str | None:
+    """The name of the module whose globals the function uses; None if they are no module's."""
     name = function.__globals__.get("__name__")
     return name if getattr(sys.modules.get(name or ""), "__dict__", None) is function.__globals__ else None
 
 
-def reduce_function(function: FunctionType, home: str, with_source: bool) -> Reduced:
-    code, source = function.__code__, ""
+def reduce_function(function: FunctionType, module: str, with_source: bool) -> Reduced:
+    """Reduce a function to its bytecode, its closure and the name of the module that has its globals."""
+    code = function.__code__
+    source = ""
     if with_source and code.co_filename.startswith("<cell "):
         last = max((end or 0 for _, end, _, _ in code.co_positions()), default=0)
         source = "".join(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last])
     # Version 2 of marshal does not depend on reference counts, so equal code gives equal bytes.
-    arguments = (marshal.dumps(code, 2), home, function.__name__, function.__closure__, source)
+    arguments = (marshal.dumps(code, 2), module, function.__name__, function.__closure__, source)
     state = {name: getattr(function, name) for name in _ATTRIBUTES} | function.__dict__
     return _make_function, arguments, state, None, None, _set_attributes
 
 
 def _make_function(
-    code: bytes, home: str, name: str, closure: tuple[CellType, ...] | None, source: str
+    code: bytes, module: str, name: str, closure: tuple[CellType, ...] | None, source: str
 ) -> object:
-    function = FunctionType(marshal.loads(code), vars(import_module(home)), name, None, closure)
+    function = FunctionType(marshal.loads(code), vars(import_module(module)), name, None, closure)
     if source:
         remember_source(function.__code__.co_filename, function.__code__.co_firstlineno, source)
     return function
@@ -67,7 +75,10 @@ def _set_attributes(target: object, state: dict[str, object]) -> None:
 
 
 def reduce_library_method(method: Any) -> Reduced | None:
-    """By name. The function behind a class method cannot be imported, and would be copied."""
+    """Reduce a library's class method to its name; None for any other method.
+
+    The function behind a class method cannot be imported, and would be copied.
+    """
     owner, function = method.__self__, method.__func__
     if isinstance(owner, type) and getattr(function, "__module__", "__main__") != "__main__":
         found = getattr(owner, getattr(function, "__name__", ""), None)
@@ -77,7 +88,7 @@ def reduce_library_method(method: Any) -> Reduced | None:
 
 
 def reduce_cell(cell: CellType) -> Reduced:
-    """A cell has an identity of its own, as two closures may share it."""
+    """Reduce a closure's cell. It has an identity of its own, as two closures may share it."""
     try:
         return _make_cell, (), {"cell_contents": cell.cell_contents}, None, None, _set_attributes
     except ValueError:
@@ -89,7 +100,7 @@ def _make_cell() -> CellType:
 
 
 def reduce_cached(wrapper: Any) -> Reduced:
-    """An `lru_cache`, with what it remembers: a function that is not pure must not run again."""
+    """Reduce an `lru_cache` with its entries, as a function that is not pure must not run again."""
     counts = wrapper.cache_info()
     # The cache has no public view; the garbage collector is shown its entries, oldest first.
     inside = gc.get_referents(wrapper)
@@ -99,28 +110,34 @@ def reduce_cached(wrapper: Any) -> Reduced:
         links = [o for o in inside if not (isinstance(o, type) and o.__module__ == "functools")]
         entries = tuple(zip(links[::2], links[1::2], strict=False))[: counts.currsize]
     typed = wrapper.cache_parameters()["typed"]
-    calls = tuple((*_call_of(key, typed), result) for key, result in entries)
+    calls = tuple((*_split_cache_key(key, typed), result) for key, result in entries)
     attributes = {name: value for name, value in vars(wrapper).items() if name != "cache_parameters"}
     state = (attributes, calls, counts.hits, counts.misses)
     return _make_cached, (counts.maxsize, typed), state, None, None, _fill_cached
 
 
-def _call_of(key: Any, typed: bool) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    """A key is the arguments; then a mark and the keywords, name by value; then, if typed, their types."""
+def _split_cache_key(key: Any, typed: bool) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The positional arguments in an `lru_cache` key, and its keywords' names and values in turn.
+
+    A key is the arguments; then a mark and the keywords; then, if the cache is typed, their types.
+    """
     if type(key) is not tuple:
         return (key,), ()
     mark = next((index for index, item in enumerate(key) if type(item) is object), None)
     if mark is None:
-        return key[: len(key) // 2 if typed else None], ()
+        arguments = key[: len(key) // 2] if typed else key
+        return arguments, ()
     keywords = (len(key) - 2 * mark - 1) // 3 if typed else (len(key) - mark - 1) // 2
     return key[:mark], key[mark + 1 : mark + 1 + 2 * keywords]
 
 
 def _make_cached(maxsize: int | None, typed: bool) -> object:
+    """An empty cache around a `partial`, which `_fill_cached` can point at any function."""
     return functools.lru_cache(maxsize, typed)(functools.partial(print))
 
 
 def _fill_cached(wrapper: Any, state: tuple[Any, ...]) -> None:
+    """Restore a cache's entries and counts by repeating its calls, with the saved results as answers."""
     attributes, calls, hits, misses = state
     relay = wrapper.__wrapped__
 
@@ -133,7 +150,8 @@ def _fill_cached(wrapper: Any, state: tuple[Any, ...]) -> None:
             wrapper(0)
     for number, (arguments, keywords, result) in enumerate(calls, 1):
         point_at(functools.partial(_first, result))
-        for _ in range(1 + (hits if number == len(calls) else 0)):
+        repeats = hits if number == len(calls) else 0  # The last call makes up for all the hits.
+        for _ in range(1 + repeats):
             wrapper(*arguments, **dict(zip(keywords[::2], keywords[1::2], strict=True)))
     point_at(attributes["__wrapped__"])
     vars(wrapper).update(attributes)

@@ -1,4 +1,4 @@
-"""A segment's objects: writing them, reading them, and telling whether they have changed."""
+"""Writes and reads the object graph of one segment, and takes its fingerprint to tell if it changed."""
 
 import gc
 import io
@@ -23,30 +23,39 @@ from kale_ext.worker.serialization.functions import globals_read_by
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.pickler import GraphPickler, Location, ancestry, has_identity
 from kale_ext.worker.serialization.stable_names import object_named
-from kale_ext.worker.serialization.stdlib import UnsaveableError
+from kale_ext.worker.serialization.stdlib import UnpicklableError
 
-_OWN_BLOB_FROM = 1 << 20
+_MIN_OWN_BLOB_BYTES = 1 << 20
 _MAX_MAPPED = 200
-"""Each mapping keeps a file open."""
+"""How many buffers are mapped into memory; later ones are read. Each mapping keeps a file open."""
 
 
 @dataclass(slots=True)
 class Graph:
+    """What one pass over a segment's objects found."""
+
     objects: list[object]
+    """Each at the index that is its number, the root first. None stands for a temporary object."""
     pointers: set[Location]
     """The objects of other segments that it refers to."""
     names: set[str]
+    """The notebook's globals that its functions and classes refer to."""
     blobs: tuple[str, ...] = ()
+    """The digests of the pickle and then of each large buffer."""
     size: int = 0
     fingerprint: bytes = b""
     opaque: list[object] = field(default_factory=list)
+    """The objects that pickle themselves in a way of their own, which may copy what they share."""
 
     @property
     def needs(self) -> set[str]:
+        """The other segments that it points into."""
         return {segment for segment, _ in self.pointers}
 
 
 class _Hasher:
+    """A file that keeps only the hash of what is written to it."""
+
     def __init__(self) -> None:
         self.hash = xxh3_128()
 
@@ -54,7 +63,12 @@ class _Hasher:
         self.hash.update(data)
 
 
-class Graphs:
+class GraphSerializer:
+    """Saves, loads and fingerprints object graphs.
+
+    `located` tells, by `id`, which objects live in a segment already. Those are written as pointers.
+    """
+
     def __init__(self, library: LibraryObjects, located: Mapping[int, Location]) -> None:
         self._library = library
         self._located = located
@@ -63,12 +77,17 @@ class Graphs:
         """Buffers whose digests loading has checked. Empty it before any code can write to them."""
 
     def write(self, root: object, segment: str, blobs: Blobs) -> Graph:
-        """Raises UnsaveableError."""
+        """Save all that `root` reaches as blobs. Raises UnpicklableError.
+
+        The first blob is three pickles: the root; the list of objects, with what pickle loses of instances'
+        dicts and of sets; and which of the objects were temporary.
+        """
         stream = io.BytesIO()
         buffers: list[PickleBuffer] = []
 
         def in_band(buffer: PickleBuffer) -> bool:
-            if is_large := buffer.raw().nbytes >= _OWN_BLOB_FROM:
+            is_large = buffer.raw().nbytes >= _MIN_OWN_BLOB_BYTES
+            if is_large:
                 buffers.append(buffer)
             return not is_large
 
@@ -97,7 +116,10 @@ class Graphs:
         return graph
 
     def _with_shared_dict(self, pickler: GraphPickler) -> Iterable[tuple[object, object]]:
-        """Loading copies an instance's `__dict__`, though `vars(x)` may have a name of its own."""
+        """The instances whose `__dict__` is an object of the graph too, each with that dict.
+
+        Loading copies an instance's `__dict__`, though `vars(x)` may have a name of its own.
+        """
         for value in pickler.objects:
             if (
                 type(value).__dictoffset__
@@ -111,14 +133,16 @@ class Graphs:
     def read(
         self, digests: Sequence[str], blobs: Blobs, locate: Callable[[Location], object]
     ) -> list[object]:
+        """Load the objects that `write` saved, by number. `locate` finds those of other segments."""
         buffers = [self._buffer(digest, blobs) for digest in digests[1:]]
         unpickler = _Unpickler(io.BytesIO(blobs.read(digests[0])), buffers=buffers)
-        unpickler.locate, unpickler.library = locate, self._library
+        unpickler.locate = locate
+        unpickler.library = self._library
         root = unpickler.load()
         others, shared_dicts, layouts = unpickler.load()
         objects = [root, *others]
         sets.restore(objects, layouts)
-        replaced = {id(given): vars(value) for value, given in shared_dicts if not _adopt(value, given)}
+        replaced = {id(given): vars(value) for value, given in shared_dicts if not _use_as_dict(value, given)}
         dropped = unpickler.load()
         return [None if gone else replaced.get(id(o), o) for o, gone in zip(objects, dropped, strict=True)]
 
@@ -126,27 +150,30 @@ class Graphs:
         self._mapped += 1
         if self._mapped > _MAX_MAPPED:
             return bytearray(blobs.read(digest))
-        self.just_mapped[mapped := blobs.map(digest)] = digest
+        mapped = blobs.map(digest)
+        self.just_mapped[mapped] = digest
         return mapped
 
     def _hash_buffer(self, hasher: _Hasher, buffer: PickleBuffer) -> None:
         raw = buffer.raw()
-        if raw.nbytes < _OWN_BLOB_FROM:
-            return hasher.write(raw)
+        if raw.nbytes < _MIN_OWN_BLOB_BYTES:
+            hasher.write(raw)
+            return
         owner: object = raw.obj
         while (base := getattr(owner, "base", None)) is not None:
             owner = base
         is_whole = isinstance(owner, mmap.mmap) and owner in self.just_mapped and len(owner) == raw.nbytes
-        return hasher.write((self.just_mapped[owner] if is_whole else digest_of(raw)).encode())
+        digest = self.just_mapped[owner] if is_whole else digest_of(raw)
+        hasher.write(digest.encode())
 
-    def survey(self, roots: Sequence[object], segment: str) -> Graph:
-        """Goes through the graph as `write` does. Fingerprints compare only within one process."""
+    def fingerprint(self, roots: Sequence[object], segment: str) -> Graph:
+        """Go through the graph as `write` does, and only hash it. The hashes compare within one process."""
         hasher = _Hasher()
         on_buffer: Any = partial(self._hash_buffer, hasher)
         pickler = GraphPickler(hasher, on_buffer, self._located, self._library, segment, saving=False)
         try:
             _dump(pickler, tuple(roots))
-        except UnsaveableError as error:
+        except UnpicklableError as error:
             hasher.write(f"{error} {[list(map(id, _attributes(root))) for root in roots]}".encode())
         hasher.write(array("q", pickler.met_again))
         return Graph(
@@ -158,14 +185,14 @@ class Graphs:
         )
 
     def enumerate(self, roots: Sequence[object], segment: str) -> Graph:
-        """Numbers the objects of values that every process makes alike, the roots first."""
-        graph = self.survey(roots, segment)
+        """Number the objects of values that every process makes alike, the roots first."""
+        graph = self.fingerprint(roots, segment)
         graph.objects[:0] = roots
         _drop_temporaries(graph.objects, len(roots))
         return graph
 
     def trace(self, root: object) -> Graph:
-        """What a value that cannot be pickled refers to, as the garbage collector sees it."""
+        """Find what a value that cannot be pickled refers to, as the garbage collector sees it."""
         graph = Graph([root], set(), set())
         seen, pending = {id(root)}, [root]
         while pending:
@@ -215,30 +242,36 @@ def _legacy_object(module: str, name: str) -> object:
 
 
 def _dump(pickler: GraphPickler, root: object) -> None:
+    """Pickle `root`, and turn any refusal into an UnpicklableError that names the object."""
     try:
         pickler.dump(root)
-    except (UnsaveableError, MemoryError):
+    except (UnpicklableError, MemoryError):
         raise
     except Exception as error:  # Any `__reduce__` of any library may have run.
         if isinstance(error, RecursionError) or isinstance(error.__cause__, RecursionError):
-            raise UnsaveableError("a very deeply nested object") from None
+            raise UnpicklableError("a very deeply nested object") from None
         culprit = type(pickler.objects[-1] if pickler.objects else root)
         module = "" if culprit.__module__ in ("builtins", "__main__") else f"{culprit.__module__}."
-        raise UnsaveableError(f"a {module}{culprit.__qualname__}") from error
+        raise UnpicklableError(f"a {module}{culprit.__qualname__}") from error
 
 
 def _drop_temporaries(objects: list[object], start: int) -> bytes:
-    """Forget what existed only to be pickled, such as the state that `__getstate__` builds."""
+    """Forget what existed only to be pickled, such as the state that `__getstate__` builds.
+
+    Returns a byte for each object, which is 1 if it was dropped.
+    """
     dropped = bytearray(len(objects))
     probe = [object()]
     unshared = sys.getrefcount(probe[0])
     for number in range(start, len(objects)):
         if sys.getrefcount(objects[number]) == unshared:
-            objects[number], dropped[number] = None, 1
+            objects[number] = None
+            dropped[number] = 1
     return bytes(dropped)
 
 
-def _adopt(value: object, attributes: dict[str, object]) -> bool:
+def _use_as_dict(value: object, attributes: dict[str, object]) -> bool:
+    """Make `attributes` the instance's own `__dict__` again. False if it should be, and cannot."""
     own = vars(value)
     if own.keys() != attributes.keys() or any(own[name] is not attributes[name] for name in own):
         return True  # `__setstate__` made something else of it.
@@ -252,8 +285,10 @@ def _attributes(value: object) -> list[object]:
 
 
 def _referents(value: Any, names: set[str]) -> list[object]:
+    """The objects that a value refers to. The globals that the notebook's code reads are added to `names`."""
     if type(value) is CodeType:
-        names |= globals_read_by(value) if value.co_filename.startswith("<cell ") else set()
+        if value.co_filename.startswith("<cell "):
+            names |= globals_read_by(value)
         return []
     if type(value) is FunctionType:
         return [value.__code__, value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]

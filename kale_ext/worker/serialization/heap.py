@@ -1,4 +1,4 @@
-"""The segments that are alive in this process: loading them, and saving what is new or changed."""
+"""The segments that are loaded in this process: loading them, and saving what is new or changed."""
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
@@ -17,95 +17,116 @@ from kale_ext.model.manifest import (
 )
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.store.blobs import Blobs, MissingBlobError, digest_of
-from kale_ext.worker.serialization.graphs import Graph, Graphs
+from kale_ext.worker.serialization.graphs import Graph, GraphSerializer
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.pickler import Location, has_identity
-from kale_ext.worker.serialization.stdlib import UnsaveableError
+from kale_ext.worker.serialization.stdlib import UnpicklableError
 
 _CODE = (type, FunctionType)
-"""A library that saves a model its own way finds the notebook's classes and functions by name."""
+"""What a library that saves a model its own way does not copy, but finds again by name."""
 
 
 class MissingInputError(Exception):
-    def __init__(self, need: MissingInput) -> None:
-        self.missing_input = need
+    """A part needs a value that this process cannot get."""
+
+    def __init__(self, missing_input: MissingInput) -> None:
+        self.missing_input = missing_input
 
 
 @dataclass(eq=False, slots=True)
-class Live:
+class _LoadedSegment:
+    """A segment whose objects are in memory. `Graph` explains the fields that both have."""
+
     id: str
     name: str
     stamp: str
+    """Its version, as `NamespaceState.stamp` gives it."""
     objects: list[object]
     needs: set[str]
     names: set[str] = field(default_factory=set)
-    held: bool = False
+    unpicklable: bool = False
+    """If so, it exists in this process only."""
     opaque: list[object] = field(default_factory=list)
     pointers: set[Location] = field(default_factory=set)
-    entries: set[int] = field(default_factory=lambda: {0})
-    """The objects that something outside points to."""
+    entry_points: set[int] = field(default_factory=lambda: {0})
+    """The numbers of the objects that something outside the segment points to."""
     fingerprint: bytes | None = None
+    """How it stood before the current part ran."""
 
 
 class Heap:
+    """The loaded segments, and the segment in which each object lives.
+
+    For each part: `begin`, `load` its inputs, `take_fingerprints`, run it, ask what has `changed`, `save`.
+    """
+
     def __init__(self, library: LibraryObjects) -> None:
-        self._lives: dict[str, Live] = {}
+        self._loaded: dict[str, _LoadedSegment] = {}
         self._located: dict[int, Location] = {}
-        self._graphs = Graphs(library, self._located)
-        self._touched: dict[str, Live] = {}
-        self._tables: dict[str, array[int]] = {}
-        self._retired: list[Live] = []  # Freeing them could run a clean-up that a later step suffers from.
-        self._view = NamespaceState()
+        self._graphs = GraphSerializer(library, self._located)
+        self._used: dict[str, _LoadedSegment] = {}
+        self._move_tables: dict[str, array[int]] = {}
+        self._retired: list[_LoadedSegment] = []
+        """Outdated segments. Freeing them could run a clean-up that a later step suffers from."""
+        self._state = NamespaceState()
         self._blobs = Blobs([])
         self._replay: Callable[[str], list[object]] = lambda replayable: []
 
-    def begin(self, view: NamespaceState, blobs: Blobs, replay: Callable[[str], list[object]]) -> None:
-        """Start a part. What this process has from earlier parts stays, unless it has changed elsewhere."""
-        self._view, self._blobs, self._replay = view, blobs, replay
-        self._touched = {}
-        self._forget(
-            self._with_dependents(key for key, live in self._lives.items() if view.stamp(key) != live.stamp)
-        )
-        for live in self._lives.values():
-            live.fingerprint = None
+    def begin(self, state: NamespaceState, blobs: Blobs, replay: Callable[[str], list[object]]) -> None:
+        """Start a part. What this process has from earlier parts stays, unless it has changed elsewhere.
+
+        `replay` runs a replayable statement, given its id, and returns the values that it binds.
+        """
+        self._state = state
+        self._blobs = blobs
+        self._replay = replay
+        self._used = {}
+        outdated = [key for key, loaded in self._loaded.items() if state.stamp(key) != loaded.stamp]
+        self._forget(self._with_dependents(outdated))
+        for loaded in self._loaded.values():
+            loaded.fingerprint = None
 
     def load(self, target: str) -> object:
-        """Raises NeedError, with the name left for the caller to fill in."""
+        """The object that a reference names. Raises MissingInputError, whose name the caller fills in."""
         return self._locate(split_reference(target))
 
-    def _locate(self, location: Location, user: set[str] | None = None) -> object:
+    def _locate(self, location: Location, needs: set[str] | None = None) -> object:
+        """The object at a location, after any moves. The segment where it is found is added to `needs`."""
         key, number = location
-        while move := self._view.moves.get(key):
+        while move := self._state.moves.get(key):
             if move.table is None:
                 raise MissingInputError(MissingInput("name", "", move.part))
-            if key not in self._tables:
+            if key not in self._move_tables:
                 with _saved_by(move.part):
-                    self._tables[key] = array("i", self._blobs.read(move.table))
-            place, number = self._tables[key][2 * number : 2 * number + 2]
+                    self._move_tables[key] = array("i", self._blobs.read(move.table))
+            place, number = self._move_tables[key][2 * number : 2 * number + 2]
             key = move.into[place]
-        live = self._lives.get(key) or self._open(key)
-        if number not in live.entries:
-            live.entries.add(number)
-            live.fingerprint = None
-        if user is not None:
-            user.add(key)
-        self._touch(live)
-        return live.objects[number]
+        loaded = self._loaded.get(key) or self._open(key)
+        if number not in loaded.entry_points:
+            loaded.entry_points.add(number)
+            loaded.fingerprint = None
+        if needs is not None:
+            needs.add(key)
+        self._mark_used(loaded)
+        return loaded.objects[number]
 
-    def _touch(self, live: Live) -> None:
-        pending = [live]
+    def _mark_used(self, loaded: _LoadedSegment) -> None:
+        """Note that the current part can reach this segment, and so all that it points into."""
+        pending = [loaded]
         while pending:
-            if (current := pending.pop()).id not in self._touched:
-                self._touched[current.id] = current
-                pending += (self._lives[key] for key in current.needs)
+            current = pending.pop()
+            if current.id not in self._used:
+                self._used[current.id] = current
+                pending += (self._loaded[key] for key in current.needs)
 
-    def _open(self, key: str) -> Live:
-        segment = self._view.segments[key]
+    def _open(self, key: str) -> _LoadedSegment:
+        """Load a segment from its blobs, or by replaying its statement if it has none."""
+        segment = self._state.segments[key]
         if segment.unpicklable_reason:
             raise MissingInputError(MissingInput("together", "", segment.part, segment.unpicklable_reason))
         if not segment.blobs:
             graph = self._graphs.enumerate(self._replay(key), key)
-            return self._add(Live(key, segment.name, segment.digest, graph.objects, graph.needs))
+            return self._add(_LoadedSegment(key, segment.name, segment.digest, graph.objects, graph.needs))
         needs: set[str] = set()
         try:
             with _saved_by(segment.part):
@@ -119,59 +140,74 @@ class Heap:
         except Exception as error:  # Any `__setstate__` of any library may have run.
             detail = f"a {segment.type} that fails to load ({type(error).__name__}: {error})"
             raise MissingInputError(MissingInput("together", "", segment.part, detail)) from error
-        return self._add(Live(key, segment.name, segment.digest, objects, needs))
+        return self._add(_LoadedSegment(key, segment.name, segment.digest, objects, needs))
 
-    def _add(self, live: Live) -> Live:
-        self._lives[live.id] = live
-        for number, value in enumerate(live.objects):
+    def _add(self, loaded: _LoadedSegment) -> _LoadedSegment:
+        self._loaded[loaded.id] = loaded
+        for number, value in enumerate(loaded.objects):
             if has_identity(value) or (type(value) in (tuple, frozenset) and value):
-                self._located.setdefault(id(value), (live.id, number))
-        return live
+                self._located.setdefault(id(value), (loaded.id, number))
+        return loaded
 
-    def _forget(self, keys: Iterable[str]) -> list[Live]:
-        gone = [self._lives.pop(key) for key in keys]
-        for live in gone:
-            for value in live.objects:
-                if self._located.get(id(value), ("",))[0] == live.id:
+    def _forget(self, keys: Iterable[str]) -> list[_LoadedSegment]:
+        gone = [self._loaded.pop(key) for key in keys]
+        for loaded in gone:
+            for value in loaded.objects:
+                if self._located.get(id(value), ("",))[0] == loaded.id:
                     del self._located[id(value)]
         self._retired += gone
         return gone
 
     def _with_dependents(self, keys: Iterable[str]) -> list[str]:
         found = set(keys)
-        for key, live in self._lives.items():  # A segment is added after those that it needs.
-            if not found.isdisjoint(live.needs):
+        for key, loaded in self._loaded.items():  # A segment is added after those that it needs.
+            if not found.isdisjoint(loaded.needs):
                 found.add(key)
-        return [key for key in self._lives if key in found]
+        return [key for key in self._loaded if key in found]
 
     def take_fingerprints(self) -> set[str]:
-        """Note how all that is loaded stands. Returns the globals that its functions refer to."""
-        for live in self._watched():
-            if live.fingerprint is None and not live.held:
-                graph = self._survey(live)
-                live.fingerprint, live.names = graph.fingerprint, graph.names
-                live.opaque, live.pointers = graph.opaque, graph.pointers
+        """Note how the loaded values stand. Returns the globals that their functions refer to."""
+        for loaded in self._watched():
+            if loaded.fingerprint is None and not loaded.unpicklable:
+                graph = self._fingerprint(loaded)
+                loaded.fingerprint = graph.fingerprint
+                loaded.names = graph.names
+                loaded.opaque = graph.opaque
+                loaded.pointers = graph.pointers
         self._graphs.just_mapped.clear()
-        return {name for live in self._touched.values() for name in live.names}
+        return {name for loaded in self._used.values() for name in loaded.names}
 
-    def _watched(self) -> list[Live]:
-        """Native code behind a held value may point to anything that this process has."""
-        if any(live.held for live in self._touched.values()):
-            return [live for live in self._lives.values() if not live.held or live.id in self._touched]
-        return list(self._touched.values())
+    def _watched(self) -> list[_LoadedSegment]:
+        """The segments that the current part could change.
 
-    def _survey(self, live: Live) -> Graph:
-        return self._graphs.survey([live.objects[number] for number in sorted(live.entries)], live.id)
+        Native code behind an unpicklable value may point to anything that this process has.
+        """
+        if any(loaded.unpicklable for loaded in self._used.values()):
+            return [
+                loaded
+                for loaded in self._loaded.values()
+                if not loaded.unpicklable or loaded.id in self._used
+            ]
+        return list(self._used.values())
 
-    def changed(self, distrust: bool) -> list[str]:
-        """The segments that changed, with those that point into them. Nobody can tell for a held one."""
+    def _fingerprint(self, loaded: _LoadedSegment) -> Graph:
+        return self._graphs.fingerprint(
+            [loaded.objects[number] for number in sorted(loaded.entry_points)], loaded.id
+        )
+
+    def changed(self, threads_ran: bool) -> list[str]:
+        """The segments that changed, with those that point into them.
+
+        An unpicklable one always counts, as nobody can tell. With `threads_ran`, so does every mutable one
+        that the part used: a thread may have changed it before its fingerprint was taken.
+        """
         self._graphs.just_mapped.clear()
         return self._with_dependents(
-            live.id
-            for live in self._watched()
-            if live.held
-            or (distrust and live.id in self._touched and has_identity(live.objects[0]))
-            or self._survey(live).fingerprint != live.fingerprint
+            loaded.id
+            for loaded in self._watched()
+            if loaded.unpicklable
+            or (threads_ran and loaded.id in self._used and has_identity(loaded.objects[0]))
+            or self._fingerprint(loaded).fingerprint != loaded.fingerprint
         )
 
     def save(
@@ -179,101 +215,117 @@ class Heap:
     ) -> None:
         """Save `values` by name, and those of the `changed` segments that are `wanted` later."""
         old = self._forget(changed)
-        kept = [live for live in old if live.id in wanted]
-        homes = {live.id: f"{manifest.part}/{live.name}~{digest_of(live.id.encode())[:8]}" for live in kept}
-        roots = {homes[live.id]: (live.name, live.objects[0]) for live in kept}
+        kept = [loaded for loaded in old if loaded.id in wanted]
+        new_keys = {
+            loaded.id: f"{manifest.part}/{loaded.name}~{digest_of(loaded.id.encode())[:8]}" for loaded in kept
+        }
+        roots = {new_keys[loaded.id]: (loaded.name, loaded.objects[0]) for loaded in kept}
         roots |= {f"{manifest.part}/{name}": (name, value) for name, value in values.items()}
         placed = self._place_all(roots, manifest)
         manifest.names |= {name: reference(*placed[f"{manifest.part}/{name}"]) for name in values}
-        for live in old:
-            manifest.read_segments[live.id] = live.stamp
-            if live.id in wanted:
-                manifest.moves[live.id] = self._move(live, homes[live.id], placed[homes[live.id]], manifest)
+        for loaded in old:
+            manifest.read_segments[loaded.id] = loaded.stamp
+            if loaded.id in wanted:
+                manifest.moves[loaded.id] = self._move(
+                    loaded, new_keys[loaded.id], placed[new_keys[loaded.id]], manifest
+                )
             else:
-                manifest.moves[live.id] = Move(manifest.part, None)
-        self._hold_hidden_sharing(manifest)
+                manifest.moves[loaded.id] = Move(manifest.part, None)
+        self._mark_hidden_sharing(manifest)
 
-    def _hold_hidden_sharing(self, manifest: Manifest) -> None:
-        """A model that saves its layers its own way would come back without the one that has a name."""
-        for outer in [live for live in self._lives.values() if not live.held]:
+    def _mark_hidden_sharing(self, manifest: Manifest) -> None:
+        """Mark a new segment as unpicklable if pickling would break its sharing with another.
+
+        A model that saves its layers its own way would come back without the one that has a name.
+        """
+        for outer in [loaded for loaded in self._loaded.values() if not loaded.unpicklable]:
             reached = {pointer for value in outer.opaque for pointer in self._graphs.trace(value).pointers}
             hidden = (
-                p for p in reached - outer.pointers if not isinstance(self._lives[p[0]].objects[p[1]], _CODE)
+                p for p in reached - outer.pointers if not isinstance(self._loaded[p[0]].objects[p[1]], _CODE)
             )
             for inner in sorted({key for key, _ in hidden} - {outer.id}):
-                newer, older = sorted((outer.id, inner), key=list(self._lives).index, reverse=True)
+                newer, older = sorted((outer.id, inner), key=list(self._loaded).index, reverse=True)
                 if segment := manifest.segments.get(newer):
-                    self._lives[newer].held = True
-                    self._lives[newer].needs.add(older)
-                    why = f"a part of {describe(self._lives[older].name)}"
+                    self._loaded[newer].unpicklable = True
+                    self._loaded[newer].needs.add(older)
+                    why = f"a part of {describe(self._loaded[older].name)}"
                     manifest.segments[newer] = replace(
                         segment, unpicklable_reason=why, needs=(*segment.needs, older)
                     )
 
     def _place_all(self, roots: dict[str, tuple[str, object]], manifest: Manifest) -> dict[str, Location]:
+        """Find or write a segment for each root. `roots` has a name and a value for each segment's id."""
         placed: dict[str, Location] = {}
-        faults: dict[str, str] = {}
+        reasons: dict[str, str] = {}
         for key, (name, value) in roots.items():
             try:
                 placed[key] = self._located.get(id(value)) or self._write(key, name, value, manifest)
-            except UnsaveableError as error:
-                faults[key] = str(error)
+            except UnpicklableError as error:
+                reasons[key] = str(error)
         # Last, so that what cannot be saved claims nothing that can.
-        for key, fault in faults.items():
+        for key, reason in reasons.items():
             name, value = roots[key]
-            placed[key] = self._located.get(id(value)) or self._write(key, name, value, manifest, fault)
+            placed[key] = self._located.get(id(value)) or self._write(key, name, value, manifest, reason)
         return placed
 
     def _write(
-        self, key: str, name: str, value: object, manifest: Manifest, held: str | None = None
+        self, key: str, name: str, value: object, manifest: Manifest, reason: str | None = None
     ) -> Location:
-        graph = self._graphs.trace(value) if held else self._graphs.write(value, key, self._blobs)
+        """Add a segment to the manifest. With a `reason` why it is unpicklable, it is only traced."""
+        graph = self._graphs.trace(value) if reason else self._graphs.write(value, key, self._blobs)
         digest = digest_of(repr(graph.blobs or manifest.started).encode())
         needs = tuple(sorted(graph.needs))
         manifest.segments[key] = Segment(
-            manifest.part, name, digest, graph.blobs, needs, graph.size, _type_name(value), held
+            manifest.part, name, digest, graph.blobs, needs, graph.size, _type_name(value), reason
         )
         self._add(
-            Live(
+            _LoadedSegment(
                 key,
                 name,
                 digest,
                 graph.objects,
                 graph.needs,
                 graph.names,
-                bool(held),
+                bool(reason),
                 graph.opaque,
                 graph.pointers,
             )
         )
         return key, 0
 
-    def _move(self, live: Live, home: str, root: Location, manifest: Manifest) -> Move:
+    def _move(self, loaded: _LoadedSegment, new_key: str, root: Location, manifest: Manifest) -> Move:
+        """Record where each object of a changed segment lives now, so that older pointers can follow."""
         # What the root no longer holds may still have a name somewhere else.
-        strays = [value for value in live.objects[1:] if value is not None and id(value) not in self._located]
-        places: dict[int, Location] = {id(live.objects[0]): root}
-        if strays:
-            (key, _), *_ = self._place_all({f"{home}~rest": (live.name, strays)}, manifest).values()
-            places |= {id(value): (key, number) for number, value in enumerate(self._lives[key].objects)}
+        detached = [
+            value for value in loaded.objects[1:] if value is not None and id(value) not in self._located
+        ]
+        places: dict[int, Location] = {id(loaded.objects[0]): root}
+        if detached:
+            rest = f"{new_key}~rest"
+            key, _ = self._place_all({rest: (loaded.name, detached)}, manifest)[rest]
+            places |= {id(value): (key, number) for number, value in enumerate(self._loaded[key].objects)}
         into: dict[str, int] = {root[0]: 0}
         table = array("i")
-        for value in live.objects:
+        for value in loaded.objects:
             key, number = self._located.get(id(value)) or places.get(id(value), root)
             table.extend((into.setdefault(key, len(into)), number))
         return Move(manifest.part, self._blobs.put(table.tobytes()), tuple(into))
 
     def reference_to(self, value: object) -> str | None:
+        """The reference by which `load` finds a value; None if the value is in no segment."""
         location = self._located.get(id(value))
         return reference(*location) if location else None
 
     def release(self) -> None:
-        self._lives.clear()
-        self._touched.clear()
+        """Let go of all objects, so that they can be freed."""
+        self._loaded.clear()
+        self._used.clear()
         self._retired.clear()
 
 
 @contextmanager
 def _saved_by(part: str) -> Iterator[None]:
+    """Name the part that saved a blob in the error for its loss, so that the part can be run again."""
     try:
         yield
     except MissingBlobError as error:

@@ -1,4 +1,4 @@
-"""Objects that belong to a library, such as `os.environ`. They travel by name, never as a copy."""
+"""Objects that belong to a library, such as `os.environ`. They are saved by name, never as a copy."""
 
 import sys
 from collections.abc import Iterable
@@ -22,9 +22,10 @@ def resolve(path: str) -> Any:
     first, *rest = path.split(".")
     found = import_module(first)
     for index, name in enumerate(rest, 2):
-        found = (
-            getattr(found, name) if hasattr(found, name) else import_module(".".join([first, *rest][:index]))
-        )
+        if hasattr(found, name):
+            found = getattr(found, name)
+        else:
+            found = import_module(".".join([first, *rest][:index]))
     return found
 
 
@@ -40,6 +41,8 @@ def is_importable(thing: Any) -> bool:
 
 
 class LibraryObjects:
+    """The registry of the objects that belong to libraries, with the address at which each is found."""
+
     def __init__(self) -> None:
         self.addresses: dict[int, Address | str] = {**names_by_id()}
         """By `id`, what is written in place of an object: its address, or its stable name if it is ours."""
@@ -51,12 +54,16 @@ class LibraryObjects:
         self._classes: set[type] = set()
 
     def add(self, value: object, owner: str, attribute: str) -> None:
+        """Register an object as `owner.attribute`, unless it has an address already."""
         if id(value) not in self.addresses:
             self.addresses[id(value)] = (owner, attribute, type(value).__name__)
             self._alive.append(value)
 
     def scan(self, modules: Iterable[str]) -> None:
-        """Call this straight after an import: what a module gains later, other processes lack."""
+        """Register the objects in these modules' globals.
+
+        Call this straight after an import: what a module gains later, other processes lack.
+        """
         met_ours = False
         for name in modules:
             if name in self._scanned:
@@ -75,13 +82,18 @@ class LibraryObjects:
             self.addresses.update(names_by_id())
 
     def defines(self, code: Any) -> bool:
+        """Whether a function or class comes from a scanned module, and so from a library."""
         return code.__module__ in self._scanned
 
     def unscanned(self) -> set[str]:
+        """The imported modules that `scan` has not been given."""
         return sys.modules.keys() - self._scanned - {"__main__", "__mp_main__"}
 
     def scan_class(self, kind: type) -> None:
-        """Instances often carry a list of their class along, which would tie them all together."""
+        """Register the lists, dicts and sets that are attributes of a library's class.
+
+        Instances often refer to one of those, which would tie them all together.
+        """
         for base in kind.__mro__:
             if base not in self._classes:
                 self._classes.add(base)
@@ -91,16 +103,17 @@ class LibraryObjects:
                             self.add(value, f"{base.__module__}.{base.__qualname__}", attribute)
 
     def keep_original(self, owner: str, attribute: str, original: object) -> None:
-        """The notebook replaced this; its replacement may well call it."""
+        """Register an object that the notebook has replaced, as the replacement may well call it."""
         if (owner, attribute) not in self._originals and type(original) not in ATOMS:
             self._originals[owner, attribute] = original
             self.add(original, owner, attribute)
 
     def exempt(self, kind: type) -> None:
-        """The notebook patches this class, so what it holds is not the library's alone."""
+        """Keep `scan_class` off a class that the notebook patches: its data is not the library's alone."""
         self._classes.add(kind)
 
     def fetch(self, owner: str, attribute: str, type_name: str) -> object:
+        """The object at an address, in this process."""
         if (owner, attribute) in self._originals:
             return self._originals[owner, attribute]
         holder = sys.modules.get(owner) or _import_or_resolve(owner)
@@ -111,7 +124,7 @@ class LibraryObjects:
 
 
 def _namespace_of(module: object) -> dict[str, object]:
-    # Plain attribute access would make a lazy module load itself.
+    """A module's globals. Plain attribute access would make a lazy module load itself."""
     return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
 
 

@@ -1,4 +1,4 @@
-"""numpy arrays: memory is saved once, by the array that owns it, and views are saved as views."""
+"""The reducer for numpy arrays. Memory is saved once, by the array that owns it, and views as views."""
 
 import mmap
 from array import ArrayType
@@ -6,10 +6,11 @@ from pickle import PickleBuffer
 from typing import Any
 
 from kale_ext.worker.serialization.functions import Reduced
-from kale_ext.worker.serialization.stdlib import UnsaveableError
+from kale_ext.worker.serialization.stdlib import UnpicklableError
 
 
 def reduce_array(array: Any, numpy: Any) -> Reduced | None:
+    """Reduce an array; None if numpy's own pickle will do."""
     owner = _owner_of(array, numpy)
     state = (array.flags.writeable, getattr(array, "__dict__", None))
     layout = (type(array), array.shape, array.dtype, array.strides)
@@ -23,23 +24,25 @@ def reduce_array(array: Any, numpy: Any) -> Reduced | None:
         return _make_view, (owner, address_of(array) - address_of(owner), *layout), state, None, None, _finish
     if owner is not array and array.size and owner.dtype.hasobject:
         if array.dtype != object or owner.dtype != object or not owner.flags.forc:
-            raise UnsaveableError("a view of an array of records or strings")
+            raise UnpicklableError("a view of an array of records or strings")
         start = (address_of(array) - address_of(owner)) // array.itemsize
         return _make_object_view, (owner, start, *layout), state, None, None, _finish
-    lender = array.base.obj if isinstance(array.base, memoryview) else array.base
-    if isinstance(lender, bytearray | ArrayType) and array.size:  # From `frombuffer`
-        offset = address_of(array) - address_of(numpy.frombuffer(lender, numpy.uint8))
-        return _make_from_buffer, (lender, offset, *layout), state, None, None, _finish
+    buffer = array.base.obj if isinstance(array.base, memoryview) else array.base
+    if isinstance(buffer, bytearray | ArrayType) and array.size:  # From `frombuffer`
+        offset = address_of(array) - address_of(numpy.frombuffer(buffer, numpy.uint8))
+        return _make_from_buffer, (buffer, offset, *layout), state, None, None, _finish
     if (raw := _bytes_of(array, numpy)) is not None:
         return _make_array, (PickleBuffer(raw), *layout), state, None, None, _finish
     return None
 
 
 def address_of(array: Any) -> int:
+    """The memory address of an array's first element."""
     return int(array.__array_interface__["data"][0])
 
 
 def _owner_of(array: Any, numpy: Any) -> Any:
+    """The array at the end of the chain of views; the array itself if it is no view."""
     owner, base = array, array.base
     while base is not None:
         if isinstance(base, numpy.ndarray):
@@ -50,7 +53,7 @@ def _owner_of(array: Any, numpy: Any) -> Any:
 
 
 def _bytes_of(array: Any, numpy: Any) -> Any:
-    """Its memory as a flat array of bytes; None if it has gaps or holds objects."""
+    """An array's memory as a flat array of bytes; None if it has gaps or holds objects."""
     if array.dtype.hasobject or not array.nbytes:
         return None
     plain = numpy.ndarray.view(array, numpy.ndarray)
@@ -71,11 +74,11 @@ def _make_array(buffer: Any, cls: type, shape: tuple[int, ...], dtype: Any, stri
 
 
 def _make_from_buffer(
-    lender: Any, offset: int, cls: type, shape: tuple[int, ...], dtype: Any, strides: Any
+    buffer: Any, offset: int, cls: type, shape: tuple[int, ...], dtype: Any, strides: Any
 ) -> Any:
     import numpy
 
-    return numpy.ndarray.__new__(cls, shape, dtype, lender, offset, strides)
+    return numpy.ndarray.__new__(cls, shape, dtype, buffer, offset, strides)
 
 
 def _make_view(owner: Any, offset: int, cls: type, shape: tuple[int, ...], dtype: Any, strides: Any) -> Any:

@@ -1,4 +1,7 @@
-"""pandas shares memory between objects that behave as if they did not. Such sharing must not be saved."""
+"""Keeps pandas objects apart when they are saved.
+
+pandas shares memory between objects that behave as if they did not. Such sharing must not be saved.
+"""
 
 from typing import Any
 
@@ -6,7 +9,7 @@ from kale_ext.worker.serialization.functions import Reduced
 
 
 def reduce_index(index: Any) -> Reduced:
-    """An index cannot be changed, so a copy is as good, and does not tie one frame to another."""
+    """Reduce a copy of an index. That is as good, as it cannot change, and ties no frame to another."""
     reduced: Reduced = index.copy(deep=True).__reduce__()
     return reduced
 

@@ -36,6 +36,7 @@ _CACHED = type(functools.cache(print))
 _PICKLING_HOOKS = frozenset(
     {"__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getattr__", "__new__"}
 )
+# The packages whose pickling hooks are known not to copy the objects that they refer to
 _KEEP_THEIR_SHARING = {
     "numpy",
     "pandas",
@@ -53,18 +54,20 @@ _KEEP_THEIR_SHARING |= sys.stdlib_module_names
 
 
 class Sink(Protocol):
+    """Where a pickle is written."""
+
     def write(self, data: bytes, /) -> object: ...
 
 
 @functools.cache
 def ancestry(kind: type) -> frozenset[str]:
-    """Its classes as "package.Name", which recognises a library's types without importing it."""
+    """A class and its bases as "package.Name", to recognise a library's types without importing it."""
     return frozenset(f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
 
 
 @functools.cache
 def _is_value_type(kind: type) -> bool:
-    """Whether its objects never change, so that a copy will do."""
+    """Whether a type's objects never change, so that a copy will do."""
     if kind in _VALUES or (issubclass(kind, enum.Enum) and is_importable(kind)):
         return True
     is_library_value = (
@@ -74,6 +77,7 @@ def _is_value_type(kind: type) -> bool:
 
 
 def has_identity(value: Any) -> bool:
+    """Whether it matters that two references to this value lead to one object after loading."""
     kind: Any = type(value)
     if kind is FunctionType or issubclass(kind, type):
         return not is_importable(value) and (kind is FunctionType or classes.is_written_in_python(value))
@@ -83,7 +87,10 @@ def has_identity(value: Any) -> bool:
 
 
 class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """An object that lives in another segment is written as its location there."""
+    """Pickles one segment. An object that lives in another segment is written as its location there.
+
+    Without `saving`, the bytes serve only for a fingerprint and need not load.
+    """
 
     def __init__(
         self,
@@ -96,6 +103,7 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
     ) -> None:
         self.objects: list[object] = []
         self.numbers: dict[int, int] = {}
+        """Each object's index in `objects`, by its `id`."""
         self.met_again: list[int] = []
         """The numbers of the segment's known objects, as they are met."""
         self.pointers: set[Location] = set()
@@ -109,10 +117,13 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(sink, protocol=5, buffer_callback=on_buffer)
 
     def _locator(self, elsewhere: Mapping[int, Location], library: LibraryObjects, segment: str) -> Any:
-        # Called for every object, so a closure over locals.
-        objects, numbers, addresses = self.objects, self.numbers, library.addresses
-        met_again, pointers, plain = self.met_again, self.pointers, _PLAIN
-
+        """Make `persistent_id`. It is called for every object, so it is a closure over locals."""
+        objects = self.objects
+        numbers = self.numbers
+        addresses = library.addresses
+        met_again = self.met_again
+        pointers = self.pointers
+        plain = _PLAIN
         sentinels = library.sentinels
 
         def locate(value: object) -> object:
@@ -122,7 +133,8 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
                     sentinel = sentinels.get(value)
                     return sentinel[1] if sentinel and sentinel[0] is value else None
                 return None
-            if (key := id(value)) in numbers:
+            key = id(value)
+            if key in numbers:
                 return None
             if location := elsewhere.get(key):
                 if location[0] != segment:
@@ -145,7 +157,8 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         kind: Any = type(value)
         if kind is FunctionType or kind is _CACHED or issubclass(kind, type):
             return self._reduce_code(value, kind)
-        if kind is MethodType and (by_name := functions.reduce_library_method(value)):
+        by_name = functions.reduce_library_method(value) if kind is MethodType else None
+        if by_name:
             return by_name
         if kind is CellType:
             return functions.reduce_cell(value)
@@ -158,13 +171,14 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
             # A library's own hooks know best; those of a container do not know of a subclass's attributes.
             has_own_way = self._library.defines(customizers[0]) and package not in ("builtins", "collections")
             is_users = classes.is_written_in_python(kind) and not self._library.defines(kind)
-            if is_users and not has_own_way and instances.core_of(kind):
+            if is_users and not has_own_way and instances.builtin_base_of(kind):
                 return instances.reduce_instance(value)
             if package not in _KEEP_THEIR_SHARING:
                 self.opaque.append(value)
         return self._reduce_library_object(value, ancestry(kind)) or NotImplemented
 
     def _reduce_code(self, value: Any, kind: type) -> Any:
+        """Reduce a function, a cached function or a class, unless an import can find it."""
         # The cache of a function in the user's module is part of that module's state.
         if is_importable(value) and (kind is not _CACHED or self._library.defines(value)):
             return NotImplemented
@@ -172,10 +186,11 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.names.add(value.__qualname__.partition(".")[0])
         if kind is _CACHED:
             return functions.reduce_cached(value)
-        if kind is FunctionType and (home := functions.home_of(value)):
-            if home == "__main__":
+        module = functions.globals_module_of(value) if kind is FunctionType else None
+        if module:
+            if module == "__main__":
                 self.names |= functions.globals_read_by(value.__code__)
-            return functions.reduce_function(value, home, with_source=self._saving)
+            return functions.reduce_function(value, module, with_source=self._saving)
         if kind is not FunctionType and classes.is_written_in_python(value):
             return classes.reduce_class(value)
         return super().reducer_override(value)
@@ -203,5 +218,5 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 @functools.cache
 def _customizers(kind: type) -> tuple[type, ...]:
-    """The classes that decide how its instances are pickled."""
+    """The classes that decide how a type's instances are pickled, nearest first."""
     return tuple(base for base in kind.__mro__[:-1] if not _PICKLING_HOOKS.isdisjoint(vars(base)))

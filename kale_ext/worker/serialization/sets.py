@@ -1,4 +1,4 @@
-"""Sets keep their order.
+"""Saves and restores the order of sets.
 
 A set is iterated in the order of its hash table, which depends on the set's history, and pickle
 builds a new table. `list(s)` would then differ from step to step. Python offers no way to choose the
@@ -30,7 +30,7 @@ def _head(value: object) -> _Head:
 
 
 def _table(value: object) -> Any:
-    """Pairs of words: an element's address, and its hash."""
+    """A set's hash table, as pairs of words: an element's address, and its hash."""
     head = _head(value)
     return (ctypes.c_ssize_t * (2 * head.mask + 2)).from_address(head.table)
 
@@ -50,6 +50,7 @@ def _deleted_marker() -> int | None:
 
 
 def layouts(objects: Sequence[object]) -> tuple[Layout, ...]:
+    """The layout of the hash table of each set among a segment's objects."""
     found: list[Layout] = []
     for number, value in enumerate(objects):
         if type(value) in (set, frozenset) and len(value) > 1 and _deleted_marker():  # type: ignore[arg-type]
@@ -62,26 +63,31 @@ def layouts(objects: Sequence[object]) -> tuple[Layout, ...]:
 
 
 def restore(objects: Sequence[Any], saved: Sequence[Layout]) -> None:
-    for number, finger, slot_bytes, hash_bytes, elements in saved if _deleted_marker() else ():
+    """Give each loaded set the hash table that it had when it was saved."""
+    if not _deleted_marker():
+        return
+    for number, finger, slot_bytes, hash_bytes, elements in saved:
         *slots, size = array("q", slot_bytes)
         hashes = array("q", hash_bytes)
         # An object that is hashed by its address has no order to keep.
-        if [h for h in hashes if h != _DELETED] != list(map(hash, elements)) or len(objects[number]) != len(
-            elements
-        ):
+        same_hashes = [h for h in hashes if h != _DELETED] == list(map(hash, elements))
+        if not same_hashes or len(objects[number]) != len(elements):
             continue
-        donor = _empty_set(size)
-        table, remaining = _table(donor), iter(elements)
+        rebuilt = _empty_set(size)
+        table = _table(rebuilt)
+        remaining = iter(elements)
         for slot, code in zip(slots, hashes, strict=True):
             if code == _DELETED:
                 table[2 * slot] = _deleted_marker()
             else:
-                ctypes.pythonapi.Py_IncRef(ctypes.py_object(element := next(remaining)))
+                element = next(remaining)
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(element))
                 table[2 * slot] = id(element)
             table[2 * slot + 1] = code
-        head = _head(donor)
-        head.fill, head.used = len(slots), len(elements)
-        _swap(objects[number], donor)
+        head = _head(rebuilt)
+        head.fill = len(slots)
+        head.used = len(elements)
+        _swap(objects[number], rebuilt)
         _head(objects[number]).finger = finger
 
 

@@ -1,4 +1,4 @@
-"""Standard-library objects that pickle refuses, or that would come back as something else."""
+"""Reducers for standard-library objects that pickle refuses, or that would come back as something else."""
 
 import decimal
 import gc
@@ -14,19 +14,21 @@ from typing import Any
 from kale_ext.worker.serialization.functions import Reduced
 
 
-class UnsaveableError(Exception):
-    """The message names the thing, as in "an open file"."""
+class UnpicklableError(Exception):
+    """A value cannot be saved. The message names the thing, as in "an open file"."""
 
 
 def _refuse(what: str) -> Callable[[Any], Reduced]:
+    """A reducer that always raises UnpicklableError."""
+
     def reduce(value: object) -> Reduced:
-        raise UnsaveableError(what)
+        raise UnpicklableError(what)
 
     return reduce
 
 
 def _reduce_view(view: Any) -> Reduced:
-    """A view follows its dict, so it is saved as a way to that dict."""
+    """Reduce a dict's view to the dict and the method that gives the view, as it must follow the dict."""
     (mapping,) = gc.get_referents(view)
     return _make_view, (mapping, type(view).__name__.partition("_")[2])
 
@@ -45,7 +47,7 @@ def _make_proxy(mapping: dict[object, object]) -> object:
 
 def _reduce_file(file: Any) -> Reduced:
     if not file.closed or not hasattr(file, "mode"):
-        raise UnsaveableError("an open file")
+        raise UnpicklableError("an open file")
     return _make_closed_file, (file.name, file.mode, getattr(file, "encoding", None))
 
 
@@ -58,7 +60,7 @@ def _make_closed_file(name: str, mode: str, encoding: str | None) -> object:
 
 def _reduce_lock(lock: Any) -> Reduced:
     if threading.active_count() > 1 or not repr(lock).startswith("<unlocked"):
-        raise UnsaveableError("a lock that may be in use")
+        raise UnpicklableError("a lock that may be in use")
     return _make_lock, (type(lock) is type(threading.RLock()),)
 
 
@@ -68,12 +70,12 @@ def _make_lock(reentrant: bool) -> object:
 
 def _reduce_weak_reference(reference: "weakref.ref[object]") -> Reduced:
     if reference() is None or reference.__callback__ is not None:
-        raise UnsaveableError("a weak reference")
+        raise UnpicklableError("a weak reference")
     return weakref.ref, (reference(),)
 
 
 def _reduce_context(context: decimal.Context) -> Reduced:
-    """The current one is process state, and a name for it must stay a name for it."""
+    """Reduce a decimal context. The current one is process state, and must load as the current one."""
     return (decimal.getcontext, ()) if context is decimal.getcontext() else tuple(context.__reduce__())
 
 

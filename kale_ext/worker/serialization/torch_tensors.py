@@ -1,4 +1,4 @@
-"""PyTorch tensors. Their own pickles drop gradients, and copy the memory that tensors share."""
+"""Reducers for PyTorch tensors. Their own pickles drop gradients, and copy memory that tensors share."""
 
 import ctypes
 import functools
@@ -8,15 +8,16 @@ from typing import Any
 
 from kale_ext.worker.serialization.functions import Reduced
 from kale_ext.worker.serialization.numpy_arrays import address_of
-from kale_ext.worker.serialization.stdlib import UnsaveableError
+from kale_ext.worker.serialization.stdlib import UnpicklableError
 
 
 def reduce_tensor(tensor: Any) -> Reduced | None:
+    """Reduce a tensor to its storage, layout and gradient; None if PyTorch's own pickle must do."""
     torch = sys.modules["torch"]
     if tensor.grad_fn is not None:
-        raise UnsaveableError("a tensor with its autograd history")
+        raise UnpicklableError("a tensor with its autograd history")
     if tensor._backward_hooks:
-        raise UnsaveableError("a tensor with a hook")
+        raise UnpicklableError("a tensor with a hook")
     is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
     if not is_plain or tensor.is_quantized or tensor.is_meta or tensor.is_conj() or tensor.is_neg():
         return None
@@ -27,7 +28,8 @@ def reduce_tensor(tensor: Any) -> Reduced | None:
 
 def leaves_of(tensor: Any) -> list[object]:
     """The tensors that `backward` would give a gradient."""
-    nodes = dict.fromkeys(pending := [tensor.grad_fn] if tensor.grad_fn else [])
+    pending = [tensor.grad_fn] if tensor.grad_fn else []
+    nodes = dict.fromkeys(pending)
     while pending:
         fresh = [node for node, _ in pending.pop().next_functions if node and node not in nodes]
         nodes |= dict.fromkeys(fresh)
@@ -36,12 +38,12 @@ def leaves_of(tensor: Any) -> list[object]:
 
 
 def _make_tensor(
-    cls: Any, storage: Any, dtype: Any, offset: int, shape: Any, strides: Any, learns: bool
+    cls: Any, storage: Any, dtype: Any, offset: int, shape: Any, strides: Any, requires_grad: bool
 ) -> Any:
     import torch
 
     tensor = torch.empty(0, dtype=dtype, device=storage.device).set_(storage, offset, shape, strides)
-    return tensor.requires_grad_(learns) if cls is torch.Tensor else cls(tensor, learns)
+    return tensor.requires_grad_(requires_grad) if cls is torch.Tensor else cls(tensor, requires_grad)
 
 
 def _finish(tensor: Any, state: tuple[Any, dict[str, object]]) -> None:
@@ -56,6 +58,7 @@ def _memory_of(storage: Any) -> Any:
 
 
 def reduce_storage(storage: Any) -> Reduced:
+    """Reduce a tensor's storage to its bytes, or to the numpy array whose memory it uses."""
     if (array := getattr(storage, "_kale_array", None)) is not None:
         return _storage_of_array, (array,)
     data = PickleBuffer(_memory_of(storage.cpu())) if storage.nbytes() else b""
@@ -78,7 +81,7 @@ def _storage_of_array(array: Any) -> Any:
 
 
 def watch_shared_arrays(torch: Any) -> None:
-    """A tensor does not show the array whose memory it uses, so that is noted when it is made."""
+    """Wrap `torch.from_numpy` to note the array, as a tensor does not show whose memory it uses."""
     original = torch.from_numpy
 
     @functools.wraps(original)
@@ -96,7 +99,7 @@ def _note_array(tensor: Any, array: Any) -> Any:
 
 
 def reduce_array_of_tensor(array: Any) -> Reduced | None:
-    """What `tensor.numpy()` returns."""
+    """Reduce an array that `tensor.numpy()` returned to that tensor; None for any other array."""
     torch = sys.modules.get("torch")
     if torch and isinstance(array.base, torch.Tensor) and array.base.shape == array.shape:
         return _array_of_tensor, (array.base,)

@@ -1,4 +1,4 @@
-"""Whose code asked for something: the user's, or a library's for its own purposes."""
+"""Tells whose code made a call: the user's, or a library's for its own purposes."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kale_ext.worker.tracing.imports import Imports
 
 _WORKER_MAIN = os.path.join("kale_ext", "worker", "main.py")
-_GO_BETWEENS = frozenset(
+_INTERMEDIARIES = frozenset(
     {
         "os",
         "genericpath",
@@ -23,7 +23,7 @@ _GO_BETWEENS = frozenset(
         "kale_ext",
     }
 )
-_ASKS_IF_THERE = frozenset(
+_EXISTENCE_CHECKS = frozenset(
     {
         "exists",
         "lexists",
@@ -47,22 +47,24 @@ _ASKS_IF_THERE = frozenset(
 
 
 class Caller(NamedTuple):
+    """The code that made a call."""
+
     package: str
     is_user: bool
-    only_asks: bool
-    """Whether all that it wanted to know is if a path is there."""
+    checks_existence: bool
+    """Whether the call came through a function that only asks if a path exists."""
 
 
-def caller(imports: Imports, through: Container[str] = _GO_BETWEENS) -> Caller:
+def caller(imports: Imports, through: Container[str] = _INTERMEDIARIES) -> Caller:
+    """The nearest code on the stack that is outside the packages in `through`."""
     frame: FrameType | None = sys._getframe(1)
-    only_asks = False
+    checks_existence = False
     while frame:
         package = str(frame.f_globals.get("__name__", "__main__")).partition(".")[0]
         if package not in through:
             is_ours = frame.f_code.co_filename.endswith(_WORKER_MAIN)
-            return Caller(
-                package, (package == "__main__" and not is_ours) or imports.is_own(package), only_asks
-            )
-        only_asks = only_asks or frame.f_code.co_name in _ASKS_IF_THERE
+            is_user = (package == "__main__" and not is_ours) or imports.is_own(package)
+            return Caller(package, is_user, checks_existence)
+        checks_existence = checks_existence or frame.f_code.co_name in _EXISTENCE_CHECKS
         frame = frame.f_back
-    return Caller("", False, only_asks)
+    return Caller("", False, checks_existence)

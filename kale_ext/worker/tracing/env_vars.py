@@ -1,4 +1,4 @@
-"""The environment variables that this process has looked up."""
+"""Notes the environment variables that this process looks up."""
 
 import os
 import re
@@ -10,13 +10,15 @@ from kale_ext.worker.tracing.callers import caller
 from kale_ext.worker.tracing.imports import Imports
 
 # These differ from one terminal to the next, and libraries compute nothing from them.
-_OF_THE_SESSION = re.compile(
+_TERMINAL_VARIABLES = re.compile(
     r"_|(OLD)?PWD|SHLVL|SHELL|PATH|\w*TERM\w*|TMPDIR|TE?MP|COLUMNS|LINES|\w*DISPLAY|VIRTUAL_ENV|CI"
     r"|(JPY|JUPYTER|PYDEVD|XDG|SSH|VSCODE|PYTEST|KALE_EXT)_\w+|\w*COLOR\w*"
 )
 
 
 class EnvVarReads:
+    """The names that were looked up in `os.environ`, whose methods `install` wraps."""
+
     def __init__(self, imports: Imports) -> None:
         self.looked_up: set[str] = set()
         self._imports = imports
@@ -42,5 +44,5 @@ class EnvVarReads:
         kind.__getitem__, kind.__iter__ = __getitem__, __iter__
 
     def _note(self, name: str) -> None:
-        if not _OF_THE_SESSION.fullmatch(name) or caller(self._imports).is_user:
+        if not _TERMINAL_VARIABLES.fullmatch(name) or caller(self._imports).is_user:
             self.looked_up.add(name)

@@ -1,4 +1,4 @@
-"""What a part does that no record can vouch for: the network, databases and other programs."""
+"""What makes a part uncacheable, as no trace shows its result: the network, databases and other programs."""
 
 import os
 import sys
@@ -45,12 +45,14 @@ _CLIENTS = dict.fromkeys(
 ) | dict.fromkeys(("grpc", "pycurl", "zmq", "confluent_kafka", "curl_cffi", "hf_xet", "obstore"), NETWORK)
 
 
-def doubt_of_event(event: str, arguments: tuple[Any, ...], by_user: bool) -> str:
+def reason_for_event(event: str, arguments: tuple[Any, ...], by_user: bool) -> str:
+    """Why one of the audit `EVENTS` makes the part uncacheable; empty if it is harmless."""
     if event == "sqlite3.connect":
         return "" if arguments[0] in (":memory:", "") else _DATABASE
     if event.startswith("socket."):
         # multiprocessing talks to its own processes through sockets.
-        return "" if "pymp-" in repr(arguments[1:2]) or "listener-" in repr(arguments[1:2]) else NETWORK
+        address = repr(arguments[1:2])
+        return "" if "pymp-" in address or "listener-" in address else NETWORK
     if event == "subprocess.Popen" and not by_user:
         words = arguments[1] if isinstance(arguments[1], list | tuple) else [arguments[1]]
         if words and os.path.basename(os.fsdecode(words[0])) in _PROBES:
@@ -58,15 +60,16 @@ def doubt_of_event(event: str, arguments: tuple[Any, ...], by_user: bool) -> str
     return _PROGRAM
 
 
-def doubt_of_clients(values: Iterable[object], newly_imported: Iterable[str]) -> str:
-    """A native client that the part imported, or has a name for."""
+def reason_for_clients(values: Iterable[object], newly_imported: Iterable[str]) -> str:
+    """Why the part is uncacheable if it imported a native client, or has a name for one; else empty."""
     if not any(name in sys.modules for name in _CLIENTS):
         return ""
     packages = {*newly_imported, *(module_of(value).partition(".")[0] for value in values)}
-    return next((f"{doubt} ({name})" for name, doubt in _CLIENTS.items() if name in packages), "")
+    return next((f"{reason} ({name})" for name, reason in _CLIENTS.items() if name in packages), "")
 
 
 def module_of(value: object) -> str:
+    """The name of a module, or of the module that defines a function, a class or another value's type."""
     kind = type(value)
     if kind is ModuleType:
         return str(vars(value).get("__name__"))

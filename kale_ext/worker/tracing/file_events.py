@@ -1,4 +1,4 @@
-"""What each audit event, and each question about a path, means for the files that a part rests on."""
+"""Turns audit events, and calls such as `os.stat`, into the reads and writes that the cache goes by."""
 
 import os
 from typing import Any
@@ -15,6 +15,7 @@ EVENTS = frozenset(
 
 
 def absolute(given: Any) -> str:
+    """The absolute form of a path, as text."""
     path = os.fsdecode(given)
     # After a link, ".." is not the folder that the link is in.
     if ".." in path.split(os.sep) and os.path.realpath(path) != os.path.realpath(os.path.abspath(path)):
@@ -22,15 +23,18 @@ def absolute(given: Any) -> str:
     return os.path.abspath(path)
 
 
-def note(disk: FileAccess, event: str, arguments: tuple[Any, ...], imports: Imports) -> None:
+def note_event(disk: FileAccess, event: str, arguments: tuple[Any, ...], imports: Imports) -> None:
+    """Note what one of the audit `EVENTS` does to the disk."""
     path = absolute("." if arguments[0] is None else arguments[0])
     match event, arguments[1:]:
         case "open", (_, flags) if not flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT):
             disk.read(path, "content")
         case "open", _ if caller(imports).package == "logging":
-            disk.keep_log(path)
-        case "open", (_, flags):
-            disk.write(path) if flags & (os.O_TRUNC | os.O_EXCL) else disk.change(path, "append")
+            disk.write_log(path)
+        case "open", (_, flags) if flags & (os.O_TRUNC | os.O_EXCL):
+            disk.write(path)
+        case "open", (_, _):
+            disk.change(path, "append")
         case "os.listdir" | "os.scandir", _ if not imports.depth or caller(imports).is_user:
             disk.read(path, "listing")
             if event == "os.scandir" and caller(imports, through=("kale_ext",)).is_user:
@@ -53,12 +57,15 @@ def note(disk: FileAccess, event: str, arguments: tuple[Any, ...], imports: Impo
             disk.make_temporary(path, caller(imports).is_user)
 
 
-def note_question(disk: FileAccess, given: Any, function: str, imports: Imports) -> None:
-    path, asker = absolute(given), caller(imports)
-    # A library that looks at a file may go on to read it in native code.
-    aspect: Aspect = "content" if not asker.is_user else "kind" if asker.only_asks else "stat"
+def note_stat(disk: FileAccess, given: Any, function: str, imports: Imports) -> None:
+    """Note a call of `os.stat`, `os.lstat`, `os.access` or `os.readlink`, which `function` names."""
+    path = absolute(given)
+    asker = caller(imports)
+    aspect: Aspect = "content"  # A library that looks at a file may go on to read it in native code.
+    if asker.is_user:
+        aspect = "kind" if asker.checks_existence else "stat"
     if function in ("lstat", "readlink"):
-        disk.read(path, "link", glance=not asker.is_user)
+        disk.read(path, "link", probe=not asker.is_user)
     if function in ("access", "readlink") or (function == "lstat" and not asker.is_user):
         aspect = "kind"
-    disk.read(path, aspect, glance=not asker.is_user)
+    disk.read(path, aspect, probe=not asker.is_user)

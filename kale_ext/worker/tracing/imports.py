@@ -14,26 +14,31 @@ from typing import Any
 
 
 class Imports:
-    def __init__(self, home: Path) -> None:
+    """Watches imports, and calls its listeners before and after that of a library."""
+
+    def __init__(self, notebook_folder: Path) -> None:
         self.before_library: list[Callable[[], None]] = []
         self.after_library: list[Callable[[], None]] = []
         self.on_own_lookup: list[Callable[[str, list[str]], None]] = []
-        """Told of a module of the user's that has been looked for, and in which folders."""
+        """Each is called with a module of the user's that was looked for, and the folders searched."""
         self.in_library = False
         self.depth = 0
+        """How many imports are under way, one inside the other."""
         self.looked_for = {name.partition(".")[0] for name in sys.modules}
-        """Top-level names, found or not: installing an optional package can change a result."""
+        """The top-level names imported, found or not: installing an optional package can change a result."""
         self._own: set[str] = set()
-        self._library_path = {entry for entry in sys.path if Path(entry).resolve() != home}
+        self._library_path = {entry for entry in sys.path if Path(entry).resolve() != notebook_folder}
 
     def is_own(self, module: str) -> bool:
+        """Whether a module is the user's own, and no library's."""
         return module.partition(".")[0] in self._own
 
     def own_modules(self) -> list[str]:
+        """The names of the user's own modules that are imported."""
         return [name for name in sys.modules if self.is_own(name)] if self._own else []
 
     def _classify(self, package: str) -> None:
-        """The user's own modules are in the notebook's folder, or on a path that the notebook added."""
+        """Note a package as the user's if it is in the notebook's folder, or on a path that it added."""
         if package in sys.modules or package in sys.builtin_module_names:
             return
         if found := PathFinder.find_spec(package, self._added_path()):
@@ -44,13 +49,14 @@ class Imports:
     def _added_path(self) -> list[str]:
         return [e for e in map(str, sys.path) if e not in self._library_path and "site-packages" not in e]
 
-    def _tell_of_own(self, name: str) -> None:
+    def _report_own_lookup(self, name: str) -> None:
         parent = name.rpartition(".")[0]
         folders = list(getattr(sys.modules.get(parent), "__path__", ())) if parent else self._added_path()
         for listener in self.on_own_lookup:
             listener(name, folders)
 
     def install(self) -> None:
+        """Wrap the function through which Python makes every import."""
         bootstrap: Any = importlib._bootstrap
         original = bootstrap._find_and_load
 
@@ -66,14 +72,16 @@ class Imports:
             self._classify(name.partition(".")[0])
             self.in_library = is_library = not self.is_own(name)
             try:
-                for listener in self.before_library if is_library else ():
-                    listener()
+                if is_library:
+                    for listener in self.before_library:
+                        listener()
                 return original(name, importer)
             finally:
-                for listener in self.after_library if is_library else ():
-                    listener()
-                if not is_library:
-                    self._tell_of_own(name)
+                if is_library:
+                    for listener in self.after_library:
+                        listener()
+                else:
+                    self._report_own_lookup(name)
                 self.in_library = False
                 self.depth -= 1
 

@@ -50,10 +50,12 @@ _CALLS: dict[str, dict[Access, str]] = {
     "lxml.etree": {"read": "parse"},
 }
 _PATH_KEYWORD = re.compile(r"\w*(file|path|source|dir)\w*|where|sink|dest|name|fname|f|fp|data|target")
-_LONGEST_PATH = 1024
+_MAX_PATH_LENGTH = 1024
 
 
 class NativeCalls:
+    """Wraps the known calls of each library once it is imported, and tells a listener their paths."""
+
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
         self._waiting = dict(_CALLS)
@@ -80,20 +82,30 @@ class NativeCalls:
         setattr(owner, attribute, watched)
 
     def _note(self, access: Access, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        """Report the paths in the first argument that has any."""
         named = (value for keyword, value in keywords.items() if _PATH_KEYWORD.fullmatch(keyword))
-        for path in next(filter(None, map(paths_in, (*arguments[:2], *named))), ()):
-            mode = (
-                str(keywords.get("mode") or [*arguments[1:2], "r"][0]) if access == "by mode" else access[0]
-            )
-            self._listener(
-                path, "append" if mode[0] == "a" or "+" in mode else "read" if mode[0] == "r" else "write"
-            )
+        candidates = map(paths_in, (*arguments[:2], *named))
+        for path in next(filter(None, candidates), ()):
+            self._listener(path, _access_by_mode(arguments, keywords) if access == "by mode" else access)
+
+
+def _access_by_mode(
+    arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Literal["read", "write", "append"]:
+    """What a call does to its file, by a mode that is given as to `open`."""
+    positional = arguments[1] if len(arguments) > 1 else "r"
+    mode = str(keywords.get("mode") or positional)
+    if mode[0] == "a" or "+" in mode:
+        return "append"
+    return "read" if mode[0] == "r" else "write"
 
 
 def paths_in(value: object) -> list[str]:
-    """A path, or a list of nothing but paths."""
+    """The paths in a value that is a path, or a list of nothing but paths; else none."""
     items: Any = value if type(value) in (list, tuple) else (value,)
     if not all(issubclass(type(item), str | os.PathLike) for item in items):
         return []
     paths = map(os.fsdecode, items)
-    return [path for path in paths if 0 < len(path) < _LONGEST_PATH and "\n" not in path and "\0" not in path]
+    return [
+        path for path in paths if 0 < len(path) < _MAX_PATH_LENGTH and "\n" not in path and "\0" not in path
+    ]

@@ -1,4 +1,7 @@
-"""The code that this process has imported. A package has a version; any other file has only its content."""
+"""Notes the source files that this process imports.
+
+An installed package is known by its version; any other file only by its content.
+"""
 
 import os
 import sys
@@ -19,20 +22,26 @@ _VERSIONED = tuple(
 
 
 def is_installed(path: str) -> bool:
+    """Whether a file belongs to Python, to an installed package or to us."""
     return "site-packages" in path or "dist-packages" in path or path.startswith(_VERSIONED)
 
 
 class Sources:
+    """The state of each imported file that is not installed, by its path."""
+
     def __init__(self) -> None:
         self.states: dict[str, str] = {}
         self.absent: set[str] = set()
+        """The files that an import would have found, had they been there."""
         self.read_the_date = False
 
     def install(self) -> None:
+        """Wrap the loader of source files."""
         original = SourceFileLoader.get_code
 
         def get_code(loader: Any, name: str) -> Any:
-            if not is_installed(path := os.path.abspath(loader.path)):
+            path = os.path.abspath(loader.path)
+            if not is_installed(path):
                 self.states.setdefault(path, state_of(path, "content"))
                 _drop_outdated_bytecode(path)
                 self.read_the_date |= reads_the_date(loader.get_data(path).decode(errors="replace"))
@@ -40,15 +49,16 @@ class Sources:
 
         SourceFileLoader.get_code = get_code  # type: ignore[assignment]
 
-    def note_rivals(self, module: str, folders: Iterable[str]) -> None:
-        """The files that an import would find if they were there."""
-        for stem in (os.path.abspath(os.path.join(folder, module.rpartition(".")[2])) for folder in folders):
+    def note_absent(self, module: str, folders: Iterable[str]) -> None:
+        """Note the files in `folders` that an import of the module would find if they were there."""
+        for folder in folders:
+            stem = os.path.abspath(os.path.join(folder, module.rpartition(".")[2]))
             for path in (f"{stem}.py", os.path.join(stem, "__init__.py")):
                 if state_of(path, "kind") == ABSENT:
                     self.absent.add(path)
 
     def note_extensions(self, modules: list[str]) -> None:
-        """Compiled modules have a loader of their own."""
+        """Note the files of the compiled modules among these, which have a loader of their own."""
         for name in modules:
             path = getattr(sys.modules[name], "__dict__", {}).get("__file__")
             if isinstance(path, str) and path not in self.states and path.endswith((".so", ".pyd")):
@@ -56,7 +66,10 @@ class Sources:
 
 
 def _drop_outdated_bytecode(source: str) -> None:
-    """Python compares whole seconds and sizes, and would run the old code after a quick small edit."""
+    """Remove a source's cached bytecode unless that is newer.
+
+    Python compares whole seconds and sizes, and would run the old code after a quick small edit.
+    """
     with suppress(OSError, NotImplementedError, ValueError):
         if os.lstat(compiled := cache_from_source(source)).st_mtime_ns <= os.stat(source).st_mtime_ns:
             os.unlink(compiled)

@@ -1,37 +1,43 @@
-"""The processes that multiprocessing or joblib starts for a part. What they do is not in its traces."""
+"""Watches the processes that multiprocessing or joblib starts. What they do is not in a part's traces."""
 
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
-_MARK = "helpers-went-outside"
+_MARKER_FILE = "helpers-went-outside"
 
 
 class ChildProcesses:
-    """Make one when a part begins. A forked helper is still watched, and can leave a mark; another is not."""
+    """What is known of one part's child processes. Make one when the part begins.
+
+    A forked child still has our hooks, and can leave a marker file. Any other is not watched.
+    """
 
     def __init__(self, attempt: str) -> None:
-        self._mark = Path(attempt, _MARK)
+        self._marker = Path(attempt, _MARKER_FILE)
         self._pid = os.getpid()
         self._forks = 0
         self._before = _started()
-        self._were_there = bool(_of_multiprocessing("_children"))
+        self._had_children = bool(_of_multiprocessing("_children"))
 
     def note_fork(self) -> None:
         self._forks += 1
 
-    def note_use_of_outside(self) -> None:
+    def note_io(self) -> None:
+        """Leave the marker if this is a forked child. Call it for each use of a file or the network."""
         if os.getpid() != self._pid:
-            self._mark.touch()
+            self._marker.touch()
 
     @property
-    def used_outside(self) -> bool:
-        return self._mark.exists()
+    def did_io(self) -> bool:
+        """Whether a forked child has left the marker."""
+        return self._marker.exists()
 
     @property
     def some_unwatched(self) -> bool:
-        return self._were_there or _started() - self._before > self._forks
+        """Whether there were children that this part did not fork."""
+        return self._had_children or _started() - self._before > self._forks
 
 
 def _of_multiprocessing(name: str) -> Any:
@@ -39,5 +45,6 @@ def _of_multiprocessing(name: str) -> Any:
 
 
 def _started() -> int:
+    """How many processes multiprocessing has made so far."""
     counter = _of_multiprocessing("_process_counter")
     return int(repr(counter).removeprefix("count(").removesuffix(")")) - 1 if counter else 0

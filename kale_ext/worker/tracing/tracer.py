@@ -28,31 +28,38 @@ _MAX_PATHS_IN_A_LIST = 10_000
 
 
 class Tracer:
-    def __init__(self, home: Path, imports: Imports) -> None:
-        self._home = f"{home}{os.sep}"
+    """Records what a part takes from outside the notebook, and why it is uncacheable if it is."""
+
+    def __init__(self, notebook_folder: Path, imports: Imports) -> None:
+        self._folder = f"{notebook_folder}{os.sep}"
         self._imports = imports
         self._environment = EnvVarReads(imports)
         self._sources = Sources()
         self._environment.install()
         self._sources.install()
-        imports.on_own_lookup.append(self._note_rivals)
+        imports.on_own_lookup.append(self._note_absent)
         self._disk: FileAccess | None = None
         self._noting = threading.local()
 
-    def _note_rivals(self, module: str, folders: Iterable[str]) -> None:
-        with self._disk_to_note_in():
-            self._sources.note_rivals(module, folders)
+    def _note_absent(self, module: str, folders: Iterable[str]) -> None:
+        with self._recording():
+            self._sources.note_absent(module, folders)
 
     def begin(self, task: Task) -> None:
+        """Start a part. Nothing is recorded unless its task asks for traces."""
         store = tuple(os.path.abspath(folder) for folder in (*task.blobs, task.folder))
-        self._helpers = ChildProcesses(task.folder)
-        self._disk = FileAccess(store, self._helpers.note_use_of_outside) if task.traced else None
-        self._doubt = ""
+        self._children = ChildProcesses(task.folder)
+        self._disk = FileAccess(store, self._children.note_io) if task.traced else None
+        self._uncacheable_reason = ""
         self._lazy: set[str] = set()
+        """The paths that native code reads. A lazy value may read them again later."""
 
     @contextmanager
-    def _disk_to_note_in(self) -> Iterator[FileAccess | None]:
-        """None while this is itself looking at a file. A path that cannot be one is the call's concern."""
+    def _recording(self) -> Iterator[FileAccess | None]:
+        """Give the record to add to; None if the part is not traced, or the tracer itself is at a file.
+
+        Errors for a bad path are swallowed, as the call that was given the path raises its own.
+        """
         was_busy = self.is_busy
         self._noting.busy = True
         try:
@@ -63,58 +70,68 @@ class Tracer:
 
     @property
     def is_busy(self) -> bool:
+        """Whether this thread is inside the tracer, whose own uses of files do not count."""
         return getattr(self._noting, "busy", False)
 
-    def expect(self, task: Task, given: Iterable[object], manifest: Manifest) -> None:
+    def watch_named_files(self, task: Task, given: Iterable[object], manifest: Manifest) -> None:
         """Note the files that the part's code and inputs name, in case native code opens them unseen."""
         self._imported = set(self._imports.looked_for)
-        with self._disk_to_note_in() as disk:
+        with self._recording() as disk:
             if disk is None:
                 return
             for path in (pattern for pattern in task.part.files if "*" not in pattern):
                 with suppress(ValueError):
-                    disk.suspect(os.path.abspath(path), may_be_missing=True)
+                    disk.watch_candidate(os.path.abspath(path), may_be_missing=True)
             for value in given:
                 if type(value) not in (list, tuple) or len(value) <= _MAX_PATHS_IN_A_LIST:  # type: ignore[arg-type]
-                    for path in (path for path in paths_in(value) if "." in path):
-                        disk.suspect(os.path.abspath(path), may_be_missing=False)
+                    for path in paths_in(value):
+                        if "." in path:
+                            disk.watch_candidate(os.path.abspath(path), may_be_missing=False)
             segments = task.state.segments
             for key in filter(segments.__contains__, task.state.reach(manifest.read_names)):
-                self._lazy.update(os.path.join(self._home, path) for path in segments[key].files)
+                self._lazy.update(os.path.join(self._folder, path) for path in segments[key].files)
             for path in self._lazy:
                 disk.read(path, "tree")
 
-    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        with self._disk_to_note_in() as disk:
+    def note_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Record one of the audit `EVENTS`."""
+        with self._recording() as disk:
             if disk and event in external_io.EVENTS:
-                self._note_doubt(external_io.doubt_of_event(event, arguments, caller(self._imports).is_user))
+                self._note_uncacheable(
+                    external_io.reason_for_event(event, arguments, caller(self._imports).is_user)
+                )
             elif disk and event == "os.fork":
-                self._helpers.note_fork()
+                self._children.note_fork()
             elif disk:
-                file_events.note(disk, event, arguments, self._imports)
+                file_events.note_event(disk, event, arguments, self._imports)
 
-    def _note_doubt(self, doubt: str) -> None:
-        if doubt:
-            self._doubt = self._doubt or doubt
-            self._helpers.note_use_of_outside()
+    def _note_uncacheable(self, reason: str) -> None:
+        if reason:
+            self._uncacheable_reason = self._uncacheable_reason or reason
+            self._children.note_io()
 
-    def hear_question(self, given: Any, function: str) -> None:
-        with self._disk_to_note_in() as disk:
+    def note_stat(self, given: Any, function: str) -> None:
+        """Record a call of `os.stat` or its like."""
+        with self._recording() as disk:
             if disk:
-                file_events.note_question(disk, given, function, self._imports)
+                file_events.note_stat(disk, given, function, self._imports)
 
-    def hear_native(self, given: str, access: Literal["read", "write", "append"]) -> None:
-        with self._disk_to_note_in() as disk:
+    def note_native(self, given: str, access: Literal["read", "write", "append"]) -> None:
+        """Record a path or URL that a library is about to open in native code."""
+        with self._recording() as disk:
             path = file_events.absolute(os.path.expanduser(given.removeprefix("file://")))
             if disk and "://" in given.removeprefix("file://"):
-                self._note_doubt(external_io.NETWORK)
+                self._note_uncacheable(external_io.NETWORK)
             elif disk and access == "read":
                 disk.read(path, "tree")
                 self._lazy.add(path)
+            elif disk and access == "write":
+                disk.write(path, "tree")
             elif disk:
-                disk.write(path, "tree") if access == "write" else disk.change(path, "append")
+                disk.change(path, "append")
 
     def finish(self, task: Task, values: Sequence[object], manifest: Manifest) -> None:
+        """Put the traces into the manifest. `values` are those that the part read or bound."""
         disk, self._disk = self._disk, None
         if disk is None:
             return
@@ -122,32 +139,32 @@ class Tracer:
         manifest.files_written = sorted(
             {*manifest.files_written, *map(self._relative, disk.changed_in_place())}
         )
-        found, left, doubt = disk.finish()
+        read, written, reason = disk.finish()
         self._sources.note_extensions(self._imports.own_modules())
-        doubt = (
-            self._doubt
-            or doubt
-            or external_io.doubt_of_clients(values, self._imports.looked_for - self._imported)
+        reason = (
+            self._uncacheable_reason
+            or reason
+            or external_io.reason_for_clients(values, self._imports.looked_for - self._imported)
         )
-        helpers = self._helpers
-        if helpers.used_outside or (helpers.some_unwatched and self._deals_in_files(task, disk, values)):
-            doubt = doubt or "starts processes that may use files unseen"
-        found = {
-            path: state
-            for path, state in (dict.fromkeys(self._sources.absent, ABSENT) | self._sources.states).items()
-            if path not in left
-        } | found
+        children = self._children
+        if children.did_io or (children.some_unwatched and self._may_pass_files(task, disk, values)):
+            reason = reason or "starts processes that may use files unseen"
+        sources = dict.fromkeys(self._sources.absent, ABSENT) | self._sources.states
+        read = {path: state for path, state in sources.items() if path not in written} | read
+        variables = set(self._environment.looked_up)
+        if self._sources.read_the_date:
+            variables.add(TODAY)
         manifest.traces = Traces(
-            {self._relative(path): state for path, state in found.items()},
-            {self._relative(path): state for path, state in left.items()},
-            sorted({*self._environment.looked_up, *([TODAY] if self._sources.read_the_date else [])}),
+            {self._relative(path): state for path, state in read.items()},
+            {self._relative(path): state for path, state in written.items()},
+            sorted(variables),
             sorted(self._imports.looked_for - sys.stdlib_module_names - {"__main__"}),
             [os.path.abspath(entry) for entry in map(str, sys.path) if _holds_packages(entry)],
-            doubt,
+            reason,
         )
 
-    def _deals_in_files(self, task: Task, disk: FileAccess, values: Sequence[object]) -> bool:
-        """Whether there is any sign that it may hand a helper a file to read."""
+    def _may_pass_files(self, task: Task, disk: FileAccess, values: Sequence[object]) -> bool:
+        """Whether there is any sign that the part may hand a child process a file to read."""
         return (
             disk.has_listed()
             or any("*" in pattern for pattern in task.part.files)
@@ -161,17 +178,21 @@ class Tracer:
         )
 
     def mark_lazy_values(self, manifest: Manifest, blobs: Blobs) -> None:
-        """A value that holds a file's name saves to the same bytes whatever is in the file."""
-        for key, segment in manifest.segments.items() if self._lazy else ():
+        """Note on each new segment the files that it may read later, such as a lazy frame's.
+
+        A value that holds a file's name saves to the same bytes whatever is in the file.
+        """
+        if not self._lazy:
+            return
+        for key, segment in manifest.segments.items():
             saved = blobs.read(segment.blobs[0]) if segment.blobs else None
             names = ((path, os.fsencode(os.path.basename(path).partition("*")[0])) for path in self._lazy)
-            if files := sorted(
-                self._relative(path) for path, name in names if saved is None or name in saved
-            ):
+            files = sorted(self._relative(path) for path, name in names if saved is None or name in saved)
+            if files:
                 manifest.segments[key] = replace(segment, files=tuple(files))
 
     def _relative(self, path: str) -> str:
-        return "." if f"{path}{os.sep}" == self._home else path.removeprefix(self._home)
+        return "." if f"{path}{os.sep}" == self._folder else path.removeprefix(self._folder)
 
 
 def _holds_packages(entry: str) -> bool:
