@@ -1,1 +1,1 @@
-"""From evidence to root causes, by the rules in `rules/`."""
+"""Finds why a run failed or was slow: collects evidence, and matches it with the rules in `rules/`."""

@@ -15,7 +15,7 @@ from kale_ext.diagnosis.evidence.collectors import Collector
 from kale_ext.diagnosis.evidence.folder import INDEX, check_empty, read_folder, write_folder
 from kale_ext.diagnosis.evidence.from_pods import evidence_of_pods
 from kale_ext.diagnosis.evidence.from_run import evidence_of_run
-from kale_ext.diagnosis.evidence.models import Collected, Evidence, Executed
+from kale_ext.diagnosis.evidence.models import Collected, Evidence, ExecutedStatement
 from kale_ext.diagnosis.evidence.redaction import secrets_among, without_secrets
 from kale_ext.diagnosis.models import Diagnosis
 from kale_ext.diagnosis.rule_loader import RULES_FILE, rules_with
@@ -36,13 +36,14 @@ _SETTING = re.compile(r"""^(?:export +)?(\w+) *= *["']?(.*?)["']? *$""", re.MULT
 def diagnose(
     source: Path, run: str | RunRecord | None = None, *, rules: Sequence[Path] = (), slow: bool = False
 ) -> Diagnosis:
-    """`source` is a notebook, or a folder of evidence or of pods' files. Nothing is written."""
+    """Diagnose a run of a notebook, or a folder of evidence or of pods' files. Nothing is written."""
     own = rules_file_of(source)
-    known = rules_with([*rules, *([own] if own.is_file() else [])])
+    known = rules_with([*rules, own] if own.is_file() else rules)
     return root_cause.diagnose(_evidence(source, run, slow), known, slow)
 
 
 def collect(source: Path, target: Path, run: str | None = None) -> Collected:
+    """Write the evidence of `source`, without secrets, to the new or empty folder `target`."""
     check_empty(target)
     evidence = _evidence(source, run, slow=True)
     own = rules_file_of(source)
@@ -52,6 +53,7 @@ def collect(source: Path, target: Path, run: str | None = None) -> Collected:
 
 
 def rules_file_of(source: Path) -> Path:
+    """Where the user's rules for a notebook or a folder are, if there are any."""
     return (source if source.is_dir() else source.parent) / RULES_FILE
 
 
@@ -69,10 +71,10 @@ def _evidence(source: Path, run: str | RunRecord | None, slow: bool) -> Evidence
 
 
 def _of_run(notebook: Path, record: RunRecord, slow: bool) -> Evidence:
-    home = ProjectStore(notebook)
+    store = ProjectStore(notebook)
 
     def changes() -> dict[str, Any]:
-        good, found = changes_since_good_run(home, record)
+        good, found = changes_since_good_run(store, record)
         return {"last_good_run": good, "changes": found}
 
     def slowness() -> dict[str, Any]:
@@ -80,12 +82,15 @@ def _of_run(notebook: Path, record: RunRecord, slow: bool) -> Evidence:
 
     more: dict[str, Collector] = {"changes": changes}
     if record.status != "succeeded":
-        more["lineage"] = lambda: {"statements": list(_executed(home, record))}
-    return evidence_of_run(home, record, more | ({"slowness": slowness} if slow else {}))
+        more["lineage"] = lambda: {"statements": list(_executed(store, record))}
+    if slow:
+        more["slowness"] = slowness
+    return evidence_of_run(store, record, more)
 
 
-def _executed(home: ProjectStore, record: RunRecord) -> Iterator[Executed]:
-    past = read_past_run(home, record)
+def _executed(store: ProjectStore, record: RunRecord) -> Iterator[ExecutedStatement]:
+    """The statements that ran, each with the statements whose values it used."""
+    past = read_past_run(store, record)
     analysis = StatementGraph(past.snapshot)
     statements = timed_statements(past, analysis.unfollowed())
     flows, _ = analysis.follow(ran={each.id for each in statements})
@@ -95,11 +100,14 @@ def _executed(home: ProjectStore, record: RunRecord) -> Iterator[Executed]:
             for name in names:
                 takes.setdefault(name, []).append(maker)
         place = (each.step, flows[each.id].owner, each.cell, each.line, each.end_line)
-        yield Executed(each.id, *place, takes, each.files_read, each.files_written)
+        yield ExecutedStatement(each.id, *place, takes, each.files_read, each.files_written)
 
 
 def _known_secrets(notebook: Path) -> Iterator[str]:
-    """A step may have printed one with nothing to show what it is."""
+    """The secret values in the environment and in `.env`.
+
+    A step may have printed one with nothing to show what it is.
+    """
     yield from secrets_among(os.environ)
     with suppress(OSError):
         tagged = _SECRET_TAG.findall(_text_of(notebook))
@@ -109,6 +117,6 @@ def _known_secrets(notebook: Path) -> Iterator[str]:
 
 
 def _text_of(file: Path) -> str:
-    """In any encoding that a notebook may have, since a secret that is missed here is published."""
+    """A file's text, in any encoding that a notebook may have, since a secret that is missed is published."""
     data = file.read_bytes()
     return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n")

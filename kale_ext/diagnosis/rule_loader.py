@@ -1,4 +1,4 @@
-"""The knowledge base: rules, read from TOML files and checked."""
+"""Reads rules from TOML files, and checks them. docs/diagnosis.md has the format."""
 
 import re
 import tomllib
@@ -14,47 +14,56 @@ from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 
 RULES_FILE = "kale-rules.toml"
-"""The user's rules, beside a notebook or in a folder of evidence."""
+"""The name of the user's rules file, beside a notebook or in a folder of evidence."""
 PLACEHOLDER = re.compile(r"\{((?:details\.)?\w+)\}")
-DATA = Path(__file__).with_name("rules")
+_RULES_FOLDER = Path(__file__).with_name("rules")
 
-_OWN = ("pods", "processes", "environment", "data", "code")
-"""In the order in which they are tried."""
-_TEXTS = ("code", "message", "remedy", "clue", "trace", "reach")
+_BUILT_IN_FILES = ("pods", "processes", "environment", "data", "code")
+"""The built-in rule files, in the order in which they are tried."""
+_REQUIRED_FIELDS = ("code", "message", "remedy")
+_TEXT_FIELDS = (*_REQUIRED_FIELDS, "clue", "trace", "reach")
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """A known fault: how to recognise it, and what to tell the user."""
+
     code: str
     message: str
     remedy: str
     when: tuple[dict[str, re.Pattern[str]], ...]
-    """Alternatives. In each, every fact must fit its pattern."""
+    """Alternative sets of conditions. In a set, every fact must fit its pattern."""
     causes: tuple[str, ...] = ()
+    """The codes of the faults that this one can lead to."""
     clue: re.Pattern[str] | None = None
     """A line of a log that shows this fault where nothing failed. It counts only for what it `causes`."""
     trace: str = ""
     """The flaw in a value to follow back to its origin."""
     reach: str = "step"
-    """"run" if it can make steps fail that have nothing to do with each other."""
+    """How far the fault reaches: "run" if it can make unrelated steps fail, else "step"."""
     is_built_in: bool = False
 
 
 def rules_with(files: Sequence[Path]) -> list[Rule]:
-    """Those of the files come first. Raises UsageError for a bad one."""
+    """The rules of the user's files, then the built-in ones. Raises UsageError for a bad file."""
     added = [(path, rule) for path in files for rule in _read(path)]
-    rules = [*(rule for _, rule in added), *_own_rules()]
+    rules = [*(rule for _, rule in added), *_built_in_rules()]
     codes = {rule.code for rule in rules}
     for path, rule in added:
-        for code in sorted(set(rule.causes) - codes):
+        if unknown := set(rule.causes) - codes:
+            code = min(unknown)
             problem = f"{path}, rule '{rule.code}': it causes '{code}', and no rule has that code."
             raise UsageError(f"{problem} {did_you_mean(code, codes)}".strip())
     return rules
 
 
 @cache
-def _own_rules() -> list[Rule]:
-    return [replace(rule, is_built_in=True) for name in _OWN for rule in _read(DATA / f"{name}.toml")]
+def _built_in_rules() -> list[Rule]:
+    return [
+        replace(rule, is_built_in=True)
+        for name in _BUILT_IN_FILES
+        for rule in _read(_RULES_FOLDER / f"{name}.toml")
+    ]
 
 
 def _read(path: Path) -> list[Rule]:
@@ -64,7 +73,8 @@ def _read(path: Path) -> list[Rule]:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
-    if document.keys() - {"rule"} or not _is_list_of(dict, entries := document.get("rule", [])):
+    entries = document.get("rule", [])
+    if document.keys() - {"rule"} or not _is_list_of(dict, entries):
         raise UsageError(f"{path} may hold only rules, each under the heading [[rule]].")
     rules = []
     for number, entry in enumerate(entries, 1):
@@ -76,19 +86,24 @@ def _read(path: Path) -> list[Rule]:
 
 
 def _rule(entry: dict[str, Any]) -> Rule:
-    known = (*_TEXTS, "when", "causes")
-    for key in sorted(entry.keys() - set(known)):
+    """The rule of one `[[rule]]` table. Raises ValueError, with the problem, for a bad one."""
+    known = (*_TEXT_FIELDS, "when", "causes")
+    if unknown_fields := entry.keys() - set(known):
+        key = min(unknown_fields)
         hint = f"Write it as when.{key}." if key in FACTS else did_you_mean(key, known)
         raise ValueError(f"'{key}' is not a field of a rule. {hint}")
-    for key in _TEXTS:
-        if not isinstance(entry.get(key, ""), str) or (key in _TEXTS[:3] and not entry.get(key)):
+    for key in _TEXT_FIELDS:
+        if not isinstance(entry.get(key, ""), str) or (key in _REQUIRED_FIELDS and not entry.get(key)):
             raise ValueError(f"it needs '{key}', as text.")
     for key, allowed in (("trace", tuple(FLAWS)), ("reach", ("step", "run"))):
         if entry.get(key, allowed[0]) not in allowed:
             raise ValueError(f"'{key}' must be one of {', '.join(allowed)}.")
-    if not _is_list_of(str, causes := entry.get("causes", [])):
+    causes = entry.get("causes", [])
+    if not _is_list_of(str, causes):
         raise ValueError("'causes' must be a list of codes.")
-    when = [given] if isinstance(given := entry.get("when", []), dict) else given
+    when = entry.get("when", [])
+    if isinstance(when, dict):
+        when = [when]
     if not _is_list_of(dict, when) or not all(when) or not (when or entry.get("clue")):
         raise ValueError("it needs 'when', as in when.exception = \"KeyError\".")
     conditions = tuple(map(_conditions, when))

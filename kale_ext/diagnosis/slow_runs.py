@@ -1,4 +1,4 @@
-"""Why a run took as long as it did. Each finding must be worth a good share of the run."""
+"""Finds why a run took as long as it did. Each finding must be worth a good share of the run."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,20 +8,22 @@ from kale_ext.diagnosis.models import Cause
 from kale_ext.model.plan import Edge
 from kale_ext.model.report import Report, Statement, StepProfile
 
-_LEAST_SECONDS = 0.25
-_LEAST_SHARE = 0.15
+_MIN_SECONDS = 0.25
+_MIN_SHARE = 0.15
 _STRAGGLER_FACTOR = 3
 
 
 def slowness_of(report: Report) -> list[Cause]:
-    """The finding that could save the most comes first. Cached steps took no time."""
-    run = _Run(report)
-    least = max(_LEAST_SECONDS, _LEAST_SHARE * run.length())
-    found = [*_stragglers(run), *_needless_orders(run), *_hand_overs(run), *_queues(run)]
+    """The causes of slowness, the one that could save the most first. Cached steps took no time."""
+    run = _StepGraph(report)
+    least = max(_MIN_SECONDS, _MIN_SHARE * run.length())
+    found = [*_stragglers(run), *_needless_orders(run), *_hand_overs(run), *_long_waits(run)]
     return [cause for saving, cause in sorted(found, key=lambda each: -each[0]) if saving >= least]
 
 
-class _Run:
+class _StepGraph:
+    """The steps of a run, with their edges and the time that each one worked."""
+
     def __init__(self, report: Report) -> None:
         self.report = report
         tagged = {step.name for step in report.run.steps if step.kind == "step"}
@@ -43,21 +45,22 @@ class _Run:
         return not self._written[edge.source].isdisjoint(self._read[edge.target])
 
     def length(self, sources: dict[str, set[str]] | None = None) -> float:
-        """With as many cores as it could use."""
+        """The seconds that the run would take with unlimited cores, and with these `sources` if given."""
         ends: dict[str, float] = {}
         for name in self._order:
             earlier = (sources or self.sources)[name]
             ends[name] = self.work[name] + max((ends.get(source, 0.0) for source in earlier), default=0.0)
         return max(ends.values(), default=0.0)
 
-    def above(self) -> dict[str, set[str]]:
+    def ancestors(self) -> dict[str, set[str]]:
+        """For each step, all the steps that it waits for, directly or not."""
         found: dict[str, set[str]] = {}
         for name in self._order:
             found[name] = self.sources[name].union(*(found.get(each, ()) for each in self.sources[name]))
         return found
 
     def cause(self, code: str, step: str, message: str, remedy: str, *evidence: str) -> Cause:
-        """At the step's slowest statement."""
+        """A cause that is placed at the step's slowest statement."""
         slowest = self.slowest_in(step)
         if not slowest:
             return Cause(code, step, None, None, message, remedy, evidence)
@@ -70,28 +73,36 @@ class _Run:
 
 
 def _work(step: StepProfile) -> float:
-    """Less the start-up, which the first step pays for all."""
+    """The step's seconds without the start-up, which the first step pays for all."""
     return step.seconds - step.phases.startup
 
 
-def _stragglers(run: _Run) -> Iterator[tuple[float, Cause]]:
-    above = run.above()
-    ran = [name for name in above if run.work[name]]
-    for name in (name for name in ran if run.steps[name].critical):
+def _stragglers(run: _StepGraph) -> Iterator[tuple[float, Cause]]:
+    """Steps that take far longer than those beside them, each with the seconds to be saved."""
+    ancestors = run.ancestors()
+    ran = [name for name in ancestors if run.work[name]]
+    critical = [name for name in ran if run.steps[name].critical]
+    for name in critical:
         peers = [
-            other for other in ran if other != name and other not in above[name] and name not in above[other]
+            other
+            for other in ran
+            if other != name and other not in ancestors[name] and name not in ancestors[other]
         ]
         rest = [run.work[other] for other in peers]
         if rest and run.work[name] > _STRAGGLER_FACTOR * max(median(rest), max(rest) / 2):
-            slowest, took = run.slowest_in(name), run.work[name]
+            slowest = run.slowest_in(name)
+            took = run.work[name]
             message = f"Step '{name}' took {took:.1f} s, and those beside it at most {max(rest):.1f} s."
             remedy = "Split it into steps that can run side by side, or look inside it with `run --sample`."
             evidence = [f"Its slowest statement took {slowest.seconds:.1f} s."] if slowest else []
             yield took - max(rest), run.cause("straggler", name, message, remedy, *evidence)
 
 
-def _needless_orders(run: _Run) -> Iterator[tuple[float, Cause]]:
-    """Edges that carry no value. A row of them hides each one's cost, so they are also weighed together."""
+def _needless_orders(run: _StepGraph) -> Iterator[tuple[float, Cause]]:
+    """The costliest of the edges that carry no value, with the seconds to be saved.
+
+    A row of such edges hides each one's cost, so they are weighed together.
+    """
     ordering = [edge for edge in run.edges if not edge.variables and not run.passes_a_file(edge)]
     saving = run.length() - run.length(_without(run, ordering))
     critical = [e for e in ordering if run.steps[e.source].critical and run.steps[e.target].critical]
@@ -107,18 +118,22 @@ def _needless_orders(run: _Run) -> Iterator[tuple[float, Cause]]:
         yield saving, run.cause("needless-order", worst.target, message, remedy, *evidence)
 
 
-def _without(run: _Run, edges: list[Edge]) -> dict[str, set[str]]:
+def _without(run: _StepGraph, edges: list[Edge]) -> dict[str, set[str]]:
+    """The sources of each step, if these edges were removed."""
     gone = {(edge.source, edge.target) for edge in edges}
     return {name: {each for each in own if (each, name) not in gone} for name, own in run.sources.items()}
 
 
-def _hand_overs(run: _Run) -> Iterator[tuple[float, Cause]]:
-    """Taken together, as saving in one step and loading in the next are one cost."""
+def _hand_overs(run: _StepGraph) -> Iterator[tuple[float, Cause]]:
+    """The step that spends most on saving and loading values, with the seconds to be saved.
+
+    All such steps are weighed together, as saving in one step and loading in the next are one cost.
+    """
     costs = {
         name: step.phases.loading + step.phases.saving for name, step in run.steps.items() if run.work[name]
     }
     heavy = {name: cost for name, cost in costs.items() if cost > run.steps[name].phases.code}
-    if max(heavy.values(), default=0.0) < _LEAST_SECONDS / 2:
+    if max(heavy.values(), default=0.0) < _MIN_SECONDS / 2:
         return
     worst = max(heavy, key=heavy.__getitem__)
     phases = run.steps[worst].phases
@@ -139,10 +154,14 @@ def _hand_overs(run: _Run) -> Iterator[tuple[float, Cause]]:
     yield sum(heavy.values()), run.cause("costly-hand-over", worst, message, remedy, *evidence)
 
 
-def _queues(run: _Run) -> Iterator[tuple[float, Cause]]:
+def _long_waits(run: _StepGraph) -> Iterator[tuple[float, Cause]]:
+    """The step that waited longest for resources, with the seconds to be saved."""
     tries = {step.name: step.attempts for step in run.report.run.steps}
     waits = {name: step.phases.waiting for name, step in run.steps.items() if tries.get(name) == 1}
-    if waits and waits[worst := max(waits, key=waits.__getitem__)] > run.length():
+    if not waits:
+        return
+    worst = max(waits, key=waits.__getitem__)
+    if waits[worst] > run.length():
         message = (
             f"Step '{worst}' waited {waits[worst]:.1f} s for its turn, longer than the critical path takes."
         )

@@ -27,7 +27,7 @@ export interface Cause {
   message: string;
   remedy: string;
   evidence: Array<string>;
-  chain: Array<Effect>;
+  chain: Array<ChainLink>;
   place: string;
   source: string;
 }
@@ -52,6 +52,12 @@ export interface CellView {
   prev: Array<string>;
   options: StepOptions | null;
   path: string;
+}
+
+export interface ChainLink {
+  code: string;
+  step: string | null;
+  message: string;
 }
 
 export interface Change {
@@ -156,12 +162,6 @@ export interface Edit {
   sources: Record<string, string>;
   settings: Record<string, unknown> | null;
   paths: Record<string, string>;
-}
-
-export interface Effect {
-  code: string;
-  step: string | null;
-  message: string;
 }
 
 export interface EngineInfo {

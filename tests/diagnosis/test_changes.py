@@ -1,3 +1,5 @@
+"""What a diagnosis lists as changed since the last good run."""
+
 from kale_ext.diagnosis.changes import changes_since_good_run
 from kale_ext.store.project import ProjectStore
 
@@ -24,9 +26,10 @@ same
 
 def test_code_parameters_data_and_packages_are_told_and_nothing_else(pipeline_of, tmp_path, monkeypatch):
     def install(version):
-        (site := tmp_path / f"{version}/site-packages").mkdir(parents=True)
+        site = tmp_path / f"{version}/site-packages"
+        info = site / f"acme-{version}.dist-info"
+        info.mkdir(parents=True)
         (site / "acme.py").touch()
-        (info := site / f"acme-{version}.dist-info").mkdir()
         (info / "METADATA").write_text(f"Name: acme\nVersion: {version}\n")
         monkeypatch.setenv("PYTHONPATH", str(site))
 
@@ -34,15 +37,16 @@ def test_code_parameters_data_and_packages_are_told_and_nothing_else(pipeline_of
     (tmp_path / "rows.txt").write_text("a b")
     (tmp_path / "extra.txt").write_text("one")
     pipeline = pipeline_of(TEXT.format(comment="first", bound="limit"))
-    good, home = pipeline.run(), ProjectStore(pipeline.path)
-    assert changes_since_good_run(home, good) == (None, [])
+    good = pipeline.run()
+    store = ProjectStore(pipeline.path)
+    assert changes_since_good_run(store, good) == (None, [])
 
     install("2.0")
     (tmp_path / "rows.txt").write_text("a b c")
     (tmp_path / "extra.txt").write_text("two")
     bad = pipeline_of(TEXT.format(comment="second", bound="limit - 1")).run({"limit": 2})
 
-    since, changes = changes_since_good_run(home, bad)
+    since, changes = changes_since_good_run(store, bad)
     assert (bad.status, since) == ("failed", good.id)
     assert [(change.kind, change.message) for change in changes] == [
         ("code", "Step 'check' was edited, first at cell 4, line 3."),

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kale_ext.cli.main import main
-from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised
+from kale_ext.diagnosis.evidence.models import ErrorSummary, Evidence, Incident
 from kale_ext.diagnosis.evidence.redaction import without_secrets
 from kale_ext.diagnosis.root_cause import diagnose
 from kale_ext.diagnosis.rule_loader import rules_with
@@ -131,7 +131,8 @@ def test_a_full_disk_is_named_although_the_record_cannot_be_saved(command, monke
     open_file, drafts = Path.open, []
 
     def fill_up(path, mode="r", *arguments, **options):
-        drafts.extend([path] if mode == "wb" else [])
+        if mode == "wb":
+            drafts.append(path)
         is_full = mode == "wb" and len(drafts) > 1
         return open_file(Path("/dev/full") if is_full else path, mode, *arguments, **options)
 
@@ -192,7 +193,7 @@ def test_secrets_are_known_by_their_form(text, left):
     ],
 )
 def test_a_package_is_named_only_if_it_gives_the_module(module, line, package):
-    error = Raised(("ModuleNotFoundError", "ImportError"), f"No module named '{module}'")
+    error = ErrorSummary(("ModuleNotFoundError", "ImportError"), f"No module named '{module}'")
     incident = Incident("a", "exception", error.text, "c", 1, errors=(error,))
     evidence = Evidence(None, "failed", incidents=[incident], cells={"c": line})
     (cause,) = diagnose(evidence, rules_with([])).causes

@@ -1,3 +1,5 @@
+"""Secrets are found in a notebook or a `.env` file of any encoding."""
+
 import pytest
 
 from kale_ext import Pipeline
@@ -19,7 +21,8 @@ def test_secrets_are_known_whatever_the_encoding(tmp_path, monkeypatch, encoding
     (tmp_path / ".env").write_bytes("DB_PASSWORD=from-the-file\r\n".encode(encoding))
     pipeline = Pipeline.open(path)
     assert "ZeroDivisionError" in pipeline.run().steps[0].error.message
-    pipeline.collect(evidence := tmp_path / "evidence")
+    evidence = tmp_path / "evidence"
+    pipeline.collect(evidence)
     text = "".join(file.read_text() for file in evidence.rglob("*") if file.is_file())
     assert "[secret] [secret]" in text
     assert "from-the-" not in text

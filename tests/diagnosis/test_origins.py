@@ -204,7 +204,7 @@ def test_a_missing_metric_and_a_killed_run(tmp_path):
     assert "run-killed" in [cause.code for cause in pipeline.diagnose().causes]
 
 
-def test_faults_that_an_engine_words(tmp_path):
+def test_failures_that_an_engine_reports(tmp_path):
     failures = {
         "cannot-start": Attempt(tmp_path).crash(1, "No module named site"),
         "saved-value-lost": Failure(

@@ -56,8 +56,8 @@ def events(reason, message):
 def saved(folder, files):
     folder.mkdir(exist_ok=True)
     for name, content in files.items():
-        write = str if isinstance(content, str) else json.dumps if ".json" in name else yaml.safe_dump
-        (folder / name).write_text(write(content))
+        dump = json.dumps if ".json" in name else yaml.safe_dump
+        (folder / name).write_text(content if isinstance(content, str) else dump(content))
     return folder
 
 

@@ -18,7 +18,8 @@ def report_of(steps, edges, critical, cached=()):
         profiles.append(
             StepProfile(name, status, origin, phases.working, phases, 0, 0, name in critical, bars)
         )
-    links = [Edge(e[0], e[2], ("x",) * (e[1] == ">"), True, "A tag.", "Remove it.") for e in edges.split()]
+    carried = {">": ("x",), "-": ()}
+    links = [Edge(e[0], e[2], carried[e[1]], True, "A tag.", "Remove it.") for e in edges.split()]
     record = RunRecord("id", "n.ipynb", "local", "", steps=[StepRecord(name, attempts=1) for name in steps])
     return Report(record, Phases(), list(critical), profiles, links, [], [], [], [])
 

@@ -1,4 +1,4 @@
-"""Evidence as a folder: an index, a JSON file for each kind, and the logs as text."""
+"""Writes and reads evidence as a folder: an index, a JSON file for each large field, and the logs as text."""
 
 import json
 import re
@@ -12,10 +12,11 @@ from kale_ext.model.errors import UsageError
 from kale_ext.util.json_codec import decode, encode
 
 INDEX = "evidence.json"
-_APART = ("incidents", "cells", "statements", "values", "memory", "packages")
+_SEPARATE_FILES = ("incidents", "cells", "statements", "values", "memory", "packages")
 
 
 def check_empty(folder: Path) -> None:
+    """Raise UsageError unless the folder is new or empty."""
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise UsageError(f"{folder} is not an empty folder. Name a new one.")
@@ -24,16 +25,16 @@ def check_empty(folder: Path) -> None:
 
 
 def write_folder(evidence: Evidence, folder: Path, extras: dict[str, str]) -> list[str]:
-    """Returns the files' names. `extras` are more texts, by name. The index comes last."""
+    """Write the evidence, its index last, and return the files' names. `extras` are more texts, by name."""
     check_empty(folder)
-    index, texts = encode(evidence), dict(extras)
+    index = encode(evidence)
+    texts = dict(extras)
     for number, (step, streams) in enumerate(index["logs"].items(), 1):
+        safe_name = re.sub(r"[^A-Za-z0-9_]+", "-", step).strip("-")[:60]
         for stream, text in streams.items():
-            streams[stream] = (
-                f"{number:03}-{re.sub(r'[^A-Za-z0-9_]+', '-', step).strip('-')[:60]}.{stream}.log"
-            )
+            streams[stream] = f"{number:03}-{safe_name}.{stream}.log"
             texts[f"logs/{streams[stream]}"] = text
-    texts |= {f"{name}.json": json.dumps(index.pop(name), indent=1) for name in _APART}
+    texts |= {f"{name}.json": json.dumps(index.pop(name), indent=1) for name in _SEPARATE_FILES}
     texts[INDEX] = json.dumps(index, indent=1)
     written: list[Path] = []
     try:
@@ -52,14 +53,14 @@ def write_folder(evidence: Evidence, folder: Path, extras: dict[str, str]) -> li
 
 
 def read_folder(folder: Path) -> Evidence:
-    """A file that is missing or damaged is noted, and the others are used."""
+    """The evidence in a folder. A file that is missing or damaged is noted, and the others are used."""
     try:
         index = json.loads((folder / INDEX).read_bytes())
         if index["format"] > EVIDENCE_FORMAT:
             raise UsageError(f"{folder} was collected by a later version of kale-ext.")
         evidence = decode(Evidence, index)
-        for name in _APART:
-            _read_apart(evidence, folder, name)
+        for name in _SEPARATE_FILES:
+            _read_separate(evidence, folder, name)
         for streams in evidence.logs.values():
             for stream, name in streams.items():
                 log = folder / "logs" / Path(name).name
@@ -70,7 +71,7 @@ def read_folder(folder: Path) -> Evidence:
     return evidence
 
 
-def _read_apart(evidence: Evidence, folder: Path, name: str) -> None:
+def _read_separate(evidence: Evidence, folder: Path, name: str) -> None:
     try:
         data: Any = json.loads((folder / f"{name}.json").read_bytes())
         if type(data) is not type(getattr(evidence, name)):

@@ -1,4 +1,4 @@
-"""The collectors of a folder of pod logs, statuses and events."""
+"""Collects evidence from a folder of pod logs, statuses and events."""
 
 import codecs
 import json
@@ -17,8 +17,8 @@ from kale_ext.diagnosis.evidence.collectors import gather
 from kale_ext.diagnosis.evidence.from_run import MAX_LOG, incident_of
 from kale_ext.diagnosis.evidence.kubectl import Pod
 from kale_ext.diagnosis.evidence.migration import upgraded_log
-from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised, StepOutcome
-from kale_ext.diagnosis.evidence.tracebacks import OPENING
+from kale_ext.diagnosis.evidence.models import ErrorSummary, Evidence, Incident, StepOutcome
+from kale_ext.diagnosis.evidence.tracebacks import TRACEBACK_START
 from kale_ext.model.errors import UsageError
 from kale_ext.model.pod import LOG_RECORD_PREFIX, PodLogRecord
 from kale_ext.model.run import Failure
@@ -33,12 +33,12 @@ _RECORD = re.compile(rf"{re.escape(LOG_RECORD_PREFIX)}(.*)\n?")
 _PREFIX = re.compile(r"^(?:\[pod/\S+\] )?(?:\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+) )?", re.MULTILINE)
 # Argo prints this after a failure too, but then "Error: exit status" follows.
 _ENDED_WELL = re.compile(r'msg="sub-process exited" argo=true error="<nil>"(?:\ntime=".*)*\s*\Z')
-_ENDINGS = ("Evicted", "Preempted", "OOMKilling", "TaintManagerEviction", "DeadlineExceeded")
-_HINDRANCES = ("FailedScheduling", "Failed", "BackOff", "FailedMount", "FailedAttachVolume")
+_FATAL_EVENTS = ("Evicted", "Preempted", "OOMKilling", "TaintManagerEviction", "DeadlineExceeded")
+_START_UP_EVENTS = ("FailedScheduling", "Failed", "BackOff", "FailedMount", "FailedAttachVolume")
 
 
 def evidence_of_pods(folder: Path) -> Evidence:
-    files = _Files(folder)
+    files = _PodFiles(folder)
     found, faults = gather({"statuses": files.statuses, "events": files.events, "logs": files.logs})
     pods = {pod.name: pod for pod in found.get("pods", ())}
     for name, reason, message in found.get("events", ()):
@@ -62,16 +62,19 @@ def evidence_of_pods(folder: Path) -> Evidence:
 
 
 def _add_event(pod: Pod, reason: str, message: str) -> None:
-    """A pod that has started has got over what held it up."""
+    """Add an event to the pod's problems. A pod that has started has got over what held it up."""
     if reason in ("Scheduled", "Started") and not pod.phase:
-        over = ("FailedScheduling",) if reason == "Scheduled" else _HINDRANCES
-        pod.troubles = [trouble for trouble in pod.troubles if not trouble.startswith(over)]
+        over = ("FailedScheduling",) if reason == "Scheduled" else _START_UP_EVENTS
+        pod.problems = [problem for problem in pod.problems if not problem.startswith(over)]
     is_placed = reason == "FailedScheduling" and pod.facts.get("node")
-    if reason in _ENDINGS or (reason in _HINDRANCES and pod.phase in ("Pending", "") and not is_placed):
-        pod.troubles.append(f"{reason}: {message}")
+    if reason in _FATAL_EVENTS or (
+        reason in _START_UP_EVENTS and pod.phase in ("Pending", "") and not is_placed
+    ):
+        pod.problems.append(f"{reason}: {message}")
 
 
 def _owner(log: str, pods: dict[str, Pod], count: int) -> str:
+    """The name of the pod to which a log file belongs. `count` is the number of logs in the folder."""
     fitting = [name for name in pods if name in log] or [
         name for name, pod in pods.items() if pod.task and pod.task in re.split(r"[/.]", log)
     ]
@@ -107,14 +110,14 @@ def _last_record(log: str) -> tuple[PodLogRecord, int]:
 
 
 def _traceback_in(log: str) -> str:
-    start = log.find(OPENING, max(len(log) - _MAX_TRACEBACK, 0))
+    start = log.find(TRACEBACK_START, max(len(log) - _MAX_TRACEBACK, 0))
     return log[start:] if start >= 0 else ""
 
 
 def _incident(step: str, pod: Pod, log: str, traceback: str, record: PodLogRecord) -> Incident | None:
     """How the pod failed, if it did: by our own record, else by a traceback, else by its status."""
     failure = record.failure
-    has_failed = pod.phase == "Failed" or bool(pod.troubles) or failure is not None
+    has_failed = pod.phase == "Failed" or bool(pod.problems) or failure is not None
     # An exception that ends Python gives status 1, so after a signal a traceback is of one that was caught.
     is_killed = int(pod.facts.get("exit_code") or 0) > 128
     if failure and failure.code != "package-install":  # That is the pod's failure: no part had begun.
@@ -129,29 +132,31 @@ def _incident(step: str, pod: Pod, log: str, traceback: str, record: PodLogRecor
         incident = replace(incident, message=message, cell=cell, line=line)
     elif has_failed:
         ending = f" Its exit code is {pod.facts['exit_code']}." if pod.facts.get("exit_code") else ""
-        message = f"The pod {pod.name} failed. {'; '.join(pod.troubles)}".rstrip(". ")
-        error = Raised((), "", code=failure.code, details=failure.details) if failure else Raised((), "")
+        message = f"The pod {pod.name} failed. {'; '.join(pod.problems)}".rstrip(". ")
+        error = (
+            ErrorSummary((), "", code=failure.code, details=failure.details)
+            if failure
+            else ErrorSummary((), "")
+        )
         incident = Incident(step, "pod", f"{message}.{ending}", traceback=log[-2000:], errors=(error,))
     else:
         return None
-    facts = incident.facts | pod.facts | {"pod": pod.name, "pod_status": "\n".join(pod.troubles)}
+    facts = incident.facts | pod.facts | {"pod": pod.name, "pod_status": "\n".join(pod.problems)}
     with suppress(ValueError):
         facts["signal"] = signal.Signals(int(facts.get("exit_code", "")) - 128).name
     return replace(incident, facts=facts, time=pod.time)
 
 
-class _Files:
+class _PodFiles:
+    """The folder's files, sorted by what `kubectl` command made them. Each public method is a collector."""
+
     def __init__(self, folder: Path) -> None:
         self.notices: list[str] = []
         self._kinds: dict[str, dict[str, str]] = defaultdict(dict)
         for path in sorted(folder.rglob("*")):
             name = path.relative_to(folder).as_posix()
-            if (
-                path.suffix in _SUFFIXES
-                and "/." not in f"/{name}"
-                and path.is_file()
-                and not path.is_symlink()
-            ):
+            is_hidden = "/." in f"/{name}"
+            if path.suffix in _SUFFIXES and not is_hidden and path.is_file() and not path.is_symlink():
                 try:
                     text = _text_of(path)
                 except OSError as error:
@@ -181,6 +186,7 @@ class _Files:
         return self._some("logs", logs, "No log is there. Save it with `kubectl logs NAME -c main`.")
 
     def _each(self, kind: str, read: Callable[[str], Iterable[Found]]) -> list[Found]:
+        """All that `read` finds in the files of one kind. A file that cannot be read becomes a notice."""
         found: list[Found] = []
         for name, text in self._kinds[kind].items():
             try:
@@ -190,6 +196,7 @@ class _Files:
         return found
 
     def _some(self, key: str, found: list[Any], otherwise: str) -> dict[str, Any]:
+        """A collector's result. Raises UsageError, with the message `otherwise`, if nothing was found."""
         if not found:
             raise UsageError(" ".join([otherwise, *sorted(set(self.notices))[:3]]))
         return {key: found}

@@ -1,4 +1,4 @@
-"""The collectors of a run in `.kale/`."""
+"""Collects evidence from a run in the project store."""
 
 import csv
 import re
@@ -11,7 +11,7 @@ from typing import Any
 
 from kale_ext.diagnosis.evidence.collectors import Collector, gather
 from kale_ext.diagnosis.evidence.migration import upgraded_record
-from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised, StepOutcome, Value
+from kale_ext.diagnosis.evidence.models import ErrorSummary, Evidence, Incident, StepOutcome, VariableSummary
 from kale_ext.diagnosis.evidence.tracebacks import from_message, last_chain, with_wrapped
 from kale_ext.model.run import Failure, RunRecord, StepRecord
 from kale_ext.store.attempt import STREAMS, Attempt
@@ -21,18 +21,22 @@ from kale_ext.store.variables import snapshot_of
 from kale_ext.util.json_codec import decode, encode
 
 MAX_LOG = 200_000
-"""Bytes, from the end of each log."""
+"""The bytes that are kept from the end of each log."""
 RUN_LOG = "(engine)"
+"""The name under which the engine's own log stands among the steps' logs."""
 _MAX_ROWS = 200_000
 _EMPTY = frozenset({"", "na", "n/a", "nan", "null", "none"})
 
 
-def evidence_of_run(home: ProjectStore, record: RunRecord, more: dict[str, Collector]) -> Evidence:
-    run = _Run(home, upgraded_record(record))
+def evidence_of_run(
+    store: ProjectStore, record: RunRecord, extra_collectors: dict[str, Collector]
+) -> Evidence:
+    run = _RunCollectors(store, upgraded_record(record))
     own = {"failures": run.failures, "logs": run.logs, "source": run.source, "memory": run.memory}
-    found, faults = gather(own | {"packages": run.packages, "data": run.data} | more)
+    found, faults = gather(own | {"packages": run.packages, "data": run.data} | extra_collectors)
     found.setdefault("steps", run.outcomes({}))
-    parameters, notices = encode(record.parameters), list(record.notices)
+    parameters = encode(record.parameters)
+    notices = list(record.notices)
     if any(not attempt.folder.exists() for step in run.steps for attempt in run.attempts(step)):
         notices.append(f"Some logs and details of run {record.id} are not there.")
     return Evidence(
@@ -43,13 +47,14 @@ def evidence_of_run(home: ProjectStore, record: RunRecord, more: dict[str, Colle
 def incident_of(
     step: str | None, failure: Failure, crash_context: dict[str, Any], time: float = 0.0
 ) -> Incident:
+    """An incident, from a failure and the crash context that its process wrote."""
     incident = Incident(step, failure.kind, failure.message, failure.cell, failure.line, failure.traceback)
-    with suppress(LookupError, TypeError, ValueError, AttributeError):  # A damaged scene costs only detail.
+    with suppress(LookupError, TypeError, ValueError, AttributeError):  # Damage costs only detail.
         incident = decode(Incident, encode(incident) | crash_context)
     errors = list(incident.errors)
     if not _is_raised(failure):
         # Our own account comes first: it may tell why the step raised.
-        errors.insert(0, _as_raised(failure))
+        errors.insert(0, _summary_of(failure))
     elif not errors:
         errors = last_chain(failure.traceback) or [from_message(failure.message)]
     return replace(incident, errors=with_wrapped(errors), time=time)
@@ -60,15 +65,18 @@ def _is_raised(failure: Failure) -> bool:
     return failure.code == "exception"
 
 
-def _as_raised(failure: Failure) -> Raised:
+def _summary_of(failure: Failure) -> ErrorSummary:
     if _is_raised(failure):
         return from_message(failure.message)
-    return Raised((), failure.message, code=failure.code, details=failure.details)
+    return ErrorSummary((), failure.message, code=failure.code, details=failure.details)
 
 
-class _Run:
-    def __init__(self, home: ProjectStore, record: RunRecord) -> None:
-        self._home, self._record, self._folder = home, record, home.run_folder(record.id)
+class _RunCollectors:
+    """The collectors of one run. Each returns fields of `Evidence`."""
+
+    def __init__(self, store: ProjectStore, record: RunRecord) -> None:
+        self._store, self._record = store, record
+        self._folder = store.run_folder(record.id)
         self.steps = (*record.setup, *record.steps)
 
     def attempts(self, step: StepRecord) -> list[Attempt]:
@@ -96,7 +104,7 @@ class _Run:
     def _incident(self, step: StepRecord, failure: Failure) -> Incident:
         crash_contexts = (attempt.crash_context() for attempt in self.attempts(step))
         incident = incident_of(step.name, failure, next(filter(None, crash_contexts), {}), _ended(step))
-        earlier = (replace(_as_raised(each), incidental=True) for each in step.retried)
+        earlier = (replace(_summary_of(each), incidental=True) for each in step.retried)
         return replace(incident, errors=(*incident.errors, *earlier))
 
     def logs(self) -> dict[str, Any]:
@@ -113,7 +121,7 @@ class _Run:
         return {"logs": {step: streams for step, streams in logs.items() if streams}}
 
     def source(self) -> dict[str, Any]:
-        snapshot = snapshot_of(self._home, self._record.id)
+        snapshot = snapshot_of(self._store, self._record.id)
         if not snapshot.parts:
             raise LookupError("the run has no copy of its cells")
         step_of = {part.id: part.step for part in snapshot.parts}
@@ -124,27 +132,31 @@ class _Run:
 
     def memory(self) -> dict[str, Any]:
         memory: dict[str, list[list[float]]] = {}
-        values: list[Value] = []
-        parts = {f"{p.position:03}": p.id for p in snapshot_of(self._home, self._record.id).parts}
+        values: list[VariableSummary] = []
+        parts = {f"{p.position:03}": p.id for p in snapshot_of(self._store, self._record.id).parts}
         for step in self.steps:
             for attempt in self.attempts(step):
-                timings, part = timings_of(attempt), parts.get(attempt.folder.name.partition("-")[0], "")
+                timings = timings_of(attempt)
+                part = parts.get(attempt.folder.name.partition("-")[0], "")
                 memory.setdefault(step.name, []).extend(map(list, timings.samples[-500:]))
-                values += (Value(name, *told, part=part) for name, told in timings.values.items())
+                values += (VariableSummary(name, *shape, part=part) for name, shape in timings.values.items())
         return {"memory": memory, "values": values}
 
     def packages(self) -> dict[str, Any]:
-        return {"packages": self._home.packages(self._record.id)}
+        return {"packages": self._store.packages(self._record.id)}
 
     def data(self) -> dict[str, Any]:
-        """Only where missing numbers are in question, as it reads the tables."""
-        told = (step.error.traceback for step in self.steps if step.error)
-        if not any(re.search(r"(?i)\b(nan|na|infs?|finite)\b", text) for text in told):
+        """The columns with gaps in the tables that the run read.
+
+        Reading them takes time, so it is done only if a failure mentions missing numbers.
+        """
+        tracebacks = (step.error.traceback for step in self.steps if step.error)
+        if not any(re.search(r"(?i)\b(nan|na|infs?|finite)\b", text) for text in tracebacks):
             return {}
         return {"gaps": {name: _gaps_in(path) for name, path in self._tables()}}
 
     def _tables(self) -> Iterator[tuple[str, Path]]:
-        folder = self._home.folder.parent.resolve()
+        folder = self._store.folder.parent.resolve()
         manifests = (attempt.manifest() for step in self.steps for attempt in self.attempts(step))
         for name in sorted({name for each in manifests if each for name in each.files_read})[:50]:
             path = (folder / name).resolve()
@@ -153,6 +165,7 @@ class _Run:
 
 
 def _gaps_in(table: Path) -> list[str]:
+    """The names of the table's columns that have empty fields."""
     with table.open(newline="", encoding="utf-8-sig", errors="replace") as file:
         rows = csv.reader(file, delimiter="\t" if table.suffix == ".tsv" else ",")
         header = next(rows, [])

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from kale_ext.diagnosis.evidence.models import Evidence, Incident, Raised
-from kale_ext.diagnosis.evidence.tracebacks import OPENING, from_message
+from kale_ext.diagnosis.evidence.models import ErrorSummary, Evidence, Incident
+from kale_ext.diagnosis.evidence.tracebacks import TRACEBACK_START, from_message
 from kale_ext.model.pod import LOG_RECORD_PREFIX, PodLogRecord
 from kale_ext.model.run import Failure, FailureCode, PartKind, RunRecord, StepRecord
 from kale_ext.util.json_codec import encode
@@ -89,7 +89,7 @@ def upgraded_record(record: RunRecord) -> RunRecord:
 def upgrade_evidence(evidence: Evidence) -> None:
     """Give codes to the failures of a collected folder, and kinds to the code outside its steps."""
 
-    def upgraded(error: Raised, incident: Incident) -> Raised:
+    def upgraded(error: ErrorSummary, incident: Incident) -> ErrorSummary:
         if error.types or error.code:
             return error
         failure = _with_code(Failure("engine", error.text))
@@ -118,7 +118,7 @@ def upgraded_log(log: str) -> str:
     if failures := list(_FAILED.finditer(log)):
         step, cell, line, message = failures[-1].groups()
         position = failures[-1].start()
-        is_raised = from_message(message).types or message in log[:position].partition(OPENING)[2]
+        is_raised = from_message(message).types or message in log[:position].partition(TRACEBACK_START)[2]
         failure = Failure("exception" if is_raised else "engine", message, cell, int(line) if line else None)
         record = PodLogRecord(step, _with_code(failure), crash_context)
     else:

@@ -1,4 +1,4 @@
-"""All that a diagnosis may look at. It is plain data, so it can be sent to another machine."""
+"""The records of evidence. They are plain data, so they can be sent to another machine."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,35 +10,35 @@ EVIDENCE_FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Raised:
+class ErrorSummary:
     """One exception of a chain, or a failure of our own, which has a `code` and no `types`."""
 
     types: tuple[str, ...]
-    """Its class, then the bases."""
+    """The names of the exception's class, then of its bases."""
     text: str
     frames: tuple[tuple[Any, ...], ...] = ()
     """The cell and line of each of the notebook's frames, the innermost last."""
     facts: dict[str, str] = field(default_factory=dict)
     incidental: bool = False
-    """It came before the failure, which need not follow from it."""
+    """Whether the error only came before the failure, which need not follow from it."""
     code: FailureCode = ""
     details: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
-class Value:
+class VariableSummary:
     """What a variable looked like. Its data is never kept."""
 
     name: str
     type: str
     shape: list[int] | None = None
     columns: list[str] | None = None
-    """Or a dict's keys."""
+    """A frame's columns, or a dict's keys."""
     nan: int = 0
     """How many numbers are missing or infinite."""
     nan_columns: list[str] = field(default_factory=list)
     part: str = ""
-    """The one that left it so."""
+    """The part at whose end the variable looked so."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,17 +52,19 @@ class Incident:
     line: int | None = None
     traceback: str = ""
     time: float = 0.0
-    errors: tuple[Raised, ...] = ()
-    """The outermost first."""
+    errors: tuple[ErrorSummary, ...] = ()
+    """The chain of errors, the outermost first."""
     facts: dict[str, str] = field(default_factory=dict)
-    variables: tuple[Value, ...] = ()
-    """Those of the failing lines."""
-    earlier: tuple[Value, ...] = ()
+    variables: tuple[VariableSummary, ...] = ()
+    """The variables of the failing lines."""
+    earlier: tuple[VariableSummary, ...] = ()
     """Arrays and frames as the steps above saved them."""
 
 
 @dataclass(frozen=True, slots=True)
 class StepOutcome:
+    """How a step ended, and which steps it waited for."""
+
     name: str
     status: str
     after: tuple[str, ...] = ()
@@ -71,7 +73,7 @@ class StepOutcome:
 
 
 @dataclass(frozen=True, slots=True)
-class Executed:
+class ExecutedStatement:
     """A top-level statement that ran."""
 
     id: int
@@ -88,20 +90,22 @@ class Executed:
 
 @dataclass(slots=True)
 class Evidence:
+    """All that a diagnosis may look at."""
+
     run: str | None
     status: str
     steps: list[StepOutcome] = field(default_factory=list)
     parameters: dict[str, Any] = field(default_factory=dict)
     incidents: list[Incident] = field(default_factory=list)
     logs: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By step and stream."""
+    """The ends of the logs, by step and stream."""
     cells: dict[str, str] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
-    statements: list[Executed] = field(default_factory=list)
-    values: list[Value] = field(default_factory=list)
-    """As they stood at the end of each part."""
+    statements: list[ExecutedStatement] = field(default_factory=list)
+    values: list[VariableSummary] = field(default_factory=list)
+    """The variables as they stood at the end of each part."""
     memory: dict[str, list[list[float]]] = field(default_factory=dict)
-    """By step: Unix time and resident bytes."""
+    """Memory samples by step, each a Unix time and resident bytes."""
     packages: dict[str, str] = field(default_factory=dict)
     gaps: dict[str, list[str]] = field(default_factory=dict)
     """For each table file that was read, the columns that have empty fields."""
@@ -109,24 +113,28 @@ class Evidence:
     changes: list[Change] = field(default_factory=list)
     slowness: list[Cause] = field(default_factory=list)
     collectors: dict[str, str] = field(default_factory=dict)
-    """Why each failed; empty for those that did not."""
+    """Why each collector failed; empty for those that did not."""
     notices: list[str] = field(default_factory=list)
     format: int = EVIDENCE_FORMAT
 
     def lines(self, cell: str | None, first: int | None, last: int | None = None) -> str:
+        """The source of these lines of a cell."""
         lines = self.cells.get(cell or "", "").split("\n")
         return "\n".join(lines[first - 1 : last or first]).strip() if first else ""
 
     def place(self, cell: str | None, line: int | None) -> str:
+        """A cell and line as a message names them, such as "cell 3, line 2"."""
         title = self.titles.get(cell, f"cell {cell}") if cell else ""
         return f"{title}, line {line}" if title and line else title
 
 
 @dataclass(frozen=True, slots=True)
 class Collected:
+    """The result of `kale-ext collect`."""
+
     folder: str
     run: str | None
     files: list[str]
     collectors: dict[str, str]
-    """Why each failed; empty for those that did not."""
+    """Why each collector failed; empty for those that did not."""
     notices: list[str]

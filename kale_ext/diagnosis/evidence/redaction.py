@@ -41,18 +41,23 @@ _FORMS = [
         r"hooks\.slack\.com/services/(?P<it>[\w/]+)",
     )
 ]
-_SHORTEST = 6
-"""A shorter value is hidden only where it is named: elsewhere it would as likely be a word or a number."""
+_MIN_LENGTH = 6
+"""The length from which every copy of a secret is hidden.
+
+A shorter one is hidden only where it is named: elsewhere it would as likely be a word or a number.
+"""
 _IDENTIFIERS = frozenset({"step", "cell", "part", "name", "run", "code", "kind", "status", "types", "after"})
 _FREE_FORM = frozenset({"parameters", "cells", "logs", "facts", "details"})
 """Fields whose keys are not ours, so that a key such as "name" may hold a secret there."""
 
 
 def is_secret(name: str) -> bool:
+    """Whether the name of a variable or a parameter suggests a secret."""
     return _SECRET_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)) is not None
 
 
 def secrets_among(variables: Mapping[str, Any]) -> Iterator[str]:
+    """The values of the variables whose names suggest a secret, also in nested dicts."""
     for name, value in variables.items():
         if isinstance(value, dict):
             yield from secrets_among(value)
@@ -61,6 +66,7 @@ def secrets_among(variables: Mapping[str, Any]) -> Iterator[str]:
 
 
 def without_secrets(evidence: Evidence, known: Iterable[str] = ()) -> Evidence:
+    """A copy of the evidence with its secrets, and the `known` ones, hidden."""
     changes = [
         replace(change, message=f"The parameter '{change.name}' changed.")
         if change.kind == "parameter" and is_secret(change.name)
@@ -74,7 +80,9 @@ def without_secrets(evidence: Evidence, known: Iterable[str] = ()) -> Evidence:
             named = found.groupdict()
             # A bare word may be the name of a variable, as in `login(token=my_token)`.
             values.add(named.get("it") or (named["bare"] if re.search(r"\d", named["bare"]) else ""))
-    copies = {form for value in values if len(value) >= _SHORTEST for form in (value, quote(value, safe=""))}
+    copies = {
+        form for value in values if len(value) >= _MIN_LENGTH for form in (value, quote(value, safe=""))
+    }
     longest_first = map(re.escape, sorted(copies - {HIDDEN}, key=len, reverse=True))
     return decode(Evidence, _cleaned(data, re.compile("|".join(longest_first) or "(?!)")))
 
@@ -90,20 +98,23 @@ def _texts(data: Any) -> Iterator[str]:
     if isinstance(data, str):
         yield data
     elif isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
+        items = data.values() if isinstance(data, dict) else data
+        for item in items:
             yield from _texts(item)
 
 
 def _cleaned(data: Any, copies: re.Pattern[str], is_record: bool = True) -> Any:
+    """Encoded evidence with its secrets hidden. In a record, the fields that identify things stay."""
     if isinstance(data, list):
         return [_cleaned(item, copies, is_record) for item in data]
     if isinstance(data, dict):
-        return {
-            key: item
-            if is_record and key in _IDENTIFIERS
-            else _cleaned(item, copies, is_record and key not in _FREE_FORM)
-            for key, item in data.items()
-        }
+        cleaned = {}
+        for key, item in data.items():
+            if is_record and key in _IDENTIFIERS:
+                cleaned[key] = item
+            else:
+                cleaned[key] = _cleaned(item, copies, is_record and key not in _FREE_FORM)
+        return cleaned
     if not isinstance(data, str):
         return data
     for form in _FORMS:
