@@ -1,4 +1,7 @@
-"""Where steps' processes run. The driver does all else: order, cache, budget, retries and repair."""
+"""The interface of an executor, which decides where steps' processes run.
+
+The scheduler does all else: order, cache, budget, retries and repair.
+"""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -18,20 +21,23 @@ class Process:
     status: int | None = None
     ended: threading.Event = field(default_factory=threading.Event)
     stopped: Failure | None = None
-    """Why the back end ended it, as for passing a limit."""
+    """Why the executor ended the process, as for passing a limit."""
     lost: bool = False
-    """Its machine went away. It is certainly dead, and the step is not to blame."""
+    """Whether the process's machine went away.
+
+    The process is then certainly dead, and the step not to blame.
+    """
 
     def send(self, task: Task) -> None:
-        """Must not block."""
+        """Give the process its next task, without blocking."""
         raise NotImplementedError
 
     def close(self) -> None:
-        """It cleans up and ends."""
+        """Ask the process to clean up and end."""
         raise NotImplementedError
 
     def kill(self) -> None:
-        """It ends at once, also if native code keeps it from hearing `close`."""
+        """End the process at once, also if native code keeps it from noticing `close`."""
         self.close()
 
 
@@ -41,40 +47,47 @@ ProcessCallback = Callable[[Process], None]
 
 @dataclass(frozen=True, slots=True)
 class ExecutorContext:
-    """What a back end is given for one run."""
+    """What an executor is given for one run."""
 
     folder: Path
-    """The run's own. What starting a process prints goes to its engine.log."""
+    """The run's folder. What starting a process prints goes to its engine.log."""
     report: ProcessCallback
     notice: Callable[[str], None]
-    """Tells the user something. Safe in any thread."""
+    """Tells the user something. It is safe to call in any thread."""
 
 
 class Executor(Protocol):
-    """`close` is called at the end, whichever of the others were."""
+    """Starts the processes of one run. `close` is called at the end, whichever of the other methods were."""
 
-    def capacity(self) -> Capacity: ...
+    def capacity(self) -> Capacity:
+        """The resources of the machines on which steps run."""
 
     def interpreter(self) -> str:
-        """Changes when the Python that runs the steps does."""
+        """A text that changes when the Python that runs the steps does."""
 
     def packages(self, search_path: tuple[str, ...]) -> dict[str, str]:
-        """What is installed there, by top-level module. Asked for every step, so it must be quick."""
+        """The releases installed on the search path, by top-level module.
+
+        It is asked for every step, so it must be quick.
+        """
 
     def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
-        """The sizes of those that are stored, which `gc` now spares until the run ends."""
+        """Keep these blobs from `gc` until the run ends. Returns the sizes of those that are stored."""
 
     def open(self, context: ExecutorContext) -> None:
-        """Called once, before the first `start`. A run that is wholly cached never calls it."""
+        """Get ready to start processes.
+
+        It is called once, before the first `start`, and never in a run that is wholly cached.
+        """
 
     def start(self, allocation: Allocation) -> Process:
-        """Must not block."""
+        """Start a process with these resources, without blocking."""
 
     def close(self) -> None:
         """End every process at once."""
 
 
-def failure_from(error: Exception, code: FailureCode, message: str) -> Failure:
+def executor_failure(error: Exception, code: FailureCode, message: str) -> Failure:
     """The failure of a step that an exception in the executor itself has stopped."""
     details = {"cause": str(error)}
     return Failure("engine", message, code=code, exception=type(error).__name__, details=details)

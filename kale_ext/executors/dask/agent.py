@@ -1,7 +1,7 @@
 """The process that serves one run on one worker. Lines of JSON come in and go out.
 
-Each beat carries this machine's clock, and the driver sends the reading back. The agent lives for
-one lease after the last reading that came back. So a driver that has heard nothing for that long
+Each beat carries this machine's clock, and the scheduler sends the reading back. The agent lives for
+one lease after the last reading that came back. So a scheduler that has heard nothing for that long
 knows that the steps here are dead, however late its own messages arrive.
 """
 
@@ -33,10 +33,12 @@ _NEEDED = ("IPython", "cloudpickle", "fsspec", "jupyter_core", "psutil", "xxhash
 
 
 class _Agent:
+    """Talks to the scheduler, keeps the lease, and passes the jobs' messages to a `JobRunner`."""
+
     def __init__(self, name: str, scratch: str, config: AgentConfig) -> None:
         self._name, self._config = name, config
         self._root = Path(tempfile.mkdtemp(prefix="kale-ext-scratch-", dir=scratch)).resolve()
-        self._speaking, self._ending = threading.Lock(), threading.Lock()
+        self._writing, self._ending = threading.Lock(), threading.Lock()
         self._renewed = time.monotonic()
         self._job_runner: JobRunner | None = None
 
@@ -46,20 +48,21 @@ class _Agent:
 
         return RemoteStore(self._config.location)
 
-    def say(self, kind: str, **content: Any) -> None:
-        with self._speaking, suppress(OSError):
+    def emit(self, kind: str, **content: Any) -> None:
+        """Send the scheduler a message."""
+        with self._writing, suppress(OSError):
             sys.stdout.write(f"\n{json.dumps({'kind': kind, **content})}\n")
             sys.stdout.flush()
 
     def serve(self) -> NoReturn:
-        for duty in (self._beat, self._keep_lease, self._prepare):
-            threading.Thread(target=duty, daemon=True).start()
+        for target in (self._beat, self._keep_lease, self._prepare):
+            threading.Thread(target=target, daemon=True).start()
         try:
             for message in map(json.loads, sys.stdin):
                 if message["kind"] == "beat":
                     self._renewed = message["clock"]
                 elif message["kind"] == "packages":
-                    self.say("packages", found=packages_on(tuple(message["path"])))
+                    self.emit("packages", found=packages_on(tuple(message["path"])))
                 elif message["kind"] == "end":
                     self._end(was_asked=True)
                 elif message["kind"] == "released":
@@ -71,6 +74,7 @@ class _Agent:
             self._end(was_asked=False)
 
     def _prepare(self) -> None:
+        """Check that steps can run here, and answer "ready" or "refusal"."""
         config = self._config
         try:
             if missing := [name.lower() for name in _NEEDED if not find_spec(name)]:
@@ -89,12 +93,12 @@ class _Agent:
             from kale_ext.executors.dask.agent_jobs import JobRunner
 
             self._job_runner = JobRunner(
-                config, self._root, self._store if config.store else None, sees_folder, self.say
+                config, self._root, self._store if config.store else None, sees_folder, self.emit
             )
-        except Exception as error:  # Whatever it is, the driver must hear of it.
-            self.say("refusal", reason=str(error) if isinstance(error, UsageError) else repr(error))
+        except Exception as error:  # Whatever it is, the scheduler must hear of it.
+            self.emit("refusal", reason=str(error) if isinstance(error, UsageError) else repr(error))
             return
-        self.say(
+        self.emit(
             "ready",
             python=f"{sys.implementation.name} {sys.version} {platform.machine()}",
             packages=packages_on(tuple(sys.path[1:])),
@@ -104,11 +108,14 @@ class _Agent:
 
     def _beat(self) -> None:
         while True:
-            self.say("beat", clock=time.monotonic())
+            self.emit("beat", clock=time.monotonic())
             time.sleep(BEAT_SECONDS)
 
     def _keep_lease(self) -> None:
-        """Not in the thread that beats, which blocks when a frozen worker stops reading."""
+        """End the agent when the lease runs out.
+
+        This has its own thread, as the one that beats blocks when a frozen worker stops reading.
+        """
         while (left := self._renewed + self._config.lease - time.monotonic()) > 0:
             time.sleep(left)
         self._end(was_asked=False)
@@ -121,7 +128,7 @@ class _Agent:
                     if was_asked:
                         self._job_runner.flush()
                     elif self._is_run_alive():
-                        # With this proof, the driver need not wait for the lease to run out.
+                        # With this proof, the scheduler need not wait for the lease to run out.
                         self._store.write(self._config.key(f"ended-{self._name}"), b"")
             finally:
                 shutil.rmtree(self._root, ignore_errors=True)

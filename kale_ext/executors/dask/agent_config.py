@@ -1,38 +1,45 @@
-"""What a driver tells an agent when it starts it."""
+"""What a scheduler tells an agent when it starts it."""
 
 from dataclasses import dataclass
 
 BEAT_SECONDS = 0.25
-"""How often an agent speaks, and sends what its steps have printed."""
+"""How often an agent sends a heartbeat, and what its steps have printed."""
 
 
 @dataclass(frozen=True, slots=True)
 class AgentConfig:
+    """The settings of a run that all its agents share."""
+
     run: str
     """A random token. An agent that finds a file of this name sees the folder, or the store."""
     folder: str
-    """The notebook's."""
-    home: str
-    """Its `.kale` folder."""
+    """The notebook's folder."""
+    project_store: str
+    """The notebook's `.kale` folder."""
     store: str | None
-    """A location; None for the home."""
+    """The location that `--store` gives; None to keep values in the project store."""
     python: str | None
-    """None for the worker's own."""
+    """The Python that runs the steps; None for the worker's own."""
     variables: dict[str, str]
     shares_folder: bool
-    """False gives a scratch folder even to a worker that sees the notebook's."""
+    """Whether steps may work in the notebook's folder.
+
+    If not, even a worker that sees it gets a scratch one.
+    """
     imports: tuple[str, ...]
     lease: float
-    """Seconds without word from the driver after which the agent stops its steps."""
+    """Seconds without word from the scheduler after which the agent stops its steps."""
 
     @property
     def location(self) -> str:
-        return self.store or self.home
+        """Where the run's values are stored."""
+        return self.store or self.project_store
 
     def key(self, name: str) -> str:
-        """For what is in the store only while the run lasts."""
+        """The store's key for something that is there only while the run lasts."""
         return f"{'runs' if self.store else 'dask'}/{self.run}/{name}"
 
     @property
     def token(self) -> str:
-        return f"{self.home}/dask/{self.run}/token"
+        """The file by which an agent learns that it sees the notebook's folder."""
+        return f"{self.project_store}/dask/{self.run}/token"

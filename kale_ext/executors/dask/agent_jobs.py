@@ -1,4 +1,4 @@
-"""An agent's steps: it starts their processes, and sends home what they print and leave."""
+"""Runs the jobs of an agent, and sends the scheduler what they print and leave."""
 
 import os
 import sys
@@ -12,11 +12,11 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from kale_ext.executors.base import ExecutorContext, Process, failure_from
+from kale_ext.executors.base import ExecutorContext, Process, executor_failure
 from kale_ext.executors.dask.agent_config import BEAT_SECONDS, AgentConfig
 from kale_ext.executors.dask.blob_cache import BlobCache
-from kale_ext.executors.dask.file_sync.external_paths import state_of, survey
-from kale_ext.executors.dask.file_sync.worker_side import Scratch
+from kale_ext.executors.dask.file_sync.external_paths import state_of, states_after
+from kale_ext.executors.dask.file_sync.worker_side import ScratchFolder
 from kale_ext.executors.local.executor import LocalExecutor
 from kale_ext.executors.local.kernel import Kernel
 from kale_ext.model.resources import Allocation
@@ -32,30 +32,34 @@ _CHUNK = 1 << 20
 
 @dataclass(slots=True)
 class _Job:
+    """One job on this worker, with its process and the messages that wait for it."""
+
     name: str
     inbox: SimpleQueue[dict[str, Any]] = field(default_factory=SimpleQueue)
     process: Process | None = None
     attempts: dict[Path, str] = field(default_factory=dict)
-    """Each folder here, with its counterpart on the driver."""
+    """Each attempt's folder here, with its counterpart on the scheduler's machine."""
     running: Attempt | None = None
-    outside: dict[str, str] = field(default_factory=dict)
-    """How this machine had, before the task, the files that steps wrote outside the notebook's folder."""
+    external_states: dict[str, str] = field(default_factory=dict)
+    """The states here, before the task, of the files that steps wrote outside the notebook's folder."""
     slot: str = ""
-    """While it has work, the key of its Dask task."""
+    """The key of the job's Dask task, while the job has work."""
     fault: Failure | None = None
 
 
 class JobRunner:
+    """Runs jobs with a `LocalExecutor`, each served by a thread of its own."""
+
     def __init__(
         self,
         config: AgentConfig,
         root: Path,
         store: RemoteStore | None,
         sees_folder: bool,
-        say: Callable[..., None],
+        emit: Callable[..., None],
     ) -> None:
-        self._root, self._say = root, say
-        self._scratch = Scratch(config, root, store, say) if store and not sees_folder else None
+        self._root, self._emit = root, emit
+        self._scratch = ScratchFolder(config, root, store, emit) if store and not sees_folder else None
         self._blob_cache = BlobCache(store, root / "blobs") if store and not store.folder else None
         self._blobs = self._blob_cache.folder if self._blob_cache else Path(config.location, "blobs")
         self._jobs: dict[str, _Job] = {}
@@ -67,12 +71,12 @@ class JobRunner:
         folder = self._scratch.folder if self._scratch else Path(config.folder)
         kernel = Kernel(config.python or sys.executable, config.variables)
         self._executor = LocalExecutor(kernel, folder, config.imports)
-        self._executor.open(ExecutorContext(root, self._reports.put, lambda text: say("notice", text=text)))
-        for duty in (self._follow, self._pass_reports):
-            threading.Thread(target=duty, daemon=True).start()
+        self._executor.open(ExecutorContext(root, self._reports.put, lambda text: emit("notice", text=text)))
+        for target in (self._follow, self._pass_reports):
+            threading.Thread(target=target, daemon=True).start()
 
     def handle(self, message: dict[str, Any]) -> None:
-        """Must not block, as the same thread renews the lease."""
+        """Pass a message to its job. This must not block, as the same thread renews the lease."""
         name = message["job"]
         if message["kind"] == "task":
             if self._scratch:
@@ -86,15 +90,17 @@ class JobRunner:
             job.inbox.put(message)
 
     def works_under(self, slot: str) -> bool:
+        """Whether a job is still at work under this Dask task."""
         return any(job.slot == slot for job in list(self._jobs.values()))
 
     def close(self) -> None:
-        self._starting.acquire()  # For good
+        self._starting.acquire()  # Never released, so that no process starts after this.
         self._executor.close()
         if self._blob_cache:
             self._blob_cache.close()
 
     def flush(self) -> None:
+        """Send the next chunk of each log."""
         for job in list(self._jobs.values()):
             self._send_logs(job, everything=False)
 
@@ -116,7 +122,7 @@ class JobRunner:
                     job.process.close()
             except Exception as error:  # A full disk, say: the scheduler must not wait for ever.
                 reason = f"The Dask worker could not serve the step. {error}"
-                job.fault = failure_from(error, "dask-error", reason)
+                job.fault = executor_failure(error, "dask-error", reason)
                 job.running = None
                 if job.process:
                     job.process.close()
@@ -126,7 +132,7 @@ class JobRunner:
         stopped = job.fault or (process.stopped if process else None)
         status = process.status if process else 1
         del self._jobs[job.name]
-        self._say("ended", job=job.name, status=status, stopped=encode(stopped))
+        self._emit("ended", job=job.name, status=status, stopped=encode(stopped))
 
     def _begin(self, job: _Job, message: dict[str, Any]) -> None:
         task = decode(Task, message["task"])
@@ -134,7 +140,7 @@ class JobRunner:
             self._blob_cache.fetch_for(task)
         if self._scratch:
             message["updated"].result()
-        job.outside = {path: state_of(path) for path in message["outside"]}
+        job.external_states = {path: state_of(path) for path in message["outside"]}
         job.running = Attempt(self._root / "attempts" / "-".join(Path(task.folder).parts[-2:]))
         job.attempts[job.running.folder] = task.folder
         if not job.process:
@@ -146,7 +152,10 @@ class JobRunner:
         job.process.send(replace(task, blobs=(str(self._blobs),), folder=str(job.running.folder)))
 
     def _finish(self, job: _Job) -> None:
-        """Also when an idle process ends, as it closes its files then."""
+        """Send the job's logs, files and manifest.
+
+        This is also done when an idle process ends, as it closes its files then.
+        """
         attempt, job.running = job.running, None
         manifest = attempt.manifest() if attempt and job.process and not job.process.stopped else None
         self._send_logs(job, everything=True)
@@ -154,8 +163,11 @@ class JobRunner:
         if manifest:
             if self._blob_cache and not missed:
                 self._blob_cache.publish(manifest)
-            job.slot, outside = "", encode(survey(manifest, job.outside))
-            self._say("done", job=job.name, manifest=encode(manifest), missed=missed, outside=outside)
+            job.slot = ""
+            external_states = encode(states_after(manifest, job.external_states))
+            self._emit(
+                "done", job=job.name, manifest=encode(manifest), missed=missed, outside=external_states
+            )
 
     def _follow(self) -> None:
         while True:
@@ -173,18 +185,22 @@ class JobRunner:
                     pass
 
     def _send_chunk(self, path: Path, counterpart: str) -> bool:
+        """Send the next chunk of a log. Returns whether more may be left."""
         data = b""
         with suppress(OSError), path.open("rb") as file:
             file.seek(self._sent.get(path, 0))
             data = file.read(_CHUNK)
             if data or path not in self._sent:
                 self._sent[path] = file.tell()
-                self._say("log", folder=counterpart, name=path.name, data=b64encode(data).decode())
+                self._emit("log", folder=counterpart, name=path.name, data=b64encode(data).decode())
         return len(data) == _CHUNK
 
 
 def _with_gpus(allocation: Allocation, numbers: list[int]) -> Allocation:
-    """The numbers count among the devices that the worker was given."""
+    """The allocation with these GPUs visible.
+
+    The numbers count among the devices that the worker was given.
+    """
     if not numbers:
         return allocation
     given = os.environ[VISIBLE_GPUS].split(",") if VISIBLE_GPUS in os.environ else None

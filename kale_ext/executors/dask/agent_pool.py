@@ -1,4 +1,4 @@
-"""The agents of one run, and what they send home."""
+"""The agents of one run, and the logs and files that they send back."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath
 
-from kale_ext.executors.base import ExecutorContext, failure_from
+from kale_ext.executors.base import ExecutorContext, executor_failure
 from kale_ext.executors.dask.agent_config import AgentConfig
 from kale_ext.executors.dask.agent_connection import AgentConnection, Message
 from kale_ext.executors.dask.client import DaskCluster
@@ -29,19 +29,21 @@ _WAIT_FOR_WORKERS = 10.0
 
 
 class AgentPool:
+    """The cluster, a connection to the agent on each of its workers, and what all jobs share."""
+
     def __init__(self, notebook: Path, scheduler: str | None, config: AgentConfig) -> None:
         self._notebook, self._config = notebook, config
         self._connections: dict[str, AgentConnection] = {}
         self._initial_workers: list[Message] = []
         self._lock = threading.Lock()
         self._is_closed = False
-        self._home = ProjectStore(notebook)
+        self._project_store = ProjectStore(notebook)
         self.context: ExecutorContext | None = None
         self.variables: dict[str, str] = {}
-        """Digests of those that the notebook's kernel has."""
+        """Digests of the environment variables that the notebook's kernel has."""
         self.listeners: dict[str, tuple[AgentConnection, Callable[[Message], None]]] = {}
-        """By job."""
-        self.outside = ExternalPaths(config.folder)
+        """For each job, its connection and the function that takes its messages."""
+        self.external_paths = ExternalPaths(config.folder)
         self.cluster = DaskCluster(scheduler, config.lease)
         try:
             self.slots = Slots(self.cluster, config.lease)
@@ -84,10 +86,14 @@ class AgentPool:
         ]
 
     def interpreters(self) -> set[str]:
+        """What identifies the Python of each worker that was there at the start."""
         return {f"{hello['python']} {of_the_process(hello['variables'])}" for hello in self._initial_workers}
 
     def connection_to(self, worker: str) -> AgentConnection | None:
-        """None if the worker turns out to be of no use. It is then not offered again."""
+        """The connection to a worker.
+
+        None if the worker turns out to be of no use; it is then not offered again.
+        """
         connection = self._connection(worker)
         connection.settled.wait()
         problem = connection.refusal or ("It does not answer." if not connection.hello else None)
@@ -99,7 +105,7 @@ class AgentPool:
         if is_mismatched:
             problem = "It joined during the run, with another Python or other packages."
         if problem:
-            self.slots.bar(worker, problem, is_mismatched)
+            self.slots.exclude(worker, problem, is_mismatched)
             if self.context and not self._is_closed:
                 self.context.notice(f"The Dask worker {worker} is not used. {problem}")
         elif connection.broken.is_set():
@@ -112,16 +118,16 @@ class AgentPool:
                 self._connections[worker].lost.is_set() and not self._is_closed
             ):
                 self._connections[worker] = AgentConnection(
-                    self.cluster, worker, self._config, lambda: self.store, self._on
+                    self.cluster, worker, self._config, lambda: self.store, self._on_message
                 )
             return self._connections[worker]
 
-    def _on(self, connection: AgentConnection, message: Message) -> None:
+    def _on_message(self, connection: AgentConnection, message: Message) -> None:
         try:
-            message = self._take_in(connection, message)
+            message = self._apply(connection, message)
         except (OSError, UsageError) as error:
             reason = f"What the step left on its worker could not be brought here: {error}"
-            failure = failure_from(error, "dask-error", reason)
+            failure = executor_failure(error, "dask-error", reason)
             message = {"kind": "fault", "failure": failure, "job": message.get("job")}
         for job, (theirs, listener) in list(self.listeners.items()):
             # Steps that share a scratch folder cannot be told apart by their files.
@@ -129,11 +135,12 @@ class AgentPool:
             if theirs is connection and (is_for_all or message.get("job") == job):
                 listener(message)
 
-    def _take_in(self, connection: AgentConnection, message: Message) -> Message:
+    def _apply(self, connection: AgentConnection, message: Message) -> Message:
+        """Write what a message brings, such as a log or files. Returns the message for the jobs."""
         if message["kind"] == "log" and self.context:
             attempt, folder = PurePath(message["folder"]), self.context.folder
             if attempt.name:  # Else it is the engine's own log.
-                folder = self._home.run_folder(attempt.parent.name) / attempt.name
+                folder = self._project_store.run_folder(attempt.parent.name) / attempt.name
             path = folder / os.path.basename(message["name"])
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("ab") as log:
@@ -144,7 +151,7 @@ class AgentPool:
             changes = {path: entry and decode(FileEntry, entry) for path, entry in message["changes"].items()}
             return {
                 "kind": "clashed",
-                "paths": self.file_sync.land(connection.name, changes, message["clashes"]),
+                "paths": self.file_sync.apply_changes(connection.name, changes, message["clashes"]),
             }
         return message
 
@@ -156,7 +163,10 @@ class AgentPool:
             connection.end()
         for connection in self._connections.values():
             # One that does not answer is waited for only if a step may be alive there.
-            connection.drained.wait(None if connection in working else 0 if connection.broken.is_set() else 2)
+            if connection in working:
+                connection.drained.wait()
+            elif not connection.broken.is_set():
+                connection.drained.wait(2)
         self.slots.close()
         self.cluster.close()
         shutil.rmtree(Path(self._config.token).parent, ignore_errors=True)

@@ -14,6 +14,8 @@ from kale_ext.store.remote import RemoteStore, StoreError
 
 
 class BlobCache:
+    """Keeps local copies of blobs, and fetches on request, over a Unix socket, those that a step lacks."""
+
     def __init__(self, store: RemoteStore, folder: Path) -> None:
         self._store, self.folder = store, folder
 
@@ -32,19 +34,24 @@ class BlobCache:
         threading.Thread(target=server.serve_forever, daemon=True).start()
 
     def fetch_for(self, task: Task) -> None:
-        """What the part is known to read, side by side. It asks for the rest, like a function's globals."""
-        view, digests = task.state, list[str]()
-        for key in view.reach(
-            (*task.part.reads, *(view.names if task.part.reads_all else view.process_state_names()))
-        ):
-            if move := view.moves.get(key):
-                digests += [move.table] if move.table else []
-            elif key in view.segments:
-                digests += view.segments[key].blobs
+        """Fetch in parallel what the part is known to read.
+
+        It asks for the rest, like a function's globals.
+        """
+        state = task.state
+        digests: list[str] = []
+        others = state.names if task.part.reads_all else state.process_state_names()
+        for key in state.reach((*task.part.reads, *others)):
+            if move := state.moves.get(key):
+                if move.table:
+                    digests.append(move.table)
+            elif key in state.segments:
+                digests += state.segments[key].blobs
         with suppress(MissingBlobError):  # The step can say which variable it was.
             self._store.fetch_blobs(digests, self.folder)
 
     def publish(self, manifest: Manifest) -> None:
+        """Upload the blobs that a part saved."""
         self._store.put_blobs(blobs_in(manifest), self.folder)
 
     def close(self) -> None:

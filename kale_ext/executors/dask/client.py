@@ -1,4 +1,4 @@
-"""Reaching a cluster, or starting one on this machine."""
+"""Connects to a Dask cluster, or starts one on this machine."""
 
 import io
 import logging
@@ -20,11 +20,15 @@ from kale_ext.executors.dask import worker_hooks
 from kale_ext.model.errors import UsageError
 from kale_ext.store.blobs import digest_of
 
+_LOG = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).parent.parent.parent
-_TRAVELLING = ("util", "libraries", "model", "resources", "store", "worker", "executors")
+_SHIPPED_PACKAGES = ("util", "libraries", "model", "resources", "store", "worker", "executors")
 _CONNECT_SECONDS = 10
 _OWN_SLOTS = 1024
-"""More than any budget: on this machine the driver alone decides how much runs at once."""
+"""The threads of our own cluster's worker.
+
+They exceed any budget, so our scheduler alone decides how much runs at once.
+"""
 _OWN_SETTINGS = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -35,8 +39,11 @@ cloudpickle.register_pickle_by_value(worker_hooks)
 
 
 class DaskCluster:
-    def __init__(self, address: str | None, patience: float) -> None:
-        self.is_own, self._patience = address is None, patience
+    """A client of the Dask cluster at `address`, or of one that it starts if there is no address."""
+
+    def __init__(self, address: str | None, timeout: float) -> None:
+        self.is_own = address is None
+        self._timeout = timeout
         self._opened = ExitStack()
         try:
             with dask.config.set({} if address else _OWN_SETTINGS):
@@ -47,7 +54,10 @@ class DaskCluster:
             raise
 
     def _start(self) -> str:
-        """In this process, which is quickest. Steps have processes of their own all the same."""
+        """Start a cluster in this process, which is quickest.
+
+        Steps have processes of their own all the same.
+        """
         cluster = LocalCluster(
             host="127.0.0.1",
             protocol="tcp",
@@ -62,33 +72,35 @@ class DaskCluster:
                 tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
             ),
         )
+        _LOG.debug("Started a Dask cluster in this process")
         self._opened.callback(cluster.close)
         return str(cluster.scheduler_address)
 
     def _connect(self, address: str) -> Client:
         try:
             with warnings.catch_warnings():
-                warnings.filterwarnings(
-                    "ignore", "Mismatched versions"
-                )  # Of numpy, say, which only steps use
-                client = Client(address, timeout=min(self._patience, _CONNECT_SECONDS), set_as_default=False)
+                # Dask compares the versions of numpy, say, which only steps use.
+                warnings.filterwarnings("ignore", "Mismatched versions")
+                client = Client(address, timeout=min(self._timeout, _CONNECT_SECONDS), set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise UsageError(
                 f"No Dask scheduler answers at {address} ({error}). "
                 "Check the address, or leave it out to run on this machine."
             ) from None
+        _LOG.debug("Connected to the Dask scheduler at %s", address.rpartition("@")[2])
         self._opened.callback(client.close, timeout=2)
         return client
 
     def workers(self) -> dict[str, dict[str, Any]]:
+        """What the Dask scheduler knows of each worker, by address."""
         # Not `scheduler_info`, which names only the first five.
         scheduler: Any = self.client.scheduler
-        identity = self.client.sync(scheduler.identity, callback_timeout=self._patience)
+        identity = self.client.sync(scheduler.identity, callback_timeout=self._timeout)
         return dict(identity["workers"])
 
     def call(self, worker: str, function: Callable[..., Any], *arguments: object) -> Any:
-        """Beside the worker's tasks, so that it needs no free slot."""
-        answers = self.client.run(function, *arguments, workers=[worker], callback_timeout=self._patience)
+        """Call a function on a worker, beside its tasks, so that no free slot is needed."""
+        answers = self.client.run(function, *arguments, workers=[worker], callback_timeout=self._timeout)
         return answers[worker]
 
     def start_agent(self, worker: str, name: str, config: str) -> None:
@@ -97,16 +109,21 @@ class DaskCluster:
             return
         # A function that travels by value would crash another version of Python.
         theirs = self.call(worker, eval, "'%d.%d' % __import__('sys').version_info[:2]")
-        if theirs != (ours := f"{sys.version_info.major}.{sys.version_info.minor}"):
+        ours = f"{sys.version_info.major}.{sys.version_info.minor}"
+        if theirs != ours:
             raise UsageError(f"It runs Python {theirs}, and Dask needs the same as here, {ours}.")
         package = f"kale-ext-{digest_of(self._archive)}"
         self.call(worker, worker_hooks.start_agent, name, package, self._archive, config)
 
     @cached_property
     def _archive(self) -> bytes:
-        """Workers get this very code, so they need no kale-ext, and one that they have does not matter."""
-        paths = (path for name in _TRAVELLING for path in sorted((_PACKAGE / name).rglob("*.py")))
-        with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        """Our source as a zip file.
+
+        Workers get this very code, so they need no kale-ext, and one that they have does not matter.
+        """
+        paths = (path for name in _SHIPPED_PACKAGES for path in sorted((_PACKAGE / name).rglob("*.py")))
+        data = io.BytesIO()
+        with zipfile.ZipFile(data, "w") as archive:
             for path in (_PACKAGE / "__init__.py", *paths):
                 entry = zipfile.ZipInfo(path.relative_to(_PACKAGE.parent).as_posix())
                 archive.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
@@ -116,4 +133,4 @@ class DaskCluster:
         try:
             self._opened.close()
         except TimeoutError:
-            return  # A scheduler that is gone cannot be taken leave of.
+            return  # The Dask scheduler is gone.

@@ -1,4 +1,4 @@
-"""Environment variables. Steps have their worker's, while the cache and the user know the driver's."""
+"""Compares environment variables. Steps have their worker's, while the cache and the user know ours."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _NAMED = re.compile(r"""(?:["']|\$\{?)([A-Za-z_]\w*)""")
 
 
 def digests_of(environment: Mapping[str, str]) -> dict[str, str]:
-    """Values may be secrets, and stay on their machine."""
+    """A digest of each variable's value. The values may be secrets, and stay on their machine."""
     return {name: _digest(text) for name, text in environment.items()}
 
 
@@ -23,21 +23,26 @@ def _digest(text: str) -> str:
 
 
 def of_the_process(digests: dict[str, str]) -> str:
+    """One digest of the variables that Python and native libraries read by themselves."""
     return _digest(repr(sorted(item for item in digests.items() if _OF_THE_PROCESS.fullmatch(item[0]))))
 
 
 def as_packages(digests: dict[str, str]) -> dict[str, str]:
-    """With `count_as_modules`, this makes the cache compare a worker's variables as it does its packages."""
+    """The variables as if they were packages.
+
+    With `count_as_modules`, this makes the cache compare a worker's variables as it does its packages.
+    """
     everything = {EVERY_VARIABLE: _digest(repr(sorted(digests.items())))}
     return {f"${name}": digest for name, digest in (digests | everything).items()}
 
 
 def count_as_modules(traces: Traces) -> None:
+    """List the variables that a part read among its modules, under the names that `as_packages` gives."""
     traces.modules += [f"${name}" for name in traces.variables]
 
 
 def differing(task: Task, here: dict[str, str], there: dict[str, str]) -> list[str]:
-    """Those that the part's code names, that are set here, and that its worker has otherwise."""
+    """The variables that the part's code names, that are set here, and that differ on its worker."""
     code_spans = (*task.part.code_spans, *(replayable.span for replayable in task.replayables))
     named = {name for span in code_spans for name in _NAMED.findall(span.source)} - {"PYTHONHASHSEED"}
     return sorted(name for name in named & here.keys() if here[name] != there.get(name))

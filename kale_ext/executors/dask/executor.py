@@ -1,4 +1,4 @@
-"""The back end for a Dask cluster."""
+"""Runs steps on the workers of a Dask cluster."""
 
 import os
 from collections.abc import Iterable
@@ -23,21 +23,25 @@ _LEASE_SECONDS = 30.0
 
 
 class DaskExecutor:
-    """Without an address the cluster is this machine, and a run that is wholly cached never starts it."""
+    """The `Executor` for Dask.
+
+    Without an address the cluster is this machine, and a run that is wholly cached never starts it.
+    """
 
     def __init__(
         self, kernel: Kernel, notebook: Path, imports: tuple[str, ...], address: str | None, store: str | None
     ) -> None:
         self._kernel, self._notebook, self._address = kernel, notebook, address
-        folder, home = notebook.parent, ProjectStore(notebook)
+        folder = notebook.parent
+        project_store = ProjectStore(notebook)
         self._here = LocalExecutor(kernel, folder, ())
         self._is_own = address is None
-        home.create()
+        project_store.create()
         self._config = AgentConfig(
             run=os.urandom(12).hex(),
             folder=str(folder),
-            home=str(home.folder),
-            store=store and location_of(store, home.folder),
+            project_store=str(project_store.folder),
+            store=store and location_of(store, project_store.folder),
             python=kernel.python if self._is_own else None,
             variables=(kernel.variables if self._is_own else {})
             | {"PYTHONHASHSEED": kernel.environment()["PYTHONHASHSEED"]},
@@ -76,7 +80,7 @@ class DaskExecutor:
         return self._here.interpreter() if self._is_own else "; ".join(sorted(self._agents.interpreters()))
 
     def packages(self, search_path: tuple[str, ...]) -> dict[str, str]:
-        """Where workers differ, all their versions."""
+        """The releases installed on the workers, by module. Where workers differ, all their versions."""
         if self._is_own:
             return self._here.packages(search_path)
         if search_path not in self._packages:
@@ -101,11 +105,10 @@ class DaskExecutor:
     def start(self, allocation: Allocation) -> Process:
         from kale_ext.executors.dask.remote_process import DaskProcess
 
-        # What no worker declares, such as `db=1`, is for the driver's budget alone.
+        # What no worker declares, such as `db=1`, is for the scheduler's budget alone.
         amounts = {kind: amount for kind, amount in allocation.amounts.items() if kind in self._declared}
-        self._processes.append(
-            process := DaskProcess(self._agents, allocation, amounts, self._context.report)
-        )
+        process = DaskProcess(self._agents, allocation, amounts, self._context.report)
+        self._processes.append(process)
         return process
 
     def close(self) -> None:

@@ -1,4 +1,7 @@
-"""Room on the cluster. A job holds a Dask task while it works, so Dask places it and counts its load."""
+"""Finds room for jobs on the cluster.
+
+A job holds a Dask task while it works, so Dask places it and counts its load.
+"""
 
 import os
 import threading
@@ -14,9 +17,9 @@ from kale_ext.model.run import Failure
 from kale_ext.resources.groups import exceeds
 from kale_ext.resources.names import GPU
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _TOPIC = "kale-ext"
-"""One for all runs, as a scheduler never forgets a topic."""
+"""The topic of our events. It is one for all runs, as a Dask scheduler never forgets a topic."""
 
 
 class NoWorkerError(Exception):
@@ -29,6 +32,8 @@ class NoWorkerError(Exception):
 
 @dataclass(slots=True)
 class _Worker:
+    """What a Dask worker has, and when it was last known to be alive."""
+
     amounts: dict[str, float]
     resources: dict[str, str]
     """Dask's spelling of each resource that the worker declares."""
@@ -39,44 +44,53 @@ class _Worker:
 
 @dataclass(eq=False, slots=True)
 class Slot:
-    """What a job's process needs, and while it works, holds."""
+    """The resources that a job's process needs, and the Dask task that holds them while it works."""
 
     amounts: dict[str, float]
     gpus: tuple[int, ...] = ()
-    """Which of its worker's. A process keeps those that it was started with."""
+    """The numbers of the job's GPUs on its worker. A process keeps those that it was started with."""
     future: Any = None
     worker: str | None = None
     is_taken: bool = False
 
 
 class Slots:
-    def __init__(self, cluster: DaskCluster, patience: float) -> None:
-        self._cluster, self._patience = cluster, patience
+    """Keeps track of the cluster's workers, and gives out slots on them."""
+
+    def __init__(self, cluster: DaskCluster, timeout: float) -> None:
+        self._cluster, self._timeout = cluster, timeout
         self._workers: dict[str, _Worker] = {}
-        self._barred: dict[str, str] = {}
+        self._excluded: dict[str, str] = {}
         self._mismatched: set[str] = set()
         self._slots: dict[str, Slot] = {}
         self._change = threading.Condition()
         self._closed = threading.Event()
-        self._trouble = ""
+        self._poll_error = ""
         cluster.client.subscribe_topic(_TOPIC, self._placed)
-        self._look()
-        threading.Thread(target=self._keep_looking, daemon=True).start()
+        self._poll()
+        threading.Thread(target=self._keep_polling, daemon=True).start()
 
     def machines(self) -> dict[str, dict[str, float]]:
+        """The resources of each worker, by address."""
         return {address: worker.amounts for address, worker in self._workers.items()}
 
-    def bar(self, worker: str, reason: str, is_mismatched: bool) -> None:
+    def exclude(self, worker: str, reason: str, is_mismatched: bool) -> None:
         """Offer the worker no more jobs. It `is_mismatched` if its environment is not that of the others."""
         with self._change:
-            self._barred[worker] = reason
+            self._excluded[worker] = reason
             if is_mismatched:
                 self._mismatched.add(worker)
             self._change.notify_all()
 
     def take(self, slot: Slot, name: str, at: str | None, gives_up: Callable[[], bool]) -> str | None:
-        """Waits while the workers are busy. Raises NoWorkerError once none has been fit for a lease."""
-        amounts, offered, was_possible = slot.amounts, list[str](), time.monotonic()
+        """Take a slot, on the worker `at` if one is given, and return the worker's address.
+
+        This waits while the workers are busy, and returns None if the job `gives_up`. Raises NoWorkerError
+        once no worker has been fit for a whole lease.
+        """
+        amounts = slot.amounts
+        offered: list[str] = []
+        was_possible = time.monotonic()
         with self._change:
             try:
                 while not gives_up() and not self._closed.is_set():
@@ -90,12 +104,13 @@ class Slots:
                         return slot.worker
                     if fit:
                         was_possible = time.monotonic()
-                    elif time.monotonic() - was_possible > self._patience:
+                    elif time.monotonic() - was_possible > self._timeout:
                         raise NoWorkerError(self._no_worker_failure(amounts))
                     # Dask would leave a task for ever with workers that are gone or frozen.
                     if free != offered or slot.worker or (slot.future and slot.future.done()):
-                        self._offer(slot, name, offered := free)
-                    self._change.wait(_LOOK_SECONDS)
+                        offered = free
+                        self._offer(slot, name, offered)
+                    self._change.wait(_POLL_SECONDS)
             finally:
                 if not slot.is_taken:
                     self.release(slot)
@@ -103,7 +118,9 @@ class Slots:
 
     def release(self, slot: Slot) -> None:
         with self._change:
-            future, slot.future, slot.worker, slot.is_taken = slot.future, None, None, False
+            future = slot.future
+            slot.future = slot.worker = None
+            slot.is_taken = False
             if future:
                 del self._slots[future.key]
                 future.release()
@@ -117,6 +134,7 @@ class Slots:
             self._change.notify_all()
 
     def _offer(self, slot: Slot, name: str, workers: list[str]) -> None:
+        """Submit the slot's Dask task, to be placed on one of these workers."""
         if slot.future and slot.future.status == "error":
             raise UsageError(f"Dask could not run our task: {slot.future.exception()!r}")
         self.release(slot)
@@ -138,17 +156,19 @@ class Slots:
 
     async def _placed(self, event: tuple[float, dict[str, str]]) -> None:
         with self._change:
-            if (slot := self._slots.get(event[1]["key"])) and not slot.is_taken:
+            slot = self._slots.get(event[1]["key"])
+            if slot and not slot.is_taken:
                 slot.worker = event[1]["worker"]
                 self._change.notify_all()
 
     def _fit(self, amounts: dict[str, float]) -> list[str]:
+        """The live workers that have these amounts, whether free or not."""
         now = time.monotonic()
         return [
             address
             for address, worker in self._workers.items()
-            if address not in self._barred
-            and now - worker.noticed < self._patience
+            if address not in self._excluded
+            and now - worker.noticed < self._timeout
             and all(worker.amounts.get(kind, 0) >= amount for kind, amount in amounts.items())
         ]
 
@@ -160,8 +180,12 @@ class Slots:
         return [gpu for gpu in range(int(self._workers[address].amounts.get(GPU, 0))) if gpu not in used]
 
     def _has_room(self, address: str, slot: Slot) -> bool:
-        """Dask counts a job as one thread and no memory, whatever it asks for."""
-        taken, has = self._taken_at(address), self._workers[address].amounts
+        """Whether the slot fits beside the worker's others.
+
+        Dask counts a job as one thread and no memory, whatever it asks for.
+        """
+        taken = self._taken_at(address)
+        has = self._workers[address].amounts
         return set(slot.gpus) <= set(self._free_gpus(address)) and not any(
             exceeds(amount + sum(other.amounts.get(kind, 0) for other in taken), has.get(kind, 0))
             for kind, amount in slot.amounts.items()
@@ -169,23 +193,25 @@ class Slots:
 
     def _no_worker_failure(self, amounts: dict[str, float]) -> Failure:
         wanted = ", ".join(f"{kind}={amount:g}" for kind, amount in amounts.items()) or "a free thread"
-        barred = (f"{address}: {why}" for address, why in self._barred.items() if address in self._workers)
-        opening = f"For {self._patience:g} s, the Dask cluster has had no live worker with {wanted}."
-        message = " ".join(filter(None, (opening, self._trouble, *barred)))
+        excluded = (
+            f"{address}: {why}" for address, why in self._excluded.items() if address in self._workers
+        )
+        opening = f"For {self._timeout:g} s, the Dask cluster has had no live worker with {wanted}."
+        message = " ".join(filter(None, (opening, self._poll_error, *excluded)))
         details = {"wanted": wanted}
         if mismatched := sorted(self._mismatched & self._workers.keys()):
             details["mismatched"] = ", ".join(mismatched)
         return Failure("engine", message, code="dask-no-worker", details=details)
 
-    def _keep_looking(self) -> None:
-        while not self._closed.wait(_LOOK_SECONDS):
+    def _keep_polling(self) -> None:
+        while not self._closed.wait(_POLL_SECONDS):
             try:
-                self._look()
-                self._trouble = ""
+                self._poll()
+                self._poll_error = ""
             except Exception as error:
-                self._trouble = f"The scheduler does not answer: {error!r}."
+                self._poll_error = f"The scheduler does not answer: {error!r}."
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         workers = {}
         for address, info in sorted(self._cluster.workers().items()):
             if info["status"] in ("running", "paused"):
@@ -194,9 +220,9 @@ class Slots:
                     before.noticed if before and before.last_seen == info["last_seen"] else time.monotonic()
                 )
                 resources = {_our_name(name): name for name in info["resources"]}
-                amounts = {"cpu": info["nthreads"]} | (
-                    {"memory": info["memory_limit"]} if info["memory_limit"] else {}
-                )
+                amounts = {"cpu": info["nthreads"]}
+                if info["memory_limit"]:
+                    amounts["memory"] = info["memory_limit"]
                 amounts |= {kind: info["resources"][name] for kind, name in resources.items()}
                 workers[address] = _Worker(amounts, resources, info["last_seen"], noticed)
         with self._change:

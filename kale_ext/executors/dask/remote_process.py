@@ -1,12 +1,13 @@
-"""A job's process on a worker, as the driver sees it."""
+"""A job's process on a worker, as the scheduler sees it."""
 
+import logging
 import os
 import threading
 import time
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from kale_ext.executors.base import Process, ProcessCallback, failure_from
+from kale_ext.executors.base import Process, ProcessCallback, executor_failure
 from kale_ext.executors.dask.agent_connection import AgentConnection, Message
 from kale_ext.executors.dask.agent_pool import AgentPool
 from kale_ext.executors.dask.env_vars import count_as_modules, differing
@@ -21,11 +22,17 @@ from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.json_codec import decode, encode
 
+_LOG = logging.getLogger(__name__)
 _IDLE_SECONDS = 0.2
-"""Then a process that only holds a value gives its slot back, lest the step that it waits for find none."""
+"""The time after which a process that only holds a value gives its slot back.
+
+Otherwise the step that it waits for might find none.
+"""
 
 
 class DaskProcess(Process):
+    """A `Process` on a Dask worker. One thread handles its tasks and its agent's messages, in order."""
+
     def __init__(
         self, agents: AgentPool, allocation: Allocation, amounts: dict[str, float], report: ProcessCallback
     ) -> None:
@@ -39,9 +46,9 @@ class DaskProcess(Process):
         self._slot = Slot(amounts)
         self._task: Task | None = None
         self._listed: dict[str, FileEntry] = {}
-        """The notebook's folder when the task went to a scratch folder."""
+        """The listing of the notebook's folder when the task went to a scratch folder."""
         self._clashed: set[str] = set()
-        threading.Thread(target=self._live, daemon=True).start()
+        threading.Thread(target=self._run, daemon=True).start()
 
     def send(self, task: Task) -> None:
         self._inbox.put(task)
@@ -50,19 +57,18 @@ class DaskProcess(Process):
         self._is_closed = True
         self._inbox.put({"kind": "close"})
 
-    def _live(self) -> None:
+    def _run(self) -> None:
         while self.status is None:
+            is_idle = self._slot.is_taken and not self._task
             try:
-                self._handle(
-                    self._inbox.get(timeout=_IDLE_SECONDS if self._slot.is_taken and not self._task else None)
-                )
+                self._handle(self._inbox.get(timeout=_IDLE_SECONDS if is_idle else None))
             except Empty:
                 self._agents.slots.release(self._slot)
             except NoWorkerError as error:
                 self._stop(error.failure)
-            except Exception as error:  # Whatever it is, the driver must not wait for ever.
+            except Exception as error:  # Whatever it is, the scheduler must not wait for ever.
                 reason = str(error) if isinstance(error, UsageError) else repr(error)
-                self._stop(failure_from(error, "dask-error", reason))
+                self._stop(executor_failure(error, "dask-error", reason))
         self._agents.listeners.pop(self._name, None)
         self._agents.slots.release(self._slot)
         self.ended.set()
@@ -90,6 +96,8 @@ class DaskProcess(Process):
             self.status = 1
 
     def _stop(self, failure: Failure | None) -> None:
+        if failure and not self.stopped:
+            _LOG.debug("Stopping the Dask job %s: %s", self._name, failure.code)
         self.stopped = self.stopped or failure
         if self._name in self._agents.listeners and self._connection:
             self._connection.send("close", job=self._name)
@@ -106,7 +114,10 @@ class DaskProcess(Process):
             if not (worker := agents.slots.take(self._slot, task.part.step, at, self._gives_up)):
                 return self._stop(None)
             self._connection = self._connection or agents.connection_to(worker)
-        self._task, self._sent, self._expected = task, time.time(), agents.outside.expected()
+        _LOG.debug("Part %s goes to %s, as the job %s", task.part.id, self._connection.worker, self._name)
+        self._task = task
+        self._sent = time.time()
+        self._expected = agents.external_paths.expected()
         self._clashed.clear()
         content = {
             "task": encode(task),
@@ -121,12 +132,12 @@ class DaskProcess(Process):
                     f"The environment variable {name} is not on the Dask workers as it is here."
                 )
         if not self._connection.hello["scratch"]:
-            return self._hand_over(self._connection, content)
+            return self._send_task(self._connection, content)
         with agents.file_sync.lock:
             self._listed, changes = agents.file_sync.changes_for(self._connection.name, task)
-            self._hand_over(self._connection, content | {"files": encode(changes)})
+            self._send_task(self._connection, content | {"files": encode(changes)})
 
-    def _hand_over(self, connection: AgentConnection, content: Message) -> None:
+    def _send_task(self, connection: AgentConnection, content: Message) -> None:
         self._agents.listeners[self._name] = connection, self._inbox.put
         connection.send("task", job=self._name, **content)
         if connection.lost.is_set():  # Perhaps before anyone listened
@@ -155,7 +166,8 @@ class DaskProcess(Process):
         self._report(self)
 
     def _file_failure(self, manifest: Manifest, found: ExternalPathStates) -> Failure | None:
-        # Of two steps that each write a whole file, the driver runs the later one again.
+        """A failure if the part used a file in a way that separate disks do not allow."""
+        # Of two steps that each write a whole file, the scheduler runs the later one again.
         for path in sorted(self._clashed.intersection({*manifest.files_appended, *manifest.files_read})):
             if path in manifest.files_written:
                 message = (
@@ -164,7 +176,9 @@ class DaskProcess(Process):
                 )
                 return Failure("handover", message, code="file-conflict", details={"file": path})
         assert self._connection
-        return self._agents.outside.fault(manifest, self._expected, found, self._connection.hello["scratch"])
+        return self._agents.external_paths.fault(
+            manifest, self._expected, found, self._connection.hello["scratch"]
+        )
 
 
 def _worker_lost(worker: str) -> Failure:

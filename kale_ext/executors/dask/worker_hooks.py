@@ -26,10 +26,13 @@ _START = (
 
 
 def slot_holder(topic: str, key: str) -> Callable[[], None]:
-    """A closure, as Dask would send a module's function by name inside a graph."""
+    """The function of a slot's Dask task.
+
+    It is a closure, as Dask would send a module's function by name inside a graph.
+    """
 
     def hold() -> None:
-        """Occupy a thread and the job's resources until the driver lets go of the task, or dies.
+        """Occupy a thread and the job's resources until the scheduler lets go of the task, or dies.
 
         It starts nothing, so it is harmless when Dask runs it again on another worker.
         """
@@ -38,7 +41,7 @@ def slot_holder(topic: str, key: str) -> Callable[[], None]:
         task = worker.state.tasks[key]
         while task.state == "executing" and not worker.status.name.startswith(("clos", "fail")):
             time.sleep(0.01)
-        # If the step is still at work, its driver is dead, and it need not last until the lease ends.
+        # If the step is still at work, its scheduler is dead, and it need not last until the lease ends.
         line = json.dumps({"kind": "released", "slot": key}).encode()
         for _, _, writer in list(_agents(worker).values()):
             worker.loop.add_callback(_write, writer, line + b"\n")
@@ -52,7 +55,10 @@ def _agents(worker: Any) -> dict[str, Any]:
 
 
 async def start_agent(name: str, package: str, archive: bytes | None, config: str, dask_worker: Any) -> None:
-    """`package` is the folder that holds this package, or the name under which to unpack `archive`."""
+    """Start an agent.
+
+    `package` is the folder that holds this package, or the name under which to unpack `archive`.
+    """
     if archive:
         package = os.path.join(dask_worker.local_directory, package)
         if not os.path.isdir(package):
@@ -61,7 +67,7 @@ async def start_agent(name: str, package: str, archive: bytes | None, config: st
             shutil.move(draft, package)
     agents = _agents(dask_worker)
     for abandoned in [key for key, (agent, *_) in agents.items() if agent.poll() is not None]:
-        # Its driver is most likely dead, but may yet come for its last words.
+        # Its scheduler is most likely dead, but may yet collect its last output.
         asyncio.get_running_loop().call_later(60, _forget, agents, abandoned)
     ours, theirs = socket.socketpair()
     with theirs:
@@ -90,7 +96,10 @@ def _forget(agents: dict[str, Any], name: str) -> None:
 
 
 def _environment(worker: Any) -> dict[str, str]:
-    """Without what a nanny has set: one BLAS thread gives other last digits than a kernel's many."""
+    """The worker's environment without what a nanny has set.
+
+    One BLAS thread gives other last digits than a kernel's many.
+    """
     environment = dict(os.environ)
     if worker.nanny:
         original: dict[str, str] = {}
@@ -105,12 +114,13 @@ def _environment(worker: Any) -> dict[str, str]:
 
 
 async def deliver(name: str, data: bytes, dask_worker: Any) -> None:
+    """Pass data to an agent."""
     if name in _agents(dask_worker):
         _write(_agents(dask_worker)[name][2], data)
 
 
 async def collect(name: str, dask_worker: Any) -> bytes:
-    """Waits for the agent to speak. Empty once it has ended."""
+    """Wait for an agent's output, and return it. It is empty once the agent has ended."""
     agent, reader, _ = _agents(dask_worker)[name]
     with suppress(ConnectionError):
         if data := await reader.read(_MAX_AT_ONCE):

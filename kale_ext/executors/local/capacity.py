@@ -1,4 +1,4 @@
-"""What this machine, or the container that we run in, has to offer."""
+"""Finds the resources of this machine, or of the container that we run in."""
 
 import math
 import os
@@ -16,7 +16,10 @@ from kale_ext.resources.names import CPU, DISK, GPU, MEMORY
 
 
 def capacity_here(folder: Path, environment: Mapping[str, str], root: Path = Path("/")) -> Capacity:
-    """Disk is what is free in `folder`. `root` holds /proc, /sys and /dev."""
+    """The cores, memory, GPUs and disk here.
+
+    Disk is what is free in `folder`. `root` holds /proc, /sys and /dev.
+    """
     gpus = _gpus(environment, root)
     amounts: dict[str, float] = {
         CPU: min([_cores(), *_cpu_quotas(root)]),
@@ -42,9 +45,9 @@ def _memory() -> int:
 
 def _cpu_quotas(root: Path) -> Iterator[int]:
     for group in _control_groups(root, "cpu"):
-        words = _words(group / "cpu.max") or _words(group / "cpu.cfs_quota_us") + _words(
-            group / "cpu.cfs_period_us"
-        )
+        words = _words(group / "cpu.max")
+        if not words:  # Version 1 has a file for each number.
+            words = _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
         if len(words) == 2 and all(word.isdigit() and int(word) for word in words):  # Else "max" or -1
             yield math.ceil(int(words[0]) / int(words[1]))
 
@@ -56,11 +59,15 @@ def _memory_limits(root: Path) -> Iterator[int]:
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:
-    """Ours and those above it, in both versions. In a container only the topmost may exist."""
+    """The folders of our cgroup and those above it, in both versions.
+
+    In a container only the topmost may exist.
+    """
     for line in _words(root / "proc/self/cgroup"):
         controllers, colon, path = line.partition(":")[2].partition(":")
         if colon and (not controllers or controller in controllers.split(",")):
-            mount, group = root / "sys/fs/cgroup" / (controllers and controller), Path(path.lstrip("/"))
+            mount = root / "sys/fs/cgroup" / (controller if controllers else "")
+            group = Path(path.lstrip("/"))
             yield from (mount / each for each in (group, *group.parents))
 
 
@@ -78,13 +85,15 @@ def _gpus(environment: Mapping[str, str], root: Path) -> tuple[str, ...]:
         named = takewhile(lambda entry: entry.isdigit() or entry.startswith(("GPU-", "MIG-")), entries)
         return tuple(dict.fromkeys(named))
     # CUDA counts from 0 whatever the device files are called.
-    count = len(list((root / "dev").glob("nvidia[0-9]*"))) or _listed_by_driver(shutil.which("nvidia-smi"))
+    count = len(list((root / "dev").glob("nvidia[0-9]*"))) or _listed_by_nvidia_smi(
+        shutil.which("nvidia-smi")
+    )
     return tuple(map(str, range(count)))
 
 
 @cache
-def _listed_by_driver(program: str | None) -> int:
-    """Windows and WSL have no device files."""
+def _listed_by_nvidia_smi(program: str | None) -> int:
+    """The number of GPUs that nvidia-smi lists, for Windows and WSL, which have no device files."""
     if program is None:
         return 0
     try:

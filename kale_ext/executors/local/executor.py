@@ -1,4 +1,4 @@
-"""The back end for this machine."""
+"""Runs steps in processes of this machine."""
 
 import os
 import tempfile
@@ -21,6 +21,8 @@ from kale_ext.store.project import blobs_of
 
 
 class LocalExecutor:
+    """The `Executor` for this machine. `imports` are the modules that a forkserver may import ahead."""
+
     def __init__(self, kernel: Kernel, folder: Path, imports: tuple[str, ...]) -> None:
         self._kernel, self._folder, self._imports = kernel, folder, imports
         self._starters: dict[frozenset[tuple[str, str]], Starter] = {}
@@ -53,7 +55,7 @@ class LocalExecutor:
                 details = {"folder": tmpdir, "cause": str(error.strerror)}
                 failure = Failure("engine", message, code="tmpdir-unwritable", details=details)
                 return _Unstarted(self._report, stopped=failure)
-        # Libraries read their thread counts when imported, so each environment has its own launcher.
+        # Libraries read their thread counts when imported, so each environment has its own forkserver.
         key = frozenset(variables.items())
         if key not in self._starters:
             kernel = replace(self._kernel, variables=self._kernel.variables | variables)
@@ -65,7 +67,10 @@ class LocalExecutor:
         self._opened.close()
 
     def _writable(self, tmpdir: str) -> str:
-        """Python would silently take another folder in place of one that it cannot use."""
+        """Make the temporary folder, and return its absolute path.
+
+        Raises OSError if it cannot be written to, where Python would silently take another folder.
+        """
         folder = self._folder / os.path.expanduser(os.path.expandvars(tmpdir))
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -74,7 +79,7 @@ class LocalExecutor:
 
 @dataclass(eq=False)
 class _Unstarted(Process):
-    """Fails its task, for the reason in `stopped`."""
+    """A process that could not be started. It fails its task, for the reason in `stopped`."""
 
     report: ProcessCallback
 

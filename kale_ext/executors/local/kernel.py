@@ -1,6 +1,7 @@
-"""The Python that a notebook's kernel runs."""
+"""Finds and checks the Python that a notebook's kernel runs."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -14,10 +15,11 @@ from jupyter_core.paths import jupyter_path
 
 from kale_ext.model.errors import UsageError
 
+_LOG = logging.getLogger(__name__)
 _START = Path(__file__).parents[2] / "worker" / "main.py"
 _OWN_PYTHON = ("python", "python3", f"python{sys.version_info.major}.{sys.version_info.minor}")
 _HASH_SEED = "0"
-_OLDEST = (3, 11)
+_MIN_PYTHON = (3, 11)
 _PROBE_SECONDS = 30
 # Any Python can run this, Python 2 too, which could not even compile the worker's own check.
 _PROBE = """
@@ -33,6 +35,8 @@ print("\\nkale-ext %d %d %s" % (sys.version_info[0], sys.version_info[1], " ".jo
 
 @dataclass(frozen=True, slots=True)
 class Kernel:
+    """A kernel's Python, with the environment variables that its kernelspec sets."""
+
     python: str
     variables: dict[str, str] = field(default_factory=dict)
     name: str = "python3"
@@ -41,6 +45,7 @@ class Kernel:
         return [self.python, str(_START), *arguments]
 
     def environment(self) -> dict[str, str]:
+        """The environment of a worker process."""
         environment = dict(os.environ) | self.variables
         # The order of a set of strings depends on the hash seed, and a kernel has only one.
         if not environment.get("PYTHONHASHSEED", "").isdigit():
@@ -48,10 +53,11 @@ class Kernel:
         return environment
 
     def check(self) -> None:
-        """Raises UsageError, with the remedy, if a worker could not start in this Python."""
+        """Raise UsageError, with the remedy, if a worker could not start in this Python."""
         if self.python == sys.executable:
             return
-        subject, otherwise = f"The kernel '{self.name}'", "or choose another with --kernel"
+        subject = f"The kernel '{self.name}'"
+        otherwise = "or choose another with --kernel"
         try:
             done = subprocess.run(
                 [self.python, "-c", _PROBE],
@@ -60,24 +66,27 @@ class Kernel:
                 capture_output=True,
                 timeout=_PROBE_SECONDS,
             )
-            told, said = re.search(rb"^kale-ext (\d+) (\d+) (.*)", done.stdout, re.MULTILINE), done.stderr
+            answer = re.search(rb"^kale-ext (\d+) (\d+) (.*)", done.stdout, re.MULTILINE)
+            stderr = done.stderr
         except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-            told, said = None, b"no answer" if isinstance(error, subprocess.TimeoutExpired) else b"%a" % error
-        if not told:
-            cause = said.decode(errors="replace").strip().rpartition("\n")[2][:200] or "no message"
+            answer = None
+            stderr = b"no answer" if isinstance(error, subprocess.TimeoutExpired) else b"%a" % error
+        if not answer:
+            cause = stderr.decode(errors="replace").strip().rpartition("\n")[2][:200] or "no message"
             raise UsageError(f"{subject} cannot start {self.python} ({cause}). Reinstall it, {otherwise}.")
-        if (version := (int(told[1]), int(told[2]))) < _OLDEST:
+        version = (int(answer[1]), int(answer[2]))
+        if version < _MIN_PYTHON:
             raise UsageError(
                 f"{subject} runs Python {version[0]}.{version[1]}, and kale-ext needs 3.11 or later. "
                 f"Make its environment anew with a later Python, {otherwise}."
             )
-        if lacks := told[3].decode().split():
+        if lacks := answer[3].decode().split():
             command = f"{self.python} -m pip install {' '.join(lacks)}"
             raise UsageError(f"{subject} lacks {' and '.join(lacks)}. Install with: {command}")
 
 
 def find_kernel(name: str | None) -> Kernel:
-    """As Jupyter finds it, without the time that importing its client takes."""
+    """The kernel of this name, found as Jupyter finds it, but without the slow import of Jupyter's client."""
     installed: dict[str, Path] = {}
     for folder in jupyter_path("kernels"):
         for spec in sorted(Path(folder).glob("*/kernel.json")):
@@ -105,4 +114,5 @@ def find_kernel(name: str | None) -> Kernel:
         raise UsageError(
             f"The kernel '{name}' starts {program}, which {problem}. Choose another with --kernel."
         )
+    _LOG.debug("The kernel '%s' runs %s, by %s", name, python, installed[name])
     return Kernel(python, variables, name)

@@ -1,4 +1,4 @@
-"""The memory that a step has added to its process, and that of the processes it started.
+"""Measures the memory that a step has added to its process, and that of the processes it started.
 
 Mapped files do not count: the system can drop their pages, and inputs arrive that way.
 """
@@ -13,24 +13,28 @@ from typing import NamedTuple
 
 import psutil
 
-_FAMILY_SECONDS = 0.1
-"""Finding children means looking at every process, so it is done less often than measuring."""
+_DESCENDANTS_SECONDS = 0.1
+"""How often children are looked for. That means looking at every process, so it is rarer than measuring."""
 _STEADY_BYTES = 16 * 2**20
 _HUGE_PAGE_BYTES = 2 * 2**20
 
 
 class _Reading(NamedTuple):
+    """A process's memory counters at one moment."""
+
     high_water: int
     anonymous: int
     mapped: int
     faults: int
     huge_pages: int
-    """Those given to any process, as Linux keeps no such count for one."""
+    """The huge pages given to any process, as Linux keeps no such count for one."""
 
 
 class MemoryMeter:
+    """Measures the memory of one task, from when the meter is made."""
+
     def __init__(self, pid: int, is_new: bool) -> None:
-        """Unless the process `is_new`, what it holds now is the launcher's or that of earlier steps."""
+        """Unless the process `is_new`, what it holds now is the forkserver's or that of earlier steps."""
         self._pid = pid
         self._has_proc = Path("/proc/self/status").exists()
         self._children: list[int] = []
@@ -42,8 +46,8 @@ class MemoryMeter:
 
     def beyond(self, limit: float) -> int | None:
         """The bytes in use, now or at a peak since the last call, if they are more than `limit`."""
-        if time.monotonic() - self._searched > _FAMILY_SECONDS:
-            self._children = [child.pid for child in family_of(self._pid)]
+        if time.monotonic() - self._searched > _DESCENDANTS_SECONDS:
+            self._children = [child.pid for child in descendants_of(self._pid)]
             self._searched = time.monotonic()
         own = max(self._resident(self._pid), self._unseen_peak()) - self._before
         if own > limit:
@@ -64,17 +68,21 @@ class MemoryMeter:
         return 0
 
     def _without_double_counts(self) -> int:
-        """Forked children share most of their pages."""
+        """The memory of the process and its children. Pages that forked children share count once."""
         total = 0
         for pid in (self._pid, *self._children):
-            if "Pss_Anon" in (shares := _sizes(pid, "smaps_rollup")):
+            shares = _sizes(pid, "smaps_rollup")
+            if "Pss_Anon" in shares:
                 total += shares["Pss_Anon"] + shares["SwapPss"] + _shared_memory(pid, shares["Pss_Shmem"])
             else:
                 total += shares.get("Pss") or self._resident(pid)
         return total
 
     def _unseen_peak(self) -> int:
-        """From Linux's high-water mark, which also rises for a file that is mapped and read."""
+        """The peak since the last reading, or 0.
+
+        It comes from Linux's high-water mark, which also rises for a file that is mapped and read.
+        """
         last, now = self._reading, _read(self._pid)
         self._reading = now
         if not last or not now or now.high_water <= last.high_water:
@@ -97,12 +105,14 @@ def _read(pid: int) -> _Reading | None:
     return None
 
 
-def family_of(pid: int) -> list[psutil.Process]:
-    """Its descendants, and the orphans that are still in its session."""
+def descendants_of(pid: int) -> list[psutil.Process]:
+    """The process's descendants, and the orphans that are still in its session."""
     found: dict[int, psutil.Process] = {}
     with suppress(psutil.Error):
         found = {child.pid: child for child in psutil.Process(pid).children(recursive=True)}
-    for other in psutil.pids() if hasattr(os, "getsid") else ():
+    if not hasattr(os, "getsid"):
+        return list(found.values())
+    for other in psutil.pids():
         with suppress(OSError, psutil.Error):
             if other not in (0, pid) and other not in found and os.getsid(other) == pid:
                 found[other] = psutil.Process(other)
@@ -110,14 +120,20 @@ def family_of(pid: int) -> list[psutil.Process]:
 
 
 def _sizes(pid: int, file: str) -> dict[str, int]:
+    """The sizes in one of the process's files under /proc, in bytes, by name."""
     lines = (line.split() for line in _lines(pid, file) if line.endswith(" kB"))
     return {words[0].rstrip(":"): int(words[1]) * 1024 for words in lines if words[1].isdigit()}
 
 
 def _shared_memory(pid: int, resident: int) -> int:
-    """Linux also counts here the files that are mapped from a tmpfs, which may hold the store."""
+    """The writable share of `resident` shared memory.
+
+    Linux also counts there the files that are mapped from a tmpfs, which may hold the store.
+    """
+    if not resident:
+        return 0
     writable = 0
-    for line in _lines(pid, "maps") if resident else ():
+    for line in _lines(pid, "maps"):
         if " rw-s " in line:
             start, end = line.split()[0].split("-")
             writable += int(end, 16) - int(start, 16)

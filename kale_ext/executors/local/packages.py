@@ -1,4 +1,4 @@
-"""What is installed in a Python, found without starting it."""
+"""Finds what is installed in a Python, without starting it."""
 
 import os
 import re
@@ -13,6 +13,7 @@ _TOP_LEVEL = re.compile(rb"^(\w+)(?:/|\.py,|\.[\w.-]*(?:so|pyd),)", re.MULTILINE
 
 
 def interpreter_of(python: str) -> str:
+    """A text that changes when the interpreter's file does."""
     found = os.stat(python)
     return f"{python} {found.st_size} {found.st_mtime_ns}"
 
@@ -27,7 +28,7 @@ def packages_on(search_path: tuple[str, ...]) -> dict[str, str]:
 
 
 def forget_packages() -> None:
-    """A long-lived process looks afresh for each run."""
+    """Clear what is remembered, so that a long-lived process looks afresh for each run."""
     _packages.cache_clear()
     _supplied_by.cache_clear()
 
@@ -43,6 +44,7 @@ def _packages(folders: tuple[tuple[str, int], ...]) -> dict[str, str]:
 
 @lru_cache(maxsize=64)
 def _supplied_by(folder: Path, changed: int) -> dict[str, list[str]]:
+    """The releases in one folder, by module. `changed` is only part of the cache's key."""
     try:
         names = sorted(os.listdir(folder))
     except OSError:
@@ -69,9 +71,9 @@ def _modules_of(metadata: Path) -> set[str]:
     return {name.decode(errors="replace") for name in set(listed)} or {metadata.name.partition("-")[0]}
 
 
-def _read(path: Path, most: int = -1) -> bytes:
+def _read(path: Path, limit: int = -1) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(most)
+            return file.read(limit)
     except OSError:
         return b""

@@ -1,6 +1,7 @@
-"""Worker processes on this machine: forked from a launcher where that is safe, else started anew."""
+"""Worker processes on this machine: forked from a forkserver where that is safe, else started anew."""
 
 import json
+import logging
 import os
 import signal
 import socket
@@ -14,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, Protocol
 
-from kale_ext.executors.base import Process, ProcessCallback, failure_from
+from kale_ext.executors.base import Process, ProcessCallback, executor_failure
 from kale_ext.executors.local.kernel import Kernel
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
@@ -23,6 +24,7 @@ from kale_ext.util.json_codec import encode
 from kale_ext.util.oom import memory_kills
 from kale_ext.util.process_tree import kill_family
 
+_LOG = logging.getLogger(__name__)
 # Importing these starts no working thread, opens no device and prints nothing.
 _FORK_SAFE = frozenset(
     {"numpy", "pandas", "scipy", "sklearn", "matplotlib", "mpl_toolkits", "seaborn", "statsmodels", "joblib"}
@@ -34,14 +36,16 @@ _FORK_SAFE = frozenset(
 
 @dataclass(eq=False)
 class LocalProcess(Process):
+    """A worker process on this machine. It reads its tasks, as lines of JSON, from the pipe `tasks`."""
+
     tasks: IO[bytes]
     pid: int | None = None
-    room: int = 0
-    """The bytes that `tasks` takes without blocking. It is empty whenever a task is sent."""
+    pipe_capacity: int = 0
+    """The bytes that `tasks` takes without blocking. The pipe is empty whenever a task is sent."""
     is_new: bool = False
-    """It holds nothing yet: it was not forked, and has had no task."""
+    """Whether the process holds nothing yet: it was not forked, and has had no task."""
     forked: threading.Event = field(default_factory=threading.Event)
-    """Set once the launcher has told its pid, or never will."""
+    """Set once the forkserver has told the process's pid, or never will."""
     finish_task: Callable[[], None] = lambda: None
     after_sending: Callable[[], None] = lambda: None
     note_end: Callable[[int], None] = lambda status: None
@@ -49,10 +53,10 @@ class LocalProcess(Process):
     def send(self, task: Task) -> None:
         line = f"{json.dumps(encode(task))}\n".encode()
         self.note_end = partial(Attempt(Path(task.folder)).note_end, kills_before=memory_kills())
-        # The pipe may be full until the launcher has done its imports.
+        # The pipe may be full until the forkserver has done its imports.
         if task.memory_limit or task.runtime_limit:
             _in_background(self._write_and_watch, line, task, self.is_new)
-        elif len(line) <= self.room:
+        elif len(line) <= self.pipe_capacity:
             self._write(line)
         else:
             _in_background(self._write, line)
@@ -77,15 +81,15 @@ class LocalProcess(Process):
                 watchdog.watch(self.ended)
         except Exception as error:  # Else the run would wait for ever, or go on without its limits.
             message = f"The step's limits could not be watched: {error!r}"
-            self._stop(failure_from(error, "watchdog-error", message))
+            self._stop(executor_failure(error, "watchdog-error", message))
             self.close()
 
     def _stop(self, failure: Failure) -> None:
+        _LOG.debug("Stopping process %s: %s %s", self.pid, failure.code, failure.details)
         self.stopped = failure
         self.kill()
 
     def close(self) -> None:
-        """It cleans up and ends."""
         with suppress(OSError):
             self.tasks.close()
 
@@ -99,6 +103,8 @@ class LocalProcess(Process):
 
 
 class Starter(Protocol):
+    """Starts worker processes that all have one environment."""
+
     def start(self) -> LocalProcess: ...
 
     def stop(self) -> None:
@@ -108,6 +114,7 @@ class Starter(Protocol):
 def starter_for(
     kernel: Kernel, folder: Path, imports: tuple[str, ...], log: IO[bytes], report: ProcessCallback
 ) -> Starter:
+    """A starter that forks on Linux, and that spawns elsewhere or if KALE_EXT_START is "spawn"."""
     options: dict[str, Any] = {
         "cwd": folder,
         "env": kernel.environment(),
@@ -126,6 +133,7 @@ def _in_background(function: Callable[..., None], *arguments: object) -> None:
 
 
 def _relay(replies: IO[bytes], process: LocalProcess, report: ProcessCallback) -> None:
+    """Report each task that the process says it has finished."""
     with replies:
         for _ in replies:
             process.finish_task()
@@ -134,6 +142,7 @@ def _relay(replies: IO[bytes], process: LocalProcess, report: ProcessCallback) -
 
 
 def _ended(process: LocalProcess, status: int, report: ProcessCallback) -> None:
+    _LOG.debug("Process %s ended with status %d", process.pid, status)
     process.note_end(status)
     process.status = status
     process.ended.set()
@@ -142,8 +151,11 @@ def _ended(process: LocalProcess, status: int, report: ProcessCallback) -> None:
 
 
 class _Spawner:
+    """Starts a new Python for each process."""
+
     def __init__(self, kernel: Kernel, options: dict[str, Any], report: ProcessCallback) -> None:
-        self._command, self._options, self._report = kernel.worker_command("serve"), options, report
+        self._command = kernel.worker_command("serve")
+        self._options, self._report = options, report
         self._processes: list[LocalProcess] = []
 
     def start(self) -> LocalProcess:
@@ -151,7 +163,9 @@ class _Spawner:
             self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **self._options
         )
         assert child.stdin
-        self._processes.append(process := LocalProcess(child.stdin, child.pid, is_new=True))
+        _LOG.debug("Spawned process %d", child.pid)
+        process = LocalProcess(child.stdin, child.pid, is_new=True)
+        self._processes.append(process)
         _in_background(_relay, child.stdout, process, self._report)
         _in_background(self._await, child, process)
         return process
@@ -171,23 +185,28 @@ class _Spawner:
 
 
 class _Forker:
+    """Has a forkserver, which has done the slow imports once, fork each process."""
+
     def __init__(
         self, kernel: Kernel, options: dict[str, Any], imports: list[str], report: ProcessCallback
     ) -> None:
         self._report: ProcessCallback = lambda process: None if process is self._spare else report(process)
         self._processes: list[LocalProcess] = []
         self._spare: LocalProcess | None = None
-        self._lock, self._choosing = threading.Lock(), threading.Lock()
+        self._lock, self._spare_lock = threading.Lock(), threading.Lock()
         self._socket, theirs = socket.socketpair()
         with theirs:
             command = kernel.worker_command("launch", str(theirs.fileno()), json.dumps(imports))
             streams = {"stdin": subprocess.DEVNULL, "stdout": options["stderr"]}
-            self._launcher = subprocess.Popen(command, pass_fds=[theirs.fileno()], **streams, **options)
+            self._forkserver = subprocess.Popen(command, pass_fds=[theirs.fileno()], **streams, **options)
+        _LOG.debug(
+            "Started forkserver %d in %s, which imports %s", self._forkserver.pid, kernel.python, imports
+        )
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
 
     def start(self) -> LocalProcess:
-        with self._choosing:
+        with self._spare_lock:
             process, self._spare = self._spare, None
             if process is None or process.ended.is_set():
                 process = self._fork()
@@ -195,20 +214,21 @@ class _Forker:
         return process
 
     def _fork_ahead(self) -> None:
-        """So that the next process is warm by the time that it is wanted."""
-        with self._choosing:
+        """Fork a spare process, so that the next one is warm by the time that it is wanted."""
+        with self._spare_lock:
             self._spare = self._spare or self._fork()
 
     def _fork(self) -> LocalProcess:
-        (their_tasks, tasks), (replies, their_replies) = os.pipe(), os.pipe()
-        import fcntl
+        import fcntl  # Windows lacks it.
 
-        process = LocalProcess(open(tasks, "wb"), room=fcntl.fcntl(tasks, fcntl.F_GETPIPE_SZ))  # noqa: SIM115
+        their_tasks, tasks = os.pipe()
+        replies, their_replies = os.pipe()
+        process = LocalProcess(open(tasks, "wb"), pipe_capacity=fcntl.fcntl(tasks, fcntl.F_GETPIPE_SZ))  # noqa: SIM115
         with self._lock:
             self._processes.append(process)
-            if (status := self._launcher.returncode) is not None:
+            if (status := self._forkserver.returncode) is not None:
                 _ended(process, status, self._report)
-        with suppress(OSError):  # If the launcher is gone, the listener reports it.
+        with suppress(OSError):  # If the forkserver is gone, the listener reports it.
             socket.send_fds(self._socket, [b"+"], [their_tasks, their_replies])
         os.close(their_tasks)
         os.close(their_replies)
@@ -216,16 +236,19 @@ class _Forker:
         return process
 
     def _listen(self) -> None:
+        """Take in the forkserver's messages: a process's pid, and later its exit status."""
         with suppress(OSError), self._socket.makefile("rb") as lines:
-            for news in map(json.loads, lines):
-                process = self._processes[news["process"]]
-                if "pid" in news:
-                    process.pid = news["pid"]
+            for message in map(json.loads, lines):
+                process = self._processes[message["process"]]
+                if "pid" in message:
+                    process.pid = message["pid"]
+                    _LOG.debug("Forkserver %d forked process %d", self._forkserver.pid, process.pid)
                     process.forked.set()
                 else:
-                    _ended(process, news["status"], self._report)
+                    _ended(process, message["status"], self._report)
         with self._lock:
-            status = self._launcher.wait()
+            status = self._forkserver.wait()
+            _LOG.debug("Forkserver %d ended with status %d", self._forkserver.pid, status)
             for process in self._processes:
                 if not process.ended.is_set():
                     if status:
@@ -234,7 +257,7 @@ class _Forker:
 
     def stop(self) -> None:
         if not any(process.pid for process in self._processes):
-            self._launcher.terminate()  # It may be seconds away from the end of its imports.
+            self._forkserver.terminate()  # It may be seconds away from the end of its imports.
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
         self._listener.join()

@@ -8,35 +8,41 @@ from pathlib import Path
 
 import psutil
 
-from kale_ext.executors.local.memory import MemoryMeter, family_of
+from kale_ext.executors.local.memory import MemoryMeter, descendants_of
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.resources.names import MEMORY, RUNTIME
 from kale_ext.resources.quantities import show
 from kale_ext.store.attempt import Attempt
 
-_LOOK_SECONDS = 0.02
+_POLL_SECONDS = 0.02
 
 
 class Watchdog:
+    """Watches a process while it runs one task, and stops it if it passes a limit."""
+
     def __init__(self, task: Task, pid: int, is_new: bool, stop: Callable[[Failure], None]) -> None:
-        """Make it before the process has the task. `stop` is to end the process."""
+        """Make the watchdog before the process has the task. `stop` must end the process."""
         self._task, self._pid, self._stop = task, pid, stop
         self._attempt = Attempt(Path(task.folder))
-        self._footprint = MemoryMeter(pid, is_new) if task.memory_limit else None
+        self._memory = MemoryMeter(pid, is_new) if task.memory_limit else None
         self._began: float | None = None
         self._lock = threading.Lock()
         self._over = threading.Event()
 
     def watch(self, ended: threading.Event) -> None:
-        while not self._over.wait(_LOOK_SECONDS) and not ended.is_set():
-            self._look(is_last=False)
+        """Check the limits until the task is done, or the process has `ended`."""
+        while not self._over.wait(_POLL_SECONDS) and not ended.is_set():
+            self._check(is_last=False)
 
     def finish(self) -> None:
-        """The task is done. After this last look, for a peak of memory, `stop` is not called."""
-        self._look(is_last=True)
+        """Check one last time, for a peak of memory, as the task is done.
 
-    def _look(self, is_last: bool) -> None:
+        After this, `stop` is not called.
+        """
+        self._check(is_last=True)
+
+    def _check(self, is_last: bool) -> None:
         with self._lock:
             if self._over.is_set():
                 return
@@ -44,15 +50,18 @@ class Watchdog:
             if failure or is_last:
                 self._over.set()
             if failure:
-                family = family_of(self._pid)  # Some may have left its process group.
+                descendants = descendants_of(self._pid)  # Some may have left its process group.
                 self._stop(failure)
-                for process in family:
+                for process in descendants:
                     with suppress(psutil.Error):
                         process.kill()
 
     def _memory_failure(self) -> Failure | None:
         limit = self._task.memory_limit
-        if not self._footprint or not limit or not (used := self._footprint.beyond(limit)):
+        if not self._memory or not limit:
+            return None
+        used = self._memory.beyond(limit)
+        if not used:
             return None
         details = {"used": show(MEMORY, used), "limit": show(MEMORY, limit)}
         message = "The step was stopped: it used {used} of memory, and its limit is {limit}.".format(
@@ -65,7 +74,10 @@ class Watchdog:
             return None
         if self._began is None and self._has_reached_a_cell():
             self._began = time.monotonic()
-        if self._began is None or (seconds := time.monotonic() - self._began) <= limit:
+        if self._began is None:
+            return None
+        seconds = time.monotonic() - self._began
+        if seconds <= limit:
             return None
         details = {"used": show(RUNTIME, seconds), "limit": show(RUNTIME, limit)}
         message = "The step was stopped: it ran for {used}, and its runtime limit is {limit}.".format(
@@ -74,13 +86,19 @@ class Watchdog:
         return Failure("runtime", message, *self._place(), code="runtime-limit", details=details)
 
     def _has_reached_a_cell(self) -> bool:
-        """Starting Python and importing take a time that depends on the engine, not on the step."""
+        """Whether the notebook's code has begun.
+
+        Starting Python and importing take a time that depends on the engine, not on the step.
+        """
         with suppress(OSError):
             return self._attempt.outputs_file.stat().st_size > 0
         return False
 
     def _place(self) -> tuple[str | None, int | None]:
-        """Loading its inputs is put down to its first cell, and saving its values to its last."""
+        """The cell and line to blame.
+
+        Loading inputs is put down to the first cell, and saving values to the last.
+        """
         code_spans = self._task.part.code_spans
         nearest = code_spans[-1 if self._has_reached_a_cell() else 0].cell if code_spans else None
         cell, line = self._attempt.last_place()

@@ -1,3 +1,5 @@
+"""The Dask executor, on real clusters on this machine."""
+
 import json
 import os
 import threading

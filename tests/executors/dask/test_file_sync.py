@@ -5,10 +5,10 @@ import pytest
 from kale_ext.executors.dask.file_sync.external_paths import ExternalPaths, ExternalPathStates
 from kale_ext.model.manifest import Manifest
 
-apart = pytest.mark.parametrize("engine", ["dask-scratch"], indirect=True)
+in_scratch_folders = pytest.mark.parametrize("engine", ["dask-scratch"], indirect=True)
 
 
-@apart
+@in_scratch_folders
 def test_files_go_from_worker_to_worker_and_land_beside_the_notebook(engine):
     text = """
         --- step:write limit:at-a:1
@@ -40,7 +40,7 @@ def test_files_go_from_worker_to_worker_and_land_beside_the_notebook(engine):
     assert "kale-ext-scratch" in (run.folder / record.steps[0].logs[0] / "stdout.log").read_text()
 
 
-@apart
+@in_scratch_folders
 @pytest.mark.parametrize("asks", ["int(os.path.exists(NAME))", "int(os.system(f'test -f {NAME}') == 0)"])
 def test_a_file_that_analysis_cannot_see_is_sent_once_a_step_misses_it(engine, asks):
     text = f"""
@@ -65,7 +65,7 @@ def test_a_file_that_analysis_cannot_see_is_sent_once_a_step_misses_it(engine, a
     assert engine.succeed(text, cache=False).steps[0].attempts == 1
 
 
-@apart
+@in_scratch_folders
 def test_a_file_that_no_step_uses_stays_on_this_machine(engine, tmp_path):
     text = """
         --- step:look
@@ -88,7 +88,7 @@ def test_a_file_that_no_step_uses_stays_on_this_machine(engine, tmp_path):
     assert not list((tmp_path / "store").glob("*/runs/*"))
 
 
-@apart
+@in_scratch_folders
 @pytest.mark.parametrize("use", ["os.path.exists('../above.txt')", "open('../written.txt', 'w').close()"])
 def test_a_file_above_the_notebooks_folder_stops_the_step(engine, tmp_path, use):
     (tmp_path / "above.txt").touch()
@@ -99,7 +99,7 @@ def test_a_file_above_the_notebooks_folder_stops_the_step(engine, tmp_path, use)
     assert f"The step uses {tmp_path}/" in record.steps[0].error.message
 
 
-@apart
+@in_scratch_folders
 def test_a_path_into_another_workers_scratch_folder_stops_the_step(engine):
     text = """
         --- step:name limit:at-a:1
@@ -111,7 +111,7 @@ def test_a_path_into_another_workers_scratch_folder_stops_the_step(engine):
     assert "scratch folder of another worker" in engine.run(text).steps[1].error.message
 
 
-@apart
+@in_scratch_folders
 def test_a_data_set_that_native_code_reads_is_sent_and_cached_until_it_changes(engine):
     import polars
 

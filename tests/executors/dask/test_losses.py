@@ -1,4 +1,4 @@
-"""Workers and drivers that die or freeze."""
+"""Dask workers, Dask schedulers and runs that die or freeze."""
 
 import os
 import signal
@@ -42,14 +42,16 @@ def first_copy(folder):
 
 
 @pytest.mark.parametrize(
-    ("blow", "lease"), [(signal.SIGKILL, 600), (signal.SIGSTOP, 6)], ids=["killed", "frozen"]
+    ("signal_number", "lease"), [(signal.SIGKILL, 600), (signal.SIGSTOP, 6)], ids=["killed", "frozen"]
 )
-def test_a_lost_worker_costs_a_retry_and_never_two_live_copies(engine, tmp_path, monkeypatch, blow, lease):
+def test_a_lost_worker_costs_a_retry_and_never_two_live_copies(
+    engine, tmp_path, monkeypatch, signal_number, lease
+):
     monkeypatch.setenv("KALE_EXT_DASK_LEASE", str(lease))
     with Cluster(tmp_path) as cluster:
         run = engine.prepare(LOCKED, scheduler=cluster.start(a=["--no-nanny"], b=["--no-nanny"]).address)
-        strike = lambda: os.kill(cluster.workers[first_copy(engine.folder)[0]].pid, blow)  # noqa: E731
-        threading.Thread(target=strike).start()
+        kill_worker = lambda: os.kill(cluster.workers[first_copy(engine.folder)[0]].pid, signal_number)  # noqa: E731
+        threading.Thread(target=kill_worker).start()
         record = run.execute()
 
         assert (record.status, record.metrics) == ("succeeded", {"answer": 42})
@@ -62,11 +64,11 @@ def test_a_lost_worker_costs_a_retry_and_never_two_live_copies(engine, tmp_path,
 
 
 def test_the_only_fit_worker_is_killed_and_its_nanny_brings_another(engine, cluster):
-    def strike():
+    def kill_worker():
         step = psutil.Process(int(first_copy(engine.folder)[1][0]))
         next(p for p in step.parents() if p.ppid() == cluster.workers["a"].pid).kill()
 
-    threading.Thread(target=strike).start()
+    threading.Thread(target=kill_worker).start()
     record = engine.succeed(LOCKED.replace("step:work", "step:work limit:at-a:1"))
 
     assert (record.metrics, record.steps[0].attempts) == ({"answer": 42}, 2)
@@ -89,13 +91,13 @@ def test_a_cluster_that_is_gone_fails_the_step_instead_of_waiting(engine, tmp_pa
         assert not any(map(is_alive, first_copy(engine.folder)[1]))
 
 
-def test_the_death_of_the_driver_stops_the_step(engine, cluster):
+def test_the_death_of_the_runs_process_stops_the_step(engine, cluster):
     options = ["--engine", "dask", "--scheduler", cluster.address]
     command = [sys.executable, "-m", "kale_ext", "run", write_notebook(engine.folder, LOCKED), *options]
-    with subprocess.Popen(command, env=os.environ | {"KALE_EXT_DASK_LEASE": "100"}) as driver:
+    with subprocess.Popen(command, env=os.environ | {"KALE_EXT_DASK_LEASE": "100"}) as run_process:
         try:
             _, pids = first_copy(engine.folder)
         finally:
-            driver.kill()
+            run_process.kill()
 
     wait_until(lambda: not any(map(is_alive, pids)))

@@ -18,14 +18,14 @@ def run(tmp_path):
 
 
 @pytest.fixture
-def told(run, tmp_path):
+def evaluate(run, tmp_path):
     """What each step's expression came to, with the times at which the step began and ended."""
 
     def run_steps(steps, expression="None", imports="", **options):
         cells = [f"--- imports\nimport json, os, tempfile, time\n{imports}"]
         for name, tags in steps.items():
-            telling = f"print(json.dumps([{name}_began, time.time(), {expression}]))"
-            cells.append(f"--- step:{name} {tags}\n{name}_began = time.time()\ntime.sleep(0.2)\n{telling}")
+            printing = f"print(json.dumps([{name}_began, time.time(), {expression}]))"
+            cells.append(f"--- step:{name} {tags}\n{name}_began = time.time()\ntime.sleep(0.2)\n{printing}")
         record = run("\n".join(cells), output=tmp_path / "out.ipynb", **options)
         assert record.status == "succeeded", record
         written = json.loads((tmp_path / "out.ipynb").read_text())["cells"][1:]
@@ -38,38 +38,38 @@ def most_at_once(spans):
     return max(sum(began <= moment < ended for began, ended, _ in spans) for moment, _, _ in spans)
 
 
-def test_steps_never_overlap_beyond_the_budget(told):
+def test_steps_never_overlap_beyond_the_budget(evaluate):
     steps = dict.fromkeys("abc", "limit:db:1") | dict.fromkeys("defg", "limit:memory:400MB")
-    spans = told(steps, resources={"cpu": 7, "db": 1, "memory": "1GB"})
+    spans = evaluate(steps, resources={"cpu": 7, "db": 1, "memory": "1GB"})
     assert most_at_once([spans[name] for name in "abc"]) == 1
     assert most_at_once([spans[name] for name in "defg"]) <= 2
 
 
-def test_the_critical_path_starts_first(told):
-    spans = told({"a": "", "b": "", "c": "prev:b", "d": "prev:c"}, resources={"cpu": 1})
+def test_the_critical_path_starts_first(evaluate):
+    spans = evaluate({"a": "", "b": "", "c": "prev:b", "d": "prev:c"}, resources={"cpu": 1})
     assert sorted(spans, key=spans.get)[:2] == ["b", "c"]
 
 
-def test_a_cpu_limit_reaches_numpy_and_other_steps_keep_a_kernels_threads(told, monkeypatch):
+def test_a_cpu_limit_reaches_numpy_and_other_steps_keep_a_kernels_threads(evaluate, monkeypatch):
     pytest.importorskip("numpy")
     pytest.importorskip("threadpoolctl")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     counts = "[[p['num_threads'] for p in threadpoolctl.threadpool_info()], os.getenv('OMP_NUM_THREADS')]"
-    spans = told({"a": "limit:cpu:1", "b": ""}, counts, "import numpy, threadpoolctl")
+    spans = evaluate({"a": "limit:cpu:1", "b": ""}, counts, "import numpy, threadpoolctl")
     assert spans["a"][2] == [[1], "1"]
     assert spans["b"][2][1] is None
 
 
-def test_a_step_sees_only_the_gpu_it_was_given(told, monkeypatch):
+def test_a_step_sees_only_the_gpu_it_was_given(evaluate, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
-    spans = told(
+    spans = evaluate(
         {"a": "limit:gpu:1", "b": "limit:gpu:1", "c": ""}, "os.getenv('CUDA_VISIBLE_DEVICES')", workers=3
     )
     assert [spans[name][2] for name in "abc"] == ["4", "6", "4,6"]
 
 
-def test_tmpdir_is_made_beside_the_notebook(told, tmp_path):
-    spans = told({"a": "limit:tmpdir:Scratch/a"}, "tempfile.gettempdir()")
+def test_tmpdir_is_made_beside_the_notebook(evaluate, tmp_path):
+    spans = evaluate({"a": "limit:tmpdir:Scratch/a"}, "tempfile.gettempdir()")
     assert spans["a"][2] == str(tmp_path / "Scratch/a")
 
 
@@ -100,7 +100,7 @@ def test_a_retry_that_would_pass_the_budget_fails_with_amount_and_limit(run):
 
 @on_linux
 def test_a_short_peak_of_memory_is_seen(run, monkeypatch):
-    monkeypatch.setattr("kale_ext.executors.local.watchdog._LOOK_SECONDS", 60)
+    monkeypatch.setattr("kale_ext.executors.local.watchdog._POLL_SECONDS", 60)
     (step,) = run("--- step:a limit:memory:50MB\nlen(b'x' * 100_000_000)").steps
     assert (step.status, step.error.kind, step.error.cell) == ("failed", "memory", "c0")
 

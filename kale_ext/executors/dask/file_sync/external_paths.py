@@ -1,4 +1,7 @@
-"""Files outside the notebook's folder. They are not carried, so a step that would notice is stopped."""
+"""Checks the use of files outside the notebook's folder.
+
+They are not copied, so a step that would notice is stopped.
+"""
 
 import os
 import re
@@ -17,7 +20,7 @@ _SHARE = (
 
 @dataclass(frozen=True, slots=True)
 class ExternalPathStates:
-    """What a worker has, by absolute path."""
+    """The states of files on a worker before and after a part, by absolute path."""
 
     before: dict[str, str] = field(default_factory=dict)
     after: dict[str, str] = field(default_factory=dict)
@@ -30,25 +33,30 @@ def state_of(path: str) -> str:
     return _ABSENT
 
 
-def survey(manifest: Manifest, before: dict[str, str]) -> ExternalPathStates:
+def states_after(manifest: Manifest, before: dict[str, str]) -> ExternalPathStates:
+    """The states now of the paths in `before`, and of the absolute paths that a part used."""
     used = filter(os.path.isabs, (*manifest.files_read, *manifest.files_written))
     return ExternalPathStates(before, {path: state_of(path) for path in (*used, *before)})
 
 
 class ExternalPaths:
-    """The driver's account of what the run's steps have written there."""
+    """The scheduler's account of what the run's steps have written outside the notebook's folder."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._left: dict[str, str] = {}
 
     def expected(self) -> dict[str, str]:
+        """The state in which the steps so far have left each path."""
         return dict(self._left)
 
     def fault(
         self, manifest: Manifest, expected: dict[str, str], found: ExternalPathStates, scratch: str | None
     ) -> Failure | None:
-        """`expected` is from when the part was sent. `scratch` is the root of its worker's scratch folder."""
+        """A failure if a part did not find those files as it should have; else its writes are noted.
+
+        `expected` is from when the part was sent. `scratch` is the root of its worker's scratch folder.
+        """
         needed = {*manifest.files_read, *manifest.files_appended}
         for path, state in expected.items():
             # A step beside this one may have changed it since, on a disk that they share.
@@ -75,6 +83,7 @@ class ExternalPaths:
     def _misplaced(
         self, path: str, is_written: bool, found: ExternalPathStates, scratch: str | None
     ) -> Failure | None:
+        """A failure if the path leads into another scratch folder, or to a file that the worker lacks."""
         meant = _SCRATCH.sub("", path)
         if meant != path and not (scratch and path.startswith(f"{scratch}/")):
             message = (

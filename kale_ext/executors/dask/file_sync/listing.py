@@ -1,4 +1,4 @@
-"""What is in a folder, in a form that two machines can compare."""
+"""Lists what is in a folder, in a form that two machines can compare."""
 
 import os
 import shutil
@@ -13,11 +13,13 @@ from typing import Literal
 from kale_ext.store.remote import RemoteStore
 
 Changes = dict[str, "FileEntry | None"]
-"""By path, relative to the notebook's folder. None stands for what is gone."""
+"""New entries by path, relative to the notebook's folder. None stands for what is gone."""
 
 
 @dataclass(frozen=True, slots=True)
 class FileEntry:
+    """What is at one path."""
+
     kind: Literal["file", "folder", "link", "withheld"]
     """"withheld": it is in the notebook's folder, and has not been sent."""
     size: int = 0
@@ -45,19 +47,26 @@ def entry_at(path: Path, follow_links: bool) -> FileEntry | None:
 
 
 def listing(folder: Path, follow_links: bool, opens: Callable[[str, int], bool]) -> dict[str, FileEntry]:
-    """`opens` is given a folder and the number of entries so far. One that it refuses is withheld."""
+    """The entries below a folder, by relative path.
+
+    `opens` is given a subfolder and the number of entries so far; a subfolder that it refuses is withheld.
+    """
     found: dict[str, FileEntry] = {}
     pending = deque([""])
     while pending:
-        if (parent := pending.popleft()) and not opens(parent, len(found)):
+        parent = pending.popleft()
+        if parent and not opens(parent, len(found)):
             found[parent] = WITHHELD
             continue
         with suppress(OSError):
             for name in os.listdir(folder / parent):
                 path = f"{parent}/{name}" if parent else name
-                if name not in ("__pycache__", ".kale") and (entry := entry_at(folder / path, follow_links)):
+                if name in ("__pycache__", ".kale"):
+                    continue
+                if entry := entry_at(folder / path, follow_links):
                     found[path] = entry
-                    pending += [path] if entry == FOLDER else []
+                    if entry == FOLDER:
+                        pending.append(path)
     return found
 
 
@@ -67,13 +76,15 @@ def differences(old: dict[str, FileEntry], new: dict[str, FileEntry]) -> Changes
 
 
 def in_working_order(changes: Changes) -> list[str]:
-    """What is gone, from the leaves up; then the rest, from the top down."""
+    """The paths in the order to apply them: what is gone, from the leaves up; then the rest, from the top
+    down.
+    """
     gone = sorted((path for path in changes if changes[path] is None), reverse=True)
     return gone + sorted(path for path in changes if changes[path])
 
 
 def put_in_place(path: Path, entry: FileEntry | None, store: RemoteStore) -> None:
-    """A folder that holds something stays."""
+    """Make the path what the entry says, or remove it for None. A folder that holds something stays."""
     if path.is_symlink() and (entry is None or entry.kind != "file"):
         path.unlink()
     elif not path.is_symlink() and path.is_dir() and entry != FOLDER:

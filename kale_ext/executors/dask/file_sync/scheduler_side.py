@@ -1,4 +1,4 @@
-"""The driver's side of scratch folders: which files go to a worker, and those that come back."""
+"""The scheduler's side of scratch folders: which files go to a worker, and those that come back."""
 
 import json
 import os
@@ -30,18 +30,24 @@ from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_state import state_of
 
 _MAX_LISTED = 5000
-"""Beyond this, a folder is looked into only if a step needs it: a notebook may lie in a home folder."""
+"""The number of entries beyond which a folder is listed only if a step needs it.
+
+A notebook may lie in a user's home folder.
+"""
 
 
 class FileSync:
-    """Only what steps need leaves this machine, since the store may be shared with other people."""
+    """Keeps workers' scratch folders in step with the notebook's folder.
+
+    Only what steps need leaves this machine, since the store may be shared with other people.
+    """
 
     def __init__(self, notebook: Path, config: AgentConfig, store: RemoteStore) -> None:
         self._folder, self._config, self._store = notebook.parent, config, store
-        self._lessons = home_of(self._folder) / "dask" / f"{notebook.name}.json"
-        self._learnt: set[str] = set()
+        self._learned_file = home_of(self._folder) / "dask" / f"{notebook.name}.json"
+        self._learned: set[str] = set()
         with suppress(OSError, ValueError, TypeError):
-            self._learnt = set(json.loads(self._lessons.read_bytes()))
+            self._learned = set(json.loads(self._learned_file.read_bytes()))
         self._written: set[str] = set()
         self._known: dict[str, dict[str, FileEntry]] = defaultdict(dict)
         self._keys: dict[tuple[str, FileEntry], str] = {}
@@ -49,16 +55,18 @@ class FileSync:
         """Held until changes are on their way, so that a worker gets them in order."""
 
     def learn(self, paths: list[str]) -> None:
+        """Remember, also for later runs, that steps need these paths."""
         with self.lock:
-            self._learnt.update(paths)
-            write_record(self._lessons, sorted(self._learnt))
+            self._learned.update(paths)
+            write_record(self._learned_file, sorted(self._learned))
 
     def changes_for(self, agent: str, task: Task) -> tuple[dict[str, FileEntry], Changes]:
         """What the worker's folder is to hold, and how to get there."""
-        known, needs = self._known[agent], FileSelection(task, self._learnt)
+        known = self._known[agent]
+        selection = FileSelection(task, self._learned)
 
         def opens(path: str, count: int) -> bool:
-            if known.get(path) == FOLDER or path in self._written or needs.leads_into(path):
+            if known.get(path) == FOLDER or path in self._written or selection.leads_into(path):
                 return True
             name = os.path.basename(path)
             is_tooling = name.startswith(".") or name == "node_modules"
@@ -69,7 +77,7 @@ class FileSync:
         now = listing(self._folder, follow_links=True, opens=opens)
         for path, entry in now.items():
             is_there = known.get(path, WITHHELD).kind == "file"
-            if entry.kind == "file" and not (is_there or path in self._written or needs.includes(path)):
+            if entry.kind == "file" and not (is_there or path in self._written or selection.includes(path)):
                 now[path] = WITHHELD
         changes = differences(known, now)
         sent = side_by_side(lambda path: self._stored(path, changes[path]), changes)
@@ -77,17 +85,22 @@ class FileSync:
         return dict(now), dict(zip(changes, sent, strict=True))
 
     def _stored(self, path: str, entry: FileEntry | None) -> FileEntry | None:
+        """The entry with its key in the store, to which the file is uploaded if need be."""
         if not entry or entry.kind != "file":
             return entry
         if (path, entry) not in self._keys:
             if not os.access(self._folder / path, os.R_OK):
                 return WITHHELD
-            self._store.upload(key := self._config.key(os.urandom(12).hex()), self._folder / path)
+            key = self._config.key(os.urandom(12).hex())
+            self._store.upload(key, self._folder / path)
             self._keys[path, entry] = key
         return replace(entry, key=self._keys[path, entry])
 
     def restate(self, traces: Traces, listed: dict[str, FileEntry]) -> None:
-        """A state that rests on inodes never holds here. Take it anew, if what was sent is unchanged."""
+        """Take the states of a part's input folders anew here, if what was sent is unchanged.
+
+        A worker's state rests on inodes, so it would never hold on this machine.
+        """
         for path, state in traces.input_files.items():
             top = self._folder / path
             if (
@@ -104,7 +117,7 @@ class FileSync:
             if here == sent and name in listed and entry_at(top, follow_links=True) == listed[name]:
                 traces.input_files[path] = anew
 
-    def land(self, agent: str, changes: Changes, clashes: list[str]) -> list[str]:
+    def apply_changes(self, agent: str, changes: Changes, clashes: list[str]) -> list[str]:
         """Put what a worker's steps wrote beside the notebook. Returns what had changed there meanwhile."""
         clashed = []
         with self.lock:
@@ -120,7 +133,10 @@ class FileSync:
                 put_in_place(target.resolve() if is_content else target, entry, self._store)
                 if entry and entry.kind == "link":
                     known[path] = entry  # Workers are sent what it leads to.
-                elif entry and (landed := entry_at(target, follow_links=True)):
-                    known[path], self._keys[path, landed] = landed, entry.key
+                elif entry:
+                    written = entry_at(target, follow_links=True)
+                    if written:
+                        known[path] = written
+                        self._keys[path, written] = entry.key
                 self._written.add(path)
         return clashed

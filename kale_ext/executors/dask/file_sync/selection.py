@@ -1,4 +1,4 @@
-"""Which files of the notebook's folder a part is sent."""
+"""Chooses which files of the notebook's folder a part is sent."""
 
 import os
 import re
@@ -11,33 +11,40 @@ _WORD = re.compile(r"[\w./-]+")
 
 
 class FileSelection:
-    """Modules, paths that analysis saw or that stand in the code, and those that a run found missing."""
+    """The files for one task: modules, paths that analysis saw or the code names, and those found missing."""
 
-    def __init__(self, task: Task, learnt: set[str]) -> None:
+    def __init__(self, task: Task, learned: set[str]) -> None:
         code_spans = (*task.part.code_spans, *(replayable.span for replayable in task.replayables))
         texts = (*(span.source for span in code_spans), *task.parameters.values())
         self._words = {os.path.normpath(word) for text in texts for word in _WORD.findall(text)}
         # A pattern that could be any file says nothing.
         self._patterns = [os.path.normpath(each) for each in task.part.files if re.search(r"\w", each)]
-        self._learnt = learnt
+        self._learned = learned
 
     def _is_named(self, path: str) -> bool:
-        """A pattern may name a folder, as for a Parquet data set. Only its own name gets a hidden file."""
+        """Whether the path was learned, or fits a pattern that analysis saw.
+
+        A pattern may name a folder, as for a Parquet data set. Only its own name gets a hidden file.
+        """
         is_hidden = "/." in f"/{path}"
-        return path in self._learnt or any(
+        return path in self._learned or any(
             path == pattern
             or (not is_hidden and (fnmatchcase(path, pattern) or path.startswith(f"{pattern}/")))
             for pattern in self._patterns
         )
 
-    def _is_below_learnt(self, path: str) -> bool:
-        return not self._learnt.isdisjoint(map(str, PurePosixPath(path).parents))
+    def _is_below_learned(self, path: str) -> bool:
+        return not self._learned.isdisjoint(map(str, PurePosixPath(path).parents))
 
     def includes(self, path: str) -> bool:
         return (
-            path.endswith(".py") or path in self._words or self._is_named(path) or self._is_below_learnt(path)
+            path.endswith(".py")
+            or path in self._words
+            or self._is_named(path)
+            or self._is_below_learned(path)
         )
 
     def leads_into(self, folder: str) -> bool:
-        named = (*self._patterns, *self._learnt)
-        return any(f"{path}/".startswith(f"{folder}/") for path in named) or self._is_below_learnt(folder)
+        """Whether a selected path may lie inside the folder."""
+        named = (*self._patterns, *self._learned)
+        return any(f"{path}/".startswith(f"{folder}/") for path in named) or self._is_below_learned(folder)
