@@ -8,7 +8,7 @@ from kale_ext.model.plan import Part, ReplayableStatement
 from kale_ext.model.run import Failure
 
 LOCAL_RUN_VARIABLE = "KALE_EXT_REHEARSAL"
-"""Names the file that holds a `LocalRunConfig`. It is not set on a cluster."""
+"""The environment variable that names the file with a `LocalRunConfig`. It is not set on a cluster."""
 
 SCRATCH = "/tmp/kale"
 """Where a pod's steps work, unless the notebook's folder is on a volume."""
@@ -17,7 +17,7 @@ LOG_RECORD_PREFIX = "For kale-ext diagnose: "
 """In a pod's log, this is followed by a `PodLogRecord` as one line of JSON."""
 
 LARGEST_EXACT_INT = 2**53 - 1
-"""Kubeflow carries every number as a double."""
+"""The largest integer that Kubeflow carries exactly, as it makes every number a double."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +27,9 @@ class PodParameter:
     name: str
     type: str
     default: Any
-    """As it is sent."""
+    """The default, in the form in which it is sent."""
     as_text: bool = False
-    """It travels as a Python literal, as Kubeflow's own types would alter it."""
+    """Whether the value travels as a Python literal, because Kubeflow's own types would alter it."""
     optional: bool = False
 
 
@@ -38,48 +38,58 @@ class PackageIndex:
     """What is installed in the notebook's kernel, as requirements that pip takes."""
 
     modules: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Keys have dots where packages share a namespace, as in "google.protobuf"."""
+    """The requirements that supply each module.
+
+    Keys have dots where packages share a namespace, as in "google.protobuf".
+    """
 
     def module_of(self, path: str) -> str | None:
+        """The key of `modules` that covers a dotted import path, if any does."""
         while path and path not in self.modules:
             path = path.rpartition(".")[0]
         return path or None
 
     def suppliers(self, path: str) -> tuple[str, ...]:
+        """The requirements that supply a dotted import path."""
         return self.modules.get(self.module_of(path) or "", ())
 
 
 @dataclass(frozen=True, slots=True)
 class SharedPodConfig:
-    """What every pod needs, published once. A long list of recipes is spread over several of these."""
+    """What every pod needs, published once.
+
+    A long list of replayable statements is spread over several of these.
+    """
 
     replayables: tuple[ReplayableStatement, ...] = ()
     inputs: tuple[PodParameter, ...] = ()
     ordered_random: bool = True
     imports: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By recipe, what it needs installed. A job that needs none of that leaves the import out."""
+    """The requirements of each replayable statement. A job that needs none of them leaves the import out."""
     installs: bool = True
     pip_options: tuple[str, ...] = ()
     mounts: tuple[str, ...] = ()
     folder: str = ""
-    """The notebook's, if it is on one of the mounted volumes."""
+    """The notebook's folder, if it is on one of the mounted volumes."""
 
 
 @dataclass(frozen=True, slots=True)
 class PodJob:
+    """The job that one pod runs: its parts, and what they need."""
+
     name: str
     after: tuple[str, ...] = ()
     gives: tuple[str, ...] = ()
     """The names whose values later jobs expect to find in this one's output, whoever made them."""
     install: tuple[str, ...] = ()
     for_inputs: tuple[str, ...] = ()
-    """Installed only if a value that the job loads comes from them."""
+    """Requirements that are installed only if a value that the job loads comes from them."""
     folders: tuple[str, ...] = ()
-    """Those beside the notebook that it writes into."""
+    """The folders beside the notebook that the job writes into."""
     left_behind: tuple[str, ...] = ()
-    """Files that it may look for, and that could not be carried."""
+    """Files that the job may look for, and that could not be packed with the pipeline."""
     exports: dict[str, str] = field(default_factory=dict)
-    """By part, the variable on its last line."""
+    """The variable on each part's last line, by part."""
     parts: tuple[Part, ...] = ()
 
 
@@ -100,7 +110,7 @@ class LocalRunConfig:
 
 @dataclass(frozen=True, slots=True)
 class PartUpdate:
-    """A part has started in `folder`, or it has come to `manifest`."""
+    """A line of the journal: a part has started in `folder`, or has ended with `manifest`."""
 
     part: str
     folder: str | None = None
@@ -112,7 +122,7 @@ class PodLogRecord:
     """What a pod prints for `kale-ext diagnose` when a part starts or fails. Only the log outlives a pod."""
 
     step: str | None
-    """None for the code outside the steps."""
+    """The step's name; None for the code outside the steps."""
     failure: Failure | None = None
-    """Without its traceback, which stands above it in the log."""
+    """The failure, without its traceback, which stands above the record in the log."""
     crash_context: dict[str, Any] = field(default_factory=dict)

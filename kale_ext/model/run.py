@@ -81,33 +81,37 @@ class Failure:
 
 @dataclass(slots=True)
 class StepRecord:
+    """How one step, or the code outside the steps, fared in a run."""
+
     name: str
     status: StepStatus = "waiting"
     seconds: float = 0.0
     error: Failure | None = None
     logs: list[str] = field(default_factory=list)
-    """Folders below the run's own, one for each part of the step, with its stdout.log and stderr.log."""
+    """For each part of the step, the folder in the run's folder that has its stdout.log and stderr.log."""
     reason: str = ""
-    """Why it was not taken from the cache, or why it was left out."""
+    """Why the step was not taken from the cache, or why it was left out."""
     origin: str | None = None
-    """The run that made its result, if it was cached."""
+    """The run that made the step's result, if the result was cached."""
     attempts: int = 0
     resources: dict[str, float] = field(default_factory=dict)
-    """What its job was allotted."""
+    """The resources that the step's job was allocated."""
     spans: list[list[float]] = field(default_factory=list)
-    """For each of `logs`, when the engine started it and saw it end, in Unix time."""
+    """For each of `logs`, when the engine started the part and saw it end, in Unix time."""
     kind: PartKind = "step"
     retried: list[Failure] = field(default_factory=list)
-    """The failures after which it was tried again, the earliest first."""
+    """The failures after which the step was tried again, the earliest first."""
 
 
 @dataclass(slots=True)
 class RunRecord:
+    """One run of a notebook, as run.json holds it."""
+
     id: str
     notebook: str
     engine: str
     started: str
-    """ISO 8601, in UTC."""
+    """When the run began, in ISO 8601 and UTC."""
     status: RunStatus = "running"
     seconds: float = 0.0
     parameters: dict[str, Any] = field(default_factory=dict)
@@ -121,24 +125,26 @@ class RunRecord:
     error: Failure | None = None
     """What went wrong, where no step is to blame."""
     estimate: Estimate | None = None
-    """What was expected before it began."""
+    """What the run was expected to take before it began."""
     store: str | None = None
-    """Where its values are, if not in `.kale/`."""
+    """Where the run's values are, if not in `.kale/`."""
     sources: dict[str, str] = field(default_factory=dict)
     """A digest of each step's text, and of all other code under "(setup)"."""
     cells: list[str] = field(default_factory=list)
     """The ids that the code cells had."""
     trial: str | None = None
-    """The trial of a sweep that it was."""
+    """The sweep's trial that this run was, if any."""
     queued: bool = False
-    """Whether it is waiting for another run of the notebook to end."""
+    """Whether the run is waiting for another run of the notebook to end."""
     queued_seconds: float = 0.0
-    """How much of `seconds` it has waited so."""
+    """How much of `seconds` the run has been queued."""
     format: int = RUN_FORMAT
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """News of a run in progress: the run or a step has changed, or there is a notice in `text`."""
+
     kind: Literal["run", "step", "notice"]
     record: RunRecord
     step: StepRecord | None = None

@@ -34,9 +34,12 @@ HIDDEN_CHANGE = """
 @pytest.fixture
 def pods(tmp_path):
     def run(text, settings=None, **given):
-        (home := tmp_path / "home").mkdir(exist_ok=True)
+        home = tmp_path / "home"
+        home.mkdir(exist_ok=True)
         pipeline = Pipeline.open(write_notebook(home, text, **(settings or {})))
-        bundle, inputs, logged = bundle_for(pipeline), Inputs(pipeline.plan, {}), {}
+        bundle = bundle_for(pipeline)
+        inputs = Inputs(pipeline.plan, {})
+        logged = {}
         values = {name: each.default for name, each in inputs.all.items()} | given
 
         def artifact(name):
@@ -52,7 +55,8 @@ def pods(tmp_path):
             if task.files:
                 earlier.append(artifact(f"{job.name}.files"))
                 earlier[-1].path.write_bytes(task.files)
-            (folder := tmp_path / "image").mkdir(exist_ok=True)
+            folder = tmp_path / "image"
+            folder.mkdir(exist_ok=True)
             arguments = encode(job), artifact(""), earlier, artifact(job.name)
             with chdir(folder):
                 if job.name == LAST:
@@ -281,7 +285,8 @@ def test_a_notebook_on_a_volume_works_there_and_carries_nothing(pods, tmp_path):
 
 
 def test_a_carried_file_never_replaces_one_on_a_volume(pods, tmp_path):
-    (volume := tmp_path / "image/data").mkdir(parents=True)
+    volume = tmp_path / "image/data"
+    volume.mkdir(parents=True)
     (volume / "train.csv").write_text("all the rows")
     text = "--- step:a\nsize = len(open('data/train.csv').read())\n"
     text += "--- pipeline-metrics\nsize\n--- file:data/train.csv\nab"

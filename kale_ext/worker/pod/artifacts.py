@@ -1,4 +1,4 @@
-"""What a task leaves for people to see: its report, the variables on last lines, and the metrics."""
+"""Writes what a task leaves for people to see: its report, the variables on last lines, and the metrics."""
 
 import json
 import shutil
@@ -20,15 +20,21 @@ from kale_ext.util.html import output_markup, page, text_block
 def write_report(
     report: Any, ran: Sequence[tuple[Part, Attempt]], parameters: Mapping[str, str], installs: Path
 ) -> None:
+    """Write the task's HTML report, with the code and outputs of each part that ran."""
     given = ", ".join(f"{name} = {value}" for name, value in parameters.items())
     body = []
     for part, attempt in ran:
-        outputs, manifest = attempt.outputs(), attempt.manifest()
+        outputs = attempt.outputs()
+        manifest = attempt.manifest()
         title = title_of(part.step)
         body.append(f"<h1>{escape(title[0].upper() + title[1:])}</h1>")
-        facts = [f"{manifest.seconds:.1f} s"] if manifest else []
-        facts += [f"{name} = {value}" for name, value in manifest.metrics.items()] if manifest else []
-        body.append(f"<p>{escape(' · '.join([*facts, *([f'run with {given}'] if given else [])]))}</p>")
+        facts = []
+        if manifest:
+            facts.append(f"{manifest.seconds:.1f} s")
+            facts += [f"{name} = {value}" for name, value in manifest.metrics.items()]
+        if given:
+            facts.append(f"run with {given}")
+        body.append(f"<p>{escape(' · '.join(facts))}</p>")
         for span in part.code_spans:
             body.append(text_block(span.source, "code"))
             body += map(output_markup, outputs.pop(span.cell, ()))
@@ -40,19 +46,21 @@ def write_report(
     write_atomically(Path(report.path), text.encode(errors="replace"))
 
 
-def hand_out(variable: str, attempt: Attempt, artifact: Any) -> None:
+def export_variable(variable: str, attempt: Attempt, artifact: Any) -> None:
+    """Move the variable that the worker exported into its Kubeflow artifact."""
     Path(artifact.path).parent.mkdir(parents=True, exist_ok=True)
     shutil.move(attempt.exported_file, artifact.path)
     artifact.metadata.update(json.loads(attempt.exported_note.read_bytes()), variable=variable)
 
 
 def print_points(points: Iterable[Point]) -> None:
-    """Kubeflow's API gives no metrics, so a Katib trial reads these lines in the pod's log."""
+    """Print metric points for a Katib trial, which reads the pod's log as Kubeflow's API gives no metrics."""
     for point in points:
         print(f"kale-ext metric: {json.dumps([point.name, point.value, point.time])}", flush=True)
 
 
 def log_metrics(manifests: Sequence[Manifest], metrics: Any) -> None:
+    """Give the run's metrics to Kubeflow's metrics artifact, and print them."""
     values = {name: value for manifest in manifests for name, value in manifest.metrics.items()}
     flags = {name: flag for manifest in manifests for name, flag in manifest.metric_flags.items()}
     write_record(Path(metrics.path), {"metrics": values, "metric_flags": flags})

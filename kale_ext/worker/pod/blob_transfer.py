@@ -22,27 +22,32 @@ _MAX_SPARE_FILES = 64
 
 
 class BlobTransfer:
+    """The blobs of one task: those in its inputs, and those in its output."""
+
     def __init__(self, inputs: Sequence[Path], output: Path) -> None:
         self._own = output / "blobs"
         shutil.rmtree(output, ignore_errors=True)  # What a failed try left
         self._own.mkdir(parents=True)
         self._received = {path.name: path for folder in inputs for path in folder.glob("blobs/*")}
         self.folders = tuple(str(folder / "blobs") for folder in (output, *inputs))
+        """Where the worker looks for blobs. It writes to the first."""
 
-    def load(self, history: UpstreamResults, job: PodJob) -> None:
+    def pass_on(self, upstream: UpstreamResults, job: PodJob) -> None:
+        """Add to the output the received blobs that later jobs need, and small ones that they might."""
         needed: set[str] = set()
         spare: set[str] = set()
-        inherited, history.relayed = history.relayed, set()
+        inherited = upstream.relayed
+        upstream.relayed = set()
         for part in job.parts:
-            manifest = history.results[part.id].manifest
-            view = history.view_above(part.position + 1)
-            reachable = set(view.reach(view.names))
-            history.relayed |= (inherited & reachable) | _changed_unforeseen(part, manifest, view, job)
-            state = [name for name in view.names if name.startswith((PROCESS_STATE, GENERATOR))]
-            names = [*manifest.names, *job.gives, *state, *(view.names if part.saves_all else ())]
-            roots = {*view.reach(names), *manifest.segments, *manifest.moves, *history.relayed}
-            needed.update(_blobs(_closure(roots, view), view))
-            spare.update(_blobs(reachable, view))
+            manifest = upstream.results[part.id].manifest
+            state = upstream.state_above(part.position + 1)
+            reachable = set(state.reach(state.names))
+            upstream.relayed |= (inherited & reachable) | _changed_unforeseen(part, manifest, state, job)
+            process_state = [name for name in state.names if name.startswith((PROCESS_STATE, GENERATOR))]
+            names = [*manifest.names, *job.gives, *process_state, *(state.names if part.saves_all else ())]
+            roots = {*state.reach(names), *manifest.segments, *manifest.moves, *upstream.relayed}
+            needed.update(_blobs(_closure(roots, state), state))
+            spare.update(_blobs(reachable, state))
         for digest in (*(needed & self._received.keys()), *self._smallest(spare - needed)):
             link_or_copy(self._received[digest], self._own / digest)
 
@@ -52,7 +57,8 @@ class BlobTransfer:
         )
         room = _MAX_SPARE_BYTES
         for size, digest in sizes[:_MAX_SPARE_FILES]:
-            if (room := room - size) >= 0:
+            room -= size
+            if room >= 0:
                 yield digest
 
 
@@ -64,19 +70,21 @@ def link_or_copy(source: Path, target: Path) -> None:
             shutil.copyfile(source, target)
 
 
-def _changed_unforeseen(part: Part, manifest: Manifest, view: NamespaceState, job: PodJob) -> set[str]:
+def _changed_unforeseen(part: Part, manifest: Manifest, state: NamespaceState, job: PodJob) -> set[str]:
+    """The segments that the part changed although the plan has it only read them."""
     only_read = (name for name in part.saves if name not in job.gives)
-    return {key for key in view.reach(only_read) if key in manifest.segments or key in manifest.moves}
+    return {key for key in state.reach(only_read) if key in manifest.segments or key in manifest.moves}
 
 
-def _closure(segments: Iterable[str], view: NamespaceState) -> Iterator[str]:
+def _closure(segments: Iterable[str], state: NamespaceState) -> Iterator[str]:
+    """The segments, and all those that they point into."""
     starts = {key: reference(key, 0) for key in segments}
-    return NamespaceState(names=starts, segments=view.segments, moves=view.moves).reach(starts)
+    return NamespaceState(names=starts, segments=state.segments, moves=state.moves).reach(starts)
 
 
-def _blobs(segments: Iterable[str], view: NamespaceState) -> Iterator[str]:
+def _blobs(segments: Iterable[str], state: NamespaceState) -> Iterator[str]:
     for key in segments:
-        if move := view.moves.get(key):
+        if move := state.moves.get(key):
             yield move.table or ""
-        elif key in view.segments:
-            yield from view.segments[key].blobs
+        elif key in state.segments:
+            yield from state.segments[key].blobs

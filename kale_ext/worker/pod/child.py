@@ -29,37 +29,46 @@ _CLEAN_UP_SECONDS = 10.0
 _POLL_SECONDS = 0.2
 
 
-class Child:
+class ChildProcess:
+    """The worker process of a pod. It starts with the first task, and runs one task after another."""
+
     def __init__(self, folder: Workdir, installer: Installer, local_run: LocalRunConfig | None) -> None:
         self._folder, self._installer, self._local_run = folder, installer, local_run
-        self._installer_echo = _Echo(installer.log, "stderr")
+        self._installer_log = _LogForwarder(installer.log, "stderr")
         self._process: subprocess.Popen[bytes] | None = None
 
     def run(self, task: Task) -> Manifest:
-        attempt, sent, kills = Attempt(Path(task.folder)), time.time(), memory_kills()
+        """Run a task to its end. If the process dies, the manifest says how."""
+        attempt = Attempt(Path(task.folder))
+        sent = time.time()
+        kills = memory_kills()
         process = self._process = self._process or self._start(attempt)
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError):
             process.stdin.write(f"{json.dumps(encode(task))}\n".encode())
             process.stdin.flush()
         # Under kfp-local the logs are where the user looks for them; a pod has only its own.
-        echoes = [] if self._local_run else [_Echo(attempt.log(stream), stream) for stream in STREAMS]
-        done, offset = False, 0
+        forwarders = (
+            [] if self._local_run else [_LogForwarder(attempt.log(stream), stream) for stream in STREAMS]
+        )
+        done = False
+        offset = 0
         while not done:
             # A process that the step forked may keep the pipe open after a crash.
             done = process.poll() is not None
             if select.select([process.stdout], [], [], _POLL_SECONDS)[0]:
                 done = True
                 os.read(process.stdout.fileno(), 64)
-            for echo in (self._installer_echo, *echoes):
-                echo.catch_up()
-            if echoes:
+            for forwarder in (self._installer_log, *forwarders):
+                forwarder.catch_up()
+            if forwarders:
                 points, offset = attempt.points(offset)
                 print_points(points)
         if manifest := attempt.manifest():
             return manifest
         attempt.note_end(process.wait(), kills)
-        failure, part = attempt.crash(process.wait()), task.part
+        failure = attempt.crash(process.wait())
+        part = task.part
         return Manifest(part.id, part.position, sent, time.time() - sent, failure=failure, crashed=True)
 
     def _start(self, attempt: Attempt) -> "subprocess.Popen[bytes]":
@@ -82,7 +91,8 @@ class Child:
             )
 
     def close(self) -> None:
-        if (process := self._process) and process.stdin and process.stdout:
+        process = self._process
+        if process and process.stdin and process.stdout:
             with suppress(BrokenPipeError):
                 process.stdin.close()
             try:
@@ -93,9 +103,13 @@ class Child:
             process.stdout.close()
 
 
-class _Echo:
+class _LogForwarder:
+    """Copies what is added to a log file to this process's stdout or stderr."""
+
     def __init__(self, log: Path, stream: str) -> None:
-        self._log, self._stream, self._offset = log, getattr(sys, stream), 0
+        self._log = log
+        self._stream = getattr(sys, stream)
+        self._offset = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def catch_up(self) -> None:

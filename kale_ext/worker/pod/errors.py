@@ -1,4 +1,4 @@
-"""Where a local run would repair the plan, a pod cannot: it fails, and says what to do."""
+"""Explains a pod's failures. Where a local run would repair the plan, a pod fails, and says what to do."""
 
 import os
 import sys
@@ -13,15 +13,15 @@ from kale_ext.worker.pod.import_filter import blob_of
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
 from kale_ext.worker.serialization.stable_names import holds_function
 
-_LEARN = "Run the notebook once with the local engine, which remembers this, and compile it again"
+_REMEDY = "Run the notebook once with the local engine, which remembers this, and compile it again"
 
 
 def with_hint(failure: Failure, left_out: set[str], on_users_disk: bool) -> Failure:
-    """Adds what a pod does otherwise than a kernel, where that could explain the exception."""
+    """The failure, with a hint on how a pod differs from a kernel if that could explain it."""
     raised = failure.exception if failure.code == "exception" else None
     hint = ""
     if raised == "FileNotFoundError" and not on_users_disk:
-        hint = f"A pod has only the files that the code names. {_LEARN}; or list it in the 'files' setting"
+        hint = f"A pod has only the files that the code names. {_REMEDY}; or list it in the 'files' setting"
     elif raised == "ModuleNotFoundError" and not on_users_disk:
         hint = "A pod installs only what the notebook's kernel had when the notebook was compiled"
     elif raised == "PermissionError" and not on_users_disk:
@@ -34,16 +34,20 @@ def with_hint(failure: Failure, left_out: set[str], on_users_disk: bool) -> Fail
     return replace(failure, message=f"{failure.message.rstrip('.')}. {hint}.") if hint else failure
 
 
-def foreign_code(task: Task, history: UpstreamResults) -> Failure | None:
-    """Functions are saved as bytecode, which another version of Python would run as something else."""
-    view, own = task.state, f"{sys.version_info.major}.{sys.version_info.minor}"
-    others = {part: result for part, result in history.results.items() if result.python != own}
-    for key in view.reach(
-        view.names if task.part.reads_all else (*task.part.reads, *view.process_state_names())
-    ):
-        segment = view.segments.get(key)
-        if not segment or not segment.blobs or not (maker := others.get(segment.part)):
+def python_mismatch(task: Task, upstream: UpstreamResults) -> Failure | None:
+    """A failure if the task needs a function that another version of Python saved.
+
+    Functions are saved as bytecode, which this version would run as something else.
+    """
+    state = task.state
+    own = f"{sys.version_info.major}.{sys.version_info.minor}"
+    others = {part: result for part, result in upstream.results.items() if result.python != own}
+    names = state.names if task.part.reads_all else (*task.part.reads, *state.process_state_names())
+    for key in state.reach(names):
+        segment = state.segments.get(key)
+        if not segment or not segment.blobs or segment.part not in others:
             continue
+        maker = others[segment.part]
         if holds_function(blob_of(segment.blobs[0], task)):
             message = (
                 f"{describe(segment.name)} holds a function that {maker.title} made under Python "
@@ -54,36 +58,40 @@ def foreign_code(task: Task, history: UpstreamResults) -> Failure | None:
     return None
 
 
-def first_conflict(history: UpstreamResults) -> tuple[UpstreamResult, Failure] | None:
-    """The first part that did not take what the parts above it left."""
-    view = NamespaceState()
+def first_conflict(upstream: UpstreamResults) -> tuple[UpstreamResult, Failure] | None:
+    """The first part that did not take what the parts above it left, with its failure."""
+    state = NamespaceState()
     file_users: list[UpstreamResult] = []
-    for entry in history.entries():
+    for entry in upstream.entries():
         if isinstance(entry, Manifest):
-            result = history.results[entry.part]
-            conflict = view.conflict(entry)
+            result = upstream.results[entry.part]
+            conflict = state.conflict(entry)
             if entry.files_read or entry.files_written:
-                found = (_over_files(earlier, result, history) for earlier in file_users)
+                found = (_file_conflict_between(earlier, result, upstream) for earlier in file_users)
                 conflict = conflict or next(filter(None, found), None)
                 file_users.append(result)
             if conflict:
-                return result, _explain_conflict(result, conflict, history)
-        view.extend([entry], history.parameters)
+                return result, _explain_conflict(result, conflict, upstream)
+        state.extend([entry], upstream.parameters)
     return None
 
 
-def _over_files(earlier: UpstreamResult, later: UpstreamResult, history: UpstreamResults) -> Conflict | None:
+def _file_conflict_between(
+    earlier: UpstreamResult, later: UpstreamResult, upstream: UpstreamResults
+) -> Conflict | None:
     # The clock proves nothing here: pods that ran one after the other need not have shared a disk.
     path = shared_file(earlier.manifest, later.manifest) or shared_file(later.manifest, earlier.manifest)
     if path and isabs(path) and path in earlier.files and path in later.files and path not in later.edited:
         return None  # Each pod filled a library's cache for itself.
     if not path:
         return file_conflict(earlier.manifest, later.manifest)
-    return None if history.waited_for(later, earlier) else Conflict(earlier.manifest.part, f"the file {path}")
+    return (
+        None if upstream.waited_for(later, earlier) else Conflict(earlier.manifest.part, f"the file {path}")
+    )
 
 
-def _explain_conflict(result: UpstreamResult, conflict: Conflict, history: UpstreamResults) -> Failure:
-    writer = history.results.get(conflict.writer)
+def _explain_conflict(result: UpstreamResult, conflict: Conflict, upstream: UpstreamResults) -> Failure:
+    writer = upstream.results.get(conflict.writer)
     details = {"subject": conflict.subject}
     if writer is None:
         found = (
@@ -92,11 +100,12 @@ def _explain_conflict(result: UpstreamResult, conflict: Conflict, history: Upstr
         message = f"{found} Use that name openly in the step's own code."
         return Failure("handover", message, code="wrong-value", details=details)
     found = f"Because of {conflict.subject}, {result.title} must wait for {writer.title}, and it did not."
-    message = f"{found} {_LEARN}{_or_tag('prev:', writer, result)}."
+    message = f"{found} {_REMEDY}{_or_tag('prev:', writer, result)}."
     return Failure("handover", message, code="out-of-order", details=details)
 
 
 def _or_tag(prefix: str, source: UpstreamResult, target: UpstreamResult) -> str:
+    """The end of a remedy that offers a 'prev:' or 'group:' tag."""
     if source.kind != "step" or target.kind != "step":
         return ""  # Shared cells take no such tag.
     if prefix == "group:":
@@ -104,43 +113,46 @@ def _or_tag(prefix: str, source: UpstreamResult, target: UpstreamResult) -> str:
     return f"; or tag {target.title} '{prefix}{source.step}'"
 
 
-def explain_need(result: UpstreamResult, view: NamespaceState, history: UpstreamResults) -> Failure | None:
-    """Why a part was not given something that the parts above it have."""
-    need, failure = result.manifest.missing_input, result.manifest.failure
-    if need is None:
-        return _explain_absent_blob(result, failure, view, history) if failure else None
-    if need.kind == "name" and need.name not in view.names:
+def explain_missing_input(
+    result: UpstreamResult, state: NamespaceState, upstream: UpstreamResults
+) -> Failure | None:
+    """A failure that says why a part was not given a value that the parts above it have, if that is so."""
+    missing, failure = result.manifest.missing_input, result.manifest.failure
+    if missing is None:
+        return _explain_absent_blob(result, failure, state, upstream) if failure else None
+    if missing.kind == "name" and missing.name not in state.names:
         # Most often a plain NameError. But a pod knows nothing of the steps that it did not wait for.
-        hint = f"If a step above binds it: {_LEARN}."
+        hint = f"If a step above binds it: {_REMEDY}."
         return replace(failure, message=f"{failure.message}. {hint}") if failure else None
-    name = describe(need.name) if need.name else "a value"
-    source = history.results.get(need.part or view.writers.get(need.name, ""))
+    name = describe(missing.name) if missing.name else "a value"
+    source = upstream.results.get(missing.part or state.writers.get(missing.name, ""))
     code: FailureCode = "unforeseen-input"
     details = {"value": name}
     if source is None:
         message = f"The plan did not foresee that {result.title} needs {name}. Use that name openly there."
-    elif need.kind == "together":
+    elif missing.kind == "together":
         code = "unsaveable-value"
-        details["holds"] = need.detail
+        details["holds"] = missing.detail
         message = (
-            f"{name} holds {need.detail}, which cannot be saved, so {result.title} must share a process "
-            f"with {source.title}. {_LEARN}{_or_tag('group:', source, result)}."
+            f"{name} holds {missing.detail}, which cannot be saved, so {result.title} must share a process "
+            f"with {source.title}. {_REMEDY}{_or_tag('group:', source, result)}."
         )
     else:
-        message = f"The plan did not foresee that {result.title} needs {name} from {source.title}. {_LEARN}."
+        message = f"The plan did not foresee that {result.title} needs {name} from {source.title}. {_REMEDY}."
     place = (failure.cell, failure.line, failure.traceback) if failure else (None, None, "")
     return Failure("handover", message, *place, code=code, details=details)
 
 
 def _explain_absent_blob(
-    result: UpstreamResult, failure: Failure, view: NamespaceState, history: UpstreamResults
+    result: UpstreamResult, failure: Failure, state: NamespaceState, upstream: UpstreamResults
 ) -> Failure | None:
-    makers = {blob: segment.part for segment in view.segments.values() for blob in segment.blobs}
-    makers |= {move.table: move.part for move in view.moves.values() if move.table}
+    """The failure, with the step that made the blob, if the failure is for want of a blob."""
+    makers = {blob: segment.part for segment in state.segments.values() for blob in segment.blobs}
+    makers |= {move.table: move.part for move in state.moves.values() if move.table}
     blob = failure.details.get("blob")
     if failure.kind != "handover" or blob not in makers:
         return None
-    source = history.results[makers[blob]]
+    source = upstream.results[makers[blob]]
     remedy = f"Tag it 'prev:{source.step}'." if source.kind == "step" else "Use that name openly there."
     found = f"It was made by {source.title}, whose output is not an input of {result.title}."
     return replace(failure, message=f"{failure.message} {found} {remedy}")

@@ -1,4 +1,4 @@
-"""Files on their way from pod to pod: one archive for each part that changed any, passed on by every task."""
+"""Carries files from pod to pod: one archive for each part that changed any, passed on by every task."""
 
 import os
 import shutil
@@ -15,26 +15,36 @@ from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
 from kale_ext.worker.pod.workdir import Workdir
 
 _CARRIED = "carried-"
-"""Starts the name of an archive of what was beside the notebook when it was compiled."""
+"""The start of the name of an archive of what was beside the notebook when it was compiled."""
 
 
 class FileTransfer:
+    """The file archives of one task: those in its inputs, and those in its output."""
+
     def __init__(self, folder: Workdir, inputs: Sequence[Path], output: Path) -> None:
-        self._folder, self._own = folder, output / "files"
+        self._folder = folder
+        self._own = output / "files"
         self._received = {path.name: path for given in inputs for path in given.glob("files/*")}
         for archive in filter(Path.is_file, inputs):
             self._received[f"{_CARRIED}{sha256(archive.read_bytes()).hexdigest()[:16]}.tar.bz2"] = archive
         self._unpacked: set[str] = set()
 
     def unpack_carried(self, folders: Iterable[str]) -> None:
+        """Unpack the files that came with the compiled pipeline, and make the folders that the job writes
+        into.
+        """
         for archive in (path for name, path in sorted(self._received.items()) if name.startswith(_CARRIED)):
             self._extract(archive)
         for name in folders:
             self._folder.make_folder(self._path(name))
 
-    def unpack_above(self, position: int, history: UpstreamResults) -> None:
-        """In notebook order, so that the last writer wins, as under Run All."""
-        for result in history.in_order() if self._folder.base else ():
+    def unpack_above(self, position: int, upstream: UpstreamResults) -> None:
+        """Apply the file changes of the parts above, in notebook order: the last writer wins, as under Run
+        All.
+        """
+        if not self._folder.base:
+            return
+        for result in upstream.in_order():
             if result.manifest.position < position and result.manifest.part not in self._unpacked:
                 self._unpacked.add(result.manifest.part)
                 for path in self._to_carry(name for name, state in result.files.items() if state == ABSENT):
@@ -43,15 +53,18 @@ class FileTransfer:
                     self._extract(archive)
 
     def pack(self, result: UpstreamResult) -> None:
+        """Put the files that a part changed into an archive in the output."""
         self._unpacked.add(result.manifest.part)
         there = (name for name, state in sorted(result.files.items()) if state != ABSENT)
-        if self._folder.base and (paths := self._to_carry(there)):
+        paths = self._to_carry(there) if self._folder.base else []
+        if paths:
             self._own.mkdir(exist_ok=True)
             with tarfile.open(self._own / _name(result), "w") as archive:
                 for path in paths:
                     self._add(path, archive)
 
     def pass_on(self) -> None:
+        """Put the received archives into the output."""
         for name, path in self._received.items():
             self._own.mkdir(exist_ok=True)
             link_or_copy(path, self._own / name)
@@ -60,6 +73,7 @@ class FileTransfer:
         return Path(os.path.normpath(self._folder.path / name))
 
     def _to_carry(self, names: Iterable[str]) -> list[Path]:
+        """The paths of the files that are not on a volume."""
         return [path for path in map(self._path, names) if not self._folder.is_on_volume(path.parent)]
 
     def _add(self, path: Path, archive: tarfile.TarFile) -> None:

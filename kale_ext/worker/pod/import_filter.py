@@ -1,4 +1,7 @@
-"""Which of the notebook's libraries a part is given. A pod leaves out those that it has no use for."""
+"""Chooses which of the notebook's libraries a part is given.
+
+A pod leaves out those that it has no use for.
+"""
 
 import mmap
 from base64 import b64decode
@@ -15,24 +18,29 @@ _MAX_BYTES_SEARCHED = 200_000_000
 
 
 class ImportFilter:
+    """Keeps a job from importing, and so from installing, the libraries that it does not use."""
+
     def __init__(self, job: PodJob, shared: SharedPodConfig, package_index: PackageIndex) -> None:
         self.wanted = set(job.install)
+        """The requirements to install."""
         self.left_out: set[str] = set()
-        self._optional, self._imports, self._package_index = (
-            set(job.for_inputs),
-            shared.imports,
-            package_index,
-        )
+        """The packages whose imports were not replayed."""
+        self._optional = set(job.for_inputs)
+        self._imports = shared.imports
+        self._package_index = package_index
 
-    def fit(self, task: Task) -> Task:
-        """Adds to `wanted` what its inputs come from. An import that is left out still runs on demand."""
+    def apply(self, task: Task) -> Task:
+        """The task without the imports that it has no use for; such an import still runs on demand.
+
+        The requirements of the task's inputs are added to `wanted`.
+        """
         self.wanted.update(list(self._for_inputs(task)))
         suppliers = self._package_index.suppliers
         above = tuple(path for path in task.part.imported_above if self.wanted.issuperset(suppliers(path)))
-        replayables = tuple(map(self._standing_if_wanted, task.replayables))
+        replayables = tuple(map(self._on_demand_unless_wanted, task.replayables))
         return replace(task, part=replace(task.part, imported_above=above), replayables=replayables)
 
-    def _standing_if_wanted(self, replayable: ReplayableStatement) -> ReplayableStatement:
+    def _on_demand_unless_wanted(self, replayable: ReplayableStatement) -> ReplayableStatement:
         pins = self._imports.get(replayable.id, ())
         if not pins or not self.wanted.isdisjoint(pins):
             return replayable
@@ -40,23 +48,29 @@ class ImportFilter:
         return replace(replayable, always_replay=False)
 
     def _for_inputs(self, task: Task) -> Iterator[str]:
-        """A pickle spells out the modules that it needs. One that this misses is installed on import."""
+        """The requirements of the task's inputs.
+
+        A pickle spells out the modules that it needs, and one that this misses is installed on import.
+        """
         open_ones = self._optional - self.wanted
         modules = {
             m: pins for m, pins in self._package_index.modules.items() if not open_ones.isdisjoint(pins)
         }
-        view, part = task.state, task.part
-        state = (name for name in view.names if name.startswith((PROCESS_STATE, GENERATOR)))
-        for key in view.reach((*part.reads, *state, *(view.names if part.reads_all else ()))):
+        state, part = task.state, task.part
+        process_state = (name for name in state.names if name.startswith((PROCESS_STATE, GENERATOR)))
+        for key in state.reach((*part.reads, *process_state, *(state.names if part.reads_all else ()))):
             yield from self._imports.get(key, ())
-            if modules and key in view.segments and view.segments[key].blobs:
-                pickled = blob_of(view.segments[key].blobs[0], task)
+            if modules and key in state.segments and state.segments[key].blobs:
+                pickled = blob_of(state.segments[key].blobs[0], task)
                 for module in [m for m in modules if pickled.find(m.encode(), 0, _MAX_BYTES_SEARCHED) >= 0]:
                     yield from modules.pop(module)
 
 
 def blob_of(digest: str, task: Task) -> bytes | mmap.mmap:
-    """Without `store.blobs`, whose hash library this process may lack. Empty if it is not here."""
+    """A blob's bytes; empty if it is not here.
+
+    `store.blobs` is not used, as this process may lack its hash library.
+    """
     if digest.startswith("="):
         return b64decode(digest[1:])
     for path in filter(Path.exists, (Path(folder, digest) for folder in task.blobs)):

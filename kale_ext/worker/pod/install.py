@@ -30,6 +30,8 @@ _PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
 
 @dataclass(frozen=True, slots=True)
 class Installer:
+    """Installs packages with pip, in the versions of the notebook's kernel."""
+
     package_index: PackageIndex
     options: tuple[str, ...]
     scratch: str
@@ -37,13 +39,15 @@ class Installer:
 
     @property
     def log(self) -> Path:
-        """What was installed on import. It is no part of a cell's output."""
+        """The file that lists what was installed on import, which is no part of a cell's output."""
         return Path(self.scratch, "installs.log")
 
     def for_child(self) -> list[str]:
+        """The arguments that make the worker process install on import."""
         if not self.enabled:
             return []
-        write_record(file := Path(self.scratch, "installer.json"), self)
+        file = Path(self.scratch, "installer.json")
+        write_record(file, self)
         return [str(file)]
 
     def prepare(self, requirements: Iterable[str]) -> Failure | None:
@@ -69,15 +73,16 @@ class Installer:
         return None
 
     def install(self, requirements: Sequence[str], environment: dict[str, str]) -> str:
-        """What went wrong, if anything."""
+        """Run pip. Returns what went wrong, or an empty text."""
         pins = {pin for pins in self.package_index.modules.values() for pin in pins}
-        (constraints := Path(self.scratch, "constraints.txt")).write_text("\n".join(sorted(pins)))
+        constraints = Path(self.scratch, "constraints.txt")
+        constraints.write_text("\n".join(sorted(pins)))
 
         def run(*words: str) -> str:
             command = [sys.executable, "-m", *words]
             done = subprocess.run(command, capture_output=True, env=environment, cwd=self.scratch)
-            said = _PASSWORD.sub("", done.stderr.decode(errors="replace")[-2000:]).strip()
-            return said or "pip failed." if done.returncode else ""
+            stderr = _PASSWORD.sub("", done.stderr.decode(errors="replace")[-2000:]).strip()
+            return (stderr or "pip failed.") if done.returncode else ""
 
         if not importlib.util.find_spec("pip"):
             run("ensurepip")
@@ -86,24 +91,27 @@ class Installer:
             # A kernel may hold versions that pip would never put together, or that no index has.
             if fault := run(*pip, *requirements):
                 return fault
-            self.tell("pip refused the kernel's versions of their dependencies, and chose others.")
-        if site.ENABLE_USER_SITE and (user := site.getusersitepackages()) not in sys.path:
+            self.write_log("pip refused the kernel's versions of their dependencies, and chose others.")
+        user = site.getusersitepackages()
+        if site.ENABLE_USER_SITE and user not in sys.path:
             places = (n for n, entry in enumerate(sys.path) if entry.endswith("-packages"))
             sys.path.insert(next(places, len(sys.path)), user)
         importlib.invalidate_caches()
         return ""
 
-    def tell(self, line: str) -> None:
+    def write_log(self, line: str) -> None:
         with self.log.open("a", encoding="utf-8") as log:
             print(line, file=log)
 
 
 def unmet(requirements: Iterable[str]) -> list[str]:
+    """The requirements that are not installed, or not in their version."""
     return [pin for pin in requirements if not _is_met(pin)]
 
 
 def _is_met(pin: str) -> bool:
-    found, (_, pinned, version) = _installed_version(pin), pin.partition("==")
+    found = _installed_version(pin)
+    _, pinned, version = pin.partition("==")
     return found is not None and (not pinned or found.partition("+")[0] == version)
 
 
@@ -114,11 +122,12 @@ def _installed_version(pin: str) -> str | None:
         return None
 
 
-class _OnImport:
-    """Stands first among the finders. It finds nothing itself, but sees to it that the others can."""
+class _InstallingFinder:
+    """An import finder that stands first. It finds nothing itself, but installs what the others then find."""
 
     def __init__(self, installer: Installer) -> None:
-        self._installer, self._environment = installer, dict(os.environ)
+        self._installer = installer
+        self._environment = dict(os.environ)
         self._pending = dict(installer.package_index.modules)
         self._namespaces = {name[:n] for name in self._pending for n, c in enumerate(name) if c == "."}
 
@@ -129,21 +138,26 @@ class _OnImport:
         if found and found.origin and "-packages" not in found.origin:
             return None  # The user's own module has the same name.
         if wanted := unmet(self._pending.pop(name, ())):
-            self._installer.tell(f"Installing {' '.join(wanted)}, as {name} is imported")
+            self._installer.write_log(f"Installing {' '.join(wanted)}, as {name} is imported")
             if fault := self._installer.install(wanted, self._environment):
-                self._installer.tell(f"{fault}\nThat failed, so this pod differs from the notebook's kernel.")
+                self._installer.write_log(
+                    f"{fault}\nThat failed, so this pod differs from the notebook's kernel."
+                )
         if name not in self._namespaces or (found and found.origin):
             return None
         # Its members are installed one by one, perhaps into a folder that is not there yet.
-        spec, homes = ModuleSpec(name, None, is_package=True), [sysconfig.get_path("purelib")]
-        homes = [site.getusersitepackages(), *homes] if site.ENABLE_USER_SITE else homes
+        spec = ModuleSpec(name, None, is_package=True)
+        site_folders = [sysconfig.get_path("purelib")]
+        if site.ENABLE_USER_SITE:
+            site_folders.insert(0, site.getusersitepackages())
         known = found.submodule_search_locations if found else None
         spec.submodule_search_locations = [
-            *(os.path.join(h, *name.split(".")) for h in homes),
+            *(os.path.join(folder, *name.split(".")) for folder in site_folders),
             *(known or ()),
         ]
         return spec
 
 
 def install_on_import(described: Path) -> None:
-    sys.meta_path.insert(0, _OnImport(decode(Installer, json.loads(described.read_bytes()))))
+    """From now on, install a package when it is first imported. `described` holds the `Installer`."""
+    sys.meta_path.insert(0, _InstallingFinder(decode(Installer, json.loads(described.read_bytes()))))

@@ -27,17 +27,17 @@ from kale_ext.model.run import Failure, PartKind
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.json_codec import Record, decode, encode
-from kale_ext.worker.pod.artifacts import hand_out, log_metrics, print_points, write_report
+from kale_ext.worker.pod.artifacts import export_variable, log_metrics, print_points, write_report
 from kale_ext.worker.pod.blob_transfer import BlobTransfer
-from kale_ext.worker.pod.child import Child
-from kale_ext.worker.pod.errors import explain_need, first_conflict, foreign_code, with_hint
+from kale_ext.worker.pod.child import ChildProcess
+from kale_ext.worker.pod.errors import explain_missing_input, first_conflict, python_mismatch, with_hint
 from kale_ext.worker.pod.file_checks import FileChecker
 from kale_ext.worker.pod.file_transfer import FileTransfer
 from kale_ext.worker.pod.import_filter import ImportFilter
 from kale_ext.worker.pod.install import Installer
 from kale_ext.worker.pod.parameters import literals_of
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
-from kale_ext.worker.pod.workdir import Workdir, pod_folder
+from kale_ext.worker.pod.workdir import Workdir, pod_workdir
 
 
 def run_job(
@@ -49,42 +49,47 @@ def run_job(
     report: Any = None,
     exports: Sequence[Any] = (),
 ) -> UpstreamResults:
-    """All but `job` and `parameters` are Kubeflow artifacts. A failure ends the process."""
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as held:
+    """Run one job in this pod; a failure ends the process.
+
+    All arguments but `job` and `parameters` are Kubeflow artifacts.
+    """
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         target = Path(output.path) if output else Path(scratch, "output")
         paths = [Path(given.path) for given in inputs]
-        pod = _Pod(decode(PodJob, job), worker, paths, target, Path(scratch), held)
+        pod = _PodTask(decode(PodJob, job), worker, paths, target, Path(scratch), stack)
         try:
             pod.run(parameters)
         finally:
             if report:
-                write_report(report, pod.ran, pod.history.parameters, pod.installer.log)
+                write_report(report, pod.ran, pod.upstream.parameters, pod.installer.log)
         attempts = {part.id: attempt for part, attempt in pod.ran}
         for (part, variable), artifact in zip(pod.job.exports.items(), exports, strict=True):
-            hand_out(variable, attempts[part], artifact)
+            export_variable(variable, attempts[part], artifact)
         if output:
-            pod.hand_on()
-        return pod.history
+            pod.write_output()
+        return pod.upstream
 
 
 def finish(
     job: dict[str, Any], worker: Any, inputs: Sequence[Any], metrics: Any, parameters: Mapping[str, Any]
 ) -> None:
-    """The last task. It has every manifest, so its check is the one that counts."""
-    history = run_job(job, worker, inputs, None, parameters)
-    print_points(point for result in history.in_order() for point in result.points)
-    log_metrics(history.manifests(), metrics)
+    """Run the last task, and log the metrics. It has every manifest, so its check is the one that counts."""
+    upstream = run_job(job, worker, inputs, None, parameters)
+    print_points(point for result in upstream.in_order() for point in result.points)
+    log_metrics(upstream.manifests(), metrics)
 
 
-class _Pod:
+class _PodTask:
+    """One Kubeflow task: runs a job's parts on the results of the tasks before it."""
+
     def __init__(
-        self, job: PodJob, worker: Any, inputs: list[Path], output: Path, scratch: Path, held: ExitStack
+        self, job: PodJob, worker: Any, inputs: list[Path], output: Path, scratch: Path, stack: ExitStack
     ) -> None:
         self.job, self._output, self._scratch = job, output, scratch
         self.ran: list[tuple[Part, Attempt]] = []
         published = [_read(SharedPodConfig, path) for path in sorted(Path(worker.path).glob("shared-*"))]
         self._shared = shared = published[0]
-        self.history = UpstreamResults(
+        self.upstream = UpstreamResults(
             [replayable for portion in published for replayable in portion.replayables], inputs
         )
         described = os.environ.get(LOCAL_RUN_VARIABLE)
@@ -92,68 +97,79 @@ class _Pod:
         self._folder = (
             Workdir(Path(local_run.folder))
             if local_run
-            else held.enter_context(pod_folder(shared, worker.uri))
+            else stack.enter_context(pod_workdir(shared, worker.uri))
         )
-        self._cargo = BlobTransfer(inputs, output)
-        self._parcels = FileTransfer(self._folder, inputs, output)
+        self._blob_transfer = BlobTransfer(inputs, output)
+        self._file_transfer = FileTransfer(self._folder, inputs, output)
         package_index = _read(PackageIndex, Path(worker.path, "catalogue.json"))
-        self._needs = ImportFilter(job, shared, package_index)
+        self._import_filter = ImportFilter(job, shared, package_index)
         self.installer = Installer(package_index, shared.pip_options, str(scratch), shared.installs)
 
     def run(self, parameters: Mapping[str, Any]) -> None:
         try:
-            self.history.parameters |= literals_of(self._shared.inputs, parameters)
+            self.upstream.parameters |= literals_of(self._shared.inputs, parameters)
         except UsageError as error:
             sys.exit(str(error))
         self._check()  # Before code with side effects builds on values that are already wrong.
         if self.job.parts:
-            self._parcels.unpack_carried(self.job.folders)
-            with closing(Child(self._folder, self.installer, self._local_run)) as child:
+            self._file_transfer.unpack_carried(self.job.folders)
+            with closing(ChildProcess(self._folder, self.installer, self._local_run)) as child:
                 for part in self.job.parts:
                     self._run_part(part, child, self._new_attempt(part))
 
-    def hand_on(self) -> None:
-        self._cargo.load(self.history, self.job)
-        self._parcels.pass_on()
-        self.history.save(self._output)
+    def write_output(self) -> None:
+        """Write what later tasks need: blobs, files, and the results so far."""
+        self._blob_transfer.pass_on(self.upstream, self.job)
+        self._file_transfer.pass_on()
+        self.upstream.save(self._output)
 
-    def _run_part(self, part: Part, child: Child, attempt: Attempt) -> None:
-        history, job = self.history, self.job
+    def _run_part(self, part: Part, child: ChildProcess, attempt: Attempt) -> None:
+        upstream, job = self.upstream, self.job
         self._report(PartUpdate(part.id, str(attempt.folder)))
-        view = history.view_above(part.position)
+        state = upstream.state_above(part.position)
         replayables = tuple(
-            replayable for replayable in history.replayables if replayable.position < part.position
+            replayable for replayable in upstream.replayables if replayable.position < part.position
         )
-        folder, ordered = str(attempt.folder), self._shared.ordered_random
-        task = Task(part, replayables, history.parameters, view, self._cargo.folders, folder, ordered)
+        folder = str(attempt.folder)
+        ordered = self._shared.ordered_random
+        task = Task(
+            part, replayables, upstream.parameters, state, self._blob_transfer.folders, folder, ordered
+        )
         sampled = bool(self._local_run and self._local_run.sampled)
-        task = self._needs.fit(replace(task, export=job.exports.get(part.id), sampled=sampled))
-        if failure := foreign_code(task, history):
+        task = self._import_filter.apply(replace(task, export=job.exports.get(part.id), sampled=sampled))
+        if failure := python_mismatch(task, upstream):
             self._fail(Manifest(part.id, part.position, failure=failure), part.step, part.kind)
         if not self._local_run:
             print(f"Running {title_of(part.step)}.", file=sys.stderr, flush=True)
             self._print_record(part.step, part.kind)
-            if failure := self.installer.prepare(self._needs.wanted):
+            if failure := self.installer.prepare(self._import_filter.wanted):
                 self._print_record(part.step, part.kind, failure)
                 sys.exit(failure.message)
-        self._parcels.unpack_above(part.position, history)
-        disk = FileChecker(self._folder, history, part.position, job.left_behind)
+        self._file_transfer.unpack_above(part.position, upstream)
+        file_checker = FileChecker(self._folder, upstream, part.position, job.left_behind)
         self.ran.append((part, attempt))
         manifest = child.run(task)
         result = UpstreamResult(manifest, title_of(part.step), part.step, part.kind, job.name, job.after)
-        manifest.failure = disk.fault(result, task) or explain_need(result, view, history) or manifest.failure
+        manifest.failure = (
+            file_checker.failure_of(result, task)
+            or explain_missing_input(result, state, upstream)
+            or manifest.failure
+        )
         if manifest.failure:
-            manifest.failure = with_hint(manifest.failure, self._needs.left_out, bool(self._local_run))
+            manifest.failure = with_hint(
+                manifest.failure, self._import_filter.left_out, bool(self._local_run)
+            )
             self._fail(manifest, part.step, part.kind, attempt)
-        disk.note_changes(result)
+        file_checker.note_changes(result)
         result.points = tuple(attempt.points()[0])
-        history.results[part.id] = result
+        upstream.results[part.id] = result
         self._check()
-        self._parcels.pack(result)
+        self._file_transfer.pack(result)
         self._report(PartUpdate(part.id, manifest=manifest))
 
     def _check(self) -> None:
-        if found := first_conflict(self.history):
+        """Fail if any part so far has not taken what the parts above it left."""
+        if found := first_conflict(self.upstream):
             result, failure = found
             result.manifest.failure = failure
             self._fail(result.manifest, result.step, result.kind)
@@ -169,6 +185,7 @@ class _Pod:
         return Attempt(folder)
 
     def _report(self, report: PartUpdate) -> None:
+        """Tell the kfp-local engine of a part's progress. On a cluster, nobody listens."""
         if self._local_run:
             with open(self._local_run.journal, "a", encoding="ascii") as journal:
                 journal.write(f"{json.dumps(encode(report))}\n")
@@ -187,13 +204,15 @@ class _Pod:
     def _fail(
         self, manifest: Manifest, step: str, kind: PartKind, attempt: Attempt | None = None
     ) -> NoReturn:
+        """End the task with the manifest's failure."""
         self._report(PartUpdate(manifest.part, manifest=manifest))
         failure = manifest.failure
         assert failure
         if not self._local_run:
             self._print_record(step, kind, failure, attempt)
         place = f" in cell {failure.cell}" if failure.cell else ""
-        place += f", line {failure.line}" if failure.line else ""
+        if failure.line:
+            place += f", line {failure.line}"
         sys.exit(f"Failed: {title_of(step)}{place}. {failure.message}")
 
 

@@ -1,4 +1,4 @@
-"""From the values that Kubeflow hands to a task, back to the Python values that were meant."""
+"""Turns the values that Kubeflow hands to a task back into the Python values that were meant."""
 
 import ast
 import json
@@ -13,14 +13,17 @@ _NOT_A_LITERAL = (ValueError, TypeError, SyntaxError, MemoryError, RecursionErro
 
 
 class _NamedFloats(ast.NodeTransformer):
-    """`repr` writes these two as names, which are not literals."""
+    """Turns the names `nan` and `inf`, which `repr` writes and which are not literals, into constants."""
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return ast.Constant(float(node.id)) if node.id in ("nan", "inf") else node
 
 
 def literals_of(inputs: Iterable[PodParameter], given: Mapping[str, Any]) -> dict[str, str]:
-    """As Python literals. A parameter left at its default keeps the notebook's own line."""
+    """The given parameters as Python literals.
+
+    One that is left at its default keeps the notebook's own line.
+    """
     return {
         each.name: ast.unparse(_parse(repr(_value(each, given[each.name]))))
         for each in inputs
@@ -34,6 +37,7 @@ def _parse(text: str) -> ast.Expression:
 
 
 def _value(parameter: PodParameter, sent: Any) -> Any:
+    """The value that was sent, in the parameter's type. Raises UsageError if it does not fit."""
     value = _read(sent, parameter) if parameter.as_text else sent
     wanted = _TYPES.get(parameter.type)
     if wanted is None or (value is None and parameter.optional):
@@ -54,6 +58,7 @@ def _value(parameter: PodParameter, sent: Any) -> Any:
 
 
 def _read(text: str, parameter: PodParameter) -> Any:
+    """The value of a parameter that travels as text: JSON, a Python literal, or else the text itself."""
     for reader in (json.loads, lambda text: ast.literal_eval(_parse(text))):
         try:
             value = reader(text)

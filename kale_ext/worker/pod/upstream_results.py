@@ -1,4 +1,4 @@
-"""What the jobs before this one did. Each task's output holds it all, so direct inputs are enough."""
+"""The results of the jobs before this one. Each task's output holds them all, so direct inputs are enough."""
 
 import json
 import sys
@@ -19,6 +19,8 @@ _FILE = "history.json"
 
 @dataclass(slots=True)
 class UpstreamResult:
+    """What one part did: its manifest, and what later pods need to check their files against."""
+
     manifest: Manifest
     title: str
     """The part, as a message names it."""
@@ -26,39 +28,46 @@ class UpstreamResult:
     kind: PartKind
     job: str
     after: tuple[str, ...]
-    """The jobs that its job waited for."""
+    """The jobs that the part's job waited for."""
     files: dict[str, str] = field(default_factory=dict)
     """How the part left each file that it changed."""
     python: str = f"{sys.version_info.major}.{sys.version_info.minor}"
     edited: tuple[str, ...] = ()
-    """Those that it may have added to, and did not write anew."""
+    """Those of `files` that the part may have added to, and did not write anew."""
     points: tuple[Point, ...] = ()
-    """What it gave to `log_metric`. A task that Kubeflow takes from its cache has no log."""
+    """What the part gave to `log_metric`. A task that Kubeflow takes from its cache has no log."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Saved:
+class _SavedResults:
     results: tuple[UpstreamResult, ...]
     parameters: dict[str, str]
     relayed: tuple[str, ...]
 
 
 class UpstreamResults:
+    """The results in a task's inputs, to which the task adds those of its own parts."""
+
     def __init__(self, replayables: Sequence[ReplayableStatement], inputs: Iterable[Path]) -> None:
         self.replayables = replayables
         self.results: dict[str, UpstreamResult] = {}
         self.parameters: dict[str, str] = {}
-        """Overrides. A value from an earlier job may point into a parameter that this one is not given."""
+        """The overridden parameters.
+
+        A value from an earlier job may point into a parameter that this job is not given.
+        """
         self.relayed: set[str] = set()
         """Segments that changed unforeseen. No edge leads from their job to their readers."""
         for folder in filter(Path.is_dir, inputs):
-            saved = decode(_Saved, json.loads((folder / _FILE).read_bytes()))
+            saved = decode(_SavedResults, json.loads((folder / _FILE).read_bytes()))
             self.results |= {result.manifest.part: result for result in saved.results}
             self.parameters |= saved.parameters
             self.relayed.update(saved.relayed)
 
     def save(self, folder: Path) -> None:
-        write_record(folder / _FILE, _Saved(self.in_order(), self.parameters, tuple(sorted(self.relayed))))
+        write_record(
+            folder / _FILE, _SavedResults(self.in_order(), self.parameters, tuple(sorted(self.relayed)))
+        )
 
     def in_order(self) -> tuple[UpstreamResult, ...]:
         return tuple(sorted(self.results.values(), key=lambda result: result.manifest.position))
@@ -67,15 +76,18 @@ class UpstreamResults:
         return [result.manifest for result in self.in_order()]
 
     def entries(self) -> list[ReplayableStatement | Manifest]:
+        """The replayable statements and the manifests, in notebook order."""
         entries: list[ReplayableStatement | Manifest] = [*self.replayables, *self.manifests()]
         return sorted(entries, key=lambda entry: entry.position)
 
-    def view_above(self, position: int) -> NamespaceState:
+    def state_above(self, position: int) -> NamespaceState:
+        """The namespace state that Run All has just before this position."""
         return NamespaceState.of(
             (entry for entry in self.entries() if entry.position < position), self.parameters
         )
 
     def waited_for(self, later: UpstreamResult, earlier: UpstreamResult) -> bool:
+        """Whether the job of `later` is that of `earlier`, or waited for it, directly or not."""
         after = {result.job: result.after for result in self.results.values()}
         pending, seen = [later.job], {later.job}
         while pending:

@@ -1,4 +1,7 @@
-"""Where a pod's steps work. Its path is the same in every pod of a run, as values hold paths."""
+"""The folder in which a pod's steps work.
+
+Its path is the same in every pod of a run, as values hold paths.
+"""
 
 import fcntl
 import hashlib
@@ -20,28 +23,35 @@ _SYSTEM = frozenset(
     | {"root", "run", "sbin", "srv", "sys", "tmp", "usr", "var", "gcs", "minio", "s3", "oci", "kfp-launcher"}
 )
 
-Stamp = tuple[int, ...]
+FileStamp = tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Workdir:
+    """The steps' working directory, and what surrounds it."""
+
     path: Path
     base: Path | None = None
-    """Holds `path` and the temporary folder. None where all tasks share the user's disk."""
+    """The folder that holds `path` and the temporary folder. None where all tasks share the user's disk."""
     mounts: tuple[str, ...] = ()
     variables: dict[str, str | None] = field(default_factory=dict)
 
     def name_of(self, path: str) -> str:
-        """As a manifest has it."""
+        """A path as a manifest has it: relative, if it is inside the working directory."""
         return path.removeprefix(f"{self.path}{os.sep}")
 
     def is_on_volume(self, path: Path) -> bool:
         return any(Path(os.path.realpath(path)).is_relative_to(mount) for mount in self.mounts)
 
-    def survey(self) -> dict[str, Stamp]:
-        """Comparing two shows what changed, whoever changed it: native code or a shell command too."""
-        found: dict[str, Stamp] = {}
-        for parent, folders, files in os.walk(self.base) if self.base else ():
+    def snapshot(self) -> dict[str, FileStamp]:
+        """A stamp for each path under `base`.
+
+        Comparing two snapshots shows what changed, even by native code or a shell command.
+        """
+        found: dict[str, FileStamp] = {}
+        if not self.base:
+            return found
+        for parent, folders, files in os.walk(self.base):
             folders[:] = [name for name in folders if name != "__pycache__"]
             for path in (os.path.join(parent, name) for name in (*folders, *files)):
                 with suppress(OSError):
@@ -51,7 +61,10 @@ class Workdir:
         return found
 
     def make_folder(self, path: Path) -> None:
-        """A folder of the image or a volume is left as it is: ours takes its place, and links to it."""
+        """Make a folder that steps may write into.
+
+        A folder of the image or a volume is left as it is: ours takes its place, and links to its entries.
+        """
         if path.parent != path and not (path.is_dir() and path == path.resolve()):
             self.make_folder(path.parent)
             if path.is_symlink() and path.parent.is_relative_to(self.path) and self._is_ours(path):
@@ -70,16 +83,21 @@ class Workdir:
 
 
 @contextmanager
-def pod_folder(shared: SharedPodConfig, run: str) -> Iterator[Workdir]:
-    """`run` is the same for all the tasks that may hand files to each other."""
+def pod_workdir(shared: SharedPodConfig, run: str) -> Iterator[Workdir]:
+    """Set up the working directory, and remove it afterwards.
+
+    `run` is the same for all the tasks that may hand files to each other.
+    """
     scratch = Path(SCRATCH)
     with suppress(OSError):
         scratch.mkdir(exist_ok=True)
     if not os.access(scratch, os.W_OK):
-        (scratch := Path(tempfile.gettempdir(), f"kale-{os.getuid()}")).mkdir(exist_ok=True)
+        scratch = Path(tempfile.gettempdir(), f"kale-{os.getuid()}")
+        scratch.mkdir(exist_ok=True)
     base = scratch.resolve() / hashlib.sha256(run.encode()).hexdigest()[:12]
-    with _alone_in(base):
-        (temporary := base / "tmp").mkdir()
+    with _locked(base):
+        temporary = base / "tmp"
+        temporary.mkdir()
         path = Path(shared.folder) if shared.folder else base / _NOTEBOOKS
         if not shared.folder:
             path.mkdir(parents=True)
@@ -90,8 +108,8 @@ def pod_folder(shared: SharedPodConfig, run: str) -> Iterator[Workdir]:
 
 
 @contextmanager
-def _alone_in(base: Path) -> Iterator[None]:
-    """Tasks that are processes of one machine take turns."""
+def _locked(base: Path) -> Iterator[None]:
+    """Hold `base`, new and empty, under a lock, so that tasks on one machine take turns."""
     while True:
         with open(f"{base}.lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -108,7 +126,7 @@ def _alone_in(base: Path) -> Iterator[None]:
 
 
 def _link_entries(source: Path, target: Path, skip: Path | None = None) -> None:
-    """So that a relative path still finds the data in the image's working directory."""
+    """Link each entry of `source` into `target`, so that a relative path still finds the image's data."""
     with suppress(OSError):
         for entry in source.iterdir():
             is_system = source == source.parent and (entry.name in _SYSTEM or entry.name.startswith("."))

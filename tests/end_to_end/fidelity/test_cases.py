@@ -1,3 +1,5 @@
+"""Each case in `cases/` must give, as a pipeline, the answer that a kernel gives."""
+
 import json
 import os
 from collections import Counter
