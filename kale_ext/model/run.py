@@ -13,6 +13,9 @@ PartKind = Literal["step", "setup", "metrics"]
 """"step" is what the user tagged, "setup" is code in shared cells that must run only once, and "metrics"
 prints the metrics."""
 MetricValue = bool | int | float | None
+NoticeCode = Literal["", "queued", "rerun"]
+"""What a notice is about. "queued": the run waits for another run of the notebook to end. "rerun": a step
+runs again, because the plan had to be corrected."""
 FailureKind = Literal["exception", "exit", "signal", "handover", "engine", "memory", "runtime"]
 FailureCode = Literal[
     "",  # Recorded before failures had codes
@@ -91,6 +94,8 @@ class StepRecord:
     """For each part of the step, the folder in the run's folder that has its stdout.log and stderr.log."""
     reason: str = ""
     """Why the step was not taken from the cache, or why it was left out."""
+    reason_code: str = field(default="", kw_only=True)
+    """A code for `reason`, such as "code", "input", "input-file" or "left-out"."""
     origin: str | None = None
     """The run that made the step's result, if the result was cached."""
     attempts: int = 0
@@ -149,5 +154,4 @@ class Event:
     record: RunRecord
     step: StepRecord | None = None
     text: str = ""
-    code: Literal["", "queued"] = ""
-    """"queued" marks the notice that the run waits for another run of the notebook to end."""
+    code: NoticeCode = ""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import LearnedDependency, Part, Plan, title_of
-from kale_ext.model.run import Event, Failure, RunRecord, StepRecord, StepStatus
+from kale_ext.model.run import Event, Failure, NoticeCode, RunRecord, StepRecord, StepStatus
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.trust.run_signatures import RunSignatures
@@ -66,8 +66,7 @@ class Recorder:
     def enter_queue(self, notice: str) -> None:
         """Note that the run waits for another run of the notebook to end."""
         self.record.queued = True
-        self.record.notices.append(notice)
-        self._emit(Event("notice", self.record, text=notice, code="queued"), save=True)
+        self.notice(notice, "queued")
 
     def leave_queue(self) -> None:
         if self.record.queued:
@@ -104,18 +103,18 @@ class Recorder:
         """Note the failure after which the part is tried again."""
         self._step_of[part].retried.append(failure)
 
-    def explain(self, part: str, reason: str, overrule: bool = False) -> None:
+    def explain(self, part: str, code: str, reason: str, overrule: bool = False) -> None:
         """Record why the part's step runs. The first reason stands, unless a later one overrules it."""
         step = self._step_of[part]
         if overrule or not step.reason:
-            step.reason = reason
+            step.reason_code, step.reason = code, reason
 
     def leave_out(self, parts: list[str], reason: str) -> None:
         """Mark parts that the run was not asked for. Skipping them does not fail it."""
         self._left_out.update(parts)
         for part in parts:
             if self._left_out.issuperset(self._members[self._step_of[part].name]):
-                self.explain(part, reason)
+                self.explain(part, "left-out", reason)
             self.mark(part, "skipped")
 
     def failed(self, manifest: Manifest) -> None:
@@ -126,11 +125,11 @@ class Recorder:
         """Record that a part is waiting again, or is skipped."""
         self._set(part, _Progress(status))
 
-    def notice(self, text: str) -> None:
+    def notice(self, text: str, code: NoticeCode = "") -> None:
         """Tell the user something, once."""
         if text not in self.record.notices:
             self.record.notices.append(text)
-            self._emit(Event("notice", self.record, text=text), save=True)
+            self._emit(Event("notice", self.record, text=text, code=code), save=True)
 
     def learn(self, dependency: LearnedDependency) -> None:
         """Store a dependency for the plans of later runs."""

@@ -67,14 +67,14 @@ class CacheLookup:
         if part.id not in self._missed:
             _LOG.debug("Cache miss for %s (%s): %s", part.id, found.code, found.reason)
         self._missed.add(part.id)
-        self._recorder.explain(part.id, found.reason)
+        self._recorder.explain(part.id, found.code, found.reason)
         return "miss"
 
     def on_start(self, part: Part, state: NamespaceState) -> None:
         """Work out the cache key of a part that is about to run."""
         self._keys[part.id] = self._cache.key(part, state, self._previous_entry(part))
         if part.id not in self._missed:
-            self._recorder.explain(part.id, "the run had to correct its plan")
+            self._recorder.explain(part.id, "replanned", "the run had to correct its plan")
 
     def add(self, part: Part, manifest: Manifest, attempt: Attempt) -> None:
         """Add a part's result to the cache.
@@ -85,7 +85,7 @@ class CacheLookup:
             return
         if manifest.traces.uncacheable_reason and self._plan.options_of(part).cache is None:
             miss = uncacheable(part, manifest.traces.uncacheable_reason)
-            self._recorder.explain(part.id, miss.reason, overrule=True)
+            self._recorder.explain(part.id, miss.code, miss.reason, overrule=True)
         key, run = self._keys[part.id], self._recorder.record
         self._entry_names[part.id] = self._cache.add(part, key, manifest, attempt, run)
 
@@ -133,6 +133,6 @@ class CacheLookup:
         self._queue.start(part)
         self._queue.finish(manifest, cached=True)
         if part.id in self._missed:
-            self._recorder.explain(part.id, "", overrule=True)
+            self._recorder.explain(part.id, "", "", overrule=True)
         self._recorder.finished(manifest, attempt, origin=entry.run)
         self._hooks.on_part_end(part, manifest, state)

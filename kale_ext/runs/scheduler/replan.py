@@ -216,7 +216,7 @@ class Replanner:
         return job[: job.index(part)]
 
     def _announce_redo(self, text: str) -> None:
-        self._recorder.notice(text)
+        self._recorder.notice(text, "rerun")
 
     def _fail(self, manifest: Manifest, code: FailureCode, message: str) -> None:
         manifest.failure = Failure("handover", message, code=code)
