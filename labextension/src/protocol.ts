@@ -546,6 +546,7 @@ export interface StepRecord {
   spans: Array<Array<number>>;
   kind: "step" | "setup" | "metrics";
   retried: Array<Failure>;
+  reason_code: string;
 }
 
 export interface Stretch {
