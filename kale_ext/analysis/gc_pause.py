@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Turn the cycle collector off meanwhile.
 
     Analysis makes many objects and few cycles, and a full collection outlasts it. Only the thread that paused

@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Iterable
 from threading import Lock
 
-from kale_ext.analysis.planner import Outline, outline_of
+from kale_ext.analysis.planner import PlanSummary, summarize_plan
 from kale_ext.analysis.walker import Walker
 from kale_ext.model.document import Document
 from kale_ext.model.plan import LearnedDependency
 
 
-class Outliner:
+class IncrementalAnalyzer:
     """Analyses notebooks incrementally, by keeping the last walker of a few of them.
 
     Any thread may use it.
@@ -20,9 +20,9 @@ class Outliner:
         self._idle: dict[Hashable, Walker] = {}
         self._lock = Lock()
 
-    def outline(
+    def summary(
         self, notebook: Hashable, document: Document, learned_dependencies: Iterable[LearnedDependency] = ()
-    ) -> Outline:
+    ) -> PlanSummary:
         """Analyse a document.
 
         `notebook` only chooses a walker that is likely to fit; no result depends on it.
@@ -30,9 +30,9 @@ class Outliner:
         # A walker is taken out while in use, so no two threads share one, and a failed one is dropped.
         with self._lock:
             walker = self._idle.pop(notebook, None) or Walker(resumable=True)
-        outline = outline_of(document, learned_dependencies, walker)
+        summary = summarize_plan(document, learned_dependencies, walker)
         with self._lock:
             self._idle[notebook] = walker
             if len(self._idle) > self._max_notebooks:
                 del self._idle[next(iter(self._idle))]
-        return outline
+        return summary

@@ -8,7 +8,7 @@ from itertools import pairwise
 from kale_ext.analysis import checks
 from kale_ext.analysis.dataflow.usage import PartUsage
 from kale_ext.analysis.edges import step_graph
-from kale_ext.analysis.gc_pause import collector_paused
+from kale_ext.analysis.gc_pause import gc_paused
 from kale_ext.analysis.includes.diagnostics import as_seen_from_the_root
 from kale_ext.analysis.includes.shadowing import shadowed_names
 from kale_ext.analysis.ir.cell import lower_cell
@@ -23,7 +23,7 @@ from kale_ext.model.plan import Edge, Job, LearnedDependency, Parameter, Part, P
 
 
 @dataclass(frozen=True, slots=True)
-class Outline:
+class PlanSummary:
     """The summary of a plan that users see.
 
     It needs no digests of the code, which cost as much as all the rest.
@@ -38,32 +38,32 @@ class Outline:
     places: dict[str, Place]
 
 
-@collector_paused()
+@gc_paused()
 @recursion_guard()
-def outline_of(
+def summarize_plan(
     document: Document, learned_dependencies: Iterable[LearnedDependency] = (), walker: Walker | None = None
-) -> Outline:
+) -> PlanSummary:
     """Analyse a document only as far as the sidebar needs. A resumable `walker` saves repeating work."""
     return _analyse(document, learned_dependencies, walker or Walker())[0]
 
 
-@collector_paused()
+@gc_paused()
 @recursion_guard()
 def plan_of(
     document: Document, learned_dependencies: Iterable[LearnedDependency] = (), walker: Walker | None = None
 ) -> Plan:
     """Analyse a document into a plan that can be run. Faults in the notebook become its diagnostics."""
     walker = walker or Walker()
-    outline, jobs, still_valid = _analyse(document, learned_dependencies, walker)
+    summary, jobs, still_valid = _analyse(document, learned_dependencies, walker)
     job_of = {part: name for name, parts in jobs.items() for part in parts}
     before = {below: above for parts in jobs.values() for above, below in pairwise(parts)}
     return Plan(
-        steps=outline.steps,
-        edges=outline.edges,
-        diagnostics=outline.diagnostics,
-        parameters=outline.parameters,
+        steps=summary.steps,
+        edges=summary.edges,
+        diagnostics=summary.diagnostics,
+        parameters=summary.parameters,
         computed=dict(walker.computed),
-        metrics=outline.metrics,
+        metrics=summary.metrics,
         parts=tuple(_part(usage, before.get(usage), document) for usage in walker.parts),
         replayables=tuple(walker.replayables),
         jobs=tuple(_job(name, parts, job_of, document) for name, parts in jobs.items()),
@@ -72,8 +72,8 @@ def plan_of(
         learned_dependencies=tuple(still_valid),
         options=document.options,
         defaults=document.defaults,
-        metric_ends=outline.metric_ends,
-        ties=frozenset(
+        metric_ends=summary.metric_ends,
+        alive_together=frozenset(
             (source.id, part.id)
             for part in walker.parts
             for source, links in part.links.items()
@@ -84,7 +84,7 @@ def plan_of(
 
 def _analyse(
     document: Document, learned_dependencies: Iterable[LearnedDependency], walker: Walker
-) -> tuple[Outline, dict[str, list[PartUsage]], list[LearnedDependency]]:
+) -> tuple[PlanSummary, dict[str, list[PartUsage]], list[LearnedDependency]]:
     """Run every pass.
 
     Returns the summary, the parts of each job, and the learned dependencies that still hold.
@@ -112,8 +112,8 @@ def _analyse(
     diagnostics.sort(key=lambda found: (place.get(found.cell, -1), found.line or 0))
     unique = tuple(dict.fromkeys(diagnostics))
     parameters = tuple(walker.parameters.values())
-    outline = Outline(steps, edges, unique, parameters, metrics, ends, document.places)
-    return outline, jobs, still_valid
+    summary = PlanSummary(steps, edges, unique, parameters, metrics, ends, document.places)
+    return summary, jobs, still_valid
 
 
 def _walk_and_reorder(walker: Walker, document: Document, diagnostics: list[Diagnostic]) -> None:

@@ -15,12 +15,12 @@ from kale_ext.analysis.ir import ops
 from kale_ext.analysis.ir.cell import CellIR, lower_cell
 from kale_ext.model.history import PlanSnapshot
 from kale_ext.model.plan import CodeSpan, Part, ReplayableStatement
-from kale_ext.model.report import Flow, Statement
+from kale_ext.model.report import Statement, StatementFlow
 
 
 @dataclass(frozen=True, slots=True)
 class _LoweredStatement:
-    flow: Flow
+    flow: StatementFlow
     operation: ops.Op
 
 
@@ -31,13 +31,13 @@ class StatementGraph:
         self._modules = frozenset(snapshot.own_modules)
         self._statements = _statements_of(snapshot)
 
-    def unfollowed(self) -> list[Flow]:
+    def unfollowed(self) -> list[StatementFlow]:
         """All the statements, without their dependencies. Nothing is interpreted."""
         return [found.flow for found in self._statements]
 
-    def follow(
+    def analyse(
         self, end: int | None = None, ran: Container[int] | None = None
-    ) -> tuple[list[Flow], dict[str, list[int]]]:
+    ) -> tuple[list[StatementFlow], dict[str, list[int]]]:
         """Interpret the first `end` statements.
 
         Returns those statements with their dependencies, and for each variable the statements that bound it
@@ -131,7 +131,9 @@ def _statements_of(snapshot: PlanSnapshot) -> list[_LoweredStatement]:
                 )
                 at = (owner.id if is_replayable else number, index)
                 found.append(
-                    _LoweredStatement(Flow(statement, owner.id, at, {}, declared), cell_ir.statements[place])
+                    _LoweredStatement(
+                        StatementFlow(statement, owner.id, at, {}, declared), cell_ir.statements[place]
+                    )
                 )
     return found
 

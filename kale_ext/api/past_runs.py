@@ -10,7 +10,7 @@ from kale_ext.model.run import RunRecord
 from kale_ext.runs import history
 
 if TYPE_CHECKING:
-    from kale_ext.diagnosis.evidence.models import Collected
+    from kale_ext.diagnosis.evidence.models import CollectionResult
     from kale_ext.diagnosis.models import Diagnosis
     from kale_ext.model.report import Provenance, Report
 
@@ -59,7 +59,7 @@ class PastRuns:
 
         return diagnose(self.path, run, rules=[Path(file) for file in rules], slow=slow)
 
-    def collect(self, directory: Path | str, run: str | None = None) -> "Collected":
+    def collect(self, directory: Path | str, run: str | None = None) -> "CollectionResult":
         """Write a run's evidence to a new folder."""
         from kale_ext.diagnosis.diagnose import collect
 

@@ -26,7 +26,7 @@ from kale_ext.runs.options import RunOptions
 from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.preflight import RunPreflight
 from kale_ext.runs.run import Run
-from kale_ext.store.location import home_to_write
+from kale_ext.store.location import writable_store_folder
 from kale_ext.util.json_codec import encode
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ class Pipeline(PlannedNotebook, PastRuns):
     def package_directory(self, directory: Path | str | None = None) -> Path:
         """The folder that `compile` writes to."""
         folder = self.path.parent
-        default = self.settings.output_path or home_to_write(folder)
+        default = self.settings.output_path or writable_store_folder(folder)
         return Path(os.path.abspath(directory or folder / default))
 
     def compile(self, directory: Path | str | None = None, *, root: Path | None = None) -> Json:

@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     errors = Terminal(sys.stderr)
     wants_json = "--json" in words
     try:
-        arguments = _parse(words)
+        arguments = parse_arguments(words)
         wants_json = arguments.json  # The flag may be abbreviated.
         status, document = _call_handler(arguments, errors)
     except KaleError as error:
@@ -70,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _parse(words: list[str]) -> argparse.Namespace:
+def parse_arguments(words: list[str]) -> argparse.Namespace:
     if _is_kale_form(words):
         parser = _Parser(prog="kale-ext", description="Compile, upload and run, with Kale's flags.")
         _define(KALE_FORM, parser)

@@ -141,7 +141,7 @@ def _is_own(run: PastRun) -> bool:
     files = [part.attempt.manifest_file for part in run.parts.values() if part.manifest]
     signatures = RunSignatures(files[0].parents[1]) if files else None
     with suppress(OSError):
-        return not signatures or all(signatures.cover(file, file.read_bytes()) for file in files)
+        return not signatures or all(signatures.is_signed(file, file.read_bytes()) for file in files)
     return False
 
 

@@ -15,7 +15,7 @@ from kale_ext.diagnosis.evidence.collectors import Collector
 from kale_ext.diagnosis.evidence.folder import INDEX, check_empty, read_folder, write_folder
 from kale_ext.diagnosis.evidence.from_pods import evidence_of_pods
 from kale_ext.diagnosis.evidence.from_run import evidence_of_run
-from kale_ext.diagnosis.evidence.models import Collected, Evidence, ExecutedStatement
+from kale_ext.diagnosis.evidence.models import CollectionResult, Evidence, ExecutedStatement
 from kale_ext.diagnosis.evidence.redaction import secrets_among, without_secrets
 from kale_ext.diagnosis.models import Diagnosis
 from kale_ext.diagnosis.rule_loader import RULES_FILE, rules_with
@@ -26,7 +26,7 @@ from kale_ext.reports.profile import timed_statements
 from kale_ext.reports.report import RunReporter
 from kale_ext.reports.run_reader import read_past_run
 from kale_ext.runs.history import find_run
-from kale_ext.store.location import home_of
+from kale_ext.store.location import store_folder_of
 from kale_ext.store.project import ProjectStore
 
 _SECRET_TAG = re.compile(r'"\s*secret\s*:[^:"]*:[^:"]*:\s*(\w+)', re.IGNORECASE)
@@ -42,14 +42,14 @@ def diagnose(
     return root_cause.diagnose(_evidence(source, run, slow), known, slow)
 
 
-def collect(source: Path, target: Path, run: str | None = None) -> Collected:
+def collect(source: Path, target: Path, run: str | None = None) -> CollectionResult:
     """Write the evidence of `source`, without secrets, to the new or empty folder `target`."""
     check_empty(target)
     evidence = _evidence(source, run, slow=True)
     own = rules_file_of(source)
     extras = {RULES_FILE: own.read_text(encoding="utf-8", errors="replace")} if own.is_file() else {}
     files = write_folder(evidence, target, extras)
-    return Collected(str(target), evidence.run, files, evidence.collectors, evidence.notices)
+    return CollectionResult(str(target), evidence.run, files, evidence.collectors, evidence.notices)
 
 
 def rules_file_of(source: Path) -> Path:
@@ -65,7 +65,7 @@ def _evidence(source: Path, run: str | RunRecord | None, slow: bool) -> Evidence
         raise UsageError(f"{source} is a folder. A run can be chosen only for a notebook.")
     if (source / INDEX).exists():
         return read_folder(source)
-    if any(source.glob("*.ipynb")) and home_of(source).is_dir():
+    if any(source.glob("*.ipynb")) and store_folder_of(source).is_dir():
         raise UsageError(f"{source} is a folder of notebooks. Name the notebook.")
     return without_secrets(evidence_of_pods(source), secrets_among(os.environ))
 
@@ -93,7 +93,7 @@ def _executed(store: ProjectStore, record: RunRecord) -> Iterator[ExecutedStatem
     past = read_past_run(store, record)
     analysis = StatementGraph(past.snapshot)
     statements = timed_statements(past, analysis.unfollowed())
-    flows, _ = analysis.follow(ran={each.id for each in statements})
+    flows, _ = analysis.analyse(ran={each.id for each in statements})
     for each in statements:
         takes: dict[str, list[int]] = {}
         for maker, names in flows[each.id].takes.items():

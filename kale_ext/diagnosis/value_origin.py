@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from kale_ext.diagnosis.evidence.models import Evidence, ExecutedStatement, Incident, VariableSummary
-from kale_ext.model.manifest import SURVEYED
+from kale_ext.model.manifest import SUMMARIZED_TYPES
 
 FLAWS: dict[str, Callable[[VariableSummary], bool]] = {
     "nan": lambda value: value.nan > 0,
@@ -114,7 +114,7 @@ class OriginFinder:
             if (makers := self._makers(statement, name)) and makers[-1].part != statement.part
         }
         unchecked = (self._values[key] for key in sorted(inputs - seen) if key in self._values)
-        return tuple(value.name for value in unchecked if value.type in SURVEYED)
+        return tuple(value.name for value in unchecked if value.type in SUMMARIZED_TYPES)
 
     def _makers(self, statement: ExecutedStatement, name: str) -> list[ExecutedStatement]:
         """The statements that made or changed the value that `statement` uses under `name`, in order."""

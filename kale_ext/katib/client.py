@@ -71,7 +71,7 @@ class Katib:
                 sweep = self.sweep(name)
                 answered = time.monotonic()
             except ClusterError as error:
-                if not error.may_pass or time.monotonic() - answered > _MAX_OUTAGE:
+                if not error.is_transient or time.monotonic() - answered > _MAX_OUTAGE:
                     raise
                 _LOG.debug("Still waiting for the experiment %s: %s", name, error)
 

@@ -17,7 +17,7 @@ from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.kubeflow.client.endpoint import SYSTEM_NAMESPACE, configured_namespace
 from kale_ext.kubeflow.client.runs import RunSubmission
 from kale_ext.kubeflow.names import pipeline_name
-from kale_ext.kubeflow.submit import mentioning_upload, order_for, submit
+from kale_ext.kubeflow.submit import mentioning_upload, run_submission_for, submit
 from kale_ext.model.errors import UsageError
 from kale_ext.runs.planned_notebook import PlannedNotebook
 
@@ -25,7 +25,7 @@ _NOT_UPLOADED = RunSubmission("", "EXPERIMENT_ID", "PIPELINE_ID", "VERSION_ID")
 _INJECTION_LABEL = "katib.kubeflow.org/metrics-collector-injection"
 
 
-class Draft:
+class ExperimentDraft:
     """An Experiment that is not yet submitted, and has passed every check that needs no server."""
 
     def __init__(
@@ -71,7 +71,7 @@ class Draft:
         upload = submission.upload
         with mentioning_upload(upload):
             experiment = cluster.create_experiment()
-            run = order_for(cluster, experiment.id, upload.pipeline_id, upload.version_id)
+            run = run_submission_for(cluster, experiment.id, upload.pipeline_id, upload.version_id)
             manifest = self._manifest(katib.api.namespace, run, pod)
             created = katib.api.create(manifest)
         submission = replace(submission, experiment=experiment)
@@ -80,7 +80,7 @@ class Draft:
     def start(self, katib: Katib, cluster: Cluster, pipeline_id: str, version_id: str) -> KatibExperiment:
         """Create the Experiment for a version of this notebook that is uploaded already."""
         pod = self._check_cluster(katib, cluster)
-        run = order_for(cluster, cluster.create_experiment().id, pipeline_id, version_id)
+        run = run_submission_for(cluster, cluster.create_experiment().id, pipeline_id, version_id)
         return summary_of(katib.api.create(self._manifest(katib.api.namespace, run, pod)))
 
     def _check_cluster(self, katib: Katib, cluster: Cluster) -> TrialPodConfig:

@@ -31,7 +31,7 @@ class RequestError(Exception):
     def __init__(self, message: str, status: int = 503) -> None:
         super().__init__(message)
         self.status = status
-        self.may_pass = status == 429 or status >= 500
+        self.is_transient = status == 429 or status >= 500
 
 
 def log(text: str) -> None:
@@ -153,7 +153,7 @@ class TrialRunner:
                     return str(state)
                 answered = time.monotonic()
             except RequestError as error:
-                if not error.may_pass or time.monotonic() - answered > _MAX_OUTAGE:
+                if not error.is_transient or time.monotonic() - answered > _MAX_OUTAGE:
                     raise
                 log(str(error))
             pause = min(pause * 1.5, _MAX_PAUSE)
@@ -177,7 +177,7 @@ class TrialRunner:
             except RequestError as error:
                 # An earlier pod or its node may be gone. The last task repeats every point.
                 is_latest = _created(pod) == max(map(_created, pods))
-                if error.status in (401, 403) or (error.may_pass and is_latest):
+                if error.status in (401, 403) or (error.is_transient and is_latest):
                     raise
                 continue
             for line in text.split("\n")[:-1]:

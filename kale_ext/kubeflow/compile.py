@@ -9,11 +9,11 @@ from typing import Any
 from kale_ext.analysis.code_references import code_references_of
 from kale_ext.executors.local.kernel import Kernel, find_kernel
 from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
-from kale_ext.kubeflow.bundle.kernel_packages import environment_of
+from kale_ext.kubeflow.bundle.kernel_packages import kernel_packages_of
 from kale_ext.kubeflow.client.pod_defaults import pod_default_labels
-from kale_ext.kubeflow.compiler.config import target_of
+from kale_ext.kubeflow.compiler.config import config_of
 from kale_ext.kubeflow.compiler.package import MAX_SAFE_BYTES, package_of, require_sdk
-from kale_ext.kubeflow.compiler.parameters import Inputs
+from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.script import script_of
 from kale_ext.kubeflow.names import pipeline_name
 from kale_ext.model.diagnostic import Diagnostic
@@ -22,7 +22,7 @@ from kale_ext.model.plan import Plan
 from kale_ext.model.traces import Traces
 from kale_ext.notebook.settings import Settings
 from kale_ext.store.attempt import Attempt
-from kale_ext.store.location import home_to_write
+from kale_ext.store.location import writable_store_folder
 from kale_ext.store.project import ProjectStore
 from kale_ext.util.atomic_write import write_atomically
 from kale_ext.util.file_state import ABSENT
@@ -47,20 +47,20 @@ def compile_pipeline(
         message = f"The steps get none of this pod's PodDefaults. {problem}"
         remedy = "Add the labels that they need to 'steps_defaults', as label:KEY:VALUE."
         diagnostics.append(Diagnostic("pod-defaults", "note", message, remedy))
-    config = target_of(settings.as_dict(), labels)
-    packages = environment_of(_kernel(kernel, diagnostics))
+    config = config_of(settings.as_dict(), labels)
+    packages = kernel_packages_of(_kernel(kernel, diagnostics))
     context = BuildContext(path.parent, packages, code_references_of, _last_traces(path), root)
     bundle = bundle_of(plan, config, context)
-    script = script_of(bundle, config, Inputs(plan, {}))
+    script = script_of(bundle, config, PipelineInputs(plan, {}))
     package = package_of(script, config)
     if len(package) > MAX_SAFE_BYTES:
         message = f"The package takes {len(package) // 1000:,} kB, and a cluster may refuse above 700 kB."
         remedy = "Make fewer tasks with 'group:NAME' tags, or move data to a volume."
         diagnostics.append(Diagnostic("large-package", "warning", message, remedy))
-    if directory == home_to_write(path.parent):
+    if directory == writable_store_folder(path.parent):
         store = ProjectStore(path)
         store.create()
-        if moved := store.notice():
+        if moved := store.read_only_notice():
             diagnostics.append(
                 Diagnostic("read-only-folder", "note", moved, "Choose another folder with -o.")
             )

@@ -15,10 +15,10 @@ from typing import IO
 
 from kale_ext.analysis.code_references import code_references_of
 from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
-from kale_ext.kubeflow.bundle.kernel_packages import environment_of
+from kale_ext.kubeflow.bundle.kernel_packages import kernel_packages_of
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.package import require_sdk
-from kale_ext.kubeflow.compiler.parameters import Inputs
+from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.script import script_of
 from kale_ext.kubeflow.names import pipeline_name, without_python3
 from kale_ext.model.errors import UsageError
@@ -51,9 +51,11 @@ class KfpLocalRunner:
         self._config = CompileConfig(
             without_python3(pipeline_name(request.pipeline_name)), installs=False, local_run=True
         )
-        inputs = Inputs(request.plan, request.parameters)
+        inputs = PipelineInputs(request.plan, request.parameters)
         self._arguments = inputs.arguments
-        context = BuildContext(request.notebook.parent, environment_of(request.kernel), code_references_of)
+        context = BuildContext(
+            request.notebook.parent, kernel_packages_of(request.kernel), code_references_of
+        )
         self._script = script_of(bundle_of(request.plan, self._config, context), self._config, inputs)
         self._cancelled = False
         self._attempts: dict[str, Attempt] = {}

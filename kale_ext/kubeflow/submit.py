@@ -67,7 +67,7 @@ def submit(
         return submission
     with mentioning_upload(submission.upload):
         experiment = cluster.create_experiment()
-        default = order_for(
+        default = run_submission_for(
             cluster, experiment.id, submission.upload.pipeline_id, submission.upload.version_id
         )
         run = replace(
@@ -99,7 +99,9 @@ def upload(cluster: Cluster, package: Path, version_name: str | None = None) -> 
     return Pipelines(cluster.session).upload(package, name, settings.pipeline_description, version_name)
 
 
-def order_for(cluster: Cluster, experiment_id: str, pipeline_id: str, version_id: str) -> RunSubmission:
+def run_submission_for(
+    cluster: Cluster, experiment_id: str, pipeline_id: str, version_id: str
+) -> RunSubmission:
     """A request to run an uploaded version, under a new name and with the package's own parameter values."""
     name = unique_name(pipeline_name(cluster.settings.pipeline_name))
     root = cluster.settings.pipeline_root or None

@@ -23,7 +23,7 @@ class Edit:
 
 
 @dataclass(frozen=True, slots=True)
-class CellView:
+class CellSummary:
     """What the editor shows beside one code cell, and fills its tag form with."""
 
     id: str

@@ -26,7 +26,7 @@ class ClusterError(KaleError):
         """The HTTP status, if the server answered."""
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether the fault may be transient, so that the request is worth making again."""
         return self.status is None or self.status == 429 or self.status >= 500
 

@@ -23,7 +23,7 @@ MANIFEST_FORMAT = 1
 UNSAVED = ""
 """Stands in place of a reference when a name is bound, but no later part was expected to read it."""
 
-SURVEYED = ("DataFrame", "Series", "ndarray", "float64", "float", "list")
+SUMMARIZED_TYPES = ("DataFrame", "Series", "ndarray", "float64", "float", "list")
 """The types of saved value in which a failed step looks for missing numbers."""
 
 # Process state travels under names that no Python variable can have.

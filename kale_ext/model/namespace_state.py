@@ -123,7 +123,7 @@ class NamespaceState:
         loaded = (key for key in self.reach(names) if key in self.segments and key not in self.moves)
         return sum(self.segments[key].size for key in loaded)
 
-    def wanted_after(
+    def segments_to_save(
         self, part: Part, manifest: Manifest, changed: Collection[str], dead_variables: Iterable[str]
     ) -> set[str]:
         """Of the segments that a part changed, those that must be saved as a later part may reach them."""

@@ -231,7 +231,7 @@ class Plan:
     """The options for the code outside the steps."""
     metric_ends: dict[str, str] = field(default_factory=dict)
     """For each metric of an included notebook, the id of the reference's cell, where it is measured."""
-    ties: frozenset[tuple[str, str]] = frozenset()
+    alive_together: frozenset[tuple[str, str]] = frozenset()
     """Each earlier and later part that must be alive together, as they share an unpicklable value."""
 
     def parts_outside_steps(self) -> dict[str, tuple[str, ...]]:

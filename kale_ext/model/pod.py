@@ -16,7 +16,7 @@ SCRATCH = "/tmp/kale"
 LOG_RECORD_PREFIX = "For kale-ext diagnose: "
 """In a pod's log, this is followed by a `PodLogRecord` as one line of JSON."""
 
-LARGEST_EXACT_INT = 2**53 - 1
+MAX_EXACT_INT = 2**53 - 1
 """The largest integer that Kubeflow carries exactly, as it makes every number a double."""
 
 

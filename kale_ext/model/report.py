@@ -11,7 +11,7 @@ from kale_ext.model.run import RunRecord, StepStatus
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class SampledCall:
     """A function in which the sampling profiler saw a statement spend time.
 
     In a list, the calls that follow with a greater `depth` are the function's callees.
@@ -54,12 +54,12 @@ class Statement:
     """False if the process ended while the statement ran."""
     files_read: list[str] = field(default_factory=list)
     files_written: list[str] = field(default_factory=list)
-    inside: list[Call] = field(default_factory=list)
+    inside: list[SampledCall] = field(default_factory=list)
     """The calls that took most of the time, if the run was sampled."""
 
 
 @dataclass(frozen=True, slots=True)
-class Flow:
+class StatementFlow:
     """A statement's place in the plan and in the data flow, as analysis finds it."""
 
     statement: Statement
@@ -95,7 +95,7 @@ class Phases:
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class PartTiming:
     """One bar of the timeline: a step, or a part of a resumed one."""
 
     start: float
@@ -118,7 +118,7 @@ class StepProfile:
     memory: int
     critical: bool
     """Whether the step is on the critical path."""
-    stretches: list[Stretch]
+    stretches: list[PartTiming]
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +137,7 @@ class CellProfile:
 
 
 @dataclass(frozen=True, slots=True)
-class Related:
+class LineageSide:
     """One side of a value's lineage: all that it came from, or all that depends on it."""
 
     statements: list[int]
@@ -164,8 +164,8 @@ class Lineage:
     shape: list[int] | None
     size: int | None
     """The value's size in the store. None if it was not saved."""
-    sources: Related
-    dependents: Related
+    sources: LineageSide
+    dependents: LineageSide
 
 
 @dataclass(frozen=True, slots=True)

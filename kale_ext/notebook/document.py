@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kale_ext.model.diagnostic import Diagnostic, tag_fix
 from kale_ext.model.document import Cell, Document, Reference, Role, StepOptions
-from kale_ext.model.editing import CellView
+from kale_ext.model.editing import CellSummary
 from kale_ext.model.errors import UsageError
 from kale_ext.notebook.normalize import Json
 from kale_ext.notebook.references import (
@@ -22,7 +22,7 @@ from kale_ext.notebook.references import (
 from kale_ext.notebook.settings import Settings
 from kale_ext.notebook.tags import Tags, read_tags, tags_of
 from kale_ext.resources.amounts import read_amount
-from kale_ext.resources.groups import Member, agreed_texts
+from kale_ext.resources.groups import GroupMember, agreed_texts
 from kale_ext.resources.quantities import AmountError
 
 _HEADING = re.compile(r"^#{1,6}[ \t]+(.+)$", re.MULTILINE)
@@ -110,7 +110,7 @@ def _default_options(settings: Settings, steps_defaults: StepOptions) -> StepOpt
     return replace(steps_defaults.over(base), inherited_limits=tuple(steps_defaults.limits))
 
 
-def cell_views(content: Json, document: Document, proposed: Container[str]) -> list[CellView]:
+def cell_summaries(content: Json, document: Document, proposed: Container[str]) -> list[CellSummary]:
     """What the editor shows beside each code cell.
 
     `document` is what `content` reads as, and `proposed` has the ids of the cells whose tags are proposals.
@@ -127,7 +127,7 @@ def cell_views(content: Json, document: Document, proposed: Container[str]) -> l
         options = own.options if step and own.options != _NO_OPTIONS else None
         is_proposed = cell.id in proposed
         path = path_of(raw[cell.id])
-        views.append(CellView(cell.id, cell.role, step, cell.tagged, is_proposed, prev, options, path))
+        views.append(CellSummary(cell.id, cell.role, step, cell.tagged, is_proposed, prev, options, path))
     return views
 
 
@@ -145,12 +145,12 @@ def _leftover_tags(tags: Tags, cell: str) -> Iterator[Diagnostic]:
 def _group_disagreements(options: dict[str, StepOptions], cells: list[Cell]) -> Iterator[Diagnostic]:
     """Errors for steps of a group that differ in a text resource such as tmpdir: they share a process."""
     first_cells = {cell.step: cell.id for cell in reversed(cells)}
-    setters: dict[tuple[str, str], Member] = {}
+    setters: dict[tuple[str, str], GroupMember] = {}
     for step, own in options.items():
         if not own.group:
             continue
         for resource, text in _text_resources(own).items():
-            member = Member(step, {}, texts={resource: text})
+            member = GroupMember(step, {}, texts={resource: text})
             try:
                 agreed_texts([setters.setdefault((own.group, resource), member), member])
             except UsageError as error:

@@ -7,7 +7,7 @@ from typing import Literal
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.namespace_state import NamespaceState
-from kale_ext.model.report import Flow, Lineage, Related, Statement
+from kale_ext.model.report import Lineage, LineageSide, Statement, StatementFlow
 from kale_ext.reports.run_reader import PastRun
 from kale_ext.reports.statement_dependencies import StatementDependencies
 
@@ -23,7 +23,11 @@ class LineageTracer:
     """
 
     def __init__(
-        self, past: PastRun, flows: list[Flow], ran: list[Statement], writers_at: Callable[[int], Writers]
+        self,
+        past: PastRun,
+        flows: list[StatementFlow],
+        ran: list[Statement],
+        writers_at: Callable[[int], Writers],
     ) -> None:
         self._past = past
         self._flows = flows
@@ -111,13 +115,13 @@ class LineageTracer:
             dependents=self._dependents(name, variable, writers),
         )
 
-    def _sources(self, variable: str, writers: list[int]) -> Related:
+    def _sources(self, variable: str, writers: list[int]) -> LineageSide:
         ids = self._dependencies.sources(writers)
         flows = [self._flows[number] for number in ids]
         given = self._past.record.parameters
         parameters = {name: given[name] for flow in flows for name in flow.parameters if name in given}
         names_read = {name for flow in flows for names in flow.takes.values() for name in names}
-        return Related(
+        return LineageSide(
             statements=ids,
             steps=self._steps_of(ids),
             files=sorted({path for number in ids for path in self._ran[number].files_read}),
@@ -125,7 +129,7 @@ class LineageTracer:
             variables=sorted((names_read & self._final_writers.keys()) - {variable, *parameters}),
         )
 
-    def _dependents(self, name: str, variable: str, writers: list[int]) -> Related:
+    def _dependents(self, name: str, variable: str, writers: list[int]) -> LineageSide:
         ids = self._dependencies.dependents(variable, writers)
         reached = set(ids)
 
@@ -144,7 +148,7 @@ class LineageTracer:
             for metric, (other, end) in self.metrics.items()
             if metric != name and is_dependent(other, end)
         ]
-        return Related(
+        return LineageSide(
             statements=ids,
             steps=self._steps_of(ids),
             files=sorted({path for number in ids for path in self._ran[number].files_written}),

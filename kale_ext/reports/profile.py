@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import astuple, replace
 from datetime import datetime
 
-from kale_ext.model.report import CellProfile, Flow, Phases, Statement, StepProfile, Stretch
+from kale_ext.model.report import CellProfile, PartTiming, Phases, Statement, StatementFlow, StepProfile
 from kale_ext.model.run import StepRecord
 from kale_ext.reports.run_reader import PartRun, PastRun
 from kale_ext.store.timings import Timing
@@ -13,7 +13,7 @@ from kale_ext.store.timings import Timing
 _DECIMALS = 6
 
 
-def timed_statements(past: PastRun, flows: list[Flow]) -> list[Statement]:
+def timed_statements(past: PastRun, flows: list[StatementFlow]) -> list[Statement]:
     """The statements that ran, in notebook order, with their times, memory and files filled in."""
     slowest_replays = _slowest_replays(past)
     statements = []
@@ -95,13 +95,13 @@ def step_profiles(past: PastRun, statements: list[Statement]) -> tuple[list[Step
     record = past.record
     run_start = datetime.fromisoformat(record.started).timestamp()
     stretches = {
-        part_id: Stretch(round(run.began - run_start, 4), _phases(run, past))
+        part_id: PartTiming(round(run.began - run_start, 4), _phases(run, past))
         for part_id, run in past.parts.items()
     }
     critical_parts = _critical_parts(past, stretches)
     critical_path = list(dict.fromkeys(past.parts[part_id].step.name for part_id in critical_parts))
 
-    stretches_by_step: dict[str, list[Stretch]] = defaultdict(list)
+    stretches_by_step: dict[str, list[PartTiming]] = defaultdict(list)
     for part_id, run in past.parts.items():
         stretches_by_step[run.step.name].append(stretches[part_id])
     statements_by_step: dict[str, list[Statement]] = defaultdict(list)
@@ -121,7 +121,7 @@ def step_profiles(past: PastRun, statements: list[Statement]) -> tuple[list[Step
 
 
 def _step_profile(
-    step: StepRecord, stretches: list[Stretch], statements: list[Statement], critical: bool
+    step: StepRecord, stretches: list[PartTiming], statements: list[Statement], critical: bool
 ) -> StepProfile:
     phases = sum_phases(stretch.phases for stretch in stretches)
     return StepProfile(
@@ -176,7 +176,7 @@ def _waiting(run: PartRun, past: PastRun) -> float:
     return max(run.began - ready, 0.0)
 
 
-def _critical_parts(past: PastRun, stretches: dict[str, Stretch]) -> list[str]:
+def _critical_parts(past: PastRun, stretches: dict[str, PartTiming]) -> list[str]:
     """The ids of the parts in the longest chain of parts that wait for each other, the first one first."""
     lengths: dict[str, float] = {}  # Of the longest chain that ends in each part
     previous: dict[str, str | None] = {}

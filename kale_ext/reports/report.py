@@ -70,12 +70,12 @@ class RunReporter:
     @cached_property
     def _tracer(self) -> LineageTracer:
         ran = {statement.id for statement in self._statements}
-        flows, final_writers = self._graph.follow(ran=ran)
+        flows, final_writers = self._graph.analyse(ran=ran)
 
         def writers_at(end: int) -> Writers:
             if end >= len(flows):
                 return final_writers
-            _, writers = self._graph.follow(end, ran)
+            _, writers = self._graph.analyse(end, ran)
             return writers
 
         return LineageTracer(self.past, flows, self._statements, writers_at)

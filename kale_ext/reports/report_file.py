@@ -21,7 +21,7 @@ class WrittenReport(Report):
     """The page's path. None if it could not be written, and then a notice says why."""
 
 
-def page_of(reporter: RunReporter, report: Report) -> str:
+def render_page(reporter: RunReporter, report: Report) -> str:
     """The report as an HTML document. Raises `UsageError` if the run's record has values of wrong types."""
     # Imported here, so that `kale-ext lineage` does not wait for jinja2.
     from jinja2 import UndefinedError
@@ -46,7 +46,7 @@ def write_report(notebook: Path, run: str | None = None, output: Path | None = N
     written = WrittenReport(**report_fields, html=str(path))
     try:
         # This replaces a link that someone left in the run's folder, and does not write through it.
-        write_atomically(path, page_of(reporter, report).encode())
+        write_atomically(path, render_page(reporter, report).encode())
     except OSError as error:
         notice = f"The page could not be written to {path}: {error.strerror}. Choose a place with -o FILE."
         return replace(written, html=None, notices=[*report.notices, notice])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kale_ext.model.report import Flow, Statement
+from kale_ext.model.report import Statement, StatementFlow
 from kale_ext.reports.run_reader import PastRun
 
 
@@ -13,7 +13,7 @@ class StatementDependencies:
     its own ancestors and descendants.
     """
 
-    def __init__(self, past: PastRun, flows: list[Flow], ran: dict[int, Statement]) -> None:
+    def __init__(self, past: PastRun, flows: list[StatementFlow], ran: dict[int, Statement]) -> None:
         through_files = _sources_through_files(past, flows, ran)
         direct_sources = {number: [*flows[number].takes, *through_files[number]] for number in ran}
         self._ancestors: dict[int, int] = {}
@@ -41,7 +41,7 @@ class StatementDependencies:
 
 
 def _sources_through_files(
-    past: PastRun, flows: list[Flow], ran: dict[int, Statement]
+    past: PastRun, flows: list[StatementFlow], ran: dict[int, Statement]
 ) -> dict[int, list[int]]:
     """For each statement, the last statements to write the files that it used."""
     file_writers: dict[str, list[int]] = {}
@@ -60,7 +60,7 @@ def _sources_through_files(
     return sources
 
 
-def _handle_sources(past: PastRun, flows: list[Flow], number: int) -> list[int]:
+def _handle_sources(past: PastRun, flows: list[StatementFlow], number: int) -> list[int]:
     """The statements of its own part from which a statement takes what may be an open file.
 
     Any value without a shape may be one.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from kale_ext.model.errors import UsageError
 from kale_ext.model.resources import Allocation
 from kale_ext.resources.budget import Budget
-from kale_ext.resources.groups import Member, agreed_texts, request_of
+from kale_ext.resources.groups import GroupMember, agreed_texts, combined_request
 from kale_ext.resources.names import CPU, DISK, GPU, MEMORY, RUNTIME, TMPDIR
 from kale_ext.resources.requests import ResourceRequest, ResourceRequests, threads_for
 
@@ -101,7 +101,7 @@ class Allocator:
             variables[VISIBLE_GPUS] = ""
         return Allocation({name: amount for name, amount in amounts.items() if amount}, variables, threads)
 
-    def _feasible(self, member: Member, attempt: int) -> Member:
+    def _feasible(self, member: GroupMember, attempt: int) -> GroupMember:
         """The member with no more GPUs than there are. Raises UsageError if it asks for too much else."""
         subject = _on_attempt(f"Step '{member.name}'", attempt)
         if numeric := member.texts.keys() & self._budget.per_job.keys():
@@ -116,12 +116,12 @@ class Allocator:
         self._budget.check(subject, member.amounts)
         return member
 
-    def _combined_amounts(self, members: list[Member]) -> dict[str, float]:
+    def _combined_amounts(self, members: list[GroupMember]) -> dict[str, float]:
         """What the members need as one job, packed for the first kind of machine that can hold them."""
         if len(members) == 1:
             return dict(members[0].amounts)
         for ceiling in self._budget.ceilings():
-            request = request_of(members, ceiling)
+            request = combined_request(members, ceiling)
             # Steps that are alive together all hold their memory, but take turns with cores and the like.
             for name in (request.keys() & ceiling.keys()) - {MEMORY, DISK, RUNTIME}:
                 widest = max(member.amounts.get(name, 0) for member in members)

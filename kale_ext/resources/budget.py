@@ -7,7 +7,7 @@ from kale_ext.model.resources import Capacity
 from kale_ext.resources.groups import Amounts, exceeds
 from kale_ext.resources.names import CPU, DISK, GPU, MEMORY, RUNTIME
 from kale_ext.resources.options import ParsedOptions
-from kale_ext.resources.quantities import show
+from kale_ext.resources.quantities import format_amount
 
 _ON_EVERY_MACHINE = (CPU, MEMORY, DISK)
 """The resources that a machine has even if it does not tell how much."""
@@ -61,11 +61,12 @@ class Budget:
                 else:
                     owner, remedy = "this machine has", f", or allow it with --resources {name}=AMOUNT"
                 raise UsageError(
-                    f"{subject} asks for {name} {show(name, amount)}, but {owner} {show(name, limit)}. "
+                    f"{subject} asks for {name} {format_amount(name, amount)}, "
+                    f"but {owner} {format_amount(name, limit)}. "
                     f"Ask for less{remedy}."
                 )
         if not self.fits_one_machine(amounts):
-            listed = " and ".join(f"{name} {show(name, amount)}" for name, amount in amounts.items())
+            listed = " and ".join(f"{name} {format_amount(name, amount)}" for name, amount in amounts.items())
             raise UsageError(
                 f"{subject} asks for {listed}, but no one worker of the cluster has all of that."
             )

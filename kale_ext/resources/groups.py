@@ -15,7 +15,7 @@ Amounts = Mapping[str, float]
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
+class GroupMember:
     """One step of a job, with what it asks for and how it is ordered among the others."""
 
     name: str
@@ -28,7 +28,7 @@ class Member:
     """The resources whose value is a text, such as tmpdir."""
 
 
-def request_of(members: Sequence[Member], limits: Amounts) -> dict[str, float]:
+def combined_request(members: Sequence[GroupMember], limits: Amounts) -> dict[str, float]:
     """The amounts that the members need together, packed within `limits`.
 
     A member that exceeds a limit even alone has a layer to itself, and so shows in the result.
@@ -36,9 +36,9 @@ def request_of(members: Sequence[Member], limits: Amounts) -> dict[str, float]:
     return _in_sequence(layer for level in _levels(members) for layer in _packed(level, limits))
 
 
-def agreed_texts(members: Iterable[Member]) -> dict[str, str]:
+def agreed_texts(members: Iterable[GroupMember]) -> dict[str, str]:
     """The members' text resources. Raises UsageError if two members disagree on one."""
-    first: dict[str, Member] = {}
+    first: dict[str, GroupMember] = {}
     for member in members:
         for resource, text in member.texts.items():
             other = first.setdefault(resource, member)
@@ -101,7 +101,7 @@ def _packed(level: list[Amounts], limits: Amounts) -> list[Amounts]:
     return full + layers
 
 
-def _levels(members: Sequence[Member]) -> list[list[Amounts]]:
+def _levels(members: Sequence[GroupMember]) -> list[list[Amounts]]:
     """The members' amounts by level. Members that must be alive together count as one."""
     by_name = {member.name: member for member in members}
     sources = {member.name: [name for name in member.after if name in by_name] for member in members}

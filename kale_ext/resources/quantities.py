@@ -82,7 +82,7 @@ def read_quantity(text: str, kind: Kind) -> Decimal | None:
     return sum((Decimal(number) * units[unit] for number, unit in terms), Decimal(0))
 
 
-def show(resource: str, amount: float) -> str:
+def format_amount(resource: str, amount: float) -> str:
     """An amount of a resource as a message shows it, such as "2Gi", "1h30m" or "0.5"."""
     match kind_of(resource):
         case "size":

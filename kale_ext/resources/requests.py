@@ -9,7 +9,7 @@ from itertools import pairwise
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
 from kale_ext.resources.amounts import Amount, read_amount
-from kale_ext.resources.groups import Member
+from kale_ext.resources.groups import GroupMember
 from kale_ext.resources.names import CPU, TMPDIR
 from kale_ext.resources.quantities import AmountError
 
@@ -83,21 +83,21 @@ class ResourceRequests:
                 request.texts[amount.resource] = value
         return request
 
-    def members(self, job: Mapping[str, ResourceRequest]) -> list[Member]:
+    def members(self, job: Mapping[str, ResourceRequest]) -> list[GroupMember]:
         """The parts of a job, in its order, as members. The parts of a resumed step are one member."""
         names = {part: self._member_name(part) for part in job}
         previous = {below: above for above, below in pairwise(job)}
-        members: dict[str, Member] = {}
+        members: dict[str, GroupMember] = {}
         for part, request in job.items():
             name = names[part]
             sources = [source for source in self._parts[part].after if source in job]
             after = [names[s] for s in sources if s != previous.get(part) or self._really_follows(part, s)]
             tied = [names[source] for source in self._tied_to(part, sources, previous.get(part))]
-            earlier = members.get(name, Member(name, {}))
+            earlier = members.get(name, GroupMember(name, {}))
             amounts = dict(earlier.amounts)
             for resource, amount in request.amounts.items():
                 amounts[resource] = max(amount, amounts.get(resource, 0))
-            members[name] = Member(
+            members[name] = GroupMember(
                 name, amounts, (*earlier.after, *after), (*earlier.alive_with, *tied), request.texts
             )
         return list(members.values())
@@ -118,7 +118,7 @@ class ResourceRequests:
         steps = self._step_names
         if part not in steps:
             return []
-        tied = [s for s in sources if s in steps and (s, part) in self._plan.ties]
+        tied = [s for s in sources if s in steps and (s, part) in self._plan.alive_together]
         # A run joins two of the plan's jobs only for a value that it could not save.
         if previous is not None and previous in steps and self._jobs[previous] != self._jobs[part]:
             tied.append(previous)

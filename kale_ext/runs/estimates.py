@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from kale_ext.model.plan import Plan
 from kale_ext.model.resources import Allocation, Estimate
-from kale_ext.resources.groups import Amounts, Member, request_of
+from kale_ext.resources.groups import Amounts, GroupMember, combined_request
 from kale_ext.resources.names import RUNTIME
 
 _JOBS = "(jobs)"
@@ -41,8 +41,8 @@ def estimate(
     for job in plan.jobs:
         if own := wanted.intersection(job.parts):
             taken = {RUNTIME: sum(seconds.get(part, 0.0) for part in own), _JOBS: 1}
-            members.append(Member(job.name, allocation_of(job.parts).amounts | taken, job.after))
-    peak = request_of(members, {**pool, _JOBS: workers} if workers else pool)
+            members.append(GroupMember(job.name, allocation_of(job.parts).amounts | taken, job.after))
+    peak = combined_request(members, {**pool, _JOBS: workers} if workers else pool)
     peak.pop(_JOBS, None)
     untimed = (step.name for step in plan.steps if any(p in wanted and p not in seconds for p in step.parts))
     return Estimate(peak.pop(RUNTIME, 0.0), peak, tuple(untimed))

@@ -1,7 +1,7 @@
 """Words a run's estimate for the user."""
 
 from kale_ext.model.resources import Estimate
-from kale_ext.resources.quantities import show as amount
+from kale_ext.resources.quantities import format_amount as amount
 
 __all__ = ["amount", "expectation"]
 

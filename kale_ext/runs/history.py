@@ -15,7 +15,7 @@ from kale_ext.notebook.file_formats import read_notebook
 from kale_ext.resources.quantities import EXAMPLES, is_number, read_quantity
 from kale_ext.runs.compare import compare_records
 from kale_ext.store.attempt import STREAMS, Attempt
-from kale_ext.store.location import home_of
+from kale_ext.store.location import store_folder_of
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.sign_existing import SignedCounts, sign_existing
 from kale_ext.store.variables import SavedVariables, snapshot_of
@@ -104,10 +104,10 @@ def load_variable(notebook: Path, name: str, run: str | None, step: str | None, 
 
     This unpickles, and runs definitions from the run's shared cells, so the server never calls it.
     """
-    from kale_ext.worker.load_variables import recall
+    from kale_ext.worker.load_variables import load_variables
 
     saved = SavedVariables.of(ProjectStore(notebook), find_run(notebook, run), step, trust=trust)
-    return recall(saved, [name], str(notebook.parent), ModuleType("__main__"))[name]
+    return load_variables(saved, [name], str(notebook.parent), ModuleType("__main__"))[name]
 
 
 def trust(notebook: Path) -> SignedCounts:
@@ -133,4 +133,4 @@ def free_space(
         raise UsageError(
             f"'{max_size}' has no unit, and would mean bytes. Write {max_size}MB or {max_size}GB."
         )
-    return collect(home_of(folder), int(size), dry_run, confine)
+    return collect(store_folder_of(folder), int(size), dry_run, confine)

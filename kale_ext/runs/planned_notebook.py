@@ -18,8 +18,8 @@ from kale_ext.model.plan import Plan
 from kale_ext.notebook.document import modules_in, read_document
 from kale_ext.notebook.edits.apply_proposal import with_proposal
 from kale_ext.notebook.file_formats import read_notebook
-from kale_ext.notebook.includes.expand import Composer
-from kale_ext.notebook.includes.path_checks import Confine
+from kale_ext.notebook.includes.expand import IncludeExpander
+from kale_ext.notebook.includes.path_checks import PathCheck
 from kale_ext.notebook.normalize import Json, normalize
 from kale_ext.notebook.settings import read_settings
 from kale_ext.runs.engine import Engine
@@ -42,7 +42,7 @@ class PlannedNotebook:
     """
 
     def __init__(
-        self, path: Path, content: Json, overrides: Mapping[str, Any], confine: Confine | None = None
+        self, path: Path, content: Json, overrides: Mapping[str, Any], confine: PathCheck | None = None
     ) -> None:
         self.path = path
         self.written = content
@@ -60,7 +60,7 @@ class PlannedNotebook:
         self.settings, faults = read_settings(content["metadata"], self._overrides, self.path.stem)
         self.document = read_document(content, self.settings, modules_in(self.path.parent), [*notes, *faults])
         if self.document.references:
-            expanded = Composer(self.path, propose, self._confine).expand(self.document)
+            expanded = IncludeExpander(self.path, propose, self._confine).expand(self.document)
             self.document = in_running_order(with_parameters_inherited(expanded))
 
     @classmethod
@@ -70,7 +70,7 @@ class PlannedNotebook:
         *,
         content: Json | None = None,
         overrides: Mapping[str, Any] | None = None,
-        confine: Confine | None = None,
+        confine: PathCheck | None = None,
     ) -> Self:
         """Read a notebook.
 

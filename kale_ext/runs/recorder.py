@@ -213,7 +213,7 @@ class Recorder:
             self.store.save_run(record)
             self.is_saved = self._is_ending
         except OSError as error:
-            self.store.note_unwritten(record.id, error)
+            self.store.mark_record_unsaved(record.id, error)
             if not self._is_ending:
                 raise
             record.status = "failed"

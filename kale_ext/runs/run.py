@@ -111,19 +111,19 @@ class Run:
         recorder, run_lock = self._recorder, RunLock(self.request.notebook)
         _LOG.debug("Run %s starts on the %s engine, in %s", self.record.id, self.record.engine, self.folder)
         locks.enter_context(holding(self.folder / LOCK_FILE))
-        locks.enter_context(run_lock.listed("run", self.record.id, lambda: recorder.is_saved))
+        locks.enter_context(run_lock.mark_unfinished("run", self.record.id, lambda: recorder.is_saved))
         recorder.begin()
         snapshot_file, signatures = recorder.store.snapshot_file(self.record.id), RunSignatures(self.folder)
         write_record(snapshot_file, self._snapshot)
         signatures.add(snapshot_file)
         signatures.add_store(self.record.store)
-        for notice in filter(None, (recorder.store.notice(), key_problem())):
+        for notice in filter(None, (recorder.store.read_only_notice(), key_problem())):
             recorder.notice(notice)
         read = {name for step in self.request.plan.steps for name in step.parameters}
         for name in sorted(self.request.parameters.keys() - read):
             recorder.notice(f"No step reads the parameter '{name}'.")
         if self._takes_run_lock:
-            locks.enter_context(run_lock.turn(recorder.enter_queue, lambda: self._cancelled))
+            locks.enter_context(run_lock.hold(recorder.enter_queue, lambda: self._cancelled))
             recorder.leave_queue()
 
     def _write_output(self, path: Path) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from kale_ext.analysis.gc_pause import collector_paused
+from kale_ext.analysis.gc_pause import gc_paused
 from kale_ext.model.errors import KaleError
 from kale_ext.server.analysis_process import AnalysisError, Reply
 from kale_ext.server.method import json_text
@@ -28,7 +28,7 @@ def serve() -> None:
     with open(os.dup(0), "rb") as calls, open(os.dup(1), "wb") as replies:
         os.dup2(2, 1)  # A stray print must not land among the replies.
         while calls.peek(1):
-            with collector_paused():  # The garbage collector's pass then comes after the reply.
+            with gc_paused():  # The garbage collector's pass then comes after the reply.
                 outcome = _outcome(*pickle.load(calls))
                 reply: Reply = (outcome, [log_records.get() for _ in range(log_records.qsize())])
                 pickle.dump(reply, replies)

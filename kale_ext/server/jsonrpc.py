@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any, NoReturn
 
 MAX_BATCH_CALLS = 1000
-LONGEST_BODY = 256 * 2**20
+MAX_BODY_BYTES = 256 * 2**20
 MAX_CONTAINERS = 10_000_000
 
 Call = Callable[[str, dict[str, Any] | list[Any]], Awaitable[str]]
@@ -62,10 +62,10 @@ async def answer(body: bytes, call: Call) -> str | None:
 
 def _parse(body: bytes) -> Any:
     # Before parsing, which holds up the whole server, and makes 60 bytes of each `[]`.
-    if len(body) > LONGEST_BODY or body.count(b"[") + body.count(b"{") > MAX_CONTAINERS:
+    if len(body) > MAX_BODY_BYTES or body.count(b"[") + body.count(b"{") > MAX_CONTAINERS:
         raise RpcError(
             ErrorCode.INVALID_REQUEST,
-            f"A request holds at most {LONGEST_BODY // 2**20} MiB and {MAX_CONTAINERS:,} opening brackets. "
+            f"A request holds at most {MAX_BODY_BYTES // 2**20} MiB and {MAX_CONTAINERS:,} opening brackets. "
             "Send the notebook without its outputs, or only its path.",
         )
     try:

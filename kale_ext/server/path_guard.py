@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from kale_ext.model.errors import KaleError, UsageError
-from kale_ext.store.location import is_kept_elsewhere
+from kale_ext.store.location import is_in_fallback_store
 
 
 class OutsideRootError(KaleError):
@@ -72,7 +72,7 @@ class ServerRoot:
 
     def relative(self, path: Path | str) -> str:
         """`path` as Jupyter's own API would name it. The store of a read-only folder stays absolute."""
-        if is_kept_elsewhere(Path(path)) and not Path(path).is_relative_to(self.folder):
+        if is_in_fallback_store(Path(path)) and not Path(path).is_relative_to(self.folder):
             return str(path)
         return self.locate(path, "The result").relative_to(self.folder).as_posix()
 

@@ -22,12 +22,12 @@ from kale_ext.store.cell_outputs import log_ranges_of, outputs_of
 from kale_ext.store.logs import punch_hole, read_text, size_of
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
-from kale_ext.util.oom import memory_kills
+from kale_ext.util.oom import oom_kill_count
 
 STREAMS = ("stdout", "stderr")
-APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+APPEND_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
 """The flags with which a worker opens the logs and the files of marks."""
-UNWRITABLE = {228: errno.ENOSPC, 229: errno.EDQUOT, 227: errno.EFBIG}
+WRITE_ERROR_EXIT_CODES = {228: errno.ENOSPC, 229: errno.EDQUOT, 227: errno.EFBIG}
 """The exit statuses by which a worker says why it can write nothing, not even to its log."""
 
 
@@ -45,7 +45,7 @@ class Attempt:
         self.outputs_file = folder / "outputs.jsonl"
         self.profile_file = folder / "profile.jsonl"
         self.exported_file = folder / "exported"
-        self.exported_note = folder / "exported.json"
+        self.exported_metadata_file = folder / "exported.json"
         self.failure_file = folder / "failure.json"
         self.crash_context_file = folder / "scene.json"
         self._oom_marker = folder / "killed-for-memory"
@@ -115,35 +115,35 @@ class Attempt:
             return dict(json.loads(self.crash_context_file.read_bytes()))
         return {}
 
-    def earlier_failure(self) -> Failure | None:
+    def recorded_failure(self) -> Failure | None:
         """The part's failure, if its process then ended while it was gathering the crash context."""
         if not self.crash_context():
             with suppress(OSError, ValueError):
                 return decode(Failure, json.loads(self.failure_file.read_bytes()))
         return None
 
-    def note_end(self, status: int, kills_before: int) -> None:
+    def mark_if_oom_killed(self, status: int, kills_before: int) -> None:
         """Leave a marker if the out-of-memory killer ended the process.
 
         Call this on the machine where the process ran. `kills_before` is `memory_kills()` at the task's
         start.
         """
-        if status == -9 and memory_kills() > kills_before:
+        if status == -9 and oom_kill_count() > kills_before:
             with suppress(OSError):
                 self._oom_marker.touch()
 
-    def crash(self, status: int, start_log: str = "") -> Failure:
+    def crash_failure(self, status: int, start_log: str = "") -> Failure:
         """The failure to report for a process that ended with this status and left no manifest.
 
         `start_log` is what the process printed before it had logs of its own.
         """
-        if failure := self.earlier_failure():
+        if failure := self.recorded_failure():
             return failure
-        if status in UNWRITABLE:
-            cause = os.strerror(UNWRITABLE[status])
+        if status in WRITE_ERROR_EXIT_CODES:
+            cause = os.strerror(WRITE_ERROR_EXIT_CODES[status])
             message = f"The step could not write to {self.folder}: {cause}."
             return Failure(
-                "engine", message, *self.last_place(), code="cannot-write", details={"cause": cause}
+                "engine", message, *self.last_cell_and_line(), code="cannot-write", details={"cause": cause}
             )
         stderr = self.tail("stderr", 2000)
         how, details = f"exited early, with status {status}", {"status": str(status)}
@@ -159,12 +159,12 @@ class Attempt:
                 "engine", f"The step's process could not start. {why}", code="cannot-start", details=details
             )
         message = f"The step's process {how}."
-        cell, line = self.last_place()
+        cell, line = self.last_cell_and_line()
         if status < 0:
             return Failure("signal", message, cell, line, stderr, code="killed-by-signal", details=details)
         return Failure("exit", message, cell, line, stderr, code="exited-early", details=details)
 
-    def last_place(self) -> tuple[str | None, int | None]:
+    def last_cell_and_line(self) -> tuple[str | None, int | None]:
         """The cell that was running when the process stopped, and the line of its top-level statement."""
         timed = [mark for mark in read_marks(self.profile_file) if "sample" not in mark]
         if timed and "at" in timed[-1]:  # A statement began, and never ended.

@@ -71,7 +71,7 @@ def _names_by_last_use(folder: Path) -> list[str]:
 class CacheEntries:
     """The cache entries of one notebook that this user signed.
 
-    A part's entries are listed once, when they are first asked for, until `look_again`.
+    A part's entries are listed once, when they are first asked for, until `refresh`.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -106,11 +106,11 @@ class CacheEntries:
             _LOG.debug("Ignoring the cache entry %s of %s, which cannot be read", name, part)
         return None
 
-    def passed_over(self, part: str) -> bool:
+    def has_unsigned(self, part: str) -> bool:
         """Whether `of` has skipped an entry of this part because this user had not signed it."""
         return part in self._parts_with_unsigned
 
-    def look_again(self, part: str) -> None:
+    def refresh(self, part: str) -> None:
         """Forget what was read of a part's entries, as another run may have added or replaced some."""
         self._names.pop(part, None)
         self._entries = {key: entry for key, entry in self._entries.items() if key[0] != part}

@@ -118,7 +118,7 @@ def _run_items(root: Path, live: set[str]) -> Iterator[_Item]:
                     blobs.update(blobs_in(manifest))
         with suppress(OSError, ValueError, AttributeError):
             store = json.loads((folder / RUN_FILE).read_bytes()).get("store")
-        if not RunSignatures(folder).cover_store(store):
+        if not RunSignatures(folder).is_store_signed(store):
             store = None  # Someone else's record could name any folder or bucket.
         # A run is dated by its start, so that it goes before the cached results that it made or used.
         started = min(_last_used(folder / LOCK_FILE), _last_used(folder / RUN_FILE))
@@ -181,11 +181,11 @@ def _collect_remote(
     freed = 0
     notices = []
     for store in stores:
-        from kale_ext.store.remote import sweep
+        from kale_ext.store.remote import collect_garbage
 
         try:
             confine(store)
-            freed += sweep(store, keep, spare_since)
+            freed += collect_garbage(store, keep, spare_since)
         except (KaleError, OSError) as error:
             notices.append(str(error))
     return freed, notices

@@ -10,19 +10,19 @@ from xxhash import xxh3_64_hexdigest
 _NAME = ".kale"
 
 
-def home_to_write(folder: Path) -> Path:
+def writable_store_folder(folder: Path) -> Path:
     """The `.kale/` to write to, for the notebooks in `folder`. It may not exist yet."""
     beside = folder / _NAME
     return _fallback_for(folder) if is_read_only(beside) else beside
 
 
-def home_of(folder: Path) -> Path:
+def store_folder_of(folder: Path) -> Path:
     """The `.kale/` to read from, for the notebooks in `folder`.
 
     That is the one to write to, once it exists. Until then it is the other one, if that exists: it has the
     runs of the folder's owner, or those from a time when the folder was read-only.
     """
-    wanted = home_to_write(folder)
+    wanted = writable_store_folder(folder)
     beside = folder / _NAME
     if os.path.lexists(wanted):
         return wanted
@@ -32,7 +32,7 @@ def home_of(folder: Path) -> Path:
 
 def make_store_folder(folder: Path) -> Path:
     """Make the `.kale/` to write to, and return it. Raises OSError, also if other users could change it."""
-    store = home_to_write(folder)
+    store = writable_store_folder(folder)
     if store.parent != folder:
         root = store.parent.parent
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -45,7 +45,7 @@ def make_store_folder(folder: Path) -> Path:
     return store
 
 
-def is_kept_elsewhere(path: Path) -> bool:
+def is_in_fallback_store(path: Path) -> bool:
     """Whether a path lies where the stores of read-only folders are kept."""
     return path.is_relative_to(_fallback_root())
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import LearnedDependency
 from kale_ext.model.run import RUN_FORMAT, Failure, RunRecord
-from kale_ext.store.location import home_of, home_to_write, make_store_folder
+from kale_ext.store.location import make_store_folder, store_folder_of, writable_store_folder
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_lock import is_held
 from kale_ext.util.json_codec import READ_ERRORS, decode
@@ -35,7 +35,7 @@ def new_run_id(now: datetime) -> str:
 
 def blobs_of(notebook_folder: Path) -> Path:
     """The folder of blobs for the notebooks in a folder."""
-    return home_of(notebook_folder) / "blobs"
+    return store_folder_of(notebook_folder) / "blobs"
 
 
 class ProjectStore:
@@ -44,7 +44,7 @@ class ProjectStore:
     def __init__(self, notebook: Path) -> None:
         self._notebook_folder = notebook.parent
         self._notebook_name = notebook.name
-        self._set_folder(home_of(self._notebook_folder))
+        self._set_folder(store_folder_of(self._notebook_folder))
 
     def _set_folder(self, folder: Path) -> None:
         self.folder = folder
@@ -60,9 +60,9 @@ class ProjectStore:
         """
         return self.folder.parent == self._notebook_folder
 
-    def notice(self) -> str | None:
+    def read_only_notice(self) -> str | None:
         """The notice for a user who is about to write, if the store will not be beside the notebook."""
-        folder = home_to_write(self._notebook_folder)
+        folder = writable_store_folder(self._notebook_folder)
         if folder.parent == self._notebook_folder:
             return None
         usual = self._notebook_folder / folder.name
@@ -76,7 +76,7 @@ class ProjectStore:
             if not ignore.exists():
                 ignore.write_text("*\n")
         except OSError as error:
-            folder = home_to_write(self._notebook_folder)
+            folder = writable_store_folder(self._notebook_folder)
             raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from None
 
     def run_folder(self, run_id: str) -> Path:
@@ -88,7 +88,7 @@ class ProjectStore:
     def save_run(self, record: RunRecord) -> None:
         write_record(self.run_folder(record.id) / RUN_FILE, record)
 
-    def note_unwritten(self, run_id: str, error: OSError) -> None:
+    def mark_record_unsaved(self, run_id: str, error: OSError) -> None:
         """Leave a marker that says why a run's record could not be saved.
 
         The marker is an empty file, which takes no block, so a full disk may still have room for it.

@@ -25,7 +25,7 @@ _CLOCK_TICK = 1.0
 Result = TypeVar("Result")
 
 
-class StoreError(UsageError):
+class RemoteStoreError(UsageError):
     """The remote store cannot be reached, or refuses a request."""
 
 
@@ -38,7 +38,7 @@ def location_of(store: str, project_store: Path) -> str:
     if "://" not in store:
         store = os.path.abspath(os.path.expanduser(store))
     elif any(urlsplit(url).password or "?" in url for url in store.split("::")):
-        raise StoreError(
+        raise RemoteStoreError(
             "The store's URL must hold no password or query, as it is recorded and sent to the workers. "
             "Give credentials in the environment of this machine and of each worker."
         )
@@ -71,9 +71,11 @@ class RemoteStore:
             self._files, self._root = fsspec.core.url_to_fs(location, use_listings_cache=False)
         except ImportError as error:
             wanted = "s3fs" if location.startswith("s3") else error
-            raise StoreError(f"The store {location} needs a package that is missing: {wanted}") from None
+            raise RemoteStoreError(
+                f"The store {location} needs a package that is missing: {wanted}"
+            ) from None
         except (ValueError, TypeError, OSError) as error:
-            raise StoreError(f"The store {location} cannot be opened: {error}") from None
+            raise RemoteStoreError(f"The store {location} cannot be opened: {error}") from None
 
     @contextmanager
     def _at(self, key: str) -> Iterator[str]:
@@ -85,7 +87,7 @@ class RemoteStore:
         except Exception as error:  # Each file system has errors of its own.
             is_refusal = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
             problem = "refuses access; check the credentials" if is_refusal else "cannot be used"
-            raise StoreError(f"The store {self.location} {problem}: {error}") from error
+            raise RemoteStoreError(f"The store {self.location} {problem}: {error}") from error
 
     def _create(self, key: str, fill: Callable[[str], object]) -> None:
         """Make an object atomically. `fill` writes it to the path that it is given."""
@@ -103,7 +105,7 @@ class RemoteStore:
                 else:
                     self._files.mv(draft, path)
         except FileNotFoundError as error:
-            raise StoreError(f"Cannot write to the store {self.location}: {error}") from error
+            raise RemoteStoreError(f"Cannot write to the store {self.location}: {error}") from error
 
     def write(self, key: str, data: bytes) -> None:
         self._create(key, lambda path: self._files.pipe_file(path, data))
@@ -144,14 +146,14 @@ class RemoteStore:
             return Blobs([self.folder / "blobs"]).claim(wanted)
         if wanted:  # A bucket's object cannot be touched, so the claim is an object of its own.
             self.write(f"claims/{os.urandom(12).hex()}", json.dumps(wanted).encode())
-        sizes = side_by_side(lambda digest: self.size(f"blobs/{digest}"), wanted)
+        sizes = map_in_threads(lambda digest: self.size(f"blobs/{digest}"), wanted)
         return {digest: size for digest, size in zip(wanted, sizes, strict=True) if size is not None}
 
     def put_blobs(self, digests: Iterable[str], folder: Path) -> None:
         """Upload, from a local folder, those of these blobs that the store lacks."""
         wanted = set(filter(has_file, digests))
         new = wanted - self.claim(wanted).keys()
-        side_by_side(lambda digest: self.upload(f"blobs/{digest}", folder / digest), new)
+        map_in_threads(lambda digest: self.upload(f"blobs/{digest}", folder / digest), new)
 
     def fetch_blobs(self, digests: Iterable[str], folder: Path) -> None:
         """Download those of these blobs that a local folder lacks. Raises MissingBlobError or StoreError."""
@@ -162,9 +164,9 @@ class RemoteStore:
             except FileNotFoundError:
                 raise MissingBlobError(digest, f"blob {digest} is not in the store {self.location}") from None
 
-        side_by_side(fetch, {each for each in digests if has_file(each) and not (folder / each).exists()})
+        map_in_threads(fetch, {each for each in digests if has_file(each) and not (folder / each).exists()})
 
-    def sweep(self, keep: set[str], spare_since: float) -> int:
+    def collect_garbage(self, keep: set[str], spare_since: float) -> int:
         """Remove what is neither in `keep` nor used since that Unix time. Returns the bytes freed."""
         # Ages are by the store's clock, which need not agree with this machine's.
         self.write("clock", b"")
@@ -187,7 +189,7 @@ class RemoteStore:
             for key in found.keys() - spared
             if _modified_time(found[key]) < limits.get(key.split("/")[0], 0)
         ]
-        side_by_side(self.remove, old)
+        map_in_threads(self.remove, old)
         return sum(found[key]["size"] for key in old if not key.startswith("claims/"))
 
 
@@ -196,10 +198,10 @@ def _modified_time(info: dict[str, Any]) -> float:
     for name in ("LastModified", "mtime", "last_modified", "created"):
         if when := info.get(name):
             return float(when if isinstance(when, int | float) else when.timestamp())
-    raise StoreError("The store does not say how old its objects are, so none can be removed safely.")
+    raise RemoteStoreError("The store does not say how old its objects are, so none can be removed safely.")
 
 
-def side_by_side(function: Callable[[str], Result], names: Iterable[str]) -> list[Result]:
+def map_in_threads(function: Callable[[str], Result], names: Iterable[str]) -> list[Result]:
     """Call a function on each name, several at once in threads, and return the results in order."""
     with ThreadPoolExecutor(_MAX_PARALLEL_REQUESTS) as pool:
         return list(pool.map(function, names))
@@ -210,6 +212,6 @@ def fetch_blobs(url: str, digests: Iterable[str], folder: Path) -> None:
     RemoteStore(url).fetch_blobs(digests, folder)
 
 
-def sweep(url: str, keep: set[str], spare_since: float) -> int:
+def collect_garbage(url: str, keep: set[str], spare_since: float) -> int:
     """Remove from a location what is neither kept nor used since that time. Returns the bytes freed."""
-    return RemoteStore(url).sweep(keep, spare_since)
+    return RemoteStore(url).collect_garbage(keep, spare_since)

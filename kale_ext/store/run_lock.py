@@ -16,7 +16,7 @@ from kale_ext.util.file_lock import holding_if_free, is_held
 
 _LOG = logging.getLogger(__name__)
 
-WAITING = "Queued behind another run or sweep of this notebook, as the two might write the same files."
+QUEUED_NOTICE = "Queued behind another run or sweep of this notebook, as the two might write the same files."
 _SECONDS_BETWEEN_TRIES = 0.1
 
 
@@ -29,7 +29,9 @@ class RunLock:
         self._folder = self._store.folder / "underway" / notebook.name
 
     @contextmanager
-    def listed(self, kind: str, name: str, is_recorded: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    def mark_unfinished(
+        self, kind: str, name: str, is_recorded: Callable[[], bool] = lambda: True
+    ) -> Iterator[None]:
         """Keep a marker for a "run" or a "sweep" with this id, until its end is recorded.
 
         A kill leaves the marker behind, which spares the next run from reading every record to find the
@@ -43,7 +45,7 @@ class RunLock:
             marker.unlink(missing_ok=True)
 
     @contextmanager
-    def turn(self, tell: Callable[[str], None], is_cancelled: Callable[[], bool]) -> Iterator[None]:
+    def hold(self, tell: Callable[[str], None], is_cancelled: Callable[[], bool]) -> Iterator[None]:
         """Hold the lock. If it must be waited for, call `tell` once with a notice.
 
         A run that is cancelled while it waits goes on without the lock.
@@ -58,7 +60,7 @@ class RunLock:
                     yield
                     return
             if not tries:
-                tell(WAITING)
+                tell(QUEUED_NOTICE)
             time.sleep(_SECONDS_BETWEEN_TRIES)
 
     def _complete_killed(self) -> None:

@@ -51,8 +51,8 @@ def _sign_run(store: ProjectStore, run_id: str, location: str | None) -> bool:
     signatures = RunSignatures(folder)
     manifests = (Attempt(inner).manifest_file for inner in folder.iterdir())
     files = [file for file in (store.snapshot_file(run_id), *manifests) if file.is_file()]
-    unsigned = [file for file in files if not signatures.cover(file, file.read_bytes())]
-    if not files or (not unsigned and signatures.cover_store(location)):
+    unsigned = [file for file in files if not signatures.is_signed(file, file.read_bytes())]
+    if not files or (not unsigned and signatures.is_store_signed(location)):
         return False
     signatures.add(*unsigned)
     signatures.add_store(location)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from kale_ext.model.report import Call
+from kale_ext.model.report import SampledCall
 from kale_ext.store.attempt import Attempt, read_marks
 
 
@@ -22,7 +22,7 @@ class Timing:
     """By how many bytes the process grew."""
     files: dict[str, bool] = field(default_factory=dict)
     """The files that the statement used, each with whether it was written."""
-    inside: list[Call] = field(default_factory=list)
+    inside: list[SampledCall] = field(default_factory=list)
     """The calls within the statement, if a sampling profiler looked."""
 
 
@@ -80,7 +80,7 @@ def _finish(timing: Timing, mark: dict[str, Any]) -> None:
     timing.memory = max(timing.memory, int(mark["memory"]))
     timing.files = {path: bool(written) for path, written in mark["files"].items()}
     timing.inside = [
-        Call(int(depth), str(function), str(file), int(line), float(seconds))
+        SampledCall(int(depth), str(function), str(file), int(line), float(seconds))
         for depth, function, file, line, seconds in mark.get("inside", ())
     ]
 

@@ -152,7 +152,7 @@ class SavedVariables:
         """The variables that steps made, and that can be loaded."""
         found = []
         for name in sorted(filter(str.isidentifier, self.state.writers)):
-            if self.state.names.get(name) and not self.obstacle(name):
+            if self.state.names.get(name) and not self.why_unloadable(name):
                 key, number = split_reference(self.state.names[name])
                 segment = self.state.segments.get(key)
                 kind = segment.type if segment and number == 0 else ""
@@ -161,7 +161,7 @@ class SavedVariables:
                 )
         return found
 
-    def obstacle(self, name: str) -> str:
+    def why_unloadable(self, name: str) -> str:
         """Why a variable cannot be loaded, as a message. Empty if it can."""
         state = self.state
         remedy = f"To have it saved, run again with --keep {name}."

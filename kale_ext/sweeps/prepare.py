@@ -87,7 +87,7 @@ def prepare_sweep(
     plan, swept = pipeline.plan, frozenset(dimension.name for dimension in spec.dimensions)
     for name in sorted(parameters):
         check_not_swept(name, swept)
-    notices = [*check_algorithm(spec), *cautions(spec, plan)]
+    notices = [*check_algorithm(spec), *spec_notices(spec, plan)]
     request = pipeline.request(parameters, engine, options)
     record = _record_for(pipeline, spec, check_overrides(plan, parameters), engine.name, resume)
     record.notices += [text for text in notices if text not in record.notices]
@@ -114,7 +114,7 @@ def prepare_sweep(
         raise
 
 
-def cautions(spec: SweepSpec, plan: Plan) -> list[str]:
+def spec_notices(spec: SweepSpec, plan: Plan) -> list[str]:
     """Notices about a search that can run, but may not do what the user expects."""
     size = size_of(spec.dimensions)
     if spec.algorithm == "grid" and spec.max_trials < size:
@@ -178,7 +178,7 @@ def _record_for(
             fresh.notices.append(f"Sweep {earlier.id} is not resumed, as the code or the search has changed.")
             return fresh
     done = sum(trial.status != "Killed" for trial in earlier.trials)
-    outdated = cautions(earlier.spec, plan)
+    outdated = spec_notices(earlier.spec, plan)
     earlier.notices = [text for text in earlier.notices if text not in outdated]
     earlier.notices.append(f"Resumed with {done} of its trials done.")
     return replace(earlier, spec=spec, engine=engine, fixed=fixed)

@@ -80,11 +80,11 @@ class Sweep:
         self._began = time.monotonic() - record.seconds
         run_lock = RunLock(self._factory.notebook)
         with holding(self._store.folder(record.id) / LOCK_FILE), ExitStack() as held:
-            held.enter_context(run_lock.listed("sweep", record.id))
+            held.enter_context(run_lock.mark_unfinished("sweep", record.id))
             record.status, record.reason = "running", ""
             try:
                 self._publish()
-                held.enter_context(run_lock.turn(self._tell_of_waiting, lambda: self._cancelled))
+                held.enter_context(run_lock.hold(self._tell_of_waiting, lambda: self._cancelled))
                 self._restore_earlier_trials()
                 self._loop()
             except BaseException as error:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def memory_kills() -> int:
+def oom_kill_count() -> int:
     """How many processes were killed so far: in this control group if it counts them, else on the machine."""
     group = _read("/proc/self/cgroup").rpartition("0::")[2].strip()
     counters = (

@@ -24,7 +24,7 @@ def descendants_of(ancestor: int) -> list[int]:
     return found
 
 
-def kill_family(leader: int) -> None:
+def kill_process_tree(leader: int) -> None:
     """Kill a leader's process group, and also its descendants that have left the group."""
     for pid in descendants_of(leader):
         with suppress(ProcessLookupError, PermissionError):
@@ -35,4 +35,4 @@ def kill_family(leader: int) -> None:
 
 if __name__ == "__main__":
     sys.stdin.buffer.read()
-    kill_family(int(sys.argv[1]))
+    kill_process_tree(int(sys.argv[1]))

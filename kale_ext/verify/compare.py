@@ -12,7 +12,7 @@ from typing import Any
 
 from kale_ext.model.plan import Plan
 from kale_ext.store.blobs import digest_of
-from kale_ext.verify.models import Difference, Outcome
+from kale_ext.verify.models import Difference, NotebookOutcome
 
 _ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}")
 # What `%time` and `%timeit` print is masked, as two kernel runs can show the same time by chance.
@@ -31,7 +31,7 @@ class _DifferingLine:
 
 
 def compare(
-    plan: Plan, kernels: Sequence[Outcome], pipeline: Outcome
+    plan: Plan, kernels: Sequence[NotebookOutcome], pipeline: NotebookOutcome
 ) -> tuple[list[Difference], list[Difference]]:
     """The steady and the unsteady differences between the pipeline and the first kernel run."""
     steady: list[Difference] = []
@@ -45,7 +45,7 @@ def compare(
 
 
 def _differences(
-    plan: Plan, kernels: Sequence[Outcome], pipeline: Outcome
+    plan: Plan, kernels: Sequence[NotebookOutcome], pipeline: NotebookOutcome
 ) -> Iterator[tuple[Difference, bool]]:
     """Each difference and whether it is steady: those of the outputs, then a failure or else the metrics."""
     step_of: dict[str | None, str] = {cell: step.name for step in plan.steps for cell in step.cells}
@@ -64,7 +64,7 @@ def _differences(
         yield from _metric_differences(plan, comparable, pipeline)
 
 
-def _cells_before_failure(kernel: Outcome, pipeline: Outcome) -> Iterator[str]:
+def _cells_before_failure(kernel: NotebookOutcome, pipeline: NotebookOutcome) -> Iterator[str]:
     """The cells above the first that failed on either side. There are none if a failure has no cell."""
     failed_cells = {outcome.failed_cell for outcome in (kernel, pipeline) if outcome.failure}
     if None in failed_cells:
@@ -75,7 +75,9 @@ def _cells_before_failure(kernel: Outcome, pipeline: Outcome) -> Iterator[str]:
         yield cell
 
 
-def _failure_difference(kernel: Outcome, pipeline: Outcome, step_of: dict[str | None, str]) -> Difference:
+def _failure_difference(
+    kernel: NotebookOutcome, pipeline: NotebookOutcome, step_of: dict[str | None, str]
+) -> Difference:
     if kernel.failure:
         cell = kernel.failed_cell
         message = "The notebook itself fails under Run All."
@@ -93,7 +95,7 @@ def _failure_difference(kernel: Outcome, pipeline: Outcome, step_of: dict[str | 
 
 
 def _metric_differences(
-    plan: Plan, kernels: Sequence[Outcome], pipeline: Outcome
+    plan: Plan, kernels: Sequence[NotebookOutcome], pipeline: NotebookOutcome
 ) -> Iterator[tuple[Difference, bool]]:
     for step in plan.steps:
         for name in step.metrics:

@@ -25,7 +25,7 @@ from kale_ext.model.document import Document
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
 from kale_ext.util import process_tree
-from kale_ext.verify.models import Outcome
+from kale_ext.verify.models import NotebookOutcome
 from kale_ext.worker import metrics as metrics_module
 
 _LOG = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def _execute(client: NotebookClient, **options: Any) -> None:
             interrupted.set()
 
 
-def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) -> Outcome:
+def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) -> NotebookOutcome:
     """Runs the cells that are not skipped in a new kernel, in `folder`, and then measures the metrics."""
     v4: Any = nbformat.v4
     cells = [cell for cell in document.cells if cell.role != "skip"]
@@ -135,8 +135,8 @@ def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) 
     if failure:
         # A failure while measuring is put down to the notebook's last cell.
         failed_index = min(started_indexes[-1], len(cells) - 1)
-        return Outcome(outputs, failure=failure, failed_cell=cells[failed_index].id)
-    return Outcome(outputs, _printed_metrics(notebook.cells[-1].outputs))
+        return NotebookOutcome(outputs, failure=failure, failed_cell=cells[failed_index].id)
+    return NotebookOutcome(outputs, _printed_metrics(notebook.cells[-1].outputs))
 
 
 def _printed_metrics(outputs: list[dict[str, Any]]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 
 @dataclass(slots=True)
-class Outcome:
+class NotebookOutcome:
     """What one run of the notebook gave, in a kernel or as a pipeline."""
 
     outputs: dict[str, list[dict[str, Any]]]

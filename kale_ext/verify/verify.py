@@ -10,7 +10,7 @@ from kale_ext.store.project import ProjectStore
 from kale_ext.store.run_lock import RunLock
 from kale_ext.verify.compare import compare
 from kale_ext.verify.kernel_run import run_in_kernel
-from kale_ext.verify.models import Outcome, Verdict
+from kale_ext.verify.models import NotebookOutcome, Verdict
 
 _LOG = logging.getLogger(__name__)
 
@@ -25,15 +25,15 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
     """Executes `run`, and compares it with Run All of `document`. `tell` is given progress messages."""
     request = run.request
 
-    def in_kernel() -> Outcome:
-        with RunLock(request.notebook).turn(tell, lambda: False):  # It writes the same files as a run.
+    def in_kernel() -> NotebookOutcome:
+        with RunLock(request.notebook).hold(tell, lambda: False):  # It writes the same files as a run.
             return run_in_kernel(document, request.plan, request.notebook.parent, request.kernel)
 
     def tell_if_queued(event: Event) -> None:
         if event.code == "queued":
             tell(event.text)
 
-    if store_notice := ProjectStore(request.notebook).notice():
+    if store_notice := ProjectStore(request.notebook).read_only_notice():
         tell(store_notice)
     tell("Running the notebook in a kernel")
     kernels = [in_kernel()]
@@ -56,11 +56,11 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
     )
 
 
-def _pipeline_outcome(run: Run, record: RunRecord) -> Outcome:
+def _pipeline_outcome(run: Run, record: RunRecord) -> NotebookOutcome:
     metrics = {name: record.metric_flags.get(name) or repr(value) for name, value in record.metrics.items()}
     if record.status == "succeeded":
-        return Outcome(run.outputs(), metrics)
+        return NotebookOutcome(run.outputs(), metrics)
     error = next((step.error for step in (*record.setup, *record.steps) if step.error), record.error)
     if error:
-        return Outcome(run.outputs(), metrics, failure=error.message, failed_cell=error.cell)
-    return Outcome(run.outputs(), metrics, failure=record.status)
+        return NotebookOutcome(run.outputs(), metrics, failure=error.message, failed_cell=error.cell)
+    return NotebookOutcome(run.outputs(), metrics, failure=record.status)

@@ -23,7 +23,7 @@ def export(value: Any, attempt: Attempt) -> None:
             file.truncate()
             file.write(f"A {note['type']} cannot be saved: {error}\n".encode(errors="replace"))
             note["format"] = "not saved"
-    attempt.exported_note.write_text(json.dumps(note))
+    attempt.exported_metadata_file.write_text(json.dumps(note))
 
 
 def _write(value: Any, file: IO[bytes]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from kale_ext.model.errors import UsageError
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.variables import SavedVariables
-from kale_ext.worker.load_variables import recall
+from kale_ext.worker.load_variables import load_variables
 
 _MAX_NAMED = 12
 
@@ -26,14 +26,14 @@ def load_step(notebook: str, run_id: str, step: str, before: bool, trusted_diges
         for name in filter(str.isidentifier, state.names)
         if name not in state.writers or saved.used is None or name in saved.used
     ]
-    lacking = [name for name in wanted if saved.obstacle(name)]
+    lacking = [name for name in wanted if saved.why_unloadable(name)]
     loadable = [name for name in wanted if name not in lacking]
     if not loadable:
         raise UsageError(
             f"Run {run_id} saved nothing for step '{step}'. Only what a later step reads is saved."
         )
     main = sys.modules["__main__"]
-    vars(main).update(recall(saved, loadable, str(Path(notebook).parent), main))
+    vars(main).update(load_variables(saved, loadable, str(Path(notebook).parent), main))
     own = sorted(name for name in loadable if name in state.writers)
     print(f"Loaded {_listed(own) or 'the shared cells'} into the kernel.", end=" ")
     if public := sorted(name for name in lacking if not name.startswith("_")):

@@ -19,7 +19,9 @@ from kale_ext.worker.serialization.library_objects import LibraryObjects
 _IMPORT_PATH = f"{PROCESS_STATE}import path"
 
 
-def recall(saved: SavedVariables, names: Iterable[str], folder: str, into: ModuleType) -> dict[str, object]:
+def load_variables(
+    saved: SavedVariables, names: Iterable[str], folder: str, into: ModuleType
+) -> dict[str, object]:
     """Load saved variables, and return them by name. `folder` is the notebook's.
 
     The notebook's functions take `into` for their globals, and those that they read are put there.
@@ -62,9 +64,9 @@ class _Loader:
 
     def load(self, name: str) -> object:
         """A variable's value. Raises UsageError with the reason if it cannot be had."""
-        obstacle = "" if name == _IMPORT_PATH else self._saved.obstacle(name)
-        if obstacle:
-            raise UsageError(obstacle)
+        why_unloadable = "" if name == _IMPORT_PATH else self._saved.why_unloadable(name)
+        if why_unloadable:
+            raise UsageError(why_unloadable)
         try:
             return self._heap.load(self._saved.state.names[name])
         except MissingBlobError as error:

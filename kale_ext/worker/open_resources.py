@@ -10,7 +10,7 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
-from kale_ext.store.attempt import UNWRITABLE
+from kale_ext.store.attempt import WRITE_ERROR_EXIT_CODES
 from kale_ext.worker.serialization.pickler import ancestry
 
 _TEMPORARY = (tempfile.TemporaryDirectory, tempfile._TemporaryFileWrapper)
@@ -38,7 +38,7 @@ def _flush(file: Any) -> None:
         file.flush()
     except Exception as error:
         # The next step would read a file that is cut short.
-        if isinstance(error, OSError) and error.errno in UNWRITABLE.values():
+        if isinstance(error, OSError) and error.errno in WRITE_ERROR_EXIT_CODES.values():
             raise OSError(error.errno, error.strerror, getattr(file, "name", None)) from None
 
 

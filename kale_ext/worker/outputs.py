@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from kale_ext.store.attempt import APPEND, STREAMS, Attempt
+from kale_ext.store.attempt import APPEND_FLAGS, STREAMS, Attempt
 
 
 class Outputs:
@@ -29,12 +29,12 @@ class Outputs:
         self.flush()
         attempt.folder.mkdir(parents=True, exist_ok=True)
         for descriptor, stream in enumerate(STREAMS, 1):
-            log = os.open(attempt.log(stream), APPEND, 0o666)
+            log = os.open(attempt.log(stream), APPEND_FLAGS, 0o666)
             os.dup2(log, descriptor)
             os.close(log)
         if self._file is not None:
             os.close(self._file)
-        self._file = os.open(attempt.outputs_file, APPEND, 0o666)
+        self._file = os.open(attempt.outputs_file, APPEND_FLAGS, 0o666)
 
     def flush(self) -> None:
         for stream in self._streams:

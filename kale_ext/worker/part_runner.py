@@ -237,7 +237,7 @@ class PartRunner:
         values = {name: value for name, value in bound.items() if name in saves or part.saves_all}
         values |= changed_state
         changed = self._heap.changed(threads_ran=self._left_threads)
-        wanted = task.state.wanted_after(part, manifest, changed, task.dead_variables)
+        wanted = task.state.segments_to_save(part, manifest, changed, task.dead_variables)
         self._heap.save(values, changed, wanted, manifest)
         self._process_state.tracer.mark_lazy_values(manifest, self._blobs)
         if changed:

@@ -14,7 +14,7 @@ from json import dumps
 from os import getpid, write
 from time import perf_counter, process_time, sleep, time
 
-from kale_ext.store.attempt import APPEND, Attempt
+from kale_ext.store.attempt import APPEND_FLAGS, Attempt
 
 if sys.platform != "win32":
     from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
@@ -42,7 +42,7 @@ class StatementTimer:
         self._phases: Counter[str] = Counter()
         self._phase = "startup"
         self._since = perf_counter()
-        self._file = os.open(attempt.profile_file, APPEND, 0o666)
+        self._file = os.open(attempt.profile_file, APPEND_FLAGS, 0o666)
         self._sampler = None
         if self._pid != getpid():
             self._pid = getpid()

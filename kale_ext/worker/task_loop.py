@@ -16,9 +16,9 @@ from queue import SimpleQueue
 from typing import NoReturn
 
 from kale_ext.model.task import Task
-from kale_ext.store.attempt import UNWRITABLE
+from kale_ext.store.attempt import WRITE_ERROR_EXIT_CODES
 from kale_ext.util.json_codec import decode
-from kale_ext.util.process_tree import kill_family
+from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.part_runner import PartRunner
 
 
@@ -62,7 +62,7 @@ def serve(part_runner: PartRunner, tasks: int, replies: int, forked: bool = Fals
         with suppress(OSError):
             traceback.print_exc()
         number = error.errno if isinstance(error, OSError) else None
-        status = next((status for status, known in UNWRITABLE.items() if known == number), 1)
+        status = next((status for status, known in WRITE_ERROR_EXIT_CODES.items() if known == number), 1)
     if os.getppid() != parent:  # Nobody is left to end what it started.
         _end_group()
     with suppress(AttributeError, OSError):
@@ -91,5 +91,5 @@ def _clean_up(part_runner: PartRunner) -> None:
 def _end_group() -> NoReturn:
     """Exit, and kill all that this process started if it leads its process group."""
     if hasattr(os, "killpg") and os.getpgid(0) == os.getpid():
-        kill_family(os.getpid())
+        kill_process_tree(os.getpid())
     os._exit(1)

@@ -11,14 +11,6 @@ export interface Analysis {
   places: Record<string, Place>;
 }
 
-export interface Call {
-  depth: number;
-  function: string;
-  file: string;
-  line: number;
-  seconds: number;
-}
-
 export interface Cause {
   code: string;
   step: string | null;
@@ -43,7 +35,7 @@ export interface CellProfile {
   memory: number;
 }
 
-export interface CellView {
+export interface CellSummary {
   id: string;
   role: "step" | "imports" | "functions" | "parameters" | "preamble" | "metrics" | "skip" | "notebook";
   step: string | null;
@@ -82,7 +74,7 @@ export interface ClusterRun {
   metrics_problem: string | null;
 }
 
-export interface Collected {
+export interface CollectionResult {
   folder: string;
   run: string | null;
   files: Array<string>;
@@ -222,7 +214,7 @@ export interface Inspection {
   metrics: Record<string, string>;
   /** By id, where each cell of a referenced notebook is from. */
   places: Record<string, Place>;
-  cells: Array<CellView>;
+  cells: Array<CellSummary>;
   /** Each step's limits, with defaults filled in. */
   limits: Record<string, Record<string, string>>;
   /** Digests of the code, to compare with a run record's. */
@@ -274,8 +266,17 @@ export interface Lineage {
   type: string | null;
   shape: Array<number> | null;
   size: number | null;
-  sources: Related;
-  dependents: Related;
+  sources: LineageSide;
+  dependents: LineageSide;
+}
+
+export interface LineageSide {
+  statements: Array<number>;
+  steps: Array<string>;
+  files: Array<string>;
+  parameters: Record<string, unknown>;
+  variables: Array<string>;
+  metrics: Array<string>;
 }
 
 export interface MedianStop {
@@ -315,6 +316,11 @@ export interface Parameter {
   optional: boolean;
 }
 
+export interface PartTiming {
+  start: number;
+  phases: Phases;
+}
+
 export interface Phases {
   waiting: number;
   startup: number;
@@ -349,15 +355,6 @@ export interface Provenance {
   lineage: Lineage;
   statements: Array<Statement>;
   titles: Record<string, string>;
-}
-
-export interface Related {
-  statements: Array<number>;
-  steps: Array<string>;
-  files: Array<string>;
-  parameters: Record<string, unknown>;
-  variables: Array<string>;
-  metrics: Array<string>;
 }
 
 export interface Report {
@@ -402,6 +399,14 @@ export interface RunState {
   /** Changes whenever the record does. */
   revision: string;
   run: RunRecord;
+}
+
+export interface SampledCall {
+  depth: number;
+  function: string;
+  file: string;
+  line: number;
+  seconds: number;
 }
 
 export interface Schedule {
@@ -475,7 +480,7 @@ export interface Statement {
   finished: boolean;
   files_read: Array<string>;
   files_written: Array<string>;
-  inside: Array<Call>;
+  inside: Array<SampledCall>;
 }
 
 export interface Step {
@@ -530,7 +535,7 @@ export interface StepProfile {
   cpu_seconds: number;
   memory: number;
   critical: boolean;
-  stretches: Array<Stretch>;
+  stretches: Array<PartTiming>;
 }
 
 export interface StepRecord {
@@ -547,11 +552,6 @@ export interface StepRecord {
   kind: "step" | "setup" | "metrics";
   retried: Array<Failure>;
   reason_code: string;
-}
-
-export interface Stretch {
-  start: number;
-  phases: Phases;
 }
 
 export interface Submission {
@@ -1121,7 +1121,7 @@ export interface Methods {
       /** A new or empty folder. By default evidence-RUN, beside the notebook. */
       directory?: string | null;
     };
-    result: Collected;
+    result: CollectionResult;
   };
   /** Shrink the .kale folder beside the notebook, the least recently used first. */
   "gc": {

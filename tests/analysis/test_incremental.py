@@ -9,8 +9,8 @@ import pytest
 
 from kale_ext import Pipeline
 from kale_ext.analysis.dataflow.functions import CallInterpreter
-from kale_ext.analysis.incremental import Outliner
-from kale_ext.analysis.planner import outline_of, plan_of
+from kale_ext.analysis.incremental import IncrementalAnalyzer
+from kale_ext.analysis.planner import plan_of, summarize_plan
 from kale_ext.analysis.walker import Walker
 from kale_ext.model.plan import LearnedDependency
 from support.fidelity_cases import CASES
@@ -73,28 +73,28 @@ def interpreted(monkeypatch):
 
 
 def test_cells_above_an_edit_are_not_interpreted_again(interpreted):
-    outliner = Outliner()
-    outliner.outline("a", document_of(row_of_steps(10)))
+    analyzer = IncrementalAnalyzer()
+    analyzer.summary("a", document_of(row_of_steps(10)))
     interpreted.clear()
-    outline = outliner.outline("a", document_of(row_of_steps(10).replace("[x7]", "[x2]")))
+    summary = analyzer.summary("a", document_of(row_of_steps(10).replace("[x7]", "[x2]")))
     assert interpreted == ["c8", "c9"]
-    assert outline.steps[8].ins == ("x2",)
+    assert summary.steps[8].ins == ("x2",)
 
 
 def test_only_the_latest_notebooks_are_kept(interpreted):
-    outliner, document = Outliner(max_notebooks=2), document_of(row_of_steps(5))
+    analyzer, document = IncrementalAnalyzer(max_notebooks=2), document_of(row_of_steps(5))
     for notebook in "abc":
-        outliner.outline(notebook, document)
+        analyzer.summary(notebook, document)
     for notebook, is_kept in (("b", True), ("a", False)):
         interpreted.clear()
-        outliner.outline(notebook, document)
+        analyzer.summary(notebook, document)
         assert ("c0" not in interpreted) == is_kept
 
 
 def test_threads_may_outline_one_notebook_at_once():
-    outliner = Outliner()
+    analyzer = IncrementalAnalyzer()
     documents = [document_of(row_of_steps(150).replace(f"[x{n}]", "[x0]")) for n in range(5, 150, 6)]
     with ThreadPoolExecutor(3) as threads:
-        outlines = list(threads.map(lambda document: outliner.outline("a", document), documents))
-    assert outlines == [outline_of(document) for document in documents]
+        outlines = list(threads.map(lambda document: analyzer.summary("a", document), documents))
+    assert outlines == [summarize_plan(document) for document in documents]
     assert gc.isenabled()

@@ -13,7 +13,7 @@ def test_each_statement_of_the_fidelity_cases_is_found_once_where_its_text_stand
         (folder := tmp_path / case.name).mkdir()
         pipeline = Pipeline.open(case.write(folder))
         snapshot = snapshot_for(pipeline.request({}, engine_for({}), {}), pipeline.document, {})
-        statements = [flow.statement for flow in StatementGraph(snapshot).follow()[0]]
+        statements = [flow.statement for flow in StatementGraph(snapshot).analyse()[0]]
         for each in statements:
             lines = snapshot.cells[each.cell].split("\n")[each.line - 1 : each.end_line]
             lines[-1] = lines[-1][: each.end_column]

@@ -136,7 +136,7 @@ def test_a_run_outlives_a_reload_and_a_busy_kernel_and_can_be_cancelled(lab):
     lab.screenshot("cancelled")
 
     (lab.root / "waiting/two").touch()
-    with RunLock(lab.root / path).turn(print, lambda: False):
+    with RunLock(lab.root / path).hold(print, lambda: False):
         lab.button("Run").click()
         expect(lab.sidebar.get_by_text("Queued", exact=True)).to_be_visible()
         lab.screenshot("queued")

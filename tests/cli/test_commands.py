@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from kale_ext.cli.main import _parse, main
+from kale_ext.cli.main import main, parse_arguments
 from kale_ext.cli.run_options import run_options
 from kale_ext.runs.options import option_fields
 from support.live_server import wait_for
@@ -107,12 +107,12 @@ def test_wrong_usage_gives_status_two(command, words, said):
     [(["run"], "run"), (["run", "--dry-run"], "preview"), (["sweep"], "sweep"), (["verify"], "verify")],
 )
 def test_every_run_option_has_a_flag_that_sets_it(words, operation):
-    defaults = run_options(_parse([*words, "nb.ipynb"]), operation)
+    defaults = run_options(parse_arguments([*words, "nb.ipynb"]), operation)
     for field in option_fields(operation):
         assert (defaults[field.name] or None) == (field.option.default or None)
         value = [] if field.type is bool else ["a=2" if field.option.example else "2"]
         for flag in field.flags:
-            options = run_options(_parse([*words, "nb.ipynb", flag, *value]), operation)
+            options = run_options(parse_arguments([*words, "nb.ipynb", flag, *value]), operation)
             assert [name for name in options if options[name] != defaults[name]] == [field.name], flag
 
 

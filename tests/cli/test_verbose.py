@@ -7,7 +7,7 @@ import logging
 import pytest
 
 from kale_ext.cli.command_table import COMMANDS
-from kale_ext.cli.main import _parse, main
+from kale_ext.cli.main import main, parse_arguments
 from kale_ext.cli.terminal import Terminal
 from kale_ext.cli.verbose import showing_logs
 from support.kfp_server import isolate, kfp_server
@@ -30,7 +30,7 @@ def notebook(tmp_path):
 
 @pytest.mark.parametrize("line", COMMAND_LINES)
 def test_every_command_takes_the_flag(line):
-    assert [_parse([*line.split(), *flag]).verbose for flag in ([], ["-v"], ["--verbose"])] == [
+    assert [parse_arguments([*line.split(), *flag]).verbose for flag in ([], ["-v"], ["--verbose"])] == [
         False,
         True,
         True,
@@ -39,14 +39,14 @@ def test_every_command_takes_the_flag(line):
 
 @pytest.mark.parametrize("flag", ["-v", "--verbose"])
 def test_the_flag_may_come_first_in_kales_form(flag):
-    assert _parse([flag, "--nb", "nb"]).verbose
+    assert parse_arguments([flag, "--nb", "nb"]).verbose
 
 
 @pytest.mark.parametrize("flag", ["--v", "--ve", "--ver", "--vers"])
 def test_abbreviations_keep_their_meaning(flag, capsys):
     for command in (["submit"], ["katib", "submit"]):
         for words in ([flag, "first"], [f"{flag}=first"]):
-            arguments = _parse([*command, "nb", *words])
+            arguments = parse_arguments([*command, "nb", *words])
             assert (arguments.version_name, arguments.verbose) == ("first", False)
     with pytest.raises(SystemExit):
         main([flag])

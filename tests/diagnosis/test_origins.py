@@ -185,8 +185,8 @@ def test_a_step_that_is_stopped_while_it_looks_keeps_its_own_failure(tmp_path):
 
 @pytest.mark.parametrize(("kills", "code"), [((0, 1), "out-of-memory"), ((5, 5), "killed-by-signal")])
 def test_sigkill_means_memory_only_if_the_system_counted_a_kill(tmp_path, monkeypatch, kills, code):
-    monkeypatch.setattr("kale_ext.executors.local.processes.memory_kills", lambda: kills[0])
-    monkeypatch.setattr("kale_ext.store.attempt.memory_kills", lambda: kills[1])
+    monkeypatch.setattr("kale_ext.executors.local.processes.oom_kill_count", lambda: kills[0])
+    monkeypatch.setattr("kale_ext.store.attempt.oom_kill_count", lambda: kills[1])
     pipeline = Pipeline.open(write_notebook(tmp_path, "--- step:a\nimport os\nos.kill(os.getpid(), 9)"))
     pipeline.run()
     assert [(cause.code, cause.line) for cause in pipeline.diagnose().causes] == [(code, 2)]
@@ -206,7 +206,7 @@ def test_a_missing_metric_and_a_killed_run(tmp_path):
 
 def test_failures_that_an_engine_reports(tmp_path):
     failures = {
-        "cannot-start": Attempt(tmp_path).crash(1, "No module named site"),
+        "cannot-start": Attempt(tmp_path).crash_failure(1, "No module named site"),
         "saved-value-lost": Failure(
             "handover", "The saved value of 'x' cannot be read: it is gone.", code="saved-value-lost"
         ),

@@ -4,7 +4,7 @@ import pytest
 
 from kale_ext.diagnosis.slow_runs import slowness_of
 from kale_ext.model.plan import Edge
-from kale_ext.model.report import Phases, Report, Statement, StepProfile, Stretch
+from kale_ext.model.report import PartTiming, Phases, Report, Statement, StepProfile
 from kale_ext.model.run import RunRecord, StepRecord
 
 
@@ -14,7 +14,7 @@ def report_of(steps, edges, critical, cached=()):
     for start, (name, given) in enumerate(steps.items()):
         phases = given if isinstance(given, Phases) else Phases(code=given)
         status, origin = ("cached", "earlier") if name in cached else ("succeeded", None)
-        bars = [Stretch(start, phases)]
+        bars = [PartTiming(start, phases)]
         profiles.append(
             StepProfile(name, status, origin, phases.working, phases, 0, 0, name in critical, bars)
         )

@@ -122,7 +122,7 @@ def test_an_override_conflicts_only_for_a_parameter():
 def test_a_changed_segment_is_wanted_only_if_a_later_part_may_reach_it(saves, dead, wanted):
     state = fold(binds("a", 1, "rows"), binds("t", 2, "table", needs=("a",)))
     part = Part("reader", 99, "step", "reader", (), saves=saves)
-    assert state.wanted_after(part, reads(state, "rows"), ["a"], dead) == wanted
+    assert state.segments_to_save(part, reads(state, "rows"), ["a"], dead) == wanted
 
 
 @pytest.mark.parametrize(

@@ -189,7 +189,7 @@ def test_a_huge_file_is_refused_within_little_memory(tmp_path, size, cause):
 
 
 def test_a_request_has_limits(monkeypatch):
-    monkeypatch.setattr(jsonrpc, "LONGEST_BODY", 5000)
+    monkeypatch.setattr(jsonrpc, "MAX_BODY_BYTES", 5000)
     for body in (b" " * 5001, json.dumps([0] * 1001).encode()):
         assert json.loads(asyncio.run(jsonrpc.answer(body, None)))["error"]["code"] == -32600
 

@@ -7,8 +7,8 @@ import os
 import pytest
 
 from kale_ext import Pipeline
-from kale_ext.analysis.incremental import Outliner
-from kale_ext.analysis.planner import outline_of
+from kale_ext.analysis.incremental import IncrementalAnalyzer
+from kale_ext.analysis.planner import summarize_plan
 from kale_ext.cli.main import main
 from kale_ext.model.diagnostic import Fix
 from kale_ext.model.errors import UsageError
@@ -216,10 +216,10 @@ def test_edits_stay_in_the_notebook_that_is_open(compose):
 
 
 def test_an_edit_of_the_referenced_file_reaches_the_outline_and_the_cache(compose):
-    root, outliner, statuses = f"--- step:load\nx = 1\n{A}", Outliner(), []
+    root, analyzer, statuses = f"--- step:load\nx = 1\n{A}", IncrementalAnalyzer(), []
     for factor in (2, 3):
         pipeline = compose(root, a=f"--- step:s\ny{factor} = x * {factor}\n--- pipeline-metrics\ny{factor}")
-        assert outliner.outline("key", pipeline.document) == outline_of(pipeline.document)
+        assert analyzer.summary("key", pipeline.document) == summarize_plan(pipeline.document)
         record = pipeline.run()
         statuses.append(([step.status for step in record.steps], record.metrics))
     assert statuses == [(["succeeded"] * 2, {"y2": 2}), (["cached", "succeeded"], {"y3": 3})]

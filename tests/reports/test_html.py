@@ -16,11 +16,11 @@ from jinja2 import UndefinedError
 
 from kale_ext import UsageError
 from kale_ext.cli.main import main
-from kale_ext.model.report import Call
+from kale_ext.model.report import SampledCall
 from kale_ext.reports.html.environment import template_environment
 from kale_ext.reports.html.graph_layout import lay_out
 from kale_ext.reports.report import RunReporter
-from kale_ext.reports.report_file import page_of, write_report
+from kale_ext.reports.report_file import render_page, write_report
 from support.notebooks import write_notebook
 
 PLANTED = "\"'><script id=planted></script>"
@@ -181,7 +181,7 @@ def full_report(notebook):
     report.run.metric_flags["total"] = "nan"
     report.notices.append("Try `this`.")
     report.steps[0] = replace(report.steps[0], origin="an-earlier-run")
-    report.statements[0].inside = [Call(0, "nap", "naps.py", 1, 0.2)]
+    report.statements[0].inside = [SampledCall(0, "nap", "naps.py", 1, 0.2)]
     report.lineage[0].sources.files.append("in.txt")
     report.lineage[0].sources.parameters["label"] = "text"
     return reporter, report
@@ -192,7 +192,7 @@ def test_every_text_stays_text_in_every_section(full_report):
         return value + PLANTED if isinstance(value, str) else value
 
     reporter, report = full_report
-    page = Page(page_of(reporter, mapped(report, plant)))
+    page = Page(render_page(reporter, mapped(report, plant)))
     page.assert_inert()
     assert len(page.texts) == 9
     assert all(PLANTED in text for text in page.texts.values())
@@ -208,20 +208,20 @@ def test_markup_in_place_of_any_field_stays_text_or_is_refused(full_report):
     for name in names:
         damaged = mapped(report, lambda field, value, name=name: PLANTED if field == name else value)
         try:
-            page = Page(page_of(reporter, damaged))
+            page = Page(render_page(reporter, damaged))
         except UsageError:
             refused.add(name)
         else:
             assert "planted" not in page.values("id"), name
             assert "script" not in {tag for tag, _ in page.elements}, name
-    assert {"Statement.weight", "Call.depth"} <= refused
-    assert {"Failure.line", "Call.line", "StepProfile.status"} <= names - refused
+    assert {"Statement.weight", "SampledCall.depth"} <= refused
+    assert {"Failure.line", "SampledCall.line", "StepProfile.status"} <= names - refused
 
 
 def test_a_value_of_the_wrong_type_is_reported_as_damage(full_report):
     reporter, report = full_report
     with pytest.raises(UsageError, match="is damaged"):
-        page_of(reporter, replace(report, notices=[5]))
+        render_page(reporter, replace(report, notices=[5]))
 
 
 def test_a_template_s_line_breaks_stay_out_of_the_page_but_a_value_s_do_not():

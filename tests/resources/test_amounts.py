@@ -5,7 +5,7 @@ import random
 import pytest
 
 from kale_ext.resources.amounts import read_amount
-from kale_ext.resources.quantities import AmountError, show
+from kale_ext.resources.quantities import AmountError, format_amount
 from support.notebooks import plan_of
 
 
@@ -92,7 +92,7 @@ def test_bad_amounts_name_their_fault(name, text, cause):
     [("memory", "2Gi"), ("memory", "1.5GB"), ("memory", "1000Mi"), ("runtime", "1h30m"), ("cpu", "0.5")],
 )
 def test_messages_show_an_amount_as_it_was_written(name, text):
-    assert show(name, read_amount(name, text).value()) == text
+    assert format_amount(name, read_amount(name, text).value()) == text
 
 
 @pytest.mark.filterwarnings("error")

@@ -4,14 +4,14 @@ import random
 
 import pytest
 
-from kale_ext.kubeflow.compiler.task_options import calls_for, left_out
+from kale_ext.kubeflow.compiler.task_options import task_calls, unsupported_tags
 from kale_ext.kubeflow.compiler.tasks import tasks_of
-from kale_ext.resources.groups import Member, request_of
+from kale_ext.resources.groups import GroupMember, combined_request
 from support.notebooks import plan_of
 
 
 def member(name, after="", alive_with="", **amounts):
-    return Member(name, amounts, tuple(after), tuple(alive_with))
+    return GroupMember(name, amounts, tuple(after), tuple(alive_with))
 
 
 DIAMOND = [
@@ -23,21 +23,21 @@ DIAMOND = [
 
 
 def test_a_layer_adds_amounts_and_layers_add_runtimes():
-    assert request_of(DIAMOND, {}) == {"cpu": 5, "memory": 8, "runtime": 45}
+    assert combined_request(DIAMOND, {}) == {"cpu": 5, "memory": 8, "runtime": 45}
 
 
 def test_a_level_that_does_not_fit_takes_more_layers():
-    assert request_of(DIAMOND, {"cpu": 4}) == {"cpu": 3, "memory": 8, "runtime": 65}
+    assert combined_request(DIAMOND, {"cpu": 4}) == {"cpu": 3, "memory": 8, "runtime": 65}
 
 
 def test_the_longest_are_packed_first():
     members = [member(name, cpu=1, runtime=time) for name, time in zip("abcd", (1, 9, 1, 9), strict=True)]
-    assert request_of(members, {"cpu": 2})["runtime"] == 10
+    assert combined_request(members, {"cpu": 2})["runtime"] == 10
 
 
 def test_of_equally_long_ones_the_widest_are_packed_first():
     members = [member(name, cpu=cpu, runtime=1) for name, cpu in zip("abcd", (1, 1, 3, 3), strict=True)]
-    assert request_of(members, {"cpu": 4}) == {"cpu": 4, "runtime": 2}
+    assert combined_request(members, {"cpu": 4}) == {"cpu": 4, "runtime": 2}
 
 
 def test_steps_alive_together_count_as_one_with_what_runs_between_them():
@@ -47,7 +47,7 @@ def test_steps_alive_together_count_as_one_with_what_runs_between_them():
         member("c", "b", alive_with="a", memory=4, runtime=2),
         member("d", "c", memory=5, runtime=10),
     ]
-    assert request_of(members, {"memory": 6}) == {"memory": 7, "runtime": 13}
+    assert combined_request(members, {"memory": 6}) == {"memory": 7, "runtime": 13}
 
 
 def test_any_group_fits_its_limit_and_takes_between_its_longest_chain_and_its_sum():
@@ -59,13 +59,13 @@ def test_any_group_fits_its_limit_and_takes_between_its_longest_chain_and_its_su
             members.append(member(name, after, cpu=rng.randint(1, 4), runtime=time))
             chains[name] = time + max((chains[other] for other in after), default=0)
         rng.shuffle(members)
-        request = request_of(members, {"cpu": 4})
+        request = combined_request(members, {"cpu": 4})
         assert max(each.amounts["cpu"] for each in members) <= request["cpu"] <= 4
         assert max(chains.values()) <= request["runtime"] <= sum(each.amounts["runtime"] for each in members)
 
 
 def pod_calls(text):
-    return list(calls_for(tasks_of(plan_of(text), "", "")[0].options, "'a'"))[1:]
+    return list(task_calls(tasks_of(plan_of(text), "", "")[0].options, "'a'"))[1:]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_pods_limit(limit, call):
 
 def test_the_script_tells_what_a_pod_cannot_follow():
     task = tasks_of(plan_of("--- step:a limit:memory:1Gi*attempt limit:db:1\n1"), "", "")[0]
-    assert left_out(task.options) == ["limit:db", "limit:memory, as far as it follows attempt"]
+    assert unsupported_tags(task.options) == ["limit:db", "limit:memory, as far as it follows attempt"]
 
 
 @pytest.mark.parametrize(

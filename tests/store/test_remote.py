@@ -3,7 +3,7 @@ import time
 import pytest
 
 from kale_ext.store.blobs import Blobs, MissingBlobError
-from kale_ext.store.remote import RemoteStore, StoreError, fetch_blobs, location_of, sweep
+from kale_ext.store.remote import RemoteStore, RemoteStoreError, collect_garbage, fetch_blobs, location_of
 from support.clusters import wait_until
 
 
@@ -38,18 +38,20 @@ def test_sweeping_spares_what_is_kept_claimed_new_or_another_projects(url, tmp_p
     RemoteStore(ours).claim([claimed])
     (new,) = stored(ours, tmp_path / "made", b"n")
 
-    assert wait_until(lambda: sweep(ours, {kept}, began)) == 1000  # A slow answer makes it spare more.
+    assert (
+        wait_until(lambda: collect_garbage(ours, {kept}, began)) == 1000
+    )  # A slow answer makes it spare more.
     assert RemoteStore(ours).claim([kept, claimed, old, new]).keys() == {kept, claimed, new}
     assert RemoteStore(theirs).claim([old]) == {old: 1000}
 
 
 def test_a_missing_bucket_is_named(s3):
-    with pytest.raises(StoreError, match="s3://absent/x"):
+    with pytest.raises(RemoteStoreError, match="s3://absent/x"):
         RemoteStore("s3://absent/x").write("token", b"")
 
 
 @pytest.mark.parametrize("given", ["s3://key:hidden@bucket/x", "s3://bucket/x?token=hidden"])
 def test_a_url_with_credentials_is_refused_and_not_repeated(given, tmp_path):
-    with pytest.raises(StoreError, match="no password") as refusal:
+    with pytest.raises(RemoteStoreError, match="no password") as refusal:
         location_of(given, tmp_path)
     assert "hidden" not in str(refusal.value)

@@ -14,18 +14,18 @@ import yaml
 from kale_ext.analysis.code_references import code_references_of
 from kale_ext.executors.local.kernel import Kernel
 from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
-from kale_ext.kubeflow.bundle.kernel_packages import environment_of
-from kale_ext.kubeflow.compiler.config import target_of
+from kale_ext.kubeflow.bundle.kernel_packages import kernel_packages_of
+from kale_ext.kubeflow.compiler.config import config_of
 
 
 @cache
 def _environment():
-    return environment_of(Kernel(sys.executable))
+    return kernel_packages_of(Kernel(sys.executable))
 
 
 def bundle_for(pipeline, **origin):
     """What compiling works out before it turns to the SDK, which takes seconds."""
-    target = target_of(pipeline.settings.as_dict(), {})
+    target = config_of(pipeline.settings.as_dict(), {})
     return bundle_of(
         pipeline.plan,
         target,

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from kale_ext import Pipeline
-from kale_ext.kubeflow.compiler.parameters import Inputs
-from kale_ext.kubeflow.compiler.tasks import LAST
+from kale_ext.kubeflow.compiler.parameters import PipelineInputs
+from kale_ext.kubeflow.compiler.tasks import LAST_JOB
 from kale_ext.model.pod import LOG_RECORD_PREFIX
 from kale_ext.model.run import Failure
 from kale_ext.util.json_codec import encode
@@ -38,7 +38,7 @@ def pods(tmp_path):
         home.mkdir(exist_ok=True)
         pipeline = Pipeline.open(write_notebook(home, text, **(settings or {})))
         bundle = bundle_for(pipeline)
-        inputs = Inputs(pipeline.plan, {})
+        inputs = PipelineInputs(pipeline.plan, {})
         logged = {}
         values = {name: each.default for name, each in inputs.all.items()} | given
 
@@ -59,7 +59,7 @@ def pods(tmp_path):
             folder.mkdir(exist_ok=True)
             arguments = encode(job), artifact(""), earlier, artifact(job.name)
             with chdir(folder):
-                if job.name == LAST:
+                if job.name == LAST_JOB:
                     finish(*arguments, values)
                 else:
                     needed = {name: values[name] for name in inputs.needed_by(job.parts)}
@@ -96,7 +96,7 @@ def test_a_big_value_is_not_copied_through_steps_that_only_read_it(pods, tmp_pat
         """)
     assert logged == {"total": 2 * BIG}
     assert holders_of_big_values(tmp_path) == {"make"}
-    assert json.loads((tmp_path / "store" / LAST).read_text())["metric_flags"] == {"undefined": "nan"}
+    assert json.loads((tmp_path / "store" / LAST_JOB).read_text())["metric_flags"] == {"undefined": "nan"}
     assert "from the step" in capsys.readouterr().out
 
 

@@ -91,12 +91,12 @@ def _add_submit_flags(parser: ArgumentParser) -> None:
 
 def _submit(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
     from kale_ext.katib.client import Katib
-    from kale_ext.katib.submit import Draft
+    from kale_ext.katib.submit import ExperimentDraft
     from kale_ext.util.json_codec import encode
 
     out, errors = console
     check_max_wait(arguments)
-    draft = Draft(
+    draft = ExperimentDraft(
         pipeline,
         parameters_of(arguments),
         name=arguments.katib_name,

@@ -18,7 +18,7 @@ from kale_ext.cli.tables import show_table
 from kale_ext.cli.terminal import Console, Terminal, counted
 
 if TYPE_CHECKING:
-    from kale_ext.model.report import Provenance, Related, Report, Statement
+    from kale_ext.model.report import LineageSide, Provenance, Report, Statement
 
 _MAX_STATEMENTS = 10
 _MAX_STEPS = 25
@@ -129,7 +129,7 @@ def _show_provenance(out: Terminal, found: Provenance) -> None:
         _show_related(out, found, related, nearest_last=related is lineage.sources)
 
 
-def _show_related(out: Terminal, found: Provenance, related: Related, nearest_last: bool) -> None:
+def _show_related(out: Terminal, found: Provenance, related: LineageSide, nearest_last: bool) -> None:
     parameters = [f"{name}={value!r}" for name, value in related.parameters.items()]
     groups = {
         "steps": related.steps,

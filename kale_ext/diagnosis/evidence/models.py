@@ -129,7 +129,7 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True)
-class Collected:
+class CollectionResult:
     """The result of `kale-ext collect`."""
 
     folder: str

@@ -14,7 +14,7 @@ from kale_ext.executors.dask import worker_hooks
 from kale_ext.executors.dask.agent_config import BEAT_SECONDS, AgentConfig
 from kale_ext.executors.dask.client import DaskCluster
 from kale_ext.model.errors import UsageError
-from kale_ext.store.remote import RemoteStore, StoreError
+from kale_ext.store.remote import RemoteStore, RemoteStoreError
 from kale_ext.util.json_codec import encode
 
 _LOG = logging.getLogger(__name__)
@@ -153,7 +153,7 @@ class AgentConnection:
         self.lost.set()
 
     def _has_exit_marker(self) -> bool:
-        with suppress(StoreError):
+        with suppress(RemoteStoreError):
             return self._store().size(self._config.key(f"ended-{self.name}")) is not None
         return False
 

@@ -21,7 +21,7 @@ from kale_ext.executors.dask.file_sync.scheduler_side import FileSync
 from kale_ext.executors.dask.placement import Slots
 from kale_ext.model.errors import UsageError
 from kale_ext.store.project import ProjectStore
-from kale_ext.store.remote import RemoteStore, StoreError
+from kale_ext.store.remote import RemoteStore, RemoteStoreError
 from kale_ext.util.atomic_write import write_atomically
 from kale_ext.util.json_codec import decode
 
@@ -171,5 +171,5 @@ class AgentPool:
         self.cluster.close()
         shutil.rmtree(Path(self._config.token).parent, ignore_errors=True)
         if self._config.store:
-            with suppress(StoreError):  # `gc` takes what is left.
+            with suppress(RemoteStoreError):  # `gc` takes what is left.
                 self.store.remove(self._config.key("").rstrip("/"))

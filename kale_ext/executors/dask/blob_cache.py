@@ -10,7 +10,7 @@ from pathlib import Path
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.task import Task
 from kale_ext.store.blobs import SUPPLIER, MissingBlobError, blobs_in
-from kale_ext.store.remote import RemoteStore, StoreError
+from kale_ext.store.remote import RemoteStore, RemoteStoreError
 
 
 class BlobCache:
@@ -23,7 +23,7 @@ class BlobCache:
             def handle(self) -> None:
                 try:
                     store.fetch_blobs([self.rfile.readline().decode().strip()], folder)
-                except (MissingBlobError, StoreError, OSError) as error:
+                except (MissingBlobError, RemoteStoreError, OSError) as error:
                     self.wfile.write(str(error).encode())
 
         # Not in `folder`, whose path may be too long for a socket.

@@ -21,8 +21,8 @@ from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.json_codec import encode
-from kale_ext.util.oom import memory_kills
-from kale_ext.util.process_tree import kill_family
+from kale_ext.util.oom import oom_kill_count
+from kale_ext.util.process_tree import kill_process_tree
 
 _LOG = logging.getLogger(__name__)
 # Importing these starts no working thread, opens no device and prints nothing.
@@ -48,11 +48,13 @@ class LocalProcess(Process):
     """Set once the forkserver has told the process's pid, or never will."""
     finish_task: Callable[[], None] = lambda: None
     after_sending: Callable[[], None] = lambda: None
-    note_end: Callable[[int], None] = lambda status: None
+    mark_if_oom_killed: Callable[[int], None] = lambda status: None
 
     def send(self, task: Task) -> None:
         line = f"{json.dumps(encode(task))}\n".encode()
-        self.note_end = partial(Attempt(Path(task.folder)).note_end, kills_before=memory_kills())
+        self.mark_if_oom_killed = partial(
+            Attempt(Path(task.folder)).mark_if_oom_killed, kills_before=oom_kill_count()
+        )
         # The pipe may be full until the forkserver has done its imports.
         if task.memory_limit or task.runtime_limit:
             _in_background(self._write_and_watch, line, task, self.is_new)
@@ -97,7 +99,7 @@ class LocalProcess(Process):
         if self.pid and not self.ended.is_set():
             with suppress(ProcessLookupError, PermissionError):
                 if hasattr(os, "killpg"):
-                    kill_family(self.pid)
+                    kill_process_tree(self.pid)
                 else:
                     os.kill(self.pid, signal.SIGTERM)
 
@@ -143,7 +145,7 @@ def _relay(replies: IO[bytes], process: LocalProcess, report: ProcessCallback) -
 
 def _ended(process: LocalProcess, status: int, report: ProcessCallback) -> None:
     _LOG.debug("Process %s ended with status %d", process.pid, status)
-    process.note_end(status)
+    process.mark_if_oom_killed(status)
     process.status = status
     process.ended.set()
     process.forked.set()

@@ -12,7 +12,7 @@ from kale_ext.executors.local.memory import MemoryMeter, descendants_of
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.resources.names import MEMORY, RUNTIME
-from kale_ext.resources.quantities import show
+from kale_ext.resources.quantities import format_amount
 from kale_ext.store.attempt import Attempt
 
 _POLL_SECONDS = 0.02
@@ -63,7 +63,7 @@ class Watchdog:
         used = self._memory.beyond(limit)
         if not used:
             return None
-        details = {"used": show(MEMORY, used), "limit": show(MEMORY, limit)}
+        details = {"used": format_amount(MEMORY, used), "limit": format_amount(MEMORY, limit)}
         message = "The step was stopped: it used {used} of memory, and its limit is {limit}.".format(
             **details
         )
@@ -79,7 +79,7 @@ class Watchdog:
         seconds = time.monotonic() - self._began
         if seconds <= limit:
             return None
-        details = {"used": show(RUNTIME, seconds), "limit": show(RUNTIME, limit)}
+        details = {"used": format_amount(RUNTIME, seconds), "limit": format_amount(RUNTIME, limit)}
         message = "The step was stopped: it ran for {used}, and its runtime limit is {limit}.".format(
             **details
         )
@@ -101,5 +101,5 @@ class Watchdog:
         """
         code_spans = self._task.part.code_spans
         nearest = code_spans[-1 if self._has_reached_a_cell() else 0].cell if code_spans else None
-        cell, line = self._attempt.last_place()
+        cell, line = self._attempt.last_cell_and_line()
         return cell or nearest, line

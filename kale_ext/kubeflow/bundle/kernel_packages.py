@@ -42,7 +42,7 @@ def _canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def environment_of(kernel: Kernel) -> KernelPackages:
+def kernel_packages_of(kernel: Kernel) -> KernelPackages:
     """Ask the kernel's Python for its `sys.path`, and read the metadata of the packages on it."""
     with tempfile.TemporaryDirectory() as empty:
         command = [kernel.python, "-c", _PROBE]

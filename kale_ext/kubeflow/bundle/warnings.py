@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kale_ext.kubeflow.bundle.file_discovery import PartDependencies
 from kale_ext.kubeflow.compiler.config import CompileConfig
-from kale_ext.kubeflow.compiler.task_options import left_out
+from kale_ext.kubeflow.compiler.task_options import unsupported_tags
 from kale_ext.kubeflow.compiler.tasks import PodTask
 from kale_ext.model.diagnostic import Diagnostic
 
@@ -54,7 +54,7 @@ def task_warnings(
     task: PodTask, dependencies: list[PartDependencies], config: CompileConfig, python: str, on_volume: bool
 ) -> Iterator[Diagnostic]:
     """The ways in which a task's pod will differ from the kernel, whose version is `python`."""
-    for tag in left_out(task.options):
+    for tag in unsupported_tags(task.options):
         message = f"Kubeflow has nothing like '{tag}', so '{task.title}' runs without it."
         yield Diagnostic(
             "not-applied", "note", message, "It still holds on other engines.", *_first_line(task)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kale_ext.analysis.parameters import literal
-from kale_ext.kubeflow.compiler.parameters import Inputs
+from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
 
@@ -18,8 +18,8 @@ def arguments_for(plan: Plan, values: Mapping[str, Any]) -> dict[str, Any]:
     The package's types were chosen for the defaults. Raises UsageError for a value that needs another.
     """
     literals = {name: literal(value) for name, value in values.items()}
-    compiled = Inputs(plan, {})
-    required = Inputs(plan, literals)
+    compiled = PipelineInputs(plan, {})
+    required = PipelineInputs(plan, literals)
     arguments = dict(required.arguments)
     for name, value in values.items():
         if compiled.all[name].as_text == required.all[name].as_text:

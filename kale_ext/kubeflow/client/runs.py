@@ -95,7 +95,7 @@ class Runs:
                 run = self.get(run_id)
                 answered = time.monotonic()
             except ClusterError as error:
-                if not error.may_pass or time.monotonic() - answered > _MAX_OUTAGE:
+                if not error.is_transient or time.monotonic() - answered > _MAX_OUTAGE:
                     raise
                 _LOG.debug("Still waiting for run %s: %s", run_id, error)
 

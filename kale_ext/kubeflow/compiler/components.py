@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 
 from kale_ext.kubeflow.compiler.literals import source_of
-from kale_ext.kubeflow.compiler.tasks import LAST, PodTask
+from kale_ext.kubeflow.compiler.tasks import LAST_JOB, PodTask
 from kale_ext.kubeflow.compiler.worker_archive import worker_archive
 from kale_ext.kubeflow.names import Identifiers, stem_of
 from kale_ext.model.errors import UsageError
@@ -138,7 +138,7 @@ def job_source(
     `inputs` names the function's input artifacts, apart from the worker. `parameters` maps each of the
     notebook's parameters to the name and annotation of the function's argument.
     """
-    is_last = task.job.name == LAST
+    is_last = task.job.name == LAST_JOB
     has_report = task.options.report is not False and any(part.kind == "step" for part in task.job.parts)
     identifiers = Identifiers([*inputs, *(argument for argument, _ in parameters.values())])
     exports = [identifiers.claim(stem_of(variable), "_output") for variable in task.job.exports.values()]

@@ -53,7 +53,7 @@ class CompileConfig:
         return f"{pipeline_name(self.name)}.pipeline.yaml"
 
 
-def target_of(settings: Mapping[str, Any], labels: Mapping[str, str]) -> CompileConfig:
+def config_of(settings: Mapping[str, Any], labels: Mapping[str, str]) -> CompileConfig:
     """The configuration for a notebook's settings. `labels` are for every pod."""
     return CompileConfig(
         name=settings["pipeline_name"],

@@ -9,12 +9,12 @@ from typing import Any
 from kale_ext.kubeflow.compiler.literals import protect, survives
 from kale_ext.kubeflow.names import input_names
 from kale_ext.model.plan import Parameter, Part, Plan
-from kale_ext.model.pod import LARGEST_EXACT_INT, PodParameter
+from kale_ext.model.pod import MAX_EXACT_INT, PodParameter
 
 _WORD = re.compile(r"\w+")
 
 
-class Inputs:
+class PipelineInputs:
     """A pipeline's inputs, one for each of the notebook's parameters.
 
     A value that Kubeflow's own types would alter is sent as the text of a Python literal.
@@ -86,7 +86,7 @@ def _is_native(kind: str, literal: str) -> bool:
     value = ast.literal_eval(literal)
     if isinstance(value, str):
         return survives(value)
-    return math.isfinite(value) if isinstance(value, float) else abs(value) <= LARGEST_EXACT_INT
+    return math.isfinite(value) if isinstance(value, float) else abs(value) <= MAX_EXACT_INT
 
 
 def _argument(parameter: PodParameter, literal: str) -> Any:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from kale_ext.kubeflow.compiler import components
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.literals import source_of
-from kale_ext.kubeflow.compiler.parameters import Inputs
+from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.subpipelines import Block, SubpipelineWriter
-from kale_ext.kubeflow.compiler.task_options import calls_for, checked_image, pod_calls
-from kale_ext.kubeflow.compiler.tasks import LAST, PodBundle, PodTask
+from kale_ext.kubeflow.compiler.task_options import checked_image, pod_calls, task_calls
+from kale_ext.kubeflow.compiler.tasks import LAST_JOB, PodBundle, PodTask
 from kale_ext.kubeflow.names import Identifiers, pipeline_name, stem_of
 from kale_ext.model.document import StepOptions
 
@@ -74,7 +74,7 @@ python3 -m pip install -q --no-deps {options}kfp==VERSION;}}
 _KUBERNETES = "kubernetes"
 
 
-def script_of(bundle: PodBundle, config: CompileConfig, inputs: Inputs) -> str:
+def script_of(bundle: PodBundle, config: CompileConfig, inputs: PipelineInputs) -> str:
     """The text of the script. The same arguments always give the same text."""
     return _ScriptWriter(bundle, config, inputs).script()
 
@@ -82,7 +82,7 @@ def script_of(bundle: PodBundle, config: CompileConfig, inputs: Inputs) -> str:
 class _ScriptWriter:
     """Collects the components' sources and the lines of the pipeline's function, task by task."""
 
-    def __init__(self, bundle: PodBundle, config: CompileConfig, inputs: Inputs) -> None:
+    def __init__(self, bundle: PodBundle, config: CompileConfig, inputs: PipelineInputs) -> None:
         self._bundle = bundle
         self._config = config
         self._inputs = inputs
@@ -110,7 +110,7 @@ class _ScriptWriter:
         annotations = {inputs.names[name]: inputs.annotation(name) for name in inputs.all}
         annotations |= dict.fromkeys(self._claim_variables.values(), "str")
         subpipelines = SubpipelineWriter(self._identifiers, annotations, self._has_titles)
-        body = [*subpipelines.body(self._blocks), f"return {self._output_variables[LAST]}"]
+        body = [*subpipelines.body(self._blocks), f"return {self._output_variables[LAST_JOB]}"]
         signature = "".join(
             f"\n    {inputs.names[name]}: {inputs.annotation(name)} = {parameter.default!r},"
             for name, parameter in inputs.all.items()
@@ -168,7 +168,7 @@ class _ScriptWriter:
     def _add_job(self, task: PodTask, worker: str) -> None:
         """Add the task that runs a job. `worker` is the variable for the worker's artifact."""
         job, inputs = task.job, self._inputs
-        is_last = job.name == LAST
+        is_last = job.name == LAST_JOB
         stem = stem_of(task.title if is_last else job.name)
         # The suffix also keeps a step "x_driver" apart from the task that Kubeflow adds for a step "x".
         function = self._identifiers.claim(stem, "_check" if is_last else "_step")
@@ -215,7 +215,7 @@ class _ScriptWriter:
         methods = []
         if task and self._has_titles:
             methods.append(f"set_display_name({task.title!r})")
-        methods += calls_for(options, subject)
+        methods += task_calls(options, subject)
         methods += [f"set_env_variable({v.variable!r}, {v.mount!r})" for v in config.volumes if v.variable]
         keywords = ", ".join(f"{name}={value}" for name, value in arguments.items())
         lines = [f"{variable} = {function}({keywords})", ".".join([variable, *methods])]

@@ -10,7 +10,7 @@ from kale_ext.model.document import StepOptions
 from kale_ext.model.errors import UsageError
 from kale_ext.model.pod import SCRATCH
 from kale_ext.resources.amounts import Amount
-from kale_ext.resources.groups import agreed_texts, request_of
+from kale_ext.resources.groups import agreed_texts, combined_request
 from kale_ext.resources.names import CPU, DISK, GPU, MEMORY, RUNTIME, kind_of
 from kale_ext.resources.requests import ResourceRequests
 
@@ -44,7 +44,7 @@ def pod_limits(requests: ResourceRequests, job: Sequence[str]) -> dict[str, str]
     """
     members = requests.members({part: requests.of(part, None, 1) for part in job})
     texts = agreed_texts(members)
-    request = request_of(members, {})
+    request = combined_request(members, {})
     if request.get(CPU) and not all(member.amounts.get(CPU) for member in members):
         request[CPU] = max(request[CPU], 1)
     stated = [amount for part in job for amount in requests.stated[part].values()]
@@ -70,7 +70,7 @@ def _notation(resource: str, value: float, stated: list[Amount]) -> str:
     return f"{round(value * 1000)}m" if value % 1 else str(int(value))
 
 
-def calls_for(options: StepOptions, subject: str) -> Iterator[str]:
+def task_calls(options: StepOptions, subject: str) -> Iterator[str]:
     """The source of the method calls that set a task's caching, retries and limits.
 
     The limits in `options` are those of `pod_limits`. `subject` names the task in an error.
@@ -143,7 +143,7 @@ def _rounded_up(notation: str | None) -> int:
     return int(notation or 0)
 
 
-def left_out(options: StepOptions) -> list[str]:
+def unsupported_tags(options: StepOptions) -> list[str]:
     """The `limit:` tags for which Kubeflow has no equivalent."""
     return [f"limit:{name}" for name in options.limits if not _is_applied(name)]
 

@@ -11,7 +11,7 @@ from kale_ext.model.plan import Job, Part, Plan
 from kale_ext.model.pod import PackageIndex, PodJob, SharedPodConfig
 from kale_ext.resources.requests import ResourceRequests
 
-LAST = "(results)"
+LAST_JOB = "(results)"
 """The name of the last task's job. No step can have this name."""
 
 
@@ -86,7 +86,7 @@ def _last_task(plan: Plan, parts: dict[str, Part], jobs: list[Job], default_imag
     image = next((job.options.image for job in metrics_jobs if job.options.image), default_image)
     # A cached task would log no metrics for the new run.
     options = replace(plan.defaults, cache=False, limits={}, retries=None)
-    return PodTask(PodJob(LAST, tuple(sorted(after)), parts=metrics_parts), "results", image, options)
+    return PodTask(PodJob(LAST_JOB, tuple(sorted(after)), parts=metrics_parts), "results", image, options)
 
 
 def _labels_and_secrets_of_all_steps(plan: Plan) -> StepOptions:

@@ -11,7 +11,7 @@ from kale_ext.model.errors import KaleError, UnreadableNotebookError
 from kale_ext.notebook.document import read_document
 from kale_ext.notebook.edits.apply_proposal import with_proposal
 from kale_ext.notebook.file_formats import read_notebook
-from kale_ext.notebook.includes.path_checks import Confine, check_relative_paths
+from kale_ext.notebook.includes.path_checks import PathCheck, check_relative_paths
 from kale_ext.notebook.limits import MAX_BYTES, MAX_CELLS, MAX_CODE_CHARACTERS
 from kale_ext.notebook.normalize import Json, without_outputs
 from kale_ext.notebook.settings import METADATA_KEY, read_settings
@@ -32,7 +32,7 @@ class _BadReferenceError(Exception):
 
 
 @dataclass(slots=True)
-class Composer:
+class IncludeExpander:
     """Expands the references of the notebook at `root`, at every depth.
 
     An object serves for one reading of that notebook, as it counts all that is included against the limits.
@@ -41,7 +41,7 @@ class Composer:
     root: Path
     propose: Callable[[Document], Proposal]
     """Proposes steps for an included notebook that has no step tags."""
-    confine: Confine
+    confine: PathCheck
     _reference_count: int = 0
     _cell_count: int = 0
     _character_count: int = 0

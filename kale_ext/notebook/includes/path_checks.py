@@ -13,7 +13,7 @@ from kale_ext.model.document import Cell
 from kale_ext.model.errors import KaleError
 from kale_ext.notebook.document import modules_in
 
-Confine = Callable[[Path], object]
+PathCheck = Callable[[Path], object]
 """A check that raises KaleError for a path that may not be looked at."""
 
 _IMPORT = re.compile(r"\s*(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([^#;]+))")
@@ -22,7 +22,7 @@ _PATH = re.compile(r"""["']([^"'{}*]*[./][^"'{}*]*)["'{*]|\(["'](\w+)["']""")
 
 
 def check_relative_paths(
-    cells: Sequence[Cell], own_folder: Path, run_folder: Path, confine: Confine
+    cells: Sequence[Cell], own_folder: Path, run_folder: Path, confine: PathCheck
 ) -> Iterator[Diagnostic]:
     """Warn once of each module and path that the cells find from `own_folder`, but not from `run_folder`."""
     if os.path.realpath(own_folder) == os.path.realpath(run_folder):
@@ -57,7 +57,7 @@ def _imported(line: str) -> list[str]:
     return re.findall(r"(?:^|,)\s*(\w+)", found[1] or found[2]) if found else []
 
 
-def _is_only_in(own_folder: Path, run_folder: Path, path: str, confine: Confine) -> bool:
+def _is_only_in(own_folder: Path, run_folder: Path, path: str, confine: PathCheck) -> bool:
     """Whether a path exists from `own_folder`, and leads elsewhere from `run_folder`."""
     if not path.strip("./ "):
         return False

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kale_ext.model.report import Lineage, Related, Report, Statement
+from kale_ext.model.report import Lineage, LineageSide, Report, Statement
 from kale_ext.reports.html.formatting import shortened
 
 _MAX_VALUES = 300
@@ -14,7 +14,7 @@ _MAX_PARAMETER_LENGTH = 80
 @dataclass(frozen=True, slots=True)
 class NameList:
     label: str
-    """The field of `Related` that the names are from."""
+    """The field of `LineageSide` that the names are from."""
     names: list[str]
     omitted: int
 
@@ -58,7 +58,7 @@ def lineage_section(report: Report) -> LineageSection | None:
     return LineageSection(entries, omitted=len(report.lineage) - len(entries))
 
 
-def _panel(related: Related, nearest_ids: list[int], statements: dict[int, Statement]) -> LineagePanel:
+def _panel(related: LineageSide, nearest_ids: list[int], statements: dict[int, Statement]) -> LineagePanel:
     parameters = [
         shortened(f"{name}={value!r}", _MAX_PARAMETER_LENGTH) for name, value in related.parameters.items()
     ]

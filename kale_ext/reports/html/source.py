@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kale_ext.model.report import Call, CellProfile, Report, Statement
+from kale_ext.model.report import CellProfile, Report, SampledCall, Statement
 from kale_ext.reports.html.formatting import shortened
 from kale_ext.reports.html.slowest import MIN_WEIGHT
 
@@ -19,7 +19,7 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 
 @dataclass(frozen=True, slots=True)
 class CallRow:
-    call: Call
+    call: SampledCall
     indent: int
     cell: str
     """The id of the cell that defines the function. For a function from a file, it is no cell's id."""

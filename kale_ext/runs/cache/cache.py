@@ -54,7 +54,7 @@ class Cache:
         """An entry that the part can be taken from, or why the latest one will not do."""
         disabled = self._why_disabled(part)
         if self._hooks.is_shared:
-            self.entries.look_again(part.id)  # The hooks may accept an entry although the cache is off.
+            self.entries.refresh(part.id)  # The hooks may accept an entry although the cache is off.
         elif disabled:
             return disabled
         key = self.key(part, state, previous_entry)
@@ -72,7 +72,9 @@ class Cache:
             return found
         if latest and (miss := next(self._checker.misses(latest, part, state, key), None)):
             return miss
-        return _FOREIGN if self.entries.passed_over(part.id) else Miss("no-entry", "it has no earlier result")
+        return (
+            _FOREIGN if self.entries.has_unsigned(part.id) else Miss("no-entry", "it has no earlier result")
+        )
 
     def use(self, entry: CacheEntry, part: Part, attempt: Attempt) -> Manifest:
         """Fill the attempt's folder as a run of the part would. Raises OSError if the entry has gone."""

@@ -109,7 +109,7 @@ class EntryChecker:
         unsaved_changes = [key for key, move in manifest.moves.items() if move.table is None]
         if unsaved_changes:
             dead = self.selection.dead_variables(part, state)
-            for key in state.wanted_after(part, manifest, unsaved_changes, dead):
+            for key in state.segments_to_save(part, manifest, unsaved_changes, dead):
                 name = describe(state.segments[key].name)
                 yield Miss("unsaved-output", f"its change to {name} is needed now, and was not saved")
 

@@ -214,9 +214,9 @@ class Dispatcher:
         """A manifest for a part whose process ended, or was stopped, before it could write one."""
         engine_log = Attempt(self._recorder.folder).tail("engine", 2000)
         failure = (
-            task.attempt.earlier_failure()
+            task.attempt.recorded_failure()
             or process.stopped
-            or task.attempt.crash(process.status or 0, engine_log)
+            or task.attempt.crash_failure(process.status or 0, engine_log)
         )
         part, seconds = task.part, time.time() - task.sent
         return Manifest(part.id, part.position, task.sent, seconds, failure=failure, ran=True, crashed=True)

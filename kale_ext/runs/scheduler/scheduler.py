@@ -60,7 +60,7 @@ class Scheduler:
         self._hooks.on_run_start(recorder.record.id, self._wakeups)
         if recorder.record.queued_seconds:  # The run that this one waited for has added cache entries.
             for part in preflight.selection.plan.parts:
-                preflight.cache.entries.look_again(part.id)
+                preflight.cache.entries.refresh(part.id)
         for text in preflight.resources.warnings:
             recorder.notice(text)
         if not self._hooks.is_shared:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from kale_ext.diagnosis import diagnose as diagnosing
-from kale_ext.diagnosis.evidence.models import Collected
+from kale_ext.diagnosis.evidence.models import CollectionResult
 from kale_ext.diagnosis.models import Diagnosis
 from kale_ext.model.errors import UsageError
 from kale_ext.server.methods.common import SomeRunParams, locate_run
@@ -28,7 +28,7 @@ def diagnose(workspace: Workspace, params: DiagnoseParams) -> Diagnosis:
     return diagnosing.diagnose(*_locate(workspace, params), slow=params.slow)
 
 
-def collect_evidence(workspace: Workspace, params: EvidenceParams) -> Collected:
+def collect_evidence(workspace: Workspace, params: EvidenceParams) -> CollectionResult:
     """Write a run's evidence, without secrets, to a folder that can be diagnosed elsewhere."""
     notebook, run = _locate(workspace, params)
     target = workspace.root.locate(params.directory or notebook.parent / f"evidence-{run}", "The directory")

@@ -72,11 +72,11 @@ async def submit_katib(workspace: Workspace, params: SubmitKatibParams) -> Katib
     """Compile, upload, and start a Katib Experiment whose trials run that version."""
 
     def work() -> KatibSubmission:
-        from kale_ext.katib.submit import Draft
+        from kale_ext.katib.submit import ExperimentDraft
 
         root = workspace.root
         pipeline = workspace.open(params)
-        draft = Draft(pipeline, params.parameters, name=params.name, seed=params.seed)
+        draft = ExperimentDraft(pipeline, params.parameters, name=params.name, seed=params.seed)
         cluster = Cluster(pipeline.settings, root=root.folder)
         done = draft.submit(_katib(params.namespace), cluster, lambda: compile_within(root, pipeline))
         return replace(done, pipeline=with_relative_paths(root, done.pipeline))
@@ -88,7 +88,7 @@ async def create_katib_experiment(workspace: Workspace, params: KatibVersionPara
     """Start a Katib Experiment whose trials run a version of the notebook that is uploaded already."""
 
     def work() -> KatibExperiment:
-        from kale_ext.katib.submit import Draft
+        from kale_ext.katib.submit import ExperimentDraft
 
         if not params.path:
             raise UsageError("Give the notebook as 'path': the types of its parameters are needed.")
@@ -97,7 +97,9 @@ async def create_katib_experiment(workspace: Workspace, params: KatibVersionPara
         )
         pipeline = workspace.open(named)
         cluster = Cluster(pipeline.settings, root=workspace.root.folder)
-        return Draft(pipeline).start(_katib(params.namespace), cluster, params.pipeline_id, params.version_id)
+        return ExperimentDraft(pipeline).start(
+            _katib(params.namespace), cluster, params.pipeline_id, params.version_id
+        )
 
     return await workspace.in_slow_thread(work)
 

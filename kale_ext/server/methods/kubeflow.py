@@ -254,7 +254,9 @@ async def run_pipeline(workspace: Workspace, params: VersionParams) -> ClusterRu
 
     def start(cluster: Cluster) -> ClusterRun:
         experiment = cluster.create_experiment()
-        submission = submitting.order_for(cluster, experiment.id, params.pipeline_id, params.version_id)
+        submission = submitting.run_submission_for(
+            cluster, experiment.id, params.pipeline_id, params.version_id
+        )
         return Runs(cluster.session).start(submission)
 
     return await _ask(workspace, params, start)

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from kale_ext.analysis.incremental import Outliner
-from kale_ext.analysis.planner import Outline
+from kale_ext.analysis.incremental import IncrementalAnalyzer
+from kale_ext.analysis.planner import PlanSummary
 from kale_ext.api.pipeline import Pipeline
 from kale_ext.engines.registry import engines
-from kale_ext.model.editing import CellView, Edit
-from kale_ext.notebook.document import cell_views
+from kale_ext.model.editing import CellSummary, Edit
+from kale_ext.notebook.document import cell_summaries
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
 from kale_ext.runs.snapshot import source_digests
@@ -23,7 +23,7 @@ from kale_ext.server.methods.common import (
 from kale_ext.server.workspace import Workspace
 from kale_ext.store.project import ProjectStore
 
-_OUTLINER = Outliner()
+_ANALYZER = IncrementalAnalyzer()
 
 
 class SplitParams(NotebookParams):
@@ -43,7 +43,7 @@ class EngineInfo(Result):
 class Inspection(Analysis):
     """An analysis, with what an editor shows beside the cells."""
 
-    cells: list[CellView]
+    cells: list[CellSummary]
     limits: dict[str, dict[str, str]] = Field(description="Each step's limits, with defaults filled in.")
     sources: dict[str, str] = Field(description="Digests of the code, to compare with a run record's.")
     proposal: Edit | None = Field(description="The edit that would write the proposed tags.")
@@ -59,36 +59,36 @@ class Split(Analysis):
     settings: dict[str, Any] = Field(description="What kubeflow_notebook holds after the proposal.")
 
 
-def _outline_of(pipeline: Pipeline) -> Outline:
-    return _OUTLINER.outline(
+def _summary_of(pipeline: Pipeline) -> PlanSummary:
+    return _ANALYZER.summary(
         pipeline.path, pipeline.document, ProjectStore(pipeline.path).learned_dependencies()
     )
 
 
-def _outline(workspace: Workspace, params: NotebookParams) -> Outline:
-    return _outline_of(workspace.open(params))
+def _summary(workspace: Workspace, params: NotebookParams) -> PlanSummary:
+    return _summary_of(workspace.open(params))
 
 
 def detect_dependencies(workspace: Workspace, params: NotebookParams) -> Analysis:
     """The notebook's steps, the edges between them, its parameters, metrics and diagnostics."""
-    return Analysis.model_validate(_outline(workspace, params), from_attributes=True)
+    return Analysis.model_validate(_summary(workspace, params), from_attributes=True)
 
 
 def inspect_notebook(workspace: Workspace, params: InspectParams) -> Inspection:
     """As detect_dependencies, with what an editor shows beside each cell, and any proposed tags."""
     pipeline = workspace.open(params)
     shown = pipeline.split() if params.suggest else pipeline
-    outline = _outline_of(shown)
+    summary = _summary_of(shown)
     proposal = shown.changes_from(pipeline.written)
     options = shown.document.options
     step_of = {cell.id: cell.step or "" for cell in shown.document.cells}
     # For each step of the outline, the name under which the document keeps its options
-    owners = {step.name: step_of[step.cells[0]] for step in outline.steps if step.cells}
+    owners = {step.name: step_of[step.cells[0]] for step in summary.steps if step.cells}
     return Inspection(
-        **{name: getattr(outline, name) for name in Analysis.model_fields},
-        cells=cell_views(shown.content, shown.document, proposal.tags if proposal else ()),
+        **{name: getattr(summary, name) for name in Analysis.model_fields},
+        cells=cell_summaries(shown.content, shown.document, proposal.tags if proposal else ()),
         limits={name: options[owner].limits for name, owner in owners.items() if options[owner].limits},
-        sources=source_digests(shown.document, outline.steps),
+        sources=source_digests(shown.document, summary.steps),
         proposal=proposal,
         suggested=params.suggest,
         engines=_installed_engines(),
@@ -105,12 +105,12 @@ def _installed_engines() -> list[str]:
 
 def get_pipeline_metrics(workspace: Workspace, params: NotebookParams) -> dict[str, str]:
     """Each metric's Kubeflow-safe name, then its variable."""
-    return _outline(workspace, params).metrics
+    return _summary(workspace, params).metrics
 
 
 def get_pipeline_parameters(workspace: Workspace, params: NotebookParams) -> list[tuple[str, str, Any]]:
     """The name, type and default value of each parameter."""
-    return [(each.name, each.type, each.default) for each in _outline(workspace, params).parameters]
+    return [(each.name, each.type, each.default) for each in _summary(workspace, params).parameters]
 
 
 def validate_notebook(workspace: Workspace, params: NotebookParams) -> Literal[True]:

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from kale_ext.model.report import Provenance, Report
 from kale_ext.reports.report import RunReporter
-from kale_ext.reports.report_file import page_of
+from kale_ext.reports.report_file import render_page
 from kale_ext.server.methods.common import SomeRunParams, locate_run
 from kale_ext.server.workspace import Workspace
 
@@ -26,7 +26,7 @@ def report(workspace: Workspace, params: ReportParams) -> Report:
 def get_report_page(workspace: Workspace, params: SomeRunParams) -> str:
     """The run's report as one HTML document, which needs no script and no network."""
     reporter = RunReporter(*locate_run(workspace, params))
-    return page_of(reporter, reporter.report())
+    return render_page(reporter, reporter.report())
 
 
 def get_lineage(workspace: Workspace, params: LineageParams) -> Provenance:

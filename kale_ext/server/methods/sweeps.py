@@ -22,9 +22,9 @@ from kale_ext.store.project import ProjectStore
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps import history
 from kale_ext.sweeps.metrics import folded
-from kale_ext.sweeps.prepare import cautions, spec_of, typed
+from kale_ext.sweeps.prepare import spec_notices, spec_of, typed
 from kale_ext.sweeps.search.algorithms import search_for
-from kale_ext.sweeps.search.samplers import NEEDS, check_algorithm, lacking
+from kale_ext.sweeps.search.samplers import REQUIRED_PACKAGES, check_algorithm, lacking
 from kale_ext.sweeps.sweep import Sweep
 
 _LOG_METRIC_CALL = re.compile(r"""\blog_metric\(\s*(?:name\s*=\s*)?["']([^"'\n]+)["']\s*,""")
@@ -110,7 +110,7 @@ class SearchCheck(Result):
 def check_sweep(workspace: Workspace, params: NotebookParams) -> SearchCheck:
     """What stands in the way of the search in katib_metadata, and which algorithms are installed."""
     pipeline = workspace.open(params)
-    algorithms = {name: lacking(name) for name in NEEDS}
+    algorithms = {name: lacking(name) for name in REQUIRED_PACKAGES}
     metrics = _metrics_of(pipeline)
     check = SearchCheck(
         problem=None, local_problem=None, notices=[], max_trials=None, algorithms=algorithms, metrics=metrics
@@ -123,7 +123,7 @@ def check_sweep(workspace: Workspace, params: NotebookParams) -> SearchCheck:
         check.problem = str(error)
         return check
     check.max_trials = spec.max_trials
-    check.notices = cautions(spec, pipeline.plan)
+    check.notices = spec_notices(spec, pipeline.plan)
     try:
         check.notices += check_algorithm(spec)
     except UsageError as error:

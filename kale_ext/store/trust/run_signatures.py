@@ -30,14 +30,14 @@ class RunSignatures:
         if location:
             self._append(sign(_STORE, ascii(location).encode()))
 
-    def cover(self, file: Path, data: bytes) -> bool:
+    def is_signed(self, file: Path, data: bytes) -> bool:
         """Whether this user signed `file` with this content.
 
         `data` must be the bytes that the caller goes on to use, as the file may change after the check.
         """
         return expected_signature(self._subject(file), data) in self._signatures
 
-    def cover_store(self, location: str | None) -> bool:
+    def is_store_signed(self, location: str | None) -> bool:
         """Whether this user signed the location of a remote store. True if there is no remote store."""
         return not location or expected_signature(_STORE, ascii(location).encode()) in self._signatures
 
@@ -70,10 +70,10 @@ class TrustPolicy:
         """The digest of all that was accepted so far."""
 
     def covers(self, file: Path, text: bytes) -> bool:
-        return self._accept(text, self._signatures.cover(file, text))
+        return self._accept(text, self._signatures.is_signed(file, text))
 
     def covers_store(self, location: str | None) -> bool:
-        return self._accept(ascii(location).encode(), self._signatures.cover_store(location))
+        return self._accept(ascii(location).encode(), self._signatures.is_store_signed(location))
 
     def _accept(self, text: bytes, is_signed: bool) -> bool:
         digest = sha256(text).hexdigest()

@@ -13,7 +13,7 @@ from kale_ext.model.sweep import SweepSpec
 if TYPE_CHECKING:
     from optuna.samplers import BaseSampler
 
-NEEDS = {
+REQUIRED_PACKAGES = {
     "grid": (),
     "random": ("optuna",),
     "tpe": ("optuna",),
@@ -38,22 +38,22 @@ _OPTIONS = {
 
 def lacking(algorithm: str) -> list[str]:
     """The packages that the algorithm needs and that are not installed."""
-    return [package for package in NEEDS[algorithm] if not find_spec(package)]
+    return [package for package in REQUIRED_PACKAGES[algorithm] if not find_spec(package)]
 
 
 def check_algorithm(spec: SweepSpec) -> list[str]:
     """Notices about the algorithm's settings. Raises UsageError if the algorithm cannot run here."""
     name = spec.algorithm
-    if name not in NEEDS:
+    if name not in REQUIRED_PACKAGES:
         other = (
             "For hyperband, use random with the early stopping medianstop. " if name == "hyperband" else ""
         )
         raise UsageError(
-            f"The algorithm '{name}' is not available here. {other or did_you_mean(name, NEEDS)}"
-            f"There are: {', '.join(NEEDS)}."
+            f"The algorithm '{name}' is not available here. {other or did_you_mean(name, REQUIRED_PACKAGES)}"
+            f"There are: {', '.join(REQUIRED_PACKAGES)}."
         )
     if missing := lacking(name):
-        usable = ", ".join(other for other in NEEDS if not lacking(other))
+        usable = ", ".join(other for other in REQUIRED_PACKAGES if not lacking(other))
         raise UsageError(
             f"The algorithm '{name}' needs {' and '.join(missing)}. "
             f"Install that with: {sys.executable} -m pip install {' '.join(missing)}. Or use: {usable}."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from kale_ext.model.manifest import SURVEYED
+from kale_ext.model.manifest import SUMMARIZED_TYPES
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.task import Task
 from kale_ext.store.blobs import Blobs
@@ -31,7 +31,7 @@ def summarize(name: str, value: Any) -> Summary:
             found["columns"] = [str(column) for column in value.columns[:_MAX_COLUMNS]]
             counts = {str(column): _count_missing(value[column]) for column in value.columns}
             found |= {"nan": sum(counts.values()), "nan_columns": [c for c in counts if counts[c]][:20]}
-        elif (library in ("numpy", "pandas") and kind in SURVEYED) or type(value) in (float, list):
+        elif (library in ("numpy", "pandas") and kind in SUMMARIZED_TYPES) or type(value) in (float, list):
             found["nan"] = _count_missing(value)
     return found
 
@@ -60,7 +60,7 @@ def earlier_versions(task: Task, heap: Heap, blobs: Blobs) -> Iterator[Summary]:
     heap.begin(state, blobs, lambda replayable: [])
     for key, segment in reversed(segments.items()):
         with suppress(Exception):
-            if segment.type in SURVEYED and segment.size <= bytes_left:
+            if segment.type in SUMMARIZED_TYPES and segment.size <= bytes_left:
                 pickles = (bytes(blobs.read(segments[other].blobs[0])) for other in state.reach([key]))
                 if not any(map(holds_code, pickles)):
                     bytes_left -= segment.size

@@ -10,7 +10,7 @@ from typing import Any
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part, title_of
-from kale_ext.model.pod import LARGEST_EXACT_INT
+from kale_ext.model.pod import MAX_EXACT_INT
 from kale_ext.model.sweep import Point
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.atomic_write import write_atomically, write_record
@@ -50,7 +50,7 @@ def export_variable(variable: str, attempt: Attempt, artifact: Any) -> None:
     """Move the variable that the worker exported into its Kubeflow artifact."""
     Path(artifact.path).parent.mkdir(parents=True, exist_ok=True)
     shutil.move(attempt.exported_file, artifact.path)
-    artifact.metadata.update(json.loads(attempt.exported_note.read_bytes()), variable=variable)
+    artifact.metadata.update(json.loads(attempt.exported_metadata_file.read_bytes()), variable=variable)
 
 
 def print_points(points: Iterable[Point]) -> None:
@@ -68,7 +68,7 @@ def log_metrics(manifests: Sequence[Manifest], metrics: Any) -> None:
     for name, value in values.items():
         if value is None:
             print(f"The metric {name} is not logged, as it is {flags[name]}.")
-        elif isinstance(value, float) or abs(value) <= LARGEST_EXACT_INT:
+        elif isinstance(value, float) or abs(value) <= MAX_EXACT_INT:
             metrics.log_metric(name, float(value))
         else:
             print(f"The metric {name} is not logged, as a double cannot hold it. It is in {metrics.uri}.")

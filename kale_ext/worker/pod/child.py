@@ -19,7 +19,7 @@ from kale_ext.model.pod import LOCAL_RUN_VARIABLE, LocalRunConfig
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import STREAMS, Attempt
 from kale_ext.util.json_codec import encode
-from kale_ext.util.oom import memory_kills
+from kale_ext.util.oom import oom_kill_count
 from kale_ext.worker.pod.artifacts import print_points
 from kale_ext.worker.pod.install import Installer
 from kale_ext.worker.pod.workdir import Workdir
@@ -41,7 +41,7 @@ class ChildProcess:
         """Run a task to its end. If the process dies, the manifest says how."""
         attempt = Attempt(Path(task.folder))
         sent = time.time()
-        kills = memory_kills()
+        kills = oom_kill_count()
         process = self._process = self._process or self._start(attempt)
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError):
@@ -66,8 +66,8 @@ class ChildProcess:
                 print_points(points)
         if manifest := attempt.manifest():
             return manifest
-        attempt.note_end(process.wait(), kills)
-        failure = attempt.crash(process.wait())
+        attempt.mark_if_oom_killed(process.wait(), kills)
+        failure = attempt.crash_failure(process.wait())
         part = task.part
         return Manifest(part.id, part.position, sent, time.time() - sent, failure=failure, crashed=True)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kale_ext.model.errors import UsageError
-from kale_ext.model.pod import LARGEST_EXACT_INT, PodParameter
+from kale_ext.model.pod import MAX_EXACT_INT, PodParameter
 
 _TYPES: dict[str, type] = {kind.__name__: kind for kind in (bool, int, float, str, list, tuple, dict)}
 _NOT_A_LITERAL = (ValueError, TypeError, SyntaxError, MemoryError, RecursionError)
@@ -49,7 +49,7 @@ def _value(parameter: PodParameter, sent: Any) -> Any:
         raise UsageError(
             f"The parameter '{parameter.name}' is of type {parameter.type}, and {sent!r} is not."
         )
-    if type(value) is int and not parameter.as_text and abs(value) > LARGEST_EXACT_INT:
+    if type(value) is int and not parameter.as_text and abs(value) > MAX_EXACT_INT:
         raise UsageError(
             f"The parameter '{parameter.name}' may have lost digits, as Kubeflow carries numbers as doubles. "
             "Make that value its default in the notebook, and compile again."

@@ -5,7 +5,7 @@
 
 import { h, VirtualDOM } from '@lumino/virtualdom';
 
-import type { CellView, Diagnostic, Failure, Fix } from '../protocol';
+import type { CellSummary, Diagnostic, Failure, Fix } from '../protocol';
 
 /** What a label shows. */
 export interface LabelContent {
@@ -33,7 +33,7 @@ interface Actions {
   fix: (fix: Fix) => void;
 }
 
-const ROLES: Record<CellView['role'], string> = {
+const ROLES: Record<CellSummary['role'], string> = {
   step: 'step',
   imports: 'imports',
   functions: 'functions',
@@ -46,7 +46,7 @@ const ROLES: Record<CellView['role'], string> = {
 const MAX_PROBLEMS = 3;
 
 /** The part of a label's content that comes from the cell's tags. */
-export function describeCell({ role, step, tagged, proposed, prev, options, path }: CellView) {
+export function describeCell({ role, step, tagged, proposed, prev, options, path }: CellSummary) {
   const notes = [
     proposed && 'suggested',
     prev.length > 0 && `after ${prev.join(', ')}`,

@@ -6,7 +6,7 @@ import { PanelLayout, Widget } from '@lumino/widgets';
 
 import { includedCell, resolveFromNotebook, visibleCellId } from '../notebook/includes';
 import { describeLocation, revealCell } from '../notebook/navigation';
-import type { CellView, Diagnostic } from '../protocol';
+import type { CellSummary, Diagnostic } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
 import { stepColours } from '../ui/step-colours';
 import { describeCell, drawLabel, type LabelContent } from './draw-label';
@@ -124,7 +124,7 @@ export class CellLabels {
     }
   }
 
-  private drawOne(cell: Cell, view: CellView, content: LabelContent): void {
+  private drawOne(cell: Cell, view: CellSummary, content: LabelContent): void {
     const layout = cell.layout as PanelLayout;
     let label = this.labels.get(cell);
     if (!label) {

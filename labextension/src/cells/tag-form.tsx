@@ -3,7 +3,7 @@
 import { ReactWidget } from '@jupyterlab/ui-components';
 import React, { useEffect, useRef, useState } from 'react';
 
-import type { CellView } from '../protocol';
+import type { CellSummary } from '../protocol';
 import { messageOf } from '../rpc';
 import type { CellTags } from '../state/editor';
 import type { Pipeline } from '../state/pipeline';
@@ -38,7 +38,7 @@ const isNamed = (kind: string) => kind === 'step' || kind === 'notebook';
 export class TagEditor extends ReactWidget {
   constructor(
     private readonly pipeline: Pipeline,
-    private readonly view: CellView,
+    private readonly view: CellSummary,
     private readonly onClosed: () => void,
   ) {
     super();
@@ -60,7 +60,7 @@ export class TagEditor extends ReactWidget {
   }
 }
 
-function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellView; onDone: () => void }) {
+function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellSummary; onDone: () => void }) {
   const { options, tagged, role } = view;
   const [kind, setKind] = useState<Kind>(tagged && role !== 'preamble' ? role : 'step');
   const [name, setName] = useState(tagged ? (view.step ?? '') : '');

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kale_ext.cli.main import _parse, main
+from kale_ext.cli.main import main, parse_arguments
 from support.kfp_server import isolate, kfp_server
 from support.live_server import EXAMPLES
 from support.notebooks import write_notebook
@@ -43,7 +43,7 @@ def run_commands(script, monkeypatch):
         if words[0] == "export":
             monkeypatch.setenv(*words[1].split("=", 1))
         else:
-            assert _parse(words[1:]) if ONLY_PARSED.search(line) else main(words[1:]) == 0, line
+            assert parse_arguments(words[1:]) if ONLY_PARSED.search(line) else main(words[1:]) == 0, line
             count += 1
     return count
 

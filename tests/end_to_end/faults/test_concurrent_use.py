@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kale_ext import Pipeline
-from kale_ext.store.run_lock import WAITING
+from kale_ext.store.run_lock import QUEUED_NOTICE
 from support.live_server import wait_for
 from support.notebooks import write_notebook
 from support.sweeping import search, space
@@ -49,7 +49,7 @@ def test_runs_and_sweeps_of_one_notebook_take_turns(path, pool):
     run, impatient = (Pipeline.open(path).prepare({"n": 2}) for _ in range(2))
     waiting = (run, impatient, Pipeline.open(path).prepare_sweep())
     second, cancelled, sweep = (pool.submit(each.execute) for each in waiting)
-    wait_for(lambda: all(WAITING in each.record.notices for each in waiting))
+    wait_for(lambda: all(QUEUED_NOTICE in each.record.notices for each in waiting))
     assert run.record.queued
     impatient.cancel()
     assert cancelled.result().status == "cancelled"
@@ -64,7 +64,7 @@ def test_the_kernel_of_verify_waits_its_turn(path, pool):
     wait_for(path.with_name("began").exists)
     told = []
     verdict = pool.submit(Pipeline.open(path).verify, tell=told.append)
-    wait_for(lambda: WAITING in told)
+    wait_for(lambda: QUEUED_NOTICE in told)
     path.with_name("go").touch()
     assert first.result().metrics == {"total": 2002}
     assert verdict.result().same

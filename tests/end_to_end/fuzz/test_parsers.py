@@ -10,7 +10,7 @@ from kale_ext import Pipeline, UsageError
 from kale_ext.analysis.parameters import check_overrides, literal
 from kale_ext.notebook.tags import read_tags
 from kale_ext.resources.amounts import read_amount
-from kale_ext.resources.quantities import AmountError, show
+from kale_ext.resources.quantities import AmountError, format_amount
 from kale_ext.server.jsonrpc import ErrorCode, RpcError, answer
 from kale_ext.util.json_codec import encode
 from support.fuzzing import RESOURCES, rounds, trying
@@ -36,7 +36,7 @@ def test_amounts(kind):
         with trying((name, text), AmountError):
             amount = read_amount(name, text, fuzz.random() < 0.5)
             value = amount.value(fuzz.choice((0, 10**12)), fuzz.randint(1, 9), fuzz.randint(1, 64))
-            assert isinstance(value, str) or (0 <= value < math.inf and show(amount.resource, value))
+            assert isinstance(value, str) or (0 <= value < math.inf and format_amount(amount.resource, value))
 
 
 def test_declared_parameters():

@@ -10,8 +10,8 @@ import yaml
 
 from kale_ext import Pipeline, UsageError
 from kale_ext.kubeflow.compiler.components import MAX_SOURCE_BYTES
-from kale_ext.kubeflow.compiler.config import target_of
-from kale_ext.kubeflow.compiler.parameters import Inputs
+from kale_ext.kubeflow.compiler.config import config_of
+from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.script import script_of
 from support.notebooks import notebook_json, write_notebook
 from support.pods import Pods, bundle_for
@@ -79,7 +79,7 @@ def container(spec, task):
 def script_for(text, **settings):
     pipeline = Pipeline.open("/absent/notebook.ipynb", content=notebook_json(text, **settings))
     return script_of(
-        bundle_for(pipeline), target_of(pipeline.settings.as_dict(), {}), Inputs(pipeline.plan, {})
+        bundle_for(pipeline), config_of(pipeline.settings.as_dict(), {}), PipelineInputs(pipeline.plan, {})
     )
 
 
@@ -236,8 +236,8 @@ def test_editing_a_step_leaves_the_components_before_and_beside_it_alone(edit):
         for cell in content["cells"]:
             del cell["id"]
         pipeline = Pipeline.open("/absent/notebook.ipynb", content=content)
-        config = target_of(pipeline.settings.as_dict(), {})
-        return script_of(bundle_for(pipeline), config, Inputs(pipeline.plan, {})).split("@component(")
+        config = config_of(pipeline.settings.as_dict(), {})
+        return script_of(bundle_for(pipeline), config, PipelineInputs(pipeline.plan, {})).split("@component(")
 
     pairs = zip(components(""), components(edit), strict=True)
     assert ["def edited_step(" in new for old, new in pairs if old != new] == [True]

@@ -1,13 +1,13 @@
 import pytest
 
 from kale_ext import UsageError
-from kale_ext.kubeflow.compiler.parameters import Inputs
+from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.worker.pod.parameters import literals_of
 from support.notebooks import plan_of
 
 
 def inputs_for(line, **overrides):
-    return Inputs(plan_of(f"--- pipeline-parameters\n{line}\n--- step:a\nprint(p)"), overrides)
+    return PipelineInputs(plan_of(f"--- pipeline-parameters\n{line}\n--- step:a\nprint(p)"), overrides)
 
 
 def received(line, sent):
@@ -77,4 +77,4 @@ def test_a_task_is_given_only_the_parameters_that_it_may_read():
         --- step:train
         y = x * rate * deep()
         """)
-    assert [Inputs(plan, {}).needed_by([part]) for part in plan.parts] == [[], ["rate", "depth"]]
+    assert [PipelineInputs(plan, {}).needed_by([part]) for part in plan.parts] == [[], ["rate", "depth"]]

@@ -24,8 +24,8 @@ from kale_ext.executors.dask.file_sync.selection import FileSelection
 from kale_ext.model.errors import UsageError
 from kale_ext.model.task import Task
 from kale_ext.model.traces import Traces
-from kale_ext.store.location import home_of
-from kale_ext.store.remote import RemoteStore, side_by_side
+from kale_ext.store.location import store_folder_of
+from kale_ext.store.remote import RemoteStore, map_in_threads
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_state import state_of
 
@@ -44,7 +44,7 @@ class FileSync:
 
     def __init__(self, notebook: Path, config: AgentConfig, store: RemoteStore) -> None:
         self._folder, self._config, self._store = notebook.parent, config, store
-        self._learned_file = home_of(self._folder) / "dask" / f"{notebook.name}.json"
+        self._learned_file = store_folder_of(self._folder) / "dask" / f"{notebook.name}.json"
         self._learned: set[str] = set()
         with suppress(OSError, ValueError, TypeError):
             self._learned = set(json.loads(self._learned_file.read_bytes()))
@@ -80,7 +80,7 @@ class FileSync:
             if entry.kind == "file" and not (is_there or path in self._written or selection.includes(path)):
                 now[path] = WITHHELD
         changes = differences(known, now)
-        sent = side_by_side(lambda path: self._stored(path, changes[path]), changes)
+        sent = map_in_threads(lambda path: self._stored(path, changes[path]), changes)
         self._known[agent] = now
         return dict(now), dict(zip(changes, sent, strict=True))
 

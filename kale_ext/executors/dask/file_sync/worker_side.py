@@ -24,7 +24,7 @@ from kale_ext.executors.dask.file_sync.listing import (
     put_in_place,
 )
 from kale_ext.model.manifest import Manifest
-from kale_ext.store.remote import RemoteStore, side_by_side
+from kale_ext.store.remote import RemoteStore, map_in_threads
 from kale_ext.util.json_codec import decode, encode
 
 
@@ -118,7 +118,7 @@ class ScratchFolder:
                 put_in_place(self.folder / path, None, self._store)
                 self._withheld.discard(path)
         uploaded = dict(
-            zip(changes, side_by_side(lambda p: self._upload(p, changes[p]), changes), strict=True)
+            zip(changes, map_in_threads(lambda p: self._upload(p, changes[p]), changes), strict=True)
         )
         self._synced = now
         if uploaded:
