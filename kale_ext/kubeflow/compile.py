@@ -44,7 +44,7 @@ def compile_pipeline(
     diagnostics: list[Diagnostic] = []
     labels, problem = pod_default_labels()
     if problem:
-        message = f"The steps get none of this pod's PodDefaults. {problem}"
+        message = f"The steps get none of this pod's PodDefaults: {problem}"
         remedy = "Add the labels that they need to 'steps_defaults', as label:KEY:VALUE."
         diagnostics.append(Diagnostic("pod-defaults", "note", message, remedy))
     config = config_of(settings.as_dict(), labels)

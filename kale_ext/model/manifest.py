@@ -46,6 +46,11 @@ def split_reference(text: str) -> tuple[str, int]:
     return segment, int(number)
 
 
+def is_variable(name: str) -> bool:
+    """Whether a name is a variable's, and not that of a piece of process state."""
+    return not name.startswith((PROCESS_STATE, GENERATOR, LIBRARY))
+
+
 def describe(name: str) -> str:
     """How a message names a variable or an item of process state."""
     if name.startswith(PROCESS_STATE):

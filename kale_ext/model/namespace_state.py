@@ -34,6 +34,8 @@ class Conflict:
     """The id of the part that made the change. Empty if no part did, as for a replayable statement."""
     subject: str
     """What was changed, as a message names it, such as "'rows'" or "the file data.csv"."""
+    name: str | None = None
+    """The variable or the piece of process state that was changed, if it was one."""
 
 
 @dataclass(slots=True)
@@ -148,13 +150,15 @@ class NamespaceState:
         """
         for name in (*manifest.read_names, *self.process_state_names()):
             if self.names.get(name) != manifest.read_names.get(name):
-                return Conflict(self.writers.get(name, ""), describe(name))
+                return Conflict(self.writers.get(name, ""), describe(name), name)
         for key, stamp in manifest.read_segments.items():
             if self.stamp(key) != stamp:
                 segment = self.segments.get(key)
                 last_change = self.moves.get(key) or segment
                 writer = last_change.part if last_change else ""
-                return Conflict(writer, describe(segment.name) if segment else "a value")
+                if segment:
+                    return Conflict(writer, describe(segment.name), segment.name)
+                return Conflict(writer, "a value")
         return None
 
 

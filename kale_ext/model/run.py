@@ -13,9 +13,8 @@ PartKind = Literal["step", "setup", "metrics"]
 """"step" is what the user tagged, "setup" is code in shared cells that must run only once, and "metrics"
 prints the metrics."""
 MetricValue = bool | int | float | None
-NoticeCode = Literal["", "queued", "rerun"]
-"""What a notice is about. "queued": the run waits for another run of the notebook to end. "rerun": a step
-runs again, because the plan had to be corrected."""
+NoticeCode = Literal["", "queued"]
+"""What a notice is about. "queued": the run waits for another run of the notebook to end."""
 FailureKind = Literal["exception", "exit", "signal", "handover", "engine", "memory", "runtime"]
 FailureCode = Literal[
     "",  # Recorded before failures had codes

@@ -16,7 +16,7 @@ from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.snapshot import snapshot_for, source_digests
-from kale_ext.store.attempt import Output
+from kale_ext.store.cell_outputs import Output
 from kale_ext.store.project import LOCK_FILE, ProjectStore, new_run_id
 from kale_ext.store.run_lock import RunLock
 from kale_ext.store.trust.run_signatures import RunSignatures

@@ -64,4 +64,4 @@ def _outcome(function: Any, root: Path, params: object) -> str | Exception:
 
 @lru_cache(maxsize=1)
 def _workspace(root: Path) -> Workspace:
-    return Workspace(root, logging.getLogger(__name__))
+    return Workspace(root)

@@ -43,7 +43,7 @@ class KaleExtApp(ExtensionApp):
         limits = ServerLimits(
             analysis_timeout=self.analysis_timeout, threads=self.threads, stop_timeout=self.stop_timeout
         )
-        self.workspace = Workspace(self.serverapp.root_dir, _PACKAGE_LOG, limits)
+        self.workspace = Workspace(self.serverapp.root_dir, limits)
         self.workspace.analysis.warm_up()
         self.handlers.append(("kale/rpc", RpcHandler, {"workspace": self.workspace}))
 

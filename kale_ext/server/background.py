@@ -15,6 +15,8 @@ from kale_ext.model.run import Failure, RunRecord
 from kale_ext.model.sweep import SweepRecord
 from kale_ext.runs.run import Run
 
+_LOG = logging.getLogger(__name__)
+
 Record = TypeVar("Record", RunRecord, SweepRecord)
 
 # An execution that has ended is on disk. A few stay in memory, for one that could not write its last record.
@@ -60,12 +62,11 @@ class BackgroundExecution(Generic[Record]):
     The attributes belong to the event loop; the thread hands over copies of the record.
     """
 
-    def __init__(self, prepared: PreparedExecution[Record], kind: str, log: logging.Logger) -> None:
+    def __init__(self, prepared: PreparedExecution[Record], kind: str) -> None:
         self.record: Record = deepcopy(prepared.record)
         self.ended = asyncio.Event()
         self._prepared: PreparedExecution[Record] = prepared
         self._kind = kind
-        self._log = log
         self._changed = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         Thread(target=self._execute, name=f"kale-{kind}-{prepared.record.id}", daemon=True).start()
@@ -85,9 +86,9 @@ class BackgroundExecution(Generic[Record]):
             record = self._prepared.execute(lambda changed: self._report(changed, last=False))
         except Exception as error:
             if isinstance(error, KaleError | OSError):
-                self._log.debug("The %s %s could not go on", self._kind, record.id, exc_info=True)
+                _LOG.debug("The %s %s could not go on", self._kind, record.id, exc_info=True)
             else:
-                self._log.exception("Kale %s %s stopped on an internal error", self._kind, record.id)
+                _LOG.exception("Kale %s %s stopped on an internal error", self._kind, record.id)
             self._prepared.fail(str(error) or type(error).__name__)
         self._report(record, last=True)
 
@@ -108,9 +109,8 @@ class BackgroundExecution(Generic[Record]):
 class ExecutionRegistry(Generic[Record]):
     """The runs, or the sweeps, that this server has started. `kind` is their name in messages."""
 
-    def __init__(self, kind: str, log: logging.Logger) -> None:
+    def __init__(self, kind: str) -> None:
         self._kind = kind
-        self._log = log
         self._executions: dict[tuple[Path, str], BackgroundExecution[Record]] = {}
         self._closed = False
 
@@ -124,7 +124,7 @@ class ExecutionRegistry(Generic[Record]):
             raise UsageError(f"{self._kind.title()} {prepared.record.id} is still running.")
         for old in ended[:-MAX_ENDED_KEPT]:
             del self._executions[old]
-        started = self._executions[key] = BackgroundExecution(prepared, self._kind, self._log)
+        started = self._executions[key] = BackgroundExecution(prepared, self._kind)
         return started
 
     def of(self, notebook: Path) -> dict[str, BackgroundExecution[Record]]:
@@ -142,4 +142,4 @@ class ExecutionRegistry(Generic[Record]):
                 for execution in active:
                     await execution.ended.wait()
         except TimeoutError:
-            self._log.warning("A Kale %s was still stopping after %g seconds", self._kind, timeout)
+            _LOG.warning("A Kale %s was still stopping after %g seconds", self._kind, timeout)

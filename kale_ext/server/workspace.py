@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from kale_ext.model.sweep import SweepRecord
 from kale_ext.server.analysis_process import AnalysisProcess
 from kale_ext.server.background import ExecutionRegistry
 from kale_ext.server.path_guard import ServerRoot
-from kale_ext.store.project import LOCK_FILE, RUN_FILE, ProjectStore
+from kale_ext.store.project import LEARNED_DEPENDENCIES_FOLDER, LOCK_FILE, RUN_FILE, ProjectStore
 
 _Result = TypeVar("_Result")
 _Arguments = TypeVarTuple("_Arguments")
@@ -51,11 +50,11 @@ class NotebookSource(Protocol):
 class Workspace:
     """The first argument of every RPC method. It opens notebooks, and keeps paths within the server root."""
 
-    def __init__(self, root: Path | str, log: logging.Logger, limits: ServerLimits = DEFAULT_LIMITS) -> None:
+    def __init__(self, root: Path | str, limits: ServerLimits = DEFAULT_LIMITS) -> None:
         self.root = ServerRoot(root)
         self.limits = limits
-        self.runs = ExecutionRegistry[RunRecord]("run", log)
-        self.sweeps = ExecutionRegistry[SweepRecord]("sweep", log)
+        self.runs = ExecutionRegistry[RunRecord]("run")
+        self.sweeps = ExecutionRegistry[SweepRecord]("sweep")
         self.analysis = AnalysisProcess(limits.analysis_timeout)
         # A pool of our own, so that a queue of our calls does not hold up Jupyter's file requests.
         self._threads = ThreadPoolExecutor(max_workers=limits.threads, thread_name_prefix="kale")
@@ -79,7 +78,7 @@ class Workspace:
     def open(self, params: NotebookSource) -> Pipeline:
         """The pipeline of the notebook that a call names, from its file or from the JSON in the call."""
         path = self.root.locate_notebook(params.path or UNSAVED_NOTEBOOK)
-        learned_dependencies = self._store_folder(path) / "lessons"
+        learned_dependencies = self._store_folder(path) / LEARNED_DEPENDENCIES_FOLDER
         self.root.check_link(learned_dependencies)
         self.root.check_link(learned_dependencies / f"{path.name}.json")
         overrides = params.notebook_metadata_overrides

@@ -17,8 +17,7 @@ from typing import Any
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import Failure
 from kale_ext.model.sweep import Point
-from kale_ext.store.cell_outputs import Output as Output
-from kale_ext.store.cell_outputs import log_ranges_of, outputs_of
+from kale_ext.store.cell_outputs import Output, log_ranges_of, outputs_of
 from kale_ext.store.logs import punch_hole, read_text, size_of
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode

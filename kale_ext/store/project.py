@@ -16,6 +16,8 @@ from kale_ext.util.file_lock import is_held
 from kale_ext.util.json_codec import READ_ERRORS, decode
 
 RUN_FILE = "run.json"
+SNAPSHOT_FILE = "groundwork.json"
+LEARNED_DEPENDENCIES_FOLDER = "lessons"
 LOCK_FILE = "lock"
 """The file, in the folder of a run or a sweep, that is locked while it goes on."""
 ID_FORM = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}")
@@ -50,7 +52,7 @@ class ProjectStore:
         self.folder = folder
         self.blobs = folder / "blobs"
         self.cache = folder / "cache" / self._notebook_name
-        self._learned_dependencies_file = folder / "lessons" / f"{self._notebook_name}.json"
+        self._learned_dependencies_file = folder / LEARNED_DEPENDENCIES_FOLDER / f"{self._notebook_name}.json"
 
     @property
     def is_beside(self) -> bool:
@@ -98,7 +100,7 @@ class ProjectStore:
 
     def snapshot_file(self, run_id: str) -> Path:
         """The file of a run's `PlanSnapshot`."""
-        return self.run_folder(run_id) / "groundwork.json"
+        return self.run_folder(run_id) / SNAPSHOT_FILE
 
     def save_packages(self, run_id: str, packages: dict[str, str]) -> None:
         """Record the releases that a run used. A module whose text has no version is left out."""

@@ -10,11 +10,9 @@ from kale_ext.notebook import saving
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps.metrics import as_declared
-from kale_ext.sweeps.tables import csv_of, series, trial_table
+from kale_ext.sweeps.tables import csv_of
 from kale_ext.sweeps.trial import LoggedPoints
 from kale_ext.util.atomic_write import write_atomically
-
-__all__ = ["check_writable", "csv_of", "series", "trial_table"]
 
 
 def check_writable(path: Path) -> None:

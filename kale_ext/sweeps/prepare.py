@@ -33,6 +33,8 @@ from kale_ext.sweeps.sweep import Sweep, TrialFactory
 from kale_ext.sweeps.trial_executor import TrialExecutor
 from kale_ext.util.json_codec import encode
 
+_LOG_METRIC_CALL = re.compile(r"""\blog_metric\(\s*(?:name\s*=\s*)?["']([^"'\n]+)["']\s*,""")
+
 
 def spec_of(pipeline: PlannedNotebook) -> SweepSpec:
     """The notebook's search, checked against its parameters and metrics."""
@@ -50,6 +52,16 @@ def spec_of(pipeline: PlannedNotebook) -> SweepSpec:
                 f"The notebook has no metric '{name}'. {did_you_mean(name, plan.metrics)}{listed}"
             )
     return spec
+
+
+def metric_names(pipeline: PlannedNotebook) -> list[str]:
+    """The pipeline's metrics, then those that its cells log by a literal name; one spelling of each."""
+    cells = (cell for cell in pipeline.document.cells if cell.role != "skip")
+    logged = (name for cell in cells for name in _LOG_METRIC_CALL.findall(cell.source))
+    names: dict[str, str] = {}
+    for name in (*pipeline.plan.metrics, *logged):
+        names.setdefault(folded(name), name)
+    return list(names.values())
 
 
 def _may_log(pipeline: PlannedNotebook) -> bool:

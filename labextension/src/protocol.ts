@@ -162,6 +162,8 @@ export interface EngineInfo {
   title: string;
   /** The run options that it takes, of those that some refuse. */
   options: Array<string>;
+  /** Whether it has the cache, and with it dry runs and sweeps. */
+  has_cache: boolean;
 }
 
 export interface Estimate {

@@ -1,7 +1,6 @@
 """`notebook:` cells: what the notebooks mean together, and what is refused."""
 
 import json
-import logging
 import os
 
 import pytest
@@ -193,7 +192,7 @@ def test_under_the_server_no_reference_leads_out_of_its_root(tmp_path, path):
     (root / "link.ipynb").symlink_to(write_notebook(tmp_path, "--- step:secret\npass", "secret.ipynb"))
     write_notebook(root, f"--- notebook:s @{tmp_path}/secret.ipynb", "inner.ipynb")
     write_notebook(root, f"--- notebook:a @{path}")
-    pipeline = Workspace(root, logging.getLogger()).open(NotebookParams(path="notebook.ipynb"))
+    pipeline = Workspace(root).open(NotebookParams(path="notebook.ipynb"))
     for plan in (pipeline.plan, pipeline.split().plan):
         assert not plan.steps
         assert ["outside the server's root" in d.message for d in plan.diagnostics] == [True]

@@ -24,7 +24,7 @@ for command in ("run", "run", "compile", "runs", "report", "diagnose", "gc"):
 async def call(name):
     method = METHODS[name]
     params = method.params.validate_python({"path": "notebook.ipynb"})
-    return json.loads(await method.call(Workspace(".", logging.getLogger()), params))
+    return json.loads(await method.call(Workspace("."), params))
 
 print(json.dumps({name: asyncio.run(call(name)) for name in ("compile", "list_runs", "report", "gc")}))
 """

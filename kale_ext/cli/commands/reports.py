@@ -159,6 +159,6 @@ def _first_line(statement: Statement) -> str:
 
 
 def _size(size: int) -> str:
-    from kale_ext.runs.formatting import amount
+    from kale_ext.resources.quantities import format_amount
 
-    return amount("memory", size) if size else ""
+    return format_amount("memory", size) if size else ""

@@ -51,15 +51,16 @@ def _gc(arguments: Namespace, console: Console) -> Outcome:
 
 
 def _show_freed(out: Terminal, freed: GcResult, dry_run: bool) -> None:
-    from kale_ext.runs.formatting import amount
+    from kale_ext.resources.quantities import format_amount
 
     out.notes(freed.notices)
     runs = counted(len(freed.runs), "run")
     what = f"{counted(freed.entries, 'cached result')}, and the logs and values of {runs}"
     out.line(
-        f"{'Would free' if dry_run else 'Freed'} {amount('disk', freed.freed)}",
+        f"{'Would free' if dry_run else 'Freed'} {format_amount('disk', freed.freed)}",
         f": {what}." if freed.entries or freed.runs else ".",
-        f" That leaves {amount('disk', freed.size)}, with --max-size {amount('disk', freed.max_size)}.",
+        f" That leaves {format_amount('disk', freed.size)},",
+        f" with --max-size {format_amount('disk', freed.max_size)}.",
     )
     if freed.size > freed.max_size:
         live = (

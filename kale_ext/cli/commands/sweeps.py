@@ -75,7 +75,7 @@ def define_sweeps(parser: ArgumentParser) -> None:
 
 
 def _sweeps(arguments: Namespace, console: Console) -> Outcome:
-    from kale_ext.sweeps import history
+    from kale_ext.sweeps import history, tables
 
     notebook = existing_path(arguments)
     if not (arguments.sweep or arguments.trial or arguments.csv):
@@ -85,7 +85,7 @@ def _sweeps(arguments: Namespace, console: Console) -> Outcome:
     record = history.find_sweep(notebook, arguments.sweep)
     if not arguments.trial:
         return 0, show_sweep(console.out, record, arguments.csv)
-    table = history.series(history.points_of(notebook, record, arguments.trial), record.spec.objective)
+    table = tables.series(history.points_of(notebook, record, arguments.trial), record.spec.objective)
     show_sweep_table(console.out, table, arguments.csv)
     return 0, table
 
@@ -133,10 +133,10 @@ class SweepProgress:
 
 def show_sweep(out: Terminal, record: SweepRecord, csv: Path | None) -> object:
     """Show a sweep's trial table and its best trial, and return its JSON document."""
-    from kale_ext.sweeps import history
+    from kale_ext.sweeps import tables
     from kale_ext.util.json_codec import encode
 
-    table = history.trial_table(record)
+    table = tables.trial_table(record)
     styles = ["green" if trial.name == record.best else "" for trial in record.trials]
     show_sweep_table(out, table, csv, styles)
     out.line(f"Sweep {record.id}: {record.status}. {record.reason}".strip())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kale_ext.model.run import StepRecord
 from kale_ext.reports.run_reader import PartRun, PastRun
-from kale_ext.store.attempt import Output
+from kale_ext.store.cell_outputs import Output
 from kale_ext.util.html import output_markup
 
 _LOG = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from pathlib import Path
 from kale_ext.executors.base import Executor
 from kale_ext.executors.local.packages import UNVERSIONED
 from kale_ext.model.cache import CacheEntry
-from kale_ext.model.manifest import UNSAVED, Manifest, describe, split_reference
+from kale_ext.model.manifest import UNSAVED, Manifest, describe, is_variable, split_reference
 from kale_ext.model.namespace_state import MOVED, NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces
@@ -85,9 +85,9 @@ class EntryChecker:
                 yield Miss("parameter", f"the parameter {describe(segment.name)} changed")
         conflict = state.conflict(manifest)
         if conflict and conflict.writer:
-            subject = (
-                f"its input {conflict.subject}" if conflict.subject.startswith("'") else conflict.subject
-            )
+            subject = conflict.subject
+            if conflict.name is not None and is_variable(conflict.name):
+                subject = f"its input {subject}"
             yield Miss("input", f"{subject} changed", is_final=False)
         elif conflict:
             yield Miss("definition", f"the definition of {conflict.subject} changed")

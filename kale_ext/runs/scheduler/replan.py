@@ -73,7 +73,7 @@ class Replanner:
         """
         above = self._above_in_job(part)
         titles = ", ".join(dict.fromkeys(map(self._title, above)))
-        self._announce_redo(f"Running {titles} again, in the process of {self._title(part)}.")
+        self._recorder.notice(f"Running {titles} again, in the process of {self._title(part)}.")
         for key in (*above, part):
             if key not in self._queue.running:
                 self._queue.redo(key)
@@ -95,7 +95,7 @@ class Replanner:
         part, writer = manifest.part, conflict.writer
         title = _capitalized(self._title(part))
         if writer not in self._queue.parts or self._queue.waits_for(part, writer):
-            self._announce_redo(f"{title} runs again, because {conflict.subject} was made again.")
+            self._recorder.notice(f"{title} runs again, because {conflict.subject} was made again.")
             self._queue.redo(part)
             return True
         found = self._learn_order(writer, part, conflict.subject)
@@ -109,7 +109,7 @@ class Replanner:
             )
             self._fail(manifest, "out-of-order", message)
             return False
-        self._announce_redo(f"{_capitalized(found)}. {title} runs again; the order is remembered.")
+        self._recorder.notice(f"{_capitalized(found)}. {title} runs again; the order is remembered.")
         self._queue.redo(part)
         return True
 
@@ -126,7 +126,7 @@ class Replanner:
             self._learn(
                 "order", source, part, "a file", f"{title} missed a file while {self._title(source)} ran"
             )
-        self._announce_redo(
+        self._recorder.notice(
             f"{_capitalized(title)} missed a file. It runs again, now that the steps above are done."
         )
         self._queue.redo(part)
@@ -155,7 +155,7 @@ class Replanner:
 
     def _make_again(self, part: str, source: str, missing: MissingInput) -> None:
         """Queue the part whose saved value is gone or damaged, and the part that needs the value."""
-        self._announce_redo(f"{missing.detail} Running {self._title(source)} again.")
+        self._recorder.notice(f"{missing.detail} Running {self._title(source)} again.")
         if made := self._validator.results.get(source):
             # All at once, or each damaged blob would cost the source another run.
             Blobs([self._recorder.store.blobs]).drop_damaged(blobs_in(made))
@@ -178,7 +178,7 @@ class Replanner:
                 self._queue.redo(source)
         if again:
             repeated = " and ".join(map(self._title, again))
-            self._announce_redo(f"Running {repeated} again, as {self._title(part)} needs {describe(name)}.")
+            self._recorder.notice(f"Running {repeated} again, as {self._title(part)} needs {describe(name)}.")
         self._queue.redo(part)
 
     def _learn_unplanned_order(self, manifest: Manifest) -> None:
@@ -214,9 +214,6 @@ class Replanner:
     def _above_in_job(self, part: str) -> list[str]:
         job = self._queue.job[part]
         return job[: job.index(part)]
-
-    def _announce_redo(self, text: str) -> None:
-        self._recorder.notice(text, "rerun")
 
     def _fail(self, manifest: Manifest, code: FailureCode, message: str) -> None:
         manifest.failure = Failure("handover", message, code=code)

@@ -12,7 +12,7 @@ from kale_ext.model.sweep import SweepRecord, Table
 from kale_ext.server.methods.common import NotebookParams, Params, Result
 from kale_ext.server.methods.kubeflow import ServerParams, compile_within, with_relative_paths
 from kale_ext.server.workspace import Workspace
-from kale_ext.sweeps.history import csv_of, trial_table
+from kale_ext.sweeps.tables import csv_of, trial_table
 
 if TYPE_CHECKING:
     from kale_ext.katib.client import Katib

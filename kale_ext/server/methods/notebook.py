@@ -13,6 +13,7 @@ from kale_ext.model.editing import CellSummary, Edit
 from kale_ext.notebook.document import cell_summaries
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
+from kale_ext.runs.engine import Engine, ScheduledEngine
 from kale_ext.runs.snapshot import source_digests
 from kale_ext.server.methods.common import (
     Analysis,
@@ -38,6 +39,7 @@ class EngineInfo(Result):
     name: str
     title: str = Field(description="What a menu calls it.")
     options: list[str] = Field(description="The run options that it takes, of those that some refuse.")
+    has_cache: bool = Field(description="Whether it has the cache, and with it dry runs and sweeps.")
 
 
 class Inspection(Analysis):
@@ -92,9 +94,14 @@ def inspect_notebook(workspace: Workspace, params: InspectParams) -> Inspection:
         proposal=proposal,
         suggested=params.suggest,
         engines=_installed_engines(),
-        engine_details=[
-            EngineInfo(name=each.name, title=each.title, options=sorted(each.options)) for each in engines()
-        ],
+        engine_details=[_engine_info(engine) for engine in engines()],
+    )
+
+
+def _engine_info(engine: Engine) -> EngineInfo:
+    has_cache = isinstance(engine, ScheduledEngine)
+    return EngineInfo(
+        name=engine.name, title=engine.title, options=sorted(engine.options), has_cache=has_cache
     )
 
 

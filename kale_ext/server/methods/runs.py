@@ -22,7 +22,7 @@ from kale_ext.server.methods.common import (
 )
 from kale_ext.server.methods.run_options import run_options, with_run_options
 from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
-from kale_ext.store.project import ProjectStore
+from kale_ext.store.project import SNAPSHOT_FILE, ProjectStore
 
 
 @with_run_options("preview")
@@ -183,7 +183,7 @@ def compare_runs(workspace: Workspace, params: CompareParams) -> Comparison:
     """Parameters, metrics, code, statuses and times of runs, side by side."""
     notebook = workspace.locate_with_runs(params.path)
     for run in ProjectStore(notebook).folder.glob("runs/*"):
-        workspace.root.check_link(run / "groundwork.json")
+        workspace.root.check_link(run / SNAPSHOT_FILE)
     return history.compare_runs(notebook, params.run_ids)
 
 

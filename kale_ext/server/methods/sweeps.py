@@ -1,7 +1,6 @@
 """The RPC methods that check, start, follow and read sweeps, and keep the values that a sweep found."""
 
 import asyncio
-import re
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 from pydantic import Field
 
 from kale_ext.analysis.parameter_edits import parameter_edit
-from kale_ext.api.pipeline import Pipeline
 from kale_ext.model.editing import Edit
 from kale_ext.model.errors import InvalidNotebookError, UsageError
 from kale_ext.model.sweep import Point, SweepRecord, Table
@@ -20,14 +18,11 @@ from kale_ext.server.methods.run_options import run_options, with_run_options
 from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.sweeps import Sweeps
-from kale_ext.sweeps import history
-from kale_ext.sweeps.metrics import folded
-from kale_ext.sweeps.prepare import spec_notices, spec_of, typed
+from kale_ext.sweeps import history, tables
+from kale_ext.sweeps.prepare import metric_names, spec_notices, spec_of, typed
 from kale_ext.sweeps.search.algorithms import search_for
 from kale_ext.sweeps.search.samplers import REQUIRED_PACKAGES, check_algorithm, lacking
 from kale_ext.sweeps.sweep import Sweep
-
-_LOG_METRIC_CALL = re.compile(r"""\blog_metric\(\s*(?:name\s*=\s*)?["']([^"'\n]+)["']\s*,""")
 
 
 @with_run_options("sweep")
@@ -111,7 +106,7 @@ def check_sweep(workspace: Workspace, params: NotebookParams) -> SearchCheck:
     """What stands in the way of the search in katib_metadata, and which algorithms are installed."""
     pipeline = workspace.open(params)
     algorithms = {name: lacking(name) for name in REQUIRED_PACKAGES}
-    metrics = _metrics_of(pipeline)
+    metrics = metric_names(pipeline)
     check = SearchCheck(
         problem=None, local_problem=None, notices=[], max_trials=None, algorithms=algorithms, metrics=metrics
     )
@@ -142,7 +137,7 @@ async def sweep(workspace: Workspace, params: StartSweepParams) -> SweepOutcome:
     started = await _start(workspace, params)
     await started.ended.wait()
     values = {field.name: getattr(started.record, field.name) for field in fields(SweepRecord)}
-    return SweepOutcome(**values, table=history.trial_table(started.record))
+    return SweepOutcome(**values, table=tables.trial_table(started.record))
 
 
 async def start_sweep(workspace: Workspace, params: StartSweepParams) -> SweepState:
@@ -183,8 +178,8 @@ async def list_sweeps(workspace: Workspace, params: ListSweepsParams) -> list[Sw
 async def get_trial_table(workspace: Workspace, params: TableParams) -> TrialTable:
     """A row for each trial, in Katib's column order."""
     _, record = await _find(workspace, params)
-    table = history.trial_table(record)
-    return TrialTable(table=table, csv=history.csv_of(table))
+    table = tables.trial_table(record)
+    return TrialTable(table=table, csv=tables.csv_of(table))
 
 
 async def get_trial_series(workspace: Workspace, params: SeriesParams) -> TrialSeries:
@@ -196,8 +191,8 @@ async def get_trial_series(workspace: Workspace, params: SeriesParams) -> TrialS
             if trial.name == params.trial and trial.run:
                 workspace.root.check_links(ProjectStore(notebook).run_folder(trial.run))
         points = history.points_of(notebook, record, params.trial)
-        table = history.series(points, record.spec.objective)
-        return TrialSeries(table=table, csv=history.csv_of(table), points=points)
+        table = tables.series(points, record.spec.objective)
+        return TrialSeries(table=table, csv=tables.csv_of(table), points=points)
 
     return await workspace.in_thread(read)
 
@@ -267,14 +262,4 @@ async def _find(workspace: Workspace, params: TableParams) -> tuple[Path, SweepR
 
 
 def _state(path: str, record: SweepRecord, revision: str) -> SweepState:
-    return SweepState(path=path, revision=revision, sweep=record, table=history.trial_table(record))
-
-
-def _metrics_of(pipeline: Pipeline) -> list[str]:
-    """The pipeline's metrics, then those that its cells log by a literal name; one spelling of each."""
-    cells = (cell for cell in pipeline.document.cells if cell.role != "skip")
-    logged = (name for cell in cells for name in _LOG_METRIC_CALL.findall(cell.source))
-    names: dict[str, str] = {}
-    for name in (*pipeline.plan.metrics, *logged):
-        names.setdefault(folded(name), name)
-    return list(names.values())
+    return SweepState(path=path, revision=revision, sweep=record, table=tables.trial_table(record))

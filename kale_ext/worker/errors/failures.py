@@ -6,6 +6,7 @@ import traceback
 
 from kale_ext.model.plan import CodeSpan
 from kale_ext.model.run import Failure, FailureCode, FailureKind
+from kale_ext.store.blobs import MissingBlobError
 
 _CELL = re.compile(r"<cell (.*)>", re.DOTALL)
 _INTERNAL_FOLDERS = tuple(
@@ -71,9 +72,11 @@ def failure_from(
     cell: str | None = None,
     line: int | None = None,
 ) -> Failure:
-    """A failure with the exception's class, its traceback, and whether it is about a missing file."""
+    """A failure with the exception's class, its traceback, and which file or blob it missed."""
     text = "".join(traceback.format_exception_only(error))
     details = {"missing": "file"} if _MISSING_FILE.search(text) else {}
+    if isinstance(error, MissingBlobError):
+        details["blob"] = error.digest
     exception = type(error).__name__
     return Failure(
         kind, message, cell, line, format_error(error), code=code, exception=exception, details=details

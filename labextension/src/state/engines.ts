@@ -6,13 +6,5 @@ export const DEFAULT_ENGINE = 'local';
 
 /** The details of the named engine. One that the server does not know takes no options. */
 export function findEngine(engines: EngineInfo[], name: string): EngineInfo {
-  return engines.find(engine => engine.name === name) ?? { name, title: name, options: [] };
-}
-
-/**
- * Whether an engine has the cache and dry runs. Both come with the server's scheduler, as does the option
- * `until`, and the server lists only the option.
- */
-export function hasCache(engine: EngineInfo): boolean {
-  return engine.options.includes('until');
+  return engines.find(engine => engine.name === name) ?? { name, title: name, options: [], has_cache: false };
 }

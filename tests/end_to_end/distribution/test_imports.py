@@ -27,7 +27,13 @@ def imported_on_loading(node):
 
 @pytest.mark.parametrize(
     ("package", "allowed"),
-    [("model", set()), ("store", {"xxhash"}), ("worker", {"IPython", "cloudpickle", "xxhash"})],
+    [
+        ("util", {"xxhash"}),
+        ("libraries", set()),
+        ("model", set()),
+        ("store", {"xxhash"}),
+        ("worker", {"IPython", "cloudpickle", "xxhash"}),
+    ],
 )
 def test_what_a_step_loads_needs_few_libraries(package, allowed):
     files = list((PACKAGE / package).rglob("*.py"))

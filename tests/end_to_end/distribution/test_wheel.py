@@ -35,6 +35,7 @@ def test_one_wheel_holds_the_server_its_config_and_the_sidebar(sources):
         files = {name.split(".data/data/")[-1] for name in archive.namelist()}
     assert {
         "kale_ext/server/handler.py",
+        "kale_ext/reports/html/templates/page.html",
         "etc/jupyter/jupyter_server_config.d/kale_ext.json",
         "share/jupyter/labextensions/kale-ext/package.json",
     } <= files

@@ -4,7 +4,7 @@ import { undoIcon } from '@jupyterlab/ui-components';
 import React, { useState } from 'react';
 
 import type { Parameter } from '../../protocol';
-import { findEngine, hasCache } from '../../state/engines';
+import { findEngine } from '../../state/engines';
 import type { Pipeline } from '../../state/pipeline';
 import { CommandButton, Section } from '../../ui/components';
 import { Checkbox, CommitInput, Field, Select, TextInput } from '../../ui/fields';
@@ -71,7 +71,7 @@ export function RunOptions(props: PageProps) {
               />
             </Field>
           )}
-          {hasCache(engine) && (
+          {engine.has_cache && (
             <div className="kale-Row">
               <label className="kale-Check">
                 <input
