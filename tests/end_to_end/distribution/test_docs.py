@@ -15,7 +15,7 @@ from support.live_server import EXAMPLES
 from support.notebooks import write_notebook
 
 ROOT = EXAMPLES.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What the pages call the reader's own notebook
 OWN = """
 --- pipeline-parameters
@@ -48,6 +48,7 @@ def run_commands(script, monkeypatch):
     return count
 
 
+@pytest.mark.slow
 def test_the_commands_and_python_of_every_page_work(tmp_path, monkeypatch):
     """In one folder, so that pages share the cache as a reader's runs would."""
     isolate(monkeypatch, tmp_path)
@@ -76,7 +77,17 @@ def test_a_pages_links_lead_somewhere_and_its_data_parses(page):
         assert not anchor or anchor in anchors_of(linked), f"{target}#{anchor}"
     assert all(json.loads(text) for text in blocks(page, "json") if "..." not in text)
     assert all(tomllib.loads(text) for text in blocks(page, "toml"))
-    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8")
+    assert page.name == "README.md" or f"({page.relative_to(ROOT).as_posix()})" in PAGES[0].read_text(
+        encoding="utf-8"
+    )
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    paths = set(re.findall(r"`([\w./-]+(?:/|\.py|\.tsx?))`", text)) - {".kale/"}
+    folders = (ROOT, ROOT / "kale_ext", ROOT / "labextension" / "src")
+    assert len(paths) > 50
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
 
 
 def anchors_of(page: Path):
