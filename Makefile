@@ -7,16 +7,19 @@ UV := $(or $(OWN_UV),uv)
 RUN := $(UV) run --frozen --all-extras
 ALLOW_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: lab test bench lint lint-python lint-sidebar format protocol dist install
+.PHONY: lab test test-quick bench lint lint-python lint-sidebar format protocol dist install
 
 lab: install  ## Open JupyterLab on an example. LAB_ARGS takes more options.
 	$(RUN) jupyter lab $(ALLOW_ROOT) --ServerApp.root_dir=examples \
 		--LabApp.default_url=/lab/tree/$(EXAMPLE) $(LAB_ARGS)
 
-test: install  ## Run the tests. TEST_ARGS takes more options.
+test: install  ## Run all the tests. TEST_ARGS takes more options.
 	@# They start thousands of processes, each of which would compile the source where Python may not write bytecode.
 	$(RUN) python -m compileall -q kale_ext
 	$(RUN) pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(TEST_ARGS)
+
+test-quick:  ## Run the tests that are not marked slow, in under two minutes.
+	$(MAKE) --no-print-directory test TEST_ARGS="-m 'not slow' $(TEST_ARGS)"
 
 bench: install  ## Measure speed beside jupyter execute and Kale. BENCH_ARGS takes more options.
 	$(RUN) python -m benchmarks $(BENCH_ARGS)

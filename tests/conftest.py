@@ -2,7 +2,16 @@ import os
 import shutil
 import tempfile
 
+import pytest
+
+from support import programs
+
 pytest_plugins = ["support.engine_fixtures", "support.project_fixtures"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    programs.running_test = item
 
 
 def pytest_configure(config):

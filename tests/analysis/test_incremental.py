@@ -41,6 +41,7 @@ def edits_of(document, chance):
             yield replace(document, cells=edited)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", range(4))
 def test_a_resumed_walk_gives_the_plan_of_a_new_one(share):
     walker, chance = Walker(resumable=True), random.Random(share)

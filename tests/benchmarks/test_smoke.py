@@ -8,6 +8,8 @@ import pytest
 
 from support.paths import PROJECT
 
+pytestmark = pytest.mark.slow
+
 # The real workloads take minutes, so the smoke test shortens them.
 PROGRAM = """
 import sys

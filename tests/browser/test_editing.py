@@ -3,10 +3,13 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from support.live_server import EXAMPLES
 from support.notebooks import write_notebook
+
+pytestmark = pytest.mark.slow
 
 
 def test_problems_are_listed_marked_and_fixed(lab):

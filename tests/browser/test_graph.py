@@ -3,9 +3,12 @@
 import re
 import shutil
 
+import pytest
 from playwright.sync_api import expect
 
 from support.live_server import EXAMPLES
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_example_as_a_graph_and_as_a_list(lab):

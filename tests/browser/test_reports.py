@@ -1,6 +1,9 @@
 """Slow statements, the report and the diagnosis."""
 
+import pytest
 from playwright.sync_api import expect
+
+pytestmark = pytest.mark.slow
 
 SLOW = """
     --- imports

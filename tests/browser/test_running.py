@@ -1,8 +1,11 @@
 """Runs, their outputs, metrics and history."""
 
+import pytest
 from playwright.sync_api import expect
 
 from kale_ext.store.run_lock import RunLock
+
+pytestmark = pytest.mark.slow
 
 SCORES = """
     --- functions

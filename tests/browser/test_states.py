@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from support.notebooks import notebook_json
+
+pytestmark = pytest.mark.slow
 
 SUMS = "--- step:load\nnumbers = [1, 2]\n--- step:add\nprint(sum(numbers))"
 

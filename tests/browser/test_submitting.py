@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from support.kfp_server import RefusalError, kfp_server
+
+pytestmark = pytest.mark.slow
 
 NOTEBOOK = """
 --- file:rows.txt

@@ -3,6 +3,7 @@
 import csv
 from operator import itemgetter
 
+import pytest
 from playwright.sync_api import expect
 
 from kale_ext.katib.models import KatibExperiment
@@ -11,6 +12,8 @@ from kale_ext.sweeps.spec import read_spec
 from kale_ext.sweeps.tables import series, trial_table
 from kale_ext.util.json_codec import encode
 from support.sweeping import search, space
+
+pytestmark = pytest.mark.slow
 
 STARTED = "2026-01-05T10:00:00Z"
 NOTEBOOK = """

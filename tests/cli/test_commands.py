@@ -137,6 +137,7 @@ def is_alive(pid):
     return bool(state) and not state.startswith("Z")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_leaves_no_process(tmp_path, method, number):
@@ -168,6 +169,7 @@ def test_an_interrupted_run_leaves_no_process(tmp_path, method, number):
         assert [step["status"] for step in record["steps"]] == ["cancelled", "cancelled"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "in_kernel"), [(signal.SIGINT, True), (signal.SIGTERM, False)])
 def test_an_interrupted_verify_says_so_and_leaves_no_process(tmp_path, number, in_kernel):
     text = f"""

@@ -70,6 +70,7 @@ def test_a_healthy_run_has_no_cause_and_a_failed_one_says_what_changed(command):
     assert command(f"diagnose nb.ipynb --run {good['id']} --json")[1]["causes"] == []
 
 
+@pytest.mark.slow
 def test_collected_evidence_stands_alone_and_has_no_secrets(command):
     command("run nb.ipynb -p db_password=older-secret")
     command("run nb.ipynb -p divisor=-1 -p db_password=fifth-secret")

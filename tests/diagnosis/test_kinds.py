@@ -5,6 +5,8 @@ import pytest
 from kale_ext import Pipeline
 from support.notebooks import write_notebook
 
+pytestmark = pytest.mark.slow
+
 SHARED = """
 --- imports
 import ctypes, json, os, pickle, resource, socket, sys, threading, time

@@ -13,6 +13,8 @@ from kale_ext.model.run import Failure
 from kale_ext.store.attempt import Attempt
 from support.notebooks import write_notebook
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOK = """
     --- imports
     import pickle

@@ -186,6 +186,7 @@ OTHER_VERSION = """
     """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "code", "place", "words"),
     [

@@ -61,6 +61,7 @@ def test_an_order_that_carries_a_file_is_not_needless():
     assert slowness_of(report) == []
 
 
+@pytest.mark.slow
 def test_a_real_run_names_its_needless_tag(pipeline_of):
     pipeline = pipeline_of("""
         --- imports

@@ -10,7 +10,7 @@ from support.clusters import is_alive, wait_until
 from support.notebooks import cell_texts, write_notebook
 
 ENGINES = ["fork", "spawn", "dask-folder", "dask-s3", "kfp-local"]
-pytestmark = pytest.mark.parametrize("engine", ENGINES, indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("engine", ENGINES, indirect=True)]
 
 CANNOT = {
     "kfp-local": {

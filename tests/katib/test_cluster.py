@@ -15,6 +15,8 @@ from support.kfp_server import RefusalError, kfp_server
 from support.pods import Pods
 from support.sweeping import space
 
+pytestmark = pytest.mark.slow
+
 ODD_TEXT = 'it\'s "a", \\ `b`; $HOME\n=c'
 FIXED_TEXT = "${trialParameters.KALE_TRIAL_NAME} $x"
 

@@ -172,6 +172,7 @@ def test_files_that_are_named_in_a_roundabout_way_are_packed(bundle, tmp_path, c
     assert bundle(f"--- step:a\nimport importlib, os\n{code}\n{files}").files == packed
 
 
+@pytest.mark.slow
 def test_a_local_run_leaves_the_package_as_it_was(tmp_path):
     text = """
         --- imports
@@ -196,6 +197,7 @@ def test_a_local_run_leaves_the_package_as_it_was(tmp_path):
     assert after["script_content"] == before["script_content"]
 
 
+@pytest.mark.slow
 def test_a_local_run_shows_the_files_that_the_code_does_not_name(tmp_path):
     text = """
         --- step:a

@@ -16,6 +16,8 @@ from support.notebooks import notebook_json, write_notebook
 from support.paths import PROJECT
 from support.pods import Pods, TaskFailedError
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = PROJECT / "examples" / "diabetes_regression.ipynb"
 QUICK = {"PIP_COMPILE": "false"}
 

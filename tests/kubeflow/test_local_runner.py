@@ -6,8 +6,12 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from kale_ext import Pipeline
 from support.notebooks import cell_texts, write_notebook
+
+pytestmark = pytest.mark.slow
 
 AWKWARD = "a '''\"\"\" \\\\ {{$.pipeline_job_name}} $(HOME) python3 /kfp-workspace é"
 # More than the first task has room for

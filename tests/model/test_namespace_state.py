@@ -83,34 +83,34 @@ def test_a_change_to_what_a_part_did_not_take_is_no_conflict():
 
 
 @pytest.mark.parametrize(
-    ("missed", "subject"),
+    ("missed", "subject", "name"),
     [
-        (binds("b", 3, "table"), "'table'"),
-        (Manifest("b", 3, names={"table": None}), "'table'"),
-        (binds("b", 3, "unbound"), "'unbound'"),
-        (changes("b", 3, "t"), "'table'"),
-        (changes("b", 3, "a"), "'rows'"),
-        (binds("b", 3, "@directory"), "the process state (directory)"),
+        (binds("b", 3, "table"), "'table'", "table"),
+        (Manifest("b", 3, names={"table": None}), "'table'", "table"),
+        (binds("b", 3, "unbound"), "'unbound'", "unbound"),
+        (changes("b", 3, "t"), "'table'", "table"),
+        (changes("b", 3, "a"), "'rows'", "rows"),
+        (binds("b", 3, "@directory"), "the process state (directory)", "@directory"),
     ],
     ids=["rebound", "deleted", "bound", "changed", "changed through a pointer", "process state"],
 )
-def test_a_part_that_missed_a_change_above_it_conflicts_with_the_writer(missed, subject):
+def test_a_part_that_missed_a_change_above_it_conflicts_with_the_writer(missed, subject, name):
     above = [binds("a", 1, "rows"), binds("t", 2, "table", needs=("a",))]
     manifest = reads(fold(*above), "table", "unbound")
-    assert fold(*above, missed).conflict(manifest) == Conflict("b", subject)
+    assert fold(*above, missed).conflict(manifest) == Conflict("b", subject, name)
 
 
 def test_a_value_that_was_saved_again_with_other_content_is_a_conflict():
     manifest = reads(fold(binds("a", 1, "x")), "x")
     again = binds("a", 1, "x")
     again.segments["a"] = Segment("a", "x", "another digest")
-    assert fold(again).conflict(manifest) == Conflict("a", "'x'")
+    assert fold(again).conflict(manifest) == Conflict("a", "'x'", "x")
 
 
 def test_an_override_conflicts_only_for_a_parameter():
     parameter, constant = statement(1, "n", is_parameter=True), statement(2, "k")
     before, after = fold(parameter, constant), fold(parameter, constant, n="2", k="2")
-    assert after.conflict(reads(before, "n")) == Conflict("", "'n'")
+    assert after.conflict(reads(before, "n")) == Conflict("", "'n'", "n")
     assert after.conflict(reads(before, "k")) is None
 
 

@@ -123,6 +123,7 @@ def test_nothing_else_is_written_over_a_script(tmp_path, kale):
     assert script.read_text(encoding="utf-8") == PERCENT
 
 
+@pytest.mark.slow
 def test_stored_outputs_are_copied_nowhere(tmp_path, kale):
     content, stored = notebook_json(CELLS), "stored" * 1_000_000
     content["cells"][1]["outputs"] = [{"output_type": "stream", "name": "stdout", "text": stored}]
@@ -160,6 +161,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", REFUSED)
 def test_every_command_names_the_cause_in_one_line(tmp_path, kale, cause):
     name, data = REFUSED[cause]

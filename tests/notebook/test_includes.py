@@ -85,6 +85,7 @@ def test_options_come_from_the_step_the_reference_the_child_and_the_root_in_that
     assert options["a/own"].group != options["b/own"].group
 
 
+@pytest.mark.slow
 def test_parameters_and_metrics_are_each_notebooks_own_and_a_kernel_agrees(compose):
     child = """
         --- parameters

@@ -99,6 +99,7 @@ def notebook(tmp_path_factory):
     return path, good.name
 
 
+@pytest.mark.slow
 def test_a_good_run(notebook):
     path = write_report(*notebook).html
     page = Page.read(path)
@@ -244,6 +245,7 @@ def test_a_misspelled_name_in_a_template_is_an_error():
         template_environment().from_string("{{ stpe }}").render(step="a")
 
 
+@pytest.mark.slow
 def test_only_the_page_needs_jinja2(tmp_path):
     script = """if True:
         import sys

@@ -9,6 +9,8 @@ import pytest
 from kale_ext import UsageError
 from kale_ext.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 SLOW = """
 --- imports
 import time

@@ -12,6 +12,8 @@ from kale_ext import Pipeline, UsageError
 from kale_ext.cli.main import main
 from support.notebooks import write_notebook
 
+pytestmark = pytest.mark.slow
+
 MODEL = """
     --- file:units_of_the_test.py
     class Metre(float): ...

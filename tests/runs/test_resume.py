@@ -22,6 +22,7 @@ CHAIN = """
 """
 
 
+@pytest.mark.slow
 def test_failed_run_goes_on_from_its_finished_steps(project):
     project.write(CHAIN.replace("x * n", "x / 0")).run(status="failed")
     assert list(project.run(status="failed")) == ["b", "c"]
@@ -29,6 +30,7 @@ def test_failed_run_goes_on_from_its_finished_steps(project):
     assert list(project.run()) == ["b", "c"]
 
 
+@pytest.mark.slow
 def test_killed_run_is_listed_as_failed_and_is_resumed(project):
     waits = (
         "import os, time\n    open('began', 'w').close()\n    time.sleep(0 if os.path.exists('go') else 99)"
@@ -51,6 +53,7 @@ def test_killed_run_is_listed_as_failed_and_is_resumed(project):
     assert list(project.run()) == ["b", "c"]
 
 
+@pytest.mark.slow
 def test_run_up_to_a_step_leaves_what_a_whole_run_needs(project):
     project.write(CHAIN).run(until="b")
     assert [step.status for step in project.record.steps] == ["succeeded", "succeeded", "skipped"]

@@ -25,6 +25,7 @@ def test_independent_steps_run_side_by_side(run, start_method):
     assert statuses(record) == {"a": "succeeded", "b": "succeeded"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "kind", "said"),
     [

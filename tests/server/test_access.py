@@ -63,6 +63,7 @@ async def test_the_authorizer_is_asked_for_each_method_of_a_batch(
     assert {reply["id"] for reply in replies if reply.get("error", {}).get("code") == -32001} == refused
 
 
+@pytest.mark.slow
 async def test_no_notebook_outside_the_root_is_read(rpc, root, outside):
     (root / "linked.ipynb").symlink_to(outside / "private.ipynb")
     for path in (
@@ -92,6 +93,7 @@ async def test_no_notebook_outside_the_root_is_read(rpc, root, outside):
             assert (await rpc.error(method, path=path))["code"] == -32002, (method, path)
 
 
+@pytest.mark.slow
 async def test_nothing_is_written_outside_the_root(rpc, outside):
     await rpc.run(path="sums.ipynb")
     for place in ("../outside", str(outside), "door"):
@@ -122,6 +124,7 @@ async def test_a_linked_store_does_not_lead_outside(rpc, root, outside, link):
         assert (await rpc.error(method, path="sums.ipynb"))["code"] == -32002
 
 
+@pytest.mark.slow
 async def test_compiling_again_does_not_write_through_links(rpc, root, outside):
     package = await rpc.result("compile", path="sums.ipynb")
     for key in ("pipeline_package_path", "script_path"):
@@ -131,6 +134,7 @@ async def test_compiling_again_does_not_write_through_links(rpc, root, outside):
     assert json.loads((outside / "private.ipynb").read_text()) == SUMS
 
 
+@pytest.mark.slow
 async def test_a_pipeline_name_is_not_a_path(rpc, outside):
     overrides = {"pipeline_name": str(outside / "escaped")}
     params = {"path": "sums.ipynb", "notebook_metadata_overrides": overrides}
@@ -138,6 +142,7 @@ async def test_a_pipeline_name_is_not_a_path(rpc, outside):
     assert not list(outside.glob("escaped*"))
 
 
+@pytest.mark.slow
 async def test_a_linked_log_is_not_read(rpc, root, outside):
     run = await rpc.run(path="sums.ipynb")
     for log in (root / ".kale").rglob("stdout.log"):
@@ -147,6 +152,7 @@ async def test_a_linked_log_is_not_read(rpc, root, outside):
     assert error["code"] == -32002
 
 
+@pytest.mark.slow
 async def test_rules_and_references_do_not_lead_outside(rpc, root, outside):
     await rpc.run(path="sums.ipynb")
     rules_file_of(root).symlink_to(outside / "private.ipynb")
@@ -160,11 +166,13 @@ async def test_rules_and_references_do_not_lead_outside(rpc, root, outside):
         assert "grand_total" not in json.dumps(found)
 
 
+@pytest.mark.slow
 async def test_names_that_are_no_file_names_are_wrong_parameters(rpc):
     assert (await rpc.error("detect_dependencies", path="a\0.ipynb"))["code"] == -32602
     assert (await rpc.error("watch_run", path="sums.ipynb", run_id="../../x"))["code"] == -32602
 
 
+@pytest.mark.slow
 async def test_links_within_the_root_work(rpc, root):
     (root / "alias.ipynb").symlink_to("sums.ipynb")
     assert await rpc.result("validate_notebook", path="alias.ipynb") is True

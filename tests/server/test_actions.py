@@ -15,6 +15,8 @@ from kale_ext.server.methods.kubeflow import ServerParams
 from server.notebooks import notebook, save
 from support.kfp_server import isolate, kfp_server
 
+pytestmark = pytest.mark.slow
+
 FORBIDDEN, OUTSIDE = -32001, -32002
 MARK = "open(__import__('os').environ['TELLTALE'], 'a').write('ran')"
 TELLING = notebook(

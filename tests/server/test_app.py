@@ -19,6 +19,8 @@ from support.live_server import live_server, wait_for
 from support.paths import PROJECT
 from support.sweeping import search, space
 
+pytestmark = pytest.mark.slow
+
 ENABLED = {"ServerApp": {"jpserver_extensions": {"kale_ext": True}}}
 
 

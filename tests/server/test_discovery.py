@@ -48,6 +48,7 @@ def test_a_method_takes_just_the_run_options_of_its_operation(method, operation)
     assert taken == {field.name: field.option.default for field in option_fields(operation)}
 
 
+@pytest.mark.slow
 async def test_results_fit_the_published_schemas(rpc):
     document = await rpc.result("rpc.discover")
     schemas = {method["name"]: method["result"]["schema"] for method in document["methods"]}
@@ -79,6 +80,7 @@ def test_the_manual_names_every_method_and_error_code():
     assert [code for code in ErrorCode if f"| {code.value} |" not in manual] == []
 
 
+@pytest.mark.slow
 def test_the_manuals_curl_calls_work(tmp_path):
     require_program("curl")
     require_program("jq")

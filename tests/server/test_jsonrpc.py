@@ -57,6 +57,7 @@ async def test_notifications_get_no_reply_even_when_they_fail(rpc):
         assert (response.code, response.body) == (204, b"")
 
 
+@pytest.mark.slow
 async def test_a_notification_is_carried_out(rpc, root):
     await rpc.post(
         {"jsonrpc": "2.0", "method": "compile", "params": {"path": "sums.ipynb", "directory": "out"}}
@@ -64,6 +65,7 @@ async def test_a_notification_is_carried_out(rpc, root):
     assert list((root / "out").glob("*.yaml"))
 
 
+@pytest.mark.slow
 async def test_a_batch_answers_each_call_but_its_notifications(rpc):
     replies = await rpc.reply([METRICS | {"id": 1}, METRICS, 5, METRICS | {"id": 2, "method": "absent"}])
     assert [(reply["id"], reply.get("error", {}).get("code")) for reply in replies] == [
@@ -92,6 +94,7 @@ async def test_parameters_by_position_are_refused(rpc):
     assert "by name" in reply["error"]["message"]
 
 
+@pytest.mark.slow
 async def test_an_internal_error_spares_the_rest_of_the_batch(rpc, monkeypatch):
     monkeypatch.setattr(Pipeline, "validate", lambda self: 1 / 0)
     broken, sound = await rpc.reply([METRICS | {"id": 1, "method": "compile"}, METRICS | {"id": 2}])

@@ -9,7 +9,7 @@ from kale_ext import Pipeline
 from support.notebooks import write_notebook
 from support.programs import require_program
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs modes that bind")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs modes that bind")]
 
 # One process, since each would import all anew.
 SESSION = """

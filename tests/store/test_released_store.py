@@ -116,6 +116,7 @@ def test_plain_data_loads_on_any_python(pipeline):
         assert questions.probe(expression, name, pipeline.load(name, RUNS["succeeded"])) == result
 
 
+@pytest.mark.slow
 def test_tensors_load(pipeline):
     require_package("torch")
     expression, result = ANSWERS["tensors"]

@@ -6,6 +6,8 @@ from kale_ext.store.blobs import Blobs, MissingBlobError
 from kale_ext.store.remote import RemoteStore, RemoteStoreError, collect_garbage, fetch_blobs, location_of
 from support.clusters import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["folder", "s3"])
 def url(request, tmp_path):

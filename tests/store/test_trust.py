@@ -34,6 +34,7 @@ def become(monkeypatch, tmp_path_factory):
     return another_user
 
 
+@pytest.mark.slow
 def test_a_foreign_folder_can_be_read_and_nothing_of_it_is_unpickled(project, become, capsys):
     (project.folder / "telltale.py").write_text("class Telltale: pass")
     project.write(TELLTALE).run()
@@ -62,6 +63,7 @@ def test_a_foreign_folder_can_be_read_and_nothing_of_it_is_unpickled(project, be
     assert project.run() == {}
 
 
+@pytest.mark.slow
 def test_changed_and_unsigned_files_do_not_count(project):
     project.write(PLAIN).run()
     folder = project.folder / ".kale" / "runs" / project.record.id
@@ -97,6 +99,7 @@ def test_changed_and_unsigned_files_do_not_count(project):
         project.pipeline.load("numbers")
 
 
+@pytest.mark.slow
 def test_a_copys_values_load_and_its_steps_run_again(project, tmp_path_factory):
     (project.folder / "data.txt").write_text("3")
     project.write("""
@@ -112,6 +115,7 @@ def test_a_copys_values_load_and_its_steps_run_again(project, tmp_path_factory):
     assert {step.reason for step in copy.run().steps} == {"the notebook's folder was moved"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["no folder", "readable by all"])
 def test_without_a_key_file_results_count_until_the_process_ends(project, become, fault, monkeypatch):
     key = become()
@@ -129,6 +133,7 @@ def test_without_a_key_file_results_count_until_the_process_ends(project, become
     assert "not signed" in project.pipeline.preview().steps[0].reason
 
 
+@pytest.mark.slow
 def test_a_foreign_record_does_not_choose_the_files_that_diagnosis_reads(project, tmp_path_factory):
     project.write(PLAIN).run()
     private = tmp_path_factory.mktemp("outside") / "private.txt"

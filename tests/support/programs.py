@@ -6,9 +6,14 @@ import shutil
 
 import pytest
 
+running_test = None
+"""The test that is being set up or run. conftest.py keeps this up to date."""
+
 
 def require_program(*names):
     """The path of the first of these on PATH. Without any, the test is skipped, or fails in CI."""
+    if running_test is not None and not running_test.get_closest_marker("slow"):
+        pytest.fail(f"The quick tests need no other program, and this one needs {names[0]}. Mark it slow.")
     for name in names:
         if found := shutil.which(name):
             return found

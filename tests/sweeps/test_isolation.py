@@ -8,6 +8,8 @@ from kale_ext.sweeps import history
 from support.notebooks import write_notebook
 from support.sweeping import search, space
 
+pytestmark = pytest.mark.slow
+
 WIDE = {"resources": {"cpu": 4}}
 DATABASE = """
 db = sqlite3.connect("a.db", isolation_level=None)

@@ -38,6 +38,7 @@ def bowl(x, y):
     return (x - 1) ** 2 + (y + 2) ** 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "count", "within"),
     [
@@ -50,7 +51,7 @@ def bowl(x, y):
     ],
 )
 def test_each_algorithm_finds_a_known_optimum(algorithm, count, within):
-    for package in samplers.NEEDS[algorithm]:
+    for package in samplers.REQUIRED_PACKAGES[algorithm]:
         require_package(package)
     points = tried(search(X, Y, algorithm=algorithm, settings={"random_state": 1}), count, bowl)
     assert len(set(points)) == count

@@ -49,6 +49,7 @@ def outcome(record):
     return {trial.parameters["n"]: trial.metrics.get("loss", trial.status) for trial in record.trials}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("engine", "tag", "code"),
     [("local", "", ""), ("local", "cache:disabled", "!true"), ("dask", "", "!true")],
@@ -72,12 +73,14 @@ log_metric("seen", n)
     assert {run.trial: run.id for run in pipeline.runs()} == {t.name: t.run for t in record.trials}
 
 
+@pytest.mark.slow
 def test_a_step_that_may_see_what_a_swept_step_did_outside_runs_every_time(notebook):
     steps = "--- step:fit\n!echo {n} > result\n--- step:read\nloss = int(os.popen('cat result').read())"
     record = notebook(steps, search(N, parallelTrialCount=1)).sweep()
     assert outcome(record) == {1: 1, 2: 2, 3: 3, 4: 4}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("write", "name", "one_at_a_time"),
     [
@@ -95,6 +98,7 @@ def test_trials_never_take_each_others_files(notebook, write, name, one_at_a_tim
     assert any("one at a time" in text for text in record.notices) == one_at_a_time
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tag", "parallel", "most"), [("limit:db:1", 4, 2), ("", 3, 3)])
 def test_trials_keep_to_the_budget_and_to_their_count(notebook, ran, tag, parallel, most):
     steps = f"--- step:fit {tag}\nnote(1); time.sleep(1); note(-1)\nloss = n"
@@ -110,6 +114,7 @@ loss = [None, lambda: 1 / 0, lambda: float("nan"), lambda: 3, lambda: 4][n]()
 """
 
 
+@pytest.mark.slow
 def test_a_failed_or_nan_trial_never_wins_and_stops_nothing_until_the_count_is_passed(notebook):
     record = notebook(FAULTY, search(N, maxFailedTrialCount=2, parallelTrialCount=1)).sweep()
     assert (outcome(record), record.status) == ({1: "Failed", 2: "Failed", 3: 3, 4: 4}, "succeeded")
@@ -129,6 +134,7 @@ def test_a_trial_that_ends_while_the_sweep_is_busy_counts_before_the_next_one_st
     assert [trial.status for trial in sweep.execute(wait_for_the_trial).trials] == ["Failed"]
 
 
+@pytest.mark.slow
 def test_a_goal_ends_a_sweep_and_a_further_goal_goes_on_with_it(notebook, ran):
     def aiming_at(goal):
         objective = {"type": "maximize", "goal": goal}
@@ -144,6 +150,7 @@ def test_a_goal_ends_a_sweep_and_a_further_goal_goes_on_with_it(notebook, ran):
         notebook("--- step:fit\nloss = -n", search(N)).sweep(resume=first.id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["local", "dask"])
 def test_a_trial_that_is_behind_the_median_is_stopped(notebook, ran, engine):
     steps = """
@@ -169,6 +176,7 @@ note(n)
     assert [point.value for point in history.points_of(pipeline.path, record, "trial-3")] == [100, 99, 98]
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_a_search_whichever_trial_ends_first(notebook):
     steps = "--- step:fit\ntime.sleep(os.urandom(1)[0] / 1500)\nloss = abs(n - 700)"
     wide = space("n", "int", min=0, max=1000)
@@ -178,6 +186,7 @@ def test_a_seed_repeats_a_search_whichever_trial_ends_first(notebook):
     assert len(outcome(first)) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_sweep_goes_on_from_the_command_line(notebook, ran, tmp_path, blow):
     steps = """

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from kale_ext import Pipeline
 from kale_ext.cli.main import main
 from support.notebooks import write_notebook
@@ -9,6 +11,9 @@ from support.notebooks import write_notebook
 
 def verify(folder, text):
     return Pipeline.open(write_notebook(folder, text)).verify()
+
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_faithful_pipeline_needs_one_kernel_run(tmp_path):

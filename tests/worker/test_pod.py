@@ -80,6 +80,7 @@ def holders_of_big_values(folder):
     return {path.parent.parent.name for path in folder.glob("store/*/blobs/*") if path.stat().st_size >= BIG}
 
 
+@pytest.mark.slow
 def test_a_big_value_is_not_copied_through_steps_that_only_read_it(pods, tmp_path, capsys):
     logged = pods(f"""
         --- step:make
@@ -100,6 +101,7 @@ def test_a_big_value_is_not_copied_through_steps_that_only_read_it(pods, tmp_pat
     assert "from the step" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_step_that_might_have_replaced_a_value_passes_it_on(pods):
     logged = pods(f"""
         --- step:make
@@ -118,6 +120,7 @@ def test_a_step_that_might_have_replaced_a_value_passes_it_on(pods):
     assert logged == {"size": 2 * BIG}
 
 
+@pytest.mark.slow
 def test_process_state_and_parameters_reach_steps_further_down(pods):
     logged = pods(
         """
@@ -143,6 +146,7 @@ def test_process_state_and_parameters_reach_steps_further_down(pods):
     assert logged == {"draw": 0.13436424411240122, "size": 500, "first": 8}
 
 
+@pytest.mark.slow
 def test_an_unforeseen_change_reaches_a_step_that_waits_for_it(pods):
     text = f"""{HIDDEN_CHANGE}--- step:between
     more = seen + 1
@@ -154,6 +158,7 @@ def test_an_unforeseen_change_reaches_a_step_that_waits_for_it(pods):
     assert pods(text) == {"size": BIG + 3}
 
 
+@pytest.mark.slow
 def test_an_unforeseen_change_beside_a_reader_fails_until_a_local_run_has_learned_it(pods, tmp_path, capsys):
     text = f"{HIDDEN_CHANGE}--- step:count\n    size = len(table)\n    --- pipeline-metrics\n    size"
     with pytest.raises(SystemExit, match=r"'table', step 'count' must wait for step 'peek'.*'prev:peek'"):
@@ -163,6 +168,7 @@ def test_an_unforeseen_change_beside_a_reader_fails_until_a_local_run_has_learne
     assert pods(text) == {"size": 2}
 
 
+@pytest.mark.slow
 def test_a_value_that_cannot_be_saved_fails_until_the_steps_are_grouped(pods, capsys):
     text = """
         --- step:a TAG
@@ -179,6 +185,7 @@ def test_a_value_that_cannot_be_saved_fails_until_the_steps_are_grouped(pods, ca
     assert pods(text.replace("TAG", "group:both")) == {"taken": 1.0}
 
 
+@pytest.mark.slow
 def test_files_reach_the_steps_below_whoever_wrote_them(pods, tmp_path):
     logged = pods(f"""
         --- step:write
@@ -209,6 +216,7 @@ def test_files_reach_the_steps_below_whoever_wrote_them(pods, tmp_path):
     assert logged == {"entries": 3, "linked": 5, "by-shell": 12345, "by-path": 5, "outside": 3}
 
 
+@pytest.mark.slow
 def test_modules_and_data_come_from_the_package_and_the_image_is_left_as_it_is(pods, tmp_path):
     (tmp_path / "image/data").mkdir(parents=True)
     (tmp_path / "image/data/baked.txt").write_text("100")
@@ -241,6 +249,7 @@ def test_modules_and_data_come_from_the_package_and_the_image_is_left_as_it_is(p
     assert os.listdir(tmp_path / "image") == ["data"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "code",
     [
@@ -260,6 +269,7 @@ def test_a_step_may_not_carry_on_without_a_file_that_was_left_behind(pods, tmp_p
     assert logged_failure(capsys)["code"] == "file-unavailable"
 
 
+@pytest.mark.slow
 def test_lines_that_two_pods_add_to_one_file_are_not_lost_in_silence(pods):
     add = "import logging\nlogging.FileHandler('lo' + 'g'.lower()).stream.write('x')\nlogging.shutdown()"
     text = f"--- step:a\n{add}\n--- step:b\n{add}\n--- step:c prev:a prev:b\nprint(open('log').read())"
@@ -267,6 +277,7 @@ def test_lines_that_two_pods_add_to_one_file_are_not_lost_in_silence(pods):
         pods(text)
 
 
+@pytest.mark.slow
 def test_a_notebook_on_a_volume_works_there_and_carries_nothing(pods, tmp_path):
     volumes = [{"name": "home", "type": "pvc", "mount_point": str(tmp_path / "home")}]
     text = """
@@ -284,6 +295,7 @@ def test_a_notebook_on_a_volume_works_there_and_carries_nothing(pods, tmp_path):
     assert not list(tmp_path.glob("store/*/files"))
 
 
+@pytest.mark.slow
 def test_a_carried_file_never_replaces_one_on_a_volume(pods, tmp_path):
     volume = tmp_path / "image/data"
     volume.mkdir(parents=True)
@@ -294,6 +306,7 @@ def test_a_carried_file_never_replaces_one_on_a_volume(pods, tmp_path):
     assert (volume / "train.csv").read_text() == "all the rows"
 
 
+@pytest.mark.slow
 def test_a_function_from_another_python_is_not_run(pods, monkeypatch, capsys):
     monkeypatch.setattr(
         "kale_ext.worker.pod.errors.sys", SimpleNamespace(version_info=SimpleNamespace(major=3, minor=99))
@@ -313,6 +326,7 @@ def test_a_failure_of_pip_is_recorded_in_the_log(pods, monkeypatch, capsys):
     assert (failure["code"], failure["details"]) == ("package-install", {"packages": "acme==9"})
 
 
+@pytest.mark.slow
 def test_a_report_and_the_variable_on_the_last_line_are_outputs(pods, tmp_path):
     pods("""
         --- step:show
@@ -338,6 +352,7 @@ def test_a_report_and_the_variable_on_the_last_line_are_outputs(pods, tmp_path):
     assert "cannot be saved" in (tmp_path / "store/numbers.out").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "code", "told"),
     [

@@ -6,6 +6,8 @@ import pytest
 from kale_ext.api.pipeline import Pipeline
 from support.live_server import EXAMPLES
 
+pytestmark = pytest.mark.slow
+
 every_example = pytest.mark.parametrize(
     "example", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.stem
 )

@@ -11,6 +11,8 @@ from support.live_server import wait_for
 from support.notebooks import write_notebook
 from support.sweeping import search, space
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOK = """
 --- parameters
 n = 1

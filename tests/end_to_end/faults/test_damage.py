@@ -45,6 +45,7 @@ def stored(pipeline, pattern):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [flip, cut, remove])
 def test_a_damaged_blob_is_refused_by_load_and_made_again_by_a_run(pipeline, damage):
     assert pipeline.run().metrics == {"total": TOTAL}

@@ -8,7 +8,10 @@ import pytest
 from support.live_server import wait_for
 from support.notebooks import write_notebook
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux finds every process")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux finds every process"),
+]
 
 HOLD = "open('began', 'w').close()\ntime.sleep(600)"
 

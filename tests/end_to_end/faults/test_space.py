@@ -13,6 +13,8 @@ from kale_ext.store.logs import KEPT_AT_EACH_END
 from support.notebooks import cell_texts, write_notebook
 from support.sweeping import search, space
 
+pytestmark = pytest.mark.slow
+
 LIMIT = 100_000
 PADDING = "--- markdown\n" + "words " * 20_000
 

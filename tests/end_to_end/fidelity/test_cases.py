@@ -12,6 +12,8 @@ from kale_ext.store.project import ProjectStore
 from support.fidelity_cases import CASES, kernel_answer, printed_answer
 from support.programs import require_package
 
+pytestmark = pytest.mark.slow
+
 AGAIN = (
     CASES if os.environ.get("KALE_EXT_TEST_ALL_CASES") else [case for case in CASES if not case.needs][::12]
 )

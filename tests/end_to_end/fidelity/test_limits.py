@@ -1,9 +1,12 @@
 """Each limit in docs/hand-over.md, with the message that the user gets."""
 
+import pytest
+
 from kale_ext import Pipeline
 from support.notebooks import plan_of, write_notebook
 
 
+@pytest.mark.slow
 def test_a_file_that_native_code_makes_is_waited_for_once_it_is_missed(tmp_path):
     text = (
         "--- imports\nimport ctypes, os, time\n"
@@ -14,6 +17,7 @@ def test_a_file_that_native_code_makes_is_waited_for_once_it_is_missed(tmp_path)
     assert record.notices == ["Step 'b' missed a file. It runs again, now that the steps above are done."]
 
 
+@pytest.mark.slow
 def test_a_file_overwritten_out_of_turn_stops_the_run(tmp_path):
     text = """
     --- file:io_tools.py
@@ -41,6 +45,7 @@ def test_a_file_overwritten_out_of_turn_stops_the_run(tmp_path):
     assert (second.status, second.metrics) == ("succeeded", {"size": 4})
 
 
+@pytest.mark.slow
 def test_state_inside_a_library_that_no_name_gives_away_shows_in_verify(tmp_path):
     text = "--- step:a\nimport ctypes\nctypes.CDLL(None).srand(7);\n--- step:b\nctypes.CDLL(None).rand()"
     (found,) = Pipeline.open(write_notebook(tmp_path, text)).verify().differences

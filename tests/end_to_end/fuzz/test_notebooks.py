@@ -107,6 +107,7 @@ def test_percent_files(tmp_path, capsys):
         assert_answers(capsys, text, "check", tmp_path / "n.py")
 
 
+@pytest.mark.slow
 def test_settings_and_tags_in_a_package(tmp_path):
     (tmp_path / "data.csv").write_text("a")
     assert Pipeline.open(tmp_path / "n.ipynb", content=notebook_json(CELLS, **SETTINGS)).compile()["files"]

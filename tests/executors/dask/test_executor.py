@@ -15,6 +15,8 @@ from support.fidelity_cases import CASES, printed_answer
 from support.ports import free_port
 from support.programs import require_package
 
+pytestmark = pytest.mark.slow
+
 
 def on(*engines):
     return pytest.mark.parametrize("engine", engines, indirect=True)

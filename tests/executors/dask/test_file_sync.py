@@ -5,6 +5,8 @@ import pytest
 from kale_ext.executors.dask.file_sync.external_paths import ExternalPaths, ExternalPathStates
 from kale_ext.model.manifest import Manifest
 
+pytestmark = pytest.mark.slow
+
 in_scratch_folders = pytest.mark.parametrize("engine", ["dask-scratch"], indirect=True)
 
 

@@ -13,7 +13,7 @@ from kale_ext import Pipeline
 from support.clusters import Cluster, is_alive, wait_until
 from support.notebooks import write_notebook
 
-pytestmark = pytest.mark.parametrize("engine", ["dask-folder"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("engine", ["dask-folder"], indirect=True)]
 
 # The lock is held by the step and by a grandchild in a session of its own, so a second copy would fail.
 LOCKED = """

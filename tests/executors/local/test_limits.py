@@ -38,6 +38,7 @@ def most_at_once(spans):
     return max(sum(began <= moment < ended for began, ended, _ in spans) for moment, _, _ in spans)
 
 
+@pytest.mark.slow
 def test_steps_never_overlap_beyond_the_budget(evaluate):
     steps = dict.fromkeys("abc", "limit:db:1") | dict.fromkeys("defg", "limit:memory:400MB")
     spans = evaluate(steps, resources={"cpu": 7, "db": 1, "memory": "1GB"})
@@ -45,11 +46,13 @@ def test_steps_never_overlap_beyond_the_budget(evaluate):
     assert most_at_once([spans[name] for name in "defg"]) <= 2
 
 
+@pytest.mark.slow
 def test_the_critical_path_starts_first(evaluate):
     spans = evaluate({"a": "", "b": "", "c": "prev:b", "d": "prev:c"}, resources={"cpu": 1})
     assert sorted(spans, key=spans.get)[:2] == ["b", "c"]
 
 
+@pytest.mark.slow
 def test_a_cpu_limit_reaches_numpy_and_other_steps_keep_a_kernels_threads(evaluate, monkeypatch):
     pytest.importorskip("numpy")
     pytest.importorskip("threadpoolctl")
@@ -60,6 +63,7 @@ def test_a_cpu_limit_reaches_numpy_and_other_steps_keep_a_kernels_threads(evalua
     assert spans["b"][2][1] is None
 
 
+@pytest.mark.slow
 def test_a_step_sees_only_the_gpu_it_was_given(evaluate, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
     spans = evaluate(
@@ -68,6 +72,7 @@ def test_a_step_sees_only_the_gpu_it_was_given(evaluate, monkeypatch):
     assert [spans[name][2] for name in "abc"] == ["4", "6", "4,6"]
 
 
+@pytest.mark.slow
 def test_tmpdir_is_made_beside_the_notebook(evaluate, tmp_path):
     spans = evaluate({"a": "limit:tmpdir:Scratch/a"}, "tempfile.gettempdir()")
     assert spans["a"][2] == str(tmp_path / "Scratch/a")
@@ -79,6 +84,7 @@ def test_a_tmpdir_that_cannot_be_made_fails_its_step(run):
     assert "tmpdir, 'notebook.ipynb/tmp', cannot be written to" in step.error.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_a_retry_asks_for_more_memory(run, start, monkeypatch):
     monkeypatch.setenv("KALE_EXT_START", start)
@@ -121,6 +127,7 @@ def test_a_childs_memory_counts_and_it_is_stopped_too(run, tmp_path):
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 @on_linux
 def test_mapped_inputs_shared_pages_and_a_groups_earlier_steps_do_not_count(run):
     pytest.importorskip("numpy")
@@ -145,6 +152,7 @@ def test_mapped_inputs_shared_pages_and_a_groups_earlier_steps_do_not_count(run)
     assert [step.error for step in record.steps] == [None] * 5
 
 
+@pytest.mark.slow
 def test_runtime_is_each_steps_own_from_its_first_cell(run):
     record = run("""
         --- file:slow.py

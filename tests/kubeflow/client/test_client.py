@@ -15,6 +15,7 @@ def names(server, table):
     return [record["display_name"] for record in server.tables[table]]
 
 
+@pytest.mark.slow
 def test_a_second_submission_is_a_new_version_in_the_same_experiment(pipeline, server, capsys):
     first, second = pipeline.submit(), pipeline.submit()
     assert (names(server, "pipelines"), names(server, "experiments")) == (["scores"], ["trials"])
@@ -198,6 +199,7 @@ def test_a_server_that_is_down_or_has_no_tls(pipeline, server):
         pipeline.submit(host=server.url.removeprefix("http://"))
 
 
+@pytest.mark.slow
 def test_a_request_that_times_out_is_not_sent_again(pipeline, server):
     released = threading.Event()
     server.before = lambda request: request.method == "POST" and released.wait(30)

@@ -58,6 +58,7 @@ def test_wrong_usage_is_2_and_a_refusal_1(command, server, notebook):
     assert (status, errors.splitlines()[-1]) == (1, f"kale-ext: {document['error']}")
 
 
+@pytest.mark.slow
 def test_kales_command_line(notebook, server, capsys, monkeypatch):
     monkeypatch.setenv("KF_PIPELINES_TOKEN", "s3cr3t")
     server.required_header = ("Authorization", "Bearer s3cr3t")

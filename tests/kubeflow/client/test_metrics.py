@@ -3,9 +3,12 @@
 import json
 
 import fsspec
+import pytest
 
 from kale_ext.kubeflow.client.metrics import with_metrics
 from kale_ext.kubeflow.client.models import ClusterRun
+
+pytestmark = pytest.mark.slow
 
 
 def test_metrics_are_found_in_minio_also_under_another_pipelines_name(s3):

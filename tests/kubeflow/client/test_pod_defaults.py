@@ -14,6 +14,9 @@ DEFAULTS = "/apis/kubeflow.org/v1alpha1/namespaces/ada/poddefaults"
 OWN_POD = "/api/v1/namespaces/ada/pods/lab-0"
 
 
+pytestmark = pytest.mark.slow  # The server's certificate is made by openssl.
+
+
 @pytest.fixture
 def replies(tmp_path, monkeypatch):
     """Serves a Kubernetes API on loopback. Gives its replies by path, each a body or a status, to fill in."""

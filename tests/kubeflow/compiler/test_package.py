@@ -83,6 +83,7 @@ def script_for(text, **settings):
     )
 
 
+@pytest.mark.slow
 def test_tasks_take_artifacts_only_along_the_edges_of_the_plan(spec):
     tasks = spec["root"]["dag"]["tasks"]
     titles = {key: task["taskInfo"]["name"] for key, task in tasks.items()}
@@ -177,6 +178,7 @@ def test_kales_variables_apply_where_the_notebook_is_silent(monkeypatch):
     assert "run_as_user=7" in script_for("--- step:a\n1", security_context={"run_as_user": 7})
 
 
+@pytest.mark.slow
 def test_a_referenced_notebook_is_a_pipeline_within_the_pipeline(tmp_path):
     write_notebook(tmp_path, "--- step:a\ny = x * rate\n--- step:b\nz = y + 1", name="child.ipynb")
     content = notebook_json("""
@@ -215,6 +217,7 @@ def test_compiling_runs_none_of_the_notebooks_code(notebook, compiled):
     assert "\nscore = sum(rows) * rate" in compiled["script_content"]
 
 
+@pytest.mark.slow
 def test_the_script_and_another_folder_give_the_same_bytes(compiled, tmp_path):
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONHASHSEED": "7"}, "check": True}
     write_notebook(tmp_path, NOTEBOOK.partition("--- file:")[0], **SETTINGS)

@@ -3,7 +3,11 @@
 import json
 from datetime import date
 
+import pytest
+
 from kale_ext.runs.cache import keys
+
+pytestmark = pytest.mark.slow
 
 NOTEBOOK = """
     --- imports

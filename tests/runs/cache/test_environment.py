@@ -11,6 +11,8 @@ import pytest
 from kale_ext import Pipeline
 from support.programs import require_package
 
+pytestmark = pytest.mark.slow
+
 
 def test_own_module_that_is_imported_by_another(project):
     project.write("""

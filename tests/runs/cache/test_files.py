@@ -7,6 +7,8 @@ import pytest
 
 from support.programs import require_package
 
+pytestmark = pytest.mark.slow
+
 
 def read_twice(project, reader, change, given=""):
     """What the reading step prints before and after the change. A step beside it must stay cached."""

@@ -1,5 +1,7 @@
 """Where analysis is wrong, the run finds out, mends it, says so and remembers."""
 
+import pytest
+
 from kale_ext import Pipeline
 
 UNSEEN_CHANGE = """
@@ -32,6 +34,7 @@ def test_an_unseen_change_is_corrected_told_and_remembered(run, tmp_path):
     assert (second.metrics, second.notices) == ({"size": 1}, [])
 
 
+@pytest.mark.slow
 def test_an_order_that_held_by_luck_is_remembered_until_the_step_is_edited(run, tmp_path):
     assert run(UNSEEN_CHANGE, workers=1).notices == []
     assert len(Pipeline.open(tmp_path / "notebook.ipynb").plan.edges) == 3

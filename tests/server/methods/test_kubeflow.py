@@ -17,6 +17,7 @@ def kubeflow(monkeypatch, tmp_path, rpc):
         yield server
 
 
+@pytest.mark.slow
 async def test_every_method_works_and_fits_its_schema(rpc, kubeflow, monkeypatch):
     monkeypatch.setenv("KF_PIPELINES_ENDPOINT", kubeflow.url)
     monkeypatch.setenv("KF_PIPELINES_TOKEN", "s3cr3t")

@@ -8,6 +8,8 @@ import pytest
 from kale_ext.server.analysis_process import AnalysisError
 from server.notebooks import MISSPELT, SUMS, notebook
 
+pytestmark = pytest.mark.slow
+
 
 async def test_detect_dependencies_gives_steps_and_edges(rpc, jp_serverapp):
     analysis = await rpc.result("detect_dependencies", path="sums.ipynb")

@@ -11,6 +11,8 @@ from kale_ext.runs.run import Run
 from server.notebooks import FAILING, WAITING, notebook, save
 from support.live_server import live_server, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def has_ended(pid):
     try:

@@ -40,6 +40,7 @@ def statuses(sweep):
     return [trial["status"] for trial in sweep["trials"]]
 
 
+@pytest.mark.slow
 async def test_a_sweep_is_run_and_read(rpc):
     assert "no sweep yet" in (await rpc.error("get_trial_table", **PATH))["message"]
     outcome = await rpc.result("sweep", **PATH, parameters={"rate": "2"})
@@ -80,6 +81,7 @@ async def test_a_sweep_is_run_and_read(rpc):
         assert list(Draft7Validator(schema).iter_errors(result)) == []
 
 
+@pytest.mark.slow
 async def test_a_cancelled_sweep_resumes(rpc, root):
     two = search(space("x", "int", min=1, max=2))
     slow = json.loads(json.dumps(BOWL))
