@@ -11,7 +11,7 @@ from kale_ext.analysis.includes.order import in_running_order
 from kale_ext.analysis.includes.parameters import with_parameters_inherited
 from kale_ext.analysis.parameters import check_overrides, literal
 from kale_ext.analysis.planner import plan_of
-from kale_ext.executors.local.kernel import find_kernel
+from kale_ext.executors.kernel import find_kernel
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import InvalidNotebookError, UsageError
 from kale_ext.model.plan import Plan

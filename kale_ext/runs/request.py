@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kale_ext.executors.local.kernel import Kernel
+from kale_ext.executors.kernel import Kernel
 from kale_ext.model.plan import Plan
 from kale_ext.model.resources import ResourceOptions
 from kale_ext.runs.options import RunOptions

@@ -20,7 +20,7 @@ from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 
-from kale_ext.executors.local.kernel import Kernel
+from kale_ext.executors.kernel import Kernel
 from kale_ext.model.document import Document
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan

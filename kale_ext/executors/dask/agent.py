@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from kale_ext.executors.dask.agent_config import BEAT_SECONDS, AgentConfig
 from kale_ext.executors.dask.env_vars import digests_of
-from kale_ext.executors.local.packages import packages_on
+from kale_ext.executors.installed_packages import packages_on
 from kale_ext.model.errors import UsageError
 from kale_ext.util.json_codec import decode
 

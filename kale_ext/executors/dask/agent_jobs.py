@@ -17,8 +17,8 @@ from kale_ext.executors.dask.agent_config import BEAT_SECONDS, AgentConfig
 from kale_ext.executors.dask.blob_cache import BlobCache
 from kale_ext.executors.dask.file_sync.external_paths import state_of, states_after
 from kale_ext.executors.dask.file_sync.worker_side import ScratchFolder
+from kale_ext.executors.kernel import Kernel
 from kale_ext.executors.local.executor import LocalExecutor
-from kale_ext.executors.local.kernel import Kernel
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task

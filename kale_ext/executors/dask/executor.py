@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from kale_ext.executors.base import ExecutorContext, Process
 from kale_ext.executors.dask.agent_config import AgentConfig
 from kale_ext.executors.dask.env_vars import as_packages, digests_of
+from kale_ext.executors.kernel import Kernel
 from kale_ext.executors.local.executor import LocalExecutor
-from kale_ext.executors.local.kernel import Kernel
 from kale_ext.model.errors import UsageError
 from kale_ext.model.resources import Allocation, Capacity
 from kale_ext.store.project import ProjectStore

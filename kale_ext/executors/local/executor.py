@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kale_ext.executors.base import ExecutorContext, Process, ProcessCallback
+from kale_ext.executors.installed_packages import forget_packages, interpreter_of, packages_on
+from kale_ext.executors.kernel import Kernel
 from kale_ext.executors.local.capacity import capacity_here
-from kale_ext.executors.local.kernel import Kernel
-from kale_ext.executors.local.packages import forget_packages, interpreter_of, packages_on
 from kale_ext.executors.local.processes import Starter, starter_for
 from kale_ext.model.resources import Allocation, Capacity
 from kale_ext.model.run import Failure

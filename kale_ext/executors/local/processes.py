@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 
 from kale_ext.executors.base import Process, ProcessCallback, executor_failure
-from kale_ext.executors.local.kernel import Kernel
+from kale_ext.executors.kernel import Kernel
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from kale_ext.executors.local.kernel import Kernel
+from kale_ext.executors.kernel import Kernel
 from kale_ext.model.errors import UsageError
 from kale_ext.model.pod import PackageIndex
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kale_ext.executors.base import Executor
-from kale_ext.executors.local.packages import UNVERSIONED
+from kale_ext.executors.installed_packages import UNVERSIONED
 from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import UNSAVED, Manifest, describe, is_variable, split_reference
 from kale_ext.model.namespace_state import MOVED, NamespaceState

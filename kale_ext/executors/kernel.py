@@ -16,7 +16,7 @@ from jupyter_core.paths import jupyter_path
 from kale_ext.model.errors import UsageError
 
 _LOG = logging.getLogger(__name__)
-_START = Path(__file__).parents[2] / "worker" / "main.py"
+_START = Path(__file__).parents[1] / "worker" / "main.py"
 _OWN_PYTHON = ("python", "python3", f"python{sys.version_info.major}.{sys.version_info.minor}")
 _HASH_SEED = "0"
 _MIN_PYTHON = (3, 11)
