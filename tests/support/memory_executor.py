@@ -32,7 +32,8 @@ class Script:
     """What a step does beyond what analysis can see."""
 
     faults: list[str] = field(default_factory=list)
-    """How its next attempts end: "exception", "missing-file", "killed" or "machine-lost"."""
+    """How its next attempts end: "exception", "missing-file", "killed", "machine-lost", "input-lost",
+    "stopped" (at a limit, after its manifest is written), or "ends-after" (it succeeds; its process ends)."""
     reads: tuple[str, ...] = ()
     binds: tuple[str, ...] = ()
     unpicklable: tuple[str, ...] = ()
@@ -68,7 +69,8 @@ class MemoryExecutor(SchedulerHooks):
         self.most_at_once = 0
         self.is_open = self.is_closed = False
         self.on_wait = lambda: None
-        self._simulation, self._finish_last = simulation, finish_last
+        self._simulation = simulation
+        self._finish_rank = {step: rank for rank, step in enumerate(finish_last)}
         self._running = []
 
     def capacity(self):
@@ -102,7 +104,7 @@ class MemoryExecutor(SchedulerHooks):
         self.on_wait()
         if wakeups.empty():
             assert self._running, "The scheduler waits, and nothing is running."
-            running = min(self._running, key=lambda each: each[1].part.step in self._finish_last)
+            running = min(self._running, key=lambda each: self._finish_rank.get(each[1].part.step, -1))
             self._running.remove(running)
             self._finish(*running)
         return wakeups.get_nowait()
@@ -121,6 +123,10 @@ class MemoryExecutor(SchedulerHooks):
             manifest = self._result(task, script, fault)
             manifest.started, manifest.seconds = began, time.time() - began
             attempt.write_manifest(manifest)
+            if fault == "stopped":
+                process.stopped = Failure("runtime", "It took too long.", code="runtime-limit")
+            if fault in ("stopped", "ends-after"):
+                process.close()
         self._report(process)
 
     def _result(self, task, script, fault):
@@ -132,7 +138,9 @@ class MemoryExecutor(SchedulerHooks):
         if unloaded:
             manifest.failure = Failure("exception", "NameError", code="exception", exception="NameError")
             manifest.missing_input = MissingInput("name", unloaded[0], None)
-        elif fault:
+        elif fault == "input-lost":
+            manifest.missing_input = MissingInput("lost", part.reads[0], state.writers[part.reads[0]])
+        elif fault in ("exception", "missing-file"):
             details = {"missing": "file"} if fault == "missing-file" else {}
             manifest.failure = Failure("exception", "It went wrong.", code="exception", details=details)
         else:
@@ -174,21 +182,21 @@ class Simulation:
         """By step."""
         self.cores, self.python, self.packages, self.blobs = 2, "3.11", {}, set()
 
-    def write(self, text, **scripts):
+    def write(self, text, settings=None, **scripts):
         self.text = text
         self.scripts |= scripts
-        write_notebook(self.folder, text)
+        write_notebook(self.folder, text, **(settings or {}))
         return self
 
     def edit(self, old, new):
         assert old in self.text
         return self.write(self.text.replace(old, new))
 
-    def prepare(self, parameters=None, finish_last=(), **options):
-        """The steps in `finish_last` end only when nothing else is running."""
+    def prepare(self, parameters=None, finish_last=(), hooks=None, **options):
+        """The steps in `finish_last` end only when nothing else is running, and in that order."""
         pipeline, request = self._request(parameters, options)
         self.executor = executor = MemoryExecutor(self, finish_last)
-        return Run(pipeline, request, lambda request: Scheduler(request, executor, executor))
+        return Run(pipeline, request, lambda request: Scheduler(request, executor, hooks or executor))
 
     def run(self, parameters=None, **options):
         self.record = self.prepare(parameters, **options).execute()
@@ -203,7 +211,7 @@ class Simulation:
 
     def predict(self, parameters=None, **options):
         preflight = RunPreflight(self._request(parameters, options)[1], MemoryExecutor(self, ()))
-        return {step.name: step.status for step in preflight.preview().steps}
+        return {step.name: (step.status, step.reason_code) for step in preflight.preview().steps}
 
     def _request(self, parameters, options):
         pipeline = Pipeline.open(self.folder / "notebook.ipynb")

@@ -1,7 +1,12 @@
 """What is taken from the cache and why the rest is not, on an executor that starts no process."""
 
+import shutil
+from datetime import date
+from types import SimpleNamespace
+
 import pytest
 
+from kale_ext.runs.cache import keys
 from support.memory_executor import Script, Simulation
 
 NOTEBOOK = """
@@ -32,6 +37,7 @@ def test_a_second_run_is_wholly_cached_and_never_opens_the_executor(sim):
     first = sim.record.id
     assert sim.misses() == {}
     assert {step.origin for step in sim.record.steps} == {first}
+    assert {step.seconds for step in sim.record.steps} == {0}
     assert not sim.executor.is_open
 
 
@@ -115,10 +121,99 @@ def test_only_the_environment_variables_and_packages_that_a_step_used_count(sim,
     assert sim.misses() == {"show": "environment", "other": "package"}
 
 
-def test_another_python_reruns_everything(sim):
+def move_the_folder(sim, patch):
+    sim.folder = shutil.copytree(sim.folder, sim.folder.with_name(f"{sim.folder.name}-moved"))
+
+
+ASPECTS = """
+--- imports
+%config InlineBackend.figure_format = "png"
+from datetime import date
+--- step:first
+spare = 1
+--- step:watched
+seen = len(In), date.today()
+"""
+CHANGES = {
+    "kale-ext": lambda sim, patch: patch.setattr(keys, "_worker_version", lambda: "another"),
+    "code": lambda sim, patch: sim.edit("seen =", "other ="),
+    "settings": lambda sim, patch: sim.edit('"png"', '"svg"'),
+    "history": lambda sim, patch: sim.edit("spare = 1", "spare = 1  # A comment"),
+    "day": lambda sim, patch: patch.setattr(keys, "date", SimpleNamespace(today=lambda: date(2000, 1, 1))),
+    "random": lambda sim, patch: sim.write(ASPECTS, {"ordered_random": False}),
+    "threads": lambda sim, patch: patch.setenv("OMP_NUM_THREADS", "77"),
+    "tmpdir": lambda sim, patch: sim.edit("step:watched", "step:watched limit:tmpdir:scratch"),
+    "python": lambda sim, patch: setattr(sim, "python", "3.12"),
+    "process": lambda sim, patch: patch.setenv("LC_PAPER", "another"),
+    "folder": move_the_folder,
+}
+
+
+@pytest.mark.parametrize("aspect", sorted(keys.REASONS.keys() - {"deletes", "job"}))
+def test_each_aspect_of_the_key_reruns_the_step(sim, monkeypatch, aspect):
+    sim.write(ASPECTS).run()
+    assert sim.misses() == {}
+    CHANGES[aspect](sim, monkeypatch)
+    assert sim.misses()["watched"] == aspect
+
+
+def test_a_step_that_deletes_a_variable_reruns_when_that_is_no_longer_bound(sim):
+    handler = (
+        "try:\n    pass\nexcept Exception as spare:\n    pass"  # It unbinds the name without reading it.
+    )
+    sim.write(f"--- step:a\nspare = 1\n--- step:b prev:a\n{handler}", a=Script(binds=("spare",))).run()
+    sim.write(sim.text.replace("spare = 1", "if False: spare = 1"), a=Script())
+    assert sim.misses()["b"] == "deletes"
+
+
+def test_a_removed_import_reruns_the_steps_below_it(sim):
+    sim.edit("--- functions", "--- imports\nimport json\n--- functions").run()
+    assert sim.write(NOTEBOOK).misses() == dict.fromkeys(ALL, "import")
+
+
+def test_a_step_that_gets_a_metric_reruns(sim):
     sim.run()
-    sim.python = "3.12"
-    assert sim.misses() == dict.fromkeys(ALL, "python")
+    assert sim.write(f"{NOTEBOOK}--- pipeline-metrics\nw").misses() == {"other": "new-metric"}
+
+
+def test_a_step_that_reads_every_variable_reruns_when_there_is_a_new_one(sim):
+    sim.write("--- functions\nk = 1\n--- step:a\nprint(globals())").run()
+    assert sim.edit("k = 1", "k = 1\nm = 2").misses() == {"a": "new-input"}
+
+
+def test_a_value_that_lived_only_in_a_process_is_made_again_for_a_new_reader(sim):
+    sim.write("--- step:a\nx = 1", a=Script(unpicklable=("x",))).run(keep="x")
+    assert sim.write("--- step:a\nx = 1\n--- step:b\ny = x").misses()["a"] == "unpicklable-output"
+
+
+GROUP = "--- step:a group:g\nx = 1\n--- step:b group:g\ny = x"
+
+
+def test_a_later_part_of_a_job_is_cached_only_after_the_same_earlier_part(sim):
+    sim.write(GROUP, a=Script(constant=True)).run()
+    sim.edit("x = 1", "x = 2 - 1").edit("y = x", "y = -x").run()
+    assert sim.edit("x = 2 - 1", "x = 1").misses() == {"a": "job", "b": "job"}
+
+
+def test_a_later_part_of_a_job_reruns_with_an_earlier_one_that_gives_the_same_again(sim):
+    sim.write(GROUP, a=Script(writes_files=("out.csv",))).run()
+    (sim.folder / "out.csv").unlink()
+    assert sim.misses() == {"a": "output-file", "b": "job"}
+
+
+def test_a_cached_job_may_wait_for_a_step_below_it(sim):
+    sim.write(GROUP.replace("step:b", "step:b prev:c") + "\n--- step:c\nz = 1").run()
+    assert sim.misses() == {}
+
+
+@pytest.mark.parametrize(
+    ("above", "below"), [("writes_files", "reads_files"), ("reads_files", "writes_files")]
+)
+def test_a_cached_step_runs_after_all_if_a_step_above_used_its_file_meanwhile(sim, above, below):
+    (sim.folder / "f.csv").write_text("old")
+    sim.write("--- step:a\nx = 1\n--- step:b\ny = 2", b=Script(**{below: ("f.csv",)})).run()
+    sim.write(sim.text.replace("x = 1", "x = 2"), a=Script(**{above: ("f.csv",)}))
+    assert sim.misses() == {"a": "code", "b": "replanned"}
 
 
 def test_an_entry_whose_values_are_gone_is_not_used(sim):
@@ -142,5 +237,7 @@ def test_a_job_comes_from_the_cache_whole_or_not_at_all(sim):
 def test_a_dry_run_tells_what_will_run_what_may_and_what_will_not(sim):
     sim.run()
     sim.edit("x = 1", "x = 2")
-    assert sim.predict() == {"load": "runs", "fit": "may run", "show": "may run", "other": "cached"}
-    assert sim.predict(until="load") == {"load": "runs"} | dict.fromkeys(ALL[1:], "skipped")
+    below = dict.fromkeys(("fit", "show"), ("may run", "input"))
+    assert sim.predict() == {"load": ("runs", "code"), **below, "other": ("cached", "")}
+    left_out = dict.fromkeys(ALL[1:], ("skipped", "left-out"))
+    assert sim.predict(until="load") == {"load": ("runs", "code"), **left_out}

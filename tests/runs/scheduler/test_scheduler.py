@@ -3,6 +3,8 @@
 import pytest
 
 from kale_ext import UsageError
+from kale_ext.runs.hooks import SchedulerHooks
+from kale_ext.runs.preflight import RunPreflight
 from support.memory_executor import Script, Simulation
 
 CHAIN = "--- step:a\nx = 1\n--- step:b\ny = x\n--- step:c\nz = y"
@@ -160,3 +162,90 @@ def test_a_step_that_overwrote_a_file_while_one_above_read_it_fails_once(sim):
 @pytest.mark.parametrize(("fault", "status"), [("missing-file", "succeeded"), ("exception", "failed")])
 def test_a_step_that_missed_a_file_while_one_above_ran_gets_another_try(sim, fault, status):
     assert sim.write(APART, b=Script(faults=[fault])).run(finish_last=["a"])["b"] == status
+
+
+def test_retries_do_not_count_as_corrections_of_the_plan(sim):
+    sim.write("--- step:a retry:25\nx = 1", a=Script(faults=["exception"] * 25))
+    assert sim.run() == {"a": "succeeded"}
+
+
+def test_a_step_that_was_stopped_fails_although_it_wrote_its_manifest(sim):
+    sim.write(CHAIN, a=Script(faults=["stopped"])).run()
+    assert sim.steps["a"].error.code == "runtime-limit"
+
+
+def test_a_process_ends_as_soon_as_its_job_is_done_or_has_to_start_over(sim):
+    text = "--- step:a group:g\nx = 1\n--- step:b group:g retry:1\ny = x\n--- step:c\nz = y"
+    run, seen, alive = sim.write(text, b=Script(faults=["exception"])).prepare(), set(), []
+
+    def count_the_living():
+        seen.update(sim.executor.processes.values())
+        alive.append(sum(not process.ended.is_set() for process in seen))
+
+    sim.executor.on_wait = count_the_living
+    run.execute()
+    assert (len(seen), alive) == (3, [1] * 5)
+
+
+def test_a_job_whose_process_is_gone_starts_over(sim):
+    sim.write("--- step:a group:g\nx = 1\n--- step:b group:g\ny = x", a=Script(faults=["ends-after"])).run()
+    assert (sim.record.status, sim.executor.started) == ("succeeded", ["a", "a", "b"])
+
+
+def test_a_value_that_is_lost_is_made_again_before_any_other_reader_starts(sim):
+    sim.write(DIAMOND, b=Script(faults=["input-lost"])).run(workers=1)
+    assert (sim.record.status, sim.executor.started) == ("succeeded", ["a", "b", "a", "b", "c", "d"])
+
+
+def test_a_value_that_cannot_be_saved_is_used_only_when_all_above_is_committed(sim):
+    sim.write("--- step:a\nx = 1\n--- step:slow\ny = 2\n--- step:c\nz = x", a=Script(unpicklable=("x",)))
+    run, events = sim.prepare(finish_last=["slow"]), []
+    run.execute(lambda event: event.step and events.append((event.step.name, event.step.status)))
+    assert events.index(("slow", "succeeded")) < events.index(("c", "running"))
+
+
+def test_such_a_value_is_used_out_of_order_if_a_step_above_waits_for_its_reader(sim):
+    text = "--- step:a\nx = 1\n--- step:b prev:c\ny = 2\n--- step:c\nz = x"
+    sim.write(text, a=Script(unpicklable=("x",))).run()
+    assert (sim.record.status, sim.executor.started) == ("succeeded", ["a", "c", "b"])
+
+
+def test_nothing_starts_from_a_result_that_is_known_to_be_stale(sim):
+    text = "--- step:slow\nw = 0\n" + APART.replace("z = 3", "z = x") + "\n--- step:d prev:b\nv = z"
+    sim.cores = 4
+    sim.write(text, b=Script(binds=("x",))).run(finish_last=["b", "slow"])
+    assert (sim.record.status, sim.steps["c"].attempts, sim.steps["d"].attempts) == ("succeeded", 2, 1)
+
+
+def test_an_order_that_held_by_luck_is_remembered(sim):
+    sim.write(APART, a=Script(writes_files=("f.csv",)), b=Script(reads_files=("f.csv",))).run(workers=1)
+    assert sim.steps["b"].attempts == 1
+    sim.run(cache=False, finish_last=["a"])
+    assert sim.steps["b"].attempts == 1
+
+
+@pytest.mark.parametrize("waits_for", ["its result", "resources"])
+def test_a_run_that_shares_waits_for_another_run_and_does_not_end(sim, waits_for):
+    pool = RunPreflight(sim.write(CHAIN).prepare().request, sim.executor).resources
+    other_run, busy = object(), [True]
+    if waits_for == "resources":
+        for part in "ab":
+            assert pool.acquire(part, pool.least_for([part]), None, other_run)
+
+    class Sharing(SchedulerHooks):
+        is_shared = True
+
+        def resource_pool(self, own):
+            return pool
+
+        def is_duplicate_in_flight(self, part, state):
+            return waits_for == "its result" and bool(busy)
+
+        def wait(self, wakeups):
+            if not busy:
+                return sim.executor.wait(wakeups)
+            assert sim.executor.started == []
+            busy.clear()
+            pool.release_all(other_run)
+
+    assert sim.prepare(hooks=Sharing()).execute().status == "succeeded"
