@@ -14,6 +14,7 @@ from benchmarks import workloads
 from benchmarks.measuring import require
 from benchmarks.rows import Row, Setup, duration, megabytes
 from benchmarks.server import Server, running_server
+from kale_ext.server import analysis_process_main
 
 _CLIENTS, _STEPS = 20, 200
 _SECONDS_A_ROUND = 20
@@ -70,12 +71,13 @@ def _watch(server: Server, seconds: float) -> _Watch:
 
 def _memory_of(server: psutil.Process) -> int:
     """With its process for analysis, and without those of the steps."""
-    analysts = []
+    analysers = []
     for child in server.children():
         with suppress(psutil.Error):
-            analysts += [child] if "analyst_loop" in " ".join(child.cmdline()) else []
-    require(analysts, "The server has no process for analysis.")
-    return sum(process.memory_info().rss for process in (server, *analysts))
+            if analysis_process_main.__name__ in " ".join(child.cmdline()):
+                analysers.append(child)
+    require(analysers, "The server has no process for analysis.")
+    return sum(process.memory_info().rss for process in (server, *analysers))
 
 
 def _analyse(server: Server, client: int, over: Event) -> int:

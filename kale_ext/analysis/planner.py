@@ -208,7 +208,12 @@ def _job(name: str, parts: list[PartUsage], job_of: dict[PartUsage, str], docume
         first_cell = parts[0].code_spans[0].cell if parts[0].code_spans else ""
         options = [document.defaults_at(first_cell)]
     after = {job_of[source]: None for part in parts for source in part.links if job_of[source] != name}
-    return Job(name, tuple(part.id for part in parts), tuple(after), reduce(lambda a, b: a.over(b), options))
+    return Job(
+        name,
+        tuple(part.id for part in parts),
+        tuple(after),
+        reduce(lambda a, b: a.with_defaults_from(b), options),
+    )
 
 
 def _part(usage: PartUsage, before_in_job: PartUsage | None, document: Document) -> Part:

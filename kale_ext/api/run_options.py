@@ -3,9 +3,11 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
-from kale_ext.runs.options import Operation, option_fields
+from kale_ext.engines.registry import describe_option
+from kale_ext.model.errors import UsageError
+from kale_ext.runs.options import Operation, RunOptions, option_fields, with_defaults
 
 _Params = ParamSpec("_Params")
 _Result = TypeVar("_Result")
@@ -14,25 +16,33 @@ _Result = TypeVar("_Result")
 def takes_run_options(
     operation: Operation, without: tuple[str, ...] = ()
 ) -> Callable[[Callable[_Params, _Result]], Callable[_Params, _Result]]:
-    """A decorator that shows an operation's options in `help()`, and raises TypeError for any other."""
-    fields = [field for field in option_fields(operation) if field.name not in without]
+    """A decorator that shows an operation's options in `help()`, and hands the method every option.
+
+    A name that is no option raises TypeError. An option that the operation does not take raises UsageError,
+    unless it has its default value, so that one dict of options can serve several methods.
+    """
+    taken = [field for field in option_fields(operation) if field.name not in without]
+    refused = [field for field in option_fields() if field not in taken]
     keywords = [
         inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.option.default)
-        for field in fields
+        for field in taken
     ]
-    described = "\n".join(f"    {field.name}: {field.option.help}" for field in fields)
+    described = "\n".join(f"    {field.name}: {describe_option(field)}" for field in taken)
 
     def decorate(method: Callable[_Params, _Result]) -> Callable[_Params, _Result]:
         declared = inspect.signature(method)
-        named = [each for each in declared.parameters.values() if each.kind != each.VAR_KEYWORD]
-        signature = declared.replace(parameters=[*named, *keywords])
+        named = {name: each for name, each in declared.parameters.items() if each.kind != each.VAR_KEYWORD}
 
         @wraps(method)
-        def checked(*args: _Params.args, **kwargs: _Params.kwargs) -> _Result:
-            signature.bind(*args, **kwargs)
-            return method(*args, **kwargs)
+        def checked(*args: Any, **kwargs: Any) -> _Result:
+            own: dict[str, Any] = {name: kwargs.pop(name) for name in named if name in kwargs}
+            options = with_defaults(cast(RunOptions, kwargs))
+            for field in refused:
+                if options.get(field.name) != field.option.default:
+                    raise UsageError(f"Pipeline.{method.__name__} takes no '{field.name}'.")
+            return method(*args, **own, **cast(dict[str, Any], options))
 
-        checked.__signature__ = signature  # type: ignore[attr-defined]
+        checked.__signature__ = declared.replace(parameters=[*named.values(), *keywords])  # type: ignore[attr-defined]
         checked.__doc__ = f"{inspect.getdoc(method)}\n\nOptions:\n{described}"
         return checked
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast, get_args, get_origin
 
 from kale_ext.cli.assignments import assignments
-from kale_ext.engines.registry import engines
+from kale_ext.engines.registry import describe_option
 from kale_ext.runs.options import Operation, OptionField, RunOptions, option_fields
 
 
@@ -45,8 +45,5 @@ def _value_settings(field: OptionField) -> dict[str, Any]:
 
 def _help(field: OptionField) -> str:
     """The option's description in argparse's style: lower case, and with no full stop."""
-    text = (field.option.flag_help or field.option.help).removesuffix(".")
-    if field.name == "engine":
-        default, *others = (engine.name for engine in engines())
-        text = f"{text}: {default} (the default), {', '.join(others)}"
+    text = (field.option.flag_help or describe_option(field)).removesuffix(".")
     return text[0].lower() + text[1:]

@@ -77,12 +77,16 @@ class Matcher:
         for rule in self._rules:
             for conditions in rule.when:
                 groups = _match_all(conditions, facts)
-                if groups is not None and (not rule.is_built_in or self._is_meant(rule, conditions, facts)):
+                if groups is not None and (
+                    not rule.is_built_in or self._is_not_a_chance_match(rule, conditions, facts)
+                ):
                     _LOG.debug("The rule '%s' fits the failure of %s", rule.code, incident.step or "the run")
                     yield Match(rule, facts | groups, incident.step, cell, line, shown, error.incidental)
                     break
 
-    def _is_meant(self, rule: Rule, conditions: dict[str, re.Pattern[str]], facts: dict[str, str]) -> bool:
+    def _is_not_a_chance_match(
+        self, rule: Rule, conditions: dict[str, re.Pattern[str]], facts: dict[str, str]
+    ) -> bool:
         """Whether a built-in rule's `text` fits the fault itself.
 
         Words that the user wrote, or that are quoted from the data, may only look like a fault's.

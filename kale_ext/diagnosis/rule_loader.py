@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from kale_ext.diagnosis.facts import DETAILS, FACTS
 from kale_ext.diagnosis.value_origin import FLAWS
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
+from kale_ext.model.run import FailureCode
 
 RULES_FILE = "kale-rules.toml"
 """The name of the user's rules file, beside a notebook or in a folder of evidence."""
@@ -134,6 +135,9 @@ def _condition(fact: str, text: object) -> re.Pattern[str]:
     if fact not in FACTS:
         raise ValueError(f"'{fact}' is not a fact that 'when' can test. {did_you_mean(fact, FACTS)}")
     pattern = _pattern(fact, text)
+    codes = get_args(FailureCode)
+    if fact == "failure" and not any(map(pattern.fullmatch, codes)):
+        raise ValueError(f"no failure has the code '{text}'. {did_you_mean(pattern.pattern, codes)}")
     # These are names, one a line, and "Error" must not fit "KeyError".
     return _pattern(fact, f"^(?:{text})$") if fact in ("exception", "kind", "failure") else pattern
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from kale_ext.model.errors import UsageError
 from kale_ext.runs.engine import Engine, ScheduledEngine
-from kale_ext.runs.options import RunOptions, option_fields, with_defaults
+from kale_ext.runs.options import OptionField, RunOptions, option_fields, with_defaults
 
 _EngineClass = TypeVar("_EngineClass", bound=type[Engine])
 _registered: dict[str, Engine] = {}
@@ -55,11 +55,19 @@ def engine_for_preview(options: RunOptions) -> ScheduledEngine:
 
 def engine_for_sweep(options: RunOptions) -> ScheduledEngine:
     """As `engine_for`, for a sweep, whose trials share an executor."""
-    engine = engine_for(options)
-    if not isinstance(engine, ScheduledEngine):
-        able = " or the ".join(other.name for other in engines() if isinstance(other, ScheduledEngine))
-        raise UsageError(f"A sweep's trials run on the {able} engine, and not on '{engine.name}'.")
-    return engine
+    able = {engine.name: engine for engine in engines() if isinstance(engine, ScheduledEngine)}
+    name = with_defaults(options)["engine"]
+    if name not in able:
+        raise UsageError(f"A sweep's trials run on the {' or the '.join(able)} engine, and not on '{name}'.")
+    return able[engine_for(options).name]
+
+
+def describe_option(field: OptionField) -> str:
+    """An option's description; that of `engine` with the names to choose from."""
+    if field.name != "engine":
+        return field.option.help
+    default, *others = (engine.name for engine in engines())
+    return f"{field.option.help.removesuffix('.')}: {default} (the default), {', '.join(others)}."
 
 
 @cache

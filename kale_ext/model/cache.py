@@ -52,6 +52,8 @@ class StepPrediction:
     seconds: float | None = None
     """How long the step took when it last ran."""
     kind: PartKind = "step"
+    reason_code: str = ""
+    """A code for `reason`, as in the record of a run."""
 
 
 @dataclass(frozen=True, slots=True)

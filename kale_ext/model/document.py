@@ -4,7 +4,7 @@ A `notebook:` cell is a *reference*: it includes another notebook. In a document
 just above their reference, and the names of their steps begin with the reference's name, as in "train/fit".
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Literal
 
 from kale_ext.model.diagnostic import Diagnostic
@@ -46,19 +46,18 @@ class StepOptions:
     inherited_limits: tuple[str, ...] = field(default=(), compare=False)
     """The keys of `limits` that come from the notebook's defaults, and so yield to a run's defaults."""
 
-    def over(self, base: "StepOptions") -> "StepOptions":
+    def with_defaults_from(self, base: "StepOptions") -> "StepOptions":
         """These options, with `base` filling in what they leave open."""
         secrets_by_variable = {secret.variable: secret for secret in (*base.secrets, *self.secrets)}
-        return StepOptions(
+        stated = {each.name: getattr(self, each.name) for each in fields(self)}
+        # An option with a single value is this one's, if it has one. The collections are merged.
+        merged = replace(base, **{name: value for name, value in stated.items() if value is not None})
+        return replace(
+            merged,
             limits=base.limits | self.limits,
             labels=base.labels | self.labels,
             annotations=base.annotations | self.annotations,
             secrets=tuple(secrets_by_variable.values()),
-            image=self.image or base.image,
-            cache=base.cache if self.cache is None else self.cache,
-            report=base.report if self.report is None else self.report,
-            retries=base.retries if self.retries is None else self.retries,
-            group=self.group or base.group,
             inherited_limits=(
                 *self.inherited_limits,
                 *(name for name in base.inherited_limits if name not in self.limits),

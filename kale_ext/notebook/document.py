@@ -75,7 +75,7 @@ def read_document(
             diagnostics += _leftover_tags(tags, raw["id"])
         else:
             so_far = options.get(step, _NO_OPTIONS)
-            options[step] = so_far if tags.options == _NO_OPTIONS else tags.options.over(so_far)
+            options[step] = so_far if tags.options == _NO_OPTIONS else tags.options.with_defaults_from(so_far)
         prev = tuple(tags.prev) if step else ()
         cells.append(Cell(raw["id"], source, role, step, tags.role is not None, prev, heading))
         heading = None
@@ -84,8 +84,11 @@ def read_document(
         references = list(with_unique_names(references, cells, diagnostics))
         cells = with_untagged_placed(cells, references, diagnostics)
         options = {cell.step: options.get(cell.step, _NO_OPTIONS) for cell in cells if cell.step}
-    defaults = imposed.over(_default_options(settings, from_settings.options))
-    options = {name: defaults if own is _NO_OPTIONS else own.over(defaults) for name, own in options.items()}
+    defaults = imposed.with_defaults_from(_default_options(settings, from_settings.options))
+    options = {
+        name: defaults if own is _NO_OPTIONS else own.with_defaults_from(defaults)
+        for name, own in options.items()
+    }
     diagnostics += _group_disagreements(options, cells)
     return Document(
         cells=tuple(cells),
@@ -107,7 +110,7 @@ def _last_heading(markdown: str) -> str | None:
 def _default_options(settings: Settings, steps_defaults: StepOptions) -> StepOptions:
     """The options that the settings give to every step."""
     base = StepOptions(image=settings.base_image or None, cache=None if settings.enable_caching else False)
-    return replace(steps_defaults.over(base), inherited_limits=tuple(steps_defaults.limits))
+    return replace(steps_defaults.with_defaults_from(base), inherited_limits=tuple(steps_defaults.limits))
 
 
 def cell_summaries(content: Json, document: Document, proposed: Container[str]) -> list[CellSummary]:

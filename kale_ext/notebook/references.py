@@ -11,7 +11,7 @@ from dataclasses import replace
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Cell, Reference
 from kale_ext.notebook.normalize import Json
-from kale_ext.notebook.tags import Tags, parts_of, tags_of
+from kale_ext.notebook.tags import Tags, split_tag, tags_of
 
 PATH_KEY = "notebook_path"
 _RUN = re.compile(r"""%run\s+["']?(.+?)["']?""")
@@ -47,7 +47,7 @@ def check_unnamed(raw: Json) -> Iterator[Diagnostic]:
 
     An empty tag otherwise counts as none, which would silently drop the included notebook.
     """
-    if ("notebook", "") in map(parts_of, tags_of(raw)):
+    if ("notebook", "") in map(split_tag, tags_of(raw)):
         message = f"The reference to {path_of(raw)!r} has no name."
         remedy = "Write notebook:NAME, or remove the tag."
         yield Diagnostic("invalid-reference", "error", message, remedy, raw["id"], 1)

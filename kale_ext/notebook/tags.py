@@ -1,7 +1,8 @@
 """The tag language: what one cell's tags say.
 
 A new tag for a step's option needs its syntax in `_SYNTAX`, a case in `_read_option`, and a field of
-`StepOptions`. To be set from the sidebar, it also needs a place in `edits/tag_edits.py`.
+`StepOptions` whose default is None. `edits/tag_edits.py` must list its prefix, so that the tag goes when its
+cell stops being a step.
 """
 
 import re
@@ -65,7 +66,7 @@ def tags_of(cell: dict[str, Any]) -> list[str]:
     return [tag for tag in (tags if isinstance(tags, list) else [tags]) if isinstance(tag, str)]
 
 
-def parts_of(tag: str) -> tuple[str, str | None]:
+def split_tag(tag: str) -> tuple[str, str | None]:
     """A tag's prefix, and what follows the colon if it has one.
 
     Case and surrounding spaces do not matter in a prefix.
@@ -83,7 +84,7 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
         tags.diagnostics.append(Diagnostic(code, severity, message, remedy, cell, 1 if cell else None, fix))
 
     for text in texts:
-        prefix, after = parts_of(text)
+        prefix, after = split_tag(text)
         colon = after is not None
         rest = after or ""
         if not colon and prefix in _ROLES:
@@ -113,7 +114,7 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
         elif prefix == "prev":
             tags.prev.append(rest)
         elif option := _read_option(prefix, rest):
-            tags.options = option.over(tags.options)
+            tags.options = option.with_defaults_from(tags.options)
             for fault in _amount_faults(option.limits):
                 report("invalid-tag", *fault)
         else:

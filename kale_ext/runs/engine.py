@@ -35,7 +35,7 @@ class Engine(ABC):
     package: ClassVar[str | None] = None
     """The optional package that it needs, by the name that is imported."""
     options: ClassVar[frozenset[str]] = frozenset()
-    """Which it takes of the run options that are marked `needs_support`."""
+    """The run options marked `needs_support` that this engine accepts."""
 
     def is_installed(self) -> bool:
         return self.package is None or find_spec(self.package) is not None

@@ -26,6 +26,9 @@ class SchedulerHooks:
     is_shared = False
     """Whether other runs may free resources or add cache entries while this run waits."""
 
+    wants_estimate = True
+    """Whether the run's duration is to be estimated before it starts, which takes a pass over the cache."""
+
     def lock(self) -> AbstractContextManager[object]:
         """Held by the scheduler at all times, except in `wait` and while its processes end."""
         return nullcontext()

@@ -14,6 +14,8 @@ if "kale_ext" not in sys.modules:
     spec = importlib.util.spec_from_file_location("kale_ext", package)
     sys.modules["kale_ext"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["kale_ext"])
+if not importlib.util.find_spec("kale_ext.worker.load_into_kernel"):
+    raise ImportError("The kernel has imported an older kale-ext. Upgrade it there, and restart the kernel.")
 importlib.import_module("kale_ext.worker.load_into_kernel").load_step(*arguments)
 """
 

@@ -156,9 +156,13 @@ def option_fields(operation: Operation | None = None) -> tuple[OptionField, ...]
 
 
 def with_defaults(options: RunOptions) -> RunOptions:
-    """These options and the defaults of all others. Raises TypeError for a name that is no option."""
+    """A copy of these options, with the defaults of all others. Raises TypeError for an unknown name."""
     defaults = {field.name: field.option.default for field in option_fields()}
     unknown = sorted(options.keys() - defaults.keys())
     if unknown:
         raise TypeError(f"A run has no option '{unknown[0]}'.")
-    return cast(RunOptions, {**defaults, **options})
+    complete = cast(RunOptions, {**defaults, **options})
+    # Copied once, as the caller may have given an iterator, or may change its list.
+    keep = complete["keep"]
+    complete["keep"] = (keep,) if isinstance(keep, str) else tuple(keep)
+    return complete

@@ -45,7 +45,7 @@ class PlannedNotebook:
         self, path: Path, content: Json, overrides: Mapping[str, Any], confine: PathCheck | None = None
     ) -> None:
         self.path = path
-        self.written = content
+        self.original_content = content
         """The notebook's JSON as it was given. `content` also has the proposed tags of an untagged one."""
         self._confine = confine or (lambda path: None)
         self._overrides = dict(overrides)
@@ -87,7 +87,7 @@ class PlannedNotebook:
         self._learned = ProjectStore(self.path).learned_dependencies()
         return plan_of(self.document, self._learned)
 
-    def replan(self) -> None:
+    def drop_plan_if_stale(self) -> None:
         """Drop the plan if runs have learned dependencies since it was made."""
         if set(ProjectStore(self.path).learned_dependencies()) != set(self._learned):
             del self.plan

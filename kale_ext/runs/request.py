@@ -32,12 +32,6 @@ class RunRequest:
         return self.options["cache"] and not self.options["sample"]
 
     @property
-    def keep(self) -> tuple[str, ...]:
-        """The variables to save although no later step reads them."""
-        names = self.options["keep"]
-        return (names,) if isinstance(names, str) else tuple(names)
-
-    @property
     def output(self) -> Path | None:
         """The absolute path for the executed notebook, if one is wanted."""
         path = self.options["output"]

@@ -18,13 +18,15 @@ class StepSelection:
 
     def __init__(self, request: RunRequest) -> None:
         whole = request.plan
-        for name in request.keep:
+        for name in request.options["keep"]:
             if not name.isidentifier():
                 raise UsageError(f"'{name}' cannot be kept: it is not the name of a variable.")
         end = _end_of(whole, request.options["until"])
         parts = [part for part in whole.parts if part.position <= end]
-        if request.keep:
-            parts = [replace(part, saves=tuple(sorted({*part.saves, *request.keep}))) for part in parts]
+        if request.options["keep"]:
+            parts = [
+                replace(part, saves=tuple(sorted({*part.saves, *request.options["keep"]}))) for part in parts
+            ]
         included = {part.id for part in parts}
         jobs = [replace(job, parts=tuple(filter(included.__contains__, job.parts))) for job in whole.jobs]
         self.plan = replace(whole, parts=tuple(parts), jobs=tuple(job for job in jobs if job.parts))
@@ -34,7 +36,7 @@ class StepSelection:
         """The position of each name's last reader in the whole notebook, so that a longer run can follow."""
         for part in whole.parts:
             self._last_read |= dict.fromkeys([_ANY_NAME] if part.reads_all else part.reads, part.position)
-        self._last_read |= dict.fromkeys(request.keep, math.inf)
+        self._last_read |= dict.fromkeys(request.options["keep"], math.inf)
 
     def dead_variables(self, part: Part, state: NamespaceState) -> tuple[str, ...]:
         """The saved variables that no part below this one reads."""

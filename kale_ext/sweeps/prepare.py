@@ -108,7 +108,7 @@ def prepare_sweep(
     shared = SharedExecution(engine.executor(request), folder, swept, pipeline.path)
 
     def prepare(point: dict[str, Any]) -> tuple[Run, TrialHooks]:
-        pipeline.replan()
+        pipeline.drop_plan_if_stale()
         request = pipeline.request({**parameters, **point}, engine, options)
         hooks = TrialHooks(shared, request.plan)
 

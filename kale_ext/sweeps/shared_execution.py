@@ -74,6 +74,7 @@ class TrialHooks(SchedulerHooks):
     """The scheduler hooks of one trial."""
 
     is_shared = True
+    wants_estimate = False
 
     def __init__(self, shared: SharedExecution, plan: Plan) -> None:
         self.varied: dict[str, Manifest] = {}

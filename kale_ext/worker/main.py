@@ -1,4 +1,4 @@
-"""The script that starts a worker: `python main.py serve [INSTALLER]`, or `... launch DESCRIPTOR IMPORTS`.
+"""The script that starts a worker: `main.py serve [INSTALLER]`, or `main.py forkserver DESCRIPTOR IMPORTS`.
 
 It is run by path, since the kernel's Python need not have this package installed.
 """
@@ -36,7 +36,7 @@ def main() -> None:
     _load_package()
     role, *arguments = sys.argv[1:]
     del sys.argv[1:]
-    if role == "launch":
+    if role == "forkserver":
         from kale_ext.worker.forkserver import run_forkserver
 
         run_forkserver(int(arguments[0]), json.loads(arguments[1]))

@@ -68,7 +68,7 @@ class PartRunner:
                 resolve(path)
 
     def warm_up(self, is_wanted: Callable[[], bool] = lambda: False) -> None:
-        """Go once through what every step does, until the process is wanted."""
+        """Warm up the code that every step runs, and stop when a task arrives."""
         samples: list[object] = []
         own: tuple[Callable[[], object], ...] = (
             lambda: self._shell.run_span(CodeSpan("", "if len('a') > 1:\n    pass", 0, ends_cell=False), ()),

@@ -526,6 +526,7 @@ export interface StepPrediction {
   reason: string;
   seconds: number | null;
   kind: "step" | "setup" | "metrics";
+  reason_code: string;
 }
 
 export interface StepProfile {

@@ -118,6 +118,7 @@ def test_damaged_files_and_bad_rules_do_not_hide_a_failure(command):
         ("{team}", "{teem}", "{teem} is neither a fact nor a group"),
         ("[[rule]]", '[[rule]]\ncauses = ["disk-ful"]', "Did you mean 'disk-full'?"),
         ("exception =", "details =", "'details' needs the name of one"),
+        ('exception = "RuntimeError"', 'failure = "killed-by-singal"', "Did you mean 'killed-by-signal'?"),
         ("[[rule]]", "[rule]", "under the heading [[rule]]"),
     ],
 )

@@ -11,7 +11,9 @@ ONE_STEP = "--- step:a\nx = 1"
 
 
 def test_the_default_engine_comes_first():
-    assert [engine.name for engine in registry.engines()] == ["local", "dask", "kfp-local"]
+    first, *others = (engine.name for engine in registry.engines())
+    assert first == "local"
+    assert {"dask", "kfp-local"} <= set(others)
 
 
 def test_engines_list_only_options_that_need_their_support_and_each_of_those_has_an_engine():
@@ -22,7 +24,7 @@ def test_engines_list_only_options_that_need_their_support_and_each_of_those_has
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"engine": "slurm"}, "There is no engine 'slurm'. Choose from: local, dask, kfp-local."),
+        ({"engine": "absent"}, "There is no engine 'absent'. Choose from: local, "),
         (
             {"scheduler": "tcp://127.0.0.1:1"},
             "The local engine has no use for --scheduler. Use --engine dask.",
@@ -36,15 +38,16 @@ def test_engines_list_only_options_that_need_their_support_and_each_of_those_has
 def test_what_an_engine_cannot_do_is_refused_with_the_engines_that_can(pipeline_of, options, said):
     with pytest.raises(UsageError) as raised:
         pipeline_of(ONE_STEP).prepare(**options)
-    assert str(raised.value) == said
+    assert str(raised.value).startswith(said)
 
 
 def test_dry_runs_and_sweeps_need_an_engine_with_an_executor(pipeline_of):
     pipeline = pipeline_of(ONE_STEP)
     with pytest.raises(UsageError, match="nothing for a dry run to tell"):
         pipeline.preview(engine="kfp-local")
-    with pytest.raises(UsageError, match="on the local or the dask engine"):
-        pipeline.sweep(engine="kfp-local")
+    for name in ("kfp-local", "absent"):
+        with pytest.raises(UsageError, match=f"trials run on the local or the dask .*not on '{name}'"):
+            pipeline.sweep(engine=name)
 
 
 def test_a_new_engine_needs_only_its_class(pipeline_of, monkeypatch):

@@ -138,18 +138,21 @@ def test_the_first_fix_leaves_no_problem(text, settings):
     content = notebook_json(text, **settings)
     pipeline = opened(content)
     fix = next(found.fix for found in pipeline.plan.diagnostics if found.fix)
-    assert opened(applied(content, edit_for(pipeline.written, pipeline.document, fix))).plan.diagnostics == ()
+    assert (
+        opened(applied(content, edit_for(pipeline.original_content, pipeline.document, fix))).plan.diagnostics
+        == ()
+    )
 
 
 def test_an_import_goes_above_the_first_use_whichever_is_fixed():
     pipeline = opened(notebook_json("--- step:a\nx = 1\n--- step:b\nnp.ones(1)\n--- step:c\nnp.ones(2)"))
-    edit = edit_for(pipeline.written, pipeline.document, pipeline.plan.diagnostics[-1].fix)
+    edit = edit_for(pipeline.original_content, pipeline.document, pipeline.plan.diagnostics[-1].fix)
     assert edit.sources == {"c1": "import numpy as np\nnp.ones(1)"}
 
 
 def test_a_name_is_changed_only_where_it_is_the_variable():
     pipeline = opened(notebook_json("--- step:a\n%precision 2\ndata = 1\nprint('é dat', dict(dat=dat).dat)"))
-    edit = edit_for(pipeline.written, pipeline.document, pipeline.plan.diagnostics[0].fix)
+    edit = edit_for(pipeline.original_content, pipeline.document, pipeline.plan.diagnostics[0].fix)
     assert edit.sources == {"c0": "%precision 2\ndata = 1\nprint('é dat', dict(dat=data).dat)"}
 
 
@@ -159,4 +162,4 @@ def test_a_name_is_changed_only_where_it_is_the_variable():
 def test_a_fix_that_no_longer_fits_is_refused(fix):
     pipeline = opened(notebook_json(CHAIN))
     with pytest.raises(UsageError, match="no longer fits"):
-        edit_for(pipeline.written, pipeline.document, fix)
+        edit_for(pipeline.original_content, pipeline.document, fix)

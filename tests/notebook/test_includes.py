@@ -135,7 +135,7 @@ def test_an_untagged_notebook_gets_proposed_steps_and_split_leaves_it_alone(comp
     pipeline = compose(A, a="---\nimport math\n---\naccuracy = math.sqrt(2)\nprint(accuracy)")
     assert [step.name.partition("/")[0] for step in pipeline.plan.steps] == ["a"]
     assert found(pipeline) == [("proposed-steps", "note", "c0")]
-    assert pipeline.split().content == pipeline.written
+    assert pipeline.split().content == pipeline.original_content
 
 
 @pytest.mark.parametrize(

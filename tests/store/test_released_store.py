@@ -175,5 +175,6 @@ def test_the_notebook_runs_again_on_top_of_the_old_store(tmp_path, monkeypatch):
     before = {run.id for run in pipeline.runs()}
     record = pipeline.run()
     assert (record.status, record.metrics) == ("succeeded", {"score": 3.5, "group-count": 1})
+    assert {step.reason_code for step in record.steps} == {"kale-ext", "uncacheable"}
     assert {run.id for run in pipeline.runs()} == {record.id, *before}
     assert pipeline.load("shared", RUNS["succeeded"]) == pipeline.load("shared", record.id)

@@ -75,7 +75,7 @@ def engine(request, tmp_path, monkeypatch):
     if name in ("fork", "spawn"):
         monkeypatch.setenv("KALE_EXT_START", name)
         options = {"engine": "local"}
-    elif name == "kfp-local":
+    elif not name.startswith("dask-"):
         options = {"engine": name}
     elif name != "dask-own":
         options["scheduler"] = request.getfixturevalue("cluster").address

@@ -64,7 +64,7 @@ def _with_kale_names(pipeline: Pipeline, arguments: Namespace) -> Pipeline:
     """The pipeline with Kale's default names, where neither a flag nor the notebook gives a name."""
     from kale_ext.api.pipeline import Pipeline
 
-    stored = pipeline.written["metadata"].get("kubeflow_notebook")
+    stored = pipeline.original_content["metadata"].get("kubeflow_notebook")
     overrides = setting_overrides(arguments)
     if not (arguments.pipeline_name or (isinstance(stored, dict) and stored.get("pipeline_name"))):
         overrides["pipeline_name"] = "kale-pipeline"

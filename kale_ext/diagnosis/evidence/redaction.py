@@ -33,7 +33,7 @@ _FORMS = [
         r"""(?i)(?:auth|cred(?:ential)?s|login)["']?(?: *[=:] *)?\([^(),\n]+, *[bfr]?(?P<q>["'])"""
         r"""(?P<it>(?:(?!(?P=q))[^\n])+)(?P=q) *\)""",
         r"""\bcurl\b[^\n]{0,500}? (?:-u|--user) +["']?[^\s:]+:(?P<it>[^\s"']+)""",
-        # PWD is also the working directory, and a key is most often a column: only the value tells.
+        # `pwd` is often a folder and `key` a column, so these count only if the value looks secret.
         r"""(?i)\bpwd(?:=|["']? *[=:] *["'])(?P<it>(?![/~])[^\s"';,(]+)(?![^\s"';,])""",
         r"""(?i)(?<![a-z])key["']?\]? *[=:] *["'](?P<it>(?=[^"']*\d[a-z]+\d)[\w+/=-]{16,})["']""",
         r"\b(?P<it>(?:AKIA|ASIA)[A-Z0-9]{16}|(?:gh[pousr]_|github_pat_|hf_|[sr]k_live_)\w{16,}"

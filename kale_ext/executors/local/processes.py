@@ -198,7 +198,7 @@ class _Forker:
         self._lock, self._spare_lock = threading.Lock(), threading.Lock()
         self._socket, theirs = socket.socketpair()
         with theirs:
-            command = kernel.worker_command("launch", str(theirs.fileno()), json.dumps(imports))
+            command = kernel.worker_command("forkserver", str(theirs.fileno()), json.dumps(imports))
             streams = {"stdin": subprocess.DEVNULL, "stdout": options["stderr"]}
             self._forkserver = subprocess.Popen(command, pass_fds=[theirs.fileno()], **streams, **options)
         _LOG.debug(

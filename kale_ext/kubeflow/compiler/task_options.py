@@ -40,7 +40,7 @@ def pod_limits(requests: ResourceRequests, job: Sequence[str]) -> dict[str, str]
 
     `job` has the ids of the job's parts. The request is fixed when compiled, so expressions are taken at
     the first attempt and with no input. Each variable that is lost in this way gets an entry too, so that
-    `left_out` reports it.
+    `unsupported_tags` reports it.
     """
     members = requests.members({part: requests.of(part, None, 1) for part in job})
     texts = agreed_texts(members)

@@ -70,7 +70,7 @@ def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:
         pod_job = PodJob(job.name, tuple(sorted(job.after)), tuple(sorted(gives)), parts=job_parts)
         options = replace(job.options, limits=pod_limits(requests, job.parts))
         if not steps:
-            options = options.over(_labels_and_secrets_of_all_steps(plan))
+            options = options.with_defaults_from(_labels_and_secrets_of_all_steps(plan))
         image = options.image or (step_image if steps else shared_image)
         tasks.append(PodTask(pod_job, title, image, options))
     return [*tasks, _last_task(plan, parts, jobs, shared_image)]
@@ -95,7 +95,7 @@ def _labels_and_secrets_of_all_steps(plan: Plan) -> StepOptions:
     Those run once for all steps, and may read any step's secret, or one that a label brings.
     """
     of_steps = (StepOptions(labels=own.labels, secrets=own.secrets) for own in plan.options.values())
-    return reduce(StepOptions.over, of_steps, StepOptions())
+    return reduce(StepOptions.with_defaults_from, of_steps, StepOptions())
 
 
 def _jobs_with_own_task(plan: Plan, parts: dict[str, Part]) -> list[Job]:

@@ -10,7 +10,7 @@ from kale_ext.model.editing import Edit
 from kale_ext.model.errors import UsageError
 from kale_ext.notebook.normalize import Json
 from kale_ext.notebook.settings import METADATA_KEY
-from kale_ext.notebook.tags import parts_of, tags_of
+from kale_ext.notebook.tags import split_tag, tags_of
 
 _MAGIC = re.compile(r"^([ \t]*)(?:\w+ *= *)?[%!].*", re.MULTILINE)
 _OUTDATED = "The notebook has changed, and this fix no longer fits it."
@@ -52,9 +52,9 @@ def _cell_for_import(document: Document, statement: str) -> Cell:
 def _with_tag_replaced(tags: list[str], fix: Fix) -> list[str]:
     if not fix.old:
         return [fix.new, *tags]
-    if not any(parts_of(tag) == parts_of(fix.old) for tag in tags):
+    if not any(split_tag(tag) == split_tag(fix.old) for tag in tags):
         raise UsageError(_OUTDATED)
-    replaced = [fix.new if parts_of(tag) == parts_of(fix.old) else tag for tag in tags]
+    replaced = [fix.new if split_tag(tag) == split_tag(fix.old) else tag for tag in tags]
     return list(dict.fromkeys(tag for tag in replaced if tag))
 
 

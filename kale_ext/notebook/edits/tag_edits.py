@@ -9,7 +9,7 @@ from kale_ext.model.editing import Edit
 from kale_ext.model.errors import UsageError
 from kale_ext.notebook.normalize import Json
 from kale_ext.notebook.references import path_of
-from kale_ext.notebook.tags import parts_of, read_tags, tags_of
+from kale_ext.notebook.tags import read_tags, split_tag, tags_of
 
 Kind = Literal["step", "imports", "functions", "parameters", "metrics", "skip", "none", "notebook"]
 
@@ -111,7 +111,7 @@ def _tags_for(tag_edit: TagEdit, present: list[str]) -> list[str]:
 
 def _is_kept(tag: str, tag_edit: TagEdit) -> bool:
     """Whether one of the cell's present tags stays beside the requested ones."""
-    prefix, rest = parts_of(tag)
+    prefix, rest = split_tag(tag)
     if tag_edit.kind == "skip":  # `skip` overrules the other tags, which stay for when it is removed.
         return read_tags([tag], None).role != "skip"
     if rest is None:
@@ -123,7 +123,7 @@ def _is_kept(tag: str, tag_edit: TagEdit) -> bool:
 
 def _renamed(tag: str, old: str, new: str) -> str:
     """The tag with the step `old` renamed, if it names that step or waits for a step within it."""
-    prefix, rest = parts_of(tag)
+    prefix, rest = split_tag(tag)
     if prefix == "prev" and rest and rest.startswith(f"{old}/"):
         return f"prev:{new}{rest.removeprefix(old)}"
     kind = "notebook" if prefix == "notebook" else "step"
@@ -148,10 +148,10 @@ def _with_prev_replaced(
     replaced = dict(tags)
     for cell in document.cells:
         texts = tags[cell.id]
-        if any(parts_of(tag) == ("prev", old) for tag in texts):
+        if any(split_tag(tag) == ("prev", old) for tag in texts):
             step = read_tags(texts, None).step or cell.step
-            there = {rest for prefix, rest in map(parts_of, texts) if prefix == "prev"}
+            there = {rest for prefix, rest in map(split_tag, texts) if prefix == "prev"}
             instead = [f"prev:{name}" for name in replacements if name != step and name not in there]
-            groups = (instead if parts_of(tag) == ("prev", old) else [tag] for tag in texts)
+            groups = (instead if split_tag(tag) == ("prev", old) else [tag] for tag in texts)
             replaced[cell.id] = list(dict.fromkeys(tag for group in groups for tag in group))
     return replaced

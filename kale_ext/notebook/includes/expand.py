@@ -148,7 +148,7 @@ def _merged(parent: Document, reference: Reference, child: Document, file: str) 
 
     def with_parent_options(options: StepOptions) -> StepOptions:
         group = reference.options.group or (options.group and prefixed(options.group))
-        return replace(options, group=group).over(parent.defaults)
+        return replace(options, group=group).with_defaults_from(parent.defaults)
 
     ids = dict(_new_ids(parent, child, reference.name))
     cells = [

@@ -64,7 +64,6 @@ class CacheKeys:
             "python": digest(interpreter),
             "process": digest(sorted(i for i in environment.items() if _PROCESS_VARIABLES.fullmatch(i[0]))),
             "folder": digest(str(request.notebook.parent)),
-            "kale-ext": _worker_version(),
         }
         self._always_replayed = [
             (replayable, _imports_of(replayable))
@@ -97,6 +96,8 @@ class CacheKeys:
         is_dated = _reads_the_date(part) or not self._date_readers.isdisjoint(part.reads)
         devices = sorted(item for item in self._plan.options_of(part).limits.items() if "gpu" in item[0])
         return {
+            # First, as the first aspect that differs is the reason given, and an update may change any other.
+            "kale-ext": _worker_version(),
             "code": digest(part.code, source),
             "settings": digest(settings),
             "history": digest(

@@ -26,7 +26,10 @@ def predict_parts(
             reason = f"it shares a process with {title_of(worst.name)}"
             for part in job.parts:
                 if predictions[part].status != worst.status:
-                    forced.setdefault(part, replace(predictions[part], status=worst.status, reason=reason))
+                    forced.setdefault(
+                        part,
+                        replace(predictions[part], status=worst.status, reason=reason, reason_code="job"),
+                    )
         if len(forced) == forced_before:
             return predictions
 
@@ -35,10 +38,10 @@ def predict_step(
     name: str, parts: tuple[str, ...], predictions: dict[str, StepPrediction], seconds: dict[str, float]
 ) -> StepPrediction:
     """The prediction for a step, from those for its parts and from the times that they last took."""
-    left_out = StepPrediction(name, "skipped", LEFT_OUT)
+    left_out = StepPrediction(name, "skipped", LEFT_OUT, reason_code="left-out")
     worst = _worst(predictions.get(part, left_out) for part in parts)
     timed = [seconds[part] for part in parts if part in seconds]
-    return StepPrediction(name, worst.status, worst.reason, round(sum(timed), 4) if timed else None)
+    return replace(worst, name=name, seconds=round(sum(timed), 4) if timed else None)
 
 
 def _one_pass(
@@ -68,9 +71,10 @@ def _one_pass(
 def _prediction(part: Part, found: CacheEntry | Miss, above: dict[str, StepPrediction]) -> StepPrediction:
     uncached = [above[key].name for key in part.after if key in above and above[key].status != "cached"]
     if isinstance(found, Miss) and (found.is_final or not uncached):
-        return StepPrediction(part.step, "runs", found.reason)
+        return StepPrediction(part.step, "runs", found.reason, reason_code=found.code)
     if uncached:
-        return StepPrediction(part.step, "may run", f"if {title_of(uncached[-1])} gives something new")
+        reason = f"if {title_of(uncached[-1])} gives something new"
+        return StepPrediction(part.step, "may run", reason, reason_code="input")
     return StepPrediction(part.step, "cached")
 
 

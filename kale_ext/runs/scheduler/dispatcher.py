@@ -28,7 +28,7 @@ from kale_ext.store.attempt import Attempt
 
 _LOG = logging.getLogger(__name__)
 _MAX_LOSSES = 3
-"""How often a part is run again after its machine was lost. It may be what takes the machines down."""
+"""How often a part is run again after its machine was lost. The part itself may be crashing them."""
 
 Progress = Literal["changed", "waiting", "done"]
 """What the scheduler is to do next. "changed": dispatch again, as a result has come or gone. "waiting": wait

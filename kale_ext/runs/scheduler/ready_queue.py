@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import pairwise
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
@@ -89,6 +91,21 @@ class ReadyQueue:
         """Make `target` wait for `source`."""
         self._after[target].add(source)
         self._followers[source].add(target)
+
+    def add_read(self, part: str, name: str) -> None:
+        """Have the part load a variable."""
+        self.parts[part] = replace(self.parts[part], reads=(*self.parts[part].reads, name))
+
+    def add_save(self, part: str, name: str) -> None:
+        """Have the part save a variable."""
+        self.parts[part] = replace(self.parts[part], saves=(*self.parts[part].saves, name))
+
+    def merge_jobs(self, one: str, other: str) -> None:
+        """Make one job of the jobs of two parts. Its parts run in notebook order."""
+        merged = sorted({*self.job[one], *self.job[other]}, key=lambda key: self.parts[key].position)
+        self.job |= dict.fromkeys(merged, merged)
+        for above, below in pairwise(merged):
+            self.add_edge(above, below)
 
     def waits_for(self, part: str, source: str) -> bool:
         """Whether `part` waits for `source`, directly or through other parts."""

@@ -1,8 +1,6 @@
 """Corrects the plan where a run proves it wrong, tells the user, and remembers the correction."""
 
 import logging
-from dataclasses import replace
-from itertools import pairwise
 from typing import Literal
 
 from kale_ext.model.manifest import UNSAVED, Manifest, MissingInput, describe
@@ -53,14 +51,10 @@ class Replanner:
 
     def join(self, part: str, owner: str, name: str, what: str) -> None:
         """Merge the jobs of two parts: `name` holds `what`, which exists only in the process of `owner`."""
-        jobs = self._queue.job
-        if part in jobs[owner]:
+        if part in self._queue.job[owner]:
             return
         self._learn("together", owner, part, name, what)
-        merged = sorted({*jobs[owner], *jobs[part]}, key=lambda key: self._queue.parts[key].position)
-        jobs |= dict.fromkeys(merged, merged)
-        for above, below in pairwise(merged):
-            self._queue.add_edge(above, below)
+        self._queue.merge_jobs(owner, part)
         self._recorder.notice(
             f"{_capitalized(self._title(part))} shares a process with {self._title(owner)}, "
             f"because {describe(name)} holds {what}, which cannot be saved."
@@ -165,15 +159,15 @@ class Replanner:
     def _pass_variable(self, manifest: Manifest, missing: MissingInput) -> None:
         """Have the part load a variable that analysis missed, and have its source save it if it did not."""
         part, name = manifest.part, missing.name
-        state, parts = self._validator.state, self._queue.parts
+        state = self._validator.state
         source = missing.part or state.writers.get(name)
-        parts[part] = replace(parts[part], reads=(*parts[part].reads, name))
+        self._queue.add_read(part, name)
         again = [part] if manifest.ran else []
         if source:
             found = f"{self._title(part)} reads {describe(name)} from {self._title(source)}"
             self._learn("name", source, part, name, found)
             if missing.part or state.names[name] == UNSAVED:
-                parts[source] = replace(parts[source], saves=(*parts[source].saves, name))
+                self._queue.add_save(source, name)
                 again.insert(0, source)
                 self._queue.redo(source)
         if again:
@@ -182,7 +176,7 @@ class Replanner:
         self._queue.redo(part)
 
     def _learn_unplanned_order(self, manifest: Manifest) -> None:
-        """Remember that a part took something from one that it does not wait for, and was lucky."""
+        """Store a dependency that the plan lacked, although the order happened to be right."""
         state, part = self._validator.state, manifest.part
         sources = {
             state.writers[name]: describe(name) for name in manifest.read_names if name in state.writers

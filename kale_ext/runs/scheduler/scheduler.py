@@ -50,7 +50,7 @@ class Scheduler:
         finally:
             self._executor.close()
         if not self._cancelled:
-            for name in self._request.keep:
+            for name in self._request.options["keep"]:
                 if name not in dispatcher.committed_state.names:
                     recorder.notice(f"There was no variable '{name}' to keep.")
 
@@ -63,7 +63,7 @@ class Scheduler:
                 preflight.cache.entries.refresh(part.id)
         for text in preflight.resources.warnings:
             recorder.notice(text)
-        if not self._hooks.is_shared:
+        if self._hooks.wants_estimate:
             recorder.record.estimate = preflight.preview().estimate
         recorder.leave_out(preflight.selection.left_out, LEFT_OUT)
 

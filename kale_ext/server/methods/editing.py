@@ -64,7 +64,7 @@ def tag_cell(workspace: Workspace, params: TagParams) -> Edit:
     wanted = TagEdit(params.kind, params.name, params.prev, options, params.notebook_path)
     edit = retag(shown.content, shown.document, params.cell, wanted)
     # The proposed tags are written too, or the first tag would make all the other steps on show vanish.
-    proposal = shown.changes_from(pipeline.written)
+    proposal = shown.changes_from(pipeline.original_content)
     return replace(edit, tags=proposal.tags | edit.tags, settings=proposal.settings) if proposal else edit
 
 
@@ -72,4 +72,4 @@ def fix_problem(workspace: Workspace, params: FixParams) -> Edit:
     """The change that a diagnostic's `fix` stands for."""
     pipeline = workspace.open(params)
     fix = Fix(params.title, params.kind, params.cell, params.line, params.old, params.new)
-    return edit_for(pipeline.written, pipeline.document, fix)
+    return edit_for(pipeline.original_content, pipeline.document, fix)

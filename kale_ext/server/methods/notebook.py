@@ -81,7 +81,7 @@ def inspect_notebook(workspace: Workspace, params: InspectParams) -> Inspection:
     pipeline = workspace.open(params)
     shown = pipeline.split() if params.suggest else pipeline
     summary = _summary_of(shown)
-    proposal = shown.changes_from(pipeline.written)
+    proposal = shown.changes_from(pipeline.original_content)
     options = shown.document.options
     step_of = {cell.id: cell.step or "" for cell in shown.document.cells}
     # For each step of the outline, the name under which the document keeps its options

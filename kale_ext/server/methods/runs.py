@@ -47,7 +47,9 @@ class CompareParams(HistoryParams):
 
 
 class GcParams(HistoryParams):
-    max_size: str | int = Field("5GB", description="What may stay in .kale: bytes, or a size such as 500MB.")
+    max_size: str | int = Field(
+        history.DEFAULT_MAX_SIZE, description="What may stay in .kale: bytes, or a size such as 500MB."
+    )
     dry_run: bool = Field(False, description="Only say what would be removed.")
 
 

@@ -68,7 +68,7 @@ class _Study:
         self._random = Random(self._seed)
         self._asked: list[Trial] = []
         self._given: set[str] = set()
-        # One that learns keeps coming back to its best point, and may take a second to do so.
+        # An adaptive sampler repeats its best point, and may take a second each time, so it is asked less.
         self._max_repeats = 3 if spec.algorithm in ADAPTIVE else 20
 
     def ask(self, earlier: Candidate | None = None) -> Candidate | None:

@@ -49,6 +49,7 @@ def _set_torch_state(torch: Any, state: Any) -> None:
         torch.cuda.set_rng_state_all(on_gpus[: torch.cuda.device_count()])
 
 
+# Analysis has its own list of these, in libraries/table.py.
 _GENERATORS = {
     f"{GENERATOR}random": _Generator(
         "random", ("seed", "setstate"), lambda m: m.getstate(), lambda m, s: m.setstate(s), lambda m: m.seed()
@@ -79,7 +80,7 @@ class Generators:
     def watch_new_modules(self) -> None:
         """Wrap the seeding functions of newly imported libraries.
 
-        Afterwards, seeding could not be told from drawing.
+        A generator's state alone does not tell a seed from a draw, so the calls are intercepted.
         """
         for name, generator in _GENERATORS.items():
             module = sys.modules.get(generator.module)

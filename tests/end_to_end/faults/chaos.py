@@ -53,7 +53,7 @@ total = sum(table["rows"]) + sum(map(int, Path("rows.txt").read_text().split()))
 --- pipeline-metrics
 total
 """
-VICTIMS = ("step", "runner", "server", "runner and launcher", "launcher", "sweep", "runner and step")
+VICTIMS = ("step", "runner", "server", "runner and forkserver", "forkserver", "sweep", "runner and step")
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -68,11 +68,11 @@ def below(process):
 
 
 def workers(runner, *, steps):
-    """Those of the launcher's program. A step leads a session of its own, below the launcher's."""
+    """Those of the forkserver's program. A step leads a session of its own, below the forkserver's."""
     found = []
     for process in below(runner):
         with suppress(psutil.Error, OSError):
-            if "launch" in process.cmdline():
+            if "forkserver" in process.cmdline():
                 is_step = os.getsid(process.pid) == process.pid and process.ppid() != runner.pid
                 found += [process] if is_step == steps else []
     return found
@@ -109,12 +109,12 @@ class Chaos:
             started = subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
         runner = psutil.Process(started.pid)
         wait_for(lambda: len(list(runs.glob("*/run.json"))) > earlier or started.poll() is not None)
-        # Most of a light run is the launcher's start, so most kills wait for the first step.
+        # Most of a light run is the forkserver's start, so most kills wait for the first step.
         if "step" in victim or self.random.random() < 0.8:
             wait_for(lambda: workers(runner, steps=True) or started.poll() is not None)
         time.sleep(self.random.random() * self.seconds)
-        targets = [] if victim in ("step", "launcher") else [runner]
-        if "launcher" in victim:
+        targets = [] if victim in ("step", "forkserver") else [runner]
+        if "forkserver" in victim:
             targets += workers(runner, steps=False)[-1:]
         if "step" in victim:
             targets += workers(runner, steps=True)[:1]

@@ -24,7 +24,7 @@ def is_gone(process):
 
 
 def test_a_few_rounds_of_random_kills():
-    victims = [f"--victim={victim}" for victim in ("step", "runner and launcher", "sweep", "server")]
+    victims = [f"--victim={victim}" for victim in ("step", "runner and forkserver", "sweep", "server")]
     script = Path(__file__).with_name("chaos.py")
     done = subprocess.run([sys.executable, script, "--rounds=4", *victims], capture_output=True, text=True)
     assert "4 rounds, 0 faults" in done.stdout, done.stdout + done.stderr
