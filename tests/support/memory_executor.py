@@ -39,6 +39,8 @@ class Script:
     unpicklable: tuple[str, ...] = ()
     constant: bool = False
     """Whether its values stay the same whatever its code and inputs are."""
+    random: bool = False
+    """Whether its values are different at each attempt."""
     reads_files: tuple[str, ...] = ()
     writes_files: tuple[str, ...] = ()
     env_vars: tuple[str, ...] = ()
@@ -162,7 +164,7 @@ class MemoryExecutor(SchedulerHooks):
         )
 
     def _bind(self, part, script, manifest):
-        inputs = (part.code, sorted(manifest.read_segments.values()))
+        inputs = (part.code, sorted(manifest.read_segments.values()), script.random and len(self.started))
         manifest.names = dict.fromkeys(script.binds, UNSAVED)
         for name in (name for name in part.saves if name not in part.reads or name in script.binds):
             key, value = f"{part.id}/{name}", digest(name, () if script.constant else inputs)

@@ -197,6 +197,11 @@ def test_a_value_that_is_lost_is_made_again_before_any_other_reader_starts(sim):
     assert (sim.record.status, sim.executor.started) == ("succeeded", ["a", "b", "a", "b", "c", "d"])
 
 
+def test_a_value_that_is_made_again_differently_reruns_its_earlier_readers(sim):
+    sim.write(DIAMOND, a=Script(random=True), c=Script(faults=["input-lost"])).run(workers=1)
+    assert (sim.record.status, sim.steps["a"].attempts, sim.steps["b"].attempts) == ("succeeded", 2, 2)
+
+
 def test_a_value_that_cannot_be_saved_is_used_only_when_all_above_is_committed(sim):
     sim.write("--- step:a\nx = 1\n--- step:slow\ny = 2\n--- step:c\nz = x", a=Script(unpicklable=("x",)))
     run, events = sim.prepare(finish_last=["slow"]), []
