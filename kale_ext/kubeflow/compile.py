@@ -9,7 +9,7 @@ from typing import Any
 from kale_ext.analysis.code_references import code_references_of
 from kale_ext.executors.kernel import Kernel, find_kernel
 from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
-from kale_ext.kubeflow.bundle.kernel_packages import kernel_packages_of
+from kale_ext.kubeflow.bundle.package_pins import kernel_packages_of
 from kale_ext.kubeflow.client.pod_defaults import pod_default_labels
 from kale_ext.kubeflow.compiler.config import config_of
 from kale_ext.kubeflow.compiler.package import MAX_SAFE_BYTES, package_of, require_sdk

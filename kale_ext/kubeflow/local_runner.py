@@ -15,7 +15,7 @@ from typing import IO
 
 from kale_ext.analysis.code_references import code_references_of
 from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
-from kale_ext.kubeflow.bundle.kernel_packages import kernel_packages_of
+from kale_ext.kubeflow.bundle.package_pins import kernel_packages_of
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.package import require_sdk
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs

@@ -14,7 +14,7 @@ import yaml
 from kale_ext.analysis.code_references import code_references_of
 from kale_ext.executors.kernel import Kernel
 from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
-from kale_ext.kubeflow.bundle.kernel_packages import kernel_packages_of
+from kale_ext.kubeflow.bundle.package_pins import kernel_packages_of
 from kale_ext.kubeflow.compiler.config import config_of
 
 

@@ -3,7 +3,7 @@
 `builder.py` is the entry point: it takes the tasks of `compiler/tasks.py`, and returns a `PodBundle`.
 
 - `job_code.py` finds the code that a part may run. The rest starts from that code.
-- `kernel_packages.py` lists what the kernel has installed, and `needed_packages.py` picks what a job needs.
+- `package_pins.py` pins what the kernel has installed, and `needed_packages.py` picks what a job needs.
 - `file_discovery.py` finds the files that a part may open. It looks them up with `project_files.py`, and
   leaves out the pipeline's own outputs with `generated_files.py`.
 - `file_archive.py` packs those files, as far as they fit and look like no credentials.

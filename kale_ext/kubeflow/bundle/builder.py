@@ -11,8 +11,8 @@ from pathlib import Path
 from kale_ext.kubeflow.bundle.file_archive import FileArchive, abbreviated, archive_of
 from kale_ext.kubeflow.bundle.file_discovery import FileDependency, FileFinder
 from kale_ext.kubeflow.bundle.job_code import JobCode, ReferenceParser, is_import
-from kale_ext.kubeflow.bundle.kernel_packages import KernelPackages
 from kale_ext.kubeflow.bundle.needed_packages import Requirements
+from kale_ext.kubeflow.bundle.package_pins import KernelPackages
 from kale_ext.kubeflow.bundle.warnings import not_cached_note, task_warnings, why_not_cached
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.tasks import PodBundle, PodTask, tasks_of

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Container, Iterable, Iterator
 
 from kale_ext.kubeflow.bundle.job_code import JobCode, Snippet, is_import
-from kale_ext.kubeflow.bundle.kernel_packages import KernelPackages
+from kale_ext.kubeflow.bundle.package_pins import KernelPackages
 from kale_ext.model.code_references import CodeReferences
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.plan import Part, Plan

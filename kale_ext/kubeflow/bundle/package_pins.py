@@ -1,4 +1,4 @@
-"""Lists what the notebook's kernel has installed, from the packages' own metadata."""
+"""Pins the packages that the notebook's kernel has installed, as pip requirements, from their metadata."""
 
 import json
 import logging
