@@ -17,6 +17,7 @@ from typing import IO, Any, Protocol
 
 from kale_ext.executors.base import Process, ProcessCallback, executor_failure
 from kale_ext.executors.kernel import Kernel
+from kale_ext.libraries.fork_safe import FORK_SAFE
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
@@ -25,13 +26,6 @@ from kale_ext.util.oom import oom_kill_count
 from kale_ext.util.process_tree import kill_process_tree
 
 _LOG = logging.getLogger(__name__)
-# Importing these starts no working thread, opens no device and prints nothing.
-_FORK_SAFE = frozenset(
-    {"numpy", "pandas", "scipy", "sklearn", "matplotlib", "mpl_toolkits", "seaborn", "statsmodels", "joblib"}
-    | {"PIL", "networkx", "sympy", "yaml", "requests", "tqdm", "plotly", "xgboost", "torch", "skimage"}
-    | sys.stdlib_module_names
-    - {"this", "antigravity", "tkinter", "turtle", "idlelib", "__main__", "__hello__"}
-)
 
 
 @dataclass(eq=False)
@@ -125,9 +119,7 @@ def starter_for(
     }
     if sys.platform != "linux" or os.environ.get("KALE_EXT_START") == "spawn":
         return _Spawner(kernel, options, report)
-    return _Forker(
-        kernel, options, [path for path in imports if path.partition(".")[0] in _FORK_SAFE], report
-    )
+    return _Forker(kernel, options, [path for path in imports if path.partition(".")[0] in FORK_SAFE], report)
 
 
 def _in_background(function: Callable[..., None], *arguments: object) -> None:

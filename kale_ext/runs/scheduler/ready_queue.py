@@ -1,5 +1,6 @@
 """Which parts wait for which, and so what may run next."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,6 +11,8 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.scheduler.validator import ResultValidator
+
+_LOG = logging.getLogger(__name__)
 
 
 class ReadyQueue:
@@ -118,6 +121,7 @@ class ReadyQueue:
 
     def redo(self, part: str) -> None:
         """Throw a part's result away, and queue the part again."""
+        _LOG.debug("%s is queued again", part)
         self.redo_counts[part] += 1
         self.redone.add(part)
         self.cached.discard(part)
