@@ -84,7 +84,7 @@ def test_a_pages_links_lead_somewhere_and_its_data_parses(page):
 
 def test_the_files_that_the_architecture_page_names_exist():
     text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    paths = set(re.findall(r"`([\w./-]+(?:/|\.py|\.tsx?))`", text)) - {".kale/"}
+    paths = set(re.findall(r"`([\w./-]+(?:/|\.py|\.tsx?|\.json))`", text)) - {".kale/"}
     folders = (ROOT, ROOT / "kale_ext", ROOT / "labextension" / "src")
     assert len(paths) > 50
     assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
