@@ -49,11 +49,12 @@ class StepOptions:
     def with_defaults_from(self, base: "StepOptions") -> "StepOptions":
         """These options, with `base` filling in what they leave open."""
         secrets_by_variable = {secret.variable: secret for secret in (*base.secrets, *self.secrets)}
-        stated = {each.name: getattr(self, each.name) for each in fields(self)}
         # An option with a single value is this one's, if it has one. The collections are merged.
-        merged = replace(base, **{name: value for name, value in stated.items() if value is not None})
-        return replace(
-            merged,
+        values = {}
+        for name in _OPTION_NAMES:
+            own = getattr(self, name)
+            values[name] = getattr(base, name) if own is None else own
+        values.update(
             limits=base.limits | self.limits,
             labels=base.labels | self.labels,
             annotations=base.annotations | self.annotations,
@@ -63,6 +64,10 @@ class StepOptions:
                 *(name for name in base.inherited_limits if name not in self.limits),
             ),
         )
+        return StepOptions(**values)
+
+
+_OPTION_NAMES = tuple(each.name for each in fields(StepOptions))
 
 
 @dataclass(frozen=True, slots=True)
