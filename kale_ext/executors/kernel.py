@@ -14,6 +14,7 @@ from string import Template
 from jupyter_core.paths import jupyter_path
 
 from kale_ext.model.errors import UsageError
+from kale_ext.util.json_codec import READ_ERRORS
 
 _LOG = logging.getLogger(__name__)
 _START = Path(__file__).parents[1] / "worker" / "main.py"
@@ -106,7 +107,7 @@ def find_kernel(name: str | None) -> Kernel:
         variables = {
             key: Template(text).safe_substitute(os.environ) for key, text in described.get("env", {}).items()
         }
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except READ_ERRORS as error:
         raise UsageError(f"{installed[name]} does not describe a kernel ({error!r}). Reinstall it.") from None
     python = sys.executable if program in _OWN_PYTHON else shutil.which(program)
     if not python or not re.match(r"python|pypy", Path(python).name, re.IGNORECASE):

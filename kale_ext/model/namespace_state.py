@@ -96,6 +96,11 @@ class NamespaceState:
         self.segments |= manifest.segments
         self.moves |= manifest.moves
 
+    def input_names(self, part: Part) -> tuple[str, ...]:
+        """The variables and the process state that are loaded for a part."""
+        implied = self.names if part.reads_all else self.process_state_names()
+        return (*part.reads, *implied)
+
     def process_state_names(self) -> list[str]:
         """The names of the process state, which every part takes whether or not it reads them."""
         return [name for name in self.names if name.startswith(PROCESS_STATE)]

@@ -12,6 +12,7 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.timings import Timings, timings_of
 from kale_ext.store.variables import snapshot_of
+from kale_ext.util.json_codec import READ_ERRORS
 
 _LOG = logging.getLogger(__name__)
 
@@ -79,6 +80,6 @@ def read_past_run(store: ProjectStore, record: RunRecord) -> PastRun:
 def _read_manifest(attempt: Attempt) -> Manifest | None:
     try:
         return attempt.manifest()
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except READ_ERRORS as error:
         _LOG.debug("Cannot read the manifest in %s: %s", attempt.folder, type(error).__name__)
         return None

@@ -54,12 +54,6 @@ class StepSelection:
         return any(name in other.reads for other in others)
 
 
-def input_names(part: Part, state: NamespaceState) -> tuple[str, ...]:
-    """The variables and the process state that are loaded for a part."""
-    implied = state.names if part.reads_all else state.process_state_names()
-    return (*part.reads, *implied)
-
-
 def _end_of(plan: Plan, until: str | None) -> float:
     """The position of the last part that runs.
 

@@ -18,7 +18,6 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.runs.hooks import SchedulerHooks, Wakeup, WakeupQueue
 from kale_ext.runs.resource_pool import ResourcePool
-from kale_ext.runs.selection import input_names
 from kale_ext.sweeps.untracked_writes import UntrackedWrites, is_opaque, read_by, written_by
 
 _Computation = tuple[str, frozenset[tuple[str, str]]]
@@ -204,7 +203,7 @@ class TrialHooks(SchedulerHooks):
         job = self._jobs[part.id]
         if job[0] != part.id or (len(job) > 1 and self._reached.intersection(job)):
             return None
-        return part.id, frozenset((key, state.stamp(key)) for key in state.reach(input_names(part, state)))
+        return part.id, frozenset((key, state.stamp(key)) for key in state.reach(state.input_names(part)))
 
     def _end_computation(self, part: Part, failed: bool) -> None:
         """Let the other trials go on, if the part has ended its job, by being the last or by failing."""

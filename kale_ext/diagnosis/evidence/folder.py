@@ -9,7 +9,7 @@ from typing import Any
 from kale_ext.diagnosis.evidence.migration import upgrade_evidence
 from kale_ext.diagnosis.evidence.models import EVIDENCE_FORMAT, Evidence
 from kale_ext.model.errors import UsageError
-from kale_ext.util.json_codec import decode, encode
+from kale_ext.util.json_codec import READ_ERRORS, decode, encode
 
 INDEX = "evidence.json"
 _SEPARATE_FILES = ("incidents", "cells", "statements", "values", "memory", "packages")
@@ -65,7 +65,7 @@ def read_folder(folder: Path) -> Evidence:
             for stream, name in streams.items():
                 log = folder / "logs" / Path(name).name
                 streams[stream] = log.read_bytes().decode(errors="replace") if log.is_file() else ""
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except READ_ERRORS as error:
         raise UsageError(f"{folder / INDEX} is damaged: {error}.") from None
     upgrade_evidence(evidence)
     return evidence

@@ -40,8 +40,7 @@ class BlobCache:
         """
         state = task.state
         digests: list[str] = []
-        others = state.names if task.part.reads_all else state.process_state_names()
-        for key in state.reach((*task.part.reads, *others)):
+        for key in state.reach(state.input_names(task.part)):
             if move := state.moves.get(key):
                 if move.table:
                     digests.append(move.table)

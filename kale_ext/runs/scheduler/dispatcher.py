@@ -23,7 +23,6 @@ from kale_ext.runs.scheduler.log_limiter import LogLimiter
 from kale_ext.runs.scheduler.process_pool import ProcessPool, RunningTask
 from kale_ext.runs.scheduler.ready_queue import ReadyQueue
 from kale_ext.runs.scheduler.replan import Replanner
-from kale_ext.runs.selection import input_names
 from kale_ext.store.attempt import Attempt
 
 _LOG = logging.getLogger(__name__)
@@ -237,7 +236,7 @@ class Dispatcher:
 def _unpicklable_inputs(part: Part, state: NamespaceState) -> dict[str, Segment]:
     """The segments that the part needs and that exist only in a process, by the name that leads there."""
     found: dict[str, Segment] = {}
-    for name in input_names(part, state):
+    for name in state.input_names(part):
         for key in state.reach([name]):
             segment = state.segments.get(key)
             if segment and segment.unpicklable_reason and key not in state.moves:

@@ -42,8 +42,7 @@ def python_mismatch(task: Task, upstream: UpstreamResults) -> Failure | None:
     state = task.state
     own = f"{sys.version_info.major}.{sys.version_info.minor}"
     others = {part: result for part, result in upstream.results.items() if result.python != own}
-    names = state.names if task.part.reads_all else (*task.part.reads, *state.process_state_names())
-    for key in state.reach(names):
+    for key in state.reach(state.input_names(task.part)):
         segment = state.segments.get(key)
         if not segment or not segment.blobs or segment.part not in others:
             continue

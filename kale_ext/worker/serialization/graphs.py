@@ -232,10 +232,8 @@ def _legacy_object(module: str, name: str) -> object:
     """What a pickle that is older than stable names means by a name in one of our modules; else None."""
     if not module.startswith("kale_ext."):
         return None
-    try:
-        from kale_ext.worker.serialization.legacy_names import CONSTANTS, GLOBALS
-    except ModuleNotFoundError:  # A pod is not given it, as it loads only what its own pipeline saved.
-        return None
+    from kale_ext.worker.serialization.legacy_names import CONSTANTS, GLOBALS
+
     if stable_name := GLOBALS.get((module, name)):
         return object_named(stable_name)
     return CONSTANTS.get((module, name))
