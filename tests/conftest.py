@@ -15,8 +15,9 @@ def pytest_runtest_setup(item):
 
 
 def pytest_configure(config):
-    """No test, nor a process that it starts, touches the user's own signing key."""
+    """No test, nor a process that it starts, touches the user's own signing key, or sends telemetry."""
     # Not by KALE_EXT_KEY_FILE, as some tests hide all the variables that start with KALE_EXT_.
     os.environ.pop("KALE_EXT_KEY_FILE", None)
+    os.environ.update(DO_NOT_TRACK="1", MLFLOW_DISABLE_TELEMETRY="true", PLOOMBER_STATS_ENABLED="false")
     os.environ["XDG_STATE_HOME"] = folder = tempfile.mkdtemp(prefix="kale-ext-state-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

@@ -3,7 +3,7 @@
 from kale_ext.analysis.dataflow.bindings import BUILTINS
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
-from kale_ext.libraries.table import function_effect
+from kale_ext.libraries.calls import function_effect
 
 _PLAIN_METACLASSES = {"abc.ABCMeta"}
 

@@ -28,8 +28,15 @@ class Process:
     The process is then certainly dead, and the step not to blame.
     """
 
+    is_held: bool = False
+    """Whether the task that runs ahead has reached an outside effect, and waits for `release`."""
+
     def send(self, task: Task) -> None:
         """Give the process its next task, without blocking."""
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Let a held task go on to its end, without blocking."""
         raise NotImplementedError
 
     def close(self) -> None:
@@ -42,7 +49,7 @@ class Process:
 
 
 ProcessCallback = Callable[[Process], None]
-"""Called, from another thread, when a process has finished a task and again when it has ended."""
+"""Called, from another thread, when a process is held, has finished a task, or has ended."""
 
 
 @dataclass(frozen=True, slots=True)

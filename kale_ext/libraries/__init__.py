@@ -1,5 +1,6 @@
 """What is known of third-party libraries and of IPython's magics, as data.
 
-`call_effects` defines what can be said of a call, and `table` says it of each function and method.
-`magics` holds what analysis and the worker must agree on, and `fork_safe` what may be imported before a fork.
+`known` is the table of what is safe, on which every shortcut rests. `calls` has analysis's guesses at what
+each function and method does, in the terms of `call_effects`. `magics` holds what analysis and the worker
+must agree on.
 """

@@ -43,6 +43,8 @@ class StepOptions:
     retries: int | None = None
     group: str | None = None
     """The steps of one group run as one job."""
+    independent_effects: bool | None = None
+    """Whether the step's writes and connections need not wait for the steps above it."""
     inherited_limits: tuple[str, ...] = field(default=(), compare=False)
     """The keys of `limits` that come from the notebook's defaults, and so yield to a run's defaults."""
 

@@ -35,6 +35,8 @@ class CodeSpan:
     """The line of the cell at which `source` starts, counted from 1."""
     ends_cell: bool = True
     """Whether the span has the cell's last statement, whose value a kernel would display."""
+    may_raise: bool = False
+    """Whether the cell is tagged `raises-exception`, so that the run goes on after an exception in it."""
 
     @property
     def has_code(self) -> bool:
@@ -90,6 +92,12 @@ class Part:
     """The names that later parts may read after this one has bound or changed them."""
     deletes: tuple[str, ...] = ()
     """The names that the part may delete without having read them."""
+    rebinds: tuple[str, ...] = ()
+    """The names that the part certainly binds anew or deletes, so that their earlier values may be freed."""
+    sets_up: tuple[str, ...] = ()
+    """The known packages in which the part may set something up, and which the worker must so watch."""
+    sets_natively: tuple[str, ...] = ()
+    """The dotted paths of the calls that seem, by their names, to set what no accessor hands on."""
     reads_all: bool = False
     """Whether the part may read any name, so that `reads` is not enough."""
     saves_all: bool = field(default=False, metadata=stored_as("keeps_all"))
@@ -191,9 +199,11 @@ class LearnedDependency:
     - "order": `target` must run after `source`.
     - "together": the two must share a process.
     - "name": `source` must save the variable `subject`, and `target` must load it.
+    - "library": `target` needs the state in which `source` left a library. Only pods need to know that
+      beforehand, and must then be one.
     """
 
-    kind: Literal["order", "together", "name"]
+    kind: Literal["order", "together", "name", "library"]
     source: str
     target: str
     subject: str

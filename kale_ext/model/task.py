@@ -33,5 +33,9 @@ class Task:
     """Whether the manifest is to have traces, for the cache."""
     export: str | None = None
     """A variable to write to the attempt's folder in a form that needs no kale-ext."""
+    hold: bool = False
+    """Whether the part runs ahead of its turn, so that it must be held before its first outside effect."""
+    first_unfinished: int = 0
+    """For a part that runs ahead, the position above which all has succeeded. Replaying that is not held."""
     sampled: bool = False
     """Whether a sampling profiler is to look inside the part's statements."""

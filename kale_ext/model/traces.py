@@ -40,3 +40,16 @@ class Traces:
     """The folders in which the worker's Python looks for modules."""
     uncacheable_reason: str = field(default="", metadata=stored_as("doubt"))
     """What the part did whose effect cannot be recorded, such as "uses the network". Empty if nothing."""
+    edited_files: list[str] = field(default_factory=list)
+    """The `output_files` that the part appended to or changed in place, and did not write anew."""
+    connections: list[str] = field(default_factory=list)
+    """The addresses that the part connected to, sent to or listened on."""
+    programs: list[str] = field(default_factory=list)
+    """The programs that the part started, and the processes outside the run that it signalled."""
+    unwatched: str = ""
+    """What ran that could not be watched, such as "the native code of duckdb". Empty if nothing."""
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether the part may have changed the outside world, so that it must not run a second time."""
+        return bool(self.output_files or self.connections or self.programs or self.unwatched)

@@ -48,6 +48,12 @@ class Attempt:
         self.failure_file = folder / "failure.json"
         self.crash_context_file = folder / "scene.json"
         self._oom_marker = folder / "killed-for-memory"
+        self.inputs_file = folder / "inputs.json"
+        """For a part that runs ahead: a manifest of what the part was given, written before its code runs."""
+        self.held_file = folder / "held.json"
+        """The part's traces up to the effect before which it is held."""
+        self.release_file = folder / "released"
+        """Appears when a held part may go on."""
         self.manifest_file = folder / "manifest.json"
 
     def log(self, stream: str) -> Path:

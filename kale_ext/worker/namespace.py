@@ -89,7 +89,7 @@ class Namespace:
         timer = self._statement_timer.timer(replayable.id, replayable.span.cell)
         try:
             if not self._import_directly(replayable):
-                error = self._shell.run_span(replayable.span, replayable.futures, timer)
+                error = self._shell.replay_span(replayable.span, replayable.futures, timer)
                 if error:
                     raise PartFailedError(failure_of(error, replayable.span), error)
             return [self.globals[name] for name in replayable.binds]

@@ -58,6 +58,13 @@ class PartRunner:
         self.keep_alive = False
         """Whether the process has something that cannot be saved, and that a later part may need."""
 
+    def start(self, replies: int) -> None:
+        """Make this process ready for tasks. Call it after any fork, and before any thread is started.
+
+        `replies` is the descriptor on which the executor is told of a held part.
+        """
+        self._process_state.tracer.start(replies)
+
     def import_libraries(self, paths: tuple[str, ...]) -> None:
         """Import these dotted paths, and ignore errors.
 
@@ -71,7 +78,9 @@ class PartRunner:
         """Warm up the code that every step runs, and stop when a task arrives."""
         samples: list[object] = []
         own: tuple[Callable[[], object], ...] = (
-            lambda: self._shell.run_span(CodeSpan("", "if len('a') > 1:\n    pass", 0, ends_cell=False), ()),
+            lambda: self._shell.replay_span(
+                CodeSpan("", "if len('a') > 1:\n    pass", 0, ends_cell=False), ()
+            ),
             self._process_state.settings.capture,
             lambda: GraphSerializer(self._library, {}).fingerprint(samples, ""),
             lambda: flush_and_check_resources(samples),
@@ -83,7 +92,7 @@ class PartRunner:
             with suppress(Exception):
                 exercise()
 
-    def run(self, task: Task) -> Manifest:
+    async def run(self, task: Task) -> Manifest:
         """Run a task's part. The manifest is returned, and written to the task's folder as the last thing."""
         attempt = Attempt(Path(task.folder))
         pid = os.getpid()
@@ -96,7 +105,7 @@ class PartRunner:
             self._prepare(task, manifest)
             try:
                 self._statement_timer.start_phase("code")
-                self._execute(task.part, task.state, manifest)
+                await self._execute(task.part, task.state, manifest)
             finally:
                 self._statement_timer.start_phase("saving")
                 if os.getpid() != pid:  # The notebook forked, and the child ran off the end of the cell.
@@ -194,7 +203,7 @@ class PartRunner:
             )
             raise PartFailedError(Failure("engine", message, code="missing-profiler")) from None
 
-    def _execute(self, part: Part, namespace_state: NamespaceState, manifest: Manifest) -> None:
+    async def _execute(self, part: Part, namespace_state: NamespaceState, manifest: Manifest) -> None:
         """Run the part's code, and then measure its metrics."""
         manifest.ran = True
         self._shell.shown_errors.clear()
@@ -203,9 +212,11 @@ class PartRunner:
             if span.has_code:  # A cached profile must fit although a cell of comments has come or gone.
                 number += 1
             self._outputs.enter(span.cell)
-            error = self._shell.run_span(span, part.futures, self._statement_timer.timer(number, span.cell))
+            error = await self._shell.run_span(
+                span, part.futures, self._statement_timer.timer(number, span.cell)
+            )
             self._outputs.enter(None)
-            if error:
+            if error and not span.may_raise:
                 raise PartFailedError(failure_of(error, span), error)
             missed = [_missed_name(shown, manifest) for shown in self._shell.shown_errors]
             for missing_input in filter(None, missed):

@@ -161,7 +161,13 @@ class ZMQInteractiveShell(InteractiveShell):
         shell.set_hook("show_in_pager", lambda *_, **__: None, 99)  # A pager is no part of a cell's output.
         return shell
 
-    def run_span(
+    async def run_span(
+        self, span: CodeSpan, futures: tuple[str, ...], timer: Timer | None = None
+    ) -> BaseException | None:
+        """Run a part's code span as a kernel runs a cell."""
+        return self.replay_span(span, futures, timer)
+
+    def replay_span(
         self, span: CodeSpan, futures: tuple[str, ...], timer: Timer | None = None
     ) -> BaseException | None:
         """Run a code span with these `__future__` features, and return its exception if it raised one."""

@@ -34,6 +34,7 @@ def serve_standard_streams() -> NoReturn:
 def serve(part_runner: PartRunner, tasks: int, replies: int, forked: bool = False) -> NoReturn:
     """Run each task that arrives on the descriptor `tasks`, and exit when it closes."""
     _drop_exit_handlers()
+    part_runner.start(replies)
     parent = os.getppid()
     status = 0
     queue: SimpleQueue[bytes | None] = SimpleQueue()
@@ -54,7 +55,8 @@ def serve(part_runner: PartRunner, tasks: int, replies: int, forked: bool = Fals
         if forked:
             part_runner.warm_up(busy.is_set)
         while line := queue.get():
-            part_runner.run(decode(Task, json.loads(line)))
+            with suppress(StopIteration):
+                part_runner.run(decode(Task, json.loads(line))).send(None)
             busy.clear()
             os.write(replies, b"done\n")
         _clean_up(part_runner)

@@ -517,6 +517,7 @@ export interface StepOptions {
   report: boolean | null;
   retries: number | null;
   group: string | null;
+  independent_effects: boolean | null;
   inherited_limits: Array<string>;
 }
 

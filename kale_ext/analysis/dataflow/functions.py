@@ -21,7 +21,7 @@ from kale_ext.analysis.dataflow.reachability import Reachability
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
 from kale_ext.libraries.call_effects import OPEN_FILE, CallEffect
-from kale_ext.libraries.table import (
+from kale_ext.libraries.calls import (
     SEEDS_ALL,
     UNKNOWN,
     changes_receiver,

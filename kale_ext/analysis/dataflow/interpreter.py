@@ -21,7 +21,7 @@ from kale_ext.analysis.dataflow.import_effects import apply_import, apply_magic
 from kale_ext.analysis.dataflow.reachability import Reachability
 from kale_ext.analysis.dataflow.state import AbstractState, Occurrence
 from kale_ext.analysis.ir import ops
-from kale_ext.libraries.table import PLAIN_ATTRIBUTES, changes_receiver
+from kale_ext.libraries.calls import PLAIN_ATTRIBUTES, changes_receiver
 
 _MAX_TEXT_LENGTH = 2000
 

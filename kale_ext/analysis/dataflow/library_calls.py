@@ -17,7 +17,7 @@ from kale_ext.analysis.dataflow.abstract_values import (
 from kale_ext.analysis.dataflow.side_effects import EXTERNAL
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.libraries.call_effects import CallEffect
-from kale_ext.libraries.table import SEED_KEYWORDS, UNKNOWN, USES_FILES
+from kale_ext.libraries.calls import SEED_KEYWORDS, UNKNOWN, USES_FILES
 
 _FILE_NAME = re.compile(r"[^\s:]*[\w*]\.[a-z][a-z0-9]{0,7}")
 _SAVES = re.compile(r"(save|write|dump|to_(?!hdf)|tofile|urlretrieve)\w*$")

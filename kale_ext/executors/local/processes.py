@@ -17,7 +17,7 @@ from typing import IO, Any, Protocol
 
 from kale_ext.executors.base import Process, ProcessCallback, executor_failure
 from kale_ext.executors.kernel import Kernel
-from kale_ext.libraries.fork_safe import FORK_SAFE
+from kale_ext.libraries.known import is_fork_safe
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
@@ -43,12 +43,13 @@ class LocalProcess(Process):
     finish_task: Callable[[], None] = lambda: None
     after_sending: Callable[[], None] = lambda: None
     mark_if_oom_killed: Callable[[int], None] = lambda status: None
+    attempt: Attempt | None = None
+    """The folder of the latest task."""
 
     def send(self, task: Task) -> None:
         line = f"{json.dumps(encode(task))}\n".encode()
-        self.mark_if_oom_killed = partial(
-            Attempt(Path(task.folder)).mark_if_oom_killed, kills_before=oom_kill_count()
-        )
+        self.attempt = Attempt(Path(task.folder))
+        self.mark_if_oom_killed = partial(self.attempt.mark_if_oom_killed, kills_before=oom_kill_count())
         # The pipe may be full until the forkserver has done its imports.
         if task.memory_limit or task.runtime_limit:
             _in_background(self._write_and_watch, line, task, self.is_new)
@@ -58,6 +59,11 @@ class LocalProcess(Process):
             _in_background(self._write, line)
         self.is_new = False
         self.after_sending()
+
+    def release(self) -> None:
+        assert self.attempt
+        self.is_held = False
+        self.attempt.release_file.touch()
 
     def _write(self, line: bytes) -> None:
         with suppress(OSError, ValueError):  # Its end is reported on its own.
@@ -119,7 +125,7 @@ def starter_for(
     }
     if sys.platform != "linux" or os.environ.get("KALE_EXT_START") == "spawn":
         return _Spawner(kernel, options, report)
-    return _Forker(kernel, options, [path for path in imports if path.partition(".")[0] in FORK_SAFE], report)
+    return _Forker(kernel, options, list(filter(is_fork_safe, imports)), report)
 
 
 def _in_background(function: Callable[..., None], *arguments: object) -> None:
@@ -127,10 +133,12 @@ def _in_background(function: Callable[..., None], *arguments: object) -> None:
 
 
 def _relay(replies: IO[bytes], process: LocalProcess, report: ProcessCallback) -> None:
-    """Report each task that the process says it has finished."""
+    """Report each task that the process says it has finished, or is held in."""
     with replies:
-        for _ in replies:
-            process.finish_task()
+        for reply in replies:
+            process.is_held = reply == b"held\n"
+            if not process.is_held:
+                process.finish_task()
             if not process.stopped:  # Else its end is reported, when its memory is free.
                 report(process)
 

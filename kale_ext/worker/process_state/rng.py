@@ -49,7 +49,7 @@ def _set_torch_state(torch: Any, state: Any) -> None:
         torch.cuda.set_rng_state_all(on_gpus[: torch.cuda.device_count()])
 
 
-# Analysis has its own list of these, in libraries/table.py.
+# Analysis has its own list of these, in libraries/calls.py.
 _GENERATORS = {
     f"{GENERATOR}random": _Generator(
         "random", ("seed", "setstate"), lambda m: m.getstate(), lambda m, s: m.setstate(s), lambda m: m.seed()

@@ -41,6 +41,10 @@ class Tracer:
         self._disk: FileAccess | None = None
         self._noting = threading.local()
 
+    def start(self, replies: int) -> None:
+        """Begin to watch this process."""
+        self._replies = replies
+
     def _note_absent(self, module: str, folders: Iterable[str]) -> None:
         with self._recording():
             self._sources.note_absent(module, folders)

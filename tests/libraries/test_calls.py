@@ -1,7 +1,7 @@
 import pytest
 
 from kale_ext.libraries.call_effects import IMPORT_STATE, OPEN_FILE, CallEffect
-from kale_ext.libraries.table import GENERATORS, UNKNOWN, changes_receiver, function_effect, method_effect
+from kale_ext.libraries.calls import GENERATORS, UNKNOWN, changes_receiver, function_effect, method_effect
 
 
 def test_the_longest_listed_prefix_decides():

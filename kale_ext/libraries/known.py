@@ -1,0 +1,184 @@
+"""The table of what is known to be safe about libraries. Analysis, the executors and the worker share it.
+
+A library without a row is *unknown*: its calls may keep state, change other libraries, look at the
+notebook's variables and act on the outside world. The worker then watches what the library does, and takes a
+shortcut only where it has seen that to be safe. So a missing row costs time, and never correctness.
+
+A row vouches that the library's ordinary calls, which give a result, change nothing in the library that a
+later call could notice. The calls that do set something up are still watched: see
+`worker/process_state/library_state.py`.
+"""
+
+import sys
+from dataclasses import dataclass, field
+from typing import Literal
+
+NativeAccess = Literal["read", "write", "by mode"]
+"""What a call does to the file that it is given. With "by mode", a mode as for `open` decides."""
+
+
+@dataclass(frozen=True, slots=True)
+class Library:
+    """What is known to be safe about one top-level package."""
+
+    fork_safe: bool = False
+    """Importing it starts no working thread, opens no device and prints nothing."""
+    no_effects: bool = True
+    """It writes files, connects or starts programs only in the calls that `calls.py` lists as doing so."""
+    native_files: dict[NativeAccess, str] | None = field(default_factory=dict)
+    """Every call that opens a file in native code, as dotted paths with spaces between them.
+
+    None if there may be others, or connections. This matters where system calls cannot be watched.
+    """
+    faithful_types: str = ""
+    """The classes whose own way of pickling gives back an equal object, by the start of their dotted path."""
+    not_state: str = ""
+    """The dotted paths of what changes in use and is no state to hand on: caches, and the settings that
+    `worker/process_state/settings.py` hands on by value."""
+
+
+def _each(prefixes: str, names: str) -> str:
+    """Each of the names after each of the prefixes. All three are words with spaces between them."""
+    return " ".join(prefix + name for prefix in prefixes.split() for name in names.split())
+
+
+_POLARS_FORMATS = "csv parquet ipc ndjson json avro excel ods delta"
+_PURE = Library()
+_FORK_SAFE = Library(fork_safe=True)
+_CONNECTS = Library(no_effects=False)
+
+_TABLE: dict[str, Library] = {
+    "numpy": Library(fork_safe=True, faithful_types="numpy."),
+    "pandas": Library(fork_safe=True, faithful_types="pandas.", not_state="pandas._config"),
+    "scipy": Library(fork_safe=True, faithful_types="scipy."),
+    "sklearn": Library(fork_safe=True, faithful_types="sklearn.", not_state="sklearn._config"),
+    "joblib": Library(fork_safe=True, not_state="joblib.externals joblib.executor"),
+    "matplotlib": Library(
+        fork_safe=True,
+        faithful_types="matplotlib.",
+        not_state=_each(
+            "matplotlib.",
+            "rcParams _pylab_helpers colors._colors_full_map colors.ColorConverter backend_bases backends "
+            "pyplot text mathtext _mathtext textpath texmanager",
+        ),
+    ),
+    "mpl_toolkits": Library(fork_safe=True, faithful_types="mpl_toolkits."),
+    "seaborn": _FORK_SAFE,
+    "statsmodels": _FORK_SAFE,
+    "skimage": _FORK_SAFE,
+    "PIL": Library(fork_safe=True, faithful_types="PIL.Image.Image"),
+    "networkx": _FORK_SAFE,
+    "sympy": Library(fork_safe=True, faithful_types="sympy.core. sympy.functions."),
+    "yaml": _FORK_SAFE,
+    "plotly": _FORK_SAFE,
+    "tqdm": Library(fork_safe=True, not_state=_each("tqdm.std.tqdm.", "_instances _lock monitor")),
+    "requests": Library(fork_safe=True, no_effects=False),
+    "xgboost": Library(
+        fork_safe=True,
+        faithful_types="xgboost.",
+        native_files={
+            "read": "xgboost.Booster.load_model xgboost.DMatrix.__init__",
+            "write": "xgboost.Booster.save_model xgboost.DMatrix.save_binary",
+        },
+    ),
+    "lightgbm": Library(
+        faithful_types="lightgbm.",
+        native_files={
+            "read": "lightgbm.Booster.__init__ lightgbm.Dataset.__init__",
+            "write": "lightgbm.Booster.save_model lightgbm.Dataset.save_binary",
+        },
+    ),
+    "torch": Library(
+        fork_safe=True,
+        faithful_types="torch.",
+        native_files={"read": "torch.jit.load torch.from_file", "write": "torch.save torch.jit.save"},
+        not_state="torch._tensor_str",
+    ),
+    "polars": Library(
+        faithful_types="polars.",
+        native_files={
+            "read": " ".join(
+                [
+                    _each(
+                        "polars.read_", f"{_POLARS_FORMATS} ipc_stream parquet_schema ipc_schema csv_batched"
+                    ),
+                    _each("polars.scan_", _POLARS_FORMATS),
+                ]
+            ),
+            "write": " ".join(
+                _each(prefix, _POLARS_FORMATS)
+                for prefix in ("polars.DataFrame.write_", "polars.LazyFrame.sink_")
+            ),
+        },
+    ),
+    "pyarrow": Library(
+        faithful_types="pyarrow.",
+        native_files={
+            "read": _each(
+                "pyarrow.",
+                "input_stream parquet.read_table parquet.read_pandas parquet.read_metadata "
+                "parquet.read_schema "
+                "parquet.ParquetFile.__init__ parquet.ParquetDataset.__init__ csv.read_csv csv.open_csv "
+                "json.read_json json.open_json feather.read_table feather.read_feather orc.read_table "
+                "orc.ORCFile.__init__ ipc.open_file ipc.open_stream dataset.dataset dataset.parquet_dataset",
+            ),
+            "write": _each(
+                "pyarrow.",
+                "output_stream create_memory_map parquet.write_table parquet.write_to_dataset "
+                "parquet.write_metadata parquet.ParquetWriter.__init__ csv.write_csv feather.write_feather "
+                "orc.write_table orc.ORCWriter.__init__ ipc.new_file ipc.new_stream dataset.write_dataset",
+            ),
+            "by mode": "pyarrow.memory_map",
+        },
+    ),
+    "h5py": Library(native_files={"by mode": "h5py.File.__init__"}),
+    "pydantic": Library(faithful_types="pydantic."),
+    "pydantic_core": Library(faithful_types="pydantic_core."),
+    # What the libraries above, and many others, are built on
+    **dict.fromkeys(
+        (
+            *("dateutil", "pytz", "tzdata", "six", "packaging", "typing_extensions", "markupsafe", "regex"),
+            *("charset_normalizer", "idna", "certifi", "cycler", "kiwisolver", "contourpy", "pyparsing"),
+            *("fontTools", "threadpoolctl", "narwhals", "mpmath", "cloudpickle", "xxhash", "psutil"),
+        ),
+        _PURE,
+    ),
+    "urllib3": _CONNECTS,
+    # The kernel itself. The worker watches the shell's own state apart from these.
+    **dict.fromkeys(
+        (
+            *("IPython", "ipykernel", "jupyter_client", "jupyter_core", "traitlets", "comm", "tornado"),
+            *("matplotlib_inline", "pygments", "prompt_toolkit", "stack_data", "executing", "asttokens"),
+            *("pure_eval", "decorator", "wcwidth", "platformdirs", "pyinstrument", "kale_ext"),
+        ),
+        _PURE,
+    ),
+}
+
+_STANDARD = Library(fork_safe=True)
+_STANDARD_EXCEPTIONS: dict[str, Library | None] = {
+    # These call native code of which nothing is known.
+    **dict.fromkeys(("ctypes", "_ctypes", "tkinter", "_tkinter", "turtle", "idlelib"), None),
+    # Importing these does something.
+    **dict.fromkeys(("this", "antigravity", "__hello__"), _PURE),
+    **dict.fromkeys(
+        (
+            *("socket", "ssl", "http", "urllib", "ftplib", "smtplib", "imaplib", "poplib", "xmlrpc"),
+            *("webbrowser", "subprocess", "sqlite3", "shelve", "dbm", "mailbox", "logging", "syslog"),
+        ),
+        Library(fork_safe=True, no_effects=False),
+    ),
+}
+
+
+def known(package: str) -> Library | None:
+    """The row of a top-level package; None if the package is unknown."""
+    if package in sys.stdlib_module_names:
+        return _STANDARD_EXCEPTIONS.get(package, _STANDARD)
+    return _TABLE.get(package)
+
+
+def is_fork_safe(module: str) -> bool:
+    """Whether the forkserver may import a module before it forks workers."""
+    library = known(module.partition(".")[0])
+    return library is not None and library.fork_safe
