@@ -22,6 +22,7 @@ from kale_ext.store.blobs import Blobs
 from kale_ext.worker import serialization
 from kale_ext.worker.process_state.modules import Unpatched
 from kale_ext.worker.process_state.settings import Removed
+from kale_ext.worker.serialization.graphs import GraphSerializer
 from kale_ext.worker.serialization.heap import Heap, MissingInputError
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.stable_names import STABLE_NAMES, holds_code, holds_function, object_named
@@ -173,3 +174,15 @@ def test_a_value_that_cannot_be_saved_is_named_when_it_is_loaded(store):
         store.round_trip(lock=lock)
     assert caught.value.missing_input.kind == "together"
     assert caught.value.missing_input.detail == "a lock that may be in use"
+
+
+def test_a_graph_names_the_packages_that_it_comes_from(store, define):
+    function = define(compile("def result():\n    import yaml.nodes", "<cell a>", "exec"))
+    value = [function, np.zeros(1), re, ast.parse, Path, os.environ]
+    library = LibraryObjects()
+    library.scan(["os"])
+    graphs = GraphSerializer(library, {})
+    expected = {"yaml", "numpy", "re", "ast", "pathlib", "os", "collections"}
+    assert graphs.write(value, "a", store.blobs).packages == expected
+    assert graphs.fingerprint([value], "a").packages == expected
+    assert graphs.trace(value).packages == expected

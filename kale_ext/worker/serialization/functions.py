@@ -31,6 +31,15 @@ def globals_read_by(code: CodeType) -> frozenset[str]:
     )
 
 
+@functools.cache
+def modules_imported_by(code: CodeType) -> frozenset[str]:
+    """The modules that the code, or code nested in it, has an import statement for."""
+    own = {each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"}
+    return frozenset(own).union(
+        *(modules_imported_by(inner) for inner in code.co_consts if type(inner) is CodeType)
+    )
+
+
 def remember_source(filename: str, first_line: int, source: str) -> None:
     """Put a cell's source where tracebacks and `inspect` find it. It may arrive a few lines at a time."""
     entry = linecache.cache.get(filename, ())

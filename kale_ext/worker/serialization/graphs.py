@@ -19,8 +19,9 @@ from xxhash import xxh3_128
 from kale_ext.store.blobs import Blobs, digest_of
 from kale_ext.worker.serialization import sets, torch_tensors
 from kale_ext.worker.serialization.classes import is_written_in_python
-from kale_ext.worker.serialization.functions import globals_read_by
+from kale_ext.worker.serialization.functions import globals_read_by, modules_imported_by
 from kale_ext.worker.serialization.library_objects import LibraryObjects
+from kale_ext.worker.serialization.packages import packages_of, top_level
 from kale_ext.worker.serialization.pickler import GraphPickler, Location, ancestry, has_identity
 from kale_ext.worker.serialization.stable_names import object_named
 from kale_ext.worker.serialization.stdlib import UnpicklableError
@@ -46,6 +47,9 @@ class Graph:
     fingerprint: bytes = b""
     opaque: list[object] = field(default_factory=list)
     """The objects that pickle themselves in a way of their own, which may copy what they share."""
+    packages: set[str] = field(default_factory=set)
+    """The top-level packages of its types, functions, modules and libraries' objects, and those that its
+    notebook functions import. What it only points to in other segments does not count."""
 
     @property
     def needs(self) -> set[str]:
@@ -108,6 +112,7 @@ class GraphSerializer:
             size=stream.tell() + sum(b.raw().nbytes for b in buffers),
         )
         graph.opaque = pickler.opaque
+        graph.packages = pickler.packages
         large = [blobs.put(buffer.raw()) for buffer in buffers]
         buffers.clear()
         del pickler
@@ -182,6 +187,7 @@ class GraphSerializer:
             pickler.names,
             fingerprint=hasher.hash.digest(),
             opaque=pickler.opaque,
+            packages=pickler.packages,
         )
 
     def enumerate(self, roots: Sequence[object], segment: str) -> Graph:
@@ -193,16 +199,22 @@ class GraphSerializer:
 
     def trace(self, root: object) -> Graph:
         """Find what a value that cannot be pickled refers to, as the garbage collector sees it."""
-        graph = Graph([root], set(), set())
+        graph = Graph([root], set(), set(), packages=set(packages_of(root)))
         seen, pending = {id(root)}, [root]
         while pending:
-            for found in _referents(pending.pop(), graph.names):
-                if id(found) in seen or id(found) in self._library.addresses or _is_module_dict(found):
+            for found in _referents(pending.pop(), graph):
+                if id(found) in seen or _is_module_dict(found):
                     continue
                 seen.add(id(found))
+                if address := self._library.addresses.get(id(found)):
+                    if type(address) is tuple:
+                        graph.packages |= top_level(address[0]) | packages_of(found)
+                    continue
                 if location := self._located.get(id(found)):
                     graph.pointers.add(location)
-                elif has_identity(found):
+                    continue
+                graph.packages |= packages_of(found)
+                if has_identity(found):
                     graph.objects.append(found)
                     pending.append(found)
                 elif isinstance(found, tuple | frozenset | CodeType) or hasattr(type(found), "__self__"):
@@ -282,11 +294,12 @@ def _attributes(value: object) -> list[object]:
     return [item for name, item in getattr(value, "__dict__", {}).items() if name != "__slotnames__"]
 
 
-def _referents(value: Any, names: set[str]) -> list[object]:
-    """The objects that a value refers to. The globals that the notebook's code reads are added to `names`."""
+def _referents(value: Any, graph: Graph) -> list[object]:
+    """The objects that a value refers to. What the notebook's code reads and imports is added to `graph`."""
     if type(value) is CodeType:
         if value.co_filename.startswith("<cell "):
-            names |= globals_read_by(value)
+            graph.names |= globals_read_by(value)
+            graph.packages |= top_level(*modules_imported_by(value))
         return []
     if type(value) is FunctionType:
         return [value.__code__, value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]

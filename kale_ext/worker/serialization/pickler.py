@@ -20,6 +20,7 @@ from kale_ext.worker.serialization import (
     torch_tensors,
 )
 from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
+from kale_ext.worker.serialization.packages import packages_of, top_level
 
 Location = tuple[str, int]
 """A segment, and an object's number in it."""
@@ -109,6 +110,8 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.pointers: set[Location] = set()
         self.names: set[str] = set()
         """The notebook's globals that the functions and classes in the graph refer to."""
+        self.packages: set[str] = set()
+        """The top-level packages that the graph's objects and code come from."""
         self.opaque: list[object] = []
         """The objects that pickle themselves in a way of their own, which may copy what they share."""
         self._saving = saving
@@ -123,6 +126,7 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         addresses = library.addresses
         met_again = self.met_again
         pointers = self.pointers
+        packages = self.packages
         plain = _PLAIN
         sentinels = library.sentinels
 
@@ -142,8 +146,14 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
                     return location
                 met_again.append(location[1])
             elif key in addresses:
-                return addresses[key]
+                address = addresses[key]
+                if type(address) is tuple:
+                    packages.update(top_level(address[0]), packages_of(value))
+                return address
+            if kind is tuple:
+                return None
             if kind is not list and kind is not dict:
+                packages.update(packages_of(value))
                 if not has_identity(value):
                     return None
                 library.scan_class(kind)
@@ -188,7 +198,9 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return functions.reduce_cached(value)
         module = functions.globals_module_of(value) if kind is FunctionType else None
         if module:
+            self.packages |= top_level(module)
             if module == "__main__":
+                self.packages |= top_level(*functions.modules_imported_by(value.__code__))
                 self.names |= functions.globals_read_by(value.__code__)
             return functions.reduce_function(value, module, with_source=self._saving)
         if kind is not FunctionType and classes.is_written_in_python(value):
