@@ -4,7 +4,8 @@ import functools
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-_NO_PACKAGE = frozenset({"__main__", "builtins", ""})
+# cloudpickle is here as its helpers show up in every pickle of a module.
+_NO_PACKAGE = frozenset({"__main__", "builtins", "", "cloudpickle"})
 _NAMED = (FunctionType, BuiltinFunctionType, type(functools.cache(print)))
 
 
