@@ -20,7 +20,7 @@ _MAX_HINTS = 50
 
 def syntax_errors(cells: Sequence[Cell]) -> Iterator[Diagnostic]:
     for cell in cells:
-        if cell.role == "skip":
+        if cell.role == "skip" or cell.may_raise:
             continue
         if error := lower_cell(cell.source).error:
             line = min(error.lineno or 1, max(len(cell.source.splitlines()), 1))
@@ -123,7 +123,7 @@ def identity_uses(state: AbstractState) -> Iterator[Diagnostic]:
 def pyflakes_warnings(cells: Sequence[Cell]) -> Iterator[Diagnostic]:
     """Warnings of code that pyflakes knows to fail if it is reached, beyond undefined names."""
     for cell in cells:
-        if cell.role != "skip":
+        if cell.role != "skip" and not cell.may_raise:
             for line, text in _flakes(cell.source):
                 yield Diagnostic("fails-if-reached", "warning", text, "Correct the line.", cell.id, line)
 

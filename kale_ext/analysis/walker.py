@@ -16,12 +16,23 @@ from kale_ext.analysis.ir import ops
 from kale_ext.analysis.ir.cell import CellIR, digest, lower_cell
 from kale_ext.analysis.parameters import declared_by, literal
 from kale_ext.analysis.replayable import ReplayCheck
-from kale_ext.model.document import SHARED_ROLES, Cell, Document
+from kale_ext.model.document import SHARED_ROLES, Cell, Document, StepOptions
 from kale_ext.model.manifest import reference
 from kale_ext.model.plan import CodeSpan, Parameter, ReplayableStatement
 
 _MAX_CHECKPOINTS = 32
 """About how many checkpoints a walk keeps. Each takes time in proportion to the notebook."""
+
+
+def _independent_steps(document: Document) -> frozenset[str | None]:
+    """The steps with `effects:independent`. None stands for the code outside the steps."""
+    options: dict[str | None, StepOptions] = {None: document.defaults}
+    options.update(document.options.items())
+    return frozenset(step for step, own in options.items() if own.independent_effects)
+
+
+def _settings_of(document: Document) -> tuple[object, ...]:
+    return document.own_modules, document.ordered_random, _independent_steps(document)
 
 
 class Walker:
@@ -36,8 +47,8 @@ class Walker:
         """The cells of the last walk, each with its execution count."""
         self._checkpoints: dict[int, int] = {}
         """The undo log's checkpoints, by the number of cells that had been walked."""
-        self._settings: tuple[frozenset[str], bool] | None = None
-        """The last document's `own_modules` and `ordered_random`. If they change, no checkpoint holds."""
+        self._settings: tuple[object, ...] | None = None
+        """What the last walk took from its document beside the cells. If it changes, no checkpoint holds."""
 
     def _start(self, document: Document) -> None:
         self.state = AbstractState(document.own_modules, document.ordered_random, UndoLog(self._resumable))
@@ -58,7 +69,8 @@ class Walker:
         self._seen: dict[str, int] = {}
         """How often each id has been asked for."""
         self._futures: tuple[str, ...] = ()
-        self._settings = document.own_modules, document.ordered_random
+        self._independent = _independent_steps(document)
+        self._settings = _settings_of(document)
         self._checkpoints = {}
 
     def walk(self, document: Document, cells: Sequence[Cell]) -> Self:
@@ -89,7 +101,7 @@ class Walker:
         """Roll back to the last checkpoint above the first difference. Returns how many cells stay walked."""
         same = len(list(takewhile(bool, map(eq, self._walked, wanted))))
         start = max((index for index in self._checkpoints if index <= same), default=0)
-        if self._settings != (document.own_modules, document.ordered_random):
+        if self._settings != _settings_of(document):
             start = 0
         if start in self._checkpoints:  # Even to the very start: that frees the rest without the collector.
             self.state.undo_log.roll_back(self._checkpoints[start])
@@ -113,6 +125,7 @@ class Walker:
         self._close()
         part = self._open = PartUsage(self._unique(step), self._position, kind, step, self.state.undo_log)
         part.futures = self._futures
+        part.independent_effects = (step if kind == "step" else None) in self._independent
         self.parts.append(part)
         self.state.enter(part)
         if self._awaited_setup:
@@ -122,6 +135,8 @@ class Walker:
 
     def _close(self) -> None:
         self.state.side_effects.leave()
+        if self._open:
+            self.state.undo_log.assign(self._open, "rebinds", self.state.names.certainly_bound())
         # Setup code is there for its effects, seen or not, so all that is below waits for it.
         if (
             self._open
@@ -134,13 +149,17 @@ class Walker:
     def _whole_cell(self, cell: Cell, cell_ir: CellIR) -> None:
         part = self._part("step", cell.step) if cell.step else self._part("metrics", "(metrics)")
         self.part_of[cell.id] = part
-        part.code_spans.append(CodeSpan(cell.id, cell.source, self._counts.get(cell.id, 0)))
+        part.code_spans.append(
+            CodeSpan(cell.id, cell.source, self._counts.get(cell.id, 0), may_raise=cell.may_raise)
+        )
         part.cell_irs.append(cell_ir)
         self._interpret(cell, cell_ir, cell_ir.statements)
 
     def _interpret(self, cell: Cell, cell_ir: CellIR, statements: Sequence[ops.Op]) -> None:
+        if cell.may_raise and cell_ir.error:
+            return  # None of it runs.
         for statement in statements:
-            value = self._interpreter.run_statement(statement, cell.id)
+            value = self._interpreter.run_statement(statement, cell.id, cell.may_raise)
             if cell_ir.shows_result and statement is cell_ir.statements[-1] and self._open:
                 self.state.names.results.append((self._counts[cell.id], self._open, value))
         if "__future__" in cell.source and not cell_ir.error:
@@ -153,20 +172,24 @@ class Walker:
     def _shared_cell(self, cell: Cell, cell_ir: CellIR) -> None:
         """Sort a shared cell's statements into parameters, replayable statements and setup code."""
         if cell_ir.error:
-            self._part("setup", "(setup)")
+            part = self._part("setup", "(setup)")
+            if cell.may_raise:
+                part.code_spans.append(CodeSpan(cell.id, cell.source, self._counts[cell.id], may_raise=True))
             self._interpret(cell, cell_ir, cell_ir.statements)
             return
         setup_start: int | None = None
         for index, (node, statement) in enumerate(
             zip(cell_ir.parsed.tree.body, cell_ir.statements, strict=True)
         ):
-            declared = declared_by(node, cell.id) if cell.role == "parameters" else []
+            # An exception skips the rest of the cell, so all after a statement that may raise is one span.
+            may_be_skipped = cell.may_raise and setup_start is not None
+            declared = declared_by(node, cell.id) if cell.role == "parameters" and not may_be_skipped else []
             check = ReplayCheck(statement, self.state)
             is_text = isinstance(statement, ops.Constant) and index < len(cell_ir.statements) - 1
             if declared:
                 setup_start = None
                 self._add_parameters(cell, declared)
-            elif check.is_replayable and (check.binds or check.always_replay):
+            elif check.is_replayable and (check.binds or check.always_replay) and not cell.may_raise:
                 setup_start = None
                 self._add_replayable(cell, cell_ir, index, check)
             elif not is_text:
@@ -182,8 +205,9 @@ class Walker:
         line, source = cell_ir.excerpt(first, last)
         if last > first:
             del part.code_spans[-1]
+        ends_cell = last == len(cell_ir.statements) - 1
         part.code_spans.append(
-            CodeSpan(cell.id, source, self._counts[cell.id], line, last == len(cell_ir.statements) - 1)
+            CodeSpan(cell.id, source, self._counts[cell.id], line, ends_cell, cell.may_raise)
         )
         part.cell_irs.append(lower_cell(cell_ir.excerpt(last, last)[1]))
         self._interpret(cell, cell_ir, cell_ir.statements[last : last + 1])

@@ -15,6 +15,7 @@ GENERATORS = ("random", "numpy", "torch")
 UNKNOWN = CallEffect("anything", changes="everything", stores="arguments", draws=GENERATORS)
 """The effect assumed of a call that the table does not list."""
 SEEDS_ALL = CallEffect("plain", seeds=GENERATORS)
+PLOTTING = ("matplotlib", "mpl_toolkits", "seaborn")
 _NUMPY = ("numpy",)
 _TABLE: dict[str, CallEffect] = {}
 
@@ -126,7 +127,11 @@ _add(_DECLARES, "functools.wraps functools.total_ordering functools.cached_prope
 _add(_DECLARES, "dataclasses.dataclass dataclasses.field enum.auto enum.unique contextlib.contextmanager")
 _add(_DECLARES, ".setter .getter .deleter")
 
-_add(CallEffect("plain"), "kale_ext.log_metric")
+# Called for what they do, which is not to set anything up
+_add(CallEffect("plain"), "kale_ext.log_metric time.sleep gc.collect warnings.warn pprint.pprint pprint.pp")
+_add(CallEffect("plain"), "json.dump pickle.dump sys.stdout.write sys.stdout.flush sys.stderr.write")
+_add(CallEffect("plain"), "debug info warning error exception critical", "logging.")
+_add(CallEffect(), "IPython.display.display IPython.display.clear_output")
 
 # Methods that only read
 _add(
@@ -400,11 +405,23 @@ def function_effect(path: str) -> CallEffect:
 @lru_cache(maxsize=4096)
 def method_effect(name: str, package: str) -> CallEffect:
     """The effect of calling a method of an object that `package` made."""
-    if package in ("matplotlib", "mpl_toolkits", "seaborn") and name != "savefig":
+    if package in PLOTTING and name != "savefig":
         return CallEffect("view", "first")
     if listed := _TABLE.get(f".{name}"):
         return UNKNOWN if package == "torch" and name == "eval" else listed
     return CallEffect() if package in _READING_METHODS else UNKNOWN
+
+
+def is_described(path: str) -> bool:
+    """Whether the table says what this very function does, and not only what its package is like."""
+    effect = function_effect(path)
+    is_specific = effect.process or effect.file or effect.accesses or effect.changes == "first"
+    return path in _TABLE or bool(is_specific)
+
+
+def is_described_method(name: str) -> bool:
+    """Whether the table says what a method of this name does."""
+    return f".{name}" in _TABLE
 
 
 def changes_receiver(method: str) -> bool:

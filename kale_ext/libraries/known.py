@@ -30,6 +30,8 @@ class Library:
 
     None if there may be others, or connections. This matters where system calls cannot be watched.
     """
+    native_settings: bool = False
+    """Its native code has settings, which a look at Python's objects cannot see."""
     faithful_types: str = ""
     """The classes whose own way of pickling gives back an equal object, by the start of their dotted path."""
     not_state: str = ""
@@ -48,9 +50,9 @@ _FORK_SAFE = Library(fork_safe=True)
 _CONNECTS = Library(no_effects=False)
 
 _TABLE: dict[str, Library] = {
-    "numpy": Library(fork_safe=True, faithful_types="numpy."),
+    "numpy": Library(fork_safe=True, native_settings=True, faithful_types="numpy."),
     "pandas": Library(fork_safe=True, faithful_types="pandas.", not_state="pandas._config"),
-    "scipy": Library(fork_safe=True, faithful_types="scipy."),
+    "scipy": Library(fork_safe=True, native_settings=True, faithful_types="scipy."),
     "sklearn": Library(fork_safe=True, faithful_types="sklearn.", not_state="sklearn._config"),
     "joblib": Library(fork_safe=True, not_state="joblib.externals joblib.executor"),
     "matplotlib": Library(
@@ -75,6 +77,7 @@ _TABLE: dict[str, Library] = {
     "requests": Library(fork_safe=True, no_effects=False),
     "xgboost": Library(
         fork_safe=True,
+        native_settings=True,
         faithful_types="xgboost.",
         native_files={
             "read": "xgboost.Booster.load_model xgboost.DMatrix.__init__",
@@ -82,6 +85,7 @@ _TABLE: dict[str, Library] = {
         },
     ),
     "lightgbm": Library(
+        native_settings=True,
         faithful_types="lightgbm.",
         native_files={
             "read": "lightgbm.Booster.__init__ lightgbm.Dataset.__init__",
@@ -90,11 +94,13 @@ _TABLE: dict[str, Library] = {
     ),
     "torch": Library(
         fork_safe=True,
+        native_settings=True,
         faithful_types="torch.",
         native_files={"read": "torch.jit.load torch.from_file", "write": "torch.save torch.jit.save"},
         not_state="torch._tensor_str",
     ),
     "polars": Library(
+        native_settings=True,
         faithful_types="polars.",
         native_files={
             "read": " ".join(
@@ -112,6 +118,7 @@ _TABLE: dict[str, Library] = {
         },
     ),
     "pyarrow": Library(
+        native_settings=True,
         faithful_types="pyarrow.",
         native_files={
             "read": _each(
@@ -131,7 +138,7 @@ _TABLE: dict[str, Library] = {
             "by mode": "pyarrow.memory_map",
         },
     ),
-    "h5py": Library(native_files={"by mode": "h5py.File.__init__"}),
+    "h5py": Library(native_settings=True, native_files={"by mode": "h5py.File.__init__"}),
     "pydantic": Library(faithful_types="pydantic."),
     "pydantic_core": Library(faithful_types="pydantic_core."),
     # What the libraries above, and many others, are built on
@@ -155,19 +162,28 @@ _TABLE: dict[str, Library] = {
     ),
 }
 
-_STANDARD = Library(fork_safe=True)
+_STANDARD = Library(fork_safe=True, native_settings=True)
 _STANDARD_EXCEPTIONS: dict[str, Library | None] = {
     # These call native code of which nothing is known.
     **dict.fromkeys(("ctypes", "_ctypes", "tkinter", "_tkinter", "turtle", "idlelib"), None),
+    # These keep their settings in Python's objects.
+    **dict.fromkeys(
+        (
+            *("argparse", "asyncio", "concurrent", "contextlib", "copyreg", "doctest", "email", "functools"),
+            *("gettext", "importlib", "mimetypes", "multiprocessing", "shutil", "unittest", "xml"),
+        ),
+        _FORK_SAFE,
+    ),
     # Importing these does something.
     **dict.fromkeys(("this", "antigravity", "__hello__"), _PURE),
     **dict.fromkeys(
         (
             *("socket", "ssl", "http", "urllib", "ftplib", "smtplib", "imaplib", "poplib", "xmlrpc"),
-            *("webbrowser", "subprocess", "sqlite3", "shelve", "dbm", "mailbox", "logging", "syslog"),
+            *("webbrowser", "subprocess", "shelve", "dbm", "mailbox", "logging"),
         ),
         Library(fork_safe=True, no_effects=False),
     ),
+    **dict.fromkeys(("sqlite3", "syslog"), Library(fork_safe=True, no_effects=False, native_settings=True)),
 }
 
 

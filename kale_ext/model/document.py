@@ -93,6 +93,8 @@ class Cell:
     """The cell's parameters that an including notebook declares too."""
     fixed: frozenset[str] = frozenset()
     """The cell's parameters that a run cannot set."""
+    may_raise: bool = False
+    """Whether the cell is tagged `raises-exception`, so that the run goes on after an exception in it."""
 
 
 def is_within(name: str, scope: str) -> bool:

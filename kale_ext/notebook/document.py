@@ -51,6 +51,7 @@ def read_document(
     references: list[Reference] = []
     role: Role = "preamble"
     step = heading = None
+    handed_down: Tags | None = None
     for raw in content["cells"]:
         source = raw["source"].replace("\r\n", "\n")  # As an editor would hand it to a kernel
         if raw.get("cell_type") == "markdown":
@@ -61,7 +62,13 @@ def read_document(
         diagnostics += tags.diagnostics
         if tags.role == "skip":
             cells.append(Cell(raw["id"], source, "skip", tagged=True))
+            handed_down = tags.for_cells_below or handed_down
             continue
+        if handed_down and not tags.role:
+            own_options = tags.options.with_defaults_from(handed_down.options)
+            own_prev = [*handed_down.prev, *tags.prev]
+            tags = replace(handed_down, prev=own_prev, options=own_options, may_raise=tags.may_raise)
+        handed_down = None
         if tags.role == "notebook":
             references.append(read_reference(raw, tags, diagnostics))
             cells.append(Cell(raw["id"], "", "notebook", tagged=True, prev=tuple(tags.prev)))
@@ -77,7 +84,11 @@ def read_document(
             so_far = options.get(step, _NO_OPTIONS)
             options[step] = so_far if tags.options == _NO_OPTIONS else tags.options.with_defaults_from(so_far)
         prev = tuple(tags.prev) if step else ()
-        cells.append(Cell(raw["id"], source, role, step, tags.role is not None, prev, heading))
+        cells.append(
+            Cell(
+                raw["id"], source, role, step, tags.role is not None, prev, heading, may_raise=tags.may_raise
+            )
+        )
         heading = None
 
     if references:

@@ -23,8 +23,10 @@ _ROLES: dict[str, Role] = {
     "parameters": "parameters",
     "pipeline-metrics": "metrics",
     "skip": "skip",
+    "skip-execution": "skip",
 }
 """The role that each tag without a colon gives."""
+_RAISES = "raises-exception"
 _SYNTAX = {
     "step": "step:NAME",
     "block": "block:NAME",
@@ -39,11 +41,13 @@ _SYNTAX = {
     "report": "report:enabled or report:disabled",
     "retry": "retry:N",
     "group": "group:NAME",
+    "effects": "effects:independent or effects:ordered",
 }
 """Each prefix that takes a value, with the form that a message shows."""
 _SWITCH = {"enabled": True, "disabled": False}
+_INDEPENDENT = {"independent": True, "ordered": False}
 # Other tools' tags that look like misspellings of ours.
-_OTHER_TOOLS_TAGS = re.compile(r"injected-parameters|skip[-_].+|.+[-_]skip")
+_OTHER_TOOLS_TAGS = re.compile(r"injected-parameters|skip[-_](?!exec).+|.+[-_]skip")
 _STEP_NAME = re.compile(r"\w[\w .-]*")
 
 
@@ -58,6 +62,9 @@ class Tags:
     prev: list[str] = field(default_factory=list)
     options: StepOptions = field(default_factory=StepOptions)
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    may_raise: bool = False
+    for_cells_below: "Tags | None" = None
+    """What the other tags of a `skip-execution` cell say, if they give a role: the cells below have it."""
 
 
 def tags_of(cell: dict[str, Any]) -> list[str]:
@@ -79,6 +86,7 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
     """Read one cell's tags. `cell` is its id, for the diagnostics, or None for tags in the settings."""
     tags = Tags()
     claims: dict[tuple[Role, str | None], str] = {}  # Each role and name that is asked for, with its tag
+    is_executed = True
 
     def report(code: str, severity: Severity, message: str, remedy: str, fix: Fix | None = None) -> None:
         tags.diagnostics.append(Diagnostic(code, severity, message, remedy, cell, 1 if cell else None, fix))
@@ -87,7 +95,11 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
         prefix, after = split_tag(text)
         colon = after is not None
         rest = after or ""
-        if not colon and prefix in _ROLES:
+        if not colon and prefix == _RAISES:
+            tags.may_raise = True
+        elif not colon and prefix == "skip-execution":
+            is_executed = False
+        elif not colon and prefix in _ROLES:
             claims[_ROLES[prefix], None] = text
         elif not colon or prefix not in _SYNTAX:
             if meant := _near_miss(prefix, colon):
@@ -96,7 +108,7 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
                 report("tag-near-miss", "warning", message, remedy, tag_fix(cell, text, meant + rest))
         elif prefix in ("step", "block", "prev", "notebook") and not rest:
             continue  # Kale's sidebar leaves these behind when a tag is cleared.
-        elif prefix in ("step", "block") and rest in _ROLES and rest != "parameters":
+        elif prefix in ("step", "block") and rest in _ROLES and rest not in ("parameters", "skip-execution"):
             claims[_ROLES[rest], None] = text  # Kale reads `block:imports` as `imports`.
         elif prefix in ("step", "block", "notebook"):
             kind: Role = "notebook" if prefix == "notebook" else "step"
@@ -139,7 +151,11 @@ def read_tags(texts: Iterable[str], cell: str | None) -> Tags:
         )
     if claims:
         tags.role, tags.step = next(iter(claims))
-    return tags
+    if is_executed:
+        return tags
+    if tags.role in (None, "notebook"):
+        return Tags(role="skip")
+    return Tags(role="skip", diagnostics=tags.diagnostics, for_cells_below=tags)
 
 
 def _amount_faults(limits: dict[str, str]) -> Iterator[tuple[Severity, str, str]]:
@@ -169,7 +185,9 @@ def _near_miss(prefix: str, has_colon: bool) -> str | None:
         return nearest(f"{prefix}:", (f"{known}:" for known in _SYNTAX))
     if run_on := re.fullmatch(r"(step|block|prev)[ =;]+(\w.*)", prefix):
         return f"{run_on[1]}:{run_on[2]}"
-    return nearest(prefix, _ROLES)
+    if re.fullmatch(r"effects?[ =;_-]+independent|independent([ _-]effects?)?", prefix):
+        return "effects:independent"
+    return nearest(prefix, (*_ROLES, _RAISES))
 
 
 def _read_option(prefix: str, rest: str) -> StepOptions | None:
@@ -194,6 +212,8 @@ def _read_option(prefix: str, rest: str) -> StepOptions | None:
             return StepOptions(report=_SWITCH[rest.lower()])
         case "retry" if re.fullmatch(r"[0-9]{1,4}", rest):
             return StepOptions(retries=int(rest))
+        case "effects" if rest.lower() in _INDEPENDENT:
+            return StepOptions(independent_effects=_INDEPENDENT[rest.lower()])
         case "group" if rest:
             return StepOptions(group=rest)
     return None

@@ -756,6 +756,8 @@ export interface Methods {
       cache?: boolean | null;
       /** How often it is tried again. */
       retries?: number | null;
+      /** Whether its effects need not wait for the steps above. Null takes the default. */
+      independent_effects?: boolean | null;
       /** The file to include. That kind takes a step's parameters too. */
       notebook_path?: string;
     };

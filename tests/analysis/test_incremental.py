@@ -68,7 +68,7 @@ def interpreted(monkeypatch):
     monkeypatch.setattr(
         CallInterpreter,
         "run_statement",
-        lambda self, op, cell: cells.append(cell) or run_statement(self, op, cell),
+        lambda self, op, cell, *rest: cells.append(cell) or run_statement(self, op, cell, *rest),
     )
     return cells
 

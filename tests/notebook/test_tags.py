@@ -29,7 +29,7 @@ def opened(text, overrides=None, **settings):
         (["pipeline-metrics"], "metrics", None),
         (["step:load", "skip"], "skip", None),
         (
-            ["hide-input", "raises-exception", "injected-parameters", "skip-execution", "nbval:x"],
+            ["hide-input", "raises-exception", "injected-parameters", "skip-test", "nbval:x"],
             None,
             None,
         ),

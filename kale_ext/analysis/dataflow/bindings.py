@@ -37,6 +37,8 @@ class Binding:
     """The last part that read it."""
     earlier_linked: bool = False
     """Whether `owner` has been linked to the owner of `earlier`."""
+    certain: bool = True
+    """Whether `owner` binds or deletes the name on every path."""
 
 
 class GlobalNames:
@@ -64,6 +66,9 @@ class GlobalNames:
         """The pipeline parameters that the current statement has read."""
         self.tracks_parameters = False
         """Whether a new binding depends on the parameters that its statement read, as in shared cells."""
+        self.guards = 0
+        """How many `with` blocks are open. Each may swallow an exception, and so cut its body short."""
+        self._bound_here: set[str] = set()
         self._journals: list[dict[str, Binding | None]] = []
         """For each open `run_isolated`, the bindings that it has replaced."""
         self._unbound_read: set[str] = set()
@@ -72,11 +77,20 @@ class GlobalNames:
     def enter(self, part: PartUsage) -> None:
         self.part = part
         self.tracks_parameters = part.kind in ("setup", "replayable")
+        self._bound_here.clear()
         self._unbound_read.clear()
         self._used.clear()
 
     def is_bound(self, name: str) -> bool:
         return name in self.bindings and not self.bindings[name].deleted
+
+    def certainly_bound(self) -> frozenset[str]:
+        """The variables that the current part has bound or deleted on every path."""
+        return frozenset(name for name in self._bound_here if name.isidentifier() and self._is_certain(name))
+
+    def _is_certain(self, name: str) -> bool:
+        binding = self.bindings.get(name)
+        return binding is not None and binding.owner is self.part and binding.certain
 
     def read(self, name: str, cause: Cause = "variable", detail: str = "") -> Value | None:
         """Read a global in the current part, and link to its source.
@@ -208,7 +222,8 @@ class GlobalNames:
         return union(*(value for _, _, value in results), ())
 
     def bind(self, name: str, value: Value, deleted: bool = False) -> Binding:
-        binding = Binding(value, self.part, None, deleted)
+        binding = Binding(value, self.part, None, deleted, certain=not self.guards or self._is_certain(name))
+        self._bound_here.add(name)
         if self.tracks_parameters:
             binding.parameters = frozenset(self.parameters_read)
         return self._set(name, binding)
@@ -252,7 +267,9 @@ class GlobalNames:
             merged = Binding((), self.part, deleted=True)
             values = []
             for outcome in outcomes:
-                if found := outcome.get(name) or self.bindings.get(name):
+                found = outcome.get(name) or self.bindings.get(name)
+                merged.certain &= found is not None and found.owner is self.part and found.certain
+                if found:
                     values.append(found.value)
                     merged.earlier = merged.earlier or (found.earlier if found.owner is self.part else found)
                     merged.deleted &= found.deleted

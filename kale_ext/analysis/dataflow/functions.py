@@ -17,6 +17,7 @@ from kale_ext.analysis.dataflow.abstract_values import (
 )
 from kale_ext.analysis.dataflow.interpreter import Interpreter
 from kale_ext.analysis.dataflow.library_calls import CallArguments, call_library
+from kale_ext.analysis.dataflow.library_setup import note_function_call, note_method_call
 from kale_ext.analysis.dataflow.reachability import Reachability
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
@@ -44,12 +45,20 @@ class CallInterpreter(Interpreter):
         """The call stack: the notebook's functions whose bodies are being interpreted."""
         self._calls_left = 0
 
-    def run_statement(self, op: ops.Op, cell: str) -> Value:
-        """Interpret one top-level statement of the cell with the id `cell`, in the current part."""
+    def run_statement(self, op: ops.Op, cell: str, may_raise: bool = False) -> Value:
+        """Interpret one top-level statement of the cell with the id `cell`, in the current part.
+
+        With `may_raise` it may fail or be skipped, and the run goes on.
+        """
         self.state.cell = cell
         self.names.parameters_read.clear()
         self._calls_left = _MAX_CALLS_PER_STATEMENT
-        return self.run(op)
+        if not may_raise:
+            return self.run(op)
+        values: list[Value] = []
+        with self.branching(Reachability.UNKNOWN):
+            self.names.run_optionally(partial(self._collect, (op,), values))
+        return values[0]
 
     def _run_inside(self, frame: Frame, cell: str, run: Callable[[], object]) -> Frame:
         """Call `run` with `frame` and `cell` as the current ones, and return the frame."""
@@ -92,7 +101,7 @@ class CallInterpreter(Interpreter):
         callee = op.function
         subject = self.run(callee.base if isinstance(callee, ops.Attribute) else callee)
         positional = self.run_each(op.arguments)
-        args = CallArguments(positional, {}, op.line, _NO_KEYWORDS, op.has_star_args)
+        args = CallArguments(positional, {}, op.line, _NO_KEYWORDS, op.has_star_args, op.use)
         if op.keywords:
             args.keywords = {name: self.run(value) for name, value in op.keywords}
             args.enabled_keywords = frozenset([name for name, value in op.keywords if not _is_off(value)])
@@ -123,6 +132,8 @@ class CallInterpreter(Interpreter):
                 effect = function_effect(callee.text)
                 if self.state.is_own(callee.text):
                     effect = SEEDS_ALL if effect.seeds else UNKNOWN
+                else:
+                    note_function_call(self.names.part, callee.text, args.use)
                 return self._library(effect, args, callee.text, callee.package)
             case "class":
                 instance = AbstractObject(
@@ -177,6 +188,7 @@ class CallInterpreter(Interpreter):
                 by_package.setdefault(receiver.package, []).append(receiver)
         for package, group in by_package.items():
             effect = method_effect(name, package)
+            note_method_call(self.names.part, name, package)
             if name == "format" and group:
                 results.append(text(re.sub(r"\{[^{}]*\}", "*", pattern_of(tuple(group)))))
             elif effect is UNKNOWN and all(o.kind == "text" or o.stateful for o in group):

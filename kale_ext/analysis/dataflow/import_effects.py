@@ -37,7 +37,7 @@ def apply_magic(state: AbstractState, op: ops.Effect) -> Value:
     match op.kind:
         case "shell":
             state.names.bind("_exit_code", ())
-            state.barrier(op.subject, op.line)
+            state.run_program(op.subject, op.line)
         case "opaque" | "inspect":
             state.star_module = None
             state.access_all_globals(

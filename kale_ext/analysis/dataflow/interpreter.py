@@ -198,7 +198,10 @@ class Interpreter:
         return union(*self.run_each(op.options), ())
 
     def _on_Then(self, op: ops.Then) -> Value:
-        return self.run_block(op.ops)
+        self.names.guards += op.guarded
+        value = self.run_block(op.ops)
+        self.names.guards -= op.guarded
+        return value
 
     def _on_Bind(self, op: ops.Bind) -> Value:
         if isinstance(op.value, ops.Pack) and len(op.targets) == 1 and isinstance(op.targets[0], ops.Pack):

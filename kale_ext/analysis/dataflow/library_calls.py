@@ -16,6 +16,7 @@ from kale_ext.analysis.dataflow.abstract_values import (
 )
 from kale_ext.analysis.dataflow.side_effects import EXTERNAL
 from kale_ext.analysis.dataflow.state import AbstractState
+from kale_ext.analysis.ir.ops import CallUse
 from kale_ext.libraries.call_effects import CallEffect
 from kale_ext.libraries.calls import SEED_KEYWORDS, UNKNOWN, USES_FILES
 
@@ -37,6 +38,7 @@ class CallArguments:
     """The keywords that are not plainly None or False."""
     has_star_args: bool = False
     """Whether the call has * or ** arguments, so that positions mean nothing."""
+    use: CallUse = "value"
 
     @property
     def all(self) -> Value:
@@ -54,7 +56,12 @@ class CallArguments:
     def with_first(self, receiver: Value) -> "CallArguments":
         """These arguments, with `receiver` in front."""
         return CallArguments(
-            (receiver, *self.positional), self.keywords, self.line, self.enabled_keywords, self.has_star_args
+            (receiver, *self.positional),
+            self.keywords,
+            self.line,
+            self.enabled_keywords,
+            self.has_star_args,
+            self.use,
         )
 
     def at(self, index: int) -> Value:
@@ -226,7 +233,7 @@ def _access_implicitly(state: AbstractState, effect: CallEffect, args: CallArgum
     code = f"{name.removeprefix('builtins.')}()"
     match effect.accesses:
         case "shell":
-            state.barrier(code, args.line)
+            state.run_program(code, args.line)
         case "definitions":
             state.names.read_matching("*", lambda value: any(o.kind in ("class", "function") for o in value))
         case "@names" | "names":

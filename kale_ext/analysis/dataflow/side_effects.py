@@ -33,6 +33,9 @@ class SideEffects:
         self._ordered_random = ordered_random
         self._files: dict[_FileUse, None] = {}
         self._since_barrier: list[PartUsage] = []
+        self._since_program: list[PartUsage] = []
+        self._programs: dict[PartUsage, Link] = {}
+        """The parts that run programs and that no later one of them waits for, each with the link to it."""
         self._setter: tuple[PartUsage, Link] | None = None
         """The last part that changed process state or was a barrier, and the link to it for later parts."""
         self.imports: dict[str, None] = {}
@@ -52,6 +55,10 @@ class SideEffects:
     def enter(self, part: PartUsage) -> None:
         part.imported_above = tuple(self.imports)
         self._since_barrier.append(part)
+        self._since_program.append(part)
+        if not part.independent_effects:
+            for source, link in self._programs.items():
+                part.link(source, link)
         if self._setter:
             part.link(*self._setter)
 
@@ -81,7 +88,19 @@ class SideEffects:
         for earlier in self._since_barrier:
             part.link(earlier, Link("barrier", code, "here"))  # The detail says that the code is in `part`.
         self._since_barrier = [part]
+        self._since_program = [part]
+        self._programs = {}
         self._setter = part, Link("barrier", code)
+        self.import_state_changed = True
+
+    def run_program(self, code: str) -> None:
+        """Record a shell command or the like: a barrier, but not to parts with `effects:independent`."""
+        part = self._names.part
+        if not part.independent_effects:
+            for earlier in self._since_program:
+                part.link(earlier, Link("barrier", code, "here"))
+            self._since_program = [part]
+        self._programs = {**(self._programs if part.independent_effects else {}), part: Link("barrier", code)}
         self.import_state_changed = True
 
     def _is_barrier(self) -> bool:
@@ -141,6 +160,9 @@ class SideEffects:
         for other in self._files:
             if other.part is part or (access == "read" and other.access == "read"):
                 continue
+            is_vague = _is_vague(pattern) or _is_vague(other.pattern)
+            if is_vague and part.independent_effects:
+                continue
             if other.access == "folder" and _FileUse(part, other.pattern, "folder") in self._files:
                 continue
             if _may_overlap(pattern, other.pattern):
@@ -156,6 +178,11 @@ def mentions_import_state(code: str) -> bool:
 def package_of(path: str) -> str:
     """The top-level name under which a Python file in the notebook's folder is imported."""
     return re.split(r"[/.]", path.removeprefix("./"))[0]
+
+
+def _is_vague(pattern: str) -> bool:
+    """Whether a pattern stands for a service, or for a file whose name only a run can know."""
+    return pattern == EXTERNAL or "*" in pattern
 
 
 def _may_overlap(first: str, second: str) -> bool:

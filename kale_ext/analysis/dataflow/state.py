@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from kale_ext.analysis.dataflow.abstract_values import AbstractObject, Value, reachable
 from kale_ext.analysis.dataflow.bindings import GlobalNames
+from kale_ext.analysis.dataflow.library_setup import note_assignment
 from kale_ext.analysis.dataflow.side_effects import SideEffects, mentions_import_state
 from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import PartUsage
@@ -102,6 +103,8 @@ class AbstractState:
         else:
             self.side_effects.set_process_state(path, affects_imports=mentions_import_state(path))
             self.names.part.patches.add(path)
+            if not self.is_own(path):
+                note_assignment(self.names.part, path)
             self.side_effects.patched.add(path.partition(".")[0])
         self.store(self.library("")[0], storing)
 
@@ -132,6 +135,12 @@ class AbstractState:
 
     def note_identity_use(self, code: str, line: int) -> None:
         self.identity_uses.append(Occurrence(code, self.names.part, self.cell, line))
+
+    def run_program(self, code: str, line: int) -> None:
+        """Record a shell command or the like, which may do anything outside Python."""
+        self.side_effects.run_program(code)
+        if not self.names.part.independent_effects:
+            self.barriers.append(Occurrence(code, self.names.part, self.cell, line))
 
     def barrier(self, code: str, line: int) -> None:
         """Record code whose effects cannot be seen, so that no other part runs beside the current one."""

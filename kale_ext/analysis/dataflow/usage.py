@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from kale_ext.analysis.dataflow.undo_log import UndoLog
-from kale_ext.analysis.ir.cell import CellIR, digest
+from kale_ext.analysis.ir.cell import CellIR, digest, lower_cell
 from kale_ext.model.plan import CodeSpan
 
 Cause = Literal[
@@ -57,6 +57,9 @@ class PartUsage:
     reads: set[str] = field(default_factory=set)
     saves: set[str] = field(default_factory=set)
     deletes: set[str] = field(default_factory=set)
+    rebinds: frozenset[str] = frozenset()
+    sets_up: set[str] = field(default_factory=set)
+    sets_natively: set[str] = field(default_factory=set)
     parameters: set[str] = field(default_factory=set)
     metrics: dict[str, str] = field(default_factory=dict)
     patches: set[str] = field(default_factory=set)
@@ -67,13 +70,18 @@ class PartUsage:
     reads_all: bool = False
     saves_all: bool = False
     reads_inputs: bool = False
+    independent_effects: bool = False
+    """Whether the user vouches that the part's outside effects need no order."""
 
     @property
     def code_digest(self) -> str:
         """A digest of the part's code, without comments and layout."""
-        return digest(
-            *(cell_ir.code_digest for cell_ir in self.cell_irs if cell_ir.statements), *self.futures
+        code = (cell_ir.code_digest for cell_ir in self.cell_irs if cell_ir.statements)
+        spans = enumerate(span for span in self.code_spans if span.has_code)
+        may_raise = (
+            f"{n} may raise: {lower_cell(span.source).code_digest}" for n, span in spans if span.may_raise
         )
+        return digest(*code, *self.futures, *may_raise)
 
     def link(self, source: "PartUsage", link: Link) -> None:
         """Record that this part depends on `source`."""

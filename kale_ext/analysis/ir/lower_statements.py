@@ -11,6 +11,13 @@ from kale_ext.analysis.ir.parse import parse
 _CATCH_NAME_ERROR = {"NameError", "Exception", "BaseException"}
 
 
+def _used_as(use: ops.CallUse, op: Op) -> Op:
+    """`op`, with its use noted if it is a call."""
+    if isinstance(op, ops.Call):
+        op.use = use
+    return op
+
+
 class StatementLowering(ExpressionLowering):
     """Lowers the statements of one cell, and the expressions in them."""
 
@@ -34,7 +41,7 @@ class StatementLowering(ExpressionLowering):
         return lowered
 
     def _on_Expr(self, node: ast.Expr) -> Op:
-        return self.lower(node.value)
+        return _used_as("statement", self.lower(node.value))
 
     def _on_Pass(self, node: ast.Pass | ast.Break | ast.Continue) -> Op:
         return NOTHING
@@ -130,7 +137,7 @@ class StatementLowering(ExpressionLowering):
             match item.context_expr:
                 case ast.Call(ast.Name("suppress" | "raises") | ast.Attribute(attr="suppress" | "raises")):
                     swallows = True
-            context = self.lower(item.context_expr)
+            context = _used_as("context", self.lower(item.context_expr))
             entered.append(
                 ops.Bind((self.lower(item.optional_vars),), context) if item.optional_vars else context
             )
@@ -139,7 +146,7 @@ class StatementLowering(ExpressionLowering):
             if isinstance(target, ast.Name):
                 context = self.scopes.load(target.id, node.lineno, optional=True)
                 body += (ops.Call(ops.Attribute(context, "__exit__"), (), (), node.lineno),)
-        inside = ops.Try(body, ((),), (), catches_names=True) if swallows else ops.Then(body)
+        inside = ops.Try(body, ((),), (), catches_names=True) if swallows else ops.Then(body, guarded=True)
         return ops.Then((*entered, inside))
 
     _on_AsyncWith = _on_With
@@ -222,7 +229,9 @@ class StatementLowering(ExpressionLowering):
     def _decorated(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, value: Op) -> Op:
         """Bind a definition's name to `value`, passed through the definition's decorators."""
         for decorator in reversed(node.decorator_list):
-            value = ops.Call(self.lower(decorator), (value,), (), decorator.lineno)
+            value = ops.Call(
+                _used_as("context", self.lower(decorator)), (value,), (), decorator.lineno, use="statement"
+            )
         return self._bind(node.name, node, value)
 
     def _on_TypeAlias(self, node: Any) -> Op:

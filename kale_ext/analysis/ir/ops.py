@@ -12,6 +12,12 @@ class Op:
 
 
 Block = tuple[Op, ...]
+CallUse = Literal["value", "statement", "context"]
+"""What a call is made for.
+
+A "statement" is made for what it does: its result is dropped, or it applies a decorator. A "context" makes a
+context manager or a decorator.
+"""
 
 
 @dataclass(slots=True)
@@ -76,6 +82,8 @@ class Then(Op):
     """Runs the operations in order, and gives the last value."""
 
     ops: Block
+    guarded: bool = False
+    """Whether they are the body of a `with`, which may swallow an exception."""
 
 
 @dataclass(slots=True)
@@ -86,6 +94,7 @@ class Call(Op):
     line: int
     has_star_args: bool = False
     """Whether the call has * or ** arguments, so that positions mean nothing."""
+    use: CallUse = "value"
 
 
 @dataclass

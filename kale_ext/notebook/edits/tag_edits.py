@@ -16,7 +16,7 @@ Kind = Literal["step", "imports", "functions", "parameters", "metrics", "skip", 
 _ROLE_TAGS = {"parameters": "pipeline-parameters", "metrics": "pipeline-metrics"}
 _KINDS_WITH_NAME = ("step", "notebook")
 _NAMING_PREFIXES = (*_KINDS_WITH_NAME, "block")
-_FORM_PREFIXES = ("prev", "limit", "image", "secret", "cache", "retry", "group")
+_FORM_PREFIXES = ("prev", "limit", "image", "secret", "cache", "retry", "group", "effects")
 """The tags that the sidebar's form has fields for, and that an edit therefore replaces."""
 _OTHER_STEP_PREFIXES = ("label", "annotation", "report")
 """A step's tags that the form does not show. They stay for as long as the cell starts a step."""
@@ -99,6 +99,8 @@ def _tags_for(tag_edit: TagEdit, present: list[str]) -> list[str]:
         texts.append(f"retry:{options.retries}")
     if options.cache is not None:
         texts.append("cache:enabled" if options.cache else "cache:disabled")
+    if options.independent_effects is not None:
+        texts.append("effects:independent" if options.independent_effects else "effects:ordered")
     read = read_tags(texts, None)
     if errors := [found for found in read.diagnostics if found.severity == "error"]:
         raise UsageError(f"{errors[0].message} {errors[0].remedy}")

@@ -31,6 +31,9 @@ class TagParams(InspectParams):
     group: str = Field("", description="Steps of one group share a process.")
     cache: bool | None = Field(None, description="Whether it may be cached. Null leaves that to the run.")
     retries: int | None = Field(None, description="How often it is tried again.")
+    independent_effects: bool | None = Field(
+        None, description="Whether its effects need not wait for the steps above. Null takes the default."
+    )
     notebook_path: str = Field(
         "", description="The file to include. That kind takes a step's parameters too."
     )
@@ -58,6 +61,7 @@ def tag_cell(workspace: Workspace, params: TagParams) -> Edit:
         group=params.group.strip() or None,
         cache=params.cache,
         retries=params.retries,
+        independent_effects=params.independent_effects,
     )
     pipeline = workspace.open(params)
     shown = pipeline.split() if params.suggest else pipeline

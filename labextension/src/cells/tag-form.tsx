@@ -22,6 +22,7 @@ const KINDS: Record<Kind, string> = {
   skip: 'Skipped',
 };
 const CACHE = { default: 'Automatic', enabled: 'Enabled', disabled: 'Disabled' };
+const EFFECTS = { default: 'Default', ordered: 'In notebook order', independent: 'Independent' };
 const RESOURCES = ['cpu', 'memory', 'nvidia.com/gpu', 'disk', 'runtime'];
 
 function cacheChoice(cache: boolean | null): keyof typeof CACHE {
@@ -29,6 +30,13 @@ function cacheChoice(cache: boolean | null): keyof typeof CACHE {
     return 'default';
   }
   return cache ? 'enabled' : 'disabled';
+}
+
+function effectsChoice(independent: boolean | null): keyof typeof EFFECTS {
+  if (independent === null) {
+    return 'default';
+  }
+  return independent ? 'independent' : 'ordered';
 }
 
 /** Whether a cell of this kind has a name and a step's options. */
@@ -72,6 +80,7 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellSum
   const [group, setGroup] = useState(options?.group ?? '');
   const [retries, setRetries] = useState(String(options?.retries ?? ''));
   const [cache, setCache] = useState(cacheChoice(options?.cache ?? null));
+  const [effects, setEffects] = useState(effectsChoice(options?.independent_effects ?? null));
   const [saveError, setSaveError] = useState('');
   const currentTags = () =>
     JSON.stringify(
@@ -119,6 +128,7 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellSum
       image,
       group,
       cache: cache === 'default' ? null : cache === 'enabled',
+      independent_effects: effects === 'default' ? null : effects === 'independent',
       prev,
       limits: nonEmpty(limits),
       secrets: nonEmpty(secrets),
@@ -160,6 +170,9 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellSum
             </Field>
             <Field label="Group">
               <TextInput value={group} onChange={setGroup} placeholder="none" />
+            </Field>
+            <Field label="Effects">
+              <Select choices={EFFECTS} value={effects} onChange={setEffects} />
             </Field>
           </>
         )}
