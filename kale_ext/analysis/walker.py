@@ -207,7 +207,9 @@ class Walker:
             del part.code_spans[-1]
         ends_cell = last == len(cell_ir.statements) - 1
         part.code_spans.append(
-            CodeSpan(cell.id, source, self._counts[cell.id], line, ends_cell, cell.may_raise)
+            CodeSpan(
+                cell.id, source, self._counts[cell.id], line, ends_cell, cell.may_raise, digest(cell.source)
+            )
         )
         part.cell_irs.append(lower_cell(cell_ir.excerpt(last, last)[1]))
         self._interpret(cell, cell_ir, cell_ir.statements[last : last + 1])
@@ -223,7 +225,7 @@ class Walker:
         self._interpret(cell, cell_ir, cell_ir.statements[index : index + 1])
         line, source = cell_ir.excerpt(index, index)
         code = digest(ast.dump(cell_ir.parsed.tree.body[index]), *self._futures)
-        span = CodeSpan(cell.id, source, self._counts[cell.id], line, ends_cell=False)
+        span = CodeSpan(cell.id, source, self._counts[cell.id], line, False, cell_digest=digest(cell.source))
         replayable_id = self._unique(f"={code}")
         binds = tuple(check.binds)
         self._register(

@@ -29,7 +29,7 @@ del sys.path[:0 if getattr(sys.flags, "safe_path", 0) else 1]
 lacks = []
 if sys.version_info >= (3, 11):
     from importlib.util import find_spec
-    lacks = [name.lower() for name in ("IPython", "cloudpickle", "xxhash") if not find_spec(name)]
+    lacks = [name.lower() for name in ("ipykernel", "cloudpickle", "xxhash") if not find_spec(name)]
 print("\\nkale-ext %d %d %s" % (sys.version_info[0], sys.version_info[1], " ".join(lacks)))
 """
 

@@ -37,6 +37,8 @@ class CodeSpan:
     """Whether the span has the cell's last statement, whose value a kernel would display."""
     may_raise: bool = False
     """Whether the cell is tagged `raises-exception`, so that the run goes on after an exception in it."""
+    cell_digest: str = ""
+    """A hash of the whole cell's source, if `source` is only some of it."""
 
     @property
     def has_code(self) -> bool:

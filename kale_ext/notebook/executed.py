@@ -39,3 +39,12 @@ def with_outputs(
     if overrides:
         metadata["kale_ext_overrides"] = overrides
     return {**content, "cells": cells, "metadata": metadata}
+
+
+def with_widgets(content: Json, widgets: Json) -> Json:
+    """A copy of the notebook with the state of a run's widgets, by id, in place of any earlier run's."""
+    metadata = {key: value for key, value in content["metadata"].items() if key != "widgets"}
+    if widgets:
+        saved = {"state": widgets, "version_major": 2, "version_minor": 0}
+        metadata["widgets"] = {"application/vnd.jupyter.widget-state+json": saved}
+    return {**content, "metadata": metadata}

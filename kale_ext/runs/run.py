@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from kale_ext.model.run import Event, Failure, RunRecord
-from kale_ext.notebook.executed import with_outputs
+from kale_ext.notebook.executed import with_outputs, with_widgets
 from kale_ext.notebook.normalize import without_outputs
 from kale_ext.notebook.saving import check_holds_outputs, check_writable, write_notebook
 from kale_ext.runs.engine import Runner
@@ -16,7 +16,8 @@ from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.snapshot import snapshot_for, source_digests
-from kale_ext.store.cell_outputs import Output
+from kale_ext.store.attempt import read_marks
+from kale_ext.store.cell_outputs import Output, widget_state_of
 from kale_ext.store.project import LOCK_FILE, ProjectStore, new_run_id
 from kale_ext.store.run_lock import RunLock
 from kale_ext.store.trust.run_signatures import RunSignatures
@@ -101,8 +102,9 @@ class Run:
     def outputs(self) -> dict[str, list[Output]]:
         """The nbformat outputs of the cells that have run, by cell id."""
         outputs: dict[str, list[Output]] = {}
+        displays: dict[str, list[Output]] = {}
         for attempt in self._recorder.attempts():
-            for cell, found in attempt.outputs().items():
+            for cell, found in attempt.outputs(displays=displays).items():
                 outputs.setdefault(cell, []).extend(found)
         return outputs
 
@@ -130,6 +132,8 @@ class Run:
         """Write the executed notebook, but never over edits that were saved while the run went on."""
         request = self.request
         executed = with_outputs(self._content, request.plan, self.outputs(), request.parameters, self._places)
+        marks = (mark for attempt in self._recorder.attempts() for mark in read_marks(attempt.outputs_file))
+        executed = with_widgets(executed, widget_state_of(marks))
         if self._state_when_opened != ABSENT and not holds(self._state_when_opened, path):
             aside = self.folder / path.name
             write_notebook(aside, executed)

@@ -177,10 +177,15 @@ class Attempt:
         cells = [mark["cell"] for mark in read_marks(self.outputs_file)]
         return (cells[-1] if cells else None), None
 
-    def outputs(self, with_text: bool = True) -> dict[str, list[Output]]:
-        """Each cell's nbformat outputs, by cell id. Without `with_text`, printed text is left out."""
+    def outputs(
+        self, with_text: bool = True, displays: dict[str, list[Output]] | None = None
+    ) -> dict[str, list[Output]]:
+        """Each cell's nbformat outputs, by cell id. Without `with_text`, printed text is left out.
+
+        `displays` carries the outputs that can be updated from one attempt to the next.
+        """
         logs = {stream: self.log(stream) for stream in STREAMS} if with_text else {}
-        return outputs_of(read_marks(self.outputs_file), logs)
+        return outputs_of(read_marks(self.outputs_file), logs, displays)
 
     def points(self, offset: int = 0) -> tuple[list[Point], int]:
         """What `log_metric` has recorded from this offset on, and the offset at which to go on."""

@@ -7,6 +7,8 @@ cells, and the size that each log had at that moment, under the stream's name. I
     update   New content for the outputs with that "display_id".
     clear    "now" or "wait", from `clear_output`. With "wait", the cell is cleared at its next output.
     point    A value from `log_metric`, which is no output.
+    widget   A widget's id, with the fields of its "state" and the "buffers" that have changed.
+    diverted The text printed since the mark before went to an `Output` widget, and not to the cell.
 """
 
 from collections.abc import Iterable
@@ -34,39 +36,81 @@ def log_ranges_of(marks: Iterable[Mark], sizes: dict[str, int]) -> list[dict[str
     return [*ranges, {stream: range(starts[stream], size) for stream, size in sizes.items()}]
 
 
-def outputs_of(marks: Iterable[Mark], logs: dict[str, Path]) -> dict[str, list[Output]]:
-    """Each cell's nbformat outputs, by cell id. `logs` has the streams whose text is wanted."""
-    known = [mark for mark in marks if "point" not in mark]
+def outputs_of(
+    marks: Iterable[Mark], logs: dict[str, Path], displays: dict[str, list[Output]] | None = None
+) -> dict[str, list[Output]]:
+    """Each cell's nbformat outputs, by cell id. `logs` has the streams whose text is wanted.
+
+    `displays` has the outputs of the attempts above, by display id. They are updated in place, and this
+    attempt's are added.
+    """
+    known = [mark for mark in marks if "point" not in mark or "diverted" in mark]
     sizes = {stream: size_of(log) for stream, log in logs.items()}
     all_ranges = iter(log_ranges_of(known, sizes))
     cell_ranges = next(all_ranges)
     by_cell: dict[str, list[Output]] = {}
-    by_display_id: dict[str, list[Output]] = {}
+    displays = {} if displays is None else displays
     outputs: list[Output] = []  # Of the cell that was running at the previous mark
     clear_pending = False
     previous: Mark = {"cell": None, **dict.fromkeys(logs, 0)}
     end: Mark = {"cell": None, **sizes}
     for mark in (*known, end):
-        new = _printed_between(previous, mark, logs, cell_ranges)
+        new = [] if "diverted" in mark else _printed_between(previous, mark, logs, cell_ranges)
         if mark["cell"] != previous["cell"]:
             cell_ranges = next(all_ranges, cell_ranges)
         previous = mark
         if "output" in mark:
             new.append(mark["output"])
-            by_display_id.setdefault(mark.get("display_id", ""), []).append(mark["output"])
+        if "display_id" in mark:
+            _update_display(displays.setdefault(mark["display_id"], []), mark)
         if clear_pending and new:
             outputs.clear()
             clear_pending = False
-        outputs += new
-        if "update" in mark:
-            for output in by_display_id.get(mark["display_id"], ()):
-                output.update(mark["update"])
+        _extend(outputs, new)
         if mark.get("clear") == "now":
             outputs.clear()
         following = by_cell.setdefault(mark["cell"], []) if mark["cell"] else []
         clear_pending = following is outputs and (clear_pending or mark.get("clear") == "wait")
         outputs = following
     return by_cell
+
+
+def widget_state_of(marks: Iterable[Mark]) -> dict[str, Any]:
+    """Each widget's last state, by its id, in the form that a notebook's metadata has."""
+    states: dict[str, dict[str, Any]] = {}
+    buffers: dict[str, dict[tuple[object, ...], object]] = {}
+    for mark in marks:
+        if "widget" in mark:
+            states.setdefault(mark["widget"], {}).update(mark["state"])
+            for buffer in mark["buffers"]:
+                buffers.setdefault(mark["widget"], {})[tuple(buffer["path"])] = buffer
+    return {
+        widget: {
+            **{key: state.get(f"_{key}") for key in ("model_name", "model_module", "model_module_version")},
+            "state": state,
+            **({"buffers": list(buffers[widget].values())} if widget in buffers else {}),
+        }
+        for widget, state in states.items()
+        if "_model_name" in state
+    }
+
+
+def _update_display(shown: list[Output], mark: Mark) -> None:
+    """Give a mark's content to the outputs that have its display id. A new output does that too."""
+    content = mark.get("update") or mark["output"]
+    for output in shown:
+        output.update(data=content["data"], metadata=content["metadata"])
+    if "output" in mark:
+        shown.append(content)
+
+
+def _extend(outputs: list[Output], new: list[Output]) -> None:
+    """Add outputs. Text that only a mark without an output divides, such as a widget's, is joined."""
+    for output in new:
+        if outputs and output["output_type"] == "stream" and outputs[-1].get("name") == output["name"]:
+            outputs[-1]["text"] += output["text"]
+        else:
+            outputs.append(output)
 
 
 def _printed_between(

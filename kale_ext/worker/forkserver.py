@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from kale_ext.util.process_tree import descendants_of
+from kale_ext.worker.kernel.app import has_startup_code
 from kale_ext.worker.part_runner import PartRunner
 from kale_ext.worker.task_loop import serve
 
@@ -32,10 +33,12 @@ def run_forkserver(descriptor: int, imports: list[str]) -> NoReturn:
         _supervise(pid)
     _adopt_orphans()
     part_runner = PartRunner()
-    part_runner.import_libraries(tuple(imports))
-    part_runner.warm_up()
+    warms_up = not has_startup_code()  # That code must come first, and each process runs it.
+    if warms_up:
+        part_runner.import_libraries(tuple(imports))
+        part_runner.warm_up()
     gc.freeze()  # A collection in a child would write to, and so copy, every page.
-    server = _Forkserver(executor, part_runner)
+    server = _Forkserver(executor, part_runner, warms_up)
     with suppress(ConnectionError):
         server.serve()
     server.end_steps()
@@ -65,9 +68,10 @@ def _supervise(server: int) -> NoReturn:
 class _Forkserver:
     """Forks a process for each request, and reports each start and end."""
 
-    def __init__(self, executor: socket.socket, part_runner: PartRunner) -> None:
+    def __init__(self, executor: socket.socket, part_runner: PartRunner, warms_up: bool) -> None:
         self._executor = executor
         self._part_runner = part_runner
+        self._warms_up = warms_up
         self._children: dict[int, int] = {}
         """By pid, the number of the request that each was forked for."""
         self._started = 0
@@ -99,7 +103,7 @@ class _Forkserver:
                 inherited.close()
             for pipe in (tasks, replies):
                 os.set_inheritable(pipe, False)
-            serve(self._part_runner, tasks, replies, forked=True)
+            serve(self._part_runner, tasks, replies, warms_up=self._warms_up)
         os.close(tasks)
         os.close(replies)
         self._children[pid] = self._started

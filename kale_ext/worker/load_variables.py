@@ -97,7 +97,7 @@ class _Loader:
         used = {name: self._heap.load(target) for name, target in replayable.uses.items()}
         before = {name: self._globals[name] for name in (*used, *replayable.binds) if name in self._globals}
         span = replayable.span
-        filename = cell_filename(span.cell)
+        filename = cell_filename(span)
         remember_source(filename, span.line, span.source)
         futures = "".join(f"from __future__ import {feature}\n" for feature in replayable.futures)
         tree = ast.increment_lineno(ast.parse(span.source), span.line - 1)

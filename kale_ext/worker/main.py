@@ -13,7 +13,7 @@ import importlib.util
 import json
 from pathlib import Path
 
-_NEEDED = ("IPython", "cloudpickle", "xxhash")
+_NEEDED = ("ipykernel", "cloudpickle", "xxhash")
 
 
 def _load_package() -> None:

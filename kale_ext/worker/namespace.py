@@ -20,7 +20,7 @@ from kale_ext.worker.serialization.heap import Heap, MissingInputError
 from kale_ext.worker.statement_timer import StatementTimer
 
 if TYPE_CHECKING:
-    from kale_ext.worker.shell import ZMQInteractiveShell
+    from kale_ext.worker.shell import Shell
 
 _RESULT_NAME = re.compile(r"_(\d+)")
 _IPYTHON_NAME = re.compile(r"__\w+__|_i{1,3}|_i\d+|_dh")
@@ -32,7 +32,7 @@ _PLACEHOLDER = object()
 class Namespace:
     """Binds a part's inputs in the shell's globals, and finds the names that the part bound or deleted."""
 
-    def __init__(self, shell: "ZMQInteractiveShell", heap: Heap, statement_timer: StatementTimer) -> None:
+    def __init__(self, shell: "Shell", heap: Heap, statement_timer: StatementTimer) -> None:
         self._shell = shell
         self._statement_timer = statement_timer
         self._heap = heap

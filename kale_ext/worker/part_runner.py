@@ -35,7 +35,7 @@ from kale_ext.worker.process_state.state import ProcessState
 from kale_ext.worker.serialization.graphs import GraphSerializer
 from kale_ext.worker.serialization.heap import Heap, MissingInputError
 from kale_ext.worker.serialization.library_objects import LibraryObjects, resolve
-from kale_ext.worker.shell import ZMQInteractiveShell
+from kale_ext.worker.shell import Shell
 from kale_ext.worker.statement_timer import StatementTimer
 from kale_ext.worker.warm_up import warm_ups
 
@@ -48,7 +48,7 @@ class PartRunner:
     def __init__(self) -> None:
         self._outputs = Outputs()
         log_metric.listeners.append(lambda *point: self._outputs.mark(point=point))
-        self._shell = ZMQInteractiveShell.start(self._outputs)
+        self._shell = Shell.start(self._outputs)
         self._library = library = LibraryObjects()
         self._process_state = ProcessState(Path.cwd(), self._shell, library)
         self._heap = Heap(library)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from kale_ext.worker.errors.failures import is_internal
+from kale_ext.worker.errors.failures import cell_of, is_internal, shown_filename
 
 if TYPE_CHECKING:
     from pyinstrument.frame import Frame
@@ -33,7 +33,7 @@ def _rows(frame: "Frame", depth: int, min_seconds: float, in_library: bool) -> I
     path = frame.file_path or ""
     if frame.time < min_seconds or frame.is_synthetic:
         return
-    is_cell = path.startswith("<cell ")
+    is_cell = cell_of(path) is not None
     is_library = "-packages" in path
     # Within a library, a function that only passes the work on says nothing.
     passes_on = (
@@ -43,7 +43,7 @@ def _rows(frame: "Frame", depth: int, min_seconds: float, in_library: bool) -> I
     )
     is_shown = depth >= 0 and not passes_on and not is_internal(path)
     if is_shown:
-        short = path if is_cell else frame.file_path_short or ""
+        short = shown_filename(path) if is_cell else frame.file_path_short or ""
         yield [depth, frame.function, short, frame.line_no or 0, round(frame.time, 4)]
     child_depth = depth + 1 if is_shown or (depth < 0 and is_cell) else depth
     for child in frame.children:

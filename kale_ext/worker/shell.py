@@ -1,257 +1,192 @@
-"""An IPython shell that behaves as a kernel's does, with its outputs written to files."""
+"""Runs code spans in ipykernel's own kernel and shell."""
 
 import __future__
 
 import ast
 import asyncio
-import contextvars
-import os
 import sys
-import traceback
-from contextlib import nullcontext
-from types import CodeType, SimpleNamespace
-from typing import Any, cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from inspect import isawaitable
+from types import CodeType
+from typing import Any
 
-from IPython.core.async_helpers import get_asyncio_loop
 from IPython.core.compilerop import CachingCompiler
-from IPython.core.displayhook import DisplayHook
-from IPython.core.displaypub import DisplayPublisher
-from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from kale_ext.libraries.magics import SETTING_MAGICS, with_lines_kept
 from kale_ext.model.plan import CodeSpan
 from kale_ext.worker.errors.failures import cell_filename, format_error
+from kale_ext.worker.kernel import history
+from kale_ext.worker.kernel.app import start_kernel
 from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.serialization.functions import remember_source
 from kale_ext.worker.statement_timer import Timer
 
-RECENT_NAMES = ("_", "__", "___")
-_KERNEL_ENVIRONMENT = {
-    "TERM": "xterm-color",
-    "CLICOLOR": "1",
-    "FORCE_COLOR": "1",
-    "CLICOLOR_FORCE": "1",
-    "PAGER": "cat",
-    "GIT_PAGER": "cat",
-}
+_MAX_LOOP_TURNS = 100
+"""How often the event loop may turn between two cells. A task that never waits would go on for ever."""
 
 
-class _Compiler(CachingCompiler):
-    """Gives code the name and line numbers of its cell."""
+class Shell:
+    """Wraps the process's IPython shell, which is `ipython`.
 
-    span: CodeSpan | None = None
-    _offset = 0
+    A span may be only some lines of its cell, and its statements are timed. The hooks for that are set on the
+    shell object and not in a subclass, as libraries look at its class and the user's kernel may have its own.
+    """
 
-    def cache(self, transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
-        span = self.span
-        self.span = None
-        if span is None:  # A magic runs a cell of its own.
-            return super().cache(transformed_code, number, raw_code)
-        blank = next((n for n, line in enumerate(span.source.splitlines()) if line.strip()), 0)
-        self._offset = span.line - 1 + blank  # IPython drops leading blank lines.
-        remember_source(cell_filename(span.cell), span.line, span.source)
-        return cell_filename(span.cell)
-
-    def ast_parse(self, source: str, filename: str = "<unknown>", symbol: str = "exec") -> Any:
-        offset = self._offset
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self.ipython = ipython = kernel.shell
+        self.user_ns: dict[str, Any] = ipython.user_ns
+        self.user_ns_hidden: dict[str, Any] = ipython.user_ns_hidden
+        self.compile = ipython.compile
+        self.shown_errors: list[BaseException] = []
+        """The errors that were shown. Some do not fail their cell, such as one under `%%capture`."""
+        self.settings: tuple[tuple[str, str], ...] = ()
+        """The setting magics that have run, but for those of replayable statements and startup code."""
+        self._is_in_span = False
+        self._span: CodeSpan | None = None
+        """The span that is about to run. None once it does, as a cell that a magic runs is not the span."""
+        self._timer: Timer | None = None
         self._offset = 0
-        return ast.increment_lineno(super().ast_parse(source, filename, symbol), offset)
-
-
-class _ResultHook(DisplayHook):
-    """Writes the value of a cell's last expression to the outputs file."""
-
-    shell: Any
-
-    def quiet(self) -> bool:
-        return bool(self.semicolon_at_end_of_expression(self.shell.python))
-
-    def write_output_prompt(self) -> None:
-        """Do nothing: there is no prompt in a notebook's output."""
-
-    def finish_displayhook(self) -> None:
-        self._is_active = False
-
-    def log_output(self, format_dict: Any) -> None:
-        """Do nothing: the history database is off."""
-
-    def update_user_ns(self, result: object) -> None:
-        self.shell.remember_result(self.shell.count, result)
-
-    def write_format_data(self, format_dict: Any, md_dict: Any = None) -> None:
-        output = {"data": format_dict, "metadata": md_dict or {}, "execution_count": self.shell.count}
-        self.shell.outputs.mark(output={"output_type": "execute_result", **output})
-
-
-class _OutputPublisher(DisplayPublisher):
-    """Writes what `display` and `clear_output` are given to the outputs file."""
-
-    shell: Any
-
-    def publish(
-        self, data: Any, metadata: Any = None, *_: Any, transient: Any = None, update: bool = False, **__: Any
-    ) -> None:
-        content = {"data": data, "metadata": metadata or {}}
-        named = {"display_id": transient["display_id"]} if transient and "display_id" in transient else {}
-        if update:
-            self.shell.outputs.mark(update=content, **named)
-        else:
-            self.shell.outputs.mark(output={"output_type": "display_data", **content}, **named)
-
-    def clear_output(self, wait: bool = False) -> None:
-        self.shell.outputs.mark(clear="wait" if wait else "now")
-
-
-def _run_awaiting(cell: Any) -> object:
-    """Run a cell that has a top-level `await`.
-
-    What the cell sets in its context, such as numpy's error handling, lasts beyond it.
-    """
-    context = contextvars.copy_context()
-    loop = get_asyncio_loop()
-    result = loop.run_until_complete(loop.create_task(cell, context=context))
-    for variable, value in context.items():
-        variable.set(value)
-    return result
-
-
-class ZMQInteractiveShell(InteractiveShell):
-    """The shell in which parts run.
-
-    Libraries look for this class name, and for `kernel`, to learn that they are in a notebook.
-    """
-
-    outputs: Outputs
-    compile: _Compiler
-    kernel = SimpleNamespace()
-    count = 0
-    """The current cell's execution count."""
-    _timer: Timer | None = None
-    python = ""
-    """The current cell as plain Python, with its magics transformed."""
-    shown_errors: list[BaseException]
-    """The errors that were shown. Some do not fail their cell: one in a `__repr__`, or under `%%capture`."""
-    settings: tuple[tuple[str, str], ...] = ()
-    """The setting magics that have run, but for those of replayable statements."""
+        _hook(self.compile, "cache", self._name_code)
+        _hook(self.compile, "ast_parse", self._parse)
+        _hook(ipython, "transform_cell", lambda transform, cell: with_lines_kept(cell, transform(cell)))
+        _hook(ipython, "run_ast_nodes", self._run_statements)
+        _hook(ipython, "run_code", self._run_statement)
+        _hook(ipython, "run_line_magic", self._run_line_magic)
+        # ipykernel's names have the process id in them, and so would differ from run to run.
+        self.compile.get_code_name = partial(CachingCompiler.get_code_name, self.compile)
+        ipython.showtraceback = self._show_error
+        ipython.showsyntaxerror = lambda *_, **__: self._show_error()
+        ipython.ask_exit = sys.exit
+        # IPython would keep all that is printed, and a slowly made traceback, for `%notebook`.
+        ipython._tee = lambda channel: nullcontext()
+        ipython._format_exception_for_storage = _error_content
+        # Libraries imported ahead of their cell look for `get_ipython` too; pandas sizes its tables by it.
+        ipython.builtin_trap.__enter__()
 
     @classmethod
-    def start(cls, outputs: Outputs) -> "ZMQInteractiveShell":
-        """Make the process's one shell, with the environment and import path that a kernel has."""
-        os.environ.update(_KERNEL_ENVIRONMENT)
-        os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or "module://matplotlib_inline.backend_inline"
-        config: Any = cls.config.make_dynamic_default()
-        config.HistoryManager.enabled = False
-        classes = {
-            "compiler_class": _Compiler,
-            "displayhook_class": _ResultHook,
-            "display_pub_class": _OutputPublisher,
-        }
-        shell = cls.instance(config=config, **classes)
-        shell.outputs = outputs
-        shell.shown_errors = []
-        # Libraries imported ahead of their cell look for `get_ipython` too; pandas sizes its tables by it.
-        shell.builtin_trap.__enter__()
-        shell.loop_runner = _run_awaiting
-        shell.user_ns_hidden.update(shell.user_ns)
-        # A kernel finds the notebook's own modules after the standard library, and before packages.
-        packages = (
-            n for n, entry in enumerate(sys.path) if entry.endswith(("site-packages", "dist-packages"))
-        )
-        sys.path.insert(next(packages, 0), "")
-        shell.set_hook("show_in_pager", lambda *_, **__: None, 99)  # A pager is no part of a cell's output.
-        return shell
+    def start(cls, outputs: Outputs) -> "Shell":
+        """Start the process's one kernel."""
+        return cls(start_kernel(outputs))
 
     async def run_span(
         self, span: CodeSpan, futures: tuple[str, ...], timer: Timer | None = None
     ) -> BaseException | None:
-        """Run a part's code span as a kernel runs a cell."""
-        return self.replay_span(span, futures, timer)
+        """Run a part's code span as a kernel runs a cell, and return its exception if it failed."""
+        kernel, ipython = self._kernel, self.ipython
+        history.go_to_cell(ipython, span.count)
+        request = {"code": span.source, "silent": False, "store_history": True, "allow_stdin": False}
+        kernel.set_parent([], kernel.session.msg("execute_request", request))
+        ipython.last_execution_result = None
+        shown = len(self.shown_errors)
+        with self._running(span, futures, timer):
+            reply = kernel.do_execute(user_expressions={}, **request)
+            if isawaitable(reply):
+                reply = await reply
+        history.reveal_result(ipython, span.count)
+        error = None
+        if reply["status"] != "ok":  # Also if the code ran, and its result could not be shown.
+            errors = (_error_of(ipython.last_execution_result), *reversed(self.shown_errors[shown:]))
+            error = next((each for each in errors if each is not None), RuntimeError(reply.get("evalue")))
+        kernel.session.output_widgets.end_cell(kernel)
+        if span.ends_cell:
+            await _run_ready_callbacks()
+        return error
 
     def replay_span(
         self, span: CodeSpan, futures: tuple[str, ...], timer: Timer | None = None
     ) -> BaseException | None:
-        """Run a code span with these `__future__` features, and return its exception if it raised one."""
-        for feature in futures:
-            self.compile.flags |= getattr(__future__, feature).compiler_flag
-        self.count = self.execution_count = span.count
-        self.compile.span = span
-        self._timer = timer
-        before = self.ast_node_interactivity
-        if not span.ends_cell:
-            self.ast_node_interactivity = "none"
-        try:
-            result = self._run_in_loop(span.source)
-        finally:
-            self.compile.span = self._timer = None
-            if not span.ends_cell:
-                self.ast_node_interactivity = before
-        return result.error_before_exec or result.error_in_exec
-
-    def _run_in_loop(self, source: str) -> ExecutionResult:
-        """Run a cell with an event loop set as running, as in a kernel. `create_task` relies on that."""
-        before = asyncio._get_running_loop()
-        awaits = ("await" in source or "async" in source) and self.should_run_async(
-            source, transformed_cell=self.input_transformer_manager.transform_cell(source)
-        )
-        if not awaits:
-            asyncio._set_running_loop(get_asyncio_loop())
-        try:
-            return cast(ExecutionResult, self.run_cell(source))
-        finally:
-            asyncio._set_running_loop(before)
-
-    async def run_code(self, code_obj: CodeType, *arguments: Any, **options: Any) -> Any:
-        timer = self._timer
-        self._timer = None  # A cell that a magic runs is part of this statement.
-        line = min((line for _, _, line in code_obj.co_lines() if line), default=1)
-        try:
-            with timer(line) if timer else nullcontext():
-                return await super().run_code(code_obj, *arguments, **options)  # type: ignore[no-untyped-call]
-        finally:
-            self._timer = timer
+        """Run a span that has no `await`, outside the history, and return its exception if it raised one."""
+        with self._running(span, futures, timer):
+            return _error_of(self.ipython.run_cell(span.source))
 
     def remember_result(self, count: int, result: object) -> None:
         """Bind a cell's result to `_`, `_N` and `Out[N]`."""
-        namespace = self.user_ns
-        hidden = self.user_ns_hidden
-        older = [hidden.get(name, "") for name in RECENT_NAMES]
-        recent = dict(zip(RECENT_NAMES, [result, *older], strict=False))
-        # Once the user has assigned to `_`, IPython leaves all three alone.
-        if all(namespace.get(name, hidden.get(name)) is hidden.get(name) for name in RECENT_NAMES):
-            namespace.update(recent)
-        hidden.update(recent)
-        namespace[f"_{count}"] = namespace["Out"][count] = result
+        history.remember_result(self.ipython, count, result)
 
-    def transform_cell(self, raw_cell: str) -> str:
-        self.python = with_lines_kept(raw_cell, super().transform_cell(raw_cell))  # type: ignore[no-untyped-call]
-        return self.python
+    @contextmanager
+    def _running(self, span: CodeSpan, futures: tuple[str, ...], timer: Timer | None) -> Iterator[None]:
+        """Tell the hooks of the span, and turn on these `__future__` features."""
+        for feature in futures:
+            self.compile.flags |= getattr(__future__, feature).compiler_flag
+        self._span, self._timer, self._is_in_span = span, timer, True
+        try:
+            yield
+        finally:
+            self._span, self._timer, self._is_in_span = None, None, False
 
-    def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:
-        if magic_name in SETTING_MAGICS:
-            self.settings += ((magic_name, self.var_expand(line, _stack_depth)),)
-        return super().run_line_magic(magic_name, line, _stack_depth + 1)
+    def _name_code(self, cache: Callable[..., str], *arguments: Any, **options: Any) -> str:
+        span = self._span
+        if span is None:
+            return cache(*arguments, **options)
+        blank = next((n for n, line in enumerate(span.source.splitlines()) if line.strip()), 0)
+        self._offset = span.line - 1 + blank  # IPython drops leading blank lines.
+        filename = cell_filename(span)
+        remember_source(filename, span.line, span.source)
+        return filename
 
-    def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
-        if error := (exc_tuple or sys.exc_info())[1]:
+    def _parse(self, parse: Callable[..., ast.AST], *arguments: Any, **options: Any) -> ast.AST:
+        offset, self._offset = self._offset, 0
+        return ast.increment_lineno(parse(*arguments, **options), offset)
+
+    async def _run_statements(self, run: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        span, self._span = self._span, None
+        if span and not span.ends_cell and options.get("interactivity") != "all":
+            options["interactivity"] = "none"
+        return await run(*arguments, **options)
+
+    async def _run_statement(
+        self, run: Callable[..., Any], code: CodeType, *arguments: Any, **options: Any
+    ) -> Any:
+        timer, self._timer = self._timer, None  # A cell that a magic runs is part of this statement.
+        line = min((line for _, _, line in code.co_lines() if line), default=1)
+        try:
+            with timer(line) if timer else nullcontext():
+                return await run(code, *arguments, **options)
+        finally:
+            self._timer = timer
+
+    def _run_line_magic(
+        self, run: Callable[..., Any], magic_name: str, line: str, _stack_depth: int = 1
+    ) -> Any:
+        if magic_name in SETTING_MAGICS and self._is_in_span:
+            self.settings += ((magic_name, self.ipython.var_expand(line, _stack_depth)),)
+        return run(magic_name, line, _stack_depth + 1)
+
+    def _show_error(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
+        """Put out an error with a plain traceback, which names the notebook's cells."""
+        with suppress(ValueError):  # There is no error to show.
+            kind, error, _traceback = self.ipython._get_exc_info(exc_tuple)
             self.shown_errors.append(error)
-            name = type(error).__name__
-            text = "".join(traceback.format_exception_only(error)).partition(": ")[2]
-            lines = format_error(error).splitlines()
-            self.outputs.mark(
-                output={"output_type": "error", "ename": name, "evalue": text.strip(), "traceback": lines}
-            )
+            self.ipython._showtraceback(kind, error, format_error(error).splitlines())
 
-    def showsyntaxerror(self, *_: Any, **__: Any) -> None:
-        self.showtraceback()
 
-    def ask_exit(self) -> None:
-        raise SystemExit
+def _hook(target: object, name: str, hook: Callable[..., Any]) -> None:
+    """Have `hook` called in place of an object's method, with that method as its first argument."""
+    setattr(target, name, partial(hook, getattr(target, name)))
 
-    def enable_gui(self, gui: str | None = None) -> None:
-        """Do nothing: a step has no window, so no event loop is needed."""
 
-    def init_virtualenv(self) -> None:
-        """Do nothing: a kernel does not borrow the packages of whichever environment is active."""
+def _error_of(result: Any) -> BaseException | None:
+    if result is None:
+        return None
+    error: BaseException | None = result.error_before_exec
+    return result.error_in_exec if error is None else error
 
-    def _tee(self, channel: str) -> Any:
-        return nullcontext()  # IPython would keep all that is printed in memory.
+
+def _error_content(error: BaseException, *_: Any, **__: Any) -> dict[str, Any]:
+    lines = format_error(error).splitlines()
+    return {"ename": type(error).__name__, "evalue": lines[-1].partition(": ")[2], "traceback": lines}
+
+
+async def _run_ready_callbacks() -> None:
+    """Let the event loop run what is ready, as a kernel's does while it waits for the next cell."""
+    loop = asyncio.get_running_loop()
+    quiet_turns = 0
+    for _ in range(_MAX_LOOP_TURNS):
+        with suppress(asyncio.CancelledError):  # The notebook has cancelled every task.
+            await asyncio.sleep(0)
+        quiet_turns = 0 if getattr(loop, "_ready", True) else quiet_turns + 1
+        if quiet_turns == 2:  # The second turn has looked at the timers and sockets.
+            return

@@ -19,6 +19,7 @@ from kale_ext.model.task import Task
 from kale_ext.store.attempt import WRITE_ERROR_EXIT_CODES
 from kale_ext.util.json_codec import decode
 from kale_ext.util.process_tree import kill_process_tree
+from kale_ext.worker.kernel.app import finish_start
 from kale_ext.worker.part_runner import PartRunner
 
 
@@ -31,11 +32,15 @@ def serve_standard_streams() -> NoReturn:
     serve(PartRunner(), tasks, replies)
 
 
-def serve(part_runner: PartRunner, tasks: int, replies: int, forked: bool = False) -> NoReturn:
+def serve(part_runner: PartRunner, tasks: int, replies: int, warms_up: bool = False) -> NoReturn:
     """Run each task that arrives on the descriptor `tasks`, and exit when it closes."""
     _drop_exit_handlers()
+    # Noted first, as `start` may fork and leave this process behind as the worker's parent.
+    leader = os.getpid() if hasattr(os, "killpg") and os.getpgid(0) == os.getpid() else None
+    known_pid, parent = os.getpid(), os.getppid()
     part_runner.start(replies)
-    parent = os.getppid()
+    if os.getpid() != known_pid:
+        parent = known_pid
     status = 0
     queue: SimpleQueue[bytes | None] = SimpleQueue()
     busy = threading.Event()
@@ -46,19 +51,23 @@ def serve(part_runner: PartRunner, tasks: int, replies: int, forked: bool = Fals
                 busy.set()
                 queue.put(line)
         if busy.is_set():
-            _end_group()
+            _end_group(leader)
         queue.put(None)
+
+    async def run_tasks() -> None:
+        # The loop stands still between tasks, so all that the notebook has scheduled happens within a part.
+        while line := queue.get():
+            await part_runner.run(decode(Task, json.loads(line)))
+            busy.clear()
+            os.write(replies, b"done\n")
 
     # Not a `threading.Thread`, which the notebook would see and might wait for.
     _thread.start_new_thread(listen, ())
     try:
-        if forked:
+        loop = finish_start()
+        if warms_up:
             part_runner.warm_up(busy.is_set)
-        while line := queue.get():
-            with suppress(StopIteration):
-                part_runner.run(decode(Task, json.loads(line))).send(None)
-            busy.clear()
-            os.write(replies, b"done\n")
+        loop.run_until_complete(run_tasks())  # One asyncio task, so that context variables last.
         _clean_up(part_runner)
     except BaseException as error:
         with suppress(OSError):
@@ -66,7 +75,7 @@ def serve(part_runner: PartRunner, tasks: int, replies: int, forked: bool = Fals
         number = error.errno if isinstance(error, OSError) else None
         status = next((status for status, known in WRITE_ERROR_EXIT_CODES.items() if known == number), 1)
     if os.getppid() != parent:  # Nobody is left to end what it started.
-        _end_group()
+        _end_group(leader)
     with suppress(AttributeError, OSError):
         os.nice(19)  # Giving back its memory must not hold up the next step.
     os._exit(status)
@@ -90,8 +99,9 @@ def _clean_up(part_runner: PartRunner) -> None:
     part_runner.close()
 
 
-def _end_group() -> NoReturn:
-    """Exit, and kill all that this process started if it leads its process group."""
-    if hasattr(os, "killpg") and os.getpgid(0) == os.getpid():
-        kill_process_tree(os.getpid())
+def _end_group(leader: int | None) -> NoReturn:
+    """Exit, and kill all that the worker started if it has a process group of its own, with this leader."""
+    if leader:
+        with suppress(ProcessLookupError):
+            kill_process_tree(leader)
     os._exit(1)

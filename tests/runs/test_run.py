@@ -36,7 +36,7 @@ def test_independent_steps_run_side_by_side(run, start_method):
         ("import os; os._exit(0)", "exit", "exited early, with status 0"),
         ("import os; os.kill(os.getpid(), 9)", "signal", "SIGKILL"),
         ("import ctypes; ctypes.string_at(0)", "signal", "SIGSEGV"),
-        ("input()", "exception", "EOFError"),
+        ("input()", "exception", "StdinNotImplementedError"),
     ],
 )
 def test_a_step_that_does_not_reach_its_end_fails(run, start_method, code, kind, said):
@@ -164,5 +164,5 @@ def test_a_kernel_that_lacks_the_workers_packages_gets_the_remedy(run, tmp_path,
     spec.parent.mkdir(parents=True)
     spec.write_text(json.dumps({"argv": [str(tmp_path / "bare" / "bin" / "python"), "-m", "ipykernel"]}))
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
-    with pytest.raises(UsageError, match="-m pip install ipython cloudpickle xxhash"):
+    with pytest.raises(UsageError, match="-m pip install ipykernel cloudpickle xxhash"):
         run("--- step:a\n1", kernel="bare")

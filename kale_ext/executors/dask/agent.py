@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from kale_ext.executors.dask.agent_jobs import JobRunner
     from kale_ext.store.remote import RemoteStore
 
-_NEEDED = ("IPython", "cloudpickle", "fsspec", "jupyter_core", "psutil", "xxhash")
+_NEEDED = ("cloudpickle", "fsspec", "ipykernel", "jupyter_core", "psutil", "xxhash")
 
 
 class _Agent:

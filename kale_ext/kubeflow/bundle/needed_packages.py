@@ -14,7 +14,7 @@ from kale_ext.model.plan import Part, Plan
 _EXTENSIBLE = frozenset(
     {"matplotlib", "xarray", "pillow", "gym", "gymnasium", "h5py", "polars", "sqlalchemy", "plotly"}
 )
-_IN_EVERY_POD = frozenset({*sys.stdlib_module_names, "kale_ext", "__main__", "IPython"})
+_IN_EVERY_POD = frozenset({*sys.stdlib_module_names, "kale_ext", "__main__", "IPython", "ipykernel"})
 
 
 class Requirements:

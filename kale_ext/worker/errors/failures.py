@@ -3,12 +3,15 @@
 import os
 import re
 import traceback
+from zlib import crc32
 
 from kale_ext.model.plan import CodeSpan
 from kale_ext.model.run import Failure, FailureCode, FailureKind
 from kale_ext.store.blobs import MissingBlobError
 
-_CELL = re.compile(r"<cell (.*)>", re.DOTALL)
+_CELL_FOLDER = "/ipykernel_kale/"
+# The first release's names have no folder, and saved functions still carry them.
+_CELL = re.compile(rf"(?:{_CELL_FOLDER}<\w*>)?<cell ([^>]*)>")
 _INTERNAL_FOLDERS = tuple(
     os.path.join("", *parts, "") for parts in (("IPython", "core"), ("kale_ext", "worker"))
 )
@@ -25,14 +28,24 @@ class PartFailedError(Exception):
         self.cause = cause
 
 
-def cell_filename(cell: str) -> str:
-    """The file name that a cell's code is compiled with."""
-    return f"<cell {cell}>"
+def cell_filename(span: CodeSpan) -> str:
+    """The file name that a span's code is compiled with, such as "/ipykernel_kale/<1f2e3d4c><cell ID>".
+
+    numba and joblib keep a function's results on disk under its file name. They know a kernel's code by the
+    folder, and rely on the name to change with the cell's source.
+    """
+    version = crc32((span.cell_digest or span.source).encode(errors="replace"))
+    return f"{_CELL_FOLDER}<{version:08x}><cell {span.cell.replace('/', '%2F')}>"
 
 
 def cell_of(filename: str) -> str | None:
     """The id of the cell that a file name stands for; None for a real file."""
-    return found[1] if (found := _CELL.fullmatch(filename)) else None
+    return found[1].replace("%2F", "/") if (found := _CELL.fullmatch(filename)) else None
+
+
+def shown_filename(filename: str) -> str:
+    """A file name as messages and records have it: "<cell ID>" for a cell."""
+    return f"<cell {cell}>" if (cell := cell_of(filename)) is not None else filename
 
 
 def is_internal(filename: str) -> bool:
@@ -48,15 +61,16 @@ def format_error(error: BaseException) -> str:
         if any(_CELL.fullmatch(frame.filename) for frame in link.stack):
             link.stack[:] = [f for f in link.stack if not is_internal(f.filename)]
         link = link.__cause__ or link.__context__
-    return "".join(summary.format())[-_MAX_TRACEBACK_LENGTH:]
+    text = "".join(summary.format())[-_MAX_TRACEBACK_LENGTH:]
+    return _CELL.sub(lambda found: shown_filename(found[0]), text)
 
 
 def failure_of(error: BaseException, span: CodeSpan) -> Failure:
     """The failure for an exception that a code span raised, placed at its innermost line in a cell."""
     cell, line = span.cell, span.line
     for frame, number in traceback.walk_tb(error.__traceback__):
-        if found := _CELL.fullmatch(frame.f_code.co_filename):
-            cell, line = found[1], number
+        if found := cell_of(frame.f_code.co_filename):
+            cell, line = found, number
     if isinstance(error, SystemExit):
         message = f"The step called exit({'' if error.code is None else repr(error.code)}) before its end."
         return failure_from(error, "exit", "exit-called", message, cell, line)

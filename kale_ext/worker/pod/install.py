@@ -24,7 +24,7 @@ from kale_ext.model.run import Failure
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
 
-_WORKER = {"IPython": "ipython>=8.18", "cloudpickle": "cloudpickle>=3.0", "xxhash": "xxhash>=3.4"}
+_WORKER = {"ipykernel": "ipykernel>=6.29", "cloudpickle": "cloudpickle>=3.0", "xxhash": "xxhash>=3.4"}
 _PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
 
 

@@ -22,7 +22,7 @@ from kale_ext.worker.tracing.native_io import NativeCalls
 from kale_ext.worker.tracing.tracer import Tracer
 
 if TYPE_CHECKING:
-    from kale_ext.worker.shell import ZMQInteractiveShell
+    from kale_ext.worker.shell import Shell
 
 _ALWAYS_CHANGING = ("sys", "builtins", "__main__")
 
@@ -30,7 +30,7 @@ _ALWAYS_CHANGING = ("sys", "builtins", "__main__")
 class ProcessState:
     """Installs the hooks on imports, files and settings, and starts and stops them for each part."""
 
-    def __init__(self, folder: Path, shell: "ZMQInteractiveShell", library: LibraryObjects) -> None:
+    def __init__(self, folder: Path, shell: "Shell", library: LibraryObjects) -> None:
         self._library = library
         self._imports = Imports(folder)
         self.tracer = Tracer(folder, self._imports)

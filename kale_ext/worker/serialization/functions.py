@@ -15,6 +15,8 @@ from importlib import import_module
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+from kale_ext.worker.errors.failures import cell_of
+
 Reduced = tuple[Any, ...]
 """What `__reduce__` returns."""
 
@@ -60,7 +62,7 @@ def reduce_function(function: FunctionType, module: str, with_source: bool) -> R
     """Reduce a function to its bytecode, its closure and the name of the module that has its globals."""
     code = function.__code__
     source = ""
-    if with_source and code.co_filename.startswith("<cell "):
+    if with_source and cell_of(code.co_filename):
         last = max((end or 0 for _, end, _, _ in code.co_positions()), default=0)
         source = "".join(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last])
     # Version 2 of marshal does not depend on reference counts, so equal code gives equal bytes.

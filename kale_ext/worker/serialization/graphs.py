@@ -17,6 +17,7 @@ from typing import Any
 from xxhash import xxh3_128
 
 from kale_ext.store.blobs import Blobs, digest_of
+from kale_ext.worker.errors.failures import cell_of
 from kale_ext.worker.serialization import sets, torch_tensors
 from kale_ext.worker.serialization.classes import is_written_in_python
 from kale_ext.worker.serialization.functions import globals_read_by, modules_imported_by
@@ -297,7 +298,7 @@ def _attributes(value: object) -> list[object]:
 def _referents(value: Any, graph: Graph) -> list[object]:
     """The objects that a value refers to. What the notebook's code reads and imports is added to `graph`."""
     if type(value) is CodeType:
-        if value.co_filename.startswith("<cell "):
+        if cell_of(value.co_filename):
             graph.names |= globals_read_by(value)
             graph.packages |= top_level(*modules_imported_by(value))
         return []

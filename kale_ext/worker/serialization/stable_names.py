@@ -44,7 +44,7 @@ STABLE_NAMES: dict[str, tuple[str, str]] = {
     "kale:Removed": ("kale_ext.worker.process_state.settings", "Removed"),
     "kale:Unpatched": ("kale_ext.worker.process_state.modules", "Unpatched"),
     # What a notebook can put into a variable: `type(get_ipython())`, and all that `kale_ext` exports
-    "kale:shell": ("kale_ext.worker.shell", "ZMQInteractiveShell"),
+    "kale:shell": ("ipykernel.zmqshell", "ZMQInteractiveShell"),
     "kale:log_metric": ("kale_ext.worker.log_metric", "log_metric"),
     "kale:Pipeline": ("kale_ext.api.pipeline", "Pipeline"),
     "kale:KaleError": ("kale_ext.model.errors", "KaleError"),

@@ -1,0 +1,100 @@
+"""Starts ipykernel's application, in two stages: what is safe before a fork, and the user's startup code."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from glob import glob
+from types import SimpleNamespace
+from typing import Any
+
+from IPython.core.application import ENV_CONFIG_DIRS, SYSTEM_CONFIG_DIRS, BaseIPythonApplication
+
+from kale_ext.worker.outputs import Outputs
+
+_STARTUP_OPTIONS = (
+    *("exec_lines", "exec_files", "code_to_run", "file_to_run", "module_to_run"),
+    *("extensions", "extra_extensions", "pylab", "matplotlib", "gui"),
+)
+
+
+@contextmanager
+def _without_debugger() -> Iterator[None]:
+    """Keep ipykernel from importing debugpy, which is slow, and of use only to a client."""
+    if "debugpy" in sys.modules:
+        yield
+        return
+    sys.modules["debugpy"] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules["debugpy"]
+
+
+with _without_debugger():
+    import ipykernel.debugger  # noqa: F401
+    from ipykernel.kernelapp import IPKernelApp
+    from tornado.ioloop import IOLoop
+
+    from kale_ext.worker.kernel.session import MarkSession
+
+_has_started = False
+
+
+def start_kernel(outputs: Outputs) -> Any:
+    """Read the flags in `sys.argv` and the config files, make the process's one kernel, and return it."""
+    app: Any = IPKernelApp.instance()
+    # As nbclient has it. A history file would also need a thread.
+    BaseIPythonApplication.initialize(app, [*sys.argv[1:], "--HistoryManager.hist_file=:memory:"])
+    app.session = MarkSession(outputs, parent=app)
+    app.kernel = app.kernel_class.instance(
+        parent=app, session=app.session, log=app.log, profile_dir=app.profile_dir, user_ns=app.user_ns
+    )
+    # ipykernel 7 asks this thread whether a cell with `await` runs in the main shell.
+    app.kernel.shell_channel_thread = SimpleNamespace(parent_thread=threading.main_thread())
+    app.init_path()
+    app.init_shell()
+    if app.shell is None:
+        sys.exit(f"The notebook's kernel, {app.kernel_class.__name__}, has no IPython shell.")
+    if not has_startup_code():
+        _start(app)
+    return app.kernel
+
+
+def has_startup_code() -> bool:
+    """Whether the user has code run at a kernel's start. It may set up what libraries read on import."""
+    app: Any = IPKernelApp.instance()
+    shared = (os.path.join(folder, "startup") for folder in (*ENV_CONFIG_DIRS, *SYSTEM_CONFIG_DIRS))
+    folders = (app.profile_dir.startup_dir, *shared)
+    return bool(
+        any(getattr(app, option) for option in _STARTUP_OPTIONS)
+        or app.config.StoreMagics.get("autorestore")
+        or (app.exec_PYTHONSTARTUP and os.environ.get("PYTHONSTARTUP"))
+        or any(glob(os.path.join(folder, name)) for folder in folders for name in ("*.py", "*.ipy"))
+    )
+
+
+def finish_start() -> asyncio.AbstractEventLoop:
+    """Make the kernel's event loop, run the user's startup code, and return the loop, which is not running.
+
+    Neither a loop nor what that code starts would survive a fork, so each worker process does this itself.
+    """
+    app: Any = IPKernelApp.instance()
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    app.io_loop = app.kernel.io_loop = IOLoop.current()
+    _start(app)
+    asyncio.set_event_loop(loop)  # `asyncio.run` in startup code unsets it.
+    return loop
+
+
+def _start(app: Any) -> None:
+    """Load the extensions, and run the startup files and lines, unless that has been done."""
+    global _has_started
+    if not _has_started:
+        _has_started = True
+        app.init_gui_pylab()
+        app.init_extensions()
+        app.init_code()
