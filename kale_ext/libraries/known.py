@@ -33,7 +33,12 @@ class Library:
     native_settings: bool = False
     """Its native code has settings, which a look at Python's objects cannot see."""
     faithful_types: str = ""
-    """The classes whose own way of pickling gives back an equal object, by the start of their dotted path."""
+    """The classes whose own way of pickling gives back an equal object, by the start of their dotted path.
+
+    Instance attributes that such a pickle leaves out are saved beside it, but for the `rebuilt_attributes`.
+    """
+    rebuilt_attributes: str = ""
+    """The caches, and what loading makes again, as `Class.attribute`. A final `*` matches any ending."""
     not_state: str = ""
     """The dotted paths of what changes in use and is no state to hand on: caches, and the settings that
     `worker/process_state/settings.py` hands on by value."""
@@ -51,13 +56,25 @@ _CONNECTS = Library(no_effects=False)
 
 _TABLE: dict[str, Library] = {
     "numpy": Library(fork_safe=True, native_settings=True, faithful_types="numpy."),
-    "pandas": Library(fork_safe=True, faithful_types="pandas.", not_state="pandas._config"),
-    "scipy": Library(fork_safe=True, native_settings=True, faithful_types="scipy."),
+    "pandas": Library(
+        fork_safe=True,
+        faithful_types="pandas.",
+        rebuilt_attributes=_each("NDFrame._", "is_copy item_cache cacher")
+        + " Index._* PandasObject._cache ExtensionArray._* BaseOffset._* BaseBlockManager._*",
+        not_state="pandas._config",
+    ),
+    "scipy": Library(
+        fork_safe=True,
+        native_settings=True,
+        faithful_types="scipy.",
+        rebuilt_attributes="rv_generic._* rv_generic.vecentropy rv_generic.generic_moment",
+    ),
     "sklearn": Library(fork_safe=True, faithful_types="sklearn.", not_state="sklearn._config"),
     "joblib": Library(fork_safe=True, not_state="joblib.externals joblib.executor"),
     "matplotlib": Library(
         fork_safe=True,
         faithful_types="matplotlib.",
+        rebuilt_attributes="Figure.canvas",
         not_state=_each(
             "matplotlib.",
             "rcParams _pylab_helpers colors._colors_full_map colors.ColorConverter backend_bases backends "
@@ -68,8 +85,12 @@ _TABLE: dict[str, Library] = {
     "seaborn": _FORK_SAFE,
     "statsmodels": _FORK_SAFE,
     "skimage": _FORK_SAFE,
-    "PIL": Library(fork_safe=True, faithful_types="PIL.Image.Image"),
-    "networkx": _FORK_SAFE,
+    "PIL": Library(
+        fork_safe=True,
+        faithful_types="PIL.",
+        rebuilt_attributes="Image._im Image.im Image._mode Image._size Image.palette",
+    ),
+    "networkx": Library(fork_safe=True, faithful_types="networkx.classes."),
     "sympy": Library(fork_safe=True, faithful_types="sympy.core. sympy.functions."),
     "yaml": _FORK_SAFE,
     "plotly": _FORK_SAFE,
@@ -102,6 +123,7 @@ _TABLE: dict[str, Library] = {
     "polars": Library(
         native_settings=True,
         faithful_types="polars.",
+        rebuilt_attributes="DataFrame._df LazyFrame._ldf Series._s Expr._pyexpr",
         native_files={
             "read": " ".join(
                 [

@@ -52,6 +52,8 @@ def _is_slot_descriptor(value: object, cls: type) -> bool:
 class _Methods:
     """Sets a class's methods before its other members load, which may need `__hash__` or `__setstate__`."""
 
+    __slots__ = ("_arguments",)
+
     def __init__(self, cls: type, methods: dict[str, FunctionType]) -> None:
         self._arguments = (cls, (None, methods, ()))
 

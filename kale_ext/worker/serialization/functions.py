@@ -58,17 +58,24 @@ def globals_module_of(function: FunctionType) -> str | None:
     return name if getattr(sys.modules.get(name or ""), "__dict__", None) is function.__globals__ else None
 
 
-def reduce_function(function: FunctionType, module: str, with_source: bool) -> Reduced:
+def reduce_function(function: FunctionType, module: str) -> Reduced:
     """Reduce a function to its bytecode, its closure and the name of the module that has its globals."""
     code = function.__code__
-    source = ""
-    if with_source and cell_of(code.co_filename):
-        last = max((end or 0 for _, end, _, _ in code.co_positions()), default=0)
-        source = "".join(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last])
     # Version 2 of marshal does not depend on reference counts, so equal code gives equal bytes.
-    arguments = (marshal.dumps(code, 2), module, function.__name__, function.__closure__, source)
+    arguments = (marshal.dumps(code, 2), module, function.__name__, function.__closure__, _source_of(code))
     state = {name: getattr(function, name) for name in _ATTRIBUTES} | function.__dict__
     return _make_function, arguments, state, None, None, _set_attributes
+
+
+def _source_of(code: CodeType) -> str:
+    if cell_of(code.co_filename) is None:
+        return ""
+    return "".join(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : _last_line(code)])
+
+
+@functools.cache
+def _last_line(code: CodeType) -> int:
+    return max((end or 0 for _, end, _, _ in code.co_positions()), default=0)
 
 
 def _make_function(

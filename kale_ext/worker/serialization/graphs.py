@@ -9,7 +9,7 @@ from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import chain
 from pickle import PickleBuffer
 from types import CodeType, FunctionType
 from typing import Any
@@ -20,14 +20,20 @@ from kale_ext.store.blobs import Blobs, digest_of
 from kale_ext.worker.errors.failures import cell_of
 from kale_ext.worker.serialization import sets, torch_tensors
 from kale_ext.worker.serialization.classes import is_written_in_python
+from kale_ext.worker.serialization.comparison import Comparison
 from kale_ext.worker.serialization.functions import globals_read_by, modules_imported_by
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.packages import packages_of, top_level
-from kale_ext.worker.serialization.pickler import GraphPickler, Location, ancestry, has_identity
+from kale_ext.worker.serialization.pickler import GraphPickler, Location, Sink, ancestry, has_identity
+from kale_ext.worker.serialization.process_ties import tie_to_process
 from kale_ext.worker.serialization.stable_names import object_named
-from kale_ext.worker.serialization.stdlib import UnpicklableError
+from kale_ext.worker.serialization.stdlib import UnpicklableError, name_of
+from kale_ext.worker.serialization.trial_process import ask_in_child
 
 _MIN_OWN_BLOB_BYTES = 1 << 20
+_MAX_TRIAL_SECONDS = 10
+"""How long a trial load may take. It gets a second more for each `_TRIAL_BYTES_PER_SECOND`."""
+_TRIAL_BYTES_PER_SECOND = 20 << 20
 _MAX_MAPPED = 200
 """How many buffers are mapped into memory; later ones are read. Each mapping keeps a file open."""
 
@@ -46,6 +52,8 @@ class Graph:
     """The digests of the pickle and then of each large buffer."""
     size: int = 0
     fingerprint: bytes = b""
+    """From `write`, what `fingerprint([root], segment)` gives once the objects are located in the segment,
+    or empty if only that call can tell."""
     opaque: list[object] = field(default_factory=list)
     """The objects that pickle themselves in a way of their own, which may copy what they share."""
     packages: set[str] = field(default_factory=set)
@@ -82,21 +90,14 @@ class GraphSerializer:
         """Buffers whose digests loading has checked. Empty it before any code can write to them."""
 
     def write(self, root: object, segment: str, blobs: Blobs) -> Graph:
-        """Save all that `root` reaches as blobs. Raises UnpicklableError.
+        """Save all that `root` reaches as blobs. Raises UnpicklableError unless it would come back as it is.
 
         The first blob is three pickles: the root; the list of objects, with what pickle loses of instances'
         dicts and of sets; and which of the objects were temporary.
         """
         stream = io.BytesIO()
         buffers: list[PickleBuffer] = []
-
-        def in_band(buffer: PickleBuffer) -> bool:
-            is_large = buffer.raw().nbytes >= _MIN_OWN_BLOB_BYTES
-            if is_large:
-                buffers.append(buffer)
-            return not is_large
-
-        pickler = GraphPickler(stream, in_band, self._located, self._library, segment, saving=True)
+        pickler = self._pickler(stream, buffers.append, segment, saving=True)
         objects = pickler.objects
         pickler.numbers[id(root)] = 0
         objects.append(root)
@@ -104,22 +105,66 @@ class GraphSerializer:
         if id(root) in self._library.addresses:
             del pickler.numbers[id(root)]
         _dump(pickler, root)
+        if tie := tie_to_process(objects, pickler.numbers, self._located):
+            raise UnpicklableError(tie)
+        hashed = xxh3_128(stream.getbuffer())
+        count = len(objects)
         # Written again, each object is only a pointer into the memo. This gives the reader the list.
         pickler.dump((tuple(objects[1:]), tuple(self._with_shared_dict(pickler)), sets.layouts(objects)))
-        graph = Graph(
-            objects,
-            pickler.pointers,
-            pickler.names,
-            size=stream.tell() + sum(b.raw().nbytes for b in buffers),
-        )
-        graph.opaque = pickler.opaque
-        graph.packages = pickler.packages
+        graph = _graph_of(pickler)
+        graph.size = stream.tell() + sum(buffer.raw().nbytes for buffer in buffers)
+        if pickler.doubtful:
+            self._try_loading(pickler, stream, buffers, graph.size)
         large = [blobs.put(buffer.raw()) for buffer in buffers]
         buffers.clear()
         del pickler
-        pickle.dump(_drop_temporaries(objects, 1), stream)
+        dropped = _drop_temporaries(objects, 1)
+        pickle.dump(dropped, stream)
         graph.blobs = (blobs.put(stream.getbuffer()), *large)
+        if not graph.opaque and id(root) not in self._library.addresses:
+            is_located = has_identity(root) or (type(root) in (tuple, frozenset) and root)
+            kept = [number for number in range(0 if is_located else 1, count) if not dropped[number]]
+            graph.fingerprint = _finish_hash(hashed, large, kept)
         return graph
+
+    def _pickler(
+        self, sink: Sink, on_large: Callable[[PickleBuffer], None], segment: str, saving: bool
+    ) -> GraphPickler:
+        """A pickler that hands large buffers to `on_large`, and writes all else to `sink`."""
+
+        def in_band(buffer: PickleBuffer) -> bool:
+            is_large = buffer.raw().nbytes >= _MIN_OWN_BLOB_BYTES
+            if is_large:
+                on_large(buffer)
+            return not is_large
+
+        return GraphPickler(sink, in_band, self._located, self._library, segment, saving)
+
+    def _try_loading(
+        self, pickler: GraphPickler, stream: io.BytesIO, buffers: Sequence[PickleBuffer], size: int
+    ) -> None:
+        """Load the pickle in a child process. Raises UnpicklableError unless the doubtful objects match."""
+        originals, doubtful = pickler.objects, list(pickler.doubtful)
+
+        def first_changed() -> str:
+            stream.seek(0)
+            raw = [buffer.raw() for buffer in buffers]
+            copies, replaced = _Unpickler(stream, raw, pickler.pointers.__getitem__, self._library).objects()
+            known = {
+                id(one): replaced.get(id(other), other) for one, other in zip(originals, copies, strict=True)
+            }
+            known |= {id(value): value for value in pickler.pointers.values()}
+            comparison = Comparison(known, self._pickler(io.BytesIO(), print, "", saving=False).reduction)
+            changed = (n for n in doubtful if not comparison.is_same(originals[n], copies[n]))
+            return next((name_of(type(originals[number])) for number in changed), "")
+
+        changed = ask_in_child(first_changed, _MAX_TRIAL_SECONDS + size // _TRIAL_BYTES_PER_SECOND)
+        if changed is None:
+            raise UnpicklableError(
+                f"{name_of(type(originals[doubtful[0]]))} that could not be loaded on trial"
+            )
+        if changed:
+            raise UnpicklableError(f"{changed}, which pickling changes")
 
     def _with_shared_dict(self, pickler: GraphPickler) -> Iterable[tuple[object, object]]:
         """The instances whose `__dict__` is an object of the graph too, each with that dict.
@@ -141,14 +186,8 @@ class GraphSerializer:
     ) -> list[object]:
         """Load the objects that `write` saved, by number. `locate` finds those of other segments."""
         buffers = [self._buffer(digest, blobs) for digest in digests[1:]]
-        unpickler = _Unpickler(io.BytesIO(blobs.read(digests[0])), buffers=buffers)
-        unpickler.locate = locate
-        unpickler.library = self._library
-        root = unpickler.load()
-        others, shared_dicts, layouts = unpickler.load()
-        objects = [root, *others]
-        sets.restore(objects, layouts)
-        replaced = {id(given): vars(value) for value, given in shared_dicts if not _use_as_dict(value, given)}
+        unpickler = _Unpickler(io.BytesIO(blobs.read(digests[0])), buffers, locate, self._library)
+        objects, replaced = unpickler.objects()
         dropped = unpickler.load()
         return [None if gone else replaced.get(id(o), o) for o, gone in zip(objects, dropped, strict=True)]
 
@@ -160,36 +199,30 @@ class GraphSerializer:
         self.just_mapped[mapped] = digest
         return mapped
 
-    def _hash_buffer(self, hasher: _Hasher, buffer: PickleBuffer) -> None:
+    def _digest(self, buffer: PickleBuffer) -> str:
         raw = buffer.raw()
-        if raw.nbytes < _MIN_OWN_BLOB_BYTES:
-            hasher.write(raw)
-            return
         owner: object = raw.obj
         while (base := getattr(owner, "base", None)) is not None:
             owner = base
         is_whole = isinstance(owner, mmap.mmap) and owner in self.just_mapped and len(owner) == raw.nbytes
-        digest = self.just_mapped[owner] if is_whole else digest_of(raw)
-        hasher.write(digest.encode())
+        return self.just_mapped[owner] if is_whole else digest_of(raw)
 
     def fingerprint(self, roots: Sequence[object], segment: str) -> Graph:
         """Go through the graph as `write` does, and only hash it. The hashes compare within one process."""
         hasher = _Hasher()
-        on_buffer: Any = partial(self._hash_buffer, hasher)
-        pickler = GraphPickler(hasher, on_buffer, self._located, self._library, segment, saving=False)
+        large: list[str] = []
+        pickler = self._pickler(
+            hasher, lambda buffer: large.append(self._digest(buffer)), segment, saving=False
+        )
         try:
-            _dump(pickler, tuple(roots))
+            for root in roots:
+                _dump(pickler, root)
         except UnpicklableError as error:
             hasher.write(f"{error} {[list(map(id, _attributes(root))) for root in roots]}".encode())
-        hasher.write(array("q", pickler.met_again))
-        return Graph(
-            pickler.objects,
-            pickler.pointers,
-            pickler.names,
-            fingerprint=hasher.hash.digest(),
-            opaque=pickler.opaque,
-            packages=pickler.packages,
-        )
+        hasher.write(tie_to_process(pickler.objects, pickler.numbers, self._located).encode())
+        graph = _graph_of(pickler)
+        graph.fingerprint = _finish_hash(hasher.hash, large, pickler.met_again)
+        return graph
 
     def enumerate(self, roots: Sequence[object], segment: str) -> Graph:
         """Number the objects of values that every process makes alike, the roots first."""
@@ -226,8 +259,26 @@ class GraphSerializer:
 class _Unpickler(pickle.Unpickler):
     """Finds what a pickle only refers to."""
 
-    locate: Callable[[Location], object]
-    library: LibraryObjects
+    def __init__(
+        self,
+        stream: io.BytesIO,
+        buffers: Sequence[Any],
+        locate: Callable[[Location], object],
+        library: LibraryObjects,
+    ) -> None:
+        super().__init__(stream, buffers=buffers)
+        self.locate = locate
+        self.library = library
+
+    def objects(self) -> tuple[list[object], dict[int, object]]:
+        """Load the objects by number. With them comes, by `id`, what stands in for an instance's dict."""
+        root = self.load()
+        others, shared_dicts, layouts = self.load()
+        objects = [root, *others]
+        sets.restore(objects, layouts)
+        return objects, {
+            id(given): vars(value) for value, given in shared_dicts if not _use_as_dict(value, given)
+        }
 
     def persistent_load(self, key: Any) -> object:
         """`key` is a stable name, a location in another segment, or the address of a library's object."""
@@ -239,6 +290,23 @@ class _Unpickler(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         return _legacy_object(module, name) or super().find_class(module, name)
+
+
+def _graph_of(pickler: GraphPickler) -> Graph:
+    return Graph(
+        pickler.objects,
+        set(pickler.pointers),
+        pickler.names,
+        opaque=pickler.opaque,
+        packages=pickler.packages,
+    )
+
+
+def _finish_hash(hashed: xxh3_128, large: Sequence[str], numbers: Sequence[int]) -> bytes:
+    """A fingerprint, from the hash of a pickle, its large buffers' digests and its known objects' numbers."""
+    hashed.update("".join(large).encode())
+    hashed.update(array("q", numbers))
+    return hashed.digest()
 
 
 def _legacy_object(module: str, name: str) -> object:
@@ -262,8 +330,7 @@ def _dump(pickler: GraphPickler, root: object) -> None:
         if isinstance(error, RecursionError) or isinstance(error.__cause__, RecursionError):
             raise UnpicklableError("a very deeply nested object") from None
         culprit = type(pickler.objects[-1] if pickler.objects else root)
-        module = "" if culprit.__module__ in ("builtins", "__main__") else f"{culprit.__module__}."
-        raise UnpicklableError(f"a {module}{culprit.__qualname__}") from error
+        raise UnpicklableError(name_of(culprit)) from error
 
 
 def _drop_temporaries(objects: list[object], start: int) -> bytes:
@@ -274,7 +341,8 @@ def _drop_temporaries(objects: list[object], start: int) -> bytes:
     dropped = bytearray(len(objects))
     probe = [object()]
     unshared = sys.getrefcount(probe[0])
-    for number in range(start, len(objects)):
+    # Mostly a holder comes before what it holds. The second round is for the others.
+    for number in chain(range(start, len(objects)), range(len(objects) - 1, start - 1, -1)):
         if sys.getrefcount(objects[number]) == unshared:
             objects[number] = None
             dropped[number] = 1

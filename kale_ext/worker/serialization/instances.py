@@ -1,11 +1,12 @@
-"""The reducer for instances of the user's own classes, which saves them as they are.
+"""The reducer for instances of the user's classes and of others without hooks, which saves them as they are.
 
 pickle would call their `__getstate__`, `__init__`, `__setitem__` and so on, which a kernel does not.
 """
 
+import functools
 from collections import OrderedDict, defaultdict, deque
 from contextlib import suppress
-from types import MemberDescriptorType
+from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 from kale_ext.worker.serialization.classes import is_written_in_python
@@ -13,13 +14,13 @@ from kale_ext.worker.serialization.functions import Reduced
 
 _IMMUTABLE = (tuple, frozenset, int, float, complex, str, bytes)
 _CONTAINERS = (dict, OrderedDict, defaultdict, list, set, deque)
-_EXCEPTION_FIELDS = ("args", "__cause__", "__context__")
+_EXCEPTION_FIELDS = ("args", "__cause__", "__context__", "__traceback__")
 
 
 def builtin_base_of(kind: type) -> Any:
     """The built-in type that a class's instances are made of; None if it is not one that we can fill."""
     builtin = next(base for base in kind.__mro__ if not is_written_in_python(base))
-    is_error = issubclass(builtin, BaseException) and not issubclass(builtin, BaseExceptionGroup)
+    is_error = issubclass(builtin, BaseException)
     return builtin if builtin in (object, *_IMMUTABLE, *_CONTAINERS) or is_error else None
 
 
@@ -27,28 +28,55 @@ def reduce_instance(instance: Any) -> Reduced:
     """Reduce an instance to its attributes, its slots and the contents of its built-in base."""
     kind = type(instance)
     builtin = builtin_base_of(kind)
-    slots = {} if builtin in _IMMUTABLE else _slots(instance, builtin)
-    attributes = object.__getattribute__(instance, "__dict__") if kind.__dictoffset__ else None
-    state = (attributes, slots, _contents(instance, builtin))
+    attributes = attributes_of(instance) if kind.__dictoffset__ else None
+    state = (attributes, slots_of(instance), _contents(instance, builtin))
     return _make, (kind, builtin, _immutable_value(instance, builtin)), state, None, None, _fill
 
 
-def _slots(instance: Any, builtin: Any) -> dict[str, object]:
+def attributes_of(instance: object) -> dict[str, Any]:
+    """An instance's own `__dict__`, got without running its code; an empty one if it has none."""
+    try:
+        attributes: dict[str, Any] = object.__getattribute__(instance, "__dict__")
+    except AttributeError:
+        return {}
+    return attributes
+
+
+def slots_of(instance: Any) -> dict[str, object]:
     """The attributes that are kept outside `__dict__`."""
+    kind: Any = type(instance)
     slots = {}
-    if issubclass(builtin, BaseException):
-        slots = {name: getattr(instance, name) for name in _EXCEPTION_FIELDS}
-    for cls in type(instance).__mro__:
-        for name, slot in vars(cls).items():
-            if type(slot) is MemberDescriptorType and not name.startswith("__"):
-                with suppress(AttributeError):
-                    slots[name] = slot.__get__(instance)
-    if issubclass(builtin, OSError):  # Its message shows a field that is set, even to None.
+    if issubclass(kind, BaseException):
+        slots = {name: vars(BaseException)[name].__get__(instance) for name in _EXCEPTION_FIELDS}
+    for name, slot in _slot_descriptors(kind):
+        with suppress(AttributeError):
+            slots[name] = slot.__get__(instance)
+    if issubclass(kind, OSError):  # Its message shows a field that is set, even to None.
         return {name: value for name, value in slots.items() if value is not None}
     return slots
 
 
+@functools.cache
+def _slot_descriptors(kind: type) -> list[tuple[str, Any]]:
+    return [
+        (name, slot)
+        for cls in kind.__mro__
+        if cls not in (*_IMMUTABLE, BaseExceptionGroup)
+        for name, slot in vars(cls).items()
+        if type(slot) is MemberDescriptorType and name not in ("__dict__", "__weakref__")
+    ]
+
+
+def contents_of(instance: object, builtin: Any) -> object:
+    """What an instance holds as its built-in base, in a form that can be compared."""
+    if builtin in (set, frozenset):
+        return frozenset(builtin.__iter__(instance))
+    return _immutable_value(instance, builtin), _contents(instance, builtin)
+
+
 def _immutable_value(instance: Any, builtin: Any) -> tuple[object, ...]:
+    if builtin is BaseExceptionGroup:
+        return instance.message, instance.exceptions
     if builtin is frozenset:
         return (tuple(builtin.__iter__(instance)),)
     return tuple(builtin.__getnewargs__(instance)) if builtin in _IMMUTABLE else ()
@@ -73,7 +101,12 @@ def _fill(instance: Any, state: tuple[Any, dict[str, object], Any]) -> None:
     if attributes is not None:
         builtin.__setattr__(instance, "__dict__", attributes)
     for name, value in slots.items():
-        builtin.__setattr__(instance, name, value)
+        # By the descriptor, as a subclass may have put a property in its way.
+        next(
+            slot
+            for cls in type(instance).__mro__
+            if type(slot := vars(cls).get(name)) in (MemberDescriptorType, GetSetDescriptorType)
+        ).__set__(instance, value)  # type: ignore[union-attr]
     if issubclass(builtin, dict):
         for key, value in contents:
             builtin.__setitem__(instance, key, value)

@@ -33,6 +33,9 @@ def reduce_array(array: Any, numpy: Any) -> Reduced | None:
         return _make_from_buffer, (buffer, offset, *layout), state, None, None, _finish
     if (raw := _bytes_of(array, numpy)) is not None:
         return _make_array, (PickleBuffer(raw), *layout), state, None, None, _finish
+    if type(array) is numpy.ndarray and not array.flags.writeable:
+        make, arguments, own_state = array.__reduce__()
+        return make, arguments, (*state, own_state), None, None, _finish
     return None
 
 
@@ -96,8 +99,10 @@ def _make_object_view(
     return numpy.lib.stride_tricks.as_strided(flat[start:], shape, strides).view(cls)
 
 
-def _finish(array: Any, state: tuple[bool, dict[str, object] | None]) -> None:
-    writeable, attributes = state
+def _finish(array: Any, state: tuple[Any, ...]) -> None:
+    writeable, attributes, *own_state = state
+    if own_state:
+        array.__setstate__(*own_state)
     if attributes:
         vars(array).update(attributes)
     if not writeable:

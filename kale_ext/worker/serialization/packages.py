@@ -4,8 +4,8 @@ import functools
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-# cloudpickle is here as its helpers show up in every pickle of a module.
-_NO_PACKAGE = frozenset({"__main__", "builtins", "", "cloudpickle"})
+# The last two are here as their helpers show up in the pickles of modules and classes.
+_NO_PACKAGE = frozenset({"__main__", "builtins", "", "cloudpickle", "kale_ext"})
 _NAMED = (FunctionType, BuiltinFunctionType, type(functools.cache(print)))
 
 

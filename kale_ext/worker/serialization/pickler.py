@@ -1,5 +1,6 @@
 """One pass over an object graph: pickles it, and numbers the objects that have an identity."""
 
+import copyreg
 import enum
 import functools
 import sys
@@ -14,6 +15,7 @@ from kale_ext.worker.serialization import (
     classes,
     functions,
     instances,
+    library_types,
     numpy_arrays,
     pandas_frames,
     stdlib,
@@ -21,6 +23,7 @@ from kale_ext.worker.serialization import (
 )
 from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
 from kale_ext.worker.serialization.packages import packages_of, top_level
+from kale_ext.worker.serialization.pickling_hooks import Trust, keeping_attributes, own_reduction, trust_in
 
 Location = tuple[str, int]
 """A segment, and an object's number in it."""
@@ -107,7 +110,10 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         """Each object's index in `objects`, by its `id`."""
         self.met_again: list[int] = []
         """The numbers of the segment's known objects, as they are met."""
-        self.pointers: set[Location] = set()
+        self.pointers: dict[Location, object] = {}
+        """The objects of other segments that the graph refers to."""
+        self.doubtful: list[int] = []
+        """The numbers of the objects whose hooks nobody vouches for. Only loading them can tell."""
         self.names: set[str] = set()
         """The notebook's globals that the functions and classes in the graph refer to."""
         self.packages: set[str] = set()
@@ -142,7 +148,7 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return None
             if location := elsewhere.get(key):
                 if location[0] != segment:
-                    pointers.add(location)
+                    pointers[location] = value
                     return location
                 met_again.append(location[1])
             elif key in addresses:
@@ -176,6 +182,7 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return reducer(value)
         if issubclass(kind, enum.Enum) and not is_importable(kind):
             return classes.reduce_member(value)
+        bases = ancestry(kind)
         if customizers := _customizers(kind):
             package = str(customizers[0].__module__).partition(".")[0]
             # A library's own hooks know best; those of a container do not know of a subclass's attributes.
@@ -185,7 +192,30 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return instances.reduce_instance(value)
             if package not in _KEEP_THEIR_SHARING:
                 self.opaque.append(value)
-        return self._reduce_library_object(value, ancestry(kind)) or NotImplemented
+        return self._reduce_library_object(value, bases) or self._reduce_by_trust(value, kind)
+
+    def reduction(self, value: Any) -> functions.Reduced | str:
+        """What is saved of an object, by our reducers or else by pickle's."""
+        reduced = self.reducer_override(value)
+        if reduced is NotImplemented:
+            reduced = self.dispatch_table.get(type(value), own_reduction)(value)
+        return reduced  # type: ignore[no-any-return]
+
+    def _reduce_by_trust(self, value: Any, kind: Any) -> Any:
+        """Reduce an object of a type that we have no reducer for."""
+        in_copyreg = kind in copyreg.dispatch_table
+        if _is_left_to_pickle(kind) and not in_copyreg:
+            return NotImplemented
+        trust = trust_in(kind, in_copyreg)
+        if trust is Trust.FILLED:
+            return instances.reduce_instance(value)
+        if issubclass(kind, BaseException) and (value.__cause__ or value.__context__ or value.__traceback__):
+            raise stdlib.UnpicklableError(f"{stdlib.name_of(kind)} with its traceback or cause")
+        if trust is Trust.NONE and id(value) in self.numbers:
+            self.doubtful.append(self.numbers[id(value)])
+        elif trust is Trust.VOUCHED and kind.__dictoffset__ and instances.attributes_of(value):
+            return keeping_attributes(value, own_reduction(value))
+        return NotImplemented
 
     def _reduce_code(self, value: Any, kind: type) -> Any:
         """Reduce a function, a cached function or a class, unless an import can find it."""
@@ -202,30 +232,40 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
             if module == "__main__":
                 self.packages |= top_level(*functions.modules_imported_by(value.__code__))
                 self.names |= functions.globals_read_by(value.__code__)
-            return functions.reduce_function(value, module, with_source=self._saving)
+            return functions.reduce_function(value, module)
         if kind is not FunctionType and classes.is_written_in_python(value):
             return classes.reduce_class(value)
         return super().reducer_override(value)
 
-    def _reduce_library_object(self, value: Any, bases: frozenset[str]) -> functions.Reduced | None:
+    def _reduce_library_object(self, value: Any, bases: frozenset[str]) -> functions.Reduced | str | None:
         if "numpy.ndarray" in bases:
             return torch_tensors.reduce_array_of_tensor(value) or numpy_arrays.reduce_array(
                 value, sys.modules["numpy"]
             )
         if "pandas.Index" in bases:
-            return pandas_frames.reduce_index(value)
-        if "pandas.BaseBlockManager" in bases and self._saving:
-            pandas_frames.detach_blocks(value, sys.modules["pandas"])
-        if "keras.Layer" in bases and not self._saving:
-            # Its own pickle is an archive with the time in it, so no two are alike.
-            optimizer = getattr(value, "optimizer", None)
-            variables = (*value.variables, *getattr(optimizer, "variables", ()))
-            return tuple, (([v.numpy() for v in variables], [v.trainable for v in variables], id(optimizer)),)
+            return keeping_attributes(value, pandas_frames.reduce_index(value))
+        if "pandas.SingleBlockManager" in bases:
+            return pandas_frames.reduce_series_manager(value)
+        if "pandas.Block" in bases:
+            return pandas_frames.reduce_block(value, self._saving)
+        if "keras.Layer" in bases:
+            return library_types.reduce_layer(value, self._saving)
+        if "matplotlib.CallbackRegistry" in bases:
+            return library_types.reduce_callbacks(value)
+        if "PIL.Image" in bases:
+            library_types.check_image(value)
         if "torch.Tensor" in bases:
             return torch_tensors.reduce_tensor(value)
         if "torch.UntypedStorage" in bases:
             return torch_tensors.reduce_storage(value)
         return None
+
+
+@functools.cache
+def _is_left_to_pickle(kind: Any) -> bool:
+    """Whether a type's objects never change, or are found by name, or have a reducer in cloudpickle."""
+    by_name = issubclass(kind, ModuleType) or "logging.Logger" in ancestry(kind)
+    return by_name or _is_value_type(kind) or kind in cloudpickle.Pickler.dispatch_table
 
 
 @functools.cache

@@ -26,6 +26,7 @@ STABLE_NAMES: dict[str, tuple[str, str]] = {
     "kale:class.fill_member": (f"{_HERE}.classes", "_fill_member"),
     "kale:instance.make": (f"{_HERE}.instances", "_make"),
     "kale:instance.fill": (f"{_HERE}.instances", "_fill"),
+    "kale:attributes.fill": (f"{_HERE}.pickling_hooks", "_fill"),
     "kale:stdlib.make_view": (f"{_HERE}.stdlib", "_make_view"),
     "kale:stdlib.make_proxy": (f"{_HERE}.stdlib", "_make_proxy"),
     "kale:stdlib.make_closed_file": (f"{_HERE}.stdlib", "_make_closed_file"),

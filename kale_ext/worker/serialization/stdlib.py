@@ -4,11 +4,12 @@ import decimal
 import gc
 import io
 import os
+import subprocess
 import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
-from types import GeneratorType, MappingProxyType
+from types import CoroutineType, GeneratorType, MappingProxyType, TracebackType
 from typing import Any
 
 from kale_ext.worker.serialization.functions import Reduced
@@ -16,6 +17,12 @@ from kale_ext.worker.serialization.functions import Reduced
 
 class UnpicklableError(Exception):
     """A value cannot be saved. The message names the thing, as in "an open file"."""
+
+
+def name_of(kind: type) -> str:
+    """A type as an UnpicklableError names it: "a sqlite3.Connection"."""
+    module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
+    return f"a {module}{kind.__qualname__}"
 
 
 def _refuse(what: str) -> Callable[[Any], Reduced]:
@@ -74,6 +81,12 @@ def _reduce_weak_reference(reference: "weakref.ref[object]") -> Reduced:
     return weakref.ref, (reference(),)
 
 
+def _reduce_program(program: "subprocess.Popen[Any]") -> Reduced:
+    if program.returncode is None:  # Only its parent can wait for it.
+        raise UnpicklableError("a running program")
+    return tuple(program.__reduce_ex__(5))
+
+
 def _reduce_context(context: decimal.Context) -> Reduced:
     """Reduce a decimal context. The current one is process state, and must load as the current one."""
     return (decimal.getcontext, ()) if context is decimal.getcontext() else tuple(context.__reduce__())
@@ -88,6 +101,9 @@ REDUCERS: dict[type, Callable[[Any], Reduced]] = {
     **dict.fromkeys(_FILES, _reduce_file),
     type(iter(set())): _refuse("an iterator over a set"),
     GeneratorType: _refuse("a generator"),
+    CoroutineType: _refuse("a coroutine"),
+    TracebackType: _refuse("an exception's traceback"),
+    subprocess.Popen: _reduce_program,
     memoryview: _refuse("a memoryview"),
     decimal.Context: _reduce_context,
     MappingProxyType: _reduce_proxy,
