@@ -9,6 +9,7 @@ from kale_ext.analysis.dataflow.functions import CallInterpreter
 from kale_ext.analysis.dataflow.state import AbstractState, Occurrence
 from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import PartUsage
+from kale_ext.analysis.edge_reasons import APART
 from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.analysis.name_suggestions import fix_for_name
 from kale_ext.model.diagnostic import Diagnostic, Fix, Severity, offer
@@ -80,6 +81,8 @@ def undefined_names(state: AbstractState, cells: Sequence[Cell], metrics: set[st
             fix = fix_for_name(name, known, cell_id, occurrence.line)
             meant = fix.new if fix and fix.kind == "name" else None
             remedy = f"{offer(meant)}Define or import it above this line."
+            if state.has_unseen_names:
+                message = f"'{name}' is not defined, unless startup code or an extension defines it."
         severity: Severity = "error" if occurrence.certain else "warning"
         yield Diagnostic(code, severity, message, remedy, cell_id, occurrence.line, fix)
 
@@ -98,7 +101,10 @@ def barriers(state: AbstractState) -> Iterator[Diagnostic]:
     in_steps = [found for found in state.barriers if found.part.kind == "step"]
     for occurrence in _first_in_each_cell(in_steps):
         step = occurrence.part.step
-        message = f"What {occurrence.subject} does cannot be seen, so step '{step}' runs on its own."
+        message = (
+            f"What {occurrence.subject} does cannot be seen, so step '{step}' waits its turn. "
+            f"{APART} it runs on its own."
+        )
         remedy = "For steps to run beside it, do the same in plain Python, or move it to an 'imports' cell."
         yield Diagnostic("opaque-code", "note", message, remedy, occurrence.cell, occurrence.line)
 
@@ -108,13 +114,16 @@ def identity_uses(state: AbstractState) -> Iterator[Diagnostic]:
     for occurrence in _first_in_each_cell(state.identity_uses):
         if occurrence.subject == "id()":
             code = "address-differs"
-            message = "id() gives another number for the same object in each step."
+            message = (
+                f"{APART} id() gives another number for the same object in each process. "
+                "Steps that hand such numbers on share one, where that can be seen."
+            )
             remedy = "Compare objects with `is`, and do not hand these numbers on."
         else:
             code = "clean-up-deferred"
             message = (
-                f"{occurrence.subject} depends on when an object is freed; "
-                "one that is handed on lives longer."
+                f"{occurrence.subject} depends on when an object is freed. "
+                f"{APART} one that is handed on lives longer."
             )
             remedy = "Clean up with `with` or a call of your own."
         yield Diagnostic(code, "note", message, remedy, occurrence.cell, occurrence.line)

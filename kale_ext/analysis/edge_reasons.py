@@ -4,6 +4,9 @@ from kale_ext.analysis.dataflow.side_effects import EXTERNAL
 from kale_ext.analysis.dataflow.usage import Link
 from kale_ext.model.manifest import LIBRARY, describe
 
+APART = "Under --isolated, on Dask and on Kubeflow,"
+"""Starts a sentence that holds only where steps have processes of their own."""
+
 
 def separation_remedy(subject: str) -> str:
     """Advice for steps that share a process because of an unpicklable value or a library's state."""
@@ -71,5 +74,11 @@ def explain(link: Link, source: str, target: str) -> tuple[str, str]:
         case "reference":
             reason = "A step and a referenced notebook run in the order in which their cells stand."
             return reason, "Put the step in a referenced notebook of its own."
+        case "effects":
+            reason = f"{target} {link.subject}, so its pod waits until all above it has succeeded."
+            how = f"tag {target} 'effects:independent'"
+            if link.detail != "step":
+                how = "move that code into a step tagged 'effects:independent'"
+            return reason, f"If its outside effects need no order, {how}."
         case "shared":
             return f"A shared cell between them depends on {source}.", "Move that code into a step."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from kale_ext.analysis.dataflow.usage import PartUsage
-from kale_ext.analysis.edge_reasons import separation_remedy
+from kale_ext.analysis.edge_reasons import APART, separation_remedy
 from kale_ext.analysis.ordering import graph_of
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Document
@@ -77,7 +77,7 @@ def sharing_notes(jobs: list[list[PartUsage]]) -> Iterator[Diagnostic]:
                     if link.cause == "together" and part.kind == "step":
                         other = f"step '{source.step}'" if source.kind == "step" else "the shared cells"
                         message = (
-                            f"Step '{part.step}' shares a process with {other}, because "
+                            f"{APART} step '{part.step}' shares a process with {other}, because "
                             f"{describe(link.subject)} holds {link.detail}, which cannot be saved."
                         )
                         remedy = f"To keep them apart: {separation_remedy(link.subject)}"

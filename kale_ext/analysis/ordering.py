@@ -148,7 +148,7 @@ def _link_downward(parts: list[PartUsage], declared: list[_DeclaredOrder]) -> It
 
 
 def link_learned(
-    parts: list[PartUsage], learned_dependencies: Iterable[LearnedDependency]
+    parts: list[PartUsage], learned_dependencies: Iterable[LearnedDependency], for_pods: bool
 ) -> list[LearnedDependency]:
     """Add a link for each learned dependency whose two parts are unchanged, and return those dependencies."""
     by_id = {part.id: part for part in parts}
@@ -161,7 +161,9 @@ def link_learned(
             logger.debug("Dropped the learned dependency of %s on %s: code has changed", target.id, source.id)
             continue
         still_valid.append(dependency)
-        if dependency.kind == "together":
+        if dependency.kind == "library" and not for_pods:
+            continue  # A local run sees a library's state for itself.
+        if dependency.kind in ("together", "library"):
             target.link(source, Link("together", dependency.subject, dependency.reason))
         else:
             target.link(source, Link("learned", dependency.subject, dependency.reason))

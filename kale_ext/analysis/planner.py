@@ -8,6 +8,7 @@ from itertools import pairwise
 from kale_ext.analysis import checks
 from kale_ext.analysis.dataflow.usage import PartUsage
 from kale_ext.analysis.edges import step_graph
+from kale_ext.analysis.effect_order import order_effects
 from kale_ext.analysis.gc_pause import gc_paused
 from kale_ext.analysis.includes.diagnostics import as_seen_from_the_root
 from kale_ext.analysis.includes.shadowing import shadowed_names
@@ -36,6 +37,7 @@ class PlanSummary:
     metrics: dict[str, str]
     metric_ends: dict[str, str]
     places: dict[str, Place]
+    effect_edges: tuple[Edge, ...]
 
 
 @gc_paused()
@@ -44,17 +46,24 @@ def summarize_plan(
     document: Document, learned_dependencies: Iterable[LearnedDependency] = (), walker: Walker | None = None
 ) -> PlanSummary:
     """Analyse a document only as far as the sidebar needs. A resumable `walker` saves repeating work."""
-    return _analyse(document, learned_dependencies, walker or Walker())[0]
+    return _analyse(document, learned_dependencies, walker or Walker(), for_pods=False)[0]
 
 
 @gc_paused()
 @recursion_guard()
 def plan_of(
-    document: Document, learned_dependencies: Iterable[LearnedDependency] = (), walker: Walker | None = None
+    document: Document,
+    learned_dependencies: Iterable[LearnedDependency] = (),
+    walker: Walker | None = None,
+    *,
+    for_pods: bool = False,
 ) -> Plan:
-    """Analyse a document into a plan that can be run. Faults in the notebook become its diagnostics."""
+    """Analyse a document into a plan that can be run. Faults in the notebook become its diagnostics.
+
+    A plan `for_pods` also has the order and the shared processes that a local run sees to while it runs.
+    """
     walker = walker or Walker()
-    summary, jobs, still_valid = _analyse(document, learned_dependencies, walker)
+    summary, jobs, still_valid = _analyse(document, learned_dependencies, walker, for_pods)
     job_of = {part: name for name, parts in jobs.items() for part in parts}
     before = {below: above for parts in jobs.values() for above, below in pairwise(parts)}
     return Plan(
@@ -73,6 +82,7 @@ def plan_of(
         options=document.options,
         defaults=document.defaults,
         metric_ends=summary.metric_ends,
+        effect_edges=summary.effect_edges,
         alive_together=frozenset(
             (source.id, part.id)
             for part in walker.parts
@@ -83,7 +93,7 @@ def plan_of(
 
 
 def _analyse(
-    document: Document, learned_dependencies: Iterable[LearnedDependency], walker: Walker
+    document: Document, learned_dependencies: Iterable[LearnedDependency], walker: Walker, for_pods: bool
 ) -> tuple[PlanSummary, dict[str, list[PartUsage]], list[LearnedDependency]]:
     """Run every pass.
 
@@ -92,8 +102,9 @@ def _analyse(
     diagnostics = list(document.diagnostics)
     _walk_and_reorder(walker, document, diagnostics)
     metrics, ends = assign_metrics(document, walker, diagnostics)
-    still_valid = link_learned(walker.parts, learned_dependencies)
+    still_valid = link_learned(walker.parts, learned_dependencies, for_pods)
     diagnostics += link_declared(walker, document)
+    effect_edges = order_effects(walker.parts, for_pods)
     jobs = {_job_name(parts): parts for parts in group_into_jobs(walker.parts, document)}
     steps, edges = step_graph(jobs)
     diagnostics += (
@@ -112,7 +123,7 @@ def _analyse(
     diagnostics.sort(key=lambda found: (place.get(found.cell, -1), found.line or 0))
     unique = tuple(dict.fromkeys(diagnostics))
     parameters = tuple(walker.parameters.values())
-    summary = PlanSummary(steps, edges, unique, parameters, metrics, ends, document.places)
+    summary = PlanSummary(steps, edges, unique, parameters, metrics, ends, document.places, effect_edges)
     return summary, jobs, still_valid
 
 
@@ -131,6 +142,8 @@ def _walk_and_reorder(walker: Walker, document: Document, diagnostics: list[Diag
             part = occurrence.part
             if not part.code_spans or not walker.state.names.is_bound(name):
                 continue
+            if document.has_startup_code and part.kind != "metrics":
+                continue  # Run All may take the name from there.
             start = next(index for index, cell in enumerate(cells) if cell.id == part.code_spans[0].cell)
             cell = cells[start] if part.kind == "metrics" else _shared_binder(cells[start:], name)
             if cell is None or (cell.id, name) in moved:

@@ -4,6 +4,7 @@ from kale_ext.analysis.dataflow.bindings import BUILTINS
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
 from kale_ext.libraries.calls import function_effect
+from kale_ext.libraries.known import known
 
 _PLAIN_METACLASSES = {"abc.ABCMeta"}
 
@@ -40,8 +41,8 @@ class ReplayCheck:
             case ops.Name(name):
                 if binding := self._state.names.bindings.get(name):
                     self.uses[name] = binding.replayable or ""
-                known = bool(binding.replayable) if binding else name in BUILTINS or op.optional
-                return known and not self._may_be_rebound(name)
+                is_there = bool(binding.replayable) if binding else name in BUILTINS or op.optional
+                return is_there and not self._may_be_rebound(name)
             case ops.Import():
                 self.always_replay = True
                 return self._import_repeats(op)
@@ -52,6 +53,7 @@ class ReplayCheck:
                 return self._all(tuple(default for _, default in op.defaults))
             case ops.Class(_, bases, keywords, body):
                 plain = all(self._path(keyword) in _PLAIN_METACLASSES for keyword in keywords)
+                self.always_replay |= any(map(self._may_register_subclasses, bases))
                 return (
                     plain
                     and not any(map(self._has_subclass_hook, bases))
@@ -100,6 +102,13 @@ class ReplayCheck:
             return all(o.kind in ("library", "class") for o in binding.value) and bool(binding.value)
         is_none = isinstance(op, ops.Constant) and op.value is None
         return is_none or isinstance(op, ops.Item) or self._path(op) is not None
+
+    def _may_register_subclasses(self, base: ops.Op) -> bool:
+        """Whether a base class comes from an unknown library, which may keep a list of its subclasses."""
+        while isinstance(base, ops.Attribute | ops.Item):
+            base = base.base
+        binding = self._state.names.bindings.get(base.id) if isinstance(base, ops.Name) else None
+        return binding is not None and any(o.package and not known(o.package) for o in binding.value)
 
     def _has_subclass_hook(self, base: ops.Op) -> bool:
         binding = self._state.names.bindings.get(base.id) if isinstance(base, ops.Name) else None

@@ -32,7 +32,12 @@ def _independent_steps(document: Document) -> frozenset[str | None]:
 
 
 def _settings_of(document: Document) -> tuple[object, ...]:
-    return document.own_modules, document.ordered_random, _independent_steps(document)
+    return (
+        document.own_modules,
+        document.has_startup_code,
+        document.ordered_random,
+        _independent_steps(document),
+    )
 
 
 class Walker:
@@ -52,6 +57,7 @@ class Walker:
 
     def _start(self, document: Document) -> None:
         self.state = AbstractState(document.own_modules, document.ordered_random, UndoLog(self._resumable))
+        self.state.has_unseen_names = document.has_startup_code
         self.parts: list[PartUsage] = []
         self.replayables: list[ReplayableStatement] = []
         self.parameters: dict[str, Parameter] = {}

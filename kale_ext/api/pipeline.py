@@ -45,7 +45,7 @@ class Pipeline(PlannedNotebook, PastRuns):
 
     def describe(self) -> Json:
         """The steps, edges, diagnostics, parameters and metrics, as JSON data."""
-        fields = ("steps", "edges", "diagnostics", "parameters", "metrics")
+        fields = ("steps", "edges", "diagnostics", "parameters", "metrics", "effect_edges")
         described = {name: encode(getattr(self.plan, name)) for name in fields}
         return described | {"places": encode(self.document.places)}
 
@@ -155,7 +155,9 @@ class Pipeline(PlannedNotebook, PastRuns):
 
         self.validate()
         directory = self.package_directory(directory)
-        return compile_pipeline(self.path, self.plan, self.settings, directory, self.kernel_name, root)
+        return compile_pipeline(
+            self.path, self.plan_for_pods(), self.settings, directory, self.kernel_name, root
+        )
 
     def cluster(
         self,

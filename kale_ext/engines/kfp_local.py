@@ -15,6 +15,7 @@ class KfpLocalEngine(Engine):
     name = "kfp-local"
     title = "Kubeflow package, locally"
     package = "kfp"
+    uses_pods = True
 
     def needs_worker_packages(self, options: RunOptions) -> bool:
         """A package's tasks start their own workers, and report what those lack."""

@@ -80,6 +80,7 @@ def compile_pipeline(
         "pipeline_metadata": settings.as_dict() | {"pipeline_name": pipeline_name(config.name)},
         "diagnostics": encode([*bundle.diagnostics, *diagnostics]),
         "files": bundle.files,
+        "effect_edges": encode(plan.effect_edges),
     }
 
 

@@ -6,6 +6,11 @@ from typing import Literal
 OPEN_FILE = "an open file"
 """The `unpicklable` of a file object, which can be pickled once it is closed."""
 
+ADDRESS = "an object's address"
+"""The `unpicklable` of what `id()` gives, which means nothing in another process."""
+WEAK_REFERENCE = "a weak reference"
+COROUTINE = "a coroutine"
+
 ENVIRONMENT = "environment variables"
 IMPORT_PATH = "the import path"
 WORKING_DIRECTORY = "the working directory"

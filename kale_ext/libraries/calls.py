@@ -1,4 +1,7 @@
-"""What libraries do, as far as analysis needs to know.
+"""Guesses at what libraries' calls do, as far as analysis needs to know.
+
+What is safe is said in `known.py` alone. Of a package that has no row there, only those entries count that
+make analysis more careful.
 
 A key is a dotted path, and covers everything below it; ".name" is a method of any object. A wrong
 entry costs time, not correctness, where the run can see the effect: it checks values and Python's
@@ -9,9 +12,18 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
-from kale_ext.libraries.call_effects import ENVIRONMENT, IMPORT_PATH, OPEN_FILE, WORKING_DIRECTORY, CallEffect
+from kale_ext.libraries.call_effects import (
+    ADDRESS,
+    COROUTINE,
+    ENVIRONMENT,
+    IMPORT_PATH,
+    OPEN_FILE,
+    WEAK_REFERENCE,
+    WORKING_DIRECTORY,
+    CallEffect,
+)
+from kale_ext.libraries.known import GENERATORS, known
 
-GENERATORS = ("random", "numpy", "torch")
 UNKNOWN = CallEffect("anything", changes="everything", stores="arguments", draws=GENERATORS)
 """The effect assumed of a call that the table does not list."""
 SEEDS_ALL = CallEffect("plain", seeds=GENERATORS)
@@ -28,7 +40,7 @@ def _add(effect: CallEffect, names: str, prefix: str = "") -> None:
 # Packages that leave their arguments alone, but for the entries further down.
 _add(
     CallEffect(),
-    "builtins numpy pandas polars pyarrow PIL cv2 IPython json yaml re os sys io shutil glob pprint",
+    "builtins numpy pandas polars pyarrow PIL IPython json yaml re os sys io shutil glob pprint",
 )
 _add(
     CallEffect(),
@@ -36,7 +48,7 @@ _add(
 )
 _add(
     CallEffect(),
-    "pathlib tempfile operator bisect heapq urllib gc inspect plotly altair sklearn.metrics asyncio",
+    "pathlib tempfile operator bisect heapq urllib gc inspect plotly sklearn.metrics asyncio",
 )
 _add(
     CallEffect(),
@@ -48,12 +60,12 @@ _add(
 _add(CallEffect("plain"), "math cmath time datetime calendar decimal fractions uuid secrets platform os.path")
 _add(
     CallEffect(draws=_NUMPY),
-    "sklearn scipy statsmodels xgboost lightgbm catboost skimage imblearn numpy.random",
+    "sklearn scipy statsmodels xgboost lightgbm skimage numpy.random",
 )
 _add(CallEffect(draws=("random", "numpy")), "networkx")
 _add(CallEffect("linked"), "matplotlib mpl_toolkits")
 _add(CallEffect("linked", draws=_NUMPY), "seaborn")
-_add(CallEffect("holder", draws=("torch",)), "torch torchvision")
+_add(CallEffect("holder", draws=("torch",)), "torch")
 _add(
     CallEffect("holder"), "collections types contextlib argparse sklearn.pipeline sklearn.compose torch.optim"
 )
@@ -75,7 +87,7 @@ _add(
 )
 _add(
     CallEffect("plain"),
-    "hash id ord chr hex bin oct range callable hasattr any all display input type",
+    "hash ord chr hex bin oct range callable hasattr any all display input type",
     "builtins.",
 )
 _add(CallEffect("elements"), "list tuple set frozenset dict sorted", "builtins.")
@@ -108,7 +120,7 @@ _add(
     "rolling resample expanding ewm parameters named_parameters state_dict children modules",
     ".",
 )
-_add(CallEffect("view"), "torch.from_numpy torch.as_tensor builtins.memoryview tqdm")
+_add(CallEffect("view"), "torch.from_numpy torch.as_tensor builtins.memoryview tqdm textwrap.dedent")
 _add(
     CallEffect("path"), "os.path.join os.path.abspath os.path.expanduser os.fspath builtins.str pathlib.Path"
 )
@@ -200,6 +212,7 @@ _add(CallEffect("plain", "first"), "put putmask place copyto fill_diagonal put_a
 _add(CallEffect("view", "first", draws=("torch",)), "torch.nn.init torch.nn.utils")
 _add(CallEffect("plain", "second"), ".shuffle")
 _add(CallEffect("plain", "first"), "matplotlib.pyplot.setp")
+_add(CallEffect("plain", "first", "elements"), "set_node_attributes set_edge_attributes", "networkx.")
 
 # Global random generators
 _add(CallEffect("element", draws=("random",)), "random")
@@ -310,6 +323,9 @@ _add(CallEffect("linked", unpicklable="a file descriptor"), "tempfile.mkstemp os
 _add(CallEffect(unpicklable="a socket"), "socket.socket socket.create_connection")
 _add(CallEffect(unpicklable="a hash in progress"), "md5 sha1 sha256 sha512 blake2b new", "hashlib.")
 _add(CallEffect(unpicklable="a database cursor"), ".cursor")
+_add(CallEffect("holder", unpicklable=COROUTINE), "create_task ensure_future gather wait_for", "asyncio.")
+_add(CallEffect(unpicklable=ADDRESS), "builtins.id")
+_add(CallEffect("holder", unpicklable=WEAK_REFERENCE), "ref proxy finalize WeakMethod", "weakref.")
 
 # Process state
 _add(CallEffect(process=WORKING_DIRECTORY), "os.chdir")
@@ -372,7 +388,7 @@ SEED_KEYWORDS = frozenset({"random_state", "seed", "rng", "generator"})
 # Methods of these packages' objects only read, unless the table lists them.
 _READING_METHODS = ("numpy", "pandas", "polars", "pyarrow", "scipy", "sklearn", "re", "PIL", "pathlib")
 # A function that the table does not list is judged by its name.
-_SEEDS = re.compile(r"(\w+_)?seed(_\w+)?")
+_SEEDS = re.compile(r"(?!get_|initial_)(\w+_)?seed(_\w+)?")
 _SETS = re.compile(
     r"(set|enable|disable|use|register|configure|autolog)(_\w+|[A-Z]\w*)?|config|signal|add_type"
 )
@@ -387,6 +403,21 @@ def function_effect(path: str) -> CallEffect:
 
     For a function that is not listed itself, its name may refine that effect.
     """
+    guess = _guessed_effect(path)
+    if known(path.partition(".")[0]) or guess is UNKNOWN:
+        return guess
+    return replace(
+        guess,
+        result=UNKNOWN.result,
+        changes=UNKNOWN.changes,
+        stores=UNKNOWN.stores,
+        calls=UNKNOWN.calls,
+        draws=UNKNOWN.draws,
+        declarative=UNKNOWN.declarative,
+    )
+
+
+def _guessed_effect(path: str) -> CallEffect:
     prefix = path
     while prefix and prefix not in _TABLE:
         prefix = prefix.rpartition(".")[0]

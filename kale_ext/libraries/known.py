@@ -13,6 +13,9 @@ import sys
 from dataclasses import dataclass, field
 from typing import Literal
 
+GENERATORS = ("random", "numpy", "torch")
+"""The libraries whose global random generator is handed on: see `worker/process_state/rng.py`."""
+
 NativeAccess = Literal["read", "write", "by mode"]
 """What a call does to the file that it is given. With "by mode", a mode as for `open` decides."""
 

@@ -148,7 +148,9 @@ class Document:
     diagnostics: tuple[Diagnostic, ...] = ()
     """The problems in the tags, the settings and the references. Analysis adds those in the code."""
     own_modules: frozenset[str] = frozenset()
-    """The names that can be imported from the notebook's folder."""
+    """The top-level modules that are the user's: those beside the notebook, and the project's packages."""
+    has_startup_code: bool = False
+    """Whether the kernel runs code of the user's when it starts, which may bind any name."""
     ordered_random: bool = True
     """Whether steps that may draw from a seeded global generator run in notebook order."""
     metrics: tuple[str, ...] = ()

@@ -246,6 +246,12 @@ class Plan:
     alive_together: frozenset[tuple[str, str]] = frozenset()
     """Each earlier and later part that must be alive together, as they share an unpicklable value."""
 
+    effect_edges: tuple[Edge, ...] = ()
+    """The edges that only pods need, into the parts that may have outside effects. They name parts.
+
+    `Part.after` and the jobs have them only in a plan that was made for pods.
+    """
+
     def parts_outside_steps(self) -> dict[str, tuple[str, ...]]:
         """The ids of the parts that are in no step, under "(setup)" and "(metrics)"."""
         outside: dict[str, tuple[str, ...]] = {}

@@ -5,7 +5,6 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 
 from kale_ext.model.diagnostic import Diagnostic, tag_fix
 from kale_ext.model.document import Cell, Document, Reference, Role, StepOptions
@@ -181,19 +180,3 @@ def _text_resources(options: StepOptions) -> dict[str, str]:
             if isinstance(amount.given, str):
                 texts[amount.resource] = amount.given
     return texts
-
-
-def modules_in(folder: Path) -> frozenset[str]:
-    """The top-level names that `import` could find in a folder."""
-    try:
-        entries = list(folder.iterdir())
-    except OSError:
-        return frozenset()
-    return frozenset(e.stem for e in entries if e.stem.isidentifier() and _holds_python(e))
-
-
-def _holds_python(entry: Path) -> bool:
-    try:
-        return entry.suffix == ".py" or (entry.is_dir() and any(entry.glob("*.py")))
-    except OSError:
-        return False

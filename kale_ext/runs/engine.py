@@ -36,6 +36,8 @@ class Engine(ABC):
     """The optional package that it needs, by the name that is imported."""
     options: ClassVar[frozenset[str]] = frozenset()
     """The run options marked `needs_support` that this engine accepts."""
+    uses_pods: ClassVar[bool] = False
+    """Whether it needs the plan for pods, as it can neither hold a part nor repair a plan while it runs."""
 
     def is_installed(self) -> bool:
         return self.package is None or find_spec(self.package) is not None

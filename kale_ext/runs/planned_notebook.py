@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,15 +13,17 @@ from kale_ext.analysis.includes.parameters import with_parameters_inherited
 from kale_ext.analysis.parameters import check_overrides, literal
 from kale_ext.analysis.planner import plan_of
 from kale_ext.executors.kernel import find_kernel
+from kale_ext.executors.startup_code import may_run_startup_code
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import InvalidNotebookError, UsageError
 from kale_ext.model.plan import Plan
-from kale_ext.notebook.document import modules_in, read_document
+from kale_ext.notebook.document import read_document
 from kale_ext.notebook.edits.apply_proposal import with_proposal
 from kale_ext.notebook.file_formats import read_notebook
 from kale_ext.notebook.includes.expand import IncludeExpander
 from kale_ext.notebook.includes.path_checks import PathCheck
 from kale_ext.notebook.normalize import Json, normalize
+from kale_ext.notebook.own_modules import own_modules
 from kale_ext.notebook.settings import read_settings
 from kale_ext.runs.engine import Engine
 from kale_ext.runs.options import RunOptions, with_defaults
@@ -49,6 +52,7 @@ class PlannedNotebook:
         """The notebook's JSON as it was given. `content` also has the proposed tags of an untagged one."""
         self._confine = confine or (lambda path: None)
         self._overrides = dict(overrides)
+        self._own_modules = own_modules(path.parent)
         self._read(content)
         if not any(cell.step for cell in self.document.cells):
             proposal = propose(self.document)
@@ -58,10 +62,18 @@ class PlannedNotebook:
     def _read(self, content: Json, *notes: Diagnostic) -> None:
         self.content = content
         self.settings, faults = read_settings(content["metadata"], self._overrides, self.path.stem)
-        self.document = read_document(content, self.settings, modules_in(self.path.parent), [*notes, *faults])
+        self.document = read_document(content, self.settings, self._own_modules, [*notes, *faults])
         if self.document.references:
             expanded = IncludeExpander(self.path, propose, self._confine).expand(self.document)
             self.document = in_running_order(with_parameters_inherited(expanded))
+        self._allow_for_startup_code(self.kernel_name)
+
+    def _allow_for_startup_code(self, kernel_name: str | None) -> None:
+        """Analyse the notebook for this kernel, whose startup code may bind names that no cell does."""
+        has_startup_code = may_run_startup_code(kernel_name)
+        if has_startup_code != self.document.has_startup_code:
+            self.document = replace(self.document, has_startup_code=has_startup_code)
+            vars(self).pop("plan", None)
 
     @classmethod
     def open(
@@ -87,6 +99,10 @@ class PlannedNotebook:
         self._learned = ProjectStore(self.path).learned_dependencies()
         return plan_of(self.document, self._learned)
 
+    def plan_for_pods(self) -> Plan:
+        """The plan that is compiled, which also orders outside effects."""
+        return plan_of(self.document, ProjectStore(self.path).learned_dependencies(), for_pods=True)
+
     def drop_plan_if_stale(self) -> None:
         """Drop the plan if runs have learned dependencies since it was made."""
         if set(ProjectStore(self.path).learned_dependencies()) != set(self._learned):
@@ -111,9 +127,10 @@ class PlannedNotebook:
 
     def request(self, parameters: Mapping[str, Any], engine: Engine, options: RunOptions) -> RunRequest:
         """Check the notebook, the parameters and the kernel, and return what the engine needs for a run."""
+        options = with_defaults(options)
+        self._allow_for_startup_code(options["kernel"] or self.kernel_name)
         self.validate()
         overrides = check_overrides(self.plan, parameters)
-        options = with_defaults(options)
         if options["workers"] is not None and options["workers"] < 1:
             raise UsageError("At least one step must be allowed to run at a time.")
         kernel = find_kernel(options["kernel"] or self.kernel_name)
@@ -122,7 +139,7 @@ class PlannedNotebook:
         return RunRequest(
             notebook=self.path,
             pipeline_name=self.settings.pipeline_name,
-            plan=self.plan,
+            plan=self.plan_for_pods() if engine.uses_pods else self.plan,
             parameters={name: literal(value) for name, value in overrides.items()},
             values={parameter.name: parameter.default for parameter in self.plan.parameters} | overrides,
             kernel=kernel,

@@ -9,6 +9,8 @@ export interface Analysis {
   metrics: Record<string, string>;
   /** By id, where each cell of a referenced notebook is from. */
   places: Record<string, Place>;
+  /** The further edges that pods need for outside effects. */
+  effect_edges: Array<Edge>;
 }
 
 export interface Cause {
@@ -216,6 +218,8 @@ export interface Inspection {
   metrics: Record<string, string>;
   /** By id, where each cell of a referenced notebook is from. */
   places: Record<string, Place>;
+  /** The further edges that pods need for outside effects. */
+  effect_edges: Array<Edge>;
   cells: Array<CellSummary>;
   /** Each step's limits, with defaults filled in. */
   limits: Record<string, Record<string, string>>;
@@ -307,6 +311,8 @@ export interface Package {
   diagnostics: Array<Diagnostic>;
   /** The files that the package carries. */
   files: Array<string>;
+  /** The edges added for outside effects. */
+  effect_edges: Array<Edge>;
 }
 
 export interface Parameter {
@@ -458,6 +464,8 @@ export interface Split {
   metrics: Record<string, string>;
   /** By id, where each cell of a referenced notebook is from. */
   places: Record<string, Place>;
+  /** The further edges that pods need for outside effects. */
+  effect_edges: Array<Edge>;
   /** Each code cell's tags after the proposal, by cell id. */
   tags: Record<string, Array<string>>;
   /** What kubeflow_notebook holds after the proposal. */

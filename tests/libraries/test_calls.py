@@ -1,7 +1,11 @@
 import pytest
 
+from kale_ext.libraries import calls
 from kale_ext.libraries.call_effects import IMPORT_STATE, OPEN_FILE, CallEffect
-from kale_ext.libraries.calls import GENERATORS, UNKNOWN, changes_receiver, function_effect, method_effect
+from kale_ext.libraries.calls import UNKNOWN, changes_receiver, function_effect, method_effect
+from kale_ext.libraries.known import GENERATORS, known
+from kale_ext.model.manifest import GENERATOR
+from kale_ext.worker.process_state import rng
 
 
 def test_the_longest_listed_prefix_decides():
@@ -60,3 +64,20 @@ def test_the_table_uses_the_constants_that_analysis_compares_with():
     assert function_effect("builtins.open").unpicklable == OPEN_FILE
     setters = ["os.chdir", "os.putenv", "site.addsitedir"]
     assert {function_effect(path).process for path in setters} == IMPORT_STATE
+
+
+def test_an_entry_for_an_unknown_package_only_makes_analysis_more_careful():
+    paths = [path for path in calls._TABLE if not path.startswith(".") and not known(path.partition(".")[0])]
+    assert "duckdb.connect" in paths
+    for path in paths:
+        assert calls._TABLE[path] != CallEffect(), (
+            f"{path} is said to be harmless, which only known.py may say"
+        )
+        for effect in (function_effect(path), function_effect(f"{path}.anything")):
+            for field in ("result", "changes", "stores", "calls", "draws", "declarative"):
+                assert getattr(effect, field) == getattr(UNKNOWN, field), path
+    assert all(map(known, (*calls._READING_METHODS, *calls.PLOTTING)))
+
+
+def test_the_worker_can_hand_on_each_generator():
+    assert list(rng._GENERATORS) == [GENERATOR + name for name in GENERATORS]

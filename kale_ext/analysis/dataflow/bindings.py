@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from kale_ext.analysis.dataflow.abstract_values import AbstractObject, Value, reachable, union
 from kale_ext.analysis.dataflow.usage import Cause, Link, PartUsage
+from kale_ext.libraries.call_effects import ADDRESS
 from kale_ext.model.manifest import LIBRARY
 
 BUILTINS = frozenset(dir(builtins)) - {"_"} | {
@@ -151,6 +152,8 @@ class GlobalNames:
                     part.link(found.last_mutator, Link("together", name, found.unpicklable))
                     self.undo_log.assign(found, "last_mutator", part)
                     self._resume(found)
+                    if found.unpicklable == ADDRESS:
+                        self._keep_addresses(found.depends_on, name)
                     if found.file:
                         self.on_write(found.file)
             if found.package in self.configured:
@@ -162,6 +165,11 @@ class GlobalNames:
             if (found.closure or found.kind == "class") and found not in self._used:
                 self._used.add(found)
                 self._use_code(found)
+
+    def _keep_addresses(self, objects: Value, name: str) -> None:
+        """Share a process with the parts that changed objects whose addresses `name` holds."""
+        for changer in (o.last_mutator for o in objects if o.last_mutator):
+            self.part.link(changer, Link("together", name, ADDRESS))
 
     def _resume(self, running: AbstractObject) -> None:
         """Record that a thread or a generator goes on in this part, and may mutate its code's globals."""

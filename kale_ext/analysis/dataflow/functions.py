@@ -16,12 +16,13 @@ from kale_ext.analysis.dataflow.abstract_values import (
     union,
 )
 from kale_ext.analysis.dataflow.interpreter import Interpreter
-from kale_ext.analysis.dataflow.library_calls import CallArguments, call_library
+from kale_ext.analysis.dataflow.library_calls import CallArguments, call_library, read_names_in_texts
 from kale_ext.analysis.dataflow.library_setup import note_function_call, note_method_call
+from kale_ext.analysis.dataflow.outside_effects import OutsideEffects
 from kale_ext.analysis.dataflow.reachability import Reachability
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
-from kale_ext.libraries.call_effects import OPEN_FILE, CallEffect
+from kale_ext.libraries.call_effects import COROUTINE, OPEN_FILE, CallEffect
 from kale_ext.libraries.calls import (
     SEEDS_ALL,
     UNKNOWN,
@@ -29,6 +30,7 @@ from kale_ext.libraries.calls import (
     function_effect,
     method_effect,
 )
+from kale_ext.libraries.known import known
 
 # Beyond these, a call of the notebook's own function counts as an unknown call.
 _MAX_CALL_DEPTH = 8
@@ -44,6 +46,7 @@ class CallInterpreter(Interpreter):
         self._running: list[AbstractObject] = []
         """The call stack: the notebook's functions whose bodies are being interpreted."""
         self._calls_left = 0
+        self._effects = OutsideEffects(state)
 
     def run_statement(self, op: ops.Op, cell: str, may_raise: bool = False) -> Value:
         """Interpret one top-level statement of the cell with the id `cell`, in the current part.
@@ -85,7 +88,8 @@ class CallInterpreter(Interpreter):
         made = AbstractObject(
             "class", op.name, members=body.names, classes=tuple(o for o in bases if o.kind == "class")
         )
-        made.package = next((o.package for o in bases if o.package and o.package != "builtins"), "")
+        packages = [o.package for o in bases if o.package and o.package != "builtins"]
+        made.package = next((package for package in packages if not known(package)), next(iter(packages), ""))
         if "__del__" in body.names:
             self.state.note_identity_use(f"{op.name}.__del__", op.line)
         made.point_to(o for value in body.names.values() for o in value)
@@ -101,7 +105,7 @@ class CallInterpreter(Interpreter):
         callee = op.function
         subject = self.run(callee.base if isinstance(callee, ops.Attribute) else callee)
         positional = self.run_each(op.arguments)
-        args = CallArguments(positional, {}, op.line, _NO_KEYWORDS, op.has_star_args, op.use)
+        args = CallArguments(positional, {}, op.line, _NO_KEYWORDS, op.has_star_args, op.use, op.awaited)
         if op.keywords:
             args.keywords = {name: self.run(value) for name, value in op.keywords}
             args.enabled_keywords = frozenset([name for name, value in op.keywords if not _is_off(value)])
@@ -134,8 +138,12 @@ class CallInterpreter(Interpreter):
                     effect = SEEDS_ALL if effect.seeds else UNKNOWN
                 else:
                     note_function_call(self.names.part, callee.text, args.use)
+                    if not known(callee.package):
+                        read_names_in_texts(self.state, args)
+                self._effects.function_call(callee.text, args)
                 return self._library(effect, args, callee.text, callee.package)
             case "class":
+                self._effects.instantiation(callee)
                 instance = AbstractObject(
                     members={}, classes=(callee,), package=callee.package and "subclass"
                 )
@@ -151,6 +159,7 @@ class CallInterpreter(Interpreter):
             return self._call(own, args.with_first((callee,)))
         if callee.package in ("functools", "dataclasses", "contextlib", "typing"):
             return self._call_wrapper(callee, args)
+        self._effects.method_call((callee,), "__call__", args)
         return self._library(UNKNOWN, args.with_first((callee,)), "", callee.package)
 
     def _call_wrapper(self, wrapper: AbstractObject, args: CallArguments) -> Value:
@@ -189,7 +198,12 @@ class CallInterpreter(Interpreter):
         for package, group in by_package.items():
             effect = method_effect(name, package)
             note_method_call(self.names.part, name, package)
-            if name == "format" and group:
+            self._effects.method_call(tuple(group), name, args)
+            if package not in ("", "subclass") and not known(package) and not self.state.is_own(package):
+                read_names_in_texts(self.state, args)
+            if name == "strip" and group and not args.positional and all(o.kind == "text" for o in group):
+                results += [text(o.text.strip()) for o in group]
+            elif name == "format" and group:
                 results.append(text(re.sub(r"\{[^{}]*\}", "*", pattern_of(tuple(group)))))
             elif effect is UNKNOWN and all(o.kind == "text" or o.stateful for o in group):
                 # Text cannot change; a file or a generator counts as changed by any use.
@@ -248,21 +262,24 @@ class CallInterpreter(Interpreter):
         if function in self._running:
             return new(holding=args.all)
         if len(self._running) >= _MAX_CALL_DEPTH or self._calls_left <= 0:
+            self._effects.unfollowed((function,))
             return call_library(self.state, UNKNOWN, args, code.name, "")
         self._calls_left -= 1
         self._running.append(function)
+        is_deferred = code.is_generator or (code.is_async and not args.awaited)
         frame = Frame(closure.frame, _parameters(closure, args))
-        self._run_inside(frame, closure.cell, lambda: self._run_body(code))
+        self._run_inside(frame, closure.cell, lambda: self._run_body(code, is_deferred))
         self._running.pop()
-        if not code.is_generator:
+        if not is_deferred:
             return frame.returned
-        generator = AbstractObject(unpicklable="a generator", stateful=True, last_mutator=self.names.part)
-        generator.point_to(new("container", frame.returned))
-        generator.depends_on = (function, *args.all)
-        return (generator,)
+        kind = "a generator" if code.is_generator else COROUTINE
+        deferred = AbstractObject(unpicklable=kind, stateful=True, last_mutator=self.names.part)
+        deferred.point_to(new("container", frame.returned) if code.is_generator else frame.returned)
+        deferred.depends_on = (function, *args.all)
+        return (deferred,)
 
-    def _run_body(self, code: ops.Function) -> None:
-        if code.is_generator:
+    def _run_body(self, code: ops.Function, is_deferred: bool) -> None:
+        if is_deferred:
             # It may run later, when more names are bound.
             with self.branching(Reachability.POSSIBLE if code.name == "<genexpr>" else Reachability.UNKNOWN):
                 self.names.run_optionally(partial(self.run_block, code.body))

@@ -1,5 +1,7 @@
 """What imports and magics do to the notebook's state."""
 
+import re
+
 from kale_ext.analysis.dataflow.abstract_values import Value, new
 from kale_ext.analysis.dataflow.side_effects import mentions_import_state, package_of
 from kale_ext.analysis.dataflow.state import AbstractState
@@ -17,6 +19,8 @@ def apply_import(state: AbstractState, op: ops.Import, is_certain: bool) -> Valu
     if state.is_own(op.module):
         if state.names.read(f" import {op.module}", "hidden") is None:
             state.names.bind(f" import {op.module}", ())
+            state.names.part.note_outside_effect(f"imports your own module {op.module}")
+            state.logs_beyond_console = True
             side_effects.set_process_state(f"the state of your own module {op.module}", affects_imports=True)
     elif is_certain and not op.module.startswith("."):
         # `from package import name` may import a submodule.
@@ -46,6 +50,8 @@ def apply_magic(state: AbstractState, op: ops.Effect) -> Value:
         case "process":
             state.side_effects.set_process_state(op.subject)
         case "setting":
+            if re.match(r"%(re)?load_ext (?!autoreload)", op.subject):
+                state.has_unseen_names = True
             if op.subject.startswith("%matplotlib "):
                 state.side_effects.plot("use", op.subject)
             state.side_effects.set_process_state(op.subject, mentions_import_state(op.subject))

@@ -13,6 +13,7 @@ from kale_ext.analysis.dataflow.abstract_values import (
     elements,
     new,
     pattern_of,
+    reachable,
     text,
     union,
 )
@@ -21,9 +22,10 @@ from kale_ext.analysis.dataflow.import_effects import apply_import, apply_magic
 from kale_ext.analysis.dataflow.reachability import Reachability
 from kale_ext.analysis.dataflow.state import AbstractState, Occurrence
 from kale_ext.analysis.ir import ops
+from kale_ext.libraries.call_effects import COROUTINE
 from kale_ext.libraries.calls import PLAIN_ATTRIBUTES, changes_receiver
 
-_MAX_TEXT_LENGTH = 2000
+_MAX_TEXT_LENGTH = 10_000
 
 
 def _selects_a_copy(whole: AbstractObject, key: AbstractObject) -> bool:
@@ -31,6 +33,15 @@ def _selects_a_copy(whole: AbstractObject, key: AbstractObject) -> bool:
     is_mask = key.kind == "data" and key.package in ("numpy", "pandas")
     by_package = {"numpy": is_mask, "pandas": is_mask or key.kind == "container"}
     return whole.kind == "data" and by_package.get(whole.package, False)
+
+
+def _result_of(awaited: Value) -> Value:
+    """What awaiting a value gives: for a coroutine what it returns, or a list of that, as from `gather`."""
+    coroutines = [o for o in reachable(awaited, through_code=False) if o.unpicklable == COROUTINE]
+    if not any(o in coroutines for o in awaited):
+        return awaited
+    returned = tuple(o for coroutine in coroutines for o in coroutine.points_to if o not in coroutines)
+    return union(returned, new("container", returned))
 
 
 class Branching:
@@ -112,6 +123,7 @@ class Interpreter:
             certain = self.reachability == Reachability.CERTAIN and not (
                 self.frame and self.frame.may_have_returned
             )
+            certain = certain and not self.state.has_unseen_names
             self.state.undefined.append(Occurrence(op.id, self.names.part, self.state.cell, op.line, certain))
         return new()
 
@@ -203,6 +215,9 @@ class Interpreter:
         self.names.guards -= op.guarded
         return value
 
+    def _on_Await(self, op: ops.Await) -> Value:
+        return _result_of(self.run(op.value))
+
     def _on_Bind(self, op: ops.Bind) -> Value:
         if isinstance(op.value, ops.Pack) and len(op.targets) == 1 and isinstance(op.targets[0], ops.Pack):
             targets, items = op.targets[0].items, op.value.items
@@ -265,6 +280,9 @@ class Interpreter:
 
     def _on_Update(self, op: ops.Update) -> Value:
         old, value = self.run(op.old), self.run(op.value)
+        if len(old) == len(value) == 1 and old[0].kind == value[0].kind == "text":  # Perhaps in a loop
+            self.assign(op.target, text(f"{old[0].text}*{value[0].text}"[-_MAX_TEXT_LENGTH:]))
+            return ()
         changeable = tuple(o for o in old if o.kind in ("data", "container"))
         stored = elements(value) if any(o.kind == "container" for o in old) else ()
         self.state.mutate(changeable, stored)

@@ -17,10 +17,11 @@ from kale_ext.analysis.dataflow.abstract_values import (
 from kale_ext.analysis.dataflow.side_effects import EXTERNAL
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir.ops import CallUse
-from kale_ext.libraries.call_effects import CallEffect
-from kale_ext.libraries.calls import SEED_KEYWORDS, UNKNOWN, USES_FILES
+from kale_ext.libraries.call_effects import ADDRESS, WEAK_REFERENCE, CallEffect
+from kale_ext.libraries.calls import SEED_KEYWORDS, USES_FILES
 
 _FILE_NAME = re.compile(r"[^\s:]*[\w*]\.[a-z][a-z0-9]{0,7}")
+_WORD = r"[^\W\d]\w*"
 _SAVES = re.compile(r"(save|write|dump|to_(?!hdf)|tofile|urlretrieve)\w*$")
 _PATH_KEYWORDS = re.compile(
     r"file(name|path.*)?|path.*|fname|f|fp|name|database|source|where|io|excel_writer"
@@ -39,6 +40,7 @@ class CallArguments:
     has_star_args: bool = False
     """Whether the call has * or ** arguments, so that positions mean nothing."""
     use: CallUse = "value"
+    awaited: bool = False
 
     @property
     def all(self) -> Value:
@@ -62,6 +64,7 @@ class CallArguments:
             self.enabled_keywords,
             self.has_star_args,
             self.use,
+            self.awaited,
         )
 
     def at(self, index: int) -> Value:
@@ -84,11 +87,14 @@ def call_library(
     if name.startswith(("matplotlib.pyplot.", "matplotlib.use", "seaborn.")) and "style" not in name:
         state.side_effects.plot(name.rpartition(".")[2], pattern_of(args.at(0)))
     written = _use_files(state, effect, args, name) if effect.file else None
-    if not effect.file and (effect is UNKNOWN or (effect.result != "plain" and _hints_at_files(name))):
+    if not effect.file and (
+        effect.changes == "everything" or (effect.result != "plain" and _hints_at_files(name))
+    ):
         # Native code may open it, and the run would not see that.
         for path in [o.text for o in args.all if o.kind == "text" and _FILE_NAME.fullmatch(o.text)]:
             state.side_effects.use_file(path, "read" if re.search("load|read|scan", name) else "write")
-    if effect.configures and state.names.part.kind != "replayable":
+    is_undone = effect.configures == "setting" and args.use == "context"  # At the end of the `with`
+    if effect.configures and not is_undone and state.names.part.kind != "replayable":
         state.names.configured[package] = state.names.part, f"{name}()"
     if name == "builtins.id" or name.startswith("weakref."):
         state.note_identity_use(f"{name.removeprefix('builtins.')}()", args.line)
@@ -110,7 +116,27 @@ def call_library(
         state.undo_log.assign(made, "stateful", True)
         state.undo_log.assign(made, "last_mutator", state.names.part)
         state.undo_log.assign(made, "file", EXTERNAL if effect.external else written)
+        if effect.unpicklable == ADDRESS:
+            made.depends_on = args.at(0)
+        elif effect.unpicklable == WEAK_REFERENCE:
+            _keep_in_this_process(state, args.at(0))
     return union(result, args.keywords["out"]) if "out" in args.keywords else result
+
+
+def _keep_in_this_process(state: AbstractState, referents: Value) -> None:
+    """Make all later users of weakly referenced objects share a process: any of them may free one."""
+    for referent in referents:
+        if referent.kind in ("data", "container"):
+            state.undo_log.assign(referent, "unpicklable", f"the target of {WEAK_REFERENCE}")
+            state.undo_log.assign(referent, "last_mutator", state.names.part)
+
+
+def read_names_in_texts(state: AbstractState, args: CallArguments) -> None:
+    """Read the variables that a call's texts name. A library can look them up, as DuckDB does for a query."""
+    for word in dict.fromkeys(re.findall(_WORD, " ".join(o.text for o in args.all if o.kind == "text"))):
+        binding = state.names.bindings.get(word)
+        if binding and not binding.deleted and not any(o.unpicklable for o in binding.value):
+            state.names.read(word)
 
 
 def _adjust_for_keywords(effect: CallEffect, args: CallArguments) -> CallEffect:
@@ -237,7 +263,7 @@ def _access_implicitly(state: AbstractState, effect: CallEffect, args: CallArgum
         case "definitions":
             state.names.read_matching("*", lambda value: any(o.kind in ("class", "function") for o in value))
         case "@names" | "names":
-            words = r"@\s*([^\W\d]\w*)" if effect.accesses == "@names" else r"[^\W\d]\w*"
+            words = r"@\s*([^\W\d]\w*)" if effect.accesses == "@names" else _WORD
             for word in re.findall(words, " ".join(o.text for o in args.all if o.kind == "text")):
                 if state.names.is_bound(word) or state.names.wildcard_binders:
                     state.names.read(word)

@@ -143,6 +143,10 @@ class SideEffects:
         there.
         """
         part = self._names.part
+        if pattern == EXTERNAL:
+            part.note_outside_effect(f"uses {EXTERNAL}")
+        elif access != "read":
+            part.note_outside_effect("changes a file" if pattern == "*" else f"changes {pattern[:80]!r}")
         if anew and pattern not in part.files:
             part.overwrites.add(pattern)
         use = _FileUse(part, pattern, access)

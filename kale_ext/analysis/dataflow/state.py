@@ -42,6 +42,10 @@ class AbstractState:
         self.side_effects = SideEffects(self.names, ordered_random)
         self.own_modules = set(own_modules)
         self.added_builtins: set[str] = set()
+        self.has_unseen_names = False
+        """Whether startup code or an extension may have bound names that no cell does."""
+        self.logs_beyond_console = False
+        """Whether `logging` may have a handler that writes a file or connects."""
         self.cell = ""
         self.star_module: str | None = None
         """The module that an unknown name is taken to come from, after `from module import *`."""
@@ -139,10 +143,12 @@ class AbstractState:
     def run_program(self, code: str, line: int) -> None:
         """Record a shell command or the like, which may do anything outside Python."""
         self.side_effects.run_program(code)
+        self.names.part.note_outside_effect(f"runs {code}")
         if not self.names.part.independent_effects:
             self.barriers.append(Occurrence(code, self.names.part, self.cell, line))
 
     def barrier(self, code: str, line: int) -> None:
         """Record code whose effects cannot be seen, so that no other part runs beside the current one."""
         self.side_effects.barrier(code)
+        self.names.part.note_outside_effect(f"uses {code}")
         self.barriers.append(Occurrence(code, self.names.part, self.cell, line))

@@ -22,6 +22,7 @@ Cause = Literal[
     "learned",
     "resumed",
     "reference",  # a step and a referenced notebook keep their order
+    "effects",  # in pods, which cannot be held before their outside effects
     "shared",  # by way of code in a shared cell
 ]
 CARRIES_VARIABLE: frozenset[Cause] = frozenset({"variable", "global", "maybe", "changed"})
@@ -72,6 +73,8 @@ class PartUsage:
     reads_inputs: bool = False
     independent_effects: bool = False
     """Whether the user vouches that the part's outside effects need no order."""
+    outside_effect: str = ""
+    """The first thing that the part does that may have an outside effect, as in "writes the file a.csv"."""
 
     @property
     def code_digest(self) -> str:
@@ -82,6 +85,10 @@ class PartUsage:
             f"{n} may raise: {lower_cell(span.source).code_digest}" for n, span in spans if span.may_raise
         )
         return digest(*code, *self.futures, *may_raise)
+
+    def note_outside_effect(self, action: str) -> None:
+        """Record an action of the current part that may write, remove, connect or start a program."""
+        self.outside_effect = self.outside_effect or action
 
     def link(self, source: "PartUsage", link: Link) -> None:
         """Record that this part depends on `source`."""

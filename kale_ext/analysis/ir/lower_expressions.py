@@ -123,7 +123,10 @@ class ExpressionLowering:
         return ops.Bind((self.scopes.store(node.target.id, node.lineno, leaves_comprehension=True),), value)
 
     def _on_Await(self, node: ast.Await) -> Op:
-        return self.lower(node.value)
+        value = self.lower(node.value)
+        if isinstance(value, ops.Call):
+            value.awaited = True
+        return ops.Await(value)
 
     def _on_Yield(self, node: ast.Yield | ast.YieldFrom) -> Op:
         self.scopes.current.is_generator = True

@@ -13,8 +13,9 @@ _CATCH_NAME_ERROR = {"NameError", "Exception", "BaseException"}
 
 def _used_as(use: ops.CallUse, op: Op) -> Op:
     """`op`, with its use noted if it is a call."""
-    if isinstance(op, ops.Call):
-        op.use = use
+    call = op.value if isinstance(op, ops.Await) else op
+    if isinstance(call, ops.Call):
+        call.use = use
     return op
 
 
@@ -208,6 +209,7 @@ class StatementLowering(ExpressionLowering):
             self._annotation(annotation) for annotation in (*annotations, node.returns) if annotation
         ]
         function = self.function(node.name, signature, lambda: self._body(node))
+        function.is_async = isinstance(node, ast.AsyncFunctionDef)
         return ops.Then((*evaluated, self._decorated(node, function)))
 
     _on_AsyncFunctionDef = _on_FunctionDef

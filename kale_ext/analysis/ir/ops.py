@@ -95,6 +95,13 @@ class Call(Op):
     has_star_args: bool = False
     """Whether the call has * or ** arguments, so that positions mean nothing."""
     use: CallUse = "value"
+    awaited: bool = False
+    """Whether `await` stands right before it, so that a coroutine's body runs at once."""
+
+
+@dataclass(slots=True)
+class Await(Op):
+    value: Op
 
 
 @dataclass
@@ -112,6 +119,7 @@ class Function(Op):
     is_generator: bool = False
     keeps_state: bool = False
     """Whether the function assigns to a `nonlocal`."""
+    is_async: bool = False
 
     @cached_property
     def reads(self) -> tuple[str, ...]:

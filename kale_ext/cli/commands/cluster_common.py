@@ -92,6 +92,12 @@ def compile_and_show(pipeline: Pipeline, arguments: Namespace, console: Console)
     show_warnings(console.errors, pipeline)
     diagnostics = [decode(Diagnostic, found) for found in compiled["diagnostics"]]
     show_diagnostics(console.errors, pipeline, diagnostics)
+    sources: dict[tuple[str, str], list[str]] = {}
+    for edge in compiled["effect_edges"]:
+        sources.setdefault((edge["reason"], edge["remedy"]), []).append(f"'{edge['source']}'")
+    for (reason, remedy), names in sources.items():
+        console.errors.line(f"{reason} It runs after {', '.join(names)}.")
+        console.errors.line((f"  {remedy}", "dim"))
     if files := compiled["files"]:
         named = ", ".join(files[:_MAX_FILES_NAMED])
         if len(files) > _MAX_FILES_NAMED:

@@ -7,7 +7,7 @@ from posixpath import commonpath, dirname
 from kale_ext.kubeflow.compiler.task_options import pod_limits
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import StepOptions
-from kale_ext.model.plan import Job, Part, Plan
+from kale_ext.model.plan import Edge, Job, Part, Plan
 from kale_ext.model.pod import PackageIndex, PodJob, SharedPodConfig
 from kale_ext.resources.requests import ResourceRequests
 
@@ -26,6 +26,8 @@ class PodTask:
     options: StepOptions
     files: bytes = b""
     """An archive of the project's files that the task needs, less those that an upstream task has."""
+    effect_edges: tuple[Edge, ...] = ()
+    """The edges from other tasks that are there for this one's outside effects."""
 
     @property
     def include_path(self) -> tuple[str, ...]:
@@ -72,7 +74,8 @@ def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:
         if not steps:
             options = options.with_defaults_from(_labels_and_secrets_of_all_steps(plan))
         image = options.image or (step_image if steps else shared_image)
-        tasks.append(PodTask(pod_job, title, image, options))
+        edges = tuple(e for e in plan.effect_edges if e.target in job.parts and e.source not in job.parts)
+        tasks.append(PodTask(pod_job, title, image, options, effect_edges=edges))
     return [*tasks, _last_task(plan, parts, jobs, shared_image)]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Cell
 from kale_ext.model.errors import KaleError
-from kale_ext.notebook.document import modules_in
+from kale_ext.notebook.own_modules import modules_in
 
 PathCheck = Callable[[Path], object]
 """A check that raises KaleError for a path that may not be looked at."""

@@ -85,6 +85,7 @@ class Analysis(Result):
     parameters: list[Parameter]
     metrics: dict[str, str] = Field(description="Each metric's name, then its variable.")
     places: dict[str, Place] = Field(description="By id, where each cell of a referenced notebook is from.")
+    effect_edges: list[Edge] = Field(description="The further edges that pods need for outside effects.")
 
 
 def locate_run(workspace: Workspace, params: SomeRunParams) -> tuple[Path, str]:

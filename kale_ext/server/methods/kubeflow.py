@@ -20,6 +20,7 @@ from kale_ext.kubeflow.client.models import ClusterRun, Experiment, Schedule, Se
 from kale_ext.kubeflow.client.runs import Runs
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import UsageError
+from kale_ext.model.plan import Edge
 from kale_ext.notebook.file_formats import read_notebook
 from kale_ext.notebook.settings import read_settings
 from kale_ext.server.methods.common import (
@@ -104,6 +105,7 @@ class Package(Result):
     pipeline_metadata: dict[str, Any]
     diagnostics: list[Diagnostic] = Field(default_factory=list, description="What a pod will lack.")
     files: list[str] = Field(default_factory=list, description="The files that the package carries.")
+    effect_edges: list[Edge] = Field(default_factory=list, description="The edges added for outside effects.")
 
 
 class UploadedPipeline(Result):

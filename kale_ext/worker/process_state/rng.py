@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any
 from zlib import crc32
 
+from kale_ext.libraries.known import GENERATORS
 from kale_ext.model.manifest import GENERATOR
 
 
@@ -49,7 +50,6 @@ def _set_torch_state(torch: Any, state: Any) -> None:
         torch.cuda.set_rng_state_all(on_gpus[: torch.cuda.device_count()])
 
 
-# Analysis has its own list of these, in libraries/calls.py.
 _GENERATORS = {
     f"{GENERATOR}random": _Generator(
         "random", ("seed", "setstate"), lambda m: m.getstate(), lambda m, s: m.setstate(s), lambda m: m.seed()
@@ -65,7 +65,7 @@ _GENERATORS = {
         lambda m: m.default_generator.seed(),
     ),
 }
-NAMES = tuple(_GENERATORS)
+NAMES = tuple(GENERATOR + name for name in GENERATORS)
 
 
 class Generators:

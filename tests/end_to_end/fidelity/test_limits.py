@@ -3,6 +3,7 @@
 import pytest
 
 from kale_ext import Pipeline
+from kale_ext.analysis.edge_reasons import APART
 from support.notebooks import plan_of, write_notebook
 
 
@@ -58,7 +59,7 @@ def test_state_inside_a_library_keeps_its_steps_in_one_process():
     )
     assert [job.parts for job in plan.jobs] == [("a", "c"), ("b",)]
     assert plan.diagnostics[0].message == (
-        "Step 'c' shares a process with step 'a', because the library tensorflow holds "
+        f"{APART} step 'c' shares a process with step 'a', because the library tensorflow holds "
         "what tensorflow.random.set_seed() set up, which cannot be saved."
     )
 
@@ -69,18 +70,18 @@ def test_clean_up_is_deferred():
     ).diagnostics
     assert (
         found.message
-        == "Lease.__del__ depends on when an object is freed; one that is handed on lives longer."
+        == f"Lease.__del__ depends on when an object is freed. {APART} one that is handed on lives longer."
     )
 
 
 def test_addresses_differ():
     (found,) = plan_of("--- step:a\nkey = id([])").diagnostics
-    assert found.message == "id() gives another number for the same object in each step."
+    assert found.message.startswith(f"{APART} id() gives another number for the same object")
 
 
 def test_code_that_cannot_be_seen_through_runs_alone():
     (found,) = plan_of("--- step:a\n!ls").diagnostics
-    assert found.message == "What a shell command does cannot be seen, so step 'a' runs on its own."
+    assert found.message.endswith(f"so step 'a' waits its turn. {APART} it runs on its own.")
 
 
 def test_unordered_random_is_not_run_alls():
