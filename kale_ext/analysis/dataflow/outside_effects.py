@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import fields
 
-from kale_ext.analysis.dataflow.abstract_values import AbstractObject, Value, elements
+from kale_ext.analysis.dataflow.abstract_values import AbstractObject, Value, elements, reachable
 from kale_ext.analysis.dataflow.bindings import BUILTINS
 from kale_ext.analysis.dataflow.library_calls import CallArguments
 from kale_ext.analysis.dataflow.state import AbstractState
@@ -42,9 +42,9 @@ class OutsideEffects:
                 self._note(f"calls {owner}" if name == "__call__" else f"calls .{name}() of {owner}")
         if receivers and method_effect(name, receivers[0].package).calls:
             self._callbacks(args, _origin(receivers[0]) or "builtins")
-            # An inherited method may call the notebook's, and a search calls those of its estimator.
-            inside = elements(tuple(o for o in receivers if o.kind == "data"))
-            self._methods_of(tuple(o for o in inside if o.package == "subclass" and name.startswith("fit")))
+            # A model calls the methods of its components, which may be the notebook's.
+            if name.startswith(("fit", "__call__")):
+                self._methods_of(tuple(reachable(receivers, through_code=False)))
 
     def instantiation(self, made: AbstractObject) -> None:
         """Judge the making of an instance of one of the notebook's classes."""
@@ -147,7 +147,10 @@ class OutsideEffects:
 
 def _origin(made: AbstractObject) -> str:
     """The package that an object's inherited methods come from; "" if none is known."""
-    return made.classes[0].package if made.package == "subclass" and made.classes else made.package
+    if made.package != "subclass":
+        return made.package
+    # What an inherited method gives, as `Net().to("cpu")` does, holds the instance.
+    return next((o.package for o in reachable((made,)) if o.kind == "class" and o.package), "")
 
 
 def _members(owner: AbstractObject) -> Iterator[tuple[str, Value]]:
