@@ -10,6 +10,12 @@ EVERY_VARIABLE = "*"
 TODAY = "(today)"
 """Stands in `Traces.variables` for the date, which counts as an environment variable."""
 
+WATCH_VARIABLE = "KALE_EXT_WATCH"
+"""The environment variable that limits how a worker is watched.
+
+With "audit", system calls are never watched. With "privileged", they are not if that would stop `sudo`.
+"""
+
 _DATE_CALL = re.compile(
     r"""\b(now|utcnow|today|localtime|gmtime|ctime|asctime)\(|time\.strftime|\(["'](now|today)["']"""
 )

@@ -54,6 +54,8 @@ class Attempt:
         """The part's traces up to the effect before which it is held."""
         self.release_file = folder / "released"
         """Appears when a held part may go on."""
+        self.temporary_list = folder / "temporary"
+        """The temporary files and folders that a part made ahead of its turn, each path ending in a NUL."""
         self.manifest_file = folder / "manifest.json"
 
     def log(self, stream: str) -> Path:
@@ -69,6 +71,14 @@ class Attempt:
             return decode(Manifest, json.loads(self.manifest_file.read_bytes()))
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
             return None
+
+    def remove_temporary_files(self) -> None:
+        """Remove those of a part that ran ahead, if its process has ended before the part's turn came."""
+        if self.temporary_list.exists() and not (self.manifest_file.exists() or self.release_file.exists()):
+            for path in self.temporary_list.read_bytes().split(b"\0")[:-1]:
+                shutil.rmtree(path, ignore_errors=True)
+                with suppress(OSError):
+                    os.unlink(path)
 
     def copy_to(self, other: "Attempt", moved: dict[str, tuple[str, int]] | None = None) -> None:
         """Link or copy the logs, the outputs and the profile into another attempt's folder.

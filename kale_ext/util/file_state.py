@@ -33,8 +33,11 @@ _IGNORED_NAMES = frozenset({".kale", "__pycache__", ".ipynb_checkpoints"})
 """Folders that tools make beside the user's data, and that are left out of listings and trees."""
 
 
-def state_of(path: str, aspect: Aspect) -> str:
-    """The present state of a path in one aspect. A path that does not exist is ABSENT, except as a link."""
+def state_of(path: str, aspect: Aspect, hashed: bool = True) -> str:
+    """The present state of a path in one aspect. A path that does not exist is ABSENT, except as a link.
+
+    Unless it is `hashed`, a file's content is known by its size and times.
+    """
     if aspect == "link":
         target = _digest([os.readlink(path)]) if os.path.islink(path) else _UNKNOWN
         return f"link {target}"
@@ -53,7 +56,7 @@ def state_of(path: str, aspect: Aspect) -> str:
             return f"listing {_digest(sorted(set(os.listdir(path)) - _IGNORED_NAMES))}"
         if is_folder or aspect in ("kind", "listing"):
             return f"kind {'folder' if is_folder else 'file'}"
-        return _content_state(path, status) if stat.S_ISREG(status.st_mode) else NOT_A_FILE
+        return _content_state(path, status, hashed) if stat.S_ISREG(status.st_mode) else NOT_A_FILE
     except OSError:
         return NOT_A_FILE
 
@@ -63,14 +66,10 @@ def holds(state: str, path: str | os.PathLike[str]) -> bool:
     return all(_holds(one, os.fspath(path)) for one in state.split(";"))
 
 
-def has_only_grown(state: str, path: str | os.PathLike[str]) -> bool:
-    """Whether a file still begins with the content that it had in this state."""
-    aspect, size, digest, *_ = [*state.split(), "", ""]
-    try:
-        long_enough = aspect == "content" and os.stat(path).st_size >= int(size)
-        return long_enough and (digest == _UNKNOWN or _hash(os.fspath(path), int(size)) == digest)
-    except OSError:
-        return False
+def content_digest(state: str) -> str | None:
+    """The digest of a file's bytes, if the state has one."""
+    aspect, _, digest, *_ = [*state.split(), "", ""]
+    return digest if aspect == "content" and digest != _UNKNOWN else None
 
 
 def _holds(state: str, path: str) -> bool:
@@ -92,8 +91,8 @@ def _holds(state: str, path: str) -> bool:
     return state == ABSENT == state_of(path, "kind")
 
 
-def _content_state(path: str, status: os.stat_result) -> str:
-    if status.st_size > _MAX_HASHED_BYTES:
+def _content_state(path: str, status: os.stat_result, hashed: bool) -> str:
+    if not hashed or status.st_size > _MAX_HASHED_BYTES:
         return f"content {status.st_size} {_UNKNOWN} {_stat_key(status)}"
     # A second change within one tick of the file system's clock would leave the times as they are.
     is_settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _COARSEST_CLOCK_NS

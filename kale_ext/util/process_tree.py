@@ -10,6 +10,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+MONITOR_NAME = "kale-monitor"
+"""The name under which the system lists a worker's monitor, whose first child is the worker."""
+
 
 def descendants_of(ancestor: int) -> list[int]:
     """The ids of all processes below one, parents before their children. Empty on a system without /proc."""

@@ -18,6 +18,7 @@ from kale_ext.store.blobs import Blobs, MissingBlobError
 from kale_ext.worker.errors.failures import PartFailedError, failure_of
 from kale_ext.worker.serialization.heap import Heap, MissingInputError
 from kale_ext.worker.statement_timer import StatementTimer
+from kale_ext.worker.tracing.tracer import Tracer
 
 if TYPE_CHECKING:
     from kale_ext.worker.shell import Shell
@@ -32,7 +33,8 @@ _PLACEHOLDER = object()
 class Namespace:
     """Binds a part's inputs in the shell's globals, and finds the names that the part bound or deleted."""
 
-    def __init__(self, shell: "Shell", heap: Heap, statement_timer: StatementTimer) -> None:
+    def __init__(self, shell: "Shell", heap: Heap, statement_timer: StatementTimer, tracer: Tracer) -> None:
+        self._tracer = tracer
         self._shell = shell
         self._statement_timer = statement_timer
         self._heap = heap
@@ -74,7 +76,8 @@ class Namespace:
             return [eval(code, {"nan": float("nan")})]
         if key in self._replayed:
             return self._replayed[key]
-        values = self._run_replayable(replayable)
+        with self._tracer.replaying(replayable.position):
+            values = self._run_replayable(replayable)
         if replayable.always_replay:
             self._replayed[key] = values
         return values

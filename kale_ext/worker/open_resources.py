@@ -1,57 +1,98 @@
-"""Finds what a part leaves in its process beside values: open files, threads, children and clean-ups."""
+"""Finds the threads and clean-ups that a part leaves in its process, for which the process must live on."""
 
 import atexit
 import gc
-import io
-import subprocess
-import tempfile
-from collections.abc import Iterable
+import sys
+import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
-from kale_ext.store.attempt import WRITE_ERROR_EXIT_CODES
+from kale_ext.libraries.known import known
+from kale_ext.model.task import Task
 from kale_ext.worker.serialization.pickler import ancestry
-
-_TEMPORARY = (tempfile.TemporaryDirectory, tempfile._TemporaryFileWrapper)
-
-
-def flush_and_check_resources(variables: Iterable[object]) -> bool:
-    """Flush open files, and return whether the process has something that later steps may need."""
-    needed = any(map(_is_running, variables))
-    # What existed before the first part is frozen, so this goes through the notebook's objects only.
-    objects = gc.get_objects()
-    kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, io.IOBase) or _cleans_up(kind)}
-    if not kinds:
-        return needed
-    resources = [value for value in objects if type(value) in kinds]
-    for value in resources:
-        if _cleans_up(type(value)):
-            needed = needed or not isinstance(value, subprocess.Popen) or value.poll() is None
-        else:
-            _flush(value)
-    return needed
+from kale_ext.worker.tracing.imports import Imports
 
 
-def _flush(file: Any) -> None:
-    try:
-        file.flush()
-    except Exception as error:
-        # The next step would read a file that is cut short.
-        if isinstance(error, OSError) and error.errno in WRITE_ERROR_EXIT_CODES.values():
-            raise OSError(error.errno, error.strerror, getattr(file, "name", None)) from None
+class OpenResources:
+    """Tells what one part has left from what earlier parts in the process did."""
+
+    def __init__(self, imports: Imports) -> None:
+        self._imports = imports
+        self._threads: set[threading.Thread] = set()
+        self._seen: set[int] = set()
+        """The ids of the processes, and of the objects with a `__del__`, that earlier parts have left."""
+        self._may_have_finalizers = False
+
+    def begin(self) -> None:
+        self._threads = set(threading.enumerate())
+
+    def _new_threads(self) -> list[threading.Thread]:
+        return [
+            thread
+            for thread in threading.enumerate()
+            if thread not in self._threads and not isinstance(thread, threading._DummyThread)
+        ]
+
+    def has_new_threads(self) -> bool:
+        """Whether the part has left a thread that is not a known library's own."""
+        return any(
+            package in sys.stdlib_module_names or not known(package)
+            for package in map(_package_run_by, self._new_threads())
+        )
+
+    def is_any_left(self, task: Task, values: Sequence[object]) -> bool:
+        """Whether the part has left something running or to be run. `values` are those that it used."""
+        used = set(map(id, values))
+        has_thread = any(
+            id(thread) in used
+            or (package := _package_run_by(thread)) == "__main__"
+            or self._imports.is_own(package)
+            for thread in self._new_threads()
+        )
+        found = {id(value) for value in values if _is_live_process(value)} | self._with_finalizers(
+            task, values
+        )
+        is_new = not found <= self._seen
+        self._seen |= found
+        return has_thread or is_new or any(map(_registers_clean_up, values))
+
+    def _with_finalizers(self, task: Task, values: Sequence[object]) -> set[int]:
+        """The ids of the objects for which the notebook has defined a `__del__`."""
+        spans = (*task.part.code_spans, *(replayable.span for replayable in task.replayables))
+        # Going through all objects is slow, and few notebooks have such a class.
+        self._may_have_finalizers = (
+            self._may_have_finalizers
+            or any("__del__" in span.source for span in spans)
+            or any(
+                _has_finalizer(value if issubclass(type(value), type) else type(value)) for value in values
+            )
+        )
+        if not self._may_have_finalizers:
+            return set()
+        objects = gc.get_objects()
+        kinds = set(filter(_has_finalizer, set(map(type, objects))))
+        return {id(value) for value in objects if type(value) in kinds}
 
 
-def _cleans_up(kind: type) -> bool:
-    """Whether objects of this type remove or end something when they are freed, or their process ends."""
-    is_notebooks = any(base.__module__ == "__main__" and "__del__" in vars(base) for base in kind.__mro__)
-    return is_notebooks or issubclass(kind, (*_TEMPORARY, subprocess.Popen))
+def _package_run_by(thread: threading.Thread) -> str:
+    code = getattr(thread, "_target", None) or getattr(thread, "function", None) or type(thread)
+    return str(getattr(code, "__module__", None)).partition(".")[0]
 
 
-def _is_running(value: object) -> bool:
-    """Whether a value is a live thread or process, or a means to register work for the process's exit."""
+def _has_finalizer(kind: Any) -> bool:
+    return any(base.__module__ == "__main__" and "__del__" in vars(base) for base in kind.__mro__)
+
+
+def _is_live_process(value: Any) -> bool:
     kind: Any = type(value)
-    if not ancestry(kind).isdisjoint({"threading.Thread", "multiprocessing.BaseProcess"}):
+    if "multiprocessing.BaseProcess" in ancestry(kind):
         with suppress(ValueError, AssertionError):
-            return bool(value.is_alive())  # type: ignore[attr-defined]
+            return bool(value.is_alive())
+    return False
+
+
+def _registers_clean_up(value: object) -> bool:
+    """Whether a value is a means to register work for the process's exit."""
     return value is atexit.register or (type(value) is ModuleType and value.__name__ in ("atexit", "weakref"))

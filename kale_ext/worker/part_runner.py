@@ -29,7 +29,6 @@ from kale_ext.worker.errors.shapes import type_and_shape
 from kale_ext.worker.export import export
 from kale_ext.worker.metrics import measure
 from kale_ext.worker.namespace import Namespace
-from kale_ext.worker.open_resources import flush_and_check_resources
 from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.process_state.state import ProcessState
 from kale_ext.worker.serialization.graphs import GraphSerializer
@@ -52,8 +51,9 @@ class PartRunner:
         self._library = library = LibraryObjects()
         self._process_state = ProcessState(Path.cwd(), self._shell, library)
         self._heap = Heap(library)
-        self._statement_timer = StatementTimer(self._process_state.recent_files)
-        self._namespace = Namespace(self._shell, self._heap, self._statement_timer)
+        self._tracer = self._process_state.tracer
+        self._statement_timer = StatementTimer(self._tracer.take_recent_files)
+        self._namespace = Namespace(self._shell, self._heap, self._statement_timer, self._tracer)
         self._left_threads = False
         self.keep_alive = False
         """Whether the process has something that cannot be saved, and that a later part may need."""
@@ -63,7 +63,7 @@ class PartRunner:
 
         `replies` is the descriptor on which the executor is told of a held part.
         """
-        self._process_state.tracer.start(replies)
+        self._tracer.start(replies)
 
     def import_libraries(self, paths: tuple[str, ...]) -> None:
         """Import these dotted paths, and ignore errors.
@@ -83,7 +83,6 @@ class PartRunner:
             ),
             self._process_state.settings.capture,
             lambda: GraphSerializer(self._library, {}).fingerprint(samples, ""),
-            lambda: flush_and_check_resources(samples),
         )
         gc.freeze()
         for exercise in chain(warm_ups(samples), own):
@@ -101,6 +100,7 @@ class PartRunner:
         gc.freeze()
         manifest = Manifest(task.part.id, task.part.position, started=time.time())
         cause = None
+        self._tracer.begin(task)
         try:
             self._prepare(task, manifest)
             try:
@@ -127,6 +127,8 @@ class PartRunner:
             message = f"Handing values between steps failed: {type(error).__name__}: {error}"
             manifest.failure = failure_from(error, "handover", "handover-error", message)
             cause = error
+        self._tracer.finish(task, manifest)
+        self.keep_alive |= manifest.keep_alive
         # In a shared process, a new value may point into one that only an earlier part has loaded.
         pointed_to = {key for segment in manifest.segments.values() for key in segment.needs}
         taken = (*task.state.reach(manifest.read_names), *sorted(pointed_to - manifest.segments.keys()))
@@ -162,7 +164,6 @@ class PartRunner:
             self._enable_sampling()
         namespace.begin(task, namespace_state, self._blobs, manifest)
         namespace.run_always_replayed()
-        self._process_state.begin(task)
         state_names = namespace_state.process_state_names()
         settings.restore({name: namespace.fetch(name) for name in state_names if settings.is_early(name)})
         self.import_libraries(part.imported_above)
@@ -188,9 +189,7 @@ class PartRunner:
         self._statement_timer.start_phase("startup")
         settings.restore(late)
         modules = [value.__name__ for value in namespace.globals.values() if type(value) is ModuleType]
-        self._process_state.tracer.watch_named_files(
-            task, map(namespace.globals.get, manifest.read_names), manifest
-        )
+        self._tracer.before_code([])
         salt = None if task.ordered_random else crc32(part.id.encode())
         self._process_state.start(part, modules, seeded, salt)
 
@@ -238,19 +237,12 @@ class PartRunner:
         part = task.part
         saves = set(part.saves)
         bound, deleted = self._namespace.changes(saves)
-        leaves_something = flush_and_check_resources(self._namespace.globals.values())
-        self.keep_alive |= leaves_something
-        used = (*bound.values(), *map(self._namespace.globals.get, manifest.read_names))
-        self._process_state.tracer.finish(task, used, manifest)
-        if manifest.traces and leaves_something and not manifest.traces.uncacheable_reason:
-            manifest.traces.uncacheable_reason = "leaves something running, or to be cleaned up"
         manifest.names = dict.fromkeys(bound, UNSAVED) | dict.fromkeys(deleted)
         values = {name: value for name, value in bound.items() if name in saves or part.saves_all}
         values |= changed_state
         changed = self._heap.changed(threads_ran=self._left_threads)
         wanted = task.state.segments_to_save(part, manifest, changed, task.dead_variables)
         self._heap.save(values, changed, wanted, manifest)
-        self._process_state.tracer.mark_lazy_values(manifest, self._blobs)
         if changed:
             self._repoint_read_names(manifest)
         self._namespace.commit(manifest)

@@ -29,11 +29,11 @@ _MAX_FILES = 100
 class StatementTimer:
     """Writes the time, memory and files of each statement to the attempt's profile, as lines of JSON.
 
-    `files` is a table that others fill with each path that is used, and whether it was written.
+    `take_files` gives each path that was used since it was last called, and whether it was written.
     """
 
-    def __init__(self, files: dict[str, bool]) -> None:
-        self._files = files
+    def __init__(self, take_files: Callable[[], dict[str, bool]]) -> None:
+        self._take_files = take_files
         self._file = self._statm = self._pid = -1
         self._sampler: Callable[[dict[str, object]], AbstractContextManager[None]] | None = None
 
@@ -87,7 +87,7 @@ class StatementTimer:
         cpu, peak = _usage()
         before = self._resident()
         self._write(at=at, cell=cell, line=line, time=time(), memory=before)
-        self._files.clear()
+        self._take_files()
         with self._sampler(found) if self._sampler else nullcontext():
             began = perf_counter()
             yield  # The shell catches what the statement raises.
@@ -96,7 +96,7 @@ class StatementTimer:
         after = self._resident()
         # The system keeps one high-water mark, so a peak below an earlier one is not seen.
         memory = max(before, after, peak_after if peak_after > peak else 0)
-        found |= {"memory": memory, "added": after - before, "files": _limit_files(self._files)}
+        found |= {"memory": memory, "added": after - before, "files": _limit_files(self._take_files())}
         self._write(seconds=seconds, cpu=cpu_after - cpu, **found)
 
     def _sample_memory(self) -> None:
@@ -126,9 +126,8 @@ class StatementTimer:
 
 def _limit_files(files: dict[str, bool]) -> dict[str, bool]:
     """The first files read and the first written, so that reading many does not hide the one written."""
-    used = list(files.items())  # A thread of the notebook's may be adding to it.
-    read = [(path, is_written) for path, is_written in used if not is_written]
-    written = [(path, is_written) for path, is_written in used if is_written]
+    read = [(path, is_written) for path, is_written in files.items() if not is_written]
+    written = [(path, is_written) for path, is_written in files.items() if is_written]
     return dict(read[:_MAX_FILES] + written[:_MAX_FILES])
 
 

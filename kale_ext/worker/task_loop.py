@@ -35,12 +35,8 @@ def serve_standard_streams() -> NoReturn:
 def serve(part_runner: PartRunner, tasks: int, replies: int, warms_up: bool = False) -> NoReturn:
     """Run each task that arrives on the descriptor `tasks`, and exit when it closes."""
     _drop_exit_handlers()
-    # Noted first, as `start` may fork and leave this process behind as the worker's parent.
-    leader = os.getpid() if hasattr(os, "killpg") and os.getpgid(0) == os.getpid() else None
-    known_pid, parent = os.getpid(), os.getppid()
     part_runner.start(replies)
-    if os.getpid() != known_pid:
-        parent = known_pid
+    parent = os.getppid()
     status = 0
     queue: SimpleQueue[bytes | None] = SimpleQueue()
     busy = threading.Event()
@@ -51,7 +47,7 @@ def serve(part_runner: PartRunner, tasks: int, replies: int, warms_up: bool = Fa
                 busy.set()
                 queue.put(line)
         if busy.is_set():
-            _end_group(leader)
+            _end_group()
         queue.put(None)
 
     async def run_tasks() -> None:
@@ -75,7 +71,7 @@ def serve(part_runner: PartRunner, tasks: int, replies: int, warms_up: bool = Fa
         number = error.errno if isinstance(error, OSError) else None
         status = next((status for status, known in WRITE_ERROR_EXIT_CODES.items() if known == number), 1)
     if os.getppid() != parent:  # Nobody is left to end what it started.
-        _end_group(leader)
+        _end_group()
     with suppress(AttributeError, OSError):
         os.nice(19)  # Giving back its memory must not hold up the next step.
     os._exit(status)
@@ -99,9 +95,8 @@ def _clean_up(part_runner: PartRunner) -> None:
     part_runner.close()
 
 
-def _end_group(leader: int | None) -> NoReturn:
-    """Exit, and kill all that the worker started if it has a process group of its own, with this leader."""
-    if leader:
-        with suppress(ProcessLookupError):
-            kill_process_tree(leader)
+def _end_group() -> NoReturn:
+    """Exit, and kill all that this process started if it leads its process group. Else its monitor does."""
+    if hasattr(os, "killpg") and os.getpgid(0) == os.getpid():
+        kill_process_tree(os.getpid())
     os._exit(1)

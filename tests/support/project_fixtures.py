@@ -1,6 +1,7 @@
 """Fixtures that write a notebook into the test's folder and run it here."""
 
 import json
+import sys
 
 import pytest
 
@@ -51,6 +52,14 @@ def pipeline_of(tmp_path):
 @pytest.fixture(params=["fork", "spawn"])
 def start_method(request, monkeypatch):
     monkeypatch.setenv("KALE_EXT_START", request.param)
+
+
+@pytest.fixture(params=["system-calls", "audit"])
+def watch_mode(request, monkeypatch):
+    if request.param == "system-calls" and sys.platform != "linux":
+        pytest.skip("Only Linux lets system calls be watched.")
+    monkeypatch.setenv("KALE_EXT_WATCH", request.param)
+    return request.param
 
 
 @pytest.fixture

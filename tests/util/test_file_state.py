@@ -3,7 +3,7 @@ import os
 import pytest
 
 from kale_ext.util import file_state
-from kale_ext.util.file_state import ABSENT, NOT_A_FILE, has_only_grown, holds, state_of
+from kale_ext.util.file_state import ABSENT, NOT_A_FILE, content_digest, holds, state_of
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
 
@@ -89,11 +89,12 @@ def test_joined_states_must_all_hold(file):
     assert not holds(both, file)
 
 
-@pytest.mark.parametrize(("text", "grown"), [("abc", True), ("abcdef", True), ("ab", False), ("xbcd", False)])
-def test_a_file_has_only_grown_if_it_begins_as_it_did(file, text, grown):
-    content = state(file, "content")
-    file.write_text(text)
-    assert has_only_grown(content, file) is grown
+def test_a_file_that_is_not_hashed_goes_by_its_times(file):
+    unhashed = state_of(str(file), "content", hashed=False)
+    assert content_digest(state(file, "content")) and not content_digest(unhashed)
+    assert holds(unhashed, file)
+    os.utime(file, (1, 1))
+    assert not holds(unhashed, file)
 
 
 @posix_only

@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 import psutil
 
+from kale_ext.util.process_tree import MONITOR_NAME
+
 _DESCENDANTS_SECONDS = 0.1
 """How often children are looked for. That means looking at every process, so it is rarer than measuring."""
 _STEADY_BYTES = 16 * 2**20
@@ -35,19 +37,32 @@ class MemoryMeter:
 
     def __init__(self, pid: int, is_new: bool) -> None:
         """Unless the process `is_new`, what it holds now is the forkserver's or that of earlier steps."""
-        self._pid = pid
+        self._leader = self._pid = pid
         self._has_proc = Path("/proc/self/status").exists()
         self._children: list[int] = []
         self._searched = 0.0
+        self._find_worker()
         with suppress(OSError):
-            Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the high-water mark.
-        self._reading = _read(pid)
-        self._before = 0 if is_new else self._resident(pid)
+            Path(f"/proc/{self._pid}/clear_refs").write_text("5")  # Resets the high-water mark.
+        self._reading = _read(self._pid)
+        self._before = 0 if is_new else self._resident(self._pid)
+
+    def _find_worker(self) -> bool:
+        """Go over to the worker if the process has become its monitor, and tell whether that happened now."""
+        if self._pid == self._leader and _lines(self._leader, "comm")[:1] == [MONITOR_NAME]:
+            with suppress(psutil.Error, ValueError):
+                children = psutil.Process(self._leader).children()
+                self._pid = min(children, key=lambda child: (child.create_time(), child.pid)).pid
+                return True
+        return False
 
     def beyond(self, limit: float) -> int | None:
         """The bytes in use, now or at a peak since the last call, if they are more than `limit`."""
+        if self._find_worker():
+            self._reading = _read(self._pid)
+            self._searched = 0.0
         if time.monotonic() - self._searched > _DESCENDANTS_SECONDS:
-            self._children = [child.pid for child in descendants_of(self._pid)]
+            self._children = [child.pid for child in descendants_of(self._leader) if child.pid != self._pid]
             self._searched = time.monotonic()
         own = max(self._resident(self._pid), self._unseen_peak()) - self._before
         if own > limit:

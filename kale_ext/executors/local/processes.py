@@ -146,6 +146,8 @@ def _relay(replies: IO[bytes], process: LocalProcess, report: ProcessCallback) -
 def _ended(process: LocalProcess, status: int, report: ProcessCallback) -> None:
     _LOG.debug("Process %s ended with status %d", process.pid, status)
     process.mark_if_oom_killed(status)
+    if process.attempt:
+        process.attempt.remove_temporary_files()
     process.status = status
     process.ended.set()
     process.forked.set()

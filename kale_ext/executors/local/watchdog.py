@@ -26,7 +26,9 @@ class Watchdog:
         self._task, self._pid, self._stop = task, pid, stop
         self._attempt = Attempt(Path(task.folder))
         self._memory = MemoryMeter(pid, is_new) if task.memory_limit else None
-        self._began: float | None = None
+        self._seconds = 0.0
+        self._running_since: float | None = None
+        """When the clock was last read, if the part was running then."""
         self._lock = threading.Lock()
         self._over = threading.Event()
 
@@ -72,18 +74,20 @@ class Watchdog:
     def _runtime_failure(self) -> Failure | None:
         if not (limit := self._task.runtime_limit):
             return None
-        if self._began is None and self._has_reached_a_cell():
-            self._began = time.monotonic()
-        if self._began is None:
+        now = time.monotonic()
+        if self._running_since is not None:
+            self._seconds += now - self._running_since
+        self._running_since = now if self._has_reached_a_cell() and not self._is_held() else None
+        if self._seconds <= limit:
             return None
-        seconds = time.monotonic() - self._began
-        if seconds <= limit:
-            return None
-        details = {"used": format_amount(RUNTIME, seconds), "limit": format_amount(RUNTIME, limit)}
+        details = {"used": format_amount(RUNTIME, self._seconds), "limit": format_amount(RUNTIME, limit)}
         message = "The step was stopped: it ran for {used}, and its runtime limit is {limit}.".format(
             **details
         )
         return Failure("runtime", message, *self._place(), code="runtime-limit", details=details)
+
+    def _is_held(self) -> bool:
+        return self._attempt.held_file.exists() and not self._attempt.release_file.exists()
 
     def _has_reached_a_cell(self) -> bool:
         """Whether the notebook's code has begun.

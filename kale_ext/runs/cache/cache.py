@@ -42,9 +42,7 @@ class Cache:
         self._executor = executor
         self._allocated = allocated
         self._keys = CacheKeys(request, executor.interpreter())
-        self._checker = EntryChecker(
-            request.plan, request.notebook.parent, self._keys, selection, executor, self._is_read
-        )
+        self._checker = EntryChecker(request.plan, request.notebook.parent, self._keys, selection, executor)
 
     def key(self, part: Part, state: NamespaceState, previous_entry: str) -> dict[str, str]:
         """The part's cache key. `previous_entry` is that of the part before it in its process, if any."""
@@ -119,10 +117,6 @@ class Cache:
         if self._request.plan.options_of(part).cache is False:
             return Miss("disabled", "caching is disabled for it")
         return None
-
-    def _is_read(self, path: str) -> bool:
-        latest = (self.entries.latest(part.id) for part in self._request.plan.parts)
-        return any(path in entry.manifest.files_read for entry in latest if entry)
 
 
 def manifest_for(part: Part, entry: CacheEntry) -> Manifest:

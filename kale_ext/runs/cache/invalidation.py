@@ -1,7 +1,7 @@
 """Every way in which a cache entry can be out of date, each with its code and the reason to give."""
 
 import glob
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from kale_ext.model.plan import Part, Plan
 from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces
 from kale_ext.runs.cache.keys import REASONS, CacheKeys, is_harmless_import
 from kale_ext.runs.selection import StepSelection
-from kale_ext.util.file_state import ABSENT, has_only_grown, holds
+from kale_ext.util.file_state import ABSENT, holds
 
 _SPECIAL_VARIABLE_REASONS = {
     EVERY_VARIABLE: "the environment changed",
@@ -43,8 +43,6 @@ class EntryChecker:
     keys: CacheKeys
     selection: StepSelection
     executor: Executor
-    is_read: Callable[[str], bool]
-    """Whether some part is known to read this file."""
 
     def misses(
         self,
@@ -65,7 +63,7 @@ class EntryChecker:
         yield from self._unpicklable_outputs(entry.manifest, part)
         yield from self._environment(entry)
         yield from self._packages(entry, traces)
-        yield from self._files(entry.manifest, traces)
+        yield from self._files(traces)
 
     def _imports(self, entry: CacheEntry, part: Part) -> Iterator[Miss]:
         now = self.keys.imports(part)
@@ -143,16 +141,14 @@ class EntryChecker:
                 change = f"from {release or 'absent'} to {now or 'absent'}"
                 yield Miss("package", f"the package {module} changed, {change}")
 
-    def _files(self, manifest: Manifest, traces: Traces) -> Iterator[Miss]:
-        # What is only ever appended to is a log. That it has grown since is no reason to run.
-        logs = {path for path in manifest.files_appended if path not in manifest.files_read}
-        logs = {path for path in logs if path in traces.input_files and not self.is_read(path)}
+    def _files(self, traces: Traces) -> Iterator[Miss]:
+        for path in traces.edited_files:
+            yield Miss("output-file", f"it appends to {path}, or changes it in place")
         for path, recorded in traces.output_files.items():
-            is_current = has_only_grown if path in logs else holds
-            if not is_current(recorded, self.folder / path):
+            if not holds(recorded, self.folder / path):
                 yield Miss("output-file", _output_change(path, recorded, self.folder / path), is_final=False)
         for path, recorded in traces.input_files.items():
-            if path not in logs and not holds(recorded, self.folder / path):
+            if not holds(recorded, self.folder / path):
                 yield Miss("input-file", _input_change(path, recorded, self.folder / path), is_final=False)
 
 

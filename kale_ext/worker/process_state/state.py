@@ -16,9 +16,7 @@ from kale_ext.worker.process_state.settings import known_accessors
 from kale_ext.worker.process_state.shell_settings import shell_accessors
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.torch_tensors import watch_shared_arrays
-from kale_ext.worker.tracing.file_ordering import FileUses
 from kale_ext.worker.tracing.imports import Imports
-from kale_ext.worker.tracing.native_io import NativeCalls
 from kale_ext.worker.tracing.tracer import Tracer
 
 if TYPE_CHECKING:
@@ -32,11 +30,8 @@ class ProcessState:
 
     def __init__(self, folder: Path, shell: "Shell", library: LibraryObjects) -> None:
         self._library = library
-        self._imports = Imports(folder)
+        self._imports = Imports()
         self.tracer = Tracer(folder, self._imports)
-        self._files = FileUses(folder, self._imports, self.tracer)
-        self.recent_files = self._files.recent
-        self._native = NativeCalls(self._files.note_native)
         self._patches = Patches(library, self._imports)
         self._generators = rng.Generators()
         own_modules = own_modules_accessor(self._imports)
@@ -48,26 +43,17 @@ class ProcessState:
         self._imports.install()
         self._loaded = 0, ""  # How many modules there were when last scanned, and the newest
         self._scan_new_modules()
-        self._files_installed = False
 
     def _scan_new_modules(self) -> None:
         loaded = len(sys.modules), next(reversed(sys.modules))
         if loaded == self._loaded:
             return  # Libraries try again and again to import what is not installed.
         self._loaded = loaded
-        self._native.watch_new_modules()
         fresh = sorted(name for name in self._library.unscanned() if not self._imports.is_own(name))
         self._library.scan(fresh)
         self._generators.watch_new_modules()
         if "torch" in fresh:
             watch_shared_arrays(sys.modules["torch"])
-
-    def begin(self, task: Task) -> None:
-        """Start tracing. Call this before values are loaded, as loading one may open a file."""
-        if not self._files_installed:  # The hook slows imports down, and cannot be removed.
-            self._files_installed = True
-            self._files.install()
-        self.tracer.begin(task)
 
     def start(self, part: Part, modules: Iterable[str], seeded: dict[str, object], salt: int | None) -> None:
         """Note the state just before the part's code runs, and set the random generators.
@@ -81,15 +67,9 @@ class ProcessState:
             self._patches.watch(path, named=True)
         self._generators.start(seeded, salt)
         self.settings.start()
-        self._files.start()
 
     def finish(self, task: Task, state: NamespaceState, manifest: Manifest) -> dict[str, object]:
         """Note in the manifest what the part used, and return the process state that it changed."""
-        files = self._files
-        files.watching = False
-        manifest.files_read = sorted(files.read)
-        manifest.files_written = sorted(files.written)
-        manifest.files_appended = sorted(files.appended)
         drew, generator_states = self._generators.finish(set(state.names) if task.ordered_random else set())
         for name in rng.NAMES:
             if name in drew or name in task.part.reads:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Container
-from types import FrameType
+from types import FrameType, FunctionType, ModuleType
 from typing import NamedTuple
 
 from kale_ext.worker.tracing.imports import Imports
@@ -68,3 +68,11 @@ def caller(imports: Imports, through: Container[str] = _INTERMEDIARIES) -> Calle
         checks_existence = checks_existence or frame.f_code.co_name in _EXISTENCE_CHECKS
         frame = frame.f_back
     return Caller("", False, checks_existence)
+
+
+def module_of(value: object) -> str:
+    """The name of a module, or of the module that defines a function, a class or another value's type."""
+    kind = type(value)
+    if kind is ModuleType:
+        return str(vars(value).get("__name__"))
+    return str((value if kind in (FunctionType, type(len), type) else kind).__module__)

@@ -1,90 +1,131 @@
 """Tells the user's own modules from libraries, and says when a library is being imported.
 
 What importing a library does to the process is not the notebook's doing: the next process that
-imports it gets the same. Python has no event for the end of an import, so its loader is wrapped.
+imports it gets the same. Python has no event for the end of an import, so its machinery is wrapped.
 """
 
-import importlib
+import importlib.util
 import sys
 import threading
 from collections.abc import Callable
-from importlib.machinery import PathFinder
-from pathlib import Path
+from importlib.machinery import ModuleSpec
 from typing import Any
+
+from kale_ext.libraries.known import known
+from kale_ext.worker.tracing.noise import is_installed
+from kale_ext.worker.tracing.status import Activity, SharedStatus
+
+_PYTHONS_OWN = ("__main__", "__mp_main__", "sitecustomize", "usercustomize")
 
 
 class Imports:
-    """Watches imports, and calls its listeners before and after that of a library."""
+    """Watches imports, and calls its listeners around an outermost one that loads a library's module."""
 
-    def __init__(self, notebook_folder: Path) -> None:
+    def __init__(self) -> None:
+        self.status = SharedStatus()
         self.before_library: list[Callable[[], None]] = []
         self.after_library: list[Callable[[], None]] = []
         self.on_own_lookup: list[Callable[[str, list[str]], None]] = []
         """Each is called with a module of the user's that was looked for, and the folders searched."""
         self.in_library = False
-        self.depth = 0
-        """How many imports are under way, one inside the other."""
+        self.importing = ""
+        """The package that the main thread imports, not counting what a library imports in turn."""
         self.looked_for = {name.partition(".")[0] for name in sys.modules}
         """The top-level names imported, found or not: installing an optional package can change a result."""
         self._own: set[str] = set()
-        self._library_path = {entry for entry in sys.path if Path(entry).resolve() != notebook_folder}
+        self._activity_before: int = Activity.RUNNING
 
     def is_own(self, module: str) -> bool:
-        """Whether a module is the user's own, and no library's."""
+        """Whether a module is the user's own: not in site-packages, and not a known library's."""
         return module.partition(".")[0] in self._own
 
     def own_modules(self) -> list[str]:
         """The names of the user's own modules that are imported."""
-        return [name for name in sys.modules if self.is_own(name)] if self._own else []
+        return [name for name in list(sys.modules) if self.is_own(name)] if self._own else []
 
-    def _classify(self, package: str) -> None:
-        """Note a package as the user's if it is in the notebook's folder, or on a path that it added."""
-        if package in sys.modules or package in sys.builtin_module_names:
+    def _classify(self, spec: ModuleSpec) -> None:
+        if "." in spec.name or spec.name in _PYTHONS_OWN:
             return
-        if found := PathFinder.find_spec(package, self._added_path()):
-            first = PathFinder.find_spec(package)
-            if first and first.origin == found.origin:
-                self._own.add(package)
-
-    def _added_path(self) -> list[str]:
-        return [e for e in map(str, sys.path) if e not in self._library_path and "site-packages" not in e]
+        places = (
+            [spec.origin]
+            if spec.has_location and spec.origin
+            else list(spec.submodule_search_locations or ())
+        )
+        has_row = spec.name not in sys.stdlib_module_names and known(spec.name)
+        if places and not has_row and not any(map(is_installed, places)):
+            self._own.add(spec.name)
 
     def _report_own_lookup(self, name: str) -> None:
-        parent = name.rpartition(".")[0]
-        folders = list(getattr(sys.modules.get(parent), "__path__", ())) if parent else self._added_path()
+        if parent := name.rpartition(".")[0]:
+            folders = list(getattr(sys.modules.get(parent), "__path__", ()))
+        else:
+            folders = [entry for entry in map(str, sys.path) if not is_installed(f"{entry}/")]
         for listener in self.on_own_lookup:
             listener(name, folders)
 
+    def _enter_library(self) -> None:
+        self.in_library = True
+        self._activity_before = self.status.switch(max(self.status.activity(), Activity.IMPORTING))
+        for listener in self.before_library:
+            listener()
+
+    def _leave_library(self) -> None:
+        try:
+            for listener in self.after_library:
+                listener()
+        finally:
+            self.status.switch(self._activity_before)
+            self.in_library = False
+
     def install(self) -> None:
-        """Wrap the function through which Python makes every import."""
+        """Wrap the functions through which Python finds and loads every module."""
+        for module in [module for name, module in sys.modules.items() if "." not in name]:
+            if isinstance(spec := getattr(module, "__dict__", {}).get("__spec__"), ModuleSpec):
+                self._classify(spec)
         bootstrap: Any = importlib._bootstrap
-        original = bootstrap._find_and_load
+        find_and_load, find_spec, load = (
+            bootstrap._find_and_load,
+            bootstrap._find_spec,
+            bootstrap._load_unlocked,
+        )
 
-        def find_and_load(name: str, importer: object) -> Any:
-            self.looked_for.add(name.partition(".")[0])
-            if (
-                self.in_library
-                or name in sys.modules
-                or threading.current_thread() is not threading.main_thread()
-            ):
-                return original(name, importer)
-            self.depth += 1
-            self._classify(name.partition(".")[0])
-            self.in_library = is_library = not self.is_own(name)
+        def _find_and_load(name: str, importer: object) -> Any:
+            package = name.partition(".")[0]
+            self.looked_for.add(package)
+            if self.in_library or name in sys.modules or not _in_main_thread():
+                return find_and_load(name, importer)
+            outer, self.importing = self.importing, package
             try:
-                if is_library:
-                    for listener in self.before_library:
-                        listener()
-                return original(name, importer)
+                return find_and_load(name, importer)
             finally:
-                if is_library:
-                    for listener in self.after_library:
-                        listener()
-                else:
+                self.importing = outer
+                if self.in_library and outer != package:  # `import a.b` imports `a` from within.
+                    self._leave_library()
+                elif package in self._own:
                     self._report_own_lookup(name)
-                self.in_library = False
-                self.depth -= 1
 
-        # Warnings skip the frames of this file name when they look for the code to blame.
-        find_and_load.__code__ = find_and_load.__code__.replace(co_filename=original.__code__.co_filename)
-        bootstrap._find_and_load = find_and_load
+        def _find_spec(name: str, *arguments: Any) -> Any:
+            self.looked_for.add(name.partition(".")[0])
+            before = self.status.activity()
+            try:
+                self.status.switch(max(before, Activity.IMPORTING))
+                return find_spec(name, *arguments)
+            finally:
+                self.status.switch(before)
+
+        def _load_unlocked(spec: ModuleSpec) -> Any:
+            self._classify(spec)
+            is_asked_for = spec.name.partition(".")[0] == self.importing
+            if is_asked_for and not self.in_library and not self.is_own(spec.name) and _in_main_thread():
+                self._enter_library()
+            return load(spec)
+
+        for wrapper in (_find_and_load, _find_spec, _load_unlocked):
+            # Warnings skip the frames of this file name when they look for the code to blame.
+            wrapper.__code__ = wrapper.__code__.replace(co_filename=load.__code__.co_filename)
+            setattr(bootstrap, wrapper.__name__, wrapper)
+        importlib.util._find_spec = _find_spec  # type: ignore[attr-defined]
+
+
+def _in_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident

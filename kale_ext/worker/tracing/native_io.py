@@ -1,106 +1,134 @@
-"""Library calls that open files in native code, wrapped so that their paths are known."""
+"""Sees the files that native code opens where system calls are not watched, by the known `native_files`."""
 
 import functools
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, Literal
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-Access = Literal["read", "write", "by mode"]
-Listener = Callable[[str, Literal["read", "write", "append"]], None]
+from kale_ext.libraries.known import NativeAccess, known
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.task import Task
+from kale_ext.store.blobs import Blobs
+from kale_ext.worker.tracing.audit_events import AuditEvents, absolute
+from kale_ext.worker.tracing.callers import module_of
+from kale_ext.worker.tracing.file_record import relative_to
+from kale_ext.worker.tracing.recorder import Recorder
+from kale_ext.worker.tracing.status import Activity
 
-_FORMATS = "csv parquet ipc ndjson json avro excel ods delta"
-_CALLS: dict[str, dict[Access, str]] = {
-    "pyarrow": {"read": "input_stream", "write": "output_stream create_memory_map", "by mode": "memory_map"},
-    "pyarrow.parquet": {
-        "read": "read_table read_pandas read_metadata read_schema "
-        "ParquetFile.__init__ ParquetDataset.__init__",
-        "write": "write_table write_to_dataset write_metadata ParquetWriter.__init__",
-    },
-    "pyarrow.csv": {"read": "read_csv open_csv", "write": "write_csv"},
-    "pyarrow.json": {"read": "read_json open_json"},
-    "pyarrow.feather": {"read": "read_table read_feather", "write": "write_feather"},
-    "pyarrow.orc": {"read": "read_table ORCFile.__init__", "write": "write_table ORCWriter.__init__"},
-    "pyarrow.ipc": {"read": "open_file open_stream", "write": "new_file new_stream"},
-    "pyarrow.dataset": {"read": "dataset parquet_dataset", "write": "write_dataset"},
-    "polars": {
-        "read": " ".join(f"read_{kind} scan_{kind}" for kind in _FORMATS.split())
-        + " read_ipc_stream read_parquet_schema read_ipc_schema read_csv_batched",
-        "write": " ".join(f"DataFrame.write_{kind} LazyFrame.sink_{kind}" for kind in _FORMATS.split()),
-    },
-    "h5py": {"by mode": "File.__init__"},
-    "tables": {"by mode": "open_file"},
-    "xarray": {"read": "open_dataset open_dataarray open_mfdataset open_zarr", "write": "Dataset.to_netcdf"},
-    "dask.dataframe": {"read": "read_csv read_parquet read_json read_orc"},
-    "cv2": {"read": "imread imreadmulti", "write": "imwrite"},
-    "torch": {"write": "save"},
-    "torch.jit": {"read": "load", "write": "save"},
-    "torchvision.io": {"read": "read_file read_image decode_image read_video"},
-    "safetensors.numpy": {"read": "load_file", "write": "save_file"},
-    "safetensors.torch": {"read": "load_file", "write": "save_file"},
-    "xgboost": {"read": "Booster.load_model DMatrix.__init__", "write": "Booster.save_model"},
-    "lightgbm": {"read": "Booster.__init__ Dataset.__init__", "write": "Booster.save_model"},
-    "catboost": {"read": "CatBoost.load_model Pool.__init__", "write": "CatBoost.save_model"},
-    "onnxruntime": {"read": "InferenceSession.__init__"},
-    "soundfile": {"by mode": "SoundFile.__init__"},
-    "rasterio": {"by mode": "open"},
-    "geopandas": {"read": "read_file", "write": "GeoDataFrame.to_file"},
-    "lxml.etree": {"read": "parse"},
-}
 _PATH_KEYWORD = re.compile(r"\w*(file|path|source|dir)\w*|where|sink|dest|name|fname|f|fp|data|target")
 _MAX_PATH_LENGTH = 1024
+# These open files in methods of compiled classes, which cannot be wrapped.
+_UNCOVERED = re.compile(
+    r"\b(pyarrow|pa)\.(_\w*fs|fs|flight|OSFile)\b|\bfrom pyarrow import .*\b(fs|flight|OSFile)\b"
+)
+
+
+def unwatched_known_packages(source: str, values: Iterable[object]) -> list[str]:
+    """The known packages that code with this source and these variables uses in a way that no row covers."""
+    modules = set(map(module_of, values))
+    packages = {module.partition(".")[0] for module in modules} | set(
+        re.findall(r"(?:import|from) (\w+)", source)
+    )
+    found = [name for name in sorted(packages) if (row := known(name)) and row.native_files is None]
+    return [*found, "pyarrow"] if any(map(_UNCOVERED.search, (source, *modules))) else found
 
 
 class NativeCalls:
-    """Wraps the known calls of each library once it is imported, and tells a listener their paths."""
+    """Wraps the known calls of each library once it is imported, and tells the recorder their paths."""
 
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
-        self._waiting = dict(_CALLS)
+    def __init__(self, notebook_folder: str, recorder: Recorder, events: AuditEvents) -> None:
+        self._folder = os.path.join(notebook_folder, "")
+        self._recorder = recorder
+        self._events = events
+        self._packages: set[str] = set()
+        self._waiting: dict[str, NativeAccess] = {}
+        """By dotted path, the calls whose modules are not imported yet."""
+        self._read: set[str] = set()
+        """The paths that this part gave to native code. A lazy value may read them again later."""
 
     def watch_new_modules(self) -> None:
-        for name in self._waiting.keys() & sys.modules.keys():
-            for access, paths in self._waiting.pop(name).items():
-                for path in paths.split():
-                    with suppress(AttributeError, TypeError):  # Another version, or a compiled class
-                        self._wrap(name, path, access)
+        for package in [name for name in list(sys.modules) if "." not in name and name not in self._packages]:
+            self._packages.add(package)
+            row = known(package)
+            for access, paths in ((row and row.native_files) or {}).items():
+                self._waiting |= dict.fromkeys(paths.split(), access)
+        for path, access in list(self._waiting.items()):
+            with suppress(AttributeError, LookupError, TypeError):  # Not imported, or another version
+                self._wrap(path, access)
+                del self._waiting[path]
 
-    def _wrap(self, module: str, path: str, access: Access) -> None:
-        *classes, attribute = path.split(".")
-        owner = functools.reduce(getattr, classes, sys.modules[module])
+    def _wrap(self, path: str, access: NativeAccess) -> None:
+        package, *between, attribute = path.split(".")
+        # Not by `getattr`, with which a lazy package imports its modules.
+        owner = functools.reduce(lambda outer, name: vars(outer)[name], between, sys.modules[package])
         original = getattr(owner, attribute)
+        is_method = isinstance(owner, type)
 
         @functools.wraps(original)
         def watched(*arguments: Any, **keywords: Any) -> Any:
-            self._note(access, arguments[len(classes) :], keywords)
+            self._events.tell(self._note, access, arguments[is_method:], keywords)
             return original(*arguments, **keywords)
 
         # So that pickle finds it by name, and warnings that skip frames skip this one.
-        watched.__module__, watched.__qualname__ = module, path
+        watched.__module__ = owner.__module__ if is_method else owner.__name__
+        watched.__qualname__ = f"{owner.__qualname__}.{attribute}" if is_method else attribute
         setattr(owner, attribute, watched)
 
-    def _note(self, access: Access, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    def _note(
+        self, access: NativeAccess, arguments: tuple[Any, ...], keywords: dict[str, Any], by: int
+    ) -> None:
         """Report the paths in the first argument that has any."""
+        mode = access[0]
+        if access == "by mode":
+            mode = str(keywords.get("mode") or (arguments[1] if len(arguments) > 1 else "r"))
         named = (value for keyword, value in keywords.items() if _PATH_KEYWORD.fullmatch(keyword))
-        candidates = map(paths_in, (*arguments[:2], *named))
-        for path in next(filter(None, candidates), ()):
-            self._listener(path, _access_by_mode(arguments, keywords) if access == "by mode" else access)
+        for given in next(filter(None, map(_paths_in, (*arguments[:2], *named))), ()):
+            name = given.removeprefix("file://")
+            path = absolute(os.path.expanduser(name))
+            if "://" in name:
+                self._recorder.connect(name.partition("://")[2].partition("/")[0].rpartition("@")[2], by)
+            elif mode[0] == "a" or "+" in mode:
+                self._recorder.open(path, os.O_RDWR | os.O_CREAT, by)
+            elif mode[0] == "r":
+                self._recorder.read(path, "tree", by)
+                self._read.add(os.path.normpath(path))
+            else:
+                self._recorder.overwrite(path, by)
+
+    def begin(self, task: Task) -> None:
+        self._read = set()
+        self.read_lazy_files(task, {name: task.state.names.get(name) for name in task.part.reads})
+
+    def read_lazy_files(self, task: Task, read_names: dict[str, str | None]) -> None:
+        """Note the files that the part's inputs read only when they are used, as a lazy frame does."""
+        segments = task.state.segments
+        for key in filter(segments.__contains__, task.state.reach(read_names)):
+            for path in (os.path.join(self._folder, name) for name in segments[key].files):
+                self._read.add(path)
+                self._recorder.read(path, "tree", Activity.RUNNING)
+
+    def mark_lazy_values(self, task: Task, manifest: Manifest) -> None:
+        """Note on each new segment the files that it may read later.
+
+        A value that holds a file's name saves to the same bytes whatever is in the file.
+        """
+        if not self._read:
+            return
+        blobs = Blobs([Path(folder) for folder in task.blobs])
+        names = {path: os.fsencode(os.path.basename(path).partition("*")[0]) for path in self._read}
+        for key, segment in manifest.segments.items():
+            saved = blobs.read(segment.blobs[0]) if segment.blobs else None
+            paths = (path for path, name in names.items() if saved is None or name in saved)
+            if files := sorted(relative_to(self._folder, path) for path in paths):
+                manifest.segments[key] = replace(segment, files=tuple(files))
 
 
-def _access_by_mode(
-    arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> Literal["read", "write", "append"]:
-    """What a call does to its file, by a mode that is given as to `open`."""
-    positional = arguments[1] if len(arguments) > 1 else "r"
-    mode = str(keywords.get("mode") or positional)
-    if mode[0] == "a" or "+" in mode:
-        return "append"
-    return "read" if mode[0] == "r" else "write"
-
-
-def paths_in(value: object) -> list[str]:
+def _paths_in(value: object) -> list[str]:
     """The paths in a value that is a path, or a list of nothing but paths; else none."""
     items: Any = value if type(value) in (list, tuple) else (value,)
     if not all(issubclass(type(item), str | os.PathLike) for item in items):

@@ -5,25 +5,15 @@ An installed package is known by its version; any other file only by its content
 
 import os
 import sys
-import sysconfig
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source
-from pathlib import Path
 from typing import Any
 
 from kale_ext.model.traces import reads_the_date
 from kale_ext.util.file_state import ABSENT, state_of
-
-_VERSIONED = tuple(
-    f"{folder}{os.sep}" for folder in (sysconfig.get_path("stdlib"), Path(__file__).parent.parent.parent)
-)
-
-
-def is_installed(path: str) -> bool:
-    """Whether a file belongs to Python, to an installed package or to us."""
-    return "site-packages" in path or "dist-packages" in path or path.startswith(_VERSIONED)
+from kale_ext.worker.tracing.noise import is_installed
 
 
 class Sources:

@@ -1,202 +1,252 @@
-"""Gathers a part's traces, from Python's audit events and the other watchers."""
+"""What the rest of the worker uses of tracing."""
 
 import os
 import sys
-import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from types import FrameType
+from typing import NoReturn, cast
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.task import Task
-from kale_ext.model.traces import TODAY, Traces
-from kale_ext.store.blobs import Blobs
+from kale_ext.model.traces import TODAY, WATCH_VARIABLE, Traces
 from kale_ext.util.file_state import ABSENT
-from kale_ext.worker.tracing import external_io, file_events
-from kale_ext.worker.tracing.callers import caller
+from kale_ext.util.process_tree import descendants_of, kill_process_tree
+from kale_ext.worker.open_resources import OpenResources
+from kale_ext.worker.tracing import os_wrappers
+from kale_ext.worker.tracing.audit_events import CHILD_PROCESS, AuditEvents
+from kale_ext.worker.tracing.descriptors import Channel, Descriptors, Usage, was_used
 from kale_ext.worker.tracing.env_vars import EnvVarReads
-from kale_ext.worker.tracing.file_access import FileAccess
+from kale_ext.worker.tracing.file_record import relative_to
+from kale_ext.worker.tracing.gate import Gate
 from kale_ext.worker.tracing.imports import Imports
-from kale_ext.worker.tracing.native_io import paths_in
-from kale_ext.worker.tracing.sources import Sources, is_installed
-from kale_ext.worker.tracing.subprocesses import ChildProcesses
+from kale_ext.worker.tracing.native_io import NativeCalls, unwatched_known_packages
+from kale_ext.worker.tracing.noise import Noise, is_installed
+from kale_ext.worker.tracing.recorder import Recorder, Scope
+from kale_ext.worker.tracing.sources import Sources
+from kale_ext.worker.tracing.status import Activity, Replay
 
-EVENTS = external_io.EVENTS | file_events.EVENTS | {"os.fork"}
-_MAX_PATHS_IN_A_LIST = 10_000
+if sys.platform == "linux":
+    from kale_ext.worker.tracing.monitor import MonitorConnection, fork_monitored
 
 
 class Tracer:
-    """Records what a part takes from outside the notebook, and why it is uncacheable if it is."""
+    """Records each part of one worker process: `start` once, then `begin`, `before_code` and `finish`."""
 
     def __init__(self, notebook_folder: Path, imports: Imports) -> None:
-        self._folder = f"{notebook_folder}{os.sep}"
+        self.on_frame_access: list[Callable[[FrameType], None]] = []
+        """Each is given the frame that calls `sys._getframe`, outside library imports and our own code."""
+        self._folder = os.path.realpath(notebook_folder)
         self._imports = imports
+        self._status = imports.status
+        self._noise = Noise(self._folder)
+        self._watch = os.environ.get(WATCH_VARIABLE)
         self._environment = EnvVarReads(imports)
         self._sources = Sources()
         self._environment.install()
         self._sources.install()
         imports.on_own_lookup.append(self._note_absent)
-        self._disk: FileAccess | None = None
-        self._noting = threading.local()
+        self._monitor: MonitorConnection | None = None
+        self._native: NativeCalls | None = None
+        self._events: AuditEvents | None = None
 
     def start(self, replies: int) -> None:
-        """Begin to watch this process."""
-        self._replies = replies
+        """Begin to watch this process. Call it before any thread is started, as it may return in a child.
+
+        `replies` is the descriptor on which the executor is told of a held part.
+        """
+        self._status.unshare()
+        make_recorder = partial(Recorder, self._folder, self._noise, self._status)
+        if sys.platform == "linux" and self._watch != "audit":
+            self._monitor = fork_monitored(replies, self._status, make_recorder, self._watch != "privileged")
+        if self._monitor:
+            self._recorder = cast(Recorder, self._monitor)
+        else:
+            self._recorder = make_recorder(Gate(replies, _abandon))
+        self._descriptors = Descriptors()
+        self._resources = OpenResources(self._imports)
+
+    def _install_hooks(self) -> AuditEvents:
+        events = AuditEvents(self._recorder, self._imports, self._status, is_monitored=bool(self._monitor))
+        events.install(self.on_frame_access)
+        os_wrappers.wrap_stat_functions(
+            self._imports, self._status, None if self._monitor else events.note_look
+        )
+        if self._monitor:
+            os_wrappers.defer_signals_in_file_calls()
+        else:
+            self._native = NativeCalls(self._folder, self._recorder, events)
+            self._native.watch_new_modules()
+            self._imports.after_library.insert(0, self._native.watch_new_modules)
+        return events
 
     def _note_absent(self, module: str, folders: Iterable[str]) -> None:
-        with self._recording():
+        with self._status.own_work():
             self._sources.note_absent(module, folders)
 
     def begin(self, task: Task) -> None:
-        """Start a part. Nothing is recorded unless its task asks for traces."""
-        store = tuple(os.path.abspath(folder) for folder in (*task.blobs, task.folder))
-        self._children = ChildProcesses(task.folder)
-        self._disk = FileAccess(store, self._children.note_io) if task.traced else None
-        self._uncacheable_reason = ""
-        self._lazy: set[str] = set()
-        """The paths that native code reads. A lazy value may read them again later."""
+        """Start a part. Call this before its inputs are loaded, as loading one may open a file."""
+        self._events = self._events or self._install_hooks()  # They slow the warm-up down.
+        self._task = task
+        self._usage: Usage | None = None
+        with self._status.own_work():
+            store = tuple(os.path.join(os.path.abspath(folder), "") for folder in (*task.blobs, task.folder))
+            search_path = (self._folder, *(os.path.abspath(entry) for entry in map(str, sys.path)))
+            self._recorder.begin(Scope(task.folder, store, task.hold, task.traced or task.hold, search_path))
+            if self._native:
+                self._native.begin(task)
+        self._events.is_recording = True
 
     @contextmanager
-    def _recording(self) -> Iterator[FileAccess | None]:
-        """Give the record to add to; None if the part is not traced, or the tracer itself is at a file.
-
-        Errors for a bad path are swallowed, as the call that was given the path raises its own.
-        """
-        was_busy = self.is_busy
-        self._noting.busy = True
+    def replaying(self, position: int) -> Iterator[None]:
+        """The context of a replayed statement from this position. Its effects are not the part's."""
+        before = self._status.replay
+        self._status.replay = Replay.FINISHED if position < self._task.first_unfinished else Replay.UNFINISHED
         try:
-            with suppress(OSError, TypeError, ValueError):
-                yield None if was_busy else self._disk
+            yield
         finally:
-            self._noting.busy = was_busy
+            self._status.replay = before
 
-    @property
-    def is_busy(self) -> bool:
-        """Whether this thread is inside the tracer, whose own uses of files do not count."""
-        return getattr(self._noting, "busy", False)
+    def before_code(self, native: list[str]) -> None:
+        """Call this just before the part's code. `native` has the unknown native packages that it uses."""
+        part = self._task.part
+        with self._status.own_work():
+            self._resources.begin()
+            if not self._monitor:
+                source = "\n".join(span.source for span in part.code_spans)
+                native = [*native, *unwatched_known_packages(source, _values_of(part.reads))]
+                if native:
+                    self._recorder.run_unwatched(f"the native code of {native[0]}", Activity.RUNNING)
+            elif self._monitor.has_ring():
+                self._recorder.run_unwatched("io_uring", Activity.RUNNING)
+            self._usage = self._open_channels()
+            if self._task.hold and any(channel.kind != "reader" for channel in self._usage):
+                self._recorder.hold()  # Nothing would tell us before it writes to one of them.
 
-    def watch_named_files(self, task: Task, given: Iterable[object], manifest: Manifest) -> None:
-        """Note the files that the part's code and inputs name, in case native code opens them unseen."""
-        self._imported = set(self._imports.looked_for)
-        with self._recording() as disk:
-            if disk is None:
-                return
-            for path in (pattern for pattern in task.part.files if "*" not in pattern):
-                with suppress(ValueError):
-                    disk.watch_candidate(os.path.abspath(path), may_be_missing=True)
-            for value in given:
-                if type(value) not in (list, tuple) or len(value) <= _MAX_PATHS_IN_A_LIST:  # type: ignore[arg-type]
-                    for path in paths_in(value):
-                        if "." in path:
-                            disk.watch_candidate(os.path.abspath(path), may_be_missing=False)
-            segments = task.state.segments
-            for key in filter(segments.__contains__, task.state.reach(manifest.read_names)):
-                self._lazy.update(os.path.join(self._folder, path) for path in segments[key].files)
-            for path in self._lazy:
-                disk.read(path, "tree")
+    def effect_count(self) -> int:
+        """A number that grows with each effect of the part."""
+        return self._status.effects
 
-    def note_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Record one of the audit `EVENTS`."""
-        with self._recording() as disk:
-            if disk and event in external_io.EVENTS:
-                self._note_uncacheable(
-                    external_io.reason_for_event(event, arguments, caller(self._imports).is_user)
-                )
-            elif disk and event == "os.fork":
-                self._children.note_fork()
-            elif disk:
-                file_events.note_event(disk, event, arguments, self._imports)
+    def mark_uncacheable(self, reason: str) -> None:
+        """Keep the part out of the cache. The reason is a clause about it, such as "uses the network"."""
+        with self._status.own_work():
+            self._recorder.mark_uncacheable(reason)
 
-    def _note_uncacheable(self, reason: str) -> None:
-        if reason:
-            self._uncacheable_reason = self._uncacheable_reason or reason
-            self._children.note_io()
+    def take_recent_files(self) -> dict[str, bool]:
+        """The paths used since the last call, and whether each was written."""
+        if not self._status.has_recent_files:
+            return {}
+        with self._status.own_work():
+            return self._recorder.take_recent_files() or {}
 
-    def note_stat(self, given: Any, function: str) -> None:
-        """Record a call of `os.stat` or its like."""
-        with self._recording() as disk:
-            if disk:
-                file_events.note_stat(disk, given, function, self._imports)
+    def finish(self, task: Task, manifest: Manifest) -> None:
+        """Fill `manifest.traces`, and set `manifest.keep_alive` if the part has left something behind.
 
-    def note_native(self, given: str, access: Literal["read", "write", "append"]) -> None:
-        """Record a path or URL that a library is about to open in native code."""
-        with self._recording() as disk:
-            path = file_events.absolute(os.path.expanduser(given.removeprefix("file://")))
-            if disk and "://" in given.removeprefix("file://"):
-                self._note_uncacheable(external_io.NETWORK)
-            elif disk and access == "read":
-                disk.read(path, "tree")
-                self._lazy.add(path)
-            elif disk and access == "write":
-                disk.write(path, "tree")
-            elif disk:
-                disk.change(path, "append")
-
-    def finish(self, task: Task, values: Sequence[object], manifest: Manifest) -> None:
-        """Put the traces into the manifest. `values` are those that the part read or bound."""
-        disk, self._disk = self._disk, None
-        if disk is None:
-            return
-        # A memory-mapped array opens its file when it is loaded, and is written to without a trace.
-        manifest.files_written = sorted(
-            {*manifest.files_written, *map(self._relative, disk.changed_in_place())}
-        )
-        read, written, reason = disk.finish()
-        self._sources.note_extensions(self._imports.own_modules())
-        reason = (
-            self._uncacheable_reason
-            or reason
-            or external_io.reason_for_clients(values, self._imports.looked_for - self._imported)
-        )
-        children = self._children
-        if children.did_io or (children.some_unwatched and self._may_pass_files(task, disk, values)):
-            reason = reason or "starts processes that may use files unseen"
-        sources = dict.fromkeys(self._sources.absent, ABSENT) | self._sources.states
-        read = {path: state for path, state in sources.items() if path not in written} | read
-        variables = set(self._environment.looked_up)
-        if self._sources.read_the_date:
-            variables.add(TODAY)
-        manifest.traces = Traces(
-            {self._relative(path): state for path, state in read.items()},
-            {self._relative(path): state for path, state in written.items()},
-            sorted(variables),
-            sorted(self._imports.looked_for - sys.stdlib_module_names - {"__main__"}),
-            [os.path.abspath(entry) for entry in map(str, sys.path) if _holds_packages(entry)],
-            reason,
-        )
-
-    def _may_pass_files(self, task: Task, disk: FileAccess, values: Sequence[object]) -> bool:
-        """Whether there is any sign that the part may hand a child process a file to read."""
-        return (
-            disk.has_listed()
-            or any("*" in pattern for pattern in task.part.files)
-            or any(self._imports.is_own(external_io.module_of(value)) for value in values)
-            or any(
-                os.path.isfile(path)
-                for value in values
-                if type(value) is list
-                for path in paths_in(value[:1])
-            )
-        )
-
-    def mark_lazy_values(self, manifest: Manifest, blobs: Blobs) -> None:
-        """Note on each new segment the files that it may read later, such as a lazy frame's.
-
-        A value that holds a file's name saves to the same bytes whatever is in the file.
+        Call this after the part's values are saved, and also if it has failed.
         """
-        if not self._lazy:
-            return
-        for key, segment in manifest.segments.items():
-            saved = blobs.read(segment.blobs[0]) if segment.blobs else None
-            names = ((path, os.fsencode(os.path.basename(path).partition("*")[0])) for path in self._lazy)
-            files = sorted(self._relative(path) for path, name in names if saved is None or name in saved)
-            if files:
-                manifest.segments[key] = replace(segment, files=tuple(files))
+        assert self._events
+        with self._status.own_work():
+            if self._native:
+                self._native.read_lazy_files(task, manifest.read_names)
+                self._native.mark_lazy_values(task, manifest)
+            is_left = self._usage is not None and self._check_what_is_open(self._usage, manifest)
+            self._events.is_recording = False
+            traces, has_temporary_files = self._recorder.finish()
+            _list_files(traces, manifest)
+            self._add_imports_and_variables(traces)
+        if has_temporary_files or is_left:
+            left = (
+                "a temporary file or folder"
+                if has_temporary_files
+                else "something running, or to be cleaned up"
+            )
+            traces.uncacheable_reason = traces.uncacheable_reason or f"leaves {left}"
+            manifest.keep_alive = True
+        manifest.traces = traces
 
-    def _relative(self, path: str) -> str:
-        return "." if f"{path}{os.sep}" == self._folder else path.removeprefix(self._folder)
+    def _open_channels(self) -> Usage:
+        children = self._monitor.running_programs() if self._monitor else _children()
+        return {
+            channel: state
+            for channel, state in self._descriptors.usage(children).items()
+            if not self._noise.ignores_writing(channel.name) and self._recorder.counts(channel.name)
+        }
+
+    def _check_what_is_open(self, before: Usage, manifest: Manifest) -> bool:
+        """Record the use of what was open before the part, and tell whether the part has left more."""
+        now = self._open_channels()
+        for channel, state in before.items():
+            if was_used(channel, state, now):
+                self._note_use(channel)
+        opened = {channel.kind for channel in now.keys() - before.keys()}
+        is_left = self._resources.is_any_left(self._task, _values_of([*manifest.read_names, *manifest.names]))
+        is_left = is_left or "writer" in opened or ("process" in opened and bool(self._monitor))
+        if is_left or self._resources.has_new_threads():
+            self._recorder.hold()  # It may act at any time from now on.
+        return is_left
+
+    def _note_use(self, channel: Channel) -> None:
+        recorder, by = self._recorder, Activity.RUNNING
+        if channel.kind == "reader":
+            recorder.read(channel.name, "content", by)
+        elif channel.kind == "writer":
+            recorder.edit(channel.name, "content", True, by)
+        elif channel.kind == "connection":
+            recorder.connect(channel.name, by)
+        elif not self._monitor:
+            recorder.run_unwatched(CHILD_PROCESS, by)
+        else:
+            recorder.run_program(f"process {channel.name}" if channel.kind == "process" else channel.name, by)
+
+    def _add_imports_and_variables(self, traces: Traces) -> None:
+        self._sources.note_extensions(self._imports.own_modules())
+        folder = os.path.join(self._folder, "")
+        for path, state in (dict.fromkeys(self._sources.absent, ABSENT) | self._sources.states).items():
+            if (name := relative_to(folder, path)) not in traces.output_files:
+                traces.input_files.setdefault(name, state)
+        traces.variables = sorted(
+            self._environment.looked_up | ({TODAY} if self._sources.read_the_date else set())
+        )
+        traces.modules = sorted(self._imports.looked_for - sys.stdlib_module_names - {"__main__"})
+        traces.search_path = [
+            os.path.abspath(entry) for entry in map(str, sys.path) if _holds_packages(entry)
+        ]
+
+
+def _list_files(traces: Traces, manifest: Manifest) -> None:
+    """Fill the manifest's lists of files from the record."""
+    manifest.files_read = sorted(
+        f"{path}{os.sep}" if "listing" in state else path
+        for path, state in traces.input_files.items()
+        if not set(state.split(";")) <= {"kind folder", "link -"}
+    )
+    manifest.files_written = sorted(
+        path for path, state in traces.output_files.items() if state != "kind folder"
+    )
+    manifest.files_appended = list(traces.edited_files)
+
+
+def _values_of(names: Iterable[str]) -> list[object]:
+    """The values of those of the names that the notebook has bound."""
+    variables = vars(sys.modules["__main__"])
+    return [variables[name] for name in names if name in variables]
+
+
+def _children() -> list[int]:
+    """The ids of this process's descendants. Where the system does not list them, 0 stands for all."""
+    with suppress(ChildProcessError, AttributeError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return descendants_of(os.getpid()) or [0]
+    return []
+
+
+def _abandon(status: int) -> NoReturn:
+    """End a worker that is held without a monitor."""
+    if hasattr(os, "killpg") and os.getpgid(0) == os.getpid() and _children():
+        kill_process_tree(os.getpid())
+    os._exit(status)
 
 
 def _holds_packages(entry: str) -> bool:

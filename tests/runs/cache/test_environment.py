@@ -145,6 +145,7 @@ def test_copy_of_the_folder(project, tmp_path_factory):
     assert Pipeline.open(copy / project.path.name).run().steps[0].reason == "the notebook's folder was moved"
 
 
+@pytest.mark.usefixtures("watch_mode")
 def test_network(project):
     replies = iter([b"1", b"2", b"2"])
 
@@ -171,6 +172,7 @@ def test_network(project):
             server.shutdown()
 
 
+@pytest.mark.usefixtures("watch_mode")
 def test_database(project):
     def store(number):
         with closing(sqlite3.connect(project.folder / "d.db")) as database:
@@ -197,14 +199,10 @@ def test_database(project):
             "\nt.start()",
             "leaves",
         ),
-        (
-            "import multiprocessing, os\ndef size(name):\n    return os.path.getsize(name)\n"
-            "with multiprocessing.Pool(1) as pool:\n"
-            "    pool.map(size, [n for n in os.listdir() if 'ipynb' in n])",
-            "starts processes",
-        ),
+        ("class Lock:\n    def __del__(self):\n        pass\nlock = Lock()", "leaves something"),
     ],
 )
+@pytest.mark.usefixtures("watch_mode")
 def test_uncacheable_code_is_cached_only_on_request(project, code, reason):
     assert reason in project.write(f"--- step:a\n{code}").run()["a"]
     assert reason in project.run()["a"]
@@ -212,7 +210,7 @@ def test_uncacheable_code_is_cached_only_on_request(project, code, reason):
     assert project.write(f"--- step:a cache:enabled\n{code}").run() == {}
 
 
-def test_scratch_files_and_helper_processes_alone_are_no_obstacle(project):
+def test_scratch_files_and_helper_processes_alone_are_no_obstacle(project, watch_mode):
     require_package("joblib")
     project.write("""
         --- step:a
@@ -224,4 +222,5 @@ def test_scratch_files_and_helper_processes_alone_are_no_obstacle(project):
         --- step:b
         print(joblib.Parallel(2)(joblib.delayed(abs)(n) for n in (-1, -2)))
     """).run()
-    assert project.run() == {}
+    (project.folder / "unrelated").touch()
+    assert list(project.run()) == (["b"] if watch_mode == "audit" else [])

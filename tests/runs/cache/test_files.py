@@ -7,7 +7,7 @@ import pytest
 
 from support.programs import require_package
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("watch_mode")]
 
 
 def read_twice(project, reader, change, given=""):
@@ -95,20 +95,23 @@ def test_native_readers(project, package, reader):
     assert read_twice(project, reader, lambda: store(2), given)[:2] == ("1", "2")
 
 
-@pytest.mark.parametrize("path", ["'n.txt'", "path"])
-def test_unknown_native_reader_that_is_given_the_name(project, path):
-    (data := project.folder / "n.txt").write_text("1")
-    given = """--- functions
-import ctypes
-def read_natively(name):
-    libc = ctypes.CDLL(None)
-    buffer = ctypes.create_string_buffer(9)
-    libc.read(libc.open(ctypes.create_string_buffer(name), 0), buffer, 8)
-    return buffer.value.decode()
---- pipeline-parameters
-path = 'n.txt'"""
-    reader = f"import ctypes\nctypes.create_unicode_buffer({path})\nprint(read_natively(b'n.txt'))"
-    assert read_twice(project, reader, lambda: data.write_text("2"), given)[:2] == ("1", "2")
+def test_file_that_unknown_native_code_reads(project, watch_mode):
+    project.write("""
+        --- step:read
+        import ctypes
+        text = ctypes.create_string_buffer(9)
+        descriptor = ctypes.CDLL(None).open(b"n" + b".txt", 0)
+        ctypes.CDLL(None).read(descriptor, text, 8)
+        print(text.value.decode())
+    """)
+    for text in "12":
+        (project.folder / "n.txt").write_text(text)
+        project.run()
+        assert project.printed == text
+    if watch_mode == "audit":
+        assert "the native code of ctypes, which cannot be watched" in project.run()["read"]
+    else:
+        assert project.run() == {}
 
 
 def test_lazy_frame_that_reads_its_file_two_steps_later(project):
@@ -151,7 +154,7 @@ def test_written_file_is_made_again(project, package, writer):
     written.write_text("spoilt")
     assert project.run() == {"save": "its output out/m.png changed"}
     shutil.rmtree(written.parent)
-    assert project.run() == {"save": "its output out is gone"}
+    assert project.run() == {"save": "its output out/m.png is gone"}
     assert written.read_bytes() == content
 
 
@@ -171,14 +174,16 @@ def test_step_that_changes_its_own_input_runs_every_time(project):
         assert project.printed == expected
 
 
-def test_appending_counts_only_if_a_step_reads_the_file(project):
-    appending = "--- step:a\nprint('a', file=open('log', 'a'))\n--- step:b\nprint('b', file=open('log', 'a'))"
-    project.write(appending).run()
-    assert project.run() == {}
-    (project.folder / "log").unlink()
-    project.write(f"{appending}\n--- step:c\nprint(len(open('log').readlines()))").run()
-    project.run()
-    assert project.printed == "4"
+def test_appending_happens_again(project):
+    project.write("--- step:a\nwith open('log', 'a') as log:\n    log.write('a')").run()
+    assert project.run() == {"a": "it appends to log, or changes it in place"}
+    assert (project.folder / "log").read_text() == "aa"
+
+
+def test_file_that_is_opened_for_update_and_stays_the_same_is_only_read(project):
+    (data := project.folder / "data").write_text("1")
+    reader = "with open('data', 'r+') as file:\n    print(file.read())"
+    assert read_twice(project, reader, lambda: data.write_text("2")) == ("1", "2", "the file data changed")
 
 
 def test_folder_that_a_step_empties(project):
@@ -255,7 +260,7 @@ def test_folder_that_is_made_sure_of_and_then_read_natively(project):
     )
 
 
-def test_file_written_in_chunks_is_no_log(project):
+def test_file_written_in_chunks_is_written_anew(project):
     writer = "for i in range(n):\n    with open('out', 'a' if i else 'w') as f:\n        f.write('x')"
     project.write(f"--- pipeline-parameters\nn = 2\n--- step:a\n{writer}")
     for n in (2, 4, 2):
@@ -278,7 +283,7 @@ def test_link_that_is_pointed_elsewhere(project, question):
     assert ("one" in before, "two" in after) == (True, True)
 
 
-def test_logging_to_a_file_is_no_obstacle(project):
+def test_logging_to_a_file_happens_again(project):
     project.write("""
         --- imports
         import logging
@@ -288,10 +293,8 @@ def test_logging_to_a_file_is_no_obstacle(project):
         --- step:b
         logging.info("b")
     """).run()
-    assert (project.record.notices, project.run()) == ([], {})
-    (project.folder / "run.log").unlink()
     project.run()
-    assert (project.folder / "run.log").exists()
+    assert (project.folder / "run.log").read_text().split() == ["INFO:root:a", "INFO:root:b"] * 2
 
 
 @pytest.mark.parametrize(

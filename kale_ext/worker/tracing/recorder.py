@@ -1,0 +1,276 @@
+"""The one record of what a part does outside its process."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kale_ext.model.traces import Traces
+from kale_ext.store.attempt import Attempt
+from kale_ext.util.file_state import Aspect
+from kale_ext.worker.tracing.file_record import FileRecord
+from kale_ext.worker.tracing.gate import Gate, list_for_removal
+from kale_ext.worker.tracing.noise import Noise
+from kale_ext.worker.tracing.real_paths import RealPaths
+from kale_ext.worker.tracing.status import Activity, Replay, SharedStatus
+
+NETWORK = "uses the network"
+DATABASE = "uses a database"
+PROGRAM = "runs a shell command or another program"
+
+_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
+_AS_TEMPFILE_OPENS = os.O_RDWR | os.O_CREAT | os.O_EXCL | _NO_FOLLOW
+_ONLY_PATH = getattr(os, "O_PATH", 0)
+_ASPECTS_ASKED: dict[int, Aspect] = {Activity.CHECKING_EXISTENCE: "kind", Activity.ASKING_STATUS: "stat"}
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What the recorder needs of a task."""
+
+    attempt: str
+    store: tuple[str, ...]
+    """Our own folders, each ending in a separator."""
+    hold: bool
+    hashed: bool
+    search_path: tuple[str, ...]
+
+
+class Recorder:
+    """Is told of each call before it happens, and does not return from an effect while the part is held.
+
+    Paths are absolute, and `by` is the `Activity` of the thread that calls. A call that is bound to change
+    nothing, such as making a folder that exists, only reads.
+    """
+
+    def __init__(self, notebook_folder: str, noise: Noise, status: SharedStatus, gate: Gate) -> None:
+        self._folder = notebook_folder
+        self._noise = noise
+        self._status = status
+        self._gate = gate
+        self._paths = RealPaths(self._note_link)
+        self._private: set[str] = set()
+        """The libraries' temporary files and folders."""
+        self.begin(Scope("", (), hold=False, hashed=False, search_path=()))
+        self.is_recording = False
+
+    def begin(self, scope: Scope) -> None:
+        self.scope = scope
+        self._noise.store = scope.store
+        self.must_hold = scope.hold
+        self._files = FileRecord(self._folder, scope.hashed)
+        self._traces = Traces()
+        self._temporary: set[str] = set()
+        """The temporary files and folders that the user's code made in this part."""
+        self._recent: dict[str, bool] = {}
+        self._paths.forget()
+        self._status.effects = 0
+        self.is_recording = True
+
+    def finish(self) -> tuple[Traces, bool]:
+        """Stop recording. Returns the traces, and whether the user's code has left a temporary file."""
+        self.is_recording = self.must_hold = False
+        self._private = set(filter(os.path.lexists, self._private))
+        return self._so_far(), any(map(os.path.lexists, self._temporary))
+
+    def _so_far(self) -> Traces:
+        traces = replace(self._traces)
+        self._files.fill(traces)
+        return traces
+
+    def take_recent_files(self) -> dict[str, bool]:
+        """The paths used since the last call, and whether each was written."""
+        recent, self._recent = self._recent, {}
+        self._status.has_recent_files = False
+        return {self._files.relative(path) or f".{os.sep}": is_written for path, is_written in recent.items()}
+
+    def hold(self) -> None:
+        """Wait for the part's turn, if it runs ahead."""
+        if self.must_hold and self._status.replay != Replay.FINISHED:
+            self._gate.wait(Attempt(Path(self.scope.attempt)), self._so_far())
+            self.must_hold = False
+            self._paths.forget()
+
+    def _effect(self, by: int) -> bool:
+        """Hold the part before an effect, and tell whether the effect is the part's own."""
+        self.hold()
+        is_own = by != Activity.IMPORTING and self._status.replay == Replay.NONE
+        self._status.effects += is_own
+        return is_own
+
+    def mark_uncacheable(self, reason: str) -> None:
+        self._traces.uncacheable_reason = self._traces.uncacheable_reason or reason
+
+    def connect(self, address: str, by: int) -> None:
+        """Note a connection, a datagram or a listening socket. The address of a Unix socket is its path."""
+        if self.counts(address) and not address.startswith(
+            ("@listener-", "/var/run/nscd/", "/run/systemd/userdb/")
+        ):
+            self._note_outside(self._traces.connections, address, NETWORK, by)
+
+    def run_program(self, name: str, by: int) -> None:
+        """Note a program that is started, or another process that is given work or a signal."""
+        self._note_outside(self._traces.programs, name, PROGRAM, by)
+
+    def _note_outside(self, noted: list[str], name: str, reason: str, by: int) -> None:
+        if self._effect(by):
+            self.mark_uncacheable(reason)
+            if name not in noted:
+                noted.append(name)
+
+    def run_unwatched(self, what: str, by: int) -> None:
+        """Note code whose calls cannot be seen, and which may therefore do anything."""
+        if self._effect(by):
+            self._traces.unwatched = self._traces.unwatched or what
+            self.mark_uncacheable(f"runs {what}, which cannot be watched")
+
+    def make_temporary(self, given: str, by_user: bool, by: int) -> None:
+        """Note a name that `tempfile` is about to create. Only the user's must be gone at the end."""
+        if path := self._to_write(given, follow=False):
+            if not self._noise.is_temporary_folder(os.path.dirname(path)):
+                self.hold()  # A step above may list that folder.
+            self._add_temporary(
+                self._temporary if by_user and by != Activity.IMPORTING else self._private, path
+            )
+
+    def _add_temporary(self, paths: set[str], path: str) -> None:
+        paths.add(path)
+        if self.must_hold:
+            list_for_removal(Attempt(Path(self.scope.attempt)), path)
+
+    def _is_temporary(self, path: str) -> bool:
+        while path and (self._private or self._temporary):
+            if path in self._private or path in self._temporary:
+                return True
+            path = path.rpartition(os.sep)[0]
+        return False
+
+    def counts(self, path: str) -> bool:
+        """Whether writing to a real path is an effect."""
+        return not self._noise.ignores_writing(path) and not self._is_temporary(path)
+
+    def _to_read(self, given: str, follow: bool = True) -> str | None:
+        """The real path; None if reading it does not count."""
+        is_plain = os.pardir not in given
+        if is_plain and self._noise.ignores_reading(given):
+            return None
+        path = self._paths.resolve(given, follow)
+        is_noise = (path != given or not is_plain) and self._noise.ignores_reading(path)
+        return None if is_noise or self._is_temporary(path) else path
+
+    def _to_write(self, given: str, follow: bool = True) -> str | None:
+        """The real path; None if writing it does not count."""
+        if os.pardir not in given and self._noise.ignores_writing(given):
+            return None
+        path = self._paths.resolve(given, follow)
+        return path if self.counts(path) else None
+
+    def _note_link(self, path: str) -> None:
+        if not self._noise.ignores_reading(path) and not self._is_temporary(path):
+            self._files.read(path, "link")
+
+    def _note_recent(self, path: str, is_written: bool) -> None:
+        self._recent[path] = is_written or self._recent.get(path, False)
+        self._status.has_recent_files = True
+
+    def read(self, given: str, aspect: Aspect, by: int) -> None:
+        """Note that a path is read. The "content" of a folder is its listing."""
+        if not (path := self._to_read(given)):
+            return
+        if aspect in ("content", "listing") and os.path.isdir(path):
+            if by != Activity.IMPORTING:
+                self._files.read(path, "listing")
+                self._note_recent(os.path.join(path, ""), False)
+            return
+        self._files.read(path, aspect)
+        if by != Activity.IMPORTING:
+            self._note_recent(path, False)
+
+    def look(self, given: str, aspect: Aspect, follow: bool, by: int) -> None:
+        """Note a call such as `stat`. `aspect` is what counts if the user's code did not ask."""
+        if by != Activity.IMPORTING and (path := self._to_read(given, follow)):
+            probe = by not in _ASPECTS_ASKED
+            if not follow:
+                self._files.read(path, "link", probe)
+            self._files.read(path, _ASPECTS_ASKED.get(by, aspect), probe)
+            if follow and not probe:
+                self._note_recent(path, False)
+
+    def open(self, given: str, flags: int, by: int) -> None:
+        if flags & _ONLY_PATH:
+            return self.look(given, "kind", not flags & _NO_FOLLOW, by)
+        if not flags & _WRITES:
+            return self.read(given, "content", by)
+        path = self._to_write(given)
+        if not path or os.path.isdir(path):  # A folder is opened for writing to get a file without a name.
+            return None
+        exists = os.path.exists(path)
+        if flags & os.O_EXCL if exists else not flags & os.O_CREAT:
+            self._files.read(path, "kind", probe=not exists)
+        elif flags & os.O_EXCL and self._noise.is_scratch(path, not ~flags & _AS_TEMPFILE_OPENS):
+            self._add_temporary(self._private, path)
+        elif self._effect(by):
+            self._note_recent(path, True)
+            if flags & (os.O_TRUNC | os.O_EXCL):
+                self._files.write(path)
+            else:
+                self._files.update(path)
+        return None
+
+    def create(self, given: str, aspect: Aspect, by: int) -> None:
+        """Note a new folder, link or special file. Making one fails if the name is taken."""
+        self._paths.forget()
+        if not (path := self._to_write(given, follow=False)):
+            return
+        if os.path.lexists(path):
+            self.look(path, "kind", True, by if by == Activity.IMPORTING else Activity.RUNNING)
+        elif self._noise.is_scratch(path, False):
+            self._add_temporary(self._private, path)
+        elif self._effect(by):
+            self._files.write(path, aspect)
+        self._paths.forget()
+
+    def overwrite(self, given: str, by: int) -> None:
+        """Note a file, or a folder of files, that native code is about to write."""
+        if (path := self._to_write(given)) and self._effect(by):
+            self._files.write(path, "tree")
+            self._note_recent(path, True)
+
+    def remove(self, given: str, by: int) -> None:
+        if not (path := self._to_write(given, follow=False)):
+            return
+        if not os.path.lexists(path):
+            self._files.read(path, "kind")
+        elif self._effect(by):
+            self._files.read(path, "kind")
+            self._files.write(path)
+            self._note_recent(path, True)
+        if os.path.islink(path):
+            self._paths.forget()
+
+    def expect_emptying(self, given: str) -> None:
+        """Note that `shutil.rmtree` is called."""
+        if path := self._to_write(given, follow=False):
+            self._files.expect_emptying(path)
+
+    def rename(self, given: str, given_target: str, by: int) -> None:
+        source, target = (self._to_write(path, follow=False) for path in (given, given_target))
+        if (source or target) and self._effect(by):
+            if source:
+                self._files.read(source, "tree")
+                self._files.write(source)
+                self._note_recent(source, True)
+            if target:
+                self._files.write(target, "tree")
+                self._note_recent(target, True)
+        self._paths.forget()
+
+    def edit(self, given: str, aspect: Aspect, follow: bool, by: int) -> None:
+        """Note a change to an existing file's "content", or to its "stat": the mode, owner or times."""
+        if not (path := self._to_write(given, follow)):
+            return
+        if not os.path.lexists(path):
+            self._files.read(path, "kind", probe=True)
+        elif self._effect(by):
+            self._files.edit(path, aspect)
+            self._note_recent(path, True)
