@@ -48,7 +48,7 @@ def compile_pipeline(
         remedy = "Add the labels that they need to 'steps_defaults', as label:KEY:VALUE."
         diagnostics.append(Diagnostic("pod-defaults", "note", message, remedy))
     config = config_of(settings.as_dict(), labels)
-    packages = kernel_packages_of(_kernel(kernel, diagnostics))
+    packages = kernel_packages_of(_kernel(kernel, path.parent, diagnostics))
     context = BuildContext(path.parent, packages, code_references_of, _last_traces(path), root)
     bundle = bundle_of(plan, config, context)
     script = script_of(bundle, config, PipelineInputs(plan, {}))
@@ -84,10 +84,10 @@ def compile_pipeline(
     }
 
 
-def _kernel(name: str | None, diagnostics: list[Diagnostic]) -> Kernel:
+def _kernel(name: str | None, folder: Path, diagnostics: list[Diagnostic]) -> Kernel:
     """The named kernel. If that cannot be used, this process's Python, with a warning in `diagnostics`."""
     try:
-        return find_kernel(name)
+        return find_kernel(name, folder)
     except UsageError as error:
         _LOG.debug("The kernel %r cannot be used: %s", name, error)
         message = (

@@ -98,11 +98,19 @@ class KfpLocalRunner:
             folder=str(request.notebook.parent),
             variables={
                 name: environment.get(name)
-                for name in (*request.kernel.variables, "PYTHONHASHSEED", "TMPDIR", "PWD")
+                for name in (
+                    *request.kernel.variables,
+                    *request.kernel.wrapper_variables,
+                    "PYTHONHASHSEED",
+                    "TMPDIR",
+                    "PWD",
+                )
             },
             attempts={part.id: str(recorder.new_attempt(part).folder) for part in request.plan.parts},
             journal=str(scratch / "journal"),
             sampled=request.options["sample"],
+            python_flags=request.kernel.flags,
+            kernel_program=request.kernel.program,
         )
         local_run_file = scratch / "local_run"
         write_record(local_run_file, local_run)

@@ -106,6 +106,9 @@ class LocalRunConfig:
     journal: str
     """The file to which each `PartUpdate` is added, as a line."""
     sampled: bool = False
+    python_flags: tuple[str, ...] = ()
+    kernel_program: tuple[str, ...] = ()
+    """What the kernelspec has Python run, with the kernel's flags."""
 
 
 @dataclass(frozen=True, slots=True)

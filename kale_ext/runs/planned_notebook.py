@@ -133,7 +133,7 @@ class PlannedNotebook:
         overrides = check_overrides(self.plan, parameters)
         if options["workers"] is not None and options["workers"] < 1:
             raise UsageError("At least one step must be allowed to run at a time.")
-        kernel = find_kernel(options["kernel"] or self.kernel_name)
+        kernel = find_kernel(options["kernel"] or self.kernel_name, self.path.parent)
         if engine.needs_worker_packages(options):
             kernel.check()
         return RunRequest(

@@ -122,7 +122,9 @@ def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) 
     failure = None
     _LOG.debug("Running %d cells in the kernel '%s'", len(cells), kernel.name)
     try:
-        _execute(client, env=kernel.environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _execute(
+            client, env=kernel.launch_environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
     except CellExecutionError as error:
         failure = f"{error.ename}: {error.evalue}"
     except (DeadKernelError, NoSuchKernel, RuntimeError) as error:

@@ -18,7 +18,7 @@ from typing import NoReturn
 from kale_ext.util.process_tree import descendants_of
 from kale_ext.worker.kernel.app import has_startup_code
 from kale_ext.worker.part_runner import PartRunner
-from kale_ext.worker.task_loop import serve
+from kale_ext.worker.task_loop import new_part_runner, serve
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -32,7 +32,7 @@ def run_forkserver(descriptor: int, imports: list[str]) -> NoReturn:
         executor.close()
         _supervise(pid)
     _adopt_orphans()
-    part_runner = PartRunner()
+    part_runner = new_part_runner()
     warms_up = not has_startup_code()  # That code must come first, and each process runs it.
     if warms_up:
         part_runner.import_libraries(tuple(imports))

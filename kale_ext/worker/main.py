@@ -1,6 +1,8 @@
-"""The script that starts a worker: `main.py serve [INSTALLER]`, or `main.py forkserver DESCRIPTOR IMPORTS`.
+"""The script that starts a worker: `main.py serve [INSTALLER]`, or `main.py forkserver IMPORTS`.
 
-It is run by path, since the kernel's Python need not have this package installed.
+After that may come `--`, and what Python would run for a kernel: `-m ipykernel_launcher -f FILE`. The
+executor writes to stdin, and `serve` replies on stdout. The script is run by path, since the kernel's Python
+need not have this package installed.
 """
 
 import sys
@@ -11,6 +13,7 @@ if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
 
 import importlib.util
 import json
+import os
 from pathlib import Path
 
 _NEEDED = ("ipykernel", "cloudpickle", "xxhash")
@@ -34,20 +37,29 @@ def main() -> None:
         command = f"{sys.executable} -m pip install {' '.join(missing)}"
         sys.exit(f"The notebook's kernel lacks {' and '.join(missing)}. Install with: {command}")
     _load_package()
-    role, *arguments = sys.argv[1:]
-    del sys.argv[1:]
+    words = sys.argv[1:]
+    end = words.index("--") if "--" in words else len(words)
+    (role, *arguments), program = words[:end], words[end + 1 :]
+    # The notebook's code is kept from using the executor's streams.
+    requests = os.dup(0)
+    replies = os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    from kale_ext.worker.kernel.launcher import launch
+
     if role == "forkserver":
         from kale_ext.worker.forkserver import run_forkserver
 
-        run_forkserver(int(arguments[0]), json.loads(arguments[1]))
+        os.close(replies)
+        launch(program, lambda: run_forkserver(requests, json.loads(arguments[0])))
     else:
-        from kale_ext.worker.task_loop import serve_standard_streams
+        from kale_ext.worker.task_loop import new_part_runner, serve
 
         if arguments:
             from kale_ext.worker.pod.install import install_on_import
 
             install_on_import(Path(arguments[0]))
-        serve_standard_streams()
+        launch(program, lambda: serve(new_part_runner(), requests, replies))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from kale_ext.libraries.magics import SETTING_MAGICS, with_lines_kept
 from kale_ext.model.plan import CodeSpan
 from kale_ext.worker.errors.failures import cell_filename, format_error
 from kale_ext.worker.kernel import history
-from kale_ext.worker.kernel.app import start_kernel
+from kale_ext.worker.kernel.app import kernel_writing_to
 from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.serialization.functions import remember_source
 from kale_ext.worker.statement_timer import Timer
@@ -68,8 +68,8 @@ class Shell:
 
     @classmethod
     def start(cls, outputs: Outputs) -> "Shell":
-        """Start the process's one kernel."""
-        return cls(start_kernel(outputs))
+        """Wrap the process's one kernel, and send its outputs to `outputs`."""
+        return cls(kernel_writing_to(outputs))
 
     async def run_span(
         self, span: CodeSpan, futures: tuple[str, ...], timer: Timer | None = None

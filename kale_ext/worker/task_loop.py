@@ -11,7 +11,7 @@ import os
 import threading
 import traceback
 import weakref
-from contextlib import suppress
+from contextlib import chdir, suppress
 from queue import SimpleQueue
 from typing import NoReturn
 
@@ -23,13 +23,10 @@ from kale_ext.worker.kernel.app import finish_start
 from kale_ext.worker.part_runner import PartRunner
 
 
-def serve_standard_streams() -> NoReturn:
-    """Take tasks from stdin and reply on stdout, which the notebook's code is kept from using."""
-    tasks = os.dup(0)
-    replies = os.dup(1)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    serve(PartRunner(), tasks, replies)
+def new_part_runner() -> PartRunner:
+    """Make the process's part runner in the notebook's folder, which a kernelspec's wrapper may have left."""
+    with chdir(os.environ.pop("KALE_EXT_NOTEBOOK_FOLDER", os.curdir)):
+        return PartRunner()
 
 
 def serve(part_runner: PartRunner, tasks: int, replies: int, warms_up: bool = False) -> NoReturn:

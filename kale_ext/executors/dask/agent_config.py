@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from kale_ext.executors.kernel import Kernel
+
 BEAT_SECONDS = 0.25
 """How often an agent sends a heartbeat, and what its steps have printed."""
 
@@ -18,8 +20,8 @@ class AgentConfig:
     """The notebook's `.kale` folder."""
     store: str | None
     """The location that `--store` gives; None to keep values in the project store."""
-    python: str | None
-    """The Python that runs the steps; None for the worker's own."""
+    kernel: Kernel | None
+    """The kernel that runs the steps; None for the worker's own Python, with `variables`."""
     variables: dict[str, str]
     shares_folder: bool
     """Whether steps may work in the notebook's folder.

@@ -69,7 +69,7 @@ class JobRunner:
         self._starting, self._sending = threading.Lock(), threading.Lock()
         self._reports: SimpleQueue[Process] = SimpleQueue()
         folder = self._scratch.folder if self._scratch else Path(config.folder)
-        kernel = Kernel(config.python or sys.executable, config.variables)
+        kernel = config.kernel or Kernel(sys.executable, config.variables)
         self._executor = LocalExecutor(kernel, folder, config.imports)
         self._executor.open(ExecutorContext(root, self._reports.put, lambda text: emit("notice", text=text)))
         for target in (self._follow, self._pass_reports):

@@ -42,9 +42,8 @@ class DaskExecutor:
             folder=str(folder),
             project_store=str(project_store.folder),
             store=store and location_of(store, project_store.folder),
-            python=kernel.python if self._is_own else None,
-            variables=(kernel.variables if self._is_own else {})
-            | {"PYTHONHASHSEED": kernel.environment()["PYTHONHASHSEED"]},
+            kernel=kernel if self._is_own else None,
+            variables={"PYTHONHASHSEED": kernel.environment()["PYTHONHASHSEED"]},
             shares_folder=self._is_own or os.environ.get("KALE_EXT_DASK_FOLDER") != "scratch",
             imports=imports,
             lease=_lease(),

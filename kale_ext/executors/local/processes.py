@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Protocol
 
 from kale_ext.executors.base import Process, ProcessCallback, executor_failure
 from kale_ext.executors.kernel import Kernel
@@ -117,15 +117,9 @@ def starter_for(
     kernel: Kernel, folder: Path, imports: tuple[str, ...], log: IO[bytes], report: ProcessCallback
 ) -> Starter:
     """A starter that forks on Linux, and that spawns elsewhere or if KALE_EXT_START is "spawn"."""
-    options: dict[str, Any] = {
-        "cwd": folder,
-        "env": kernel.environment(),
-        "stderr": log,
-        "start_new_session": True,
-    }
     if sys.platform != "linux" or os.environ.get("KALE_EXT_START") == "spawn":
-        return _Spawner(kernel, options, report)
-    return _Forker(kernel, options, list(filter(is_fork_safe, imports)), report)
+        return _Spawner(kernel, folder, log, report)
+    return _Forker(kernel, folder, log, list(filter(is_fork_safe, imports)), report)
 
 
 def _in_background(function: Callable[..., None], *arguments: object) -> None:
@@ -157,20 +151,23 @@ def _ended(process: LocalProcess, status: int, report: ProcessCallback) -> None:
 class _Spawner:
     """Starts a new Python for each process."""
 
-    def __init__(self, kernel: Kernel, options: dict[str, Any], report: ProcessCallback) -> None:
-        self._command = kernel.worker_command("serve")
-        self._options, self._report = options, report
+    def __init__(self, kernel: Kernel, folder: Path, log: IO[bytes], report: ProcessCallback) -> None:
+        self._kernel, self._folder, self._log, self._report = kernel, folder, log, report
         self._processes: list[LocalProcess] = []
 
     def start(self) -> LocalProcess:
-        child = subprocess.Popen(
-            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **self._options
-        )
-        assert child.stdin
+        their_tasks, tasks = os.pipe()
+        replies, their_replies = os.pipe()
+        try:
+            streams = (their_tasks, their_replies, self._log.fileno())
+            child = self._kernel.start_worker(["serve"], self._folder, streams)
+        finally:
+            os.close(their_tasks)
+            os.close(their_replies)
         _LOG.debug("Spawned process %d", child.pid)
-        process = LocalProcess(child.stdin, child.pid, is_new=True)
+        process = LocalProcess(open(tasks, "wb"), child.pid, is_new=True)  # noqa: SIM115
         self._processes.append(process)
-        _in_background(_relay, child.stdout, process, self._report)
+        _in_background(_relay, open(replies, "rb"), process, self._report)  # noqa: SIM115
         _in_background(self._await, child, process)
         return process
 
@@ -192,7 +189,7 @@ class _Forker:
     """Has a forkserver, which has done the slow imports once, fork each process."""
 
     def __init__(
-        self, kernel: Kernel, options: dict[str, Any], imports: list[str], report: ProcessCallback
+        self, kernel: Kernel, folder: Path, log: IO[bytes], imports: list[str], report: ProcessCallback
     ) -> None:
         self._report: ProcessCallback = lambda process: None if process is self._spare else report(process)
         self._processes: list[LocalProcess] = []
@@ -200,9 +197,8 @@ class _Forker:
         self._lock, self._spare_lock = threading.Lock(), threading.Lock()
         self._socket, theirs = socket.socketpair()
         with theirs:
-            command = kernel.worker_command("forkserver", str(theirs.fileno()), json.dumps(imports))
-            streams = {"stdin": subprocess.DEVNULL, "stdout": options["stderr"]}
-            self._forkserver = subprocess.Popen(command, pass_fds=[theirs.fileno()], **streams, **options)
+            streams = (theirs.fileno(), log.fileno(), log.fileno())
+            self._forkserver = kernel.start_worker(["forkserver", json.dumps(imports)], folder, streams)
         _LOG.debug(
             "Started forkserver %d in %s, which imports %s", self._forkserver.pid, kernel.python, imports
         )
@@ -261,7 +257,10 @@ class _Forker:
 
     def stop(self) -> None:
         if not any(process.pid for process in self._processes):
-            self._forkserver.terminate()  # It may be seconds away from the end of its imports.
+            # It may be seconds away from the end of its imports. Its group has its wrapper too.
+            with suppress(ProcessLookupError, PermissionError):
+                if self._forkserver.poll() is None:
+                    os.killpg(self._forkserver.pid, signal.SIGTERM)
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
         self._listener.join()

@@ -11,6 +11,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, ReplayableStatement
 from kale_ext.model.resources import Allocation
 from kale_ext.model.traces import EVERY_VARIABLE, TODAY, reads_the_date
+from kale_ext.runs.cache.kernel_files import command_files, startup_files
 from kale_ext.runs.request import RunRequest
 from kale_ext.store.blobs import digest_of
 
@@ -24,6 +25,8 @@ REASONS = {
     "threads": "its thread count or its devices changed",
     "tmpdir": "its tmpdir changed",
     "python": "the Python that runs it changed",
+    "kernel": "the kernelspec's command or variables changed",
+    "startup": "a startup or config file of IPython changed",
     "process": "the hash seed, time zone, locale or PYTHONPATH changed",
     "folder": "the notebook's folder was moved",
     "kale-ext": "kale-ext was updated",
@@ -53,7 +56,8 @@ class CacheKeys:
     """Makes the cache keys of one run. A key has a digest for each aspect in `REASONS`."""
 
     def __init__(self, request: RunRequest, interpreter: str) -> None:
-        plan, environment = request.plan, request.kernel.environment()
+        plan, kernel, folder = request.plan, request.kernel, request.notebook.parent
+        environment = kernel.environment()
         self._plan = plan
         self._environment = environment
         self._hardware = sorted(
@@ -62,8 +66,13 @@ class CacheKeys:
         self._run_aspects = {
             "random": digest(plan.ordered_random),
             "python": digest(interpreter),
+            "kernel": digest(
+                (kernel.flags, kernel.program, kernel.wrapper, command_files(kernel, folder)),
+                sorted({**kernel.variables, **kernel.wrapper_variables}.items()),
+            ),
+            "startup": digest(startup_files(kernel, folder)),
             "process": digest(sorted(i for i in environment.items() if _PROCESS_VARIABLES.fullmatch(i[0]))),
-            "folder": digest(str(request.notebook.parent)),
+            "folder": digest(str(folder)),
         }
         self._always_replayed = [
             (replayable, _imports_of(replayable))

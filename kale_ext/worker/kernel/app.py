@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from glob import glob
 from types import SimpleNamespace
@@ -43,12 +43,12 @@ with _without_debugger():
 _has_started = False
 
 
-def start_kernel(outputs: Outputs) -> Any:
-    """Read the flags in `sys.argv` and the config files, make the process's one kernel, and return it."""
-    app: Any = IPKernelApp.instance()
-    # As nbclient has it. A history file would also need a thread.
-    BaseIPythonApplication.initialize(app, [*sys.argv[1:], "--HistoryManager.hist_file=:memory:"])
-    app.session = MarkSession(outputs, parent=app)
+def initialize(app: Any, argv: list[str] | None = None) -> None:
+    """Do what `IPKernelApp.initialize` does, but for sockets, threads and the user's startup code."""
+    # The history is in memory, as nbclient has it. A file would also need a thread.
+    flags = [*(sys.argv[1:] if argv is None else argv), "--HistoryManager.hist_file=:memory:"]
+    BaseIPythonApplication.initialize(app, flags)
+    app.session = MarkSession(parent=app)
     app.kernel = app.kernel_class.instance(
         parent=app, session=app.session, log=app.log, profile_dir=app.profile_dir, user_ns=app.user_ns
     )
@@ -58,9 +58,25 @@ def start_kernel(outputs: Outputs) -> Any:
     app.init_shell()
     if app.shell is None:
         sys.exit(f"The notebook's kernel, {app.kernel_class.__name__}, has no IPython shell.")
+
+
+def kernel_writing_to(outputs: Outputs) -> Any:
+    """The process's one kernel, whose messages go to `outputs` from now on."""
+    app: Any = IPKernelApp.instance()
+    if app.kernel is None:
+        initialize(app, [])
+    app.session.write_to(outputs)
     if not has_startup_code():
         _start(app)
     return app.kernel
+
+
+def take_over(serve: Callable[[], object]) -> Any:
+    """Make ipykernel's application call `serve` where it would wait for a client, and return its class."""
+    kind: Any = IPKernelApp
+    kind.initialize = initialize
+    kind.start = lambda app: serve()
+    return kind
 
 
 def has_startup_code() -> bool:

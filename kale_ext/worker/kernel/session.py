@@ -18,8 +18,11 @@ _OUTPUT_FIELDS = {
 class MarkSession(Session):
     """A session that has no socket. `store/cell_outputs.py` describes the marks that it writes."""
 
-    def __init__(self, outputs: Outputs, **options: Any) -> None:
-        super().__init__(**options)
+    _is_writing = False
+
+    def write_to(self, outputs: Outputs) -> None:
+        """Write marks from now on. Earlier messages belong to no cell, and are dropped."""
+        self._is_writing = True
         self._outputs = outputs
         self.output_widgets = OutputWidgets(outputs)
 
@@ -35,6 +38,8 @@ class MarkSession(Session):
         **__: Any,
     ) -> dict[str, Any]:
         message = self.msg(msg_or_type, content, parent) if isinstance(msg_or_type, str) else msg_or_type
+        if not self._is_writing:
+            return message
         kind, content = message["header"]["msg_type"], message["content"]
         if kind in ("comm_open", "comm_msg"):
             self._note_widget(content["comm_id"], content.get("data"), buffers or ())

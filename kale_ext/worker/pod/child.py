@@ -82,8 +82,9 @@ class ChildProcess:
         # The order of a set of strings depends on the hash seed, and a kernel has only one.
         if not environment.get("PYTHONHASHSEED", "").isdigit():
             environment["PYTHONHASHSEED"] = "0"
-        command = [local_run.python if local_run else sys.executable, str(_START), "serve"]
-        command += self._installer.for_child()
+        python = [local_run.python, *local_run.python_flags] if local_run else [sys.executable]
+        program = local_run.kernel_program if local_run else ()
+        command = [*python, str(_START), "serve", *self._installer.for_child(), "--", *program]
         with attempt.log("stderr").open("ab") as log:
             pipe = subprocess.PIPE
             return subprocess.Popen(

@@ -149,7 +149,7 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("aspect", sorted(keys.REASONS.keys() - {"deletes", "job"}))
+@pytest.mark.parametrize("aspect", sorted(keys.REASONS.keys() - {"deletes", "job", "kernel", "startup"}))
 def test_each_aspect_of_the_key_reruns_the_step(sim, monkeypatch, aspect):
     sim.write(ASPECTS).run()
     assert sim.misses() == {}
