@@ -11,7 +11,7 @@ from kale_ext.model.manifest import PROCESS_STATE
 from kale_ext.model.plan import ReplayableStatement
 from kale_ext.store.blobs import MissingBlobError
 from kale_ext.store.variables import SavedVariables
-from kale_ext.worker.errors.failures import cell_filename
+from kale_ext.worker.cell_filenames import cell_filename
 from kale_ext.worker.serialization.functions import remember_source
 from kale_ext.worker.serialization.heap import Heap, MissingInputError
 from kale_ext.worker.serialization.library_objects import LibraryObjects

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from kale_ext.worker.errors.failures import cell_of, is_internal, shown_filename
+from kale_ext.worker.cell_filenames import cell_of, with_cells_named
+from kale_ext.worker.errors.failures import is_internal
 
 if TYPE_CHECKING:
     from pyinstrument.frame import Frame
@@ -43,7 +44,7 @@ def _rows(frame: "Frame", depth: int, min_seconds: float, in_library: bool) -> I
     )
     is_shown = depth >= 0 and not passes_on and not is_internal(path)
     if is_shown:
-        short = shown_filename(path) if is_cell else frame.file_path_short or ""
+        short = with_cells_named(path) if is_cell else frame.file_path_short or ""
         yield [depth, frame.function, short, frame.line_no or 0, round(frame.time, 4)]
     child_depth = depth + 1 if is_shown or (depth < 0 and is_cell) else depth
     for child in frame.children:

@@ -16,7 +16,8 @@ from IPython.core.compilerop import CachingCompiler
 
 from kale_ext.libraries.magics import SETTING_MAGICS, with_lines_kept
 from kale_ext.model.plan import CodeSpan
-from kale_ext.worker.errors.failures import cell_filename, format_error
+from kale_ext.worker.cell_filenames import cell_filename
+from kale_ext.worker.errors.failures import format_error
 from kale_ext.worker.kernel import history
 from kale_ext.worker.kernel.app import kernel_writing_to
 from kale_ext.worker.outputs import Outputs

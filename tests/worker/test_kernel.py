@@ -3,7 +3,7 @@
 import pytest
 
 from kale_ext.model.plan import CodeSpan
-from kale_ext.worker.errors.failures import cell_filename, cell_of, shown_filename
+from kale_ext.worker.cell_filenames import cell_filename, cell_of, with_cells_named
 from support.kernels import PLAIN_ARGV, printed_as_in_a_kernel
 from support.programs import require_package
 
@@ -176,7 +176,7 @@ def test_a_file_name_tells_its_cell_and_looks_like_a_kernels(cell):
     name = cell_filename(CodeSpan(cell, "x = 1"))
     assert name.split("/")[-2].startswith("ipykernel_")
     assert name != cell_filename(CodeSpan(cell, "x = 2"))
-    assert (cell_of(name), shown_filename(name)) == (cell, f"<cell {cell}>")
+    assert (cell_of(name), with_cells_named(name)) == (cell, f"<cell {cell}>")
 
 
 def test_the_first_releases_file_names_still_tell_their_cell():

@@ -107,7 +107,8 @@ def test_figures_have_the_kinds_and_the_size_that_a_kernel_gives(project, packag
     project.write(f"--- step:a\n{imports}\n---\n{code}\n---\n{code}").run()
     expected = run_all(project.path)
     assert kinds_of(project.executed) == kinds_of(expected)
-    sizes = [[len(json.dumps(c["outputs"])) for c in each["cells"]] for each in (project.executed, expected)]
+    notebooks = [nbformat.reads(json.dumps(each), as_version=4) for each in (project.executed, expected)]
+    sizes = [[len(json.dumps(cell.outputs)) for cell in each.cells] for each in notebooks]
     assert sizes[0] == pytest.approx(sizes[1], rel=0.02)
 
 

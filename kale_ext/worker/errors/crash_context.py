@@ -20,8 +20,8 @@ from kale_ext.model.run import Failure
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.json_codec import encode
 from kale_ext.util.traceback_summary import calls_of
+from kale_ext.worker.cell_filenames import cell_of, with_cells_named
 from kale_ext.worker.errors.data_summary import Summary, summarize
-from kale_ext.worker.errors.failures import cell_of, shown_filename
 
 _MAX_SECONDS = 5
 _INSTALLED = re.compile(r"-packages|/lib/python|[/\\]kale_ext[/\\]")
@@ -65,7 +65,7 @@ def _chain(error: BaseException, incidental: bool) -> Iterator[Summary]:
     """Describe an exception and then its causes. An `incidental` one was only being handled at the time."""
     frames = list(traceback.walk_tb(error.__traceback__))
     files = [(frame.f_code.co_filename, line) for frame, line in frames]
-    facts = {"calls": calls_of((shown_filename(f.f_code.co_filename), f.f_code.co_name) for f, _ in frames)}
+    facts = {"calls": calls_of((with_cells_named(f.f_code.co_filename), f.f_code.co_name) for f, _ in frames)}
     text = str(error)
     if _is_raised_by_user(error):
         facts["own"] = "yes"

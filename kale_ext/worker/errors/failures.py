@@ -3,15 +3,12 @@
 import os
 import re
 import traceback
-from zlib import crc32
 
 from kale_ext.model.plan import CodeSpan
 from kale_ext.model.run import Failure, FailureCode, FailureKind
 from kale_ext.store.blobs import MissingBlobError
+from kale_ext.worker.cell_filenames import cell_of, with_cells_named
 
-_CELL_FOLDER = "/ipykernel_kale/"
-# The first release's names have no folder, and saved functions still carry them.
-_CELL = re.compile(rf"(?:{_CELL_FOLDER}<\w*>)?<cell ([^>]*)>")
 _INTERNAL_FOLDERS = tuple(
     os.path.join("", *parts, "") for parts in (("IPython", "core"), ("kale_ext", "worker"))
 )
@@ -28,26 +25,6 @@ class PartFailedError(Exception):
         self.cause = cause
 
 
-def cell_filename(span: CodeSpan) -> str:
-    """The file name that a span's code is compiled with, such as "/ipykernel_kale/<1f2e3d4c><cell ID>".
-
-    numba and joblib keep a function's results on disk under its file name. They know a kernel's code by the
-    folder, and rely on the name to change with the cell's source.
-    """
-    version = crc32((span.cell_digest or span.source).encode(errors="replace"))
-    return f"{_CELL_FOLDER}<{version:08x}><cell {span.cell.replace('/', '%2F')}>"
-
-
-def cell_of(filename: str) -> str | None:
-    """The id of the cell that a file name stands for; None for a real file."""
-    return found[1].replace("%2F", "/") if (found := _CELL.fullmatch(filename)) else None
-
-
-def shown_filename(filename: str) -> str:
-    """A file name as messages and records have it: "<cell ID>" for a cell."""
-    return f"<cell {cell}>" if (cell := cell_of(filename)) is not None else filename
-
-
 def is_internal(filename: str) -> bool:
     """Whether a file is the worker's or IPython's, whose frames are hidden from the user."""
     return any(folder in filename for folder in _INTERNAL_FOLDERS)
@@ -58,11 +35,10 @@ def format_error(error: BaseException) -> str:
     summary = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = summary
     while link:
-        if any(_CELL.fullmatch(frame.filename) for frame in link.stack):
+        if any(cell_of(frame.filename) for frame in link.stack):
             link.stack[:] = [f for f in link.stack if not is_internal(f.filename)]
         link = link.__cause__ or link.__context__
-    text = "".join(summary.format())[-_MAX_TRACEBACK_LENGTH:]
-    return _CELL.sub(lambda found: shown_filename(found[0]), text)
+    return with_cells_named("".join(summary.format())[-_MAX_TRACEBACK_LENGTH:])
 
 
 def failure_of(error: BaseException, span: CodeSpan) -> Failure:

@@ -15,7 +15,7 @@ from importlib import import_module
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from kale_ext.worker.errors.failures import cell_of
+from kale_ext.worker.cell_filenames import cell_of
 
 Reduced = tuple[Any, ...]
 """What `__reduce__` returns."""

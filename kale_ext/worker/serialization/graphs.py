@@ -17,7 +17,7 @@ from typing import Any
 from xxhash import xxh3_128
 
 from kale_ext.store.blobs import Blobs, digest_of
-from kale_ext.worker.errors.failures import cell_of
+from kale_ext.worker.cell_filenames import cell_of
 from kale_ext.worker.serialization import sets, torch_tensors
 from kale_ext.worker.serialization.classes import is_written_in_python
 from kale_ext.worker.serialization.comparison import Comparison
