@@ -80,5 +80,8 @@ def explain(link: Link, source: str, target: str) -> tuple[str, str]:
             if link.detail != "step":
                 how = "move that code into a step tagged 'effects:independent'"
             return reason, f"If its outside effects need no order, {how}."
+        case "unseen":
+            reason = f"{target} reads a file, and {source} {link.subject}, which may change any."
+            return reason, f"If that is another file, tag {target} 'effects:independent'."
         case "shared":
             return f"A shared cell between them depends on {source}.", "Move that code into a step."

@@ -99,6 +99,14 @@ def test_independent_effects_get_none():
     assert plan.jobs[-1].after == plan.effect_edges == ()
 
 
+@pytest.mark.parametrize(
+    ("first", "after"), [("mystery.export()", ("a",)), ("open('other', 'w').close()", ())]
+)
+def test_readers_wait_for_unseen_effects_but_not_for_each_other(first, after):
+    text = f"{IMPORTS}--- step:a\n{first}\n--- step:b\npd.read_csv('f')\n--- step:c\npd.read_csv('f')"
+    assert [part.after for part in pipeline_of(text).plan_for_pods().parts[1:]] == [after, after]
+
+
 def test_a_shared_cell_waits_too():
     plan = pipeline_of("--- step:a\npass\n--- imports\nopen('f', 'w').close()").plan_for_pods()
     assert plan.parts[-1].after == ("a",)

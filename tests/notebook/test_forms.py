@@ -231,7 +231,7 @@ def test_an_unfit_kernel_gets_a_remedy(tmp_path, monkeypatch):
     for script in (old, broken):
         script.chmod(0o755)
     for name, remedy in {
-        "bare": "bare/bin/python -m pip install ipython cloudpickle xxhash",
+        "bare": "bare/bin/python -m pip install ipykernel cloudpickle xxhash",
         "old": "Python 2.7, and kale-ext needs 3.11",
         "broken": "no libpython.*Reinstall",
         "absent": "ipykernel install",

@@ -59,7 +59,7 @@ class OutsideEffects:
     def unfollowed(self, functions: Value) -> None:
         """Judge functions of the notebook's that may run but are not interpreted, by the calls in them."""
         pending, seen = list(functions), set(functions)
-        while pending and not self._state.names.part.outside_effect:
+        while pending and not self._state.names.part.unseen_effect:
             closure = pending.pop().closure
             if closure is None:
                 continue
@@ -72,7 +72,9 @@ class OutsideEffects:
                 pending += used
 
     def _note(self, action: str) -> None:
-        self._state.names.part.note_outside_effect(action)
+        part = self._state.names.part
+        part.note_outside_effect(action)
+        part.unseen_effect = part.unseen_effect or action
 
     def _package_may_act(self, package: str) -> bool:
         if package == "logging":

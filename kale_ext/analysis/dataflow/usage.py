@@ -23,6 +23,7 @@ Cause = Literal[
     "resumed",
     "reference",  # a step and a referenced notebook keep their order
     "effects",  # in pods, which cannot be held before their outside effects
+    "unseen",  # in pods: a file is read below code that may have written any
     "shared",  # by way of code in a shared cell
 ]
 CARRIES_VARIABLE: frozenset[Cause] = frozenset({"variable", "global", "maybe", "changed"})
@@ -74,7 +75,9 @@ class PartUsage:
     independent_effects: bool = False
     """Whether the user vouches that the part's outside effects need no order."""
     outside_effect: str = ""
-    """The first thing that the part does that may have an outside effect, as in "writes the file a.csv"."""
+    """The part's first action that may have an outside effect, as in "calls mlflow.log_param()"."""
+    unseen_effect: str = ""
+    """The first such thing of which analysis cannot tell what files it changes."""
 
     @property
     def code_digest(self) -> str:

@@ -200,9 +200,9 @@ def test_a_referenced_notebook_is_a_pipeline_within_the_pipeline(tmp_path):
     assert [task["taskInfo"]["name"] for task in nested.values()] == ["inner/a", "inner/b"]
 
 
-def test_only_the_first_task_holds_the_worker_and_none_installs_it(spec):
+def test_only_the_publishers_hold_the_worker_and_none_installs_it(spec):
     sizes = {key: len(json.dumps(each)) for key, each in spec["deploymentSpec"]["executors"].items()}
-    assert sizes.pop("exec-publish-worker") < MAX_SOURCE_BYTES
+    assert max(sizes.pop(key) for key in list(sizes) if key.endswith("-worker")) < MAX_SOURCE_BYTES
     assert max(sizes.values()) < 3000
     assert "kale" not in container(spec, "load-step")["command"][2]
 
