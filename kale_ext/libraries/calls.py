@@ -363,6 +363,8 @@ _add(_PLOT_STYLE, "rc rcdefaults switch_backend style.use set_cmap", "matplotlib
 _add(_PLOT_STYLE, "set set_theme set_style set_context set_palette set_color_codes reset_orig", "seaborn.")
 _add(CallEffect("view", calls=False, process="IPython's magics"), "IPython.core.magic")
 
+_add(CallEffect(configures="state"), "CDLL PyDLL cdll pydll", "ctypes.")  # A C library's own variables
+
 # Code that cannot be seen through
 _add(CallEffect(accesses="shell"), "os.system os.popen subprocess")
 _add(CallEffect("holder", accesses="shell", unpicklable="a running process"), "subprocess.Popen")

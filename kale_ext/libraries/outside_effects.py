@@ -29,6 +29,7 @@ LOADERS = frozenset({"pickle", "joblib", "cloudpickle", "shelve"})
 """The packages that give objects of any origin."""
 
 
+@lru_cache(maxsize=4096)
 def package_may_act(package: str) -> bool:
     """Whether any call into a package may have an outside effect."""
     library = known(package)
@@ -47,6 +48,7 @@ def is_listed_as_acting(path: str) -> bool:
     return bool(effect.file in ("write", "move", "folder") or effect.external or effect.accesses == "shell")
 
 
+@lru_cache(maxsize=4096)
 def method_may_act(name: str) -> bool:
     """Whether a method of this name seems to act outside, whatever object has it."""
     return bool(_ACTING_METHOD.fullmatch(name))

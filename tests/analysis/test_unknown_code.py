@@ -65,6 +65,12 @@ def test_only_a_lasting_setting_ties_the_users_of_a_library(code, tied):
     assert jobs(plan) == (["a b"] if tied else ["a", "b"])
 
 
+def test_the_users_of_a_c_library_share_a_process():
+    assert jobs(steps("ctypes.CDLL(None).srand(7)", "ctypes.CDLL(None).rand()", above="import ctypes")) == [
+        "a b"
+    ]
+
+
 @pytest.mark.parametrize(
     ("codes", "expected"),
     [

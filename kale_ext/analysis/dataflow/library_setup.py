@@ -29,8 +29,7 @@ def note_function_call(part: PartUsage, path: str, use: CallUse) -> None:
 
 def note_method_call(part: PartUsage, name: str, package: str) -> None:
     """Record what a method may set up, of an object that `package` has made and may have kept."""
-    is_setter = _POSSIBLE_SETTER.fullmatch(name) and not is_described_method(name)
-    if is_setter and package not in (*PLOTTING, "builtins") and known(package):
+    if _method_may_set_up(name, package):
         part.sets_up.add(package)
 
 
@@ -39,6 +38,12 @@ def note_assignment(part: PartUsage, path: str) -> None:
     package = path.partition(".")[0]
     if known(package):
         part.sets_up.add(package)
+
+
+@lru_cache(maxsize=4096)
+def _method_may_set_up(name: str, package: str) -> bool:
+    is_setter = _POSSIBLE_SETTER.fullmatch(name) and not is_described_method(name)
+    return bool(is_setter and package not in (*PLOTTING, "builtins") and known(package))
 
 
 @lru_cache(maxsize=4096)

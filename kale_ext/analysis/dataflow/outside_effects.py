@@ -92,19 +92,21 @@ class OutsideEffects:
             return origin not in ("io", "sys")
         if name in ("rename", "replace") and origin in ("", "pathlib"):
             return len(args.positional) == 1  # A path's. That of a string takes two.
-        is_unknown = receiver.kind == "data" and not receiver.classes and origin in ("", *names.LOADERS)
+        is_unknown = (
+            (not origin or origin in names.LOADERS) and receiver.kind == "data" and not receiver.classes
+        )
         # `Parallel(...)(jobs)` is joblib's own, and its jobs are judged as callbacks.
         return is_unknown and not names.is_common_method(name) and (origin, name) != ("joblib", "__call__")
 
     def _callbacks(self, args: CallArguments, package: str) -> None:
         """Judge what a library is given to call, beside the notebook's functions, which are interpreted."""
-        for given in args.all:
-            if given.kind == "library" and (
-                self._function_may_act(given.text) or names.is_listed_as_acting(given.text)
-            ):
-                self._note(f"may call {given.text}()")
-        if package != "builtins":
-            self._methods_of((*args.all, *elements(tuple(o for o in args.all if o.kind == "container"))))
+        for value in (*args.positional, *args.keywords.values()):
+            for given in value:
+                if given.kind == "library":
+                    if self._function_may_act(given.text) or names.is_listed_as_acting(given.text):
+                        self._note(f"may call {given.text}()")
+                elif package != "builtins" and (given.classes or given.kind == "container"):
+                    self._methods_of((given, *elements((given,))))
 
     def _methods_of(self, instances: Value) -> None:
         for instance in instances:

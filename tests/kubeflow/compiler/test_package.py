@@ -86,7 +86,11 @@ def script_for(text, **settings):
 @pytest.mark.slow
 def test_tasks_take_artifacts_only_along_the_edges_of_the_plan(spec):
     tasks = spec["root"]["dag"]["tasks"]
-    titles = {key: task["taskInfo"]["name"] for key, task in tasks.items()}
+    # The worker may need several publishers, which stand as one here.
+    titles = {
+        key: "publish-worker" if key.endswith("-worker") else task["taskInfo"]["name"]
+        for key, task in tasks.items()
+    }
     after = {
         titles[key]: {titles[other] for other in task.get("dependentTasks", ())}
         - {"publish-worker", "(setup)", "createpvc"}
