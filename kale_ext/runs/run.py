@@ -6,8 +6,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from kale_ext.model.run import Event, Failure, RunRecord
+from kale_ext.model.traces import Traces
 from kale_ext.notebook.executed import with_outputs, with_widgets
 from kale_ext.notebook.normalize import without_outputs
 from kale_ext.notebook.saving import check_holds_outputs, check_writable, write_notebook
@@ -108,6 +110,17 @@ class Run:
                 outputs.setdefault(cell, []).extend(found)
         return outputs
 
+    def widgets(self) -> dict[str, Any]:
+        """Each widget's last state, by its id."""
+        marks = (mark for attempt in self._recorder.attempts() for mark in read_marks(attempt.outputs_file))
+        return widget_state_of(marks)
+
+    def traces(self) -> list[tuple[str, Traces]]:
+        """What each part that has run did outside the notebook, with its step's name, in notebook order."""
+        steps = {part.id: part.step for part in self.request.plan.parts}
+        manifests = filter(None, (attempt.manifest() for attempt in self._recorder.attempts()))
+        return [(steps[each.part], each.traces) for each in manifests if each.traces and each.part in steps]
+
     def _begin(self, locks: ExitStack) -> None:
         """Save the record and the plan's snapshot, then wait until no other run of the notebook is active."""
         recorder, run_lock = self._recorder, RunLock(self.request.notebook)
@@ -132,8 +145,7 @@ class Run:
         """Write the executed notebook, but never over edits that were saved while the run went on."""
         request = self.request
         executed = with_outputs(self._content, request.plan, self.outputs(), request.parameters, self._places)
-        marks = (mark for attempt in self._recorder.attempts() for mark in read_marks(attempt.outputs_file))
-        executed = with_widgets(executed, widget_state_of(marks))
+        executed = with_widgets(executed, self.widgets())
         if self._state_when_opened != ABSENT and not holds(self._state_when_opened, path):
             aside = self.folder / path.name
             write_notebook(aside, executed)
