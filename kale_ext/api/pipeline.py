@@ -87,7 +87,10 @@ class Pipeline(PlannedNotebook, PastRuns):
         from kale_ext.verify.verify import verify
 
         options["cache"] = False
-        return verify(self.document, self.prepare(None, **options), tell)
+        self.validate()
+        engine = engine_for(options)
+        run = Run(self, self.request({}, engine, options), engine.runner, takes_run_lock=False)
+        return verify(self.document, run, tell)
 
     @takes_run_options("sweep")
     def sweep(

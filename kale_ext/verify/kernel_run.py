@@ -16,6 +16,7 @@ from typing import Any
 
 import nbformat
 from jupyter_client.kernelspec import NoSuchKernel
+from jupyter_client.manager import AsyncKernelManager
 from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
@@ -26,6 +27,7 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
 from kale_ext.util import process_tree
 from kale_ext.verify.models import NotebookOutcome
+from kale_ext.verify.watching import KernelWatcher
 from kale_ext.worker import metrics as metrics_module
 
 _LOG = logging.getLogger(__name__)
@@ -68,7 +70,17 @@ def _orphan_guard(kernel_pid: int) -> Iterator[None]:
             guard.kill()
 
 
-def _execute(client: NotebookClient, **options: Any) -> None:
+def _manager_class(watcher: KernelWatcher) -> type[AsyncKernelManager]:
+    """A kernel manager that starts its kernel under the watcher."""
+
+    class WatchedKernelManager(AsyncKernelManager):
+        def format_kernel_cmd(self, extra_arguments: list[str] | None = None) -> list[str]:
+            return watcher.command(super().format_kernel_cmd(extra_arguments))
+
+    return WatchedKernelManager
+
+
+def _execute(client: NotebookClient, watcher: KernelWatcher, **options: Any) -> None:
     """Executes the client's notebook, and stops the kernel at once if the caller is interrupted.
 
     It runs in a thread: in the main one, nbclient takes over the signals and reports them as a dead kernel.
@@ -84,13 +96,15 @@ def _execute(client: NotebookClient, **options: Any) -> None:
             task.cancel()
         await task
 
-    def start_guard(notebook: object) -> None:
+    def watch_kernel(notebook: object) -> None:
         provisioner = client.km and client.km.provisioner
         # The id that another provisioner gives may be that of a process on another machine.
         if os.name == "posix" and isinstance(provisioner, LocalProvisioner) and provisioner.pid:
             guards.enter_context(_orphan_guard(provisioner.pid))
+        if (code := watcher.begin(getattr(provisioner, "pid", None))) and client.kc:
+            client.kc.execute(code, silent=True)
 
-    client.on_notebook_start = start_guard
+    client.on_notebook_start = watch_kernel
     with ExitStack() as guards, ThreadPoolExecutor(1) as pool:
         try:
             pool.submit(asyncio.run, execute()).result()
@@ -98,12 +112,16 @@ def _execute(client: NotebookClient, **options: Any) -> None:
             interrupted.set()
 
 
-def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) -> NotebookOutcome:
+def run_in_kernel(
+    document: Document, plan: Plan, folder: Path, kernel: Kernel, watcher: KernelWatcher
+) -> NotebookOutcome:
     """Runs the cells that are not skipped in a new kernel, in `folder`, and then measures the metrics."""
     v4: Any = nbformat.v4
     cells = [cell for cell in document.cells if cell.role != "skip"]
     sources = [cell.source for cell in cells] + [_measuring_code(plan, None)]
     notebook = v4.new_notebook(cells=[v4.new_code_cell(source) for source in sources])
+    for cell, executed in zip(cells, notebook.cells, strict=False):
+        executed.metadata.tags = ["raises-exception"] if cell.may_raise else []
     started_indexes: list[int] = []
 
     def measure_between_cells(cell: object, cell_index: int) -> None:
@@ -114,6 +132,7 @@ def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) 
     client = NotebookClient(
         notebook,
         kernel_name=kernel.name,
+        kernel_manager_class=_manager_class(watcher),
         timeout=None,
         resources={"metadata": {"path": str(folder)}},
         on_cell_start=measure_between_cells,
@@ -122,9 +141,14 @@ def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) 
     failure = None
     _LOG.debug("Running %d cells in the kernel '%s'", len(cells), kernel.name)
     try:
-        _execute(
-            client, env=kernel.launch_environment(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        with watcher:
+            _execute(
+                client,
+                watcher,
+                env=kernel.launch_environment(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
     except CellExecutionError as error:
         failure = f"{error.ename}: {error.evalue}"
     except (DeadKernelError, NoSuchKernel, RuntimeError) as error:
@@ -134,11 +158,15 @@ def run_in_kernel(document: Document, plan: Plan, folder: Path, kernel: Kernel) 
         _LOG.debug("The kernel died: %s", error)
         failure = "the kernel died"
     outputs = {cell.id: executed.outputs for cell, executed in zip(cells, notebook.cells, strict=False)}
+    saved = notebook.metadata.get("widgets", {}).get("application/vnd.jupyter.widget-state+json", {})
+    outcome = NotebookOutcome(outputs, widgets=saved.get("state", {}), pid=watcher.pid)
     if failure:
         # A failure while measuring is put down to the notebook's last cell.
         failed_index = min(started_indexes[-1], len(cells) - 1)
-        return NotebookOutcome(outputs, failure=failure, failed_cell=cells[failed_index].id)
-    return NotebookOutcome(outputs, _printed_metrics(notebook.cells[-1].outputs))
+        outcome.failure, outcome.failed_cell = failure, cells[failed_index].id
+    else:
+        outcome.metrics = _printed_metrics(notebook.cells[-1].outputs)
+    return outcome
 
 
 def _printed_metrics(outputs: list[dict[str, Any]]) -> dict[str, str]:

@@ -1,16 +1,23 @@
-"""Runs a notebook in a real kernel and as a pipeline, and says whether the two agree."""
+"""Runs a notebook in a real kernel and as a pipeline, and says whether the two agree.
+
+The kernel goes first, and its changes to files are undone. So the pipeline starts from the same files, and
+what it leaves is what stays.
+"""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kale_ext.model.document import Document
-from kale_ext.model.run import Event, RunRecord
+from kale_ext.model.run import RunRecord
+from kale_ext.model.traces import Traces
 from kale_ext.runs.run import Run
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.run_lock import RunLock
 from kale_ext.verify.compare import compare
+from kale_ext.verify.isolation import Isolation
 from kale_ext.verify.kernel_run import run_in_kernel
-from kale_ext.verify.models import NotebookOutcome, Verdict
+from kale_ext.verify.models import Difference, NotebookOutcome, OutsideEffects, Verdict
+from kale_ext.verify.watching import KernelWatcher
 
 _LOG = logging.getLogger(__name__)
 
@@ -19,48 +26,95 @@ _MAX_KERNEL_RUNS = 4
 
 Two runs of something random can agree by chance, so a difference is not believed at once.
 """
+EFFECTS_NOTICE = (
+    "The notebook runs twice, so its outside effects will happen twice: what it sends over connections, "
+    "writes to database servers or has other programs do. If the two runs differ, they happen up to "
+    f"{_MAX_KERNEL_RUNS - 1} more times. Files are put back between the runs."
+)
 
 
 def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict:
-    """Executes `run`, and compares it with Run All of `document`. `tell` is given progress messages."""
+    """Executes `run`, and compares it with Run All of `document`. `tell` is given progress messages.
+
+    `run` must not take the run lock, which is held here, so that no other run comes between the two.
+    """
     request = run.request
+    notices: list[str] = []
+    watchers: list[KernelWatcher] = []
 
     def in_kernel() -> NotebookOutcome:
-        with RunLock(request.notebook).hold(tell, lambda: False):  # It writes the same files as a run.
-            return run_in_kernel(document, request.plan, request.notebook.parent, request.kernel)
+        with isolation.undone() as (journal, files):
+            watchers.append(KernelWatcher(journal, request.notebook.parent))
+            outcome = run_in_kernel(
+                document, request.plan, request.notebook.parent, request.kernel, watchers[-1]
+            )
+            isolation.caveats += watchers[-1].caveats
+        outcome.files = files
+        return outcome
 
-    def tell_if_queued(event: Event) -> None:
-        if event.code == "queued":
-            tell(event.text)
+    def notify(notice: str | None) -> None:
+        if notice:
+            notices.append(notice)
+            tell(notice)
 
-    if store_notice := ProjectStore(request.notebook).read_only_notice():
-        tell(store_notice)
-    tell("Running the notebook in a kernel")
-    kernels = [in_kernel()]
-    tell("Running it as a pipeline")
-    record = run.execute(tell_if_queued)
-    pipeline = _pipeline_outcome(run, record)
+    notify(EFFECTS_NOTICE)
+    notify(ProjectStore(request.notebook).read_only_notice())
+    with RunLock(request.notebook).hold(tell, lambda: False), Isolation(request, run.record.id) as isolation:
+        notify(isolation.leftovers_notice())
+        tell("Running the notebook in a kernel")
+        kernels = [in_kernel()]
+        tell("Running it as a pipeline")
+        pipeline = _pipeline_outcome(run, run.execute())
+        traces = run.traces()
+        pipeline.files = isolation.pipeline_files(kernels[0].files, traces)
 
-    steady, unsteady = compare(request.plan, kernels, pipeline)
-    while any(difference.kind != "failure" for difference in steady) and len(kernels) < _MAX_KERNEL_RUNS:
-        _LOG.debug("%d differences are steady after %d kernel runs", len(steady), len(kernels))
-        tell("Running it in a kernel again, to see what varies anyway")
-        kernels.append(in_kernel())
         steady, unsteady = compare(request.plan, kernels, pipeline)
+        while _may_vary(steady) and not isolation.caveats and len(kernels) < _MAX_KERNEL_RUNS:
+            _LOG.debug("%d differences are steady after %d kernel runs", len(steady), len(kernels))
+            tell("Running it in a kernel again, to see what varies anyway")
+            with isolation.rewound():
+                if not isolation.caveats:
+                    kernels.append(in_kernel())
+            steady, unsteady = compare(request.plan, kernels, pipeline)
+        differing = [found.path for found in (*steady, *unsteady) if found.path]
+        notify(isolation.keep_kernel_files(differing, run.folder / "kernel-files"))
+        notify(isolation.backups_notice())
+    effects = _effects([*(watcher.traces for watcher in watchers), *(each for _, each in traces)])
+    notify(_effects_notice(effects, len(kernels) + 1))
     return Verdict(
-        same=not steady,
+        same=not steady and not isolation.caveats,
         differences=tuple(steady),
         unsteady=tuple(unsteady),
         kernel_runs=len(kernels),
-        run=record.id,
+        run=run.record.id,
+        caveats=tuple(dict.fromkeys(isolation.caveats)),
+        effects=effects,
+        notices=tuple(notices),
     )
+
+
+def _may_vary(differences: Sequence[Difference]) -> bool:
+    return any(difference.kind != "failure" for difference in differences)
+
+
+def _effects(records: Sequence[Traces]) -> OutsideEffects:
+    return OutsideEffects(
+        tuple(sorted({address for record in records for address in record.connections})),
+        tuple(sorted({program for record in records for program in record.programs})),
+    )
+
+
+def _effects_notice(effects: OutsideEffects, runs: int) -> str | None:
+    kinds = {"connections to": effects.connections, "the programs": effects.programs}
+    seen = [f"{kind} {', '.join(names)}" for kind, names in kinds.items() if names]
+    return f"The notebook ran {runs} times, with these outside effects: {'; '.join(seen)}." if seen else None
 
 
 def _pipeline_outcome(run: Run, record: RunRecord) -> NotebookOutcome:
     metrics = {name: record.metric_flags.get(name) or repr(value) for name, value in record.metrics.items()}
-    if record.status == "succeeded":
-        return NotebookOutcome(run.outputs(), metrics)
-    error = next((step.error for step in (*record.setup, *record.steps) if step.error), record.error)
-    if error:
-        return NotebookOutcome(run.outputs(), metrics, failure=error.message, failed_cell=error.cell)
-    return NotebookOutcome(run.outputs(), metrics, failure=record.status)
+    outcome = NotebookOutcome(run.outputs(), metrics, widgets=run.widgets())
+    if record.status != "succeeded":
+        error = next((step.error for step in (*record.setup, *record.steps) if step.error), record.error)
+        outcome.failure = error.message if error else record.status
+        outcome.failed_cell = error.cell if error else None
+    return outcome

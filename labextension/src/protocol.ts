@@ -26,6 +26,12 @@ export interface Cause {
   source: string;
 }
 
+export interface Caveat {
+  code: "not-restored" | "edited-meanwhile" | "unwatched-change" | "files-elsewhere";
+  path: string | null;
+  message: string;
+}
+
 export interface CellProfile {
   cell: string;
   title: string;
@@ -118,12 +124,13 @@ export interface Diagnostic {
 }
 
 export interface Difference {
-  kind: "output" | "metric" | "failure";
+  kind: "output" | "metric" | "failure" | "file";
   cell: string | null;
   step: string | null;
   message: string;
   kernel: string;
   pipeline: string;
+  path: string | null;
 }
 
 export interface Dimension {
@@ -296,6 +303,11 @@ export interface Objective {
   goal: number | null;
   additional: Array<string>;
   strategies: Record<string, "min" | "max" | "latest">;
+}
+
+export interface OutsideEffects {
+  connections: Array<string>;
+  programs: Array<string>;
 }
 
 export interface Package {
@@ -704,6 +716,9 @@ export interface Verdict {
   unsteady: Array<Difference>;
   kernel_runs: number;
   run: string;
+  caveats: Array<Caveat>;
+  effects: OutsideEffects;
+  notices: Array<string>;
 }
 
 export interface Methods {
@@ -877,7 +892,7 @@ export interface Methods {
     };
     result: Split;
   };
-  /** Run the notebook in a kernel and as a pipeline, and compare. The reply comes when both are done. */
+  /** Run the notebook in a kernel and as a pipeline, and compare. Outside effects happen twice or more. */
   "verify": {
     params: {
       /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */

@@ -174,22 +174,22 @@ def test_an_interrupted_run_leaves_no_process(tmp_path, method, number):
 def test_an_interrupted_verify_says_so_and_leaves_no_process(tmp_path, number, in_kernel):
     text = f"""
     --- step:slow
-    import os, subprocess, time
-    if {in_kernel} or os.path.exists("seen"):
+    import os, subprocess, sys, time
+    if {in_kernel} or "kale_ext.worker.part_runner" in sys.modules:
         child = subprocess.Popen(["sleep", "600"])
         open("draft", "w").write(f"{{os.getpid()}} {{child.pid}}")
         os.rename("draft", "pids")
         time.sleep(600)
-    open("seen", "w").close()
     """
     line = [sys.executable, "-m", "kale_ext", "verify", write_notebook(tmp_path, text), "--json"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as runner:
         wait_for((tmp_path / "pids").exists)
+        pids = (tmp_path / "pids").read_text().split()
         runner.send_signal(number)
         out, err = runner.communicate()
     assert (runner.returncode, json.loads(out)) == (1, {"error": "Interrupted."})
     assert "Traceback" not in err
-    wait_for(lambda: not any(map(is_alive, (tmp_path / "pids").read_text().split())))
+    wait_for(lambda: not any(map(is_alive, pids)))
 
 
 def test_the_json_flag_may_be_abbreviated(command):

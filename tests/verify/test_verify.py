@@ -49,10 +49,9 @@ def test_what_varies_anyway_is_told_apart(tmp_path):
 def test_the_first_real_difference_is_named_even_beside_a_clock(tmp_path, capfd):
     text = """
     --- step:a
-    import os, time
-    first = os.getpid()
+    import sys, time
     --- step:b
-    together = int(first == os.getpid())
+    together = int("kale_ext.worker.part_runner" not in sys.modules)
     print("training")
     print("together", together, "at", time.time())
     --- pipeline-metrics
@@ -78,3 +77,31 @@ def test_a_notebook_that_fails_under_run_all_is_not_called_the_same(tmp_path):
         "c1",
         "The notebook itself fails under Run All.",
     )
+
+
+def test_expected_errors_and_widgets_are_compared_and_skipped_cells_are_not_run(tmp_path):
+    pytest.importorskip("ipywidgets")
+    text = """
+    --- step:a
+    import sys, ipywidgets
+    number = int("kale_ext.worker.part_runner" in sys.modules)
+    out = ipywidgets.Output()
+    with out:
+        print("same")
+    ipywidgets.VBox([ipywidgets.IntSlider(3), out])
+    --- skip-execution
+    1 / 0
+    --- raises-exception
+    raise KeyError("same")
+    --- raises-exception
+    raise KeyError(number)
+    --- step:b
+    slider = ipywidgets.IntSlider()
+    display(slider)
+    slider.value = number
+    """
+    verdict = verify(tmp_path, text)
+    assert verdict.unsteady == ()
+    error, widget = verdict.differences
+    assert (error.cell, error.kernel, error.pipeline) == ("c3", "KeyError: 0", "KeyError: 1")
+    assert widget.cell == "c4" and '"value": 1' in widget.pipeline

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from kale_ext.api.pipeline import Pipeline
     from kale_ext.verify.models import Verdict
 
+_MAX_SHOWN_ITEMS = 10
+
 
 def define_verify(parser: ArgumentParser) -> None:
     add_notebook_argument(parser)
@@ -42,14 +44,27 @@ def _raise_keyboard_interrupt() -> None:
     raise KeyboardInterrupt
 
 
+def _abridged(items: list[str]) -> list[str]:
+    left_out = len(items) - _MAX_SHOWN_ITEMS
+    return [*items[:_MAX_SHOWN_ITEMS], f"and {left_out} more"] if left_out > 0 else items
+
+
 def _show_verdict(out: Terminal, pipeline: Pipeline, verdict: Verdict) -> None:
     if verdict.unsteady:
         titles = pipeline.cell_titles()
-        places = [titles[d.cell] if d.cell else f"a metric of '{d.step}'" for d in verdict.unsteady]
+        places = [titles[d.cell] if d.cell else d.path or f"a metric of '{d.step}'" for d in verdict.unsteady]
         out.line(
             ("Not compared, as it differs from one kernel run to the next: ", "yellow"),
-            ", ".join(dict.fromkeys(places)),
+            ", ".join(_abridged(list(dict.fromkeys(places)))),
         )
+    if verdict.caveats:
+        out.line(("Cannot tell: ", "yellow"), "the two runs' files could not be kept apart or compared.")
+        for message in _abridged([caveat.message for caveat in verdict.caveats]):
+            out.line(f"  {message}")
+        if not verdict.differences:
+            out.line("In all else, the pipeline gives what Run All gives.")
+            return
+        out.line("What follows may come from that.")
     if verdict.same:
         skipped = sum(cell.role == "skip" for cell in pipeline.document.cells)
         exception = f", with {counted(skipped, 'skipped cell')} left out of both" if skipped else ""

@@ -12,7 +12,7 @@ class VerifyParams(NotebookParams):
 
 
 async def verify(workspace: Workspace, params: VerifyParams) -> Verdict:
-    """Run the notebook in a kernel and as a pipeline, and compare. The reply comes when both are done."""
+    """Run the notebook in a kernel and as a pipeline, and compare. Outside effects happen twice or more."""
 
     def compare() -> Verdict:
         workspace.locate_for_running(params.path or UNSAVED_NOTEBOOK)

@@ -23,7 +23,10 @@ export function Messages(props: PageProps) {
         </Banner>
       )}
       {pipeline.feedback.pending.has('verify') && (
-        <Banner tone="note">Running the notebook in a fresh kernel, then as a pipeline…</Banner>
+        <Banner tone="note">
+          Running the notebook in a fresh kernel, then as a pipeline… Its outside effects (connections,
+          database servers, programs) will happen twice, and up to three more times if the runs differ.
+        </Banner>
       )}
       {pipeline.feedback.pending.has('submit') && <Banner tone="note">Compiling and uploading…</Banner>}
       {message && (
@@ -43,7 +46,8 @@ function toneOf(message: Message): 'error' | 'warning' | 'success' | 'note' {
       : 'success';
   }
   if (message.kind === 'verdict') {
-    return message.verdict.same ? 'success' : 'error';
+    const { same, caveats } = message.verdict;
+    return same ? 'success' : caveats.length ? 'warning' : 'error';
   }
   return message.kind === 'error' ? 'error' : 'note';
 }
@@ -115,9 +119,32 @@ function Suggestion({ pipeline, analysis }: PageProps) {
 
 /** The result of Verify. */
 function VerdictView({ verdict, pipeline }: { verdict: Verdict; pipeline: Pipeline }) {
+  // The first notice is the one that was on show while the notebook ran.
+  const remarks = [...verdict.caveats.map(caveat => caveat.message), ...verdict.notices.slice(1)];
+  return (
+    <>
+      {verdict.caveats.length > 0 && (
+        <>
+          <strong>Cannot tell.</strong> The files of the two runs could not be kept apart or compared.{' '}
+        </>
+      )}
+      <Comparison verdict={verdict} pipeline={pipeline} />
+      {remarks.length > 0 && (
+        <ul className="kale-Scrolling">
+          {remarks.map(text => (
+            <li key={text}>{text}</li>
+          ))}
+        </ul>
+      )}
+    </>
+  );
+}
+
+/** The first difference that Verify found, or that there is none. */
+function Comparison({ verdict, pipeline }: { verdict: Verdict; pipeline: Pipeline }) {
   const [first, ...others] = verdict.differences;
   if (!first) {
-    return (
+    return !verdict.same ? null : (
       <>
         <strong>Same.</strong> The pipeline gives what Run All gives.
         {verdict.unsteady.length > 0 && ' What differs from one kernel run to the next was not compared.'}
