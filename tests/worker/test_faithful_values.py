@@ -136,6 +136,24 @@ LIBRARIES = {
         "v = [a.Version('1.2'), b.SpecifierSet('>1')]; hash(v[0])",
         "v",
     ),
+    "random state": (NP + "v = np.random.RandomState(1); v.normal()", "v.normal()"),
+    "records": (
+        NP + "v = [np.rec.array([(1, 2.0)]), np.dtype(int, metadata={'a': 1})]",
+        "v, v[1].metadata",
+    ),
+    "frame subclass": (PD + "\nclass F(pd.DataFrame): pass\nv = F({'a': [1]}); v.tag = 1", "v, v.tag"),
+    "pipeline": (
+        XY + "from sklearn import pipeline as p, svm, preprocessing as s; "
+        "v = p.make_pipeline(s.OneHotEncoder(), svm.SVC()).fit(X, y)",
+        "v.predict(X)",
+    ),
+    "density": ("import scipy.stats as s; v = s.gaussian_kde([1, 2, 4])", "v(1)"),
+    "loader": (TORCH + "v = torch.utils.data.DataLoader([1, 2], 2)", "[*v]"),
+    "recurrent": (TORCH + "v = torch.nn.LSTM(1, 1)", "v(torch.ones(1, 1))"),
+    "torch generator": (TORCH + "v = torch.Generator().manual_seed(1)", "v.initial_seed()"),
+    "sorted": ("import sortedcontainers as s; v = s.SortedList([2, 1])", "v"),
+    "soup": ("import bs4; v = bs4.BeautifulSoup('<b>a</b>', 'html.parser').b.text", "v"),
+    "dask": ("import dask; v = dask.delayed(abs)(-1)", "v.compute(scheduler='sync')"),
     "markup": ("import markupsafe; v = markupsafe.Markup('<b>')", "v"),
     "url": ("import yarl; v = yarl.URL('a://b/c'); v.host", "v"),
     "multidict": ("import multidict; v = multidict.MultiDict(a=1)", "v"),
@@ -164,6 +182,7 @@ REFUSED_LIBRARIES = {
     ),
     "image of an array": (NP + IMAGE + "v = Image.fromarray(np.zeros((2, 2), 'uint8'))", "shares its memory"),
     "callback": (PLOT + "ax.callbacks.connect('xlim_changed', lambda ax: 1)", "callback"),
+    "compiled": ("import numba\n@numba.njit\ndef v(x): return x + 1", "numba"),
     "widget": ("import ipywidgets; v = ipywidgets.IntSlider()", ""),
     "session with a pool": (
         "import requests; v = requests.Session(); "
@@ -217,6 +236,7 @@ def test_a_value_comes_back_as_it_was(notebook, code, shown):
     notebook.run(code)
     graph = notebook.write()
     assert graph.fingerprint in (b"", notebook.fingerprint())
+    assert notebook.fingerprint() == notebook.fingerprint()
     variables = vars(notebook.main)
     copy = notebook.graphs.read(graph.blobs, notebook.blobs, print)[0]
     assert repr(eval(shown, variables | {"v": copy})) == repr(eval(shown, variables))
@@ -291,12 +311,31 @@ def test_a_trial_load_runs_no_code_in_this_process(notebook, with_hooks):
         "    def __setstate__(self, s): vars(self).update(s); self.index.clear()",
         "    def __setstate__(self, s): vars(self).update(s, rows=list(s['rows']))",
         "    def __setstate__(self, s): raise ValueError",
+        "    def __reduce__(self): return list, (self.rows,)",
     ],
 )
 def test_hooks_that_change_an_object_are_found_out(notebook, with_hooks, methods):
     with_hooks(methods)
     with pytest.raises(UnpicklableError, match=r"a some_library\.A"):
         notebook.write()
+
+
+def test_a_hook_that_edits_the_original_is_undone(notebook, with_hooks):
+    with_hooks("    def __getstate__(self): del self.index; return vars(self)")
+    with pytest.raises(UnpicklableError, match="pickling changes"):
+        notebook.write()
+    assert notebook.main.v.index == {0: 1}
+
+
+def test_a_fingerprint_notices_a_change_that_the_pickle_leaves_out(notebook, with_hooks):
+    with_hooks(
+        "    def __getstate__(self): return {'rows': self.rows}\n"
+        "    def __setstate__(self, s): vars(self).update(s, index={0: 1})"
+    )
+    notebook.write()
+    before = notebook.fingerprint()
+    notebook.run("v.index[0] = 2")
+    assert notebook.fingerprint() != before
 
 
 def test_without_fork_only_doubtful_values_are_refused(notebook, with_hooks, monkeypatch):

@@ -122,6 +122,7 @@ def _must_stay_shared(value: object) -> bool:
 
 def _attributes(one: object, other: object) -> _Pairs:
     """Pair two objects' attributes and slots, but for caches that only one of them has filled."""
+    kind: Any = type(one)
     mine, theirs = ({**instances.attributes_of(each), **instances.slots_of(each)} for each in (one, other))
     for name in mine | theirs:
         pair = mine.get(name, _ABSENT), theirs.get(name, _ABSENT)
@@ -129,7 +130,7 @@ def _attributes(one: object, other: object) -> _Pairs:
             each is _ABSENT or each is None or (type(each) is dict and not each) for each in pair
         )
         is_cache = name.startswith("_") and "cache" in name
-        if not (is_unfilled and (is_cache or is_rebuilt(type(one), name))):
+        if not (is_unfilled and (is_cache or is_rebuilt(kind, name))):
             _require(pair[0] is not _ABSENT and pair[1] is not _ABSENT)
             yield pair
 

@@ -1,34 +1,31 @@
 """Writes and reads the object graph of one segment, and takes its fingerprint to tell if it changed."""
 
-import gc
 import io
 import mmap
 import pickle
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pickle import PickleBuffer
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any
 
 from xxhash import xxh3_128
 
 from kale_ext.store.blobs import Blobs, digest_of
-from kale_ext.worker.cell_filenames import cell_of
-from kale_ext.worker.serialization import sets, torch_tensors
+from kale_ext.worker.serialization import sets
 from kale_ext.worker.serialization.classes import is_written_in_python
 from kale_ext.worker.serialization.comparison import Comparison
-from kale_ext.worker.serialization.functions import globals_read_by, modules_imported_by
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.packages import packages_of, top_level
-from kale_ext.worker.serialization.pickler import GraphPickler, Location, Sink, ancestry, has_identity
+from kale_ext.worker.serialization.pickler import GraphPickler, Location, Sink, has_identity
 from kale_ext.worker.serialization.process_ties import tie_to_process
-from kale_ext.worker.serialization.stable_names import object_named
+from kale_ext.worker.serialization.references import is_module_dict, referents, unsaved_state
 from kale_ext.worker.serialization.stdlib import UnpicklableError, name_of
 from kale_ext.worker.serialization.trial_process import ask_in_child
+from kale_ext.worker.serialization.unpickler import GraphUnpickler
 
 _MIN_OWN_BLOB_BYTES = 1 << 20
 _MAX_TRIAL_SECONDS = 10
@@ -113,7 +110,8 @@ class GraphSerializer:
         pickler.dump((tuple(objects[1:]), tuple(self._with_shared_dict(pickler)), sets.layouts(objects)))
         graph = _graph_of(pickler)
         graph.size = stream.tell() + sum(buffer.raw().nbytes for buffer in buffers)
-        if pickler.doubtful:
+        is_doubtful = bool(pickler.doubtful)
+        if is_doubtful:
             self._try_loading(pickler, stream, buffers, graph.size)
         large = [blobs.put(buffer.raw()) for buffer in buffers]
         buffers.clear()
@@ -121,7 +119,7 @@ class GraphSerializer:
         dropped = _drop_temporaries(objects, 1)
         pickle.dump(dropped, stream)
         graph.blobs = (blobs.put(stream.getbuffer()), *large)
-        if not graph.opaque and id(root) not in self._library.addresses:
+        if not is_doubtful and not graph.opaque and id(root) not in self._library.addresses:
             is_located = has_identity(root) or (type(root) in (tuple, frozenset) and root)
             kept = [number for number in range(0 if is_located else 1, count) if not dropped[number]]
             graph.fingerprint = _finish_hash(hashed, large, kept)
@@ -149,7 +147,9 @@ class GraphSerializer:
         def first_changed() -> str:
             stream.seek(0)
             raw = [buffer.raw() for buffer in buffers]
-            copies, replaced = _Unpickler(stream, raw, pickler.pointers.__getitem__, self._library).objects()
+            copies, replaced = GraphUnpickler(
+                stream, raw, pickler.pointers.__getitem__, self._library
+            ).objects()
             known = {
                 id(one): replaced.get(id(other), other) for one, other in zip(originals, copies, strict=True)
             }
@@ -186,7 +186,7 @@ class GraphSerializer:
     ) -> list[object]:
         """Load the objects that `write` saved, by number. `locate` finds those of other segments."""
         buffers = [self._buffer(digest, blobs) for digest in digests[1:]]
-        unpickler = _Unpickler(io.BytesIO(blobs.read(digests[0])), buffers, locate, self._library)
+        unpickler = GraphUnpickler(io.BytesIO(blobs.read(digests[0])), buffers, locate, self._library)
         objects, replaced = unpickler.objects()
         dropped = unpickler.load()
         return [None if gone else replaced.get(id(o), o) for o, gone in zip(objects, dropped, strict=True)]
@@ -220,6 +220,10 @@ class GraphSerializer:
         except UnpicklableError as error:
             hasher.write(f"{error} {[list(map(id, _attributes(root))) for root in roots]}".encode())
         hasher.write(tie_to_process(pickler.objects, pickler.numbers, self._located).encode())
+        doubtful = [pickler.objects[number] for number in pickler.doubtful]
+        hasher.write(
+            array("q", unsaved_state(doubtful, pickler.numbers, self._located, self._library.addresses))
+        )
         graph = _graph_of(pickler)
         graph.fingerprint = _finish_hash(hasher.hash, large, pickler.met_again)
         return graph
@@ -236,8 +240,8 @@ class GraphSerializer:
         graph = Graph([root], set(), set(), packages=set(packages_of(root)))
         seen, pending = {id(root)}, [root]
         while pending:
-            for found in _referents(pending.pop(), graph):
-                if id(found) in seen or _is_module_dict(found):
+            for found in referents(pending.pop(), graph.names, graph.packages):
+                if id(found) in seen or is_module_dict(found):
                     continue
                 seen.add(id(found))
                 if address := self._library.addresses.get(id(found)):
@@ -256,42 +260,6 @@ class GraphSerializer:
         return graph
 
 
-class _Unpickler(pickle.Unpickler):
-    """Finds what a pickle only refers to."""
-
-    def __init__(
-        self,
-        stream: io.BytesIO,
-        buffers: Sequence[Any],
-        locate: Callable[[Location], object],
-        library: LibraryObjects,
-    ) -> None:
-        super().__init__(stream, buffers=buffers)
-        self.locate = locate
-        self.library = library
-
-    def objects(self) -> tuple[list[object], dict[int, object]]:
-        """Load the objects by number. With them comes, by `id`, what stands in for an instance's dict."""
-        root = self.load()
-        others, shared_dicts, layouts = self.load()
-        objects = [root, *others]
-        sets.restore(objects, layouts)
-        return objects, {
-            id(given): vars(value) for value, given in shared_dicts if not _use_as_dict(value, given)
-        }
-
-    def persistent_load(self, key: Any) -> object:
-        """`key` is a stable name, a location in another segment, or the address of a library's object."""
-        if type(key) is str:
-            return object_named(key)
-        if len(key) == 2:
-            return self.locate(key)
-        return _legacy_object(*key[:2]) or self.library.fetch(*key)
-
-    def find_class(self, module: str, name: str) -> Any:
-        return _legacy_object(module, name) or super().find_class(module, name)
-
-
 def _graph_of(pickler: GraphPickler) -> Graph:
     return Graph(
         pickler.objects,
@@ -307,17 +275,6 @@ def _finish_hash(hashed: xxh3_128, large: Sequence[str], numbers: Sequence[int])
     hashed.update("".join(large).encode())
     hashed.update(array("q", numbers))
     return hashed.digest()
-
-
-def _legacy_object(module: str, name: str) -> object:
-    """What a pickle that is older than stable names means by a name in one of our modules; else None."""
-    if not module.startswith("kale_ext."):
-        return None
-    from kale_ext.worker.serialization.legacy_names import CONSTANTS, GLOBALS
-
-    if stable_name := GLOBALS.get((module, name)):
-        return object_named(stable_name)
-    return CONSTANTS.get((module, name))
 
 
 def _dump(pickler: GraphPickler, root: object) -> None:
@@ -349,35 +306,5 @@ def _drop_temporaries(objects: list[object], start: int) -> bytes:
     return bytes(dropped)
 
 
-def _use_as_dict(value: object, attributes: dict[str, object]) -> bool:
-    """Make `attributes` the instance's own `__dict__` again. False if it should be, and cannot."""
-    own = vars(value)
-    if own.keys() != attributes.keys() or any(own[name] is not attributes[name] for name in own):
-        return True  # `__setstate__` made something else of it.
-    with suppress(AttributeError, TypeError):
-        object.__setattr__(value, "__dict__", attributes)
-    return vars(value) is attributes
-
-
 def _attributes(value: object) -> list[object]:
     return [item for name, item in getattr(value, "__dict__", {}).items() if name != "__slotnames__"]
-
-
-def _referents(value: Any, graph: Graph) -> list[object]:
-    """The objects that a value refers to. What the notebook's code reads and imports is added to `graph`."""
-    if type(value) is CodeType:
-        if cell_of(value.co_filename):
-            graph.names |= globals_read_by(value)
-            graph.packages |= top_level(*modules_imported_by(value))
-        return []
-    if type(value) is FunctionType:
-        return [value.__code__, value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
-    if "torch.Tensor" in ancestry(type(value)):  # type: ignore[arg-type]
-        return [*torch_tensors.leaves_of(value), value.untyped_storage()]
-    is_array = hasattr(type(value), "__array_interface__")
-    return [*gc.get_referents(value), getattr(value, "base", None) if is_array else None]
-
-
-def _is_module_dict(value: object) -> bool:
-    name = value.get("__name__") if type(value) is dict else None
-    return isinstance(name, str) and getattr(sys.modules.get(name), "__dict__", None) is value

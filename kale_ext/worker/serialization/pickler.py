@@ -23,7 +23,13 @@ from kale_ext.worker.serialization import (
 )
 from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
 from kale_ext.worker.serialization.packages import packages_of, top_level
-from kale_ext.worker.serialization.pickling_hooks import Trust, keeping_attributes, own_reduction, trust_in
+from kale_ext.worker.serialization.pickling_hooks import (
+    Trust,
+    guarded_reduction,
+    keeping_attributes,
+    own_reduction,
+    trust_in,
+)
 
 Location = tuple[str, int]
 """A segment, and an object's number in it."""
@@ -213,7 +219,8 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
             raise stdlib.UnpicklableError(f"{stdlib.name_of(kind)} with its traceback or cause")
         if trust is Trust.NONE and id(value) in self.numbers:
             self.doubtful.append(self.numbers[id(value)])
-        elif trust is Trust.VOUCHED and kind.__dictoffset__ and instances.attributes_of(value):
+            return guarded_reduction(value)
+        if trust is Trust.VOUCHED and kind.__dictoffset__ and instances.attributes_of(value):
             return keeping_attributes(value, own_reduction(value))
         return NotImplemented
 

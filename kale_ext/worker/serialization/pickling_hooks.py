@@ -11,6 +11,7 @@ from kale_ext.libraries.known import known
 from kale_ext.worker.serialization.classes import is_written_in_python
 from kale_ext.worker.serialization.functions import Reduced
 from kale_ext.worker.serialization.instances import attributes_of, builtin_base_of
+from kale_ext.worker.serialization.stdlib import UnpicklableError, name_of
 
 _HOOKS = frozenset(
     {"__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__new__"}
@@ -85,6 +86,22 @@ def own_reduction(value: Any) -> Reduced | str:
     return reduced
 
 
+def guarded_reduction(value: object) -> Reduced | str:
+    """Like `own_reduction`, but a hook that edits the object's own attributes is undone, and refused."""
+    attributes = attributes_of(value)
+    before = dict(attributes)
+    try:
+        reduced = own_reduction(value)
+    finally:
+        is_edited = any(name not in attributes or attributes[name] is not before[name] for name in before)
+        if is_edited:
+            attributes.clear()
+            attributes.update(before)
+    if is_edited:
+        raise UnpicklableError(f"{name_of(type(value))}, which pickling changes")
+    return reduced
+
+
 @functools.cache
 def _rebuilt_attributes(kind: type) -> tuple[frozenset[str], tuple[str, ...]]:
     """The names, and the starts of names, that the table lists as `rebuilt_attributes` for a type."""
@@ -96,6 +113,7 @@ def _rebuilt_attributes(kind: type) -> tuple[frozenset[str], tuple[str, ...]]:
     return frozenset(names), tuple(name[:-1] for name in names if name.endswith("*"))
 
 
+@functools.cache
 def is_rebuilt(kind: type, name: str) -> bool:
     """Whether an attribute is a cache, or is made again on loading, so that a pickle may leave it out."""
     names, starts = _rebuilt_attributes(kind)
@@ -116,7 +134,9 @@ def keeping_attributes(value: object, reduced: Reduced | str) -> Reduced | str:
         if isinstance(part, dict):
             missing = missing - part.keys() - part.get("__dict__", {}).keys()
     kind: Any = type(value)
-    dropped = {name: attributes[name] for name in sorted(missing) if not is_rebuilt(kind, name)}
+    dropped = {
+        name: attributes[name] for name in attributes if name in missing and not is_rebuilt(kind, name)
+    }
     return with_attributes(reduced, dropped)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 from types import FunctionType
 from typing import Any
 
-from kale_ext.worker.serialization.pickling_hooks import is_vouched
+from kale_ext.worker.serialization.pickling_hooks import Trust, is_vouched, trust_in
 from kale_ext.worker.serialization.stdlib import name_of
 
 
@@ -16,8 +16,10 @@ def _has_finalizer(kind: type) -> bool:
     return any("__del__" in vars(base) and not is_vouched(base) for base in kind.__mro__)
 
 
-def _matters(reference: Any, kind: type) -> bool:
+def _matters(reference: Any, kind: Any) -> bool:
     """Whether a weak reference is the notebook's or runs a clean-up. Libraries keep others in caches."""
+    if trust_in(kind, False) in (Trust.VOUCHED, Trust.NONE):
+        return False  # Its hooks give the copy the references that its library keeps.
     if kind.__module__ == "__main__":
         return True
     is_finalizer = type(reference) is weakref.ref and type(reference.__callback__) is weakref.finalize
