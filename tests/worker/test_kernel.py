@@ -150,6 +150,21 @@ def test_a_new_or_edited_startup_file_reruns_the_steps(project, user_setup, name
 
 
 @slow
+@pytest.mark.parametrize(
+    ("name", "startup"),
+    [("value.txt", "exec(open('value.txt').read())"), ("value.py", "from value import LIMIT")],
+)
+def test_what_startup_code_binds_is_usable_and_what_it_reads_counts(project, user_setup, name, startup):
+    user_setup.write("startup/limit.py", f"{startup}\nopen('started.log', 'a').write('+')")
+    project.write(f"--- file:{name}\nLIMIT = 1\n--- step:a\nprint(LIMIT)\n--- step:b\nprint(LIMIT + 1)")
+    assert printed_as_in_a_kernel(project) == "1\n2"
+    assert project.run() == {}
+    (project.folder / name).write_text("LIMIT = 10")
+    project.run()
+    assert project.printed == "10\n11"
+
+
+@slow
 def test_numbas_disk_cache_is_used_until_the_cell_changes(project, user_setup):
     require_package("numba")
     project.write("""

@@ -13,6 +13,7 @@ from typing import Any
 from IPython.core.application import ENV_CONFIG_DIRS, SYSTEM_CONFIG_DIRS, BaseIPythonApplication
 
 from kale_ext.worker.outputs import Outputs
+from kale_ext.worker.tracing.startup_reads import noting_startup_reads
 
 _STARTUP_OPTIONS = (
     *("exec_lines", "exec_files", "code_to_run", "file_to_run", "module_to_run"),
@@ -66,7 +67,7 @@ def kernel_writing_to(outputs: Outputs) -> Any:
     if app.kernel is None:
         initialize(app, [])
     app.session.write_to(outputs)
-    if not has_startup_code():
+    if not _has_started and not has_startup_code():
         _start(app)
     return app.kernel
 
@@ -101,16 +102,17 @@ def finish_start() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     app.io_loop = app.kernel.io_loop = IOLoop.current()
-    _start(app)
-    asyncio.set_event_loop(loop)  # `asyncio.run` in startup code unsets it.
+    if not _has_started:
+        with noting_startup_reads():
+            _start(app)
+        asyncio.set_event_loop(loop)  # `asyncio.run` in startup code unsets it.
     return loop
 
 
 def _start(app: Any) -> None:
-    """Load the extensions, and run the startup files and lines, unless that has been done."""
+    """Load the extensions, and run the startup files and lines."""
     global _has_started
-    if not _has_started:
-        _has_started = True
-        app.init_gui_pylab()
-        app.init_extensions()
-        app.init_code()
+    _has_started = True
+    app.init_gui_pylab()
+    app.init_extensions()
+    app.init_code()

@@ -26,6 +26,7 @@ from kale_ext.worker.tracing.native_io import NativeCalls, unwatched_known_packa
 from kale_ext.worker.tracing.noise import Noise, is_installed
 from kale_ext.worker.tracing.recorder import Recorder, Scope
 from kale_ext.worker.tracing.sources import Sources
+from kale_ext.worker.tracing.startup_reads import STARTUP_READS
 from kale_ext.worker.tracing.status import Activity, Replay
 
 if sys.platform == "linux":
@@ -203,7 +204,8 @@ class Tracer:
     def _add_imports_and_variables(self, traces: Traces) -> None:
         self._sources.note_extensions(self._imports.own_modules())
         folder = os.path.join(self._folder, "")
-        for path, state in (dict.fromkeys(self._sources.absent, ABSENT) | self._sources.states).items():
+        states = STARTUP_READS | dict.fromkeys(self._sources.absent, ABSENT) | self._sources.states
+        for path, state in states.items():
             if (name := relative_to(folder, path)) not in traces.output_files:
                 traces.input_files.setdefault(name, state)
         traces.variables = sorted(
