@@ -76,6 +76,9 @@ class AuditEvents:
         self._pid = os.getpid()
         self._lock = allocate_lock()
         self.is_recording = False
+        self.is_in_code = False
+        """Whether the part's own code has begun. What is imported earlier is not known to be used."""
+        self.has_started_program = False
 
     def install(self, on_frame_access: list[Callable[[FrameType], None]]) -> None:
         """Add the hook, which cannot be removed again."""
@@ -185,6 +188,7 @@ class AuditEvents:
         command = list(map(os.fsdecode, given if isinstance(given, list | tuple) else [given]))
         is_users = caller(self._imports).is_user
         if is_users or not (self._is_monitored or is_probe(command)):
+            self.has_started_program = True
             self._recorder.run_program(os.path.basename(command[0]) if command else "", by)
             if not self._is_monitored:
                 self._recorder.run_unwatched(CHILD_PROCESS, by)
@@ -241,7 +245,9 @@ class AuditEvents:
                 # A known library vouches for what it imports.
                 package = self._imports.importing or name.partition(".")[0]
                 if not (library := known(package)) or library.native_files is None:
-                    recorder.run_unwatched(f"the native code of {package}", Activity.RUNNING)
+                    recorder.run_unwatched(
+                        f"the native code of {package}", Activity.RUNNING if self.is_in_code else by
+                    )
 
 
 def _is_ending_the_worker() -> bool:

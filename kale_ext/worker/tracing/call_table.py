@@ -81,6 +81,7 @@ CALLS = {
     "tgkill": Call(234, 131, "signal", "v-v"),
     "rt_sigqueueinfo": Call(129, 138, "signal", "vv"),
     "pidfd_send_signal": Call(424, 424, "signal_by_descriptor", "vv"),
+    "rt_sigaction": Call(13, 134, "handle_child_signal", "-v"),
     "io_uring_setup": Call(425, 425, "set_up_ring"),
 }
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from kale_ext.util.file_state import content_digest, state_of
+from kale_ext.util.process_tree import descendants_of
 
 if sys.platform != "win32":
     import fcntl
@@ -88,8 +89,20 @@ class Descriptors:
         return found | (_shared_mappings() if may_be_mapped else {})
 
 
-def was_used(channel: Channel, before: object, now: Usage) -> bool:
-    """Whether a channel has been used since it was in the state `before`."""
+def own_children() -> list[int]:
+    """The ids of this process's descendants. Where the system does not list them, 0 stands for all."""
+    with suppress(ChildProcessError, AttributeError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return descendants_of(os.getpid()) or [0]
+    return []
+
+
+def used_channels(before: Usage, now: Usage) -> list[Channel]:
+    """The channels that were open before, and have been used or closed since."""
+    return [channel for channel, state in before.items() if _was_used(channel, state, now)]
+
+
+def _was_used(channel: Channel, before: object, now: Usage) -> bool:
     if channel in now:
         return now[channel] != before
     if channel.kind == "writer" and isinstance(before, tuple):

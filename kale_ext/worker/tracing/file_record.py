@@ -83,7 +83,7 @@ class FileRecord:
         edited = set(self._edited)
         for path, before in self._opened_for_update.items():
             now = state_of(path, "content")
-            if (content_digest(before) or before) != (content_digest(now) or now):
+            if now == NOT_A_FILE or (content_digest(before) or before) != (content_digest(now) or now):
                 written[path] = now
                 edited.add(path)
         for path in self._created:

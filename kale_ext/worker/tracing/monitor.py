@@ -177,14 +177,15 @@ class _Monitor:
             notification = self._listener.receive()
         except OSError:
             return
+        self._recorder.failure = 0
         try:
             self._calls.note(notification)
         except Exception as error:  # The notebook must not fail for our mistake.
             self._recorder.run_unwatched(f"a call that raised {error!r} in the monitor", Activity.RUNNING)
-        try:  # noqa: SIM105 (this is quicker)
-            self._listener.resume(notification[0])
-        except OSError:
-            pass
+        # A step above could make a file just now, which a removal that we took for harmless would then hit.
+        failure = self._recorder.failure if self._recorder.must_hold else 0
+        with suppress(OSError):
+            self._listener.resume(notification[0], failure)
 
     def _answer_request(self, serial: int, method: str, arguments: tuple[object, ...]) -> None:
         answer = None

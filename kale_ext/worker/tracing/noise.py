@@ -31,7 +31,7 @@ _HARMLESS_DEVICES = re.compile(
     r"|/dev/shm/(psm_|sem\.|joblib_|torch_|__KMP)|/proc/(self|thread-self|\d+)/|\\\\\.\\nul$"
 )
 _SYSTEM = re.compile(
-    r"/(proc|sys|dev(?!/shm/)|(usr/(local/)?)?(lib\w*|s?bin)|(var/)?run/(nscd|systemd)"
+    r"/(proc|sys|dev(?!/shm/)|(usr/(local/)?)?(lib(32|64|exec)?|s?bin)|(var/)?run/(nscd|systemd)"
     r"|usr/(local/)?share/(fonts|fontconfig|locale|zoneinfo|ca-certificates)|usr/X11R6"
     r"|etc/(ld\.so\.\w+|localtime|timezone|(nsswitch|resolv|host|gai)\.conf|hosts|passwd|group|services"
     r"|ssl|pki|fonts|alternatives|locale\.alias|mime\.types|[-\w]+[-_](release|version)))(/|$)"

@@ -1,5 +1,6 @@
 """The one record of what a part does outside its process."""
 
+import errno
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,8 +10,8 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.util.file_state import Aspect
 from kale_ext.worker.tracing.file_record import FileRecord
 from kale_ext.worker.tracing.gate import Gate, list_for_removal
+from kale_ext.worker.tracing.locations import Locations
 from kale_ext.worker.tracing.noise import Noise
-from kale_ext.worker.tracing.real_paths import RealPaths
 from kale_ext.worker.tracing.status import Activity, Replay, SharedStatus
 
 NETWORK = "uses the network"
@@ -48,9 +49,10 @@ class Recorder:
         self._noise = noise
         self._status = status
         self._gate = gate
-        self._paths = RealPaths(self._note_link)
-        self._private: set[str] = set()
-        """The libraries' temporary files and folders."""
+        self._locations = Locations(noise, lambda link: self._files.read(link, "link"))
+        self.counts = self._locations.counts
+        self.failure = 0
+        """The error number of the latest call that was bound to fail."""
         self.begin(Scope("", (), hold=False, hashed=False, search_path=()))
         self.is_recording = False
 
@@ -60,18 +62,17 @@ class Recorder:
         self.must_hold = scope.hold
         self._files = FileRecord(self._folder, scope.hashed)
         self._traces = Traces()
-        self._temporary: set[str] = set()
-        """The temporary files and folders that the user's code made in this part."""
+        self._locations.temporary = set()
         self._recent: dict[str, bool] = {}
-        self._paths.forget()
+        self._locations.forget_links()
         self._status.effects = 0
         self.is_recording = True
 
     def finish(self) -> tuple[Traces, bool]:
         """Stop recording. Returns the traces, and whether the user's code has left a temporary file."""
         self.is_recording = self.must_hold = False
-        self._private = set(filter(os.path.lexists, self._private))
-        return self._so_far(), any(map(os.path.lexists, self._temporary))
+        self._locations.private = set(filter(os.path.lexists, self._locations.private))
+        return self._so_far(), any(map(os.path.lexists, self._locations.temporary))
 
     def _so_far(self) -> Traces:
         traces = replace(self._traces)
@@ -89,7 +90,7 @@ class Recorder:
         if self.must_hold and self._status.replay != Replay.FINISHED:
             self._gate.wait(Attempt(Path(self.scope.attempt)), self._so_far())
             self.must_hold = False
-            self._paths.forget()
+            self._locations.forget_links()
 
     def _effect(self, by: int) -> bool:
         """Hold the part before an effect, and tell whether the effect is the part's own."""
@@ -126,11 +127,14 @@ class Recorder:
 
     def make_temporary(self, given: str, by_user: bool, by: int) -> None:
         """Note a name that `tempfile` is about to create. Only the user's must be gone at the end."""
-        if path := self._to_write(given, follow=False):
+        if path := self._locations.to_write(given, follow=False):
             if not self._noise.is_temporary_folder(os.path.dirname(path)):
                 self.hold()  # A step above may list that folder.
             self._add_temporary(
-                self._temporary if by_user and by != Activity.IMPORTING else self._private, path
+                self._locations.temporary
+                if by_user and by != Activity.IMPORTING
+                else self._locations.private,
+                path,
             )
 
     def _add_temporary(self, paths: set[str], path: str) -> None:
@@ -138,36 +142,14 @@ class Recorder:
         if self.must_hold:
             list_for_removal(Attempt(Path(self.scope.attempt)), path)
 
-    def _is_temporary(self, path: str) -> bool:
-        while path and (self._private or self._temporary):
-            if path in self._private or path in self._temporary:
-                return True
-            path = path.rpartition(os.sep)[0]
-        return False
-
-    def counts(self, path: str) -> bool:
-        """Whether writing to a real path is an effect."""
-        return not self._noise.ignores_writing(path) and not self._is_temporary(path)
-
-    def _to_read(self, given: str, follow: bool = True) -> str | None:
-        """The real path; None if reading it does not count."""
-        is_plain = os.pardir not in given
-        if is_plain and self._noise.ignores_reading(given):
-            return None
-        path = self._paths.resolve(given, follow)
-        is_noise = (path != given or not is_plain) and self._noise.ignores_reading(path)
-        return None if is_noise or self._is_temporary(path) else path
-
-    def _to_write(self, given: str, follow: bool = True) -> str | None:
-        """The real path; None if writing it does not count."""
-        if os.pardir not in given and self._noise.ignores_writing(given):
-            return None
-        path = self._paths.resolve(given, follow)
-        return path if self.counts(path) else None
-
-    def _note_link(self, path: str) -> None:
-        if not self._noise.ignores_reading(path) and not self._is_temporary(path):
-            self._files.read(path, "link")
+    def _exists(self, path: str) -> bool:
+        """Whether a path exists. If not, the call that needs it is bound to fail."""
+        try:
+            os.lstat(path)
+        except OSError as error:
+            self.failure = error.errno or 0
+            return False
+        return True
 
     def _note_recent(self, path: str, is_written: bool) -> None:
         self._recent[path] = is_written or self._recent.get(path, False)
@@ -175,7 +157,7 @@ class Recorder:
 
     def read(self, given: str, aspect: Aspect, by: int) -> None:
         """Note that a path is read. The "content" of a folder is its listing."""
-        if not (path := self._to_read(given)):
+        if not (path := self._locations.to_read(given)):
             return
         if aspect in ("content", "listing") and os.path.isdir(path):
             if by != Activity.IMPORTING:
@@ -188,7 +170,7 @@ class Recorder:
 
     def look(self, given: str, aspect: Aspect, follow: bool, by: int) -> None:
         """Note a call such as `stat`. `aspect` is what counts if the user's code did not ask."""
-        if by != Activity.IMPORTING and (path := self._to_read(given, follow)):
+        if by != Activity.IMPORTING and (path := self._locations.to_read(given, follow)):
             probe = by not in _ASPECTS_ASKED
             if not follow:
                 self._files.read(path, "link", probe)
@@ -201,14 +183,16 @@ class Recorder:
             return self.look(given, "kind", not flags & _NO_FOLLOW, by)
         if not flags & _WRITES:
             return self.read(given, "content", by)
-        path = self._to_write(given)
+        path = self._locations.to_write(given)
         if not path or os.path.isdir(path):  # A folder is opened for writing to get a file without a name.
             return None
-        exists = os.path.exists(path)
-        if flags & os.O_EXCL if exists else not flags & os.O_CREAT:
-            self._files.read(path, "kind", probe=not exists)
+        if not flags & os.O_CREAT and not self._exists(path):
+            self._files.read(path, "kind", probe=True)
+        elif flags & os.O_CREAT and flags & os.O_EXCL and os.path.lexists(path):
+            self.failure = errno.EEXIST
+            self._files.read(path, "kind")
         elif flags & os.O_EXCL and self._noise.is_scratch(path, not ~flags & _AS_TEMPFILE_OPENS):
-            self._add_temporary(self._private, path)
+            self._add_temporary(self._locations.private, path)
         elif self._effect(by):
             self._note_recent(path, True)
             if flags & (os.O_TRUNC | os.O_EXCL):
@@ -219,42 +203,43 @@ class Recorder:
 
     def create(self, given: str, aspect: Aspect, by: int) -> None:
         """Note a new folder, link or special file. Making one fails if the name is taken."""
-        self._paths.forget()
-        if not (path := self._to_write(given, follow=False)):
+        if not (path := self._locations.to_write(given, follow=False)):
             return
         if os.path.lexists(path):
+            self.failure = errno.EEXIST
             self.look(path, "kind", True, by if by == Activity.IMPORTING else Activity.RUNNING)
         elif self._noise.is_scratch(path, False):
-            self._add_temporary(self._private, path)
+            self._add_temporary(self._locations.private, path)
         elif self._effect(by):
             self._files.write(path, aspect)
-        self._paths.forget()
+        if aspect == "link":
+            self._locations.forget_links()
 
     def overwrite(self, given: str, by: int) -> None:
         """Note a file, or a folder of files, that native code is about to write."""
-        if (path := self._to_write(given)) and self._effect(by):
+        if (path := self._locations.to_write(given)) and self._effect(by):
             self._files.write(path, "tree")
             self._note_recent(path, True)
 
     def remove(self, given: str, by: int) -> None:
-        if not (path := self._to_write(given, follow=False)):
+        if not (path := self._locations.to_write(given, follow=False)):
             return
-        if not os.path.lexists(path):
+        if not self._exists(path):
             self._files.read(path, "kind")
         elif self._effect(by):
             self._files.read(path, "kind")
             self._files.write(path)
             self._note_recent(path, True)
         if os.path.islink(path):
-            self._paths.forget()
+            self._locations.forget_links()
 
     def expect_emptying(self, given: str) -> None:
         """Note that `shutil.rmtree` is called."""
-        if path := self._to_write(given, follow=False):
+        if path := self._locations.to_write(given, follow=False):
             self._files.expect_emptying(path)
 
     def rename(self, given: str, given_target: str, by: int) -> None:
-        source, target = (self._to_write(path, follow=False) for path in (given, given_target))
+        source, target = (self._locations.to_write(path, follow=False) for path in (given, given_target))
         if (source or target) and self._effect(by):
             if source:
                 self._files.read(source, "tree")
@@ -263,13 +248,13 @@ class Recorder:
             if target:
                 self._files.write(target, "tree")
                 self._note_recent(target, True)
-        self._paths.forget()
+        self._locations.forget_links()
 
     def edit(self, given: str, aspect: Aspect, follow: bool, by: int) -> None:
         """Note a change to an existing file's "content", or to its "stat": the mode, owner or times."""
-        if not (path := self._to_write(given, follow)):
+        if not (path := self._locations.to_write(given, follow)):
             return
-        if not os.path.lexists(path):
+        if not self._exists(path):
             self._files.read(path, "kind", probe=True)
         elif self._effect(by):
             self._files.edit(path, aspect)

@@ -8,6 +8,7 @@ import errno
 import fcntl
 import mmap
 import os
+import signal
 import socket
 import struct
 from contextlib import suppress
@@ -35,6 +36,7 @@ _HANDOVER_FLAGS = socket.MSG_DONTROUTE | socket.MSG_EOR | socket.MSG_NOSIGNAL | 
 """Marks the `sendmsg` that hands the listener over, which nobody could answer yet."""
 _MAX_TEXT_BYTES = 4096
 _FIRST_READ_BYTES = 256
+_MAX_WORDS = 16
 
 _Instruction = tuple[int, int, int, int]
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -46,7 +48,7 @@ def prctl(option: int, value: int | bytes) -> None:
 
 
 def _decision(name: str) -> list[_Instruction]:
-    """The end of the filter for one call. It lets those uses through that name no path or address."""
+    """The end of the filter for one call. It lets those uses through that are of no interest."""
 
     def allow_if(argument: int, test: int, value: int) -> list[_Instruction]:
         return [(_LOAD, 0, 0, _ARGUMENTS + 8 * argument), (test, 0, 1, value), _ALLOW, _NOTIFY]
@@ -57,6 +59,8 @@ def _decision(name: str) -> list[_Instruction]:
         return allow_if(5, _IF_EQUAL, 0)
     if name == "sendmsg":
         return allow_if(2, _IF_EQUAL, _HANDOVER_FLAGS)
+    if name == "rt_sigaction":
+        return [(_LOAD, 0, 0, _ARGUMENTS), (_IF_EQUAL, 1, 0, signal.SIGCHLD), _ALLOW, _NOTIFY]
     return [_NOTIFY]
 
 
@@ -114,13 +118,13 @@ class Listener:
         """
         return _NOTIFICATION.unpack(fcntl.ioctl(self.descriptor, _RECEIVE, _EMPTY_NOTIFICATION))
 
-    def resume(self, call: int) -> None:
-        """Let a call happen. Raises OSError if it no longer waits."""
-        fcntl.ioctl(self.descriptor, _SEND, _RESPONSE.pack(call, 0, 0, _CONTINUE))
+    def resume(self, call: int, failure: int) -> None:
+        """Let a call happen, or have it fail with an error number. Raises OSError if it no longer waits."""
+        fcntl.ioctl(self.descriptor, _SEND, _RESPONSE.pack(call, 0, -failure, 0 if failure else _CONTINUE))
 
 
 class Memory:
-    """Reads the memory of other processes. Its methods raise OSError where that cannot be done."""
+    """Reads and writes the memory of other processes. Its methods raise OSError where that cannot be done."""
 
     def __init__(self) -> None:
         self._buffer = ctypes.create_string_buffer(_MAX_TEXT_BYTES)
@@ -151,6 +155,22 @@ class Memory:
             if end:
                 break
         return os.fsdecode(data)
+
+    def words(self, thread: int, address: int) -> list[str]:
+        """The first strings of an array such as `argv`."""
+        words: list[str] = []
+        while address and len(words) < _MAX_WORDS:
+            (word,) = struct.unpack("P", self.read(thread, address + 8 * len(words), 8))
+            if not word:
+                break
+            words.append(self.text(thread, word))
+        return words
+
+    def write(self, thread: int, address: int, data: bytes) -> None:
+        self._buffer.raw = data
+        self._remote[0], self._remote[1] = address, len(data)
+        if _libc.process_vm_writev(thread, self._local, self._one, self._remote, self._one, self._zero) < 0:
+            raise OSError(ctypes.get_errno(), "process_vm_writev")
 
     def can_read(self, child: int) -> bool:
         """Whether the system lets us read a process that was forked after this object was made."""

@@ -7,30 +7,21 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from ctypes import c_int
-from enum import Enum, auto
 from typing import Any
 
 from kale_ext.util.file_state import Aspect
 from kale_ext.worker.tracing.call_table import ARCHITECTURES, CALLS, Call, numbered
 from kale_ext.worker.tracing.noise import is_helper, is_probe
+from kale_ext.worker.tracing.process_roles import Role, Roles, fields_of, is_below_monitor
 from kale_ext.worker.tracing.recorder import Recorder
 from kale_ext.worker.tracing.seccomp import MACHINE, Memory
 from kale_ext.worker.tracing.status import Activity, SharedStatus
 
 _AT_FDCWD = -100
 _AT_SYMLINK_NOFOLLOW = 0x100
-_MAX_WORDS = 16
+_SA_RESTART = 0x10000000
+_SHELLS = ("sh", "dash", "busybox", "zsh", "ksh", "ksh93", "mksh")
 _MAX_ADDRESS_BYTES = 128
-
-
-class _Role(Enum):
-    """What a process runs. A new process has its parent's role."""
-
-    WORKER = auto()
-    HELPER = auto()
-    PROBE = auto()
-    PROGRAM = auto()
-    STARTED_BY_IMPORT = auto()
 
 
 class SystemCalls:
@@ -46,17 +37,15 @@ class SystemCalls:
             for number, name in numbered(MACHINE).items()
         }
         self._architecture = ARCHITECTURES[MACHINE]
-        self._roles = {worker: _Role.WORKER}
-        self._programs: set[int] = set()
+        self._roles = Roles(worker)
         self._last_stat: dict[int, str] = {}
         self._searched: set[tuple[int, str, int]] = set()
         self._has_ring = False
 
     def running_programs(self) -> list[int]:
         """The processes below the worker that run another program, and are still there."""
-        self._programs = {pid for pid in self._programs if _fields(pid).get("State", "Z")[0] not in "ZX"}
-        self._roles = {pid: role for pid, role in self._roles.items() if os.path.exists(f"/proc/{pid}")}
-        return sorted(self._programs)
+        self._roles.forget_ended()
+        return sorted(self._roles.programs)
 
     def has_ring(self) -> bool:
         """Whether the worker has set up io_uring, through which it can act without system calls."""
@@ -74,7 +63,7 @@ class SystemCalls:
         call, act = self._calls[number]
         if by == Activity.IMPORTING and call.action in ("stat", "access"):
             return
-        if thread != self._worker and self._role_of(thread) is _Role.STARTED_BY_IMPORT:
+        if thread != self._worker and self._roles.of(thread) is Role.STARTED_BY_IMPORT:
             by = Activity.IMPORTING
         self._thread, self._by = thread, by
         try:
@@ -106,18 +95,10 @@ class SystemCalls:
             return path
         link = "cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}"
         start = os.readlink(f"/proc/{self._thread}/{link}")
-        if not start.startswith("/") or (not path and descriptor == _AT_FDCWD):
-            raise FileNotFoundError(errno.ENOENT, "no path")
+        is_nameless = not start.startswith("/") or (not path and start.endswith(" (deleted)"))
+        if is_nameless or (not path and descriptor == _AT_FDCWD):
+            return os.devnull
         return os.path.join(start, path) if path else start
-
-    def _role_of(self, thread: int) -> _Role:
-        if thread not in self._roles:
-            fields = _fields(thread)
-            process, parent = int(fields.get("Tgid", thread)), int(fields.get("PPid", 0))
-            is_orphan = process == thread and parent in (0, os.getpid())
-            role = _Role.PROGRAM if is_orphan else self._role_of(parent if process == thread else process)
-            self._roles[thread] = role
-        return self._roles[thread]
 
     def _open(self, path: str, flags: int) -> None:
         if not (flags & os.O_DIRECTORY and self._is_module_search(path)):
@@ -130,7 +111,7 @@ class SystemCalls:
         """
         if (
             self._last_stat.pop(self._thread, None) != folder
-            or self._role_of(self._thread) is not _Role.HELPER
+            or self._roles.of(self._thread) is not Role.HELPER
         ):
             return False
         search = self._thread, folder, os.stat(folder).st_mtime_ns
@@ -147,7 +128,7 @@ class SystemCalls:
 
     def _stat(self, path: str) -> None:
         aspect: Aspect = "content" if self._follows else "kind"
-        if self._role_of(self._thread) is not _Role.WORKER:
+        if self._roles.of(self._thread) is not Role.WORKER:
             self._last_stat[self._thread] = path
             if not path.endswith(".py") and os.path.isfile(path):
                 aspect = "stat"  # It may be the user's code that asks, for the file's time.
@@ -179,35 +160,23 @@ class SystemCalls:
         self._recorder.edit(path, "stat", self._follows, self._by)
 
     def _execute(self, path: str, words: int) -> None:
-        role = self._role_of(self._thread)
+        role = self._roles.of(self._thread)
         # A search of PATH tries to execute the name in each folder.
-        if not os.path.exists(path) or role is _Role.PROBE:
+        if not os.path.exists(path) or role is Role.PROBE:
             return
-        command = self._command(words)
-        if role is not _Role.PROGRAM and is_helper(command):
-            self._roles[self._thread] = _Role.HELPER
-        elif role is not _Role.PROGRAM and is_probe(command):
-            self._roles[self._thread] = _Role.PROBE
-        elif Activity.IMPORTING in (
-            self._by,
-            role is _Role.WORKER and self._status.activity_of(self._worker),
-        ):
-            self._roles[self._thread] = _Role.STARTED_BY_IMPORT
+        command = self._memory.words(self._thread, words)
+        is_importing = self._status.activity_of(self._worker) == Activity.IMPORTING
+        if role is not Role.PROGRAM and is_helper(command):
+            self._roles.assign(self._thread, Role.HELPER)
+        elif role is not Role.PROGRAM and is_probe(command):
+            self._roles.assign(self._thread, Role.PROBE)
+        elif role is Role.STARTED_BY_IMPORT or (role is Role.WORKER and is_importing):
+            self._roles.assign(self._thread, Role.STARTED_BY_IMPORT)
             self._recorder.run_program(os.path.basename(path), Activity.IMPORTING)
         else:
-            self._roles[self._thread] = _Role.PROGRAM
-            self._programs.add(self._thread)
+            self._roles.assign(self._thread, Role.PROGRAM)
             self._recorder.run_program(os.path.basename(path), self._by)
             self._recorder.read(path, "content", self._by)
-
-    def _command(self, words: int) -> list[str]:
-        command: list[str] = []
-        while words and len(command) < _MAX_WORDS:
-            (word,) = struct.unpack("P", self._memory.read(self._thread, words + 8 * len(command), 8))
-            if not word:
-                break
-            command.append(self._memory.text(self._thread, word))
-        return command
 
     def _address(self, address: int, size: int) -> str:
         """A socket's address as text. Empty if there is none, or if it is the kernel's."""
@@ -245,25 +214,22 @@ class SystemCalls:
 
     def _signal(self, target: int, number: int) -> None:
         pid = abs(c_int(target).value)  # A process group goes by its leader.
-        if c_int(number).value and pid and (pid in self._programs or not _is_below_monitor(pid)):
+        if c_int(number).value and pid and (pid in self._roles.programs or not is_below_monitor(pid)):
             self._recorder.run_program(f"process {pid}", self._by)
 
     def _signal_by_descriptor(self, descriptor: int, number: int) -> None:
-        self._signal(int(_fields(self._thread, f"fdinfo/{c_int(descriptor).value}").get("Pid", 1)), number)
+        self._signal(int(fields_of(self._thread, f"fdinfo/{c_int(descriptor).value}").get("Pid", 1)), number)
+
+    def _handle_child_signal(self, action: int) -> None:
+        """Have a shell's calls start again when the end of a child interrupts them.
+
+        A shell does not expect `stat` to be interrupted, and `test -f` would take that for a missing file.
+        """
+        with suppress(OSError):
+            if action and os.path.basename(os.readlink(f"/proc/{self._thread}/exe")) in _SHELLS:
+                handler, flags = struct.unpack("PL", self._memory.read(self._thread, action, 16))
+                self._memory.write(self._thread, action, struct.pack("PL", handler, flags | _SA_RESTART))
 
     def _set_up_ring(self) -> None:
-        self._has_ring |= self._role_of(self._thread) in (_Role.WORKER, _Role.HELPER)
+        self._has_ring |= self._roles.of(self._thread) in (Role.WORKER, Role.HELPER)
         self._recorder.run_unwatched("io_uring", self._by)
-
-
-def _fields(thread: int, file: str = "status") -> dict[str, str]:
-    """The fields of one of a thread's files under /proc. Empty if it has gone."""
-    with suppress(OSError), open(f"/proc/{thread}/{file}", errors="replace") as lines:
-        return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
-    return {}
-
-
-def _is_below_monitor(pid: int) -> bool:
-    while pid > 1 and pid != os.getpid():
-        pid = int(_fields(pid).get("PPid", 0))
-    return pid == os.getpid()

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from types import FrameType
@@ -13,11 +13,11 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.task import Task
 from kale_ext.model.traces import TODAY, WATCH_VARIABLE, Traces
 from kale_ext.util.file_state import ABSENT
-from kale_ext.util.process_tree import descendants_of, kill_process_tree
+from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.open_resources import OpenResources
 from kale_ext.worker.tracing import os_wrappers
 from kale_ext.worker.tracing.audit_events import CHILD_PROCESS, AuditEvents
-from kale_ext.worker.tracing.descriptors import Channel, Descriptors, Usage, was_used
+from kale_ext.worker.tracing.descriptors import Channel, Descriptors, Usage, own_children, used_channels
 from kale_ext.worker.tracing.env_vars import EnvVarReads
 from kale_ext.worker.tracing.file_record import relative_to
 from kale_ext.worker.tracing.gate import Gate
@@ -90,8 +90,11 @@ class Tracer:
     def begin(self, task: Task) -> None:
         """Start a part. Call this before its inputs are loaded, as loading one may open a file."""
         self._events = self._events or self._install_hooks()  # They slow the warm-up down.
+        self._events.is_in_code = self._events.has_started_program = False
         self._task = task
         self._usage: Usage | None = None
+        self._latest_usage: Usage = {}
+        self._silent_effects = 0
         with self._status.own_work():
             store = tuple(os.path.join(os.path.abspath(folder), "") for folder in (*task.blobs, task.folder))
             search_path = (self._folder, *(os.path.abspath(entry) for entry in map(str, sys.path)))
@@ -112,6 +115,8 @@ class Tracer:
 
     def before_code(self, native: list[str]) -> None:
         """Call this just before the part's code. `native` has the unknown native packages that it uses."""
+        assert self._events
+        self._events.is_in_code = True
         part = self._task.part
         with self._status.own_work():
             self._resources.begin()
@@ -122,13 +127,18 @@ class Tracer:
                     self._recorder.run_unwatched(f"the native code of {native[0]}", Activity.RUNNING)
             elif self._monitor.has_ring():
                 self._recorder.run_unwatched("io_uring", Activity.RUNNING)
-            self._usage = self._open_channels()
+            self._usage = self._latest_usage = self._open_channels()
             if self._task.hold and any(channel.kind != "reader" for channel in self._usage):
                 self._recorder.hold()  # Nothing would tell us before it writes to one of them.
 
     def effect_count(self) -> int:
         """A number that grows with each effect of the part."""
-        return self._status.effects
+        if self._latest_usage or self._status.effects:  # Else nothing is open that could be written to.
+            with self._status.own_work():
+                before, self._latest_usage = self._latest_usage, self._open_channels()
+                used = used_channels(before, self._latest_usage)
+                self._silent_effects += any(channel.kind != "reader" for channel in used)
+        return self._status.effects + self._silent_effects
 
     def mark_uncacheable(self, reason: str) -> None:
         """Keep the part out of the cache. The reason is a clause about it, such as "uses the network"."""
@@ -168,7 +178,7 @@ class Tracer:
         manifest.traces = traces
 
     def _open_channels(self) -> Usage:
-        children = self._monitor.running_programs() if self._monitor else _children()
+        children = self._monitor.running_programs() if self._monitor else own_children()
         return {
             channel: state
             for channel, state in self._descriptors.usage(children).items()
@@ -178,12 +188,13 @@ class Tracer:
     def _check_what_is_open(self, before: Usage, manifest: Manifest) -> bool:
         """Record the use of what was open before the part, and tell whether the part has left more."""
         now = self._open_channels()
-        for channel, state in before.items():
-            if was_used(channel, state, now):
-                self._note_use(channel)
+        for channel in used_channels(before, now):
+            self._note_use(channel)
         opened = {channel.kind for channel in now.keys() - before.keys()}
         is_left = self._resources.is_any_left(self._task, _values_of([*manifest.read_names, *manifest.names]))
-        is_left = is_left or "writer" in opened or ("process" in opened and bool(self._monitor))
+        # Without a monitor, a program cannot be told from the idle helpers that joblib keeps.
+        may_be_program = self._monitor or (self._events and self._events.has_started_program)
+        is_left = is_left or "writer" in opened or ("process" in opened and bool(may_be_program))
         if is_left or self._resources.has_new_threads():
             self._recorder.hold()  # It may act at any time from now on.
         return is_left
@@ -236,17 +247,9 @@ def _values_of(names: Iterable[str]) -> list[object]:
     return [variables[name] for name in names if name in variables]
 
 
-def _children() -> list[int]:
-    """The ids of this process's descendants. Where the system does not list them, 0 stands for all."""
-    with suppress(ChildProcessError, AttributeError):
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        return descendants_of(os.getpid()) or [0]
-    return []
-
-
 def _abandon(status: int) -> NoReturn:
     """End a worker that is held without a monitor."""
-    if hasattr(os, "killpg") and os.getpgid(0) == os.getpid() and _children():
+    if hasattr(os, "killpg") and os.getpgid(0) == os.getpid() and own_children():
         kill_process_tree(os.getpid())
     os._exit(status)
 

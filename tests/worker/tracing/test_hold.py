@@ -120,6 +120,7 @@ def test_held_file_has_what_was_read_so_far(worker, folder):
         "tempfile.TemporaryFile().close()\ntempfile.NamedTemporaryFile().close()",
         "sqlite3.connect(':memory:').execute('create table t (n)')",
         "import platform\nplatform.processor()",
+        "with tempfile.TemporaryFile() as file:\n    os.chmod(file.fileno(), 0o400)",
         "import own",
     ],
 )

@@ -19,6 +19,14 @@ def test_effect_count_grows_only_with_effects(worker):
     assert worker.printed.split() == ["1", "1"]
 
 
+def test_effect_count_grows_with_a_write_to_an_open_file(worker):
+    worker.run(
+        FIND_TRACER + "with open('f', 'wb', 0) as file:\n"
+        "    print([file.write(data) * 0 + tracer.effect_count() for data in (b'', b'x', b'')])"
+    )
+    assert worker.printed == "[1, 2, 2]"
+
+
 @pytest.mark.parametrize(("mode", "unwatched"), [("audit", "the native code of duckdb"), ("", "")])
 def test_unknown_native_code(worker, monkeypatch, mode, unwatched):
     monkeypatch.setenv("KALE_EXT_WATCH", mode)
