@@ -28,6 +28,9 @@ class DaskEngine(ScheduledEngine):
         if not self.is_installed():
             raise UsageError(f"The dask engine needs Dask: {sys.executable} -m pip install distributed")
         from kale_ext.executors.dask.executor import DaskExecutor
+        from kale_ext.executors.privileges import kernel_for
 
         address, imports = request.options["scheduler"], request.plan.early_imports
-        return DaskExecutor(request.kernel, request.notebook, imports, address, request.store)
+        return DaskExecutor(
+            kernel_for(request.plan, request.kernel), request.notebook, imports, address, request.store
+        )

@@ -17,5 +17,8 @@ class LocalEngine(ScheduledEngine):
 
     def executor(self, request: "RunRequest") -> "Executor":
         from kale_ext.executors.local.executor import LocalExecutor
+        from kale_ext.executors.privileges import kernel_for
 
-        return LocalExecutor(request.kernel, request.notebook.parent, request.plan.early_imports)
+        return LocalExecutor(
+            kernel_for(request.plan, request.kernel), request.notebook.parent, request.plan.early_imports
+        )
