@@ -32,7 +32,16 @@ PROCESS_STATE = "@"
 GENERATOR = "~"
 """The prefix of a seeded global random generator, which only the parts that draw from it read."""
 LIBRARY = "^"
-"""The prefix of a library whose inner state never leaves its process."""
+"""The prefix of an unknown library's state, which never leaves its process.
+
+Only the parts that use some unknown library take it.
+"""
+SHARED_LIBRARY = f"{PROCESS_STATE}library: "
+"""The prefix of such state that every later part takes, as it may be reached through a known library."""
+SET_UP = f"{PROCESS_STATE}library set-up: "
+"""The prefix of a statement that changed a library, and that any other process repeats."""
+RUNNING = f"{PROCESS_STATE}threads and tasks"
+"""The name that is bound while threads or asyncio tasks of the notebook's are alive between parts."""
 
 
 def reference(segment: str, number: int) -> str:
@@ -51,12 +60,21 @@ def is_variable(name: str) -> bool:
     return not name.startswith((PROCESS_STATE, GENERATOR, LIBRARY))
 
 
+def is_library_state(name: str) -> bool:
+    """Whether a name stands for what a process has in its libraries or its threads, and cannot hand on."""
+    return name.startswith((LIBRARY, SHARED_LIBRARY, SET_UP)) or name == RUNNING
+
+
 def describe(name: str) -> str:
     """How a message names a variable or an item of process state."""
+    if name.startswith((LIBRARY, SHARED_LIBRARY)):
+        return f"the library {name.removeprefix(LIBRARY).removeprefix(SHARED_LIBRARY)}"
+    if name.startswith(SET_UP):
+        return "the set-up of a library"
+    if name == RUNNING:
+        return "the notebook's process"
     if name.startswith(PROCESS_STATE):
         return f"the process state ({name.removeprefix(PROCESS_STATE)})"
-    if name.startswith(LIBRARY):
-        return f"the library {name.removeprefix(LIBRARY)}"
     if name.startswith(GENERATOR):
         return f"the seeded random generator of {name.removeprefix(GENERATOR)}"
     return f"'{name}'"
@@ -105,9 +123,10 @@ class MissingInput:
     - "name": `part` must save the variable `name`, and the stopped part must load it.
     - "together": `part` holds a value that cannot be saved, so the two parts must share a process.
     - "lost": what `part` saved is gone or damaged.
+    - "turn": the part cannot run ahead of the main line, for the reason in `detail`.
     """
 
-    kind: Literal["name", "together", "lost"]
+    kind: Literal["name", "together", "lost", "turn"]
     name: str
     part: str | None
     """The id of the part that has the input. None if the worker cannot tell."""
@@ -129,10 +148,18 @@ class Manifest:
     started: float = 0.0
     """When the part began, in Unix time."""
     seconds: float = 0.0
+    code: str = ""
+    """The digest of the code that ran, as in `Part.code`."""
+    code_seconds: float = 0.0
+    """How much of `seconds` the part's own code took."""
     read_names: dict[str, str | None] = field(default_factory=dict)
     """The reference that each name had when the part read it. None where the name was unbound."""
     read_segments: dict[str, str] = field(default_factory=dict)
     """The stamp that each segment had when the part loaded it; see `NamespaceState.stamp`."""
+    uses_unknown_libraries: bool = False
+    """Whether the part may have called a library of which nothing is known, and so took all their state."""
+    read_every_variable: bool = False
+    """Whether a library looked at the notebook's variables by itself, so that it may have read any."""
     names: dict[str, str | None] = field(default_factory=dict)
     """The new reference of each name that the part bound. None where it deleted the name."""
     segments: dict[str, Segment] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from os import sep
 from os.path import dirname
 
 from kale_ext.model.manifest import (
+    LIBRARY,
     PROCESS_STATE,
     Manifest,
     Move,
@@ -105,6 +106,22 @@ class NamespaceState:
         """The names of the process state, which every part takes whether or not it reads them."""
         return [name for name in self.names if name.startswith(PROCESS_STATE)]
 
+    def library_names(self) -> list[str]:
+        """The names of the unknown libraries' state, which a part takes if it uses any unknown library."""
+        return [name for name in self.names if name.startswith(LIBRARY)]
+
+    def unpicklable_segments(self, names: Iterable[str]) -> dict[str, Segment]:
+        """The segments that these names lead to and that exist only in a process, by the name."""
+        found: dict[str, Segment] = {}
+        candidates = {
+            key for key, each in self.segments.items() if each.unpicklable_reason
+        } - self.moves.keys()
+        if candidates:
+            for name in names:
+                for key in filter(candidates.__contains__, self.reach([name])):
+                    found[self.segments[key].name if name in found else name] = self.segments[key]
+        return found
+
     def stamp(self, segment: str) -> str:
         """A segment's version: a text that changes whenever loading the segment could give something else."""
         if move := self.moves.get(segment):
@@ -136,15 +153,17 @@ class NamespaceState:
         """Of the segments that a part changed, those that must be saved as a later part may reach them."""
         # Later parts read these names, which the part may have changed in place but has not bound anew.
         read_later = [name for name in part.saves if name.isidentifier() and name not in manifest.names]
-        if not changed or part.saves_all or any(not manifest.read_names.get(name) for name in read_later):
-            return set(changed)
+        if not changed:
+            return set()
+        if part.saves_all or any(not manifest.read_names.get(name) for name in read_later):
+            return set(self.reach(self.names.keys() - manifest.names.keys())) & set(changed)
         # A name that the part did not read may share the changed objects, unknown to analysis.
         rebound_or_dead = {*manifest.names, *dead_variables}
         others = [
             name
             for name in self.names
             if name not in rebound_or_dead
-            and (name not in manifest.read_names or name.startswith(PROCESS_STATE))
+            and (name not in manifest.read_names or name.startswith((PROCESS_STATE, LIBRARY)))
         ]
         return set(self.reach([*read_later, *others])) & set(changed)
 
@@ -153,7 +172,12 @@ class NamespaceState:
 
         None means that the part saw what Run All would have shown it, so its result stands.
         """
-        for name in (*manifest.read_names, *self.process_state_names()):
+        implied = self.process_state_names()
+        if manifest.uses_unknown_libraries:
+            implied += self.library_names()
+        if manifest.read_every_variable:
+            implied += filter(str.isidentifier, self.names)
+        for name in (*manifest.read_names, *implied):
             if self.names.get(name) != manifest.read_names.get(name):
                 return Conflict(self.writers.get(name, ""), describe(name), name)
         for key, stamp in manifest.read_segments.items():

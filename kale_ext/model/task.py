@@ -1,9 +1,14 @@
 """What the scheduler asks of a worker. The worker answers with a manifest."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, ReplayableStatement
+
+Place = Literal["main", "ahead", "apart"]
+"""Where a part runs. "main": on the main line. "ahead": in another process, though it belongs on the main
+line, which may still run it instead. "apart": in a process of its own, or of its job."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +38,9 @@ class Task:
     """Whether the manifest is to have traces, for the cache."""
     export: str | None = None
     """A variable to write to the attempt's folder in a form that needs no kale-ext."""
+    place: Place = "apart"
     hold: bool = False
-    """Whether the part runs ahead of its turn, so that it must be held before its first outside effect."""
+    """Whether the part must be held before its first outside effect, as one that runs before its turn is."""
     first_unfinished: int = 0
     """For a part that runs ahead, the position above which all has succeeded. Replaying that is not held."""
     sampled: bool = False

@@ -63,13 +63,12 @@ class Allocator:
             requests = known.requests | {part: request}
             allocation = self._allocate(requests, attempt)
             self._by_job[tuple(job), attempt] = _JobAllocation(requests, allocation)
-        own = request.amounts
-        if MEMORY not in own and RUNTIME not in own:
-            return allocation
-        # As in Kubernetes, a limit of 0 is none.
-        return replace(
-            allocation, memory_limit=own.get(MEMORY) or None, runtime_limit=own.get(RUNTIME) or None
-        )
+        return _with_limits(allocation, request)
+
+    def with_limits(self, part: str, job: Sequence[str]) -> Allocation:
+        """The allocation of a part's job, with the part's own limits, as far as they are known so far."""
+        known = self._job_allocation(job, 1)
+        return _with_limits(known.allocation, known.requests[part])
 
     def _widened(self, job: Allocation, part: Allocation) -> Allocation:
         """The job's allocation raised to the part's amounts, or just the part's if no machine has that."""
@@ -129,6 +128,14 @@ class Allocator:
             if self._budget.fits_one_machine(request):
                 break
         return request
+
+
+def _with_limits(allocation: Allocation, request: ResourceRequest) -> Allocation:
+    own = request.amounts
+    if MEMORY not in own and RUNTIME not in own:
+        return allocation
+    # As in Kubernetes, a limit of 0 is none.
+    return replace(allocation, memory_limit=own.get(MEMORY) or None, runtime_limit=own.get(RUNTIME) or None)
 
 
 def _threads(requests: list[ResourceRequest]) -> int | None:

@@ -50,6 +50,9 @@ class SchedulerHooks:
     def on_part_end(self, part: Part, manifest: Manifest, state: NamespaceState) -> None:
         """Called when a part has run, well or not, or was taken from the cache."""
 
+    def on_part_withdrawn(self, part: Part) -> None:
+        """Called when a part that was sent to a process is stopped, having done nothing."""
+
     def is_duplicate_in_flight(self, part: Part, state: NamespaceState) -> bool:
         """Whether the part should wait, because another run is computing the same result."""
         return False

@@ -63,6 +63,10 @@ class RunOptions(TypedDict, total=False):
         int | None,
         Option(None, "The most steps at a time; by default the number of cores.", "N", ("-j", "--jobs")),
     ]
+    isolated: Annotated[
+        bool,
+        Option(False, "Give each step a process of its own, as a cluster does.", operations=_ALL),
+    ]
     until: Annotated[
         str | None,
         Option(

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from kale_ext.executors.base import Executor
 from kale_ext.model.cache import Preview
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.plan import Part
 from kale_ext.runs.cache.cache import Cache
 from kale_ext.runs.cache.prediction import predict_parts, predict_step
 from kale_ext.runs.hooks import NO_HOOKS, SchedulerHooks
@@ -20,12 +22,12 @@ class RunPreflight:
     def __init__(self, request: RunRequest, executor: Executor, hooks: SchedulerHooks = NO_HOOKS) -> None:
         """Raises UsageError for a request that can never be met."""
         self._request = request
-        self.selection = StepSelection(request)
         plan, entries = request.plan, CacheEntries(ProjectStore(request.notebook).cache)
-        self._seconds = {
-            part.id: entry.manifest.seconds for part in plan.parts if (entry := entries.latest(part.id))
-        }
+        self._last = {part.id: entry.manifest for part in plan.parts if (entry := entries.latest(part.id))}
+        self._seconds = {part: manifest.seconds for part, manifest in self._last.items()}
         """How long each part took when it last ran."""
+        reading_all = {part for part, manifest in self._last.items() if manifest.read_every_variable}
+        self.selection = StepSelection(request, reading_all)
         # A job that `until` cuts short asks for what it would in a whole run, so that its key is the same.
         begun = {job.name for job in self.selection.plan.jobs}
         plan = replace(plan, jobs=tuple(job for job in plan.jobs if job.name in begun))
@@ -35,6 +37,11 @@ class RunPreflight:
         self.resources = hooks.resource_pool(own)
         allocated = {part: self.resources.least_for(job.parts) for job in plan.jobs for part in job.parts}
         self.cache = Cache(request, self.selection, entries, executor, allocated, hooks)
+
+    def last_result(self, part: Part) -> Manifest | None:
+        """The part's manifest from the last run, if the part's code is still the same."""
+        manifest = self._last.get(part.id)
+        return manifest if manifest and manifest.code == part.code else None
 
     def preview(self) -> Preview:
         """The result of a dry run: which steps would run, why, and for how long."""

@@ -26,6 +26,8 @@ class _Progress:
     status: StepStatus = "waiting"
     attempt: Attempt | None = None
     manifest: Manifest | None = None
+    has_ended: bool = False
+    """Whether the part's process is done with it, though its result may yet have to be checked."""
     began: float = field(default_factory=time.time)
     ended: float = field(default_factory=time.time)
 
@@ -97,7 +99,29 @@ class Recorder:
         self._step_of[manifest.part].origin = origin
         if attempt and not manifest.failure:
             RunSignatures(self.folder).add(attempt.manifest_file)
-        self._set(manifest.part, _Progress(status, attempt, manifest))
+        self._set(manifest.part, _Progress(status, attempt, manifest, has_ended=True))
+
+    def has_finished(self, part: str) -> bool:
+        return self._progress[part].manifest is not None
+
+    def pending(self, part: str) -> None:
+        """Note the end of a part whose result counts only once the parts above it have been checked."""
+        self._progress[part].has_ended = True
+        self._progress[part].ended = time.time()
+
+    def withdraw(self, part: str, was_cached: bool) -> None:
+        """Forget an attempt that has done nothing, and that the user need not know of."""
+        if not was_cached:
+            self._starts[part] -= 1
+            step = self._step_of[part]
+            step.attempts = max(self._starts[member] for member in self._members[step.name])
+        self.mark(part, "waiting")
+
+    def pass_over(self, part: str, is_kept: bool) -> None:
+        """Mark a part below a failure as skipped, although it had a result."""
+        reason = "it ran ahead of the failure, and its result is kept for the next run"
+        self.explain(part, *(("ran-ahead", reason) if is_kept else ("", "")), overrule=True)
+        self.mark(part, "skipped")
 
     def retrying(self, part: str, failure: Failure) -> None:
         """Note the failure after which the part is tried again."""
@@ -151,6 +175,8 @@ class Recorder:
         for part, progress in self._progress.items():
             if progress.status in ("waiting", "running"):
                 stopped = cancelled or progress.status == "running"
+                if not stopped and not progress.attempt and self._step_of[part].status == "waiting":
+                    self.explain(part, "", "", overrule=True)  # Why it would have run is of no use now.
                 self._set(part, _Progress("cancelled" if stopped else "skipped", progress.attempt))
         record = self.record
         record.error = record.error or error
@@ -167,7 +193,7 @@ class Recorder:
         earlier = self._progress[part]
         if progress.attempt and progress.attempt is earlier.attempt:
             progress.began = earlier.began
-            if earlier.manifest:
+            if earlier.has_ended:
                 progress.ended = earlier.ended
         self._progress[part] = progress
         self._replace_metrics(earlier.manifest, progress.manifest)

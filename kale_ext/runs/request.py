@@ -32,6 +32,11 @@ class RunRequest:
         return self.options["cache"] and not self.options["sample"]
 
     @property
+    def has_main_line(self) -> bool:
+        """Whether the parts run one after another in one process, but for those that run ahead."""
+        return self.options["engine"] == "local" and not self.options["isolated"]
+
+    @property
     def output(self) -> Path | None:
         """The absolute path for the executed notebook, if one is wanted."""
         path = self.options["output"]

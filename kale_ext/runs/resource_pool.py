@@ -27,6 +27,8 @@ class _Running:
     gpus: list[str]
     due: float
     """When it should end, going by earlier runs."""
+    paused_cores: float | None = None
+    """The cores that it has given back while it is held."""
 
 
 class ResourcePool:
@@ -73,9 +75,17 @@ class ResourcePool:
         """What the job gets at its first attempt, with no input."""
         return self._allocator.for_job(job)
 
+    def least_for_part(self, part: str, job: Sequence[str]) -> Allocation:
+        """What a part of the job gets at its first attempt, with the limits that its tags state."""
+        return self._allocator.with_limits(part, job)
+
+    def _has_no_free_slot(self) -> bool:
+        working = sum(running.paused_cores is None for running in self._running.values())
+        return bool(self._workers and working >= self._workers)
+
     def is_exhausted(self) -> bool:
         """Whether no part at all could start now."""
-        if self._workers and len(self._running) >= self._workers:
+        if self._has_no_free_slot():
             return True
         if not exceeds(self._free.get(CPU, math.inf), 0):
             return True
@@ -92,7 +102,7 @@ class ResourcePool:
 
         `started_with` is what the process was started with, if the part is to run in one that exists.
         """
-        if self._workers and len(self._running) >= self._workers:
+        if self._has_no_free_slot():
             return None
         counted = {name: amount for name, amount in allocation.amounts.items() if name in self._totals}
         gpus = self._gpus_for(allocation, started_with)
@@ -114,6 +124,29 @@ class ResourcePool:
         if gpus:
             return replace(allocation, variables=allocation.variables | {VISIBLE_GPUS: ",".join(gpus)})
         return allocation
+
+    def pause(self, part: str, owner: object = None) -> None:
+        """Give back the cores of a part that is held. It keeps its memory, its GPUs and all else."""
+        running = self._running[owner, part]
+        kept = {name: amount for name, amount in running.amounts.items() if name != CPU}
+        cores = running.amounts.get(CPU, 0)
+        self._replace((owner, part), replace(running, amounts=kept, paused_cores=cores))
+        self._first_waiting.clear()
+
+    def resume(self, part: str, owner: object = None) -> bool:
+        """Give a held part its cores again. Returns False if they are not free."""
+        running = self._running[owner, part]
+        cores = running.paused_cores or 0
+        if self._has_no_free_slot() or exceeds(cores, self._free.get(CPU, math.inf)):
+            return False
+        amounts = running.amounts | {CPU: cores} if cores else running.amounts
+        self._replace((owner, part), replace(running, amounts=amounts, paused_cores=None))
+        return True
+
+    def _replace(self, key: tuple[object, str], running: _Running) -> None:
+        self._count(self._running[key], +1)
+        self._running[key] = running
+        self._count(running, -1)
 
     def release_all(self, owner: object) -> None:
         """Give back all that one run has acquired."""

@@ -1,6 +1,7 @@
 """What a run is asked for: which parts, and which of their variables are wanted later."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 
 from kale_ext.model.diagnostic import did_you_mean
@@ -16,8 +17,9 @@ _ANY_NAME = "*"
 class StepSelection:
     """The plan as the options `until` and `keep` change it."""
 
-    def __init__(self, request: RunRequest) -> None:
-        whole = request.plan
+    def __init__(self, request: RunRequest, reading_all: Collection[str] = ()) -> None:
+        """`reading_all` are the parts in which an earlier run saw a library look at the variables."""
+        whole = _with_all_saved_above(request.plan, reading_all)
         for name in request.options["keep"]:
             if not name.isidentifier():
                 raise UsageError(f"'{name}' cannot be kept: it is not the name of a variable.")
@@ -52,6 +54,15 @@ class StepSelection:
             other for other in self.plan.parts if other.position > part.position and other.id not in job
         )
         return any(name in other.reads for other in others)
+
+
+def _with_all_saved_above(plan: Plan, parts: Collection[str]) -> Plan:
+    """The plan in which every variable is saved that any of these parts could look at."""
+    if not parts:
+        return plan
+    end = max(part.position for part in plan.parts if part.id in parts)
+    changed = (replace(part, saves_all=True) if part.position < end else part for part in plan.parts)
+    return replace(plan, parts=tuple(changed))
 
 
 def _end_of(plan: Plan, until: str | None) -> float:

@@ -17,10 +17,11 @@ from typing import Any
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import Failure
 from kale_ext.model.sweep import Point
+from kale_ext.model.traces import Traces
 from kale_ext.store.cell_outputs import Output, log_ranges_of, outputs_of
 from kale_ext.store.logs import punch_hole, read_text, size_of
 from kale_ext.util.atomic_write import write_record
-from kale_ext.util.json_codec import decode
+from kale_ext.util.json_codec import Record, decode
 from kale_ext.util.oom import oom_kill_count
 
 STREAMS = ("stdout", "stderr")
@@ -36,6 +37,13 @@ def read_marks(path: Path) -> Iterator[dict[str, Any]]:
         yield from map(json.loads, lines)
 
 
+def _read(kind: type[Record], path: Path) -> Record | None:
+    try:
+        return decode(kind, json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
 class Attempt:
     """The files of one attempt at running a part. The worker writes them, and all others read them."""
 
@@ -49,7 +57,7 @@ class Attempt:
         self.crash_context_file = folder / "scene.json"
         self._oom_marker = folder / "killed-for-memory"
         self.inputs_file = folder / "inputs.json"
-        """For a part that runs ahead: a manifest of what the part was given, written before its code runs."""
+        """Appears when the part's code begins. For a part that may be held, a manifest of its inputs."""
         self.held_file = folder / "held.json"
         """The part's traces up to the effect before which it is held."""
         self.release_file = folder / "released"
@@ -67,9 +75,20 @@ class Attempt:
 
     def manifest(self) -> Manifest | None:
         """The attempt's manifest. None if it is missing or damaged."""
+        return _read(Manifest, self.manifest_file)
+
+    def mark_code_began(self, inputs: Manifest | None) -> None:
+        """Note that the part's code begins, with a manifest of its inputs if the part may be held."""
+        if inputs:
+            write_record(self.inputs_file, inputs)
+        else:
+            self.inputs_file.touch()
+
+    def code_began(self) -> float | None:
+        """When the part's code began, in Unix time; None if it has not."""
         try:
-            return decode(Manifest, json.loads(self.manifest_file.read_bytes()))
-        except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
+            return self.inputs_file.stat().st_mtime
+        except FileNotFoundError:
             return None
 
     def remove_temporary_files(self) -> None:
@@ -79,6 +98,13 @@ class Attempt:
                 shutil.rmtree(path, ignore_errors=True)
                 with suppress(OSError):
                     os.unlink(path)
+
+    def held_manifest(self) -> Manifest | None:
+        """What a part that may be held was given, with its traces so far if it is held."""
+        manifest = _read(Manifest, self.inputs_file)
+        if manifest:
+            manifest.traces = _read(Traces, self.held_file)
+        return manifest
 
     def copy_to(self, other: "Attempt", moved: dict[str, tuple[str, int]] | None = None) -> None:
         """Link or copy the logs, the outputs and the profile into another attempt's folder.

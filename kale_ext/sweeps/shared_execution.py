@@ -141,6 +141,10 @@ class TrialHooks(SchedulerHooks):
         self._end_computation(part, failed=bool(manifest.failure or manifest.missing_input))
         self._shared.broadcast(None)
 
+    def on_part_withdrawn(self, part: Part) -> None:
+        self._end_computation(part, failed=True)
+        self._shared.broadcast(None)
+
     def is_duplicate_in_flight(self, part: Part, state: NamespaceState) -> bool:
         computation = self._computation(part, state)
         return computation is not None and self._shared.in_flight.get(computation, self) is not self

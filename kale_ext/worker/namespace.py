@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kale_ext.model.manifest import UNSAVED, Manifest, MissingInput
+from kale_ext.model.manifest import UNSAVED, Manifest, MissingInput, reference
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import ReplayableStatement
 from kale_ext.model.run import Failure
@@ -44,6 +44,11 @@ class Namespace:
         self._sources: dict[str, tuple[str, str | None]] = {}
         """For each given name, the reference that it was loaded from and the part that bound it."""
         self._replayed: dict[str, list[object]] = {}
+        self._replayed_up_to = -1
+        """On the main line, the position above which every replayable statement has run."""
+        self._is_uncommitted = False
+        """Whether the last part's code began, and did not succeed."""
+        self._has_dropped_values = False
 
     def begin(self, task: Task, state: NamespaceState, blobs: Blobs, manifest: Manifest) -> None:
         """Start a part, and unbind what earlier parts in this process left that is outdated now."""
@@ -51,21 +56,41 @@ class Namespace:
         self._state = state
         self._manifest = manifest
         self._replayables = {replayable.id: replayable for replayable in task.replayables}
-        self._heap.begin(state, blobs, self._replay)
+        gone = self._heap.begin(state, blobs, self._replay, has_failed=self._is_uncommitted)
+        if self._is_uncommitted:
+            self._is_uncommitted = False
+            bound, deleted = self.changes(set())
+            for name in (*bound, *deleted):
+                self._unbind(name)
         # Only outdated names go, as a thread of an earlier part may be using the others.
         for name, source in list(self._sources.items()):
             if source != (state.names.get(name), state.writers.get(name)):
+                self._has_dropped_values = True
+                self._unbind(name)
+            elif gone and id(self._given.get(name)) in gone:
                 self._unbind(name)
 
     def _unbind(self, name: str) -> None:
         for table in (self.globals, self._given, self._sources):
             table.pop(name, None)
 
-    def run_always_replayed(self) -> None:
-        """Run the replayable statements that every process runs, whether or not a name of theirs is read."""
+    def run_replayables(self) -> None:
+        """Run the replayable statements that set something up; on the main line, run and bind them all."""
+        state, is_main = self._state, self._task.place == "main"
         for replayable in self._task.replayables:
             if replayable.always_replay:
                 self._replay(replayable.id)
+            if is_main and replayable.position > self._replayed_up_to and replayable.id not in state.moves:
+                with suppress(MissingInputError):  # It reads what a later part changed. Its readers are told.
+                    self._bind_replayed(replayable, self._heap.preload(replayable.id))
+                self._replayed_up_to = replayable.position
+
+    def _bind_replayed(self, replayable: ReplayableStatement, values: list[object]) -> None:
+        for number, name in enumerate(replayable.binds):
+            target = reference(replayable.id, number)
+            if self._state.names.get(name) == target:
+                self.globals[name] = self._given[name] = values[number]
+                self._sources[name] = target, None
 
     def _replay(self, key: str) -> list[object]:
         """The values that a replayable statement binds, given its id."""
@@ -125,6 +150,10 @@ class Namespace:
                 raise MissingInputError(MissingInput("name", name, self._state.writers[name]))
             return self._heap.load(target)
         except MissingInputError as error:
+            if error.missing_input.kind == "name" and self._has_current(name):
+                self._tracer.mark_uncacheable(f"reads '{name}', which was not saved")
+                self._heap.watches_everything = True
+                return self._given[name]
             raise MissingInputError(replace(error.missing_input, name=name)) from error.__cause__
         except MissingBlobError as error:
             message = f"The saved value of '{name}' cannot be read: {error}."
@@ -134,6 +163,11 @@ class Namespace:
             raise PartFailedError(
                 Failure("handover", message, code="saved-value-lost", details=details)
             ) from None
+
+    def _has_current(self, name: str) -> bool:
+        """Whether the value that the namespace state has for a name was made in this process."""
+        source = self._state.names[name], self._state.writers.get(name)
+        return self._sources.get(name) == source and self._given.get(name, _PLACEHOLDER) is not _PLACEHOLDER
 
     def bind(self, names: Iterable[str]) -> None:
         """Load these names into the globals. For one that nothing above binds, only that is noted."""
@@ -146,10 +180,13 @@ class Namespace:
                 self.globals[name] = self._given[name] = value
             self._sources[name] = self._state.names[name], self._state.writers.get(name)
 
-    def bind_function_globals(self) -> None:
-        """Bind the globals of functions that analysis did not know to be inside the loaded values."""
+    def bind_function_globals(self, others: Iterable[str] = ()) -> None:
+        """Bind the globals of functions that analysis did not know to be inside the loaded values.
+
+        `others` are those of functions that are kept elsewhere, as in a library.
+        """
         tried = set(self._manifest.read_names)
-        while wanted := self._heap.take_fingerprints() - tried:
+        while wanted := self._heap.take_fingerprints().union(others) - tried:
             tried |= wanted
             for name in sorted(wanted):
                 try:
@@ -159,6 +196,35 @@ class Namespace:
                     del self._manifest.read_names[name]
                     if hasattr(builtins, name) or error.missing_input.kind == "lost":
                         raise
+
+    def bind_everything(self) -> None:
+        """Bind every variable that can be had, and that the running part has not bound or deleted itself."""
+        read = self._manifest.read_names
+        for name in [name for name in self._state.names if name.isidentifier() and name not in read]:
+            if self.globals.get(name, _ABSENT) is self._given.get(name, _ABSENT):
+                with suppress(MissingInputError, PartFailedError):
+                    self.bind([name])
+            read[name] = self._state.names[name]
+        self._heap.watches_everything = True
+        self._heap.take_fingerprints()
+
+    def lacking(self) -> list[str]:
+        """The variables that Run All has at this point, and this process has not."""
+        return [name for name in self._state.names if name.isidentifier() and name not in self._given]
+
+    def let_go(self, rebound: Iterable[str]) -> None:
+        """Drop our own references to the values of names that the part binds anew or deletes.
+
+        The part's code then frees them when a kernel would, and their clean-ups run at the same moment.
+        """
+        state = self._state
+        names = {name for name in rebound if name in self._given}
+        for name in names:
+            self._given[name] = _PLACEHOLDER
+        if names or self._has_dropped_values:
+            self._heap.keep_only(set(state.reach(state.names.keys() - names)))
+        self._has_dropped_values = False
+        self._is_uncommitted = True
 
     def watch_for_deletion(self, names: Iterable[str]) -> None:
         """Bind a placeholder to each name, which shows a `del` without the value being loaded."""
@@ -193,7 +259,9 @@ class Namespace:
 
     def commit(self, manifest: Manifest) -> None:
         """Take what a finished part left as given, for the next part in this process."""
+        self._is_uncommitted = False
         for name, target in manifest.names.items():
+            self._has_dropped_values |= bool(self._state.names.get(name))
             if target is None:
                 self._unbind(name)
             elif name in self.globals:

@@ -4,17 +4,14 @@ import gc
 import os
 import re
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from types import ModuleType
-from zlib import crc32
 
-from kale_ext.model.manifest import GENERATOR, UNSAVED, Manifest, MissingInput
+from kale_ext.model.manifest import UNSAVED, Manifest, MissingInput
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import CodeSpan, Part
 from kale_ext.model.run import Failure
@@ -27,13 +24,16 @@ from kale_ext.worker.errors.data_summary import Summary, earlier_versions
 from kale_ext.worker.errors.failures import PartFailedError, failure_from, failure_of
 from kale_ext.worker.errors.shapes import type_and_shape
 from kale_ext.worker.export import export
+from kale_ext.worker.inputs import InputLoader, import_quietly, note_read_segments
+from kale_ext.worker.library_state.background import has_pool
+from kale_ext.worker.library_state.watcher import LibraryWatcher
 from kale_ext.worker.metrics import measure
 from kale_ext.worker.namespace import Namespace
 from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.process_state.state import ProcessState
 from kale_ext.worker.serialization.graphs import GraphSerializer
 from kale_ext.worker.serialization.heap import Heap, MissingInputError
-from kale_ext.worker.serialization.library_objects import LibraryObjects, resolve
+from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.shell import Shell
 from kale_ext.worker.statement_timer import StatementTimer
 from kale_ext.worker.warm_up import warm_ups
@@ -50,11 +50,21 @@ class PartRunner:
         self._shell = Shell.start(self._outputs)
         self._library = library = LibraryObjects()
         self._process_state = ProcessState(Path.cwd(), self._shell, library)
-        self._heap = Heap(library)
         self._tracer = self._process_state.tracer
+        self._libraries = LibraryWatcher(
+            self._process_state.imports,
+            self._shell,
+            library,
+            self._tracer,
+            self._process_state.patches.hands_on,
+        )
+        self._heap = Heap(library, self._libraries.owner_of)
         self._statement_timer = StatementTimer(self._tracer.take_recent_files)
         self._namespace = Namespace(self._shell, self._heap, self._statement_timer, self._tracer)
-        self._left_threads = False
+        self._inputs = InputLoader(
+            self._namespace, self._heap, self._process_state, self._libraries, self._statement_timer
+        )
+        self._had_pool = False
         self.keep_alive = False
         """Whether the process has something that cannot be saved, and that a later part may need."""
 
@@ -64,15 +74,11 @@ class PartRunner:
         `replies` is the descriptor on which the executor is told of a held part.
         """
         self._tracer.start(replies)
+        self._process_state.generators.randomize()
 
     def import_libraries(self, paths: tuple[str, ...]) -> None:
-        """Import these dotted paths, and ignore errors.
-
-        An import that fails here fails again in the step that has it, where the user can see it.
-        """
-        for path in paths:
-            with suppress(Exception):
-                resolve(path)
+        """Import these dotted paths ahead of the parts that need them."""
+        import_quietly(paths)
 
     def warm_up(self, is_wanted: Callable[[], bool] = lambda: False) -> None:
         """Warm up the code that every step runs, and stop when a task arrives."""
@@ -97,17 +103,22 @@ class PartRunner:
         pid = os.getpid()
         self._outputs.direct_to(attempt)
         self._statement_timer.begin(attempt)
-        gc.freeze()
-        manifest = Manifest(task.part.id, task.part.position, started=time.time())
+        manifest = Manifest(task.part.id, task.part.position, started=time.time(), code=task.part.code)
         cause = None
         self._tracer.begin(task)
         try:
-            self._prepare(task, manifest)
+            self._blobs = Blobs([Path(folder) for folder in task.blobs])
+            if task.sampled:
+                self._enable_sampling()
+            self._inputs.load(task, self._blobs, manifest)
+            began = time.perf_counter()
             try:
                 self._statement_timer.start_phase("code")
                 await self._execute(task.part, task.state, manifest)
             finally:
                 self._statement_timer.start_phase("saving")
+                self._inputs.end_code()
+                manifest.code_seconds = time.perf_counter() - began
                 if os.getpid() != pid:  # The notebook forked, and the child ran off the end of the cell.
                     self._outputs.flush()
                     os._exit(0)
@@ -119,7 +130,7 @@ class PartRunner:
             manifest.missing_input = error.missing_input
         except PartFailedError as error:
             manifest.failure = error.failure
-            manifest.missing_input = _missed_name(error.cause, manifest)
+            manifest.missing_input = self._missed_name(error.cause, manifest)
             with suppress(OSError, ValueError):
                 print(error.failure.traceback or error.failure.message, file=sys.stderr)
             cause = error.cause
@@ -128,11 +139,10 @@ class PartRunner:
             manifest.failure = failure_from(error, "handover", "handover-error", message)
             cause = error
         self._tracer.finish(task, manifest)
-        self.keep_alive |= manifest.keep_alive
-        # In a shared process, a new value may point into one that only an earlier part has loaded.
-        pointed_to = {key for segment in manifest.segments.values() for key in segment.needs}
-        taken = (*task.state.reach(manifest.read_names), *sorted(pointed_to - manifest.segments.keys()))
-        manifest.read_segments |= {key: task.state.stamp(key) for key in taken}
+        note_read_segments(task.state, manifest)
+        if manifest.ran and not manifest.failure and not manifest.missing_input:
+            self._libraries.finish(task.state, manifest)
+        manifest.keep_alive = self.keep_alive = self.keep_alive or manifest.keep_alive
         variables = self._namespace.globals
         bound = self._namespace.changes(set())[0] if manifest.failure else manifest.names
         seen = (name for name in (*manifest.read_names, *bound) if name in variables)
@@ -153,46 +163,6 @@ class PartRunner:
         )
         return earlier_versions(task, Heap(self._library), self._blobs) if is_about_data else ()
 
-    def _prepare(self, task: Task, manifest: Manifest) -> None:
-        """Bring the process and its globals to the state in which the part begins."""
-        part = task.part
-        namespace_state = task.state
-        namespace = self._namespace
-        settings = self._process_state.settings
-        self._blobs = Blobs([Path(folder) for folder in task.blobs])
-        if task.sampled:
-            self._enable_sampling()
-        namespace.begin(task, namespace_state, self._blobs, manifest)
-        namespace.run_always_replayed()
-        state_names = namespace_state.process_state_names()
-        settings.restore({name: namespace.fetch(name) for name in state_names if settings.is_early(name)})
-        self.import_libraries(part.imported_above)
-        self._statement_timer.start_phase("loading")
-        late = {name: namespace.fetch(name) for name in state_names if not settings.is_early(name)}
-        names = (*part.reads, *(namespace_state.names if part.reads_all else ()))
-        # In the order in which they were bound, which `globals()` and `__subclasses__()` show.
-        wanted = {name for name in names if name.isidentifier()}
-        namespace.bind(
-            [
-                *(name for name in namespace_state.names if name in wanted),
-                *sorted(wanted - namespace_state.names.keys()),
-            ]
-        )
-        seeded = {
-            name: self._heap.load(target)
-            for name, target in namespace_state.names.items()
-            if name.startswith(GENERATOR)
-        }
-        namespace.bind_function_globals()
-        namespace.watch_for_deletion(name for name in part.deletes if name in namespace_state.names)
-        namespace.bind_history(part.inputs_above)
-        self._statement_timer.start_phase("startup")
-        settings.restore(late)
-        modules = [value.__name__ for value in namespace.globals.values() if type(value) is ModuleType]
-        self._tracer.before_code([])
-        salt = None if task.ordered_random else crc32(part.id.encode())
-        self._process_state.start(part, modules, seeded, salt)
-
     def _enable_sampling(self) -> None:
         try:
             self._statement_timer.enable_sampling()
@@ -211,13 +181,12 @@ class PartRunner:
             if span.has_code:  # A cached profile must fit although a cell of comments has come or gone.
                 number += 1
             self._outputs.enter(span.cell)
-            error = await self._shell.run_span(
-                span, part.futures, self._statement_timer.timer(number, span.cell)
-            )
+            timer = self._libraries.timer(span, self._statement_timer.timer(number, span.cell))
+            error = await self._shell.run_span(span, part.futures, timer)
             self._outputs.enter(None)
             if error and not span.may_raise:
                 raise PartFailedError(failure_of(error, span), error)
-            missed = [_missed_name(shown, manifest) for shown in self._shell.shown_errors]
+            missed = [self._missed_name(shown, manifest) for shown in self._shell.shown_errors]
             for missing_input in filter(None, missed):
                 if missing_input.name in namespace_state.names:
                     raise MissingInputError(missing_input)
@@ -238,17 +207,25 @@ class PartRunner:
         saves = set(part.saves)
         bound, deleted = self._namespace.changes(saves)
         manifest.names = dict.fromkeys(bound, UNSAVED) | dict.fromkeys(deleted)
-        values = {name: value for name, value in bound.items() if name in saves or part.saves_all}
-        values |= changed_state
-        changed = self._heap.changed(threads_ran=self._left_threads)
+        self._libraries.end_code(bound.values(), manifest)
+        # What later parts read comes first, so that it is saved alike whether or not more is saved.
+        values = {name: value for name, value in bound.items() if name in saves}
+        values |= changed_state | self._libraries.set_ups()
+        if part.saves_all:
+            values |= bound
+        changed = self._heap.changed(threads_ran=self._had_pool)
         wanted = task.state.segments_to_save(part, manifest, changed, task.dead_variables)
+        if self._heap.watches_everything:
+            wanted = set(changed)
+        if self._libraries.has_changed_libraries:
+            taken = self._heap.taken_by_libraries()
+            changed, wanted = list(dict.fromkeys([*changed, *taken])), wanted.union(taken)
         self._heap.save(values, changed, wanted, manifest)
         if changed:
             self._repoint_read_names(manifest)
         self._namespace.commit(manifest)
-        self._left_threads = threading.active_count() > 1
-        self.keep_alive |= any(segment.unpicklable_reason for segment in manifest.segments.values())
-        manifest.keep_alive = self.keep_alive
+        self._had_pool = has_pool()
+        manifest.keep_alive = any(segment.unpicklable_reason for segment in manifest.segments.values())
 
     def _repoint_read_names(self, manifest: Manifest) -> None:
         """Point each name whose value was saved anew at its new place, to spare later parts the move."""
@@ -266,13 +243,16 @@ class PartRunner:
             gc.collect()
         self._outputs.flush()
 
+    def _missed_name(self, error: BaseException | None, manifest: Manifest) -> MissingInput | None:
+        """The missing input behind an error, if that names a variable which the part was not given.
 
-def _missed_name(error: BaseException | None, manifest: Manifest) -> MissingInput | None:
-    """The missing input behind a NameError, if the part was not given that name.
-
-    The scheduler looks whether a part above binds it.
-    """
-    found = _UNDEFINED.search(str(error)) if isinstance(error, NameError) else None
-    if found and found[1] not in manifest.read_names:
-        return MissingInput("name", found[1], None)
-    return None
+        The scheduler looks whether a part above binds it.
+        """
+        found = _UNDEFINED.search(str(error)) if isinstance(error, NameError) else None
+        if found and found[1] not in manifest.read_names:
+            return MissingInput("name", found[1], None)
+        if error and manifest.read_every_variable:  # A library that looked for it has an error of its own.
+            words = set(re.findall(r"\w+", str(error)))
+            if lacking := words.intersection(self._namespace.lacking()):
+                return MissingInput("name", min(lacking), None)
+        return None

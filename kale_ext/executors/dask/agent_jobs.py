@@ -78,7 +78,7 @@ class JobRunner:
     def handle(self, message: dict[str, Any]) -> None:
         """Pass a message to its job. This must not block, as the same thread renews the lease."""
         name = message["job"]
-        if message["kind"] == "task":
+        if message["kind"] in ("task", "release"):
             if self._scratch:
                 message["updated"] = self._scratch.update(name, message["files"])
             if name not in self._begun:  # Else a task that crossed the news of its end would start it anew.
@@ -116,9 +116,17 @@ class JobRunner:
             try:
                 if message["kind"] == "task":
                     self._begin(job, message)
+                elif message["kind"] == "release":
+                    self._release(job, message)
+                elif message["kind"] == "report" and job.process and job.process.is_held and not is_over:
+                    self._send_logs(job, everything=True)
+                    job.slot = ""
+                    self._emit("held", job=job.name)
                 elif message["kind"] == "report":
                     self._finish(job)
                 elif job.process:
+                    if job.process.is_held:
+                        job.process.kill()
                     job.process.close()
             except Exception as error:  # A full disk, say: the scheduler must not wait for ever.
                 reason = f"The Dask worker could not serve the step. {error}"
@@ -150,6 +158,13 @@ class JobRunner:
                 )
                 self._by_process[job.process] = job
         job.process.send(replace(task, blobs=(str(self._blobs),), folder=str(job.running.folder)))
+
+    def _release(self, job: _Job, message: dict[str, Any]) -> None:
+        if self._scratch:
+            message["updated"].result()
+        job.external_states = {path: state_of(path) for path in message["outside"]}
+        if job.process:
+            job.process.release()
 
     def _finish(self, job: _Job) -> None:
         """Send the job's logs, files and manifest.

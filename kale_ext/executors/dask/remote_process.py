@@ -6,6 +6,7 @@ import threading
 import time
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import Literal
 
 from kale_ext.executors.base import Process, ProcessCallback, executor_failure
 from kale_ext.executors.dask.agent_connection import AgentConnection, Message
@@ -53,6 +54,10 @@ class DaskProcess(Process):
     def send(self, task: Task) -> None:
         self._inbox.put(task)
 
+    def release(self) -> None:
+        self.is_held = False
+        self._inbox.put({"kind": "release"})
+
     def close(self) -> None:
         self._is_closed = True
         self._inbox.put({"kind": "close"})
@@ -77,9 +82,15 @@ class DaskProcess(Process):
     def _handle(self, message: Task | Message) -> None:
         if isinstance(message, Task):
             if not self.stopped:
-                self._begin(message)
+                self._send(message, "task")
         elif message["kind"] == "done" and self._task and not self.stopped:
             self._finish(self._task, message)
+        elif message["kind"] == "held" and self._task and not self.stopped:
+            self._agents.slots.release(self._slot)  # The parts that it waits for may need the slot.
+            self.is_held = True
+            self._report(self)
+        elif message["kind"] == "release" and self._task and not self.stopped:
+            self._send(self._task, "release")
         elif message["kind"] == "close":
             self._stop(None)
         elif message["kind"] == "clashed":
@@ -104,7 +115,8 @@ class DaskProcess(Process):
         else:
             self.status = 1
 
-    def _begin(self, task: Task) -> None:
+    def _send(self, task: Task, kind: Literal["task", "release"]) -> None:
+        """Take a slot, and have the agent start the task or release it, with the files as they are now."""
         agents = self._agents
         while not self._slot.is_taken or not self._connection:
             agents.slots.release(self._slot)
@@ -116,7 +128,8 @@ class DaskProcess(Process):
             self._connection = self._connection or agents.connection_to(worker)
         _LOG.debug("Part %s goes to %s, as the job %s", task.part.id, self._connection.worker, self._name)
         self._task = task
-        self._sent = time.time()
+        if kind == "task":
+            self._sent = time.time()
         self._expected = agents.external_paths.expected()
         self._clashed.clear()
         content = {
@@ -132,14 +145,14 @@ class DaskProcess(Process):
                     f"The environment variable {name} is not on the Dask workers as it is here."
                 )
         if not self._connection.hello["scratch"]:
-            return self._send_task(self._connection, content)
+            return self._send_message(self._connection, kind, content)
         with agents.file_sync.lock:
             self._listed, changes = agents.file_sync.changes_for(self._connection.name, task)
-            self._send_task(self._connection, content | {"files": encode(changes)})
+            self._send_message(self._connection, kind, content | {"files": encode(changes)})
 
-    def _send_task(self, connection: AgentConnection, content: Message) -> None:
+    def _send_message(self, connection: AgentConnection, kind: str, content: Message) -> None:
         self._agents.listeners[self._name] = connection, self._inbox.put
-        connection.send("task", job=self._name, **content)
+        connection.send(kind, job=self._name, **content)
         if connection.lost.is_set():  # Perhaps before anyone listened
             self._inbox.put({"kind": "lost"})
 

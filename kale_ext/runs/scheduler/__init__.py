@@ -1,10 +1,13 @@
-"""Decides when each part of a plan runs, and checks every result against notebook order.
+"""Decides when and where each part of a plan runs, and checks every result against notebook order.
 
 scheduler.py      the main loop: dispatch, wait, collect
-dispatcher.py     starts the parts that are ready, takes in their results, and decides on retries
-ready_queue.py    which parts wait for which
+dispatcher.py     starts the parts that are ready, and takes in their results
+ready_queue.py    which parts wait for which, and whose turn it is
 cache_lookup.py   takes a ready part from the cache, if it can
+placement.py      which process a part runs in: the main line, a new one, or one that has what it needs
 process_pool.py   which part ran in which process
+run_ahead.py      the parts that run before their turn: when they start, and whether they go on
 validator.py      commits results in notebook order
-replan.py         corrects the plan where a result shows it to be wrong, and queues parts again
+replan.py         corrects the plan where a result shows it to be wrong
+rerun.py          queues parts again, as for a retry, unless an outside effect would happen twice
 """

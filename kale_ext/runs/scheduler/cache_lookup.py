@@ -40,14 +40,19 @@ class CacheLookup:
         """The name of each finished part's cache entry."""
         self._keys: dict[str, dict[str, str]] = {}
         """The cache key of each part that was started."""
-        self._missed: set[str] = set()
+        self._missed: dict[str, bool] = {}
+        """The parts that the cache had nothing for, each with whether it was asked in the part's turn."""
+        self._reusable: set[str] = set()
 
     def must_run(self, part: Part) -> bool:
         """Whether there is no point in asking the cache for this part again."""
         if part.id in self._queue.redone:
             return True
         # Where the cache is shared, another run may add the result while this one waits for resources.
-        return part.id in self._missed and not self._hooks.is_shared
+        if part.id not in self._missed or self._hooks.is_shared:
+            return False
+        # An earlier answer may rest on a file or a value that the parts above have put right since.
+        return self._missed[part.id] or part.id != self._queue.turn()
 
     def try_cache(self, part: Part, state: NamespaceState, may_wait: bool) -> Lookup:
         """Finish the part from the cache if it can be. On a miss, the reason goes into the run's record."""
@@ -66,8 +71,9 @@ class CacheLookup:
                 found = Miss("entry-removed", "its earlier result has just been removed")
         if part.id not in self._missed:
             _LOG.debug("Cache miss for %s (%s): %s", part.id, found.code, found.reason)
-        self._missed.add(part.id)
-        self._recorder.explain(part.id, found.code, found.reason)
+        is_second_answer = self._missed.get(part.id) is False and not self._hooks.is_shared
+        self._missed[part.id] = part.id == self._queue.turn()
+        self._recorder.explain(part.id, found.code, found.reason, overrule=is_second_answer)
         return "miss"
 
     def on_start(self, part: Part, state: NamespaceState) -> None:
@@ -86,8 +92,14 @@ class CacheLookup:
         if manifest.traces.uncacheable_reason and self._plan.options_of(part).cache is None:
             miss = uncacheable(part, manifest.traces.uncacheable_reason)
             self._recorder.explain(part.id, miss.code, miss.reason, overrule=True)
+        elif self._plan.options_of(part).cache is not False:
+            self._reusable.add(part.id)
         key, run = self._keys[part.id], self._recorder.record
         self._entry_names[part.id] = self._cache.add(part, key, manifest, attempt, run)
+
+    def is_reusable(self, part: str) -> bool:
+        """Whether a part has run, and the next run can take its result from the cache."""
+        return part in self._reusable
 
     def _previous_entry(self, part: Part) -> str:
         """The entry of the part before this one in its process; empty if there is none."""

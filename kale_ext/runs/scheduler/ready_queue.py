@@ -1,4 +1,4 @@
-"""Which parts wait for which, and so what may run next."""
+"""Which parts wait for which, and so what may run next, and whose turn it is."""
 
 import logging
 from collections import Counter
@@ -19,9 +19,9 @@ class ReadyQueue:
     """A run's own copy of the plan's graph, which the replanner may add to, and where each part stands."""
 
     def __init__(
-        self, plan: Plan, parameters: dict[str, str], recorder: Recorder, priority: Callable[[str], float]
+        self, plan: Plan, validator: ResultValidator, recorder: Recorder, priority: Callable[[str], float]
     ) -> None:
-        self.validator = ResultValidator(plan, parameters)
+        self.validator = validator
         self.parts = {part.id: part for part in plan.parts}
         self.job = {part: list(job.parts) for job in plan.jobs for part in job.parts}
         """For each part, the parts that share its process, in their order."""
@@ -32,8 +32,12 @@ class ReadyQueue:
         """The parts whose results have been thrown away once, and that the cache is not asked for again."""
         self.redo_counts: Counter[str] = Counter()
         """How often each part's result has been thrown away, retries not counted."""
-        self.started_in_order: set[str] = set()
-        """The parts that began with every part above them committed, so that their inputs were no guess."""
+        self.confirmed: set[str] = set()
+        """The parts whose inputs are no guess: they began in their turn, or have been checked since."""
+        self.wait_for_turn: set[str] = set()
+        """The parts that may not start, nor be taken from the cache, before their turn."""
+        self.has_failed = False
+        """Whether a part has failed in its turn, which ends the run."""
         self._recorder = recorder
         self._priority = priority
         self._after = {part.id: set(part.after) for part in plan.parts}
@@ -43,17 +47,21 @@ class ReadyQueue:
                 self._followers[source].add(part.id)
         self._candidates = {part.id for part in plan.parts if not part.after}
         """The parts that may be ready. Looking only at these spares a search of the whole plan."""
-        self._failed_or_skipped: set[str] = set()
-        self._discarded: list[str] = []
+        self._points_down = any(self.parts[s].position > p.position for p in plan.parts for s in p.after)
 
     def ready(self) -> Iterator[Part]:
-        """The parts that wait for nothing, most urgent first. The caller need not start them all."""
-        for key in sorted(self._candidates, key=lambda key: (-self._priority(key), self.parts[key].position)):
-            has_begun = key in self.running or key in self.validator.results or key in self._failed_or_skipped
+        """The parts that wait for nothing: the one whose turn it is, and then the most urgent first."""
+        turn = self.turn()
+
+        def rank(key: str) -> tuple[bool, float, int]:
+            return key != turn, -self._priority(key), self.parts[key].position
+
+        for key in sorted(self._candidates, key=rank):
+            has_begun = key in self.running or key in self.validator.results
             if has_begun or not all(map(self.validator.succeeded, self._after[key])):
                 self._candidates.discard(key)
             # Nothing waits for the metrics cell, so it need not guess at its inputs.
-            elif self.parts[key].kind != "metrics" or self.is_next(self.parts[key]):
+            elif key == turn or (self.parts[key].kind != "metrics" and key not in self.wait_for_turn):
                 yield self.parts[key]
 
     def state_for(self, part: Part, assumed: dict[str, Manifest] | None = None) -> NamespaceState | None:
@@ -72,16 +80,30 @@ class ReadyQueue:
         job = self.job[part]
         return job[job.index(part) - 1] if job[0] != part else None
 
-    def is_next(self, part: Part) -> bool:
-        """Whether every part above this one is committed."""
-        return self.validator.next is not None and self.validator.next.id == part.id
+    def turn(self) -> str | None:
+        """The part that may have outside effects now: the first uncommitted one.
+
+        If a `prev:` makes that one wait for parts further down, they have their turns first.
+        """
+        part = self.validator.next
+        while part and self._points_down:
+            awaited = [self.parts[key] for key in self._after[part.id] if not self.validator.succeeded(key)]
+            if not awaited:
+                break
+            part = min(awaited, key=lambda each: each.position)
+        return part.id if part else None
+
+    def has_begun_follower(self, part: str) -> bool:
+        """Whether a part that waits for this one is running or has run."""
+        ran = self.validator.results.keys() - self.cached
+        return any(key in self.running or key in ran for key in self._followers[part])
 
     def start(self, part: Part) -> None:
         self.running.add(part.id)
-        if self.is_next(part):
-            self.started_in_order.add(part.id)
+        if part.id == self.turn():
+            self.confirmed.add(part.id)
         else:
-            self.started_in_order.discard(part.id)
+            self.confirmed.discard(part.id)
 
     def finish(self, manifest: Manifest, cached: bool = False) -> None:
         if cached:
@@ -121,37 +143,46 @@ class ReadyQueue:
 
     def redo(self, part: str) -> None:
         """Throw a part's result away, and queue the part again."""
-        _LOG.debug("%s is queued again", part)
         self.redo_counts[part] += 1
         self.redone.add(part)
-        self.cached.discard(part)
-        if part in self.validator.committed:
-            self.started_in_order.clear()
-            self._candidates |= self._failed_or_skipped
-            self._failed_or_skipped.clear()
-        self.validator.discard(part)
-        self._discarded.append(part)
-        self._candidates.add(part)
+        self._requeue(part)
         self._recorder.mark(part, "waiting")
 
-    def take_discarded(self) -> list[str]:
-        """The parts whose results were thrown away since the last call. Their processes must be retired."""
-        discarded, self._discarded = self._discarded, []
-        return discarded
+    def withdraw(self, part: str) -> None:
+        """Take back a part that began before its turn and has done nothing. It starts anew in its turn."""
+        was_cached = part in self.cached
+        if not was_cached:
+            self.redone.add(part)  # The cache may have the very result that is not wanted.
+        self.running.discard(part)
+        self.wait_for_turn.add(part)
+        self._requeue(part)
+        self._recorder.withdraw(part, was_cached)
+
+    def _requeue(self, part: str) -> None:
+        _LOG.debug("%s is queued again", part)
+        self.cached.discard(part)
+        self.validator.discard(part)
+        self._candidates.add(part)
 
     def commit_finished(self, check: Callable[[Manifest], bool]) -> None:
-        """Commit results in notebook order, as far as they are in, and skip what waits for a failed part.
+        """Commit results in notebook order, as far as they are in, and stop at a failure.
 
         `check` sees each result first, and returns whether it has thrown the result away.
         """
-        while part := self.validator.next:
-            manifest = self.validator.results.get(part.id)
+        while not self.has_failed and (turn := self.turn()):
+            manifest = self.validator.results.get(turn)
             if manifest is None:
-                if part.id in self.running or self._failed_or_skipped.isdisjoint(self._after[part.id]):
-                    return
-                self._recorder.mark(part.id, "skipped")
-            elif check(manifest):
+                return
+            if check(manifest):
                 continue
-            if not self.validator.succeeded(part.id):
-                self._failed_or_skipped.add(part.id)
-            self.validator.commit()
+            if self.validator.succeeded(turn):
+                self.confirmed.add(turn)
+                self.validator.commit()
+            else:
+                self.fail(manifest)
+
+    def fail(self, manifest: Manifest) -> None:
+        """End the run with this part's failure."""
+        self.has_failed = True
+        self.validator.results[manifest.part] = manifest
+        self._recorder.failed(manifest)

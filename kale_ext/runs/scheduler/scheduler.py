@@ -1,4 +1,4 @@
-"""Runs a plan on an executor: a process for each job, side by side as far as plan and budget allow."""
+"""Runs a plan on an executor: in notebook order, and side by side as far as that is safe."""
 
 from queue import SimpleQueue
 
@@ -32,6 +32,9 @@ class Scheduler:
 
     def cancel(self) -> None:
         self._cancelled = True
+        self._wake()
+
+    def _wake(self) -> None:
         self._wakeups.put(None)
 
     def run(self, recorder: Recorder) -> None:
@@ -40,7 +43,7 @@ class Scheduler:
         try:
             with LogLimiter() as logs, self._hooks.lock():
                 dispatcher = Dispatcher(
-                    self._request, self._preflight, processes, logs, recorder, self._hooks
+                    self._request, self._preflight, processes, logs, recorder, self._hooks, self._wake
                 )
                 self._begin(recorder)
                 self._loop(dispatcher, recorder)

@@ -6,18 +6,22 @@ took exactly what those parts left. A result that took something else is stale, 
 
 from bisect import bisect_left
 from collections.abc import Iterable
+from pathlib import Path
 
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.namespace_state import Conflict, NamespaceState, file_conflict
+from kale_ext.model.namespace_state import Conflict, NamespaceState
 from kale_ext.model.plan import Part, Plan, ReplayableStatement
+from kale_ext.model.traces import Traces
+from kale_ext.util.file_state import holds
 
 
 class ResultValidator:
     """Holds the results of a run, and the namespace state that the committed ones add up to."""
 
-    def __init__(self, plan: Plan, parameters: dict[str, str]) -> None:
+    def __init__(self, plan: Plan, parameters: dict[str, str], folder: Path) -> None:
         self.results: dict[str, Manifest] = {}
         """The manifest of each part that has finished, well or not."""
+        self._folder = folder
         self._parts = plan.parts
         self._replayables = plan.replayables
         self._replayable_positions = [replayable.position for replayable in plan.replayables]
@@ -28,7 +32,7 @@ class ResultValidator:
         """Take back every commit. The results stay, and are checked again."""
         self.committed: dict[str, None] = {}
         """The ids of the committed parts, as an ordered set."""
-        self._with_files: list[Manifest] = []
+        self._with_effects: list[tuple[Manifest, Traces]] = []
         self.state = NamespaceState.of(
             self._replayables_between(0, self.next.position if self.next else 0), self._parameters
         )
@@ -51,20 +55,43 @@ class ResultValidator:
         manifest = self.results.get(part)
         return manifest is not None and not manifest.failure and not manifest.missing_input
 
-    def conflicts(self, manifest: Manifest) -> Iterable[Conflict]:
-        """How the first uncommitted part's result disagrees with what the parts above it left."""
-        if found := self.state.conflict(manifest):
-            yield found
-        yield from filter(None, (file_conflict(earlier, manifest) for earlier in self.file_users(manifest)))
+    def file_conflict(self, manifest: Manifest, is_cached: bool) -> Conflict | None:
+        """A file that the first uncommitted part used before a part above it had finished with the file.
 
-    def ended_after(self, manifest: Manifest) -> list[str]:
-        """The committed parts that had not ended when this one began."""
-        above = (self.results[part] for part in self.committed if self.succeeded(part))
-        return [other.part for other in above if other.started + other.seconds > manifest.started]
+        The lists of paths catch a file that was read while it was being written. The states catch all else,
+        such as a folder that was renamed.
+        """
+        traces = manifest.traces
+        if not traces or not (traces.input_files or traces.output_files):
+            return None
+        overlapping = [
+            (above, did)
+            for above, did in self._with_effects
+            if above.started + above.seconds > manifest.started
+        ]
+        for above, did in overlapping:
+            path = min(did.output_files.keys() & traces.input_files.keys(), default=None)
+            if path:
+                return Conflict(above.part, f"the file {path}")
+            if did.unwatched and not is_cached:
+                return Conflict(above.part, "the files that it may have written")
+        path = self.changed_file(traces, with_outputs=is_cached) if overlapping else None
+        return Conflict(overlapping[-1][0].part, f"the file {path}") if path else None
 
-    def file_users(self, manifest: Manifest) -> list[Manifest]:
-        """The committed results that may have a file in common with this one."""
-        return self._with_files if manifest.files_read or manifest.files_written else []
+    def changed_file(self, traces: Traces, with_outputs: bool) -> str | None:
+        """A path that is no longer as a part found it, or, `with_outputs`, as the part left it."""
+        states = {
+            path: state for path, state in traces.input_files.items() if path not in traces.output_files
+        }
+        if with_outputs:
+            states |= traces.output_files
+        return next((path for path, state in states.items() if not holds(state, self._folder / path)), None)
+
+    def file_sources(self, manifest: Manifest) -> dict[str, str]:
+        """The committed parts that wrote a file which this part read, each with one such file."""
+        read = manifest.traces.input_files if manifest.traces else {}
+        shared = ((above.part, did.output_files.keys() & read.keys()) for above, did in self._with_effects)
+        return {part: min(paths) for part, paths in shared if paths}
 
     def commit(self) -> None:
         """Commit the first uncommitted part, which has succeeded, failed or been skipped."""
@@ -73,8 +100,8 @@ class ResultValidator:
         if self.succeeded(part.id):
             manifest = self.results[part.id]
             self.state.extend([manifest], self._parameters)
-            if manifest.files_read or manifest.files_written:
-                self._with_files.append(manifest)
+            if manifest.traces and manifest.traces.has_effects:
+                self._with_effects.append((manifest, manifest.traces))
         if self.next:
             self.state.extend(self._replayables_between(part.position, self.next.position), self._parameters)
 

@@ -22,6 +22,8 @@ class StateCapture:
         self._untouched: dict[str, list[Any]] | None = None
         """While a part runs, the values that each name may have without the part having changed it."""
         self._before: dict[str, Any] | None = None
+        self.current: dict[str, object] = {}
+        """The handed-on values that the process has. To set one again would replace a log's handler, say."""
 
     def _split(self, name: str) -> tuple[StateAccessor, str]:
         """The accessor that a name belongs to, and the key within it."""
@@ -33,9 +35,11 @@ class StateCapture:
         return self._split(name)[0].early
 
     def restore(self, values: dict[str, object]) -> None:
-        """Set these values, in the order of the accessors."""
+        """Set those of these values that the process does not have, in the order of the accessors."""
         order = list(self._accessors)
-        for name in sorted(values, key=lambda name: order.index(self._split(name)[0].label)):
+        lacking = [name for name, value in values.items() if self.current.get(name, self) is not value]
+        self.current |= values
+        for name in sorted(lacking, key=lambda name: order.index(self._split(name)[0].label)):
             accessor, key = self._split(name)
             accessor.restore(import_module(accessor.module), key, values[name])
 
@@ -82,6 +86,7 @@ class StateCapture:
                 gone = Unpatched if name.startswith(f"{PROCESS_STATE}patched") else Removed
                 changed[name] = now.get(name, gone)
         self._untouched = None
+        self.current |= changed
         return changed
 
     def _same(self, name: str, old: Any, new: Any) -> bool:

@@ -54,7 +54,7 @@ def restore(logging: Any, name: str, state: Any) -> None:
 def _make(description: tuple[Any, ...], logging: Any) -> Any:
     kind, target, level, formatter, filters = description
     if kind == "file":
-        handler = logging.FileHandler(target[0], encoding=target[1])
+        handler = logging.FileHandler(target[0], encoding=target[1], delay=True)
     else:
         handler = logging.StreamHandler(getattr(sys, target))
     handler.setLevel(level)

@@ -9,6 +9,7 @@ from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import Any
 
+from kale_ext.worker.library_state.reachable import attributes_of
 from kale_ext.worker.process_state.settings import Removed, StateAccessor
 from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable, resolve
 from kale_ext.worker.tracing.imports import Imports
@@ -111,6 +112,11 @@ class Patches:
             if attribute and attribute not in originals and type(getattr(owner, attribute, Removed)) in ATOMS:
                 behind_properties.add(attribute)
                 originals[attribute] = getattr(owner, attribute)
+
+    def hands_on(self, holder: object) -> bool:
+        """Whether every change to this object, or to this dict of an object's attributes, is captured."""
+        owners = (self._watched[path][0] for path in self._named)
+        return any(holder is owner or holder is attributes_of(owner) for owner in owners)
 
     def _capture(self) -> dict[str, Any]:
         patched = {}

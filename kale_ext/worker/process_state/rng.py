@@ -76,6 +76,14 @@ class Generators:
         self._start: dict[str, object] = {}
         self._seeded: set[str] = set()
         self._drew: set[str] = set()
+        self._seeded_outside: set[str] = set()
+        """The generators that were seeded outside any part, as by a startup file."""
+
+    def randomize(self) -> None:
+        """Seed each generator at random. Forked processes would all draw the same numbers."""
+        for name, module in self._modules.items():
+            _GENERATORS[name].randomize(module)
+        self._seeded = set()
 
     def watch_new_modules(self) -> None:
         """Wrap the seeding functions of newly imported libraries.
@@ -106,19 +114,19 @@ class Generators:
             self._drew.add(name)
 
     def start(self, seeded: dict[str, object], salt: int | None) -> None:
-        """Set each generator for a new part: to its `seeded` state, or else at random.
+        """Set each generator for a new part: to its `seeded` state, unless it is in that already.
 
         With a `salt`, a seeded generator gives this part numbers of its own.
         """
         for name in seeded:
             import_module(_GENERATORS[name].module)
+        self._seeded_outside |= self._seeded
         for name, module in self._modules.items():
             generator = _GENERATORS[name]
-            if name not in seeded:
-                generator.randomize(module)  # Forked processes would all draw the same numbers.
-            elif salt is None:
-                generator.put(module, seeded[name])
-            else:
+            if name in seeded and salt is None:
+                if generator.get(module) != seeded[name]:
+                    generator.put(module, seeded[name])
+            elif name in seeded and salt is not None:
                 getattr(module, generator.seeders[0])(crc32(repr(seeded[name]).encode(), salt))
             self._start[name] = generator.get(module)
         self._seeded = set()
@@ -128,5 +136,6 @@ class Generators:
         """The generators whose starting state mattered, and the states to hand on."""
         for name in self._modules:
             self._note_draws(name)
-        changed = sorted(self._seeded | (self._drew & handed_on))
+        changed = sorted(self._seeded | (self._drew & (handed_on | self._seeded_outside)))
+        self._seeded = set()
         return self._drew, {name: _GENERATORS[name].get(self._modules[name]) for name in changed}

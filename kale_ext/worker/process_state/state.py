@@ -30,17 +30,17 @@ class ProcessState:
 
     def __init__(self, folder: Path, shell: "Shell", library: LibraryObjects) -> None:
         self._library = library
-        self._imports = Imports()
-        self.tracer = Tracer(folder, self._imports)
-        self._patches = Patches(library, self._imports)
-        self._generators = rng.Generators()
-        own_modules = own_modules_accessor(self._imports)
+        self.imports = Imports()
+        self.tracer = Tracer(folder, self.imports)
+        self.patches = Patches(library, self.imports)
+        self.generators = rng.Generators()
+        own_modules = own_modules_accessor(self.imports)
         self.settings = StateCapture(
-            [*shell_accessors(shell), own_modules, *known_accessors(folder), self._patches.accessor]
+            [*shell_accessors(shell), own_modules, *known_accessors(folder), self.patches.accessor]
         )
-        self._imports.before_library.append(self.settings.before_import)
-        self._imports.after_library += [self._scan_new_modules, self.settings.after_import]
-        self._imports.install()
+        self.imports.before_library.append(self.settings.before_import)
+        self.imports.after_library += [self._scan_new_modules, self.settings.after_import]
+        self.imports.install()
         self._loaded = 0, ""  # How many modules there were when last scanned, and the newest
         self._scan_new_modules()
 
@@ -49,9 +49,9 @@ class ProcessState:
         if loaded == self._loaded:
             return  # Libraries try again and again to import what is not installed.
         self._loaded = loaded
-        fresh = sorted(name for name in self._library.unscanned() if not self._imports.is_own(name))
+        fresh = sorted(name for name in self._library.unscanned() if not self.imports.is_own(name))
         self._library.scan(fresh)
-        self._generators.watch_new_modules()
+        self.generators.watch_new_modules()
         if "torch" in fresh:
             watch_shared_arrays(sys.modules["torch"])
 
@@ -62,15 +62,15 @@ class ProcessState:
         """
         for name in modules:
             if name not in _ALWAYS_CHANGING:
-                self._patches.watch(name, named=False)
+                self.patches.watch(name, named=False)
         for path in part.patches:
-            self._patches.watch(path, named=True)
-        self._generators.start(seeded, salt)
+            self.patches.watch(path, named=True)
+        self.generators.start(seeded, salt)
         self.settings.start()
 
     def finish(self, task: Task, state: NamespaceState, manifest: Manifest) -> dict[str, object]:
         """Note in the manifest what the part used, and return the process state that it changed."""
-        drew, generator_states = self._generators.finish(set(state.names) if task.ordered_random else set())
+        drew, generator_states = self.generators.finish(set(state.names) if task.ordered_random else set())
         for name in rng.NAMES:
             if name in drew or name in task.part.reads:
                 manifest.read_names[name] = state.names.get(name)

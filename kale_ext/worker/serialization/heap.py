@@ -52,6 +52,7 @@ class _LoadedSegment:
     """The numbers of the objects that something outside the segment points to."""
     fingerprint: bytes | None = None
     """How it stood before the current part ran."""
+    packages: set[str] = field(default_factory=set)
 
 
 class Heap:
@@ -60,31 +61,81 @@ class Heap:
     For each part: `begin`, `load` its inputs, `take_fingerprints`, run it, ask what has `changed`, `save`.
     """
 
-    def __init__(self, library: LibraryObjects) -> None:
+    def __init__(
+        self, library: LibraryObjects, owner_of: Callable[[list[object]], str | None] = lambda objects: None
+    ) -> None:
+        """`owner_of` names a library that has one of the given objects. Those cannot be saved."""
+        self.watches_everything = False
+        """Whether the current part may change any loaded value, and not only those that it was given."""
+        self._owner_of = owner_of
+        self._released: dict[str, str] = {}
+        """The stamps of the segments that the current part took, and that are no longer watched."""
         self._loaded: dict[str, _LoadedSegment] = {}
         self._located: dict[int, Location] = {}
         self._graphs = GraphSerializer(library, self._located)
         self._used: dict[str, _LoadedSegment] = {}
         self._move_tables: dict[str, array[int]] = {}
         self._retired: list[_LoadedSegment] = []
-        """Outdated segments. Freeing them could run a clean-up that a later step suffers from."""
+        """Outdated unpicklable values. Freeing one could run a clean-up that a later step suffers from."""
         self._state = NamespaceState()
         self._blobs = Blobs([])
         self._replay: Callable[[str], list[object]] = lambda replayable: []
 
-    def begin(self, state: NamespaceState, blobs: Blobs, replay: Callable[[str], list[object]]) -> None:
+    def begin(
+        self,
+        state: NamespaceState,
+        blobs: Blobs,
+        replay: Callable[[str], list[object]],
+        has_failed: bool = False,
+    ) -> set[int]:
         """Start a part. What this process has from earlier parts stays, unless it has changed elsewhere.
 
-        `replay` runs a replayable statement, given its id, and returns the values that it binds.
+        `replay` runs a replayable statement, given its id, and returns the values that it binds. If the last
+        part `has_failed`, what it may have changed goes too. Returns the ids of the objects that have gone.
         """
         self._state = state
         self._blobs = blobs
         self._replay = replay
-        self._used = {}
-        outdated = [key for key, loaded in self._loaded.items() if state.stamp(key) != loaded.stamp]
-        self._forget(self._with_dependents(outdated))
-        for loaded in self._loaded.values():
-            loaded.fingerprint = None
+        spoilt = [
+            key for key, loaded in self._used.items() if has_failed and not self._leads_to_unpicklable(loaded)
+        ]
+        self._used, self._released, self.watches_everything = {}, {}, False
+        outdated = {key for key, loaded in self._loaded.items() if state.stamp(key) != loaded.stamp}
+        pinned = {key for loaded in self._loaded.values() if loaded.unpicklable for key in loaded.needs}
+        outdated.update(key for key in spoilt if key in self._loaded and key not in pinned)
+        gone = self._forget(self._with_dependents(outdated)) if outdated else []
+        self._retired += (loaded for loaded in gone if loaded.unpicklable)
+        return {id(value) for loaded in gone for value in loaded.objects if has_identity(value)}
+
+    def _leads_to_unpicklable(self, loaded: _LoadedSegment) -> bool:
+        inner = (self._loaded[key] for key in loaded.needs if key in self._loaded)
+        return loaded.unpicklable or any(map(self._leads_to_unpicklable, inner))
+
+    def preload(self, replayable: str) -> list[object]:
+        """Run a replayable statement once, and return its values. The part does not take them."""
+        used = dict(self._used)
+        loaded = self._loaded.get(replayable) or self._open(replayable)
+        self._used = used
+        return loaded.objects
+
+    def packages_in(self, segments: Iterable[str]) -> set[str]:
+        """The packages that the objects of these loaded segments come from."""
+        return {package for key in segments if key in self._loaded for package in self._loaded[key].packages}
+
+    def keep_only(self, reachable: set[str]) -> None:
+        """Let go of the saved values that no name will lead to, so that they are freed as in a kernel.
+
+        One that the current part was given counts as changed, since the part's use of it is not watched.
+        """
+        keys = [
+            key
+            for key, loaded in self._loaded.items()
+            if key not in reachable and self._state.segments[key].part and has_identity(loaded.objects[0])
+        ]
+        for key in self._with_dependents(keys) if keys else []:
+            (loaded,) = self._forget([key])
+            if self._used.pop(key, None):
+                self._released[key] = loaded.stamp
 
     def load(self, target: str) -> object:
         """The object that a reference names. Raises MissingInputError, whose name the caller fills in."""
@@ -155,7 +206,6 @@ class Heap:
             for value in loaded.objects:
                 if self._located.get(id(value), ("",))[0] == loaded.id:
                     del self._located[id(value)]
-        self._retired += gone
         return gone
 
     def _with_dependents(self, keys: Iterable[str]) -> list[str]:
@@ -174,6 +224,7 @@ class Heap:
                 loaded.names = graph.names
                 loaded.opaque = graph.opaque
                 loaded.pointers = graph.pointers
+                loaded.packages = graph.packages
         self._graphs.just_mapped.clear()
         return {name for loaded in self._used.values() for name in loaded.names}
 
@@ -182,7 +233,7 @@ class Heap:
 
         Native code behind an unpicklable value may point to anything that this process has.
         """
-        if any(loaded.unpicklable for loaded in self._used.values()):
+        if self.watches_everything or any(loaded.unpicklable for loaded in self._used.values()):
             return [
                 loaded
                 for loaded in self._loaded.values()
@@ -210,6 +261,12 @@ class Heap:
             or self._fingerprint(loaded).fingerprint != loaded.fingerprint
         )
 
+    def taken_by_libraries(self) -> list[str]:
+        """The segments that the part used and of which a library now has an object, with their dependents."""
+        return self._with_dependents(
+            key for key, loaded in self._used.items() if self._owner_of(loaded.objects)
+        )
+
     def save(
         self, values: dict[str, object], changed: list[str], wanted: set[str], manifest: Manifest
     ) -> None:
@@ -231,6 +288,8 @@ class Heap:
                 )
             else:
                 manifest.moves[loaded.id] = Move(manifest.part, None)
+        manifest.read_segments |= self._released
+        manifest.moves |= dict.fromkeys(self._released, Move(manifest.part, None))
         self._mark_hidden_sharing(manifest)
 
     def _mark_hidden_sharing(self, manifest: Manifest) -> None:
@@ -273,6 +332,10 @@ class Heap:
     ) -> Location:
         """Add a segment to the manifest. With a `reason` why it is unpicklable, it is only traced."""
         graph = self._graphs.trace(value) if reason else self._graphs.write(value, key, self._blobs)
+        if owner := self._owner_of(graph.objects):
+            if not reason:
+                raise UnpicklableError(f"an object that the library {owner} has too")
+            graph.packages.add(owner)
         digest = digest_of(repr(graph.blobs or manifest.started).encode())
         needs = tuple(sorted(graph.needs))
         manifest.segments[key] = Segment(
@@ -289,6 +352,7 @@ class Heap:
                 bool(reason),
                 graph.opaque,
                 graph.pointers,
+                packages=graph.packages,
             )
         )
         return key, 0

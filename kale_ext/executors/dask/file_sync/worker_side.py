@@ -77,7 +77,7 @@ class ScratchFolder:
             else:
                 put_in_place(self.folder / path, entry, self._store)
                 self._mark_synced(path)
-        self._missed[job] = set()
+        self._missed.setdefault(job, set())
 
     def _mark_synced(self, path: str) -> None:
         if entry := entry_at(self.folder / path, follow_links=False):

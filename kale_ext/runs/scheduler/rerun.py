@@ -1,0 +1,146 @@
+"""Queues parts that have run again, unless that would repeat an outside effect or read a changed file."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.plan import Plan
+from kale_ext.model.run import Failure, FailureCode
+from kale_ext.runs.recorder import Recorder
+from kale_ext.runs.scheduler.placement import Placement
+from kale_ext.runs.scheduler.process_pool import ProcessPool
+from kale_ext.runs.scheduler.ready_queue import ReadyQueue
+
+_MAX_LOSSES = 3
+"""How often a part is run again after its machine was lost. The part itself may be crashing them."""
+
+
+class Rerunner:
+    """Decides whether parts can run a second time, and which others must then run with them."""
+
+    def __init__(
+        self, plan: Plan, queue: ReadyQueue, processes: ProcessPool, placement: Placement, recorder: Recorder
+    ) -> None:
+        self.failures: Counter[str] = Counter()
+        """How many of its retries each part has used."""
+        self._losses: Counter[str] = Counter()
+        self._plan = plan
+        self._queue = queue
+        self._results = queue.validator.results
+        self._processes = processes
+        self._placement = placement
+        self._recorder = recorder
+
+    def rerun(self, part: str, others: Iterable[str], code: FailureCode, cause: str) -> bool:
+        """Queue a part again, with `others` above it. If that is not safe, fail the part and return False.
+
+        `cause` is the sentence that says why they would have to run again.
+        """
+        again = self._with_their_processes([*others, part])
+        for key in again:
+            if obstacle := self._obstacle(key):
+                message = (
+                    f"{cause} That takes a second run of {self._recorder.title(key)}, which {obstacle}. "
+                    "The next run will know this from the start: run again."
+                )
+                self.fail(part, Failure("handover", message, code=code))
+                return False
+        if titles := [self._recorder.title(key) for key in again if self._has_run(key)]:
+            self._recorder.notice(f"{cause} Running {' and '.join(dict.fromkeys(titles))} again.")
+        self._redo(again)
+        return True
+
+    def fail(self, part: str, failure: Failure) -> None:
+        """Fail a part for a reason that is not in its own code."""
+        manifest = self._results.get(part) or Manifest(part, self._queue.parts[part].position, crashed=True)
+        manifest.failure, manifest.missing_input = failure, None
+        self._queue.fail(manifest)
+
+    def retry(self, manifest: Manifest) -> bool:
+        """Queue a failed part again if it has retries left. A lost machine does not use one up."""
+        part, failure = manifest.part, manifest.failure
+        task = self._processes.tasks.get(part)
+        if failure is None or task is None:
+            return False
+        if task.process.lost:
+            used, allowed = self._losses, _MAX_LOSSES
+        else:
+            used, allowed = self.failures, self._plan.options_of(task.part).retries or 0
+        if used[part] >= allowed:
+            return False
+
+        # A failure spoils its process, so all that only the process has is made again too, if it can be.
+        again = self._with_their_processes([part])
+        blocker = next((key for key in again if key != part and self._obstacle(key)), None)
+        title = self._recorder.title
+        if blocker and not self._processes.process_of(part):
+            self._recorder.notice(
+                f"{capitalized(title(part))} is not tried again: it needs a second run of {title(blocker)}, "
+                f"which {self._obstacle(blocker)}."
+            )
+            return False
+        used[part] += 1
+        self._recorder.retrying(part, failure)
+        notice = f"{capitalized(title(part))} failed: {failure.message} Retry {used[part]} of {allowed}."
+        if blocker:
+            notice += f" It goes on in the same process, with what {title(blocker)} left there as it is now."
+            again = [part]
+            self._placement.move(part, blocker)
+            self._queue.redo(part)
+        else:
+            if len(again) > 1:
+                notice += (
+                    f" {capitalized(', '.join(dict.fromkeys(map(title, again[:-1]))))} must run again too."
+                )
+            self._redo(again)
+        self._recorder.notice(notice)
+        self._queue.redo_counts.subtract(again)
+        return True
+
+    def _with_their_processes(self, parts: list[str]) -> list[str]:
+        """These parts, and those whose state is lost with their processes, in notebook order."""
+        last = max((self._queue.parts[key] for key in parts), key=lambda part: part.position)
+        owners = {
+            each.part for each in self._placement.owned_values(last, self._queue.validator.state).values()
+        }
+        found, pending = set(parts), list(parts)
+        while pending:
+            key = pending.pop()
+            job = self._queue.job[key]
+            more = set(job[: job.index(key)]) if self._has_run(key) or key != last.id else set()
+            if self._has_run(key):
+                mates = self._processes.parts_in(self._processes.tasks[key].process)
+                if not owners.isdisjoint(mates):
+                    more.update(filter(self._left_unpicklable, mates))
+            pending += more - found
+            found |= more
+        return sorted(found - self._queue.running, key=lambda key: self._queue.parts[key].position)
+
+    def _left_unpicklable(self, part: str) -> bool:
+        manifest = self._results.get(part)
+        return manifest is not None and any(each.unpicklable_reason for each in manifest.segments.values())
+
+    def _has_run(self, part: str) -> bool:
+        """Whether any of the part's code has run in this run, and its result still counts."""
+        return part in self._results and self._results[part].ran and part not in self._queue.cached
+
+    def _obstacle(self, part: str) -> str:
+        """Why a part cannot run again, as the end of a sentence about it. Empty if it can."""
+        manifest = self._results.get(part)
+        if manifest is None or not manifest.ran or manifest.traces is None:
+            return ""
+        if manifest.traces.has_effects and part not in self._queue.cached:
+            return "has changed files or other things outside the notebook"
+        is_committed = part in self._queue.validator.committed
+        path = is_committed and self._queue.validator.changed_file(manifest.traces, with_outputs=True)
+        return f"used {path} before that changed" if path else ""
+
+    def _redo(self, parts: list[str]) -> None:
+        spoilt = {self._processes.tasks[key].process for key in parts if self._has_run(key)}
+        self._processes.retire(spoilt - self._processes.busy.keys())
+        for key in parts:
+            self._queue.redo(key)
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]

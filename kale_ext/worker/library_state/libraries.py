@@ -1,0 +1,148 @@
+"""The memory of all the libraries in this process, of which a part watches those that it may change."""
+
+import abc
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from kale_ext.libraries.known import known
+from kale_ext.worker.library_state.memory import Change, PackageMemory
+from kale_ext.worker.library_state.reachable import package_of, shape_of
+from kale_ext.worker.library_state.usage import is_unknown
+from kale_ext.worker.tracing.imports import Imports
+
+Changes = dict[str, list[Change]]
+"""Changes by the package in which they were made."""
+
+SHELL = "IPython"
+# The worker, and the kernel's own machinery, change all the time.
+_NEVER_WATCHED = frozenset(
+    {"__main__", "__mp_main__", "kale_ext", "IPython", "ipykernel", "traitlets", "jupyter_client", "comm"}
+    | {"tornado", "zmq", "debugpy", "prompt_toolkit", "pyinstrument", "cloudpickle", "pygments"}
+)
+
+
+class Libraries:
+    """Finds the changes that code makes to libraries.
+
+    An unknown library is watched in depth, and any change counts. So is a known one in which the part may set
+    something up. Of the other known ones, only modules, classes and their registries are watched, and only
+    code that comes from elsewhere counts: what they change themselves are caches.
+    """
+
+    def __init__(self, imports: Imports, shell: Any, is_handed_on: Callable[[object], bool]) -> None:
+        """`is_handed_on` tells whether changes to an object are saved as process state already."""
+        self._imports = imports
+        self._shell = shell
+        self._is_handed_on = is_handed_on
+        self._deep: dict[str, PackageMemory] = {}
+        self._shallow: dict[str, PackageMemory] = {}
+        self._modules: dict[str, list[str]] = {}
+        self._seen_modules: set[str] = set()
+        self._setting_up: set[str] = set()
+        self._watches_unknown = False
+        self._hooks: dict[tuple[str, object], object] = {}
+
+    def watch(self, unknown: bool, setting_up: Iterable[str]) -> None:
+        """Choose what `changes` looks at, and take the state that it has now as the starting point."""
+        self._watches_unknown, self._setting_up = unknown, set(setting_up)
+        self.changes()
+
+    def changes(self, only_known: bool = False) -> Changes:
+        """What has changed since the last look."""
+        found: Changes = {}
+        for memory in self._watched():
+            if only_known and known(memory.name) is None:
+                continue
+            changes = [change for change in memory.changes() if self._counts(change, memory)]
+            memory.add_modules(self._modules.get(memory.name, ()))
+            if changes:
+                found[memory.name] = changes
+        hooks = self._shell_hooks()
+        added = [Change(None, key[0], None, hook) for key, hook in hooks.items() if key not in self._hooks]
+        self._hooks = hooks
+        return found | {SHELL: added} if added else found
+
+    def _watched(self) -> list[PackageMemory]:
+        for name in sys.modules.keys() - self._seen_modules:
+            self._seen_modules.add(name)
+            self._modules.setdefault(name.partition(".")[0], []).append(name)
+        watched = []
+        for package in self._modules:
+            is_known = known(package) is not None
+            if package in _NEVER_WATCHED or self._imports.is_own(package):
+                continue
+            if is_known or self._watches_unknown:
+                is_shallow = is_known and package not in self._setting_up
+                table = self._shallow if is_shallow else self._deep
+                if package not in table:
+                    table[package] = PackageMemory(package, is_shallow)
+                watched.append(table[package])
+        return watched
+
+    def _counts(self, change: Change, memory: PackageMemory) -> bool:
+        if self._is_handed_on(change.holder):
+            return False
+        if not memory.is_shallow:
+            return True
+        if shape_of(change.old) in ("function", "class") and change.new is not None:
+            return type(change.key) is str
+        source = package_of(change.new)
+        is_foreign = known(source) is None or source in self._setting_up
+        return source not in ("", memory.name) and is_foreign and shape_of(change.new) != "module"
+
+    def _shell_hooks(self) -> dict[tuple[str, object], object]:
+        """What libraries have registered with the shell: formatters, event callbacks and transformers."""
+        shell = self._shell
+        tables: dict[str, Iterable[Any]] = {
+            "transformer": (*shell.ast_transformers, *shell.input_transformers_cleanup),
+            "late transformer": shell.input_transformers_post,
+            **shell.events.callbacks,
+        }
+        for mime, formatter in shell.display_formatter.formatters.items():
+            printers = (formatter.type_printers, formatter.deferred_printers, formatter.singleton_printers)
+            tables[mime] = [printer for table in printers for printer in table.values()]
+        hooks: dict[tuple[str, object], object] = {
+            (name, id(hook)): hook for name, table in tables.items() for hook in table
+        }
+        # A plot turns on matplotlib's inline backend, in whichever process it is made.
+        own = {key for key, hook in hooks.items() if package_of(hook) in ("IPython", "matplotlib_inline")}
+        registered = {("abstract base classes", abc.get_cache_token()): None} if self._setting_up else {}
+        return {key: hook for key, hook in hooks.items() if key not in own} | registered
+
+    def opaque_among(self, packages: Iterable[str]) -> set[str]:
+        """Those of these unknown packages that have state which cannot be seen, or that rest on one."""
+        return {package for package in packages if self._is_opaque(package)}
+
+    def _is_opaque(self, package: str) -> bool:
+        pending, seen = [package], {package}
+        while pending:
+            name = pending.pop()
+            memory = self._deep.get(name)
+            if memory and is_unknown(name, self._imports):
+                if memory.is_opaque:
+                    return True
+                pending += memory.dependencies - seen
+                seen |= memory.dependencies
+        return False
+
+    def owner_of(self, objects: list[object]) -> str | None:
+        """An unknown library that has one of these objects, so that a copy of the object would not do."""
+        memories = [
+            memory for name, memory in self._deep.items() if known(name) is None or name in self._setting_up
+        ]
+        if not memories:
+            return None
+        ids = {id(value) for value in objects if shape_of(value) in ("dict", "holder", "instance", "opaque")}
+        return next((memory.name for memory in memories if not memory.objects.keys().isdisjoint(ids)), None)
+
+    def callback_globals(self) -> set[str]:
+        """The globals that are read by the notebook's functions which libraries have."""
+        return {name for memory in self._deep.values() for name in memory.callback_globals}
+
+    def let_go(self, changes: Changes) -> None:
+        """Stop watching what the libraries have dropped in these changes, which are emptied."""
+        for package in list(changes):
+            removed = [change.old for change in changes.pop(package) if change.old is not None]
+            if removed and package in self._deep:
+                self._deep[package].let_go_of(removed)
