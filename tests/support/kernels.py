@@ -38,6 +38,7 @@ class UserSetup:
 def user_setup(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("user")
     monkeypatch.setenv("IPYTHONDIR", str(folder / "ipython"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))  # numba keeps a kernel's functions there.
     monkeypatch.setenv("JUPYTER_PATH", str(folder / "jupyter"))
     return UserSetup(folder)
 
