@@ -232,6 +232,8 @@ class PackageMemory:
     def _inside_code(self, value: Any, shape: str) -> list[object]:
         """What to look into for a module, a class or a function. One of another package is left to that."""
         package = package_of(value)
+        if package == "kale_ext":
+            return []
         if package == "__main__" and type(value) is FunctionType:
             self.callback_globals |= globals_read_by(value.__code__)
         elif package not in (self.name, "__main__"):

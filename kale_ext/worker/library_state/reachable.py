@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
-from types import CellType, CodeType, FrameType, FunctionType, GeneratorType, ModuleType, TracebackType
+from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType, TracebackType
 from typing import Any, Literal
 
 from xxhash import xxh3_64_intdigest
@@ -26,7 +26,7 @@ _LEAVES = ATOMS | {CodeType, FrameType, TracebackType, range, object, type(len),
 _LEAF_BASES = frozenset(
     {
         *("logging.Filterer", "logging.Manager", "threading.Thread", "asyncio.AbstractEventLoop"),
-        *("IPython.InteractiveShell", "ipykernel.Kernel", "ipykernel.IPKernelApp", "os._Environ"),
+        *("IPython.InteractiveShell", "ipykernel.Kernel", "ipykernel.IPKernelApp", "os._Environ", "dataclasses.Field", "types.GenericAlias", "types.UnionType"),
         *("_frozen_importlib.ModuleSpec", "_frozen_importlib_external.FileLoader", "_abc._abc_data"),
         *("typing._Final", "typing.TypeVar", "re.Pattern", "enum.Enum", "weakref.ReferenceType"),
         *("builtins.getset_descriptor", "builtins.member_descriptor", "builtins.wrapper_descriptor"),
@@ -55,7 +55,8 @@ def _shape_of_type(kind: Any) -> Shape:
     if issubclass(kind, ModuleType):
         return "module"
     bases = ancestry(kind)
-    if not bases.isdisjoint(_LEAF_BASES):
+    is_ours = any(base.startswith("kale_ext.") for base in bases) and kind is not ContextValue
+    if is_ours or not bases.isdisjoint(_LEAF_BASES):
         return "leaf"
     if not bases.isdisjoint(_OPAQUE_BASES) or kind is GeneratorType:
         return "opaque"
@@ -102,8 +103,12 @@ def package_of(value: Any) -> str:
 
 def parts_of_function(function: FunctionType) -> list[object]:
     """Where a function can keep state: in its closure, its defaults and its attributes."""
-    cells: tuple[CellType, ...] = function.__closure__ or ()
-    return [*cells, function.__defaults__, function.__kwdefaults__, function.__dict__]
+    parts = [*(function.__closure__ or ()), *(function.__defaults__ or ())]
+    parts += (function.__kwdefaults__ or {}).values()
+    # Methods are by far the most, and are not given attributes later.
+    if "." not in function.__qualname__ or function.__dict__:
+        parts.append(function.__dict__)
+    return parts
 
 
 def is_module_dict(value: dict[Any, Any]) -> bool:
