@@ -58,7 +58,7 @@ _FORK_SAFE = Library(fork_safe=True)
 _CONNECTS = Library(no_effects=False)
 
 _TABLE: dict[str, Library] = {
-    "numpy": Library(fork_safe=True, native_settings=True, faithful_types="numpy."),
+    "numpy": Library(fork_safe=True, native_settings=True, not_state="numpy.random", faithful_types="numpy."),
     "pandas": Library(
         fork_safe=True,
         faithful_types="pandas.",
@@ -187,7 +187,13 @@ _TABLE: dict[str, Library] = {
     ),
 }
 
-_STANDARD = Library(fork_safe=True, native_settings=True)
+_STANDARD_NOT_STATE = (
+    "random os.environ os.environb re linecache warnings tempfile importlib encodings typing weakref threading "
+    "concurrent multiprocessing _strptime sysconfig platform inspect fnmatch enum functools abc pathlib "
+    "sys.path sys.path_importer_cache sys.last_type sys.last_value sys.last_traceback sys.last_exc sys.stdout "
+    "sys.stderr sys.displayhook sys.excepthook builtins._ logging._handlers logging._handlerList asyncio.tasks"
+)
+_STANDARD = Library(not_state=_STANDARD_NOT_STATE, fork_safe=True, native_settings=True)
 _STANDARD_EXCEPTIONS: dict[str, Library | None] = {
     # These call native code of which nothing is known.
     **dict.fromkeys(("ctypes", "_ctypes", "tkinter", "_tkinter", "turtle", "idlelib"), None),
@@ -206,7 +212,7 @@ _STANDARD_EXCEPTIONS: dict[str, Library | None] = {
             *("socket", "ssl", "http", "urllib", "ftplib", "smtplib", "imaplib", "poplib", "xmlrpc"),
             *("webbrowser", "subprocess", "shelve", "dbm", "mailbox", "logging"),
         ),
-        Library(fork_safe=True, no_effects=False),
+        Library(fork_safe=True, no_effects=False, not_state=_STANDARD_NOT_STATE),
     ),
     **dict.fromkeys(("sqlite3", "syslog"), Library(fork_safe=True, no_effects=False, native_settings=True)),
 }

@@ -5,6 +5,8 @@ import threading
 from functools import partial
 from typing import Any
 
+from IPython.core.getipython import get_ipython
+
 from kale_ext.worker.library_state.reachable import package_of
 
 _POOLS = ("concurrent", "multiprocessing")
@@ -36,4 +38,7 @@ def _package_of_thread(thread: Any) -> str:
     target = getattr(thread, "_target", None) or getattr(thread, "function", None) or thread
     while isinstance(target, partial):
         target = target.func
+    scripts = get_ipython().magics_manager.registry.get("ScriptMagics")
+    if getattr(target, "__self__", target) is getattr(scripts, "event_loop", None):
+        return "IPython"  # The loop on which `%%bash` waits for its program
     return package_of(target)

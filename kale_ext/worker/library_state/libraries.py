@@ -9,6 +9,7 @@ from kale_ext.libraries.known import known
 from kale_ext.worker.library_state.memory import Change, PackageMemory
 from kale_ext.worker.library_state.reachable import package_of, shape_of
 from kale_ext.worker.library_state.usage import is_unknown
+from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.tracing.imports import Imports
 
 Changes = dict[str, list[Change]]
@@ -30,9 +31,12 @@ class Libraries:
     code that comes from elsewhere counts: what they change themselves are caches.
     """
 
-    def __init__(self, imports: Imports, shell: Any, is_handed_on: Callable[[object], bool]) -> None:
+    def __init__(
+        self, imports: Imports, library: LibraryObjects, shell: Any, is_handed_on: Callable[[object], bool]
+    ) -> None:
         """`is_handed_on` tells whether changes to an object are saved as process state already."""
         self._imports = imports
+        self._library = library
         self._shell = shell
         self._is_handed_on = is_handed_on
         self._deep: dict[str, PackageMemory] = {}
@@ -76,12 +80,14 @@ class Libraries:
                 is_shallow = is_known and package not in self._setting_up
                 table = self._shallow if is_shallow else self._deep
                 if package not in table:
-                    table[package] = PackageMemory(package, is_shallow)
+                    table[package] = PackageMemory(package, is_shallow, self._library)
                 watched.append(table[package])
         return watched
 
     def _counts(self, change: Change, memory: PackageMemory) -> bool:
-        if self._is_handed_on(change.holder):
+        # While a cell runs, the kernel has its own `input` and `getpass` in place.
+        is_kernels = "ipykernel" in (package_of(change.old), package_of(change.new))
+        if is_kernels or self._is_handed_on(change.holder):
             return False
         if not memory.is_shallow:
             return True

@@ -27,7 +27,7 @@ from kale_ext.worker.library_state.reachable import (
     shape_of,
 )
 from kale_ext.worker.serialization.functions import globals_read_by
-from kale_ext.worker.serialization.library_objects import ATOMS, is_importable
+from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
 
 _MAX_OBJECTS = 500_000
 """A package that leads to more objects than this counts as one whose state cannot be seen."""
@@ -81,8 +81,9 @@ class _Batch:
 class PackageMemory:
     """Watches one top-level package. With `is_shallow`, only what its modules and classes hold directly."""
 
-    def __init__(self, name: str, is_shallow: bool) -> None:
+    def __init__(self, name: str, is_shallow: bool, library: LibraryObjects) -> None:
         self.name = name
+        self._library = library
         self.is_shallow = is_shallow
         self.dependencies: set[str] = set()
         """The other packages that it refers to."""
@@ -103,8 +104,9 @@ class PackageMemory:
         self._modules: set[str] = set()
         self._ignored_keys: set[tuple[int, str]] = set()
         self._batches: list[_Batch] = []
-        library = known(name)
-        self._not_state = tuple(library.not_state.split()) if library else ()
+        row = known(name)
+        paths = row.not_state.split() if row else ()
+        self._not_state = tuple(path for path in paths if path.partition(".")[0] == name)
 
     def add_modules(self, names: Iterable[str]) -> None:
         """Start to watch those of these modules of the package that are new."""
@@ -216,6 +218,8 @@ class PackageMemory:
             elif self.is_shallow:
                 if type(value) in (dict, list, set) and not depth:
                     self._watch(value, shape)
+            elif self._belongs_to_known_package(value):
+                passed[key] = value
             elif shape == "frozen":
                 passed[key] = value
                 pending += gc.get_referents(value)
@@ -228,6 +232,15 @@ class PackageMemory:
         fresh = islice(objects.items(), sum(len(batch.objects) for batch in self._batches), None)
         while members := dict(islice(fresh, _BATCH_SIZE)):
             self._batches.append(_Batch(members, with_keys=not self.is_shallow))
+
+    def _belongs_to_known_package(self, value: Any) -> bool:
+        """Whether an object was only imported from a known package, such as the cached `urlsplit`."""
+        address = self._library.addresses.get(id(value))
+        if type(value) is _MEMOIZED:
+            owner = str(value.__module__).partition(".")[0]
+        else:
+            owner = address[0].partition(".")[0] if address else self.name
+        return owner != self.name and known(owner) is not None
 
     def _inside_code(self, value: Any, shape: str) -> list[object]:
         """What to look into for a module, a class or a function. One of another package is left to that."""
@@ -289,7 +302,7 @@ def _is_same(old: object, new: object) -> bool:
 
 
 def _is_immutable(value: Any) -> bool:
-    if type(value) in (tuple, frozenset):
+    if isinstance(value, tuple | frozenset):
         return all(map(_is_immutable, value))
     return shape_of(value) in ("leaf", "class", "function", "module")
 

@@ -34,7 +34,8 @@ def packages_named_by(part: Part, magics: dict[str, dict[str, Any]]) -> set[str]
             names = [single] if single else re.findall(r"(?:^|,)\s*(\w+)", several)
             packages.update(names)
         for name in _MAGIC.findall(span.source):
-            packages.update(package_of(table[name]) for table in magics.values() if name in table)
+            for magic in (table[name] for table in magics.values() if name in table):
+                packages.add(package_of(getattr(magic, "__self__", magic)))
     return packages
 
 

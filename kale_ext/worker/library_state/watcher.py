@@ -57,7 +57,7 @@ class LibraryWatcher:
         tracer: Tracer,
         is_handed_on: Callable[[object], bool],
     ) -> None:
-        self.libraries = Libraries(imports, shell.ipython, is_handed_on)
+        self.libraries = Libraries(imports, library, shell.ipython, is_handed_on)
         self._imports = imports
         self._shell = shell
         self._library = library
