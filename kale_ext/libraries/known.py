@@ -187,13 +187,18 @@ _TABLE: dict[str, Library] = {
     ),
 }
 
-_STANDARD_NOT_STATE = (
-    "random os.environ os.environb re linecache warnings tempfile importlib encodings typing weakref threading "
-    "concurrent multiprocessing _strptime sysconfig platform inspect fnmatch enum functools abc pathlib "
-    "sys.path sys.path_importer_cache sys.last_type sys.last_value sys.last_traceback sys.last_exc sys.stdout "
-    "sys.stderr sys.displayhook sys.excepthook builtins._ logging._handlers logging._handlerList asyncio.tasks"
+_STANDARD_NOT_STATE = " ".join(
+    [
+        "random re linecache importlib encodings typing weakref threading concurrent _strptime",
+        _each("os.", "environ environb"),
+        _each("warnings.", "filters onceregistry"),
+        _each("logging.", "_handlers _handlerList"),
+        _each("multiprocessing.", "util process resource_tracker"),
+        _each("sys.", "path path_importer_cache stdout stderr displayhook excepthook"),
+        "builtins._ tempfile._name_sequence asyncio.tasks._all_tasks asyncio.tasks._current_tasks",
+    ]
 )
-_STANDARD = Library(not_state=_STANDARD_NOT_STATE, fork_safe=True, native_settings=True)
+_STANDARD = Library(fork_safe=True, native_settings=True)
 _STANDARD_EXCEPTIONS: dict[str, Library | None] = {
     # These call native code of which nothing is known.
     **dict.fromkeys(("ctypes", "_ctypes", "tkinter", "_tkinter", "turtle", "idlelib"), None),
@@ -212,7 +217,7 @@ _STANDARD_EXCEPTIONS: dict[str, Library | None] = {
             *("socket", "ssl", "http", "urllib", "ftplib", "smtplib", "imaplib", "poplib", "xmlrpc"),
             *("webbrowser", "subprocess", "shelve", "dbm", "mailbox", "logging"),
         ),
-        Library(fork_safe=True, no_effects=False, not_state=_STANDARD_NOT_STATE),
+        Library(fork_safe=True, no_effects=False),
     ),
     **dict.fromkeys(("sqlite3", "syslog"), Library(fork_safe=True, no_effects=False, native_settings=True)),
 }
@@ -223,6 +228,13 @@ def known(package: str) -> Library | None:
     if package in sys.stdlib_module_names:
         return _STANDARD_EXCEPTIONS.get(package, _STANDARD)
     return _TABLE.get(package)
+
+
+def not_state_of(package: str) -> tuple[str, ...]:
+    """The dotted paths in a package of what is no state to hand on; see `Library.not_state`."""
+    library = _TABLE.get(package)
+    paths = library.not_state if library else _STANDARD_NOT_STATE
+    return tuple(path for path in paths.split() if path.partition(".")[0] == package)
 
 
 def is_fork_safe(module: str) -> bool:

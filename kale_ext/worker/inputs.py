@@ -70,7 +70,8 @@ class InputLoader:
 
         modules = [value.__name__ for value in namespace.globals.values() if type(value) is ModuleType]
         salt = None if task.ordered_random else crc32(part.id.encode())
-        self._process_state.start(part, modules, seeded, salt)
+        unbound = [name for name, target in manifest.read_names.items() if target is None]
+        self._process_state.start(part, modules, unbound, seeded, salt)
         self._announce(task, manifest)
         self._tracer.before_code(unseen)
         self._running = manifest

@@ -58,7 +58,8 @@ class LocalProcess(Process):
         else:
             _in_background(self._write, line)
         self.is_new = False
-        self.after_sending()
+        if task.place != "main":  # Most runs need no other process than the main line's.
+            self.after_sending()
 
     def release(self) -> None:
         assert self.attempt

@@ -94,7 +94,12 @@ class Libraries:
         if shape_of(change.old) in ("function", "class") and change.new is not None:
             return type(change.key) is str
         source = package_of(change.new)
-        is_foreign = known(source) is None or source in self._setting_up
+        is_foreign = (
+            source == "__main__"
+            or self._imports.is_own(source)
+            or is_unknown(source, self._imports)
+            or source in self._setting_up
+        )
         return source not in ("", memory.name) and is_foreign and shape_of(change.new) != "module"
 
     def _shell_hooks(self) -> dict[tuple[str, object], object]:

@@ -15,7 +15,7 @@ from operator import is_
 from types import FunctionType
 from typing import Any
 
-from kale_ext.libraries.known import known
+from kale_ext.libraries.known import known, not_state_of
 from kale_ext.worker.library_state.reachable import (
     ContextValue,
     attributes_of,
@@ -104,9 +104,7 @@ class PackageMemory:
         self._modules: set[str] = set()
         self._ignored_keys: set[tuple[int, str]] = set()
         self._batches: list[_Batch] = []
-        row = known(name)
-        paths = row.not_state.split() if row else ()
-        self._not_state = tuple(path for path in paths if path.partition(".")[0] == name)
+        self._not_state = not_state_of(name)
 
     def add_modules(self, names: Iterable[str]) -> None:
         """Start to watch those of these modules of the package that are new."""

@@ -13,7 +13,9 @@ from kale_ext.worker.serialization.functions import modules_imported_by
 from kale_ext.worker.tracing.imports import Imports
 
 _IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import|import[ \t]+([\w., \t]+))")
-_MAGIC = re.compile(r"%(\w+)")
+_MAGIC = re.compile(r"(?:%|run_(?:line|cell)_magic\(['\"])(\w+)")
+_NO_LIBRARY = re.compile(r"|__main__|__mp_main__|_cython_\w+|_cyutility|cython_runtime|pybind11_\w+")
+"""Matches the notebook, and the names that compiled modules give to the types which they all share."""
 _SETTER = re.compile(
     r"(set|register|add|install|enable|disable|use|init|patch)(_\w+|[A-Z]\w*)|register|install"
 )
@@ -22,8 +24,7 @@ _WAYS_TO_THE_VARIABLES = frozenset({"user_ns", "__main__", "f_globals", "f_local
 
 def is_unknown(package: str, imports: Imports) -> bool:
     """Whether a package is a library without a row in the table."""
-    is_notebook = package in ("", "__main__", "__mp_main__")
-    return not is_notebook and known(package) is None and not imports.is_own(package)
+    return known(package) is None and not imports.is_own(package) and not _NO_LIBRARY.fullmatch(package)
 
 
 def packages_named_by(part: Part, magics: dict[str, dict[str, Any]]) -> set[str]:

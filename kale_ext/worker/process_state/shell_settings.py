@@ -1,11 +1,43 @@
 """The state of the IPython shell itself."""
 
+from collections.abc import Callable, Iterable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from kale_ext.worker.process_state.settings import StateAccessor
 
 if TYPE_CHECKING:
     from kale_ext.worker.shell import Shell
+
+
+class StartupVariables:
+    """Hands on the data that the kernel's startup code has bound, once a part has used any of its names.
+
+    Every process makes those values anew, so a part's change to one would otherwise be lost.
+    """
+
+    def __init__(self, shell: "Shell") -> None:
+        self._shell = shell
+        self._ipythons = set(shell.user_ns_hidden)
+        self._claimed: set[str] = set()
+        self.accessor = StateAccessor("startup variable", "sys", self._capture, self._restore)
+
+    def claim(self, read: Iterable[str], is_data: Callable[[object], bool]) -> None:
+        """Count the startup code's data as state if one of these names, which nothing else binds, is its."""
+        hidden = self._shell.user_ns_hidden
+        names = {name for name in hidden.keys() - self._ipythons if not name.startswith("_")}
+        if any(name in names and not isinstance(hidden[name], ModuleType) for name in read):
+            self._claimed.update(name for name in names if is_data(hidden[name]))
+
+    def _capture(self, _: object) -> dict[str, Any]:
+        return {name: self._shell.user_ns_hidden[name] for name in self._claimed}
+
+    def _restore(self, _: object, name: str, value: Any) -> None:
+        variables, hidden = self._shell.user_ns, self._shell.user_ns_hidden
+        if variables.get(name) is hidden.get(name):
+            variables[name] = value
+        hidden[name] = value
+        self._claimed.add(name)
 
 
 def shell_accessors(shell: "Shell") -> list[StateAccessor]:

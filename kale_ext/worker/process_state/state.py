@@ -13,8 +13,9 @@ from kale_ext.worker.process_state import rng
 from kale_ext.worker.process_state.capture import StateCapture
 from kale_ext.worker.process_state.modules import Patches, own_modules_accessor
 from kale_ext.worker.process_state.settings import known_accessors
-from kale_ext.worker.process_state.shell_settings import shell_accessors
+from kale_ext.worker.process_state.shell_settings import StartupVariables, shell_accessors
 from kale_ext.worker.serialization.library_objects import LibraryObjects
+from kale_ext.worker.serialization.pickler import has_identity
 from kale_ext.worker.serialization.torch_tensors import watch_shared_arrays
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.tracer import Tracer
@@ -34,9 +35,16 @@ class ProcessState:
         self.tracer = Tracer(folder, self.imports)
         self.patches = Patches(library, self.imports)
         self.generators = rng.Generators()
+        self._startup_variables = StartupVariables(shell)
         own_modules = own_modules_accessor(self.imports)
         self.settings = StateCapture(
-            [*shell_accessors(shell), own_modules, *known_accessors(folder), self.patches.accessor]
+            [
+                *shell_accessors(shell),
+                self._startup_variables.accessor,
+                own_modules,
+                *known_accessors(folder),
+                self.patches.accessor,
+            ]
         )
         self.imports.before_library.append(self.settings.before_import)
         self.imports.after_library += [self._scan_new_modules, self.settings.after_import]
@@ -55,10 +63,18 @@ class ProcessState:
         if "torch" in fresh:
             watch_shared_arrays(sys.modules["torch"])
 
-    def start(self, part: Part, modules: Iterable[str], seeded: dict[str, object], salt: int | None) -> None:
+    def start(
+        self,
+        part: Part,
+        modules: Iterable[str],
+        unbound: list[str],
+        seeded: dict[str, object],
+        salt: int | None,
+    ) -> None:
         """Note the state just before the part's code runs, and set the random generators.
 
-        `modules` are those that the notebook has names for, and so may patch.
+        `modules` are those that the notebook has names for, and so may patch. `unbound` are the names that
+        the part reads, and that no cell above binds.
         """
         for name in modules:
             if name not in _ALWAYS_CHANGING:
@@ -67,6 +83,10 @@ class ProcessState:
             self.patches.watch(path, named=True)
         self.generators.start(seeded, salt)
         self.settings.start()
+        self._startup_variables.claim(unbound, self._is_data)
+
+    def _is_data(self, value: object) -> bool:
+        return has_identity(value) and not callable(value) and id(value) not in self._library.addresses
 
     def finish(self, task: Task, state: NamespaceState, manifest: Manifest) -> dict[str, object]:
         """Note in the manifest what the part used, and return the process state that it changed."""

@@ -352,6 +352,7 @@ class Heap:
                 bool(reason),
                 graph.opaque,
                 graph.pointers,
+                fingerprint=graph.fingerprint or None,
                 packages=graph.packages,
             )
         )

@@ -14,7 +14,6 @@ from kale_ext.model.task import Task
 from kale_ext.model.traces import TODAY, WATCH_VARIABLE, Traces
 from kale_ext.util.file_state import ABSENT
 from kale_ext.util.process_tree import kill_process_tree
-from kale_ext.worker.open_resources import OpenResources
 from kale_ext.worker.tracing import os_wrappers
 from kale_ext.worker.tracing.audit_events import CHILD_PROCESS, AuditEvents
 from kale_ext.worker.tracing.descriptors import Channel, Descriptors, Usage, own_children, used_channels
@@ -24,6 +23,7 @@ from kale_ext.worker.tracing.gate import Gate
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.native_io import NativeCalls, unwatched_known_packages
 from kale_ext.worker.tracing.noise import Noise, is_installed
+from kale_ext.worker.tracing.open_resources import OpenResources
 from kale_ext.worker.tracing.recorder import Recorder, Scope
 from kale_ext.worker.tracing.sources import Sources
 from kale_ext.worker.tracing.startup_reads import STARTUP_READS
