@@ -59,7 +59,8 @@ class MemoryMeter:
     def beyond(self, limit: float) -> int | None:
         """The bytes in use, now or at a peak since the last call, if they are more than `limit`."""
         if self._find_worker():
-            self._reading = _read(self._pid)
+            # The worker began as a copy of that process, but counts its faults from nought.
+            self._reading = self._reading and self._reading._replace(faults=0)
             self._searched = 0.0
         if time.monotonic() - self._searched > _DESCENDANTS_SECONDS:
             self._children = [child.pid for child in descendants_of(self._leader) if child.pid != self._pid]

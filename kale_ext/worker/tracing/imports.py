@@ -4,6 +4,7 @@ What importing a library does to the process is not the notebook's doing: the ne
 imports it gets the same. Python has no event for the end of an import, so its machinery is wrapped.
 """
 
+import importlib.metadata
 import importlib.util
 import sys
 import threading
@@ -125,6 +126,21 @@ class Imports:
             wrapper.__code__ = wrapper.__code__.replace(co_filename=load.__code__.co_filename)
             setattr(bootstrap, wrapper.__name__, wrapper)
         importlib.util._find_spec = _find_spec  # type: ignore[attr-defined]
+        self._wrap_metadata_search()
+
+    def _wrap_metadata_search(self) -> None:
+        """Keep `importlib.metadata`'s listing of the folders of `sys.path` out of the record."""
+        folder: Any = vars(importlib.metadata)["FastPath"]
+        children = folder.children
+
+        def list_children(path: object) -> Any:
+            before = self.status.switch(max(self.status.activity(), Activity.IMPORTING))
+            try:
+                return children(path)
+            finally:
+                self.status.switch(before)
+
+        folder.children = list_children
 
 
 def _in_main_thread() -> bool:

@@ -17,7 +17,7 @@ def _with_real_paths(folders: Iterable[str | Path]) -> tuple[str, ...]:
 _VERSIONED = _with_real_paths(
     [sysconfig.get_path("stdlib"), os.path.join(sys.base_prefix, "DLLs"), Path(__file__).parents[2]]
 )
-_PYTHONS_OWN = "lib lib64 bin pyvenv.cfg pybuilddir.txt ssl conda-meta share/zoneinfo etc/fonts"
+_PYTHONS_OWN = "lib lib64 bin pyvenv.cfg pybuilddir.txt ssl conda-meta share/zoneinfo share/locale etc/fonts"
 _CACHE_VARIABLES = ("MPLCONFIGDIR", "NUMBA_CACHE_DIR", "PYTHONPYCACHEPREFIX", "TRITON_CACHE_DIR")
 _TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP", "JOBLIB_TEMP_FOLDER")
 
@@ -28,7 +28,7 @@ _CACHES = re.compile(
 )
 _HARMLESS_DEVICES = re.compile(
     r"/dev/(null|zero|full|u?random|tty|ptmx|std(in|out|err)|kfd|dxg)$|/dev/(fd/|pts/|dri/|nvidia)"
-    r"|/dev/shm/(psm_|sem\.|joblib_|torch_|__KMP)|/proc/(self|thread-self|\d+)/|\\\\\.\\nul$"
+    r"|/dev/shm/(psm_|sem\.|joblib_|torch_|__KMP)|/proc/(self|thread-self|\d+)/|/var/lib/libuuid/|\\\\\.\\nul$"
 )
 _SYSTEM = re.compile(
     r"/(proc|sys|dev(?!/shm/)|(usr/(local/)?)?(lib(32|64|exec)?|s?bin)|(var/)?run/(nscd|systemd)"
@@ -37,9 +37,11 @@ _SYSTEM = re.compile(
     r"|ssl|pki|fonts|alternatives|locale\.alias|mime\.types|[-\w]+[-_](release|version)))(/|$)"
 )
 # Installed code, and the names under which the code of cells is compiled
-_CODE = re.compile(r"/(site|dist)-packages(/|$)|/<[^/]*$|/ipykernel_\d+(/\d+\.py)?$")
+_CODE = re.compile(r"/(site|dist)-packages(/|$)|/python3\d+\.zip$|/<[^/]*$|/ipykernel_\d+(/\d+\.py)?$")
 _SCRATCH_NAME = re.compile(r"tmp[a-z0-9_]{8}(\.|$)|pymp-|joblib_memmapping_folder_|etilqs_|__KMP")
 _WRITABILITY_TEST = re.compile(r"[a-z0-9_]{8}")
+# multiprocessing's own sockets, and those on which the C library asks for user names and unique ids
+_LOCAL_SERVICES = re.compile(r"@listener-|(/var)?/run/(nscd|uuidd|systemd/userdb)/|/var/lib/sss/")
 
 # Libraries run these to learn about the machine, or to typeset a label.
 _PROBES = frozenset(
@@ -52,6 +54,11 @@ _HELPER_CODE = re.compile(r"(from )?(multiprocessing|(joblib\.externals\.)?loky)
 def is_installed(path: str) -> bool:
     """Whether a file belongs to Python, to an installed package or to us."""
     return "site-packages" in path or "dist-packages" in path or path.startswith(_VERSIONED)
+
+
+def is_local_service(address: str) -> bool:
+    """Whether connecting to an address changes nothing outside the worker's processes."""
+    return _LOCAL_SERVICES.match(address) is not None
 
 
 def is_probe(command: Sequence[str]) -> bool:

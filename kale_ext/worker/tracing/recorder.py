@@ -11,7 +11,7 @@ from kale_ext.util.file_state import Aspect
 from kale_ext.worker.tracing.file_record import FileRecord
 from kale_ext.worker.tracing.gate import Gate, list_for_removal
 from kale_ext.worker.tracing.locations import Locations
-from kale_ext.worker.tracing.noise import Noise
+from kale_ext.worker.tracing.noise import Noise, is_local_service
 from kale_ext.worker.tracing.status import Activity, Replay, SharedStatus
 
 NETWORK = "uses the network"
@@ -104,9 +104,7 @@ class Recorder:
 
     def connect(self, address: str, by: int) -> None:
         """Note a connection, a datagram or a listening socket. The address of a Unix socket is its path."""
-        if self.counts(address) and not address.startswith(
-            ("@listener-", "/var/run/nscd/", "/run/systemd/userdb/")
-        ):
+        if self.counts(address) and not is_local_service(address):
             self._note_outside(self._traces.connections, address, NETWORK, by)
 
     def run_program(self, name: str, by: int) -> None:

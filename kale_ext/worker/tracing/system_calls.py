@@ -11,6 +11,7 @@ from typing import Any
 
 from kale_ext.util.file_state import Aspect
 from kale_ext.worker.tracing.call_table import ARCHITECTURES, CALLS, Call, numbered
+from kale_ext.worker.tracing.module_search import ModuleSearch
 from kale_ext.worker.tracing.noise import is_helper, is_probe
 from kale_ext.worker.tracing.process_roles import Role, Roles, fields_of, is_below_monitor
 from kale_ext.worker.tracing.recorder import Recorder
@@ -38,8 +39,7 @@ class SystemCalls:
         }
         self._architecture = ARCHITECTURES[MACHINE]
         self._roles = Roles(worker)
-        self._last_stat: dict[int, str] = {}
-        self._searched: set[tuple[int, str, int]] = set()
+        self._search = ModuleSearch()
         self._has_ring = False
 
     def running_programs(self) -> list[int]:
@@ -101,24 +101,12 @@ class SystemCalls:
         return os.path.join(start, path) if path else start
 
     def _open(self, path: str, flags: int) -> None:
-        if not (flags & os.O_DIRECTORY and self._is_module_search(path)):
-            self._recorder.open(path, flags, self._by)
-
-    def _is_module_search(self, folder: str) -> bool:
-        """Whether a helper, which cannot tell us its activity, lists a folder in order to import from it.
-
-        Python does so right after a `stat` of the folder, and once for each time that the folder has changed.
-        """
-        if (
-            self._last_stat.pop(self._thread, None) != folder
-            or self._roles.of(self._thread) is not Role.HELPER
+        is_helpers_listing = flags & os.O_DIRECTORY and self._roles.of(self._thread) is Role.HELPER
+        if not (
+            is_helpers_listing
+            and self._search.is_search(self._thread, path, self._recorder.scope.search_path)
         ):
-            return False
-        search = self._thread, folder, os.stat(folder).st_mtime_ns
-        is_first = search not in self._searched
-        self._searched.add(search)
-        is_package = os.path.exists(os.path.join(folder, "__init__.py"))
-        return is_first and (is_package or os.path.normpath(folder) in self._recorder.scope.search_path)
+            self._recorder.open(path, flags, self._by)
 
     def _open_how(self, path: str, how: int) -> None:
         self._open(path, struct.unpack("Q", self._memory.read(self._thread, how, 8))[0])
@@ -129,7 +117,7 @@ class SystemCalls:
     def _stat(self, path: str) -> None:
         aspect: Aspect = "content" if self._follows else "kind"
         if self._roles.of(self._thread) is not Role.WORKER:
-            self._last_stat[self._thread] = path
+            self._search.note_stat(self._thread, path)
             if not path.endswith(".py") and os.path.isfile(path):
                 aspect = "stat"  # It may be the user's code that asks, for the file's time.
         self._recorder.look(path, aspect, self._follows, self._by)

@@ -22,7 +22,7 @@ from kale_ext.worker.tracing.file_record import relative_to
 from kale_ext.worker.tracing.gate import Gate
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.native_io import NativeCalls, unwatched_known_packages
-from kale_ext.worker.tracing.noise import Noise, is_installed
+from kale_ext.worker.tracing.noise import Noise, is_installed, is_local_service
 from kale_ext.worker.tracing.open_resources import OpenResources
 from kale_ext.worker.tracing.recorder import Recorder, Scope
 from kale_ext.worker.tracing.sources import Sources
@@ -182,7 +182,8 @@ class Tracer:
         return {
             channel: state
             for channel, state in self._descriptors.usage(children).items()
-            if not self._noise.ignores_writing(channel.name) and self._recorder.counts(channel.name)
+            if not (self._noise.ignores_writing(channel.name) or is_local_service(channel.name))
+            and self._recorder.counts(channel.name)
         }
 
     def _check_what_is_open(self, before: Usage, manifest: Manifest) -> bool:

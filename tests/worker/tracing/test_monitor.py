@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from kale_ext.util.process_tree import MONITOR_NAME
+from support.programs import require_package
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs seccomp")]
 
@@ -27,6 +28,17 @@ def test_write_of_a_helper_process_is_held(worker):
     assert not (worker.folder / "new").exists()
     traces = worker.release()
     assert (list(traces.output_files), traces.uncacheable_reason) == (["new"], "")
+
+
+@pytest.mark.parametrize(
+    ("work", "is_listed"),
+    [("importlib.metadata.entry_points()", False), ("list(pathlib.Path.cwd().glob('*'))", True)],
+)
+def test_helpers_search_for_modules_is_no_listing(worker, work, is_listed):
+    require_package("joblib")
+    code = f"import importlib.metadata, joblib, pathlib\nwork = lambda: len({work})\n"
+    traces = worker.run(code + "joblib.Parallel(2)([joblib.delayed(work)()])")
+    assert ("listing" in traces.input_files.get(".", "")) == is_listed
 
 
 def test_io_uring_cannot_be_watched(worker):

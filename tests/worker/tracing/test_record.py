@@ -37,6 +37,13 @@ def test_draft_that_came_and_went_is_no_output(worker):
     assert (list(traces.output_files), traces.edited_files) == (["final"], [])
 
 
+def test_search_for_packages_is_no_listing(worker):
+    code = "import importlib.metadata, importlib.util\nimportlib.metadata.entry_points()\n"
+    traces = worker.run(code + "importlib.util.find_spec('absent')")
+    assert "listing" not in str(traces.input_files)
+    assert "absent" in traces.modules
+
+
 def test_failed_part_has_traces(worker):
     worker.send("open('f', 'w').close()\n1 / 0")
     manifest = worker.attempt.manifest()
