@@ -118,7 +118,7 @@ class Listener:
         """
         return _NOTIFICATION.unpack(fcntl.ioctl(self.descriptor, _RECEIVE, _EMPTY_NOTIFICATION))
 
-    def resume(self, call: int, failure: int) -> None:
+    def resume(self, call: int, failure: int = 0) -> None:
         """Let a call happen, or have it fail with an error number. Raises OSError if it no longer waits."""
         fcntl.ioctl(self.descriptor, _SEND, _RESPONSE.pack(call, 0, -failure, 0 if failure else _CONTINUE))
 
