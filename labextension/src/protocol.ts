@@ -905,6 +905,8 @@ export interface Methods {
       engine?: string;
       /** A kernel to use instead of the notebook's. */
       kernel?: string | null;
+      /** Give each step a process of its own, as a cluster does. */
+      isolated?: boolean;
       /** The address of a Dask cluster; by default one is started. */
       scheduler?: string | null;
       /** A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values. A path is relative to the server root. */
@@ -933,6 +935,8 @@ export interface Methods {
       kernel?: string | null;
       /** The most steps at a time; by default the number of cores. */
       workers?: number | null;
+      /** Give each step a process of its own, as a cluster does. */
+      isolated?: boolean;
       /** Run only this step and those above it. */
       until?: string | null;
       /** Variables to save although no step reads them. */
@@ -1051,6 +1055,8 @@ export interface Methods {
       kernel?: string | null;
       /** The most steps at a time; by default the number of cores. */
       workers?: number | null;
+      /** Give each step a process of its own, as a cluster does. */
+      isolated?: boolean;
       /** Run only this step and those above it. */
       until?: string | null;
       /** Variables to save although no step reads them. */
@@ -1199,6 +1205,8 @@ export interface Methods {
       kernel?: string | null;
       /** The most steps at a time; by default the number of cores. */
       workers?: number | null;
+      /** Give each step a process of its own, as a cluster does. */
+      isolated?: boolean;
       /** Variables to save although no step reads them. */
       keep?: Array<string>;
       /** The budget, by resource; by default this machine's. */
@@ -1239,6 +1247,8 @@ export interface Methods {
       kernel?: string | null;
       /** The most steps at a time; by default the number of cores. */
       workers?: number | null;
+      /** Give each step a process of its own, as a cluster does. */
+      isolated?: boolean;
       /** Variables to save although no step reads them. */
       keep?: Array<string>;
       /** The budget, by resource; by default this machine's. */

@@ -38,7 +38,8 @@ def _package_of_thread(thread: Any) -> str:
     target = getattr(thread, "_target", None) or getattr(thread, "function", None) or thread
     while isinstance(target, partial):
         target = target.func
-    scripts = get_ipython().magics_manager.registry.get("ScriptMagics")
+    shell: Any = get_ipython()
+    scripts = shell.magics_manager.registry.get("ScriptMagics")
     if getattr(target, "__self__", target) is getattr(scripts, "event_loop", None):
         return "IPython"  # The loop on which `%%bash` waits for its program
     return package_of(target)

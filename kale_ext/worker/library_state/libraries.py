@@ -76,7 +76,7 @@ class Libraries:
             is_known = known(package) is not None
             if package in _NEVER_WATCHED or self._imports.is_own(package):
                 continue
-            if is_known or self._watches_unknown:
+            if is_known or (self._watches_unknown and is_unknown(package, self._imports)):
                 is_shallow = is_known and package not in self._setting_up
                 table = self._shallow if is_shallow else self._deep
                 if package not in table:
