@@ -22,7 +22,7 @@ class ModuleSearch:
         `importlib.metadata` lists the folders of `sys.path` one after the other.
         """
         folder = os.path.normpath(given)
-        before, self._last_listed[thread] = self._last_listed.get(thread), folder
+        before, self._last_listed[thread] = self._last_listed.get(thread, ""), folder
         if folder in search_path and (before, folder) in pairwise(filter(os.path.isdir, search_path)):
             self._searched.add((thread, folder, os.stat(folder).st_mtime_ns))
             return True
