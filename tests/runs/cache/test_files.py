@@ -96,8 +96,10 @@ def test_native_readers(project, package, reader):
 
 
 def test_file_that_unknown_native_code_reads(project, watch_mode):
-    project.write("""
-        --- step:read
+    # The tag overrules that ctypes keeps state, which leaves it to the record to see the file.
+    tag = "" if watch_mode == "audit" else "cache:enabled"
+    project.write(f"""
+        --- step:read {tag}
         import ctypes
         text = ctypes.create_string_buffer(9)
         descriptor = ctypes.CDLL(None).open(b"n" + b".txt", 0)

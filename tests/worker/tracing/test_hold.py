@@ -12,7 +12,7 @@ from support.programs import require_package
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("watch_mode")]
 
-IMPORTS = "import ctypes, multiprocessing, os, pathlib, shutil, sqlite3, tempfile, threading\n"
+IMPORTS = "import multiprocessing, os, pathlib, shutil, sqlite3, tempfile, threading\n"
 
 
 def contents(folder):
@@ -35,7 +35,7 @@ def folder(worker):
 EFFECTS = {
     "write": "pathlib.Path('new').write_text('x')",
     "append": "with open('old', 'a') as file:\n    file.write('x')",
-    "native write with the GIL": "ctypes.PyDLL(None).creat(b'new', 0o644)",
+    "native write with the GIL": "import ctypes\nctypes.PyDLL(None).creat(b'new', 0o644)",
     "remove": "os.remove('old')",
     "remove a tree": "shutil.rmtree('full')",
     "rename": "os.rename('old', 'new')",
