@@ -6,8 +6,9 @@ failure or a file that is read. Tasks end one at a time when the scheduler waits
 its order is the test's choice.
 """
 
+import os
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kale_ext import Pipeline
@@ -23,6 +24,7 @@ from kale_ext.runs.preflight import RunPreflight
 from kale_ext.runs.run import Run
 from kale_ext.runs.scheduler.scheduler import Scheduler
 from kale_ext.store.attempt import STREAMS, Attempt
+from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_state import state_of
 from support.notebooks import write_notebook
 
@@ -32,7 +34,7 @@ class Script:
     """What a step does beyond what analysis can see."""
 
     faults: list[str] = field(default_factory=list)
-    """How its next attempts end: "exception", "missing-file", "killed", "machine-lost", "input-lost",
+    """How its next attempts end: "exception", "killed", "machine-lost", "input-lost",
     "stopped" (at a limit, after its manifest is written), or "ends-after" (it succeeds; its process ends)."""
     reads: tuple[str, ...] = ()
     binds: tuple[str, ...] = ()
@@ -46,6 +48,9 @@ class Script:
     env_vars: tuple[str, ...] = ()
     modules: tuple[str, ...] = ()
     uncacheable: str = ""
+    slow: bool = False
+    """Whether it has run for a second by the time that the scheduler first looks."""
+    unknown_libraries: bool = False
 
 
 @dataclass(eq=False, kw_only=True)
@@ -55,7 +60,12 @@ class MemoryProcess(Process):
     def send(self, task):
         self.executor.begin(self, task)
 
+    def release(self):
+        self.is_held = False
+        self.executor.release(self)
+
     def close(self):
+        self.executor.stop(self)
         self.status = self.status or 0
         self.ended.set()
 
@@ -68,12 +78,15 @@ class MemoryExecutor(SchedulerHooks):
         """The steps, in the order in which they were sent to a process."""
         self.processes = {}
         """The process of each step's last attempt."""
+        self.effects = []
+        """The steps that wrote a file, in the order in which they did."""
         self.most_at_once = 0
         self.is_open = self.is_closed = False
         self.on_wait = lambda: None
         self._simulation = simulation
         self._finish_rank = {step: rank for rank, step in enumerate(finish_last)}
         self._running = []
+        self._held = {}
 
     def capacity(self):
         return Capacity(({"cpu": self._simulation.cores, "memory": 2**33},))
@@ -101,6 +114,21 @@ class MemoryExecutor(SchedulerHooks):
         self.processes[task.part.step] = process
         self._running.append((process, task, time.time()))
         self.most_at_once = max(self.most_at_once, len(self._running))
+        attempt, script = Attempt(Path(task.folder)), self._script(task)
+        attempt.folder.mkdir(parents=True)
+        attempt.mark_code_began(self._inputs(task, script))
+        if script.slow:
+            os.utime(attempt.inputs_file, (time.time() - 1,) * 2)
+
+    def release(self, process):
+        task, began = self._held.pop(process)
+        self._running.append((process, replace(task, hold=False), began))
+
+    def stop(self, process):
+        self._running = [each for each in self._running if each[0] is not process]
+
+    def _script(self, task):
+        return self._simulation.scripts.get(task.part.step, Script())
 
     def wait(self, wakeups):
         self.on_wait()
@@ -113,10 +141,13 @@ class MemoryExecutor(SchedulerHooks):
 
     def _finish(self, process, task, began):
         attempt = Attempt(Path(task.folder))
-        attempt.folder.mkdir(parents=True)
         for path in (*map(attempt.log, STREAMS), attempt.outputs_file):
             path.touch()
-        script = self._simulation.scripts.get(task.part.step, Script())
+        script = self._script(task)
+        if task.hold and script.writes_files:
+            write_record(attempt.held_file, Traces(input_files=self._states(script.reads_files)))
+            self._held[process], process.is_held = (task, began), True
+            return self._report(process)
         fault = script.faults.pop(0) if script.faults else None
         if fault in ("killed", "machine-lost"):
             process.status, process.lost = -11, fault == "machine-lost"
@@ -131,37 +162,45 @@ class MemoryExecutor(SchedulerHooks):
                 process.close()
         self._report(process)
 
-    def _result(self, task, script, fault):
+    def _inputs(self, task, script):
         part, state = task.part, task.state
-        manifest = Manifest(part.id, part.position, ran=True)
+        manifest = Manifest(part.id, part.position, ran=True, code=part.code, code_seconds=float(script.slow))
+        manifest.uses_unknown_libraries = script.unknown_libraries
         manifest.read_names = {name: state.names.get(name) for name in (*part.reads, *script.reads)}
         manifest.read_segments = {key: state.stamp(key) for key in state.reach(manifest.read_names)}
+        return manifest
+
+    def _result(self, task, script, fault):
+        part, state = task.part, task.state
+        manifest = self._inputs(task, script)
+        self._trace(script, manifest)
         unloaded = [name for name in script.reads if name not in part.reads]
         if unloaded:
             manifest.failure = Failure("exception", "NameError", code="exception", exception="NameError")
             manifest.missing_input = MissingInput("name", unloaded[0], None)
         elif fault == "input-lost":
             manifest.missing_input = MissingInput("lost", part.reads[0], state.writers[part.reads[0]])
-        elif fault in ("exception", "missing-file"):
-            details = {"missing": "file"} if fault == "missing-file" else {}
-            manifest.failure = Failure("exception", "It went wrong.", code="exception", details=details)
+            manifest.ran = False
+        elif fault == "exception":
+            manifest.failure = Failure("exception", "It went wrong.", code="exception")
         else:
-            self._trace(script, manifest)
             self._bind(part, script, manifest)
         return manifest
 
     def _trace(self, script, manifest):
-        folder = self._simulation.folder
         for name in script.writes_files:
-            (folder / name).write_text(manifest.part)
-        manifest.files_read, manifest.files_written = list(script.reads_files), list(script.writes_files)
+            (self._simulation.folder / name).write_text(manifest.part)
+            self.effects.append(manifest.part)
         manifest.traces = Traces(
-            input_files={name: state_of(str(folder / name), "content") for name in script.reads_files},
-            output_files={name: state_of(str(folder / name), "content") for name in script.writes_files},
+            input_files=self._states(script.reads_files),
+            output_files=self._states(script.writes_files),
             variables=list(script.env_vars),
             modules=list(script.modules),
             uncacheable_reason=script.uncacheable,
         )
+
+    def _states(self, names):
+        return {name: state_of(str(self._simulation.folder / name), "content") for name in names}
 
     def _bind(self, part, script, manifest):
         inputs = (part.code, sorted(manifest.read_segments.values()), script.random and len(self.started))
@@ -178,8 +217,10 @@ class MemoryExecutor(SchedulerHooks):
 class Simulation:
     """A notebook, and the made-up machine on which it is run, edited and run again."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, **options):
+        """`options` are those of every run."""
         self.folder = folder
+        self.options = options
         self.scripts = {}
         """By step."""
         self.cores, self.python, self.packages, self.blobs = 2, "3.11", {}, set()
@@ -217,4 +258,4 @@ class Simulation:
 
     def _request(self, parameters, options):
         pipeline = Pipeline.open(self.folder / "notebook.ipynb")
-        return pipeline, pipeline.request(parameters or {}, engine_for({}), options)
+        return pipeline, pipeline.request(parameters or {}, engine_for({}), self.options | options)

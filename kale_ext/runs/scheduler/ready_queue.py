@@ -184,5 +184,6 @@ class ReadyQueue:
     def fail(self, manifest: Manifest) -> None:
         """End the run with this part's failure."""
         self.has_failed = True
+        self.confirmed.add(manifest.part)
         self.validator.results[manifest.part] = manifest
         self._recorder.failed(manifest)

@@ -86,7 +86,7 @@ def test_a_run_without_the_cache_uses_no_entry_and_still_adds_its_own(sim):
 
 def test_a_failed_run_goes_on_from_the_steps_that_succeeded(sim):
     sim.write(NOTEBOOK, fit=Script(faults=["exception"])).run()
-    assert sim.misses() == {"fit": "no-entry", "show": "no-entry"}
+    assert sim.misses() == {"fit": "no-entry", "show": "no-entry", "other": "no-entry"}
 
 
 @pytest.mark.parametrize(("before", "after"), [("a", "bb"), ("a", None), (None, "a")])
@@ -207,13 +207,13 @@ def test_a_cached_job_may_wait_for_a_step_below_it(sim):
 
 
 @pytest.mark.parametrize(
-    ("above", "below"), [("writes_files", "reads_files"), ("reads_files", "writes_files")]
+    ("below", "reason"), [("reads_files", "input-file"), ("writes_files", "output-file")]
 )
-def test_a_cached_step_runs_after_all_if_a_step_above_used_its_file_meanwhile(sim, above, below):
+def test_a_cached_step_runs_after_all_if_a_step_above_wrote_its_file_meanwhile(sim, below, reason):
     (sim.folder / "f.csv").write_text("old")
     sim.write("--- step:a\nx = 1\n--- step:b\ny = 2", b=Script(**{below: ("f.csv",)})).run()
-    sim.write(sim.text.replace("x = 1", "x = 2"), a=Script(**{above: ("f.csv",)}))
-    assert sim.misses() == {"a": "code", "b": "replanned"}
+    sim.write(sim.text.replace("x = 1", "x = 2"), a=Script(writes_files=("f.csv",)))
+    assert sim.misses() == {"a": "code", "b": reason}
 
 
 def test_an_entry_whose_values_are_gone_is_not_used(sim):

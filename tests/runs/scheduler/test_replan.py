@@ -20,7 +20,7 @@ size
 
 
 def test_an_unseen_change_is_corrected_told_and_remembered(run, tmp_path):
-    first = run(UNSEEN_CHANGE)
+    first = run(UNSEEN_CHANGE, isolated=True)
     assert first.metrics == {"size": 1}
     assert first.notices == [
         "Step 'b' and step 'c' must run in order, because of 'groups'. "
@@ -30,7 +30,7 @@ def test_an_unseen_change_is_corrected_told_and_remembered(run, tmp_path):
         edge for edge in Pipeline.open(tmp_path / "notebook.ipynb").plan.edges if edge.source == "b"
     ]
     assert "An earlier run found" in learned.reason
-    second = run(UNSEEN_CHANGE)
+    second = run(UNSEEN_CHANGE, isolated=True)
     assert (second.metrics, second.notices) == ({"size": 1}, [])
 
 
@@ -43,7 +43,9 @@ def test_an_order_that_held_by_luck_is_remembered_until_the_step_is_edited(run, 
 
 
 def test_a_value_found_to_be_unsaveable_is_named_and_nothing_runs_twice(run, tmp_path):
-    record = run("--- step:a\nimport zlib\nkit = [zlib.compressobj()]\n--- step:b\nkit[0].flush()")
+    record = run(
+        "--- step:a\nimport zlib\nkit = [zlib.compressobj()]\n--- step:b\nkit[0].flush()", isolated=True
+    )
     assert record.notices == [
         "Step 'b' shares a process with step 'a', because 'kit' holds a zlib.Compress, which cannot be saved."
     ]

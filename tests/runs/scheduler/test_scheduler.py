@@ -1,4 +1,4 @@
-"""The scheduler's decisions, on an executor that starts no process."""
+"""The scheduler's decisions where each step has a process, on an executor that starts no process."""
 
 import pytest
 
@@ -14,7 +14,7 @@ APART = "--- step:a\nx = 1\n--- step:b\ny = 2\n--- step:c\nz = 3"
 
 @pytest.fixture
 def sim(tmp_path):
-    return Simulation(tmp_path)
+    return Simulation(tmp_path, isolated=True)
 
 
 def test_a_step_starts_when_its_inputs_are_there_and_independent_ones_run_side_by_side(sim):
@@ -25,9 +25,9 @@ def test_a_step_starts_when_its_inputs_are_there_and_independent_ones_run_side_b
     assert sim.executor.is_closed
 
 
-def test_the_step_with_the_longest_chain_behind_it_starts_first(sim):
-    sim.write("--- step:short\nx = 1\n--- step:long\ny = 2\n--- step:after\nz = y").run(workers=1)
-    assert sim.executor.started[0] == "long"
+def test_after_the_step_in_turn_the_one_with_the_longest_chain_behind_it_starts(sim):
+    sim.write("--- step:top\nw = 0\n--- step:short\nx = 1\n--- step:long\ny = 2\n--- step:after\nz = y").run()
+    assert sim.executor.started[:2] == ["top", "long"]
 
 
 @pytest.mark.parametrize(
@@ -69,9 +69,9 @@ def test_until_leaves_out_what_is_below_and_still_succeeds(sim):
     assert sim.record.status == "succeeded"
 
 
-def test_a_failure_skips_what_waits_for_the_step_and_nothing_else(sim):
+def test_a_failure_skips_all_that_is_below_it(sim):
     statuses = sim.write(DIAMOND, b=Script(faults=["exception"])).run()
-    assert statuses == {"a": "succeeded", "b": "failed", "c": "succeeded", "d": "skipped"}
+    assert statuses == {"a": "succeeded", "b": "failed", "c": "skipped", "d": "skipped"}
     assert (sim.record.status, sim.steps["b"].error.code) == ("failed", "exception")
 
 
@@ -131,9 +131,9 @@ def test_a_name_that_nothing_binds_is_a_plain_failure(sim):
 def test_a_step_that_ran_ahead_of_an_unforeseen_change_runs_again(sim):
     text = "--- step:a\nx = 1\n--- step:b\ny = 2\n--- step:c\nz = x"
     sim.write(text, b=Script(binds=("x",))).run(finish_last=["b"])
-    assert (sim.record.status, sim.steps["c"].attempts) == ("succeeded", 2)
+    assert (sim.record.status, sim.executor.started.count("c")) == ("succeeded", 2)
     sim.run(cache=False, finish_last=["b"])
-    assert sim.steps["c"].attempts == 1
+    assert sim.executor.started.count("c") == 1
 
 
 def test_a_value_that_cannot_be_saved_brings_its_reader_into_its_process(sim):
@@ -147,21 +147,7 @@ def test_a_step_that_read_a_file_while_one_above_wrote_it_runs_again(sim):
     sim.write(APART, a=Script(writes_files=("f.csv",)), b=Script(reads_files=("f.csv",))).run(
         finish_last=["a"]
     )
-    assert (sim.record.status, sim.steps["b"].attempts) == ("succeeded", 2)
-
-
-def test_a_step_that_overwrote_a_file_while_one_above_read_it_fails_once(sim):
-    sim.write(APART, a=Script(reads_files=("f.csv",)), b=Script(writes_files=("f.csv",))).run(
-        finish_last=["a"]
-    )
-    assert sim.steps["b"].error.code == "out-of-order"
-    sim.run(finish_last=["a"])
-    assert sim.record.status == "succeeded"
-
-
-@pytest.mark.parametrize(("fault", "status"), [("missing-file", "succeeded"), ("exception", "failed")])
-def test_a_step_that_missed_a_file_while_one_above_ran_gets_another_try(sim, fault, status):
-    assert sim.write(APART, b=Script(faults=[fault])).run(finish_last=["a"])["b"] == status
+    assert (sim.record.status, sim.executor.started.count("b")) == ("succeeded", 2)
 
 
 def test_retries_do_not_count_as_corrections_of_the_plan(sim):
@@ -219,14 +205,14 @@ def test_nothing_starts_from_a_result_that_is_known_to_be_stale(sim):
     text = "--- step:slow\nw = 0\n" + APART.replace("z = 3", "z = x") + "\n--- step:d prev:b\nv = z"
     sim.cores = 4
     sim.write(text, b=Script(binds=("x",))).run(finish_last=["b", "slow"])
-    assert (sim.record.status, sim.steps["c"].attempts, sim.steps["d"].attempts) == ("succeeded", 2, 1)
+    assert (sim.record.status, *map(sim.executor.started.count, "cd")) == ("succeeded", 2, 1)
 
 
 def test_an_order_that_held_by_luck_is_remembered(sim):
     sim.write(APART, a=Script(writes_files=("f.csv",)), b=Script(reads_files=("f.csv",))).run(workers=1)
-    assert sim.steps["b"].attempts == 1
+    assert sim.executor.started.count("b") == 1
     sim.run(cache=False, finish_last=["a"])
-    assert sim.steps["b"].attempts == 1
+    assert sim.executor.started.count("b") == 1
 
 
 @pytest.mark.parametrize("waits_for", ["its result", "resources"])
