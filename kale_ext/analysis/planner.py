@@ -83,6 +83,7 @@ def plan_of(
         defaults=document.defaults,
         metric_ends=summary.metric_ends,
         effect_edges=summary.effect_edges,
+        unseen_effects=tuple(p.id for p in walker.parts if p.unseen_effect and not p.independent_effects),
         alive_together=frozenset(
             (source.id, part.id)
             for part in walker.parts

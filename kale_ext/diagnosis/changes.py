@@ -9,6 +9,7 @@ from pathlib import Path
 from kale_ext.diagnosis.models import Change
 from kale_ext.model.plan import title_of
 from kale_ext.model.run import RunRecord
+from kale_ext.model.traces import UNKNOWN_STATE
 from kale_ext.reports.run_reader import PastRun, read_past_run
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.trust.run_signatures import RunSignatures
@@ -153,7 +154,8 @@ def _inputs(run: PastRun) -> dict[str, str]:
         traces = part.manifest.traces if part.manifest else None
         if traces:
             made.update(traces.output_files)
-            found = traces.input_files | found
+            known = {path: state for path, state in traces.input_files.items() if state != UNKNOWN_STATE}
+            found = known | found
     return {path: state for path, state in sorted(found.items()) if path not in made}
 
 

@@ -137,7 +137,7 @@ class MissingInput:
 class Manifest:
     """All that one run of a part took and gave.
 
-    What the part took (`read_names`, `read_segments`, `files_read`) is checked against the parts above it.
+    What the part took (`read_names`, `read_segments`, `traces`) is checked against the parts above it.
     What it gave (`names`, `segments`, `moves`) becomes the state for the parts below it.
     """
 
@@ -166,10 +166,6 @@ class Manifest:
     """The segments that the part saved, by id."""
     moves: dict[str, Move] = field(default_factory=dict)
     """A move for each earlier segment that the part changed in place, by that segment's id."""
-    files_read: list[str] = field(default_factory=list)
-    """Paths, relative to the notebook's folder if they are in it. A listed folder ends in a separator."""
-    files_written: list[str] = field(default_factory=list)
-    files_appended: list[str] = field(default_factory=list)
     metrics: dict[str, MetricValue] = field(default_factory=dict)
     metric_flags: dict[str, str] = field(default_factory=dict)
     """Why a metric is None, such as "nan", by the metric's name."""
@@ -182,5 +178,5 @@ class Manifest:
     keep_alive: bool = field(default=False, metadata=stored_as("lingers"))
     """Whether the part's process must live until the run ends."""
     traces: Traces | None = None
-    """What the part took from outside the notebook, if the task asked for that."""
+    """What the part did outside its process. None if nothing was recorded."""
     format: int = MANIFEST_FORMAT

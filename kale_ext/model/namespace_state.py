@@ -8,8 +8,6 @@ a Kubeflow pipeline all make this one check.
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from os import sep
-from os.path import dirname
 
 from kale_ext.model.manifest import (
     LIBRARY,
@@ -189,24 +187,3 @@ class NamespaceState:
                     return Conflict(writer, describe(segment.name), segment.name)
                 return Conflict(writer, "a value")
         return None
-
-
-def shared_file(writer: Manifest, reader: Manifest) -> str | None:
-    """A file that `writer` wrote and `reader` read, or would have found in a folder that it listed."""
-    read = set(reader.files_read)
-    for path in writer.files_written:
-        if path in read or f"{dirname(path) or '.'}{sep}" in read:
-            return path
-    return None
-
-
-def file_conflict(earlier: Manifest, later: Manifest) -> Conflict | None:
-    """A file that both parts used, at least one of them writing, when they did not run in order.
-
-    `earlier` is the part that is higher in the notebook.
-    """
-    if earlier.started + earlier.seconds <= later.started:
-        return None
-    both_wrote = min(set(earlier.files_written).intersection(later.files_written), default=None)
-    path = shared_file(later, earlier) or shared_file(earlier, later) or both_wrote
-    return Conflict(earlier.part, f"the file {path}") if path else None

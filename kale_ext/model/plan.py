@@ -251,6 +251,8 @@ class Plan:
 
     `Part.after` and the jobs have them only in a plan that was made for pods.
     """
+    unseen_effects: tuple[str, ...] = ()
+    """The parts that may have outside effects which analysis cannot name, less `effects:independent` ones."""
 
     def parts_outside_steps(self) -> dict[str, tuple[str, ...]]:
         """The ids of the parts that are in no step, under "(setup)" and "(metrics)"."""

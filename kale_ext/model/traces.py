@@ -1,5 +1,6 @@
 """What a part took from outside the notebook, and what it left there. The cache checks both."""
 
+import os
 import re
 from dataclasses import dataclass, field
 
@@ -9,6 +10,11 @@ EVERY_VARIABLE = "*"
 """Stands in `Traces.variables` for the whole environment."""
 TODAY = "(today)"
 """Stands in `Traces.variables` for the date, which counts as an environment variable."""
+
+PROCESS = "process "
+"""Stands in `Traces.programs` before the id of a process that was running already."""
+UNKNOWN_STATE = "unknown"
+"""The state of a path that is known to have been used, and no more. It never holds."""
 
 WATCH_VARIABLE = "KALE_EXT_WATCH"
 """The environment variable that limits how a worker is watched.
@@ -48,6 +54,8 @@ class Traces:
     """What the part did whose effect cannot be recorded, such as "uses the network". Empty if nothing."""
     edited_files: list[str] = field(default_factory=list)
     """The `output_files` that the part appended to or changed in place, and did not write anew."""
+    read_back_files: list[str] = field(default_factory=list)
+    """The paths that the part wrote and also read, even if they are gone again. Appending is not reading."""
     connections: list[str] = field(default_factory=list)
     """The addresses that the part connected to, sent to or listened on."""
     programs: list[str] = field(default_factory=list)
@@ -59,3 +67,25 @@ class Traces:
     def has_effects(self) -> bool:
         """Whether the part may have changed the outside world, so that it must not run a second time."""
         return bool(self.output_files or self.connections or self.programs or self.unwatched)
+
+    @property
+    def has_signalled(self) -> bool:
+        """Whether the part gave a signal or work to a process that it did not start."""
+        return any(name.startswith(PROCESS) for name in self.programs)
+
+    def paths_read(self) -> set[str]:
+        """The inputs, less the folders that were only found to exist. A listed folder ends in a separator."""
+        return {
+            f"{path}{os.sep}" if "listing" in state else path
+            for path, state in self.input_files.items()
+            if not set(state.split(";")) <= {"kind folder", "link -"}
+        }
+
+    def paths_written(self) -> set[str]:
+        """The outputs, less the folders that were only made."""
+        return {path for path, state in self.output_files.items() if state != "kind folder"}
+
+
+def listing_of(path: str) -> str:
+    """How `Traces.paths_read` names the listing in which a path shows."""
+    return f"{os.path.dirname(path) or os.curdir}{os.sep}"

@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,11 @@ from typing import Any
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import Failure
 from kale_ext.model.sweep import Point
-from kale_ext.model.traces import Traces
+from kale_ext.model.traces import UNKNOWN_STATE, Traces
 from kale_ext.store.cell_outputs import Output, log_ranges_of, outputs_of
 from kale_ext.store.logs import punch_hole, read_text, size_of
 from kale_ext.util.atomic_write import write_record
-from kale_ext.util.json_codec import Record, decode
+from kale_ext.util.json_codec import Record, decode, encode
 from kale_ext.util.oom import oom_kill_count
 
 STREAMS = ("stdout", "stderr")
@@ -37,9 +37,23 @@ def read_marks(path: Path) -> Iterator[dict[str, Any]]:
         yield from map(json.loads, lines)
 
 
-def _read(kind: type[Record], path: Path) -> Record | None:
+def _add_traces(manifest: Any) -> Any:
+    """Migrate a stored manifest that has lists of paths in place of traces."""
+    read, written = manifest.get("files_read", ()), manifest.get("files_written", ())
+    if not manifest.get("traces") and (read or written):
+        traces = Traces(
+            input_files=dict.fromkeys(map(os.path.normpath, read), UNKNOWN_STATE),
+            output_files=dict.fromkeys(written, UNKNOWN_STATE),
+            edited_files=manifest.get("files_appended", []),
+            uncacheable_reason="left no traces",
+        )
+        manifest["traces"] = encode(traces)
+    return manifest
+
+
+def _read(kind: type[Record], path: Path, migrate: Callable[[Any], Any] = lambda data: data) -> Record | None:
     try:
-        return decode(kind, json.loads(path.read_bytes()))
+        return decode(kind, migrate(json.loads(path.read_bytes())))
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
         return None
 
@@ -75,7 +89,7 @@ class Attempt:
 
     def manifest(self) -> Manifest | None:
         """The attempt's manifest. None if it is missing or damaged."""
-        return _read(Manifest, self.manifest_file)
+        return _read(Manifest, self.manifest_file, _add_traces)
 
     def mark_code_began(self, inputs: Manifest | None) -> None:
         """Note that the part's code begins, with a manifest of its inputs if the part may be held."""

@@ -105,7 +105,7 @@ def prepare_sweep(
     record.notices += [text for text in notices if text not in record.notices]
     ProjectStore(pipeline.path).create()
     folder = Sweeps(pipeline.path).folder(record.id)
-    shared = SharedExecution(engine.executor(request), folder, swept, pipeline.path)
+    shared = SharedExecution(engine.executor(request), folder, swept)
 
     def prepare(point: dict[str, Any]) -> tuple[Run, TrialHooks]:
         pipeline.drop_plan_if_stale()
@@ -120,7 +120,9 @@ def prepare_sweep(
     try:
         RunPreflight(request, shared.executor)  # A budget that can never be met is refused now.
         factory = TrialFactory(pipeline.path, shared, lambda point: typed(plan, point), prepare)
-        return Sweep(record, factory, predicted_conflict(plan, reached_by(plan, swept)))
+        reached = reached_by(plan, swept)
+        starts_alone = not reached.isdisjoint(plan.unseen_effects)
+        return Sweep(record, factory, predicted_conflict(plan, reached), starts_alone)
     except BaseException:
         shared.executor.close()
         raise

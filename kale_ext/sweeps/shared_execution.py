@@ -6,7 +6,6 @@ for that and take it from the cache.
 """
 
 import threading
-import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -18,7 +17,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.runs.hooks import SchedulerHooks, Wakeup, WakeupQueue
 from kale_ext.runs.resource_pool import ResourcePool
-from kale_ext.sweeps.untracked_writes import UntrackedWrites, is_opaque, read_by, written_by
+from kale_ext.sweeps.file_conflicts import FileUse, file_use, read_by, written_by
 
 _Computation = tuple[str, frozenset[tuple[str, str]]]
 """A job's first part with the stamps of its inputs. Two trials with the same one compute the same result."""
@@ -27,11 +26,10 @@ _Computation = tuple[str, frozenset[tuple[str, str]]]
 class SharedExecution:
     """What the trials of one sweep have in common. A trial's scheduler holds `lock` while it works."""
 
-    def __init__(self, executor: Executor, folder: Path, swept: Iterable[str], notebook: Path) -> None:
+    def __init__(self, executor: Executor, folder: Path, swept: Iterable[str]) -> None:
         """`folder` is the sweep's own, and `swept` has the names of the parameters in which trials differ."""
         self.executor = executor
         self.swept = frozenset(swept)
-        self.untracked_writes = UntrackedWrites(notebook.parent, folder / "leavings.json")
         self.lock = threading.Lock()
         self.resources: ResourcePool | None = None
         self.runs: set[str] = set()
@@ -80,8 +78,6 @@ class TrialHooks(SchedulerHooks):
         """The results that depend on the swept parameters, by part."""
         self.common: dict[str, Manifest] = {}
         """The results that do not, by part."""
-        self.reasons: dict[str, str] = {}
-        """By step, why another trial's result was not used, where the cache does not know."""
         self._shared = shared
         self._steps = {part.id: part.step for part in plan.parts if part.kind != "metrics"}
         self._jobs = {part: job.parts for job in plan.jobs for part in job.parts}
@@ -97,8 +93,6 @@ class TrialHooks(SchedulerHooks):
         """What this trial has in flight, by the last part of each job."""
         self._withheld: list[tuple[Manifest, Callable[[], None]]] = []
         """The results that are kept out of the cache until `release_results`."""
-        self._run_id = ""
-        self._began = time.time()
 
     def lock(self) -> AbstractContextManager[object]:
         return self._shared.lock
@@ -116,7 +110,6 @@ class TrialHooks(SchedulerHooks):
         return self._shared.resources
 
     def on_run_start(self, run_id: str, wakeups: WakeupQueue) -> None:
-        self._run_id = run_id
         self._shared.add(self, run_id, wakeups)
 
     def on_part_start(self, part: Part, state: NamespaceState) -> None:
@@ -131,11 +124,7 @@ class TrialHooks(SchedulerHooks):
         varies = self._varies(manifest, part, state)
         results = self.varied if varies else self.common
         results[part.id] = manifest
-        if manifest.started >= self._began:
-            self._shared.untracked_writes.exclude_tracked(manifest)
-            if not varies and is_opaque(manifest):
-                self._shared.untracked_writes.record(self._run_id, manifest)
-        has_effects = manifest.files_written or is_opaque(manifest)
+        has_effects = manifest.traces is None or manifest.traces.has_effects
         if (varies and has_effects) or self._tainted.intersection(part.after):
             self._tainted.add(part.id)
         self._end_computation(part, failed=bool(manifest.failure or manifest.missing_input))
@@ -150,21 +139,17 @@ class TrialHooks(SchedulerHooks):
         return computation is not None and self._shared.in_flight.get(computation, self) is not self
 
     def can_reuse(self, entry: CacheEntry, part: Part, state: NamespaceState) -> bool:
-        """Accept a common result of this sweep, if the files that it left are unchanged."""
+        """Accept a common result of this sweep. The cache checks that its files are as it left them."""
         manifest = entry.manifest
-        if entry.run not in self._shared.runs or manifest.keep_alive or self._varies(manifest, part, state):
-            return False
-        changed = self._shared.untracked_writes.changed_file(entry.run, manifest)
-        if changed:
-            self.reasons[part.step] = f"its output {changed} changed"
-        return not changed
+        is_ours = entry.run in self._shared.runs
+        return is_ours and _is_fully_recorded(manifest) and not self._varies(manifest, part, state)
 
     def publish(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
         """Withhold a result whose files another trial may overwrite before this one has read them."""
         varied = self.varied.values()
         written = {path for each in varied for path in written_by(each)}
         if manifest.part in self.varied:
-            is_exposed = bool(written) or any(map(is_opaque, varied))
+            is_exposed = bool(written) or any(not each.traces or each.traces.unwatched for each in varied)
         else:
             is_exposed = not written.isdisjoint(read_by(manifest))
         if is_exposed:
@@ -178,10 +163,22 @@ class TrialHooks(SchedulerHooks):
         This is for a trial that has ended, and that read no other trial's file.
         """
         for manifest, add_to_cache in self._withheld:
-            if not any(map(is_disturbed, written_by(manifest).difference(manifest.files_appended))):
+            edited = manifest.traces.edited_files if manifest.traces else ()
+            if not any(map(is_disturbed, written_by(manifest).difference(edited))):
                 with suppress(OSError):  # Then the step runs again.
                     add_to_cache()
         self._withheld.clear()
+
+    def file_use(self) -> FileUse:
+        """What the trial has done to files. A common part counts as its own if each trial repeats it."""
+        own, shared = list(self.varied.values()), []
+        for part, manifest in self.common.items():
+            stays_in_process = any(each.unpicklable_reason for each in manifest.segments.values())
+            if part in self._repeated or stays_in_process or not _is_fully_recorded(manifest):
+                own.append(manifest)
+            else:
+                shared.append(manifest)
+        return file_use(own, shared)
 
     def common_steps(self, only_repeated: bool) -> set[str]:
         """The steps with a common result. `only_repeated` keeps those that another trial had computed."""
@@ -217,6 +214,11 @@ class TrialHooks(SchedulerHooks):
             self._shared.in_flight.pop(computation, None)
             if not failed:
                 self._shared.computed.add(computation)
+
+
+def _is_fully_recorded(manifest: Manifest) -> bool:
+    """Whether the traces show all that the part left, so that another trial can check that it is there."""
+    return manifest.traces is not None and not manifest.traces.unwatched and not manifest.keep_alive
 
 
 def reached_by(plan: Plan, parameters: frozenset[str]) -> set[str]:

@@ -14,7 +14,7 @@ from kale_ext.runs.run import Run
 from kale_ext.store.project import LOCK_FILE
 from kale_ext.store.run_lock import RunLock
 from kale_ext.store.sweeps import Sweeps
-from kale_ext.sweeps.file_conflicts import reason_for
+from kale_ext.sweeps.file_conflicts import FileUse, reason_for
 from kale_ext.sweeps.metrics import lags, values_of
 from kale_ext.sweeps.search.suggestions import UNFINISHED, Suggestions
 from kale_ext.sweeps.shared_execution import SharedExecution, TrialHooks
@@ -42,14 +42,22 @@ class TrialFactory:
 class Sweep:
     """A sweep that has been checked. `execute` starts it, and `cancel` stops it."""
 
-    def __init__(self, record: SweepRecord, factory: TrialFactory, one_at_a_time: str | None) -> None:
-        """`record` may have an interrupted sweep's trials. `one_at_a_time` is a file that demands that."""
+    def __init__(
+        self, record: SweepRecord, factory: TrialFactory, one_at_a_time: str | None, starts_alone: bool
+    ) -> None:
+        """`record` may have an interrupted sweep's trials. `one_at_a_time` is a file that demands that.
+
+        With `starts_alone`, trials run one at a time until their traces show that they keep out of each
+        other's files. A trial that had to run again would repeat its outside effects.
+        """
         self.record = record
         self._spec = record.spec
         self._factory = factory
         self._store = Sweeps(factory.notebook)
         self._suggestions = Suggestions(record.spec, record.trials)
         self._parallel = record.spec.parallel
+        self._first_trials: list[FileUse] | None = [] if starts_alone else None
+        """What the trials so far did to files, while it is undecided whether they can run side by side."""
         self._cancelled = False
         self._wake: SimpleQueue[None] = SimpleQueue()
         self._running: list[RunningTrial] = []
@@ -120,7 +128,8 @@ class Sweep:
     def _may_start_another(self) -> bool:
         # A trial counts until `_collect` has seen it end: its result may be the one that stops the sweep.
         active = sum(each.files is None for each in self._running)
-        return active < self._parallel and not stop_reason(self.record)
+        limit = self._parallel if self._first_trials is None else 1
+        return active < limit and not stop_reason(self.record)
 
     def _next(self) -> int | None:
         """The number of the next trial to run, which is added to the record if it is new."""
@@ -157,7 +166,7 @@ class Sweep:
         for each in ended:
             if each.fault:
                 raise each.fault
-            each.note_files(self._factory.notebook.parent)
+            each.note_files()
         for each in ended:
             files, theirs = each.files, [peer.files for peer in each.peers]
             assert files
@@ -170,8 +179,18 @@ class Sweep:
                 each.trial.status = "Created"
             else:
                 self._conclude(each)
+                self._learn_from_first_trials(each.trial, files)
             self._publish()
         self._fill_cache()
+
+    def _learn_from_first_trials(self, trial: Trial, files: FileUse) -> None:
+        """Decide whether trials can run side by side. Only a second shows whether they use the same names."""
+        earlier = self._first_trials
+        if earlier is None or trial.status == "Failed":
+            return
+        if reason := files.conflict_with(earlier):
+            self._go_one_at_a_time(reason)
+        self._first_trials = [files] if files.may_conflict and not earlier else None
 
     def _fill_cache(self) -> None:
         """Cache the withheld results of the trials whose peers have all ended."""
@@ -193,8 +212,7 @@ class Sweep:
         reasons = {step.name: step.reason for step in (*run.setup, *run.steps) if step.status == "succeeded"}
         # In a resumed sweep, that means that the earlier trials may have had other data.
         for name in sorted(each.hooks.common_steps(only_repeated=not self._is_resumed) & reasons.keys()):
-            reason = each.hooks.reasons.get(name, reasons[name])
-            self._notice(f"No swept parameter reaches {title_of(name)}, yet it ran again: {reason}.")
+            self._notice(f"No swept parameter reaches {title_of(name)}, yet it ran again: {reasons[name]}.")
 
     def _note_curve(self, points: list[Point]) -> None:
         self._curves.append([v for v in values_of(points, self._spec.objective.metric) if v is not None])
@@ -216,7 +234,7 @@ class Sweep:
                 each.run.cancel()
             for each in self._running:
                 each.wait()
-                each.note_files(self._factory.notebook.parent)
+                each.note_files()
                 if each.fault or (each.files and each.files.may_conflict and each.peers):
                     each.trial.status, each.trial.reason = "Killed", _FILES_UNCERTAIN
                 else:

@@ -11,7 +11,7 @@ from kale_ext.model.run import Failure, RunRecord
 from kale_ext.model.sweep import Objective, Point, Trial
 from kale_ext.runs.run import Run
 from kale_ext.store.attempt import Attempt
-from kale_ext.sweeps.file_conflicts import FileUse, file_use
+from kale_ext.sweeps.file_conflicts import FileUse
 from kale_ext.sweeps.metrics import as_declared, metrics_of, values_of
 from kale_ext.sweeps.shared_execution import TrialHooks
 
@@ -74,10 +74,9 @@ class RunningTrial:
     def wait(self) -> None:
         self._thread.join()
 
-    def note_files(self, folder: Path) -> None:
+    def note_files(self) -> None:
         """Work out `files`, once the trial has ended."""
-        varied, common = list(self.hooks.varied.values()), list(self.hooks.common.values())
-        self.files = self.files or file_use(varied, common, folder, self._began)
+        self.files = self.files or self.hooks.file_use()
 
     def may_have_written(self, path: str) -> bool:
         """Whether the ended trial may have written the file. One that was cut short may have."""
@@ -86,7 +85,7 @@ class RunningTrial:
         was_cut_short = record.status == "cancelled" or any(each.kind != "exception" for each in failures)
         if self.files is None or record.error or was_cut_short:
             return True
-        return path in self.files.written or path in self.files.untracked
+        return path in self.files.written or bool(self.files.unwatched)
 
     def release_results(self) -> None:
         """Cache the trial's withheld results. Its peers must have ended too."""

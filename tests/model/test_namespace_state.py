@@ -1,11 +1,9 @@
 """Folding manifests into a namespace, and the check that a part saw that namespace."""
 
-import os
-
 import pytest
 
 from kale_ext.model.manifest import UNSAVED, Manifest, Move, Segment
-from kale_ext.model.namespace_state import Conflict, NamespaceState, file_conflict
+from kale_ext.model.namespace_state import Conflict, NamespaceState
 from kale_ext.model.plan import CodeSpan, Part, ReplayableStatement
 
 
@@ -123,22 +121,3 @@ def test_a_changed_segment_is_wanted_only_if_a_later_part_may_reach_it(saves, de
     state = fold(binds("a", 1, "rows"), binds("t", 2, "table", needs=("a",)))
     part = Part("reader", 99, "step", "reader", (), saves=saves)
     assert state.segments_to_save(part, reads(state, "rows"), ["a"], dead) == wanted
-
-
-@pytest.mark.parametrize(
-    ("earlier", "later", "path"),
-    [
-        ({"files_written": ["f"]}, {"files_read": ["f"]}, "f"),
-        ({"files_read": ["f"]}, {"files_written": ["f"]}, "f"),
-        ({"files_written": ["f"]}, {"files_written": ["f"]}, "f"),
-        ({"files_written": ["f"]}, {"files_read": [f".{os.sep}"]}, "f"),
-        ({"files_read": ["f"]}, {"files_read": ["f"]}, None),
-        ({"files_written": ["f"]}, {"files_read": ["g"]}, None),
-    ],
-)
-def test_parts_conflict_over_a_written_file_unless_they_ran_in_order(earlier, later, path):
-    first = Manifest("a", 1, started=10, seconds=5, **earlier)
-    expected = Conflict("a", f"the file {path}") if path else None
-    assert file_conflict(first, Manifest("b", 2, started=14, **later)) == expected
-    assert file_conflict(first, Manifest("b", 2, started=0, seconds=1, **later)) == expected
-    assert file_conflict(first, Manifest("b", 2, started=15, **later)) is None

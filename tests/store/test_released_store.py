@@ -15,10 +15,14 @@ from types import ModuleType, SimpleNamespace
 import pytest
 
 from kale_ext import Pipeline, UsageError
+from kale_ext.libraries import calls
+from kale_ext.libraries.call_effects import CallEffect
 from kale_ext.runs.history import read_log
 from kale_ext.runs.load_into_kernel import loading_code
+from kale_ext.store.attempt import Attempt
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.variables import SavedVariables
+from kale_ext.sweeps.history import list_sweeps
 from kale_ext.worker.errors.data_summary import earlier_versions
 from kale_ext.worker.process_state.modules import Unpatched
 from kale_ext.worker.process_state.settings import Removed
@@ -65,6 +69,8 @@ def unpacked(tmp_path_factory):
 def pipeline(unpacked, monkeypatch):
     """The old project, as the current folder. Tests share it, so none may run it."""
     enter(unpacked, monkeypatch)
+    # Plans and lineage are analysed anew, and the release took a weak reference for a saveable value.
+    monkeypatch.setitem(calls._TABLE, "weakref.ref", CallEffect("holder"))
     yield Pipeline.open("analysis.ipynb")
     sys.modules.pop("released_helpers", None)
 
@@ -86,8 +92,19 @@ def saved_variables(pipeline, kind):
 def test_a_command_gives_the_same_json(pipeline, name):
     recorded = ANSWERS["commands"][name]
     found = questions.command(recorded["line"])
+    if name == "plan":  # The wording of a diagnostic is free to change.
+        for diagnostic in recorded["json"]["diagnostics"]:
+            diagnostic.pop("message", None)
     assert without_new_fields(found["json"], recorded["json"]) == recorded["json"]
     assert found["status"] == recorded["status"]
+
+
+def test_the_files_in_a_manifest_without_traces_become_traces(pipeline, tmp_path):
+    released = next(Path(".kale/runs", RUNS["succeeded"]).glob("*-objects/manifest.json"))
+    untraced = json.loads(released.read_bytes()) | {"traces": None, "files_read": ["data.csv"]}
+    (tmp_path / "manifest.json").write_text(json.dumps(untraced))
+    traces = Attempt(tmp_path).manifest().traces
+    assert (traces.paths_read(), traces.paths_written()) == ({"data.csv"}, {"note.txt"})
 
 
 def test_the_plan_has_the_learned_dependency(pipeline):
@@ -178,3 +195,13 @@ def test_the_notebook_runs_again_on_top_of_the_old_store(tmp_path, monkeypatch):
     assert {step.reason_code for step in record.steps} == {"kale-ext", "uncacheable"}
     assert {run.id for run in pipeline.runs()} == {record.id, *before}
     assert pipeline.load("shared", RUNS["succeeded"]) == pipeline.load("shared", record.id)
+
+
+@pytest.mark.slow
+def test_the_old_sweep_keeps_its_trials_when_it_is_resumed(tmp_path, monkeypatch):
+    enter(unpack(tmp_path), monkeypatch)
+    pipeline = Pipeline.open("analysis.ipynb")
+    (before,) = list_sweeps(pipeline.path)
+    record = pipeline.sweep(resume="last")
+    assert (record.id, record.status) == (before.id, "succeeded")
+    assert record.trials[: len(before.trials)] == before.trials

@@ -6,6 +6,7 @@ from kale_ext import Pipeline, UsageError
 from kale_ext.model.sweep import Table
 from kale_ext.sweeps import history
 from support.notebooks import write_notebook
+from support.programs import require_package
 from support.sweeping import search, space
 
 pytestmark = pytest.mark.slow
@@ -40,9 +41,45 @@ def losses(record):
     ],
     ids=["programs", "database", "apart"],
 )
-def test_a_file_that_is_used_unseen_within_a_step(tmp_path, code, one_at_a_time):
-    record = opened(tmp_path, f"--- step:fit\n{code}").sweep(**WIDE)
+@pytest.mark.parametrize("tag", ["", "effects:independent"])
+def test_a_file_that_is_used_unseen_within_a_step(tmp_path, code, one_at_a_time, tag):
+    record = opened(tmp_path, f"--- step:fit {tag}\n{code}").sweep(**WIDE)
     assert (losses(record), bool(record.notices)) == ([1, 2], one_at_a_time)
+
+
+def test_trials_that_share_a_database_have_their_effects_once(tmp_path):
+    record = opened(tmp_path, f"--- step:fit\n!echo {{n}} >> log\n{DATABASE}").sweep(**WIDE)
+    assert (losses(record), (tmp_path / "log").read_text()) == ([1, 2], "1\n2\n")
+    assert "each writes and reads a.db" in record.notices[0]
+
+
+def test_what_cannot_be_watched_is_neither_shared_nor_run_side_by_side(tmp_path, monkeypatch):
+    monkeypatch.setenv("KALE_EXT_WATCH", "audit")
+    steps = """
+--- step:reset
+!echo 0 > sum
+--- step:fit prev:reset
+!echo {n} >> sum
+loss = sum(map(int, os.popen("cat sum")))
+"""
+    record = opened(tmp_path, steps).sweep(**WIDE)
+    assert losses(record) == [1, 2]
+    assert any("cannot be watched here" in notice for notice in record.notices)
+
+
+def test_each_trial_has_the_log_sink_that_a_common_step_adds(tmp_path):
+    require_package("loguru")
+    steps = """
+--- step:sink
+from loguru import logger
+logger.add("run.log", format="{message}")
+logger.info("start")
+--- step:fit
+logger.info(str(n))
+loss = n
+"""
+    assert losses(opened(tmp_path, steps).sweep(**WIDE)) == [1, 2]
+    assert (tmp_path / "run.log").read_text().split() == ["start", "1", "start", "2"]
 
 
 def test_a_shared_program_runs_again_when_a_trial_has_changed_what_it_left(tmp_path):
@@ -75,24 +112,25 @@ loss = base + m
 
 
 # Side by side, trial 2 overwrites the file before trial 1 reads it back. Alone, neither waits.
+# They meet in a folder that traces leave out.
 CLASH = """
 --- functions
-import subprocess
 def meet(folder, said, awaited):
-    wait = f"while test -e crowded -a ! -e {awaited}; do sleep 0.02; done"
-    subprocess.run(f"touch {said}; {wait}", shell=True, cwd=folder)
---- step:fit cache:enabled
-meet(".meeting", "here", "first" if n == 2 else "here")
+    os.makedirs(f"{folder}/{said}", exist_ok=True)
+    while os.path.exists(f"{folder}/crowded") and not os.path.isdir(f"{folder}/{awaited}"):
+        time.sleep(0.02)
+--- step:fit cache:enabled effects:independent
+meet("__pycache__", "here", "first" if n == 2 else "here")
 with open("m", "w") as file:
     file.write(str(n))
-meet(".meeting", "first" if n == 1 else "second", "second")
+meet("__pycache__", "first" if n == 1 else "second", "second")
 loss = int(open("m").read())
 """
 
 
 def crowd(folder):
-    (folder / ".meeting").mkdir()
-    (mark := folder / ".meeting/crowded").touch()
+    (folder / "__pycache__").mkdir()
+    (mark := folder / "__pycache__/crowded").touch()
     return mark
 
 

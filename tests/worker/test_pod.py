@@ -19,6 +19,7 @@ from kale_ext.worker.pod.errors import with_hint
 from kale_ext.worker.pod.main import finish, run_job
 from support.notebooks import write_notebook
 from support.pods import bundle_for
+from support.programs import require_package
 
 BIG = 2_000_000
 # Looking a key up adds it to a defaultdict, which analysis does not foresee.
@@ -186,7 +187,30 @@ def test_a_value_that_cannot_be_saved_fails_until_the_steps_are_grouped(pods, ca
 
 
 @pytest.mark.slow
-def test_files_reach_the_steps_below_whoever_wrote_them(pods, tmp_path):
+def test_a_pod_that_lacks_a_librarys_state_fails_until_a_local_run_has_learned_it(pods, tmp_path, capsys):
+    require_package("loguru")
+    text = """
+        --- step:sink
+        from loguru import logger
+        logger.add("run.log", format="{message}")
+        --- step:use
+        logger.info("abc")
+        size = len(open("run.log").read())
+        --- pipeline-metrics
+        size
+        """
+    with pytest.raises(SystemExit, match=r"lacks the state in which step 'sink' left .*loguru.*'group:NAME'"):
+        pods(text)
+    assert logged_failure(capsys)["code"] == "unsaveable-value"
+    assert Pipeline.open(tmp_path / "home/notebook.ipynb").run().status == "succeeded"
+    (tmp_path / "home/run.log").unlink()
+    assert pods(text) == {"size": 4}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("watch", ["", "audit"])
+def test_files_reach_the_steps_below_whoever_wrote_them(pods, tmp_path, monkeypatch, watch):
+    monkeypatch.setenv("KALE_EXT_WATCH", watch)
     logged = pods(f"""
         --- step:write
         import os, pathlib, tempfile
@@ -258,6 +282,7 @@ def test_modules_and_data_come_from_the_package_and_the_image_is_left_as_it_is(p
         "len(os.listdir('data'))",
         "list(pathlib.Path('data').glob('*.bin'))",
         "os.listdir()",
+        "os.system('test -e data/5.bin') if pathlib.Path('data/5.bin') else 0",
     ],
 )
 def test_a_step_may_not_carry_on_without_a_file_that_was_left_behind(pods, tmp_path, capsys, code):

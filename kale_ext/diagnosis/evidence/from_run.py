@@ -158,9 +158,10 @@ class _RunCollectors:
     def _tables(self) -> Iterator[tuple[str, Path]]:
         folder = self._store.folder.parent.resolve()
         manifests = (attempt.manifest() for step in self.steps for attempt in self.attempts(step))
-        for name in sorted({name for each in manifests if each for name in each.files_read})[:50]:
+        read = {name for each in manifests if each and each.traces for name in each.traces.input_files}
+        for name in sorted(name for name in read if name.endswith((".csv", ".tsv")))[:50]:
             path = (folder / name).resolve()
-            if path.suffix in (".csv", ".tsv") and path.is_relative_to(folder) and path.is_file():
+            if path.is_relative_to(folder) and path.is_file():
                 yield name, path
 
 

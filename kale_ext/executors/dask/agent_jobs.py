@@ -19,9 +19,11 @@ from kale_ext.executors.dask.file_sync.external_paths import state_of, states_af
 from kale_ext.executors.dask.file_sync.worker_side import ScratchFolder
 from kale_ext.executors.kernel import Kernel
 from kale_ext.executors.local.executor import LocalExecutor
+from kale_ext.model.manifest import Manifest
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
+from kale_ext.model.traces import Traces
 from kale_ext.resources.allocator import VISIBLE_GPUS
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.remote import RemoteStore
@@ -45,6 +47,11 @@ class _Job:
     slot: str = ""
     """The key of the job's Dask task, while the job has work."""
     fault: Failure | None = None
+    waits_for_turn: bool = False
+    """Whether the scheduler wants the task held. In a scratch folder every task is, at least for a moment."""
+    is_released: bool = False
+    has_unrecorded_writes: bool = False
+    """Whether a part has left something, such as an open or a temporary file, that traces do not follow."""
 
 
 class JobRunner:
@@ -80,7 +87,7 @@ class JobRunner:
         name = message["job"]
         if message["kind"] in ("task", "release"):
             if self._scratch:
-                message["updated"] = self._scratch.update(name, message["files"])
+                message["updated"] = self._scratch.update(message["files"])
             if name not in self._begun:  # Else a task that crossed the news of its end would start it anew.
                 self._begun.add(name)
                 self._jobs[name] = _Job(name)
@@ -119,9 +126,7 @@ class JobRunner:
                 elif message["kind"] == "release":
                     self._release(job, message)
                 elif message["kind"] == "report" and job.process and job.process.is_held and not is_over:
-                    self._send_logs(job, everything=True)
-                    job.slot = ""
-                    self._emit("held", job=job.name)
+                    self._on_held(job, job.process)
                 elif message["kind"] == "report":
                     self._finish(job)
                 elif job.process:
@@ -157,13 +162,30 @@ class JobRunner:
                     _with_gpus(decode(Allocation, message["allocation"]), message["gpus"])
                 )
                 self._by_process[job.process] = job
-        job.process.send(replace(task, blobs=(str(self._blobs),), folder=str(job.running.folder)))
+        job.waits_for_turn, job.is_released = task.hold, False
+        hold = task.hold or self._scratch is not None
+        job.process.send(replace(task, blobs=(str(self._blobs),), folder=str(job.running.folder), hold=hold))
+
+    def _on_held(self, job: _Job, process: Process) -> None:
+        """Decide on a part that is about to have its first effect. If it lacked a file, it must not."""
+        taken = job.running.held_manifest() if job.running else None
+        missed = self._scratch.missed_by(taken.traces) if self._scratch and taken and taken.traces else []
+        if not missed and not job.waits_for_turn:
+            job.is_released = True
+            return process.release()
+        self._send_logs(job, everything=True)
+        job.slot = ""
+        if missed:
+            self._emit("missed", job=job.name, paths=missed, is_undone=True)
+        else:
+            self._emit("held", job=job.name)
 
     def _release(self, job: _Job, message: dict[str, Any]) -> None:
         if self._scratch:
             message["updated"].result()
         job.external_states = {path: state_of(path) for path in message["outside"]}
         if job.process:
+            job.is_released = True
             job.process.release()
 
     def _finish(self, job: _Job) -> None:
@@ -174,15 +196,31 @@ class JobRunner:
         attempt, job.running = job.running, None
         manifest = attempt.manifest() if attempt and job.process and not job.process.stopped else None
         self._send_logs(job, everything=True)
-        missed = self._scratch.send_changes(job.name, manifest) if self._scratch else []
+        if self._scratch and not self._settle_files(job, self._scratch, manifest):
+            return
         if manifest:
-            if self._blob_cache and not missed:
+            if self._blob_cache:
                 self._blob_cache.publish(manifest)
             job.slot = ""
-            external_states = encode(states_after(manifest, job.external_states))
-            self._emit(
-                "done", job=job.name, manifest=encode(manifest), missed=missed, outside=external_states
-            )
+            external_states = encode(states_after(manifest.traces or Traces(), job.external_states))
+            self._emit("done", job=job.name, manifest=encode(manifest), outside=external_states)
+
+    def _settle_files(self, job: _Job, scratch: ScratchFolder, manifest: Manifest | None) -> bool:
+        """Send back the files that the job has changed. False if its part lacked a file, and so is void."""
+        traces = manifest.traces if manifest else None
+        may_have_written, job.is_released = job.is_released, False
+        missed = scratch.missed_by(traces) if traces else []
+        is_undone = bool(missed and traces and scratch.undo(traces))
+        if not is_undone:
+            job.has_unrecorded_writes |= bool(manifest and manifest.keep_alive)
+            if job.has_unrecorded_writes:
+                scratch.send_changes(job.name, None)
+            elif traces or may_have_written:
+                scratch.send_changes(job.name, traces)
+        if missed:
+            job.slot = ""
+            self._emit("missed", job=job.name, paths=missed, is_undone=is_undone)
+        return not missed
 
     def _follow(self) -> None:
         while True:

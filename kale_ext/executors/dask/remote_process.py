@@ -20,6 +20,7 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
+from kale_ext.model.traces import Traces
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.json_codec import decode, encode
 
@@ -89,6 +90,10 @@ class DaskProcess(Process):
             self._agents.slots.release(self._slot)  # The parts that it waits for may need the slot.
             self.is_held = True
             self._report(self)
+        elif message["kind"] == "missed" and not self.stopped:
+            self._agents.file_sync.learn(message["paths"])
+            self.lost = message["is_undone"]  # Otherwise a second try would repeat an effect.
+            self._stop(_files_not_sent(message["paths"], message["is_undone"]))
         elif message["kind"] == "release" and self._task and not self.stopped:
             self._send(self._task, "release")
         elif message["kind"] == "close":
@@ -161,28 +166,24 @@ class DaskProcess(Process):
 
     def _finish(self, task: Task, message: Message) -> None:
         manifest = decode(Manifest, message["manifest"])
-        if missed := message["missed"]:
-            self._agents.file_sync.learn(missed)
-            self.lost = not manifest.files_appended  # A second try would append again.
-            return self._stop(_files_not_sent(missed, manifest.files_appended))
+        traces = manifest.traces or Traces()
         if not self._agents.cluster.is_own:
-            if failure := self._file_failure(manifest, decode(ExternalPathStates, message["outside"])):
+            if failure := self._file_failure(traces, decode(ExternalPathStates, message["outside"])):
                 return self._stop(failure)
             # The check for files used out of turn compares times, and workers' clocks need not agree.
             manifest.started, manifest.seconds = self._sent, time.time() - self._sent
-            if manifest.traces:
-                count_as_modules(manifest.traces)
-                if self._listed:
-                    self._agents.file_sync.restate(manifest.traces, self._listed)
+            count_as_modules(traces)
+            if self._listed:
+                self._agents.file_sync.restate(traces, self._listed)
         Attempt(Path(task.folder)).write_manifest(manifest)
         self._task = None
         self._report(self)
 
-    def _file_failure(self, manifest: Manifest, found: ExternalPathStates) -> Failure | None:
+    def _file_failure(self, traces: Traces, found: ExternalPathStates) -> Failure | None:
         """A failure if the part used a file in a way that separate disks do not allow."""
         # Of two steps that each write a whole file, the scheduler runs the later one again.
-        for path in sorted(self._clashed.intersection({*manifest.files_appended, *manifest.files_read})):
-            if path in manifest.files_written:
+        for path in sorted(self._clashed.intersection({*traces.edited_files, *traces.input_files})):
+            if path in traces.paths_written():
                 message = (
                     f"This step and another changed the file {path} at the same time, on two workers. "
                     "Put them in order with a 'prev:' tag, restore the file, and run again."
@@ -190,7 +191,7 @@ class DaskProcess(Process):
                 return Failure("handover", message, code="file-conflict", details={"file": path})
         assert self._connection
         return self._agents.external_paths.fault(
-            manifest, self._expected, found, self._connection.hello["scratch"]
+            traces, self._expected, found, self._connection.hello["scratch"]
         )
 
 
@@ -199,9 +200,13 @@ def _worker_lost(worker: str) -> Failure:
     return Failure("engine", message, code="dask-worker-lost", details={"worker": worker})
 
 
-def _files_not_sent(paths: list[str], appended: list[str]) -> Failure:
+def _files_not_sent(paths: list[str], is_undone: bool) -> Failure:
     named = ", ".join(paths[:3]) + (f" and {len(paths) - 3} more" if len(paths) > 3 else "")
-    remedy = f" Restore {', '.join(appended)}, which the step appended to, and run again." if appended else ""
+    remedy = (
+        ""
+        if is_undone
+        else " The step may have had outside effects by then, so it is not repeated. Run again."
+    )
     message = (
         f"Its Dask worker had not been sent {named} from the notebook's folder, and is from now on.{remedy}"
     )

@@ -5,10 +5,11 @@ import sys
 from dataclasses import replace
 from os.path import isabs
 
-from kale_ext.model.manifest import Manifest, describe
-from kale_ext.model.namespace_state import Conflict, NamespaceState, file_conflict, shared_file
+from kale_ext.model.manifest import Manifest, describe, is_library_state
+from kale_ext.model.namespace_state import Conflict, NamespaceState
 from kale_ext.model.run import Failure, FailureCode
 from kale_ext.model.task import Task
+from kale_ext.model.traces import Traces, listing_of
 from kale_ext.worker.pod.import_filter import blob_of
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
 from kale_ext.worker.serialization.stable_names import holds_function
@@ -65,7 +66,7 @@ def first_conflict(upstream: UpstreamResults) -> tuple[UpstreamResult, Failure] 
         if isinstance(entry, Manifest):
             result = upstream.results[entry.part]
             conflict = state.conflict(entry)
-            if entry.files_read or entry.files_written:
+            if result.traces.input_files or result.traces.output_files:
                 found = (_file_conflict_between(earlier, result, upstream) for earlier in file_users)
                 conflict = conflict or next(filter(None, found), None)
                 file_users.append(result)
@@ -78,14 +79,25 @@ def first_conflict(upstream: UpstreamResults) -> tuple[UpstreamResult, Failure] 
 def _file_conflict_between(
     earlier: UpstreamResult, later: UpstreamResult, upstream: UpstreamResults
 ) -> Conflict | None:
-    # The clock proves nothing here: pods that ran one after the other need not have shared a disk.
-    path = shared_file(earlier.manifest, later.manifest) or shared_file(later.manifest, earlier.manifest)
+    """A file that both parts used, one of them writing, if the later did not wait for the earlier."""
+    one, other = earlier.traces, later.traces
+    # For a reader the clock proves nothing: pods that ran one after the other need not have shared a disk.
+    path = _shared_file(one, other) or _shared_file(other, one)
     if path and isabs(path) and path in earlier.files and path in later.files and path not in later.edited:
         return None  # Each pod filled a library's cache for itself.
-    if not path:
-        return file_conflict(earlier.manifest, later.manifest)
-    return (
-        None if upstream.waited_for(later, earlier) else Conflict(earlier.manifest.part, f"the file {path}")
+    if not path and earlier.manifest.started + earlier.manifest.seconds > later.manifest.started:
+        path = min(one.paths_written() & other.paths_written(), default=None)
+    if not path or upstream.waited_for(later, earlier):
+        return None
+    return Conflict(earlier.manifest.part, f"the file {path}")
+
+
+def _shared_file(writer: Traces, reader: Traces) -> str | None:
+    """A path that `writer` wrote and `reader` read, or would have found in a folder that it listed."""
+    read = reader.paths_read() if writer.output_files else set()
+    return min(
+        (path for path in writer.paths_written() if not read.isdisjoint((path, listing_of(path)))),
+        default=None,
     )
 
 
@@ -129,6 +141,14 @@ def explain_missing_input(
     details = {"value": name}
     if source is None:
         message = f"The plan did not foresee that {result.title} needs {name}. Use that name openly there."
+    elif missing.kind == "together" and is_library_state(missing.name):
+        code = "unsaveable-value"
+        details["holds"] = missing.detail
+        message = (
+            f"This pod lacks the state in which {source.title} left {name}. A library's state cannot go from "
+            f"pod to pod, so {result.title} must share a process with {source.title}. "
+            f"{_REMEDY}{_or_tag('group:', source, result)}."
+        )
     elif missing.kind == "together":
         code = "unsaveable-value"
         details["holds"] = missing.detail

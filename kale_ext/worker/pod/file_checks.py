@@ -4,27 +4,21 @@ A step that finds no file, or an old copy, might carry on with that.
 """
 
 import os
-import re
 import stat
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import Failure, FailureCode
-from kale_ext.model.task import Task
-from kale_ext.worker.pod.import_filter import blob_of
+from kale_ext.model.traces import UNKNOWN_STATE, Traces, listing_of
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
 from kale_ext.worker.pod.workdir import Workdir
 
 ABSENT = "absent"
 _FOLDER = "a folder"
-# Not every way of asking about a file is seen, so the manifest may not tell of it.
-_ASKS = re.compile(r"\b(l?exists|is_?file|is_?dir|getsize|getmtime|l?stat|access)\(")
-_MAX_BYTES_SEARCHED = 4096
 
 
 class FileChecker:
-    """Compares the files before and after one part. Make it just before the part runs."""
+    """Checks one part's traces against the files that it should find. Make it just before the part runs."""
 
     def __init__(
         self, folder: Workdir, upstream: UpstreamResults, position: int, left_behind: Sequence[str]
@@ -38,7 +32,8 @@ class FileChecker:
                 self._writers.setdefault(path, []).append(result)
         self._before = {path: self._state(path) for path in (*self._writers, *left_behind)}
         self._missing = [p for p in left_behind if self._is_missing(p) and p not in self._writers]
-        self._snapshot = folder.snapshot()
+        self._temporary = folder.snapshot(only_temporary=True)
+        self._snapshot = folder.snapshot()  # Only afterwards is it known whether the traces suffice.
 
     def _is_missing(self, name: str) -> bool:
         """Whether a file that was left behind is not in this pod.
@@ -60,25 +55,24 @@ class FileChecker:
             return _FOLDER
         return f"{found.st_size} bytes at {int(found.st_mtime)}"
 
-    def failure_of(self, result: UpstreamResult, task: Task) -> Failure | None:
+    def failure_of(self, result: UpstreamResult) -> Failure | None:
         """A failure if the part, which has now run, used a file that was not as Run All would have it."""
-        manifest = result.manifest
-        stale = self._stale_files(result)
-        asked_about = _texts_if_it_asks(task, manifest) if stale else ""
-        for path, (code, message) in stale.items():
-            failed_on = os.path.basename(path) in (manifest.failure.message if manifest.failure else "")
-            if self._depends_on(manifest, path) or os.path.basename(path) in asked_about or failed_on:
-                place = (manifest.failure.cell, manifest.failure.line) if manifest.failure else (None, None)
+        traces, failure = result.traces, result.manifest.failure
+        read = traces.paths_read()
+        for path, (code, message) in self._stale_files(result).items():
+            if self._depends_on(traces, read, path):
+                place = (failure.cell, failure.line) if failure else (None, None)
                 return Failure("handover", message, *place, code=code, details={"file": path})
+            if traces.unwatched and not failure:
+                doubt = f"This step runs {traces.unwatched}, which cannot be watched, and may need {path}."
+                return Failure("handover", f"{doubt} {message}", code=code, details={"file": path})
         return None
 
     def _stale_files(self, result: UpstreamResult) -> dict[str, tuple[FailureCode, str]]:
         """The files that are not as Run All would have them, each with the code and message for its use."""
-        manifest = result.manifest
-        sought = (
-            p for p in manifest.files_read if p not in self._snapshot and p not in manifest.files_written
-        )
-        matching = [p for p in sought if any(fnmatchcase(p, pattern) for pattern in self._missing)]
+        sought = (path for path, state in result.traces.input_files.items() if ABSENT in state)
+        patterns = list(map(self._as_traced, self._missing))
+        matching = [path for path in sought if any(fnmatchcase(path, pattern) for pattern in patterns)]
         stale: dict[str, tuple[FailureCode, str]] = {}
         for path in (*self._missing, *(path for path in matching if self._state(path) == ABSENT)):
             stale[path] = (
@@ -113,61 +107,42 @@ class FileChecker:
                     return writers[-1], later
         return None
 
-    def _depends_on(self, manifest: Manifest, path: str) -> bool:
-        """Whether the part read the file, something inside it, or the listing of its folder."""
-        listed = f"{os.path.dirname(path) or '.'}{os.sep}"
-        if listed in manifest.files_read or any(p.startswith(path + os.sep) for p in manifest.files_read):
+    def _as_traced(self, name: str) -> str:
+        return self._folder.name_of(os.path.normpath(self._folder.path / name))
+
+    def _depends_on(self, traces: Traces, read: set[str], name: str) -> bool:
+        """Whether the part used the file, something inside it, or a folder that would have shown it."""
+        path = self._as_traced(name)
+        if path in read or listing_of(path) in read or any(each.startswith(path + os.sep) for each in read):
             return True
-        above = (p for p in manifest.files_read if path.startswith(p.rstrip(os.sep) + os.sep))
-        if path in self._missing and any(self._state(p) == ABSENT for p in above):
-            return True
-        made_it_anew = path in manifest.files_written and self._before.get(path) == ABSENT
-        return path in manifest.files_read and not (made_it_anew and path in self._writers)
+        above = (state for each, state in traces.input_files.items() if path.startswith(each + os.sep))
+        return any("tree " in state or (ABSENT in state and name in self._missing) for state in above)
 
     def note_changes(self, result: UpstreamResult) -> None:
-        """Record in the result, and in its manifest, the files that the part changed."""
-        manifest = result.manifest
-        before, after = self._snapshot, self._folder.snapshot()
+        """Record in the result the files that the part changed, and add to its traces what they lack."""
+        traces = result.traces
+        written = {*traces.output_files, *self._inside(traces)}
+        # Traces leave out temporary files, and what is still open or running may write later.
+        if traces.unwatched or result.manifest.keep_alive:
+            before, after = self._snapshot, self._folder.snapshot()
+        else:
+            before, after = self._temporary, self._folder.snapshot(only_temporary=True)
         seen = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
-        written = {*manifest.files_written, *self._inside(manifest.files_written)}
         states = {path: self._state(path) for path in (*self._writers, *written, *seen)}
-        # A file that came and went within one part is nobody else's concern.
         result.files = {
             path: state
             for path, state in states.items()
-            if path in seen
-            or state != self._before.get(path, ABSENT)
-            or (path in written and state != ABSENT)
+            if path in written or path in seen or state != self._before[path]
         }
         unseen = {path for path in seen - written if before.get(path) or after.get(path)}
-        # Of a file that a program or native code wrote, nothing says that it was not appended to.
-        result.edited = tuple(sorted(result.files.keys() & {*manifest.files_appended, *unseen}))
-        manifest.files_written = sorted(
-            {*manifest.files_written, *(p for p in unseen if not os.path.isabs(p))}
-        )
+        # Nothing says that such a file was not appended to.
+        result.edited = tuple(sorted(result.files.keys() & {*traces.edited_files, *unseen}))
+        traces.output_files |= {path: UNKNOWN_STATE for path in unseen if not os.path.isabs(path)}
 
-    def _inside(self, written: list[str]) -> list[str]:
-        """The paths inside the written folders that lie outside the working folder.
-
-        Such a folder may have been renamed, or filled by native code, and is not in the snapshot.
-        """
-        base = self._folder.base
-        folders = (self._folder.path / name for name in written)
-        outside = (path for path in folders if base and not path.resolve().is_relative_to(base))
-        filled = (path for path in outside if path.is_dir() and not self._folder.is_on_volume(path))
-        return [self._folder.name_of(str(path)) for folder in filled for path in folder.rglob("*")]
-
-
-def _texts_if_it_asks(task: Task, manifest: Manifest) -> str:
-    """The part's code and small values, where a file's name may stand; empty unless it asks about files."""
-    replayables = (replayable for replayable in task.replayables if replayable.id in manifest.read_segments)
-    texts = [
-        span.source for span in (*task.part.code_spans, *(replayable.span for replayable in replayables))
-    ]
-    if not any(map(_ASKS.search, texts)):
-        return ""
-    for key in manifest.read_segments.keys() & task.state.segments.keys():
-        segment = task.state.segments[key]
-        if segment.blobs and segment.size <= _MAX_BYTES_SEARCHED:
-            texts.append(blob_of(segment.blobs[0], task)[:].decode(errors="replace"))
-    return "\n".join([*texts, *task.parameters.values()])
+    def _inside(self, traces: Traces) -> list[str]:
+        """The paths inside the folders that were written whole, as one that is renamed is."""
+        whole = (name for name, state in traces.output_files.items() if state.startswith("tree "))
+        folders = (self._folder.path / name for name in whole if self._folder.base)
+        filled = (path for path in folders if path.is_dir() and not path.is_symlink())
+        carried = (path for path in filled if not self._folder.is_on_volume(path))
+        return [self._folder.name_of(str(path)) for folder in carried for path in folder.rglob("*")]

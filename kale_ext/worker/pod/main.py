@@ -149,9 +149,10 @@ class _PodTask:
         file_checker = FileChecker(self._folder, upstream, part.position, job.left_behind)
         self.ran.append((part, attempt))
         manifest = child.run(task)
+        manifest.traces = manifest.traces and self._folder.as_named(manifest.traces)
         result = UpstreamResult(manifest, title_of(part.step), part.step, part.kind, job.name, job.after)
         manifest.failure = (
-            file_checker.failure_of(result, task)
+            file_checker.failure_of(result)
             or explain_missing_input(result, state, upstream)
             or manifest.failure
         )

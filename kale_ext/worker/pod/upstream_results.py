@@ -11,6 +11,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import ReplayableStatement
 from kale_ext.model.run import PartKind
 from kale_ext.model.sweep import Point
+from kale_ext.model.traces import Traces
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
 
@@ -36,6 +37,10 @@ class UpstreamResult:
     """Those of `files` that the part may have added to, and did not write anew."""
     points: tuple[Point, ...] = ()
     """What the part gave to `log_metric`. A task that Kubeflow takes from its cache has no log."""
+
+    @property
+    def traces(self) -> Traces:
+        return self.manifest.traces or Traces()
 
 
 @dataclass(frozen=True, slots=True)

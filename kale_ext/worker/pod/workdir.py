@@ -11,13 +11,15 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kale_ext.model.pod import SCRATCH, SharedPodConfig
+from kale_ext.model.traces import Traces
 
 # Deep enough for ../data to be inside too
 _NOTEBOOKS = "home/user/project/notebook"
+_TEMPORARY = "tmp"
 _SYSTEM = frozenset(
     {"bin", "boot", "dev", "etc", "home", "lib", "lib32", "lib64", "libx32", "media", "mnt", "opt", "proc"}
     | {"root", "run", "sbin", "srv", "sys", "tmp", "usr", "var", "gcs", "minio", "s3", "oci", "kfp-launcher"}
@@ -35,6 +37,8 @@ class Workdir:
     """The folder that holds `path` and the temporary folder. None where all tasks share the user's disk."""
     mounts: tuple[str, ...] = ()
     variables: dict[str, str | None] = field(default_factory=dict)
+    image: Path | None = None
+    """The image's own working directory, to whose entries `path` has links."""
 
     def name_of(self, path: str) -> str:
         """A path as a manifest has it: relative, if it is inside the working directory."""
@@ -43,15 +47,35 @@ class Workdir:
     def is_on_volume(self, path: Path) -> bool:
         return any(Path(os.path.realpath(path)).is_relative_to(mount) for mount in self.mounts)
 
-    def snapshot(self) -> dict[str, FileStamp]:
-        """A stamp for each path under `base`.
+    def as_named(self, traces: Traces) -> Traces:
+        """The traces, with each path that a link to the image led to named as the code named it."""
+        followed = (name for name, state in traces.input_files.items() if "link " in state)
+        targets = {os.path.realpath(self.path / name): name for name in followed if not os.path.isabs(name)}
+        links = {
+            real: name for real, name in targets.items() if self.image and real == str(self.image / name)
+        }
 
-        Comparing two snapshots shows what changed, even by native code or a shell command.
+        def named(path: str) -> str:
+            link = next((each for each in links if f"{path}{os.sep}".startswith(each + os.sep)), None)
+            return links[link] + path.removeprefix(link) if link else path
+
+        inputs = {path: state for path, state in traces.input_files.items() if path not in links.values()}
+        return replace(
+            traces,
+            input_files={named(path): state for path, state in inputs.items()},
+            output_files={named(path): state for path, state in traces.output_files.items()},
+            edited_files=list(map(named, traces.edited_files)),
+        )
+
+    def snapshot(self, only_temporary: bool = False) -> dict[str, FileStamp]:
+        """A stamp for each path under `base`, or in its temporary folder.
+
+        Comparing two snapshots shows the changes that a part's traces lack.
         """
         found: dict[str, FileStamp] = {}
         if not self.base:
             return found
-        for parent, folders, files in os.walk(self.base):
+        for parent, folders, files in os.walk(self.base / _TEMPORARY if only_temporary else self.base):
             folders[:] = [name for name in folders if name != "__pycache__"]
             for path in (os.path.join(parent, name) for name in (*folders, *files)):
                 with suppress(OSError):
@@ -96,7 +120,7 @@ def pod_workdir(shared: SharedPodConfig, run: str) -> Iterator[Workdir]:
         scratch.mkdir(exist_ok=True)
     base = scratch.resolve() / hashlib.sha256(run.encode()).hexdigest()[:12]
     with _locked(base):
-        temporary = base / "tmp"
+        temporary = base / _TEMPORARY
         temporary.mkdir()
         path = Path(shared.folder) if shared.folder else base / _NOTEBOOKS
         if not shared.folder:
@@ -104,7 +128,7 @@ def pod_workdir(shared: SharedPodConfig, run: str) -> Iterator[Workdir]:
             _link_entries(Path.cwd(), path, skip=base)
         elif not path.is_dir():
             raise SystemExit(f"The notebook's folder, {path}, is not on the volume that is mounted there.")
-        yield Workdir(path, base, shared.mounts, {"TMPDIR": str(temporary), "PWD": str(path)})
+        yield Workdir(path, base, shared.mounts, {"TMPDIR": str(temporary), "PWD": str(path)}, Path.cwd())
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from kale_ext.libraries.known import known
+from kale_ext.model.traces import PROCESS
 from kale_ext.util.file_state import Aspect
 from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.tracing.callers import caller
@@ -231,7 +232,7 @@ class AuditEvents:
             case "syslog.syslog", *_:
                 recorder.connect("syslog", by)
             case "os.kill" | "os.killpg", pid, number if number and pid not in (0, self._pid):
-                recorder.run_program(f"process {abs(pid)}", by)
+                recorder.run_program(f"{PROCESS}{abs(pid)}", by)
             case "os.system" | "os.exec" | "os.spawn" | "os.startfile" | "os.forkpty", *_:
                 recorder.run_program("sh" if event in ("os.system", "os.forkpty") else event, by)
                 recorder.run_unwatched(CHILD_PROCESS, by)

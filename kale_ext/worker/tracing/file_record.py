@@ -24,6 +24,7 @@ class FileRecord:
         self._opened_for_update: dict[str, str] = {}
         """The content that each file had when it was opened in a way that may or may not change it."""
         self._emptied: set[str] = set()
+        self._read_back: set[str] = set()
 
     def read(self, path: str, aspect: Aspect, probe: bool = False) -> None:
         """Note the state of a path that the part depends on, unless the part made it.
@@ -33,6 +34,8 @@ class FileRecord:
         written = self._written.get(path)
         is_own_work = written is not None and aspect != "listing" and (written, aspect) != ("kind", "tree")
         if is_own_work or path in self._opened_for_update or (written and path in self._created):
+            if not probe and aspect not in ("kind", "link"):
+                self._read_back.add(path)
             return
         if not probe:
             self._only_probed.discard(path)
@@ -55,6 +58,8 @@ class FileRecord:
     def update(self, path: str) -> None:
         """Note a file that is opened to be appended to or changed. If it stays the same, it was only read."""
         if path not in self._written and path not in self._opened_for_update:
+            if path in self._read and path not in self._only_probed:
+                self._read_back.add(path)
             self._only_probed.discard(path)
             self._opened_for_update[path] = state = state_of(path, "content")
             self._read.setdefault(path, {}).setdefault("content", state)
@@ -86,6 +91,7 @@ class FileRecord:
             if now == NOT_A_FILE or (content_digest(before) or before) != (content_digest(now) or now):
                 written[path] = now
                 edited.add(path)
+        traces.read_back_files = sorted(map(self.relative, self._read_back & {*written, *self._created}))
         for path in self._created:
             if written.get(path) == ABSENT:  # It came and went, as a journal or a draft does.
                 del written[path]

@@ -197,6 +197,8 @@ class Recorder:
                 self._files.write(path)
             else:
                 self._files.update(path)
+            if flags & os.O_RDWR:
+                self._files.read(path, "content")
         return None
 
     def create(self, given: str, aspect: Aspect, by: int) -> None:

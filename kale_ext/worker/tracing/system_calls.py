@@ -9,6 +9,7 @@ from contextlib import suppress
 from ctypes import c_int
 from typing import Any
 
+from kale_ext.model.traces import PROCESS
 from kale_ext.util.file_state import Aspect
 from kale_ext.worker.tracing.call_table import ARCHITECTURES, CALLS, Call, numbered
 from kale_ext.worker.tracing.module_search import ModuleSearch
@@ -203,7 +204,7 @@ class SystemCalls:
     def _signal(self, target: int, number: int) -> None:
         pid = abs(c_int(target).value)  # A process group goes by its leader.
         if c_int(number).value and pid and (pid in self._roles.programs or not is_below_monitor(pid)):
-            self._recorder.run_program(f"process {pid}", self._by)
+            self._recorder.run_program(f"{PROCESS}{pid}", self._by)
 
     def _signal_by_descriptor(self, descriptor: int, number: int) -> None:
         self._signal(int(fields_of(self._thread, f"fdinfo/{c_int(descriptor).value}").get("Pid", 1)), number)

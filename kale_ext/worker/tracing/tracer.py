@@ -11,7 +11,7 @@ from typing import NoReturn, cast
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.task import Task
-from kale_ext.model.traces import TODAY, WATCH_VARIABLE, Traces
+from kale_ext.model.traces import PROCESS, TODAY, WATCH_VARIABLE, Traces
 from kale_ext.util.file_state import ABSENT
 from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.tracing import os_wrappers
@@ -165,7 +165,6 @@ class Tracer:
             is_left = self._usage is not None and self._check_what_is_open(self._usage, manifest)
             self._events.is_recording = False
             traces, has_temporary_files = self._recorder.finish()
-            _list_files(traces, manifest)
             self._add_imports_and_variables(traces)
         if has_temporary_files or is_left:
             left = (
@@ -211,7 +210,9 @@ class Tracer:
         elif not self._monitor:
             recorder.run_unwatched(CHILD_PROCESS, by)
         else:
-            recorder.run_program(f"process {channel.name}" if channel.kind == "process" else channel.name, by)
+            recorder.run_program(
+                f"{PROCESS}{channel.name}" if channel.kind == "process" else channel.name, by
+            )
 
     def _add_imports_and_variables(self, traces: Traces) -> None:
         self._sources.note_extensions(self._imports.own_modules())
@@ -227,19 +228,6 @@ class Tracer:
         traces.search_path = [
             os.path.abspath(entry) for entry in map(str, sys.path) if _holds_packages(entry)
         ]
-
-
-def _list_files(traces: Traces, manifest: Manifest) -> None:
-    """Fill the manifest's lists of files from the record."""
-    manifest.files_read = sorted(
-        f"{path}{os.sep}" if "listing" in state else path
-        for path, state in traces.input_files.items()
-        if not set(state.split(";")) <= {"kind folder", "link -"}
-    )
-    manifest.files_written = sorted(
-        path for path, state in traces.output_files.items() if state != "kind folder"
-    )
-    manifest.files_appended = list(traces.edited_files)
 
 
 def _values_of(names: Iterable[str]) -> list[object]:

@@ -3,7 +3,7 @@
 import pytest
 
 from kale_ext.executors.dask.file_sync.external_paths import ExternalPaths, ExternalPathStates
-from kale_ext.model.manifest import Manifest
+from kale_ext.model.traces import Traces
 
 pytestmark = pytest.mark.slow
 
@@ -65,6 +65,52 @@ def test_a_file_that_analysis_cannot_see_is_sent_once_a_step_misses_it(engine, a
     (failure,) = first.steps[0].retried
     assert (failure.code, failure.details) == ("file-unavailable", {"file": "settings.json"})
     assert engine.succeed(text, cache=False).steps[0].attempts == 1
+
+
+HIDDEN = """
+        --- pipeline-metrics
+        found
+        --- file:helper.py
+        import os
+        def ask():
+            return int(os.path.exists("settings.json"))
+        --- file:settings.json
+        {}
+        --- file:log
+        0
+        """
+
+
+@in_scratch_folders
+def test_a_step_that_misses_a_file_is_restarted_before_its_first_effect(engine, tmp_path):
+    code = f"import helper; found = helper.ask(); open('{tmp_path}/outside', 'a').write(str(found))"
+    assert engine.succeed(f"\n        --- step:ask\n        {code}{HIDDEN}").metrics == {"found": 1}
+    assert (tmp_path / "outside").read_text() == "1"
+
+
+@in_scratch_folders
+def test_what_a_step_wrote_in_the_scratch_folder_before_it_missed_a_file_is_undone(engine):
+    code = "import helper, os; print(1, file=open('log', 'a')); os.mkdir('new'); found = helper.ask()"
+    assert engine.succeed(f"\n        --- step:ask\n        {code}{HIDDEN}").metrics == {"found": 1}
+    assert (engine.folder / "log").read_text().split() == ["0", "1"]
+
+
+@in_scratch_folders
+def test_a_step_that_misses_a_file_after_an_outside_effect_is_not_repeated(engine, tmp_path):
+    code = f"import helper; open('{tmp_path}/outside', 'a').write('x'); found = helper.ask()"
+    text = f"\n        --- step:ask\n        {code}{HIDDEN}"
+    assert engine.run(text).steps[0].error.code == "file-unavailable"
+    assert (tmp_path / "outside").read_text() == "x"
+    assert engine.succeed(text).metrics == {"found": 1}
+
+
+@in_scratch_folders
+def test_a_renamed_folder_comes_back_with_all_in_it(engine):
+    (engine.folder / "old/inner").mkdir(parents=True)
+    (engine.folder / "old/inner/a.bin").write_text("kept")
+    engine.succeed("--- step:move\nimport os\nos.rename('o' + 'ld'.lower(), 'new')")
+    assert (engine.folder / "new/inner/a.bin").read_text() == "kept"
+    assert not (engine.folder / "old").exists()
 
 
 @in_scratch_folders
@@ -134,7 +180,7 @@ def test_a_data_set_that_native_code_reads_is_sent_and_cached_until_it_changes(e
 
 def test_a_file_written_elsewhere_on_another_machine_stops_its_reader():
     outside, path = ExternalPaths("/project"), "/nowhere/model.bin"
-    writer, reader = Manifest("a", 0, files_written=[path]), Manifest("b", 1, files_read=[path])
+    writer, reader = Traces(output_files={path: "content 3 - -"}), Traces(input_files={path: "content 3 - -"})
     assert outside.fault(writer, {}, ExternalPathStates({}, {path: "3 bytes at 1"}), None) is None
 
     same, other = ({path: state} for state in ("3 bytes at 1", "absent"))

@@ -8,8 +8,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import Failure
+from kale_ext.model.traces import Traces, listing_of
 
 _ABSENT = "absent"
 _SCRATCH = re.compile(r"^.*/kale-ext-scratch-[^/]+/tree(?=/)")
@@ -33,9 +33,9 @@ def state_of(path: str) -> str:
     return _ABSENT
 
 
-def states_after(manifest: Manifest, before: dict[str, str]) -> ExternalPathStates:
+def states_after(traces: Traces, before: dict[str, str]) -> ExternalPathStates:
     """The states now of the paths in `before`, and of the absolute paths that a part used."""
-    used = filter(os.path.isabs, (*manifest.files_read, *manifest.files_written))
+    used = filter(os.path.isabs, traces.paths_read() | traces.paths_written())
     return ExternalPathStates(before, {path: state_of(path) for path in (*used, *before)})
 
 
@@ -51,32 +51,31 @@ class ExternalPaths:
         return dict(self._left)
 
     def fault(
-        self, manifest: Manifest, expected: dict[str, str], found: ExternalPathStates, scratch: str | None
+        self, traces: Traces, expected: dict[str, str], found: ExternalPathStates, scratch: str | None
     ) -> Failure | None:
         """A failure if a part did not find those files as it should have; else its writes are noted.
 
         `expected` is from when the part was sent. `scratch` is the root of its worker's scratch folder.
         """
-        needed = {*manifest.files_read, *manifest.files_appended}
+        written = traces.paths_written()
+        needed = traces.paths_read().union(traces.edited_files)
         for path, state in expected.items():
             # A step beside this one may have changed it since, on a disk that they share.
             is_as_left = found.before[path] in (state, self._left[path])
-            is_made_anew = path in manifest.files_written and path not in manifest.files_appended
-            is_used = path in needed or f"{os.path.dirname(path)}{os.sep}" in needed
+            is_made_anew = path in written and path not in traces.edited_files
+            is_used = path in needed or listing_of(path) in needed
             if is_used and not is_as_left and not (is_made_anew and found.before[path] == _ABSENT):
                 message = (
                     f"An earlier step wrote {path} on another machine, and it is not the same on this one. "
                     f"{_SHARE} Or give both steps the same 'group:NAME' tag."
                 )
                 return Failure("handover", message, code="file-differs", details={"file": path})
-        for path in filter(os.path.isabs, (*manifest.files_read, *manifest.files_written)):
-            if problem := self._misplaced(path, path in manifest.files_written, found, scratch):
+        for path in filter(os.path.isabs, sorted(needed | written)):
+            if problem := self._misplaced(path, path in written, found, scratch):
                 return problem
         for path, state in found.after.items():
             is_changed = state != found.before.get(path, _ABSENT)
-            if is_changed and (
-                path in manifest.files_written or found.before.get(path) == expected.get(path, "")
-            ):
+            if is_changed and (path in written or found.before.get(path) == expected.get(path, "")):
                 self._left[path] = state
         return None
 

@@ -42,7 +42,7 @@ def entry_at(path: Path, follow_links: bool) -> FileEntry | None:
         return FOLDER
     if stat.S_ISREG(found.st_mode):
         return FileEntry("file", found.st_size, found.st_mtime_ns, stat.S_IMODE(found.st_mode))
-    # Not `readlink` for every link, which would count as a use of a withheld file.
+    # Not `readlink` for every link, which after unwatched code would count as a use of a withheld file.
     return FileEntry("link", found.st_size, found.st_mtime_ns) if stat.S_ISLNK(found.st_mode) else WITHHELD
 
 

@@ -38,7 +38,7 @@ class FileSelection:
 
     def includes(self, path: str) -> bool:
         return (
-            path.endswith(".py")
+            path.endswith((".py", ".so"))
             or path in self._words
             or self._is_named(path)
             or self._is_below_learned(path)

@@ -1,19 +1,21 @@
 """A scratch copy of the notebook's folder, on a worker that does not see it.
 
-What has not been sent is there as a link that leads nowhere. It shows in listings, opening it fails,
-and the system notes when a link is followed, even by native code or a shell. So a step that touches
-one is known, whatever it made of the error.
+What has not been sent is there as a *placeholder*: a link that leads nowhere. It shows in listings, and
+opening it fails. A part's traces tell which placeholders it met, whatever it made of the error, and which
+files go back. Only where the traces are incomplete is the whole folder looked through.
 """
 
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from kale_ext.executors.dask.agent_config import AgentConfig
 from kale_ext.executors.dask.file_sync.listing import (
+    FOLDER,
     WITHHELD,
     Changes,
     FileEntry,
@@ -23,8 +25,9 @@ from kale_ext.executors.dask.file_sync.listing import (
     listing,
     put_in_place,
 )
-from kale_ext.model.manifest import Manifest
+from kale_ext.model.traces import Traces
 from kale_ext.store.remote import RemoteStore, map_in_threads
+from kale_ext.util.file_state import state_of
 from kale_ext.util.json_codec import decode, encode
 
 
@@ -40,96 +43,127 @@ class ScratchFolder:
         (self.folder / ".kale").mkdir(parents=True)
         self._nowhere = root / "not-sent-to-this-worker"
         self._nowhere.symlink_to(self._nowhere)
+        self._placeholder_state = state_of(str(self._nowhere), "link")
         self._synced: dict[str, FileEntry] = {}
         """What the scheduler knows to be here."""
-        self._withheld: set[str] = set()
+        self._stored: dict[str, FileEntry] = {}
+        """The same paths, each with what it takes to make it again."""
         self._clashes: set[str] = set()
-        self._missed: dict[str, set[str]] = {}
-        """The withheld paths that were touched, by running job.
-
-        Steps side by side share the folder, so each answers for all.
-        """
         self._serial = ThreadPoolExecutor(1)
 
-    def update(self, job: str, changes: dict[str, Any]) -> Future[None]:
+    def update(self, changes: dict[str, Any]) -> Future[None]:
         """Apply the scheduler's changes, before a task."""
         decoded = {path: entry and decode(FileEntry, entry) for path, entry in changes.items()}
-        return self._serial.submit(self._update, job, decoded)
+        return self._serial.submit(self._update, decoded)
 
-    def send_changes(self, job: str, manifest: Manifest | None) -> list[str]:
-        """Send the scheduler what has changed, after a task.
+    def missed_by(self, traces: Traces) -> list[str]:
+        """The withheld paths that a part has needed so far."""
+        return self._serial.submit(self._missed_by, traces).result()
 
-        Returns the withheld paths that it may have used.
-        """
-        return self._serial.submit(self._send_changes, job, manifest).result()
+    def send_changes(self, job: str, traces: Traces | None) -> None:
+        """Send the scheduler what a part has changed. Without traces, that may be anything."""
+        self._serial.submit(self._send_changes, job, traces).result()
 
-    def _update(self, job: str, changes: Changes) -> None:
-        self._notice_misses()
+    def undo(self, traces: Traces) -> bool:
+        """Take back all that a part did, so that it can start anew. False if it acted outside this folder."""
+        acted_outside = traces.connections or traces.unwatched or any(map(os.path.isabs, traces.output_files))
+        if acted_outside or traces.has_signalled:
+            return False
+        self._serial.submit(lambda: self._restore(self._changes(traces))).result()
+        return True
+
+    def _update(self, changes: Changes) -> None:
         for path in in_working_order(changes):
             entry, here = changes[path], entry_at(self.folder / path, follow_links=False)
-            if here not in (self._synced.get(path), entry):
-                self._clashes.add(path)
-                continue
-            self._withheld.discard(path)
-            self._synced.pop(path, None)
-            if entry == WITHHELD:
-                self._withhold(path)
+            if here in (self._synced.get(path), entry):
+                self._put(path, entry)
             else:
-                put_in_place(self.folder / path, entry, self._store)
-                self._mark_synced(path)
-        self._missed.setdefault(job, set())
+                self._clashes.add(path)
 
-    def _mark_synced(self, path: str) -> None:
-        if entry := entry_at(self.folder / path, follow_links=False):
-            self._synced[path] = entry
+    def _put(self, path: str, entry: FileEntry | None) -> None:
+        if entry == WITHHELD:
+            put_in_place(self.folder / path, FileEntry("link", target=str(self._nowhere)), self._store)
+            os.utime(self.folder / path, (0, 1), follow_symlinks=False)
+        else:
+            put_in_place(self.folder / path, entry, self._store)
+        self._mark_synced(path, entry_at(self.folder / path, follow_links=False), entry)
 
-    def _withhold(self, path: str) -> None:
-        put_in_place(self.folder / path, FileEntry("link", target=str(self._nowhere)), self._store)
-        os.utime(self.folder / path, (0, 1), follow_symlinks=False)
-        self._withheld.add(path)
-        self._mark_synced(path)
+    def _mark_synced(self, path: str, here: FileEntry | None, stored: FileEntry | None) -> None:
+        for entries, entry in ((self._synced, here), (self._stored, stored)):
+            entries.pop(path, None)
+            if entry:
+                entries[path] = entry
 
-    def _notice_misses(self) -> None:
-        for path in list(self._withheld):
-            here = entry_at(self.folder / path, follow_links=False)
-            if here and here != self._synced[path]:
-                self._withheld.remove(path)  # Replaced whole, which needs nothing of the old content
-            elif not here or os.lstat(self.folder / path).st_atime:
-                for missed in self._missed.values():
-                    missed.add(path)
-                if (self.folder / path).parent.is_dir():
-                    self._withhold(path)
+    def _restore(self, changes: Changes) -> None:
+        for path in sorted(changes, reverse=True):
+            put_in_place(self.folder / path, None, self._store)
+        for path in sorted(changes.keys() & self._stored.keys()):
+            self._put(path, self._stored[path])
 
-    def _send_changes(self, job: str, manifest: Manifest | None) -> list[str]:
-        self._notice_misses()
-        missed = self._missed.pop(job, set())
-        # For a disk that keeps no access times.
-        if manifest:
-            for used in (*manifest.files_read, *manifest.files_appended):
-                missed |= self._withheld.intersection(map(str, (Path(used), *Path(used).parents)))
-        now = listing(self.folder, follow_links=False, opens=lambda path, count: True)
-        changes = differences(self._synced, now)
-        for path, entry in list(changes.items()):
-            if entry and entry.kind == "link":
-                changes[path] = replace(entry, target=os.readlink(self.folder / path))
-            if path in self._withheld or (entry and entry.kind == "link" and self._is_placeholder(path)):
-                del changes[path]  # Moved or removed unseen; the step runs again with the real one.
-                now.pop(path, None)
-                put_in_place(self.folder / path, None, self._store)
-                self._withheld.discard(path)
-        uploaded = dict(
-            zip(changes, map_in_threads(lambda p: self._upload(p, changes[p]), changes), strict=True)
-        )
-        self._synced = now
+    def _missed_by(self, traces: Traces) -> list[str]:
+        withheld = {path for path, entry in self._stored.items() if entry == WITHHELD}
+        missed = set()
+        for path, state in traces.input_files.items():
+            if os.path.isabs(path):
+                continue
+            if self._placeholder_state in state:  # It may have been sent since, for another step.
+                missed.add(path)
+            missed |= withheld.intersection(_with_parents(path))
+            if "tree " in state:
+                missed.update(each for each in withheld if _is_in_tree(each, path))
+        if traces.unwatched:
+            missed.update(filter(self._was_touched, withheld))
+        return sorted(missed)
+
+    def _was_touched(self, placeholder: str) -> bool:
+        """Whether a placeholder was moved, removed or, as its access time shows, followed."""
+        here = entry_at(self.folder / placeholder, follow_links=False)
+        is_there = here == self._synced[placeholder]
+        return not here or (is_there and bool(os.lstat(self.folder / placeholder).st_atime))
+
+    def _changes(self, traces: Traces | None) -> Changes:
+        """How the paths that a part wrote, with all above and below them, differ from what was synced."""
+        if traces is None or traces.unwatched:
+            return differences(self._synced, self._listing(""))
+        written = {path for path in traces.output_files if not os.path.isabs(path)} - {os.curdir}
+        named = {each for path in written for each in _with_parents(path)}
+        now = {path: entry for path in named if (entry := entry_at(self.folder / path, follow_links=False))}
+        before = {path: self._synced[path] for path in named & self._synced.keys()}
+        # A folder that is renamed takes along files that the traces do not name.
+        for folder in written:
+            if before.get(folder) == FOLDER:
+                before |= {path: each for path, each in self._synced.items() if path.startswith(f"{folder}/")}
+            if now.get(folder) == FOLDER:
+                now |= self._listing(f"{folder}/")
+        return differences(before, now)
+
+    def _listing(self, prefix: str) -> dict[str, FileEntry]:
+        below = listing(self.folder / prefix, follow_links=False, opens=lambda path, count: True)
+        return {f"{prefix}{path}": entry for path, entry in below.items()}
+
+    def _send_changes(self, job: str, traces: Traces | None) -> None:
+        changes = self._changes(traces)
+        moved = [path for path, entry in changes.items() if self._is_placeholder(path, entry)]
+        if moved:  # The real file is not at its new place, so it must not go from its old one.
+            gone = [path for path in changes if not changes[path] and self._stored.get(path) == WITHHELD]
+            for path in (*moved, *gone):
+                del changes[path]
+            for path in moved:
+                (self.folder / path).unlink()
+        stored = map_in_threads(lambda path: self._upload(path, changes[path]), changes)
+        uploaded = dict(zip(changes, stored, strict=True))
+        for path, entry in uploaded.items():
+            self._mark_synced(path, entry and changes[path], entry)
         if uploaded:
             self._emit("files", job=job, changes=encode(uploaded), clashes=sorted(self._clashes))
             self._clashes.clear()
-        return sorted(missed)
 
-    def _is_placeholder(self, path: str) -> bool:
-        return os.readlink(self.folder / path) == str(self._nowhere)
+    def _is_placeholder(self, path: str, entry: FileEntry | None) -> bool:
+        return bool(entry and entry.kind == "link" and os.readlink(self.folder / path) == str(self._nowhere))
 
     def _upload(self, path: str, entry: FileEntry | None) -> FileEntry | None:
+        if entry and entry.kind == "link":
+            return replace(entry, target=os.readlink(self.folder / path))
         if not entry or entry.kind != "file":
             return entry
         key = self._config.key(os.urandom(12).hex())
@@ -140,3 +174,12 @@ class ScratchFolder:
                 raise
             return None  # The temporary file of a step beside this one
         return replace(entry, key=key)
+
+
+def _with_parents(path: str) -> list[str]:
+    return [path, *map(str, PurePosixPath(path).parents[:-1])]
+
+
+def _is_in_tree(path: str, tree: str) -> bool:
+    """Whether a path is part of a folder, or of what a glob matches."""
+    return tree == os.curdir or any(each == tree or fnmatchcase(each, tree) for each in _with_parents(path))
