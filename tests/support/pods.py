@@ -27,7 +27,7 @@ def bundle_for(pipeline, **origin):
     """What compiling works out before it turns to the SDK, which takes seconds."""
     target = config_of(pipeline.settings.as_dict(), {})
     return bundle_of(
-        pipeline.plan,
+        pipeline.plan_for_pods(),
         target,
         BuildContext(pipeline.path.parent, _environment(), code_references_of, **origin),
     )

@@ -297,7 +297,8 @@ def test_a_step_may_not_carry_on_without_a_file_that_was_left_behind(pods, tmp_p
 @pytest.mark.slow
 def test_lines_that_two_pods_add_to_one_file_are_not_lost_in_silence(pods):
     add = "import logging\nlogging.FileHandler('lo' + 'g'.lower()).stream.write('x')\nlogging.shutdown()"
-    text = f"--- step:a\n{add}\n--- step:b\n{add}\n--- step:c prev:a prev:b\nprint(open('log').read())"
+    text = f"--- step:a\n{add}\n--- step:b effects:independent\n{add}\n--- step:c prev:a prev:b\n"
+    text += "print(open('log').read())"
     with pytest.raises(SystemExit, match="prev:a"):
         pods(text)
 

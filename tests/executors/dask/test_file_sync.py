@@ -118,7 +118,7 @@ def test_a_file_that_no_step_uses_stays_on_this_machine(engine, tmp_path):
     text = """
         --- step:look
         import os
-        stored = len(os.popen("grep -rl 'PRIVAT[E]' {store} .").read().split())
+        stored = len(os.popen("grep -rl 'PRIVAT[E]' {store}").read().split())
         used = len(os.popen("grep -rl 'PUBLI[C]' {store}").read().split()) * len(open("data.txt").read())
         listed = len([name for name in os.listdir() if name.endswith(".txt")])
         --- pipeline-metrics
