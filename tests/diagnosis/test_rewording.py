@@ -120,6 +120,12 @@ def test_code_and_details_are_enough(code, details, cause):
     assert [each.code for each in causes_of(failure)] == [cause]
 
 
+def test_a_pod_that_lacks_a_librarys_state_is_told_to_run_locally_once():
+    failure = Failure("handover", OTHER_WORDS, code="unsaveable-value", details={"library": "the library x"})
+    (cause,) = causes_of(failure)
+    assert "the state of the library x" in cause.message and "local engine" in cause.remedy
+
+
 def test_a_familiar_sentence_under_another_code_is_no_cause():
     assert causes_of(Failure("engine", "The step's process was killed by SIGSEGV.", code="run-error")) == []
 

@@ -210,9 +210,9 @@ class JobRunner:
         traces = manifest.traces if manifest else None
         may_have_written, job.is_released = job.is_released, False
         missed = scratch.missed_by(traces) if traces else []
-        is_undone = bool(missed and traces and scratch.undo(traces))
+        job.has_unrecorded_writes |= bool(manifest and manifest.keep_alive)
+        is_undone = bool(missed and traces and not job.has_unrecorded_writes and scratch.undo(traces))
         if not is_undone:
-            job.has_unrecorded_writes |= bool(manifest and manifest.keep_alive)
             if job.has_unrecorded_writes:
                 scratch.send_changes(job.name, None)
             elif traces or may_have_written:

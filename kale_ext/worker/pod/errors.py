@@ -110,9 +110,20 @@ def _explain_conflict(result: UpstreamResult, conflict: Conflict, upstream: Upst
         )
         message = f"{found} Use that name openly in the step's own code."
         return Failure("handover", message, code="wrong-value", details=details)
+    if conflict.name and is_library_state(conflict.name):
+        return _lacks_library_state(result, writer, conflict.subject)
     found = f"Because of {conflict.subject}, {result.title} must wait for {writer.title}, and it did not."
     message = f"{found} {_REMEDY}{_or_tag('prev:', writer, result)}."
     return Failure("handover", message, code="out-of-order", details=details)
+
+
+def _lacks_library_state(result: UpstreamResult, source: UpstreamResult, library: str) -> Failure:
+    message = (
+        f"The pod of {result.title} lacks the state in which {source.title} left {library}. That cannot go "
+        f"from pod to pod, so the two must share one. {_REMEDY}{_or_tag('group:', source, result)}."
+    )
+    details = {"value": library, "holds": "its state", "library": library}
+    return Failure("handover", message, code="unsaveable-value", details=details)
 
 
 def _or_tag(prefix: str, source: UpstreamResult, target: UpstreamResult) -> str:
@@ -141,14 +152,9 @@ def explain_missing_input(
     details = {"value": name}
     if source is None:
         message = f"The plan did not foresee that {result.title} needs {name}. Use that name openly there."
-    elif missing.kind == "together" and is_library_state(missing.name):
-        code = "unsaveable-value"
-        details["holds"] = missing.detail
-        message = (
-            f"This pod lacks the state in which {source.title} left {name}. A library's state cannot go from "
-            f"pod to pod, so {result.title} must share a process with {source.title}. "
-            f"{_REMEDY}{_or_tag('group:', source, result)}."
-        )
+    elif missing.kind != "lost" and is_library_state(missing.name):
+        lacking = _lacks_library_state(result, source, name)
+        code, message, details = lacking.code, lacking.message, lacking.details
     elif missing.kind == "together":
         code = "unsaveable-value"
         details["holds"] = missing.detail
