@@ -3,6 +3,7 @@
 Trials share the notebook's folder, so one that writes a file and reads it back may get another's copy.
 """
 
+import os
 from dataclasses import dataclass
 
 from kale_ext.model.manifest import Manifest
@@ -26,7 +27,9 @@ class FileUse:
     def conflict_with(self, others: "list[FileUse]") -> str | None:
         """Why the trial cannot be trusted after it ran beside those others, if it cannot."""
         changed = {path for other in others for path in (*other.written, *other.read_back)}
-        if path := min(self.read_back & changed, default=None):
+        if path := min(
+            self.read_back & changed, key=lambda path: (path.endswith(os.sep), path), default=None
+        ):
             return reason_for(path)
         unwatched = next(filter(None, (each.unwatched for each in (self, *others))), None)
         return unwatched_reason(unwatched) if unwatched and others and self.may_conflict else None

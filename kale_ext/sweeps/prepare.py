@@ -105,7 +105,7 @@ def prepare_sweep(
     record.notices += [text for text in notices if text not in record.notices]
     ProjectStore(pipeline.path).create()
     folder = Sweeps(pipeline.path).folder(record.id)
-    shared = SharedExecution(engine.executor(request), folder, swept)
+    shared = SharedExecution(engine.executor(request), folder, swept, pipeline.path)
 
     def prepare(point: dict[str, Any]) -> tuple[Run, TrialHooks]:
         pipeline.drop_plan_if_stale()

@@ -18,6 +18,7 @@ from kale_ext.model.plan import Part, Plan
 from kale_ext.runs.hooks import SchedulerHooks, Wakeup, WakeupQueue
 from kale_ext.runs.resource_pool import ResourcePool
 from kale_ext.sweeps.file_conflicts import FileUse, file_use, read_by, written_by
+from kale_ext.util.file_state import holds
 
 _Computation = tuple[str, frozenset[tuple[str, str]]]
 """A job's first part with the stamps of its inputs. Two trials with the same one compute the same result."""
@@ -26,10 +27,11 @@ _Computation = tuple[str, frozenset[tuple[str, str]]]
 class SharedExecution:
     """What the trials of one sweep have in common. A trial's scheduler holds `lock` while it works."""
 
-    def __init__(self, executor: Executor, folder: Path, swept: Iterable[str]) -> None:
+    def __init__(self, executor: Executor, folder: Path, swept: Iterable[str], notebook: Path) -> None:
         """`folder` is the sweep's own, and `swept` has the names of the parameters in which trials differ."""
         self.executor = executor
         self.swept = frozenset(swept)
+        self.notebook = notebook
         self.lock = threading.Lock()
         self.resources: ResourcePool | None = None
         self.runs: set[str] = set()
@@ -78,6 +80,8 @@ class TrialHooks(SchedulerHooks):
         """The results that depend on the swept parameters, by part."""
         self.common: dict[str, Manifest] = {}
         """The results that do not, by part."""
+        self.reasons: dict[str, str] = {}
+        """By step, why another trial's result was not used. The run's record may only say "never cached"."""
         self._shared = shared
         self._steps = {part.id: part.step for part in plan.parts if part.kind != "metrics"}
         self._jobs = {part: job.parts for job in plan.jobs for part in job.parts}
@@ -139,10 +143,21 @@ class TrialHooks(SchedulerHooks):
         return computation is not None and self._shared.in_flight.get(computation, self) is not self
 
     def can_reuse(self, entry: CacheEntry, part: Part, state: NamespaceState) -> bool:
-        """Accept a common result of this sweep. The cache checks that its files are as it left them."""
-        manifest = entry.manifest
-        is_ours = entry.run in self._shared.runs
-        return is_ours and _is_fully_recorded(manifest) and not self._varies(manifest, part, state)
+        """Accept a common result of this sweep, if the files that it left are unchanged."""
+        manifest, traces = entry.manifest, entry.manifest.traces
+        if entry.run not in self._shared.runs or not traces or not _is_fully_recorded(manifest):
+            return False
+        if self._varies(manifest, part, state):
+            return False
+        folder = self._shared.notebook.parent
+        changed = (path for path, left in traces.output_files.items() if not holds(left, folder / path))
+        if traces.edited_files:
+            self.reasons[part.step] = f"it appends to {traces.edited_files[0]}, or changes it in place"
+        elif path := next(changed, None):
+            self.reasons[part.step] = f"its output {path} changed"
+        else:
+            return True
+        return False
 
     def publish(self, manifest: Manifest, add_to_cache: Callable[[], None]) -> None:
         """Withhold a result whose files another trial may overwrite before this one has read them."""
@@ -174,7 +189,8 @@ class TrialHooks(SchedulerHooks):
         own, shared = list(self.varied.values()), []
         for part, manifest in self.common.items():
             stays_in_process = any(each.unpicklable_reason for each in manifest.segments.values())
-            if part in self._repeated or stays_in_process or not _is_fully_recorded(manifest):
+            edits = manifest.traces and manifest.traces.edited_files
+            if part in self._repeated or stays_in_process or edits or not _is_fully_recorded(manifest):
                 own.append(manifest)
             else:
                 shared.append(manifest)

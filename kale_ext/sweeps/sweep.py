@@ -212,7 +212,8 @@ class Sweep:
         reasons = {step.name: step.reason for step in (*run.setup, *run.steps) if step.status == "succeeded"}
         # In a resumed sweep, that means that the earlier trials may have had other data.
         for name in sorted(each.hooks.common_steps(only_repeated=not self._is_resumed) & reasons.keys()):
-            self._notice(f"No swept parameter reaches {title_of(name)}, yet it ran again: {reasons[name]}.")
+            reason = each.hooks.reasons.get(name, reasons[name])
+            self._notice(f"No swept parameter reaches {title_of(name)}, yet it ran again: {reason}.")
 
     def _note_curve(self, points: list[Point]) -> None:
         self._curves.append([v for v in values_of(points, self._spec.objective.metric) if v is not None])

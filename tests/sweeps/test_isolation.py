@@ -99,7 +99,7 @@ open("sum", "w").write(str(loss))
 def test_a_file_that_a_trial_writes_meanwhile_does_not_make_a_shared_program_run_again(tmp_path):
     steps = """
 --- step:download
-!sleep 1; echo x >> downloads
+!sleep 1; echo x >> __pycache__/downloads
 base = 0
 --- step:plot
 open("plot", "w").write(str(n))
@@ -107,8 +107,16 @@ m = n
 --- step:fit
 loss = base + m
 """
+    (tmp_path / "__pycache__").mkdir()  # Traces leave it out, so the count of runs is no output.
     record = opened(tmp_path, steps, parallelTrialCount=1).sweep(**WIDE)
-    assert (losses(record), (tmp_path / "downloads").read_text()) == ([1, 2], "x\n")
+    assert (losses(record), (tmp_path / "__pycache__/downloads").read_text()) == ([1, 2], "x\n")
+
+
+def test_a_common_step_that_appends_does_so_in_each_trial(tmp_path):
+    steps = "--- step:add\n!echo x >> lines\n--- step:fit prev:add\nloss = n * len(open('lines').readlines())"
+    record = opened(tmp_path, steps, parallelTrialCount=1).sweep(**WIDE)
+    assert losses(record) == [1, 4]
+    assert any("it appends to lines" in notice for notice in record.notices)
 
 
 # Side by side, trial 2 overwrites the file before trial 1 reads it back. Alone, neither waits.

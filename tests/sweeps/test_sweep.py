@@ -1,4 +1,4 @@
-"""Sweeps of real pipelines. Steps note in a log beside the notebook's folder that they ran."""
+"""Sweeps of real pipelines. Steps note that they ran in a log, in a folder that traces leave out."""
 
 import csv
 import json
@@ -21,13 +21,15 @@ WIDE = {"resources": {"cpu": 4}}
 
 @pytest.fixture
 def notebook(tmp_path):
+    (tmp_path / "__pycache__").mkdir()
+
     def write(steps, metadata):
         text = f"""
 --- imports
 import os, time
 from kale_ext import log_metric
 def note(text):
-    with open("ran.log", "a") as log:
+    with open("__pycache__/ran.log", "a") as log:
         print(text, file=log)
 --- pipeline-parameters
 n, offset = 0, 0
@@ -42,7 +44,7 @@ loss
 
 @pytest.fixture
 def ran(tmp_path):
-    return lambda: (tmp_path / "ran.log").read_text().split()
+    return lambda: (tmp_path / "__pycache__/ran.log").read_text().split()
 
 
 def outcome(record):
@@ -201,7 +203,7 @@ loss = base - n
     path = notebook(steps, search(N, parallelTrialCount=1)).path
     command = [sys.executable, "-m", "kale_ext"]
     with subprocess.Popen([*command, "sweep", path], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as first:
-        while first.poll() is None and not ((tmp_path / "ran.log").exists() and "3" in ran()):
+        while first.poll() is None and not ((tmp_path / "__pycache__/ran.log").exists() and "3" in ran()):
             time.sleep(0.05)
         first.send_signal(blow)
         first.communicate()
