@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 from os.path import isabs
 
-from kale_ext.model.manifest import Manifest, describe, is_library_state
+from kale_ext.model.manifest import LIBRARY, Manifest, describe, is_library_state
 from kale_ext.model.namespace_state import Conflict, NamespaceState
 from kale_ext.model.run import Failure, FailureCode
 from kale_ext.model.task import Task
@@ -152,8 +152,8 @@ def explain_missing_input(
     details = {"value": name}
     if source is None:
         message = f"The plan did not foresee that {result.title} needs {name}. Use that name openly there."
-    elif missing.kind != "lost" and is_library_state(missing.name):
-        lacking = _lacks_library_state(result, source, name)
+    elif missing.kind != "lost" and (library := _library_behind(missing.name, source, state)):
+        lacking = _lacks_library_state(result, source, describe(library))
         code, message, details = lacking.code, lacking.message, lacking.details
     elif missing.kind == "together":
         code = "unsaveable-value"
@@ -166,6 +166,14 @@ def explain_missing_input(
         message = f"The plan did not foresee that {result.title} needs {name} from {source.title}. {_REMEDY}."
     place = (failure.cell, failure.line, failure.traceback) if failure else (None, None, "")
     return Failure("handover", message, *place, code=code, details=details)
+
+
+def _library_behind(name: str, source: UpstreamResult, state: NamespaceState) -> str | None:
+    """The library state that a missing name stands for, as an imported object that `source` changed does."""
+    if is_library_state(name):
+        return name
+    is_imported = name in state.names and name not in state.writers
+    return next((each for each in source.manifest.names if is_imported and each.startswith(LIBRARY)), None)
 
 
 def _explain_absent_blob(
