@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -178,7 +179,12 @@ def known_accessors(folder: Path) -> list[StateAccessor]:
         StateAccessor(
             "decimal context", "decimal", _decimal_context, lambda m, k, v: setattr(m.getcontext(), k, v)
         ),
-        StateAccessor("logger", "logging", loggers.capture, loggers.restore),
+        StateAccessor(
+            "logger",
+            "logging",
+            partial(loggers.capture, os.path.realpath(folder)),
+            partial(loggers.restore, os.path.realpath(folder)),
+        ),
         _single("numpy print options", "numpy", lambda m: m.get_printoptions(), _set_print_options),
         _single("numpy error handling", "numpy", lambda m: m.geterr(), lambda m, v: m.seterr(**v)),
         StateAccessor("pandas option", "pandas", _pandas_options, lambda m, k, v: m.set_option(k, v)),

@@ -105,6 +105,20 @@ def test_a_step_that_misses_a_file_after_an_outside_effect_is_not_repeated(engin
 
 
 @in_scratch_folders
+def test_a_log_file_follows_the_steps_from_worker_to_worker(engine):
+    text = """
+        --- step:one limit:at-a:1
+        import logging
+        logging.basicConfig(filename="run.log", format="%(message)s", force=True)
+        logging.warning("first")
+        --- step:two limit:at-b:1
+        logging.warning("second")
+        """
+    engine.succeed(text)
+    assert (engine.folder / "run.log").read_text().split() == ["first", "second"]
+
+
+@in_scratch_folders
 def test_a_renamed_folder_comes_back_with_all_in_it(engine):
     (engine.folder / "old/inner").mkdir(parents=True)
     (engine.folder / "old/inner/a.bin").write_text("kept")
