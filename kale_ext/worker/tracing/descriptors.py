@@ -9,6 +9,7 @@ import stat
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from os import listdir  # Bound now, as the notebook may replace `os.listdir`.
 from typing import Any, Literal, NamedTuple
 
 from kale_ext.util.file_state import content_digest, state_of
@@ -118,7 +119,7 @@ def _was_used(channel: Channel, before: object, now: Usage) -> bool:
 def _open_descriptors() -> list[tuple[int, os.stat_result]]:
     found = []
     with suppress(OSError):
-        for descriptor in map(int, os.listdir(_FOLDER)):
+        for descriptor in map(int, listdir(_FOLDER)):
             if descriptor > 2:
                 with suppress(OSError):
                     found.append((descriptor, os.fstat(descriptor)))
