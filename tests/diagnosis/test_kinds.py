@@ -4,6 +4,7 @@ import pytest
 
 from kale_ext import Pipeline
 from support.notebooks import write_notebook
+from support.side_by_side import ALL_AT_ONCE, independent
 
 pytestmark = pytest.mark.slow
 
@@ -177,8 +178,10 @@ UNKNOWN += "".join(f"--- step:own{number}\n{source}\n" for number, source in enu
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     steps = "".join(f"--- step:{tags}\n{source}\n" for tags, (_, source, *_) in KINDS.items())
-    pipeline = Pipeline.open(write_notebook(tmp_path_factory.mktemp("kinds"), SHARED + steps + UNKNOWN))
-    pipeline.run()
+    pipeline = Pipeline.open(
+        write_notebook(tmp_path_factory.mktemp("kinds"), independent(SHARED + steps + UNKNOWN))
+    )
+    pipeline.run(**ALL_AT_ONCE)
     return {step.name: step.cells[0] for step in pipeline.plan.steps}, pipeline.diagnose()
 
 

@@ -1,6 +1,7 @@
 """Trouble that begins in one step and shows in another."""
 
 import json
+import re
 
 import pytest
 
@@ -12,6 +13,7 @@ from kale_ext.diagnosis.rule_loader import rules_with
 from kale_ext.model.run import Failure
 from kale_ext.store.attempt import Attempt
 from support.notebooks import write_notebook
+from support.side_by_side import ALL_AT_ONCE, independent
 
 pytestmark = pytest.mark.slow
 
@@ -95,10 +97,16 @@ NOTEBOOK = """
 
 
 def test_the_step_where_trouble_began_is_told_from_those_that_followed(tmp_path):
-    pipeline = Pipeline.open(write_notebook(tmp_path, NOTEBOOK))
-    pipeline.run()
-    diagnosis = pipeline.diagnose()
-    causes = {cause.step: cause for cause in diagnosis.causes}
+    causes, affected = {}, []
+    sections = NOTEBOOK.split("\n\n")
+    for number in range(len(sections)):  # A failure stops the run, so each section has its own.
+        (folder := tmp_path / str(number)).mkdir()
+        kept = (text if n == number else re.sub(r"step:\w+", "skip", text) for n, text in enumerate(sections))
+        pipeline = Pipeline.open(write_notebook(folder, independent("\n\n".join(kept))))
+        pipeline.run(**ALL_AT_ONCE)
+        diagnosis = pipeline.diagnose()
+        causes |= {cause.step: cause for cause in diagnosis.causes}
+        affected += diagnosis.affected
 
     assert {step: (cause.code, cause.cell, cause.line) for step, cause in causes.items()} == {
         "derive": ("nan-in-input", "c2", 2),
@@ -110,7 +118,7 @@ def test_the_step_where_trouble_began_is_told_from_those_that_followed(tmp_path)
         "parse": ("damaged-file", "c20", 1),
         "misspell": ("missing-attribute", "c21", 1),
     }
-    assert diagnosis.affected == [
+    assert affected == [
         "train",
         "score",
         "train_again",

@@ -173,14 +173,14 @@ UNSAVEABLE = """
     """
 OTHER_VERSION = """
     --- step:a
-    import library
+    import library, os
     model = library.Model()
+    open(os.environ["FLAG"], "w").close()
     --- step:b
     print(model)
     --- file:library.py
     import os
-    if not os.path.exists(flag := os.environ["FLAG"]):  # Only the first pod's version has the class.
-        open(flag, "w").close()
+    if not os.path.exists(os.environ["FLAG"]):  # Only the first pod's version has the class.
         class Model:
             pass
     """

@@ -14,6 +14,7 @@ from kale_ext.diagnosis.rule_loader import rules_with
 from kale_ext.model.run import Failure, FailureCode
 from support.notebooks import write_notebook
 from support.paths import PROJECT
+from support.side_by_side import ALL_AT_ONCE, independent
 
 OTHER_WORDS = "Other words"
 NOTEBOOK = """
@@ -25,7 +26,7 @@ NOTEBOOK = """
     time.sleep(60)
     --- step:segfault
     ctypes.string_at(0)
-    --- step:killed retry:1
+    --- step:killed
     os.kill(os.getpid(), signal.SIGUSR1)
     --- step:leaves
     sys.exit(3)
@@ -54,8 +55,8 @@ remedy = "Ask for more."
 
 @pytest.fixture(scope="module")
 def failed_run(tmp_path_factory):
-    pipeline = Pipeline.open(write_notebook(tmp_path_factory.mktemp("rewording"), NOTEBOOK))
-    run = pipeline.prepare()
+    pipeline = Pipeline.open(write_notebook(tmp_path_factory.mktemp("rewording"), independent(NOTEBOOK)))
+    run = pipeline.prepare(**ALL_AT_ONCE)
     run.execute()
     return pipeline, run.folder / "run.json"
 

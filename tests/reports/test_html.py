@@ -22,6 +22,7 @@ from kale_ext.reports.html.graph_layout import lay_out
 from kale_ext.reports.report import RunReporter
 from kale_ext.reports.report_file import render_page, write_report
 from support.notebooks import write_notebook
+from support.side_by_side import ALL_AT_ONCE
 
 PLANTED = "\"'><script id=planted></script>"
 NOTEBOOK = f"""
@@ -130,10 +131,10 @@ def test_steps_that_fail_alike_share_one_entry(pipeline_of):
         import no_such_module
         --- step:a
         no_such_module.f()
-        --- step:b
+        --- step:b effects:independent
         no_such_module.g()
         """)
-    assert pipeline.run().status == "failed"
+    assert pipeline.run(**ALL_AT_ONCE).status == "failed"
     page = Page.read(write_report(pipeline.path).html)
     assert page.values("class").count("failure") == 1
     assert "a, bcell 1, line 1ModuleNotFoundError" in page.texts["errors"]

@@ -8,6 +8,7 @@ import pytest
 
 from kale_ext import UsageError
 from kale_ext.cli.main import main
+from support.side_by_side import ALL_AT_ONCE
 
 pytestmark = pytest.mark.slow
 
@@ -103,13 +104,14 @@ def test_a_failed_run_has_the_statements_that_ran(pipeline_of):
         a = 1
         a / 0
         never = 1
-        --- step:dies
+        --- step:dies effects:independent
         import os, time
         time.sleep(0.3) or os.kill(os.getpid(), 9)
         --- step:skipped
         print(never)
         """)
-    assert [(step.error.cell, step.error.line) for step in pipeline.run().steps[:2]] == [("c0", 2), ("c1", 2)]
+    steps = pipeline.run(**ALL_AT_ONCE).steps
+    assert [(step.error.cell, step.error.line) for step in steps[:2]] == [("c0", 2), ("c1", 2)]
     found = sorted(pipeline.report().statements, key=lambda statement: statement.id)
     assert [(s.step, s.finished) for s in found] == [*[("raises", True)] * 2, ("dies", True), ("dies", False)]
     assert found[-1].seconds >= 0.3
