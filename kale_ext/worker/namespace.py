@@ -223,6 +223,7 @@ class Namespace:
             self._given[name] = _PLACEHOLDER
         if names or self._has_dropped_values:
             self._heap.keep_only(set(state.reach(state.names.keys() - names)))
+        self._heap.let_go_inside_unpicklable(self.globals.values())
         self._has_dropped_values = False
         self._is_uncommitted = True
 

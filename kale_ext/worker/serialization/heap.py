@@ -1,5 +1,6 @@
 """The segments that are loaded in this process: loading them, and saving what is new or changed."""
 
+import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -68,6 +69,8 @@ class Heap:
         self.watches_everything = False
         """Whether the current part may change any loaded value, and not only those that it was given."""
         self._owner_of = owner_of
+        self._root_ids: set[int] = set()
+        """The ids of the values that are being saved."""
         self._released: dict[str, str] = {}
         """The stamps of the segments that the current part took, and that are no longer watched."""
         self._loaded: dict[str, _LoadedSegment] = {}
@@ -121,6 +124,24 @@ class Heap:
     def packages_in(self, segments: Iterable[str]) -> set[str]:
         """The packages that the objects of these loaded segments come from."""
         return {package for key in segments if key in self._loaded for package in self._loaded[key].packages}
+
+    def let_go_inside_unpicklable(self, named: Iterable[object]) -> None:
+        """Let go of the inner objects of the unpicklable values that the current part uses.
+
+        Such a value counts as changed whatever happens, so only what has a name or is pointed to must be
+        followed. The rest is freed when the part drops it: a file in a dict is then closed, as in a kernel.
+        """
+        unpicklable = [loaded for loaded in self._used.values() if loaded.unpicklable]
+        if not unpicklable:
+            return
+        needed = {self._located.get(id(value)) for value in named}
+        needed.update(pointer for loaded in self._loaded.values() for pointer in loaded.pointers)
+        for loaded in unpicklable:
+            for number, value in enumerate(loaded.objects[1:], 1):
+                if value is not None and (loaded.id, number) not in needed:
+                    if self._located.get(id(value)) == (loaded.id, number):
+                        del self._located[id(value)]
+                    loaded.objects[number] = None
 
     def keep_only(self, reachable: set[str]) -> None:
         """Let go of the saved values that no name will lead to, so that they are freed as in a kernel.
@@ -278,6 +299,7 @@ class Heap:
         }
         roots = {new_keys[loaded.id]: (loaded.name, loaded.objects[0]) for loaded in kept}
         roots |= {f"{manifest.part}/{name}": (name, value) for name, value in values.items()}
+        self._root_ids = {id(value) for _, value in roots.values()}
         placed = self._place_all(roots, manifest)
         manifest.names |= {name: reference(*placed[f"{manifest.part}/{name}"]) for name in values}
         for loaded in old:
@@ -332,6 +354,8 @@ class Heap:
     ) -> Location:
         """Add a segment to the manifest. With a `reason` why it is unpicklable, it is only traced."""
         graph = self._graphs.trace(value) if reason else self._graphs.write(value, key, self._blobs)
+        if not reason and "weakref" in graph.packages and self._points_weakly_outside(graph):
+            raise UnpicklableError("a weak reference to another variable's value")
         if owner := self._owner_of(graph.objects):
             if not reason:
                 raise UnpicklableError(f"an object that the library {owner} has too")
@@ -357,6 +381,13 @@ class Heap:
             )
         )
         return key, 0
+
+    def _points_weakly_outside(self, graph: Graph) -> bool:
+        """Whether a graph has a weak reference whose target its saved form would keep alive."""
+        targets = (id(each()) for each in graph.objects if type(each) is weakref.ref)
+        return any(
+            target in self._located or target in self._root_ids - {id(graph.objects[0])} for target in targets
+        )
 
     def _move(self, loaded: _LoadedSegment, new_key: str, root: Location, manifest: Manifest) -> Move:
         """Record where each object of a changed segment lives now, so that older pointers can follow."""
