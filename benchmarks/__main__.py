@@ -25,6 +25,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "cached": runs.cached,
     "handover": runs.handover,
     "branches": runs.branches,
+    "watching": runs.watching,
     "sweep": sweeps.sweep,
     "profile": profiling.overhead,
     "detect": analyses.detect,

@@ -1,11 +1,13 @@
 """`kale-ext run` beside `jupyter execute`."""
 
 import json
+import os
 import shutil
 import sys
 from functools import partial
 from pathlib import Path
 from statistics import mean
+from unittest.mock import patch
 
 from benchmarks import workloads
 from benchmarks.measuring import Sample, interleave, program, require, require_same_metric, run_command
@@ -17,7 +19,7 @@ _SHORT, _LONG = 10, 20
 
 def chain(setup: Setup) -> list[Row]:
     notebook = workloads.write(setup.folder, "chain10", workloads.chain(_SHORT))
-    return [_beside_jupyter("run chain10, empty cache", notebook, setup, at_most=1.0)]
+    return [_beside_jupyter("run chain10, empty cache", notebook, setup, at_most=0.6)]
 
 
 def cached(setup: Setup) -> list[Row]:
@@ -39,12 +41,12 @@ def further_step(setup: Setup) -> list[Row]:
     shares = f"{duration(plain.seconds)} is the step's code, {duration(each - plain.seconds)} ours"
     against = f"chain20 {duration(longer.seconds)}, chain10 {duration(shorter.seconds)}"
     samples = {"chain10": shorter, "chain20": longer, "step code": plain}
-    return [Row("a further light step", shares, against, each * 1000, "under", 50, "ms", samples)]
+    return [Row("a further light step", shares, against, each * 1000, "under", 20, "ms", samples)]
 
 
 def handover(setup: Setup) -> list[Row]:
     notebook = workloads.write(setup.folder, "handover", workloads.handover())
-    timed = _beside_jupyter("run handover (1 GB, four readers)", notebook, setup, at_most=1.5)
+    timed = _beside_jupyter("run handover (1 GB, four readers)", notebook, setup, at_most=1.0)
     files = [path.stat() for path in (setup.folder / ".kale").rglob("*") if path.is_file()]
     stored = sum({file.st_ino: file.st_size for file in files}.values())
     held, array = timed.samples["ours"].weighed.peak.process, workloads.ARRAY_BYTES
@@ -60,7 +62,26 @@ def handover(setup: Setup) -> list[Row]:
 
 def branches(setup: Setup) -> list[Row]:
     notebook = workloads.write(setup.folder, "branches", workloads.branches())
-    return [_beside_jupyter("run branches", notebook, setup, at_most=0.7)]
+    return [_beside_jupyter("run branches", notebook, setup, at_most=0.6)]
+
+
+def watching(setup: Setup) -> list[Row]:
+    """What it costs to watch a step's files, in both ways, and the memory of a large unknown library."""
+    data = setup.folder / "data"
+    data.mkdir()
+    for number in range(workloads.FILE_COUNT):
+        (data / f"{number}.txt").write_text(f"{number}\n")
+    notebook = workloads.write(setup.folder, "files", workloads.many_files())
+    rows = []
+    for how, mode in (("system calls", ""), ("audit events", "audit")):
+        with patch.dict(os.environ, KALE_EXT_WATCH=mode):
+            row = _beside_jupyter(
+                f"a step opens {workloads.FILE_COUNT:,} files, by {how}", notebook, setup, 1.5
+            )
+        rows.append(row)
+    notebook = workloads.write(setup.folder, "tracking", workloads.tracking())
+    with patch.dict(os.environ, MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_ALLOW_FILE_STORE="true"):
+        return [*rows, _beside_jupyter("five light steps that log to MLflow", notebook, setup, at_most=1.5)]
 
 
 def _beside_jupyter(work: str, notebook: Path, setup: Setup, at_most: float) -> Row:

@@ -8,6 +8,7 @@ from typing import Any
 Cells = list[tuple[list[str], str]]
 
 ARRAY_LENGTH = 125_000_000
+FILE_COUNT = 20_000
 ARRAY_BYTES = 8 * ARRAY_LENGTH
 
 IMPORTS = """\
@@ -66,6 +67,25 @@ def branches() -> Cells:
         (["step:pick", *(f"prev:fit{n}" for n in range(4))], "best = max(score_0, score_1, score_2, score_3)")
     )
     return [*cells, (["pipeline-metrics"], "print(best)")]
+
+
+def many_files() -> Cells:
+    """One step that reads every file of the folder "data"."""
+    read = "total = sum(int(path.read_text()) for path in Path('data').iterdir())"
+    return [
+        (["imports"], "from pathlib import Path"),
+        (["step:read"], read),
+        (["pipeline-metrics"], "print(total)"),
+    ]
+
+
+def tracking() -> Cells:
+    """Light steps that use a large library of which nothing is known, so that its memory is watched."""
+    start = "mlflow.set_tracking_uri('./mlruns')\nrun = mlflow.start_run()\ntotal = 0"
+    cells = [(["imports"], "import mlflow"), (["step:s0"], start)]
+    for n in range(1, 5):
+        cells.append(([f"step:s{n}"], f"total += {n}\nmlflow.log_metric('total', total)"))
+    return [*cells, (["pipeline-metrics"], "print(total)")]
 
 
 def renamed(cells: Cells, variant: int) -> Cells:

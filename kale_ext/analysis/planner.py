@@ -234,6 +234,11 @@ def _part(usage: PartUsage, before_in_job: PartUsage | None, document: Document)
     after = set(usage.links)
     if before_in_job:
         after.add(before_in_job)
+    for_effects = [
+        source.id
+        for source, links in usage.links.items()
+        if source is not before_in_job and all(link.orders_effect for link in links)
+    ]
     assert usage.kind != "replayable"
     return Part(
         id=usage.id,
@@ -243,6 +248,7 @@ def _part(usage: PartUsage, before_in_job: PartUsage | None, document: Document)
         code_spans=tuple(usage.code_spans),
         code=usage.code_digest,
         after=tuple(part.id for part in sorted(after, key=lambda part: part.position)),
+        effects_after=tuple(for_effects),
         reads=tuple(sorted(usage.reads)),
         saves=tuple(sorted(usage.saves)),
         deletes=tuple(sorted(usage.deletes - usage.reads)),

@@ -88,6 +88,8 @@ class Part:
     """A digest of the code spans, without comments and layout."""
     after: tuple[str, ...] = ()
     """The id of every part that this one takes something from or must wait for."""
+    effects_after: tuple[str, ...] = ()
+    """Those of `after` that only the part's outside effects must wait for, so that it may run ahead."""
     reads: tuple[str, ...] = ()
     """The names to load before the part runs."""
     saves: tuple[str, ...] = field(default=(), metadata=stored_as("keeps"))

@@ -35,7 +35,7 @@ class Task:
     runtime_limit: float | None = None
     """The longest that the part may run, in seconds."""
     traced: bool = False
-    """Whether the manifest is to have traces, for the cache."""
+    """Whether the traces are for the cache, and so must have the digests of the files."""
     export: str | None = None
     """A variable to write to the attempt's folder in a form that needs no kale-ext."""
     place: Place = "apart"

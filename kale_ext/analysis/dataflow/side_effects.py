@@ -98,7 +98,7 @@ class SideEffects:
         part = self._names.part
         if not part.independent_effects:
             for earlier in self._since_program:
-                part.link(earlier, Link("barrier", code, "here"))
+                part.link(earlier, Link("barrier", code, "here", orders_effect=True))
             self._since_program = [part]
         self._programs = {**(self._programs if part.independent_effects else {}), part: Link("barrier", code)}
         self.import_state_changed = True
@@ -171,7 +171,8 @@ class SideEffects:
                 continue
             if _may_overlap(pattern, other.pattern):
                 clearer = min(pattern, other.pattern, key=lambda text: (text.count("*"), len(text)))
-                part.link(other.part, Link("file", clearer, other.access))
+                is_effect = (access == "write" or pattern == EXTERNAL) and not part.independent_effects
+                part.link(other.part, Link("file", clearer, other.access, orders_effect=is_effect))
 
 
 def mentions_import_state(code: str) -> bool:

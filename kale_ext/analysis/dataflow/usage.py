@@ -38,6 +38,8 @@ class Link(NamedTuple):
     """The variable, file, process state or code that the link is about."""
     detail: str = ""
     """More for `edge_reasons.explain` to say; the meaning depends on the cause."""
+    orders_effect: bool = False
+    """Whether the link only makes an outside effect of the later part wait, as holding the part does too."""
 
 
 @dataclass(eq=False, slots=True)

@@ -215,6 +215,7 @@ class _BundleBuilder:
             code_spans=tuple(map(self._stable_span, part.code_spans)),
             saves=tuple(name for name in part.saves if name in gives or name not in self._imported_names),
             code="",
+            effects_after=(),
             rebinds=(),
             files=(),
             overwrites=(),

@@ -40,12 +40,12 @@ class ReadyQueue:
         """Whether a part has failed in its turn, which ends the run."""
         self._recorder = recorder
         self._priority = priority
-        self._after = {part.id: set(part.after) for part in plan.parts}
+        self._after = {part.id: set(part.after).difference(part.effects_after) for part in plan.parts}
         self._followers: dict[str, set[str]] = {part: set() for part in self.parts}
         for part in plan.parts:
-            for source in part.after:
+            for source in self._after[part.id]:
                 self._followers[source].add(part.id)
-        self._candidates = {part.id for part in plan.parts if not part.after}
+        self._candidates = {part.id for part in plan.parts if not self._after[part.id]}
         """The parts that may be ready. Looking only at these spares a search of the whole plan."""
         self._points_down = any(self.parts[s].position > p.position for p in plan.parts for s in p.after)
 

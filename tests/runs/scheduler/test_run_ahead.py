@@ -57,6 +57,20 @@ def test_effects_wait_for_their_turn_and_a_held_step_gives_its_core_back(either)
     assert sharing(either) == "a b c"
 
 
+@pytest.mark.parametrize(
+    "effect", ["open('log.txt', 'a')", "open(name(), 'w')", "requests.post(url)", "os.system('true')"]
+)
+def test_an_edge_that_only_orders_effects_does_not_keep_a_step_from_running_ahead(either, effect):
+    shared = "--- imports\nimport os, requests\nurl = ''\ndef name(): ...\n"
+    first = "open('log.txt', 'a')" if "system" in effect else effect
+    steps = f"--- step:a\n{first}\n--- step:b\n{effect}"
+    either.write(shared + steps, **{step: Script(slow=True, **WRITES) for step in "ab"})
+    run = either.prepare(finish_last=["a"])
+    assert [(edge.source, edge.target) for edge in run.request.plan.edges] == [("a", "b")]
+    run.execute()
+    assert (either.executor.most_at_once, either.executor.effects) == (2, ["a", "b"])
+
+
 @pytest.mark.parametrize("fault", ["exception", "killed"])
 def test_nothing_below_a_failure_has_an_effect_and_what_ran_ahead_is_kept(either, fault):
     either.write(APART, a=Script([fault], slow=True), b=Script(slow=True, **WRITES), c=Script(slow=True))
