@@ -31,9 +31,9 @@ class RunPreflight:
         # A job that `until` cuts short asks for what it would in a whole run, so that its key is the same.
         begun = {job.name for job in self.selection.plan.jobs}
         plan = replace(plan, jobs=tuple(job for job in plan.jobs if job.name in begun))
-        own = ResourcePool(
-            plan, request.resources, executor.capacity(), request.options["workers"], self._seconds
-        )
+        capacity = executor.capacity()
+        self.is_cluster = capacity.is_cluster
+        own = ResourcePool(plan, request.resources, capacity, request.options["workers"], self._seconds)
         self.resources = hooks.resource_pool(own)
         allocated = {part: self.resources.least_for(job.parts) for job in plan.jobs for part in job.parts}
         self.cache = Cache(request, self.selection, entries, executor, allocated, hooks)

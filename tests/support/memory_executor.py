@@ -78,6 +78,7 @@ class MemoryExecutor(SchedulerHooks):
         """The steps, in the order in which they were sent to a process."""
         self.processes = {}
         """The process of each step's last attempt."""
+        self.finished = []
         self.effects = []
         """The steps that wrote a file, in the order in which they did."""
         self.most_at_once = 0
@@ -148,6 +149,7 @@ class MemoryExecutor(SchedulerHooks):
             write_record(attempt.held_file, Traces(input_files=self._states(script.reads_files)))
             self._held[process], process.is_held = (task, began), True
             return self._report(process)
+        self.finished.append(task.part.step)
         fault = script.faults.pop(0) if script.faults else None
         if fault in ("killed", "machine-lost"):
             process.status, process.lost = -11, fault == "machine-lost"

@@ -70,7 +70,7 @@ class Dispatcher:
         self._recorder = recorder
         self._hooks = hooks
         plan, has_main_line = preflight.selection.plan, request.has_main_line
-        validator = ResultValidator(plan, request.parameters, request.notebook.parent)
+        validator = ResultValidator(plan, request.parameters, request.notebook.parent, preflight.is_cluster)
         self._queue = queue = ReadyQueue(plan, validator, recorder, resources.priority)
         self._cache_lookup = CacheLookup(plan, preflight.cache, queue, recorder, hooks)
         self._placement = placement = Placement(queue, processes, has_main_line, preflight.last_result)

@@ -30,6 +30,8 @@ class SentTask:
     """When the part was sent, in Unix time."""
     held_at: float | None = None
     """When the part was found held, if it still is."""
+    has_turn: bool = False
+    """Whether the part's turn has come while it ran, and the values that it was given have been checked."""
 
 
 class ProcessPool:

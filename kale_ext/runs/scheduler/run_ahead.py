@@ -116,6 +116,12 @@ class RunAhead:
         if task.place == "ahead" and _code_seconds(task) < SLOW_SECONDS:
             self.withdraw(task, "the main line has caught up with it")
             return True
+        if not task.has_turn and task.part.id not in self._queue.confirmed:
+            task.has_turn = True
+            # On a wrong value it may take far longer than it should, or never end.
+            if self._replanner.finds_conflict(_values_given_to(task)):
+                self.withdraw(task, "its inputs were a wrong guess")
+                return True
         return False
 
     def _release_or_withdraw(self, task: SentTask) -> bool:
@@ -229,6 +235,14 @@ class RunAhead:
         self._processes.drop(task.process)
         del self._processes.tasks[part.id]
         self._queue.withdraw(part.id)
+
+
+def _values_given_to(task: SentTask) -> Manifest:
+    """A manifest of what a running part has certainly taken."""
+    state, taken = task.state, Manifest(task.part.id, task.part.position)
+    taken.read_names = {name: state.names.get(name) for name in state.input_names(task.part)}
+    taken.read_segments = {key: state.stamp(key) for key in state.reach(taken.read_names)}
+    return taken
 
 
 def _code_seconds(task: SentTask) -> float:

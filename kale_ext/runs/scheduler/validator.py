@@ -18,10 +18,11 @@ from kale_ext.util.file_state import holds
 class ResultValidator:
     """Holds the results of a run, and the namespace state that the committed ones add up to."""
 
-    def __init__(self, plan: Plan, parameters: dict[str, str], folder: Path) -> None:
+    def __init__(self, plan: Plan, parameters: dict[str, str], folder: Path, is_cluster: bool) -> None:
         self.results: dict[str, Manifest] = {}
         """The manifest of each part that has finished, well or not."""
         self._folder = folder
+        self._is_cluster = is_cluster
         self._parts = plan.parts
         self._replayables = plan.replayables
         self._replayable_positions = [replayable.position for replayable in plan.replayables]
@@ -75,8 +76,11 @@ class ResultValidator:
                 return Conflict(above.part, f"the file {path}")
             if did.unwatched and not is_cached:
                 return Conflict(above.part, "the files that it may have written")
-        path = self.changed_file(traces, with_outputs=is_cached) if overlapping else None
-        return Conflict(overlapping[-1][0].part, f"the file {path}") if path else None
+        if self._is_cluster and not overlapping:
+            return None  # Its workers may have files that this machine has not.
+        # A part above may also just have waited for the file, which another program writes.
+        path = self.changed_file(traces, with_outputs=is_cached)
+        return Conflict(overlapping[-1][0].part if overlapping else "", f"the file {path}") if path else None
 
     def changed_file(self, traces: Traces, with_outputs: bool) -> str | None:
         """A path that is no longer as a part found it, or, `with_outputs`, as the part left it."""

@@ -107,6 +107,23 @@ def test_no_effect_comes_from_a_wrong_guess(either, wrong):
     assert held[0].is_held and held[0].ended.is_set()
 
 
+def test_a_step_that_runs_on_a_wrong_value_is_not_waited_for(either):
+    either.write("--- step:top\nw = 0\n--- step:a\nx = 1\n--- step:b\ny = w")
+    either.scripts |= {"a": Script(slow=True, binds=("w",)), "b": Script(slow=True)}
+    run, first = either.prepare(finish_last=["b"]), []
+    either.executor.on_wait = lambda: first.extend(filter(None, [either.executor.processes.get("b")]))
+    assert run.execute().status == "succeeded"
+    assert (either.executor.started.count("b"), either.executor.finished.count("b")) == (2, 1)
+    assert first[0].ended.is_set()
+
+
+def test_a_file_that_another_program_writes_while_a_step_above_waits_is_read_again(either):
+    either.write(APART, a=Script(slow=True), b=Script(slow=True, reads_files=("in.txt",)))
+    run = either.prepare(finish_last=["a"])
+    either.executor.on_wait = lambda: "b" in either.executor.finished and (either.folder / "in.txt").touch()
+    assert (run.execute().status, either.executor.finished.count("b")) == ("succeeded", 2)
+
+
 def test_independent_effects_do_not_wait_and_are_recorded_below_a_failure(either):
     either.write(APART.replace("step:b", "step:b effects:independent"))
     either.scripts |= {"a": Script(["exception"], slow=True), "b": Script(**WRITES)}
