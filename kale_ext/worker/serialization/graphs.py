@@ -109,6 +109,7 @@ class GraphSerializer:
         # Written again, each object is only a pointer into the memo. This gives the reader the list.
         pickler.dump((tuple(objects[1:]), tuple(self._with_shared_dict(pickler)), sets.layouts(objects)))
         graph = _graph_of(pickler)
+        graph.packages |= packages_of(root)  # The pickler passes over it, as it has a number already.
         graph.size = stream.tell() + sum(buffer.raw().nbytes for buffer in buffers)
         is_doubtful = bool(pickler.doubtful)
         if is_doubtful:
