@@ -6,7 +6,13 @@ import pytest
 
 from support import programs
 
-pytest_plugins = ["support.engine_fixtures", "support.kernels", "support.project_fixtures", "support.workers"]
+pytest_plugins = [
+    "support.board",
+    "support.engine_fixtures",
+    "support.kernels",
+    "support.project_fixtures",
+    "support.workers",
+]
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,4 +1,7 @@
-"""Random programs, cut at random, give what plain execution gives. PROGRAMS=500 tries more of them."""
+"""Random programs, cut at random, give the values that plain execution gives.
+
+PROGRAMS=500 tries more of them. test_random_effects.py has programs with failures and outside effects.
+"""
 
 import ast
 import json
@@ -130,7 +133,7 @@ def test_a_random_program_gives_what_plain_execution_gives(seed, tmp_path):
         pipeline = Pipeline.open(
             write_notebook(tmp_path, cut(statements, rng).replace("- functions", "- step:x"))
         )
-    record = pipeline.run(output=tmp_path / "out.ipynb", workers=3)
+    record = pipeline.run(output=tmp_path / "out.ipynb", workers=3, isolated=seed % 4 > 0)
 
     assert record.status == "succeeded", [step.error for step in (*record.setup, *record.steps) if step.error]
     executed = json.loads((tmp_path / "out.ipynb").read_text())
@@ -177,7 +180,7 @@ def test_a_random_program_is_never_stale_after_random_edits(seed, tmp_path):
         pipeline = Pipeline.open(write_notebook(tmp_path, text))
         if pipeline.plan.has_errors:  # An undefined name on a path that happens not to be taken
             continue
-        record = pipeline.run(output=tmp_path / "out.ipynb")
+        record = pipeline.run(output=tmp_path / "out.ipynb", isolated=rng.random() < 0.3)
         assert record.status == "succeeded", [step.error for step in record.steps if step.error]
         got = cell_texts(json.loads((tmp_path / "out.ipynb").read_text()))
         printing = [number for number, (_, code) in enumerate(cells) if code.startswith("print")]
