@@ -75,6 +75,8 @@ def engine(request, tmp_path, monkeypatch):
     if name in ("fork", "spawn"):
         monkeypatch.setenv("KALE_EXT_START", name)
         options = {"engine": "local"}
+    elif name == "isolated":
+        options = {"engine": "local", "isolated": True}
     elif not name.startswith("dask-"):
         options = {"engine": name}
     elif name != "dask-own":

@@ -1,9 +1,9 @@
 """The notebooks in end_to_end/fidelity/cases, each with the `repr` of `answer` that a real kernel gave.
 
 `=== name` starts a case, and `>>> value` ends it. No case has `prev:` tags, so all order is inferred.
-Marks after the name: `[shares]`, its steps may share a process; `[repairs]`, the first run may run a
-step again; `[needs PACKAGE]`; `[live]`, its last digits depend on the processor or the C library, so it
-has no recorded answer and a kernel is asked each time.
+Marks after the name: `[shares]`, its steps may share a process even when isolated; `[repairs]`, the first
+isolated run may run a step again; `[needs PACKAGE]`; `[live]`, its digits depend on the processor or the C
+library, so it has no recorded answer and a kernel is asked each time.
 
 In tests/, `python -m support.fidelity_cases` records the answers that are missing, and with `--all`
 every one again.

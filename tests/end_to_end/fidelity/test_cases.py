@@ -21,11 +21,15 @@ RECORDED = [case for case in CASES if not case.needs and "live" not in case.mark
 
 
 @pytest.fixture(autouse=True)
-def hash_seed(monkeypatch):
+def environment(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "numba"))
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
 
 
-def run(path, **options):
+def run(case, folder, edit="", **options):
+    for package in case.needs:
+        require_package(package)
+    path = case.write(folder, edit)
     record = Pipeline.open(path).run(output=path.with_name("out.ipynb"), **options)
     assert record.status == "succeeded", [step.error for step in (*record.setup, *record.steps) if step.error]
     return record, printed_answer(json.loads(path.with_name("out.ipynb").read_text(encoding="utf-8")))
@@ -41,25 +45,28 @@ def parts_that_ran_again(path, record):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_pipeline_gives_the_kernels_answer(case, tmp_path):
-    for package in case.needs:
-        require_package(package)
-    path = case.write(tmp_path)
-    record, answer = run(path)
+def test_the_main_line_gives_the_kernels_answer(case, tmp_path):
+    record, answer = run(case, tmp_path)
+
+    assert answer == case.expected()
+    assert record.notices == []
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_isolated_steps_give_the_kernels_answer(case, tmp_path):
+    record, answer = run(case, tmp_path, isolated=True)
 
     assert answer == case.expected()
     if "shares" not in case.marks:
         assert len(set(record.metrics.values())) == len(record.metrics)
     if "repairs" not in case.marks:
-        assert parts_that_ran_again(path, record) == []
+        assert parts_that_ran_again(tmp_path / "notebook.ipynb", record) == []
 
 
 @pytest.mark.parametrize("case", AGAIN, ids=lambda case: case.name)
 def test_last_step_edited_gives_the_answer_from_the_cache(case, tmp_path):
-    for package in case.needs:
-        require_package(package)
-    run(case.write(tmp_path))
-    assert run(case.write(tmp_path, edit="answer = (answer, 1)\n"))[1] == f"({case.expected()}, 1)"
+    run(case, tmp_path)
+    assert run(case, tmp_path, edit="answer = (answer, 1)\n")[1] == f"({case.expected()}, 1)"
 
 
 @pytest.mark.parametrize("case", RECORDED[::25], ids=lambda case: case.name)

@@ -1,4 +1,4 @@
-"""Each limit in docs/hand-over.md, with the message that the user gets."""
+"""What is hard to hand on: the result is right all the same, or the user gets a message."""
 
 import pytest
 
@@ -6,27 +6,32 @@ from kale_ext import Pipeline
 from kale_ext.analysis.edge_reasons import APART
 from support.notebooks import plan_of, write_notebook
 
-
-@pytest.mark.slow
-def test_a_file_that_native_code_makes_is_waited_for_once_it_is_missed(tmp_path):
-    text = (
-        "--- imports\nimport ctypes, os, time\n"
-        "--- step:a\ntime.sleep(1)\nctypes.CDLL(None).creat(b'made', 0o600)\n--- step:b\nos.stat('made')"
-    )
-    record = Pipeline.open(write_notebook(tmp_path, text)).run(workers=2)
-    assert record.status == "succeeded"
-    assert record.notices == ["Step 'b' missed a file. It runs again, now that the steps above are done."]
+both_ways = pytest.mark.parametrize("isolated", [False, True])
 
 
 @pytest.mark.slow
-def test_a_file_overwritten_out_of_turn_stops_the_run(tmp_path):
-    text = """
+@both_ways
+@pytest.mark.parametrize("old_file", ["", "--- file:made\nold\n"], ids=["absent", "old"])
+def test_a_file_that_native_code_makes_is_seen_by_the_step_below(project, isolated, old_file):
+    project.write(
+        f"{old_file}--- imports\nimport ctypes, os, time\n"
+        "--- step:a\ntime.sleep(0.6)\nctypes.CDLL(None).creat(b'ma' + b'de', 0o600);\n"
+        "--- step:b\ntime.sleep(0.2)\nos.stat('made').st_size"
+    ).run(workers=2, isolated=isolated)
+    assert project.printed == "0"
+
+
+@pytest.mark.slow
+@both_ways
+def test_a_file_is_not_overwritten_before_the_step_above_has_read_it(project, isolated):
+    project.write("""
     --- file:io_tools.py
     import time
     def measure():
-        time.sleep(1)
+        time.sleep(0.6)
         return len(open("data.txt").read())
     def spoil():
+        time.sleep(0.2)
         open("data.txt", "w").write("longer")
     --- file:data.txt
     old
@@ -38,19 +43,15 @@ def test_a_file_overwritten_out_of_turn_stops_the_run(tmp_path):
     io_tools.spoil()
     --- pipeline-metrics
     size
-    """
-    first, second = (Pipeline.open(write_notebook(tmp_path, text)).run(workers=2) for _ in range(2))
-    assert first.status == "failed"
-    assert first.steps[1].error.code == "out-of-order"
-    assert "Step 'b' changed the file data.txt out of turn" in first.steps[1].error.message
-    assert (second.status, second.metrics) == ("succeeded", {"size": 4})
+    """).run(workers=2, isolated=isolated)
+    assert (project.record.metrics, (project.folder / "data.txt").read_text()) == ({"size": 4}, "longer")
 
 
 @pytest.mark.slow
-def test_state_inside_a_library_that_no_name_gives_away_shows_in_verify(tmp_path):
+@both_ways
+def test_state_inside_a_library_that_no_name_gives_away_is_kept(tmp_path, isolated):
     text = "--- step:a\nimport ctypes\nctypes.CDLL(None).srand(7);\n--- step:b\nctypes.CDLL(None).rand()"
-    (found,) = Pipeline.open(write_notebook(tmp_path, text)).verify().differences
-    assert (found.step, found.message) == ("b", "Line 1 of this cell's output differs.")
+    assert not Pipeline.open(write_notebook(tmp_path, text)).verify(isolated=isolated).differences
 
 
 def test_state_inside_a_library_keeps_its_steps_in_one_process():
