@@ -9,7 +9,7 @@ from kale_ext import Pipeline
 from support.clusters import is_alive, wait_until
 from support.notebooks import cell_texts, write_notebook
 
-ENGINES = ["fork", "spawn", "dask-folder", "dask-s3", "kfp-local"]
+ENGINES = ["fork", "spawn", "isolated", "dask-folder", "dask-s3", "kfp-local"]
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("engine", ENGINES, indirect=True)]
 
 CANNOT = {
@@ -62,7 +62,8 @@ def test_values_parameters_modules_files_and_outputs_arrive(engine):
         """
     record = engine.succeed(text, {"scale": 2}, output=engine.folder.parent / "out.ipynb")
 
-    assert record.metrics == {"result": 2 * (sum(range(500)) + 7), "apart": 1}
+    has_main_line = engine.name in ("fork", "spawn")
+    assert record.metrics == {"result": 2 * (sum(range(500)) + 7), "apart": int(not has_main_line)}
     texts = cell_texts(json.loads((engine.folder.parent / "out.ipynb").read_text()))
     assert (texts["c1"], texts["c2"]) == ("made\n", "'ABC\\n'")
     assert (engine.folder / "made.txt").read_text() == "ABC\n"

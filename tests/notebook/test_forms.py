@@ -227,9 +227,12 @@ def test_an_unfit_kernel_gets_a_remedy(tmp_path, monkeypatch):
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
     for name, python in (("bare", tmp_path / "bare/bin/python"), ("old", old), ("broken", broken)):
         (tmp_path / "kernels" / name).mkdir(parents=True)
-        (tmp_path / "kernels" / name / "kernel.json").write_text(json.dumps({"argv": [str(python)]}))
+        argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        (tmp_path / "kernels" / name / "kernel.json").write_text(json.dumps({"argv": argv}))
     for script in (old, broken):
         script.chmod(0o755)
+    # The scripts stand in for interpreters, and are not to be taken for wrappers.
+    monkeypatch.setattr("kale_ext.executors.kernel._is_interpreter", lambda program: True)
     for name, remedy in {
         "bare": "bare/bin/python -m pip install ipykernel cloudpickle xxhash",
         "old": "Python 2.7, and kale-ext needs 3.11",

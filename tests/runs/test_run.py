@@ -12,16 +12,26 @@ def statuses(record):
     return {step.name: step.status for step in record.steps}
 
 
-def test_independent_steps_run_side_by_side(run, start_method):
-    # Each waits for the other's file, through calls that neither analysis nor the run can see.
-    meet = (
-        "libc.creat(b'{}', 0o600)\nfor _ in range(3000):\n"
-        "    if libc.access(b'{}', 0) == 0: break\n    time.sleep(0.01)\nelse: 1 / 0"
-    )
-    library = "import ctypes, time\nlibc = ctypes.CDLL(None)\n"
-    record = run(
-        f"--- step:a\n{library}{meet.format('a', 'b')}\n--- step:b\n{library}{meet.format('b', 'a')}"
-    )
+@pytest.mark.slow
+def test_steps_with_independent_effects_run_side_by_side(run, start_method):
+    record = run("""
+        --- file:meeting.py
+        import os, time
+        def wait():
+            for _ in range(3000):
+                if os.path.exists("signal"):
+                    return
+                time.sleep(0.01)
+            raise TimeoutError
+        def send():
+            os.mkdir("signal")
+        --- imports
+        import meeting
+        --- step:a
+        meeting.wait()
+        --- step:b effects:independent
+        meeting.send()
+        """)
     assert statuses(record) == {"a": "succeeded", "b": "succeeded"}
 
 

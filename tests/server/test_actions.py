@@ -160,7 +160,7 @@ async def test_no_method_takes_a_path_outside_the_root(rpc, root, mark):
 async def test_no_link_below_the_store_is_followed_out_of_the_root(rpc, root, mark, tmp_path, monkeypatch):
     """Each kind of file and folder in turn is moved outside, and a link takes its place."""
     past = await swept(rpc, mark)
-    (root / ".kale" / "lessons").mkdir()
+    (root / ".kale" / "lessons").mkdir(exist_ok=True)
     (root / ".kale" / "lessons" / "telling.ipynb.json").write_text("{}")
     outside = tmp_path / "outside"
     opened = []

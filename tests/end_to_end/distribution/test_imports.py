@@ -32,7 +32,8 @@ def imported_on_loading(node):
         ("libraries", set()),
         ("model", set()),
         ("store", {"xxhash"}),
-        ("worker", {"IPython", "cloudpickle", "xxhash"}),
+        # ipykernel brings jupyter_client and tornado with it.
+        ("worker", {"IPython", "cloudpickle", "ipykernel", "jupyter_client", "tornado", "xxhash"}),
     ],
 )
 def test_what_a_step_loads_needs_few_libraries(package, allowed):

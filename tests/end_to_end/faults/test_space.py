@@ -33,17 +33,26 @@ def limited(size, *words):
     return done
 
 
-def test_no_room_for_a_value_a_log_or_an_open_file(tmp_path):
+@pytest.mark.parametrize(
+    ("code", "size"),
+    [
+        ("block = bytes(200_000)", "len(block)"),
+        ("size = 200_000\nprint('x' * size)", "size"),
+        (
+            "file = open('f.txt', 'w', buffering=10**6)\nfile.write('x' * 200_000)\nfile.flush()",
+            "len(open('f.txt').read())",
+        ),
+    ],
+    ids=["value", "log", "open-file"],
+)
+def test_no_room_for_a_value_a_log_or_an_open_file(tmp_path, code, size):
     path = write_notebook(
-        tmp_path,
-        "--- step:value\nblock = bytes(200_000)\n--- step:log\nprint('x' * 200_000)\n"
-        "--- step:file\nfile = open('f.txt', 'w', buffering=10**6)\nfile.write('x' * 200_000)\n"
-        "--- step:use\ntotal = len(block) + len(open('f.txt').read())\n--- pipeline-metrics\ntotal",
+        tmp_path, f"--- step:make\n{code}\n--- step:use\ntotal = {size}\n--- pipeline-metrics\ntotal"
     )
     limited(LIMIT, "run", path)
     pipeline = Pipeline.open(path)
-    assert [step.status for step in pipeline.runs()[0].steps] == ["failed", "failed", "failed", "skipped"]
-    assert pipeline.run().metrics == {"total": 400_000}
+    assert [step.status for step in pipeline.runs()[0].steps] == ["failed", "skipped"]
+    assert pipeline.run().metrics == {"total": 200_000}
 
 
 @pytest.mark.parametrize(

@@ -41,15 +41,23 @@ def most_at_once(spans):
 @pytest.mark.slow
 def test_steps_never_overlap_beyond_the_budget(evaluate):
     steps = dict.fromkeys("abc", "limit:db:1") | dict.fromkeys("defg", "limit:memory:400MB")
-    spans = evaluate(steps, resources={"cpu": 7, "db": 1, "memory": "1GB"})
+    spans = evaluate(steps, resources={"cpu": 7, "db": 1, "memory": "1GB"}, isolated=True)
     assert most_at_once([spans[name] for name in "abc"]) == 1
     assert most_at_once([spans[name] for name in "defg"]) <= 2
 
 
 @pytest.mark.slow
-def test_the_critical_path_starts_first(evaluate):
-    spans = evaluate({"a": "", "b": "", "c": "prev:b", "d": "prev:c"}, resources={"cpu": 1})
-    assert sorted(spans, key=spans.get)[:2] == ["b", "c"]
+def test_the_step_in_turn_starts_first_and_then_the_critical_path(run):
+    started = []
+    run(
+        "--- step:a\n1\n--- step:b\n2\n--- step:c\n3\n--- step:d prev:c\n4",
+        isolated=True,
+        resources={"cpu": 2},
+        on_event=lambda event: (
+            event.step and event.step.status == "running" and started.append(event.step.name)
+        ),
+    )
+    assert started[:2] == ["a", "c"]
 
 
 @pytest.mark.slow

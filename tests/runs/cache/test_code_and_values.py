@@ -191,19 +191,19 @@ def test_own_module_that_reads_the_date(project, monkeypatch):
 
 def test_group_is_cached_whole_or_not_at_all(project):
     project.write("""
-        --- step:a group:g
+        --- step:a group:g cache:enabled
         import ctypes
         libc = ctypes.CDLL(None).srand(7)
         --- step:beside
         more = 0
-        --- step:b group:g
+        --- step:b group:g cache:enabled
         import ctypes
         print(ctypes.CDLL(None).rand() + more)
     """).run()
     first = int(project.printed)
     assert project.run() == {}
     project.edit("more = 0", "more = 1")
-    assert project.run()["a"] == "it shares a process with step 'b', which must run"
+    assert project.run()["a"] == "it shares a process with step 'b', which may have to run"
     assert (int(project.printed), project.record.notices) == (first + 1, [])
 
 
@@ -235,10 +235,10 @@ def test_unreadable_entries_are_misses(project):
 
 def test_step_that_must_run_again_takes_its_group_along(project):
     project.write("""
-        --- step:a group:g
+        --- step:a group:g cache:enabled
         import ctypes
         ctypes.CDLL(None).srand(7);
-        --- step:b group:g
+        --- step:b group:g cache:enabled
         import ctypes
         drawn = [ctypes.CDLL(None).rand() for _ in range(99)]
         --- step:c
