@@ -216,6 +216,8 @@ class Heap:
 
     def _add(self, loaded: _LoadedSegment) -> _LoadedSegment:
         self._loaded[loaded.id] = loaded
+        if not loaded.objects:  # A replayed statement that binds nothing
+            loaded.entry_points.clear()
         for number, value in enumerate(loaded.objects):
             if has_identity(value) or (type(value) in (tuple, frozenset) and value):
                 self._located.setdefault(id(value), (loaded.id, number))
@@ -400,6 +402,10 @@ class Heap:
             rest = f"{new_key}~rest"
             key, _ = self._place_all({rest: (loaded.name, detached)}, manifest)[rest]
             places |= {id(value): (key, number) for number, value in enumerate(self._loaded[key].objects)}
+        for number, value in enumerate(detached):
+            if id(value) not in places and id(value) not in self._located:  # Tracing passes over a class.
+                alone = f"{new_key}~{number}"
+                places[id(value)] = self._place_all({alone: (loaded.name, value)}, manifest)[alone]
         into: dict[str, int] = {root[0]: 0}
         table = array("i")
         for value in loaded.objects:
