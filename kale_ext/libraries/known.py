@@ -6,7 +6,7 @@ shortcut only where it has seen that to be safe. So a missing row costs time, an
 
 A row vouches that the library's ordinary calls, which give a result, change nothing in the library that a
 later call could notice. The calls that do set something up are still watched: see
-`worker/process_state/library_state.py`.
+`worker/library_state/`.
 """
 
 import sys
@@ -35,6 +35,15 @@ class Library:
     """
     native_settings: bool = False
     """Its native code has settings, which a look at Python's objects cannot see."""
+    setters: str = ""
+    """The functions and methods that set something up, although their names do not say so."""
+    names_its_setters: bool = False
+    """No call sets anything up unless it is named like a setter, as `set_option` is, or is among `setters`.
+
+    Of other libraries, any call whose result is dropped may do so, and any that adds something.
+    """
+    not_setters: str = ""
+    """The functions and methods that are named like setters, and change only what they are given."""
     faithful_types: str = ""
     """The classes whose own way of pickling gives back an equal object, by the start of their dotted path.
 
@@ -58,22 +67,37 @@ _FORK_SAFE = Library(fork_safe=True)
 _CONNECTS = Library(no_effects=False)
 
 _TABLE: dict[str, Library] = {
-    "numpy": Library(fork_safe=True, native_settings=True, not_state="numpy.random", faithful_types="numpy."),
+    "numpy": Library(
+        fork_safe=True,
+        names_its_setters=True,
+        native_settings=True,
+        not_state="numpy.random",
+        faithful_types="numpy.",
+    ),
     "pandas": Library(
         fork_safe=True,
+        names_its_setters=True,
+        setters="deregister_matplotlib_converters",
         faithful_types="pandas.",
         rebuilt_attributes=_each("NDFrame._", "is_copy item_cache cacher")
         + " Index._* PandasObject._cache ExtensionArray._* BaseOffset._* BaseBlockManager._*",
-        not_state="pandas._config",
+        not_state="pandas._config pandas.plotting._core._backends",
     ),
     "scipy": Library(
         fork_safe=True,
         native_settings=True,
+        names_its_setters=True,
         faithful_types="scipy.",
         rebuilt_attributes="rv_generic._* rv_generic.vecentropy rv_generic.generic_moment",
     ),
-    "sklearn": Library(fork_safe=True, faithful_types="sklearn.", not_state="sklearn._config"),
-    "joblib": Library(fork_safe=True, not_state="joblib.externals joblib.executor"),
+    "sklearn": Library(
+        fork_safe=True, names_its_setters=True, faithful_types="sklearn.", not_state="sklearn._config"
+    ),
+    "joblib": Library(
+        fork_safe=True,
+        setters="parallel_config parallel_backend",
+        not_state="joblib.externals joblib.executor",
+    ),
     "matplotlib": Library(
         fork_safe=True,
         faithful_types="matplotlib.",
@@ -86,17 +110,30 @@ _TABLE: dict[str, Library] = {
     ),
     "mpl_toolkits": Library(fork_safe=True, faithful_types="mpl_toolkits."),
     "seaborn": _FORK_SAFE,
-    "statsmodels": _FORK_SAFE,
-    "skimage": _FORK_SAFE,
+    "statsmodels": Library(fork_safe=True, names_its_setters=True),
+    "skimage": Library(fork_safe=True, names_its_setters=True),
     "PIL": Library(
         fork_safe=True,
         faithful_types="PIL.",
         rebuilt_attributes="Image._im Image.im Image._mode Image._size Image.palette",
     ),
-    "networkx": Library(fork_safe=True, faithful_types="networkx.classes."),
-    "sympy": Library(fork_safe=True, faithful_types="sympy.core. sympy.functions."),
+    "networkx": Library(
+        fork_safe=True,
+        names_its_setters=True,
+        not_setters="set_node_attributes set_edge_attributes freeze",
+        faithful_types="networkx.classes.",
+    ),
+    "sympy": Library(
+        fork_safe=True,
+        names_its_setters=True,
+        setters="pprint_use_unicode pprint_try_use_unicode remove_handler seed",
+        faithful_types="sympy.core. sympy.functions.",
+    ),
     "yaml": _FORK_SAFE,
-    "plotly": _FORK_SAFE,
+    "plotly": Library(
+        fork_safe=True, names_its_setters=True, not_setters="set_subplots", not_state="plotly.validator_cache"
+    ),
+    "babel": Library(names_its_setters=True),
     "tqdm": Library(fork_safe=True, not_state=_each("tqdm.std.tqdm.", "_instances _lock monitor")),
     "requests": Library(fork_safe=True, no_effects=False),
     "xgboost": Library(
@@ -171,10 +208,13 @@ _TABLE: dict[str, Library] = {
         (
             *("dateutil", "pytz", "tzdata", "six", "packaging", "typing_extensions", "markupsafe", "regex"),
             *("charset_normalizer", "idna", "certifi", "cycler", "kiwisolver", "contourpy", "pyparsing"),
-            *("fontTools", "threadpoolctl", "narwhals", "mpmath", "cloudpickle", "xxhash", "psutil"),
+            *("fontTools", "narwhals", "mpmath", "xxhash", "rpds"),
         ),
         _PURE,
     ),
+    "cloudpickle": Library(not_state=_each("cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_", "CLASS ID")),
+    "threadpoolctl": Library(native_settings=True, setters="threadpool_limits limit"),
+    "psutil": Library(native_settings=True, setters="nice ionice rlimit cpu_affinity"),
     "urllib3": _CONNECTS,
     # The kernel itself. The worker watches the shell's own state apart from these.
     **dict.fromkeys(

@@ -9,13 +9,14 @@ from functools import lru_cache
 from kale_ext.analysis.dataflow.usage import PartUsage
 from kale_ext.analysis.ir.ops import CallUse
 from kale_ext.libraries.calls import PLOTTING, is_described, is_described_method
-from kale_ext.libraries.known import known
+from kale_ext.libraries.known import Library, known
 
 _SETS = r"(un|re)?(set|register|install)|enable|disable|configure"
 _SETTER = re.compile(rf"({_SETS})(_\w+|[A-Z]\w*)?|signal|nice")
 """Matches a name that means a setting, whatever is done with the result: `old = signal.signal(...)`."""
 _POSSIBLE_SETTER = re.compile(rf"({_SETS}|use|init|add|start|stop|freeze)\w*|signal|nice|config")
 """Matches `setrlimit` and `add_type`, but also `setdiff1d` and `add_constant`."""
+_CHANGES_A_CONTAINER = re.compile("add|append|extend|insert|update|pop|remove|discard|clear")
 
 
 def note_function_call(part: PartUsage, path: str, use: CallUse) -> None:
@@ -29,7 +30,12 @@ def note_function_call(part: PartUsage, path: str, use: CallUse) -> None:
 
 def note_method_call(part: PartUsage, name: str, package: str) -> None:
     """Record what a method may set up, of an object that `package` has made and may have kept."""
-    if _method_may_set_up(name, package):
+    library = known(package)
+    if library and name in library.setters.split():
+        part.sets_up.add(package)
+        if library.native_settings:
+            part.sets_natively.add(f"{package}.{name}")
+    elif _method_may_set_up(name, package):
         part.sets_up.add(package)
 
 
@@ -42,8 +48,16 @@ def note_assignment(part: PartUsage, path: str) -> None:
 
 @lru_cache(maxsize=4096)
 def _method_may_set_up(name: str, package: str) -> bool:
-    is_setter = _POSSIBLE_SETTER.fullmatch(name) and not is_described_method(name)
-    return bool(is_setter and package not in (*PLOTTING, "builtins") and known(package))
+    library = known(package)
+    if library is None or package in (*PLOTTING, "builtins") or is_described_method(name):
+        return False
+    return _is_named_like_a_setter(name, library)
+
+
+def _is_named_like_a_setter(name: str, library: Library) -> bool:
+    if name in library.not_setters.split() or (library.names_its_setters and name.startswith("add")):
+        return False
+    return _POSSIBLE_SETTER.fullmatch(name) is not None
 
 
 @lru_cache(maxsize=4096)
@@ -53,7 +67,11 @@ def _judge(path: str, use: CallUse) -> tuple[bool, bool]:
     library = known(package)
     if library is None or package == "builtins" or is_described(path):
         return False, False
-    if not _POSSIBLE_SETTER.fullmatch(name):
+    if name in library.setters.split():
+        return True, library.native_settings and use != "context"
+    if not _is_named_like_a_setter(name, library):
+        if library.names_its_setters:  # It may still be a method of a registry, as `templates.update` is.
+            return use == "statement" and bool(_CHANGES_A_CONTAINER.fullmatch(name)), False
         draws = path.rpartition(".")[0] in ("matplotlib.pyplot", "seaborn")
         return use == "statement" and not draws, False
     # `np.add(a, b, out=a)` is arithmetic, and what a `with` sets is undone at its end.
