@@ -40,6 +40,8 @@ SHARED_LIBRARY = f"{PROCESS_STATE}library: "
 """The prefix of such state that every later part takes, as it may be reached through a known library."""
 SET_UP = f"{PROCESS_STATE}library set-up: "
 """The prefix of a statement that changed a library, and that any other process repeats."""
+UNKNOWN_SET_UP = f"{LIBRARY}library set-up: "
+"""The prefix of such a statement that changed only unknown libraries."""
 RUNNING = f"{PROCESS_STATE}threads and tasks"
 """The name that is bound while threads or asyncio tasks of the notebook's are alive between parts."""
 
@@ -65,12 +67,17 @@ def is_library_state(name: str) -> bool:
     return name.startswith((LIBRARY, SHARED_LIBRARY, SET_UP)) or name == RUNNING
 
 
+def is_set_up(name: str) -> bool:
+    """Whether a name stands for a statement that changed a library, and that any other process repeats."""
+    return name.startswith((SET_UP, UNKNOWN_SET_UP))
+
+
 def describe(name: str) -> str:
     """How a message names a variable or an item of process state."""
+    if is_set_up(name):
+        return "the set-up of a library"
     if name.startswith((LIBRARY, SHARED_LIBRARY)):
         return f"the library {name.removeprefix(LIBRARY).removeprefix(SHARED_LIBRARY)}"
-    if name.startswith(SET_UP):
-        return "the set-up of a library"
     if name == RUNNING:
         return "the notebook's process"
     if name.startswith(PROCESS_STATE):
@@ -180,3 +187,8 @@ class Manifest:
     traces: Traces | None = None
     """What the part did outside its process. None if nothing was recorded."""
     format: int = MANIFEST_FORMAT
+
+    @property
+    def leaves_library_state(self) -> bool:
+        """Whether the part left state in its process's libraries or threads, which only running it makes."""
+        return any(is_library_state(each.name) and not each.blobs for each in self.segments.values())

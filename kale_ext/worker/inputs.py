@@ -61,7 +61,7 @@ class InputLoader:
                 MissingInput("turn", "", None, f"the state of {unseen[0]} cannot be seen")
             )
         if manifest.uses_unknown_libraries or RUNNING in state.names:
-            namespace.bind_function_globals(self._libraries.libraries.callback_globals())
+            namespace.bind_function_globals(self._libraries.callback_globals())
         self._heap.watches_everything |= RUNNING in state.names
         if self._libraries.reads_variables:
             self._give_everything("a module of yours", manifest)

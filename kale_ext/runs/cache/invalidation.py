@@ -55,8 +55,10 @@ class EntryChecker:
         """Each reason not to use the entry. The cheap checks come first, so take only as many as needed."""
         traces = entry.manifest.traces or Traces(uncacheable_reason="left no traces")
         yield from (Miss(aspect, REASONS[aspect]) for aspect in key if key[aspect] != entry.key.get(aspect))
-        if traces.uncacheable_reason and not accept_uncacheable and not self.plan.options_of(part).cache:
-            yield uncacheable(part, traces.uncacheable_reason)
+        if entry.manifest.leaves_library_state or (
+            traces.uncacheable_reason and not accept_uncacheable and not self.plan.options_of(part).cache
+        ):
+            yield uncacheable(part, entry.manifest, traces.uncacheable_reason)
         yield from self._imports(entry, part)
         yield from self._inputs(entry.manifest, part, state)
         yield from self._outputs(entry, part, state)
@@ -152,8 +154,10 @@ class EntryChecker:
                 yield Miss("input-file", _input_change(path, recorded, self.folder / path), is_final=False)
 
 
-def uncacheable(part: Part, reason: str) -> Miss:
+def uncacheable(part: Part, manifest: Manifest, reason: str) -> Miss:
     """The miss of a part that did something that no trace records, such as using the network."""
+    if manifest.leaves_library_state:
+        return Miss("uncacheable", f"it {reason}, so it is never cached")
     remedy = "tag it" if part.kind == "step" else "move that code to a step, and tag it"
     return Miss(
         "uncacheable", f"it {reason}, so it is never cached; to cache it anyway, {remedy} cache:enabled"

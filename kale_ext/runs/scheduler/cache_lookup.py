@@ -89,8 +89,10 @@ class CacheLookup:
         """
         if not manifest.traces:
             return
-        if manifest.traces.uncacheable_reason and self._plan.options_of(part).cache is None:
-            miss = uncacheable(part, manifest.traces.uncacheable_reason)
+        if manifest.leaves_library_state or (
+            manifest.traces.uncacheable_reason and self._plan.options_of(part).cache is None
+        ):
+            miss = uncacheable(part, manifest, manifest.traces.uncacheable_reason)
             self._recorder.explain(part.id, miss.code, miss.reason, overrule=True)
         elif self._plan.options_of(part).cache is not False:
             self._reusable.add(part.id)

@@ -4,12 +4,13 @@ import logging
 from typing import Literal
 
 from kale_ext.model.manifest import (
-    SET_UP,
+    RUNNING,
     UNSAVED,
     Manifest,
     MissingInput,
     describe,
     is_library_state,
+    is_set_up,
 )
 from kale_ext.model.namespace_state import Conflict
 from kale_ext.model.plan import LearnedDependency
@@ -82,10 +83,14 @@ class Replanner:
         else:
             return
         if not self._has_main_line and self._queue.parts[part].kind == "step":
-            self._recorder.notice(
-                f"{capitalized(self._title(part))} shares a process with {self._title(owner)}, "
-                f"because {describe(name)} holds {what}, which cannot be saved."
-            )
+            if is_set_up(name):
+                cause = f"{what} cannot be repeated in another"
+            elif is_library_state(name) and name != RUNNING:
+                cause = f"it may need the state of {describe(name)}, which cannot be saved"
+            else:
+                cause = f"{describe(name)} holds {what}, which cannot be saved"
+            title = capitalized(self._title(part))
+            self._recorder.notice(f"{title} shares a process with {self._title(owner)}, because {cause}.")
 
     def gather(self, part: str, owners: set[str]) -> bool:
         """Queue the owners of a part's inputs again, as they are in several processes, or in none."""
@@ -145,7 +150,7 @@ class Replanner:
             self._placement.move(part, owner)
             self._queue.withdraw(part)
             return True
-        if missing.name.startswith(SET_UP):  # The attempt to repeat it has spoilt the process.
+        if is_set_up(missing.name):  # The attempt to repeat it has spoilt the process.
             self._processes.retire([task.process])
         return self.gather(part, owners)
 

@@ -1,15 +1,47 @@
 """Finds the threads and asyncio tasks that are still at work when a part has ended."""
 
 import asyncio
+import sys
 import threading
 from functools import partial
 from typing import Any
 
 from IPython.core.getipython import get_ipython
 
+from kale_ext.libraries.known import known
 from kale_ext.worker.library_state.reachable import package_of
+from kale_ext.worker.library_state.usage import is_unknown
+from kale_ext.worker.tracing.imports import Imports
 
 _POOLS = ("concurrent", "multiprocessing")
+
+
+class Background:
+    """Tells which threads and tasks a part has started, and whose they are."""
+
+    def __init__(self, imports: Imports) -> None:
+        self._imports = imports
+        self._before: dict[object, str] = {}
+        self._own: set[object] = set()
+
+    def begin(self) -> None:
+        """Note what is at work before a part's code runs."""
+        self._before = background_work()
+
+    def started(self) -> dict[object, str]:
+        """What has been started since `begin` and is still at work, with the package whose code it runs."""
+        return {work: package for work, package in background_work().items() if work not in self._before}
+
+    def has_own_work(self) -> bool:
+        """Whether a thread or task is alive that the notebook started, and not a library for itself."""
+        self._own &= background_work().keys()
+        for work, package in self.started().items():
+            is_library = package not in sys.stdlib_module_names and (
+                known(package) or is_unknown(package, self._imports)
+            )
+            if not is_library and not is_pool(package):
+                self._own.add(work)
+        return bool(self._own)
 
 
 def background_work() -> dict[object, str]:

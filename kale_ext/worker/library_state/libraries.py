@@ -1,13 +1,15 @@
 """The memory of all the libraries in this process, of which a part watches those that it may change."""
 
-import abc
+import gc
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from kale_ext.libraries.known import known
-from kale_ext.worker.library_state.memory import Change, PackageMemory
-from kale_ext.worker.library_state.reachable import package_of, shape_of
+from kale_ext.worker.library_state.comparing import Change
+from kale_ext.worker.library_state.hooks import Hooks
+from kale_ext.worker.library_state.memory import PackageMemory
+from kale_ext.worker.library_state.reachable import package_of, packages_behind, shape_of
 from kale_ext.worker.library_state.usage import is_unknown
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.tracing.imports import Imports
@@ -19,7 +21,7 @@ SHELL = "IPython"
 # The worker, and the kernel's own machinery, change all the time.
 _NEVER_WATCHED = frozenset(
     {"__main__", "__mp_main__", "kale_ext", "IPython", "ipykernel", "traitlets", "jupyter_client", "comm"}
-    | {"tornado", "zmq", "debugpy", "prompt_toolkit", "pyinstrument", "cloudpickle", "pygments"}
+    | {"tornado", "zmq", "debugpy", "prompt_toolkit", "pyinstrument"}
 )
 
 
@@ -36,8 +38,7 @@ class Libraries:
     ) -> None:
         """`is_handed_on` tells whether changes to an object are saved as process state already."""
         self._imports = imports
-        self._library = library
-        self._shell = shell
+        self.library_objects = library
         self._is_handed_on = is_handed_on
         self._deep: dict[str, PackageMemory] = {}
         self._shallow: dict[str, PackageMemory] = {}
@@ -45,7 +46,9 @@ class Libraries:
         self._seen_modules: set[str] = set()
         self._setting_up: set[str] = set()
         self._watches_unknown = False
-        self._hooks: dict[tuple[str, object], object] = {}
+        self._hooks = Hooks(shell)
+        self._patches: dict[str, PackageMemory] = {}
+        """For each known package that is not watched in depth, what other code has put into it."""
 
     def watch(self, unknown: bool, setting_up: Iterable[str]) -> None:
         """Choose what `changes` looks at, and take the state that it has now as the starting point."""
@@ -54,18 +57,37 @@ class Libraries:
 
     def changes(self, only_known: bool = False) -> Changes:
         """What has changed since the last look."""
+        # A first look makes many containers, each of which would bring a full collection nearer.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return self._changes(only_known)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+    def _changes(self, only_known: bool) -> Changes:
         found: Changes = {}
         for memory in self._watched():
             if only_known and known(memory.name) is None:
                 continue
             changes = [change for change in memory.changes() if self._counts(change, memory)]
-            memory.add_modules(self._modules.get(memory.name, ()))
+            memory.add_modules(self._modules[memory.name])
             if changes:
                 found[memory.name] = changes
-        hooks = self._shell_hooks()
-        added = [Change(None, key[0], None, hook) for key, hook in hooks.items() if key not in self._hooks]
-        self._hooks = hooks
+        for package, patches in self._patches.items():
+            if changes := patches.changes():
+                found.setdefault(package, []).extend(changes)
+        added = self._hooks.added(with_abstract_classes=bool(self._setting_up))
         return found | {SHELL: added} if added else found
+
+    def watch_patches(self, changes: Changes) -> None:
+        """Watch in depth what these changes have put into known packages, such as a notebook's function."""
+        for package in changes.keys() & {SHELL, *self._shallow} - self._setting_up:
+            if package not in self._patches:
+                self._patches[package] = PackageMemory("__main__", False, self.library_objects)
+            for change in changes[package]:
+                self._patches[package].add(change.new)
 
     def _watched(self) -> list[PackageMemory]:
         for name in sys.modules.keys() - self._seen_modules:
@@ -80,7 +102,7 @@ class Libraries:
                 is_shallow = is_known and package not in self._setting_up
                 table = self._shallow if is_shallow else self._deep
                 if package not in table:
-                    table[package] = PackageMemory(package, is_shallow, self._library)
+                    table[package] = PackageMemory(package, is_shallow, self.library_objects)
                 watched.append(table[package])
         return watched
 
@@ -93,33 +115,17 @@ class Libraries:
             return True
         if shape_of(change.old) in ("function", "class") and change.new is not None:
             return type(change.key) is str
-        source = package_of(change.new)
-        is_foreign = (
-            source == "__main__"
-            or self._imports.is_own(source)
-            or is_unknown(source, self._imports)
-            or source in self._setting_up
-        )
-        return source not in ("", memory.name) and is_foreign and shape_of(change.new) != "module"
+        if shape_of(change.new) == "module":
+            return False
+        # pandas wraps an accessor in an object of its own before it adds that to a class.
+        is_class_attribute = type(change.holder) is dict and "__module__" in change.holder
+        sources = packages_behind(change.new) if is_class_attribute else {package_of(change.new)}
+        return any(map(self._is_foreign, sources - {"", memory.name}))
 
-    def _shell_hooks(self) -> dict[tuple[str, object], object]:
-        """What libraries have registered with the shell: formatters, event callbacks and transformers."""
-        shell = self._shell
-        tables: dict[str, Iterable[Any]] = {
-            "transformer": (*shell.ast_transformers, *shell.input_transformers_cleanup),
-            "late transformer": shell.input_transformers_post,
-            **shell.events.callbacks,
-        }
-        for mime, formatter in shell.display_formatter.formatters.items():
-            printers = (formatter.type_printers, formatter.deferred_printers, formatter.singleton_printers)
-            tables[mime] = [printer for table in printers for printer in table.values()]
-        hooks: dict[tuple[str, object], object] = {
-            (name, id(hook)): hook for name, table in tables.items() for hook in table
-        }
-        # A plot turns on matplotlib's inline backend, in whichever process it is made.
-        own = {key for key, hook in hooks.items() if package_of(hook) in ("IPython", "matplotlib_inline")}
-        registered = {("abstract base classes", abc.get_cache_token()): None} if self._setting_up else {}
-        return {key: hook for key, hook in hooks.items() if key not in own} | registered
+    def _is_foreign(self, package: str) -> bool:
+        if package == "__main__" or package in self._setting_up:
+            return True
+        return self._imports.is_own(package) or is_unknown(package, self._imports)
 
     def opaque_among(self, packages: Iterable[str]) -> set[str]:
         """Those of these unknown packages that have state which cannot be seen, or that rest on one."""
@@ -138,18 +144,23 @@ class Libraries:
         return False
 
     def owner_of(self, objects: list[object]) -> str | None:
-        """An unknown library that has one of these objects, so that a copy of the object would not do."""
+        """A library that has one of these objects other than by a name, so that a copy would not do."""
         memories = [
-            memory for name, memory in self._deep.items() if known(name) is None or name in self._setting_up
+            (name, each)
+            for name, each in self._deep.items()
+            if known(name) is None or name in self._setting_up
         ]
+        memories += self._patches.items()
         if not memories:
             return None
         ids = {id(value) for value in objects if shape_of(value) in ("dict", "holder", "instance", "opaque")}
-        return next((memory.name for memory in memories if not memory.objects.keys().isdisjoint(ids)), None)
+        ids = {each for each in ids if each not in self.library_objects.addresses}
+        return next((name for name, memory in memories if memory.has_any(ids)), None)
 
     def callback_globals(self) -> set[str]:
         """The globals that are read by the notebook's functions which libraries have."""
-        return {name for memory in self._deep.values() for name in memory.callback_globals}
+        memories = (*self._deep.values(), *self._patches.values())
+        return {name for memory in memories for name in memory.callback_globals}
 
     def let_go(self, changes: Changes) -> None:
         """Stop watching what the libraries have dropped in these changes, which are emptied."""

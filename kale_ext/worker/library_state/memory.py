@@ -1,25 +1,21 @@
-"""A package's memory: the objects that its modules lead to, and what each held when last looked at.
+"""A package's memory: the objects that its modules lead to, and what each held when last looked at."""
 
-Comparing is one call of `gc.get_referents` and a pass over two lists, which takes about 20 ns an object.
-"""
-
-import functools
 import gc
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
-from importlib.machinery import EXTENSION_SUFFIXES
-from itertools import chain, islice
-from operator import is_
-from types import FunctionType
+from itertools import islice
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
+from weakref import ReferenceType
 
 from kale_ext.libraries.known import known, not_state_of
+from kale_ext.worker.library_state.comparing import MEMOIZED, Batch, Change, contents_of, differences
 from kale_ext.worker.library_state.reachable import (
     ContextValue,
     attributes_of,
     is_module_dict,
+    is_native,
     is_open_file,
     package_of,
     parts_of_function,
@@ -27,7 +23,7 @@ from kale_ext.worker.library_state.reachable import (
     shape_of,
 )
 from kale_ext.worker.serialization.functions import globals_read_by
-from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
+from kale_ext.worker.serialization.library_objects import LibraryObjects, is_importable
 
 _MAX_OBJECTS = 500_000
 """A package that leads to more objects than this counts as one whose state cannot be seen."""
@@ -35,47 +31,9 @@ _BOOKKEEPING = frozenset(
     {"__warningregistry__", "__slotnames__", "__builtins__", "__spec__", "__loader__", "__annotations__"}
     | {"__abstractmethods__", "__cached__", "__doc__"}
 )
-_MEMOIZED = type(functools.cache(print))
-_ABSENT = object()
 _BATCH_SIZE = 300
 _OWN_REFERENCES = 3
 """How often a watched object is referred to by us, and by the argument of `sys.getrefcount`."""
-
-
-@dataclass(frozen=True, slots=True)
-class Change:
-    """One entry that was added to an object of a library, replaced in it or removed from it."""
-
-    holder: object
-    key: object
-    """The attribute or the dict's key; None in any other kind of holder."""
-    old: object
-    new: object
-    """What is there now; None for what was removed."""
-
-
-class _Batch:
-    """Some watched objects, which are compared together. Only in a changed batch is each one looked at."""
-
-    def __init__(self, objects: dict[int, Any], with_keys: bool) -> None:
-        self.objects = objects
-        self._with_keys = with_keys
-        self.read()
-
-    def read(self) -> None:
-        """Take what the objects hold now as unchanged."""
-        # The garbage collector is not shown a dict's keys if all are strings.
-        self._dicts = [each for each in self.objects.values() if type(each) is dict and self._with_keys]
-        self._held = self._held_now()
-
-    def has_changed(self) -> bool:
-        now = self._held_now()
-        return len(now) != len(self._held) or not all(map(is_, now, self._held))
-
-    def _held_now(self) -> list[object]:
-        held = gc.get_referents(*self.objects.values())
-        held.extend(chain.from_iterable(self._dicts))
-        return held
 
 
 class PackageMemory:
@@ -99,28 +57,33 @@ class PackageMemory:
         """The objects that have been looked into, and that cannot change."""
         self._probed: dict[int, tuple[Callable[[Any], object], object]] = {}
         self._context_values: list[tuple[ContextVar[object], ContextValue]] = []
+        self._weak_references: list[ReferenceType[Any]] = []
         self._memoized: set[int] = set()
         """The ids of the tables in which `functools.cache` keeps results."""
-        self._modules: set[str] = set()
+        self._module_count = 0
         self._ignored_keys: set[tuple[int, str]] = set()
-        self._batches: list[_Batch] = []
+        self._batches: list[Batch] = []
         self._not_state = not_state_of(name)
 
-    def add_modules(self, names: Iterable[str]) -> None:
-        """Start to watch those of these modules of the package that are new."""
-        fresh = [name for name in names if name not in self._modules]
+    def add_modules(self, names: list[str]) -> None:
+        """Start to watch the package's new modules. `names` has them all, the newest last."""
+        fresh = names[self._module_count :]
         if not fresh:
             return
-        self._modules.update(fresh)
+        self._module_count = len(names)
         self._pass_over_what_is_no_state()
         roots = []
+        ignored = tuple(f"{path}." for path in self._not_state)
         for name in fresh:
             attributes = attributes_of(sys.modules.get(name))
-            if attributes is not None and not f"{name}.".startswith(tuple(f"{p}." for p in self._not_state)):
+            if attributes is not None and not f"{name}.".startswith(ignored):
                 roots.append(attributes)
-                file = attributes.get("__file__")
-                self.is_opaque |= isinstance(file, str) and file.endswith(tuple(EXTENSION_SUFFIXES))
+                self.is_opaque |= is_native(sys.modules[name])
         self._walk([value for attributes in roots for value in self._watch_attributes(attributes)])
+
+    def add(self, value: object) -> None:
+        """Start to watch an object that no module of the package leads to."""
+        self._walk([value])
 
     def _pass_over_what_is_no_state(self) -> None:
         for path in self._not_state:
@@ -140,7 +103,8 @@ class PackageMemory:
         for batch in self._batches:
             if batch.has_changed():
                 for key, value in batch.objects.items():
-                    found += self._changes_in(value, self._contents[key])
+                    before, self._contents[key] = self._contents[key], contents_of(value)
+                    found += differences(value, before, self._contents[key])
                 batch.read()
         if found:
             self._walk([each for change in found for each in (change.key, change.new)], depth=1)
@@ -155,39 +119,16 @@ class PackageMemory:
                 found.append(Change(self.objects[key], None, old, repr(new)))
         return found
 
-    def _changes_in(self, holder: Any, before: Any) -> list[Change]:
-        if type(holder) is dict:
-            now = holder.copy()
-            if len(now) == len(before) and all(
-                map(is_, chain(now, now.values()), chain(before, before.values()))
-            ):
-                return []
-            self._contents[id(holder)] = now
-            pairs = ((key, before.get(key, _ABSENT), now.get(key, _ABSENT)) for key in {**before, **now})
-            return [
-                Change(holder, key, None if old is _ABSENT else old, None if new is _ABSENT else new)
-                for key, old, new in pairs
-                if not _is_same(old, new)
-            ]
-        held = gc.get_referents(holder)
-        if len(held) == len(before) and all(map(_is_same, held, before)):
-            return []
-        self._contents[id(holder)] = held
-        old_ids = set(map(id, before))
-        added = [value for value in held if id(value) not in old_ids]
-        if type(holder) is _MEMOIZED:  # Its order changes with every hit.
-            return [Change(holder, None, None, value) for value in added]
-        return [Change(holder, None, None, value) for value in added or [None]]
-
     def _is_noise(self, change: Change) -> bool:
         """Whether a change is Python's own bookkeeping, an import, or the filling of a plain cache."""
         key, new = change.key, change.new
         if type(key) is str and (key in _BOOKKEEPING or (id(change.holder), key) in self._ignored_keys):
             return True
-        if type(change.holder) is _MEMOIZED or id(change.holder) in self._memoized:
+        if type(change.holder) is MEMOIZED or id(change.holder) in self._memoized:
             # A call with no arguments makes a singleton, and a result that can change may be changed.
             is_singleton = any(type(each) is tuple and not each for each in (key, new))
-            return not is_singleton and (_is_immutable(new) or type(new).__module__ == "functools")
+            is_plain = _is_immutable(new) or type(new).__module__ == "functools"
+            return not is_singleton and (is_plain or known(self.name) is not None)
         if change.old is not None or type(change.holder) is not dict or not is_module_dict(change.holder):
             return False
         # A module gets its submodules, and a lazy one its functions and classes, when they are first used.
@@ -216,11 +157,15 @@ class PackageMemory:
             elif self.is_shallow:
                 if type(value) in (dict, list, set) and not depth:
                     self._watch(value, shape)
+            elif shape == "weak":
+                passed[key] = value
+                pending += self._behind(value)
             elif self._belongs_to_known_package(value):
                 passed[key] = value
             elif shape == "frozen":
                 passed[key] = value
                 pending += gc.get_referents(value)
+                self.is_opaque |= type(value) is BuiltinFunctionType and value.__module__ == self.name
             elif shape == "opaque" or is_open_file(value):
                 self.is_opaque = True
                 objects[key], self._contents[key] = value, gc.get_referents(value)
@@ -229,12 +174,28 @@ class PackageMemory:
         self.is_opaque |= bool(pending)
         fresh = islice(objects.items(), sum(len(batch.objects) for batch in self._batches), None)
         while members := dict(islice(fresh, _BATCH_SIZE)):
-            self._batches.append(_Batch(members, with_keys=not self.is_shallow))
+            self._batches.append(Batch(members, with_keys=not self.is_shallow))
+
+    def _behind(self, reference: ReferenceType[Any]) -> list[object]:
+        """What to look into for a weak reference. To watch its object itself would keep that alive."""
+        target = ReferenceType.__call__(reference)
+        shape = shape_of(target)
+        if shape == "function" and package_of(target) == "__main__":
+            self.callback_globals |= globals_read_by(target.__code__)  # type: ignore[union-attr]
+        elif shape == "instance":
+            self._weak_references.append(reference)
+            return [attributes_of(target), type(target)]
+        return []
+
+    def has_any(self, ids: set[int]) -> bool:
+        """Whether the package leads to an object with one of these ids, also by a weak reference."""
+        weakly_held = map(id, map(ReferenceType.__call__, self._weak_references))
+        return not self.objects.keys().isdisjoint(ids) or not ids.isdisjoint(weakly_held)
 
     def _belongs_to_known_package(self, value: Any) -> bool:
         """Whether an object was only imported from a known package, such as the cached `urlsplit`."""
         address = self._library.addresses.get(id(value))
-        if type(value) is _MEMOIZED:
+        if type(value) is MEMOIZED:
             owner = str(value.__module__).partition(".")[0]
         else:
             owner = address[0].partition(".")[0] if address else self.name
@@ -245,13 +206,14 @@ class PackageMemory:
         package = package_of(value)
         if package == "kale_ext":
             return []
+        self.is_opaque |= shape == "module" and package == self.name and is_native(value)
         if package == "__main__" and type(value) is FunctionType:
             self.callback_globals |= globals_read_by(value.__code__)
         elif package not in (self.name, "__main__"):
             self.dependencies.add(package)
-            if shape != "function" or (
-                is_importable(value) and value.__module__.partition(".")[0] == package
-            ):
+            if shape == "module" or (shape == "class" and "<locals>" not in value.__qualname__):
+                return []
+            if is_importable(value) and value.__module__.partition(".")[0] == package:
                 return []
         if shape == "class":
             return [*self._watch_attributes(attributes_of(value) or {}), *value.__bases__]
@@ -276,7 +238,7 @@ class PackageMemory:
         kind: Any = type(value)
         if probe := probe_for(kind):
             self._probed[key] = probe, probe(value)
-        if type(value) is _MEMOIZED:
+        if type(value) is MEMOIZED:
             self._memoized.update(id(each) for each in self._contents[key] if each is not value.__dict__)
         return [*self._contents[key], type(value)]
 
@@ -295,14 +257,10 @@ class PackageMemory:
                 batch.read()
 
 
-def _is_same(old: object, new: object) -> bool:
-    return old is new or (type(old) is type(new) and type(old) in ATOMS and old == new)
-
-
 def _is_immutable(value: Any) -> bool:
-    if isinstance(value, tuple | frozenset):
+    if issubclass(type(value), tuple | frozenset):
         return all(map(_is_immutable, value))
-    return shape_of(value) in ("leaf", "class", "function", "module")
+    return shape_of(value) in ("leaf", "class", "function", "module") or type(value) is BuiltinFunctionType
 
 
 def _owner_of(path: str) -> tuple[dict[str, object], str]:

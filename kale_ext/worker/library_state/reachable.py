@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
+from itertools import islice
 from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType, TracebackType
 from typing import Any, Literal
 
@@ -14,14 +16,18 @@ from xxhash import xxh3_64_intdigest
 from kale_ext.worker.serialization.library_objects import ATOMS
 from kale_ext.worker.serialization.pickler import ancestry
 
-Shape = Literal["leaf", "frozen", "module", "class", "function", "dict", "holder", "instance", "opaque"]
+Shape = Literal[
+    "leaf", "frozen", "module", "class", "function", "dict", "holder", "instance", "weak", "opaque"
+]
 """How an object is looked into.
 
 "leaf": not at all. "frozen": it cannot change, but what it refers to may. "dict" and "holder": it can come to
-refer to other objects. "instance": a holder with attributes. "opaque": it has state that cannot be seen.
+refer to other objects. "instance": a holder with attributes. "weak": a weak reference.
+"opaque": it has state that cannot be seen.
 """
 
-_LEAVES = ATOMS | {CodeType, FrameType, TracebackType, range, object, type(len), type(str.join)}
+_MAX_NEAR_OBJECTS = 30
+_LEAVES = ATOMS | {CodeType, FrameType, TracebackType, range, object, type(str.join)}
 # What the process has only one of, or whose state is handed on in another way
 _LEAF_BASES = frozenset(
     {
@@ -39,13 +45,16 @@ _LEAF_BASES = frozenset(
             "types.UnionType",
         ),
         *("_frozen_importlib.ModuleSpec", "_frozen_importlib_external.FileLoader", "_abc._abc_data"),
-        *("typing._Final", "typing.TypeVar", "re.Pattern", "enum.Enum", "weakref.ReferenceType"),
+        *("typing._Final", "typing.TypeVar", "re.Pattern", "enum.Enum"),
         *("builtins.getset_descriptor", "builtins.member_descriptor", "builtins.wrapper_descriptor"),
     }
 )
 _OPAQUE_BASES = frozenset({"sqlite3.Connection", "_socket.socket", "mmap.mmap", "subprocess.Popen"})
+_FUNCTOOLS = vars(sys.modules["functools"])
 _SHAPES: dict[type, Shape] = {}
-_FROZEN_BASES = frozenset({"builtins.tuple", "builtins.frozenset", "builtins.method", "builtins.property"})
+_FROZEN_BASES = frozenset(
+    f"builtins.{name}" for name in ("tuple", "frozenset", "method", "builtin_function_or_method", "property")
+)
 
 
 def shape_of(value: object) -> Shape:
@@ -69,6 +78,8 @@ def _shape_of_type(kind: Any) -> Shape:
     is_ours = any(base.startswith("kale_ext.") for base in bases) and kind is not ContextValue
     if is_ours or not bases.isdisjoint(_LEAF_BASES):
         return "leaf"
+    if "weakref.ReferenceType" in bases:
+        return "weak"
     if not bases.isdisjoint(_OPAQUE_BASES) or kind is GeneratorType:
         return "opaque"
     if not bases.isdisjoint(_FROZEN_BASES) or kind in (classmethod, staticmethod):
@@ -85,7 +96,7 @@ def is_open_file(value: object) -> bool:
 
 def attributes_of(value: object) -> dict[str, object] | None:
     """The dict that has the attributes of a module, a class or an instance."""
-    if isinstance(value, type):
+    if issubclass(type(value), type):  # A proxy could deceive `isinstance`, or load what it stands for.
         (attributes,) = gc.get_referents(type.__dict__["__dict__"].__get__(value))
         return attributes  # type: ignore[no-any-return]
     try:
@@ -114,12 +125,34 @@ def package_of(value: Any) -> str:
 
 def parts_of_function(function: FunctionType) -> list[object]:
     """Where a function can keep state: in its closure, its defaults and its attributes."""
-    parts = [*(function.__closure__ or ()), *(function.__defaults__ or ())]
+    cells = function.__closure__ or ()
+    if cells and function.__globals__ is _FUNCTOOLS:  # `singledispatch` has a cache beside its registry.
+        names = function.__code__.co_freevars
+        return [cell for name, cell in zip(names, cells, strict=True) if "cache" not in name]
+    parts = [*cells, *(function.__defaults__ or ())]
     parts += (function.__kwdefaults__ or {}).values()
     # Methods are by far the most, and are not given attributes later.
     if "." not in function.__qualname__ or function.__dict__:
         parts.append(function.__dict__)
     return parts
+
+
+def packages_behind(value: object) -> set[str]:
+    """The packages of a value and of the first few objects that it leads to, as a wrapper does to code."""
+    found = [value]
+    for each in islice(found, _MAX_NEAR_OBJECTS):
+        shape = shape_of(each)
+        if shape == "function":
+            found += gc.get_referents(*(each.__closure__ or ()))  # type: ignore[attr-defined]
+        elif shape not in ("leaf", "module", "class"):
+            found += gc.get_referents(each)[:_MAX_NEAR_OBJECTS]
+    return set(map(package_of, found[:_MAX_NEAR_OBJECTS]))
+
+
+def is_native(value: object) -> bool:
+    """Whether a value is a compiled module."""
+    file = (attributes_of(value) or {}).get("__file__")
+    return isinstance(file, str) and file.endswith(tuple(EXTENSION_SUFFIXES))
 
 
 def is_module_dict(value: dict[Any, Any]) -> bool:

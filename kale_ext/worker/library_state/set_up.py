@@ -13,8 +13,9 @@ from types import FunctionType, ModuleType
 from typing import Any, TypedDict
 
 from kale_ext.store.blobs import digest_of
-from kale_ext.worker.library_state.memory import Change
+from kale_ext.worker.library_state.comparing import Change
 from kale_ext.worker.library_state.reachable import attributes_of, shape_of
+from kale_ext.worker.library_state.usage import names_read_by
 from kale_ext.worker.serialization.functions import globals_read_by
 from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
 from kale_ext.worker.serialization.pickler import has_identity
@@ -40,11 +41,8 @@ class SetUp(TypedDict):
     """The unknown packages that it called, if it changed a known one, which may now call them."""
     changes: list[str]
     """A digest of each change."""
-
-
-def names_read_by(statement: ast.stmt) -> set[str]:
-    """The names that a statement may read."""
-    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+    changes_known: bool
+    """Whether it changed a known library. If not, it matters only to the parts that use an unknown one."""
 
 
 def inputs_of(
@@ -134,7 +132,7 @@ def _describe(root: object) -> list[str]:
             words.append(
                 type(value).__qualname__ if has_identity(value) or shape == "frozen" else repr(value)
             )
-            pending += _members_of(value) if shape != "leaf" else ()
+            pending += _members_of(value) if shape not in ("leaf", "weak") else ()
     return words
 
 
@@ -143,9 +141,9 @@ def _closure_of(function: FunctionType) -> list[object]:
 
 
 def _members_of(value: Any) -> list[object]:
-    if isinstance(value, dict):
+    if issubclass(type(value), dict):
         return [*dict.keys(value), *dict.values(value)]
-    if isinstance(value, set | frozenset):  # The order of other members goes by their addresses.
+    if issubclass(type(value), set | frozenset):  # The order of other members goes by their addresses.
         return [*sorted(repr(each) for each in value if type(each) in ATOMS)]
     attributes_of(value)
     return gc.get_referents(value)

@@ -1,25 +1,23 @@
 """Tells which packages code may call, and whether a library looks at the notebook's variables."""
 
+import ast
 import re
-import sys
-from collections.abc import Iterable, Iterator
-from types import CodeType, FrameType, FunctionType
+from collections.abc import Iterable, Mapping
+from types import FrameType, ModuleType
 from typing import Any
 
 from kale_ext.libraries.known import known
 from kale_ext.model.plan import Part
-from kale_ext.worker.library_state.reachable import attributes_of, package_of
-from kale_ext.worker.serialization.functions import modules_imported_by
+from kale_ext.worker.library_state.own_code import OwnCode
+from kale_ext.worker.library_state.reachable import package_of
+from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
+from kale_ext.worker.serialization.packages import packages_of
 from kale_ext.worker.tracing.imports import Imports
 
 _IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import|import[ \t]+([\w., \t]+))")
 _MAGIC = re.compile(r"(?:%|run_(?:line|cell)_magic\(['\"])(\w+)")
 _NO_LIBRARY = re.compile(r"|__main__|__mp_main__|_cython_\w+|_cyutility|cython_runtime|pybind11_\w+")
 """Matches the notebook, and the names that compiled modules give to the types which they all share."""
-_SETTER = re.compile(
-    r"(set|register|add|install|enable|disable|use|init|patch)(_\w+|[A-Z]\w*)|register|install"
-)
-_WAYS_TO_THE_VARIABLES = frozenset({"user_ns", "__main__", "f_globals", "f_locals"})
 
 
 def is_unknown(package: str, imports: Imports) -> bool:
@@ -40,50 +38,68 @@ def packages_named_by(part: Part, magics: dict[str, dict[str, Any]]) -> set[str]
     return packages
 
 
-class OwnCode:
-    """What the user's own modules may call, as far as their attributes and their code show."""
-
-    def __init__(self, modules: Iterable[str]) -> None:
-        self.packages: set[str] = set()
-        self.setting_up: set[str] = set()
-        """The packages that a function names, if it also names something like a setter."""
-        names: set[str] = set()
-        for module in modules:
-            attributes = dict(attributes_of(sys.modules.get(module)) or {})
-            for value in attributes.values():
-                self.packages.add(package_of(value))
-                for function in _functions_in(value, module):
-                    self.packages.update(
-                        name.partition(".")[0] for name in modules_imported_by(function.__code__)
-                    )
-                    named = set(_names_in(function.__code__))
-                    if any(map(_SETTER.fullmatch, named)):
-                        self.setting_up.update(
-                            package_of(attributes[name]) for name in named & attributes.keys()
-                        )
-                    names |= named
-        self.setting_up.discard("builtins")
-        self.reads_variables = not names.isdisjoint(_WAYS_TO_THE_VARIABLES)
-        """Whether the code may look at the notebook's variables."""
+def names_read_by(statement: ast.stmt) -> set[str]:
+    """The names that a statement may read."""
+    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
 
 
-def _functions_in(value: object, module: str) -> Iterator[FunctionType]:
-    """The value if it is a function of that module's, or the methods if it is a class."""
-    members = (attributes_of(value) or {}).values() if isinstance(value, type) else [value]
-    for member in list(members):
-        function = (attributes_of(member) or {}).get("__wrapped__", member)
-        if type(function) is FunctionType and function.__globals__.get("__name__") == module:
-            yield function
+class Usage:
+    """The packages that one part may call."""
 
+    def __init__(
+        self,
+        packages: set[str],
+        sets_up: Iterable[str],
+        patchers: set[str],
+        imports: Imports,
+        library: LibraryObjects,
+    ) -> None:
+        self.packages = packages
+        self.setting_up = set(sets_up)
+        """The known packages in which the part may set something up."""
+        self.patchers = patchers
+        """The unknown packages that have changed a known one in this process, and so may run in any part."""
+        self.reads_variables = False
+        """Whether the user's own modules, which the part uses, may look at the notebook's variables."""
+        self._imports = imports
+        self._library = library
+        self._own_modules = imports.own_modules()
+        self._add_own_code()
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    """The attributes, globals and modules that code names."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            yield from _names_in(constant)
-        elif constant == "__main__":
-            yield constant
+    def unknown(self, packages: Iterable[str]) -> set[str]:
+        """Those of these packages that are unknown libraries."""
+        return {package for package in packages if is_unknown(package, self._imports)}
+
+    def called_by(self, statement: ast.stmt, variables: Mapping[str, Any]) -> set[str]:
+        """The packages that one of the part's statements may call."""
+        called = set(self.patchers)
+        for name in names_read_by(statement):
+            value = variables.get(name)
+            if type(value) in ATOMS and name != "get_ipython":
+                continue
+            packages = packages_of(value)
+            is_named = (
+                type(value) is ModuleType or is_importable(value) or id(value) in self._library.addresses
+            )
+            if name == "get_ipython" or not is_named or any(map(self._imports.is_own, packages)):
+                return called | self.packages | packages
+            called |= packages
+        return called
+
+    def add_new_own_code(self) -> str | None:
+        """Add what the own modules imported since the last call may call. Returns the last one's package."""
+        before, self._own_modules = self._own_modules, self._imports.own_modules()
+        if len(self._own_modules) <= len(before):
+            return None
+        self._add_own_code()
+        return self._own_modules[-1].partition(".")[0]
+
+    def _add_own_code(self) -> None:
+        if any(map(self._imports.is_own, self.packages)):
+            own = OwnCode(self._own_modules)
+            self.packages |= own.packages
+            self.reads_variables = own.reads_variables
+            self.setting_up.update(package for package in own.setting_up if known(package))
 
 
 def reader_of_variables(frame: FrameType, imports: Imports) -> str | None:

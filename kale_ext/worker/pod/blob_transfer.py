@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from kale_ext.model.manifest import GENERATOR, PROCESS_STATE, Manifest, reference
+from kale_ext.model.manifest import GENERATOR, PROCESS_STATE, UNKNOWN_SET_UP, Manifest, reference
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
 from kale_ext.model.pod import PodJob
@@ -43,7 +43,9 @@ class BlobTransfer:
             state = upstream.state_above(part.position + 1)
             reachable = set(state.reach(state.names))
             upstream.relayed |= (inherited & reachable) | _changed_unforeseen(part, manifest, state, job)
-            process_state = [name for name in state.names if name.startswith((PROCESS_STATE, GENERATOR))]
+            process_state = [
+                name for name in state.names if name.startswith((PROCESS_STATE, GENERATOR, UNKNOWN_SET_UP))
+            ]
             names = [*manifest.names, *job.gives, *process_state, *(state.names if part.saves_all else ())]
             roots = {*state.reach(names), *manifest.segments, *manifest.moves, *upstream.relayed}
             needed.update(_blobs(_closure(roots, state), state))

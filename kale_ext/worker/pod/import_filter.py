@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from kale_ext.model.manifest import GENERATOR, PROCESS_STATE
+from kale_ext.model.manifest import GENERATOR, PROCESS_STATE, UNKNOWN_SET_UP
 from kale_ext.model.plan import ReplayableStatement
 from kale_ext.model.pod import PackageIndex, PodJob, SharedPodConfig
 from kale_ext.model.task import Task
@@ -57,7 +57,9 @@ class ImportFilter:
             m: pins for m, pins in self._package_index.modules.items() if not open_ones.isdisjoint(pins)
         }
         state, part = task.state, task.part
-        process_state = (name for name in state.names if name.startswith((PROCESS_STATE, GENERATOR)))
+        process_state = (
+            name for name in state.names if name.startswith((PROCESS_STATE, GENERATOR, UNKNOWN_SET_UP))
+        )
         for key in state.reach((*part.reads, *process_state, *(state.names if part.reads_all else ()))):
             yield from self._imports.get(key, ())
             if modules and key in state.segments and state.segments[key].blobs:
