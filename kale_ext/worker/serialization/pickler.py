@@ -157,6 +157,8 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
                     pointers[location] = value
                     return location
                 met_again.append(location[1])
+                if type(address := addresses.get(key)) is tuple:
+                    packages.update(top_level(address[0]))
             elif key in addresses:
                 address = addresses[key]
                 if type(address) is tuple:
