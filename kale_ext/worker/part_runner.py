@@ -208,6 +208,7 @@ class PartRunner:
         bound, deleted = self._namespace.changes(saves)
         manifest.names = dict.fromkeys(bound, UNSAVED) | dict.fromkeys(deleted)
         self._libraries.end_code(bound.values(), manifest)
+        saves |= self._libraries.set_up_inputs
         # What later parts read comes first, so that it is saved alike whether or not more is saved.
         values = {name: value for name, value in bound.items() if name in saves}
         values |= changed_state | self._libraries.set_ups()

@@ -81,12 +81,13 @@ def _copy_of_plain(value: Any) -> object:
     return marshal.loads(data) if len(data) <= _MAX_INPUT_BYTES else _ABSENT
 
 
-def repeat(set_up: SetUp, variables: dict[str, Any]) -> None:
+def repeat(set_up: SetUp, variables: dict[str, Any], library: LibraryObjects) -> None:
     """Run the statement again, and leave the globals as they were."""
     tree = ast.parse(set_up["source"])
     before = dict(variables)
     for name, value in set_up["inputs"].items():
-        copy = _copy_of_plain(value)  # The statement may change it.
+        # The statement may change its input, and must do so if that is the library's own.
+        copy = _ABSENT if id(value) in library.addresses else _copy_of_plain(value)
         variables[name] = value if copy is _ABSENT else copy
     try:
         exec(compile(tree, "<library set-up>", "exec", dont_inherit=True), variables)

@@ -11,7 +11,7 @@ from kale_ext.model.plan import Part
 from kale_ext.worker.library_state.own_code import OwnCode
 from kale_ext.worker.library_state.reachable import package_of
 from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
-from kale_ext.worker.serialization.packages import packages_of
+from kale_ext.worker.serialization.packages import packages_of, top_level
 from kale_ext.worker.tracing.imports import Imports
 
 _IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import|import[ \t]+([\w., \t]+))")
@@ -78,6 +78,8 @@ class Usage:
             if type(value) in ATOMS and name != "get_ipython":
                 continue
             packages = packages_of(value)
+            if type(address := self._library.addresses.get(id(value))) is tuple:
+                packages |= top_level(address[0])
             is_named = (
                 type(value) is ModuleType or is_importable(value) or id(value) in self._library.addresses
             )

@@ -104,7 +104,7 @@ class LibraryWatcher:
         self._log.start(unknown=True, setting_up=statement["sets_up"])
         try:
             with self._tracer.replaying(0):
-                set_up.repeat(statement, self._shell.user_ns)
+                set_up.repeat(statement, self._shell.user_ns, self._library)
             changes = set_up.digests_of(chain.from_iterable(self._log.stop().values()))
         except Exception:
             changes = None
@@ -178,6 +178,11 @@ class LibraryWatcher:
     @property
     def has_changed_libraries(self) -> bool:
         return bool(self._statements.kept or self._statements.set_ups)
+
+    @property
+    def set_up_inputs(self) -> set[str]:
+        """The globals that the part's set-up reads. A part that loads its functions asks for them."""
+        return {name for each in self._statements.set_ups for name in each["inputs"]}
 
     def set_ups(self) -> dict[str, object]:
         """The part's set-up, by the names under which it is saved."""

@@ -176,6 +176,13 @@ def test_a_library_imported_beside_an_own_module_is_watched(project, install):
     assert project.printed == "again 2"
 
 
+def test_set_up_through_a_steps_function_leaves_later_steps_cached(project, install):
+    install(SETTING)
+    project.write(steps("def prepare():\n    lib.set_level(2)\nprepare()", "print(lib.describe())")).run()
+    assert project.run() == {}
+    assert project.printed == "2"
+
+
 def test_a_cache_that_an_assignment_fills_ties_nothing(project, install):
     install(LAZY)
     project.write(steps("x = lib.square(2)", "y = lib.square(3)", "print(x, y)")).run(isolated=True)

@@ -33,7 +33,7 @@ def test_a_statement_that_reads_more_than_a_little_plain_data_has_no_inputs():
 def test_repeating_leaves_the_globals_and_the_inputs_as_they_were():
     seen, given = [], [1, 2]
     variables = {"note": seen.append, "rows": "later"}
-    repeat({"source": "result = note(rows.pop())", "inputs": {"rows": given}}, variables)
+    repeat({"source": "result = note(rows.pop())", "inputs": {"rows": given}}, variables, LibraryObjects())
     assert (seen, given) == ([2], [1, 2])
     assert variables == {"note": seen.append, "rows": "later"}
 
