@@ -7,8 +7,15 @@ same. So the libraries are looked at before and after each import, and what lies
 from collections.abc import Iterable
 from time import perf_counter
 
+from kale_ext.libraries.known import known
 from kale_ext.worker.library_state.libraries import Changes, Libraries
 from kale_ext.worker.tracing.imports import Imports
+
+_MAX_LAZY_IMPORTS = 4
+"""Around how many imports of known modules that one statement's calls make the libraries are compared.
+
+What the further ones change, which is seldom anything that counts, is taken for the notebook's doing.
+"""
 
 
 class ChangeLog:
@@ -29,6 +36,12 @@ class ChangeLog:
         """The package that the running statement imports, if it does nothing else."""
         self._is_whole_statement = False
         """Whether the running import is the one that the statement names."""
+        self._is_code = False
+        """Whether a statement runs that is no import."""
+        self._lazy_imports = 0
+        """How many known modules the running statement's calls have imported."""
+        self._is_compared = True
+        """Whether the libraries are compared around the running import."""
         self._import_seconds = 0.0
         imports.before_library.append(self._before_import)
         imports.after_library.append(self._after_import)
@@ -36,13 +49,14 @@ class ChangeLog:
     def start(self, unknown: bool, setting_up: Iterable[str]) -> None:
         """Take the libraries' present state as unchanged. The arguments are those of `Libraries.watch`."""
         self._libraries.watch(unknown, setting_up)
-        self._changes, self._statement_imports = {}, ""
-        self.is_watching = True
+        self._changes, self._statement_imports, self._lazy_imports = {}, "", 0
+        self.is_watching, self._is_code = True, False
         self.skips_unknown = self._has_run_code = self._has_imported = False
 
-    def begin_statement(self, imported_package: str) -> None:
+    def begin_statement(self, imported_package: str, is_import: bool) -> None:
         """Note that a statement begins. `imported_package` is empty unless it only imports that package."""
-        self._statement_imports = imported_package
+        self._is_code = not is_import
+        self._statement_imports, self._lazy_imports = imported_package, 0
         if not imported_package:
             self._drop_imported()
 
@@ -92,11 +106,16 @@ class ChangeLog:
     def _before_import(self) -> None:
         self._import_seconds -= perf_counter()
         self._is_whole_statement = self._statement_imports == self._imports.importing
-        if self.is_watching and (self._has_run_code or not self._is_whole_statement):
+        is_lazy = self._is_code and known(self._imports.importing) is not None
+        self._lazy_imports += is_lazy
+        self._is_compared = not is_lazy or self._lazy_imports <= _MAX_LAZY_IMPORTS
+        if self.is_watching and self._is_compared and (self._has_run_code or not self._is_whole_statement):
             self._look()
 
     def _after_import(self) -> None:
-        if self.is_watching:
+        if self.is_watching and not self._is_compared:
+            self._libraries.add_new_modules()
+        elif self.is_watching:
             self._has_imported = True
             # A run of import statements is dropped at once, after the last. Any other code goes on now.
             if not self._is_whole_statement:

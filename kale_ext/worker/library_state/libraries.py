@@ -55,6 +55,11 @@ class Libraries:
         self._watches_unknown, self._setting_up = unknown, set(setting_up)
         self.changes()
 
+    def add_new_modules(self) -> None:
+        """Start to watch the modules that have been imported since the last look, and compare nothing."""
+        for memory in self._watched():
+            memory.add_modules(self._modules[memory.name])
+
     def changes(self, only_known: bool = False) -> Changes:
         """What has changed since the last look."""
         # A first look makes many containers, each of which would bring a full collection nearer.

@@ -54,7 +54,7 @@ class StatementWatcher:
     @contextmanager
     def watch(self, statement: ast.stmt) -> Iterator[None]:
         """Watch one statement while it runs."""
-        self._log.begin_statement(_imported_package(statement))
+        self._log.begin_statement(_imported_package(statement), isinstance(statement, _IMPORTS))
         if isinstance(statement, _IMPORTS):
             yield from self._watch_import()
             return
@@ -137,9 +137,10 @@ class StatementWatcher:
         changes = self._log.take()
         if not changes:
             return
-        unknown = self._usage.unknown({*self._usage.called_by(statement, variables), *changes})
+        called = self._usage.unknown(self._usage.called_by(statement, variables))
+        unknown = called | self._usage.unknown(changes)
         changes_known = bool(changes.keys() - unknown)
-        patchers = unknown if changes_known else set()
+        patchers = (called or unknown) if changes_known else set()
         self._usage.patchers |= patchers
         callbacks = libraries.callback_globals() - callbacks
         digests = set_up.digests_of(chain.from_iterable(changes.values()))

@@ -211,7 +211,8 @@ class LibraryWatcher:
         if not unknown and not shared:
             return
         # The library to name is one that the notebook calls, and not one that this is built on.
-        called = unknown & usage.packages or shared & usage.packages or usage.unknown(usage.packages)
+        named = usage.packages | usage.patchers
+        called = unknown & named or shared & named or usage.unknown(named)
         library = min(called or unknown or shared)
         version = self._version(manifest)
         if unknown:

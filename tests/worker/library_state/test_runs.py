@@ -98,6 +98,14 @@ KINDS = {
         "textwrap.dedent('a')",
         "patched",
     ),
+    "patch-after-many-imports": (
+        "def install():\n    import colorsys, filecmp, netrc, sched, tabnanny, wave, stringprep\n"
+        "    stringprep.map_table_b2 = lambda text: 'patched'",
+        "lib.install()",
+        "import stringprep",
+        "stringprep.map_table_b2('a')",
+        "patched",
+    ),
     "wrapped-method-of-a-known-class": (
         "import functools, string\ndef add(f):\n    string.Template.mine = functools.partialmethod(f)",
         "import string\nfactor = 2\n@lib.add\ndef scaled(self):\n    return factor",
