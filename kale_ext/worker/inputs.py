@@ -66,7 +66,8 @@ class InputLoader:
         if self._libraries.reads_variables:
             self._give_everything("a module of yours", manifest)
         self._heap.take_fingerprints()
-        namespace.let_go(part.rebinds)
+        # On a guessed state, a value may have more names than the state shows.
+        namespace.let_go(() if task.hold else part.rebinds)
 
         modules = [value.__name__ for value in namespace.globals.values() if type(value) is ModuleType]
         salt = None if task.ordered_random else crc32(part.id.encode())

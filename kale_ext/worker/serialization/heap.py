@@ -1,5 +1,6 @@
 """The segments that are loaded in this process: loading them, and saving what is new or changed."""
 
+import sys
 import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator
@@ -69,8 +70,6 @@ class Heap:
         self.watches_everything = False
         """Whether the current part may change any loaded value, and not only those that it was given."""
         self._owner_of = owner_of
-        self._root_ids: set[int] = set()
-        """The ids of the values that are being saved."""
         self._released: dict[str, str] = {}
         """The stamps of the segments that the current part took, and that are no longer watched."""
         self._loaded: dict[str, _LoadedSegment] = {}
@@ -295,13 +294,15 @@ class Heap:
     ) -> None:
         """Save `values` by name, and those of the `changed` segments that are `wanted` later."""
         old = self._forget(changed)
+        # A value that is saved anyway keeps its move: a part beside this one may have given it another name.
+        saved = set(map(id, values.values()))
+        wanted = wanted.union(loaded.id for loaded in old if id(loaded.objects[0]) in saved)
         kept = [loaded for loaded in old if loaded.id in wanted]
         new_keys = {
             loaded.id: f"{manifest.part}/{loaded.name}~{digest_of(loaded.id.encode())[:8]}" for loaded in kept
         }
         roots = {new_keys[loaded.id]: (loaded.name, loaded.objects[0]) for loaded in kept}
         roots |= {f"{manifest.part}/{name}": (name, value) for name, value in values.items()}
-        self._root_ids = {id(value) for _, value in roots.values()}
         placed = self._place_all(roots, manifest)
         manifest.names |= {name: reference(*placed[f"{manifest.part}/{name}"]) for name in values}
         for loaded in old:
@@ -386,10 +387,9 @@ class Heap:
 
     def _points_weakly_outside(self, graph: Graph) -> bool:
         """Whether a graph has a weak reference whose target its saved form would keep alive."""
+        named = {id(value) for value in vars(sys.modules["__main__"]).values()} - {id(graph.objects[0])}
         targets = (id(each()) for each in graph.objects if type(each) is weakref.ref)
-        return any(
-            target in self._located or target in self._root_ids - {id(graph.objects[0])} for target in targets
-        )
+        return any(target in self._located or target in named for target in targets)
 
     def _move(self, loaded: _LoadedSegment, new_key: str, root: Location, manifest: Manifest) -> Move:
         """Record where each object of a changed segment lives now, so that older pointers can follow."""
