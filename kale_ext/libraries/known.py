@@ -71,7 +71,7 @@ _TABLE: dict[str, Library] = {
         fork_safe=True,
         names_its_setters=True,
         native_settings=True,
-        not_state="numpy.random",
+        not_state="numpy.random numpy.finfo._finfo_cache numpy.iinfo._min_vals numpy.iinfo._max_vals",
         faithful_types="numpy.",
     ),
     "pandas": Library(
@@ -139,6 +139,7 @@ _TABLE: dict[str, Library] = {
     "xgboost": Library(
         fork_safe=True,
         native_settings=True,
+        not_state="xgboost.core._LIB",
         faithful_types="xgboost.",
         native_files={
             "read": "xgboost.Booster.load_model xgboost.DMatrix.__init__",
@@ -147,6 +148,7 @@ _TABLE: dict[str, Library] = {
     ),
     "lightgbm": Library(
         native_settings=True,
+        not_state="lightgbm.basic._LIB",
         faithful_types="lightgbm.",
         native_files={
             "read": "lightgbm.Booster.__init__ lightgbm.Dataset.__init__",

@@ -88,7 +88,7 @@ class InputLoader:
         settings.restore(early)
         with self._tracer.replaying(-1):
             import_quietly(task.part.imported_above)
-        if self._libraries.restore(task.state, manifest, fetch):
+        if self._libraries.restore(task.part, task.state, manifest, fetch):
             settings.current.clear()  # The set-up may have changed more than libraries.
             settings.restore(early)
         self._statement_timer.start_phase("loading")

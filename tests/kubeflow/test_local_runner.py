@@ -116,3 +116,17 @@ def test_cancelling_leaves_no_process(tmp_path):
     record = run.execute(cancel_once_it_works)
     assert (record.status, record.steps[0].status) == ("cancelled", "cancelled")
     wait_until(lambda: not any(map(is_alive, (tmp_path / "pids").read_text().split())))
+
+
+@pytest.mark.slow
+def test_the_metrics_need_no_state_that_stays_in_a_steps_pod(tmp_path):
+    text = """
+    --- step:only
+    import threading, time
+    threading.Thread(target=time.sleep, args=(5,), daemon=True).start()
+    score = 3
+    --- pipeline-metrics
+    print(score)
+    """
+    record = Pipeline.open(write_notebook(tmp_path, text)).run(engine="kfp-local")
+    assert (record.status, record.metrics) == ("succeeded", {"score": 3})

@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 from kale_ext.libraries.known import known
 from kale_ext.worker.library_state.comparing import Change
@@ -11,13 +11,15 @@ from kale_ext.worker.library_state.hooks import Hooks
 from kale_ext.worker.library_state.memory import PackageMemory
 from kale_ext.worker.library_state.reachable import package_of, packages_behind, shape_of
 from kale_ext.worker.library_state.usage import is_unknown
-from kale_ext.worker.serialization.library_objects import LibraryObjects
+from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects
 from kale_ext.worker.tracing.imports import Imports
 
 Changes = dict[str, list[Change]]
 """Changes by the package in which they were made."""
 
 SHELL = "IPython"
+_OF_CODE = frozenset({"__name__", "__module__"})
+"""The attributes of a module have the first of these, and those of a class the second."""
 # The worker, and the kernel's own machinery, change all the time.
 _NEVER_WATCHED = frozenset(
     {"__main__", "__mp_main__", "kale_ext", "IPython", "ipykernel", "traitlets", "jupyter_client", "comm"}
@@ -30,7 +32,7 @@ class Libraries:
 
     An unknown library is watched in depth, and any change counts. So is a known one in which the part may set
     something up. Of the other known ones, only modules, classes and their registries are watched, and only
-    code that comes from elsewhere counts: what they change themselves are caches.
+    code that comes from elsewhere counts, or a plain setting that is replaced: the rest are caches.
     """
 
     def __init__(
@@ -122,6 +124,13 @@ class Libraries:
             return type(change.key) is str
         if shape_of(change.new) == "module":
             return False
+        # A cache is filled, and a setting is replaced. Python's own modules also keep counts and flags.
+        is_replaced = change.old is not None and type(change.old) in ATOMS and type(change.new) in ATOMS
+        if is_replaced and type(change.key) is str and memory.name not in sys.stdlib_module_names:
+            is_private = change.key.startswith("_") and not _OF_CODE.isdisjoint(
+                cast(dict[str, object], change.holder)
+            )
+            return not is_private and self._watches_unknown
         # pandas wraps an accessor in an object of its own before it adds that to a class.
         is_class_attribute = type(change.holder) is dict and "__module__" in change.holder
         sources = packages_behind(change.new) if is_class_attribute else {package_of(change.new)}

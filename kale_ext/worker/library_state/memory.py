@@ -37,7 +37,7 @@ _OWN_REFERENCES = 3
 
 
 class PackageMemory:
-    """Watches one top-level package. With `is_shallow`, only what its modules and classes hold directly."""
+    """Watches one top-level package. With `is_shallow`, only its modules, classes and public objects."""
 
     def __init__(self, name: str, is_shallow: bool, library: LibraryObjects) -> None:
         self.name = name
@@ -157,6 +157,8 @@ class PackageMemory:
             elif self.is_shallow:
                 if type(value) in (dict, list, set) and not depth:
                     self._watch(value, shape)
+                elif shape == "instance" and not depth and self._is_public(value):
+                    self._watch(attributes_of(value) or {}, "dict")  # Such as `plotly.io.templates`
             elif shape == "weak":
                 passed[key] = value
                 pending += self._behind(value)
@@ -175,6 +177,11 @@ class PackageMemory:
         fresh = islice(objects.items(), sum(len(batch.objects) for batch in self._batches), None)
         while members := dict(islice(fresh, _BATCH_SIZE)):
             self._batches.append(Batch(members, with_keys=not self.is_shallow))
+
+    def _is_public(self, value: object) -> bool:
+        """Whether a module has an object under a name without an underscore."""
+        address = self._library.addresses.get(id(value))
+        return type(address) is tuple and not address[1].startswith("_")
 
     def _behind(self, reference: ReferenceType[Any]) -> list[object]:
         """What to look into for a weak reference. To watch its object itself would keep that alive."""

@@ -73,12 +73,15 @@ class LibraryWatcher:
 
     # Before the part
 
-    def restore(self, state: NamespaceState, manifest: Manifest, fetch: Callable[[str], object]) -> bool:
+    def restore(
+        self, part: Part, state: NamespaceState, manifest: Manifest, fetch: Callable[[str], object]
+    ) -> bool:
         """Repeat the set-up that this process lacks, and return whether there was any.
 
         Raises MissingInputError if the part must run in another process, which has what cannot be repeated.
         """
         self._log.is_watching = False
+        self._part = part
         self._take([n for n in state.names if n.startswith((SHARED_LIBRARY, RUNNING))], state, manifest)
         repeated = False
         for name in filter(is_set_up, state.names):
@@ -94,7 +97,8 @@ class LibraryWatcher:
     def _take(self, names: list[str], state: NamespaceState, manifest: Manifest) -> None:
         for name in names:
             target = manifest.read_names[name] = state.names[name]
-            if target not in self._has:
+            # The metrics cell only prints numbers, and on Kubeflow it has a pod of its own.
+            if target not in self._has and self._part.kind != "metrics":
                 segment = state.segments[split_reference(target)[0]]
                 raise MissingInputError(
                     MissingInput("together", name, segment.part, segment.unpicklable_reason or "")
@@ -122,7 +126,6 @@ class LibraryWatcher:
 
         Returns the packages that the part may call and whose state cannot be seen.
         """
-        self._part = part
         packages = packages | packages_named_by(part, self._shell.ipython.magics_manager.magics)
         self._usage = usage = Usage(packages, part.sets_up, self._patchers, self._imports, self._library)
         self._background.begin()

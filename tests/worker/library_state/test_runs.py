@@ -47,6 +47,20 @@ KINDS = {
         "lib.describe()",
         "2",
     ),
+    "setting-in-a-known-module": (
+        "from PIL import Image\ndef allow(pixels):\n    Image.MAX_IMAGE_PIXELS = pixels",
+        "lib.allow(5)",
+        "import PIL.Image",
+        "PIL.Image.MAX_IMAGE_PIXELS",
+        "5",
+    ),
+    "setting-in-a-known-object": (
+        "import plotly.io\nplotly.io.templates.default\ndef dark():\n    plotly.io.templates.default = 'none'",
+        "lib.dark()",
+        "import plotly.io",
+        "plotly.io.templates.default",
+        "none",
+    ),
     "generator": (
         "import random\n_random = random.Random()\nseed, draw = _random.seed, _random.getrandbits",
         "lib.seed(1)",
