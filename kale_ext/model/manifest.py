@@ -184,6 +184,14 @@ class Manifest:
     """Whether the process ended without saying what it took, so that we wrote this manifest for it."""
     keep_alive: bool = field(default=False, metadata=stored_as("lingers"))
     """Whether the part's process must live until the run ends."""
+    left_open: bool = False
+    """Whether the part itself left something open, running or to be cleaned up in its process."""
+    left_names: list[str] = field(default_factory=list)
+    """The names that such a part bound to objects which may clean up when they are freed."""
+    timers: list[str] = field(default_factory=list)
+    """For a part that may be held, the functions and classes in the user's modules that measure time."""
+    submodules: list[str] = field(default_factory=list)
+    """The public submodules that the part's code was the first in its process to import."""
     traces: Traces | None = None
     """What the part did outside its process. None if nothing was recorded."""
     format: int = MANIFEST_FORMAT

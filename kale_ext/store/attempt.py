@@ -74,6 +74,8 @@ class Attempt:
         """Appears when the part's code begins. For a part that may be held, a manifest of its inputs."""
         self.held_file = folder / "held.json"
         """The part's traces up to the effect before which it is held."""
+        self.read_list = folder / "read"
+        """The paths that a part has read ahead of its turn, each ending in a NUL."""
         self.release_file = folder / "released"
         """Appears when a held part may go on."""
         self.temporary_list = folder / "temporary"
@@ -112,6 +114,12 @@ class Attempt:
                 shutil.rmtree(path, ignore_errors=True)
                 with suppress(OSError):
                     os.unlink(path)
+
+    def paths_read_ahead(self) -> set[str]:
+        """The paths that a running part has read so far, ahead of its turn."""
+        with suppress(FileNotFoundError):
+            return set(map(os.fsdecode, self.read_list.read_bytes().split(b"\0")[:-1]))
+        return set()
 
     def held_manifest(self) -> Manifest | None:
         """What a part that may be held was given, with its traces so far if it is held."""

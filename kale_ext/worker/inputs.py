@@ -1,5 +1,6 @@
 """Brings a worker's process and globals to the state in which a part begins."""
 
+import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -41,6 +42,7 @@ class InputLoader:
         self._statement_timer = statement_timer
         self._running: Manifest | None = None
         """The manifest of the part whose code runs."""
+        self._modules_before: set[str] = set()
         self._tracer.on_frame_access.append(self._on_frame_access)
 
     def load(self, task: Task, blobs: Blobs, manifest: Manifest) -> None:
@@ -76,8 +78,11 @@ class InputLoader:
         self._announce(task, manifest)
         self._tracer.before_code(unseen)
         self._running = manifest
+        self._modules_before = set(sys.modules)
 
-    def end_code(self) -> None:
+    def end_code(self, manifest: Manifest) -> None:
+        imported = sys.modules.keys() - self._modules_before
+        manifest.submodules = sorted(name for name in imported if "." in name and "._" not in name)
         self._running = None
 
     def _restore_before_imports(self, task: Task, manifest: Manifest) -> dict[str, object]:
@@ -110,6 +115,7 @@ class InputLoader:
             inputs = Manifest(manifest.part, manifest.position, time.time(), ran=True)
             inputs.uses_unknown_libraries = manifest.uses_unknown_libraries
             inputs.read_every_variable = manifest.read_every_variable
+            inputs.timers = self._tracer.own_timers()
             # Whether it will draw from a generator is not known yet.
             inputs.read_names = {name: task.state.names.get(name) for name in rng.NAMES} | manifest.read_names
             note_read_segments(task.state, inputs)

@@ -117,7 +117,7 @@ class PartRunner:
                 await self._execute(task.part, task.state, manifest)
             finally:
                 self._statement_timer.start_phase("saving")
-                self._inputs.end_code()
+                self._inputs.end_code(manifest)
                 manifest.code_seconds = time.perf_counter() - began
                 if os.getpid() != pid:  # The notebook forked, and the child ran off the end of the cell.
                     self._outputs.flush()

@@ -273,3 +273,100 @@ def test_an_independent_effect_below_a_failure_has_happened_and_the_record_says_
     """).run(workers=3, status="failed")
     assert statuses(project.record) == ["failed", "succeeded", "skipped"]
     assert not (project.folder / "never").exists()
+
+
+def test_a_held_step_is_not_released_beside_a_value_that_only_the_main_line_has(project):
+    project.write(f"""
+    --- imports
+    import logging, time
+    --- step:a
+    letters = [(letter for letter in "ab")]
+    open("a", "w").close()
+    {SLOW}
+    --- step:b
+    time.sleep(0.3)
+    getattr(logging.getLogger("x"), "add" + "Handler")(logging.StreamHandler(open("log", "w")))
+    --- step:c
+    print(next(letters[0]))
+    """).run(workers=2)
+    assert project.printed == "a"
+
+
+def test_a_step_that_is_held_after_its_stopwatch_has_stopped_keeps_its_head_start(project):
+    project.write(f"""
+    --- imports
+    import time
+    --- step:a
+    {SLOW}
+    a_ended = time.time()
+    --- step:b
+    b_began = time.time()
+    time.sleep(0.3)
+    seconds = time.time() - b_began
+    open("b.txt", "w").close()
+    --- step:c
+    print(b_began < a_ended)
+    """).run(workers=2)
+    assert project.printed == "True"
+
+
+def test_a_stopwatch_in_a_module_of_the_users_does_not_count_a_wait(project):
+    project.write("""
+    --- file:tools.py
+    import time
+    def fit_and_save():
+        began = time.monotonic()
+        time.sleep(0.3)
+        open("model", "w").close()
+        return time.monotonic() - began
+    --- imports
+    import time
+    from tools import fit_and_save
+    --- step:a
+    time.sleep(3)
+    --- step:b
+    print(fit_and_save() < 2)
+    """).run(workers=2)
+    assert project.printed == "True"
+
+
+def test_the_newest_file_is_run_alls_after_an_edit_above_its_step(project):
+    notebook = """
+    --- imports
+    import glob, os, time
+    --- step:a
+    with open("a.model", "w") as first:
+        first.write("%s")
+    --- step:b
+    time.sleep(0.05)
+    with open("b.model", "w") as second:
+        second.write("b")
+    --- step:c
+    print(max(glob.glob("*.model"), key=os.path.getmtime))
+    """
+    project.write(notebook % "old").run()
+    project.write(notebook % "new").run()
+    assert project.printed == "b.model"
+
+
+def test_a_step_that_a_prev_tag_moves_up_does_not_keep_a_stale_file(project):
+    project.write("""
+    --- file:setting.txt
+    old
+    --- file:tools.py
+    def configure():
+        with open("setting.txt", "w") as out:
+            out.write("new")
+    --- imports
+    import tools
+    --- step:a prev:c
+    unused = 1
+    --- step:b
+    tools.configure()
+    --- step:c
+    with open("setting.txt") as source:
+        setting = source.read().strip()
+    --- step:d
+    print(setting)
+    """).run()
+    assert project.printed == "new"

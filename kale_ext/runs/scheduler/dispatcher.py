@@ -28,6 +28,7 @@ from kale_ext.runs.scheduler.ready_queue import ReadyQueue
 from kale_ext.runs.scheduler.replan import Replanner
 from kale_ext.runs.scheduler.rerun import Rerunner
 from kale_ext.runs.scheduler.run_ahead import RunAhead
+from kale_ext.runs.scheduler.timed_code import TimedCode
 from kale_ext.runs.scheduler.validator import ResultValidator
 from kale_ext.store.attempt import Attempt
 
@@ -83,6 +84,7 @@ class Dispatcher:
             processes,
             placement,
             replanner,
+            TimedCode(plan),
             resources,
             logs,
             hooks,
@@ -233,11 +235,7 @@ class Dispatcher:
         if process in self._processes.busy:
             return _Outcome.UNCHANGED
         # A part that is withdrawn takes its process along, and with it what the job's earlier parts left.
-        if (
-            process
-            and not is_in_turn
-            and not self._queue.confirmed.isdisjoint(self._processes.parts_in(process))
-        ):
+        if process and not is_in_turn:
             return _Outcome.UNCHANGED
         return self._allocate_and_send(part, state, process)
 
@@ -277,7 +275,7 @@ class Dispatcher:
             return "apart"
         first = self._queue.validator.next
         if first and part.id == first.id:
-            return "main"
+            return "apart" if self._placement.must_avoid_main_line(part) else "main"
         return "apart" if part.id == self._queue.turn() or self._is_independent(part) else "ahead"
 
     def _send(self, sent: SentTask, allocation: Allocation) -> None:
@@ -287,6 +285,8 @@ class Dispatcher:
         self._queue.start(part)
         self._cache_lookup.on_start(part, state)
         self._hooks.on_part_start(part, state)
+        sent.submodules = tuple(self._queue.validator.submodules_named_by(part))
+        part = replace(part, imported_above=(*part.imported_above, *sent.submodules))
         task = Task(
             # The main line is to have every variable that Run All would have.
             part=replace(part, saves_all=True) if sent.place == "ahead" else part,

@@ -7,6 +7,7 @@ a later part may need together with the first owner's. It is moved to that owner
 effect.
 """
 
+import re
 from collections.abc import Callable, Iterable
 
 from kale_ext.executors.base import Process
@@ -55,7 +56,35 @@ class Placement:
     def owners_for(self, part: Part, state: NamespaceState) -> set[str]:
         """The parts in whose process this one must run, as it needs what they left there."""
         owners = {segment.part for segment in state.unpicklable_segments(state.input_names(part)).values()}
+        owners |= self._owners_of_dropped(part, state)
         return owners | {self._moved[part.id]} if part.id in self._moved else owners
+
+    def _owners_of_dropped(self, part: Part, state: NamespaceState) -> set[str]:
+        """The parts that left something open, and bound a name that this part may bind anew or delete.
+
+        In a kernel that closes the file or removes the folder, which only their process can do.
+        """
+        results = self._queue.validator.results
+        left = {key for key, each in results.items() if each.left_open and self._processes.process_of(key)}
+        if not left:
+            return set()
+        words = {word for span in part.code_spans for word in re.findall(r"\w+", span.source)}
+        dropped = words.difference(part.reads).union(part.rebinds, part.deletes)
+        return {
+            key
+            for key in left
+            for name in dropped & set(results[key].left_names)
+            if state.writers.get(name) == key
+        }
+
+    def must_avoid_main_line(self, part: Part) -> bool:
+        """Whether another process owns something and the main line nothing.
+
+        The main line cannot be held, so a part could not be kept from making it a second owner.
+        """
+        owned = self.owned_values(part, self._queue.validator.state).values()
+        owners = {self._processes.process_of(segment.part) for segment in owned} - {None}
+        return bool(owners) and self._processes.main not in owners
 
     def owned_values(self, part: Part, state: NamespaceState) -> dict[str, Segment]:
         """What exists only in a process, and may be needed by this part or one below it, by name."""
@@ -72,7 +101,7 @@ class Placement:
         if last:
             return self.rival_of_result(task, last)
         names = [name for name in part.saves if is_variable(name)]
-        if taken.uses_unknown_libraries or part.sets_up or part.saves_all:
+        if taken.uses_unknown_libraries or part.sets_up or part.saves_all or task.place == "ahead":
             names.append(LIBRARY)
         return self._rival(task, names)
 

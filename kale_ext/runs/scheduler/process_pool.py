@@ -28,6 +28,8 @@ class SentTask:
     """Whether the part would still be held before an outside effect, and so has had none."""
     sent: float
     """When the part was sent, in Unix time."""
+    submodules: tuple[str, ...] = ()
+    """The submodules that the part is to import first, because the code of a part above imported them."""
     held_at: float | None = None
     """When the part was found held, if it still is."""
     has_turn: bool = False

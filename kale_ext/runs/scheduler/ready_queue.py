@@ -100,7 +100,7 @@ class ReadyQueue:
 
     def start(self, part: Part) -> None:
         self.running.add(part.id)
-        if part.id == self.turn():
+        if self.validator.next and part.id == self.validator.next.id:
             self.confirmed.add(part.id)
         else:
             self.confirmed.discard(part.id)

@@ -72,6 +72,7 @@ class Rerunner:
         # A failure spoils its process, so all that only the process has is made again too, if it can be.
         again = self._with_their_processes([part])
         blocker = next((key for key in again if key != part and self._obstacle(key)), None)
+        blocker = blocker or self._left_open_beside(part)
         title = self._recorder.title
         if blocker and not self._processes.process_of(part):
             self._recorder.notice(
@@ -96,6 +97,12 @@ class Rerunner:
         self._recorder.notice(notice)
         self._queue.redo_counts.subtract(again)
         return True
+
+    def _left_open_beside(self, part: str) -> str | None:
+        """An earlier part whose open files, temporary folders or programs would end with this process."""
+        process = self._processes.process_of(part)
+        mates = [key for key in self._processes.parts_in(process) if key != part] if process else []
+        return next((key for key in mates if self._has_run(key) and self._results[key].left_open), None)
 
     def _with_their_processes(self, parts: list[str]) -> list[str]:
         """These parts, and those whose state is lost with their processes, in notebook order."""

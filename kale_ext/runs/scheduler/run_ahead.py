@@ -18,11 +18,14 @@ from kale_ext.runs.scheduler.placement import Placement
 from kale_ext.runs.scheduler.process_pool import ProcessPool, SentTask
 from kale_ext.runs.scheduler.ready_queue import ReadyQueue
 from kale_ext.runs.scheduler.replan import Replanner
+from kale_ext.runs.scheduler.timed_code import TimedCode
 
 _LOG = logging.getLogger(__name__)
 SLOW_SECONDS = 0.1
 """Code that takes longer than this is worth another process. Quicker code stays on the main line."""
 _POLL_SECONDS = 0.03
+_MAX_UNNOTICED_HOLD_SECONDS = 0.05
+"""A part that measures time is not released after a longer hold."""
 _MAX_HELD = 8
 """No more parts run ahead while this many are held, since each keeps its memory."""
 
@@ -36,6 +39,7 @@ class RunAhead:
         processes: ProcessPool,
         placement: Placement,
         replanner: Replanner,
+        timed_code: TimedCode,
         resources: ResourcePool,
         logs: LogLimiter,
         hooks: SchedulerHooks,
@@ -47,6 +51,7 @@ class RunAhead:
         self._processes = processes
         self._placement = placement
         self._replanner = replanner
+        self._timed_code = timed_code
         self._resources = resources
         self._logs = logs
         self._hooks = hooks
@@ -62,12 +67,12 @@ class RunAhead:
         if len(self._processes.held) >= _MAX_HELD:
             return False
         if not beside_main_line:
-            return True
+            return not self._timed_code.continues_measurement(part)
         if self._hooks.is_shared and not is_independent:
             return False  # The other runs keep the cores busy.
         if len(self._queue.job[part.id]) > 1 or not (is_independent or self._may_pay(part)):
             return False
-        return self._waits_for_slow_code()
+        return self._waits_for_slow_code() and not self._timed_code.continues_measurement(part)
 
     def _may_pay(self, part: Part) -> bool:
         """Whether running ahead may pay, as far as an earlier run tells of the part and its followers."""
@@ -118,8 +123,11 @@ class RunAhead:
             return True
         if not task.has_turn and task.part.id not in self._queue.confirmed:
             task.has_turn = True
-            # On a wrong value it may take far longer than it should, or never end.
-            if self._replanner.finds_conflict(_values_given_to(task)):
+            # On a wrong input it may take far longer than it should, or never end.
+            has_stale_file = self._queue.validator.was_written_since(
+                task.attempt.paths_read_ahead(), task.sent
+            )
+            if has_stale_file or self._replanner.finds_conflict(_values_given_to(task)):
                 self.withdraw(task, "its inputs were a wrong guess")
                 return True
         return False
@@ -132,7 +140,7 @@ class RunAhead:
                 self.withdraw(task, "it was held before it had its inputs")
                 return True
             taken.started = task.sent  # A cluster's clocks need not agree.
-            if self._replanner.finds_conflict(taken):
+            if self._lacks_submodule(task) or self._replanner.finds_conflict(taken):
                 self.withdraw(task, "its inputs were a wrong guess")
                 return True
         if taken and task.place == "ahead" and taken.uses_unknown_libraries:
@@ -140,12 +148,24 @@ class RunAhead:
             return True
         if taken and self._move_to_rival(task, self._placement.rival_owner(task, taken)):
             return True
+        if taken and self._would_notice_hold(task, taken):
+            self.withdraw(task, "it measures time, and the wait would count")
+            return True
         self._queue.confirmed.add(part)
         if self._resources.resume(part, self._hooks):
             _LOG.debug("%s is released", part)
             task.hold, task.held_at = False, None
             task.process.release()
         return False
+
+    def _lacks_submodule(self, task: SentTask) -> bool:
+        """Whether a part may need a submodule that only a step above imports, which it did not wait for."""
+        return not set(self._queue.validator.submodules_named_by(task.part)) <= set(task.submodules)
+
+    def _would_notice_hold(self, task: SentTask, taken: Manifest) -> bool:
+        if task.held_at is None or time.time() - task.held_at <= _MAX_UNNOTICED_HOLD_SECONDS:
+            return False
+        return self._timed_code.measures_after(task.part, *task.attempt.last_cell_and_line(), taken.timers)
 
     def is_likely_kept(self, task: SentTask, manifest: Manifest) -> bool:
         """Whether to tell the user of a part's success now, and not only in its turn."""
@@ -166,7 +186,8 @@ class RunAhead:
             taken = task.attempt.held_manifest() if manifest.crashed else manifest
             # Without any of its code, a part may well have failed for the lack of a part above.
             is_unfinished = not manifest.crashed and not manifest.ran
-            if is_unfinished or (taken and self._replanner.finds_conflict(taken)):
+            lacked_module = manifest.failure and self._lacks_submodule(task)
+            if is_unfinished or lacked_module or (taken and self._replanner.finds_conflict(taken)):
                 self.withdraw(task, "its inputs were a wrong guess")
                 return True
         return self._move_to_rival(task, self._placement.rival_of_result(task, manifest))
@@ -175,13 +196,28 @@ class RunAhead:
         part = manifest.part
         if part not in self._queue.cached:
             return False
-        if self._changes_what_an_owner_holds(manifest):
+        if self._changes_what_an_owner_holds(manifest) or self._leaves_files_too_old(manifest):
             self._queue.redo(part)
             return True
         if part not in self._queue.confirmed and self._replanner.finds_conflict(manifest):
             self._queue.withdraw(part)
             return True
         return False
+
+    def _leaves_files_too_old(self, cached: Manifest) -> bool:
+        """Whether a cached part's files are older than those just written above it, and that may show."""
+        written = cached.traces.output_files.keys() if cached.traces else ()
+        if not written or not self._queue.validator.has_written_files(ignored=self._queue.cached):
+            return False
+        below = (
+            self._last_result(part) for part in self._queue.parts.values() if part.position > cached.position
+        )
+        return self._timed_code.reads_file_times or any(
+            "stat " in last.traces.input_files.get(path, "")
+            for last in below
+            if last and last.traces
+            for path in written
+        )
 
     def _why_run_on_main_line(self, task: SentTask, manifest: Manifest) -> str:
         if manifest.failure or manifest.missing_input:

@@ -4,6 +4,7 @@ Parts run as early as the plan allows. A result is *committed* once every part a
 took exactly what those parts left. A result that took something else is stale, and must be made again.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from pathlib import Path
@@ -34,6 +35,7 @@ class ResultValidator:
         self.committed: dict[str, None] = {}
         """The ids of the committed parts, as an ordered set."""
         self._with_effects: list[tuple[Manifest, Traces]] = []
+        self._submodules: dict[str, None] = {}
         self.state = NamespaceState.of(
             self._replayables_between(0, self.next.position if self.next else 0), self._parameters
         )
@@ -62,14 +64,12 @@ class ResultValidator:
         The lists of paths catch a file that was read while it was being written. The states catch all else,
         such as a folder that was renamed.
         """
-        traces = manifest.traces
+        traces, overlapping = manifest.traces, self._ended_after(manifest.started)
+        for above, did in overlapping:
+            if any(map(_is_in_packages, did.output_files)):  # Reading installed files is not recorded.
+                return Conflict(above.part, "the packages that it installed")
         if not traces or not (traces.input_files or traces.output_files):
             return None
-        overlapping = [
-            (above, did)
-            for above, did in self._with_effects
-            if above.started + above.seconds > manifest.started
-        ]
         for above, did in overlapping:
             path = min(did.output_files.keys() & traces.input_files.keys(), default=None)
             if path:
@@ -81,6 +81,27 @@ class ResultValidator:
         # A part above may also just have waited for the file, which another program writes.
         path = self.changed_file(traces, with_outputs=is_cached)
         return Conflict(overlapping[-1][0].part if overlapping else "", f"the file {path}") if path else None
+
+    def was_written_since(self, paths: set[str], moment: float) -> bool:
+        """Whether a committed part that ended after this moment wrote any of these paths."""
+        return any(not paths.isdisjoint(did.output_files) for _, did in self._ended_after(moment))
+
+    def has_written_files(self, ignored: set[str]) -> bool:
+        """Whether any committed part, other than these, wrote a file."""
+        return any(did.output_files and above.part not in ignored for above, did in self._with_effects)
+
+    def _ended_after(self, moment: float) -> list[tuple[Manifest, Traces]]:
+        return [(above, did) for above, did in self._with_effects if above.started + above.seconds > moment]
+
+    def submodules_named_by(self, part: Part) -> list[str]:
+        """The submodules that committed parts imported, and that this part may reach by their parents."""
+        names = {name for span in part.code_spans for name in re.findall(r"\.(\w+)", span.source)}
+        return [
+            name
+            for name in self._submodules
+            if names.issuperset(name.split(".")[1:])
+            and not any(f"{path}.".startswith(f"{name}.") for path in part.imported_above)
+        ]
 
     def changed_file(self, traces: Traces, with_outputs: bool) -> str | None:
         """A path that is no longer as a part found it, or, `with_outputs`, as the part left it."""
@@ -104,6 +125,7 @@ class ResultValidator:
         if self.succeeded(part.id):
             manifest = self.results[part.id]
             self.state.extend([manifest], self._parameters)
+            self._submodules |= dict.fromkeys(manifest.submodules)
             if manifest.traces and manifest.traces.has_effects:
                 self._with_effects.append((manifest, manifest.traces))
         if self.next:
@@ -135,3 +157,7 @@ class ResultValidator:
                 elif above.id in needed:
                     return None
         return state
+
+
+def _is_in_packages(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path

@@ -5,6 +5,7 @@ import select
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from time import sleep
 from typing import NoReturn
 
@@ -54,7 +55,7 @@ class Gate:
         return bool(closing.poll(_POLL_SECONDS * 1000))
 
 
-def list_for_removal(attempt: Attempt, path: str) -> None:
-    """Note a temporary file of a part that runs ahead, for the executor to remove if it kills the part."""
-    with suppress(OSError), attempt.temporary_list.open("ab") as listed:
+def append_path(list_file: Path, path: str) -> None:
+    """Add a path to one of an attempt's lists, which others read while the part runs ahead."""
+    with suppress(OSError), list_file.open("ab") as listed:
         listed.write(os.fsencode(path) + b"\0")

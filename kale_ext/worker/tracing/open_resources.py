@@ -76,6 +76,11 @@ class OpenResources:
         return {id(value) for value in objects if type(value) in kinds}
 
 
+def may_clean_up(value: object) -> bool:
+    """Whether freeing a value may close or remove something. One that refers to no object cannot."""
+    return gc.is_tracked(value) and not issubclass(type(value), (type, ModuleType))
+
+
 def _package_run_by(thread: threading.Thread) -> str:
     code = getattr(thread, "_target", None) or getattr(thread, "function", None) or type(thread)
     return str(getattr(code, "__module__", None)).partition(".")[0]

@@ -9,7 +9,7 @@ from kale_ext.model.traces import Traces
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.file_state import Aspect
 from kale_ext.worker.tracing.file_record import FileRecord
-from kale_ext.worker.tracing.gate import Gate, list_for_removal
+from kale_ext.worker.tracing.gate import Gate, append_path
 from kale_ext.worker.tracing.locations import Locations
 from kale_ext.worker.tracing.noise import Noise, is_local_service
 from kale_ext.worker.tracing.status import Activity, Replay, SharedStatus
@@ -58,6 +58,7 @@ class Recorder:
 
     def begin(self, scope: Scope) -> None:
         self.scope = scope
+        self._attempt = Attempt(Path(scope.attempt))
         self._noise.store = scope.store
         self.must_hold = scope.hold
         self._files = FileRecord(self._folder, scope.hashed)
@@ -88,7 +89,7 @@ class Recorder:
     def hold(self) -> None:
         """Wait for the part's turn, if it runs ahead."""
         if self.must_hold and self._status.replay != Replay.FINISHED:
-            self._gate.wait(Attempt(Path(self.scope.attempt)), self._so_far())
+            self._gate.wait(self._attempt, self._so_far())
             self.must_hold = False
             self._locations.forget_links()
 
@@ -138,7 +139,7 @@ class Recorder:
     def _add_temporary(self, paths: set[str], path: str) -> None:
         paths.add(path)
         if self.must_hold:
-            list_for_removal(Attempt(Path(self.scope.attempt)), path)
+            append_path(self._attempt.temporary_list, path)
 
     def _exists(self, path: str) -> bool:
         """Whether a path exists. If not, the call that needs it is bound to fail."""
@@ -150,6 +151,8 @@ class Recorder:
         return True
 
     def _note_recent(self, path: str, is_written: bool) -> None:
+        if self.must_hold and path not in self._recent:
+            append_path(self._attempt.read_list, self._files.relative(path))
         self._recent[path] = is_written or self._recent.get(path, False)
         self._status.has_recent_files = True
 

@@ -11,6 +11,7 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source
 from typing import Any
 
+from kale_ext.model.clocks import ClockNames
 from kale_ext.model.traces import reads_the_date
 from kale_ext.util.file_state import ABSENT, state_of
 from kale_ext.worker.tracing.noise import is_installed
@@ -24,6 +25,7 @@ class Sources:
         self.absent: set[str] = set()
         """The files that an import would have found, had they been there."""
         self.read_the_date = False
+        self._texts: list[str] = []
 
     def install(self) -> None:
         """Wrap the loader of source files."""
@@ -34,10 +36,17 @@ class Sources:
             if not is_installed(path):
                 self.states.setdefault(path, state_of(path, "content"))
                 _drop_outdated_bytecode(path)
-                self.read_the_date |= reads_the_date(loader.get_data(path).decode(errors="replace"))
+                self._texts.append(loader.get_data(path).decode(errors="replace"))
+                self.read_the_date |= reads_the_date(self._texts[-1])
             return original(loader, name)
 
         SourceFileLoader.get_code = get_code  # type: ignore[assignment]
+
+    def timers(self) -> list[str]:
+        """The names that measure time in these files."""
+        names = ClockNames()
+        names.learn(self._texts)
+        return sorted(names.timers)
 
     def note_absent(self, module: str, folders: Iterable[str]) -> None:
         """Note the files in `folders` that an import of the module would find if they were there."""

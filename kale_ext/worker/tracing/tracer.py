@@ -23,7 +23,7 @@ from kale_ext.worker.tracing.gate import Gate
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.native_io import NativeCalls, unwatched_known_packages
 from kale_ext.worker.tracing.noise import Noise, is_installed, is_local_service
-from kale_ext.worker.tracing.open_resources import OpenResources
+from kale_ext.worker.tracing.open_resources import OpenResources, may_clean_up
 from kale_ext.worker.tracing.recorder import Recorder, Scope
 from kale_ext.worker.tracing.sources import Sources
 from kale_ext.worker.tracing.startup_reads import STARTUP_READS
@@ -140,6 +140,11 @@ class Tracer:
                 self._silent_effects += any(channel.kind != "reader" for channel in used)
         return self._status.effects + self._silent_effects
 
+    def own_timers(self) -> list[str]:
+        """The functions and classes that measure time, in those of the user's modules that are imported."""
+        with self._status.own_work():
+            return self._sources.timers()
+
     def mark_uncacheable(self, reason: str) -> None:
         """Keep the part out of the cache. The reason is a clause about it, such as "uses the network"."""
         with self._status.own_work():
@@ -173,7 +178,10 @@ class Tracer:
                 else "something running, or to be cleaned up"
             )
             traces.uncacheable_reason = traces.uncacheable_reason or f"leaves {left}"
-            manifest.keep_alive = True
+            manifest.keep_alive = manifest.left_open = True
+            manifest.left_names = [
+                name for name in manifest.names if any(map(may_clean_up, _values_of([name])))
+            ]
         manifest.traces = traces
 
     def _open_channels(self) -> Usage:

@@ -55,7 +55,8 @@ KINDS = {
         "5",
     ),
     "setting-in-a-known-object": (
-        "import plotly.io\nplotly.io.templates.default\ndef dark():\n    plotly.io.templates.default = 'none'",
+        "import plotly.io\nplotly.io.templates.default\n"
+        "def dark():\n    plotly.io.templates.default = 'none'",
         "lib.dark()",
         "import plotly.io",
         "plotly.io.templates.default",
