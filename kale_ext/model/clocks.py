@@ -12,7 +12,7 @@ _CLOCKS = frozenset(
     {"time", "time_ns", "perf_counter", "perf_counter_ns", "monotonic", "monotonic_ns", "default_timer"}
     | {"now", "utcnow"}
 )
-_DEADLINE = re.compile(r"(?i)timeout|deadline|time_(limit|budget)|\b(await|asyncio|alarm|setitimer)\b")
+_DEADLINE = re.compile(r"(?i)timeout|deadline|time_(limit|budget)|%time|\b(await|asyncio|alarm|setitimer)\b")
 _COMPARISON = re.compile(r"(?<!->)(?<!-)[<>]|-(?!>)")
 _DEFINITION = re.compile(r"(\s*)(?:async +)?(def|class) +(\w+)")
 _TARGET = re.compile(r"(\w+)(?:\[[^=]*\])?\s*(?::[^=]+)?=(?!=)|\bas +(\w+)")

@@ -32,6 +32,7 @@ def measures_at_the_end(source):
         STOPWATCH + "watch = Stopwatch()\nwatch.stop()",
         "future.result(timeout=1)",
         "await connect()",
+        "%%time",
     ],
 )
 def test_stopwatches_and_deadlines_are_found(source):

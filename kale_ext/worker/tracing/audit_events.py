@@ -48,6 +48,8 @@ _FILES = _SET_STATUS | {
         "os.mkdir",
         "os.link",
         "os.symlink",
+        "fcntl.flock",
+        "fcntl.lockf",
     )
 }
 _OTHERS = frozenset(
@@ -182,6 +184,7 @@ class AuditEvents:
             self._recorder.open(
                 absolute(path), os.O_RDONLY if "mode=ro" in query else os.O_RDWR | os.O_CREAT, by
             )
+            self._recorder.lock(absolute(path), by)
         if by != Activity.IMPORTING and not self._status.replay:
             self._recorder.mark_uncacheable(DATABASE)
 
@@ -213,6 +216,8 @@ class AuditEvents:
                 recorder.create(absolute(path, folder), "content", by)
             case "os.symlink", _, path, folder:
                 recorder.create(absolute(path, folder), "link", by)
+            case "fcntl.flock" | "fcntl.lockf", descriptor, *_:
+                recorder.lock(absolute(descriptor), by)
             case "os.truncate", path, _:
                 recorder.edit(absolute(path), "content", True, by)
             case _, path, *rest if event in _SET_STATUS:

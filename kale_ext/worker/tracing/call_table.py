@@ -69,6 +69,8 @@ CALLS = {
     "lremovexattr": Call(198, 15, "set_status", "p", follows=False),
     "fremovexattr": Call(199, 16, "set_status", "d"),
     "removexattrat": Call(466, 466, "set_status", "dpf"),
+    "flock": Call(73, 32, "lock", "d"),
+    "fcntl": Call(72, 25, "lock", "d"),
     "execve": Call(59, 221, "execute", "pv"),
     "execveat": Call(322, 281, "execute", "dpv"),
     "connect": Call(42, 203, "connect", "-vv"),

@@ -204,6 +204,11 @@ class Recorder:
                 self._files.read(path, "content")
         return None
 
+    def lock(self, given: str, by: int) -> None:
+        """Note that a file is locked. That leaves nothing behind, but a step above may need the file."""
+        if by != Activity.IMPORTING and self._locations.to_read(given):
+            self.hold()
+
     def create(self, given: str, aspect: Aspect, by: int) -> None:
         """Note a new folder, link or special file. Making one fails if the name is taken."""
         if not (path := self._locations.to_write(given, follow=False)):

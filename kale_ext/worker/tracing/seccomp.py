@@ -32,6 +32,8 @@ _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
 _ALLOW, _NOTIFY = (_RETURN, 0, 0, 0x7FFF0000), (_RETURN, 0, 0, 0x7FC00000)
 X32_BIT = 0x40000000
 _AT_EMPTY_PATH = 0x1000
+_SET_LOCK = (6, 7, 37, 38)
+"""F_SETLK, F_SETLKW, F_OFD_SETLK and F_OFD_SETLKW."""
 _HANDOVER_FLAGS = socket.MSG_DONTROUTE | socket.MSG_EOR | socket.MSG_NOSIGNAL | socket.MSG_WAITALL
 """Marks the `sendmsg` that hands the listener over, which nobody could answer yet."""
 _MAX_TEXT_BYTES = 4096
@@ -61,6 +63,9 @@ def _decision(name: str) -> list[_Instruction]:
         return allow_if(2, _IF_EQUAL, _HANDOVER_FLAGS)
     if name == "rt_sigaction":
         return [(_LOAD, 0, 0, _ARGUMENTS), (_IF_EQUAL, 1, 0, signal.SIGCHLD), _ALLOW, _NOTIFY]
+    if name == "fcntl":
+        tests = [(_IF_EQUAL, len(_SET_LOCK) - index, 0, command) for index, command in enumerate(_SET_LOCK)]
+        return [(_LOAD, 0, 0, _ARGUMENTS + 8), *tests, _ALLOW, _NOTIFY]
     return [_NOTIFY]
 
 

@@ -64,6 +64,8 @@ class SystemCalls:
         call, act = self._calls[number]
         if by == Activity.IMPORTING and call.action in ("stat", "access"):
             return
+        if call.action == "lock" and not self._recorder.must_hold:
+            return
         if thread != self._worker and self._roles.of(thread) is Role.STARTED_BY_IMPORT:
             by = Activity.IMPORTING
         self._thread, self._by = thread, by
@@ -147,6 +149,9 @@ class SystemCalls:
 
     def _set_status(self, path: str) -> None:
         self._recorder.edit(path, "stat", self._follows, self._by)
+
+    def _lock(self, path: str) -> None:
+        self._recorder.lock(path, self._by)
 
     def _execute(self, path: str, words: int) -> None:
         role = self._roles.of(self._thread)
