@@ -19,6 +19,7 @@ class RunProgress:
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
         self._running_since: dict[str, float] = {}
+        self._announced: set[tuple[str, int]] = set()
         self._ended: set[str] = set()
         self._step_count = 0
         self._name_width = 0
@@ -54,7 +55,9 @@ class RunProgress:
     def _show_step(self, step: StepRecord) -> None:
         self._ended.discard(step.name)
         if step.status == "running":
-            if step.name not in self._running_since and not self._terminal.is_live:
+            # A step that began ahead of its turn and starts anew has done nothing yet, so it is named once.
+            if (step.name, step.attempts) not in self._announced and not self._terminal.is_live:
+                self._announced.add((step.name, step.attempts))
                 self._terminal.line(f"  running    {step.name}")
             self._running_since.setdefault(step.name, time.monotonic())
             return

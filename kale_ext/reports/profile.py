@@ -157,10 +157,11 @@ def _phases(run: PartRun, past: PastRun) -> Phases:
     loading = measured.get("loading", 0.0)
     saving = measured.get("saving", 0.0)
     showing = max(measured.get("code", 0.0) - code, 0.0)
+    held = measured.get("held", 0.0)
     # All that the worker did not see counts as start-up. For a cached part, that is next to nothing.
-    unaccounted = run.ended - run.began - loading - code - showing - saving
+    unaccounted = run.ended - run.began - loading - code - showing - saving - held
     startup = max(unaccounted, measured.get("startup", 0.0))
-    waiting = _waiting(run, past)
+    waiting = _waiting(run, past) + held
     return Phases(*(round(each, _DECIMALS) for each in (waiting, startup, loading, code, showing, saving)))
 
 

@@ -121,6 +121,13 @@ class Attempt:
             return set(map(os.fsdecode, self.read_list.read_bytes().split(b"\0")[:-1]))
         return set()
 
+    def seconds_held_since(self, moment: float) -> float:
+        """For how long the part was held, if it was released after this Unix time. Otherwise zero."""
+        with suppress(FileNotFoundError):
+            if (released := self.release_file.stat().st_mtime) > moment:
+                return max(released - max(self.held_file.stat().st_mtime, moment), 0.0)
+        return 0.0
+
     def held_manifest(self) -> Manifest | None:
         """What a part that may be held was given, with its traces so far if it is held."""
         manifest = _read(Manifest, self.inputs_file)

@@ -102,7 +102,7 @@ class PartRunner:
         attempt = Attempt(Path(task.folder))
         pid = os.getpid()
         self._outputs.direct_to(attempt)
-        self._statement_timer.begin(attempt)
+        self._statement_timer.begin(attempt, task.hold)
         manifest = Manifest(task.part.id, task.part.position, started=time.time(), code=task.part.code)
         cause = None
         self._tracer.begin(task)

@@ -24,6 +24,7 @@ Timer = Callable[[int], AbstractContextManager[None]]
 
 _SAMPLE_SECONDS = 0.25
 _MAX_FILES = 100
+_MIN_HOLD_SECONDS = 0.02
 
 
 class StatementTimer:
@@ -37,8 +38,9 @@ class StatementTimer:
         self._file = self._statm = self._pid = -1
         self._sampler: Callable[[dict[str, object]], AbstractContextManager[None]] | None = None
 
-    def begin(self, attempt: Attempt) -> None:
+    def begin(self, attempt: Attempt, may_be_held: bool = False) -> None:
         """Start a part's profile, in the phase "startup"."""
+        self._holdable = attempt if may_be_held else None
         self._phases: Counter[str] = Counter()
         self._phase = "startup"
         self._since = perf_counter()
@@ -92,6 +94,11 @@ class StatementTimer:
             began = perf_counter()
             yield  # The shell catches what the statement raises.
             seconds = perf_counter() - began
+        if self._holdable and seconds > _MIN_HOLD_SECONDS:
+            held = min(self._holdable.seconds_held_since(time() - seconds), seconds)
+            seconds -= held
+            self._since += held
+            self._phases["held"] += held  # type: ignore[assignment]
         cpu_after, peak_after = _usage()
         after = self._resident()
         # The system keeps one high-water mark, so a peak below an earlier one is not seen.

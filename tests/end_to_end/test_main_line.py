@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from kale_ext import Pipeline
 from kale_ext.store.attempt import Attempt
 from support.clusters import is_alive, wait_until
 from support.notebooks import cell_texts
@@ -370,3 +371,17 @@ def test_a_step_that_a_prev_tag_moves_up_does_not_keep_a_stale_file(project):
     print(setting)
     """).run()
     assert project.printed == "new"
+
+
+def test_the_report_counts_a_hold_as_waiting(project):
+    project.write("""
+    --- imports
+    import time
+    --- step:a
+    time.sleep(3)
+    --- step:b
+    time.sleep(0.3)
+    open("b.txt", "w").close()
+    """).run(workers=2)
+    phases = Pipeline.open(project.path).report().steps[1].phases
+    assert phases.code < phases.waiting

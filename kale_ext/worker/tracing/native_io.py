@@ -97,6 +97,8 @@ class NativeCalls:
             elif mode[0] == "r":
                 self._recorder.read(path, "tree", by)
                 self._read.add(os.path.normpath(path))
+                if access == "by mode":  # Such a file stays open, and HDF5 locks it.
+                    self._recorder.lock(path, by)
             else:
                 self._recorder.overwrite(path, by)
 
