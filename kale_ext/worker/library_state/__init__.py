@@ -5,6 +5,7 @@ own_code.py      which packages the user's own modules may call
 reachable.py     how each kind of object that a package leads to is looked into
 comparing.py     what has changed in an object
 memory.py        the objects of one package, and what they held when they were last looked at
+hooks.py         what libraries hook into the shell and into Python itself
 libraries.py     the memory of all packages, and which of their changes count
 change_log.py    the changes that the notebook has made, and not a library's import
 set_up.py        a statement that changed a library, in a form that another process can repeat

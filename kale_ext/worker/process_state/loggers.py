@@ -6,6 +6,7 @@ folder is described by its relative path, as that folder is elsewhere on each Da
 
 import os
 import sys
+from collections import Counter
 from typing import Any
 
 _DISABLED = "(disabled up to)"
@@ -15,28 +16,52 @@ _UNCONFIGURED = (0, True, False, (), ())
 def capture(folder: str, logging: Any) -> dict[str, Any]:
     """The settings of each logger that has any, by the logger's name."""
     state: dict[str, Any] = {_DISABLED: logging.root.manager.disable}
-    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
-        if isinstance(logger, logging.Logger):
-            handlers = tuple(_describe(h, logging, folder) for h in logger.handlers)
-            if logger.level or handlers or logger.filters or logger.disabled or not logger.propagate:
-                state[logger.name] = (
-                    logger.level,
-                    logger.propagate,
-                    logger.disabled,
-                    tuple(logger.filters),
-                    handlers,
-                )
+    entries = (logging.root, *logging.root.manager.loggerDict.values())
+    loggers = [entry for entry in entries if isinstance(entry, logging.Logger)]
+    in_use = {id(handler): handler for logger in loggers for handler in logger.handlers}
+    writers = Counter(h.baseFilename for h in in_use.values() if isinstance(h, logging.FileHandler))
+    for logger in loggers:
+        handlers = tuple(_describe(h, logging, folder, writers) for h in logger.handlers)
+        if logger.level or handlers or logger.filters or logger.disabled or not logger.propagate:
+            state[logger.name] = (
+                logger.level,
+                logger.propagate,
+                logger.disabled,
+                tuple(logger.filters),
+                handlers,
+            )
     return state
 
 
-def _describe(handler: Any, logging: Any, folder: str) -> Any:
-    """A tuple from which `_make` makes the handler again; the handler itself if it is of another kind."""
+def _describe(handler: Any, logging: Any, folder: str, writers: Counter[str]) -> Any:
+    """A tuple from which `_make` makes the handler again; the handler itself if no copy would do."""
     common = (handler.level, handler.formatter, tuple(handler.filters))
-    if type(handler) is logging.FileHandler:
-        return ("file", (handler.baseFilename.removeprefix(folder + os.sep), handler.encoding), *common)
+    if type(handler) is logging.FileHandler and _make_appending(handler, writers[handler.baseFilename]):
+        path = handler.baseFilename.removeprefix(folder + os.sep)
+        return ("file", (path, handler.encoding, handler.errors), *common)
     if type(handler) is logging.StreamHandler and handler.stream in (sys.stdout, sys.stderr):
         return ("stream", "stdout" if handler.stream is sys.stdout else "stderr", *common)
     return handler
+
+
+def _make_appending(handler: Any, writers: int) -> bool:
+    """Have a file's handler write at the file's end, as its copies do. Returns whether it now does.
+
+    One that keeps a position of its own would overwrite what a copy has added. It is left as it is where
+    appending would show: if it has yet to empty the file, or is one of several `writers` of that file.
+    """
+    if "a" in handler.mode:
+        return True
+    if sys.platform == "win32" or writers > 1 or "+" in handler.mode or not handler.stream:
+        return False
+    import fcntl
+
+    try:
+        flags = fcntl.fcntl(handler.stream, fcntl.F_GETFL)
+        fcntl.fcntl(handler.stream, fcntl.F_SETFL, flags | os.O_APPEND)
+    except (OSError, TypeError, ValueError):  # The stream is closed, or has been replaced.
+        return False
+    return True
 
 
 def restore(folder: str, logging: Any, name: str, state: Any) -> None:
@@ -56,7 +81,8 @@ def restore(folder: str, logging: Any, name: str, state: Any) -> None:
 def _make(description: tuple[Any, ...], logging: Any, folder: str) -> Any:
     kind, target, level, formatter, filters = description
     if kind == "file":
-        handler = logging.FileHandler(os.path.join(folder, target[0]), encoding=target[1], delay=True)
+        path, encoding, *errors = target
+        handler = logging.FileHandler(os.path.join(folder, path), "a", encoding, True, *errors)
     else:
         handler = logging.StreamHandler(getattr(sys, target))
     handler.setLevel(level)
