@@ -233,6 +233,7 @@ _STANDARD_NOT_STATE = " ".join(
     [
         "random re linecache importlib encodings typing weakref threading concurrent _strptime",
         _each("os.", "environ environb"),
+        _each("ctypes. _ctypes.", "_pointer_type_cache _c_functype_cache"),
         _each("warnings.", "filters onceregistry"),
         _each("logging.", "_handlers _handlerList"),
         _each("multiprocessing.", "util process resource_tracker"),

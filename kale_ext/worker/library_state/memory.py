@@ -139,8 +139,8 @@ class PackageMemory:
     def _watch_attributes(self, attributes: dict[str, object]) -> list[object]:
         """Watch the attributes of a module or a class, and return their values."""
         self.objects[id(attributes)] = attributes
-        self._contents[id(attributes)] = now = attributes.copy()
-        return [value for key, value in now.items() if key not in _BOOKKEEPING]
+        self._contents[id(attributes)] = contents_of(attributes)  # A ctypes class has a subclass of `dict`.
+        return [value for key, value in attributes.copy().items() if key not in _BOOKKEEPING]
 
     def _walk(self, pending: list[Any], depth: int = 0) -> None:
         """Watch these objects, and all that they lead to."""

@@ -116,3 +116,12 @@ def test_a_shallow_walk_sees_registries_and_not_instances(watch):
     names, memory = watch("class Config: pass\nconfig = Config()\nregistry = {}", is_shallow=True)
     exec("config.level = 2; registry['a'] = 1", names)
     assert [change.key for change in memory.changes()] == ["a"]
+
+
+def test_a_ctypes_class_does_not_change_with_its_neighbours(watch):
+    source = "import ctypes\nlevel = 1\nclass Point(ctypes.Structure):\n    _fields_ = [('x', ctypes.c_int)]"
+    names, memory = watch(source)
+    names["level"] = 2
+    assert [change.key for change in memory.changes()] == ["level"]
+    names["Point"].unit = "metre"
+    assert "metre" in [change.new for change in memory.changes()]

@@ -228,3 +228,10 @@ def test_a_step_that_leaves_state_is_never_cached(project, install, tags):
     project.write(steps("for n in [2]:\n    lib.set_level(n)", "print(lib.describe())", tags=tags)).run()
     assert project.run()["a"] == "it changes the state of the library lib, so it is never cached"
     assert project.printed == "2"
+
+
+def test_a_new_pointer_type_is_no_change_to_a_library(project, install):
+    install("import ctypes\ndef size(n):\n    return ctypes.sizeof(ctypes.POINTER(ctypes.c_uint16)) * n")
+    source = "for n in [0]:\n    size = lib.size(n)"
+    project.write(steps(source, "print(size)")).run()
+    assert project.run().get("a", "") == "it may change the state of the library lib, so it is never cached"
