@@ -189,6 +189,7 @@ class _Monitor:
 
     def _answer_request(self, serial: int, method: str, arguments: tuple[object, ...]) -> None:
         answer = None
+        self._calls.settle()
         with suppress(OSError, ValueError):  # The call that was given the bad path raises its own error.
             answer = getattr(self._recorder if hasattr(self._recorder, method) else self._calls, method)(
                 *arguments

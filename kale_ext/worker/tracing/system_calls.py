@@ -40,7 +40,7 @@ class SystemCalls:
         }
         self._architecture = ARCHITECTURES[MACHINE]
         self._roles = Roles(worker)
-        self._search = ModuleSearch()
+        self._search = ModuleSearch(recorder)
         self._has_ring = False
 
     def running_programs(self) -> list[int]:
@@ -51,6 +51,10 @@ class SystemCalls:
     def has_ring(self) -> bool:
         """Whether the worker has set up io_uring, through which it can act without system calls."""
         return self._has_ring
+
+    def settle(self) -> None:
+        """Tell the recorder of the calls that have been kept back, so that its record is complete."""
+        self._search.settle()
 
     def note(self, notification: tuple[int, ...]) -> None:
         """Tell the recorder of a call, which waits meanwhile."""
@@ -104,11 +108,10 @@ class SystemCalls:
         return os.path.join(start, path) if path else start
 
     def _open(self, path: str, flags: int) -> None:
-        is_helpers_listing = flags & os.O_DIRECTORY and self._roles.of(self._thread) is Role.HELPER
-        if not (
-            is_helpers_listing
-            and self._search.is_search(self._thread, path, self._recorder.scope.search_path)
-        ):
+        is_listing = flags & (os.O_DIRECTORY | os.O_ACCMODE | os.O_PATH) == os.O_DIRECTORY
+        if is_listing and self._roles.of(self._thread) is Role.HELPER:
+            self._search.note_listing(self._thread, path, self._by)
+        else:
             self._recorder.open(path, flags, self._by)
 
     def _open_how(self, path: str, how: int) -> None:

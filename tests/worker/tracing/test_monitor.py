@@ -30,15 +30,33 @@ def test_write_of_a_helper_process_is_held(worker):
     assert (list(traces.output_files), traces.uncacheable_reason) == (["new"], "")
 
 
+@pytest.mark.parametrize("is_first", [False, True], ids=["late in sys.path", "first in sys.path"])
 @pytest.mark.parametrize(
     ("work", "is_listed"),
-    [("importlib.metadata.entry_points()", False), ("list(pathlib.Path.cwd().glob('*'))", True)],
+    [
+        ("importlib.metadata.entry_points()", False),
+        ("list(pathlib.Path.cwd().glob('*'))", True),
+        ("os.listdir()", True),
+        ("[*pathlib.Path.cwd().glob('*'), importlib.metadata.entry_points()]", True),
+        ("[importlib.metadata.entry_points(), *pathlib.Path.cwd().glob('*')]", True),
+    ],
 )
-def test_helpers_search_for_modules_is_no_listing(worker, work, is_listed):
+def test_helpers_search_for_modules_is_no_listing(worker, work, is_listed, is_first):
     require_package("joblib")
-    code = f"import importlib.metadata, joblib, pathlib\nwork = lambda: len({work})\n"
+    if is_first:
+        worker.run("import os, sys\nsys.path.insert(0, os.getcwd())")
+    code = f"import importlib.metadata, joblib, os, pathlib\nwork = lambda: len({work})\n"
     traces = worker.run(code + "joblib.Parallel(2)([joblib.delayed(work)()])")
     assert ("listing" in traces.input_files.get(".", "")) == is_listed
+
+
+def test_helpers_listing_is_never_recorded_as_it_was_later(worker):
+    require_package("joblib")
+    worker.run("import os, sys\nsys.path.insert(0, os.getcwd())")
+    code = "import joblib, os, pathlib\n"
+    code += "work = lambda: (list(pathlib.Path.cwd().glob('*')), os.mkdir('new'))\n"
+    traces = worker.run(code + "joblib.Parallel(2)([joblib.delayed(work)()])")
+    assert traces.uncacheable_reason == "lists a folder that changes meanwhile"
 
 
 def test_io_uring_cannot_be_watched(worker):
