@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from kale_ext.analysis.parameters import check_overrides
+from kale_ext.analysis.planner import summarize_plan
+from kale_ext.analysis.walker import Walker
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
@@ -120,12 +122,21 @@ def prepare_sweep(
     try:
         RunPreflight(request, shared.executor)  # A budget that can never be met is refused now.
         factory = TrialFactory(pipeline.path, shared, lambda point: typed(plan, point), prepare)
-        reached = reached_by(plan, swept)
-        starts_alone = not reached.isdisjoint(plan.unseen_effects)
-        return Sweep(record, factory, predicted_conflict(plan, reached), starts_alone)
+        conflict = predicted_conflict(plan, reached_by(plan, swept))
+        return Sweep(record, factory, conflict, starts_alone=may_have_effects(pipeline))
     except BaseException:
         shared.executor.close()
         raise
+
+
+def may_have_effects(pipeline: PlannedNotebook) -> bool:
+    """Whether any of the notebook's code may write a file, connect or start a program.
+
+    Code that no swept parameter reaches counts too, as each trial may have to repeat it.
+    """
+    walker = Walker()
+    summarize_plan(pipeline.document, walker=walker)
+    return any(part.outside_effect for part in walker.parts)
 
 
 def spec_notices(spec: SweepSpec, plan: Plan) -> list[str]:

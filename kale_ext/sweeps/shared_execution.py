@@ -85,6 +85,7 @@ class TrialHooks(SchedulerHooks):
         self._shared = shared
         self._steps = {part.id: part.step for part in plan.parts if part.kind != "metrics"}
         self._jobs = {part: job.parts for job in plan.jobs for part in job.parts}
+        self._independent = {part.id for part in plan.parts if plan.options_of(part).independent_effects}
         self._reached = reached_by(plan, shared.swept)
         self._swept_segments = {
             each.id for each in plan.replayables if each.is_parameter and each.binds[0] in shared.swept
@@ -194,7 +195,7 @@ class TrialHooks(SchedulerHooks):
                 own.append(manifest)
             else:
                 shared.append(manifest)
-        return file_use(own, shared)
+        return file_use(own, shared, self._independent)
 
     def common_steps(self, only_repeated: bool) -> set[str]:
         """The steps with a common result. `only_repeated` keeps those that another trial had computed."""

@@ -48,7 +48,7 @@ class Sweep:
         """`record` may have an interrupted sweep's trials. `one_at_a_time` is a file that demands that.
 
         With `starts_alone`, trials run one at a time until their traces show that they keep out of each
-        other's files. A trial that had to run again would repeat its outside effects.
+        other's files and services. A trial that has had outside effects cannot run again.
         """
         self.record = record
         self._spec = record.spec
@@ -161,7 +161,7 @@ class Sweep:
                 each.run.cancel()
 
     def _collect(self) -> None:
-        """Conclude the trials that have ended, or queue them again if they may have read another's file."""
+        """Conclude the trials that have ended, except those that may have read another's file."""
         ended = [each for each in self._running if each.has_ended]
         for each in ended:
             if each.fault:
@@ -174,19 +174,30 @@ class Sweep:
                 continue  # Only when its peers have ended is it known what they wrote.
             self._running.remove(each)
             if reason := files.conflict_with([other for other in theirs if other]):
-                self._go_one_at_a_time(f"{reason} Those that overlapped run again.")
-                self._waiting = sorted([*self._waiting, each.number])
-                each.trial.status = "Created"
+                self._discard_result(each, reason, files.lasting_effect)
             else:
                 self._conclude(each)
                 self._learn_from_first_trials(each.trial, files)
             self._publish()
         self._fill_cache()
 
+    def _discard_result(self, each: RunningTrial, reason: str, lasting_effect: str) -> None:
+        """Queue a trial again that another may have disturbed, or fail it if that would repeat an effect."""
+        self._go_one_at_a_time(f"{reason} Those that overlapped run again, unless that repeats an effect.")
+        if lasting_effect:
+            each.trial.status = "Failed"
+            each.trial.reason = (
+                f"Another trial may have changed its data, and it cannot run again, as it {lasting_effect}. "
+                "Set 'parallelTrialCount' to 1, and start a new sweep."
+            )
+        else:
+            each.trial.status = "Created"
+            self._waiting = sorted([*self._waiting, each.number])
+
     def _learn_from_first_trials(self, trial: Trial, files: FileUse) -> None:
         """Decide whether trials can run side by side. Only a second shows whether they use the same names."""
         earlier = self._first_trials
-        if earlier is None or trial.status == "Failed":
+        if earlier is None or trial.status in ("Failed", "EarlyStopped"):  # It did not show all that it does.
             return
         if reason := files.conflict_with(earlier):
             self._go_one_at_a_time(reason)

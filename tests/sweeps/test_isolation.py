@@ -1,10 +1,12 @@
 """A trial comes to what its point would come to alone."""
 
+import socket
+
 import pytest
 
 from kale_ext import Pipeline, UsageError
 from kale_ext.model.sweep import Table
-from kale_ext.sweeps import history
+from kale_ext.sweeps import history, prepare
 from support.notebooks import write_notebook
 from support.programs import require_package
 from support.sweeping import search, space
@@ -21,11 +23,17 @@ db.close()
 """
 
 
-def opened(folder, steps, **counts):
+def opened(folder, steps, trials=2, **counts):
     text = f"--- imports\nimport os, sqlite3, time\n--- pipeline-parameters\nn = 0\n{steps}"
-    metadata = search(space("n", "int", min=1, max=2), **counts)
+    metadata = search(space("n", "int", min=1, max=trials), **counts)
     path = write_notebook(folder, f"{text}\n--- pipeline-metrics\nloss", katib_metadata=metadata)
     return Pipeline.open(path)
+
+
+@pytest.fixture
+def side_by_side(monkeypatch):
+    """The first trials overlap, as later ones do once the first has shown no conflict."""
+    monkeypatch.setattr(prepare, "may_have_effects", lambda pipeline: False)
 
 
 def losses(record):
@@ -51,6 +59,60 @@ def test_trials_that_share_a_database_have_their_effects_once(tmp_path):
     record = opened(tmp_path, f"--- step:fit\n!echo {{n}} >> log\n{DATABASE}").sweep(**WIDE)
     assert (losses(record), (tmp_path / "log").read_text()) == ([1, 2], "1\n2\n")
     assert "each writes and reads a.db" in record.notices[0]
+
+
+SCRATCH_AND_LOG = """
+--- step:fit
+with open("scratch", "w") as file:
+    file.write(str(n))
+time.sleep(0.5)
+loss = int(open("scratch").read())
+with open("log", "a") as file:
+    file.write(f"{n} ")
+"""
+
+
+def test_trials_that_read_back_a_file_within_a_step_have_their_effects_once(tmp_path):
+    record = opened(tmp_path, SCRATCH_AND_LOG).sweep(**WIDE)
+    assert (losses(record), (tmp_path / "log").read_text()) == ([1, 2], "1 2 ")
+
+
+def test_a_disturbed_trial_fails_rather_than_repeat_an_effect(tmp_path, side_by_side):
+    record = opened(tmp_path, SCRATCH_AND_LOG).sweep(**WIDE)
+    assert sorted((tmp_path / "log").read_text().split()) == ["1", "2"]
+    assert [trial.status for trial in record.trials] == ["Failed", "Failed"]
+    assert "cannot run again, as it changed log" in record.trials[0].reason
+
+
+def test_a_disturbed_trial_that_only_replaces_files_runs_again(tmp_path, side_by_side):
+    record = opened(tmp_path, SCRATCH_AND_LOG.replace('"a"', '"w"')).sweep(**WIDE)
+    assert (losses(record), (tmp_path / "log").read_text()) == ([1, 2], "2 ")
+    assert "run again" in record.notices[0]
+
+
+@pytest.mark.parametrize(("tag", "overlap"), [("", False), ("effects:independent", True)])
+def test_trials_that_connect_to_a_server_run_one_at_a_time(tmp_path, tag, overlap):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"import socket\nsocket.create_connection({server.getsockname()}).close()"
+        record = opened(tmp_path, f"--- step:fit {tag}\n{connect}\nloss = n", trials=4)
+        running = []
+        record = record.prepare_sweep(**WIDE).execute(
+            lambda record: running.append(sum(trial.status == "Running" for trial in record.trials))
+        )
+    assert (losses(record), max(running) > 1) == ([1, 2, 3, 4], overlap)
+    assert any("each connects to 127.0.0.1" in notice for notice in record.notices) != overlap
+
+
+@pytest.mark.parametrize(
+    ("code", "alone"),
+    [
+        ("import numpy as np\nloss = np.load('data.npy').sum() * n", False),
+        ("import numpy as np\nnp.save('scratch.npy', n)\nloss = n", True),
+        ("!true\nloss = n", True),
+    ],
+)
+def test_only_a_notebook_that_may_act_outside_starts_alone(tmp_path, code, alone):
+    assert prepare.may_have_effects(opened(tmp_path, f"--- step:fit\n{code}")) == alone
 
 
 def test_what_cannot_be_watched_is_neither_shared_nor_run_side_by_side(tmp_path, monkeypatch):
@@ -143,7 +205,7 @@ def crowd(folder):
 
 
 @pytest.mark.parametrize("then", ["sweep", "run"])
-def test_nothing_goes_on_from_results_that_a_file_conflict_spoiled(tmp_path, then):
+def test_nothing_goes_on_from_results_that_a_file_conflict_spoiled(tmp_path, side_by_side, then):
     crowded, pipeline = crowd(tmp_path), opened(tmp_path, CLASH)
     sweep = pipeline.prepare_sweep(**WIDE)
     assert sweep.execute(lambda record: record.notices and sweep.cancel()).status == "cancelled"
@@ -154,7 +216,7 @@ def test_nothing_goes_on_from_results_that_a_file_conflict_spoiled(tmp_path, the
         assert losses(opened(tmp_path, CLASH, parallelTrialCount=1).sweep(**WIDE)) == [1, 2]
 
 
-def test_a_file_that_another_trial_overwrote_is_not_cached_as_the_first_one_s(tmp_path):
+def test_a_file_that_another_trial_overwrote_is_not_cached_as_the_first_one_s(tmp_path, side_by_side):
     crowded, pipeline = crowd(tmp_path), opened(tmp_path, CLASH.replace('int(open("m").read())', "n"))
     record = pipeline.sweep(**WIDE)
     assert (losses(record), record.notices, (tmp_path / "m").read_text()) == ([1, 2], [], "2")

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from kale_ext import Pipeline, UsageError, log_metric
-from kale_ext.sweeps import history
+from kale_ext.sweeps import history, prepare
 from support.notebooks import write_notebook
 from support.sweeping import search, space
 
@@ -57,7 +57,8 @@ def outcome(record):
     [("local", "", ""), ("local", "cache:disabled", "!true"), ("dask", "", "!true")],
     ids=["plain", "never cached", "dask"],
 )
-def test_steps_that_no_swept_parameter_reaches_run_once(notebook, ran, engine, tag, code):
+def test_steps_that_no_swept_parameter_reaches_run_once(notebook, ran, monkeypatch, engine, tag, code):
+    monkeypatch.setattr(prepare, "may_have_effects", lambda pipeline: False)  # So that all start at once
     steps = f"""
 --- step:prepare {tag}
 note("prepare"); time.sleep(0.3)
