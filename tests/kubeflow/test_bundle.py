@@ -210,7 +210,8 @@ def test_a_local_run_shows_the_files_that_the_code_does_not_name(tmp_path):
     pipeline = Pipeline.open(write_notebook(tmp_path, text))
     assert pipeline.run().status == "succeeded"
     compiled = Pipeline.open(pipeline.path).compile()
-    assert (compiled["files"], compiled["diagnostics"]) == (["in.txt"], [])
+    assert compiled["files"] == ["in.txt"]
+    assert {found["code"] for found in compiled["diagnostics"]} == {"not-cached"}
 
 
 @pytest.mark.parametrize(
@@ -228,3 +229,25 @@ def test_a_local_run_shows_the_files_that_the_code_does_not_name(tmp_path):
 def test_a_step_whose_input_kubeflow_cannot_see_is_not_cached(bundle, cell, cached):
     made = bundle(f"--- {cell}", volumes=[{"name": "data", "type": "pvc", "mount_point": "/data"}])
     assert made.tasks[0].options.cache is cached
+
+
+@pytest.mark.parametrize(
+    ("cell", "cached"),
+    [
+        ("\nimport requests\nrequests.post(os.environ['HOOK'])", False),
+        (" effects:independent\nimport requests\nrequests.post(os.environ['HOOK'])", False),
+        (" cache:enabled\nimport requests\nrequests.post(os.environ['HOOK'])", True),
+        ("\npd.DataFrame().to_sql('t', os.environ['DB'])", False),
+        ("\nrows = pd.read_sql('select 1', os.environ['DB'])", False),
+        ("\nrows = pd.read_csv(os.environ['SOURCE'])", False),
+        ("\nimport own\nown.tell()\n--- file:own.py\ndef tell(): pass", False),
+        ("\nimport own\n--- file:own.py\nimport smtplib\nsmtplib.SMTP().noop()", False),
+        ("\nexec(os.environ['CODE'])", False),
+        ("\nfrom own import RATE\n--- file:own.py\nRATE = 1", None),
+        ("\npd.DataFrame({'x': [1]}).describe().to_csv('out.csv')", None),
+    ],
+)
+def test_a_step_that_may_have_an_outside_effect_is_not_cached(bundle, cell, cached):
+    made = bundle(f"--- imports\nimport os, pandas as pd\n--- step:a{cell}")
+    assert made.tasks[0].options.cache is cached
+    assert any(found.code == "not-cached" for found in made.diagnostics) == (cached is False)

@@ -76,6 +76,9 @@ class _BundleBuilder:
             if not listed.files or self._must_pack(listed)
         ]
         self._archive = FileArchive(context.root)
+        vouched = (part.id for part in plan.parts if plan.options_of(part).independent_effects)
+        self._acting = {*plan.unseen_effects, *vouched}
+        """The parts that may have outside effects which analysis cannot name, whatever their order."""
         self._accumulated: dict[str, _Accumulated] = {}
         self._diagnostics: list[Diagnostic] = []
         self._keeps_times = any(
@@ -176,7 +179,9 @@ class _BundleBuilder:
         python = self._context.packages.python
         self._diagnostics += task_warnings(task, dependencies, self._config, python, self._on_volume)
         options = task.options
-        reason = why_not_cached(task, dependencies, self._config, self._on_volume, lacks_files=bool(missing))
+        reason = why_not_cached(
+            task, dependencies, self._config, self._on_volume, bool(missing), self._acting
+        )
         if reason and options.cache is None:
             options = replace(options, cache=False)
             self._diagnostics.append(not_cached_note(task, reason))

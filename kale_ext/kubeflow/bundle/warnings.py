@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from kale_ext.kubeflow.bundle.file_discovery import PartDependencies
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.task_options import unsupported_tags
 from kale_ext.kubeflow.compiler.tasks import PodTask
+from kale_ext.libraries.calls import function_effect, method_effect
+from kale_ext.libraries.outside_effects import package_may_act
 from kale_ext.model.diagnostic import Diagnostic
 
 _URL = re.compile(r"(?!file)[a-z][a-z0-9+]*://\S*")
@@ -21,11 +23,13 @@ def why_not_cached(
     config: CompileConfig,
     on_volume: bool,
     lacks_files: bool,
+    acting: Container[str],
 ) -> str:
     """Why Kubeflow's cache cannot be trusted with a task, or "" if it can.
 
-    That cache sees only code, parameters and input artifacts. `on_volume` says whether the notebook's
-    folder is on a mounted volume.
+    That cache sees only code, parameters and input artifacts, and a task that it skips has no outside
+    effects. `on_volume` says whether the notebook's folder is on a mounted volume. `acting` has the parts
+    that may have outside effects which analysis cannot name.
     """
     references = [each for of_part in dependencies for each in of_part.references]
     texts = {text for each in references for text in each.texts}
@@ -34,19 +38,40 @@ def why_not_cached(
         return "uses a volume"
     if on_volume and (patterns or any(of_part.found for of_part in dependencies)):
         return "uses files on a volume"
-    if config.volumes and any(pattern.startswith("*") for pattern in patterns):
-        return "opens a file that may be on a volume"
+    if any(pattern.startswith("*") for pattern in patterns):
+        return f"opens a file that may be {'on a volume' if config.volumes else 'at a URL'}"
     if any(each.runs_programs for each in references):
         return "runs a shell command or another program"
     if any(map(_URL.fullmatch, texts)):
         return "names a URL"
-    return "reads a file that is not in the package" if lacks_files else ""
+    if lacks_files:
+        return "reads a file that is not in the package"
+    if any(each.part.id in acting or _may_use_a_service(each) for each in dependencies):
+        return "may use a database or a service, or have another outside effect"
+    return ""
+
+
+def _may_use_a_service(of_part: PartDependencies) -> bool:
+    """Whether the part may reach outside in a way that `Plan.unseen_effects` leaves out.
+
+    Those are pandas' SQL calls, code in a string, and what the user's modules do when they are imported.
+    """
+    imported = {path.partition(".")[0] for each in of_part.in_modules for path in each.references.imports}
+    names = {name for each in of_part.references for name in each.names}
+    words = names.union(*(each.attributes for each in of_part.references))
+    return (
+        any(map(package_may_act, imported))
+        or not names.isdisjoint(("exec", "eval"))
+        or any(
+            function_effect(f"pandas.{word}").external or method_effect(word, "").external for word in words
+        )
+    )
 
 
 def not_cached_note(task: PodTask, reason: str) -> Diagnostic:
     """The note for a `reason` that `why_not_cached` gave."""
     message = f"Kubeflow will not cache '{task.title}' or what follows from it, as it {reason}."
-    remedy = "Tag it 'cache:enabled' if that gives the same each time."
+    remedy = "Tag it 'cache:enabled' if that gives the same each time, and need not happen again."
     return Diagnostic("not-cached", "note", message, remedy, *_first_line(task))
 
 
