@@ -6,6 +6,7 @@ from importlib.metadata import version
 import pytest
 
 from kale_ext import Pipeline
+from kale_ext.worker.pod.folder_index import key_of
 from support.notebooks import write_notebook
 from support.pods import bundle_for
 
@@ -251,3 +252,11 @@ def test_a_step_that_may_have_an_outside_effect_is_not_cached(bundle, cell, cach
     made = bundle(f"--- imports\nimport os, pandas as pd\n--- step:a{cell}")
     assert made.tasks[0].options.cache is cached
     assert any(found.code == "not-cached" for found in made.diagnostics) == (cached is False)
+
+
+def test_the_folder_is_indexed_without_names_and_only_if_a_step_may_look_around(bundle):
+    beside = "\n--- file:private/plans.txt\nx"
+    assert bundle(f"--- step:a\nx = 1{beside}").folder_index is None
+    index = bundle(f"--- step:a\nimport os\nx = os.listdir(input()){beside}").folder_index
+    assert index.entries[key_of("private")] == [key_of("private/plans.txt")]
+    assert "plans" not in repr(index)

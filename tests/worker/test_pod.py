@@ -10,12 +10,14 @@ from types import SimpleNamespace
 import pytest
 
 from kale_ext import Pipeline
+from kale_ext.kubeflow.bundle import folder_survey
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB
 from kale_ext.model.pod import LOG_RECORD_PREFIX
 from kale_ext.model.run import Failure
 from kale_ext.util.json_codec import encode
 from kale_ext.worker.pod.errors import with_hint
+from kale_ext.worker.pod.folder_index import INDEX_FILE
 from kale_ext.worker.pod.main import finish, run_job
 from support.notebooks import write_notebook
 from support.pods import bundle_for
@@ -51,6 +53,8 @@ def pods(tmp_path):
         shared = replace(bundle.shared, inputs=tuple(inputs.all.values()))
         (artifact("").path / "shared-0.json").write_text(json.dumps(encode(shared)))
         (artifact("").path / "catalogue.json").write_text(json.dumps(encode(bundle.package_index)))
+        if bundle.folder_index:
+            (artifact("").path / INDEX_FILE).write_text(json.dumps(encode(bundle.folder_index)))
         for task in bundle.tasks:
             job, earlier = task.job, [artifact(name) for name in task.job.after]
             if task.files:
@@ -292,6 +296,50 @@ def test_a_step_may_not_carry_on_without_a_file_that_was_left_behind(pods, tmp_p
     with pytest.raises(SystemExit, match=r"\.bin was there when the notebook was compiled"):
         pods(f"--- step:ask\nimport os, pathlib\nfound = {code}")
     assert logged_failure(capsys)["code"] == "file-unavailable"
+
+
+def unnamed(code):
+    """A notebook whose `name` is that of a folder beside it, which compiling cannot tell."""
+    steps = f"--- step:ask\nimport glob, os, pathlib\nname = 'ATAD'.lower()[::-1]\n{code}"
+    return f"{steps}\n--- pipeline-metrics\nfound\n--- file:data/a.csv\n1\n--- file:data/b.txt\n2"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("room", [2000, 0], ids=["small", "too large to index"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "found = len(glob.glob(name + os.sep + '*'))",
+        "found = len(list(os.walk(name)))",
+        "found = int(os.path.exists(os.path.join(name, 'VSC.A'.lower()[::-1])))",
+        "os.makedirs(name, exist_ok=True)\nfound = len(os.listdir(name))",
+        "found = len(list(pathlib.Path(name).rglob('*')))",
+        "found = len(os.listdir(name[:0] or os.curdir))",
+    ],
+)
+def test_a_step_may_not_carry_on_without_a_folder_that_it_does_not_name(
+    pods, capsys, monkeypatch, code, room
+):
+    monkeypatch.setattr(folder_survey, "MAX_ENTRIES", room)
+    with pytest.raises(SystemExit, match="does not have what the notebook's folder had"):
+        pods(unnamed(code))
+    assert logged_failure(capsys)["code"] == "file-unavailable"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "files", "found"),
+    [
+        ("found = len(os.listdir(name))", ["data"], 2),
+        ("found = len(glob.glob('data/*.csv'))", [], 1),
+        ("found = len(glob.glob(f'{name}/*.csv'))", [], 1),
+        ("found = int(os.path.exists(os.path.join(name, name)))", [], 0),
+        ("os.makedirs(name, exist_ok=True)\nfound = open(os.path.join(name, name), 'w').write('x')", [], 1),
+        ("import shutil\nshutil.rmtree(name)\n--- step:then\nfound = int(os.path.exists(name))", ["data"], 0),
+    ],
+)
+def test_a_step_that_finds_what_run_all_would_find_goes_on(pods, code, files, found):
+    assert pods(unnamed(code), {"files": files}) == {"found": found}
 
 
 @pytest.mark.slow

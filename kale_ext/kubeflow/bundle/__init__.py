@@ -7,5 +7,6 @@
 - `file_discovery.py` finds the files that a part may open. It looks them up with `project_files.py`, and
   leaves out the pipeline's own outputs with `generated_files.py`.
 - `file_archive.py` packs those files, as far as they fit and look like no credentials.
+- `folder_survey.py` notes what else is there, so that a pod stops if it looks for any of it.
 - `warnings.py` tells what a pod will lack, and which tasks Kubeflow must not cache.
 """

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kale_ext.kubeflow.bundle.file_archive import FileArchive, abbreviated, archive_of
 from kale_ext.kubeflow.bundle.file_discovery import FileDependency, FileFinder
+from kale_ext.kubeflow.bundle.folder_survey import index_of, may_compute_paths
 from kale_ext.kubeflow.bundle.job_code import JobCode, ReferenceParser, is_import
 from kale_ext.kubeflow.bundle.needed_packages import Requirements
 from kale_ext.kubeflow.bundle.package_pins import KernelPackages
@@ -21,6 +22,7 @@ from kale_ext.model.plan import CodeSpan, Part, Plan
 from kale_ext.model.pod import PodJob, SharedPodConfig
 from kale_ext.model.traces import Traces
 from kale_ext.runs.cache.keys import is_harmless_import
+from kale_ext.worker.pod.folder_index import FolderIndex
 
 _LOG = logging.getLogger(__name__)
 _NUMBERED_CELL_ID = re.compile(r"(^|/)cell-\d+x*$")
@@ -103,7 +105,22 @@ class _BundleBuilder:
             [*self._missing_packages(), *self._archive.diagnostics, *self._diagnostics]
         )
         files = sorted(self._archive.files)
-        return PodBundle(tasks, self._shared_config(), packages.package_index, files, list(diagnostics))
+        shared, index = self._shared_config(), self._folder_index()
+        return PodBundle(tasks, shared, packages.package_index, files, list(diagnostics), index)
+
+    def _folder_index(self) -> FolderIndex | None:
+        """The index of the notebook's folder, if pods lack that folder and may look for more than they get.
+
+        Every task takes it, so a new file beside the notebook empties Kubeflow's cache.
+        """
+        parts = self._dependencies.values()
+        may_look = bool(self._acting) or any(map(may_compute_paths, parts))
+        if self._config.local_run or self._on_volume or not may_look:
+            return None
+        patterns = {pattern for part in self._plan.parts for pattern in part.files}
+        patterns.update(found.subject for of_part in parts for found in of_part.found)
+        context, is_output = self._context, self._finder.generated.is_made
+        return index_of(context.folder, context.root, self._archive.files, patterns, is_output)
 
     def _choose_files(self) -> None:
         """Fill the archive. Room is limited, so code comes first, then the files that are surely opened."""

@@ -79,7 +79,7 @@ class FileFinder:
         self._code = code
         self._traces = traces
         self._project = ProjectFiles(folder, code, sources)
-        self._generated = GeneratedFiles(plan, code, traces)
+        self.generated = GeneratedFiles(plan, code, traces)
         written = (path for part in plan.parts for path in part.files if path.endswith(".py"))
         self.own_modules = {re.split(r"[/.]", normalized(path))[0] for path in written}
         """The top-level names of the user's modules. `dependencies_of` adds those that it finds."""
@@ -148,7 +148,7 @@ class FileFinder:
                 inputs = {
                     name: path
                     for name, path in files.items()
-                    if not self._generated.is_output(name, result.part, is_opened=False)
+                    if not self.generated.is_output(name, result.part, is_opened=False)
                 }
                 result.found.append(
                     FileDependency(module, inputs, at.span.cell, at.line_of(module), is_code=True)
@@ -178,7 +178,7 @@ class FileFinder:
         files = {}
         for name, path in self._project.files_in(matches).items():
             is_named = name == normalized(subject)
-            is_output = self._generated.is_output(name, result.part, is_opened=is_certain and is_named)
+            is_output = self.generated.is_output(name, result.part, is_opened=is_certain and is_named)
             if not is_output and (is_named or not name.endswith(".ipynb")):
                 files[name] = path
         if files:

@@ -32,6 +32,10 @@ class GeneratedFiles:
                 was_absent = ABSENT in of_part.input_files.get(path, "")
                 self._made_at.setdefault(path, -1 if was_absent else part.position)
 
+    def is_made(self, name: str) -> bool:
+        """Whether any part makes this file, or a folder that it is in."""
+        return any(str(path) in self._made_at for path in (name, *PurePosixPath(name).parents))
+
     def is_output(self, name: str, part: Part, is_opened: bool) -> bool:
         """Whether the pipeline makes this file, so that `part` needs no copy from the package.
 

@@ -73,6 +73,11 @@ class ProjectFiles:
             yield from _walk(path, name)
 
 
+def is_ignored(name: str) -> bool:
+    """Whether a path belongs to a tool, such as Git or Jupyter, and so never goes into a package."""
+    return bool(_IGNORED.search(name))
+
+
 def _walk(path: Path, name: str) -> Iterator[str]:
     """The files and empty folders below `path`, as paths that start with `name`."""
     for parent, folders, files in os.walk(path, followlinks=True):

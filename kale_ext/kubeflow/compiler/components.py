@@ -14,11 +14,10 @@ from functools import partial
 
 from kale_ext.kubeflow.compiler.literals import source_of
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB, PodTask
-from kale_ext.kubeflow.compiler.worker_archive import worker_archive
 from kale_ext.kubeflow.names import Identifiers, stem_of
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import ReplayableStatement
-from kale_ext.model.pod import PackageIndex, SharedPodConfig
+from kale_ext.model.pod import SharedPodConfig
 
 MAX_SOURCE_BYTES = 100_000
 """A component's source is one argument of a command. Linux allows 131,071 bytes, and Kubeflow adds to it."""
@@ -81,12 +80,11 @@ def file_publishers(archive: bytes) -> Iterator[Publisher]:
         yield partial(_render, _PUBLISH_BYTES, _chunk_fields(archive, start), "A file")
 
 
-def worker_publishers(shared: SharedPodConfig, package_index: PackageIndex) -> Iterator[Publisher]:
-    """The chain of publishers whose last artifact is a folder with the worker and `shared`.
+def worker_publishers(shared: SharedPodConfig, archive: bytes) -> Iterator[Publisher]:
+    """The chain of publishers whose last artifact is a folder with the worker's `archive` and `shared`.
 
     One publisher is often enough.
     """
-    archive = worker_archive(package_index)
     last_start = range(0, len(archive), _CHUNK_BYTES)[-1]
     yield from file_publishers(archive[:last_start])
     last_chunk = _chunk_fields(archive, last_start)

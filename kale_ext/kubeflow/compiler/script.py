@@ -11,6 +11,7 @@ from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.subpipelines import Block, SubpipelineWriter
 from kale_ext.kubeflow.compiler.task_options import checked_image, pod_calls, task_calls
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB, PodBundle, PodTask
+from kale_ext.kubeflow.compiler.worker_archive import worker_archive
 from kale_ext.kubeflow.names import Identifiers, pipeline_name, stem_of
 from kale_ext.model.document import StepOptions
 from kale_ext.model.plan import Edge
@@ -148,7 +149,8 @@ class _ScriptWriter:
 
     def _publish_worker(self) -> str:
         shared = replace(self._bundle.shared, inputs=tuple(self._inputs.all.values()))
-        return self._publish("worker", components.worker_publishers(shared, self._bundle.package_index))
+        archive = worker_archive(self._bundle.package_index, self._bundle.folder_index)
+        return self._publish("worker", components.worker_publishers(shared, archive))
 
     def _publish(self, stem: str, publishers: Iterable[components.Publisher]) -> str:
         """Add a chain of publishers, and return the variable for the last one's artifact."""

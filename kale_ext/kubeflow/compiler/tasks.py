@@ -10,6 +10,7 @@ from kale_ext.model.document import StepOptions
 from kale_ext.model.plan import Edge, Job, Part, Plan
 from kale_ext.model.pod import PackageIndex, PodJob, SharedPodConfig
 from kale_ext.resources.requests import ResourceRequests
+from kale_ext.worker.pod.folder_index import FolderIndex
 
 LAST_JOB = "(results)"
 """The name of the last task's job. No step can have this name."""
@@ -46,6 +47,8 @@ class PodBundle:
     files: list[str]
     """The names of the project's files that are in the package."""
     diagnostics: list[Diagnostic]
+    folder_index: FolderIndex | None
+    """What is beside the notebook, if a step may look for a file that it does not name."""
 
 
 def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:

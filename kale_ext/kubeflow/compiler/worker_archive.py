@@ -13,6 +13,7 @@ from pathlib import Path
 
 from kale_ext.model.pod import PackageIndex
 from kale_ext.util.json_codec import encode
+from kale_ext.worker.pod.folder_index import INDEX_FILE, FolderIndex
 
 _PACKAGE = Path(__file__).parents[2]
 _ENTRY_POINTS = ("worker/pod/main", "worker/main")
@@ -21,12 +22,14 @@ _EXCLUDED = ("worker/forkserver", "store/remote")
 """Modules that are imported lazily and never in a pod: it forks no steps, and Kubeflow carries its values."""
 
 
-def worker_archive(package_index: PackageIndex) -> bytes:
-    """The worker's modules and the kernel's package index, as compressed JSON.
+def worker_archive(package_index: PackageIndex, folder_index: FolderIndex | None) -> bytes:
+    """The worker's modules, with the indexes of the packages and the notebook's folder, as compressed JSON.
 
     It holds only file names and texts, so the same source gives the same archive.
     """
     files = _sources() | {"catalogue.json": json.dumps(encode(package_index), sort_keys=True)}
+    if folder_index:
+        files[INDEX_FILE] = json.dumps(encode(folder_index))
     return bz2.compress(json.dumps(files, sort_keys=True).encode())
 
 

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 
 from kale_ext.model.run import Failure, FailureCode
 from kale_ext.model.traces import UNKNOWN_STATE, Traces, listing_of
+from kale_ext.worker.pod.folder_index import FolderIndex, MissedFiles
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
 from kale_ext.worker.pod.workdir import Workdir
 
@@ -21,9 +22,14 @@ class FileChecker:
     """Checks one part's traces against the files that it should find. Make it just before the part runs."""
 
     def __init__(
-        self, folder: Workdir, upstream: UpstreamResults, position: int, left_behind: Sequence[str]
+        self,
+        folder: Workdir,
+        upstream: UpstreamResults,
+        position: int,
+        left_behind: Sequence[str],
+        index: FolderIndex,
     ) -> None:
-        self._folder, self._upstream = folder, upstream
+        self._folder, self._upstream, self._index = folder, upstream, index
         self._writers: dict[str, list[UpstreamResult]] = {}
         for result in upstream.in_order():
             if result.manifest.position >= position:
@@ -59,13 +65,20 @@ class FileChecker:
         """A failure if the part, which has now run, used a file that was not as Run All would have it."""
         traces, failure = result.traces, result.manifest.failure
         read = traces.paths_read()
+        place = (failure.cell, failure.line) if failure else (None, None)
         for path, (code, message) in self._stale_files(result).items():
             if self._depends_on(traces, read, path):
-                place = (failure.cell, failure.line) if failure else (None, None)
                 return Failure("handover", message, *place, code=code, details={"file": path})
             if traces.unwatched and not failure:
                 doubt = f"This step runs {traces.unwatched}, which cannot be watched, and may need {path}."
                 return Failure("handover", f"{doubt} {message}", code=code, details={"file": path})
+        if missed := MissedFiles(self._index, self._folder, traces, self._writers).first():
+            message = (
+                f"This step looks for {missed}, and this pod does not have what the notebook's folder had "
+                "there, as the code does not name it. List it in the 'files' setting, or put it on a volume "
+                "or in the image. If it is left from an earlier run, remove it and compile again."
+            )
+            return Failure("handover", message, *place, code="file-unavailable", details={"file": missed})
         return None
 
     def _stale_files(self, result: UpstreamResult) -> dict[str, tuple[FailureCode, str]]:

@@ -33,6 +33,7 @@ from kale_ext.worker.pod.child import ChildProcess
 from kale_ext.worker.pod.errors import explain_missing_input, first_conflict, python_mismatch, with_hint
 from kale_ext.worker.pod.file_checks import FileChecker
 from kale_ext.worker.pod.file_transfer import FileTransfer
+from kale_ext.worker.pod.folder_index import INDEX_FILE, FolderIndex
 from kale_ext.worker.pod.import_filter import ImportFilter
 from kale_ext.worker.pod.install import Installer
 from kale_ext.worker.pod.parameters import literals_of
@@ -102,6 +103,8 @@ class _PodTask:
         self._blob_transfer = BlobTransfer(inputs, output)
         self._file_transfer = FileTransfer(self._folder, inputs, output)
         package_index = _read(PackageIndex, Path(worker.path, "catalogue.json"))
+        index = Path(worker.path, INDEX_FILE)
+        self._folder_index = _read(FolderIndex, index) if index.exists() else FolderIndex()
         self._import_filter = ImportFilter(job, shared, package_index)
         self.installer = Installer(package_index, shared.pip_options, str(scratch), shared.installs)
 
@@ -146,7 +149,7 @@ class _PodTask:
                 self._print_record(part.step, part.kind, failure)
                 sys.exit(failure.message)
         self._file_transfer.unpack_above(part.position, upstream)
-        file_checker = FileChecker(self._folder, upstream, part.position, job.left_behind)
+        file_checker = FileChecker(self._folder, upstream, part.position, job.left_behind, self._folder_index)
         self.ran.append((part, attempt))
         manifest = child.run(task)
         manifest.traces = manifest.traces and self._folder.as_named(manifest.traces)
