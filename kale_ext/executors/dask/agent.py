@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from kale_ext.executors.dask.agent_config import BEAT_SECONDS, AgentConfig
 from kale_ext.executors.dask.env_vars import digests_of
+from kale_ext.executors.dask.file_sync.external_paths import disks_identity
 from kale_ext.executors.installed_packages import packages_on
 from kale_ext.model.errors import UsageError
 from kale_ext.util.json_codec import decode
@@ -103,6 +104,7 @@ class _Agent:
             python=f"{sys.implementation.name} {sys.version} {platform.machine()}",
             packages=packages_on(tuple(sys.path[1:])),
             variables=digests_of(os.environ),
+            disks=disks_identity(),
             scratch=None if sees_folder else str(self._root),
         )
 

@@ -12,7 +12,12 @@ from kale_ext.executors.base import Process, ProcessCallback, executor_failure
 from kale_ext.executors.dask.agent_connection import AgentConnection, Message
 from kale_ext.executors.dask.agent_pool import AgentPool
 from kale_ext.executors.dask.env_vars import count_as_modules, differing
-from kale_ext.executors.dask.file_sync.external_paths import ExternalPathStates
+from kale_ext.executors.dask.file_sync.external_paths import (
+    ExternalPathStates,
+    doubt_absent_files,
+    has_other_disks,
+    unwatched_failure,
+)
 from kale_ext.executors.dask.file_sync.listing import FileEntry
 from kale_ext.executors.dask.placement import NoWorkerError, Slot
 from kale_ext.model.errors import UsageError
@@ -170,6 +175,10 @@ class DaskProcess(Process):
         if not self._agents.cluster.is_own:
             if failure := self._file_failure(traces, decode(ExternalPathStates, message["outside"])):
                 return self._stop(failure)
+            if self._connection and has_other_disks(self._connection.hello["disks"]):
+                if not manifest.failure and (failure := unwatched_failure(traces)):
+                    return self._stop(failure)
+                doubt_absent_files(traces)
             # The check for files used out of turn compares times, and workers' clocks need not agree.
             manifest.started, manifest.seconds = self._sent, time.time() - self._sent
             count_as_modules(traces)

@@ -2,7 +2,9 @@
 
 import pytest
 
+from kale_ext.executors.dask.file_sync import external_paths
 from kale_ext.executors.dask.file_sync.external_paths import ExternalPaths, ExternalPathStates
+from kale_ext.executors.dask.remote_process import DaskProcess
 from kale_ext.model.traces import Traces
 
 pytestmark = pytest.mark.slow
@@ -202,3 +204,37 @@ def test_a_file_written_elsewhere_on_another_machine_stops_its_reader():
     failure = outside.fault(reader, outside.expected(), ExternalPathStates(other, other), None)
     assert (failure.code, failure.details) == ("file-differs", {"file": path})
     assert "on another machine" in failure.message
+
+
+@pytest.fixture
+def other_disks(monkeypatch):
+    """The driver takes its workers to be on another machine."""
+    monkeypatch.setattr(external_paths, "disks_identity", lambda: "the driver's machine")
+
+
+@in_scratch_folders
+def test_a_file_that_may_appear_on_a_worker_s_own_disk_is_looked_for_again(
+    engine, tmp_path, other_disks, monkeypatch
+):
+    text = f"--- step:ask\nimport os\nfound = os.path.exists('{tmp_path}/later')\n--- step:add\nn = 1 + 1"
+    engine.succeed(text)
+    ask, add = engine.succeed(text).steps
+    assert (ask.status, add.status) == ("succeeded", "cached")
+    assert f"looks for {tmp_path}/later" in ask.reason
+    monkeypatch.setenv(external_paths.DISKS_VARIABLE, "shared")
+    engine.succeed(text)
+    assert engine.succeed(text).steps[0].status == "cached"
+
+
+@in_scratch_folders
+def test_code_that_a_worker_with_other_disks_cannot_watch_stops_the_run(engine, other_disks, monkeypatch):
+    finish = DaskProcess._finish
+
+    def finish_unwatched(process, task, message):
+        message["manifest"]["traces"]["unwatched"] = "a program"
+        finish(process, task, message)
+
+    monkeypatch.setattr(DaskProcess, "_finish", finish_unwatched)
+    assert "which its Dask worker cannot watch" in engine.run("--- step:a\n!true").steps[0].error.message
+    monkeypatch.setenv(external_paths.DISKS_VARIABLE, "shared")
+    assert engine.run("--- step:a\n!true").status == "succeeded"

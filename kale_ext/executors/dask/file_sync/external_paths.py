@@ -5,11 +5,16 @@ They are not copied, so a step that would notice is stopped.
 
 import os
 import re
+import socket
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from kale_ext.model.run import Failure
 from kale_ext.model.traces import Traces, listing_of
+
+DISKS_VARIABLE = "KALE_EXT_DASK_DISKS"
+"""With "shared" on the driver, the user vouches that workers see the same files as it does."""
 
 _ABSENT = "absent"
 _SCRATCH = re.compile(r"^.*/kale-ext-scratch-[^/]+/tree(?=/)")
@@ -31,6 +36,42 @@ def state_of(path: str) -> str:
         found = os.stat(path)
         return "folder" if os.path.isdir(path) else f"{found.st_size} bytes at {found.st_mtime_ns}"
     return _ABSENT
+
+
+def disks_identity() -> str:
+    """A text that two processes have in common only if every path leads them to the same file."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
+        return f"{boot} {os.readlink('/proc/self/ns/mnt')}"
+    except OSError:
+        return socket.gethostname()
+
+
+def has_other_disks(identity: str) -> bool:
+    """Whether a worker that gave this `disks_identity` may see other files than this process."""
+    return identity != disks_identity() and os.environ.get(DISKS_VARIABLE) != "shared"
+
+
+def unwatched_failure(traces: Traces) -> Failure | None:
+    """For a part that ran on other disks, a failure if nothing shows which files it used there."""
+    if not traces.unwatched:
+        return None
+    message = (
+        f"The step runs {traces.unwatched}, which its Dask worker cannot watch, and that worker may have "
+        "other files than this machine. If the step uses only the notebook's folder and disks that all "
+        f"workers share, set {DISKS_VARIABLE}=shared."
+    )
+    return Failure("handover", message, code="file-unavailable")
+
+
+def doubt_absent_files(traces: Traces) -> None:
+    """Keep a part that ran on other disks out of the cache, if it found an outside path absent.
+
+    The cache looks on this machine, and would not see the file appear on the worker.
+    """
+    absent = (path for path, state in traces.input_files.items() if _ABSENT in state and os.path.isabs(path))
+    if path := min(absent, default=None):
+        traces.uncacheable_reason = traces.uncacheable_reason or f"looks for {path} on a Dask worker's disk"
 
 
 def states_after(traces: Traces, before: dict[str, str]) -> ExternalPathStates:
