@@ -20,6 +20,7 @@ from kale_ext.worker.process_state import rng
 from kale_ext.worker.process_state.state import ProcessState
 from kale_ext.worker.serialization.heap import Heap, MissingInputError
 from kale_ext.worker.serialization.library_objects import resolve
+from kale_ext.worker.serialization.packages import packages_of
 from kale_ext.worker.statement_timer import StatementTimer
 
 
@@ -56,8 +57,7 @@ class InputLoader:
         self._statement_timer.start_phase("startup")
         self._process_state.settings.restore(late)
 
-        packages = self._heap.packages_in(state.reach(filter(str.isidentifier, manifest.read_names)))
-        unseen = self._libraries.begin(part, packages, state, manifest)
+        unseen = self._libraries.begin(part, self._packages_read(state, manifest), state, manifest)
         if unseen and task.place == "ahead":
             raise MissingInputError(
                 MissingInput("turn", "", None, f"the state of {unseen[0]} cannot be seen")
@@ -84,6 +84,13 @@ class InputLoader:
         imported = sys.modules.keys() - self._modules_before
         manifest.submodules = sorted(name for name in imported if "." in name and "._" not in name)
         self._running = None
+
+    def _packages_read(self, state: NamespaceState, manifest: Manifest) -> set[str]:
+        """The packages of a part's inputs. `import a, b` is one segment, but `a` leads to no `b`."""
+        values = {n: self._namespace.globals.get(n) for n in manifest.read_names if n.isidentifier()}
+        modules = {name: value for name, value in values.items() if type(value) is ModuleType}
+        others = self._heap.packages_in(state.reach(values.keys() - modules.keys()))
+        return others.union(*map(packages_of, modules.values()))
 
     def _restore_before_imports(self, task: Task, manifest: Manifest) -> dict[str, object]:
         """Restore the process state that imports depend on, import, and return the rest of that state."""

@@ -235,3 +235,10 @@ def test_a_new_pointer_type_is_no_change_to_a_library(project, install):
     source = "for n in [0]:\n    size = lib.size(n)"
     project.write(steps(source, "print(size)")).run()
     assert project.run().get("a", "") == "it may change the state of the library lib, so it is never cached"
+
+
+def test_a_module_on_one_import_line_with_an_unknown_library_does_not_use_that(project, install):
+    install("import ctypes\ndef size():\n    return ctypes.sizeof(ctypes.c_uint16)")
+    project.write(steps("root = math.sqrt(4)", "print(root, lib.size())", imports="import math, lib")).run()
+    assert "a" not in project.run()
+    assert project.printed == "2.0 2"
