@@ -343,6 +343,21 @@ def test_a_step_that_finds_what_run_all_would_find_goes_on(pods, code, files, fo
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("tag", ["", "effects:independent"])
+@pytest.mark.parametrize("first", ["", "os.makedirs(name, exist_ok=True)"], ids=["absent", "made"])
+def test_a_folder_that_a_step_above_fills_is_not_listed_as_empty(pods, tag, first):
+    name = "import glob, os\nname = 'TUO'.lower()[::-1]"
+    fill = f"--- step:fill {tag}\n{name}\nos.mkdir(name)\nopen(os.path.join(name, name), 'w').close()"
+    count = f"--- step:count {tag}\n{name}\n{first}\nfound = len(glob.glob(name + os.sep + '*'))"
+    text = f"{fill}\n{count}\n--- pipeline-metrics\nfound"
+    if tag:
+        with pytest.raises(SystemExit, match="step 'fill'"):
+            pods(text)
+    else:
+        assert pods(text) == {"found": 1}
+
+
+@pytest.mark.slow
 def test_lines_that_two_pods_add_to_one_file_are_not_lost_in_silence(pods):
     add = "import logging\nlogging.FileHandler('lo' + 'g'.lower()).stream.write('x')\nlogging.shutdown()"
     text = f"--- step:a\n{add}\n--- step:b effects:independent\n{add}\n--- step:c prev:a prev:b\n"

@@ -4,6 +4,7 @@ import os
 import sys
 from dataclasses import replace
 from os.path import isabs
+from pathlib import PurePosixPath
 
 from kale_ext.model.manifest import LIBRARY, Manifest, describe, is_library_state
 from kale_ext.model.namespace_state import Conflict, NamespaceState
@@ -82,7 +83,7 @@ def _file_conflict_between(
     """A file that both parts used, one of them writing, if the later did not wait for the earlier."""
     one, other = earlier.traces, later.traces
     # For a reader the clock proves nothing: pods that ran one after the other need not have shared a disk.
-    path = _shared_file(one, other) or _shared_file(other, one)
+    path = _shared_file(one, other) or _shared_file(other, one) or _in_missed_folder(one, other)
     if path and isabs(path) and path in earlier.files and path in later.files and path not in later.edited:
         return None  # Each pod filled a library's cache for itself.
     if not path and earlier.manifest.started + earlier.manifest.seconds > later.manifest.started:
@@ -97,6 +98,19 @@ def _shared_file(writer: Traces, reader: Traces) -> str | None:
     read = reader.paths_read() if writer.output_files else set()
     return min(
         (path for path in writer.paths_written() if not read.isdisjoint((path, listing_of(path)))),
+        default=None,
+    )
+
+
+def _in_missed_folder(writer: Traces, reader: Traces) -> str | None:
+    """A path that `writer` wrote in a folder which `reader` found absent, walked, or made and listed."""
+    missed = set(reader.read_back_files)
+    for path, state in reader.input_files.items():
+        if "tree " in state or ("absent" in state and path not in reader.output_files):
+            missed.add(path)
+    written = (path for path in writer.paths_written() if not isabs(path))
+    return min(
+        (path for path in written if not missed.isdisjoint(map(str, PurePosixPath(path).parents))),
         default=None,
     )
 
