@@ -315,6 +315,7 @@ def unnamed(code):
         "os.makedirs(name, exist_ok=True)\nfound = len(os.listdir(name))",
         "found = len(list(pathlib.Path(name).rglob('*')))",
         "found = len(os.listdir(name[:0] or os.curdir))",
+        "found = len(os.listdir(name)) - len(glob.glob('data/*.csv'))",
     ],
 )
 def test_a_step_may_not_carry_on_without_a_folder_that_it_does_not_name(
@@ -324,6 +325,13 @@ def test_a_step_may_not_carry_on_without_a_folder_that_it_does_not_name(
     with pytest.raises(SystemExit, match="does not have what the notebook's folder had"):
         pods(unnamed(code))
     assert logged_failure(capsys)["code"] == "file-unavailable"
+
+
+@pytest.mark.slow
+def test_a_program_that_cannot_be_watched_may_not_carry_on_without_such_a_folder(pods, monkeypatch):
+    monkeypatch.setenv("KALE_EXT_WATCH", "audit")
+    with pytest.raises(SystemExit, match="cannot be watched and may look for"):
+        pods(unnamed("found = os.system('test -d ' + name)"))
 
 
 @pytest.mark.slow

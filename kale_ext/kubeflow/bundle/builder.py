@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kale_ext.kubeflow.bundle.file_archive import FileArchive, abbreviated, archive_of
 from kale_ext.kubeflow.bundle.file_discovery import FileDependency, FileFinder
-from kale_ext.kubeflow.bundle.folder_survey import index_of, may_compute_paths
+from kale_ext.kubeflow.bundle.folder_survey import index_of, lists_whole_folders, may_compute_paths
 from kale_ext.kubeflow.bundle.job_code import JobCode, ReferenceParser, is_import
 from kale_ext.kubeflow.bundle.needed_packages import Requirements
 from kale_ext.kubeflow.bundle.package_pins import KernelPackages
@@ -119,6 +119,8 @@ class _BundleBuilder:
             return None
         patterns = {pattern for part in self._plan.parts for pattern in part.files}
         patterns.update(found.subject for of_part in parts for found in of_part.found)
+        if any(map(lists_whole_folders, parts)):  # A pod cannot tell such a listing from a pattern's.
+            patterns.clear()
         context, is_output = self._context, self._finder.generated.is_made
         return index_of(context.folder, context.root, self._archive.files, patterns, is_output)
 

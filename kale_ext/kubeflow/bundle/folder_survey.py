@@ -14,7 +14,10 @@ from kale_ext.worker.pod.folder_index import FolderIndex, key_of
 
 MAX_ENTRIES = 2000
 """How many paths the index has room for, beside those that are in the package."""
-_LOOKS_AT_FILES = re.compile(r"(list|scan|iter)dir|walk|[ir]?glob|l?exists|is_?(file|dir)|l?stat|access")
+_LISTINGS = frozenset({"listdir", "scandir", "iterdir", "walk"})
+_LOOKS_AT_FILES = re.compile(
+    r"(list|scan|iter)dir|walk|[ir]?glob|l?exists|is_?(file|dir)|l?stat|access|system|[Pp]open|subprocess"
+)
 
 
 def may_compute_paths(of_part: PartDependencies) -> bool:
@@ -25,6 +28,12 @@ def may_compute_paths(of_part: PartDependencies) -> bool:
         or any(each.runs_programs for each in of_part.references)
         or any(map(_LOOKS_AT_FILES.fullmatch, words))
     )
+
+
+def lists_whole_folders(of_part: PartDependencies) -> bool:
+    """Whether the part's code may list a folder other than to match a pattern."""
+    words = (word for each in of_part.references for word in (*each.names, *each.attributes))
+    return not _LISTINGS.isdisjoint(words)
 
 
 def index_of(

@@ -73,8 +73,9 @@ class FileChecker:
                 doubt = f"This step runs {traces.unwatched}, which cannot be watched, and may need {path}."
                 return Failure("handover", f"{doubt} {message}", code=code, details={"file": path})
         if missed := MissedFiles(self._index, self._folder, traces, self._writers).first():
+            verb = "cannot be watched and may look" if traces.unwatched else "looks"
             message = (
-                f"This step looks for {missed}, and this pod does not have what the notebook's folder had "
+                f"This step {verb} for {missed}, and this pod does not have what the notebook's folder had "
                 "there, as the code does not name it. List it in the 'files' setting, or put it on a volume "
                 "or in the image. If it is left from an earlier run, remove it and compile again."
             )

@@ -49,6 +49,8 @@ class MissedFiles:
         """A path that the part found absent, or a folder that it found incomplete, unlike under Run All."""
         # A folder that the part made and then listed is no input, as it was not here.
         made = dict.fromkeys(self._traces.read_back_files, "listing ")
+        if self._traces.unwatched:  # It may have looked anywhere.
+            made[os.curdir] = "tree "
         for path, state in sorted([*self._traces.input_files.items(), *made.items()]):
             if os.path.isabs(path):
                 continue

@@ -238,7 +238,9 @@ def test_a_new_pointer_type_is_no_change_to_a_library(project, install):
 
 
 def test_a_module_on_one_import_line_with_an_unknown_library_does_not_use_that(project, install):
-    install("import ctypes\ndef size():\n    return ctypes.sizeof(ctypes.c_uint16)")
-    project.write(steps("root = math.sqrt(4)", "print(root, lib.size())", imports="import math, lib")).run()
-    assert "a" not in project.run()
-    assert project.printed == "2.0 2"
+    install(SETTING)
+    sources = "lib.set_level(2)", "root = math.sqrt(4)", "print(root, lib.describe())"
+    project.write(steps(*sources, imports="import math, lib")).run()
+    project.edit("set_level(2)", "set_level(3)")
+    assert list(project.run()) == ["a", "c"]
+    assert project.printed == "2.0 3"
