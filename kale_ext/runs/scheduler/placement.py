@@ -19,6 +19,9 @@ from kale_ext.resources.names import GPU
 from kale_ext.runs.scheduler.process_pool import ProcessPool, SentTask
 from kale_ext.runs.scheduler.ready_queue import ReadyQueue
 
+_WORD = re.compile(r"""'[^'\n]*'|"[^"\n]*"|#.*|\.\w+|(\w+)""")
+"""Its group is a name that is no attribute, and is outside strings and comments."""
+
 
 class Placement:
     """Knows which process owns what, and which parts belong on the main line."""
@@ -68,7 +71,7 @@ class Placement:
         left = {key for key, each in results.items() if each.left_open and self._processes.process_of(key)}
         if not left:
             return set()
-        words = {word for span in part.code_spans for word in re.findall(r"\w+", span.source)}
+        words = {word for span in part.code_spans for word in _WORD.findall(span.source)}
         dropped = words.difference(part.reads).union(part.rebinds, part.deletes)
         return {
             key

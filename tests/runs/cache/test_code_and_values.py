@@ -191,14 +191,12 @@ def test_own_module_that_reads_the_date(project, monkeypatch):
 
 def test_group_is_cached_whole_or_not_at_all(project):
     project.write("""
-        --- step:a group:g cache:enabled
-        import ctypes
-        libc = ctypes.CDLL(None).srand(7)
+        --- step:a group:g
+        start = 7
         --- step:beside
         more = 0
-        --- step:b group:g cache:enabled
-        import ctypes
-        print(ctypes.CDLL(None).rand() + more)
+        --- step:b group:g
+        print(1 + more)
     """).run()
     first = int(project.printed)
     assert project.run() == {}

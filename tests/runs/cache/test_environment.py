@@ -194,11 +194,6 @@ def test_database(project):
         ("%%bash\ntrue", "runs a shell command"),
         ("import subprocess\nsubprocess.run(['uname'])", "runs a shell command"),
         ("import tempfile\nscratch = tempfile.mkdtemp(dir='.')", "leaves a temporary"),
-        (
-            "import threading, time\nt = threading.Thread(target=time.sleep, args=[99], daemon=True)"
-            "\nt.start()",
-            "leaves",
-        ),
         ("class Lock:\n    def __del__(self):\n        pass\nlock = Lock()", "leaves something"),
     ],
 )
@@ -208,6 +203,14 @@ def test_uncacheable_code_is_cached_only_on_request(project, code, reason):
     assert reason in project.run()["a"]
     assert project.write(f"--- step:a\n{code}").pipeline.preview().steps[0].status == "runs"
     assert project.write(f"--- step:a cache:enabled\n{code}").run() == {}
+
+
+@pytest.mark.parametrize("tag", ["", "cache:enabled"])
+@pytest.mark.usefixtures("watch_mode")
+def test_a_step_that_leaves_a_thread_is_not_cached_even_on_request(project, tag):
+    code = "import threading, time\nthreading.Thread(target=time.sleep, args=[99], daemon=True).start()"
+    project.write(f"--- step:a {tag}\n{code}").run()
+    assert project.run()["a"].endswith("so it is never cached")
 
 
 def test_scratch_files_and_helper_processes_alone_are_no_obstacle(project, watch_mode):

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from kale_ext.store.attempt import Attempt
 from support.programs import require_package
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("watch_mode")]
@@ -96,10 +97,8 @@ def test_native_readers(project, package, reader):
 
 
 def test_file_that_unknown_native_code_reads(project, watch_mode):
-    # The tag overrules that ctypes keeps state, which leaves it to the record to see the file.
-    tag = "" if watch_mode == "audit" else "cache:enabled"
-    project.write(f"""
-        --- step:read {tag}
+    project.write("""
+        --- step:read
         import ctypes
         text = ctypes.create_string_buffer(9)
         descriptor = ctypes.CDLL(None).open(b"n" + b".txt", 0)
@@ -113,7 +112,8 @@ def test_file_that_unknown_native_code_reads(project, watch_mode):
     if watch_mode == "audit":
         assert "the native code of ctypes, which cannot be watched" in project.run()["read"]
     else:
-        assert project.run() == {}
+        (folder,) = (project.folder / ".kale/runs" / project.record.id).glob("*-read")
+        assert Attempt(folder).manifest().traces.input_files["n.txt"].startswith("content ")
 
 
 def test_lazy_frame_that_reads_its_file_two_steps_later(project):
