@@ -86,6 +86,11 @@ class Traces:
         return {path for path, state in self.output_files.items() if state != "kind folder"}
 
 
+def is_in_packages(path: str) -> bool:
+    """Whether a path is in a folder into which packages are installed."""
+    return "site-packages" in path or "dist-packages" in path
+
+
 def listing_of(path: str) -> str:
     """How `Traces.paths_read` names the listing in which a path shows."""
     return f"{os.path.dirname(path) or os.curdir}{os.sep}"

@@ -58,6 +58,11 @@ def _read(kind: type[Record], path: Path, migrate: Callable[[Any], Any] = lambda
         return None
 
 
+def _paths_in(list_file: Path) -> list[str]:
+    """The paths in a file in which each ends in a NUL."""
+    return list(map(os.fsdecode, list_file.read_bytes().split(b"\0")[:-1]))
+
+
 class Attempt:
     """The files of one attempt at running a part. The worker writes them, and all others read them."""
 
@@ -110,7 +115,7 @@ class Attempt:
     def remove_temporary_files(self) -> None:
         """Remove those of a part that ran ahead, if its process has ended before the part's turn came."""
         if self.temporary_list.exists() and not (self.manifest_file.exists() or self.release_file.exists()):
-            for path in self.temporary_list.read_bytes().split(b"\0")[:-1]:
+            for path in _paths_in(self.temporary_list):
                 shutil.rmtree(path, ignore_errors=True)
                 with suppress(OSError):
                     os.unlink(path)
@@ -118,7 +123,7 @@ class Attempt:
     def paths_read_ahead(self) -> set[str]:
         """The paths that a running part has read so far, ahead of its turn."""
         with suppress(FileNotFoundError):
-            return set(map(os.fsdecode, self.read_list.read_bytes().split(b"\0")[:-1]))
+            return set(_paths_in(self.read_list))
         return set()
 
     def seconds_held_since(self, moment: float) -> float:

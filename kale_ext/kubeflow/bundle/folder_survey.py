@@ -22,18 +22,20 @@ _LOOKS_AT_FILES = re.compile(
 
 def may_compute_paths(of_part: PartDependencies) -> bool:
     """Whether the part's code may look for a file that it does not name."""
-    words = (word for each in of_part.references for word in (*each.names, *each.attributes))
     return (
         any("*" in pattern for pattern in of_part.part.files)
         or any(each.runs_programs for each in of_part.references)
-        or any(map(_LOOKS_AT_FILES.fullmatch, words))
+        or any(map(_LOOKS_AT_FILES.fullmatch, _words(of_part)))
     )
 
 
 def lists_whole_folders(of_part: PartDependencies) -> bool:
     """Whether the part's code may list a folder other than to match a pattern."""
-    words = (word for each in of_part.references for word in (*each.names, *each.attributes))
-    return not _LISTINGS.isdisjoint(words)
+    return not _LISTINGS.isdisjoint(_words(of_part))
+
+
+def _words(of_part: PartDependencies) -> Iterable[str]:
+    return (word for each in of_part.references for word in (*each.names, *each.attributes))
 
 
 def index_of(

@@ -12,7 +12,7 @@ from pathlib import Path
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import Conflict, NamespaceState
 from kale_ext.model.plan import Part, Plan, ReplayableStatement
-from kale_ext.model.traces import Traces
+from kale_ext.model.traces import Traces, is_in_packages
 from kale_ext.util.file_state import holds
 
 
@@ -66,7 +66,7 @@ class ResultValidator:
         """
         traces, overlapping = manifest.traces, self._ended_after(manifest.started)
         for above, did in overlapping:
-            if any(map(_is_in_packages, did.output_files)):  # Reading installed files is not recorded.
+            if any(map(is_in_packages, did.output_files)):  # Reading installed files is not recorded.
                 return Conflict(above.part, "the packages that it installed")
         if not traces or not (traces.input_files or traces.output_files):
             return None
@@ -157,7 +157,3 @@ class ResultValidator:
                 elif above.id in needed:
                     return None
         return state
-
-
-def _is_in_packages(path: str) -> bool:
-    return "site-packages" in path or "dist-packages" in path

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from kale_ext.model.traces import is_in_packages
+
 
 def _with_real_paths(folders: Iterable[str | Path]) -> tuple[str, ...]:
     """Each folder as given and with its links resolved, ending in a separator."""
@@ -53,7 +55,7 @@ _HELPER_CODE = re.compile(r"(from )?(multiprocessing|(joblib\.externals\.)?loky)
 
 def is_installed(path: str) -> bool:
     """Whether a file belongs to Python, to an installed package or to us."""
-    return "site-packages" in path or "dist-packages" in path or path.startswith(_VERSIONED)
+    return is_in_packages(path) or path.startswith(_VERSIONED)
 
 
 def is_local_service(address: str) -> bool:

@@ -11,7 +11,7 @@ from typing import NoReturn, cast
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.task import Task
-from kale_ext.model.traces import PROCESS, TODAY, WATCH_VARIABLE, Traces
+from kale_ext.model.traces import PROCESS, TODAY, WATCH_VARIABLE, Traces, is_in_packages
 from kale_ext.util.file_state import ABSENT
 from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.tracing import os_wrappers
@@ -252,4 +252,4 @@ def _abandon(status: int) -> NoReturn:
 
 
 def _holds_packages(entry: str) -> bool:
-    return "site-packages" in entry or "dist-packages" in entry or not is_installed(f"{entry}{os.sep}")
+    return is_in_packages(entry) or not is_installed(f"{entry}{os.sep}")
