@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterator
 from typing import Self
 
 from kale_ext.cli.terminal import STATUS_STYLES, Terminal
@@ -9,6 +10,7 @@ from kale_ext.model.run import Event, StepRecord
 from kale_ext.runs.formatting import expectation
 
 _MIN_ESTIMATE_SHOWN = 1.0  # Seconds
+_MIN_NOTE_SHOWN = 1.0
 _SECONDS_BETWEEN_REDRAWS = 0.2
 _MAX_NAME_WIDTH = 40
 
@@ -69,6 +71,8 @@ class RunProgress:
                 label = f"{step.name:<{self._name_width}}  {step.seconds:6.2f} s"
             reason = f"  {step.reason}" if step.reason else ""
             self._terminal.line((f"  {step.status:<11}", STATUS_STYLES[step.status]), label, (reason, "dim"))
+            for text in _reuse_lines(step):
+                self._terminal.line((f"{'':15}{text}", "dim"))
 
     def _keep_redrawing(self) -> None:
         while not self._closed.wait(_SECONDS_BETWEEN_REDRAWS):
@@ -81,3 +85,13 @@ class RunProgress:
             running = [f"{name} ({now - since:.0f} s)" for name, since in self._running_since.items()]
             activity = f"running {', '.join(running)}" if running else "starting"
             self._terminal.set_status(f"  [{len(self._ended)}/{self._step_count}] {activity}")
+
+
+def _reuse_lines(step: StepRecord) -> Iterator[str]:
+    """What was reused inside a step, and why its other slow statements ran."""
+    if step.reused:
+        statements = "1 statement" if step.reused == 1 else f"{step.reused} statements"
+        yield f"{statements} reused, {step.reused_seconds:.1f} s saved"
+    for note in step.reuse_notes:
+        if note.seconds >= _MIN_NOTE_SHOWN:
+            yield f"line {note.line}, {note.source}, ran for {note.seconds:.1f} s: {note.reason}"

@@ -14,7 +14,7 @@ and leaves a *move*, which says where each of them went. Older pointers follow t
 from dataclasses import dataclass, field
 from typing import Literal
 
-from kale_ext.model.run import Failure, MetricValue
+from kale_ext.model.run import Failure, MetricValue, StatementNote
 from kale_ext.model.traces import Traces
 from kale_ext.util.json_codec import stored_as
 
@@ -192,6 +192,10 @@ class Manifest:
     """For a part that may be held, the functions and classes in the user's modules that measure time."""
     submodules: list[str] = field(default_factory=list)
     """The public submodules that the part's code was the first in its process to import."""
+    reused: int = 0
+    """How many statements were taken from the statement cache. `StepRecord` explains the next two fields."""
+    reused_seconds: float = 0.0
+    reuse_notes: list[StatementNote] = field(default_factory=list)
     traces: Traces | None = None
     """What the part did outside its process. None if nothing was recorded."""
     format: int = MANIFEST_FORMAT

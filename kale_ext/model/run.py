@@ -81,6 +81,21 @@ class Failure:
     """
 
 
+@dataclass(frozen=True, slots=True)
+class StatementNote:
+    """Why a slow statement ran, and was not taken from the cache."""
+
+    cell: str
+    line: int
+    source: str
+    """The start of the statement's code."""
+    seconds: float
+    """How long the statement took, in all the turns of a loop in which it ran for this reason."""
+    code: str
+    """A code for `reason`, such as "input", "effect" or "unseeded"."""
+    reason: str
+
+
 @dataclass(slots=True)
 class StepRecord:
     """How one step, or the code outside the steps, fared in a run."""
@@ -105,6 +120,12 @@ class StepRecord:
     kind: PartKind = "step"
     retried: list[Failure] = field(default_factory=list)
     """The failures after which the step was tried again, the earliest first."""
+    reused: int = 0
+    """How many statements of a step that ran were taken from the cache. Each turn of a loop counts."""
+    reused_seconds: float = 0.0
+    """How long those statements took when they ran."""
+    reuse_notes: list[StatementNote] = field(default_factory=list)
+    """Why the step's other slow statements ran, where there is more to say than that they are new."""
 
 
 @dataclass(slots=True)

@@ -219,6 +219,10 @@ class Recorder:
         step.status = _status_of([member.status for member in members])
         step.origin = step.origin if step.status == "cached" else None
         step.seconds = round(sum(manifest.seconds for manifest in manifests), 4)
+        ran = [member.manifest for member in members if member.manifest and member.status != "cached"]
+        step.reused = sum(manifest.reused for manifest in ran)
+        step.reused_seconds = round(sum(manifest.reused_seconds for manifest in ran), 4)
+        step.reuse_notes = [note for manifest in ran for note in manifest.reuse_notes]
         step.error = next((manifest.failure for manifest in manifests if manifest.failure), None)
         step.logs = [member.attempt.folder.name for member in members if member.attempt]
         step.spans = [[round(m.began, 4), round(m.ended, 4)] for m in members if m.attempt]

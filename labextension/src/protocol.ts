@@ -505,6 +505,15 @@ export interface Statement {
   inside: Array<SampledCall>;
 }
 
+export interface StatementNote {
+  cell: string;
+  line: number;
+  source: string;
+  seconds: number;
+  code: string;
+  reason: string;
+}
+
 export interface Step {
   name: string;
   cells: Array<string>;
@@ -575,6 +584,9 @@ export interface StepRecord {
   spans: Array<Array<number>>;
   kind: "step" | "setup" | "metrics";
   retried: Array<Failure>;
+  reused: number;
+  reused_seconds: number;
+  reuse_notes: Array<StatementNote>;
   reason_code: string;
 }
 
