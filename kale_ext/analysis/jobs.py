@@ -26,8 +26,8 @@ def group_into_jobs(parts: list[PartUsage], document: Document) -> list[list[Par
     for first, second in must_share:
         graph.add_edges_from([(first, second), (second, first)])
     for first, second in may_share:
-        onward = (following for following in graph.successors(first) if following is not second)
-        if not any(nx.has_path(graph, following, second) for following in onward):
+        before = (part for part in graph.successors(first) if nx.has_path(graph, part, second))
+        if all(nx.has_path(graph, second, part) for part in before):  # They are in its job already.
             graph.add_edges_from([(first, second), (second, first)])
     if nx.is_directed_acyclic_graph(graph):
         return [[part] for part in order]

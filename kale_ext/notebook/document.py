@@ -26,6 +26,7 @@ from kale_ext.resources.quantities import AmountError
 
 _HEADING = re.compile(r"^#{1,6}[ \t]+(.+)$", re.MULTILINE)
 _FENCED = re.compile(r"```.*?```", re.DOTALL)
+_HTML_TAG = re.compile(r"<(?P<heading>h[1-6])\b[^<>]*>\s*|<[a-z][^<>]*>\s*|</\w+>", re.IGNORECASE)
 _NO_OPTIONS = StepOptions()
 # Cached, as the sidebar has the whole notebook read again after each edit.
 _read_tags = lru_cache(maxsize=8192)(read_tags)
@@ -113,8 +114,13 @@ def read_document(
 
 
 def _last_heading(markdown: str) -> str | None:
-    headings: list[str] = _HEADING.findall(_FENCED.sub("", markdown))
+    headings: list[str] = _HEADING.findall(_HTML_TAG.sub(_as_markdown, _FENCED.sub("", markdown)))
     return headings[-1] if headings else None
+
+
+def _as_markdown(tag: re.Match[str]) -> str:
+    """What stands for an HTML tag when headings are looked for."""
+    return "\n# " if tag["heading"] else ""
 
 
 def _default_options(settings: Settings, steps_defaults: StepOptions) -> StepOptions:

@@ -92,12 +92,102 @@ def test_a_heading_becomes_a_name(heading, name):
     )
 
 
-def test_no_cut_goes_through_a_value_that_cannot_be_saved():
-    cells = ["log = open('log', 'w')", "x = len('a')", "log.close()", "print(x)"]
-    pipeline = split(
-        "".join(f"--- markdown\n# Part {'abcd'[n]}\n---\n{code}\n" for n, code in enumerate(cells))
-    )
-    assert [step.cells for step in pipeline.plan.steps] == [("c1", "c3", "c5"), ("c7",)]
+def test_steps_that_share_a_value_that_cannot_be_saved_stay_steps_and_are_one_job():
+    cells = ["log = open('log', 'w')", "x = len('a')", "log.close()"]
+    plan = split("".join(f"--- markdown\n# {'abc'[n] * 2}\n---\n{c}\n" for n, c in enumerate(cells))).plan
+    assert [step.name for step in plan.steps] == ["aa", "bb", "cc"]
+    assert ("aa", "cc") in [job.parts for job in plan.jobs]
+
+
+WORKING_NOTEBOOK = """
+--- markdown
+# Churn model
+---
+%matplotlib inline
+import logging, os, sys
+from pathlib import Path
+sys.path.append("src")
+import mlflow, numpy as np, pandas as pd
+from dotenv import load_dotenv
+from tqdm import tqdm
+load_dotenv(".env")
+tqdm.pandas(disable=True)
+log = logging.getLogger("churn")
+---
+SEED = 42
+TREES = 1500
+DATA = Path(os.getenv("DATA_DIR", "."))
+np.random.seed(SEED)
+---
+mlflow.set_experiment(os.environ["EXPERIMENT"])
+run = mlflow.start_run()
+mlflow.log_params({"seed": SEED, "trees": TREES})
+--- markdown
+## Load
+---
+people = pd.read_csv(DATA / "people.csv")
+--- markdown
+## Count
+---
+mlflow.log_metric("rows", len(people))
+--- markdown
+## Compare and save
+---
+mlflow.end_run()
+"""
+
+
+def test_the_first_cells_of_a_working_notebook_are_shared_and_each_heading_is_a_step():
+    pipeline = split(WORKING_NOTEBOOK)
+    assert tags(pipeline) == [
+        *("imports", "pipeline-parameters", "imports"),
+        *("step:load", "step:count", "step:compare_and_save"),
+    ]
+    assert [p.name for p in pipeline.plan.parameters] == ["SEED", "TREES"]
+    assert list(pipeline.plan.computed) == ["DATA"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "tag"),
+    [
+        ("import torch\ndevice = torch.device('cuda' if torch.cuda.is_available() else 'cpu')", "imports"),
+        ("import os\nfor folder, _, names in os.walk('/kaggle/input'):\n    print(folder, names)", "imports"),
+        ("import duckdb\ncon = duckdb.connect()\nprint(duckdb.__version__)", "imports"),
+        ("try:\n    import a\nexcept ImportError:\n    !pip install a", "imports"),
+        ("%%capture\n%pip install a", "imports"),
+        ("!python -V", "imports"),
+        ("import os\ntotal = 0", "imports"),
+        ("import random\ndef fix(n):\n    random.seed(n)\nfix(0)", "imports"),
+        ("import numpy as np\nSIZE = 3\nMEAN = np.array([0.5] * SIZE)", "pipeline-parameters"),
+        ("import pandas as pd\nTABLE = pd.read_csv('a.csv')", "step:load_data"),
+        ("import pandas as pd\ndef init():\n    return pd.read_csv('a')\nx = init()", "step:prepare_data"),
+        ("import numpy as np\nX = np.ones((900, 900))", "step:prepare_data"),
+        ("import duckdb\nduckdb.sql('create table t as from big')", "step:show_results"),
+        ("from job import main\nmain()", "step:show_results"),
+        ("!wget http://example.org/a.csv", "step:load_data"),
+    ],
+)
+def test_a_first_cell_is_shared_unless_it_does_some_of_the_work(cell, tag):
+    text = f"--- markdown\n# Title\n---\n{cell}\n--- markdown\n## Sum\n---\ntotal = sum([1])"
+    assert tags(split(text.replace("# Title", "Text") if cell.startswith("!") else text)) == [tag, "step:sum"]
+
+
+def test_a_setting_below_the_first_data_stays_in_its_step():
+    pipeline = split("---\nimport random\n---\nx = sum([1])\n---\nrandom.seed(0)\n---\nprint(x)")
+    assert tags(pipeline) == ["imports", "step:prepare_data", "", ""]
+
+
+@pytest.mark.parametrize(("heading", "name"), [("Images", "images"), ("Hyperparameters", "prepare_data")])
+def test_a_heading_above_constants_names_the_step_below_unless_it_is_about_them(heading, name):
+    text = f"---\nimport os\n--- markdown\n## {heading}\n---\nSIZE = 3\n---\nx = sum([SIZE])"
+    assert tags(split(text))[-1] == f"step:{name}"
+
+
+@pytest.mark.parametrize(
+    "markdown", ['# <p style="color: red;\nfont-size: 9px">Load &amp; clean</p>', "<h2>\nLoad, clean</h2>"]
+)
+def test_a_heading_may_be_html(markdown):
+    assert tags(split(f"---\nimport os\n--- markdown\n{markdown}\n---\nx = sum([1])"))[1] == "step:load_clean"
 
 
 def test_a_first_value_or_data_is_no_parameter():
@@ -143,3 +233,8 @@ def test_the_command_changes_only_tags_and_metadata_and_only_where_asked(tmp_pat
     assert [(c["id"], "".join(c["source"])) for c in written] == [
         (c["id"], c["source"]) for c in json.loads(original)["cells"]
     ]
+
+
+def test_a_step_with_several_cells_of_functions_in_it_stays_one_step():
+    cells = ["x = sum([1])", "def f(): ...", "y = x + 1", "def g(): ...", "print(x, y)"]
+    assert [step.name for step in split("".join(f"---\n{c}\n" for c in cells)).plan.steps] == ["prepare_data"]

@@ -1,6 +1,7 @@
 """What a cell is doing, and a readable name for a run of cells."""
 
 import ast
+import html
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ _CALLS: dict[Activity, re.Pattern[str]] = {
     "train": re.compile(r"fit|fit_predict|train|train_\w*model\w*|cross_val\w+|backward"),
     "evaluate": re.compile(r"predict\w*|score|evaluate|\w+_(score|error|report)|confusion_matrix"),
     "load": re.compile(
-        r"(read|load|fetch)(_\w+)?|loadtxt|genfromtxt|make_(?!pipeline|union|column|scorer)\w+"
+        r"(read|load(?!_dotenv)|fetch|download)(_\w+)?|loadtxt|genfromtxt|make_(?!pipeline|union|column|scorer)\w+"
     ),
     "save": re.compile(r"to_(csv|parquet|excel|json|pickle)|dump|save(_\w+)?"),
     "plot": re.compile(r"\w*plot\w*|scatter|hist|imshow|figure|heatmap|bar|barh"),
@@ -27,6 +28,10 @@ _JOINS = frozenset(
     {"and", "of", "to", "in", "for", "with", "on", "from", "by", "as", "at", "is", "or", "vs", "into", "via"}
 )
 _RESERVED = frozenset({"imports", "functions", "skip", "parameters"})
+_ABOUT_SETUP = re.compile(
+    r"\b(import(s|ing)?|librar|package|dependenc|install|set ?up|config|setting"
+    r"|(hyper)?param|constants?|helper|util)(?!an[ct])"
+)
 _MAX_NAME_LENGTH = 40
 
 
@@ -46,13 +51,28 @@ def _assigned(cell: Cell) -> list[tuple[str, ast.expr]]:
     return [(n.id, s.value) for s in assignments for n in ast.walk(s.targets[0]) if isinstance(n, ast.Name)]
 
 
+def activity_of_call(name: str) -> Activity | None:
+    """What a function of this name does, if the name tells."""
+    return next((activity for activity, pattern in _CALLS.items() if pattern.fullmatch(name)), None)
+
+
 def activity_of(cell: Cell) -> Activity:
     """What a cell is doing, judged by the names of the functions that it calls."""
-    called = {_called(call) for call in _calls(cell)}
-    for activity, pattern in _CALLS.items():
-        if any(map(pattern.fullmatch, called)):
-            return activity
-    return "prepare" if _assigned(cell) else "show"
+    found = {"load" if _downloads(call) else activity_of_call(_called(call)) for call in _calls(cell)}
+    return next((a for a in _CALLS if a in found), "prepare" if _assigned(cell) else "show")
+
+
+def _downloads(call: ast.Call) -> bool:
+    """Whether a call is a shell command that fetches data, or has `download=True`."""
+    match call:
+        case ast.Call(ast.Attribute(attr="system"), [ast.Constant(str(command))]):
+            return bool(re.match(r"\s*(wget|curl|gdown|kaggle|unzip|tar)\s", command))
+    return any(keyword.arg == "download" for keyword in call.keywords)
+
+
+def is_about_setup(heading: str) -> bool:
+    """Whether a heading is one like "Imports" or "Configuration", which names no step below its own cells."""
+    return bool(_ABOUT_SETUP.search(" ".join(_words(heading))))
 
 
 def makes_model_for(cell: Cell, following: Cell) -> bool:
@@ -85,7 +105,7 @@ def name_from_heading(heading: str, others: Sequence[str] = ()) -> str:
 
 
 def _words(heading: str) -> list[str]:
-    text = unicodedata.normalize("NFKD", re.sub(r"<[^>]*>|\([^)]*\)", " ", heading).lower())
+    text = unicodedata.normalize("NFKD", re.sub(r"\([^)]*\)", " ", html.unescape(heading)).lower())
     plain = "".join(character for character in text if not unicodedata.combining(character))
     words = [word for word in re.findall(r"[a-z0-9]+", plain) if word not in _FILLER]
     while words and (words[0].isdigit() or words[0] in _JOINS):

@@ -1,5 +1,6 @@
 """Cuts a notebook into steps: at its headings, and where independent work begins."""
 
+import ast
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -7,6 +8,7 @@ from kale_ext.analysis.autosplit.metrics import only_prints, propose_metrics
 from kale_ext.analysis.autosplit.naming import (
     Activity,
     activity_of,
+    is_about_setup,
     makes_model_for,
     name_from_code,
     name_from_heading,
@@ -90,9 +92,11 @@ def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[
         else c
         for c in cells
     ]
-    part_of = Walker().walk(document, apart).part_of
+    walker = Walker().walk(document, apart)
+    part_of = walker.part_of
+    setups = [part for part in walker.parts if part.kind == "setup"]
     working = [cell for cell in cells if roles.get(cell.id) == "step"]
-    uncuttable = _uncuttable([part_of[cell.id] for cell in working])
+    uncuttable = {part_of[cell.id] for cell in working if _reads_earlier_output(part_of[cell.id])}
     has_headings = any(cell.heading is not None for cell in cells[1:])
 
     activities = {cell.id: activity_of(cell) for cell in working}
@@ -106,14 +110,21 @@ def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[
     steps: list[_ProposedStep] = []
     heading = None
     for cell in cells:
-        # A heading above the first imports is the notebook's title, or is about those imports.
-        heading = cell.heading or (heading if steps else None)
+        heading = cell.heading or heading
+        if cell is cells[0] and (roles.get(cell.id) != "step" or _has_imports(cell)):
+            heading = None  # It is the notebook's title.
         if roles.get(cell.id) != "step":
-            heading = None if cell.step else heading
+            if cell.step or (heading and not steps and is_about_setup(heading)):
+                heading = None
             continue
         part = part_of[cell.id]
         if not steps or (
-            part not in uncuttable and (heading or _starts_new_work(steps[-1], part, doing, has_headings))
+            part not in uncuttable
+            and (
+                heading
+                or _starts_new_work(steps[-1], part, doing, has_headings)
+                or any(_waits_for(setup, steps[-1]) for setup in setups if setup.position < part.position)
+            )
         ):
             steps.append(_ProposedStep(heading if has_headings else None))
         steps[-1].cells.append(cell)
@@ -122,18 +133,18 @@ def _cut(document: Document, cells: list[Cell], roles: dict[str, Role]) -> list[
     return steps
 
 
-def _uncuttable(parts: list[PartUsage]) -> set[PartUsage]:
-    """The parts that no step may start with: an unpicklable value, or `_`, passes just above them."""
-    spans = [
-        (source.position, part.position)
-        for part in parts
-        for source, links in part.links.items()
-        if any(link.cause == "together" for link in links)
-    ]
-    joined = {part for part in parts if any(start < part.position <= end for start, end in spans)}
-    return joined | {
-        part for part in parts if any(name[:1] == "_" and name[1:].isdigit() for name in part.reads)
-    }
+def _has_imports(cell: Cell) -> bool:
+    return any(isinstance(node, ast.Import | ast.ImportFrom) for node in lower_cell(cell.source).nodes)
+
+
+def _reads_earlier_output(part: PartUsage) -> bool:
+    """Whether a part reads `_` or the like, and so belongs with the cell above it."""
+    return any(name[:1] == "_" and name[1:].isdigit() for name in part.reads)
+
+
+def _waits_for(setup: PartUsage, step: _ProposedStep) -> bool:
+    """Whether set-up code must run after a step's cells so far, which the next cell then cannot join."""
+    return not step.parts.keys().isdisjoint(setup.links)
 
 
 def _starts_new_work(

@@ -1,67 +1,86 @@
 """Decides which untagged cells look like imports, functions or parameters."""
 
 import ast
-import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
+from kale_ext.analysis.autosplit.setup_code import Kind, kind_of, kind_of_calling
 from kale_ext.analysis.checks import names_bound_by
 from kale_ext.analysis.dataflow.bindings import BUILTINS
 from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.analysis.parameters import declared_by
 from kale_ext.libraries.magics import SETTING_MAGICS
 from kale_ext.model.document import SHARED_ROLES, Cell, Role
+from kale_ext.model.plan import Parameter
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_SETS_UP = re.compile(
-    r"\b(seed|manual_seed|set_seed|filterwarnings|simplefilter|set_option|set_printoptions|set_config|basicConfig"
-    r"|style\.use|matplotlib\.use|sns\.set\w*|seaborn\.set\w*|plt\.rc|path\.(append|insert)|rcParams\.update)\("
-    r"|^\S*\b(rcParams|environ)\[|^\w+\.options\."
-)
+_MAX_LITERAL = 200
+"""The most characters of a literal that is proposed as a parameter. A longer one is data."""
 
 
 def propose_roles(cells: Sequence[Cell], free: set[str]) -> dict[str, Role]:
     """A role for each cell whose id is in `free`."""
-    binders = Counter(name for cell in cells for name in names_bound_by(cell.source))
+    above = _CodeAbove(Counter(name for cell in cells for name in names_bound_by(cell.source)))
     roles: dict[str, Role] = {}
-    shared = set(BUILTINS)
-    after_step = False
     for cell in cells:
-        role = _role_of(cell, shared, binders, after_step) if cell.id in free else cell.role
-        if role in SHARED_ROLES:
-            shared |= names_bound_by(cell.source)
-        else:
-            shared -= names_bound_by(cell.source)
-            after_step = True
         if cell.id in free:
-            roles[cell.id] = role
+            roles[cell.id] = _role_of(cell, above)
+        above.add(cell, roles.get(cell.id, cell.role))
     return roles
 
 
-def _role_of(cell: Cell, shared: set[str], binders: Counter[str], after_step: bool) -> Role:
-    """The role that a cell's statements suggest.
+@dataclass(slots=True)
+class _CodeAbove:
+    """What the cells above have bound."""
 
-    `shared` are the names that the shared cells above bind, and `binders` counts the cells that bind each
-    name.
-    """
-    cell_ir = lower_cell(cell.source)
-    if cell_ir.error:
-        return "step"
-    known = shared | names_bound_by(cell.source)
-    kinds = set()
-    for statement in cell_ir.parsed.tree.body:
+    binders: Counter[str]
+    """For each name, how many cells of the whole notebook bind it."""
+    shared: set[str] = field(default_factory=lambda: set(BUILTINS))
+    """The names that shared cells were the last to bind."""
+    functions: dict[str, Kind] = field(default_factory=dict)
+    """What calling each function does, of those that untagged cells define."""
+    has_data: bool = False
+    """Whether a step has bound a variable. Until then, the notebook is still being set up."""
+
+    def add(self, cell: Cell, role: Role) -> None:
+        names = names_bound_by(cell.source)
+        if role in SHARED_ROLES:
+            self.shared |= names
+        else:
+            self.shared -= names
+            self.has_data |= any(name[:1].isalpha() for name in names)
+
+
+def _role_of(cell: Cell, above: _CodeAbove) -> Role:
+    """The role that a cell's statements suggest. The functions that it defines are added to `above`."""
+    known = above.shared | names_bound_by(cell.source)
+    kinds: Counter[str] = Counter()
+    for statement in lower_cell(cell.source).nodes:
         if _is_import(statement):
-            kinds.add("imports")
-        elif isinstance(statement, _DEFINITIONS) and _read_at_definition(statement) <= known:
-            kinds.add("functions")
-        elif _is_constant(statement, binders, after_step):
-            kinds.add("parameters")
-        elif not after_step and _SETS_UP.search(ast.unparse(statement)) and _names_in(statement) <= known:
-            kinds.add("imports")
-        elif not (_is_text(statement) or ("parameters" in kinds and _is_formula(statement, known))):
-            return "step"
-    ranked: tuple[Role, ...] = ("parameters", "functions", "imports")
-    return next((role for role in ranked if role in kinds), "step")
+            kinds["imports"] += 1
+        elif isinstance(statement, _DEFINITIONS):
+            if above.has_data and not _read_at_definition(statement) <= known:
+                return "step"
+            if isinstance(statement, ast.FunctionDef):
+                above.functions[statement.name] = kind_of_calling(statement, above.functions)
+            kinds["functions"] += 1
+        elif declared := declared_by(statement, ""):
+            kinds["parameters" if all(_is_for_tuning(each, above) for each in declared) else "literals"] += 1
+        elif not _is_text(statement):
+            kind = kind_of(statement, above.functions)
+            if kind == "work" or (above.has_data and not _names_in(statement) <= known):
+                return "step"
+            kinds[kind] += 1
+    # Every literal of a parameters cell is a parameter, so most must deserve it.
+    has_parameters = kinds["parameters"] > kinds["literals"]
+    if above.has_data and (kinds["literals"] or (not has_parameters and kinds["setup"] + kinds["quick"])):
+        return "step"
+    if has_parameters:
+        return "parameters"
+    if kinds["imports"] and (kinds["setup"] or not kinds["functions"]):
+        return "imports"
+    return "functions" if kinds["functions"] else "imports" if kinds["setup"] else "step"
 
 
 def _is_import(statement: ast.stmt) -> bool:
@@ -79,26 +98,12 @@ def _is_text(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
-def _is_constant(statement: ast.stmt, binders: Counter[str], after_step: bool) -> bool:
-    """Whether a statement sets a value to tune, rather than data or a variable's first value."""
-    declared = declared_by(statement, "")
-    for parameter in declared:
-        is_collection = parameter.type in ("list", "tuple", "dict")
-        is_setting = not is_collection or (
-            bool(parameter.default) and (parameter.name.isupper() or not after_step)
-        )
-        if binders[parameter.name] > 1 or not is_setting or len(repr(parameter.default)) > 200:
-            return False
-    return bool(declared)
-
-
-def _is_formula(statement: ast.stmt, known: set[str]) -> bool:
-    """Whether a statement computes a value from `known` names, with operators or an f-string and no call."""
-    if not isinstance(statement, ast.Assign) or not isinstance(statement.value, ast.BinOp | ast.JoinedStr):
-        return False
-    return _names_in(statement) <= known and not any(
-        isinstance(node, ast.Call) for node in ast.walk(statement)
+def _is_for_tuning(parameter: Parameter, above: _CodeAbove) -> bool:
+    """Whether a literal is a value to tune, rather than data or a variable's first value."""
+    is_setting = parameter.type not in ("list", "tuple", "dict") or (
+        bool(parameter.default) and (parameter.name.isupper() or not above.has_data)
     )
+    return is_setting and above.binders[parameter.name] == 1 and len(repr(parameter.default)) <= _MAX_LITERAL
 
 
 def _names_in(node: ast.AST) -> set[str]:
