@@ -1,14 +1,16 @@
 """Groups parts into jobs: the parts that share a process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from kale_ext.analysis.dataflow.usage import PartUsage
 from kale_ext.analysis.edge_reasons import APART, separation_remedy
 from kale_ext.analysis.ordering import graph_of
+from kale_ext.libraries.call_effects import SEEN_WHEN_SAVED
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Document
 from kale_ext.model.manifest import describe
+from kale_ext.model.plan import LearnedDependency
 
 
 def group_into_jobs(parts: list[PartUsage], document: Document) -> list[list[PartUsage]]:
@@ -44,8 +46,7 @@ def _must_share(parts: list[PartUsage], document: Document) -> Iterator[tuple[Pa
     """Pairs of parts that need one process: they have one `group:` tag, or share an unpicklable value."""
     groups: dict[str, PartUsage] = {}
     for part in parts:
-        group = document.options[part.step].group if part.kind == "step" else None
-        if group:
+        if group := _group_of(part, document):
             yield groups.setdefault(group, part), part
         for source, links in part.links.items():
             if any(link.cause == "together" for link in links):
@@ -64,6 +65,26 @@ def _may_share(parts: list[PartUsage]) -> Iterator[tuple[PartUsage, PartUsage]]:
         for source, links in part.links.items():
             if any(link.cause == "resumed" for link in links):
                 yield source, part
+
+
+def bound_parts(
+    job: list[PartUsage], document: Document, learned: Iterable[LearnedDependency]
+) -> tuple[tuple[str, ...], ...]:
+    """Divide a job's parts as `Job.bound_parts` says."""
+    shown = {(each.source, each.target) for each in learned if each.kind == "together"}
+    sets = {part: [part] for part in job}
+    for first, second in (*_must_share(job, document), *_may_share(job)):
+        together = [link for link in second.links.get(first, ()) if link.cause == "together"]
+        is_guess = together and all(link.detail in SEEN_WHEN_SAVED for link in together)
+        is_declared = first.step == second.step or _group_of(second, document)
+        if first in sets and (not is_guess or is_declared or (first.id, second.id) in shown):
+            merged = [part for part in job if part in sets[first] or part in sets[second]]
+            sets |= dict.fromkeys(merged, merged)
+    return tuple(dict.fromkeys(tuple(part.id for part in each) for each in sets.values()))
+
+
+def _group_of(part: PartUsage, document: Document) -> str | None:
+    return document.options[part.step].group if part.kind == "step" else None
 
 
 def sharing_notes(jobs: list[list[PartUsage]]) -> Iterator[Diagnostic]:

@@ -14,7 +14,7 @@ from kale_ext.analysis.includes.diagnostics import as_seen_from_the_root
 from kale_ext.analysis.includes.shadowing import shadowed_names
 from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.analysis.ir.nesting_limit import recursion_guard
-from kale_ext.analysis.jobs import group_into_jobs, sharing_notes
+from kale_ext.analysis.jobs import bound_parts, group_into_jobs, sharing_notes
 from kale_ext.analysis.metrics import assign_metrics
 from kale_ext.analysis.ordering import link_declared, link_learned
 from kale_ext.analysis.walker import Walker
@@ -75,7 +75,7 @@ def plan_of(
         metrics=summary.metrics,
         parts=tuple(_part(usage, before.get(usage), document) for usage in walker.parts),
         replayables=tuple(walker.replayables),
-        jobs=tuple(_job(name, parts, job_of, document) for name, parts in jobs.items()),
+        jobs=tuple(_job(name, parts, job_of, document, still_valid) for name, parts in jobs.items()),
         early_imports=tuple(walker.state.side_effects.early_imports),
         ordered_random=document.ordered_random,
         learned_dependencies=tuple(still_valid),
@@ -216,7 +216,13 @@ def _job_name(parts: list[PartUsage]) -> str:
     return (steps or parts)[0].id
 
 
-def _job(name: str, parts: list[PartUsage], job_of: dict[PartUsage, str], document: Document) -> Job:
+def _job(
+    name: str,
+    parts: list[PartUsage],
+    job_of: dict[PartUsage, str],
+    document: Document,
+    learned: list[LearnedDependency],
+) -> Job:
     options = [document.options[part.step] for part in parts if part.kind == "step"]
     if not options:
         first_cell = parts[0].code_spans[0].cell if parts[0].code_spans else ""
@@ -227,6 +233,7 @@ def _job(name: str, parts: list[PartUsage], job_of: dict[PartUsage, str], docume
         tuple(part.id for part in parts),
         tuple(after),
         reduce(lambda a, b: a.with_defaults_from(b), options),
+        bound_parts(parts, document, learned) if len(parts) > 1 else (),
     )
 
 

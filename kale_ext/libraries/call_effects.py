@@ -5,6 +5,12 @@ from typing import Literal
 
 OPEN_FILE = "an open file"
 """The `unpicklable` of a file object, which can be pickled once it is closed."""
+OPEN_STORE = "an open data store"
+"""The same for an object such as a shelf, which a pickle would copy as if it held no file."""
+CONNECTION = "a database connection"
+CURSOR = "a database cursor"
+SEEN_WHEN_SAVED = frozenset({OPEN_FILE, CONNECTION, CURSOR})
+"""What a worker can save in some states, and refuses in the others, so that a local run need not guess."""
 
 ADDRESS = "an object's address"
 """The `unpicklable` of what `id()` gives, which means nothing in another process."""

@@ -14,10 +14,13 @@ from functools import lru_cache
 
 from kale_ext.libraries.call_effects import (
     ADDRESS,
+    CONNECTION,
     COROUTINE,
+    CURSOR,
     ENVIRONMENT,
     IMPORT_PATH,
     OPEN_FILE,
+    OPEN_STORE,
     WEAK_REFERENCE,
     WORKING_DIRECTORY,
     CallEffect,
@@ -231,8 +234,8 @@ _add(
 )
 _add(CallEffect(file="open", unpicklable=OPEN_FILE), "lzma.open zipfile.ZipFile tarfile.open h5py.File")
 _add(
-    CallEffect(file="write", unpicklable=OPEN_FILE),
-    "shelve.open pandas.HDFStore pandas.ExcelWriter numpy.memmap",
+    CallEffect(file="write", unpicklable=OPEN_STORE),
+    "shelve.open dbm.open dbm.dumb.open pandas.HDFStore pandas.ExcelWriter numpy.memmap",
 )
 _add(
     CallEffect(file="read"), "csv table json excel parquet feather hdf fwf orc stata xml html", "pandas.read_"
@@ -293,7 +296,7 @@ _add(
 )
 _add(CallEffect(file="move"), "shutil.copytree shutil.unpack_archive shutil.make_archive")
 _add(CallEffect(file="folder"), "os.mkdir os.makedirs .mkdir")
-_add(CallEffect(file="write", unpicklable="a database connection"), "sqlite3.connect duckdb.connect")
+_add(CallEffect(file="write", unpicklable=CONNECTION), "sqlite3.connect duckdb.connect")
 _add(CallEffect(external="read"), "requests.get urllib.request.urlopen httpx.get")
 _add(CallEffect(external="read"), "sql sql_query sql_table", "pandas.read_")
 _add(
@@ -301,11 +304,11 @@ _add(
     "requests.post requests.put requests.patch requests.delete httpx.post .to_sql",
 )
 _add(
-    CallEffect(external="write", unpicklable="a database connection"),
+    CallEffect(external="write", unpicklable=CONNECTION),
     "psycopg2.connect psycopg.connect pymysql.connect",
 )
 _add(
-    CallEffect(external="write", unpicklable="a database connection"),
+    CallEffect(external="write", unpicklable=CONNECTION),
     "sqlalchemy.create_engine pymongo.MongoClient",
 )
 _add(CallEffect(external="write"), "boto3 mlflow wandb redis")
@@ -322,7 +325,7 @@ _add(
 _add(CallEffect("linked", unpicklable="a file descriptor"), "tempfile.mkstemp os.open os.pipe os.dup")
 _add(CallEffect(unpicklable="a socket"), "socket.socket socket.create_connection")
 _add(CallEffect(unpicklable="a hash in progress"), "md5 sha1 sha256 sha512 blake2b new", "hashlib.")
-_add(CallEffect(unpicklable="a database cursor"), ".cursor")
+_add(CallEffect(unpicklable=CURSOR), ".cursor")
 _add(CallEffect("holder", unpicklable=COROUTINE), "create_task ensure_future gather wait_for", "asyncio.")
 _add(CallEffect(unpicklable=ADDRESS), "builtins.id")
 _add(CallEffect("holder", unpicklable=WEAK_REFERENCE), "ref proxy finalize WeakMethod", "weakref.")

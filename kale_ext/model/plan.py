@@ -136,6 +136,12 @@ class Job:
     """The names of the jobs that must run first."""
     options: StepOptions
     """The options of the job's steps, merged."""
+    bound_parts: tuple[tuple[str, ...], ...] = ()
+    """The job's parts, divided into the sets that must share a process even in a run with a main line.
+
+    A pod also needs the parts that run between those, and those that share what may prove unsaveable.
+    Empty for a job of one part.
+    """
 
 
 @dataclass(frozen=True, slots=True)

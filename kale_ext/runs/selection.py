@@ -7,7 +7,7 @@ from dataclasses import replace
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.namespace_state import NamespaceState
-from kale_ext.model.plan import Part, Plan
+from kale_ext.model.plan import Job, Part, Plan
 from kale_ext.runs.request import RunRequest
 
 LEFT_OUT = "it is below the step that the run ends with"
@@ -29,6 +29,8 @@ class StepSelection:
             parts = [
                 replace(part, saves=tuple(sorted({*part.saves, *request.options["keep"]}))) for part in parts
             ]
+        if request.has_main_line:
+            whole = replace(whole, jobs=tuple(each for job in whole.jobs for each in _divided(job, whole)))
         included = {part.id for part in parts}
         jobs = [replace(job, parts=tuple(filter(included.__contains__, job.parts))) for job in whole.jobs]
         self.plan = replace(whole, parts=tuple(parts), jobs=tuple(job for job in jobs if job.parts))
@@ -54,6 +56,16 @@ class StepSelection:
             other for other in self.plan.parts if other.position > part.position and other.id not in job
         )
         return any(name in other.reads for other in others)
+
+
+def _divided(job: Job, plan: Plan) -> list[Job]:
+    """A job as the main line runs it: each set of its bound parts can be cached without the others."""
+    if len(job.bound_parts) < 2:
+        return [job]
+    options = [replace(plan.options_of(part), cache=None) for part in plan.parts if part.id in job.parts]
+    if any(each != options[0] for each in options):  # Its resources are worked out for the whole job.
+        return [job]
+    return [replace(job, parts=parts, bound_parts=(parts,)) for parts in job.bound_parts]
 
 
 def _with_all_saved_above(plan: Plan, parts: Collection[str]) -> Plan:

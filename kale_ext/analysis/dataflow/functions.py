@@ -22,7 +22,7 @@ from kale_ext.analysis.dataflow.outside_effects import OutsideEffects
 from kale_ext.analysis.dataflow.reachability import Reachability
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir import ops
-from kale_ext.libraries.call_effects import COROUTINE, OPEN_FILE, CallEffect
+from kale_ext.libraries.call_effects import COROUTINE, OPEN_FILE, OPEN_STORE, CallEffect
 from kale_ext.libraries.calls import (
     SEEDS_ALL,
     UNKNOWN,
@@ -180,7 +180,7 @@ class CallInterpreter(Interpreter):
 
     def _call_method(self, receivers: Value, name: str, args: CallArguments) -> Value:
         if name in ("close", "__exit__"):
-            for file in (o for o in receivers if o.unpicklable == OPEN_FILE):
+            for file in (o for o in receivers if o.unpicklable in (OPEN_FILE, OPEN_STORE)):
                 self.state.undo_log.assign(file, "unpicklable", None)  # A closed file can be saved.
         if name == "__exit__":
             return ()

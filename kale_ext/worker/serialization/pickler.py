@@ -17,6 +17,7 @@ from kale_ext.worker.serialization import (
     instances,
     library_types,
     numpy_arrays,
+    open_files,
     pandas_frames,
     stdlib,
     torch_tensors,
@@ -186,7 +187,7 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return by_name
         if kind is CellType:
             return functions.reduce_cell(value)
-        if reducer := stdlib.REDUCERS.get(kind):
+        if reducer := _reducer_of(kind):
             return reducer(value)
         if issubclass(kind, enum.Enum) and not is_importable(kind):
             return classes.reduce_member(value)
@@ -268,6 +269,13 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
         if "torch.UntypedStorage" in bases:
             return torch_tensors.reduce_storage(value)
         return None
+
+
+@functools.cache
+def _reducer_of(kind: type) -> Callable[[Any], functions.Reduced] | None:
+    """Our own reducer for exactly this type, if there is one."""
+    name = f"{str(kind.__module__).partition('.')[0]}.{kind.__name__}"
+    return stdlib.REDUCERS.get(kind) or open_files.REDUCERS.get(name)
 
 
 @functools.cache

@@ -52,7 +52,8 @@ def _make_proxy(mapping: dict[object, object]) -> object:
     return MappingProxyType(mapping)
 
 
-def _reduce_file(file: Any) -> Reduced:
+def reduce_closed_file(file: Any) -> Reduced:
+    """Reduce a closed file. `open_files.py` has the reducers for those that are open for reading."""
     if not file.closed or not hasattr(file, "mode"):
         raise UnpicklableError("an open file")
     return _make_closed_file, (file.name, file.mode, getattr(file, "encoding", None))
@@ -93,12 +94,11 @@ def _reduce_context(context: decimal.Context) -> Reduced:
 
 
 _VIEWS = [getattr(kind(), view)() for kind in (dict, OrderedDict) for view in ("keys", "values", "items")]
-_FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
 
 REDUCERS: dict[type, Callable[[Any], Reduced]] = {
     **dict.fromkeys(map(type, _VIEWS), _reduce_view),
     **dict.fromkeys((type(iter(view)) for view in _VIEWS), _refuse("an iterator over a dict")),
-    **dict.fromkeys(_FILES, _reduce_file),
+    **dict.fromkeys((io.BufferedWriter, io.BufferedRandom), reduce_closed_file),
     type(iter(set())): _refuse("an iterator over a set"),
     GeneratorType: _refuse("a generator"),
     CoroutineType: _refuse("a coroutine"),
