@@ -120,6 +120,11 @@ class Part:
     """The paths that the part's calls are given, with "*" for what only a run can know."""
     overwrites: tuple[str, ...] = ()
     """The paths in `files` that the part writes anew, without a look at what was there."""
+    measured: tuple[tuple[str, int, int], ...] = ()
+    """The stretches over which a kept stopwatch or a deadline runs, and which must so really run.
+
+    Each is a cell's id, with the first and the last line.
+    """
 
 
 @dataclass(frozen=True, slots=True)

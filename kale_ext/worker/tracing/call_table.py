@@ -5,6 +5,12 @@ from typing import NamedTuple
 ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 """By machine, the number by which the kernel names its architecture to a filter."""
 
+UNWATCHED_RANDOM = 3
+"""The flags of a `getrandom` call that the monitor is not told of: GRND_NONBLOCK and GRND_RANDOM.
+
+The worker's `os.urandom` has them, as it reports its callers itself, and may be called for every row.
+"""
+
 
 class Call(NamedTuple):
     """One system call."""
@@ -84,6 +90,7 @@ CALLS = {
     "rt_sigqueueinfo": Call(129, 138, "signal", "vv"),
     "pidfd_send_signal": Call(424, 424, "signal_by_descriptor", "vv"),
     "rt_sigaction": Call(13, 134, "handle_child_signal", "-v"),
+    "getrandom": Call(318, 278, "get_random", "-vv"),
     "io_uring_setup": Call(425, 425, "set_up_ring"),
 }
 

@@ -63,6 +63,7 @@ class Recorder:
         self.must_hold = scope.hold
         self._files = FileRecord(self._folder, scope.hashed)
         self._traces = Traces()
+        self._suspect = ""
         self._locations.temporary = set()
         self._recent: dict[str, bool] = {}
         self._locations.forget_links()
@@ -102,6 +103,15 @@ class Recorder:
 
     def mark_uncacheable(self, reason: str) -> None:
         self._traces.uncacheable_reason = self._traces.uncacheable_reason or reason
+
+    def suspect_native_code(self, package: str) -> None:
+        """Note that the part uses native code which nobody vouches for, so that its use of entropy counts."""
+        self._suspect = package
+
+    def use_native_entropy(self, by: int) -> None:
+        """Note that native code asks the system for random bytes."""
+        if self._suspect and by == Activity.RUNNING:
+            self.mark_uncacheable(f"lets the native code of {self._suspect} draw unseeded random numbers")
 
     def connect(self, address: str, by: int) -> None:
         """Note a connection, a datagram or a listening socket. The address of a Unix socket is its path."""

@@ -13,7 +13,7 @@ import socket
 import struct
 from contextlib import suppress
 
-from kale_ext.worker.tracing.call_table import ARCHITECTURES, CALLS, numbered
+from kale_ext.worker.tracing.call_table import ARCHITECTURES, CALLS, UNWATCHED_RANDOM, numbered
 
 MACHINE = os.uname().machine
 _SECCOMP_CALL = {"x86_64": 317, "aarch64": 277}
@@ -61,6 +61,8 @@ def _decision(name: str) -> list[_Instruction]:
         return allow_if(5, _IF_EQUAL, 0)
     if name == "sendmsg":
         return allow_if(2, _IF_EQUAL, _HANDOVER_FLAGS)
+    if name == "getrandom":
+        return allow_if(2, _IF_EQUAL, UNWATCHED_RANDOM)
     if name == "rt_sigaction":
         return [(_LOAD, 0, 0, _ARGUMENTS), (_IF_EQUAL, 1, 0, signal.SIGCHLD), _ALLOW, _NOTIFY]
     if name == "fcntl":

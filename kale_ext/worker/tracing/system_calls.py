@@ -227,6 +227,11 @@ class SystemCalls:
                 handler, flags = struct.unpack("PL", self._memory.read(self._thread, action, 16))
                 self._memory.write(self._thread, action, struct.pack("PL", handler, flags | _SA_RESTART))
 
+    def _get_random(self, size: int, flags: int) -> None:
+        # malloc, Python and Rust pass flags when they make the keys of their hash tables.
+        if size and not c_int(flags).value and self._roles.of(self._thread) in (Role.WORKER, Role.HELPER):
+            self._recorder.use_native_entropy(self._by)
+
     def _set_up_ring(self) -> None:
         self._has_ring |= self._roles.of(self._thread) in (Role.WORKER, Role.HELPER)
         self._recorder.run_unwatched("io_uring", self._by)

@@ -39,6 +39,8 @@ class Tracer:
     def __init__(self, notebook_folder: Path, imports: Imports) -> None:
         self.on_frame_access: list[Callable[[FrameType], None]] = []
         """Each is given the frame that calls `sys._getframe`, outside library imports and our own code."""
+        self.window_serial = 0
+        """Whoever begins a new record within a part adds one, so that what was reported is reported again."""
         self._folder = os.path.realpath(notebook_folder)
         self._imports = imports
         self._status = imports.status
