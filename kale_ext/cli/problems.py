@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kale_ext.model.diagnostic import Diagnostic
 
 _SEVERITY_STYLES = {"error": "red", "warning": "yellow", "note": "blue"}
-_NOTES_BEFORE_A_RUN = ("proposed-steps", "shared-process", "defined-below")
+_NOTES_BEFORE_A_RUN = ("proposed-steps", "defined-below")
 
 
 def show_diagnostics(out: Terminal, pipeline: Pipeline, diagnostics: Sequence[Diagnostic]) -> None:
@@ -35,10 +35,13 @@ def show_plan_diagnostics(out: Terminal, pipeline: Pipeline, severities: tuple[s
     show_diagnostics(out, pipeline, chosen)
 
 
-def show_warnings(out: Terminal, pipeline: Pipeline) -> None:
-    """Show what the user should know before a run: the warnings, and the notes that change how it runs."""
+def show_warnings(out: Terminal, pipeline: Pipeline, *, runs_apart: bool = True) -> None:
+    """Show what the user should know before a run: the warnings, and the notes that change how it runs.
+
+    Which steps share a process matters only if the run gives the others processes of their own.
+    """
     for found in pipeline.plan.diagnostics:
-        if found.code in _NOTES_BEFORE_A_RUN:
+        if found.code in _NOTES_BEFORE_A_RUN or (runs_apart and found.code == "shared-process"):
             out.line(("note: ", "blue"), found.message)
     show_plan_diagnostics(out, pipeline, ("warning",))
 

@@ -54,13 +54,14 @@ def _run(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
     from kale_ext.cli.progress import RunProgress
 
     parameters = parameters_of(arguments)
+    runs_apart = arguments.isolated or arguments.engine not in (None, "local")
     if arguments.dry_run:
         preview = pipeline.preview(parameters, **run_options(arguments, "preview"))
-        show_warnings(console.errors, pipeline)
+        show_warnings(console.errors, pipeline, runs_apart=runs_apart)
         _show_preview(console.out, preview)
         return 0, preview
     run = pipeline.prepare(parameters, **run_options(arguments, "run"))
-    show_warnings(console.errors, pipeline)
+    show_warnings(console.errors, pipeline, runs_apart=runs_apart)
     with on_interrupt(run.cancel), RunProgress(console.errors) as progress:
         record = run.execute(progress.update)
     _show_result(console, pipeline, record, run.folder)
