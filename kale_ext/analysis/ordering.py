@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby, pairwise, product
 from typing import TYPE_CHECKING
 
@@ -154,13 +155,14 @@ def link_learned(
     by_id = {part.id: part for part in parts}
     still_valid = []
     for dependency in learned_dependencies:
-        source, target = by_id.get(dependency.source), by_id.get(dependency.target)
+        source = _part_now(dependency.source, dependency.codes[0], by_id)
+        target = _part_now(dependency.target, dependency.codes[-1], by_id)
         if not source or not target or source.position >= target.position:
             continue
         if (source.code_digest, target.code_digest) != dependency.codes:
             logger.debug("Dropped the learned dependency of %s on %s: code has changed", target.id, source.id)
             continue
-        still_valid.append(dependency)
+        still_valid.append(replace(dependency, source=source.id, target=target.id))
         if dependency.kind == "library" and not for_pods:
             continue  # A local run sees a library's state for itself.
         if dependency.kind in ("together", "library"):
@@ -171,6 +173,15 @@ def link_learned(
             source.undo_log.add(source.saves, dependency.subject)
             target.undo_log.add(target.reads, dependency.subject)
     return still_valid
+
+
+def _part_now(part_id: str, code: str, by_id: dict[str, PartUsage]) -> PartUsage | None:
+    """The part that had this id and this code. Its step may have been renamed since."""
+    named = by_id.get(part_id)
+    if named and named.code_digest == code:
+        return named
+    same_code = [part for part in by_id.values() if part.code_digest == code]
+    return same_code[0] if len(same_code) == 1 else named
 
 
 def graph_of(parts: Iterable[PartUsage]) -> "nx.DiGraph[PartUsage]":

@@ -198,7 +198,13 @@ class Manifest:
     reuse_notes: list[StatementNote] = field(default_factory=list)
     traces: Traces | None = None
     """What the part did outside its process. None if nothing was recorded."""
+    saved_as: str = ""
+    """The name under which the part's results are kept, as in `Task.saved_as`. Empty for the part's id."""
     format: int = MANIFEST_FORMAT
+
+    def segment_id(self, name: str) -> str:
+        """The id of a segment that the part saves. Pickles hold such ids, so a rename leaves them."""
+        return f"{self.saved_as or self.part}/{name}"
 
     @property
     def leaves_library_state(self) -> bool:

@@ -123,7 +123,7 @@ class NamespaceState:
     def stamp(self, segment: str) -> str:
         """A segment's version: a text that changes whenever loading the segment could give something else."""
         if move := self.moves.get(segment):
-            return f"{MOVED} {move.part} {move.table}"
+            return f"{MOVED} {' '.join(move.into) or move.part} {move.table}"
         return self.segments[segment].digest if segment in self.segments else ""
 
     def reach(self, names: Iterable[str]) -> Iterator[str]:

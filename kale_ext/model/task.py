@@ -45,3 +45,8 @@ class Task:
     """For a part that runs ahead, the position above which all has succeeded. Replaying that is not held."""
     sampled: bool = False
     """Whether a sampling profiler is to look inside the part's statements."""
+    saved_as: str = ""
+    """The name under which the part's results are kept, which stays when its step is renamed.
+
+    No two parts of a run have the same. Empty for the part's id.
+    """

@@ -8,6 +8,7 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part
 from kale_ext.runs.cache.cache import Cache
 from kale_ext.runs.cache.prediction import predict_parts, predict_step
+from kale_ext.runs.cache.renames import match_parts
 from kale_ext.runs.hooks import NO_HOOKS, SchedulerHooks
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.resource_pool import ResourcePool
@@ -23,6 +24,7 @@ class RunPreflight:
         """Raises UsageError for a request that can never be met."""
         self._request = request
         plan, entries = request.plan, CacheEntries(ProjectStore(request.notebook).cache)
+        entries.assign(match_parts(plan.parts, entries))
         self._last = {part.id: entry.manifest for part in plan.parts if (entry := entries.latest(part.id))}
         self._seconds = {part: manifest.seconds for part, manifest in self._last.items()}
         """How long each part took when it last ran."""

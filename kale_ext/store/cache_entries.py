@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from kale_ext.model.cache import ENTRY_FORMAT, CacheEntry
@@ -68,6 +69,26 @@ def _names_by_last_use(folder: Path) -> list[str]:
     return sorted(last_used, key=last_used.__getitem__, reverse=True)
 
 
+def saved_as(entry: CacheEntry) -> str:
+    """The name under which an entry is kept: the id that its part had at first."""
+    return entry.manifest.saved_as or entry.manifest.part
+
+
+def _folder_name(name: str) -> str:
+    return digest_of(name.encode(errors="replace"))[:16]
+
+
+def _as_entry_of(part: str, entry: CacheEntry) -> CacheEntry:
+    """An entry with the present id of its part. The ids of its segments stay, as other pickles hold them."""
+    manifest = entry.manifest
+    if manifest.part == part:
+        return entry
+    segments = {key: replace(segment, part=part) for key, segment in manifest.segments.items()}
+    moves = {key: replace(move, part=part) for key, move in manifest.moves.items()}
+    renamed = replace(manifest, part=part, saved_as=saved_as(entry), segments=segments, moves=moves)
+    return replace(entry, manifest=renamed)
+
+
 class CacheEntries:
     """The cache entries of one notebook that this user signed.
 
@@ -76,52 +97,76 @@ class CacheEntries:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._saved_as: dict[str, str] = {}
         self._names: dict[str, list[str]] = {}
+        """The names of the entries in each part's folder, by the name of that folder."""
         self._entries: dict[tuple[str, str], CacheEntry | None] = {}
-        self._parts_with_unsigned: set[str] = set()
+        self._folders_with_unsigned: set[str] = set()
 
-    def _folder_of(self, part: str) -> Path:
-        return self._folder / digest_of(part.encode(errors="replace"))[:16]
+    def assign(self, names: dict[str, str]) -> None:
+        """Give parts the entries that are kept under other names than their ids. `names` is by part."""
+        self._saved_as = names
+
+    def saved_as(self, part: str) -> str:
+        """The name under which a part's entries are kept."""
+        return self._saved_as.get(part, part)
+
+    def _folder_of(self, part: str) -> str:
+        return _folder_name(self.saved_as(part))
 
     def of(self, part: str, prefix: str = "") -> Iterator[CacheEntry]:
         """A part's entries whose names start with `prefix`, the most recently used first."""
-        if part not in self._names:
-            self._names[part] = _names_by_last_use(self._folder_of(part))
-        for name in self._names[part]:
-            if name.startswith(prefix) and not name.startswith("."):
-                if (part, name) not in self._entries:
-                    self._entries[part, name] = self._read_own(part, name)
-                entry = self._entries[part, name]
-                if entry and entry.name == name:
-                    yield entry
-
-    def _read_own(self, part: str, name: str) -> CacheEntry | None:
-        text = _entry_bytes(self._folder_of(part) / name)
-        if _is_signed(text):
-            return _decode_entry(text)
-        if _decode_entry(text):
-            _LOG.debug("Ignoring the cache entry %s of %s, which this user has not signed", name, part)
-            self._parts_with_unsigned.add(part)
-        else:
-            _LOG.debug("Ignoring the cache entry %s of %s, which cannot be read", name, part)
-        return None
-
-    def has_unsigned(self, part: str) -> bool:
-        """Whether `of` has skipped an entry of this part because this user had not signed it."""
-        return part in self._parts_with_unsigned
-
-    def refresh(self, part: str) -> None:
-        """Forget what was read of a part's entries, as another run may have added or replaced some."""
-        self._names.pop(part, None)
-        self._entries = {key: entry for key, entry in self._entries.items() if key[0] != part}
+        return (_as_entry_of(part, entry) for entry in self._entries_in(self._folder_of(part), prefix))
 
     def latest(self, part: str) -> CacheEntry | None:
         """The part's most recently used entry."""
         return next(self.of(part), None)
 
+    def latest_of_all(self) -> list[CacheEntry]:
+        """The most recently used entry of each part, as it was stored, even if the part is gone."""
+        latest = (next(self._entries_in(folder), None) for folder in _names_by_last_use(self._folder))
+        return [entry for entry in latest if entry]
+
+    def _entries_in(self, folder: str, prefix: str = "") -> Iterator[CacheEntry]:
+        if folder not in self._names:
+            self._names[folder] = _names_by_last_use(self._folder / folder)
+        for name in self._names[folder]:
+            if name.startswith(prefix) and not name.startswith("."):
+                if (folder, name) not in self._entries:
+                    self._entries[folder, name] = self._read_own(folder, name)
+                entry = self._entries[folder, name]
+                if entry and entry.name == name and _folder_name(saved_as(entry)) == folder:
+                    yield entry
+
+    def _read_own(self, folder: str, name: str) -> CacheEntry | None:
+        text = _entry_bytes(self._folder / folder / name)
+        if _is_signed(text):
+            return _decode_entry(text)
+        if entry := _decode_entry(text):
+            part = entry.manifest.part
+            _LOG.debug("Ignoring the cache entry %s of %s, which this user has not signed", name, part)
+            self._folders_with_unsigned.add(folder)
+        else:
+            _LOG.debug("Ignoring the cache entry %s in %s, which cannot be read", name, folder)
+        return None
+
+    def has_unsigned(self, part: str) -> bool:
+        """Whether `of` has skipped an entry of this part because this user had not signed it."""
+        return self._folder_of(part) in self._folders_with_unsigned
+
+    def refresh(self, part: str) -> None:
+        """Forget what was read of a part's entries, as another run may have added or replaced some."""
+        folder = self._folder_of(part)
+        self._names.pop(folder, None)
+        self._entries = {key: entry for key, entry in self._entries.items() if key[0] != folder}
+
+    def path_of(self, entry: CacheEntry) -> Path:
+        """The folder of an entry."""
+        return self._folder / _folder_name(saved_as(entry)) / entry.name
+
     def use(self, entry: CacheEntry) -> Attempt:
         """Mark an entry as used now, and return its logs and outputs. Raises OSError if it has gone."""
-        folder = self._folder_of(entry.manifest.part) / entry.name
+        folder = self.path_of(entry)
         os.utime(folder)
         return Attempt(folder)
 
@@ -130,7 +175,7 @@ class CacheEntries:
 
         Of two runs that add the same entry at once, either may win.
         """
-        target = self._folder_of(entry.manifest.part) / entry.name
+        target = self.path_of(entry)
         draft = target.with_name(temporary_name())
         outdated = target.with_name(temporary_name())
         try:

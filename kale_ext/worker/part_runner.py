@@ -104,6 +104,7 @@ class PartRunner:
         self._outputs.direct_to(attempt)
         self._statement_timer.begin(attempt, task.hold)
         manifest = Manifest(task.part.id, task.part.position, started=time.time(), code=task.part.code)
+        manifest.saved_as = task.saved_as
         cause = None
         self._tracer.begin(task)
         try:
@@ -211,7 +212,7 @@ class PartRunner:
         saves |= self._libraries.set_up_inputs
         # What later parts read comes first, so that it is saved alike whether or not more is saved.
         values = {name: value for name, value in bound.items() if name in saves}
-        values |= changed_state | self._libraries.set_ups()
+        values |= changed_state | self._libraries.set_ups(manifest)
         if part.saves_all:
             values |= bound
         changed = self._heap.changed(threads_ran=self._had_pool)
@@ -232,7 +233,7 @@ class PartRunner:
         """Point each name whose value was saved anew at its new place, to spare later parts the move."""
         for name in manifest.read_names.keys() - manifest.names.keys():
             target = self._heap.reference_to(self._namespace.globals.get(name))
-            if target and target.startswith(f"{manifest.part}/"):
+            if target and target.startswith(manifest.segment_id("")):
                 manifest.names[name] = target
 
     def close(self) -> None:

@@ -167,6 +167,7 @@ class MemoryExecutor(SchedulerHooks):
     def _inputs(self, task, script):
         part, state = task.part, task.state
         manifest = Manifest(part.id, part.position, ran=True, code=part.code, code_seconds=float(script.slow))
+        manifest.saved_as = task.saved_as
         manifest.uses_unknown_libraries = script.unknown_libraries
         manifest.read_names = {name: state.names.get(name) for name in (*part.reads, *script.reads)}
         manifest.read_segments = {key: state.stamp(key) for key in state.reach(manifest.read_names)}
@@ -208,7 +209,7 @@ class MemoryExecutor(SchedulerHooks):
         inputs = (part.code, sorted(manifest.read_segments.values()), script.random and len(self.started))
         manifest.names = dict.fromkeys(script.binds, UNSAVED)
         for name in (name for name in part.saves if name not in part.reads or name in script.binds):
-            key, value = f"{part.id}/{name}", digest(name, () if script.constant else inputs)
+            key, value = manifest.segment_id(name), digest(name, () if script.constant else inputs)
             reason = "a lock" if name in script.unpicklable else None
             manifest.names[name] = reference(key, 0)
             manifest.segments[key] = Segment(part.id, name, value, (value,), unpicklable_reason=reason)

@@ -3,6 +3,7 @@
     keys.py           the cache key: what a result depends on that is known before the part runs
     invalidation.py   the checks of an entry against what its part was seen to use
     cache.py          finds, uses and adds entries
+    renames.py        which earlier results belong to which part, after steps were renamed
     prediction.py     what a dry run expects of the cache
 
 The entries on disk are in store/cache_entries.py.

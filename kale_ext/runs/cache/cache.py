@@ -64,7 +64,7 @@ class Cache:
             miss = next(self._checker.misses(entry, part, state, key, is_accepted), None)
             if miss is None and self._executor.claim_blobs(entry.blobs) == entry.blobs:
                 return entry
-            if entry is latest:
+            if latest and entry.name == latest.name:
                 latest_miss = miss or Miss("values-lost", "its saved values are gone or damaged")
         if found := latest_miss or disabled:
             return found

@@ -21,7 +21,7 @@ REASONS = {
     "history": "IPython's history of the cells above it changed",
     "deletes": "the variables that it deletes changed",
     "day": "it reads the date, and that changed",
-    "random": "the setting 'ordered_random' changed",
+    "random": "the setting 'ordered_random' changed, or the name from which it then takes its seed",
     "threads": "its thread count or its devices changed",
     "tmpdir": "its tmpdir changed",
     "python": "the Python that runs it changed",
@@ -64,7 +64,6 @@ class CacheKeys:
             item for item in environment.items() if _HARDWARE_VARIABLES.fullmatch(item[0])
         )
         self._run_aspects = {
-            "random": digest(plan.ordered_random),
             "python": digest(interpreter),
             "kernel": digest(
                 (kernel.flags, kernel.program, kernel.wrapper, command_files(kernel, folder)),
@@ -114,6 +113,8 @@ class CacheKeys:
             ),
             "deletes": digest([name for name in part.deletes if name in state.names]),
             "day": str(date.today()) if is_dated else "",
+            # Without that order, the part's id goes into its seed.
+            "random": digest(self._plan.ordered_random or part.id),
             "threads": digest(allocation.threads, devices, self._hardware),
             "tmpdir": allocation.variables.get("TMPDIR", ""),
             **self._run_aspects,

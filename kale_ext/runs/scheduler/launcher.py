@@ -58,6 +58,7 @@ class Launcher:
         self._request = request
         self._selection = preflight.selection
         self._resources = preflight.resources
+        self._entries = preflight.cache.entries
         self._queue = queue
         self._processes = processes
         self._placement = placement
@@ -165,6 +166,7 @@ class Launcher:
             hold=sent.hold,
             first_unfinished=first.position if first else 0,
             sampled=self._request.options["sample"],
+            saved_as=self._entries.saved_as(part.id),
         )
         sent.process.send(task)
         self._recorder.started(part.id, sent.attempt)

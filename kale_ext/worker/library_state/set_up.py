@@ -29,7 +29,6 @@ _ABSENT = object()
 class SetUp(TypedDict):
     """A statement that changed a library. It is saved with the process state, so it is a plain dict."""
 
-    part: str
     source: str
     inputs: dict[str, object]
     """The globals that the statement reads, as they were."""

@@ -157,7 +157,6 @@ class StatementWatcher:
             return
         self.set_ups.append(
             SetUp(
-                part=self._part.id,
                 source=ast.unparse(statement),
                 inputs=inputs,
                 callback_globals=sorted(callbacks & inputs.keys()),

@@ -87,7 +87,7 @@ class LibraryWatcher:
         for name in filter(is_set_up, state.names):
             statement: SetUp = fetch(name)  # type: ignore[assignment]
             if state.names[name] not in self._has:
-                self._repeat(name, statement)
+                self._repeat(name, statement, state.writers[name])
                 self._has.add(state.names[name])
                 repeated = True
             if name.startswith(UNKNOWN_SET_UP):
@@ -104,7 +104,7 @@ class LibraryWatcher:
                     MissingInput("together", name, segment.part, segment.unpicklable_reason or "")
                 )
 
-    def _repeat(self, name: str, statement: SetUp) -> None:
+    def _repeat(self, name: str, statement: SetUp, part: str) -> None:
         self._log.start(unknown=True, setting_up=statement["sets_up"])
         try:
             with self._tracer.replaying(0):
@@ -116,7 +116,7 @@ class LibraryWatcher:
             self._log.is_watching = False
         if changes is None or not set(changes).issuperset(statement["changes"]):
             source = statement["source"].partition("\n")[0][:_MAX_QUOTED_CHARACTERS]
-            raise MissingInputError(MissingInput("together", name, statement["part"], f"what `{source}` did"))
+            raise MissingInputError(MissingInput("together", name, part, f"what `{source}` did"))
         self._patchers.update(statement["patchers"])
         for module in statement["callback_globals"]:
             self._shell.user_ns.setdefault(module, statement["inputs"][module])
@@ -187,16 +187,17 @@ class LibraryWatcher:
         """The globals that the part's set-up reads. A part that loads its functions asks for them."""
         return {name for each in self._statements.set_ups for name in each["inputs"]}
 
-    def set_ups(self) -> dict[str, object]:
+    def set_ups(self, manifest: Manifest) -> dict[str, object]:
         """The part's set-up, by the names under which it is saved."""
+        part = manifest.saved_as or manifest.part
         return {
-            f"{SET_UP if each['changes_known'] else UNKNOWN_SET_UP}{self._part.id} {number}": each
+            f"{SET_UP if each['changes_known'] else UNKNOWN_SET_UP}{part} {number}": each
             for number, each in enumerate(self._statements.set_ups, 1)
         }
 
     def finish(self, state: NamespaceState, manifest: Manifest) -> None:
         """Add the state that stays in this process to a manifest that is otherwise complete."""
-        self._has.update(target for name in self.set_ups() if (target := manifest.names.get(name)))
+        self._has.update(target for name in self.set_ups(manifest) if (target := manifest.names.get(name)))
         manifest.keep_alive |= bool(self._statements.set_ups)
         self._add_kept_state(manifest)
         self._libraries.let_go(self._statements.kept)
@@ -237,7 +238,7 @@ class LibraryWatcher:
         return digest_of(repr((self._part.code, sorted(manifest.read_segments.items()), digests)).encode())
 
     def _add(self, name: str, what: str, version: str, manifest: Manifest) -> None:
-        key = f"{manifest.part}/{name}"
+        key = manifest.segment_id(name)
         manifest.segments[key] = Segment(manifest.part, name, version, unpicklable_reason=what)
         manifest.names[name] = target = reference(key, 0)
         manifest.keep_alive = True

@@ -299,12 +299,13 @@ class Heap:
         wanted = wanted.union(loaded.id for loaded in old if id(loaded.objects[0]) in saved)
         kept = [loaded for loaded in old if loaded.id in wanted]
         new_keys = {
-            loaded.id: f"{manifest.part}/{loaded.name}~{digest_of(loaded.id.encode())[:8]}" for loaded in kept
+            loaded.id: manifest.segment_id(f"{loaded.name}~{digest_of(loaded.id.encode())[:8]}")
+            for loaded in kept
         }
         roots = {new_keys[loaded.id]: (loaded.name, loaded.objects[0]) for loaded in kept}
-        roots |= {f"{manifest.part}/{name}": (name, value) for name, value in values.items()}
+        roots |= {manifest.segment_id(name): (name, value) for name, value in values.items()}
         placed = self._place_all(roots, manifest)
-        manifest.names |= {name: reference(*placed[f"{manifest.part}/{name}"]) for name in values}
+        manifest.names |= {name: reference(*placed[manifest.segment_id(name)]) for name in values}
         for loaded in old:
             manifest.read_segments[loaded.id] = loaded.stamp
             if loaded.id in wanted:

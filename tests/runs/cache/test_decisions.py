@@ -60,6 +60,33 @@ def test_an_edit_reruns_what_it_reaches(sim, old, new, misses):
     assert sim.edit(old, new).misses() == misses
 
 
+def test_a_renamed_step_and_its_readers_stay_cached_and_keep_their_history(sim):
+    sim.run()
+    assert sim.edit("step:load", "step:read").misses() == {}
+    assert sim.edit("x = 1", "x = 2").misses() == {"read": "code", "fit": "input", "show": "input"}
+    assert sim.edit("x = 2", "x = 1").misses() == {}
+
+
+def test_the_readers_of_a_renamed_step_that_always_runs_stay_cached(sim):
+    sim.write(NOTEBOOK, load=Script(uncacheable="uses the network")).run()
+    assert sim.edit("step:load", "step:read").misses() == {"read": "uncacheable"}
+
+
+def test_a_new_step_may_take_the_name_that_a_cached_step_had(sim):
+    sim.run()
+    assert sim.edit("--- step:load", "--- step:load\nx = 0\nv = x\n--- step:read").misses() == {
+        "load": "no-entry"
+    }
+    assert sim.misses() == {}
+    assert sim.edit("--- step:load\nx = 0\nv = x\n--- step:read", "--- step:load").misses() == {}
+
+
+def test_a_rename_counts_where_the_name_is_in_the_seed(sim):
+    settings = {"ordered_random": False}
+    sim.write(NOTEBOOK, settings).run()
+    assert sim.write(NOTEBOOK.replace("step:other", "step:rest"), settings).misses() == {"rest": "random"}
+
+
 def test_a_step_that_gives_the_same_value_again_spares_those_below(sim):
     sim.write(NOTEBOOK, load=Script(constant=True)).run()
     assert sim.edit("x = 1", "x = 2 - 1").misses() == {"load": "code"}
