@@ -17,6 +17,7 @@ from kale_ext.analysis.ir.nesting_limit import recursion_guard
 from kale_ext.analysis.jobs import bound_parts, group_into_jobs, sharing_notes
 from kale_ext.analysis.metrics import assign_metrics
 from kale_ext.analysis.ordering import link_declared, link_learned
+from kale_ext.analysis.stopwatches import with_clock_use
 from kale_ext.analysis.walker import Walker
 from kale_ext.model.diagnostic import Diagnostic, Fix, tag_fix
 from kale_ext.model.document import SHARED_ROLES, Cell, Document, Place
@@ -66,6 +67,7 @@ def plan_of(
     summary, jobs, still_valid = _analyse(document, learned_dependencies, walker, for_pods)
     job_of = {part: name for name, parts in jobs.items() for part in parts}
     before = {below: above for parts in jobs.values() for above, below in pairwise(parts)}
+    parts = [_part(usage, before.get(usage), document) for usage in walker.parts]
     return Plan(
         steps=summary.steps,
         edges=summary.edges,
@@ -73,7 +75,7 @@ def plan_of(
         parameters=summary.parameters,
         computed=dict(walker.computed),
         metrics=summary.metrics,
-        parts=tuple(_part(usage, before.get(usage), document) for usage in walker.parts),
+        parts=with_clock_use(parts, walker.replayables),
         replayables=tuple(walker.replayables),
         jobs=tuple(_job(name, parts, job_of, document, still_valid) for name, parts in jobs.items()),
         early_imports=tuple(walker.state.side_effects.early_imports),

@@ -70,6 +70,20 @@ class ReplayableStatement:
 
 
 @dataclass(frozen=True, slots=True)
+class ClockUse:
+    """What analysis has found of the clock readings that concern a part; see `clock_flow.py`."""
+
+    printed: tuple[tuple[str, int], ...] = ()
+    """The cell and line of each statement in the notebook whose readings are only printed."""
+    stopwatches: dict[str, str] = field(default_factory=dict)
+    """The part's inputs that hold such a reading, each with the name of its clock."""
+    is_timed_from_above: bool = False
+    """Whether the first of `Part.measured` begins in an earlier part."""
+    digest: str = ""
+    """Changes when code elsewhere begins to keep one of the part's readings, or to time the part."""
+
+
+@dataclass(frozen=True, slots=True)
 class Part:
     """Code that stands together in the notebook and runs as one: the unit of scheduling and caching.
 
@@ -125,6 +139,7 @@ class Part:
 
     Each is a cell's id, with the first and the last line.
     """
+    clocks: ClockUse = field(default_factory=ClockUse)
 
 
 @dataclass(frozen=True, slots=True)
