@@ -9,6 +9,9 @@ bound to a reference. So two variables that share a list in a kernel still share
 
 Saved segments never change. A part that changes objects in place, as `rows.append(3)` does, saves them anew
 and leaves a *move*, which says where each of them went. Older pointers follow the move.
+
+On the main line, a value that costs too much to save has a segment without blobs. It stays in its process,
+and a later run that needs it runs the parts that made it again.
 """
 
 from dataclasses import dataclass, field
@@ -22,6 +25,9 @@ MANIFEST_FORMAT = 1
 
 UNSAVED = ""
 """Stands in place of a reference when a name is bound, but no later part was expected to read it."""
+
+SAME_NUMBERS = "="
+"""The table of a move that takes all objects to one segment, under the same numbers. It is the empty blob."""
 
 SUMMARIZED_TYPES = ("DataFrame", "Series", "ndarray", "float64", "float", "list")
 """The types of saved value in which a failed step looks for missing numbers."""
@@ -109,6 +115,12 @@ class Segment:
     """Why the value cannot be saved. If set, the value exists only in the process that made it."""
     files: tuple[str, ...] = ()
     """The files that the value reads only when it is used, as a lazy frame does."""
+    too_large: bool = False
+    """Whether the value was left in its process because saving it would have cost too much.
+
+    `digest` then stands for the run of the part that made it, `size` is an estimate, and `needs` has every
+    segment that it may share an object with.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +133,8 @@ class Move:
     """The blob that lists each object's new reference. None if the changed objects were not saved."""
     into: tuple[str, ...] = ()
     """The segments that hold the objects now."""
+    is_assumed: bool = False
+    """Whether the part only counts as having changed the objects, as they were too many to compare."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,10 +144,11 @@ class MissingInput:
     - "name": `part` must save the variable `name`, and the stopped part must load it.
     - "together": `part` holds a value that cannot be saved, so the two parts must share a process.
     - "lost": what `part` saved is gone or damaged.
+    - "large": `part` left a value that was too large to save, and its process no longer has it.
     - "turn": the part cannot run ahead of the main line, for the reason in `detail`.
     """
 
-    kind: Literal["name", "together", "lost", "turn"]
+    kind: Literal["name", "together", "lost", "large", "turn"]
     name: str
     part: str | None
     """The id of the part that has the input. None if the worker cannot tell."""
@@ -205,6 +220,21 @@ class Manifest:
     def segment_id(self, name: str) -> str:
         """The id of a segment that the part saves. Pickles hold such ids, so a rename leaves them."""
         return f"{self.saved_as or self.part}/{name}"
+
+    @property
+    def leaves_large_values(self) -> bool:
+        """Whether the part left values in its process that were too large to save."""
+        return any(each.too_large for each in self.segments.values())
+
+    @property
+    def version_of_large_values(self) -> str:
+        """The version that the part's large values keep if it runs again on the same inputs.
+
+        Empty if it has none, or may then give others.
+        """
+        if not self.traces or self.traces.uncacheable_reason:
+            return ""
+        return next((each.digest for each in self.segments.values() if each.too_large), "")
 
     @property
     def leaves_library_state(self) -> bool:

@@ -116,8 +116,18 @@ class NamespaceState:
         } - self.moves.keys()
         if candidates:
             for name in names:
-                for key in filter(candidates.__contains__, self.reach([name])):
+                for key in filter(candidates.__contains__, self.reach([name], for_loading=True)):
                     found[self.segments[key].name if name in found else name] = self.segments[key]
+        return found
+
+    def large_segments(self, names: Iterable[str], for_loading: bool = False) -> dict[str, Segment]:
+        """For each name that leads to values too large to save, the one of those that was made last."""
+        candidates = [key for key, each in self.segments.items() if each.too_large and key not in self.moves]
+        found: dict[str, Segment] = {}
+        for name in names if candidates else ():
+            reached = set(self.reach([name], for_loading))
+            for key in filter(reached.__contains__, candidates):
+                found[name] = self.segments[key]
         return found
 
     def stamp(self, segment: str) -> str:
@@ -126,8 +136,11 @@ class NamespaceState:
             return f"{MOVED} {' '.join(move.into) or move.part} {move.table}"
         return self.segments[segment].digest if segment in self.segments else ""
 
-    def reach(self, names: Iterable[str]) -> Iterator[str]:
-        """Every segment, moved or not, that loading these names may go through."""
+    def reach(self, names: Iterable[str], for_loading: bool = False) -> Iterator[str]:
+        """Every segment, moved or not, that these names may lead to.
+
+        `for_loading` leaves out those that a value too large to save only may share an object with.
+        """
         pending = [split_reference(self.names[name])[0] for name in names if self.names.get(name)]
         seen = set(pending)
         while pending:
@@ -136,13 +149,15 @@ class NamespaceState:
             if move := self.moves.get(segment):
                 onward = move.into
             else:
-                onward = self.segments[segment].needs if segment in self.segments else ()
+                found = self.segments.get(segment)
+                onward = found.needs if found and not (for_loading and found.too_large) else ()
             pending += [other for other in onward if other not in seen]
             seen.update(onward)
 
     def size_of(self, names: Iterable[str]) -> int:
         """The bytes that loading these names reads."""
-        loaded = (key for key in self.reach(names) if key in self.segments and key not in self.moves)
+        reached = self.reach(names, for_loading=True)
+        loaded = (key for key in reached if key in self.segments and key not in self.moves)
         return sum(self.segments[key].size for key in loaded)
 
     def segments_to_save(
@@ -154,7 +169,7 @@ class NamespaceState:
         if not changed:
             return set()
         if part.saves_all or any(not manifest.read_names.get(name) for name in read_later):
-            return set(self.reach(self.names.keys() - manifest.names.keys())) & set(changed)
+            return set(self.reach(self.names.keys() - manifest.names.keys(), for_loading=True)) & set(changed)
         # A name that the part did not read may share the changed objects, unknown to analysis.
         rebound_or_dead = {*manifest.names, *dead_variables}
         others = [
@@ -163,7 +178,7 @@ class NamespaceState:
             if name not in rebound_or_dead
             and (name not in manifest.read_names or name.startswith((PROCESS_STATE, LIBRARY)))
         ]
-        return set(self.reach([*read_later, *others])) & set(changed)
+        return set(self.reach([*read_later, *others], for_loading=True)) & set(changed)
 
     def conflict(self, manifest: Manifest) -> Conflict | None:
         """The first thing that the manifest's part took and that is different in this state.

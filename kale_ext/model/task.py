@@ -12,6 +12,22 @@ line, which may still run it instead. "apart": in a process of its own, or of it
 
 
 @dataclass(frozen=True, slots=True)
+class SavingRules:
+    """What a worker must know to tell which of a part's large values are worth saving."""
+
+    kept: tuple[str, ...] = ()
+    """The variables to save whatever it costs."""
+    read_side_by_side: tuple[str, ...] = ()
+    """The variables that later parts could read at the same time, in processes of their own."""
+    seconds_below: float = 0.0
+    """How long the code of the later parts took in an earlier run."""
+    version: str = ""
+    """If the part runs only to make its large values again, the version that they had."""
+    left_unsaved: tuple[str, ...] | None = None
+    """If given, exactly these segments are not saved, as in an earlier run that is being repeated."""
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
     """All that a worker needs to run a part."""
 
@@ -50,3 +66,5 @@ class Task:
 
     No two parts of a run have the same. Empty for the part's id.
     """
+    saving: SavingRules | None = None
+    """None if all that later parts read must be saved, as they may run in other processes."""

@@ -7,6 +7,7 @@ from kale_ext.model.cache import Preview
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part
 from kale_ext.runs.cache.cache import Cache
+from kale_ext.runs.cache.large_values import LargeValueCheck
 from kale_ext.runs.cache.prediction import predict_parts, predict_step
 from kale_ext.runs.cache.renames import match_parts
 from kale_ext.runs.hooks import NO_HOOKS, SchedulerHooks
@@ -39,6 +40,7 @@ class RunPreflight:
         self.resources = hooks.resource_pool(own)
         allocated = {part: self.resources.least_for(job.parts) for job in plan.jobs for part in job.parts}
         self.cache = Cache(request, self.selection, entries, executor, allocated, hooks)
+        self.large_values = LargeValueCheck(request, self.selection, self.cache)
 
     def last_result(self, part: Part) -> Manifest | None:
         """The part's manifest from the last run, if the part's code is still the same."""
@@ -48,7 +50,7 @@ class RunPreflight:
     def preview(self) -> Preview:
         """The result of a dry run: which steps would run, why, and for how long."""
         plan = self._request.plan
-        predictions = predict_parts(self.selection, self.cache, self._request.parameters)
+        predictions = predict_parts(self.selection, self.cache, self.large_values, self._request.parameters)
         steps = [predict_step(step.name, step.parts, predictions, self._seconds) for step in plan.steps]
         kinds = {part.id: part.kind for part in plan.parts}
         setup = [

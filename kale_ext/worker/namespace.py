@@ -56,6 +56,7 @@ class Namespace:
         self._state = state
         self._manifest = manifest
         self._replayables = {replayable.id: replayable for replayable in task.replayables}
+        self._heap.budget.begin(task.saving, is_ahead=task.place == "ahead")
         gone = self._heap.begin(state, blobs, self._replay, has_failed=self._is_uncommitted)
         if self._is_uncommitted:
             self._is_uncommitted = False
@@ -194,7 +195,7 @@ class Namespace:
                 except MissingInputError as error:
                     # If the function is called after all, a NameError tells, unless a builtin hides that.
                     del self._manifest.read_names[name]
-                    if hasattr(builtins, name) or error.missing_input.kind == "lost":
+                    if hasattr(builtins, name) or error.missing_input.kind in ("lost", "large"):
                         raise
 
     def bind_everything(self) -> None:
@@ -222,7 +223,7 @@ class Namespace:
         for name in names:
             self._given[name] = _PLACEHOLDER
         if names or self._has_dropped_values:
-            self._heap.keep_only(set(state.reach(state.names.keys() - names)))
+            self._heap.keep_only(set(state.reach(state.names.keys() - names, for_loading=True)))
         self._heap.let_go_inside_unpicklable(self.globals.values())
         self._has_dropped_values = False
         self._is_uncommitted = True

@@ -215,6 +215,7 @@ class PartRunner:
         values |= changed_state | self._libraries.set_ups(manifest)
         if part.saves_all:
             values |= bound
+        self._heap.end_code(manifest, has_effects=self._tracer.effect_count() > 0)
         changed = self._heap.changed(threads_ran=self._had_pool)
         wanted = task.state.segments_to_save(part, manifest, changed, task.dead_variables)
         if self._heap.watches_everything:
@@ -223,7 +224,8 @@ class PartRunner:
             taken = self._heap.taken_by_libraries()
             changed, wanted = list(dict.fromkeys([*changed, *taken])), wanted.union(taken)
         self._heap.save(values, changed, wanted, manifest)
-        if changed:
+        self._heap.large_values.finish(part, manifest, self._shell.ipython.transform_cell)
+        if changed and not any(move.is_assumed for move in manifest.moves.values()):
             self._repoint_read_names(manifest)
         self._namespace.commit(manifest)
         self._had_pool = has_pool()

@@ -9,18 +9,22 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, ReplayableStatement, title_of
 from kale_ext.runs.cache.cache import Cache, manifest_for
 from kale_ext.runs.cache.invalidation import Miss
+from kale_ext.runs.cache.large_values import LargeValueCheck
 from kale_ext.runs.selection import LEFT_OUT, StepSelection
 
 _RANKED_STATUSES = ("runs", "may run", "cached", "skipped")
 
 
 def predict_parts(
-    selection: StepSelection, cache: Cache, parameters: dict[str, str]
+    selection: StepSelection, cache: Cache, large_values: LargeValueCheck, parameters: dict[str, str]
 ) -> dict[str, StepPrediction]:
     """A prediction for each part. One that must run takes its whole job along, which may bring in others."""
     forced: dict[str, StepPrediction] = {}
     while True:
-        predictions, forced_before = _one_pass(selection, cache, parameters, forced), len(forced)
+        predictions, forced_before = (
+            _one_pass(selection, cache, large_values, parameters, forced),
+            len(forced),
+        )
         for job in selection.plan.jobs:
             worst = _worst(predictions[part] for part in job.parts)
             reason = f"it shares a process with {title_of(worst.name)}"
@@ -45,7 +49,11 @@ def predict_step(
 
 
 def _one_pass(
-    selection: StepSelection, cache: Cache, parameters: dict[str, str], forced: dict[str, StepPrediction]
+    selection: StepSelection,
+    cache: Cache,
+    large_values: LargeValueCheck,
+    parameters: dict[str, str],
+    forced: dict[str, StepPrediction],
 ) -> dict[str, StepPrediction]:
     """Go down the notebook once. `forced` has the parts that are known to run because their job does."""
     plan, state = selection.plan, NamespaceState()
@@ -58,7 +66,8 @@ def _one_pass(
             state.extend([item], parameters)
             continue
         found = cache.find(item, state, entry_names.get(previous.get(item.id, ""), ""))
-        prediction = _prediction(item, found, predictions)
+        miss = isinstance(found, CacheEntry) and large_values.miss(item, found, state, entry_names.get)
+        prediction = _prediction(item, miss or found, predictions)
         predictions[item.id] = _worst([prediction, forced.get(item.id, prediction)])
         # What is below is judged as if this part gave what it gave last time.
         entry = found if isinstance(found, CacheEntry) else cache.entries.latest(item.id)

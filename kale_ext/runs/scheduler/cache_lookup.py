@@ -14,6 +14,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.runs.cache.cache import Cache, manifest_for
 from kale_ext.runs.cache.invalidation import Miss, uncacheable
+from kale_ext.runs.cache.large_values import LargeValueCheck
 from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.scheduler.ready_queue import ReadyQueue
@@ -29,10 +30,17 @@ class CacheLookup:
     """The scheduler's use of the cache during one run."""
 
     def __init__(
-        self, plan: Plan, cache: Cache, queue: ReadyQueue, recorder: Recorder, hooks: SchedulerHooks
+        self,
+        plan: Plan,
+        cache: Cache,
+        large_values: LargeValueCheck,
+        queue: ReadyQueue,
+        recorder: Recorder,
+        hooks: SchedulerHooks,
     ) -> None:
         self._plan = plan
         self._cache = cache
+        self._large_values = large_values
         self._queue = queue
         self._recorder = recorder
         self._hooks = hooks
@@ -60,6 +68,8 @@ class CacheLookup:
             return "miss"
         checked = time.time()
         found = self._find(part, state, may_wait)
+        if isinstance(found, CacheEntry) and self._large_values.applies(part, found):
+            found = self._check_large_values(found, part, state)
         if found is None:
             return "undecided"
         if isinstance(found, CacheEntry):
@@ -137,6 +147,20 @@ class CacheLookup:
             assumed[key] = manifest_for(member, found)
             entry = found
         return first
+
+    def _check_large_values(
+        self, entry: CacheEntry, part: Part, state: NamespaceState
+    ) -> CacheEntry | Miss | None:
+        """The entry, unless a later part needs what it did not save. None until the part's turn."""
+        if part.id != self._queue.turn():
+            return None
+        cached = self._queue.cached
+        miss = self._large_values.miss(
+            part, entry, state, lambda key: self._entry_names[key] if key in cached else None
+        )
+        if miss:
+            self._queue.to_remake[part.id] = entry.manifest
+        return miss or entry
 
     def _use(self, entry: CacheEntry, part: Part, checked: float, state: NamespaceState) -> None:
         attempt = self._recorder.new_attempt(part)

@@ -56,7 +56,9 @@ class Dispatcher:
         plan, has_main_line = preflight.selection.plan, request.has_main_line
         validator = ResultValidator(plan, request.parameters, request.notebook.parent, preflight.is_cluster)
         self._queue = queue = ReadyQueue(plan, validator, recorder, resources.priority)
-        self._cache_lookup = CacheLookup(plan, preflight.cache, queue, recorder, hooks)
+        self._cache_lookup = CacheLookup(
+            plan, preflight.cache, preflight.large_values, queue, recorder, hooks
+        )
         self._placement = placement = Placement(queue, processes, has_main_line, preflight.last_result)
         rerunner = Rerunner(plan, queue, processes, placement, recorder)
         self._replanner = replanner = Replanner(

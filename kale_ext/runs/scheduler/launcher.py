@@ -23,6 +23,7 @@ from kale_ext.runs.scheduler.process_pool import ProcessPool, SentTask
 from kale_ext.runs.scheduler.ready_queue import ReadyQueue
 from kale_ext.runs.scheduler.replan import Replanner
 from kale_ext.runs.scheduler.rerun import Rerunner
+from kale_ext.runs.scheduler.saving_rules import SavingPolicy
 
 _LOG = logging.getLogger(__name__)
 
@@ -68,6 +69,7 @@ class Launcher:
         self._logs = logs
         self._recorder = recorder
         self._hooks = hooks
+        self._saving = SavingPolicy(request, preflight, queue, placement, hooks.is_shared)
 
     def is_independent(self, part: Part) -> bool:
         """Whether the part is tagged `effects:independent`."""
@@ -83,6 +85,10 @@ class Launcher:
         is_in_turn = part.id == self._queue.turn()
         if owners and not is_in_turn:
             return Outcome.UNCHANGED  # What it does there cannot be undone, so its inputs must be certain.
+        for name, segment in state.large_segments(state.input_names(part)).items():
+            if not self._processes.process_of(segment.part):
+                self._rerunner.remake(part.id, name, segment.part)
+                return Outcome.CHANGED
         for name, segment in state.unpicklable_segments(state.input_names(part)).items():
             self._replanner.join(part.id, segment.part, name, segment.unpicklable_reason or "")
         if not owners and (previous := self._queue.previous_in_job(part.id)):
@@ -167,6 +173,7 @@ class Launcher:
             first_unfinished=first.position if first else 0,
             sampled=self._request.options["sample"],
             saved_as=self._entries.saved_as(part.id),
+            saving=self._saving.rules_for(part, state, sent.place),
         )
         sent.process.send(task)
         self._recorder.started(part.id, sent.attempt)

@@ -59,6 +59,7 @@ class Placement:
     def owners_for(self, part: Part, state: NamespaceState) -> set[str]:
         """The parts in whose process this one must run, as it needs what they left there."""
         owners = {segment.part for segment in state.unpicklable_segments(state.input_names(part)).values()}
+        owners.update(segment.part for segment in state.large_segments(state.input_names(part)).values())
         owners |= self._owners_of_dropped(part, state)
         return owners | {self._moved[part.id]} if part.id in self._moved else owners
 
@@ -91,7 +92,7 @@ class Placement:
 
     def owned_values(self, part: Part, state: NamespaceState) -> dict[str, Segment]:
         """What exists only in a process, and may be needed by this part or one below it, by name."""
-        owned = state.unpicklable_segments(state.names)
+        owned = state.large_segments(state.names) | state.unpicklable_segments(state.names)
         return {name: each for name, each in owned.items() if self._readers([name], part.position - 1)}
 
     def rival_owner(self, task: SentTask, taken: Manifest) -> str | None:
@@ -115,7 +116,9 @@ class Placement:
     def left_in_process(self, part: Part, manifest: Manifest) -> list[str]:
         """The names of what a part left that exists only in its process, and that a later part may need."""
         after = NamespaceState.of([manifest], {})
-        names = {segment.name for segment in manifest.segments.values() if segment.unpicklable_reason}
+        names = {
+            each.name for each in manifest.segments.values() if each.unpicklable_reason or each.too_large
+        }
         names.update(after.unpicklable_segments(after.names))
         return [name for name in sorted(names) if self._readers([name], part.position)]
 

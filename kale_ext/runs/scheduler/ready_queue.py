@@ -36,6 +36,8 @@ class ReadyQueue:
         """The parts whose inputs are no guess: they began in their turn, or have been checked since."""
         self.wait_for_turn: set[str] = set()
         """The parts that may not start, nor be taken from the cache, before their turn."""
+        self.to_remake: dict[str, Manifest] = {}
+        """For the parts that run although they have a valid result, as its large values are needed, that."""
         self.has_failed = False
         """Whether a part has failed in its turn, which ends the run."""
         self._recorder = recorder

@@ -129,6 +129,9 @@ class Replanner:
         """Arrange for a part to get the input that it lacked. Returns False if that cannot be done."""
         if missing.kind == "together" and missing.part:
             return self._share_process(manifest, missing.part, missing)
+        if missing.kind == "large" and missing.part:
+            self._queue.add_read(manifest.part, missing.name)
+            return self._rerunner.remake(manifest.part, missing.name, missing.part)
         if missing.kind == "lost" and missing.part:
             if made := self._validator.results.get(missing.part):
                 # All at once, or each damaged blob would cost the source another run.
@@ -178,7 +181,8 @@ class Replanner:
             if not manifest.read_every_variable or not name.isidentifier():
                 sources[state.writers[name]] = describe(name)
         for key in manifest.read_segments.keys() & state.moves.keys():
-            sources[state.moves[key].part] = describe(state.segments[key].name)
+            if not state.moves[key].is_assumed:
+                sources[state.moves[key].part] = describe(state.segments[key].name)
         sources |= {key: f"the file {path}" for key, path in self._validator.file_sources(manifest).items()}
         for source, subject in sources.items():
             if not self._queue.waits_for(part, source) and not self._queue.waits_for(source, part):
@@ -192,7 +196,11 @@ class Replanner:
     def _learn_order(self, source: str, target: str, subject: str) -> str:
         """Learn that two parts must run in order. Returns the reason, for a message."""
         reason = f"{self._title(source)} and {self._title(target)} must run in order, because of {subject}"
-        self._learn("order", source, target, subject, reason)
+        made = self._validator.results.get(source)
+        if made and any(move.is_assumed for move in made.moves.values()):
+            self._queue.add_edge(source, target)  # Another run, which can compare the value, may not need it.
+        else:
+            self._learn("order", source, target, subject, reason)
         return reason
 
     def _learn(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from kale_ext.model.manifest import Manifest
+from kale_ext.model.manifest import Manifest, describe
 from kale_ext.model.plan import Plan
 from kale_ext.model.run import Failure, FailureCode
 from kale_ext.runs.recorder import Recorder
@@ -49,6 +49,13 @@ class Rerunner:
             self._recorder.notice(f"{cause} Running {' and '.join(dict.fromkeys(titles))} again.")
         self._redo(again)
         return True
+
+    def remake(self, part: str, name: str, maker: str) -> bool:
+        """Queue a part again with the parts that make a large value, which it unexpectedly lacks."""
+        cause = (
+            f"{capitalized(self._recorder.title(part))} needs {describe(name)}, which was too large to save."
+        )
+        return self.rerun(part, [maker], "unforeseen-input", cause)
 
     def fail(self, part: str, failure: Failure) -> None:
         """Fail a part for a reason that is not in its own code."""
@@ -107,9 +114,8 @@ class Rerunner:
     def _with_their_processes(self, parts: list[str]) -> list[str]:
         """These parts, and those whose state is lost with their processes, in notebook order."""
         last = max((self._queue.parts[key] for key in parts), key=lambda part: part.position)
-        owners = {
-            each.part for each in self._placement.owned_values(last, self._queue.validator.state).values()
-        }
+        owned = self._placement.owned_values(last, self._queue.validator.state).values()
+        owners = {each.part for each in owned if not each.too_large}
         found, pending = set(parts), list(parts)
         while pending:
             key = pending.pop()
@@ -119,9 +125,17 @@ class Rerunner:
                 mates = self._processes.parts_in(self._processes.tasks[key].process)
                 if not owners.isdisjoint(mates):
                     more.update(filter(self._left_unpicklable, mates))
+                more.update(each.part for each in owned if each.too_large and each.part in mates)
+            more |= self._makers_of_large_inputs(key)
             pending += more - found
             found |= more
         return sorted(found - self._queue.running, key=lambda key: self._queue.parts[key].position)
+
+    def _makers_of_large_inputs(self, part: str) -> set[str]:
+        """The parts that made the values, too large to save, which this one took and may have changed."""
+        segments = self._queue.validator.state.segments
+        taken = self._results[part].read_segments if part in self._results else ()
+        return {segments[key].part for key in taken if key in segments and segments[key].too_large}
 
     def _left_unpicklable(self, part: str) -> bool:
         manifest = self._results.get(part)
@@ -146,6 +160,8 @@ class Rerunner:
         spoilt = {self._processes.tasks[key].process for key in parts if self._has_run(key)}
         self._processes.retire(spoilt - self._processes.busy.keys())
         for key in parts:
+            if self._queue.validator.succeeded(key):
+                self._queue.to_remake[key] = self._results[key]
             self._queue.redo(key)
 
 

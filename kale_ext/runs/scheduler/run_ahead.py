@@ -233,14 +233,19 @@ class RunAhead:
     def _changes_what_an_owner_holds(self, manifest: Manifest) -> bool:
         """Whether a result from elsewhere changed a value to which an unsaveable one points.
 
-        The owner would go on with the value as it was.
+        The owner would go on with the value as it was. It drops a large one that the result has changed too.
         """
         if not manifest.moves:
             return False
         state = self._queue.validator.state
         owned = self._placement.owned_values(self._queue.parts[manifest.part], state)
         alive = [name for name, segment in owned.items() if self._processes.process_of(segment.part)]
-        return not manifest.moves.keys().isdisjoint(state.reach(alive))
+        for name in alive:
+            changed = manifest.moves.keys() & state.reach([name])
+            is_dropped = owned[name].too_large and any(state.segments[key].too_large for key in changed)
+            if changed and not is_dropped:
+                return True
+        return False
 
     def _move_to_rival(self, task: SentTask, rival: str | None) -> bool:
         """Withdraw a part, to run in the process of `rival`. One that shares its process already stays."""

@@ -1,6 +1,7 @@
 """Writes and reads the object graph of one segment, and takes its fingerprint to tell if it changed."""
 
 import io
+import math
 import mmap
 import pickle
 import sys
@@ -23,6 +24,12 @@ from kale_ext.worker.serialization.packages import packages_of, top_level
 from kale_ext.worker.serialization.pickler import GraphPickler, Location, Sink, has_identity
 from kale_ext.worker.serialization.process_ties import tie_to_process
 from kale_ext.worker.serialization.references import is_module_dict, referents, unsaved_state
+from kale_ext.worker.serialization.saving_cost import (
+    HASHED_BYTES_PER_SECOND,
+    WRITTEN_BYTES_PER_SECOND,
+    Deadline,
+    TooCostlyError,
+)
 from kale_ext.worker.serialization.stdlib import UnpicklableError, name_of
 from kale_ext.worker.serialization.trial_process import ask_in_child
 from kale_ext.worker.serialization.unpickler import GraphUnpickler
@@ -73,6 +80,18 @@ class _Hasher:
         self.hash.update(data)
 
 
+class _TimedSink:
+    """A file that ends the pickling once a deadline has passed."""
+
+    def __init__(self, sink: Sink, deadline: Deadline) -> None:
+        self._sink = sink
+        self._deadline = deadline
+
+    def write(self, data: Any) -> object:
+        self._deadline.count(memoryview(data).nbytes)
+        return self._sink.write(data)
+
+
 class GraphSerializer:
     """Saves, loads and fingerprints object graphs.
 
@@ -86,15 +105,17 @@ class GraphSerializer:
         self.just_mapped: dict[object, str] = {}
         """Buffers whose digests loading has checked. Empty it before any code can write to them."""
 
-    def write(self, root: object, segment: str, blobs: Blobs) -> Graph:
+    def write(self, root: object, segment: str, blobs: Blobs, max_seconds: float = math.inf) -> Graph:
         """Save all that `root` reaches as blobs. Raises UnpicklableError unless it would come back as it is.
 
         The first blob is three pickles: the root; the list of objects, with what pickle loses of instances'
-        dicts and of sets; and which of the objects were temporary.
+        dicts and of sets; and which of the objects were temporary. Raises TooCostlyError, before any blob is
+        written, if saving would clearly take more than `max_seconds`.
         """
         stream = io.BytesIO()
         buffers: list[PickleBuffer] = []
-        pickler = self._pickler(stream, buffers.append, segment, saving=True)
+        deadline = Deadline(max_seconds, WRITTEN_BYTES_PER_SECOND)
+        pickler = self._pickler(stream, buffers.append, segment, True, deadline)
         objects = pickler.objects
         pickler.numbers[id(root)] = 0
         objects.append(root)
@@ -127,17 +148,25 @@ class GraphSerializer:
         return graph
 
     def _pickler(
-        self, sink: Sink, on_large: Callable[[PickleBuffer], None], segment: str, saving: bool
+        self,
+        sink: Sink,
+        on_large: Callable[[PickleBuffer], None],
+        segment: str,
+        saving: bool,
+        deadline: Deadline,
     ) -> GraphPickler:
         """A pickler that hands large buffers to `on_large`, and writes all else to `sink`."""
 
         def in_band(buffer: PickleBuffer) -> bool:
             is_large = buffer.raw().nbytes >= _MIN_OWN_BLOB_BYTES
             if is_large:
+                deadline.count(buffer.raw().nbytes)
                 on_large(buffer)
             return not is_large
 
-        return GraphPickler(sink, in_band, self._located, self._library, segment, saving)
+        return GraphPickler(
+            _TimedSink(sink, deadline), in_band, self._located, self._library, segment, saving
+        )
 
     def _try_loading(
         self, pickler: GraphPickler, stream: io.BytesIO, buffers: Sequence[PickleBuffer], size: int
@@ -155,7 +184,9 @@ class GraphSerializer:
                 id(one): replaced.get(id(other), other) for one, other in zip(originals, copies, strict=True)
             }
             known |= {id(value): value for value in pickler.pointers.values()}
-            comparison = Comparison(known, self._pickler(io.BytesIO(), print, "", saving=False).reduction)
+            comparison = Comparison(
+                known, self._pickler(io.BytesIO(), print, "", False, Deadline()).reduction
+            )
             changed = (n for n in doubtful if not comparison.is_same(originals[n], copies[n]))
             return next((name_of(type(originals[number])) for number in changed), "")
 
@@ -208,12 +239,13 @@ class GraphSerializer:
         is_whole = isinstance(owner, mmap.mmap) and owner in self.just_mapped and len(owner) == raw.nbytes
         return self.just_mapped[owner] if is_whole else digest_of(raw)
 
-    def fingerprint(self, roots: Sequence[object], segment: str) -> Graph:
+    def fingerprint(self, roots: Sequence[object], segment: str, max_seconds: float = math.inf) -> Graph:
         """Go through the graph as `write` does, and only hash it. The hashes compare within one process."""
+        deadline = Deadline(max_seconds, HASHED_BYTES_PER_SECOND)
         hasher = _Hasher()
         large: list[str] = []
         pickler = self._pickler(
-            hasher, lambda buffer: large.append(self._digest(buffer)), segment, saving=False
+            hasher, lambda buffer: large.append(self._digest(buffer)), segment, False, deadline
         )
         try:
             for root in roots:
@@ -282,7 +314,7 @@ def _dump(pickler: GraphPickler, root: object) -> None:
     """Pickle `root`, and turn any refusal into an UnpicklableError that names the object."""
     try:
         pickler.dump(root)
-    except (UnpicklableError, MemoryError):
+    except (UnpicklableError, TooCostlyError, MemoryError):
         raise
     except Exception as error:  # Any `__reduce__` of any library may have run.
         if isinstance(error, RecursionError) or isinstance(error.__cause__, RecursionError):

@@ -1,66 +1,28 @@
-"""The segments that are loaded in this process: loading them, and saving what is new or changed."""
+"""The values that this process has: which of them a part takes, which it changes, and when they are freed."""
 
-import sys
-import weakref
-from array import array
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from types import FunctionType
+import math
+from collections.abc import Callable, Iterable
 
-from kale_ext.model.manifest import (
-    Manifest,
-    MissingInput,
-    Move,
-    Segment,
-    describe,
-    reference,
-    split_reference,
-)
+from kale_ext.model.manifest import Manifest, Move, reference, split_reference
 from kale_ext.model.namespace_state import NamespaceState
-from kale_ext.store.blobs import Blobs, MissingBlobError, digest_of
+from kale_ext.store.blobs import Blobs, MissingBlobError
 from kale_ext.worker.serialization.graphs import Graph, GraphSerializer
+from kale_ext.worker.serialization.large_values import LargeValues
 from kale_ext.worker.serialization.library_objects import LibraryObjects
-from kale_ext.worker.serialization.pickler import Location, has_identity
-from kale_ext.worker.serialization.stdlib import UnpicklableError
-
-_CODE = (type, FunctionType)
-"""What a library that saves a model its own way does not copy, but finds again by name."""
-
-
-class MissingInputError(Exception):
-    """A part needs a value that this process cannot get."""
-
-    def __init__(self, missing_input: MissingInput) -> None:
-        self.missing_input = missing_input
-
-
-@dataclass(eq=False, slots=True)
-class _LoadedSegment:
-    """A segment whose objects are in memory. `Graph` explains the fields that both have."""
-
-    id: str
-    name: str
-    stamp: str
-    """Its version, as `NamespaceState.stamp` gives it."""
-    objects: list[object]
-    needs: set[str]
-    names: set[str] = field(default_factory=set)
-    unpicklable: bool = False
-    """If so, it exists in this process only."""
-    opaque: list[object] = field(default_factory=list)
-    pointers: set[Location] = field(default_factory=set)
-    entry_points: set[int] = field(default_factory=lambda: {0})
-    """The numbers of the objects that something outside the segment points to."""
-    fingerprint: bytes | None = None
-    """How it stood before the current part ran."""
-    packages: set[str] = field(default_factory=set)
+from kale_ext.worker.serialization.pickler import has_identity
+from kale_ext.worker.serialization.saving_budget import SavingBudget
+from kale_ext.worker.serialization.saving_cost import TooCostlyError
+from kale_ext.worker.serialization.segment_reader import MissingInputError as MissingInputError
+from kale_ext.worker.serialization.segment_reader import SegmentReader
+from kale_ext.worker.serialization.segment_table import LoadedSegment, SegmentTable
+from kale_ext.worker.serialization.segment_writer import SegmentWriter
 
 
 class Heap:
-    """The loaded segments, and the segment in which each object lives.
+    """The loaded segments, and what the current part does to them.
 
-    For each part: `begin`, `load` its inputs, `take_fingerprints`, run it, ask what has `changed`, `save`.
+    For each part: `begin`, `load` its inputs, `take_fingerprints`, run it, `end_code`, ask what has
+    `changed`, `save`.
     """
 
     def __init__(
@@ -69,19 +31,18 @@ class Heap:
         """`owner_of` names a library that has one of the given objects. Those cannot be saved."""
         self.watches_everything = False
         """Whether the current part may change any loaded value, and not only those that it was given."""
+        self.budget = SavingBudget()
+        self._table = SegmentTable()
+        self.large_values = LargeValues(self._table)
         self._owner_of = owner_of
         self._released: dict[str, str] = {}
         """The stamps of the segments that the current part took, and that are no longer watched."""
-        self._loaded: dict[str, _LoadedSegment] = {}
-        self._located: dict[int, Location] = {}
+        self._loaded, self._located = self._table.loaded, self._table.located
         self._graphs = GraphSerializer(library, self._located)
-        self._used: dict[str, _LoadedSegment] = {}
-        self._move_tables: dict[str, array[int]] = {}
-        self._retired: list[_LoadedSegment] = []
+        self._used: dict[str, LoadedSegment] = {}
+        self._retired: list[LoadedSegment] = []
         """Outdated unpicklable values. Freeing one could run a clean-up that a later step suffers from."""
-        self._state = NamespaceState()
-        self._blobs = Blobs([])
-        self._replay: Callable[[str], list[object]] = lambda replayable: []
+        self.begin(NamespaceState(), Blobs([]), lambda replayable: [])
 
     def begin(
         self,
@@ -96,8 +57,7 @@ class Heap:
         part `has_failed`, what it may have changed goes too. Returns the ids of the objects that have gone.
         """
         self._state = state
-        self._blobs = blobs
-        self._replay = replay
+        self._reader = SegmentReader(self._table, self._graphs, state, blobs, replay, self._mark_used)
         spoilt = [
             key for key, loaded in self._used.items() if has_failed and not self._leads_to_unpicklable(loaded)
         ]
@@ -105,24 +65,45 @@ class Heap:
         outdated = {key for key, loaded in self._loaded.items() if state.stamp(key) != loaded.stamp}
         pinned = {key for loaded in self._loaded.values() if loaded.unpicklable for key in loaded.needs}
         outdated.update(key for key in spoilt if key in self._loaded and key not in pinned)
-        gone = self._forget(self._with_dependents(outdated)) if outdated else []
+        gone = self._table.forget(self._table.with_dependents(outdated)) if outdated else []
         self._retired += (loaded for loaded in gone if loaded.unpicklable)
-        return {id(value) for loaded in gone for value in loaded.objects if has_identity(value)}
+        self.large_values.begin(state)
+        return {id(value) for loaded in gone for value in loaded.located_objects if has_identity(value)}
 
-    def _leads_to_unpicklable(self, loaded: _LoadedSegment) -> bool:
-        inner = (self._loaded[key] for key in loaded.needs if key in self._loaded)
+    def _leads_to_unpicklable(self, loaded: LoadedSegment) -> bool:
+        inner = (self._loaded[key] for key in loaded.needs if key in self._loaded and not loaded.too_large)
         return loaded.unpicklable or any(map(self._leads_to_unpicklable, inner))
 
     def preload(self, replayable: str) -> list[object]:
         """Run a replayable statement once, and return its values. The part does not take them."""
         used = dict(self._used)
-        loaded = self._loaded.get(replayable) or self._open(replayable)
+        loaded = self._reader.segment(replayable)
         self._used = used
         return loaded.objects
+
+    def load(self, target: str) -> object:
+        """The object that a reference names. Raises MissingInputError, whose name the caller fills in."""
+        return self._reader.locate(split_reference(target))
+
+    def _mark_used(self, loaded: LoadedSegment) -> None:
+        """Note that the current part can reach this segment, and so all that it points into."""
+        pending = [loaded]
+        while pending:
+            current = pending.pop()
+            if current.id not in self._used:
+                self._used[current.id] = current
+                pending += (self._loaded[key] for key in current.needs if key in self._loaded)
 
     def packages_in(self, segments: Iterable[str]) -> set[str]:
         """The packages that the objects of these loaded segments come from."""
         return {package for key in segments if key in self._loaded for package in self._loaded[key].packages}
+
+    def reference_to(self, value: object) -> str | None:
+        """The reference by which `load` finds a value; None if the value is in no segment."""
+        location = self._located.get(id(value))
+        return reference(*location) if location else None
+
+    # Freeing
 
     def let_go_inside_unpicklable(self, named: Iterable[object]) -> None:
         """Let go of the inner objects of the unpicklable values that the current part uses.
@@ -143,114 +124,49 @@ class Heap:
                     loaded.objects[number] = None
 
     def keep_only(self, reachable: set[str]) -> None:
-        """Let go of the saved values that no name will lead to, so that they are freed as in a kernel.
+        """Let go of the values that no name will lead to, so that they are freed as in a kernel.
 
         One that the current part was given counts as changed, since the part's use of it is not watched.
         """
         keys = [
             key
             for key, loaded in self._loaded.items()
-            if key not in reachable and self._state.segments[key].part and has_identity(loaded.objects[0])
+            if key not in reachable
+            and self._state.segments[key].part
+            and (loaded.too_large or has_identity(loaded.objects[0]))
         ]
-        for key in self._with_dependents(keys) if keys else []:
-            (loaded,) = self._forget([key])
+        for key in self._table.with_dependents(keys, with_large=False):
+            (loaded,) = self._table.forget([key])
             if self._used.pop(key, None):
                 self._released[key] = loaded.stamp
+                self.large_values.take([loaded])
+                for holder in [
+                    each for each in self._loaded.values() if each.too_large and key in each.needs
+                ]:
+                    holder.is_unwatched = True
 
-    def load(self, target: str) -> object:
-        """The object that a reference names. Raises MissingInputError, whose name the caller fills in."""
-        return self._locate(split_reference(target))
+    def release(self) -> None:
+        """Let go of all objects, so that they can be freed."""
+        self._loaded.clear()
+        self._used.clear()
+        self._retired.clear()
 
-    def _locate(self, location: Location, needs: set[str] | None = None) -> object:
-        """The object at a location, after any moves. The segment where it is found is added to `needs`."""
-        key, number = location
-        while move := self._state.moves.get(key):
-            if move.table is None:
-                raise MissingInputError(MissingInput("name", "", move.part))
-            if key not in self._move_tables:
-                with _saved_by(move.part):
-                    self._move_tables[key] = array("i", self._blobs.read(move.table))
-            place, number = self._move_tables[key][2 * number : 2 * number + 2]
-            key = move.into[place]
-        loaded = self._loaded.get(key) or self._open(key)
-        if number not in loaded.entry_points:
-            loaded.entry_points.add(number)
-            loaded.fingerprint = None
-        if needs is not None:
-            needs.add(key)
-        self._mark_used(loaded)
-        return loaded.objects[number]
-
-    def _mark_used(self, loaded: _LoadedSegment) -> None:
-        """Note that the current part can reach this segment, and so all that it points into."""
-        pending = [loaded]
-        while pending:
-            current = pending.pop()
-            if current.id not in self._used:
-                self._used[current.id] = current
-                pending += (self._loaded[key] for key in current.needs)
-
-    def _open(self, key: str) -> _LoadedSegment:
-        """Load a segment from its blobs, or by replaying its statement if it has none."""
-        segment = self._state.segments[key]
-        if segment.unpicklable_reason:
-            raise MissingInputError(MissingInput("together", "", segment.part, segment.unpicklable_reason))
-        if not segment.blobs:
-            graph = self._graphs.enumerate(self._replay(key), key)
-            return self._add(_LoadedSegment(key, segment.name, segment.digest, graph.objects, graph.needs))
-        needs: set[str] = set()
-        try:
-            with _saved_by(segment.part):
-                objects = self._graphs.read(
-                    segment.blobs, self._blobs, lambda inner: self._locate(inner, needs)
-                )
-            if _type_name(objects[0]) != segment.type:
-                raise TypeError(f"it came back as a {_type_name(objects[0])}")
-        except (MissingInputError, MissingBlobError, MemoryError):
-            raise
-        except Exception as error:  # Any `__setstate__` of any library may have run.
-            detail = f"a {segment.type} that fails to load ({type(error).__name__}: {error})"
-            raise MissingInputError(MissingInput("together", "", segment.part, detail)) from error
-        return self._add(_LoadedSegment(key, segment.name, segment.digest, objects, needs))
-
-    def _add(self, loaded: _LoadedSegment) -> _LoadedSegment:
-        self._loaded[loaded.id] = loaded
-        if not loaded.objects:  # A replayed statement that binds nothing
-            loaded.entry_points.clear()
-        for number, value in enumerate(loaded.objects):
-            if has_identity(value) or (type(value) in (tuple, frozenset) and value):
-                self._located.setdefault(id(value), (loaded.id, number))
-        return loaded
-
-    def _forget(self, keys: Iterable[str]) -> list[_LoadedSegment]:
-        gone = [self._loaded.pop(key) for key in keys]
-        for loaded in gone:
-            for value in loaded.objects:
-                if self._located.get(id(value), ("",))[0] == loaded.id:
-                    del self._located[id(value)]
-        return gone
-
-    def _with_dependents(self, keys: Iterable[str]) -> list[str]:
-        found = set(keys)
-        for key, loaded in self._loaded.items():  # A segment is added after those that it needs.
-            if not found.isdisjoint(loaded.needs):
-                found.add(key)
-        return [key for key in self._loaded if key in found]
+    # Finding changes
 
     def take_fingerprints(self) -> set[str]:
         """Note how the loaded values stand. Returns the globals that their functions refer to."""
         for loaded in self._watched():
-            if loaded.fingerprint is None and not loaded.unpicklable:
-                graph = self._fingerprint(loaded)
+            if loaded.fingerprint is None and not loaded.unpicklable and (graph := self._fingerprint(loaded)):
                 loaded.fingerprint = graph.fingerprint
                 loaded.names = graph.names
                 loaded.opaque = graph.opaque
                 loaded.pointers = graph.pointers
                 loaded.packages = graph.packages
         self._graphs.just_mapped.clear()
-        return {name for loaded in self._used.values() for name in loaded.names}
+        names = {name for loaded in self._used.values() for name in loaded.names}
+        return names.union(self.large_values.rebound_globals(self._used))
 
-    def _watched(self) -> list[_LoadedSegment]:
+    def _watched(self) -> list[LoadedSegment]:
         """The segments that the current part could change.
 
         Native code behind an unpicklable value may point to anything that this process has.
@@ -259,182 +175,88 @@ class Heap:
             return [
                 loaded
                 for loaded in self._loaded.values()
-                if not loaded.unpicklable or loaded.id in self._used
+                if loaded.id in self._used
+                or not (loaded.unpicklable or (loaded.too_large and not self.watches_everything))
             ]
         return list(self._used.values())
 
-    def _fingerprint(self, loaded: _LoadedSegment) -> Graph:
-        return self._graphs.fingerprint(
-            [loaded.objects[number] for number in sorted(loaded.entry_points)], loaded.id
-        )
+    def _fingerprint(self, loaded: LoadedSegment, is_first: bool = True) -> Graph | None:
+        """A pass over a segment. None if that costs more than the budget allows.
+
+        The first pass is always made. It costs less than loading did, and tells what code the value holds.
+        """
+        if loaded.too_large:
+            return None
+        roots = [loaded.objects[number] for number in sorted(loaded.entry_points)]
+        limit = math.inf if is_first else self.budget.to_fingerprint()
+        seconds = 0.0 if limit == math.inf else self._table.cost_of(roots, loaded.id).to_fingerprint
+        if seconds > limit:
+            return None
+        self.budget.spend(seconds)
+        try:
+            return self._graphs.fingerprint(roots, loaded.id, limit)
+        except TooCostlyError:
+            return None
+
+    def end_code(self, manifest: Manifest, has_effects: bool) -> None:
+        """Take note that the part's code has run, and whether it had outside effects."""
+        self.large_values.take(self._used.values())
+        self.budget.end_code(manifest.code_seconds, *self.large_values.end_code(manifest, has_effects))
 
     def changed(self, threads_ran: bool) -> list[str]:
         """The segments that changed, with those that point into them.
 
-        An unpicklable one always counts, as nobody can tell. With `threads_ran`, so does every mutable one
-        that the part used: a thread may have changed it before its fingerprint was taken.
+        One that is unpicklable or too large always counts, as nobody can tell. With `threads_ran`, so does
+        every mutable one that the part used: a thread may have changed it before its fingerprint was taken.
         """
         self._graphs.just_mapped.clear()
-        return self._with_dependents(
-            loaded.id
-            for loaded in self._watched()
-            if loaded.unpicklable
-            or (threads_ran and loaded.id in self._used and has_identity(loaded.objects[0]))
-            or self._fingerprint(loaded).fingerprint != loaded.fingerprint
-        )
+        changed = [loaded.id for loaded in self._watched() if self._has_changed(loaded, threads_ran)]
+        changed += (key for key, loaded in self._loaded.items() if loaded.is_unwatched)
+        return self._table.with_dependents(changed)
+
+    def _has_changed(self, loaded: LoadedSegment, threads_ran: bool) -> bool:
+        if loaded.unpicklable or (
+            threads_ran and loaded.id in self._used and has_identity(loaded.objects[0])
+        ):
+            return True
+        if graph := self._fingerprint(loaded, is_first=False):
+            return graph.fingerprint != loaded.fingerprint
+        loaded.is_unwatched = loaded.can_change
+        return loaded.is_unwatched
 
     def taken_by_libraries(self) -> list[str]:
         """The segments that the part used and of which a library now has an object, with their dependents."""
-        return self._with_dependents(
-            key for key, loaded in self._used.items() if self._owner_of(loaded.objects)
+        return self._table.with_dependents(
+            key for key, loaded in self._used.items() if self._owner_of(loaded.located_objects)
         )
+
+    # Saving
 
     def save(
         self, values: dict[str, object], changed: list[str], wanted: set[str], manifest: Manifest
     ) -> None:
         """Save `values` by name, and those of the `changed` segments that are `wanted` later."""
-        old = self._forget(changed)
-        # A value that is saved anyway keeps its move: a part beside this one may have given it another name.
-        saved = set(map(id, values.values()))
-        wanted = wanted.union(loaded.id for loaded in old if id(loaded.objects[0]) in saved)
-        kept = [loaded for loaded in old if loaded.id in wanted]
-        new_keys = {
-            loaded.id: manifest.segment_id(f"{loaded.name}~{digest_of(loaded.id.encode())[:8]}")
-            for loaded in kept
-        }
-        roots = {new_keys[loaded.id]: (loaded.name, loaded.objects[0]) for loaded in kept}
-        roots |= {manifest.segment_id(name): (name, value) for name, value in values.items()}
-        placed = self._place_all(roots, manifest)
-        manifest.names |= {name: reference(*placed[manifest.segment_id(name)]) for name in values}
-        for loaded in old:
-            manifest.read_segments[loaded.id] = loaded.stamp
-            if loaded.id in wanted:
-                manifest.moves[loaded.id] = self._move(
-                    loaded, new_keys[loaded.id], placed[new_keys[loaded.id]], manifest
-                )
-            else:
-                manifest.moves[loaded.id] = Move(manifest.part, None)
+        self.large_values.take(self._loaded[key] for key in changed)
+        names = self.budget.rules.kept if self.budget.rules else ()
+        kept = {*names, *self._state.reach(set(names) - manifest.names.keys(), for_loading=True)}
+        writer = SegmentWriter(
+            self._table,
+            self._graphs,
+            self._reader.blobs,
+            self.budget,
+            self._owner_of,
+            self._is_pointed_into,
+            manifest,
+        )
+        writer.save(values, changed, wanted, kept)
         manifest.read_segments |= self._released
         manifest.moves |= dict.fromkeys(self._released, Move(manifest.part, None))
-        self._mark_hidden_sharing(manifest)
 
-    def _mark_hidden_sharing(self, manifest: Manifest) -> None:
-        """Mark a new segment as unpicklable if pickling would break its sharing with another.
-
-        A model that saves its layers its own way would come back without the one that has a name.
-        """
-        for outer in [loaded for loaded in self._loaded.values() if not loaded.unpicklable]:
-            reached = {pointer for value in outer.opaque for pointer in self._graphs.trace(value).pointers}
-            hidden = (
-                p for p in reached - outer.pointers if not isinstance(self._loaded[p[0]].objects[p[1]], _CODE)
-            )
-            for inner in sorted({key for key, _ in hidden} - {outer.id}):
-                newer, older = sorted((outer.id, inner), key=list(self._loaded).index, reverse=True)
-                if segment := manifest.segments.get(newer):
-                    self._loaded[newer].unpicklable = True
-                    self._loaded[newer].needs.add(older)
-                    why = f"a part of {describe(self._loaded[older].name)}"
-                    manifest.segments[newer] = replace(
-                        segment, unpicklable_reason=why, needs=(*segment.needs, older)
-                    )
-
-    def _place_all(self, roots: dict[str, tuple[str, object]], manifest: Manifest) -> dict[str, Location]:
-        """Find or write a segment for each root. `roots` has a name and a value for each segment's id."""
-        placed: dict[str, Location] = {}
-        reasons: dict[str, str] = {}
-        for key, (name, value) in roots.items():
-            try:
-                placed[key] = self._located.get(id(value)) or self._write(key, name, value, manifest)
-            except UnpicklableError as error:
-                reasons[key] = str(error)
-        # Last, so that what cannot be saved claims nothing that can.
-        for key, reason in reasons.items():
-            name, value = roots[key]
-            placed[key] = self._located.get(id(value)) or self._write(key, name, value, manifest, reason)
-        return placed
-
-    def _write(
-        self, key: str, name: str, value: object, manifest: Manifest, reason: str | None = None
-    ) -> Location:
-        """Add a segment to the manifest. With a `reason` why it is unpicklable, it is only traced."""
-        graph = self._graphs.trace(value) if reason else self._graphs.write(value, key, self._blobs)
-        if not reason and "weakref" in graph.packages and self._points_weakly_outside(graph):
-            raise UnpicklableError("a weak reference to another variable's value")
-        if owner := self._owner_of(graph.objects):
-            if not reason:
-                raise UnpicklableError(f"an object that the library {owner} has too")
-            graph.packages.add(owner)
-        digest = digest_of(repr(graph.blobs or manifest.started).encode())
-        needs = tuple(sorted(graph.needs))
-        manifest.segments[key] = Segment(
-            manifest.part, name, digest, graph.blobs, needs, graph.size, _type_name(value), reason
-        )
-        self._add(
-            _LoadedSegment(
-                key,
-                name,
-                digest,
-                graph.objects,
-                graph.needs,
-                graph.names,
-                bool(reason),
-                graph.opaque,
-                graph.pointers,
-                fingerprint=graph.fingerprint or None,
-                packages=graph.packages,
-            )
-        )
-        return key, 0
-
-    def _points_weakly_outside(self, graph: Graph) -> bool:
-        """Whether a graph has a weak reference whose target its saved form would keep alive."""
-        named = {id(value) for value in vars(sys.modules["__main__"]).values()} - {id(graph.objects[0])}
-        targets = (id(each()) for each in graph.objects if type(each) is weakref.ref)
-        return any(target in self._located or target in named for target in targets)
-
-    def _move(self, loaded: _LoadedSegment, new_key: str, root: Location, manifest: Manifest) -> Move:
-        """Record where each object of a changed segment lives now, so that older pointers can follow."""
-        # What the root no longer holds may still have a name somewhere else.
-        detached = [
-            value for value in loaded.objects[1:] if value is not None and id(value) not in self._located
-        ]
-        places: dict[int, Location] = {id(loaded.objects[0]): root}
-        if detached:
-            rest = f"{new_key}~rest"
-            key, _ = self._place_all({rest: (loaded.name, detached)}, manifest)[rest]
-            places |= {id(value): (key, number) for number, value in enumerate(self._loaded[key].objects)}
-        for number, value in enumerate(detached):
-            if id(value) not in places and id(value) not in self._located:  # Tracing passes over a class.
-                alone = f"{new_key}~{number}"
-                places[id(value)] = self._place_all({alone: (loaded.name, value)}, manifest)[alone]
-        into: dict[str, int] = {root[0]: 0}
-        table = array("i")
-        for value in loaded.objects:
-            key, number = self._located.get(id(value)) or places.get(id(value), root)
-            table.extend((into.setdefault(key, len(into)), number))
-        return Move(manifest.part, self._blobs.put(table.tobytes()), tuple(into))
-
-    def reference_to(self, value: object) -> str | None:
-        """The reference by which `load` finds a value; None if the value is in no segment."""
-        location = self._located.get(id(value))
-        return reference(*location) if location else None
-
-    def release(self) -> None:
-        """Let go of all objects, so that they can be freed."""
-        self._loaded.clear()
-        self._used.clear()
-        self._retired.clear()
-
-
-@contextmanager
-def _saved_by(part: str) -> Iterator[None]:
-    """Name the part that saved a blob in the error for its loss, so that the part can be run again."""
-    try:
-        yield
-    except MissingBlobError as error:
-        error.part = error.part or part
-        raise
-
-
-def _type_name(value: object) -> str:
-    return type(value).__name__
+    def _is_pointed_into(self, key: str) -> bool:
+        """Whether any name leads to more of a segment than its root."""
+        state = self._state
+        holders = (at for name, at in state.names.items() if key in state.reach([name], for_loading=True))
+        try:
+            return any(self._reader.follow_moves(split_reference(at)) != (key, 0) for at in holders)
+        except (MissingInputError, MissingBlobError):
+            return True
