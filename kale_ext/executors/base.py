@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from kale_ext.model.changes import Change
 from kale_ext.model.resources import Allocation, Capacity
 from kale_ext.model.run import Failure, FailureCode
 from kale_ext.model.task import Task
+from kale_ext.model.traces import Traces
 
 
 @dataclass(eq=False, kw_only=True)
@@ -77,6 +79,9 @@ class Executor(Protocol):
 
         It is asked for every step, so it must be quick.
         """
+
+    def library_change(self, traces: Traces) -> Change | None:
+        """The first change to the installed files that a part used, where the steps run. It must be quick."""
 
     def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
         """Keep these blobs from `gc` until the run ends. Returns the sizes of those that are stored."""

@@ -2,10 +2,11 @@
 
 import os
 import re
-import sys
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+
+from kale_ext.util.installed_files import forget_states, modules_in
 
 UNVERSIONED = "no version"
 _VERSION = re.compile(rb"^Version: *(\S+)", re.MULTILINE)
@@ -31,6 +32,7 @@ def forget_packages() -> None:
     """Clear what is remembered, so that a long-lived process looks afresh for each run."""
     _packages.cache_clear()
     _supplied_by.cache_clear()
+    forget_states()
 
 
 @lru_cache(maxsize=8)
@@ -49,10 +51,7 @@ def _supplied_by(folder: Path, changed: int) -> dict[str, list[str]]:
         names = sorted(os.listdir(folder))
     except OSError:
         return {}
-    stems = (
-        name.partition(".")[0] for name in names if "." not in name or name.endswith((".py", ".so", ".pyd"))
-    )
-    modules: dict[str, list[str]] = {stem: [] for stem in stems if stem not in sys.stdlib_module_names}
+    modules: dict[str, list[str]] = {module: [] for module in sorted(modules_in(str(folder)))}
     for name in names:
         if name.endswith((".dist-info", ".egg-info")):
             version = _VERSION.search(

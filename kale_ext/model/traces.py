@@ -62,6 +62,15 @@ class Traces:
     """The programs that the part started, and the processes outside the run that it signalled."""
     unwatched: str = ""
     """What ran that could not be watched, such as "the native code of duckdb". Empty if nothing."""
+    installed_files: dict[str, str] = field(default_factory=dict)
+    """By a package's absolute folder, the state of those of its files that the process has imported or read.
+
+    `kale_ext.util.installed_files` makes and checks these states.
+    """
+    library_settings: dict[str, str] = field(default_factory=dict)
+    """The state of each path outside the notebook's folder that a library used while it was imported."""
+    modules_found: dict[str, str] = field(default_factory=dict)
+    """For each folder of `search_path`, those of `modules` that are in it, with spaces between them."""
 
     @property
     def has_effects(self) -> bool:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 
 from kale_ext.executors.base import ExecutorContext, Process
+from kale_ext.model.changes import Change
 from kale_ext.model.resources import Allocation, Capacity
+from kale_ext.model.traces import Traces
 from kale_ext.sweeps.shared_execution import SharedExecution, TrialHooks
 
 _SECONDS_TO_END = 10.0
@@ -25,6 +27,9 @@ class TrialExecutor:
 
     def packages(self, search_path: tuple[str, ...]) -> dict[str, str]:
         return self._shared.executor.packages(search_path)
+
+    def library_change(self, traces: Traces) -> Change | None:
+        return self._shared.executor.library_change(traces)
 
     def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
         return self._shared.executor.claim_blobs(digests)

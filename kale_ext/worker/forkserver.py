@@ -37,6 +37,7 @@ def run_forkserver(descriptor: int, imports: list[str]) -> NoReturn:
     if warms_up:
         part_runner.import_libraries(tuple(imports))
         part_runner.warm_up()
+    part_runner.note_imported_files()
     gc.freeze()  # A collection in a child would write to, and so copy, every page.
     server = _Forkserver(executor, part_runner, warms_up)
     with suppress(ConnectionError):

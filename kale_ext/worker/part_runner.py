@@ -80,6 +80,10 @@ class PartRunner:
         """Import these dotted paths ahead of the parts that need them."""
         import_quietly(paths)
 
+    def note_imported_files(self) -> None:
+        """Take the state of the files that are imported so far, so that no forked process need do it."""
+        self._tracer.note_imported_files()
+
     def warm_up(self, is_wanted: Callable[[], bool] = lambda: False) -> None:
         """Warm up the code that every step runs, and stop when a task arrives."""
         samples: list[object] = []

@@ -14,6 +14,7 @@ from pathlib import Path
 from kale_ext import Pipeline
 from kale_ext.engines.registry import engine_for
 from kale_ext.executors.base import Process
+from kale_ext.model.changes import library_change
 from kale_ext.model.manifest import UNSAVED, Manifest, MissingInput, Segment, reference
 from kale_ext.model.resources import Capacity
 from kale_ext.model.run import Failure
@@ -97,6 +98,9 @@ class MemoryExecutor(SchedulerHooks):
 
     def packages(self, search_path):
         return self._simulation.packages
+
+    def library_change(self, traces):
+        return library_change(traces)
 
     def claim_blobs(self, digests):
         return {each: 1 for each in digests if each in self._simulation.blobs}

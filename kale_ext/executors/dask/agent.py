@@ -23,8 +23,10 @@ from kale_ext.executors.dask.agent_config import BEAT_SECONDS, AgentConfig
 from kale_ext.executors.dask.env_vars import digests_of
 from kale_ext.executors.dask.file_sync.external_paths import disks_identity
 from kale_ext.executors.installed_packages import packages_on
+from kale_ext.model.changes import library_change
 from kale_ext.model.errors import UsageError
-from kale_ext.util.json_codec import decode
+from kale_ext.model.traces import Traces
+from kale_ext.util.json_codec import decode, encode
 
 if TYPE_CHECKING:
     from kale_ext.executors.dask.agent_jobs import JobRunner
@@ -64,6 +66,9 @@ class _Agent:
                     self._renewed = message["clock"]
                 elif message["kind"] == "packages":
                     self.emit("packages", found=packages_on(tuple(message["path"])))
+                elif message["kind"] == "libraries":
+                    change = library_change(decode(Traces, message["traces"]))
+                    self.emit("packages", found=encode(change) if change else {})
                 elif message["kind"] == "end":
                     self._end(was_asked=True)
                 elif message["kind"] == "released":

@@ -7,15 +7,18 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from kale_ext.executors.dask import worker_hooks
 from kale_ext.executors.dask.agent_config import BEAT_SECONDS, AgentConfig
 from kale_ext.executors.dask.client import DaskCluster
+from kale_ext.model.changes import Change
 from kale_ext.model.errors import UsageError
+from kale_ext.model.traces import Traces
 from kale_ext.store.remote import RemoteStore, RemoteStoreError
-from kale_ext.util.json_codec import encode
+from kale_ext.util.json_codec import decode, encode
 
 _LOG = logging.getLogger(__name__)
 _KILLING_SECONDS = 2.0
@@ -69,6 +72,14 @@ class AgentConnection:
         """The releases installed on the worker, by module. None if the connection has broken."""
         self.send("packages", path=search_path)
         return None if self.broken.is_set() else self._answers.get()
+
+    def library_change(self, traces: Traces) -> Change | None:
+        """The first change to the installed files that a part used, on this worker."""
+        self.send("libraries", traces=encode(replace(traces, input_files={}, output_files={})))
+        answer = None if self.broken.is_set() else self._answers.get()
+        if answer is None:
+            return Change("package", "a worker was lost while its packages were checked")
+        return decode(Change, answer) if answer else None
 
     def end(self) -> None:
         self._is_ending = True

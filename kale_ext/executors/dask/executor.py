@@ -11,8 +11,10 @@ from kale_ext.executors.dask.agent_config import AgentConfig
 from kale_ext.executors.dask.env_vars import as_packages, digests_of
 from kale_ext.executors.kernel import Kernel
 from kale_ext.executors.local.executor import LocalExecutor
+from kale_ext.model.changes import Change
 from kale_ext.model.errors import UsageError
 from kale_ext.model.resources import Allocation, Capacity
+from kale_ext.model.traces import Traces
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.remote import RemoteStore, location_of
 
@@ -93,6 +95,16 @@ class DaskExecutor:
                 for module in set().union(*answers)
             }
         return self._packages[search_path]
+
+    def library_change(self, traces: Traces) -> Change | None:
+        """None if any worker still has the files as they were. Their times differ from worker to worker."""
+        if self._is_own:
+            return self._here.library_change(traces)
+        change: Change | None = Change("package", "no worker could be asked for its packages")
+        for connection in self._agents.connections():
+            if not (change := connection.library_change(traces)):
+                break
+        return change
 
     def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
         return self._store.claim(digests) if self._config.store else self._here.claim_blobs(digests)

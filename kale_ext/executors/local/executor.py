@@ -12,9 +12,11 @@ from kale_ext.executors.installed_packages import forget_packages, interpreter_o
 from kale_ext.executors.kernel import Kernel
 from kale_ext.executors.local.capacity import capacity_here
 from kale_ext.executors.local.processes import Starter, starter_for
+from kale_ext.model.changes import Change, library_change
 from kale_ext.model.resources import Allocation, Capacity
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
+from kale_ext.model.traces import Traces
 from kale_ext.resources.allocator import TMPDIR_VARIABLES
 from kale_ext.store.blobs import Blobs
 from kale_ext.store.project import blobs_of
@@ -37,6 +39,9 @@ class LocalExecutor:
 
     def packages(self, search_path: tuple[str, ...]) -> dict[str, str]:
         return packages_on(search_path)
+
+    def library_change(self, traces: Traces) -> Change | None:
+        return library_change(traces)
 
     def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
         return Blobs([blobs_of(self._folder)]).claim(digests)

@@ -9,6 +9,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import RunRecord
+from kale_ext.model.traces import is_in_packages
 from kale_ext.runs.cache.invalidation import EntryChecker, Miss
 from kale_ext.runs.cache.keys import CacheKeys, digest
 from kale_ext.runs.hooks import SchedulerHooks
@@ -17,6 +18,7 @@ from kale_ext.runs.selection import StepSelection
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
 from kale_ext.store.cache_entries import CacheEntries
+from kale_ext.util.installed_files import forget_states
 
 _FOREIGN = Miss(
     "unsigned", "its earlier result is not signed as yours; if you trust it, see `kale-ext trust`"
@@ -90,6 +92,8 @@ class Cache:
         traces = manifest.traces
         assert traces
         self._search_path = traces.search_path
+        if any(map(is_in_packages, traces.output_files)):
+            forget_states()
         installed = self._executor.packages(tuple(traces.search_path))
         variables = {name: self._keys.variable(name) for name in traces.variables}
         packages = {module: installed.get(module, "") for module in traces.modules}

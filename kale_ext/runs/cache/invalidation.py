@@ -1,6 +1,5 @@
 """Every way in which a cache entry can be out of date, each with its code and the reason to give."""
 
-import glob
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +7,13 @@ from pathlib import Path
 from kale_ext.executors.base import Executor
 from kale_ext.executors.installed_packages import UNVERSIONED
 from kale_ext.model.cache import CacheEntry
+from kale_ext.model.changes import file_changes
 from kale_ext.model.manifest import UNSAVED, Manifest, describe, is_variable, split_reference
 from kale_ext.model.namespace_state import MOVED, NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces
 from kale_ext.runs.cache.keys import REASONS, CacheKeys, is_harmless_import
 from kale_ext.runs.selection import StepSelection
-from kale_ext.util.file_state import ABSENT, holds
 
 _SPECIAL_VARIABLE_REASONS = {
     EVERY_VARIABLE: "the environment changed",
@@ -144,14 +143,10 @@ class EntryChecker:
                 yield Miss("package", f"the package {module} changed, {change}")
 
     def _files(self, traces: Traces) -> Iterator[Miss]:
-        for path in traces.edited_files:
-            yield Miss("output-file", f"it appends to {path}, or changes it in place")
-        for path, recorded in traces.output_files.items():
-            if not holds(recorded, self.folder / path):
-                yield Miss("output-file", _output_change(path, recorded, self.folder / path), is_final=False)
-        for path, recorded in traces.input_files.items():
-            if not holds(recorded, self.folder / path):
-                yield Miss("input-file", _input_change(path, recorded, self.folder / path), is_final=False)
+        if change := self.executor.library_change(traces):
+            yield Miss(change.code, change.reason)
+        for change in file_changes(traces, self.folder):
+            yield Miss(change.code, change.reason, is_final=not change.path)
 
 
 def uncacheable(part: Part, manifest: Manifest, reason: str) -> Miss:
@@ -162,21 +157,3 @@ def uncacheable(part: Part, manifest: Manifest, reason: str) -> Miss:
     return Miss(
         "uncacheable", f"it {reason}, so it is never cached; to cache it anyway, {remedy} cache:enabled"
     )
-
-
-def _output_change(name: str, recorded: str, path: Path) -> str:
-    if recorded == ABSENT:
-        return f"{name} is back"
-    return f"its output {name} is gone" if holds(ABSENT, path) else f"its output {name} changed"
-
-
-def _input_change(name: str, recorded: str, path: Path) -> str:
-    if recorded.startswith("tree") and glob.has_magic(name):
-        return f"the files that match {name} changed"
-    if name.endswith(".py"):
-        kind = "module"
-    else:
-        kind = "folder" if path.is_dir() or "listing" in recorded else "file"
-    if ABSENT in recorded:
-        return f"the {kind} {name} has appeared"
-    return f"the {kind} {name} changed" if path.exists() else f"the {kind} {name} is gone"

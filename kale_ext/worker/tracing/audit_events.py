@@ -17,6 +17,7 @@ from kale_ext.libraries.known import known
 from kale_ext.model.traces import PROCESS
 from kale_ext.util.file_state import Aspect
 from kale_ext.util.process_tree import kill_process_tree
+from kale_ext.worker.tracing.audit_hook import listen
 from kale_ext.worker.tracing.callers import caller
 from kale_ext.worker.tracing.descriptors import address_text, path_of
 from kale_ext.worker.tracing.imports import Imports
@@ -86,12 +87,9 @@ class AuditEvents:
     def install(self, on_frame_access: list[Callable[[FrameType], None]]) -> None:
         """Add the hook, which cannot be removed again."""
         events = _ALWAYS if self._is_monitored else _ALWAYS | _FILES | _OTHERS
-        watched = events | {"sys._getframe"}
         finding_frame: set[int] = set()
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
-            if event not in watched:
-                return
             if event in events:
                 self.tell(self._note, event, arguments)
             elif (
@@ -101,14 +99,14 @@ class AuditEvents:
             ):
                 finding_frame.add(thread)
                 try:
-                    frame = sys._getframe().f_back
+                    frame = sys._getframe(1).f_back
                     if frame and not str(frame.f_globals.get("__name__")).startswith("kale_ext."):
                         for listener in on_frame_access:
                             listener(frame)
                 finally:
                     finding_frame.discard(thread)
 
-        sys.addaudithook(hook)
+        listen(events | {"sys._getframe"}, hook)
         if not self._is_monitored:
             self._wrap_silent_calls()
 

@@ -28,6 +28,7 @@ _CACHES = re.compile(
     r"/(__pycache__|\.kale|\.matplotlib|\.?(cache|config)/(matplotlib|fontconfig|numba)|\.fontconfig"
     r"|numba_cache|\.nv|\.triton|torchinductor_\w+|profile_\w+/(history\.sqlite[-\w]*|db/dhist))(/|$)"
 )
+_SETTINGS_AMONG_CACHES = re.compile(r"/(matplotlibrc|stylelib(/[^/]+)?)$")
 _HARMLESS_DEVICES = re.compile(
     r"/dev/(null|zero|full|u?random|tty|ptmx|std(in|out|err)|kfd|dxg)$|/dev/(fd/|pts/|dri/|nvidia)"
     r"|/dev/shm/(psm_|sem\.|joblib_|torch_|__KMP)|/proc/(self|thread-self|\d+)/|/var/lib/libuuid/|\\\\\.\\nul$"
@@ -107,6 +108,8 @@ class Noise:
         if f"{path}{os.sep}".startswith(self._installed):
             return True
         tail = self._tail(path)
+        if _SETTINGS_AMONG_CACHES.search(tail) and not is_in_packages(tail):
+            return False
         is_system = len(tail) == len(path) and _SYSTEM.match(path)
         return bool(is_system or _CODE.search(tail)) or self.ignores_writing(path)
 

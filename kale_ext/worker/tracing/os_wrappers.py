@@ -20,22 +20,23 @@ _NEVER_INTERRUPTED = (
 )
 
 
-def wrap_stat_functions(imports: Imports, status: SharedStatus, on_look: Look | None) -> None:
+def wrap_stat_functions(imports: Imports, status: SharedStatus, on_look: Look) -> None:
     """Have `os.stat` and its like tell what the user's code wants to know: that a path exists, or more."""
 
     def wrap(name: str) -> None:
         original = getattr(os, name)
 
         def ask(path: Any, *arguments: Any, **options: Any) -> Any:
-            if status.activity() != Activity.RUNNING:
+            activity = status.activity()
+            if activity != Activity.RUNNING:
+                if activity == Activity.IMPORTING:
+                    on_look(name, path, options, activity)
                 return original(path, *arguments, **options)
             asker = caller(imports)
-            activity = Activity.RUNNING
             if asker.is_user:
                 is_existence = asker.checks_existence or name in ("access", "readlink")
                 activity = Activity.CHECKING_EXISTENCE if is_existence else Activity.ASKING_STATUS
-            if on_look:
-                on_look(name, path, options, activity)
+            on_look(name, path, options, activity)
             try:
                 status.switch(activity)
                 return original(path, *arguments, **options)

@@ -10,6 +10,7 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.util.file_state import Aspect
 from kale_ext.worker.tracing.file_record import FileRecord
 from kale_ext.worker.tracing.gate import Gate, append_path
+from kale_ext.worker.tracing.library_reads import LibraryReads
 from kale_ext.worker.tracing.locations import Locations
 from kale_ext.worker.tracing.noise import Noise, is_local_service
 from kale_ext.worker.tracing.status import Activity, Replay, SharedStatus
@@ -51,6 +52,8 @@ class Recorder:
         self._gate = gate
         self._locations = Locations(noise, lambda link: self._files.read(link, "link"))
         self.counts = self._locations.counts
+        self._library_reads = LibraryReads()
+        self.take_library_reads = self._library_reads.take
         self.failure = 0
         """The error number of the latest call that was bound to fail."""
         self.begin(Scope("", (), hold=False, hashed=False, search_path=()))
@@ -169,6 +172,7 @@ class Recorder:
     def read(self, given: str, aspect: Aspect, by: int) -> None:
         """Note that a path is read. The "content" of a folder is its listing."""
         if not (path := self._locations.to_read(given)):
+            self._library_reads.add_installed(given)
             return
         if aspect in ("content", "listing") and os.path.isdir(path):
             if by != Activity.IMPORTING:
@@ -178,9 +182,13 @@ class Recorder:
         self._files.read(path, aspect)
         if by != Activity.IMPORTING:
             self._note_recent(path, False)
+        elif not path.endswith(".py"):
+            self._library_reads.add_at_import(path, aspect)
 
     def look(self, given: str, aspect: Aspect, follow: bool, by: int) -> None:
         """Note a call such as `stat`. `aspect` is what counts if the user's code did not ask."""
+        if by in _ASPECTS_ASKED:
+            self._library_reads.add_installed(given)
         if by != Activity.IMPORTING and (path := self._locations.to_read(given, follow)):
             probe = by not in _ASPECTS_ASKED
             if not follow:

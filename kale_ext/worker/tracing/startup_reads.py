@@ -1,12 +1,12 @@
 """Notes the files that the kernel's startup code reads, such as a `.env`. They are inputs of every part."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from kale_ext.util.file_state import state_of
+from kale_ext.worker.tracing.audit_hook import listen
 from kale_ext.worker.tracing.noise import is_installed
 
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
@@ -22,15 +22,15 @@ def noting_startup_reads() -> Iterator[None]:
     is_open = True
 
     def note(event: str, arguments: tuple[Any, ...]) -> None:
-        if is_open and event == "open" and not isinstance(arguments[0], int):
+        if is_open and not isinstance(arguments[0], int):
             path = os.path.abspath(os.fsdecode(arguments[0]))
             is_written[path] = is_written.get(path) or bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
 
-    sys.addaudithook(note)
+    listen(["open"], note)
     try:
         yield
     finally:
-        is_open = False  # An audit hook cannot be removed.
+        is_open = False
     for path, written in is_written.items():
         is_noise = is_installed(path) or path.startswith(_SYSTEM_FOLDERS) or "__pycache__" in path
         if not (written or is_noise or os.path.isdir(path)):

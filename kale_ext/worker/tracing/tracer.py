@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn, cast
+from typing import Any, NoReturn, cast
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.task import Task
@@ -24,6 +24,7 @@ from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.native_io import NativeCalls, unwatched_known_packages
 from kale_ext.worker.tracing.noise import Noise, is_installed, is_local_service
 from kale_ext.worker.tracing.open_resources import OpenResources, may_clean_up
+from kale_ext.worker.tracing.process_inputs import ProcessInputs
 from kale_ext.worker.tracing.recorder import Recorder, Scope
 from kale_ext.worker.tracing.sources import Sources
 from kale_ext.worker.tracing.startup_reads import STARTUP_READS
@@ -54,6 +55,13 @@ class Tracer:
         self._monitor: MonitorConnection | None = None
         self._native: NativeCalls | None = None
         self._events: AuditEvents | None = None
+        self._process_inputs = ProcessInputs(self._folder, self._noise, imports)
+        self._process_inputs.install()
+        os_wrappers.wrap_stat_functions(imports, self._status, self._note_look)
+
+    def note_imported_files(self) -> None:
+        """Take the state of the files that are imported so far. The forkserver does so for its children."""
+        self._process_inputs.update()
 
     def start(self, replies: int) -> None:
         """Begin to watch this process. Call it before any thread is started, as it may return in a child.
@@ -74,9 +82,6 @@ class Tracer:
     def _install_hooks(self) -> AuditEvents:
         events = AuditEvents(self._recorder, self._imports, self._status, is_monitored=bool(self._monitor))
         events.install(self.on_frame_access)
-        os_wrappers.wrap_stat_functions(
-            self._imports, self._status, None if self._monitor else events.note_look
-        )
         if self._monitor:
             os_wrappers.defer_signals_in_file_calls()
         else:
@@ -84,6 +89,12 @@ class Tracer:
             self._native.watch_new_modules()
             self._imports.after_library.insert(0, self._native.watch_new_modules)
         return events
+
+    def _note_look(self, function: str, given: Any, options: dict[str, Any], activity: int) -> None:
+        if activity == Activity.IMPORTING:
+            self._process_inputs.note_look(given, options.get("dir_fd"))
+        elif self._events and not self._monitor:
+            self._events.note_look(function, given, options, activity)
 
     def _note_absent(self, module: str, folders: Iterable[str]) -> None:
         with self._status.own_work():
@@ -238,6 +249,8 @@ class Tracer:
         traces.search_path = [
             os.path.abspath(entry) for entry in map(str, sys.path) if _holds_packages(entry)
         ]
+        self._process_inputs.update(self._recorder.take_library_reads())
+        self._process_inputs.fill(traces)
 
 
 def _values_of(names: Iterable[str]) -> list[object]:
