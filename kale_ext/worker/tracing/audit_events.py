@@ -18,7 +18,7 @@ from kale_ext.model.traces import PROCESS
 from kale_ext.util.file_state import Aspect
 from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.tracing.audit_hook import listen
-from kale_ext.worker.tracing.callers import caller
+from kale_ext.worker.tracing.callers import accepts_existing_folder, caller
 from kale_ext.worker.tracing.descriptors import address_text, path_of
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.noise import is_probe
@@ -33,6 +33,7 @@ _ALWAYS = frozenset(
         "tempfile.mkdtemp",
         "shutil.rmtree",
         "os.scandir",
+        "os.mkdir",
         "sqlite3.connect",
         "subprocess.Popen",
     }
@@ -160,6 +161,11 @@ class AuditEvents:
                 recorder.make_temporary(absolute(arguments[0]), caller(self._imports).is_user, by)
             case "shutil.rmtree":
                 recorder.expect_emptying(absolute(*arguments))
+            case "os.mkdir":
+                if accepts_existing_folder():
+                    recorder.allow_existing(absolute(arguments[0], arguments[2]))
+                if not self._is_monitored:
+                    self._note_file(event, arguments, by)
             case "os.scandir":
                 if not self._is_monitored:
                     recorder.read(absolute(arguments[0]), "listing", by)

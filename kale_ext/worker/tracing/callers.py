@@ -70,6 +70,16 @@ def caller(imports: Imports, through: Container[str] = _INTERMEDIARIES) -> Calle
     return Caller("", False, checks_existence)
 
 
+def accepts_existing_folder() -> bool:
+    """Whether the current call comes straight from `os.makedirs` or `Path.mkdir`, with `exist_ok`."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and (package := str(frame.f_globals.get("__name__")).partition(".")[0]) in _INTERMEDIARIES:
+        if package in ("os", "pathlib") and frame.f_code.co_name in ("makedirs", "mkdir"):
+            return bool(frame.f_locals.get("exist_ok"))
+        frame = frame.f_back
+    return False
+
+
 def module_of(value: object) -> str:
     """The name of a module, or of the module that defines a function, a class or another value's type."""
     kind = type(value)

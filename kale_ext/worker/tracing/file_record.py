@@ -33,7 +33,9 @@ class FileRecord:
         """
         written = self._written.get(path)
         is_own_work = written is not None and aspect != "listing" and (written, aspect) != ("kind", "tree")
-        if is_own_work or path in self._opened_for_update or (written and path in self._created):
+        # Code that makes a folder unless it is there would list what an earlier run has left in it.
+        is_new = path in self._created and (aspect != "listing" or path in self._read)
+        if is_own_work or path in self._opened_for_update or (written and is_new):
             if not probe and aspect not in ("kind", "link"):
                 self._read_back.add(path)
             return

@@ -42,21 +42,21 @@ class LibraryReads:
         """Pass over the installed files whose stamps were taken elsewhere."""
         self._seen.update(f"{top}{os.sep}{name}" for top, names in noted.installed.items() for name in names)
 
-    def add_installed(self, given: str) -> None:
-        """Note a file, if it is in an installed package. A path that ends in a separator is a listing."""
+    def add_installed(self, given: str, may_list: bool = False) -> None:
+        """Note a file, if it is in an installed package. A folder counts only if the call `may_list` it."""
         if given in self._seen or not is_in_packages(given):
             return
-        self._seen.add(given)
         path = _BYTECODE.sub(r"\1.py", os.path.normpath(given))
         found = _INSTALLED.fullmatch(path)
         if not found or _NOT_COUNTED.search(path):
             return
         site, package, name = found.groups()
-        if given.endswith(os.sep):
+        if name.endswith(".py") or not os.path.isdir(path):
+            self._seen.update((given, path))
+        elif may_list:
             name, path = name + os.sep, path + os.sep
-        elif not name.endswith(".py") and os.path.isdir(path):
+        else:
             return
-        self._seen.add(path)
         folder = os.path.join(site, package) if package else site
         self._new.installed.setdefault(folder, {}).setdefault(name, stamp_of(path))
 

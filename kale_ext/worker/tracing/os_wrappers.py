@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from kale_ext.worker.tracing.callers import caller
+from kale_ext.libraries.known import known
+from kale_ext.worker.tracing.callers import accepts_existing_folder, caller
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.status import Activity, SharedStatus
 
@@ -33,7 +34,9 @@ def wrap_stat_functions(imports: Imports, status: SharedStatus, on_look: Look) -
                     on_look(name, path, options, activity)
                 return original(path, *arguments, **options)
             asker = caller(imports)
-            if asker.is_user:
+            # An unknown library may look for a free name, where a known one only looks before it writes.
+            is_asked = asker.is_user or (asker.checks_existence and not known(asker.package))
+            if is_asked and not accepts_existing_folder():
                 is_existence = asker.checks_existence or name in ("access", "readlink")
                 activity = Activity.CHECKING_EXISTENCE if is_existence else Activity.ASKING_STATUS
             on_look(name, path, options, activity)

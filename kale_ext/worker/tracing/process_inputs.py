@@ -78,7 +78,7 @@ class ProcessInputs:
 
     def _add(self, path: str, aspect: Aspect) -> None:
         if is_in_packages(path):
-            self._reads.add_installed(path + os.sep if aspect == "listing" else path)
+            self._reads.add_installed(path, may_list=aspect == "listing")
         elif not self._noise.ignores_reading(path) and not path.startswith(self._temporary):
             self._reads.add_at_import(path, aspect, path in self._made)
 

@@ -69,6 +69,7 @@ class Recorder:
         self._suspect = ""
         self._locations.temporary = set()
         self._recent: dict[str, bool] = {}
+        self._may_exist: set[str] = set()
         self._locations.forget_links()
         self._status.effects = 0
         self.is_recording = True
@@ -172,7 +173,7 @@ class Recorder:
     def read(self, given: str, aspect: Aspect, by: int) -> None:
         """Note that a path is read. The "content" of a folder is its listing."""
         if not (path := self._locations.to_read(given)):
-            self._library_reads.add_installed(given)
+            self._library_reads.add_installed(given, may_list=by != Activity.IMPORTING)
             return
         if aspect in ("content", "listing") and os.path.isdir(path):
             if by != Activity.IMPORTING:
@@ -214,6 +215,7 @@ class Recorder:
             self._add_temporary(self._locations.private, path)
         elif self._effect(by):
             self._note_recent(path, True)
+            self._note_preconditions(path, must_be_absent=bool(flags & os.O_EXCL))
             if flags & (os.O_TRUNC | os.O_EXCL):
                 self._files.write(path)
             else:
@@ -237,9 +239,22 @@ class Recorder:
         elif self._noise.is_scratch(path, False):
             self._add_temporary(self._locations.private, path)
         elif self._effect(by):
+            self._note_preconditions(path, must_be_absent=path not in self._may_exist)
             self._files.write(path, aspect)
         if aspect == "link":
             self._locations.forget_links()
+
+    def allow_existing(self, given: str) -> None:
+        """Note a folder that is about to be made by code that goes on alike if it is there already."""
+        if path := self._locations.to_write(given, follow=False):
+            self._may_exist.add(path)
+
+    def _note_preconditions(self, path: str, must_be_absent: bool) -> None:
+        """Note what decides whether a path can be made. The code may catch the error, and try another."""
+        if not os.path.isdir(folder := os.path.dirname(path)):
+            self._files.read(folder, "kind", probe=not must_be_absent)
+        elif must_be_absent:
+            self._files.read(path, "kind")
 
     def overwrite(self, given: str, by: int) -> None:
         """Note a file, or a folder of files, that native code is about to write."""
@@ -253,7 +268,8 @@ class Recorder:
         if not self._exists(path):
             self._files.read(path, "kind")
         elif self._effect(by):
-            self._files.read(path, "kind")
+            # Only an empty folder can be removed.
+            self._files.read(path, "listing" if os.path.isdir(path) and os.listdir(path) else "kind")
             self._files.write(path)
             self._note_recent(path, True)
         if os.path.islink(path):
@@ -272,6 +288,7 @@ class Recorder:
                 self._files.write(source)
                 self._note_recent(source, True)
             if target:
+                self._note_preconditions(target, must_be_absent=os.path.isdir(given))
                 self._files.write(target, "tree")
                 self._note_recent(target, True)
         self._locations.forget_links()
