@@ -4,6 +4,7 @@ What importing a library does to the process is not the notebook's doing: the ne
 imports it gets the same. Python has no event for the end of an import, so its machinery is wrapped.
 """
 
+import gc
 import importlib.metadata
 import importlib.util
 import sys
@@ -17,6 +18,12 @@ from kale_ext.worker.tracing.noise import is_installed
 from kale_ext.worker.tracing.status import Activity, SharedStatus
 
 _PYTHONS_OWN = ("__main__", "__mp_main__", "sitecustomize", "usercustomize")
+_IMPORT_THRESHOLD = 200_003
+"""The cycle collector's first threshold while a library is imported.
+
+Nearly all that an import makes lives on, so frequent collections only cost time. The number is odd, so that
+a threshold which the library sets can be told from it.
+"""
 
 
 class Imports:
@@ -35,6 +42,7 @@ class Imports:
         """The top-level names imported, found or not: installing an optional package can change a result."""
         self._own: set[str] = set()
         self._activity_before: int = Activity.RUNNING
+        self._threshold_before = 0
 
     def is_own(self, module: str) -> bool:
         """Whether a module is the user's own: not in site-packages, and not a known library's."""
@@ -66,6 +74,9 @@ class Imports:
 
     def _enter_library(self) -> None:
         self.in_library = True
+        self._threshold_before = gc.get_threshold()[0]
+        if self._threshold_before:
+            gc.set_threshold(_IMPORT_THRESHOLD)
         self._activity_before = self.status.switch(max(self.status.activity(), Activity.IMPORTING))
         for listener in self.before_library:
             listener()
@@ -75,6 +86,8 @@ class Imports:
             for listener in self.after_library:
                 listener()
         finally:
+            if gc.get_threshold()[0] == _IMPORT_THRESHOLD:
+                gc.set_threshold(self._threshold_before)
             self.status.switch(self._activity_before)
             self.in_library = False
 

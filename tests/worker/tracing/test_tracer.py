@@ -79,3 +79,15 @@ def test_own_package_is_told_wherever_it_is_installed(worker, tmp_path, install)
     check = "import theirs\nprint(imports.is_own('ours'), imports.is_own('theirs'), imports.is_own('json'))"
     worker.run(f"{FIND_TRACER}root = {str(tmp_path)!r}\n{install}\n{check}")
     assert worker.printed == "True False False"
+
+
+def test_the_collector_waits_during_a_library_import_and_keeps_what_a_library_sets(worker, tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages/looks.py").write_text("import gc\nseen = gc.get_threshold()")
+    (tmp_path / "site-packages/sets.py").write_text("import gc\ngc.set_threshold(900)")
+    worker.run(
+        f"import gc, site\nsite.addsitedir({str(tmp_path / 'site-packages')!r})\ngc.set_threshold(500, 7, 8)\n"
+        "import looks\nafter = gc.get_threshold()\nimport sets\n"
+        "print(looks.seen[0] > 500, after, gc.get_threshold())"
+    )
+    assert worker.printed == "True (500, 7, 8) (900, 7, 8)"
