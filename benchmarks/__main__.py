@@ -9,17 +9,25 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from benchmarks import analyses, keystrokes, load, peer, profiling, runs, sweeps
+from benchmarks import analyses, keystrokes, load, marimo_cache, peer, profiling, reruns, runs, sweeps
 from benchmarks.measuring import BenchmarkError
 from benchmarks.rows import Row, Setup, table
+from benchmarks.working_notebooks import CHURN, NOTEBOOKS
 
+_WORKING: dict[str, Callable[[Setup], list[Row]]] = {
+    **{each.name: partial(reruns.through_edits, each) for each in NOTEBOOKS},
+    **{f"{each.name}-x10": partial(reruns.through_edits, each.larger()) for each in NOTEBOOKS},
+    "marimo": partial(marimo_cache.beside_marimo, CHURN),
+}
 BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
+    **_WORKING,
     "chain": runs.chain,
     "step": runs.further_step,
     "cached": runs.cached,
@@ -34,15 +42,23 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "keystroke": keystrokes.keystroke,
     "load": load.load,
 }
-_PACKAGES = ("kale-ext", "nbclient", "ipykernel", "jupyter_server", "kfp", "numpy", "pandas", "scikit-learn")
+_CHOICES = {"working": list(_WORKING), **{name: [name] for name in BENCHMARKS}}
+"""What `--only` takes, and the benchmarks that each choice stands for."""
+_PACKAGES = (
+    *("kale-ext", "nbclient", "ipykernel", "jupyter_server", "kfp", "numpy", "pandas", "scikit-learn"),
+    *("lightgbm", "duckdb", "mlflow-skinny"),
+)
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description="Measure kale-ext beside its peers.")
     parser.add_argument(
-        "--only", action="append", choices=BENCHMARKS, metavar="ROW", help=f"any of: {', '.join(BENCHMARKS)}"
+        "--only", action="append", choices=_CHOICES, metavar="ROW", help=f"any of: {', '.join(_CHOICES)}"
     )
     parser.add_argument("--rounds", type=int, default=5, metavar="N", help="timed rounds (default: 5)")
+    parser.add_argument(
+        "--time-every-edit", action="store_true", help="time jupyter execute after every edit of a notebook"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON, with every sample")
     parser.add_argument("--peer", type=Path, metavar="PYTHON", help=f"one with kubeflow-kale {peer.VERSION}")
     arguments = parser.parse_args()
@@ -64,6 +80,7 @@ def _machine() -> dict[str, Any]:
             "Python": platform.python_version(),
             **{name: version(name) for name in _PACKAGES},
             "kubeflow-kale": peer.VERSION,
+            "marimo": marimo_cache.VERSION,
         },
     }
 
@@ -73,11 +90,13 @@ def main() -> int:
     kale = peer.Peer(arguments.peer)
     rows: list[Row] = []
     failures: dict[str, str] = {}
-    for name in dict.fromkeys(arguments.only or BENCHMARKS):
+    for name in dict.fromkeys(name for choice in arguments.only or BENCHMARKS for name in _CHOICES[choice]):
         print(f"Measuring {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory(prefix="kale-benchmark-") as folder:
             try:
-                measured = BENCHMARKS[name](Setup(Path(folder), arguments.rounds, kale))
+                measured = BENCHMARKS[name](
+                    Setup(Path(folder), arguments.rounds, kale, arguments.time_every_edit)
+                )
             except (BenchmarkError, OSError) as error:
                 failures[name] = str(error)
                 print(f"  {error}", file=sys.stderr)

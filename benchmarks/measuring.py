@@ -28,6 +28,10 @@ class Sample:
     seconds: float = 0.0
     peak: Peak = field(default_factory=Peak)
     metric: float | None = None
+    results: list[str] = field(default_factory=list)
+    """The lines on which a working notebook printed its results."""
+    stored: int | None = None
+    """The bytes in the tool's store or cache afterwards."""
 
 
 @dataclass
@@ -97,6 +101,12 @@ def run_command(
         said = errors.read().decode(errors="replace").strip()[-1000:]
         require(not process.returncode, f"`{' '.join(map(str, command))}` gave {process.returncode}: {said}")
         return sample, out.read().decode(errors="replace")
+
+
+def bytes_in(folder: Path) -> int:
+    """The size of all files below a folder. One with several names counts once."""
+    files = [path.stat() for path in folder.rglob("*") if path.is_file()]
+    return sum({file.st_ino: file.st_size for file in files}.values())
 
 
 def program(name: str) -> Path:

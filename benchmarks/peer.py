@@ -2,14 +2,13 @@
 
 import json
 import os
-import shutil
 import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from benchmarks.environments import python_with
 from benchmarks.measuring import Sample, require, run_command, sampling
 
 VERSION = "2.3.0"
@@ -24,7 +23,7 @@ class Peer:
 
     @cached_property
     def _python(self) -> Path:
-        python = self._given.absolute() if self._given else _install()
+        python = self._given.absolute() if self._given else python_with("kubeflow-kale", VERSION)
         version = run_command([python, "-I", "-c", _ASK_VERSION], Path.cwd(), weigh=False)[1].strip()
         require(version == VERSION, f"{python} has kubeflow-kale {version}, not {VERSION}.")
         return python
@@ -67,25 +66,3 @@ class Peer:
 def _without_cluster(folder: Path) -> dict[str, str]:
     """Nothing is inherited, so Kale finds no cluster's address and no credentials."""
     return {"PATH": os.defpath, "HOME": str(folder), "KUBECONFIG": str(folder / "none"), "LANG": "C.UTF-8"}
-
-
-def _install() -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = cache / "kale-ext" / f"kubeflow-kale-{VERSION}"
-    python, finished = folder / "bin" / "python", folder / "installed"
-    if not finished.exists():
-        print(f"Installing kubeflow-kale {VERSION} in {folder}", file=sys.stderr)
-        wanted = f"kubeflow-kale=={VERSION}"
-        commands: list[list[str | Path]]
-        if uv := shutil.which("uv"):
-            commands = [
-                [uv, "venv", "--no-project", "--allow-existing", "--python", sys.executable, folder],
-                [uv, "pip", "install", "--compile-bytecode", "--python", python, wanted],
-            ]
-        else:
-            commands = [[sys.executable, "-m", "venv", folder], [python, "-m", "pip", "install", wanted]]
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        for command in commands:
-            run_command(command, folder.parent, weigh=False)
-        finished.touch()
-    return python

@@ -18,6 +18,8 @@ class Setup:
     """Empty, and removed afterwards."""
     rounds: int
     peer: Peer
+    times_every_edit: bool = False
+    """Whether `jupyter execute` is timed again after an edit that leaves its work the same."""
 
 
 @dataclass(frozen=True)
@@ -27,22 +29,24 @@ class Row:
     against: str
     figure: float
     bound: Bound
-    target: float
+    target: float | None
     unit: str = ""
     samples: dict[str, Series] = field(default_factory=dict)
 
     @property
-    def met(self) -> bool:
-        return bool(_HOLDS[self.bound](self.figure, self.target))
+    def met(self) -> bool | None:
+        return None if self.target is None else bool(_HOLDS[self.bound](self.figure, self.target))
 
 
-def time_ratio(work: str, ours: Series, name: str, theirs: Series, at_most: float) -> Row:
+def time_ratio(work: str, ours: Series, name: str, theirs: Series, at_most: float | None) -> Row:
     ratio, samples = ours.seconds / theirs.seconds, {"ours": ours, "against": theirs}
     return Row(work, cost(ours), f"{name} {cost(theirs)}", ratio, "at most", at_most, samples=samples)
 
 
 def cost(series: Series) -> str:
-    return f"{duration(series.seconds)}, {megabytes(series.weighed.peak.tree)}"
+    stored = series.timed[0].stored
+    store = "" if stored is None else f", stores {megabytes(stored)}"
+    return f"{duration(series.seconds)}, {megabytes(series.weighed.peak.tree)}{store}"
 
 
 def duration(seconds: float) -> str:
@@ -50,14 +54,15 @@ def duration(seconds: float) -> str:
 
 
 def megabytes(size: int) -> str:
-    return f"{size / 1e6:.0f} MB"
+    return f"{size / 1e6:.{1 if size < 10e6 else 0}f} MB"
 
 
 def table(rows: list[Row]) -> str:
     lines = ["| Work | kale-ext | Against | Result | Target | |", "|---|---|---|---|---|---|"]
     for row in rows:
         figure = f"{row.figure:.{2 if abs(row.figure) < 20 else 0}f} {row.unit}".strip()
-        target = f"{row.bound} {row.target:g} {row.unit}".strip()
-        cells = (row.work, row.ours, row.against, figure, target, "met" if row.met else "**missed**")
+        target = "" if row.target is None else f"{row.bound} {row.target:g} {row.unit}".strip()
+        verdict = {True: "met", False: "**missed**", None: ""}[row.met]
+        cells = (row.work, row.ours, row.against, figure, target, verdict)
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)

@@ -10,7 +10,15 @@ from statistics import mean
 from unittest.mock import patch
 
 from benchmarks import workloads
-from benchmarks.measuring import Sample, interleave, program, require, require_same_metric, run_command
+from benchmarks.measuring import (
+    Sample,
+    bytes_in,
+    interleave,
+    program,
+    require,
+    require_same_metric,
+    run_command,
+)
 from benchmarks.rows import Row, Setup, duration, megabytes, time_ratio
 
 _JUPYTER = "`jupyter execute`"
@@ -47,8 +55,7 @@ def further_step(setup: Setup) -> list[Row]:
 def handover(setup: Setup) -> list[Row]:
     notebook = workloads.write(setup.folder, "handover", workloads.handover())
     timed = _beside_jupyter("run handover (1 GB, four readers)", notebook, setup, at_most=1.0)
-    files = [path.stat() for path in (setup.folder / ".kale").rglob("*") if path.is_file()]
-    stored = sum({file.st_ino: file.st_size for file in files}.values())
+    stored = bytes_in(setup.folder / ".kale")
     held, array = timed.samples["ours"].weighed.peak.process, workloads.ARRAY_BYTES
     require(held >= array, f"No process was seen to hold the array; the largest had {megabytes(held)}.")
     against = f"the array, {megabytes(array)}"
