@@ -42,6 +42,9 @@ def library_change(traces: Traces) -> Change | None:
     for path, state in traces.library_settings.items():
         if not holds(state, path):
             return Change("library-setting", _input_change(path, state, Path(path)))
+    for path, state in traces.program_files.items():
+        if not holds(state, path):
+            return Change("input-file", _input_change(path, state, Path(path)))
     found = {folder: names for folder, names in traces.modules_found.items() if os.path.isabs(folder)}
     return next(_search_changes(traces.modules, found, Path()), None)
 

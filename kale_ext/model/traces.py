@@ -60,6 +60,8 @@ class Traces:
     """The addresses that the part connected to, sent to or listened on."""
     programs: list[str] = field(default_factory=list)
     """The programs that the part started, and the processes outside the run that it signalled."""
+    program_files: dict[str, str] = field(default_factory=dict)
+    """The state of each file of the system that the programs used or looked for, their own among them."""
     unwatched: str = ""
     """What ran that could not be watched, such as "the native code of duckdb". Empty if nothing."""
     installed_files: dict[str, str] = field(default_factory=dict)

@@ -195,7 +195,8 @@ class AuditEvents:
     def _note_command(self, given: Any, by: int) -> None:
         command = list(map(os.fsdecode, given if isinstance(given, list | tuple) else [given]))
         is_users = caller(self._imports).is_user
-        if is_users or not (self._is_monitored or is_probe(command)):
+        # The monitor sees each program start, but cannot tell the user's own `uname` from a library's.
+        if (is_users and is_probe(command)) if self._is_monitored else (is_users or not is_probe(command)):
             self.has_started_program = True
             self._recorder.run_program(os.path.basename(command[0]) if command else "", by)
             if not self._is_monitored:

@@ -66,7 +66,7 @@ class Descriptors:
 
     def usage(self, children: Iterable[int]) -> Usage:
         """The present state of each channel. Pipes count only if there are `children` to read them."""
-        found: Usage = {Channel("process", str(pid), 0): _bytes_read_by(pid) for pid in children}
+        found: Usage = {Channel("process", str(pid), 0): bytes_read_by(pid) for pid in children}
         has_children = bool(found)
         may_be_mapped = False
         for descriptor, status in _open_descriptors():
@@ -157,7 +157,8 @@ def _content_of(path: str) -> object:
     return content_digest(state_of(path, "content")) or object()
 
 
-def _bytes_read_by(pid: int) -> object:
+def bytes_read_by(pid: int) -> object:
+    """A value that changes when a process reads anything."""
     with suppress(OSError), open(f"/proc/{pid}/io") as counters:
         return counters.readline()
     return object()

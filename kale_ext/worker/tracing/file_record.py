@@ -2,7 +2,7 @@
 
 import os
 
-from kale_ext.model.traces import Traces
+from kale_ext.model.traces import EVERY_VARIABLE, Traces
 from kale_ext.util.file_state import ABSENT, NOT_A_FILE, Aspect, content_digest, state_of
 
 
@@ -25,6 +25,7 @@ class FileRecord:
         """The content that each file had when it was opened in a way that may or may not change it."""
         self._emptied: set[str] = set()
         self._read_back: set[str] = set()
+        self._of_programs: dict[str, dict[Aspect, str]] = {}
 
     def read(self, path: str, aspect: Aspect, probe: bool = False) -> None:
         """Note the state of a path that the part depends on, unless the part made it.
@@ -46,6 +47,12 @@ class FileRecord:
         states = self._read.setdefault(path, {})
         if aspect not in states:
             states[aspect] = state_of(path, aspect, self._hashed)
+
+    def read_for_program(self, path: str, aspect: Aspect) -> None:
+        """Note one of the `Traces.program_files`."""
+        states = self._of_programs.setdefault(path, {})
+        if aspect not in states:
+            states[aspect] = state_of(path, aspect)
 
     def write(self, path: str, aspect: Aspect = "content") -> None:
         """Note a path that the part makes anew or removes. Its state is taken at the end."""
@@ -103,6 +110,9 @@ class FileRecord:
                 traces.uncacheable_reason or f"reads {stream}, which is not a plain file"
             )
         traces.input_files = {self.relative(path): state for path, state in read.items()}
+        traces.program_files = {path: ";".join(each.values()) for path, each in self._of_programs.items()}
+        if self._of_programs:  # A program is given the whole environment, and may look at any of it.
+            traces.variables = [EVERY_VARIABLE]
         traces.output_files = {self.relative(path): state for path, state in written.items()}
         traces.edited_files = sorted(map(self.relative, edited & written.keys()))
 

@@ -4,6 +4,8 @@ import os
 from contextlib import suppress
 from enum import Enum, auto
 
+from kale_ext.worker.tracing.safe_programs import Program
+
 
 class Role(Enum):
     WORKER = auto()
@@ -23,6 +25,7 @@ class Roles:
         self._roles = {worker: Role.WORKER}
         self.programs: set[int] = set()
         """The processes that have executed a program."""
+        self._safe: dict[int, Program | None] = {}
 
     def of(self, thread: int) -> Role:
         if thread not in self._roles:
@@ -31,16 +34,22 @@ class Roles:
             is_orphan = process == thread and parent in (0, os.getpid())
             maker = parent if process == thread else process
             self._roles[thread] = Role.PROGRAM if is_orphan else self.of(maker)
+            self._safe[thread] = self._safe.get(maker)
         return self._roles[thread]
 
-    def assign(self, process: int, role: Role) -> None:
-        self._roles[process] = role
+    def safe_program_of(self, thread: int) -> Program | None:
+        """The row of the program that a thread runs, if that is a safe one."""
+        return self._safe.get(thread) if self.of(thread) is Role.PROGRAM else None
+
+    def assign(self, process: int, role: Role, safe_program: Program | None = None) -> None:
+        self._roles[process], self._safe[process] = role, safe_program
         if role is Role.PROGRAM:
             self.programs.add(process)
 
     def forget_ended(self) -> None:
         self.programs = {pid for pid in self.programs if fields_of(pid).get("State", "Z")[0] not in "ZX"}
         self._roles = {pid: role for pid, role in self._roles.items() if os.path.exists(f"/proc/{pid}")}
+        self._safe = {pid: program for pid, program in self._safe.items() if pid in self._roles}
 
 
 def fields_of(thread: int, file: str = "status") -> dict[str, str]:

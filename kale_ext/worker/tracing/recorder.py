@@ -17,7 +17,6 @@ from kale_ext.worker.tracing.status import Activity, Replay, SharedStatus
 
 NETWORK = "uses the network"
 DATABASE = "uses a database"
-PROGRAM = "runs a shell command or another program"
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
@@ -54,6 +53,7 @@ class Recorder:
         self.counts = self._locations.counts
         self._library_reads = LibraryReads()
         self.take_library_reads = self._library_reads.take
+        self.counts_reading = self._locations.to_read
         self.failure = 0
         """The error number of the latest call that was bound to fail."""
         self.begin(Scope("", (), hold=False, hashed=False, search_path=()))
@@ -122,9 +122,19 @@ class Recorder:
         if self.counts(address) and not is_local_service(address):
             self._note_outside(self._traces.connections, address, NETWORK, by)
 
-    def run_program(self, name: str, by: int) -> None:
-        """Note a program that is started, or another process that is given work or a signal."""
-        self._note_outside(self._traces.programs, name, PROGRAM, by)
+    def run_program(self, name: str, by: int, is_safe: bool = False) -> None:
+        """Note a program that is started, or another process that is given work or a signal.
+
+        One that `is_safe` can be reused on what is recorded of it.
+        """
+        reason = "" if is_safe else f"runs a program whose result may differ each time ({name})"
+        self._note_outside(self._traces.programs, name, reason, by)
+
+    def read_for_program(self, given: str, aspect: Aspect, by: int) -> None:
+        """Note a path that a safe program uses, if it is one of those that `read` leaves out as noise."""
+        paths = (given, os.path.realpath(given))
+        if by != Activity.IMPORTING and any(map(self._noise.ignores_reading, paths)):
+            self._files.read_for_program(given, aspect)
 
     def _note_outside(self, noted: list[str], name: str, reason: str, by: int) -> None:
         if self._effect(by):
@@ -215,7 +225,9 @@ class Recorder:
             self._add_temporary(self._locations.private, path)
         elif self._effect(by):
             self._note_recent(path, True)
-            self._note_preconditions(path, must_be_absent=bool(flags & os.O_EXCL))
+            self._note_preconditions(
+                path, must_be_absent=bool(flags & os.O_EXCL) and path not in self._may_exist
+            )
             if flags & (os.O_TRUNC | os.O_EXCL):
                 self._files.write(path)
             else:
@@ -245,7 +257,7 @@ class Recorder:
             self._locations.forget_links()
 
     def allow_existing(self, given: str) -> None:
-        """Note a folder that is about to be made by code that goes on alike if it is there already."""
+        """Note a path that is about to be made by code that goes on alike if it is there already."""
         if path := self._locations.to_write(given, follow=False):
             self._may_exist.add(path)
 

@@ -38,7 +38,7 @@ _HANDOVER_FLAGS = socket.MSG_DONTROUTE | socket.MSG_EOR | socket.MSG_NOSIGNAL | 
 """Marks the `sendmsg` that hands the listener over, which nobody could answer yet."""
 _MAX_TEXT_BYTES = 4096
 _FIRST_READ_BYTES = 256
-_MAX_WORDS = 16
+_MAX_WORDS = 1000
 
 _Instruction = tuple[int, int, int, int]
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -110,6 +110,11 @@ def _new_listener() -> int:
     raise OSError(ctypes.get_errno(), "seccomp")
 
 
+def is_whole(words: list[str]) -> bool:
+    """Whether `Memory.words` has given all the words, and each to its end."""
+    return len(words) < _MAX_WORDS and all(len(os.fsencode(word)) < _MAX_TEXT_BYTES for word in words)
+
+
 class Listener:
     """The monitor's end of a filter."""
 
@@ -164,7 +169,7 @@ class Memory:
         return os.fsdecode(data)
 
     def words(self, thread: int, address: int) -> list[str]:
-        """The first strings of an array such as `argv`."""
+        """The first strings of an array such as `argv`. `is_whole` tells whether any may be cut off."""
         words: list[str] = []
         while address and len(words) < _MAX_WORDS:
             (word,) = struct.unpack("P", self.read(thread, address + 8 * len(words), 8))

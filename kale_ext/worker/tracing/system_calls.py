@@ -11,12 +11,15 @@ from typing import Any
 
 from kale_ext.model.traces import PROCESS
 from kale_ext.util.file_state import Aspect
+from kale_ext.worker.tracing import program_calls
 from kale_ext.worker.tracing.call_table import ARCHITECTURES, CALLS, Call, numbered
+from kale_ext.worker.tracing.helper_reads import HelperReads
 from kale_ext.worker.tracing.module_search import ModuleSearch
 from kale_ext.worker.tracing.noise import is_helper, is_probe
 from kale_ext.worker.tracing.process_roles import Role, Roles, fields_of, is_below_monitor
 from kale_ext.worker.tracing.recorder import Recorder
-from kale_ext.worker.tracing.seccomp import MACHINE, Memory
+from kale_ext.worker.tracing.safe_programs import safe_program
+from kale_ext.worker.tracing.seccomp import MACHINE, Memory, is_whole
 from kale_ext.worker.tracing.status import Activity, SharedStatus
 
 _AT_FDCWD = -100
@@ -24,6 +27,7 @@ _AT_SYMLINK_NOFOLLOW = 0x100
 _SA_RESTART = 0x10000000
 _SHELLS = ("sh", "dash", "busybox", "zsh", "ksh", "ksh93", "mksh")
 _MAX_ADDRESS_BYTES = 128
+_MAX_MISSED_PROGRAMS = 200
 
 
 class SystemCalls:
@@ -41,6 +45,9 @@ class SystemCalls:
         self._architecture = ARCHITECTURES[MACHINE]
         self._roles = Roles(worker)
         self._search = ModuleSearch(recorder)
+        self._helpers = HelperReads(recorder)
+        self._missed: list[tuple[int, str]] = []
+        """The latest paths that were executed and do not exist, each with its thread."""
         self._has_ring = False
 
     def running_programs(self) -> list[int]:
@@ -55,6 +62,7 @@ class SystemCalls:
     def settle(self) -> None:
         """Tell the recorder of the calls that have been kept back, so that its record is complete."""
         self._search.settle()
+        self._helpers.settle()
 
     def note(self, notification: tuple[int, ...]) -> None:
         """Tell the recorder of a call, which waits meanwhile."""
@@ -68,11 +76,10 @@ class SystemCalls:
         call, act = self._calls[number]
         if by == Activity.IMPORTING and call.action in ("stat", "access"):
             return
-        if call.action == "lock" and not self._recorder.must_hold:
-            return
         if thread != self._worker and self._roles.of(thread) is Role.STARTED_BY_IMPORT:
             by = Activity.IMPORTING
         self._thread, self._by = thread, by
+        self._program = self._roles.safe_program_of(thread)
         try:
             act(*self._decode(call, arguments))
         except OSError as error:
@@ -108,6 +115,12 @@ class SystemCalls:
         return os.path.join(start, path) if path else start
 
     def _open(self, path: str, flags: int) -> None:
+        if self._program:
+            if not self._program.lists_folders and os.path.isdir(path):
+                flags |= os.O_PATH
+            program_calls.note_open(self._recorder, self._program, path, flags, self._by)
+        elif not flags & (os.O_ACCMODE | os.O_DIRECTORY) and self._roles.of(self._thread) is Role.HELPER:
+            self._helpers.note(self._thread, path)
         is_listing = flags & (os.O_DIRECTORY | os.O_ACCMODE | os.O_PATH) == os.O_DIRECTORY
         if is_listing and self._roles.of(self._thread) is Role.HELPER:
             self._search.note_listing(self._thread, path, self._by)
@@ -121,17 +134,25 @@ class SystemCalls:
         self._open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
 
     def _stat(self, path: str) -> None:
+        if self._program:
+            return program_calls.note_look(self._recorder, self._program, path, self._follows, self._by)
         aspect: Aspect = "content" if self._follows else "kind"
         if self._roles.of(self._thread) is not Role.WORKER:
             self._search.note_stat(self._thread, path)
+            if path.endswith(".py") and self._roles.of(self._thread) is Role.HELPER:
+                self._helpers.note(self._thread, path)  # An import may read only the bytecode.
             if not path.endswith(".py") and os.path.isfile(path):
                 aspect = "stat"  # It may be the user's code that asks, for the file's time.
-        self._recorder.look(path, aspect, self._follows, self._by)
+        return self._recorder.look(path, aspect, self._follows, self._by)
 
     def _access(self, path: str) -> None:
+        if self._program and self._program.is_shell:
+            program_calls.note_look(self._recorder, self._program, path, self._follows, self._by)
         self._recorder.look(path, "kind", self._follows, self._by)
 
     def _create(self, path: str) -> None:
+        if self._program and self._program.overwrites:
+            self._recorder.allow_existing(path)
         self._recorder.create(path, "kind", self._by)
 
     def _link(self, source: str, path: str) -> None:
@@ -155,11 +176,19 @@ class SystemCalls:
 
     def _lock(self, path: str) -> None:
         self._recorder.lock(path, self._by)
+        # SQLite takes a lock for each query, also if it has the file open already and its pages in memory.
+        database = path.removesuffix("-shm")
+        for file in (path,) if database == path else (database, f"{database}-wal"):
+            self._recorder.read(file, "content", self._by)
 
     def _execute(self, path: str, words: int) -> None:
         role = self._roles.of(self._thread)
-        # A search of PATH tries to execute the name in each folder.
-        if not os.path.exists(path) or role is Role.PROBE:
+        if role is Role.PROBE:
+            return
+        if not os.path.exists(path):  # A search of PATH tries to execute the name in each folder.
+            self._missed = [*self._missed[-_MAX_MISSED_PROGRAMS:], (self._thread, path)]
+            if self._program:
+                program_calls.note_look(self._recorder, self._program, path, True, self._by)
             return
         command = self._memory.words(self._thread, words)
         is_importing = self._status.activity_of(self._worker) == Activity.IMPORTING
@@ -171,9 +200,13 @@ class SystemCalls:
             self._roles.assign(self._thread, Role.STARTED_BY_IMPORT)
             self._recorder.run_program(os.path.basename(path), Activity.IMPORTING)
         else:
-            self._roles.assign(self._thread, Role.PROGRAM)
-            self._recorder.run_program(os.path.basename(path), self._by)
+            program = safe_program(path, command[1:]) if is_whole(command) else None
+            self._roles.assign(self._thread, Role.PROGRAM, program)
+            self._recorder.run_program(os.path.basename(path), self._by, program is not None)
             self._recorder.read(path, "content", self._by)
+            for tried in (path, *(missed for thread, missed in self._missed if thread == self._thread)):
+                if program:
+                    program_calls.note_look(self._recorder, program, tried, True, self._by)
 
     def _address(self, address: int, size: int) -> str:
         """A socket's address as text. Empty if there is none, or if it is the kernel's."""

@@ -243,7 +243,9 @@ class Tracer:
             if (name := relative_to(folder, path)) not in traces.output_files:
                 traces.input_files.setdefault(name, state)
         traces.variables = sorted(
-            self._environment.looked_up | ({TODAY} if self._sources.read_the_date else set())
+            self._environment.looked_up
+            | {*traces.variables}
+            | ({TODAY} if self._sources.read_the_date else set())
         )
         traces.modules = sorted(self._imports.looked_for - sys.stdlib_module_names - {"__main__"})
         traces.search_path = [

@@ -190,9 +190,9 @@ def test_database(project):
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
-        ("!true", "runs a shell command"),
-        ("%%bash\ntrue", "runs a shell command"),
-        ("import subprocess\nsubprocess.run(['uname'])", "runs a shell command"),
+        ("!date", "runs a program"),
+        ("%%bash\ntrue", "runs a program"),
+        ("import subprocess\nsubprocess.run(['uname'])", "runs a program"),
         ("import tempfile\nscratch = tempfile.mkdtemp(dir='.')", "leaves a temporary"),
         ("class Lock:\n    def __del__(self):\n        pass\nlock = Lock()", "leaves something"),
     ],
