@@ -86,7 +86,8 @@ def test_the_collector_waits_during_a_library_import_and_keeps_what_a_library_se
     (tmp_path / "site-packages/looks.py").write_text("import gc\nseen = gc.get_threshold()")
     (tmp_path / "site-packages/sets.py").write_text("import gc\ngc.set_threshold(900)")
     worker.run(
-        f"import gc, site\nsite.addsitedir({str(tmp_path / 'site-packages')!r})\ngc.set_threshold(500, 7, 8)\n"
+        f"import gc, site\nsite.addsitedir({str(tmp_path / 'site-packages')!r})\n"
+        "gc.set_threshold(500, 7, 8)\n"
         "import looks\nafter = gc.get_threshold()\nimport sets\n"
         "print(looks.seen[0] > 500, after, gc.get_threshold())"
     )
