@@ -197,7 +197,10 @@ class Walker:
                 self._add_parameters(cell, declared)
             elif check.is_replayable and (check.binds or check.always_replay) and not cell.may_raise:
                 setup_start = None
-                self._add_replayable(cell, cell_ir, index, check)
+                if isinstance(node, ast.Import | ast.ImportFrom) and len(node.names) > 1:
+                    self._add_imports(cell, node)
+                else:
+                    self._add_replayable(cell, cell_ir, index, check)
             elif not is_text:
                 if setup_start is None:
                     setup_start = index
@@ -246,6 +249,13 @@ class Walker:
                 futures=self._futures,
             )
         )
+
+    def _add_imports(self, cell: Cell, node: ast.Import | ast.ImportFrom) -> None:
+        """Add an import as one statement for each name, so that a new name leaves the others' ids alone."""
+        start = f"from {node.module} import" if isinstance(node, ast.ImportFrom) else "import"
+        for alias in node.names:
+            alone = lower_cell("\n" * (alias.lineno - 1) + f"{start} {ast.unparse(alias)}")
+            self._add_replayable(cell, alone, 0, ReplayCheck(alone.statements[0], self.state))
 
     def _add_parameters(self, cell: Cell, declared: list[Parameter]) -> None:
         for parameter in declared:

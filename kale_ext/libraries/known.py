@@ -54,6 +54,11 @@ class Library:
     not_state: str = ""
     """The dotted paths of what changes in use and is no state to hand on: caches, and the settings that
     `worker/process_state/settings.py` hands on by value."""
+    import_changes: dict[str, str] = field(default_factory=dict)
+    """By the start of a dotted path, the packages whose behaviour an import of that path changes.
+
+    The row vouches that its other imports change nothing that other code could notice.
+    """
 
 
 def _each(prefixes: str, names: str) -> str:
@@ -91,7 +96,11 @@ _TABLE: dict[str, Library] = {
         rebuilt_attributes="rv_generic._* rv_generic.vecentropy rv_generic.generic_moment",
     ),
     "sklearn": Library(
-        fork_safe=True, names_its_setters=True, faithful_types="sklearn.", not_state="sklearn._config"
+        fork_safe=True,
+        names_its_setters=True,
+        faithful_types="sklearn.",
+        not_state="sklearn._config",
+        import_changes={"sklearn.experimental": "sklearn"},
     ),
     "joblib": Library(
         fork_safe=True,
@@ -108,8 +117,10 @@ _TABLE: dict[str, Library] = {
             "pyplot text mathtext _mathtext textpath texmanager",
         ),
     ),
-    "mpl_toolkits": Library(fork_safe=True, faithful_types="mpl_toolkits."),
-    "seaborn": _FORK_SAFE,
+    "mpl_toolkits": Library(
+        fork_safe=True, faithful_types="mpl_toolkits.", import_changes={"mpl_toolkits": "matplotlib"}
+    ),
+    "seaborn": Library(fork_safe=True, import_changes={"seaborn": "matplotlib"}),
     "statsmodels": Library(fork_safe=True, names_its_setters=True),
     "skimage": Library(fork_safe=True, names_its_setters=True),
     "PIL": Library(
@@ -218,11 +229,12 @@ _TABLE: dict[str, Library] = {
     "threadpoolctl": Library(native_settings=True, setters="threadpool_limits limit"),
     "psutil": Library(native_settings=True, setters="nice ionice rlimit cpu_affinity"),
     "urllib3": _CONNECTS,
+    "matplotlib_inline": Library(import_changes={"matplotlib_inline": "matplotlib"}),
     # The kernel itself. The worker watches the shell's own state apart from these.
     **dict.fromkeys(
         (
             *("IPython", "ipykernel", "jupyter_client", "jupyter_core", "traitlets", "comm", "tornado"),
-            *("matplotlib_inline", "pygments", "prompt_toolkit", "stack_data", "executing", "asttokens"),
+            *("pygments", "prompt_toolkit", "stack_data", "executing", "asttokens"),
             *("pure_eval", "decorator", "wcwidth", "platformdirs", "pyinstrument", "kale_ext"),
         ),
         _PURE,
@@ -278,6 +290,17 @@ def not_state_of(package: str) -> tuple[str, ...]:
     library = _TABLE.get(package)
     paths = library.not_state if library else _STANDARD_NOT_STATE
     return tuple(path for path in paths.split() if path.partition(".")[0] == package)
+
+
+def changed_by_import(path: str) -> set[str] | None:
+    """The packages whose behaviour an import of this dotted path changes; None if that is unknown."""
+    library = known(path.partition(".")[0])
+    if library is None:
+        return None
+    rows = (
+        changed for start, changed in library.import_changes.items() if f"{path}.".startswith(f"{start}.")
+    )
+    return {package for changed in rows for package in changed.split()}
 
 
 def is_fork_safe(module: str) -> bool:

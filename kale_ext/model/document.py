@@ -39,6 +39,8 @@ class StepOptions:
     secrets: tuple[Secret, ...] = ()
     image: str | None = None
     cache: bool | None = None
+    cache_age: str | None = field(default=None, kw_only=True)
+    """With `cache`, for how long a result that cannot be vouched for is reused, as written, such as "1h"."""
     report: bool | None = None
     retries: int | None = None
     group: str | None = None
@@ -57,6 +59,7 @@ class StepOptions:
             own = getattr(self, name)
             values[name] = getattr(base, name) if own is None else own
         values.update(
+            cache_age=(base if self.cache is None else self).cache_age,
             limits=base.limits | self.limits,
             labels=base.labels | self.labels,
             annotations=base.annotations | self.annotations,

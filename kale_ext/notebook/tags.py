@@ -14,7 +14,7 @@ from kale_ext.model.diagnostic import Diagnostic, Fix, Severity, nearest, offer,
 from kale_ext.model.document import Role, Secret, StepOptions
 from kale_ext.resources.amounts import MEGABYTE, read_amount
 from kale_ext.resources.names import MEMORY, kind_of, resource_of, unit_in
-from kale_ext.resources.quantities import EXAMPLES, AmountError, is_number
+from kale_ext.resources.quantities import EXAMPLES, AmountError, is_number, seconds_in
 
 _ROLES: dict[str, Role] = {
     "imports": "imports",
@@ -37,7 +37,7 @@ _SYNTAX = {
     "label": "label:KEY:VALUE",
     "annotation": "annotation:KEY:VALUE",
     "secret": "secret:NAME:KEY:ENV",
-    "cache": "cache:enabled or cache:disabled",
+    "cache": "cache:enabled, cache:disabled, or an age such as cache:30m or cache:1h30m",
     "report": "report:enabled or report:disabled",
     "retry": "retry:N",
     "group": "group:NAME",
@@ -208,6 +208,8 @@ def _read_option(prefix: str, rest: str) -> StepOptions | None:
             return StepOptions(image=rest or None)
         case "cache" if rest.lower() in _SWITCH:
             return StepOptions(cache=_SWITCH[rest.lower()])
+        case "cache" if seconds_in(rest):
+            return StepOptions(cache=True, cache_age=rest)
         case "report" if rest.lower() in _SWITCH:
             return StepOptions(report=_SWITCH[rest.lower()])
         case "retry" if re.fullmatch(r"[0-9]{1,4}", rest):

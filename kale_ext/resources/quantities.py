@@ -82,6 +82,11 @@ def read_quantity(text: str, kind: Kind) -> Decimal | None:
     return sum((Decimal(number) * units[unit] for number, unit in terms), Decimal(0))
 
 
+def seconds_in(duration: str) -> float:
+    """The length of a duration that has units, such as "90s" or "1h30m". Zero for any other text."""
+    return 0.0 if is_number(duration) else float(read_quantity(duration, "time") or 0)
+
+
 def format_amount(resource: str, amount: float) -> str:
     """An amount of a resource as a message shows it, such as "2Gi", "1h30m" or "0.5"."""
     match kind_of(resource):

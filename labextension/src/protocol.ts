@@ -548,6 +548,7 @@ export interface StepOptions {
   group: string | null;
   independent_effects: boolean | null;
   inherited_limits: Array<string>;
+  cache_age: string | null;
 }
 
 export interface StepPrediction {
@@ -789,6 +790,8 @@ export interface Methods {
       group?: string;
       /** Whether it may be cached. Null leaves that to the run. */
       cache?: boolean | null;
+      /** For how long a download or the like is reused, such as 1h. */
+      cache_age?: string;
       /** How often it is tried again. */
       retries?: number | null;
       /** Whether its effects need not wait for the steps above. Null takes the default. */

@@ -48,7 +48,7 @@ def test_the_result_of_a_coroutine_ties_nothing(code):
 @pytest.mark.parametrize(("base", "always"), [("mystery.Base", True), ("enum.Enum", False)])
 def test_a_subclass_of_an_unknown_class_is_defined_in_every_process(base, always):
     plan = steps("pass", above=f"import enum, mystery\nclass A({base}): pass\nclass B(A): pass")
-    assert [statement.always_replay for statement in plan.replayables[1:]] == [always, always]
+    assert [statement.always_replay for statement in plan.replayables[2:]] == [always, always]
 
 
 @pytest.mark.parametrize(

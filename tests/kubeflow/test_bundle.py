@@ -221,6 +221,8 @@ def test_a_local_run_shows_the_files_that_the_code_does_not_name(tmp_path):
         ("step:a\nx = 1", None),
         ("step:a\n!date", False),
         ("step:a cache:enabled\n!date", True),
+        ("step:a cache:1h\n!date", False),
+        ("step:a group:g cache:enabled\nx = 1\n--- step:b group:g cache:1h\ny = x", False),
         ("step:a\nurl = 's3://bucket/latest.csv'", False),
         ("step:a\nurl = f's3://{input()}/latest.csv'", False),
         ("step:a\nopen(input())", False),

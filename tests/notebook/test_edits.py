@@ -85,9 +85,10 @@ def test_the_same_kind_again_changes_nothing():
     )[0] == ("pipeline-parameters parameters")
 
 
-def test_settings_read_back_as_they_were_requested():
+@pytest.mark.parametrize("cache", [{"cache": False}, {"cache": True, "cache_age": "1h30m"}])
+def test_settings_read_back_as_they_were_requested(cache):
     options = StepOptions(
-        {"cpu": "500m"}, secrets=(Secret("s", "k", "V"),), image="r:5000/i:1", cache=False, retries=0
+        {"cpu": "500m"}, secrets=(Secret("s", "k", "V"),), image="r:5000/i:1", retries=0, **cache
     )
     content = notebook_json(CHAIN)
     pipeline = opened(content)

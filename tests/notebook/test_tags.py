@@ -76,6 +76,8 @@ def test_every_setting_of_a_step():
         (["limit:cpu"], "invalid-tag", "limit:RESOURCE:AMOUNT"),
         (["retry:often"], "invalid-tag", "retry:N"),
         (["cache:maybe"], "invalid-tag", "cache:enabled"),
+        (["cache:60"], "invalid-tag", "cache:30m"),
+        (["cache:0s"], "invalid-tag", "cache:30m"),
         (["secret:a:b"], "invalid-tag", "secret:NAME:KEY:ENV"),
         (["step:a/b"], "invalid-tag", "letters"),
         (["step:a", "step:b"], "conflicting-tags", "Keep one"),
@@ -114,6 +116,13 @@ def test_a_steps_tags_win_over_the_notebooks_defaults():
     )
     expected = StepOptions({"cpu": "4", "memory": "1Gi"}, {"team": "ml"}, image="old:1", cache=False)
     assert pipeline.document.options["a"] == expected
+
+
+def test_a_default_age_yields_to_any_cache_tag_of_the_step():
+    text = "--- step:a\n1\n--- step:b cache:enabled\n2\n--- step:c cache:disabled\n3\n--- step:d cache:7d\n4"
+    options = opened(text, steps_defaults=["cache:90s"]).document.options.values()
+    found = [(each.cache, each.cache_age) for each in options]
+    assert found == [(True, "90s"), (True, None), (False, None), (True, "7d")]
 
 
 def test_settings_are_optional_and_unknown_ones_are_kept():

@@ -171,7 +171,7 @@ class MemoryExecutor(SchedulerHooks):
     def _inputs(self, task, script):
         part, state = task.part, task.state
         manifest = Manifest(part.id, part.position, ran=True, code=part.code, code_seconds=float(script.slow))
-        manifest.saved_as = task.saved_as
+        manifest.saved_as, manifest.packages = task.saved_as, list(script.modules)
         manifest.uses_unknown_libraries = script.unknown_libraries
         manifest.read_names = {name: state.names.get(name) for name in (*part.reads, *script.reads)}
         manifest.read_segments = {key: state.stamp(key) for key in state.reach(manifest.read_names)}

@@ -14,14 +14,14 @@ from kale_ext.kubeflow.bundle.folder_survey import index_of, lists_whole_folders
 from kale_ext.kubeflow.bundle.job_code import JobCode, ReferenceParser, is_import
 from kale_ext.kubeflow.bundle.needed_packages import Requirements
 from kale_ext.kubeflow.bundle.package_pins import KernelPackages
-from kale_ext.kubeflow.bundle.warnings import not_cached_note, task_warnings, why_not_cached
+from kale_ext.kubeflow.bundle.warnings import no_expiry_note, not_cached_note, task_warnings, why_not_cached
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.tasks import PodBundle, PodTask, tasks_of
+from kale_ext.libraries.known import changed_by_import
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.plan import CodeSpan, Part, Plan
 from kale_ext.model.pod import PodJob, SharedPodConfig
 from kale_ext.model.traces import Traces
-from kale_ext.runs.cache.keys import is_harmless_import
 from kale_ext.worker.pod.folder_index import FolderIndex
 
 _LOG = logging.getLogger(__name__)
@@ -201,7 +201,11 @@ class _BundleBuilder:
         reason = why_not_cached(
             task, dependencies, self._config, self._on_volume, bool(missing), self._acting
         )
-        if reason and options.cache is None:
+        ages = (self._plan.options_of(part).cache_age for part in task.job.parts)
+        if age := next(filter(None, ages), None):
+            options = replace(options, cache=False, cache_age=None)
+            self._diagnostics.append(no_expiry_note(task, age))
+        elif reason and options.cache is None:
             options = replace(options, cache=False)
             self._diagnostics.append(not_cached_note(task, reason))
         paths = {name: self._archive.files[name] for name in new_files}
@@ -253,7 +257,7 @@ class _BundleBuilder:
         package, *submodules = imported.split(".")
         if package not in mentioned and not pins & self._requirements.pins([imported]):
             return False
-        return not is_harmless_import(imported) or not submodules or submodules[0] in mentioned
+        return changed_by_import(imported) != set() or not submodules or submodules[0] in mentioned
 
     def _last_name(self, part: Part) -> str | None:
         """The variable that stands alone on a step's last line. It becomes an output of the task."""

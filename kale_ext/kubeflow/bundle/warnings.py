@@ -75,6 +75,16 @@ def not_cached_note(task: PodTask, reason: str) -> Diagnostic:
     return Diagnostic("not-cached", "note", message, remedy, *_first_line(task))
 
 
+def no_expiry_note(task: PodTask, age: str) -> Diagnostic:
+    """The note for a task with a step that may be reused only up to an age."""
+    message = (
+        f"Kubeflow will not cache '{task.title}' or what follows from it, as a task cannot tell it to drop "
+        f"a result after {age}."
+    )
+    remedy = "Tag it 'cache:enabled' if a result of any age will do."
+    return Diagnostic("not-cached", "note", message, remedy, *_first_line(task))
+
+
 def task_warnings(
     task: PodTask, dependencies: list[PartDependencies], config: CompileConfig, python: str, on_volume: bool
 ) -> Iterator[Diagnostic]:

@@ -97,7 +97,9 @@ def _tags_for(tag_edit: TagEdit, present: list[str]) -> list[str]:
         texts.append(f"group:{options.group}")
     if options.retries is not None:
         texts.append(f"retry:{options.retries}")
-    if options.cache is not None:
+    if options.cache_age and options.cache is not False:
+        texts.append(f"cache:{options.cache_age}")
+    elif options.cache is not None:
         texts.append("cache:enabled" if options.cache else "cache:disabled")
     if options.independent_effects is not None:
         texts.append("effects:independent" if options.independent_effects else "effects:ordered")

@@ -2,6 +2,7 @@
 
     keys.py           the cache key: what a result depends on that is known before the part runs
     invalidation.py   the checks of an entry against what its part was seen to use
+    imports.py        which added or removed imports count
     cache.py          finds, uses and adds entries
     renames.py        which earlier results belong to which part, after steps were renamed
     prediction.py     what a dry run expects of the cache

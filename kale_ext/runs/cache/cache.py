@@ -10,6 +10,7 @@ from kale_ext.model.plan import Part
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import RunRecord
 from kale_ext.model.traces import is_in_packages
+from kale_ext.runs.cache.imports import ImportChecker
 from kale_ext.runs.cache.invalidation import EntryChecker, Miss
 from kale_ext.runs.cache.keys import CacheKeys, digest
 from kale_ext.runs.hooks import SchedulerHooks
@@ -44,7 +45,10 @@ class Cache:
         self._executor = executor
         self._allocated = allocated
         self._keys = CacheKeys(request, executor.interpreter())
-        self._checker = EntryChecker(request.plan, request.notebook.parent, self._keys, selection, executor)
+        self._imports = ImportChecker(selection.plan, entries)
+        self._checker = EntryChecker(
+            request.plan, request.notebook.parent, self._keys, self._imports, selection, executor
+        )
 
     def key(self, part: Part, state: NamespaceState, previous_entry: str) -> dict[str, str]:
         """The part's cache key. `previous_entry` is that of the part before it in its process, if any."""
@@ -101,7 +105,7 @@ class Cache:
         name = f"{digest(key)}-{digest(*(sorted(table.items()) for table in inputs))}"
         digests = blobs_in(manifest)
         sizes = dict.fromkeys(digests, -1) | self._executor.claim_blobs(digests)
-        imports, cells = self._keys.imports(part), _cells_with_code(part)
+        imports, cells = self._imports.above(part), _cells_with_code(part)
         entry = CacheEntry(
             name, run.id, manifest, key, imports, part.metrics, cells, variables, packages, sizes
         )

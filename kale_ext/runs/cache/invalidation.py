@@ -1,5 +1,6 @@
 """Every way in which a cache entry can be out of date, each with its code and the reason to give."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,9 @@ from kale_ext.model.manifest import UNSAVED, Manifest, describe, is_variable, sp
 from kale_ext.model.namespace_state import MOVED, NamespaceState
 from kale_ext.model.plan import Part, Plan
 from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces
-from kale_ext.runs.cache.keys import REASONS, CacheKeys, is_harmless_import
+from kale_ext.resources.quantities import seconds_in
+from kale_ext.runs.cache.imports import ImportChecker
+from kale_ext.runs.cache.keys import REASONS, CacheKeys
 from kale_ext.runs.selection import StepSelection
 
 _SPECIAL_VARIABLE_REASONS = {
@@ -40,6 +43,7 @@ class EntryChecker:
     plan: Plan
     folder: Path
     keys: CacheKeys
+    imports: ImportChecker
     selection: StepSelection
     executor: Executor
 
@@ -58,7 +62,9 @@ class EntryChecker:
             traces.uncacheable_reason and not accept_uncacheable and not self.plan.options_of(part).cache
         ):
             yield uncacheable(part, entry.manifest, traces.uncacheable_reason)
-        yield from self._imports(entry, part)
+        if traces.uncacheable_reason and not accept_uncacheable:
+            yield from self._age(entry.manifest, part, traces.uncacheable_reason)
+        yield from (Miss("import", reason) for reason in self.imports.changes(entry, part))
         yield from self._inputs(entry.manifest, part, state)
         yield from self._outputs(entry, part, state)
         yield from self._unpicklable_outputs(entry.manifest, part)
@@ -66,15 +72,11 @@ class EntryChecker:
         yield from self._packages(entry, traces)
         yield from self._files(traces)
 
-    def _imports(self, entry: CacheEntry, part: Part) -> Iterator[Miss]:
-        now = self.keys.imports(part)
-        # The last part has every import above it, so running it proves that a new one works.
-        is_last = part.id == self.plan.parts[-1].id
-        for path in sorted(set(now).symmetric_difference(entry.imports)):
-            if path not in now:
-                yield Miss("import", f"the import of {path} was removed above it")
-            elif is_last or not is_harmless_import(path):
-                yield Miss("import", f"the import of {path} was added above it")
+    def _age(self, manifest: Manifest, part: Part, reason: str) -> Iterator[Miss]:
+        """A result that cannot be vouched for lasts as long as its tag says, from when the part began."""
+        age = self.plan.options_of(part).cache_age
+        if age and not 0 <= time.time() - manifest.started < seconds_in(age):
+            yield Miss("too-old", f"it {reason}, and its result is too old for cache:{age}")
 
     def _inputs(self, manifest: Manifest, part: Part, state: NamespaceState) -> Iterator[Miss]:
         for key, stamp in manifest.read_segments.items():
@@ -155,5 +157,6 @@ def uncacheable(part: Part, manifest: Manifest, reason: str) -> Miss:
         return Miss("uncacheable", f"it {reason}, so it is never cached")
     remedy = "tag it" if part.kind == "step" else "move that code to a step, and tag it"
     return Miss(
-        "uncacheable", f"it {reason}, so it is never cached; to cache it anyway, {remedy} cache:enabled"
+        "uncacheable",
+        f"it {reason}, so it is never cached; to cache it anyway, {remedy} cache:enabled or cache:1h",
     )

@@ -1,16 +1,15 @@
 """Cache keys: what a part's result depends on, as far as that is known before the part runs."""
 
-import ast
 import re
-import sys
 from datetime import date
 from functools import cache
 from pathlib import Path
 
 from kale_ext.model.namespace_state import NamespaceState
-from kale_ext.model.plan import Part, ReplayableStatement
+from kale_ext.model.plan import Part
 from kale_ext.model.resources import Allocation
 from kale_ext.model.traces import EVERY_VARIABLE, TODAY, reads_the_date
+from kale_ext.runs.cache.imports import imports_of
 from kale_ext.runs.cache.kernel_files import command_files, startup_files
 from kale_ext.runs.request import RunRequest
 from kale_ext.store.blobs import digest_of
@@ -39,17 +38,11 @@ _PROCESS_VARIABLES = re.compile(r"PYTHON(HASHSEED|PATH|OPTIMIZE|UTF8|WARNINGS)|T
 _HARDWARE_VARIABLES = re.compile(r"\w+_(NUM|MAX|MAXIMUM)_THREADS|CUDA_VISIBLE_DEVICES")
 _READS_SOURCE = re.compile(r"getsource|linecache")
 _IPYTHONS_NAME = re.compile(r"_\d+|_i\d*|_i{2,3}|__\w+__")
-_HARMLESS_IMPORTS = sys.stdlib_module_names | {"numpy", "pandas", "scipy", "sklearn", "matplotlib", "joblib"}
 
 
 def digest(*facts: object) -> str:
     """A short hash of plain values."""
     return digest_of(repr(facts).encode(errors="replace"))[:16]
-
-
-def is_harmless_import(imported: str) -> bool:
-    """Whether adding this import leaves the results of other code as they are."""
-    return imported.partition(".")[0] in _HARMLESS_IMPORTS and "experimental" not in imported
 
 
 class CacheKeys:
@@ -73,11 +66,7 @@ class CacheKeys:
             "process": digest(sorted(i for i in environment.items() if _PROCESS_VARIABLES.fullmatch(i[0]))),
             "folder": digest(str(folder)),
         }
-        self._always_replayed = [
-            (replayable, _imports_of(replayable))
-            for replayable in plan.replayables
-            if replayable.always_replay
-        ]
+        self._settings = [r for r in plan.replayables if r.always_replay and not imports_of(r)]
         code_spans = [
             *(span for part in plan.parts for span in part.code_spans),
             *(r.span for r in plan.replayables),
@@ -97,16 +86,14 @@ class CacheKeys:
         source = None
         if self._shared_source is not None:
             source = (self._shared_source, [span.source for span in part.code_spans])
-        settings = [
-            r.code for r, imports in self._always_replayed if r.position < part.position and not imports
-        ]
+        settings = [r.code for r in self._settings if r.position < part.position]
         numbered = [name for name in part.saves if _IPYTHONS_NAME.fullmatch(name)]
         is_dated = _reads_the_date(part) or not self._date_readers.isdisjoint(part.reads)
         devices = sorted(item for item in self._plan.options_of(part).limits.items() if "gpu" in item[0])
         return {
             # First, as the first aspect that differs is the reason given, and an update may change any other.
             "kale-ext": _worker_version(),
-            "code": digest(part.code, source),
+            "code": digest(part.code, source, part.futures),
             "settings": digest(settings),
             "history": digest(
                 part.inputs_above, numbered, numbered and [span.count for span in part.code_spans]
@@ -120,13 +107,6 @@ class CacheKeys:
             **self._run_aspects,
             "job": previous_entry,
         }
-
-    def imports(self, part: Part) -> list[str]:
-        """The modules that are imported in the part's process, whether the part uses them or not."""
-        above = (
-            imports for replayable, imports in self._always_replayed if replayable.position < part.position
-        )
-        return sorted({*(path for imports in above for path in imports), *part.imported_above})
 
     def variable(self, name: str) -> str:
         """The current value of an environment variable, as a digest, since it may be a secret."""
@@ -145,16 +125,6 @@ def _functions_in(part: Part) -> list[str]:
     return [
         name for span in part.code_spans for name in re.findall(r"(?m)^(?:def|class) +(\w+)", span.source)
     ]
-
-
-def _imports_of(replayable: ReplayableStatement) -> list[str]:
-    try:
-        statement = ast.parse(replayable.span.source).body[0]
-    except (SyntaxError, IndexError):
-        return []
-    if isinstance(statement, ast.ImportFrom):
-        return [f"{statement.module}.{alias.name}" for alias in statement.names]
-    return [alias.name for alias in statement.names] if isinstance(statement, ast.Import) else []
 
 
 @cache

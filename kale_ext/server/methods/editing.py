@@ -30,6 +30,7 @@ class TagParams(InspectParams):
     image: str = Field("", description="The image of the step's pod.")
     group: str = Field("", description="Steps of one group share a process.")
     cache: bool | None = Field(None, description="Whether it may be cached. Null leaves that to the run.")
+    cache_age: str = Field("", description="For how long a download or the like is reused, such as 1h.")
     retries: int | None = Field(None, description="How often it is tried again.")
     independent_effects: bool | None = Field(
         None, description="Whether its effects need not wait for the steps above. Null takes the default."
@@ -60,6 +61,7 @@ def tag_cell(workspace: Workspace, params: TagParams) -> Edit:
         image=params.image.strip() or None,
         group=params.group.strip() or None,
         cache=params.cache,
+        cache_age=params.cache_age.strip() or None,
         retries=params.retries,
         independent_effects=params.independent_effects,
     )

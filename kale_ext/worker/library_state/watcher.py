@@ -129,6 +129,7 @@ class LibraryWatcher:
         packages = packages | packages_named_by(part, self._shell.ipython.magics_manager.magics)
         self._usage = usage = Usage(packages, part.sets_up, self._patchers, self._imports, self._library)
         self._background.begin()
+        manifest.packages = sorted(usage.packages)
         manifest.uses_unknown_libraries = bool(usage.unknown(usage.packages) or self._patchers)
         if manifest.uses_unknown_libraries:
             self._take(state.library_names(), state, manifest)

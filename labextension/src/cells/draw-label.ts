@@ -53,6 +53,7 @@ export function describeCell({ role, step, tagged, proposed, prev, options, path
     ...Object.entries(options?.limits ?? {}).map(([name, amount]) => `${name} ${amount}`),
     options?.group && `group ${options.group}`,
     options?.cache === false && 'not cached',
+    options?.cache_age && `cached for ${options.cache_age}`,
     !!options?.retries && `retry ${options.retries}`,
   ];
   const name = role === 'step' && step ? step : ROLES[role];

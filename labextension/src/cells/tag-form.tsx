@@ -21,11 +21,14 @@ const KINDS: Record<Kind, string> = {
   notebook: 'Another notebook',
   skip: 'Skipped',
 };
-const CACHE = { default: 'Automatic', enabled: 'Enabled', disabled: 'Disabled' };
+const CACHE = { default: 'Automatic', enabled: 'Enabled', aged: 'Up to an age', disabled: 'Disabled' };
 const EFFECTS = { default: 'Default', ordered: 'In notebook order', independent: 'Independent' };
 const RESOURCES = ['cpu', 'memory', 'nvidia.com/gpu', 'disk', 'runtime'];
 
-function cacheChoice(cache: boolean | null): keyof typeof CACHE {
+function cacheChoice(cache: boolean | null, age: string | null): keyof typeof CACHE {
+  if (age) {
+    return 'aged';
+  }
   if (cache === null) {
     return 'default';
   }
@@ -79,7 +82,8 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellSum
   const [image, setImage] = useState(options?.image ?? '');
   const [group, setGroup] = useState(options?.group ?? '');
   const [retries, setRetries] = useState(String(options?.retries ?? ''));
-  const [cache, setCache] = useState(cacheChoice(options?.cache ?? null));
+  const [cache, setCache] = useState(cacheChoice(options?.cache ?? null, options?.cache_age ?? null));
+  const [cacheAge, setCacheAge] = useState(options?.cache_age ?? '');
   const [effects, setEffects] = useState(effectsChoice(options?.independent_effects ?? null));
   const [saveError, setSaveError] = useState('');
   const currentTags = () =>
@@ -127,7 +131,8 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellSum
       notebook_path: path,
       image,
       group,
-      cache: cache === 'default' ? null : cache === 'enabled',
+      cache: cache === 'default' ? null : cache !== 'disabled',
+      cache_age: cache === 'aged' ? cacheAge : '',
       independent_effects: effects === 'default' ? null : effects === 'independent',
       prev,
       limits: nonEmpty(limits),
@@ -155,6 +160,11 @@ function TagForm({ pipeline, view, onDone }: { pipeline: Pipeline; view: CellSum
             <Field label="Cache">
               <Select choices={CACHE} value={cache} onChange={setCache} />
             </Field>
+            {cache === 'aged' && (
+              <Field label="Maximum age">
+                <TextInput value={cacheAge} onChange={setCacheAge} placeholder="1h" required />
+              </Field>
+            )}
             <Field label="Retries">
               <TextInput
                 type="number"

@@ -1,12 +1,13 @@
 """What is taken from the cache and why the rest is not, on an executor that starts no process."""
 
 import shutil
+import time
 from datetime import date
 from types import SimpleNamespace
 
 import pytest
 
-from kale_ext.runs.cache import keys
+from kale_ext.runs.cache import invalidation, keys
 from support.memory_executor import Script, Simulation
 
 NOTEBOOK = """
@@ -253,6 +254,52 @@ def test_an_uncacheable_step_is_cached_only_on_request(sim):
     sim.write(NOTEBOOK, other=Script(uncacheable="uses the network")).run()
     assert sim.misses() == {"other": "uncacheable"}
     assert sim.edit("step:other", "step:other cache:enabled").misses() == {}
+
+
+def test_a_download_is_reused_up_to_its_age_while_its_files_stay(sim, monkeypatch):
+    download = Script(uncacheable="uses the network", reads_files=("urls.txt",))
+    sim.write(NOTEBOOK, {"steps_defaults": ["cache:1h30m"]}, load=download).run()
+    (sim.folder / "urls.txt").touch()
+    assert sim.misses() == {"load": "input-file"}
+    now = time.time()
+    monkeypatch.setattr(invalidation, "time", SimpleNamespace(time=lambda: now + 5300))
+    assert sim.misses() == {}
+    monkeypatch.setattr(invalidation, "time", SimpleNamespace(time=lambda: now + 5500))
+    assert sim.predict()["load"] == ("runs", "too-old")
+    assert sim.misses() == {"load": "too-old"}
+    assert sim.steps["load"].reason == "it uses the network, and its result is too old for cache:1h30m"
+
+
+IMPORTING = f"--- imports\nimport json\nfrom collections import Counter, deque\n{NOTEBOOK}".replace(
+    "x = 1", "x = json.dumps(Counter())"
+)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "misses"),
+    [
+        ("import json", "import yaml, json", {"other": "import"}),
+        ("deque", "deque, abc", {"other": "import"}),
+        (", deque", "", {}),
+        ("import json", "import json, seaborn", {"show": "import", "other": "import"}),
+        ("import json", "import json, hvplot.pandas", dict.fromkeys(ALL, "import")),
+    ],
+)
+def test_an_import_counts_for_the_steps_that_it_may_change_and_the_last(sim, old, new, misses):
+    sim.write(IMPORTING, show=Script(modules=("matplotlib",))).run()
+    assert sim.edit(old, new).misses() == misses
+    assert sim.misses() == {}
+
+
+def test_a_removed_import_that_loaded_a_module_counts(sim):
+    sim.write(IMPORTING.replace("deque", "abc")).run()
+    assert sim.edit(", abc", "").misses() == dict.fromkeys(ALL, "import")
+
+
+def test_a_quick_step_shows_a_new_import_to_work_if_the_last_is_slow(sim):
+    sim.write(IMPORTING, other=Script(slow=True)).run()
+    assert sim.edit("import json", "import json, yaml").misses() == {"show": "import"}
+    assert sim.misses() == {}
 
 
 def test_a_job_comes_from_the_cache_whole_or_not_at_all(sim):
