@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kale_ext.analysis.ir.cell import digest, lower_cell
+from kale_ext.libraries.nondeterminism import TIMINGS
 from kale_ext.model.clock_flow import MAY_READ_A_CLOCK, ClockFlow, Function, Readings, Scope, Site
 from kale_ext.model.plan import ClockUse, CodeSpan, Part, ReplayableStatement
 
@@ -18,10 +19,12 @@ def with_clock_use(parts: Sequence[Part], replayables: Sequence[ReplayableStatem
     """The parts, with their `measured` and `clocks` filled in."""
     pieces: list[tuple[Part | ReplayableStatement, CodeSpan]] = [(each, each.span) for each in replayables]
     pieces += [(part, span) for part in parts for span in part.code_spans]
-    if not any(MAY_READ_A_CLOCK.search(span.source) for _, span in pieces):
+    text = "\n".join(span.source for _, span in pieces)
+    timed_modules = tuple(module for module, names in TIMINGS.items() if re.search(names, text))
+    if not timed_modules and not MAY_READ_A_CLOCK.search(text):
         return tuple(parts)
     stopwatches = _Stopwatches(sorted(pieces, key=lambda piece: piece[0].position))
-    return tuple(map(stopwatches.fill, parts))
+    return tuple(stopwatches.fill(part, timed_modules) for part in parts)
 
 
 class _Stopwatches:
@@ -35,14 +38,16 @@ class _Stopwatches:
             self._numbers.setdefault(owner.id, []).append(number)
         self._given: dict[str, dict[str, Readings]] = {}
         """For each part, the readings in the variables that it takes from above."""
+        self._left: dict[str, list[Readings]] = {}
+        """For each part, the readings in the variables at its end."""
         self._flow = flow = ClockFlow()
         size = -1
         while size != (size := flow.size()):
             flow.module = Scope()
             for number, (owner, _) in enumerate(pieces):
                 self._walk(number, owner)
-        # The user may load any variable after the run.
-        for found in flow.module.variables.values():
+        # The user may load any step's variables after the run.
+        for found in set[Readings]().union(*self._left.values()):
             if unused := {each for each in found if each.site not in flow.printed}:
                 flow.kept.update(each.site for each in unused)
                 flow.keep(each for each in unused if each.form == "duration")
@@ -52,6 +57,7 @@ class _Stopwatches:
                     flow.kept.update(each.site for each in readings if each.form in ("instant", "number"))
         lines = ((self._spans[number], line) for number, line in sorted(flow.printed_lines()))
         self._printed = tuple((span.cell, span.line + line - 1) for span, line in lines)
+        self._printed += tuple(sorted(self._printed_in_functions()))
         self._stretches = _merged(sorted(self._timed_stretches()))
 
     def _walk(self, number: int, owner: Part | ReplayableStatement) -> None:
@@ -61,9 +67,26 @@ class _Stopwatches:
         if number == numbers[0]:
             self._given[owner.id] = {n: found for n in owner.reads if (found := flow.module.variables.get(n))}
         flow.walk(number, self._statements[number], prints_are_kept=owner.kind == "metrics")
-        for variable in owner.metrics.values() if number == numbers[-1] else ():
-            flow.keep(flow.module.variables.get(variable, ()))
+        if number == numbers[-1]:
+            self._left[owner.id] = list(flow.module.variables.values())
+            for variable in owner.metrics.values():
+                flow.keep(flow.module.variables.get(variable, ()))
         return None
+
+    def _printed_in_functions(self) -> Iterator[tuple[str, int]]:
+        """Those lines by function, for a helper process, to which cloudpickle sends no file name."""
+        printed = self._flow.printed_lines()
+        offsets: dict[str, set[int]] = {}
+        for number, body in enumerate(self._statements if any(self._flow.definition_of.values()) else ()):
+            for node in (each for top in body for each in ast.walk(top) if isinstance(each, Function)):
+                first = min((node.lineno, *(each.lineno for each in node.decorator_list)))
+                own = {
+                    line - first
+                    for line in range(first, (node.end_lineno or 0) + 1)
+                    if (number, line) in printed
+                }
+                offsets[node.name] = offsets.get(node.name, own) & own
+        return ((f"def {name}", offset) for name, found in offsets.items() for offset in found)
 
     def _clock_to_restart(self, readings: Readings) -> str | None:
         """The clock whose own value a variable is sure to have, if there is one."""
@@ -133,7 +156,7 @@ class _Stopwatches:
                         first, last = min(first, start), max(last, end)
         return first, last
 
-    def fill(self, part: Part) -> Part:
+    def fill(self, part: Part, timed_modules: tuple[str, ...]) -> Part:
         flow, numbers = self._flow, self._numbers.get(part.id, [])
         measured = tuple(stretch for number in numbers for stretch in self._measured_in(number))
         is_from_above = any(first[0] < n <= last[0] for first, last in self._stretches for n in numbers[:1])
@@ -145,9 +168,9 @@ class _Stopwatches:
         }
         verdicts = [str(site in flow.kept) for site in sorted(flow.clocks) if site.source in numbers]
         verdicts += sorted(self._kept_for_callers(max(numbers, default=0)))
-        if measured:
-            verdicts.append("measured")
-        use = ClockUse(self._printed, restartable, is_from_above, digest(*verdicts) if verdicts else "")
+        verdicts += (*timed_modules, *["measured"] * bool(measured))
+        summary = digest(*verdicts) if verdicts else ""
+        use = ClockUse(self._printed, restartable, timed_modules, is_from_above, summary)
         return replace(part, measured=measured, clocks=use)
 
     def _kept_for_callers(self, last: int) -> set[str]:

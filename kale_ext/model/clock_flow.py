@@ -201,8 +201,11 @@ class ClockFlow:
         function = scope.function
         match target:
             case ast.Name(name) if name in scope.local_names or not (function or self._class):
-                scope.variables[name] = readings
-                self._ever[function, name] |= readings
+                if readings:
+                    scope.variables[name] = readings
+                    self._ever[function, name] |= readings
+                else:
+                    scope.variables.pop(name, None)
             case ast.Tuple(elements):
                 for element in elements:
                     self._bind(element, _as("number", readings), scope)

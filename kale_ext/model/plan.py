@@ -74,9 +74,14 @@ class ClockUse:
     """What analysis has found of the clock readings that concern a part; see `clock_flow.py`."""
 
     printed: tuple[tuple[str, int], ...] = ()
-    """The cell and line of each statement in the notebook whose readings are only printed."""
+    """The cell and line of each statement in the notebook whose readings are only printed.
+
+    One in a function is also there as "def NAME", with its distance from the function's first line.
+    """
     stopwatches: dict[str, str] = field(default_factory=dict)
     """The part's inputs that hold such a reading, each with the name of its clock."""
+    timed_modules: tuple[str, ...] = ()
+    """The libraries' modules whose own timings the notebook uses, so that their readings are kept."""
     is_timed_from_above: bool = False
     """Whether the first of `Part.measured` begins in an earlier part."""
     digest: str = ""

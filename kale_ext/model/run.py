@@ -13,8 +13,11 @@ PartKind = Literal["step", "setup", "metrics"]
 """"step" is what the user tagged, "setup" is code in shared cells that must run only once, and "metrics"
 prints the metrics."""
 MetricValue = bool | int | float | None
-NoticeCode = Literal["", "queued"]
-"""What a notice is about. "queued": the run waits for another run of the notebook to end."""
+NoticeCode = Literal["", "queued", "missing-seed"]
+"""What a notice is about. "queued": the run waits for another run of the notebook to end.
+
+"missing-seed": slow code cannot be cached, as it depends on an unseeded draw.
+"""
 FailureKind = Literal["exception", "exit", "signal", "handover", "engine", "memory", "runtime"]
 FailureCode = Literal[
     "",  # Recorded before failures had codes

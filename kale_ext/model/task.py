@@ -1,6 +1,6 @@
 """What the scheduler asks of a worker. The worker answers with a manifest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from kale_ext.model.namespace_state import NamespaceState
@@ -68,3 +68,5 @@ class Task:
     """
     saving: SavingRules | None = None
     """None if all that later parts read must be saved, as they may run in other processes."""
+    cached_stopwatches: dict[str, float] = field(default_factory=dict)
+    """Those of `Part.clocks.stopwatches` that came from the cache, each with how many seconds ago."""

@@ -1,8 +1,8 @@
 """What a part took from outside the notebook, and what it left there. The cache checks both."""
 
 import os
-import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kale_ext.util.json_codec import stored_as
 
@@ -10,6 +10,9 @@ EVERY_VARIABLE = "*"
 """Stands in `Traces.variables` for the whole environment."""
 TODAY = "(today)"
 """Stands in `Traces.variables` for the date, which counts as an environment variable."""
+
+FINDING_PATH = "/proc/self/kale-ext-finding/"
+"""A helper process reports a `Finding` to the monitor by looking for a path in this folder."""
 
 PROCESS = "process "
 """Stands in `Traces.programs` before the id of a process that was running already."""
@@ -22,14 +25,16 @@ WATCH_VARIABLE = "KALE_EXT_WATCH"
 With "audit", system calls are never watched. With "privileged", they are not if that would stop `sudo`.
 """
 
-_DATE_CALL = re.compile(
-    r"""\b(now|utcnow|today|localtime|gmtime|ctime|asctime)\(|time\.strftime|\(["'](now|today)["']"""
-)
 
+class Finding(NamedTuple):
+    """A use of the clock or of entropy that may reach a result."""
 
-def reads_the_date(source: str) -> bool:
-    """Whether code seems, by its text, to ask for the date or the time."""
-    return _DATE_CALL.search(re.sub(r"(?m)^\s*#.*", "", source)) is not None
+    reason: str
+    """A clause about the code, such as "reads the clock". Empty if it only depends on the date."""
+    remedy: str = ""
+    """How to seed it, if a seed would make it repeatable."""
+    place: str = ""
+    """The cell or file, and the line. Empty for the statement that is running."""
 
 
 @dataclass(slots=True)
@@ -73,6 +78,8 @@ class Traces:
     """The state of each path outside the notebook's folder that a library used while it was imported."""
     modules_found: dict[str, str] = field(default_factory=dict)
     """For each folder of `search_path`, those of `modules` that are in it, with spaces between them."""
+    missing_seed: str = ""
+    """Where the part drew from an unseeded generator, and how to seed it. Empty if it did not."""
 
     @property
     def has_effects(self) -> bool:

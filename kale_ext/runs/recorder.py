@@ -40,6 +40,8 @@ class Recorder:
         self.store = store
         self.folder = store.run_folder(record.id)
         self.on_event: Callable[[Event], None] = lambda event: None
+        self.cell_titles: dict[str, str] = {}
+        """What messages call each cell, by its id. A worker's reasons name a cell as "<cell ID>"."""
         self._plan = plan
         self._learned_dependencies = list(plan.learned_dependencies)
         self._tries: Counter[str] = Counter()
@@ -131,7 +133,10 @@ class Recorder:
         """Record why the part's step runs. The first reason stands, unless a later one overrules it."""
         step = self._step_of[part]
         if overrule or not step.reason:
-            step.reason_code, step.reason = code, reason
+            step.reason_code, step.reason = code, self.with_cell_titles(reason)
+
+    def with_cell_titles(self, text: str) -> str:
+        return re.sub(r"<cell ([^>]*)>", lambda found: self.cell_titles.get(found[1], "a cell"), text)
 
     def leave_out(self, parts: list[str], reason: str) -> None:
         """Mark parts that the run was not asked for. Skipping them does not fail it."""
@@ -151,6 +156,7 @@ class Recorder:
 
     def notice(self, text: str, code: NoticeCode = "") -> None:
         """Tell the user something, once."""
+        text = self.with_cell_titles(text)
         if text not in self.record.notices:
             self.record.notices.append(text)
             self._emit(Event("notice", self.record, text=text, code=code), save=True)

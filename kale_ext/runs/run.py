@@ -57,6 +57,7 @@ class Run:
         self._content, self._places = without_outputs(notebook.content), notebook.document.places
         self._runner = make_runner(request)
         self._recorder = Recorder(self.record, request.plan, store)
+        self._recorder.cell_titles = self._snapshot.titles
         self._takes_run_lock = takes_run_lock
         self._cancelled = False
         is_in_place = self._output and os.path.realpath(self._output) == os.path.realpath(request.notebook)

@@ -29,6 +29,7 @@ from kale_ext.worker.library_state.background import has_pool
 from kale_ext.worker.library_state.watcher import LibraryWatcher
 from kale_ext.worker.metrics import measure
 from kale_ext.worker.namespace import Namespace
+from kale_ext.worker.nondeterminism.part_watch import PartWatch
 from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.process_state.state import ProcessState
 from kale_ext.worker.serialization.graphs import GraphSerializer
@@ -51,6 +52,7 @@ class PartRunner:
         self._library = library = LibraryObjects()
         self._process_state = ProcessState(Path.cwd(), self._shell, library)
         self._tracer = self._process_state.tracer
+        self._nondeterminism = PartWatch(self._process_state)
         self._libraries = LibraryWatcher(
             self._process_state.imports,
             self._shell,
@@ -119,7 +121,8 @@ class PartRunner:
             began = time.perf_counter()
             try:
                 self._statement_timer.start_phase("code")
-                await self._execute(task.part, task.state, manifest)
+                with self._nondeterminism.running(task):
+                    await self._execute(task.part, task.state, manifest)
             finally:
                 self._statement_timer.start_phase("saving")
                 self._inputs.end_code(manifest)
@@ -187,6 +190,7 @@ class PartRunner:
                 number += 1
             self._outputs.enter(span.cell)
             timer = self._libraries.timer(span, self._statement_timer.timer(number, span.cell))
+            timer = self._nondeterminism.timer(span, timer)
             error = await self._shell.run_span(span, part.futures, timer)
             self._outputs.enter(None)
             if error and not span.may_raise:

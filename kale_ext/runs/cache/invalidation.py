@@ -20,7 +20,7 @@ from kale_ext.runs.selection import StepSelection
 
 _SPECIAL_VARIABLE_REASONS = {
     EVERY_VARIABLE: "the environment changed",
-    TODAY: "a module reads the date, and that changed",
+    TODAY: "it reads the date, and that changed",
 }
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
 from kale_ext.model.resources import Allocation
-from kale_ext.model.traces import EVERY_VARIABLE, TODAY, reads_the_date
+from kale_ext.model.traces import EVERY_VARIABLE, TODAY
 from kale_ext.runs.cache.imports import imports_of
 from kale_ext.runs.cache.kernel_files import command_files, startup_files
 from kale_ext.runs.request import RunRequest
@@ -19,7 +19,7 @@ REASONS = {
     "settings": "a setting in the shared cells changed",
     "history": "IPython's history of the cells above it changed",
     "deletes": "the variables that it deletes changed",
-    "day": "it reads the date, and that changed",
+    "clocks": "the notebook now makes another use of a clock reading that concerns it",
     "random": "the setting 'ordered_random' changed, or the name from which it then takes its seed",
     "threads": "its thread count or its devices changed",
     "tmpdir": "its tmpdir changed",
@@ -74,10 +74,6 @@ class CacheKeys:
         # Comments count where the notebook can look at them.
         shows_source = any(_READS_SOURCE.search(span.source) for span in code_spans)
         self._shared_source = [r.span.source for r in plan.replayables] if shows_source else None
-        dated = {name for r in plan.replayables if reads_the_date(r.span.source) for name in r.binds}
-        self._date_readers = dated | {
-            name for part in plan.parts if _reads_the_date(part) for name in _functions_in(part)
-        }
 
     def of(
         self, part: Part, state: NamespaceState, allocation: Allocation, previous_entry: str
@@ -88,7 +84,6 @@ class CacheKeys:
             source = (self._shared_source, [span.source for span in part.code_spans])
         settings = [r.code for r in self._settings if r.position < part.position]
         numbered = [name for name in part.saves if _IPYTHONS_NAME.fullmatch(name)]
-        is_dated = _reads_the_date(part) or not self._date_readers.isdisjoint(part.reads)
         devices = sorted(item for item in self._plan.options_of(part).limits.items() if "gpu" in item[0])
         return {
             # First, as the first aspect that differs is the reason given, and an update may change any other.
@@ -99,7 +94,7 @@ class CacheKeys:
                 part.inputs_above, numbered, numbered and [span.count for span in part.code_spans]
             ),
             "deletes": digest([name for name in part.deletes if name in state.names]),
-            "day": str(date.today()) if is_dated else "",
+            "clocks": part.clocks.digest,
             # Without that order, the part's id goes into its seed.
             "random": digest(self._plan.ordered_random or part.id),
             "threads": digest(allocation.threads, devices, self._hardware),
@@ -115,16 +110,6 @@ class CacheKeys:
         return digest(
             sorted(self._environment.items()) if name == EVERY_VARIABLE else self._environment.get(name)
         )
-
-
-def _reads_the_date(part: Part) -> bool:
-    return any(reads_the_date(span.source) for span in part.code_spans)
-
-
-def _functions_in(part: Part) -> list[str]:
-    return [
-        name for span in part.code_spans for name in re.findall(r"(?m)^(?:def|class) +(\w+)", span.source)
-    ]
 
 
 @cache

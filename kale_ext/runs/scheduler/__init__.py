@@ -8,6 +8,7 @@ cache_lookup.py   takes a ready part from the cache, if it can
 placement.py      which process a part runs in: the main line, a new one, or one that has what it needs
 process_pool.py   which part ran in which process
 run_ahead.py      the parts that run before their turn: when they start, and whether they go on
+missing_seeds.py  the notice that a missing seed costs time
 timed_code.py     which parts measure time, and so must not start early or be held
 validator.py      commits results in notebook order
 replan.py         corrects the plan where a result shows it to be wrong

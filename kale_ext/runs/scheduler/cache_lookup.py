@@ -17,6 +17,7 @@ from kale_ext.runs.cache.invalidation import Miss, uncacheable
 from kale_ext.runs.cache.large_values import LargeValueCheck
 from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.recorder import Recorder
+from kale_ext.runs.scheduler.missing_seeds import MissingSeeds
 from kale_ext.runs.scheduler.ready_queue import ReadyQueue
 from kale_ext.store.attempt import Attempt
 
@@ -51,6 +52,9 @@ class CacheLookup:
         self._missed: dict[str, bool] = {}
         """The parts that the cache had nothing for, each with whether it was asked in the part's turn."""
         self._reusable: set[str] = set()
+        self._missing_seeds = MissingSeeds(recorder)
+        self._taken: dict[str, float] = {}
+        """When each cached part was taken from the cache."""
 
     def must_run(self, part: Part) -> bool:
         """Whether there is no point in asking the cache for this part again."""
@@ -88,6 +92,7 @@ class CacheLookup:
 
     def on_start(self, part: Part, state: NamespaceState) -> None:
         """Work out the cache key of a part that is about to run."""
+        self._taken.pop(part.id, None)
         self._keys[part.id] = self._cache.key(part, state, self._previous_entry(part))
         if part.id not in self._missed:
             self._recorder.explain(part.id, "replanned", "the run had to correct its plan")
@@ -106,8 +111,16 @@ class CacheLookup:
             self._recorder.explain(part.id, miss.code, miss.reason, overrule=True)
         elif self._plan.options_of(part).cache is not False:
             self._reusable.add(part.id)
+        options = self._plan.options_of(part)
+        if options.cache is not False:
+            self._missing_seeds.add(manifest, manifest.traces.missing_seed if options.cache is None else "")
         key, run = self._keys[part.id], self._recorder.record
         self._entry_names[part.id] = self._cache.add(part, key, manifest, attempt, run)
+
+    def cached_stopwatches(self, part: Part, state: NamespaceState) -> dict[str, float]:
+        """The part's stopwatches that a cached part started, each with how many seconds ago it was taken."""
+        taken = {name: self._taken.get(state.writers.get(name, "")) for name in part.clocks.stopwatches}
+        return {name: time.time() - when for name, when in taken.items() if when}
 
     def is_reusable(self, part: str) -> bool:
         """Whether a part has run, and the next run can take its result from the cache."""
@@ -168,6 +181,7 @@ class CacheLookup:
         manifest = replace(self._cache.use(entry, part, attempt), started=checked, seconds=0.0)
         _LOG.debug("Cache hit for %s: entry %s, of run %s", part.id, entry.name, entry.run)
         self._entry_names[part.id] = entry.name
+        self._taken[part.id] = checked
         self._queue.start(part)
         self._queue.finish(manifest, cached=True)
         if part.id in self._missed:

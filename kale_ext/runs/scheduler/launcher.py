@@ -172,6 +172,7 @@ class Launcher:
             hold=sent.hold,
             first_unfinished=first.position if first else 0,
             sampled=self._request.options["sample"],
+            cached_stopwatches=self._cache_lookup.cached_stopwatches(part, state),
             saved_as=self._entries.saved_as(part.id),
             saving=self._saving.rules_for(part, state, sent.place),
         )

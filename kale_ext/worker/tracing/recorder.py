@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kale_ext.model.traces import Traces
+from kale_ext.model.traces import TODAY, Finding, Traces
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.file_state import Aspect
 from kale_ext.worker.tracing.file_record import FileRecord
@@ -108,6 +108,16 @@ class Recorder:
     def mark_uncacheable(self, reason: str) -> None:
         self._traces.uncacheable_reason = self._traces.uncacheable_reason or reason
 
+    def mark_unrepeatable(self, finding: Finding) -> None:
+        """Note a use of the clock or of entropy that may reach a result."""
+        if not finding.reason:
+            self._traces.variables = sorted({*self._traces.variables, TODAY})
+            return
+        reason = f"{finding.reason} ({finding.place or self._status.statement})"
+        self.mark_uncacheable(reason)
+        if finding.remedy and not self._traces.missing_seed:
+            self._traces.missing_seed = f"{reason}: {finding.remedy}"
+
     def suspect_native_code(self, package: str) -> None:
         """Note that the part uses native code which nobody vouches for, so that its use of entropy counts."""
         self._suspect = package
@@ -115,7 +125,7 @@ class Recorder:
     def use_native_entropy(self, by: int) -> None:
         """Note that native code asks the system for random bytes."""
         if self._suspect and by == Activity.RUNNING:
-            self.mark_uncacheable(f"lets the native code of {self._suspect} draw unseeded random numbers")
+            self.mark_unrepeatable(Finding(f"lets the native code of {self._suspect} take random bytes"))
 
     def connect(self, address: str, by: int) -> None:
         """Note a connection, a datagram or a listening socket. The address of a Unix socket is its path."""
@@ -182,6 +192,8 @@ class Recorder:
 
     def read(self, given: str, aspect: Aspect, by: int) -> None:
         """Note that a path is read. The "content" of a folder is its listing."""
+        if given in ("/dev/urandom", "/dev/random"):
+            self.use_native_entropy(by)
         if not (path := self._locations.to_read(given)):
             self._library_reads.add_installed(given, may_list=by != Activity.IMPORTING)
             return

@@ -12,7 +12,6 @@ from importlib.util import cache_from_source
 from typing import Any
 
 from kale_ext.model.clocks import ClockNames
-from kale_ext.model.traces import reads_the_date
 from kale_ext.util.file_state import ABSENT, state_of
 from kale_ext.worker.tracing.noise import is_installed
 
@@ -24,7 +23,6 @@ class Sources:
         self.states: dict[str, str] = {}
         self.absent: set[str] = set()
         """The files that an import would have found, had they been there."""
-        self.read_the_date = False
         self._texts: list[str] = []
 
     def install(self) -> None:
@@ -37,7 +35,6 @@ class Sources:
                 self.states.setdefault(path, state_of(path, "content"))
                 _drop_outdated_bytecode(path)
                 self._texts.append(loader.get_data(path).decode(errors="replace"))
-                self.read_the_date |= reads_the_date(self._texts[-1])
             return original(loader, name)
 
         SourceFileLoader.get_code = get_code  # type: ignore[assignment]

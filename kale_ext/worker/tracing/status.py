@@ -43,6 +43,7 @@ class SharedStatus:
         """Start afresh, apart from the processes that were forked earlier."""
         self._activities = mmap.mmap(-1, _MAX_THREAD_ID)
         self._numbers = memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
+        self._statement = mmap.mmap(-1, mmap.PAGESIZE)
 
     def activity_of(self, thread: int) -> int:
         return self._activities[thread % _MAX_THREAD_ID]
@@ -65,6 +66,16 @@ class SharedStatus:
             yield
         finally:
             self.switch(before)
+
+    @property
+    def statement(self) -> str:
+        """The cell and line of the top-level statement that runs."""
+        return self._statement[: self._statement.find(b"\0")].decode(errors="replace")
+
+    @statement.setter
+    def statement(self, place: str) -> None:
+        text = place.encode(errors="replace")[: mmap.PAGESIZE - 1] + b"\0"
+        self._statement[: len(text)] = text
 
     @property
     def replay(self) -> int:

@@ -1,6 +1,7 @@
 """Turns the system calls of a worker and its descendants into what the recorder is told."""
 
 import errno
+import json
 import os
 import socket
 import struct
@@ -9,7 +10,7 @@ from contextlib import suppress
 from ctypes import c_int
 from typing import Any
 
-from kale_ext.model.traces import PROCESS
+from kale_ext.model.traces import FINDING_PATH, PROCESS, Finding
 from kale_ext.util.file_state import Aspect
 from kale_ext.worker.tracing import program_calls
 from kale_ext.worker.tracing.call_table import ARCHITECTURES, CALLS, Call, numbered
@@ -146,6 +147,9 @@ class SystemCalls:
         return self._recorder.look(path, aspect, self._follows, self._by)
 
     def _access(self, path: str) -> None:
+        if path.startswith(FINDING_PATH):
+            self._recorder.mark_unrepeatable(Finding(*json.loads(path.removeprefix(FINDING_PATH))))
+            return
         if self._program and self._program.is_shell:
             program_calls.note_look(self._recorder, self._program, path, self._follows, self._by)
         self._recorder.look(path, "kind", self._follows, self._by)

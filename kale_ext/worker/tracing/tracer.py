@@ -9,9 +9,10 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn, cast
 
+from kale_ext.libraries.nondeterminism import PRIVATE_ENTROPY
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.task import Task
-from kale_ext.model.traces import PROCESS, TODAY, WATCH_VARIABLE, Traces, is_in_packages
+from kale_ext.model.traces import PROCESS, WATCH_VARIABLE, Finding, Traces, is_in_packages
 from kale_ext.util.file_state import ABSENT
 from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.tracing import os_wrappers
@@ -133,6 +134,8 @@ class Tracer:
         part = self._task.part
         with self._status.own_work():
             self._resources.begin()
+            if suspects := [package for package in native if package not in PRIVATE_ENTROPY]:
+                self._recorder.suspect_native_code(suspects[0])
             if not self._monitor:
                 source = "\n".join(span.source for span in part.code_spans)
                 native = [*native, *unwatched_known_packages(source, _values_of(part.reads))]
@@ -162,6 +165,11 @@ class Tracer:
         """Keep the part out of the cache. The reason is a clause about it, such as "uses the network"."""
         with self._status.own_work():
             self._recorder.mark_uncacheable(reason)
+
+    def mark_unrepeatable(self, finding: Finding) -> None:
+        """Record a use of the clock or of entropy that may reach a result."""
+        with self._status.own_work():
+            self._recorder.mark_unrepeatable(finding)
 
     def take_recent_files(self) -> dict[str, bool]:
         """The paths used since the last call, and whether each was written."""
@@ -242,11 +250,7 @@ class Tracer:
         for path, state in states.items():
             if (name := relative_to(folder, path)) not in traces.output_files:
                 traces.input_files.setdefault(name, state)
-        traces.variables = sorted(
-            self._environment.looked_up
-            | {*traces.variables}
-            | ({TODAY} if self._sources.read_the_date else set())
-        )
+        traces.variables = sorted(self._environment.looked_up.union(traces.variables))
         traces.modules = sorted(self._imports.looked_for - sys.stdlib_module_names - {"__main__"})
         traces.search_path = [
             os.path.abspath(entry) for entry in map(str, sys.path) if _holds_packages(entry)

@@ -183,10 +183,10 @@ def test_step_that_reads_the_date_is_kept_for_that_day(project, monkeypatch):
 
 def test_own_module_that_reads_the_date(project, monkeypatch):
     project.write(
-        "--- file:clock.py\nimport time\nday = lambda: time.ctime()\n--- step:a\nimport clock\nclock.day()"
+        "--- file:clock.py\nimport datetime as d\nday = d.date.today\n--- step:a\nimport clock\nclock.day()"
     ).run()
     monkeypatch.setattr(keys, "date", type("Later", (), {"today": lambda: date(2999, 1, 1)}))
-    assert project.run() == {"a": "a module reads the date, and that changed"}
+    assert project.run() == {"a": "it reads the date, and that changed"}
 
 
 def test_group_is_cached_whole_or_not_at_all(project):

@@ -2,8 +2,6 @@
 
 import shutil
 import time
-from datetime import date
-from types import SimpleNamespace
 
 import pytest
 
@@ -156,18 +154,20 @@ def move_the_folder(sim, patch):
 ASPECTS = """
 --- imports
 %config InlineBackend.figure_format = "png"
-from datetime import date
+import time
 --- step:first
 spare = 1
 --- step:watched
-seen = len(In), date.today()
+seen = len(In)
+began = time.time()
+print(began)
 """
 CHANGES = {
     "kale-ext": lambda sim, patch: patch.setattr(keys, "_worker_version", lambda: "another"),
     "code": lambda sim, patch: sim.edit("seen =", "other ="),
     "settings": lambda sim, patch: sim.edit('"png"', '"svg"'),
     "history": lambda sim, patch: sim.edit("spare = 1", "spare = 1  # A comment"),
-    "day": lambda sim, patch: patch.setattr(keys, "date", SimpleNamespace(today=lambda: date(2000, 1, 1))),
+    "clocks": lambda sim, patch: sim.write(f"{ASPECTS}--- step:below\nkept = [began]"),
     "random": lambda sim, patch: sim.write(ASPECTS, {"ordered_random": False}),
     "threads": lambda sim, patch: patch.setenv("OMP_NUM_THREADS", "77"),
     "tmpdir": lambda sim, patch: sim.edit("step:watched", "step:watched limit:tmpdir:scratch"),

@@ -1,0 +1,45 @@
+"""The tables of the modules whose use of the clock, or of entropy, never reaches a result.
+
+They use it for timeouts, progress bars, log lines and the names of scratch files. In any other module a use
+counts, so a missing row costs time and never correctness. A name stands for its submodules too.
+"""
+
+_KERNEL = (
+    "kale_ext IPython ipykernel ipywidgets jupyter_client jupyter_core comm traitlets tornado zmq debugpy "
+    "matplotlib_inline pyinstrument nest_asyncio nest_asyncio2"
+)
+_POOLS = "threading concurrent multiprocessing joblib loky"
+_NETWORK = "socket socketserver ssl http urllib urllib3 requests"
+_DATABASES = "duckdb _duckdb"  # What a query reads is told from the query.
+_BOTH = (
+    f"{_KERNEL} {_POOLS} {_NETWORK} {_DATABASES} tempfile cloudpickle matplotlib plotly numba.core llvmlite"
+)
+
+PRIVATE_CLOCKS = frozenset(
+    f"{_BOTH} logging queue subprocess selectors sched asyncio gzip zipfile tarfile importlib _strptime "
+    "tqdm loguru rich keras.src.utils.progbar sklearn scipy statsmodels skimage xgboost lightgbm torch "
+    "psutil PIL fontTools sympy networkx".split()
+)
+# Copying or unpickling a generator makes an unseeded one, and then sets its state.
+PRIVATE_ENTROPY = frozenset(
+    f"{_BOTH} copy numpy.random._pickle pandas.io.formats.style_render sklearn.callback "
+    "sklearn.utils._repr_html torch.multiprocessing torch._dynamo torch._inductor torch.fx".split()
+)
+
+TIMINGS = {"sklearn.model_selection": "fit_time|score_time"}
+"""The modules with a private clock whose results have timings too, and a pattern for the names of those."""
+
+CALLS_FOR_OTHERS = frozenset(_POOLS.split())
+"""The modules in which a call such as `function(*arguments)` is the user's, as in `pool.submit(uuid4)`."""
+
+PASSES_ON = frozenset({"numpy.random", "asyncio.base_events"})
+"""The modules that, as the standard library does, give what they read to their caller, who then decides."""
+
+DATE_ONLY = frozenset({"dateutil.parser"})
+"""The modules that take no more than the date from the clock."""
+
+SEEDED_BY_KEYWORD = (
+    "polars.DataFrame.sample",
+    *(f"polars.{owner}.{name}" for owner in ("Series", "Expr") for name in ("sample", "shuffle")),
+)
+"""The methods that draw in native code, from the system's entropy unless they are given `seed=`."""

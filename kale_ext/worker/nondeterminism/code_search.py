@@ -1,0 +1,82 @@
+"""Finds the uses of the clock and of entropy that no wrapper sees, by the words in the code that may run."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from kale_ext.model.traces import Finding
+from kale_ext.worker.nondeterminism.watch import FINDINGS
+
+_QUOTED_WORD = re.compile(r"""["']((?i:now|today))["']|(\w+)""")
+_MAX_TEXT_LENGTH = 10_000
+
+
+def words_in_source(source: str) -> set[str]:
+    """The words in a text. The strings "now" and "today" are words too, in double quotes."""
+    return {f'"{quoted.lower()}"' if quoted else word for quoted, word in _QUOTED_WORD.findall(source)}
+
+
+@cache
+def words_in_code(code: CodeType) -> frozenset[str]:
+    """The same for the names and the strings in a code object, and in the code nested in it."""
+    return frozenset(code.co_names).union(*map(_words_in_value, code.co_consts))
+
+
+def _words_in_value(value: object) -> Iterable[str]:
+    if type(value) is CodeType:
+        return words_in_code(value)
+    if type(value) is tuple:
+        return {word for each in value for word in _words_in_value(each)}
+    return words_in_source(f'"{value}"') if type(value) is str and len(value) < _MAX_TEXT_LENGTH else ()
+
+
+def reachable_words(
+    words: Iterable[str], variables: Mapping[str, Any], is_own: Callable[[str], bool]
+) -> set[str]:
+    """These words, and those in all the user's functions and short strings that they may lead to."""
+    found = set(words)
+    namespaces = {id(variables): variables}
+    size = 0
+    while size != (size := len(found) + len(namespaces)):
+        for namespace in list(namespaces.values()):
+            for value in [namespace.get(word) for word in found if word in namespace]:
+                if type(value) is str and value.lower() in ("now", "today"):
+                    found.add(f'"{value.lower()}"')
+                elif type(value) is ModuleType and is_own(value.__name__):
+                    namespaces[id(vars(value))] = vars(value)
+                for function in _functions_in(value, is_own):
+                    found.update(words_in_code(function.__code__), _words_in_value(function.__defaults__))
+                    namespaces[id(function.__globals__)] = function.__globals__
+    return found
+
+
+def _functions_in(value: Any, is_own: Callable[[str], bool]) -> Iterator[FunctionType]:
+    """The user's functions among a value, what it wraps, and the methods of its class."""
+
+    def is_users(module: object) -> bool:
+        return module == "__main__" or (type(module) is str and is_own(module))
+
+    classes = (value if issubclass(type(value), type) else type(value)).__mro__
+    members = [member for each in classes if is_users(each.__module__) for member in vars(each).values()]
+    for member in (value, *members):
+        if type(member) in (staticmethod, classmethod, property):
+            member = getattr(member, "__func__", None) or getattr(member, "fget", None)
+        seen = []
+        while type(member) is FunctionType and member not in seen:
+            seen.append(member)
+            member = vars(member).get("__wrapped__")
+        yield from (function for function in seen if is_users(function.__globals__.get("__name__")))
+
+
+def findings_in(words: set[str], fresh_names: Mapping[str, Finding]) -> Iterator[Finding]:
+    """What code with these words may read. `fresh_names` are those of `OwnModules.fresh_names`."""
+    yield from (fresh_names[name] for name in sorted(words.intersection(fresh_names)))
+    if words >= {"dev", "urandom"}:
+        yield FINDINGS["entropy"]
+    if not words.isdisjoint(("datetime64", "M8")):  # numpy reads the clock in native code.
+        if '"now"' in words:
+            yield FINDINGS["clock"]
+        if '"today"' in words:
+            yield FINDINGS["date"]

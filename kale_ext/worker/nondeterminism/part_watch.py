@@ -1,0 +1,122 @@
+"""Watches one part after another for uses of the clock and of entropy, and puts them in its traces."""
+
+import sys
+import time
+import timeit
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+from types import CodeType
+from typing import Any
+
+from kale_ext.model.plan import CodeSpan
+from kale_ext.model.task import Task
+from kale_ext.model.traces import Finding
+from kale_ext.worker.nondeterminism import code_search, helpers
+from kale_ext.worker.nondeterminism.watch import Watch
+from kale_ext.worker.process_state.state import ProcessState
+from kale_ext.worker.statement_timer import Timer
+
+
+class PartWatch:
+    """Make one per process, before any library is imported: a library may keep a function for later."""
+
+    def __init__(self, process_state: ProcessState) -> None:
+        self._tracer = tracer = process_state.tracer
+        self._imports = process_state.imports
+        self._parts = 0
+        self._fresh_names: dict[str, Finding] = {}
+        self._watch = Watch(
+            self._imports,
+            process_state.generators,
+            tracer.mark_unrepeatable,
+            lambda: (self._parts, tracer.window_serial),
+        )
+        self._watch.install()
+        helpers.watch_forks(self._watch)
+
+    @contextmanager
+    def running(self, task: Task) -> Iterator[None]:
+        """The context of a part's code."""
+        watch, part, variables = self._watch, task.part, vars(sys.modules["__main__"])
+        watch.settle()  # For the modules that were imported for the part
+        self._parts += 1
+        self._task = task
+        watch.printed, watch.timed_modules = frozenset(part.clocks.printed), part.clocks.timed_modules
+        if task.traced:
+            helpers.pass_on_to_spawned_helpers(part.clocks)
+        if part.measured:
+            self._tracer.mark_uncacheable("is timed by a stopwatch whose reading is kept")
+        if not watch.wrappers.sees_clocks:
+            self._tracer.mark_uncacheable("may read a clock that time-machine controls")
+        restarted = _restart_stopwatches(task, variables)
+        self._find_fresh_names()
+        words = code_search.words_in_source("\n".join(span.source for span in part.code_spans))
+        found = self._findings_from(words, variables)
+        watch.is_in_code = True
+        try:
+            yield
+        finally:
+            watch.settle()
+            self._find_fresh_names()
+            for finding in (*found, *self._findings_from(words, variables)):
+                watch.tell(finding)
+            watch.is_in_code = False
+            for name, (old, new) in restarted.items():
+                if variables.get(name) is new:
+                    variables[name] = old
+
+    def timer(self, span: CodeSpan, inner: Timer) -> Timer:
+        """A timer that also notes which statement runs, for what is found only afterwards."""
+
+        @contextmanager
+        def timer(line: int) -> Iterator[None]:
+            self._imports.status.statement = f"<cell {span.cell}>, line {line}"
+            with inner(line):
+                try:
+                    yield
+                finally:
+                    self.settle()
+
+        return timer
+
+    def settle(self) -> None:
+        """Report what can only be found afterwards. Call it before a record is opened, and before it ends."""
+        self._watch.settle()
+
+    def findings_in(self, code: CodeType) -> list[Finding]:
+        """What a code object of the notebook, or a function that it leads to, may read unseen."""
+        self._find_fresh_names()
+        return self._findings_from(set(code_search.words_in_code(code)), vars(sys.modules["__main__"]))
+
+    def _find_fresh_names(self) -> None:
+        replayed = ((each.span.source, each.binds) for each in self._task.replayables)
+        self._fresh_names = self._watch.own_modules.fresh_names(replayed)
+
+    def _findings_from(self, words: set[str], variables: dict[str, Any]) -> list[Finding]:
+        if not self._task.traced:
+            return []
+        stopwatches = self._watch.own_modules.stopwatches()
+        named = [stopwatches[word] for word in sorted(words.intersection(stopwatches))]
+        words = code_search.reachable_words(words, variables, self._imports.is_own)
+        return [*named, *code_search.findings_in(words, self._fresh_names)]
+
+
+def _restart_stopwatches(task: Task, variables: dict[str, Any]) -> dict[str, tuple[object, object]]:
+    """Give each stopwatch that a cached part started a reading from this run. Returns the old and the new.
+
+    The readings are only printed, but an old one would show the time since an earlier run.
+    """
+    restarted: dict[str, tuple[object, object]] = {}
+    for name, seconds in task.cached_stopwatches.items():
+        old, clock = variables.get(name), task.part.clocks.stopwatches[name]
+        with suppress(AttributeError):
+            if isinstance(old, datetime):
+                now = type(old).utcnow() if clock == "utcnow" else type(old).now(old.tzinfo)
+                restarted[name] = old, now - timedelta(seconds=seconds)
+            elif type(old) in (int, float):
+                reading = timeit.default_timer() if clock == "default_timer" else getattr(time, clock)()
+                age = 0 if clock.startswith(("process", "thread")) else seconds
+                restarted[name] = old, reading - (int(age * 1e9) if clock.endswith("_ns") else age)
+    variables.update({name: new for name, (_, new) in restarted.items()})
+    return restarted
