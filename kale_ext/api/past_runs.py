@@ -29,12 +29,13 @@ class PastRuns:
         return history.compare_runs(self.path, runs)
 
     def variables(self, run: str | None = None, *, step: str | None = None) -> list[Variable]:
-        """The saved variables of a run, which `load` can give."""
+        """The variables of a run, which `load` can give."""
         return history.list_variables(self.path, run, step)
 
     def load(self, name: str, run: str | None = None, *, step: str | None = None, trust: bool = False) -> Any:
         """A variable of a run, by default the latest, as it stood at the end or after a step.
 
+        One that was too large to save is made again, by running its steps as they were in that run.
         This unpickles what is in `.kale/`, so a run that is not signed as yours needs `trust`.
         """
         return history.load_variable(self.path, name, run, step, trust)
@@ -65,6 +66,15 @@ class PastRuns:
 
         return collect(self.path, Path(os.path.abspath(directory)), run)
 
-    def gc(self, max_size: str | int = history.DEFAULT_MAX_SIZE, *, dry_run: bool = False) -> GcResult:
-        """Shrink the `.kale/` folder, which the notebooks beside this one share."""
-        return history.free_space(self.path.parent, max_size, dry_run)
+    def gc(
+        self,
+        max_size: str | int = history.DEFAULT_MAX_SIZE,
+        *,
+        dry_run: bool = False,
+        drop_kept: bool = False,
+    ) -> GcResult:
+        """Shrink the `.kale/` folder, which the notebooks beside this one share.
+
+        The variables that runs were asked to keep stay, unless `drop_kept`.
+        """
+        return history.free_space(self.path.parent, max_size, dry_run, drop_kept=drop_kept)

@@ -22,7 +22,7 @@ class PlanSnapshot:
     codes: dict[str, str] | None = None
     """A digest of each step's code, and of the shared cells' code under "(shared cells)"."""
     parts: tuple[Part, ...] = ()
-    """The plan's parts, with only their code, order and metrics filled in."""
+    """The plan's parts. Release 0.1 filled in only their code, order and metrics."""
     edges: tuple[Edge, ...] = ()
     cells: dict[str, str] = field(default_factory=dict)
     """The source of each cell that runs, by id."""
@@ -30,6 +30,11 @@ class PlanSnapshot:
     """How a message names each of those cells, such as "cell 3"."""
     own_modules: tuple[str, ...] = ()
     """The names that could be imported from the notebook's folder."""
+    kernel: str | None = None
+    """The name of the kernelspec."""
+    ordered_random: bool = True
+    kept: tuple[str, ...] | None = None
+    """The variables that the user asked to keep. None if the run's release did not record them."""
     format: int = SNAPSHOT_FORMAT
 
 

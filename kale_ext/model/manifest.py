@@ -215,6 +215,8 @@ class Manifest:
     reuse_notes: list[StatementNote] = field(default_factory=list)
     traces: Traces | None = None
     """What the part did outside its process. None if nothing was recorded."""
+    environment: dict[str, str] = field(default_factory=dict)
+    """For a part that leaves large values, a digest of each environment variable in its traces."""
     saved_as: str = ""
     """The name under which the part's results are kept, as in `Task.saved_as`. Empty for the part's id."""
     format: int = MANIFEST_FORMAT

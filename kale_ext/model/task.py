@@ -24,7 +24,7 @@ class SavingRules:
     version: str = ""
     """If the part runs only to make its large values again, the version that they had."""
     left_unsaved: tuple[str, ...] | None = None
-    """If given, exactly these segments are not saved, as in an earlier run that is being repeated."""
+    """If given, exactly these segments are neither saved nor compared, as in a run that is being repeated."""
 
 
 @dataclass(frozen=True, slots=True)

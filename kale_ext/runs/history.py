@@ -1,6 +1,8 @@
 """The runs that a notebook has had: their records, logs and values, and the space that they take."""
 
 import json
+import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +23,7 @@ from kale_ext.store.sign_existing import SignedCounts, sign_existing
 from kale_ext.store.variables import SavedVariables, snapshot_of
 
 DEFAULT_MAX_SIZE = "5GB"
+BUDGET_VARIABLE = "KALE_EXT_STORE_SIZE"
 _MAX_DISPLAYS = 30
 _MAX_DISPLAY_BYTES = 10_000_000
 
@@ -100,14 +103,16 @@ def list_variables(notebook: Path, run: str | None, step: str | None) -> list[Va
 
 
 def load_variable(notebook: Path, name: str, run: str | None, step: str | None, trust: bool = False) -> Any:
-    """A saved variable's value.
+    """A variable's value, which is made again if it was too large to save.
 
     This unpickles, and runs definitions from the run's shared cells, so the server never calls it.
     """
+    from kale_ext.runs.remake import with_large_values
     from kale_ext.worker.load_variables import load_variables
 
     saved = SavedVariables.of(ProjectStore(notebook), find_run(notebook, run), step, trust=trust)
-    return load_variables(saved, [name], str(notebook.parent), ModuleType("__main__"))[name]
+    with with_large_values(notebook, saved, [] if saved.why_unloadable(name) else [name]) as complete:
+        return load_variables(complete, [name], str(notebook.parent), ModuleType("__main__"))[name]
 
 
 def trust(notebook: Path) -> SignedCounts:
@@ -122,10 +127,27 @@ def free_space(
     max_size: str | int = DEFAULT_MAX_SIZE,
     dry_run: bool = False,
     confine: Callable[[str], object] = str,
+    drop_kept: bool = False,
 ) -> GcResult:
-    """Shrink the `.kale/` of a folder's notebooks. `confine` raises KaleError for a store to leave alone."""
+    """Shrink the `.kale/` of a folder's notebooks. `confine` raises KaleError for a store to leave alone.
+
+    The variables that runs were asked to keep stay, unless `drop_kept`.
+    """
     from kale_ext.store.gc import collect
 
+    return collect(store_folder_of(folder), _bytes_in(max_size), dry_run, confine, drop_kept)
+
+
+def store_budget() -> int | None:
+    """The size within which the user wants a store kept. None for the default. Raises UsageError."""
+    setting = os.environ.get(BUDGET_VARIABLE, "").strip()
+    try:
+        return sys.maxsize if setting == "unlimited" else _bytes_in(setting) if setting else None
+    except UsageError as error:
+        raise UsageError(f"{BUDGET_VARIABLE} cannot be used: {error}") from None
+
+
+def _bytes_in(max_size: str | int) -> int:
     size = read_quantity(str(max_size).strip(), "size")
     if size is None:
         raise UsageError(f"'{max_size}' is not a size such as {EXAMPLES['size']}.")
@@ -133,4 +155,4 @@ def free_space(
         raise UsageError(
             f"'{max_size}' has no unit, and would mean bytes. Write {max_size}MB or {max_size}GB."
         )
-    return collect(store_folder_of(folder), int(size), dry_run, confine)
+    return int(size)

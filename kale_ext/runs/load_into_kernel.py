@@ -14,8 +14,11 @@ if "kale_ext" not in sys.modules:
     spec = importlib.util.spec_from_file_location("kale_ext", package)
     sys.modules["kale_ext"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["kale_ext"])
-if not importlib.util.find_spec("kale_ext.worker.load_into_kernel"):
+needed = "kale_ext.runs.remake" if has_large_values else "kale_ext.worker.load_into_kernel"
+if not importlib.util.find_spec(needed):
     raise ImportError("The kernel has imported an older kale-ext. Upgrade it there, and restart the kernel.")
+if has_large_values:
+    arguments += (importlib.import_module("kale_ext.runs.remake").with_large_values,)
 importlib.import_module("kale_ext.worker.load_into_kernel").load_step(*arguments)
 """
 
@@ -23,7 +26,12 @@ importlib.import_module("kale_ext.worker.load_into_kernel").load_step(*arguments
 def loading_code(notebook: Path, run_id: str, step: str, before: bool, trust: bool = False) -> str:
     """Python that loads a step's variables into the kernel that runs it, and leaves no other name there."""
     store = ProjectStore(notebook)
-    trusted = SavedVariables.of(store, store.run(run_id), step, before, trust).require_trust()
+    saved = SavedVariables.of(store, store.run(run_id), step, before, trust)
+    trusted = saved.require_trust()
     package = Path(__file__).parent.parent / "__init__.py"
-    given = {"package": str(package), "arguments": (str(notebook), run_id, step, before, trusted)}
+    given = {
+        "package": str(package),
+        "arguments": (str(notebook), run_id, step, before, trusted),
+        "has_large_values": bool(saved.state.large_segments(saved.state.names)),
+    }
     return f"__import__('builtins').exec({_LOADING!r}, {given!r})"

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -14,6 +15,7 @@ from kale_ext.notebook.executed import with_outputs, with_widgets
 from kale_ext.notebook.normalize import without_outputs
 from kale_ext.notebook.saving import check_holds_outputs, check_writable, write_notebook
 from kale_ext.runs.engine import Runner
+from kale_ext.runs.history import store_budget
 from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.request import RunRequest
@@ -24,6 +26,7 @@ from kale_ext.store.project import LOCK_FILE, ProjectStore, new_run_id
 from kale_ext.store.run_lock import RunLock
 from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.store.trust.signing import key_problem
+from kale_ext.store.upkeep import start_upkeep
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_lock import holding
 from kale_ext.util.file_state import ABSENT, holds, state_of
@@ -50,6 +53,7 @@ class Run:
         if self._output:
             check_holds_outputs(self._output)
             check_writable(self._output)
+        self._store_budget = store_budget()
         store = ProjectStore(request.notebook)
         store.create()
         self.record = _new_record(notebook, request, store)
@@ -76,7 +80,7 @@ class Run:
     def execute(self, on_event: Callable[[Event], None] | None = None) -> RunRecord:
         """Run to the end, and return the record. A failed run is returned, not raised."""
         self._recorder.on_event = on_event or self._recorder.on_event
-        error = None
+        error, began = None, time.time()
         # The locks outlast the record's last save: a running record without its lock reads as killed.
         with ExitStack() as locks:
             try:
@@ -100,6 +104,7 @@ class Run:
             finally:
                 self._recorder.end(self._cancelled, error)
         _LOG.debug("Run %s %s after %.3f s", self.record.id, self.record.status, self.record.seconds)
+        start_upkeep(self._recorder.store.folder, self._store_budget, spare_since=began)
         return self.record
 
     def outputs(self) -> dict[str, list[Output]]:

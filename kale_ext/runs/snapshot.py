@@ -1,10 +1,11 @@
 """Records the code that a run was of, so that the run can be read, and later edits told, after a change."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from kale_ext.model.document import Document
 from kale_ext.model.history import PlanSnapshot
-from kale_ext.model.plan import Part, Step
+from kale_ext.model.plan import Step
 from kale_ext.runs.request import RunRequest
 from kale_ext.store.blobs import digest_of
 
@@ -29,19 +30,20 @@ def snapshot_for(request: RunRequest, document: Document, titles: dict[str, str]
     ]
     codes["(shared cells)"] = digest_of(" ".join(shared).encode())
     step_of = {part: step.name for step in plan.steps for part in step.parts}  # A resumed one may be two.
-    parts = tuple(
-        Part(
-            p.id,
-            p.position,
-            p.kind,
-            step_of.get(p.id, p.step),
-            p.code_spans,
-            after=p.after,
-            metrics=p.metrics,
-        )
-        for p in plan.parts
-    )
+    parts = tuple(replace(p, step=step_of.get(p.id, p.step)) for p in plan.parts)
     cells = {cell.id: cell.source for cell in document.cells if cell.role != "skip" and cell.source.strip()}
     named = {cell: titles.get(cell, "a cell") for cell in cells}
     modules = tuple(sorted(document.own_modules))
-    return PlanSnapshot(plan.replayables, request.parameters, codes, parts, plan.edges, cells, named, modules)
+    return PlanSnapshot(
+        plan.replayables,
+        request.parameters,
+        codes,
+        parts,
+        plan.edges,
+        cells,
+        named,
+        modules,
+        request.kernel.name,
+        plan.ordered_random,
+        tuple(request.options["keep"]),
+    )

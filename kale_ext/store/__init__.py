@@ -1,7 +1,8 @@
 """The project store: the `.kale/` folder beside a notebook, which holds all that its runs leave behind.
 
 The notebooks of one folder share a store. `location.py` finds it, also when the folder is read-only, and
-`gc.py` frees space in it. Each file has one module that knows its name:
+`gc.py` frees space in it, also when `upkeep.py` finds it over its budget. Each file has one module that knows
+its name:
 
     .kale/
         blobs/DIGEST                     blobs.py          Saved values, each stored once
@@ -22,6 +23,7 @@ The notebooks of one folder share a store. `location.py` finds it, also when the
         lessons/NOTEBOOK.json            project.py        Learned dependencies
         sweeps/ID/                       sweeps.py         sweep.json (SweepRecord), points-NNNN.json, lock
         underway/NOTEBOOK/               run_lock.py       The run lock, and a marker for each unfinished run
+        upkeep                           upkeep.py         Held while the store is shrunk to its budget
         store-id                         remote.py         This store's name within a remote store
 
 Other packages add files of their own: compiled pipelines and `dask/` at the top, and `engine.log` and

@@ -9,9 +9,9 @@ from pathlib import Path
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.history import PlanSnapshot, Variable
-from kale_ext.model.manifest import Manifest, split_reference
+from kale_ext.model.manifest import SAME_NUMBERS, Manifest, split_reference
 from kale_ext.model.namespace_state import NamespaceState
-from kale_ext.model.plan import ReplayableStatement
+from kale_ext.model.plan import ReplayableStatement, title_of
 from kale_ext.model.run import RunRecord
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
@@ -22,7 +22,11 @@ from kale_ext.util.json_codec import READ_ERRORS, decode
 
 def snapshot_of(store: ProjectStore, run_id: str) -> PlanSnapshot:
     """A run's plan snapshot. It is empty if the file is missing or damaged."""
-    return _snapshot_in(_bytes_of(store.snapshot_file(run_id)))
+    return read_snapshot(store.snapshot_file(run_id))
+
+
+def read_snapshot(file: Path) -> PlanSnapshot:
+    return _snapshot_in(_bytes_of(file))
 
 
 def _snapshot_in(text: bytes) -> PlanSnapshot:
@@ -44,6 +48,14 @@ def _bytes_of(file: Path) -> bytes:
         return file.read_bytes()
     except OSError:
         return b""
+
+
+def not_remade(name: str, reason: str) -> str:
+    """The message for a variable that was too large to save, and cannot be made again."""
+    return (
+        f"'{name}' was too large to save, and cannot be made again: {reason}. "
+        f"To have it saved, run again with --keep {name}."
+    )
 
 
 class _FetchedBlobs(Blobs):
@@ -78,6 +90,10 @@ class SavedVariables:
     """The names that the chosen step read or bound, where that is known."""
     trusted_digests: list[str] | None
     """The digests of the files that this was read from. None if one is not trusted: nothing loads."""
+    manifests: list[Manifest]
+    """Those that `state` is made of, in notebook order."""
+    replayables: list[ReplayableStatement]
+    """Likewise."""
 
     @classmethod
     def of(
@@ -131,13 +147,14 @@ class SavedVariables:
         end = min(positions) - 1 if just_before else max(positions)
         snapshot = _snapshot_in(snapshot_text)
         good = (manifest for manifest in manifests if not manifest.failure and not manifest.missing_input)
-        entries: list[ReplayableStatement | Manifest] = [*snapshot.replayables, *good]
-        above = [entry for entry in entries if entry.position <= end]
+        above = sorted((each for each in good if each.position <= end), key=lambda each: each.position)
+        replayables = [each for each in snapshot.replayables if each.position <= end]
         own = [manifest for manifest in manifests if steps[manifest.part] == after]
         used = {name for manifest in own for name in (*manifest.read_names, *manifest.names)} if own else None
         blobs = _FetchedBlobs(store.blobs, record.store) if record.store else Blobs([store.blobs])
-        state = NamespaceState.of(above, snapshot.parameters or {})
-        return cls(record, snapshot, state, steps, blobs, used, policy.digests if is_trusted else None)
+        state = NamespaceState.of([*replayables, *above], snapshot.parameters or {})
+        digests = policy.digests if is_trusted else None
+        return cls(record, snapshot, state, steps, blobs, used, digests, above, replayables)
 
     def require_trust(self) -> list[str]:
         """Raise UsageError unless the values may be loaded. Returns `trusted_digests`."""
@@ -149,11 +166,13 @@ class SavedVariables:
         return self.trusted_digests
 
     def variables(self) -> list[Variable]:
-        """The variables that steps made, and that can be loaded."""
+        """The variables that steps made, and that can be loaded or made again."""
         found = []
         for name in sorted(filter(str.isidentifier, self.state.writers)):
             if self.state.names.get(name) and not self.why_unloadable(name):
                 key, number = split_reference(self.state.names[name])
+                while (move := self.state.moves.get(key)) and move.table == SAME_NUMBERS:
+                    key = move.into[0]
                 segment = self.state.segments.get(key)
                 kind = segment.type if segment and number == 0 else ""
                 found.append(
@@ -170,7 +189,7 @@ class SavedVariables:
             return f"Run {self.record.id} has no variable '{name}' at that point. {hint}".strip()
         if not state.names[name]:
             return f"'{name}' was not saved, as no later step reads it. {remedy}"
-        for key in state.reach([name]):
+        for key in state.reach([name], for_loading=True):
             move = state.moves.get(key)
             if move and move.table is None:
                 changer = self.steps[move.part]
@@ -179,4 +198,30 @@ class SavedVariables:
                 return f"'{name}' refers to a shared cell, of which run {self.record.id} has no copy."
             if not move and state.segments[key].unpicklable_reason:
                 return f"'{name}' holds {state.segments[key].unpicklable_reason}, which cannot be saved."
+        for maker in self.makers_of([name]):
+            title, traces = title_of(self.steps[maker.part]), maker.traces
+            if not traces or traces.has_effects:
+                return not_remade(name, f"{title} changed files or other things outside the notebook")
+            if traces.uncacheable_reason:
+                return not_remade(name, f"{title} {traces.uncacheable_reason}")
         return ""
+
+    def makers_of(self, names: Collection[str]) -> list[Manifest]:
+        """The parts that must run again, in order, for what of these variables was too large to save."""
+        state = self.state
+        large = state.large_segments(names, for_loading=True)
+        needed = {
+            key for key in state.reach(large) if key in state.segments and state.segments[key].too_large
+        }
+        makers: list[Manifest] = []
+        for manifest in reversed(self.manifests if large else ()):
+            # A part that ran without such a value may still have changed an object inside it.
+            unmoved = (key for key in needed - state.moves.keys() if key not in manifest.segments)
+            earlier = {each.part for each in self.manifests if each.position < manifest.position}
+            held = (state.segments[key] for key in unmoved)
+            changes_inside = any(each.part in earlier and manifest.moves.keys() & each.needs for each in held)
+            if changes_inside or not needed.isdisjoint(manifest.segments):
+                makers.append(manifest)
+                taken = manifest.read_segments.keys() & state.segments.keys()
+                needed |= {key for key in taken if state.segments[key].too_large}
+        return makers[::-1]

@@ -1,6 +1,8 @@
 """Puts the variables of one step of a run into a notebook's kernel."""
 
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 from kale_ext.model.errors import UsageError
@@ -10,8 +12,18 @@ from kale_ext.worker.load_variables import load_variables
 
 _MAX_NAMED = 12
 
+Remake = Callable[[Path, SavedVariables, list[str]], AbstractContextManager[SavedVariables]]
+"""Makes those of the variables again that were too large to save."""
 
-def load_step(notebook: str, run_id: str, step: str, before: bool, trusted_digests: list[str]) -> None:
+
+def load_step(
+    notebook: str,
+    run_id: str,
+    step: str,
+    before: bool,
+    trusted_digests: list[str],
+    remake: Remake | None = None,
+) -> None:
     """Put a step's variables into `__main__`, as they stood after the step or just `before` it.
 
     The imports, definitions and parameters above it come too, so that its cells can be run by hand. The
@@ -33,7 +45,14 @@ def load_step(notebook: str, run_id: str, step: str, before: bool, trusted_diges
             f"Run {run_id} saved nothing for step '{step}'. Only what a later step reads is saved."
         )
     main = sys.modules["__main__"]
-    vars(main).update(load_variables(saved, loadable, str(Path(notebook).parent), main))
+    with ExitStack() as stack:
+        try:
+            saved = stack.enter_context(remake(Path(notebook), saved, loadable)) if remake else saved
+        except UsageError as error:
+            print(error)
+            lacking += state.large_segments(loadable, for_loading=True)
+            loadable = [name for name in loadable if name not in lacking]
+        vars(main).update(load_variables(saved, loadable, str(Path(notebook).parent), main))
     own = sorted(name for name in loadable if name in state.writers)
     print(f"Loaded {_listed(own) or 'the shared cells'} into the kernel.", end=" ")
     if public := sorted(name for name in lacking if not name.startswith("_")):

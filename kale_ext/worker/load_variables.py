@@ -72,6 +72,8 @@ class _Loader:
         except MissingBlobError as error:
             raise UsageError(f"The saved value of '{name}' cannot be read: {error}.") from None
         except MissingInputError as error:
+            if error.missing_input.kind == "large":
+                raise UsageError(f"'{name}' was too large to save.") from None
             raise UsageError(
                 f"'{name}' cannot be loaded here: it is {error.missing_input.detail}."
             ) from error.__cause__

@@ -34,6 +34,7 @@ from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.process_state.state import ProcessState
 from kale_ext.worker.serialization.graphs import GraphSerializer
 from kale_ext.worker.serialization.heap import Heap, MissingInputError
+from kale_ext.worker.serialization.large_values import note_environment
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.shell import Shell
 from kale_ext.worker.statement_timer import StatementTimer
@@ -148,6 +149,7 @@ class PartRunner:
             cause = error
         self._tracer.finish(task, manifest)
         note_read_segments(task.state, manifest)
+        note_environment(manifest)
         if manifest.ran and not manifest.failure and not manifest.missing_input:
             self._libraries.finish(task.state, manifest)
         manifest.keep_alive = self.keep_alive = self.keep_alive or manifest.keep_alive
@@ -223,7 +225,7 @@ class PartRunner:
         values |= changed_state | self._libraries.set_ups(manifest)
         if part.saves_all:
             values |= bound
-        self._heap.end_code(manifest, has_effects=self._tracer.effect_count() > 0)
+        self._heap.end_code(manifest, self._tracer.is_unrepeatable())
         changed = self._heap.changed(threads_ran=self._had_pool)
         wanted = task.state.segments_to_save(part, manifest, changed, task.dead_variables)
         if self._heap.watches_everything:

@@ -1,6 +1,12 @@
 """Values that cost more to save than to make stay on the main line, and are made again when needed."""
 
+import subprocess
+import sys
+
 import pytest
+
+from kale_ext import UsageError
+from kale_ext.runs.load_into_kernel import loading_code
 
 pytestmark = pytest.mark.slow
 
@@ -130,7 +136,7 @@ class Rows(list): pass
 rows = Rows([0] * 3_000_000)
 --- step:replace
 gone = []
-watch = weakref.ref(rows, lambda _: gone.append(1))
+watch = weakref.finalize(rows, gone.append, 1)
 rows = rows + [1]
 print(gone)
 --- step:show
@@ -157,3 +163,54 @@ def test_a_lost_value_is_made_again_from_a_large_one(project):
         blob.write_bytes(b"?" * blob.stat().st_size)
     project.run()
     assert project.printed == "3000004"
+
+
+def test_load_makes_a_large_value_again_as_it_was_in_that_run(project):
+    text = ROWS.replace("--- step:parse", "--- pipeline-parameters\nstep = 1\n--- step:parse")
+    project.write(text.replace("+= 1", "+= step")).run({"step": 5})
+    project.edit("3_000_000", "7")
+    pipeline = project.pipeline
+
+    assert [(each.name, each.type) for each in pipeline.variables()] == [("rows", "list"), ("total", "int")]
+    assert pipeline.load("rows", step="parse")[0] == {"n": 1}
+    code = loading_code(project.path, project.record.id, "count", before=False)
+    shown = subprocess.run(
+        [sys.executable, "-c", f"{code}\nprint(rows[0], len(rows), total)"], capture_output=True, text=True
+    )
+    assert shown.stdout.endswith("{'n': 6} 3000001 3000007\n"), shown.stderr
+    assert stored_bytes(project) < 10_000
+
+
+def test_load_refuses_a_large_value_that_might_come_out_differently(project, monkeypatch):
+    monkeypatch.setenv("FILLER", "a")
+    project.write("""
+--- file:n.txt
+1
+--- imports
+import os
+--- step:parse
+rows = [open("n.txt").read(), os.environ["FILLER"]] + [0] * 9_000_000
+--- step:write
+_ = open("out.txt", "a").write(rows[0])
+""").run()
+    with pytest.raises(UsageError, match=r"step 'write' changed files .* --keep rows"):
+        project.pipeline.load("rows")
+    assert project.pipeline.variables() == []
+    monkeypatch.setenv("FILLER", "b")
+    with pytest.raises(UsageError, match="the environment variable FILLER has changed"):
+        project.pipeline.load("rows", step="parse")
+    (project.folder / "n.txt").write_text("2")
+    with pytest.raises(UsageError, match=r"n\.txt, which step 'parse' read, has changed"):
+        project.pipeline.load("rows", step="parse")
+    assert (project.folder / "out.txt").read_text() == "1\n"
+
+
+def test_a_value_that_cannot_be_made_again_is_saved_at_a_higher_cost(project):
+    project.write("""
+--- step:fetch
+rows = [0] * 1_000_000
+_ = open("log.txt", "a").write("fetched")
+--- step:show
+print(len(rows))
+""").run()
+    assert len(project.pipeline.load("rows", step="fetch")) == 1_000_000

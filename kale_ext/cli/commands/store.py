@@ -38,6 +38,7 @@ def define_gc(parser: ArgumentParser) -> None:
     set_handler(parser, _gc)
     parser.add_argument("--max-size", metavar="SIZE", help="what may stay, as in 500MB (default: 5GB)")
     parser.add_argument("-n", "--dry-run", action="store_true", help="say what would go; remove nothing")
+    parser.add_argument("--drop-kept", action="store_true", help="also remove what --keep has saved")
 
 
 def _gc(arguments: Namespace, console: Console) -> Outcome:
@@ -45,7 +46,9 @@ def _gc(arguments: Namespace, console: Console) -> Outcome:
 
     path = existing_path(arguments, may_be_folder=True)
     size = history.DEFAULT_MAX_SIZE if arguments.max_size is None else arguments.max_size
-    freed = history.free_space(path if path.is_dir() else path.parent, size, arguments.dry_run)
+    freed = history.free_space(
+        path if path.is_dir() else path.parent, size, arguments.dry_run, drop_kept=arguments.drop_kept
+    )
     _show_freed(console.out, freed, arguments.dry_run)
     return 0, freed
 

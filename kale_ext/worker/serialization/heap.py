@@ -198,10 +198,10 @@ class Heap:
         except TooCostlyError:
             return None
 
-    def end_code(self, manifest: Manifest, has_effects: bool) -> None:
-        """Take note that the part's code has run, and whether it had outside effects."""
+    def end_code(self, manifest: Manifest, is_irreplaceable: bool) -> None:
+        """Take note that the part's code has run, and whether its values could never be made again."""
         self.large_values.take(self._used.values())
-        self.budget.end_code(manifest.code_seconds, *self.large_values.end_code(manifest, has_effects))
+        self.budget.end_code(manifest.code_seconds, *self.large_values.end_code(manifest, is_irreplaceable))
 
     def changed(self, threads_ran: bool) -> list[str]:
         """The segments that changed, with those that point into them.
@@ -219,7 +219,8 @@ class Heap:
             threads_ran and loaded.id in self._used and has_identity(loaded.objects[0])
         ):
             return True
-        if graph := self._fingerprint(loaded, is_first=False):
+        was_assumed = self.budget.rules and loaded.id in (self.budget.rules.left_unsaved or ())
+        if not was_assumed and (graph := self._fingerprint(loaded, is_first=False)):
             return graph.fingerprint != loaded.fingerprint
         loaded.is_unwatched = loaded.can_change
         return loaded.is_unwatched

@@ -5,13 +5,17 @@ could reach or have made. After `first = orders[0]`, `first` is saved and `order
 """
 
 import ast
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
+from kale_ext.model.traces import EVERY_VARIABLE, TODAY
+from kale_ext.store.blobs import digest_of
 from kale_ext.worker.serialization.segment_table import LoadedSegment, SegmentTable
 
 
@@ -21,7 +25,7 @@ class _History:
 
     seconds: dict[str, float] = field(default_factory=dict)
     """How long the code of each took."""
-    has_effects: bool = False
+    is_irreplaceable: bool = False
     globals_read: dict[str, str | None] = field(default_factory=dict)
     """The names that the parts' functions may read, each with the part that had last bound it by then."""
 
@@ -57,14 +61,14 @@ class LargeValues:
             self._needs |= {loaded.id, *loaded.needs}
             if history := self._histories.get(loaded.id):
                 self._history.seconds |= history.seconds
-                self._history.has_effects |= history.has_effects
+                self._history.is_irreplaceable |= history.is_irreplaceable
                 self._history.globals_read |= history.globals_read
 
-    def end_code(self, manifest: Manifest, has_effects: bool) -> tuple[float, bool]:
-        """The seconds that making the part's values again takes, and whether that would repeat an effect."""
+    def end_code(self, manifest: Manifest, is_irreplaceable: bool) -> tuple[float, bool]:
+        """The seconds that making the part's values again takes, and whether that cannot be done at all."""
         self._history.seconds[manifest.part] = manifest.code_seconds
-        self._history.has_effects |= has_effects
-        return sum(self._history.seconds.values()), self._history.has_effects
+        self._history.is_irreplaceable |= is_irreplaceable
+        return sum(self._history.seconds.values()), self._history.is_irreplaceable
 
     def finish(self, part: Part, manifest: Manifest, as_python: Callable[[str], str]) -> None:
         """Fill in what the part's large values may hold. `as_python` translates a cell's magics."""
@@ -85,6 +89,16 @@ class LargeValues:
                 each.packages |= self._packages
                 segment = manifest.segments[each.id]
                 manifest.segments[each.id] = replace(segment, needs=tuple(sorted(each.needs)))
+
+
+def note_environment(manifest: Manifest) -> None:
+    """Add to a finished part's manifest what tells later whether its large values would come out alike."""
+    if manifest.traces and manifest.leaves_large_values:
+        # Through `os.environ`, this would count as the notebook's look at every variable.
+        variables = {os.fsdecode(name): text for name, text in vars(os.environ)["_data"].items()}
+        values = variables | {EVERY_VARIABLE: sorted(variables.items()), TODAY: date.today()}
+        for name in manifest.traces.variables:
+            manifest.environment[name] = digest_of(ascii(values.get(name)).encode())[:16]
 
 
 def _read_by_functions(sources: Iterable[str]) -> set[str]:

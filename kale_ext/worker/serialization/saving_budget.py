@@ -22,21 +22,21 @@ class SavingBudget:
         self._is_ahead = False
         self._earned = 0.0
         self._remaking_seconds = 0.0
-        self._is_irreplaceable = False
+        self.is_irreplaceable = False
 
     def begin(self, rules: SavingRules | None, is_ahead: bool) -> None:
         self.rules = rules
         self._is_ahead = is_ahead
-        self._remaking_seconds, self._is_irreplaceable = 0.0, False
+        self._remaking_seconds, self.is_irreplaceable = 0.0, False
 
     def end_code(self, seconds: float, remaking_seconds: float, is_irreplaceable: bool) -> None:
         """Take note of a part whose code has run for `seconds`.
 
         `remaking_seconds` is the time of all the parts that would have to run to make its values again.
-        They are irreplaceable if that would repeat an outside effect.
+        They are irreplaceable if that would repeat an outside effect, or give other values.
         """
         self._earned += _SHARE_OF_CODE * seconds
-        self._remaking_seconds, self._is_irreplaceable = remaking_seconds, is_irreplaceable
+        self._remaking_seconds, self.is_irreplaceable = remaking_seconds, is_irreplaceable
 
     def spend(self, seconds: float) -> None:
         if seconds > SMALL_SECONDS:
@@ -55,14 +55,14 @@ class SavingBudget:
             return math.inf
         if self._is_ahead:  # The main line would have to load the value too, and can make it instead.
             worth = max(_FREE_SECONDS, self._remaking_seconds / 2)
-            return math.inf if self._is_irreplaceable else worth
+            return math.inf if self.is_irreplaceable else worth
         seconds = self._left(rules)
-        if not self._is_irreplaceable and name not in rules.read_side_by_side:
+        if not self.is_irreplaceable and name not in rules.read_side_by_side:
             seconds = min(seconds, self._remaking_seconds)
         if rules.version:  # The value has been missed once, and so is likely to be missed again.
             seconds = max(seconds, self._remaking_seconds / 2)
         return max(SMALL_SECONDS, seconds)
 
     def _left(self, rules: SavingRules) -> float:
-        free = _FREE_SECONDS_IF_IRREPLACEABLE if self._is_irreplaceable else _FREE_SECONDS
+        free = _FREE_SECONDS_IF_IRREPLACEABLE if self.is_irreplaceable else _FREE_SECONDS
         return free + self._earned + _SHARE_OF_CODE * rules.seconds_below

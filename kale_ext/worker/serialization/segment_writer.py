@@ -67,7 +67,8 @@ class SegmentWriter:
             if is_wanted or loaded.too_large or loaded.is_unwatched:
                 key = manifest.segment_id(f"{loaded.name}~{digest_of(loaded.id.encode())[:8]}")
                 # One that no later part reads is only listed, so that it can be made again on request.
-                limit = math.inf if loaded.id in kept else None if is_wanted else 0.0
+                may_save = is_wanted or self.budget.is_irreplaceable
+                limit = math.inf if loaded.id in kept else None if may_save else 0.0
                 roots[key] = _Root(loaded.name, loaded.objects[0], limit, loaded, loaded.given_up_at)
                 new_keys[loaded.id] = key
         for name, value in values.items():
@@ -124,8 +125,8 @@ class SegmentWriter:
         """Write a root's segment. Raises TooCostlyError if that takes longer than the budget allows."""
         rules = self.budget.rules
         limit = self.budget.to_save(root.name) if root.max_seconds is None else root.max_seconds
-        if rules and rules.left_unsaved is not None and limit:
-            limit = 0.0 if key in rules.left_unsaved else limit
+        if rules and key in (rules.left_unsaved or ()):
+            raise TooCostlyError
         if limit == math.inf or not is_variable(root.name):
             return self._write(key, root)
         seconds = self.table.cost_of([root.value], key, root.packages).to_save

@@ -109,6 +109,7 @@ class Tracer:
         self._usage: Usage | None = None
         self._latest_usage: Usage = {}
         self._silent_effects = 0
+        self._is_marked = False
         with self._status.own_work():
             store = tuple(os.path.join(os.path.abspath(folder), "") for folder in (*task.blobs, task.folder))
             search_path = (self._folder, *(os.path.abspath(entry) for entry in map(str, sys.path)))
@@ -156,6 +157,10 @@ class Tracer:
                 self._silent_effects += any(channel.kind != "reader" for channel in used)
         return self._status.effects + self._silent_effects
 
+    def is_unrepeatable(self) -> bool:
+        """Whether the part is known by now to have had an effect, or to give something else each time."""
+        return self._is_marked or self.effect_count() > 0
+
     def own_timers(self) -> list[str]:
         """The functions and classes that measure time, in those of the user's modules that are imported."""
         with self._status.own_work():
@@ -163,6 +168,7 @@ class Tracer:
 
     def mark_uncacheable(self, reason: str) -> None:
         """Keep the part out of the cache. The reason is a clause about it, such as "uses the network"."""
+        self._is_marked = True
         with self._status.own_work():
             self._recorder.mark_uncacheable(reason)
 

@@ -1,0 +1,169 @@
+"""Makes the values again that a past run found too large to save, by running their parts in a new process.
+
+The parts take the run's code, parameters and saved values. They are held before any outside effect.
+"""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from queue import SimpleQueue
+
+from kale_ext.executors.base import ExecutorContext, Process
+from kale_ext.executors.kernel import find_kernel
+from kale_ext.executors.local.executor import LocalExecutor
+from kale_ext.model.errors import UsageError
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.namespace_state import NamespaceState
+from kale_ext.model.plan import Part, ReplayableStatement, title_of
+from kale_ext.model.resources import Allocation
+from kale_ext.model.task import SavingRules, Task
+from kale_ext.store.attempt import Attempt
+from kale_ext.store.blobs import Blobs
+from kale_ext.store.project import ProjectStore
+from kale_ext.store.variables import SavedVariables, not_remade
+from kale_ext.util.file_state import holds
+
+_LAST_PART = "(saving)"
+
+
+@contextmanager
+def with_large_values(
+    notebook: Path, saved: SavedVariables, names: Collection[str]
+) -> Iterator[SavedVariables]:
+    """`saved`, with those of these variables that were too large to save, until the context ends.
+
+    Raises UsageError with the reason if they might not come out as they were.
+    """
+    large = list(saved.state.large_segments(names, for_loading=True))
+    if not large:
+        yield saved
+        return
+    saved.require_trust()
+    kernel = find_kernel(saved.snapshot.kernel, notebook.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix="kale-ext-", ignore_cleanup_errors=True) as folder,
+        closing(LocalExecutor(kernel, notebook.parent, ())) as executor,
+    ):
+        yield _Remaker(ProjectStore(notebook), notebook.parent, saved, large, executor, Path(folder)).run()
+
+
+class _Remaker:
+    """Runs the parts that made some variables, and then a part without code, which saves them."""
+
+    def __init__(
+        self,
+        store: ProjectStore,
+        notebook_folder: Path,
+        saved: SavedVariables,
+        names: list[str],
+        executor: LocalExecutor,
+        folder: Path,
+    ) -> None:
+        self._store = store
+        self._notebook_folder = notebook_folder
+        self._saved = saved
+        self._names = names
+        self._executor = executor
+        self._folder = folder
+        self._blobs = (folder / "blobs", store.blobs)
+        self._manifests = {manifest.part: manifest for manifest in saved.manifests}
+        self._reports: SimpleQueue[Process] = SimpleQueue()
+
+    def run(self) -> SavedVariables:
+        saved = self._saved
+        makers = saved.makers_of(self._names)
+        for earlier in makers:
+            self._check_inputs(earlier)
+        self._executor.open(ExecutorContext(self._folder, self._reports.put, lambda notice: None))
+        process = self._executor.start(Allocation({}))
+        parts = {part.id: part for part in saved.snapshot.parts}
+        for earlier in makers:
+            self._repeat(process, parts[earlier.part], earlier)
+        names = tuple(self._names)
+        end = 1 + max(
+            [each.position for each in saved.manifests] + [each.position for each in saved.replayables]
+        )
+        last = Part(_LAST_PART, end, "setup", "(setup)", (), reads=names, saves=names)
+        others = tuple(saved.state.names.keys() - names)
+        self._run(process, last, SavingRules(kept=names, left_unsaved=()), "", others)
+        state = self._state_above(end + 1)
+        steps = saved.steps | {_LAST_PART: last.step}
+        return replace(saved, state=state, steps=steps, blobs=Blobs(self._blobs))
+
+    def _refusal(self, reason: str) -> UsageError:
+        return UsageError(not_remade(self._names[0], reason))
+
+    def _title(self, part: str) -> str:
+        return title_of(self._saved.steps.get(part, "(setup)"))
+
+    def _check_inputs(self, earlier: Manifest) -> None:
+        """Raise UsageError if a file or a package that a part used has changed."""
+        assert earlier.traces
+        title = self._title(earlier.part)
+        for path, state in earlier.traces.input_files.items():
+            if not holds(state, self._notebook_folder / path):
+                raise self._refusal(f"{path}, which {title} read, has changed")
+        installed = self._executor.packages(tuple(earlier.traces.search_path))
+        releases = self._store.packages(self._saved.record.id)
+        for module in earlier.traces.modules:
+            if module in releases and installed.get(module) != releases[module]:
+                raise self._refusal(f"the package {module} has changed")
+
+    def _repeat(self, process: Process, part: Part, earlier: Manifest) -> None:
+        """Run a part so that it takes and saves what it did before."""
+        reads = (*part.reads, *filter(str.isidentifier, earlier.read_names))
+        saves = (*part.saves, *(name for name, target in earlier.names.items() if target))
+        part = replace(part, reads=tuple(dict.fromkeys(reads)), saves=tuple(dict.fromkeys(saves)))
+        unsaved = [key for key, segment in earlier.segments.items() if segment.too_large]
+        unsaved += (key for key, move in earlier.moves.items() if move.is_assumed)
+        manifest = self._run(process, part, SavingRules(left_unsaved=tuple(unsaved)), earlier.saved_as)
+        title = self._title(part.id)
+        if manifest.traces and manifest.traces.uncacheable_reason:
+            raise self._refusal(f"{title} {manifest.traces.uncacheable_reason}")
+        for name, digest in manifest.environment.items():
+            if earlier.environment.get(name, digest) != digest:
+                subject = f"the environment variable {name}" if name.isidentifier() else "the environment"
+                raise self._refusal(f"{subject} has changed")
+
+    def _state_above(self, position: int) -> NamespaceState:
+        entries: list[ReplayableStatement | Manifest] = [*self._saved.replayables, *self._manifests.values()]
+        above = (entry for entry in entries if entry.position < position)
+        return NamespaceState.of(above, self._saved.snapshot.parameters or {})
+
+    def _run(
+        self, process: Process, part: Part, rules: SavingRules, saved_as: str, dead: tuple[str, ...] = ()
+    ) -> Manifest:
+        attempt = Attempt(self._folder / str(part.position))
+        process.send(
+            Task(
+                part=part,
+                replayables=tuple(each for each in self._saved.replayables if each.position < part.position),
+                parameters=self._saved.snapshot.parameters or {},
+                state=self._state_above(part.position),
+                blobs=tuple(map(os.fspath, self._blobs)),
+                folder=os.fspath(attempt.folder),
+                ordered_random=self._saved.snapshot.ordered_random,
+                dead_variables=dead,
+                place="main",
+                hold=True,
+                first_unfinished=part.position,
+                saved_as=saved_as,
+                saving=rules,
+            )
+        )
+        title = self._title(part.id)
+        while not (manifest := attempt.manifest()):
+            if process.is_held:
+                raise self._refusal(f"{title} would have an effect outside the notebook")
+            if process.ended.is_set():
+                raise self._refusal(f"the process that ran {title} ended")
+            self._reports.get()
+        if manifest.failure:
+            raise self._refusal(f"{title} now fails ({manifest.failure.message})")
+        if manifest.missing_input:
+            raise self._refusal(f"{title} needs what the run did not save")
+        self._manifests[part.id] = manifest
+        return manifest
