@@ -3,6 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
+from kale_ext import Pipeline
+from kale_ext.model.run import StatementNote
+from kale_ext.store.project import ProjectStore
 from kale_ext.store.run_lock import RunLock
 
 pytestmark = pytest.mark.slow
@@ -226,3 +229,26 @@ def test_an_engine_is_offered_and_sent_only_the_options_that_it_takes(lab):
     lab.command("docmanager:open", path=lab.write("unanalysed", "---\ny = 2"))
     expect(lab.cell(0)).to_contain_text("y = 2")
     assert engine_params_of_a_run() == on_dask
+
+
+def test_reused_statements_are_counted_and_the_other_slow_ones_explained(lab):
+    name = lab.write("reuse", "--- step:fit\nx = sum([1])\ny = sum([2])")
+    Pipeline.open(lab.root / name).run()
+    store = ProjectStore(lab.root / name)
+    (record,) = store.runs()
+    (step,) = record.steps
+    step.reused, step.reused_seconds = 2, 9.81
+    step.reuse_notes = [
+        StatementNote("c0", 1, "x = sum([1])", 0.2, "effect", "it writes a file"),
+        StatementNote("c0", 2, "y = sum([2])", 4.5, "unseeded", "it draws random numbers without a seed"),
+    ]
+    store.save_run(record)
+
+    lab.open(name)
+    expect(lab.sidebar.locator(".kale-Run")).to_contain_text("2 statements reused, 9.8 s saved")
+    lab.step("fit").click()
+    expect(lab.details("fit")).to_contain_text("2 statements reused, 9.8 s saved.")
+    expect(lab.details("fit")).to_contain_text("y = sum([2]) ran for 4.5 s: it draws random numbers without")
+    expect(lab.details("fit")).not_to_contain_text("it writes a file")
+    expect(lab.details("fit").get_by_role("button", name="line 2")).to_be_visible()
+    lab.screenshot("reuse")

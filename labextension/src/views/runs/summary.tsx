@@ -11,6 +11,7 @@ import { formatDuration, formatStartTime } from '../../ui/format';
 import { FailureView, StatusIcon } from '../../ui/status';
 import type { PageProps } from '../page-props';
 import { RunDiagnosis } from './diagnosis';
+import { describeReuse } from './reuse';
 
 export function RunButtons({ pipeline: { runs, feedback } }: { pipeline: Pipeline }) {
   const { pending } = feedback;
@@ -72,6 +73,7 @@ export function RunSummary(page: PageProps) {
     freshness.isAnyEdited && 'edited since',
     run.engine !== DEFAULT_ENGINE && `on ${run.engine}`,
     cached > 0 && `${cached} of ${run.steps.length} cached`,
+    describeReuse([...run.setup, ...run.steps]),
     run.queued_seconds >= 1 && `queued for ${formatDuration(run.queued_seconds)}`,
     expected >= 1 && `about ${formatDuration(expected)}`,
   ];

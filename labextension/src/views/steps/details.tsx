@@ -9,6 +9,7 @@ import { formatMetric } from '../../ui/format';
 import { describeStatus, StatusIcon } from '../../ui/status';
 import type { PageProps } from '../page-props';
 import { StepDiagnosis } from '../runs/diagnosis';
+import { StepReuse } from '../runs/reuse';
 import { StepOutput } from './output';
 import { PhasesView } from './phases';
 
@@ -61,6 +62,7 @@ function StepDetails({
           {record.status === 'skipped' ? 'Left out' : 'Not from the cache'}: {record.reason}.
         </p>
       )}
+      {record && <StepReuse pipeline={pipeline} analysis={analysis} freshness={freshness} record={record} />}
       {analysis.edges
         .filter(({ target }) => target === step.name)
         .map(edge => (
