@@ -5,12 +5,12 @@ The driver does that for a step, and a worker for a statement.
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from kale_ext.model.traces import Traces
-from kale_ext.util.file_state import ABSENT, holds
+from kale_ext.util.file_state import ABSENT, holds, implies
 from kale_ext.util.installed_files import modules_in, packed_state_holds
 
 
@@ -49,15 +49,24 @@ def library_change(traces: Traces) -> Change | None:
     return next(_search_changes(traces.modules, found, Path()), None)
 
 
-def file_changes(traces: Traces, folder: Path) -> Iterator[Change]:
-    """Each change to the code's own files: outputs first, then inputs."""
+def file_changes(traces: Traces, folder: Path, expected: Mapping[str, str] | None = None) -> Iterator[Change]:
+    """Each change to the code's own files: outputs first, then inputs.
+
+    `expected` has the state in which earlier code is yet to leave some of the paths.
+    """
+
+    def will_hold(recorded: str, path: str) -> bool:
+        if expected and path in expected and not holds(expected[path], folder / path):
+            return implies(expected[path], recorded)
+        return holds(recorded, folder / path)
+
     for path in traces.edited_files:
         yield Change("output-file", f"it appends to {path}, or changes it in place")
     for path, recorded in traces.output_files.items():
-        if not holds(recorded, folder / path):
+        if not will_hold(recorded, path):
             yield Change("output-file", _output_change(path, recorded, folder / path), path)
     for path, recorded in traces.input_files.items():
-        if not holds(recorded, folder / path):
+        if not will_hold(recorded, path):
             yield Change("input-file", _input_change(path, recorded, folder / path), path)
     found = {name: names for name, names in traces.modules_found.items() if not os.path.isabs(name)}
     yield from _search_changes(traces.modules, found, folder)

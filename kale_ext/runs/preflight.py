@@ -39,7 +39,7 @@ class RunPreflight:
         own = ResourcePool(plan, request.resources, capacity, request.options["workers"], self._seconds)
         self.resources = hooks.resource_pool(own)
         allocated = {part: self.resources.least_for(job.parts) for job in plan.jobs for part in job.parts}
-        self.cache = Cache(request, self.selection, entries, executor, allocated, hooks)
+        self.cache = Cache(request, self.selection, entries, executor, allocated, hooks, self.is_cluster)
         self.large_values = LargeValueCheck(request, self.selection, self.cache)
 
     def last_result(self, part: Part) -> Manifest | None:

@@ -20,6 +20,7 @@ its name:
                 failure.json, scene.json attempt.py        A failure, and its crash context
                 manifest.json            attempt.py        Manifest; written last
         cache/NOTEBOOK/PART/NAME/        cache_entries.py  entry.json (CacheEntry), with logs and outputs
+            output-DIGEST                runs/cache/output_files.py  A copy of a file that the part wrote
         lessons/NOTEBOOK.json            project.py        Learned dependencies
         sweeps/ID/                       sweeps.py         sweep.json (SweepRecord), points-NNNN.json, lock
         underway/NOTEBOOK/               run_lock.py       The run lock, and a marker for each unfinished run

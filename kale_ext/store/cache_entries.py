@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -170,9 +170,12 @@ class CacheEntries:
         os.utime(folder)
         return Attempt(folder)
 
-    def add(self, entry: CacheEntry, attempt: Attempt) -> None:
+    def add(
+        self, entry: CacheEntry, attempt: Attempt, keep_files: Callable[[Path], dict[str, int]] | None = None
+    ) -> None:
         """Store an entry with an attempt's logs and outputs. The folder appears whole or not at all.
 
+        `keep_files` copies files into the folder that it is given, and returns `CacheEntry.restorable`.
         Of two runs that add the same entry at once, either may win.
         """
         target = self.path_of(entry)
@@ -180,7 +183,7 @@ class CacheEntries:
         outdated = target.with_name(temporary_name())
         try:
             attempt.copy_to(Attempt(draft))
-            write_entry(draft, entry)
+            write_entry(draft, replace(entry, restorable=keep_files(draft)) if keep_files else entry)
             with suppress(FileNotFoundError):
                 target.rename(outdated)
             with suppress(OSError):

@@ -66,6 +66,13 @@ def holds(state: str, path: str | os.PathLike[str]) -> bool:
     return all(_holds(one, os.fspath(path)) for one in state.split(";"))
 
 
+def implies(written: str, state: str) -> bool:
+    """Whether a path that has just been put in the state `written` is certain to be in `state`."""
+    digest = content_digest(written)
+    implied = (written, f"link {_UNKNOWN}", "kind file" if digest else written)
+    return all(one in implied or (digest and content_digest(one) == digest) for one in state.split(";"))
+
+
 def content_digest(state: str) -> str | None:
     """The digest of a file's bytes, if the state has one."""
     aspect, _, digest, *_ = [*state.split(), "", ""]

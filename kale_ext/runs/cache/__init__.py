@@ -5,6 +5,7 @@
     imports.py        which added or removed imports count
     cache.py          finds, uses and adds entries
     renames.py        which earlier results belong to which part, after steps were renamed
+    output_files.py   keeps the files that a part wrote, and puts them back
     prediction.py     what a dry run expects of the cache
 
 The entries on disk are in store/cache_entries.py.

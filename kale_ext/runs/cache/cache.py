@@ -1,6 +1,8 @@
 """Finds, uses and adds the cached results of parts."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from kale_ext.executors.base import Executor
 from kale_ext.model.cache import CacheEntry
@@ -13,6 +15,7 @@ from kale_ext.model.traces import is_in_packages
 from kale_ext.runs.cache.imports import ImportChecker
 from kale_ext.runs.cache.invalidation import EntryChecker, Miss
 from kale_ext.runs.cache.keys import CacheKeys, digest
+from kale_ext.runs.cache.output_files import Restoration, keep_copies, outputs_to_restore
 from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.selection import StepSelection
@@ -37,6 +40,7 @@ class Cache:
         executor: Executor,
         allocated: dict[str, Allocation],
         hooks: SchedulerHooks,
+        is_cluster: bool,
     ) -> None:
         self._hooks = hooks
         self.entries = entries
@@ -46,16 +50,28 @@ class Cache:
         self._allocated = allocated
         self._keys = CacheKeys(request, executor.interpreter())
         self._imports = ImportChecker(selection.plan, entries)
+        self._folder = request.notebook.parent
+        # Other trials use the same files meanwhile, and a cluster's workers may have other disks.
+        self._restores_files = not hooks.is_shared and not is_cluster
         self._checker = EntryChecker(
-            request.plan, request.notebook.parent, self._keys, self._imports, selection, executor
+            request.plan, self._folder, self._keys, self._imports, selection, executor, self._restores_files
         )
 
     def key(self, part: Part, state: NamespaceState, previous_entry: str) -> dict[str, str]:
         """The part's cache key. `previous_entry` is that of the part before it in its process, if any."""
         return self._keys.of(part, state, self._allocated[part.id], previous_entry)
 
-    def find(self, part: Part, state: NamespaceState, previous_entry: str) -> CacheEntry | Miss:
-        """An entry that the part can be taken from, or why the latest one will not do."""
+    def find(
+        self,
+        part: Part,
+        state: NamespaceState,
+        previous_entry: str,
+        expected_files: Mapping[str, str] | None = None,
+    ) -> CacheEntry | Miss:
+        """An entry that the part can be taken from, or why the latest one will not do.
+
+        A look ahead gives the `expected_files`: those that the cached parts above will have put back.
+        """
         disabled = self._why_disabled(part)
         if self._hooks.is_shared:
             self.entries.refresh(part.id)  # The hooks may accept an entry although the cache is off.
@@ -67,7 +83,7 @@ class Cache:
             is_accepted = self._hooks.can_reuse(entry, part, state)
             if disabled and not is_accepted:
                 continue
-            miss = next(self._checker.misses(entry, part, state, key, is_accepted), None)
+            miss = next(self._checker.misses(entry, part, state, key, is_accepted, expected_files), None)
             if miss is None and self._executor.claim_blobs(entry.blobs) == entry.blobs:
                 return entry
             if latest and entry.name == latest.name:
@@ -89,8 +105,24 @@ class Cache:
         attempt.write_manifest(manifest)
         return manifest
 
+    def files_to_restore(self, entry: CacheEntry) -> list[str]:
+        """The outputs that must be put back if an entry that `find` gave is used."""
+        return outputs_to_restore(entry, self._folder) if self._restores_files else []
+
+    def restore_files(self, entry: CacheEntry, names: list[str], attempt: Attempt) -> Restoration:
+        """Put these of an entry's outputs back. Raises OSError if that cannot be done."""
+        restoration = Restoration(entry, self._folder, self.entries.path_of(entry), attempt.folder)
+        restoration.restore(names)
+        return restoration
+
     def add(
-        self, part: Part, key: dict[str, str], manifest: Manifest, attempt: Attempt, run: RunRecord
+        self,
+        part: Part,
+        key: dict[str, str],
+        manifest: Manifest,
+        attempt: Attempt,
+        run: RunRecord,
+        is_reusable: bool,
     ) -> str:
         """Add an entry, and return its name. An uncacheable result is added too, for its time and reason."""
         traces = manifest.traces
@@ -109,7 +141,10 @@ class Cache:
         entry = CacheEntry(
             name, run.id, manifest, key, imports, part.metrics, cells, variables, packages, sizes
         )
-        self._hooks.publish(manifest, lambda: self.entries.add(replace(entry, store=run.store), attempt))
+        keep = partial(keep_copies, manifest, self._folder) if is_reusable and self._restores_files else None
+        self._hooks.publish(
+            manifest, partial(self.entries.add, replace(entry, store=run.store), attempt, keep)
+        )
         return name
 
     def installed_packages(self) -> dict[str, str]:
@@ -136,6 +171,12 @@ def manifest_for(part: Part, entry: CacheEntry) -> Manifest:
         metrics={name: value for name, value in manifest.metrics.items() if name in part.metrics},
         metric_flags={name: flag for name, flag in manifest.metric_flags.items() if name in part.metrics},
     )
+
+
+def restorable_states(entry: CacheEntry) -> dict[str, str]:
+    """The state in which using an entry leaves each output that it can put back."""
+    outputs = entry.manifest.traces.output_files if entry.manifest.traces else {}
+    return {name: outputs[name] for name in entry.restorable}
 
 
 def _cells_with_code(part: Part) -> list[list[str]]:

@@ -1,7 +1,7 @@
 """Every way in which a cache entry can be out of date, each with its code and the reason to give."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces
 from kale_ext.resources.quantities import seconds_in
 from kale_ext.runs.cache.imports import ImportChecker
 from kale_ext.runs.cache.keys import REASONS, CacheKeys
+from kale_ext.runs.cache.output_files import can_restore
 from kale_ext.runs.selection import StepSelection
 
 _SPECIAL_VARIABLE_REASONS = {
@@ -46,6 +47,8 @@ class EntryChecker:
     imports: ImportChecker
     selection: StepSelection
     executor: Executor
+    restores_files: bool
+    """Whether an output that has changed may be put back from its copy."""
 
     def misses(
         self,
@@ -54,6 +57,7 @@ class EntryChecker:
         state: NamespaceState,
         key: dict[str, str],
         accept_uncacheable: bool = False,
+        expected_files: Mapping[str, str] | None = None,
     ) -> Iterator[Miss]:
         """Each reason not to use the entry. The cheap checks come first, so take only as many as needed."""
         traces = entry.manifest.traces or Traces(uncacheable_reason="left no traces")
@@ -70,7 +74,7 @@ class EntryChecker:
         yield from self._unpicklable_outputs(entry.manifest, part)
         yield from self._environment(entry)
         yield from self._packages(entry, traces)
-        yield from self._files(traces)
+        yield from self._files(entry, traces, expected_files)
 
     def _age(self, manifest: Manifest, part: Part, reason: str) -> Iterator[Miss]:
         """A result that cannot be vouched for lasts as long as its tag says, from when the part began."""
@@ -144,11 +148,13 @@ class EntryChecker:
                 change = f"from {release or 'absent'} to {now or 'absent'}"
                 yield Miss("package", f"the package {module} changed, {change}")
 
-    def _files(self, traces: Traces) -> Iterator[Miss]:
+    def _files(self, entry: CacheEntry, traces: Traces, expected: Mapping[str, str] | None) -> Iterator[Miss]:
         if change := self.executor.library_change(traces):
             yield Miss(change.code, change.reason)
-        for change in file_changes(traces, self.folder):
-            yield Miss(change.code, change.reason, is_final=not change.path)
+        for change in file_changes(traces, self.folder, expected):
+            is_output = change.code == "output-file"
+            if not (is_output and self.restores_files and can_restore(entry, change.path, self.folder)):
+                yield Miss(change.code, change.reason, is_final=not change.path)
 
 
 def uncacheable(part: Part, manifest: Manifest, reason: str) -> Miss:

@@ -10,7 +10,7 @@ from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import describe
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, ReplayableStatement, title_of
-from kale_ext.runs.cache.cache import Cache, manifest_for
+from kale_ext.runs.cache.cache import Cache, manifest_for, restorable_states
 from kale_ext.runs.cache.invalidation import Miss
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.selection import StepSelection
@@ -48,6 +48,7 @@ class LargeValueCheck:
         if (part.id, entry.name) in self._cleared or not self.applies(part, entry):
             return None
         state, taken = state.copy(), {part.id: entry.name}
+        files = restorable_states(entry)
         state.extend([manifest_for(part, entry)], self._request.parameters)
         for item in (item for item in self._items if item.position > part.position):
             if isinstance(item, ReplayableStatement):
@@ -61,10 +62,11 @@ class LargeValueCheck:
             job = self._jobs[item.id]
             above = job[job.index(item.id) - 1] if job[0] != item.id else None
             previous = (taken.get(above) or cached_entry(above)) if above else ""
-            found = None if previous is None else self._cache.find(item, state, previous)
+            found = None if previous is None else self._cache.find(item, state, previous, files)
             if not isinstance(found, CacheEntry):
                 return _needed_by(item, *(needed or ("", item)))
             taken[item.id] = found.name
+            files |= restorable_states(found)
             state.extend([manifest_for(item, found)], self._request.parameters)
         if miss := self._kept(state, taken):
             return miss

@@ -7,7 +7,7 @@ from itertools import pairwise
 from kale_ext.model.cache import CacheEntry, StepPrediction
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, ReplayableStatement, title_of
-from kale_ext.runs.cache.cache import Cache, manifest_for
+from kale_ext.runs.cache.cache import Cache, manifest_for, restorable_states
 from kale_ext.runs.cache.invalidation import Miss
 from kale_ext.runs.cache.large_values import LargeValueCheck
 from kale_ext.runs.selection import LEFT_OUT, StepSelection
@@ -60,12 +60,13 @@ def _one_pass(
     previous = {below: above for job in plan.jobs for above, below in pairwise(job.parts)}
     predictions: dict[str, StepPrediction] = {}
     entry_names: dict[str, str] = {}
+    files: dict[str, str] = {}
     items: list[Part | ReplayableStatement] = [*plan.parts, *plan.replayables]
     for item in sorted(items, key=lambda item: item.position):
         if isinstance(item, ReplayableStatement):
             state.extend([item], parameters)
             continue
-        found = cache.find(item, state, entry_names.get(previous.get(item.id, ""), ""))
+        found = cache.find(item, state, entry_names.get(previous.get(item.id, ""), ""), files)
         miss = isinstance(found, CacheEntry) and large_values.miss(item, found, state, entry_names.get)
         prediction = _prediction(item, miss or found, predictions)
         predictions[item.id] = _worst([prediction, forced.get(item.id, prediction)])
@@ -74,6 +75,7 @@ def _one_pass(
         if entry:
             state.extend([manifest_for(item, entry)], parameters)
             entry_names[item.id] = entry.name
+            files |= restorable_states(entry)
     return predictions
 
 

@@ -12,9 +12,10 @@ from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
-from kale_ext.runs.cache.cache import Cache, manifest_for
+from kale_ext.runs.cache.cache import Cache, manifest_for, restorable_states
 from kale_ext.runs.cache.invalidation import Miss, uncacheable
 from kale_ext.runs.cache.large_values import LargeValueCheck
+from kale_ext.runs.cache.output_files import Restoration
 from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.scheduler.missing_seeds import MissingSeeds
@@ -55,6 +56,7 @@ class CacheLookup:
         self._missing_seeds = MissingSeeds(recorder)
         self._taken: dict[str, float] = {}
         """When each cached part was taken from the cache."""
+        self._restorations: dict[str, Restoration] = {}
 
     def must_run(self, part: Part) -> bool:
         """Whether there is no point in asking the cache for this part again."""
@@ -74,15 +76,18 @@ class CacheLookup:
         found = self._find(part, state, may_wait)
         if isinstance(found, CacheEntry) and self._large_values.applies(part, found):
             found = self._check_large_values(found, part, state)
+        outdated: list[str] = []
+        if isinstance(found, CacheEntry) and (outdated := self._cache.files_to_restore(found)):
+            found = self._in_order(found, part, outdated)
         if found is None:
             return "undecided"
         if isinstance(found, CacheEntry):
             try:
-                self._use(found, part, checked, state)
+                self._use(found, part, checked, state, outdated)
                 return "hit"
             except OSError:
                 _LOG.debug("The cache entry %s cannot be read", found.name, exc_info=True)
-                found = Miss("entry-removed", "its earlier result has just been removed")
+                found = Miss("entry-removed", "its earlier result has just been removed, or is damaged")
         if part.id not in self._missed:
             _LOG.debug("Cache miss for %s (%s): %s", part.id, found.code, found.reason)
         is_second_answer = self._missed.get(part.id) is False and not self._hooks.is_shared
@@ -93,6 +98,8 @@ class CacheLookup:
     def on_start(self, part: Part, state: NamespaceState) -> None:
         """Work out the cache key of a part that is about to run."""
         self._taken.pop(part.id, None)
+        if part.id in self._restorations:
+            self._restorations.pop(part.id).undo()
         self._keys[part.id] = self._cache.key(part, state, self._previous_entry(part))
         if part.id not in self._missed:
             self._recorder.explain(part.id, "replanned", "the run had to correct its plan")
@@ -115,7 +122,9 @@ class CacheLookup:
         if options.cache is not False:
             self._missing_seeds.add(manifest, manifest.traces.missing_seed if options.cache is None else "")
         key, run = self._keys[part.id], self._recorder.record
-        self._entry_names[part.id] = self._cache.add(part, key, manifest, attempt, run)
+        self._entry_names[part.id] = self._cache.add(
+            part, key, manifest, attempt, run, self.is_reusable(part.id)
+        )
 
     def cached_stopwatches(self, part: Part, state: NamespaceState) -> dict[str, float]:
         """The part's stopwatches that a cached part started, each with how many seconds ago it was taken."""
@@ -145,6 +154,7 @@ class CacheLookup:
     def _check_rest_of_job(self, first: CacheEntry, part: Part, may_wait: bool) -> CacheEntry | Miss | None:
         """`first`, the entry of a job's first part, if the job's other parts are cached too."""
         assumed, entry = {part.id: manifest_for(part, first)}, first
+        files = restorable_states(first)
         for key in self._queue.job[part.id][1:]:
             member, title = self._queue.parts[key], self._recorder.title(key)
             state = self._queue.state_for(member, assumed)
@@ -152,12 +162,13 @@ class CacheLookup:
                 if may_wait:
                     return None
                 return Miss("job", f"it shares a process with {title}, which may have to run")
-            found = self._cache.find(member, state, entry.name)
+            found = self._cache.find(member, state, entry.name, files)
             if isinstance(found, Miss):
                 if member.step == part.step:
                     return found
                 return Miss("job", f"it shares a process with {title}, which must run")
             assumed[key] = manifest_for(member, found)
+            files |= restorable_states(found)
             entry = found
         return first
 
@@ -175,10 +186,25 @@ class CacheLookup:
             self._queue.to_remake[part.id] = entry.manifest
         return miss or entry
 
-    def _use(self, entry: CacheEntry, part: Part, checked: float, state: NamespaceState) -> None:
+    def _in_order(self, entry: CacheEntry, part: Part, outdated: list[str]) -> CacheEntry | Miss | None:
+        """The entry of a part whose files must be put back. None until all above it has succeeded."""
+        if part.id != self._queue.turn():
+            return None
+        first = self._queue.validator.next
+        if first and first.id == part.id:
+            return entry
+        return Miss("output-file", f"its output {outdated[0]} changed")
+
+    def _use(
+        self, entry: CacheEntry, part: Part, checked: float, state: NamespaceState, outdated: list[str]
+    ) -> None:
         attempt = self._recorder.new_attempt(part)
         # The part counts as having run when its files were checked, for the check against others' writes.
         manifest = replace(self._cache.use(entry, part, attempt), started=checked, seconds=0.0)
+        if outdated:
+            self._restorations[part.id] = self._cache.restore_files(entry, outdated, attempt)
+            self._queue.restored[part.id] = outdated
+            manifest.seconds = time.time() - checked
         _LOG.debug("Cache hit for %s: entry %s, of run %s", part.id, entry.name, entry.run)
         self._entry_names[part.id] = entry.name
         self._taken[part.id] = checked

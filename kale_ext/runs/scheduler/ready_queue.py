@@ -28,6 +28,8 @@ class ReadyQueue:
         self.running: set[str] = set()
         self.cached: set[str] = set()
         """The parts whose results came from the cache."""
+        self.restored: dict[str, list[str]] = {}
+        """By cached part, the outputs that had changed and were put back."""
         self.redone: set[str] = set()
         """The parts whose results have been thrown away once, and that the cache is not asked for again."""
         self.redo_counts: Counter[str] = Counter()

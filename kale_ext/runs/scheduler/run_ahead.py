@@ -206,8 +206,10 @@ class RunAhead:
 
     def _leaves_files_too_old(self, cached: Manifest) -> bool:
         """Whether a cached part's files are older than those just written above it, and that may show."""
-        written = cached.traces.output_files.keys() if cached.traces else ()
-        if not written or not self._queue.validator.has_written_files(ignored=self._queue.cached):
+        written = set(cached.traces.output_files if cached.traces else ())
+        written.difference_update(self._queue.restored.get(cached.part, ()))
+        untouched = self._queue.cached - self._queue.restored.keys()
+        if not written or not self._queue.validator.has_written_files(ignored=untouched):
             return False
         below = (
             self._last_result(part) for part in self._queue.parts.values() if part.position > cached.position

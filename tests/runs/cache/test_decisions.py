@@ -1,11 +1,14 @@
 """What is taken from the cache and why the rest is not, on an executor that starts no process."""
 
+import os
 import shutil
 import time
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from kale_ext.runs.cache import invalidation, keys
+from kale_ext.runs.cache import invalidation, keys, output_files
 from support.memory_executor import Script, Simulation
 
 NOTEBOOK = """
@@ -130,10 +133,42 @@ def test_a_file_that_changes_goes_or_appears_reruns_its_reader(sim, before, afte
     assert sim.misses() == {"other": "input-file"}
 
 
-def test_a_written_file_that_is_gone_reruns_its_writer(sim):
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_text("edited")])
+def test_a_written_file_that_is_gone_or_changed_is_put_back(sim, spoil):
+    sim.write(NOTEBOOK, other=Script(writes_files=("out.csv",))).run()
+    spoil(sim.folder / "out.csv")
+    assert sim.predict()["other"] == ("cached", "")
+    assert sim.misses() == {}
+    assert (sim.folder / "out.csv").read_text() == "other"
+
+
+def test_no_file_is_put_back_below_a_failure(sim):
     sim.write(NOTEBOOK, other=Script(writes_files=("out.csv",))).run()
     (sim.folder / "out.csv").unlink()
+    sim.write(NOTEBOOK.replace("x = 1", "x = 2"), load=Script(faults=["exception"])).run()
+    assert not (sim.folder / "out.csv").exists()
+
+
+def test_a_step_runs_if_its_file_cannot_be_put_back(sim, monkeypatch):
+    sim.write(NOTEBOOK, other=Script(writes_files=("out.csv",))).run()
+    output = sim.folder / "out.csv"
+    output.write_text("edited")
+    os.link(output, sim.folder / "alias.csv")
     assert sim.misses() == {"other": "output-file"}
+    output.unlink()
+    next(sim.folder.rglob("output-*")).write_text("wrong")
+    monkeypatch.setattr(output_files, "_MAX_FREE_BYTES", 0)
+    assert sim.misses() == {"other": "entry-removed"}
+    output.unlink()
+    assert sim.misses() == {"other": "output-file"}
+
+
+def test_a_dry_run_counts_on_the_files_that_steps_above_put_back(sim):
+    writes = Script(writes_files=("table.csv",))
+    sim.write(NOTEBOOK, load=writes, fit=Script(reads_files=("table.csv",)), other=writes).run()
+    assert sim.predict() == dict.fromkeys(ALL, ("cached", ""))
+    assert sim.misses() == {}
+    assert (sim.folder / "table.csv").read_text() == "other"
 
 
 def test_only_the_environment_variables_and_packages_that_a_step_used_count(sim, monkeypatch):
@@ -225,7 +260,8 @@ def test_a_later_part_of_a_job_is_cached_only_after_the_same_earlier_part(sim):
 
 def test_a_later_part_of_a_job_reruns_with_an_earlier_one_that_gives_the_same_again(sim):
     sim.write(GROUP, a=Script(writes_files=("out.csv",))).run()
-    (sim.folder / "out.csv").unlink()
+    (sim.folder / "out.csv").chmod(0o700)
+    (sim.folder / "out.csv").write_text("edited")
     assert sim.misses() == {"a": "output-file", "b": "job"}
 
 
@@ -235,13 +271,14 @@ def test_a_cached_job_may_wait_for_a_step_below_it(sim):
 
 
 @pytest.mark.parametrize(
-    ("below", "reason"), [("reads_files", "input-file"), ("writes_files", "output-file")]
+    ("below", "misses", "left"), [("reads_files", {"b": "input-file"}, "a"), ("writes_files", {}, "b")]
 )
-def test_a_cached_step_runs_after_all_if_a_step_above_wrote_its_file_meanwhile(sim, below, reason):
+def test_a_cached_step_is_checked_again_if_a_step_above_wrote_its_file_meanwhile(sim, below, misses, left):
     (sim.folder / "f.csv").write_text("old")
     sim.write("--- step:a\nx = 1\n--- step:b\ny = 2", b=Script(**{below: ("f.csv",)})).run()
     sim.write(sim.text.replace("x = 1", "x = 2"), a=Script(writes_files=("f.csv",)))
-    assert sim.misses() == {"a": "code", "b": reason}
+    assert sim.misses() == {"a": "code", **misses}
+    assert (sim.folder / "f.csv").read_text() == left
 
 
 def test_an_entry_whose_values_are_gone_is_not_used(sim):
