@@ -5,6 +5,7 @@ from typing import Literal
 
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, ReplayableStatement
+from kale_ext.model.statement_cache import StatementCacheOptions
 
 Place = Literal["main", "ahead", "apart"]
 """Where a part runs. "main": on the main line. "ahead": in another process, though it belongs on the main
@@ -59,6 +60,8 @@ class Task:
     """Whether the part must be held before its first outside effect, as one that runs before its turn is."""
     first_unfinished: int = 0
     """For a part that runs ahead, the position above which all has succeeded. Replaying that is not held."""
+    statement_cache: StatementCacheOptions | None = None
+    """None if the part's statements are neither reused nor saved."""
     sampled: bool = False
     """Whether a sampling profiler is to look inside the part's statements."""
     saved_as: str = ""

@@ -91,6 +91,11 @@ class ResourcePool:
             return True
         return any(exceeds(least, self._free[name]) for name, least in self._least.items())
 
+    def spare_cores(self) -> int:
+        """How many whole cores no running part has, as far as more processes may work at all."""
+        free = int(self._free.get(CPU, 0))
+        return max(min(free, self._workers - len(self._running)) if self._workers else free, 0)
+
     def allocation_for(self, part: str, job: Sequence[str], input_bytes: int, attempt: int) -> Allocation:
         """What the part would get. Raises UsageError if that can never be met."""
         return self._allocator.for_part(part, job, input_bytes, attempt)

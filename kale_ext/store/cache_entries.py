@@ -12,7 +12,7 @@ from pathlib import Path
 from kale_ext.model.cache import ENTRY_FORMAT, CacheEntry
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import digest_of
-from kale_ext.store.trust.signing import expected_signature, sign
+from kale_ext.store.trust.signing import is_signed_json, signed_json
 from kale_ext.util.atomic_write import temporary_name, write_atomically
 from kale_ext.util.json_codec import decode, encode
 
@@ -20,14 +20,11 @@ _LOG = logging.getLogger(__name__)
 
 ENTRY_FILE = "entry.json"
 _SUBJECT = "cache entry"
-# The signature is the first field, and covers the bytes after it. So one read serves both purposes.
-_BEFORE, _AFTER = b'{"signature": "', b'", '
 
 
 def write_entry(folder: Path, entry: CacheEntry) -> None:
     """Write an entry's file, signed with this user's key."""
-    fields = json.dumps(encode(entry)).encode().removeprefix(b"{")
-    write_atomically(folder / ENTRY_FILE, _BEFORE + sign(_SUBJECT, fields).encode() + _AFTER + fields)
+    write_atomically(folder / ENTRY_FILE, signed_json(_SUBJECT, encode(entry)))
 
 
 def read_entry(folder: Path) -> CacheEntry | None:
@@ -37,7 +34,7 @@ def read_entry(folder: Path) -> CacheEntry | None:
 
 def is_own_entry(folder: Path) -> bool:
     """Whether the entry in a folder is signed with this user's key."""
-    return _is_signed(_entry_bytes(folder))
+    return is_signed_json(_SUBJECT, _entry_bytes(folder))
 
 
 def _entry_bytes(folder: Path) -> bytes:
@@ -45,11 +42,6 @@ def _entry_bytes(folder: Path) -> bytes:
         return (folder / ENTRY_FILE).read_bytes()
     except OSError:
         return b""
-
-
-def _is_signed(text: bytes) -> bool:
-    signature, _, fields = text.removeprefix(_BEFORE).partition(_AFTER)
-    return signature.decode(errors="replace") == expected_signature(_SUBJECT, fields)
 
 
 def _decode_entry(text: bytes) -> CacheEntry | None:
@@ -140,7 +132,7 @@ class CacheEntries:
 
     def _read_own(self, folder: str, name: str) -> CacheEntry | None:
         text = _entry_bytes(self._folder / folder / name)
-        if _is_signed(text):
+        if is_signed_json(_SUBJECT, text):
             return _decode_entry(text)
         if entry := _decode_entry(text):
             part = entry.manifest.part

@@ -17,9 +17,10 @@ from pathlib import Path
 from kale_ext.model.errors import KaleError
 from kale_ext.model.history import GcResult
 from kale_ext.store.disk_usage import DiskUsage
-from kale_ext.store.gc_items import STATEMENTS_FOLDER, Item, cache_items, journal_items, last_used, run_items
+from kale_ext.store.gc_items import Item, cache_items, journal_items, last_used, run_items
 from kale_ext.store.location import is_read_only
 from kale_ext.store.project import LOCK_FILE
+from kale_ext.store.statement_entries import STATEMENTS_FOLDER
 from kale_ext.util.atomic_write import temporary_name
 from kale_ext.util.file_lock import is_held
 

@@ -16,12 +16,12 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
 from kale_ext.store.cache_entries import is_own_entry, read_entry
 from kale_ext.store.project import LOCK_FILE, RUN_FILE, SNAPSHOT_FILE
+from kale_ext.store.statement_entries import STATEMENTS_FOLDER
 from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.store.variables import read_snapshot
 from kale_ext.util.file_lock import is_held
 from kale_ext.util.json_codec import READ_ERRORS
 
-STATEMENTS_FOLDER = "statements"
 _MAX_COMPANION_BYTES = 100_000
 """Values up to this size stay with a kept variable, as its functions may read them."""
 

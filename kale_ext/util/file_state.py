@@ -16,7 +16,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from xxhash import xxh3_128
 
@@ -71,6 +71,12 @@ def implies(written: str, state: str) -> bool:
     digest = content_digest(written)
     implied = (written, f"link {_UNKNOWN}", "kind file" if digest else written)
     return all(one in implied or (digest and content_digest(one) == digest) for one in state.split(";"))
+
+
+def aspects_of(states: str) -> list[Aspect]:
+    """The aspects in which a path's states were taken. Any aspect shows that a path is absent."""
+    words = [state.partition(" ")[0] for state in states.split(";")]
+    return [cast(Aspect, word) if word in get_args(Aspect) else "content" for word in words]
 
 
 def content_digest(state: str) -> str | None:

@@ -45,10 +45,14 @@ def packed_state(folder: str, stamps: Mapping[str, str]) -> str:
 def packed_state_holds(folder: str, state: str) -> bool:
     """Whether the files are as `packed_state` found them. The answer is kept until `forget_states`."""
     if (folder, state) not in _verdicts:
-        digest, _, packed = state.partition(" ")
-        names = os.fsdecode(zlib.decompress(b64decode(packed))).split("\0")
-        _verdicts[folder, state] = digest == _digest([stamp_of(f"{folder}{os.sep}{name}") for name in names])
+        stamps = [stamp_of(f"{folder}{os.sep}{name}") for name in names_in(state)]
+        _verdicts[folder, state] = state.startswith(_digest(stamps))
     return _verdicts[folder, state]
+
+
+def names_in(state: str) -> list[str]:
+    """The relative paths of the files that a packed state is of."""
+    return os.fsdecode(zlib.decompress(b64decode(state.partition(" ")[2]))).split("\0")
 
 
 def forget_states() -> None:

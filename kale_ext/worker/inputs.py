@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import FrameType, ModuleType
 from zlib import crc32
@@ -13,7 +14,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
-from kale_ext.worker.library_state.usage import reader_of_variables
+from kale_ext.worker.library_state.usage import is_unknown, reader_of_variables
 from kale_ext.worker.library_state.watcher import LibraryWatcher
 from kale_ext.worker.namespace import Namespace
 from kale_ext.worker.process_state import rng
@@ -131,7 +132,7 @@ class InputLoader:
     def _on_frame_access(self, frame: FrameType) -> None:
         manifest = self._running
         if manifest and not manifest.read_every_variable:
-            reader = reader_of_variables(frame, self._process_state.imports)
+            reader = reader_of_variables(frame, partial(is_unknown, imports=self._process_state.imports))
             if reader and manifest.uses_unknown_libraries:
                 self._give_everything(reader, manifest)
 

@@ -8,9 +8,15 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
+from itertools import pairwise
 from typing import Any
 
 from kale_ext.store.attempt import APPEND_FLAGS, STREAMS, Attempt
+
+Output = tuple[int, bytes] | dict[str, Any]
+"""Text with the descriptor that it was written to, or the content of a mark."""
+
+_MARKS = "marks"
 
 
 class Outputs:
@@ -34,6 +40,7 @@ class Outputs:
         Descriptors are redirected, so that what native code and child processes print is kept too.
         """
         self.flush()
+        self._attempt = attempt
         attempt.folder.mkdir(parents=True, exist_ok=True)
         for descriptor, stream in enumerate(STREAMS, 1):
             log = os.open(attempt.log(stream), APPEND_FLAGS, 0o666)
@@ -70,6 +77,42 @@ class Outputs:
             data = f"{line}\n".encode()
             while data:  # A disk that fills up takes a part without complaint.
                 data = data[os.write(self._file, data) :]
+
+    def position(self) -> dict[str, int] | None:
+        """Where the next output goes, for `since`. None while printed text goes to somewhere else."""
+        if self._file is None or self.text_receiver or [sys.stdout, sys.stderr] != self._streams:
+            return None
+        self.flush()
+        descriptors = {**dict(zip(STREAMS, (1, 2), strict=True)), _MARKS: self._file}
+        logs = (os.fstat(log.fileno()).st_ino for log in self._logs.values())
+        if [os.fstat(descriptor).st_ino for descriptor in (1, 2)] != [*logs]:
+            return None
+        return {name: os.fstat(descriptor).st_size for name, descriptor in descriptors.items()}
+
+    def since(self, start: dict[str, int], end: dict[str, int]) -> list[Output]:
+        """All that was put out between two positions, in order, for `repeat`."""
+        with self._attempt.outputs_file.open("rb") as file:
+            file.seek(start[_MARKS])
+            marks = [json.loads(line) for line in file.read(end[_MARKS] - start[_MARKS]).splitlines()]
+        found: list[Output] = []
+        for before, mark in pairwise((start, *marks, end)):
+            for descriptor, (stream, log) in enumerate(self._logs.items(), 1):
+                if mark[stream] > before[stream]:
+                    log.seek(before[stream])
+                    found.append((descriptor, log.read(mark[stream] - before[stream])))
+            if mark is not end:
+                found.append({key: value for key, value in mark.items() if key not in ("cell", *STREAMS)})
+        return found
+
+    def repeat(self, outputs: list[Output]) -> None:
+        """Put out again what `since` gave."""
+        self.flush()
+        for output in outputs:
+            if isinstance(output, dict):
+                self.mark(**output)
+            else:
+                self._streams[output[0] - 1].buffer.write(output[1])
+                self.flush()
 
     def divert_text(self) -> None:
         """Settle where the text that was printed so far goes: to `text_receiver` if there is one."""

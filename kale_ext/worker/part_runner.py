@@ -6,10 +6,11 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kale_ext.model.manifest import UNSAVED, Manifest, MissingInput
 from kale_ext.model.namespace_state import NamespaceState
@@ -40,6 +41,9 @@ from kale_ext.worker.shell import Shell
 from kale_ext.worker.statement_timer import StatementTimer
 from kale_ext.worker.warm_up import warm_ups
 
+if TYPE_CHECKING:
+    from kale_ext.worker.statement_cache.hooks import StatementHooks
+
 _UNDEFINED = re.compile(r"'([^']+)' is not defined")
 
 
@@ -67,6 +71,7 @@ class PartRunner:
         self._inputs = InputLoader(
             self._namespace, self._heap, self._process_state, self._libraries, self._statement_timer
         )
+        self._statement_hooks: StatementHooks | None = None
         self._had_pool = False
         self.keep_alive = False
         """Whether the process has something that cannot be saved, and that a later part may need."""
@@ -118,12 +123,16 @@ class PartRunner:
             self._blobs = Blobs([Path(folder) for folder in task.blobs])
             if task.sampled:
                 self._enable_sampling()
+            hooks = self._hooks_for(task)
             self._inputs.load(task, self._blobs, manifest)
             began = time.perf_counter()
             try:
                 self._statement_timer.start_phase("code")
-                with self._nondeterminism.running(task):
-                    await self._execute(task.part, task.state, manifest)
+                with (
+                    self._nondeterminism.running(task),
+                    hooks.caching(task, manifest) if hooks else nullcontext(),
+                ):
+                    await self._execute(task.part, task.state, manifest, hooks)
             finally:
                 self._statement_timer.start_phase("saving")
                 self._inputs.end_code(manifest)
@@ -166,6 +175,21 @@ class PartRunner:
         attempt.write_manifest(manifest)
         return manifest
 
+    def _hooks_for(self, task: Task) -> "StatementHooks | None":
+        """The statement cache's hooks, if the task uses it. Pods and Dask's workers never load that code."""
+        if task.statement_cache and not self._statement_hooks:
+            from kale_ext.worker.statement_cache.hooks import StatementHooks
+
+            self._statement_hooks = StatementHooks(
+                self._shell,
+                self._outputs,
+                self._process_state,
+                self._libraries,
+                self._library,
+                self._nondeterminism,
+            )
+        return self._statement_hooks if task.statement_cache else None
+
     def _earlier_data(self, task: Task, failure: Failure) -> Iterable[Summary]:
         """Summarize the data above a failed part, if the error is about missing numbers or columns."""
         is_about_data = re.search(
@@ -182,7 +206,9 @@ class PartRunner:
             )
             raise PartFailedError(Failure("engine", message, code="missing-profiler")) from None
 
-    async def _execute(self, part: Part, namespace_state: NamespaceState, manifest: Manifest) -> None:
+    async def _execute(
+        self, part: Part, namespace_state: NamespaceState, manifest: Manifest, hooks: "StatementHooks | None"
+    ) -> None:
         """Run the part's code, and then measure its metrics."""
         manifest.ran = True
         self._shell.shown_errors.clear()
@@ -193,7 +219,9 @@ class PartRunner:
             self._outputs.enter(span.cell)
             timer = self._libraries.timer(span, self._statement_timer.timer(number, span.cell))
             timer = self._nondeterminism.timer(span, timer)
-            error = await self._shell.run_span(span, part.futures, timer)
+            error = await self._shell.run_span(
+                span, part.futures, hooks.timer(span, timer) if hooks else timer
+            )
             self._outputs.enter(None)
             if error and not span.may_raise:
                 raise PartFailedError(failure_of(error, span), error)

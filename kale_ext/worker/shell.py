@@ -45,6 +45,8 @@ class Shell:
         """The errors that were shown. Some do not fail their cell, such as one under `%%capture`."""
         self.settings: tuple[tuple[str, str], ...] = ()
         """The setting magics that have run, but for those of replayable statements and startup code."""
+        self.rewrite: Callable[[ast.Module, bool], ast.Module] | None = None
+        """While set, it is given each cell before it is compiled, and whether the cell is a magic's."""
         self._is_in_span = False
         self._span: CodeSpan | None = None
         """The span that is about to run. None once it does, as a cell that a magic runs is not the span."""
@@ -53,6 +55,7 @@ class Shell:
         _hook(self.compile, "cache", self._name_code)
         _hook(self.compile, "ast_parse", self._parse)
         _hook(ipython, "transform_cell", lambda transform, cell: with_lines_kept(cell, transform(cell)))
+        _hook(ipython, "transform_ast", self._transform)
         _hook(ipython, "run_ast_nodes", self._run_statements)
         _hook(ipython, "run_code", self._run_statement)
         _hook(ipython, "run_line_magic", self._run_line_magic)
@@ -131,6 +134,14 @@ class Shell:
     def _parse(self, parse: Callable[..., ast.AST], *arguments: Any, **options: Any) -> ast.AST:
         offset, self._offset = self._offset, 0
         return ast.increment_lineno(parse(*arguments, **options), offset)
+
+    def _transform(self, transform: Callable[..., Any], tree: Any) -> Any:
+        tree = transform(tree)
+        # Other magics, such as `%timeit`, put the code into a function or measure it.
+        runs_once = sys._getframe(1).f_code.co_name in ("run_cell_async", "time")
+        if self.rewrite and runs_once and isinstance(tree, ast.Module):
+            return self.rewrite(tree, self._span is None)
+        return tree
 
     async def _run_statements(self, run: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         span, self._span = self._span, None

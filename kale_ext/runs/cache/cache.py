@@ -11,6 +11,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import RunRecord
+from kale_ext.model.statement_cache import StatementCacheOptions
 from kale_ext.model.traces import is_in_packages
 from kale_ext.runs.cache.imports import ImportChecker
 from kale_ext.runs.cache.invalidation import EntryChecker, Miss
@@ -22,6 +23,8 @@ from kale_ext.runs.selection import StepSelection
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
 from kale_ext.store.cache_entries import CacheEntries
+from kale_ext.store.project import ProjectStore
+from kale_ext.store.statement_entries import STATEMENTS_FOLDER
 from kale_ext.util.installed_files import forget_states
 
 _FOREIGN = Miss(
@@ -60,6 +63,17 @@ class Cache:
     def key(self, part: Part, state: NamespaceState, previous_entry: str) -> dict[str, str]:
         """The part's cache key. `previous_entry` is that of the part before it in its process, if any."""
         return self._keys.of(part, state, self._allocated[part.id], previous_entry)
+
+    def statement_options(self, part: Part, run: str, spare_cores: int) -> StatementCacheOptions | None:
+        """How a part that runs is to reuse its statements. None if it is not to."""
+        request = self._request
+        is_off = request.plan.options_of(part).cache is False or request.options["sample"]
+        if is_off or part.kind == "metrics" or request.options["engine"] != "local":
+            return None
+        folder = str(ProjectStore(request.notebook).cache / STATEMENTS_FOLDER)
+        key = self._keys.of_statements(part, self._allocated[part.id])
+        key["imports"] = digest(self._imports.changing_libraries(part))
+        return StatementCacheOptions(folder, run, key, request.uses_cache, spare_cores)
 
     def find(
         self,

@@ -3,6 +3,7 @@
 import ast
 import glob
 import os
+import re
 import sysconfig
 from collections.abc import Iterator
 
@@ -12,6 +13,7 @@ from kale_ext.model.plan import Part, Plan, ReplayableStatement
 from kale_ext.store.cache_entries import CacheEntries
 
 _SLOW_SECONDS = 0.5
+_IMPORT_LINE = re.compile(r"(?m)(?:^|;)\s*(?:from +([\w.]+) +)?import +\(?([\w., ]*)")
 
 
 class ImportChecker:
@@ -37,6 +39,16 @@ class ImportChecker:
         """The dotted paths that are imported in the part's process, whether the part uses them or not."""
         above = (path for position, paths in self._replayed if position < part.position for path in paths)
         return sorted({*above, *part.imported_above})
+
+    def changing_libraries(self, part: Part) -> list[str]:
+        """The imports above a part or in it that may change a library, as `import hvplot.pandas` does."""
+        lines = (line for span in part.code_spans for line in _IMPORT_LINE.findall(span.source))
+        own = (
+            f"{module}.{name}".strip(".")
+            for module, names in lines
+            for name in re.findall(r"(?:^|,)\s*([\w.]+)", names) or [""]
+        )
+        return sorted(path for path in {*self.above(part), *own} if changed_by_import(path) != set())
 
     def changes(self, entry: CacheEntry, part: Part) -> Iterator[str]:
         """The reason for each difference in the imports that counts."""

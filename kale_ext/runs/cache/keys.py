@@ -36,6 +36,7 @@ REASONS = {
 # Python and native libraries read these without `os.environ`.
 _PROCESS_VARIABLES = re.compile(r"PYTHON(HASHSEED|PATH|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+")
 _HARDWARE_VARIABLES = re.compile(r"\w+_(NUM|MAX|MAXIMUM)_THREADS|CUDA_VISIBLE_DEVICES")
+_PROCESS_ASPECTS = ("kale-ext", "settings", "threads")
 _READS_SOURCE = re.compile(r"getsource|linecache")
 _IPYTHONS_NAME = re.compile(r"_\d+|_i\d*|_i{2,3}|__\w+__")
 
@@ -102,6 +103,11 @@ class CacheKeys:
             **self._run_aspects,
             "job": previous_entry,
         }
+
+    def of_statements(self, part: Part, allocation: Allocation) -> dict[str, str]:
+        """The aspects that hold for any statement in a part. The worker adds what the statement reads."""
+        key = self.of(part, NamespaceState(), allocation, "")
+        return {aspect: key[aspect] for aspect in (*_PROCESS_ASPECTS, *self._run_aspects)}
 
     def variable(self, name: str) -> str:
         """The current value of an environment variable, as a digest, since it may be a secret."""

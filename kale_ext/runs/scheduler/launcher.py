@@ -59,6 +59,7 @@ class Launcher:
         self._request = request
         self._selection = preflight.selection
         self._resources = preflight.resources
+        self._cache = preflight.cache
         self._entries = preflight.cache.entries
         self._queue = queue
         self._processes = processes
@@ -155,6 +156,9 @@ class Launcher:
         self._hooks.on_part_start(part, state)
         sent.submodules = tuple(self._queue.validator.submodules_named_by(part))
         part = replace(part, imported_above=(*part.imported_above, *sent.submodules))
+        # A helper would count against a part's limits, and the other runs of a sweep keep the cores busy.
+        may_have_helpers = sent.place == "main" and not self._hooks.is_shared
+        spare_cores = self._resources.spare_cores() if may_have_helpers else 0
         task = Task(
             # The main line is to have every variable that Run All would have.
             part=replace(part, saves_all=True) if sent.place == "ahead" else part,
@@ -171,6 +175,7 @@ class Launcher:
             place=sent.place,
             hold=sent.hold,
             first_unfinished=first.position if first else 0,
+            statement_cache=self._cache.statement_options(part, self._recorder.record.id, spare_cores),
             sampled=self._request.options["sample"],
             cached_stopwatches=self._cache_lookup.cached_stopwatches(part, state),
             saved_as=self._entries.saved_as(part.id),

@@ -4,6 +4,7 @@ A signature covers content and no path, so it holds when a folder is moved or co
 """
 
 import hmac
+import json
 import os
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from kale_ext.util.atomic_write import temporary_name
 
 KEY_VARIABLE = "KALE_EXT_KEY_FILE"
 _KEY_BYTES = 32
+# The signature is the first field, and covers the bytes after it. So one read serves both purposes.
+_BEFORE, _AFTER = b'{"signature": "', b'", '
 
 _keys: dict[str, bytes] = {}
 """The keys that this process has read or made, by the path of the key file."""
@@ -97,6 +100,18 @@ def expected_signature(subject: str, data: bytes) -> str | None:
         except OSError:
             return None
     return _signature(_keys[file], subject, data)
+
+
+def signed_json(subject: str, data: object) -> bytes:
+    """A JSON object as text, with a signature of its other fields."""
+    fields = json.dumps(data).encode().removeprefix(b"{")
+    return _BEFORE + sign(subject, fields).encode() + _AFTER + fields
+
+
+def is_signed_json(subject: str, text: bytes) -> bool:
+    """Whether this user made the text with `signed_json`."""
+    signature, _, fields = text.removeprefix(_BEFORE).partition(_AFTER)
+    return signature.decode(errors="replace") == expected_signature(subject, fields)
 
 
 def _signature(key: bytes, subject: str, data: bytes) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from time import perf_counter
 
 from kale_ext.libraries.known import known
+from kale_ext.worker.library_state.history import History
 from kale_ext.worker.library_state.libraries import Changes, Libraries
 from kale_ext.worker.tracing.imports import Imports
 
@@ -24,6 +25,7 @@ class ChangeLog:
     def __init__(self, libraries: Libraries, imports: Imports) -> None:
         self._libraries = libraries
         self._imports = imports
+        self.history = History()
         self.is_watching = False
         self.skips_unknown = False
         """Whether unknown libraries are looked at only in `stop`, as more changes to them decide nothing."""
@@ -70,6 +72,14 @@ class ChangeLog:
         changes, self._changes = self._changes, {}
         return changes
 
+    def update_history(self, with_unknown: bool) -> None:
+        """Look now, in the middle of a statement. The changes that are found stay to be taken."""
+        if self.is_watching:
+            skips_unknown, self.skips_unknown = self.skips_unknown, self.skips_unknown and not with_unknown
+            self._look()
+            self.skips_unknown = skips_unknown
+            self.note_code()
+
     def take_earlier(self) -> Changes:
         """Between two statements, the changes since the last call. This needs no look after `take`."""
         return self.take() if self._has_run_code or self._changes else {}
@@ -90,6 +100,7 @@ class ChangeLog:
     def _look(self) -> None:
         self._drop_imported()
         found = self._compare()
+        self.history.add(found)
         self._libraries.watch_patches(found)
         for package, changes in found.items():
             self._changes.setdefault(package, []).extend(changes)

@@ -157,6 +157,10 @@ class Libraries:
                 seen |= memory.dependencies
         return False
 
+    def dependencies_of(self, package: str) -> set[str]:
+        """The other packages that a package which is watched in depth refers to."""
+        return self._deep[package].dependencies if package in self._deep else set()
+
     def owner_of(self, objects: list[object]) -> str | None:
         """A library that has one of these objects other than by a name, so that a copy would not do."""
         memories = [

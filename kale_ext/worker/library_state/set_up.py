@@ -16,7 +16,7 @@ from kale_ext.store.blobs import digest_of
 from kale_ext.worker.library_state.comparing import Change
 from kale_ext.worker.library_state.reachable import attributes_of, shape_of
 from kale_ext.worker.library_state.usage import names_read_by
-from kale_ext.worker.serialization.functions import globals_read_by
+from kale_ext.worker.serialization.functions import digest_of_code, globals_read_by
 from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
 from kale_ext.worker.serialization.pickler import has_identity
 
@@ -127,6 +127,8 @@ def _describe(root: object) -> list[str]:
             if shape == "function" and id(value) not in seen:
                 seen.add(id(value))
                 pending += (value.__defaults__, *_closure_of(value))
+                if not is_importable(value):
+                    words.append(digest_of_code(value.__code__).hex())
         elif id(value) not in seen:
             seen.add(id(value))
             words.append(

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -104,8 +104,8 @@ class Usage:
             self.setting_up.update(package for package in own.setting_up if known(package))
 
 
-def reader_of_variables(frame: FrameType, imports: Imports) -> str | None:
-    """The library that asks for its callers' frames in order to look at their variables, if one does.
+def reader_of_variables(frame: FrameType, counts: Callable[[str], bool]) -> str | None:
+    """The library that asks for its callers' frames in order to look at their variables, if it `counts`.
 
     `frame` has called `sys._getframe`. Most callers only want a file's or a module's name, for a warning.
     """
@@ -121,4 +121,4 @@ def reader_of_variables(frame: FrameType, imports: Imports) -> str | None:
         return None if {"currentframe", "_getframe", "stack"}.intersection(code.co_names) else "a library"
     wants_name = "__name__" in code.co_consts or "__package__" in code.co_consts
     wants_variables = "f_locals" in code.co_names or ("f_globals" in code.co_names and not wants_name)
-    return package if wants_variables and is_unknown(package, imports) else None
+    return package if wants_variables and counts(package) else None

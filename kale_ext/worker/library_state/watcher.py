@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from kale_ext.model.manifest import (
     LIBRARY,
@@ -44,6 +44,16 @@ if TYPE_CHECKING:
     from kale_ext.worker.shell import Shell
 
 _MAX_QUOTED_CHARACTERS = 60
+
+
+class LibraryState(NamedTuple):
+    """What the notebook has made of some libraries."""
+
+    digest: str
+    counts: dict[str, int]
+    """How many changes each has had."""
+    unseen: str
+    """One of them whose state cannot be seen, if there is any."""
 
 
 class LibraryWatcher:
@@ -133,6 +143,10 @@ class LibraryWatcher:
         manifest.uses_unknown_libraries = bool(usage.unknown(usage.packages) or self._patchers)
         if manifest.uses_unknown_libraries:
             self._take(state.library_names(), state, manifest)
+        for path in part.sets_natively:
+            taken = sorted((key, state.stamp(key)) for key in state.reach(manifest.read_names))
+            self._log.history.add_unseen(path.partition(".")[0], digest_of(repr((part.code, taken)).encode()))
+        self._watches_unknown = manifest.uses_unknown_libraries
         has_state = not all(map(is_set_up, state.library_names()))
         self._statements = StatementWatcher(
             part, usage, self._libraries, self._log, self._tracer, self._shell.user_ns, has_state
@@ -163,6 +177,30 @@ class LibraryWatcher:
                 yield
 
         return watch
+
+    def state_for(self, packages: set[str], looks_afresh: bool) -> LibraryState:
+        """The present state of the libraries that code which calls these packages may depend on.
+
+        That is all the known ones, and the unknown ones that are called, or have put code into those.
+        """
+        history, usage = self._log.history, self._usage
+        if looks_afresh:
+            self._log.update_history(with_unknown=False)
+        known = history.counts.keys() - usage.unknown(history.counts)
+        pending = usage.unknown(packages.union(*(history.patchers[name] for name in known)))
+        if pending and looks_afresh and not self._libraries.opaque_among(pending):
+            self._log.update_history(with_unknown=True)
+        unknown: set[str] = set()
+        while pending:
+            unknown.add(name := pending.pop())
+            pending |= usage.unknown(self._libraries.dependencies_of(name) | history.patchers[name]) - unknown
+        unseen = self._libraries.opaque_among(unknown) if self._watches_unknown else unknown
+        counts = {name: history.counts[name] for name in known | unknown}
+        return LibraryState(history.digest(counts), counts, min(unseen & packages or unseen, default=""))
+
+    def has_own_background_work(self) -> bool:
+        """Whether a thread or task is alive that the notebook started, and not a library for itself."""
+        return self._background.has_own_work()
 
     # After it
 

@@ -6,7 +6,6 @@ import timeit
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from types import CodeType
 from typing import Any
 
 from kale_ext.model.plan import CodeSpan
@@ -84,10 +83,15 @@ class PartWatch:
         """Report what can only be found afterwards. Call it before a record is opened, and before it ends."""
         self._watch.settle()
 
-    def findings_in(self, code: CodeType) -> list[Finding]:
-        """What a code object of the notebook, or a function that it leads to, may read unseen."""
+    def report_unseen(self, source: str) -> None:
+        """Report what some of the notebook's code, or a function that it leads to, may read unseen."""
         self._find_fresh_names()
-        return self._findings_from(set(code_search.words_in_code(code)), vars(sys.modules["__main__"]))
+        for finding in self._findings_from(
+            code_search.words_in_source(source), vars(sys.modules["__main__"])
+        ):
+            self._tracer.mark_unrepeatable(finding)
+        if not self._watch.wrappers.sees_clocks:
+            self._tracer.mark_uncacheable("may read a clock that time-machine controls")
 
     def _find_fresh_names(self) -> None:
         replayed = ((each.span.source, each.binds) for each in self._task.replayables)

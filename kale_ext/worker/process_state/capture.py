@@ -79,15 +79,27 @@ class StateCapture:
 
     def finish(self) -> dict[str, object]:
         """The state that has changed since `start`, by name."""
-        now = self.capture()
-        changed = {}
-        for name in {**(self._untouched or {}), **now}:
-            if not self._is_untouched(name, now.get(name, Removed)):
-                gone = Unpatched if name.startswith(f"{PROCESS_STATE}patched") else Removed
-                changed[name] = now.get(name, gone)
+        changed = self.changes()
         self._untouched = None
         self.current |= changed
         return changed
+
+    def changes(self) -> dict[str, object]:
+        """The state that the running part has changed so far, by name."""
+        now, untouched = self.capture(), self._untouched or {}
+        changed = {}
+        for name in {**untouched, **now}:
+            value = now.get(name, Removed)
+            is_first_value = name in untouched and untouched[name][0] is value
+            if not is_first_value and not self._is_untouched(name, value):
+                gone = Unpatched if name.startswith(f"{PROCESS_STATE}patched") else Removed
+                changed[name] = now.get(name, gone)
+        return changed
+
+    def differences(self, before: dict[str, object], now: dict[str, object]) -> list[str]:
+        """The names in which two results of `changes` differ."""
+        names = {**before, **now}
+        return [name for name in names if not self._same(name, before.get(name, self), now.get(name, self))]
 
     def _same(self, name: str, old: Any, new: Any) -> bool:
         if old is new:

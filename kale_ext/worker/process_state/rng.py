@@ -86,7 +86,8 @@ class Mark:
     """The state of each generator whose library was imported."""
     seeded: set[str] = field(default_factory=set)
     """The generators that were seeded since, before any draw, so that their `states` did not matter."""
-    _decided: set[str] = field(default_factory=set)
+    decided: set[str] = field(default_factory=set)
+    """The generators that were seeded or set since, after a draw or not."""
 
 
 class Generators:
@@ -204,8 +205,8 @@ class Generators:
             self.report_unseeded_draws()
             self._last_unseeded[name] = self._unseeded[name]
         for mark in list(self._marks):
-            if name not in mark._decided:
-                mark._decided.add(name)
+            if name not in mark.decided:
+                mark.decided.add(name)
                 if self._state(name) == mark.states.get(name, self._start[name]):
                     mark.seeded.add(name)
 

@@ -15,6 +15,8 @@ from importlib import import_module
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+from xxhash import xxh3_128_digest
+
 from kale_ext.worker.cell_filenames import cell_of
 
 Reduced = tuple[Any, ...]
@@ -40,6 +42,15 @@ def modules_imported_by(code: CodeType) -> frozenset[str]:
     return frozenset(own).union(
         *(modules_imported_by(inner) for inner in code.co_consts if type(inner) is CodeType)
     )
+
+
+@functools.cache
+def digest_of_code(code: CodeType) -> bytes:
+    """A digest of what code does, without its file's name and its lines."""
+    constants = [digest_of_code(each) if type(each) is CodeType else each for each in code.co_consts]
+    names = (code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars)
+    counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags)
+    return xxh3_128_digest(marshal.dumps((code.co_code, code.co_exceptiontable, constants, names, counts), 2))
 
 
 def remember_source(filename: str, first_line: int, source: str) -> None:

@@ -91,6 +91,16 @@ def _contents(instance: Any, builtin: Any) -> tuple[object, ...] | None:
     return (items, deque.maxlen.__get__(instance)) if builtin is deque else (items,)
 
 
+def set_slots(instance: object, slots: dict[str, object]) -> None:
+    """Set what `slots_of` gave, by the descriptors, as a subclass may have put a property in their way."""
+    for name, value in slots.items():
+        next(
+            slot
+            for cls in type(instance).__mro__
+            if type(slot := vars(cls).get(name)) in (MemberDescriptorType, GetSetDescriptorType)
+        ).__set__(instance, value)  # type: ignore[union-attr]
+
+
 def _make(kind: type, builtin: Any, value: tuple[object, ...]) -> object:
     return builtin.__new__(kind, *value)
 
@@ -100,13 +110,7 @@ def _fill(instance: Any, state: tuple[Any, dict[str, object], Any]) -> None:
     builtin = builtin_base_of(type(instance))
     if attributes is not None:
         builtin.__setattr__(instance, "__dict__", attributes)
-    for name, value in slots.items():
-        # By the descriptor, as a subclass may have put a property in its way.
-        next(
-            slot
-            for cls in type(instance).__mro__
-            if type(slot := vars(cls).get(name)) in (MemberDescriptorType, GetSetDescriptorType)
-        ).__set__(instance, value)  # type: ignore[union-attr]
+    set_slots(instance, slots)
     if issubclass(builtin, dict):
         for key, value in contents:
             builtin.__setitem__(instance, key, value)

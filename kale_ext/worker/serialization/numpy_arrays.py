@@ -11,7 +11,7 @@ from kale_ext.worker.serialization.stdlib import UnpicklableError
 
 def reduce_array(array: Any, numpy: Any) -> Reduced | None:
     """Reduce an array; None if numpy's own pickle will do."""
-    owner = _owner_of(array, numpy)
+    owner = owner_of(array, numpy)
     state = (array.flags.writeable, getattr(array, "__dict__", None))
     layout = (type(array), array.shape, array.dtype, array.strides)
     if isinstance(array, numpy.memmap) and isinstance(array.base, mmap.mmap) and array.mode != "c":
@@ -20,7 +20,7 @@ def reduce_array(array: Any, numpy: Any) -> Reduced | None:
         return numpy.memmap, (array.filename, array.dtype, mode, array.offset, array.shape, order)
     if isinstance(array, numpy.memmap):
         state = (state[0], {**vars(array), "_mmap": None})
-    if owner is not array and array.size and _bytes_of(owner, numpy) is not None:
+    if owner is not array and array.size and bytes_of(owner, numpy) is not None:
         return _make_view, (owner, address_of(array) - address_of(owner), *layout), state, None, None, _finish
     if owner is not array and array.size and owner.dtype.hasobject:
         if array.dtype != object or owner.dtype != object or not owner.flags.forc:
@@ -31,7 +31,7 @@ def reduce_array(array: Any, numpy: Any) -> Reduced | None:
     if isinstance(buffer, bytearray | ArrayType) and array.size:  # From `frombuffer`
         offset = address_of(array) - address_of(numpy.frombuffer(buffer, numpy.uint8))
         return _make_from_buffer, (buffer, offset, *layout), state, None, None, _finish
-    if (raw := _bytes_of(array, numpy)) is not None:
+    if (raw := bytes_of(array, numpy)) is not None:
         return _make_array, (PickleBuffer(raw), *layout), state, None, None, _finish
     if type(array) is numpy.ndarray and not array.flags.writeable:
         make, arguments, own_state = array.__reduce__()
@@ -44,7 +44,7 @@ def address_of(array: Any) -> int:
     return int(array.__array_interface__["data"][0])
 
 
-def _owner_of(array: Any, numpy: Any) -> Any:
+def owner_of(array: Any, numpy: Any) -> Any:
     """The array at the end of the chain of views; the array itself if it is no view."""
     owner, base = array, array.base
     while base is not None:
@@ -55,7 +55,7 @@ def _owner_of(array: Any, numpy: Any) -> Any:
     return owner
 
 
-def _bytes_of(array: Any, numpy: Any) -> Any:
+def bytes_of(array: Any, numpy: Any) -> Any:
     """An array's memory as a flat array of bytes; None if it has gaps or holds objects."""
     if array.dtype.hasobject or not array.nbytes:
         return None
@@ -72,7 +72,7 @@ def _make_array(buffer: Any, cls: type, shape: tuple[int, ...], dtype: Any, stri
     if isinstance(source, mmap.mmap):
         return numpy.ndarray.__new__(cls, shape, dtype, source, 0, strides)
     array: Any = numpy.ndarray.__new__(cls, shape, dtype, strides=strides)
-    _bytes_of(array, numpy)[:] = numpy.frombuffer(source, numpy.uint8)
+    bytes_of(array, numpy)[:] = numpy.frombuffer(source, numpy.uint8)
     return array
 
 
@@ -87,7 +87,7 @@ def _make_from_buffer(
 def _make_view(owner: Any, offset: int, cls: type, shape: tuple[int, ...], dtype: Any, strides: Any) -> Any:
     import numpy
 
-    return _make_from_buffer(_bytes_of(owner, numpy), offset, cls, shape, dtype, strides)
+    return _make_from_buffer(bytes_of(owner, numpy), offset, cls, shape, dtype, strides)
 
 
 def _make_object_view(

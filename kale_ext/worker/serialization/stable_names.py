@@ -43,6 +43,7 @@ STABLE_NAMES: dict[str, tuple[str, str]] = {
     "kale:numpy.make_object_view": (f"{_HERE}.numpy_arrays", "_make_object_view"),
     "kale:numpy.finish": (f"{_HERE}.numpy_arrays", "_finish"),
     "kale:torch.make_tensor": (f"{_HERE}.torch_tensors", "_make_tensor"),
+    "kale:torch.make_spent_tensor": (f"{_HERE}.torch_tensors", "_make_spent_tensor"),
     "kale:torch.finish": (f"{_HERE}.torch_tensors", "_finish"),
     "kale:torch.make_storage": (f"{_HERE}.torch_tensors", "_make_storage"),
     "kale:torch.storage_of_array": (f"{_HERE}.torch_tensors", "_storage_of_array"),

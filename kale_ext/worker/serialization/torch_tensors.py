@@ -14,27 +14,77 @@ from kale_ext.worker.serialization.stdlib import UnpicklableError
 def reduce_tensor(tensor: Any) -> Reduced | None:
     """Reduce a tensor to its storage, layout and gradient; None if PyTorch's own pickle must do."""
     torch = sys.modules["torch"]
-    if tensor.grad_fn is not None:
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    is_plain = is_plain and not (tensor.is_quantized or tensor.is_meta or tensor.is_conj() or tensor.is_neg())
+    if tensor.grad_fn is not None and not (is_plain and _has_spent_history(tensor)):
         raise UnpicklableError("a tensor with its autograd history")
     if tensor._backward_hooks:
         raise UnpicklableError("a tensor with a hook")
-    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
-    if not is_plain or tensor.is_quantized or tensor.is_meta or tensor.is_conj() or tensor.is_neg():
+    if not is_plain:
         return None
     layout = (tensor.dtype, tensor.storage_offset(), tuple(tensor.shape), tensor.stride())
+    if tensor.grad_fn is not None:
+        spent = (type(tensor.grad_fn).__name__, tensor.untyped_storage(), *layout)
+        return _make_spent_tensor, spent, (None, vars(tensor)), None, None, _finish
     arguments = (type(tensor), tensor.untyped_storage(), *layout, tensor.requires_grad)
     return _make_tensor, arguments, (tensor.grad, vars(tensor)), None, None, _finish
 
 
 def leaves_of(tensor: Any) -> list[object]:
     """The tensors that `backward` would give a gradient."""
+    return [node.variable for node in _history_of(tensor) if hasattr(node, "variable")]
+
+
+def _has_spent_history(tensor: Any) -> bool:
+    """Whether `backward` has freed the history, so that it would fail now. A loop's last loss is such."""
+    if tensor.retains_grad:
+        return False
+    if hasattr(tensor.grad_fn, "is_spent"):
+        return True
+    for node in _history_of(tensor):
+        try:
+            for name in dir(node):
+                if name.startswith("_saved_"):
+                    getattr(node, name)
+        except RuntimeError as error:
+            return "a second time" in str(error)
+    return False
+
+
+def _make_spent_tensor(
+    operation: str, storage: Any, dtype: Any, offset: int, shape: Any, strides: Any
+) -> Any:
+    """A tensor that prints as one with this history does, and for which `backward` fails as well."""
+    import torch
+
+    def refuse(*_: object) -> None:
+        raise RuntimeError(
+            "Trying to backward through the graph a second time, or to look at that graph. The tensor "
+            "was saved without its history, which `backward` had freed."
+        )
+
+    def make(*_: object) -> Any:
+        return _make_tensor(torch.Tensor, storage, dtype, offset, shape, strides, False)
+
+    methods = {"forward": staticmethod(make), "backward": staticmethod(refuse)}
+    function: Any = type(operation, (torch.autograd.Function,), methods)
+    node = function._backward_cls
+    node.__name__, node.is_spent, node.next_functions = operation, True, property(refuse)
+    with torch.inference_mode(False), torch.enable_grad():
+        return function.apply(torch.empty(0, requires_grad=True))
+
+
+def _history_of(tensor: Any) -> list[Any]:
+    """The nodes of a tensor's autograd graph, the nearest first."""
     pending = [tensor.grad_fn] if tensor.grad_fn else []
     nodes = dict.fromkeys(pending)
     while pending:
-        fresh = [node for node, _ in pending.pop().next_functions if node and node not in nodes]
+        last = pending.pop()
+        following = () if hasattr(last, "is_spent") else last.next_functions
+        fresh = [node for node, _ in following if node and node not in nodes]
         nodes |= dict.fromkeys(fresh)
         pending += fresh
-    return [node.variable for node in nodes if hasattr(node, "variable")]
+    return list(nodes)
 
 
 def _make_tensor(
@@ -47,7 +97,8 @@ def _make_tensor(
 
 
 def _finish(tensor: Any, state: tuple[Any, dict[str, object]]) -> None:
-    tensor.grad = state[0]
+    if tensor.is_leaf:
+        tensor.grad = state[0]
     vars(tensor).update(state[1])
 
 

@@ -78,7 +78,7 @@ class AuditEvents:
         self._imports = imports
         self._status = status
         self._is_monitored = is_monitored
-        self._pid = os.getpid()
+        self.pid = os.getpid()
         self._lock = allocate_lock()
         self.is_recording = False
         self.is_in_code = False
@@ -117,7 +117,7 @@ class AuditEvents:
         Errors for a bad path are swallowed, as the call that was given the path raises its own.
         """
         by = self._status.activity()
-        if by == Activity.OWN_WORK or not self.is_recording or os.getpid() != self._pid:
+        if by == Activity.OWN_WORK or not self.is_recording or os.getpid() != self.pid:
             return
         with self._status.own_work(), suppress(OSError, TypeError, ValueError):
             # While one thread is held the others wait here, except for the one that ends the worker.
@@ -241,7 +241,7 @@ class AuditEvents:
                 recorder.connect(address_text(address), by)
             case "syslog.syslog", *_:
                 recorder.connect("syslog", by)
-            case "os.kill" | "os.killpg", pid, number if number and pid not in (0, self._pid):
+            case "os.kill" | "os.killpg", pid, number if number and pid not in (0, self.pid):
                 recorder.run_program(f"{PROCESS}{abs(pid)}", by)
             case "os.system" | "os.exec" | "os.spawn" | "os.startfile" | "os.forkpty", *_:
                 recorder.run_program("sh" if event in ("os.system", "os.forkpty") else event, by)

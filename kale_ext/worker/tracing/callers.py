@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kale_ext.worker.tracing.imports import Imports
 
 _WORKER_MAIN = os.path.join("kale_ext", "worker", "main.py")
+_STATEMENT_CACHE = "kale_ext.worker.statement_cache.cache"
 _INTERMEDIARIES = frozenset(
     {
         "os",
@@ -60,7 +61,10 @@ def caller(imports: Imports, through: Container[str] = _INTERMEDIARIES) -> Calle
     frame: FrameType | None = sys._getframe(1)
     checks_existence = False
     while frame:
-        package = str(frame.f_globals.get("__name__", "__main__")).partition(".")[0]
+        module = str(frame.f_globals.get("__name__", "__main__"))
+        if module.startswith(_STATEMENT_CACHE):  # The user's cell is below it on the stack.
+            break
+        package = module.partition(".")[0]
         if package not in through:
             is_ours = frame.f_code.co_filename.endswith(_WORKER_MAIN)
             is_user = (package == "__main__" and not is_ours) or imports.is_own(package)

@@ -5,6 +5,7 @@ may let only an ancestor read a process's memory. To the executor it stands for 
 worker does.
 """
 
+import errno
 import gc
 import os
 import pickle
@@ -17,16 +18,20 @@ import traceback
 from _thread import allocate_lock
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from kale_ext.util.process_tree import MONITOR_NAME, descendants_of
 from kale_ext.worker.tracing import seccomp
 from kale_ext.worker.tracing.call_table import ARCHITECTURES
 from kale_ext.worker.tracing.gate import Gate
+from kale_ext.worker.tracing.helper_calls import Client, EffectRefusedError, Helpers, RefusingGate
 from kale_ext.worker.tracing.recorder import Recorder
 from kale_ext.worker.tracing.status import Activity, SharedStatus
 from kale_ext.worker.tracing.system_calls import SystemCalls
+
+MakeRecorder = Callable[[SharedStatus, Gate], Recorder]
 
 _PR_SET_PDEATHSIG, _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 1, 15, 36
 _MAX_TIDYING_SECONDS = 1.0
@@ -53,6 +58,11 @@ class MonitorConnection:
         self._lock = allocate_lock()
         self._serial = 0
 
+    def reconnect(self, requests: int, answers: int) -> None:
+        """In a helper that the monitor has adopted, talk to the helper's own recorder from now on."""
+        self._descriptor, self._pid, self._lock = requests, os.getpid(), allocate_lock()
+        self._answers = open(answers, "rb", closefd=False)  # noqa: SIM115
+
     def __getattr__(self, method: str) -> Callable[..., Any]:
         if method.startswith("_"):
             raise AttributeError(method)
@@ -77,7 +87,7 @@ def _send(descriptor: int, message: object) -> None:
 
 
 def fork_monitored(
-    replies: int, status: SharedStatus, make_recorder: Callable[[Gate], Recorder], may_drop_privileges: bool
+    replies: int, status: SharedStatus, make_recorder: MakeRecorder, may_drop_privileges: bool
 ) -> MonitorConnection | None:
     """Fork, and return in the child, whose calls the parent watches from then on.
 
@@ -121,9 +131,7 @@ class _Monitor:
         self._channel = channel.detach()
         self._replies = replies
 
-    def run(
-        self, status: SharedStatus, make_recorder: Callable[[Gate], Recorder], memory: seccomp.Memory
-    ) -> NoReturn:
+    def run(self, status: SharedStatus, make_recorder: MakeRecorder, memory: seccomp.Memory) -> NoReturn:
         try:
             gc.disable()  # A collection would copy every page that is shared with the worker.
             seccomp.prctl(_PR_SET_CHILD_SUBREAPER, 1)
@@ -131,8 +139,14 @@ class _Monitor:
             _close_all_but(self._listener.descriptor, self._channel, self._replies)
             self._listen_for_signals()
             os.write(self._channel, b"+")
-            self._recorder = make_recorder(Gate(self._replies, self._abandon, self._reap_while_held))
-            self._calls = SystemCalls(self._worker, self._recorder, status, memory)
+            self._recorder = make_recorder(status, Gate(self._replies, self._abandon, self._reap_while_held))
+            self._status, self._make_recorder, self._memory = status, make_recorder, memory
+            requests = open(self._channel, "rb", closefd=False)  # noqa: SIM115
+            calls = SystemCalls(self._worker, self._recorder, status, memory)
+            self._own = Client(self._recorder, calls, requests, self._channel)
+            self._clients = {self._channel: self._own}
+            """By the descriptor on which each one's requests arrive."""
+            self._helpers = Helpers(self._worker, self._forget_helper)
             exit_status = self._serve()
             if not self._recorder.must_hold:
                 self._let_descendants_tidy_up()
@@ -152,8 +166,7 @@ class _Monitor:
 
     def _serve(self) -> int:
         """Returns the worker's exit status."""
-        requests = open(self._channel, "rb", closefd=False)  # noqa: SIM115
-        ready = select.poll()
+        self._ready = ready = select.poll()
         for descriptor in (self._listener.descriptor, self._channel, self._wakeup):
             ready.register(descriptor, select.POLLIN)
         while True:
@@ -163,38 +176,76 @@ class _Monitor:
                     if (exit_status := self._reap()) is not None:
                         return exit_status
                 elif not events & select.POLLIN:
-                    ready.unregister(descriptor)
+                    with suppress(KeyError):
+                        ready.unregister(descriptor)
                 elif descriptor == self._listener.descriptor:
                     self._answer_call()
-                else:
+                elif client := self._clients.get(descriptor):
                     try:
-                        self._answer_request(*pickle.load(requests))
+                        self._answer_request(client, *pickle.load(client.requests))
                     except (EOFError, ConnectionError, pickle.UnpicklingError):
                         ready.unregister(descriptor)
+                    if client is self._own:
+                        break  # It may have closed or opened descriptors.
 
     def _answer_call(self) -> None:
         try:
             notification = self._listener.receive()
         except OSError:
             return
-        self._recorder.failure = 0
+        client = self._helpers.client_of(notification[1]) or self._own
+        recorder = client.recorder
+        recorder.failure = 0
         try:
-            self._calls.note(notification)
-        except Exception as error:  # The notebook must not fail for our mistake.
-            self._recorder.run_unwatched(f"a call that raised {error!r} in the monitor", Activity.RUNNING)
+            try:
+                client.calls.note(notification)
+            except EffectRefusedError:
+                raise
+            except Exception as error:  # The notebook must not fail for our mistake.
+                recorder.run_unwatched(f"a call that raised {error!r} in the monitor", Activity.RUNNING)
+        except EffectRefusedError:
+            recorder.mark_uncacheable("has an outside effect")
+            recorder.failure = errno.EPERM
         # A step above could make a file just now, which a removal that we took for harmless would then hit.
-        failure = self._recorder.failure if self._recorder.must_hold else 0
+        failure = recorder.failure if recorder.must_hold else 0
         with suppress(OSError):
             self._listener.resume(notification[0], failure)
 
-    def _answer_request(self, serial: int, method: str, arguments: tuple[object, ...]) -> None:
+    def _answer_request(
+        self, client: Client, serial: int, method: str, arguments: tuple[object, ...]
+    ) -> None:
         answer = None
-        self._calls.settle()
-        with suppress(OSError, ValueError):  # The call that was given the bad path raises its own error.
-            answer = getattr(self._recorder if hasattr(self._recorder, method) else self._calls, method)(
-                *arguments
-            )
-        _send(self._channel, (serial, answer))
+        client.calls.settle()
+        owner = next(each for each in (client.recorder, client.calls, self) if hasattr(each, method))
+        try:
+            with suppress(OSError, ValueError):  # The call that was given the bad path raises its own error.
+                answer = getattr(owner, method)(*arguments)
+        except EffectRefusedError:
+            client.recorder.mark_uncacheable("has an outside effect")
+        _send(client.answers, (serial, answer))
+
+    def adopt_helper(self, pid: int, requests: int, answers: int, attempt: str) -> bool:
+        """Give a helper a recorder of its own. `requests` and `answers` are pipes of the worker's."""
+        status = self._status.with_own_numbers()
+        recorder = self._make_recorder(status, cast(Gate, RefusingGate()))
+        recorder.begin(replace(self._recorder.scope, attempt=attempt, hold=True))
+        reading = open(f"/proc/{self._worker}/fd/{requests}", "rb")  # noqa: SIM115
+        writing = os.open(f"/proc/{self._worker}/fd/{answers}", os.O_WRONLY)
+        client = Client(recorder, SystemCalls(pid, recorder, status, self._memory), reading, writing)
+        self._helpers.add(pid, client)
+        self._clients[reading.fileno()] = client
+        self._ready.register(reading, select.POLLIN)
+        return True
+
+    def end_helper(self, pid: int) -> None:
+        self._helpers.end(pid)
+
+    def _forget_helper(self, client: Client) -> None:
+        with suppress(KeyError):
+            self._ready.unregister(client.requests)
+        del self._clients[client.requests.fileno()]
+        client.requests.close()
+        os.close(client.answers)
 
     def _reap(self) -> int | None:
         """Collect the children that have ended. Returns the worker's exit status if it is among them."""

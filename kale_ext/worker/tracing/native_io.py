@@ -114,6 +114,11 @@ class NativeCalls:
                 self._read.add(path)
                 self._recorder.read(path, "tree", Activity.RUNNING)
 
+    def read_again(self) -> None:
+        """Note once more the files that a lazy value of this part may read at any time."""
+        for path in self._read:
+            self._recorder.read(path, "tree", Activity.RUNNING)
+
     def mark_lazy_values(self, task: Task, manifest: Manifest) -> None:
         """Note on each new segment the files that it may read later.
 

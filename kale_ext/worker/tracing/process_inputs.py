@@ -7,7 +7,7 @@ from typing import Any
 
 from kale_ext.model.traces import Traces, is_in_packages
 from kale_ext.util.file_state import Aspect
-from kale_ext.util.installed_files import modules_in, packed_state
+from kale_ext.util.installed_files import modules_in, names_in, packed_state, stamp_of
 from kale_ext.worker.tracing.audit_events import absolute
 from kale_ext.worker.tracing.audit_hook import listen
 from kale_ext.worker.tracing.callers import caller
@@ -97,6 +97,16 @@ class ProcessInputs:
         self._update_with(self._reads.take())
         for folder in self._all.installed.keys() - self._packed.keys():
             self._packed[folder] = packed_state(folder, self._all.installed[folder])
+
+    def add_recorded(self, traces: Traces) -> None:
+        """Take in the installed files that a reused statement read when it ran."""
+        self.update()
+        for folder, state in traces.installed_files.items():
+            if state != self._packed.get(folder):
+                new = set(names_in(state)) - self._all.installed.get(folder, {}).keys()
+                self._update_with(
+                    Reads({folder: {name: stamp_of(f"{folder}{os.sep}{name}") for name in new}})
+                )
 
     def _update_with(self, new: Reads) -> None:
         for folder, stamps in new.installed.items():

@@ -3,17 +3,20 @@
 import errno
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 from kale_ext.model.traces import TODAY, Finding, Traces
 from kale_ext.store.attempt import Attempt
-from kale_ext.util.file_state import Aspect
+from kale_ext.util.file_state import Aspect, aspects_of, content_digest
 from kale_ext.worker.tracing.file_record import FileRecord
 from kale_ext.worker.tracing.gate import Gate, append_path
 from kale_ext.worker.tracing.library_reads import LibraryReads
 from kale_ext.worker.tracing.locations import Locations
 from kale_ext.worker.tracing.noise import Noise, is_local_service
 from kale_ext.worker.tracing.status import Activity, Replay, SharedStatus
+from kale_ext.worker.tracing.windows import OpenWindows
 
 NETWORK = "uses the network"
 DATABASE = "uses a database"
@@ -64,7 +67,9 @@ class Recorder:
         self._attempt = Attempt(Path(scope.attempt))
         self._noise.store = scope.store
         self.must_hold = scope.hold
-        self._files = FileRecord(self._folder, scope.hashed)
+        new_record = partial(FileRecord, self._folder, scope.hashed)
+        self._windows = OpenWindows(new_record(), new_record)
+        self._files = cast(FileRecord, self._windows)
         self._traces = Traces()
         self._suspect = ""
         self._locations.temporary = set()
@@ -107,11 +112,37 @@ class Recorder:
 
     def mark_uncacheable(self, reason: str) -> None:
         self._traces.uncacheable_reason = self._traces.uncacheable_reason or reason
+        self._windows.mark_uncacheable(reason)
+
+    def open_window(self) -> None:
+        self._windows.open_window(self._locations.temporary)
+        if self._traces.unwatched:
+            self._windows.mark_uncacheable(f"may run {self._traces.unwatched}, which cannot be watched")
+
+    def close_window(self) -> Traces:
+        return self._windows.close_window(self._locations.temporary)
+
+    def drop_window(self) -> None:
+        self._windows.drop_window()
+
+    def repeat(self, input_files: dict[str, str], output_files: dict[str, str]) -> None:
+        """Note the files of a statement that is reused, as if it had read and written them now."""
+        for name, states in input_files.items():
+            for aspect in aspects_of(states):
+                self._files.read(path := os.path.join(self._folder, name), aspect)
+                self._note_recent(path, False)
+        for name, states in output_files.items():
+            self._effect(Activity.RUNNING)
+            self._files.write(path := os.path.join(self._folder, name), aspects_of(states)[0])
+            self._note_recent(path, True)
+            if content_digest(states):
+                os.utime(path)  # Later code may go by its time.
 
     def mark_unrepeatable(self, finding: Finding) -> None:
         """Note a use of the clock or of entropy that may reach a result."""
         if not finding.reason:
             self._traces.variables = sorted({*self._traces.variables, TODAY})
+            self._windows.read_variable(TODAY)
             return
         reason = f"{finding.reason} ({finding.place or self._status.statement})"
         self.mark_uncacheable(reason)

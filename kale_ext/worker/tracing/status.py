@@ -1,5 +1,6 @@
 """Memory that a worker shares with its monitor, for what changes too often to be sent as a message."""
 
+import ctypes
 import mmap
 from _thread import get_native_id
 from collections.abc import Iterator
@@ -44,6 +45,16 @@ class SharedStatus:
         self._activities = mmap.mmap(-1, _MAX_THREAD_ID)
         self._numbers = memoryview(mmap.mmap(-1, mmap.PAGESIZE)).cast("q")
         self._statement = mmap.mmap(-1, mmap.PAGESIZE)
+
+    def with_own_numbers(self) -> "SharedStatus":
+        """A status that shares only the threads' activities with this one."""
+        other = SharedStatus()
+        other._activities, other._statement = self._activities, self._statement
+        return other
+
+    def shared_address(self) -> int:
+        """Where in memory the threads' activities start."""
+        return ctypes.addressof(ctypes.c_char.from_buffer(self._activities))
 
     def activity_of(self, thread: int) -> int:
         return self._activities[thread % _MAX_THREAD_ID]

@@ -30,6 +30,7 @@ from kale_ext.worker.tracing.recorder import Recorder, Scope
 from kale_ext.worker.tracing.sources import Sources
 from kale_ext.worker.tracing.startup_reads import STARTUP_READS
 from kale_ext.worker.tracing.status import Activity, Replay
+from kale_ext.worker.tracing.windows import Windows
 
 if sys.platform == "linux":
     from kale_ext.worker.tracing.monitor import MonitorConnection, fork_monitored
@@ -70,15 +71,19 @@ class Tracer:
         `replies` is the descriptor on which the executor is told of a held part.
         """
         self._status.unshare()
-        make_recorder = partial(Recorder, self._folder, self._noise, self._status)
+        make_recorder = partial(Recorder, self._folder, self._noise)
         if sys.platform == "linux" and self._watch != "audit":
             self._monitor = fork_monitored(replies, self._status, make_recorder, self._watch != "privileged")
         if self._monitor:
             self._recorder = cast(Recorder, self._monitor)
         else:
-            self._recorder = make_recorder(Gate(replies, _abandon))
+            self._recorder = make_recorder(self._status, Gate(replies, _abandon))
         self._descriptors = Descriptors()
         self._resources = OpenResources(self._imports)
+        self.own_work = self._status.own_work
+        self.windows = Windows(
+            self._recorder, self._open_channels, self._note_use, self._on_new_window, self._complete_window
+        )
 
     def _install_hooks(self) -> AuditEvents:
         events = AuditEvents(self._recorder, self._imports, self._status, is_monitored=bool(self._monitor))
@@ -160,6 +165,39 @@ class Tracer:
     def is_unrepeatable(self) -> bool:
         """Whether the part is known by now to have had an effect, or to give something else each time."""
         return self._is_marked or self.effect_count() > 0
+
+    def _on_new_window(self) -> None:
+        self.window_serial += 1
+        if self._native:
+            self._native.read_again()
+
+    def _complete_window(self, traces: Traces) -> None:
+        own = set(traces.input_files)
+        self._add_imports_and_variables(traces)
+        # The statement cache goes by the functions and values in the user's modules, and not by their text.
+        for name in [name for name in traces.input_files.keys() - own if name.endswith(".py")]:
+            if traces.input_files[name] != ABSENT:
+                del traces.input_files[name]
+
+    def repeat(self, traces: Traces) -> None:
+        """Add to the part's record what a reused statement did."""
+        self._recorder.repeat(traces.input_files, traces.output_files)
+        self._process_inputs.add_recorded(traces)
+        self._imports.looked_for.update(traces.modules)
+        self._environment.looked_up.update(traces.variables)
+
+    @property
+    def monitor(self) -> "MonitorConnection | None":
+        """The connection to the monitor, if system calls are watched. Only then can there be helpers."""
+        return self._monitor
+
+    def become_helper(self, requests: int, answers: int, sink: int) -> None:
+        """In a forked process that the monitor has adopted, record for it. See `Windows.sink`."""
+        assert self._monitor
+        assert self._events
+        self._monitor.reconnect(requests, answers)
+        self._events.pid = os.getpid()
+        self.windows.sink = sink
 
     def own_timers(self) -> list[str]:
         """The functions and classes that measure time, in those of the user's modules that are imported."""

@@ -1,0 +1,48 @@
+"""The records of the statement cache, which reuses the slow calls and loops of a part that runs."""
+
+from dataclasses import dataclass, field
+
+from kale_ext.model.traces import Traces
+
+STATEMENT_FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class StatementCacheOptions:
+    """What a worker needs to reuse a part's statements."""
+
+    folder: str
+    run: str
+    key: dict[str, str]
+    """The aspects of the part's cache key that hold for any code in its process, such as the Python."""
+    uses_earlier_runs: bool = True
+    spare_cores: int = 0
+    """How many helpers may run a loop's later turns at the same time."""
+
+
+@dataclass(frozen=True, slots=True)
+class StatementEntry:
+    """One execution of a slow statement: all that it depended on, and where its result is.
+
+    An entry without `blobs` only remembers that the statement is slow, and what it last read.
+    """
+
+    run: str
+    seconds: float
+    helper: str = ""
+    """The helper that made the entry, if one ran the statement ahead."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """A digest of each variable that the statement can reach."""
+    surroundings: dict[str, str] = field(default_factory=dict)
+    """A digest of the settings, of the libraries' state and of the other aspects of the process."""
+    generators: dict[str, str] = field(default_factory=dict)
+    """A digest of the state in which the statement found each global generator that it drew from."""
+    unchanged: dict[str, str] = field(default_factory=dict)
+    """A digest of each variable that the statement may have bound, and that had its last value before."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """A digest of each environment variable that was looked up."""
+    traces: Traces = field(default_factory=Traces)
+    imports: list[str] = field(default_factory=list)
+    """The modules that the statement was the first to import."""
+    blobs: list[str] = field(default_factory=list)
+    format: int = STATEMENT_FORMAT

@@ -1,0 +1,21 @@
+"""Reuses the slow statements of a part that runs, and spreads a loop's slow statements over the cores.
+
+A *unit* is a call, a comprehension or a loop in a cell. It is skipped if an earlier execution had inputs with
+the same content, and did nothing but give values, files and outputs. All else in the cell simply runs.
+
+    units.py         finds the units, and rewrites a cell so that each asks the cache before it runs
+    names.py         the globals that a piece of code reads and binds
+    hooks.py         what the rewritten code calls
+    budget.py        which units are worth the time that a lookup takes
+    cache.py         follows the units as they run, and decides what to do for each
+    inputs.py        a digest of all that a unit can reach, and what has changed in that
+    hashing.py       a digest of one object, which is the same in any process
+    in_place.py      what each kind of object holds, and how a change to that is put back
+    surroundings.py  what else a unit depends on or may change: settings, libraries, figures and logs
+    execution.py     one execution of a unit: its key, its lookup and its saving
+    results.py       what an execution gave, as blobs
+    turns_ahead.py   helpers that run a loop's later turns early, only to fill the cache
+    helper.py        the inside of such a helper
+
+The entries on disk are in store/statement_entries.py.
+"""

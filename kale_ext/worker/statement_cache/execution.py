@@ -1,0 +1,274 @@
+"""One execution of a unit: its key, its lookup, and the saving of what it did."""
+
+import ast
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kale_ext.model.changes import first_change
+from kale_ext.model.manifest import GENERATOR, PROCESS_STATE
+from kale_ext.model.statement_cache import StatementEntry
+from kale_ext.model.task import Task
+from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces
+from kale_ext.store.blobs import digest_of
+from kale_ext.store.statement_entries import StatementEntries
+from kale_ext.util.file_state import holds
+from kale_ext.worker.inputs import import_quietly
+from kale_ext.worker.nondeterminism.part_watch import PartWatch
+from kale_ext.worker.outputs import Outputs
+from kale_ext.worker.process_state.state import ProcessState
+from kale_ext.worker.serialization.library_objects import LibraryObjects
+from kale_ext.worker.statement_cache.hashing import Deadline
+from kale_ext.worker.statement_cache.in_place import fill
+from kale_ext.worker.statement_cache.inputs import Inputs
+from kale_ext.worker.statement_cache.refusal import RefusedError
+from kale_ext.worker.statement_cache.results import Result, Results
+from kale_ext.worker.statement_cache.surroundings import Surroundings
+from kale_ext.worker.statement_cache.units import Unit
+
+_MAX_OUTPUT_BYTES = 8 << 20
+_ABSENT = object()
+
+
+@dataclass(slots=True)
+class Workplace:
+    """What the executions of one part's units share."""
+
+    folder: Path
+    """The notebook's."""
+    variables: dict[str, Any]
+    library: LibraryObjects
+    process: ProcessState
+    nondeterminism: PartWatch
+    surroundings: Surroundings
+    outputs: Outputs
+    task: Task
+    entries: StatementEntries
+    results: Results
+    run: str
+    key: dict[str, str]
+    """The aspects of the key that are the same for all the part's units."""
+
+    def new_inputs(self, deadline: Deadline) -> Inputs:
+        return Inputs(self.variables, self.library, self.process.imports.is_own, deadline)
+
+
+class Execution:
+    """Make it just before the unit would run. Then `find` a result and `repeat` it, or `watch` and `save`.
+
+    Each of these raises RefusedError, UnpicklableError or TooSlowError for a unit that cannot be cached.
+    """
+
+    def __init__(self, unit: Unit, place: Workplace, deadline: Deadline, looks_afresh: bool) -> None:
+        self._unit = unit
+        self._place = place
+        if any(
+            cell == unit.cell and first <= unit.line <= last for cell, first, last in place.task.part.measured
+        ):
+            raise RefusedError("measured", "its time is measured, and not only printed")
+        if place.outputs.position() is None:
+            raise RefusedError("output", "its output is captured or redirected")
+        self._inputs = inputs = place.new_inputs(deadline)
+        try:
+            inputs.words |= unit.words
+            inputs.strings += unit.strings
+            inputs.add_variables(unit.reads)
+            inputs.add_imports(sorted(unit.imports))
+            place.surroundings.add_contexts(inputs, unit.contexts)
+            self._snapshot = place.surroundings.take(inputs, place.task.part.sets_natively, looks_afresh)
+        except BaseException:
+            inputs.release()
+            raise
+
+    def release(self) -> None:
+        """Let go of the notebook's objects."""
+        self._inputs.release()
+        self._before: dict[str, object] = {}
+
+    @cached_property
+    def _surroundings(self) -> dict[str, str]:
+        hashed = self._place.new_inputs(Deadline(1.0))
+        try:
+            return self._place.key | self._place.surroundings.digests(self._snapshot, hashed)
+        finally:
+            hashed.release()
+
+    @cached_property
+    def _key(self) -> str:
+        return _digest(sorted(self._inputs.digests.items()), sorted(self._surroundings.items()))
+
+    # Reuse
+
+    def find(self, accepts: Callable[[StatementEntry], bool]) -> tuple[StatementEntry, Result] | RefusedError:
+        """An earlier execution's entry and result, or why none will do."""
+        place, miss = self._place, None
+        for name, entry in place.entries.of(self._unit.code, self._key):
+            if not accepts(entry) or (miss := self._why_outdated(entry)):
+                continue
+            try:
+                result = place.results.load(entry.blobs, self._inputs)
+            except Exception:  # Any `__setstate__` of any library may have run.
+                miss = RefusedError("values-lost", "its saved result cannot be loaded")
+                continue
+            place.entries.mark_used(self._unit.code, name)
+            return entry, result
+        return miss or self._why_new_key()
+
+    def _why_outdated(self, entry: StatementEntry) -> RefusedError | None:
+        states = self._place.process.generators.states()
+        for name, digest in entry.generators.items():
+            if _digest(states.get(name)) != digest:
+                return RefusedError("input", f"the random generator of {name[len(GENERATOR) :]} has moved on")
+        for name, digest in entry.unchanged.items():
+            if self._describe(self._place.variables.get(name, _ABSENT)) != digest:
+                return RefusedError("input", f"its input '{name}' changed")
+        for name, digest in entry.variables.items():
+            if _digest_of_variable(name) != digest:
+                what = {TODAY: "date", EVERY_VARIABLE: "environment"}.get(
+                    name, f"environment variable {name}"
+                )
+                return RefusedError("environment", f"the {what} changed")
+        change = first_change(entry.traces, self._place.folder)
+        return RefusedError(change.code, change.reason) if change else None
+
+    def _why_new_key(self) -> RefusedError:
+        latest = self._place.entries.latest(self._unit.code)
+        if latest and latest.inputs and latest.run != self._place.run:
+            for name, digest in self._inputs.digests.items():
+                if latest.inputs.get(name) != digest and name.isidentifier():
+                    return RefusedError("input", f"its input '{name}' changed")
+            for name in {**latest.surroundings, **self._surroundings}:
+                if latest.surroundings.get(name) != self._surroundings.get(name):
+                    what = name[len(PROCESS_STATE) :] if name.startswith(PROCESS_STATE) else "set-up"
+                    return RefusedError("setting", f"the {what} of its process changed")
+        return RefusedError("", "")
+
+    def repeat(self, entry: StatementEntry, result: Result) -> None:
+        """Do all that an earlier execution did."""
+        place = self._place
+        import_quietly(name for name in entry.imports if name not in sys.modules)
+        place.process.tracer.repeat(entry.traces)
+        for value, saved in result.changes:
+            fill(value, saved)
+        for name in result.deleted:
+            place.variables.pop(name, None)
+        place.variables.update(result.bound)
+        for name, (state, is_seeded) in result.generators.items():
+            place.process.generators.put(name, state, is_seeded)
+        place.outputs.repeat(result.outputs)
+
+    # Saving
+
+    def watch(self) -> None:
+        """Call this last before the unit runs. Afterwards call `traces`, or drop the tracer's window."""
+        place = self._place
+        self._before = dict(place.variables)
+        self._modules = len(sys.modules)
+        self._position = place.outputs.position()
+        place.nondeterminism.settle()
+        place.process.tracer.windows.open()
+        generators = place.process.generators
+        self._generators = generators.mark()
+        self._unseeded = [name for name in self._generators.states if not generators.is_seeded(name)]
+
+    def traces(self) -> Traces:
+        """Stop watching, and return what the unit did outside its process."""
+        self._place.nondeterminism.settle()
+        self._place.nondeterminism.report_unseen(ast.unparse(self._unit.node))
+        return self._place.process.tracer.windows.close()
+
+    def with_key(self, entry: StatementEntry) -> StatementEntry:
+        """The entry with what the unit read, so that the next miss can name its cause."""
+        return replace(entry, inputs=self._inputs.digests, surroundings=self._surroundings)
+
+    def save(self, value: object, traces: Traces, entry: StatementEntry, deadline: Deadline) -> set[str]:
+        """Complete and add an entry `with_key`. Returns the variables that the unit changed in place."""
+        place, inputs = self._place, self._inputs
+        imports = list(sys.modules)[self._modules :]
+        depended, generators = self._generator_changes()
+        self._check_traces(traces, imports)
+        place.surroundings.check_unchanged(self._snapshot, inputs.packages)
+        changes = inputs.changes(deadline)
+        bound, deleted, unchanged = self._name_changes()
+        result = Result(value, bound, deleted, changes, generators, self._outputs())
+        if value is None and not any(result[1:-1]) and not traces.output_files:
+            raise RefusedError("", "")  # It gives nothing, so it was there to wait for something.
+        entry = replace(
+            entry,
+            generators=depended,
+            unchanged=unchanged,
+            variables={name: _digest_of_variable(name) for name in traces.variables},
+            traces=traces,
+            imports=[name for name in imports if not name.startswith(("kale_ext.", "__"))],
+            blobs=place.results.save(result, inputs, deadline),
+        )
+        conditions = _digest(depended, unchanged, entry.variables, sorted(traces.input_files.items()))
+        place.entries.add(self._unit.code, f"{self._key}-{conditions}", entry)
+        return inputs.changed_variables
+
+    def _check_traces(self, traces: Traces, imports: list[str]) -> None:
+        if traces.uncacheable_reason:
+            raise RefusedError("effect", f"it {traces.uncacheable_reason}")
+        if traces.edited_files:
+            raise RefusedError("effect", f"it appends to {traces.edited_files[0]}, or changes it in place")
+        if own := next(filter(self._place.process.imports.is_own, imports), None):
+            raise RefusedError("import", f"it imports your module {own}")
+        for path, state in traces.input_files.items():
+            # It may have waited for the file, which it would have to do again.
+            if path not in traces.output_files and not holds(state, self._place.folder / path):
+                raise RefusedError("file", f"{path} changed while it ran")
+
+    def _generator_changes(self) -> tuple[dict[str, str], dict[str, tuple[object, bool]]]:
+        """The digest of each generator's state that mattered, and the states that the unit left."""
+        generators, mark = self._place.process.generators, self._generators
+        depended, left = {}, {}
+        for name, state in generators.states().items():
+            if name in mark.seeded:
+                left[name] = state, True
+            elif name in mark.states and (state != mark.states[name] or name in mark.decided):
+                if name in self._unseeded:
+                    library = name[len(GENERATOR) :]
+                    raise RefusedError("unseeded", f"it draws random numbers from {library} without a seed")
+                depended[name], left[name] = _digest(mark.states[name]), (state, False)
+        return depended, left
+
+    def _name_changes(self) -> tuple[dict[str, object], list[str], dict[str, str]]:
+        """The globals that the unit bound, those that it deleted, and the digests for `entry.unchanged`."""
+        before, now = self._before, self._place.variables
+        bound = {name: value for name, value in now.items() if before.get(name, _ABSENT) is not value}
+        bound.pop("__warningregistry__", None)
+        deleted = [name for name in before if name not in now]
+        unchanged = {}
+        # To bind a name to the value that it has leaves no sign. With another value before, it would.
+        for name in self._unit.binds - self._inputs.digests.keys() - bound.keys() - set(deleted):
+            unchanged[name] = self._describe(now.get(name, _ABSENT))
+        return bound, deleted, unchanged
+
+    def _describe(self, value: object) -> str:
+        return "absent" if value is _ABSENT else self._inputs.describe(value)
+
+    def _outputs(self) -> list[Any]:
+        start, end = self._position, self._place.outputs.position()
+        if not start or not end or sum(end.values()) - sum(start.values()) > _MAX_OUTPUT_BYTES:
+            raise RefusedError("output", "its output is very long, or is redirected")
+        outputs = self._place.outputs.since(start, end)
+        for mark in (each for each in outputs if isinstance(each, dict)):
+            if "widget" in mark or mark.get("output", {}).get("output_type") in ("execute_result", "error"):
+                raise RefusedError("output", "it shows a widget, a result or an error")
+        return outputs
+
+
+def _digest(*facts: object) -> str:
+    return digest_of(repr(facts).encode(errors="replace"))[:16]
+
+
+def _digest_of_variable(name: str) -> str:
+    """An environment variable's value, as a digest, since it may be a secret."""
+    if name == TODAY:
+        return str(date.today())
+    return _digest(sorted(os.environ.items()) if name == EVERY_VARIABLE else os.environ.get(name))

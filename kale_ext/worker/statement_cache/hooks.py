@@ -1,0 +1,160 @@
+"""What a rewritten cell calls. `units.py` shows the calls."""
+
+import ast
+import builtins
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from kale_ext.model.manifest import Manifest
+from kale_ext.model.plan import CodeSpan
+from kale_ext.model.task import Task
+from kale_ext.store.statement_entries import StatementEntries
+from kale_ext.worker.library_state.watcher import LibraryWatcher
+from kale_ext.worker.nondeterminism.part_watch import PartWatch
+from kale_ext.worker.outputs import Outputs
+from kale_ext.worker.process_state.state import ProcessState
+from kale_ext.worker.serialization.library_objects import LibraryObjects
+from kale_ext.worker.shell import Shell
+from kale_ext.worker.statement_cache.budget import Budget
+from kale_ext.worker.statement_cache.cache import StatementCache
+from kale_ext.worker.statement_cache.execution import Workplace
+from kale_ext.worker.statement_cache.results import Results
+from kale_ext.worker.statement_cache.surroundings import Surroundings
+from kale_ext.worker.statement_cache.turns_ahead import TurnsAhead
+from kale_ext.worker.statement_cache.units import HOOKS_NAME, Rewriter, Unit
+from kale_ext.worker.statement_cache.unwatched import getpid, perf_counter
+from kale_ext.worker.statement_timer import Timer
+
+_QUICK_TURN_SECONDS = 0.02
+_MAX_QUICK_TURNS = 100
+"""After so many quick turns in a row, a loop goes on as it was written."""
+
+
+class StatementHooks:
+    """One per process. Make it before the first part's libraries are watched, as it wraps some functions."""
+
+    iter = iter
+    """Called in the cell's own frame, where its errors belong."""
+
+    def __init__(
+        self,
+        shell: Shell,
+        outputs: Outputs,
+        process: ProcessState,
+        libraries: LibraryWatcher,
+        library: LibraryObjects,
+        nondeterminism: PartWatch,
+    ) -> None:
+        self._shell = shell
+        self._libraries = libraries
+        self._library = library
+        surroundings = Surroundings(process, libraries, shell.user_ns)
+        self._new_place = partial(
+            Workplace, Path.cwd(), shell.user_ns, library, process, nondeterminism, surroundings, outputs
+        )
+        self._budget = Budget()
+        self._units: list[Unit] = []
+        self._quick_turns: Iterator[object] | None = None
+        self._line = 0
+        setattr(builtins, HOOKS_NAME, self)
+
+    @contextmanager
+    def caching(self, task: Task, manifest: Manifest) -> Iterator[None]:
+        """The context of a part's code."""
+        options = task.statement_cache
+        assert options
+        results = Results(self._library, list(map(Path, task.blobs)), self._libraries.owner_of)
+        self._place = self._new_place(
+            task, StatementEntries(Path(options.folder)), results, options.run, options.key
+        )
+        self._cache = StatementCache(self._place, options, self._budget)
+        self._spare_cores = 0 if task.hold else options.spare_cores
+        self._pid = getpid()
+        try:
+            yield
+        finally:
+            self._shell.rewrite = None
+            self._units.clear()
+            self._cache.report(manifest)
+
+    def timer(self, span: CodeSpan, timer: Timer) -> Timer:
+        """Have the span rewritten when it is compiled. The timer that is returned tidies up after errors."""
+        self._shell.rewrite = partial(self._rewrite, span.cell)
+
+        @contextmanager
+        def statement(line: int) -> Iterator[None]:
+            self._line = line
+            with timer(line):
+                try:
+                    yield
+                finally:
+                    self._cache.unwind()
+
+        return statement
+
+    def _rewrite(self, cell: str, tree: ast.Module, is_magic: bool) -> ast.Module:
+        if is_magic and (not self._cache.is_at_top_level() or self._is_called_from_function()):
+            return tree
+        try:
+            return Rewriter(self._units, cell, self._line if is_magic else None).cell(tree)
+        except RecursionError:
+            return tree
+
+    def _is_called_from_function(self) -> bool:
+        frame: FrameType | None = sys._getframe()
+        while frame and frame.f_globals is not self._shell.user_ns:
+            frame = frame.f_back
+        return frame is None or frame.f_code.co_name != "<module>"
+
+    def enter(self, number: int) -> bool:
+        return getpid() != self._pid or self._cache.enter(self._units[number])
+
+    def leave(self, number: int, value: object) -> object:
+        if getpid() == self._pid:
+            self._cache.leave(self._units[number], value)
+        return value
+
+    def reused_value(self) -> object:
+        return self._cache.take_value()
+
+    def turns(self, number: int, items: Iterator[Any]) -> Iterator[object]:
+        """The loop's items, for as long as its turns are slow. No Python code of ours asks for an item."""
+        self._quick_turns = None
+        item_of: Any = {}.get
+        return map(item_of, self._between_turns(self._units[number], items, sys._getframe(1)), items)
+
+    def quick_turns(self, number: int) -> Iterator[object]:
+        """The items that `turns` has left."""
+        rest, self._quick_turns = self._quick_turns, None
+        return iter(()) if rest is None else rest
+
+    def _between_turns(self, loop: Unit, items: Iterator[Any], frame: FrameType) -> Iterator[None]:
+        """Yields before each turn. It is closed when the loop ends, in whichever way."""
+        ahead = None
+        if self._spare_cores and getpid() == self._pid:
+            ahead = TurnsAhead(loop, items, frame.f_code, self._place, self._cache, self._spare_cores)
+            ahead.prepare_helper = self._prepare_helper
+        del frame
+        quick_turns = 0
+        try:
+            while quick_turns < _MAX_QUICK_TURNS:
+                began = perf_counter()
+                if ahead and getpid() == self._pid:
+                    self._cache.unwind(loop)
+                    ahead.before_turn()
+                yield
+                quick_turns = quick_turns + 1 if perf_counter() - began < _QUICK_TURN_SECONDS else 0
+            self._quick_turns = items
+        finally:
+            if ahead and getpid() == self._pid:
+                ahead.stop()
+
+    def _prepare_helper(self, loop: Unit) -> list[ast.stmt]:
+        """Make this forked process a helper's, and return the loop's body as that is to run it."""
+        self._pid, self._spare_cores = getpid(), 0
+        return Rewriter(self._units, loop.cell, None).body_of(loop)

@@ -1,0 +1,80 @@
+"""The monitor's side of the helpers that run a loop's turns ahead. Each has a recorder, and no effects."""
+
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import BinaryIO, NoReturn
+
+from kale_ext.worker.tracing.process_roles import fields_of
+from kale_ext.worker.tracing.recorder import Recorder
+from kale_ext.worker.tracing.system_calls import SystemCalls
+
+
+class EffectRefusedError(Exception):
+    """A helper was about to have an outside effect."""
+
+
+class RefusingGate:
+    """Stands in for the gate at which a part that runs ahead waits. A helper's turn never comes."""
+
+    def wait(self, *_: object) -> NoReturn:
+        raise EffectRefusedError
+
+
+@dataclass(slots=True)
+class Client:
+    """A process that the monitor keeps a record for, with all that it starts: the worker, or a helper."""
+
+    recorder: Recorder
+    calls: SystemCalls
+    requests: BinaryIO
+    answers: int
+
+
+class Helpers:
+    """Tells whose calls a thread's are."""
+
+    def __init__(self, worker: int, on_drop: Callable[[Client], None]) -> None:
+        """`on_drop` is given a helper that will make no more requests."""
+        self._worker = worker
+        self._on_drop = on_drop
+        self._clients: dict[int, Client] = {}
+        """By process id. A helper that has been ended stays for as long as any of its processes do."""
+        self._ended: set[int] = set()
+
+    def add(self, pid: int, client: Client) -> None:
+        for gone in [each for each in self._ended if not _has_group(each)]:
+            self._ended.remove(gone)
+            del self._clients[gone]
+        self._clients[pid] = client
+
+    def end(self, pid: int) -> None:
+        """Kill a helper. What it has started is asked to end, so that it can tidy up."""
+        if pid in self._clients and pid not in self._ended:
+            self._ended.add(pid)
+            self._on_drop(self._clients[pid])
+            if int(fields_of(pid).get("PPid", 0)) == os.getpid():
+                with suppress(ProcessLookupError):
+                    os.killpg(pid, signal.SIGTERM)
+                    os.kill(pid, signal.SIGKILL)
+
+    def client_of(self, thread: int) -> Client | None:
+        """The helper that a thread belongs to, or descends from; None for the worker's own."""
+        pid = thread
+        while self._clients and pid not in (self._worker, 0, os.getpid()):
+            fields = fields_of(pid)
+            with suppress(ProcessLookupError):
+                if found := self._clients.get(os.getpgid(pid)):
+                    return found
+            pid = int(fields.get("PPid", 0))
+        return None
+
+
+def _has_group(pid: int) -> bool:
+    try:
+        os.killpg(pid, 0)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,121 @@
+"""Windows: records of what a stretch of a part's code does, beside the record of the whole part.
+
+The statement cache opens one for each statement that it may save. Windows nest, and each is told of all that
+happens while it is open. `OpenWindows` lives in the recorder, and `Windows` is the worker's end.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from kale_ext.model.traces import Traces
+from kale_ext.worker.tracing.descriptors import Channel, Usage, used_channels
+from kale_ext.worker.tracing.file_record import FileRecord
+
+
+@dataclass(slots=True)
+class _Window:
+    files: FileRecord
+    temporary: set[str]
+    """The user's temporary files that were there before."""
+    traces: Traces = field(default_factory=Traces)
+
+
+class OpenWindows:
+    """Stands in for the part's `FileRecord`, and passes each note on to that and to the windows' own."""
+
+    def __init__(self, part: FileRecord, new_record: Callable[[], FileRecord]) -> None:
+        self._part = part
+        self._new_record = new_record
+        self._windows: list[_Window] = []
+        self.fill, self.relative = part.fill, part.relative
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        def to_all(*arguments: Any, **options: Any) -> Any:
+            for window in self._windows:
+                getattr(window.files, method)(*arguments, **options)
+            return getattr(self._part, method)(*arguments, **options)
+
+        setattr(self, method, to_all)
+        return to_all
+
+    def open_window(self, temporary: set[str]) -> None:
+        self._windows.append(_Window(self._new_record(), set(temporary)))
+
+    def close_window(self, temporary: set[str]) -> Traces:
+        """End the innermost window, and return its record."""
+        window = self._windows.pop()
+        window.files.fill(window.traces)
+        if any(map(os.path.lexists, temporary - window.temporary)):
+            window.traces.uncacheable_reason = "leaves a temporary file or folder"
+        return window.traces
+
+    def drop_window(self) -> None:
+        self._windows.pop()
+
+    def read_variable(self, name: str) -> None:
+        for window in self._windows:
+            window.traces.variables.append(name)
+
+    def mark_uncacheable(self, reason: str) -> None:
+        for window in self._windows:
+            window.traces.uncacheable_reason = window.traces.uncacheable_reason or reason
+
+
+class WindowRecorder(Protocol):
+    """What `Windows` needs of the recorder."""
+
+    def open_window(self) -> None: ...
+    def close_window(self) -> Traces: ...
+    def drop_window(self) -> None: ...
+
+
+class Windows:
+    """Opens and closes windows. Call it only as the tracer's own work."""
+
+    def __init__(
+        self,
+        recorder: WindowRecorder,
+        open_channels: Callable[[], Usage],
+        note_use: Callable[[Channel], None],
+        on_open: Callable[[], None],
+        complete: Callable[[Traces], None],
+    ) -> None:
+        """`complete` adds to a record what holds for the whole process, such as its modules."""
+        self._recorder = recorder
+        self._open_channels = open_channels
+        self._note_use = note_use
+        self._on_open = on_open
+        self._complete = complete
+        self._usages: list[tuple[Usage, int]] = []
+        self.sink: int | None = None
+        """In a helper, the file that stands in for all that the worker has open for writing."""
+
+    def open(self) -> None:
+        self._usages.append((self._open_channels(), self._sink_size()))
+        self._recorder.open_window()
+        self._on_open()
+
+    def close(self) -> Traces:
+        """End the innermost window, and return what was done in it."""
+        (before, sink_size), now = self._usages.pop(), self._open_channels()
+        used = used_channels(before, now)
+        for channel in used:
+            if channel.kind == "reader":
+                self._note_use(channel)
+        traces = self._recorder.close_window()
+        others = [each.name for each in (*used, *now.keys() - before.keys()) if each.kind != "reader"]
+        if others or sink_size != self._sink_size():
+            reason = f"uses {others[0] if others else 'a file'}, which stays open"
+            traces.uncacheable_reason = traces.uncacheable_reason or reason
+        self._complete(traces)
+        return traces
+
+    def drop(self) -> None:
+        """End the innermost window, whose record is not wanted."""
+        self._usages.pop()
+        self._recorder.drop_window()
+
+    def _sink_size(self) -> int:
+        return 0 if self.sink is None else os.fstat(self.sink).st_size

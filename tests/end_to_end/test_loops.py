@@ -1,0 +1,140 @@
+"""A loop's slow turns are spread over the cores, and the loop still does what it does in a kernel."""
+
+import os
+import sys
+
+import pytest
+
+from support.plain_execution import Twins
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="helpers need Linux and two cores"
+    ),
+]
+
+START = """\
+--- imports
+import os, time
+--- functions
+def slow(x):
+    time.sleep(0.5)
+    return 2 * x
+def note(*values):
+    with open("notes.txt", "a") as notes:
+        print(values, file=notes)
+--- step:work
+"""
+
+
+def helped(tmp_path, loop, **options):
+    """Run a loop beside plain execution. Returns how many of its statements a helper ran."""
+    twins = Twins(tmp_path)
+    (step,) = twins.run(START + loop, **options).steps
+    assert step.reused == 0
+    entries = (twins.folders[1] / ".kale").glob("cache/*/statements/*/*-*.json")
+    return sum('"helper": "helper' in path.read_text() for path in entries)
+
+
+def test_turns_run_side_by_side_with_outputs_and_effects_in_order(tmp_path):
+    loop = """\
+found = {}
+for k, name in enumerate("abcd"):
+    note("begins", k)
+    found[name] = slow(k)
+    print(name, found[name])
+    note("ends", k)
+print(found, k, name)
+"""
+    assert helped(tmp_path, loop) >= 2
+
+
+def test_one_core_means_no_helpers(tmp_path):
+    assert helped(tmp_path, "for k in (1, 2):\n    print(slow(k))", resources={"cpu": 1}) == 0
+
+
+def test_a_turn_that_is_never_reached_has_no_effect(tmp_path):
+    loop = """\
+import subprocess
+for k in (1, 2, 3):
+    open(f"began{k}.txt", "w").close()
+    subprocess.run(f"echo {k} >> ran.txt", shell=True)
+    assert slow(k) != 2
+"""
+    helped(tmp_path, loop, may_fail=True)
+
+
+def test_turns_that_depend_on_each_other_give_what_a_kernel_gives(tmp_path):
+    loop = """\
+total = 1
+for k in (1, 2, 3):
+    total = slow(total + k)
+    note(total)
+"""
+    helped(tmp_path, loop)
+
+
+def test_a_turn_that_reads_what_the_turn_before_wrote_gets_that(tmp_path):
+    loop = """\
+def follow(k):
+    return slow(int(open("last.txt").read()) + k)
+open("last.txt", "w").write("0")
+for k in (1, 2, 3):
+    value = follow(k)
+    with open("last.txt", "w") as last:
+        last.write(str(value))
+"""
+    helped(tmp_path, loop)
+
+
+def test_a_helper_shares_no_file_position_and_no_memory(tmp_path):
+    loop = """\
+import mmap
+with open("items.txt", "w") as out:
+    out.write("1\\n2\\n3\\n")
+shared, log = mmap.mmap(-1, 1), open("log.txt", "w", buffering=1)
+for line in open("items.txt", "rb", buffering=0):
+    shared[0] += 1
+    log.write(f"{line} {shared[0]}\\n")
+    print(slow(int(line)))
+log.close()
+"""
+    assert helped(tmp_path, loop) >= 1
+
+
+def test_a_helper_that_hangs_is_given_up(tmp_path):
+    loop = """\
+ready = [1]
+def wait_for(k):
+    while k not in ready:
+        time.sleep(0.5)
+    return slow(k)
+for k in (1, 2):
+    print(wait_for(k))
+    ready.append(k + 1)
+"""
+    assert helped(tmp_path, loop) == 0
+
+
+def test_an_unknown_librarys_calls_happen_once_and_do_not_stop_a_helper(tmp_path, monkeypatch):
+    (installed := tmp_path / "site-packages").mkdir()
+    (installed / "tracker.py").write_text(
+        "import contextlib\n"
+        "def log(text):\n"
+        "    with open('tracked.txt', 'a') as out:\n"
+        "        print(text, file=out)\n"
+        "@contextlib.contextmanager\n"
+        "def run(name):\n"
+        "    log(f'start {name}')\n"
+        "    yield\n"
+        "    log(f'end {name}')\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(installed))
+    loop = """\
+import tracker
+for k in (1, 2, 3):
+    with tracker.run(k):
+        tracker.log(slow(k))
+"""
+    assert helped(tmp_path, loop) >= 1
