@@ -3,41 +3,21 @@
 PROGRAMS=300 tries more of them, and FIRST_PROGRAM says with which to begin.
 """
 
-import json
 import os
 import random
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
 import pytest
 
-from kale_ext import Pipeline
-from support.effect_programs import HELPERS, STATE, Generator, cells_of, write_program
-from support.notebooks import cell_texts
+from support.effect_programs import HELPERS, STATE, Generator, write_program
+from support.plain_execution import execute_plainly, run_as_pipeline
 
 pytestmark = pytest.mark.slow
 
 SEEDS = range(int(os.environ.get("FIRST_PROGRAM", 0)), int(os.environ.get("PROGRAMS", 12)))
 MODES = ["default", "isolated", "audit"]
-PLAIN_EXECUTION = """
-import contextlib, io, json, sys, time
-time.sleep = lambda seconds: None
-printed, stopped_at, names = {}, None, {"__name__": "__main__"}
-for number, code in enumerate(json.load(sys.stdin)):
-    with contextlib.redirect_stdout(io.StringIO()) as out:
-        try:
-            exec(code, names)
-        except BaseException:
-            stopped_at = f"c{number}"
-    if out.getvalue():
-        printed[f"c{number}"] = out.getvalue()
-    if stopped_at:
-        break
-names.clear()
-print(json.dumps({"printed": printed, "stopped at": stopped_at}))
-"""
+NO_SLEEP = "import time; time.sleep = lambda seconds: None"
 
 
 class World:
@@ -53,20 +33,11 @@ class World:
 
     def run_plainly(self, steps):
         self.board.posts = self.posts
-        cells = json.dumps([code for _, code in cells_of(steps)])
-        command = [sys.executable, "-c", PLAIN_EXECUTION]
-        report = subprocess.check_output(command, input=cells, cwd=self.folder, text=True)
-        return json.loads(report) | self._state()
+        return execute_plainly(write_program(self.folder, steps), NO_SLEEP) | self._state()
 
     def run_as_pipeline(self, steps, **options):
         self.board.posts = self.posts
-        output = self.folder.with_name("executed.ipynb")
-        record = Pipeline.open(write_program(self.folder, steps)).run(output=output, workers=3, **options)
-        errors = [step.error for step in (*record.setup, *record.steps) if step.error]
-        assert (record.error, record.status) == (None, "failed" if errors else "succeeded")
-        assert [error.code for error in errors] in ([], ["exception"], ["exit-called"]), errors
-        printed = {cell: text for cell, text in cell_texts(json.loads(output.read_text())).items() if text}
-        return {"printed": printed, "stopped at": errors[0].cell if errors else None} | self._state()
+        return run_as_pipeline(write_program(self.folder, steps), workers=3, **options)[1] | self._state()
 
     def _state(self):
         with closing(sqlite3.connect(self.folder / "items.db")) as database:

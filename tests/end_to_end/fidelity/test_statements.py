@@ -14,7 +14,7 @@ from support.programs import require_package
 
 pytestmark = pytest.mark.slow
 
-CASES = read_cases(Path(__file__).with_name("statements.txt"))
+CASES = list(read_cases(Path(__file__).with_name("statements.txt")))
 START = """\
 --- imports
 import os, time
@@ -38,6 +38,6 @@ def test_the_second_run_reuses_what_it_can_and_no_more(case, tmp_path):
     (step,) = twins.run(text.replace("EDIT", "2")).steps
 
     assert (first.steps[0].reused, step.status) == (0, "succeeded")
-    quick = [note for note in (*first.steps[0].reuse_notes, *step.reuse_notes) if note.code == "error"]
-    assert not quick
-    assert step.reused == int(case.answer), (first.steps[0].reuse_notes, step.reuse_notes)
+    notes = [*first.steps[0].reuse_notes, *step.reuse_notes]
+    assert "error" not in [note.code for note in notes], notes
+    assert step.reused == int(case.answer), notes
