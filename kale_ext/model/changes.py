@@ -12,6 +12,7 @@ from pathlib import Path
 from kale_ext.model.traces import Traces
 from kale_ext.util.file_state import ABSENT, holds, implies
 from kale_ext.util.installed_files import modules_in, packed_state_holds
+from kale_ext.util.module_source import module_source
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,10 +67,20 @@ def file_changes(traces: Traces, folder: Path, expected: Mapping[str, str] | Non
         if not will_hold(recorded, path):
             yield Change("output-file", _output_change(path, recorded, folder / path), path)
     for path, recorded in traces.input_files.items():
-        if not will_hold(recorded, path):
+        if not will_hold(recorded, path) and not is_same_source(traces, path, folder):
             yield Change("input-file", _input_change(path, recorded, folder / path), path)
     found = {name: names for name, names in traces.modules_found.items() if not os.path.isabs(name)}
     yield from _search_changes(traces.modules, found, folder)
+
+
+def is_same_source(traces: Traces, path: str, folder: Path) -> bool:
+    """Whether an input is a module that has changed only in ways that cannot matter to the code."""
+    aspect, _, digest = traces.sources.get(path, "").partition(" ")
+    try:
+        source = module_source((folder / path).read_bytes()) if digest else None
+    except OSError:
+        return False
+    return source is not None and digest == (source.effects if aspect == "effects" else source.code)
 
 
 def _search_changes(modules: list[str], found: dict[str, str], folder: Path) -> Iterator[Change]:

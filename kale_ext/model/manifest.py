@@ -35,6 +35,8 @@ SUMMARIZED_TYPES = ("DataFrame", "Series", "ndarray", "float64", "float", "list"
 # Process state travels under names that no Python variable can have.
 PROCESS_STATE = "@"
 """The prefix of the state that every later part receives, such as "@environment variable: HOME"."""
+OWN_MODULE = f"{PROCESS_STATE}module: "
+"""The prefix of a variable of one of the user's own modules, as in "@module: plots:COLOUR"."""
 GENERATOR = "~"
 """The prefix of a seeded global random generator, which only the parts that draw from it read."""
 LIBRARY = "^"

@@ -76,6 +76,11 @@ class Traces:
     """
     library_settings: dict[str, str] = field(default_factory=dict)
     """The state of each path outside the notebook's folder that a library used while it was imported."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """The `input_files` that were only imported, and so may change while this stays: "code DIGEST", or
+    "effects DIGEST" for one of the `unused_modules`. `kale_ext.util.module_source` makes the digests."""
+    unused_modules: list[str] = field(default_factory=list)
+    """The user's own modules that were imported, and that the code had no way to reach."""
     modules_found: dict[str, str] = field(default_factory=dict)
     """For each folder of `search_path`, those of `modules` that are in it, with spaces between them."""
     missing_seed: str = ""

@@ -14,7 +14,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
-from kale_ext.worker.library_state.usage import is_unknown, reader_of_variables
+from kale_ext.worker.library_state.usage import is_unknown, packages_named_by, reader_of_variables
 from kale_ext.worker.library_state.watcher import LibraryWatcher
 from kale_ext.worker.namespace import Namespace
 from kale_ext.worker.process_state import rng
@@ -69,6 +69,12 @@ class InputLoader:
         if self._libraries.reads_variables:
             self._give_everything("a module of yours", manifest)
         self._heap.take_fingerprints()
+        if self._process_state.imports.own_modules() and not part.reads_all:
+            self._tracer.own_module_use.begin(
+                manifest,
+                packages_named_by(part, {}),
+                lambda name: self._heap.packages_in(state.reach([name])),
+            )
         # On a guessed state, a value may have more names than the state shows.
         namespace.let_go(() if task.hold else part.rebinds)
 
@@ -79,12 +85,14 @@ class InputLoader:
         self._announce(task, manifest)
         self._tracer.before_code(unseen)
         self._running = manifest
+        self._tracer.own_module_use.is_in_code = True
         self._modules_before = set(sys.modules)
 
     def end_code(self, manifest: Manifest) -> None:
         imported = sys.modules.keys() - self._modules_before
         manifest.submodules = sorted(name for name in imported if "." in name and "._" not in name)
         self._running = None
+        self._tracer.own_module_use.is_in_code = False
 
     def _packages_read(self, state: NamespaceState, manifest: Manifest) -> set[str]:
         """The packages of a part's inputs. `import a, b` is one segment, but `a` leads to no `b`."""

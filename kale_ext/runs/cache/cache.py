@@ -17,6 +17,7 @@ from kale_ext.runs.cache.imports import ImportChecker
 from kale_ext.runs.cache.invalidation import EntryChecker, Miss
 from kale_ext.runs.cache.keys import CacheKeys, digest
 from kale_ext.runs.cache.output_files import Restoration, keep_copies, outputs_to_restore
+from kale_ext.runs.cache.unused_modules import with_unused_modules_of
 from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.selection import StepSelection
@@ -93,7 +94,8 @@ class Cache:
             return disabled
         key = self.key(part, state, previous_entry)
         latest, latest_miss = self.entries.latest(part.id), None
-        for entry in self.entries.of(part.id, digest(key)):
+        for stored in self.entries.of(part.id, digest(key)):
+            entry = with_unused_modules_of(state, stored)
             is_accepted = self._hooks.can_reuse(entry, part, state)
             if disabled and not is_accepted:
                 continue

@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from pathlib import Path
 
+from kale_ext.model.changes import is_same_source
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import Conflict, NamespaceState
 from kale_ext.model.plan import Part, Plan, ReplayableStatement
@@ -110,7 +111,8 @@ class ResultValidator:
         }
         if with_outputs:
             states |= traces.output_files
-        return next((path for path, state in states.items() if not holds(state, self._folder / path)), None)
+        changed = (path for path, state in states.items() if not holds(state, self._folder / path))
+        return next((path for path in changed if not is_same_source(traces, path, self._folder)), None)
 
     def file_sources(self, manifest: Manifest) -> dict[str, str]:
         """The committed parts that wrote a file which this part read, each with one such file."""

@@ -35,6 +35,8 @@ class Imports:
         self.after_library: list[Callable[[], None]] = []
         self.on_own_lookup: list[Callable[[str, list[str]], None]] = []
         """Each is called with a module of the user's that was looked for, and the folders searched."""
+        self.on_request: list[Callable[[str], None]] = []
+        """Each is called with a module of the user's that is asked for by name, as through `importlib`."""
         self.in_library = False
         self.importing = ""
         """The package that the main thread imports, not counting what a library imports in turn."""
@@ -106,6 +108,9 @@ class Imports:
         def _find_and_load(name: str, importer: object) -> Any:
             package = name.partition(".")[0]
             self.looked_for.add(package)
+            if package in self._own:
+                for listener in self.on_request:
+                    listener(name)
             if self.in_library or name in sys.modules or not _in_main_thread():
                 return find_and_load(name, importer)
             outer, self.importing = self.importing, package

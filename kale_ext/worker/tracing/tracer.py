@@ -13,7 +13,6 @@ from kale_ext.libraries.nondeterminism import PRIVATE_ENTROPY
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.task import Task
 from kale_ext.model.traces import PROCESS, WATCH_VARIABLE, Finding, Traces, is_in_packages
-from kale_ext.util.file_state import ABSENT
 from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.tracing import os_wrappers
 from kale_ext.worker.tracing.audit_events import CHILD_PROCESS, AuditEvents
@@ -50,7 +49,8 @@ class Tracer:
         self._noise = Noise(self._folder)
         self._watch = os.environ.get(WATCH_VARIABLE)
         self._environment = EnvVarReads(imports)
-        self._sources = Sources()
+        self._sources = Sources(imports)
+        self.own_module_use = self._sources.use
         self._environment.install()
         self._sources.install()
         imports.on_own_lookup.append(self._note_absent)
@@ -111,6 +111,7 @@ class Tracer:
         self._events = self._events or self._install_hooks()  # They slow the warm-up down.
         self._events.is_in_code = self._events.has_started_program = False
         self._task = task
+        self._sources.begin_part()
         self._usage: Usage | None = None
         self._latest_usage: Usage = {}
         self._silent_effects = 0
@@ -288,12 +289,11 @@ class Tracer:
             )
 
     def _add_imports_and_variables(self, traces: Traces) -> None:
-        self._sources.note_extensions(self._imports.own_modules())
         folder = os.path.join(self._folder, "")
-        states = STARTUP_READS | dict.fromkeys(self._sources.absent, ABSENT) | self._sources.states
-        for path, state in states.items():
+        for path, state in STARTUP_READS.items():
             if (name := relative_to(folder, path)) not in traces.output_files:
                 traces.input_files.setdefault(name, state)
+        self._sources.fill(traces, folder)
         traces.variables = sorted(self._environment.looked_up.union(traces.variables))
         traces.modules = sorted(self._imports.looked_for - sys.stdlib_module_names - {"__main__"})
         traces.search_path = [
