@@ -210,3 +210,9 @@ def test_a_closed_stream(command, monkeypatch, stream):
         patch.setattr(sys, stream, None)
         assert command("check", GOOD, "--js")[0] == 0
         getattr(sys, stream).close()
+
+
+@pytest.mark.parametrize(("flags", "is_told"), [((), False), (("--isolated",), True)])
+def test_shared_processes_are_mentioned_only_where_steps_would_run_apart(command, flags, is_told):
+    _, _, told = command("run", "--- step:a\nlog = open('log', 'w')\n--- step:b\nlog.write('')", "-n", *flags)
+    assert ("shares a process" in told) == is_told
