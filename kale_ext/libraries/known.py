@@ -285,6 +285,16 @@ def known(package: str) -> Library | None:
     return _TABLE.get(package)
 
 
+def add_watched(*packages: str) -> None:
+    """Give a row, in this process only, to packages whose native state the worker has begun to watch.
+
+    DuckDB is such a library: see `worker/tracing/duckdb_calls.py`. To analysis it stays unknown.
+    """
+    _TABLE.update(
+        dict.fromkeys(packages, Library(no_effects=False, native_files=None, names_its_setters=True))
+    )
+
+
 def not_state_of(package: str) -> tuple[str, ...]:
     """The dotted paths in a package of what is no state to hand on; see `Library.not_state`."""
     library = _TABLE.get(package)

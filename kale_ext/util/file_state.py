@@ -46,6 +46,8 @@ def state_of(path: str, aspect: Aspect, hashed: bool = True) -> str:
     except (OSError, ValueError):
         is_pattern = aspect == "tree" and glob.has_magic(path)
         return f"tree {_tree_digest(glob.glob(path, recursive=True))}" if is_pattern else ABSENT
+    if not status.st_size and path.endswith("-wal"):
+        return ABSENT  # SQLite keeps an empty log for as long as a reader is connected.
     is_folder = stat.S_ISDIR(status.st_mode)
     try:
         if aspect == "stat":

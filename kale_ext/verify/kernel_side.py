@@ -31,11 +31,12 @@ class _RemoteRecorder:
 
 def send_audit_events(address: str, key: bytes) -> None:
     from kale_ext.worker.tracing.audit_events import AuditEvents
+    from kale_ext.worker.tracing.databases import Databases
     from kale_ext.worker.tracing.imports import Imports
 
     imports = Imports()
     events = AuditEvents(
-        cast(Any, _RemoteRecorder(address, key)), imports, imports.status, is_monitored=False
+        cast(Any, _RemoteRecorder(address, key)), imports, imports.status, Databases(), is_monitored=False
     )
     events.install([])
     events.is_recording = True

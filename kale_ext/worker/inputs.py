@@ -19,6 +19,7 @@ from kale_ext.worker.library_state.watcher import LibraryWatcher
 from kale_ext.worker.namespace import Namespace
 from kale_ext.worker.process_state import rng
 from kale_ext.worker.process_state.state import ProcessState
+from kale_ext.worker.serialization.connections import HOLDS_LOCKS
 from kale_ext.worker.serialization.heap import Heap, MissingInputError
 from kale_ext.worker.serialization.library_objects import resolve
 from kale_ext.worker.serialization.packages import packages_of
@@ -50,6 +51,10 @@ class InputLoader:
     def load(self, task: Task, blobs: Blobs, manifest: Manifest) -> None:
         """Get ready for the part's code. Raises MissingInputError if it cannot run in this process."""
         part, state, namespace = task.part, task.state, self._namespace
+        self._names = state.names
+        taken = (state.segments[key] for key in state.reach(part.reads) if key in state.segments)
+        if task.place == "ahead" and any(segment.type in HOLDS_LOCKS for segment in taken):
+            raise MissingInputError(MissingInput("turn", "", None, "one of its inputs may lock a file"))
         namespace.begin(task, state, blobs, manifest)
         namespace.run_replayables()
         late = self._restore_before_imports(task, manifest)
@@ -139,7 +144,10 @@ class InputLoader:
 
     def _on_frame_access(self, frame: FrameType) -> None:
         manifest = self._running
-        if manifest and not manifest.read_every_variable:
+        if manifest and (names := self._tracer.databases.names_sought(frame)) is not None:
+            if not manifest.read_names.keys() >= names & self._names.keys():
+                self._give_everything("duckdb", manifest)
+        elif manifest and not manifest.read_every_variable:
             reader = reader_of_variables(frame, partial(is_unknown, imports=self._process_state.imports))
             if reader and manifest.uses_unknown_libraries:
                 self._give_everything(reader, manifest)

@@ -37,6 +37,7 @@ from kale_ext.worker.library_state.usage import Usage, packages_named_by
 from kale_ext.worker.serialization.heap import MissingInputError
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.statement_timer import Timer
+from kale_ext.worker.tracing.databases import DUCKDB
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.tracer import Tracer
 
@@ -44,6 +45,8 @@ if TYPE_CHECKING:
     from kale_ext.worker.shell import Shell
 
 _MAX_QUOTED_CHARACTERS = 60
+_DUCKDB_STATE = f"{LIBRARY}duckdb"
+"""What its default connection holds. The tracer tells when that may have changed."""
 
 
 class LibraryState(NamedTuple):
@@ -147,6 +150,9 @@ class LibraryWatcher:
             taken = sorted((key, state.stamp(key)) for key in state.reach(manifest.read_names))
             self._log.history.add_unseen(path.partition(".")[0], digest_of(repr((part.code, taken)).encode()))
         self._watches_unknown = manifest.uses_unknown_libraries
+        if not usage.packages.isdisjoint(DUCKDB):
+            manifest.read_names[_DUCKDB_STATE] = None
+            self._take([_DUCKDB_STATE] if _DUCKDB_STATE in state.names else [], state, manifest)
         has_state = not all(map(is_set_up, state.library_names()))
         self._statements = StatementWatcher(
             part, usage, self._libraries, self._log, self._tracer, self._shell.user_ns, has_state
@@ -195,6 +201,8 @@ class LibraryWatcher:
             unknown.add(name := pending.pop())
             pending |= usage.unknown(self._libraries.dependencies_of(name) | history.patchers[name]) - unknown
         unseen = self._libraries.opaque_among(unknown) if self._watches_unknown else unknown
+        if self._tracer.databases.has_duckdb_state and not packages.isdisjoint(DUCKDB):
+            unseen = unseen | {"duckdb"}
         counts = {name: history.counts[name] for name in known | unknown}
         return LibraryState(history.digest(counts), counts, min(unseen & packages or unseen, default=""))
 
@@ -239,6 +247,9 @@ class LibraryWatcher:
         self._has.update(target for name in self.set_ups(manifest) if (target := manifest.names.get(name)))
         manifest.keep_alive |= bool(self._statements.set_ups)
         self._add_kept_state(manifest)
+        if self._tracer.databases.has_changed_duckdb():
+            self._add(_DUCKDB_STATE, "state from earlier calls", repr(manifest.started), manifest)
+            _mark_uncacheable(manifest, "changes the state of the library duckdb")
         self._libraries.let_go(self._statements.kept)
         if self._background.has_own_work():
             self._add(RUNNING, "a running thread or task", repr(manifest.started), manifest)

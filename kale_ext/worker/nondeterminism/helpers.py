@@ -19,6 +19,7 @@ from kale_ext.model.plan import ClockUse
 from kale_ext.model.traces import FINDING_PATH, Finding
 from kale_ext.worker.nondeterminism.watch import Watch
 from kale_ext.worker.process_state.rng import Generators
+from kale_ext.worker.tracing.databases import Databases
 from kale_ext.worker.tracing.imports import Imports
 
 _SEEDING_IN_HELPERS = "give the call a seed such as random_state=0, as the notebook's does not reach a helper"
@@ -64,6 +65,10 @@ def watch_spawned_helper(printed: tuple[tuple[str, int], ...], timed_modules: tu
     imports.install()
     generators.watch_new_modules()
     watch.install()
+    databases = Databases()
+    databases.report = watch.note_native_use
+    databases.watch_new_modules()
+    imports.after_library.append(databases.watch_new_modules)
     _report_to_monitor(watch, is_spawned=True)
     atexit.register(watch.settle)
     watch_forks(watch)

@@ -32,6 +32,7 @@ class PartWatch:
             lambda: (self._parts, tracer.window_serial),
         )
         self._watch.install()
+        tracer.databases.report = self._watch.note_native_use
         helpers.watch_forks(self._watch)
 
     @contextmanager

@@ -115,6 +115,12 @@ class Watch:
             self._reported[finding[:2]] = serial
             self.report(finding)
 
+    def note_native_use(self, reason: str) -> None:
+        """Report what native code is about to do for its caller, such as a query that draws numbers."""
+        if self._imports.status.activity() < Activity.IMPORTING and not self._is_repeated(Finding(reason)):
+            frame = sys._getframe()
+            self._count(Finding(reason)._replace(place=self._place(frame)), self._importing(frame))
+
     def _after_import(self) -> None:
         if self.is_in_code:
             self.generators.report_unseeded_draws(is_noise=True)

@@ -13,6 +13,7 @@ import cloudpickle
 
 from kale_ext.worker.serialization import (
     classes,
+    connections,
     functions,
     instances,
     library_types,
@@ -189,6 +190,8 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return functions.reduce_cell(value)
         if reducer := _reducer_of(kind):
             return reducer(value)
+        if reconnect := connections.REDUCERS.get(_short_name(kind)):
+            return reconnect(value, self._saving)
         if issubclass(kind, enum.Enum) and not is_importable(kind):
             return classes.reduce_member(value)
         bases = ancestry(kind)
@@ -272,10 +275,14 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 @functools.cache
+def _short_name(kind: type) -> str:
+    return f"{str(kind.__module__).partition('.')[0]}.{kind.__name__}"
+
+
+@functools.cache
 def _reducer_of(kind: type) -> Callable[[Any], functions.Reduced] | None:
     """Our own reducer for exactly this type, if there is one."""
-    name = f"{str(kind.__module__).partition('.')[0]}.{kind.__name__}"
-    return stdlib.REDUCERS.get(kind) or open_files.REDUCERS.get(name)
+    return stdlib.REDUCERS.get(kind) or open_files.REDUCERS.get(_short_name(kind))
 
 
 @functools.cache

@@ -19,6 +19,7 @@ from kale_ext.util.file_state import Aspect
 from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.tracing.audit_hook import listen
 from kale_ext.worker.tracing.callers import accepts_existing_folder, caller
+from kale_ext.worker.tracing.databases import Databases
 from kale_ext.worker.tracing.descriptors import address_text, path_of
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.noise import is_probe
@@ -72,11 +73,17 @@ class AuditEvents:
     """The audit hook. Unless the process `is_monitored`, it is the recorder's main source."""
 
     def __init__(
-        self, recorder: Recorder, imports: Imports, status: SharedStatus, is_monitored: bool
+        self,
+        recorder: Recorder,
+        imports: Imports,
+        status: SharedStatus,
+        databases: Databases,
+        is_monitored: bool,
     ) -> None:
         self._recorder = recorder
         self._imports = imports
         self._status = status
+        self._databases = databases
         self._is_monitored = is_monitored
         self.pid = os.getpid()
         self._lock = allocate_lock()
@@ -154,6 +161,10 @@ class AuditEvents:
         if not isinstance(given, int):
             self.tell(note, given)
 
+    def note_read(self, path: str) -> None:
+        """Note a file that native code reads without opening it again."""
+        self.tell(self._recorder.read, path, "content")
+
     def _note(self, event: str, arguments: tuple[Any, ...], by: int) -> None:
         recorder = self._recorder
         match event:
@@ -182,14 +193,12 @@ class AuditEvents:
 
     def _note_database(self, name: str, by: int) -> None:
         path, _, query = unquote(name[5:]).partition("?") if name.startswith("file:") else (name, "", "")
-        if path in ("", ":memory:") or "mode=memory" in query:
-            return
-        if not self._is_monitored:
+        if not self._is_monitored and path not in ("", ":memory:") and "mode=memory" not in query:
             self._recorder.open(
                 absolute(path), os.O_RDONLY if "mode=ro" in query else os.O_RDWR | os.O_CREAT, by
             )
             self._recorder.lock(absolute(path), by)
-        if by != Activity.IMPORTING and not self._status.replay:
+        if not self._databases.is_connecting and by != Activity.IMPORTING and not self._status.replay:
             self._recorder.mark_uncacheable(DATABASE)
 
     def _note_command(self, given: Any, by: int) -> None:

@@ -101,6 +101,7 @@ class Noise:
         return bool(
             f"{path}{os.sep}".startswith(self.store + self._caches)
             or _HARMLESS_DEVICES.match(path)
+            or (path.endswith("-shm") and os.path.isfile(path[:-4]))  # SQLite's index of its log
             or _CACHES.search(self._tail(path))
         )
 

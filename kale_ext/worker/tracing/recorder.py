@@ -19,7 +19,7 @@ from kale_ext.worker.tracing.status import Activity, Replay, SharedStatus
 from kale_ext.worker.tracing.windows import OpenWindows
 
 NETWORK = "uses the network"
-DATABASE = "uses a database"
+DATABASE = "uses a database that cannot be watched"
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
@@ -125,8 +125,11 @@ class Recorder:
     def drop_window(self) -> None:
         self._windows.drop_window()
 
-    def repeat(self, input_files: dict[str, str], output_files: dict[str, str]) -> None:
+    def repeat(self, input_files: dict[str, str], output_files: dict[str, str], program_files: dict[str, str]) -> None:
         """Note the files of a statement that is reused, as if it had read and written them now."""
+        for path, states in program_files.items():
+            for aspect in aspects_of(states):
+                self._files.read_for_program(path, aspect)
         for name, states in input_files.items():
             for aspect in aspects_of(states):
                 self._files.read(path := os.path.join(self._folder, name), aspect)
@@ -350,7 +353,10 @@ class Recorder:
 
     def edit(self, given: str, aspect: Aspect, follow: bool, by: int) -> None:
         """Note a change to an existing file's "content", or to its "stat": the mode, owner or times."""
-        if not (path := self._locations.to_write(given, follow)):
+        # SQLite gives its log the owner and the mode of the database.
+        if not (path := self._locations.to_write(given, follow)) or (
+            aspect == "stat" and path.endswith("-wal")
+        ):
             return
         if not self._exists(path):
             self._files.read(path, "kind", probe=True)

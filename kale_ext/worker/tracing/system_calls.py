@@ -179,9 +179,9 @@ class SystemCalls:
         self._recorder.edit(path, "stat", self._follows, self._by)
 
     def _lock(self, path: str) -> None:
-        self._recorder.lock(path, self._by)
-        # SQLite takes a lock for each query, also if it has the file open already and its pages in memory.
         database = path.removesuffix("-shm")
+        self._recorder.lock(database, self._by)
+        # SQLite takes a lock for each query, also if it has the file open already and its pages in memory.
         for file in (path,) if database == path else (database, f"{database}-wal"):
             self._recorder.read(file, "content", self._by)
 

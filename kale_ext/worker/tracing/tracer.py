@@ -16,6 +16,7 @@ from kale_ext.model.traces import PROCESS, WATCH_VARIABLE, Finding, Traces, is_i
 from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.tracing import os_wrappers
 from kale_ext.worker.tracing.audit_events import CHILD_PROCESS, AuditEvents
+from kale_ext.worker.tracing.databases import Databases
 from kale_ext.worker.tracing.descriptors import Channel, Descriptors, Usage, own_children, used_channels
 from kale_ext.worker.tracing.env_vars import EnvVarReads
 from kale_ext.worker.tracing.file_record import relative_to
@@ -57,6 +58,7 @@ class Tracer:
         self._monitor: MonitorConnection | None = None
         self._native: NativeCalls | None = None
         self._events: AuditEvents | None = None
+        self.databases = Databases()
         self._process_inputs = ProcessInputs(self._folder, self._noise, imports)
         self._process_inputs.install()
         os_wrappers.wrap_stat_functions(imports, self._status, self._note_look)
@@ -86,10 +88,16 @@ class Tracer:
         )
 
     def _install_hooks(self) -> AuditEvents:
-        events = AuditEvents(self._recorder, self._imports, self._status, is_monitored=bool(self._monitor))
+        events = AuditEvents(
+            self._recorder, self._imports, self._status, self.databases, is_monitored=bool(self._monitor)
+        )
         events.install(self.on_frame_access)
         if self._monitor:
             os_wrappers.defer_signals_in_file_calls()
+            self.databases.read = events.note_read
+            self.databases.watch_new_modules()
+            self._imports.before_library.append(self.databases.pass_over_old_modules)
+            self._imports.after_library.insert(0, self.databases.watch_new_modules)
         else:
             self._native = NativeCalls(self._folder, self._recorder, events)
             self._native.watch_new_modules()
@@ -182,7 +190,7 @@ class Tracer:
 
     def repeat(self, traces: Traces) -> None:
         """Add to the part's record what a reused statement did."""
-        self._recorder.repeat(traces.input_files, traces.output_files)
+        self._recorder.repeat(traces.input_files, traces.output_files, traces.program_files)
         self._process_inputs.add_recorded(traces)
         self._imports.looked_for.update(traces.modules)
         self._environment.looked_up.update(traces.variables)
@@ -264,7 +272,8 @@ class Tracer:
         now = self._open_channels()
         for channel in used_channels(before, now):
             self._note_use(channel)
-        opened = {channel.kind for channel in now.keys() - before.keys()}
+        idle = self.databases.take_idle_files()
+        opened = {channel.kind for channel in now.keys() - before.keys() if channel.name not in idle}
         is_left = self._resources.is_any_left(self._task, _values_of([*manifest.read_names, *manifest.names]))
         # Without a monitor, a program cannot be told from the idle helpers that joblib keeps.
         may_be_program = self._monitor or (self._events and self._events.has_started_program)

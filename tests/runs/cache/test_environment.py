@@ -183,7 +183,7 @@ def test_database(project):
         "--- step:a\nimport sqlite3\nprint(*sqlite3.connect('d.db').execute('pragma user_version'))"
     ).run()
     store(2)
-    assert "uses a database" in project.run()["a"]
+    assert list(project.run()) == ["a"]
     assert project.printed == "(2,)"
 
 

@@ -118,7 +118,6 @@ def test_held_file_has_what_was_read_so_far(worker, folder):
         "open(os.devnull, 'w').write('x')",
         "with tempfile.TemporaryDirectory() as scratch:\n    pathlib.Path(scratch, 'f').write_text('x')",
         "tempfile.TemporaryFile().close()\ntempfile.NamedTemporaryFile().close()",
-        "sqlite3.connect(':memory:').execute('create table t (n)')",
         "import platform\nplatform.processor()",
         "with tempfile.TemporaryFile() as file:\n    os.chmod(file.fileno(), 0o400)",
         "import own",
@@ -128,6 +127,11 @@ def test_what_is_no_effect_is_not_held(worker, folder, code):
     (folder / "own.py").write_text("n = 1")
     traces = worker.run(IMPORTS + code, hold=True)
     assert (traces.has_effects, traces.uncacheable_reason) == (False, "")
+
+
+def test_a_database_in_memory_is_not_held(worker):
+    code = "sqlite3.connect(':memory:').execute('create table t (n)')"
+    assert not worker.run(IMPORTS + code, hold=True).has_effects
 
 
 @pytest.mark.parametrize(

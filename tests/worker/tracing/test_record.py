@@ -55,7 +55,10 @@ def test_failed_part_has_traces(worker):
     [
         ("kept = open('f', 'w', buffering=1)", "kept.write('line\\n')"),
         ("kept = open('f', 'w')", "kept.write('x')\nkept.close()"),
-        ("import sqlite3\nkept = sqlite3.connect('f')", "kept.execute('create table t (n)')"),
+        (
+            "import sqlite3\nkept = sqlite3.connect('f')\nkept.execute('vacuum')",
+            "kept.execute('create table t (n)')",
+        ),
         ("import numpy\nkept = numpy.memmap('f', mode='w+', shape=1)\nkept[0] = 1", "kept[0] = 2"),
     ],
 )
