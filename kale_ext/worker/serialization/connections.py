@@ -148,6 +148,13 @@ def _refuse_relation(relation: Any, saving: bool) -> Reduced:
     raise UnpicklableError("a DuckDB relation")
 
 
+def describe_cursor(cursor: Any) -> tuple[object, ...]:
+    """All that is saved of a cursor or a DuckDB connection but its `last_columns`, which a query changes."""
+    if hasattr(cursor, "connection"):
+        return cursor.connection, *_reduce_cursor(cursor, saving=False)[2][1].values()
+    return tuple(map(repr, _reduce_duckdb(cursor, saving=False)[1][:3]))
+
+
 def last_columns(cursor: Any) -> Columns | None:
     """The columns of the last query, which `description` still tells when all its rows are fetched."""
     description = cursor.description

@@ -123,6 +123,16 @@ def _reduce_zip(archive: Any) -> Reduced:
     return _make_zip, (), {name: value for name, value in vars(archive).items() if name != "_lock"}
 
 
+def describe_archive(archive: Any) -> tuple[object, ...]:
+    """What decides the results of reading a ZipFile. Raises UnpicklableError unless it only reads a file."""
+    _reduce_zip(archive)
+    if archive.fp is None:
+        return ()
+    if type(archive.fp) is not io.BufferedReader:
+        raise UnpicklableError("an archive that is not in a file")
+    return *_path_and_version(archive.fp.name, archive.fp.fileno()), archive.pwd, *archive.namelist()
+
+
 def _make_zip() -> object:
     from zipfile import ZipFile
 

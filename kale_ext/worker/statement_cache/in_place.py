@@ -16,7 +16,14 @@ from pickle import PickleBuffer
 from types import CellType
 from typing import Any
 
-from kale_ext.worker.serialization import instances, numpy_arrays, sets, torch_tensors
+from kale_ext.worker.serialization import (
+    connections,
+    instances,
+    numpy_arrays,
+    open_files,
+    sets,
+    torch_tensors,
+)
 from kale_ext.worker.serialization.pickler import ancestry
 from kale_ext.worker.serialization.pickling_hooks import is_native, is_vouched
 from kale_ext.worker.serialization.stdlib import UnpicklableError
@@ -166,6 +173,17 @@ _BY_TYPE: dict[type, Kind] = {
 }
 _BY_NAME: dict[str, Kind] = {
     "numpy.ndarray": Kind(_array_layout, _array_contents, _fill_array, lambda array: array.copy("K")),
+    # An archive seeks before each read, so the position in its file does not count.
+    "numpy.NpzFile": Kind(lambda npz: (npz.zip, npz.allow_pickle, npz.max_header_size, npz.pickle_kwargs)),
+    "zipfile.ZipFile": Kind(open_files.describe_archive),
+    **dict.fromkeys(
+        ("_duckdb.DuckDBPyConnection", "sqlite3.Cursor"),
+        Kind(
+            connections.describe_cursor,
+            lambda cursor: (connections.last_columns(cursor),),
+            lambda cursor, saved: connections.give_columns(cursor, *saved),
+        ),
+    ),
     "numpy.Generator": Kind(lambda generator: (type(generator), generator.bit_generator)),
     "numpy.RandomState": _generator_kind(lambda g: g.get_state(legacy=False), lambda g, s: g.set_state(s)),
     "random.Random": _generator_kind(lambda g: g.getstate(), lambda g, s: g.setstate(s)),

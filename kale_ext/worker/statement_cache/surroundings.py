@@ -44,6 +44,7 @@ _PROCESS_MODULES = frozenset({"atexit", "signal", "gc", "tracemalloc", "resource
 _READ_OTHER_FRAMES = frozenset({"IPython", "typing_extensions"})
 """These look at the variables of frames, but not at the notebook's."""
 _COUNTED_ELSEWHERE = tuple(f"{PROCESS_STATE}{label}" for label in ("module: ", "open figures"))
+_QUERIED = "a query names "
 _FIGURE_LOOKUPS = (
     "get_active",
     "get_fig_manager",
@@ -63,6 +64,7 @@ class Snapshot:
     had_figures: bool
     work: dict[object, str]
     evaluates_strings: bool
+    variables: frozenset[str]
 
 
 class Surroundings:
@@ -126,7 +128,15 @@ class Surroundings:
         self._watch_figures()
         settings = self._process.settings.changes()
         events = self._events.copy()
-        return Snapshot(settings, libraries, events, _has_figures(), background_work(), evaluates_strings)
+        return Snapshot(
+            settings,
+            libraries,
+            events,
+            _has_figures(),
+            background_work(),
+            evaluates_strings,
+            frozenset(inputs.digests),
+        )
 
     def digests(self, snapshot: Snapshot, new_inputs: Inputs) -> dict[str, str]:
         """A digest of each aspect of the surroundings. `new_inputs` is empty, and is used to hash them."""
@@ -143,7 +153,8 @@ class Surroundings:
             raise RefusedError("figure", "it draws on a figure that stays open")
         if events["log"]:
             raise RefusedError("effect", "it logs to a file or another handler")
-        if events["frames"] and not before.evaluates_strings:
+        queried = {event.removeprefix(_QUERIED) for event in events if event.startswith(_QUERIED)}
+        if (events["frames"] and not before.evaluates_strings) or queried - before.variables:
             raise RefusedError("dynamic", "it lets a library look at the notebook's variables")
         for package in (each for work, each in background_work().items() if work not in before.work):
             if package != "multiprocessing" and (package in sys.stdlib_module_names or not known(package)):
@@ -159,6 +170,8 @@ class Surroundings:
             raise RefusedError("library", f"it may change the state of the library {library}")
 
     def _on_frame_access(self, frame: FrameType) -> None:
+        for name in self._variables.keys() & (self._process.tracer.databases.names_sought(frame) or ()):
+            self._events[f"{_QUERIED}{name}"] += 1
         if reader_of_variables(frame, lambda package: package not in _READ_OTHER_FRAMES):
             self._events["frames"] += 1
 

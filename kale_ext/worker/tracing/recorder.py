@@ -125,7 +125,9 @@ class Recorder:
     def drop_window(self) -> None:
         self._windows.drop_window()
 
-    def repeat(self, input_files: dict[str, str], output_files: dict[str, str], program_files: dict[str, str]) -> None:
+    def repeat(
+        self, input_files: dict[str, str], output_files: dict[str, str], program_files: dict[str, str]
+    ) -> None:
         """Note the files of a statement that is reused, as if it had read and written them now."""
         for path, states in program_files.items():
             for aspect in aspects_of(states):
