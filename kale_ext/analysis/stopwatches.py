@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from kale_ext.analysis.ir.cell import digest, lower_cell
 from kale_ext.libraries.nondeterminism import TIMINGS
-from kale_ext.model.clock_flow import MAY_READ_A_CLOCK, ClockFlow, Function, Readings, Scope, Site
+from kale_ext.model.clock_flow import ClockFlow
+from kale_ext.model.clock_readings import MAY_READ_A_CLOCK, Function, Readings, Scope, Site
 from kale_ext.model.plan import ClockUse, CodeSpan, Part, ReplayableStatement
 
 _Place = tuple[int, int]
@@ -159,7 +160,6 @@ class _Stopwatches:
     def fill(self, part: Part, timed_modules: tuple[str, ...]) -> Part:
         flow, numbers = self._flow, self._numbers.get(part.id, [])
         measured = tuple(stretch for number in numbers for stretch in self._measured_in(number))
-        is_from_above = any(first[0] < n <= last[0] for first, last in self._stretches for n in numbers[:1])
         given = self._given.get(part.id, {})
         restartable = {
             name: clock
@@ -167,10 +167,10 @@ class _Stopwatches:
             if (clock := self._clock_to_restart(readings)) and any(r.site not in flow.kept for r in readings)
         }
         verdicts = [str(site in flow.kept) for site in sorted(flow.clocks) if site.source in numbers]
-        verdicts += sorted(self._kept_for_callers(max(numbers, default=0)))
-        verdicts += (*timed_modules, *["measured"] * bool(measured))
+        definitions = tuple(sorted(self._kept_for_callers(max(numbers, default=0))))
+        verdicts += (*definitions, *timed_modules, *["measured"] * bool(measured))
         summary = digest(*verdicts) if verdicts else ""
-        use = ClockUse(self._printed, restartable, timed_modules, is_from_above, summary)
+        use = ClockUse(self._printed, restartable, timed_modules, definitions, summary)
         return replace(part, measured=measured, clocks=use)
 
     def _kept_for_callers(self, last: int) -> set[str]:

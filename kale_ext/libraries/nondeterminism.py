@@ -8,15 +8,17 @@ _KERNEL = (
     "kale_ext IPython ipykernel ipywidgets jupyter_client jupyter_core comm traitlets tornado zmq debugpy "
     "matplotlib_inline pyinstrument nest_asyncio nest_asyncio2"
 )
+_PROGRAMS = "subprocess pexpect ptyprocess"  # What a program reads is told from the program.
 _POOLS = "threading concurrent multiprocessing joblib loky"
 _NETWORK = "socket socketserver ssl http urllib urllib3 requests"
 _DATABASES = "duckdb _duckdb"  # What a query reads is told from the query.
 _BOTH = (
-    f"{_KERNEL} {_POOLS} {_NETWORK} {_DATABASES} tempfile cloudpickle matplotlib plotly numba.core llvmlite"
+    f"{_KERNEL} {_PROGRAMS} {_POOLS} {_NETWORK} {_DATABASES} "
+    "tempfile cloudpickle matplotlib plotly numba.core llvmlite"
 )
 
 PRIVATE_CLOCKS = frozenset(
-    f"{_BOTH} logging queue subprocess selectors sched asyncio gzip zipfile tarfile importlib _strptime "
+    f"{_BOTH} logging queue selectors sched asyncio gzip zipfile tarfile importlib _strptime "
     "tqdm loguru rich keras.src.utils.progbar sklearn scipy statsmodels skimage xgboost lightgbm torch "
     "psutil PIL fontTools sympy networkx".split()
 )
@@ -32,7 +34,7 @@ TIMINGS = {"sklearn.model_selection": "fit_time|score_time"}
 CALLS_FOR_OTHERS = frozenset(_POOLS.split())
 """The modules in which a call such as `function(*arguments)` is the user's, as in `pool.submit(uuid4)`."""
 
-PASSES_ON = frozenset({"numpy.random", "asyncio.base_events"})
+PASSES_ON = frozenset({"numpy.random"})
 """The modules that, as the standard library does, give what they read to their caller, who then decides."""
 
 DATE_ONLY = frozenset({"dateutil.parser"})

@@ -5,73 +5,28 @@
     scores["seconds"] = time.time() - began  # kept
 
 A reading is followed through variables, arithmetic, formatting, and the source's own functions. Any other use
-keeps it, so a gap in the tables below costs time and never correctness.
+keeps it, so a gap in the tables costs time and never correctness.
 """
 
 import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from dataclasses import replace
 
-_STOPWATCHES = "time perf_counter monotonic process_time thread_time"
-_CALENDARS = "now utcnow today"
-_CLOCKS = frozenset(
-    {*(name + unit for name in _STOPWATCHES.split() for unit in ("", "_ns")), "default_timer"}
-    | {*_CALENDARS.split(), "localtime", "gmtime", "ctime", "asctime", "strftime"}
+from kale_ext.model import clock_readings as tables
+from kale_ext.model.clock_readings import (
+    NO_READINGS,
+    ClockAliases,
+    Function,
+    Reading,
+    Readings,
+    Scope,
+    Site,
+    dotted,
+    in_form,
+    own_nodes,
 )
-MAY_READ_A_CLOCK = re.compile(rf"\b({'|'.join(sorted(_CLOCKS))})\b")
-"""Source that this does not match has no reading."""
-
-_NUMBER_FUNCTIONS = frozenset({"round", "int", "float", "abs", "min", "max", "divmod", "timedelta"})
-_NUMBER_METHODS = frozenset({"total_seconds", "timestamp", "replace", "split", "date", "time", "astimezone"})
-_TEXT_CALLS = frozenset({"str", "repr", "format", "strftime", "isoformat", "ljust", "rjust", "ctime"})
-_PRINTS = re.compile(
-    r"print|display|(pprint\.)?pprint|sys\.std(out|err)\.write|(tqdm\.)+write|.*\.set_(postfix|description)\w*"
-    r"|(?i:(.*[._])?log(ger|ging)?)\.(debug|info|warning|error|exception|critical|success)"
-)
-_READS_ANY_VARIABLE = frozenset({"globals", "locals", "vars", "eval", "exec"})
-_RESULT_NAME = re.compile(r"_{1,3}|_\d+|Out")
-
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-
-
-class Site(NamedTuple):
-    """A call that reads a clock."""
-
-    source: int
-    """The number of the piece of source."""
-    line: int
-    column: int
-
-
-class Reading(NamedTuple):
-    """What a value has of one clock reading."""
-
-    site: Site
-    taken: Site | None
-    """The call outside all functions in which it was taken. None while that is not known."""
-    form: Literal["instant", "number", "duration", "text"] = "instant"
-    """"instant" is the clock's own value, and "number" is computed from just one."""
-
-
-Readings = frozenset[Reading]
-_NONE: Readings = frozenset()
-
-
-@dataclass(slots=True)
-class Scope:
-    """The variables of the module, or of one function, at one point in the code."""
-
-    function: Function | None = None
-    outer: "Scope | None" = None
-    local_names: frozenset[str] = frozenset()
-    variables: dict[str, Readings] = field(default_factory=dict)
-
-    def definition(self) -> str:
-        """The name of the outermost function, or empty outside all functions."""
-        return (self.outer.definition() or self.function.name) if self.function and self.outer else ""
 
 
 class ClockFlow:
@@ -89,8 +44,7 @@ class ClockFlow:
         self.definition_of: dict[Site, str] = {}
         """The outermost function or class that each site is in, if any."""
         self.module = Scope()
-        self._aliases = {name: name for name in _CLOCKS}
-        self._time_modules = {"time"}
+        self._aliases = ClockAliases()
         self._functions: dict[str, list[Function]] = defaultdict(list)
         self._ever: dict[tuple[object, str], set[Reading]] = defaultdict(set)
         """All that is ever in a variable, by its function and name. Attributes and results are there too."""
@@ -101,7 +55,7 @@ class ClockFlow:
     def size(self) -> int:
         """A number that grows with what is known."""
         followed = sum(map(len, self._ever.values()))
-        return followed + len(self._aliases) + len(self._functions) + len(self.kept_together)
+        return followed + len(self._aliases.clocks) + len(self._functions) + len(self.kept_together)
 
     def walk(self, source: int, statements: list[ast.stmt], prints_are_kept: bool = False) -> None:
         """Follow the readings through the next piece of source."""
@@ -134,13 +88,13 @@ class ClockFlow:
         for statement in statements:
             self._block([statement], scope)
             for name, readings in scope.variables.items():
-                seen[name] = seen.get(name, _NONE) | readings
+                seen[name] = seen.get(name, NO_READINGS) | readings
         scope.variables = seen
 
     def _statement(self, node: ast.stmt, scope: Scope) -> None:
         match node:
             case ast.Assign(targets, value):
-                self._note_alias(targets[0], value)
+                self._aliases.note(targets[0], value)
                 for target in targets:
                     self._assign(target, value, scope)
             case ast.AnnAssign(target, _, ast.expr() as value):
@@ -161,7 +115,7 @@ class ClockFlow:
                 self._class = outer
             case ast.Import(aliases) | ast.ImportFrom(_, aliases):
                 for alias in aliases:
-                    self._note_alias(ast.Name(alias.asname or alias.name), ast.Name(alias.name))
+                    self._aliases.note(ast.Name(alias.asname or alias.name), ast.Name(alias.name))
             case _:
                 self._compound(node, scope)
 
@@ -180,13 +134,6 @@ class ClockFlow:
             self._branch(getattr(node, "orelse", []), scope)
             self._branch(getattr(node, "finalbody", []), scope)
         self._prints_are_kept = were_kept
-
-    def _note_alias(self, target: ast.expr, value: ast.expr) -> None:
-        name = getattr(value, "attr", None) or getattr(value, "id", None)
-        if isinstance(target, ast.Name) and name in self._aliases:
-            self._aliases.setdefault(target.id, self._aliases[name])
-            if name == "time":
-                self._time_modules.add(target.id)
 
     def _assign(self, target: ast.expr, value: ast.expr, scope: Scope) -> None:
         is_pairwise = isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple)
@@ -208,7 +155,7 @@ class ClockFlow:
                     scope.variables.pop(name, None)
             case ast.Tuple(elements):
                 for element in elements:
-                    self._bind(element, _as("number", readings), scope)
+                    self._bind(element, in_form("number", readings), scope)
             # A context manager's start time is its own affair. Other attributes are there to be read.
             case ast.Attribute(ast.Name("self"), name) if function and function.name == "__enter__":
                 self._ever[".", name] |= readings
@@ -223,7 +170,7 @@ class ClockFlow:
         inside = list(ast.walk(node))
         parameters = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
         names = {
-            each.id for each in _own_nodes(node) if type(each) is ast.Name and type(each.ctx) is ast.Store
+            each.id for each in own_nodes(node) if type(each) is ast.Name and type(each.ctx) is ast.Store
         }
         names -= {
             name for each in inside if isinstance(each, ast.Global | ast.Nonlocal) for name in each.names
@@ -241,7 +188,9 @@ class ClockFlow:
 
     def returned(self) -> Readings:
         """The readings that some function returns."""
-        return _NONE.union(*(readings for (owner, _), readings in self._ever.items() if owner == "return"))
+        return NO_READINGS.union(
+            *(readings for (owner, _), readings in self._ever.items() if owner == "return")
+        )
 
     def _print(self, readings: Readings) -> None:
         self.printed.update(reading.site for reading in readings)
@@ -249,10 +198,10 @@ class ClockFlow:
             self.keep(readings)
 
     def _read(self, name: str, scope: Scope) -> Readings:
-        if _RESULT_NAME.fullmatch(name) and name not in scope.variables:
+        if tables.RESULT_NAME.fullmatch(name) and name not in scope.variables:
             return frozenset(self._ever.get((None, "_"), ()))
         if name in scope.local_names or not scope.function:
-            return scope.variables.get(name, _NONE)
+            return scope.variables.get(name, NO_READINGS)
         while scope.outer and name not in scope.local_names:
             scope = scope.outer
         return frozenset(self._ever.get((scope.function, name), ()))
@@ -275,35 +224,37 @@ class ClockFlow:
             case ast.BinOp(left, operator, right):
                 first, second = self._value(left, scope), self._value(right, scope)
                 is_duration = first and second and isinstance(operator, ast.Sub)
-                return _as("duration" if is_duration else "number", first | second)
+                return in_form("duration" if is_duration else "number", first | second)
             case ast.JoinedStr(values):
-                return _as("text", self._values(values, scope))
+                return in_form("text", self._values(values, scope))
             case ast.FormattedValue(value, _, specification):
                 return self._values(filter(None, (value, specification)), scope)
             case ast.Tuple(values, ast.Load()):
                 return self._values(values, scope)
             case ast.Attribute(value, name, ast.Load()):
-                return _as("number", self._value(value, scope)) | self._ever.get((".", name), _NONE)
+                return in_form("number", self._value(value, scope)) | self._ever.get((".", name), NO_READINGS)
             case ast.Subscript(value, index, ast.Load()):
                 self.keep(self._value(index, scope))
-                return _as("number", self._value(value, scope))
+                return in_form("number", self._value(value, scope))
             case ast.Compare(left, _, others):
-                self.keep(_as("duration", self._values((left, *others), scope)))
+                self.keep(in_form("duration", self._values((left, *others), scope)))
             case ast.Constant(str(text)) if "@" in text:  # As in `frame.query("time > @began")`
-                self.keep(_NONE.union(*(self._read(name, scope) for name in re.findall(r"@(\w+)", text))))
+                self.keep(
+                    NO_READINGS.union(*(self._read(name, scope) for name in re.findall(r"@(\w+)", text)))
+                )
             case ast.Lambda() | ast.GeneratorExp():  # These read their variables later.
                 for name in (each.id for each in ast.walk(node) if isinstance(each, ast.Name)):
                     self.keep(self._ever.get((scope.function, name), ()))
                 self._keep_children(node, scope)
             case _:
                 self._keep_children(node, scope)
-        return _NONE
+        return NO_READINGS
 
     def _values(self, nodes: Iterable[ast.expr], scope: Scope) -> Readings:
-        return _NONE.union(*(self._value(node, scope) for node in nodes))
+        return NO_READINGS.union(*(self._value(node, scope) for node in nodes))
 
     def _call(self, node: ast.Call, scope: Scope) -> Readings:
-        path, here = _dotted(node.func), Site(self._source, node.lineno, node.col_offset)
+        path, here = dotted(node.func), Site(self._source, node.lineno, node.col_offset)
         base, _, name = path.rpartition(".")
         taken = None if scope.function else here
         if path in self._functions:
@@ -313,33 +264,33 @@ class ClockFlow:
         is_method = isinstance(node.func, ast.Attribute)
         receiver = self._value(node.func.value if isinstance(node.func, ast.Attribute) else node.func, scope)
         arguments = self._values((*node.args, *(keyword.value for keyword in node.keywords)), scope)
-        if not receiver and not arguments and (clock := self._clock_of(base, name, len(node.args))):
+        if not receiver and not arguments and (clock := self._aliases.clock_of(base, name, len(node.args))):
             self.clocks[here], self.lines[here] = clock, self._lines
             self.definition_of[here] = self._definition
             return frozenset(
                 {Reading(here, taken, "text" if clock.endswith(("ftime", "ctime")) else "instant")}
             )
         files = [
-            _dotted(keyword.value) for keyword in node.keywords if keyword.arg in ("file", "stream", None)
+            dotted(keyword.value) for keyword in node.keywords if keyword.arg in ("file", "stream", None)
         ]
-        if _PRINTS.fullmatch(path) and set(files) <= {"sys.stdout", "sys.stderr"}:
+        if tables.PRINTS.fullmatch(path) and set(files) <= {"sys.stdout", "sys.stderr"}:
             self._print(receiver | arguments)
-        elif name in _TEXT_CALLS:
-            return _as("text", receiver | arguments)
+        elif name in tables.TEXT_CALLS:
+            return in_form("text", receiver | arguments)
         elif (
-            name in _NUMBER_FUNCTIONS
+            name in tables.NUMBER_FUNCTIONS
             or path in ("time.gmtime", "time.localtime")
-            or (is_method and receiver and name in _NUMBER_METHODS)
+            or (is_method and receiver and name in tables.NUMBER_METHODS)
         ):
-            return _as("number", receiver | arguments)
+            return in_form("number", receiver | arguments)
         else:
             self.keep(receiver | arguments)
             self._keep_variables_named_at_run_time(node, path, scope)
-        return _NONE
+        return NO_READINGS
 
     def _keep_variables_named_at_run_time(self, node: ast.Call, path: str, scope: Scope) -> None:
         names: Iterable[str] = ()
-        if path in _READS_ANY_VARIABLE and not (path == "vars" and node.args):
+        if path in tables.READS_ANY_VARIABLE and not (path == "vars" and node.args):
             names = [*self.module.variables, *scope.variables]
         elif path.startswith("get_ipython()."):
             names = re.findall(r"\w+", " ".join(str(getattr(each, "value", "")) for each in node.args))
@@ -360,35 +311,3 @@ class ClockFlow:
                     self._ever[function, f"={name}"] |= readings
                 else:
                     self.keep(readings)
-
-    def _clock_of(self, base: str, name: str, argument_count: int) -> str | None:
-        """The clock that a call reads, by the function's name and what stands before its dot."""
-        clock = self._aliases.get(name)
-        if clock in _CALENDARS.split() or clock == "default_timer":
-            return clock
-        is_of_time = not base or base in self._time_modules
-        return clock if is_of_time and argument_count == (clock == "strftime") else None
-
-
-def _as(form: Literal["number", "duration", "text"], readings: Readings) -> Readings:
-    """The readings of a value that is computed from these. A duration stays one, and so does a text."""
-    return frozenset(r._replace(form=form) if r.form in ("instant", "number") else r for r in readings)
-
-
-def _dotted(node: ast.expr) -> str:
-    match node:
-        case ast.Name(name):
-            return name
-        case ast.Attribute(value, name):
-            return f"{_dotted(value)}.{name}"
-        case ast.Call(function):
-            return f"{_dotted(function)}()"
-    return "?"
-
-
-def _own_nodes(node: ast.AST) -> Iterable[ast.AST]:
-    """The nodes in a function, less those with variables of their own."""
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, Function | ast.Lambda | ast.ClassDef | ast.comprehension):
-            yield child
-            yield from _own_nodes(child)

@@ -82,8 +82,8 @@ class ClockUse:
     """The part's inputs that hold such a reading, each with the name of its clock."""
     timed_modules: tuple[str, ...] = ()
     """The libraries' modules whose own timings the notebook uses, so that their readings are kept."""
-    is_timed_from_above: bool = False
-    """Whether the first of `Part.measured` begins in an earlier part."""
+    kept_definitions: tuple[str, ...] = ()
+    """The functions and classes, down to the part, with a reading that only other code keeps."""
     digest: str = ""
     """Changes when code elsewhere begins to keep one of the part's readings, or to time the part."""
 

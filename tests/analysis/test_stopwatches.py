@@ -126,7 +126,6 @@ def test_the_code_that_a_kept_stopwatch_times(code, stretches):
 def test_a_kept_stopwatch_times_the_steps_in_between():
     cells = ("load()\nt = time.time()", "fit()\nscore()", "save(time.time() - t)\nplot()", "show()")
     assert measured(*cells) == [[(2, 2)], [(1, 2)], [(1, 1)], []]
-    assert [part.clocks.is_timed_from_above for part in parts_of(*cells)] == [False, True, True, False]
 
 
 @pytest.mark.parametrize(

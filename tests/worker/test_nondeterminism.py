@@ -47,6 +47,7 @@ IN_THE_WORKER = {
     "x = time.strftime('%S')": CLOCK,
     "x = pd.Timestamp.now()": CLOCK,
     "x = pd.to_datetime('today')": CLOCK,
+    "x = asyncio.get_running_loop().time()": CLOCK,
     "x = tools.now()": CLOCK,
     "x = tools.stamp()": CLOCK,
     "x = tools.BEGAN": CLOCK,

@@ -35,9 +35,7 @@ class TimedCode:
         return any(map(_FILE_TIME.search, self._sources))
 
     def continues_measurement(self, part: Part) -> bool:
-        """Whether a part compares a clock with a reading that a part above it took, or is timed by one."""
-        if part.clocks.is_timed_from_above:
-            return True
+        """Whether a part compares a clock with a reading that a part above it took."""
         if part.id not in self._continues:
             names = self._names
             given = names.readings.union(names.instances).intersection(part.reads)

@@ -6,10 +6,21 @@ import sys
 import tokenize
 import warnings
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from kale_ext.model.clock_flow import ClockFlow, Scope
+from kale_ext.model.clock_flow import ClockFlow
+from kale_ext.model.clock_readings import Scope
 from kale_ext.model.traces import Finding
 from kale_ext.worker.tracing.imports import Imports
+
+
+class ClockLines(NamedTuple):
+    """The lines of one file that read a clock."""
+
+    printed: set[int]
+    """Those whose readings are only printed."""
+    starting: set[int]
+    """Those that return or store the clock's own value, and so may start a stopwatch."""
 
 
 class OwnModules:
@@ -18,25 +29,29 @@ class OwnModules:
     def __init__(self, imports: Imports) -> None:
         self._imports = imports
         self._statements: dict[str, list[ast.stmt]] = {}
-        self._printed: dict[str, frozenset[int]] = {}
+        self._lines: dict[str, ClockLines] = {}
         self.at_import: dict[tuple[str, int], Finding] = {}
         """By module and line, what was found during an import that no part's code made."""
         self.printed_at_import: dict[tuple[str, int], Finding] = {}
         """The same for the readings that the module itself only prints, in any import."""
 
-    def printed_lines(self, path: str) -> frozenset[int]:
-        """The lines of a file whose clock readings are only printed, as far as that file shows."""
-        if path not in self._printed:
+    def clock_lines(self, path: str) -> ClockLines:
+        """What the lines of a file do with their readings, as far as that file shows."""
+        if path not in self._lines:
             flow, size = ClockFlow(), -1
             try:
                 while size != (size := flow.size()):
                     flow.module = Scope()
                     flow.walk(0, self._statements_of(path))
                 flow.keep(flow.returned())
-                self._printed[path] = frozenset(line for _, line in flow.printed_lines())
             except RecursionError:
-                self._printed[path] = frozenset()
-        return self._printed[path]
+                flow = ClockFlow()
+            kept = (each for readings, *_ in flow.kept_together for each in readings)
+            self._lines[path] = ClockLines(
+                {line for _, line in flow.printed_lines()},
+                {line for each in kept if each.form == "instant" for line in flow.lines[each.site]},
+            )
+        return self._lines[path]
 
     def stopwatches(self) -> dict[str, Finding]:
         """The modules' variables with a reading that they only print. The notebook may still keep it."""

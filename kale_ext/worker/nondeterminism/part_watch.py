@@ -53,7 +53,7 @@ class PartWatch:
         self._find_fresh_names()
         words = code_search.words_in_source("\n".join(span.source for span in part.code_spans))
         found = self._findings_from(words, variables)
-        watch.is_in_code = True
+        watch.is_in_code, watch.has_started_stopwatch = True, False
         try:
             yield
         finally:
@@ -83,6 +83,12 @@ class PartWatch:
     def settle(self) -> None:
         """Report what can only be found afterwards. Call it before a record is opened, and before it ends."""
         self._watch.settle()
+
+    def is_measured(self, cell: str, line: int) -> bool:
+        """Whether a stopwatch that is kept may be timing the statement which is about to run at this line."""
+        return self._watch.has_started_stopwatch or any(
+            cell == each and first <= line <= last for each, first, last in self._task.part.measured
+        )
 
     def report_unseen(self, source: str) -> None:
         """Report what some of the notebook's code, or a function that it leads to, may read unseen."""

@@ -84,6 +84,8 @@ class Watch:
         """The cell and line of each statement whose clock readings are only printed."""
         self.timed_modules: tuple[str, ...] = ()
         """See `ClockUse.timed_modules`."""
+        self.has_started_stopwatch = False
+        """Whether an own module has kept a reading from which it may time the notebook's code."""
         self._imports = imports
         self._reported: dict[tuple[str, str], object] = {}
         """The serial with which each reason and remedy was last reported."""
@@ -136,7 +138,8 @@ class Watch:
         self.tell(Finding(f"draws from the unseeded generator of {name}", remedy))
 
     def _note(self, kind: Kind) -> None:
-        if self._is_repeated(FINDINGS[kind]):
+        may_start = kind == "clock" and self._imports.has_own and not self.has_started_stopwatch
+        if not may_start and self._is_repeated(FINDINGS[kind]):
             return
         frame = sys._getframe(1).f_back  # None if native code calls in a thread of its own
         if frame and (found := self._judge(kind, frame)) and not self._is_repeated(found[0]):
@@ -185,7 +188,9 @@ class Watch:
             return False  # What is printed now is kept, as under `%%capture`.
         code, line = frame.f_code, frame.f_lineno
         if module not in _NOTEBOOK:
-            return line in self.own_modules.printed_lines(code.co_filename)
+            lines = self.own_modules.clock_lines(code.co_filename)
+            self.has_started_stopwatch |= line in lines.starting
+            return line in lines.printed
         if code.co_filename == _UNPICKLED_CODE:
             return (f"def {code.co_name}", line - code.co_firstlineno) in self.printed
         return (_cell_of(code.co_filename), line) in self.printed

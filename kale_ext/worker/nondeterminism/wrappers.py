@@ -90,6 +90,8 @@ class Wrappers:
         self._wrap(time, "strftime", "clock", _lacks_argument(1))
         self._wrap(os, "times", "clock")
         self._wrap(timeit.Timer, "timeit", "clock", wrapper=_Method)
+        if event_loops := sys.modules.get("asyncio.base_events"):
+            self._wrap(event_loops.BaseEventLoop, "time", "clock", wrapper=_Method)
         vars(timeit)["default_timer"] = time.perf_counter
         _set(
             datetime.datetime, "today", inspect.getattr_static(datetime.datetime, "today")

@@ -114,13 +114,15 @@ class Generators:
         return {name: self._state(name) for name in self._modules}
 
     def put(self, name: str, state: object, is_seeded: bool = False) -> None:
-        """Set a generator's state, as draws would have. With `is_seeded`, as a seed and draws would have."""
+        """Set a generator's state. That counts as seeding it only with `is_seeded`."""
         import_module(_GENERATORS[name].module)
         if is_seeded:
             self._before_seeding(name)
             self._after_seeding(name)
         with self._muted():
             _GENERATORS[name].put(self._modules[name], state)
+        if name in self._unseeded:
+            self._unseeded[name] = state
 
     def is_seeded(self, name: str) -> bool:
         """Whether the generator's state follows from a seed, and not from the system's entropy."""

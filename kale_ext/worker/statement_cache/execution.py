@@ -67,9 +67,7 @@ class Execution:
     def __init__(self, unit: Unit, place: Workplace, deadline: Deadline, looks_afresh: bool) -> None:
         self._unit = unit
         self._place = place
-        if any(
-            cell == unit.cell and first <= unit.line <= last for cell, first, last in place.task.part.measured
-        ):
+        if place.nondeterminism.is_measured(unit.cell, unit.line):
             raise RefusedError("measured", "its time is measured, and not only printed")
         if place.outputs.position() is None:
             raise RefusedError("output", "its output is captured or redirected")
@@ -94,7 +92,9 @@ class Execution:
     def _surroundings(self) -> dict[str, str]:
         hashed = self._place.new_inputs(Deadline(1.0))
         try:
-            return self._place.key | self._place.surroundings.digests(self._snapshot, hashed)
+            kept = self._inputs.words.intersection(self._place.task.part.clocks.kept_definitions)
+            clocks = {"clocks": _digest(sorted(kept))}
+            return self._place.key | clocks | self._place.surroundings.digests(self._snapshot, hashed)
         finally:
             hashed.release()
 

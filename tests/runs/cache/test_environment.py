@@ -112,7 +112,7 @@ def test_environment_variable(project, monkeypatch, lookup):
 def test_another_terminal_shares_the_cache(project, monkeypatch):
     require_package("sklearn")
     project.write(
-        "--- step:a\nimport pandas, sklearn.cluster\nsklearn.cluster.KMeans(1).fit([[0], [1]]);"
+        "--- step:a\nimport pandas, sklearn.cluster as c\nc.KMeans(1, random_state=0).fit([[0], [1]]);"
     ).run()
     for name in ("OLDPWD", "SHLVL", "JPY_SESSION_NAME", "UNRELATED"):
         monkeypatch.setenv(name, "2")

@@ -174,8 +174,8 @@ def test_a_later_step_sees_the_state_also_after_an_edit(project, install, kind, 
 
 def test_set_up_leaves_steps_apart_and_cached(project, install):
     install(SETTING)
-    step = "print(lib.describe(), os.getpid())"
-    project.write(steps(step, step, imports="import lib, os\nlib.set_level(2)")).run(isolated=True)
+    step = "print(lib.describe(), posix.getpid())"  # Unlike `os.getpid`, it leaves the step cached.
+    project.write(steps(step, step, imports="import lib, posix\nlib.set_level(2)")).run(isolated=True)
     (first, one_pid), (second, other_pid) = map(str.split, project.printed.splitlines())
     assert (first, second) == ("2", "2")
     assert one_pid != other_pid
