@@ -49,6 +49,9 @@ class StatementEntries:
         with suppress(OSError):
             os.utime(self._path(code, name))
 
+    def remove(self, code: str, name: str) -> None:
+        self._path(code, name).unlink(missing_ok=True)
+
     def _path(self, code: str, name: str) -> Path:
         return self._folder / code / f"{name}.json"
 

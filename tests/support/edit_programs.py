@@ -1,4 +1,4 @@
-"""Random notebooks with slow calls, clocks, files, loops and effects, and the edits that a user makes to them.
+"""Random notebooks with slow calls, clocks, files, loops and effects, and edits to them.
 
 A program is a list of steps, each a name and a list of statements. Its variables are the numbers `a`, `b` and
 `c`, the list `rows` with its second name `alias`, the dict `results`, and `model`. A value that differs from
@@ -87,6 +87,7 @@ _BLOCKS = (
     "with open('appended.txt', 'a') as out:\n    BODY\n    print(V, file=out)",
     "assert (V + N) % 13",
 )
+_EDITS = ("number", "number", "replace", "insert", "rename", "step", "file", "module", "nothing")
 _FILES = ("one.txt", "two.txt")
 
 
@@ -119,9 +120,7 @@ class Editor:
         place = random.randrange(len(self._steps))
         name, statements = self._steps[place]
         line = random.randrange(len(statements))
-        match random.choice(
-            ("number", "number", "replace", "insert", "rename", "step", "file", "module", "")
-        ):
+        match random.choice(_EDITS):
             case "number":
                 statements[line] = re.sub(r"(?<=[ (])\d(?=[)\n]|$)", self._number, statements[line], count=1)
             case "replace":

@@ -57,6 +57,8 @@ class LibraryState(NamedTuple):
     """How many changes each has had."""
     unseen: str
     """One of them whose state cannot be seen, if there is any."""
+    patchers: set[str] | None
+    """The packages whose code has been put into them. None if one is unknown, and so may call anything."""
 
 
 class LibraryWatcher:
@@ -204,7 +206,9 @@ class LibraryWatcher:
         if self._tracer.databases.has_duckdb_state and not packages.isdisjoint(DUCKDB):
             unseen = unseen | {"duckdb"}
         counts = {name: history.counts[name] for name in known | unknown}
-        return LibraryState(history.digest(counts), counts, min(unseen & packages or unseen, default=""))
+        patchers = None if unknown else set().union(*(history.patchers[name] for name in known))
+        named = min(unseen & packages or unseen, default="")
+        return LibraryState(history.digest(counts), counts, named, patchers)
 
     def has_own_background_work(self) -> bool:
         """Whether a thread or task is alive that the notebook started, and not a library for itself."""

@@ -23,6 +23,7 @@ from kale_ext.worker.nondeterminism.part_watch import PartWatch
 from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.process_state.state import ProcessState
 from kale_ext.worker.serialization.library_objects import LibraryObjects
+from kale_ext.worker.statement_cache.clean_ups import refuse_clean_ups
 from kale_ext.worker.statement_cache.hashing import Deadline
 from kale_ext.worker.statement_cache.in_place import fill
 from kale_ext.worker.statement_cache.inputs import Inputs
@@ -76,6 +77,7 @@ class Execution:
             inputs.words |= unit.words
             inputs.strings += unit.strings
             inputs.add_variables(unit.reads)
+            refuse_clean_ups(unit.binds - unit.reads, place.variables)
             inputs.add_imports(sorted(unit.imports))
             place.surroundings.add_contexts(inputs, unit.contexts)
             self._snapshot = place.surroundings.take(inputs, place.task.part.sets_natively, looks_afresh)
@@ -108,7 +110,9 @@ class Execution:
         """An earlier execution's entry and result, or why none will do."""
         place, miss = self._place, None
         for name, entry in place.entries.of(self._unit.code, self._key):
-            if not accepts(entry) or (miss := self._why_outdated(entry)):
+            # A step above a part that runs ahead may yet change the files that the entry has left.
+            is_unsafe = place.task.hold and entry.traces.output_files
+            if is_unsafe or not accepts(entry) or (miss := self._why_outdated(entry)):
                 continue
             try:
                 result = place.results.load(entry.blobs, self._inputs)
@@ -116,6 +120,7 @@ class Execution:
                 miss = RefusedError("values-lost", "its saved result cannot be loaded")
                 continue
             place.entries.mark_used(self._unit.code, name)
+            self._found = name
             return entry, result
         return miss or self._why_new_key()
 
@@ -153,8 +158,14 @@ class Execution:
         place = self._place
         import_quietly(name for name in entry.imports if name not in sys.modules)
         place.process.tracer.repeat(entry.traces)
-        for value, saved in result.changes:
-            fill(value, saved)
+        try:
+            for value, saved in result.changes:
+                fill(value, saved)
+        except Exception as error:
+            place.entries.remove(self._unit.code, self._found)
+            raise RuntimeError(
+                "The cached result of this statement could not be put back, and has been removed. Run again."
+            ) from error
         for name in result.deleted:
             place.variables.pop(name, None)
         place.variables.update(result.bound)
@@ -180,7 +191,9 @@ class Execution:
         """Stop watching, and return what the unit did outside its process."""
         self._place.nondeterminism.settle()
         self._place.nondeterminism.report_unseen(ast.unparse(self._unit.node))
-        return self._place.process.tracer.windows.close()
+        patchers = self._snapshot.libraries.patchers
+        reached = None if patchers is None else self._inputs.packages | patchers
+        return self._place.process.tracer.windows.close(reached)
 
     def with_key(self, entry: StatementEntry) -> StatementEntry:
         """The entry with what the unit read, so that the next miss can name its cause."""

@@ -13,9 +13,11 @@ import fcntl
 import gc
 import mmap
 import os
+import resource
 import shutil
 import signal
 import stat
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -58,8 +60,8 @@ class Work:
 
 
 def can_fork(place: Workplace) -> bool:
-    """Whether a helper would be watched, could be cut off from the worker, and has room."""
-    if not place.process.tracer.monitor or own_children():
+    """Whether a helper could be cut off from the worker, and has room."""
+    if own_children():
         return False
     shared = _shared_memory(place)
     has_device = any(
@@ -86,9 +88,12 @@ def start(work: Work, place: Workplace) -> tuple[int, int]:
     worker, (reading, writing), (go_reading, go_writing) = os.getpid(), os.pipe(), os.pipe()
     event_loop = asyncio.get_running_loop()  # And forgets this.
     channel = (*os.pipe(), *os.pipe())
-    if not (between := os.fork()):
+    with warnings.catch_warnings(action="ignore"):  # Python and some libraries warn of any fork.
+        between = os.fork()
+        is_helper = not between and _fork_again()
+    if not between:
         try:
-            if not os.fork():
+            if is_helper:
                 with place.process.tracer.own_work():
                     os.setpgid(0, 0)
                     os.write(writing, f"{os.getpid():<10}".encode())
@@ -112,6 +117,13 @@ def start(work: Work, place: Workplace) -> tuple[int, int]:
     for descriptor in (go_reading, go_writing, *channel):
         os.close(descriptor)
     return pid, reading
+
+
+def _fork_again() -> bool:
+    """Whether this is the new process."""
+    with suppress(OSError):
+        return not os.fork()
+    return False
 
 
 def end(pid: int, attempt: Attempt, place: Workplace) -> None:
@@ -206,6 +218,7 @@ def _shared_memory(place: Workplace) -> list[tuple[int, int, str]]:
 def _cut_off(place: Workplace, keep: set[int]) -> int:
     """Give this process its own copy of what a fork shares. Returns the file that its writes now go to."""
     gc.freeze()  # The worker's garbage has clean-ups that are the worker's to run.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     map_memory = ctypes.CDLL(None).mmap

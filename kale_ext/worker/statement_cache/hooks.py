@@ -25,10 +25,12 @@ from kale_ext.worker.statement_cache.cache import StatementCache
 from kale_ext.worker.statement_cache.execution import Workplace
 from kale_ext.worker.statement_cache.results import Results
 from kale_ext.worker.statement_cache.surroundings import Surroundings
-from kale_ext.worker.statement_cache.turns_ahead import TurnsAhead
 from kale_ext.worker.statement_cache.units import HOOKS_NAME, Rewriter, Unit
 from kale_ext.worker.statement_cache.unwatched import getpid, perf_counter
 from kale_ext.worker.statement_timer import Timer
+
+if sys.platform == "linux":
+    from kale_ext.worker.statement_cache.turns_ahead import TurnsAhead
 
 _QUICK_TURN_SECONDS = 0.02
 _MAX_QUICK_TURNS = 100
@@ -73,7 +75,7 @@ class StatementHooks:
             task, StatementEntries(Path(options.folder)), results, options.run, options.key
         )
         self._cache = StatementCache(self._place, options, self._budget)
-        self._spare_cores = 0 if task.hold else options.spare_cores
+        self._spare_cores = options.spare_cores if self._place.process.tracer.monitor and not task.hold else 0
         self._pid = getpid()
         try:
             yield

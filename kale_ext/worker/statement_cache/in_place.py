@@ -164,7 +164,9 @@ _BY_TYPE: dict[type, Kind] = {
         lambda _: ("dict",), lambda v: _items(v, dict), lambda value, saved: _fill_items(value, dict, saved)
     ),
     set: Kind(lambda _: ("set",), tuple, _fill_set, lambda value: (tuple(value), sets.layouts([value]))),
-    bytearray: Kind(lambda _: ("bytes",), lambda v: (bytes(v),), lambda v, saved: v.__init__(*saved)),
+    bytearray: Kind(
+        lambda _: ("bytes",), lambda v: (bytes(v),), lambda v, saved: v.__setitem__(slice(None), *saved)
+    ),
     CellType: Kind(
         lambda cell: (len(_cell_contents(cell)),),
         _cell_contents,

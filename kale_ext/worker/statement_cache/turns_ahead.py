@@ -125,10 +125,12 @@ class TurnsAhead:
             turn <= min(self._last_turn, self._turn + 4 * self._spare_cores)
             and sum(not each.has_ended for each in self._helpers.values()) < self._spare_cores + is_waiting
         ):
-            if not helper.can_fork(self._place):
+            with suppress(OSError):  # The system is short of memory or of processes.
+                if helper.can_fork(self._place):
+                    self._helpers[turn] = self._fork(turn, must_watch)
+            if turn not in self._helpers:
                 self._last_turn = self._turn
                 return
-            self._helpers[turn] = self._fork(turn, must_watch)
             self._cache.has_helpers = True
             turn += 1
 

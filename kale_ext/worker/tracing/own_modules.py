@@ -25,6 +25,7 @@ class OwnModuleUse:
         self.is_in_code = False
         """Whether the part's code runs. Handing values on imports modules too, and uses none."""
         self._modules: set[str] = set()
+        self._asked_for: set[str] = set()
         self._packages: set[str] = set()
         self._packages_of_state: dict[str, set[str]] = {}
         """By module, the packages that the values of its variables come from."""
@@ -40,6 +41,7 @@ class OwnModuleUse:
         """
         self._manifest = manifest
         self._modules, self._packages, self._packages_of_state = set(), set(named), {}
+        self._asked_for = set()
         variables = vars(sys.modules["__main__"])
         for name in manifest.read_names:
             if name.startswith(OWN_MODULE):
@@ -61,14 +63,25 @@ class OwnModuleUse:
     def ask_for(self, module: str) -> None:
         """Note a module that is imported by its name, as by `importlib` or by loading a pickle."""
         if self.is_in_code:
-            self._modules.add(module)
+            self._asked_for.add(module)
+
+    def of_statement(self, packages: set[str] | None) -> "OwnModuleUse":
+        """The use by one of the part's statements, which can reach these packages; None stands for any."""
+        narrowed = OwnModuleUse()
+        narrowed._reaches_all = packages is None or not _DYNAMIC_PACKAGES.isdisjoint(packages)
+        narrowed._packages, narrowed._asked_for = packages or set(), self._asked_for
+        return narrowed
+
+    def repeat(self, unused: list[str], imported: list[str]) -> None:
+        """Note a reused statement, which may have reached any imported module but the `unused`."""
+        self._asked_for.update(set(imported).difference(unused))
 
     def unused(self, sources: Mapping[str, ModuleSource | None]) -> set[str]:
         """Those of the user's imported modules, by name, that the part has had no way to reach."""
         if self._reaches_all or self._manifest.read_every_variable or not all(sources.values()):
             return set()
         known = {name: source for name, source in sources.items() if source}
-        pending = [*self._modules, *_modules_of(self._packages, known)]
+        pending = [*self._modules, *self._asked_for, *_modules_of(self._packages, known)]
         for name, source in known.items():
             if not source.only_defines:  # Its import may have called the modules that it imports.
                 pending += _imported_by(name, source)

@@ -88,7 +88,7 @@ class Sources:
         self._loaded_in_part = set()
         self.use.forget()
 
-    def fill(self, traces: Traces, folder: str) -> None:
+    def fill(self, traces: Traces, folder: str, use: OwnModuleUse) -> None:
         """Add the imported files to traces that have the code's own files. `folder` ends in a separator."""
         self._note_extensions(self._imports.own_modules())
         recorded = set(traces.input_files)
@@ -99,7 +99,7 @@ class Sources:
         analysed = dict.fromkeys(filter(_file_of, self._imports.own_modules())) | {
             module: source for module, (_, source) in self._own.items()
         }
-        unused = self.use.unused(analysed)
+        unused = use.unused(analysed)
         traces.unused_modules = sorted(unused)
         traces.sources = {}
         for module, (path, source) in self._own.items():

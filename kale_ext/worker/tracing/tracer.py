@@ -26,6 +26,7 @@ from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.native_io import NativeCalls, unwatched_known_packages
 from kale_ext.worker.tracing.noise import Noise, is_installed, is_local_service
 from kale_ext.worker.tracing.open_resources import OpenResources, may_clean_up
+from kale_ext.worker.tracing.own_modules import OwnModuleUse
 from kale_ext.worker.tracing.process_inputs import ProcessInputs
 from kale_ext.worker.tracing.recorder import Recorder, Scope
 from kale_ext.worker.tracing.sources import Sources
@@ -181,17 +182,15 @@ class Tracer:
         if self._native:
             self._native.read_again()
 
-    def _complete_window(self, traces: Traces) -> None:
-        own = set(traces.input_files)
-        self._add_imports_and_variables(traces)
-        # The statement cache goes by the functions and values in the user's modules, and not by their text.
-        for name in [name for name in traces.input_files.keys() - own if name.endswith(".py")]:
-            if traces.input_files[name] != ABSENT:
-                del traces.input_files[name]
+    def _complete_window(self, traces: Traces, packages: set[str] | None) -> None:
+        self._add_imports_and_variables(traces, self._sources.use.of_statement(packages))
 
     def repeat(self, traces: Traces) -> None:
         """Add to the part's record what a reused statement did."""
-        self._recorder.repeat(traces.input_files, traces.output_files, traces.program_files)
+        # The part's record has the user's modules anyway, and there a comment does not count.
+        read = {path: state for path, state in traces.input_files.items() if path not in traces.sources}
+        self._recorder.repeat(read, traces.output_files, traces.program_files)
+        self._sources.use.repeat(traces.unused_modules, self._imports.own_modules())
         self._process_inputs.add_recorded(traces)
         self._imports.looked_for.update(traces.modules)
         self._environment.looked_up.update(traces.variables)
@@ -245,7 +244,7 @@ class Tracer:
             is_left = self._usage is not None and self._check_what_is_open(self._usage, manifest)
             self._events.is_recording = False
             traces, has_temporary_files = self._recorder.finish()
-            self._add_imports_and_variables(traces)
+            self._add_imports_and_variables(traces, self._sources.use)
         if has_temporary_files or is_left:
             left = (
                 "a temporary file or folder"
@@ -298,12 +297,12 @@ class Tracer:
                 f"{PROCESS}{channel.name}" if channel.kind == "process" else channel.name, by
             )
 
-    def _add_imports_and_variables(self, traces: Traces) -> None:
+    def _add_imports_and_variables(self, traces: Traces, use: OwnModuleUse) -> None:
         folder = os.path.join(self._folder, "")
         for path, state in STARTUP_READS.items():
             if (name := relative_to(folder, path)) not in traces.output_files:
                 traces.input_files.setdefault(name, state)
-        self._sources.fill(traces, folder)
+        self._sources.fill(traces, folder, use)
         traces.variables = sorted(self._environment.looked_up.union(traces.variables))
         traces.modules = sorted(self._imports.looked_for - sys.stdlib_module_names - {"__main__"})
         traces.search_path = [

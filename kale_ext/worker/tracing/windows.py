@@ -80,7 +80,7 @@ class Windows:
         open_channels: Callable[[], Usage],
         note_use: Callable[[Channel], None],
         on_open: Callable[[], None],
-        complete: Callable[[Traces], None],
+        complete: Callable[[Traces, set[str] | None], None],
     ) -> None:
         """`complete` adds to a record what holds for the whole process, such as its modules."""
         self._recorder = recorder
@@ -97,8 +97,11 @@ class Windows:
         self._recorder.open_window()
         self._on_open()
 
-    def close(self) -> Traces:
-        """End the innermost window, and return what was done in it."""
+    def close(self, packages: set[str] | None) -> Traces:
+        """End the innermost window, and return what was done in it.
+
+        `packages` are those that its code could reach. None stands for any.
+        """
         (before, sink_size), now = self._usages.pop(), self._open_channels()
         used = used_channels(before, now)
         for channel in used:
@@ -109,7 +112,7 @@ class Windows:
         if others or sink_size != self._sink_size():
             reason = f"uses {others[0] if others else 'a file'}, which stays open"
             traces.uncacheable_reason = traces.uncacheable_reason or reason
-        self._complete(traces)
+        self._complete(traces, packages)
         return traces
 
     def drop(self) -> None:
