@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kale_ext.model.changes import first_change
-from kale_ext.model.manifest import GENERATOR, PROCESS_STATE
+from kale_ext.model.manifest import GENERATOR, PROCESS_STATE, describe
 from kale_ext.model.statement_cache import StatementEntry
 from kale_ext.model.task import Task
 from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces
@@ -149,8 +149,8 @@ class Execution:
                     return RefusedError("input", f"its input '{name}' changed")
             for name in {**latest.surroundings, **self._surroundings}:
                 if latest.surroundings.get(name) != self._surroundings.get(name):
-                    what = name[len(PROCESS_STATE) :] if name.startswith(PROCESS_STATE) else "set-up"
-                    return RefusedError("setting", f"the {what} of its process changed")
+                    what = describe(name) if name.startswith(PROCESS_STATE) else "a library or its process"
+                    return RefusedError("setting", f"{what} changed")
         return RefusedError("", "")
 
     def repeat(self, entry: StatementEntry, result: Result) -> None:

@@ -96,10 +96,9 @@ def start(work: Work, place: Workplace) -> tuple[int, int]:
             if is_helper:
                 with place.process.tracer.own_work():
                     os.setpgid(0, 0)
-                    os.write(writing, f"{os.getpid():<10}".encode())
-                    os.close(go_writing)
+                    sink = _cut_off(place, keep={writing, go_reading, *channel[1:3]})
+                    os.write(writing, f"{os.getpid():<10}".encode())  # Only now does the worker go on.
                     if os.read(go_reading, 1):
-                        sink = _cut_off(place, keep={writing, *channel[1:3]})
                         place.process.tracer.become_helper(*channel[1:3], sink)
                         asyncio._set_running_loop(event_loop)
                         for state in states:

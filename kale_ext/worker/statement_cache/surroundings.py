@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any
 
 from kale_ext.libraries.known import known
-from kale_ext.model.manifest import PROCESS_STATE
+from kale_ext.model.manifest import PROCESS_STATE, describe
 from kale_ext.worker.library_state.background import background_work
 from kale_ext.worker.library_state.usage import reader_of_variables
 from kale_ext.worker.library_state.watcher import LibraryState, LibraryWatcher
@@ -161,7 +161,7 @@ class Surroundings:
                 raise RefusedError("thread", "it leaves a thread or a task running")
         settings = self._process.settings
         if changed := settings.differences(before.settings, settings.changes()):
-            raise RefusedError("setting", f"it changes the {changed[0].removeprefix(PROCESS_STATE)}")
+            raise RefusedError("setting", f"it changes {describe(changed[0])}")
         now = self._libraries.state_for(packages, looks_afresh=True)
         changed = [
             name for name, count in now.counts.items() if count != before.libraries.counts.get(name, 0)

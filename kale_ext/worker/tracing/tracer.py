@@ -13,7 +13,6 @@ from kale_ext.libraries.nondeterminism import PRIVATE_ENTROPY
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.task import Task
 from kale_ext.model.traces import PROCESS, WATCH_VARIABLE, Finding, Traces, is_in_packages
-from kale_ext.util.file_state import ABSENT
 from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.tracing import os_wrappers
 from kale_ext.worker.tracing.audit_events import CHILD_PROCESS, AuditEvents
