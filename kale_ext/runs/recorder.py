@@ -4,7 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import LearnedDependency, Part, Plan, title_of
@@ -228,7 +228,11 @@ class Recorder:
         ran = [member.manifest for member in members if member.manifest and member.status != "cached"]
         step.reused = sum(manifest.reused for manifest in ran)
         step.reused_seconds = round(sum(manifest.reused_seconds for manifest in ran), 4)
-        step.reuse_notes = [note for manifest in ran for note in manifest.reuse_notes]
+        step.reuse_notes = [
+            replace(note, reason=self.with_cell_titles(note.reason))
+            for manifest in ran
+            for note in manifest.reuse_notes
+        ]
         step.error = next((manifest.failure for manifest in manifests if manifest.failure), None)
         step.logs = [member.attempt.folder.name for member in members if member.attempt]
         step.spans = [[round(m.began, 4), round(m.ended, 4)] for m in members if m.attempt]

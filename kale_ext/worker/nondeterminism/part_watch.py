@@ -3,11 +3,12 @@
 import sys
 import time
 import timeit
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from typing import Any
 
+from kale_ext.libraries.nondeterminism import PRIVATE_ENTROPY
 from kale_ext.model.plan import CodeSpan
 from kale_ext.model.task import Task
 from kale_ext.model.traces import Finding
@@ -53,13 +54,15 @@ class PartWatch:
         self._find_fresh_names()
         words = code_search.words_in_source("\n".join(span.source for span in part.code_spans))
         found = self._findings_from(words, variables)
-        watch.is_in_code, watch.has_started_stopwatch = True, False
+        watch.begin_code()
+        self._imports.status.has_taken_entropy = False
         try:
             yield
         finally:
             watch.settle()
             self._find_fresh_names()
-            for finding in (*found, *self._findings_from(words, variables)):
+            found += self._findings_from(words, variables)
+            for finding in found + self._native_findings(self._tracer.native_packages):
                 watch.tell(finding)
             watch.is_in_code = False
             for name, (old, new) in restarted.items():
@@ -90,15 +93,23 @@ class PartWatch:
             cell == each and first <= line <= last for each, first, last in self._task.part.measured
         )
 
-    def report_unseen(self, source: str) -> None:
-        """Report what some of the notebook's code, or a function that it leads to, may read unseen."""
+    def report_unseen(self, source: str, packages: Container[str]) -> None:
+        """Report what some code that has run may have read unseen. `packages` are those that it may call."""
         self._find_fresh_names()
-        for finding in self._findings_from(
-            code_search.words_in_source(source), vars(sys.modules["__main__"])
-        ):
+        found = self._findings_from(code_search.words_in_source(source), vars(sys.modules["__main__"]))
+        for finding in found + self._native_findings(packages):
             self._tracer.mark_unrepeatable(finding)
         if not self._watch.wrappers.sees_clocks:
             self._tracer.mark_uncacheable("may read a clock that time-machine controls")
+
+    def _native_findings(self, called: Container[str]) -> list[Finding]:
+        """The system does not tell who took entropy, so any unknown native code that was called may have."""
+        suspects = self._tracer.native_packages if self._imports.status.has_taken_entropy else []
+        return [
+            Finding(f"may let the native code of {package} take random bytes")
+            for package in suspects
+            if package in called and package not in PRIVATE_ENTROPY
+        ]
 
     def _find_fresh_names(self) -> None:
         replayed = ((each.span.source, each.binds) for each in self._task.replayables)

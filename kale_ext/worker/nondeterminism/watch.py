@@ -91,6 +91,7 @@ class Watch:
         """The serial with which each reason and remedy was last reported."""
         self._undecided: dict[object, tuple[Finding, list[tuple[str, int]]]] = {}
         self._watches_numpy = False
+        self._has_library_finding = False
         self._library_generators = LibraryGenerators(imports)
 
     def install(self) -> None:
@@ -100,6 +101,11 @@ class Watch:
         self._imports.before_library.append(self.settle)
         self._imports.after_library.append(self._after_import)
         self._after_import()
+
+    def begin_code(self) -> None:
+        """Call this just before a part's code."""
+        self.is_in_code = True
+        self.has_started_stopwatch = self._has_library_finding = False
 
     def settle(self) -> None:
         """Report what can only be found afterwards: unseeded draws, and numpy's unseeded generators."""
@@ -135,6 +141,10 @@ class Watch:
     def _note_draw(self, generator: str) -> None:
         name = generator.removeprefix(GENERATOR)
         remedy = f"call {_SEED_CALLS[name]} above it, or give the call a seed such as random_state=0"
+        if name == "random" and self._has_library_finding:
+            remedy = (
+                ""  # Such a library draws its names and ids, and a seed would not let the code be reused.
+            )
         self.tell(Finding(f"draws from the unseeded generator of {name}", remedy))
 
     def _note(self, kind: Kind) -> None:
@@ -180,6 +190,7 @@ class Watch:
             return None
         finding = FINDINGS["date" if role is _Role.DATE_ONLY else kind]
         if finding.reason and not is_user:
+            self._has_library_finding = True
             finding = finding._replace(reason=f"{finding.reason} through {module.partition('.')[0]}")
         return finding, frame
 

@@ -190,7 +190,7 @@ class Execution:
     def traces(self) -> Traces:
         """Stop watching, and return what the unit did outside its process."""
         self._place.nondeterminism.settle()
-        self._place.nondeterminism.report_unseen(ast.unparse(self._unit.node))
+        self._place.nondeterminism.report_unseen(ast.unparse(self._unit.node), self._inputs.packages)
         patchers = self._snapshot.libraries.patchers
         reached = None if patchers is None else self._inputs.packages | patchers
         return self._place.process.tracer.windows.close(reached)

@@ -71,7 +71,6 @@ class Recorder:
         self._windows = OpenWindows(new_record(), new_record)
         self._files = cast(FileRecord, self._windows)
         self._traces = Traces()
-        self._suspect = ""
         self._locations.temporary = set()
         self._recent: dict[str, bool] = {}
         self._may_exist: set[str] = set()
@@ -154,15 +153,6 @@ class Recorder:
         if finding.remedy and not self._traces.missing_seed:
             self._traces.missing_seed = f"{reason}: {finding.remedy}"
 
-    def suspect_native_code(self, package: str) -> None:
-        """Note that the part uses native code which nobody vouches for, so that its use of entropy counts."""
-        self._suspect = package
-
-    def use_native_entropy(self, by: int) -> None:
-        """Note that native code asks the system for random bytes."""
-        if self._suspect and by == Activity.RUNNING:
-            self.mark_unrepeatable(Finding(f"lets the native code of {self._suspect} take random bytes"))
-
     def connect(self, address: str, by: int) -> None:
         """Note a connection, a datagram or a listening socket. The address of a Unix socket is its path."""
         if self.counts(address) and not is_local_service(address):
@@ -228,8 +218,6 @@ class Recorder:
 
     def read(self, given: str, aspect: Aspect, by: int) -> None:
         """Note that a path is read. The "content" of a folder is its listing."""
-        if given in ("/dev/urandom", "/dev/random"):
-            self.use_native_entropy(by)
         if not (path := self._locations.to_read(given)):
             self._library_reads.add_installed(given, may_list=by != Activity.IMPORTING)
             return

@@ -113,3 +113,12 @@ class SharedStatus:
     @has_recent_files.setter
     def has_recent_files(self, has_any: bool) -> None:
         self._numbers[2] = has_any
+
+    @property
+    def has_taken_entropy(self) -> bool:
+        """Whether native code has asked the system for random bytes during the part."""
+        return bool(self._numbers[3])
+
+    @has_taken_entropy.setter
+    def has_taken_entropy(self, has_any: bool) -> None:
+        self._numbers[3] = has_any

@@ -116,6 +116,8 @@ class SystemCalls:
         return os.path.join(start, path) if path else start
 
     def _open(self, path: str, flags: int) -> None:
+        if path in ("/dev/urandom", "/dev/random"):
+            self._note_entropy()
         if self._program:
             if not self._program.lists_folders and os.path.isdir(path):
                 flags |= os.O_PATH
@@ -266,8 +268,13 @@ class SystemCalls:
 
     def _get_random(self, size: int, flags: int) -> None:
         # malloc, Python and Rust pass flags when they make the keys of their hash tables.
-        if size and not c_int(flags).value and self._roles.of(self._thread) in (Role.WORKER, Role.HELPER):
-            self._recorder.use_native_entropy(self._by)
+        if size and not c_int(flags).value:
+            self._note_entropy()
+
+    def _note_entropy(self) -> None:
+        # Not in a helper, where each library that is imported would count.
+        if self._by == Activity.RUNNING and self._roles.of(self._thread) is Role.WORKER:
+            self._status.has_taken_entropy = True
 
     def _set_up_ring(self) -> None:
         self._has_ring |= self._roles.of(self._thread) in (Role.WORKER, Role.HELPER)

@@ -9,7 +9,6 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn, cast
 
-from kale_ext.libraries.nondeterminism import PRIVATE_ENTROPY
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.task import Task
 from kale_ext.model.traces import PROCESS, WATCH_VARIABLE, Finding, Traces, is_in_packages
@@ -45,6 +44,8 @@ class Tracer:
         """Each is given the frame that calls `sys._getframe`, outside library imports and our own code."""
         self.window_serial = 0
         """Whoever begins a new record within a part adds one, so that what was reported is reported again."""
+        self.native_packages: list[str] = []
+        """The unknown native packages that the part uses."""
         self._folder = os.path.realpath(notebook_folder)
         self._imports = imports
         self._status = imports.status
@@ -147,11 +148,10 @@ class Tracer:
         """Call this just before the part's code. `native` has the unknown native packages that it uses."""
         assert self._events
         self._events.is_in_code = True
+        self.native_packages = native
         part = self._task.part
         with self._status.own_work():
             self._resources.begin()
-            if suspects := [package for package in native if package not in PRIVATE_ENTROPY]:
-                self._recorder.suspect_native_code(suspects[0])
             if not self._monitor:
                 source = "\n".join(span.source for span in part.code_spans)
                 native = [*native, *unwatched_known_packages(source, _values_of(part.reads))]
