@@ -14,7 +14,7 @@ On the main line, a value that costs too much to save has a segment without blob
 and a later run that needs it runs the parts that made it again.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kale_ext.model.run import Failure, MetricValue, StatementNote
@@ -123,6 +123,25 @@ class Segment:
     `digest` then stands for the run of the part that made it, `size` is an estimate, and `needs` has every
     segment that it may share an object with.
     """
+    updates: tuple[str, ...] = ()
+    """In a namespace state, the segments whose items are put into this dict when it is loaded, in order."""
+
+    def updated(self, key: str, items: "Segment") -> "Segment":
+        """This segment of a dict, once a part has stored the items of another segment into it."""
+        digest = f"{self.digest}+{items.digest}"
+        return replace(
+            self, digest=digest, type="dict", needs=(*self.needs, key), updates=(*self.updates, key)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class DictUpdate:
+    """What a part stored into a dict that it used in no other way. It holds whatever else the dict has."""
+
+    replayable: str
+    """The replayable statement that made the dict. Empty if a part did."""
+    items: str = ""
+    """The segment of a dict that has just the stored items."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,6 +211,8 @@ class Manifest:
     """The segments that the part saved, by id."""
     moves: dict[str, Move] = field(default_factory=dict)
     """A move for each earlier segment that the part changed in place, by that segment's id."""
+    updates: dict[str, DictUpdate] = field(default_factory=dict)
+    """By name, the dicts that the part only stored into. It has not read these names."""
     metrics: dict[str, MetricValue] = field(default_factory=dict)
     metric_flags: dict[str, str] = field(default_factory=dict)
     """Why a metric is None, such as "nan", by the metric's name."""
@@ -226,6 +247,11 @@ class Manifest:
     def segment_id(self, name: str) -> str:
         """The id of a segment that the part saves. Pickles hold such ids, so a rename leaves them."""
         return f"{self.saved_as or self.part}/{name}"
+
+    def values_given(self) -> dict[str, str]:
+        """By name, a reference to each value that the part bound and saved, or to the items it stored."""
+        stored = {name: reference(update.items, 0) for name, update in self.updates.items() if update.items}
+        return {name: target for name, target in self.names.items() if target} | stored
 
     @property
     def leaves_large_values(self) -> bool:

@@ -93,7 +93,27 @@ class NamespaceState:
             else:
                 self.names[name] = target
         self.segments |= manifest.segments
+        for name, update in manifest.updates.items():
+            if self.updatable(name) is not None:
+                key = split_reference(self.names[name])[0]
+                self.segments[key] = self.segments[key].updated(update.items, manifest.segments[update.items])
+                self.writers[name] = manifest.part
         self.moves |= manifest.moves
+
+    def updatable(self, name: str) -> str | None:
+        """Whether a `DictUpdate` may apply to a variable: the `replayable` that it would have, or None."""
+        if not self.names.get(name):
+            return None
+        key, number = split_reference(self.names[name])
+        segment = self.segments.get(key)
+        if not segment or number or key in self.moves or segment.unpicklable_reason or segment.too_large:
+            return None
+        return key if not segment.part else "" if segment.type == "dict" else None
+
+    def changed_by(self, manifest: Manifest) -> set[str]:
+        """The segments of this state that the next part has changed in place."""
+        updated = (split_reference(self.names[name])[0] for name in manifest.updates if self.names.get(name))
+        return {*manifest.moves, *updated}
 
     def input_names(self, part: Part) -> tuple[str, ...]:
         """The variables and the process state that are loaded for a part."""
@@ -193,10 +213,16 @@ class NamespaceState:
         for name in (*manifest.read_names, *implied):
             if self.names.get(name) != manifest.read_names.get(name):
                 return Conflict(self.writers.get(name, ""), describe(name), name)
+        reached = set(self.reach(manifest.read_names)) if manifest.updates else set()
+        for name, update in manifest.updates.items():
+            if self.updatable(name) != update.replayable or split_reference(self.names[name])[0] in reached:
+                return Conflict(self.writers.get(name, ""), describe(name), name)
+            reached.add(split_reference(self.names[name])[0])
         for key, stamp in manifest.read_segments.items():
             if self.stamp(key) != stamp:
                 segment = self.segments.get(key)
-                last_change = self.moves.get(key) or segment
+                items = self.segments[segment.updates[-1]] if segment and segment.updates else None
+                last_change = self.moves.get(key) or items or segment
                 writer = last_change.part if last_change else ""
                 if segment:
                     return Conflict(writer, describe(segment.name), segment.name)

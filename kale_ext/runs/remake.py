@@ -115,7 +115,7 @@ class _Remaker:
     def _repeat(self, process: Process, part: Part, earlier: Manifest) -> None:
         """Run a part so that it takes and saves what it did before."""
         reads = (*part.reads, *filter(str.isidentifier, earlier.read_names))
-        saves = (*part.saves, *(name for name, target in earlier.names.items() if target))
+        saves = (*part.saves, *earlier.values_given())
         part = replace(part, reads=tuple(dict.fromkeys(reads)), saves=tuple(dict.fromkeys(saves)))
         unsaved = [key for key, segment in earlier.segments.items() if segment.too_large]
         unsaved += (key for key, move in earlier.moves.items() if move.is_assumed)
@@ -147,6 +147,7 @@ class _Remaker:
                 folder=os.fspath(attempt.folder),
                 ordered_random=self._saved.snapshot.ordered_random,
                 dead_variables=dead,
+                traced=True,
                 place="main",
                 hold=True,
                 first_unfinished=part.position,

@@ -218,8 +218,14 @@ class SavedVariables:
             # A part that ran without such a value may still have changed an object inside it.
             unmoved = (key for key in needed - state.moves.keys() if key not in manifest.segments)
             earlier = {each.part for each in self.manifests if each.position < manifest.position}
-            held = (state.segments[key] for key in unmoved)
-            changes_inside = any(each.part in earlier and manifest.moves.keys() & each.needs for each in held)
+            inside = {
+                key
+                for each in map(state.segments.__getitem__, unmoved)
+                if each.part in earlier
+                for key in each.needs
+            }
+            updates = (items for key in inside for items in state.segments[key].updates)
+            changes_inside = inside & manifest.moves.keys() or manifest.segments.keys() & updates
             if changes_inside or not needed.isdisjoint(manifest.segments):
                 makers.append(manifest)
                 taken = manifest.read_segments.keys() & state.segments.keys()

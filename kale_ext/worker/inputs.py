@@ -14,6 +14,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
+from kale_ext.worker.dict_updates import DictUpdates
 from kale_ext.worker.library_state.usage import is_unknown, packages_named_by, reader_of_variables
 from kale_ext.worker.library_state.watcher import LibraryWatcher
 from kale_ext.worker.namespace import Namespace
@@ -39,6 +40,7 @@ class InputLoader:
     ) -> None:
         self._namespace = namespace
         self._heap = heap
+        self.dict_updates = DictUpdates(namespace, heap)
         self._process_state = process_state
         self._tracer = process_state.tracer
         self._libraries = libraries
@@ -58,7 +60,7 @@ class InputLoader:
         namespace.begin(task, state, blobs, manifest)
         namespace.run_replayables()
         late = self._restore_before_imports(task, manifest)
-        self._bind_variables(task)
+        self._bind_variables(task, manifest)
         seeded = {name: self._heap.load(at) for name, at in state.names.items() if name.startswith(GENERATOR)}
         self._statement_timer.start_phase("startup")
         self._process_state.settings.restore(late)
@@ -120,12 +122,15 @@ class InputLoader:
         self._statement_timer.start_phase("loading")
         return {name: fetch(name) for name in names if name not in early}
 
-    def _bind_variables(self, task: Task) -> None:
+    def _bind_variables(self, task: Task, manifest: Manifest) -> None:
         part, names, namespace = task.part, task.state.names, self._namespace
         wanted = set(filter(str.isidentifier, (*part.reads, *(names if part.reads_all else ()))))
+        stored_into = self.dict_updates.candidates(task, manifest)
+        wanted -= set(stored_into)
         # In the order in which they were bound, which `globals()` and `__subclasses__()` show.
         namespace.bind([*(name for name in names if name in wanted), *sorted(wanted - names.keys())])
         namespace.bind_function_globals()
+        self.dict_updates.stand_in(stored_into)
         namespace.watch_for_deletion(name for name in part.deletes if name in names)
         namespace.bind_history(part.inputs_above)
 
@@ -136,6 +141,7 @@ class InputLoader:
             inputs = Manifest(manifest.part, manifest.position, time.time(), ran=True)
             inputs.uses_unknown_libraries = manifest.uses_unknown_libraries
             inputs.read_every_variable = manifest.read_every_variable
+            inputs.updates = dict(manifest.updates)
             inputs.timers = self._tracer.own_timers()
             # Whether it will draw from a generator is not known yet.
             inputs.read_names = {name: task.state.names.get(name) for name in rng.NAMES} | manifest.read_names

@@ -4,7 +4,7 @@ import ast
 import builtins
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -49,6 +49,8 @@ class Namespace:
         self._is_uncommitted = False
         """Whether the last part's code began, and did not succeed."""
         self._has_dropped_values = False
+        self._stand_ins: set[str] = set()
+        self._withdraw_stand_ins: Callable[[], None] | None = None
 
     def begin(self, task: Task, state: NamespaceState, blobs: Blobs, manifest: Manifest) -> None:
         """Start a part, and unbind what earlier parts in this process left that is outdated now."""
@@ -58,6 +60,9 @@ class Namespace:
         self._replayables = {replayable.id: replayable for replayable in task.replayables}
         self._heap.budget.begin(task.saving, is_ahead=task.place == "ahead")
         gone = self._heap.begin(state, blobs, self._replay, has_failed=self._is_uncommitted)
+        self._withdraw_stand_ins = None
+        while self._stand_ins:
+            self._unbind(self._stand_ins.pop())
         if self._is_uncommitted:
             self._is_uncommitted = False
             bound, deleted = self.changes(set())
@@ -78,10 +83,14 @@ class Namespace:
     def run_replayables(self) -> None:
         """Run the replayable statements that set something up; on the main line, run and bind them all."""
         state, is_main = self._state, self._task.place == "main"
+
+        def is_changed(key: str) -> bool:
+            return key in state.moves or (key in state.segments and bool(state.segments[key].updates))
+
         for replayable in self._task.replayables:
             if replayable.always_replay:
                 self._replay(replayable.id)
-            if is_main and replayable.position > self._replayed_up_to and replayable.id not in state.moves:
+            if is_main and replayable.position > self._replayed_up_to and not is_changed(replayable.id):
                 with suppress(MissingInputError):  # It reads what a later part changed. Its readers are told.
                     self._bind_replayed(replayable, self._heap.preload(replayable.id))
                 self._replayed_up_to = replayable.position
@@ -172,6 +181,10 @@ class Namespace:
 
     def bind(self, names: Iterable[str]) -> None:
         """Load these names into the globals. For one that nothing above binds, only that is noted."""
+        if withdraw := self._withdraw_stand_ins:
+            self._withdraw_stand_ins = None
+            self._stand_ins.clear()
+            withdraw()
         for name in names:
             if name not in self._state.names:
                 self._manifest.read_names[name] = None
@@ -180,6 +193,23 @@ class Namespace:
             if self._given.get(name, _ABSENT) is not value:
                 self.globals[name] = self._given[name] = value
             self._sources[name] = self._state.names[name], self._state.writers.get(name)
+
+    def bind_stand_in(self, name: str, withdraw: Callable[[], None]) -> dict[object, object]:
+        """Bind an empty dict in place of a name's value. `withdraw` is called before any more is bound."""
+        stand_in: dict[object, object] = {}
+        self.globals[name] = self._given[name] = stand_in
+        self._stand_ins.add(name)
+        self._withdraw_stand_ins = withdraw
+        return stand_in
+
+    def bind_real(self, name: str, value: object) -> None:
+        """Replace a stand-in by the real dict, which the part has changed. None if that is not loaded."""
+        self._stand_ins.discard(name)
+        if value is None:
+            self._unbind(name)
+        else:
+            self.globals[name] = self._given[name] = value
+            self._sources[name] = self._state.names[name], self._manifest.part
 
     def bind_function_globals(self, others: Iterable[str] = ()) -> None:
         """Bind the globals of functions that analysis did not know to be inside the loaded values.
@@ -201,6 +231,7 @@ class Namespace:
     def bind_everything(self) -> None:
         """Bind every variable that can be had, and that the running part has not bound or deleted itself."""
         read = self._manifest.read_names
+        self.bind(())  # This withdraws any stand-ins.
         for name in [name for name in self._state.names if name.isidentifier() and name not in read]:
             if self.globals.get(name, _ABSENT) is self._given.get(name, _ABSENT):
                 with suppress(MissingInputError, PartFailedError):

@@ -253,6 +253,7 @@ class PartRunner:
         values |= changed_state | self._libraries.set_ups(manifest)
         if part.saves_all:
             values |= bound
+        self._inputs.dict_updates.end_code()
         self._heap.end_code(manifest, self._tracer.is_unrepeatable())
         changed = self._heap.changed(threads_ran=self._had_pool)
         wanted = task.state.segments_to_save(part, manifest, changed, task.dead_variables)
@@ -261,7 +262,8 @@ class PartRunner:
         if self._libraries.has_changed_libraries:
             taken = self._heap.taken_by_libraries()
             changed, wanted = list(dict.fromkeys([*changed, *taken])), wanted.union(taken)
-        self._heap.save(values, changed, wanted, manifest)
+        self._heap.save(values | self._inputs.dict_updates.to_save(changed), changed, wanted, manifest)
+        self._inputs.dict_updates.commit()
         self._heap.large_values.finish(part, manifest, self._shell.ipython.transform_cell)
         if changed and not any(move.is_assumed for move in manifest.moves.values()):
             self._repoint_read_names(manifest)

@@ -86,7 +86,13 @@ class EntryChecker:
         for key, stamp in manifest.read_segments.items():
             segment = state.segments.get(key)
             # Of the replayable statements, only a parameter keeps its id when its value changes.
-            if segment and not segment.part and segment.digest != stamp and not stamp.startswith(MOVED):
+            if (
+                segment
+                and not segment.part
+                and segment.digest != stamp
+                and not stamp.startswith(MOVED)
+                and not segment.updates
+            ):
                 yield Miss("parameter", f"the parameter {describe(segment.name)} changed")
         conflict = state.conflict(manifest)
         if conflict and conflict.writer:
@@ -97,8 +103,9 @@ class EntryChecker:
         elif conflict:
             yield Miss("definition", f"the definition of {conflict.subject} changed")
         read_now = (*part.reads, *state.names) if part.reads_all else part.reads
+        taken = manifest.read_names.keys() | manifest.updates.keys()
         for name in read_now:
-            if name in state.names and name.isidentifier() and name not in manifest.read_names:
+            if name in state.names and name.isidentifier() and name not in taken:
                 yield Miss("new-input", f"it now reads {describe(name)}")
 
     def _outputs(self, entry: CacheEntry, part: Part, state: NamespaceState) -> Iterator[Miss]:
@@ -122,8 +129,8 @@ class EntryChecker:
         """Values that another job reads, and that existed only in the process that made the entry."""
         if not manifest.keep_alive:
             return
-        for name, target in manifest.names.items():
-            segment = manifest.segments.get(split_reference(target)[0]) if target else None
+        for name, target in manifest.values_given().items():
+            segment = manifest.segments.get(split_reference(target)[0])
             if segment and segment.unpicklable_reason and self.selection.is_read_outside_job(name, part):
                 reason = f"{describe(name)} holds {segment.unpicklable_reason}, which cannot be saved"
                 yield Miss("unpicklable-output", reason)

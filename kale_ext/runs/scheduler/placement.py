@@ -115,7 +115,7 @@ class Placement:
 
     def left_in_process(self, part: Part, manifest: Manifest) -> list[str]:
         """The names of what a part left that exists only in its process, and that a later part may need."""
-        after = NamespaceState.of([manifest], {})
+        after = NamespaceState(manifest.values_given(), segments=manifest.segments, moves=manifest.moves)
         names = {
             each.name for each in manifest.segments.values() if each.unpicklable_reason or each.too_large
         }

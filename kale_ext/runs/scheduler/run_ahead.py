@@ -237,13 +237,13 @@ class RunAhead:
 
         The owner would go on with the value as it was. It drops a large one that the result has changed too.
         """
-        if not manifest.moves:
+        if not manifest.moves and not manifest.updates:
             return False
         state = self._queue.validator.state
         owned = self._placement.owned_values(self._queue.parts[manifest.part], state)
         alive = [name for name, segment in owned.items() if self._processes.process_of(segment.part)]
         for name in alive:
-            changed = manifest.moves.keys() & state.reach([name])
+            changed = state.changed_by(manifest).intersection(state.reach([name]))
             is_dropped = owned[name].too_large and any(state.segments[key].too_large for key in changed)
             if changed and not is_dropped:
                 return True

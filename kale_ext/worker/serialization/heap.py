@@ -103,6 +103,26 @@ class Heap:
         location = self._located.get(id(value))
         return reference(*location) if location else None
 
+    @property
+    def may_reach_anything(self) -> bool:
+        """Whether the current part may change any loaded value. Native code may point to any."""
+        return self.watches_everything or any(loaded.unpicklable for loaded in self._used.values())
+
+    def update_dict(
+        self, key: str, items: dict[object, object], saved: tuple[str, str] | None = None
+    ) -> object:
+        """Put items into a segment's dict, and return that. None if it is not loaded.
+
+        `saved` is the segment in which the items were saved, and the stamp that the dict has with them.
+        """
+        if (loaded := self._loaded.get(key)) is None:
+            return None
+        loaded.objects[0].update(items)  # type: ignore[attr-defined]
+        if saved:
+            loaded.needs.add(saved[0])
+            loaded.stamp, loaded.fingerprint = saved[1], None
+        return loaded.objects[0]
+
     # Freeing
 
     def let_go_inside_unpicklable(self, named: Iterable[object]) -> None:
@@ -167,11 +187,8 @@ class Heap:
         return names.union(self.large_values.rebound_globals(self._used))
 
     def _watched(self) -> list[LoadedSegment]:
-        """The segments that the current part could change.
-
-        Native code behind an unpicklable value may point to anything that this process has.
-        """
-        if self.watches_everything or any(loaded.unpicklable for loaded in self._used.values()):
+        """The segments that the current part could change."""
+        if self.may_reach_anything:
             return [
                 loaded
                 for loaded in self._loaded.values()

@@ -7,8 +7,9 @@ from kale_ext.model.task import SavingRules
 SMALL_SECONDS = 0.04
 """A value that takes no longer than this to save is small, and is always saved."""
 _FREE_SECONDS = 0.3
-"""What a process may spend on large values, however quick its code is."""
-_FREE_SECONDS_IF_IRREPLACEABLE = 1.0
+"""What a process may spend on large values, however quick they are to make."""
+_FREE_SECONDS_IF_AT_STAKE = 1.0
+"""The same, once a value cannot be made again, or parts could read one side by side."""
 _SHARE_OF_CODE = 0.08
 """What it may spend beyond that, as a share of the time that the notebook's code takes."""
 
@@ -20,7 +21,9 @@ class SavingBudget:
         self.rules: SavingRules | None = None
         """Those of the current part. Without any, all is saved whatever it costs."""
         self._is_ahead = False
-        self._earned = 0.0
+        self._free = _FREE_SECONDS
+        self._code_seconds = 0.0
+        self._spent = 0.0
         self._remaking_seconds = 0.0
         self.is_irreplaceable = False
 
@@ -35,12 +38,12 @@ class SavingBudget:
         `remaking_seconds` is the time of all the parts that would have to run to make its values again.
         They are irreplaceable if that would repeat an outside effect, or give other values.
         """
-        self._earned += _SHARE_OF_CODE * seconds
+        self._code_seconds += seconds
         self._remaking_seconds, self.is_irreplaceable = remaking_seconds, is_irreplaceable
 
     def spend(self, seconds: float) -> None:
         if seconds > SMALL_SECONDS:
-            self._earned -= seconds
+            self._spent += seconds
 
     def to_fingerprint(self) -> float:
         """The most seconds that the next fingerprint may take."""
@@ -56,13 +59,15 @@ class SavingBudget:
         if self._is_ahead:  # The main line would have to load the value too, and can make it instead.
             worth = max(_FREE_SECONDS, self._remaking_seconds / 2)
             return math.inf if self.is_irreplaceable else worth
-        seconds = self._left(rules)
-        if not self.is_irreplaceable and name not in rules.read_side_by_side:
-            seconds = min(seconds, self._remaking_seconds)
+        if self.is_irreplaceable or name in rules.read_side_by_side:
+            self._free = _FREE_SECONDS_IF_AT_STAKE
+            seconds = self._left(rules)
+        else:
+            worth = self._remaking_seconds + rules.seconds_below
+            seconds = max(min(self._left(rules), worth), _FREE_SECONDS - self._spent)
         if rules.version:  # The value has been missed once, and so is likely to be missed again.
             seconds = max(seconds, self._remaking_seconds / 2)
         return max(SMALL_SECONDS, seconds)
 
     def _left(self, rules: SavingRules) -> float:
-        free = _FREE_SECONDS_IF_IRREPLACEABLE if self.is_irreplaceable else _FREE_SECONDS
-        return free + self._earned + _SHARE_OF_CODE * rules.seconds_below
+        return self._free + _SHARE_OF_CODE * (self._code_seconds + rules.seconds_below) - self._spent

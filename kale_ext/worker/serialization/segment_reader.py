@@ -62,7 +62,13 @@ class SegmentReader:
         return loaded.objects[number]
 
     def segment(self, key: str) -> LoadedSegment:
-        return self.table.loaded.get(key) or self.table.add(self._open(key))
+        return self.table.loaded.get(key) or self.table.add(self._updated(self._open(key)))
+
+    def _updated(self, loaded: LoadedSegment) -> LoadedSegment:
+        """Put the items that later parts stored into a dict that has just been loaded."""
+        for key in self.state.segments[loaded.id].updates:
+            loaded.objects[0].update(self.locate((key, 0), loaded.needs))  # type: ignore[attr-defined]
+        return loaded
 
     def _open(self, key: str) -> LoadedSegment:
         """Load a segment from its blobs, or by replaying its statement if it has none."""
