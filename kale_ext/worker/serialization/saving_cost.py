@@ -19,6 +19,7 @@ from kale_ext.worker.serialization.references import is_module_dict
 _SECONDS_PER_ATOM = 0.2e-6
 _SECONDS_PER_CONTAINER = 1.5e-6
 _SECONDS_PER_INSTANCE = 4e-6
+_PICKLED_BYTES_PER_SECOND = 10e6
 WRITTEN_BYTES_PER_SECOND = 1e9
 HASHED_BYTES_PER_SECOND = 5e9
 
@@ -40,6 +41,11 @@ class Cost:
     object_seconds: float = 0.0
     size: float = 0.0
     """The bytes in its buffers and texts."""
+
+    @property
+    def saved_size(self) -> int:
+        """About how many bytes its blobs would have."""
+        return int(self.size + self.object_seconds * _PICKLED_BYTES_PER_SECOND)
 
     @property
     def to_save(self) -> float:

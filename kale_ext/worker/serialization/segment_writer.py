@@ -178,7 +178,7 @@ class SegmentWriter:
         """Add a segment for a value that is too large to save. `LargeValues` fills in what it may hold."""
         manifest, rules, earlier = self.manifest, self.budget.rules, root.earlier
         version = (rules and rules.version) or digest_of(repr(manifest.started).encode())
-        size = int(self.table.cost_of([root.value], key, root.packages).size)
+        size = self.table.cost_of([root.value], key, root.packages).saved_size
         manifest.segments[key] = Segment(
             manifest.part, root.name, version, size=size, type=type(root.value).__name__, too_large=True
         )
