@@ -50,7 +50,8 @@ class RunPreflight:
     def preview(self) -> Preview:
         """The result of a dry run: which steps would run, why, and for how long."""
         plan = self._request.plan
-        predictions = predict_parts(self.selection, self.cache, self.large_values, self._request.parameters)
+        large_values = LargeValueCheck(self._request, self.selection, self.cache)  # It will pass on guesses.
+        predictions = predict_parts(self.selection, self.cache, large_values, self._request.parameters)
         steps = [predict_step(step.name, step.parts, predictions, self._seconds) for step in plan.steps]
         kinds = {part.id: part.kind for part in plan.parts}
         setup = [

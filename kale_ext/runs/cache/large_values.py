@@ -27,7 +27,7 @@ class LargeValueCheck:
         self._items = sorted(items, key=lambda item: item.position)
         self._jobs = {part: job.parts for job in plan.jobs for part in job.parts}
         self._cleared: set[tuple[str, str]] = set()
-        """The parts and entries that an earlier look has passed."""
+        """The parts and entries that the last look has passed, and that so need no look of their own."""
 
     def applies(self, part: Part, entry: CacheEntry) -> bool:
         """Whether an entry leaves large values, or another part of its job did when it last ran."""
@@ -70,7 +70,7 @@ class LargeValueCheck:
             state.extend([manifest_for(item, found)], self._request.parameters)
         if miss := self._kept(state, taken):
             return miss
-        self._cleared.update(taken.items())
+        self._cleared = set(taken.items())
         return None
 
     def _kept(self, state: NamespaceState, taken: dict[str, str]) -> Miss | None:
