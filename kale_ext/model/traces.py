@@ -13,6 +13,8 @@ TODAY = "(today)"
 
 FINDING_PATH = "/proc/self/kale-ext-finding/"
 """A helper process reports a `Finding` to the monitor by looking for a path in this folder."""
+IMPORT_BEGINS, IMPORT_ENDS = "/proc/self/kale-ext-import-begins", "/proc/self/kale-ext-import-ends"
+"""By looking for these, a spawned helper tells the monitor that it imports a library."""
 
 PROCESS = "process "
 """Stands in `Traces.programs` before the id of a process that was running already."""

@@ -10,13 +10,14 @@ import multiprocessing.connection
 import multiprocessing.process
 import os
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from kale_ext.model.manifest import GENERATOR
 from kale_ext.model.plan import ClockUse
-from kale_ext.model.traces import FINDING_PATH, Finding
+from kale_ext.model.traces import FINDING_PATH, IMPORT_BEGINS, IMPORT_ENDS, Finding
 from kale_ext.worker.nondeterminism.watch import Watch
 from kale_ext.worker.process_state.rng import Generators
 from kale_ext.worker.tracing.databases import Databases
@@ -62,6 +63,8 @@ def watch_spawned_helper(printed: tuple[tuple[str, int], ...], timed_modules: tu
     watch = Watch(imports, generators, lambda finding: None, lambda: 0)
     watch.printed, watch.timed_modules, watch.is_in_code = frozenset(printed), timed_modules, True
     imports.after_library.append(generators.watch_new_modules)
+    imports.before_library.append(partial(os.access, IMPORT_BEGINS, os.F_OK))
+    imports.after_library.append(partial(os.access, IMPORT_ENDS, os.F_OK))
     imports.install()
     generators.watch_new_modules()
     watch.install()

@@ -31,8 +31,8 @@ class Imports:
 
     def __init__(self) -> None:
         self.status = SharedStatus()
-        self.before_library: list[Callable[[], None]] = []
-        self.after_library: list[Callable[[], None]] = []
+        self.before_library: list[Callable[[], object]] = []
+        self.after_library: list[Callable[[], object]] = []
         self.on_own_lookup: list[Callable[[str, list[str]], None]] = []
         """Each is called with a module of the user's that was looked for, and the folders searched."""
         self.on_request: list[Callable[[str], None]] = []

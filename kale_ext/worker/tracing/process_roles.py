@@ -25,6 +25,7 @@ class Roles:
         self._roles = {worker: Role.WORKER}
         self.programs: set[int] = set()
         """The processes that have executed a program."""
+        self._importing: set[int] = set()
         self._safe: dict[int, Program | None] = {}
 
     def of(self, thread: int) -> Role:
@@ -45,6 +46,15 @@ class Roles:
         self._roles[process], self._safe[process] = role, safe_program
         if role is Role.PROGRAM:
             self.programs.add(process)
+
+    def note_import(self, thread: int, has_begun: bool) -> None:
+        """Note that a helper begins or ends importing a library. What that does is not the notebook's."""
+        if has_begun and self.of(thread) is Role.HELPER:
+            self._roles[thread] = Role.STARTED_BY_IMPORT
+            self._importing.add(thread)
+        elif not has_begun and thread in self._importing:
+            self._roles[thread] = Role.HELPER
+            self._importing.remove(thread)
 
     def forget_ended(self) -> None:
         self.programs = {pid for pid in self.programs if fields_of(pid).get("State", "Z")[0] not in "ZX"}

@@ -10,7 +10,7 @@ from contextlib import suppress
 from ctypes import c_int
 from typing import Any
 
-from kale_ext.model.traces import FINDING_PATH, PROCESS, Finding
+from kale_ext.model.traces import FINDING_PATH, IMPORT_BEGINS, IMPORT_ENDS, PROCESS, Finding
 from kale_ext.util.file_state import Aspect
 from kale_ext.worker.tracing import program_calls
 from kale_ext.worker.tracing.call_table import ARCHITECTURES, CALLS, Call, numbered
@@ -49,6 +49,7 @@ class SystemCalls:
         self._helpers = HelperReads(recorder)
         self._missed: list[tuple[int, str]] = []
         """The latest paths that were executed and do not exist, each with its thread."""
+        self._script: str | None = None
         self._has_ring = False
 
     def running_programs(self) -> list[int]:
@@ -60,6 +61,10 @@ class SystemCalls:
         """Whether the worker has set up io_uring, through which it can act without system calls."""
         return self._has_ring
 
+    def expect_script(self, text: str | None) -> None:
+        """Say what the next shell without arguments will be given through a pipe, as by `%%bash`."""
+        self._script = text
+
     def settle(self) -> None:
         """Tell the recorder of the calls that have been kept back, so that its record is complete."""
         self._search.settle()
@@ -70,6 +75,7 @@ class SystemCalls:
         _, thread, _, number, architecture, _, *arguments = notification
         by = self._status.activity_of(thread)
         if by == Activity.OWN_WORK or not self._recorder.is_recording:
+            self._roles.note_import(thread, has_begun=False)  # Its end may be the call that is passed over.
             return
         if architecture != self._architecture or number not in self._calls:
             self._recorder.run_unwatched("code for another architecture", by)
@@ -79,6 +85,8 @@ class SystemCalls:
             return
         if thread != self._worker and self._roles.of(thread) is Role.STARTED_BY_IMPORT:
             by = Activity.IMPORTING
+            if call.action == "stat":
+                return
         self._thread, self._by = thread, by
         self._program = self._roles.safe_program_of(thread)
         try:
@@ -149,6 +157,9 @@ class SystemCalls:
         return self._recorder.look(path, aspect, self._follows, self._by)
 
     def _access(self, path: str) -> None:
+        if path in (IMPORT_BEGINS, IMPORT_ENDS):
+            self._roles.note_import(self._thread, has_begun=path == IMPORT_BEGINS)
+            return
         if path.startswith(FINDING_PATH):
             self._recorder.mark_unrepeatable(Finding(*json.loads(path.removeprefix(FINDING_PATH))))
             return
@@ -206,6 +217,8 @@ class SystemCalls:
             self._roles.assign(self._thread, Role.STARTED_BY_IMPORT)
             self._recorder.run_program(os.path.basename(path), Activity.IMPORTING)
         else:
+            if self._script is not None and len(command) == 1:
+                command, self._script = [*command, "-c", self._script], None
             program = safe_program(path, command[1:]) if is_whole(command) else None
             self._roles.assign(self._thread, Role.PROGRAM, program)
             self._recorder.run_program(os.path.basename(path), self._by, program is not None)

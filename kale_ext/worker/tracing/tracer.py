@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn, cast
@@ -96,6 +96,8 @@ class Tracer:
         events.install(self.on_frame_access)
         if self._monitor:
             os_wrappers.defer_signals_in_file_calls()
+            _announce_scripts(self._monitor.expect_script)
+            self._imports.after_library.insert(0, partial(_announce_scripts, self._monitor.expect_script))
             self.databases.read = events.note_read
             self.databases.watch_new_modules()
             self._imports.before_library.append(self.databases.pass_over_old_modules)
@@ -309,6 +311,23 @@ class Tracer:
         ]
         self._process_inputs.update(self._recorder.take_library_reads())
         self._process_inputs.fill(traces)
+
+
+def _announce_scripts(expect: Callable[[str | None], None]) -> None:
+    """Have `%%bash` and its like tell their text, which the monitor does not see in the pipe."""
+    magics = getattr(sys.modules.get("IPython.core.magics.script"), "ScriptMagics", None)
+    if magics and not hasattr(magics.shebang, "__wrapped__"):
+        original = magics.shebang
+
+        @wraps(original)
+        def shebang(self: object, line: str, cell: str) -> object:
+            expect(cell)
+            try:
+                return original(self, line, cell)
+            finally:
+                expect(None)
+
+        magics.shebang = shebang
 
 
 def _values_of(names: Iterable[str]) -> list[object]:

@@ -191,7 +191,7 @@ def test_database(project):
     ("code", "reason"),
     [
         ("!date", "runs a program"),
-        ("%%bash\ntrue", "runs a program"),
+        ("%%bash\ndate", "runs a program"),
         ("import subprocess\nsubprocess.run(['uname'])", "runs a program"),
         ("import tempfile\nscratch = tempfile.mkdtemp(dir='.')", "leaves a temporary"),
         ("class Lock:\n    def __del__(self):\n        pass\nlock = Lock()", "leaves something"),

@@ -20,6 +20,7 @@ SAFE = [
     "!sh safe.sh",
     "!./safe.sh",
     "lines = !cat in",
+    "%%bash\nsort in | wc -l",
     "import subprocess; subprocess.run(['sort', 'in'])",
 ]
 VOLATILE = [
@@ -28,6 +29,7 @@ VOLATILE = [
     "!sort -uR in",
     "!bash -c 'echo $RANDOM'",
     "import os; os.system('echo $$')",
+    "%%bash\necho $RANDOM",
     "!sh pid.sh",
     "!sh -c '. ./pid.sh'",
     "!cat pid.sh | sh",
@@ -92,3 +94,20 @@ def test_a_module_that_a_helper_imported_earlier_is_an_input_of_later_work(worke
     assert "rates.py" not in worker.run("pass").input_files
     traces = worker.run(code)
     assert ("rates.py" in traces.input_files, traces.programs, traces.uncacheable_reason) == (True, [], "")
+
+
+def test_what_a_library_does_while_a_helper_imports_it_is_no_effect(worker):
+    require_package("joblib")
+    packages = worker.folder / "site-packages"
+    packages.mkdir()
+    probe = "import os, socket\nos.system('date')\nwith socket.socket() as s:\n    s.bind(('127.0.0.1', 0))\n"
+    (packages / "probing.py").write_text(probe)
+    traces = worker.run("""
+        import joblib, os, sys
+        def work():
+            sys.path.append("site-packages")
+            __import__("probing")
+            os.mkdir("made")
+        joblib.Parallel(2)([joblib.delayed(work)()])
+    """)
+    assert (traces.uncacheable_reason, traces.connections, list(traces.output_files)) == ("", [], ["made"])
