@@ -78,6 +78,7 @@ IN_THE_WORKER = {
 }
 IN_HELPERS = {
     "np.random.seed(0); x = Parallel(2)(delayed(seeded)(n) for n in range(3))": "",
+    "x = Parallel(2)(delayed(lambda: __import__('urllib3').__name__)() for n in range(3))": "",
     "x = Parallel(2)(delayed(lambda: np.random.rand())() for n in range(3))": UNSEEDED,
     "x = Parallel(2)(delayed(lambda: time.time())() for n in range(3))": CLOCK,
     "x = Parallel(2)(delayed(uuid.uuid4)() for n in range(3))": FRESH,

@@ -252,10 +252,9 @@ class SystemCalls:
             self._recorder.connect(text, self._by)
 
     def _bind(self, address: int, size: int) -> None:
-        # Libraries bind to any free port to learn whether there is IPv6.
-        if (text := self._address(address, size)) and not (
-            self._by == Activity.IMPORTING and text.endswith(":0")
-        ):
+        # Libraries bind to any free port to learn whether there is IPv6. A helper's imports cannot be told.
+        may_import = self._by == Activity.IMPORTING or self._roles.of(self._thread) is Role.HELPER
+        if (text := self._address(address, size)) and not (may_import and text.endswith(":0")):
             self._recorder.connect(text, self._by)
 
     def _send_message(self, header: int) -> None:
