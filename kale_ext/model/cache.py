@@ -38,6 +38,8 @@ class CacheEntry:
     """The size in bytes of each blob that holds the part's values, by digest."""
     store: str | None = None
     """The location of the remote store that has the blobs. None if they are in `.kale/`."""
+    code_files: list[str] = field(default_factory=list)
+    """For each of `cells`, the file name that its code was compiled with, which saved functions have."""
     restorable: dict[str, int] = field(default_factory=dict)
     """The outputs that can be put back as the part left them, each with its mode; 0 for a removed file."""
     format: int = ENTRY_FORMAT

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kale_ext.model.namespace_state import NamespaceState
-from kale_ext.model.plan import Part, ReplayableStatement
+from kale_ext.model.plan import CodeSpan, Part, ReplayableStatement
 from kale_ext.model.statement_cache import StatementCacheOptions
 
 Place = Literal["main", "ahead", "apart"]
@@ -71,5 +71,7 @@ class Task:
     """
     saving: SavingRules | None = None
     """None if all that later parts read must be saved, as they may run in other processes."""
+    moved_code: dict[str, tuple[CodeSpan, ...]] = field(default_factory=dict)
+    """The code of cached parts whose comments or layout have changed, by the file name that it had."""
     cached_stopwatches: dict[str, float] = field(default_factory=dict)
     """Those of `Part.clocks.stopwatches` that came from the cache, each with how many seconds ago."""

@@ -23,6 +23,7 @@ from kale_ext.worker.process_state.state import ProcessState
 from kale_ext.worker.serialization.connections import HOLDS_LOCKS
 from kale_ext.worker.serialization.heap import Heap, MissingInputError
 from kale_ext.worker.serialization.library_objects import resolve
+from kale_ext.worker.serialization.moved_code import MOVED_CODE
 from kale_ext.worker.serialization.packages import packages_of
 from kale_ext.worker.statement_timer import StatementTimer
 
@@ -57,6 +58,7 @@ class InputLoader:
         taken = (state.segments[key] for key in state.reach(part.reads) if key in state.segments)
         if task.place == "ahead" and any(segment.type in HOLDS_LOCKS for segment in taken):
             raise MissingInputError(MissingInput("turn", "", None, "one of its inputs may lock a file"))
+        MOVED_CODE.update(task.moved_code)
         namespace.begin(task, state, blobs, manifest)
         namespace.run_replayables()
         late = self._restore_before_imports(task, manifest)

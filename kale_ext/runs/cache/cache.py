@@ -8,7 +8,7 @@ from kale_ext.executors.base import Executor
 from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
-from kale_ext.model.plan import Part
+from kale_ext.model.plan import CodeSpan, Part
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import RunRecord
 from kale_ext.model.statement_cache import StatementCacheOptions
@@ -27,6 +27,7 @@ from kale_ext.store.cache_entries import CacheEntries
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.statement_entries import STATEMENTS_FOLDER
 from kale_ext.util.installed_files import forget_states
+from kale_ext.worker.cell_filenames import cell_filename
 
 _FOREIGN = Miss(
     "unsigned", "its earlier result is not signed as yours; if you trust it, see `kale-ext trust`"
@@ -157,6 +158,7 @@ class Cache:
         entry = CacheEntry(
             name, run.id, manifest, key, imports, part.metrics, cells, variables, packages, sizes
         )
+        entry.code_files = [cell_filename(span) for span in part.code_spans if span.has_code]
         keep = partial(keep_copies, manifest, self._folder) if is_reusable and self._restores_files else None
         self._hooks.publish(
             manifest, partial(self.entries.add, replace(entry, store=run.store), attempt, keep)
@@ -187,6 +189,15 @@ def manifest_for(part: Part, entry: CacheEntry) -> Manifest:
         metrics={name: value for name, value in manifest.metrics.items() if name in part.metrics},
         metric_flags={name: flag for name, flag in manifest.metric_flags.items() if name in part.metrics},
     )
+
+
+def moved_code(part: Part, entry: CacheEntry) -> dict[str, tuple[CodeSpan, ...]]:
+    """The part's code that may define functions and has other lines now, by the file name that it had."""
+    moved: dict[str, tuple[CodeSpan, ...]] = {}
+    for old, span in zip(entry.code_files, (span for span in part.code_spans if span.has_code), strict=False):
+        if old != cell_filename(span) and ("def" in span.source or "lambda" in span.source):
+            moved[old] = (*moved.get(old, ()), span)
+    return moved
 
 
 def restorable_states(entry: CacheEntry) -> dict[str, str]:

@@ -11,8 +11,8 @@ from typing import Literal
 from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
-from kale_ext.model.plan import Part, Plan
-from kale_ext.runs.cache.cache import Cache, manifest_for, restorable_states
+from kale_ext.model.plan import CodeSpan, Part, Plan
+from kale_ext.runs.cache.cache import Cache, manifest_for, moved_code, restorable_states
 from kale_ext.runs.cache.invalidation import Miss, uncacheable
 from kale_ext.runs.cache.large_values import LargeValueCheck
 from kale_ext.runs.cache.output_files import Restoration
@@ -57,6 +57,8 @@ class CacheLookup:
         self._taken: dict[str, float] = {}
         """When each cached part was taken from the cache."""
         self._restorations: dict[str, Restoration] = {}
+        self.moved_code: dict[str, tuple[CodeSpan, ...]] = {}
+        """`Task.moved_code`, for the parts that have been taken from the cache."""
 
     def must_run(self, part: Part) -> bool:
         """Whether there is no point in asking the cache for this part again."""
@@ -208,6 +210,7 @@ class CacheLookup:
         _LOG.debug("Cache hit for %s: entry %s, of run %s", part.id, entry.name, entry.run)
         self._entry_names[part.id] = entry.name
         self._taken[part.id] = checked
+        self.moved_code = self.moved_code | moved_code(part, entry)
         self._queue.start(part)
         self._queue.finish(manifest, cached=True)
         if part.id in self._missed:

@@ -178,6 +178,7 @@ class Launcher:
             statement_cache=self._cache.statement_options(part, self._recorder.record.id, spare_cores),
             sampled=self._request.options["sample"],
             cached_stopwatches=self._cache_lookup.cached_stopwatches(part, state),
+            moved_code=self._cache_lookup.moved_code,
             saved_as=self._entries.saved_as(part.id),
             saving=self._saving.rules_for(part, state, sent.place),
         )

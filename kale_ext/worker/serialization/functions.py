@@ -18,6 +18,7 @@ from typing import Any
 from xxhash import xxh3_128_digest
 
 from kale_ext.worker.cell_filenames import cell_of
+from kale_ext.worker.serialization.moved_code import present_form_of
 
 Reduced = tuple[Any, ...]
 """What `__reduce__` returns."""
@@ -92,10 +93,14 @@ def _last_line(code: CodeType) -> int:
 def _make_function(
     code: bytes, module: str, name: str, closure: tuple[CellType, ...] | None, source: str
 ) -> object:
-    function = FunctionType(marshal.loads(code), vars(import_module(module)), name, None, closure)
+    loaded = marshal.loads(code)
+    first_line = loaded.co_firstlineno
+    if moved := present_form_of(loaded):
+        loaded, span = moved
+        first_line, source = span.line, span.source
     if source:
-        remember_source(function.__code__.co_filename, function.__code__.co_firstlineno, source)
-    return function
+        remember_source(loaded.co_filename, first_line, source)
+    return FunctionType(loaded, vars(import_module(module)), name, None, closure)
 
 
 def _set_attributes(target: object, state: dict[str, object]) -> None:

@@ -247,3 +247,24 @@ def test_step_that_must_run_again_takes_its_group_along(project):
         blob.write_bytes(blob.read_bytes()[::-1])
     project.edit("drawn[0]", "drawn[0] + 0")
     assert (set(project.run()), project.printed) == ({"a", "b", "c"}, first)
+
+
+def test_a_cached_function_has_the_lines_that_its_cell_has_now(project):
+    project.write("""
+        --- step:define
+        import math
+        class Model:
+            def scorer(self):
+                return lambda x: math.sqrt(x)
+        model = Model()
+        --- step:use
+        model.scorer()(1)
+    """).run()
+    project.edit("class Model:", "# One\nclass Model:")
+    project.edit("        return lambda", "        # Two\n        return  lambda")
+    project.edit("(1)", "(-1)")
+
+    assert list(project.run(status="failed")) == ["use"]
+    error = project.record.steps[1].error
+    assert (error.cell, error.line) == ("c0", 6)
+    assert "return  lambda x: math.sqrt(x)" in error.traceback

@@ -147,24 +147,25 @@ def test_lazy_frame_that_reads_its_file_two_steps_later(project):
         ),
     ],
 )
-def test_written_file_is_made_again(project, package, writer):
+def test_written_file_is_put_back(project, package, writer):
     require_package(package)
     project.write(f"--- step:save\nimport os, {package}\nos.makedirs('out', exist_ok=True)\n{writer}").run()
     written = project.folder / "out/m.png"
     content = written.read_bytes()
     assert project.run() == {}
     written.write_text("spoilt")
-    assert project.run() == {"save": "its output out/m.png changed"}
+    assert project.run() == {}
+    assert written.read_bytes() == content
     shutil.rmtree(written.parent)
-    assert project.run() == {"save": "its output out/m.png is gone"}
+    assert project.run() == {}
     assert written.read_bytes() == content
 
 
 def test_file_between_steps_stops_the_rerun_if_it_is_the_same(project):
     project.write("--- step:a\nopen('f', 'w').write('1');\n--- step:b\nprint(open('f').read())").run()
-    (project.folder / "f").unlink()
-    assert project.run() == {"a": "its output f is gone"}
-    project.edit("'1'", "'2'")
+    project.edit("'1'", "str(1)")
+    assert project.run() == {"a": "its code changed"}
+    project.edit("str(1)", "'2'")
     assert (project.run()["b"], project.printed) == ("the file f changed", "2")
 
 
