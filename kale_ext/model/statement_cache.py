@@ -17,7 +17,7 @@ class StatementCacheOptions:
     """The aspects of the part's cache key that hold for any code in its process, such as the Python."""
     uses_earlier_runs: bool = True
     spare_cores: int = 0
-    """How many helpers may run a loop's later turns at the same time."""
+    """How many prefetchers may run a loop's later turns at the same time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +29,8 @@ class StatementEntry:
 
     run: str
     seconds: float
-    helper: str = ""
-    """The helper that made the entry, if one ran the statement ahead."""
+    prefetcher: str = ""
+    """The prefetcher that made the entry, if one ran the statement ahead."""
     inputs: dict[str, str] = field(default_factory=dict)
     """A digest of each variable that the statement can reach."""
     surroundings: dict[str, str] = field(default_factory=dict)

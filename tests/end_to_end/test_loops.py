@@ -10,7 +10,8 @@ from support.plain_execution import Twins
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(
-        sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="helpers need Linux and two cores"
+        sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2,
+        reason="prefetchers need Linux and two cores",
     ),
 ]
 
@@ -28,13 +29,13 @@ def note(*values):
 """
 
 
-def helped(tmp_path, loop, **options):
-    """Run a loop beside plain execution. Returns how many of its statements a helper ran."""
+def prefetched(tmp_path, loop, **options):
+    """Run a loop beside plain execution. Returns how many of its statements a prefetcher ran."""
     twins = Twins(tmp_path)
     (step,) = twins.run(START + loop, **options).steps
     assert step.reused == 0
     entries = (twins.folders[1] / ".kale").glob("cache/*/statements/*/*-*.json")
-    return sum('"helper": "helper' in path.read_text() for path in entries)
+    return sum('"prefetcher": "prefetcher' in path.read_text() for path in entries)
 
 
 def test_turns_run_side_by_side_with_outputs_and_effects_in_order(tmp_path):
@@ -47,11 +48,11 @@ for k, name in enumerate("abcd"):
     note("ends", k)
 print(found, k, name)
 """
-    assert helped(tmp_path, loop) >= 2
+    assert prefetched(tmp_path, loop) >= 2
 
 
-def test_one_core_means_no_helpers(tmp_path):
-    assert helped(tmp_path, "for k in (1, 2):\n    print(slow(k))", resources={"cpu": 1}) == 0
+def test_one_core_means_no_prefetchers(tmp_path):
+    assert prefetched(tmp_path, "for k in (1, 2):\n    print(slow(k))", resources={"cpu": 1}) == 0
 
 
 def test_a_turn_that_is_never_reached_has_no_effect(tmp_path):
@@ -62,7 +63,7 @@ for k in (1, 2, 3):
     subprocess.run(f"echo {k} >> ran.txt", shell=True)
     assert slow(k) != 2
 """
-    helped(tmp_path, loop, may_fail=True)
+    prefetched(tmp_path, loop, may_fail=True)
 
 
 def test_turns_that_depend_on_each_other_give_what_a_kernel_gives(tmp_path):
@@ -72,7 +73,7 @@ for k in (1, 2, 3):
     total = slow(total + k)
     note(total)
 """
-    helped(tmp_path, loop)
+    prefetched(tmp_path, loop)
 
 
 def test_a_turn_that_reads_what_the_turn_before_wrote_gets_that(tmp_path):
@@ -85,10 +86,10 @@ for k in (1, 2, 3):
     with open("last.txt", "w") as last:
         last.write(str(value))
 """
-    helped(tmp_path, loop)
+    prefetched(tmp_path, loop)
 
 
-def test_a_helper_shares_no_file_position_and_no_memory(tmp_path):
+def test_a_prefetcher_shares_no_file_position_and_no_memory(tmp_path):
     loop = """\
 import mmap
 with open("items.txt", "w") as out:
@@ -100,10 +101,10 @@ for line in open("items.txt", "rb", buffering=0):
     print(slow(int(line)))
 log.close()
 """
-    assert helped(tmp_path, loop) >= 1
+    assert prefetched(tmp_path, loop) >= 1
 
 
-def test_a_helper_that_hangs_is_given_up(tmp_path):
+def test_a_prefetcher_that_hangs_is_given_up(tmp_path):
     loop = """\
 ready = [1]
 def wait_for(k):
@@ -114,10 +115,10 @@ for k in (1, 2):
     print(wait_for(k))
     ready.append(k + 1)
 """
-    assert helped(tmp_path, loop) == 0
+    assert prefetched(tmp_path, loop) == 0
 
 
-def test_an_unknown_librarys_calls_happen_once_and_do_not_stop_a_helper(tmp_path, monkeypatch):
+def test_an_unknown_librarys_calls_happen_once_and_do_not_stop_a_prefetcher(tmp_path, monkeypatch):
     (installed := tmp_path / "site-packages").mkdir()
     (installed / "tracker.py").write_text(
         "import contextlib\n"
@@ -137,4 +138,4 @@ for k in (1, 2, 3):
     with tracker.run(k):
         tracker.log(slow(k))
 """
-    assert helped(tmp_path, loop) >= 1
+    assert prefetched(tmp_path, loop) >= 1

@@ -156,9 +156,9 @@ class Launcher:
         self._hooks.on_part_start(part, state)
         sent.submodules = tuple(self._queue.validator.submodules_named_by(part))
         part = replace(part, imported_above=(*part.imported_above, *sent.submodules))
-        # A helper would count against a part's limits, and the other runs of a sweep keep the cores busy.
-        may_have_helpers = sent.place == "main" and not self._hooks.is_shared
-        spare_cores = self._resources.spare_cores() if may_have_helpers else 0
+        # A prefetcher would count against a part's limits, and the other runs of a sweep keep the cores busy.
+        may_prefetch = sent.place == "main" and not self._hooks.is_shared
+        spare_cores = self._resources.spare_cores() if may_prefetch else 0
         task = Task(
             # The main line is to have every variable that Run All would have.
             part=replace(part, saves_all=True) if sent.place == "ahead" else part,

@@ -21,7 +21,12 @@ class MissingSeeds:
     def add(self, manifest: Manifest, advice: str) -> None:
         """Note a part that ran. `advice` is empty unless a missing seed keeps it out of the cache."""
         origins = set[str]().union(*(self._origins.get(key, ()) for key in manifest.read_segments))
-        if advice:
+        # MLflow draws a run's name. A seed would not get that step cached.
+        traces = manifest.traces
+        runs_anyway = manifest.leaves_library_state or (
+            traces and (traces.connections or traces.edited_files)
+        )
+        if advice and not runs_anyway:
             self._advice[manifest.part] = advice
             origins.add(manifest.part)
         self._origins |= dict.fromkeys(manifest.segments, origins)

@@ -15,8 +15,8 @@ the same content, and did nothing but give values, files and outputs. All else i
     surroundings.py  what else a unit depends on or may change: settings, libraries, figures and logs
     execution.py     one execution of a unit: its key, its lookup and its saving
     results.py       what an execution gave, as blobs
-    turns_ahead.py   helpers that run a loop's later turns early, only to fill the cache
-    helper.py        the inside of such a helper
+    turns_ahead.py   processes that run a loop's later turns early, only to fill the cache
+    prefetcher.py    the inside of such a process
 
 The entries on disk are in store/statement_entries.py.
 """

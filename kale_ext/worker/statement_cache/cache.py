@@ -45,11 +45,11 @@ class Tally:
 
     saved: int = 0
     reused: int = 0
-    from_helper: int = 0
+    from_prefetcher: int = 0
     changed_variables: set[str] = field(default_factory=set)
 
     def clear(self) -> None:
-        self.saved = self.reused = self.from_helper = 0
+        self.saved = self.reused = self.from_prefetcher = 0
         self.changed_variables.clear()
 
 
@@ -66,11 +66,11 @@ class StatementCache:
         self._slow_code: set[str] | None = None
         self._reused: list[float] = []
         self._notes: defaultdict[tuple[Unit, str, str], float] = defaultdict(float)
-        self.helper = ""
-        """In a helper, its name. Elsewhere that of the helper whose entries are for the present turn."""
-        self.is_helper = False
-        self.has_helpers = False
-        """Whether a loop has helpers. Those inside it then get none."""
+        self.prefetcher = ""
+        """In a prefetcher, its name. Elsewhere that of the one which has run the present turn."""
+        self.is_prefetcher = False
+        self.has_prefetchers = False
+        """Whether a loop has prefetchers. Those inside it then get none."""
         self.tallies: list[Tally] = []
         budget.begin_part(self._earlier_seconds)
 
@@ -140,10 +140,10 @@ class StatementCache:
                     self._tracer.windows.drop()
                 execution.release()
 
-    def become_helper(self, name: str) -> None:
+    def become_prefetcher(self, name: str) -> None:
         """Start afresh in a forked process. The objects of the running units stay, and are never freed."""
         self._left_behind, self._stack, self.tallies = self._stack, [], []
-        self.helper, self.is_helper = name, True
+        self.prefetcher, self.is_prefetcher = name, True
 
     def report(self, manifest: Manifest) -> None:
         manifest.reused, manifest.reused_seconds = len(self._reused), sum(self._reused)
@@ -158,7 +158,7 @@ class StatementCache:
         seconds = budget.seconds_for(unit, self.is_likely_slow(unit) or unit.is_loop)
         if seconds <= 0:
             return False
-        may_have_entry = budget.was_slow(unit) or bool(self.helper and self._earlier_seconds_now(unit))
+        may_have_entry = budget.was_slow(unit) or bool(self.prefetcher and self._earlier_seconds_now(unit))
         execution = None
         try:
             execution = Execution(unit, self._place, Deadline(seconds), looks_afresh=may_have_entry)
@@ -183,23 +183,25 @@ class StatementCache:
             self._reused.append(entry.seconds)
         for tally in self.tallies:
             tally.reused += 1
-            tally.from_helper += entry.run == self._options.run
+            tally.from_prefetcher += entry.run == self._options.run
         return True
 
     def _earlier_seconds_now(self, unit: Unit) -> float:
-        self._slow_code = None  # A helper may just have found the unit to be slow.
+        self._slow_code = None  # A prefetcher may just have found the unit to be slow.
         return self._earlier_seconds(unit)
 
     def _accepts(self, entry: StatementEntry) -> bool:
-        """In one run a statement runs as often as Run All runs it, here or in its turn's helper."""
+        """In one run a statement runs as often as Run All runs it, here or in its turn's prefetcher."""
         if entry.run == self._options.run:
-            return bool(entry.helper) and entry.helper == self.helper and not self.is_helper
+            return bool(entry.prefetcher) and entry.prefetcher == self.prefetcher and not self.is_prefetcher
         return self._options.uses_earlier_runs
 
     def _end(self, running: _Running, value: object, slow_seconds: float) -> bool:
         """Returns whether the unit was saved."""
         unit, execution, began = running.unit, running.execution, perf_counter()
-        latest = StatementEntry(self._options.run, slow_seconds, self.helper if self.is_helper else "")
+        latest = StatementEntry(
+            self._options.run, slow_seconds, self.prefetcher if self.is_prefetcher else ""
+        )
         is_saved = False
         if execution and not slow_seconds:
             self._tracer.windows.drop()

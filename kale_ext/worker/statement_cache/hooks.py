@@ -140,7 +140,7 @@ class StatementHooks:
         ahead = None
         if self._spare_cores and getpid() == self._pid:
             ahead = TurnsAhead(loop, items, frame.f_code, self._place, self._cache, self._spare_cores)
-            ahead.prepare_helper = self._prepare_helper
+            ahead.prepare_prefetcher = self._prepare_prefetcher
         del frame
         quick_turns = 0
         try:
@@ -156,7 +156,7 @@ class StatementHooks:
             if ahead and getpid() == self._pid:
                 ahead.stop()
 
-    def _prepare_helper(self, loop: Unit) -> list[ast.stmt]:
-        """Make this forked process a helper's, and return the loop's body as that is to run it."""
+    def _prepare_prefetcher(self, loop: Unit) -> list[ast.stmt]:
+        """Make this forked process a prefetcher's, and return the loop's body as that is to run it."""
         self._pid, self._spare_cores = getpid(), 0
         return Rewriter(self._units, loop.cell, None).body_of(loop)

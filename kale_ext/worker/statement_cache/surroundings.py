@@ -186,10 +186,10 @@ class Surroundings:
 
     def _watch_figures(self) -> None:
         """Count the uses of pyplot's open figures."""
-        if not self._watches_figures and (helpers := sys.modules.get("matplotlib._pylab_helpers")):
+        if not self._watches_figures and (prefetchers := sys.modules.get("matplotlib._pylab_prefetchers")):
             self._watches_figures = True
             for name in _FIGURE_LOOKUPS:
-                self._count_calls(helpers.Gcf, name, "figures", lambda *_: True)
+                self._count_calls(prefetchers.Gcf, name, "figures", lambda *_: True)
 
     def _count_calls(self, owner: type, name: str, event: str, counts: Callable[..., bool]) -> None:
         method = vars(owner)[name]
@@ -204,8 +204,8 @@ class Surroundings:
 
 
 def _has_figures() -> bool:
-    helpers = sys.modules.get("matplotlib._pylab_helpers")
-    return bool(helpers and helpers.Gcf.figs)
+    prefetchers = sys.modules.get("matplotlib._pylab_prefetchers")
+    return bool(prefetchers and prefetchers.Gcf.figs)
 
 
 def _what_counts(name: str, value: Any) -> object:

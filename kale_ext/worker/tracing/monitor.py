@@ -26,7 +26,7 @@ from kale_ext.util.process_tree import MONITOR_NAME, descendants_of
 from kale_ext.worker.tracing import seccomp
 from kale_ext.worker.tracing.call_table import ARCHITECTURES
 from kale_ext.worker.tracing.gate import Gate
-from kale_ext.worker.tracing.helper_calls import Client, EffectRefusedError, Helpers, RefusingGate
+from kale_ext.worker.tracing.prefetcher_calls import Client, EffectRefusedError, Prefetchers, RefusingGate
 from kale_ext.worker.tracing.recorder import Recorder
 from kale_ext.worker.tracing.status import Activity, SharedStatus
 from kale_ext.worker.tracing.system_calls import SystemCalls
@@ -59,7 +59,7 @@ class MonitorConnection:
         self._serial = 0
 
     def reconnect(self, requests: int, answers: int) -> None:
-        """In a helper that the monitor has adopted, talk to the helper's own recorder from now on."""
+        """In a prefetcher that the monitor has adopted, talk to the prefetcher's own recorder from now on."""
         self._descriptor, self._pid, self._lock = requests, os.getpid(), allocate_lock()
         self._answers = open(answers, "rb", closefd=False)  # noqa: SIM115
 
@@ -146,7 +146,7 @@ class _Monitor:
             self._own = Client(self._recorder, calls, requests, self._channel)
             self._clients = {self._channel: self._own}
             """By the descriptor on which each one's requests arrive."""
-            self._helpers = Helpers(self._worker, self._forget_helper)
+            self._prefetchers = Prefetchers(self._worker, self._forget_prefetcher)
             exit_status = self._serve()
             if not self._recorder.must_hold:
                 self._let_descendants_tidy_up()
@@ -193,7 +193,7 @@ class _Monitor:
             notification = self._listener.receive()
         except OSError:
             return
-        client = self._helpers.client_of(notification[1]) or self._own
+        client = self._prefetchers.client_of(notification[1]) or self._own
         recorder = client.recorder
         recorder.failure = 0
         try:
@@ -224,23 +224,23 @@ class _Monitor:
             client.recorder.mark_uncacheable("has an outside effect")
         _send(client.answers, (serial, answer))
 
-    def adopt_helper(self, pid: int, requests: int, answers: int, attempt: str) -> bool:
-        """Give a helper a recorder of its own. `requests` and `answers` are pipes of the worker's."""
+    def adopt_prefetcher(self, pid: int, requests: int, answers: int, attempt: str) -> bool:
+        """Give a prefetcher a recorder of its own. `requests` and `answers` are pipes of the worker's."""
         status = self._status.with_own_numbers()
         recorder = self._make_recorder(status, cast(Gate, RefusingGate()))
         recorder.begin(replace(self._recorder.scope, attempt=attempt, hold=True))
         reading = open(f"/proc/{self._worker}/fd/{requests}", "rb")  # noqa: SIM115
         writing = os.open(f"/proc/{self._worker}/fd/{answers}", os.O_WRONLY)
         client = Client(recorder, SystemCalls(pid, recorder, status, self._memory), reading, writing)
-        self._helpers.add(pid, client)
+        self._prefetchers.add(pid, client)
         self._clients[reading.fileno()] = client
         self._ready.register(reading, select.POLLIN)
         return True
 
-    def end_helper(self, pid: int) -> None:
-        self._helpers.end(pid)
+    def end_prefetcher(self, pid: int) -> None:
+        self._prefetchers.end(pid)
 
-    def _forget_helper(self, client: Client) -> None:
+    def _forget_prefetcher(self, client: Client) -> None:
         with suppress(KeyError):
             self._ready.unregister(client.requests)
         del self._clients[client.requests.fileno()]

@@ -198,10 +198,10 @@ class Tracer:
 
     @property
     def monitor(self) -> "MonitorConnection | None":
-        """The connection to the monitor, if system calls are watched. Only then can there be helpers."""
+        """The connection to the monitor, if system calls are watched. Only then can there be prefetchers."""
         return self._monitor
 
-    def become_helper(self, requests: int, answers: int, sink: int) -> None:
+    def become_prefetcher(self, requests: int, answers: int, sink: int) -> None:
         """In a forked process that the monitor has adopted, record for it. See `Windows.sink`."""
         assert self._monitor
         assert self._events

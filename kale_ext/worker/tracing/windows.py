@@ -90,7 +90,7 @@ class Windows:
         self._complete = complete
         self._usages: list[tuple[Usage, int]] = []
         self.sink: int | None = None
-        """In a helper, the file that stands in for all that the worker has open for writing."""
+        """In a prefetcher, the file that stands in for all that the worker has open for writing."""
 
     def open(self) -> None:
         self._usages.append((self._open_channels(), self._sink_size()))

@@ -1,4 +1,4 @@
-"""The monitor's side of the helpers that run a loop's turns ahead. Each has a recorder, and no effects."""
+"""The monitor's side of the prefetchers that run a loop's later turns. Each has a recorder."""
 
 import os
 import signal
@@ -13,11 +13,11 @@ from kale_ext.worker.tracing.system_calls import SystemCalls
 
 
 class EffectRefusedError(Exception):
-    """A helper was about to have an outside effect."""
+    """A prefetcher was about to have an outside effect."""
 
 
 class RefusingGate:
-    """Stands in for the gate at which a part that runs ahead waits. A helper's turn never comes."""
+    """Stands in for the gate at which a part that runs ahead waits. A prefetcher's turn never comes."""
 
     def wait(self, *_: object) -> NoReturn:
         raise EffectRefusedError
@@ -25,7 +25,7 @@ class RefusingGate:
 
 @dataclass(slots=True)
 class Client:
-    """A process that the monitor keeps a record for, with all that it starts: the worker, or a helper."""
+    """A process that the monitor keeps a record for, with all that it starts: the worker, or a prefetcher."""
 
     recorder: Recorder
     calls: SystemCalls
@@ -33,15 +33,15 @@ class Client:
     answers: int
 
 
-class Helpers:
+class Prefetchers:
     """Tells whose calls a thread's are."""
 
     def __init__(self, worker: int, on_drop: Callable[[Client], None]) -> None:
-        """`on_drop` is given a helper that will make no more requests."""
+        """`on_drop` is given a prefetcher that will make no more requests."""
         self._worker = worker
         self._on_drop = on_drop
         self._clients: dict[int, Client] = {}
-        """By process id. A helper that has been ended stays for as long as any of its processes do."""
+        """By process id. A prefetcher that has been ended stays for as long as any of its processes do."""
         self._ended: set[int] = set()
 
     def add(self, pid: int, client: Client) -> None:
@@ -51,7 +51,7 @@ class Helpers:
         self._clients[pid] = client
 
     def end(self, pid: int) -> None:
-        """Kill a helper. What it has started is asked to end, so that it can tidy up."""
+        """Kill a prefetcher. What it has started is asked to end, so that it can tidy up."""
         if pid in self._clients and pid not in self._ended:
             self._ended.add(pid)
             self._on_drop(self._clients[pid])
@@ -61,7 +61,7 @@ class Helpers:
                     os.kill(pid, signal.SIGKILL)
 
     def client_of(self, thread: int) -> Client | None:
-        """The helper that a thread belongs to, or descends from; None for the worker's own."""
+        """The prefetcher that a thread belongs to, or descends from; None for the worker's own."""
         pid = thread
         while self._clients and pid not in (self._worker, 0, os.getpid()):
             fields = fields_of(pid)

@@ -1,4 +1,4 @@
-"""A helper: a copy of the worker that runs one later turn of a loop, and can change nothing outside itself.
+"""A prefetcher: a copy of the worker that runs one later turn of a loop, and has no outside effect.
 
 The monitor refuses each of its outside effects. It shares no open file and no memory with the worker, and
 what it prints goes to logs of its own. All that stays of it are its entries in the statement cache.
@@ -34,9 +34,9 @@ from kale_ext.worker.tracing.descriptors import own_children
 from kale_ext.worker.tracing.status import Activity
 
 DONE = b"+"
-"""What a helper that has run its turn says. Any other ends without a word."""
+"""What a prefetcher that has run its turn says. Any other ends without a word."""
 MAX_CORES_USED = 1.3
-"""A loop that uses more cores than this by itself gets no helpers."""
+"""A loop that uses more cores than this by itself gets no prefetchers."""
 
 _WATCH_SECONDS = 0.12
 _MAX_SHARED_BYTES = 64 << 20
@@ -46,7 +46,7 @@ _ITEMS_NAME = "<items>"
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """The turn that a helper is to run."""
+    """The turn that a prefetcher is to run."""
 
     loop: Unit
     items: Iterator[object]
@@ -55,12 +55,12 @@ class Work:
     code: CodeType
     attempt: Attempt
     must_watch: bool
-    """Whether the helper must first see that the worker's turn is slow, and leaves a core free."""
+    """Whether the prefetcher must first see that the worker's turn is slow, and leaves a core free."""
     prepare: Callable[[], list[ast.stmt]]
 
 
 def can_fork(place: Workplace) -> bool:
-    """Whether a helper could be cut off from the worker, and has room."""
+    """Whether a prefetcher could be cut off from the worker, and has room."""
     if own_children():
         return False
     shared = _shared_memory(place)
@@ -78,7 +78,7 @@ def can_fork(place: Workplace) -> bool:
 
 
 def start(work: Work, place: Workplace) -> tuple[int, int]:
-    """Start a helper, and return its process id and the pipe on which it says `DONE`.
+    """Start a prefetcher, and return its process id and the pipe on which it says `DONE`.
 
     It is forked twice, so that it is the monitor's child, and the notebook never meets it among its own.
     """
@@ -90,16 +90,16 @@ def start(work: Work, place: Workplace) -> tuple[int, int]:
     channel = (*os.pipe(), *os.pipe())
     with warnings.catch_warnings(action="ignore"):  # Python and some libraries warn of any fork.
         between = os.fork()
-        is_helper = not between and _fork_again()
+        is_prefetcher = not between and _fork_again()
     if not between:
         try:
-            if is_helper:
+            if is_prefetcher:
                 with place.process.tracer.own_work():
                     os.setpgid(0, 0)
                     sink = _cut_off(place, keep={writing, go_reading, *channel[1:3]})
                     os.write(writing, f"{os.getpid():<10}".encode())  # Only now does the worker go on.
                     if os.read(go_reading, 1):
-                        place.process.tracer.become_helper(*channel[1:3], sink)
+                        place.process.tracer.become_prefetcher(*channel[1:3], sink)
                         asyncio._set_running_loop(event_loop)
                         for state in states:
                             generators.put(*state)
@@ -111,7 +111,7 @@ def start(work: Work, place: Workplace) -> tuple[int, int]:
         os.waitpid(between, 0)
     pid = int(os.read(reading, 10) or 0)
     monitor = place.process.tracer.monitor
-    if pid and monitor and monitor.adopt_helper(pid, channel[0], channel[3], str(work.attempt.folder)):
+    if pid and monitor and monitor.adopt_prefetcher(pid, channel[0], channel[3], str(work.attempt.folder)):
         os.write(go_writing, b"+")
     for descriptor in (go_reading, go_writing, *channel):
         os.close(descriptor)
@@ -126,9 +126,9 @@ def _fork_again() -> bool:
 
 
 def end(pid: int, attempt: Attempt, place: Workplace) -> None:
-    """Kill a helper if it is still there, and remove what it has left."""
+    """Kill a prefetcher if it is still there, and remove what it has left."""
     if monitor := place.process.tracer.monitor:
-        monitor.end_helper(pid)
+        monitor.end_prefetcher(pid)
     attempt.remove_temporary_files()
     shutil.rmtree(attempt.folder, ignore_errors=True)
 
@@ -145,7 +145,7 @@ def _run(work: Work, place: Workplace, worker: int, news: int) -> NoReturn:
         place.outputs.direct_to(work.attempt)
         with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
             score.write("1000")
-        body = _ready_for_helper(work.prepare(), place)
+        body = _ready_for_prefetcher(work.prepare(), place)
         assert isinstance(work.loop.node, ast.For)
         turn = ast.For(work.loop.node.target, ast.Name(_ITEMS_NAME, ast.Load()), body, [])
         tree = ast.fix_missing_locations(ast.Module([ast.copy_location(turn, work.loop.node)], []))
@@ -167,8 +167,8 @@ def _leaves_a_core(worker: int) -> bool:
     return cpu_ticks(worker) - before <= MAX_CORES_USED * _WATCH_SECONDS * os.sysconf("SC_CLK_TCK") + 1
 
 
-def _ready_for_helper(statements: list[ast.stmt], place: Workplace) -> list[ast.stmt]:
-    """The statements, so that the helper gets to the slow ones although its effects fail.
+def _ready_for_prefetcher(statements: list[ast.stmt], place: Workplace) -> list[ast.stmt]:
+    """The statements, so that the prefetcher gets to the slow ones although its effects fail.
 
     An error ends only its own statement, and calls that only tell an unknown library something, such as
     `mlflow.log_metric(...)`, are left out. Whatever that makes wrong shows in the keys.
@@ -183,10 +183,10 @@ def _ready_for_helper(statements: list[ast.stmt], place: Workplace) -> list[ast.
     for node in statements:
         if isinstance(node, ast.With):
             items = [item for item in node.items if not is_left_out(item.context_expr)]
-            body = _ready_for_helper(node.body, place)
+            body = _ready_for_prefetcher(node.body, place)
             inner = [ast.copy_location(ast.With(items, body), node)] if items else body
         elif isinstance(node, ast.If):
-            blocks = (_ready_for_helper(block, place) for block in (node.body, node.orelse))
+            blocks = (_ready_for_prefetcher(block, place) for block in (node.body, node.orelse))
             inner = [ast.copy_location(ast.If(node.test, *blocks), node)]
         elif isinstance(node, ast.Expr) and isinstance(call := _without_hooks(node.value), ast.Call):
             arguments = ast.Tuple([*call.args, *(each.value for each in call.keywords)], ast.Load())
