@@ -110,10 +110,21 @@ class NamespaceState:
             return None
         return key if not segment.part else "" if segment.type == "dict" else None
 
-    def changed_by(self, manifest: Manifest) -> set[str]:
-        """The segments of this state that the next part has changed in place."""
-        updated = (split_reference(self.names[name])[0] for name in manifest.updates if self.names.get(name))
-        return {*manifest.moves, *updated}
+    def changes_inside(self, name: str, manifest: Manifest) -> bool:
+        """Whether the next part changed an object that a variable leads to, without its unsaved large values.
+
+        A process that has the variable's value, and cannot load it anew, would not see that change.
+        """
+        updated = (split_reference(self.names[each])[0] for each in manifest.updates if self.names.get(each))
+        reached = set(self.reach([name]))
+        large = {
+            key
+            for key in reached - self.moves.keys()
+            if key in self.segments and self.segments[key].too_large
+        }
+        return not reached.isdisjoint((*manifest.moves, *updated)) and not (
+            large and large <= manifest.moves.keys()
+        )
 
     def input_names(self, part: Part) -> tuple[str, ...]:
         """The variables and the process state that are loaded for a part."""

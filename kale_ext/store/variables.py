@@ -216,14 +216,13 @@ class SavedVariables:
         makers: list[Manifest] = []
         for manifest in reversed(self.manifests if large else ()):
             # A part that ran without such a value may still have changed an object inside it.
-            unmoved = (key for key in needed - state.moves.keys() if key not in manifest.segments)
             earlier = {each.part for each in self.manifests if each.position < manifest.position}
-            inside = {
-                key
-                for each in map(state.segments.__getitem__, unmoved)
-                if each.part in earlier
-                for key in each.needs
-            }
+            alive = (
+                state.segments[key]
+                for key in needed
+                if key not in state.moves or state.moves[key].part not in earlier
+            )
+            inside = {key for each in alive if each.part in earlier for key in each.needs}
             updates = (items for key in inside for items in state.segments[key].updates)
             changes_inside = inside & manifest.moves.keys() or manifest.segments.keys() & updates
             if changes_inside or not needed.isdisjoint(manifest.segments):

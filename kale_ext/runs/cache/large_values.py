@@ -63,7 +63,9 @@ class LargeValueCheck:
             above = job[job.index(item.id) - 1] if job[0] != item.id else None
             previous = (taken.get(above) or cached_entry(above)) if above else ""
             found = None if previous is None else self._cache.find(item, state, previous, files)
-            if not isinstance(found, CacheEntry):
+            if not isinstance(found, CacheEntry) or self._runs_for_owner(
+                item, found, state, taken, cached_entry
+            ):
                 return _needed_by(item, *(needed or ("", item)))
             taken[item.id] = found.name
             files |= restorable_states(found)
@@ -72,6 +74,25 @@ class LargeValueCheck:
             return miss
         self._cleared = set(taken.items())
         return None
+
+    def _runs_for_owner(
+        self,
+        part: Part,
+        entry: CacheEntry,
+        state: NamespaceState,
+        taken: dict[str, str],
+        cached_entry: Callable[[str], str | None],
+    ) -> bool:
+        """Whether a part will run despite its entry, as it changes what a value in some process holds."""
+        if not entry.manifest.moves and not entry.manifest.updates:
+            return False
+        below = (each for each in self._plan.parts if each.position >= part.position)
+        read = {name for each in below for name in state.input_names(each)}
+        owned = state.large_segments(read) | state.unpicklable_segments(read)
+        alive = (
+            name for name, each in owned.items() if each.part not in taken and not cached_entry(each.part)
+        )
+        return any(state.changes_inside(name, entry.manifest) for name in alive)
 
     def _kept(self, state: NamespaceState, taken: dict[str, str]) -> Miss | None:
         """The miss for a variable that the run is to keep, and that these cached parts have not saved."""

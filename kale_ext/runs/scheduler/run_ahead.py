@@ -235,19 +235,14 @@ class RunAhead:
     def _changes_what_an_owner_holds(self, manifest: Manifest) -> bool:
         """Whether a result from elsewhere changed a value to which an unsaveable one points.
 
-        The owner would go on with the value as it was. It drops a large one that the result has changed too.
+        The owner would go on with the value as it was.
         """
         if not manifest.moves and not manifest.updates:
             return False
         state = self._queue.validator.state
         owned = self._placement.owned_values(self._queue.parts[manifest.part], state)
         alive = [name for name, segment in owned.items() if self._processes.process_of(segment.part)]
-        for name in alive:
-            changed = state.changed_by(manifest).intersection(state.reach([name]))
-            is_dropped = owned[name].too_large and any(state.segments[key].too_large for key in changed)
-            if changed and not is_dropped:
-                return True
-        return False
+        return any(state.changes_inside(name, manifest) for name in alive)
 
     def _move_to_rival(self, task: SentTask, rival: str | None) -> bool:
         """Withdraw a part, to run in the process of `rival`. One that shares its process already stays."""
