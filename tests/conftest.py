@@ -6,6 +6,7 @@ import pytest
 
 from support import programs
 
+pytest.register_assert_rewrite("support.plain_execution")
 pytest_plugins = [
     "support.board",
     "support.engine_fixtures",

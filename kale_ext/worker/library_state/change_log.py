@@ -44,7 +44,8 @@ class ChangeLog:
         """How many known modules the running statement's calls have imported."""
         self._is_compared = True
         """Whether the libraries are compared around the running import."""
-        self._import_seconds = 0.0
+        self.import_seconds = 0.0
+        """Between imports, how long libraries have taken to import so far."""
         imports.before_library.append(self._before_import)
         imports.after_library.append(self._after_import)
 
@@ -95,7 +96,7 @@ class ChangeLog:
 
     def clock(self) -> float:
         """The time in seconds, by a clock that stands still while libraries are imported."""
-        return perf_counter() - self._import_seconds
+        return perf_counter() - self.import_seconds
 
     def _look(self) -> None:
         self._drop_imported()
@@ -115,7 +116,7 @@ class ChangeLog:
             self._compare()
 
     def _before_import(self) -> None:
-        self._import_seconds -= perf_counter()
+        self.import_seconds -= perf_counter()
         self._is_whole_statement = self._statement_imports == self._imports.importing
         is_lazy = self._is_code and known(self._imports.importing) is not None
         self._lazy_imports += is_lazy
@@ -132,4 +133,4 @@ class ChangeLog:
             if not self._is_whole_statement:
                 self._drop_imported()
                 self._has_run_code = True
-        self._import_seconds += perf_counter()
+        self.import_seconds += perf_counter()

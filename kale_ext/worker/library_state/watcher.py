@@ -210,6 +210,11 @@ class LibraryWatcher:
         named = min(unseen & packages or unseen, default="")
         return LibraryState(history.digest(counts), counts, named, patchers)
 
+    @property
+    def import_seconds(self) -> float:
+        """How long libraries have taken to import in this process."""
+        return self._log.import_seconds
+
     def has_own_background_work(self) -> bool:
         """Whether a thread or task is alive that the notebook started, and not a library for itself."""
         return self._background.has_own_work()

@@ -31,12 +31,13 @@ def reduce_block(block: Any, saving: bool) -> Reduced:
     make, (values, *placement) = block.__reduce__()
     if saving:
         _saved_as_copies.pop(id(block), None)
-        if _copies_on_write(sys.modules["pandas"]) and block.refs.has_reference():
+        if copies_on_write(sys.modules["pandas"]) and block.refs.has_reference():
             _saved_as_copies[id(block)] = block
     return make, (_unshared(values) if id(block) in _saved_as_copies else values, *placement)
 
 
-def _copies_on_write(pandas: Any) -> bool:
+def copies_on_write(pandas: Any) -> bool:
+    """Whether two pandas objects behave as copies although they share memory."""
     is_default = int(pandas.__version__.partition(".")[0]) >= 3
     return is_default or getattr(pandas.options.mode, "copy_on_write", 0) is True
 

@@ -11,6 +11,7 @@ the same content, and did nothing but give values, files and outputs. All else i
     inputs.py        a digest of all that a unit can reach, and what has changed in that
     hashing.py       a digest of one object, which is the same in any process
     in_place.py      what each kind of object holds, and how a change to that is put back
+    frames.py        the same for a data frame
     clean_ups.py     refuses a loop that may free what must be freed at once
     surroundings.py  what else a unit depends on or may change: settings, libraries, figures and logs
     execution.py     one execution of a unit: its key, its lookup and its saving

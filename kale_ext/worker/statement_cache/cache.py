@@ -29,6 +29,8 @@ class _Running:
     unit: Unit
     entered: float
     began: float = 0.0
+    imported: float = 0.0
+    """How long imports had taken when it began."""
     execution: Execution | None = None
     """None if the unit is only timed."""
     reason: RefusedError = _NO_REASON
@@ -97,7 +99,7 @@ class StatementCache:
                     self.add_covered_time(perf_counter() - running.entered)
                     return False
         self._stack.append(running)
-        running.began = perf_counter()
+        running.began, running.imported = perf_counter(), self._place.surroundings.import_seconds()
         return True
 
     def take_value(self) -> object:
@@ -112,14 +114,15 @@ class StatementCache:
         if not self._stack:
             return
         running = self._stack.pop()
-        seconds = ended - running.began
+        imports = self._place.surroundings.import_seconds() - running.imported
+        seconds = ended - running.began - imports
         is_slow = seconds - running.covered >= max(SLOW_SECONDS, seconds * _MIN_OWN_SHARE)
         is_saved = False
         if is_slow or running.execution or running.reason.code:
             with self._tracer.own_work():
                 is_saved = self._end(running, value, seconds if is_slow else 0.0)
         if self._stack:
-            whole = perf_counter() - running.entered
+            whole = perf_counter() - running.entered - imports
             self._stack[-1].covered += whole if is_saved else running.covered + whole - seconds
             self._stack[-1].explained += whole if is_slow and running.reason.code else running.explained
 

@@ -3,7 +3,7 @@
 import ast
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -133,7 +133,7 @@ class Execution:
             if self._describe(self._place.variables.get(name, _ABSENT)) != digest:
                 return RefusedError("input", f"its input '{name}' changed")
         for name, digest in entry.variables.items():
-            if _digest_of_variable(name) != digest:
+            if _digest_of_variable(name, os.environ) != digest:
                 what = {TODAY: "date", EVERY_VARIABLE: "environment"}.get(
                     name, f"environment variable {name}"
                 )
@@ -180,6 +180,7 @@ class Execution:
         place = self._place
         self._before = dict(place.variables)
         self._modules = len(sys.modules)
+        self._environment = dict(os.environ)  # An import in the unit may set a variable.
         self._position = place.outputs.position()
         place.nondeterminism.settle()
         place.process.tracer.windows.open()
@@ -215,7 +216,7 @@ class Execution:
             entry,
             generators=depended,
             unchanged=unchanged,
-            variables={name: _digest_of_variable(name) for name in traces.variables},
+            variables={name: _digest_of_variable(name, self._environment) for name in traces.variables},
             traces=traces,
             imports=[name for name in imports if not name.startswith(("kale_ext.", "__"))],
             blobs=place.results.save(result, inputs, deadline),
@@ -280,8 +281,8 @@ def _digest(*facts: object) -> str:
     return digest_of(repr(facts).encode(errors="replace"))[:16]
 
 
-def _digest_of_variable(name: str) -> str:
+def _digest_of_variable(name: str, environment: Mapping[str, str]) -> str:
     """An environment variable's value, as a digest, since it may be a secret."""
     if name == TODAY:
         return str(date.today())
-    return _digest(sorted(os.environ.items()) if name == EVERY_VARIABLE else os.environ.get(name))
+    return _digest(sorted(environment.items()) if name == EVERY_VARIABLE else environment.get(name))

@@ -2,18 +2,21 @@
 
 `model.fit(X, y)` changes `model`, which may also be in a dict or a pipeline. A loaded copy would be in
 neither, so a reused unit fills the very objects that it would have changed. Where that cannot be done, as
-for a data frame, the unit is not saved.
+for a native object, the unit is not saved.
 """
 
 import functools
+import os
 import sys
+import tempfile
+import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pickle import PickleBuffer
-from types import CellType
+from types import CellType, MethodType
 from typing import Any
 
 from kale_ext.worker.serialization import (
@@ -27,9 +30,10 @@ from kale_ext.worker.serialization import (
 from kale_ext.worker.serialization.pickler import ancestry
 from kale_ext.worker.serialization.pickling_hooks import is_native, is_vouched
 from kale_ext.worker.serialization.stdlib import UnpicklableError
+from kale_ext.worker.statement_cache import frames
 
 _STATE_HOOKS = frozenset({"__getstate__", "__reduce__", "__reduce_ex__"})
-_ONLY_ATTRIBUTES = frozenset({"sklearn.BaseEstimator", "torch.Module", "torch.Optimizer"})
+_ONLY_ATTRIBUTES = frozenset({"sklearn.BaseEstimator", "torch.Module", "torch.RNNBase", "torch.Optimizer"})
 """Classes that have a pickling hook, although their instances are nothing but their attributes."""
 _CONTAINERS = (list, dict, set, OrderedDict, defaultdict, deque)
 
@@ -142,6 +146,14 @@ def _storage_contents(storage: Any) -> tuple[object, ...]:
     return (source,) if isinstance(source, PickleBuffer) else ()
 
 
+def _matrix_contents(matrix: Any) -> tuple[object, ...]:
+    """All that an XGBoost matrix holds. It cannot be pickled, but it can write itself to a file."""
+    with tempfile.TemporaryDirectory() as folder:
+        matrix.save_binary(path := os.path.join(folder, "matrix"))
+        with open(path, "rb") as file:
+            return (file.read(),)
+
+
 def _generator_kind(get: Callable[[Any], object], put: Callable[[Any, Any], object]) -> Kind:
     """The kind of a random generator. Its state is made anew for each look, so that counts as text."""
     return Kind(lambda value: (type(value),), lambda value: (_text_of(get(value)),), put, get)
@@ -164,6 +176,10 @@ _BY_TYPE: dict[type, Kind] = {
         lambda _: ("dict",), lambda v: _items(v, dict), lambda value, saved: _fill_items(value, dict, saved)
     ),
     set: Kind(lambda _: ("set",), tuple, _fill_set, lambda value: (tuple(value), sets.layouts([value]))),
+    # These are looked into so that a change to what they lead to can be put back.
+    weakref.ref: Kind(lambda reference: ("weak", reference(), reference.__callback__)),
+    MethodType: Kind(lambda method: ("method", method.__func__, method.__self__)),
+    functools.partial: Kind(lambda call: ("partial", call.func, call.args, call.keywords, vars(call))),
     bytearray: Kind(
         lambda _: ("bytes",), lambda v: (bytes(v),), lambda v, saved: v.__setitem__(slice(None), *saved)
     ),
@@ -186,6 +202,7 @@ _BY_NAME: dict[str, Kind] = {
             lambda cursor, saved: connections.give_columns(cursor, *saved),
         ),
     ),
+    "xgboost.DMatrix": Kind(_matrix_contents),
     "numpy.Generator": Kind(lambda generator: (type(generator), generator.bit_generator)),
     "numpy.RandomState": _generator_kind(lambda g: g.get_state(legacy=False), lambda g, s: g.set_state(s)),
     "random.Random": _generator_kind(lambda g: g.getstate(), lambda g, s: g.setstate(s)),
@@ -209,8 +226,7 @@ _BIT_GENERATOR = Kind(
 def fill(value: object, saved: object) -> None:
     """Give an object the contents that its kind's `save` found."""
     kind = kind_of(type(value))  # type: ignore[arg-type]
-    assert kind
-    kind.fill(value, saved)
+    (kind.fill if kind else frames.fill)(value, saved)
 
 
 @functools.cache

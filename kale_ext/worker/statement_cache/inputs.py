@@ -22,14 +22,17 @@ from kale_ext.worker.serialization.packages import packages_of, top_level
 from kale_ext.worker.serialization.pickler import ancestry, has_identity
 from kale_ext.worker.serialization.process_ties import tie_to_process
 from kale_ext.worker.serialization.stdlib import UnpicklableError, name_of
+from kale_ext.worker.statement_cache import frames
 from kale_ext.worker.statement_cache.hashing import Deadline, Hasher
 from kale_ext.worker.statement_cache.in_place import Kind, kind_of
+from kale_ext.worker.statement_cache.refusal import RefusedError
 
 _MAX_STRINGS = 200
 """In a longer container, strings are data, and are not searched for the names of variables."""
 _EVALUATORS = frozenset({"eval", "evaluate", "sql", "execute", "executemany", "query", "SQLContext"})
 _FORMULA = re.compile(r"@$|(?<!\w)@\w|~(?!/)")
 _BOOKKEEPING = frozenset({"__dict__", "__weakref__", "_abc_impl", "__slotnames__", "__firstlineno__"})
+_COPIED = frozenset({"pandas", "numpy", "pyarrow"})
 _PLAIN = ATOMS | {tuple}
 
 
@@ -64,6 +67,7 @@ class Inputs:
         self._pending: list[object] = []
         self._found: list[tuple[object, tuple[bytes, bytes], str]] = []
         """Each object that was looked into, with its digests and the variable that led to it."""
+        self._frames: dict[int, frames.FrameMemory] = {}
         self._inner: dict[int, object] | None = None
         """While an object is pickled whole, the objects inside it."""
         self._is_first_look = True
@@ -106,6 +110,8 @@ class Inputs:
             if tie := tie_to_process([value, *self.objects[start:]], self.numbers, ()):
                 raise UnpicklableError(tie)
             self._found.append((value, digests, name))
+            if frames.is_frame(value):
+                self._frames[id(value)] = frames.FrameMemory(value)
         self.digests[name] = hashed.hexdigest()[:16]
 
     def changes(self, deadline: Deadline) -> list[tuple[object, object]]:
@@ -116,11 +122,16 @@ class Inputs:
         changes = []
         for value, before, name in self._found:
             now, self._inner = self._look_into(value), None
-            if now[0] != before[0]:
-                raise UnpicklableError(f"{name_of(type(value))} in '{name}', changed in place")
-            if now[1] != before[1] and (kind := self._kind_of(value)):
+            if now == before:
+                continue
+            self.changed_variables.add(name)
+            if now[0] == before[0] and (kind := self._kind_of(value)):
                 changes.append((value, (kind.save or kind.contents)(value)))
-                self.changed_variables.add(name)
+            elif id(value) in self._frames and self._frames[id(value)].is_intact():
+                changes.append((value, frames.contents_of(value)))
+            else:
+                what = f"{name_of(type(value))} in '{name}'" if name.isidentifier() else name_of(type(value))
+                raise RefusedError("in-place", f"it changes {what} in a way that cannot be put back")
         return changes
 
     def describe(self, value: object) -> str:
@@ -135,6 +146,7 @@ class Inputs:
         """Let go of the objects, so that they are freed when a kernel would free them."""
         self.objects.clear()
         self._found.clear()
+        self._frames.clear()
         self._pending.clear()
         self._inner = None
 
@@ -210,8 +222,9 @@ class Inputs:
                 doubtful = list(self._inner.values())[hasher.doubtful.pop()]
                 raise UnpicklableError(name_of(type(doubtful)))
         finally:
-            if hasher.flattens_arrays:  # What pandas shares behaves as a copy.
-                self._inner = {}
+            if hasher.flattens_arrays:  # What pandas shares behaves as a copy, but for the objects in cells.
+                inner = self._inner.items()
+                self._inner = {key: each for key, each in inner if packages_of(each).isdisjoint(_COPIED)}
             hasher.flattens_arrays, hasher.numbers = False, {}
             hasher.opaque.clear()
             hasher.doubtful.clear()

@@ -98,6 +98,10 @@ class Surroundings:
             inputs.add(f"(context {number})", (ast.dump(context),))
             inputs.add_variables(names_read(context))
 
+    def import_seconds(self) -> float:
+        """How long imports have taken so far. To reuse a unit saves none of that time."""
+        return self._libraries.import_seconds
+
     def is_unknown(self, package: str) -> bool:
         return known(package) is None and not self._process.imports.is_own(package)
 
