@@ -122,9 +122,8 @@ class NamespaceState:
             for key in reached - self.moves.keys()
             if key in self.segments and self.segments[key].too_large
         }
-        return not reached.isdisjoint((*manifest.moves, *updated)) and not (
-            large and large <= manifest.moves.keys()
-        )
+        is_dropped = bool(large) and (name in manifest.names or large <= manifest.moves.keys())
+        return not is_dropped and not reached.isdisjoint((*manifest.moves, *updated))
 
     def input_names(self, part: Part) -> tuple[str, ...]:
         """The variables and the process state that are loaded for a part."""

@@ -47,6 +47,8 @@ class LargeValueCheck:
         """
         if (part.id, entry.name) in self._cleared or not self.applies(part, entry):
             return None
+        if self._runs_for_owner(part, entry, state, {}, cached_entry):
+            return Miss("job", "it changes an object inside a value that was not saved")
         state, taken = state.copy(), {part.id: entry.name}
         files = restorable_states(entry)
         state.extend([manifest_for(part, entry)], self._request.parameters)
