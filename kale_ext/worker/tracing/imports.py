@@ -9,7 +9,7 @@ import importlib.metadata
 import importlib.util
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -37,6 +37,8 @@ class Imports:
         """Each is called with a module of the user's that was looked for, and the folders searched."""
         self.on_request: list[Callable[[str], None]] = []
         """Each is called with a module of the user's that is asked for by name, as through `importlib`."""
+        self.on_missing_submodule: list[Callable[[Iterable[str]], None]] = []
+        """Each is called with the folders of a package in which a module was looked for in vain."""
         self.in_library = False
         self.importing = ""
         """The package that the main thread imports, not counting what a library imports in turn."""
@@ -132,7 +134,11 @@ class Imports:
             before = self.status.activity()
             try:
                 self.status.switch(max(before, Activity.IMPORTING))
-                return find_spec(name, *arguments)
+                spec = find_spec(name, *arguments)
+                if spec is None and "." in name:
+                    for listener in self.on_missing_submodule:
+                        listener(arguments[0] or ())
+                return spec
             finally:
                 self.status.switch(before)
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -45,6 +46,13 @@ class ProcessInputs:
 
     def install(self) -> None:
         listen(_EVENTS, self._on_event)
+        self._imports.on_missing_submodule.append(self._note_searched)
+
+    def _note_searched(self, folders: Iterable[str]) -> None:
+        """Note the names in a package's folders, as a module that is added there would be found."""
+        with self._status.own_work(), suppress(OSError, TypeError, ValueError):
+            for folder in folders:
+                self._reads.add_installed(os.path.abspath(folder), may_list=True)
 
     def note_look(self, given: Any, folder: int | None) -> None:
         """Note that an import asks whether a path exists."""

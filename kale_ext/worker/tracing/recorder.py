@@ -288,6 +288,8 @@ class Recorder:
             self._add_temporary(self._locations.private, path)
         elif self._effect(by):
             self._note_preconditions(path, must_be_absent=path not in self._may_exist)
+            if aspect == "link":  # A link to nothing would count as absent.
+                self._files.read(path, "link")
             self._files.write(path, aspect)
         if aspect == "link":
             self._locations.forget_links()
