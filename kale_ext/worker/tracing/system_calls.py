@@ -49,6 +49,8 @@ class SystemCalls:
         self._helpers = HelperReads(recorder)
         self._missed: list[tuple[int, str]] = []
         """The latest paths that were executed and do not exist, each with its thread."""
+        self._locked: set[tuple[int, int]] = set()
+        """The threads and descriptors whose locks the recorder knows of. SQLite takes four for a query."""
         self._script: str | None = None
         self._has_ring = False
 
@@ -69,6 +71,7 @@ class SystemCalls:
         """Tell the recorder of the calls that have been kept back, so that its record is complete."""
         self._search.settle()
         self._helpers.settle()
+        self._locked.clear()  # A new record may begin.
 
     def note(self, notification: tuple[int, ...]) -> None:
         """Tell the recorder of a call, which waits meanwhile."""
@@ -83,6 +86,10 @@ class SystemCalls:
         call, act = self._calls[number]
         if by == Activity.IMPORTING and call.action in ("stat", "access"):
             return
+        if call.action == "lock" and not self._recorder.must_hold:
+            if (thread, arguments[0]) in self._locked:
+                return
+            self._locked.add((thread, arguments[0]))
         if thread != self._worker and self._roles.of(thread) is Role.STARTED_BY_IMPORT:
             by = Activity.IMPORTING
             if call.action == "stat":

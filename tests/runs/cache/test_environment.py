@@ -221,8 +221,8 @@ def test_scratch_files_and_helper_processes_alone_are_no_obstacle(project, watch
         with tempfile.TemporaryDirectory() as scratch:
             open(f"{scratch}/f", "w").close()
         del scratch
-        sqlite3.connect(":memory:").close()
         --- step:b
+        sqlite3.connect(":memory:").close()
         print(joblib.Parallel(2)(joblib.delayed(abs)(n) for n in (-1, -2)))
     """).run()
     (project.folder / "unrelated").touch()
