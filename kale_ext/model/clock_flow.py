@@ -72,7 +72,9 @@ class ClockFlow:
     def printed_lines(self) -> set[tuple[int, int]]:
         """The source and line of each statement whose readings are all only printed."""
         lines = {site: {(site.source, line) for line in lines} for site, lines in self.lines.items()}
-        return set().union(*lines.values()).difference(*(lines[site] for site in self.kept))
+        stored = {each.site for (owner, _), found in self._ever.items() if owner == "." for each in found}
+        kept = self.kept | (stored - self.printed)
+        return set().union(*lines.values()).difference(*(lines[site] for site in kept))
 
     def _block(self, statements: list[ast.stmt], scope: Scope) -> None:
         for statement in statements:

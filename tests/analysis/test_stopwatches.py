@@ -51,6 +51,7 @@ def measured(*cells):
         ("def since(t):\n    return time.time() - t\nt = time.time()\nprint(since(t))", [2, 3]),
         ("T = time.time()\ndef say(text):\n    print(time.time() - T, text)\nsay('a')", [1, 3]),
         (TIMER.format("print(time.time() - self.began)") + "with Timer(): fit()", [3, 6]),
+        (TIMER.format("pass") + "with Timer() as timer: save(timer)", []),
         (TIMED.format("print(time.time() - began)") + "with timed(): fit()", [3, 5]),
         ("t = time.time()\nprint(time.time() - t)\nt = time.time()\nsave(time.time() - t)", [1, 2]),
     ],

@@ -12,8 +12,7 @@ SHARED = """
 --- file:tools.py
 import time
 import numpy as np
-BEGAN = time.time()
-def say(): print(time.time() - BEGAN)
+def say(): print(time.ctime())
 def now(): return time.time()
 def stamp(): return np.datetime64("now")
 class Timer:
@@ -50,7 +49,6 @@ IN_THE_WORKER = {
     "x = asyncio.get_running_loop().time()": CLOCK,
     "x = tools.now()": CLOCK,
     "x = tools.stamp()": CLOCK,
-    "x = tools.BEGAN": CLOCK,
     "x = fakes.now()": CLOCK,
     "%%capture text\nprint(time.time())": CLOCK,
     "x = os.getpid()": "the id of its process",

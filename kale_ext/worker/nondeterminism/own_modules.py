@@ -32,8 +32,6 @@ class OwnModules:
         self._lines: dict[str, ClockLines] = {}
         self.at_import: dict[tuple[str, int], Finding] = {}
         """By module and line, what was found during an import that no part's code made."""
-        self.printed_at_import: dict[tuple[str, int], Finding] = {}
-        """The same for the readings that the module itself only prints, in any import."""
 
     def clock_lines(self, path: str) -> ClockLines:
         """What the lines of a file do with their readings, as far as that file shows."""
@@ -44,6 +42,8 @@ class OwnModules:
                     flow.module = Scope()
                     flow.walk(0, self._statements_of(path))
                 flow.keep(flow.returned())
+                for readings in flow.module.variables.values():  # Any importer can read these.
+                    flow.kept.update(each.site for each in readings)
             except RecursionError:
                 flow = ClockFlow()
             kept = (each for readings, *_ in flow.kept_together for each in readings)
@@ -52,14 +52,6 @@ class OwnModules:
                 {line for each in kept if each.form == "instant" for line in flow.lines[each.site]},
             )
         return self._lines[path]
-
-    def stopwatches(self) -> dict[str, Finding]:
-        """The modules' variables with a reading that they only print. The notebook may still keep it."""
-        return {
-            name: finding
-            for place, finding in self.printed_at_import.items()
-            for name in self._set_at(*place)
-        }
 
     def fresh_names(self, replayed: Iterable[tuple[str, Iterable[str]]]) -> dict[str, Finding]:
         """The names that may hold or give a value of `at_import`, in any own module and in the notebook.

@@ -118,10 +118,8 @@ class PartWatch:
     def _findings_from(self, words: set[str], variables: dict[str, Any]) -> list[Finding]:
         if not self._task.traced:
             return []
-        stopwatches = self._watch.own_modules.stopwatches()
-        named = [stopwatches[word] for word in sorted(words.intersection(stopwatches))]
         words = code_search.reachable_words(words, variables, self._imports.is_own)
-        return [*named, *code_search.findings_in(words, self._fresh_names)]
+        return list(code_search.findings_in(words, self._fresh_names))
 
 
 def _restart_stopwatches(task: Task, variables: dict[str, Any]) -> dict[str, tuple[object, object]]:

@@ -180,11 +180,6 @@ class Watch:
         ):
             return None
         if is_user and kind == "clock" and self._is_printed(module, frame):
-            if (
-                module not in _NOTEBOOK and frame.f_code.co_name == "<module>"
-            ):  # Others may keep its variable.
-                finding = FINDINGS[kind]._replace(place=self._place(frame))
-                self.own_modules.printed_at_import[module, frame.f_lineno] = finding
             return None
         if self._imports.status.activity() >= Activity.IMPORTING:
             return None
