@@ -74,7 +74,7 @@ def test_every_statement_is_placed_and_timed(pipeline_of, engine):
 
 
 def test_the_slow_line_is_first_also_when_cached_and_moved(pipeline_of, capsys):
-    text = SLOW.replace("200_000_000", "2")
+    text = SLOW.replace("200_000_000", "2").replace("step:side", "step:side cache:enabled")
     pipeline = pipeline_of(text.format(comment=""))
     first = pipeline.run(workers=1)
     before = pipeline.report()

@@ -20,6 +20,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from os import write  # By name, as a notebook may put a mock in its place.
 from typing import Any, NoReturn, cast
 
 from kale_ext.util.process_tree import MONITOR_NAME, descendants_of
@@ -83,7 +84,7 @@ class MonitorConnection:
 def _send(descriptor: int, message: object) -> None:
     data = memoryview(pickle.dumps(message))
     while data:
-        data = data[os.write(descriptor, data) :]
+        data = data[write(descriptor, data) :]
 
 
 def fork_monitored(
