@@ -109,7 +109,7 @@ class Editor:
             files += "--- file:{}\n{}\n".format(*self._file)
         cells = []
         for name, statements in self._steps:
-            cells.append(f"--- step:{name}\n" + "\n".join(statements) + "\n")
+            cells.append(f"--- step:{name}\n" + "\n".join(statements) + "\npass\n")  # It shows no result.
             if any(statement.startswith("fresh = slow") for statement in statements):
                 cells.append(f"--- step:{name}_check\nnote(is_new(fresh))\n")
         return files + START + "".join(cells) + END
