@@ -139,3 +139,21 @@ for k in (1, 2, 3):
         tracker.log(slow(k))
 """
     assert prefetched(tmp_path, loop) >= 1
+
+
+@pytest.mark.parametrize(("first_line", "times"), [("pass", 1), ("warnings.simplefilter('default')", 3)])
+def test_a_warning_is_shown_as_often_as_in_a_kernel(tmp_path, first_line, times):
+    loop = f"""\
+import warnings
+warnings.simplefilter("default")
+def fit(k):
+    {first_line}
+    warnings.warn("care" + "ful")
+    return slow(k)
+for k in (1, 2, 3):
+    note(fit(k))
+"""
+    twins = Twins(tmp_path)
+    for reused in (0, 3):
+        assert twins.run(START + loop).steps[0].reused == reused
+        assert (tmp_path / "executed.ipynb").read_text().count("careful") == times

@@ -14,6 +14,7 @@ the same content, and did nothing but give values, files and outputs. All else i
     frames.py        the same for a data frame
     clean_ups.py     refuses a loop that may free what must be freed at once
     surroundings.py  what else a unit depends on or may change: settings, libraries, figures and logs
+    repeated_warnings.py  shows a reused warning only where a kernel would
     execution.py     one execution of a unit: its key, its lookup and its saving
     results.py       what an execution gave, as blobs
     turns_ahead.py   processes that run a loop's later turns early, only to fill the cache

@@ -70,6 +70,8 @@ class Execution:
         self._place = place
         if place.nondeterminism.is_measured(unit.cell, unit.line):
             raise RefusedError("measured", "its time is measured, and not only printed")
+        if "get_ipython" in unit.reads:
+            raise RefusedError("", "")  # A magic may do anything. The code of `%time` has units of its own.
         if place.outputs.position() is None:
             raise RefusedError("output", "its output is captured or redirected")
         self._inputs = inputs = place.new_inputs(deadline)
@@ -171,7 +173,7 @@ class Execution:
         place.variables.update(result.bound)
         for name, (state, is_seeded) in result.generators.items():
             place.process.generators.put(name, state, is_seeded)
-        place.outputs.repeat(result.outputs)
+        place.outputs.repeat(place.surroundings.warnings.repeat(result.warnings, result.outputs))
 
     # Saving
 
@@ -182,6 +184,7 @@ class Execution:
         self._modules = len(sys.modules)
         self._environment = dict(os.environ)  # An import in the unit may set a variable.
         self._position = place.outputs.position()
+        self._warnings = place.surroundings.warnings.position()
         place.nondeterminism.settle()
         place.process.tracer.windows.open()
         generators = place.process.generators
@@ -204,13 +207,14 @@ class Execution:
         """Complete and add an entry `with_key`. Returns the variables that the unit changed in place."""
         place, inputs = self._place, self._inputs
         imports = list(sys.modules)[self._modules :]
+        warnings = place.surroundings.warnings.since(self._warnings)
         depended, generators = self._generator_changes()
         self._check_traces(traces, imports)
         place.surroundings.check_unchanged(self._snapshot, inputs.packages)
         changes = inputs.changes(deadline)
         bound, deleted, unchanged = self._name_changes()
-        result = Result(value, bound, deleted, changes, generators, self._outputs())
-        if value is None and not any(result[1:-1]) and not traces.output_files:
+        result = Result(value, bound, deleted, changes, generators, self._outputs(), warnings)
+        if value is None and not (bound or deleted or changes or generators) and not traces.output_files:
             raise RefusedError("", "")  # It gives nothing, so it was there to wait for something.
         entry = replace(
             entry,

@@ -88,9 +88,13 @@ def start(work: Work, place: Workplace) -> tuple[int, int]:
     worker, (reading, writing), (go_reading, go_writing) = os.getpid(), os.pipe(), os.pipe()
     event_loop = asyncio.get_running_loop()  # And forgets this.
     channel = (*os.pipe(), *os.pipe())
-    with warnings.catch_warnings(action="ignore"):  # Python and some libraries warn of any fork.
+    # Python and some libraries warn of any fork. `catch_warnings` would have other warnings shown again.
+    filters, warnings.filters = warnings.filters, [("ignore", None, Warning, None, 0)]
+    try:
         between = os.fork()
         is_prefetcher = not between and _fork_again()
+    finally:
+        warnings.filters = filters
     if not between:
         try:
             if is_prefetcher:

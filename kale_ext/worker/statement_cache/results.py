@@ -29,6 +29,8 @@ class Result(NamedTuple):
     generators: dict[str, tuple[object, bool]]
     """The new state of each global generator that changed, and whether the unit seeded it."""
     outputs: list[Output]
+    warnings: list[tuple[Any, ...]] | None
+    """See `ShownWarnings.since`."""
 
 
 class _Locations(Mapping[int, Location]):

@@ -4,7 +4,6 @@ import ast
 import functools
 import logging
 import sys
-import warnings
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from kale_ext.worker.serialization.packages import packages_of
 from kale_ext.worker.statement_cache.inputs import Inputs
 from kale_ext.worker.statement_cache.names import names_read, root_name
 from kale_ext.worker.statement_cache.refusal import RefusedError
+from kale_ext.worker.statement_cache.repeated_warnings import ShownWarnings
 
 _WAYS_TO_ANY_VARIABLE = frozenset(
     {"globals", "locals", "vars", "dir", "eval", "exec", "get_ipython", "__import__", "input", "breakpoint"}
@@ -77,7 +77,7 @@ class Surroundings:
         self._events: Counter[str] = Counter()
         """How often something has happened that no comparison of states would show."""
         self._watches_figures = False
-        self._show_warning = vars(warnings)["_showwarnmsg_impl"]
+        self.warnings = ShownWarnings()
         self._watch_log_handlers()
         process.tracer.on_frame_access.append(self._on_frame_access)
 
@@ -124,7 +124,7 @@ class Surroundings:
             raise RefusedError("library", "it changes a setting of a library")
         if self._libraries.has_own_background_work() or "concurrent" in background_work().values():
             raise RefusedError("thread", "it runs beside a thread or task of yours")
-        if vars(warnings)["_showwarnmsg_impl"] is not self._show_warning:
+        if self.warnings.are_recorded():
             raise RefusedError("output", "its warnings are recorded")
         libraries = self._libraries.state_for(inputs.packages, looks_afresh)
         if libraries.unseen:
@@ -190,10 +190,10 @@ class Surroundings:
 
     def _watch_figures(self) -> None:
         """Count the uses of pyplot's open figures."""
-        if not self._watches_figures and (prefetchers := sys.modules.get("matplotlib._pylab_prefetchers")):
+        if not self._watches_figures and (helpers := sys.modules.get("matplotlib._pylab_helpers")):
             self._watches_figures = True
             for name in _FIGURE_LOOKUPS:
-                self._count_calls(prefetchers.Gcf, name, "figures", lambda *_: True)
+                self._count_calls(helpers.Gcf, name, "figures", lambda *_: True)
 
     def _count_calls(self, owner: type, name: str, event: str, counts: Callable[..., bool]) -> None:
         method = vars(owner)[name]
@@ -208,8 +208,8 @@ class Surroundings:
 
 
 def _has_figures() -> bool:
-    prefetchers = sys.modules.get("matplotlib._pylab_prefetchers")
-    return bool(prefetchers and prefetchers.Gcf.figs)
+    helpers = sys.modules.get("matplotlib._pylab_helpers")
+    return bool(helpers and helpers.Gcf.figs)
 
 
 def _what_counts(name: str, value: Any) -> object:

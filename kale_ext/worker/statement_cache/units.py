@@ -61,12 +61,22 @@ class Unit:
     @cached_property
     def source(self) -> str:
         """The start of the code, for a message."""
-        text = ast.unparse(self.node).partition("\n")[0]
+        text = (f"!{self.strings[0]}" if self._is_shell_line else ast.unparse(self.node)).partition("\n")[0]
         return text if len(text) <= _MAX_SOURCE_CHARACTERS else f"{text[: _MAX_SOURCE_CHARACTERS - 3]}..."
 
     @cached_property
     def reads(self) -> set[str]:
-        return names_read(self.node)
+        return set() if self._is_shell_line else names_read(self.node)
+
+    @cached_property
+    def _is_shell_line(self) -> bool:
+        """Whether this is `!command`. Its variables are in its text, as those of a query are."""
+        match self.node:
+            case ast.Call(
+                ast.Attribute(ast.Call(ast.Name("get_ipython")), "system" | "getoutput"), [ast.Constant()]
+            ):
+                return True
+        return False
 
     @cached_property
     def binds(self) -> set[str]:
@@ -76,7 +86,7 @@ class Unit:
     def words(self) -> set[str]:
         """The names and the attributes in the code."""
         found = (getattr(each, "attr", None) or getattr(each, "id", None) for each in ast.walk(self.node))
-        return set(filter(None, found))
+        return {"eval"} if self._is_shell_line else set(filter(None, found))
 
     @cached_property
     def strings(self) -> list[str]:
