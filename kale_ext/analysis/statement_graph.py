@@ -14,7 +14,7 @@ from kale_ext.analysis.dataflow.usage import CARRIES_VARIABLE, Link, PartUsage
 from kale_ext.analysis.ir import ops
 from kale_ext.analysis.ir.cell import CellIR, lower_cell
 from kale_ext.model.history import PlanSnapshot
-from kale_ext.model.plan import CodeSpan, Part, ReplayableStatement
+from kale_ext.model.plan import CodeSpan, Part, ReplayableStatement, as_written
 from kale_ext.model.report import Statement, StatementFlow
 
 
@@ -101,7 +101,7 @@ def _taken_by(usage: PartUsage) -> dict[int, tuple[str, ...]]:
 
 def _statements_of(snapshot: PlanSnapshot) -> list[_LoweredStatement]:
     """Every statement of the parts and replayable statements, in the order of Run All."""
-    owners: list[ReplayableStatement | Part] = [*snapshot.replayables, *snapshot.parts]
+    owners: list[ReplayableStatement | Part] = [*as_written(snapshot.replayables), *snapshot.parts]
     claimed: dict[str, int] = {}  # By cell, how many of its statements have been found
     found: list[_LoweredStatement] = []
     for owner in sorted(owners, key=lambda owner: owner.position):

@@ -229,7 +229,9 @@ class Walker:
         self.state.enter(PartUsage("", self._position, "replayable", "", self.state.undo_log))
         return self._position
 
-    def _add_replayable(self, cell: Cell, cell_ir: CellIR, index: int, check: ReplayCheck) -> None:
+    def _add_replayable(
+        self, cell: Cell, cell_ir: CellIR, index: int, check: ReplayCheck, split_from: str = ""
+    ) -> None:
         position = self._enter_replayable()
         self._interpret(cell, cell_ir, cell_ir.statements[index : index + 1])
         line, source = cell_ir.excerpt(index, index)
@@ -247,15 +249,18 @@ class Walker:
                 uses=check.uses,
                 always_replay=check.always_replay,
                 futures=self._futures,
+                split_from=split_from,
             )
         )
 
     def _add_imports(self, cell: Cell, node: ast.Import | ast.ImportFrom) -> None:
         """Add an import as one statement for each name, so that a new name leaves the others' ids alone."""
         start = f"from {node.module} import" if isinstance(node, ast.ImportFrom) else "import"
+        whole = digest(ast.dump(node), *self._futures)
         for alias in node.names:
-            alone = lower_cell("\n" * (alias.lineno - 1) + f"{start} {ast.unparse(alias)}")
-            self._add_replayable(cell, alone, 0, ReplayCheck(alone.statements[0], self.state))
+            line = node.lineno if alias is node.names[0] else alias.lineno
+            alone = lower_cell("\n" * (line - 1) + f"{start} {ast.unparse(alias)}")
+            self._add_replayable(cell, alone, 0, ReplayCheck(alone.statements[0], self.state), whole)
 
     def _add_parameters(self, cell: Cell, declared: list[Parameter]) -> None:
         for parameter in declared:

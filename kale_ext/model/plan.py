@@ -11,7 +11,8 @@ Users see *steps*, which they tagged, and the *edges* between them. Engines see:
 A plan is a good guess at what each part needs. `namespace_state.py` has the check that catches a wrong one.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from kale_ext.model.diagnostic import Diagnostic
@@ -67,6 +68,24 @@ class ReplayableStatement:
     """Whether the statement gives a parameter its default, which a run may override."""
     futures: tuple[str, ...] = ()
     """The `from __future__` features that are in force."""
+    split_from: str = ""
+    """For one name of an import that has several, the `code` of the whole statement."""
+
+
+def as_written(replayables: Iterable[ReplayableStatement]) -> list[ReplayableStatement]:
+    """One statement for each in the notebook: the `code` and `binds` of a split import are joined again."""
+    written: list[ReplayableStatement] = []
+    for each in replayables:
+        last = written[-1] if written else None
+        if (
+            last
+            and each.split_from
+            and (last.split_from, last.span.cell) == (each.split_from, each.span.cell)
+        ):
+            written[-1] = replace(last, binds=tuple(dict.fromkeys((*last.binds, *each.binds))))
+        else:
+            written.append(replace(each, code=each.split_from) if each.split_from else each)
+    return written
 
 
 @dataclass(frozen=True, slots=True)

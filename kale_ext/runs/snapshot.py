@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kale_ext.model.document import Document
 from kale_ext.model.history import PlanSnapshot
-from kale_ext.model.plan import Step
+from kale_ext.model.plan import Step, as_written
 from kale_ext.runs.request import RunRequest
 from kale_ext.store.blobs import digest_of
 
@@ -25,7 +25,7 @@ def snapshot_for(request: RunRequest, document: Document, titles: dict[str, str]
     code = {part.id: part.code for part in plan.parts}
     codes = {step.name: "+".join(code[part] for part in step.parts) for step in plan.steps}
     shared = [
-        *(r.code for r in plan.replayables if not r.is_parameter),
+        *(r.code for r in as_written(plan.replayables) if not r.is_parameter),
         *(p.code for p in plan.parts if p.kind == "setup"),
     ]
     codes["(shared cells)"] = digest_of(" ".join(shared).encode())

@@ -12,7 +12,7 @@ from kale_ext.analysis.planner import summarize_plan
 from kale_ext.analysis.walker import Walker
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
-from kale_ext.model.plan import Plan
+from kale_ext.model.plan import Plan, as_written
 from kale_ext.model.sweep import SweepRecord, SweepSpec
 from kale_ext.runs.cache.keys import digest
 from kale_ext.runs.engine import ScheduledEngine
@@ -168,7 +168,11 @@ def _fingerprint(pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, An
     """A digest of the code and the search. Trials can be compared only if theirs is the same."""
     plan = pipeline.plan
     swept = {dimension.name for dimension in spec.dimensions}
-    code = [(r.code, r.binds) for r in plan.replayables if not r.is_parameter or r.binds[0] not in swept]
+    code = [
+        (r.code, r.binds)
+        for r in as_written(plan.replayables)
+        if not r.is_parameter or r.binds[0] not in swept
+    ]
     # The counts and the goal may change: a sweep can be made longer.
     search = replace(
         spec, max_trials=0, parallel=0, max_failed=0, objective=replace(spec.objective, goal=None)

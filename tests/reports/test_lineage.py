@@ -9,6 +9,11 @@ from support.notebooks import write_notebook
 TEXT = """
 --- imports
 import numpy as np
+from os import (
+    sep,
+    path,
+)
+import json, re
 --- parameters
 scale = 2
 unused = 0
