@@ -32,8 +32,12 @@ def dump(name, value):
         out.write("x" * (slow(value) % 50))
 def draw():
     return slow(random.randrange(100))
+def label(value):
+    time.sleep(0.105)
+    return str(value)
 def stamp():
-    return slow(str(time.time_ns()))
+    time.sleep(0.105)
+    return str(time.time_ns())
 def scaled():
     return slow(b) % 97
 class Model:
@@ -71,11 +75,11 @@ _STATEMENTS = (
     "print(slow(N), V)",
     "os.environ['LEVEL'] = 'N'",
     "V = slow(int(os.environ.get('LEVEL', N)))",
-    "fresh = time.time_ns()\nlater = slow(str(fresh))\nnote(is_new(later))",
+    "fresh = time.time_ns()\nlater = label(fresh)\nnote(is_new(later))",
     "fresh = stamp()\nnote(is_new(fresh))",
-    "fresh = slow(uuid.uuid4().hex)",
-    "fresh = slow(datetime.now().isoformat())",
-    "fresh = slow(str(random.Random().random()))",
+    "fresh = label(uuid.uuid4().hex)",
+    "fresh = label(datetime.now().isoformat())",
+    "fresh = label(random.Random().random())",
     "began = time.perf_counter()\nV = slow(N)\nresults['long'] = time.perf_counter() - began > 0.1",
     "began = time.time()\nV = slow(N)\nprint('took some time' if time.time() >= began else '')",
 )
@@ -110,7 +114,7 @@ class Editor:
         cells = []
         for name, statements in self._steps:
             cells.append(f"--- step:{name}\n" + "\n".join(statements) + "\npass\n")  # It shows no result.
-            if any(statement.startswith("fresh = slow") for statement in statements):
+            if any(statement.startswith("fresh = label") for statement in statements):
                 cells.append(f"--- step:{name}_check\nnote(is_new(fresh))\n")
         return files + START + "".join(cells) + END
 
@@ -143,7 +147,7 @@ class Editor:
     def _statement(self):
         random = self._random
         text = random.choice(_BLOCKS if random.random() < 0.3 else _STATEMENTS)
-        inner = [each.replace("\n", "\n    ") for each in _STATEMENTS if not each.startswith("fresh = slow")]
+        inner = [each.replace("\n", "\n    ") for each in _STATEMENTS if not each.startswith("fresh = label")]
         text = re.sub("BODY", lambda _: random.choice(inner), text)
         text = re.sub(r"\bV\b", lambda _: random.choice("abc"), text)
         text = re.sub(r"\bF\b", lambda _: random.choice(_FILES), text)
