@@ -20,7 +20,7 @@ _BOTH = (
 PRIVATE_CLOCKS = frozenset(
     f"{_BOTH} logging queue selectors sched asyncio gzip zipfile tarfile importlib _strptime "
     "tqdm loguru rich keras.src.utils.progbar sklearn scipy statsmodels skimage xgboost lightgbm torch "
-    "psutil PIL fontTools sympy networkx".split()
+    "PIL fontTools sympy networkx".split()
 )
 # Copying or unpickling a generator makes an unseeded one, and then sets its state.
 PRIVATE_ENTROPY = frozenset(
@@ -34,14 +34,21 @@ TIMINGS = {"sklearn.model_selection": "fit_time|score_time"}
 CALLS_FOR_OTHERS = frozenset(_POOLS.split())
 """The modules in which a call such as `function(*arguments)` is the user's, as in `pool.submit(uuid4)`."""
 
-PASSES_ON = frozenset({"numpy.random"})
+PASSES_ON = frozenset({"numpy.random", "psutil"})
 """The modules that, as the standard library does, give what they read to their caller, who then decides."""
 
 DATE_ONLY = frozenset({"dateutil.parser"})
 """The modules that take no more than the date from the clock."""
 
+CLOCK_METHODS = ("pandas.Timestamp.today", "pandas.Period.now")
+"""The class methods that read the clock in native code."""
+
+UNSEEN_DRAWS = (("rank", '"random"'),)
+"""The words of the calls that draw in native code only with some argument, as polars' `rank` does."""
+
 SEEDED_BY_KEYWORD = (
     "polars.DataFrame.sample",
+    "pyarrow.compute.random",
     *(f"polars.{owner}.{name}" for owner in ("Series", "Expr") for name in ("sample", "shuffle")),
 )
 """The methods that draw in native code, from the system's entropy unless they are given `seed=`."""

@@ -53,10 +53,11 @@ class _OtherUses:
     def block(self, statements: list[ast.stmt], stored: set[_Item]) -> set[_Item]:
         """Look at a list of statements. Returns the items that are certainly stored after it."""
         for statement in statements:
-            # A key that is a variable holds until any statement that may bind it.
-            bound = {
-                node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and _is_bound(node)
-            }
+            # A key that is a variable holds until any statement that may bind it, as a function may.
+            nodes = list(ast.walk(statement))
+            bound = {name for node in nodes if _may_bind(node) for name in _identifiers_in(node)}
+            if any(isinstance(node, ast.Call) and getattr(node.func, "id", "") != "print" for node in nodes):
+                stored = {item for item in stored if not item[1].isidentifier()}
             stored = {item for item in stored if item[1] not in bound}
             self._visit(statement, stored)
             if isinstance(statement, ast.Assign):
@@ -89,8 +90,8 @@ class _OtherUses:
                         self._visit(child, stored)
 
 
-def _is_bound(node: ast.Name) -> bool:
-    return not isinstance(node.ctx, ast.Load)
+def _may_bind(node: ast.AST) -> bool:
+    return not (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
 
 
 def _item_of(node: ast.AST) -> _Item | None:

@@ -157,3 +157,22 @@ for k in (1, 2, 3):
     for reused in (0, 3):
         assert twins.run(START + loop).steps[0].reused == reused
         assert (tmp_path / "executed.ipynb").read_text().count("careful") == times
+
+
+def test_a_prefetcher_does_not_take_an_open_database_for_an_empty_one(tmp_path):
+    loop = """\
+import sqlite3
+made = sqlite3.connect("items.db")
+made.executescript("create table t(a); insert into t values (1), (2), (3);")
+made.close()
+con = sqlite3.connect("items.db")
+def count(k):
+    slow(k)
+    try:
+        return con.execute("select count(*) from t where a > ?", (k,)).fetchall()
+    except sqlite3.Error as error:
+        return str(error)
+for k in range(3):
+    note(count(k))
+"""
+    prefetched(tmp_path, loop)

@@ -41,8 +41,9 @@ def keep_copies(manifest: Manifest, folder: Path, entry_folder: Path) -> dict[st
                 modes[name] = (folder / name).stat().st_mode
             elif content_digest(state):
                 status = (folder / name).lstat()
-                # A time that the part has set, as `shutil.copy2` does, would be lost.
-                if status.st_mtime - manifest.started + _CLOCK_SLACK_SECONDS >= 0:
+                # A hard link would be lost, and so would a time that the part has set, as `copy2` does.
+                is_new = status.st_mtime - manifest.started + _CLOCK_SLACK_SECONDS >= 0
+                if is_new and stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
                     files.append((status.st_size, name, status.st_mode))
     budget = _MAX_FREE_BYTES + _MAX_BYTES_PER_SECOND * manifest.code_seconds
     for size, name, mode in sorted(files):

@@ -66,6 +66,13 @@ def has_pool() -> bool:
     return any(map(is_pool, background_work().values()))
 
 
+def has_busy_pool() -> bool:
+    """Whether a thread of a `ThreadPoolExecutor` is at work, and does not only wait for some."""
+    threads = (work for work, package in background_work().items() if package == "concurrent")
+    frames = (sys._current_frames().get(getattr(thread, "ident", 0)) for thread in threads)
+    return any(frame and frame.f_code.co_name != "_worker" for frame in frames)
+
+
 def _package_of_thread(thread: Any) -> str:
     target = getattr(thread, "_target", None) or getattr(thread, "function", None) or thread
     while isinstance(target, partial):

@@ -198,7 +198,7 @@ class LibraryWatcher:
         pending = usage.unknown(packages.union(*(history.patchers[name] for name in known)))
         if pending and looks_afresh and not self._libraries.opaque_among(pending):
             self._log.update_history(with_unknown=True)
-        unknown: set[str] = set()
+        called, unknown = set(pending), set[str]()
         while pending:
             unknown.add(name := pending.pop())
             pending |= usage.unknown(self._libraries.dependencies_of(name) | history.patchers[name]) - unknown
@@ -207,7 +207,7 @@ class LibraryWatcher:
             unseen = unseen | {"duckdb"}
         counts = {name: history.counts[name] for name in known | unknown}
         patchers = None if unknown else set().union(*(history.patchers[name] for name in known))
-        named = min(unseen & packages or unseen, default="")
+        named = min(unseen & packages or unseen & called or unseen, default="")
         return LibraryState(history.digest(counts), counts, named, patchers)
 
     @property

@@ -6,15 +6,17 @@ from functools import cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from kale_ext.libraries.nondeterminism import UNSEEN_DRAWS
 from kale_ext.model.traces import Finding
 from kale_ext.worker.nondeterminism.watch import FINDINGS
 
-_QUOTED_WORD = re.compile(r"""["']((?i:now|today))["']|(\w+)""")
+_QUOTED_WORD = re.compile(r"""["']((?i:now|today|random))["']|(\w+)""")
 _MAX_TEXT_LENGTH = 10_000
+_MAX_SETTINGS = 50
 
 
 def words_in_source(source: str) -> set[str]:
-    """The words in a text. The strings "now" and "today" are words too, in double quotes."""
+    """The words in a text. The strings "now", "today" and "random" are words too, in double quotes."""
     return {f'"{quoted.lower()}"' if quoted else word for quoted, word in _QUOTED_WORD.findall(source)}
 
 
@@ -42,14 +44,22 @@ def reachable_words(
     while size != (size := len(found) + len(namespaces)):
         for namespace in list(namespaces.values()):
             for value in [namespace.get(word) for word in found if word in namespace]:
-                if type(value) is str and value.lower() in ("now", "today"):
-                    found.add(f'"{value.lower()}"')
-                elif type(value) is ModuleType and is_own(value.__name__):
+                found.update(f'"{text}"' for text in _strings_in(value) if text in ("now", "today", "random"))
+                if type(value) is ModuleType and is_own(value.__name__):
                     namespaces[id(vars(value))] = vars(value)
                 for function in _functions_in(value, is_own):
                     found.update(words_in_code(function.__code__), _words_in_value(function.__defaults__))
                     namespaces[id(function.__globals__)] = function.__globals__
     return found
+
+
+def _strings_in(value: Any, depth: int = 2) -> Iterator[str]:
+    """The short strings in a value or in a small container, such as a dict of settings, in lower case."""
+    if type(value) is str and len(value) < _MAX_SETTINGS:
+        yield value.lower()
+    elif type(value) in (dict, list, tuple) and depth and len(value) < _MAX_SETTINGS:
+        for item in list(value.values() if type(value) is dict else value):
+            yield from _strings_in(item, depth - 1)
 
 
 def _functions_in(value: Any, is_own: Callable[[str], bool]) -> Iterator[FunctionType]:
@@ -73,6 +83,8 @@ def _functions_in(value: Any, is_own: Callable[[str], bool]) -> Iterator[Functio
 def findings_in(words: set[str], fresh_names: Mapping[str, Finding]) -> Iterator[Finding]:
     """What code with these words may read. `fresh_names` are those of `OwnModules.fresh_names`."""
     yield from (fresh_names[name] for name in sorted(words.intersection(fresh_names)))
+    if any(map(words.issuperset, UNSEEN_DRAWS)):
+        yield FINDINGS["generator"]
     if words >= {"dev", "urandom"}:
         yield FINDINGS["entropy"]
     if not words.isdisjoint(("datetime64", "M8")):  # numpy reads the clock in native code.

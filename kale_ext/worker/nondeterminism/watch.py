@@ -9,6 +9,7 @@ from io import StringIO
 from types import FrameType
 
 from kale_ext.libraries import nondeterminism as tables
+from kale_ext.libraries.known import known
 from kale_ext.model.manifest import GENERATOR
 from kale_ext.model.traces import Finding
 from kale_ext.worker.cell_filenames import cell_of
@@ -16,6 +17,7 @@ from kale_ext.worker.nondeterminism.generator_objects import LibraryGenerators, 
 from kale_ext.worker.nondeterminism.own_modules import OwnModules
 from kale_ext.worker.nondeterminism.wrappers import Kind, Wrappers
 from kale_ext.worker.process_state.rng import Generators
+from kale_ext.worker.tracing.audit_hook import listen
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.status import Activity
 
@@ -34,6 +36,7 @@ FINDINGS: dict[Kind, Finding] = {
     "generator": Finding(
         "draws from an unseeded generator", "give it a seed, such as default_rng(0), Random(0) or seed=0"
     ),
+    "machine": Finding("reads the state of the machine"),
     "process": Finding("reads the id of its process"),
 }
 
@@ -52,6 +55,8 @@ class _Role(Enum):
 def _role(module: str, kind: Kind) -> _Role:
     """The role that the tables give to a module, or else to the nearest package above it."""
     private = tables.PRIVATE_CLOCKS if kind in ("clock", "date") else tables.PRIVATE_ENTROPY
+    if kind == "machine" and module not in tables.PASSES_ON | sys.stdlib_module_names and "." not in module:
+        return _Role.PRIVATE if known(module) else _Role.COUNTS  # It decides how to do its work.
     if kind == "process":
         return _Role.PRIVATE  # Libraries only want to know whether they have been forked.
     if module in private:
@@ -97,6 +102,7 @@ class Watch:
     def install(self) -> None:
         self._library_generators.install()
         self.wrappers.install()
+        listen(["open"], self._on_open)
         self.generators.on_unseeded = self._note_draw
         self._imports.before_library.append(self.settle)
         self._imports.after_library.append(self._after_import)
@@ -147,14 +153,20 @@ class Watch:
             )
         self.tell(Finding(f"draws from the unseeded generator of {name}", remedy))
 
-    def _note(self, kind: Kind) -> None:
+    def _note(self, kind: Kind, depth: int = 1) -> None:
+        """`depth` is how many of our frames there are between this one and the caller's."""
         may_start = kind == "clock" and self._imports.has_own and not self.has_started_stopwatch
         if not may_start and self._is_repeated(FINDINGS[kind]):
             return
-        frame = sys._getframe(1).f_back  # None if native code calls in a thread of its own
+        frame = sys._getframe(depth).f_back  # None if native code calls in a thread of its own
         if frame and (found := self._judge(kind, frame)) and not self._is_repeated(found[0]):
             finding, caller = found
             self._count(finding._replace(place=self._place(caller)), self._importing(caller))
+
+    def _on_open(self, event: str, arguments: tuple[object, ...]) -> None:
+        if self.is_in_code and isinstance(arguments[0], str) and arguments[0].startswith("/proc/"):
+            caller = sys._getframe(2)  # IPython has an `open` of its own.
+            self._note("machine", depth=3 if caller.f_code.co_name == "_modified_open" else 2)
 
     def _is_repeated(self, finding: Finding) -> bool:
         return self.is_in_code and self._reported.get(finding[:2], self) == self.serial()

@@ -20,11 +20,12 @@ from contextlib import suppress
 from types import MethodType
 from typing import Any, Literal
 
-from kale_ext.libraries.nondeterminism import SEEDED_BY_KEYWORD
+from kale_ext.libraries.nondeterminism import CLOCK_METHODS, SEEDED_BY_KEYWORD
 from kale_ext.worker.tracing.call_table import UNWATCHED_RANDOM
 
-Kind = Literal["clock", "date", "entropy", "generator", "process"]
-"""What a call reads. "generator" is entropy that a seed could replace, and "process" is the process's id."""
+Kind = Literal["clock", "date", "entropy", "generator", "process", "machine"]
+"""What a call reads. "generator" is entropy that a seed could replace, "process" is the process's id, and
+"machine" is the free memory, the load and the like."""
 Listener = Callable[[Kind], None]
 _Condition = Callable[[tuple[Any, ...], dict[str, Any]], bool]
 
@@ -80,6 +81,7 @@ class Wrappers:
         self._listener = listener
         self._clocks: list[tuple[Any, str, object]] = []
         self._methods = set(SEEDED_BY_KEYWORD)
+        self._clock_methods = set(CLOCK_METHODS)
         self.sees_clocks = True
 
     def install(self) -> None:
@@ -101,6 +103,8 @@ class Wrappers:
         self._wrap(datetime.date, "today", "date", wrapper=_ClassMethod)
 
         self._wrap(os, "getpid", "process")
+        for name in ("statvfs", "fstatvfs", "getloadavg"):
+            self._wrap(os, name, "machine")
         self._wrap(tempfile, "mktemp", "entropy")
         self._wrap(uuid, "uuid1", "entropy")
         self._wrap(random.Random, "seed", "generator", _lacks_argument(1, "a"), _Method)
@@ -139,6 +143,13 @@ class Wrappers:
                 self._wrap(
                     found, name, "generator", _lacks_argument(positional.index("seed"), "seed"), _Method
                 )
+        for path in list(self._clock_methods):
+            package, owner, name = path.split(".")
+            if found := getattr(sys.modules.get(package), "__dict__", {}).get(owner):
+                self._clock_methods.remove(path)
+                method = inspect.getattr_static(found, name)
+                wrapped: Any = _Method(getattr(method, "__func__", method), "clock", self._listener, None)
+                _set(found, name, classmethod(wrapped))
         # time-machine writes into the built-in functions, and would damage anything else in their place.
         if self.sees_clocks and "_time_machine" in sys.modules:
             self.sees_clocks = False

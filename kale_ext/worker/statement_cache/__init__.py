@@ -12,6 +12,7 @@ the same content, and did nothing but give values, files and outputs. All else i
     hashing.py       a digest of one object, which is the same in any process
     in_place.py      what each kind of object holds, and how a change to that is put back
     frames.py        the same for a data frame
+    datasets.py      and for the data sets of XGBoost and LightGBM
     clean_ups.py     refuses a loop that may free what must be freed at once
     surroundings.py  what else a unit depends on or may change: settings, libraries, figures and logs
     repeated_warnings.py  shows a reused warning only where a kernel would

@@ -6,9 +6,7 @@ for a native object, the unit is not saved.
 """
 
 import functools
-import os
 import sys
-import tempfile
 import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
@@ -30,7 +28,7 @@ from kale_ext.worker.serialization import (
 from kale_ext.worker.serialization.pickler import ancestry
 from kale_ext.worker.serialization.pickling_hooks import is_native, is_vouched
 from kale_ext.worker.serialization.stdlib import UnpicklableError
-from kale_ext.worker.statement_cache import frames
+from kale_ext.worker.statement_cache import datasets, frames
 
 _STATE_HOOKS = frozenset({"__getstate__", "__reduce__", "__reduce_ex__"})
 _ONLY_ATTRIBUTES = frozenset({"sklearn.BaseEstimator", "torch.Module", "torch.RNNBase", "torch.Optimizer"})
@@ -146,14 +144,6 @@ def _storage_contents(storage: Any) -> tuple[object, ...]:
     return (source,) if isinstance(source, PickleBuffer) else ()
 
 
-def _matrix_contents(matrix: Any) -> tuple[object, ...]:
-    """All that an XGBoost matrix holds. It cannot be pickled, but it can write itself to a file."""
-    with tempfile.TemporaryDirectory() as folder:
-        matrix.save_binary(path := os.path.join(folder, "matrix"))
-        with open(path, "rb") as file:
-            return (file.read(),)
-
-
 def _generator_kind(get: Callable[[Any], object], put: Callable[[Any, Any], object]) -> Kind:
     """The kind of a random generator. Its state is made anew for each look, so that counts as text."""
     return Kind(lambda value: (type(value),), lambda value: (_text_of(get(value)),), put, get)
@@ -202,7 +192,8 @@ _BY_NAME: dict[str, Kind] = {
             lambda cursor, saved: connections.give_columns(cursor, *saved),
         ),
     ),
-    "xgboost.DMatrix": Kind(_matrix_contents),
+    "xgboost.DMatrix": Kind(datasets.matrix_contents),
+    "lightgbm.Dataset": Kind(lambda _: ("dataset",), datasets.dataset_contents, datasets.fill_dataset),
     "numpy.Generator": Kind(lambda generator: (type(generator), generator.bit_generator)),
     "numpy.RandomState": _generator_kind(lambda g: g.get_state(legacy=False), lambda g, s: g.set_state(s)),
     "random.Random": _generator_kind(lambda g: g.getstate(), lambda g, s: g.setstate(s)),

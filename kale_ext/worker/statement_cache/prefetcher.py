@@ -219,7 +219,7 @@ def _shared_memory(place: Workplace) -> list[tuple[int, int, str]]:
 
 
 def _cut_off(place: Workplace, keep: set[int]) -> int:
-    """Give this process its own copy of what a fork shares. Returns the file that its writes now go to."""
+    """Give this process its own copy of what a fork shares. Returns what stands in for the rest."""
     gc.freeze()  # The worker's garbage has clean-ups that are the worker's to run.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.set_wakeup_fd(-1)
@@ -234,11 +234,13 @@ def _cut_off(place: Workplace, keep: set[int]) -> int:
             raise OSError("shared memory cannot be copied")
         ctypes.memmove(start, content, size)
     sink = os.memfd_create("sink")
+    os.pwrite(sink, b"\0", 0)  # So that to read it moves its position too
     for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - keep - {sink}:
         if not os.path.lexists(f"/proc/self/fd/{descriptor}"):  # That of the listing
             continue
         mode, access = os.fstat(descriptor).st_mode, fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
-        if (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISCHR(mode)) and access == os.O_RDONLY:
+        is_file = stat.S_ISREG(mode) and access != os.O_WRONLY  # A database must not seem empty.
+        if is_file or ((stat.S_ISDIR(mode) or stat.S_ISCHR(mode)) and access == os.O_RDONLY):
             again = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
             with suppress(OSError):
                 os.lseek(again, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)

@@ -12,7 +12,7 @@ from typing import Any
 
 from kale_ext.libraries.known import known
 from kale_ext.model.manifest import PROCESS_STATE, describe
-from kale_ext.worker.library_state.background import background_work
+from kale_ext.worker.library_state.background import background_work, has_busy_pool
 from kale_ext.worker.library_state.usage import reader_of_variables
 from kale_ext.worker.library_state.watcher import LibraryState, LibraryWatcher
 from kale_ext.worker.process_state.state import ProcessState
@@ -122,13 +122,13 @@ class Surroundings:
             raise RefusedError("process", f"it uses {min(modules)}, which is about the process itself")
         if any(path.rpartition(".")[2] in inputs.words for path in sets_natively):
             raise RefusedError("library", "it changes a setting of a library")
-        if self._libraries.has_own_background_work() or "concurrent" in background_work().values():
-            raise RefusedError("thread", "it runs beside a thread or task of yours")
+        if self._libraries.has_own_background_work() or has_busy_pool():
+            raise RefusedError("thread", "it runs beside another thread or task")
         if self.warnings.are_recorded():
             raise RefusedError("output", "its warnings are recorded")
         libraries = self._libraries.state_for(inputs.packages, looks_afresh)
         if libraries.unseen:
-            raise RefusedError("library", f"the state of the library {libraries.unseen} cannot be seen")
+            raise RefusedError("library", f"it may call {libraries.unseen}, whose state cannot be seen")
         self._watch_figures()
         settings = self._process.settings.changes()
         events = self._events.copy()

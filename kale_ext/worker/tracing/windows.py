@@ -90,10 +90,10 @@ class Windows:
         self._complete = complete
         self._usages: list[tuple[Usage, int]] = []
         self.sink: int | None = None
-        """In a prefetcher, the file that stands in for all that the worker has open for writing."""
+        """In a prefetcher, the file that stands in for the worker's pipes, sockets and files that it writes."""
 
     def open(self) -> None:
-        self._usages.append((self._open_channels(), self._sink_size()))
+        self._usages.append((self._open_channels(), self._sink_position()))
         self._recorder.open_window()
         self._on_open()
 
@@ -102,14 +102,14 @@ class Windows:
 
         `packages` are those that its code could reach. None stands for any.
         """
-        (before, sink_size), now = self._usages.pop(), self._open_channels()
+        (before, sink_position), now = self._usages.pop(), self._open_channels()
         used = used_channels(before, now)
         for channel in used:
             if channel.kind == "reader":
                 self._note_use(channel)
         traces = self._recorder.close_window()
         others = [each.name for each in (*used, *now.keys() - before.keys()) if each.kind != "reader"]
-        if others or sink_size != self._sink_size():
+        if others or sink_position != self._sink_position():
             reason = f"uses {others[0] if others else 'a file'}, which stays open"
             traces.uncacheable_reason = traces.uncacheable_reason or reason
         self._complete(traces, packages)
@@ -120,5 +120,5 @@ class Windows:
         self._usages.pop()
         self._recorder.drop_window()
 
-    def _sink_size(self) -> int:
-        return 0 if self.sink is None else os.fstat(self.sink).st_size
+    def _sink_position(self) -> int:
+        return 0 if self.sink is None else os.lseek(self.sink, 0, os.SEEK_CUR)
