@@ -5,6 +5,7 @@ the same content, and did nothing but give values, files and outputs. All else i
 
     units.py         finds the units, and rewrites a cell so that each asks the cache before it runs
     names.py         the globals that a piece of code reads and binds
+    selections.py    those of which it reads only an item or an attribute
     hooks.py         what the rewritten code calls
     budget.py        which units are worth the time that a lookup takes
     cache.py         follows the units as they run, and decides what to do for each

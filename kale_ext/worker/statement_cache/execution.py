@@ -78,7 +78,7 @@ class Execution:
         try:
             inputs.words |= unit.words
             inputs.strings += unit.strings
-            inputs.add_variables(unit.reads)
+            inputs.add_variables(unit.reads, unit.selections)
             refuse_clean_ups(unit.binds - unit.reads, place.variables)
             inputs.add_imports(sorted(unit.imports))
             place.surroundings.add_contexts(inputs, unit.contexts)
@@ -147,8 +147,9 @@ class Execution:
         latest = self._place.entries.latest(self._unit.code)
         if latest and latest.inputs and latest.run != self._place.run:
             for name, digest in self._inputs.digests.items():
-                if latest.inputs.get(name) != digest and name.isidentifier():
-                    return RefusedError("input", f"its input '{name}' changed")
+                if latest.inputs.get(name) != digest and not name.startswith("("):
+                    quoted = f"'{name}'" if name.isidentifier() else name
+                    return RefusedError("input", f"its input {quoted} changed")
             for name in {**latest.surroundings, **self._surroundings}:
                 if latest.surroundings.get(name) != self._surroundings.get(name):
                     what = describe(name) if name.startswith(PROCESS_STATE) else "a library or its process"

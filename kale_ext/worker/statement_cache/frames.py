@@ -11,21 +11,27 @@ from typing import Any
 from xxhash import xxh3_128
 
 from kale_ext.worker.serialization.library_objects import ATOMS
-from kale_ext.worker.serialization.numpy_arrays import address_of
+from kale_ext.worker.serialization.numpy_arrays import address_of, owner_of
 from kale_ext.worker.serialization.pandas_frames import copies_on_write
 
 _PANDAS_OWN = frozenset({"_mgr", "_attrs", "_flags"})
 
 
 class FrameMemory:
-    """The arrays of a frame as they were, to tell later whether they have been written to."""
+    """The arrays of a frame or a series as they were, to tell later whether they have been written to."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, inner: set[int]) -> None:
+        self.inner = inner
+        """The ids of the lists, dicts and other objects that are not pandas' own, and that it holds."""
         held = (block.values for block in frame._mgr.blocks)
         self._arrays = [each for values in held for each in _arrays_in(values)]
         self._frame, self._axes = frame, frame.axes
         self._was_plain = _has_plain_attributes(frame)
         self._digest = self._digest_now()
+
+    def owners(self) -> list[int]:
+        """The ids of the arrays that own the memory."""
+        return [id(owner_of(array, sys.modules["numpy"])) for array in self._arrays if array is not None]
 
     def is_intact(self) -> bool:
         """Whether they have not, and hold no objects that could have changed inside."""
@@ -47,6 +53,7 @@ class FrameMemory:
 
 
 def _has_plain_attributes(frame: Any) -> bool:
+    """A series has not, as its name is among them."""
     return _PANDAS_OWN.issuperset(vars(frame)) and ATOMS.issuperset(map(type, frame.attrs.values()))
 
 
@@ -61,8 +68,10 @@ def _arrays_in(values: Any) -> list[Any]:
     return [getattr(values, "_ndarray", None)]
 
 
-def is_frame(value: object) -> bool:
-    return type(value) is getattr(sys.modules.get("pandas"), "DataFrame", None)
+def has_blocks(value: object) -> bool:
+    """Whether a value is a plain frame or series."""
+    pandas = getattr(sys.modules.get("pandas"), "__dict__", {})
+    return type(value) in (pandas.get("DataFrame"), pandas.get("Series"))
 
 
 def contents_of(frame: Any) -> tuple[object, ...]:

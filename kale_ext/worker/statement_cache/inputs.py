@@ -26,6 +26,7 @@ from kale_ext.worker.statement_cache import frames
 from kale_ext.worker.statement_cache.hashing import Deadline, Hasher
 from kale_ext.worker.statement_cache.in_place import Kind, kind_of
 from kale_ext.worker.statement_cache.refusal import RefusedError
+from kale_ext.worker.statement_cache.selections import Selection, Selections, selections_in_code
 
 _MAX_STRINGS = 200
 """In a longer container, strings are data, and are not searched for the names of variables."""
@@ -63,7 +64,7 @@ class Inputs:
         self._variables = variables
         self._library = library
         self._is_own = is_own
-        self._names: list[str] = []
+        self._names: list[tuple[str, list[Selection]]] = []
         self._pending: list[object] = []
         self._found: list[tuple[object, tuple[bytes, bytes], str]] = []
         """Each object that was looked into, with its digests and the variable that led to it."""
@@ -75,13 +76,20 @@ class Inputs:
         self._whole = Hasher(library, self._identify, deadline)
         """For the objects that are pickled whole. It may be called while the other one is at work."""
 
-    def add_variables(self, names: Iterable[str]) -> None:
-        """Add these globals, and those that their functions use."""
-        self._names += sorted(names, reverse=True)
+    def add_variables(self, names: Iterable[str], selections: Selections | None = None) -> None:
+        """Add these globals, or only their `selections`, and those that their functions use."""
+        self._ask_for(sorted(names, reverse=True), selections or {})
         while self._names:
-            name = self._names.pop()
-            if name not in self.digests:
-                self.add(name, (self._variables[name],) if name in self._variables else ())
+            name, selected = self._names.pop()
+            parts = {each.label(name): each.of(self._variables.get(name)) for each in selected}
+            if name in self.digests or not parts or None in parts.values():
+                parts = {name: (self._variables[name],) if name in self._variables else ()}
+            for label, values in parts.items():
+                if label not in self.digests:
+                    self.add(label, values or ())
+
+    def _ask_for(self, names: Iterable[str], selections: Selections) -> None:
+        self._names += ((name, selections.get(name, [])) for name in names)
 
     def add_variables_in_strings(self) -> bool:
         """Add the globals that strings name, if there is a formula or a query. Returns whether there is."""
@@ -104,14 +112,14 @@ class Inputs:
             value, start = self._pending.pop(), len(self.objects)
             digests = self._look_into(value)
             hashed.update(b"".join(digests))
+            if frames.has_blocks(value):
+                self._frames[id(value)] = frames.FrameMemory(value, set(self._inner or ()))
             if self._inner is not None:  # Which of its objects are shared with others
                 hashed.update(marshal.dumps([self._number(each) for each in self._inner.values()], 2))
                 self._inner = None
             if tie := tie_to_process([value, *self.objects[start:]], self.numbers, ()):
                 raise UnpicklableError(tie)
             self._found.append((value, digests, name))
-            if frames.is_frame(value):
-                self._frames[id(value)] = frames.FrameMemory(value)
         self.digests[name] = hashed.hexdigest()[:16]
 
     def changes(self, deadline: Deadline) -> list[tuple[object, object]]:
@@ -119,20 +127,28 @@ class Inputs:
         self._hasher.set_deadline(deadline)
         self._whole.set_deadline(deadline)
         self._is_first_look = False
-        changes = []
+        changes, inside_changed_frames = [], set()
         for value, before, name in self._found:
             now, self._inner = self._look_into(value), None
             if now == before:
                 continue
-            self.changed_variables.add(name)
+            self.changed_variables.add(re.split(r"\W", name)[0])
             if now[0] == before[0] and (kind := self._kind_of(value)):
                 changes.append((value, (kind.save or kind.contents)(value)))
             elif id(value) in self._frames and self._frames[id(value)].is_intact():
                 changes.append((value, frames.contents_of(value)))
+                inside_changed_frames |= self._frames.pop(id(value)).inner
             else:
-                what = f"{name_of(type(value))} in '{name}'" if name.isidentifier() else name_of(type(value))
+                what = f"{name_of(type(value))} in '{name}'" if name[0] != "(" else name_of(type(value))
                 raise RefusedError("in-place", f"it changes {what} in a way that cannot be put back")
+        for key in inside_changed_frames:  # Such as the list of its axes, which must be saved as it is now
+            del self.numbers[key]
         return changes
+
+    def views_a_frame(self, objects: Iterable[object]) -> bool:
+        """Whether any of these objects is the memory of an unchanged frame or series among the inputs."""
+        owners = {key for memory in self._frames.values() for key in memory.owners()}
+        return not owners.isdisjoint(map(id, objects))
 
     def describe(self, value: object) -> str:
         """A digest of a value, in which an object that is no input counts as any other such object."""
@@ -253,7 +269,7 @@ class Inputs:
             imported = sorted(functions.modules_imported_by(code))
             scope = tuple(self._own_modules([module, *imported]))
             if self._is_first_look:
-                self._names += used if module == "__main__" else ()
+                self._ask_for(used if module == "__main__" else (), selections_in_code(code))
                 self.packages |= top_level(*imported)
                 self.words |= words
                 self.strings += strings

@@ -86,6 +86,8 @@ class Results:
             raise (TooSlowError() if isinstance(error.__cause__, TooSlowError) else error) from None
         if owner := self._owner_of(graph.objects):
             raise UnpicklableError(f"an object that the library {owner} has too")
+        if inputs.views_a_frame(graph.objects):
+            raise UnpicklableError("a view of a frame's memory")
         for value in graph.opaque:
             hidden = (
                 inputs.objects[number] for _, number in serializer.trace(value).pointers - graph.pointers

@@ -27,6 +27,7 @@ from typing import TypeVar
 
 from kale_ext.store.blobs import digest_of
 from kale_ext.worker.statement_cache.names import names_bound, names_read
+from kale_ext.worker.statement_cache.selections import Selections, selections_in_syntax
 
 HOOKS_NAME = "<kale-ext>"
 """The built-in name of the hooks, which no code can spell."""
@@ -77,6 +78,10 @@ class Unit:
             ):
                 return True
         return False
+
+    @cached_property
+    def selections(self) -> Selections:
+        return selections_in_syntax(self.node)
 
     @cached_property
     def binds(self) -> set[str]:

@@ -90,7 +90,7 @@ class Windows:
         self._complete = complete
         self._usages: list[tuple[Usage, int]] = []
         self.sink: int | None = None
-        """In a prefetcher, the file that stands in for the worker's pipes, sockets and files that it writes."""
+        """In a prefetcher, the file that stands in for the worker's pipes, sockets and output files."""
 
     def open(self) -> None:
         self._usages.append((self._open_channels(), self._sink_position()))
