@@ -145,7 +145,11 @@ _TABLE: dict[str, Library] = {
         fork_safe=True, names_its_setters=True, not_setters="set_subplots", not_state="plotly.validator_cache"
     ),
     "babel": Library(names_its_setters=True),
-    "tqdm": Library(fork_safe=True, not_state=_each("tqdm.std.tqdm.", "_instances _lock monitor")),
+    "tqdm": Library(
+        fork_safe=True,
+        not_state=_each("tqdm.std.tqdm.", "_instances _lock monitor")
+        + " tqdm.std.TqdmDefaultWriteLock.mp_lock",
+    ),
     "requests": Library(fork_safe=True, no_effects=False),
     "xgboost": Library(
         fork_safe=True,

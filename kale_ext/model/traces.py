@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kale_ext.util.file_state import content_digest
 from kale_ext.util.json_codec import stored_as
 
 EVERY_VARIABLE = "*"
@@ -61,6 +62,8 @@ class Traces:
     """What the part did whose effect cannot be recorded, such as "uses the network". Empty if nothing."""
     edited_files: list[str] = field(default_factory=list)
     """The `output_files` that the part appended to or changed in place, and did not write anew."""
+    written_in_order: list[str] = field(default_factory=list)
+    """The `output_files` that have the time at which they were written, the oldest first."""
     read_back_files: list[str] = field(default_factory=list)
     """The paths that the part wrote and also read, even if they are gone again. Appending is not reading."""
     connections: list[str] = field(default_factory=list)
@@ -97,6 +100,10 @@ class Traces:
     def has_signalled(self) -> bool:
         """Whether the part gave a signal or work to a process that it did not start."""
         return any(name.startswith(PROCESS) for name in self.programs)
+
+    def renewable_outputs(self) -> list[str]:
+        """Those of `written_in_order` that are known by their content, and so may be given a new time."""
+        return [name for name in self.written_in_order if content_digest(self.output_files[name])]
 
     def paths_read(self) -> set[str]:
         """The inputs, less the folders that were only found to exist. A listed folder ends in a separator."""

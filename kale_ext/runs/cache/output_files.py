@@ -15,6 +15,7 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.traces import Traces
 from kale_ext.util.atomic_write import temporary_name
 from kale_ext.util.file_state import ABSENT, content_digest, holds, state_of
+from kale_ext.util.file_times import renew_times
 
 _FOLDER = "kind folder"
 _MAX_FREE_BYTES = 4 << 20
@@ -23,7 +24,6 @@ _MAX_BYTES_PER_SECOND = 16 << 20
 """And so much more for each second of its code, so that copying takes a few percent of that time."""
 _FILE_OVERHEAD_BYTES = 64 << 10
 """What creating a file costs, in bytes that could be copied in that time."""
-_CLOCK_SLACK_SECONDS = 2
 
 
 def keep_copies(manifest: Manifest, folder: Path, entry_folder: Path) -> dict[str, int]:
@@ -32,6 +32,7 @@ def keep_copies(manifest: Manifest, folder: Path, entry_folder: Path) -> dict[st
     if not traces or traces.edited_files:
         return {}
     modes: dict[str, int] = {}
+    written = set(traces.written_in_order)
     files: list[tuple[int, str, int]] = []
     for name, state in traces.output_files.items():
         with suppress(OSError):
@@ -42,8 +43,7 @@ def keep_copies(manifest: Manifest, folder: Path, entry_folder: Path) -> dict[st
             elif content_digest(state):
                 status = (folder / name).lstat()
                 # A hard link would be lost, and so would a time that the part has set, as `copy2` does.
-                is_new = status.st_mtime - manifest.started + _CLOCK_SLACK_SECONDS >= 0
-                if is_new and stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
+                if name in written and status.st_nlink == 1:
                     files.append((status.st_size, name, status.st_mode))
     budget = _MAX_FREE_BYTES + _MAX_BYTES_PER_SECOND * manifest.code_seconds
     for size, name, mode in sorted(files):
@@ -100,6 +100,7 @@ class Restoration:
         except OSError:
             self.undo()
             raise
+        renew_times([str(self._folder / name) for name in self._traces.renewable_outputs()])
 
     def _restore(self, name: str, path: Path, state: str) -> None:
         if not os.path.lexists(path):

@@ -274,7 +274,13 @@ class Inputs:
                 self.words |= words
                 self.strings += strings
                 self.code.append(code)
-        closure = (function.__defaults__, function.__kwdefaults__, function.__closure__, vars(function))
+        closure: tuple[object, ...] = (
+            function.__defaults__,
+            function.__kwdefaults__,
+            function.__closure__,
+            vars(function),
+        )
+        closure += (function.__annotations__,)
         return functions.digest_of_code(code), module, function.__qualname__, *closure, *scope
 
     def _class_parts(self, cls: type) -> tuple[object, ...]:

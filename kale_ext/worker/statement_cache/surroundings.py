@@ -4,8 +4,9 @@ import ast
 import functools
 import logging
 import sys
+import warnings
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -44,6 +45,7 @@ _PROCESS_MODULES = frozenset({"atexit", "signal", "gc", "tracemalloc", "resource
 _READ_OTHER_FRAMES = frozenset({"IPython", "typing_extensions"})
 """These look at the variables of frames, but not at the notebook's."""
 _COUNTED_ELSEWHERE = tuple(f"{PROCESS_STATE}{label}" for label in ("module: ", "open figures"))
+_FILTERS = f"{PROCESS_STATE}warning filters"
 _QUERIED = "a query names "
 _FIGURE_LOOKUPS = (
     "get_active",
@@ -65,6 +67,7 @@ class Snapshot:
     work: dict[object, str]
     evaluates_strings: bool
     variables: frozenset[str]
+    warning_errors: list[object]
 
 
 class Surroundings:
@@ -140,6 +143,7 @@ class Surroundings:
             background_work(),
             evaluates_strings,
             frozenset(inputs.digests),
+            _errors_among(warnings.filters),
         )
 
     def digests(self, snapshot: Snapshot, new_inputs: Inputs) -> dict[str, str]:
@@ -164,7 +168,11 @@ class Surroundings:
             if package != "multiprocessing" and (package in sys.stdlib_module_names or not known(package)):
                 raise RefusedError("thread", "it leaves a thread or a task running")
         settings = self._process.settings
-        if changed := settings.differences(before.settings, settings.changes()):
+        changed = settings.differences(before.settings, settings.changes())
+        # scikit-learn's threads save and restore the filters at the same time, and so leave other ones.
+        if "warnings" not in packages and _errors_among(warnings.filters) == before.warning_errors:
+            changed = [name for name in changed if name != _FILTERS]
+        if changed:
             raise RefusedError("setting", f"it changes {describe(changed[0])}")
         now = self._libraries.state_for(packages, looks_afresh=True)
         changed = [
@@ -212,9 +220,14 @@ def _has_figures() -> bool:
     return bool(helpers and helpers.Gcf.figs)
 
 
+def _errors_among(filters: Iterable[Any]) -> list[object]:
+    """The filters that turn a warning into an error."""
+    return [each for each in filters if each[0] == "error"]
+
+
 def _what_counts(name: str, value: Any) -> object:
     """As much of a setting as can show in a unit's result or in its output."""
-    if name == f"{PROCESS_STATE}warning filters":  # The others are mostly those that imports have added.
+    if name == _FILTERS:  # The others are mostly those that imports have added.
         return [each for each in value if each[0] != "ignore" or not (each[1] or each[3])]
     if name.startswith(f"{PROCESS_STATE}logger: ") and isinstance(value, tuple):
         return value[:4], [each if isinstance(each, tuple) else (type(each), each.level) for each in value[4]]

@@ -1,9 +1,11 @@
 """The files and folders that one part read, and those that it wrote, with their states."""
 
 import os
+import time
 
 from kale_ext.model.traces import EVERY_VARIABLE, Traces
 from kale_ext.util.file_state import ABSENT, NOT_A_FILE, Aspect, content_digest, state_of
+from kale_ext.util.file_times import in_order_of_writing
 
 
 class FileRecord:
@@ -15,6 +17,7 @@ class FileRecord:
     def __init__(self, notebook_folder: str, hashed: bool) -> None:
         self._folder = os.path.join(notebook_folder, "")
         self._hashed = hashed
+        self._began = time.time_ns()
         self._read: dict[str, dict[Aspect, str]] = {}
         """For each path, the state of each aspect when the part first looked at it."""
         self._only_probed: set[str] = set()
@@ -114,6 +117,7 @@ class FileRecord:
         if self._of_programs:  # A program is given the whole environment, and may look at any of it.
             traces.variables = [EVERY_VARIABLE]
         traces.output_files = {self.relative(path): state for path, state in written.items()}
+        traces.written_in_order = list(map(self.relative, in_order_of_writing(written, self._began)))
         traces.edited_files = sorted(map(self.relative, edited & written.keys()))
 
     def relative(self, path: str) -> str:

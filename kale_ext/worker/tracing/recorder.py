@@ -9,7 +9,8 @@ from typing import cast
 
 from kale_ext.model.traces import TODAY, Finding, Traces
 from kale_ext.store.attempt import Attempt
-from kale_ext.util.file_state import Aspect, aspects_of, content_digest
+from kale_ext.util.file_state import Aspect, aspects_of
+from kale_ext.util.file_times import renew_times
 from kale_ext.worker.tracing.file_record import FileRecord
 from kale_ext.worker.tracing.gate import Gate, append_path
 from kale_ext.worker.tracing.library_reads import LibraryReads
@@ -124,23 +125,21 @@ class Recorder:
     def drop_window(self) -> None:
         self._windows.drop_window()
 
-    def repeat(
-        self, input_files: dict[str, str], output_files: dict[str, str], program_files: dict[str, str]
-    ) -> None:
+    def repeat(self, traces: Traces) -> None:
         """Note the files of a statement that is reused, as if it had read and written them now."""
-        for path, states in program_files.items():
+        for path, states in traces.program_files.items():
             for aspect in aspects_of(states):
                 self._files.read_for_program(path, aspect)
-        for name, states in input_files.items():
-            for aspect in aspects_of(states):
+        for name, states in traces.input_files.items():
+            # The part's record has the user's modules anyway, and there a comment does not count.
+            for aspect in () if name in traces.sources else aspects_of(states):
                 self._files.read(path := os.path.join(self._folder, name), aspect)
                 self._note_recent(path, False)
-        for name, states in output_files.items():
+        for name, states in traces.output_files.items():
             self._effect(Activity.RUNNING)
             self._files.write(path := os.path.join(self._folder, name), aspects_of(states)[0])
             self._note_recent(path, True)
-            if content_digest(states):
-                os.utime(path)  # Later code may go by its time.
+        renew_times([os.path.join(self._folder, name) for name in traces.renewable_outputs()])
 
     def mark_unrepeatable(self, finding: Finding) -> None:
         """Note a use of the clock or of entropy that may reach a result."""

@@ -188,9 +188,7 @@ class Tracer:
 
     def repeat(self, traces: Traces) -> None:
         """Add to the part's record what a reused statement did."""
-        # The part's record has the user's modules anyway, and there a comment does not count.
-        read = {path: state for path, state in traces.input_files.items() if path not in traces.sources}
-        self._recorder.repeat(read, traces.output_files, traces.program_files)
+        self._recorder.repeat(traces)
         self._sources.use.repeat(traces.unused_modules, self._imports.own_modules())
         self._process_inputs.add_recorded(traces)
         self._imports.looked_for.update(traces.modules)
