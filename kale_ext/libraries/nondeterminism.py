@@ -49,6 +49,8 @@ UNSEEN_DRAWS = (("rank", '"random"'),)
 SEEDED_BY_KEYWORD = (
     "polars.DataFrame.sample",
     "pyarrow.compute.random",
+    "polars.expr.list.ExprListNameSpace.sample",
+    "polars.series.list.ListNameSpace.sample",
     *(f"polars.{owner}.{name}" for owner in ("Series", "Expr") for name in ("sample", "shuffle")),
 )
 """The methods that draw in native code, from the system's entropy unless they are given `seed=`."""

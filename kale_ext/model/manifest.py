@@ -117,6 +117,8 @@ class Segment:
     """Why the value cannot be saved. If set, the value exists only in the process that made it."""
     files: tuple[str, ...] = ()
     """The files that the value reads only when it is used, as a lazy frame does."""
+    globals_read: tuple[str, ...] = field(default=(), kw_only=True)
+    """The notebook's globals that the value's functions and classes refer to."""
     too_large: bool = False
     """Whether the value was left in its process because saving it would have cost too much.
 

@@ -1,7 +1,9 @@
 """What a part took from outside the notebook, and what it left there. The cache checks both."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from typing import NamedTuple
 
 from kale_ext.util.file_state import content_digest
@@ -62,6 +64,8 @@ class Traces:
     """What the part did whose effect cannot be recorded, such as "uses the network". Empty if nothing."""
     edited_files: list[str] = field(default_factory=list)
     """The `output_files` that the part appended to or changed in place, and did not write anew."""
+    probed_outputs: list[str] = field(default_factory=list)
+    """The `output_files` that a library looked for first. It may leave a file alone that it finds there."""
     written_in_order: list[str] = field(default_factory=list)
     """The `output_files` that have the time at which they were written, the oldest first."""
     read_back_files: list[str] = field(default_factory=list)
@@ -116,6 +120,13 @@ class Traces:
     def paths_written(self) -> set[str]:
         """The outputs, less the folders that were only made."""
         return {path for path, state in self.output_files.items() if state != "kind folder"}
+
+
+def variable_state(name: str, environment: Mapping[str, str]) -> object:
+    """What one of `Traces.variables` stands for now. Store only a digest of it, as it may be a secret."""
+    if name == TODAY:
+        return str(date.today())
+    return sorted(environment.items()) if name == EVERY_VARIABLE else environment.get(name)
 
 
 def is_in_packages(path: str) -> bool:

@@ -7,7 +7,7 @@ from kale_ext.model.cache import Preview
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part
 from kale_ext.runs.cache.cache import Cache
-from kale_ext.runs.cache.large_values import LargeValueCheck
+from kale_ext.runs.cache.large_value_check import LargeValueCheck
 from kale_ext.runs.cache.prediction import predict_parts, predict_step
 from kale_ext.runs.cache.renames import match_parts
 from kale_ext.runs.hooks import NO_HOOKS, SchedulerHooks

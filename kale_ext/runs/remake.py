@@ -14,6 +14,7 @@ from queue import SimpleQueue
 from kale_ext.executors.base import ExecutorContext, Process
 from kale_ext.executors.kernel import find_kernel
 from kale_ext.executors.local.executor import LocalExecutor
+from kale_ext.model.changes import first_change
 from kale_ext.model.errors import UsageError
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
@@ -24,7 +25,7 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.variables import SavedVariables, not_remade
-from kale_ext.util.file_state import holds
+from kale_ext.util.installed_files import forget_states
 
 _LAST_PART = "(saving)"
 
@@ -103,9 +104,10 @@ class _Remaker:
         """Raise UsageError if a file or a package that a part used has changed."""
         assert earlier.traces
         title = self._title(earlier.part)
-        for path, state in earlier.traces.input_files.items():
-            if not holds(state, self._notebook_folder / path):
-                raise self._refusal(f"{path}, which {title} read, has changed")
+        forget_states()
+        if change := first_change(replace(earlier.traces, output_files={}), self._notebook_folder):
+            what = f"{change.path}, which {title} read, has changed"
+            raise self._refusal(what if change.path else f"for {title}, {change.reason}")
         installed = self._executor.packages(tuple(earlier.traces.search_path))
         releases = self._store.packages(self._saved.record.id)
         for module in earlier.traces.modules:

@@ -104,7 +104,8 @@ class Run:
             finally:
                 self._recorder.end(self._cancelled, error)
         _LOG.debug("Run %s %s after %.3f s", self.record.id, self.record.status, self.record.seconds)
-        start_upkeep(self._recorder.store.folder, self._store_budget, spare_since=began)
+        if self._takes_run_lock:  # A sweep does so at its own end, and so spares all its trials.
+            start_upkeep(self._recorder.store.folder, self._store_budget, spare_since=began)
         return self.record
 
     def outputs(self) -> dict[str, list[Output]]:

@@ -29,8 +29,6 @@ _LOG = logging.getLogger(__name__)
 _BLOB_NAME = re.compile(r"[0-9a-f]{32}|\.[0-9a-f]{12}\.tmp")
 _CLOCK_SLACK = 0.05
 """Seconds by which a file's time may lag behind the clock."""
-_MIN_JOURNAL_SECONDS = 30 * 24 * 3600
-"""How long a journal of `verify` stays, unless the user asks. It may have the only copy of a file."""
 
 
 def collect(
@@ -49,7 +47,10 @@ def collect(
     """
     live = {lock.parent.name: last_used(lock) for lock in root.glob(f"runs/*/{LOCK_FILE}") if is_held(lock)}
     # A run touches each blob and entry that it makes or takes.
-    spare_since = min([unasked_since or time.time(), *live.values()]) - _CLOCK_SLACK
+    sweeps = [
+        last_used(lock) for lock in root.glob(f"sweeps/*/{LOCK_FILE}") if unasked_since and is_held(lock)
+    ]
+    spare_since = min([unasked_since or time.time(), *live.values(), *sweeps]) - _CLOCK_SLACK
     items = [*run_items(root, set(live)), *cache_items(root), *journal_items(root)]
     items.sort(key=lambda item: (item.kind == "journal", item.last_used))
     reference_counts = Counter(digest for item in items for digest in item.blobs)
@@ -110,9 +111,8 @@ def collect(
 
 def _needs_consent(item: Item, spare_since: float) -> bool:
     """Whether an item is removed only if the user asks for space."""
-    if item.kind == "journal":
-        return item.last_used > time.time() - _MIN_JOURNAL_SECONDS
-    return item.kept is None or item.last_used >= spare_since
+    # A journal of `verify` may have the only copy of a file.
+    return item.kind == "journal" or item.kept is None or item.last_used >= spare_since
 
 
 def _remove(path: Path) -> None:

@@ -3,14 +3,15 @@
 import json
 import math
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from kale_ext.model.history import PlanSnapshot
-from kale_ext.model.manifest import Manifest
+from kale_ext.model.manifest import Manifest, is_variable
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
@@ -21,9 +22,6 @@ from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.store.variables import read_snapshot
 from kale_ext.util.file_lock import is_held
 from kale_ext.util.json_codec import READ_ERRORS
-
-_MAX_COMPANION_BYTES = 100_000
-"""Values up to this size stay with a kept variable, as its functions may read them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +72,21 @@ def run_items(root: Path, live: set[str]) -> Iterator[Item]:
         )
 
 
+def _loaded_with(kept: Iterable[str], state: NamespaceState, snapshot: PlanSnapshot) -> set[str]:
+    """These variables, the process state, and the globals that their functions may read."""
+    sources = {each.id: each.span.source for each in snapshot.replayables}
+    names: set[str] = set()
+    more = {*kept, *(name for name in state.names if not is_variable(name))}
+    while more := (more & state.names.keys()) - names:
+        names |= more
+        keys = list(state.reach(more, for_loading=True))
+        more = {word for key in keys for word in re.findall(r"\w+", sources.get(key, ""))}
+        more.update(
+            name for key in keys if key in state.segments for name in state.segments[key].globals_read
+        )
+    return names
+
+
 def _kept_blobs(snapshot: PlanSnapshot, manifests: list[Manifest]) -> set[str]:
     """The blobs that loading a run's kept variables may read, after any of its steps."""
     if not snapshot.kept:
@@ -86,8 +99,7 @@ def _kept_blobs(snapshot: PlanSnapshot, manifests: list[Manifest]) -> set[str]:
         above = [each for each in waiting if each.position < manifest.position]
         waiting = waiting[len(above) :]
         state.extend([*above, manifest], {})
-        small = (name for name in manifest.names if state.size_of([name]) <= _MAX_COMPANION_BYTES)
-        for key in state.reach([*snapshot.kept, *small], for_loading=True):
+        for key in state.reach(_loaded_with(snapshot.kept, state, snapshot), for_loading=True):
             if move := state.moves.get(key):
                 blobs.add(move.table or "")
             elif key in state.segments:

@@ -10,10 +10,12 @@ from typing import Any
 
 from kale_ext.model.plan import title_of
 from kale_ext.model.sweep import Point, SweepRecord, Trial
+from kale_ext.runs.history import store_budget
 from kale_ext.runs.run import Run
-from kale_ext.store.project import LOCK_FILE
+from kale_ext.store.project import LOCK_FILE, ProjectStore
 from kale_ext.store.run_lock import RunLock
 from kale_ext.store.sweeps import Sweeps
+from kale_ext.store.upkeep import start_upkeep
 from kale_ext.sweeps.file_conflicts import FileUse, reason_for
 from kale_ext.sweeps.metrics import lags, values_of
 from kale_ext.sweeps.search.suggestions import UNFINISHED, Suggestions
@@ -86,7 +88,7 @@ class Sweep:
         record = self.record
         self._on_change = on_change or self._on_change
         self._began = time.monotonic() - record.seconds
-        run_lock = RunLock(self._factory.notebook)
+        run_lock, budget, began = RunLock(self._factory.notebook), store_budget(), time.time()
         with holding(self._store.folder(record.id) / LOCK_FILE), ExitStack() as held:
             held.enter_context(run_lock.mark_unfinished("sweep", record.id))
             record.status, record.reason = "running", ""
@@ -101,6 +103,7 @@ class Sweep:
                 raise
             finally:
                 self._finish()
+        start_upkeep(ProjectStore(self._factory.notebook).folder, budget, spare_since=began)
         return record
 
     def _tell_of_waiting(self, text: str) -> None:

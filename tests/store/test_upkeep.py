@@ -10,7 +10,9 @@ from kale_ext import UsageError
 from kale_ext.store.blobs import Blobs
 from kale_ext.store.disk_usage import DiskUsage
 from kale_ext.store.gc import collect
+from kale_ext.store.project import LOCK_FILE
 from kale_ext.store.upkeep import keep_within_budget
+from kale_ext.util.file_lock import holding
 
 NOTEBOOK = """
 --- pipeline-parameters
@@ -84,15 +86,46 @@ def test_cached_statements_go_with_their_blobs_the_least_recently_used_first(tmp
     assert [path.name for path in (tmp_path / "blobs").iterdir()] == [digest]
 
 
-def test_a_recent_journal_of_verify_goes_only_on_request(tmp_path):
+def test_a_journal_of_verify_goes_only_on_request(tmp_path):
     journals = [tmp_path / "verify" / "notebook.ipynb" / name for name in ("old", "recent")]
     for journal, days in zip(journals, (40, 1), strict=True):
         journal.mkdir(parents=True)
         (journal / "before").write_text("the only copy")
         aged(journal, days)
     keep_within_budget(tmp_path, 0, time.time())
-    assert [journal.exists() for journal in journals] == [False, True]
+    assert [journal.exists() for journal in journals] == [True, True]
     assert collect(tmp_path, 0, dry_run=False).notices == [
-        f"Removed {journals[1]}, which a verify left behind."
+        f"Removed {journal}, which a verify left behind." for journal in journals
     ]
     assert not journals[1].exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tag", ["functions", "step:define"])
+def test_a_kept_variable_keeps_the_globals_that_its_methods_read(project, tag):
+    project.write(f"""
+--- {tag}
+class Model:
+    def at(self, index):
+        return table[index]
+--- step:make
+table, other = bytes([7]) * 500_000, bytes([8]) * 500_000
+--- step:fit
+model = Model()
+print(model.at(0), len(other))
+""").run(keep=["model"])
+
+    pipeline = project.pipeline
+    assert pipeline.gc(0).freed > 500_000
+    assert pipeline.load("model").at(3) == 7
+
+
+def test_upkeep_spares_what_a_sweep_in_progress_has_made(tmp_path):
+    blob = aged(tmp_path / "blobs" / Blobs([tmp_path / "blobs"]).put(bytes(1000)), 1)
+    (lock := tmp_path / "sweeps" / "20250101-000000-abcdef" / LOCK_FILE).parent.mkdir(parents=True)
+    with holding(lock):
+        aged(lock, 2)
+        keep_within_budget(tmp_path, 0, time.time())
+        assert blob.exists()
+    keep_within_budget(tmp_path, 0, time.time())
+    assert not blob.exists()

@@ -53,6 +53,7 @@ IN_THE_WORKER = {
     "import psutil; x = psutil.virtual_memory().free": "the state of the machine",
     "x = open('/proc/uptime').read()": "the state of the machine",
     "import pyarrow.compute as pc; x = pc.random(2).to_pylist()": UNSEEDED,
+    "import polars as pl; x = pl.Series([[1, 2]]).list.sample(1).to_list()": UNSEEDED,
     "import polars as pl; x = pl.Series([1, 1]).rank('random').to_list()": UNSEEDED,
     "x = asyncio.get_running_loop().time()": CLOCK,
     "x = tools.now()": CLOCK,

@@ -7,6 +7,7 @@
     renames.py        which earlier results belong to which part, after steps were renamed
     output_files.py   keeps the files that a part wrote, and puts them back
     unused_modules.py frees an entry from the variables of modules that its part cannot reach
+    large_value_check.py  whether the steps that share an unsaved value are all cached
     prediction.py     what a dry run expects of the cache
 
 The entries on disk are in store/cache_entries.py.

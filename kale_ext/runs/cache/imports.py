@@ -3,17 +3,16 @@
 import ast
 import glob
 import os
-import re
 import sysconfig
 from collections.abc import Iterator
 
+from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.libraries.known import changed_by_import
 from kale_ext.model.cache import CacheEntry
 from kale_ext.model.plan import Part, Plan, ReplayableStatement
 from kale_ext.store.cache_entries import CacheEntries
 
 _SLOW_SECONDS = 0.5
-_IMPORT_LINE = re.compile(r"(?m)(?:^|;)\s*(?:from +([\w.]+) +)?import +\(?([\w., ]*)")
 
 
 class ImportChecker:
@@ -42,12 +41,9 @@ class ImportChecker:
 
     def changing_libraries(self, part: Part) -> list[str]:
         """The imports above a part or in it that may change a library, as `import hvplot.pandas` does."""
-        lines = (line for span in part.code_spans for line in _IMPORT_LINE.findall(span.source))
-        own = (
-            f"{module}.{name}".strip(".")
-            for module, names in lines
-            for name in re.findall(r"(?:^|,)\s*([\w.]+)", names) or [""]
-        )
+        spans = (span for span in part.code_spans if "import" in span.source)
+        nodes = (node for span in spans for top in lower_cell(span.source).nodes for node in ast.walk(top))
+        own = (path for node in nodes for path in _paths_imported_by(node))
         return sorted(path for path in {*self.above(part), *own} if changed_by_import(path) != set())
 
     def changes(self, entry: CacheEntry, part: Part) -> Iterator[str]:
@@ -112,6 +108,10 @@ def imports_of(replayable: ReplayableStatement) -> list[str]:
         statement = ast.parse(replayable.span.source).body[0]
     except (SyntaxError, IndexError):
         return []
+    return _paths_imported_by(statement)
+
+
+def _paths_imported_by(statement: ast.AST) -> list[str]:
     if isinstance(statement, ast.ImportFrom):
         return [f"{statement.module}.{alias.name}" for alias in statement.names]
     return [alias.name for alias in statement.names] if isinstance(statement, ast.Import) else []

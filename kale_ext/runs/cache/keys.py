@@ -1,14 +1,13 @@
 """Cache keys: what a part's result depends on, as far as that is known before the part runs."""
 
 import re
-from datetime import date
 from functools import cache
 from pathlib import Path
 
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
 from kale_ext.model.resources import Allocation
-from kale_ext.model.traces import EVERY_VARIABLE, TODAY
+from kale_ext.model.traces import variable_state
 from kale_ext.runs.cache.imports import imports_of
 from kale_ext.runs.cache.kernel_files import command_files, startup_files
 from kale_ext.runs.request import RunRequest
@@ -111,11 +110,7 @@ class CacheKeys:
 
     def variable(self, name: str) -> str:
         """The current value of an environment variable, as a digest, since it may be a secret."""
-        if name == TODAY:
-            return str(date.today())
-        return digest(
-            sorted(self._environment.items()) if name == EVERY_VARIABLE else self._environment.get(name)
-        )
+        return digest(variable_state(name, self._environment))
 
 
 @cache

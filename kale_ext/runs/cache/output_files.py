@@ -67,6 +67,8 @@ def can_restore(entry: CacheEntry, name: str, folder: Path) -> bool:
         return os.access(path.parent, os.W_OK) or os.path.dirname(name) in entry.restorable
     except OSError:
         return False
+    if entry.manifest.traces and name in entry.manifest.traces.probed_outputs:
+        return False
     # A write keeps a file's mode, owner and other names, and a replacement does not.
     is_plain = stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and _is_own(status)
     may_write = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)

@@ -9,7 +9,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, ReplayableStatement, title_of
 from kale_ext.runs.cache.cache import Cache, manifest_for, restorable_states
 from kale_ext.runs.cache.invalidation import Miss
-from kale_ext.runs.cache.large_values import LargeValueCheck
+from kale_ext.runs.cache.large_value_check import LargeValueCheck
 from kale_ext.runs.selection import LEFT_OUT, StepSelection
 
 _RANKED_STATUSES = ("runs", "may run", "cached", "skipped")

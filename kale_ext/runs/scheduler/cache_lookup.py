@@ -14,7 +14,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import CodeSpan, Part, Plan
 from kale_ext.runs.cache.cache import Cache, manifest_for, moved_code, restorable_states
 from kale_ext.runs.cache.invalidation import Miss, uncacheable
-from kale_ext.runs.cache.large_values import LargeValueCheck
+from kale_ext.runs.cache.large_value_check import LargeValueCheck
 from kale_ext.runs.cache.output_files import Restoration
 from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.recorder import Recorder

@@ -5,7 +5,7 @@ Such code is never reused. What depends on it is, if it gets the same values.
 wrappers.py           tells of each call that reads a clock or entropy
 watch.py              decides whether such a call counts, by who made it
 generator_objects.py  the generators whose use shows only after they are made
-own_modules.py        what the user's modules do with their readings, and what they read on import
+module_clocks.py      what the user's modules do with their readings, and what they read on import
 code_search.py        the readings that raise no event, found in the code that may run
 helpers.py            the same watch in forked and spawned helper processes
 part_watch.py         what the part runner uses of all this

@@ -14,7 +14,7 @@ from kale_ext.model.manifest import GENERATOR
 from kale_ext.model.traces import Finding
 from kale_ext.worker.cell_filenames import cell_of
 from kale_ext.worker.nondeterminism.generator_objects import LibraryGenerators, NumpyEntropy
-from kale_ext.worker.nondeterminism.own_modules import OwnModules
+from kale_ext.worker.nondeterminism.module_clocks import OwnModules
 from kale_ext.worker.nondeterminism.wrappers import Kind, Wrappers
 from kale_ext.worker.process_state.rng import Generators
 from kale_ext.worker.tracing.audit_hook import listen

@@ -134,8 +134,8 @@ class Wrappers:
     def watch_new_modules(self) -> None:
         """Wrap the methods of newly imported libraries."""
         for path in list(self._methods):
-            package, owner, name = path.split(".")
-            found = getattr(sys.modules.get(package), owner, None)
+            module, owner, name = path.rsplit(".", 2)
+            found = getattr(sys.modules.get(module), owner, None)
             if inspect.isfunction(getattr(found, name, None)):
                 self._methods.remove(path)
                 code = inspect.unwrap(getattr(found, name)).__code__

@@ -25,6 +25,8 @@ class _Generator:
     module: str
     seeders: tuple[str, ...]
     """The functions that set its state; the first takes a number."""
+    getter: str
+    """The function that gives its state."""
     get: Callable[[Any], object]
     put: Callable[[Any, Any], object]
     randomize: Callable[[Any], object]
@@ -61,14 +63,20 @@ def _set_torch_state(torch: Any, state: Any) -> None:
 
 _GENERATORS = {
     f"{GENERATOR}random": _Generator(
-        "random", ("seed", "setstate"), lambda m: m.getstate(), lambda m, s: m.setstate(s), lambda m: m.seed()
+        "random",
+        ("seed", "setstate"),
+        "getstate",
+        lambda m: m.getstate(),
+        lambda m, s: m.setstate(s),
+        lambda m: m.seed(),
     ),
     f"{GENERATOR}numpy": _Generator(
-        "numpy.random", ("seed", "set_state"), _numpy_state, _set_numpy_state, lambda m: m.seed()
+        "numpy.random", ("seed", "set_state"), "get_state", _numpy_state, _set_numpy_state, lambda m: m.seed()
     ),
     f"{GENERATOR}torch": _Generator(
         "torch",
         ("manual_seed", "set_rng_state", "seed"),
+        "get_rng_state",
         _torch_state,
         _set_torch_state,
         lambda m: m.default_generator.seed(),
@@ -87,7 +95,7 @@ class Mark:
     seeded: set[str] = field(default_factory=set)
     """The generators that were seeded since, before any draw, so that their `states` did not matter."""
     decided: set[str] = field(default_factory=set)
-    """The generators that were seeded or set since, after a draw or not."""
+    """The generators that were seeded since, or whose state was taken or set, after a draw or not."""
 
 
 class Generators:
@@ -155,7 +163,8 @@ class Generators:
                     self.on_unseeded(name)
 
     def _state(self, name: str) -> object:
-        return _GENERATORS[name].get(self._modules[name])
+        with self._muted():
+            return _GENERATORS[name].get(self._modules[name])
 
     @contextmanager
     def _muted(self) -> Iterator[None]:
@@ -176,10 +185,26 @@ class Generators:
             if name not in self._modules and module and all(hasattr(module, s) for s in generator.seeders):
                 self._modules[name] = module
                 self._start[name] = self._unseeded[name] = generator.get(module)
-                for seeder in generator.seeders:
-                    setattr(module, seeder, self._wrap_seeder(name, getattr(module, seeder), seeder))
-                    for alias in filter(None, map(sys.modules.get, generator.aliases)):
-                        setattr(alias, seeder, getattr(module, seeder))
+                for function in (*generator.seeders, generator.getter):
+                    wrap = self._wrap_getter if function == generator.getter else self._wrap_seeder
+                    watched = wrap(name, getattr(module, function), function)
+                    watched.__module__, watched.__qualname__ = generator.module, function
+                    for owner in (module, *filter(None, map(sys.modules.get, generator.aliases))):
+                        setattr(owner, function, watched)
+
+    def _wrap_getter(self, name: str, getter: Callable[..., Any], attribute: str) -> Callable[..., Any]:
+        """Code that takes the state depends on it, though it may seed the generator before any draw."""
+
+        @functools.wraps(getter)
+        def watched(*arguments: Any, **keywords: Any) -> Any:
+            if not self._is_muted:
+                if name not in self._seeded:
+                    self._drew.add(name)
+                for mark in list(self._marks):
+                    mark.decided.add(name)
+            return getter(*arguments, **keywords)
+
+        return watched
 
     def _wrap_seeder(self, name: str, seeder: Callable[..., Any], attribute: str) -> Callable[..., Any]:
         @functools.wraps(seeder)
@@ -198,7 +223,6 @@ class Generators:
                 self._after_seeding(name)
             return result
 
-        watched.__module__, watched.__qualname__ = _GENERATORS[name].module, attribute
         return watched
 
     def _before_seeding(self, name: str) -> None:
@@ -237,7 +261,7 @@ class Generators:
                         generator.put(module, seeded[name])
                 elif name in seeded and salt is not None:
                     getattr(module, generator.seeders[0])(crc32(repr(seeded[name]).encode(), salt))
-            self._start[name] = generator.get(module)
+            self._start[name] = self._state(name)
         unseeded = self._start.keys() - seeded.keys() - self._seeded_outside
         self._unseeded = {name: self._start[name] for name in unseeded}
         self._seeded = set()
@@ -249,4 +273,4 @@ class Generators:
             self._note_draws(name)
         changed = sorted(self._seeded | (self._drew & (handed_on | self._seeded_outside)))
         self._seeded = set()
-        return self._drew, {name: _GENERATORS[name].get(self._modules[name]) for name in changed}
+        return self._drew, {name: self._state(name) for name in changed}

@@ -9,12 +9,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import date
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
-from kale_ext.model.traces import EVERY_VARIABLE, TODAY
+from kale_ext.model.traces import variable_state
 from kale_ext.store.blobs import digest_of
 from kale_ext.worker.serialization.segment_table import LoadedSegment, SegmentTable
 
@@ -95,10 +94,9 @@ def note_environment(manifest: Manifest) -> None:
     """Add to a finished part's manifest what tells later whether its large values would come out alike."""
     if manifest.traces and manifest.leaves_large_values:
         # Through `os.environ`, this would count as the notebook's look at every variable.
-        variables = {os.fsdecode(name): text for name, text in vars(os.environ)["_data"].items()}
-        values = variables | {EVERY_VARIABLE: sorted(variables.items()), TODAY: date.today()}
+        variables = {os.fsdecode(name): os.fsdecode(text) for name, text in vars(os.environ)["_data"].items()}
         for name in manifest.traces.variables:
-            manifest.environment[name] = digest_of(ascii(values.get(name)).encode())[:16]
+            manifest.environment[name] = digest_of(ascii(variable_state(name, variables)).encode())[:16]
 
 
 def _read_by_functions(sources: Iterable[str]) -> set[str]:

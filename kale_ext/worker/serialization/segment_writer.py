@@ -155,7 +155,15 @@ class SegmentWriter:
         digest = digest_of(repr(graph.blobs or manifest.started).encode())
         needs = tuple(sorted(graph.needs))
         manifest.segments[key] = Segment(
-            manifest.part, root.name, digest, graph.blobs, needs, graph.size, type(value).__name__, reason
+            manifest.part,
+            root.name,
+            digest,
+            graph.blobs,
+            needs,
+            graph.size,
+            type(value).__name__,
+            reason,
+            globals_read=tuple(sorted(graph.names)),
         )
         self.table.add(
             LoadedSegment(

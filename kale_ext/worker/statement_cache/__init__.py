@@ -3,24 +3,24 @@
 A *unit* is a call, a comprehension or a loop in a cell. It is skipped if an earlier execution had inputs with
 the same content, and did nothing but give values, files and outputs. All else in the cell simply runs.
 
-    units.py         finds the units, and rewrites a cell so that each asks the cache before it runs
-    names.py         the globals that a piece of code reads and binds
-    selections.py    those of which it reads only an item or an attribute
-    hooks.py         what the rewritten code calls
-    budget.py        which units are worth the time that a lookup takes
-    cache.py         follows the units as they run, and decides what to do for each
-    inputs.py        a digest of all that a unit can reach, and what has changed in that
-    hashing.py       a digest of one object, which is the same in any process
-    in_place.py      what each kind of object holds, and how a change to that is put back
-    frames.py        the same for a data frame
-    datasets.py      and for the data sets of XGBoost and LightGBM
-    clean_ups.py     refuses a loop that may free what must be freed at once
-    surroundings.py  what else a unit depends on or may change: settings, libraries, figures and logs
-    repeated_warnings.py  shows a reused warning only where a kernel would
-    execution.py     one execution of a unit: its key, its lookup and its saving
-    results.py       what an execution gave, as blobs
-    turns_ahead.py   processes that run a loop's later turns early, only to fill the cache
-    prefetcher.py    the inside of such a process
+units.py              finds the units, and rewrites a cell so that each asks the cache before it runs
+names.py              the globals that a piece of code reads and binds
+selections.py         those of which it reads only an item or an attribute
+hooks.py              what the rewritten code calls
+cache.py              follows the units as they run, and decides what to do for each
+lookup_budget.py      which units are worth the time that a lookup takes
+execution.py          one execution of a unit: its key, its lookup and its saving
+inputs.py             a digest of all that a unit can reach, and what has changed in that
+hashing.py            a digest of one object, which is the same in any process
+in_place.py           what each kind of object holds, and how a change to that is put back
+frames.py             the same for a data frame
+datasets.py           and for the data sets of XGBoost and LightGBM
+clean_ups.py          refuses a loop that may free what must be freed at once
+surroundings.py       what else a unit depends on or may change: settings, libraries, figures and logs
+repeated_warnings.py  shows a reused warning only where a kernel would
+results.py            what an execution gave, as blobs
+turns_ahead.py        decides which of a loop's later turns run early, only to fill the cache
+prefetcher.py         the process that runs such a turn, with tolerant_turn.py and unsharing.py
 
 The entries on disk are in store/statement_entries.py.
 """

@@ -9,9 +9,9 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import StatementNote
 from kale_ext.model.statement_cache import StatementCacheOptions, StatementEntry
 from kale_ext.worker.serialization.stdlib import UnpicklableError
-from kale_ext.worker.statement_cache.budget import MAX_SAVING_SHARE, SLOW_SECONDS, Budget
 from kale_ext.worker.statement_cache.execution import Execution, Workplace
 from kale_ext.worker.statement_cache.hashing import Deadline, TooSlowError
+from kale_ext.worker.statement_cache.lookup_budget import MAX_SAVING_SHARE, SLOW_SECONDS, Budget
 from kale_ext.worker.statement_cache.refusal import RefusedError
 from kale_ext.worker.statement_cache.units import Unit
 from kale_ext.worker.statement_cache.unwatched import perf_counter
@@ -19,7 +19,7 @@ from kale_ext.worker.statement_cache.unwatched import perf_counter
 _MIN_OWN_SHARE = 0.2
 """A unit gets no entry if those inside it cover all but this share of its time."""
 _MIN_SAVING_SECONDS = 0.1
-_NO_REASON = RefusedError("", "")
+_NO_REASON = RefusedError()
 
 
 @dataclass(slots=True)

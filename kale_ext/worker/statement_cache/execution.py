@@ -3,9 +3,8 @@
 import ast
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from kale_ext.model.changes import first_change
 from kale_ext.model.manifest import GENERATOR, PROCESS_STATE, describe
 from kale_ext.model.statement_cache import StatementEntry
 from kale_ext.model.task import Task
-from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces
+from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces, variable_state
 from kale_ext.store.blobs import digest_of
 from kale_ext.store.statement_entries import StatementEntries
 from kale_ext.util.file_state import holds
@@ -71,7 +70,7 @@ class Execution:
         if place.nondeterminism.is_measured(unit.cell, unit.line):
             raise RefusedError("measured", "its time is measured, and not only printed")
         if "get_ipython" in unit.reads:
-            raise RefusedError("", "")  # A magic may do anything. The code of `%time` has units of its own.
+            raise RefusedError()  # A magic may do anything. The code of `%time` has units of its own.
         if place.outputs.position() is None:
             raise RefusedError("output", "its output is captured or redirected")
         self._inputs = inputs = place.new_inputs(deadline)
@@ -135,7 +134,7 @@ class Execution:
             if self._describe(self._place.variables.get(name, _ABSENT)) != digest:
                 return RefusedError("input", f"its input '{name}' changed")
         for name, digest in entry.variables.items():
-            if _digest_of_variable(name, os.environ) != digest:
+            if _digest(variable_state(name, os.environ)) != digest:
                 what = {TODAY: "date", EVERY_VARIABLE: "environment"}.get(
                     name, f"environment variable {name}"
                 )
@@ -154,7 +153,7 @@ class Execution:
                 if latest.surroundings.get(name) != self._surroundings.get(name):
                     what = describe(name) if name.startswith(PROCESS_STATE) else "a library or its process"
                     return RefusedError("setting", f"{what} changed")
-        return RefusedError("", "")
+        return RefusedError()
 
     def repeat(self, entry: StatementEntry, result: Result) -> None:
         """Do all that an earlier execution did."""
@@ -216,12 +215,12 @@ class Execution:
         bound, deleted, unchanged = self._name_changes()
         result = Result(value, bound, deleted, changes, generators, self._outputs(), warnings)
         if value is None and not (bound or deleted or changes or generators) and not traces.output_files:
-            raise RefusedError("", "")  # It gives nothing, so it was there to wait for something.
+            raise RefusedError()  # It gives nothing, so it was there to wait for something.
         entry = replace(
             entry,
             generators=depended,
             unchanged=unchanged,
-            variables={name: _digest_of_variable(name, self._environment) for name in traces.variables},
+            variables={name: _digest(variable_state(name, self._environment)) for name in traces.variables},
             traces=traces,
             imports=[name for name in imports if not name.startswith(("kale_ext.", "__"))],
             blobs=place.results.save(result, inputs, deadline),
@@ -250,6 +249,8 @@ class Execution:
             if name in mark.seeded:
                 left[name] = state, True
             elif name in mark.states and (state != mark.states[name] or name in mark.decided):
+                if name in self._unseeded and state == mark.states[name]:
+                    continue  # It was put aside and put back. A draw from it would be in the traces.
                 if name in self._unseeded:
                     library = name[len(GENERATOR) :]
                     raise RefusedError("unseeded", f"it draws random numbers from {library} without a seed")
@@ -284,10 +285,3 @@ class Execution:
 
 def _digest(*facts: object) -> str:
     return digest_of(repr(facts).encode(errors="replace"))[:16]
-
-
-def _digest_of_variable(name: str, environment: Mapping[str, str]) -> str:
-    """An environment variable's value, as a digest, since it may be a secret."""
-    if name == TODAY:
-        return str(date.today())
-    return _digest(sorted(environment.items()) if name == EVERY_VARIABLE else environment.get(name))

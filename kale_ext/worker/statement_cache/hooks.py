@@ -20,9 +20,9 @@ from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.process_state.state import ProcessState
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.shell import Shell
-from kale_ext.worker.statement_cache.budget import Budget
 from kale_ext.worker.statement_cache.cache import StatementCache
 from kale_ext.worker.statement_cache.execution import Workplace
+from kale_ext.worker.statement_cache.lookup_budget import Budget
 from kale_ext.worker.statement_cache.results import Results
 from kale_ext.worker.statement_cache.surroundings import Surroundings
 from kale_ext.worker.statement_cache.units import HOOKS_NAME, Rewriter, Unit
@@ -139,8 +139,15 @@ class StatementHooks:
         """Yields before each turn. It is closed when the loop ends, in whichever way."""
         ahead = None
         if self._spare_cores and getpid() == self._pid:
-            ahead = TurnsAhead(loop, items, frame.f_code, self._place, self._cache, self._spare_cores)
-            ahead.prepare_prefetcher = self._prepare_prefetcher
+            ahead = TurnsAhead(
+                loop,
+                items,
+                frame.f_code,
+                self._place,
+                self._cache,
+                self._spare_cores,
+                self._prepare_prefetcher,
+            )
         del frame
         quick_turns = 0
         try:

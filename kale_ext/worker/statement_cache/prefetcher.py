@@ -8,28 +8,24 @@ import __future__
 
 import ast
 import asyncio
-import ctypes
-import fcntl
-import gc
 import mmap
 import os
-import resource
 import shutil
 import signal
-import stat
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from time import sleep
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import NoReturn
 
 from kale_ext.store.attempt import Attempt
 from kale_ext.worker.statement_cache.execution import Workplace
-from kale_ext.worker.statement_cache.names import root_name
+from kale_ext.worker.statement_cache.tolerant_turn import tolerant
 from kale_ext.worker.statement_cache.units import Unit
+from kale_ext.worker.statement_cache.unsharing import shared_memory, unshare
 from kale_ext.worker.tracing.descriptors import own_children
 from kale_ext.worker.tracing.status import Activity
 
@@ -40,7 +36,6 @@ MAX_CORES_USED = 1.3
 
 _WATCH_SECONDS = 0.12
 _MAX_SHARED_BYTES = 64 << 20
-_MAP_FIXED = 0x10
 _ITEMS_NAME = "<items>"
 
 
@@ -63,7 +58,7 @@ def can_fork(place: Workplace) -> bool:
     """Whether a prefetcher could be cut off from the worker, and has room."""
     if own_children():
         return False
-    shared = _shared_memory(place)
+    shared = shared_memory(place)
     has_device = any(
         path.startswith("/dev/") and not path.startswith(("/dev/shm/", "/dev/zero")) for *_, path in shared
     )
@@ -100,7 +95,7 @@ def start(work: Work, place: Workplace) -> tuple[int, int]:
             if is_prefetcher:
                 with place.process.tracer.own_work():
                     os.setpgid(0, 0)
-                    sink = _cut_off(place, keep={writing, go_reading, *channel[1:3]})
+                    sink = unshare(place, keep={writing, go_reading, *channel[1:3]})
                     os.write(writing, f"{os.getpid():<10}".encode())  # Only now does the worker go on.
                     if os.read(go_reading, 1):
                         place.process.tracer.become_prefetcher(*channel[1:3], sink)
@@ -149,7 +144,7 @@ def _run(work: Work, place: Workplace, worker: int, news: int) -> NoReturn:
         place.outputs.direct_to(work.attempt)
         with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
             score.write("1000")
-        body = _ready_for_prefetcher(work.prepare(), place)
+        body = tolerant(work.prepare(), place)
         assert isinstance(work.loop.node, ast.For)
         turn = ast.For(work.loop.node.target, ast.Name(_ITEMS_NAME, ast.Load()), body, [])
         tree = ast.fix_missing_locations(ast.Module([ast.copy_location(turn, work.loop.node)], []))
@@ -169,83 +164,3 @@ def _leaves_a_core(worker: int) -> bool:
     before = cpu_ticks(worker)
     sleep(_WATCH_SECONDS)
     return cpu_ticks(worker) - before <= MAX_CORES_USED * _WATCH_SECONDS * os.sysconf("SC_CLK_TCK") + 1
-
-
-def _ready_for_prefetcher(statements: list[ast.stmt], place: Workplace) -> list[ast.stmt]:
-    """The statements, so that the prefetcher gets to the slow ones although its effects fail.
-
-    An error ends only its own statement, and calls that only tell an unknown library something, such as
-    `mlflow.log_metric(...)`, are left out. Whatever that makes wrong shows in the keys.
-    """
-
-    def is_left_out(expression: ast.expr) -> bool:
-        module = place.variables.get(root_name(expression))
-        return type(module) is ModuleType and place.surroundings.is_unknown(module.__name__.partition(".")[0])
-
-    tolerant: list[ast.stmt] = []
-    inner: list[ast.stmt]
-    for node in statements:
-        if isinstance(node, ast.With):
-            items = [item for item in node.items if not is_left_out(item.context_expr)]
-            body = _ready_for_prefetcher(node.body, place)
-            inner = [ast.copy_location(ast.With(items, body), node)] if items else body
-        elif isinstance(node, ast.If):
-            blocks = (_ready_for_prefetcher(block, place) for block in (node.body, node.orelse))
-            inner = [ast.copy_location(ast.If(node.test, *blocks), node)]
-        elif isinstance(node, ast.Expr) and isinstance(call := _without_hooks(node.value), ast.Call):
-            arguments = ast.Tuple([*call.args, *(each.value for each in call.keywords)], ast.Load())
-            inner = [ast.copy_location(ast.Expr(arguments), node) if is_left_out(call) else node]
-        else:
-            inner = [node]
-        ignoring = ast.ExceptHandler(ast.Name("Exception", ast.Load()), None, [ast.Pass()])
-        tolerant.append(ast.copy_location(ast.Try(inner, [ignoring], [], []), node))
-    return tolerant
-
-
-def _without_hooks(expression: ast.expr) -> ast.expr:
-    """The expression inside a unit's calls to the hooks."""
-    if isinstance(expression, ast.IfExp) and isinstance(expression.body, ast.Call) and expression.body.args:
-        return expression.body.args[-1]
-    return expression
-
-
-def _shared_memory(place: Workplace) -> list[tuple[int, int, str]]:
-    """The start, size and path of each writable mapping that a fork shares, but for the tracer's own."""
-    with open("/proc/self/maps", errors="replace") as lines:
-        found = [line.split(maxsplit=5) for line in lines if " rw-s " in line]
-    spans = [([int(end, 16) for end in fields[0].split("-")], fields[-1]) for fields in found]
-    kept = place.process.imports.status.shared_address()
-    return [(start, end - start, path) for (start, end), path in spans if start != kept]
-
-
-def _cut_off(place: Workplace, keep: set[int]) -> int:
-    """Give this process its own copy of what a fork shares. Returns what stands in for the rest."""
-    gc.freeze()  # The worker's garbage has clean-ups that are the worker's to run.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    map_memory = ctypes.CDLL(None).mmap
-    map_memory.restype = ctypes.c_void_p
-    map_memory.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
-    for start, size, _ in _shared_memory(place):
-        content = ctypes.string_at(start, size)
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED
-        if map_memory(start, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0) != start:
-            raise OSError("shared memory cannot be copied")
-        ctypes.memmove(start, content, size)
-    sink = os.memfd_create("sink")
-    os.pwrite(sink, b"\0", 0)  # So that to read it moves its position too
-    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - keep - {sink}:
-        if not os.path.lexists(f"/proc/self/fd/{descriptor}"):  # That of the listing
-            continue
-        mode, access = os.fstat(descriptor).st_mode, fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
-        is_file = stat.S_ISREG(mode) and access != os.O_WRONLY  # A database must not seem empty.
-        if is_file or ((stat.S_ISDIR(mode) or stat.S_ISCHR(mode)) and access == os.O_RDONLY):
-            again = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
-            with suppress(OSError):
-                os.lseek(again, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
-            os.dup2(again, descriptor)
-            os.close(again)
-        else:
-            os.dup2(sink, descriptor)
-    return sink

@@ -4,6 +4,7 @@
 class RefusedError(Exception):
     """A unit cannot be reused or saved. `reason` is a clause about it, for the user."""
 
-    def __init__(self, code: str, reason: str) -> None:
+    def __init__(self, code: str = "", reason: str = "") -> None:
+        """Without a code, there is nothing that the user need be told."""
         self.code = code
         self.reason = reason

@@ -17,9 +17,9 @@ from types import CodeType
 
 from kale_ext.store.attempt import Attempt
 from kale_ext.worker.statement_cache import prefetcher
-from kale_ext.worker.statement_cache.budget import SLOW_SECONDS
 from kale_ext.worker.statement_cache.cache import StatementCache, Tally
 from kale_ext.worker.statement_cache.execution import Workplace
+from kale_ext.worker.statement_cache.lookup_budget import SLOW_SECONDS
 from kale_ext.worker.statement_cache.units import Unit
 from kale_ext.worker.statement_cache.unwatched import perf_counter, process_time
 
@@ -44,8 +44,6 @@ class _Prefetcher:
 class TurnsAhead:
     """The prefetchers of one execution of a loop. Call `before_turn` before each item, and `stop` last."""
 
-    prepare_prefetcher: Callable[[Unit], list[ast.stmt]]
-
     def __init__(
         self,
         loop: Unit,
@@ -54,8 +52,12 @@ class TurnsAhead:
         place: Workplace,
         cache: StatementCache,
         spare_cores: int,
+        prepare: Callable[[Unit], list[ast.stmt]],
     ) -> None:
-        """`code` is that of the statement which has the loop."""
+        """`code` is that of the loop's statement. In a new prefetcher, `prepare` gives the body."""
+        self._prepare = prepare
+        self._began = self._cpu = 0.0
+        """The time and the processor time at which the last turn began."""
         self._loop = loop
         self._items = items
         self._code = code
@@ -140,7 +142,7 @@ class TurnsAhead:
 
         def prepare() -> list[ast.stmt]:
             self._cache.become_prefetcher(attempt.folder.name)
-            return self.prepare_prefetcher(self._loop)
+            return self._prepare(self._loop)
 
         work = prefetcher.Work(
             self._loop, self._items, turn - self._turn, self._code, attempt, must_watch, prepare

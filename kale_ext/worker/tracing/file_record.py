@@ -21,6 +21,7 @@ class FileRecord:
         self._read: dict[str, dict[Aspect, str]] = {}
         """For each path, the state of each aspect when the part first looked at it."""
         self._only_probed: set[str] = set()
+        self._probed_outputs: set[str] = set()
         self._written: dict[str, Aspect] = {}
         self._created: set[str] = set()
         self._edited: set[str] = set()
@@ -61,6 +62,7 @@ class FileRecord:
         """Note a path that the part makes anew or removes. Its state is taken at the end."""
         if path in self._only_probed:
             self._read.pop(path, None)
+            self._probed_outputs.add(path)
         if path not in self._written and path not in self._opened_for_update and not os.path.lexists(path):
             self._created.add(path)
         self._opened_for_update.pop(path, None)
@@ -117,6 +119,7 @@ class FileRecord:
         if self._of_programs:  # A program is given the whole environment, and may look at any of it.
             traces.variables = [EVERY_VARIABLE]
         traces.output_files = {self.relative(path): state for path, state in written.items()}
+        traces.probed_outputs = sorted(map(self.relative, self._probed_outputs & written.keys()))
         traces.written_in_order = list(map(self.relative, in_order_of_writing(written, self._began)))
         traces.edited_files = sorted(map(self.relative, edited & written.keys()))
 

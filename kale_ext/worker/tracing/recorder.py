@@ -137,6 +137,8 @@ class Recorder:
                 self._note_recent(path, False)
         for name, states in traces.output_files.items():
             self._effect(Activity.RUNNING)
+            if name in traces.probed_outputs:
+                self._files.read(os.path.join(self._folder, name), "kind", probe=True)
             self._files.write(path := os.path.join(self._folder, name), aspects_of(states)[0])
             self._note_recent(path, True)
         renew_times([os.path.join(self._folder, name) for name in traces.renewable_outputs()])

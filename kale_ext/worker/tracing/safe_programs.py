@@ -32,6 +32,8 @@ class Program(NamedTuple):
     """It writes the times or modes of the files that it reads into its output."""
     overwrites: bool = False
     """It looks at a file before it overwrites it, and what it finds there changes nothing."""
+    nests: bool = False
+    """Given a folder to make that is there already, it makes one inside that."""
     lists_folders: bool = True
     """If not, it opens a folder only to make files in it."""
 
@@ -60,7 +62,7 @@ _TABLE: dict[str, Program] = {
     "jq": Program(r"-\w*[fL]|--from|(?s:.*)\b(now|import|include)\b"),
     "ls": Program(r"-[1aAdpRrm]*[^1aAdpRrm]"),
     "find": Program(rf"-(?!({_SAFE_FIND})$)"),
-    "cp": Program(_options("nuib", "n u i b"), keeps_times=True, overwrites=True),
+    "cp": Program(_options("nuib", "n u i b"), keeps_times=True, overwrites=True, nests=True),
     "mv": Program(_options("nuib", "n u i b"), overwrites=True),
     "tar": Program(
         _options("kNgG", "k sk new af mt li inc tot check rem pax"), keeps_times=True, overwrites=True

@@ -19,8 +19,8 @@ from kale_ext.util.module_source import ModuleSource, module_source
 from kale_ext.worker.tracing.audit_hook import listen
 from kale_ext.worker.tracing.file_record import relative_to
 from kale_ext.worker.tracing.imports import Imports
+from kale_ext.worker.tracing.module_use import OwnModuleUse
 from kale_ext.worker.tracing.noise import is_installed
-from kale_ext.worker.tracing.own_modules import OwnModuleUse
 
 _MAX_ANALYSED_BYTES = 256 << 10
 """Of the user's modules in one process. Parsing so much takes a few tenths of a second."""

@@ -175,7 +175,7 @@ class SystemCalls:
         self._recorder.look(path, "kind", self._follows, self._by)
 
     def _create(self, path: str) -> None:
-        if self._program and self._program.overwrites:
+        if self._program and self._program.overwrites and not self._program.nests:
             self._recorder.allow_existing(path)
         self._recorder.create(path, "kind", self._by)
 

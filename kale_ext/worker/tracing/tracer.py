@@ -21,10 +21,10 @@ from kale_ext.worker.tracing.env_vars import EnvVarReads
 from kale_ext.worker.tracing.file_record import relative_to
 from kale_ext.worker.tracing.gate import Gate
 from kale_ext.worker.tracing.imports import Imports
+from kale_ext.worker.tracing.module_use import OwnModuleUse
 from kale_ext.worker.tracing.native_io import NativeCalls, unwatched_known_packages
 from kale_ext.worker.tracing.noise import Noise, is_installed, is_local_service
 from kale_ext.worker.tracing.open_resources import OpenResources, may_clean_up
-from kale_ext.worker.tracing.own_modules import OwnModuleUse
 from kale_ext.worker.tracing.process_inputs import ProcessInputs
 from kale_ext.worker.tracing.recorder import Recorder, Scope
 from kale_ext.worker.tracing.sources import Sources
