@@ -1,7 +1,7 @@
 """Follows each clock reading through source code, to tell whether it is only printed or is *kept*.
 
     began = time.time()
-    print(f"{time.time() - began:.1f} s")    # only printed: no value depends on the clock
+    print(f"{time.time() - began:.1f} s")    # a duration that is only printed: no value depends on it
     scores["seconds"] = time.time() - began  # kept
 
 A reading is followed through variables, arithmetic, formatting, and the source's own functions. Any other use
@@ -194,10 +194,13 @@ class ClockFlow:
             *(readings for (owner, _), readings in self._ever.items() if owner == "return")
         )
 
-    def _print(self, readings: Readings) -> None:
+    def _print(self, readings: Readings, is_log: bool = False) -> None:
         self.printed.update(reading.site for reading in readings)
         if self._prints_are_kept:
             self.keep(readings)
+        elif not is_log:  # A reader takes a printed date for that of this run.
+            for each in readings:
+                self.keep(() if each.form == "duration" else in_form("text", frozenset({each})))
 
     def _read(self, name: str, scope: Scope) -> Readings:
         if tables.RESULT_NAME.fullmatch(name) and name not in scope.variables:
@@ -225,7 +228,9 @@ class ClockFlow:
                 return self._call(node, scope)
             case ast.BinOp(left, operator, right):
                 first, second = self._value(left, scope), self._value(right, scope)
-                is_duration = first and second and isinstance(operator, ast.Sub)
+                # A function is walked before it is known which readings its variables may have.
+                may_be_reading = second or (scope.function and isinstance(right, ast.Name))
+                is_duration = first and may_be_reading and isinstance(operator, ast.Sub)
                 return in_form("duration" if is_duration else "number", first | second)
             case ast.JoinedStr(values):
                 return in_form("text", self._values(values, scope))
@@ -276,7 +281,7 @@ class ClockFlow:
             dotted(keyword.value) for keyword in node.keywords if keyword.arg in ("file", "stream", None)
         ]
         if tables.PRINTS.fullmatch(path) and set(files) <= {"sys.stdout", "sys.stderr"}:
-            self._print(receiver | arguments)
+            self._print(receiver | arguments, is_log=tables.LOGS.fullmatch(path) is not None)
         elif name in tables.TEXT_CALLS:
             return in_form("text", receiver | arguments)
         elif (

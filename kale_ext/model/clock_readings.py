@@ -18,9 +18,12 @@ MAY_READ_A_CLOCK = re.compile(rf"\b({'|'.join(sorted(CLOCKS))})\b")
 NUMBER_FUNCTIONS = frozenset({"round", "int", "float", "abs", "min", "max", "divmod", "timedelta"})
 NUMBER_METHODS = frozenset({"total_seconds", "timestamp", "replace", "split", "date", "time", "astimezone"})
 TEXT_CALLS = frozenset({"str", "repr", "format", "strftime", "isoformat", "ljust", "rjust", "ctime"})
-PRINTS = re.compile(
-    r"print|display|(pprint\.)?pprint|sys\.std(out|err)\.write|(tqdm\.)+write|.*\.set_(postfix|description)\w*"
+LOGS = re.compile(
+    r".*\.set_(postfix|description)\w*"
     r"|(?i:(.*[._])?log(ger|ging)?)\.(debug|info|warning|error|exception|critical|success)"
+)
+PRINTS = re.compile(
+    rf"print|display|(pprint\.)?pprint|sys\.std(out|err)\.write|(tqdm\.)+write|{LOGS.pattern}"
 )
 READS_ANY_VARIABLE = frozenset({"globals", "locals", "vars", "eval", "exec"})
 RESULT_NAME = re.compile(r"_{1,3}|_\d+|Out")

@@ -132,11 +132,11 @@ def test_a_kept_stopwatch_times_the_steps_in_between():
 @pytest.mark.parametrize(
     ("cells", "use"),
     [
-        (("t = time.time()\nprint(t)",), "save(t)"),
-        (("def now(): return time.time()", "t = now()\nprint(t)"), "save(t)"),
+        (("t = time.time()\nlog.info(t)",), "save(t)"),
+        (("def now(): return time.time()", "t = now()\nlog.info(t)"), "save(t)"),
         (("t = time.time()", "fit()"), "save(time.time() - t)"),
     ],
 )
 def test_the_digest_changes_when_a_step_below_keeps_the_reading(cells, use):
-    before, after = (parts_of(*cells, last)[-2].clocks.digest for last in ("print(t)", use))
+    before, after = (parts_of(*cells, last)[-2].clocks.digest for last in ("log.info(t)", use))
     assert before != after

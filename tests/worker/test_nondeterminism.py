@@ -12,7 +12,7 @@ SHARED = """
 --- file:tools.py
 import time
 import numpy as np
-def say(): print(time.ctime())
+def say(): began = time.time(); print(time.time() - began)
 def now(): return time.time()
 def stamp(): return np.datetime64("now")
 class Timer:
@@ -47,6 +47,7 @@ IN_THE_WORKER = {
     "x = pd.Timestamp.now()": CLOCK,
     "x = pd.to_datetime('today')": CLOCK,
     "x = pd.Timestamp.today()": CLOCK,
+    "print(f'Report of {dt.datetime.now():%H:%M}')": CLOCK,
     "x = pd.Period.now('s')": CLOCK,
     "span = {'end': ['now']}; x = np.datetime64(span['end'][0])": CLOCK,
     "import shutil; x = shutil.disk_usage('.').free": "the state of the machine",
@@ -142,13 +143,13 @@ def test_a_stopwatch_from_the_cache_shows_the_time_of_this_run(project):
         --- step:start
         began = time.time()
         --- step:show
-        print(f"{began!r} first")
+        print(f"{time.time() - began} first")
     """).run()
     assert project.run() == {}
     project.edit("first", "second")
     edited = time.time()
     assert list(project.run()) == ["show"]
-    assert float(project.printed.split()[0]) >= edited
+    assert float(project.printed.split()[0]) <= time.time() - edited
 
 
 def test_a_kept_stopwatch_makes_the_steps_that_it_times_run(project):

@@ -37,7 +37,9 @@ def wrap_stat_functions(imports: Imports, status: SharedStatus, on_look: Look) -
             # An unknown library may look for a free name, where a known one only looks before it writes.
             is_asked = asker.is_user or (asker.checks_existence and not known(asker.package))
             if is_asked and not accepts_existing_folder():
-                is_existence = asker.checks_existence or name in ("access", "readlink")
+                is_existence = asker.checks_existence or name == "readlink"
+                if name == "access":
+                    is_existence = (*arguments, options.get("mode"))[0] == os.F_OK
                 activity = Activity.CHECKING_EXISTENCE if is_existence else Activity.ASKING_STATUS
             on_look(name, path, options, activity)
             try:
