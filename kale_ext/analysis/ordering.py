@@ -154,7 +154,7 @@ def link_learned(
     """Add a link for each learned dependency whose two parts are unchanged, and return those dependencies."""
     by_id = {part.id: part for part in parts}
     still_valid = []
-    for dependency in learned_dependencies:
+    for dependency in (each for each in learned_dependencies if each.codes):
         source = _part_now(dependency.source, dependency.codes[0], by_id)
         target = _part_now(dependency.target, dependency.codes[-1], by_id)
         if not source or not target or source.position >= target.position:

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from os import listdir  # Bound now, as the notebook may replace `os.listdir`.
 from pathlib import Path
 
 from kale_ext.model.statement_cache import STATEMENT_FORMAT, StatementEntry
@@ -65,6 +66,6 @@ class StatementEntries:
 
 def _names_in(folder: Path) -> list[str]:
     try:
-        return os.listdir(folder)
+        return listdir(folder)
     except OSError:
         return []
