@@ -9,6 +9,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from kale_ext.libraries.known import is_fork_safe
+from kale_ext.libraries.slow_calls import may_be_slow
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part
 from kale_ext.runs.hooks import SchedulerHooks
@@ -23,6 +25,7 @@ from kale_ext.runs.scheduler.timed_code import TimedCode
 _LOG = logging.getLogger(__name__)
 SLOW_SECONDS = 0.1
 """Code that takes longer than this is worth another process. Quicker code stays on the main line."""
+_WORTH_IMPORTS_SECONDS = 1.0
 _POLL_SECONDS = 0.03
 _MAX_UNNOTICED_HOLD_SECONDS = 0.05
 """A part that measures time is not released after a longer hold."""
@@ -77,12 +80,16 @@ class RunAhead:
     def _may_pay(self, part: Part) -> bool:
         """Whether running ahead may pay, as far as an earlier run tells of the part and its followers."""
         last = self._last_result(part)
+        # Its process would import these anew, which takes seconds that the main line's code may miss.
+        starts_slowly = not all(map(is_fork_safe, part.imported_above))
         if last is None:
-            return True
+            return not starts_slowly or any(may_be_slow(span.source) for span in part.code_spans)
         if last.read_every_variable or self._placement.left_in_process(part, last):
             return False
         chain_below = self._resources.priority(part.id) - last.seconds
-        return max(last.code_seconds, chain_below) >= SLOW_SECONDS
+        return max(last.code_seconds, chain_below) >= (
+            _WORTH_IMPORTS_SECONDS if starts_slowly else SLOW_SECONDS
+        )
 
     def _waits_for_slow_code(self) -> bool:
         """Whether the part whose turn it is has run for long. If it yet may, the scheduler is woken later."""

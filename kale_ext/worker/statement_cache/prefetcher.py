@@ -22,6 +22,7 @@ from types import CodeType
 from typing import NoReturn
 
 from kale_ext.store.attempt import Attempt
+from kale_ext.util.process_tree import descendants_of
 from kale_ext.worker.statement_cache.execution import Workplace
 from kale_ext.worker.statement_cache.tolerant_turn import tolerant
 from kale_ext.worker.statement_cache.units import Unit
@@ -163,4 +164,6 @@ def _run(work: Work, place: Workplace, worker: int, news: int) -> NoReturn:
 def _leaves_a_core(worker: int) -> bool:
     before = cpu_ticks(worker)
     sleep(_WATCH_SECONDS)
+    if descendants_of(worker):  # A pool, as of `n_jobs`
+        return False
     return cpu_ticks(worker) - before <= MAX_CORES_USED * _WATCH_SECONDS * os.sysconf("SC_CLK_TCK") + 1

@@ -20,11 +20,11 @@ The user's code stays in its own frame, so its tracebacks, warnings and `globals
 
 import ast
 import copy
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from kale_ext.libraries.slow_calls import SLOW_NAME
 from kale_ext.store.blobs import digest_of
 from kale_ext.worker.statement_cache.names import names_bound, names_read
 from kale_ext.worker.statement_cache.selections import Selections, selections_in_syntax
@@ -35,7 +35,6 @@ HOOKS_NAME = "<kale-ext>"
 _MAX_SOURCE_CHARACTERS = 50
 _MAY_BE_SLOW = (ast.Call, ast.ListComp, ast.SetComp, ast.DictComp, ast.MatMult, ast.Pow)
 _LEFT_AS_IT_IS = (ast.Await, ast.AsyncFor, ast.AsyncWith, ast.Global, ast.Yield, ast.YieldFrom)
-_SLOW_NAME = re.compile(r"fit|train|cross_val|search|optimi|minimi|predict|transform|simulat|solve|apply")
 _Node = TypeVar("_Node", bound=ast.AST)
 
 
@@ -112,7 +111,7 @@ class Unit:
     @cached_property
     def has_slow_name(self) -> bool:
         """Whether a name in the code is one that slow calls often have. Only time depends on this guess."""
-        return any(_SLOW_NAME.search(word.lower()) for word in self.words)
+        return any(SLOW_NAME.search(word.lower()) for word in self.words)
 
 
 class Rewriter:

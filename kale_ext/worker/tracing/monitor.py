@@ -135,6 +135,7 @@ class _Monitor:
     def run(self, status: SharedStatus, make_recorder: MakeRecorder, memory: seccomp.Memory) -> NoReturn:
         try:
             gc.disable()  # A collection would copy every page that is shared with the worker.
+            status.switch(Activity.OWN_WORK)  # The wrappers that it has inherited then have nothing to do.
             seccomp.prctl(_PR_SET_CHILD_SUBREAPER, 1)
             seccomp.prctl(_PR_SET_NAME, MONITOR_NAME.encode())
             _close_all_but(self._listener.descriptor, self._channel, self._replies)

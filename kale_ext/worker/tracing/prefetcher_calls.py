@@ -43,12 +43,15 @@ class Prefetchers:
         self._clients: dict[int, Client] = {}
         """By process id. A prefetcher that has been ended stays for as long as any of its processes do."""
         self._ended: set[int] = set()
+        self._owners: dict[int, Client | None] = {}
+        """What `client_of` has found, by thread."""
 
     def add(self, pid: int, client: Client) -> None:
         for gone in [each for each in self._ended if not _has_group(each)]:
             self._ended.remove(gone)
             del self._clients[gone]
         self._clients[pid] = client
+        self._owners = {}
 
     def end(self, pid: int) -> None:
         """Kill a prefetcher. What it has started is asked to end, so that it can tidy up."""
@@ -62,8 +65,14 @@ class Prefetchers:
 
     def client_of(self, thread: int) -> Client | None:
         """The prefetcher that a thread belongs to, or descends from; None for the worker's own."""
-        pid = thread
-        while self._clients and pid not in (self._worker, 0, os.getpid()):
+        if not self._clients or thread == self._worker:
+            return None
+        if thread not in self._owners:
+            self._owners[thread] = self._find_owner(thread)
+        return self._owners[thread]
+
+    def _find_owner(self, pid: int) -> Client | None:
+        while pid not in (self._worker, 0, os.getpid()):
             fields = fields_of(pid)
             with suppress(ProcessLookupError):
                 if found := self._clients.get(os.getpgid(pid)):
