@@ -12,6 +12,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
+from os import listdir  # Bound now, as the notebook may replace `os.listdir`.
 
 from xxhash import xxh3_64_hexdigest
 
@@ -23,7 +24,7 @@ def stamp_of(path: str) -> str:
     """The size and time of a file. For a path that ends in a separator, the names in that folder."""
     try:
         if path.endswith(os.sep):
-            return "/".join(sorted(set(os.listdir(path)) - {"__pycache__"}))
+            return "/".join(sorted(set(listdir(path)) - {"__pycache__"}))
         status = os.stat(path)
     except (OSError, ValueError):
         return "absent"
@@ -71,7 +72,7 @@ def modules_in(folder: str) -> frozenset[str]:
 @lru_cache(maxsize=64)
 def _modules_in(folder: str, changed: int) -> frozenset[str]:
     """`changed` is only part of the cache's key."""
-    names = (name for name in os.listdir(folder) if "." not in name or name.endswith((".py", ".so", ".pyd")))
+    names = (name for name in listdir(folder) if "." not in name or name.endswith((".py", ".so", ".pyd")))
     return frozenset(name.partition(".")[0] for name in names) - sys.stdlib_module_names
 
 
