@@ -19,6 +19,8 @@ from kale_ext.worker.statement_cache.unwatched import perf_counter
 _MIN_OWN_SHARE = 0.2
 """A unit gets no entry if those inside it cover all but this share of its time."""
 _MIN_SAVING_SECONDS = 0.1
+_MAX_TURN_COST_SHARE = 0.02
+"""Turns that build on each other are saved one by one if that costs no more than this share of their time."""
 _NO_REASON = RefusedError()
 
 
@@ -226,15 +228,34 @@ class StatementCache:
                 self._place.entries.set_latest(unit.code, latest)
             if running.reason.code and slow_seconds - running.explained >= SLOW_SECONDS:
                 self._notes[unit, running.reason.code, running.reason.reason] += slow_seconds
+        cost = running.began - running.entered + perf_counter() - began
         if is_saved:
-            self._budget.note_useful(unit, slow_seconds)
+            if cost > slow_seconds * _MAX_TURN_COST_SHARE and self._is_saved_with_its_loop(changed):
+                self._budget.note_useless(unit, cost, was_refused=True)
+            else:
+                self._budget.note_useful(unit, slow_seconds)
             for tally in self.tallies:
                 tally.saved += 1
                 tally.changed_variables |= changed
         elif execution or running.reason.code:
-            cost = running.began - running.entered + perf_counter() - began
             self._budget.note_useless(unit, cost, was_refused=slow_seconds > 0)
         return is_saved
+
+    def _is_saved_with_its_loop(self, changed: set[str]) -> bool:
+        """Whether the unit that has just ended builds on earlier turns, in a loop that is likely to be saved.
+
+        An entry for each epoch of a training loop is then of use only if the loop itself changes. If it does,
+        the loop is known to be slow by then, and its turns are saved.
+        """
+        loop = next((each for each in reversed(self._stack) if each.execution), None)
+        if (
+            not loop
+            or not loop.unit.is_loop
+            or changed <= loop.unit.binds
+            or self._budget.was_slow(loop.unit)
+        ):
+            return False
+        return self._tracer.windows.is_repeatable_so_far()
 
 
 def _refusal_for(error: Exception, holds: str, too_slow: str) -> RefusedError:

@@ -36,6 +36,8 @@ MAX_CORES_USED = 1.3
 """A loop that uses more cores than this by itself gets no prefetchers."""
 
 _WATCH_SECONDS = 0.12
+_SPINNING_SECONDS = 0.15
+"""For about this long the threads of OpenBLAS stay busy after a product, however small."""
 _MAX_SHARED_BYTES = 64 << 20
 _ITEMS_NAME = "<items>"
 
@@ -162,8 +164,15 @@ def _run(work: Work, place: Workplace, worker: int, news: int) -> NoReturn:
 
 
 def _leaves_a_core(worker: int) -> bool:
+    if _uses_one_core(worker, _WATCH_SECONDS):
+        return True
+    sleep(_SPINNING_SECONDS)
+    return _uses_one_core(worker, 2 * _WATCH_SECONDS)
+
+
+def _uses_one_core(worker: int, seconds: float) -> bool:
     before = cpu_ticks(worker)
-    sleep(_WATCH_SECONDS)
+    sleep(seconds)
     if descendants_of(worker):  # A pool, as of `n_jobs`
         return False
-    return cpu_ticks(worker) - before <= MAX_CORES_USED * _WATCH_SECONDS * os.sysconf("SC_CLK_TCK") + 1
+    return cpu_ticks(worker) - before <= MAX_CORES_USED * seconds * os.sysconf("SC_CLK_TCK") + 1

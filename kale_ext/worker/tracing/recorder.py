@@ -125,6 +125,9 @@ class Recorder:
     def drop_window(self) -> None:
         self._windows.drop_window()
 
+    def is_window_repeatable(self) -> bool:
+        return self._windows.is_repeatable_so_far()
+
     def repeat(self, traces: Traces) -> None:
         """Note the files of a statement that is reused, as if it had read and written them now."""
         for path, states in traces.program_files.items():

@@ -54,6 +54,11 @@ class OpenWindows:
     def drop_window(self) -> None:
         self._windows.pop()
 
+    def is_repeatable_so_far(self) -> bool:
+        window, traces = self._windows[-1], Traces()
+        window.files.fill(traces)
+        return not (window.traces.uncacheable_reason or traces.edited_files)
+
     def read_variable(self, name: str) -> None:
         for window in self._windows:
             window.traces.variables.append(name)
@@ -69,6 +74,7 @@ class WindowRecorder(Protocol):
     def open_window(self) -> None: ...
     def close_window(self) -> Traces: ...
     def drop_window(self) -> None: ...
+    def is_window_repeatable(self) -> bool: ...
 
 
 class Windows:
@@ -119,6 +125,12 @@ class Windows:
         """End the innermost window, whose record is not wanted."""
         self._usages.pop()
         self._recorder.drop_window()
+
+    def is_repeatable_so_far(self) -> bool:
+        """Whether the innermost window has seen nothing yet that keeps its unit from being cached."""
+        before, _ = self._usages[-1]
+        used = used_channels(before, self._open_channels())
+        return all(each.kind == "reader" for each in used) and self._recorder.is_window_repeatable()
 
     def _sink_position(self) -> int:
         return 0 if self.sink is None else os.lseek(self.sink, 0, os.SEEK_CUR)
