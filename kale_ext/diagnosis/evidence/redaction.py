@@ -7,53 +7,13 @@ from typing import Any
 from urllib.parse import quote
 
 from kale_ext.diagnosis.evidence.models import Evidence
+from kale_ext.masking.names import HIDDEN, MIN_LENGTH, is_secret, masked_parameters
+from kale_ext.masking.patterns import credentials_in, in_place_of, without_credentials
 from kale_ext.util.json_codec import decode, encode
 
-HIDDEN = "[secret]"
-_WORD = (
-    r"(?:secret|passw(?:or)?d|passphrase|(?<![a-z])(?:pass|auth|pw|sig|dsn)|(?<=\w)pwd|token|credentials?"
-    r"|(?:api|access|private|account|secret|signing|license)[_-]?key|signature|authorization|cookie)"
-    r"(?![a-z]|[\w-]{0,20}(?:count|rate|len|size|path|file|dir|name|col|type|ids|sock|mode))"
-)
-_SECRET_NAME = re.compile(rf"{_WORD}|(?-i:_KEY$)", re.IGNORECASE)
-_NAMED = rf"""(?:{_WORD}|(?-i:_KEY\b))[\w-]{{0,40}}\\?["']?\]?"""
-_FORMS = [
-    re.compile(form)
-    for form in (
-        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----(?P<it>.*?)(?:-----END|\Z)",
-        r"://[^\s/:@]*:(?P<it>[^\s/]+)@",
-        r"://(?P<it>[\w-]{16,})@",
-        r"\b(?:[Bb]earer|Basic) +(?P<it>(?=[\w.~+/-]*[\d=_A-Z])[\w.~+/=-]{8,})",
-        rf"""(?i)(?:{_NAMED}(?: *: *str)? *[=:]|(?:env|environ\.\w+)\(["']\w*{_NAMED},)"""
-        r""" *[bfr]?(?P<q>["'])(?P<it>(?:(?!(?P=q))[^\n])+)(?P=q)""",
-        rf"""(?i)(?:{_NAMED}=|{_NAMED}(?: [=:]|:| is:?) +|[?&]key=|--(?:password|token) )"""
-        r"""(?P<bare>(?!Bearer |Basic )[^\s"'&,;(\[{)]+)(?![^\s"'&,;)])""",
-        rf"""(?is){_NAMED} *[=:] *[bfr]?(?P<q>"{{3}}|'{{3}})(?P<it>.+?)(?P=q)""",
-        # A user and a password, as requests and curl take them
-        r"""(?i)(?:auth|cred(?:ential)?s|login)["']?(?: *[=:] *)?\([^(),\n]+, *[bfr]?(?P<q>["'])"""
-        r"""(?P<it>(?:(?!(?P=q))[^\n])+)(?P=q) *\)""",
-        r"""\bcurl\b[^\n]{0,500}? (?:-u|--user) +["']?[^\s:]+:(?P<it>[^\s"']+)""",
-        # `pwd` is often a folder and `key` a column, so these count only if the value looks secret.
-        r"""(?i)\bpwd(?:=|["']? *[=:] *["'])(?P<it>(?![/~])[^\s"';,(]+)(?![^\s"';,])""",
-        r"""(?i)(?<![a-z])key["']?\]? *[=:] *["'](?P<it>(?=[^"']*\d[a-z]+\d)[\w+/=-]{16,})["']""",
-        r"\b(?P<it>(?:AKIA|ASIA)[A-Z0-9]{16}|(?:gh[pousr]_|github_pat_|hf_|[sr]k_live_)\w{16,}"
-        r"|(?:sk-|glpat-|xox[a-z]-|AIza)[\w-]{16,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-        r"hooks\.slack\.com/services/(?P<it>[\w/]+)",
-    )
-]
-_MIN_LENGTH = 6
-"""The length from which every copy of a secret is hidden.
-
-A shorter one is hidden only where it is named: elsewhere it would as likely be a word or a number.
-"""
 _IDENTIFIERS = frozenset({"step", "cell", "part", "name", "run", "code", "kind", "status", "types", "after"})
 _FREE_FORM = frozenset({"parameters", "cells", "logs", "facts", "details"})
 """Fields whose keys are not ours, so that a key such as "name" may hold a secret there."""
-
-
-def is_secret(name: str) -> bool:
-    """Whether the name of a variable or a parameter suggests a secret."""
-    return _SECRET_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)) is not None
 
 
 def secrets_among(variables: Mapping[str, Any]) -> Iterator[str]:
@@ -61,7 +21,7 @@ def secrets_among(variables: Mapping[str, Any]) -> Iterator[str]:
     for name, value in variables.items():
         if isinstance(value, dict):
             yield from secrets_among(value)
-        elif is_secret(name) and name != "OLDPWD" and isinstance(value, str):
+        elif is_secret(name) and isinstance(value, str):
             yield value
 
 
@@ -73,25 +33,13 @@ def without_secrets(evidence: Evidence, known: Iterable[str] = ()) -> Evidence:
         else change
         for change in evidence.changes
     ]
-    data = encode(replace(evidence, changes=changes, parameters=_masked(evidence.parameters)))
+    data = encode(replace(evidence, changes=changes, parameters=masked_parameters(evidence.parameters)))
     values = {*known, *secrets_among(evidence.parameters)}
     for text in _texts(data):
-        for found in (found for form in _FORMS for found in form.finditer(text)):
-            named = found.groupdict()
-            # A bare word may be the name of a variable, as in `login(token=my_token)`.
-            values.add(named.get("it") or (named["bare"] if re.search(r"\d", named["bare"]) else ""))
-    copies = {
-        form for value in values if len(value) >= _MIN_LENGTH for form in (value, quote(value, safe=""))
-    }
+        values.update(credentials_in(text))
+    copies = {form for value in values if len(value) >= MIN_LENGTH for form in (value, quote(value, safe=""))}
     longest_first = map(re.escape, sorted(copies - {HIDDEN}, key=len, reverse=True))
     return decode(Evidence, _cleaned(data, re.compile("|".join(longest_first) or "(?!)")))
-
-
-def _masked(parameters: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: HIDDEN if is_secret(name) else _masked(value) if isinstance(value, dict) else value
-        for name, value in parameters.items()
-    }
 
 
 def _texts(data: Any) -> Iterator[str]:
@@ -117,16 +65,4 @@ def _cleaned(data: Any, copies: re.Pattern[str], is_record: bool = True) -> Any:
         return cleaned
     if not isinstance(data, str):
         return data
-    for form in _FORMS:
-        data = form.sub(_hide, data)
-    return copies.sub(lambda found: _in_place_of(found[0]), data)
-
-
-def _hide(found: re.Match[str]) -> str:
-    start, end = found.span("it" if "it" in found.groupdict() else "bare")
-    text = found.string
-    return f"{text[found.start() : start]}{_in_place_of(text[start:end])}{text[end : found.end()]}"
-
-
-def _in_place_of(secret: str) -> str:
-    return HIDDEN + "\n" * secret.count("\n")  # Lines keep their numbers.
+    return copies.sub(lambda found: in_place_of(found[0]), without_credentials(data))

@@ -17,7 +17,9 @@ from kale_ext.worker.pod.folder_index import INDEX_FILE, FolderIndex
 
 _PACKAGE = Path(__file__).parents[2]
 _ENTRY_POINTS = ("worker/pod/main", "worker/main")
-_IMPORT = re.compile(r"from kale_ext\.((?:util|libraries|model|store|worker)[\w.]*) import (\([^)]*\)|.*)")
+_IMPORT = re.compile(
+    r"from kale_ext\.((?:util|masking|libraries|model|store|worker)[\w.]*) import (\([^)]*\)|.*)"
+)
 _EXCLUDED = ("worker/forkserver", "worker/statement_cache/hooks", "store/remote")
 """Modules that are imported lazily and never in a pod: it has no forkserver, cache or remote store."""
 

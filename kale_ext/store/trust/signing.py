@@ -88,6 +88,16 @@ def sign(subject: str, data: bytes) -> str:
     return _signature(_signing_key(), subject, data)
 
 
+def digest_key() -> str:
+    """The key for digests of secrets. A worker may have it, as it signs nothing."""
+    return sign("digest key", b"")
+
+
+def keyed_digest(text: str) -> str:
+    """A digest that only this user can make. With a plain one, a reader could try out passwords."""
+    return sign("digest", text.encode(errors="backslashreplace"))[:32]
+
+
 def expected_signature(subject: str, data: bytes) -> str | None:
     """The signature that this user would give the data. None if the user has no key.
 

@@ -1,0 +1,68 @@
+"""Tells secrets by the names of their variables and parameters."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+HIDDEN = "[secret]"
+"""What is stored and shown in place of a secret parameter."""
+MIN_LENGTH = 6
+"""The length from which every copy of a secret is masked. A shorter text is as likely a word or a number."""
+SECRET_WORD = (
+    r"(?:secret|passw(?:or)?d|passphrase|(?<![a-z])(?:pass|auth|pw|sig|dsn)|(?<=\w)pwd|token|credentials?"
+    r"|(?:api|access|private|account|secret|signing|license)[_-]?key|signature|authorization|cookie)"
+    r"(?![a-z]|[\w-]{0,20}(?:count|rate|len|size|path|file|dir|name|col|type|ids|sock|mode))"
+)
+_SECRET_NAME = re.compile(rf"{SECRET_WORD}|(?-i:_KEY$)", re.IGNORECASE)
+_HARMLESS_NAME = re.compile(
+    r"OLDPWD|(\w+_)?((primary|foreign|sort|group|join|merge|partition|index|id|label|target|cache|s3|object)_key"
+    r"|(pad|eos|bos|unk|cls|sep|mask|oov|start|end|stop|special)_token"
+    r"|(first|second|single|forward|backward|low|high|band)_pass)",
+    re.IGNORECASE,
+)
+_PASSWORD_IN_TEXT = re.compile(
+    r"://[^\s/:@]*:([^\s/]+)@|(?:^|[\s;?&])(?:password|pwd|token|sig|api_?key|accountkey)=([^\s;&]+)",
+    re.IGNORECASE,
+)
+
+
+def is_secret(name: str) -> bool:
+    """Whether the name of a variable or a parameter suggests a secret."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.fullmatch(words)
+
+
+def passwords_in(text: str) -> Iterator[tuple[int, int]]:
+    """Where a URL or a connection string has a password or a token."""
+    return (found.span(found.lastindex or 0) for found in _PASSWORD_IN_TEXT.finditer(text))
+
+
+def secret_texts(name: str, value: object) -> Iterator[str]:
+    """The secrets in a parameter's value: all of it if the name says so, and else those of its items."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from secret_texts(name if is_secret(name) else str(key), item)
+    elif isinstance(value, list | tuple | set | frozenset):
+        for item in value:
+            yield from secret_texts(name, item)
+    elif isinstance(value, str | bytes):
+        text = value if isinstance(value, str) else value.decode(errors="replace")
+        if text and (is_secret(name) or any(passwords_in(text))):
+            yield text
+    elif type(value) is int and re.search("(?i)passw|secret", name) and is_secret(name):
+        yield str(value)
+
+
+def is_secret_parameter(name: str, value: object) -> bool:
+    return any(secret_texts(name, value))
+
+
+def masked_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters, with `HIDDEN` for each secret. The other items of a dict stay."""
+    return {name: _masked(str(name), value) for name, value in parameters.items()}
+
+
+def _masked(name: str, value: Any) -> Any:
+    if not is_secret_parameter(name, value):
+        return value
+    return masked_parameters(value) if isinstance(value, dict) and not is_secret(name) else HIDDEN
