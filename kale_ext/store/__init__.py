@@ -1,8 +1,8 @@
 """The project store: the `.kale/` folder beside a notebook, which holds all that its runs leave behind.
 
 The notebooks of one folder share a store. `location.py` finds it, also when the folder is read-only, and
-`gc.py` frees space in it, also when `upkeep.py` finds it over its budget. Each file has one module that knows
-its name:
+`privacy.py` closes it to other users. `gc.py` frees space in it, also when `upkeep.py` finds it over its
+budget. Each file has one module that knows its name:
 
     .kale/
         blobs/DIGEST                     blobs.py          Saved values, each stored once

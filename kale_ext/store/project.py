@@ -10,7 +10,13 @@ from pathlib import Path
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import LearnedDependency
 from kale_ext.model.run import RUN_FORMAT, Failure, RunRecord
-from kale_ext.store.location import make_store_folder, store_folder_of, writable_store_folder
+from kale_ext.store.location import (
+    STORE_NAME,
+    make_store_folder,
+    obstacle_in,
+    store_folder_of,
+    writable_store_folder,
+)
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_lock import is_held
 from kale_ext.util.json_codec import READ_ERRORS, decode
@@ -64,19 +70,16 @@ class ProjectStore:
 
     def read_only_notice(self) -> str | None:
         """The notice for a user who is about to write, if the store will not be beside the notebook."""
-        folder = writable_store_folder(self._notebook_folder)
-        if folder.parent == self._notebook_folder:
+        obstacle = obstacle_in(self._notebook_folder)
+        if not obstacle:
             return None
-        usual = self._notebook_folder / folder.name
-        return f"{usual} is read-only, so runs, cache and packages are kept in {folder}."
+        usual, folder = self._notebook_folder / STORE_NAME, writable_store_folder(self._notebook_folder)
+        return f"{usual} {obstacle}, so runs, cache and packages are kept in {folder}."
 
     def create(self) -> None:
         """Make the store's folder, with a .gitignore. From now on this object uses the writable store."""
         try:
             self._set_folder(make_store_folder(self._notebook_folder))
-            ignore = self.folder / ".gitignore"
-            if not ignore.exists():
-                ignore.write_text("*\n")
         except OSError as error:
             folder = writable_store_folder(self._notebook_folder)
             raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from None

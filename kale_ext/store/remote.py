@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from kale_ext.model.errors import UsageError
+from kale_ext.store import privacy
 from kale_ext.store.blobs import Blobs, MissingBlobError, digest_of, has_file
 from kale_ext.util.atomic_write import temporary_name
 
@@ -32,6 +33,7 @@ class RemoteStoreError(UsageError):
 def location_of(store: str, project_store: Path) -> str:
     """Where, in the remote store, the project with this `.kale` folder keeps its values.
 
+    On a disk, that folder is made here, so that no worker makes it with permissions of its own.
     The location holds no credentials: a URL that has any raises StoreError.
     """
     store = store.removeprefix("file://")
@@ -44,7 +46,7 @@ def location_of(store: str, project_store: Path) -> str:
         )
     id_file = project_store / "store-id"
     if not id_file.exists():
-        project_store.mkdir(exist_ok=True)
+        privacy.make_folder(project_store)
         draft = project_store / temporary_name()
         draft.write_text(os.urandom(16).hex())
         with suppress(FileExistsError):  # Of two first runs, one wins.
@@ -55,7 +57,19 @@ def location_of(store: str, project_store: Path) -> str:
         draft.unlink(missing_ok=True)
     # With the path, so that a copy of the project is another project.
     name = digest_of(id_file.read_bytes() + os.fsencode(project_store.resolve()))[:16]
-    return f"{store.rstrip('/')}/{name}"
+    location = f"{store.rstrip('/')}/{name}"
+    if "://" not in location:
+        _make_folder(Path(location))
+    return location
+
+
+def _make_folder(location: Path) -> None:
+    """Make the project's folder in a store on a disk. It is private, as `.kale/` is."""
+    with suppress(OSError):  # The first write says why the store cannot be used.
+        location.parent.mkdir(parents=True, exist_ok=True)
+        privacy.make_folder(location)
+        if not location.is_symlink():
+            privacy.make_private(location)
 
 
 class RemoteStore:
@@ -86,7 +100,12 @@ class RemoteStore:
             raise
         except Exception as error:  # Each file system has errors of its own.
             is_refusal = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
-            problem = "refuses access; check the credentials" if is_refusal else "cannot be used"
+            advice = (
+                f"workers that run as another user need {privacy.SHARING_VARIABLE}=1"
+                if self.folder
+                else "check the credentials"
+            )
+            problem = f"refuses access; {advice}" if is_refusal else "cannot be used"
             raise RemoteStoreError(f"The store {self.location} {problem}: {error}") from error
 
     def _create(self, key: str, fill: Callable[[str], object]) -> None:
