@@ -1,5 +1,5 @@
 /**
- * The `kale:` commands. All that the sidebar can do is a command, for the palette, the toolbar, menus and
+ * The `kale-ext:` commands. All that the sidebar can do is a command, for the palette, the toolbar, menus and
  * shortcuts.
  */
 
@@ -153,19 +153,22 @@ export function addCommands(
     },
   };
 
-  app.commands.addCommand('kale:show', {
+  app.commands.addCommand('kale-ext:show', {
     label: 'Show Pipeline',
     icon: args => (args.toolbar ? kaleIcon : undefined),
     caption: 'Show the pipeline in the Kale sidebar',
     execute: showSidebar,
   });
-  app.commands.addCommand('kale:open-graph', {
+  app.commands.addCommand('kale-ext:open-graph', {
     label: 'Open Pipeline Graph',
     execute: () => mainArea.openGraph(),
   });
-  app.commands.addCommand('kale:open-sweeps', { label: 'Open Sweeps', execute: () => mainArea.openSweeps() });
+  app.commands.addCommand('kale-ext:open-sweeps', {
+    label: 'Open Sweeps',
+    execute: () => mainArea.openSweeps(),
+  });
   const { preferences } = pipelines;
-  app.commands.addCommand('kale:mark-slow', {
+  app.commands.addCommand('kale-ext:mark-slow', {
     label: 'Mark Slow Statements',
     isToggled: () => preferences.values.slowMarks,
     execute: () => preferences.set('slowMarks', !preferences.values.slowMarks),
@@ -176,7 +179,7 @@ export function addCommands(
     const enabled = (args: Arguments = {}) =>
       !!pipelines.current && (isEnabled?.(pipelines.current, args) ?? true);
     let wasEnabled = enabled();
-    app.commands.addCommand(`kale:${name}`, {
+    app.commands.addCommand(`kale-ext:${name}`, {
       label,
       caption: label,
       icon: args => (args.toolbar ? icon : undefined),
@@ -194,11 +197,11 @@ export function addCommands(
     pipelines.changed.connect(() => {
       if (enabled() !== wasEnabled) {
         wasEnabled = !wasEnabled;
-        app.commands.notifyCommandChanged(`kale:${name}`);
+        app.commands.notifyCommandChanged(`kale-ext:${name}`);
       }
     });
   }
   for (const name of ['show', 'open-graph', 'open-sweeps', 'mark-slow', ...Object.keys(commands)]) {
-    palette?.addItem({ command: `kale:${name}`, category: 'Kale' });
+    palette?.addItem({ command: `kale-ext:${name}`, category: 'Kale' });
   }
 }

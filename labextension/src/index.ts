@@ -50,8 +50,8 @@ function activate(
     mainArea,
     () => sidebar.isVisible || app.shell.activateById(sidebar.id),
   );
-  void restorer?.restore(mainArea.graphs, { command: 'kale:open-graph', name: () => 'graph' });
-  void restorer?.restore(mainArea.sweeps, { command: 'kale:open-sweeps', name: () => 'sweeps' });
+  void restorer?.restore(mainArea.graphs, { command: 'kale-ext:open-graph', name: () => 'graph' });
+  void restorer?.restore(mainArea.sweeps, { command: 'kale-ext:open-sweeps', name: () => 'sweeps' });
 }
 
 const plugin: JupyterFrontEndPlugin<void> = {

@@ -95,10 +95,10 @@ def test_tags_are_set_in_place_and_undone(lab):
     lab.button("Undo").click()
     expect(lab.step("show")).to_be_visible()
     for _ in range(3):
-        lab.command("kale:undo")
+        lab.command("kale-ext:undo")
     expect(lab.step("load")).to_be_visible()
     assert lab.tags() == original
-    lab.command("kale:redo")
+    lab.command("kale-ext:redo")
     expect(lab.step("load_data")).to_be_visible()
 
 

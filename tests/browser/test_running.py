@@ -121,7 +121,7 @@ def test_a_run_outlives_a_reload_and_a_busy_kernel_and_can_be_cancelled(lab):
         """,
     )
     lab.open(path)
-    lab.page.locator(".jp-NotebookPanel-toolbar [data-command='kale:run']").click()
+    lab.page.locator(".jp-NotebookPanel-toolbar [data-command='kale-ext:run']").click()
     expect(lab.step("wait")).to_have_attribute("data-status", "running")
 
     lab.open(path)
@@ -195,7 +195,7 @@ def test_an_engine_is_offered_and_sent_only_the_options_that_it_takes(lab):
 
     def engine_params_of_a_run():
         with lab.page.expect_request(is_start) as request:
-            lab.command("kale:run")
+            lab.command("kale-ext:run")
         expect(lab.sidebar.get_by_role("alert")).to_contain_text("Not in this test.")
         params = request.value.post_data_json["params"]
         return {key: params[key] for key in ("engine", "scheduler", "store") if key in params}

@@ -18,10 +18,10 @@ interface CommandProps {
   title?: string;
 }
 
-/** A button that executes the command `kale:<command>`, and is enabled when the command is. */
+/** A button that executes the command `kale-ext:<command>`, and is enabled when the command is. */
 export function CommandButton({ command, args, look, title, children }: PropsWithChildren<CommandProps>) {
   const commands = useContext(CommandsContext);
-  const id = `kale:${command}`;
+  const id = `kale-ext:${command}`;
   return (
     <button
       className={look === 'link' ? 'kale-Link' : `kale-Button${look ? ` kale-mod-${look}` : ''}`}

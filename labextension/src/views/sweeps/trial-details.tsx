@@ -32,7 +32,7 @@ export function TrialDetails(props: TrialProps) {
   const openRun = (id: string) =>
     pipeline.feedback.attempt(null, async () => {
       await pipeline.runs.showTrialRun(pipeline.sweeps.path, id);
-      await commands?.execute('kale:show');
+      await commands?.execute('kale-ext:show');
     });
   const values = [...Object.entries(trial.metrics), ...Object.entries(trial.parameters)];
   return (
