@@ -14,7 +14,7 @@ from typing import Any
 
 import cloudpickle
 import dask.config
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 
 from kale_ext.executors.dask import worker_hooks
 from kale_ext.model.errors import UsageError
@@ -22,7 +22,7 @@ from kale_ext.store.blobs import digest_of
 
 _LOG = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).parent.parent.parent
-_SHIPPED_PACKAGES = ("util", "libraries", "model", "resources", "store", "worker", "executors")
+_SHIPPED_PACKAGES = ("util", "masking", "libraries", "model", "resources", "store", "worker", "executors")
 _CONNECT_SECONDS = 10
 _OWN_SLOTS = 1024
 """The threads of our own cluster's worker.
@@ -45,6 +45,7 @@ class DaskCluster:
         self.is_own = address is None
         self._timeout = timeout
         self._opened = ExitStack()
+        self._security = None if address else _temporary_credentials()
         try:
             with dask.config.set({} if address else _OWN_SETTINGS):
                 self.address = address or self._start()
@@ -56,11 +57,13 @@ class DaskCluster:
     def _start(self) -> str:
         """Start a cluster in this process, which is quickest.
 
-        Steps have processes of their own all the same.
+        Steps have processes of their own all the same. A cluster runs any code that it is sent, so it
+        admits only those who have the credentials, which stay in this process.
         """
         cluster = LocalCluster(
             host="127.0.0.1",
-            protocol="tcp",
+            protocol="tls",
+            security=self._security,
             processes=False,
             n_workers=1,
             threads_per_worker=_OWN_SLOTS,
@@ -74,6 +77,8 @@ class DaskCluster:
         )
         _LOG.debug("Started a Dask cluster in this process")
         self._opened.callback(cluster.close)
+        for node in (cluster.scheduler, *cluster.workers.values()):
+            cluster.loop.add_callback(node.http_server.stop)  # No setting keeps Dask from starting these.
         return str(cluster.scheduler_address)
 
     def _connect(self, address: str) -> Client:
@@ -81,7 +86,8 @@ class DaskCluster:
             with warnings.catch_warnings():
                 # Dask compares the versions of numpy, say, which only steps use.
                 warnings.filterwarnings("ignore", "Mismatched versions")
-                client = Client(address, timeout=min(self._timeout, _CONNECT_SECONDS), set_as_default=False)
+                timeout = min(self._timeout, _CONNECT_SECONDS)
+                client = Client(address, timeout=timeout, set_as_default=False, security=self._security)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise UsageError(
                 f"No Dask scheduler answers at {address} ({error}). "
@@ -134,3 +140,15 @@ class DaskCluster:
             self._opened.close()
         except TimeoutError:
             return  # The Dask scheduler is gone.
+
+
+def _temporary_credentials() -> Security:
+    """A new TLS key and certificate, which both ends of each connection must have."""
+    try:
+        credentials: Security = Security.temporary()
+    except ImportError:
+        raise UsageError(
+            "A Dask cluster on this machine gets TLS credentials, which need the cryptography package. "
+            f"Install it with: {sys.executable} -m pip install cryptography"
+        ) from None
+    return credentials

@@ -7,6 +7,7 @@ from hashlib import sha256
 
 from kale_ext.model.task import Task
 from kale_ext.model.traces import EVERY_VARIABLE, Traces
+from kale_ext.store.trust.signing import keyed_digest
 
 # Python and native libraries read these without `os.environ`.
 _OF_THE_PROCESS = re.compile(r"PYTHON(PATH|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+|\w+_THREADS")
@@ -14,7 +15,10 @@ _NAMED = re.compile(r"""(?:["']|\$\{?)([A-Za-z_]\w*)""")
 
 
 def digests_of(environment: Mapping[str, str]) -> dict[str, str]:
-    """A digest of each variable's value. The values may be secrets, and stay on their machine."""
+    """A digest of each variable's value. The values may be secrets, and stay on their machine.
+
+    A worker has no key, so these must not be stored as they are: a reader could try out passwords.
+    """
     return {name: _digest(text) for name, text in environment.items()}
 
 
@@ -24,7 +28,7 @@ def _digest(text: str) -> str:
 
 def of_the_process(digests: dict[str, str]) -> str:
     """One digest of the variables that Python and native libraries read by themselves."""
-    return _digest(repr(sorted(item for item in digests.items() if _OF_THE_PROCESS.fullmatch(item[0]))))
+    return keyed_digest(repr(sorted(item for item in digests.items() if _OF_THE_PROCESS.fullmatch(item[0]))))
 
 
 def as_packages(digests: dict[str, str]) -> dict[str, str]:
@@ -32,8 +36,8 @@ def as_packages(digests: dict[str, str]) -> dict[str, str]:
 
     With `count_as_modules`, this makes the cache compare a worker's variables as it does its packages.
     """
-    everything = {EVERY_VARIABLE: _digest(repr(sorted(digests.items())))}
-    return {f"${name}": digest for name, digest in (digests | everything).items()}
+    everything = {EVERY_VARIABLE: repr(sorted(digests.items()))}
+    return {f"${name}": keyed_digest(digest)[:16] for name, digest in (digests | everything).items()}
 
 
 def count_as_modules(traces: Traces) -> None:

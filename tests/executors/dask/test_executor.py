@@ -2,13 +2,18 @@
 
 import json
 import os
+import socket
+import ssl
 import threading
+from contextlib import closing, suppress
+from pathlib import Path
 
 import psutil
 import pytest
-from distributed import Client
+from distributed import Client, Security
 
 from kale_ext import Pipeline
+from kale_ext.executors.dask.client import DaskCluster
 from kale_ext.model.errors import UsageError
 from support.clusters import SECRET, Cluster, wait_until
 from support.fidelity_cases import CASES, printed_answer
@@ -20,6 +25,10 @@ pytestmark = pytest.mark.slow
 
 def on(*engines):
     return pytest.mark.parametrize("engine", engines, indirect=True)
+
+
+def listeners():
+    return {c.laddr for c in psutil.Process().net_connections() if c.status == psutil.CONN_LISTEN}
 
 
 LIGHT = [case for case in CASES if not case.needs]
@@ -41,9 +50,6 @@ def test_the_kernels_answer_comes_from_a_cluster(engine, case, monkeypatch):
 
 @on("dask-own")
 def test_a_cluster_of_our_own_listens_on_loopback_and_is_stopped(engine):
-    def listeners():
-        return {c.laddr for c in psutil.Process().net_connections() if c.status == psutil.CONN_LISTEN}
-
     before, during = listeners(), set()
     run = engine.prepare("--- step:a\nx = [1] * 500\n--- step:b\ny = sum(x)\n--- pipeline-metrics\ny")
     record = run.execute(lambda event: during.update(listeners()))
@@ -51,6 +57,30 @@ def test_a_cluster_of_our_own_listens_on_loopback_and_is_stopped(engine):
     assert record.metrics == {"y": 500}
     assert {address.ip for address in during - before} == {"127.0.0.1"}
     assert listeners() <= before
+
+
+def test_a_cluster_of_our_own_refuses_a_client_without_its_credentials():
+    before = listeners()
+    with closing(DaskCluster(None, timeout=30)) as cluster:
+        (worker,) = cluster.workers()
+        ports = {int(address.rpartition(":")[2]) for address in (cluster.address, worker)}
+        assert {address.port for address in listeners() - before} == ports
+        assert cluster.call(worker, abs, -1) == 1
+        for address in (cluster.address, worker):
+            for target, security in (
+                (address.replace("tls://", "tcp://"), Security()),
+                (address, Security.temporary()),
+            ):
+                with pytest.raises((OSError, RuntimeError)):
+                    Client(target, security=security, timeout=0.3, set_as_default=False)
+            # A client that trusts the cluster, and shows no certificate of its own
+            context = ssl.create_default_context()
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+            plain = socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), timeout=10)
+            with plain, suppress(ssl.SSLError, ConnectionError), context.wrap_socket(plain) as connection:
+                assert connection.recv(1) == b""
+        folder = Path(cluster.call(worker, lambda dask_worker: dask_worker.local_directory))
+        assert any(not each.stat().st_mode & 0o077 for each in (folder, *folder.parents[:2]))
 
 
 @on("dask-folder")
