@@ -15,11 +15,10 @@ from kale_ext.api.run_options import takes_run_options
 from kale_ext.engines.registry import engine_for, engine_for_preview, engine_for_sweep
 from kale_ext.model.cache import Preview
 from kale_ext.model.editing import Edit
-from kale_ext.model.errors import UsageError
 from kale_ext.model.run import Event, RunRecord
 from kale_ext.notebook.edits.apply_proposal import with_proposal
 from kale_ext.notebook.normalize import Json
-from kale_ext.notebook.saving import check_writable, write_notebook
+from kale_ext.notebook.saving import NotebookOutput
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
 from kale_ext.runs.options import RunOptions
@@ -137,14 +136,9 @@ class Pipeline(PlannedNotebook, PastRuns):
         edit = Edit("Apply the suggested steps", tags, settings=None if settings == before else settings)
         return edit if edit.tags or edit.settings else None
 
-    def save(self, path: Path | str) -> None:
-        """Write the notebook, with its tags."""
-        target = Path(os.path.abspath(path))
-        check_writable(target)
-        try:
-            write_notebook(target, self.content)
-        except OSError as error:
-            raise UsageError(f"Cannot write {target}: {error.strerror}.") from None
+    def save(self, path: Path | str, *, force: bool = False) -> None:
+        """Write the notebook, with its tags. Only with `force` does it replace other work."""
+        NotebookOutput(Path(os.path.abspath(path)), self.path, "tagged", force).write(self.content)
 
     def package_directory(self, directory: Path | str | None = None) -> Path:
         """The folder that `compile` writes to."""
@@ -152,14 +146,19 @@ class Pipeline(PlannedNotebook, PastRuns):
         default = self.settings.output_path or writable_store_folder(folder)
         return Path(os.path.abspath(directory or folder / default))
 
-    def compile(self, directory: Path | str | None = None, *, root: Path | None = None) -> Json:
-        """Write the Kubeflow Pipelines package and its script. No file outside `root` goes into it."""
+    def compile(
+        self, directory: Path | str | None = None, *, root: Path | None = None, force: bool = False
+    ) -> Json:
+        """Write the Kubeflow Pipelines package and its script. No file outside `root` goes into it.
+
+        `force` lets them replace files that kale-ext did not compile.
+        """
         from kale_ext.kubeflow.compile import compile_pipeline
 
         self.validate()
         directory = self.package_directory(directory)
         return compile_pipeline(
-            self.path, self.plan_for_pods(), self.settings, directory, self.kernel_name, root
+            self.path, self.plan_for_pods(), self.settings, directory, self.kernel_name, root, force
         )
 
     def cluster(
@@ -191,11 +190,12 @@ class Pipeline(PlannedNotebook, PastRuns):
         run_name: str | None = None,
         version_name: str | None = None,
         service_account: str | None = None,
+        force: bool = False,
     ) -> "Submission":
         """Compile, upload, and start a run on Kubeflow.
 
         `run=False` only uploads. `cron` or `every` makes a schedule in place of one run, with at most
-        `max_concurrency` runs at a time.
+        `max_concurrency` runs at a time. `force` is as for `compile`.
         """
         from kale_ext.kubeflow.submit import submit
 
@@ -203,7 +203,7 @@ class Pipeline(PlannedNotebook, PastRuns):
         return submit(
             self.cluster(host),
             self.plan,
-            self.compile,
+            lambda: self.compile(force=force),
             parameters or {},
             run=run,
             cron=cron,

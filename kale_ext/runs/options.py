@@ -47,6 +47,10 @@ class RunOptions(TypedDict, total=False):
         Path | str | None,
         Option(None, "Where to write the notebook with its outputs.", "OUT.ipynb", operations=("run",)),
     ]
+    force: Annotated[
+        bool,
+        Option(False, "Let the output replace a file of another kind, or other work.", operations=("run",)),
+    ]
     cache: Annotated[
         bool,
         Option(

@@ -1,19 +1,20 @@
 """One run of a notebook, from the first save of its record to the executed notebook."""
 
 import logging
-import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from kale_ext.model.errors import UsageError
 from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.model.traces import Traces
 from kale_ext.notebook.executed import with_outputs, with_widgets
 from kale_ext.notebook.normalize import without_outputs
-from kale_ext.notebook.saving import check_holds_outputs, check_writable, write_notebook
+from kale_ext.notebook.saving import NotebookOutput
 from kale_ext.runs.engine import Runner
 from kale_ext.runs.history import store_budget
 from kale_ext.runs.planned_notebook import PlannedNotebook
@@ -49,10 +50,12 @@ class Run:
         takes_run_lock: bool = True,
     ) -> None:
         """`takes_run_lock` is False where the caller holds the notebook's run lock already."""
-        self.request, self._output = request, request.output
-        if self._output:
-            check_holds_outputs(self._output)
-            check_writable(self._output)
+        self.request, self._output = request, None
+        if request.output:
+            self._output = NotebookOutput(
+                request.output, request.notebook, "executed", request.options["force"]
+            )
+            self._output.check(notebook.content)
         self._store_budget = store_budget()
         store = ProjectStore(request.notebook)
         store.create()
@@ -64,8 +67,8 @@ class Run:
         self._recorder.cell_titles = self._snapshot.titles
         self._takes_run_lock = takes_run_lock
         self._cancelled = False
-        is_in_place = self._output and os.path.realpath(self._output) == os.path.realpath(request.notebook)
-        self._state_when_opened = state_of(str(self._output), "content") if is_in_place else ABSENT
+        is_in_place = self._output and self._output.is_in_place
+        self._state_when_opened = state_of(str(request.output), "content") if is_in_place else ABSENT
 
     @property
     def folder(self) -> Path:
@@ -148,16 +151,21 @@ class Run:
             locks.enter_context(run_lock.hold(recorder.enter_queue, lambda: self._cancelled))
             recorder.leave_queue()
 
-    def _write_output(self, path: Path) -> None:
-        """Write the executed notebook, but never over edits that were saved while the run went on."""
+    def _write_output(self, output: NotebookOutput) -> None:
+        """Write the executed notebook, but never over what was saved there while the run went on."""
         request = self.request
         executed = with_outputs(self._content, request.plan, self.outputs(), request.parameters, self._places)
         executed = with_widgets(executed, self.widgets())
-        if self._state_when_opened != ABSENT and not holds(self._state_when_opened, path):
-            aside = self.folder / path.name
-            write_notebook(aside, executed)
-            raise OSError(f"{path.name} was changed meanwhile, so the executed notebook is in {aside}.")
-        write_notebook(path, executed)
+        try:
+            if self._state_when_opened != ABSENT and not holds(self._state_when_opened, output.path):
+                raise UsageError(f"{output.path.name} was changed meanwhile.")
+            output.write(executed)
+        except UsageError as refusal:
+            aside = self.folder / f"{output.path.stem}.ipynb"
+            with suppress(UsageError):
+                replace(output, path=aside).write(executed)
+                raise OSError(f"{refusal} The executed notebook is in {aside}.") from None
+            raise OSError(str(refusal)) from None
 
 
 def _new_record(notebook: PlannedNotebook, request: RunRequest, store: ProjectStore) -> RunRecord:

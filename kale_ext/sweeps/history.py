@@ -6,28 +6,28 @@ from pathlib import Path
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import Point, SweepRecord, Table
-from kale_ext.notebook import saving
+from kale_ext.output_file import FileKind, OutputFile, starts_with
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps.metrics import as_declared
 from kale_ext.sweeps.tables import csv_of
 from kale_ext.sweeps.trial import LoggedPoints
-from kale_ext.util.atomic_write import write_atomically
+
+_TABLE = FileKind(
+    "a table of a sweep",
+    starts_with(rb"Status,trialName,|(metricName|trialName,metricName,index),time,value\r?\n"),
+)
 
 
-def check_writable(path: Path) -> None:
-    """Raise UsageError if a table cannot, or must not, be written there."""
-    if path.resolve().suffix.lower() in (".ipynb", ".py"):
-        raise UsageError(f"{path.name} is a notebook's name. Give the table another, such as trials.csv.")
-    saving.check_writable(path)
+def csv_file(path: Path, force: bool = False) -> OutputFile:
+    """The file for a trial table or a series. Raises UsageError if that must not be written."""
+    file = OutputFile(path, _TABLE, force)
+    file.check()
+    return file
 
 
-def write_csv(path: Path, table: Table) -> None:
-    check_writable(path.absolute())
-    try:
-        write_atomically(path.resolve(), csv_of(table).encode(errors="replace"))
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+def write_csv(file: OutputFile, table: Table) -> None:
+    file.write(csv_of(table).encode(errors="replace"))
 
 
 def list_sweeps(notebook: Path) -> list[SweepRecord]:

@@ -874,6 +874,8 @@ export interface Methods {
       directory?: string | null;
       /** Whether the result is to hold the package's text. */
       with_package?: boolean;
+      /** Whether a file of another kind, or other work, may be replaced. */
+      force?: boolean;
     };
     result: Package;
   };
@@ -890,6 +892,8 @@ export interface Methods {
       directory?: string | null;
       /** Whether the result is to hold the package's text. */
       with_package?: boolean;
+      /** Whether a file of another kind, or other work, may be replaced. */
+      force?: boolean;
     };
     result: Package;
   };
@@ -904,6 +908,8 @@ export interface Methods {
       notebook_metadata_overrides?: Record<string, unknown> | null;
       /** Where to write the tagged notebook, relative to the server root. */
       output?: string | null;
+      /** Whether a file of another kind, or other work, may be replaced. */
+      force?: boolean;
     };
     result: Split;
   };
@@ -944,6 +950,8 @@ export interface Methods {
       engine?: string;
       /** Where to write the notebook with its outputs. A path is relative to the server root. */
       output?: string | null;
+      /** Let the output replace a file of another kind, or other work. */
+      force?: boolean;
       /** Whether results of earlier runs may be used. */
       cache?: boolean;
       /** A kernel to use instead of the notebook's. */
@@ -1376,6 +1384,8 @@ export interface Methods {
       version_name?: string | null;
       /** The Kubernetes account that the pods run as. */
       service_account?: string | null;
+      /** Whether a file of another kind, or other work, may be replaced. */
+      force?: boolean;
     };
     result: Submission;
   };
@@ -1560,6 +1570,8 @@ export interface Methods {
       parameters?: Record<string, unknown>;
       /** Makes the search repeatable. */
       seed?: number | null;
+      /** Whether a file of another kind, or other work, may be replaced. */
+      force?: boolean;
     };
     result: KatibSubmission;
   };

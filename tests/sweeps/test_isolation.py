@@ -5,8 +5,7 @@ import socket
 import pytest
 
 from kale_ext import Pipeline, UsageError
-from kale_ext.model.sweep import Table
-from kale_ext.sweeps import history, prepare
+from kale_ext.sweeps import prepare
 from support.notebooks import write_notebook
 from support.programs import require_package
 from support.sweeping import search, space
@@ -241,8 +240,3 @@ def test_a_sweep_does_not_go_on_with_another_module(tmp_path):
     (tmp_path / "inner.py").write_text("k = -1")
     with pytest.raises(UsageError, match="had other code"):
         opened(tmp_path, steps).sweep(resume="last")
-
-
-def test_a_table_is_not_written_over_a_notebook(tmp_path):
-    with pytest.raises(UsageError, match="notebook's name"):
-        history.write_csv(tmp_path / "a.ipynb", Table([], []))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kale_ext.cli.assignments import add_parameter_flag
+from kale_ext.cli.commands.common import add_force_flag
 from kale_ext.cli.problems import show_diagnostics, show_warnings
 from kale_ext.cli.terminal import Console, Terminal, counted
 from kale_ext.model.errors import ClusterError, UsageError
@@ -43,6 +44,7 @@ def add_package_flags(parser: ArgumentParser) -> None:
     add("-o", "--output-dir", type=Path, metavar="DIR", help="default: .kale beside the notebook")
     add("--name", dest="pipeline_name", metavar="NAME", help="the pipeline's name")
     add("--image", dest="base_image", metavar="REF", help="the image of steps that name none")
+    add_force_flag(parser)
     add_install_flags(parser)
 
 
@@ -88,7 +90,7 @@ def compile_and_show(pipeline: Pipeline, arguments: Namespace, console: Console)
     from kale_ext.model.diagnostic import Diagnostic
     from kale_ext.util.json_codec import decode
 
-    compiled = pipeline.compile(getattr(arguments, "output_dir", None))
+    compiled = pipeline.compile(getattr(arguments, "output_dir", None), force=arguments.force)
     show_warnings(console.errors, pipeline)
     diagnostics = [decode(Diagnostic, found) for found in compiled["diagnostics"]]
     show_diagnostics(console.errors, pipeline, diagnostics)

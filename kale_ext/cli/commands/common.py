@@ -51,6 +51,10 @@ def add_run_id_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--run", metavar="ID", help="part of an id will do (default: the latest run)")
 
 
+def add_force_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace a file of another kind, or other work")
+
+
 def add_limit_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--limit", type=int, default=20, metavar="N", help="the most to list (default: 20)")
 

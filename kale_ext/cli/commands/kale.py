@@ -14,6 +14,7 @@ from kale_ext.cli.commands.cluster_common import (
 )
 from kale_ext.cli.commands.common import (
     Outcome,
+    add_force_flag,
     set_handler,
     setting_overrides,
     with_pipeline,
@@ -36,6 +37,7 @@ def define_kale(parser: ArgumentParser) -> None:
     add("--kfp_host", metavar="URL", help="the Kubeflow Pipelines server")
     add("--output_path", metavar="DIR", help="where to write, from the notebook's folder")
     set_handler(parser, with_pipeline(_compile_and_submit))
+    add_force_flag(parser)
     add_install_flags(parser)
     add_request_flags(parser)
 

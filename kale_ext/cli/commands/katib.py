@@ -30,13 +30,14 @@ from kale_ext.cli.commands.common import (
 from kale_ext.cli.commands.sweeps import (
     SweepProgress,
     add_csv_flag,
-    check_output_file,
+    csv_file_of,
     show_sweep,
     show_sweep_table,
 )
 from kale_ext.cli.tables import local_time, show_table
 from kale_ext.cli.terminal import Console, Terminal, description_of
 from kale_ext.model.errors import ClusterError, UsageError
+from kale_ext.output_file import FileKind, OutputFile, starts_with
 
 if TYPE_CHECKING:
     from kale_ext.api.pipeline import Pipeline
@@ -44,6 +45,10 @@ if TYPE_CHECKING:
     from kale_ext.model.sweep import SweepRecord
 
 _KatibHandler = Callable[["Katib", Namespace, Console], Outcome]
+_MANIFEST = FileKind(
+    "an Experiment that kale-ext wrote",
+    starts_with(rb"apiVersion: \S+\s+kind: Experiment\s.*\skale-ext/notebook:"),
+)
 
 
 def define_katib(parser: ArgumentParser) -> None:
@@ -103,12 +108,12 @@ def _submit(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outco
         seed=arguments.seed,
         service_account=arguments.service_account,
     )
-    check_output_file(arguments.manifest)
+    manifest_file = _manifest_file_of(arguments)
     if arguments.dry_run:
         errors.notes(draft.notices)
         manifest = draft.preview(arguments.namespace)
         if arguments.manifest or not arguments.json:
-            _write_manifest(manifest, arguments.manifest)
+            _write_manifest(manifest, manifest_file)
         return 0, {"manifest": manifest, "notices": draft.notices}
     katib = Katib(arguments.namespace, timeout=arguments.timeout)
     cluster = cluster_of(pipeline, arguments, console)
@@ -124,7 +129,7 @@ def _submit(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outco
         out.line("Created the Katib experiment ", (name, "bold"), f" in the namespace '{namespace}'")
         out.line(f"  kale-ext katib show {name} --namespace {namespace}")
         if arguments.manifest:
-            _write_manifest(done.manifest, arguments.manifest)
+            _write_manifest(done.manifest, manifest_file)
         if not arguments.wait:
             return 0, document
         sweep = _follow(katib, name, arguments, errors)
@@ -147,7 +152,16 @@ def submit_by_setting(pipeline: Pipeline, arguments: Namespace, console: Console
     return _submit(pipeline, Namespace(**vars(arguments), **katib_flags), console)
 
 
-def _write_manifest(manifest: dict[str, Any], path: Path | None) -> None:
+def _manifest_file_of(arguments: Namespace) -> OutputFile | None:
+    """The file that `--manifest` names. Raises UsageError if it must not be written."""
+    if not arguments.manifest:
+        return None
+    file = OutputFile(arguments.manifest, _MANIFEST, arguments.force)
+    file.check()
+    return file
+
+
+def _write_manifest(manifest: dict[str, Any], file: OutputFile | None) -> None:
     """Write an Experiment as YAML, to a file or else to standard output."""
     try:
         import yaml
@@ -159,13 +173,10 @@ def _write_manifest(manifest: dict[str, Any], path: Path | None) -> None:
             return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
     text = yaml.dump(manifest, Dumper=Dumper, sort_keys=False)
-    if path is None:
+    if file:
+        file.write(text.encode())
+    else:
         sys.stdout.write(text)
-        return
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _with_katib(handler: _KatibHandler) -> Handler:
@@ -174,7 +185,8 @@ def _with_katib(handler: _KatibHandler) -> Handler:
     def connect_and_handle(arguments: Namespace, console: Console) -> Outcome:
         from kale_ext.katib.client import Katib
 
-        check_output_file(getattr(arguments, "csv", None))
+        csv = csv_file_of(arguments) if "csv" in arguments else None
+        arguments = Namespace(**vars(arguments) | {"csv": csv})
         try:
             return handler(Katib(arguments.namespace, timeout=arguments.timeout), arguments, console)
         except ClusterError as error:

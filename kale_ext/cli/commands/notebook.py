@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from kale_ext.cli.commands.common import (
     Outcome,
+    add_force_flag,
     add_notebook_argument,
     set_handler,
     with_pipeline,
@@ -38,12 +39,13 @@ def define_split(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="OUT.ipynb", help="write the tagged notebook here"
     )
+    add_force_flag(parser)
 
 
 def _split(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
     tagged = pipeline.split()
     if arguments.output:
-        tagged.save(arguments.output)
+        tagged.save(arguments.output, force=arguments.force)
     outcome = _check(tagged, arguments, console)
     if arguments.output:
         console.out.line(f"Tagged notebook: {arguments.output}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from kale_ext.cli.commands.common import (
     Outcome,
+    add_force_flag,
     add_notebook_argument,
     add_run_id_flag,
     existing_path,
@@ -31,13 +32,14 @@ def define_report(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="the page (default: in the run's folder)"
     )
+    add_force_flag(parser)
     add_run_id_flag(parser)
 
 
 def _report(arguments: Namespace, console: Console) -> Outcome:
     from kale_ext.reports.report_file import write_report
 
-    report = write_report(existing_path(arguments), arguments.run, arguments.output)
+    report = write_report(existing_path(arguments), arguments.run, arguments.output, arguments.force)
     if not arguments.json:
         _show_report(console.out, report)
         if report.html:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from kale_ext.cli.assignments import add_parameter_flag, parameters_of
 from kale_ext.cli.commands.common import (
     Outcome,
+    add_force_flag,
     add_notebook_argument,
     existing_path,
     set_handler,
@@ -23,6 +24,7 @@ from kale_ext.cli.terminal import Console, Terminal
 if TYPE_CHECKING:
     from kale_ext.api.pipeline import Pipeline
     from kale_ext.model.sweep import SweepRecord, Table, Trial
+    from kale_ext.output_file import OutputFile
 
 _ENDED_STYLES = {"Succeeded": "green", "Failed": "red", "MetricsUnavailable": "red", "EarlyStopped": "blue"}
 """The style of each status with which a trial ends for good."""
@@ -30,14 +32,14 @@ _ENDED_STYLES = {"Succeeded": "green", "Failed": "red", "MetricsUnavailable": "r
 
 def add_csv_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--csv", type=Path, metavar="FILE", help="write the table here too")
+    add_force_flag(parser)
 
 
-def check_output_file(path: Path | None) -> None:
-    """Raise UsageError if a file that a flag names cannot be written, before the work that it would hold."""
+def csv_file_of(arguments: Namespace) -> OutputFile | None:
+    """The file that `--csv` names. Raises UsageError if it must not be written."""
     from kale_ext.sweeps import history
 
-    if path:
-        history.check_writable(path.absolute())
+    return history.csv_file(arguments.csv, arguments.force) if arguments.csv else None
 
 
 def define_sweep(parser: ArgumentParser) -> None:
@@ -53,14 +55,14 @@ def define_sweep(parser: ArgumentParser) -> None:
 
 
 def _sweep(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
-    check_output_file(arguments.csv)
+    csv = csv_file_of(arguments)
     parameters = parameters_of(arguments)
     options = run_options(arguments, "sweep")
     prepared = pipeline.prepare_sweep(parameters, resume=arguments.resume, seed=arguments.seed, **options)
     show_warnings(console.errors, pipeline)
     with on_interrupt(prepared.cancel), SweepProgress(console.errors, prepared.record) as progress:
         record = prepared.execute(progress.update)
-    document = show_sweep(console.out, record, arguments.csv)
+    document = show_sweep(console.out, record, csv)
     if record.status == "cancelled":
         console.out.line("The same command goes on with it.")
     return int(record.status != "succeeded"), document
@@ -77,16 +79,16 @@ def define_sweeps(parser: ArgumentParser) -> None:
 def _sweeps(arguments: Namespace, console: Console) -> Outcome:
     from kale_ext.sweeps import history, tables
 
-    notebook = existing_path(arguments)
+    notebook, csv = existing_path(arguments), csv_file_of(arguments)
     if not (arguments.sweep or arguments.trial or arguments.csv):
         records = history.list_sweeps(notebook)
         _show_sweep_list(console.out, records)
         return 0, {"sweeps": records}
     record = history.find_sweep(notebook, arguments.sweep)
     if not arguments.trial:
-        return 0, show_sweep(console.out, record, arguments.csv)
+        return 0, show_sweep(console.out, record, csv)
     table = tables.series(history.points_of(notebook, record, arguments.trial), record.spec.objective)
-    show_sweep_table(console.out, table, arguments.csv)
+    show_sweep_table(console.out, table, csv)
     return 0, table
 
 
@@ -131,7 +133,7 @@ class SweepProgress:
         )
 
 
-def show_sweep(out: Terminal, record: SweepRecord, csv: Path | None) -> object:
+def show_sweep(out: Terminal, record: SweepRecord, csv: OutputFile | None) -> object:
     """Show a sweep's trial table and its best trial, and return its JSON document."""
     from kale_ext.sweeps import tables
     from kale_ext.util.json_codec import encode
@@ -146,7 +148,9 @@ def show_sweep(out: Terminal, record: SweepRecord, csv: Path | None) -> object:
     return {**encode(record), "table": table}
 
 
-def show_sweep_table(out: Terminal, table: Table, csv: Path | None, styles: list[str] | None = None) -> None:
+def show_sweep_table(
+    out: Terminal, table: Table, csv: OutputFile | None, styles: list[str] | None = None
+) -> None:
     """Show a trial table or a trial's series, and also write it to `csv` if that is given."""
     from kale_ext.sweeps import history
 

@@ -14,6 +14,7 @@ from kale_ext.store.project import ProjectStore
 
 PATH_NAMES = AliasChoices("path", "source_notebook_path")
 PATH_HELP = "The notebook's path, relative to the server root. Also accepted as source_notebook_path."
+FORCE_HELP = "Whether a file of another kind, or other work, may be replaced."
 ID_PATTERN = r"^[A-Za-z0-9][\w.-]*$"
 """What the id of a run or a sweep looks like. No such id is a path."""
 

@@ -9,7 +9,7 @@ from kale_ext.katib.models import KatibExperiment, KatibSubmission
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import SweepRecord, Table
-from kale_ext.server.methods.common import NotebookParams, Params, Result
+from kale_ext.server.methods.common import FORCE_HELP, NotebookParams, Params, Result
 from kale_ext.server.methods.kubeflow import ServerParams, compile_within, with_relative_paths
 from kale_ext.server.workspace import Workspace
 from kale_ext.sweeps.tables import csv_of, trial_table
@@ -42,6 +42,7 @@ class SubmitKatibParams(NotebookParams):
         default_factory=dict, description="Values for all trials, of parameters that are not swept."
     )
     seed: int | None = Field(None, description="Makes the search repeatable.")
+    force: bool = Field(False, description=FORCE_HELP)
 
 
 class KatibVersionParams(ServerParams):
@@ -78,7 +79,9 @@ async def submit_katib(workspace: Workspace, params: SubmitKatibParams) -> Katib
         pipeline = workspace.open(params)
         draft = ExperimentDraft(pipeline, params.parameters, name=params.name, seed=params.seed)
         cluster = Cluster(pipeline.settings, root=root.folder)
-        done = draft.submit(_katib(params.namespace), cluster, lambda: compile_within(root, pipeline))
+        done = draft.submit(
+            _katib(params.namespace), cluster, lambda: compile_within(root, pipeline, force=params.force)
+        )
         return replace(done, pipeline=with_relative_paths(root, done.pipeline))
 
     return await workspace.in_slow_thread(work)

@@ -24,6 +24,7 @@ from kale_ext.model.plan import Edge
 from kale_ext.notebook.file_formats import read_notebook
 from kale_ext.notebook.settings import read_settings
 from kale_ext.server.methods.common import (
+    FORCE_HELP,
     PATH_HELP,
     PATH_NAMES,
     NotebookParams,
@@ -41,6 +42,7 @@ _Answer = TypeVar("_Answer")
 class CompileParams(NotebookParams):
     directory: str | None = Field(None, description="Where to write, relative to the server root.")
     with_package: bool = Field(False, description="Whether the result is to hold the package's text.")
+    force: bool = Field(False, description=FORCE_HELP)
 
 
 class ServerParams(Params):
@@ -80,6 +82,7 @@ class SubmitParams(OverrideParams):
     run_name: str | None = Field(None, description="The name of the run or the schedule.")
     version_name: str | None = Field(None, description="By default the pipeline's name and the time.")
     service_account: str | None = Field(None, description="The Kubernetes account that the pods run as.")
+    force: bool = Field(False, description=FORCE_HELP)
 
 
 class ClusterRunsParams(ServerParams):
@@ -121,7 +124,9 @@ class Uploaded(Result):
     pipeline: UploadedPipeline
 
 
-def compile_within(root: ServerRoot, pipeline: Pipeline, directory: str | None = None) -> dict[str, Any]:
+def compile_within(
+    root: ServerRoot, pipeline: Pipeline, directory: str | None = None, *, force: bool
+) -> dict[str, Any]:
     """Compile a pipeline, reading and writing no file outside the root."""
     # The last runs tell which files to pack.
     root.check_links(ProjectStore(pipeline.path).folder, skip=("blobs", "cache", "sweeps"))
@@ -132,7 +137,7 @@ def compile_within(root: ServerRoot, pipeline: Pipeline, directory: str | None =
             folder = root.locate(folder, "The package's folder (see output_path)")
     else:
         folder = root.locate(directory, f"The directory {directory!r}")
-    return pipeline.compile(folder, root=root.folder)
+    return pipeline.compile(folder, root=root.folder, force=force)
 
 
 def with_relative_paths(root: ServerRoot, submission: Submission) -> Submission:
@@ -145,7 +150,7 @@ def with_relative_paths(root: ServerRoot, submission: Submission) -> Submission:
 def compile_notebook(workspace: Workspace, params: CompileParams) -> Package:
     """Write the Kubeflow Pipelines package and its script."""
     root = workspace.root
-    written = compile_within(root, workspace.open(params), params.directory)
+    written = compile_within(root, workspace.open(params), params.directory, force=params.force)
     paths = {key: root.relative(written[key]) for key in ("pipeline_package_path", "script_path")}
     text = Path(written["pipeline_package_path"]).read_text(encoding="utf-8") if params.with_package else None
     return Package.model_validate(written | paths | {"package_content": text})
@@ -183,7 +188,11 @@ async def submit(workspace: Workspace, params: SubmitParams) -> Submission:
         options = params.model_dump(include=set(submitting.SubmitOptions.__annotations__))
         cluster = Cluster(pipeline.settings, root=root.folder)
         done = submitting.submit(
-            cluster, pipeline.plan, lambda: compile_within(root, pipeline), params.parameters, **options
+            cluster,
+            pipeline.plan,
+            lambda: compile_within(root, pipeline, force=params.force),
+            params.parameters,
+            **options,
         )
         return with_relative_paths(root, done)
 

@@ -16,6 +16,7 @@ from kale_ext.notebook.tags import tags_of
 from kale_ext.runs.engine import Engine, ScheduledEngine
 from kale_ext.runs.snapshot import source_digests
 from kale_ext.server.methods.common import (
+    FORCE_HELP,
     Analysis,
     InspectParams,
     NotebookParams,
@@ -31,6 +32,7 @@ class SplitParams(NotebookParams):
     output: str | None = Field(
         None, min_length=1, description="Where to write the tagged notebook, relative to the server root."
     )
+    force: bool = Field(False, description=FORCE_HELP)
 
 
 class EngineInfo(Result):
@@ -130,7 +132,7 @@ def split(workspace: Workspace, params: SplitParams) -> Split:
     """Propose tags for the cells that are in no step. A file is written only if `output` is given."""
     tagged = workspace.open(params).split()
     if params.output:
-        tagged.save(workspace.root.locate(params.output, f"The output {params.output!r}"))
+        tagged.save(workspace.root.locate(params.output, f"The output {params.output!r}"), force=params.force)
     tags = {cell["id"]: tags_of(cell) for cell in tagged.content["cells"] if cell.get("cell_type") == "code"}
     settings = tagged.content["metadata"].get(METADATA_KEY)
     return Split(**tagged.describe(), tags=tags, settings=settings if isinstance(settings, dict) else {})

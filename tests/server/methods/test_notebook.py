@@ -100,7 +100,7 @@ async def test_compilations_at_the_same_time_do_not_mix(rpc, root):
 async def test_compile_into_a_file_names_the_cause(rpc):
     error = await rpc.error("compile", path="sums.ipynb", directory="sums.ipynb/below")
     assert error["code"] in (-32602, -32005)
-    assert "Not a directory" in error["message"]
+    assert "is not a writable folder" in error["message"]
 
 
 async def test_jupyter_answers_while_an_analysis_is_busy(rpc, workspace, jp_fetch):
