@@ -16,10 +16,11 @@ from kale_ext.diagnosis.evidence.folder import INDEX, check_empty, read_folder, 
 from kale_ext.diagnosis.evidence.from_pods import evidence_of_pods
 from kale_ext.diagnosis.evidence.from_run import evidence_of_run
 from kale_ext.diagnosis.evidence.models import CollectionResult, Evidence, ExecutedStatement
-from kale_ext.diagnosis.evidence.redaction import secrets_among, without_secrets
+from kale_ext.diagnosis.evidence.redaction import without_secrets
 from kale_ext.diagnosis.models import Diagnosis
 from kale_ext.diagnosis.rule_loader import RULES_FILE, rules_with
 from kale_ext.diagnosis.slow_runs import slowness_of
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.errors import UsageError
 from kale_ext.model.run import RunRecord
 from kale_ext.reports.profile import timed_statements
@@ -30,7 +31,6 @@ from kale_ext.store.location import store_folder_of
 from kale_ext.store.project import ProjectStore
 
 _SECRET_TAG = re.compile(r'"\s*secret\s*:[^:"]*:[^:"]*:\s*(\w+)', re.IGNORECASE)
-_SETTING = re.compile(r"""^(?:export +)?(\w+) *= *["']?(.*?)["']? *$""", re.MULTILINE)
 
 
 def diagnose(
@@ -67,7 +67,7 @@ def _evidence(source: Path, run: str | RunRecord | None, slow: bool) -> Evidence
         return read_folder(source)
     if any(source.glob("*.ipynb")) and store_folder_of(source).is_dir():
         raise UsageError(f"{source} is a folder of notebooks. Name the notebook.")
-    return without_secrets(evidence_of_pods(source), secrets_among(os.environ))
+    return without_secrets(evidence_of_pods(source), _known_secrets(source / INDEX))
 
 
 def _of_run(notebook: Path, record: RunRecord, slow: bool) -> Evidence:
@@ -103,20 +103,12 @@ def _executed(store: ProjectStore, record: RunRecord) -> Iterator[ExecutedStatem
         yield ExecutedStatement(each.id, *place, takes, each.files_read, each.files_written)
 
 
-def _known_secrets(notebook: Path) -> Iterator[str]:
-    """The secret values in the environment and in `.env`.
-
-    A step may have printed one with nothing to show what it is.
-    """
-    yield from secrets_among(os.environ)
+def _known_secrets(notebook: Path) -> Secrets:
+    """The secrets in the environment and in `.env` files. An earlier release stored its logs unmasked."""
+    secrets = Secrets(notebook.parent, os.environ)
+    tagged = []
     with suppress(OSError):
-        tagged = _SECRET_TAG.findall(_text_of(notebook))
-        yield from (os.environ[name] for name in tagged if name in os.environ)
-    with suppress(OSError):
-        yield from secrets_among(dict(_SETTING.findall(_text_of(notebook.parent / ".env"))))
-
-
-def _text_of(file: Path) -> str:
-    """A file's text, in any encoding that a notebook may have, since a secret that is missed is published."""
-    data = file.read_bytes()
-    return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n")
+        data = notebook.read_bytes()
+        tagged = _SECRET_TAG.findall(data.decode(json.detect_encoding(data), "replace"))
+    secrets.add_surroundings(tagged)
+    return secrets

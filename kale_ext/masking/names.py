@@ -1,5 +1,6 @@
 """Tells secrets by the names of their variables and parameters."""
 
+import ast
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -51,6 +52,19 @@ def secret_texts(name: str, value: object) -> Iterator[str]:
             yield text
     elif type(value) is int and re.search("(?i)passw|secret", name) and is_secret(name):
         yield str(value)
+
+
+def is_hidden(stored_parameter: str) -> bool:
+    """Whether a parameter in a run's snapshot is a secret, and so no literal."""
+    return stored_parameter.startswith(HIDDEN)
+
+
+def secrets_in_literal(name: str, literal: str) -> Iterator[str]:
+    """The secrets in a parameter that is given as a Python literal."""
+    try:
+        yield from secret_texts(name, ast.literal_eval(literal))
+    except (ValueError, SyntaxError, TypeError, RecursionError):  # As for a list with `nan` in it
+        yield from secret_texts(name, literal) if '"' in literal or "'" in literal else ()
 
 
 def is_secret_parameter(name: str, value: object) -> bool:

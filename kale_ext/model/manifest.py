@@ -119,6 +119,8 @@ class Segment:
     """The files that the value reads only when it is used, as a lazy frame does."""
     globals_read: tuple[str, ...] = field(default=(), kw_only=True)
     """The notebook's globals that the value's functions and classes refer to."""
+    has_secret: bool = field(default=False, kw_only=True)
+    """Whether a secret is masked in the blobs."""
     too_large: bool = False
     """Whether the value was left in its process because saving it would have cost too much.
 
@@ -242,6 +244,8 @@ class Manifest:
     """What the part did outside its process. None if nothing was recorded."""
     environment: dict[str, str] = field(default_factory=dict)
     """For a part that leaves large values, a digest of each environment variable in its traces."""
+    has_secret: bool = False
+    """Whether the part's code had a secret, so that the files which it wrote may hold one in any form."""
     saved_as: str = ""
     """The name under which the part's results are kept, as in `Task.saved_as`. Empty for the part's id."""
     format: int = MANIFEST_FORMAT

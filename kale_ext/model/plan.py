@@ -11,10 +11,11 @@ Users see *steps*, which they tagged, and the *edges* between them. Engines see:
 A plan is a good guess at what each part needs. `namespace_state.py` has the check that catches a wrong one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from kale_ext.masking.names import HIDDEN, is_hidden, secrets_in_literal
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import StepOptions
 from kale_ext.model.run import PartKind
@@ -70,6 +71,25 @@ class ReplayableStatement:
     """The `from __future__` features that are in force."""
     split_from: str = ""
     """For one name of an import that has several, the `code` of the whole statement."""
+
+
+def parameter_literals(
+    replayables: Iterable[ReplayableStatement], overrides: dict[str, str]
+) -> list[tuple[str, str]]:
+    """Each parameter's name with its default, and then with its override. All are Python literals."""
+    return [*((each.binds[0], each.code) for each in replayables if each.is_parameter), *overrides.items()]
+
+
+def stored_parameters(
+    replayables: Iterable[ReplayableStatement], overrides: dict[str, str], digest: Callable[[str], str]
+) -> dict[str, str]:
+    """The overrides as manifests and snapshots have them. Each secret parameter is there, as a digest."""
+    stored = dict(overrides)
+    literals = parameter_literals(replayables, overrides)
+    for name in {name for name, literal in literals if any(secrets_in_literal(name, literal))}:
+        values = overrides.get(name) or "\n".join(literal for each, literal in literals if each == name)
+        stored[name] = values if is_hidden(values) else f"{HIDDEN} {digest(values)}"
+    return stored
 
 
 def as_written(replayables: Iterable[ReplayableStatement]) -> list[ReplayableStatement]:
@@ -313,6 +333,18 @@ class Plan:
             if part.kind != "step":
                 outside[part.step] = (*outside.get(part.step, ()), part.id)
         return outside
+
+    def secret_variables(self) -> tuple[str, ...]:
+        """The environment variables of all `secret:` tags."""
+        return tuple(
+            sorted(
+                {
+                    each.variable
+                    for options in (self.defaults, *self.options.values())
+                    for each in options.secrets
+                }
+            )
+        )
 
     def options_of(self, part: Part) -> StepOptions:
         """The options of the part's step, or the notebook's defaults for a part outside the steps."""

@@ -71,6 +71,7 @@ class SharedPodConfig:
     mounts: tuple[str, ...] = ()
     folder: str = ""
     """The notebook's folder, if it is on one of the mounted volumes."""
+    secret_variables: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """The record of a run, and the events that tell of it while it goes on."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from kale_ext.model.resources import Estimate
@@ -42,6 +43,7 @@ FailureCode = Literal[
     "python-mismatch",
     "replan-limit",
     "saved-value-lost",
+    "missing-secret",
     "unforeseen-input",
     "unsaveable-value",
     "wrong-value",
@@ -82,6 +84,11 @@ class Failure:
 
     "cause" holds the words of the system or of a library. docs/diagnosis.md lists the details of each code.
     """
+
+    def masked(self, mask: Callable[[str], str]) -> "Failure":
+        """The failure with `mask` applied to each text that may quote the notebook's values."""
+        details = {key: mask(text) for key, text in self.details.items()}
+        return replace(self, message=mask(self.message), traceback=mask(self.traceback), details=details)
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,6 +71,10 @@ class Task:
     """
     saving: SavingRules | None = None
     """None if all that later parts read must be saved, as they may run in other processes."""
+    digest_key: str = ""
+    """The key for digests of secrets. Empty in a pod."""
+    secret_variables: tuple[str, ...] = ()
+    """The environment variables of the notebook's `secret:` tags."""
     moved_code: dict[str, tuple[CodeSpan, ...]] = field(default_factory=dict)
     """The code of cached parts whose comments or layout have changed, by the file name that it had."""
     cached_stopwatches: dict[str, float] = field(default_factory=dict)

@@ -51,7 +51,7 @@ class RunPreflight:
         """The result of a dry run: which steps would run, why, and for how long."""
         plan = self._request.plan
         large_values = LargeValueCheck(self._request, self.selection, self.cache)  # It will pass on guesses.
-        predictions = predict_parts(self.selection, self.cache, large_values, self._request.parameters)
+        predictions = predict_parts(self.selection, self.cache, large_values, self._request.stored_parameters)
         steps = [predict_step(step.name, step.parts, predictions, self._seconds) for step in plan.steps]
         kinds = {part.id: part.kind for part in plan.parts}
         setup = [

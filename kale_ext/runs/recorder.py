@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import LearnedDependency, Part, Plan, title_of
 from kale_ext.model.run import Event, Failure, NoticeCode, RunRecord, StepRecord, StepStatus
@@ -35,7 +36,8 @@ class _Progress:
 class Recorder:
     """Is told by a runner what becomes of each part, and sums that up by step in the run's record."""
 
-    def __init__(self, record: RunRecord, plan: Plan, store: ProjectStore) -> None:
+    def __init__(self, record: RunRecord, plan: Plan, store: ProjectStore, secrets: Secrets) -> None:
+        self._mask = secrets.masked_text
         self.record = record
         self.store = store
         self.folder = store.run_folder(record.id)
@@ -127,7 +129,7 @@ class Recorder:
 
     def retrying(self, part: str, failure: Failure) -> None:
         """Note the failure after which the part is tried again."""
-        self._step_of[part].retried.append(failure)
+        self._step_of[part].retried.append(failure.masked(self._mask))
 
     def explain(self, part: str, code: str, reason: str, overrule: bool = False) -> None:
         """Record why the part's step runs. The first reason stands, unless a later one overrules it."""
@@ -136,7 +138,10 @@ class Recorder:
             step.reason_code, step.reason = code, self.with_cell_titles(reason)
 
     def with_cell_titles(self, text: str) -> str:
-        return re.sub(r"<cell ([^>]*)>", lambda found: self.cell_titles.get(found[1], "a cell"), text)
+        """A reason or a notice as it is stored and shown, without secrets."""
+        return self._mask(
+            re.sub(r"<cell ([^>]*)>", lambda found: self.cell_titles.get(found[1], "a cell"), text)
+        )
 
     def leave_out(self, parts: list[str], reason: str) -> None:
         """Mark parts that the run was not asked for. Skipping them does not fail it."""
@@ -185,7 +190,7 @@ class Recorder:
                     self.explain(part, "", "", overrule=True)  # Why it would have run is of no use now.
                 self._set(part, _Progress("cancelled" if stopped else "skipped", progress.attempt))
         record = self.record
-        record.error = record.error or error
+        record.error = (failure := record.error or error) and failure.masked(self._mask)
         asked_for = (progress for part, progress in self._progress.items() if part not in self._left_out)
         complete = all(progress.status in ("succeeded", "cached") for progress in asked_for)
         if complete and not record.error:
@@ -233,7 +238,7 @@ class Recorder:
             for manifest in ran
             for note in manifest.reuse_notes
         ]
-        step.error = next((manifest.failure for manifest in manifests if manifest.failure), None)
+        step.error = next((each.failure.masked(self._mask) for each in manifests if each.failure), None)
         step.logs = [member.attempt.folder.name for member in members if member.attempt]
         step.spans = [[round(m.began, 4), round(m.ended, 4)] for m in members if m.attempt]
 

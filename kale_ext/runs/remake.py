@@ -14,6 +14,7 @@ from queue import SimpleQueue
 from kale_ext.executors.base import ExecutorContext, Process
 from kale_ext.executors.kernel import find_kernel
 from kale_ext.executors.local.executor import LocalExecutor
+from kale_ext.masking.names import is_hidden
 from kale_ext.model.changes import first_change
 from kale_ext.model.errors import UsageError
 from kale_ext.model.manifest import Manifest
@@ -24,6 +25,7 @@ from kale_ext.model.task import SavingRules, Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
 from kale_ext.store.project import ProjectStore
+from kale_ext.store.trust.signing import digest_key
 from kale_ext.store.variables import SavedVariables, not_remade
 from kale_ext.util.installed_files import forget_states
 
@@ -77,6 +79,10 @@ class _Remaker:
         saved = self._saved
         makers = saved.makers_of(self._names)
         for earlier in makers:
+            if any(map(is_hidden, earlier.read_segments.values())):
+                raise self._refusal(
+                    f"{self._title(earlier.part)} reads a secret parameter, which is never stored"
+                )
             self._check_inputs(earlier)
         self._executor.open(ExecutorContext(self._folder, self._reports.put, lambda notice: None))
         process = self._executor.start(Allocation({}))
@@ -139,11 +145,14 @@ class _Remaker:
         self, process: Process, part: Part, rules: SavingRules, saved_as: str, dead: tuple[str, ...] = ()
     ) -> Manifest:
         attempt = Attempt(self._folder / str(part.position))
+        parameters = self._saved.snapshot.parameters or {}
         process.send(
             Task(
                 part=part,
                 replayables=tuple(each for each in self._saved.replayables if each.position < part.position),
-                parameters=self._saved.snapshot.parameters or {},
+                # No part that is repeated reads a secret parameter.
+                parameters={name: "None" if is_hidden(text) else text for name, text in parameters.items()},
+                digest_key=digest_key(),
                 state=self._state_above(part.position),
                 blobs=tuple(map(os.fspath, self._blobs)),
                 folder=os.fspath(attempt.folder),

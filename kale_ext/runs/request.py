@@ -2,16 +2,20 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from kale_ext.executors.kernel import Kernel
-from kale_ext.model.plan import Plan
+from kale_ext.masking.secrets import Secrets
+from kale_ext.masking.sources import variables_named_in
+from kale_ext.model.plan import Plan, parameter_literals, stored_parameters
 from kale_ext.model.resources import ResourceOptions
 from kale_ext.runs.options import RunOptions
+from kale_ext.store.trust.signing import digest_key
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RunRequest:
     """A plan, with the parameters and options of one run."""
 
@@ -25,6 +29,23 @@ class RunRequest:
     kernel: Kernel
     options: RunOptions
     """With every default filled in."""
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        """The secrets that can be known before any code runs. A worker learns of more."""
+        plan = self.plan
+        secrets = Secrets(self.notebook.parent, self.kernel.environment(), digest_key())
+        secrets.add_surroundings(plan.secret_variables())
+        secrets.add_parameters(parameter_literals(plan.replayables, self.parameters))
+        code = "\n".join(span.source for part in plan.parts for span in part.code_spans)
+        for name in sorted(variables_named_in(code) & secrets.environment.keys()):
+            secrets.add_variable(name, is_used=True)
+        return secrets
+
+    @cached_property
+    def stored_parameters(self) -> dict[str, str]:
+        """`parameters` for a namespace state, whose digests end up in manifests and cache entries."""
+        return stored_parameters(self.plan.replayables, self.parameters, self.secrets.digest)
 
     @property
     def uses_cache(self) -> bool:

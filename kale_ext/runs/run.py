@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from kale_ext.masking.names import HIDDEN, is_hidden, masked_parameters
+from kale_ext.masking.secrets import MissingSecretError
 from kale_ext.model.errors import UsageError
 from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.model.traces import Traces
@@ -21,8 +23,8 @@ from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.snapshot import snapshot_for, source_digests
-from kale_ext.store.attempt import read_marks
 from kale_ext.store.cell_outputs import Output, widget_state_of
+from kale_ext.store.masked_logs import mask_log
 from kale_ext.store.project import LOCK_FILE, ProjectStore, new_run_id
 from kale_ext.store.run_lock import RunLock
 from kale_ext.store.trust.run_signatures import RunSignatures
@@ -59,11 +61,12 @@ class Run:
         self._store_budget = store_budget()
         store = ProjectStore(request.notebook)
         store.create()
+        self._key_problem = key_problem()  # This makes the key, which the request's secrets take.
         self.record = _new_record(notebook, request, store)
         self._snapshot = snapshot_for(request, notebook.document, notebook.cell_titles())
         self._content, self._places = without_outputs(notebook.content), notebook.document.places
         self._runner = make_runner(request)
-        self._recorder = Recorder(self.record, request.plan, store)
+        self._recorder = Recorder(self.record, request.plan, store, request.secrets)
         self._recorder.cell_titles = self._snapshot.titles
         self._takes_run_lock = takes_run_lock
         self._cancelled = False
@@ -105,6 +108,9 @@ class Run:
                 if not isinstance(fault, OSError):
                     raise
             finally:
+                # A process that was killed, or the engine itself, may have printed a secret.
+                for log in self.folder.rglob("*.log") if self.request.secrets else ():
+                    mask_log(log, self.request.secrets)
                 self._recorder.end(self._cancelled, error)
         _LOG.debug("Run %s %s after %.3f s", self.record.id, self.record.status, self.record.seconds)
         if self._takes_run_lock:  # A sweep does so at its own end, and so spares all its trials.
@@ -112,18 +118,28 @@ class Run:
         return self.record
 
     def outputs(self) -> dict[str, list[Output]]:
-        """The nbformat outputs of the cells that have run, by cell id."""
+        """The nbformat outputs of the cells that have run, by cell id, with any secrets that they show."""
         outputs: dict[str, list[Output]] = {}
         displays: dict[str, list[Output]] = {}
         for attempt in self._recorder.attempts():
-            for cell, found in attempt.outputs(displays=displays).items():
+            try:
+                by_cell = attempt.outputs(displays=displays, secrets=self.request.secrets)
+            except MissingSecretError as error:
+                self._recorder.notice(
+                    f"An output has asterisks for {error.source}, which is not the same here."
+                )
+                by_cell = attempt.outputs(displays=displays)
+            for cell, found in by_cell.items():
                 outputs.setdefault(cell, []).extend(found)
         return outputs
 
     def widgets(self) -> dict[str, Any]:
         """Each widget's last state, by its id."""
-        marks = (mark for attempt in self._recorder.attempts() for mark in read_marks(attempt.outputs_file))
-        return widget_state_of(marks)
+        attempts = self._recorder.attempts()
+        try:
+            return widget_state_of(mark for each in attempts for mark in each.marks(self.request.secrets))
+        except MissingSecretError:  # `outputs` says so.
+            return widget_state_of(mark for each in attempts for mark in each.marks())
 
     def traces(self) -> list[tuple[str, Traces]]:
         """What each part that has run did outside the notebook, with its step's name, in notebook order."""
@@ -142,7 +158,7 @@ class Run:
         write_record(snapshot_file, self._snapshot)
         signatures.add(snapshot_file)
         signatures.add_store(self.record.store)
-        for notice in filter(None, (recorder.store.read_only_notice(), key_problem())):
+        for notice in filter(None, (recorder.store.read_only_notice(), self._key_problem)):
             recorder.notice(notice)
         read = {name for step in self.request.plan.steps for name in step.parameters}
         for name in sorted(self.request.parameters.keys() - read):
@@ -154,7 +170,11 @@ class Run:
     def _write_output(self, output: NotebookOutput) -> None:
         """Write the executed notebook, but never over what was saved there while the run went on."""
         request = self.request
-        executed = with_outputs(self._content, request.plan, self.outputs(), request.parameters, self._places)
+        stored = request.stored_parameters
+        overrides = {
+            name: repr(HIDDEN) if is_hidden(stored[name]) else stored[name] for name in request.parameters
+        }
+        executed = with_outputs(self._content, request.plan, self.outputs(), overrides, self._places)
         executed = with_widgets(executed, self.widgets())
         try:
             if self._state_when_opened != ABSENT and not holds(self._state_when_opened, output.path):
@@ -163,7 +183,7 @@ class Run:
         except UsageError as refusal:
             aside = self.folder / f"{output.path.stem}.ipynb"
             with suppress(UsageError):
-                replace(output, path=aside).write(executed)
+                replace(output, path=aside).write(request.secrets.masked(executed))
                 raise OSError(f"{refusal} The executed notebook is in {aside}.") from None
             raise OSError(str(refusal)) from None
 
@@ -175,7 +195,7 @@ def _new_record(notebook: PlannedNotebook, request: RunRequest, store: ProjectSt
         notebook=request.notebook.name,
         engine=request.options["engine"],
         started=now.isoformat(),
-        parameters=request.values,
+        parameters=masked_parameters(request.values),
         sources=source_digests(notebook.document, request.plan.steps),
         cells=[cell.id for cell in notebook.document.own_cells()],
     )

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from kale_ext.masking.names import HIDDEN, is_hidden
 from kale_ext.model.document import Document
 from kale_ext.model.history import PlanSnapshot
-from kale_ext.model.plan import Step, as_written
+from kale_ext.model.plan import ReplayableStatement, Step, as_written
 from kale_ext.runs.request import RunRequest
 from kale_ext.store.blobs import digest_of
 
@@ -21,7 +22,7 @@ def source_digests(document: Document, steps: Iterable[Step]) -> dict[str, str]:
 
 def snapshot_for(request: RunRequest, document: Document, titles: dict[str, str]) -> PlanSnapshot:
     """What is stored of a run's plan. `titles` has what messages call each cell."""
-    plan = request.plan
+    plan, mask = request.plan, request.secrets.masked_text
     code = {part.id: part.code for part in plan.parts}
     codes = {step.name: "+".join(code[part] for part in step.parts) for step in plan.steps}
     shared = [
@@ -31,12 +32,15 @@ def snapshot_for(request: RunRequest, document: Document, titles: dict[str, str]
     codes["(shared cells)"] = digest_of(" ".join(shared).encode())
     step_of = {part: step.name for step in plan.steps for part in step.parts}  # A resumed one may be two.
     parts = tuple(replace(p, step=step_of.get(p.id, p.step)) for p in plan.parts)
-    cells = {cell.id: cell.source for cell in document.cells if cell.role != "skip" and cell.source.strip()}
+    parts = tuple(replace(p, inputs_above=tuple(map(mask, p.inputs_above))) for p in parts)
+    cells = {
+        cell.id: mask(cell.source) for cell in document.cells if cell.role != "skip" and cell.source.strip()
+    }
     named = {cell: titles.get(cell, "a cell") for cell in cells}
     modules = tuple(sorted(document.own_modules))
     return PlanSnapshot(
-        plan.replayables,
-        request.parameters,
+        tuple(_without_secrets(each, request) for each in plan.replayables),
+        request.stored_parameters,
         codes,
         parts,
         plan.edges,
@@ -47,3 +51,11 @@ def snapshot_for(request: RunRequest, document: Document, titles: dict[str, str]
         plan.ordered_random,
         tuple(request.options["keep"]),
     )
+
+
+def _without_secrets(statement: ReplayableStatement, request: RunRequest) -> ReplayableStatement:
+    """A statement without its default, if it is that of a secret parameter."""
+    if not (statement.is_parameter and is_hidden(request.stored_parameters.get(statement.binds[0], ""))):
+        return statement
+    source = request.secrets.masked_text(statement.span.source)
+    return replace(statement, code=repr(HIDDEN), span=replace(statement.span, source=source))

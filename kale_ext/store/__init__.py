@@ -15,6 +15,7 @@ budget. Each file has one module that knows its name:
             seals                        trust/run_signatures.py
             NNN-PART[.N]/                attempt.py        One attempt at the part at position NNN
                 stdout.log, stderr.log   logs.py           All that the part printed
+                holes.jsonl              masked_logs.py    Where secrets are masked in the logs
                 outputs.jsonl            cell_outputs.py   Rich outputs, with their places in the logs
                 profile.jsonl            timings.py        Each statement's time and memory
                 failure.json, scene.json attempt.py        A failure, and its crash context

@@ -14,12 +14,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import Failure
 from kale_ext.model.sweep import Point
 from kale_ext.model.traces import UNKNOWN_STATE, Traces
-from kale_ext.store.cell_outputs import Output, log_ranges_of, outputs_of
+from kale_ext.store.cell_outputs import Mark, Output, log_ranges_of, outputs_of, unmasked
 from kale_ext.store.logs import punch_hole, read_text, size_of
+from kale_ext.store.masked_logs import HOLES_FILE, mask_log
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import Record, decode, encode
 from kale_ext.util.oom import oom_kill_count
@@ -147,8 +149,7 @@ class Attempt:
         """
         other.folder.mkdir(parents=True, exist_ok=True)
         unchanged = [self.log(stream) for stream in STREAMS]
-        if self.profile_file.exists():
-            unchanged.append(self.profile_file)
+        unchanged += filter(Path.exists, (self.profile_file, self.folder / HOLES_FILE))
         if not moved:
             unchanged.append(self.outputs_file)
         for path in unchanged:
@@ -175,6 +176,10 @@ class Attempt:
         """The last `limit` bytes of a log, as text."""
         size = size_of(self.log(stream))
         return read_text(self.log(stream), max(size - limit, 0), size)
+
+    def mask_logs(self, secrets: Secrets) -> None:
+        for stream in STREAMS:
+            mask_log(self.log(stream), secrets)
 
     def trim_logs(self) -> None:
         """Free the disk space of huge logs. Each cell keeps the start and the end of what it printed."""
@@ -247,15 +252,24 @@ class Attempt:
         cells = [mark["cell"] for mark in read_marks(self.outputs_file)]
         return (cells[-1] if cells else None), None
 
+    def marks(self, secrets: Secrets | None = None) -> Iterator[Mark]:
+        """The lines of the outputs file. With `secrets`, the masked ones are put back."""
+        marks = read_marks(self.outputs_file)
+        return marks if secrets is None else (unmasked(mark, secrets) for mark in marks)
+
     def outputs(
-        self, with_text: bool = True, displays: dict[str, list[Output]] | None = None
+        self,
+        with_text: bool = True,
+        displays: dict[str, list[Output]] | None = None,
+        secrets: Secrets | None = None,
     ) -> dict[str, list[Output]]:
         """Each cell's nbformat outputs, by cell id. Without `with_text`, printed text is left out.
 
-        `displays` carries the outputs that can be updated from one attempt to the next.
+        `displays` carries the outputs that can be updated from one attempt to the next. With `secrets`, the
+        outputs are as the cells gave them, or MissingSecretError is raised.
         """
         logs = {stream: self.log(stream) for stream in STREAMS} if with_text else {}
-        return outputs_of(read_marks(self.outputs_file), logs, displays)
+        return outputs_of(self.marks(secrets), logs, displays, secrets)
 
     def points(self, offset: int = 0) -> tuple[list[Point], int]:
         """What `log_metric` has recorded from this offset on, and the offset at which to go on."""

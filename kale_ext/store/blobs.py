@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 from xxhash import xxh3_128_hexdigest
 
+from kale_ext.masking.holes import has_holes, split_holes, with_holes
+from kale_ext.masking.secrets import MissingSecretError, Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.util.atomic_write import write_atomically
 
@@ -21,7 +23,7 @@ _MAX_INLINE_BYTES = 160
 
 
 class MissingBlobError(Exception):
-    """A blob is absent or damaged."""
+    """A blob is absent or damaged, or a secret that it held cannot be put back."""
 
     def __init__(self, digest: str, message: str) -> None:
         super().__init__(message)
@@ -47,13 +49,20 @@ def blobs_in(manifest: Manifest) -> list[str]:
 
 
 class Blobs:
-    """A store of blobs, which reads from any of `folders` and writes to the first."""
+    """A store of blobs, which reads from any of `folders` and writes to the first.
 
-    def __init__(self, folders: Sequence[Path]) -> None:
+    `secrets` are masked in what is stored, and put back from their sources in what is read. A digest is
+    that of the masked bytes.
+    """
+
+    def __init__(self, folders: Sequence[Path], secrets: Secrets | None = None) -> None:
         self._folders = folders
+        self.secrets = Secrets(Path(), {}) if secrets is None else secrets
 
-    def put(self, data: bytes | memoryview) -> str:
-        """Store the data unless it is there already, and return its digest."""
+    def put(self, data: bytes | memoryview, may_hold_secret: bool = True) -> str:
+        """Store the data unless it is there already, and return its digest. Raises DerivedSecretError."""
+        if may_hold_secret and (found := self.secrets.mask(data, is_stored_value=True)):
+            data = memoryview(with_holes(*found))
         if len(data) <= _MAX_INLINE_BYTES:
             return _INLINE + b64encode(data).decode()
         digest = digest_of(data)
@@ -87,12 +96,21 @@ class Blobs:
 
     def read(self, digest: str) -> bytes:
         """A blob's bytes, checked against its digest. Raises MissingBlobError if it is absent or damaged."""
-        if not has_file(digest):
-            return b64decode(digest[1:])
-        with self._open(digest) as file:
-            data = file.read()
-        self._check(digest, data)
-        return data
+        if has_file(digest):
+            with self._open(digest) as file:
+                data = file.read()
+            self._check(digest, data)
+        else:
+            data = b64decode(digest[1:])
+        return bytes(self._filled(digest, data)) if has_holes(data) else data
+
+    def _filled(self, digest: str, data: bytes | memoryview) -> bytearray:
+        whole, holes = split_holes(data)
+        try:
+            self.secrets.fill(whole, holes)
+        except MissingSecretError as error:
+            raise MissingBlobError(digest, str(error)) from error
+        return whole
 
     def _open(self, digest: str) -> BinaryIO:
         try:
@@ -110,10 +128,18 @@ class Blobs:
         """Remove those of these blobs that are damaged. `put` goes by size alone, so it would keep them."""
         for digest in self.claim(digests):
             with suppress(MissingBlobError, OSError):
-                self.map(digest).close()
+                self._map(digest).close()
 
-    def map(self, digest: str) -> mmap.mmap:
-        """A blob as writable memory, which shares pages with the file until they are written to."""
+    def map(self, digest: str) -> mmap.mmap | bytearray:
+        """A blob as writable memory, which shares pages with the file until they are written to.
+
+        One that held a secret is a copy.
+        """
+        mapped = self._map(digest)
+        with memoryview(mapped) as view:
+            return self._filled(digest, view) if has_holes(view) else mapped
+
+    def _map(self, digest: str) -> mmap.mmap:
         with self._open(digest) as file:
             is_empty = not os.fstat(file.fileno()).st_size
             mapped = mmap.mmap(-1, 1) if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)

@@ -8,6 +8,7 @@ cells, and the size that each log had at that moment, under the stream's name. I
     clear    "now" or "wait", from `clear_output`. With "wait", the cell is cleared at its next output.
     point    A value from `log_metric`, which is no output.
     widget   A widget's id, with the fields of its "state" and the "buffers" that have changed.
+    holes    Where secrets are masked in the strings of the fields above.
     diverted The text printed since the mark before went to an `Output` widget, and not to the cell.
 """
 
@@ -15,10 +16,20 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.store.logs import read_excerpt, size_of
 
 Output = dict[str, Any]
 Mark = dict[str, Any]
+
+
+def unmasked(mark: Mark, secrets: Secrets) -> Mark:
+    """A mark with its secrets put back. Raises MissingSecretError."""
+    if "holes" not in mark:
+        return mark
+    place = {key: mark[key] for key in ("cell", "stdout", "stderr")}
+    content = {key: value for key, value in mark.items() if key not in (*place, "holes")}
+    return {**place, **secrets.fill_strings(content, mark["holes"])}
 
 
 def log_ranges_of(marks: Iterable[Mark], sizes: dict[str, int]) -> list[dict[str, range]]:
@@ -37,12 +48,15 @@ def log_ranges_of(marks: Iterable[Mark], sizes: dict[str, int]) -> list[dict[str
 
 
 def outputs_of(
-    marks: Iterable[Mark], logs: dict[str, Path], displays: dict[str, list[Output]] | None = None
+    marks: Iterable[Mark],
+    logs: dict[str, Path],
+    displays: dict[str, list[Output]] | None = None,
+    secrets: Secrets | None = None,
 ) -> dict[str, list[Output]]:
     """Each cell's nbformat outputs, by cell id. `logs` has the streams whose text is wanted.
 
     `displays` has the outputs of the attempts above, by display id. They are updated in place, and this
-    attempt's are added.
+    attempt's are added. With `secrets`, those that are masked in the logs are put back.
     """
     known = [mark for mark in marks if "point" not in mark or "diverted" in mark]
     sizes = {stream: size_of(log) for stream, log in logs.items()}
@@ -55,7 +69,7 @@ def outputs_of(
     previous: Mark = {"cell": None, **dict.fromkeys(logs, 0)}
     end: Mark = {"cell": None, **sizes}
     for mark in (*known, end):
-        new = [] if "diverted" in mark else _printed_between(previous, mark, logs, cell_ranges)
+        new = [] if "diverted" in mark else _printed_between(previous, mark, logs, cell_ranges, secrets)
         if mark["cell"] != previous["cell"]:
             cell_ranges = next(all_ranges, cell_ranges)
         previous = mark
@@ -114,13 +128,13 @@ def _extend(outputs: list[Output], new: list[Output]) -> None:
 
 
 def _printed_between(
-    first: Mark, second: Mark, logs: dict[str, Path], cell_ranges: dict[str, range]
+    first: Mark, second: Mark, logs: dict[str, Path], cell_ranges: dict[str, range], secrets: Secrets | None
 ) -> list[Output]:
     """A stream output for each log that grew between two marks."""
     outputs = []
     for stream, log in logs.items():
         if second[stream] > first[stream]:
-            text = read_excerpt(log, first[stream], second[stream], cell_ranges[stream])
+            text = read_excerpt(log, first[stream], second[stream], cell_ranges[stream], secrets)
             if text:
                 outputs.append({"output_type": "stream", "name": stream, "text": text})
     return outputs

@@ -5,13 +5,17 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from kale_ext.masking.holes import FILLER
+from kale_ext.masking.secrets import Secrets
+from kale_ext.store.masked_logs import holes_of
+
 _MAX_SHOWN_WHOLE = 10_000_000
 """The bytes that a cell may print to a stream and still have all of them in its outputs."""
 _SHOWN_AT_EACH_END = 500_000
 KEPT_AT_EACH_END = 32 << 20
 """The bytes that stay on disk at the start, and at the end, of what one cell prints to a stream."""
 _PUNCH_HOLE_AND_KEEP_SIZE = 3
-_HOLE = re.compile(rb"\0{4096,}")
+_GAP = re.compile(rb"\0{4096,}")
 _LEFT_OUT = "\n[{:,} bytes are left out here.]\n"
 
 
@@ -23,26 +27,37 @@ def size_of(log: Path) -> int:
         return 0
 
 
-def read_text(log: Path, start: int, end: int) -> str:
-    """The text between two offsets of a log, with a notice in place of each hole."""
+def read_bytes(log: Path, start: int, end: int, secrets: Secrets | None = None) -> bytes:
+    """The bytes between two offsets of a log. With `secrets`, the masked ones are put back.
+
+    Raises MissingSecretError if one cannot be.
+    """
     with suppress(FileNotFoundError), log.open("rb") as file:
         file.seek(start)
-        data = file.read(max(end - start, 0))
-        return _HOLE.sub(lambda hole: _LEFT_OUT.format(len(hole[0])).encode(), data).decode(errors="replace")
-    return ""
+        data = bytearray(file.read(max(end - start, 0)))
+        if secrets is not None and FILLER in data:
+            secrets.fill(data, (hole.moved_by(-start) for hole in holes_of(log)))
+        return bytes(data)
+    return b""
 
 
-def read_excerpt(log: Path, start: int, end: int, cell: range) -> str:
+def read_text(log: Path, start: int, end: int, secrets: Secrets | None = None) -> str:
+    """The text between two offsets of a log, with a notice in place of each gap."""
+    data = read_bytes(log, start, end, secrets)
+    return _GAP.sub(lambda gap: _LEFT_OUT.format(len(gap[0])).encode(), data).decode(errors="replace")
+
+
+def read_excerpt(log: Path, start: int, end: int, cell: range, secrets: Secrets | None = None) -> str:
     """The text between two offsets, which lie within `cell`, the range of all that a cell printed.
 
     If the cell printed too much, only what lies near the two ends of its range is given.
     """
     if len(cell) <= _MAX_SHOWN_WHOLE:
-        return read_text(log, start, end)
+        return read_text(log, start, end, secrets)
     gap = range(cell.start + _SHOWN_AT_EACH_END, cell.stop - _SHOWN_AT_EACH_END)
-    head = read_text(log, start, min(end, gap.start)) if start < gap.start else ""
+    head = read_text(log, start, min(end, gap.start), secrets) if start < gap.start else ""
     notice = _LEFT_OUT.format(len(gap)) if start <= gap.start < end else ""
-    tail = read_text(log, max(start, gap.stop), end) if end > gap.stop else ""
+    tail = read_text(log, max(start, gap.stop), end, secrets) if end > gap.stop else ""
     return head + notice + tail
 
 

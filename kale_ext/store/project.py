@@ -50,9 +50,9 @@ class ProjectStore:
     """A notebook's `.kale/` folder. The notebooks of one folder share it, and each sees its own runs."""
 
     def __init__(self, notebook: Path) -> None:
-        self._notebook_folder = notebook.parent
+        self.notebook_folder = notebook.parent
         self._notebook_name = notebook.name
-        self._set_folder(store_folder_of(self._notebook_folder))
+        self._set_folder(store_folder_of(self.notebook_folder))
 
     def _set_folder(self, folder: Path) -> None:
         self.folder = folder
@@ -66,22 +66,22 @@ class ProjectStore:
 
         If not, it is in a private folder of the user's, where nobody else has put anything.
         """
-        return self.folder.parent == self._notebook_folder
+        return self.folder.parent == self.notebook_folder
 
     def read_only_notice(self) -> str | None:
         """The notice for a user who is about to write, if the store will not be beside the notebook."""
-        obstacle = obstacle_in(self._notebook_folder)
+        obstacle = obstacle_in(self.notebook_folder)
         if not obstacle:
             return None
-        usual, folder = self._notebook_folder / STORE_NAME, writable_store_folder(self._notebook_folder)
+        usual, folder = self.notebook_folder / STORE_NAME, writable_store_folder(self.notebook_folder)
         return f"{usual} {obstacle}, so runs, cache and packages are kept in {folder}."
 
     def create(self) -> None:
         """Make the store's folder, with a .gitignore. From now on this object uses the writable store."""
         try:
-            self._set_folder(make_store_folder(self._notebook_folder))
+            self._set_folder(make_store_folder(self.notebook_folder))
         except OSError as error:
-            folder = writable_store_folder(self._notebook_folder)
+            folder = writable_store_folder(self.notebook_folder)
             raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from None
 
     def run_folder(self, run_id: str) -> Path:

@@ -2,10 +2,12 @@
 
 import json
 import math
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.history import PlanSnapshot, Variable
@@ -17,6 +19,7 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.trust.run_signatures import TrustPolicy
+from kale_ext.store.trust.signing import digest_key
 from kale_ext.util.json_codec import READ_ERRORS, decode
 
 
@@ -61,8 +64,8 @@ def not_remade(name: str, reason: str) -> str:
 class _FetchedBlobs(Blobs):
     """Blobs that are fetched from a remote store when they are first needed."""
 
-    def __init__(self, folder: Path, location: str) -> None:
-        super().__init__([folder])
+    def __init__(self, folder: Path, location: str, secrets: Secrets) -> None:
+        super().__init__([folder], secrets)
         self._folder = folder
         self._location = location
 
@@ -151,7 +154,12 @@ class SavedVariables:
         replayables = [each for each in snapshot.replayables if each.position <= end]
         own = [manifest for manifest in manifests if steps[manifest.part] == after]
         used = {name for manifest in own for name in (*manifest.read_names, *manifest.names)} if own else None
-        blobs = _FetchedBlobs(store.blobs, record.store) if record.store else Blobs([store.blobs])
+        secrets = Secrets(store.notebook_folder, os.environ, digest_key())
+        blobs = (
+            _FetchedBlobs(store.blobs, record.store, secrets)
+            if record.store
+            else Blobs([store.blobs], secrets)
+        )
         state = NamespaceState.of([*replayables, *above], snapshot.parameters or {})
         digests = policy.digests if is_trusted else None
         return cls(record, snapshot, state, steps, blobs, used, digests, above, replayables)

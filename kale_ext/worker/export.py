@@ -5,10 +5,12 @@ from typing import IO, Any
 
 import cloudpickle
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.store.attempt import Attempt
+from kale_ext.store.masked_logs import file_holds_secret
 
 
-def export(value: Any, attempt: Attempt) -> None:
+def export(value: Any, attempt: Attempt, secrets: Secrets) -> None:
     """Write a value, and a note of its type and format, into the attempt's folder.
 
     The step has done its work, so a value that cannot be saved fails nothing.
@@ -18,6 +20,9 @@ def export(value: Any, attempt: Attempt) -> None:
     with attempt.exported_file.open("wb") as file:
         try:
             note["format"] = _write(value, file)
+            file.flush()
+            if file_holds_secret(attempt.exported_file, secrets):
+                raise ValueError("it holds a secret")
         except Exception as error:
             file.seek(0)
             file.truncate()

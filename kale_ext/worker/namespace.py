@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from kale_ext.masking.names import is_hidden
+from kale_ext.masking.secrets import MissingSecretError
 from kale_ext.model.manifest import UNSAVED, Manifest, MissingInput, reference
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import ReplayableStatement
@@ -107,6 +109,12 @@ class Namespace:
         replayable = self._replayables[key]
         if replayable.is_parameter:
             literal = self._task.parameters.get(replayable.binds[0], replayable.code)
+            if is_hidden(literal):
+                message = (
+                    f"The step needs the parameter '{replayable.binds[0]}', which holds a secret and so "
+                    "is not passed on from earlier steps. Use that name in the step."
+                )
+                raise PartFailedError(Failure("handover", message, code="missing-secret"))
             code = compile(ast.parse(literal, mode="eval"), "<parameter>", "eval")
             return [eval(code, {"nan": float("nan")})]
         if key in self._replayed:
@@ -167,6 +175,11 @@ class Namespace:
             raise MissingInputError(replace(error.missing_input, name=name)) from error.__cause__
         except MissingBlobError as error:
             message = f"The saved value of '{name}' cannot be read: {error}."
+            if isinstance(error.__cause__, MissingSecretError) and not self._task.traced:
+                message += (
+                    " Give this step the same `secret:` tag, file or parameter as the step that read it."
+                )
+                raise PartFailedError(Failure("handover", message, code="missing-secret")) from None
             if self._task.traced and error.part:  # Such an engine can run that part again.
                 raise MissingInputError(MissingInput("lost", name, error.part, message)) from None
             details = {"blob": error.digest}

@@ -9,9 +9,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.store.attempt import APPEND_FLAGS, STREAMS, Attempt
+from kale_ext.store.cell_outputs import unmasked
+from kale_ext.store.logs import read_bytes
+from kale_ext.store.masked_logs import add_holes, mask_log
 
 Output = tuple[int, bytes] | dict[str, Any]
 """Text with the descriptor that it was written to, or the content of a mark."""
@@ -20,9 +25,13 @@ _MARKS = "marks"
 
 
 class Outputs:
-    """Sends stdout and stderr to an attempt's logs, and writes all other outputs to its outputs file."""
+    """Sends stdout and stderr to an attempt's logs, and writes all other outputs to its outputs file.
 
-    def __init__(self) -> None:
+    Secrets are masked as Python writes them, and in what native code or a program wrote at each cell's end.
+    """
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
         self.cell: str | None = None
         self.text_receiver: Callable[[str, str], None] | None = None
         """While set, it is given the printed text, with the stream's name, and the cell is not."""
@@ -31,7 +40,7 @@ class Outputs:
         self._marked = dict.fromkeys(STREAMS, 0)
         """The size of each log at the last mark."""
         # Done before any library is imported, as they keep references to these.
-        self._streams = [_text_stream(descriptor) for descriptor in (1, 2)]
+        self._streams = [_text_stream(_MaskingFile(n, secrets, self._log_behind)) for n in (1, 2)]
         sys.stdout, sys.stderr = self._streams
 
     def direct_to(self, attempt: Attempt) -> None:
@@ -41,6 +50,7 @@ class Outputs:
         """
         self.flush()
         self._attempt = attempt
+        self._masked = dict.fromkeys(STREAMS, 0)
         attempt.folder.mkdir(parents=True, exist_ok=True)
         for descriptor, stream in enumerate(STREAMS, 1):
             log = os.open(attempt.log(stream), APPEND_FLAGS, 0o666)
@@ -63,6 +73,22 @@ class Outputs:
         """Mark the start of a cell's outputs, or with None their end."""
         self.cell = cell
         self.mark()
+        if cell is None:
+            self.mask_logs()
+
+    def mask_logs(self, from_start: bool = False) -> None:
+        """Mask what has been added to the logs. After a secret has become known, do it `from_start`."""
+        self.flush()
+        for stream, start in self._masked.items() if self._secrets else ():
+            self._masked[stream] = mask_log(
+                self._attempt.log(stream), self._secrets, 0 if from_start else start
+            )
+
+    def _log_behind(self, descriptor: int) -> Path | None:
+        """The log that a descriptor writes to. None if the notebook has pointed it at something else."""
+        stream = STREAMS[descriptor - 1]
+        is_log = stream in self._logs and os.path.sameopenfile(descriptor, self._logs[stream].fileno())
+        return self._attempt.log(stream) if is_log else None
 
     def mark(self, **content: Any) -> None:
         """Add a line of JSON to the outputs file. It has the logs' sizes, which place it among the text."""
@@ -73,6 +99,9 @@ class Outputs:
                 content["diverted"] = True
                 self._pass_text(self.text_receiver, sizes)
             self._marked = sizes
+            if content and self._secrets:
+                content, holes = self._secrets.mask_strings(json.loads(json.dumps(content, default=_as_json)))
+                content |= {"holes": holes} if holes else {}
             line = json.dumps({"cell": self.cell, **sizes, **content}, default=_as_json)
             data = f"{line}\n".encode()
             while data:  # A disk that fills up takes a part without complaint.
@@ -93,13 +122,13 @@ class Outputs:
         """All that was put out between two positions, in order, for `repeat`."""
         with self._attempt.outputs_file.open("rb") as file:
             file.seek(start[_MARKS])
-            marks = [json.loads(line) for line in file.read(end[_MARKS] - start[_MARKS]).splitlines()]
+            lines = file.read(end[_MARKS] - start[_MARKS]).splitlines()
+        marks = [unmasked(json.loads(line), self._secrets) for line in lines]
         found: list[Output] = []
         for before, mark in pairwise((start, *marks, end)):
-            for descriptor, (stream, log) in enumerate(self._logs.items(), 1):
+            for descriptor, stream in enumerate(STREAMS, 1):
                 if mark[stream] > before[stream]:
-                    log.seek(before[stream])
-                    found.append((descriptor, log.read(mark[stream] - before[stream])))
+                    found.append((descriptor, self._printed(stream, before[stream], mark[stream])))
             if mark is not end:
                 found.append({key: value for key, value in mark.items() if key not in ("cell", *STREAMS)})
         return found
@@ -120,15 +149,36 @@ class Outputs:
             self.mark()
 
     def _pass_text(self, receiver: Callable[[str, str], None], sizes: dict[str, int]) -> None:
-        for stream, log in self._logs.items():
+        for stream in STREAMS:
             if sizes[stream] > self._marked[stream]:
-                log.seek(self._marked[stream])
-                receiver(stream, log.read(sizes[stream] - self._marked[stream]).decode(errors="replace"))
+                text = self._printed(stream, self._marked[stream], sizes[stream])
+                receiver(stream, text.decode(errors="replace"))
+
+    def _printed(self, stream: str, start: int, end: int) -> bytes:
+        return read_bytes(self._attempt.log(stream), start, end, self._secrets)
 
 
-def _text_stream(descriptor: int) -> io.TextIOWrapper:
-    raw = io.BufferedWriter(io.FileIO(descriptor, "w", closefd=False))
-    return io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline="", line_buffering=True)
+class _MaskingFile(io.FileIO):
+    """Writes to a descriptor. While that leads to a log, secrets are masked before they reach the disk."""
+
+    def __init__(self, descriptor: int, secrets: Secrets, log_behind: Callable[[int], Path | None]) -> None:
+        super().__init__(descriptor, "w", closefd=False)
+        self._secrets = secrets
+        self._log_behind = log_behind
+
+    def write(self, data: Any, /) -> int:
+        found = self._secrets.mask(data) if self._secrets else None
+        if not found or not (log := self._log_behind(self.fileno())):
+            return super().write(data)
+        written = super().write(found[0])
+        add_holes(log, (hole.moved_by(self.tell() - written) for hole in found[1]))
+        return written
+
+
+def _text_stream(file: io.FileIO) -> io.TextIOWrapper:
+    return io.TextIOWrapper(
+        io.BufferedWriter(file), "utf-8", "backslashreplace", newline="", line_buffering=True
+    )
 
 
 def _as_json(value: Any) -> object:

@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import UNSAVED, Manifest, MissingInput
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import CodeSpan, Part
@@ -33,12 +34,14 @@ from kale_ext.worker.namespace import Namespace
 from kale_ext.worker.nondeterminism.part_watch import PartWatch
 from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.process_state.state import ProcessState
+from kale_ext.worker.secret_watch import SecretWatch
 from kale_ext.worker.serialization.graphs import GraphSerializer
 from kale_ext.worker.serialization.heap import Heap, MissingInputError
 from kale_ext.worker.serialization.large_values import note_environment
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.shell import Shell
 from kale_ext.worker.statement_timer import StatementTimer
+from kale_ext.worker.tracing.env_vars import unwatched_environment
 from kale_ext.worker.warm_up import warm_ups
 
 if TYPE_CHECKING:
@@ -51,12 +54,14 @@ class PartRunner:
     """Owns the shell, the heap and the hooks. Make one per process, in the notebook's folder."""
 
     def __init__(self) -> None:
-        self._outputs = Outputs()
+        self._secrets = secrets = Secrets(Path.cwd(), {})
+        self._outputs = Outputs(secrets)
         log_metric.listeners.append(lambda *point: self._outputs.mark(point=point))
         self._shell = Shell.start(self._outputs)
         self._library = library = LibraryObjects()
-        self._process_state = ProcessState(Path.cwd(), self._shell, library)
+        self._process_state = ProcessState(Path.cwd(), self._shell, library, secrets)
         self._tracer = self._process_state.tracer
+        self._secret_watch = SecretWatch(secrets, self._tracer, self._process_state.imports.status)
         self._nondeterminism = PartWatch(self._process_state)
         self._libraries = LibraryWatcher(
             self._process_state.imports,
@@ -66,7 +71,7 @@ class PartRunner:
             self._process_state.patches.hands_on,
         )
         self._heap = Heap(library, self._libraries.owner_of)
-        self._statement_timer = StatementTimer(self._tracer.take_recent_files)
+        self._statement_timer = StatementTimer(lambda: secrets.masked(self._tracer.take_recent_files()))
         self._namespace = Namespace(self._shell, self._heap, self._statement_timer, self._tracer)
         self._inputs = InputLoader(
             self._namespace, self._heap, self._process_state, self._libraries, self._statement_timer
@@ -120,7 +125,8 @@ class PartRunner:
         cause = None
         self._tracer.begin(task)
         try:
-            self._blobs = Blobs([Path(folder) for folder in task.blobs])
+            self._secret_watch.begin(task)
+            self._blobs = Blobs([Path(folder) for folder in task.blobs], self._secrets)
             if task.sampled:
                 self._enable_sampling()
             hooks = self._hooks_for(task)
@@ -143,7 +149,7 @@ class PartRunner:
                 changed_state = self._process_state.finish(task, task.state, manifest)
             self._save(task, changed_state, manifest)
             if task.export:
-                export(self._namespace.globals.get(task.export), attempt)
+                export(self._namespace.globals.get(task.export), attempt, self._secrets)
         except MissingInputError as error:
             manifest.missing_input = error.missing_input
         except PartFailedError as error:
@@ -158,7 +164,9 @@ class PartRunner:
             cause = error
         self._tracer.finish(task, manifest)
         note_read_segments(task.state, manifest)
-        note_environment(manifest)
+        note_environment(
+            manifest, unwatched_environment() if manifest.leaves_large_values else {}, task.digest_key
+        )
         if manifest.ran and not manifest.failure and not manifest.missing_input:
             self._libraries.finish(task.state, manifest)
         manifest.keep_alive = self.keep_alive = self.keep_alive or manifest.keep_alive
@@ -167,10 +175,15 @@ class PartRunner:
         seen = (name for name in (*manifest.read_names, *bound) if name in variables)
         self._statement_timer.end({name: type_and_shape(variables[name]) for name in seen})
         manifest.seconds = time.time() - manifest.started
-        self._outputs.flush()
+        self._secret_watch.mask(manifest)
+        self._outputs.mask_logs(from_start=True)
         if manifest.failure and cause:
             record_crash_context(
-                attempt, manifest.failure, cause, partial(self._earlier_data, task, manifest.failure)
+                attempt,
+                manifest.failure,
+                cause,
+                self._secrets,
+                partial(self._earlier_data, task, manifest.failure),
             )
         attempt.write_manifest(manifest)
         return manifest
@@ -244,6 +257,7 @@ class PartRunner:
         """Save the values that later parts need, with the process state that changed."""
         part = task.part
         saves = set(part.saves)
+        self._secret_watch.end_code(manifest, self._namespace.globals, self._shell.ipython.transform_cell)
         bound, deleted = self._namespace.changes(saves)
         manifest.names = dict.fromkeys(bound, UNSAVED) | dict.fromkeys(deleted)
         self._libraries.end_code(bound.values(), manifest)

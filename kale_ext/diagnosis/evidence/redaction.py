@@ -1,14 +1,15 @@
 """Takes secrets out of evidence: those known by their name or form, and every other copy of them."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
-from urllib.parse import quote
 
 from kale_ext.diagnosis.evidence.models import Evidence
-from kale_ext.masking.names import HIDDEN, MIN_LENGTH, is_secret, masked_parameters
+from kale_ext.masking.forms import FORMS
+from kale_ext.masking.names import HIDDEN, MIN_LENGTH, is_secret, masked_parameters, secret_texts
 from kale_ext.masking.patterns import credentials_in, in_place_of, without_credentials
+from kale_ext.masking.secrets import Secrets
 from kale_ext.util.json_codec import decode, encode
 
 _IDENTIFIERS = frozenset({"step", "cell", "part", "name", "run", "code", "kind", "status", "types", "after"})
@@ -16,16 +17,7 @@ _FREE_FORM = frozenset({"parameters", "cells", "logs", "facts", "details"})
 """Fields whose keys are not ours, so that a key such as "name" may hold a secret there."""
 
 
-def secrets_among(variables: Mapping[str, Any]) -> Iterator[str]:
-    """The values of the variables whose names suggest a secret, also in nested dicts."""
-    for name, value in variables.items():
-        if isinstance(value, dict):
-            yield from secrets_among(value)
-        elif is_secret(name) and isinstance(value, str):
-            yield value
-
-
-def without_secrets(evidence: Evidence, known: Iterable[str] = ()) -> Evidence:
+def without_secrets(evidence: Evidence, known: Secrets | None = None) -> Evidence:
     """A copy of the evidence with its secrets, and the `known` ones, hidden."""
     changes = [
         replace(change, message=f"The parameter '{change.name}' changed.")
@@ -34,10 +26,15 @@ def without_secrets(evidence: Evidence, known: Iterable[str] = ()) -> Evidence:
         for change in evidence.changes
     ]
     data = encode(replace(evidence, changes=changes, parameters=masked_parameters(evidence.parameters)))
-    values = {*known, *secrets_among(evidence.parameters)}
+    values = {*(known or ()), *secret_texts("", evidence.parameters)}
     for text in _texts(data):
         values.update(credentials_in(text))
-    copies = {form for value in values if len(value) >= MIN_LENGTH for form in (value, quote(value, safe=""))}
+    copies = {
+        form(value).decode(errors="replace")
+        for value in values
+        if len(value) >= MIN_LENGTH
+        for form in FORMS.values()
+    }
     longest_first = map(re.escape, sorted(copies - {HIDDEN}, key=len, reverse=True))
     return decode(Evidence, _cleaned(data, re.compile("|".join(longest_first) or "(?!)")))
 

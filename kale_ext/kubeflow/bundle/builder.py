@@ -158,6 +158,7 @@ class _BundleBuilder:
             pip_options=self._config.pip_options,
             mounts=tuple(volume.mount for volume in self._config.volumes),
             folder=str(self._context.folder) if self._on_volume else "",
+            secret_variables=self._plan.secret_variables(),
         )
 
     def _complete(self, task: PodTask) -> PodTask:

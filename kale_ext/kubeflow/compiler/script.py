@@ -13,6 +13,7 @@ from kale_ext.kubeflow.compiler.task_options import checked_image, pod_calls, ta
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB, PodBundle, PodTask
 from kale_ext.kubeflow.compiler.worker_archive import worker_archive
 from kale_ext.kubeflow.names import Identifiers, pipeline_name, stem_of
+from kale_ext.masking.names import is_secret
 from kale_ext.model.document import StepOptions
 from kale_ext.model.plan import Edge
 
@@ -190,6 +191,8 @@ class _ScriptWriter:
         arguments = {"worker": worker, **artifacts}
         parameters = {}
         needed = list(inputs.all) if is_last else inputs.needed_by(job.parts)
+        # No artifact carries a secret, so each task must have it to load the values that were made with it.
+        needed = [*needed, *(name for name in inputs.all if is_secret(name) and name not in needed)]
         for name in needed:
             argument = f"p_{inputs.names[name]}"
             parameters[name] = (argument, inputs.annotation(name))

@@ -159,7 +159,11 @@ class Cache:
             name, run.id, manifest, key, imports, part.metrics, cells, variables, packages, sizes
         )
         entry.code_files = [cell_filename(span) for span in part.code_spans if span.has_code]
-        keep = partial(keep_copies, manifest, self._folder) if is_reusable and self._restores_files else None
+        keep = (
+            partial(keep_copies, manifest, self._folder, self._request.secrets)
+            if is_reusable and self._restores_files
+            else None
+        )
         self._hooks.publish(
             manifest, partial(self.entries.add, replace(entry, store=run.store), attempt, keep)
         )

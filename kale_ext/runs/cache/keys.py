@@ -53,6 +53,7 @@ class CacheKeys:
         environment = kernel.environment()
         self._plan = plan
         self._environment = environment
+        self._key = request.secrets.key
         self._hardware = sorted(
             item for item in environment.items() if _HARDWARE_VARIABLES.fullmatch(item[0])
         )
@@ -60,6 +61,7 @@ class CacheKeys:
             "python": digest(interpreter),
             "kernel": digest(
                 (kernel.flags, kernel.program, kernel.wrapper, command_files(kernel, folder)),
+                self._key,
                 sorted({**kernel.variables, **kernel.wrapper_variables}.items()),
             ),
             "startup": digest(startup_files(kernel, folder)),
@@ -109,8 +111,8 @@ class CacheKeys:
         return {aspect: key[aspect] for aspect in (*_PROCESS_ASPECTS, *self._run_aspects)}
 
     def variable(self, name: str) -> str:
-        """The current value of an environment variable, as a digest, since it may be a secret."""
-        return digest(variable_state(name, self._environment))
+        """The current value of an environment variable, as a keyed digest, since it may be a secret."""
+        return digest(self._key, variable_state(name, self._environment))
 
 
 @cache

@@ -51,10 +51,10 @@ class LargeValueCheck:
             return Miss("job", "it changes an object inside a value that was not saved")
         state, taken = state.copy(), {part.id: entry.name}
         files = restorable_states(entry)
-        state.extend([manifest_for(part, entry)], self._request.parameters)
+        state.extend([manifest_for(part, entry)], self._request.stored_parameters)
         for item in (item for item in self._items if item.position > part.position):
             if isinstance(item, ReplayableStatement):
-                state.extend([item], self._request.parameters)
+                state.extend([item], self._request.stored_parameters)
                 continue
             if miss := self._kept(state, taken):
                 return miss
@@ -71,7 +71,7 @@ class LargeValueCheck:
                 return _needed_by(item, *(needed or ("", item)))
             taken[item.id] = found.name
             files |= restorable_states(found)
-            state.extend([manifest_for(item, found)], self._request.parameters)
+            state.extend([manifest_for(item, found)], self._request.stored_parameters)
         if miss := self._kept(state, taken):
             return miss
         self._cleared = set(taken.items())

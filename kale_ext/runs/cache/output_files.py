@@ -10,9 +10,11 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.traces import Traces
+from kale_ext.store.masked_logs import file_holds_secret
 from kale_ext.util.atomic_write import temporary_name
 from kale_ext.util.file_state import ABSENT, content_digest, holds, state_of
 from kale_ext.util.file_times import renew_times
@@ -26,10 +28,13 @@ _FILE_OVERHEAD_BYTES = 64 << 10
 """What creating a file costs, in bytes that could be copied in that time."""
 
 
-def keep_copies(manifest: Manifest, folder: Path, entry_folder: Path) -> dict[str, int]:
-    """Copy a part's outputs into its entry, the smallest first. Returns `CacheEntry.restorable`."""
+def keep_copies(manifest: Manifest, folder: Path, secrets: Secrets, entry_folder: Path) -> dict[str, int]:
+    """Copy a part's outputs into its entry, the smallest first. Returns `CacheEntry.restorable`.
+
+    A file that may hold a secret is not copied, so its part runs again if the file is lost.
+    """
     traces = manifest.traces
-    if not traces or traces.edited_files:
+    if not traces or traces.edited_files or manifest.has_secret:
         return {}
     modes: dict[str, int] = {}
     written = set(traces.written_in_order)
@@ -51,8 +56,9 @@ def keep_copies(manifest: Manifest, folder: Path, entry_folder: Path) -> dict[st
         if budget < 0:
             break
         with suppress(OSError):
-            shutil.copyfile(folder / name, _copy_of(traces.output_files[name], entry_folder))
-            modes[name] = mode
+            if not file_holds_secret(folder / name, secrets):
+                shutil.copyfile(folder / name, _copy_of(traces.output_files[name], entry_folder))
+                modes[name] = mode
     return modes
 
 

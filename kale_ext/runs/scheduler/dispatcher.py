@@ -54,7 +54,9 @@ class Dispatcher:
         self._recorder = recorder
         self._hooks = hooks
         plan, has_main_line = preflight.selection.plan, request.has_main_line
-        validator = ResultValidator(plan, request.parameters, request.notebook.parent, preflight.is_cluster)
+        validator = ResultValidator(
+            plan, request.stored_parameters, request.notebook.parent, preflight.is_cluster
+        )
         self._queue = queue = ReadyQueue(plan, validator, recorder, resources.priority)
         self._cache_lookup = CacheLookup(
             plan, preflight.cache, preflight.large_values, queue, recorder, hooks

@@ -70,6 +70,7 @@ class Launcher:
         self._logs = logs
         self._recorder = recorder
         self._hooks = hooks
+        self._secret_variables = request.plan.secret_variables()
         self._saving = SavingPolicy(request, preflight, queue, placement, hooks.is_shared)
 
     def is_independent(self, part: Part) -> bool:
@@ -178,6 +179,8 @@ class Launcher:
             statement_cache=self._cache.statement_options(part, self._recorder.record.id, spare_cores),
             sampled=self._request.options["sample"],
             cached_stopwatches=self._cache_lookup.cached_stopwatches(part, state),
+            digest_key=self._request.secrets.key,
+            secret_variables=self._secret_variables,
             moved_code=self._cache_lookup.moved_code,
             saved_as=self._entries.saved_as(part.id),
             saving=self._saving.rules_for(part, state, sent.place),

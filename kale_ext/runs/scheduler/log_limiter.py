@@ -1,9 +1,10 @@
-"""Keeps the logs of running steps from filling the disk."""
+"""Keeps the logs of running steps from filling the disk, and masks what a worker has left unmasked."""
 
 import threading
 from contextlib import suppress
 from typing import Self
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.store.attempt import STREAMS, Attempt
 from kale_ext.store.logs import KEPT_AT_EACH_END, size_of
 
@@ -16,7 +17,8 @@ class LogLimiter:
     The worker cannot do that itself: a step may hold its interpreter lock while native code prints.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._trimmed_at: dict[Attempt, int] = {}
         """For each watched attempt, the size of its logs when they were last trimmed."""
         self._lock = threading.Lock()
@@ -36,6 +38,7 @@ class LogLimiter:
         with self._lock:
             self._trim(attempt)
             del self._trimmed_at[attempt]
+        attempt.mask_logs(self._secrets)
 
     def _poll(self) -> None:
         while not self._stopped.wait(_POLL_SECONDS):

@@ -41,7 +41,7 @@ class Scheduler:
         context = ExecutorContext(recorder.folder, self._wakeups.put, self._wakeups.put)
         processes = ProcessPool(self._executor, context)
         try:
-            with LogLimiter() as logs, self._hooks.lock():
+            with LogLimiter(self._request.secrets) as logs, self._hooks.lock():
                 dispatcher = Dispatcher(
                     self._request, self._preflight, processes, logs, recorder, self._hooks, self._wake
                 )

@@ -89,8 +89,8 @@ def sign(subject: str, data: bytes) -> str:
 
 
 def digest_key() -> str:
-    """The key for digests of secrets. A worker may have it, as it signs nothing."""
-    return sign("digest key", b"")
+    """The key for digests of secrets, which a worker may have. Empty if the user has no key yet."""
+    return expected_signature("digest key", b"") or ""
 
 
 def keyed_digest(text: str) -> str:

@@ -16,6 +16,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.run import Failure
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.json_codec import encode
@@ -30,7 +31,11 @@ _PATH = re.compile(r"""['"]([^'"]+)['"]|(\S*\w[./]\w\S*\w)""")
 
 
 def record_crash_context(
-    attempt: Attempt, failure: Failure, error: BaseException, earlier: Callable[[], Iterable[Summary]]
+    attempt: Attempt,
+    failure: Failure,
+    error: BaseException,
+    secrets: Secrets,
+    earlier: Callable[[], Iterable[Summary]],
 ) -> None:
     """Write the failure and its crash context into the attempt's folder.
 
@@ -58,7 +63,7 @@ def record_crash_context(
         done.acquire()
         _thread.start_new_thread(gather_all, ())
         done.acquire(timeout=_MAX_SECONDS)
-        attempt.crash_context_file.write_text(json.dumps(encode(crash_context)))
+        attempt.crash_context_file.write_text(json.dumps(secrets.masked(encode(crash_context))))
 
 
 def _chain(error: BaseException, incidental: bool) -> Iterator[Summary]:

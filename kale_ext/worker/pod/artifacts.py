@@ -3,11 +3,13 @@
 import json
 import shutil
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
 
+from kale_ext.masking.names import HIDDEN, is_hidden
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part, title_of
 from kale_ext.model.pod import MAX_EXACT_INT
@@ -15,13 +17,21 @@ from kale_ext.model.sweep import Point
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.atomic_write import write_atomically, write_record
 from kale_ext.util.html import output_markup, page, text_block
+from kale_ext.worker.pod.upstream_results import UpstreamResults
 
 
 def write_report(
-    report: Any, ran: Sequence[tuple[Part, Attempt]], parameters: Mapping[str, str], installs: Path
+    report: Any,
+    ran: Sequence[tuple[Part, Attempt]],
+    upstream: UpstreamResults,
+    installs: Path,
+    secrets: Secrets,
 ) -> None:
     """Write the task's HTML report, with the code and outputs of each part that ran."""
-    given = ", ".join(f"{name} = {value}" for name, value in parameters.items())
+    stored = upstream.stored_parameters
+    given = ", ".join(
+        f"{name} = {HIDDEN if is_hidden(stored[name]) else stored[name]}" for name in upstream.parameters
+    )
     body = []
     for part, attempt in ran:
         outputs = attempt.outputs()
@@ -43,7 +53,7 @@ def write_report(
     if installs.exists():
         body += ["<h2>Packages</h2>", text_block(installs.read_text(encoding="utf-8"), "stderr")]
     text = page(", ".join(dict.fromkeys(part.step for part, _ in ran)), body)
-    write_atomically(Path(report.path), text.encode(errors="replace"))
+    write_atomically(Path(report.path), secrets.masked_text(text).encode(errors="replace"))
 
 
 def export_variable(variable: str, attempt: Attempt, artifact: Any) -> None:

@@ -14,6 +14,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.pod import LOCAL_RUN_VARIABLE, LocalRunConfig
 from kale_ext.model.task import Task
@@ -32,9 +33,12 @@ _POLL_SECONDS = 0.2
 class ChildProcess:
     """The worker process of a pod. It starts with the first task, and runs one task after another."""
 
-    def __init__(self, folder: Workdir, installer: Installer, local_run: LocalRunConfig | None) -> None:
+    def __init__(
+        self, folder: Workdir, installer: Installer, local_run: LocalRunConfig | None, secrets: Secrets
+    ) -> None:
+        self._secrets = secrets
         self._folder, self._installer, self._local_run = folder, installer, local_run
-        self._installer_log = _LogForwarder(installer.log, "stderr")
+        self._installer_log = _LogForwarder(installer.log, "stderr", secrets)
         self._process: subprocess.Popen[bytes] | None = None
 
     def run(self, task: Task) -> Manifest:
@@ -49,7 +53,9 @@ class ChildProcess:
             process.stdin.flush()
         # Under kfp-local the logs are where the user looks for them; a pod has only its own.
         forwarders = (
-            [] if self._local_run else [_LogForwarder(attempt.log(stream), stream) for stream in STREAMS]
+            []
+            if self._local_run
+            else [_LogForwarder(attempt.log(stream), stream, self._secrets) for stream in STREAMS]
         )
         done = False
         offset = 0
@@ -67,6 +73,7 @@ class ChildProcess:
         if manifest := attempt.manifest():
             return manifest
         attempt.mark_if_oom_killed(process.wait(), kills)
+        attempt.mask_logs(self._secrets)
         failure = attempt.crash_failure(process.wait())
         part = task.part
         return Manifest(part.id, part.position, sent, time.time() - sent, failure=failure, crashed=True)
@@ -105,9 +112,13 @@ class ChildProcess:
 
 
 class _LogForwarder:
-    """Copies what is added to a log file to this process's stdout or stderr."""
+    """Copies what is added to a log file to this process's stdout or stderr.
 
-    def __init__(self, log: Path, stream: str) -> None:
+    It masks secrets, as it may read what a program has printed before the worker has masked that.
+    """
+
+    def __init__(self, log: Path, stream: str, secrets: Secrets) -> None:
+        self._mask = secrets.masked_text
         self._log = log
         self._stream = getattr(sys, stream)
         self._offset = 0
@@ -118,4 +129,4 @@ class _LogForwarder:
             log.seek(self._offset)
             while data := log.read(1 << 20):
                 self._offset += len(data)
-                print(self._decoder.decode(data), end="", file=self._stream, flush=True)
+                print(self._mask(self._decoder.decode(data)), end="", file=self._stream, flush=True)

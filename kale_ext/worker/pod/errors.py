@@ -61,7 +61,7 @@ def python_mismatch(task: Task, upstream: UpstreamResults) -> Failure | None:
 
 def first_conflict(upstream: UpstreamResults) -> tuple[UpstreamResult, Failure] | None:
     """The first part that did not take what the parts above it left, with its failure."""
-    state = NamespaceState()
+    state, parameters = NamespaceState(), upstream.stored_parameters
     file_users: list[UpstreamResult] = []
     for entry in upstream.entries():
         if isinstance(entry, Manifest):
@@ -73,7 +73,7 @@ def first_conflict(upstream: UpstreamResults) -> tuple[UpstreamResult, Failure] 
                 file_users.append(result)
             if conflict:
                 return result, _explain_conflict(result, conflict, upstream)
-        state.extend([entry], upstream.parameters)
+        state.extend([entry], parameters)
     return None
 
 

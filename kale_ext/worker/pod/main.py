@@ -10,9 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.errors import UsageError
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.plan import Part, title_of
+from kale_ext.model.plan import Part, parameter_literals, title_of
 from kale_ext.model.pod import (
     LOCAL_RUN_VARIABLE,
     LOG_RECORD_PREFIX,
@@ -62,7 +63,7 @@ def run_job(
             pod.run(parameters)
         finally:
             if report:
-                write_report(report, pod.ran, pod.upstream.parameters, pod.installer.log)
+                write_report(report, pod.ran, pod.upstream, pod.installer.log, pod.secrets)
         attempts = {part.id: attempt for part, attempt in pod.ran}
         for (part, variable), artifact in zip(pod.job.exports.items(), exports, strict=True):
             export_variable(variable, attempts[part], artifact)
@@ -90,8 +91,9 @@ class _PodTask:
         self.ran: list[tuple[Part, Attempt]] = []
         published = [_read(SharedPodConfig, path) for path in sorted(Path(worker.path).glob("shared-*"))]
         self._shared = shared = published[0]
+        self.secrets = Secrets(Path.cwd(), os.environ)
         self.upstream = UpstreamResults(
-            [replayable for portion in published for replayable in portion.replayables], inputs
+            [replayable for portion in published for replayable in portion.replayables], inputs, self.secrets
         )
         described = os.environ.get(LOCAL_RUN_VARIABLE)
         self._local_run = local_run = _read(LocalRunConfig, Path(described)) if described else None
@@ -113,10 +115,12 @@ class _PodTask:
             self.upstream.parameters |= literals_of(self._shared.inputs, parameters)
         except UsageError as error:
             sys.exit(str(error))
+        self.secrets.add_surroundings(self._shared.secret_variables)
+        self.secrets.add_parameters(parameter_literals(self.upstream.replayables, self.upstream.parameters))
         self._check()  # Before code with side effects builds on values that are already wrong.
         if self.job.parts:
             self._file_transfer.unpack_carried(self.job.folders)
-            with closing(ChildProcess(self._folder, self.installer, self._local_run)) as child:
+            with closing(ChildProcess(self._folder, self.installer, self._local_run, self.secrets)) as child:
                 for part in self.job.parts:
                     self._run_part(part, child, self._new_attempt(part))
 
@@ -139,6 +143,7 @@ class _PodTask:
             part, replayables, upstream.parameters, state, self._blob_transfer.folders, folder, ordered
         )
         sampled = bool(self._local_run and self._local_run.sampled)
+        task = replace(task, secret_variables=self._shared.secret_variables)
         task = self._import_filter.apply(replace(task, export=job.exports.get(part.id), sampled=sampled))
         if failure := python_mismatch(task, upstream):
             self._fail(Manifest(part.id, part.position, failure=failure), part.step, part.kind)

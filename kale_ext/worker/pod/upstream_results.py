@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
-from kale_ext.model.plan import ReplayableStatement
+from kale_ext.model.plan import ReplayableStatement, stored_parameters
 from kale_ext.model.run import PartKind
 from kale_ext.model.sweep import Point
 from kale_ext.model.traces import Traces
@@ -53,13 +54,17 @@ class _SavedResults:
 class UpstreamResults:
     """The results in a task's inputs, to which the task adds those of its own parts."""
 
-    def __init__(self, replayables: Sequence[ReplayableStatement], inputs: Iterable[Path]) -> None:
+    def __init__(
+        self, replayables: Sequence[ReplayableStatement], inputs: Iterable[Path], secrets: Secrets
+    ) -> None:
+        self._secrets = secrets
         self.replayables = replayables
         self.results: dict[str, UpstreamResult] = {}
         self.parameters: dict[str, str] = {}
         """The overridden parameters.
 
-        A value from an earlier job may point into a parameter that this job is not given.
+        A value from an earlier job may point into a parameter that this job is not given. A secret one is
+        passed on only as a digest.
         """
         self.relayed: set[str] = set()
         """Segments that changed unforeseen. No edge leads from their job to their readers."""
@@ -69,10 +74,14 @@ class UpstreamResults:
             self.parameters |= saved.parameters
             self.relayed.update(saved.relayed)
 
+    @property
+    def stored_parameters(self) -> dict[str, str]:
+        """The parameters as a namespace state takes them."""
+        return stored_parameters(self.replayables, self.parameters, self._secrets.digest)
+
     def save(self, folder: Path) -> None:
-        write_record(
-            folder / _FILE, _SavedResults(self.in_order(), self.parameters, tuple(sorted(self.relayed)))
-        )
+        overrides = {name: text for name, text in self.stored_parameters.items() if name in self.parameters}
+        write_record(folder / _FILE, _SavedResults(self.in_order(), overrides, tuple(sorted(self.relayed))))
 
     def in_order(self) -> tuple[UpstreamResult, ...]:
         return tuple(sorted(self.results.values(), key=lambda result: result.manifest.position))
@@ -88,7 +97,7 @@ class UpstreamResults:
     def state_above(self, position: int) -> NamespaceState:
         """The namespace state that Run All has just before this position."""
         return NamespaceState.of(
-            (entry for entry in self.entries() if entry.position < position), self.parameters
+            (entry for entry in self.entries() if entry.position < position), self.stored_parameters
         )
 
     def waited_for(self, later: UpstreamResult, earlier: UpstreamResult) -> bool:

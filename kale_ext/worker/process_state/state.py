@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
@@ -29,7 +30,8 @@ _ALWAYS_CHANGING = ("sys", "builtins", "__main__")
 class ProcessState:
     """Installs the hooks on imports, files and settings, and starts and stops them for each part."""
 
-    def __init__(self, folder: Path, shell: "Shell", library: LibraryObjects) -> None:
+    def __init__(self, folder: Path, shell: "Shell", library: LibraryObjects, secrets: Secrets) -> None:
+        self.secrets = secrets
         self._library = library
         self.imports = Imports()
         self.tracer = Tracer(folder, self.imports)

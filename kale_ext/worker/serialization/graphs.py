@@ -15,6 +15,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
+from kale_ext.masking.secrets import DerivedSecretError
 from kale_ext.store.blobs import Blobs, digest_of
 from kale_ext.worker.serialization import sets
 from kale_ext.worker.serialization.classes import is_written_in_python
@@ -55,6 +56,7 @@ class Graph:
     blobs: tuple[str, ...] = ()
     """The digests of the pickle and then of each large buffer."""
     size: int = 0
+    has_secret: bool = False
     fingerprint: bytes = b""
     """From `write`, what `fingerprint([root], segment)` gives once the objects are located in the segment,
     or empty if only that call can tell."""
@@ -135,13 +137,15 @@ class GraphSerializer:
         is_doubtful = bool(pickler.doubtful)
         if is_doubtful:
             self._try_loading(pickler, stream, buffers, graph.size)
-        large = [blobs.put(buffer.raw()) for buffer in buffers]
+        masked_before = blobs.secrets.uses
+        large = [_put(blobs, buffer.raw(), _may_hold_secret(buffer, blobs)) for buffer in buffers]
         buffers.clear()
         del pickler
         dropped = _drop_temporaries(objects, 1)
         pickle.dump(dropped, stream)
-        graph.blobs = (blobs.put(stream.getbuffer()), *large)
-        if not is_doubtful and not graph.opaque and id(root) not in self._library.addresses:
+        graph.blobs = (_put(blobs, stream.getbuffer(), True), *large)
+        graph.has_secret = blobs.secrets.uses != masked_before
+        if not (is_doubtful or graph.opaque or graph.has_secret) and id(root) not in self._library.addresses:
             is_located = has_identity(root) or (type(root) in (tuple, frozenset) and root)
             kept = [number for number in range(0 if is_located else 1, count) if not dropped[number]]
             graph.fingerprint = _finish_hash(hashed, large, kept)
@@ -228,7 +232,8 @@ class GraphSerializer:
         if self._mapped > _MAX_MAPPED:
             return bytearray(blobs.read(digest))
         mapped = blobs.map(digest)
-        self.just_mapped[mapped] = digest
+        if isinstance(mapped, mmap.mmap):
+            self.just_mapped[mapped] = digest
         return mapped
 
     def _digest(self, buffer: PickleBuffer) -> str:
@@ -308,6 +313,18 @@ def _finish_hash(hashed: xxh3_128, large: Sequence[str], numbers: Sequence[int])
     hashed.update("".join(large).encode())
     hashed.update(array("q", numbers))
     return hashed.digest()
+
+
+def _may_hold_secret(buffer: PickleBuffer, blobs: Blobs) -> bool:
+    is_numbers = memoryview(buffer).format[-1] in "?hHiIlLqQefdg"
+    return bool(blobs.secrets) and not is_numbers and blobs.secrets.may_be_in_array(buffer.raw())
+
+
+def _put(blobs: Blobs, data: memoryview, may_hold_secret: bool) -> str:
+    try:
+        return blobs.put(data, may_hold_secret)
+    except DerivedSecretError as error:
+        raise UnpicklableError(str(error)) from None
 
 
 def _dump(pickler: GraphPickler, root: object) -> None:

@@ -5,8 +5,7 @@ could reach or have made. After `first = orders[0]`, `first` is saved and `order
 """
 
 import ast
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -90,13 +89,13 @@ class LargeValues:
                 manifest.segments[each.id] = replace(segment, needs=tuple(sorted(each.needs)))
 
 
-def note_environment(manifest: Manifest) -> None:
+def note_environment(manifest: Manifest, variables: Mapping[str, str], key: str) -> None:
     """Add to a finished part's manifest what tells later whether its large values would come out alike."""
     if manifest.traces and manifest.leaves_large_values:
-        # Through `os.environ`, this would count as the notebook's look at every variable.
-        variables = {os.fsdecode(name): os.fsdecode(text) for name, text in vars(os.environ)["_data"].items()}
         for name in manifest.traces.variables:
-            manifest.environment[name] = digest_of(ascii(variable_state(name, variables)).encode())[:16]
+            manifest.environment[name] = digest_of(ascii((key, variable_state(name, variables))).encode())[
+                :16
+            ]
 
 
 def _read_by_functions(sources: Iterable[str]) -> set[str]:

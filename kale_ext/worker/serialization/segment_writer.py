@@ -164,6 +164,7 @@ class SegmentWriter:
             type(value).__name__,
             reason,
             globals_read=tuple(sorted(graph.names)),
+            has_secret=graph.has_secret,
         )
         self.table.add(
             LoadedSegment(
@@ -225,7 +226,7 @@ class SegmentWriter:
         for value in loaded.objects:
             key, number = located.get(id(value)) or places.get(id(value), root)
             table.extend((into.setdefault(key, len(into)), number))
-        return Move(part, self.blobs.put(table.tobytes()), tuple(into))
+        return Move(part, self.blobs.put(table.tobytes(), may_hold_secret=False), tuple(into))
 
     def _place_whole(self, key: str, name: str, value: object) -> Location:
         return self._place_all({key: _Root(name, value, math.inf)})[key]

@@ -97,13 +97,18 @@ class Execution:
         try:
             kept = self._inputs.words.intersection(self._place.task.part.clocks.kept_definitions)
             clocks = {"clocks": _digest(sorted(kept))}
-            return self._place.key | clocks | self._place.surroundings.digests(self._snapshot, hashed)
+            digests = self._place.surroundings.digests(self._snapshot, hashed)
+            return self._place.key | clocks | {name: self._keyed(each) for name, each in digests.items()}
         finally:
             hashed.release()
 
     @cached_property
     def _key(self) -> str:
-        return _digest(sorted(self._inputs.digests.items()), sorted(self._surroundings.items()))
+        return self._keyed(sorted(self._inputs.digests.items()), sorted(self._surroundings.items()))
+
+    def _keyed(self, *facts: object) -> str:
+        """A digest of what may be a secret."""
+        return _digest(self._place.task.digest_key, *facts)
 
     # Reuse
 
@@ -134,7 +139,7 @@ class Execution:
             if self._describe(self._place.variables.get(name, _ABSENT)) != digest:
                 return RefusedError("input", f"its input '{name}' changed")
         for name, digest in entry.variables.items():
-            if _digest(variable_state(name, os.environ)) != digest:
+            if self._keyed(variable_state(name, os.environ)) != digest:
                 what = {TODAY: "date", EVERY_VARIABLE: "environment"}.get(
                     name, f"environment variable {name}"
                 )
@@ -146,7 +151,7 @@ class Execution:
         latest = self._place.entries.latest(self._unit.code)
         if latest and latest.inputs and latest.run != self._place.run:
             for name, digest in self._inputs.digests.items():
-                if latest.inputs.get(name) != digest and not name.startswith("("):
+                if latest.inputs.get(name) != self._keyed(digest) and not name.startswith("("):
                     quoted = f"'{name}'" if name.isidentifier() else name
                     return RefusedError("input", f"its input {quoted} changed")
             for name in {**latest.surroundings, **self._surroundings}:
@@ -201,7 +206,8 @@ class Execution:
 
     def with_key(self, entry: StatementEntry) -> StatementEntry:
         """The entry with what the unit read, so that the next miss can name its cause."""
-        return replace(entry, inputs=self._inputs.digests, surroundings=self._surroundings)
+        inputs = {name: self._keyed(digest) for name, digest in self._inputs.digests.items()}
+        return replace(entry, inputs=inputs, surroundings=self._surroundings)
 
     def save(self, value: object, traces: Traces, entry: StatementEntry, deadline: Deadline) -> set[str]:
         """Complete and add an entry `with_key`. Returns the variables that the unit changed in place."""
@@ -220,7 +226,9 @@ class Execution:
             entry,
             generators=depended,
             unchanged=unchanged,
-            variables={name: _digest(variable_state(name, self._environment)) for name in traces.variables},
+            variables={
+                name: self._keyed(variable_state(name, self._environment)) for name in traces.variables
+            },
             traces=traces,
             imports=[name for name in imports if not name.startswith(("kale_ext.", "__"))],
             blobs=place.results.save(result, inputs, deadline),
@@ -270,7 +278,7 @@ class Execution:
         return bound, deleted, unchanged
 
     def _describe(self, value: object) -> str:
-        return "absent" if value is _ABSENT else self._inputs.describe(value)
+        return "absent" if value is _ABSENT else self._keyed(self._inputs.describe(value))
 
     def _outputs(self) -> list[Any]:
         start, end = self._position, self._place.outputs.position()

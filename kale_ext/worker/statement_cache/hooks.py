@@ -55,6 +55,7 @@ class StatementHooks:
         self._shell = shell
         self._libraries = libraries
         self._library = library
+        self._secrets = process.secrets
         surroundings = Surroundings(process, libraries, shell.user_ns)
         self._new_place = partial(
             Workplace, Path.cwd(), shell.user_ns, library, process, nondeterminism, surroundings, outputs
@@ -70,7 +71,7 @@ class StatementHooks:
         """The context of a part's code."""
         options = task.statement_cache
         assert options
-        results = Results(self._library, list(map(Path, task.blobs)), self._libraries.owner_of)
+        results = Results(self._library, list(map(Path, task.blobs)), self._secrets, self._libraries.owner_of)
         self._place = self._new_place(
             task, StatementEntries(Path(options.folder)), results, options.run, options.key
         )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.store.blobs import Blobs
 from kale_ext.worker.outputs import Output
 from kale_ext.worker.serialization.graphs import GraphSerializer
@@ -57,31 +58,38 @@ class _Locations(Mapping[int, Location]):
 class _BlobsInTime(Blobs):
     """Refuses a blob that cannot be written by a deadline."""
 
-    def __init__(self, folders: Sequence[Path], deadline: Deadline) -> None:
-        super().__init__(folders)
+    def __init__(self, folders: Sequence[Path], secrets: Secrets, deadline: Deadline) -> None:
+        super().__init__(folders, secrets)
         self._deadline = deadline
 
-    def put(self, data: bytes | memoryview) -> str:
+    def put(self, data: bytes | memoryview, may_hold_secret: bool = True) -> str:
         self._deadline.check(len(data) * _SECONDS_PER_WRITTEN_BYTE)
-        return super().put(data)
+        return super().put(data, may_hold_secret)
 
 
 class Results:
     """Saves and loads results. An object that is among the unit's inputs is saved as a pointer to it."""
 
     def __init__(
-        self, library: LibraryObjects, folders: Sequence[Path], owner_of: Callable[[list[object]], str | None]
+        self,
+        library: LibraryObjects,
+        folders: Sequence[Path],
+        secrets: Secrets,
+        owner_of: Callable[[list[object]], str | None],
     ) -> None:
         """`owner_of` names a library that has one of the given objects, so that a copy would not do."""
         self._library = library
         self._folders = folders
+        self._secrets = secrets
         self._owner_of = owner_of
 
     def save(self, result: Result, inputs: Inputs, deadline: Deadline) -> list[str]:
         """The digests of the result's blobs. Raises UnpicklableError or TooSlowError."""
         serializer = GraphSerializer(self._library, _Locations(inputs, deadline))
         try:
-            graph = serializer.write(list(result), "result", _BlobsInTime(self._folders, deadline))
+            graph = serializer.write(
+                list(result), "result", _BlobsInTime(self._folders, self._secrets, deadline)
+            )
         except UnpicklableError as error:
             raise (TooSlowError() if isinstance(error.__cause__, TooSlowError) else error) from None
         if owner := self._owner_of(graph.objects):
@@ -98,7 +106,7 @@ class Results:
 
     def load(self, digests: list[str], inputs: Inputs) -> Result:
         """Load a result, and change nothing yet. Any exception means that it cannot be had."""
-        blobs = Blobs(self._folders)
+        blobs = Blobs(self._folders, self._secrets)
         blobs.claim(digests)
         serializer = GraphSerializer(self._library, {})
         fields: Any = serializer.read(digests, blobs, lambda location: inputs.objects[location[1]])[0]

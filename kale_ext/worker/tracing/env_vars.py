@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from kale_ext.model.traces import EVERY_VARIABLE
@@ -16,11 +16,18 @@ _TERMINAL_VARIABLES = re.compile(
 )
 
 
+def unwatched_environment() -> dict[str, str]:
+    """A copy of the environment. Through `os.environ`, that would count as a look at every variable."""
+    return {os.fsdecode(name): os.fsdecode(text) for name, text in vars(os.environ)["_data"].items()}
+
+
 class EnvVarReads:
     """The names that were looked up in `os.environ`, whose methods `install` wraps."""
 
     def __init__(self, imports: Imports) -> None:
         self.looked_up: set[str] = set()
+        self.on_lookup: Callable[[str, str, Callable[[], bool]], None] = lambda name, value, is_users: None
+        """Is given each variable that is found, its value, and a test of whether the user's code asks."""
         self._imports = imports
         self._listed: dict[str, str] = {}
 
@@ -30,9 +37,13 @@ class EnvVarReads:
 
         def __getitem__(environ: object, name: Any) -> Any:
             # A library that copies the environment hands back the very names that it was given.
-            if type(name) is str and name not in self.looked_up and self._listed.get(name) is not name:
+            if type(name) is not str or self._listed.get(name) is name:
+                return get(environ, name)
+            if name not in self.looked_up:
                 self._note(name)
-            return get(environ, name)
+            value = get(environ, name)
+            self.on_lookup(name, value, self._is_users)
+            return value
 
         def __iter__(environ: object) -> Iterator[Any]:
             names = list(iterate(environ))
@@ -42,6 +53,9 @@ class EnvVarReads:
             return iter(names)
 
         kind.__getitem__, kind.__iter__ = __getitem__, __iter__
+
+    def _is_users(self) -> bool:
+        return caller(self._imports).is_user
 
     def _note(self, name: str) -> None:
         if not _TERMINAL_VARIABLES.fullmatch(name) or caller(self._imports).is_user:

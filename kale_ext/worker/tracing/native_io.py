@@ -129,7 +129,7 @@ class NativeCalls:
         blobs = Blobs([Path(folder) for folder in task.blobs])
         names = {path: os.fsencode(os.path.basename(path).partition("*")[0]) for path in self._read}
         for key, segment in manifest.segments.items():
-            saved = blobs.read(segment.blobs[0]) if segment.blobs else None
+            saved = blobs.read(segment.blobs[0]) if segment.blobs and not segment.has_secret else None
             paths = (path for path, name in names.items() if saved is None or name in saved)
             if files := sorted(relative_to(self._folder, path) for path in paths):
                 manifest.segments[key] = replace(segment, files=tuple(files))

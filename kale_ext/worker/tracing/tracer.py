@@ -42,6 +42,8 @@ class Tracer:
     def __init__(self, notebook_folder: Path, imports: Imports) -> None:
         self.on_frame_access: list[Callable[[FrameType], None]] = []
         """Each is given the frame that calls `sys._getframe`, outside library imports and our own code."""
+        self.on_traces: list[Callable[[Traces], None]] = []
+        """Each may change the finished traces of a part or a window."""
         self.window_serial = 0
         """Whoever begins a new record within a part adds one, so that what was reported is reported again."""
         self.native_packages: list[str] = []
@@ -51,10 +53,10 @@ class Tracer:
         self._status = imports.status
         self._noise = Noise(self._folder)
         self._watch = os.environ.get(WATCH_VARIABLE)
-        self._environment = EnvVarReads(imports)
+        self.environment = EnvVarReads(imports)
         self._sources = Sources(imports)
         self.own_module_use = self._sources.use
-        self._environment.install()
+        self.environment.install()
         self._sources.install()
         imports.on_own_lookup.append(self._note_absent)
         self._monitor: MonitorConnection | None = None
@@ -192,7 +194,7 @@ class Tracer:
         self._sources.use.repeat(traces.unused_modules, self._imports.own_modules())
         self._process_inputs.add_recorded(traces)
         self._imports.looked_for.update(traces.modules)
-        self._environment.looked_up.update(traces.variables)
+        self.environment.looked_up.update(traces.variables)
 
     @property
     def monitor(self) -> "MonitorConnection | None":
@@ -302,13 +304,15 @@ class Tracer:
             if (name := relative_to(folder, path)) not in traces.output_files:
                 traces.input_files.setdefault(name, state)
         self._sources.fill(traces, folder, use)
-        traces.variables = sorted(self._environment.looked_up.union(traces.variables))
+        traces.variables = sorted(self.environment.looked_up.union(traces.variables))
         traces.modules = sorted(self._imports.looked_for - sys.stdlib_module_names - {"__main__"})
         traces.search_path = [
             os.path.abspath(entry) for entry in map(str, sys.path) if _holds_packages(entry)
         ]
         self._process_inputs.update(self._recorder.take_library_reads())
         self._process_inputs.fill(traces)
+        for listener in self.on_traces:
+            listener(traces)
 
 
 def _announce_scripts(expect: Callable[[str | None], None]) -> None:
