@@ -158,6 +158,7 @@ class Secrets:
         return (
             source.kind == "derived"
             or is_secret(source.name)
+            or len(secret) >= _MIN_CREDENTIAL_LENGTH
             or looks_random(secret)
             or any(passwords_in(secret))
         )

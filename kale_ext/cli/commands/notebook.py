@@ -15,6 +15,7 @@ from kale_ext.cli.commands.common import (
 )
 from kale_ext.cli.problems import show_plan_diagnostics
 from kale_ext.cli.terminal import Console, Terminal, counted
+from kale_ext.masking.names import masked_parameters
 
 if TYPE_CHECKING:
     from kale_ext.api.pipeline import Pipeline
@@ -72,8 +73,9 @@ def _show_plan(out: Terminal, plan: Plan) -> None:
     if plan.parameters:
         out.line()
         out.line(("Parameters", "bold"))
+        shown = masked_parameters({parameter.name: parameter.default for parameter in plan.parameters})
         for parameter in plan.parameters:
-            out.line(f"  {parameter.name} = {parameter.default!r}", (f"  ({parameter.type})", "dim"))
+            out.line(f"  {parameter.name} = {shown[parameter.name]!r}", (f"  ({parameter.type})", "dim"))
     out.line()
     if not plan.diagnostics:
         out.line((f"{counted(len(plan.steps), 'step')}, no problems.", "green"))
