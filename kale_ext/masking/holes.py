@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from json import dumps, loads
 from typing import Any, Literal, NamedTuple
 
+from kale_ext.masking.names import HIDDEN
+
 FILLER = b"*"
 _SEAL = b"\0kale-ext: holes\xd1\x7a\x0e\x93"
 _LENGTH_BYTES = 8
@@ -49,6 +51,20 @@ class Hole(NamedTuple):
 
     def moved_by(self, distance: int) -> "Hole":
         return self._replace(offsets=[offset + distance for offset in self.offsets])
+
+
+def with_notices(data: bytes | bytearray, holes: Iterable[Hole]) -> bytes:
+    """The bytes with `HIDDEN` in place of each hole. Lines keep their numbers."""
+    pieces, done = [], 0
+    for start, end in sorted((offset, offset + hole.length) for hole in holes for offset in hole.offsets):
+        if end > done and start < len(data):
+            pieces += [
+                data[done : max(start, done)],
+                HIDDEN.encode(),
+                b"\n" * data.count(b"\n", max(start, done), end),
+            ]
+            done = end
+    return b"".join([*pieces, data[done:]])
 
 
 def with_holes(masked: bytearray, holes: Iterable[Hole]) -> bytearray:

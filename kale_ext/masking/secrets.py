@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from kale_ext.masking.forms import FORMS, OF_ARRAYS, PLAIN, as_bytes
-from kale_ext.masking.holes import FILLER, Hole, Source
+from kale_ext.masking.holes import FILLER, Hole, Source, with_notices
 from kale_ext.masking.names import MIN_LENGTH, is_secret, passwords_in, secrets_in_literal
 from kale_ext.masking.sources import (
     dotenv_files,
@@ -226,9 +226,9 @@ class Secrets:
             )
 
     def masked_text(self, text: str) -> str:
-        """A text with asterisks over each secret, for good."""
-        found = self.mask(as_bytes(text)) if self else None
-        return found[0].decode(errors="replace") if found else text
+        """A text with `HIDDEN` in place of each secret, for good."""
+        found = self.mask(data := as_bytes(text)) if self else None
+        return with_notices(data, found[1]).decode(errors="replace") if found else text
 
     def masked(self, value: Any) -> Any:
         """The same for each string in a JSON value."""

@@ -125,9 +125,7 @@ class Run:
             try:
                 by_cell = attempt.outputs(displays=displays, secrets=self.request.secrets)
             except MissingSecretError as error:
-                self._recorder.notice(
-                    f"An output has asterisks for {error.source}, which is not the same here."
-                )
+                self._recorder.notice(f"An output has {error.source} masked, as that is not the same here.")
                 by_cell = attempt.outputs(displays=displays)
             for cell, found in by_cell.items():
                 outputs.setdefault(cell, []).extend(found)

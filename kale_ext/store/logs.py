@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from kale_ext.masking.holes import FILLER
+from kale_ext.masking.holes import FILLER, with_notices
 from kale_ext.masking.secrets import Secrets
 from kale_ext.store.masked_logs import holes_of
 
@@ -28,15 +28,17 @@ def size_of(log: Path) -> int:
 
 
 def read_bytes(log: Path, start: int, end: int, secrets: Secrets | None = None) -> bytes:
-    """The bytes between two offsets of a log. With `secrets`, the masked ones are put back.
+    """The bytes between two offsets of a log. A masked secret reads as "[secret]".
 
-    Raises MissingSecretError if one cannot be.
+    With `secrets` it is put back instead, or MissingSecretError is raised.
     """
     with suppress(FileNotFoundError), log.open("rb") as file:
         file.seek(start)
         data = bytearray(file.read(max(end - start, 0)))
-        if secrets is not None and FILLER in data:
-            secrets.fill(data, (hole.moved_by(-start) for hole in holes_of(log)))
+        holes = [hole.moved_by(-start) for hole in holes_of(log)] if FILLER in data else []
+        if secrets is None:
+            return with_notices(data, holes)
+        secrets.fill(data, holes)
         return bytes(data)
     return b""
 

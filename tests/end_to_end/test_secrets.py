@@ -147,7 +147,9 @@ def test_failures_reports_evidence_sweeps_and_packages_have_no_secret(project):
     (project / "site.ini").write_text(f"[db]\npassword = {SECRETS['private file']}\n")
     (project / "site.ini").chmod(0o600)
     failed = run(project, "-p", "fails=True", status=1)
-    assert failed["steps"][1]["error"]["message"].startswith("ValueError: refused ****")
+    assert failed["steps"][1]["error"]["message"].startswith(
+        'ValueError: refused [secret] "[secret]" [secret]'
+    )
     kale(project, "diagnose", "notebook.ipynb", "--json")
     kale(project, "collect", "notebook.ipynb", "-o", "../written/evidence")
     kale(project, "report", "notebook.ipynb", "-o", "../written/report.html")
@@ -224,5 +226,5 @@ def test_a_killed_step_leaves_no_secret(project):
     code = "import os\nos.write(2, os.environ['WEATHER'].encode())\nos.kill(os.getpid(), 9)"
     write_notebook(project, f"--- step:dies\n{code}\n")
     record = json.loads(kale(project, "run", "notebook.ipynb", "--json", status=1))
-    assert "*" * 10 in record["steps"][0]["error"]["traceback"]
+    assert "[secret]" in record["steps"][0]["error"]["traceback"]
     assert leaks([project / ".kale"], SECRETS) == {}

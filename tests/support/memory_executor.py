@@ -201,6 +201,7 @@ class MemoryExecutor(SchedulerHooks):
         manifest.traces = Traces(
             input_files=self._states(script.reads_files),
             output_files=self._states(script.writes_files),
+            written_in_order=list(script.writes_files),
             variables=list(script.env_vars),
             modules=list(script.modules),
             uncacheable_reason=script.uncacheable,

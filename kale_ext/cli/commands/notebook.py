@@ -15,7 +15,6 @@ from kale_ext.cli.commands.common import (
 )
 from kale_ext.cli.problems import show_plan_diagnostics
 from kale_ext.cli.terminal import Console, Terminal, counted
-from kale_ext.masking.names import masked_parameters
 
 if TYPE_CHECKING:
     from kale_ext.api.pipeline import Pipeline
@@ -56,6 +55,8 @@ def _split(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcom
 
 
 def _show_plan(out: Terminal, plan: Plan) -> None:
+    from kale_ext.masking.names import masked_parameters
+
     incoming: dict[str, list[Edge]] = {}
     for edge in plan.edges:
         incoming.setdefault(edge.target, []).append(edge)

@@ -195,7 +195,7 @@ spare = 1
 --- step:watched
 seen = len(In)
 began = time.time()
-print(began)
+print(time.time() - began)
 """
 CHANGES = {
     "kale-ext": lambda sim, patch: patch.setattr(keys, "_worker_version", lambda: "another"),
