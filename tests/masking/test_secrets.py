@@ -65,7 +65,8 @@ def test_only_secret_parameters_are_masked():
 
 
 def test_a_dotenv_file_is_read_as_python_dotenv_reads_it(tmp_path):
-    text = """# A=comment\r\nB=bare value  # remark\r\nexport C = 'it\\'s'\nD="two\nlines\\n\\"x\\""\nE=a#b=c\nF=\n"""
+    text = "# A=comment\r\nB=bare value  # remark\r\n"
+    text += """export C = 'it\\'s'\nD="two\nlines\\n\\"x\\""\nE=a#b=c\nF=\n"""
     (tmp_path / ".env").write_text(text, newline="")
     assert dict(dotenv_values(text.encode())) == reference_values(tmp_path / ".env")
 
