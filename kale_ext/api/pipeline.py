@@ -152,18 +152,31 @@ class Pipeline(PlannedNotebook, PastRuns):
         return Path(os.path.abspath(directory or folder / default))
 
     def compile(
-        self, directory: Path | str | None = None, *, root: Path | None = None, force: bool = False
+        self,
+        directory: Path | str | None = None,
+        *,
+        root: Path | None = None,
+        force: bool = False,
+        check_file: Callable[[str], None] = lambda name: None,
     ) -> Json:
         """Write the Kubeflow Pipelines package and its script. No file outside `root` goes into it.
 
-        `force` lets them replace files that kale-ext did not compile.
+        `force` lets them replace files that kale-ext did not compile. `check_file` raises KaleError for a
+        file, named from the notebook's folder, that the package must not carry.
         """
         from kale_ext.kubeflow.compile import compile_pipeline
 
         self.validate()
         directory = self.package_directory(directory)
         return compile_pipeline(
-            self.path, self.plan_for_pods(), self.settings, directory, self.kernel_name, root, force
+            self.path,
+            self.plan_for_pods(),
+            self.settings,
+            directory,
+            self.kernel_name,
+            root,
+            force,
+            check_file,
         )
 
     def cluster(

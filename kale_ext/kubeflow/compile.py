@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +41,13 @@ def compile_pipeline(
     directory: Path,
     kernel: str | None,
     root: Path | None,
-    force: bool = False,
+    force: bool,
+    check_file: Callable[[str], None],
 ) -> dict[str, Any]:
     """Write the package and its script to `directory`, and return their paths with the diagnostics.
 
     `path` is the notebook, and `kernel` names the kernel whose packages are pinned. No file outside `root`
-    goes into the package. `force` lets the two files replace others that we did not compile.
+    goes into the package. `force` and `check_file` are as for `Pipeline.compile`.
     """
     require_sdk()
     diagnostics: list[Diagnostic] = []
@@ -71,6 +72,8 @@ def compile_pipeline(
     packages = kernel_packages_of(_kernel(kernel, path.parent, diagnostics))
     context = BuildContext(path.parent, packages, code_references_of, _last_traces(path), root)
     bundle = bundle_of(plan, config, context)
+    for name in bundle.files:
+        check_file(name)
     script = script_of(bundle, config, PipelineInputs(plan, {}))
     package = package_of(script, config)
     if len(package) > MAX_SAFE_BYTES:

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from kale_ext.model.errors import UnreadableNotebookError, UsageError
+from kale_ext.server.path_guard import ServerRoot
 
 _LOG = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class AnalysisProcess:
         """Start the process, so that the first call need not wait for its imports."""
         self._thread.submit(self._live_process)
 
-    async def call(self, function: Callable[[Any, Any], Any], root: Path, params: object) -> str:
+    async def call(self, function: Callable[[Any, Any], Any], root: ServerRoot, params: object) -> str:
         """Call a method's function with a workspace for `root`, and return the result as JSON text."""
         return await asyncio.wrap_future(self._thread.submit(self._exchange, (function, root, params)))
 

@@ -17,6 +17,7 @@ from kale_ext.analysis.gc_pause import gc_paused
 from kale_ext.model.errors import KaleError
 from kale_ext.server.analysis_process import AnalysisError, Reply
 from kale_ext.server.method import json_text
+from kale_ext.server.path_guard import ServerRoot
 from kale_ext.server.workspace import Workspace
 
 
@@ -53,9 +54,9 @@ def _collect_log_records() -> SimpleQueue[logging.LogRecord]:
     return records
 
 
-def _outcome(function: Any, root: Path, params: object) -> str | Exception:
+def _outcome(function: Any, root: ServerRoot, params: object) -> str | Exception:
     try:
-        return json_text(function(_workspace(root), params))
+        return json_text(function(_workspace(root.folder, root.allow_hidden), params))
     except (KaleError, OSError) as error:
         return error
     except Exception:
@@ -63,5 +64,5 @@ def _outcome(function: Any, root: Path, params: object) -> str | Exception:
 
 
 @lru_cache(maxsize=1)
-def _workspace(root: Path) -> Workspace:
-    return Workspace(root)
+def _workspace(root: Path, allow_hidden: bool) -> Workspace:
+    return Workspace(root, allow_hidden=allow_hidden)

@@ -1,8 +1,10 @@
 """The extension as Jupyter loads it: its settings, its one route, its log and its shutdown."""
 
 import logging
+from datetime import UTC, datetime
 
 from jupyter_server.extension.application import ExtensionApp
+from jupyter_server.services.contents.fileio import FileManagerMixin
 from traitlets import Float, Int
 
 from kale_ext.server.handler import RpcHandler
@@ -43,9 +45,21 @@ class KaleExtApp(ExtensionApp):
         limits = ServerLimits(
             analysis_timeout=self.analysis_timeout, threads=self.threads, stop_timeout=self.stop_timeout
         )
-        self.workspace = Workspace(self.serverapp.root_dir, limits)
+        contents = self.serverapp.contents_manager
+        # The `root_dir` of a manager that keeps its files elsewhere, as in a bucket, is no local folder.
+        root = contents.root_dir if isinstance(contents, FileManagerMixin) else self.serverapp.root_dir
+        self.workspace = Workspace(root, limits, allow_hidden=contents.allow_hidden)
+        self.workspace.activity.report = self._note_activity
         self.workspace.analysis.warm_up()
         self.handlers.append(("kale/rpc", RpcHandler, {"workspace": self.workspace}))
+
+    def current_activity(self) -> int:
+        """How many runs, sweeps and long calls are under way. Jupyter's idle shutdown waits for them."""
+        return self.workspace.activity.count if self.workspace else 0
+
+    def _note_activity(self) -> None:
+        assert self.serverapp
+        self.serverapp.web_app.settings["last_activity_times"][self.name] = datetime.now(UTC)
 
     async def stop_extension(self) -> None:
         """End the server's runs, its sweeps and its analysis process."""

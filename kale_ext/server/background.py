@@ -14,6 +14,7 @@ from kale_ext.model.errors import KaleError, UsageError
 from kale_ext.model.run import Failure, RunRecord
 from kale_ext.model.sweep import SweepRecord
 from kale_ext.runs.run import Run
+from kale_ext.server.activity import Activity
 
 _LOG = logging.getLogger(__name__)
 
@@ -62,14 +63,16 @@ class BackgroundExecution(Generic[Record]):
     The attributes belong to the event loop; the thread hands over copies of the record.
     """
 
-    def __init__(self, prepared: PreparedExecution[Record], kind: str) -> None:
+    def __init__(self, prepared: PreparedExecution[Record], kind: str, activity: Activity) -> None:
         self.record: Record = deepcopy(prepared.record)
         self.ended = asyncio.Event()
         self._prepared: PreparedExecution[Record] = prepared
         self._kind = kind
+        self._activity = activity
         self._changed = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         Thread(target=self._execute, name=f"kale-{kind}-{prepared.record.id}", daemon=True).start()
+        activity.begin()
 
     def cancel(self) -> None:
         self._prepared.cancel()
@@ -102,6 +105,7 @@ class BackgroundExecution(Generic[Record]):
         self.record = record
         if last:
             self.ended.set()
+            self._activity.end()
         self._changed.set()
         self._changed = asyncio.Event()
 
@@ -109,8 +113,9 @@ class BackgroundExecution(Generic[Record]):
 class ExecutionRegistry(Generic[Record]):
     """The runs, or the sweeps, that this server has started. `kind` is their name in messages."""
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, activity: Activity) -> None:
         self._kind = kind
+        self._activity = activity
         self._executions: dict[tuple[Path, str], BackgroundExecution[Record]] = {}
         self._closed = False
 
@@ -124,7 +129,7 @@ class ExecutionRegistry(Generic[Record]):
             raise UsageError(f"{self._kind.title()} {prepared.record.id} is still running.")
         for old in ended[:-MAX_ENDED_KEPT]:
             del self._executions[old]
-        started = self._executions[key] = BackgroundExecution(prepared, self._kind)
+        started = self._executions[key] = BackgroundExecution(prepared, self._kind, self._activity)
         return started
 
     def of(self, notebook: Path) -> dict[str, BackgroundExecution[Record]]:

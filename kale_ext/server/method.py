@@ -33,7 +33,7 @@ class Method:
     async def call(self, workspace: Workspace, params: Params) -> str:
         """Run the function where it belongs, and return its result as JSON text."""
         if self._in_analysis_process:
-            return await workspace.analysis.call(self._function, workspace.root.folder, params)
+            return await workspace.analysis.call(self._function, workspace.root, params)
         if inspect.iscoroutinefunction(self._function):
             return json_text(await self._function(workspace, params))
         return await workspace.in_thread(lambda: json_text(self._function(workspace, params)))

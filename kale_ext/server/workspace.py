@@ -12,9 +12,11 @@ from kale_ext.api.pipeline import Pipeline
 from kale_ext.model.errors import KaleError
 from kale_ext.model.run import RunRecord
 from kale_ext.model.sweep import SweepRecord
+from kale_ext.server.activity import Activity
 from kale_ext.server.analysis_process import AnalysisProcess
 from kale_ext.server.background import ExecutionRegistry
 from kale_ext.server.path_guard import ServerRoot
+from kale_ext.store.location import STORE_NAME
 from kale_ext.store.project import LEARNED_DEPENDENCIES_FOLDER, LOCK_FILE, RUN_FILE, ProjectStore
 
 _Result = TypeVar("_Result")
@@ -50,11 +52,14 @@ class NotebookSource(Protocol):
 class Workspace:
     """The first argument of every RPC method. It opens notebooks, and keeps paths within the server root."""
 
-    def __init__(self, root: Path | str, limits: ServerLimits = DEFAULT_LIMITS) -> None:
-        self.root = ServerRoot(root)
+    def __init__(
+        self, root: Path | str, limits: ServerLimits = DEFAULT_LIMITS, *, allow_hidden: bool = False
+    ) -> None:
+        self.root = ServerRoot(root, allow_hidden)
         self.limits = limits
-        self.runs = ExecutionRegistry[RunRecord]("run")
-        self.sweeps = ExecutionRegistry[SweepRecord]("sweep")
+        self.activity = Activity()
+        self.runs = ExecutionRegistry[RunRecord]("run", self.activity)
+        self.sweeps = ExecutionRegistry[SweepRecord]("sweep", self.activity)
         self.analysis = AnalysisProcess(limits.analysis_timeout)
         # A pool of our own, so that a queue of our calls does not hold up Jupyter's file requests.
         self._threads = ThreadPoolExecutor(max_workers=limits.threads, thread_name_prefix="kale")
@@ -73,7 +78,12 @@ class Workspace:
     async def in_slow_thread(self, function: Callable[[], _Result]) -> _Result:
         """Call a function that may take minutes, as when a cluster hangs, without holding up short calls."""
         # Not `asyncio.to_thread`, which would carry over the context in which Jupyter keeps its event loop.
-        return await asyncio.get_running_loop().run_in_executor(None, function)
+        call = asyncio.get_running_loop().run_in_executor(None, function)
+        self.activity.begin()
+        try:
+            return await call
+        finally:
+            self.activity.end()
 
     def open(self, params: NotebookSource) -> Pipeline:
         """The pipeline of the notebook that a call names, from its file or from the JSON in the call."""
@@ -85,17 +95,18 @@ class Workspace:
         return Pipeline.open(path, content=params.notebook, overrides=overrides, confine=self._check_include)
 
     def _check_include(self, path: Path) -> None:
-        """Raise OutsideRootError if an included notebook lies outside the root."""
+        """Raise OutsideRootError if an included notebook is hidden, or lies outside the root."""
         subject = "The path of the referenced notebook"
         self.root.locate(path, subject)
         if path != self.root.folder:  # The folder too, as a link in a folder outside may lead back in.
             self.root.locate(path.parent, subject)
 
     def _store_folder(self, notebook: Path) -> Path:
+        self.root.check_link(notebook.parent / STORE_NAME)
         store = ProjectStore(notebook)
         if not store.is_beside:
             return store.folder
-        return self.root.locate(store.folder, "The folder of the notebook's runs")
+        return self.root.locate(store.folder, "The folder of the notebook's runs", may_be_stored=True)
 
     # `.kale/` may hold a hundred thousand files, so each call checks only the links that it can meet.
 

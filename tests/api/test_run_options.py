@@ -19,6 +19,7 @@ DOCUMENTED = {
     "scheduler",
     "store",
     "sample",
+    "force",
     "isolated",
 }
 DOCUMENTED |= {"resources", "default_resources", "resource_scopes"}

@@ -16,6 +16,9 @@ def test_every_state_without_a_pipeline_is_explained(lab):
     lab.open()
     expect(lab.sidebar).to_contain_text("No notebook")
     lab.screenshot("no-notebook")
+    # Kale's own plugin has kale:compile and kale:run, and fails to start if either is taken.
+    commands = lab.page.evaluate("jupyterapp.commands.listCommands()")
+    assert {name.partition(":")[0] for name in commands if name.startswith("kale")} == {"kale-ext"}
 
     lab.page.route("**/kale/rpc*", lambda route: route.abort())
     lab.command("docmanager:open", path=lab.write("sums", SUMS))

@@ -104,7 +104,9 @@ async def test_what_the_analysis_process_logs_reaches_jupyters_log(workspace, ro
     jp_serverapp.log.addHandler(handler)
     try:
         # The function is called with the workspace, which here stands for the message, and the parameters.
-        await workspace.analysis.call(logging.getLogger("kale_ext.analysis").debug, root, {"unused": 1})
+        await workspace.analysis.call(
+            logging.getLogger("kale_ext.analysis").debug, workspace.root, {"unused": 1}
+        )
     finally:
         jp_serverapp.log.removeHandler(handler)
     [record] = [record for record in handler.buffer if record.name == "kale_ext.analysis"]

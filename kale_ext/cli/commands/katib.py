@@ -37,18 +37,14 @@ from kale_ext.cli.commands.sweeps import (
 from kale_ext.cli.tables import local_time, show_table
 from kale_ext.cli.terminal import Console, Terminal, description_of
 from kale_ext.model.errors import ClusterError, UsageError
-from kale_ext.output_file import FileKind, OutputFile, starts_with
 
 if TYPE_CHECKING:
     from kale_ext.api.pipeline import Pipeline
     from kale_ext.katib.client import Katib
     from kale_ext.model.sweep import SweepRecord
+    from kale_ext.output_file import OutputFile
 
 _KatibHandler = Callable[["Katib", Namespace, Console], Outcome]
-_MANIFEST = FileKind(
-    "an Experiment that kale-ext wrote",
-    starts_with(rb"apiVersion: \S+\s+kind: Experiment\s.*\skale-ext/notebook:"),
-)
 
 
 def define_katib(parser: ArgumentParser) -> None:
@@ -154,9 +150,14 @@ def submit_by_setting(pipeline: Pipeline, arguments: Namespace, console: Console
 
 def _manifest_file_of(arguments: Namespace) -> OutputFile | None:
     """The file that `--manifest` names. Raises UsageError if it must not be written."""
+    from kale_ext.katib.experiment import NOTEBOOK_ANNOTATION
+    from kale_ext.output_file import FileKind, OutputFile, starts_with
+
     if not arguments.manifest:
         return None
-    file = OutputFile(arguments.manifest, _MANIFEST, arguments.force)
+    is_ours = starts_with(rf"apiVersion: \S+\s+kind: Experiment\s.*\s{NOTEBOOK_ANNOTATION}:".encode())
+    kind = FileKind("an Experiment that kale-ext wrote", is_ours)
+    file = OutputFile(arguments.manifest, kind, arguments.force)
     file.check()
     return file
 

@@ -134,10 +134,14 @@ def compile_within(
         folder = pipeline.package_directory()
         # The exception is the store of a read-only folder, which lies outside the root.
         if pipeline.settings.output_path or folder.parent == pipeline.path.parent:
-            folder = root.locate(folder, "The package's folder (see output_path)")
+            folder = root.locate(folder, "The package's folder (see output_path)", may_be_stored=True)
     else:
-        folder = root.locate(directory, f"The directory {directory!r}")
-    return pipeline.compile(folder, root=root.folder, force=force)
+        folder = root.locate(directory, f"The directory {directory!r}", may_be_stored=True)
+
+    def check_file(name: str) -> None:
+        root.check_visible(pipeline.path.parent / name, f"The package's file {name!r}")
+
+    return pipeline.compile(folder, root=root.folder, force=force, check_file=check_file)
 
 
 def with_relative_paths(root: ServerRoot, submission: Submission) -> Submission:
@@ -249,7 +253,7 @@ async def upload_pipeline(workspace: Workspace, params: UploadParams) -> Uploade
 
     def upload(cluster: Cluster) -> Uploaded:
         given = params.pipeline_package_path
-        package = workspace.root.locate(given, f"The package {given!r}")
+        package = workspace.root.locate(given, f"The package {given!r}", may_be_stored=True)
         if package.suffix not in (".yaml", ".yml") or not package.is_file():
             raise UsageError(f"There is no package {given!r}. Give the YAML file that compile wrote.")
         cluster.settings.pipeline_name = cluster.settings.pipeline_name or Path(package.stem).stem
@@ -280,6 +284,8 @@ async def get_run(workspace: Workspace, params: ClusterRunParams) -> ClusterRun:
         scheme, is_url, _ = cluster.settings.pipeline_root.partition("://")
         if is_url and scheme != "file" and not workspace.may_execute:
             raise NeedsExecuteError("read the bucket that pipeline_root names")
+        folder = cluster.settings.pipeline_root.removeprefix("file://")
+        workspace.root.check_visible(Path(folder), "The pipeline root", may_be_stored=True)
         return cluster.run(params.run_id)
 
     return await _ask(workspace, params, read)

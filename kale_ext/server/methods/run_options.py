@@ -58,4 +58,4 @@ def _located(field: OptionField, given: str, root: ServerRoot) -> Path | str:
         location = given.removeprefix("file://")
         if not location or "://" in location:
             return location
-    return root.locate(location, f"The {field.name} {given!r}")
+    return root.locate(location, f"The {field.name} {given!r}", may_be_stored=field.option.takes_url)

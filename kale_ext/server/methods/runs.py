@@ -200,7 +200,9 @@ def free_space(workspace: Workspace, params: GcParams) -> GcResult:
 
     def check_remote_store(store: str) -> None:
         if "://" not in store:
-            workspace.root.check_links(workspace.root.locate(store, f"The store {store!r}"))
+            workspace.root.check_links(
+                workspace.root.locate(store, f"The store {store!r}", may_be_stored=True)
+            )
 
     folder = workspace.locate_with_everything(params.path).parent
     return history.free_space(folder, params.max_size, params.dry_run, check_remote_store)

@@ -129,7 +129,7 @@ async def test_an_analysis_that_hangs_is_stopped_and_the_next_one_works(rpc, wor
 
 async def test_a_fault_in_the_analysis_process_comes_back_with_its_traceback(workspace, root):
     with pytest.raises(AnalysisError, match=r"(?s)Traceback.*TypeError"):
-        await workspace.analysis.call(divmod, root, 1)
+        await workspace.analysis.call(divmod, workspace.root, 1)
 
 
 async def test_split_proposes_tags_and_writes_only_where_asked(rpc, root):
@@ -155,3 +155,17 @@ async def test_tagging_one_cell_of_an_untagged_notebook_keeps_the_steps_on_show(
 
     edit = await rpc.result("tag_cell", notebook=content, cell="c3", kind="step", name="show")
     assert edit["tags"] == shown["proposal"]["tags"] | {"c3": ["step:show"]}
+
+
+async def test_a_file_of_another_kind_is_replaced_only_by_force(rpc, root):
+    for name in ("util.py", "sums.pipeline.py"):
+        (root / name).write_text("mine = 1\n")
+    for method, params in [
+        ("split", {"output": "util.py"}),
+        ("start_run", {"output": "util.py"}),
+        ("compile", {"directory": "."}),
+    ]:
+        assert "force" in (await rpc.error(method, path="sums.ipynb", **params))["message"]
+    assert (root / "util.py").read_text() == (root / "sums.pipeline.py").read_text() == "mine = 1\n"
+    await rpc.result("split", path="sums.ipynb", output="util.py", force=True)
+    assert "grand_total" in (root / "util.py").read_text()
