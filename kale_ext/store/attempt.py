@@ -34,9 +34,12 @@ WRITE_ERROR_EXIT_CODES = {228: errno.ENOSPC, 229: errno.EDQUOT, 227: errno.EFBIG
 
 
 def read_marks(path: Path) -> Iterator[dict[str, Any]]:
-    """The objects in a JSON Lines file. A killed process may leave no file, or half a line at the end."""
+    """The objects in a JSON Lines file. A killed process may leave no file, or half a line at the end.
+
+    The points that other processes have added are left out.
+    """
     with suppress(FileNotFoundError, ValueError), path.open("rb") as lines:
-        yield from map(json.loads, lines)
+        yield from (mark for mark in map(json.loads, lines) if list(mark) != ["point"])
 
 
 def _add_traces(manifest: Any) -> Any:
@@ -166,7 +169,7 @@ class Attempt:
     def _copy_outputs(self, other: "Attempt", moved: dict[str, tuple[str, int]]) -> None:
         with self.outputs_file.open("rb") as lines, other.outputs_file.open("w") as copy:
             for mark in map(json.loads, lines):
-                if mark["cell"] in moved:
+                if mark.get("cell") in moved:
                     mark["cell"], count = moved[mark["cell"]]
                     if "execution_count" in mark.get("output", ()):
                         mark["output"]["execution_count"] = count

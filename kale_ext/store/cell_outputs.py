@@ -6,7 +6,7 @@ cells, and the size that each log had at that moment, under the stream's name. I
     output   An nbformat output, with a "display_id" if it can be updated later.
     update   New content for the outputs with that "display_id".
     clear    "now" or "wait", from `clear_output`. With "wait", the cell is cleared at its next output.
-    point    A value from `log_metric`, which is no output.
+    point    A value from `log_metric`, which is no output. One from another process is a line by itself.
     widget   A widget's id, with the fields of its "state" and the "buffers" that have changed.
     holes    Where secrets are masked in the strings of the fields above.
     diverted The text printed since the mark before went to an `Output` widget, and not to the cell.

@@ -17,6 +17,7 @@ from kale_ext.store.attempt import APPEND_FLAGS, STREAMS, Attempt
 from kale_ext.store.cell_outputs import unmasked
 from kale_ext.store.logs import read_bytes
 from kale_ext.store.masked_logs import add_holes, mask_log
+from kale_ext.worker.logged_points import PointRouter
 
 Output = tuple[int, bytes] | dict[str, Any]
 """Text with the descriptor that it was written to, or the content of a mark."""
@@ -39,6 +40,7 @@ class Outputs:
         self._logs: dict[str, io.FileIO] = {}
         self._marked = dict.fromkeys(STREAMS, 0)
         """The size of each log at the last mark."""
+        self._points = PointRouter(self.mark)
         # Done before any library is imported, as they keep references to these.
         self._streams = [_text_stream(_MaskingFile(n, secrets, self._log_behind)) for n in (1, 2)]
         sys.stdout, sys.stderr = self._streams
@@ -63,6 +65,7 @@ class Outputs:
         if self._file is not None:
             os.close(self._file)
         self._file = os.open(attempt.outputs_file, APPEND_FLAGS, 0o666)
+        self._points.direct_to(attempt)
 
     def flush(self) -> None:
         for stream in self._streams:
@@ -124,6 +127,9 @@ class Outputs:
             file.seek(start[_MARKS])
             lines = file.read(end[_MARKS] - start[_MARKS]).splitlines()
         marks = [unmasked(json.loads(line), self._secrets) for line in lines]
+        sizes = start
+        for mark in marks:  # A point from another process has no sizes of its own.
+            sizes = {stream: mark.setdefault(stream, sizes[stream]) for stream in STREAMS}
         found: list[Output] = []
         for before, mark in pairwise((start, *marks, end)):
             for descriptor, stream in enumerate(STREAMS, 1):

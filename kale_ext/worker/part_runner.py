@@ -20,7 +20,6 @@ from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
-from kale_ext.worker import log_metric
 from kale_ext.worker.errors.crash_context import record_crash_context
 from kale_ext.worker.errors.data_summary import Summary, earlier_versions
 from kale_ext.worker.errors.failures import PartFailedError, failure_from, failure_of
@@ -56,7 +55,6 @@ class PartRunner:
     def __init__(self) -> None:
         self._secrets = secrets = Secrets(Path.cwd(), {})
         self._outputs = Outputs(secrets)
-        log_metric.listeners.append(lambda *point: self._outputs.mark(point=point))
         self._shell = Shell.start(self._outputs)
         self._library = library = LibraryObjects()
         self._process_state = ProcessState(Path.cwd(), self._shell, library, secrets)
