@@ -32,7 +32,7 @@ from kale_ext.util.json_codec import encode
 if TYPE_CHECKING:
     from kale_ext.kubeflow.client.client import Cluster
     from kale_ext.kubeflow.client.models import Submission
-    from kale_ext.model.sweep import SweepRecord
+    from kale_ext.model.sweep import SweepRecord, Table
     from kale_ext.sweeps.sweep import Sweep
     from kale_ext.verify.models import Verdict
 
@@ -125,6 +125,12 @@ class Pipeline(PlannedNotebook, PastRuns):
         from kale_ext.sweeps.prepare import prepare_sweep
 
         return prepare_sweep(self, parameters or {}, engine_for_sweep(options), options, resume, seed)
+
+    def sweep_points(self, sweep: str | None = None, trial: str | None = None) -> "Table":
+        """Every point that a sweep's trials logged, or that one of them did. By default the latest sweep."""
+        from kale_ext.sweeps import history
+
+        return history.all_points(self.path, history.find_sweep(self.path, sweep), trial)
 
     def split(self) -> "Pipeline":
         """This pipeline with tags proposed for the cells that are in no step. No file is written."""

@@ -13,8 +13,8 @@ from kale_ext.katib.models import KatibExperiment
 from kale_ext.katib.trial_main import STOP_ANNOTATION
 from kale_ext.kubeflow.client.session import DEFAULT_SECONDS
 from kale_ext.model.errors import ClusterError, UsageError
-from kale_ext.model.sweep import SweepRecord, Table
-from kale_ext.sweeps.tables import best_of, series
+from kale_ext.model.sweep import Objective, Point, SweepRecord, Table
+from kale_ext.sweeps.tables import best_of, points_table, series
 
 _LOG = logging.getLogger(__name__)
 _CONFLICT = 409
@@ -76,13 +76,21 @@ class Katib:
                 _LOG.debug("Still waiting for the experiment %s: %s", name, error)
 
     def series(self, trial: str, experiment: str | None = None) -> Table:
-        """A Trial's metrics over time. If `experiment` is given, the Trial must belong to it."""
+        """A Trial's metrics over time, with one value for each second."""
+        return series(*self.observations(trial, experiment))
+
+    def all_points(self, trial: str, experiment: str | None = None) -> Table:
+        """The table of every point that a Trial has reported."""
+        return points_table({trial: self.observations(trial, experiment)[0]})
+
+    def observations(self, trial: str, experiment: str | None = None) -> tuple[list[Point], Objective]:
+        """A Trial's points in the order of time, and its objective. It must belong to `experiment`."""
         found = self._get("trial", trial)
         owner = to_sweep.mapping_at(found, "metadata", "labels").get(to_sweep.EXPERIMENT_LABEL)
         if experiment and owner != experiment:
             raise ClusterError(f"Not found: the experiment '{experiment}' has no trial '{trial}'.", 404)
         points = points_of(trial, found["metadata"]["creationTimestamp"], self._seconds)
-        return series(points, to_sweep.objective_of(found))
+        return sorted(points, key=lambda point: point.time), to_sweep.objective_of(found)
 
     def stop(self, name: str) -> bool:
         """Let running trials end, and start no more. Returns False if the Experiment had ended already."""

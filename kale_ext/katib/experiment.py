@@ -12,7 +12,8 @@ from kale_ext.model.sweep import Dimension, Objective, SweepSpec
 
 NOTEBOOK_ANNOTATION = "kale-ext/notebook"
 VALUES_ANNOTATION = "kale-ext/values"
-"""Holds the Python values that the labels in the lists stand for, and those of the fixed parameters."""
+"""Holds the Python values that the labels in the lists stand for, those of the fixed parameters, and the
+names of the metrics whose final value counts."""
 
 # Katib pastes a value into the Job's JSON as it is, and Kubernetes then expands dollar signs.
 _UNSAFE = re.compile(r'["\\$\x00-\x1f\x7f-\x9f\u2028\u2029]')
@@ -55,6 +56,7 @@ def manifest_of(
     values = {
         "lists": {d.name: _as_source(values_by_label(d)) for d in spec.dimensions if d.values},
         "fixed": _as_source(search.fixed),
+        "final": spec.objective.final,
     }
     trial_config = {
         "name": name,

@@ -4,6 +4,7 @@ import ast
 import json
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, get_args
 
@@ -126,7 +127,7 @@ def sweep_of(experiment: dict[str, Any], trials: Iterable[dict[str, Any]]) -> Sw
     parameters = _by_name(stated, "parameters")
     spec = SweepSpec(
         tuple(_dimension(name, each, mapping_at(lists, name)) for name, each in parameters.items()),
-        objective_of(experiment),
+        replace(objective_of(experiment), final=tuple(map(str, _list_at(values, "final")))),
         str(algorithm.get("algorithmName") or ""),
         {name: str(each.get("value")) for name, each in _by_name(algorithm, "algorithmSettings").items()},
         summary.max_trials or 0,

@@ -37,8 +37,13 @@ class Objective:
     additional: tuple[str, ...] = ()
     strategies: dict[str, Strategy] = field(default_factory=dict)
     """Which of a metric's logged values counts, for the metrics that state it."""
+    final: tuple[str, ...] = ()
+    """The pipeline metrics that state no strategy. Their value at the trial's end counts."""
 
     def strategy_of(self, metric: str) -> Strategy:
+        """Which value counts. For a metric that is only logged, Katib's default is the best one."""
+        if metric in self.final:
+            return "latest"
         return self.strategies.get(metric) or ("max" if self.maximize else "min")
 
     def is_better(self, value: float, other: float) -> bool:
@@ -96,6 +101,14 @@ class Trial:
     """Why it did not succeed."""
     started: str = ""
     seconds: float = 0.0
+
+    def score(self, objective: Objective) -> float | None:
+        """The value by which the trial is compared with others. None if it cannot be the best.
+
+        A trial that was stopped early has no final value, only what it logged on the way.
+        """
+        is_stopped = self.status == "EarlyStopped" and objective.metric not in objective.final
+        return self.metrics.get(objective.metric) if self.status == "Succeeded" or is_stopped else None
 
 
 @dataclass(slots=True)

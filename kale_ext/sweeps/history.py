@@ -10,7 +10,7 @@ from kale_ext.output_file import FileKind, OutputFile, starts_with
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps.metrics import as_declared
-from kale_ext.sweeps.tables import csv_of
+from kale_ext.sweeps.tables import csv_of, points_table
 from kale_ext.sweeps.trial import LoggedPoints
 
 _TABLE = FileKind(
@@ -64,3 +64,9 @@ def points_of(notebook: Path, sweep: SweepRecord, name: str) -> list[Point]:
                 LoggedPoints(store.run_folder(trial.run), store.run(trial.run)).points(), sweep.spec.objective
             )
     return Sweeps(notebook).points(sweep.id, numbers[name])
+
+
+def all_points(notebook: Path, sweep: SweepRecord, trial: str | None = None) -> Table:
+    """The table of every point of one trial, or of all the sweep's trials."""
+    names = [each.name for each in sweep.trials] if trial is None else [trial]
+    return points_table({name: points_of(notebook, sweep, name) for name in names})

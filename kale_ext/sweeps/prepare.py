@@ -45,7 +45,9 @@ def spec_of(pipeline: PlannedNotebook) -> SweepSpec:
     spec = read_spec(pipeline.settings.katib_metadata, lambda name, value: typed(plan, {name: value})[name])
     logs = any("log_metric" in cell.source for cell in pipeline.document.cells)
     known = {folded(name) for pair in plan.metrics.items() for name in pair}
-    for name in (spec.objective.metric, *spec.objective.additional):
+    objective = spec.objective
+    declared = (objective.metric, *objective.additional)
+    for name in declared:
         if folded(name) not in known and not logs and not _may_log(pipeline):
             listed = (
                 f"It has: {', '.join(plan.metrics)}." if plan.metrics else "Tag a cell 'pipeline-metrics'."
@@ -53,7 +55,8 @@ def spec_of(pipeline: PlannedNotebook) -> SweepSpec:
             raise UsageError(
                 f"The notebook has no metric '{name}'. {did_you_mean(name, plan.metrics)}{listed}"
             )
-    return spec
+    final = tuple(name for name in declared if folded(name) in known and name not in objective.strategies)
+    return replace(spec, objective=replace(objective, final=final))
 
 
 def metric_names(pipeline: PlannedNotebook) -> list[str]:

@@ -1,7 +1,6 @@
 """When a sweep starts no more trials, and what it has come to then."""
 
 from kale_ext.model.sweep import SweepRecord, SweepStatus
-from kale_ext.sweeps.tables import MEASURED
 
 
 def _failures(record: SweepRecord) -> int:
@@ -13,7 +12,7 @@ def stop_reason(record: SweepRecord) -> str:
     objective, allowed = record.spec.objective, record.spec.max_failed
     if _failures(record) > allowed:
         return f"{_failures(record)} of its trials failed, and 'maxFailedTrialCount' allows {allowed}."
-    values = (trial.metrics.get(objective.metric) for trial in record.trials if trial.status in MEASURED)
+    values = (trial.score(objective) for trial in record.trials)
     goal = objective.goal
     if goal is not None and any(v is not None and not objective.is_better(goal, v) for v in values):
         return f"The goal of {goal:g} is reached."

@@ -1,10 +1,11 @@
-"""The trial table and a trial's series, which are the same for a sweep here and one in Katib."""
+"""The trial table, a trial's series and its points, which are the same for a sweep here and one in Katib."""
 
 import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -30,9 +31,7 @@ def best_of(trials: Iterable[Trial], objective: Objective) -> str | None:
     scored = [
         (sign * value, number, trial.name)
         for number, trial in enumerate(trials)
-        if trial.status in MEASURED
-        and (value := trial.metrics.get(objective.metric)) is not None
-        and math.isfinite(value)
+        if (value := trial.score(objective)) is not None and math.isfinite(value)
     ]
     return min(scored)[2] if scored else None
 
@@ -66,6 +65,18 @@ def series(points: Iterable[Point], objective: Objective) -> Table:
         best = pick(values, ("max" if objective.maximize else "min") if strategy == "latest" else strategy)
         rows.append([name, f"{datetime.fromtimestamp(second, UTC):%Y-%m-%dT%H:%M:%SZ}", best])
     return Table(["metricName", "time", "value"], rows)
+
+
+def points_table(by_trial: Mapping[str, Iterable[Point]]) -> Table:
+    """A row for each point, in the order in which they were logged. Each metric's index counts from 0."""
+    rows: list[list[Any]] = []
+    for trial, points in by_trial.items():
+        counts: Counter[str] = Counter()
+        for point in points:
+            moment = f"{datetime.fromtimestamp(point.time, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+            rows.append([trial, point.name, counts[point.name], moment, point.value])
+            counts[point.name] += 1
+    return Table(["trialName", "metricName", "index", "time", "value"], rows)
 
 
 def csv_of(table: Table) -> str:

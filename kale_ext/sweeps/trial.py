@@ -25,6 +25,7 @@ class LoggedPoints:
 
     def points(self) -> list[Point]:
         names = [Path(name).name for step in (*self._record.setup, *self._record.steps) for name in step.logs]
+        names.sort(key=lambda name: (len(name.partition("-")[0]), name))  # Each starts with its position.
         for name in names:
             known, offset = self._read.get(name, ([], 0))
             fresh, offset = Attempt(self._folder / name).points(offset)

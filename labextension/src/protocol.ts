@@ -256,6 +256,8 @@ export interface KatibExperiment {
 export interface KatibSeries {
   table: Table;
   csv: string;
+  /** Every observation, also those of one second. */
+  points: Array<Point>;
 }
 
 export interface KatibSubmission {
@@ -303,6 +305,7 @@ export interface Objective {
   goal: number | null;
   additional: Array<string>;
   strategies: Record<string, "min" | "max" | "latest">;
+  final: Array<string>;
 }
 
 export interface OutsideEffects {
@@ -450,6 +453,8 @@ export interface SearchCheck {
   algorithms: Record<string, Array<string>>;
   /** The pipeline's, then those that its cells log by a literal name. */
   metrics: Array<string>;
+  /** Those whose final value counts by default. */
+  pipeline_metrics: Array<string>;
 }
 
 export interface Secret {
@@ -1345,6 +1350,18 @@ export interface Methods {
     };
     result: TrialSeries;
   };
+  /** Every point that one trial or all of them logged, with its index. */
+  "get_trial_points": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** A sweep's id; by default the latest. */
+      sweep_id?: string | null;
+      /** The name of a trial; by default all of them. */
+      trial?: string | null;
+    };
+    result: TrialTable;
+  };
   /** The change that gives the notebook's parameters these values, such as a trial's. */
   "set_parameters": {
     params: {
@@ -1622,6 +1639,18 @@ export interface Methods {
       experiment?: string | null;
     };
     result: KatibSeries;
+  };
+  /** Every point of a Trial, with its index. */
+  "get_katib_points": {
+    params: {
+      /** The Trial's name. */
+      trial: string;
+      /** By default the one that Kubeflow is configured with, else the context's or this pod's. */
+      namespace?: string | null;
+      /** If given, the Trial must belong to this Experiment. */
+      experiment?: string | null;
+    };
+    result: TrialTable;
   };
   /** Let the running trials end, and start no more. False if it had ended already. */
   "stop_katib_experiment": {

@@ -63,6 +63,12 @@ def test_setting_up_running_and_using_a_sweep(lab):
     expect(rows.first).to_contain_text("★0.250.1<b>a,b")
     expect(rows.last).to_contain_text("Failed")
     expect(lab.sidebar.get_by_role("img", name="loss over 9 points, ending at 0.25")).to_be_visible()
+    expect(lab.sidebar.locator(".kale-Chart-point title").nth(1)).to_have_text("loss at index 1: 0.75")
+    with lab.page.expect_download() as saved:
+        lab.button("Download all points").click()
+    points = list(csv.DictReader(saved.value.path().read_text().splitlines()))
+    assert [int(point["index"]) for point in points] == list(range(9))
+    lab.screenshot("sweep-curve")
     rows.first.get_by_role("button").press("End")
     expect(lab.sidebar.locator(".kale-Trial")).to_contain_text("<i>too slow</i>")
     with lab.page.expect_download() as saved:
@@ -100,11 +106,12 @@ def check_katib(lab, wide):
     ]
     record = SweepRecord("tuned", "swept.ipynb", "katib", STARTED, spec, trials=trials, best="tuned-1")
     listed = KatibExperiment("tuned", "ada", "running", "Running", "", STARTED, 2, 12, "swept.ipynb")
-    curve = series([Point("loss", 3, 0), Point("loss", 1, 60)], spec.objective)
+    points = [Point("loss", 3, 0), Point("loss", 2, 0.5), Point("loss", 1, 60)]
+    curve = series(points, spec.objective)
     replies = {
         "list_katib_experiments": [encode(listed)],
         "get_katib_sweep": {"sweep": encode(record), "table": encode(trial_table(record)), "csv": ""},
-        "get_katib_series": {"table": encode(curve), "csv": ""},
+        "get_katib_series": {"table": encode(curve), "csv": "", "points": encode(points)},
         "get_run": {"link": "http://127.0.0.1/#/runs/details/r1"},
         "stop_katib_experiment": True,
         "delete_katib_experiment": True,
@@ -125,7 +132,7 @@ def check_katib(lab, wide):
     expect(lab.sidebar.get_by_role("alert")).to_contain_text("<b>not allowed</b>")
     lab.button("tuned").click()
     expect(wide.get_by_role("columnheader").last).to_have_text("KFP Run")
-    expect(wide.get_by_role("img", name="loss over 2 points")).to_be_visible()
+    expect(wide.get_by_role("img", name="loss over 3 points")).to_be_visible()
     expect(wide.get_by_role("link", name="Open in Kubeflow")).to_be_visible()
     lab.button("Stop").click()
     expect(wide).to_contain_text("tuned starts no more trials")

@@ -30,6 +30,7 @@ from kale_ext.cli.commands.common import (
 from kale_ext.cli.commands.sweeps import (
     SweepProgress,
     add_csv_flag,
+    add_points_flag,
     csv_file_of,
     show_sweep,
     show_sweep_table,
@@ -68,7 +69,9 @@ def define_katib(parser: ArgumentParser) -> None:
     show.add_argument("--wait", action="store_true", help="follow the experiment to its end")
     add_max_wait_flag(show)
     add_csv_flag(show)
-    add_csv_flag(add_command("series", "show a trial's metrics over time", _with_katib(_series), "trial"))
+    series = add_command("series", "show a trial's metrics over time", _with_katib(_series), "trial")
+    add_points_flag(series)
+    add_csv_flag(series)
     add_command("stop", "let the running trials end, and run no more", _with_katib(_stop), "experiment")
     summary = "delete an experiment with its trials, and stop their runs"
     add_command("delete", summary, _with_katib(_delete), "experiment")
@@ -217,7 +220,7 @@ def _show(katib: Katib, arguments: Namespace, console: Console) -> Outcome:
 
 
 def _series(katib: Katib, arguments: Namespace, console: Console) -> Outcome:
-    table = katib.series(arguments.trial)
+    table = katib.all_points(arguments.trial) if arguments.points else katib.series(arguments.trial)
     show_sweep_table(console.out, table, arguments.csv)
     return 0, table
 

@@ -35,6 +35,10 @@ def add_csv_flag(parser: ArgumentParser) -> None:
     add_force_flag(parser)
 
 
+def add_points_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--points", action="store_true", help="show every logged point, with its index")
+
+
 def csv_file_of(arguments: Namespace) -> OutputFile | None:
     """The file that `--csv` names. Raises UsageError if it must not be written."""
     from kale_ext.sweeps import history
@@ -73,6 +77,7 @@ def define_sweeps(parser: ArgumentParser) -> None:
     set_handler(parser, _sweeps)
     parser.add_argument("sweep", nargs="?", metavar="ID", help="part of an id will do, and so will 'last'")
     parser.add_argument("--trial", metavar="NAME", help="show this trial's metrics over time")
+    add_points_flag(parser)
     add_csv_flag(parser)
 
 
@@ -80,14 +85,17 @@ def _sweeps(arguments: Namespace, console: Console) -> Outcome:
     from kale_ext.sweeps import history, tables
 
     notebook, csv = existing_path(arguments), csv_file_of(arguments)
-    if not (arguments.sweep or arguments.trial or arguments.csv):
+    if not (arguments.sweep or arguments.trial or arguments.points or arguments.csv):
         records = history.list_sweeps(notebook)
         _show_sweep_list(console.out, records)
         return 0, {"sweeps": records}
     record = history.find_sweep(notebook, arguments.sweep)
-    if not arguments.trial:
+    if arguments.points:
+        table = history.all_points(notebook, record, arguments.trial)
+    elif arguments.trial:
+        table = tables.series(history.points_of(notebook, record, arguments.trial), record.spec.objective)
+    else:
         return 0, show_sweep(console.out, record, csv)
-    table = tables.series(history.points_of(notebook, record, arguments.trial), record.spec.objective)
     show_sweep_table(console.out, table, csv)
     return 0, table
 

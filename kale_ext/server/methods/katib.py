@@ -8,11 +8,12 @@ from pydantic import AliasChoices, Field
 from kale_ext.katib.models import KatibExperiment, KatibSubmission
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.model.errors import UsageError
-from kale_ext.model.sweep import SweepRecord, Table
+from kale_ext.model.sweep import Point, SweepRecord, Table
 from kale_ext.server.methods.common import FORCE_HELP, NotebookParams, Params, Result
 from kale_ext.server.methods.kubeflow import ServerParams, compile_within, with_relative_paths
+from kale_ext.server.methods.sweeps import TrialTable
 from kale_ext.server.workspace import Workspace
-from kale_ext.sweeps.tables import csv_of, trial_table
+from kale_ext.sweeps.tables import csv_of, series, trial_table
 
 if TYPE_CHECKING:
     from kale_ext.katib.client import Katib
@@ -61,6 +62,7 @@ class KatibSweep(Result):
 class KatibSeries(Result):
     table: Table
     csv: str
+    points: list[Point] = Field(description="Every observation, also those of one second.")
 
 
 def _katib(namespace: str | None) -> "Katib":
@@ -121,10 +123,19 @@ async def get_katib_sweep(workspace: Workspace, params: KatibExperimentParams) -
 
 async def get_katib_series(workspace: Workspace, params: KatibTrialParams) -> KatibSeries:
     """A Trial's metrics over time, from Katib's DB manager."""
-    table = await workspace.in_slow_thread(
-        lambda: _katib(params.namespace).series(params.trial, params.experiment)
+    points, objective = await workspace.in_slow_thread(
+        lambda: _katib(params.namespace).observations(params.trial, params.experiment)
     )
-    return KatibSeries(table=table, csv=csv_of(table))
+    table = series(points, objective)
+    return KatibSeries(table=table, csv=csv_of(table), points=points)
+
+
+async def get_katib_points(workspace: Workspace, params: KatibTrialParams) -> TrialTable:
+    """Every point of a Trial, with its index."""
+    table = await workspace.in_slow_thread(
+        lambda: _katib(params.namespace).all_points(params.trial, params.experiment)
+    )
+    return TrialTable(table=table, csv=csv_of(table))
 
 
 async def stop_katib_experiment(workspace: Workspace, params: KatibExperimentParams) -> bool:

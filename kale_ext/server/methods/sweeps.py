@@ -62,6 +62,10 @@ class SeriesParams(TableParams):
     trial: str = Field(description="The name of a trial.")
 
 
+class PointsParams(TableParams):
+    trial: str | None = Field(None, description="The name of a trial; by default all of them.")
+
+
 class SetParametersParams(NotebookParams):
     parameters: dict[str, Any] = Field(description="The new values: JSON, or text as it is typed.")
 
@@ -100,6 +104,7 @@ class SearchCheck(Result):
     max_trials: int | None = Field(description="The most trials, as stated or by default.")
     algorithms: dict[str, list[str]] = Field(description="Each algorithm, with the packages it lacks here.")
     metrics: list[str] = Field(description="The pipeline's, then those that its cells log by a literal name.")
+    pipeline_metrics: list[str] = Field(description="Those whose final value counts by default.")
 
 
 def check_sweep(workspace: Workspace, params: NotebookParams) -> SearchCheck:
@@ -108,7 +113,13 @@ def check_sweep(workspace: Workspace, params: NotebookParams) -> SearchCheck:
     algorithms = {name: lacking(name) for name in REQUIRED_PACKAGES}
     metrics = metric_names(pipeline)
     check = SearchCheck(
-        problem=None, local_problem=None, notices=[], max_trials=None, algorithms=algorithms, metrics=metrics
+        problem=None,
+        local_problem=None,
+        notices=[],
+        max_trials=None,
+        algorithms=algorithms,
+        metrics=metrics,
+        pipeline_metrics=list(pipeline.plan.metrics),
     )
     try:
         spec = spec_of(pipeline)
@@ -187,14 +198,30 @@ async def get_trial_series(workspace: Workspace, params: SeriesParams) -> TrialS
     notebook, record = await _find(workspace, params)
 
     def read() -> TrialSeries:
-        for trial in record.trials:
-            if trial.name == params.trial and trial.run:
-                workspace.root.check_links(ProjectStore(notebook).run_folder(trial.run))
+        _check_run_folders(workspace, notebook, record, params.trial)
         points = history.points_of(notebook, record, params.trial)
         table = tables.series(points, record.spec.objective)
         return TrialSeries(table=table, csv=tables.csv_of(table), points=points)
 
     return await workspace.in_thread(read)
+
+
+async def get_trial_points(workspace: Workspace, params: PointsParams) -> TrialTable:
+    """Every point that one trial or all of them logged, with its index."""
+    notebook, record = await _find(workspace, params)
+
+    def read() -> TrialTable:
+        _check_run_folders(workspace, notebook, record, params.trial)
+        table = history.all_points(notebook, record, params.trial)
+        return TrialTable(table=table, csv=tables.csv_of(table))
+
+    return await workspace.in_thread(read)
+
+
+def _check_run_folders(workspace: Workspace, notebook: Path, record: SweepRecord, name: str | None) -> None:
+    for trial in record.trials:
+        if name in (None, trial.name) and trial.run:
+            workspace.root.check_links(ProjectStore(notebook).run_folder(trial.run))
 
 
 def _locate(workspace: Workspace, path: str) -> Path:

@@ -6,6 +6,7 @@ from kale_ext.model.sweep import Dimension, SweepSpec, Trial
 from kale_ext.sweeps.search.algorithms import search_for
 from kale_ext.sweeps.search.samplers import ADAPTIVE, seed_of
 from kale_ext.sweeps.search.space import Candidate
+from kale_ext.sweeps.tables import pick
 from kale_ext.util.json_codec import encode
 
 UNFINISHED = ("Created", "Running", "Killed")
@@ -55,11 +56,18 @@ class Suggestions:
         for number, trial in enumerate(self._trials[: max(known, 0)]):
             if number not in self._told and trial.status not in UNFINISHED:
                 self._told.add(number)
-                self._search.tell(number, trial.metrics.get(self._spec.objective.metric))
+                self._search.tell(number, self._feedback(trial, self._trials[:number]))
         point = self._search.ask(earlier)
         if point is not None:
             self._asked += 1
         return point
+
+    def _feedback(self, trial: Trial, earlier: list[Trial]) -> float | None:
+        """What the search learns of a trial. One that was stopped before its final value ranks last."""
+        objective = self._spec.objective
+        if trial.status != "EarlyStopped" or trial.score(objective) is not None:
+            return trial.score(objective)
+        return pick((each.score(objective) for each in earlier), "min" if objective.maximize else "max")
 
 
 def _value_in(dimension: Dimension, recorded: Any) -> Any:

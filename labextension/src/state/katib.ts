@@ -118,16 +118,16 @@ export class Katib {
     await this.refreshList();
   }
 
-  /** The metric values that a trial logged over time, as points and as CSV. */
-  async fetchSeries(experiment: string, trial: string): Promise<{ points: Point[]; csv: string }> {
+  /** Every point that a trial logged, and its series as CSV. */
+  fetchSeries(experiment: string, trial: string): Promise<{ points: Point[]; csv: string }> {
     const params = { namespace: this.results?.namespace, experiment, trial };
-    const { table, csv } = await this.services.rpc.call('get_katib_series', params);
-    const points = table.rows.map(([name, time, value]) => ({
-      name: String(name),
-      time: Date.parse(String(time)) / 1000,
-      value: typeof value === 'number' ? value : null,
-    }));
-    return { points, csv };
+    return this.services.rpc.call('get_katib_series', params);
+  }
+
+  /** Every point that a trial logged, with its index. */
+  fetchPoints(experiment: string, trial: string): Promise<{ csv: string }> {
+    const params = { namespace: this.results?.namespace, experiment, trial };
+    return this.services.rpc.call('get_katib_points', params);
   }
 
   private async fetchResults(experiment: string, namespace: string): Promise<Katib['results']> {

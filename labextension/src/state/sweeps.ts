@@ -142,6 +142,13 @@ export class Sweeps {
       : this.services.rpc.call('get_trial_series', { path: this.path, sweep_id, trial });
   }
 
+  /** Every point that a trial of the shown sweep logged, with its index. */
+  fetchPoints(sweep_id: string, trial: string): Promise<{ csv: string }> {
+    return this.katib.results
+      ? this.katib.fetchPoints(sweep_id, trial)
+      : this.services.rpc.call('get_trial_points', { path: this.path, sweep_id, trial });
+  }
+
   private update(state: SweepState): void {
     const { sweep } = state;
     this.states.set(sweep.id, state);

@@ -13,7 +13,9 @@ const DIRECTIONS: [string, string][] = [
   ['minimize', 'Minimize'],
   ['maximize', 'Maximize'],
 ];
-const STRATEGIES = { '': 'The best', latest: 'The last', min: 'The lowest', max: 'The highest' };
+const STRATEGIES = { latest: 'The last', min: 'The lowest', max: 'The highest' };
+
+const folded = (name: string) => name.toLowerCase().replaceAll('_', '-');
 
 export function ObjectiveForm({ search }: { search: SearchSettings }) {
   const [isTyping, setTyping] = useState(false);
@@ -24,7 +26,8 @@ export function ObjectiveForm({ search }: { search: SearchSettings }) {
   const additional = asList(objective.additionalMetricNames).map(asText);
   // A metric has two spellings, such as test_loss and test-loss. The one that the search uses is listed.
   const byName = [...(search.check?.metrics ?? []), ...additional, metric].filter(Boolean);
-  const known = [...new Map(byName.map(name => [name.toLowerCase().replaceAll('_', '-'), name])).values()];
+  const known = [...new Map(byName.map(name => [folded(name), name])).values()];
+  const isPipelineMetric = search.check?.pipeline_metrics.map(folded).includes(folded(metric));
   const choices = withCurrentChoice(
     metric,
     known.map((name): [string, string] => [name, name]),
@@ -77,7 +80,7 @@ export function ObjectiveForm({ search }: { search: SearchSettings }) {
           />
           <Field label="Value to count">
             <Select<string>
-              choices={STRATEGIES}
+              choices={{ '': isPipelineMetric ? 'The final' : 'The best', ...STRATEGIES }}
               value={valueNamed(objective.metricStrategies, metric).toLowerCase()}
               onChange={value =>
                 set({ metricStrategies: withValue(objective.metricStrategies, metric, value) })

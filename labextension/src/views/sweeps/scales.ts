@@ -79,7 +79,9 @@ export interface ScoredTrial {
 export function scoredTrials({ trials, spec }: SweepRecord): ScoredTrial[] {
   return trials.flatMap((trial, index) => {
     const value = trial.metrics[spec.objective.metric];
-    const counts = trial.status === 'Succeeded' || trial.status === 'EarlyStopped';
+    // A trial that was stopped early has no final value.
+    const isFinal = spec.objective.final?.includes(spec.objective.metric);
+    const counts = trial.status === 'Succeeded' || (trial.status === 'EarlyStopped' && !isFinal);
     return counts && typeof value === 'number' ? [{ trial, number: index + 1, value }] : [];
   });
 }

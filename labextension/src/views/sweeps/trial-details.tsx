@@ -1,23 +1,14 @@
 /** One trial's details: its values, its curves, and buttons that open its run or use its parameters. */
 
-import React, { useCallback, useContext, useEffect, useRef, useState } from 'react';
+import React, { useContext, useEffect, useState } from 'react';
 
-import type { Point, SweepRecord, Trial } from '../../protocol';
-import { messageOf } from '../../rpc';
+import type { SweepRecord, Trial } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
 import { CommandsContext, ExternalLink } from '../../ui/components';
-import { download } from '../../ui/download';
-import { formatDuration, formatNumber, formatValue } from '../../ui/format';
-import { POLL_MS, usePolling } from '../../ui/polling';
+import { formatDuration, formatValue } from '../../ui/format';
 import { StatusIcon } from '../../ui/status';
-import { Chart } from './chart';
-import { downsample, numberScale, scaleOfValues } from './scales';
+import { Curves } from './curves';
 import { BestMark, formatTrialValue, TRIAL_STATUSES } from './trial-table';
-
-const LOCAL_POLL_MS = 1000;
-const MAX_POINTS = 600;
-/** A shorter curve is drawn by point number, because its times show only how busy the machine was. */
-const MIN_SECONDS_FOR_TIME_AXIS = 5;
 
 interface TrialProps {
   pipeline: Pipeline;
@@ -97,67 +88,5 @@ function KubeflowRun({ pipeline, id }: { pipeline: Pipeline; id: string }) {
     <ExternalLink href={link}>Open in Kubeflow</ExternalLink>
   ) : (
     <span className="kale-mod-quiet">Run {id}</span>
-  );
-}
-
-function Curves({ pipeline: { sweeps, isWatched }, sweep: { id }, trial: { name, status } }: TrialProps) {
-  const [series, setSeries] = useState<{ points: Point[]; csv: string } | string>('');
-  const lastRequestId = useRef(0);
-  const read = useCallback(async () => {
-    const requestId = ++lastRequestId.current;
-    const answer = await sweeps.fetchSeries(id, name).catch(messageOf);
-    if (requestId === lastRequestId.current) {
-      setSeries(answer);
-    }
-  }, [sweeps, id, name]);
-  useEffect(() => void read(), [read, status]);
-  const intervalMs = sweeps.katib.results ? POLL_MS.active : LOCAL_POLL_MS;
-  usePolling(read, status === 'Running' && isWatched ? intervalMs : null);
-  if (typeof series === 'string') {
-    return <p className="kale-mod-quiet">{series}</p>;
-  }
-  const curves = [...new Set(series.points.map(point => point.name))]
-    .map(metric => series.points.filter(point => point.name === metric && point.value !== null))
-    .filter(points => points.length > 1);
-  return curves.length ? (
-    <>
-      {curves.map(points => (
-        <Curve key={points[0]?.name} points={points} />
-      ))}
-      <button className="kale-Link" onClick={() => download(`${id}-${name}.csv`, series.csv, 'text/csv')}>
-        Download the series
-      </button>
-    </>
-  ) : (
-    <p className="kale-mod-quiet">
-      Metrics that a step records with <code>kale_ext.log_metric</code> are drawn here.
-    </p>
-  );
-}
-
-function Curve({ points }: { points: Point[] }) {
-  const name = points[0]?.name ?? '';
-  const start = points[0]?.time ?? 0;
-  const seconds = (points.at(-1)?.time ?? 0) - start;
-  const byTime = seconds >= MIN_SECONDS_FOR_TIME_AXIS;
-  const drawn = downsample(
-    points.map(({ time, value }, index) => ({ at: byTime ? time - start : index + 1, value: value ?? 0 })),
-    MAX_POINTS,
-  );
-  return (
-    <Chart
-      description={`${name} over ${points.length} points, ending at ${formatNumber(points.at(-1)?.value ?? 0)}`}
-      xScale={byTime ? numberScale(0, seconds) : numberScale(1, points.length, { whole: true })}
-      xTitle={byTime ? 'seconds' : 'point'}
-      yScale={scaleOfValues(drawn.map(point => point.value))}
-      yTitle={name}
-    >
-      {(x, y) => (
-        <polyline
-          className="kale-Chart-curve"
-          points={drawn.map(({ at, value }) => [x(at), y(value)]).join(' ')}
-        />
-      )}
-    </Chart>
   );
 }
