@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from kale_ext.diagnosis.models import Change
+from kale_ext.masking.names import is_hidden
 from kale_ext.model.plan import title_of
 from kale_ext.model.run import RunRecord
 from kale_ext.model.traces import UNKNOWN_STATE
@@ -33,7 +34,7 @@ def changes_since_good_run(store: ProjectStore, record: RunRecord) -> tuple[str 
     then, now = read_past_run(store, good), read_past_run(store, record)
     kinds = (
         _code(then, now),
-        _parameters(good, record),
+        _parameters(then, now),
         _files(then, now, store.folder.parent),
         _packages(store.packages(good.id), store.packages(record.id), then),
     )
@@ -92,7 +93,9 @@ def _first_edit(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> str:
     return "."
 
 
-def _parameters(good: RunRecord, record: RunRecord) -> Iterator[Change]:
+def _parameters(then: PastRun, now: PastRun) -> Iterator[Change]:
+    good, record = then.record, now.record
+    stored = [run.snapshot.parameters or {} for run in (then, now)]
     for name, value in record.parameters.items():
         if name not in good.parameters:
             yield Change("parameter", name, f"The parameter '{name}' is new: {value!r:.100}.")
@@ -101,6 +104,8 @@ def _parameters(good: RunRecord, record: RunRecord) -> Iterator[Change]:
             yield Change(
                 "parameter", name, f"The parameter '{name}' was {was!r:.100}, and is {value!r:.100}."
             )
+        elif all(is_hidden(each.get(name, "")) for each in stored) and stored[0][name] != stored[1][name]:
+            yield Change("parameter", name, f"The parameter '{name}' changed.")
 
 
 def _files(then: PastRun, now: PastRun, folder: Path) -> Iterator[Change]:

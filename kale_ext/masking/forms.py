@@ -38,6 +38,7 @@ FORMS: dict[str, Callable[[str], bytes]] = {
     "html": lambda text: as_bytes(html.escape(text)),
     "upper": lambda text: as_bytes(text.upper()),
     "lower": lambda text: as_bytes(text.lower()),
+    "reversed": lambda text: as_bytes(text[::-1]),
     "hex": lambda text: as_bytes(text).hex().encode(),
     **{f"base64+{before}": partial(_within_base64, b64encode, before) for before in range(3)},
     **{f"base64url+{before}": partial(_within_base64, urlsafe_b64encode, before) for before in range(3)},

@@ -1,21 +1,28 @@
 """Compares runs: their parameters, metrics, code, statuses and times, side by side."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
-from kale_ext.model.history import Comparison, ComparisonRow
+from kale_ext.masking.names import is_hidden
+from kale_ext.model.history import Comparison, ComparisonRow, PlanSnapshot
 from kale_ext.model.run import RunRecord
 
 
-def compare_records(runs: Sequence[RunRecord], codes: Sequence[Mapping[str, str] | None]) -> Comparison:
-    """A comparison of runs. `codes` has a digest of each step's code, for each run that recorded them."""
+def compare_records(runs: Sequence[RunRecord], snapshots: Sequence[PlanSnapshot]) -> Comparison:
+    codes = [snapshot.codes for snapshot in snapshots]
+    parameters = list(_rows("parameter", [run.parameters for run in runs]))
+    for number, row in enumerate(parameters):  # Secrets all look alike, so their digests must tell.
+        stored = {(snapshot.parameters or {}).get(row.name, "") for snapshot in snapshots}
+        if len(stored) > 1 and all(map(is_hidden, stored)):
+            parameters[number] = replace(row, differs=True)
     steps = [{step.name: step for step in run.steps} for run in runs]
     timed = [
         {name: s.seconds for name, s in named.items() if s.status in ("succeeded", "failed")}
         for named in steps
     ]
     rows = [
-        *_rows("parameter", [run.parameters for run in runs]),
+        *parameters,
         *_rows("metric", [run.metrics | run.metric_flags for run in runs]),
         *_rows("code", [known for known in codes if known is not None] if None not in codes else []),
         *_rows("step", [{name: step.status for name, step in named.items()} for named in steps]),

@@ -61,7 +61,7 @@ def compare_runs(notebook: Path, wanted: Sequence[str]) -> Comparison:
         runs = [find_run(notebook, run) for run in wanted] or list_runs(notebook)[1::-1]
     if len(runs) < 2:
         raise UsageError(f"{notebook.name} needs two runs for a comparison, and has {len(runs)}.")
-    return compare_records(runs, [snapshot_of(ProjectStore(notebook), run.id).codes for run in runs])
+    return compare_records(runs, [snapshot_of(ProjectStore(notebook), run.id) for run in runs])
 
 
 def read_log(notebook: Path, run_id: str, step: str, limit: int = 100_000) -> dict[str, str]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from kale_ext.masking.names import masked_parameters
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import LearnedDependency
 from kale_ext.model.run import RUN_FORMAT, Failure, RunRecord
@@ -138,6 +139,7 @@ class ProjectStore:
                 raise UsageError(f"Run {run_id} was recorded by a later version of kale-ext.")
             record = decode(RunRecord, data)
             _add_step_kinds(record)
+            record.parameters = masked_parameters(record.parameters)  # Release 0.1 stored them in clear.
         except FileNotFoundError:
             raise self._no_such_run(run_id) from None
         except READ_ERRORS as error:

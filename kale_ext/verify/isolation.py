@@ -12,6 +12,7 @@ from typing import Self
 
 from kale_ext.model.traces import Traces
 from kale_ext.runs.request import RunRequest
+from kale_ext.store.masked_logs import file_holds_secret
 from kale_ext.store.project import ProjectStore
 from kale_ext.util.file_state import ABSENT
 from kale_ext.verify.journal import Journal, below, restore_all
@@ -32,6 +33,7 @@ class Isolation:
         self._notebook_folder = Path(os.path.realpath(request.notebook.parent))
         self._folder = ProjectStore(request.notebook).folder / "verify" / request.notebook.name / run_id
         self._engine = request.options["engine"]
+        self._secrets = request.secrets
         self._numbers = count(1)
         self._first: Journal | None = None
         self._made_by_pipeline: list[Path] = []
@@ -148,7 +150,7 @@ class Isolation:
             left = self._first.left_at(self._notebook_folder / name)
             kept = below(folder, Path(name)) if os.path.isabs(name) else folder / name
             with suppress(OSError):
-                if left.is_file():
+                if left.is_file() and not file_holds_secret(left, self._secrets):
                     kept.parent.mkdir(parents=True, exist_ok=True)
                     left.replace(kept)
         return f"The kernel's versions of the files that differ are in {folder}." if folder.exists() else None

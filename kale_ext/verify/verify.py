@@ -6,7 +6,9 @@ what it leaves is what stays.
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from kale_ext.masking.secrets import Secrets
 from kale_ext.model.document import Document
 from kale_ext.model.run import RunRecord
 from kale_ext.model.traces import Traces
@@ -81,6 +83,7 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
         notify(isolation.backups_notice())
     effects = _effects([*(watcher.traces for watcher in watchers), *(each for _, each in traces)])
     notify(_effects_notice(effects, len(kernels) + 1))
+    steady, unsteady = ([_masked(each, request.secrets) for each in found] for found in (steady, unsteady))
     return Verdict(
         same=not steady and not isolation.caveats,
         differences=tuple(steady),
@@ -90,6 +93,13 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
         caveats=tuple(dict.fromkeys(isolation.caveats)),
         effects=effects,
         notices=tuple(notices),
+    )
+
+
+def _masked(difference: Difference, secrets: Secrets) -> Difference:
+    kernel, pipeline = map(secrets.masked_text, (difference.kernel, difference.pipeline))
+    return replace(
+        difference, message=secrets.masked_text(difference.message), kernel=kernel, pipeline=pipeline
     )
 
 

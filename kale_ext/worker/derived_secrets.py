@@ -1,7 +1,7 @@
 """Finds the texts that a part has computed from a secret, and in which no search would find it.
 
     password = dsn.split(":")[2]        a piece: it is masked, and cut from the secret again
-    scrambled = token[::-1]             anything else: it is not saved, so its step makes it again
+    plain = token.replace("-", "")      anything else: it is not saved, so its step makes it again
 
 Only the standard library's functions for text count. What a client or a query gives is data.
 """
@@ -10,7 +10,7 @@ import ast
 import builtins
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from types import ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from kale_ext.masking.forms import as_bytes
@@ -25,27 +25,43 @@ _TEXT_BUILTINS = frozenset(
     {"str", "bytes", "repr", "ascii", "format", "reversed", "sorted", "list", "tuple", "map", "chr", "ord"}
 )
 _MAX_LENGTH = 4096
+_MAX_ITEMS = 20
+_FUNCTIONS = (BuiltinFunctionType, FunctionType)
 
 
 def add_derived_secrets(
     code: Iterable[str], variables: Mapping[str, Any], environment: Mapping[str, str], secrets: Secrets
 ) -> None:
-    """Add the values of the variables that this code assigns from a credential."""
+    """Add the texts that this code has assigned from a credential."""
     flow = _Flow(variables, environment, secrets)
+    found: list[tuple[str, list[str]]] = []
     for source in code:
         with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-            for names, value in _assignments(ast.parse(source)):
-                if origins := flow.secrets_in(value):
-                    flow.assigned |= dict.fromkeys(names, origins)
-    for name, origins in flow.assigned.items():
-        text = _as_text(variables.get(name))
-        if not text or secrets.within(as_bytes(text)):
+            for target, expression in _assignments(ast.parse(source)):
+                if isinstance(target, ast.Name) and (origins := flow.secrets_in(expression)):
+                    flow.assigned[target.id] = origins
+                found += flow.texts_from(expression, _value_of(target, variables))
+    for text, origins in found:
+        if secrets.within(as_bytes(text)):
             continue
         if whole := next((each for each in origins if text in each), None):
             secrets.add_piece(whole, whole.index(text), whole.index(text) + len(text))
         else:
             origin = secrets.source_of(origins[0])
             secrets.add(text, Source("derived", origin.name if origin.kind == "derived" else str(origin)))
+
+
+def _value_of(target: ast.expr, variables: Mapping[str, Any]) -> object:
+    """What `name`, `name["key"]` or `name.attribute` holds now, found without running any code."""
+    match target:
+        case ast.Name(name):
+            return variables.get(name)
+        case ast.Subscript(holder, ast.Constant(key)) if type(items := _value_of(holder, variables)) is dict:
+            return items.get(key)
+        case ast.Attribute(holder, name):
+            with suppress(AttributeError):
+                return object.__getattribute__(_value_of(holder, variables), "__dict__").get(name)
+    return None
 
 
 def _as_text(value: object) -> str:
@@ -55,13 +71,17 @@ def _as_text(value: object) -> str:
     return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
 
 
-def _assignments(node: ast.AST) -> Iterator[tuple[list[str], ast.expr]]:
-    """The assignments to globals, in order, each with its names."""
+def _assignments(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """The assignments outside functions and classes, in order: each target, with the expression."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Assign | ast.AnnAssign | ast.AugAssign) and child.value:
-            targets = child.targets if isinstance(child, ast.Assign) else [child.target]
-            named = (each for target in targets for each in ast.walk(target) if isinstance(each, ast.Name))
-            yield [each.id for each in named if isinstance(each.ctx, ast.Store)], child.value
+            for target in child.targets if isinstance(child, ast.Assign) else [child.target]:
+                if not isinstance(target, ast.Tuple | ast.List):
+                    yield target, child.value
+                elif isinstance(child.value, ast.Tuple) and len(child.value.elts) == len(target.elts):
+                    yield from zip(target.elts, child.value.elts, strict=True)
+                else:
+                    yield from ((each, child.value) for each in target.elts)
         elif not isinstance(child, ast.expr | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             yield from _assignments(child)
 
@@ -76,6 +96,19 @@ class _Flow:
         self._environment = environment
         self._secrets = secrets
         self.assigned: dict[str, list[str]] = {}
+
+    def texts_from(self, node: ast.expr, value: Any) -> Iterator[tuple[str, list[str]]]:
+        """The texts in an expression's value that are built from credentials, each with those."""
+        if isinstance(node, ast.Dict) and type(value) is dict:
+            for key, item in zip(node.keys, node.values, strict=True):
+                if isinstance(key, ast.Constant):
+                    yield from self.texts_from(item, value.get(key.value))
+        elif isinstance(node, ast.List | ast.Tuple) and type(value) in (list, tuple):
+            for item, item_value in zip(node.elts, value, strict=False):
+                yield from self.texts_from(item, item_value)
+        elif origins := self.secrets_in(node):
+            items = value[:_MAX_ITEMS] if type(value) in (list, tuple) else [value]
+            yield from ((text, origins) for text in map(_as_text, items) if text)
 
     def secrets_in(self, node: ast.AST) -> list[str]:
         match node:
@@ -117,6 +150,3 @@ class _Flow:
             value.__name__ if type(value) is ModuleType else type(value) in _FUNCTIONS and value.__module__
         )
         return str(module).partition(".")[0] in _TEXT_MODULES
-
-
-_FUNCTIONS = (type(len), type(_as_text))

@@ -188,6 +188,8 @@ def test_a_cached_value_is_made_whole_from_its_sources_and_a_new_secret_is_a_cha
     edited = printed(text=CACHED.replace("::2", "::3"))
     assert edited == (["cached", "succeeded"], json.dumps([f"{line}\n", f"{len(line)} {line[::3]}\n"]))
     assert printed(f"db_password={SECRETS['parameter'].swapcase()}")[0] == ["succeeded", "succeeded"]
+    row = Pipeline.open(project / "notebook.ipynb").compare().rows[0]
+    assert (row.name, row.values, row.differs) == ("db_password", ["[secret]", "[secret]"], True)
     monkeypatch.setenv("WEATHER", SECRETS["variable"].title())
     status, shown = printed()
     assert (status, SECRETS["variable"].title() in shown) == (["succeeded", "succeeded"], True)
@@ -210,15 +212,15 @@ def test_a_text_that_hides_a_secret_is_not_saved(project, monkeypatch, flags):
 --- imports
 import os, zlib
 --- step:read
-backwards = os.environ["API_KEY"][::-1]
-packed = zlib.compress(backwards.encode() * 9)
+settings = {"key": os.environ["API_KEY"].replace("-", "_"), "parts": os.environ["API_KEY"].split("-")}
+packed = zlib.compress(os.environ["API_KEY"].encode() * 9)
 --- step:use
-assert backwards[::-1] == os.environ["API_KEY"] and zlib.decompress(packed) == backwards.encode() * 9
+assert settings["key"] == "_".join(settings["parts"]) and zlib.decompress(packed).startswith(b"mea")
 """
     for edit in ("", "assert packed\n"):
         write_notebook(project, text + edit)
         assert json.loads(kale(project, "run", "notebook.ipynb", "--json", *flags))["status"] == "succeeded"
-    assert leaks([project / ".kale"], SECRETS) == {}
+    assert leaks([project / ".kale"], SECRETS | {"changed": "meadowlark_quince", "part": "meadowlark"}) == {}
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")

@@ -156,6 +156,8 @@ def test_a_step_runs_if_its_file_cannot_be_put_back(sim, monkeypatch):
     os.link(output, sim.folder / "alias.csv")
     assert sim.misses() == {"other": "output-file"}
     output.unlink()
+    assert sim.misses() == {"other": "output-file"}  # A file with two names is not copied.
+    output.unlink()
     next(sim.folder.rglob("output-*")).write_text("wrong")
     monkeypatch.setattr(output_files, "_MAX_FREE_BYTES", 0)
     assert sim.misses() == {"other": "entry-removed"}
