@@ -59,17 +59,17 @@ class OutputFile:
         except ValueError:
             raise UsageError(f"No file can be named {str(self.path)!r}.") from None
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes, private: bool = False) -> None:
         """Check again, as the work may have made such a file, and write atomically. Raises UsageError.
 
-        A file that is there already keeps its permissions.
+        A file that is there already keeps its permissions, unless the data is `private`.
         """
         self.check()
         target = self._target()
         try:
             is_file = os.path.isfile(target) and not os.path.islink(target)
             mode = stat.S_IMODE(target.stat().st_mode) if is_file else None
-            write_atomically(target, data, durable=True, mode=mode)
+            write_atomically(target, data, durable=True, mode=0o600 if private else mode)
         except OSError as error:
             raise UsageError(f"Cannot write {self.path}: {error.strerror}.") from None
 

@@ -52,8 +52,10 @@ def show_place(out: Terminal, pipeline: Pipeline, cell_id: str | None, line: int
     sources |= {cell["id"]: cell["source"] for cell in pipeline.content["cells"]}
     if cell_id is None or cell_id not in sources:
         return
+    from kale_ext.masking.patterns import credentials_in, without_credentials  # Its patterns take time.
+
     title = pipeline.cell_titles()[cell_id]
     place = f"{title}, line {line}" if line else title
     lines = sources[cell_id].splitlines()
     text = f": {lines[line - 1].strip()[:200]}" if line and line <= len(lines) else ""
-    out.line((f"  {place}", "dim"), text)
+    out.line((f"  {place}", "dim"), without_credentials(text) if any(credentials_in(text)) else text)

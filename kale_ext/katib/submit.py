@@ -12,7 +12,7 @@ from kale_ext.katib.spec import SearchReader
 from kale_ext.katib.to_sweep import summary_of
 from kale_ext.katib.trial_job import TrialPodConfig, trial_pod_config
 from kale_ext.katib.validation import MAX_NAME_LENGTH, name_problems
-from kale_ext.kubeflow.client.arguments import arguments_for
+from kale_ext.kubeflow.client.arguments import masked_arguments, run_arguments
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.kubeflow.client.endpoint import SYSTEM_NAMESPACE, configured_namespace
 from kale_ext.kubeflow.client.runs import RunSubmission
@@ -50,11 +50,14 @@ class ExperimentDraft:
             raise UsageError(f"This sweep cannot go to Katib:{listed}")
 
     def preview(self, namespace: str | None = None) -> dict[str, Any]:
-        """The manifest, with placeholders for the ids that Kubeflow would give. No server is asked."""
+        """The manifest, with placeholders for the ids that Kubeflow would give. No server is asked.
+
+        Secret parameters are masked, so a run that this manifest starts stops for want of them.
+        """
         namespace = namespace or configured_namespace()
         run = replace(_NOT_UPLOADED, pipeline_root=self._pipeline.settings.pipeline_root or None)
         pod = trial_pod_config(None, "" if namespace == SYSTEM_NAMESPACE else namespace)
-        return self._manifest(namespace, run, pod)
+        return self._manifest(namespace, run, pod, masked=True)
 
     def submit(
         self,
@@ -69,11 +72,11 @@ class ExperimentDraft:
             cluster, self._pipeline.plan, compile_package, {}, run=False, version_name=version_name
         )
         upload = submission.upload
-        with mentioning_upload(upload):
+        with mentioning_upload(upload, run_arguments(self._pipeline.plan, self._search.fixed)):
             experiment = cluster.create_experiment()
             run = run_submission_for(cluster, experiment.id, upload.pipeline_id, upload.version_id)
-            manifest = self._manifest(katib.api.namespace, run, pod)
-            created = katib.api.create(manifest)
+            created = katib.api.create(self._manifest(katib.api.namespace, run, pod))
+        manifest = self._manifest(katib.api.namespace, run, pod, masked=True)
         submission = replace(submission, experiment=experiment)
         return KatibSubmission(summary_of(created), submission, manifest, self.notices)
 
@@ -110,10 +113,16 @@ class ExperimentDraft:
             )
         return pod
 
-    def _manifest(self, namespace: str, run: RunSubmission, pod: TrialPodConfig) -> dict[str, Any]:
-        arguments = arguments_for(self._pipeline.plan, self._search.fixed)
+    def _manifest(
+        self, namespace: str, run: RunSubmission, pod: TrialPodConfig, masked: bool = False
+    ) -> dict[str, Any]:
+        """The Experiment. Only the one that is sent to Kubernetes needs the secret parameters' values."""
+        arguments = run_arguments(self._pipeline.plan, self._search.fixed)
+        arguments = masked_arguments(arguments) if masked else arguments
         run = replace(run, arguments=arguments, service_account=self._service_account)
-        return manifest_of(self.name, namespace, self._pipeline.path.name, self._search, run, pod)
+        # Of the search, the fixed values only go into an annotation, from which they are shown.
+        search = replace(self._search, fixed=masked_arguments(self._search.fixed))
+        return manifest_of(self.name, namespace, self._pipeline.path.name, search, run, pod)
 
 
 def _unique_name(pipeline: str) -> str:

@@ -70,7 +70,7 @@ def compile_pipeline(
     script_file.check()
     package_file.check()
     packages = kernel_packages_of(_kernel(kernel, path.parent, diagnostics))
-    context = BuildContext(path.parent, packages, code_references_of, _last_traces(path), root)
+    context = BuildContext(path, packages, code_references_of, _last_traces(path), root)
     bundle = bundle_of(plan, config, context)
     for name in bundle.files:
         check_file(name)
@@ -80,8 +80,8 @@ def compile_pipeline(
         message = f"The package takes {len(package) // 1000:,} kB, and a cluster may refuse above 700 kB."
         remedy = "Make fewer tasks with 'group:NAME' tags, or move data to a volume."
         diagnostics.append(Diagnostic("large-package", "warning", message, remedy))
-    script_file.write(script.encode())
-    package_file.write(package)
+    script_file.write(script.encode(), private=bundle.is_confidential)
+    package_file.write(package, private=bundle.is_confidential)
     return {
         "pipeline_package_path": str(package_file.path),
         "script_path": str(script_file.path),

@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import IO
 
 from kale_ext.analysis.code_references import code_references_of
+from kale_ext.analysis.parameters import literal
 from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
 from kale_ext.kubeflow.bundle.package_pins import kernel_packages_of
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.package import require_sdk
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.script import script_of
+from kale_ext.kubeflow.compiler.secret_parameters import is_secret_argument, secret_defaults
 from kale_ext.kubeflow.names import pipeline_name, without_python3
 from kale_ext.model.errors import UsageError
 from kale_ext.model.pod import LOCAL_RUN_VARIABLE, LocalRunConfig, PartUpdate
@@ -51,11 +53,14 @@ class KfpLocalRunner:
         self._config = CompileConfig(
             without_python3(pipeline_name(request.pipeline_name)), installs=False, local_run=True
         )
-        inputs = PipelineInputs(request.plan, request.parameters)
-        self._arguments = inputs.arguments
-        context = BuildContext(
-            request.notebook.parent, kernel_packages_of(request.kernel), code_references_of
-        )
+        self._secrets = _secret_literals(request)
+        public = {name: text for name, text in request.parameters.items() if name not in self._secrets}
+        inputs = PipelineInputs(request.plan, public)
+        # The SDK wants a value for an input that has no default. The tasks pass over it.
+        required = (name for name, parameter in inputs.all.items() if parameter.required)
+        unused = {inputs.names[name]: 0 if inputs.annotation(name) == "int" else "" for name in required}
+        self._arguments = unused | inputs.arguments
+        context = BuildContext(request.notebook, kernel_packages_of(request.kernel), code_references_of)
         self._script = script_of(bundle_of(request.plan, self._config, context), self._config, inputs)
         self._cancelled = False
         self._attempts: dict[str, Attempt] = {}
@@ -111,6 +116,7 @@ class KfpLocalRunner:
             sampled=request.options["sample"],
             python_flags=request.kernel.flags,
             kernel_program=request.kernel.program,
+            secrets=self._secrets,
         )
         local_run_file = scratch / "local_run"
         write_record(local_run_file, local_run)
@@ -141,3 +147,12 @@ class KfpLocalRunner:
                 if update.manifest.failure:
                     self._failed.add(update.part)
         journal.seek(-len(line), os.SEEK_CUR)  # Half a line is read again.
+
+
+def _secret_literals(request: RunRequest) -> dict[str, str]:
+    """The run's secret parameters as Python literals, whether they are given or are the defaults."""
+    defaults = {name: literal(value) for name, value in secret_defaults(request.plan).items()}
+    given = request.parameters.items()
+    return defaults | {
+        name: text for name, text in given if name in defaults or is_secret_argument(name, text)
+    }

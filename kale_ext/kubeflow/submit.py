@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from kale_ext.analysis.parameters import check_overrides
-from kale_ext.kubeflow.client.arguments import arguments_for
+from kale_ext.kubeflow.client.arguments import run_arguments, without_secrets
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.kubeflow.client.models import Submission, Upload
 from kale_ext.kubeflow.client.pipelines import Pipelines, unique_name
@@ -50,7 +50,7 @@ def submit(
     upload_only = not options.get("run", True)
     if upload_only and (trigger or parameters):
         raise UsageError("An upload alone starts no run, so it takes neither parameters nor a schedule.")
-    arguments = arguments_for(plan, check_overrides(plan, parameters))
+    arguments = run_arguments(plan, check_overrides(plan, parameters))
     host = cluster.server.host
     notices = cluster.notices()
     compiled = compile_package()
@@ -65,7 +65,7 @@ def submit(
     )
     if upload_only:
         return submission
-    with mentioning_upload(submission.upload):
+    with mentioning_upload(submission.upload, arguments):
         experiment = cluster.create_experiment()
         default = run_submission_for(
             cluster, experiment.id, submission.upload.pipeline_id, submission.upload.version_id
@@ -83,12 +83,17 @@ def submit(
 
 
 @contextmanager
-def mentioning_upload(uploaded: Upload) -> Iterator[None]:
-    """Add to any ClusterError in the block that this version is on the server all the same."""
+def mentioning_upload(uploaded: Upload, arguments: Mapping[str, Any]) -> Iterator[None]:
+    """Add to any ClusterError in the block that this version is on the server all the same.
+
+    A server may repeat what it refuses, so the secret ones of the run's `arguments` are masked.
+    """
     try:
         yield
     except ClusterError as error:
-        message = f"{error} The version '{uploaded.version_name}' was uploaded."
+        message = (
+            f"{without_secrets(str(error), arguments)} The version '{uploaded.version_name}' was uploaded."
+        )
         raise ClusterError(message, error.status) from None
 
 

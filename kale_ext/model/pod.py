@@ -31,6 +31,10 @@ class PodParameter:
     as_text: bool = False
     """Whether the value travels as a Python literal, because Kubeflow's own types would alter it."""
     optional: bool = False
+    required: bool = False
+    """Whether the default is a secret, so that the package has none and each run must give the value."""
+    may_be_secret: bool = False
+    """Whether the tasks after one that takes it are given it too, as no artifact carries a secret."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,8 +91,8 @@ class PodJob:
     """Requirements that are installed only if a value that the job loads comes from them."""
     folders: tuple[str, ...] = ()
     """The folders beside the notebook that the job writes into."""
-    left_behind: tuple[str, ...] = ()
-    """Files that the job may look for, and that could not be packed with the pipeline."""
+    left_behind: dict[str, str] = field(default_factory=dict)
+    """The files that the job may look for and that are not in the package, each with why and a remedy."""
     exports: dict[str, str] = field(default_factory=dict)
     """The variable on each part's last line, by part."""
     parts: tuple[Part, ...] = ()
@@ -110,6 +114,8 @@ class LocalRunConfig:
     python_flags: tuple[str, ...] = ()
     kernel_program: tuple[str, ...] = ()
     """What the kernelspec has Python run, with the kernel's flags."""
+    secrets: dict[str, str] = field(default_factory=dict)
+    """The secret parameters, as Python literals. As arguments they would be in logs and command lines."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""The script that starts a worker: `main.py serve [INSTALLER]`, or `main.py forkserver IMPORTS`.
+"""The script that starts a worker: `main.py serve [POD_HOOKS]`, or `main.py forkserver IMPORTS`.
 
 After that may come `--`, and what Python would run for a kernel: `-m ipykernel_launcher -f FILE`. The
 executor writes to stdin, and `serve` replies on stdout. The script is run by path, since the kernel's Python
@@ -56,9 +56,9 @@ def main() -> None:
         from kale_ext.worker.task_loop import new_part_runner, serve
 
         if arguments:
-            from kale_ext.worker.pod.install import install_on_import
+            from kale_ext.worker.pod.import_hooks import add_hooks
 
-            install_on_import(Path(arguments[0]))
+            add_hooks(Path(arguments[0]))
         launch(program, lambda: serve(new_part_runner(), requests, replies))
 
 

@@ -24,6 +24,11 @@ def dry_run(kale, notebook):
     )[1]
 
 
+def test_a_manifest_that_is_shown_has_no_secret_parameter(kale, notebook):
+    status, shown = kale("katib", "submit", notebook(), "--dry-run", "-p", "note=mysql://ada:swordfish@db")
+    assert status == 0 and "swordfish" not in str(shown) and "[secret]" in str(shown)
+
+
 def test_a_dry_run_writes_the_search_in_katibs_form(kale, notebook, tmp_path, capsys):
     path = notebook(
         space("rate", "double", min=0.01, max=1, distribution="logNormal"),

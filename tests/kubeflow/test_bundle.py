@@ -151,6 +151,8 @@ def test_shared_cells_get_the_steps_secrets_and_other_variables_are_reported(bun
     assert codes(made) == [
         ("python-differs", "warning", None, None),
         ("variable-missing", "warning", "c0", 3),
+        ("not-cached", "note", "c0", 2),
+        ("not-cached", "note", "c1", 1),
     ]
 
 
@@ -226,6 +228,11 @@ def test_a_local_run_shows_the_files_that_the_code_does_not_name(tmp_path):
         ("step:a\nurl = 's3://bucket/latest.csv'", False),
         ("step:a\nurl = f's3://{input()}/latest.csv'", False),
         ("step:a\nopen(input())", False),
+        ("step:a secret:db:password:PGPASSWORD\nx = 1", False),
+        ("step:a\nimport os\nx = os.getenv('REGION')", False),
+        ("step:a\nimport datetime\nx = datetime.date.today()", False),
+        ("step:a\nfrom time import time as t\nx = t()", False),
+        ("step:a\nimport pandas\nx = pandas.Timestamp('now')", False),
         ("step:a\nopen('/data/latest.csv')", False),
     ],
 )

@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-from contextlib import chdir
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -11,16 +10,10 @@ import pytest
 
 from kale_ext import Pipeline
 from kale_ext.kubeflow.bundle import folder_survey
-from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB
-from kale_ext.model.pod import LOG_RECORD_PREFIX
 from kale_ext.model.run import Failure
-from kale_ext.util.json_codec import encode
 from kale_ext.worker.pod.errors import with_hint
-from kale_ext.worker.pod.folder_index import INDEX_FILE
-from kale_ext.worker.pod.main import finish, run_job
-from support.notebooks import write_notebook
-from support.pods import bundle_for
+from support.pods import logged_failure, pods_in
 from support.programs import require_package
 
 BIG = 2_000_000
@@ -36,49 +29,7 @@ HIDDEN_CHANGE = """
 
 @pytest.fixture
 def pods(tmp_path):
-    def run(text, settings=None, **given):
-        home = tmp_path / "home"
-        home.mkdir(exist_ok=True)
-        pipeline = Pipeline.open(write_notebook(home, text, **(settings or {})))
-        bundle = bundle_for(pipeline)
-        inputs = PipelineInputs(pipeline.plan, {})
-        logged = {}
-        values = {name: each.default for name, each in inputs.all.items()} | given
-
-        def artifact(name):
-            path = tmp_path / "store" / name
-            return SimpleNamespace(path=path, uri=str(path), metadata={}, log_metric=logged.__setitem__)
-
-        artifact("").path.mkdir(exist_ok=True)
-        shared = replace(bundle.shared, inputs=tuple(inputs.all.values()))
-        (artifact("").path / "shared-0.json").write_text(json.dumps(encode(shared)))
-        (artifact("").path / "catalogue.json").write_text(json.dumps(encode(bundle.package_index)))
-        if bundle.folder_index:
-            (artifact("").path / INDEX_FILE).write_text(json.dumps(encode(bundle.folder_index)))
-        for task in bundle.tasks:
-            job, earlier = task.job, [artifact(name) for name in task.job.after]
-            if task.files:
-                earlier.append(artifact(f"{job.name}.files"))
-                earlier[-1].path.write_bytes(task.files)
-            folder = tmp_path / "image"
-            folder.mkdir(exist_ok=True)
-            arguments = encode(job), artifact(""), earlier, artifact(job.name)
-            with chdir(folder):
-                if job.name == LAST_JOB:
-                    finish(*arguments, values)
-                else:
-                    needed = {name: values[name] for name in inputs.needed_by(job.parts)}
-                    exports = [artifact(f"{name}.out") for name in job.exports.values()]
-                    run_job(*arguments, needed, artifact(f"{job.name}.html"), exports)
-        return logged
-
-    return run
-
-
-def logged_failure(capsys):
-    """The failure in the last record that a pod printed for `kale-ext diagnose`."""
-    line = capsys.readouterr().err.rpartition(LOG_RECORD_PREFIX)[2].partition("\n")[0]
-    return json.loads(line)["failure"]
+    return pods_in(tmp_path)
 
 
 def holders_of_big_values(folder):

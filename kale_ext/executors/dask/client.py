@@ -77,8 +77,9 @@ class DaskCluster:
         )
         _LOG.debug("Started a Dask cluster in this process")
         self._opened.callback(cluster.close)
-        for node in (cluster.scheduler, *cluster.workers.values()):
-            cluster.loop.add_callback(node.http_server.stop)  # No setting keeps Dask from starting these.
+        nodes: list[Any] = [cluster.scheduler, *cluster.workers.values()]
+        for node in nodes:
+            node.loop.add_callback(node.http_server.stop)  # No setting keeps Dask from starting these.
         return str(cluster.scheduler_address)
 
     def _connect(self, address: str) -> Client:

@@ -8,14 +8,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kale_ext.kubeflow.bundle.file_archive import FileArchive, abbreviated, archive_of
+from kale_ext.kubeflow.bundle.confidential_files import ConfidentialFiles
+from kale_ext.kubeflow.bundle.file_archive import FileArchive, archive_of
 from kale_ext.kubeflow.bundle.file_discovery import FileDependency, FileFinder
-from kale_ext.kubeflow.bundle.folder_survey import index_of, lists_whole_folders, may_compute_paths
+from kale_ext.kubeflow.bundle.folder_survey import FolderSurvey, may_compute_paths
 from kale_ext.kubeflow.bundle.job_code import JobCode, ReferenceParser, is_import
+from kale_ext.kubeflow.bundle.known_secrets import KnownSecrets
 from kale_ext.kubeflow.bundle.needed_packages import Requirements
 from kale_ext.kubeflow.bundle.package_pins import KernelPackages
 from kale_ext.kubeflow.bundle.warnings import no_expiry_note, not_cached_note, task_warnings, why_not_cached
 from kale_ext.kubeflow.compiler.config import CompileConfig
+from kale_ext.kubeflow.compiler.secret_parameters import without_secret_defaults
 from kale_ext.kubeflow.compiler.tasks import PodBundle, PodTask, tasks_of
 from kale_ext.libraries.known import changed_by_import
 from kale_ext.model.diagnostic import Diagnostic
@@ -33,14 +36,17 @@ _OUTPUT_HISTORY_NAME = re.compile(r"_\d+")
 class BuildContext:
     """What building a bundle takes from the machine on which the notebook is compiled."""
 
-    folder: Path
-    """The notebook's folder."""
+    notebook: Path
     packages: KernelPackages
     parse: ReferenceParser
     traces: Mapping[str, Traces] = field(default_factory=dict)
     """By part, the traces of the last local run."""
     root: Path | None = None
     """A folder outside which no file is read."""
+
+    @property
+    def folder(self) -> Path:
+        return self.notebook.parent
 
 
 @dataclass(slots=True)
@@ -49,8 +55,8 @@ class _Accumulated:
 
     pins: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
-    missing_files: set[str] = field(default_factory=set)
-    """Names and patterns of the files that could not be packed."""
+    missing_files: dict[str, str] = field(default_factory=dict)
+    """Names and patterns of the files that are not packed, each with why."""
 
 
 def bundle_of(plan: Plan, config: CompileConfig, context: BuildContext) -> PodBundle:
@@ -77,7 +83,8 @@ class _BundleBuilder:
             for listed in self._finder.listed(config.files)
             if not listed.files or self._must_pack(listed)
         ]
-        self._archive = FileArchive(context.root)
+        self._secrets = KnownSecrets(plan, context.folder)
+        self._archive = FileArchive(context.root, ConfidentialFiles(context.notebook, self._secrets.values))
         vouched = (part.id for part in plan.parts if plan.options_of(part).independent_effects)
         self._acting = {*plan.unseen_effects, *vouched}
         """The parts that may have outside effects which analysis cannot name, whatever their order."""
@@ -98,6 +105,8 @@ class _BundleBuilder:
 
     def bundle(self) -> PodBundle:
         config, packages = self._config, self._context.packages
+        if not config.local_run:
+            self._diagnostics += [*self._secrets.check_code(), *self._secrets.default_notes()]
         self._choose_files()
         bare_tasks = tasks_of(self._plan, config.base_image, f"python:{packages.python}")
         tasks = [self._complete(task) for task in bare_tasks]
@@ -106,7 +115,10 @@ class _BundleBuilder:
         )
         files = sorted(self._archive.files)
         shared, index = self._shared_config(), self._folder_index()
-        return PodBundle(tasks, shared, packages.package_index, files, list(diagnostics), index)
+        is_confidential = self._archive.has_confidential_files()
+        return PodBundle(
+            tasks, shared, packages.package_index, files, list(diagnostics), index, is_confidential
+        )
 
     def _folder_index(self) -> FolderIndex | None:
         """The index of the notebook's folder, if pods lack that folder and may look for more than they get.
@@ -117,17 +129,12 @@ class _BundleBuilder:
         may_look = bool(self._acting) or any(map(may_compute_paths, parts))
         if self._config.local_run or self._on_volume or not may_look:
             return None
-        patterns = {pattern for part in self._plan.parts for pattern in part.files}
-        patterns.update(found.subject for of_part in parts for found in of_part.found)
-        if any(map(lists_whole_folders, parts)):  # A pod cannot tell such a listing from a pattern's.
-            patterns.clear()
-        context, is_output = self._context, self._finder.generated.is_made
-        return index_of(context.folder, context.root, self._archive.files, patterns, is_output)
+        survey = FolderSurvey(self._context.folder, self._context.root, parts, self._finder.generated.is_made)
+        return survey.index(self._archive.files)
 
     def _choose_files(self) -> None:
         """Fill the archive. Room is limited, so code comes first, then the files that are surely opened."""
-        for dependency in self._listed:
-            self._archive.add_listed(dependency)
+        self._archive.add_listed(self._listed)
         found = [dependency for of_part in self._dependencies.values() for dependency in of_part.found]
         found.sort(key=lambda dependency: (not dependency.is_code, not dependency.is_certain))
         for dependency in filter(self._must_pack, found):
@@ -150,7 +157,7 @@ class _BundleBuilder:
         return SharedPodConfig(
             replayables=tuple(
                 replace(replayable, span=self._stable_span(replayable.span))
-                for replayable in self._plan.replayables
+                for replayable in without_secret_defaults(self._plan)
             ),
             ordered_random=self._plan.ordered_random,
             imports=self._requirements.of_replayables,
@@ -179,7 +186,7 @@ class _BundleBuilder:
         if job.parts and not self._config.local_run:
             names = {name for dependency in needed for name in dependency.files}
             new_files = (names & self._archive.files.keys()) - upstream.files
-        missing = {name for each in needed for name in abbreviated(self._archive.missing_of(each))}
+        missing = {name: why for each in needed for name, why in self._archive.missing_of(each).items()}
 
         total = _Accumulated(
             upstream.pins | pins, upstream.files | new_files, upstream.missing_files | missing
@@ -191,7 +198,7 @@ class _BundleBuilder:
             install=tuple(sorted(pins)),
             for_inputs=tuple(sorted(upstream.pins - pins)) if job.parts else (),
             folders=tuple(sorted({name for part in job.parts for name in self._existing_folders(part)})),
-            left_behind=tuple(sorted(total.missing_files)) if job.parts else (),
+            left_behind=dict(sorted(total.missing_files.items())) if job.parts else {},
             exports={part.id: name for part in job.parts if (name := self._last_name(part))},
             parts=tuple(self._trimmed_part(part, total.pins, job.gives) for part in job.parts),
         )
@@ -227,6 +234,8 @@ class _BundleBuilder:
         return replace(
             span,
             cell=self._cell_ids.get(span.cell, span.cell),
+            # A digest of a parameters cell would let a reader try out passwords.
+            cell_digest="" if span.cell in self._secrets.cells else span.cell_digest,
             count=span.count if self._keeps_counts else 0,
         )
 

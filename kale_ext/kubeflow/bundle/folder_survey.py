@@ -1,9 +1,10 @@
-"""Notes what is in the notebook's folder, so that a pod can tell which files it lacks."""
+"""Notes what is in and around the notebook's folder, so that a pod can tell which files it lacks."""
 
+import glob
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -15,6 +16,13 @@ from kale_ext.worker.pod.folder_index import FolderIndex, key_of
 MAX_ENTRIES = 2000
 """How many paths the index has room for, beside those that are in the package."""
 _LISTINGS = frozenset({"listdir", "scandir", "iterdir", "walk"})
+_GLOBS = frozenset({"glob", "iglob", "rglob"})
+_GOES_UP = frozenset({"parent", "parents", "dirname", "pardir"})
+_NEVER_CARRIED = re.compile(r"(^|/)\.[^/]+$|\.ipynb$")
+"""Hidden files and notebooks, which a listed folder does not bring into the package."""
+_MAX_LEVELS_UP = 3
+_PLACES_FOR_DATA = ("/", "/home", "/media", "/mnt", "/opt", "/root", "/srv", "/var", "~")
+"""The folders that an image has too, though not with the user's data in them."""
 _LOOKS_AT_FILES = re.compile(
     r"(list|scan|iter)dir|walk|[ir]?glob|l?exists|is_?(file|dir)|l?stat|access|system|[Pp]open|subprocess"
 )
@@ -29,59 +37,119 @@ def may_compute_paths(of_part: PartDependencies) -> bool:
     )
 
 
-def lists_whole_folders(of_part: PartDependencies) -> bool:
-    """Whether the part's code may list a folder other than to match a pattern."""
-    return not _LISTINGS.isdisjoint(_words(of_part))
+def _words(of_part: PartDependencies) -> Iterator[str]:
+    for each in of_part.references:
+        yield from (*each.names, *each.attributes, *(path.rpartition(".")[2] for path in each.imports))
 
 
-def _words(of_part: PartDependencies) -> Iterable[str]:
-    return (word for each in of_part.references for word in (*each.names, *each.attributes))
+class FolderSurvey:
+    """Makes the index. No folder outside `root` is listed, apart from the top of the file system."""
 
+    def __init__(
+        self,
+        folder: Path,
+        root: Path | None,
+        parts: Collection[PartDependencies],
+        is_output: Callable[[str], bool],
+    ) -> None:
+        self._folder, self._root, self._is_output = folder, root, is_output
+        self._index = FolderIndex()
+        self._words = {word for of_part in parts for word in _words(of_part)}
+        self._patterns = {normalized(pattern) for of_part in parts for pattern in of_part.part.files}
+        self._patterns.update(normalized(found.subject) for of_part in parts for found in of_part.found)
+        texts = (text for of_part in parts for each in of_part.references for text in each.texts)
+        self._paths = self._patterns | set(map(normalized, texts))
+        self._wanted = {name for of_part in parts for found in of_part.found for name in found.files}
 
-def index_of(
-    folder: Path,
-    root: Path | None,
-    packed: Collection[str],
-    patterns: Iterable[str],
-    is_output: Callable[[str], bool],
-) -> FolderIndex:
-    """The index of the notebook's folder, from the top down, as far as there is room.
+    def index(self, packed: Collection[str]) -> FolderIndex:
+        """The index, for a package with these files in it."""
+        in_pod = {*packed, *(str(parent) for name in packed for parent in PurePosixPath(name).parents)}
+        near = sorted(name for name in in_pod if re.fullmatch(r"(\.\./)+(?!\.\.$)[^/]+", name))
+        self._add_trees([os.curdir, *filter(self._is_folder, near)], {os.curdir, *in_pod})
+        self._add_surroundings()
+        return self._index
 
-    `packed` has the files in the package, and `patterns` what they were looked up by. No folder outside
-    `root` is listed.
-    """
-    index, room = FolderIndex(), MAX_ENTRIES
-    free = {*packed, *(str(parent) for name in packed for parent in PurePosixPath(name).parents)}
-    filtered = _filtered_folders(patterns)
-    pending = deque([os.curdir])
-    while pending:
-        parent = pending.popleft()
-        if any(fnmatchcase(parent, pattern) for pattern in filtered):
-            index.filtered.append(key_of(parent))
-        names = _inputs_in(folder, parent, root, is_output)
-        cost = sum(name not in free for name in names or ())
-        if names is None or (cost > room and parent != os.curdir):
-            index.unexplored.append(key_of(parent))
-            continue
-        room = max(room - cost, 0)
-        index.entries[key_of(parent)] = [key_of(name) for name in names]
-        index.hidden.extend(key_of(name) for name in names if os.path.basename(name).startswith("."))
-        pending += (name for name in names if os.path.isdir(folder / name))
-    return index
+    def _add_trees(self, tops: list[str], in_pod: set[str]) -> None:
+        """Add these folders from the top down, as far as there is room."""
+        index, room = self._index, MAX_ENTRIES
+        pending = deque(tops)
+        while pending:
+            parent = pending.popleft()
+            names = self._inputs_in(parent)
+            cost = sum(name not in in_pod for name in names or ())
+            if names is None or (cost > room and parent != os.curdir):
+                index.unexplored.append(key_of(parent))
+                continue
+            room = max(room - cost, 0)
+            index.entries[key_of(parent)] = [key_of(name) for name in names]
+            is_searched = self._is_searched(parent)
+            for name in names if parent in in_pod else ():
+                # A step that lists a folder for a file that was left behind is stopped at once.
+                is_passed_over = is_searched and name not in self._wanted
+                if name not in in_pod and (is_passed_over or _NEVER_CARRIED.search(name)):
+                    index.placeholders.append(f"{name}/" if self._is_folder(name) else name)
+                    in_pod.add(name)
+            pending += filter(self._is_folder, names)
 
+    def _is_searched(self, folder: str) -> bool:
+        """Whether the folder is listed to match `data/*.csv` or the like, whose matches have been found."""
+        if not _LISTINGS.isdisjoint(self._words) or _GLOBS.isdisjoint(self._words):
+            return False
+        for pattern in self._patterns:
+            pieces = pattern.split("/")
+            if re.search(r"\w", pieces[-1]):
+                listed = ("/".join(pieces[:n]) or os.curdir for n, each in enumerate(pieces) if "*" in each)
+                if any(fnmatchcase(folder, each) for each in listed) or "**" in pieces[:1]:
+                    return True
+        return False
 
-def _inputs_in(
-    folder: Path, parent: str, root: Path | None, is_output: Callable[[str], bool]
-) -> list[str] | None:
-    """The paths in one folder, less notebooks and outputs. None if it may not or cannot be listed."""
-    if root and not (folder / parent).resolve().is_relative_to(root.resolve()):
-        return None
-    try:
-        paths = [normalized(os.path.join(parent, name)) for name in sorted(os.listdir(folder / parent))]
-    except OSError:
-        return None
-    kept = (path for path in paths if not is_ignored(path) and not path.endswith(".ipynb"))
-    return [path for path in kept if not is_output(path) and not _has_only_outputs(folder, path, is_output)]
+    def _add_surroundings(self) -> None:
+        """Add what tells whether a path outside the notebook's folder may have led to anything."""
+        index = self._index
+        goes_up = not _GOES_UP.isdisjoint(self._words) or any(p.startswith(os.pardir) for p in self._paths)
+        above = ["/".join([os.pardir] * count) for count in range(1, _MAX_LEVELS_UP + 1)]
+        # Each entry is in every task's input, so folders that often change are looked at only if need be.
+        for parent in (*_PLACES_FOR_DATA, *above):
+            names = self._inputs_in(parent) if parent not in above[goes_up:] else None
+            if names is None or len(names) > MAX_ENTRIES:
+                index.unexplored.append(key_of(parent))
+                continue
+            if parent in ("~", "/root"):
+                names = [name for name in names if not os.path.basename(name).startswith(".")]
+            index.entries[key_of(parent)] = [key_of(name) for name in names]
+            if parent in above:
+                folders = map(key_of, filter(self._is_folder, names))
+                index.unexplored.extend(key for key in folders if key not in index.entries)
+        files = (f"{parent}/.env" for parent in above)
+        index.dotenv_files.extend(key_of(name) for name in files if os.path.isfile(self._folder / name))
+        outside = (path for path in sorted(self._paths) if re.match(r"(/|~/|(\.\./)+)[^/]*\w", path))
+        index.absent.extend(filter(self._has_no_input, outside))
+
+    def _has_no_input(self, pattern: str) -> bool:
+        escaped = "*".join(map(glob.escape, os.path.expanduser(pattern).split("*")))
+        try:
+            return all(map(self._is_output, glob.iglob(escaped, root_dir=self._folder)))
+        except ValueError:
+            return False
+
+    def _is_folder(self, name: str) -> bool:
+        return os.path.isdir(self._folder / name)
+
+    def _inputs_in(self, parent: str) -> list[str] | None:
+        """The paths in one folder, less outputs. None if it may not or cannot be listed."""
+        path = Path(os.path.expanduser(parent)) if parent == "~" else self._folder / parent
+        if self._root and parent != "/" and not path.resolve().is_relative_to(self._root.resolve()):
+            return None
+        try:
+            paths = [normalized(os.path.join(parent, name)) for name in sorted(os.listdir(path))]
+        except FileNotFoundError:
+            return []
+        except OSError:
+            return None
+        kept = [path for path in paths if not is_ignored(path) and not self._is_output(path)]
+        if parent in _PLACES_FOR_DATA:
+            return kept
+        return [path for path in kept if not _has_only_outputs(self._folder, path, self._is_output)]
 
 
 def _has_only_outputs(folder: Path, path: str, is_output: Callable[[str], bool]) -> bool:
@@ -91,13 +159,3 @@ def _has_only_outputs(folder: Path, path: str, is_output: Callable[[str], bool])
     files = (os.path.join(parent, name) for parent, _, names in os.walk(folder / path) for name in names)
     made = (is_output(normalized(os.path.relpath(file, folder))) for file in files)
     return next(made, False) and all(made)
-
-
-def _filtered_folders(patterns: Iterable[str]) -> set[str]:
-    """Patterns for the folders that are listed to match `data/*.csv` or the like."""
-    folders: set[str] = set()
-    for pattern in map(normalized, patterns):
-        if "*" in pattern and re.search(r"\w", os.path.basename(pattern)):
-            pieces = pattern.split("/")
-            folders.update("/".join(pieces[:n]) or os.curdir for n, each in enumerate(pieces) if "*" in each)
-    return folders

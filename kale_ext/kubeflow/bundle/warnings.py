@@ -14,6 +14,29 @@ from kale_ext.model.diagnostic import Diagnostic
 
 _URL = re.compile(r"(?!file)[a-z][a-z0-9+]*://\S*")
 _VARIABLE_LOOKUP = re.compile(r"""(?:getenv\(|environ\.get\(|environ\[)\s*["'](\w+)["'](?!\s*\]\s*=[^=])""")
+_READS_VARIABLES = frozenset({"environ", "environb", "getenv", "expandvars"})
+_READS_CLOCK = frozenset(
+    [
+        "now",
+        "utcnow",
+        "today",
+        "time",
+        "time_ns",
+        "localtime",
+        "gmtime",
+        "ctime",
+        "asctime",
+        "perf_counter",
+        "perf_counter_ns",
+        "monotonic",
+        "monotonic_ns",
+        "process_time",
+        "clock_gettime",
+        "default_timer",
+        "timeit",
+        "uuid1",
+    ]
+)
 _IN_EVERY_POD = ("HOME", "PATH", "PWD", "TMPDIR", "HOSTNAME", "LANG", "PYTHONHASHSEED")
 
 
@@ -48,6 +71,14 @@ def why_not_cached(
         return "reads a file that is not in the package"
     if any(each.part.id in acting or _may_use_a_service(each) for each in dependencies):
         return "may use a database or a service, or have another outside effect"
+    if any(not secret.variable.startswith("PIP_") for secret in task.options.secrets):
+        return "has a secret, whose value may change"
+    words = {word for each in references for word in (*each.names, *each.attributes)}
+    words.update(path.rpartition(".")[2] for each in references for path in each.imports)
+    if not words.isdisjoint(_READS_VARIABLES):
+        return "may read an environment variable"
+    if not words.isdisjoint(_READS_CLOCK) or not texts.isdisjoint(("now", "today")):
+        return "may read the clock"
     return ""
 
 

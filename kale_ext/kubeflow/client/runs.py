@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from kale_ext.kubeflow.client.arguments import masked_arguments
 from kale_ext.kubeflow.client.models import ClusterRun
 from kale_ext.kubeflow.client.session import Session
 from kale_ext.model.errors import ClusterError
@@ -114,7 +115,7 @@ class Runs:
             self._session.link("run", run_id=run.run_id),
             created=run.created_at.isoformat() if run.created_at else None,
             seconds=(run.finished_at - run.created_at).total_seconds() if has_ended else None,
-            parameters=(config and config.parameters) or {},
+            parameters=masked_arguments((config and config.parameters) or {}),
             error=self._session.sanitized(run.error.message) if run.error and run.error.message else None,
             pipeline_root=(config and config.pipeline_root) or None,
         )

@@ -4,9 +4,11 @@ import ast
 import math
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from kale_ext.kubeflow.compiler.literals import protect, survives
+from kale_ext.kubeflow.compiler.secret_parameters import may_be_secret, secret_defaults
 from kale_ext.kubeflow.names import input_names
 from kale_ext.model.plan import Parameter, Part, Plan
 from kale_ext.model.pod import MAX_EXACT_INT, PodParameter
@@ -31,6 +33,8 @@ class PipelineInputs:
             p.name: _pod_parameter(p, literals[p.name], overrides.get(p.name)) for p in plan.parameters
         }
         """By parameter, how it is sent."""
+        for name in secret_defaults(plan):
+            self.all[name] = replace(self.all[name], default=None, required=True, may_be_secret=True)
         self.arguments = {
             self.names[name]: _argument(self.all[name], literal) for name, literal in overrides.items()
         }
@@ -51,9 +55,12 @@ class PipelineInputs:
         """The type of a parameter's input in the script."""
         return "str" if self.all[name].as_text else self.all[name].type
 
-    def needed_by(self, parts: Iterable[Part]) -> list[str]:
-        """The parameters that the parts may read. A change to any other must leave their task cached."""
-        found = set(self._read_by_all)
+    def needed_by(self, parts: Iterable[Part], upstream: Iterable[str] = ()) -> list[str]:
+        """The parameters that the parts may read. A change to any other must leave their task cached.
+
+        `upstream` are those of the tasks before. Their values may lead to them, and artifacts hold no secret.
+        """
+        found = {*self._read_by_all, *(name for name in upstream if self.all[name].may_be_secret)}
         for part in parts:
             if part.reads_all:
                 return list(self.all)
@@ -70,10 +77,12 @@ def _pod_parameter(parameter: Parameter, default: str, override: str | None) -> 
     literals = [default] if override is None else [default, override]
     if not parameter.optional and all(_is_native(parameter.type, literal) for literal in literals):
         value = float(parameter.default) if parameter.type == "float" else parameter.default
-        return PodParameter(parameter.name, parameter.type, value)
-    return PodParameter(
-        parameter.name, parameter.type, protect(default), as_text=True, optional=parameter.optional
-    )
+        sent = PodParameter(parameter.name, parameter.type, value)
+    else:
+        sent = PodParameter(
+            parameter.name, parameter.type, protect(default), as_text=True, optional=parameter.optional
+        )
+    return replace(sent, may_be_secret=may_be_secret(parameter))
 
 
 def _is_native(kind: str, literal: str) -> bool:

@@ -13,7 +13,6 @@ from kale_ext.kubeflow.compiler.task_options import checked_image, pod_calls, ta
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB, PodBundle, PodTask
 from kale_ext.kubeflow.compiler.worker_archive import worker_archive
 from kale_ext.kubeflow.names import Identifiers, pipeline_name, stem_of
-from kale_ext.masking.names import is_secret
 from kale_ext.model.document import StepOptions
 from kale_ext.model.plan import Edge
 
@@ -48,7 +47,9 @@ def component(image):
         defined = dsl.component(function, base_image=image, install_kfp_package=False)
         container = defined.component_spec.implementation.container
         source = container.command[-1].partition("\\ndef ")[2].rstrip()
-        container.command = ["sh", "-ec", START, "from kfp.dsl import *\\ndef " + source]
+        # The SDK would log the parameters' values, of which some may be secrets.
+        quiet = "import logging;logging.disable()\\n" if " p_" in source.partition("\\n")[0] else ""
+        container.command = ["sh", "-ec", START, quiet + "from kfp.dsl import *\\ndef " + source]
         return defined
 
     return define
@@ -105,6 +106,8 @@ class _ScriptWriter:
         self._blocks: list[Block] = []
         self._output_variables: dict[str, str] = {}
         """By job, the script's variable for its output artifact."""
+        self._parameters: dict[str, list[str]] = {}
+        """By job, the parameters that its task is given."""
         self._claim_variables: dict[str, str] = {}
         """By volume, the script's variable for the name of the claim that each run makes."""
         self._archive_variables: dict[bytes, str] = {}
@@ -120,10 +123,12 @@ class _ScriptWriter:
         annotations |= dict.fromkeys(self._claim_variables.values(), "str")
         subpipelines = SubpipelineWriter(self._identifiers, annotations, self._has_titles)
         body = [*subpipelines.body(self._blocks), f"return {self._output_variables[LAST_JOB]}"]
-        signature = "".join(
-            f"\n    {inputs.names[name]}: {inputs.annotation(name)} = {parameter.default!r},"
-            for name, parameter in inputs.all.items()
-        )
+        signature = ""
+        for parameter in sorted(inputs.all.values(), key=lambda parameter: not parameter.required):
+            default = "" if parameter.required else f" = {parameter.default!r}"
+            signature += (
+                f"\n    {inputs.names[parameter.name]}: {inputs.annotation(parameter.name)}{default},"
+            )
         # The SDK copies the description into a YAML comment, where a control character is an error.
         description = "".join(c if c.isprintable() or c == "\n" else " " for c in config.description)
         pip_options = "".join(f"{shlex.quote(option)} " for option in config.pip_options)
@@ -190,9 +195,9 @@ class _ScriptWriter:
             artifacts["files"] = self._archive_variables[task.files]
         arguments = {"worker": worker, **artifacts}
         parameters = {}
-        needed = list(inputs.all) if is_last else inputs.needed_by(job.parts)
-        # No artifact carries a secret, so each task must have it to load the values that were made with it.
-        needed = [*needed, *(name for name in inputs.all if is_secret(name) and name not in needed)]
+        upstream = (name for earlier in job.after for name in self._parameters[earlier])
+        needed = list(inputs.all) if is_last else inputs.needed_by(job.parts, upstream)
+        self._parameters[job.name] = needed
         for name in needed:
             argument = f"p_{inputs.names[name]}"
             parameters[name] = (argument, inputs.annotation(name))

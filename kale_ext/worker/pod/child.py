@@ -11,18 +11,23 @@ import select
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.pod import LOCAL_RUN_VARIABLE, LocalRunConfig
+from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import STREAMS, Attempt
 from kale_ext.util.json_codec import encode
 from kale_ext.util.oom import oom_kill_count
 from kale_ext.worker.pod.artifacts import print_points
+from kale_ext.worker.pod.import_hooks import describe_hooks
 from kale_ext.worker.pod.install import Installer
+from kale_ext.worker.pod.stop import stop_reason
 from kale_ext.worker.pod.workdir import Workdir
 
 _START = Path(__file__).parent.parent / "main.py"
@@ -34,10 +39,18 @@ class ChildProcess:
     """The worker process of a pod. It starts with the first task, and runs one task after another."""
 
     def __init__(
-        self, folder: Workdir, installer: Installer, local_run: LocalRunConfig | None, secrets: Secrets
+        self,
+        folder: Workdir,
+        installer: Installer,
+        local_run: LocalRunConfig | None,
+        left_behind: Mapping[str, str],
+        secrets: Secrets,
     ) -> None:
         self._secrets = secrets
         self._folder, self._installer, self._local_run = folder, installer, local_run
+        self._hooks = describe_hooks(installer, left_behind)
+        self.stopped_by: Failure | None = None
+        """Why an import has ended the last task, if one has."""
         self._installer_log = _LogForwarder(installer.log, "stderr", secrets)
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -70,6 +83,11 @@ class ChildProcess:
             if forwarders:
                 points, offset = attempt.points(offset)
                 print_points(points)
+            if failure := stop_reason(self._installer.scratch):
+                process.kill()  # The import may have been in a process that the step forked.
+                crash = attempt.crash_failure(process.wait())
+                self.stopped_by = replace(failure, cell=crash.cell, line=crash.line)
+                done = True
         if manifest := attempt.manifest():
             return manifest
         attempt.mark_if_oom_killed(process.wait(), kills)
@@ -91,7 +109,7 @@ class ChildProcess:
             environment["PYTHONHASHSEED"] = "0"
         python = [local_run.python, *local_run.python_flags] if local_run else [sys.executable]
         program = local_run.kernel_program if local_run else ()
-        command = [*python, str(_START), "serve", *self._installer.for_child(), "--", *program]
+        command = [*python, str(_START), "serve", *self._hooks, "--", *program]
         with attempt.log("stderr").open("ab") as log:
             pipe = subprocess.PIPE
             return subprocess.Popen(

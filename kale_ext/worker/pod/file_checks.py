@@ -5,17 +5,36 @@ A step that finds no file, or an old copy, might carry on with that.
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from kale_ext.model.run import Failure, FailureCode
 from kale_ext.model.traces import UNKNOWN_STATE, Traces, listing_of
-from kale_ext.worker.pod.folder_index import FolderIndex, MissedFiles
+from kale_ext.worker.pod.folder_index import FolderIndex
+from kale_ext.worker.pod.missed_files import MissedFiles
+from kale_ext.worker.pod.placeholders import Placeholders
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
 from kale_ext.worker.pod.workdir import Workdir
 
 ABSENT = "absent"
 _FOLDER = "a folder"
+_INSIDE = (
+    "this pod does not have what the notebook's folder had there, as the code does not name it. List it in "
+    "the 'files' setting, or put it on a volume or in the image. If it is left from an earlier run, remove "
+    "it and compile again."
+)
+_OUTSIDE = (
+    "this pod does not have what your machine may have there, outside the notebook's folder. Put it on a "
+    "volume or in the image, or list it in the 'files' setting if it is near the notebook. If nothing should "
+    "be there, write its path out in the code and compile again."
+)
+
+
+def left_behind_failure(path: str, why: str) -> Failure:
+    """The failure of a step that needs a file which compiling left out of the package."""
+    message = f"{path} was there when the notebook was compiled, but is not in this pod. {why}"
+    return Failure("handover", message, code="file-unavailable", details={"file": path})
 
 
 class FileChecker:
@@ -26,9 +45,11 @@ class FileChecker:
         folder: Workdir,
         upstream: UpstreamResults,
         position: int,
-        left_behind: Sequence[str],
+        left_behind: Mapping[str, str],
         index: FolderIndex,
+        placeholders: Placeholders,
     ) -> None:
+        self._left_behind, self._placeholders = left_behind, placeholders
         self._folder, self._upstream, self._index = folder, upstream, index
         self._writers: dict[str, list[UpstreamResult]] = {}
         for result in upstream.in_order():
@@ -37,7 +58,11 @@ class FileChecker:
             for path in result.files:
                 self._writers.setdefault(path, []).append(result)
         self._before = {path: self._state(path) for path in (*self._writers, *left_behind)}
-        self._missing = [p for p in left_behind if self._is_missing(p) and p not in self._writers]
+        self._missing = {
+            path: why
+            for path, why in left_behind.items()
+            if self._is_missing(path) and path not in self._writers
+        }
         self._temporary = folder.snapshot(only_temporary=True)
         self._snapshot = folder.snapshot()  # Only afterwards is it known whether the traces suffice.
 
@@ -72,28 +97,28 @@ class FileChecker:
             if traces.unwatched and not failure:
                 doubt = f"This step runs {traces.unwatched}, which cannot be watched, and may need {path}."
                 return Failure("handover", f"{doubt} {message}", code=code, details={"file": path})
-        if missed := MissedFiles(self._index, self._folder, traces, self._writers).first():
+        missed = self._placeholders.first_used(traces, self._writers)
+        if missed := missed or MissedFiles(self._index, self._folder, traces, self._writers).first():
+            if why := next((why for name, why in self._left_behind.items() if fnmatchcase(missed, name)), ""):
+                return replace(left_behind_failure(missed, why), cell=place[0], line=place[1])
             verb = "cannot be watched and may look" if traces.unwatched else "looks"
-            message = (
-                f"This step {verb} for {missed}, and this pod does not have what the notebook's folder had "
-                "there, as the code does not name it. List it in the 'files' setting, or put it on a volume "
-                "or in the image. If it is left from an earlier run, remove it and compile again."
-            )
+            cause = _OUTSIDE if missed.startswith(("/", os.pardir)) else _INSIDE
+            message = f"This step {verb} for {missed}, and {cause}"
             return Failure("handover", message, *place, code="file-unavailable", details={"file": missed})
         return None
 
     def _stale_files(self, result: UpstreamResult) -> dict[str, tuple[FailureCode, str]]:
         """The files that are not as Run All would have them, each with the code and message for its use."""
         sought = (path for path, state in result.traces.input_files.items() if ABSENT in state)
-        patterns = list(map(self._as_traced, self._missing))
-        matching = [path for path in sought if any(fnmatchcase(path, pattern) for pattern in patterns)]
-        stale: dict[str, tuple[FailureCode, str]] = {}
-        for path in (*self._missing, *(path for path in matching if self._state(path) == ABSENT)):
-            stale[path] = (
-                "file-unavailable",
-                f"{path} was there when the notebook was compiled, but is not in this pod. Put it on a "
-                "volume or in the image, or list it in the 'files' setting.",
-            )
+        missing = dict(self._missing)
+        for path in (path for path in sought if self._state(path) == ABSENT):
+            for pattern, why in self._missing.items():
+                if fnmatchcase(path, self._as_traced(pattern)):
+                    missing.setdefault(path, why)
+        stale: dict[str, tuple[FailureCode, str]] = {
+            path: ("file-unavailable", left_behind_failure(path, why).message)
+            for path, why in missing.items()
+        }
         for path, (*earlier, last) in self._writers.items():
             if self._before[path] != last.files[path]:
                 stale[path] = (

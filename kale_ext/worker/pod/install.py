@@ -6,7 +6,6 @@ What a step is known to need is installed before it starts. Libraries also impor
 
 import importlib
 import importlib.util
-import json
 import os
 import re
 import site
@@ -21,8 +20,7 @@ from pathlib import Path
 
 from kale_ext.model.pod import PackageIndex
 from kale_ext.model.run import Failure
-from kale_ext.util.atomic_write import write_record
-from kale_ext.util.json_codec import decode
+from kale_ext.worker.pod.stop import stop_step
 
 _WORKER = {"ipykernel": "ipykernel>=6.29", "cloudpickle": "cloudpickle>=3.0", "xxhash": "xxhash>=3.4"}
 _PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
@@ -42,14 +40,6 @@ class Installer:
         """The file that lists what was installed on import, which is no part of a cell's output."""
         return Path(self.scratch, "installs.log")
 
-    def for_child(self) -> list[str]:
-        """The arguments that make the worker process install on import."""
-        if not self.enabled:
-            return []
-        file = Path(self.scratch, "installer.json")
-        write_record(file, self)
-        return [str(file)]
-
     def prepare(self, requirements: Iterable[str]) -> Failure | None:
         """Install the requirements and the worker's own. Returns the failure if pip fails."""
         absent = [module for module in _WORKER if not importlib.util.find_spec(module)]
@@ -64,12 +54,7 @@ class Installer:
         elif wanted := sorted({*wanted, *own}):
             print(f"Installing {' '.join(wanted)}", file=sys.stderr, flush=True)
             if fault := self.install(wanted, dict(os.environ)):
-                packages = " ".join(wanted)
-                message = (
-                    f"{fault}\npip could not install {packages}. Name an index that has them in "
-                    "'pip_index_urls', or use an image that has them."
-                )
-                return Failure("engine", message, code="package-install", details={"packages": packages})
+                return _install_failure(wanted, fault)
         return None
 
     def install(self, requirements: Sequence[str], environment: dict[str, str]) -> str:
@@ -104,6 +89,16 @@ class Installer:
             print(line, file=log)
 
 
+def _install_failure(requirements: Sequence[str], fault: str, imported: str = "") -> Failure:
+    packages = " ".join(requirements)
+    need = f", which the notebook's kernel has and the step imports as {imported}" if imported else ""
+    message = (
+        f"{fault}\npip could not install {packages}{need}. Name an index that has the kernel's versions in "
+        "'pip_index_urls', or use an image that has them."
+    )
+    return Failure("engine", message, code="package-install", details={"packages": packages})
+
+
 def unmet(requirements: Iterable[str]) -> list[str]:
     """The requirements that are not installed, or not in their version."""
     return [pin for pin in requirements if not _is_met(pin)]
@@ -122,7 +117,7 @@ def _installed_version(pin: str) -> str | None:
         return None
 
 
-class _InstallingFinder:
+class InstallingFinder:
     """An import finder that stands first. It finds nothing itself, but installs what the others then find."""
 
     def __init__(self, installer: Installer) -> None:
@@ -140,9 +135,8 @@ class _InstallingFinder:
         if wanted := unmet(self._pending.pop(name, ())):
             self._installer.write_log(f"Installing {' '.join(wanted)}, as {name} is imported")
             if fault := self._installer.install(wanted, self._environment):
-                self._installer.write_log(
-                    f"{fault}\nThat failed, so this pod differs from the notebook's kernel."
-                )
+                # A library would catch an ImportError, and compute in another way than in the kernel.
+                stop_step(self._installer.scratch, _install_failure(wanted, fault, name))
         if name not in self._namespaces or (found and found.origin):
             return None
         # Its members are installed one by one, perhaps into a folder that is not there yet.
@@ -156,8 +150,3 @@ class _InstallingFinder:
             *(known or ()),
         ]
         return spec
-
-
-def install_on_import(described: Path) -> None:
-    """From now on, install a package when it is first imported. `described` holds the `Installer`."""
-    sys.meta_path.insert(0, _InstallingFinder(decode(Installer, json.loads(described.read_bytes()))))

@@ -38,6 +38,7 @@ from kale_ext.worker.pod.folder_index import INDEX_FILE, FolderIndex
 from kale_ext.worker.pod.import_filter import ImportFilter
 from kale_ext.worker.pod.install import Installer
 from kale_ext.worker.pod.parameters import literals_of
+from kale_ext.worker.pod.placeholders import Placeholders
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
 from kale_ext.worker.pod.workdir import Workdir, pod_workdir
 
@@ -107,12 +108,15 @@ class _PodTask:
         package_index = _read(PackageIndex, Path(worker.path, "catalogue.json"))
         index = Path(worker.path, INDEX_FILE)
         self._folder_index = _read(FolderIndex, index) if index.exists() else FolderIndex()
+        self._placeholders = Placeholders(self._folder)
         self._import_filter = ImportFilter(job, shared, package_index)
         self.installer = Installer(package_index, shared.pip_options, str(scratch), shared.installs)
 
     def run(self, parameters: Mapping[str, Any]) -> None:
+        secrets = self._local_run.secrets if self._local_run else {}
+        public = {name: value for name, value in parameters.items() if name not in secrets}
         try:
-            self.upstream.parameters |= literals_of(self._shared.inputs, parameters)
+            self.upstream.parameters |= literals_of(self._shared.inputs, public) | secrets
         except UsageError as error:
             sys.exit(str(error))
         self.secrets.add_surroundings(self._shared.secret_variables)
@@ -120,7 +124,11 @@ class _PodTask:
         self._check()  # Before code with side effects builds on values that are already wrong.
         if self.job.parts:
             self._file_transfer.unpack_carried(self.job.folders)
-            with closing(ChildProcess(self._folder, self.installer, self._local_run, self.secrets)) as child:
+            self._placeholders.make(self._folder_index.placeholders)
+            child = ChildProcess(
+                self._folder, self.installer, self._local_run, self.job.left_behind, self.secrets
+            )
+            with closing(child):
                 for part in self.job.parts:
                     self._run_part(part, child, self._new_attempt(part))
 
@@ -154,13 +162,16 @@ class _PodTask:
                 self._print_record(part.step, part.kind, failure)
                 sys.exit(failure.message)
         self._file_transfer.unpack_above(part.position, upstream)
-        file_checker = FileChecker(self._folder, upstream, part.position, job.left_behind, self._folder_index)
+        file_checker = FileChecker(
+            self._folder, upstream, part.position, job.left_behind, self._folder_index, self._placeholders
+        )
         self.ran.append((part, attempt))
         manifest = child.run(task)
         manifest.traces = manifest.traces and self._folder.as_named(manifest.traces)
         result = UpstreamResult(manifest, title_of(part.step), part.step, part.kind, job.name, job.after)
         manifest.failure = (
-            file_checker.failure_of(result)
+            child.stopped_by
+            or file_checker.failure_of(result)
             or explain_missing_input(result, state, upstream)
             or manifest.failure
         )

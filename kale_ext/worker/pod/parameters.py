@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from kale_ext.masking.names import HIDDEN
 from kale_ext.model.errors import UsageError
 from kale_ext.model.pod import MAX_EXACT_INT, PodParameter
 
@@ -38,6 +39,8 @@ def _parse(text: str) -> ast.Expression:
 
 def _value(parameter: PodParameter, sent: Any) -> Any:
     """The value that was sent, in the parameter's type. Raises UsageError if it does not fit."""
+    if sent == HIDDEN:  # As when a run is copied from what `status` shows
+        raise UsageError(f"The parameter '{parameter.name}' is {HIDDEN}. Give the run its real value.")
     value = _read(sent, parameter) if parameter.as_text else sent
     wanted = _TYPES.get(parameter.type)
     if wanted is None or (value is None and parameter.optional):
@@ -46,9 +49,8 @@ def _value(parameter: PodParameter, sent: Any) -> Any:
     if is_whole or (wanted, type(value)) in ((float, int), (list, tuple), (tuple, list)):
         value = wanted(value)
     if type(value) is not wanted:
-        raise UsageError(
-            f"The parameter '{parameter.name}' is of type {parameter.type}, and {sent!r} is not."
-        )
+        shown = "the value given" if parameter.may_be_secret else repr(sent)
+        raise UsageError(f"The parameter '{parameter.name}' is of type {parameter.type}, and {shown} is not.")
     if type(value) is int and not parameter.as_text and abs(value) > MAX_EXACT_INT:
         raise UsageError(
             f"The parameter '{parameter.name}' may have lost digits, as Kubeflow carries numbers as doubles. "

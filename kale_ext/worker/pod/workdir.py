@@ -40,6 +40,11 @@ class Workdir:
     image: Path | None = None
     """The image's own working directory, to whose entries `path` has links."""
 
+    @property
+    def temporary(self) -> Path:
+        """The steps' temporary folder."""
+        return self.base / _TEMPORARY if self.base else Path(tempfile.gettempdir())
+
     def name_of(self, path: str) -> str:
         """A path as a manifest has it: relative, if it is inside the working directory."""
         return path.removeprefix(f"{self.path}{os.sep}")

@@ -132,7 +132,7 @@ def test_step_settings_reach_their_tasks(spec, compiled):
     )
     assert tasks["load-step"]["retryPolicy"]["maxRetryCount"] == 2
     uncached = {key for key, task in tasks.items() if not task["cachingOptions"].get("enableCache")}
-    assert uncached == {"load-step", "results-check", "createpvc"}
+    assert uncached == {"setup-step", "load-step", "results-check", "createpvc"}
     assert [(d["code"], d["cell"]) for d in compiled["diagnostics"]] == [("not-applied", "c4")]
 
 

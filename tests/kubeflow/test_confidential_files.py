@@ -1,0 +1,147 @@
+"""Which files stay out of a package unless they are listed, and which must travel all the same."""
+
+import os
+import stat
+
+import pytest
+
+from kale_ext import Pipeline
+from support.notebooks import write_notebook
+from support.pods import bundle_for
+
+TOKEN = "q8Zr3Kd9Lm2Xv7Bn5Tc1"
+
+
+@pytest.fixture(autouse=True)
+def _usual_umask():
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Writes files and a notebook that reads the first of them, and gives the pipeline."""
+
+    def write(contents, **settings):
+        for name, text in contents.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        code = f"print(open({next(iter(contents))!r}).read())"
+        return Pipeline.open(write_notebook(tmp_path, f"--- step:a\n{code}", **settings))
+
+    return write
+
+
+def why_left(pipeline):
+    bundle = bundle_for(pipeline)
+    assert bundle.files == []
+    (found,) = (each for each in bundle.diagnostics if each.code == "file-missing")
+    assert found.severity == "warning" and "'files' setting" in found.remedy
+    return found.message
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("site.ini", "[db]\nuser = ada\npassword = swordfish"),
+        ("site.cfg", "[db]\nDB_PASS: two words"),
+        ("site.yaml", "db:\n  - apiKey: abc"),
+        ("site.yaml", "db:\n  password: |\n    swordfish"),
+        ("pod.yaml", "env:\n- name: DB_PASSWORD\n  value: swordfish"),
+        ("site.json", '{"db": {"client_secret":\n "swordfish"}}'),
+        ("site.json", '{"password": 482913}'),
+        ("site.toml", f'[hub]\ntoken = "{TOKEN}"'),
+        ("site.xml", "<db><password>swordfish</password></db>"),
+        ("site.properties", "db.url=postgresql://ada:swordfish@db/sales"),
+        ("logins", "machine example.org\n login ada\n password swordfish"),
+        ("logins", "db.example.org:5432:sales:ada:swordfish"),
+        ("deploy.txt", "-----BEGIN OPENSSH PRIVATE KEY-----\nabc"),
+        ("run.sh", "export PGPASSWORD=swordfish\npsql"),
+        ("config.py", "DB_PASSWORD: str = 'swordfish'"),
+        ("config.py", "import os\nP = os.getenv('DB_PASSWORD', 'swordfish')"),
+        ("config.py", "connect(user='ada', passwd='swordfish')"),
+        ("config.py", "get(url, auth=('ada', 'hunter22'))"),
+        ("config.py", f"HEADERS = {{'Authorization': 'Bearer {TOKEN}'}}"),
+        ("users.csv", "name,password\nada,swordfish"),
+        ("aws.csv", "id\nAKIAIOSFODNN7EXAMPLE"),
+    ],
+)
+def test_a_file_with_credentials_travels_only_if_it_is_listed(project, name, text):
+    assert f"{name} will not be in the pod: it holds credentials" in why_left(project({name: text}))
+    assert bundle_for(project({name: text}, files=[name])).files == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("site.ini", "[db]\npassword =\nuser = ada\npassword_file = /run/db"),
+        ("site.yaml", "password: ${DB_PASSWORD}\nauth: basic\nmax_tokens: 512\napi_key_env: HUB\npass: null"),
+        ("words.json", '[{"token": "the", "pad_token": "<pad>", "key": "age"}]'),
+        ("words.csv", "token,tag\nthe,DT\npassword: reset it,NN"),
+        ("notes.txt", "He lost his password: it was short.\nThe secret is salt."),
+        (
+            "config.py",
+            "import os\npassword = os.environ['DB_PASSWORD']\nlogin(token=token2)\nSORT_KEY = 'day'",
+        ),
+        ("config.py", "URL = f'postgresql://{user}:{password}@db'\npassword = getpass('Password: ')"),
+        ("tokenize_text.py", "def split(text, token='word', password=None): pass"),
+    ],
+)
+def test_a_file_that_only_speaks_of_credentials_travels(project, name, text):
+    assert bundle_for(project({name: text})).files == [name]
+
+
+def test_a_private_file_is_left_unless_all_files_are_private(project, tmp_path):
+    pipeline = project({"data/rows.csv": "1"})
+    tmp_path.chmod(0o700)
+    assert bundle_for(pipeline).files == ["data/rows.csv"]
+    (tmp_path / "data").chmod(0o700)
+    assert "is in a private folder" in why_left(pipeline)
+    (tmp_path / "data/rows.csv").chmod(0o600)
+    assert "is private (mode 600)" in why_left(pipeline)
+    os.umask(0o077)
+    assert "is private" in why_left(pipeline)
+    pipeline.path.chmod(0o600)
+    assert bundle_for(pipeline).files == ["data/rows.csv"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "name", "travels"),
+    [
+        ("site.ini", "site.ini", False),
+        ("/db.yaml", "db.yaml", False),
+        ("*.local.*", "db.local.json", False),
+        ("conf/", "conf/db.json", False),
+        ("local_settings.py", "local_settings.py", False),
+        ("[\n# Secrets\n.env\nweather.txt", "weather.txt", False),
+        ("*.ini\n!site.ini", "site.ini", True),
+        ("# Secrets\n.env\ndata/", "data/rows.csv", True),
+        ("# Secrets\n.env\n\nlabels.json", "labels.json", True),
+        ("*.csv", "config.csv", True),
+        ("models/*", "models/config.json", True),
+        ("_version.py", "_version.py", True),
+    ],
+)
+def test_git_ignores_some_files_as_secrets_and_others_as_data(project, rules, name, travels):
+    pipeline = project({name: "sunny", ".gitignore": rules})
+    assert bundle_for(pipeline).files == [name] if travels else "ignored by Git" in why_left(pipeline)
+
+
+def test_a_token_under_a_plain_name_is_known_by_git_or_by_its_value(project, monkeypatch):
+    assert "ignored by Git" in why_left(project({"hub.txt": TOKEN, ".git/info/exclude": "*.txt"}))
+    assert "the value of a secret" in why_left(project({"a.dat": f"x {TOKEN}", ".env": f"WEATHER={TOKEN}"}))
+    monkeypatch.setenv("HUB_TOKEN", TOKEN[::-1])
+    assert "the value of a secret" in why_left(project({"b.dat": f"x {TOKEN[::-1]}"}))
+
+
+def test_listing_a_folder_does_not_list_the_credentials_in_it(project):
+    files = {"data/rows.csv": "1", "data/.zarray": "{}", "data/db.ini": "password = swordfish"}
+    assert bundle_for(project(files, files=["data"])).files == ["data/.zarray", "data/rows.csv"]
+
+
+@pytest.mark.slow
+def test_a_package_with_a_listed_confidential_file_is_private(project, tmp_path):
+    compiled = project({"site.ini": "password = swordfish"}, files=["*.ini"]).compile(tmp_path / "out")
+    assert compiled["files"] == ["site.ini"]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "out").iterdir()} == {0o600}
