@@ -107,6 +107,12 @@ def test_an_error_does_not_repeat_a_secret():
     assert without_secrets(f"{DEFAULT}, 1234567", arguments) == "[secret], 1234567"
 
 
+def test_an_index_with_a_token_in_its_path_is_refused(tmp_path):
+    path = write_notebook(tmp_path, NOTEBOOK, pip_index_urls=[f"https://example.org/{GIVEN}/simple"])
+    with pytest.raises(UsageError, match="holds credentials"):
+        bundle_for(Pipeline.open(path))
+
+
 def test_code_with_the_value_of_a_secret_is_not_packed(tmp_path):
     def bundle(code):
         return bundle_for(Pipeline.open(write_notebook(tmp_path, f"{NOTEBOOK}--- step:more\n{code}")))

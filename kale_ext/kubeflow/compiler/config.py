@@ -9,6 +9,7 @@ from typing import Any
 
 from kale_ext.kubeflow.compiler.volumes import Volume, volumes_of
 from kale_ext.kubeflow.names import pipeline_name
+from kale_ext.masking.sources import looks_random
 from kale_ext.model.errors import UsageError
 
 _PUBLIC_INDEX = "https://pypi.org/simple"
@@ -74,6 +75,11 @@ def _list_in(variable: str) -> list[str]:
     return [item.strip() for item in os.environ.get(variable, "").split(",") if item.strip()]
 
 
+def _is_token(path_segment: str) -> bool:
+    """Whether a part of an index's path is a token, as some private indexes take it, and no name."""
+    return path_segment.isalnum() and looks_random(path_segment)
+
+
 def _pip_options(stated: list[str]) -> tuple[str, ...]:
     """pip's options for package indexes. With no index named, pip follows the image's own configuration."""
     preferred = stated or _list_in("KALE_PIP_INDEX_URLS")
@@ -82,7 +88,7 @@ def _pip_options(stated: list[str]) -> tuple[str, ...]:
         fallback = [_PUBLIC_INDEX]
     indexes = list(dict.fromkeys([*preferred, *fallback]))
     for index in indexes:
-        if "@" in index or "?" in index:
+        if "@" in index or "?" in index or any(map(_is_token, index.split("/")[3:])):
             raise UsageError(
                 "A package index's URL holds credentials, which anyone who sees the pipeline could read. "
                 "Keep the URL in a Kubernetes secret, and add 'secret:NAME:KEY:PIP_EXTRA_INDEX_URL' to "

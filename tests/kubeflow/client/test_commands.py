@@ -102,7 +102,7 @@ def test_compile_takes_flags_and_shows_what_pods_get_and_lack(notebook, compiled
     }
     seen = []
 
-    def compile_with_findings(pipeline, directory):
+    def compile_with_findings(pipeline, directory, **_):
         seen.append((pipeline.settings.base_image, pipeline.settings.install_packages))
         return compiled | {"files": ["small.csv"], "diagnostics": [lacking]}
 

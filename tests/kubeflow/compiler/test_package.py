@@ -133,7 +133,10 @@ def test_step_settings_reach_their_tasks(spec, compiled):
     assert tasks["load-step"]["retryPolicy"]["maxRetryCount"] == 2
     uncached = {key for key, task in tasks.items() if not task["cachingOptions"].get("enableCache")}
     assert uncached == {"setup-step", "load-step", "results-check", "createpvc"}
-    assert [(d["code"], d["cell"]) for d in compiled["diagnostics"]] == [("not-applied", "c4")]
+    assert [(d["code"], d["cell"]) for d in compiled["diagnostics"]] == [
+        ("not-cached", "c0"),
+        ("not-applied", "c4"),
+    ]
 
 
 def test_pod_settings_reach_their_tasks(spec, platform):
