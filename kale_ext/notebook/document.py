@@ -52,11 +52,12 @@ def read_document(
     role: Role = "preamble"
     step = heading = None
     handed_down: Tags | None = None
-    for raw in content["cells"]:
+    for number, raw in enumerate(content["cells"], 1):
         source = raw["source"].replace("\r\n", "\n")  # As an editor would hand it to a kernel
         if raw.get("cell_type") == "markdown":
             heading = _last_heading(source) or heading
         if raw.get("cell_type") != "code":
+            diagnostics += _check_text_cell(raw, number)
             continue
         tags = _read_tags(tuple(tags_of(raw)), raw["id"])
         diagnostics += tags.diagnostics
@@ -111,6 +112,19 @@ def read_document(
         metrics=tuple(settings.metrics),
         references=tuple(references),
     )
+
+
+def _check_text_cell(raw: Json, number: int) -> Iterator[Diagnostic]:
+    """Report a Markdown or raw cell that is tagged as a step or a reference, neither of which it can be."""
+    tags = _read_tags(tuple(tags_of(raw)), None)
+    if tags.role in ("step", "notebook"):
+        tag = f"{tags.role}:{tags.step}"
+        message = f"'{tag}' is on cell {number}, which is a {raw['cell_type']} cell and does not run."
+        remedy = "Make it a code cell, or remove the tag."
+        if tags.role == "notebook":  # A whole notebook would be left out.
+            yield Diagnostic("invalid-reference", "error", message, remedy)
+        else:
+            yield Diagnostic("leftover-tag", "warning", message, remedy)
 
 
 def _last_heading(markdown: str) -> str | None:

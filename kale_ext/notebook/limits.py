@@ -7,9 +7,6 @@ from typing import Any
 MAX_BYTES = 256 * 2**20
 MAX_CONTAINERS = 10_000_000
 MAX_CELLS = 20_000
-MAX_CELL_CHARACTERS = 2_000_000
-MAX_CODE_CHARACTERS = 10_000_000
-MAX_LINES = 200_000
 MAX_TAGS = 10_000
 MAX_TAG_CHARACTERS = 10_000
 MAX_DEPTH = 100
@@ -54,23 +51,13 @@ def check_depth(value: object) -> None:
     raise FormatError(TOO_DEEP)
 
 
-def check_code(cells: Sequence[dict[str, Any]]) -> None:
-    """Limit the code cells' size and tags.
-
-    Markdown has no such limit, as it is not analysed and may hold whole images.
-    """
-    characters = lines = 0
+def check_tags(cells: Sequence[dict[str, Any]]) -> None:
+    """Limit the number and the length of the code cells' tags."""
     for number, cell in enumerate(cells, 1):
         if cell.get("cell_type") != "code":
             continue
-        source = cell["source"]
-        characters += len(source)
-        lines += source.count("\n") + 1
-        check_amount(len(source), MAX_CELL_CHARACTERS, f"characters in cell {number}", MOVE_DATA)
         if tags := cell["metadata"].get("tags"):
             tags = tags if isinstance(tags, list) else [tags]
             check_amount(len(tags), MAX_TAGS, f"tags on cell {number}", "Remove some")
             longest = max((len(tag) for tag in tags if isinstance(tag, str)), default=0)
             check_amount(longest, MAX_TAG_CHARACTERS, f"characters in a tag of cell {number}", "Shorten it")
-    check_amount(characters, MAX_CODE_CHARACTERS, "characters of code", MOVE_DATA)
-    check_amount(lines, MAX_LINES, "lines of code", MOVE_DATA)

@@ -1,6 +1,5 @@
 """Brings a notebook's JSON to one form: format 4, Python, within the limits, with an id on every cell."""
 
-import ast
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +7,14 @@ from typing import Any
 
 from kale_ext.model.errors import UnreadableNotebookError
 from kale_ext.notebook import limits
+from kale_ext.notebook.cell_checks import checked_source
 from kale_ext.notebook.limits import FormatError
 
 Json = dict[str, Any]
 
 CONFLICT = "holds merge-conflict markers. Finish the merge first"
 _CONFLICT_MARKER = re.compile(r"^<{7}(?:\s|$)", re.MULTILINE)
+_LONG_STRING = re.compile(r"(\"{3}|'{3}).*?\1", re.DOTALL)
 _LANGUAGE_OF_KERNEL = {"ir": "R", "julia": "Julia", "bash": "Bash"}
 _MAX_MESSAGE_CHARACTERS = 400
 
@@ -43,11 +44,7 @@ def is_conflicted_code(source: str) -> bool:
     """Whether code has a merge conflict. Markers in a string, or under a cell magic, do not count."""
     if not has_conflict(source) or source.lstrip().startswith("%%"):
         return False
-    try:
-        ast.parse(source)
-    except (SyntaxError, ValueError):
-        return True
-    return False
+    return has_conflict(_LONG_STRING.sub("", source))
 
 
 def normalize(content: object, name: str) -> Json:
@@ -60,8 +57,10 @@ def normalize(content: object, name: str) -> Json:
         major = _dict_or_empty(content).get("nbformat")
         if isinstance(major, int) and major > 4:
             raise FormatError(f"has notebook format {major}; only formats 3 and 4 can be read")
-        if isinstance(content, dict) and "worksheets" in content and "cells" not in content:
+        if isinstance(content, dict) and "worksheets" in content and not content.get("cells"):
             content = _from_format_3(content)
+        elif _dict_or_empty(content).get("worksheets"):
+            raise FormatError('has both "cells" and the "worksheets" of format 3. Remove one of the two')
         cells = content.get("cells") if isinstance(content, dict) else None
         if not isinstance(content, dict) or not isinstance(cells, list):
             raise FormatError("is not a notebook: its JSON has no list of cells")
@@ -69,7 +68,7 @@ def normalize(content: object, name: str) -> Json:
         metadata = _dict_or_empty(content.get("metadata"))
         _check_language(_language(metadata))
         normalized = {**content, "cells": list(_normalized_cells(cells)), "metadata": metadata}
-        limits.check_code(normalized["cells"])
+        limits.check_tags(normalized["cells"])
         limits.check_depth(without_outputs(normalized))
         for number, cell in enumerate(normalized["cells"], 1):
             if cell["cell_type"] == "code" and is_conflicted_code(cell["source"]):
@@ -89,11 +88,7 @@ def _normalized_cells(cells: list[Any]) -> Iterator[Json]:
     given = {cell["id"] for cell in cells if isinstance(cell, dict) and isinstance(cell.get("id"), str)}
     taken: set[str] = set()
     for number, cell in enumerate(cells, 1):
-        source = _joined_source(cell.get("source") or "") if isinstance(cell, dict) else None
-        if source is None:
-            raise FormatError(f"is not a notebook: cell {number} has no text")
-        if not isinstance(cell.get("cell_type"), str):  # Skipping it might drop code.
-            raise FormatError(f"is not a notebook: cell {number} has no cell_type")
+        source = checked_source(cell, number)
         cell_id = cell.get("id")
         if not (isinstance(cell_id, str) and cell_id and cell_id.isprintable()) or cell_id in taken:
             cell_id = f"cell-{number}"
@@ -128,6 +123,9 @@ def _from_format_3(content: Json) -> Json:
         limits.check_amount(len(old), limits.MAX_CELLS, "cells", limits.SPLIT_PIPELINE)
         for holder in (_dict_or_empty(content.get("metadata")), *old):
             _check_language(holder.get("language"))
+        for number, cell in enumerate(old, 1):
+            if cell.get("cell_type") != "html":  # The converter makes Markdown of that.
+                checked_source(cell, number, "input" if cell.get("cell_type") == "code" else "source")
         # Not `nbformat.reads`, which validates all outputs and logs pages about what it dislikes.
         library: Any = nbformat
         sheets = [{"cells": [{"metadata": {}, "outputs": [], **cell} for cell in old]}]
@@ -157,10 +155,3 @@ def plain(value: Any) -> Any:
 
 def _dict_or_empty(value: object) -> Json:
     return value if isinstance(value, dict) else {}
-
-
-def _joined_source(source: object) -> str | None:
-    """A cell's source as one string. None if it is neither a string nor a list of lines."""
-    if isinstance(source, list) and all(isinstance(line, str) for line in source):
-        source = "".join(source)
-    return source if isinstance(source, str) else None

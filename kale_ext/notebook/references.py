@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.diagnostic import Diagnostic, nearest
 from kale_ext.model.document import Cell, Reference
 from kale_ext.notebook.normalize import Json
 from kale_ext.notebook.tags import Tags, split_tag, tags_of
@@ -43,12 +43,13 @@ def read_reference(raw: Json, tags: Tags, diagnostics: list[Diagnostic]) -> Refe
 
 
 def check_unnamed(raw: Json) -> Iterator[Diagnostic]:
-    """Report an empty `notebook:` tag on a cell that has a path and no role.
+    """Report an empty or misspelt `notebook:` tag on a cell that has a path and no role.
 
-    An empty tag otherwise counts as none, which would silently drop the included notebook.
+    Such a tag otherwise counts as none, which would silently drop the included notebook.
     """
-    if ("notebook", "") in map(split_tag, tags_of(raw)):
-        message = f"The reference to {path_of(raw)!r} has no name."
+    prefixes = (split_tag(tag)[0] for tag in tags_of(raw))
+    if any(prefix.startswith("notebook") or nearest(prefix, ("notebook",)) for prefix in prefixes):
+        message = f"The reference to {path_of(raw)!r} has no name, or its tag is misspelt."
         remedy = "Write notebook:NAME, or remove the tag."
         yield Diagnostic("invalid-reference", "error", message, remedy, raw["id"], 1)
 

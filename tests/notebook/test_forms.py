@@ -152,8 +152,6 @@ REFUSED = {
     "written in R": ("n.ipynb", '{"cells": [], "metadata": {"kernelspec": {"name": "ir"}}}'),
     "written in julia": ("n.ipynb", '{"worksheets": [{"cells": [{"language": "julia"}]}]}'),
     "20,001 cells": ("n.ipynb", json.dumps({"cells": [{}] * 20_001})),
-    "characters in cell 1": ("n.ipynb", with_cell(source="x" * 2_000_001)),
-    "lines of code": ("n.ipynb", with_cell(source="\n" * 200_001)),
     "in a tag": ("n.ipynb", with_cell(metadata={"tags": ["x" * 10_001]})),
     "nested too deeply": ("n.ipynb", "[" * 100_000),
     "100 levels": ("n.ipynb", with_cell(metadata={"m": json.loads("[" * 101 + "]" * 101)})),

@@ -12,12 +12,13 @@ from kale_ext.notebook.document import read_document
 from kale_ext.notebook.edits.apply_proposal import with_proposal
 from kale_ext.notebook.file_formats import read_notebook
 from kale_ext.notebook.includes.path_checks import PathCheck, check_relative_paths
-from kale_ext.notebook.limits import MAX_BYTES, MAX_CELLS, MAX_CODE_CHARACTERS
+from kale_ext.notebook.limits import MAX_BYTES, MAX_CELLS
 from kale_ext.notebook.normalize import Json, without_outputs
 from kale_ext.notebook.settings import METADATA_KEY, read_settings
 
 MAX_LEVELS = 8
 MAX_REFERENCES = 200
+MAX_CODE_CHARACTERS = 10_000_000
 _SETTINGS_IN_USE = (METADATA_KEY, "base_image", "enable_caching", "steps_defaults", "metrics")
 """The settings of an included notebook that have an effect. Faults in the others are not reported."""
 
