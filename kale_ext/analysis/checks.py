@@ -1,7 +1,7 @@
 """Diagnostics about code: syntax, undefined names, and what analysis cannot see through."""
 
-import ast
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from kale_ext.analysis.dataflow.bindings import BUILTINS
@@ -11,6 +11,7 @@ from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import PartUsage
 from kale_ext.analysis.edge_reasons import APART
 from kale_ext.analysis.ir.cell import lower_cell
+from kale_ext.analysis.ir.parse import parse
 from kale_ext.analysis.name_suggestions import fix_for_name
 from kale_ext.model.diagnostic import Diagnostic, Fix, Severity, offer
 from kale_ext.model.document import Cell
@@ -35,8 +36,9 @@ def names_bound_by(source: str) -> frozenset[str]:
     state = AbstractState(frozenset(), ordered_random=True, undo_log=UndoLog())
     state.enter(PartUsage("", 0, "step", "", state.undo_log))
     interpreter = CallInterpreter(state)
-    for statement in lower_cell(source).statements:
-        interpreter.run_statement(statement, "")
+    with suppress(RecursionError):
+        for statement in lower_cell(source).statements:
+            interpreter.run_statement(statement, "")
     return frozenset(filter(state.names.is_bound, state.names.bindings))
 
 
@@ -146,9 +148,13 @@ def _flakes(source: str) -> tuple[tuple[int, str], ...]:
         return ()
     from pyflakes import checker, messages
 
-    tree = ast.parse(cell_ir.parsed.python)  # Its checker annotates the tree.
+    try:
+        # Parsed anew, as the checker annotates the tree.
+        reported = checker.Checker(parse(cell_ir.parsed.python).tree, withDoctest=False).messages
+    except RecursionError:
+        return ()
     found: list[tuple[int, str]] = []
-    for message in checker.Checker(tree, withDoctest=False).messages:
+    for message in reported:
         kind = type(message).__name__
         text = message.message % message.message_args
         is_format = kind.startswith(("PercentFormat", "StringDotFormat")) and "Extra" not in kind

@@ -13,7 +13,7 @@ from kale_ext.analysis.gc_pause import gc_paused
 from kale_ext.analysis.includes.diagnostics import as_seen_from_the_root
 from kale_ext.analysis.includes.shadowing import shadowed_names
 from kale_ext.analysis.ir.cell import lower_cell
-from kale_ext.analysis.ir.nesting_limit import recursion_guard
+from kale_ext.analysis.ir.deep_code import recursion_guard
 from kale_ext.analysis.jobs import bound_parts, group_into_jobs, sharing_notes
 from kale_ext.analysis.metrics import assign_metrics
 from kale_ext.analysis.ordering import link_declared, link_learned

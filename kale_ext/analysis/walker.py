@@ -1,7 +1,7 @@
 """Goes down the notebook once, cutting it into parts and replayable statements, and interpreting each."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from operator import eq
 from typing import Literal, Self
@@ -13,7 +13,7 @@ from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import Link, PartUsage
 from kale_ext.analysis.ir import ops
-from kale_ext.analysis.ir.cell import CellIR, digest, lower_cell
+from kale_ext.analysis.ir.cell import CellIR, digest, lower_cell, opaque_cell
 from kale_ext.analysis.parameters import declared_by, literal
 from kale_ext.analysis.replayable import ReplayCheck
 from kale_ext.model.document import SHARED_ROLES, Cell, Document, StepOptions
@@ -80,7 +80,24 @@ class Walker:
         self._checkpoints = {}
 
     def walk(self, document: Document, cells: Sequence[Cell]) -> Self:
-        """Walk `cells`, which are the document's, in the order in which they take effect."""
+        """Walk `cells`, which are the document's, in the order in which they take effect.
+
+        A cell that leads too deep, as the last of thousands of subclasses does, is walked as opaque code.
+        """
+        opaque: set[str] = set()
+        while too_deep := self._walk(document, cells, opaque):
+            opaque.add(too_deep)
+            self._forget()
+        if opaque:
+            self._forget()
+        return self
+
+    def _forget(self) -> None:
+        """Make the next walk start at the top."""
+        self._settings, self._checkpoints = None, {}
+
+    def _walk(self, document: Document, cells: Sequence[Cell], opaque: set[str]) -> str | None:
+        """Walk, with the cells of these ids as opaque code. Returns the id of one that is too deep."""
         running = [cell for cell in document.cells if cell.role != "skip" and cell.source.strip()]
         counts = {cell.id: count for count, cell in enumerate(running, 1)}
         wanted = [(cell, counts.get(cell.id)) for cell in cells]
@@ -93,15 +110,24 @@ class Walker:
             if self._resumable and index % spacing == 0:
                 owners = self, state, state.names, state.side_effects, state.names.part
                 self._checkpoints[index] = state.undo_log.checkpoint(*owners)
-            if cell.role in SHARED_ROLES:
-                self._shared_cell(cell, lower_cell(cell.source))
-            elif cell.role == "notebook":
-                self._close()
-                self.reference_ends[cell.id] = dict(state.names.bindings), dict(state.names.last_in_a_step)
-            elif cell.role != "skip":
-                self._whole_cell(cell, lower_cell(cell.source))
+            try:
+                self._walk_cell(cell, opaque_cell if cell.id in opaque else lower_cell)
+            except RecursionError:
+                if cell.id in opaque:
+                    raise
+                return cell.id
         self._close()
-        return self
+        return None
+
+    def _walk_cell(self, cell: Cell, lower: Callable[[str], CellIR]) -> None:
+        if cell.role in SHARED_ROLES:
+            self._shared_cell(cell, lower(cell.source))
+        elif cell.role == "notebook":
+            self._close()
+            names = self.state.names
+            self.reference_ends[cell.id] = dict(names.bindings), dict(names.last_in_a_step)
+        elif cell.role != "skip":
+            self._whole_cell(cell, lower(cell.source))
 
     def _resume(self, document: Document, wanted: list[tuple[Cell, int | None]]) -> int:
         """Roll back to the last checkpoint above the first difference. Returns how many cells stay walked."""

@@ -86,9 +86,13 @@ class Shell:
         ipython.last_execution_result = None
         shown = len(self.shown_errors)
         with self._running(span, futures, timer):
-            reply = kernel.do_execute(user_expressions={}, **request)
-            if isawaitable(reply):
-                reply = await reply
+            try:
+                reply = kernel.do_execute(user_expressions={}, **request)
+                if isawaitable(reply):
+                    reply = await reply
+            except RecursionError as refusal:  # The cell is too deep for Python, and IPython lets that out.
+                self._show_error()
+                return refusal
         history.reveal_result(ipython, span.count)
         error = None
         if reply["status"] != "ok":  # Also if the code ran, and its result could not be shown.

@@ -20,13 +20,12 @@ def only_stored_into(names: Collection[str], spans: Iterable[CodeSpan]) -> list[
     stored: set[_Item] = set()
     for span in spans:
         try:
-            body = ast.parse(span.source).body
-        except (SyntaxError, ValueError, RecursionError):
-            if any(name in span.source for name in names):  # A magic may do anything with them.
+            after = finder.block(ast.parse(span.source).body, stored)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            if any(name in span.source for name in names):  # A magic, or deep code, may do anything.
                 return []
             stored = set()
         else:
-            after = finder.block(body, stored)
             stored = set() if span.may_raise else after
     return [name for name in names if name in finder.stored_into - finder.names]
 
@@ -37,7 +36,7 @@ def binds_plain_dict(replayable: ReplayableStatement) -> bool:
         match ast.parse(replayable.span.source).body:
             case [ast.Assign([ast.Name()], ast.Dict()) | ast.AnnAssign(ast.Name(), value=ast.Dict())]:
                 return not replayable.is_parameter
-    except SyntaxError:
+    except (SyntaxError, RecursionError):
         pass
     return False
 

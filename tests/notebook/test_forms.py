@@ -200,10 +200,10 @@ AWKWARD = {
     "diamonds": (f"class A0: pass\nclass B0: pass\n{DIAMONDS}A40().fit()", []),
     "ruler": (f"x = 1;\n{'#' * 80}\ny = 2", []),
     "tower": ("p = 10**10**10\nq = [1j]", []),
-    "sum": ("y = " + "1 + " * 2000 + "1", ["syntax-error"]),
-    "number": ("y = 0x" + "f" * 5000, ["syntax-error"]),
+    "sum": ("y = " + "1 + " * 2000 + "1", []),
+    "number": ("y = 0x" + "f" * 5000, []),
     "spaces": (f"a{' ' * 100_000}b", ["syntax-error"]),
-    "magics": ("!ls\n" * 3000, ["syntax-error"]),
+    "magics": ("!ls\n" * 3000, []),
 }
 
 

@@ -16,7 +16,7 @@ from kale_ext.analysis.autosplit.naming import (
 from kale_ext.analysis.autosplit.shared_cells import propose_roles
 from kale_ext.analysis.dataflow.usage import CARRIES_VARIABLE, PartUsage
 from kale_ext.analysis.ir.cell import lower_cell
-from kale_ext.analysis.ir.nesting_limit import recursion_guard
+from kale_ext.analysis.ir.deep_code import recursion_guard
 from kale_ext.analysis.walker import Walker
 from kale_ext.model.document import Cell, Document, Proposal, Role
 

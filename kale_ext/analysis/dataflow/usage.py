@@ -81,6 +81,10 @@ class PartUsage:
     unseen_effect: str = ""
     """The first such thing of which analysis cannot tell what files it changes."""
 
+    def __repr__(self) -> str:
+        """Short, as networkx writes its nodes into the exceptions by which it says that there is no path."""
+        return f"PartUsage({self.id!r})"
+
     @property
     def code_digest(self) -> str:
         """A digest of the part's code, without comments and layout."""

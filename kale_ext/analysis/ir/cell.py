@@ -8,10 +8,10 @@ from functools import cached_property, lru_cache
 from xxhash import xxh3_64_hexdigest
 
 from kale_ext.analysis.ir import ops
+from kale_ext.analysis.ir.deep_code import OPAQUE_SUBJECT
 from kale_ext.analysis.ir.lower_magics import AUTOMAGIC
 from kale_ext.analysis.ir.lower_statements import StatementLowering
-from kale_ext.analysis.ir.nesting_limit import MAX_DEPTH, TOO_DEEP, check_depth, raise_recursion_limit
-from kale_ext.analysis.ir.parse import Parsed, check_compiles, parse
+from kale_ext.analysis.ir.parse import Parsed, parse
 
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")
 _FORMATS = re.compile(r"""['"]\s*(%|\.format\()|raise NotImplemented\b""")
@@ -86,18 +86,16 @@ def digest(*texts: str) -> str:
 @lru_cache(maxsize=8192)
 def lower_cell(source: str) -> CellIR:
     """The IR of a cell. A syntax error is not raised, but kept in the result's `error`."""
-    raise_recursion_limit()
     try:
-        parsed = _parse_cell(source)
-        if len(source) > 2 * MAX_DEPTH:  # Most cells are too short to be worth the time.
-            check_depth(parsed.tree)
-        check_compiles(parsed)
-        body = parsed.tree.body
-        lowering = StatementLowering()
+        parsed = _parse_cell(source, compiles=True)
+    except SyntaxError as error:
+        return CellIR(source, _guessed_binds(source), error=error.with_traceback(None))
+    body = parsed.tree.body
+    lowering = StatementLowering()
+    try:
         statements = lowering.block(body)
-    except (SyntaxError, RecursionError) as error:
-        fault = error if isinstance(error, SyntaxError) else SyntaxError(TOO_DEEP)
-        return CellIR(source, _guessed_binds(source), error=fault.with_traceback(None))
+    except RecursionError:
+        return opaque_cell(source)
     is_one_python_statement = len(body) == 1 and parsed.python == source
     magic = AUTOMAGIC.fullmatch(source) if is_one_python_statement else None
     if magic:
@@ -106,10 +104,17 @@ def lower_cell(source: str) -> CellIR:
     return CellIR(source, statements, shows_result, unbound_locals=frozenset(lowering.scopes.unbound_locals))
 
 
-def _parse_cell(source: str) -> Parsed:
+def opaque_cell(source: str) -> CellIR:
+    """The IR of a valid cell that is too deep to follow: each statement may read and change everything."""
+    body = _parse_cell(source).tree.body
+    statements = tuple(ops.Effect("opaque", OPAQUE_SUBJECT, node.lineno) for node in body)
+    return CellIR(source, statements, bool(body) and isinstance(body[-1], ast.Expr))
+
+
+def _parse_cell(source: str, compiles: bool = False) -> Parsed:
     """Parse a cell; one that is not Python, such as `pip install x`, may be a magic without its `%`."""
     try:
-        return parse(source)
+        return parse(source, compiles)
     except SyntaxError:
         if not AUTOMAGIC.fullmatch(source):
             raise

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Literal
 
 from kale_ext.analysis.ir import ops
+from kale_ext.analysis.ir.deep_code import OPAQUE, OPAQUE_SUBJECT
 from kale_ext.analysis.ir.lower_magics import lower_magic
 from kale_ext.analysis.ir.ops import NOTHING, Block, Op
 from kale_ext.analysis.ir.scopes import Scopes
 
 _TEXT_OPERATORS: dict[type, Literal["+", "/", "%"]] = {ast.Add: "+", ast.Div: "/", ast.Mod: "%"}
-_SPECIAL_FUNCTIONS = frozenset({"eval", "exec", "locals", "vars", "dir"})
+_SPECIAL_FUNCTIONS = frozenset({"eval", "exec", "locals", "vars", "dir", OPAQUE})
 
 
 class ExpressionLowering:
@@ -152,8 +153,10 @@ class ExpressionLowering:
         return ops.Call(function, arguments + spread, keywords, node.lineno, starred or bool(spread))
 
     def _special_call(self, node: ast.Call) -> Op | None:
-        """Lower a translated magic, `eval` or `exec` of a literal, or `locals()` in a function; else None."""
+        """Lower opaque code, a magic, `eval` or `exec` of a literal, or `locals()` in a function."""
         match node:
+            case ast.Call(ast.Name(name), pieces) if name == OPAQUE:
+                return ops.Either((ops.Effect("opaque", OPAQUE_SUBJECT, node.lineno), *self.block(pieces)))
             case ast.Call(ast.Attribute(ast.Call(ast.Name("get_ipython")), method), arguments):
                 texts = [
                     a.value for a in arguments if isinstance(a, ast.Constant) and isinstance(a.value, str)

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from kale_ext.model.plan import Part
+from kale_ext.util.syntax_depth import is_too_deep
 from kale_ext.worker.library_state import set_up
 from kale_ext.worker.library_state.change_log import ChangeLog
 from kale_ext.worker.library_state.libraries import Changes, Libraries
@@ -149,6 +150,7 @@ class StatementWatcher:
             digests is None
             or not is_quick
             or builds_on_kept
+            or is_too_deep(statement)
             or effects != self._tracer.effect_count()
             or not set_up.needs_only_modules(callbacks, variables)
             or libraries.owner_of([variables.get(name) for name in inputs])

@@ -176,7 +176,7 @@ class LibraryWatcher:
             return timer
         try:
             statements = iter(ast.parse(self._shell.ipython.transform_cell(span.source)).body)
-        except (SyntaxError, ValueError):
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
             statements = iter(())
 
         @contextmanager

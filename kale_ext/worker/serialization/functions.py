@@ -3,7 +3,6 @@
 A function comes back bound to the globals of the receiving process.
 """
 
-import dis
 import functools
 import gc
 import linecache
@@ -17,6 +16,7 @@ from typing import Any
 
 from xxhash import xxh3_128_digest
 
+from kale_ext.util.bytecode import instructions_of
 from kale_ext.worker.cell_filenames import cell_of
 from kale_ext.worker.serialization.moved_code import present_form_of
 
@@ -30,7 +30,7 @@ _GLOBAL_READS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "DELETE_GLOBAL", "LOAD_FR
 @functools.cache
 def globals_read_by(code: CodeType) -> frozenset[str]:
     """The global names that the code, or code nested in it, reads or deletes."""
-    own = {each.argval for each in dis.get_instructions(code) if each.opname in _GLOBAL_READS}
+    own = {each.argval for each in instructions_of(code) if each.opname in _GLOBAL_READS}
     return frozenset(own).union(
         *(globals_read_by(inner) for inner in code.co_consts if type(inner) is CodeType)
     )
@@ -39,7 +39,7 @@ def globals_read_by(code: CodeType) -> frozenset[str]:
 @functools.cache
 def modules_imported_by(code: CodeType) -> frozenset[str]:
     """The modules that the code, or code nested in it, has an import statement for."""
-    own = {each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"}
+    own = {each.argval for each in instructions_of(code) if each.opname == "IMPORT_NAME"}
     return frozenset(own).union(
         *(modules_imported_by(inner) for inner in code.co_consts if type(inner) is CodeType)
     )

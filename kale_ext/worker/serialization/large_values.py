@@ -102,7 +102,7 @@ def _read_by_functions(sources: Iterable[str]) -> set[str]:
     """The names that are read inside the functions and lambdas of this code, less their arguments."""
     names: set[str] = set()
     for source in sources:
-        with suppress(SyntaxError, ValueError):
+        with suppress(SyntaxError, ValueError, RecursionError):
             for node in ast.walk(ast.parse(source)):
                 if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
                     arguments = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}

@@ -51,7 +51,7 @@ def _compiled(span: CodeSpan, flags: int) -> list[CodeType]:
                 compile(ast.Module([each], []), cell_filename(span), "exec", flags, dont_inherit=True)
                 for each in body
             ]
-    except SyntaxError:  # It needs a transformer of the notebook's own.
+    except (SyntaxError, RecursionError):  # It needs a transformer of the notebook's own, or is too deep.
         return []
     return [code for statement in statements for code in _nested_in(statement)]
 

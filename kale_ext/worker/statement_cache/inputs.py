@@ -4,7 +4,6 @@ The objects are numbered in the order in which they are met. Inputs with equal d
 a saved result can point into them, and a saved change can name the object that it is for.
 """
 
-import dis
 import functools
 import marshal
 import re
@@ -16,6 +15,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
+from kale_ext.util.bytecode import instructions_of
 from kale_ext.worker.serialization import functions
 from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
 from kale_ext.worker.serialization.packages import packages_of, top_level
@@ -304,7 +304,7 @@ def _module_parts(module: ModuleType) -> tuple[object, ...]:
 @functools.cache
 def _facts_of(code: CodeType) -> tuple[list[str], frozenset[str], list[str]]:
     """The globals that code reads or binds, the names and attributes in it, and its strings."""
-    bound = {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_GLOBAL"}
+    bound = {each.argval for each in instructions_of(code) if each.opname == "STORE_GLOBAL"}
     used, words = bound | functions.globals_read_by(code), set(code.co_names)
     strings = [constant for constant in code.co_consts if type(constant) is str]
     for inner in (_facts_of(constant) for constant in code.co_consts if type(constant) is CodeType):

@@ -4,12 +4,12 @@ Such code does not depend on the rest, so an edit to a plot's title in `CONFIG` 
 """
 
 import ast
-import dis
 import functools
 from collections import defaultdict
 from types import CodeType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from kale_ext.util.bytecode import instructions_of
 from kale_ext.worker.serialization.instances import attributes_of
 
 _NAMING = frozenset(
@@ -73,7 +73,7 @@ def selections_in_code(code: CodeType) -> Selections:
     pending = [code]
     for inner in pending:
         pending += (constant for constant in inner.co_consts if type(constant) is CodeType)
-        instructions = list(dis.get_instructions(inner))
+        instructions = instructions_of(inner)
         for index, each in enumerate(instructions):
             if each.opname in _NAMING:
                 following = [(one.opname, one.argval) for one in instructions[index + 1 : index + 3]]

@@ -26,6 +26,7 @@ from typing import TypeVar
 
 from kale_ext.libraries.slow_calls import SLOW_NAME
 from kale_ext.store.blobs import digest_of
+from kale_ext.util.syntax_depth import is_too_deep
 from kale_ext.worker.statement_cache.names import names_bound, names_read
 from kale_ext.worker.statement_cache.selections import Selections, selections_in_syntax
 
@@ -127,9 +128,12 @@ class Rewriter:
         """The cell, with as many top-level statements as before."""
         rewritten = copy.copy(tree)
         rewritten.body = [
-            each if _has(each, _LEFT_AS_IT_IS) else self._statement(each, None, ()) for each in tree.body
+            each
+            if _has(each, _LEFT_AS_IT_IS) or is_too_deep(each)
+            else ast.fix_missing_locations(self._statement(each, None, ()))
+            for each in tree.body
         ]
-        return ast.fix_missing_locations(rewritten)
+        return rewritten
 
     def body_of(self, loop: Unit) -> list[ast.stmt]:
         """A loop's body, to be run outside the loop."""
