@@ -15,6 +15,7 @@ from string import Template
 
 from kale_ext.executors.python_command import CONNECTION_FILE, kernel_module_at, split_flags
 from kale_ext.model.errors import UsageError
+from kale_ext.store.nested_runs import LOCKS_VARIABLE
 from kale_ext.util.json_codec import READ_ERRORS
 
 _LOG = logging.getLogger(__name__)
@@ -51,6 +52,8 @@ class Kernel:
     """The kernelspec's whole command, unless that starts ipykernel directly."""
     wrapper_variables: dict[str, str | None] = field(default_factory=dict)
     """What the wrapper changes in the environment. None removes a variable."""
+    run_locks: str = ""
+    """The value of `LOCKS_VARIABLE`. It is not among `variables`, as no result depends on it."""
 
     def start_worker(
         self, arguments: list[str], folder: Path, streams: tuple[int, int, int]
@@ -75,6 +78,8 @@ class Kernel:
     def launch_environment(self) -> dict[str, str]:
         """The environment in which the kernelspec's command is run."""
         environment = dict(os.environ) | self.variables
+        if self.run_locks:
+            environment[LOCKS_VARIABLE] = self.run_locks
         # The order of a set of strings depends on the hash seed, and a kernel has only one.
         if not environment.get("PYTHONHASHSEED", "").isdigit():
             environment["PYTHONHASHSEED"] = _HASH_SEED

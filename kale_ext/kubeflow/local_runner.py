@@ -29,6 +29,7 @@ from kale_ext.model.run import Failure
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.request import RunRequest
 from kale_ext.store.attempt import Attempt
+from kale_ext.store.nested_runs import LOCKS_VARIABLE
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
 
@@ -106,6 +107,7 @@ class KfpLocalRunner:
                 for name in (
                     *request.kernel.variables,
                     *request.kernel.wrapper_variables,
+                    LOCKS_VARIABLE,
                     "PYTHONHASHSEED",
                     "TMPDIR",
                     "PWD",

@@ -26,6 +26,8 @@ FailureCode = Literal[
     "exception",
     "exit-called",
     "missing-metric",
+    "runs-itself",
+    "write-lost",
     # Its process
     "cannot-start",
     "cannot-write",

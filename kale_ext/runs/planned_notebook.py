@@ -29,6 +29,7 @@ from kale_ext.runs.engine import Engine
 from kale_ext.runs.options import RunOptions, with_defaults
 from kale_ext.runs.request import RunRequest
 from kale_ext.store.project import ProjectStore
+from kale_ext.store.run_lock import RunLock
 
 _PROPOSED = Diagnostic(
     "proposed-steps",
@@ -142,6 +143,6 @@ class PlannedNotebook:
             plan=self.plan_for_pods() if engine.uses_pods else self.plan,
             parameters={name: literal(value) for name, value in overrides.items()},
             values={parameter.name: parameter.default for parameter in self.plan.parameters} | overrides,
-            kernel=kernel,
+            kernel=replace(kernel, run_locks=RunLock(self.path).for_steps()),
             options=options,
         )

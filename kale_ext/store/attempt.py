@@ -31,6 +31,8 @@ APPEND_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 
 """The flags with which a worker opens the logs and the files of marks."""
 WRITE_ERROR_EXIT_CODES = {228: errno.ENOSPC, 229: errno.EDQUOT, 227: errno.EFBIG}
 """The exit statuses by which a worker says why it can write nothing, not even to its log."""
+LOST_WRITE_EXIT_CODE = 226
+"""The exit status of a worker that could not write a file which the notebook had left open."""
 
 
 def read_marks(path: Path) -> Iterator[dict[str, Any]]:
@@ -91,6 +93,15 @@ class Attempt:
         self.temporary_list = folder / "temporary"
         """The temporary files and folders that a part made ahead of its turn, each path ending in a NUL."""
         self.manifest_file = folder / "manifest.json"
+        self.lost_write_file = folder / "lost-write"
+        """Says which file could not be written when the process ended, if there was room to say it."""
+
+    def lost_write_message(self) -> str:
+        """Why the process, whose last attempt this was, has exited with `LOST_WRITE_EXIT_CODE`."""
+        told = ""
+        with suppress(OSError):
+            told = self.lost_write_file.read_text(encoding="utf-8")
+        return f"A file that the notebook left open could not be written. {told or 'The disk may be full.'}"
 
     def log(self, stream: str) -> Path:
         """The path of the log of "stdout" or "stderr"."""

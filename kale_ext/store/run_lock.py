@@ -3,14 +3,16 @@
 Whoever gets the lock also completes the records of the runs and sweeps that were killed earlier.
 """
 
+import json
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from itertools import count
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from kale_ext.model.errors import UsageError
+from kale_ext.store import nested_runs
 from kale_ext.store.project import LOCK_FILE, ProjectStore
 from kale_ext.util.file_lock import holding_if_free, is_held
 
@@ -27,6 +29,10 @@ class RunLock:
         self._notebook = notebook
         self._store = ProjectStore(notebook)
         self._folder = self._store.folder / "underway" / notebook.name
+
+    def for_steps(self) -> str:
+        """The value of `LOCKS_VARIABLE` for the steps that run under this lock."""
+        return json.dumps([*nested_runs.locks_above(), os.path.realpath(self._folder)])
 
     @contextmanager
     def mark_unfinished(
@@ -48,20 +54,43 @@ class RunLock:
     def hold(self, tell: Callable[[str], None], is_cancelled: Callable[[], bool]) -> Iterator[None]:
         """Hold the lock. If it must be waited for, call `tell` once with a notice.
 
-        A run that is cancelled while it waits goes on without the lock.
+        A run that is cancelled while it waits goes on without the lock. Raises UsageError if the wait would
+        never end, as when a step runs its own notebook.
         """
         self._folder.mkdir(parents=True, exist_ok=True)
-        for tries in count():
-            with holding_if_free(self._folder / LOCK_FILE) as is_ours:
-                if is_ours:
-                    with suppress(PermissionError):  # A colleague's record
-                        self._complete_killed()
-                if is_ours or is_cancelled():
-                    yield
-                    return
-            if not tries:
-                tell(QUEUED_NOTICE)
-            time.sleep(_SECONDS_BETWEEN_TRIES)
+        with ExitStack() as waiting:
+            is_waiting = False
+            while True:
+                with holding_if_free(self._folder / LOCK_FILE) as is_ours:
+                    if is_ours:
+                        with suppress(PermissionError):  # A colleague's record
+                            self._complete_killed()
+                            (self._folder / nested_runs.REFUSALS_FILE).unlink(missing_ok=True)
+                    if is_ours or is_cancelled():
+                        waiting.close()
+                        yield
+                        return
+                if not is_waiting:
+                    waiting.enter_context(self._waiting())
+                    is_waiting = True
+                    tell(QUEUED_NOTICE)
+                time.sleep(_SECONDS_BETWEEN_TRIES)
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        """The context of a wait. Of the runs that wait for each other in a circle, the last sees it here."""
+        wanted, above = os.path.realpath(self._folder), nested_runs.locks_above()
+        with nested_runs.waiting_for(wanted, above):
+            if nested_runs.waits_for_itself(wanted, above):
+                chain = " -> ".join(map(os.path.basename, (*above, wanted)))
+                message = (
+                    f"A step runs {self._notebook.name}, whose run is waiting for that step ({chain}). "
+                    "Runs of one notebook take turns, so neither could end. "
+                    "Tag the cell that starts the run 'skip', or move it to another notebook."
+                )
+                nested_runs.report_refusal(message, above)
+                raise UsageError(message)
+            yield
 
     def _complete_killed(self) -> None:
         for marker in self._folder.glob("*.*"):

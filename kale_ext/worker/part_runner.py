@@ -39,6 +39,7 @@ from kale_ext.worker.serialization.heap import Heap, MissingInputError
 from kale_ext.worker.serialization.large_values import note_environment
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.shell import Shell
+from kale_ext.worker.silent_failures import SilentFailures, lost_write_message
 from kale_ext.worker.statement_timer import StatementTimer
 from kale_ext.worker.tracing.env_vars import unwatched_environment
 from kale_ext.worker.warm_up import warm_ups
@@ -76,6 +77,8 @@ class PartRunner:
         )
         self._statement_hooks: StatementHooks | None = None
         self._had_pool = False
+        self._silent_failures = SilentFailures(self._tracer)
+        self._attempt: Attempt | None = None
         self.keep_alive = False
         """Whether the process has something that cannot be saved, and that a later part may need."""
 
@@ -114,7 +117,7 @@ class PartRunner:
 
     async def run(self, task: Task) -> Manifest:
         """Run a task's part. The manifest is returned, and written to the task's folder as the last thing."""
-        attempt = Attempt(Path(task.folder))
+        attempt = self._attempt = Attempt(Path(task.folder))
         pid = os.getpid()
         self._outputs.direct_to(attempt)
         self._statement_timer.begin(attempt, task.hold)
@@ -172,6 +175,8 @@ class PartRunner:
         bound = self._namespace.changes(set())[0] if manifest.failure else manifest.names
         seen = (name for name in (*manifest.read_names, *bound) if name in variables)
         self._statement_timer.end({name: type_and_shape(variables[name]) for name in seen})
+        if manifest.failure:  # The run has failed, or the part runs again.
+            self._tracer.hidden_errors.clear()
         manifest.seconds = time.time() - manifest.started
         self._secret_watch.mask(manifest)
         self._outputs.mask_logs(from_start=True)
@@ -223,6 +228,7 @@ class PartRunner:
         """Run the part's code, and then measure its metrics."""
         manifest.ran = True
         self._shell.shown_errors.clear()
+        self._silent_failures.begin()
         number = -1
         for span in part.code_spans:
             if span.has_code:  # A cached profile must fit although a cell of comments has come or gone.
@@ -230,10 +236,10 @@ class PartRunner:
             self._outputs.enter(span.cell)
             timer = self._libraries.timer(span, self._statement_timer.timer(number, span.cell))
             timer = self._nondeterminism.timer(span, timer)
-            error = await self._shell.run_span(
-                span, part.futures, hooks.timer(span, timer) if hooks else timer
-            )
+            timer = self._silent_failures.timer(span, hooks.timer(span, timer) if hooks else timer)
+            error = await self._shell.run_span(span, part.futures, timer)
             self._outputs.enter(None)
+            self._silent_failures.check(span)
             if error and not span.may_raise:
                 raise PartFailedError(failure_of(error, span), error)
             missed = [self._missed_name(shown, manifest) for shown in self._shell.shown_errors]
@@ -290,14 +296,23 @@ class PartRunner:
             if target and target.startswith(manifest.segment_id("")):
                 manifest.names[name] = target
 
-    def close(self) -> None:
-        """Let the notebook's objects clean up, as they do when a kernel shuts down."""
+    def close(self) -> bool:
+        """Let the notebook's objects clean up, as they do when a kernel shuts down.
+
+        Returns False if a file was not written whole since the last part's code ended.
+        """
         if self.keep_alive:
             self._namespace.release()
             self._heap.release()
             gc.unfreeze()
             gc.collect()
+            self._tracer.hidden_errors.flush_open_files()
         self._outputs.flush()
+        lost = self._tracer.hidden_errors.lost_write
+        if lost and self._attempt:
+            with suppress(OSError):
+                self._attempt.lost_write_file.write_text(lost_write_message(lost), encoding="utf-8")
+        return not lost
 
     def _missed_name(self, error: BaseException | None, manifest: Manifest) -> MissingInput | None:
         """The missing input behind an error, if that names a variable which the part was not given.

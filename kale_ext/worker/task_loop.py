@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from typing import NoReturn
 
 from kale_ext.model.task import Task
-from kale_ext.store.attempt import WRITE_ERROR_EXIT_CODES
+from kale_ext.store.attempt import LOST_WRITE_EXIT_CODE, WRITE_ERROR_EXIT_CODES
 from kale_ext.util.json_codec import decode
 from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.kernel.app import finish_start
@@ -61,7 +61,7 @@ def serve(part_runner: PartRunner, tasks: int, replies: int, warms_up: bool = Fa
         if warms_up:
             part_runner.warm_up(busy.is_set)
         loop.run_until_complete(run_tasks())  # One asyncio task, so that context variables last.
-        _clean_up(part_runner)
+        status = 0 if _clean_up(part_runner) else LOST_WRITE_EXIT_CODE
     except BaseException as error:
         with suppress(OSError):
             traceback.print_exc()
@@ -83,13 +83,16 @@ def _drop_exit_handlers() -> None:
     finalize._registered_with_atexit = False  # type: ignore[attr-defined]
 
 
-def _clean_up(part_runner: PartRunner) -> None:
-    """Stop thread pools and run exit handlers. Python's own shutdown takes longer than a light step."""
+def _clean_up(part_runner: PartRunner) -> bool:
+    """Stop thread pools and run exit handlers. Python's own shutdown takes longer than a light step.
+
+    Returns False if a file that was still open could not be written.
+    """
     for stop_pool in reversed(threading._threading_atexits):  # type: ignore[attr-defined]
         with suppress(Exception):
             stop_pool()
     atexit._run_exitfuncs()
-    part_runner.close()
+    return part_runner.close()
 
 
 def _end_group() -> NoReturn:

@@ -9,7 +9,7 @@ import ast
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from kale_ext.model.errors import UnreadableNotebookError
 from kale_ext.util.syntax_depth import is_long_integer, is_too_deep
@@ -53,8 +53,8 @@ def _stand_in(child: Any, parent: _Place, pending: list[_Place]) -> Any:
     """The child, or the mark that takes its place if it is cut off. The child is added to `pending`."""
     if not isinstance(child, ast.AST):
         return child
-    if isinstance(child, ast.Constant) and is_long_integer(child):
-        return _mark(child, f"{child.value:x}")
+    if is_long_integer(child):
+        return _mark(child, hex(vars(child)["value"]))
     expressions, statements = parent.expressions, parent.statements
     if parent.levels_left > 0 or not _can_be_moved(child):
         pending.append(_Place(child, parent.levels_left - 1, expressions, statements))
@@ -67,7 +67,7 @@ def _stand_in(child: Any, parent: _Place, pending: list[_Place]) -> Any:
     else:
         mark = _mark(child, "")
         expressions = expressions or mark.args
-        expressions.append(child)
+        expressions.append(cast(ast.expr, child))
     pending.append(_Place(child, _MAX_PIECE_DEPTH, expressions, statements))
     return mark
 

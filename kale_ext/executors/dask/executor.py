@@ -15,6 +15,7 @@ from kale_ext.model.changes import Change
 from kale_ext.model.errors import UsageError
 from kale_ext.model.resources import Allocation, Capacity
 from kale_ext.model.traces import Traces
+from kale_ext.store.nested_runs import LOCKS_VARIABLE
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.remote import RemoteStore, location_of
 
@@ -45,7 +46,10 @@ class DaskExecutor:
             project_store=str(project_store.folder),
             store=store and location_of(store, project_store.folder),
             kernel=kernel if self._is_own else None,
-            variables={"PYTHONHASHSEED": kernel.environment()["PYTHONHASHSEED"]},
+            variables={
+                "PYTHONHASHSEED": kernel.environment()["PYTHONHASHSEED"],
+                LOCKS_VARIABLE: kernel.run_locks,
+            },
             shares_folder=self._is_own or os.environ.get("KALE_EXT_DASK_FOLDER") != "scratch",
             imports=imports,
             lease=_lease(),

@@ -9,7 +9,7 @@ from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
 from kale_ext.model.resources import Allocation
 from kale_ext.model.task import Place
-from kale_ext.store.attempt import Attempt
+from kale_ext.store.attempt import LOST_WRITE_EXIT_CODE, Attempt
 
 _CLEAN_UP_SECONDS = 10.0
 
@@ -125,10 +125,16 @@ class ProcessPool:
             self.main = None
 
     def close_idle(self, in_a_hurry: bool) -> None:
-        """Close the processes that have no task, and give them time to run their exit handlers."""
+        """Close the processes that have no task, and give them time to run their exit handlers.
+
+        Raises OSError if one of them could not write a file that the notebook had left open.
+        """
         deadline = time.monotonic() + (1 if in_a_hurry else _CLEAN_UP_SECONDS)
         idle = [process for process in self.allocations if process not in self.busy]
         for process in idle:
             process.close()
         for process in idle:
             process.ended.wait(max(deadline - time.monotonic(), 0))
+        for process, task in {task.process: task for task in self.tasks.values()}.items():
+            if process.status == LOST_WRITE_EXIT_CODE and task.attempt.manifest() and not in_a_hurry:
+                raise OSError(task.attempt.lost_write_message())

@@ -21,7 +21,7 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.pod import LOCAL_RUN_VARIABLE, LocalRunConfig
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
-from kale_ext.store.attempt import STREAMS, Attempt
+from kale_ext.store.attempt import LOST_WRITE_EXIT_CODE, STREAMS, Attempt
 from kale_ext.util.json_codec import encode
 from kale_ext.util.oom import oom_kill_count
 from kale_ext.worker.pod.artifacts import print_points
@@ -56,7 +56,7 @@ class ChildProcess:
 
     def run(self, task: Task) -> Manifest:
         """Run a task to its end. If the process dies, the manifest says how."""
-        attempt = Attempt(Path(task.folder))
+        attempt = self._attempt = Attempt(Path(task.folder))
         sent = time.time()
         kills = oom_kill_count()
         process = self._process = self._process or self._start(attempt)
@@ -127,6 +127,8 @@ class ChildProcess:
                 process.kill()
                 process.wait()
             process.stdout.close()
+            if process.returncode == LOST_WRITE_EXIT_CODE and self._attempt.manifest():
+                sys.exit(self._attempt.lost_write_message())
 
 
 class _LogForwarder:

@@ -84,6 +84,8 @@ class Descriptors:
                     else:
                         state = status.st_size, status.st_mtime_ns, position
                         found[Channel("writer", path_of(descriptor), descriptor)] = state
+                elif stat.S_ISCHR(status.st_mode) and access == os.O_WRONLY:
+                    found[Channel("writer", path_of(descriptor), descriptor)] = 0, status.st_mtime_ns, 0
                 elif stat.S_ISFIFO(status.st_mode) and has_children and access != os.O_RDONLY:
                     unread = fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4))
                     found[Channel("pipe", "a pipe", status.st_ino)] = unread

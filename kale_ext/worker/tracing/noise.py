@@ -30,7 +30,7 @@ _CACHES = re.compile(
 )
 _SETTINGS_AMONG_CACHES = re.compile(r"/(matplotlibrc|stylelib(/[^/]+)?)$")
 _HARMLESS_DEVICES = re.compile(
-    r"/dev/(null|zero|full|u?random|tty|ptmx|std(in|out|err)|kfd|dxg)$|/dev/(fd/|pts/|dri/|nvidia)"
+    r"/dev/(null|zero|u?random|tty|ptmx|std(in|out|err)|kfd|dxg)$|/dev/(fd/|pts/|dri/|nvidia)"
     r"|/dev/shm/(psm_|sem\.|joblib_|torch_|__KMP)|/proc/(self|thread-self|\d+)/|/var/lib/libuuid/|\\\\\.\\nul$"
 )
 _SYSTEM = re.compile(

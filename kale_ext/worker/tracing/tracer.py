@@ -20,6 +20,7 @@ from kale_ext.worker.tracing.descriptors import Channel, Descriptors, Usage, own
 from kale_ext.worker.tracing.env_vars import EnvVarReads
 from kale_ext.worker.tracing.file_record import relative_to
 from kale_ext.worker.tracing.gate import Gate
+from kale_ext.worker.tracing.hidden_errors import HiddenErrors, has_no_room
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.module_use import OwnModuleUse
 from kale_ext.worker.tracing.native_io import NativeCalls, unwatched_known_packages
@@ -84,6 +85,8 @@ class Tracer:
             self._recorder = cast(Recorder, self._monitor)
         else:
             self._recorder = make_recorder(self._status, Gate(replies, _abandon))
+        self.hidden_errors = HiddenErrors()
+        self.hidden_errors.install()
         self._descriptors = Descriptors()
         self._resources = OpenResources(self._imports)
         self.own_work = self._status.own_work
@@ -126,6 +129,7 @@ class Tracer:
         self._events.is_in_code = self._events.has_started_program = False
         self._task = task
         self._sources.begin_part()
+        self.hidden_errors.clear(keeps_lost_write=True)
         self._usage: Usage | None = None
         self._latest_usage: Usage = {}
         self._silent_effects = 0
@@ -187,6 +191,14 @@ class Tracer:
 
     def _complete_window(self, traces: Traces, packages: set[str] | None) -> None:
         self._add_imports_and_variables(traces, self._sources.use.of_statement(packages))
+        self._note_hidden_errors(traces)
+
+    def _note_hidden_errors(self, traces: Traces) -> None:
+        """Keep a result out of the cache if an error may have spoilt it without stopping the code."""
+        if error := self.hidden_errors.found:
+            traces.uncacheable_reason = f"went on after an error ({error.text})"
+        elif has_no_room(os.path.join(self._folder, name) for name in traces.output_files):
+            traces.uncacheable_reason = "wrote a file that may be cut off, as there was no room for more"
 
     def repeat(self, traces: Traces) -> None:
         """Add to the part's record what a reused statement did."""
@@ -208,6 +220,7 @@ class Tracer:
         self._monitor.reconnect(requests, answers)
         self._events.pid = os.getpid()
         self.windows.sink = sink
+        self.hidden_errors.unshare()
 
     def own_timers(self) -> list[str]:
         """The functions and classes that measure time, in those of the user's modules that are imported."""
@@ -246,6 +259,7 @@ class Tracer:
             self._events.is_recording = False
             traces, has_temporary_files = self._recorder.finish()
             self._add_imports_and_variables(traces, self._sources.use)
+            self._note_hidden_errors(traces)
         if has_temporary_files or is_left:
             left = (
                 "a temporary file or folder"
