@@ -100,6 +100,16 @@ def test_the_notebook_itself_and_a_plain_copy_of_it_are_replaced(notebook):
     assert "kale_ext_copy" not in notebook.read_text()
 
 
+def test_edits_made_since_the_notebook_was_opened_are_kept(notebook):
+    pipeline, unsaved = Pipeline.open(notebook), json.loads(notebook.read_text())
+    edit(notebook, "x + 1", "x + 2")
+    for write in (lambda: pipeline.split().save(notebook), lambda: pipeline.prepare(output=notebook)):
+        with pytest.raises(UsageError, match="not as it was read"):
+            write()
+    Pipeline.open(notebook, content=unsaved).save(notebook)  # Here the caller means to change it.
+    assert "x + 1" in notebook.read_text()
+
+
 def test_unsaved_content_does_not_make_its_path_a_notebook(notebook):
     data = notebook.with_name("data.csv")
     data.write_text("a,b\n")

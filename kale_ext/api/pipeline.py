@@ -135,7 +135,9 @@ class Pipeline(PlannedNotebook, PastRuns):
     def split(self) -> "Pipeline":
         """This pipeline with tags proposed for the cells that are in no step. No file is written."""
         tagged = with_proposal(self.content, propose(self.document))
-        return Pipeline(self.path, tagged, self._overrides, self._confine)
+        pipeline = Pipeline(self.path, tagged, self._overrides, self._confine)
+        pipeline.is_from_file = self.is_from_file
+        return pipeline
 
     def changes_from(self, content: Json) -> Edit | None:
         """The edit that gives the same cells in `content` this pipeline's tags and settings, if any."""
@@ -149,7 +151,8 @@ class Pipeline(PlannedNotebook, PastRuns):
 
     def save(self, path: Path | str, *, force: bool = False) -> None:
         """Write the notebook, with its tags. Only with `force` does it replace other work."""
-        NotebookOutput(Path(os.path.abspath(path)), self.path, "tagged", force).write(self.content)
+        target = Path(os.path.abspath(path))
+        NotebookOutput(target, self.path, "tagged", force, self.is_from_file).write(self.content)
 
     def package_directory(self, directory: Path | str | None = None) -> Path:
         """The folder that `compile` writes to."""

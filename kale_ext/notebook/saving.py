@@ -29,7 +29,9 @@ class NotebookOutput:
     path: Path
     source: Path
     kind: Literal["executed", "tagged"]
-    force: bool = False
+    force: bool
+    is_from_file: bool
+    """Whether the content was read from `source`. If so, what differs there now is a later edit."""
 
     @property
     def is_in_place(self) -> bool:
@@ -51,7 +53,7 @@ class NotebookOutput:
         self._file(content).write(notebook_text(content, self.path).encode(errors="backslashreplace"))
 
     def _file(self, content: Json) -> OutputFile:
-        name = "this notebook, nor an unedited output of kale-ext"
+        name = "as it was read" if self.is_in_place else "this notebook, nor an unedited output of kale-ext"
         return OutputFile(self.path, FileKind(name, lambda path: self._may_replace(content)), self.force)
 
     def _may_replace(self, new: Json) -> bool:
@@ -59,7 +61,9 @@ class NotebookOutput:
             old = read_notebook(self.path)
         except UnreadableNotebookError:
             return False
-        return self.is_in_place or _is_unedited_copy(old, new) or _is_contained(old, new)
+        if self.is_in_place:
+            return not self.is_from_file or _is_contained(old, new)
+        return _is_unedited_copy(old, new) or _is_contained(old, new)
 
 
 def _is_unedited_copy(old: Json, new: Json) -> bool:
@@ -75,12 +79,18 @@ def _is_unedited_copy(old: Json, new: Json) -> bool:
 
 
 def _is_contained(old: Json, new: Json) -> bool:
-    """Whether `new` has all the cells, tags and settings of `old`."""
+    """Whether `new` has all the cells, tags and settings of `old`, but for the metrics that `split` sets."""
     tags: dict[str, set[str]] = {}
     for source, its_tags in _cells_of(new):
         tags.setdefault(source, set()).update(its_tags)
     has_cells = all(source in tags and tags[source].issuperset(wanted) for source, wanted in _cells_of(old))
-    return has_cells and _settings_of(old).items() <= _settings_of(new).items()
+    settings = _settings_of(new)
+    kept = (
+        key in settings and settings[key] == value
+        for key, value in _settings_of(old).items()
+        if key != "metrics"
+    )
+    return has_cells and all(kept)
 
 
 def _cells_of(content: Json) -> list[tuple[str, list[str]]]:

@@ -45,6 +45,9 @@ class PlannedNotebook:
     `Pipeline` adds the public operations. Features take this class, so that they need not import the API.
     """
 
+    is_from_file = False
+    """Whether the content was read from `path`, and not given in its place."""
+
     def __init__(
         self, path: Path, content: Json, overrides: Mapping[str, Any], confine: PathCheck | None = None
     ) -> None:
@@ -91,8 +94,10 @@ class PlannedNotebook:
         `confine` raises KaleError for a path that no `notebook:` cell may lead to.
         """
         path = Path(os.path.abspath(path))
-        content = read_notebook(path) if content is None else normalize(content, path.name)
-        return cls(path, content, overrides or {}, confine)
+        read = read_notebook(path) if content is None else normalize(content, path.name)
+        opened = cls(path, read, overrides or {}, confine)
+        opened.is_from_file = content is None
+        return opened
 
     @cached_property
     def plan(self) -> Plan:

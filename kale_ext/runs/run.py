@@ -55,7 +55,7 @@ class Run:
         self.request, self._output = request, None
         if request.output:
             self._output = NotebookOutput(
-                request.output, request.notebook, "executed", request.options["force"]
+                request.output, request.notebook, "executed", request.options["force"], notebook.is_from_file
             )
             self._output.check(notebook.content)
         self._store_budget = store_budget()
