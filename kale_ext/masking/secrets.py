@@ -3,18 +3,17 @@
 import hmac
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from hashlib import pbkdf2_hmac
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from kale_ext.masking.forms import FORMS, OF_ARRAYS, PLAIN, as_bytes
+from kale_ext.masking.forms import FORMS, OF_ARRAYS, as_bytes
 from kale_ext.masking.holes import FILLER, Hole, Source, with_notices
 from kale_ext.masking.names import MIN_LENGTH, is_secret, passwords_in, secrets_in_literal
+from kale_ext.masking.search import Needle, needles_for, overwrite, pieces_of, present
 from kale_ext.masking.sources import (
     dotenv_files,
     dotenv_values,
@@ -23,12 +22,9 @@ from kale_ext.masking.sources import (
     small_file,
 )
 
-CHUNK_BYTES = 1 << 20
-_PREFIX_BYTES = 12
-"""So much of the start of a key is masked by itself, as tables and messages cut long texts short."""
-_MAX_PIECES = 8
 _MIN_CREDENTIAL_LENGTH = 16
-_PIECE = re.compile(r"[\w+~.-]{12,}")
+_PLACEHOLDER = re.compile(r"(?i)(your|my)?[_-]?(password|secret|token|api[_-]?key)([_-]?here)?|change[_-]?me")
+"""These are no secrets, and to mask them would garble the code and the logs."""
 _UNKEYED = "slow-"
 _UNKEYED_ROUNDS = 100_000
 
@@ -45,19 +41,6 @@ class DerivedSecretError(Exception):
     """Some bytes hold a secret that could not be put back once it is masked."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Needle:
-    """One form of a secret, or of a piece of it."""
-
-    data: bytes
-    secret: str
-    start: int
-    end: int
-    form: str
-    whole: bytes = b""
-    """If `data` is only a prefix, what it is the prefix of."""
-
-
 class Secrets:
     """The secrets of one run. It is false while there is none, and then masking costs nothing.
 
@@ -72,7 +55,7 @@ class Secrets:
         """How often a secret has been masked or put back."""
         self._folder = folder
         self._sources: dict[str, Source] = {}
-        self._needles: list[_Needle] = []
+        self._needles: list[Needle] = []
         """The longest first."""
         self._digests: dict[tuple[str, str], str] = {}
 
@@ -96,23 +79,16 @@ class Secrets:
         if secret in self._sources or len(secret) < MIN_LENGTH:
             return
         self._sources[secret] = source
-        self.add_piece(secret, 0, len(secret))
-        words = (found.span() for found in _PIECE.finditer(secret) if looks_random(found[0]))
-        for start, end in (*passwords_in(secret), *islice(words, _MAX_PIECES)):
+        for start, end in pieces_of(secret):
             self.add_piece(secret, start, end)
 
     def add_piece(self, secret: str, start: int, end: int) -> None:
         """Look for these characters of a known secret also where they stand alone."""
-        piece = secret[start:end]
-        if len(piece) < MIN_LENGTH:
+        if end - start < MIN_LENGTH or _PLACEHOLDER.fullmatch(secret, start, end):
             return
         needles = {each.data: each for each in self._needles}
-        for form, encode in FORMS.items():
-            needles.setdefault(data := encode(piece), _Needle(data, secret, start, end, form))
-        if looks_random(piece) and _PIECE.match(piece):
-            whole = as_bytes(piece)
-            prefix = whole[:_PREFIX_BYTES]
-            needles.setdefault(prefix, _Needle(prefix, secret, start, end, PLAIN, whole))
+        for needle in needles_for(secret, start, end):
+            needles.setdefault(needle.data, needle)
         self._needles = sorted(needles.values(), key=lambda each: (-len(each.data), each.data))
 
     def add_surroundings(self, tagged: Iterable[str] = ()) -> None:
@@ -185,42 +161,23 @@ class Secrets:
 
         A derived secret is left in place, or raises DerivedSecretError if the bytes are a stored value.
         """
-        present = self._present(data, self._needles)
-        derived = [each for each in present if self._sources[each.secret].kind == "derived"]
+        found = present(data, self._needles)
+        derived = [each for each in found if self._sources[each.secret].kind == "derived"]
         if derived and is_stored_value:
             raise DerivedSecretError(str(self._sources[derived[0].secret]))
-        if len(present) == len(derived):
+        if len(found) == len(derived):
             return None
         self.uses += 1
         masked = bytearray(data)
-        return masked, [hole for each in present if each not in derived for hole in self._punch(masked, each)]
+        return masked, [hole for each in found if each not in derived for hole in self._holes(masked, each)]
 
     def may_be_in_array(self, data: memoryview) -> bool:
         """Whether a large buffer holds a secret. It is quicker than `mask`, as it tries fewer forms."""
-        return bool(self._present(data, [each for each in self._needles if each.form in OF_ARRAYS]))
+        return bool(present(data, [each for each in self._needles if each.form in OF_ARRAYS]))
 
-    def _present(self, data: bytes | memoryview, needles: list[_Needle]) -> list[_Needle]:
-        if len(data) <= CHUNK_BYTES:
-            data = bytes(data) if needles else b""
-            return [each for each in needles if each.data in data]
-        found: set[_Needle] = set()
-        for start in range(0, len(data) if needles else 0, CHUNK_BYTES):
-            chunk = bytes(data[start : start + CHUNK_BYTES + self.longest])
-            found.update(each for each in needles if each.data in chunk)
-        return [each for each in needles if each in found]
-
-    def _punch(self, data: bytearray, needle: _Needle) -> Iterator[Hole]:
-        offsets: defaultdict[int, list[int]] = defaultdict(list)
-        offset = data.find(needle.data)
-        while offset >= 0:
-            length = len(needle.data)
-            while length < len(needle.whole) and data.startswith(needle.whole[: length + 1], offset):
-                length += 1
-            data[offset : offset + length] = FILLER * length
-            offsets[length].append(offset)
-            offset = data.find(needle.data, offset + length)
+    def _holes(self, data: bytearray, needle: Needle) -> Iterator[Hole]:
         source = self._sources[needle.secret]
-        for length, places in offsets.items():
+        for length, places in overwrite(data, needle).items():
             yield Hole(
                 source, self.digest(needle.secret), needle.start, needle.end, needle.form, length, places
             )

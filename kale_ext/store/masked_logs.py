@@ -10,7 +10,8 @@ from json import dumps, loads
 from pathlib import Path
 
 from kale_ext.masking.holes import FILLER, Hole
-from kale_ext.masking.secrets import CHUNK_BYTES, Secrets
+from kale_ext.masking.search import CHUNK_BYTES
+from kale_ext.masking.secrets import Secrets
 
 HOLES_FILE = "holes.jsonl"
 

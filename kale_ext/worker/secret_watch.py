@@ -9,7 +9,7 @@ from typing import Any
 
 from kale_ext.masking.forms import as_bytes
 from kale_ext.masking.holes import Source
-from kale_ext.masking.names import is_hidden
+from kale_ext.masking.names import is_hidden, is_secret
 from kale_ext.masking.secrets import Secrets
 from kale_ext.masking.sources import is_dotenv, is_secret_value, small_file, variables_named_in
 from kale_ext.model.manifest import Manifest, is_variable
@@ -91,7 +91,10 @@ class SecretWatch:
             ):
                 return
             for path in (Path(each).absolute() for each in reversed(self._recent_files.copy())):
-                if (start := small_file(path).find(data)) >= 0:
+                text = small_file(path)
+                start = text.find(data)
+                # A library sets variables from its own files too, but those do not name the variable.
+                if start >= 0 and (is_secret(name) or as_bytes(name) in text[:start].rpartition(b"\n")[2]):
                     file = self._secrets.relative(path)
                     self._secrets.add(value, Source("file", name, file, start, start + len(data)))
                     self._has_used_secret = True

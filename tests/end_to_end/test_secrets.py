@@ -12,6 +12,7 @@ import pytest
 from kale_ext import Pipeline, UsageError
 from support.leaks import leaks, secrets_in
 from support.notebooks import write_notebook
+from support.pods import Pods, TaskFailedError
 
 pytestmark = pytest.mark.slow
 
@@ -230,3 +231,33 @@ def test_a_killed_step_leaves_no_secret(project):
     record = json.loads(kale(project, "run", "notebook.ipynb", "--json", status=1))
     assert "[secret]" in record["steps"][0]["error"]["traceback"]
     assert leaks([project / ".kale"], SECRETS) == {}
+
+
+def test_a_pod_gets_a_secret_from_its_own_environment_and_never_from_an_artifact(tmp_path):
+    text = """\
+--- imports
+import os
+--- pipeline-parameters
+db_password = ""
+--- step:read secret:vault:key:STATION
+line = f"{os.environ['STATION']} {db_password}"
+os.system("echo $STATION")
+line
+--- step:use secret:vault:key:STATION
+print(line)
+size = len(line.replace("*", ""))
+--- pipeline-metrics
+print(size)
+"""
+    package = Pipeline.open(write_notebook(tmp_path, text, install_packages=False)).compile()[
+        "pipeline_package_path"
+    ]
+    given = {"STATION": SECRETS["tag"]}
+    pods = Pods(package, tmp_path / "both", secrets={"read": given, "use": given})
+    assert pods.run(db_password=SECRETS["parameter"]) == {
+        "size": len(f"{SECRETS['tag']} {SECRETS['parameter']}")
+    }
+    assert not secrets_in("".join(pods.logs.values()).encode(), SECRETS)
+    assert leaks([pods.store], SECRETS) == {}
+    with pytest.raises(TaskFailedError, match=r"environment variable STATION.* the same `secret:` tag"):
+        Pods(package, tmp_path / "one", secrets={"read": given}).run(db_password=SECRETS["parameter"])

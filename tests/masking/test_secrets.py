@@ -11,7 +11,8 @@ from dotenv import dotenv_values as reference_values
 
 from kale_ext.masking.holes import Source
 from kale_ext.masking.names import masked_parameters
-from kale_ext.masking.secrets import CHUNK_BYTES, Secrets
+from kale_ext.masking.search import CHUNK_BYTES
+from kale_ext.masking.secrets import Secrets
 from kale_ext.masking.sources import dotenv_values, is_secret_value
 from kale_ext.store.blobs import Blobs, MissingBlobError
 from kale_ext.store.logs import read_text
@@ -117,6 +118,12 @@ def test_a_log_keeps_its_offsets_and_any_range_of_it_can_be_made_whole(tmp_path)
     assert log.read_text() == text.replace(TOKEN, "*" * len(TOKEN))
     assert read_text(log, CHUNK_BYTES - 6, len(text)) == ".[secret] ***** [secret]\n"
     assert read_text(log, CHUNK_BYTES, len(text) - 4, secrets_of()) == text[CHUNK_BYTES:-4]
+
+
+def test_a_placeholder_is_not_masked():
+    secrets = Secrets(Path(), {})
+    secrets.add_parameters([("db_password", "'password'")])
+    assert secrets.masked_text("wrong password") == "wrong password"
 
 
 def test_a_secret_of_several_lines_keeps_the_lines_numbers():

@@ -55,6 +55,8 @@ class Pods:
     store: Path
     image: object = lambda task: Path(sys.executable).parent
     variables: dict = field(default_factory=dict)
+    secrets: dict = field(default_factory=dict)
+    """The variables that only some tasks have, by task."""
     logs: dict = field(default_factory=dict)
     metadata: dict = field(default_factory=dict)
 
@@ -126,6 +128,7 @@ class Pods:
             key: text for key, text in os.environ.items() if key not in ("PYTHONPATH", "VIRTUAL_ENV")
         }
         environment |= {"PATH": f"{self.image(name)}:/usr/bin:/bin", "TMPDIR": str(disk)} | self.variables
+        environment |= self.secrets.get(name, {})
         environment |= {each["name"]: each["value"] for each in container.get("env", ())}
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         done = subprocess.run(
