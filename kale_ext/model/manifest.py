@@ -222,6 +222,8 @@ class Manifest:
     """Why a metric is None, such as "nan", by the metric's name."""
     failure: Failure | None = None
     missing_input: MissingInput | None = field(default=None, metadata=stored_as("need"))
+    changed_input: str = ""
+    """For a failed part, a variable from above whose value it may have changed in its process."""
     ran: bool = False
     """Whether any of the user's code ran."""
     crashed: bool = False

@@ -156,6 +156,7 @@ class PartRunner:
         except PartFailedError as error:
             manifest.failure = error.failure
             manifest.missing_input = self._missed_name(error.cause, manifest)
+            manifest.changed_input = self._changed_input(manifest)
             with suppress(OSError, ValueError):
                 print(error.failure.traceback or error.failure.message, file=sys.stderr)
             cause = error.cause
@@ -205,6 +206,13 @@ class PartRunner:
                 self._nondeterminism,
             )
         return self._statement_hooks if task.statement_cache else None
+
+    def _changed_input(self, manifest: Manifest) -> str:
+        """A variable that a failed part may have changed, so that a retry here would get another input."""
+        try:
+            return self._heap.changed_variable(self._had_pool)
+        except Exception:  # A value's own code has failed, which must not hide the step's error.
+            return min(manifest.read_names, default="")
 
     def _earlier_data(self, task: Task, failure: Failure) -> Iterable[Summary]:
         """Summarize the data above a failed part, if the error is about missing numbers or columns."""

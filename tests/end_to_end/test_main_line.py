@@ -195,20 +195,31 @@ def test_a_retry_starts_from_the_values_that_the_first_try_had(project, board):
     assert [len(step.retried) for step in project.record.steps] == [0, 1, 0]
 
 
-def test_a_retry_below_an_open_connection_keeps_it_and_repeats_no_effect(project):
+@pytest.mark.parametrize(
+    ("code", "changed"),
+    [
+        ("count = count + len(rows) + len(database.execute('select * from runs').fetchall())", None),
+        ("rows.append(2)", "rows"),
+        ("next(lines)", "lines"),
+        ("database.execute('insert into runs values (2)')", "database"),
+    ],
+)
+def test_a_retry_below_an_open_connection_needs_its_inputs_unchanged(project, code, changed):
     project.write(f"""
     --- imports
     import os, sqlite3
     --- step:load
-    rows, database = [1], sqlite3.connect("runs.db")
+    count, rows, lines, database = 0, [1], (n for n in (1, 2)), sqlite3.connect("runs.db")
     database.executescript("create table if not exists runs (n); insert into runs values (1);");
-    {FLAKY}
+    {FLAKY.replace("rows.append(2)", code)}
     --- step:show
-    print(database.execute("select count(*) from runs").fetchall())
-    """).run()
-    assert project.printed == "[(1,)]"
-    assert [len(step.retried) for step in project.record.steps] == [0, 1, 0]
-    assert "It goes on in the same process" in project.record.notices[-1]
+    print(count, database.execute("select count(*) from runs").fetchall())
+    """).run(status="failed" if changed else "succeeded")
+    if changed:
+        assert f"not tried again: it may have changed '{changed}'" in project.record.notices[-1]
+    else:
+        assert project.printed == "2 [(1,)]"
+        assert "It goes on in the same process" in project.record.notices[-1]
 
 
 @pytest.mark.parametrize("isolated", [False, True])

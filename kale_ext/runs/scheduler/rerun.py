@@ -87,11 +87,18 @@ class Rerunner:
                 f"which {self._obstacle(blocker)}."
             )
             return False
+        if blocker and manifest.changed_input:
+            self._recorder.notice(
+                f"{capitalized(title(part))} is not tried again: it may have changed "
+                f"{describe(manifest.changed_input)} before it failed, and what {title(blocker)} left in the "
+                "process cannot be made again. Make that value in the step itself."
+            )
+            return False
         used[part] += 1
         self._recorder.retrying(part, failure)
         notice = f"{capitalized(title(part))} failed: {failure.message} Retry {used[part]} of {allowed}."
         if blocker:
-            notice += f" It goes on in the same process, with what {title(blocker)} left there as it is now."
+            notice += f" It goes on in the same process, with what {title(blocker)} left there."
             again = [part]
             self._placement.move(part, blocker)
             self._queue.redo(part)

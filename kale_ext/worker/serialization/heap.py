@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterable
 
-from kale_ext.model.manifest import Manifest, Move, reference, split_reference
+from kale_ext.model.manifest import Manifest, Move, is_variable, reference, split_reference
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.store.blobs import Blobs, MissingBlobError
 from kale_ext.worker.serialization.graphs import Graph, GraphSerializer
+from kale_ext.worker.serialization.idle_handles import is_idle_handle
 from kale_ext.worker.serialization.large_values import LargeValues
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.pickler import has_identity
@@ -230,6 +231,15 @@ class Heap:
         changed = [loaded.id for loaded in self._watched() if self._has_changed(loaded, threads_ran)]
         changed += (key for key, loaded in self._loaded.items() if loaded.is_unwatched)
         return self._table.with_dependents(changed)
+
+    def changed_variable(self, threads_ran: bool) -> str:
+        """The name of a loaded value that the current part may have changed. Empty if there is none."""
+        self._graphs.just_mapped.clear()
+        for loaded in self._watched():
+            is_at_risk = is_variable(loaded.name) and not is_idle_handle(loaded.objects[0])
+            if is_at_risk and self._has_changed(loaded, threads_ran):
+                return loaded.name
+        return ""
 
     def _has_changed(self, loaded: LoadedSegment, threads_ran: bool) -> bool:
         if loaded.unpicklable or (
