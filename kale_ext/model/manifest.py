@@ -277,6 +277,11 @@ class Manifest:
         return next((each.digest for each in self.segments.values() if each.too_large), "")
 
     @property
+    def is_never_cached(self) -> bool:
+        """Whether the result stays out of the cache even under `cache:enabled`."""
+        return self.leaves_library_state or bool(self.traces and self.traces.may_be_spoilt)
+
+    @property
     def leaves_library_state(self) -> bool:
         """Whether the part left state in its process's libraries or threads, which only running it makes."""
         return any(is_library_state(each.name) and not each.blobs for each in self.segments.values())

@@ -92,6 +92,8 @@ class Traces:
     """The user's own modules that were imported, and that the code had no way to reach."""
     modules_found: dict[str, str] = field(default_factory=dict)
     """For each folder of `search_path`, those of `modules` that are in it, with spaces between them."""
+    may_be_spoilt: bool = False
+    """Whether the part went on after an error such as a failed write. No tag caches such a result."""
     missing_seed: str = ""
     """Where the part drew from an unseeded generator, and how to seed it. Empty if it did not."""
 

@@ -62,7 +62,7 @@ class EntryChecker:
         """Each reason not to use the entry. The cheap checks come first, so take only as many as needed."""
         traces = entry.manifest.traces or Traces(uncacheable_reason="left no traces")
         yield from (Miss(aspect, REASONS[aspect]) for aspect in key if key[aspect] != entry.key.get(aspect))
-        if entry.manifest.leaves_library_state or (
+        if entry.manifest.is_never_cached or (
             traces.uncacheable_reason and not accept_uncacheable and not self.plan.options_of(part).cache
         ):
             yield uncacheable(part, entry.manifest, traces.uncacheable_reason)
@@ -166,7 +166,7 @@ class EntryChecker:
 
 def uncacheable(part: Part, manifest: Manifest, reason: str) -> Miss:
     """The miss of a part that did something that no trace records, such as using the network."""
-    if manifest.leaves_library_state:
+    if manifest.is_never_cached:
         return Miss("uncacheable", f"it {reason}, so it is never cached")
     remedy = "tag it" if part.kind == "step" else "move that code to a step, and tag it"
     return Miss(

@@ -113,7 +113,7 @@ class CacheLookup:
         """
         if not manifest.traces:
             return
-        if manifest.leaves_library_state or (
+        if manifest.is_never_cached or (
             manifest.traces.uncacheable_reason and self._plan.options_of(part).cache is None
         ):
             miss = uncacheable(part, manifest, manifest.traces.uncacheable_reason)

@@ -199,6 +199,9 @@ class Tracer:
             traces.uncacheable_reason = f"went on after an error ({error.text})"
         elif has_no_room(os.path.join(self._folder, name) for name in traces.output_files):
             traces.uncacheable_reason = "wrote a file that may be cut off, as there was no room for more"
+        else:
+            return
+        traces.may_be_spoilt = True
 
     def repeat(self, traces: Traces) -> None:
         """Add to the part's record what a reused statement did."""

@@ -68,7 +68,7 @@ def test_a_file_that_is_open_at_the_end_fails_the_run(project, holder):
 
 @pytest.mark.parametrize("action", ["caught", "unraisable", "in_thread"])
 def test_what_went_on_after_an_error_is_not_cached(project, action):
-    project.write(f"{IMPORTS}{SURVIVED}--- step:a\nx = slowly({action})\n--- step:b\ny = 2")
+    project.write(f"{IMPORTS}{SURVIVED}--- step:a cache:enabled\nx = slowly({action})")
     project.run()
     again = project.run()
     assert "went on after an error" in again["a"]
