@@ -6,9 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from kale_ext.katib.secret_arguments import SecretArguments
 from kale_ext.katib.trial_job import METRIC_LINE, TrialPodConfig, trial_template, variable_of
 from kale_ext.kubeflow.client.runs import RunSubmission
+from kale_ext.masking.names import masked_parameters
 from kale_ext.model.sweep import Dimension, Objective, SweepSpec
+from kale_ext.model.sweep_secrets import with_labels
 
 NOTEBOOK_ANNOTATION = "kale-ext/notebook"
 VALUES_ANNOTATION = "kale-ext/values"
@@ -33,6 +36,10 @@ class KatibSearch:
     distributions: dict[str, str] = field(default_factory=dict)
     """By parameter, its distribution, if that is one that only Katib has and `spec` cannot state."""
     resume_policy: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """By input of the package, what is sent for the `fixed` values and the secret defaults."""
+    secrets: SecretArguments = field(default_factory=SecretArguments)
+    """What `arguments` and `conversions` refer to in place of each secret."""
 
 
 def values_by_label(dimension: Dimension) -> dict[str, Any]:
@@ -51,11 +58,11 @@ def manifest_of(
     name: str, namespace: str, notebook: str, search: KatibSearch, run: RunSubmission, pod: TrialPodConfig
 ) -> dict[str, Any]:
     """The Experiment as Kubernetes takes it. Each trial starts `run`, with its own values added."""
-    spec = search.spec
+    spec = with_labels(search.spec)
     swept = [dimension.name for dimension in spec.dimensions]
     values = {
         "lists": {d.name: _as_source(values_by_label(d)) for d in spec.dimensions if d.values},
-        "fixed": _as_source(search.fixed),
+        "fixed": _as_source(masked_parameters(search.fixed)),
         "final": spec.objective.final,
     }
     trial_config = {
@@ -76,7 +83,7 @@ def manifest_of(
             "collector": {"kind": "StdOut"},
             "source": {"filter": {"metricsFormat": [METRIC_LINE]}},
         },
-        "trialTemplate": trial_template(trial_config, swept, pod),
+        "trialTemplate": trial_template(trial_config, swept, pod, search.secrets.variables(name)),
     }
     if rule := spec.stopping:
         settings = {"min_trials_required": rule.min_trials, "start_step": rule.start_step}

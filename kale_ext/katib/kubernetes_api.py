@@ -71,6 +71,10 @@ class KubernetesApi:
         options = {"dry_run": "All"} if dry_run else {}
         return self._request("create the experiment", method, *location, manifest, **options)
 
+    def create_secret(self, manifest: dict[str, Any], dry_run: bool = False) -> None:
+        method, options = self._core.create_namespaced_secret, {"dry_run": "All"} if dry_run else {}
+        self._request("create the Secret for secret parameters", method, self.namespace, manifest, **options)
+
     def all(self, kind: str, **query: str) -> Iterator[dict[str, Any]]:
         """Every object of a kind, fetched page by page."""
         method = self._objects.list_namespaced_custom_object

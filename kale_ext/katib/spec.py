@@ -11,12 +11,16 @@ from kale_ext.analysis.parameters import check_overrides
 from kale_ext.katib import validation
 from kale_ext.katib.experiment import KatibSearch, values_by_label
 from kale_ext.katib.search_space import MAX_LIST_LENGTH, adapted_spaces, space_problems
+from kale_ext.katib.secret_arguments import SecretArguments
 from kale_ext.kubeflow.client.arguments import arguments_for
+from kale_ext.kubeflow.compiler.secret_parameters import secret_defaults
+from kale_ext.masking.names import is_secret_parameter
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import Dimension, SweepSpec
+from kale_ext.model.sweep_secrets import labelled
 from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.sweeps.metrics import folded
-from kale_ext.sweeps.prepare import check_not_swept, spec_of, typed
+from kale_ext.sweeps.prepare import check_not_swept, may_have_effects, spec_of, typed
 from kale_ext.sweeps.search.space import count_of, value_at
 from kale_ext.sweeps.spec import SweepSpecError, read_spec
 
@@ -27,6 +31,10 @@ _VALID_SEARCH: dict[str, Any] = {
     "parameters": [{"name": "x", "parameterType": "categorical", "feasibleSpace": {"list": ["x"]}}],
     "objective": {"type": "minimize", "objectiveMetricName": "x"},
 }
+_ONE_AT_A_TIME = (
+    "Trials run one at a time, as the notebook may change a database or a shared file, and Katib cannot keep "
+    "them apart. If each trial keeps to its own data, set 'parallelTrialCount'."
+)
 _SECTIONS = (
     "objective",
     "algorithm",
@@ -54,6 +62,8 @@ class SearchReader:
         self._plan = pipeline.plan
         self._conversions: dict[str, dict[str, Any]] = {}
         self._distributions: dict[str, str] = {}
+        self._arguments: dict[str, Any] = {}
+        self._secrets = SecretArguments()
         self.problems: list[str] = []
         self.notices: list[str] = []
 
@@ -68,16 +78,30 @@ class SearchReader:
         spec = self._read_spec(metadata, valid)
         if seed is not None:
             spec = replace(spec, settings=spec.settings | {"random_state": str(seed)})
+        takes_turns = (
+            spec.parallel > 1 and not metadata.get("parallelTrialCount") and may_have_effects(self._pipeline)
+        )
+        if takes_turns:
+            spec = replace(spec, parallel=1)
         spec, space_notices = adapted_spaces(spec, self._distributions, _points_of_ranges(spec))
         spec, spec_notices = validation.adapted_spec(spec)
-        self.notices = spec_notices + space_notices
+        self.notices = spec_notices + space_notices + ([_ONE_AT_A_TIME] if takes_turns else [])
         fixed = self._read_fixed(parameters)
         policy = str(metadata.get("resumePolicy") or "")
         self.problems += validation.search_problems(spec, is_complete)
         self.problems += space_problems(spec, self._distributions)
         self.problems += validation.policy_problems(policy)
         metrics = {folded(name): name for name in (*spec.objective.additional, spec.objective.metric)}
-        return KatibSearch(spec, self._conversions, metrics, fixed, self._distributions, policy)
+        return KatibSearch(
+            spec,
+            self._conversions,
+            metrics,
+            fixed,
+            self._distributions,
+            policy,
+            self._arguments,
+            self._secrets,
+        )
 
     @contextmanager
     def _collecting_problems(self) -> Iterator[None]:
@@ -115,17 +139,25 @@ class SearchReader:
         """
         name = dimension.name
         if dimension.values:
-            values = values_by_label(dimension)
+            values = dict(zip(values_by_label(labelled(dimension)), dimension.values, strict=True))
         else:
             values = {"low": self._typed(name, dimension.low), "high": self._typed(name, dimension.high)}
         sent = {}
-        for label, value in values.items():
-            [(input_name, argument)] = arguments_for(self._plan, {name: value}).items()
-            sent[label] = argument
+        for number, (label, value) in enumerate(values.items(), 1):
+            input_name, sent[label] = self._argument(name, value, f".{number}")
         if dimension.values:
             return {"input": input_name, "choices": sent}
         whole = dimension.kind == "int" or type(values["low"]) is int
         return {"input": input_name, "whole": whole, "as_text": isinstance(sent["low"], str)}
+
+    def _argument(self, name: str, value: Any, suffix: str = "") -> tuple[str, Any]:
+        """A parameter's input, and what is sent for the value. `suffix` tells swept secrets apart.
+
+        Raises UsageError if Kubeflow would alter the value.
+        """
+        is_secret = is_secret_parameter(name, value)
+        [(input_name, argument)] = arguments_for(self._plan, {name: value}).items()
+        return input_name, self._secrets.add(input_name + suffix, argument) if is_secret else argument
 
     def _read_spec(self, metadata: Mapping[str, Any], parameters: list[Any]) -> SweepSpec:
         """The search with these valid `parameters`, and a placeholder for each section with a problem."""
@@ -154,6 +186,10 @@ class SearchReader:
             with self._collecting_problems():
                 check_not_swept(name, self._conversions)
                 checked = check_overrides(self._plan, {name: value})
-                arguments_for(self._plan, checked)  # Raises if Kubeflow would alter the value.
+                self._arguments.update([self._argument(name, checked[name])])
                 fixed |= checked
+        for name, value in secret_defaults(self._plan).items():  # The package lacks these.
+            if name not in parameters and name not in self._conversions:
+                with self._collecting_problems():
+                    self._arguments.update([self._argument(name, value)])
         return fixed

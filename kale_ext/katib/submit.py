@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +13,13 @@ from kale_ext.katib.spec import SearchReader
 from kale_ext.katib.to_sweep import summary_of
 from kale_ext.katib.trial_job import TrialPodConfig, trial_pod_config
 from kale_ext.katib.validation import MAX_NAME_LENGTH, name_problems
-from kale_ext.kubeflow.client.arguments import masked_arguments, run_arguments
+from kale_ext.kubeflow.client.arguments import run_arguments
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.kubeflow.client.endpoint import SYSTEM_NAMESPACE, configured_namespace
 from kale_ext.kubeflow.client.runs import RunSubmission
 from kale_ext.kubeflow.names import pipeline_name
 from kale_ext.kubeflow.submit import mentioning_upload, run_submission_for, submit
-from kale_ext.model.errors import UsageError
+from kale_ext.model.errors import ClusterError, UsageError
 from kale_ext.runs.planned_notebook import PlannedNotebook
 
 _NOT_UPLOADED = RunSubmission("", "EXPERIMENT_ID", "PIPELINE_ID", "VERSION_ID")
@@ -45,19 +46,18 @@ class ExperimentDraft:
         reader = SearchReader(pipeline)
         self._search = reader.read(parameters or {}, seed)
         self.notices = reader.notices
+        if self._search.secrets.values:
+            self.notices.append(self._search.secrets.notice(self.name))
         if problems := [*name_problems(self.name), *dict.fromkeys(reader.problems)]:
             listed = "".join(f"\n- {problem}." for problem in problems)
             raise UsageError(f"This sweep cannot go to Katib:{listed}")
 
     def preview(self, namespace: str | None = None) -> dict[str, Any]:
-        """The manifest, with placeholders for the ids that Kubeflow would give. No server is asked.
-
-        Secret parameters are masked, so a run that this manifest starts stops for want of them.
-        """
+        """The manifest, with placeholders for the ids that Kubeflow would give. No server is asked."""
         namespace = namespace or configured_namespace()
         run = replace(_NOT_UPLOADED, pipeline_root=self._pipeline.settings.pipeline_root or None)
         pod = trial_pod_config(None, "" if namespace == SYSTEM_NAMESPACE else namespace)
-        return self._manifest(namespace, run, pod, masked=True)
+        return self._manifest(namespace, run, pod)
 
     def submit(
         self,
@@ -75,8 +75,8 @@ class ExperimentDraft:
         with mentioning_upload(upload, run_arguments(self._pipeline.plan, self._search.fixed)):
             experiment = cluster.create_experiment()
             run = run_submission_for(cluster, experiment.id, upload.pipeline_id, upload.version_id)
-            created = katib.api.create(self._manifest(katib.api.namespace, run, pod))
-        manifest = self._manifest(katib.api.namespace, run, pod, masked=True)
+            manifest = self._manifest(katib.api.namespace, run, pod)
+            created = self._create(katib, manifest)
         submission = replace(submission, experiment=experiment)
         return KatibSubmission(summary_of(created), submission, manifest, self.notices)
 
@@ -84,7 +84,19 @@ class ExperimentDraft:
         """Create the Experiment for a version of this notebook that is uploaded already."""
         pod = self._check_cluster(katib, cluster)
         run = run_submission_for(cluster, cluster.create_experiment().id, pipeline_id, version_id)
-        return summary_of(katib.api.create(self._manifest(katib.api.namespace, run, pod)))
+        return summary_of(self._create(katib, self._manifest(katib.api.namespace, run, pod)))
+
+    def _create(self, katib: Katib, manifest: dict[str, Any]) -> dict[str, Any]:
+        """Create the Experiment, and then the Secret that it owns. A trial's pod waits for that."""
+        created = katib.api.create(manifest)
+        if self._search.secrets.values:
+            try:
+                katib.api.create_secret(self._search.secrets.manifest(self.name, created))
+            except ClusterError:
+                with suppress(ClusterError):
+                    katib.delete(self.name)
+                raise
+        return created
 
     def _check_cluster(self, katib: Katib, cluster: Cluster) -> TrialPodConfig:
         """Check that the cluster would take the Experiment, and return how its trials' pods are set up.
@@ -93,6 +105,8 @@ class ExperimentDraft:
         """
         api = katib.api
         api.create(self.preview(api.namespace), dry_run=True)
+        if self._search.secrets.values:
+            api.create_secret(self._search.secrets.manifest(self.name), dry_run=True)
         labels = api.namespace_labels()
         if labels is not None and labels.get(_INJECTION_LABEL) != "enabled":
             raise UsageError(
@@ -113,16 +127,9 @@ class ExperimentDraft:
             )
         return pod
 
-    def _manifest(
-        self, namespace: str, run: RunSubmission, pod: TrialPodConfig, masked: bool = False
-    ) -> dict[str, Any]:
-        """The Experiment. Only the one that is sent to Kubernetes needs the secret parameters' values."""
-        arguments = run_arguments(self._pipeline.plan, self._search.fixed)
-        arguments = masked_arguments(arguments) if masked else arguments
-        run = replace(run, arguments=arguments, service_account=self._service_account)
-        # Of the search, the fixed values only go into an annotation, from which they are shown.
-        search = replace(self._search, fixed=masked_arguments(self._search.fixed))
-        return manifest_of(self.name, namespace, self._pipeline.path.name, search, run, pod)
+    def _manifest(self, namespace: str, run: RunSubmission, pod: TrialPodConfig) -> dict[str, Any]:
+        run = replace(run, arguments=self._search.arguments, service_account=self._service_account)
+        return manifest_of(self.name, namespace, self._pipeline.path.name, self._search, run, pod)
 
 
 def _unique_name(pipeline: str) -> str:

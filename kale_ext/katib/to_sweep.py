@@ -21,6 +21,7 @@ from kale_ext.model.sweep import (
     Trial,
     TrialStatus,
 )
+from kale_ext.model.sweep_secrets import without_secrets
 
 EXPERIMENT_LABEL = "katib.kubeflow.org/experiment"
 _FINAL_STATUSES: dict[str, SweepStatus] = {"Succeeded": "succeeded", "Failed": "failed"}
@@ -140,7 +141,7 @@ def sweep_of(experiment: dict[str, Any], trials: Iterable[dict[str, Any]]) -> Sw
     sweep.seconds = _seconds(experiment)
     sweep.fixed = {name: _literal(source) for name, source in mapping_at(values, "fixed").items()}
     sweep.trials = sorted((_trial(each, spec, lists) for each in trials), key=lambda t: (t.started, t.name))
-    return sweep
+    return without_secrets(sweep)
 
 
 def _stopping(stated: dict[str, Any]) -> MedianStop | None:

@@ -57,10 +57,13 @@ def variable_of(number: int) -> str:
     return f"KALE_TRIAL_VALUE_{number}"
 
 
-def trial_template(trial_config: dict[str, Any], swept: list[str], pod: TrialPodConfig) -> dict[str, Any]:
+def trial_template(
+    trial_config: dict[str, Any], swept: list[str], pod: TrialPodConfig, secrets: list[dict[str, Any]]
+) -> dict[str, Any]:
     """An Experiment's `trialTemplate`.
 
     `trial_config` is given to `trial_main.py` as JSON, and `swept` are the swept parameters' names.
+    `secrets` are further entries of the container's `env`.
     """
     references = {variable_of(number): name for number, name in enumerate(swept)}
     references |= {"KALE_TRIAL_NAME": "${trialSpec.Name}", "KALE_TRIAL_NAMESPACE": "${trialSpec.Namespace}"}
@@ -82,18 +85,20 @@ def trial_template(trial_config: dict[str, Any], swept: list[str], pod: TrialPod
             "apiVersion": "batch/v1",
             "kind": "Job",
             # A second pod would start a second run.
-            "spec": {"backoffLimit": 0, "template": _pod_template(variables, pod)},
+            "spec": {"backoffLimit": 0, "template": _pod_template(variables, pod, secrets)},
         },
     }
 
 
-def _pod_template(variables: dict[str, str], pod: TrialPodConfig) -> dict[str, Any]:
+def _pod_template(
+    variables: dict[str, str], pod: TrialPodConfig, secrets: list[dict[str, Any]]
+) -> dict[str, Any]:
     token = {"audience": "pipelines.kubeflow.org", "expirationSeconds": 7200, "path": "token"}
     container = {
         "name": CONTAINER,
         "image": pod.image,
         "command": ["sh", "-c", _COMMAND],
-        "env": [{"name": name, "value": value} for name, value in variables.items()],
+        "env": [*({"name": name, "value": value} for name, value in variables.items()), *secrets],
         "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [{"name": "kubeflow-token", "mountPath": _TOKEN_FOLDER, "readOnly": True}],

@@ -59,7 +59,8 @@ def request(method: str, url: str, token: Path, body: Any = None, authority: Pat
     except (OSError, HTTPException) as error:
         raise RequestError(f"{method} {url} failed: {error}") from None
     if reply.status >= 300:
-        raise RequestError(f"{method} {url} was refused ({reply.status}): {text[:500]}", reply.status)
+        words = without_secrets(text)[:500]
+        raise RequestError(f"{method} {url} was refused ({reply.status}): {words}", reply.status)
     return text
 
 
@@ -71,6 +72,22 @@ def argument(swept: dict[str, Any], text: str) -> Any:
     if swept["whole"]:
         number = int(text) if text.lstrip("-").isdigit() else round(number)
     return repr(number) if swept["as_text"] else number
+
+
+def revealed(given: Any) -> Any:
+    """An argument. A dict stands for a secret, which Kubernetes has put into a variable."""
+    if not isinstance(given, dict):
+        return given
+    text = os.environ[given["variable"]]
+    return text if given["is_text"] else json.loads(text)
+
+
+def without_secrets(reply: str) -> str:
+    """A server's refusal, which may quote the request."""
+    for name, secret in os.environ.items():
+        if name.startswith("KALE_TRIAL_SECRET_") and secret:
+            reply = reply.replace(json.dumps(secret)[1:-1], "[secret]").replace(secret, "[secret]")
+    return reply
 
 
 def _created(pod: Any) -> str:
@@ -114,9 +131,10 @@ class TrialRunner:
             self.annotate(STOP_ANNOTATION, "true")  # To Katib it is a failure like any other.
             return "The experiment was stopped, so no run is started."
         body = self.config["run"] | {"display_name": self.name}
+        arguments = body["runtime_config"]["parameters"]
         for swept in self.config["swept"]:
-            value = argument(swept, os.environ[swept["variable"]])
-            body["runtime_config"]["parameters"][swept["input"]] = value
+            arguments[swept["input"]] = argument(swept, os.environ[swept["variable"]])
+        arguments.update({name: revealed(value) for name, value in arguments.items()})
         run = self.kubeflow("POST", "runs", body)["run_id"]
         state = None
         try:

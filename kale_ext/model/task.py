@@ -29,6 +29,17 @@ class SavingRules:
 
 
 @dataclass(frozen=True, slots=True)
+class ClaimOptions:
+    """Where a part of a sweep's trial claims the files and services that it uses. See `store/claims.py`."""
+
+    folder: str
+    trial: str
+    part: str
+    is_independent: bool
+    """Whether the user vouches for the part's connections, and for what it adds to files."""
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
     """All that a worker needs to run a part."""
 
@@ -60,6 +71,8 @@ class Task:
     """Whether the part must be held before its first outside effect, as one that runs before its turn is."""
     first_unfinished: int = 0
     """For a part that runs ahead, the position above which all has succeeded. Replaying that is not held."""
+    claims: ClaimOptions | None = None
+    """If given, the part is also held, any number of times, while another trial has what it needs."""
     statement_cache: StatementCacheOptions | None = None
     """None if the part's statements are neither reused nor saved."""
     sampled: bool = False

@@ -9,6 +9,7 @@ from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
+from kale_ext.model.task import ClaimOptions
 from kale_ext.runs.resource_pool import ResourcePool
 
 Wakeup = Process | str | None
@@ -52,6 +53,24 @@ class SchedulerHooks:
 
     def on_part_withdrawn(self, part: Part) -> None:
         """Called when a part that was sent to a process is stopped, having done nothing."""
+
+    def claims_for(self, part: Part) -> ClaimOptions | None:
+        """Where the part is to claim the files and services that other runs may use at the same time."""
+        return None
+
+    def claim_entry(self, entry: CacheEntry, part: Part, outdated: list[str]) -> bool:
+        """Claim the files of a cached result, of which the `outdated` are to be put back, if that can be."""
+        return True
+
+    def on_part_held(self, part: Part) -> None:
+        """Called when a held part has given its cores back."""
+
+    def may_go_on(self, part: Part) -> bool:
+        """Whether what a held part has claimed in vain is free now."""
+        return True
+
+    def on_blocked(self) -> None:
+        """Called before `wait` if no process of the run is working, so that only another run can wake it."""
 
     def is_duplicate_in_flight(self, part: Part, state: NamespaceState) -> bool:
         """Whether the part should wait, because another run is computing the same result."""

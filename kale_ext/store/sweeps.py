@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import SWEEP_FORMAT, Point, SweepRecord
+from kale_ext.model.sweep_secrets import without_secrets
 from kale_ext.store.project import ID_FORM, LOCK_FILE, ProjectStore
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_lock import is_held
@@ -57,7 +58,7 @@ class Sweeps:
             raise UsageError(f"The record of sweep {sweep_id} is damaged: {error}.") from None
         if record.notebook != self._notebook_name or record.id != sweep_id:
             raise self._no_such_sweep(sweep_id)
-        return record
+        return without_secrets(record)
 
     def all(self) -> list[SweepRecord]:
         """The records of this notebook's sweeps, the newest first."""

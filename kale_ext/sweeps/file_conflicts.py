@@ -1,7 +1,8 @@
 """Finds trials that may have read each other's files.
 
 Trials share the notebook's folder, so one that writes a file and reads it back may get another's copy.
-The same goes for what they keep in a database server or another service.
+The same goes for what they keep in a database server or another service. Claims keep most trials apart
+(`trial_claims.py`). This is the check for those that made none, as on another machine.
 """
 
 import os
@@ -25,6 +26,10 @@ class FileUse:
     """An address that it connected to, and where it may have met another trial's data."""
     lasting_effect: str = ""
     """What it did that a second run would add to, such as "changed log.csv". Empty if nothing."""
+    is_claimed: bool = False
+    """Whether it claimed every file before it used it, and so cannot have met a trial that did too."""
+    is_unrecorded: bool = False
+    """Whether it was cut short with no record of what it was doing."""
 
     @property
     def may_conflict(self) -> bool:
@@ -37,6 +42,8 @@ class FileUse:
             self.read_back & changed, key=lambda path: (path.endswith(os.sep), path), default=None
         ):
             return reason_for(path)
+        if self.may_conflict and not self.is_claimed and any(other.is_unrecorded for other in others):
+            return "Trials run one at a time, as one that was cut short may have changed another's data."
         if self.service and any(other.service for other in others):
             return (
                 f"Trials run one at a time, as each connects to {self.service}, where they may share data. "
@@ -74,7 +81,7 @@ def file_use(own: list[Manifest], shared: list[Manifest], independent: Container
 
     The user vouches that the connections of the `independent` parts do not disturb other trials.
     """
-    # A part that was killed left no record. Counting it would make early stopping end all parallelism.
+    # A part that was killed left no record. Its claims stand in for that, or else `is_unrecorded`.
     records = [each.traces for each in own if each.traces and not each.crashed]
     written = {path for manifest in own for path in written_by(manifest)}
     read = {path for manifest in (*own, *shared) for path in read_by(manifest)}

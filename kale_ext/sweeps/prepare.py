@@ -10,10 +10,12 @@ from typing import Any
 from kale_ext.analysis.parameters import check_overrides
 from kale_ext.analysis.planner import summarize_plan
 from kale_ext.analysis.walker import Walker
+from kale_ext.masking.names import is_secret_parameter, masked_parameters
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan, as_written
 from kale_ext.model.sweep import SweepRecord, SweepSpec
+from kale_ext.model.sweep_secrets import secrets_by_label, secrets_for, with_labels
 from kale_ext.runs.cache.keys import digest
 from kale_ext.runs.engine import ScheduledEngine
 from kale_ext.runs.options import RunOptions
@@ -24,9 +26,10 @@ from kale_ext.runs.run import Run
 from kale_ext.runs.scheduler.scheduler import Scheduler
 from kale_ext.store.project import ProjectStore, new_run_id
 from kale_ext.store.sweeps import Sweeps
+from kale_ext.store.trust.signing import keyed_digest
 from kale_ext.sweeps.file_conflicts import predicted_conflict
-from kale_ext.sweeps.history import find_sweep
 from kale_ext.sweeps.metrics import folded
+from kale_ext.sweeps.resuming import resumed, sweep_to_resume
 from kale_ext.sweeps.search.samplers import check_algorithm
 from kale_ext.sweeps.search.space import size_of
 from kale_ext.sweeps.shared_execution import SharedExecution, TrialHooks, reached_by
@@ -112,10 +115,14 @@ def prepare_sweep(
     folder = Sweeps(pipeline.path).folder(record.id)
     shared = SharedExecution(engine.executor(request), folder, swept, pipeline.path)
 
+    def typed_point(point: dict[str, Any]) -> dict[str, Any]:
+        labelled = secrets_for(spec, point)
+        return point | typed(plan, {name: value for name, value in point.items() if name not in labelled})
+
     def prepare(point: dict[str, Any]) -> tuple[Run, TrialHooks]:
         pipeline.drop_plan_if_stale()
-        request = pipeline.request({**parameters, **point}, engine, options)
-        hooks = TrialHooks(shared, request.plan)
+        request = pipeline.request({**parameters, **point, **secrets_for(spec, point)}, engine, options)
+        hooks = TrialHooks(shared, request.plan, request.secrets.masked_text)
 
         def scheduler(request: RunRequest) -> Scheduler:
             return Scheduler(request, TrialExecutor(shared, hooks), hooks)
@@ -124,7 +131,7 @@ def prepare_sweep(
 
     try:
         RunPreflight(request, shared.executor)  # A budget that can never be met is refused now.
-        factory = TrialFactory(pipeline.path, shared, lambda point: typed(plan, point), prepare)
+        factory = TrialFactory(pipeline.path, shared, typed_point, prepare)
         conflict = predicted_conflict(plan, reached_by(plan, swept))
         return Sweep(record, factory, conflict, starts_alone=may_have_effects(pipeline))
     except BaseException:
@@ -180,37 +187,28 @@ def _fingerprint(pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, An
     search = replace(
         spec, max_trials=0, parallel=0, max_failed=0, objective=replace(spec.objective, goal=None)
     )
+    stated = encode(search)
+    del stated["objective"]["final"]  # It follows from the code.
     parts = [part.code for part in plan.parts]
-    return digest(code, parts, _own_sources(pipeline), encode(search), sorted(fixed.items()))
+    plain = digest(code, parts, _own_sources(pipeline), stated, sorted(fixed.items()))
+    values = [*fixed.items(), *((each.name, each.default) for each in plan.parameters)]
+    has_secret = any(is_secret_parameter(*each) for each in values) or any(
+        map(secrets_by_label, spec.dimensions)
+    )
+    return keyed_digest(plain) if has_secret else plain  # With a plain digest, a reader could try passwords.
 
 
 def _record_for(
     pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, Any], engine: str, resume: str | bool | None
 ) -> SweepRecord:
     """The record of the sweep to resume, or else a new one."""
-    plan, now, sweeps = pipeline.plan, datetime.now(UTC), Sweeps(pipeline.path)
-    fingerprint = _fingerprint(pipeline, spec, fixed)
-    fresh = SweepRecord(new_run_id(now), pipeline.path.name, engine, now.isoformat(), spec, fixed=fixed)
-    fresh.fingerprint = fingerprint
-    if isinstance(resume, str):
-        earlier = find_sweep(pipeline.path, resume)
-        if earlier.status == "running":
-            raise UsageError(f"Sweep {earlier.id} is still running.")
-        if earlier.fingerprint != fingerprint:
-            raise UsageError(
-                f"Sweep {earlier.id} had other code, parameters or another search, so its trials cannot be "
-                "compared with new ones. Start a new sweep."
-            )
-    else:
-        past = [] if resume is False else sweeps.all()
-        if not past or past[0].status != "cancelled":
-            return fresh
-        earlier = past[0]
-        if earlier.fingerprint != fingerprint:
-            fresh.notices.append(f"Sweep {earlier.id} is not resumed, as the code or the search has changed.")
-            return fresh
-    done = sum(trial.status != "Killed" for trial in earlier.trials)
-    outdated = spec_notices(earlier.spec, plan)
+    now, swept = datetime.now(UTC), frozenset(dimension.name for dimension in spec.dimensions)
+    fresh = SweepRecord(new_run_id(now), pipeline.path.name, engine, now.isoformat(), with_labels(spec))
+    fresh.fixed = masked_parameters(fixed)
+    fresh.fingerprint = _fingerprint(pipeline, spec, fixed)
+    earlier = sweep_to_resume(pipeline.path, fresh, resume)
+    if earlier is None:
+        return fresh
+    outdated = spec_notices(earlier.spec, pipeline.plan)
     earlier.notices = [text for text in earlier.notices if text not in outdated]
-    earlier.notices.append(f"Resumed with {done} of its trials done.")
-    return replace(earlier, spec=spec, engine=engine, fixed=fixed)
+    return resumed(pipeline.path, earlier, fresh, reached_by(pipeline.plan, swept), isinstance(resume, str))

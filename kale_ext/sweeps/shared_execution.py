@@ -8,6 +8,7 @@ for that and take it from the cache.
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from kale_ext.executors.base import Executor, ExecutorContext
@@ -15,9 +16,19 @@ from kale_ext.model.cache import CacheEntry
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan
+from kale_ext.model.task import ClaimOptions
+from kale_ext.model.traces import Traces
 from kale_ext.runs.hooks import SchedulerHooks, Wakeup, WakeupQueue
 from kale_ext.runs.resource_pool import ResourcePool
+from kale_ext.store.claims import ClaimBoard
 from kale_ext.sweeps.file_conflicts import FileUse, file_use, read_by, written_by
+from kale_ext.sweeps.trial_claims import (
+    ClaimKeeper,
+    addresses_in,
+    is_vouched_for,
+    may_be_one_server,
+    servers_of,
+)
 from kale_ext.util.file_state import holds
 
 _Computation = tuple[str, frozenset[tuple[str, str]]]
@@ -39,6 +50,11 @@ class SharedExecution:
         self.in_flight: dict[_Computation, SchedulerHooks] = {}
         """What is being computed, and by which trial."""
         self.computed: set[_Computation] = set()
+        self.board = ClaimBoard(folder / "claims")
+        self.changed_servers: set[str] = set()
+        """The addresses to which code that each trial runs has connected."""
+        self.blocked: set[SchedulerHooks] = set()
+        """The trials that have found nothing to do since the last news."""
         self._wakeups: dict[SchedulerHooks, WakeupQueue] = {}
         self._context = ExecutorContext(folder, self.broadcast, self.broadcast)
         self._is_open = False
@@ -54,7 +70,11 @@ class SharedExecution:
         self.runs.add(run_id)
         self._wakeups[trial] = wakeups
 
-    def remove(self, trial: SchedulerHooks) -> None:
+    def is_deadlocked(self) -> bool:
+        """Whether each running trial waits for another. The caller holds the lock."""
+        return bool(self._wakeups) and self.blocked.issuperset(self._wakeups)
+
+    def remove(self, trial: "TrialHooks") -> None:
         """Release all that an ended trial held, and wake the others, which may have waited for it."""
         with self.lock:
             self.in_flight = {work: owner for work, owner in self.in_flight.items() if owner is not trial}
@@ -62,9 +82,13 @@ class SharedExecution:
             if self.resources:
                 self.resources.release_all(trial)
             self.broadcast(None)
+            if trial.keeper:
+                self.changed_servers |= addresses_in(trial.keeper.claims)
+                trial.keeper.close(trial.mask)
 
     def broadcast(self, wakeup: Wakeup) -> None:
         """Wake every trial's scheduler, from any thread. Each ignores a process that is not its own."""
+        self.blocked.clear()
         for wakeups in self._wakeups.copy().values():
             wakeups.put(wakeup)
 
@@ -75,13 +99,19 @@ class TrialHooks(SchedulerHooks):
     is_shared = True
     wants_estimate = False
 
-    def __init__(self, shared: SharedExecution, plan: Plan) -> None:
+    def __init__(self, shared: SharedExecution, plan: Plan, mask: Callable[[str], str]) -> None:
+        """`mask` takes the run's secrets out of a text."""
+        self.mask = mask
         self.varied: dict[str, Manifest] = {}
         """The results that depend on the swept parameters, by part."""
         self.common: dict[str, Manifest] = {}
         """The results that do not, by part."""
         self.reasons: dict[str, str] = {}
         """By step, why another trial's result was not used. The run's record may only say "never cached"."""
+        self.keeper: ClaimKeeper | None = None
+        """None until the trial's run starts."""
+        self._launched: set[str] = set()
+        self._has_unclaimed_part = False
         self._shared = shared
         self._steps = {part.id: part.step for part in plan.parts if part.kind != "metrics"}
         self._jobs = {part: job.parts for job in plan.jobs for part in job.parts}
@@ -108,6 +138,10 @@ class TrialHooks(SchedulerHooks):
             return wakeups.get()
         finally:
             self._shared.lock.acquire()
+            self._shared.blocked.discard(self)
+
+    def on_blocked(self) -> None:
+        self._shared.blocked.add(self)
 
     def resource_pool(self, own: ResourcePool) -> ResourcePool:
         """The first trial's pool serves them all."""
@@ -116,8 +150,24 @@ class TrialHooks(SchedulerHooks):
 
     def on_run_start(self, run_id: str, wakeups: WakeupQueue) -> None:
         self._shared.add(self, run_id, wakeups)
+        self.keeper = ClaimKeeper(self._shared.board, run_id, self._shared.notebook.parent)
+
+    def claims_for(self, part: Part) -> ClaimOptions | None:
+        return self.keeper.options_for(part.id, part.id in self._independent) if self.keeper else None
+
+    def claim_entry(self, entry: CacheEntry, part: Part, outdated: list[str]) -> bool:
+        return not self.keeper or self.keeper.take_cached(
+            part.id, entry.manifest.traces or Traces(), outdated
+        )
+
+    def on_part_held(self, part: Part) -> None:
+        self._shared.broadcast(None)
+
+    def may_go_on(self, part: Part) -> bool:
+        return not (self.keeper and self.keeper.is_waiting(part.id))
 
     def on_part_start(self, part: Part, state: NamespaceState) -> None:
+        self._launched.add(part.id)
         computation = self._computation(part, state)
         if computation in self._shared.computed:
             self._repeated.add(part.id)  # It could not be reused, so there is no point in others waiting.
@@ -132,6 +182,11 @@ class TrialHooks(SchedulerHooks):
         has_effects = manifest.traces is None or manifest.traces.has_effects
         if (varies and has_effects) or self._tainted.intersection(part.after):
             self._tainted.add(part.id)
+        if self.keeper:
+            if part.id in self._launched and part.id not in self.keeper.claims.parts:
+                self._has_unclaimed_part = True
+            if not varies and not manifest.failure and self._is_for_all(manifest):
+                self.keeper.share(part.id)
         self._end_computation(part, failed=bool(manifest.failure or manifest.missing_input))
         self._shared.broadcast(None)
 
@@ -154,6 +209,8 @@ class TrialHooks(SchedulerHooks):
         changed = (path for path, left in traces.output_files.items() if not holds(left, folder / path))
         if traces.edited_files:
             self.reasons[part.step] = f"it appends to {traces.edited_files[0]}, or changes it in place"
+        elif server := self._changed_server(traces):
+            self.reasons[part.step] = f"it connects to {server}, where a trial may have changed data"
         elif path := next(changed, None):
             self.reasons[part.step] = f"its output {path} changed"
         else:
@@ -185,17 +242,33 @@ class TrialHooks(SchedulerHooks):
                     add_to_cache()
         self._withheld.clear()
 
-    def file_use(self) -> FileUse:
+    def file_use(self, is_cut_short: bool) -> FileUse:
         """What the trial has done to files. A common part counts as its own if each trial repeats it."""
-        own, shared = list(self.varied.values()), []
-        for part, manifest in self.common.items():
-            stays_in_process = any(each.unpicklable_reason for each in manifest.segments.values())
-            edits = manifest.traces and manifest.traces.edited_files
-            if part in self._repeated or stays_in_process or edits or not _is_fully_recorded(manifest):
-                own.append(manifest)
-            else:
-                shared.append(manifest)
-        return file_use(own, shared, self._independent)
+        own = list(self.varied.values())
+        shared: list[Manifest] = []
+        for manifest in self.common.values():
+            (shared if self._is_for_all(manifest) else own).append(manifest)
+        claims = self.keeper and self.keeper.claims
+        return replace(
+            file_use(own, shared, self._independent),
+            is_claimed=not self._has_unclaimed_part and not (claims and is_vouched_for(claims)),
+            is_unrecorded=is_cut_short and bool(self._launched) and not (claims and claims.parts),
+        )
+
+    def _is_for_all(self, common: Manifest) -> bool:
+        """Whether the other trials can take a common result, and need not repeat it."""
+        traces = common.traces or Traces()
+        stays_in_process = any(each.unpicklable_reason for each in common.segments.values())
+        is_repeated = common.part in self._repeated or traces.edited_files or self._changed_server(traces)
+        return _is_fully_recorded(common) and not (is_repeated or stays_in_process)
+
+    def _changed_server(self, traces: Traces) -> str | None:
+        """A server of a common part's that trials use too. The part may be there to reset their data."""
+        changed = self._shared.changed_servers
+        return next(
+            (each for each in servers_of(traces) if any(may_be_one_server(each, other) for other in changed)),
+            None,
+        )
 
     def common_steps(self, only_repeated: bool) -> set[str]:
         """The steps with a common result. `only_repeated` keeps those that another trial had computed."""

@@ -23,10 +23,12 @@ from kale_ext.sweeps.shared_execution import SharedExecution, TrialHooks
 from kale_ext.sweeps.stopping import final_status, stop_reason
 from kale_ext.sweeps.tables import MEASURED, best_of
 from kale_ext.sweeps.trial import RunningTrial
+from kale_ext.sweeps.trial_claims import addresses_in
 from kale_ext.util.file_lock import holding
 
 _POLL_SECONDS = 0.05
 _FILES_UNCERTAIN = "Another trial may have changed its files."
+_DEADLOCK = "Trials run one at a time, as each came to need a file or a resource that another was using."
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +113,11 @@ class Sweep:
         self._publish()
 
     def _restore_earlier_trials(self) -> None:
-        self._factory.shared.runs.update(trial.run for trial in self.record.trials if trial.run)
+        shared = self._factory.shared
+        shared.runs.update(trial.run for trial in self.record.trials if trial.run)
+        shared.board.close_all()
+        for run in shared.runs:
+            shared.changed_servers |= addresses_in(shared.board.ended(run))
         self._suggestions.catch_up()
         for number, trial in enumerate(self.record.trials):
             if trial.status == "Succeeded" and self._spec.stopping:
@@ -127,6 +133,7 @@ class Sweep:
             with suppress(Empty):
                 self._wake.get(timeout=_POLL_SECONDS if self._spec.stopping else 1.0)
             self._stop_laggards()
+            self._break_deadlock()
 
     def _may_start_another(self) -> bool:
         # A trial counts until `_collect` has seen it end: its result may be the one that stops the sweep.
@@ -163,6 +170,20 @@ class Sweep:
                 each.stopped_early = True
                 each.run.cancel()
 
+    def _break_deadlock(self) -> None:
+        """If all trials wait for each other, stop the latest, preferably one that can run again."""
+        shared, folder = self._factory.shared, self._factory.notebook.parent
+        live = [each for each in reversed(self._running) if not each.has_ended]
+        if not shared.is_deadlocked() or any(each.gave_way or each.stopped_early for each in live):
+            return
+        with shared.lock:
+            waiting = [each for each in live if each.hooks.keeper and each.hooks.keeper.claims.awaited]
+            if not waiting or not shared.is_deadlocked():
+                return
+            victim = min(waiting, key=lambda each: bool(each.lasting_change(folder)))
+        victim.gave_way = True
+        victim.run.cancel()
+
     def _collect(self) -> None:
         """Conclude the trials that have ended, except those that may have read another's file."""
         ended = [each for each in self._running if each.has_ended]
@@ -171,26 +192,34 @@ class Sweep:
                 raise each.fault
             each.note_files()
         for each in ended:
-            files, theirs = each.files, [peer.files for peer in each.peers]
+            files = each.files
             assert files
-            if files.may_conflict and None in theirs:
+            if files.may_conflict and not files.is_claimed and not all(peer.files for peer in each.peers):
                 continue  # Only when its peers have ended is it known what they wrote.
             self._running.remove(each)
-            if reason := files.conflict_with([other for other in theirs if other]):
-                self._discard_result(each, reason, files.lasting_effect)
+            if each.gave_way and each.run.record.status == "cancelled":
+                self._go_one_at_a_time(_DEADLOCK)
+                cause = "It and another trial waited for each other"
+                self._run_again(each, cause, each.lasting_change(self._factory.notebook.parent))
+            elif reason := each.conflict():
+                self._go_one_at_a_time(
+                    f"{reason} Those that overlapped run again, unless that repeats an effect."
+                )
+                self._run_again(each, "Another trial may have changed its data", files.lasting_effect)
             else:
                 self._conclude(each)
                 self._learn_from_first_trials(each.trial, files)
+            each.trial.reason = each.hooks.mask(each.trial.reason)
+            self.record.notices[:] = dict.fromkeys(map(each.hooks.mask, self.record.notices))
             self._publish()
         self._fill_cache()
 
-    def _discard_result(self, each: RunningTrial, reason: str, lasting_effect: str) -> None:
-        """Queue a trial again that another may have disturbed, or fail it if that would repeat an effect."""
-        self._go_one_at_a_time(f"{reason} Those that overlapped run again, unless that repeats an effect.")
+    def _run_again(self, each: RunningTrial, cause: str, lasting_effect: str) -> None:
+        """Queue a trial again that has no usable result, or fail it if that would repeat an effect."""
         if lasting_effect:
             each.trial.status = "Failed"
             each.trial.reason = (
-                f"Another trial may have changed its data, and it cannot run again, as it {lasting_effect}. "
+                f"{cause}, and it cannot run again, as it {lasting_effect}. "
                 "Set 'parallelTrialCount' to 1, and start a new sweep."
             )
         else:
@@ -223,6 +252,8 @@ class Sweep:
         record.best = best_of(record.trials, objective)
         for text in run.notices:
             self._notice(text)
+        if each.hooks.keeper and (names := each.hooks.keeper.waited_for):
+            self._notice(f"Trials take turns with {names[0]}: one that needs it waits for the other's end.")
         reasons = {step.name: step.reason for step in (*run.setup, *run.steps) if step.status == "succeeded"}
         # In a resumed sweep, that means that the earlier trials may have had other data.
         for name in sorted(each.hooks.common_steps(only_repeated=not self._is_resumed) & reasons.keys()):
@@ -250,7 +281,8 @@ class Sweep:
             for each in self._running:
                 each.wait()
                 each.note_files()
-                if each.fault or (each.files and each.files.may_conflict and each.peers):
+            for each in self._running:
+                if each.fault or each.conflict():
                     each.trial.status, each.trial.reason = "Killed", _FILES_UNCERTAIN
                 else:
                     self._conclude(each)

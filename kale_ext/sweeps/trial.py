@@ -14,6 +14,7 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.sweeps.file_conflicts import FileUse
 from kale_ext.sweeps.metrics import as_declared, metrics_of, values_of
 from kale_ext.sweeps.shared_execution import TrialHooks
+from kale_ext.sweeps.trial_claims import as_deed, lasting_changes
 
 
 class LoggedPoints:
@@ -47,6 +48,8 @@ class RunningTrial:
         """The trials that ran beside this one at some time."""
         self.has_ended = False
         self.stopped_early = False
+        self.gave_way = False
+        """Whether it was stopped because it and other trials waited for each other."""
         self.files: FileUse | None = None
         self.fault: BaseException | None = None
         self._logged = LoggedPoints(run.folder, run.record)
@@ -77,14 +80,29 @@ class RunningTrial:
 
     def note_files(self) -> None:
         """Work out `files`, once the trial has ended."""
-        self.files = self.files or self.hooks.file_use()
+        self.files = self.files or self.hooks.file_use(self._was_cut_short())
+
+    def _was_cut_short(self) -> bool:
+        record = self.run.record
+        failures = (step.error for step in (*record.setup, *record.steps) if step.error)
+        return record.status == "cancelled" or any(each.kind != "exception" for each in failures)
+
+    def conflict(self) -> str | None:
+        """Why the ended trial may have read the data of a peer that has ended too, if it may."""
+        assert self.files
+        theirs = (peer.files for peer in self.peers if peer.files)
+        return self.files.conflict_with(
+            [each for each in theirs if not (each.is_claimed and self.files.is_claimed)]
+        )
+
+    def lasting_change(self, folder: Path) -> str:
+        """What the trial has done so far that a second run would add to. `folder` is the notebook's."""
+        changes = lasting_changes(self.hooks.keeper.claims, self._began) if self.hooks.keeper else ()
+        return next((as_deed(change, folder) for change in changes), "")
 
     def may_have_written(self, path: str) -> bool:
         """Whether the ended trial may have written the file. One that was cut short may have."""
-        record = self.run.record
-        failures = (step.error for step in (*record.setup, *record.steps) if step.error)
-        was_cut_short = record.status == "cancelled" or any(each.kind != "exception" for each in failures)
-        if self.files is None or record.error or was_cut_short:
+        if self.files is None or self.run.record.error or self._was_cut_short():
             return True
         return path in self.files.written or bool(self.files.unwatched)
 

@@ -19,6 +19,8 @@ depth = 3
 label = "a"
 shape = (1, 2)
 note = "b"
+db_password = ""
+url = ""
 --- step:train
 import kale_ext
 for epoch in (1, 2):

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,8 +59,12 @@ class TrialPod:
     def __init__(self, kubernetes, experiment, name, values, folder):
         add_trial(kubernetes, experiment, name, values)
         (container,) = job_of(experiment, name, values)["spec"]["template"]["spec"]["containers"]
-        given = {each["name"]: each["value"] for each in container["env"]}
+        given = {each["name"]: each["value"] for each in container["env"] if "value" in each}
         assert not any(re.search(r"\$[$(]", text) for text in [*given.values(), *container["command"]])
+        for each in (each for each in container["env"] if "valueFrom" in each):
+            source = each["valueFrom"]["secretKeyRef"]
+            place = f"/api/v1/namespaces/{experiment['metadata']['namespace']}/secrets/{source['name']}"
+            given[each["name"]] = b64decode(kubernetes.ask("GET", place)["data"][source["key"]]).decode()
         account = folder / name
         account.mkdir()
         (account / "token").write_text("trial-token")

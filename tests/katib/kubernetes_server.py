@@ -21,6 +21,7 @@ RULES = {
     "ada": [
         ("kubeflow.org", "experiments", ["create", "get", "list", "patch", "delete"]),
         ("kubeflow.org", "trials", ["get", "list"]),
+        ("", "secrets", ["create"]),
     ],
     "trial": [
         ("kubeflow.org", "experiments", ["get"]),

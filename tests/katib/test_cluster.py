@@ -234,3 +234,28 @@ async def test_over_rpc(kubernetes, kubeflow, notebook, jp_fetch, jp_root_dir, t
         kubernetes.write_config(config, user, "rpc")
         error = await rpc.error("get_katib_sweep", experiment=second["name"])
         assert (error["code"], error["data"]) == (ErrorCode.CLUSTER_ERROR, {"status": status})
+
+
+def test_secret_parameters_reach_the_run_through_a_secret(kubernetes, start_trial, kale, notebook, tmp_path):
+    kubernetes.add_namespace("private")
+    kubernetes.write_config(tmp_path / "kubeconfig", "ada", "private")
+    path = notebook(space("url", "categorical", "sqlite://", "postgres://ada:swept-hunter2@db/x"))
+    path.write_text(path.read_text().replace('note = \\"b', 'note = \\"mysql://ada:default-hunter2@db'))
+    status, done = kale("katib", "submit", path, "-p", "db_password=given-hunter2", "--katib-name", "quiet")
+    assert status == 0, done
+    experiment = kubernetes.ask("GET", f"{KATIB}/private/experiments/quiet")
+    (owner,) = kubernetes.ask("GET", "/api/v1/namespaces/private/secrets/quiet")["metadata"][
+        "ownerReferences"
+    ]
+    assert owner["uid"] == experiment["metadata"]["uid"]
+    assert experiment["spec"]["parameters"][0]["feasibleSpace"]["list"] == ["sqlite://", "[secret] 2"]
+    _, run = start_trial(experiment, "second", {"url": "[secret] 2"})
+    assert run["runtime_config"]["parameters"] == {
+        "db_password": "given-hunter2",
+        "note": "mysql://ada:default-hunter2@db",
+        "url": "postgres://ada:swept-hunter2@db/x",
+    }
+    shown = kale("katib", "show", "quiet")[1]
+    assert shown["trials"][0]["parameters"] == {"url": "[secret] 2"}
+    written = [file.read_bytes() for file in (tmp_path / ".kale").rglob("*") if file.is_file()]
+    assert "hunter2" not in str([done, experiment, shown, written])

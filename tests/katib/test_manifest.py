@@ -9,8 +9,10 @@ import yaml
 
 from kale_ext.cli.main import main
 from kale_ext.katib.kubernetes_api import KubernetesApi
+from kale_ext.katib.to_sweep import objective_of
 from kale_ext.model.errors import ClusterError
-from support.sweeping import space
+from support.notebooks import write_notebook
+from support.sweeping import search, space
 
 RATE = space("rate", "double", min=0.1, max=0.9)
 DEPTH = space("depth", "int", min=1, max=9)
@@ -22,11 +24,6 @@ def dry_run(kale, notebook):
     return lambda *parameters, flags=(), **more: kale(
         "katib", "submit", notebook(*parameters, **more), "--dry-run", *flags
     )[1]
-
-
-def test_a_manifest_that_is_shown_has_no_secret_parameter(kale, notebook):
-    status, shown = kale("katib", "submit", notebook(), "--dry-run", "-p", "note=mysql://ada:swordfish@db")
-    assert status == 0 and "swordfish" not in str(shown) and "[secret]" in str(shown)
 
 
 def test_a_dry_run_writes_the_search_in_katibs_form(kale, notebook, tmp_path, capsys):
@@ -190,3 +187,36 @@ def test_katib_run_takes_no_schedule(kale, notebook):
     assert status == 2 and "--no-katib" in refusal["error"]
     status, refusal = kale("submit", notebook(katib_run=True), "--every", "1h", "--no-katib")
     assert status == 2 and "No Kubeflow Pipelines server" in refusal["error"]
+
+
+def test_a_pipeline_metric_counts_by_its_final_value_and_a_logged_one_by_its_best(dry_run):
+    objective = {"type": "maximize", "additionalMetricNames": ["val/loss"]}
+    manifest = dry_run(metric="text_size", objective=objective)["manifest"]
+    assert manifest["spec"]["objective"]["metricStrategies"] == [
+        {"name": "text_size", "value": "latest"},
+        {"name": "val/loss", "value": "max"},
+    ]
+
+
+def test_an_experiment_that_another_wrote_keeps_katibs_rule():
+    stated = {"spec": {"objective": {"type": "maximize", "objectiveMetricName": "accuracy"}}}
+    assert objective_of(stated).strategy_of("accuracy") == "max"
+
+
+@pytest.mark.parametrize("password", ["given-hunter2", "{{hunter2}}"])
+def test_a_dry_run_shows_no_secret(dry_run, password):
+    done = dry_run(flags=["-p", f"db_password={password}"])
+    assert "db_password" in json.dumps(done)
+    assert "hunter2" not in json.dumps(done)
+
+
+@pytest.mark.parametrize(
+    ("code", "stated", "parallel"),
+    [("", None, 3), ("!psql -c 'delete from t'", None, 1), ("!psql -c 'delete from t'", 2, 2)],
+)
+def test_trials_that_may_share_data_take_turns_by_default(kale, tmp_path, code, stated, parallel):
+    text = (
+        f"--- pipeline-parameters\ndepth = 1\n--- step:fit\n{code}\nloss = depth\n--- pipeline-metrics\nloss"
+    )
+    path = write_notebook(tmp_path, text, katib_metadata=search(DEPTH, parallelTrialCount=stated))
+    assert kale("katib", "submit", path, "--dry-run")[1]["manifest"]["spec"]["parallelTrialCount"] == parallel

@@ -6,6 +6,7 @@ import pytest
 
 from kale_ext import Pipeline, UsageError
 from kale_ext.sweeps import prepare
+from kale_ext.sweeps.shared_execution import TrialHooks
 from support.notebooks import write_notebook
 from support.programs import require_package
 from support.sweeping import search, space
@@ -33,6 +34,12 @@ def opened(folder, steps, trials=2, **counts):
 def side_by_side(monkeypatch):
     """The first trials overlap, as later ones do once the first has shown no conflict."""
     monkeypatch.setattr(prepare, "may_have_effects", lambda pipeline: False)
+
+
+@pytest.fixture
+def unclaimed(monkeypatch, side_by_side):
+    """Steps claim nothing, as on a machine that does not see the sweep's folder."""
+    monkeypatch.setattr(TrialHooks, "claims_for", lambda self, part: None)
 
 
 def losses(record):
@@ -76,14 +83,14 @@ def test_trials_that_read_back_a_file_within_a_step_have_their_effects_once(tmp_
     assert (losses(record), (tmp_path / "log").read_text()) == ([1, 2], "1 2 ")
 
 
-def test_a_disturbed_trial_fails_rather_than_repeat_an_effect(tmp_path, side_by_side):
+def test_a_disturbed_trial_fails_rather_than_repeat_an_effect(tmp_path, unclaimed):
     record = opened(tmp_path, SCRATCH_AND_LOG).sweep(**WIDE)
     assert sorted((tmp_path / "log").read_text().split()) == ["1", "2"]
     assert [trial.status for trial in record.trials] == ["Failed", "Failed"]
     assert "cannot run again, as it changed log" in record.trials[0].reason
 
 
-def test_a_disturbed_trial_that_only_replaces_files_runs_again(tmp_path, side_by_side):
+def test_a_disturbed_trial_that_only_replaces_files_runs_again(tmp_path, unclaimed):
     record = opened(tmp_path, SCRATCH_AND_LOG.replace('"a"', '"w"')).sweep(**WIDE)
     assert (losses(record), (tmp_path / "log").read_text()) == ([1, 2], "2 ")
     assert "run again" in record.notices[0]
@@ -204,7 +211,7 @@ def crowd(folder):
 
 
 @pytest.mark.parametrize("then", ["sweep", "run"])
-def test_nothing_goes_on_from_results_that_a_file_conflict_spoiled(tmp_path, side_by_side, then):
+def test_nothing_goes_on_from_results_that_a_file_conflict_spoiled(tmp_path, unclaimed, then):
     crowded, pipeline = crowd(tmp_path), opened(tmp_path, CLASH)
     sweep = pipeline.prepare_sweep(**WIDE)
     assert sweep.execute(lambda record: record.notices and sweep.cancel()).status == "cancelled"
@@ -215,7 +222,7 @@ def test_nothing_goes_on_from_results_that_a_file_conflict_spoiled(tmp_path, sid
         assert losses(opened(tmp_path, CLASH, parallelTrialCount=1).sweep(**WIDE)) == [1, 2]
 
 
-def test_a_file_that_another_trial_overwrote_is_not_cached_as_the_first_one_s(tmp_path, side_by_side):
+def test_a_file_that_another_trial_overwrote_is_not_cached_as_the_first_one_s(tmp_path, unclaimed):
     crowded, pipeline = crowd(tmp_path), opened(tmp_path, CLASH.replace('int(open("m").read())', "n"))
     record = pipeline.sweep(**WIDE)
     assert (losses(record), record.notices, (tmp_path / "m").read_text()) == ([1, 2], [], "2")

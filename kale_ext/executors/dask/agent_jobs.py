@@ -162,7 +162,9 @@ class JobRunner:
                     _with_gpus(decode(Allocation, message["allocation"]), message["gpus"])
                 )
                 self._by_process[job.process] = job
-        job.waits_for_turn, job.is_released = task.hold, False
+        if self._scratch:  # Its files have other paths than those that the other trials claim.
+            task = replace(task, claims=None)
+        job.waits_for_turn, job.is_released = task.hold or task.claims is not None, False
         hold = task.hold or self._scratch is not None
         job.process.send(replace(task, blobs=(str(self._blobs),), folder=str(job.running.folder), hold=hold))
 

@@ -83,6 +83,8 @@ class CacheLookup:
             found = self._in_order(found, part, outdated)
         if found is None:
             return "undecided"
+        if isinstance(found, CacheEntry) and not self._hooks.claim_entry(found, part, outdated):
+            found = Miss("output-file", "another trial is using its files")
         if isinstance(found, CacheEntry):
             try:
                 self._use(found, part, checked, state, outdated)

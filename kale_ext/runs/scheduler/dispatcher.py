@@ -99,6 +99,7 @@ class Dispatcher:
 
     def dispatch(self) -> Progress:
         """Commit the results that are in, and start all that can start."""
+        self._run_ahead.release_claimants()
         self._queue.commit_finished(self._check)
         if self._queue.has_failed:
             return self._stop()

@@ -175,6 +175,7 @@ class Launcher:
             traced=True,
             place=sent.place,
             hold=sent.hold,
+            claims=self._hooks.claims_for(part),
             first_unfinished=first.position if first else 0,
             statement_cache=self._cache.statement_options(part, self._recorder.record.id, spare_cores),
             sampled=self._request.options["sample"],

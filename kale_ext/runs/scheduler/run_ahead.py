@@ -115,8 +115,16 @@ class RunAhead:
             _LOG.debug("%s is held before an outside effect", task.part.id)
             task.held_at = time.time()
             self._resources.pause(task.part.id, self._hooks)
-            if task.place == "ahead" and _code_seconds(task) < SLOW_SECONDS:
+            self._hooks.on_part_held(task.part)
+            if task.hold and task.place == "ahead" and _code_seconds(task) < SLOW_SECONDS:
                 self.withdraw(task, "it was quick to reach an outside effect")
+
+    def release_claimants(self) -> None:
+        """Let the parts go on that were held for a file or a service which another run has let go."""
+        for task in (task for task in self._processes.held if not task.hold):
+            if self._hooks.may_go_on(task.part) and self._resources.resume(task.part.id, self._hooks):
+                task.held_at = None
+                task.process.release()
 
     def take_turn(self) -> bool:
         """Decide on the part whose turn it is, if it began earlier. Returns whether it was withdrawn."""
@@ -261,7 +269,7 @@ class RunAhead:
 
     def make_room(self) -> bool:
         """Withdraw the last held part, to free what it keeps for the part in turn. False if there is none."""
-        waiting = [task for task in self._processes.held if task.part.id != self._queue.turn()]
+        waiting = [task for task in self._processes.held if task.hold and task.part.id != self._queue.turn()]
         if waiting:
             self.withdraw(max(waiting, key=lambda task: task.part.position), "its resources are needed")
         return bool(waiting)

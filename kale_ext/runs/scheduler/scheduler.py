@@ -46,7 +46,7 @@ class Scheduler:
                     self._request, self._preflight, processes, logs, recorder, self._hooks, self._wake
                 )
                 self._begin(recorder)
-                self._loop(dispatcher, recorder)
+                self._loop(dispatcher, processes, recorder)
                 if packages := self._preflight.cache.installed_packages():
                     recorder.store.save_packages(recorder.record.id, packages)
             processes.close_idle(in_a_hurry=self._cancelled)
@@ -70,13 +70,15 @@ class Scheduler:
             recorder.record.estimate = preflight.preview().estimate
         recorder.leave_out(preflight.selection.left_out, LEFT_OUT)
 
-    def _loop(self, dispatcher: Dispatcher, recorder: Recorder) -> None:
+    def _loop(self, dispatcher: Dispatcher, processes: ProcessPool, recorder: Recorder) -> None:
         """Start all that can start and wait, until nothing is left to wait for or the run is cancelled."""
         while not self._cancelled:
             progress = dispatcher.dispatch()
             if progress == "done" or self._cancelled:
                 return
             if progress == "waiting":
+                if not processes.is_working:
+                    self._hooks.on_blocked()
                 wakeup = self._hooks.wait(self._wakeups)
                 if isinstance(wakeup, str):
                     recorder.notice(wakeup)

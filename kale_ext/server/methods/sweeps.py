@@ -8,9 +8,11 @@ from typing import Any
 from pydantic import Field
 
 from kale_ext.analysis.parameter_edits import parameter_edit
+from kale_ext.masking.names import is_hidden
 from kale_ext.model.editing import Edit
 from kale_ext.model.errors import InvalidNotebookError, UsageError
 from kale_ext.model.sweep import Point, SweepRecord, Table
+from kale_ext.model.sweep_secrets import secrets_for
 from kale_ext.server.background import BackgroundExecution, PreparedExecution
 from kale_ext.server.long_poll import next_revision, revision_of
 from kale_ext.server.methods.common import ID_PATTERN, HistoryParams, NotebookParams, OverrideParams, Result
@@ -140,7 +142,12 @@ def check_sweep(workspace: Workspace, params: NotebookParams) -> SearchCheck:
 def set_parameters(workspace: Workspace, params: SetParametersParams) -> Edit:
     """The change that gives the notebook's parameters these values, such as a trial's."""
     pipeline = workspace.open(params)
-    return parameter_edit(pipeline.document, typed(pipeline.plan, params.parameters))
+    values = params.parameters
+    if hidden := [name for name, value in values.items() if isinstance(value, str) and is_hidden(value)]:
+        values = values | secrets_for(spec_of(pipeline), values)
+        if lost := [name for name in hidden if values[name] == params.parameters[name]]:
+            raise UsageError(f"'{lost[0]}' is a secret, whose value was not stored. Set it by hand.")
+    return parameter_edit(pipeline.document, typed(pipeline.plan, values))
 
 
 async def sweep(workspace: Workspace, params: StartSweepParams) -> SweepOutcome:

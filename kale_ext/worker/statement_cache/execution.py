@@ -117,7 +117,8 @@ class Execution:
         place, miss = self._place, None
         for name, entry in place.entries.of(self._unit.code, self._key):
             # A step above a part that runs ahead may yet change the files that the entry has left.
-            is_unsafe = place.task.hold and entry.traces.output_files
+            # So may another trial.
+            is_unsafe = (place.task.hold or place.task.claims) and entry.traces.output_files
             if is_unsafe or not accepts(entry) or (miss := self._why_outdated(entry)):
                 continue
             try:

@@ -5,8 +5,9 @@ import os
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
+from kale_ext.model.task import ClaimOptions
 from kale_ext.model.traces import TODAY, Finding, Traces
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.file_state import Aspect, aspects_of
@@ -18,6 +19,9 @@ from kale_ext.worker.tracing.locations import Locations
 from kale_ext.worker.tracing.noise import Noise, is_local_service
 from kale_ext.worker.tracing.status import Activity, Replay, SharedStatus
 from kale_ext.worker.tracing.windows import OpenWindows
+
+if TYPE_CHECKING:
+    from kale_ext.worker.tracing.claimant import Claimant
 
 NETWORK = "uses the network"
 DATABASE = "uses a database that cannot be watched"
@@ -39,6 +43,7 @@ class Scope:
     hold: bool
     hashed: bool
     search_path: tuple[str, ...]
+    claims: ClaimOptions | None = None
 
 
 class Recorder:
@@ -77,11 +82,17 @@ class Recorder:
         self._may_exist: set[str] = set()
         self._locations.forget_links()
         self._status.effects = 0
+        self._claimant: Claimant | None = None
+        if scope.claims:
+            from kale_ext.worker.tracing import claimant
+
+            self._claimant = claimant.Claimant(scope.claims, self._wait_for_other_trial)
         self.is_recording = True
 
     def finish(self) -> tuple[Traces, bool]:
         """Stop recording. Returns the traces, and whether the user's code has left a temporary file."""
         self.is_recording = self.must_hold = False
+        self._claimant = None
         self._locations.private = set(filter(os.path.lexists, self._locations.private))
         return self._so_far(), any(map(os.path.lexists, self._locations.temporary))
 
@@ -102,6 +113,17 @@ class Recorder:
             self._gate.wait(self._attempt, self._so_far())
             self.must_hold = False
             self._locations.forget_links()
+
+    def _claims(self, by: int) -> "Claimant | None":
+        """What claims the things that a call uses, if the call is a trial's own."""
+        return self._claimant if by != Activity.IMPORTING and self._status.replay == Replay.NONE else None
+
+    def _wait_for_other_trial(self) -> None:
+        if self.must_hold:
+            return self.hold()
+        self._attempt.release_file.unlink(missing_ok=True)
+        self._gate.wait(self._attempt, Traces())
+        return self._locations.forget_links()
 
     def _effect(self, by: int) -> bool:
         """Hold the part before an effect, and tell whether the effect is the part's own."""
@@ -136,7 +158,10 @@ class Recorder:
         for name, states in traces.input_files.items():
             # The part's record has the user's modules anyway, and there a comment does not count.
             for aspect in () if name in traces.sources else aspects_of(states):
-                self._files.read(path := os.path.join(self._folder, name), aspect)
+                path = os.path.join(self._folder, name)
+                if self._claimant and aspect not in ("kind", "link"):
+                    self._claimant.read(path)
+                self._files.read(path, aspect)
                 self._note_recent(path, False)
         for name, states in traces.output_files.items():
             self._effect(Activity.RUNNING)
@@ -160,6 +185,9 @@ class Recorder:
     def connect(self, address: str, by: int) -> None:
         """Note a connection, a datagram or a listening socket. The address of a Unix socket is its path."""
         if self.counts(address) and not is_local_service(address):
+            if claims := self._claims(by):
+                self.hold()
+                claims.connect(address)
             self._note_outside(self._traces.connections, address, NETWORK, by)
 
     def run_program(self, name: str, by: int, is_safe: bool = False) -> None:
@@ -185,6 +213,8 @@ class Recorder:
     def run_unwatched(self, what: str, by: int) -> None:
         """Note code whose calls cannot be seen, and which may therefore do anything."""
         if self._effect(by):
+            if self._claimant:
+                self._claimant.run_unwatched()
             self._traces.unwatched = self._traces.unwatched or what
             self.mark_uncacheable(f"runs {what}, which cannot be watched")
 
@@ -225,6 +255,8 @@ class Recorder:
         if not (path := self._locations.to_read(given)):
             self._library_reads.add_installed(given, may_list=by != Activity.IMPORTING)
             return
+        if claims := self._claims(by):
+            claims.read(path, "look" if aspect in ("kind", "link", "stat") else "read")
         if aspect in ("content", "listing") and os.path.isdir(path):
             if by != Activity.IMPORTING:
                 self._files.read(path, "listing")
@@ -242,6 +274,8 @@ class Recorder:
             self._library_reads.add_installed(given)
         if by != Activity.IMPORTING and (path := self._locations.to_read(given, follow)):
             probe = by not in _ASPECTS_ASKED
+            if not probe and (claims := self._claims(by)):
+                claims.read(path, "look")
             if not follow:
                 self._files.read(path, "link", probe)
             self._files.read(path, _ASPECTS_ASKED.get(by, aspect), probe)
@@ -256,12 +290,17 @@ class Recorder:
         path = self._locations.to_write(given)
         if not path or os.path.isdir(path):  # A folder is opened for writing to get a file without a name.
             return None
+        is_scratch = flags & os.O_EXCL and self._noise.is_scratch(path, not ~flags & _AS_TEMPFILE_OPENS)
+        if not is_scratch and (claims := self._claims(by)):
+            self.hold()
+            in_place = not flags & (os.O_TRUNC | os.O_EXCL)
+            claims.change(path, ("update" if flags & os.O_RDWR else "append") if in_place else "write")
         if not flags & os.O_CREAT and not self._exists(path):
             self._files.read(path, "kind", probe=True)
         elif flags & os.O_CREAT and flags & os.O_EXCL and os.path.lexists(path):
             self.failure = errno.EEXIST
             self._files.read(path, "kind")
-        elif flags & os.O_EXCL and self._noise.is_scratch(path, not ~flags & _AS_TEMPFILE_OPENS):
+        elif is_scratch:
             self._add_temporary(self._locations.private, path)
         elif self._effect(by):
             self._note_recent(path, True)
@@ -285,6 +324,12 @@ class Recorder:
         """Note a new folder, link or special file. Making one fails if the name is taken."""
         if not (path := self._locations.to_write(given, follow=False)):
             return
+        if claims := self._claims(by):
+            # What is in a scratch folder is not claimed, and a fixed name may look like one's.
+            is_scratch = self._noise.is_scratch(path, False)
+            if not is_scratch and not os.path.lexists(path):
+                self.hold()
+            claims.create(path, may_exist=path in self._may_exist and not is_scratch)
         if os.path.lexists(path):
             self.failure = errno.EEXIST
             self.look(path, "kind", True, by if by == Activity.IMPORTING else Activity.RUNNING)
@@ -313,12 +358,17 @@ class Recorder:
     def overwrite(self, given: str, by: int) -> None:
         """Note a file, or a folder of files, that native code is about to write."""
         if (path := self._locations.to_write(given)) and self._effect(by):
+            if self._claimant:
+                self._claimant.change(path)
             self._files.write(path, "tree")
             self._note_recent(path, True)
 
     def remove(self, given: str, by: int) -> None:
         if not (path := self._locations.to_write(given, follow=False)):
             return
+        if claims := self._claims(by):
+            self.hold()
+            claims.change(path, is_removed=True)
         if not self._exists(path):
             self._files.read(path, "kind")
         elif self._effect(by):
@@ -337,6 +387,9 @@ class Recorder:
     def rename(self, given: str, given_target: str, by: int) -> None:
         source, target = (self._locations.to_write(path, follow=False) for path in (given, given_target))
         if (source or target) and self._effect(by):
+            if self._claimant:
+                for path in filter(None, (source, target)):
+                    self._claimant.change(path, is_removed=path == source)
             if source:
                 self._files.read(source, "tree")
                 self._files.write(source)
@@ -357,5 +410,7 @@ class Recorder:
         if not self._exists(path):
             self._files.read(path, "kind", probe=True)
         elif self._effect(by):
+            if self._claimant:
+                self._claimant.change(path, "append" if aspect == "content" else "write")
             self._files.edit(path, aspect)
             self._note_recent(path, True)

@@ -137,7 +137,9 @@ class Tracer:
         with self._status.own_work():
             store = tuple(os.path.join(os.path.abspath(folder), "") for folder in (*task.blobs, task.folder))
             search_path = (self._folder, *(os.path.abspath(entry) for entry in map(str, sys.path)))
-            self._recorder.begin(Scope(task.folder, store, task.hold, task.traced or task.hold, search_path))
+            self._recorder.begin(
+                Scope(task.folder, store, task.hold, task.traced or task.hold, search_path, task.claims)
+            )
             if self._native:
                 self._native.begin(task)
         self._events.is_recording = True

@@ -54,6 +54,7 @@ async def test_a_sweep_is_run_and_read(rpc):
         "list_sweeps": {},
         "get_trial_table": {},
         "get_trial_series": {"trial": "trial-3"},
+        "get_trial_points": {"trial": "trial-3"},
         "set_parameters": {"parameters": outcome["trials"][1]["parameters"]},
     }.items():
         results[name] = await rpc.result(name, **PATH, **params)
@@ -65,6 +66,7 @@ async def test_a_sweep_is_run_and_read(rpc):
         ["Succeeded", "trial-2", "0", "2", "'=a,b"],
     ]
     assert [point["value"] for point in results["get_trial_series"]["points"]] == [9, 4, 1]
+    assert [row[2::2] for row in results["get_trial_points"]["table"]["rows"]] == [[0, 9], [0, 4], [1, 1]]
     assert results["cancel_sweep"] is False
     assert [sweep["id"] for sweep in results["list_sweeps"]] == [outcome["id"]]
     assert "no trial 'trial-9'" in (await rpc.error("get_trial_series", **PATH, trial="trial-9"))["message"]

@@ -1,0 +1,86 @@
+"""Finds the sweep to go on with, and checks that its trials can stand beside new ones."""
+
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from kale_ext.model.errors import UsageError
+from kale_ext.model.sweep import SweepRecord
+from kale_ext.store.claims import ClaimBoard
+from kale_ext.store.sweeps import Sweeps
+from kale_ext.sweeps.history import find_sweep
+from kale_ext.sweeps.metrics import metrics_of
+from kale_ext.sweeps.tables import MEASURED, best_of
+from kale_ext.sweeps.trial_claims import as_deed, lasting_changes
+
+
+def sweep_to_resume(notebook: Path, fresh: SweepRecord, resume: str | bool | None) -> SweepRecord | None:
+    """The earlier sweep that is to go on in place of the `fresh` one, if there is one."""
+    if isinstance(resume, str):
+        earlier = find_sweep(notebook, resume)
+        if earlier.status == "running":
+            raise UsageError(f"Sweep {earlier.id} is still running.")
+        if earlier.fingerprint != fresh.fingerprint:
+            raise UsageError(
+                f"Sweep {earlier.id} had other code, parameters or another search, so its trials cannot be "
+                "compared with new ones. Start a new sweep."
+            )
+    else:
+        past = [] if resume is False else Sweeps(notebook).all()
+        if not past or past[0].status != "cancelled":
+            return None
+        earlier = past[0]
+        if earlier.fingerprint != fresh.fingerprint:
+            fresh.notices.append(f"Sweep {earlier.id} is not resumed, as the code or the search has changed.")
+            return None
+    return earlier
+
+
+def resumed(
+    notebook: Path, earlier: SweepRecord, fresh: SweepRecord, reached: set[str], is_asked_for: bool
+) -> SweepRecord:
+    """The earlier record with the fresh one's search. `reached` has the parts in which trials differ."""
+    done = sum(trial.status != "Killed" for trial in earlier.trials)
+    earlier.notices.append(f"Resumed with {done} of its trials done.")
+    earlier.notices += _check_cut_short_trials(notebook, earlier, reached, is_asked_for)
+    record = replace(earlier, spec=fresh.spec, engine=fresh.engine, fixed=fresh.fixed)
+    if earlier.spec.objective.final != fresh.spec.objective.final:
+        _measure_again(notebook, record)
+    return record
+
+
+def _check_cut_short_trials(
+    notebook: Path, sweep: SweepRecord, reached: set[str], is_asked_for: bool
+) -> list[str]:
+    """A notice for each trial that will repeat an effect.
+
+    Unless the sweep `is_asked_for` by its id, this raises UsageError if trials may read what is repeated.
+    """
+    board, notices = ClaimBoard(Sweeps(notebook).folder(sweep.id) / "claims"), []
+    claims = {trial.name: board.ended(trial.run) for trial in sweep.trials if trial.run}
+    held = (item for each in claims.values() for item in each.held.items())
+    read = {name for name, uses in held if any(mode == "read" for _, mode in uses)}
+    for trial in (trial for trial in sweep.trials if trial.status == "Killed" and trial.name in claims):
+        began = datetime.fromisoformat(trial.started).timestamp()
+        changes = list(lasting_changes(claims[trial.name], began, reached))
+        risky = [each for each in changes if each.mode not in ("append", "independent") or each.name in read]
+        if risky and not is_asked_for:
+            deed = as_deed(risky[0], notebook.parent)
+            raise UsageError(
+                f"Sweep {sweep.id} was interrupted after {trial.name} had {deed}. "
+                "That trial would start anew, and may read what it left. Undo that if it matters, and go on "
+                f"with --resume {sweep.id}, or start afresh with --new."
+            )
+        if changes:
+            notices.append(
+                f"{trial.name} starts anew, and had {as_deed(changes[0], notebook.parent)} already."
+            )
+    return notices
+
+
+def _measure_again(notebook: Path, sweep: SweepRecord) -> None:
+    """Work out the metrics of the earlier trials by the strategies that count now."""
+    for number, trial in enumerate(sweep.trials):
+        if trial.status in MEASURED and (points := Sweeps(notebook).points(sweep.id, number)):
+            trial.metrics = metrics_of(points, sweep.spec.objective)
+    sweep.best = best_of(sweep.trials, sweep.spec.objective)
