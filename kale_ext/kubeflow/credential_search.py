@@ -85,14 +85,17 @@ _QUOTED_SETTINGS = [
     ),
 ]
 _BARE_SETTINGS = [
-    re.compile(rf"""(?m)^[ \t#;-]*(?:export +)?{_NAME}[ \t]*[=:][ \t]*(?P<value>[^\s"'#][^\n]*)"""),
+    re.compile(rf"""(?m)^[ \t#;-]*+(?:export +)?{_NAME}[ \t]*[=:][ \t]*(?P<value>[^\s"'#][^\n]*)"""),
     re.compile(rf"<{_NAME}>(?P<value>[^<]+)</"),
     re.compile(
         r"(?:machine\s+\S+|default)\s+(?:(?:login|account)\s+\S+\s+)*(?P<name>password)\s+(?P<value>\S+)"
     ),
     # A line of PostgreSQL's password file
-    re.compile(r"(?m)^[\w.*-]*[a-z*][\w.-]*:(?:\d{4,5}|\*):[\w*-]+:[\w*-]+:(?P<name>)(?P<value>\S+)$"),
+    re.compile(
+        r"(?m)^(?:[a-z*][\w.-]*+|\d+(?:\.\d+){3}):(?:\d{4,5}|\*):[\w*-]+:[\w*-]+:(?P<name>)(?P<value>\S+)$"
+    ),
 ]
+_LONG_WORD = re.compile(r"[A-Za-z][\w+/=-]{12}")
 _NUMERIC_PASSWORD = re.compile(r"""(?i)passw(?:or)?d["']? *[=:] *\d{4}""")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----|PuTTY-User-Key-File|client-key-data:")
 
@@ -108,7 +111,8 @@ def holds_credentials(name: str, content: bytes) -> bool:
     if any(not _PLACEHOLDER.fullmatch(password) for password in urls):
         return True
     if suffix in DATA_SUFFIXES or "\0" in text:
-        return _has_password_column(text) or any(map(is_generated, credentials_in(text)))
+        with_long_word = "\n".join(filter(_LONG_WORD.search, text.splitlines()))  # The search is slow.
+        return _has_password_column(text) or any(map(is_generated, credentials_in(with_long_word)))
     return (
         _NUMERIC_PASSWORD.search(text) is not None
         or any(is_credential(key, value) for key, value in _settings_in(text, suffix))

@@ -7,6 +7,7 @@ import pytest
 from kale_ext.model.pod import PackageIndex
 from support import pods as pod_support
 from support.pods import logged_failure, pods_in
+from support.programs import require_package
 
 pytestmark = pytest.mark.slow
 
@@ -82,6 +83,12 @@ def test_a_listing_that_does_not_stop_is_that_of_run_all(pods, code, found):
     assert pods(notebook(code)) == {"found": found}
 
 
+def test_native_code_may_search_a_folder_for_a_pattern(pods):
+    require_package("duckdb")
+    code = """import duckdb\nfound = len(duckdb.read_csv("data/*.csv", header=False).fetchall())"""
+    assert pods(f"--- step:ask\n{code}\n--- pipeline-metrics\nfound{FILES}") == {"found": 1}
+
+
 @pytest.mark.parametrize(
     ("code", "file", "reason"),
     [
@@ -92,10 +99,11 @@ def test_a_listing_that_does_not_stop_is_that_of_run_all(pods, code, found):
         ),
         ("try:\n  import site_config\nexcept BaseException:\n  pass", "site_config.py", "holds credentials"),
         ("import tools", "tools/local.py", "holds credentials"),
-        ("import os\nos.path.exists('.env') and open('.env').read()", ".env", "going by its name"),
+        ("import dotenv\ndotenv.load_dotenv()", ".env", "going by its name"),
     ],
 )
 def test_a_step_that_needs_a_confidential_file_stops_and_says_why(pods, capsys, code, file, reason):
+    require_package("dotenv")
     files = f"--- file:{file}\npassword = 'hunter2'\n--- file:tools/__init__.py\n"
     files += "try:\n  from . import local\nexcept ImportError:\n  pass"
     with pytest.raises(SystemExit, match=f"{file} was there.*{reason}.*'secret:NAME:KEY:ENV'.*'files'"):

@@ -159,6 +159,8 @@ class FileFinder:
         texts = set(references.texts)
         if references.imports:
             texts.add("matplotlibrc")  # matplotlib reads it from the working directory when it is imported.
+        if any("dotenv" in word for word in (*references.names, *references.attributes)):
+            texts.add(".env")  # `load_dotenv()` does not name it.
         for text in sorted(texts):
             may_be_path = "*" not in text or re.search(r"\*.*\.\w+$|/\*", text)
             if may_be_path and re.search(r"\w", text) and not _SYSTEM_PATH.match(text):

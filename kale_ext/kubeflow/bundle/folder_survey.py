@@ -55,6 +55,8 @@ class FolderSurvey:
         self._folder, self._root, self._is_output = folder, root, is_output
         self._index = FolderIndex()
         self._words = {word for of_part in parts for word in _words(of_part)}
+        runs_programs = any(each.runs_programs for of_part in parts for each in of_part.references)
+        self._lists_by_itself = runs_programs or not _GLOBS.isdisjoint(self._words)
         self._patterns = {normalized(pattern) for of_part in parts for pattern in of_part.part.files}
         self._patterns.update(normalized(found.subject) for of_part in parts for found in of_part.found)
         texts = (text for of_part in parts for each in of_part.references for text in each.texts)
@@ -81,19 +83,27 @@ class FolderSurvey:
                 index.unexplored.append(key_of(parent))
                 continue
             room = max(room - cost, 0)
-            index.entries[key_of(parent)] = [key_of(name) for name in names]
-            is_searched = self._is_searched(parent)
-            for name in names if parent in in_pod else ():
-                # A step that lists a folder for a file that was left behind is stopped at once.
-                is_passed_over = is_searched and name not in self._wanted
-                if name not in in_pod and (is_passed_over or _NEVER_CARRIED.search(name)):
-                    index.placeholders.append(f"{name}/" if self._is_folder(name) else name)
-                    in_pod.add(name)
+            self._add_entries(parent, names, in_pod)
             pending += filter(self._is_folder, names)
+
+    def _add_entries(self, parent: str, names: list[str], in_pod: set[str]) -> None:
+        """Add one folder's entries, and add to `in_pod` those that get a placeholder."""
+        index = self._index
+        index.entries[key_of(parent)] = [key_of(name) for name in names]
+        is_searched = self._is_searched(parent)
+        for name in (name for name in names if parent in in_pod and name not in in_pod):
+            # A step that lists a folder for a file that was left behind is stopped.
+            is_passed_over = is_searched and name not in self._wanted
+            if is_passed_over and not self._lists_by_itself:
+                # Only a library lists the folder. A native one would seem to read each placeholder.
+                index.passed_over.append(key_of(name))
+            elif is_passed_over or _NEVER_CARRIED.search(name):
+                index.placeholders.append(f"{name}/" if self._is_folder(name) else name)
+                in_pod.add(name)
 
     def _is_searched(self, folder: str) -> bool:
         """Whether the folder is listed to match `data/*.csv` or the like, whose matches have been found."""
-        if not _LISTINGS.isdisjoint(self._words) or _GLOBS.isdisjoint(self._words):
+        if not _LISTINGS.isdisjoint(self._words):
             return False
         for pattern in self._patterns:
             pieces = pattern.split("/")

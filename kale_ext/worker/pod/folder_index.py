@@ -33,6 +33,8 @@ class FolderIndex:
 
     Listings then show them as they do under Run All, and only a step that uses one fails.
     """
+    passed_over: list[str] = field(default_factory=list)
+    """The entries that a listing may lack, as it is a library's search for other files."""
     dotenv_files: list[str] = field(default_factory=list)
     """The `.env` files in the folders above the notebook's, where python-dotenv looks."""
     absent: list[str] = field(default_factory=list)

@@ -93,7 +93,9 @@ class MissedFiles:
             return True
         present = (os.path.join(folder, name) for name in os.listdir(self._folder.path / folder))
         explained = map(key_of, (*present, *self._changed, *self._outputs))
-        return bool(set(self._index.entries.get(key_of(folder), ())).difference(explained))
+        return bool(
+            set(self._index.entries.get(key_of(folder), ())).difference(explained, self._index.passed_over)
+        )
 
     def _is_folder(self, path: str) -> bool:
         return os.path.isdir(self._folder.path / path)
