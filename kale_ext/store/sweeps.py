@@ -12,6 +12,7 @@ from kale_ext.util.file_lock import is_held
 from kale_ext.util.json_codec import READ_ERRORS, decode
 
 _FILE = "sweep.json"
+_INPUTS_FILE = "inputs.json"
 
 
 class Sweeps:
@@ -82,6 +83,18 @@ class Sweeps:
             return []
         except READ_ERRORS as error:
             raise UsageError(f"The points of a trial of sweep {sweep_id} are damaged: {error}.") from None
+
+    def save_inputs(self, sweep_id: str, states: dict[str, str]) -> None:
+        write_record(self.folder(sweep_id) / _INPUTS_FILE, {"format": SWEEP_FORMAT, "files": states})
+
+    def inputs(self, sweep_id: str) -> dict[str, str]:
+        """The state of each file that the sweep's trials have read, when the latest of them read it."""
+        try:
+            return dict(json.loads((self.folder(sweep_id) / _INPUTS_FILE).read_bytes())["files"])
+        except FileNotFoundError:
+            return {}
+        except READ_ERRORS as error:
+            raise UsageError(f"The list of files of sweep {sweep_id} is damaged: {error}.") from None
 
     def _points_file(self, sweep_id: str, number: int) -> Path:
         return self.folder(sweep_id) / f"points-{number + 1:04}.json"

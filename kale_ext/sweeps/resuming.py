@@ -1,17 +1,19 @@
 """Finds the sweep to go on with, and checks that its trials can stand beside new ones."""
 
+import os
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import SweepRecord
-from kale_ext.store.claims import ClaimBoard
+from kale_ext.store.claims import EXCLUSIVE, ClaimBoard, TrialClaims
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps.history import find_sweep
 from kale_ext.sweeps.metrics import metrics_of
 from kale_ext.sweeps.tables import MEASURED, best_of
 from kale_ext.sweeps.trial_claims import as_deed, lasting_changes
+from kale_ext.util.file_state import holds
 
 
 def sweep_to_resume(notebook: Path, fresh: SweepRecord, resume: str | bool | None) -> SweepRecord | None:
@@ -42,22 +44,45 @@ def resumed(
     """The earlier record with the fresh one's search. `reached` has the parts in which trials differ."""
     done = sum(trial.status != "Killed" for trial in earlier.trials)
     earlier.notices.append(f"Resumed with {done} of its trials done.")
-    earlier.notices += _check_cut_short_trials(notebook, earlier, reached, is_asked_for)
+    board = ClaimBoard(Sweeps(notebook).folder(earlier.id) / "claims")
+    claims = {trial.name: board.ended(trial.run) for trial in earlier.trials if trial.run}
+    earlier.notices += _check_data(notebook, earlier, claims, is_asked_for)
+    earlier.notices += _check_cut_short_trials(notebook, earlier, claims, reached, is_asked_for)
     record = replace(earlier, spec=fresh.spec, engine=fresh.engine, fixed=fresh.fixed)
     if earlier.spec.objective.final != fresh.spec.objective.final:
         _measure_again(notebook, record)
     return record
 
 
+def _check_data(
+    notebook: Path, sweep: SweepRecord, claims: dict[str, TrialClaims], is_asked_for: bool
+) -> list[str]:
+    """A notice if a file that the earlier trials read has changed since, other than by a trial.
+
+    Unless the sweep `is_asked_for` by its id, this raises UsageError instead.
+    """
+    held = (item for each in claims.values() for item in each.held.items())
+    written = {name for name, uses in held if any(mode in (*EXCLUSIVE, "independent") for _, mode in uses)}
+    for name, state in Sweeps(notebook).inputs(sweep.id).items():
+        path = notebook.parent / name
+        if not holds(state, path) and os.path.realpath(path) not in written:
+            change = f"{name} has changed since the earlier trials of sweep {sweep.id} read it"
+            if is_asked_for:
+                return [f"The file {change}, so they had other data."]
+            raise UsageError(
+                f"The file {change}. Start afresh with --new, or go on all the same with --resume {sweep.id}."
+            )
+    return []
+
+
 def _check_cut_short_trials(
-    notebook: Path, sweep: SweepRecord, reached: set[str], is_asked_for: bool
+    notebook: Path, sweep: SweepRecord, claims: dict[str, TrialClaims], reached: set[str], is_asked_for: bool
 ) -> list[str]:
     """A notice for each trial that will repeat an effect.
 
     Unless the sweep `is_asked_for` by its id, this raises UsageError if trials may read what is repeated.
     """
-    board, notices = ClaimBoard(Sweeps(notebook).folder(sweep.id) / "claims"), []
-    claims = {trial.name: board.ended(trial.run) for trial in sweep.trials if trial.run}
+    notices = []
     held = (item for each in claims.values() for item in each.held.items())
     read = {name for name, uses in held if any(mode == "read" for _, mode in uses)}
     for trial in (trial for trial in sweep.trials if trial.status == "Killed" and trial.name in claims):

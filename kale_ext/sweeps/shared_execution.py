@@ -29,7 +29,7 @@ from kale_ext.sweeps.trial_claims import (
     may_be_one_server,
     servers_of,
 )
-from kale_ext.util.file_state import holds
+from kale_ext.util.file_state import content_digest, holds
 
 _Computation = tuple[str, frozenset[tuple[str, str]]]
 """A job's first part with the stamps of its inputs. Two trials with the same one compute the same result."""
@@ -269,6 +269,20 @@ class TrialHooks(SchedulerHooks):
             (each for each in servers_of(traces) if any(may_be_one_server(each, other) for other in changed)),
             None,
         )
+
+    def data_files(self) -> dict[str, str]:
+        """The state of each file whose content the trial has read, and which it has not written."""
+        manifests = [*self.common.values(), *self.varied.values()]
+        written = {path for manifest in manifests for path in written_by(manifest)}
+        return {
+            path: state
+            for traces in filter(None, (manifest.traces for manifest in manifests))
+            for path, state in traces.input_files.items()
+            if content_digest(state)
+            and path not in written
+            and path not in traces.sources
+            and self.mask(path) == path
+        }
 
     def common_steps(self, only_repeated: bool) -> set[str]:
         """The steps with a common result. `only_repeated` keeps those that another trial had computed."""

@@ -58,6 +58,7 @@ class Sweep:
         self._spec = record.spec
         self._factory = factory
         self._store = Sweeps(factory.notebook)
+        self._inputs = self._store.inputs(record.id)
         self._suggestions = Suggestions(record.spec, record.trials)
         self._parallel = record.spec.parallel
         self._first_trials: list[FileUse] | None = [] if starts_alone else None
@@ -247,6 +248,12 @@ class Sweep:
         self._uncached.append(each)
         points = each.conclude(objective)
         self._store.save_points(record.id, each.number, points)
+        if (
+            each.trial.status in MEASURED
+            and (files := self._inputs | each.hooks.data_files()) != self._inputs
+        ):
+            self._inputs = files
+            self._store.save_inputs(record.id, files)
         if each.trial.status == "Succeeded":
             self._note_curve(points)
         record.best = best_of(record.trials, objective)

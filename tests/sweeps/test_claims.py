@@ -145,3 +145,15 @@ time.sleep(40 if n == 2 and not os.path.exists(f"{{OUT}}/resumed") else 0)
     record = pipeline.sweep(resume="last" if reads else None)
     assert (record.id, losses(record)) == (sweep.record.id, [1, 1])
     assert any(notice.startswith("trial-2 starts anew, and had changed") for notice in record.notices)
+
+
+def test_a_sweep_does_not_go_on_unasked_with_other_data(tmp_path):
+    pipeline = opened(tmp_path, "--- step:fit\nloss = n * int(open(f'{OUT}/data').read())", 4)
+    (tmp_path / "out/data").write_text("1")
+    sweep = pipeline.prepare_sweep(resources={"cpu": 1})
+    sweep.execute(lambda record: record.best and sweep.cancel())
+    pipeline.prepare_sweep().discard()
+    (tmp_path / "out/data").write_text("10")
+    with pytest.raises(UsageError, match="data has changed since the earlier trials"):
+        pipeline.sweep()
+    assert any("they had other data" in notice for notice in pipeline.sweep(resume="last").notices)
