@@ -72,3 +72,16 @@ def test_a_read_only_folder_gives_the_clean_result(tmp_path):
         ({"y": 4}, "cached"),
         ({"y": 4}, "succeeded"),
     ]
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.getuid() != 0, reason="only root can give a folder away")
+def test_a_colleagues_private_store_is_passed_over(tmp_path):
+    theirs = tmp_path / "team" / ".kale"
+    theirs.mkdir(0o700, parents=True)
+    os.chown(theirs, 65534, 65534)
+    write_notebook(theirs.parent, "--- step:a\nx = 3")
+    first_look = SESSION.replace('("run", "run", "compile",', '("runs", "gc", "run",')
+    done = python_in(theirs.parent, "-c", first_look.replace('("compile", "list_runs"', '("list_runs"'))
+    assert done.returncode == 0, done.stderr
+    assert len(json.loads(done.stdout.splitlines()[-1])["list_runs"]) == 1
+    assert list(theirs.iterdir()) == []
