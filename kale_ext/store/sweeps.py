@@ -7,12 +7,14 @@ from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import SWEEP_FORMAT, Point, SweepRecord
 from kale_ext.model.sweep_secrets import without_secrets
 from kale_ext.store.project import ID_FORM, LOCK_FILE, ProjectStore
-from kale_ext.util.atomic_write import write_record
+from kale_ext.store.trust.signing import is_signed_json, signed_json
+from kale_ext.util.atomic_write import write_atomically, write_record
 from kale_ext.util.file_lock import is_held
-from kale_ext.util.json_codec import READ_ERRORS, decode
+from kale_ext.util.json_codec import READ_ERRORS, decode, encode
 
 _FILE = "sweep.json"
 _INPUTS_FILE = "inputs.json"
+_SUBJECT = "sweep"
 
 
 class Sweeps:
@@ -29,7 +31,11 @@ class Sweeps:
         return self._folder / sweep_id
 
     def save(self, record: SweepRecord) -> None:
-        write_record(self.folder(record.id) / _FILE, record)
+        write_atomically(self.folder(record.id) / _FILE, signed_json(_SUBJECT, encode(record)))
+
+    def is_own(self, sweep_id: str) -> bool:
+        """Whether this user saved the sweep's record."""
+        return is_signed_json(_SUBJECT, (self.folder(sweep_id) / _FILE).read_bytes())
 
     def is_live(self, sweep_id: str) -> bool:
         """Whether the sweep's process is still running."""

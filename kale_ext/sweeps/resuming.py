@@ -35,6 +35,12 @@ def sweep_to_resume(notebook: Path, fresh: SweepRecord, resume: str | bool | Non
         if earlier.fingerprint != fresh.fingerprint:
             fresh.notices.append(f"Sweep {earlier.id} is not resumed, as the code or the search has changed.")
             return None
+        if not Sweeps(notebook).is_own(earlier.id):
+            fresh.notices.append(
+                f"Sweep {earlier.id} is not resumed, as it is not signed as yours. "
+                f"To count its trials all the same, pass --resume {earlier.id}."
+            )
+            return None
     return earlier
 
 

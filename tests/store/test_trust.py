@@ -10,8 +10,11 @@ import pytest
 from kale_ext import Pipeline, UsageError
 from kale_ext.cli.main import main
 from kale_ext.runs.load_into_kernel import loading_code
+from kale_ext.store.sweeps import Sweeps
 from kale_ext.store.trust.signing import KEY_VARIABLE
 from kale_ext.util.file_state import ABSENT
+from support.notebooks import write_notebook
+from support.sweeping import search, space
 
 # Whoever loads `thing` imports the module of its class.
 TELLTALE = """
@@ -162,3 +165,23 @@ def test_gc_leaves_a_store_that_a_foreign_record_names(project, tmp_path_factory
         file.write_text(json.dumps(json.loads(file.read_text()) | {"store": str(blobs.parent)}))
     assert project.pipeline.gc(0).runs
     assert sorted(path.name for path in blobs.parent.rglob("*")) == ["blobs", "precious"]
+
+
+@pytest.mark.slow
+def test_an_interrupted_sweep_of_someone_else_goes_on_only_by_name(tmp_path, become):
+    text = "--- pipeline-parameters\nx = 1\n--- step:a\nloss = x\n--- pipeline-metrics\nprint(loss)"
+    path = write_notebook(tmp_path, text, katib_metadata=search(space("x", "int", min=1, max=1)))
+    theirs = Pipeline.open(path).sweep()
+    theirs.status = "cancelled"
+    Sweeps(path).save(theirs)
+
+    def prepared(**options):
+        sweep = Pipeline.open(path).prepare_sweep(**options)
+        sweep.discard()
+        return sweep.record
+
+    assert prepared().id == theirs.id
+    become()
+    fresh = prepared()
+    assert fresh.id != theirs.id and "not signed as yours" in fresh.notices[0]
+    assert prepared(resume=theirs.id).id == theirs.id
