@@ -21,12 +21,15 @@ from kale_ext.util.json_codec import decode
 from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.kernel.app import finish_start
 from kale_ext.worker.part_runner import PartRunner
+from kale_ext.worker.unpatched import protect_own_modules
 
 
 def new_part_runner() -> PartRunner:
     """Make the process's part runner in the notebook's folder, which a kernelspec's wrapper may have left."""
     with chdir(os.environ.pop("KALE_EXT_NOTEBOOK_FOLDER", os.curdir)):
-        return PartRunner()
+        part_runner = PartRunner()
+    protect_own_modules()
+    return part_runner
 
 
 def serve(part_runner: PartRunner, tasks: int, replies: int, warms_up: bool = False) -> NoReturn:

@@ -25,7 +25,7 @@ def wrap_stat_functions(imports: Imports, status: SharedStatus, on_look: Look) -
     """Have `os.stat` and its like tell what the user's code wants to know: that a path exists, or more."""
 
     def wrap(name: str) -> None:
-        original = getattr(os, name)
+        original = vars(os)[name]
 
         def ask(path: Any, *arguments: Any, **options: Any) -> Any:
             activity = status.activity()
@@ -65,7 +65,7 @@ def defer_signals_in_file_calls() -> None:
     handled: set[int] = set()
 
     def wrap(module: Any, name: str) -> None:
-        original = getattr(module, name)
+        original = vars(module)[name]
 
         def call(*arguments: Any, **options: Any) -> Any:
             before = set_mask(signal.SIG_BLOCK, ())
@@ -92,7 +92,7 @@ def defer_signals_in_file_calls() -> None:
 
 
 def _replace(module: Any, name: str, wrapper: Any) -> None:
-    original = getattr(module, name)
+    original = vars(module)[name]
     functools.update_wrapper(wrapper, original)
     wrapper.__module__ = module.__name__
     setattr(module, name, wrapper)
