@@ -3,10 +3,8 @@
 No audit event tells of these, and reading a clock is not even a system call.
 """
 
-import ctypes
 import datetime
 import functools
-import gc
 import inspect
 import os
 import random
@@ -21,6 +19,7 @@ from types import MethodType
 from typing import Any, Literal
 
 from kale_ext.libraries.nondeterminism import CLOCK_METHODS, SEEDED_BY_KEYWORD
+from kale_ext.worker.builtin_types import set_attribute
 from kale_ext.worker.tracing.call_table import UNWATCHED_RANDOM
 
 Kind = Literal["clock", "date", "entropy", "generator", "process", "machine"]
@@ -95,7 +94,7 @@ class Wrappers:
         if event_loops := sys.modules.get("asyncio.base_events"):
             self._wrap(event_loops.BaseEventLoop, "time", "clock", wrapper=_Method)
         vars(timeit)["default_timer"] = time.perf_counter
-        _set(
+        set_attribute(
             datetime.datetime, "today", inspect.getattr_static(datetime.datetime, "today")
         )  # It is inherited.
         for name in ("now", "utcnow", "today"):
@@ -128,7 +127,7 @@ class Wrappers:
             wrapped.__module__ = owner.__name__
         if kind in ("clock", "date"):
             self._clocks.append((owner, name, original))
-        _set(owner, name, wrapped)
+        set_attribute(owner, name, wrapped)
         return wrapped
 
     def watch_new_modules(self) -> None:
@@ -149,12 +148,12 @@ class Wrappers:
                 self._clock_methods.remove(path)
                 method = inspect.getattr_static(found, name)
                 wrapped: Any = _Method(getattr(method, "__func__", method), "clock", self._listener, None)
-                _set(found, name, classmethod(wrapped))
+                set_attribute(found, name, classmethod(wrapped))
         # time-machine writes into the built-in functions, and would damage anything else in their place.
         if self.sees_clocks and "_time_machine" in sys.modules:
             self.sees_clocks = False
             for owner, name, original in self._clocks:
-                _set(owner, name, original)
+                set_attribute(owner, name, original)
 
 
 def _lacks_argument(position: int, keyword: str = "") -> _Condition:
@@ -175,12 +174,3 @@ def _without_monitor(urandom: Callable[[int], bytes], getrandom: Callable[[int, 
         return urandom(size)
 
     return read
-
-
-def _set(owner: Any, name: str, value: object) -> None:
-    """Set an attribute, also of a built-in type. A subclass would not do, as native code names the type."""
-    try:
-        setattr(owner, name, value)
-    except TypeError:
-        gc.get_referents(vars(owner))[0][name] = value
-        ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))

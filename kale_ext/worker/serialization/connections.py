@@ -4,6 +4,7 @@
 make the database's file an input of each query, so the file's content need not be in the pickle.
 """
 
+import functools
 import gc
 import os
 import sys
@@ -55,7 +56,9 @@ class Session:
 
 
 SESSIONS: WeakKeyDictionary[Any, Session] = WeakKeyDictionary()
-"""The connections that have been watched since they were made."""
+"""The connections that have been watched since they were made. SQLite's are here by their `key_of`."""
+
+_CACHE: Any = type(functools.cache(print))
 
 HOLDS_LOCKS = frozenset({"Connection", "Cursor", "DuckDBPyConnection", "File"})
 """The names of the types whose saved values may lock a file. Two processes must not have a copy at once."""
@@ -69,8 +72,19 @@ def inode_of(path: str) -> int:
         return 0
 
 
+def key_of(connection: Any) -> Any:
+    """What stands for a connection in `SESSIONS`, or None.
+
+    No weak reference can point to SQLite's. Its cache of statements lives for as long as it is open.
+    """
+    if type(connection).__weakrefoffset__:
+        return connection
+    caches = (each for each in gc.get_referents(connection) if type(each) is _CACHE)
+    return next((each for each in caches if each.__wrapped__ is connection), None)
+
+
 def _session_of(connection: Any, saving: bool) -> Session:
-    session = SESSIONS.get(connection) if type(connection).__weakrefoffset__ else None
+    session = None if (key := key_of(connection)) is None else SESSIONS.get(key)
     if session and (
         session.is_closed
         or (
@@ -89,11 +103,13 @@ def _check_file(path: str, inode: int) -> None:
 
 
 def _reduce_sqlite(connection: Any, saving: bool) -> Reduced:
-    session = _session_of(connection, saving)
     factories = {name: getattr(connection, name) for name in ("row_factory", "text_factory")}
-    if session.is_closed:
+    try:
+        in_transaction = connection.in_transaction
+    except connection.ProgrammingError:
         return _make_closed, ("sqlite3",), (None, factories)
-    if connection.in_transaction:
+    session = _session_of(connection, saving)
+    if in_transaction:
         raise UnpicklableError("a sqlite3.Connection in a transaction")
     database = session.database
     modes = {

@@ -15,7 +15,8 @@ from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
-from kale_ext.worker.serialization.connections import SESSIONS, Database, Session, inode_of
+from kale_ext.worker.builtin_types import set_attribute
+from kale_ext.worker.serialization.connections import SESSIONS, Database, Session, inode_of, key_of
 
 Report = Callable[[str], None]
 """Keeps the running code out of the cache, for the reason given."""
@@ -55,7 +56,8 @@ class SqliteCalls:
         self._report = report
         self._sqlite: Any = sys.modules["sqlite3"]
         self._connect = self._sqlite.connect
-        self._class = self._watched_class()
+        self._originals = dict(vars(self._sqlite.Connection))
+        self._watch_methods()
         self._clock: object = None
         self.is_connecting = False
         """Whether the connection that is being made is a watched one."""
@@ -75,14 +77,20 @@ class SqliteCalls:
         self.is_connecting = True
         try:
             volatile = self._volatile_functions
-            connection = self._connect(**options, factory=self._class)
+            connection = self._connect(**options)
         finally:
             self.is_connecting = False
-        SESSIONS[connection] = Session(database := _database_for(options))
-        reference, base = weakref.ref(connection), self._sqlite.Connection
+        if (key := key_of(connection)) is None:
+            self._report("uses a database that cannot be watched")
+            return connection
+        SESSIONS[key] = Session(database := _database_for(options))
+        reference: Any = weakref.ref(key)
+
+        def trace(callback: Callable[[str], None] | None) -> None:
+            self._originals["set_trace_callback"](reference().__wrapped__, callback)
 
         def check_definition(statement: str) -> None:
-            base.set_trace_callback(reference(), None)
+            trace(None)
             if "random" in statement.lower():
                 self._report("defines a SQL table with random values")
 
@@ -95,35 +103,32 @@ class SqliteCalls:
             elif action not in (_READ, _SELECT, _TRANSACTION, _RECURSIVE):
                 database.has_state |= action != _PRAGMA or not _READING_PRAGMA.fullmatch(str(first))
                 if action in (_CREATE_TABLE, _CREATE_TEMP_TABLE, _ALTER_TABLE):
-                    base.set_trace_callback(reference(), check_definition)  # We are not told of defaults.
+                    trace(check_definition)  # We are not told of defaults.
             return 0
 
-        base.set_authorizer(connection, authorize)
+        self._originals["set_authorizer"](connection, authorize)
         return connection
 
-    def _watched_class(self) -> type:
-        """A subclass of `sqlite3.Connection`, with the same name, that notes the calls which leave state."""
-        base = self._sqlite.Connection
+    def _watch_methods(self) -> None:
+        """Wrap the methods that leave state. With a subclass, `type(connection)` would be another."""
 
         def noting(name: str) -> Callable[..., Any]:
-            @functools.wraps(getattr(base, name))
+            @functools.wraps(self._originals[name])
             def method(connection: Any, /, *arguments: Any, **options: Any) -> Any:
                 if name in _HIDING:
                     self._report(f"calls {name}(), after which its SQL cannot be watched")
-                result = getattr(base, name)(connection, *arguments, **options)
                 changed = [*arguments, options.get("target")][0] if name == "backup" else connection
-                if type(changed) is self._class and (session := SESSIONS.get(changed)):
+                key = key_of(changed)
+                result = self._originals[name](connection, *arguments, **options)
+                if key is not None and (session := SESSIONS.get(key)):
                     session.is_closed |= name == "close"
                     session.database.has_state = True
                 return result
 
             return method
 
-        names = [
-            name for name in (*_LEAVING_STATE.split(), *_HIDING, "backup", "close") if hasattr(base, name)
-        ]
-        members = {"__module__": "sqlite3", "__doc__": base.__doc__, "__slots__": ("__weakref__",)}
-        return type("Connection", (base,), members | {name: noting(name) for name in names})
+        for name in self._originals.keys() & {*_LEAVING_STATE.split(), *_HIDING, "backup", "close"}:
+            set_attribute(self._sqlite.Connection, name, noting(name))
 
     @functools.cached_property
     def _volatile_functions(self) -> frozenset[str] | None:
