@@ -29,6 +29,8 @@ _UNKNOWN = "-"
 _MAX_HASHED_BYTES = 256 << 20
 """A larger file is known by its size and times alone, as a step may read only its first lines."""
 _COARSEST_CLOCK_NS = 2_000_000_000
+_FINE_CLOCK_NS = 20_000_000
+"""The longest tick of a file system whose times have fractions of a second."""
 _IGNORED_NAMES = frozenset({".kale", "__pycache__", ".ipynb_checkpoints"})
 """Folders that tools make beside the user's data, and that are left out of listings and trees."""
 
@@ -108,11 +110,23 @@ def _holds(state: str, path: str) -> bool:
 
 def _content_state(path: str, status: os.stat_result, hashed: bool) -> str:
     if not hashed or status.st_size > _MAX_HASHED_BYTES:
+        if hashed and wait_for_next_tick(status):
+            status = os.stat(path)
         return f"content {status.st_size} {_UNKNOWN} {_stat_key(status)}"
     # A second change within one tick of the file system's clock would leave the times as they are.
     is_settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _COARSEST_CLOCK_NS
     stat_key = _stat_key(status) if is_settled else _UNKNOWN
     return f"content {status.st_size} {_hash(path, status.st_size)} {stat_key}"
+
+
+def wait_for_next_tick(status: os.stat_result) -> bool:
+    """Wait until a further change would give a file other times. Returns whether that took any time."""
+    changed = max(status.st_mtime_ns, status.st_ctime_ns)
+    tick = _FINE_CLOCK_NS if changed % 1_000_000_000 else _COARSEST_CLOCK_NS
+    left = changed + tick - time.time_ns()
+    if is_recent := 0 < left <= 2 * tick:
+        time.sleep(left / 1e9)
+    return is_recent
 
 
 def _stat_key(status: os.stat_result) -> str:

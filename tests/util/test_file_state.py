@@ -39,6 +39,14 @@ def test_a_large_file_goes_by_its_times(file, monkeypatch):
     assert not holds(content, file)
 
 
+def test_a_large_file_is_not_known_by_times_that_a_change_could_still_have(file, monkeypatch):
+    monkeypatch.setattr(file_state, "_MAX_HASHED_BYTES", 2)
+    for text in ("abd", "abe", "abf"):
+        content = state(file, "content")
+        file.write_text(text)
+        assert not holds(content, file)
+
+
 def test_kind_tells_only_a_file_from_a_folder(file):
     kind = state(file, "kind")
     file.write_text("other")

@@ -18,6 +18,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
+from kale_ext.util.file_state import wait_for_next_tick
 from kale_ext.worker.serialization.functions import Reduced
 from kale_ext.worker.serialization.stdlib import UnpicklableError, reduce_closed_file
 
@@ -32,6 +33,8 @@ _digests: dict[tuple[int, ...], str] = {}
 def _version_of(descriptor: int) -> str:
     """A text that changes when the file's bytes do. The descriptor must be at the start, and is moved."""
     status = os.fstat(descriptor)
+    if status.st_size > _MAX_HASHED_BYTES and wait_for_next_tick(status):
+        status = os.fstat(descriptor)
     key = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     if status.st_size > _MAX_HASHED_BYTES:
         return repr(key)
