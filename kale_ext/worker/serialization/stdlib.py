@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import subprocess
+import sys
 import threading
 import weakref
 from collections import OrderedDict
@@ -20,9 +21,16 @@ class UnpicklableError(Exception):
 
 
 def name_of(kind: type) -> str:
-    """A type as an UnpicklableError names it: "a sqlite3.Connection"."""
-    module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
-    return f"a {module}{kind.__qualname__}"
+    """A type as an UnpicklableError names it: "a sqlite3.Connection". A private name is left out."""
+    if kind.__module__ in ("builtins", "__main__"):
+        return f"a {kind.__qualname__}"
+    path = [name.lstrip("_") for name in str(kind.__module__).split(".")]
+    if not kind.__name__.startswith("_"):
+        for module in (".".join(path[:end]) for end in range(1, len(path) + 1)):
+            if getattr(sys.modules.get(module), "__dict__", {}).get(kind.__name__) is kind:
+                return f"a {module}.{kind.__name__}"
+    is_public = not any(name.startswith("_") for name in (*str(kind.__module__).split("."), kind.__name__))
+    return f"a {kind.__module__}.{kind.__qualname__}" if is_public else f"an object from the module {path[0]}"
 
 
 def _refuse(what: str) -> Callable[[Any], Reduced]:

@@ -23,15 +23,16 @@ class FrameMemory:
     def __init__(self, frame: Any, inner: set[int]) -> None:
         self.inner = inner
         """The ids of the lists, dicts and other objects that are not pandas' own, and that it holds."""
-        held = (block.values for block in frame._mgr.blocks)
-        self._arrays = [each for values in held for each in _arrays_in(values)]
+        self._held = [block.values for block in frame._mgr.blocks]
+        self._arrays = [each for values in self._held for each in _arrays_in(values)]
         self._frame, self._axes = frame, frame.axes
         self._was_plain = _has_plain_attributes(frame)
         self._digest = self._digest_now()
 
     def owners(self) -> list[int]:
-        """The ids of the arrays that own the memory."""
-        return [id(owner_of(array, sys.modules["numpy"])) for array in self._arrays if array is not None]
+        """The ids of the arrays that own the memory, and of pandas' own arrays around those."""
+        owners = (owner_of(array, sys.modules["numpy"]) for array in self._arrays if array is not None)
+        return list(map(id, (*owners, *self._held)))
 
     def is_intact(self) -> bool:
         """Whether they have not, and hold no objects that could have changed inside."""
@@ -72,6 +73,12 @@ def has_blocks(value: object) -> bool:
     """Whether a value is a plain frame or series."""
     pandas = getattr(sys.modules.get("pandas"), "__dict__", {})
     return type(value) in (pandas.get("DataFrame"), pandas.get("Series"))
+
+
+def is_labelled(value: object) -> bool:
+    """Whether a value is an index, a series or a frame. Each has a name or labels that can be changed."""
+    pandas = sys.modules["pandas"]
+    return issubclass(type(value), (pandas.Index, pandas.Series, pandas.DataFrame))
 
 
 def contents_of(frame: Any) -> tuple[object, ...]:

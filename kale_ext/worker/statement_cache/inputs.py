@@ -51,6 +51,10 @@ class Inputs:
         self.objects: list[object] = []
         self.numbers: dict[int, int] = {}
         """Each object's index in `objects`, by its `id`."""
+        self.parts: list[object] = []
+        """The indexes and frames inside pandas' objects. They have no digest of their own."""
+        self.part_numbers: dict[int, int] = {}
+        """The index in `parts` of each that a result may point to, by its `id`."""
         self.digests: dict[str, str] = {}
         """A digest of each variable, and of each other value that was added, by its name."""
         self.packages: set[str] = set()
@@ -71,6 +75,8 @@ class Inputs:
         self._frames: dict[int, frames.FrameMemory] = {}
         self._inner: dict[int, object] | None = None
         """While an object is pickled whole, the objects inside it."""
+        self._parts_of: dict[int, list[object]] = {}
+        """By `id`, the parts of each object that was pickled whole."""
         self._is_first_look = True
         self._hasher = Hasher(library, self._identify, deadline)
         self._whole = Hasher(library, self._identify, deadline)
@@ -86,7 +92,10 @@ class Inputs:
                 parts = {name: (self._variables[name],) if name in self._variables else ()}
             for label, values in parts.items():
                 if label not in self.digests:
-                    self.add(label, values or ())
+                    try:
+                        self.add(label, values or ())
+                    except UnpicklableError as error:
+                        raise UnpicklableError(f"{error} (in '{name}')") from None
 
     def _ask_for(self, names: Iterable[str], selections: Selections) -> None:
         self._names += ((name, selections.get(name, [])) for name in names)
@@ -112,6 +121,9 @@ class Inputs:
             value, start = self._pending.pop(), len(self.objects)
             digests = self._look_into(value)
             hashed.update(b"".join(digests))
+            for part in self._parts_of.get(id(value), ()):
+                self.part_numbers.setdefault(id(part), len(self.parts))
+                self.parts.append(part)
             if frames.has_blocks(value):
                 self._frames[id(value)] = frames.FrameMemory(value, set(self._inner or ()))
             if self._inner is not None:  # Which of its objects are shared with others
@@ -138,6 +150,8 @@ class Inputs:
             elif id(value) in self._frames and self._frames[id(value)].is_intact():
                 changes.append((value, frames.contents_of(value)))
                 inside_changed_frames |= self._frames.pop(id(value)).inner
+                for part in self._parts_of[id(value)]:
+                    self.part_numbers.pop(id(part), None)
             else:
                 what = f"{name_of(type(value))} in '{name}'" if name[0] != "(" else name_of(type(value))
                 raise RefusedError("in-place", f"it changes {what} in a way that cannot be put back")
@@ -161,6 +175,8 @@ class Inputs:
     def release(self) -> None:
         """Let go of the objects, so that they are freed when a kernel would free them."""
         self.objects.clear()
+        self.parts.clear()
+        self._parts_of.clear()
         self._found.clear()
         self._frames.clear()
         self._pending.clear()
@@ -240,6 +256,8 @@ class Inputs:
         finally:
             if hasher.flattens_arrays:  # What pandas shares behaves as a copy, but for the objects in cells.
                 inner = self._inner.items()
+                if self._is_first_look:
+                    self._parts_of[id(value)] = [each for _, each in inner if frames.is_labelled(each)]
                 self._inner = {key: each for key, each in inner if packages_of(each).isdisjoint(_COPIED)}
             hasher.flattens_arrays, hasher.numbers = False, {}
             hasher.opaque.clear()

@@ -1,6 +1,7 @@
 """The result of one execution of a unit: saving it as blobs, and loading it into the notebook again."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from kale_ext.worker.serialization.stdlib import UnpicklableError
 from kale_ext.worker.statement_cache.hashing import Deadline, TooSlowError
 from kale_ext.worker.statement_cache.inputs import Inputs
 
-_INPUTS = "inputs"
+_INPUTS, _PARTS = "inputs", "parts"
 _SECONDS_PER_WRITTEN_BYTE = 2e-9
 
 
@@ -38,21 +39,25 @@ class _Locations(Mapping[int, Location]):
     """Where the inputs' objects are. The pickler asks for every object, so this keeps the deadline too."""
 
     def __init__(self, inputs: Inputs, deadline: Deadline) -> None:
-        self._numbers = inputs.numbers
+        self._numbers, self._parts = inputs.numbers, inputs.part_numbers
         self._deadline = deadline
 
     def get(self, key: int, default: Any = None) -> Any:
         self._deadline.check()
-        return (_INPUTS, self._numbers[key]) if key in self._numbers else default
+        return self[key] if key in self._numbers or key in self._parts else default
 
     def __getitem__(self, key: int) -> Location:
-        return _INPUTS, self._numbers[key]
+        return (_INPUTS, self._numbers[key]) if key in self._numbers else (_PARTS, self._parts[key])
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._numbers)
+        return iter(self._numbers.keys() | self._parts.keys())
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self._numbers) + len(self._parts.keys() - self._numbers.keys())
+
+
+def _object_at(inputs: Inputs, location: Location) -> object:
+    return (inputs.objects if location[0] == _INPUTS else inputs.parts)[location[1]]
 
 
 class _BlobsInTime(Blobs):
@@ -97,9 +102,7 @@ class Results:
         if inputs.views_a_frame(graph.objects):
             raise UnpicklableError("a view of a frame's memory")
         for value in graph.opaque:
-            hidden = (
-                inputs.objects[number] for _, number in serializer.trace(value).pointers - graph.pointers
-            )
+            hidden = (_object_at(inputs, each) for each in serializer.trace(value).pointers - graph.pointers)
             if not all(map(callable, hidden)):
                 raise UnpicklableError(f"a {type(value).__name__} whose pickle would copy an input")
         return list(graph.blobs)
@@ -109,5 +112,5 @@ class Results:
         blobs = Blobs(self._folders, self._secrets)
         blobs.claim(digests)
         serializer = GraphSerializer(self._library, {})
-        fields: Any = serializer.read(digests, blobs, lambda location: inputs.objects[location[1]])[0]
+        fields: Any = serializer.read(digests, blobs, partial(_object_at, inputs))[0]
         return Result(*fields)
