@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kale_ext.analysis.ir.cell import digest, lower_cell
-from kale_ext.libraries.nondeterminism import TIMINGS
+from kale_ext.analysis.library_timings import timed_modules
 from kale_ext.model.clock_flow import ClockFlow
 from kale_ext.model.clock_readings import MAY_READ_A_CLOCK, Function, Readings, Scope, Site
 from kale_ext.model.plan import ClockUse, CodeSpan, Part, ReplayableStatement
 
 _Place = tuple[int, int]
 """The number of a span, and a line counted from its start."""
+_Stretches = tuple[tuple[str, int, int], ...]
+"""See `Part.measured`."""
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
 
@@ -20,18 +22,24 @@ def with_clock_use(parts: Sequence[Part], replayables: Sequence[ReplayableStatem
     """The parts, with their `measured` and `clocks` filled in."""
     pieces: list[tuple[Part | ReplayableStatement, CodeSpan]] = [(each, each.span) for each in replayables]
     pieces += [(part, span) for part in parts for span in part.code_spans]
-    text = "\n".join(span.source for _, span in pieces)
-    timed_modules = tuple(module for module, names in TIMINGS.items() if re.search(names, text))
-    if not timed_modules and not MAY_READ_A_CLOCK.search(text):
+    pieces.sort(key=lambda piece: piece[0].position)
+    sources = [span.source for _, span in pieces]
+    modules = timed_modules(sources)
+    if not modules and not any(map(MAY_READ_A_CLOCK.search, sources)):
         return tuple(parts)
-    stopwatches = _Stopwatches(sorted(pieces, key=lambda piece: piece[0].position))
-    return tuple(stopwatches.fill(part, timed_modules) for part in parts)
+    stopwatches = _Stopwatches(pieces, logs_are_kept=False)
+    with_logs = _Stopwatches(pieces, logs_are_kept=True) if stopwatches.has_logs else None
+    return tuple(
+        stopwatches.fill(part, modules, with_logs.measured(part) if with_logs else ()) for part in parts
+    )
 
 
 class _Stopwatches:
     """The flow of clock readings through the whole notebook."""
 
-    def __init__(self, pieces: list[tuple[Part | ReplayableStatement, CodeSpan]]) -> None:
+    def __init__(
+        self, pieces: list[tuple[Part | ReplayableStatement, CodeSpan]], logs_are_kept: bool
+    ) -> None:
         self._spans = [span for _, span in pieces]
         self._statements = [lower_cell(span.source).nodes for span in self._spans]
         self._numbers: dict[str, list[int]] = {}
@@ -41,12 +49,13 @@ class _Stopwatches:
         """For each part, the readings in the variables that it takes from above."""
         self._left: dict[str, list[Readings]] = {}
         """For each part, the readings in the variables at its end."""
-        self._flow = flow = ClockFlow()
+        self._flow = flow = ClockFlow(logs_are_kept)
         size = -1
         while size != (size := flow.size()):
             flow.module = Scope()
             for number, (owner, _) in enumerate(pieces):
                 self._walk(number, owner)
+        self.has_logs = flow.has_logs
         # The user may load any step's variables after the run.
         for found in set[Readings]().union(*self._left.values()):
             if unused := {each for each in found if each.site not in flow.printed}:
@@ -157,9 +166,12 @@ class _Stopwatches:
                         first, last = min(first, start), max(last, end)
         return first, last
 
-    def fill(self, part: Part, timed_modules: tuple[str, ...]) -> Part:
+    def measured(self, part: Part) -> _Stretches:
+        return tuple(each for number in self._numbers.get(part.id, []) for each in self._measured_in(number))
+
+    def fill(self, part: Part, timed_modules: tuple[str, ...], logged: _Stretches) -> Part:
         flow, numbers = self._flow, self._numbers.get(part.id, [])
-        measured = tuple(stretch for number in numbers for stretch in self._measured_in(number))
+        measured = self.measured(part)
         given = self._given.get(part.id, {})
         restartable = {
             name: clock
@@ -168,9 +180,9 @@ class _Stopwatches:
         }
         verdicts = [str(site in flow.kept) for site in sorted(flow.clocks) if site.source in numbers]
         definitions = tuple(sorted(self._kept_for_callers(max(numbers, default=0))))
-        verdicts += (*definitions, *timed_modules, *["measured"] * bool(measured))
+        verdicts += (*definitions, *timed_modules, *["measured"] * bool(measured), *["logged"] * bool(logged))
         summary = digest(*verdicts) if verdicts else ""
-        use = ClockUse(self._printed, restartable, timed_modules, definitions, summary)
+        use = ClockUse(self._printed, restartable, timed_modules, definitions, logged, summary)
         return replace(part, measured=measured, clocks=use)
 
     def _kept_for_callers(self, last: int) -> set[str]:

@@ -28,8 +28,21 @@ PRIVATE_ENTROPY = frozenset(
     "sklearn.utils._repr_html torch.multiprocessing torch._dynamo torch._inductor torch.fx".split()
 )
 
-TIMINGS = {"sklearn.model_selection": "fit_time|score_time"}
+TIMINGS = {
+    "sklearn.model_selection": "fit_time|score_time|return_times",
+    "scipy.optimize": "execution_time",
+    "statsmodels": r"\.as_(text|latex|html|csv)\b",
+    "torch.utils.benchmark": r"torch\.utils(\.| import )benchmark",
+    "tqdm": "format_dict",
+    "logging": r"LogRecord|makeRecord",
+}
 """The modules with a private clock whose results have timings too, and a pattern for the names of those."""
+
+TIMED_TABLES = {"sklearn.model_selection": ("cv_results_", "cross_validate")}
+"""For those modules, the attributes and functions that give a table with such timings among its columns."""
+
+STOPWATCH_NAMES = r"(?i)timer|timing|stopwatch|tic_?toc|chrono|tqdm"
+"""A library's module or function whose name has this may time the code that runs after its reading."""
 
 CALLS_FOR_OTHERS = frozenset(_POOLS.split())
 """The modules in which a call such as `function(*arguments)` is the user's, as in `pool.submit(uuid4)`."""

@@ -32,7 +32,10 @@ from kale_ext.model.clock_readings import (
 class ClockFlow:
     """Is given the pieces of a source in order, again and again until `size` stops growing."""
 
-    def __init__(self) -> None:
+    def __init__(self, logs_are_kept: bool = False) -> None:
+        self._logs_are_kept = logs_are_kept
+        self.has_logs = False
+        """Whether a reading is logged, so that `logs_are_kept` makes a difference."""
         self.clocks: dict[Site, str] = {}
         """The name of the clock that each site reads."""
         self.lines: dict[Site, range] = {}
@@ -49,7 +52,7 @@ class ClockFlow:
         self._ever: dict[tuple[object, str], set[Reading]] = defaultdict(set)
         """All that is ever in a variable, by its function and name. Attributes and results are there too."""
         self._class = ""
-        self._prints_are_kept = False
+        self._prints_are_kept = self._is_print_replaced = False
         self._source, self._lines, self._definition = 0, range(0), ""
 
     def size(self) -> int:
@@ -97,6 +100,7 @@ class ClockFlow:
         match node:
             case ast.Assign(targets, value):
                 self._aliases.note(targets[0], value)
+                self._is_print_replaced |= dotted(targets[0]) in ("print", "builtins.print")
                 for target in targets:
                     self._assign(target, value, scope)
             case ast.AnnAssign(target, _, ast.expr() as value):
@@ -188,15 +192,17 @@ class ClockFlow:
         else:
             self._ever["return", function.name] |= readings
 
-    def returned(self) -> Readings:
-        """The readings that some function returns."""
-        return NO_READINGS.union(
-            *(readings for (owner, _), readings in self._ever.items() if owner == "return")
-        )
+    def keep_results(self) -> None:
+        """Note that what each function returns is kept, by callers that the source does not show."""
+        for (owner, name), readings in self._ever.items():
+            self._definition = name
+            self.keep(readings if owner == "return" else ())
+        self._definition = ""
 
     def _print(self, readings: Readings, is_log: bool = False) -> None:
         self.printed.update(reading.site for reading in readings)
-        if self._prints_are_kept:
+        self.has_logs |= is_log and bool(readings)
+        if self._prints_are_kept or (is_log and self._logs_are_kept):
             self.keep(readings)
         elif not is_log:  # A reader takes a printed date for that of this run.
             for each in readings:
@@ -280,7 +286,8 @@ class ClockFlow:
         files = [
             dotted(keyword.value) for keyword in node.keywords if keyword.arg in ("file", "stream", None)
         ]
-        if tables.PRINTS.fullmatch(path) and set(files) <= {"sys.stdout", "sys.stderr"}:
+        is_print = tables.PRINTS.fullmatch(path) and not (path == "print" and self._is_print_replaced)
+        if is_print and set(files) <= {"sys.stdout", "sys.stderr"}:
             self._print(receiver | arguments, is_log=tables.LOGS.fullmatch(path) is not None)
         elif name in tables.TEXT_CALLS:
             return in_form("text", receiver | arguments)

@@ -12,7 +12,7 @@ CLOCKS = frozenset(
     {*(name + unit for name in _STOPWATCHES.split() for unit in ("", "_ns")), "default_timer"}
     | {*_CALENDARS.split(), "localtime", "gmtime", "ctime", "asctime", "strftime"}
 )
-MAY_READ_A_CLOCK = re.compile(rf"\b({'|'.join(sorted(CLOCKS))})\b")
+MAY_READ_A_CLOCK = re.compile(rf"\b({'|'.join(sorted(CLOCKS))}|os\.times)\b")
 """Source that this does not match has no reading."""
 
 NUMBER_FUNCTIONS = frozenset({"round", "int", "float", "abs", "min", "max", "divmod", "timedelta"})
@@ -85,6 +85,8 @@ class ClockAliases:
 
     def clock_of(self, base: str, name: str, argument_count: int) -> str | None:
         """The clock that a call reads, by the function's name and what stands before its dot."""
+        if (base, name) == ("os", "times"):
+            return name
         clock = self.clocks.get(name)
         if clock in _CALENDARS.split() or clock == "default_timer":
             return clock

@@ -207,6 +207,8 @@ class Manifest:
     """Whether the part may have called a library of which nothing is known, and so took all their state."""
     packages: list[str] = field(default_factory=list)
     """The top-level packages that the part's code names, or that its inputs come from."""
+    uses_addresses: bool = False
+    """Whether the code may have called `id`, so that its values mean nothing in another process."""
     read_every_variable: bool = False
     """Whether a library looked at the notebook's variables by itself, so that it may have read any."""
     names: dict[str, str | None] = field(default_factory=dict)

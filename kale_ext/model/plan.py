@@ -123,6 +123,8 @@ class ClockUse:
     """The libraries' modules whose own timings the notebook uses, so that their readings are kept."""
     kept_definitions: tuple[str, ...] = ()
     """The functions and classes, down to the part, with a reading that only other code keeps."""
+    logged: tuple[tuple[str, int, int], ...] = ()
+    """What `Part.measured` is if the log goes to a file, which only the run can tell."""
     digest: str = ""
     """Changes when code elsewhere begins to keep one of the part's readings, or to time the part."""
 

@@ -42,6 +42,7 @@ from kale_ext.worker.shell import Shell
 from kale_ext.worker.silent_failures import SilentFailures, lost_write_message
 from kale_ext.worker.statement_timer import StatementTimer
 from kale_ext.worker.tracing.env_vars import unwatched_environment
+from kale_ext.worker.unpatched import protect_own_modules
 from kale_ext.worker.warm_up import warm_ups
 
 if TYPE_CHECKING:
@@ -171,6 +172,7 @@ class PartRunner:
         )
         if manifest.ran and not manifest.failure and not manifest.missing_input:
             self._libraries.finish(task.state, manifest)
+            self._nondeterminism.check_result(manifest, self._blobs)
         manifest.keep_alive = self.keep_alive = self.keep_alive or manifest.keep_alive
         variables = self._namespace.globals
         bound = self._namespace.changes(set())[0] if manifest.failure else manifest.names
@@ -205,6 +207,7 @@ class PartRunner:
                 self._library,
                 self._nondeterminism,
             )
+            protect_own_modules()
         return self._statement_hooks if task.statement_cache else None
 
     def _changed_input(self, manifest: Manifest) -> str:

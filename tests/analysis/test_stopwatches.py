@@ -140,3 +140,34 @@ def test_a_kept_stopwatch_times_the_steps_in_between():
 def test_the_digest_changes_when_a_step_below_keeps_the_reading(cells, use):
     before, after = (parts_of(*cells, last)[-2].clocks.digest for last in ("log.info(t)", use))
     assert before != after
+
+
+def test_a_logged_stopwatch_times_its_code_if_the_log_is_kept():
+    parts = parts_of(
+        "load()\nt = time.time()", "fit()", "log.info(time.time() - t)", "print(time.time() - t)"
+    )
+    logged = [[(first, last) for _, first, last in part.clocks.logged] for part in parts]
+    assert logged == [[(2, 2)], [(1, 1)], [(1, 1)], []]
+    assert not any(part.measured for part in parts)
+
+
+def test_a_print_that_is_replaced_keeps_its_readings():
+    assert printed("print = partial(print, file=out)\nt = time.time()\nprint(time.time() - t)") == [[]]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_kept"),
+    [
+        ("pd.DataFrame(search.cv_results_).to_csv('a.csv')", True),
+        ("table = pd.DataFrame(search.cv_results_)\ntable.sort_values('rank_test_score').to_csv('a')", True),
+        ("all = {}\nall['a'] = cross_validate(m, X, y)\njson.dump(all, out)", True),
+        ("def score(m): return cross_validate(m, X)\nrows.append(score(m))\nsave_all(rows)", True),
+        ("def keep(table): table.to_parquet('a')\nkeep(pd.DataFrame(cross_validate(m, X)))", True),
+        ("x = cross_validate(m, X)['fit_time']", True),
+        ("pd.DataFrame(search.cv_results_)[['params', 'mean_test_score']].to_csv('a.csv')", False),
+        ("scores = cross_validate(m, X)\nmlflow.log_metric('a', scores[f'test_{name}'].mean())", False),
+        ("print(pd.DataFrame(search.cv_results_))\njoblib.dump(search.best_estimator_, 'a')", False),
+    ],
+)
+def test_a_librarys_timings_count_if_they_are_named_or_written_out(code, is_kept):
+    assert parts_of(code)[0].clocks.timed_modules == ("sklearn.model_selection",) * is_kept

@@ -64,6 +64,7 @@ IN_THE_WORKER = {
     "x = os.getpid()": "the id of its process",
     "x = tempfile.mktemp()": FRESH,
     "x = uuid.uuid1()": FRESH,
+    "with tempfile.TemporaryDirectory() as d: open('where.txt', 'w').write(d)": "name of a temporary file",
     "x = random.SystemRandom().random()": FRESH,
     "x = ThreadPoolExecutor().submit(uuid.uuid4).result()": FRESH,
     "x = random.random()": UNSEEDED,

@@ -8,6 +8,7 @@
     output_files.py   keeps the files that a part wrote, and puts them back
     unused_modules.py frees an entry from the variables of modules that its part cannot reach
     large_value_check.py  whether the steps that share an unsaved value are all cached
+    timed_by_modules.py   the steps that a stopwatch in one of the user's modules times
     prediction.py     what a dry run expects of the cache
 
 The entries on disk are in store/cache_entries.py.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from kale_ext.executors.base import Executor
 from kale_ext.model.cache import CacheEntry
@@ -17,6 +17,7 @@ from kale_ext.runs.cache.imports import ImportChecker
 from kale_ext.runs.cache.invalidation import EntryChecker, Miss
 from kale_ext.runs.cache.keys import CacheKeys, digest
 from kale_ext.runs.cache.output_files import Restoration, keep_copies, outputs_to_restore
+from kale_ext.runs.cache.timed_by_modules import Stretch, TimedByModules
 from kale_ext.runs.cache.unused_modules import with_unused_modules_of
 from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.request import RunRequest
@@ -66,6 +67,18 @@ class Cache:
         """The part's cache key. `previous_entry` is that of the part before it in its process, if any."""
         return self._keys.of(part, state, self._allocated[part.id], previous_entry)
 
+    @cached_property
+    def _timed_by_modules(self) -> TimedByModules:
+        found = TimedByModules(self._request.plan, self._folder)
+        for latest in (self.entries.latest(part.id) for part in self._request.plan.parts):
+            if latest and latest.manifest.traces:
+                found.note(latest.manifest.traces)
+        return found
+
+    def measured(self, part: Part) -> tuple[Stretch, ...]:
+        """`Part.measured`, with what the stopwatches in the user's own modules add to it."""
+        return part.measured + self._timed_by_modules.stretches_in(part)
+
     def statement_options(self, part: Part, run: str, spare_cores: int) -> StatementCacheOptions | None:
         """How a part that runs is to reuse its statements. None if it is not to."""
         request = self._request
@@ -93,6 +106,8 @@ class Cache:
             self.entries.refresh(part.id)  # The hooks may accept an entry although the cache is off.
         elif disabled:
             return disabled
+        if self._timed_by_modules.stretches_in(part) and not self._request.plan.options_of(part).cache:
+            return Miss("uncacheable", "it is timed by a stopwatch in one of your modules")
         key = self.key(part, state, previous_entry)
         latest, latest_miss = self.entries.latest(part.id), None
         for stored in self.entries.of(part.id, digest(key)):
@@ -145,6 +160,7 @@ class Cache:
         traces = manifest.traces
         assert traces
         self._search_path = traces.search_path
+        self._timed_by_modules.note(traces)
         if any(map(is_in_packages, traces.output_files)):
             forget_states()
         installed = self._executor.packages(tuple(traces.search_path))

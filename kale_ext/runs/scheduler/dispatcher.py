@@ -84,7 +84,7 @@ class Dispatcher:
             processes,
             placement,
             replanner,
-            TimedCode(plan),
+            TimedCode(plan, preflight.cache.measured),
             resources,
             logs,
             hooks,

@@ -160,6 +160,7 @@ class Launcher:
         # A prefetcher would count against a part's limits, and the other runs of a sweep keep the cores busy.
         may_prefetch = sent.place == "main" and not self._hooks.is_shared
         spare_cores = self._resources.spare_cores() if may_prefetch else 0
+        part = replace(part, measured=self._cache.measured(part))
         task = Task(
             # The main line is to have every variable that Run All would have.
             part=replace(part, saves_all=True) if sent.place == "ahead" else part,

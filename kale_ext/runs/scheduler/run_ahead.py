@@ -243,6 +243,8 @@ class RunAhead:
             return "it is quick"
         if manifest.read_every_variable or self._placement.left_in_process(task.part, manifest):
             return "it needs, or leaves, what cannot be handed on"
+        if manifest.uses_addresses:
+            return "it uses the addresses of objects"
         if self._changes_what_an_owner_holds(manifest):
             return "it changed a value that the main line holds on to"
         return ""

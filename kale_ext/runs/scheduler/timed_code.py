@@ -1,7 +1,7 @@
 """Which parts would compute something else if they ran early, or were held, because they measure time."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from kale_ext.model.clocks import ClockNames
@@ -13,7 +13,9 @@ _FILE_TIME = re.compile(r"mtime|ctime")
 class TimedCode:
     """Answers from the notebook's text, which is searched only when a part is to run ahead."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, measured: Callable[[Part], tuple[tuple[str, int, int], ...]]) -> None:
+        """`measured` gives `Part.measured`, with what the user's own modules add to it."""
+        self._measured = measured
         self._plan = plan
         self._continues: dict[str, bool] = {}
 
@@ -35,7 +37,12 @@ class TimedCode:
         return any(map(_FILE_TIME.search, self._sources))
 
     def continues_measurement(self, part: Part) -> bool:
-        """Whether a part compares a clock with a reading that a part above it took."""
+        """Whether a part is timed by, or compares a clock with, a reading that a part above it took."""
+        if stretches := self._measured(part):
+            first = next(span for span in part.code_spans if span.has_code)
+            above = [each for each in self._plan.parts if each.position < part.position][-1:]
+            if stretches[0][:2] == (first.cell, first.line) and any(map(self._measured, above)):
+                return True
         if part.id not in self._continues:
             names = self._names
             given = names.readings.union(names.instances).intersection(part.reads)

@@ -9,21 +9,28 @@ from typing import Any
 from kale_ext.libraries.nondeterminism import UNSEEN_DRAWS
 from kale_ext.model.traces import Finding
 from kale_ext.worker.nondeterminism.watch import FINDINGS
+from kale_ext.worker.serialization.functions import globals_read_by
 
 _QUOTED_WORD = re.compile(r"""["']((?i:now|today|random))["']|(\w+)""")
+ADDRESSES = Finding("uses id(), whose result holds only in its own process")
+TAKES_ADDRESSES = "id()"
+"""The word for a use of the built-in `id`, as opposed to a column or an attribute of that name."""
+_USES_ID = re.compile(r"""(?<![\w.'"])id\(|\b(map\(|key=)id\b""")
 _MAX_TEXT_LENGTH = 10_000
 _MAX_SETTINGS = 50
 
 
 def words_in_source(source: str) -> set[str]:
     """The words in a text. The strings "now", "today" and "random" are words too, in double quotes."""
-    return {f'"{quoted.lower()}"' if quoted else word for quoted, word in _QUOTED_WORD.findall(source)}
+    words = {f'"{quoted.lower()}"' if quoted else word for quoted, word in _QUOTED_WORD.findall(source)}
+    return words | {TAKES_ADDRESSES} if "id" in words and _USES_ID.search(source) else words
 
 
 @cache
 def words_in_code(code: CodeType) -> frozenset[str]:
     """The same for the names and the strings in a code object, and in the code nested in it."""
-    return frozenset(code.co_names).union(*map(_words_in_value, code.co_consts))
+    words = frozenset(code.co_names).union(*map(_words_in_value, code.co_consts)) - {TAKES_ADDRESSES}
+    return words | {TAKES_ADDRESSES} if "id" in words and "id" in globals_read_by(code) else words
 
 
 def _words_in_value(value: object) -> Iterable[str]:
@@ -85,6 +92,8 @@ def findings_in(words: set[str], fresh_names: Mapping[str, Finding]) -> Iterator
     yield from (fresh_names[name] for name in sorted(words.intersection(fresh_names)))
     if any(map(words.issuperset, UNSEEN_DRAWS)):
         yield FINDINGS["generator"]
+    if TAKES_ADDRESSES in words:
+        yield ADDRESSES
     if words >= {"dev", "urandom"}:
         yield FINDINGS["entropy"]
     if not words.isdisjoint(("datetime64", "M8")):  # numpy reads the clock in native code.

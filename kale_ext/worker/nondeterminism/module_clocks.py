@@ -6,21 +6,10 @@ import sys
 import tokenize
 import warnings
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from kale_ext.model.clock_flow import ClockFlow
-from kale_ext.model.clock_readings import Scope
+from kale_ext.model.module_stopwatches import ModuleStopwatches, stopwatches_in
 from kale_ext.model.traces import Finding
 from kale_ext.worker.tracing.imports import Imports
-
-
-class ClockLines(NamedTuple):
-    """The lines of one file that read a clock."""
-
-    printed: set[int]
-    """Those whose readings are only printed."""
-    starting: set[int]
-    """Those that return or store the clock's own value, and so may start a stopwatch."""
 
 
 class OwnModules:
@@ -29,29 +18,15 @@ class OwnModules:
     def __init__(self, imports: Imports) -> None:
         self._imports = imports
         self._statements: dict[str, list[ast.stmt]] = {}
-        self._lines: dict[str, ClockLines] = {}
+        self._stopwatches: dict[tuple[str, bool], ModuleStopwatches] = {}
         self.at_import: dict[tuple[str, int], Finding] = {}
         """By module and line, what was found during an import that no part's code made."""
 
-    def clock_lines(self, path: str) -> ClockLines:
-        """What the lines of a file do with their readings, as far as that file shows."""
-        if path not in self._lines:
-            flow, size = ClockFlow(), -1
-            try:
-                while size != (size := flow.size()):
-                    flow.module = Scope()
-                    flow.walk(0, self._statements_of(path))
-                flow.keep(flow.returned())
-                for readings in flow.module.variables.values():  # Any importer can read these.
-                    flow.kept.update(each.site for each in readings)
-            except RecursionError:
-                flow = ClockFlow()
-            kept = (each for readings, *_ in flow.kept_together for each in readings)
-            self._lines[path] = ClockLines(
-                {line for _, line in flow.printed_lines()},
-                {line for each in kept if each.form == "instant" for line in flow.lines[each.site]},
-            )
-        return self._lines[path]
+    def stopwatches(self, path: str, logs_are_kept: bool = False) -> ModuleStopwatches:
+        """What a file does with its readings."""
+        if (key := (path, logs_are_kept)) not in self._stopwatches:
+            self._stopwatches[key] = stopwatches_in(self._statements_of(path), logs_are_kept)
+        return self._stopwatches[key]
 
     def fresh_names(self, replayed: Iterable[tuple[str, Iterable[str]]]) -> dict[str, Finding]:
         """The names that may hold or give a value of `at_import`, in any own module and in the notebook.

@@ -9,10 +9,14 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from kale_ext.libraries.nondeterminism import PRIVATE_ENTROPY
+from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import CodeSpan
 from kale_ext.model.task import Task
 from kale_ext.model.traces import Finding
+from kale_ext.store.blobs import Blobs
 from kale_ext.worker.nondeterminism import code_search, helpers
+from kale_ext.worker.nondeterminism.kept_logs import logs_are_kept
+from kale_ext.worker.nondeterminism.temporary_names import KEEPS_A_NAME, TemporaryNames
 from kale_ext.worker.nondeterminism.watch import Watch
 from kale_ext.worker.process_state.state import ProcessState
 from kale_ext.worker.statement_timer import Timer
@@ -25,6 +29,7 @@ class PartWatch:
         self._tracer = tracer = process_state.tracer
         self._imports = process_state.imports
         self._parts = 0
+        self._uses_addresses = False
         self._fresh_names: dict[str, Finding] = {}
         self._watch = Watch(
             self._imports,
@@ -32,6 +37,7 @@ class PartWatch:
             tracer.mark_unrepeatable,
             lambda: (self._parts, tracer.window_serial),
         )
+        self.temporary_names = TemporaryNames(self._imports)
         self._watch.install()
         tracer.databases.report = self._watch.note_native_use
         helpers.watch_forks(self._watch)
@@ -42,6 +48,7 @@ class PartWatch:
         watch, part, variables = self._watch, task.part, vars(sys.modules["__main__"])
         watch.settle()  # For the modules that were imported for the part
         self._parts += 1
+        self.temporary_names.names.clear()
         self._task = task
         watch.printed, watch.timed_modules = frozenset(part.clocks.printed), part.clocks.timed_modules
         if task.traced:
@@ -52,7 +59,8 @@ class PartWatch:
             self._tracer.mark_uncacheable("may read a clock that time-machine controls")
         restarted = _restart_stopwatches(task, variables)
         self._find_fresh_names()
-        words = code_search.words_in_source("\n".join(span.source for span in part.code_spans))
+        source = "\n".join(span.source for span in part.code_spans)
+        words = code_search.words_in_source(source)
         found = self._findings_from(words, variables)
         watch.begin_code()
         self._imports.status.has_taken_entropy = False
@@ -62,12 +70,25 @@ class PartWatch:
             watch.settle()
             self._find_fresh_names()
             found += self._findings_from(words, variables)
+            self._uses_addresses = code_search.ADDRESSES in found
             for finding in found + self._native_findings(self._tracer.native_packages):
                 watch.tell(finding)
+            if self.temporary_names.are_left_in(dict(variables), source):
+                self._tracer.mark_uncacheable(KEEPS_A_NAME)
+            if part.clocks.logged and self._logs_are_kept():
+                self._tracer.mark_uncacheable("is timed by a stopwatch whose reading goes to a log file")
             watch.is_in_code = False
             for name, (old, new) in restarted.items():
                 if variables.get(name) is new:
                     variables[name] = old
+
+    def check_result(self, manifest: Manifest, blobs: Blobs) -> None:
+        """Note in a finished part's manifest whether it has used addresses, or kept a temporary name."""
+        manifest.uses_addresses = self._uses_addresses
+        traces = manifest.traces
+        digests = (digest for segment in manifest.segments.values() for digest in segment.blobs)
+        if traces and not traces.uncacheable_reason and self.temporary_names.are_in(digests, blobs, traces):
+            traces.uncacheable_reason = KEEPS_A_NAME
 
     def timer(self, span: CodeSpan, inner: Timer) -> Timer:
         """A timer that also notes which statement runs, for what is found only afterwards."""
@@ -89,9 +110,17 @@ class PartWatch:
 
     def is_measured(self, cell: str, line: int) -> bool:
         """Whether a stopwatch that is kept may be timing the statement which is about to run at this line."""
-        return self._watch.has_started_stopwatch or any(
-            cell == each and first <= line <= last for each, first, last in self._task.part.measured
-        )
+        watch, part = self._watch, self._task.part
+
+        def is_in(stretches: tuple[tuple[str, int, int], ...]) -> bool:
+            return any(cell == each and first <= line <= last for each, first, last in stretches)
+
+        if watch.has_started_stopwatch or is_in(part.measured):
+            return True
+        return (watch.has_started_logged_stopwatch or is_in(part.clocks.logged)) and self._logs_are_kept()
+
+    def _logs_are_kept(self) -> bool:
+        return logs_are_kept(vars(sys.modules["__main__"]), self._imports.is_own)
 
     def report_unseen(self, source: str, packages: Container[str]) -> None:
         """Report what some code that has run may have read unseen. `packages` are those that it may call."""
@@ -119,6 +148,8 @@ class PartWatch:
         if not self._task.traced:
             return []
         words = code_search.reachable_words(words, variables, self._imports.is_own)
+        if "id" in variables:
+            words.discard(code_search.TAKES_ADDRESSES)
         return list(code_search.findings_in(words, self._fresh_names))
 
 

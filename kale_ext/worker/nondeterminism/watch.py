@@ -1,6 +1,7 @@
 """Decides whether a use of the clock or of entropy counts, by the code that made it."""
 
 import dis
+import re
 import sys
 from collections.abc import Callable, Container, Iterator
 from enum import Enum, auto
@@ -14,6 +15,7 @@ from kale_ext.model.manifest import GENERATOR
 from kale_ext.model.traces import Finding
 from kale_ext.worker.cell_filenames import cell_of
 from kale_ext.worker.nondeterminism.generator_objects import LibraryGenerators, NumpyEntropy
+from kale_ext.worker.nondeterminism.kept_logs import records_stay_in_memory
 from kale_ext.worker.nondeterminism.module_clocks import OwnModules
 from kale_ext.worker.nondeterminism.wrappers import Kind, Wrappers
 from kale_ext.worker.process_state.rng import Generators
@@ -68,6 +70,11 @@ def _role(module: str, kind: Kind) -> _Role:
     return _role(module.rpartition(".")[0], kind) if "." in module else _Role.COUNTS
 
 
+@cache
+def _is_stopwatch(module: str, function: str) -> bool:
+    return re.search(tables.STOPWATCH_NAMES, f"{module}.{function}") is not None
+
+
 class Watch:
     """Calls `report` for each use that counts, but once only for as long as `serial` gives the same."""
 
@@ -90,7 +97,9 @@ class Watch:
         self.timed_modules: tuple[str, ...] = ()
         """See `ClockUse.timed_modules`."""
         self.has_started_stopwatch = False
-        """Whether an own module has kept a reading from which it may time the notebook's code."""
+        """Whether a module has kept a reading from which it may time the notebook's code."""
+        self.has_started_logged_stopwatch = False
+        """The same for a reading that is only logged."""
         self._imports = imports
         self._reported: dict[tuple[str, str], object] = {}
         """The serial with which each reason and remedy was last reported."""
@@ -111,7 +120,7 @@ class Watch:
     def begin_code(self) -> None:
         """Call this just before a part's code."""
         self.is_in_code = True
-        self.has_started_stopwatch = self._has_library_finding = False
+        self.has_started_stopwatch = self.has_started_logged_stopwatch = self._has_library_finding = False
 
     def settle(self) -> None:
         """Report what can only be found afterwards: unseeded draws, and numpy's unseeded generators."""
@@ -155,7 +164,7 @@ class Watch:
 
     def _note(self, kind: Kind, depth: int = 1) -> None:
         """`depth` is how many of our frames there are between this one and the caller's."""
-        may_start = kind == "clock" and self._imports.has_own and not self.has_started_stopwatch
+        may_start = kind == "clock" and not self.has_started_stopwatch
         if not may_start and self._is_repeated(FINDINGS[kind]):
             return
         frame = sys._getframe(depth).f_back  # None if native code calls in a thread of its own
@@ -185,7 +194,10 @@ class Watch:
             if role is not _Role.PASSES_ON or not frame.f_back:
                 break
             frame = frame.f_back
-        if kind == "clock" and module.startswith(self.timed_modules):
+        if kind == "clock" and (
+            module.startswith(self.timed_modules)
+            or (module == "logging" and records_stay_in_memory(self._imports.is_own))
+        ):
             role = _Role.COUNTS
         if role is _Role.PRIVATE or (
             role is _Role.CALLS_FOR_OTHERS and frame.f_code.co_code[frame.f_lasti] != _CALL_WITH_STARS
@@ -198,6 +210,7 @@ class Watch:
         finding = FINDINGS["date" if role is _Role.DATE_ONLY else kind]
         if finding.reason and not is_user:
             self._has_library_finding = True
+            self.has_started_stopwatch |= kind == "clock" and _is_stopwatch(module, frame.f_code.co_qualname)
             finding = finding._replace(reason=f"{finding.reason} through {module.partition('.')[0]}")
         return finding, frame
 
@@ -206,8 +219,10 @@ class Watch:
             return False  # What is printed now is kept, as under `%%capture`.
         code, line = frame.f_code, frame.f_lineno
         if module not in _NOTEBOOK:
-            lines = self.own_modules.clock_lines(code.co_filename)
+            lines = self.own_modules.stopwatches(code.co_filename)
+            with_logs = self.own_modules.stopwatches(code.co_filename, logs_are_kept=True)
             self.has_started_stopwatch |= line in lines.starting
+            self.has_started_logged_stopwatch |= line in with_logs.starting
             return line in lines.printed
         if code.co_filename == _UNPICKLED_CODE:
             return (f"def {code.co_name}", line - code.co_firstlineno) in self.printed

@@ -32,6 +32,8 @@ class _Generator:
     randomize: Callable[[Any], object]
     aliases: tuple[str, ...] = ()
     """The other modules that have the seeding functions."""
+    seed_getters: tuple[str, ...] = ()
+    """The functions that give its seed."""
 
 
 def _numpy_state(random: Any) -> object:
@@ -81,6 +83,7 @@ _GENERATORS = {
         _set_torch_state,
         lambda m: m.default_generator.seed(),
         ("torch.random",),
+        ("initial_seed",),
     ),
 }
 NAMES = tuple(GENERATOR + name for name in GENERATORS)
@@ -185,8 +188,8 @@ class Generators:
             if name not in self._modules and module and all(hasattr(module, s) for s in generator.seeders):
                 self._modules[name] = module
                 self._start[name] = self._unseeded[name] = generator.get(module)
-                for function in (*generator.seeders, generator.getter):
-                    wrap = self._wrap_getter if function == generator.getter else self._wrap_seeder
+                for function in (*generator.seeders, generator.getter, *generator.seed_getters):
+                    wrap = self._wrap_seeder if function in generator.seeders else self._wrap_getter
                     watched = wrap(name, getattr(module, function), function)
                     watched.__module__, watched.__qualname__ = generator.module, function
                     for owner in (module, *filter(None, map(sys.modules.get, generator.aliases))):
@@ -202,6 +205,8 @@ class Generators:
                     self._drew.add(name)
                 for mark in list(self._marks):
                     mark.decided.add(name)
+                if attribute in _GENERATORS[name].seed_getters and name in self._unseeded:
+                    self.on_unseeded(name)
             return getter(*arguments, **keywords)
 
         return watched

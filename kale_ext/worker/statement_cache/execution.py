@@ -14,11 +14,12 @@ from kale_ext.model.manifest import GENERATOR, PROCESS_STATE, describe
 from kale_ext.model.statement_cache import StatementEntry
 from kale_ext.model.task import Task
 from kale_ext.model.traces import EVERY_VARIABLE, TODAY, Traces, variable_state
-from kale_ext.store.blobs import digest_of
+from kale_ext.store.blobs import Blobs, digest_of
 from kale_ext.store.statement_entries import StatementEntries
 from kale_ext.util.file_state import holds
 from kale_ext.worker.inputs import import_quietly
 from kale_ext.worker.nondeterminism.part_watch import PartWatch
+from kale_ext.worker.nondeterminism.temporary_names import KEEPS_A_NAME
 from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.process_state.state import ProcessState
 from kale_ext.worker.serialization.library_objects import LibraryObjects
@@ -190,6 +191,7 @@ class Execution:
         self._modules = len(sys.modules)
         self._environment = dict(os.environ)  # An import in the unit may set a variable.
         self._position = place.outputs.position()
+        self._temporary_names = len(place.nondeterminism.temporary_names.names)
         self._warnings = place.surroundings.warnings.position()
         place.nondeterminism.settle()
         place.process.tracer.windows.open()
@@ -234,6 +236,9 @@ class Execution:
             imports=[name for name in imports if not name.startswith(("kale_ext.", "__"))],
             blobs=place.results.save(result, inputs, deadline),
         )
+        blobs = Blobs(list(map(Path, place.task.blobs)))
+        if place.nondeterminism.temporary_names.are_in(entry.blobs, blobs, traces, self._temporary_names):
+            raise RefusedError("effect", f"it {KEEPS_A_NAME}")
         conditions = _digest(depended, unchanged, entry.variables, sorted(traces.input_files.items()))
         place.entries.add(self._unit.code, f"{self._key}-{conditions}", entry)
         return inputs.changed_variables

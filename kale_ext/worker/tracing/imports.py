@@ -52,10 +52,6 @@ class Imports:
         """Whether a module is the user's own: not in site-packages, and not a known library's."""
         return module.partition(".")[0] in self._own
 
-    @property
-    def has_own(self) -> bool:
-        return bool(self._own)
-
     def own_modules(self) -> list[str]:
         """The names of the user's own modules that are imported."""
         return [name for name in list(sys.modules) if self.is_own(name)] if self._own else []
