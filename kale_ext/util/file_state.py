@@ -16,9 +16,10 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from typing import Literal, cast, get_args
+from typing import TYPE_CHECKING, Literal, cast, get_args
 
-from xxhash import xxh3_128
+if TYPE_CHECKING:
+    from xxhash import xxh3_128
 
 Aspect = Literal["kind", "stat", "content", "listing", "tree", "link"]
 ABSENT = "absent"
@@ -136,7 +137,7 @@ def _stat_key(status: os.stat_result) -> str:
 
 def _hash(path: str, size: int) -> str:
     """The digest of the first `size` bytes of a file."""
-    hasher = xxh3_128()
+    hasher = _hasher()
     with open(path, "rb", buffering=0) as file:
         while size and (block := file.read(min(size, 1 << 20))):
             hasher.update(block)
@@ -164,4 +165,10 @@ def _tree_lines(path: str, ancestors: set[int]) -> Iterator[str]:
 
 
 def _digest(lines: list[str]) -> str:
-    return xxh3_128("\0".join(lines).encode(errors="surrogateescape")).hexdigest()
+    return _hasher("\0".join(lines).encode(errors="surrogateescape")).hexdigest()
+
+
+def _hasher(data: bytes = b"") -> "xxh3_128":
+    from xxhash import xxh3_128  # A pod imports this module before it has installed anything.
+
+    return xxh3_128(data)

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from kale_ext.util.file_state import ABSENT
 from kale_ext.worker.derived_secrets import add_derived_secrets
 from kale_ext.worker.tracing.audit_hook import listen
 from kale_ext.worker.tracing.env_vars import unwatched_environment
+from kale_ext.worker.tracing.startup_reads import STARTUP_READS, STARTUP_VARIABLES
 from kale_ext.worker.tracing.status import Activity, SharedStatus
 from kale_ext.worker.tracing.tracer import Tracer
 
@@ -47,6 +48,9 @@ class SecretWatch:
             if is_first:  # Only now has a forked worker its own environment.
                 secrets.environment = unwatched_environment()
                 secrets.key = task.digest_key
+                for name in sorted(STARTUP_VARIABLES & secrets.environment.keys()):
+                    self._used.add(name)  # Only this process has it, so its source is a file, if any.
+                    self._add_from_file(name, secrets.environment[name], STARTUP_READS)
                 secrets.add_surroundings(task.secret_variables)
                 listen(["open"], self._note_open)
                 listen(["os.putenv"], self._note_setting)
@@ -86,19 +90,22 @@ class SecretWatch:
         if not self._recent_files or self._status.activity() == Activity.OWN_WORK:
             return
         with self._status.own_work():
-            if not is_secret_value(name, value, is_used=True) or self._secrets.within(
-                data := as_bytes(value)
-            ):
-                return
-            for path in (Path(each).absolute() for each in reversed(self._recent_files.copy())):
-                text = small_file(path)
-                start = text.find(data)
-                # A library sets variables from its own files too, but those do not name the variable.
-                if start >= 0 and (is_secret(name) or as_bytes(name) in text[:start].rpartition(b"\n")[2]):
-                    file = self._secrets.relative(path)
-                    self._secrets.add(value, Source("file", name, file, start, start + len(data)))
-                    self._has_used_secret = True
-                    return
+            self._has_used_secret |= self._add_from_file(name, value, reversed(self._recent_files.copy()))
+
+    def _add_from_file(self, name: str, value: str, files: Iterable[str]) -> bool:
+        """Add a variable's value as a secret if one of these files has it. Returns whether one has."""
+        data = as_bytes(value)
+        if not is_secret_value(name, value, is_used=True) or self._secrets.within(data):
+            return False
+        for path in (Path(each).absolute() for each in files):
+            text = small_file(path)
+            start = text.find(data)
+            # A library sets variables from its own files too, but those do not name the variable.
+            if start >= 0 and (is_secret(name) or as_bytes(name) in text[:start].rpartition(b"\n")[2]):
+                file = self._secrets.relative(path)
+                self._secrets.add(value, Source("file", name, file, start, start + len(data)))
+                return True
+        return False
 
     def _drop_paths_with_credentials(self, traces: Traces) -> None:
         """Keep out of the traces what a library has tried as a path, such as a URL with a token."""

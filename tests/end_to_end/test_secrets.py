@@ -253,11 +253,24 @@ print(size)
         "pipeline_package_path"
     ]
     given = {"STATION": SECRETS["tag"]}
-    pods = Pods(package, tmp_path / "both", secrets={"read": given, "use": given})
+    pods = Pods(package, tmp_path / "both", secrets={"read-step": given, "use-step": given})
     assert pods.run(db_password=SECRETS["parameter"]) == {
         "size": len(f"{SECRETS['tag']} {SECRETS['parameter']}")
     }
     assert not secrets_in("".join(pods.logs.values()).encode(), SECRETS)
     assert leaks([pods.store], SECRETS) == {}
     with pytest.raises(TaskFailedError, match=r"environment variable STATION.* the same `secret:` tag"):
-        Pods(package, tmp_path / "one", secrets={"read": given}).run(db_password=SECRETS["parameter"])
+        Pods(package, tmp_path / "one", secrets={"read-step": given}).run(db_password=SECRETS["parameter"])
+
+
+def test_a_secret_that_a_startup_file_sets_is_masked_and_shown_in_the_notebook(
+    project, tmp_path, monkeypatch
+):
+    startup = tmp_path / "ipython/profile_default/startup"
+    startup.mkdir(parents=True)
+    (startup / "keys.py").write_text(f"import os\nos.environ['ANIMAL'] = '{SECRETS['other file']}'")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    write_notebook(project, "--- step:a\nimport os\nx = os.environ['ANIMAL']\n--- step:b\nprint(x)")
+    kale(project, "run", "notebook.ipynb", "--output", "../executed.ipynb")
+    assert SECRETS["other file"] in outputs_of(tmp_path / "executed.ipynb")
+    assert leaks([project / ".kale"], SECRETS) == {}

@@ -39,6 +39,7 @@ def test_runs_keep_the_store_within_its_budget(project, monkeypatch):
     kept = project.record.id
     project.run({"fill": 2})
     monkeypatch.setenv("KALE_EXT_STORE_SIZE", "1.5MB")
+    time.sleep(0.1)  # What was used just before a run began is spared, as file times are coarse.
     project.run({"fill": 3})
     deadline = time.monotonic() + 60
     while DiskUsage(project.folder / ".kale").size > 1_500_000:

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from kale_ext.kubeflow.bundle.git_ignore import GitIgnore
 from kale_ext.kubeflow.credential_search import DATA_SUFFIXES, holds_credentials, is_generated
+from kale_ext.masking.sources import dotenv_values, is_secret_value
 
 _CONFIDENTIAL_NAME = re.compile(
     r"(^|/)(\.[^./]|id_(rsa|dsa|ecdsa|ed25519)|kaggle\.json$|kubeconfig|_?netrc$|[^/]*service.?account)"
@@ -26,6 +27,8 @@ _SECRET_HEADING = re.compile(
 )
 _GROUP_READS, _OTHERS_READ = 0o040, 0o004
 _MAX_TOKEN_BYTES = 5000
+_MAX_DOTENV_BYTES = 50_000
+_DOTENV_FORM = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*+(?:#|(?:export )?[A-Z_][A-Z\d_]*=).*+)*+\s*")
 
 
 class ConfidentialFiles:
@@ -57,6 +60,8 @@ class ConfidentialFiles:
         content = b"" if path.is_dir() else path.read_bytes()
         if any(secret in content for secret in self._secrets):
             return "holds the value of a secret parameter or variable"
+        if path.suffix != ".py" and _is_dotenv_with_secret(content):
+            return "sets environment variables, whose values may be secrets"
         return "holds credentials" if holds_credentials(name, content) else ""
 
     def _is_private(self, path: Path) -> bool:
@@ -85,6 +90,13 @@ class ConfidentialFiles:
             return bool(_SETTINGS_NAME.search(rule.pattern)) or _is_one_token(path)
         is_own_copy = "local" in last or (is_singled_out and suffix in (".yaml", ".yml"))
         return is_own_copy or bool(_SETTINGS_NAME.search(name)) or _is_one_token(path)
+
+
+def _is_dotenv_with_secret(content: bytes) -> bool:
+    """Whether a file has the form of a `.env` file, and a value that a run would mask."""
+    if len(content) > _MAX_DOTENV_BYTES or not _DOTENV_FORM.fullmatch(content):
+        return False
+    return any(is_secret_value(name, value, is_used=True) for name, value in dotenv_values(content))
 
 
 def _is_one_token(path: Path) -> bool:

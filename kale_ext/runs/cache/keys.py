@@ -57,12 +57,12 @@ class CacheKeys:
         self._hardware = sorted(
             item for item in environment.items() if _HARDWARE_VARIABLES.fullmatch(item[0])
         )
+        variables = sorted({**kernel.variables, **kernel.wrapper_variables}.items())  # These may be secrets.
         self._run_aspects = {
             "python": digest(interpreter),
             "kernel": digest(
                 (kernel.flags, kernel.program, kernel.wrapper, command_files(kernel, folder)),
-                self._key,
-                sorted({**kernel.variables, **kernel.wrapper_variables}.items()),
+                variables and (self._key, variables),
             ),
             "startup": digest(startup_files(kernel, folder)),
             "process": digest(sorted(i for i in environment.items() if _PROCESS_VARIABLES.fullmatch(i[0]))),
@@ -112,7 +112,8 @@ class CacheKeys:
 
     def variable(self, name: str) -> str:
         """The current value of an environment variable, as a keyed digest, since it may be a secret."""
-        return digest(self._key, variable_state(name, self._environment))
+        state = variable_state(name, self._environment)
+        return digest(state and self._key, state)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Notes the files that the kernel's startup code reads, such as a `.env`. They are inputs of every part."""
+"""Notes the variables that the kernel's startup code sets, and the files that it reads, such as a `.env`."""
 
 import os
 from collections.abc import Iterator
@@ -12,7 +12,8 @@ from kale_ext.worker.tracing.noise import is_installed
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 
 STARTUP_READS: dict[str, str] = {}
-"""The state of each such file, by absolute path."""
+"""The state of each such file, by absolute path. They are inputs of every part."""
+STARTUP_VARIABLES: set[str] = set()
 
 
 @contextmanager
@@ -27,10 +28,12 @@ def noting_startup_reads() -> Iterator[None]:
             is_written[path] = is_written.get(path) or bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
 
     listen(["open"], note)
+    before = dict(os.environ)
     try:
         yield
     finally:
         is_open = False
+    STARTUP_VARIABLES.update(name for name, value in os.environ.items() if before.get(name) != value)
     for path, written in is_written.items():
         is_noise = is_installed(path) or path.startswith(_SYSTEM_FOLDERS) or "__pycache__" in path
         if not (written or is_noise or os.path.isdir(path)):

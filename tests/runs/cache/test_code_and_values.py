@@ -5,7 +5,7 @@ from datetime import date
 
 import pytest
 
-from kale_ext.runs.cache import keys
+from kale_ext.model import traces
 
 pytestmark = pytest.mark.slow
 
@@ -177,7 +177,7 @@ def test_comments_count_where_the_notebook_reads_its_source(project):
 
 def test_step_that_reads_the_date_is_kept_for_that_day(project, monkeypatch):
     project.write("--- step:a\nimport datetime\nday = datetime.date.today()\n--- step:b\nx = 1").run()
-    monkeypatch.setattr(keys, "date", type("Later", (), {"today": lambda: date(2999, 1, 1)}))
+    monkeypatch.setattr(traces, "date", type("Later", (), {"today": lambda: date(2999, 1, 1)}))
     assert project.run() == {"a": "it reads the date, and that changed"}
 
 
@@ -185,7 +185,7 @@ def test_own_module_that_reads_the_date(project, monkeypatch):
     project.write(
         "--- file:clock.py\nimport datetime as d\nday = d.date.today\n--- step:a\nimport clock\nclock.day()"
     ).run()
-    monkeypatch.setattr(keys, "date", type("Later", (), {"today": lambda: date(2999, 1, 1)}))
+    monkeypatch.setattr(traces, "date", type("Later", (), {"today": lambda: date(2999, 1, 1)}))
     assert project.run() == {"a": "it reads the date, and that changed"}
 
 
