@@ -95,6 +95,23 @@ _BARE_SETTINGS = [
         r"(?m)^(?:[a-z*][\w.-]*+|\d+(?:\.\d+){3}):(?:\d{4,5}|\*):[\w*-]+:[\w*-]+:(?P<name>)(?P<value>\S+)$"
     ),
 ]
+_PASSWORDS_IN_COMMANDS = [
+    re.compile(form, re.IGNORECASE)
+    for form in (
+        # A connection string of libpq, ODBC or JDBC. Unlike the arguments of a call, it has no comma there.
+        r"""(?:\b(?:host|port|user|dbname|database|uid)=[^\s,;()"']+ +|\S[;?&])(?:password|pwd)="""
+        r"""'?(?P<value>[^\s;&"']+)""",
+        r"""["'](?:password|pwd)=(?P<value>[^\s;&"']+)[ ;]+[\w ]+=""",
+        # SQL that makes a user, or gives a database the keys of another service
+        r"""\b(?:create|alter)\s+(?:\w+\s+){0,3}(?:user|role|login|secret)\b[^;]{0,300}?"""
+        r"""\b(?:password|identified\s+by|secret)\s*=?\s*'(?P<value>[^'\n]+)[']""",
+        r"""(?:--password[ =]|\bsshpass +-p *|\bmysql\w* [^\n|;]{0,200}?(?<= )(?-i:-p))"""
+        r"""["']?(?P<value>[^\s"'$,-][^\s"']*)""",
+    )
+]
+_EXAMPLE_LOGIN = re.compile(r"://user(?:name)?:pass(?:word)?@", re.IGNORECASE)
+_WORD_WITH_NUMBER = re.compile(r'"[^"\n]{1,40}": *\d+[,\s}]')
+_MIN_VOCABULARY_WORDS = 100
 _LONG_WORD = re.compile(r"[A-Za-z][\w+/=-]{12}")
 _NUMERIC_PASSWORD = re.compile(r"""(?i)passw(?:or)?d["']? *[=:] *\d{4}""")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----|PuTTY-User-Key-File|client-key-data:")
@@ -107,6 +124,7 @@ def holds_credentials(name: str, content: bytes) -> bool:
     suffix = PurePath(name).suffix.lower()
     if _PRIVATE_KEY.search(text):
         return True
+    text = _EXAMPLE_LOGIN.sub("://", text)
     urls = (text[start:end] for start, end in passwords_in(text) if text[start - 1] == ":")
     if any(not _PLACEHOLDER.fullmatch(password) for password in urls):
         return True
@@ -114,7 +132,8 @@ def holds_credentials(name: str, content: bytes) -> bool:
         with_long_word = "\n".join(filter(_LONG_WORD.search, text.splitlines()))  # The search is slow.
         return _has_password_column(text) or any(map(is_generated, credentials_in(with_long_word)))
     return (
-        _NUMERIC_PASSWORD.search(text) is not None
+        (_NUMERIC_PASSWORD.search(text) is not None and not _is_vocabulary(text))
+        or _has_password_in_command(text)
         or any(is_credential(key, value) for key, value in _settings_in(text, suffix))
         or any(is_generated(found) or _is_quoted_password(found, text) for found in credentials_in(text))
     )
@@ -146,6 +165,18 @@ def _settings_in(text: str, suffix: str) -> Iterator[tuple[str, str]]:
     for form in forms:
         for found in form.finditer(text):
             yield found["name"] or "password", found["value"].strip()
+
+
+def _has_password_in_command(text: str) -> bool:
+    """Whether a connection string, a statement of SQL or a command line has a password."""
+    values = (found["value"] for form in _PASSWORDS_IN_COMMANDS for found in form.finditer(text))
+    return any(not _PLACEHOLDER.fullmatch(value) for value in values)
+
+
+def _is_vocabulary(text: str) -> bool:
+    """Whether a text gives a number to each of many words, of which "password" may be one."""
+    numbers = _WORD_WITH_NUMBER.findall(text)
+    return len(numbers) >= max(_MIN_VOCABULARY_WORDS, text.count('":') / 2)
 
 
 def _is_quoted_password(found: str, text: str) -> bool:

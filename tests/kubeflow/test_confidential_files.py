@@ -1,5 +1,6 @@
 """Which files stay out of a package unless they are listed, and which must travel all the same."""
 
+import json
 import os
 import stat
 
@@ -63,6 +64,15 @@ def why_left(pipeline):
         ("config.py", "connect(user='ada', passwd='swordfish')"),
         ("config.py", "get(url, auth=('ada', 'hunter22'))"),
         ("config.py", f"HEADERS = {{'Authorization': 'Bearer {TOKEN}'}}"),
+        ("db.py", "connect('host=db user=ada password=swordfish')"),
+        ("db.py", "connect('password=swordfish host=db')"),
+        ("odbc.txt", "DRIVER={ODBC Driver 18};SERVER=db;UID=ada;PWD=swordfish;"),
+        ("site.json", '{"url": "jdbc:postgresql://db/sales?user=ada&password=swordfish"}'),
+        ("init.sql", "CREATE USER ada WITH\n  PASSWORD 'swordfish';"),
+        ("init.sql", "alter user 'ada'@'%' identified by 'swordfish';"),
+        ("init.sql", "CREATE OR REPLACE SECRET (TYPE s3, KEY_ID 'ada', SECRET 'swordfish');"),
+        ("dump.sh", "mysqldump -u ada -pswordfish sales"),
+        ("dump.sh", "mongodump --password swordfish"),
         ("users.csv", "name,password\nada,swordfish"),
         ("aws.csv", "id\nAKIAIOSFODNN7EXAMPLE"),
     ],
@@ -85,6 +95,16 @@ def test_a_file_with_credentials_travels_only_if_it_is_listed(project, name, tex
             "import os\npassword = os.environ['DB_PASSWORD']\nlogin(token=token2)\nSORT_KEY = 'day'",
         ),
         ("config.py", "URL = f'postgresql://{user}:{password}@db'\npassword = getpass('Password: ')"),
+        ("db.py", "connect(host=host, password=password)\nconnect(f'user={user} password={password}')"),
+        ("db.py", "parser.add_argument('--password', help='yours')\nurl = 'user=ada&password=' + password"),
+        ("dump.sh", 'mysql -P3306 -u ada -p"$PW" sales\nmysql -p sales\nmongodump --password "$PW"'),
+        ("init.sql", "create table users (password text default 'unset');\ncreate user a password '${PW}';"),
+        ("README.md", "Set DATABASE_URL to postgresql://user:password@localhost/sales"),
+        ("tokens.txt", "the\ncat"),
+        ("model/special_tokens_map.json", '{"additional_special_tokens": ["<|reserved_special_token_10|>"]}'),
+        pytest.param(
+            "vocab.json", json.dumps({"password": 4821} | {f"w{n}": n for n in range(200)}), id="vocabulary"
+        ),
         ("tokenize_text.py", "def split(text, token='word', password=None): pass"),
     ],
 )
@@ -130,6 +150,7 @@ def test_git_ignores_some_files_as_secrets_and_others_as_data(project, rules, na
 
 def test_a_token_under_a_plain_name_is_known_by_git_or_by_its_value(project, monkeypatch):
     assert "ignored by Git" in why_left(project({"hub.txt": TOKEN, ".git/info/exclude": "*.txt"}))
+    assert "going by its name" in why_left(project({"tokens.dat": f"ada {TOKEN}"}))
     assert "the value of a secret" in why_left(project({"a.dat": f"x {TOKEN}", ".env": f"WEATHER={TOKEN}"}))
     monkeypatch.setenv("HUB_TOKEN", TOKEN[::-1])
     assert "the value of a secret" in why_left(project({"b.dat": f"x {TOKEN[::-1]}"}))

@@ -13,10 +13,13 @@ from kale_ext.masking.sources import dotenv_values, is_secret_value
 
 _CONFIDENTIAL_NAME = re.compile(
     r"(^|/)(\.[^./]|id_(rsa|dsa|ecdsa|ed25519)|kaggle\.json$|kubeconfig|_?netrc$|[^/]*service.?account)"
-    r"|(^|[/_.-])(secrets?|credentials?|creds|passw(or)?ds?|(api|access|private).?keys?|tokens?(?!.*\.py$))"
+    r"|(^|[/_.-])(secrets?|credentials?|creds|passw(or)?ds?|(api|access|private).?keys?|token(?!.*\.py$))"
     r"([/_.-]|$)|\.(pem|key|p12|pfx|jks|keystore|keytab|kdbx|ppk|env)$",
     re.IGNORECASE,
 )
+_TOKENS_NAME = re.compile(r"(^|[/_.-])tokens([/_.-]|$)", re.IGNORECASE)
+"""These are as often the words of a text, as in a model's `special_tokens_map.json`."""
+_LONG_WORD = re.compile(r"[A-Za-z0-9+/=-]{16,}")
 _SETTINGS_NAME = re.compile(
     r"(^|[/_.-])(conf(ig)?s?|settings?|private|auth|login|keys?|env|vault)([/_.-]|$)"
     r"|\.(ini|cfg|cnf|toml|properties|tfvars)$",
@@ -62,6 +65,8 @@ class ConfidentialFiles:
             return "holds the value of a secret parameter or variable"
         if path.suffix != ".py" and _is_dotenv_with_secret(content):
             return "sets environment variables, whose values may be secrets"
+        if _TOKENS_NAME.search(f"{name}/{path.resolve().name}") and _has_generated_word(content):
+            return "may hold credentials, going by its name"
         return "holds credentials" if holds_credentials(name, content) else ""
 
     def _is_private(self, path: Path) -> bool:
@@ -97,6 +102,11 @@ def _is_dotenv_with_secret(content: bytes) -> bool:
     if len(content) > _MAX_DOTENV_BYTES or not _DOTENV_FORM.fullmatch(content):
         return False
     return any(is_secret_value(name, value, is_used=True) for name, value in dotenv_values(content))
+
+
+def _has_generated_word(content: bytes) -> bool:
+    words = _LONG_WORD.findall(content.decode(errors="replace"))
+    return any(map(is_generated, words))
 
 
 def _is_one_token(path: Path) -> bool:
