@@ -63,11 +63,13 @@ class ConfidentialFiles:
         content = b"" if path.is_dir() else path.read_bytes()
         if any(secret in content for secret in self._secrets):
             return "holds the value of a secret parameter or variable"
+        if holds_credentials(name, content):
+            return "holds credentials"
         if path.suffix != ".py" and _is_dotenv_with_secret(content):
             return "sets environment variables, whose values may be secrets"
         if _TOKENS_NAME.search(f"{name}/{path.resolve().name}") and _has_generated_word(content):
             return "may hold credentials, going by its name"
-        return "holds credentials" if holds_credentials(name, content) else ""
+        return ""
 
     def _is_private(self, path: Path) -> bool:
         """Whether fewer people may read a file or a folder than may read the user's other files."""
