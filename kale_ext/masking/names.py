@@ -1,4 +1,4 @@
-"""Tells secrets by the names of their variables and parameters."""
+"""Tells secrets among variables and parameters, by their names or by a form that leaves no doubt."""
 
 import ast
 import re
@@ -14,6 +14,12 @@ SECRET_WORD = (
     r"|(?:api|access|private|account|secret|signing|license)[_-]?key|signature|authorization|cookie)"
     r"(?![a-z]|[\w-]{0,20}(?:count|rate|len|size|path|file|dir|name|col|type|ids|sock|mode))"
 )
+KNOWN_TOKEN = (
+    r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|(?:gh[pousr]_|github_pat_|hf_|[sr]k_live_)\w{16,}"
+    r"|(?:sk-|glpat-|xox[a-z]-|AIza)[\w-]{16,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+)
+"""The tokens that services mark with a prefix."""
+_KNOWN_TOKEN = re.compile(KNOWN_TOKEN)
 _SECRET_NAME = re.compile(rf"{SECRET_WORD}|(?-i:_KEY$)", re.IGNORECASE)
 _HARMLESS_NAME = re.compile(
     r"OLDPWD|(\w+_)?((primary|foreign|sort|group|join|merge|partition|index|id|label|target|cache|s3|object)_key"
@@ -34,24 +40,31 @@ def is_secret(name: str) -> bool:
 
 
 def passwords_in(text: str) -> Iterator[tuple[int, int]]:
-    """Where a URL or a connection string has a password or a token."""
-    return (found.span(found.lastindex or 0) for found in _PASSWORD_IN_TEXT.finditer(text))
+    """Where a text has the password of a URL or a connection string, or a token of a well-known service."""
+    yield from (found.span(found.lastindex or 0) for found in _PASSWORD_IN_TEXT.finditer(text))
+    # A name such as "hf_bert_base_uncased" begins like a token, but is made of short words.
+    yield from (found.span() for found in _KNOWN_TOKEN.finditer(text) if re.search(r"[^\W_]{16}", found[0]))
+
+
+def named_items(name: str, value: object) -> Iterator[tuple[str, object]]:
+    """The values inside nested containers, with bytes as text. Each has its key, or a secret name above it."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from named_items(name if is_secret(name) else str(key), item)
+    elif isinstance(value, list | tuple | set | frozenset):
+        for item in value:
+            yield from named_items(name, item)
+    else:
+        yield name, value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def secret_texts(name: str, value: object) -> Iterator[str]:
     """The secrets in a parameter's value: all of it if the name says so, and else those of its items."""
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from secret_texts(name if is_secret(name) else str(key), item)
-    elif isinstance(value, list | tuple | set | frozenset):
-        for item in value:
-            yield from secret_texts(name, item)
-    elif isinstance(value, str | bytes):
-        text = value if isinstance(value, str) else value.decode(errors="replace")
-        if text and (is_secret(name) or any(passwords_in(text))):
-            yield text
-    elif type(value) is int and re.search("(?i)passw|secret", name) and is_secret(name):
-        yield str(value)
+    for key, item in named_items(name, value):
+        if isinstance(item, str) and item and (is_secret(key) or any(passwords_in(item))):
+            yield item
+        elif type(item) is int and re.search("(?i)passw|secret", key) and is_secret(key):
+            yield str(item)
 
 
 def is_hidden(stored_parameter: str) -> bool:

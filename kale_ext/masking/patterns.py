@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from kale_ext.masking.names import HIDDEN, SECRET_WORD
+from kale_ext.masking.names import HIDDEN, KNOWN_TOKEN, SECRET_WORD
 
 _NAMED = rf"""(?:{SECRET_WORD}|(?-i:_KEY\b))[\w-]{{0,40}}\\?["']?\]?"""
 _FORMS = [
@@ -25,8 +25,7 @@ _FORMS = [
         # `pwd` is often a folder and `key` a column, so these count only if the value looks secret.
         r"""(?i)\bpwd(?:=|["']? *[=:] *["'])(?P<it>(?![/~])[^\s"';,(]+)(?![^\s"';,])""",
         r"""(?i)(?<![a-z])key["']?\]? *[=:] *["'](?P<it>(?=[^"']*\d[a-z]+\d)[\w+/=-]{16,})["']""",
-        r"\b(?P<it>(?:AKIA|ASIA)[A-Z0-9]{16}|(?:gh[pousr]_|github_pat_|hf_|[sr]k_live_)\w{16,}"
-        r"|(?:sk-|glpat-|xox[a-z]-|AIza)[\w-]{16,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+        rf"(?P<it>{KNOWN_TOKEN})",
         r"hooks\.slack\.com/services/(?P<it>[\w/]+)",
     )
 ]

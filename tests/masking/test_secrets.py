@@ -130,3 +130,8 @@ def test_a_secret_of_several_lines_keeps_the_lines_numbers():
     secrets = Secrets(Path(), {})
     secrets.add("first line\nsecond line", Source("parameter", "private_key"))
     assert secrets.masked_text("a first line\nsecond line b") == "a [secret]\n b"
+
+
+def test_a_well_known_token_is_masked_under_any_name():
+    names = {"model": "hf_bert_base_uncased_v2", "run": "sk-learn-random-forest"}
+    assert masked_parameters(names | {"hub": "hf_" + "aBcD" * 8}) == names | {"hub": "[secret]"}

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from kale_ext.kubeflow.bundle.git_ignore import GitIgnore
-from kale_ext.kubeflow.credential_search import DATA_SUFFIXES, holds_credentials, is_generated
+from kale_ext.masking.credential_search import DATA_SUFFIXES, holds_credentials, is_generated
 from kale_ext.masking.sources import dotenv_values, is_secret_value
 
 _CONFIDENTIAL_NAME = re.compile(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kale_ext.kubeflow.compiler.secret_parameters import secret_defaults, secrets_in, without_secret_defaults
-from kale_ext.kubeflow.credential_search import holds_credentials, is_unusual
+from kale_ext.masking.credential_search import holds_credentials, is_unusual
 from kale_ext.masking.sources import dotenv_files, dotenv_values, is_secret_value, looks_random, small_file
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import UsageError

@@ -1,14 +1,14 @@
 """Keeps the defaults of secret parameters out of a package. Each run is given them as arguments instead."""
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from kale_ext.analysis.parameters import literal
-from kale_ext.kubeflow.credential_search import holds_credentials, is_credential
-from kale_ext.masking.names import HIDDEN, is_secret, is_secret_parameter
+from kale_ext.masking.credential_search import holds_credentials, is_credential
+from kale_ext.masking.names import HIDDEN, is_secret, is_secret_parameter, named_items
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Parameter, Plan, ReplayableStatement
 
@@ -22,18 +22,12 @@ def secret_defaults(plan: Plan) -> dict[str, Any]:
 
 def secrets_in(name: str, value: object) -> Iterator[str]:
     """The texts in a value that are credentials, by their names or by their form."""
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from secrets_in(name if is_secret(name) else str(key), item)
-    elif isinstance(value, list | tuple | set):
-        for item in value:
-            yield from secrets_in(name, item)
-    elif isinstance(value, str | bytes):
-        text = value if isinstance(value, str) else value.decode(errors="replace")
-        if is_credential(name, text) or holds_credentials("", text.encode(errors="replace")):
-            yield text
-    elif value and is_secret_parameter(name, value):
-        yield str(value)
+    for key, item in named_items(name, value):
+        if isinstance(item, str):
+            if is_credential(key, item) or holds_credentials("", item.encode(errors="replace")):
+                yield item
+        elif item and is_secret_parameter(key, item):
+            yield str(item)
 
 
 def is_secret_argument(name: str, sent: Any) -> bool:

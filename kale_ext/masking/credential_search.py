@@ -12,53 +12,11 @@ from kale_ext.masking.names import is_secret, passwords_in
 from kale_ext.masking.patterns import credentials_in
 
 DATA_SUFFIXES = frozenset(
-    [
-        ".csv",
-        ".tsv",
-        ".jsonl",
-        ".ndjson",
-        ".geojson",
-        ".arff",
-        ".dat",
-        ".data",
-        ".log",
-        ".md",
-        ".rst",
-        ".html",
-        ".svg",
-        ".parquet",
-        ".feather",
-        ".arrow",
-        ".npy",
-        ".npz",
-        ".pkl",
-        ".pickle",
-        ".joblib",
-        ".pt",
-        ".pth",
-        ".onnx",
-        ".h5",
-        ".hdf5",
-        ".nc",
-        ".mat",
-        ".db",
-        ".sqlite",
-        ".xls",
-        ".xlsx",
-        ".png",
-        ".jpg",
-        ".jpeg",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".wav",
-        ".mp3",
-        ".gz",
-        ".bz2",
-        ".xz",
-        ".zip",
-        ".tar",
-    ]
+    {".csv", ".tsv", ".jsonl", ".ndjson", ".geojson", ".arff", ".dat", ".data", ".log"}
+    | {".md", ".rst", ".html", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".wav", ".mp3"}
+    | {".parquet", ".feather", ".arrow", ".npy", ".npz", ".h5", ".hdf5", ".nc", ".mat", ".xls", ".xlsx"}
+    | {".pkl", ".pickle", ".joblib", ".pt", ".pth", ".onnx", ".db", ".sqlite"}
+    | {".gz", ".bz2", ".xz", ".zip", ".tar"}
 )
 """The suffixes of files that hold data or prose, and no settings."""
 
