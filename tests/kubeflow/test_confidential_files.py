@@ -1,12 +1,16 @@
 """Which files stay out of a package unless they are listed, and which must travel all the same."""
 
+import base64
+import gzip
 import json
 import os
+import shutil
 import stat
 
 import pytest
 
 from kale_ext import Pipeline
+from kale_ext.kubeflow.bundle.unpacking import MAX_UNPACKED_BYTES
 from support.notebooks import write_notebook
 from support.pods import bundle_for
 
@@ -154,6 +158,32 @@ def test_a_token_under_a_plain_name_is_known_by_git_or_by_its_value(project, mon
     assert "the value of a secret" in why_left(project({"a.dat": f"x {TOKEN}", ".env": f"WEATHER={TOKEN}"}))
     monkeypatch.setenv("HUB_TOKEN", TOKEN[::-1])
     assert "the value of a secret" in why_left(project({"b.dat": f"x {TOKEN[::-1]}"}))
+
+
+def test_an_encoded_secret_is_found(project):
+    encoded = base64.b64encode(f"ada:{TOKEN}".encode()).decode()
+    assert "the value of a secret" in why_left(project({"a.dat": encoded, ".env": f"WEATHER={TOKEN}"}))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
+@pytest.mark.parametrize("inner", ["site.ini.gz", ".env.local", ".DS_Store"])
+def test_an_archive_is_searched(project, tmp_path_factory, tmp_path, kind, inner):
+    pipeline, source = project({"data.bin": ""}), tmp_path_factory.mktemp("source")
+    (source / "rows.csv").write_text("a,b\n1,2\n")
+    (source / inner).write_bytes(gzip.compress(b"password = swordfish" if "ini" in inner else b"a=1"))
+    os.replace(shutil.make_archive(tmp_path / "data", kind, source), tmp_path / "data.bin")
+    if inner == ".DS_Store":
+        assert bundle_for(pipeline).files == ["data.bin"]
+    else:
+        assert inner.removesuffix(".gz") in why_left(pipeline)
+
+
+def test_a_damaged_archive_travels_and_a_huge_one_is_left(project, tmp_path):
+    pipeline = project({"rows.csv.gz": ""})
+    (tmp_path / "rows.csv.gz").write_bytes(gzip.compress(b"1,2")[:-9])
+    assert bundle_for(pipeline).files == ["rows.csv.gz"]
+    (tmp_path / "rows.csv.gz").write_bytes(gzip.compress(bytes(MAX_UNPACKED_BYTES + 1)))
+    assert "unpacks to more" in why_left(pipeline)
 
 
 def test_listing_a_folder_does_not_list_the_credentials_in_it(project):

@@ -8,11 +8,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from kale_ext.kubeflow.bundle.git_ignore import GitIgnore
+from kale_ext.kubeflow.bundle.unpacking import TooLargeError, files_within
 from kale_ext.masking.credential_search import DATA_SUFFIXES, holds_credentials, is_generated
-from kale_ext.masking.sources import dotenv_values, is_secret_value
+from kale_ext.masking.forms import FORMS
+from kale_ext.masking.sources import dotenv_values, is_dotenv, is_secret_value
 
+_HIDDEN_NAME = re.compile(r"(^|/)\.[^./]")
 _CONFIDENTIAL_NAME = re.compile(
-    r"(^|/)(\.[^./]|id_(rsa|dsa|ecdsa|ed25519)|kaggle\.json$|kubeconfig|_?netrc$|[^/]*service.?account)"
+    r"(^|/)(id_(rsa|dsa|ecdsa|ed25519)|kaggle\.json$|kubeconfig|_?netrc$|[^/]*service.?account)"
     r"|(^|[/_.-])(secrets?|credentials?|creds|passw(or)?ds?|(api|access|private).?keys?|token(?!.*\.py$))"
     r"([/_.-]|$)|\.(pem|key|p12|pfx|jks|keystore|keytab|kdbx|ppk|env)$",
     re.IGNORECASE,
@@ -40,14 +43,15 @@ class ConfidentialFiles:
     def __init__(self, notebook: Path, secrets: Collection[str]) -> None:
         """`secrets` are values that no file in the package may have in it."""
         self._folder = notebook.parent
-        self._secrets = [os.fsencode(secret) for secret in secrets]
+        self._secrets = {form(secret) for secret in secrets for form in FORMS.values()}
         self._git = GitIgnore()
         self._usual_mode = _mode_of_new_files() | _mode_of(notebook)
         """Under a umask of 077 every file is private, and its mode then says nothing about it."""
 
     def by_marks(self, name: str, path: Path) -> str:
         """The reason that the file's name, its permissions or Git give."""
-        if _CONFIDENTIAL_NAME.search(name) or _CONFIDENTIAL_NAME.search(path.resolve().name):
+        names = (name, path.resolve().name)
+        if any(form.search(each) for form in (_HIDDEN_NAME, _CONFIDENTIAL_NAME) for each in names):
             return "may hold credentials, going by its name"
         if self._is_private(path):
             return f"is private (mode {_mode_of(path):o})"
@@ -61,13 +65,26 @@ class ConfidentialFiles:
     def by_content(self, name: str, path: Path) -> str:
         """The reason that the file's content gives. Raises OSError if the file cannot be read."""
         content = b"" if path.is_dir() else path.read_bytes()
+        if reason := self._secret_in(name, content, path.resolve().name):
+            return reason
+        try:
+            for inner, data in files_within(name, content):
+                # Archives often have hidden files of tools in them, so only a telling name counts here.
+                if _CONFIDENTIAL_NAME.search(inner) or is_dotenv(inner) or self._secret_in(inner, data):
+                    return f"has a file in it that may hold credentials ({inner!r})"
+        except TooLargeError:
+            return "unpacks to more than can be searched for credentials"
+        return ""
+
+    def _secret_in(self, name: str, content: bytes, target: str = "") -> str:
+        """`target` is the name of the file that a link leads to."""
         if any(secret in content for secret in self._secrets):
             return "holds the value of a secret parameter or variable"
         if holds_credentials(name, content):
             return "holds credentials"
-        if path.suffix != ".py" and _is_dotenv_with_secret(content):
+        if not name.endswith(".py") and _is_dotenv_with_secret(content):
             return "sets environment variables, whose values may be secrets"
-        if _TOKENS_NAME.search(f"{name}/{path.resolve().name}") and _has_generated_word(content):
+        if _TOKENS_NAME.search(f"{name}/{target}") and _has_generated_word(content):
             return "may hold credentials, going by its name"
         return ""
 
