@@ -80,8 +80,8 @@ def compile_pipeline(
         message = f"The package takes {len(package) // 1000:,} kB, and a cluster may refuse above 700 kB."
         remedy = "Make fewer tasks with 'group:NAME' tags, or move data to a volume."
         diagnostics.append(Diagnostic("large-package", "warning", message, remedy))
-    script_file.write(script.encode(), private=bundle.is_confidential)
-    package_file.write(package, private=bundle.is_confidential)
+    script_file.write(script.encode(), private=bool(bundle.confidential_files))
+    package_file.write(package, private=bool(bundle.confidential_files))
     return {
         "pipeline_package_path": str(package_file.path),
         "script_path": str(script_file.path),
@@ -89,6 +89,7 @@ def compile_pipeline(
         "pipeline_metadata": settings.as_dict() | {"pipeline_name": pipeline_name(config.name)},
         "diagnostics": encode([*bundle.diagnostics, *diagnostics]),
         "files": bundle.files,
+        "confidential_files": bundle.confidential_files,
         "effect_edges": encode(plan.effect_edges),
     }
 

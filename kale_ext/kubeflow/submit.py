@@ -42,7 +42,7 @@ def submit(
 ) -> Submission:
     """Compile, upload, and start a run or a schedule.
 
-    All that can be checked here is checked before `compile_package` is called or anything is sent.
+    All that can be checked here is checked before anything is sent.
     """
     if unknown := [name for name in options if name not in SubmitOptions.__annotations__]:
         raise TypeError(f"A submission has no option '{unknown[0]}'.")
@@ -54,6 +54,11 @@ def submit(
     host = cluster.server.host
     notices = cluster.notices()
     compiled = compile_package()
+    if (confidential := compiled["confidential_files"]) and not cluster.server.trusted:
+        raise UsageError(
+            f"The package has the confidential file {confidential[0]} in it, and only the notebook names "
+            f"{host}. If that server may have the file, name it yourself: --host or KF_PIPELINES_ENDPOINT."
+        )
     submission = Submission(
         host,
         compiled["pipeline_package_path"],

@@ -326,6 +326,8 @@ export interface Package {
   diagnostics: Array<Diagnostic>;
   /** The files that the package carries. */
   files: Array<string>;
+  /** The confidential ones of those. */
+  confidential_files: Array<string>;
   /** The edges added for outside effects. */
   effect_edges: Array<Edge>;
 }

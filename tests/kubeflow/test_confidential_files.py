@@ -9,8 +9,9 @@ import stat
 
 import pytest
 
-from kale_ext import Pipeline
+from kale_ext import Pipeline, UsageError
 from kale_ext.kubeflow.bundle.unpacking import MAX_UNPACKED_BYTES
+from support.kfp_server import isolate, kfp_server
 from support.notebooks import write_notebook
 from support.pods import bundle_for
 
@@ -196,3 +197,14 @@ def test_a_package_with_a_listed_confidential_file_is_private(project, tmp_path)
     compiled = project({"site.ini": "password = swordfish"}, files=["*.ini"]).compile(tmp_path / "out")
     assert compiled["files"] == ["site.ini"]
     assert {stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "out").iterdir()} == {0o600}
+
+
+@pytest.mark.slow
+def test_a_listed_confidential_file_goes_only_to_a_host_that_the_user_names(project, tmp_path, monkeypatch):
+    isolate(monkeypatch, tmp_path)
+    with kfp_server() as server:
+        pipeline = project({"site.ini": "password = swordfish"}, files=["site.ini"], kfp_host=server.url)
+        with pytest.raises(UsageError, match=r"confidential file site\.ini"):
+            pipeline.submit()
+        assert not server.requests
+        assert pipeline.submit(host=server.url).files == ["site.ini"]

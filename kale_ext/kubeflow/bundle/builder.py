@@ -115,10 +115,8 @@ class _BundleBuilder:
         )
         files = sorted(self._archive.files)
         shared, index = self._shared_config(), self._folder_index()
-        is_confidential = self._archive.has_confidential_files()
-        return PodBundle(
-            tasks, shared, packages.package_index, files, list(diagnostics), index, is_confidential
-        )
+        confidential = self._archive.confidential_files()
+        return PodBundle(tasks, shared, packages.package_index, files, list(diagnostics), index, confidential)
 
     def _folder_index(self) -> FolderIndex | None:
         """The index of the notebook's folder, if pods lack that folder and may look for more than they get.

@@ -94,10 +94,10 @@ class FileArchive:
             by_reason.setdefault(self._refused[name], set()).add(shown)
         return {name: reason for reason, names in by_reason.items() for name in _abbreviated(sorted(names))}
 
-    def has_confidential_files(self) -> bool:
-        """Whether the `files` setting has brought in a file that would else have been left out."""
+    def confidential_files(self) -> list[str]:
+        """The files that the `files` setting has brought in, and that would else have been left out."""
         checks = self._confidential.by_marks, self._confidential.by_content
-        return any(check(name, self.files[name]) for name in self._listed for check in checks)
+        return sorted(name for name in self._listed if any(check(name, self.files[name]) for check in checks))
 
     def _withhold(
         self, dependency: FileDependency, files: dict[str, Path], reason_for: Callable[[str, Path], str]

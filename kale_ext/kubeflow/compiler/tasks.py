@@ -49,8 +49,8 @@ class PodBundle:
     diagnostics: list[Diagnostic]
     folder_index: FolderIndex | None
     """What is beside the notebook, if a step may look for a file that it does not name."""
-    is_confidential: bool = False
-    """Whether one of the `files` is confidential, and is there only because it was listed."""
+    confidential_files: list[str]
+    """Those of the `files` that are there only because they were listed."""
 
 
 def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:

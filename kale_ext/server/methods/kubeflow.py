@@ -108,6 +108,7 @@ class Package(Result):
     pipeline_metadata: dict[str, Any]
     diagnostics: list[Diagnostic] = Field(default_factory=list, description="What a pod will lack.")
     files: list[str] = Field(default_factory=list, description="The files that the package carries.")
+    confidential_files: list[str] = Field(default_factory=list, description="The confidential ones of those.")
     effect_edges: list[Edge] = Field(default_factory=list, description="The edges added for outside effects.")
 
 
