@@ -47,7 +47,7 @@ def passwords_in(text: str) -> Iterator[tuple[int, int]]:
 
 
 def named_items(name: str, value: object) -> Iterator[tuple[str, object]]:
-    """The values inside nested containers, with bytes as text. Each has its key, or a secret name above it."""
+    """The values in nested containers, with bytes as text. Each has its key, or a secret name above it."""
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from named_items(name if is_secret(name) else str(key), item)
