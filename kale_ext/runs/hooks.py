@@ -62,8 +62,14 @@ class SchedulerHooks:
         """Claim the files of a cached result, of which the `outdated` are to be put back, if that can be."""
         return True
 
-    def on_part_held(self, part: Part) -> None:
-        """Called when a held part has given its cores back."""
+    def on_part_held(self, part: Part, is_timed: bool) -> None:
+        """Called when a held part has given its cores back.
+
+        `is_timed` says that it waits for another run, and that a kept stopwatch is running.
+        """
+
+    def on_part_released(self, part: Part) -> None:
+        """Called when a part goes on that was held for what another run had claimed."""
 
     def may_go_on(self, part: Part) -> bool:
         """Whether what a held part has claimed in vain is free now."""

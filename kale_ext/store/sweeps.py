@@ -94,7 +94,10 @@ class Sweeps:
         write_record(self.folder(sweep_id) / _INPUTS_FILE, {"format": SWEEP_FORMAT, "files": states})
 
     def inputs(self, sweep_id: str) -> dict[str, str]:
-        """The state of each file that the sweep's trials have read, when the latest of them read it."""
+        """The state of each file that the sweep's trials have read, when the latest of them read it.
+
+        A server that they used has an empty state, and `claims.ADDRESS` before its address.
+        """
         try:
             return dict(json.loads((self.folder(sweep_id) / _INPUTS_FILE).read_bytes())["files"])
         except FileNotFoundError:

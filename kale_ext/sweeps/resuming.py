@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import SweepRecord
-from kale_ext.store.claims import EXCLUSIVE, ClaimBoard, TrialClaims
+from kale_ext.store.claims import ADDRESS, EXCLUSIVE, ClaimBoard, TrialClaims
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps.history import find_sweep
 from kale_ext.sweeps.metrics import metrics_of
@@ -52,8 +52,8 @@ def resumed(
     earlier.notices.append(f"Resumed with {done} of its trials done.")
     board = ClaimBoard(Sweeps(notebook).folder(earlier.id) / "claims")
     claims = {trial.name: board.ended(trial.run) for trial in earlier.trials if trial.run}
-    earlier.notices += _check_data(notebook, earlier, claims, is_asked_for)
     earlier.notices += _check_cut_short_trials(notebook, earlier, claims, reached, is_asked_for)
+    earlier.notices += _check_data(notebook, earlier, claims, is_asked_for)
     record = replace(earlier, spec=fresh.spec, engine=fresh.engine, fixed=fresh.fixed)
     if earlier.spec.objective.final != fresh.spec.objective.final:
         _measure_again(notebook, record)
@@ -65,20 +65,28 @@ def _check_data(
 ) -> list[str]:
     """A notice if a file that the earlier trials read has changed since, other than by a trial.
 
+    Nothing shows whether the data on a server has changed, so a server gets a notice too.
+
     Unless the sweep `is_asked_for` by its id, this raises UsageError instead.
     """
     held = (item for each in claims.values() for item in each.held.items())
     written = {name for name, uses in held if any(mode in (*EXCLUSIVE, "independent") for _, mode in uses)}
+    trials = f"the earlier trials of sweep {sweep.id}"
+    doubts = []
     for name, state in Sweeps(notebook).inputs(sweep.id).items():
         path = notebook.parent / name
-        if not holds(state, path) and os.path.realpath(path) not in written:
-            change = f"{name} has changed since the earlier trials of sweep {sweep.id} read it"
-            if is_asked_for:
-                return [f"The file {change}, so they had other data."]
-            raise UsageError(
-                f"The file {change}. Start afresh with --new, or go on all the same with --resume {sweep.id}."
+        if name.startswith(ADDRESS):
+            doubts.append(
+                f"The data at {name.removeprefix(ADDRESS)} may have changed since {trials} used it."
             )
-    return []
+        elif not holds(state, path) and os.path.realpath(path) not in written:
+            doubts.insert(0, f"The file {name} has changed since {trials} read it, so they had other data.")
+            break
+    if doubts and not is_asked_for:
+        raise UsageError(
+            f"{doubts[0]} Start afresh with --new, or go on all the same with --resume {sweep.id}."
+        )
+    return doubts[:1]
 
 
 def _check_cut_short_trials(

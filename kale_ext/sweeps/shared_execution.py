@@ -6,6 +6,7 @@ for that and take it from the cache.
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
@@ -20,7 +21,7 @@ from kale_ext.model.task import ClaimOptions
 from kale_ext.model.traces import Traces
 from kale_ext.runs.hooks import SchedulerHooks, Wakeup, WakeupQueue
 from kale_ext.runs.resource_pool import ResourcePool
-from kale_ext.store.claims import ClaimBoard
+from kale_ext.store.claims import ADDRESS, ClaimBoard
 from kale_ext.sweeps.file_conflicts import FileUse, file_use, read_by, written_by
 from kale_ext.sweeps.trial_claims import (
     ClaimKeeper,
@@ -112,6 +113,9 @@ class TrialHooks(SchedulerHooks):
         """None until the trial's run starts."""
         self._launched: set[str] = set()
         self._has_unclaimed_part = False
+        self._timed_waits: dict[str, float] = {}
+        """By part that is held while a stopwatch runs, since when."""
+        self._past_timed_wait = 0.0
         self._shared = shared
         self._steps = {part.id: part.step for part in plan.parts if part.kind != "metrics"}
         self._jobs = {part: job.parts for job in plan.jobs for part in job.parts}
@@ -160,11 +164,22 @@ class TrialHooks(SchedulerHooks):
             part.id, entry.manifest.traces or Traces(), outdated
         )
 
-    def on_part_held(self, part: Part) -> None:
+    def on_part_held(self, part: Part, is_timed: bool) -> None:
+        if is_timed:
+            self._timed_waits[part.id] = time.monotonic()
         self._shared.broadcast(None)
 
     def may_go_on(self, part: Part) -> bool:
         return not (self.keeper and self.keeper.is_waiting(part.id))
+
+    def on_part_released(self, part: Part) -> None:
+        self._past_timed_wait += time.monotonic() - self._timed_waits.pop(part.id, time.monotonic())
+
+    def seconds_waited_while_timed(self) -> float:
+        """For how long a kept stopwatch has run on while the trial was waiting for another."""
+        return self._past_timed_wait + sum(
+            time.monotonic() - began for began in [*self._timed_waits.values()]
+        )
 
     def on_part_start(self, part: Part, state: NamespaceState) -> None:
         self._launched.add(part.id)
@@ -270,11 +285,16 @@ class TrialHooks(SchedulerHooks):
             None,
         )
 
-    def data_files(self) -> dict[str, str]:
-        """The state of each file whose content the trial has read, and which it has not written."""
+    def data_sources(self) -> dict[str, str]:
+        """The state of each file whose content the trial has read, and which it has not written.
+
+        The servers that it connected to are listed too, under `ADDRESS` and with no state.
+        """
         manifests = [*self.common.values(), *self.varied.values()]
         written = {path for manifest in manifests for path in written_by(manifest)}
-        return {
+        unvouched = (each.traces for each in manifests if each.traces and each.part not in self._independent)
+        servers = {ADDRESS + self.mask(address): "" for traces in unvouched for address in servers_of(traces)}
+        return servers | {
             path: state
             for traces in filter(None, (manifest.traces for manifest in manifests))
             for path, state in traces.input_files.items()

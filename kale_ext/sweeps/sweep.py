@@ -28,7 +28,14 @@ from kale_ext.util.file_lock import holding
 
 _POLL_SECONDS = 0.05
 _FILES_UNCERTAIN = "Another trial may have changed its files."
-_DEADLOCK = "Trials run one at a time, as each came to need a file or a resource that another was using."
+_DEADLOCK = "It and another trial waited for each other"
+_TIMED_WAIT = "It waited for another trial while its stopwatch ran"
+_ONE_AT_A_TIME = {
+    _DEADLOCK: "Trials run one at a time, as each came to need a file or a resource that another was using.",
+    _TIMED_WAIT: "Trials run one at a time, as a stopwatch would count one trial's wait for another.",
+}
+"""The sweep's notice for each reason for which a trial gives way."""
+_MAX_TIMED_WAIT_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +141,7 @@ class Sweep:
             with suppress(Empty):
                 self._wake.get(timeout=_POLL_SECONDS if self._spec.stopping else 1.0)
             self._stop_laggards()
+            self._stop_mistimed()
             self._break_deadlock()
 
     def _may_start_another(self) -> bool:
@@ -171,6 +179,13 @@ class Sweep:
                 each.stopped_early = True
                 each.run.cancel()
 
+    def _stop_mistimed(self) -> None:
+        """Stop the trials that would measure their wait for another trial, and not their own work."""
+        for each in (each for each in self._running if not each.gave_way and not each.stopped_early):
+            if not each.has_ended and each.hooks.seconds_waited_while_timed() > _MAX_TIMED_WAIT_SECONDS:
+                each.gave_way = _TIMED_WAIT
+                each.run.cancel()
+
     def _break_deadlock(self) -> None:
         """If all trials wait for each other, stop the latest, preferably one that can run again."""
         shared, folder = self._factory.shared, self._factory.notebook.parent
@@ -182,7 +197,7 @@ class Sweep:
             if not waiting or not shared.is_deadlocked():
                 return
             victim = min(waiting, key=lambda each: bool(each.lasting_change(folder)))
-        victim.gave_way = True
+        victim.gave_way = _DEADLOCK
         victim.run.cancel()
 
     def _collect(self) -> None:
@@ -199,9 +214,8 @@ class Sweep:
                 continue  # Only when its peers have ended is it known what they wrote.
             self._running.remove(each)
             if each.gave_way and each.run.record.status == "cancelled":
-                self._go_one_at_a_time(_DEADLOCK)
-                cause = "It and another trial waited for each other"
-                self._run_again(each, cause, each.lasting_change(self._factory.notebook.parent))
+                self._go_one_at_a_time(_ONE_AT_A_TIME[each.gave_way])
+                self._run_again(each, each.gave_way, each.lasting_change(self._factory.notebook.parent))
             elif reason := each.conflict():
                 self._go_one_at_a_time(
                     f"{reason} Those that overlapped run again, unless that repeats an effect."
@@ -250,7 +264,7 @@ class Sweep:
         self._store.save_points(record.id, each.number, points)
         if (
             each.trial.status in MEASURED
-            and (files := self._inputs | each.hooks.data_files()) != self._inputs
+            and (files := self._inputs | each.hooks.data_sources()) != self._inputs
         ):
             self._inputs = files
             self._store.save_inputs(record.id, files)

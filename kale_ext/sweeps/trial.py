@@ -48,8 +48,8 @@ class RunningTrial:
         """The trials that ran beside this one at some time."""
         self.has_ended = False
         self.stopped_early = False
-        self.gave_way = False
-        """Whether it was stopped because it and other trials waited for each other."""
+        self.gave_way = ""
+        """If it was stopped so that it can run again without other trials beside it, why."""
         self.files: FileUse | None = None
         self.fault: BaseException | None = None
         self._logged = LoggedPoints(run.folder, run.record)

@@ -157,3 +157,31 @@ def test_a_sweep_does_not_go_on_unasked_with_other_data(tmp_path):
     with pytest.raises(UsageError, match="data has changed since the earlier trials"):
         pipeline.sweep()
     assert any("they had other data" in notice for notice in pipeline.sweep(resume="last").notices)
+
+
+def test_a_sweep_does_not_go_on_unasked_with_data_from_a_server(tmp_path, ask):
+    pipeline = opened(tmp_path, f"{ask}--- step:load\nbase = ask(0)\n--- step:fit\nloss = base + n", 4)
+    sweep = pipeline.prepare_sweep(resources={"cpu": 1})
+    sweep.execute(lambda record: record.best and sweep.cancel())
+    with pytest.raises(UsageError, match=r"data at 127\.0\.0\.1:\d+ may have changed.*--resume"):
+        pipeline.sweep()
+    assert losses(pipeline.sweep(resume="last")) == [1, 2, 3, 4]
+
+
+def test_a_stopwatch_does_not_count_the_wait_for_another_trial(tmp_path):
+    fit = """--- step:fit
+began = time.time()
+if n > 1:
+    open(f"{OUT}/model", "w").close()
+    for _ in range(600):  # The trial that has the file goes on only when the other has given way.
+        time.sleep(0 if os.path.exists(f"{OUT}/go") else 0.05)
+loss = time.time() - began
+"""
+
+    def on_change(record):
+        if any("stopwatch" in notice for notice in record.notices):
+            (tmp_path / "out/go").touch()
+
+    record = opened(tmp_path, fit).prepare_sweep(**WIDE).execute(on_change)
+    assert (tmp_path / "out/go").exists()
+    assert [trial.status for trial in record.trials] == ["Succeeded"] * 3

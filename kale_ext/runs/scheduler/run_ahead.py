@@ -115,7 +115,10 @@ class RunAhead:
             _LOG.debug("%s is held before an outside effect", task.part.id)
             task.held_at = time.time()
             self._resources.pause(task.part.id, self._hooks)
-            self._hooks.on_part_held(task.part)
+            is_timed = not task.hold and self._timed_code.is_timed(
+                task.part, *task.attempt.last_cell_and_line()
+            )
+            self._hooks.on_part_held(task.part, is_timed)
             if task.hold and task.place == "ahead" and _code_seconds(task) < SLOW_SECONDS:
                 self.withdraw(task, "it was quick to reach an outside effect")
 
@@ -124,6 +127,7 @@ class RunAhead:
         for task in (task for task in self._processes.held if not task.hold):
             if self._hooks.may_go_on(task.part) and self._resources.resume(task.part.id, self._hooks):
                 task.held_at = None
+                self._hooks.on_part_released(task.part)
                 task.process.release()
 
     def take_turn(self) -> bool:

@@ -50,6 +50,11 @@ class TimedCode:
             self._continues[part.id] = bool(given) and any(map(names.measures, lines))
         return self._continues[part.id]
 
+    def is_timed(self, part: Part, cell: str | None, line: int | None) -> bool:
+        """Whether a stopwatch that is kept runs during the statement that begins at this line."""
+        stretches = (each for each in self._measured(part) if each[0] == cell)
+        return any(line is None or first <= line <= last for _, first, last in stretches)
+
     def measures_after(self, part: Part, cell: str | None, line: int | None, timers: Iterable[str]) -> bool:
         """Whether a part measures time in the statement that begins at this line, or further down.
 
