@@ -112,14 +112,23 @@ class Lab:
 
 
 @pytest.fixture(scope="session")
-def lab_server(tmp_path_factory):
+def start_lab():
+    """Gives a context manager that serves JupyterLab from a folder, with any further options."""
     require_chromium()
-    folder = tmp_path_factory.mktemp("lab")
-    settings = folder / "config/lab/user-settings/@jupyterlab/apputils-extension"
-    settings.mkdir(parents=True)
-    (settings / "notification.jupyterlab-settings").write_text(json.dumps(NO_NEWS))
-    (settings / "themes.jupyterlab-settings").write_text(json.dumps({"theme": f"JupyterLab {THEME}"}))
-    with live_server(folder, *OFFLINE_LAB, "--ServerApp.base_url=/user/ada/", app="jupyterlab") as server:
+
+    def start(folder, *options):
+        settings = folder / "config/lab/user-settings/@jupyterlab/apputils-extension"
+        settings.mkdir(parents=True)
+        (settings / "notification.jupyterlab-settings").write_text(json.dumps(NO_NEWS))
+        (settings / "themes.jupyterlab-settings").write_text(json.dumps({"theme": f"JupyterLab {THEME}"}))
+        return live_server(folder, *OFFLINE_LAB, *options, app="jupyterlab")
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def lab_server(start_lab, tmp_path_factory):
+    with start_lab(tmp_path_factory.mktemp("lab"), "--ServerApp.base_url=/user/ada/") as server:
         yield server
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +25,13 @@ def require_package(name):
     """For packages too large for the lock file, which `.ci/run` installs."""
     if not importlib.util.find_spec(name):
         _absent(name)
+
+
+def require_folder(variable):
+    """The folder that this environment variable names, into which `.ci/run` installs something."""
+    if not os.path.isdir(folder := os.environ.get(variable, "")):
+        _absent(f"What {variable} should name")
+    return Path(folder)
 
 
 def _absent(name):
