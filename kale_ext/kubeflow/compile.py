@@ -8,6 +8,7 @@ from typing import Any
 
 from kale_ext.analysis.code_references import code_references_of
 from kale_ext.executors.kernel import Kernel, find_kernel
+from kale_ext.executors.startup_code import may_run_startup_code
 from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
 from kale_ext.kubeflow.bundle.package_pins import kernel_packages_of
 from kale_ext.kubeflow.client.pod_defaults import pod_default_labels
@@ -56,6 +57,10 @@ def compile_pipeline(
         message = f"The steps get none of this pod's PodDefaults: {problem}"
         remedy = "Add the labels that they need to 'steps_defaults', as label:KEY:VALUE."
         diagnostics.append(Diagnostic("pod-defaults", "note", message, remedy))
+    if may_run_startup_code(kernel):
+        message = "The kernel has startup files, flags or a wrapper, and pods run none of those."
+        remedy = "Put the imports and options that the notebook takes from there in an 'imports' cell."
+        diagnostics.append(Diagnostic("startup-code", "warning", message, remedy))
     config = config_of(settings.as_dict(), labels)
     if directory == writable_store_folder(path.parent):
         store = ProjectStore(path)

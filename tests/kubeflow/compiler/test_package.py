@@ -311,3 +311,11 @@ def test_without_the_sdk_the_error_says_what_to_install(notebook, monkeypatch):
     for request in (pipeline.compile, lambda: pipeline.prepare(engine="kfp-local")):
         with pytest.raises(UsageError, match="pip install 'kfp"):
             request()
+
+
+def test_startup_files_that_pods_lack_get_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    (tmp_path / "profile_default/startup").mkdir(parents=True)
+    (tmp_path / "profile_default/startup/options.py").write_text("import decimal")
+    compiled = Pipeline.open(write_notebook(tmp_path, "--- step:a\nx = 1")).compile()
+    assert [found["code"] for found in compiled["diagnostics"]] == ["startup-code"]
