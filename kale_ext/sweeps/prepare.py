@@ -32,10 +32,11 @@ from kale_ext.sweeps.metrics import folded
 from kale_ext.sweeps.resuming import resumed, sweep_to_resume
 from kale_ext.sweeps.search.samplers import check_algorithm
 from kale_ext.sweeps.search.space import size_of
-from kale_ext.sweeps.shared_execution import SharedExecution, TrialHooks, reached_by
+from kale_ext.sweeps.shared_execution import SharedExecution
 from kale_ext.sweeps.spec import read_spec
 from kale_ext.sweeps.sweep import Sweep, TrialFactory
 from kale_ext.sweeps.trial_executor import TrialExecutor
+from kale_ext.sweeps.trial_hooks import TrialHooks, reached_by
 from kale_ext.util.json_codec import encode
 
 _LOG_METRIC_CALL = re.compile(r"""\blog_metric\(\s*(?:name\s*=\s*)?["']([^"'\n]+)["']\s*,""")

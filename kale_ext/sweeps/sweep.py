@@ -19,11 +19,12 @@ from kale_ext.store.upkeep import start_upkeep
 from kale_ext.sweeps.file_conflicts import FileUse, reason_for
 from kale_ext.sweeps.metrics import lags, values_of
 from kale_ext.sweeps.search.suggestions import UNFINISHED, Suggestions
-from kale_ext.sweeps.shared_execution import SharedExecution, TrialHooks
+from kale_ext.sweeps.shared_execution import SharedExecution
 from kale_ext.sweeps.stopping import final_status, stop_reason
 from kale_ext.sweeps.tables import MEASURED, best_of
 from kale_ext.sweeps.trial import RunningTrial
 from kale_ext.sweeps.trial_claims import addresses_in
+from kale_ext.sweeps.trial_hooks import TrialHooks
 from kale_ext.util.file_lock import holding
 
 _POLL_SECONDS = 0.05

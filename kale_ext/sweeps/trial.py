@@ -13,8 +13,8 @@ from kale_ext.runs.run import Run
 from kale_ext.store.attempt import Attempt
 from kale_ext.sweeps.file_conflicts import FileUse
 from kale_ext.sweeps.metrics import as_declared, metrics_of, values_of
-from kale_ext.sweeps.shared_execution import TrialHooks
 from kale_ext.sweeps.trial_claims import as_deed, lasting_changes
+from kale_ext.sweeps.trial_hooks import TrialHooks
 
 
 class LoggedPoints:

@@ -6,7 +6,8 @@ from kale_ext.executors.base import ExecutorContext, Process
 from kale_ext.model.changes import Change
 from kale_ext.model.resources import Allocation, Capacity
 from kale_ext.model.traces import Traces
-from kale_ext.sweeps.shared_execution import SharedExecution, TrialHooks
+from kale_ext.sweeps.shared_execution import SharedExecution
+from kale_ext.sweeps.trial_hooks import TrialHooks
 
 _SECONDS_TO_END = 10.0
 
@@ -49,4 +50,4 @@ class TrialExecutor:
             process.close()
         for process in self._processes:
             process.ended.wait(_SECONDS_TO_END)
-        self._shared.remove(self._hooks)
+        self._shared.remove(self._hooks, self._hooks.keeper, self._hooks.mask)

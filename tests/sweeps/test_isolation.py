@@ -6,7 +6,7 @@ import pytest
 
 from kale_ext import Pipeline, UsageError
 from kale_ext.sweeps import prepare
-from kale_ext.sweeps.shared_execution import TrialHooks
+from kale_ext.sweeps.trial_hooks import TrialHooks
 from support.notebooks import write_notebook
 from support.programs import require_package
 from support.sweeping import search, space
