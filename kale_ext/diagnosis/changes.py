@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from kale_ext.diagnosis.models import Change
-from kale_ext.masking.names import is_hidden
+from kale_ext.masking.names import is_masked
 from kale_ext.model.plan import title_of
 from kale_ext.model.run import RunRecord
 from kale_ext.model.traces import UNKNOWN_STATE
@@ -104,7 +104,7 @@ def _parameters(then: PastRun, now: PastRun) -> Iterator[Change]:
             yield Change(
                 "parameter", name, f"The parameter '{name}' was {was!r:.100}, and is {value!r:.100}."
             )
-        elif all(is_hidden(each.get(name, "")) for each in stored) and stored[0][name] != stored[1][name]:
+        elif all(is_masked(each.get(name, "")) for each in stored) and stored[0][name] != stored[1][name]:
             yield Change("parameter", name, f"The parameter '{name}' changed.")
 
 

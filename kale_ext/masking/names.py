@@ -67,7 +67,7 @@ def secret_texts(name: str, value: object) -> Iterator[str]:
             yield str(item)
 
 
-def is_hidden(stored_parameter: str) -> bool:
+def is_masked(stored_parameter: str) -> bool:
     """Whether a parameter in a run's snapshot is a secret, and so no literal."""
     return stored_parameter.startswith(HIDDEN)
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from kale_ext.masking.names import HIDDEN, is_hidden, secrets_in_literal
+from kale_ext.masking.names import HIDDEN, is_masked, secrets_in_literal
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import StepOptions
 from kale_ext.model.run import PartKind
@@ -88,7 +88,7 @@ def stored_parameters(
     literals = parameter_literals(replayables, overrides)
     for name in {name for name, literal in literals if any(secrets_in_literal(name, literal))}:
         values = overrides.get(name) or "\n".join(literal for each, literal in literals if each == name)
-        stored[name] = values if is_hidden(values) else f"{HIDDEN} {digest(values)}"
+        stored[name] = values if is_masked(values) else f"{HIDDEN} {digest(values)}"
     return stored
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from kale_ext.masking.names import is_hidden
+from kale_ext.masking.names import is_masked
 from kale_ext.model.history import Comparison, ComparisonRow, PlanSnapshot
 from kale_ext.model.run import RunRecord
 
@@ -14,7 +14,7 @@ def compare_records(runs: Sequence[RunRecord], snapshots: Sequence[PlanSnapshot]
     parameters = list(_rows("parameter", [run.parameters for run in runs]))
     for number, row in enumerate(parameters):  # Secrets all look alike, so their digests must tell.
         stored = {(snapshot.parameters or {}).get(row.name, "") for snapshot in snapshots}
-        if len(stored) > 1 and all(map(is_hidden, stored)):
+        if len(stored) > 1 and all(map(is_masked, stored)):
             parameters[number] = replace(row, differs=True)
     steps = [{step.name: step for step in run.steps} for run in runs]
     timed = [

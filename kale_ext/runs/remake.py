@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from kale_ext.executors.base import ExecutorContext, Process
 from kale_ext.executors.kernel import find_kernel
 from kale_ext.executors.local.executor import LocalExecutor
-from kale_ext.masking.names import is_hidden
+from kale_ext.masking.names import is_masked
 from kale_ext.model.changes import first_change
 from kale_ext.model.errors import UsageError
 from kale_ext.model.manifest import Manifest
@@ -79,7 +79,7 @@ class _Remaker:
         saved = self._saved
         makers = saved.makers_of(self._names)
         for earlier in makers:
-            if any(map(is_hidden, earlier.read_segments.values())):
+            if any(map(is_masked, earlier.read_segments.values())):
                 raise self._refusal(
                     f"{self._title(earlier.part)} reads a secret parameter, which is never stored"
                 )
@@ -151,7 +151,7 @@ class _Remaker:
                 part=part,
                 replayables=tuple(each for each in self._saved.replayables if each.position < part.position),
                 # No part that is repeated reads a secret parameter.
-                parameters={name: "None" if is_hidden(text) else text for name, text in parameters.items()},
+                parameters={name: "None" if is_masked(text) else text for name, text in parameters.items()},
                 digest_key=digest_key(),
                 state=self._state_above(part.position),
                 blobs=tuple(map(os.fspath, self._blobs)),

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from kale_ext.masking.names import HIDDEN, is_hidden, masked_parameters
+from kale_ext.masking.names import HIDDEN, is_masked, masked_parameters
 from kale_ext.masking.secrets import MissingSecretError
 from kale_ext.model.errors import UsageError
 from kale_ext.model.run import Event, Failure, RunRecord
@@ -170,7 +170,7 @@ class Run:
         request = self.request
         stored = request.stored_parameters
         overrides = {
-            name: repr(HIDDEN) if is_hidden(stored[name]) else stored[name] for name in request.parameters
+            name: repr(HIDDEN) if is_masked(stored[name]) else stored[name] for name in request.parameters
         }
         executed = with_outputs(self._content, request.plan, self.outputs(), overrides, self._places)
         executed = with_widgets(executed, self.widgets())

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from kale_ext.masking.names import HIDDEN, is_hidden
+from kale_ext.masking.names import HIDDEN, is_masked
 from kale_ext.model.document import Document
 from kale_ext.model.history import PlanSnapshot
 from kale_ext.model.plan import ReplayableStatement, Step, as_written
@@ -55,7 +55,7 @@ def snapshot_for(request: RunRequest, document: Document, titles: dict[str, str]
 
 def _without_secrets(statement: ReplayableStatement, request: RunRequest) -> ReplayableStatement:
     """A statement without its default, if it is that of a secret parameter."""
-    if not (statement.is_parameter and is_hidden(request.stored_parameters.get(statement.binds[0], ""))):
+    if not (statement.is_parameter and is_masked(request.stored_parameters.get(statement.binds[0], ""))):
         return statement
     source = request.secrets.masked_text(statement.span.source)
     return replace(statement, code=repr(HIDDEN), span=replace(statement.span, source=source))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from types import ModuleType
 
-from kale_ext.masking.names import is_hidden
+from kale_ext.masking.names import is_masked
 from kale_ext.model.errors import UsageError
 from kale_ext.model.manifest import PROCESS_STATE
 from kale_ext.model.plan import ReplayableStatement
@@ -96,7 +96,7 @@ class _Loader:
         """Run a replayable statement, and return what it binds. The globals are left as they were."""
         if replayable.is_parameter:
             literal = (self._saved.snapshot.parameters or {}).get(replayable.binds[0], replayable.code)
-            if is_hidden(literal):
+            if is_masked(literal):
                 raise UsageError(f"The secret parameter '{replayable.binds[0]}' is never stored.")
             return [eval(literal, {"nan": float("nan")})]
         used = {name: self._heap.load(target) for name, target in replayable.uses.items()}

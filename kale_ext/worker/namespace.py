@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kale_ext.masking.names import is_hidden
+from kale_ext.masking.names import is_masked
 from kale_ext.masking.secrets import MissingSecretError
 from kale_ext.model.manifest import UNSAVED, Manifest, MissingInput, reference
 from kale_ext.model.namespace_state import NamespaceState
@@ -109,7 +109,7 @@ class Namespace:
         replayable = self._replayables[key]
         if replayable.is_parameter:
             literal = self._task.parameters.get(replayable.binds[0], replayable.code)
-            if is_hidden(literal):
+            if is_masked(literal):
                 message = (
                     f"The step needs the parameter '{replayable.binds[0]}', which holds a secret and so "
                     "is not passed on from earlier steps. Use that name in the step."

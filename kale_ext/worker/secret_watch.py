@@ -9,7 +9,7 @@ from typing import Any
 
 from kale_ext.masking.forms import as_bytes
 from kale_ext.masking.holes import Source
-from kale_ext.masking.names import is_hidden, is_secret
+from kale_ext.masking.names import is_masked, is_secret
 from kale_ext.masking.secrets import Secrets
 from kale_ext.masking.sources import is_dotenv, is_secret_value, small_file, variables_named_in
 from kale_ext.model.manifest import Manifest, is_variable
@@ -134,7 +134,7 @@ class SecretWatch:
         manifest.has_secret = (
             self._has_used_secret
             or EVERY_VARIABLE in self._tracer.environment.looked_up
-            or any(each.has_secret or is_hidden(each.digest) for each in read)
+            or any(each.has_secret or is_masked(each.digest) for each in read)
         )
         if manifest.has_secret:
             with self._status.own_work():

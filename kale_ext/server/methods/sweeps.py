@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from kale_ext.analysis.parameter_edits import parameter_edit
-from kale_ext.masking.names import is_hidden
+from kale_ext.masking.names import is_masked
 from kale_ext.model.editing import Edit
 from kale_ext.model.errors import InvalidNotebookError, UsageError
 from kale_ext.model.sweep import Point, SweepRecord, Table
@@ -143,7 +143,7 @@ def set_parameters(workspace: Workspace, params: SetParametersParams) -> Edit:
     """The change that gives the notebook's parameters these values, such as a trial's."""
     pipeline = workspace.open(params)
     values = params.parameters
-    if hidden := [name for name, value in values.items() if isinstance(value, str) and is_hidden(value)]:
+    if hidden := [name for name, value in values.items() if isinstance(value, str) and is_masked(value)]:
         values = values | secrets_for(spec_of(pipeline), values)
         if lost := [name for name in hidden if values[name] == params.parameters[name]]:
             raise UsageError(f"'{lost[0]}' is a secret, whose value was not stored. Set it by hand.")

@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from kale_ext.masking.names import HIDDEN, is_hidden
+from kale_ext.masking.names import HIDDEN, is_masked
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part, title_of
@@ -30,7 +30,7 @@ def write_report(
     """Write the task's HTML report, with the code and outputs of each part that ran."""
     stored = upstream.stored_parameters
     given = ", ".join(
-        f"{name} = {HIDDEN if is_hidden(stored[name]) else stored[name]}" for name in upstream.parameters
+        f"{name} = {HIDDEN if is_masked(stored[name]) else stored[name]}" for name in upstream.parameters
     )
     body = []
     for part, attempt in ran:
