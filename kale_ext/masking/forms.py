@@ -2,14 +2,17 @@
 
 import html
 from base64 import b64encode, urlsafe_b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from json import loads
 from json.encoder import encode_basestring_ascii
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 PLAIN = "plain"
-OF_ARRAYS = (PLAIN, "utf-32")
+_OF_ARRAYS = (PLAIN, "utf-32")
 """The forms that the text columns of NumPy and Arrow have."""
+_OF = " of "
 
 
 def as_bytes(text: str) -> bytes:
@@ -44,3 +47,30 @@ FORMS: dict[str, Callable[[str], bytes]] = {
     **{f"base64url+{before}": partial(_within_base64, urlsafe_b64encode, before) for before in range(3)},
 }
 """Stored holes name their form, so neither a name nor its function may change."""
+
+
+def _unescaped(text: str) -> str:
+    with suppress(ValueError):
+        return str(loads(f'"{text}"', strict=False))
+    return text
+
+
+_READINGS: dict[str, Callable[[str], str]] = {"url": unquote, "query": unquote_plus, "json": _unescaped}
+"""How code decodes a secret that is given escaped, as a password in a URL or a key in JSON is."""
+
+
+def forms_of(text: str, min_length: int) -> Iterator[tuple[str, bytes]]:
+    """Each form of a text, and of what it reads as when decoded, with the name that `in_form` takes."""
+    yield from ((form, encode(text)) for form, encode in FORMS.items())
+    for reading, decode in _READINGS.items():
+        if (decoded := decode(text)) != text and len(decoded) >= min_length:
+            yield from ((f"{form}{_OF}{reading}", encode(decoded)) for form, encode in FORMS.items())
+
+
+def in_form(text: str, name: str) -> bytes:
+    form, _, reading = name.partition(_OF)
+    return FORMS[form](_READINGS[reading](text) if reading else text)
+
+
+def is_form_of_arrays(name: str) -> bool:
+    return name.partition(_OF)[0] in _OF_ARRAYS

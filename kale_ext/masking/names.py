@@ -10,9 +10,11 @@ HIDDEN = "[secret]"
 MIN_LENGTH = 6
 """The length from which every copy of a secret is masked. A shorter text is as likely a word or a number."""
 SECRET_WORD = (
-    r"(?:secret|passw(?:or)?d|passphrase|(?<![a-z])(?:pass|auth|pw|sig|dsn)|(?<=\w)pwd|token|credentials?"
+    r"(?:secret|passw(?:or)?d|passphrase|passcode|webhook|(?<![a-z])(?:pass|auth|pw|sig|dsn)|(?<=\w)pwd|token|credentials?"
     r"|(?:api|access|private|account|secret|signing|license)[_-]?key|signature|authorization|cookie)"
-    r"(?![a-z]|[\w-]{0,20}(?:count|rate|len|size|path|file|dir|name|col|type|ids|sock|mode))"
+    r"(?![a-z]|[\w-]{0,20}(?<![a-z])(?:count|rate|len(?:gth)?|size|(?:file)?(?:path|name)|file|dir(?:ectory)?"
+    r"|col(?:umn)?|type|ids|sock(?:et)?|mode|method|scheme|pattern|regex|format|threshold"
+    r"|strategy)s?(?![a-z]))"
 )
 KNOWN_TOKEN = (
     r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|(?:gh[pousr]_|github_pat_|hf_|[sr]k_live_)\w{16,}"
@@ -22,7 +24,8 @@ KNOWN_TOKEN = (
 _KNOWN_TOKEN = re.compile(KNOWN_TOKEN)
 _SECRET_NAME = re.compile(rf"{SECRET_WORD}|(?-i:_KEY$)", re.IGNORECASE)
 _HARMLESS_NAME = re.compile(
-    r"OLDPWD|(\w+_)?((primary|foreign|sort|group|join|merge|partition|index|id|label|target|cache|s3|object)_key"
+    r"OLDPWD|(\w+_)?((primary|foreign|sort|group|join|merge|partition|index|id|label|target|cache|s3|object"
+    r"|date|time|row|column|text|input|output)_key|(auth|token)_ur[il]"
     r"|(pad|eos|bos|unk|cls|sep|mask|oov|start|end|stop|special)_token"
     r"|(first|second|single|forward|backward|low|high|band)_pass)",
     re.IGNORECASE,

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from kale_ext.masking.forms import FORMS, PLAIN, as_bytes
+from kale_ext.masking.forms import PLAIN, as_bytes, forms_of
 from kale_ext.masking.holes import FILLER
-from kale_ext.masking.names import passwords_in
+from kale_ext.masking.names import MIN_LENGTH, is_secret, passwords_in
 from kale_ext.masking.sources import looks_random
 
 CHUNK_BYTES = 1 << 20
@@ -16,6 +16,8 @@ _PREFIX_BYTES = 12
 """So much of the start of a key is masked by itself, as tables and messages cut long texts short."""
 _MAX_PIECES = 8
 _PIECE = re.compile(r"[\w+~.-]{12,}")
+_JSON_ITEM = re.compile(r'"([\w-]+)"\s*:\s*"((?:\\.|[^"\\])+)"')
+_LOGIN = re.compile(r"[\w.@-]+:((?!//)(?=\S*[^\W\d_])(?=\S*\d)\S+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,15 +34,17 @@ class Needle:
 
 
 def pieces_of(secret: str) -> list[tuple[int, int]]:
-    """The ranges of a secret that may stand alone: all of it, a URL's password, and keys inside it."""
+    """The ranges of a secret that may stand alone: all of it, and the passwords and keys inside it."""
+    items = (found.span(2) for found in _JSON_ITEM.finditer(secret) if is_secret(found[1]))
+    login = [found.span(1)] if (found := _LOGIN.fullmatch(secret)) else []
     words = (found.span() for found in _PIECE.finditer(secret) if looks_random(found[0]))
-    return [(0, len(secret)), *passwords_in(secret), *islice(words, _MAX_PIECES)]
+    return [(0, len(secret)), *passwords_in(secret), *items, *login, *islice(words, _MAX_PIECES)]
 
 
 def needles_for(secret: str, start: int, end: int) -> Iterator[Needle]:
     piece = secret[start:end]
-    for form, encode in FORMS.items():
-        yield Needle(encode(piece), secret, start, end, form)
+    for form, data in forms_of(piece, MIN_LENGTH):
+        yield Needle(data, secret, start, end, form)
     if looks_random(piece) and _PIECE.match(piece):
         yield Needle(as_bytes(piece)[:_PREFIX_BYTES], secret, start, end, PLAIN, as_bytes(piece))
 

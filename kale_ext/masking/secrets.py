@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from kale_ext.masking.forms import FORMS, OF_ARRAYS, as_bytes
+from kale_ext.masking.forms import as_bytes, in_form, is_form_of_arrays
 from kale_ext.masking.holes import FILLER, Hole, Source, with_notices
 from kale_ext.masking.names import MIN_LENGTH, is_secret, passwords_in, secrets_in_literal
 from kale_ext.masking.search import Needle, needles_for, overwrite, pieces_of, present
@@ -173,7 +173,7 @@ class Secrets:
 
     def may_be_in_array(self, data: memoryview) -> bool:
         """Whether a large buffer holds a secret. It is quicker than `mask`, as it tries fewer forms."""
-        return bool(present(data, [each for each in self._needles if each.form in OF_ARRAYS]))
+        return bool(present(data, [each for each in self._needles if is_form_of_arrays(each.form)]))
 
     def _holes(self, data: bytearray, needle: Needle) -> Iterator[Hole]:
         source = self._sources[needle.secret]
@@ -215,7 +215,7 @@ class Secrets:
             self.add(secret, hole.source)
             self.add_piece(secret, hole.start, hole.end)
             self.uses += 1
-            text = FORMS[hole.form](secret[hole.start : hole.end])[: hole.length]
+            text = in_form(secret[hole.start : hole.end], hole.form)[: hole.length]
             for offset in places:
                 start, end = max(offset, 0), min(offset + hole.length, len(data))
                 if data[start:end] == FILLER * (end - start):

@@ -11,7 +11,7 @@ from kale_ext.masking.names import MIN_LENGTH, is_secret, passwords_in
 _MAX_FILE_BYTES = 1 << 18
 _MIN_WORD_LENGTH = 8
 _SYSTEM_VARIABLE = re.compile(
-    r"_|(OLD)?PWD|HOME|USER(NAME)?|LOGNAME|HOST(NAME)?|SHELL|TZ|LANG(UAGE)?|PS\d|PROMPT\w*|\w*TERM\w*|\w*DISPLAY"
+    r"_|(OLD)?PWD|HOME|USER(NAME)?|LOGNAME|HOST(NAME)?|SHELL|VERSION|TZ|LANG(UAGE)?|PS\d|PROMPT\w*|\w*TERM\w*|\w*DISPLAY"
     r"|\w*(PATH|_DIRS?|_VERSION|_SHA\d*|COLORS|FLAGS|_OPTS|_OPTIONS|_DEVICES|BACKEND)"
     r"|(LC|XDG|DBUS|SSH|JPY|JUPYTER|CONDA|VSCODE|PYTEST|KALE|KFP|ARGO|KUBERNETES|DASK|SLURM|GITHUB|RUNNER|CI)_\w+"
     r"|PYTHON\w+|\w+_SERVICE_(HOST|PORT\w*)|\w+_PORT(_\d+_\w+)?|\w*POD_(NAME|NAMESPACE|UID|IP)"
@@ -19,6 +19,13 @@ _SYSTEM_VARIABLE = re.compile(
 _ORDINARY = re.compile(
     r"(?i)\d{1,10}|\d+([-.:/T ]\d+)+Z?|production|development|localhost|disabled|critical|training|validation"
 )
+_NAME_OF_SETTING = re.compile(
+    r"(?i)(\w+_)?(name|user(name)?|owner|col(umn)?|target|label|feature|metric|model|optimi[sz]er|experiment"
+    r"|project|dataset|split|task|table|schema|db|database|bucket|region|zone|env(ironment)?|stage|profile"
+    r"|mode|level|type|format|method|strategy|provider|driver|device|language|country|city|file|folder)s?"
+)
+_WORD = r"(?:[A-Z]?[a-z]{1,12}(?:[A-Z][a-z]{2,11}){0,2}|[A-Z]{1,12}|)\d{0,4}[a-zB]?"
+_MAX_WORDS = 6
 _LETTER_BESIDE_DIGIT = re.compile(r"(?i)(?=[a-z]\d|\d[a-z])")
 _DOTENV_NAME = re.compile(r"(?i)(?:^|[/\\])(?:\.env(?:[._-][\w.-]+|rc)?|[^/\\]+\.env)$")
 _SETTING = re.compile(
@@ -45,8 +52,17 @@ def is_secret_value(name: str, value: str, is_used: bool) -> bool:
         return not _is_path(value)
     if not (is_used or looks_random(value)) or _SYSTEM_VARIABLE.fullmatch(name):
         return False
+    if _NAME_OF_SETTING.fullmatch(name) and _is_plain_words(value):
+        return False
     is_short = len(value) < _MIN_WORD_LENGTH and not (value.isalnum() and _LETTER_BESIDE_DIGIT.search(value))
     return not (is_short or _ORDINARY.fullmatch(value) or _is_path(value))
+
+
+def _is_plain_words(value: str) -> bool:
+    """Whether a value reads like "random_forest" or "us-east-1", and so not like a generated key."""
+    words = re.split(r"[-_./, ]", value)
+    are_words = len(words) <= _MAX_WORDS and all(re.fullmatch(_WORD, word) for word in words)
+    return are_words and not looks_random(value)
 
 
 def _is_path(value: str) -> bool:

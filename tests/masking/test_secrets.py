@@ -42,6 +42,15 @@ def secrets_of(token=TOKEN, key="key"):
         ("DATA", str(Path(__file__).parent), False),
         ("OUT", str(Path(__file__).with_name("not-yet.csv")), False),
         ("HOSTNAME", "a1b2c3d4e5f6", False),
+        ("METRIC", "accuracy", False),
+        ("TARGET_COLUMN", "SalePrice", False),
+        ("MODEL_NAME", "meta-llama/Llama-2-7b", False),
+        ("AWS_REGION", "us-east-1", False),
+        ("DATA_FILE", "nowhere/rows.csv", False),
+        ("MODEL_NAME", TOKEN, True),
+        ("MODEL", "plainlowercasewordsonly", True),
+        ("PROJECT", "xKqRmZtPwL", True),
+        ("API_KEY_MODEL", "accuracy", True),
         ("GITHUB_TOKEN", "abcdefgh", True),
     ],
 )
@@ -63,6 +72,45 @@ def test_only_secret_parameters_are_masked():
         "url": "[secret]",
         "db": {"host": "h", "password": "[secret]"},
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "counts"),
+    [
+        ("api_key_colab", "swordfish", True),
+        ("token_service_account", "swordfish", True),
+        ("passcode", "swordfish", True),
+        ("webhook_url", "https://hooks.slack.com/services/T0/B0/q8Zr3Kd9Lm2Xv7Bn5Tc1", True),
+        ("auth_method", "kerberos", False),
+        ("token_pattern", "[a-z]+ing", False),
+        ("token_columns", "title,body", False),
+        ("password_filename", "db.txt", False),
+        ("DATE_KEY", "order_date", False),
+    ],
+)
+def test_a_parameter_is_secret_by_the_whole_words_of_its_name(name, value, counts):
+    assert masked_parameters({name: value}) == {name: "[secret]" if counts else value}
+
+
+@pytest.mark.parametrize(
+    ("given", "password"),
+    [
+        ("postgresql://ada:p%40ss%2Fw%27rd@db/sales", "p@ss/w'rd"),
+        ("https://db/sales?password=two+words%21", "two words!"),
+        (json.dumps({"user": "ada", "password": "swordfish"}), "swordfish"),
+        (json.dumps({"private_key": "BEGIN\nMIIEvQIB\nEND\n"}), "BEGIN\nMIIEvQIB\nEND\n"),
+        ("ada:swordfish7", "swordfish7"),
+    ],
+)
+def test_a_password_that_code_takes_out_of_a_secret_is_masked_and_comes_back(tmp_path, given, password):
+    assert secrets_of(given).masked_text(f"ada {[password]}").replace('"', "'") == "ada ['[secret]']"
+    login = base64.b64encode(f"me:{password}".encode())
+    data = pickle.dumps([password, login])
+    digest = Blobs([tmp_path], secrets_of(given)).put(data)
+    stored = (tmp_path / digest).read_bytes()
+    assert password.encode() not in stored
+    assert login not in stored
+    assert Blobs([tmp_path], Secrets(Path(), {"WEATHER": given}, "key")).read(digest) == data
 
 
 def test_a_dotenv_file_is_read_as_python_dotenv_reads_it(tmp_path):
