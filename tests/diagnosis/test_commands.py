@@ -148,15 +148,11 @@ def test_a_full_disk_is_named_although_the_record_cannot_be_saved(command, monke
 def test_a_step_that_can_write_neither_its_log_nor_its_result_still_says_why(command):
     text = """
         --- step:a
-        import os, pathlib
-        os.dup2(os.open("/dev/full", os.O_WRONLY), 2)
-        usual = pathlib.Path.open
-        def full(path, mode="r", *rest, **options):
-            return usual(pathlib.Path("/dev/full") if mode == "wb" else path, mode, *rest, **options)
-        pathlib.Path.open = full
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
         """
     write_notebook(Path.cwd(), text, "nb.ipynb")
-    assert "Cause [disk-full] in step 'a'" in command("run nb.ipynb")[2]
+    assert "Cause [file-too-large] in step 'a'" in command("run nb.ipynb")[2]
 
 
 @pytest.mark.parametrize(

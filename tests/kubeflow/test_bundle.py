@@ -128,11 +128,14 @@ def test_only_the_files_that_may_be_confidential_are_left_out(bundle):
         --- file:conf/model.yaml
         --- file:conf/secrets/db.yaml
         --- file:conf/tokens.json
+        ["q8Zr3Kd9Lm2Xv7Bn5Tc1"]
         --- file:private/notes.txt
         """)
     assert made.files == ["conf/model.yaml", "tools/token.py"]
-    assert made.diagnostics[0].code == "file-missing"
-    assert made.diagnostics[0].message.startswith("conf/tokens.json, conf/secrets/db.yaml will not")
+    left = [
+        each.message.partition(" will not")[0] for each in made.diagnostics if each.code == "file-missing"
+    ]
+    assert left[:2] == ["conf/secrets/db.yaml", "conf/tokens.json"]
 
 
 def test_shared_cells_get_the_steps_secrets_and_other_variables_are_reported(bundle, monkeypatch):
