@@ -93,6 +93,8 @@ class PodJob:
     """The folders beside the notebook that the job writes into."""
     left_behind: dict[str, str] = field(default_factory=dict)
     """The files that the job may look for and that are not in the package, each with why and a remedy."""
+    variables: tuple[str, ...] = ()
+    """The environment variables that the job may look up, and that were set when it was compiled."""
     exports: dict[str, str] = field(default_factory=dict)
     """The variable on each part's last line, by part."""
     parts: tuple[Part, ...] = ()

@@ -46,6 +46,7 @@ FailureCode = Literal[
     "replan-limit",
     "saved-value-lost",
     "missing-secret",
+    "missing-variable",
     "unforeseen-input",
     "unsaveable-value",
     "wrong-value",

@@ -56,7 +56,7 @@ def main() -> None:
         from kale_ext.worker.task_loop import new_part_runner, serve
 
         if arguments:
-            from kale_ext.worker.pod.import_hooks import add_hooks
+            from kale_ext.worker.pod.hooks import add_hooks
 
             add_hooks(Path(arguments[0]))
         launch(program, lambda: serve(new_part_runner(), requests, replies))

@@ -272,3 +272,20 @@ def test_the_folder_is_indexed_without_names_and_only_if_a_step_may_look_around(
     index = bundle(f"--- step:a\nimport os\nx = os.listdir(input()){beside}").folder_index
     assert index.entries[key_of("private")] == [key_of("private/plans.txt")]
     assert "plans" not in repr(index)
+
+
+def test_an_unknown_package_is_imported_wherever_one_that_it_requires_is_used(bundle):
+    made = bundle("""
+        --- imports
+        import yaml, cloudpickle
+        from jupyter_events import EventLogger
+        --- step:plain
+        size = len(cloudpickle.dumps(1))
+        --- step:patched
+        text = yaml.dump(1)
+        --- step:own
+        logger = EventLogger()
+        """)
+    installs = {task.title: names(task.job.install) for task in made.tasks}
+    assert "jupyter-events" not in installs["plain"]
+    assert "jupyter-events" in installs["patched"]

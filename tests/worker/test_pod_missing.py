@@ -135,3 +135,30 @@ def test_an_install_that_fails_during_an_import_stops_the_step(pods, tmp_path, m
         pods(text)
     assert logged_failure(capsys)["code"] == "package-install"
     assert not (tmp_path / "went on").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "stops"),
+    [
+        ("found = len(os.getenv('MODE', 'test'))", True),
+        ("found = sum(name in os.environ for name in ('MODE', 'OTHER'))", True),
+        ("os.environ['MODE'] = 'set here'\nfound = len(os.environ['MODE'])", False),
+        ("found = len(os.getenv('NEVER_SET', 'fallback'))", False),
+    ],
+)
+def test_a_variable_that_was_set_when_compiling_is_not_missed_in_silence(
+    pods, monkeypatch, capsys, code, stops
+):
+    def compile_with_the_variable(pipeline):
+        with monkeypatch.context() as patch:
+            patch.setenv("MODE", "full")
+            return bundle_for(pipeline)
+
+    bundle_for = pod_support.bundle_for
+    monkeypatch.setattr(pod_support, "bundle_for", compile_with_the_variable)
+    if stops:
+        with pytest.raises(SystemExit, match="MODE was set when the notebook was compiled"):
+            pods(notebook(code))
+        assert logged_failure(capsys)["code"] == "missing-variable"
+    else:
+        assert pods(notebook(code)) == {"found": 8}

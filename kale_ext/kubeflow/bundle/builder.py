@@ -16,7 +16,13 @@ from kale_ext.kubeflow.bundle.job_code import JobCode, ReferenceParser, is_impor
 from kale_ext.kubeflow.bundle.known_secrets import KnownSecrets
 from kale_ext.kubeflow.bundle.needed_packages import Requirements
 from kale_ext.kubeflow.bundle.package_pins import KernelPackages
-from kale_ext.kubeflow.bundle.warnings import no_expiry_note, not_cached_note, task_warnings, why_not_cached
+from kale_ext.kubeflow.bundle.warnings import (
+    no_expiry_note,
+    not_cached_note,
+    task_warnings,
+    variables_set_here,
+    why_not_cached,
+)
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.secret_parameters import without_secret_defaults
 from kale_ext.kubeflow.compiler.tasks import PodBundle, PodTask, tasks_of
@@ -197,6 +203,7 @@ class _BundleBuilder:
             for_inputs=tuple(sorted(upstream.pins - pins)) if job.parts else (),
             folders=tuple(sorted({name for part in job.parts for name in self._existing_folders(part)})),
             left_behind=dict(sorted(total.missing_files.items())) if job.parts else {},
+            variables=() if self._config.local_run else variables_set_here(dependencies),
             exports={part.id: name for part in job.parts if (name := self._last_name(part))},
             parts=tuple(self._trimmed_part(part, total.pins, job.gives) for part in job.parts),
         )

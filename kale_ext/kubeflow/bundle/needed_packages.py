@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Iterator
 
 from kale_ext.kubeflow.bundle.job_code import JobCode, Snippet, is_import
 from kale_ext.kubeflow.bundle.package_pins import KernelPackages
+from kale_ext.libraries.known import known
 from kale_ext.model.code_references import CodeReferences
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.plan import Part, Plan
@@ -47,11 +48,13 @@ class Requirements:
         imports = (path for each in references for path in each.imports)
         pins = self.pins(path for path in imports if _top_level(path) not in own_modules)
         words = {word for each in references for word in (*each.attributes, *each.texts)}
-        extensible = {_package_name(pin) for pin in (*pins, *upstream)} & _EXTENSIBLE
+        in_use = {_package_name(pin) for pin in (*pins, *upstream)}
         for path, position in self._first_imported.items():
             if position < part.position and _top_level(path) not in own_modules:
                 suppliers = self._suppliers(path)
-                extends = any(self._packages.requires[pin] & extensible for pin in suppliers)
+                # An unknown package may change, when it is imported, any package that it builds on.
+                changeable = in_use & _EXTENSIBLE if known(_top_level(path)) else in_use
+                extends = any(self._packages.requires[pin] & changeable for pin in suppliers)
                 if extends or path in self._plug_ins or _top_level(path) in words:
                     pins.update(suppliers)
         return pins

@@ -38,6 +38,10 @@ _READS_CLOCK = frozenset(
     ]
 )
 _IN_EVERY_POD = ("HOME", "PATH", "PWD", "TMPDIR", "HOSTNAME", "LANG", "PYTHONHASHSEED")
+_MACHINE_VARIABLE = re.compile(
+    r"_|USER(NAME)?|LOGNAME|SHELL|TERM|DISPLAY|TE?MP|VIRTUAL_ENV|CUDA_VISIBLE_DEVICES|\w+_NUM_THREADS"
+    r"|(XDG|JPY|JUPYTER|JUPYTERHUB|CONDA|VSCODE|SSH)_\w+|" + "|".join(_IN_EVERY_POD)
+)
 
 
 def why_not_cached(
@@ -143,6 +147,15 @@ def _unknown_files(task: PodTask, dependencies: list[PartDependencies]) -> Itera
                 "Run the notebook once with the local engine and compile again, or list it under 'files'."
             )
             yield Diagnostic("file-unknown", "note", message, remedy, at.span.cell, at.span.line)
+
+
+def variables_set_here(dependencies: list[PartDependencies]) -> tuple[str, ...]:
+    """The environment variables that the code may look up, but for those that describe this machine."""
+    references = [each for of_part in dependencies for each in of_part.references]
+    if all(_READS_VARIABLES.isdisjoint((*each.names, *each.attributes)) for each in references):
+        return ()
+    named = os.environ.keys() & {text for each in references for text in each.texts}
+    return tuple(sorted(name for name in named if not _MACHINE_VARIABLE.fullmatch(name)))
 
 
 def _missing_variables(

@@ -11,21 +11,20 @@ import select
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.pod import LOCAL_RUN_VARIABLE, LocalRunConfig
+from kale_ext.model.pod import LOCAL_RUN_VARIABLE, LocalRunConfig, PodJob
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import LOST_WRITE_EXIT_CODE, STREAMS, Attempt
 from kale_ext.util.json_codec import encode
 from kale_ext.util.oom import oom_kill_count
 from kale_ext.worker.pod.artifacts import print_points
-from kale_ext.worker.pod.import_hooks import describe_hooks
+from kale_ext.worker.pod.hooks import describe_hooks
 from kale_ext.worker.pod.install import Installer
 from kale_ext.worker.pod.stop import stop_reason
 from kale_ext.worker.pod.workdir import Workdir
@@ -43,14 +42,14 @@ class ChildProcess:
         folder: Workdir,
         installer: Installer,
         local_run: LocalRunConfig | None,
-        left_behind: Mapping[str, str],
+        job: PodJob,
         secrets: Secrets,
     ) -> None:
         self._secrets = secrets
         self._folder, self._installer, self._local_run = folder, installer, local_run
-        self._hooks = describe_hooks(installer, left_behind)
+        self._hooks = describe_hooks(installer, job)
         self.stopped_by: Failure | None = None
-        """Why an import has ended the last task, if one has."""
+        """Why a hook has ended the last task, if one has."""
         self._installer_log = _LogForwarder(installer.log, "stderr", secrets)
         self._process: subprocess.Popen[bytes] | None = None
 

@@ -125,9 +125,7 @@ class _PodTask:
         if self.job.parts:
             self._file_transfer.unpack_carried(self.job.folders)
             self._placeholders.make(self._folder_index.placeholders)
-            child = ChildProcess(
-                self._folder, self.installer, self._local_run, self.job.left_behind, self.secrets
-            )
+            child = ChildProcess(self._folder, self.installer, self._local_run, self.job, self.secrets)
             with closing(child):
                 for part in self.job.parts:
                     self._run_part(part, child, self._new_attempt(part))

@@ -1,4 +1,4 @@
-"""Ends a step from inside an import, in a way that no `except` in its code can catch."""
+"""Ends a step from inside an import or a lookup, in a way that no `except` in its code can catch."""
 
 import json
 import os
