@@ -68,6 +68,8 @@ class _Stopwatches:
         lines = ((self._spans[number], line) for number, line in sorted(flow.printed_lines()))
         self._printed = tuple((span.cell, span.line + line - 1) for span, line in lines)
         self._printed += tuple(sorted(self._printed_in_functions()))
+        self._durations: list[tuple[_Place, _Place]] = []
+        """The stretches whose length the notebook works out. The others only lie between two time stamps."""
         self._stretches = _merged(sorted(self._timed_stretches()))
 
     def _walk(self, number: int, owner: Part | ReplayableStatement) -> None:
@@ -121,14 +123,17 @@ class _Stopwatches:
                     timers.add(definition)
                 continue
             if places and not is_alone:
-                yield self._whole_statements(min(places), max(places), (number, line))
+                self._durations.append(self._whole_statements(min(places), max(places), (number, line)))
             if is_instant:
                 stored += places
             elif is_alone:
                 late += places
             timers.update(self._flow.definition_of[each.site] for each in readings if not each.taken)
-        for first, last in self._uses_of(timers):
-            stored += (first, last)
+        yield from self._durations
+        uses = [place for statement in self._uses_of(timers) for place in statement]
+        if uses or (stored and late):
+            self._durations.append((min(stored + uses), max(uses + late)))
+        stored += uses
         if stored:
             yield self._whole_statements(min(stored), max(*stored, *late, min(stored)), None)
 
@@ -182,7 +187,10 @@ class _Stopwatches:
         definitions = tuple(sorted(self._kept_for_callers(max(numbers, default=0))))
         verdicts += (*definitions, *timed_modules, *["measured"] * bool(measured), *["logged"] * bool(logged))
         summary = digest(*verdicts) if verdicts else ""
-        use = ClockUse(self._printed, restartable, timed_modules, definitions, logged, summary)
+        is_inside = any(
+            first[0] < number <= last[0] for number in numbers[:1] for first, last in self._durations
+        )
+        use = ClockUse(self._printed, restartable, timed_modules, definitions, logged, summary, is_inside)
         return replace(part, measured=measured, clocks=use)
 
     def _kept_for_callers(self, last: int) -> set[str]:

@@ -127,6 +127,8 @@ class ClockUse:
     """What `Part.measured` is if the log goes to a file, which only the run can tell."""
     digest: str = ""
     """Changes when code elsewhere begins to keep one of the part's readings, or to time the part."""
+    is_timed_from_above: bool = False
+    """Whether a kept stopwatch is running when the part begins."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,6 +45,7 @@ def collect(
     user did not ask for this, and is when the last run began. All that it used then stays, and so do remote
     stores, and runs that may have kept variables without saying which.
     """
+    time.sleep(_CLOCK_SLACK)  # So that what was used just before this call does not count as in use
     live = {lock.parent.name: last_used(lock) for lock in root.glob(f"runs/*/{LOCK_FILE}") if is_held(lock)}
     # A run touches each blob and entry that it makes or takes.
     sweeps = [

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.notebooks import plan_of
+from kale_ext import Pipeline
+from support.notebooks import plan_of, write_notebook
 
 TIMER = """\
 class Timer:
@@ -171,3 +172,23 @@ def test_a_print_that_is_replaced_keeps_its_readings():
 )
 def test_a_librarys_timings_count_if_they_are_named_or_written_out(code, is_kept):
     assert parts_of(code)[0].clocks.timed_modules == ("sklearn.model_selection",) * is_kept
+
+
+def test_only_a_step_that_begins_inside_a_kept_stopwatch_is_timed_from_above(tmp_path):
+    text = """
+        --- step:own
+        import time
+        t = time.time()
+        times = [time.time() - t]
+        --- step:starts
+        start = time.time()
+        --- step:inside
+        x = 1
+        --- step:stops
+        total = time.time() - start
+        --- step:after
+        t = time.time()
+        times.append(time.time() - t)
+        """
+    parts = Pipeline.open(write_notebook(tmp_path, text)).plan.parts
+    assert [part.step for part in parts if part.clocks.is_timed_from_above] == ["inside", "stops"]

@@ -316,10 +316,12 @@ def test_a_step_that_is_held_after_its_stopwatch_has_stopped_keeps_its_head_star
     time.sleep(0.3)
     seconds = time.time() - b_began
     open("b.txt", "w").close()
-    --- step:c
-    print(b_began < a_ended)
+    --- pipeline-metrics
+    a_ended
+    b_began
+    seconds
     """).run(workers=2)
-    assert project.printed == "True"
+    assert project.record.metrics["b-began"] < project.record.metrics["a-ended"]
 
 
 def test_a_stopwatch_in_a_module_of_the_users_does_not_count_a_wait(project):

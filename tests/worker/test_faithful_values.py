@@ -170,7 +170,7 @@ REFUSED_STANDARD = {
     "pointer": ("import ctypes; v = ctypes.c_void_p(8)", "c_void_p"),
 }
 REFUSED_LIBRARIES = {
-    "plotly": (NP + "import plotly.express as px; v = px.line(x=np.arange(4), y=np.arange(4))", "Figure"),
+    "plotly": (NP + "import plotly.express as px; v = px.line(x=np.arange(4), y=np.arange(4))", "plotly"),
     "formula": (
         FRAME + "import statsmodels.formula.api as s; v = s.ols('y ~ center(x)', f).fit(); f.x *= 9",
         "patsy|statsmodels",

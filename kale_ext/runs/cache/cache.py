@@ -79,6 +79,10 @@ class Cache:
         """`Part.measured`, with what the stopwatches in the user's own modules add to it."""
         return part.measured + self._timed_by_modules.stretches_in(part)
 
+    def is_timed_from_above(self, part: Part) -> bool:
+        """`ClockUse.is_timed_from_above`, with what the stopwatches in the user's own modules add to it."""
+        return part.clocks.is_timed_from_above or self._timed_by_modules.is_timed_from_above(part)
+
     def statement_options(self, part: Part, run: str, spare_cores: int) -> StatementCacheOptions | None:
         """How a part that runs is to reuse its statements. None if it is not to."""
         request = self._request

@@ -61,6 +61,10 @@ class TimedByModules:
             self._stretches = self._find_stretches()
         return tuple(self._stretches.get(part.id, ()))
 
+    def is_timed_from_above(self, part: Part) -> bool:
+        """Whether such a stopwatch is running when a part begins."""
+        return bool(self.stretches_in(part)) and part.id != next(iter(self._stretches or ()))
+
     def _find_stretches(self) -> dict[str, list[Stretch]]:
         timers, since_import = self._timers()
         uses = list(self._uses_of(timers | since_import))

@@ -84,7 +84,7 @@ class Dispatcher:
             processes,
             placement,
             replanner,
-            TimedCode(plan, preflight.cache.measured),
+            TimedCode(plan, preflight.cache),
             resources,
             logs,
             hooks,

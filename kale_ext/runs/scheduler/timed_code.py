@@ -1,11 +1,12 @@
 """Which parts would compute something else if they ran early, or were held, because they measure time."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 
 from kale_ext.model.clocks import ClockNames
 from kale_ext.model.plan import Part, Plan
+from kale_ext.runs.cache.cache import Cache
 
 _FILE_TIME = re.compile(r"mtime|ctime")
 
@@ -13,9 +14,9 @@ _FILE_TIME = re.compile(r"mtime|ctime")
 class TimedCode:
     """Answers from the notebook's text, which is searched only when a part is to run ahead."""
 
-    def __init__(self, plan: Plan, measured: Callable[[Part], tuple[tuple[str, int, int], ...]]) -> None:
-        """`measured` gives `Part.measured`, with what the user's own modules add to it."""
-        self._measured = measured
+    def __init__(self, plan: Plan, cache: Cache) -> None:
+        """`cache` knows the stopwatches in the user's own modules."""
+        self._cache = cache
         self._plan = plan
         self._continues: dict[str, bool] = {}
 
@@ -38,11 +39,8 @@ class TimedCode:
 
     def continues_measurement(self, part: Part) -> bool:
         """Whether a part is timed by, or compares a clock with, a reading that a part above it took."""
-        if stretches := self._measured(part):
-            first = next(span for span in part.code_spans if span.has_code)
-            above = [each for each in self._plan.parts if each.position < part.position][-1:]
-            if stretches[0][:2] == (first.cell, first.line) and any(map(self._measured, above)):
-                return True
+        if self._cache.is_timed_from_above(part):
+            return True
         if part.id not in self._continues:
             names = self._names
             given = names.readings.union(names.instances).intersection(part.reads)
@@ -52,7 +50,7 @@ class TimedCode:
 
     def is_timed(self, part: Part, cell: str | None, line: int | None) -> bool:
         """Whether a stopwatch that is kept runs during the statement that begins at this line."""
-        stretches = (each for each in self._measured(part) if each[0] == cell)
+        stretches = (each for each in self._cache.measured(part) if each[0] == cell)
         return any(line is None or first <= line <= last for _, first, last in stretches)
 
     def measures_after(self, part: Part, cell: str | None, line: int | None, timers: Iterable[str]) -> bool:
