@@ -71,7 +71,9 @@ def pipeline(unpacked, monkeypatch):
     enter(unpacked, monkeypatch)
     # Plans and lineage are analysed anew, and the release took a weak reference for a saveable value.
     monkeypatch.setitem(calls._TABLE, "weakref.ref", CallEffect("holder"))
+    calls.function_effect.cache_clear()
     yield Pipeline.open("analysis.ipynb")
+    calls.function_effect.cache_clear()
     sys.modules.pop("released_helpers", None)
 
 
