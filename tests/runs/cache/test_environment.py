@@ -193,7 +193,7 @@ def test_database(project):
         ("!date", "runs a program"),
         ("%%bash\ndate", "runs a program"),
         ("import subprocess\nsubprocess.run(['uname'])", "runs a program"),
-        ("import tempfile\nscratch = tempfile.mkdtemp(dir='.')", "a temporary"),
+        ("import tempfile\nscratch = tempfile.mkdtemp(dir='.')", "keeps the random name of a temporary file"),
         ("class Lock:\n    def __del__(self):\n        pass\nlock = Lock()", "leaves something"),
     ],
 )

@@ -154,8 +154,12 @@ def test_written_file_is_put_back(project, package, writer):
     content = written.read_bytes()
     assert project.run() == {}
     written.write_text("spoilt")
-    # These two look for the file first, so the cache cannot tell what they would do with one that exists.
-    assert project.run() == {} or package in ("polars", "matplotlib")
+    # The cache cannot tell what a library that looks for the file first would do with one that exists.
+    looks_first = package == "matplotlib" or (package, os.environ["KALE_EXT_WATCH"]) == (
+        "polars",
+        "system-calls",
+    )
+    assert project.run() == ({"save": "its output out/m.png changed"} if looks_first else {})
     assert written.read_bytes() == content
     shutil.rmtree(written.parent)
     assert project.run() == {}
