@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from kale_ext.masking.names import masked_parameters
+from kale_ext.masking.names import masked_parameter
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Parameter, Plan
@@ -101,7 +101,7 @@ def check_overrides(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
             checked[name] = _convert(known[name], value)
         except (*_NOT_A_LITERAL, OverflowError):
             wanted = _EXAMPLES[known[name].type]
-            shown = masked_parameters({name: value})[name]
+            shown = masked_parameter(name, value)
             raise UsageError(
                 f"The parameter '{name}' takes {wanted}, and {shown!r:.200} is not that."
             ) from None

@@ -13,7 +13,7 @@ from kale_ext.analysis.autosplit.propose import propose
 from kale_ext.api.past_runs import PastRuns
 from kale_ext.api.run_options import takes_run_options
 from kale_ext.engines.registry import engine_for, engine_for_preview, engine_for_sweep
-from kale_ext.masking.names import masked_parameters
+from kale_ext.masking.names import masked_parameter
 from kale_ext.model.cache import Preview
 from kale_ext.model.editing import Edit
 from kale_ext.model.run import Event, RunRecord
@@ -48,9 +48,7 @@ class Pipeline(PlannedNotebook, PastRuns):
         fields = ("steps", "edges", "diagnostics", "parameters", "metrics", "effect_edges")
         described = {name: encode(getattr(self.plan, name)) for name in fields}
         for parameter in described["parameters"]:
-            parameter["default"] = masked_parameters({parameter["name"]: parameter["default"]})[
-                parameter["name"]
-            ]
+            parameter["default"] = masked_parameter(parameter["name"], parameter["default"])
         return described | {"places": encode(self.document.places)}
 
     @takes_run_options("run")

@@ -89,10 +89,11 @@ def is_secret_parameter(name: str, value: object) -> bool:
 
 def masked_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters, with `HIDDEN` for each secret. The other items of a dict stay."""
-    return {name: _masked(str(name), value) for name, value in parameters.items()}
+    return {name: masked_parameter(str(name), value) for name, value in parameters.items()}
 
 
-def _masked(name: str, value: Any) -> Any:
+def masked_parameter(name: str, value: Any) -> Any:
+    """A parameter's value as it may be stored and shown."""
     if not is_secret_parameter(name, value):
         return value
     return masked_parameters(value) if isinstance(value, dict) and not is_secret(name) else HIDDEN

@@ -126,7 +126,7 @@ class Secrets:
 
     def within(self, data: bytes) -> list[str]:
         """The secrets of which these bytes have any form or piece."""
-        return list(dict.fromkeys(each.secret for each in self._needles if each.data in data))
+        return list(dict.fromkeys(each.secret for each in present(data, self._needles)))
 
     def is_credential(self, secret: str) -> bool:
         """Whether a secret is long or has a telling name or form, and so is hardly a mere setting."""

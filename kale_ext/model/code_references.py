@@ -1,5 +1,6 @@
 """What a span of code mentions, which tells the Kubeflow compiler what a pod will need."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 
@@ -24,3 +25,12 @@ class CodeReferences:
     """Whether the code has an `if` or a `try` statement."""
     runs_programs: bool = False
     """Whether the code may start other programs, by a shell command or with `subprocess`."""
+
+
+def words_in(references: Iterable[CodeReferences]) -> set[str]:
+    """The names and attributes in some code, and the original name of each thing that it imports."""
+    return {
+        word
+        for each in references
+        for word in (*each.names, *each.attributes, *(path.rpartition(".")[2] for path in each.imports))
+    }

@@ -27,7 +27,8 @@ ANYTHING = "(anything)"
 ADDRESS = "(address) "
 """Stands before an address. Any other name is a real path, with a final separator for a folder's listing."""
 
-EXCLUSIVE = ("write", "append", "update")
+CHANGES = ("write", "append", "update", "independent")
+"""The modes in which a trial may have changed the thing itself."""
 _SHARED_WITH = {"look": ("look", "read"), "read": ("look", "read"), "add": ("add",)}
 
 
@@ -121,7 +122,7 @@ class ClaimBoard:
             lines = [
                 _line("take", part, [Claim(mode, mask(name))])
                 for name, uses in self.of(trial).catch_up().held.items()
-                if any(mode in (*EXCLUSIVE, "independent") for _, mode in uses)
+                if any(mode in CHANGES for _, mode in uses)
                 for part, mode in uses
             ]
             try:

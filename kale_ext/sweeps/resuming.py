@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import SweepRecord
-from kale_ext.store.claims import ADDRESS, EXCLUSIVE, ClaimBoard, TrialClaims
+from kale_ext.store.claims import ADDRESS, CHANGES, ClaimBoard, TrialClaims
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps.history import find_sweep
 from kale_ext.sweeps.metrics import metrics_of
@@ -70,7 +70,7 @@ def _check_data(
     Unless the sweep `is_asked_for` by its id, this raises UsageError instead.
     """
     held = (item for each in claims.values() for item in each.held.items())
-    written = {name for name, uses in held if any(mode in (*EXCLUSIVE, "independent") for _, mode in uses)}
+    written = {name for name, uses in held if any(mode in CHANGES for _, mode in uses)}
     trials = f"the earlier trials of sweep {sweep.id}"
     doubts = []
     for name, state in Sweeps(notebook).inputs(sweep.id).items():

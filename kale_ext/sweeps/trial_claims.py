@@ -9,7 +9,7 @@ from kale_ext.model.traces import Traces
 from kale_ext.store.claims import (
     ADDRESS,
     ANYTHING,
-    EXCLUSIVE,
+    CHANGES,
     SERVICES,
     Claim,
     ClaimBoard,
@@ -97,9 +97,7 @@ def lasting_changes(
 ) -> Iterator[Claim]:
     """What a trial did that a second run would add to, and not replace. `parts` limits who did it."""
     for name, uses in claims.held.items():
-        changes = [
-            (n, part, mode) for n, (part, mode) in enumerate(uses) if mode in (*EXCLUSIVE, "independent")
-        ]
+        changes = [(n, part, mode) for n, (part, mode) in enumerate(uses) if mode in CHANGES]
         if name == SERVICES or not any(parts is None or part in parts for _, part, _ in changes):
             continue
         first, _, mode = changes[0]

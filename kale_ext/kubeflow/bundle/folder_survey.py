@@ -4,20 +4,20 @@ import glob
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from kale_ext.kubeflow.bundle.file_discovery import PartDependencies
 from kale_ext.kubeflow.bundle.generated_files import normalized
-from kale_ext.kubeflow.bundle.project_files import is_ignored
+from kale_ext.kubeflow.bundle.project_files import GOES_UP, is_ignored
+from kale_ext.model.code_references import words_in
 from kale_ext.worker.pod.folder_index import FolderIndex, key_of
 
 MAX_ENTRIES = 2000
 """How many paths the index has room for, beside those that are in the package."""
 _LISTINGS = frozenset({"listdir", "scandir", "iterdir", "walk"})
 _GLOBS = frozenset({"glob", "iglob", "rglob"})
-_GOES_UP = frozenset({"parent", "parents", "dirname", "pardir"})
 _NEVER_CARRIED = re.compile(r"(^|/)\.[^/]+$|\.ipynb$")
 """Hidden files and notebooks, which a listed folder does not bring into the package."""
 _MAX_LEVELS_UP = 3
@@ -33,13 +33,8 @@ def may_compute_paths(of_part: PartDependencies) -> bool:
     return (
         any("*" in pattern for pattern in of_part.part.files)
         or any(each.runs_programs for each in of_part.references)
-        or any(map(_LOOKS_AT_FILES.fullmatch, _words(of_part)))
+        or any(map(_LOOKS_AT_FILES.fullmatch, words_in(of_part.references)))
     )
-
-
-def _words(of_part: PartDependencies) -> Iterator[str]:
-    for each in of_part.references:
-        yield from (*each.names, *each.attributes, *(path.rpartition(".")[2] for path in each.imports))
 
 
 class FolderSurvey:
@@ -54,7 +49,7 @@ class FolderSurvey:
     ) -> None:
         self._folder, self._root, self._is_output = folder, root, is_output
         self._index = FolderIndex()
-        self._words = {word for of_part in parts for word in _words(of_part)}
+        self._words = words_in(each for of_part in parts for each in of_part.references)
         runs_programs = any(each.runs_programs for of_part in parts for each in of_part.references)
         self._lists_by_itself = runs_programs or not _GLOBS.isdisjoint(self._words)
         self._patterns = {normalized(pattern) for of_part in parts for pattern in of_part.part.files}
@@ -116,7 +111,7 @@ class FolderSurvey:
     def _add_surroundings(self) -> None:
         """Add what tells whether a path outside the notebook's folder may have led to anything."""
         index = self._index
-        goes_up = not _GOES_UP.isdisjoint(self._words) or any(p.startswith(os.pardir) for p in self._paths)
+        goes_up = not GOES_UP.isdisjoint(self._words) or any(p.startswith(os.pardir) for p in self._paths)
         above = ["/".join([os.pardir] * count) for count in range(1, _MAX_LEVELS_UP + 1)]
         # Each entry is in every task's input, so folders that often change are looked at only if need be.
         for parent in (*_PLACES_FOR_DATA, *above):

@@ -11,6 +11,8 @@ from kale_ext.kubeflow.bundle.generated_files import normalized
 from kale_ext.kubeflow.bundle.job_code import JobCode
 
 MAX_FILES = 2000
+GOES_UP = frozenset({"parent", "parents", "dirname", "pardir"})
+"""The attributes by which code reaches a folder above."""
 _IGNORED = re.compile(
     r"(^|/)(\.kale|\.git\w*|\.ipynb_checkpoints|__pycache__|\.DS_Store|\.keep|\.venv)(/|$)"
     r"|\.pipeline\.(py|yaml)$"
@@ -108,6 +110,6 @@ def _sys_path_guesses(code: JobCode) -> list[str]:
     ]
     texts = {text for references in mentions for text in references.texts}
     # As in `sys.path.append(str(Path.cwd().parent))`
-    if any(references.attributes & {"parent", "parents", "dirname", "pardir"} for references in mentions):
+    if any(references.attributes & GOES_UP for references in mentions):
         texts |= {"..", *(f"../{text}" for text in texts)}
     return sorted(texts)

@@ -10,6 +10,7 @@ from kale_ext.kubeflow.compiler.task_options import unsupported_tags
 from kale_ext.kubeflow.compiler.tasks import PodTask
 from kale_ext.libraries.calls import function_effect, method_effect
 from kale_ext.libraries.outside_effects import package_may_act
+from kale_ext.model.code_references import words_in
 from kale_ext.model.diagnostic import Diagnostic
 
 _URL = re.compile(r"(?!file)[a-z][a-z0-9+]*://\S*")
@@ -77,8 +78,7 @@ def why_not_cached(
         return "may use a database or a service, or have another outside effect"
     if any(not secret.variable.startswith("PIP_") for secret in task.options.secrets):
         return "has a secret, whose value may change"
-    words = {word for each in references for word in (*each.names, *each.attributes)}
-    words.update(path.rpartition(".")[2] for each in references for path in each.imports)
+    words = words_in(references)
     if not words.isdisjoint(_READS_VARIABLES):
         return "may read an environment variable"
     if not words.isdisjoint(_READS_CLOCK) or not texts.isdisjoint(("now", "today")):

@@ -4,7 +4,6 @@ A result that was made beside such an error is never cached. If the error lost d
 in `open(path, "w").write(text)` on a full disk, the step fails.
 """
 
-import ctypes
 import errno
 import gc
 import io
@@ -19,6 +18,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, NamedTuple
 
+from kale_ext.worker.builtin_types import set_attribute
 from kale_ext.worker.cell_filenames import cell_of
 from kale_ext.worker.tracing.audit_hook import listen
 
@@ -65,8 +65,8 @@ class HiddenErrors:
             show(failed)
 
         threading.excepthook = excepthook
-        for kind in _BUFFERED:
-            _set_method(kind, "close", self._watched_close(kind))
+        for kind in _BUFFERED:  # To wrap `open` instead would change the types of the user's files.
+            set_attribute(kind, "close", self._watched_close(kind))
 
     def clear(self, keeps_lost_write: bool = False) -> None:
         if not (keeps_lost_write and self.lost_write):
@@ -166,10 +166,3 @@ def _is_finalizer(frame: FrameType) -> bool:
     code = frame.f_code
     file = frame.f_locals.get(code.co_varnames[0]) if code.co_name == "close" and code.co_argcount else None
     return isinstance(file, io.IOBase) and getattr(file, "_finalizing", False)
-
-
-def _set_method(kind: type, name: str, method: object) -> None:
-    """Set a method of a built-in type. To wrap `open` instead would change the types of the user's files."""
-    (attributes,) = gc.get_referents(kind.__dict__)
-    attributes[name] = method
-    ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))

@@ -114,9 +114,13 @@ class Recorder:
             self.must_hold = False
             self._locations.forget_links()
 
+    def _is_parts_own(self, by: int) -> bool:
+        """Whether a call comes from the part's code, and not from an import or a repeated statement."""
+        return by != Activity.IMPORTING and self._status.replay == Replay.NONE
+
     def _claims(self, by: int) -> "Claimant | None":
         """What claims the things that a call uses, if the call is a trial's own."""
-        return self._claimant if by != Activity.IMPORTING and self._status.replay == Replay.NONE else None
+        return self._claimant if self._is_parts_own(by) else None
 
     def _wait_for_other_trial(self) -> None:
         if self.must_hold:
@@ -128,7 +132,7 @@ class Recorder:
     def _effect(self, by: int) -> bool:
         """Hold the part before an effect, and tell whether the effect is the part's own."""
         self.hold()
-        is_own = by != Activity.IMPORTING and self._status.replay == Replay.NONE
+        is_own = self._is_parts_own(by)
         self._status.effects += is_own
         return is_own
 
