@@ -289,3 +289,11 @@ def test_an_unknown_package_is_imported_wherever_one_that_it_requires_is_used(bu
     installs = {task.title: names(task.job.install) for task in made.tasks}
     assert "jupyter-events" not in installs["plain"]
     assert "jupyter-events" in installs["patched"]
+
+
+def test_a_clock_and_a_variable_count_under_an_imported_name(bundle, monkeypatch):
+    monkeypatch.setenv("MODE", "full")
+    clock = bundle("--- step:a\nfrom time import strftime\nyear = strftime('%Y')")
+    assert [found.message.rpartition("as it ")[2] for found in clock.diagnostics] == ["may read the clock."]
+    variable = bundle("--- step:a\nfrom os import getenv as setting\nmode = setting('MODE', 'test')")
+    assert variable.tasks[0].job.variables == ("MODE",)

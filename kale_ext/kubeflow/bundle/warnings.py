@@ -10,34 +10,14 @@ from kale_ext.kubeflow.compiler.task_options import unsupported_tags
 from kale_ext.kubeflow.compiler.tasks import PodTask
 from kale_ext.libraries.calls import function_effect, method_effect
 from kale_ext.libraries.outside_effects import package_may_act
+from kale_ext.model.clock_readings import CLOCKS
 from kale_ext.model.code_references import words_in
 from kale_ext.model.diagnostic import Diagnostic
 
 _URL = re.compile(r"(?!file)[a-z][a-z0-9+]*://\S*")
 _VARIABLE_LOOKUP = re.compile(r"""(?:getenv\(|environ\.get\(|environ\[)\s*["'](\w+)["'](?!\s*\]\s*=[^=])""")
 _READS_VARIABLES = frozenset({"environ", "environb", "getenv", "expandvars"})
-_READS_CLOCK = frozenset(
-    [
-        "now",
-        "utcnow",
-        "today",
-        "time",
-        "time_ns",
-        "localtime",
-        "gmtime",
-        "ctime",
-        "asctime",
-        "perf_counter",
-        "perf_counter_ns",
-        "monotonic",
-        "monotonic_ns",
-        "process_time",
-        "clock_gettime",
-        "default_timer",
-        "timeit",
-        "uuid1",
-    ]
-)
+_READS_CLOCK = CLOCKS | {"clock_gettime", "timeit", "uuid1"}
 _IN_EVERY_POD = ("HOME", "PATH", "PWD", "TMPDIR", "HOSTNAME", "LANG", "PYTHONHASHSEED")
 _MACHINE_VARIABLE = re.compile(
     r"_|USER(NAME)?|LOGNAME|SHELL|TERM|DISPLAY|TE?MP|VIRTUAL_ENV|CUDA_VISIBLE_DEVICES|\w+_NUM_THREADS"
@@ -152,7 +132,7 @@ def _unknown_files(task: PodTask, dependencies: list[PartDependencies]) -> Itera
 def variables_set_here(dependencies: list[PartDependencies]) -> tuple[str, ...]:
     """The environment variables that the code may look up, but for those that describe this machine."""
     references = [each for of_part in dependencies for each in of_part.references]
-    if all(_READS_VARIABLES.isdisjoint((*each.names, *each.attributes)) for each in references):
+    if _READS_VARIABLES.isdisjoint(words_in(references)):
         return ()
     named = os.environ.keys() & {text for each in references for text in each.texts}
     return tuple(sorted(name for name in named if not _MACHINE_VARIABLE.fullmatch(name)))
