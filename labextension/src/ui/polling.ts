@@ -1,13 +1,17 @@
-import { useEffect } from 'react';
+/** Loading what a component shows. */
+
+import { useEffect, useState } from 'react';
+
+import { poll } from '../poll';
 
 /** The usual polling intervals: while something is running, and otherwise. */
 export const POLL_MS = { active: 3000, idle: 30_000 };
 
 /**
- * Call `poll` repeatedly while the page is visible, unless `intervalMs` is null. Each call waits for the one
+ * Call `read` repeatedly while the page is visible, unless `intervalMs` is null. Each call waits for the one
  * before, so that requests to a slow server do not pile up.
  */
-export function usePolling(poll: () => Promise<unknown>, intervalMs: number | null): void {
+export function usePolling(read: () => Promise<unknown>, intervalMs: number | null): void {
   useEffect(() => {
     let timer: number | undefined;
     let stopped = false;
@@ -20,7 +24,7 @@ export function usePolling(poll: () => Promise<unknown>, intervalMs: number | nu
       if (document.hidden) {
         scheduleNext();
       } else {
-        void poll().then(scheduleNext);
+        void read().then(scheduleNext);
       }
     };
     scheduleNext();
@@ -28,5 +32,60 @@ export function usePolling(poll: () => Promise<unknown>, intervalMs: number | nu
       stopped = true;
       window.clearTimeout(timer);
     };
-  }, [poll, intervalMs]);
+  }, [read, intervalMs]);
+}
+
+export interface Loaded<Value> {
+  /** The last value that `load` gave. Null until the first has come. */
+  value: Value | null;
+  /** Why the last call failed. While there is a reason, the value may be out of date. */
+  failure: string | null;
+}
+
+/**
+ * Call `load` now, and then every `intervalMs` while the page is visible, unless that is null. A call that
+ * fails is tried again, as `poll` says.
+ *
+ * Make `load` with `useCallback`: another function drops the value and starts afresh, and null loads nothing.
+ * Another `intervalMs` or `revision` loads again at once, and keeps the value meanwhile.
+ */
+export function useLoaded<Value>(
+  load: ((signal: AbortSignal) => Promise<Value>) | null,
+  intervalMs: number | null = null,
+  revision?: unknown,
+): Loaded<Value> {
+  const [state, setState] = useState<Loaded<Value> & { load: unknown }>({ load, value: null, failure: null });
+  useEffect(() => {
+    if (!load) {
+      return;
+    }
+    const request = new AbortController();
+    const { signal } = request;
+    let isFirst = true;
+    const loadOnce = async () => {
+      if (!isFirst) {
+        await untilVisible(signal);
+      }
+      isFirst = false;
+      const value = await load(signal);
+      if (!signal.aborted) {
+        setState({ load, value, failure: null });
+      }
+      return intervalMs;
+    };
+    void poll(signal, loadOnce, error => {
+      if (error) {
+        setState(last => ({ load, value: last.load === load ? last.value : null, failure: error.message }));
+      }
+    });
+    return () => request.abort();
+  }, [load, intervalMs, revision]);
+  return state.load === load ? state : { value: null, failure: null };
+}
+
+/** Resolves when the page is visible, and never if `signal` aborts before that. */
+function untilVisible(signal: AbortSignal): Promise<unknown> {
+  return document.hidden
+    ? new Promise(resolve => document.addEventListener('visibilitychange', resolve, { once: true, signal }))
+    : Promise.resolve();
 }
