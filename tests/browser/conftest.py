@@ -1,4 +1,4 @@
-"""Fixtures that drive a real JupyterLab in Chromium."""
+"""Fixtures that drive a real JupyterLab, or Notebook 7, in Chromium."""
 
 import json
 import os
@@ -14,15 +14,17 @@ from support.notebooks import write_notebook
 from support.programs import require_program
 
 # Nothing may try the network, and no pop-up may cover the page.
-OFFLINE_LAB = (
+OPTIONS = (
     "--LabApp.extension_manager=readonly",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     "--LabApp.expose_app_in_browser=True",
+    "--JupyterNotebookApp.expose_app_in_browser=True",
 )
 NO_NEWS = {"fetchNews": "false", "checkForUpdates": False}
 TIMEOUT_MS = int(os.environ.get("KALE_PATIENCE_MS", 60_000))
 PRESS_MS = 120
 THEME = os.environ.get("KALE_THEME", "Light")
+FRONTEND = os.environ.get("KALE_FRONTEND", "lab")
 
 
 class Lab:
@@ -32,12 +34,16 @@ class Lab:
         self.server = server
         self.root = server.root
         self.page = page
+        self.frontend = FRONTEND
         self.sidebar = page.get_by_role("region", name="Kale")
 
     def open(self, notebook=None, sidebar=True):
-        """Load JupyterLab in a fresh workspace, by default with the Kale sidebar open."""
-        path = f"/tree/{notebook}" if notebook else ""
-        self.page.goto(f"{self.server.url}lab{path}?token={TOKEN}&reset")
+        """Load the page in a fresh workspace, by default with the Kale sidebar open."""
+        if self.frontend == "notebook":
+            self.page.goto(f"{self.server.url}notebooks/{notebook}?token={TOKEN}")
+        else:
+            path = f"/tree/{notebook}" if notebook else ""
+            self.page.goto(f"{self.server.url}lab{path}?token={TOKEN}&reset")
         expect(self.page.locator(".jp-Notebook" if notebook else ".jp-Launcher")).to_be_visible()
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
         if notebook:
@@ -49,7 +55,10 @@ class Lab:
             self.show_sidebar()
 
     def show_sidebar(self):
-        self.page.locator(".jp-SideBar").get_by_title("Kale", exact=True).click()
+        if self.frontend == "notebook":
+            self.command("kale-ext:show")
+        else:
+            self.page.locator(".jp-SideBar").get_by_title("Kale", exact=True).click()
 
     def write(self, name, text, **settings):
         """Write a notebook in its own folder, which keeps its runs apart, and return the path to open."""
@@ -108,7 +117,7 @@ class Lab:
     def screenshot(self, name):
         """Save a picture of the page, if KALE_SCREENSHOTS names a folder."""
         if folder := os.environ.get("KALE_SCREENSHOTS"):
-            self.page.screenshot(path=Path(folder) / f"{name}-{THEME.lower()}.png")
+            self.page.screenshot(path=Path(folder) / f"{name}-{self.frontend}-{THEME.lower()}.png")
 
 
 @pytest.fixture(scope="session")
@@ -121,7 +130,7 @@ def start_lab():
         settings.mkdir(parents=True)
         (settings / "notification.jupyterlab-settings").write_text(json.dumps(NO_NEWS))
         (settings / "themes.jupyterlab-settings").write_text(json.dumps({"theme": f"JupyterLab {THEME}"}))
-        return live_server(folder, *OFFLINE_LAB, *options, app="jupyterlab")
+        return live_server(folder, *OPTIONS, *options, app="jupyterlab")
 
     return start
 

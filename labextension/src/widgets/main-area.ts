@@ -24,6 +24,7 @@ export class MainArea {
 
   private readonly packages = new Map<string, Widget>();
   private readonly reports = new Map<string, Widget>();
+  private besideNotebook: Widget | null = null;
 
   constructor(
     private readonly app: JupyterFrontEnd,
@@ -63,9 +64,25 @@ export class MainArea {
       view.id = tracker.namespace;
       content.node.setAttribute('aria-label', label); // MainAreaWidget has just set a label of its own.
       void tracker.add(view);
-      this.app.shell.add(view, 'main', { mode, ref: this.pipelines.current?.panel.id });
     }
-    this.app.shell.activateById(view.id);
+    this.show(view, { mode, ref: this.pipelines.current?.panel.id });
+  }
+
+  /** Bring a view to the front. In Notebook 7, whose main area takes only the notebook, it goes on the right. */
+  private show(view: Widget, options?: Parameters<JupyterFrontEnd.IShell['add']>[2]): void {
+    const { shell } = this.app;
+    if (!view.parent) {
+      shell.add(view, 'main', options);
+    }
+    if (!view.parent) {
+      // That panel has no tabs by which to close a view, so it keeps only the latest.
+      this.besideNotebook?.dispose();
+      this.besideNotebook = view;
+      view.addClass('kale-mod-beside');
+      view.title.caption ||= view.title.label;
+      shell.add(view, 'right');
+    }
+    shell.activateById(view.id);
   }
 
   openReport(run: RunRecord, page: string): void {
@@ -73,8 +90,7 @@ export class MainArea {
     const view = createReportWidget(run, page);
     view.disposed.connect(() => this.reports.delete(run.id));
     this.reports.set(run.id, view);
-    this.app.shell.add(view, 'main');
-    this.app.shell.activateById(view.id);
+    this.show(view);
   }
 
   /**
@@ -107,7 +123,6 @@ export class MainArea {
       model.dispose();
     });
     this.packages.set(result.script_path, view);
-    this.app.shell.add(view, 'main');
-    this.app.shell.activateById(view.id);
+    this.show(view);
   }
 }
