@@ -5,7 +5,7 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kale_ext.masking.names import masked_parameter
@@ -106,6 +106,20 @@ def check_overrides(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
                 f"The parameter '{name}' takes {wanted}, and {shown!r:.200} is not that."
             ) from None
     return checked
+
+
+def override_literals(parameters: Iterable[Parameter], given: Mapping[str, Any]) -> dict[str, str]:
+    """Each given parameter's value as a literal, for values that may be half typed.
+
+    An unknown name is left out. A value of the wrong type gives a text that equals no literal.
+    """
+    literals = {}
+    for parameter in (each for each in parameters if each.name in given):
+        try:
+            literals[parameter.name] = literal(_convert(parameter, given[parameter.name]))
+        except (*_NOT_A_LITERAL, OverflowError):
+            literals[parameter.name] = "(invalid)"
+    return literals
 
 
 def _convert(parameter: Parameter, value: Any) -> Any:

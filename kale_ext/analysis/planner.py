@@ -21,7 +21,7 @@ from kale_ext.analysis.stopwatches import with_clock_use
 from kale_ext.analysis.walker import Walker
 from kale_ext.model.diagnostic import Diagnostic, Fix, tag_fix
 from kale_ext.model.document import SHARED_ROLES, Cell, Document, Place
-from kale_ext.model.plan import Edge, Job, LearnedDependency, Parameter, Part, Plan, Step
+from kale_ext.model.plan import Edge, Job, LearnedDependency, Parameter, Part, Plan, ReplayableStatement, Step
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +39,27 @@ class PlanSummary:
     metric_ends: dict[str, str]
     places: dict[str, Place]
     effect_edges: tuple[Edge, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class PlanOutline:
+    """A plan's summary, with what is needed to compare the plan with that of an earlier run."""
+
+    summary: PlanSummary
+    parts: tuple[Part, ...]
+    """These lack the use of clocks, and the order that only their jobs give them."""
+    replayables: tuple[ReplayableStatement, ...]
+
+
+@gc_paused()
+@recursion_guard()
+def outline_plan(
+    document: Document, learned_dependencies: Iterable[LearnedDependency], walker: Walker
+) -> PlanOutline:
+    """As `summarize_plan`, with the parts. Their digests are cached by each cell's source."""
+    summary = _analyse(document, learned_dependencies, walker, for_pods=False)[0]
+    parts = tuple(_part(usage, None, document) for usage in walker.parts)
+    return PlanOutline(summary, parts, tuple(walker.replayables))
 
 
 @gc_paused()

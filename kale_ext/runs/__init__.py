@@ -10,5 +10,5 @@ A run goes through these modules in order:
     cache/                finds earlier results, and says why one cannot be used
     recorder.py           keeps the run's record up to date
 
-history.py and compare.py read the runs that have ended.
+history.py and compare.py read the runs that have ended. freshness/ compares a run with the edited notebook.
 """

@@ -4,6 +4,7 @@ from typing import Any
 
 from kale_ext.server.method import Method
 from kale_ext.server.methods import (
+    cells,
     diagnosis,
     editing,
     katib,
@@ -38,6 +39,7 @@ METHODS: dict[str, Method] = {
     "verify": Method("execute", verify.verify),
     "start_run": Method("execute", runs.start_run),
     "watch_run": Method("read", runs.watch_run),
+    "get_cell_statuses": Method("read", cells.get_cell_statuses),
     "cancel_run": Method("execute", runs.cancel_run),
     "list_runs": Method("read", runs.list_runs),
     "get_step_log": Method("read", runs.get_step_log),

@@ -75,7 +75,8 @@ export class PipelineTracker {
     if (pipeline && !pipeline.panel.isDisposed && pipeline.panel.isRevealed) {
       const { cellLabels, slowMarks } = this.preferences.values;
       const viewed = this.visibleWidgets.size > 0;
-      const labelled = this.labelsRequested || (cellLabels === 'tagged' && hasStepTags(pipeline.panel));
+      const isPipeline = hasStepTags(pipeline.panel) || !!pipeline.runs.run;
+      const labelled = this.labelsRequested || (cellLabels === 'tagged' && isPipeline);
       this.tracked.get(pipeline.panel)?.labels.setShown(labelled || (viewed && cellLabels !== 'never'));
       this.tracked.get(pipeline.panel)?.marks.setShown(slowMarks && (viewed || labelled));
       pipeline.feedback.isVisible = viewed;

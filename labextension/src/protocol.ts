@@ -239,6 +239,8 @@ export interface Inspection {
   engines: Array<string>;
   /** Every engine, installed or not. */
   engine_details: Array<EngineInfo>;
+  /** What no longer holds of the run, if one was named. */
+  staleness: Staleness | null;
 }
 
 export interface KatibExperiment {
@@ -489,6 +491,16 @@ export interface Split {
   tags: Record<string, Array<string>>;
   /** What kubeflow_notebook holds after the proposal. */
   settings: Record<string, unknown>;
+}
+
+export interface Staleness {
+  run: string;
+  cells: Record<string, string>;
+  steps: Record<string, string>;
+  mended: Array<string>;
+  cell_ids: Record<string, string>;
+  step_names: Record<string, string>;
+  is_stale: boolean;
 }
 
 export interface Statement {
@@ -763,8 +775,12 @@ export interface Methods {
       notebook?: Record<string, unknown> | null;
       /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
       notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** Values for the notebook's parameters: JSON, or text as it is typed. */
+      parameters?: Record<string, unknown>;
       /** Whether to propose tags for the cells that are in no step. */
       suggest?: boolean;
+      /** A run to compare the notebook with. */
+      run_id?: string | null;
     };
     result: Inspection;
   };
@@ -999,6 +1015,16 @@ export interface Methods {
       timeout?: number;
     };
     result: RunState;
+  };
+  /** The status of each cell that has code, by its id in the run. Empty if the run has no details. */
+  "get_cell_statuses": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The id of a run. */
+      run_id: string;
+    };
+    result: Record<string, "waiting" | "running" | "succeeded" | "cached" | "failed" | "skipped" | "cancelled">;
   };
   /** Ask a run to stop. False if it had ended already. */
   "cancel_run": {

@@ -163,7 +163,7 @@ def test_a_failure_leads_to_its_line_and_markup_stays_harmless(lab):
     lab.run("failed")
     expect(lab.sidebar.locator(".kale-Run .kale-Failure")).to_contain_text(MARKUP)
     expect(lab.cell(0).locator(".kale-Mark")).to_contain_text(MARKUP)
-    expect(lab.step("listen")).to_have_accessible_name("listen, skipped")
+    expect(lab.step("listen")).to_have_accessible_name("listen, not run")
     lab.button("Cell 1, line 4").first.click()
     expect(lab.cell(0).locator(".cm-content")).to_be_focused()
     expect(lab.details("shout").get_by_role("log")).to_contain_text(MARKUP)
@@ -173,7 +173,7 @@ def test_a_failure_leads_to_its_line_and_markup_stays_harmless(lab):
     lab.screenshot("failure")
 
     lab.retype(0, "sound = 1")
-    expect(lab.step("shout")).to_have_accessible_name("shout, edited since the run")
+    expect(lab.step("shout")).to_have_accessible_name("shout, stale, its code changed")
     expect(lab.cell(0).locator(".kale-Mark")).to_have_count(0)
     lab.run()
     lab.button("list").click()

@@ -54,6 +54,7 @@ async def test_results_fit_the_published_schemas(rpc):
     schemas = {method["name"]: method["result"]["schema"] for method in document["methods"]}
     of_run = {"run_id": (await rpc.run(path="sums.ipynb"))["id"]}
     more = {"watch_run": of_run, "cancel_run": of_run, "get_step_log": of_run | {"step": "add"}}
+    more["get_cell_statuses"] = of_run
     more |= {"compare_runs": {"run_ids": [of_run["run_id"]]}, "list_variables": of_run}
     more |= dict.fromkeys(("get_step_displays", "get_loading_code"), more["get_step_log"])
     more["get_lineage"] = {"name": "factor"}

@@ -4,11 +4,12 @@ import ast
 import glob
 import os
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.libraries.known import changed_by_import
 from kale_ext.model.cache import CacheEntry
+from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part, Plan, ReplayableStatement
 from kale_ext.store.cache_entries import CacheEntries
 
@@ -48,15 +49,12 @@ class ImportChecker:
 
     def changes(self, entry: CacheEntry, part: Part) -> Iterator[str]:
         """The reason for each difference in the imports that counts."""
-        now = self.above(part)
-        for path in sorted(set(now).symmetric_difference(entry.imports)):
-            if path not in now:
-                if _may_change(path, entry) or not _is_still_loaded(path, now, entry):
-                    yield f"the import of {path} was removed above it"
-            elif _may_change(path, entry) or (
-                path not in part.imported_above and self._tester_of(path) == part.id
-            ):
-                yield f"the import of {path} was added above it"
+        return import_changes(
+            frozenset(self.above(part)),
+            frozenset(entry.imports),
+            entry.manifest,
+            lambda path: path not in part.imported_above and self._tester_of(path) == part.id,
+        )
 
     def _tester_of(self, path: str) -> str:
         """The part that has run with an import, or else the one that is to: the last, unless that is slow."""
@@ -75,15 +73,30 @@ class ImportChecker:
         return self._testers[path]
 
 
-def _may_change(path: str, entry: CacheEntry) -> bool:
-    """Whether an import may change a library that the entry's part called."""
-    changed, manifest = changed_by_import(path), entry.manifest
+def import_changes(
+    now: frozenset[str],
+    then: frozenset[str],
+    manifest: Manifest,
+    must_test: Callable[[str], bool] = lambda path: False,
+) -> Iterator[str]:
+    """The reason for each difference in the imports above a part that may change its manifest's result."""
+    for path in sorted(now ^ then):
+        if path not in now:
+            if _may_change(path, manifest) or not _is_still_loaded(path, now, manifest):
+                yield f"the import of {path} was removed above it"
+        elif _may_change(path, manifest) or must_test(path):
+            yield f"the import of {path} was added above it"
+
+
+def _may_change(path: str, manifest: Manifest) -> bool:
+    """Whether an import may change a library that the manifest's part called."""
+    changed = changed_by_import(path)
     if changed is None:
         return True
     return bool(changed) and (manifest.uses_unknown_libraries or not changed.isdisjoint(manifest.packages))
 
 
-def _is_still_loaded(path: str, now: list[str], entry: CacheEntry) -> bool:
+def _is_still_loaded(path: str, now: frozenset[str], manifest: Manifest) -> bool:
     """Whether a removed import took a name from a module that is still imported, and loaded nothing more.
 
     Other code may rely on a module that is no longer loaded, as in `import xml` and then `xml.dom`.
@@ -93,7 +106,7 @@ def _is_still_loaded(path: str, now: list[str], entry: CacheEntry) -> bool:
     module, _, name = path.rpartition(".")
     if not module or not any(f"{other}.".startswith(f"{module}.") for other in now):
         return False
-    search_path = entry.manifest.traces.search_path if entry.manifest.traces else []
+    search_path = manifest.traces.search_path if manifest.traces else []
     stems = (os.path.join(top, *module.split(".")) for top in (sysconfig.get_path("stdlib"), *search_path))
     stem = next((stem for stem in stems if os.path.isdir(stem) or os.path.isfile(f"{stem}.py")), None)
     if stem is None:

@@ -36,7 +36,7 @@ REASONS = {
 _PROCESS_VARIABLES = re.compile(r"PYTHON(HASHSEED|PATH|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+")
 _HARDWARE_VARIABLES = re.compile(r"\w+_(NUM|MAX|MAXIMUM)_THREADS|CUDA_VISIBLE_DEVICES")
 _PROCESS_ASPECTS = ("kale-ext", "settings", "threads")
-_READS_SOURCE = re.compile(r"getsource|linecache")
+READS_SOURCE = re.compile(r"getsource|linecache")
 _IPYTHONS_NAME = re.compile(r"_\d+|_i\d*|_i{2,3}|__\w+__")
 
 
@@ -74,7 +74,7 @@ class CacheKeys:
             *(r.span for r in plan.replayables),
         ]
         # Comments count where the notebook can look at them.
-        shows_source = any(_READS_SOURCE.search(span.source) for span in code_spans)
+        shows_source = any(READS_SOURCE.search(span.source) for span in code_spans)
         self._shared_source = [r.span.source for r in plan.replayables] if shows_source else None
 
     def of(

@@ -13,15 +13,19 @@ from kale_ext.model.plan import Part
 from kale_ext.store.cache_entries import CacheEntries, saved_as
 
 
-class _Features(NamedTuple):
+class Features(NamedTuple):
     """What a part is recognised by."""
 
     id: str
     code: str
     first_cell: str
 
+    @classmethod
+    def of(cls, part: Part) -> "Features":
+        return cls(part.id, part.code, next((span.cell for span in part.code_spans if span.has_code), ""))
 
-_RULES: tuple[Callable[[_Features], object], ...] = (
+
+_RULES: tuple[Callable[[Features], object], ...] = (
     lambda part: (part.code, part.id),
     lambda part: (part.code, part.first_cell),
     lambda part: part.code,
@@ -35,15 +39,7 @@ def match_parts(parts: Sequence[Part], entries: CacheEntries) -> dict[str, str]:
     """The name under which each part's results are kept, by the part's id."""
     latest = sorted(entries.latest_of_all(), key=lambda entry: entry.manifest.position)
     earlier = {saved_as(entry): _features_of_entry(entry) for entry in latest}
-    names: dict[str, str] = {}
-    for rule in _RULES:
-        candidates: dict[object, list[str]] = {}
-        for name, features in earlier.items():
-            candidates.setdefault(rule(features), []).append(name)
-        for part in parts:
-            if part.id not in names and (found := candidates.get(rule(_features_of_part(part)))):
-                names[part.id] = found.pop(0)
-                del earlier[names[part.id]]
+    names = pair_up([Features.of(part) for part in parts], earlier)
     taken = set(names.values())
     for part in parts:
         if part.id not in names:
@@ -52,9 +48,20 @@ def match_parts(parts: Sequence[Part], entries: CacheEntries) -> dict[str, str]:
     return names
 
 
-def _features_of_part(part: Part) -> _Features:
-    return _Features(part.id, part.code, next((span.cell for span in part.code_spans if span.has_code), ""))
+def pair_up(parts: Sequence[Features], earlier: dict[str, Features]) -> dict[str, str]:
+    """By a part's id, the key of the earlier part that fits it best. No key is given twice."""
+    unpaired = dict(earlier)
+    names: dict[str, str] = {}
+    for rule in _RULES:
+        candidates: dict[object, list[str]] = {}
+        for name, features in unpaired.items():
+            candidates.setdefault(rule(features), []).append(name)
+        for part in parts:
+            if part.id not in names and (found := candidates.get(rule(part))):
+                names[part.id] = found.pop(0)
+                del unpaired[names[part.id]]
+    return names
 
 
-def _features_of_entry(entry: CacheEntry) -> _Features:
-    return _Features(entry.manifest.part, entry.manifest.code, entry.cells[0][0] if entry.cells else "")
+def _features_of_entry(entry: CacheEntry) -> Features:
+    return Features(entry.manifest.part, entry.manifest.code, entry.cells[0][0] if entry.cells else "")

@@ -10,20 +10,27 @@ from kale_ext.analysis.planner import PlanSummary
 from kale_ext.api.pipeline import Pipeline
 from kale_ext.engines.registry import engines
 from kale_ext.model.editing import CellSummary, Edit
+from kale_ext.model.errors import KaleError
+from kale_ext.model.freshness import Staleness
 from kale_ext.notebook.document import cell_summaries
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
 from kale_ext.runs.engine import Engine, ScheduledEngine
+from kale_ext.runs.freshness.recorded_run import RecordedRun
+from kale_ext.runs.freshness.staleness import staleness_of, unknown_staleness
 from kale_ext.runs.snapshot import source_digests
 from kale_ext.server.methods.common import (
     FORCE_HELP,
+    ID_PATTERN,
     Analysis,
     InspectParams,
     NotebookParams,
+    OverrideParams,
     Result,
 )
-from kale_ext.server.workspace import Workspace
+from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.project import ProjectStore
+from kale_ext.util.json_codec import READ_ERRORS
 
 _ANALYZER = IncrementalAnalyzer()
 
@@ -33,6 +40,14 @@ class SplitParams(NotebookParams):
         None, min_length=1, description="Where to write the tagged notebook, relative to the server root."
     )
     force: bool = Field(False, description=FORCE_HELP)
+
+
+class EditorParams(InspectParams, OverrideParams):
+    """A notebook as the editor shows it, with the run and the parameter values that it shows beside it."""
+
+    run_id: str | None = Field(
+        None, pattern=ID_PATTERN, max_length=200, description="A run to compare the notebook with."
+    )
 
 
 class EngineInfo(Result):
@@ -54,6 +69,7 @@ class Inspection(Analysis):
     suggested: bool
     engines: list[str] = Field(description="The engines whose packages the server has.")
     engine_details: list[EngineInfo] = Field(description="Every engine, installed or not.")
+    staleness: Staleness | None = Field(description="What no longer holds of the run, if one was named.")
 
 
 class Split(Analysis):
@@ -78,11 +94,11 @@ def detect_dependencies(workspace: Workspace, params: NotebookParams) -> Analysi
     return Analysis.model_validate(_summary(workspace, params), from_attributes=True)
 
 
-def inspect_notebook(workspace: Workspace, params: InspectParams) -> Inspection:
+def inspect_notebook(workspace: Workspace, params: EditorParams) -> Inspection:
     """As detect_dependencies, with what an editor shows beside each cell, and any proposed tags."""
     pipeline = workspace.open(params)
     shown = pipeline.split() if params.suggest else pipeline
-    summary = _summary_of(shown)
+    summary, staleness = _compare(workspace, shown, params)
     proposal = shown.changes_from(pipeline.original_content)
     options = shown.document.options
     step_of = {cell.id: cell.step or "" for cell in shown.document.cells}
@@ -97,7 +113,24 @@ def inspect_notebook(workspace: Workspace, params: InspectParams) -> Inspection:
         suggested=params.suggest,
         engines=_installed_engines(),
         engine_details=[_engine_info(engine) for engine in engines()],
+        staleness=staleness,
     )
+
+
+def _compare(
+    workspace: Workspace, pipeline: Pipeline, params: EditorParams
+) -> tuple[PlanSummary, Staleness | None]:
+    """Analyse a notebook, and compare it with the run that the call names, if any."""
+    if not params.run_id:
+        return _summary_of(pipeline), None
+    store, document = ProjectStore(pipeline.path), pipeline.document
+    outline = _ANALYZER.outline(pipeline.path, document, store.learned_dependencies())
+    try:
+        workspace.locate_with_runs(params.path or UNSAVED_NOTEBOOK, params.run_id)
+        run = RecordedRun(store, store.run(params.run_id))
+        return outline.summary, staleness_of(run, document, outline, params.parameters)
+    except (KaleError, *READ_ERRORS):  # The analysis is of use without the run.
+        return outline.summary, unknown_staleness(params.run_id, document, outline, "the run cannot be read")
 
 
 def _engine_info(engine: Engine) -> EngineInfo:

@@ -6,6 +6,8 @@
 import { h, VirtualDOM } from '@lumino/virtualdom';
 
 import type { CellSummary, Diagnostic, Failure, Fix } from '../protocol';
+import type { CellState } from '../state/run-freshness';
+import { statusIconHtml, statusWord } from '../ui/status';
 
 /** What a label shows. */
 export interface LabelContent {
@@ -19,6 +21,7 @@ export interface LabelContent {
   path: string;
   colour: string | null;
   selected: boolean;
+  state: CellState | null;
   problems: Diagnostic[];
   failure: Failure | null;
 }
@@ -42,6 +45,16 @@ const ROLES: Record<CellSummary['role'], string> = {
   preamble: 'untagged',
   skip: 'skipped',
   notebook: 'notebook',
+};
+const STATE_HINTS: Record<CellState['status'], string> = {
+  waiting: 'The run has not reached this cell yet.',
+  running: 'The run is in this cell.',
+  succeeded: 'This cell ran, and no edit since affects its result.',
+  cached: 'The result came from the cache, and no edit since affects it.',
+  failed: 'The run failed in this cell.',
+  skipped: 'The run did not reach this cell.',
+  cancelled: 'The run was stopped before this cell ended.',
+  stale: '',
 };
 const MAX_PROBLEMS = 3;
 
@@ -95,6 +108,7 @@ export function drawLabel(
   const head = h.div(
     { className: 'kale-CellLabel-head' },
     name,
+    content.state && renderState(content.state),
     content.path ? link(content.path, () => actions.open(content.path)) : null,
     h.span({ className: 'kale-mod-quiet' }, content.notes.join(' · ')),
   );
@@ -112,6 +126,25 @@ export function drawLabel(
   if (hadFocus && !hasFocus()) {
     node.querySelector('button')?.focus({ preventScroll: true });
   }
+}
+
+function renderState({ status, staleReason }: CellState) {
+  const word = statusWord(status);
+  const title = staleReason
+    ? `${status === 'stale' ? 'Stale' : 'Will be stale'}: ${staleReason}.`
+    : STATE_HINTS[status];
+  const icon = { render: (host: HTMLElement) => void (host.innerHTML = statusIconHtml(status)) };
+  return h.span(
+    {
+      className: 'kale-CellLabel-state',
+      dataset: { status },
+      title,
+      role: 'img',
+      'aria-label': status === 'stale' ? `${word}: ${staleReason}` : word,
+    },
+    h.span(icon),
+    word,
+  );
 }
 
 function renderMark(tone: string, word: string, problem: Diagnostic | Failure, actions: Actions) {

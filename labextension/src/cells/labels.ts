@@ -93,6 +93,7 @@ export class CellLabels {
           colour: colours.get(step) ?? null,
           selected:
             step === selectedStep?.name || visibleCellId(panel, selectedStep?.cells[0] ?? null) === id,
+          state: freshness?.cell(id) ?? null,
           problems: problems.get(id) ?? [],
           failure: failures.get(id) ?? null,
         });

@@ -4,11 +4,18 @@ import type { NotebookPanel } from '@jupyterlab/notebook';
 
 import { notebookParams } from '../notebook/content';
 import { hasIncludes, rememberIncludedCells } from '../notebook/includes';
-import type { Inspection } from '../protocol';
+import type { Inspection, RunRecord } from '../protocol';
 import { ConnectionLost, type Rpc } from '../rpc';
 
 const TYPING_PAUSE_MS = 100;
 const RETRY_MS = 3000;
+
+/** What the notebook is compared with, to find the stale results. */
+export interface Comparison {
+  run: RunRecord | null;
+  /** The values that the next run would get from the form. */
+  parameters: Record<string, string>;
+}
 
 export class AnalysisClient {
   /** The latest analysis. It stays while a newer one is awaited, so the view does not flicker. */
@@ -21,6 +28,8 @@ export class AnalysisClient {
   private timer: number | undefined;
   /** The parameters, as JSON, of the request that `analysis` answers. */
   private answeredParams = '';
+  /** The comparison, as JSON, at the last call of `followComparison`. */
+  private followedComparison = '';
   private isRequesting = false;
   private editedMeanwhile = false;
 
@@ -28,7 +37,17 @@ export class AnalysisClient {
     private readonly panel: NotebookPanel,
     private readonly rpc: Rpc,
     private readonly onChange: () => void,
+    private readonly comparison: () => Comparison,
   ) {}
+
+  /** Request an analysis if the shown run or the parameters have changed since the last call. */
+  followComparison(): void {
+    const comparison = JSON.stringify(this.comparisonParams());
+    if (comparison !== this.followedComparison) {
+      this.followedComparison = comparison;
+      this.schedule(0);
+    }
+  }
 
   /** Turn the preview of suggested steps on or off. */
   suggest(on: boolean): void {
@@ -74,12 +93,22 @@ export class AnalysisClient {
     this.isRequesting = false;
   }
 
+  /** The request's parameters for the comparison. A run that has ended has recorded more, so that counts too. */
+  private comparisonParams() {
+    const { run, parameters } = this.comparison();
+    const hasEnded = run?.status !== 'running';
+    // Until its first step begins, a run may not have stored its plan.
+    const hasBegun = hasEnded || [...run.setup, ...run.steps].some(step => step.status !== 'waiting');
+    return run && hasBegun ? { params: { run_id: run.id, parameters }, hasEnded } : null;
+  }
+
   private async request(): Promise<void> {
     if (this.panel.isDisposed) {
       return;
     }
-    const params = { ...notebookParams(this.panel), suggest: this.suggesting };
-    const paramsJson = JSON.stringify(params);
+    const comparison = this.comparisonParams();
+    const params = { ...notebookParams(this.panel), suggest: this.suggesting, ...comparison?.params };
+    const paramsJson = JSON.stringify([params, comparison?.hasEnded]);
     // A kernel's output changes the notebook too, but not its pipeline.
     const isRepeated = paramsJson === this.answeredParams;
     if (isRepeated && !hasIncludes(this.analysis)) {

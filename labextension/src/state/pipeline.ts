@@ -9,6 +9,7 @@ import { revealCell } from '../notebook/navigation';
 import type { Edge, Inspection, Package, RunRecord, Step } from '../protocol';
 import type { Rpc } from '../rpc';
 import { AnalysisClient } from './analysis-client';
+import { CellProgress } from './cell-progress';
 import { Editor } from './editor';
 import { type Action, Feedback } from './feedback';
 import { Kubeflow } from './kubeflow';
@@ -45,6 +46,7 @@ export class Pipeline {
   /** The notebook and its includes as they were at the last analysis. */
   private lastFingerprint = '';
   private includesTimer: number | undefined;
+  private readonly cellProgress: CellProgress;
   private cachedFreshness: RunFreshness | null = null;
 
   constructor(
@@ -54,7 +56,12 @@ export class Pipeline {
   ) {
     this.feedback = new Feedback(this.notifyChanged);
     const services: Services = { panel, rpc, feedback: this.feedback, notifyChanged: this.notifyChanged };
-    this.analysisClient = new AnalysisClient(panel, rpc, () => this.onAnalysisChanged());
+    this.analysisClient = new AnalysisClient(
+      panel,
+      rpc,
+      () => this.onAnalysisChanged(),
+      () => ({ run: this.runs.run, parameters: this.inputs.parameters }),
+    );
     this.inputs = new RunInputs(services, this.analysisClient, preferences);
     this.editor = new Editor(services, this.analysisClient, this.inputs);
     this.runs = new Runs(
@@ -64,12 +71,14 @@ export class Pipeline {
       error => this.feedback.showError(error),
     );
     this.reports = new RunReports(this.runs, rpc, this.notifyChanged);
+    this.cellProgress = new CellProgress(this.runs, rpc, this.notifyChanged);
     this.kubeflow = new Kubeflow(services, this.editor, this.inputs);
     const search = new SearchSettings(services, this.analysisClient, this.editor, this.inputs);
     this.sweeps = new Sweeps(services, search, this.inputs);
     panel.disposed.connect(() => {
       this.analysisClient.stop();
       window.clearInterval(this.includesTimer);
+      this.cellProgress.stop();
       this.runs.stopFollowing();
       this.runs.closeTrialRun();
       Signal.clearData(this);
@@ -109,9 +118,11 @@ export class Pipeline {
   /** The shown run, compared with the notebook as it is now. Null without an analysis. */
   get freshness(): RunFreshness | null {
     const { analysis } = this;
-    const { run } = this.runs;
-    if (this.cachedFreshness?.analysis !== analysis || this.cachedFreshness.run !== run) {
-      this.cachedFreshness = analysis && new RunFreshness(analysis, run);
+    const { run, history } = this.runs;
+    const { statuses } = this.cellProgress;
+    const last = this.cachedFreshness;
+    if (last?.analysis !== analysis || last.run !== run || last.cellStatuses !== statuses) {
+      this.cachedFreshness = analysis && new RunFreshness(analysis, run, statuses, run === history[0]);
     }
     return this.cachedFreshness;
   }
@@ -223,7 +234,12 @@ export class Pipeline {
     });
   }
 
-  private readonly notifyChanged = (): void => this.changed.emit();
+  private readonly notifyChanged = (): void => {
+    if (this.analysis) {
+      this.analysisClient.followComparison();
+    }
+    this.changed.emit();
+  };
 
   private readonly onEdit = () => this.analysisClient.schedule();
 
@@ -239,6 +255,7 @@ export class Pipeline {
 
   private onRunChanged(): void {
     this.reports.followShownRun();
+    this.cellProgress.followShownRun();
     this.notifyChanged();
   }
 

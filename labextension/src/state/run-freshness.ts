@@ -1,24 +1,48 @@
 /**
- * Which of a run's results still hold for the notebook as it is now. A step must never look successful for
- * code that did not run.
+ * The state of each step and cell: the shown run's status, unless the server says that the result is stale.
+ * Nothing looks successful before the server has compared the run with the notebook.
  */
 
-import type { Failure, Inspection, RunRecord, StepRecord } from '../protocol';
+import type { Failure, Inspection, RunRecord, Staleness, StepRecord } from '../protocol';
 
-/** A step's status in the run, or 'broken' if its code has errors now, or 'edited' if it changed since. */
-export type Status = StepRecord['status'] | 'broken' | 'edited';
+type RunStatus = StepRecord['status'];
 
-/** The key in `sources` of the digest of all the code that is in no step. */
-const SETUP_SOURCE_KEY = '(setup)';
+/** The status in the run, or 'broken' if the code has errors now, or 'stale' if the result no longer holds. */
+export type Status = RunStatus | 'broken' | 'stale';
+
+/** The status of each cell in a run, by the id that the cell had then. */
+export type CellStatuses = Record<string, RunStatus>;
+
+export interface CellState {
+  /** What the cell's label shows. */
+  status: Exclude<Status, 'broken'>;
+  /** Why the run's result for the cell no longer holds, also while the cell waits or runs. Else null. */
+  staleReason: string | null;
+}
+
+/** A `notebook:` cell shows the first of these that any of its included cells has. */
+const RANKED = ['running', 'failed', 'stale', 'cancelled', 'waiting', 'skipped', 'succeeded', 'cached'];
 
 export class RunFreshness {
+  private readonly staleness: Staleness | null;
   private readonly records: Map<string, StepRecord>;
   private readonly broken: Set<string>;
+  private readonly staleSteps: Map<string, string>;
+  private readonly stepNames: Map<string, string>;
+  private readonly cellIds: Map<string, string>;
+  private readonly cells = new Map<string, CellState>();
 
+  /** An earlier run than the latest keeps its failures, as the user has chosen to look at it. */
   constructor(
     readonly analysis: Inspection,
     readonly run: RunRecord | null,
+    readonly cellStatuses: CellStatuses | null,
+    readonly isLatest: boolean,
   ) {
+    this.staleness = analysis.staleness?.run === run?.id ? analysis.staleness : null;
+    this.staleSteps = new Map(Object.entries(this.staleness?.steps ?? {}));
+    this.stepNames = new Map(Object.entries(this.staleness?.step_names ?? {}));
+    this.cellIds = new Map(Object.entries(this.staleness?.cell_ids ?? {}));
     this.records = new Map(
       [...(run?.setup ?? []), ...(run?.steps ?? [])].map(record => [record.name, record]),
     );
@@ -28,30 +52,61 @@ export class RunFreshness {
     this.broken = new Set(
       analysis.steps.filter(step => step.cells.some(cell => faulty.has(cell))).map(step => step.name),
     );
+    this.findCellStates();
   }
 
+  /** A step's record in the run, where it may have had another name. */
   record(step: string): StepRecord | undefined {
-    return this.records.get(step);
+    return this.records.get(this.stepNames.get(step) ?? step);
   }
 
   status(step: string): Status | undefined {
-    const status = this.record(step)?.status;
-    if (this.broken.has(step) && status !== 'running') {
+    const record = this.record(step);
+    if (this.broken.has(step) && record?.status !== 'running') {
       return 'broken';
     }
-    const hasEnded = status !== undefined && status !== 'running' && status !== 'waiting';
-    return hasEnded && this.isEdited(step) ? 'edited' : status;
+    return record && this.hasFailure(record) ? 'failed' : this.shown(record?.status, this.staleReason(step));
   }
 
-  get isAnyEdited(): boolean {
-    return Object.keys({ ...this.run?.sources, ...this.analysis.sources }).some(step => this.isEdited(step));
+  /** Why a step's result no longer holds, as a clause. Null if it holds. */
+  staleReason(step: string): string | null {
+    return this.staleSteps.get(step) ?? null;
   }
 
-  /** The run's failures in code that has not been edited since. */
+  /** The state of a cell, by the id that it has now. Undefined for a cell of which the run says nothing. */
+  cell(id: string): CellState | undefined {
+    return this.cells.get(id);
+  }
+
+  /** Why a metric's value no longer holds. Null if it holds. */
+  metricStaleReason(metric: string): string | null {
+    const step = this.analysis.steps.find(({ metrics }) => metrics.includes(metric));
+    return step ? this.staleReason(step.name) : null;
+  }
+
+  /** Whether any of the run's results no longer holds. */
+  get isStale(): boolean {
+    return this.staleness?.is_stale ?? false;
+  }
+
+  /** Whether a record has a failure that no edit may have mended. */
+  hasFailure({ name, error }: StepRecord): boolean {
+    return !!error && !(this.isLatest && this.staleness?.mended.includes(name));
+  }
+
+  /** The run's failures that no edit may have mended. */
   get failures(): Failure[] {
-    return [...this.records.values()].flatMap(({ name, error }) =>
-      error && !this.isEdited(name) ? [this.withCurrentCell(error)] : [],
+    return [...this.records.values()].flatMap(record =>
+      record.error && this.staleness && !this.staleness.mended.includes(record.name)
+        ? [this.withCurrentCell(record.error)]
+        : [],
     );
+  }
+
+  /** Whether steps failed, and edits may have mended them all. */
+  get isMended(): boolean {
+    const failed = [...this.records.values()].filter(record => record.error);
+    return failed.length > 0 && !failed.some(record => this.hasFailure(record));
   }
 
   /** A copy of the failure, with the id that its cell has now. */
@@ -59,27 +114,43 @@ export class RunFreshness {
     return { ...failure, cell: this.currentCellId(failure.cell) };
   }
 
-  /**
-   * The id that a cell of the run has now. A notebook of format 4.4 or older gets new cell ids each time
-   * that it is opened, so its cells are matched by position.
-   */
+  /** The id that a cell of the run has now. */
   currentCellId(cell: string | null): string | null {
-    const { cells } = this.analysis;
-    const isIncluded = cell?.includes('/');
-    const stillExists = cells.some(({ id }) => id === cell);
-    if (isIncluded || stillExists || cells.length !== this.run?.cells.length || this.isAnyEdited) {
-      return cell;
-    }
-    return cells[this.run.cells.indexOf(cell ?? '')]?.id ?? null;
+    return this.cellIds.get(cell ?? '') ?? cell;
   }
 
-  /**
-   * Whether a step's code differs from what ran. If the run recorded no sources, nothing counts as edited.
-   */
-  private isEdited(step: string): boolean {
-    const recorded = this.run?.sources ?? {};
-    const kind = this.record(step)?.kind ?? 'step';
-    const key = kind === 'step' ? step : SETUP_SOURCE_KEY;
-    return SETUP_SOURCE_KEY in recorded && recorded[key] !== this.analysis.sources[key];
+  private shown(status: RunStatus | undefined, staleReason: string | null): CellState['status'] | undefined {
+    if (status === 'waiting' || status === 'running') {
+      return status;
+    }
+    return this.staleness ? (staleReason ? 'stale' : status) : undefined;
+  }
+
+  private findCellStates(): void {
+    const { analysis, cellStatuses } = this;
+    const statuses = new Map<string, RunStatus | undefined>(
+      Object.entries(cellStatuses ?? {}).map(([id, status]) => [this.cellIds.get(id) ?? id, status]),
+    );
+    if (cellStatuses && !statuses.size) {
+      // The run has no details, so each cell shows its step's status.
+      for (const { name, cells } of analysis.steps) {
+        cells.forEach(id => statuses.set(id, this.record(name)?.status));
+      }
+    }
+    const reasons = new Map(Object.entries(this.staleness?.cells ?? {}));
+    const places = new Map(Object.entries(analysis.places));
+    const skipped = new Set(analysis.cells.filter(({ role }) => role === 'skip').map(({ id }) => id));
+    for (const id of new Set([...statuses.keys(), ...reasons.keys()])) {
+      const staleReason = reasons.get(id) ?? null;
+      const status = this.shown(statuses.get(id), staleReason);
+      if (status && !skipped.has(id)) {
+        this.cells.set(id, { status, staleReason });
+        const reference = places.get(id)?.reference;
+        const other = reference && this.cells.get(reference);
+        if (reference && (!other || RANKED.indexOf(status) < RANKED.indexOf(other.status))) {
+          this.cells.set(reference, { status, staleReason });
+        }
+      }
+    }
   }
 }

@@ -16,7 +16,7 @@ const MARKS: Record<Status, string> = {
   failed: 'm5.6 5.6 4.8 4.8m0-4.8-4.8 4.8',
   skipped: 'M5 8h6',
   cancelled: 'M6.2 6.2h3.6v3.6H6.2z',
-  edited: 'm5.3 10.7.5-2 3.4-3.4 1.5 1.5-3.4 3.4z',
+  stale: 'm5.3 10.7.5-2 3.4-3.4 1.5 1.5-3.4 3.4z',
   broken: 'M8 4.8v3.7M8 11.2h.01',
 };
 
@@ -38,15 +38,48 @@ export function StatusMark({ status }: { status: Status | undefined }) {
   );
 }
 
+/** `StatusIcon` for the cells' labels, which React does not draw. */
+export function statusIconHtml(status: Status): string {
+  const shapes = `<circle cx="8" cy="8" r="6.5"/><path d="${MARKS[status]}"/>`;
+  return `<svg class="kale-StatusIcon" data-status="${status}" viewBox="0 0 16 16" aria-hidden="true">${shapes}</svg>`;
+}
+
+/** A status in a word or two. */
+export function statusWord(status: Status): string {
+  const words: Partial<Record<Status, string>> = {
+    succeeded: 'done',
+    skipped: 'not run',
+    broken: 'has errors',
+  };
+  return words[status] ?? status;
+}
+
 /** A step's status in words, such as "done, 1.2 s". */
 export function describeStatus(freshness: RunFreshness, step: string): string {
-  const words: Partial<Record<Status, string>> = {
-    succeeded: `done, ${formatDuration(freshness.record(step)?.seconds ?? 0)}`,
-    broken: 'has errors',
-    edited: 'edited since the run',
-  };
   const status = freshness.status(step);
-  return status ? (words[status] ?? status) : '';
+  const time = status === 'succeeded' ? `, ${formatDuration(freshness.record(step)?.seconds ?? 0)}` : '';
+  return status ? statusWord(status) + time : '';
+}
+
+/** The reason for a step's status, as a clause: why it is stale, was not cached or was left out. Else ''. */
+export function explainStatus(freshness: RunFreshness, step: string): string {
+  const status = freshness.status(step);
+  const record = freshness.record(step);
+  return (
+    (status === 'stale' ? freshness.staleReason(step) : status === record?.status && record?.reason) || ''
+  );
+}
+
+/** Marks a value as stale, if there is a reason. */
+export function StaleMark({ reason }: { reason: string | null }) {
+  return (
+    reason && (
+      <span className="kale-Stale" role="img" aria-label={`stale: ${reason}`} title={`Stale: ${reason}.`}>
+        <StatusIcon status="stale" />
+        stale
+      </span>
+    )
+  );
 }
 
 export function FailureView({ failure, panel }: { failure: Failure; panel: NotebookPanel }) {

@@ -4,7 +4,7 @@ import React, { useId, useMemo } from 'react';
 
 import type { Edge } from '../../protocol';
 import type { RunFreshness } from '../../state/run-freshness';
-import { describeStatus, StatusMark } from '../../ui/status';
+import { describeStatus, explainStatus, StatusMark } from '../../ui/status';
 import { stepColours } from '../../ui/step-colours';
 import type { PageProps } from '../page-props';
 import { arc, type Box, layOut, NODE_HEIGHT, type Shape } from './layout';
@@ -173,11 +173,7 @@ interface NodeProps {
 
 function Node({ name, text, box, colour, freshness, selected, isTabStop, onClick }: NodeProps) {
   const status = freshness.status(name);
-  const description = [
-    name,
-    describeStatus(freshness, name),
-    status === freshness.record(name)?.status && freshness.record(name)?.reason,
-  ];
+  const description = [name, describeStatus(freshness, name), explainStatus(freshness, name)];
   return (
     box && (
       <g

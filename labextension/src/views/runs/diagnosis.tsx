@@ -6,7 +6,22 @@ import type { Cause, Diagnosis } from '../../protocol';
 import { CellLink } from '../../ui/components';
 import type { PageProps } from '../page-props';
 
-export function StepDiagnosis({ step, ...page }: PageProps & { step: string }) {
+export function StepDiagnosis(props: PageProps & { step: string }) {
+  const { freshness, step } = props;
+  if (!freshness.isMended) {
+    return <DiagnosisOfStep {...props} />;
+  }
+  return (
+    freshness.record(step)?.error && (
+      <details className="kale-Disclosure">
+        <summary>Why it failed before the edit</summary>
+        <DiagnosisOfStep {...props} />
+      </details>
+    )
+  );
+}
+
+function DiagnosisOfStep({ step, ...page }: PageProps & { step: string }) {
   const { reports, runs } = page.pipeline;
   const { diagnosis, diagnosisError } = reports;
   const hasFailed = page.freshness.record(step)?.status === 'failed' && runs.run?.status === 'failed';

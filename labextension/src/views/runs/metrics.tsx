@@ -4,6 +4,7 @@ import React from 'react';
 
 import { Section } from '../../ui/components';
 import { formatMetric, formatNumber, metricValue } from '../../ui/format';
+import { StaleMark } from '../../ui/status';
 import type { PageProps } from '../page-props';
 
 const PLOT = { width: 56, height: 18, margin: 2.5 };
@@ -22,7 +23,7 @@ export function MetricChange({ from, to }: { from: unknown; to: unknown }) {
   );
 }
 
-export function Metrics({ pipeline, analysis }: PageProps) {
+export function Metrics({ pipeline, analysis, freshness }: PageProps) {
   const names = Object.keys(analysis.metrics);
   const { run, history } = pipeline.runs;
   const upToShown = run && history.includes(run) ? history.slice(history.indexOf(run)).reverse() : [];
@@ -46,6 +47,7 @@ export function Metrics({ pipeline, analysis }: PageProps) {
                   >
                     {formatMetric(run, name)}
                   </span>
+                  {value !== null && <StaleMark reason={freshness.metricStaleReason(name)} />}
                   <MetricChange from={trend.at(-2)} to={value} />
                 </dd>
               </div>

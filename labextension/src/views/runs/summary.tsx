@@ -70,24 +70,25 @@ export function RunSummary(page: PageProps) {
     run.status === 'running' && run.estimate && !run.estimate.untimed.length ? run.estimate.seconds : 0;
   const facts = [
     formatStartTime(run),
-    freshness.isAnyEdited && 'edited since',
+    freshness.isStale && 'stale: edited since',
     run.engine !== DEFAULT_ENGINE && `on ${run.engine}`,
     cached > 0 && `${cached} of ${run.steps.length} cached`,
     describeReuse([...run.setup, ...run.steps]),
     run.queued_seconds >= 1 && `queued for ${formatDuration(run.queued_seconds)}`,
     expected >= 1 && `about ${formatDuration(expected)}`,
   ];
+  const isOutdated = run.status === 'succeeded' ? freshness.isStale : freshness.isMended;
   // Equal failures are shown once, because a broken import fails every first step alike.
   const failed = new Map(
     [...run.setup, ...run.steps]
       .reverse()
-      .filter(step => step.error)
+      .filter(step => freshness.hasFailure(step))
       .map(step => [JSON.stringify(step.error), step]),
   );
   return (
     <div className="kale-Run" data-run={run.id} data-status={run.status}>
       <div className="kale-Run-head" role="status">
-        <StatusIcon status={freshness.isAnyEdited && run.status === 'succeeded' ? 'edited' : run.status} />
+        <StatusIcon status={isOutdated ? 'stale' : run.status} />
         <strong>{headline(run)}</strong>
         {run.status !== 'running' && (
           <span className="kale-mod-end">
@@ -126,7 +127,7 @@ export function RunSummary(page: PageProps) {
               />
             ),
         )}
-      <RunDiagnosis {...page} />
+      {!freshness.isMended && <RunDiagnosis {...page} />}
       {run.notices.map((notice, index) => (
         <p key={index} className="kale-Run-notice">
           {notice}

@@ -56,6 +56,7 @@ function StepDetails({
           <span className="kale-Step-outcome">{describeStatus(freshness, step.name)}</span>
         </div>
       )}
+      {freshness.status(step.name) === 'stale' && <p>Stale: {freshness.staleReason(step.name)}.</p>}
       <StepDiagnosis pipeline={pipeline} analysis={analysis} freshness={freshness} step={step.name} />
       {record?.reason && (
         <p className="kale-mod-quiet">

@@ -5,7 +5,7 @@ import React, { lazy, Suspense, useEffect, useRef } from 'react';
 
 import type { Edge, Step } from '../../protocol';
 import { CommandButton, Placeholder, Section } from '../../ui/components';
-import { describeStatus, StatusIcon } from '../../ui/status';
+import { describeStatus, explainStatus, StatusIcon } from '../../ui/status';
 import { stepColours } from '../../ui/step-colours';
 import type { PageProps } from '../page-props';
 import { Details } from './details';
@@ -125,7 +125,7 @@ function Row({ step, edges, colour, ...page }: RowProps) {
         <span className="kale-Step-name" title={step.name}>
           {step.name}
         </span>
-        <span className="kale-Step-outcome">
+        <span className="kale-Step-outcome" title={explainStatus(page.freshness, step.name)}>
           {status
             ? describeStatus(page.freshness, step.name)
             : edges.length > 0 && `after ${edges.map(edge => edge.source).join(', ')}`}
