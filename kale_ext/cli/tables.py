@@ -8,11 +8,16 @@ from kale_ext.cli.terminal import Terminal
 _MAX_CELL_WIDTH = 60
 
 
-def show_table(out: Terminal, rows: Sequence[Sequence[str]], styles: Sequence[str] | None = None) -> None:
-    """Show aligned columns. The first row is the heading; `styles` has one style for each other row."""
+def show_table(
+    out: Terminal, rows: Sequence[Sequence[str]], styles: Sequence[str] | None = None, *, whole: bool = False
+) -> None:
+    """Show aligned columns. The first row is the heading; `styles` has one style for each other row.
+
+    A long cell is cut, unless `whole`: two values must not look the same because they start alike.
+    """
     if styles is None:
         styles = [""] * (len(rows) - 1)
-    shortened = [[_shortened(text) for text in row] for row in rows]
+    shortened = [[text if whole else _shortened(text) for text in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*shortened, strict=True)]
     for row, style in zip(shortened, ["bold", *styles], strict=True):
         out.line(("  ".join(map(str.ljust, row, widths)).rstrip(), style))
@@ -22,11 +27,9 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _MAX_CELL_WIDTH else f"{text[: _MAX_CELL_WIDTH - 3]}..."
 
 
-def short_value(value: object) -> str:
-    """A metric's or a parameter's value, with at most six significant digits."""
-    if value is None:
-        return "-"
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+def value_text(value: object) -> str:
+    """A metric's or a parameter's value, with the digits that `print` gives it."""
+    return "-" if value is None else str(value)
 
 
 def local_time(timestamp: str) -> str:

@@ -90,6 +90,7 @@ class Katib:
         if experiment and owner != experiment:
             raise ClusterError(f"Not found: the experiment '{experiment}' has no trial '{trial}'.", 404)
         points = points_of(trial, found["metadata"]["creationTimestamp"], self._seconds)
+        points += to_sweep.not_finite_points(found)
         return sorted(points, key=lambda point: point.time), to_sweep.objective_of(found)
 
     def stop(self, name: str) -> bool:

@@ -5,12 +5,12 @@ messages, so they are written and read here.
 """
 
 import logging
+import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
-from kale_ext.katib.to_sweep import finite_number
 from kale_ext.kubeflow.client.in_cluster import pod_namespace
 from kale_ext.model.errors import ClusterError, UsageError
 from kale_ext.model.sweep import Point
@@ -63,8 +63,12 @@ def _points(reply: bytes, created: float) -> Iterator[Point]:
             stated = datetime.fromisoformat(_last_value(entry, 1).decode())
             if stated.year > 1:  # The collector gives the year 1 to a line that has no time.
                 moment = stated.timestamp()
-        if (value := finite_number(_last_value(metric, 2).decode())) is not None:
-            yield Point(_last_value(metric, 1).decode(), value, moment)
+        with suppress(ValueError):  # Katib writes "unavailable" for a trial that reported nothing.
+            value = float(_last_value(metric, 2).decode())
+            name = _last_value(metric, 1).decode()
+            yield (
+                Point(name, value, moment) if math.isfinite(value) else Point(name, None, moment, repr(value))
+            )
 
 
 def _last_value(message: bytes, field_number: int) -> bytes:

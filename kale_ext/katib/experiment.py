@@ -15,8 +15,8 @@ from kale_ext.model.sweep_secrets import with_labels
 
 NOTEBOOK_ANNOTATION = "kale-ext/notebook"
 VALUES_ANNOTATION = "kale-ext/values"
-"""Holds the Python values that the labels in the lists stand for, those of the fixed parameters, and the
-names of the metrics whose final value counts."""
+"""Holds the Python values that the labels in the lists stand for, those of the fixed parameters, the
+names of the metrics whose final value counts, and what to call the metrics."""
 
 # Katib pastes a value into the Job's JSON as it is, and Kubernetes then expands dollar signs.
 _UNSAFE = re.compile(r'["\\$\x00-\x1f\x7f-\x9f\u2028\u2029]')
@@ -40,6 +40,7 @@ class KatibSearch:
     """By input of the package, what is sent for the `fixed` values and the secret defaults."""
     secrets: SecretArguments = field(default_factory=SecretArguments)
     """What `arguments` and `conversions` refer to in place of each secret."""
+    metric_labels: dict[str, str] = field(default_factory=dict)
 
 
 def values_by_label(dimension: Dimension) -> dict[str, Any]:
@@ -64,6 +65,7 @@ def manifest_of(
         "lists": {d.name: _as_source(values_by_label(d)) for d in spec.dimensions if d.values},
         "fixed": _as_source(masked_parameters(search.fixed)),
         "final": spec.objective.final,
+        "labels": search.metric_labels,
     }
     trial_config = {
         "name": name,

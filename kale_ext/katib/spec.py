@@ -16,6 +16,7 @@ from kale_ext.kubeflow.client.arguments import arguments_for
 from kale_ext.kubeflow.compiler.secret_parameters import secret_defaults
 from kale_ext.masking.names import is_secret_parameter
 from kale_ext.model.errors import UsageError
+from kale_ext.model.metric_labels import metric_labels
 from kale_ext.model.sweep import Dimension, SweepSpec
 from kale_ext.model.sweep_secrets import labelled
 from kale_ext.runs.planned_notebook import PlannedNotebook
@@ -101,6 +102,7 @@ class SearchReader:
             policy,
             self._arguments,
             self._secrets,
+            metric_labels(self._plan.metrics),
         )
 
     @contextmanager

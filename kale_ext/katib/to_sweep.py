@@ -10,11 +10,12 @@ from typing import Any, get_args
 
 from kale_ext.katib.experiment import NOTEBOOK_ANNOTATION, VALUES_ANNOTATION
 from kale_ext.katib.models import KatibExperiment
-from kale_ext.katib.trial_main import RUN_ANNOTATION, STOP_ANNOTATION
+from kale_ext.katib.trial_main import NOT_FINITE_ANNOTATION, RUN_ANNOTATION, STOP_ANNOTATION
 from kale_ext.model.sweep import (
     Dimension,
     MedianStop,
     Objective,
+    Point,
     SweepRecord,
     SweepSpec,
     SweepStatus,
@@ -140,6 +141,7 @@ def sweep_of(experiment: dict[str, Any], trials: Iterable[dict[str, Any]]) -> Sw
     sweep.reason = summary.reason
     sweep.seconds = _seconds(experiment)
     sweep.fixed = {name: _literal(source) for name, source in mapping_at(values, "fixed").items()}
+    sweep.metric_labels = {name: str(label) for name, label in mapping_at(values, "labels").items()}
     sweep.trials = sorted((_trial(each, spec, lists) for each in trials), key=lambda t: (t.started, t.name))
     return without_secrets(sweep)
 
@@ -195,6 +197,22 @@ def _dimension(name: str, stated: dict[str, Any], sources: dict[str, Any]) -> Di
     )
 
 
+def not_finite_points(trial: dict[str, Any]) -> list[Point]:
+    """A Trial's points that were NaN or infinite, which Katib's DB does not have."""
+    listed = _list_at(_not_finite(trial), "points")
+    try:
+        return [Point(str(name), None, float(moment), str(flag)) for name, flag, moment in listed]
+    except (ValueError, TypeError):
+        return []
+
+
+def _not_finite(trial: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return mapping_at(json.loads(mapping_at(trial, "metadata", "annotations")[NOT_FINITE_ANNOTATION]))
+    except (KeyError, ValueError, TypeError):
+        return {}
+
+
 def _trial(found: dict[str, Any], spec: SweepSpec, lists: dict[str, Any]) -> Trial:
     metadata = found["metadata"]
     condition, message = _condition(found)
@@ -208,6 +226,7 @@ def _trial(found: dict[str, Any], spec: SweepSpec, lists: dict[str, Any]) -> Tri
     trial.kfp_run = mapping_at(metadata, "annotations").get(RUN_ANNOTATION)
     trial.started = metadata["creationTimestamp"]
     trial.seconds = _seconds(found)
+    trial.metric_flags = {name: str(flag) for name, flag in mapping_at(_not_finite(found), "ended").items()}
     if trial.status in ("Succeeded", "EarlyStopped"):
         observed = _by_name(mapping_at(found, "status", "observation"), "metrics")
         for name in (spec.objective.metric, *spec.objective.additional):

@@ -20,6 +20,9 @@ from urllib.parse import urlencode, urlsplit
 POINT_MARK = "kale-ext metric: "
 RUN_ANNOTATION = "kubeflow-kale.org/kfp-run-uuid"
 STOP_ANNOTATION = "kale-ext/stopped"
+NOT_FINITE_ANNOTATION = "kale-ext/not-finite"
+"""Holds a trial's NaNs and infinities. Katib's collector must not get them: it would rank trials by them."""
+_MAX_NOT_FINITE = 1000  # Kubernetes allows 256 KiB of annotations.
 # In seconds, while following a run
 _MAX_PAUSE = 5.0
 _MAX_OUTAGE = 600.0
@@ -105,7 +108,9 @@ class TrialRunner:
         self.pods = f"/api/v1/namespaces/{self.config['run_namespace'] or self.namespace}/pods"
         self.is_stopped = False
         self.printed: set[tuple[str, float | None, float]] = set()
-        self.objective: tuple[float, float | None] = (0.0, 0.0)  # The latest time, and the value then
+        self.latest: dict[str, tuple[float, str]] = {}  # By metric, the latest time and the flag then
+        self.not_finite: list[tuple[str, str, float]] = []  # Each such point's metric, flag and time
+        self.annotated = ""
         self.read_until: dict[str, str] = {}  # By pod, the time of the last line that was read
         self.fully_read: set[str] = set()
 
@@ -145,7 +150,8 @@ class TrialRunner:
                 self.terminate(run)
         if state != "SUCCEEDED":
             return f"Run {run} ended as {state}." if state else "The trial was stopped."
-        return "The objective ended as NaN or infinite." if self.objective[1] is None else None
+        _, flag = self.latest.get(self.config["objective"], (0.0, ""))
+        return "The objective ended as NaN or infinite." if flag else None
 
     def terminate(self, run: str) -> None:
         """Stop the run. A refusal is only printed: it must not hide the error that ended the trial."""
@@ -167,6 +173,7 @@ class TrialRunner:
                 # The state first: the logs of a run that has ended are whole.
                 state = self.kubeflow("GET", f"runs/{run}").get("state")
                 self.read_logs(run)
+                self.annotate_not_finite()
                 if state in ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELED"):
                     return str(state)
                 answered = time.monotonic()
@@ -205,17 +212,28 @@ class TrialRunner:
             if phase in ("Succeeded", "Failed"):
                 self.fully_read.add(name)
 
-    def report(self, name: str, value: float | None, moment: float) -> None:
+    def report(self, name: str, value: float | None, moment: float, flag: str = "not finite") -> None:
         """Print a value for Katib's collector, once, if the Experiment declares its metric."""
         declared = self.config["metrics"].get(str(name).lower().replace("_", "-"))
         if not declared or (declared, value, moment) in self.printed:
             return
         self.printed.add((declared, value, moment))
-        if declared == self.config["objective"] and moment >= self.objective[0]:
-            self.objective = moment, value
-        if value is not None:
+        if moment >= self.latest.get(declared, (0.0, ""))[0]:
+            self.latest[declared] = moment, flag if value is None else ""
+        if value is None:
+            self.not_finite.append((declared, str(flag)[:40], moment))
+        else:
             stamp = f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
             print(f"{stamp} metric {declared}={float(value)!r}", flush=True)
+
+    def annotate_not_finite(self) -> None:
+        """Note on the Trial which points were no finite number, and which metrics ended so."""
+        ended = {name: flag for name, (_, flag) in self.latest.items() if flag}
+        text = json.dumps({"points": self.not_finite[:_MAX_NOT_FINITE], "ended": ended})
+        if self.not_finite and text != self.annotated:
+            with suppress(RequestError):  # Only the plots need it.
+                self.annotate(NOT_FINITE_ANNOTATION, text)
+                self.annotated = text
 
 
 def main() -> int:

@@ -60,6 +60,8 @@ class ComparisonRow:
     values: list[Any]
     """One value for each run, in the order of `Comparison.runs`. None where a run lacks it."""
     differs: bool
+    label: str = ""
+    """What to call the row. Only a metric's may differ from `name`."""
 
 
 @dataclass(frozen=True, slots=True)

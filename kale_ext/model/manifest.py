@@ -199,6 +199,8 @@ class Manifest:
     """The digest of the code that ran, as in `Part.code`."""
     code_seconds: float = 0.0
     """How much of `seconds` the part's own code took."""
+    working_seconds: float = 0.0
+    """How long the worker worked on the part, without the time that it was held. Zero if it did not say."""
     read_names: dict[str, str | None] = field(default_factory=dict)
     """The reference that each name had when the part read it. None where the name was unbound."""
     read_segments: dict[str, str] = field(default_factory=dict)

@@ -3,7 +3,8 @@
 Memory and sizes are in bytes.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from kale_ext.model.plan import Edge
@@ -52,6 +53,8 @@ class Statement:
     """
     finished: bool = True
     """False if the process ended while the statement ran."""
+    cached: bool = field(default=False, kw_only=True)
+    """Whether its step came from the cache, so that the figures are those of the run that made it."""
     files_read: list[str] = field(default_factory=list)
     files_written: list[str] = field(default_factory=list)
     inside: list[SampledCall] = field(default_factory=list)
@@ -79,8 +82,10 @@ class Phases:
 
     waiting: float = 0.0
     """The time after it could have started: for a core or other resources, and for discarded attempts."""
+    launch: float = field(default=0.0, kw_only=True)
+    """Waiting for a process: for Python to start and import ahead, and on Dask for a worker and transfers."""
     startup: float = 0.0
-    """Starting the process, importing, and restoring the process's state."""
+    """In the process: the imports that it lacks, and restoring its state."""
     loading: float = 0.0
     code: float = 0.0
     """Running the statements."""
@@ -90,7 +95,7 @@ class Phases:
 
     @property
     def working(self) -> float:
-        """The sum of all phases but the waiting."""
+        """The sum of all phases but the waiting and the launch."""
         return self.startup + self.loading + self.code + self.showing + self.saving
 
 
@@ -99,8 +104,16 @@ class PartTiming:
     """One bar of the timeline: a step, or a part of a resumed one."""
 
     start: float
-    """When the waiting ended and the work began, in seconds after the run's start."""
+    """When the waiting and the launch ended and the work began, in seconds after the run's start."""
     phases: Phases
+
+    def intervals(self) -> Iterator[tuple[str, float, float]]:
+        """Each phase that took time: its name, its start and its seconds."""
+        start = self.start - self.phases.waiting - self.phases.launch
+        for phase, seconds in asdict(self.phases).items():
+            if seconds > 0:
+                yield phase, start, seconds
+            start += seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,15 +123,18 @@ class StepProfile:
     name: str
     status: StepStatus
     origin: str | None
-    """The run whose times these are, if the step was cached."""
+    """The run that made the result, if the step was cached."""
     seconds: float
-    """The sum of the step's phases, without the waiting."""
+    """How long the step worked in this run, as the run's record says."""
     phases: Phases
+    """In this run, so all zero for a cached step."""
     cpu_seconds: float
     memory: int
     critical: bool
     """Whether the step is on the critical path."""
     stretches: list[PartTiming]
+    saved_seconds: float = 0.0
+    """How long what came from the cache took in the run that made it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,7 +190,9 @@ class Report:
 
     run: RunRecord
     phases: Phases
-    """The steps' phases, added up."""
+    """The steps' phases, added up. Steps overlap, so a sum may be longer than the run."""
+    elapsed: Phases = field(default_factory=Phases, kw_only=True)
+    """For how much of the run at least one step was in each phase."""
     critical_path: list[str]
     """The longest chain of steps that wait for each other. No number of cores makes a run shorter."""
     steps: list[StepProfile]
@@ -195,3 +213,5 @@ class Provenance:
     statements: list[Statement]
     titles: dict[str, str]
     """The titles of the statements' cells, by cell id."""
+    metric_labels: dict[str, str] = field(default_factory=dict)
+    """What to call each metric, by its name."""

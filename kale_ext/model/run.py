@@ -116,6 +116,7 @@ class StepRecord:
     name: str
     status: StepStatus = "waiting"
     seconds: float = 0.0
+    """How long the step worked in this run. Its wait for a process, or while it was held, does not count."""
     error: Failure | None = None
     logs: list[str] = field(default_factory=list)
     """For each part of the step, the folder in the run's folder that has its stdout.log and stderr.log."""
@@ -130,6 +131,8 @@ class StepRecord:
     """The resources that the step's job was allocated."""
     spans: list[list[float]] = field(default_factory=list)
     """For each of `logs`, when the engine started the part and saw it end, in Unix time."""
+    cached_logs: list[str] = field(default_factory=list, kw_only=True)
+    """Those of `logs` whose parts came from the cache. A resumed step may have some that ran, too."""
     kind: PartKind = "step"
     retried: list[Failure] = field(default_factory=list)
     """The failures after which the step was tried again, the earliest first."""
@@ -156,6 +159,8 @@ class RunRecord:
     metrics: dict[str, MetricValue] = field(default_factory=dict)
     metric_flags: dict[str, str] = field(default_factory=dict)
     """Why a metric is null: "nan", "inf", "-inf" or "not a number (TYPE)"."""
+    metric_labels: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """What to call each metric, such as "test_accuracy" for "test-accuracy"."""
     steps: list[StepRecord] = field(default_factory=list)
     setup: list[StepRecord] = field(default_factory=list)
     """Code outside the steps: what runs once in shared cells, and the metrics cell."""

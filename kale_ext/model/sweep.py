@@ -82,6 +82,13 @@ class Point:
     """None if it was NaN or infinite."""
     time: float
     """Seconds since 1970."""
+    flag: str = ""
+    """Why `value` is None, such as "nan", "inf" or "-inf". The first release did not record that."""
+
+    @property
+    def outcome(self) -> float | str:
+        """The value, or why there is none."""
+        return (self.flag or "not finite") if self.value is None else self.value
 
 
 @dataclass(slots=True)
@@ -101,6 +108,8 @@ class Trial:
     """Why it did not succeed."""
     started: str = ""
     seconds: float = 0.0
+    metric_flags: dict[str, str] = field(default_factory=dict)
+    """The metrics whose last value was no finite number, each with what it was; also if the trial failed."""
 
     def score(self, objective: Objective) -> float | None:
         """The value by which the trial is compared with others. None if it cannot be the best.
@@ -134,6 +143,8 @@ class SweepRecord:
     seconds: float = 0.0
     fingerprint: str = ""
     """A digest of the code and the search. Only a sweep with the same one can be resumed."""
+    metric_labels: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """What to call each metric, such as "test_accuracy" for "test-accuracy"."""
     format: int = SWEEP_FORMAT
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import astuple, replace
+from dataclasses import fields, replace
 from datetime import datetime
 
 from kale_ext.model.report import CellProfile, PartTiming, Phases, Statement, StatementFlow, StepProfile
@@ -25,7 +25,8 @@ def timed_statements(past: PastRun, flows: list[StatementFlow]) -> list[Statemen
         elif flow.at in slowest_replays:
             statements.append(_with_timing(flow.statement, *slowest_replays[flow.at]))
         elif flow.statement.repeated or (manifest and manifest.ran):
-            statements.append(replace(flow.statement))  # Too quick to time, or cached without times
+            # Too quick to time, or cached without times
+            statements.append(replace(flow.statement, cached=bool(run and run.is_cached)))
     longest = max((statement.seconds for statement in statements), default=0.0)
     for statement in statements:
         statement.weight = statement.seconds / longest if longest else 0.0
@@ -60,6 +61,7 @@ def _with_timing(statement: Statement, timing: Timing, run: PartRun) -> Statemen
         memory=timing.memory,
         memory_added=timing.added,
         finished=timing.seconds is not None,
+        cached=run.is_cached,
         files_read=[path for path, written in timing.files.items() if not written],
         files_written=[path for path, written in timing.files.items() if written],
         inside=timing.inside,
@@ -94,26 +96,32 @@ def step_profiles(past: PastRun, statements: list[Statement]) -> tuple[list[Step
     """The steps' profiles in notebook order, and the names of the steps on the critical path."""
     record = past.record
     run_start = datetime.fromisoformat(record.started).timestamp()
-    stretches = {
-        part_id: PartTiming(round(run.began - run_start, 4), _phases(run, past))
-        for part_id, run in past.parts.items()
-    }
-    critical_parts = _critical_parts(past, stretches)
+    stretches = {part_id: _stretch(run, past, run_start) for part_id, run in past.parts.items()}
+    critical_parts = [
+        part_id for part_id in _critical_parts(past, stretches) if not past.parts[part_id].is_cached
+    ]
     critical_path = list(dict.fromkeys(past.parts[part_id].step.name for part_id in critical_parts))
 
     stretches_by_step: dict[str, list[PartTiming]] = defaultdict(list)
+    saved: dict[str, float] = defaultdict(float)
     for part_id, run in past.parts.items():
         stretches_by_step[run.step.name].append(stretches[part_id])
+        if run.is_cached:
+            saved[run.step.name] += _work(run).working
     statements_by_step: dict[str, list[Statement]] = defaultdict(list)
     for statement in statements:
-        if not statement.repeated:
+        if not (statement.repeated or statement.cached):
             statements_by_step[statement.step].append(statement)
 
     first_positions = {part.step: part.position for part in reversed(past.snapshot.parts)}
     steps = sorted((*record.setup, *record.steps), key=lambda step: first_positions.get(step.name, 0))
     profiles = [
         _step_profile(
-            step, stretches_by_step[step.name], statements_by_step[step.name], step.name in critical_path
+            step,
+            stretches_by_step[step.name],
+            statements_by_step[step.name],
+            step.name in critical_path,
+            saved[step.name],
         )
         for step in steps
     ]
@@ -121,19 +129,20 @@ def step_profiles(past: PastRun, statements: list[Statement]) -> tuple[list[Step
 
 
 def _step_profile(
-    step: StepRecord, stretches: list[PartTiming], statements: list[Statement], critical: bool
+    step: StepRecord, stretches: list[PartTiming], statements: list[Statement], critical: bool, saved: float
 ) -> StepProfile:
     phases = sum_phases(stretch.phases for stretch in stretches)
     return StepProfile(
         name=step.name,
         status=step.status,
         origin=step.origin,
-        seconds=round(phases.working, _DECIMALS) if stretches else step.seconds,
+        seconds=step.seconds or round(phases.working, _DECIMALS),  # A cancelled step has none in its record.
         phases=phases,
         cpu_seconds=_cpu_seconds(statements),
         memory=_peak_memory(statements),
         critical=critical,
         stretches=stretches,
+        saved_seconds=round(saved, _DECIMALS),
     )
 
 
@@ -146,23 +155,46 @@ def _peak_memory(statements: list[Statement]) -> int:
 
 
 def sum_phases(phases: Iterable[Phases]) -> Phases:
-    columns = zip(*map(astuple, phases), strict=True)
-    return Phases(*(round(sum(column), _DECIMALS) for column in columns))
+    listed = list(phases)
+    return _rounded(
+        {field.name: sum(getattr(each, field.name) for each in listed) for field in fields(Phases)}
+    )
 
 
-def _phases(run: PartRun, past: PastRun) -> Phases:
-    """Divides a part's time into phases, from what the worker and the scheduler measured."""
+def elapsed_phases(steps: list[StepProfile]) -> Phases:
+    """For how long at least one step was in each phase. What steps spent side by side counts once."""
+    seconds: dict[str, float] = defaultdict(float)
+    counted_to: dict[str, float] = {}
+    intervals = (each for step in steps for stretch in step.stretches for each in stretch.intervals())
+    for phase, start, length in sorted(intervals):
+        begin = max(start, counted_to.get(phase, start))
+        counted_to[phase] = max(begin, start + length)
+        seconds[phase] += counted_to[phase] - begin
+    return _rounded(seconds)
+
+
+def _rounded(seconds: dict[str, float]) -> Phases:
+    return Phases(**{phase: round(each, _DECIMALS) for phase, each in seconds.items()})
+
+
+def _work(run: PartRun) -> Phases:
+    """The phases that the worker measured."""
     measured = run.timings.phases
     code = sum(_seconds(timing, run) for key, timing in run.timings.statements.items() if not _is_replay(key))
-    loading = measured.get("loading", 0.0)
-    saving = measured.get("saving", 0.0)
     showing = max(measured.get("code", 0.0) - code, 0.0)
-    held = measured.get("held", 0.0)
-    # All that the worker did not see counts as start-up. For a cached part, that is next to nothing.
-    unaccounted = run.ended - run.began - loading - code - showing - saving - held
-    startup = max(unaccounted, measured.get("startup", 0.0))
-    waiting = _waiting(run, past) + held
-    return Phases(*(round(each, _DECIMALS) for each in (waiting, startup, loading, code, showing, saving)))
+    others = {phase: measured.get(phase, 0.0) for phase in ("startup", "loading", "saving")}
+    return _rounded({"code": code, "showing": showing, **others})
+
+
+def _stretch(run: PartRun, past: PastRun, run_start: float) -> PartTiming:
+    """When a part worked in this run, and its phases. The time that it was held comes first, as waiting."""
+    if run.is_cached:
+        return PartTiming(round(run.began - run_start, 4), Phases())
+    phases, held = _work(run), run.timings.phases.get("held", 0.0)
+    phases.waiting = round(_waiting(run, past) + held, _DECIMALS)
+    # The scheduler's clock ran from when it sent the part, and the worker's from when it got it.
+    phases.launch = round(max(run.ended - run.began - phases.working - held, 0.0), _DECIMALS)
+    return PartTiming(round(run.began + phases.launch + held - run_start, 4), phases)
 
 
 def _waiting(run: PartRun, past: PastRun) -> float:
@@ -172,9 +204,7 @@ def _waiting(run: PartRun, past: PastRun) -> float:
         ready = max((other.ended for other in predecessors), default=0.0)
     else:
         ready = min(other.began for other in past.parts.values())
-    if not ready or run.step.status == "cached":
-        return 0.0
-    return max(run.began - ready, 0.0)
+    return max(run.began - ready, 0.0) if ready else 0.0
 
 
 def _critical_parts(past: PastRun, stretches: dict[str, PartTiming]) -> list[str]:

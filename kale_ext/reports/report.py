@@ -7,7 +7,13 @@ from kale_ext.analysis.statement_graph import StatementGraph
 from kale_ext.model.errors import UsageError
 from kale_ext.model.report import Lineage, Provenance, Report
 from kale_ext.reports.lineage import LineageTracer, Writers
-from kale_ext.reports.profile import cell_profiles, step_profiles, sum_phases, timed_statements
+from kale_ext.reports.profile import (
+    cell_profiles,
+    elapsed_phases,
+    step_profiles,
+    sum_phases,
+    timed_statements,
+)
 from kale_ext.reports.run_reader import read_past_run
 from kale_ext.runs.history import find_run
 from kale_ext.store.project import ProjectStore
@@ -48,6 +54,7 @@ class RunReporter:
         return Report(
             run=past.record,
             phases=sum_phases(step.phases for step in steps),
+            elapsed=elapsed_phases(steps),
             critical_path=critical_path,
             steps=steps,
             edges=list(past.snapshot.edges),
@@ -65,7 +72,7 @@ class RunReporter:
         related_ids = {*lineage.sources.statements, *lineage.dependents.statements}
         statements = [statement for statement in self._statements if statement.id in related_ids]
         titles = {each.cell: self.past.snapshot.titles.get(each.cell, "a cell") for each in statements}
-        return Provenance(self.past.record.id, lineage, statements, titles)
+        return Provenance(self.past.record.id, lineage, statements, titles, self.past.record.metric_labels)
 
     @cached_property
     def _tracer(self) -> LineageTracer:

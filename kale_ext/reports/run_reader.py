@@ -32,6 +32,11 @@ class PartRun:
     """Like `began`, in Unix time on the scheduler's clock."""
 
     @property
+    def is_cached(self) -> bool:
+        """Whether the part came from the cache, so that its timings are an earlier run's."""
+        return self.step.status == "cached" or self.attempt.folder.name in self.step.cached_logs
+
+    @property
     def successful_manifest(self) -> Manifest | None:
         """The part's manifest, or None if the part failed."""
         return self.manifest if self.manifest and not self.manifest.failure else None

@@ -21,9 +21,11 @@ def compare_records(runs: Sequence[RunRecord], snapshots: Sequence[PlanSnapshot]
         {name: s.seconds for name, s in named.items() if s.status in ("succeeded", "failed")}
         for named in steps
     ]
+    metrics = _rows("metric", [run.metrics | run.metric_flags for run in runs])
+    labels = {name: label for run in runs for name, label in run.metric_labels.items()}
     rows = [
         *parameters,
-        *_rows("metric", [run.metrics | run.metric_flags for run in runs]),
+        *(replace(row, label=labels.get(row.name, row.name)) for row in metrics),
         *_rows("code", [known for known in codes if known is not None] if None not in codes else []),
         *_rows("step", [{name: step.status for name, step in named.items()} for named in steps]),
         *_rows("seconds", timed),
@@ -36,4 +38,4 @@ def _rows(
 ) -> Iterator[ComparisonRow]:
     for name in dict.fromkeys(name for table in tables for name in table):
         values = [table.get(name) for table in tables]
-        yield ComparisonRow(kind, name, values, len(set(map(repr, values))) > 1)
+        yield ComparisonRow(kind, name, values, len(set(map(repr, values))) > 1, label=name)

@@ -229,7 +229,7 @@ class Recorder:
         manifests = [member.manifest for member in members if member.manifest]
         step.status = _status_of([member.status for member in members])
         step.origin = step.origin if step.status == "cached" else None
-        step.seconds = round(sum(manifest.seconds for manifest in manifests), 4)
+        step.seconds = round(sum(each.working_seconds or each.seconds for each in manifests), 4)
         ran = [member.manifest for member in members if member.manifest and member.status != "cached"]
         step.reused = sum(manifest.reused for manifest in ran)
         step.reused_seconds = round(sum(manifest.reused_seconds for manifest in ran), 4)
@@ -240,6 +240,7 @@ class Recorder:
         ]
         step.error = next((each.failure.masked(self._mask) for each in manifests if each.failure), None)
         step.logs = [member.attempt.folder.name for member in members if member.attempt]
+        step.cached_logs = [m.attempt.folder.name for m in members if m.attempt and m.status == "cached"]
         step.spans = [[round(m.began, 4), round(m.ended, 4)] for m in members if m.attempt]
 
     def _emit(self, event: Event, save: bool = False) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from kale_ext.masking.names import HIDDEN, is_masked, masked_parameters
 from kale_ext.masking.secrets import MissingSecretError
 from kale_ext.model.errors import UsageError
+from kale_ext.model.metric_labels import metric_labels
 from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.model.traces import Traces
 from kale_ext.notebook.executed import with_outputs, with_widgets
@@ -196,6 +197,7 @@ def _new_record(notebook: PlannedNotebook, request: RunRequest, store: ProjectSt
         parameters=masked_parameters(request.values),
         sources=source_digests(notebook.document, request.plan.steps),
         cells=[cell.id for cell in notebook.document.own_cells()],
+        metric_labels=metric_labels(request.plan.metrics),
     )
     if request.store:
         from kale_ext.store.remote import location_of

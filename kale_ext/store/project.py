@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kale_ext.masking.names import masked_parameters
 from kale_ext.model.errors import UsageError
+from kale_ext.model.metric_labels import metric_labels
 from kale_ext.model.plan import LearnedDependency
 from kale_ext.model.run import RUN_FORMAT, Failure, RunRecord
 from kale_ext.store.location import (
@@ -139,6 +140,7 @@ class ProjectStore:
                 raise UsageError(f"Run {run_id} was recorded by a later version of kale-ext.")
             record = decode(RunRecord, data)
             _add_step_kinds(record)
+            _add_metric_labels(record, self.snapshot_file(run_id))
             record.parameters = masked_parameters(record.parameters)  # Release 0.1 stored them in clear.
         except FileNotFoundError:
             raise self._no_such_run(run_id) from None
@@ -193,6 +195,15 @@ def _add_step_kinds(record: RunRecord) -> None:
     for step in record.setup:
         if step.kind == "step":
             step.kind = "metrics" if step.name == "(metrics)" else "setup"
+
+
+def _add_metric_labels(record: RunRecord, snapshot_file: Path) -> None:
+    """Migrate a record from release 0.1, which kept the metrics' variables only in the run's snapshot."""
+    if record.metrics and not record.metric_labels and not snapshot_file.is_symlink():
+        with suppress(*READ_ERRORS):
+            parts = json.loads(snapshot_file.read_bytes())["parts"]
+            variables = {name: variable for part in parts for name, variable in part["metrics"].items()}
+            record.metric_labels = metric_labels(variables)
 
 
 def _as_killed(record: RunRecord, folder: Path) -> RunRecord:

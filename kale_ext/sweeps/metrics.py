@@ -1,6 +1,7 @@
 """What a trial's points come to: its metrics, and whether it should be stopped."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from statistics import fmean, median
 
 from kale_ext.model.sweep import MedianStop, Objective, Point
@@ -15,7 +16,7 @@ def folded(name: str) -> str:
 def as_declared(points: Iterable[Point], objective: Objective) -> list[Point]:
     """The points under the names that the search gives its metrics."""
     names = {folded(name): name for name in (*objective.additional, objective.metric)}
-    return [Point(names.get(folded(point.name), point.name), point.value, point.time) for point in points]
+    return [replace(point, name=names.get(folded(point.name), point.name)) for point in points]
 
 
 def values_of(points: Iterable[Point], name: str) -> list[float | None]:
@@ -31,6 +32,12 @@ def metrics_of(points: Sequence[Point], objective: Objective) -> dict[str, float
     latest = {point.name: point.value for point in points}
     picked = {name: pick(values_of(points, name), objective.strategy_of(name)) for name in declared}
     return picked | {name: value for name, value in latest.items() if name not in declared}
+
+
+def flags_of(points: Iterable[Point]) -> dict[str, str]:
+    """The metrics whose last value was no finite number, each with what it was."""
+    latest = {point.name: point.outcome for point in points}
+    return {name: outcome for name, outcome in latest.items() if isinstance(outcome, str)}
 
 
 def lags(

@@ -13,6 +13,7 @@ from kale_ext.analysis.walker import Walker
 from kale_ext.masking.names import is_secret_parameter, masked_parameters
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
+from kale_ext.model.metric_labels import metric_labels
 from kale_ext.model.plan import Plan, as_written
 from kale_ext.model.sweep import SweepRecord, SweepSpec
 from kale_ext.model.sweep_secrets import secrets_by_label, secrets_for, with_labels
@@ -53,12 +54,11 @@ def spec_of(pipeline: PlannedNotebook) -> SweepSpec:
     declared = (objective.metric, *objective.additional)
     for name in declared:
         if folded(name) not in known and not logs and not _may_log(pipeline):
-            listed = (
-                f"It has: {', '.join(plan.metrics)}." if plan.metrics else "Tag a cell 'pipeline-metrics'."
-            )
-            raise UsageError(
-                f"The notebook has no metric '{name}'. {did_you_mean(name, plan.metrics)}{listed}"
-            )
+            # A search must spell a metric as its name does, but for case and underscores.
+            labels = metric_labels(plan.metrics).items()
+            usable = [label if folded(label) == key else key for key, label in labels]
+            listed = f"It has: {', '.join(usable)}." if usable else "Tag a cell 'pipeline-metrics'."
+            raise UsageError(f"The notebook has no metric '{name}'. {did_you_mean(name, usable)}{listed}")
     final = tuple(name for name in declared if folded(name) in known and name not in objective.strategies)
     return replace(spec, objective=replace(objective, final=final))
 
@@ -207,9 +207,11 @@ def _record_for(
     fresh = SweepRecord(new_run_id(now), pipeline.path.name, engine, now.isoformat(), with_labels(spec))
     fresh.fixed = masked_parameters(fixed)
     fresh.fingerprint = _fingerprint(pipeline, spec, fixed)
+    fresh.metric_labels = metric_labels(pipeline.plan.metrics)
     earlier = sweep_to_resume(pipeline.path, fresh, resume)
     if earlier is None:
         return fresh
+    earlier.metric_labels = fresh.metric_labels
     outdated = spec_notices(earlier.spec, pipeline.plan)
     earlier.notices = [text for text in earlier.notices if text not in outdated]
     return resumed(pipeline.path, earlier, fresh, reached_by(pipeline.plan, swept), isinstance(resume, str))

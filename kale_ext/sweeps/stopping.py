@@ -15,7 +15,7 @@ def stop_reason(record: SweepRecord) -> str:
     values = (trial.score(objective) for trial in record.trials)
     goal = objective.goal
     if goal is not None and any(v is not None and not objective.is_better(goal, v) for v in values):
-        return f"The goal of {goal:g} is reached."
+        return f"The goal of {goal:.15g} is reached."
     return ""
 
 

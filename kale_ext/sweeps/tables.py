@@ -12,7 +12,7 @@ from typing import Any
 from kale_ext.model.sweep import Objective, Point, Strategy, SweepRecord, Table, Trial
 
 MEASURED = ("Succeeded", "EarlyStopped")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|-inf", re.ASCII)
 _FORMULA = re.compile(r"\s*[=+@\-\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
 
@@ -36,22 +36,31 @@ def best_of(trials: Iterable[Trial], objective: Objective) -> str | None:
     return min(scored)[2] if scored else None
 
 
-def trial_table(sweep: SweepRecord) -> Table:
-    """A row for each trial, with the columns that Katib's own table has."""
+def trial_table(sweep: SweepRecord, for_people: bool = False) -> Table:
+    """A row for each trial, with the columns that Katib's own table has.
+
+    `for_people` gives the metrics their labels, and says "nan" or "inf" where that is why a cell is empty.
+    """
     objective, parameters = sweep.spec.objective, [dimension.name for dimension in sweep.spec.dimensions]
     metrics = [objective.metric, *objective.additional]
     has_runs = any(trial.kfp_run for trial in sweep.trials)
+
+    def cell(trial: Trial, metric: str) -> float | str | None:
+        value = trial.metrics.get(metric) if trial.status in MEASURED else None
+        return trial.metric_flags.get(metric) if value is None and for_people else value
+
     rows = [
         [
             trial.status,
             trial.name,
-            *(trial.metrics.get(name) if trial.status in MEASURED else None for name in metrics),
+            *(cell(trial, name) for name in metrics),
             *map(trial.parameters.get, parameters),
             *([trial.kfp_run] if has_runs else []),
         ]
         for trial in sweep.trials
     ]
-    return Table(["Status", "trialName", *metrics, *parameters, *(["KFP Run"] if has_runs else [])], rows)
+    titles = [sweep.metric_labels.get(name, name) for name in metrics] if for_people else metrics
+    return Table(["Status", "trialName", *titles, *parameters, *(["KFP Run"] if has_runs else [])], rows)
 
 
 def series(points: Iterable[Point], objective: Objective) -> Table:
@@ -74,9 +83,16 @@ def points_table(by_trial: Mapping[str, Iterable[Point]]) -> Table:
         counts: Counter[str] = Counter()
         for point in points:
             moment = f"{datetime.fromtimestamp(point.time, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
-            rows.append([trial, point.name, counts[point.name], moment, point.value])
+            rows.append([trial, point.name, counts[point.name], moment, point.outcome])
             counts[point.name] += 1
     return Table(["trialName", "metricName", "index", "time", "value"], rows)
+
+
+def with_metric_labels(table: Table, labels: Mapping[str, str]) -> Table:
+    """A series or a table of points, with the metrics' labels in place of their names."""
+    at = table.columns.index("metricName")
+    rows = [[*row[:at], labels.get(row[at], row[at]), *row[at + 1 :]] for row in table.rows]
+    return Table(table.columns, rows)
 
 
 def csv_of(table: Table) -> str:

@@ -12,7 +12,7 @@ from kale_ext.model.sweep import Objective, Point, Trial
 from kale_ext.runs.run import Run
 from kale_ext.store.attempt import Attempt
 from kale_ext.sweeps.file_conflicts import FileUse
-from kale_ext.sweeps.metrics import as_declared, metrics_of, values_of
+from kale_ext.sweeps.metrics import as_declared, flags_of, metrics_of, values_of
 from kale_ext.sweeps.trial_claims import as_deed, lasting_changes
 from kale_ext.sweeps.trial_hooks import TrialHooks
 
@@ -56,7 +56,7 @@ class RunningTrial:
         self._began = time.time()
         trial.status, trial.reason = "Running", ""
         trial.run = run.record.id
-        trial.metrics = {}
+        trial.metrics, trial.metric_flags = {}, {}
         trial.started = datetime.now(UTC).isoformat()
         run.record.trial = trial.name
         self._thread = threading.Thread(target=self._execute, args=[on_end], name=trial.name, daemon=True)
@@ -118,22 +118,26 @@ class RunningTrial:
         """Set the trial's status and metrics. Returns its points, with the pipeline's own metrics last."""
         record, trial, logged = self.run.record, self.trial, self._logged.points()
         ended = max([self._began + record.seconds, *(point.time for point in logged)])
-        finals = [Point(name, _number(value), ended) for name, value in record.metrics.items()]
+        finals = [
+            Point(name, _number(value), ended, record.metric_flags.get(name, ""))
+            for name, value in record.metrics.items()
+        ]
         points = as_declared([*logged, *finals], objective)
         observed = values_of(points, objective.metric)
-        trial.seconds = record.seconds
+        label = record.metric_labels.get(objective.metric, objective.metric)
+        trial.seconds, trial.metric_flags = record.seconds, flags_of(points)
         if record.status == "cancelled":
             trial.status = "EarlyStopped" if self.stopped_early else "Killed"
             trial.reason = "It was behind the median of the earlier trials." if self.stopped_early else ""
         elif record.status != "succeeded":
             trial.status, trial.reason = "Failed", _cause(record)
         elif not observed:
-            trial.status, trial.reason = "MetricsUnavailable", f"It gave no value for '{objective.metric}'."
+            trial.status, trial.reason = "MetricsUnavailable", f"It gave no value for '{label}'."
         else:
             trial.status, trial.reason = "Succeeded", ""
         # An earlier, good value must not make a winner of a model that went on to diverge.
         if observed and observed[-1] is None and trial.status in ("Succeeded", "EarlyStopped"):
-            trial.status, trial.reason = "Failed", f"'{objective.metric}' ended as no finite number."
+            trial.status, trial.reason = "Failed", f"'{label}' ended as no finite number."
         trial.metrics = metrics_of(points, objective) if trial.status in ("Succeeded", "EarlyStopped") else {}
         return points
 

@@ -6,6 +6,7 @@ counts against the pipeline.
 
 from collections.abc import Iterator, Sequence
 
+from kale_ext.model.metric_labels import metric_labels
 from kale_ext.model.plan import Plan
 from kale_ext.verify.compare_files import file_differences
 from kale_ext.verify.lines import MISSING, first_differing_line
@@ -87,5 +88,5 @@ def _metric_differences(
             actual = pipeline.metrics.get(name, MISSING)
             if expected != actual:
                 is_steady = all(kernel.metrics.get(name, MISSING) == expected for kernel in kernels)
-                message = f"The metric '{name}' differs."
+                message = f"The metric '{metric_labels(plan.metrics)[name]}' differs."
                 yield Difference("metric", None, step.name, message, expected, actual), is_steady

@@ -11,8 +11,11 @@ from kale_ext.worker.metrics import as_number, measure
 POINTER_VARIABLE = "KALE_EXT_POINTS"
 """In a process that a step has started, the file that names the outputs file of the running part."""
 
-listeners: list[Callable[[str, float | None, float], None]] = []
-"""Each is called with a point's name, value and time. A step's process has one, and a kernel none."""
+PointFields = tuple[str, float | None, float, str]
+"""The fields of a `Point`: its name, value, time and flag."""
+
+listeners: list[Callable[[PointFields], None]] = []
+"""Each is called with every point. A step's process has one, and a kernel none."""
 
 
 def log_metric(name: str, value: Any) -> None:
@@ -23,14 +26,14 @@ def log_metric(name: str, value: Any) -> None:
         raise TypeError(f"log_metric takes the metric's name first, and was given {name!r}.")
     if number is None and as_number(value) is None:
         raise TypeError(f"The value that is logged for '{name}' is {flag}.")
-    point = name, None if number is None else float(number), time.time()
+    point = name, None if number is None else float(number), time.time(), flag or ""
     for listener in listeners:
-        listener(*point)
+        listener(point)
     if not listeners and (pointer := os.environ.get(POINTER_VARIABLE)):
         append_point(pointer, point)
 
 
-def append_point(pointer: str, point: tuple[str, float | None, float]) -> None:
+def append_point(pointer: str, point: PointFields) -> None:
     """Add a point to the outputs of the running part, from a process other than the part's own."""
     try:
         with open(pointer, "rb") as named, open(named.read(), "ab", buffering=0) as outputs:

@@ -49,8 +49,8 @@ class PointRouter:
         draft.write_bytes(os.fsencode(attempt.outputs_file.absolute()))
         draft.replace(self._pointer)
 
-    def _record(self, name: str, value: float | None, moment: float) -> None:
+    def _record(self, point: log_metric.PointFields) -> None:
         if self._pid == os.getpid():
-            self._mark(point=(name, value, moment))
+            self._mark(point=point)
         elif self._pid:
-            log_metric.append_point(str(self._pointer), (name, value, moment))
+            log_metric.append_point(str(self._pointer), point)

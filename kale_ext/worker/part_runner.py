@@ -177,7 +177,8 @@ class PartRunner:
         variables = self._namespace.globals
         bound = self._namespace.changes(set())[0] if manifest.failure else manifest.names
         seen = (name for name in (*manifest.read_names, *bound) if name in variables)
-        self._statement_timer.end({name: type_and_shape(variables[name]) for name in seen})
+        shapes = {name: type_and_shape(variables[name]) for name in seen}
+        manifest.working_seconds = self._statement_timer.end(dict(shapes))
         if manifest.failure:  # The run has failed, or the part runs again.
             self._tracer.hidden_errors.clear()
         manifest.seconds = time.time() - manifest.started

@@ -66,14 +66,18 @@ class StatementTimer:
         self._phase = phase
         self._since = now
 
-    def end(self, values: dict[str, object]) -> None:
-        """Finish the profile. `values` has the type and shape of each variable that the part used."""
+    def end(self, values: dict[str, object]) -> float:
+        """Finish the profile, and return the seconds that the part worked and was not held.
+
+        `values` has the type and shape of each variable that the part used.
+        """
         self.start_phase("")
         self._write(phases=self._phases, values=values)
         file = self._file
         self._file = -1
         with suppress(OSError):
             os.close(file)
+        return self._phases.total() - self._phases["held"]
 
     def timer(self, owner: str | int, cell: str) -> Timer:
         """A timer for the statements of one code span.

@@ -100,6 +100,7 @@ export interface ComparisonRow {
   name: string;
   values: Array<unknown>;
   differs: boolean;
+  label: string;
 }
 
 export interface Diagnosis {
@@ -228,6 +229,8 @@ export interface Inspection {
   /** The further edges that pods need for outside effects. */
   effect_edges: Array<Edge>;
   cells: Array<CellSummary>;
+  /** What to call each metric, by its name. */
+  metric_labels: Record<string, string>;
   /** Each step's limits, with defaults filled in. */
   limits: Record<string, Record<string, string>>;
   /** Digests of the code, to compare with a run record's. */
@@ -355,6 +358,7 @@ export interface Phases {
   code: number;
   showing: number;
   saving: number;
+  launch: number;
 }
 
 export interface Place {
@@ -368,6 +372,7 @@ export interface Point {
   name: string;
   value: number | null;
   time: number;
+  flag: string;
 }
 
 export interface Preview {
@@ -382,6 +387,7 @@ export interface Provenance {
   lineage: Lineage;
   statements: Array<Statement>;
   titles: Record<string, string>;
+  metric_labels: Record<string, string>;
 }
 
 export interface Report {
@@ -394,6 +400,7 @@ export interface Report {
   statements: Array<Statement>;
   lineage: Array<Lineage>;
   notices: Array<string>;
+  elapsed: Phases;
 }
 
 export interface RunRecord {
@@ -418,6 +425,7 @@ export interface RunRecord {
   queued: boolean;
   queued_seconds: number;
   format: number;
+  metric_labels: Record<string, string>;
 }
 
 export interface RunState {
@@ -522,6 +530,7 @@ export interface Statement {
   files_read: Array<string>;
   files_written: Array<string>;
   inside: Array<SampledCall>;
+  cached: boolean;
 }
 
 export interface StatementNote {
@@ -589,6 +598,7 @@ export interface StepProfile {
   memory: number;
   critical: boolean;
   stretches: Array<PartTiming>;
+  saved_seconds: number;
 }
 
 export interface StepRecord {
@@ -608,6 +618,7 @@ export interface StepRecord {
   reused_seconds: number;
   reuse_notes: Array<StatementNote>;
   reason_code: string;
+  cached_logs: Array<string>;
 }
 
 export interface Submission {
@@ -638,6 +649,7 @@ export interface SweepOutcome {
   seconds: number;
   fingerprint: string;
   format: number;
+  metric_labels: Record<string, string>;
   table: Table;
 }
 
@@ -656,6 +668,7 @@ export interface SweepRecord {
   seconds: number;
   fingerprint: string;
   format: number;
+  metric_labels: Record<string, string>;
 }
 
 export interface SweepSpec {
@@ -693,6 +706,7 @@ export interface Trial {
   reason: string;
   started: string;
   seconds: number;
+  metric_flags: Record<string, string>;
 }
 
 export interface TrialSeries {

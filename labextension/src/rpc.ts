@@ -3,6 +3,7 @@
 import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
 
+import { parseJson } from './big-integers';
 import type { Methods } from './protocol';
 
 interface Reply<Result> {
@@ -37,9 +38,12 @@ export class Rpc {
       JSON.stringify({ jsonrpc: '2.0', id: ++this.lastId, method, params }),
       signal,
     );
-    const reply = (await response.json().catch(() => {
-      throw new ConnectionLost("The Jupyter server's reply was cut short.");
-    })) as Reply<Methods[Name]['result']>;
+    const reply = (await response
+      .text()
+      .then(parseJson)
+      .catch(() => {
+        throw new ConnectionLost("The Jupyter server's reply was cut short.");
+      })) as Reply<Methods[Name]['result']>;
     if (reply.error) {
       const { code, message } = reply.error;
       throw code === UNREADABLE_NOTEBOOK ? new UnreadableNotebook(message) : new Error(message);

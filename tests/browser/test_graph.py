@@ -50,7 +50,7 @@ def test_the_example_as_a_graph_and_as_a_list(lab):
     lab.run()
     lab.step("forest").click()
     expect(details.get_by_role("log")).to_contain_text("Random forest: AUC")
-    expect(lab.metric("test-accuracy")).to_contain_text(re.compile(r"0\.9\d*"))
+    expect(lab.metric("test_accuracy")).to_contain_text(re.compile(r"0\.9\d*"))
     lab.screenshot("example-run")
 
     lab.button("list").click()

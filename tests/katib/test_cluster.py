@@ -6,6 +6,8 @@ from contextlib import suppress
 
 import pytest
 
+from kale_ext.katib.to_sweep import not_finite_points, sweep_of
+from kale_ext.model.sweep import Point
 from kale_ext.server.jsonrpc import ErrorCode
 from katib.controller import TrialPod, add_trial, db_manager, job_of, set_status
 from katib.kubernetes_server import KATIB, Node
@@ -113,9 +115,12 @@ def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, ka
         assert (pod.process.wait(), [point[1:] for point in pod.collected()]) == (0, metrics)
 
         pod, run = start_trial(experiment, "diverged", values)
-        node.add_pod("tuning", run["run_id"], "last", 'kale-ext metric: ["val/loss", null, 1.0]')
+        node.add_pod("tuning", run["run_id"], "last", 'kale-ext metric: ["val/loss", null, 1.0, "-inf"]')
         kubeflow.finish(run["run_id"])
         assert pod.process.wait() == 1 and "NaN" in pod.log
+        diverged = kubernetes.ask("GET", f"{KATIB}/tuning/trials/diverged")
+        assert (pod.collected(), not_finite_points(diverged)) == ([], [Point("val/loss", None, 1.0, "-inf")])
+        assert sweep_of(experiment, [diverged]).trials[0].metric_flags == {"val/loss": "-inf"}
 
     pod, run = start_trial(experiment, "failed", values)
     kubeflow.finish(run["run_id"], "FAILED")

@@ -3,6 +3,7 @@
 import copy
 import errno
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -122,7 +123,7 @@ def test_a_failed_run_with_a_cached_step(notebook):
     page.assert_inert()
     assert f"addcell 5, line 2ValueError: {PLANTED}" in page.texts["errors"]
     assert 'File "cell 5", line 2' in page.texts["errors"]
-    assert f"cached: the times of run {notebook[1]}" in page.texts["timeline"]
+    assert re.search(rf"cached: it took [^:]+ in run {notebook[1]}", page.texts["timeline"])
 
 
 def test_steps_that_fail_alike_share_one_entry(pipeline_of):

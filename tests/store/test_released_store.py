@@ -6,6 +6,7 @@
 import json
 import lzma
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -85,6 +86,28 @@ def without_new_fields(found, recorded):
     return found
 
 
+def check_and_drop_step_times(found, recorded):
+    """The release's report gave a step the launch of its process, and a cached one an earlier run's times."""
+    in_record = {step["name"]: step["seconds"] for step in (*found["run"]["setup"], *found["run"]["steps"])}
+    for step, earlier in zip(found["steps"], recorded["steps"], strict=True):
+        if step["origin"]:
+            assert step["saved_seconds"] == pytest.approx(earlier["seconds"], abs=1e-3)
+        else:
+            assert step["phases"]["code"] == earlier["phases"]["code"]
+        assert step["seconds"] == in_record[step["name"]] or step["status"] == "cancelled"
+        for key in ("seconds", "phases", "stretches", "critical", "cpu_seconds", "memory"):
+            del earlier[key]
+    del recorded["phases"], recorded["critical_path"]
+
+
+def without_step_times(page):
+    """A page's words without the sections about times, and with metrics named as they are now."""
+    page = re.sub(r" critical path .*?(?= Parameters | Graph )", "", page, count=1)
+    page = re.sub(r" cached work .*?(?= Parameters | Graph )", "", page, count=1)
+    page = re.sub(r" Graph The critical path .*? Source cell 1 ", " ", page)
+    return page.replace("group-count", "group_count")
+
+
 def saved_variables(pipeline, kind):
     store = ProjectStore(pipeline.path)
     return SavedVariables.of(store, store.run(RUNS[kind]))
@@ -97,6 +120,8 @@ def test_a_command_gives_the_same_json(pipeline, name):
     if name == "plan":  # The wording of a diagnostic is free to change.
         for diagnostic in recorded["json"]["diagnostics"]:
             diagnostic.pop("message", None)
+    if "critical_path" in recorded["json"]:
+        check_and_drop_step_times(found["json"], recorded["json"])
     assert without_new_fields(found["json"], recorded["json"]) == recorded["json"]
     assert found["status"] == recorded["status"]
 
@@ -116,7 +141,7 @@ def test_the_plan_has_the_learned_dependency(pipeline):
 @pytest.mark.parametrize("kind", RUNS)
 def test_a_run_has_the_same_page_variables_and_logs(pipeline, kind):
     run = RUNS[kind]
-    assert questions.page_text(run) == ANSWERS["pages"][kind]
+    assert without_step_times(questions.page_text(run)) == without_step_times(ANSWERS["pages"][kind])
     assert questions.variables(pipeline, run) == ANSWERS["variables"][kind]
     for step, log in ANSWERS["logs"][kind].items():
         assert read_log(pipeline.path, run, step) == log

@@ -27,7 +27,7 @@ from kale_ext.cli.commands.common import (
     set_handler,
     with_pipeline,
 )
-from kale_ext.cli.tables import local_time, short_value, show_table
+from kale_ext.cli.tables import local_time, show_table, value_text
 from kale_ext.cli.terminal import STATUS_STYLES, Console, Terminal, short_path
 from kale_ext.model.errors import ClusterError, UsageError
 
@@ -108,7 +108,7 @@ def _submit_to_kubeflow(pipeline: Pipeline, arguments: Namespace, console: Conso
     except ClusterError as error:  # A script still needs the id of the run that it started.
         show_cluster_error(console, error)
         return 1, encode(done) | {"error": str(error)}
-    _show_run(console.out, run)
+    _show_run(console.out, run, pipeline)
     return int(run.status != "SUCCEEDED"), replace(done, run=run)
 
 
@@ -136,7 +136,7 @@ def _status(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outco
         run = _follow(cluster, arguments.run, arguments, console.errors)
     else:
         run = cluster.run(arguments.run)
-    _show_run(console.out, run)
+    _show_run(console.out, run, pipeline)
     return int(run.status != "SUCCEEDED" and (run.finished or arguments.wait)), run
 
 
@@ -212,17 +212,20 @@ def _follow(cluster: Cluster, run_id: str, arguments: Namespace, errors: Termina
     return run
 
 
-def _show_run(out: Terminal, run: ClusterRun) -> None:
+def _show_run(out: Terminal, run: ClusterRun, pipeline: Pipeline) -> None:
+    from kale_ext.model.metric_labels import labelled_metrics, metric_labels
+
     after = "" if run.seconds is None else f" after {run.seconds:.0f} s"
     out.line((run.name, "bold"), "  ", (run.status, _style(run)), after)
     out.line(f"  {run.link}")
     if run.error:
         out.line(("  error: ", "red"), run.error)
-    for title, values in {"Parameters": run.parameters, "Metrics": run.metrics | run.metric_flags}.items():
+    metrics = labelled_metrics(run.metrics, run.metric_flags, metric_labels(pipeline.plan.metrics))
+    for title, values in {"Parameters": run.parameters, "Metrics": metrics}.items():
         if values:
             out.line((title, "bold"))
         for name, value in values.items():
-            out.line(f"  {name:<{max(map(len, values))}}  {short_value(value)}")
+            out.line(f"  {name:<{max(map(len, values))}}  {value_text(value)}")
     if run.metrics_problem:
         out.line(("Metrics are in the dashboard. ", "bold"), run.metrics_problem)
 

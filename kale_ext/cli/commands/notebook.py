@@ -56,7 +56,9 @@ def _split(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcom
 
 def _show_plan(out: Terminal, plan: Plan) -> None:
     from kale_ext.masking.names import masked_parameters
+    from kale_ext.model.metric_labels import metric_labels
 
+    labels = metric_labels(plan.metrics)
     incoming: dict[str, list[Edge]] = {}
     for edge in plan.edges:
         incoming.setdefault(edge.target, []).append(edge)
@@ -67,7 +69,8 @@ def _show_plan(out: Terminal, plan: Plan) -> None:
             out.line(("  after       ", "dim"), edge.source, (how, "dim"))
             if not edge.declared and (not edge.variables or "changed" in edge.causes):
                 out.line((f"              To remove it: {edge.remedy}", "dim"))
-        rows = {"takes": step.ins, "parameters": step.parameters, "gives": step.outs, "metrics": step.metrics}
+        metrics = tuple(labels[name] for name in step.metrics)
+        rows = {"takes": step.ins, "parameters": step.parameters, "gives": step.outs, "metrics": metrics}
         for label, names in rows.items():
             if names:
                 out.line((f"  {label:<12}", "dim"), ", ".join(names))

@@ -59,19 +59,35 @@ def _show_longest_steps(out: Terminal, report: Report) -> None:
     longest = {step.name for step in sorted(report.steps, key=lambda step: -step.seconds)[:_MAX_STEPS]}
     steps = [step for step in report.steps if step.name in longest]
     rows: list[tuple[str, ...]] = [
-        ("step", "status", "waiting", "start-up", "loading", "code", "showing", "saving", "memory", "")
+        (
+            "step",
+            "status",
+            "time",
+            "waiting",
+            "launch",
+            "start-up",
+            "loading",
+            "code",
+            "showing",
+            "saving",
+            "memory",
+            "",
+        )
     ]
     for step in steps:
-        seconds = (f"{each:.2f}" for each in asdict(step.phases).values())
-        mark = "critical" if step.critical else ""
+        seconds = (
+            "" if step.origin else f"{each:.2f}" for each in (step.seconds, *asdict(step.phases).values())
+        )
+        mark = f"saved {step.saved_seconds:.2f}" if step.origin else "critical" if step.critical else ""
         rows.append((step.name, step.status, *seconds, _size(step.memory), mark))
-    rows.append(("all", "", *(f"{each:.2f}" for each in asdict(report.phases).values()), "", ""))
+    elapsed = (report.run.seconds, *asdict(report.elapsed).values())
+    rows.append(("elapsed", "", *(f"{each:.2f}" for each in elapsed), "", ""))
     out.line()
     show_table(out, rows, [""] * len(steps) + ["dim"])
     if hidden := len(report.steps) - len(steps):
         out.line((f"{counted(hidden, 'shorter step')} not shown.", "dim"))
-    if any(step.origin for step in steps):
-        out.line(("Cached steps show the times of the runs that made them.", "dim"))
+    if report.run.queued_seconds:
+        out.line((f"The run waited {report.run.queued_seconds:.2f} s for another to end.", "dim"))
 
 
 def _show_slowest_statements(out: Terminal, report: Report) -> None:
@@ -84,7 +100,8 @@ def _show_slowest_statements(out: Terminal, report: Report) -> None:
         seconds = f"{statement.seconds:.2f}{'' if statement.finished else '+'}"
         figures = (seconds, f"{statement.cpu_seconds:.2f}", _size(statement.memory))
         place = f"{titles[statement.cell]}, line {statement.line}"
-        rows.append((*figures, statement.step, place, _first_line(statement)))
+        step = f"{statement.step}, cached" if statement.cached else statement.step
+        rows.append((*figures, step, place, _first_line(statement)))
     out.line()
     show_table(out, rows)
     for statement in slowest[:3]:
@@ -124,7 +141,10 @@ def _show_provenance(out: Terminal, found: Provenance) -> None:
     shape = f" of shape {' x '.join(map(str, lineage.shape))}" if lineage.shape else ""
     stored = "not stored" if lineage.size is None else f"{_size(lineage.size)} stored"
     described = f"{lineage.type}{shape}, {stored}" if lineage.type else stored
-    out.line((lineage.name, "bold"), f": {described}, from step '{lineage.step}'")
+    out.line(
+        (found.metric_labels.get(lineage.name, lineage.name), "bold"),
+        f": {described}, from step '{lineage.step}'",
+    )
     for title, related in (("It came from", lineage.sources), ("What depends on it", lineage.dependents)):
         out.line()
         out.line((title, "bold"))
@@ -138,7 +158,7 @@ def _show_related(out: Terminal, found: Provenance, related: LineageSide, neares
         "parameters": parameters,
         "files": related.files,
         "variables": related.variables,
-        "metrics": related.metrics,
+        "metrics": [found.metric_labels.get(name, name) for name in related.metrics],
     }
     for label, names in groups.items():
         if names:

@@ -19,7 +19,7 @@ from kale_ext.cli.commands.common import (
 from kale_ext.cli.problems import show_place, show_warnings
 from kale_ext.cli.run_options import add_option_flags, run_options
 from kale_ext.cli.signals import on_interrupt
-from kale_ext.cli.tables import local_time, short_value, show_table
+from kale_ext.cli.tables import local_time, show_table, value_text
 from kale_ext.cli.terminal import STATUS_STYLES, Console, Terminal, short_path
 from kale_ext.model.errors import UsageError
 
@@ -85,12 +85,11 @@ def _show_preview(out: Terminal, preview: Preview) -> None:
 def _show_result(console: Console, pipeline: Pipeline, record: RunRecord, folder: Path) -> None:
     """Show a run's metrics, its failures with their diagnosis, and how it ended."""
     out, errors = console
-    if record.metrics:
+    if metrics := _metrics_of(record):
         out.line(("Metrics", "bold"))
-        width = max(map(len, record.metrics))
-        for name, value in record.metrics.items():
-            flag = record.metric_flags.get(name)
-            out.line(f"  {name:<{width}}  ", (flag, "yellow") if flag else repr(value))
+        width = max(map(len, metrics))
+        for label, value in metrics.items():
+            out.line(f"  {label:<{width}}  ", (value, "yellow") if isinstance(value, str) else repr(value))
     shown: list[Failure] = []
     for step in (*record.setup, *record.steps):
         if step.error and step.error not in shown:  # A broken import fails every first step alike.
@@ -105,6 +104,12 @@ def _show_result(console: Console, pipeline: Pipeline, record: RunRecord, folder
         show_short_diagnosis(errors, pipeline.path, record)
     style = {"succeeded": "green", "cancelled": "yellow"}.get(record.status, "red")
     out.line("Run ", (record.status, style), f" in {record.seconds:.1f} s. Logs: {short_path(folder)}")
+
+
+def _metrics_of(record: RunRecord) -> dict[str, object]:
+    from kale_ext.model.metric_labels import labelled_metrics
+
+    return labelled_metrics(record.metrics, record.metric_flags, record.metric_labels)
 
 
 def _show_failure(out: Terminal, pipeline: Pipeline, title: str, failure: Failure) -> None:
@@ -154,10 +159,10 @@ def _show_runs(out: Terminal, runs: Sequence[RunRecord]) -> None:
         cached = sum(step.status == "cached" for step in run.steps)
         started = local_time(run.started)
         parameters = (f"{name}={value!r}" for name, value in run.parameters.items() if name in varied)
-        metrics = (f"{name}={short_value(value)}" for name, value in (run.metrics | run.metric_flags).items())
+        metrics = (f"{name}={value_text(value)}" for name, value in _metrics_of(run).items())
         figures = (f"{run.seconds:.1f} s", f"{cached}/{len(run.steps)}")
         rows.append((run.id, started, run.status, *figures, " ".join(parameters), " ".join(metrics)))
-    show_table(out, rows)
+    show_table(out, rows, whole=True)
 
 
 def _differs(parameter: str, runs: Sequence[RunRecord]) -> bool:
@@ -166,16 +171,16 @@ def _differs(parameter: str, runs: Sequence[RunRecord]) -> bool:
 
 def _show_comparison(out: Terminal, comparison: Comparison) -> None:
     shown = [row for row in comparison.rows if row.differs or row.kind != "code"]
-    rows = [(row.kind, row.name, *_compared_values(row), _change_of(row)) for row in shown]
+    rows = [(row.kind, row.label, *_compared_values(row), _change_of(row)) for row in shown]
     styles = ["" if row.differs else "dim" for row in shown]
-    show_table(out, [("", "", *comparison.runs, "change"), *rows], styles)
+    show_table(out, [("", "", *comparison.runs, "change"), *rows], styles, whole=True)
 
 
 def _compared_values(row: ComparisonRow) -> list[str]:
     if row.kind == "code":  # The values are digests, which are numbered in their order of appearance.
         versions = list(dict.fromkeys(filter(None, row.values)))
         return ["-" if value is None else f"version {versions.index(value) + 1}" for value in row.values]
-    return list(map(repr if row.kind == "parameter" else short_value, row.values))
+    return list(map(repr if row.kind == "parameter" else value_text, row.values))
 
 
 def _change_of(row: ComparisonRow) -> str:
@@ -184,5 +189,8 @@ def _change_of(row: ComparisonRow) -> str:
         return ""
     first, last = row.values[0], row.values[-1]
     if type(first) in (int, float) and type(last) in (int, float):
-        return f"{last - first:+.6g}"
+        from decimal import Decimal
+
+        # The difference of the digits that are shown. That of the floats has digits which neither has.
+        return f"{Decimal(repr(last)) - Decimal(repr(first)):+g}"
     return "" if row.kind == "seconds" else "differs"

@@ -18,7 +18,7 @@ from kale_ext.cli.commands.common import (
 from kale_ext.cli.problems import show_warnings
 from kale_ext.cli.run_options import add_option_flags, run_options
 from kale_ext.cli.signals import on_interrupt
-from kale_ext.cli.tables import local_time, short_value, show_table
+from kale_ext.cli.tables import local_time, show_table, value_text
 from kale_ext.cli.terminal import Console, Terminal
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def _sweeps(arguments: Namespace, console: Console) -> Outcome:
         table = tables.series(history.points_of(notebook, record, arguments.trial), record.spec.objective)
     else:
         return 0, show_sweep(console.out, record, csv)
-    show_sweep_table(console.out, table, csv)
+    show_sweep_table(console.out, table, csv, shown=tables.with_metric_labels(table, record.metric_labels))
     return 0, table
 
 
@@ -128,14 +128,13 @@ class SweepProgress:
             self._terminal.set_status(f"  {running} running" if record.status == "running" else "")
 
     def _show_trial(self, record: SweepRecord, trial: Trial) -> None:
-        metric = record.spec.objective.metric
-        value = trial.metrics.get(metric)
+        value = trial.metrics.get(record.spec.objective.metric)
         parameters = " ".join(f"{name}={_cell_text(given)}" for name, given in trial.parameters.items())
         self._terminal.line(
             f"  [{len(self._ended)}/{record.spec.max_trials}] ",
             (f"{trial.status:<13}", _ENDED_STYLES[trial.status]),
             f"{trial.name}  {parameters}  ",
-            "" if value is None else f"{metric}={short_value(value)}",
+            "" if value is None else _objective_text(record, trial),
             ("  best so far" if trial.name == record.best else "", "green"),
             (trial.reason if value is None else "", "dim"),
         )
@@ -148,7 +147,7 @@ def show_sweep(out: Terminal, record: SweepRecord, csv: OutputFile | None) -> ob
 
     table = tables.trial_table(record)
     styles = ["green" if trial.name == record.best else "" for trial in record.trials]
-    show_sweep_table(out, table, csv, styles)
+    show_sweep_table(out, table, csv, styles, tables.trial_table(record, for_people=True))
     out.line(f"Sweep {record.id}: {record.status}. {record.reason}".strip())
     if best := _best_trial(record):
         out.line((f"Best: {best.name}", "green"), f", {_objective_text(record, best)}")
@@ -157,13 +156,21 @@ def show_sweep(out: Terminal, record: SweepRecord, csv: OutputFile | None) -> ob
 
 
 def show_sweep_table(
-    out: Terminal, table: Table, csv: OutputFile | None, styles: list[str] | None = None
+    out: Terminal,
+    table: Table,
+    csv: OutputFile | None,
+    styles: list[str] | None = None,
+    shown: Table | None = None,
 ) -> None:
-    """Show a trial table or a trial's series, and also write it to `csv` if that is given."""
+    """Show a trial table or a trial's series, and also write it to `csv` if that is given.
+
+    `shown` is the table as people are to see it, if that differs.
+    """
     from kale_ext.sweeps import history
 
-    rows = [[_cell_text(value) for value in row] for row in table.rows]
-    show_table(out, [table.columns, *rows], styles or None)
+    shown = shown or table
+    rows = [[_cell_text(value) for value in row] for row in shown.rows]
+    show_table(out, [shown.columns, *rows], styles or None, whole=True)
     if csv:
         history.write_csv(csv, table)
 
@@ -179,7 +186,7 @@ def _show_sweep_list(out: Terminal, records: list[SweepRecord]) -> None:
         trials = f"{len(record.trials)}/{record.spec.max_trials}"
         started = local_time(record.started)
         rows.append((record.id, started, record.status, record.spec.algorithm, trials, objective))
-    show_table(out, rows)
+    show_table(out, rows, whole=True)
 
 
 def _best_trial(record: SweepRecord) -> Trial | None:
@@ -188,9 +195,9 @@ def _best_trial(record: SweepRecord) -> Trial | None:
 
 def _objective_text(record: SweepRecord, trial: Trial) -> str:
     metric = record.spec.objective.metric
-    return f"{metric}={short_value(trial.metrics[metric])}"
+    return f"{record.metric_labels.get(metric, metric)}={value_text(trial.metrics[metric])}"
 
 
 def _cell_text(value: object) -> str:
     """A value on one line. Text with a line break is quoted, as it would tear the table."""
-    return short_value(repr(value) if isinstance(value, str) and not value.isprintable() else value)
+    return value_text(repr(value) if isinstance(value, str) and not value.isprintable() else value)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from kale_ext.model.report import Report
-from kale_ext.model.run import RunRecord, StepStatus
+from kale_ext.model.run import StepStatus
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,10 +14,12 @@ class SummarySection:
     status_counts: Counter[StepStatus]
     critical_seconds: float
     """The length of the critical path."""
-    critical_has_cached_step: bool
+    saved_seconds: float
+    """How long the cached steps took in the runs that made them."""
     parameters: dict[str, str]
     """The `repr` of each value."""
     metrics: dict[str, str]
+    """Each metric's value with all its digits, or the flag that says why it has none."""
 
 
 def summary_section(report: Report) -> SummarySection:
@@ -27,15 +29,7 @@ def summary_section(report: Report) -> SummarySection:
         started=run.started[:19].replace("T", " "),
         status_counts=Counter(step.status for step in run.steps),
         critical_seconds=sum(step.seconds for step in critical_steps),
-        critical_has_cached_step=any(step.origin for step in critical_steps),
+        saved_seconds=sum(step.saved_seconds for step in report.steps),
         parameters={name: repr(value) for name, value in run.parameters.items()},
-        metrics={name: _metric_text(run, name) for name in run.metrics},
+        metrics={name: str(value) for name, value in (run.metrics | run.metric_flags).items()},
     )
-
-
-def _metric_text(run: RunRecord, name: str) -> str:
-    """The metric's value, or the flag that says why it has none."""
-    if flag := run.metric_flags.get(name):
-        return flag
-    value = run.metrics[name]
-    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from kale_ext.model.report import Report, StepProfile
 
-_MAX_TICK_INTERVALS = 8
+_MAX_TICK_INTERVALS = 6
+"""With more, the labels would overprint in a narrow window."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,6 @@ class AxisTick:
 class TimelineSection:
     ticks: list[AxisTick]
     lanes: list[TimelineLane]
-    has_cached_step: bool
 
 
 def timeline_section(report: Report) -> TimelineSection | None:
@@ -49,17 +49,13 @@ def timeline_section(report: Report) -> TimelineSection | None:
     return TimelineSection(
         ticks=_ticks(total_seconds),
         lanes=[TimelineLane(step, list(_bars(step, total_seconds))) for step in report.steps],
-        has_cached_step=any(step.origin for step in report.steps),
     )
 
 
 def _bars(step: StepProfile, total_seconds: float) -> Iterator[PhaseBar]:
     for stretch in step.stretches:
-        start = stretch.start - stretch.phases.waiting
-        for phase, seconds in asdict(stretch.phases).items():
-            if seconds > 0:
-                yield PhaseBar(phase, seconds, left=start / total_seconds, width=seconds / total_seconds)
-            start += seconds
+        for phase, start, seconds in stretch.intervals():
+            yield PhaseBar(phase, seconds, left=start / total_seconds, width=seconds / total_seconds)
 
 
 def _ticks(total_seconds: float) -> list[AxisTick]:

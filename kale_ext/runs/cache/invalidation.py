@@ -113,7 +113,7 @@ class EntryChecker:
         manifest = entry.manifest
         for name, variable in part.metrics.items():
             if entry.metrics.get(name) != variable:
-                yield Miss("new-metric", f"it now has the metric '{name}'")
+                yield Miss("new-metric", f"it now has the metric '{variable}'")
         wanted = manifest.names if part.saves_all else part.saves
         for name in wanted:
             if manifest.names.get(name) == UNSAVED:

@@ -204,7 +204,8 @@ class CacheLookup:
     ) -> None:
         attempt = self._recorder.new_attempt(part)
         # The part counts as having run when its files were checked, for the check against others' writes.
-        manifest = replace(self._cache.use(entry, part, attempt), started=checked, seconds=0.0)
+        manifest = self._cache.use(entry, part, attempt)
+        manifest = replace(manifest, started=checked, seconds=0.0, working_seconds=0.0)
         if outdated:
             self._restorations[part.id] = self._cache.restore_files(entry, outdated, attempt)
             self._queue.restored[part.id] = outdated

@@ -12,6 +12,7 @@ from kale_ext.engines.registry import engines
 from kale_ext.model.editing import CellSummary, Edit
 from kale_ext.model.errors import KaleError
 from kale_ext.model.freshness import Staleness
+from kale_ext.model.metric_labels import metric_labels
 from kale_ext.notebook.document import cell_summaries
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
@@ -63,6 +64,7 @@ class Inspection(Analysis):
     """An analysis, with what an editor shows beside the cells."""
 
     cells: list[CellSummary]
+    metric_labels: dict[str, str] = Field(description="What to call each metric, by its name.")
     limits: dict[str, dict[str, str]] = Field(description="Each step's limits, with defaults filled in.")
     sources: dict[str, str] = Field(description="Digests of the code, to compare with a run record's.")
     proposal: Edit | None = Field(description="The edit that would write the proposed tags.")
@@ -109,6 +111,7 @@ def inspect_notebook(workspace: Workspace, params: EditorParams) -> Inspection:
         cells=cell_summaries(shown.content, shown.document, proposal.tags if proposal else ()),
         limits={name: options[owner].limits for name, owner in owners.items() if options[owner].limits},
         sources=source_digests(shown.document, summary.steps),
+        metric_labels=metric_labels(summary.metrics),
         proposal=proposal,
         suggested=params.suggest,
         engines=_installed_engines(),

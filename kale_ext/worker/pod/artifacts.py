@@ -41,7 +41,10 @@ def write_report(
         facts = []
         if manifest:
             facts.append(f"{manifest.seconds:.1f} s")
-            facts += [f"{name} = {value}" for name, value in manifest.metrics.items()]
+            facts += [
+                f"{part.metrics.get(name, name)} = {value}"
+                for name, value in (manifest.metrics | manifest.metric_flags).items()
+            ]
         if given:
             facts.append(f"run with {given}")
         body.append(f"<p>{escape(' · '.join(facts))}</p>")
@@ -66,7 +69,8 @@ def export_variable(variable: str, attempt: Attempt, artifact: Any) -> None:
 def print_points(points: Iterable[Point]) -> None:
     """Print metric points for a Katib trial, which reads the pod's log as Kubeflow's API gives no metrics."""
     for point in points:
-        print(f"kale-ext metric: {json.dumps([point.name, point.value, point.time])}", flush=True)
+        fields = [point.name, point.value, point.time] + ([point.flag] if point.flag else [])
+        print(f"kale-ext metric: {json.dumps(fields)}", flush=True)
 
 
 def log_metrics(manifests: Sequence[Manifest], metrics: Any) -> None:
@@ -74,7 +78,7 @@ def log_metrics(manifests: Sequence[Manifest], metrics: Any) -> None:
     values = {name: value for manifest in manifests for name, value in manifest.metrics.items()}
     flags = {name: flag for manifest in manifests for name, flag in manifest.metric_flags.items()}
     write_record(Path(metrics.path), {"metrics": values, "metric_flags": flags})
-    print_points(Point(name, value, time.time()) for name, value in values.items())
+    print_points(Point(name, value, time.time(), flags.get(name, "")) for name, value in values.items())
     for name, value in values.items():
         if value is None:
             print(f"The metric {name} is not logged, as it is {flags[name]}.")

@@ -6,6 +6,7 @@
 import { notebookParams } from '../notebook/content';
 import { asRecord, asRecords, asText, type Metadata } from '../notebook/metadata';
 import type { Parameter, SearchCheck } from '../protocol';
+import { metricLabel } from '../ui/format';
 import type { AnalysisClient } from './analysis-client';
 import type { Editor } from './editor';
 import type { RunInputs } from './run-inputs';
@@ -39,6 +40,11 @@ export class SearchSettings {
   get fixed(): Record<string, string> {
     const swept = new Set(this.spaces.map(space => space.name));
     return Object.fromEntries(Object.entries(this.inputs.parameters).filter(([name]) => !swept.has(name)));
+  }
+
+  /** What to call a metric that the search may name. */
+  labelOf(metric: string): string {
+    return metricLabel(metric, this.analysisClient.analysis);
   }
 
   /** Have the server check the settings again. */

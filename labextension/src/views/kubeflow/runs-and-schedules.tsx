@@ -4,12 +4,12 @@ import { Dialog, showDialog } from '@jupyterlab/apputils';
 import { Time } from '@jupyterlab/coreutils';
 import React from 'react';
 
-import type { ClusterRun, Schedule } from '../../protocol';
+import type { ClusterRun, Inspection, Schedule } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
 import type { Status } from '../../state/run-freshness';
 import { ExternalLink, Section } from '../../ui/components';
 import { RemoveButton } from '../../ui/fields';
-import { formatDuration, formatMetric, formatValue } from '../../ui/format';
+import { formatDuration, formatMetric, formatValue, metricLabel } from '../../ui/format';
 import { StatusIcon } from '../../ui/status';
 
 const STATUSES = new Map<string, Status>([
@@ -46,7 +46,13 @@ export function KubeflowRuns({ pipeline, experiment }: { pipeline: Pipeline; exp
               <span className="kale-mod-quiet">{run.status.toLowerCase()}</span>
             </button>
             <p className="kale-Remote-facts kale-mod-quiet">{describeRun(run)}</p>
-            {run.id === shown?.id && <RunDetails run={shown} onCancel={() => void kubeflow.cancel(run.id)} />}
+            {run.id === shown?.id && (
+              <RunDetails
+                run={shown}
+                analysis={pipeline.analysis}
+                onCancel={() => void kubeflow.cancel(run.id)}
+              />
+            )}
           </li>
         ))}
       </ul>
@@ -63,14 +69,22 @@ function describeRun(run: ClusterRun): string {
   return facts.filter(Boolean).join(' · ');
 }
 
-function RunDetails({ run, onCancel }: { run: ClusterRun; onCancel: () => void }) {
+function RunDetails({
+  run,
+  analysis,
+  onCancel,
+}: {
+  run: ClusterRun;
+  analysis: Inspection | null;
+  onCancel: () => void;
+}) {
   return (
     <div className="kale-Remote-details">
       {run.error && <p className="kale-Failure">{run.error}</p>}
       <dl className="kale-Metrics">
         {Object.keys(run.metrics).map(name => (
           <div key={name} data-metric={name}>
-            <dt>{name}</dt>
+            <dt>{metricLabel(name, analysis)}</dt>
             <dd className="kale-Number">{formatMetric(run, name)}</dd>
           </div>
         ))}

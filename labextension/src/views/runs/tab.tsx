@@ -6,7 +6,14 @@ import type { Comparison, ComparisonRow, RunRecord } from '../../protocol';
 import { messageOf } from '../../rpc';
 import type { Pipeline } from '../../state/pipeline';
 import { Placeholder, Section } from '../../ui/components';
-import { formatDuration, formatMetric, formatNumber, formatStartTime, formatValue } from '../../ui/format';
+import {
+  formatDuration,
+  formatMetric,
+  formatNumber,
+  formatStartTime,
+  formatValue,
+  metricLabel,
+} from '../../ui/format';
 import { StatusIcon } from '../../ui/status';
 import type { PageProps } from '../page-props';
 import { MetricChange } from './metrics';
@@ -78,7 +85,7 @@ export function RunsTab({ pipeline, onShow }: PageProps & { onShow: () => void }
                 </span>
                 <span className="kale-Runs-metrics">
                   {Object.keys(run.metrics)
-                    .map(name => `${name} ${formatMetric(run, name)}`)
+                    .map(name => `${metricLabel(name, run)} ${formatMetric(run, name, runs.history)}`)
                     .join(' · ')}
                 </span>
               </button>
@@ -123,7 +130,9 @@ function SideBySide({ pipeline, older, newer }: { pipeline: Pipeline; older: Run
     if (kind === 'step' && value === 'succeeded' && typeof seconds === 'number') {
       return formatDuration(seconds);
     }
-    return typeof value === 'number' ? formatNumber(value) : formatValue(value);
+    return typeof value === 'number'
+      ? formatNumber(value, kind === 'metric' ? values : undefined)
+      : formatValue(value);
   };
   return (
     <table className="kale-Comparison">
@@ -146,7 +155,7 @@ function SideBySide({ pipeline, older, newer }: { pipeline: Pipeline; older: Run
               </tr>
               {rows.map(row => (
                 <tr key={row.name} data-differs={row.differs}>
-                  <th scope="row">{row.name}</th>
+                  <th scope="row">{row.label}</th>
                   <td>{cellText(row, 0)}</td>
                   <td>
                     {cellText(row, 1)}

@@ -5,7 +5,7 @@ import React, { type PropsWithChildren, useState } from 'react';
 import type { Edge, Step } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
 import { CommandButton } from '../../ui/components';
-import { formatMetric } from '../../ui/format';
+import { formatMetric, metricLabel } from '../../ui/format';
 import { describeStatus, StatusIcon } from '../../ui/status';
 import type { PageProps } from '../page-props';
 import { StepDiagnosis } from '../runs/diagnosis';
@@ -46,7 +46,8 @@ function StepDetails({
   const hasEnded = !!record?.logs.length && record.status !== 'running' && record.status !== 'cancelled';
   const profile = pipeline.reports.report?.steps.find(({ name }) => name === step.name);
   const withValue = (name: string) =>
-    run && name in run.metrics ? `${name} = ${formatMetric(run, name)}` : name;
+    metricLabel(name, analysis) +
+    (run && Object.hasOwn(run.metrics, name) ? ` = ${formatMetric(run, name, pipeline.runs.history)}` : '');
   return (
     <section className="kale-Details" aria-label={`Step ${step.name}`}>
       {!hideTitle && (

@@ -7,6 +7,7 @@ import { formatDuration } from '../../ui/format';
 
 const NAMES: [keyof Phases, string][] = [
   ['waiting', 'waiting'],
+  ['launch', 'launch'],
   ['startup', 'start-up'],
   ['loading', 'loading'],
   ['code', 'code'],
@@ -14,7 +15,18 @@ const NAMES: [keyof Phases, string][] = [
   ['saving', 'saving'],
 ];
 
-export function PhasesView({ profile: { phases, origin, critical } }: { profile: StepProfile }) {
+export function PhasesView({
+  profile: { phases, origin, critical, saved_seconds },
+}: {
+  profile: StepProfile;
+}) {
+  if (origin) {
+    return (
+      <p className="kale-mod-quiet">
+        Cached: it took {formatDuration(saved_seconds)} in run {origin}.
+      </p>
+    );
+  }
   const spent = NAMES.map(([key, name]) => ({ key, name, seconds: phases[key] ?? 0 })).filter(
     ({ key, seconds }) => seconds >= 0.001 || key === 'code',
   );
@@ -27,18 +39,16 @@ export function PhasesView({ profile: { phases, origin, critical } }: { profile:
       </div>
       <ul>
         {spent.map(({ key, name, seconds }) => (
-          <li key={key}>
+          <li
+            key={key}
+            title={key === 'waiting' || key === 'launch' ? "Not part of the step's own time" : undefined}
+          >
             <i data-phase={key} />
             {name} {seconds < 1 ? `${Math.round(seconds * 1000)} ms` : formatDuration(seconds)}
           </li>
         ))}
       </ul>
-      {(critical || origin) && (
-        <p className="kale-mod-quiet">
-          {critical && 'On the critical path. '}
-          {origin && `Cached: these are the times of run ${origin}.`}
-        </p>
-      )}
+      {critical && <p className="kale-mod-quiet">On the critical path.</p>}
     </div>
   );
 }

@@ -2,10 +2,10 @@
 
 import React, { type ReactNode, useLayoutEffect, useRef, useState } from 'react';
 
-import type { Scale } from './scales';
+import { type Scale, withFlags } from './scales';
 
 /** The rough width of a letter of an axis's text, in pixels. */
-export const LETTER_WIDTH = 6.2;
+const LETTER_WIDTH = 6.2;
 const MARGIN = { top: 20, right: 12, bottom: 32 };
 /** The gap between the outermost values and the axes, so that no dot lies on one. */
 const INSET = 7;
@@ -36,6 +36,10 @@ export function truncate(text: string, availableWidth: number): string {
   return text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text;
 }
 
+export function widthOfTicks({ ticks }: Scale): number {
+  return LETTER_WIDTH * Math.max(2, ...ticks.map(tick => tick.text.length));
+}
+
 export function heightFor(width: number): number {
   return width < 300 ? 170 : 220;
 }
@@ -47,12 +51,15 @@ interface ChartProps {
   xTitle: string;
   yScale: Scale;
   yTitle: string;
+  /** What the data has in place of finite numbers, such as "nan". */
+  flags: string[];
   /** Draws the data, given the functions from a value to a pixel on each axis. */
-  children: (x: (value: number) => number, y: (value: number) => number) => ReactNode;
+  children: (x: (value: number) => number, y: (value: number | string) => number) => ReactNode;
 }
 
-export function Chart({ description, xScale, xTitle, yScale, yTitle, children }: ChartProps) {
-  const left = 8 + LETTER_WIDTH * Math.max(2, ...yScale.ticks.map(tick => tick.text.length));
+export function Chart({ description, xScale, xTitle, yTitle, flags, children, ...props }: ChartProps) {
+  const yScale = withFlags(props.yScale, flags);
+  const left = 8 + widthOfTicks(yScale);
   const draw = (width: number) => {
     const height = heightFor(width);
     const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];

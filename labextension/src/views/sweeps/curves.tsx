@@ -6,10 +6,11 @@ import type { Point, SweepRecord, Trial } from '../../protocol';
 import { messageOf } from '../../rpc';
 import type { Pipeline } from '../../state/pipeline';
 import { download } from '../../ui/download';
-import { formatNumber } from '../../ui/format';
+import { metricLabel } from '../../ui/format';
+import { brokenLine, Cross } from '../../ui/plot-marks';
 import { POLL_MS, usePolling } from '../../ui/polling';
 import { Chart } from './chart';
-import { numberScale, scaleOfValues } from './scales';
+import { downsample, numberScale, scaleOfValues } from './scales';
 
 const LOCAL_POLL_MS = 1000;
 /** On a longer curve, the dots would hide the line. */
@@ -21,7 +22,8 @@ interface CurvesProps {
   trial: Trial;
 }
 
-export function Curves({ pipeline, sweep: { id }, trial: { name, status } }: CurvesProps) {
+export function Curves({ pipeline, sweep, trial: { name, status } }: CurvesProps) {
+  const { id } = sweep;
   const { sweeps, feedback, isWatched } = pipeline;
   const [series, setSeries] = useState<{ points: Point[]; csv: string } | string>('');
   const lastRequestId = useRef(0);
@@ -40,7 +42,7 @@ export function Curves({ pipeline, sweep: { id }, trial: { name, status } }: Cur
   }
   const curves = [...new Set(series.points.map(point => point.name))]
     .map(metric => series.points.filter(point => point.name === metric))
-    .filter(points => points.length > 1 && points.some(point => point.value !== null));
+    .filter(points => points.length > 1);
   const downloadPoints = () =>
     feedback.attempt(null, async () => {
       download(`${id}-${name}-points.csv`, (await sweeps.fetchPoints(id, name)).csv, 'text/csv');
@@ -48,7 +50,7 @@ export function Curves({ pipeline, sweep: { id }, trial: { name, status } }: Cur
   return curves.length ? (
     <>
       {curves.map(points => (
-        <Curve key={points[0]?.name} points={points} />
+        <Curve key={points[0]?.name} name={metricLabel(points[0]?.name ?? '', sweep)} points={points} />
       ))}
       <div className="kale-Row">
         <button className="kale-Link" onClick={() => void downloadPoints()}>
@@ -70,33 +72,54 @@ export function Curves({ pipeline, sweep: { id }, trial: { name, status } }: Cur
   );
 }
 
-/** One metric's points. One that is NaN or infinite keeps its index, and is not drawn. */
-function Curve({ points }: { points: Point[] }) {
-  const name = points[0]?.name ?? '';
-  const drawn = points.flatMap(({ value }, index) => (value === null ? [] : [{ index, value }]));
-  const values = drawn.map(point => point.value);
+/** One metric's points. Where one is NaN or infinite, the line breaks off and a cross says which. */
+function Curve({ name, points }: { name: string; points: Point[] }) {
+  const outcomes = points.map(({ value, flag }) => value ?? (flag || 'not finite'));
+  const flagged = outcomes.flatMap((flag, index) => (typeof flag === 'string' ? [{ flag, index }] : []));
+  const drawn = outcomes.flatMap((value, index) => (typeof value === 'string' ? [] : [{ value, index }]));
+  const flags = [...new Set(flagged.map(({ flag }) => flag))];
+  const warning =
+    flagged[0] &&
+    `${flags.join(' or ')} at ${flagged.length} of ${points.length} points, first at index ${flagged[0].index}`;
+  const tip = (index: number) => <title>{`${name} at index ${index}: ${String(outcomes[index])}`}</title>;
   return (
-    <Chart
-      description={`${name} over ${points.length} points, ending at ${formatNumber(values.at(-1) ?? 0)}`}
-      xScale={numberScale(0, points.length - 1, { whole: true })}
-      xTitle="index"
-      yScale={scaleOfValues(values)}
-      yTitle={name}
-    >
-      {(x, y) => (
-        <>
-          <polyline
-            className="kale-Chart-curve"
-            points={drawn.map(({ index, value }) => [x(index), y(value)]).join(' ')}
-          />
-          {drawn.length <= MAX_DOTS &&
-            drawn.map(({ index, value }) => (
-              <circle key={index} className="kale-Chart-point" cx={x(index)} cy={y(value)} r={2.5}>
-                <title>{`${name} at index ${index}: ${formatNumber(value)}`}</title>
-              </circle>
-            ))}
-        </>
-      )}
-    </Chart>
+    <>
+      <Chart
+        description={`${name} over ${points.length} points, ending at ${String(outcomes.at(-1))}`}
+        xScale={numberScale(0, points.length - 1, { whole: true })}
+        xTitle="index"
+        yScale={scaleOfValues(drawn.map(({ value }) => Number(value)))}
+        yTitle={name}
+        flags={flags}
+      >
+        {(x, y) => (
+          <>
+            <path
+              className="kale-Chart-curve"
+              d={brokenLine(points.map(({ value }, index) => (value === null ? null : [x(index), y(value)])))}
+            />
+            {drawn.length <= MAX_DOTS &&
+              drawn.map(({ index, value }) => (
+                <circle key={index} className="kale-Chart-point" cx={x(index)} cy={y(value)} r={2.5}>
+                  {tip(index)}
+                </circle>
+              ))}
+            {flags
+              .flatMap(kind =>
+                downsample(
+                  flagged.filter(({ flag }) => flag === kind),
+                  MAX_DOTS,
+                ),
+              )
+              .map(({ index, flag }) => (
+                <Cross key={index} x={x(index)} y={y(flag)}>
+                  {tip(index)}
+                </Cross>
+              ))}
+          </>
+        )}
+      </Chart>
+      {warning && <p className="kale-Chart-warning">{`${name} was ${warning}.`}</p>}
+    </>
   );
 }

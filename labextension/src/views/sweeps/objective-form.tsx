@@ -30,7 +30,7 @@ export function ObjectiveForm({ search }: { search: SearchSettings }) {
   const isPipelineMetric = search.check?.pipeline_metrics.map(folded).includes(folded(metric));
   const choices = withCurrentChoice(
     metric,
-    known.map((name): [string, string] => [name, name]),
+    known.map((name): [string, string] => [name, search.labelOf(name)]),
   );
   const setMetric = (name: string) => {
     setTyping(name === OTHER_METRIC);
@@ -93,7 +93,7 @@ export function ObjectiveForm({ search }: { search: SearchSettings }) {
           .map(name => (
             <Checkbox
               key={name}
-              label={`Also list ${name}`}
+              label={`Also list ${search.labelOf(name)}`}
               checked={additional.includes(name)}
               onChange={checked => setAdditional(name, checked)}
             />

@@ -3,15 +3,18 @@
 import React from 'react';
 
 import type { SweepRecord, Trial } from '../../protocol';
-import { formatNumber } from '../../ui/format';
-import { Chart, heightFor, truncate, WithWidth } from './chart';
+import { formatMetric, metricLabel } from '../../ui/format';
+import { Cross } from '../../ui/plot-marks';
+import { Chart, heightFor, truncate, widthOfTicks, WithWidth } from './chart';
 import {
   downsample,
+  flaggedTrials,
   numberScale,
   scaleOfDimension,
   scaleOfValues,
   type ScoredTrial,
   scoredTrials,
+  withFlags,
 } from './scales';
 
 const MAX_DOTS = 1000;
@@ -21,13 +24,15 @@ const MIN_AXIS_GAP = 48;
 const MIN_SIDE_MARGIN = 38;
 const NO_RESULT = <p className="kale-Hint">No trial has a result yet.</p>;
 
+const isNumeric = ({ text }: { text: string }) => !Number.isNaN(Number(text));
+
 interface PlotProps {
   sweep: SweepRecord;
   chosen: Trial | null;
   onChoose: (trial: string) => void;
 }
 
-function trialAttributes({ trial }: ScoredTrial, { sweep, chosen, onChoose }: PlotProps) {
+function trialAttributes({ trial }: { trial: Trial }, { sweep, chosen, onChoose }: PlotProps) {
   return {
     'data-best': trial.name === sweep.best,
     'data-chosen': trial === chosen,
@@ -36,11 +41,11 @@ function trialAttributes({ trial }: ScoredTrial, { sweep, chosen, onChoose }: Pl
   };
 }
 
-function Tip({ trial, value }: ScoredTrial) {
-  return <title>{`${trial.name}: ${formatNumber(value)}`}</title>;
+function Tip({ trial, sweep }: { trial: Trial; sweep: SweepRecord }) {
+  return <title>{`${trial.name}: ${formatMetric(trial, sweep.spec.objective.metric)}`}</title>;
 }
 
-/** Each trial's objective value as a dot, with a line along the best so far. */
+/** Each trial's objective value as a dot, with a line along the best so far. NaN or an infinity is a cross. */
 export function BestSoFar(props: PlotProps) {
   const { sweep, chosen } = props;
   const { metric, maximize } = sweep.spec.objective;
@@ -53,31 +58,40 @@ export function BestSoFar(props: PlotProps) {
     }
   }
   const [first, last] = [improvements[0], improvements.at(-1)];
-  if (!first || !last) {
+  const flagged = flaggedTrials(sweep);
+  if (!scored.length && !flagged.length) {
     return NO_RESULT;
   }
+  const label = metricLabel(metric, sweep);
+  const textOf = ({ trial }: ScoredTrial) => formatMetric(trial, metric, sweep.trials);
   const count = Math.max(sweep.trials.length, sweep.status === 'running' ? sweep.spec.max_trials : 0);
   const dots = new Set([
     ...downsample(scored, MAX_DOTS),
-    ...scored.filter(each => each.trial === chosen),
-    last,
+    ...scored.filter(each => each.trial === chosen || each === last),
   ]);
   return (
     <Chart
-      description={`The best ${metric} went from ${formatNumber(first.value)} to ${formatNumber(last.value)}, at trial ${last.number}`}
+      description={
+        first && last
+          ? `The best ${label} went from ${textOf(first)} to ${textOf(last)}, at trial ${last.number}`
+          : `No trial ended with a finite ${label}`
+      }
       xScale={numberScale(1, count, { whole: true })}
       xTitle="trial"
       yScale={scaleOfValues(scored.map(each => each.value))}
-      yTitle={metric}
+      yTitle={label}
+      flags={flagged.map(each => each.flag)}
     >
       {(x, y) => (
         <>
-          <path
-            className="kale-Chart-curve"
-            d={`M${x(first.number)} ${y(first.value)}${improvements
-              .map(each => `H${x(each.number)}V${y(each.value)}`)
-              .join('')}H${x(scored.at(-1)?.number ?? 1)}`}
-          />
+          {first && (
+            <path
+              className="kale-Chart-curve"
+              d={`M${x(first.number)} ${y(first.value)}${improvements
+                .map(each => `H${x(each.number)}V${y(each.value)}`)
+                .join('')}H${x(scored.at(-1)?.number ?? 1)}`}
+            />
+          )}
           {[...dots].map(each => (
             <circle
               key={each.number}
@@ -87,8 +101,19 @@ export function BestSoFar(props: PlotProps) {
               r={each === last || each.trial === chosen ? 5 : 3.5}
               {...trialAttributes(each, props)}
             >
-              <Tip {...each} />
+              <Tip trial={each.trial} sweep={sweep} />
             </circle>
+          ))}
+          {downsample(flagged, MAX_DOTS).map(each => (
+            <Cross
+              key={each.number}
+              x={x(each.number)}
+              y={y(each.flag)}
+              size={3.5}
+              {...trialAttributes(each, props)}
+            >
+              <Tip trial={each.trial} sweep={sweep} />
+            </Cross>
           ))}
         </>
       )}
@@ -103,36 +128,47 @@ export function ParallelCoordinates(props: PlotProps) {
   const ranked = scoredTrials(sweep).sort(
     (one, other) => (one.value - other.value) * (objective.maximize ? 1 : -1),
   );
-  if (!ranked.length) {
+  const flagged = flaggedTrials(sweep).map(each => ({ ...each, value: each.flag }));
+  if (!ranked.length && !flagged.length) {
     return NO_RESULT;
   }
   const isMarked = ({ trial }: ScoredTrial) => trial === chosen || trial.name === sweep.best;
   const lines = [
+    ...downsample(flagged, MAX_LINES),
     ...downsample(
       ranked.filter(each => !isMarked(each)),
       MAX_LINES,
     ),
     ...ranked.filter(isMarked),
   ];
+  const objectiveScale = withFlags(
+    scaleOfValues(ranked.map(each => each.value)),
+    flagged.map(each => each.flag),
+  );
   const axes = [
     ...dimensions.map(each => ({ name: each.name, scale: scaleOfDimension(each) })),
-    { name: objective.metric, scale: scaleOfValues(ranked.map(each => each.value)) },
+    { name: metricLabel(objective.metric, sweep), scale: objectiveScale },
   ];
-  const description = `${axes.map(axis => axis.name).join(', ')} of ${ranked.length} trials, in parallel coordinates`;
+  const description = `${axes.map(axis => axis.name).join(', ')} of ${ranked.length + flagged.length} trials, in parallel coordinates`;
   const draw = (availableWidth: number) => {
     const edge = Math.max(availableWidth / axes.length / 2, MIN_SIDE_MARGIN);
     const height = heightFor(availableWidth);
-    const gap = Math.max((availableWidth - 2 * edge) / dimensions.length, MIN_AXIS_GAP);
-    const x = (index: number) => edge + gap * index;
+    // Numbers are never cut, so each axis gets the room that its own need.
+    const [leftRoom = 0, ...rooms] = axes.map(
+      ({ scale }) => widthOfTicks({ ...scale, ticks: scale.ticks.filter(isNumeric) }) + 8,
+    );
+    const [left, right] = [Math.max(edge, leftRoom), Math.max(edge, rooms.pop() ?? 0)];
+    const gap = Math.max((availableWidth - left - right) / dimensions.length, MIN_AXIS_GAP, ...rooms);
+    const x = (index: number) => left + gap * index;
     const y = (position: number) => height - 20 - position * (height - 48);
-    const pointsOf = ({ trial, value }: ScoredTrial) =>
+    const pointsOf = ({ trial, value }: { trial: Trial; value: number | string }) =>
       [...dimensions.map(({ name }) => trial.parameters[name]), value].flatMap((each, index) => {
         const position = axes[index]?.scale.position(each) ?? null;
         return position === null ? [] : [x(index), y(position)];
       });
     return (
       <svg
-        width={Math.floor(x(dimensions.length) + edge)}
+        width={Math.floor(x(dimensions.length) + right)}
         height={height}
         role="img"
         aria-label={description}
@@ -142,10 +178,11 @@ export function ParallelCoordinates(props: PlotProps) {
             key={each.number}
             className="kale-Chart-trial"
             style={{ '--kale-merit': ((rank + 1) / lines.length) ** 2 } as React.CSSProperties}
+            data-flagged={typeof each.value === 'string'}
             points={pointsOf(each).join(' ')}
             {...trialAttributes(each, props)}
           >
-            <Tip {...each} />
+            <Tip trial={each.trial} sweep={sweep} />
           </polyline>
         ))}
         {axes.map(({ name, scale }, index) => {
@@ -163,7 +200,7 @@ export function ParallelCoordinates(props: PlotProps) {
                   <line className="kale-Chart-axis" x2={3 * side} />
                   <text x={5 * side} dy="0.32em" textAnchor={side > 0 ? 'start' : 'end'}>
                     <title>{text}</title>
-                    {Number.isNaN(Number(text)) ? truncate(text, index ? gap - 6 : edge) : text}
+                    {isNumeric({ text }) ? text : truncate(text, index ? gap - 6 : left)}
                   </text>
                 </g>
               ))}

@@ -8,21 +8,22 @@ import type { Pipeline } from '../../state/pipeline';
 import type { Results } from '../../state/sweeps';
 import { Banner, CommandButton, Placeholder, Section } from '../../ui/components';
 import { download } from '../../ui/download';
-import { formatDuration, formatStartTime, formatValue } from '../../ui/format';
+import { formatDuration, formatMetric, formatStartTime, formatValue, metricLabel } from '../../ui/format';
 import { POLL_MS, usePolling } from '../../ui/polling';
 import { StatusIcon } from '../../ui/status';
 import { BestSoFar, ParallelCoordinates } from './plots';
 import { TrialDetails } from './trial-details';
-import { formatTrialValue, TrialTable } from './trial-table';
+import { TrialTable } from './trial-table';
 
 function countDone({ trials }: SweepRecord): number {
   return trials.filter(({ status }) => !['Created', 'Running', 'Killed'].includes(status)).length;
 }
 
 /** The objective's name and best value, or '' if no trial has one. */
-export function formatBest({ trials, best, spec: { objective } }: SweepRecord): string {
-  const trial = trials.find(({ name }) => name === best);
-  return trial ? `${objective.metric} ${formatTrialValue(trial.metrics[objective.metric])}` : '';
+export function formatBest(sweep: SweepRecord): string {
+  const { metric } = sweep.spec.objective;
+  const trial = sweep.trials.find(({ name }) => name === sweep.best);
+  return trial ? `${metricLabel(metric, sweep)} ${formatMetric(trial, metric)}` : '';
 }
 
 export function SweepResults({ pipeline }: { pipeline: Pipeline }) {
@@ -41,13 +42,15 @@ export function SweepResults({ pipeline }: { pipeline: Pipeline }) {
       )
     );
   }
-  const { sweep } = results;
+  // A sweep of the first release has no labels of its own.
+  const metric_labels = { ...pipeline.analysis?.metric_labels, ...results.sweep.metric_labels };
+  const sweep = { ...results.sweep, metric_labels };
   const choice = { sweep, chosen: trial, onChoose: (name: string) => sweeps.choose({ trial: name }) };
   const save = async () => download(`${sweep.id}.csv`, await sweeps.fetchCsv(sweep.id), 'text/csv');
   return (
     <div key={sweep.id} className="kale-Results">
       {banner}
-      <Summary pipeline={pipeline} {...results} />
+      <Summary pipeline={pipeline} {...results} sweep={sweep} />
       <Section title="Best so far">
         <BestSoFar {...choice} />
       </Section>

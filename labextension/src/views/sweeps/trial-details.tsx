@@ -5,10 +5,10 @@ import React, { useContext, useEffect, useState } from 'react';
 import type { SweepRecord, Trial } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
 import { CommandsContext, ExternalLink } from '../../ui/components';
-import { formatDuration, formatValue } from '../../ui/format';
+import { formatDuration, formatMetric, formatValue, metricLabel } from '../../ui/format';
 import { StatusIcon } from '../../ui/status';
 import { Curves } from './curves';
-import { BestMark, formatTrialValue, TRIAL_STATUSES } from './trial-table';
+import { BestMark, TRIAL_STATUSES } from './trial-table';
 
 interface TrialProps {
   pipeline: Pipeline;
@@ -25,7 +25,14 @@ export function TrialDetails(props: TrialProps) {
       await pipeline.runs.showTrialRun(pipeline.sweeps.path, id);
       await commands?.execute('kale-ext:show');
     });
-  const values = [...Object.entries(trial.metrics), ...Object.entries(trial.parameters)];
+  // A pipeline's metric may also be logged under its variable's name. Its final value comes last.
+  const metrics = new Map(
+    Object.keys({ ...trial.metrics, ...trial.metric_flags }).map(name => [
+      metricLabel(name, sweep),
+      formatMetric(trial, name),
+    ]),
+  );
+  const parameters = Object.entries(trial.parameters).map(([name, value]) => [name, formatValue(value)]);
   return (
     <div className="kale-Trial" role="region" aria-label={`Trial ${trial.name}`}>
       <div className="kale-Row">
@@ -42,17 +49,12 @@ export function TrialDetails(props: TrialProps) {
         <p className={trial.status === 'Failed' ? 'kale-Failure' : undefined}>{trial.reason}</p>
       )}
       <dl className="kale-Metrics">
-        {values.map(([name, value], index) => {
-          const isMetric = index < Object.keys(trial.metrics).length;
-          return (
-            <div key={index}>
-              <dt>{name}</dt>
-              <dd className={isMetric ? 'kale-Number' : undefined} title={formatValue(value)}>
-                {isMetric && value === null ? '–' : formatTrialValue(value)}
-              </dd>
-            </div>
-          );
-        })}
+        {[...metrics, ...parameters].map(([name, text], index) => (
+          <div key={index}>
+            <dt>{name}</dt>
+            <dd className={index < metrics.size ? 'kale-Number' : undefined}>{text}</dd>
+          </div>
+        ))}
       </dl>
       <div className="kale-Row">
         <button

@@ -5,7 +5,7 @@ import React, { useState } from 'react';
 import type { Trial } from '../../protocol';
 import type { Status } from '../../state/run-freshness';
 import type { Results } from '../../state/sweeps';
-import { formatNumber, formatValue } from '../../ui/format';
+import { formatNumber, formatValue, isNumber, metricFlag, metricLabel } from '../../ui/format';
 import { StatusIcon } from '../../ui/status';
 
 const PAGE_SIZE = 200;
@@ -28,8 +28,9 @@ interface Order {
   descending: boolean;
 }
 
-export function formatTrialValue(value: unknown): string {
-  return typeof value === 'number' ? formatNumber(value) : formatValue(value);
+/** A metric's or a parameter's value. A number is rounded only beside its `peers`. */
+function formatTrialValue(value: unknown, peers?: unknown[]): string {
+  return isNumber(value) ? formatNumber(value, peers) : formatValue(value);
 }
 
 /** The rows in the chosen order. Empty cells come last in either direction. */
@@ -43,9 +44,8 @@ function sorted(rows: unknown[][], order: Order | null): unknown[][] {
       return Number(one === null) - Number(other === null);
     }
     const difference = Number(one) - Number(other);
-    const ascending = Number.isNaN(difference)
-      ? COLLATOR.compare(formatValue(one), formatValue(other))
-      : difference;
+    // Integers beyond a float's precision differ only in their digits.
+    const ascending = !difference ? COLLATOR.compare(formatValue(one), formatValue(other)) : difference;
     return order.descending ? -ascending : ascending;
   });
 }
@@ -59,6 +59,13 @@ export function TrialTable({ sweep, table, chosen, onChoose }: TableProps) {
   const [order, setOrder] = useState<Order | null>(null);
   const [rowLimit, setRowLimit] = useState(PAGE_SIZE);
   const rows = sorted(table.rows, order).slice(0, rowLimit);
+  const { metric, additional } = sweep.spec.objective;
+  const metrics = [metric, ...additional];
+  const titles = table.columns.map((name, column) =>
+    metrics[column - OBJECTIVE] === name ? metricLabel(name, sweep) : name,
+  );
+  const columns = titles.map((_, column) => table.rows.map(row => row[column])).slice(OBJECTIVE);
+  const trials = new Map(sweep.trials.map(trial => [trial.name, trial]));
   const names = rows.map(row => String(row[NAME]));
   const tabStop = Math.max(names.indexOf(chosen?.name ?? ''), 0);
   const direction = order?.descending ? 'descending' : 'ascending';
@@ -80,7 +87,7 @@ export function TrialTable({ sweep, table, chosen, onChoose }: TableProps) {
       <table aria-label="Trials">
         <thead>
           <tr>
-            {table.columns.map((title, column) => (
+            {titles.map((title, column) => (
               <th key={column} scope="col" aria-sort={order?.column === column ? direction : undefined}>
                 <button title={`Sort by ${title}`} onClick={() => sortBy(column)}>
                   {title}
@@ -119,7 +126,13 @@ export function TrialTable({ sweep, table, chosen, onChoose }: TableProps) {
                 </th>
                 {row.slice(OBJECTIVE).map((value, column) => (
                   <td key={column} title={value === null ? undefined : formatValue(value)}>
-                    {value !== null && formatTrialValue(value)}
+                    {value === null ? (
+                      <span className="kale-NotFinite">
+                        {metricFlag(trials.get(name) ?? null, metrics[column] ?? '')}
+                      </span>
+                    ) : (
+                      formatTrialValue(value, columns[column])
+                    )}
                   </td>
                 ))}
               </tr>
