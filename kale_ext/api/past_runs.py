@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from kale_ext.model.history import Comparison, GcResult, Variable
 from kale_ext.model.run import RunRecord
-from kale_ext.runs import history
+from kale_ext.runs import history, history_edits
 
 if TYPE_CHECKING:
     from kale_ext.diagnosis.evidence.models import CollectionResult
@@ -27,6 +27,20 @@ class PastRuns:
     def compare(self, *runs: str) -> Comparison:
         """Runs side by side. With no id, the last two runs; with one, that run and the latest."""
         return history.compare_runs(self.path, runs)
+
+    def label_run(
+        self, run: str | None = None, *, name: str | None = None, pinned: bool | None = None
+    ) -> RunRecord:
+        """Name or pin a run, by default the latest. `gc` spares a pinned run's logs and values."""
+        return history_edits.label_run(self.path, history.find_run(self.path, run).id, name, pinned)
+
+    def delete_run(self, run: str) -> None:
+        """Delete a run's record and logs. Cached results and other runs stay as they are."""
+        history_edits.delete_run(self.path, history.find_run(self.path, run).id)
+
+    def adopt_runs(self, old_path: Path | str) -> list[str]:
+        """Take over the runs and sweeps that were left behind under an earlier path. Returns their ids."""
+        return history_edits.adopt_runs(self.path, Path(os.path.abspath(old_path)))
 
     def variables(self, run: str | None = None, *, step: str | None = None) -> list[Variable]:
         """The variables of a run, which `load` can give."""

@@ -19,7 +19,7 @@ COMMANDS = {
     "katib": ("katib:define_katib", "run a sweep in Katib, and read its trials"),
     "split": ("notebook:define_split", "propose steps for the cells that are in none"),
     "verify": ("verify:define_verify", "compare the pipeline with Run All in a real kernel"),
-    "runs": ("runs:define_runs", "list the notebook's runs, or compare some"),
+    "runs": ("runs:define_runs", "list or compare the notebook's runs; name, pin or delete one"),
     "report": ("reports:define_report", "show where a run spent its time, and write that as an HTML page"),
     "lineage": ("reports:define_lineage", "show what a variable or metric came from, and what depends on it"),
     "diagnose": (

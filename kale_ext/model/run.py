@@ -150,6 +150,7 @@ class RunRecord:
 
     id: str
     notebook: str
+    """The name of the notebook's file when the run began."""
     engine: str
     started: str
     """When the run began, in ISO 8601 and UTC."""
@@ -181,6 +182,12 @@ class RunRecord:
     """Whether the run is waiting for another run of the notebook to end."""
     queued_seconds: float = 0.0
     """How much of `seconds` the run has been queued."""
+    notebook_key: str = ""
+    """Which notebook of the folder the run belongs to, whatever its name is now. Empty for `notebook`."""
+    name: str = ""
+    """What the user has called the run."""
+    pinned: bool = False
+    """Whether the user wants the run's logs and values kept."""
     format: int = RUN_FORMAT
 
 

@@ -145,6 +145,8 @@ class SweepRecord:
     """A digest of the code and the search. Only a sweep with the same one can be resumed."""
     metric_labels: dict[str, str] = field(default_factory=dict, kw_only=True)
     """What to call each metric, such as "test_accuracy" for "test-accuracy"."""
+    notebook_key: str = ""
+    """As in a run's record."""
     format: int = SWEEP_FORMAT
 
 

@@ -33,12 +33,19 @@ def list_runs(notebook: Path, *, trials: bool = True) -> list[RunRecord]:
     return [run for run in ProjectStore(notebook).runs() if trials or not run.trial]
 
 
+def latest_and_pinned(runs: Sequence[RunRecord], limit: int) -> list[RunRecord]:
+    """The first `limit` runs of a list, and the pinned ones among the rest."""
+    return [run for number, run in enumerate(runs) if number < limit or run.pinned]
+
+
 def read_run(notebook: Path, run_id: str) -> RunRecord:
     return ProjectStore(notebook).run(run_id)
 
 
 def find_run(notebook: Path, wanted: str | None) -> RunRecord:
-    """The run with this id, or whose id starts or ends so. None gives the latest."""
+    """The run with this id, or whose id starts or ends so, or with this name. None gives the latest."""
+    if wanted == "":  # Every id starts so.
+        raise UsageError("A run's id or name cannot be empty.")
     runs = list_runs(notebook)
     if not runs:
         read_notebook(notebook)  # If it is no notebook, that is the better thing to say.
@@ -48,6 +55,11 @@ def find_run(notebook: Path, wanted: str | None) -> RunRecord:
         ProjectStore(notebook).check_is_latest(runs[0].id)
         return runs[0]
     fitting = [run for run in runs if run.id.startswith(wanted) or run.id.endswith(wanted)]
+    named = [run for run in runs if run.name and run.name == wanted]
+    if named and not any(run.id == wanted for run in fitting):
+        if len(named) > 1:
+            raise UsageError(f"Runs {named[0].id} and {named[1].id} are both named '{wanted}'. Give an id.")
+        return named[0]
     if len(fitting) > 1:
         raise UsageError(f"'{wanted}' could be run {fitting[0].id} or {fitting[1].id}. Give more of the id.")
     return fitting[0] if fitting else read_run(notebook, wanted)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -47,6 +48,7 @@ class PlannedNotebook:
 
     is_from_file = False
     """Whether the content was read from `path`, and not given in its place."""
+    _notebook_key = ""
 
     def __init__(
         self, path: Path, content: Json, overrides: Mapping[str, Any], confine: PathCheck | None = None
@@ -99,19 +101,28 @@ class PlannedNotebook:
         opened.is_from_file = content is None
         return opened
 
+    def project_store(self) -> ProjectStore:
+        return ProjectStore(self.path, self._notebook_key)
+
+    def with_fixed_history(self) -> Self:
+        """A copy whose runs all go to the history that the file has now, even if it is renamed meanwhile."""
+        fixed = copy(self)
+        fixed._notebook_key = self.project_store().key
+        return fixed
+
     @cached_property
     def plan(self) -> Plan:
         """The steps, edges, diagnostics, parameters and metrics that analysis finds."""
-        self._learned = ProjectStore(self.path).learned_dependencies()
+        self._learned = self.project_store().learned_dependencies()
         return plan_of(self.document, self._learned)
 
     def plan_for_pods(self) -> Plan:
         """The plan that is compiled, which also orders outside effects."""
-        return plan_of(self.document, ProjectStore(self.path).learned_dependencies(), for_pods=True)
+        return plan_of(self.document, self.project_store().learned_dependencies(), for_pods=True)
 
     def drop_plan_if_stale(self) -> None:
         """Drop the plan if runs have learned dependencies since it was made."""
-        if set(ProjectStore(self.path).learned_dependencies()) != set(self._learned):
+        if set(self.project_store().learned_dependencies()) != set(self._learned):
             del self.plan
 
     def validate(self) -> None:
@@ -142,12 +153,14 @@ class PlannedNotebook:
         kernel = find_kernel(options["kernel"] or self.kernel_name, self.path.parent)
         if engine.needs_worker_packages(options):
             kernel.check()
+        key = self.project_store().key
         return RunRequest(
             notebook=self.path,
             pipeline_name=self.settings.pipeline_name,
             plan=self.plan_for_pods() if engine.uses_pods else self.plan,
             parameters={name: literal(value) for name, value in overrides.items()},
             values={parameter.name: parameter.default for parameter in self.plan.parameters} | overrides,
-            kernel=replace(kernel, run_locks=RunLock(self.path).for_steps()),
+            kernel=replace(kernel, run_locks=RunLock(self.path, key).for_steps()),
             options=options,
+            notebook_key=key,
         )

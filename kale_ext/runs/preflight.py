@@ -15,7 +15,6 @@ from kale_ext.runs.request import RunRequest
 from kale_ext.runs.resource_pool import ResourcePool
 from kale_ext.runs.selection import StepSelection
 from kale_ext.store.cache_entries import CacheEntries
-from kale_ext.store.project import ProjectStore
 
 
 class RunPreflight:
@@ -24,7 +23,7 @@ class RunPreflight:
     def __init__(self, request: RunRequest, executor: Executor, hooks: SchedulerHooks = NO_HOOKS) -> None:
         """Raises UsageError for a request that can never be met."""
         self._request = request
-        plan, entries = request.plan, CacheEntries(ProjectStore(request.notebook).cache)
+        plan, entries = request.plan, CacheEntries(request.project_store().cache)
         entries.assign(match_parts(plan.parts, entries))
         self._last = {part.id: entry.manifest for part in plan.parts if (entry := entries.latest(part.id))}
         self._seconds = {part: manifest.seconds for part, manifest in self._last.items()}

@@ -12,6 +12,7 @@ from kale_ext.masking.sources import variables_named_in
 from kale_ext.model.plan import Plan, parameter_literals, stored_parameters
 from kale_ext.model.resources import ResourceOptions
 from kale_ext.runs.options import RunOptions
+from kale_ext.store.project import ProjectStore
 from kale_ext.store.trust.signing import digest_key
 
 
@@ -29,6 +30,11 @@ class RunRequest:
     kernel: Kernel
     options: RunOptions
     """With every default filled in."""
+    notebook_key: str = ""
+    """The key of the notebook's history. It holds even if the notebook is renamed while the run goes on."""
+
+    def project_store(self) -> ProjectStore:
+        return ProjectStore(self.notebook, self.notebook_key)
 
     @cached_property
     def secrets(self) -> Secrets:

@@ -26,6 +26,7 @@ from kale_ext.runs.request import RunRequest
 from kale_ext.runs.snapshot import snapshot_for, source_digests
 from kale_ext.store.cell_outputs import Output, widget_state_of
 from kale_ext.store.masked_logs import mask_log
+from kale_ext.store.moved_folder import MOVED_REASON, watching_folder
 from kale_ext.store.project import LOCK_FILE, ProjectStore, new_run_id
 from kale_ext.store.run_lock import RunLock
 from kale_ext.store.trust.run_signatures import RunSignatures
@@ -60,8 +61,9 @@ class Run:
             )
             self._output.check(notebook.content)
         self._store_budget = store_budget()
-        store = ProjectStore(request.notebook)
+        store = request.project_store()
         store.create()
+        store.register()
         self._key_problem = key_problem()  # This makes the key, which the request's secrets take.
         self.record = _new_record(notebook, request, store)
         self._snapshot = snapshot_for(request, notebook.document, notebook.cell_titles())
@@ -89,7 +91,7 @@ class Run:
         self._recorder.on_event = on_event or self._recorder.on_event
         error, began = None, time.time()
         # The locks outlast the record's last save: a running record without its lock reads as killed.
-        with ExitStack() as locks:
+        with watching_folder(self.request.notebook.parent) as folder, ExitStack() as locks:
             try:
                 self._begin(locks)
                 self._runner.run(self._recorder)
@@ -109,10 +111,18 @@ class Run:
                 if not isinstance(fault, OSError):
                     raise
             finally:
+                if place := folder.new_place():
+                    self._recorder.store = ProjectStore(
+                        place / self.record.notebook, self.record.notebook_key
+                    )
+                    self._recorder.folder = self._recorder.store.run_folder(self.record.id)
+                    error = Failure("engine", f"{MOVED_REASON} Run it again there.", code="run-error")
                 # A process that was killed, or the engine itself, may have printed a secret.
                 for log in self.folder.rglob("*.log") if self.request.secrets else ():
                     mask_log(log, self.request.secrets)
                 self._recorder.end(self._cancelled, error)
+                if self._takes_run_lock:
+                    folder.remove_stray_files()
         _LOG.debug("Run %s %s after %.3f s", self.record.id, self.record.status, self.record.seconds)
         if self._takes_run_lock:  # A sweep does so at its own end, and so spares all its trials.
             start_upkeep(self._recorder.store.folder, self._store_budget, spare_since=began)
@@ -148,7 +158,7 @@ class Run:
 
     def _begin(self, locks: ExitStack) -> None:
         """Save the record and the plan's snapshot, then wait until no other run of the notebook is active."""
-        recorder, run_lock = self._recorder, RunLock(self.request.notebook)
+        recorder, run_lock = self._recorder, RunLock(self.request.notebook, self.record.notebook_key)
         _LOG.debug("Run %s starts on the %s engine, in %s", self.record.id, self.record.engine, self.folder)
         locks.enter_context(holding(self.folder / LOCK_FILE))
         locks.enter_context(run_lock.mark_unfinished("run", self.record.id, lambda: recorder.is_saved))
@@ -198,6 +208,7 @@ def _new_record(notebook: PlannedNotebook, request: RunRequest, store: ProjectSt
         sources=source_digests(notebook.document, request.plan.steps),
         cells=[cell.id for cell in notebook.document.own_cells()],
         metric_labels=metric_labels(request.plan.metrics),
+        notebook_key=store.key,
     )
     if request.store:
         from kale_ext.store.remote import location_of

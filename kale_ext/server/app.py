@@ -7,6 +7,7 @@ from jupyter_server.extension.application import ExtensionApp
 from jupyter_server.services.contents.fileio import FileManagerMixin
 from traitlets import Float, Int
 
+from kale_ext.server.file_events import FileEvents
 from kale_ext.server.handler import RpcHandler
 from kale_ext.server.workspace import DEFAULT_LIMITS, ServerLimits, Workspace
 
@@ -51,6 +52,9 @@ class KaleExtApp(ExtensionApp):
         self.workspace = Workspace(root, limits, allow_hidden=contents.allow_hidden)
         self.workspace.activity.report = self._note_activity
         self.workspace.analysis.warm_up()
+        contents.event_logger.add_listener(
+            schema_id=contents.event_schema_id, listener=FileEvents(self.workspace).listen
+        )
         self.handlers.append(("kale/rpc", RpcHandler, {"workspace": self.workspace}))
 
     def current_activity(self) -> int:

@@ -15,6 +15,7 @@ from kale_ext.model.run import Failure, RunRecord
 from kale_ext.model.sweep import SweepRecord
 from kale_ext.runs.run import Run
 from kale_ext.server.activity import Activity
+from kale_ext.store.project import ProjectStore
 
 _LOG = logging.getLogger(__name__)
 
@@ -63,8 +64,13 @@ class BackgroundExecution(Generic[Record]):
     The attributes belong to the event loop; the thread hands over copies of the record.
     """
 
-    def __init__(self, prepared: PreparedExecution[Record], kind: str, activity: Activity) -> None:
+    def __init__(
+        self, notebook: Path, prepared: PreparedExecution[Record], kind: str, activity: Activity
+    ) -> None:
         self.record: Record = deepcopy(prepared.record)
+        self.started_as = notebook
+        self.notebook, self.key = notebook, self.record.notebook_key
+        """The folder of `notebook`, and `key`, say whose this is. A move to another folder changes both."""
         self.ended = asyncio.Event()
         self._prepared: PreparedExecution[Record] = prepared
         self._kind = kind
@@ -73,6 +79,9 @@ class BackgroundExecution(Generic[Record]):
         self._loop = asyncio.get_running_loop()
         Thread(target=self._execute, name=f"kale-{kind}-{prepared.record.id}", daemon=True).start()
         activity.begin()
+
+    def belongs_to(self, store: ProjectStore) -> bool:
+        return self.notebook.parent == store.notebook_folder and self.key == store.key
 
     def cancel(self) -> None:
         self._prepared.cancel()
@@ -124,17 +133,37 @@ class ExecutionRegistry(Generic[Record]):
         if self._closed:
             raise UsageError(f"The server is stopping, and starts no more {self._kind}s.")
         ended = [key for key, execution in self._executions.items() if execution.ended.is_set()]
-        key = (notebook, prepared.record.id)
+        key = (notebook.parent, prepared.record.id)
         if key in self._executions and key not in ended:
             raise UsageError(f"{self._kind.title()} {prepared.record.id} is still running.")
         for old in ended[:-MAX_ENDED_KEPT]:
             del self._executions[old]
-        started = self._executions[key] = BackgroundExecution(prepared, self._kind, self._activity)
-        return started
+        self._executions[key] = BackgroundExecution(notebook, prepared, self._kind, self._activity)
+        return self._executions[key]
+
+    def all(self) -> list[BackgroundExecution[Record]]:
+        """The executions, including those that have ended lately."""
+        return list(self._executions.values())
 
     def of(self, notebook: Path) -> dict[str, BackgroundExecution[Record]]:
-        """A notebook's executions by id, including those that have ended lately."""
-        return {name: execution for (path, name), execution in self._executions.items() if path == notebook}
+        """A notebook's executions by id, under whichever name they were started."""
+        store = ProjectStore(notebook)
+        return {each.record.id: each for each in self.all() if each.belongs_to(store)}
+
+    def find(self, notebook: Path, name: str) -> BackgroundExecution[Record] | None:
+        """A notebook's execution with this id. The path that it was started under will do too."""
+        for each in reversed(self.all()):
+            if each.record.id == name and (
+                each.started_as == notebook or each.belongs_to(ProjectStore(notebook))
+            ):
+                return each
+        return None
+
+    def forget(self, name: str) -> None:
+        """Drop the execution with this id, if it has ended."""
+        for key, each in list(self._executions.items()):
+            if each.record.id == name and each.ended.is_set():
+                del self._executions[key]
 
     async def close(self, timeout: float) -> None:
         """Cancel every execution, and wait up to `timeout` seconds until its processes are gone."""

@@ -60,6 +60,9 @@ class RpcHandler(APIHandler):
         params = _validated_params(method, given)
         started = time.monotonic()
         try:
+            if not method.in_analysis_process:
+                async with self._workspace.history_changes:
+                    pass  # A call that comes just after a rename finds the history in its new place.
             return await self._perform(method, params)
         except NeedsExecuteError as error:
             message = f"{name} needs permission to execute, which you lack, to {error}."

@@ -28,11 +28,11 @@ class Method:
         self.params: TypeAdapter[Params] = TypeAdapter(hints["params"])
         self.result: TypeAdapter[Any] = TypeAdapter(hints["return"])
         self._function = function
-        self._in_analysis_process = in_analysis_process
+        self.in_analysis_process = in_analysis_process
 
     async def call(self, workspace: Workspace, params: Params) -> str:
         """Run the function where it belongs, and return its result as JSON text."""
-        if self._in_analysis_process:
+        if self.in_analysis_process:
             return await workspace.analysis.call(self._function, workspace.root, params)
         if inspect.iscoroutinefunction(self._function):
             return json_text(await self._function(workspace, params))

@@ -16,8 +16,10 @@ from kale_ext.server.activity import Activity
 from kale_ext.server.analysis_process import AnalysisProcess
 from kale_ext.server.background import ExecutionRegistry
 from kale_ext.server.path_guard import ServerRoot
+from kale_ext.store.identity.index import INDEX_FILE
 from kale_ext.store.location import STORE_NAME
 from kale_ext.store.project import LEARNED_DEPENDENCIES_FOLDER, LOCK_FILE, RUN_FILE, ProjectStore
+from kale_ext.store.run_labels import LABEL_FILE
 
 _Result = TypeVar("_Result")
 _Arguments = TypeVarTuple("_Arguments")
@@ -64,6 +66,8 @@ class Workspace:
         # A pool of our own, so that a queue of our calls does not hold up Jupyter's file requests.
         self._threads = ThreadPoolExecutor(max_workers=limits.threads, thread_name_prefix="kale")
         self.may_execute = False
+        self.history_changes = asyncio.Lock()
+        """Held while the histories are brought in step with a file that was saved, moved or deleted."""
 
     def with_execute_permission(self) -> "Workspace":
         """This workspace for a caller who is known to have the `execute` permission."""
@@ -90,7 +94,7 @@ class Workspace:
         path = self.root.locate_notebook(params.path or UNSAVED_NOTEBOOK)
         learned_dependencies = self._store_folder(path) / LEARNED_DEPENDENCIES_FOLDER
         self.root.check_link(learned_dependencies)
-        self.root.check_link(learned_dependencies / f"{path.name}.json")
+        self.root.check_link(ProjectStore(path).learned_dependencies_file)
         overrides = params.notebook_metadata_overrides
         return Pipeline.open(path, content=params.notebook, overrides=overrides, confine=self._check_include)
 
@@ -104,19 +108,28 @@ class Workspace:
     def _store_folder(self, notebook: Path) -> Path:
         self.root.check_link(notebook.parent / STORE_NAME)
         store = ProjectStore(notebook)
+        self.root.check_link(store.folder / INDEX_FILE)
         if not store.is_beside:
             return store.folder
         return self.root.locate(store.folder, "The folder of the notebook's runs", may_be_stored=True)
 
     # `.kale/` may hold a hundred thousand files, so each call checks only the links that it can meet.
 
+    def check_top_of_store(self, notebook: Path) -> Path:
+        """Check the links that are directly in a notebook's store, and return the store's folder."""
+        store_folder = self._store_folder(notebook)
+        self.root.check_links(store_folder, depth=1)
+        return store_folder
+
     def locate_with_runs(self, path: str, *run_ids: str) -> Path:
         """Locate a notebook for a call that reads the records of its runs, and any file of `run_ids`."""
         notebook = self.root.locate_notebook(path)
-        store_folder = self._store_folder(notebook)
-        self.root.check_links(store_folder, depth=1)
-        for run in store_folder.glob("runs/*"):
-            for used in (run, run / RUN_FILE, run / LOCK_FILE):
+        for run_id in run_ids:
+            own = self.runs.find(notebook, run_id)
+            if own and not own.ended.is_set() and own.started_as.parent != notebook.parent:
+                notebook = own.started_as  # It has gone to another folder. The run follows when it ends.
+        for run in self.check_top_of_store(notebook).glob("runs/*"):
+            for used in (run, run / RUN_FILE, run / LOCK_FILE, run / LABEL_FILE):
                 self.root.check_link(used)
         for run_id in run_ids:
             self.root.check_links(ProjectStore(notebook).run_folder(run_id))

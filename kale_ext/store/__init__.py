@@ -6,8 +6,10 @@ budget. Each file has one module that knows its name:
 
     .kale/
         blobs/DIGEST                     blobs.py          Saved values, each stored once
+        notebooks.json, notebooks.lock   identity/         Which file each NOTEBOOK below stands for
         runs/ID/
             run.json                     project.py        RunRecord
+            label.json                   run_labels.py     The user's name and pin for the run
             groundwork.json              project.py        PlanSnapshot; variables.py reads it
             packages.json                project.py        The versions of the packages that the run used
             lock                         project.py        Held while the run goes on
@@ -27,6 +29,8 @@ budget. Each file has one module that knows its name:
         underway/NOTEBOOK/               run_lock.py       The run lock, and a marker for each unfinished run
         upkeep                           upkeep.py         Held while the store is shrunk to its budget
         store-id                         remote.py         This store's name within a remote store
+
+NOTEBOOK is the key of a notebook's history, which stays the same when the notebook is renamed.
 
 Other packages add files of their own: compiled pipelines and `dask/` at the top, and `engine.log` and
 `report.html` in a run's folder.

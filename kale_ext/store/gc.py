@@ -1,6 +1,6 @@
 """Garbage collection: frees space in `.kale/`, the least recently used first.
 
-It takes no lock, and spares all that a live run may need.
+It takes no lock, and spares pinned runs, and all that a live run may need.
 """
 
 import logging
@@ -20,6 +20,7 @@ from kale_ext.store.disk_usage import DiskUsage
 from kale_ext.store.gc_items import Item, cache_items, journal_items, last_used, run_items
 from kale_ext.store.location import is_read_only
 from kale_ext.store.project import LOCK_FILE
+from kale_ext.store.run_labels import read_label
 from kale_ext.store.statement_entries import STATEMENTS_FOLDER
 from kale_ext.util.atomic_write import temporary_name
 from kale_ext.util.file_lock import is_held
@@ -77,6 +78,9 @@ def collect(
         if (usage.size <= max_size and not is_broken) or (
             unasked_since and _needs_consent(item, spare_since)
         ):
+            continue
+        if item.kind == "run" and read_label(root / "runs" / item.name).pinned:
+            notices.append(f"Run {item.name} is pinned, and keeps its logs and values.")
             continue
         if item.kept and not drop_kept:
             item = replace(item, paths=[], blobs=item.blobs - item.kept_blobs)

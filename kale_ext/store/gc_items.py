@@ -17,6 +17,7 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
 from kale_ext.store.cache_entries import is_own_entry, read_entry
 from kale_ext.store.project import LOCK_FILE, RUN_FILE, SNAPSHOT_FILE
+from kale_ext.store.run_labels import LABEL_FILE
 from kale_ext.store.statement_entries import STATEMENTS_FOLDER
 from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.store.variables import read_snapshot
@@ -45,7 +46,7 @@ class Item:
 def run_items(root: Path, live: set[str]) -> Iterator[Item]:
     """An item for each run that has ended, and still has more than its record."""
     for folder in _subfolders(root / "runs"):
-        paths = [path for path in folder.iterdir() if path.name != RUN_FILE]
+        paths = [path for path in folder.iterdir() if path.name not in (RUN_FILE, LABEL_FILE)]
         if (
             folder.name in live
             or not paths

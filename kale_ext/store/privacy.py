@@ -14,7 +14,9 @@ SHARING_VARIABLE = "KALE_EXT_SHARED_STORE"
 IGNORE_FILE, IGNORE_ALL = ".gitignore", "*\n"
 """Each store has this file, which keeps it out of Git."""
 _GROUP_AND_OTHERS = 0o077
-_OWN_NAME = re.compile(r"runs|sweeps|underway|verify|store-id|.*\.pipeline\.(py|yaml)|\.[0-9a-f]{12}\.tmp")
+_OWN_NAME = re.compile(
+    r"runs|sweeps|underway|verify|store-id|notebooks\.lock|.*\.pipeline\.(py|yaml)|\.[0-9a-f]{12}\.tmp"
+)
 """What a command may first put in a store."""
 
 

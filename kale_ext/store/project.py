@@ -3,15 +3,19 @@
 import json
 import os
 import re
+import shutil
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kale_ext.masking.names import masked_parameters
 from kale_ext.model.errors import UsageError
 from kale_ext.model.metric_labels import metric_labels
 from kale_ext.model.plan import LearnedDependency
 from kale_ext.model.run import RUN_FORMAT, Failure, RunRecord
+from kale_ext.store.identity.index import NotebookIndex
 from kale_ext.store.location import (
     STORE_NAME,
     make_store_folder,
@@ -19,9 +23,13 @@ from kale_ext.store.location import (
     store_folder_of,
     writable_store_folder,
 )
-from kale_ext.util.atomic_write import write_record
+from kale_ext.store.run_labels import read_label
+from kale_ext.util.atomic_write import temporary_name, write_record
 from kale_ext.util.file_lock import is_held
 from kale_ext.util.json_codec import READ_ERRORS, decode
+
+if TYPE_CHECKING:
+    from kale_ext.model.sweep import SweepRecord
 
 RUN_FILE = "run.json"
 SNAPSHOT_FILE = "groundwork.json"
@@ -51,16 +59,46 @@ def blobs_of(notebook_folder: Path) -> Path:
 class ProjectStore:
     """A notebook's `.kale/` folder. The notebooks of one folder share it, and each sees its own runs."""
 
-    def __init__(self, notebook: Path) -> None:
+    def __init__(self, notebook: Path, key: str = "") -> None:
+        """Work that goes on for long passes the `key` that it began with, as the file may be renamed."""
+        self.notebook = notebook
         self.notebook_folder = notebook.parent
-        self._notebook_name = notebook.name
+        self._given_key = key
         self._set_folder(store_folder_of(self.notebook_folder))
 
     def _set_folder(self, folder: Path) -> None:
         self.folder = folder
         self.blobs = folder / "blobs"
-        self.cache = folder / "cache" / self._notebook_name
-        self._learned_dependencies_file = folder / LEARNED_DEPENDENCIES_FOLDER / f"{self._notebook_name}.json"
+        self.index = NotebookIndex(self.notebook_folder, folder)
+        vars(self).pop("key", None)
+
+    @cached_property
+    def key(self) -> str:
+        """The key of the notebook's history, which stays the same when the notebook is renamed."""
+        return self._given_key or self.index.key_of(self.notebook.name)
+
+    @property
+    def cache(self) -> Path:
+        return self.folder / "cache" / self.key
+
+    @property
+    def learned_dependencies_file(self) -> Path:
+        return self.folder / LEARNED_DEPENDENCIES_FOLDER / f"{self.key}.json"
+
+    def register(self) -> None:
+        """Note which file the history belongs to, so that it can follow that file. Call `create` first."""
+        self.index.add(self.key, self.notebook.name)
+
+    def owns(self, record: "RunRecord | SweepRecord") -> bool:
+        """Whether a run or a sweep is in this notebook's history. Release 0.1 went by the name."""
+        return (record.notebook_key or record.notebook) == self.key
+
+    def answers_for(self, record: "RunRecord | SweepRecord") -> bool:
+        """Whether a run or a sweep can be read by its id. The name that it was started under will do too.
+
+        So a caller who follows a run is not cut off when the notebook is renamed.
+        """
+        return record.notebook == self.notebook.name or self.owns(record)
 
     @property
     def is_beside(self) -> bool:
@@ -146,8 +184,10 @@ class ProjectStore:
             raise self._no_such_run(run_id) from None
         except READ_ERRORS as error:
             raise _DamagedRunError(f"The record of run {run_id} is damaged: {error}.") from None
-        if record.notebook != self._notebook_name or record.id != run_id:
+        if not self.answers_for(record) or record.id != run_id:
             raise self._no_such_run(run_id)
+        label = read_label(self.run_folder(run_id))
+        record.name, record.pinned = label.name, label.pinned
         return record
 
     def runs(self) -> list[RunRecord]:
@@ -158,7 +198,16 @@ class ProjectStore:
                 records.append(self.run(folder.name))
             except UsageError:
                 continue  # Another notebook's run, or one that cannot be read.
-        return sorted(records, key=lambda record: record.started, reverse=True)
+        return sorted(filter(self.owns, records), key=lambda record: record.started, reverse=True)
+
+    def remove_run(self, run_id: str) -> None:
+        """Remove a run's folder. Cache entries and other runs have their own links to what they took."""
+        folder = self.run_folder(run_id)
+        removed = folder.rename(folder.with_name(temporary_name()))  # So that no reader finds half a run
+        if removed.is_symlink():
+            removed.unlink()
+        else:
+            shutil.rmtree(removed, ignore_errors=True)
 
     def check_is_latest(self, run_id: str) -> None:
         """Raise UsageError if a record that was written later is damaged, as it may be this notebook's."""
@@ -175,19 +224,19 @@ class ProjectStore:
     def learned_dependencies(self) -> tuple[LearnedDependency, ...]:
         """The dependencies that earlier runs of this notebook found."""
         try:
-            stored = json.loads(self._learned_dependencies_file.read_bytes())["lessons"]
+            stored = json.loads(self.learned_dependencies_file.read_bytes())["lessons"]
             return tuple(decode(LearnedDependency, item) for item in stored)
         except READ_ERRORS:
             return ()  # The next run learns them again.
 
     def save_learned_dependencies(self, learned_dependencies: list[LearnedDependency]) -> None:
         write_record(
-            self._learned_dependencies_file,
+            self.learned_dependencies_file,
             {"format": _LEARNED_DEPENDENCIES_FORMAT, "lessons": learned_dependencies},
         )
 
     def _no_such_run(self, run_id: str) -> UsageError:
-        return UsageError(f"{self._notebook_name} has no run '{run_id}'.")
+        return UsageError(f"{self.notebook.name} has no run '{run_id}'.")
 
 
 def _add_step_kinds(record: RunRecord) -> None:

@@ -25,10 +25,11 @@ _SECONDS_BETWEEN_TRIES = 0.1
 class RunLock:
     """A notebook's run lock, and the markers of its runs and sweeps that have not recorded their end."""
 
-    def __init__(self, notebook: Path) -> None:
+    def __init__(self, notebook: Path, key: str = "") -> None:
+        """The arguments are those of `ProjectStore`."""
         self._notebook = notebook
-        self._store = ProjectStore(notebook)
-        self._folder = self._store.folder / "underway" / notebook.name
+        self._store = ProjectStore(notebook, key)
+        self._folder = self._store.folder / "underway" / self._store.key
 
     def for_steps(self) -> str:
         """The value of `LOCKS_VARIABLE` for the steps that run under this lock."""
@@ -114,7 +115,7 @@ class RunLock:
         """Save the final record of a sweep, unless it is still going on. Returns whether it is over."""
         from kale_ext.store.sweeps import Sweeps
 
-        sweeps = Sweeps(self._notebook)
+        sweeps = Sweeps(self._notebook, self._store.key)
         if sweeps.is_live(name):
             return False
         sweeps.save(sweeps.read(name))

@@ -12,7 +12,7 @@ from kale_ext.util.atomic_write import write_atomically, write_record
 from kale_ext.util.file_lock import is_held
 from kale_ext.util.json_codec import READ_ERRORS, decode, encode
 
-_FILE = "sweep.json"
+SWEEP_FILE = "sweep.json"
 _INPUTS_FILE = "inputs.json"
 _SUBJECT = "sweep"
 
@@ -20,9 +20,10 @@ _SUBJECT = "sweep"
 class Sweeps:
     """The stored records of one notebook's sweeps."""
 
-    def __init__(self, notebook: Path) -> None:
-        self._folder = ProjectStore(notebook).folder / "sweeps"
-        self._notebook_name = notebook.name
+    def __init__(self, notebook: Path, key: str = "") -> None:
+        """The arguments are those of `ProjectStore`."""
+        self._store = ProjectStore(notebook, key)
+        self._folder = self._store.folder / "sweeps"
 
     def folder(self, sweep_id: str) -> Path:
         """The folder of a sweep, which may not exist. Raises UsageError for an id of the wrong form."""
@@ -31,11 +32,18 @@ class Sweeps:
         return self._folder / sweep_id
 
     def save(self, record: SweepRecord) -> None:
-        write_atomically(self.folder(record.id) / _FILE, signed_json(_SUBJECT, encode(record)))
+        write_atomically(self.folder(record.id) / SWEEP_FILE, signed_json(_SUBJECT, encode(record)))
+
+    @staticmethod
+    def rewrite(folder: Path, data: dict[str, object]) -> None:
+        """Replace the record in a sweep's folder. The new one is signed only if the old one was."""
+        was_own = is_signed_json(_SUBJECT, (folder / SWEEP_FILE).read_bytes())
+        text = signed_json(_SUBJECT, data) if was_own else json.dumps(data).encode()
+        write_atomically(folder / SWEEP_FILE, text)
 
     def is_own(self, sweep_id: str) -> bool:
         """Whether this user saved the sweep's record."""
-        return is_signed_json(_SUBJECT, (self.folder(sweep_id) / _FILE).read_bytes())
+        return is_signed_json(_SUBJECT, (self.folder(sweep_id) / SWEEP_FILE).read_bytes())
 
     def is_live(self, sweep_id: str) -> bool:
         """Whether the sweep's process is still running."""
@@ -55,7 +63,7 @@ class Sweeps:
 
     def _read(self, sweep_id: str) -> SweepRecord:
         try:
-            data = json.loads((self.folder(sweep_id) / _FILE).read_bytes())
+            data = json.loads((self.folder(sweep_id) / SWEEP_FILE).read_bytes())
             if data["format"] > SWEEP_FORMAT:
                 raise UsageError(f"Sweep {sweep_id} was recorded by a later version of kale-ext.")
             record = decode(SweepRecord, data)
@@ -63,7 +71,7 @@ class Sweeps:
             raise self._no_such_sweep(sweep_id) from None
         except READ_ERRORS as error:
             raise UsageError(f"The record of sweep {sweep_id} is damaged: {error}.") from None
-        if record.notebook != self._notebook_name or record.id != sweep_id:
+        if not self._store.answers_for(record) or record.id != sweep_id:
             raise self._no_such_sweep(sweep_id)
         return without_secrets(record)
 
@@ -75,7 +83,7 @@ class Sweeps:
                 records.append(self.read(folder.name))
             except UsageError:
                 continue  # Another notebook's, or one that cannot be read
-        return sorted(records, key=lambda record: record.started, reverse=True)
+        return sorted(filter(self._store.owns, records), key=lambda record: record.started, reverse=True)
 
     def save_points(self, sweep_id: str, number: int, points: list[Point]) -> None:
         write_record(self._points_file(sweep_id, number), {"format": SWEEP_FORMAT, "points": points})
@@ -109,4 +117,4 @@ class Sweeps:
         return self.folder(sweep_id) / f"points-{number + 1:04}.json"
 
     def _no_such_sweep(self, sweep_id: str) -> UsageError:
-        return UsageError(f"{self._notebook_name} has no sweep '{sweep_id}'.")
+        return UsageError(f"{self._store.notebook.name} has no sweep '{sweep_id}'.")

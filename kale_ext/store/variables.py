@@ -97,6 +97,8 @@ class SavedVariables:
     """Those that `state` is made of, in notebook order."""
     replayables: list[ReplayableStatement]
     """Likewise."""
+    notebook_name: str = "NOTEBOOK"
+    """The name that the notebook has now."""
 
     @classmethod
     def of(
@@ -162,14 +164,16 @@ class SavedVariables:
         )
         state = NamespaceState.of([*replayables, *above], snapshot.parameters or {})
         digests = policy.digests if is_trusted else None
-        return cls(record, snapshot, state, steps, blobs, used, digests, above, replayables)
+        return cls(
+            record, snapshot, state, steps, blobs, used, digests, above, replayables, store.notebook.name
+        )
 
     def require_trust(self) -> list[str]:
         """Raise UsageError unless the values may be loaded. Returns `trusted_digests`."""
         if self.trusted_digests is None:
             raise UsageError(
                 f"Run {self.record.id} is not signed as yours, and loading its values would run code from "
-                f"it. If you trust it, pass trust=True, or run: kale-ext trust {self.record.notebook}"
+                f"it. If you trust it, pass trust=True, or run: kale-ext trust {self.notebook_name}"
             )
         return self.trusted_digests
 

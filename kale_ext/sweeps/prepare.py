@@ -25,7 +25,7 @@ from kale_ext.runs.preflight import RunPreflight
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.run import Run
 from kale_ext.runs.scheduler.scheduler import Scheduler
-from kale_ext.store.project import ProjectStore, new_run_id
+from kale_ext.store.project import new_run_id
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.store.trust.signing import keyed_digest
 from kale_ext.sweeps.file_conflicts import predicted_conflict
@@ -103,6 +103,7 @@ def prepare_sweep(
     seed: int | None,
 ) -> Sweep:
     """A sweep that has been checked and not yet started. `Pipeline.sweep` describes the arguments."""
+    pipeline = pipeline.with_fixed_history()
     spec = spec_of(pipeline)
     spec = spec if seed is None else replace(spec, settings=spec.settings | {"random_state": str(seed)})
     plan, swept = pipeline.plan, frozenset(dimension.name for dimension in spec.dimensions)
@@ -112,7 +113,10 @@ def prepare_sweep(
     request = pipeline.request(parameters, engine, options)
     record = _record_for(pipeline, spec, check_overrides(plan, parameters), engine.name, resume)
     record.notices += [text for text in notices if text not in record.notices]
-    ProjectStore(pipeline.path).create()
+    store = request.project_store()
+    store.create()
+    store.register()
+    record.notebook_key = store.key
     folder = Sweeps(pipeline.path).folder(record.id)
     shared = SharedExecution(engine.executor(request), folder, swept, pipeline.path)
 

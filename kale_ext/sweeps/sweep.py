@@ -12,6 +12,7 @@ from kale_ext.model.plan import title_of
 from kale_ext.model.sweep import Point, SweepRecord, Trial
 from kale_ext.runs.history import store_budget
 from kale_ext.runs.run import Run
+from kale_ext.store.moved_folder import MOVED_REASON, FolderWatch, watching_folder
 from kale_ext.store.project import LOCK_FILE, ProjectStore
 from kale_ext.store.run_lock import RunLock
 from kale_ext.store.sweeps import Sweeps
@@ -65,7 +66,8 @@ class Sweep:
         self.record = record
         self._spec = record.spec
         self._factory = factory
-        self._store = Sweeps(factory.notebook)
+        self._store = Sweeps(factory.notebook, record.notebook_key)
+        self._folder = FolderWatch(factory.notebook.parent)
         self._inputs = self._store.inputs(record.id)
         self._suggestions = Suggestions(record.spec, record.trials)
         self._parallel = record.spec.parallel
@@ -99,8 +101,11 @@ class Sweep:
         record = self.record
         self._on_change = on_change or self._on_change
         self._began = time.monotonic() - record.seconds
-        run_lock, budget, began = RunLock(self._factory.notebook), store_budget(), time.time()
+        run_lock = RunLock(self._factory.notebook, record.notebook_key)
+        budget, began = store_budget(), time.time()
         with holding(self._store.folder(record.id) / LOCK_FILE), ExitStack() as held:
+            self._folder = held.enter_context(watching_folder(self._factory.notebook.parent))
+            held.callback(self._folder.remove_stray_files)
             held.enter_context(run_lock.mark_unfinished("sweep", record.id))
             record.status, record.reason = "running", ""
             try:
@@ -133,7 +138,7 @@ class Sweep:
                 self._note_curve(self._store.points(self.record.id, number))
 
     def _loop(self) -> None:
-        while not self._cancelled:
+        while not self._cancelled and not self._folder.new_place():
             self._collect()
             while self._may_start_another() and (number := self._next()) is not None:
                 self._start(number)
@@ -297,6 +302,8 @@ class Sweep:
     def _finish(self) -> None:
         """Cancel the trials that still run, close the executor, and save the sweep's last status."""
         record = self.record
+        if place := self._folder.new_place():
+            self._store = Sweeps(place / record.notebook, record.notebook_key)
         try:
             for each in self._running:
                 each.run.cancel()
@@ -304,17 +311,20 @@ class Sweep:
                 each.wait()
                 each.note_files()
             for each in self._running:
-                if each.fault or each.conflict():
+                if place:
+                    each.trial.status, each.trial.reason = "Killed", MOVED_REASON
+                elif each.fault or each.conflict():
                     each.trial.status, each.trial.reason = "Killed", _FILES_UNCERTAIN
                 else:
                     self._conclude(each)
-            self._fill_cache()
+            if not place:
+                self._fill_cache()
         finally:
             self._factory.shared.executor.close()
         for trial in (trial for trial in record.trials if trial.status in UNFINISHED):
             trial.status = "Killed"
-        if self._cancelled:
-            record.status, record.reason = "cancelled", "It was interrupted."
+        if self._cancelled or place:
+            record.status, record.reason = "cancelled", MOVED_REASON if place else "It was interrupted."
         else:
             record.status, record.reason = final_status(record, self._suggestions.is_exhausted)
         self._publish()

@@ -13,7 +13,6 @@ from typing import Self
 from kale_ext.model.traces import Traces
 from kale_ext.runs.request import RunRequest
 from kale_ext.store.masked_logs import file_holds_secret
-from kale_ext.store.project import ProjectStore
 from kale_ext.util.file_state import ABSENT
 from kale_ext.verify.journal import Journal, below, restore_all
 from kale_ext.verify.models import Caveat, WrittenFile
@@ -31,7 +30,8 @@ class Isolation:
 
     def __init__(self, request: RunRequest, run_id: str) -> None:
         self._notebook_folder = Path(os.path.realpath(request.notebook.parent))
-        self._folder = ProjectStore(request.notebook).folder / "verify" / request.notebook.name / run_id
+        store = request.project_store()
+        self._folder = store.folder / "verify" / store.key / run_id
         self._engine = request.options["engine"]
         self._secrets = request.secrets
         self._numbers = count(1)

@@ -61,7 +61,8 @@ def verify(document: Document, run: Run, tell: Callable[[str], None]) -> Verdict
 
     notify(EFFECTS_NOTICE)
     notify(ProjectStore(request.notebook).read_only_notice())
-    with RunLock(request.notebook).hold(tell, lambda: False), Isolation(request, run.record.id) as isolation:
+    run_lock = RunLock(request.notebook, request.notebook_key)
+    with run_lock.hold(tell, lambda: False), Isolation(request, run.record.id) as isolation:
         notify(isolation.leftovers_notice())
         tell("Running the notebook in a kernel")
         kernels = [in_kernel()]

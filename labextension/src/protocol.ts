@@ -424,6 +424,9 @@ export interface RunRecord {
   trial: string | null;
   queued: boolean;
   queued_seconds: number;
+  notebook_key: string;
+  name: string;
+  pinned: boolean;
   format: number;
   metric_labels: Record<string, string>;
 }
@@ -648,6 +651,7 @@ export interface SweepOutcome {
   notices: Array<string>;
   seconds: number;
   fingerprint: string;
+  notebook_key: string;
   format: number;
   metric_labels: Record<string, string>;
   table: Table;
@@ -667,6 +671,7 @@ export interface SweepRecord {
   notices: Array<string>;
   seconds: number;
   fingerprint: string;
+  notebook_key: string;
   format: number;
   metric_labels: Record<string, string>;
 }
@@ -1055,12 +1060,36 @@ export interface Methods {
     params: {
       /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
       path: string;
-      /** The most runs to return. */
+      /** The most runs to return, besides older ones that are pinned. */
       limit?: number;
       /** Whether the trials of sweeps are listed too. */
       trials?: boolean;
     };
     result: Array<RunRecord>;
+  };
+  /** Name, pin or unpin a run, also while it goes on. What is left out stays as it is. */
+  "label_run": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The id of a run. */
+      run_id: string;
+      /** The run's name. Empty text removes it. */
+      name?: string | null;
+      /** Whether gc is to spare the run's logs and values. */
+      pinned?: boolean | null;
+    };
+    result: RunRecord;
+  };
+  /** Delete a run that has ended and is not pinned. Cached results and other runs stay as they are. */
+  "delete_run": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The id of a run. */
+      run_id: string;
+    };
+    result: boolean;
   };
   /** The end of what a step has printed so far. */
   "get_step_log": {

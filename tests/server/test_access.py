@@ -11,7 +11,7 @@ from kale_ext.server.path_guard import ServerRoot
 from server.notebooks import SUMS, notebook, save
 from support.kfp_server import isolate
 
-WRITING = {"collect_evidence", "compile", "compile_notebook", "split", "gc"}
+WRITING = {"collect_evidence", "compile", "compile_notebook", "split", "gc", "label_run", "delete_run"}
 EXECUTING = {"start_run", "cancel_run", "verify", "preview_run", "submit", "upload_pipeline", "run_pipeline"}
 EXECUTING |= {"create_experiment", "cancel_cluster_run", "change_schedule"}
 EXECUTING |= {"sweep", "start_sweep", "cancel_sweep"}

@@ -117,7 +117,8 @@ async def test_reading_changes_nothing_and_writing_runs_nothing(rpc, workspace, 
     assert [name for name in local if found[name]] == ["get_loading_code"]
 
     writing = {METHODS[name].summary: name for name in methods_that_may("write")}.values()  # Aliases once
-    assert not any((await codes(rpc, writing, **past)).values())
+    deleting_last = sorted(writing, key=lambda name: name == "delete_run")
+    assert not any((await codes(rpc, deleting_last, **past)).values())
     assert not mark.exists()
 
 
@@ -176,7 +177,7 @@ async def test_no_link_below_the_store_is_followed_out_of_the_root(rpc, root, ma
     watching = [True]
     sys.addaudithook(watch)  # It cannot be removed, only silenced.
     for method in METHODS.values():
-        monkeypatch.setattr(method, "_in_analysis_process", False)  # So that the hook sees it
+        monkeypatch.setattr(method, "in_analysis_process", False)  # So that the hook sees it
     names = [
         name
         for name in methods_that_may("read")

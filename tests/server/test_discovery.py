@@ -57,6 +57,7 @@ async def test_results_fit_the_published_schemas(rpc):
     more["get_cell_statuses"] = of_run
     more |= {"compare_runs": {"run_ids": [of_run["run_id"]]}, "list_variables": of_run}
     more |= dict.fromkeys(("get_step_displays", "get_loading_code"), more["get_step_log"])
+    more["label_run"] = of_run | {"name": "first"}
     more["get_lineage"] = {"name": "factor"}
     more["set_parameters"] = {"parameters": {"factor": 3}}
     more["tag_cell"] = {"cell": "c2", "kind": "skip"}
@@ -64,7 +65,8 @@ async def test_results_fit_the_published_schemas(rpc):
     # Those that need a Kubeflow server or a sweep are checked where there is one.
     elsewhere = {*vars(kubeflow), *vars(katib), *vars(sweeps)}
     elsewhere -= {"compile_notebook", "check_sweep", "set_parameters"}
-    for name in METHODS.keys() - {"rpc.discover", "start_run", *elsewhere}:
+    more["delete_run"] = of_run
+    for name in [*METHODS.keys() - {"rpc.discover", "start_run", "delete_run", *elsewhere}, "delete_run"]:
         result = await rpc.result(name, path="sums.ipynb", **more.get(name, {}))
         schema = {"allOf": [schemas[name]], "components": document["components"]}
         assert list(Draft7Validator(schema).iter_errors(result)) == []

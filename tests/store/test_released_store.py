@@ -232,3 +232,13 @@ def test_the_old_sweep_keeps_its_trials_when_it_is_resumed(tmp_path, monkeypatch
     record = pipeline.sweep(resume="last")
     assert (record.id, record.status) == (before.id, "succeeded")
     assert record.trials[: len(before.trials)] == before.trials
+
+
+def test_the_old_history_follows_a_rename(tmp_path, monkeypatch):
+    enter(unpack(tmp_path), monkeypatch)
+    old = Pipeline.open("analysis.ipynb")
+    before = old.runs(), list_sweeps(old.path), old.plan.learned_dependencies
+    renamed = Pipeline.open(old.path.rename("renamed.ipynb"))
+    old.path.write_text('{"cells": []}')
+    assert (renamed.runs(), list_sweeps(renamed.path), renamed.plan.learned_dependencies) == before
+    assert all(before) and old.runs() == []

@@ -121,30 +121,38 @@ def _show_failure(out: Terminal, pipeline: Pipeline, title: str, failure: Failur
 
 
 def define_runs(parser: ArgumentParser) -> None:
+    from kale_ext.cli.history_flags import add_change_flags
+
     add_notebook_argument(parser)
     set_handler(parser, _runs)
-    parser.add_argument(
+    actions = parser.add_mutually_exclusive_group()
+    actions.add_argument(
         "--compare",
         nargs="*",
         metavar="ID",
         help="side by side (default: the last two); part of an id will do",
     )
+    add_change_flags(parser, actions)
     parser.add_argument("--trials", action="store_true", help="also list the trials of sweeps")
     add_limit_flag(parser)
 
 
 def _runs(arguments: Namespace, console: Console) -> Outcome:
+    from kale_ext.cli.history_flags import change_history, show_runs_left_behind
     from kale_ext.runs import history
 
     notebook = existing_path(arguments)
+    if changed := change_history(notebook, arguments, console):
+        return changed
     if arguments.compare is not None:
         comparison = history.compare_runs(notebook, arguments.compare)
         _show_comparison(console.out, comparison)
         return 0, comparison
     if arguments.limit < 1:
         raise UsageError("--limit must be at least 1.")
-    runs = history.list_runs(notebook, trials=arguments.trials)[: arguments.limit]
+    runs = history.latest_and_pinned(history.list_runs(notebook, trials=arguments.trials), arguments.limit)
     _show_runs(console.out, runs)
+    show_runs_left_behind(notebook, console)
     return 0, {"runs": runs}
 
 
@@ -152,7 +160,7 @@ def _show_runs(out: Terminal, runs: Sequence[RunRecord]) -> None:
     if not runs:
         out.line("No runs yet.")
         return
-    rows = [("run", "started", "status", "time", "cached", "parameters", "metrics")]
+    rows: list[tuple[str, ...]] = [("run", "started", "status", "time", "cached", "parameters", "metrics")]
     # Only the parameters that tell the runs apart
     varied = {name for run in runs for name in run.parameters if _differs(name, runs)}
     for run in runs:
@@ -162,6 +170,9 @@ def _show_runs(out: Terminal, runs: Sequence[RunRecord]) -> None:
         metrics = (f"{name}={value_text(value)}" for name, value in _metrics_of(run).items())
         figures = (f"{run.seconds:.1f} s", f"{cached}/{len(run.steps)}")
         rows.append((run.id, started, run.status, *figures, " ".join(parameters), " ".join(metrics)))
+    if any(run.name or run.pinned for run in runs):
+        labels = ["name", *(f"{'(pinned) ' if run.pinned else ''}{run.name}" for run in runs)]
+        rows = [(row[0], label, *row[1:]) for row, label in zip(rows, labels, strict=True)]
     show_table(out, rows, whole=True)
 
 

@@ -25,7 +25,6 @@ from kale_ext.runs.selection import StepSelection
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
 from kale_ext.store.cache_entries import CacheEntries
-from kale_ext.store.project import ProjectStore
 from kale_ext.store.statement_entries import STATEMENTS_FOLDER
 from kale_ext.util.installed_files import forget_states
 from kale_ext.worker.cell_filenames import cell_filename
@@ -89,7 +88,7 @@ class Cache:
         is_off = request.plan.options_of(part).cache is False or request.options["sample"]
         if is_off or part.kind == "metrics" or request.options["engine"] != "local":
             return None
-        folder = str(ProjectStore(request.notebook).cache / STATEMENTS_FOLDER)
+        folder = str(request.project_store().cache / STATEMENTS_FOLDER)
         key = self._keys.of_statements(part, self._allocated[part.id])
         key["imports"] = digest(self._imports.changing_libraries(part))
         return StatementCacheOptions(folder, run, key, request.uses_cache, spare_cores)

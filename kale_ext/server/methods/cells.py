@@ -13,6 +13,6 @@ async def get_cell_statuses(workspace: Workspace, params: RunParams) -> dict[str
     """The status of each cell that has code, by its id in the run. Empty if the run has no details."""
     notebook = await workspace.in_thread(workspace.locate_with_runs, params.path, params.run_id)
     # The record on disk lags behind that of a run in this server.
-    own = workspace.runs.of(notebook).get(params.run_id)
+    own = workspace.runs.find(notebook, params.run_id)
     record = own.record if own else await workspace.in_thread(history.read_run, notebook, params.run_id)
     return await workspace.in_thread(cell_statuses, RecordedRun(ProjectStore(notebook), record))

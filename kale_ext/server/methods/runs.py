@@ -1,5 +1,6 @@
 """The RPC methods that start, follow, cancel and read runs, and free the space that they take."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field
@@ -23,6 +24,7 @@ from kale_ext.server.methods.common import (
 from kale_ext.server.methods.run_options import run_options, with_run_options
 from kale_ext.server.workspace import UNSAVED_NOTEBOOK, Workspace
 from kale_ext.store.project import SNAPSHOT_FILE, ProjectStore
+from kale_ext.store.run_labels import LABEL_FILE, read_label
 
 
 @with_run_options("preview")
@@ -36,7 +38,7 @@ class StartParams(OverrideParams):
 
 
 class ListParams(HistoryParams):
-    limit: int = Field(50, ge=1, description="The most runs to return.")
+    limit: int = Field(50, ge=1, description="The most runs to return, besides older ones that are pinned.")
     trials: bool = Field(False, description="Whether the trials of sweeps are listed too.")
 
 
@@ -127,20 +129,22 @@ def preview_run(workspace: Workspace, params: PreviewParams) -> Preview:
 async def watch_run(workspace: Workspace, params: WatchParams) -> RunState:
     """The run's record, as soon as it differs from the given revision, has ended, or the time is up."""
     notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
-    own = workspace.runs.of(notebook).get(params.run_id)
+    own = workspace.runs.find(notebook, params.run_id)
     record, revision = await next_revision(
         lambda: own,
         lambda: workspace.in_thread(history.read_run, notebook, params.run_id),
         params.revision,
         params.timeout,
     )
+    if own:
+        record = await workspace.in_thread(_with_label, workspace, own.started_as, record)
     return RunState(path=params.path, revision=revision, run=record)
 
 
 async def cancel_run(workspace: Workspace, params: RunParams) -> bool:
     """Ask a run to stop. False if it had ended already."""
     notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
-    if own := workspace.runs.of(notebook).get(params.run_id):
+    if own := workspace.runs.find(notebook, params.run_id):
         if own.ended.is_set():
             return False
         await workspace.in_thread(own.cancel)
@@ -155,7 +159,7 @@ async def list_runs(workspace: Workspace, params: ListParams) -> list[RunRecord]
     """The notebook's runs, newest first."""
     notebook = await workspace.in_thread(workspace.locate_with_runs, params.path)
     stored = await workspace.in_thread(lambda: history.list_runs(notebook, trials=params.trials))
-    return _with_own_runs(workspace, notebook, stored)[: params.limit]
+    return history.latest_and_pinned(_with_own_runs(workspace, notebook, stored), params.limit)
 
 
 def get_step_log(workspace: Workspace, params: LogParams) -> StepLog:
@@ -213,9 +217,17 @@ def _prepare(workspace: Workspace, params: StartParams) -> Run:
     return workspace.open(params).prepare(params.parameters, **options)
 
 
+def _with_label(workspace: Workspace, notebook: Path, record: RunRecord) -> RunRecord:
+    """A record from this server's memory, with the name and the pin that are stored for it."""
+    folder = ProjectStore(notebook).run_folder(record.id)
+    workspace.root.check_link(folder / LABEL_FILE)
+    label = read_label(folder)
+    return replace(record, name=label.name, pinned=label.pinned)
+
+
 def _with_own_runs(workspace: Workspace, notebook: Path, stored: list[RunRecord]) -> list[RunRecord]:
     """The stored records, updated from this server's runs. A run that has just started may not be stored."""
     own = {run_id: run.record for run_id, run in workspace.runs.of(notebook).items()}
-    known = [own.pop(record.id, record) for record in stored]
+    known = [replace(own.pop(each.id, each), name=each.name, pinned=each.pinned) for each in stored]
     unstored = [record for record in reversed(own.values()) if record.status == "running"]
     return unstored + known

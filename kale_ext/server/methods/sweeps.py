@@ -168,7 +168,7 @@ async def watch_sweep(workspace: Workspace, params: WatchSweepParams) -> SweepSt
     """The sweep's record, as soon as it differs from the given revision, has ended, or the time is up."""
     notebook = await workspace.in_thread(_locate, workspace, params.path)
     record, revision = await next_revision(
-        lambda: _running_here(workspace, notebook).get(params.sweep_id),
+        lambda: _running(workspace, notebook, params.sweep_id),
         lambda: _read(workspace, notebook, params.sweep_id),
         params.revision,
         params.timeout,
@@ -179,7 +179,7 @@ async def watch_sweep(workspace: Workspace, params: WatchSweepParams) -> SweepSt
 async def cancel_sweep(workspace: Workspace, params: SweepParams) -> bool:
     """Ask a sweep to stop. It can be resumed. False if it had ended already."""
     notebook = await workspace.in_thread(_locate, workspace, params.path)
-    if own := _running_here(workspace, notebook).get(params.sweep_id):
+    if own := _running(workspace, notebook, params.sweep_id):
         own.cancel()
         return True
     if (await _read(workspace, notebook, params.sweep_id)).status == "running":
@@ -267,12 +267,17 @@ def _running_here(workspace: Workspace, notebook: Path) -> dict[str, BackgroundE
     return {name: own for name, own in workspace.sweeps.of(notebook).items() if not own.ended.is_set()}
 
 
+def _running(workspace: Workspace, notebook: Path, sweep_id: str) -> BackgroundExecution[SweepRecord] | None:
+    own = workspace.sweeps.find(notebook, sweep_id)
+    return own if own and not own.ended.is_set() else None
+
+
 async def _read(workspace: Workspace, notebook: Path, sweep_id: str) -> SweepRecord:
     """A sweep's stored record; failing that, the last one that this server has of it."""
     try:
         return await workspace.in_thread(Sweeps(notebook).read, sweep_id)
     except UsageError:
-        if own := workspace.sweeps.of(notebook).get(sweep_id):
+        if own := workspace.sweeps.find(notebook, sweep_id):
             return own.record
         raise
 
@@ -288,7 +293,7 @@ async def _all_sweeps(workspace: Workspace, notebook: Path) -> list[SweepRecord]
 async def _find(workspace: Workspace, params: TableParams) -> tuple[Path, SweepRecord]:
     notebook = await workspace.in_thread(_locate, workspace, params.path)
     if params.sweep_id:
-        own = _running_here(workspace, notebook).get(params.sweep_id)
+        own = _running(workspace, notebook, params.sweep_id)
         return notebook, own.record if own else await _read(workspace, notebook, params.sweep_id)
     if known := await _all_sweeps(workspace, notebook):
         return notebook, known[0]

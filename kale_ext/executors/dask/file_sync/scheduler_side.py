@@ -24,7 +24,7 @@ from kale_ext.executors.dask.file_sync.selection import FileSelection
 from kale_ext.model.errors import UsageError
 from kale_ext.model.task import Task
 from kale_ext.model.traces import Traces
-from kale_ext.store.location import store_folder_of
+from kale_ext.store.project import ProjectStore
 from kale_ext.store.remote import RemoteStore, map_in_threads
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.file_state import state_of
@@ -44,7 +44,8 @@ class FileSync:
 
     def __init__(self, notebook: Path, config: AgentConfig, store: RemoteStore) -> None:
         self._folder, self._config, self._store = notebook.parent, config, store
-        self._learned_file = store_folder_of(self._folder) / "dask" / f"{notebook.name}.json"
+        project_store = ProjectStore(notebook)
+        self._learned_file = project_store.folder / "dask" / f"{project_store.key}.json"
         self._learned: set[str] = set()
         with suppress(OSError, ValueError, TypeError):
             self._learned = set(json.loads(self._learned_file.read_bytes()))
