@@ -97,14 +97,7 @@ def check_overrides(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
                 f"It has: {', '.join(known)}." if known else "Tag a cell 'pipeline-parameters' to add some."
             )
             raise UsageError(f"The notebook has no parameter '{name}'. {did_you_mean(name, known)}{listed}")
-        try:
-            checked[name] = _convert(known[name], value)
-        except (*_NOT_A_LITERAL, OverflowError):
-            wanted = _EXAMPLES[known[name].type]
-            shown = masked_parameter(name, value)
-            raise UsageError(
-                f"The parameter '{name}' takes {wanted}, and {shown!r:.200} is not that."
-            ) from None
+        checked[name] = checked_value(known[name], value)
     return checked
 
 
@@ -120,6 +113,16 @@ def override_literals(parameters: Iterable[Parameter], given: Mapping[str, Any])
         except (*_NOT_A_LITERAL, OverflowError):
             literals[parameter.name] = "(invalid)"
     return literals
+
+
+def checked_value(parameter: Parameter, value: Any) -> Any:
+    """Convert a value to the parameter's type, or raise UsageError."""
+    try:
+        return _convert(parameter, value)
+    except (*_NOT_A_LITERAL, OverflowError):
+        name, wanted = parameter.name, _EXAMPLES[parameter.type]
+        shown = masked_parameter(name, value)
+        raise UsageError(f"The parameter '{name}' takes {wanted}, and {shown!r:.200} is not that.") from None
 
 
 def _convert(parameter: Parameter, value: Any) -> Any:

@@ -5,7 +5,10 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-KUBERNETES_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+KUBERNETES_NAME = re.compile(r"(?![a-z0-9.-]*(?:\.[.-]|-\.))[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+"""The name of most objects: a DNS subdomain, so a letter or a digit stands on both sides of each dot."""
+KUBERNETES_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+"""The name of a pod's volume: a DNS label."""
 
 _MAX_STEM_LENGTH = 48
 # The SDK refuses the first as a parameter, and cannot be called with the second.

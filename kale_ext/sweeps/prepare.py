@@ -203,6 +203,13 @@ def _fingerprint(pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, An
     return keyed_digest(plain) if has_secret else plain  # With a plain digest, a reader could try passwords.
 
 
+def is_comparable(
+    pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, Any], earlier: SweepRecord
+) -> bool:
+    """Whether new trials of this search, with these fixed values, could join those of an earlier sweep."""
+    return earlier.fingerprint == _fingerprint(pipeline, spec, check_overrides(pipeline.plan, fixed))
+
+
 def _record_for(
     pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, Any], engine: str, resume: str | bool | None
 ) -> SweepRecord:

@@ -66,6 +66,19 @@ export interface Change {
   message: string;
 }
 
+export interface CheckedValue {
+  /** A digest of the notebook's own value, for later checks. */
+  replaces: string;
+  /** Whether the notebook's own value has been edited since. */
+  is_outdated: boolean;
+  /** Whether it or the notebook's value is a secret, not to be stored. */
+  is_secret: boolean;
+  /** The text as a value of the parameter's type. Null with a problem. */
+  value: unknown;
+  /** Why a run would refuse it. */
+  problem: string | null;
+}
+
 export interface ClusterRun {
   id: string;
   name: string;
@@ -403,6 +416,13 @@ export interface Report {
   elapsed: Phases;
 }
 
+export interface ResumeCheck {
+  action: "resume" | "extend" | null;
+  reason: string;
+  parameters: Record<string, unknown>;
+  seed: number | null;
+}
+
 export interface RunRecord {
   id: string;
   notebook: string;
@@ -485,6 +505,12 @@ export interface ServerState {
   experiment: string;
   problem: string | null;
   notices: Array<string>;
+}
+
+export interface SettingProblem {
+  setting: string;
+  message: string;
+  severity: "error" | "warning" | "note";
 }
 
 export interface Split {
@@ -726,6 +752,12 @@ export interface TrialTable {
   csv: string;
 }
 
+export interface TypedValue {
+  text: string;
+  /** What an earlier check gave for it. Null if it was typed in this very notebook. */
+  replaces?: string | null;
+}
+
 export interface Unexplained {
   step: string | null;
   cell: string | null;
@@ -866,6 +898,32 @@ export interface Methods {
       new?: string;
     };
     result: Edit;
+  };
+  /** Check the values typed for parameters. Those that the notebook does not have now are left out. */
+  "check_values": {
+    params: {
+      /** By parameter, what was typed for it. */
+      values: Record<string, TypedValue>;
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+    };
+    result: Record<string, CheckedValue>;
+  };
+  /** What compiling, submitting or Kubeflow would refuse in the notebook's settings. No server is asked. */
+  "check_settings": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+    };
+    result: Array<SettingProblem>;
   };
   /** Each metric's Kubeflow-safe name, then its variable. */
   "get_pipeline_metrics": {
@@ -1280,6 +1338,22 @@ export interface Methods {
       notebook_metadata_overrides?: Record<string, unknown> | null;
     };
     result: SearchCheck;
+  };
+  /** Whether a sweep can be resumed or extended with this notebook, and with what, or else why not. */
+  "check_resume": {
+    params: {
+      /** The id of a sweep. */
+      sweep_id: string;
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** Values for the notebook's parameters: JSON, or text as it is typed. */
+      parameters?: Record<string, unknown>;
+    };
+    result: ResumeCheck;
   };
   /** Search as katib_metadata says, and return when the sweep has ended. */
   "sweep": {

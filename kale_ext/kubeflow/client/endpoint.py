@@ -65,7 +65,7 @@ def find_server(chosen: str | None = None, setting: str = "") -> Server:
         "KF_PIPELINES_ENDPOINT": os.environ.get("KF_PIPELINES_ENDPOINT"),
         "this pod's cluster": in_cluster_host,
     }
-    hosts = {source: _address(text, source) for source, text in candidates.items() if text}
+    hosts = {source: checked_address(text, source) for source, text in candidates.items() if text}
     if not hosts:
         raise NoServerError(
             "No Kubeflow Pipelines server is configured. Name one with --host, the notebook's kfp_host "
@@ -87,7 +87,7 @@ def find_server(chosen: str | None = None, setting: str = "") -> Server:
     )
 
 
-def _address(text: str, source: str) -> str:
+def checked_address(text: str, source: str) -> str:
     """A host as a URL in one fixed form. No error repeats the text, which may hold a password."""
     text = text.strip()
     malformed = UsageError(

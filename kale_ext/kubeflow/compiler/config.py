@@ -61,9 +61,9 @@ def config_of(settings: Mapping[str, Any], labels: Mapping[str, str]) -> Compile
         description=settings["pipeline_description"],
         base_image=settings["base_image"] or os.environ.get("KALE_DEFAULT_BASE_IMAGE", "").strip(),
         installs=settings["install_packages"],
-        pip_options=_pip_options(settings["pip_index_urls"]),
+        pip_options=pip_options(settings["pip_index_urls"]),
         volumes=volumes_of(settings),
-        security=_security_context(settings["security_context"]),
+        security=security_context(settings["security_context"]),
         timeout=settings["timeout"],
         labels=dict(labels),
         files=tuple(settings["files"]),
@@ -80,7 +80,7 @@ def _is_token(path_segment: str) -> bool:
     return path_segment.isalnum() and looks_random(path_segment)
 
 
-def _pip_options(stated: list[str]) -> tuple[str, ...]:
+def pip_options(stated: list[str]) -> tuple[str, ...]:
     """pip's options for package indexes. With no index named, pip follows the image's own configuration."""
     preferred = stated or _list_in("KALE_PIP_INDEX_URLS")
     fallback = _list_in("KALE_PYPI_PROD_URL")
@@ -106,7 +106,7 @@ def _pip_options(stated: list[str]) -> tuple[str, ...]:
     )
 
 
-def _security_context(stated: Mapping[str, Any] | None) -> dict[str, int]:
+def security_context(stated: Mapping[str, Any] | None) -> dict[str, int]:
     """The pods' security context, or nothing if it is switched off.
 
     As in Kale, the environment variables count only if the notebook has no such setting.

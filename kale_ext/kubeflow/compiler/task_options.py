@@ -14,7 +14,11 @@ from kale_ext.resources.groups import agreed_texts, combined_request
 from kale_ext.resources.names import CPU, DISK, GPU, MEMORY, RUNTIME, kind_of
 from kale_ext.resources.requests import ResourceRequests
 
-_IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
+# What a container runtime takes: [REGISTRY/]PATH[:TAG][@DIGEST], where PATH is in lower case.
+_REGISTRY = r"(?:[A-Za-z0-9](?:[A-Za-z0-9.-]*[A-Za-z0-9])?|\[[0-9A-Fa-f:]+\])(?::[0-9]+)?"
+_IMAGE_PATH = r"[a-z0-9]+(?:(?:[./_]|__|-+)[a-z0-9]+)*"
+_DIGEST = r"sha(?:256:[0-9a-f]{64}|384:[0-9a-f]{96}|512:[0-9a-f]{128})"
+_IMAGE = re.compile(rf"(?:{_REGISTRY}/)?{_IMAGE_PATH}(?::\w[\w.-]{{0,127}})?(?:@{_DIGEST})?", re.ASCII)
 _LABEL_VALUE = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 _KEY = re.compile(rf"({KUBERNETES_NAME.pattern}/)?{_LABEL_VALUE}", re.ASCII)
 _LABEL = re.compile(rf"({_LABEL_VALUE})?", re.ASCII)
@@ -31,7 +35,9 @@ _AS_WRITTEN = {
 def checked_image(image: str) -> str:
     """Return `image`, or raise UsageError if it is not an image reference."""
     if not _IMAGE.fullmatch(image):
-        raise UsageError(f"The image {image!r} is not a reference such as python:3.12.")
+        raise UsageError(
+            f"The image {image!r} is not a reference such as python:3.12, with a lower-case name."
+        )
     return image
 
 

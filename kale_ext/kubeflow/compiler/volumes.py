@@ -2,13 +2,16 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from kale_ext.kubeflow.names import KUBERNETES_NAME
+from kale_ext.kubeflow.names import KUBERNETES_LABEL, KUBERNETES_NAME
 from kale_ext.model.errors import UsageError
 
+_EXISTING = ("pvc", None)
+"""The types of a volume whose claim exists already."""
+_NAME_RULE = "must be lower-case letters and digits, with '-' or '.' only between them"
 _MODES = {"rom": "ReadOnlyMany", "rwo": "ReadWriteOnce", "rwm": "ReadWriteMany"}
 _SIZE = re.compile(r"[1-9][0-9]*([KMGTP]i|[kMGTP])?")
 
@@ -27,60 +30,106 @@ class Volume:
 
 def volumes_of(settings: Mapping[str, Any]) -> tuple[Volume, ...]:
     """The notebook's volumes. Raises UsageError for any that Kubernetes would refuse."""
-    volumes = tuple(_volume(stated, settings) for stated in settings["volumes"])
-    for number, volume in enumerate(volumes):
-        for other in volumes[:number]:
-            if shared := _conflict(volume, other):
-                raise UsageError(
-                    f"The volumes '{other.name}' and '{volume.name}' share {shared}. Change one."
-                )
-    return volumes
+    for _, _, message in volume_problems(settings):
+        raise UsageError(message)
+    return tuple(_volume(stated, settings) for stated in settings["volumes"])
 
 
-def _conflict(volume: Volume, other: Volume) -> str:
-    """What two volumes share and must not, in words. Empty if there is nothing."""
-    if volume.mount == other.mount:
-        return f"the mount point {volume.mount}"
-    if volume.name == other.name:
-        return "a name"
-    return volume.variable if volume.variable == other.variable else ""
+def volume_problems(settings: Mapping[str, Any]) -> Iterator[tuple[int, str, str]]:
+    """What Kubernetes would refuse: for each fault, the volume's index, the key and the message."""
+    volumes = settings["volumes"]
+    for index, stated in enumerate(volumes):
+        for key, message in _own_problems(stated, settings):
+            yield index, key, message
+        name = _name(stated)
+        for other in volumes[:index]:
+            if conflict := _conflict(stated, other):
+                key, shared = conflict
+                yield index, key, f"The volumes '{_name(other)}' and '{name}' share {shared}. Change one."
+
+
+def _own_problems(stated: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    name, kind = _name(stated), stated.get("type")
+    subject = f"The volume '{name}'"
+    mount = str(stated.get("mount_point") or "")
+    # Kubeflow names the pod's volume after an existing claim, so the stricter rule for volumes holds.
+    if kind in _EXISTING and not KUBERNETES_LABEL.fullmatch(name):
+        yield "name", f"The volume name {name!r} must be at most 63 lower-case letters, digits and inner '-'."
+    elif not KUBERNETES_NAME.fullmatch(name):
+        yield "name", f"The volume name {name!r} {_NAME_RULE}."
+    if not re.fullmatch(r"/[^:${}\x00-\x1f]+", mount) or not _mount(stated).strip("/"):
+        yield "mount_point", f"{subject} needs a mount_point such as /data, and has {mount!r}."
+    if kind in _EXISTING:
+        return
+    if kind not in ("new_pvc", "pv", "clone"):
+        yield "type", f"{subject} has the type {kind!r}. Use pvc, new_pvc, pv or clone."
+    if not _SIZE.fullmatch(_size(stated)):
+        yield "size", f"{subject} is made for each run, so it needs a size: a whole number, such as 5 and Gi."
+    if (mode := _mode(stated, settings)) not in list(_MODES):
+        yield "volume_access_mode", f"{subject} has the access mode {mode!r}. Use rwm, rwo or rom."
+    if (storage := _storage_class(stated, settings)) and not KUBERNETES_NAME.fullmatch(storage):
+        yield "storage_class_name", f"The storage class {storage!r} {_NAME_RULE}."
+    pairs = stated.get("annotations") or []
+    if not isinstance(pairs, list) or not all(isinstance(pair, dict) for pair in pairs):
+        yield "annotations", f"The annotations of the volume '{name}' must be a list of keys with values."
+
+
+def _conflict(stated: Mapping[str, Any], other: Mapping[str, Any]) -> tuple[str, str] | None:
+    """What two volumes share and must not: its key, and the same in words."""
+    if _mount(stated) == _mount(other):
+        return "mount_point", f"the mount point {_mount(stated)}"
+    if _name(stated) == _name(other):
+        return "name", "a name"
+    variable = _variable(stated)
+    return ("name", variable) if variable and variable == _variable(other) else None
+
+
+def _name(stated: Mapping[str, Any]) -> str:
+    return str(stated.get("name") or "")
+
+
+def _mount(stated: Mapping[str, Any]) -> str:
+    return posixpath.normpath(str(stated.get("mount_point") or ""))
+
+
+def _variable(stated: Mapping[str, Any]) -> str:
+    suffix = re.sub(r"[^A-Z0-9]", "_", _name(stated).upper())
+    return f"KALE_VOLUME_{suffix}" if stated.get("expose_as_env_var") else ""
+
+
+def _size(stated: Mapping[str, Any]) -> str:
+    return f"{stated.get('size') or ''}{stated.get('size_type') or ''}"
+
+
+def _mode(stated: Mapping[str, Any], settings: Mapping[str, Any]) -> Any:
+    return stated.get("volume_access_mode") or settings.get("volume_access_mode") or "rwm"
+
+
+def _storage_class(stated: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
+    # The SDK has no way to ask for the cluster's default class. An empty name asks for an existing volume.
+    default = "" if stated["type"] == "pv" else "standard"
+    return str(stated.get("storage_class_name") or settings.get("storage_class_name") or default)
 
 
 def _volume(stated: Mapping[str, Any], settings: Mapping[str, Any]) -> Volume:
-    name = str(stated.get("name") or "")
-    mount = str(stated.get("mount_point") or "")
-    kind = stated.get("type")
-    if not KUBERNETES_NAME.fullmatch(name):
-        raise UsageError(f"The volume name {name!r} must be lower-case letters, digits, '-' and '.'.")
-    if not re.fullmatch(r"/[^:${}\x00-\x1f]+", mount) or posixpath.normpath(mount) == "/":
-        raise UsageError(f"The volume '{name}' needs a mount_point such as /data, and has {mount!r}.")
-    if kind not in ("pvc", "new_pvc", "pv", "clone", None):
-        raise UsageError(f"The volume '{name}' has the type {kind!r}. Use pvc, new_pvc, pv or clone.")
-    variable = f"KALE_VOLUME_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
-    claim = None if kind in ("pvc", None) else _claim_arguments(name, stated, settings)
-    return Volume(name, posixpath.normpath(mount), variable if stated.get("expose_as_env_var") else "", claim)
+    claim = None if stated.get("type") in _EXISTING else _claim_arguments(stated, settings)
+    return Volume(_name(stated), _mount(stated), _variable(stated), claim)
 
 
-def _claim_arguments(name: str, stated: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    size = f"{stated.get('size') or ''}{stated.get('size_type') or ''}"
-    if not _SIZE.fullmatch(size):
-        raise UsageError(f"The volume '{name}' is made for each run, so it needs a size such as 5 and Gi.")
-    mode = stated.get("volume_access_mode") or settings.get("volume_access_mode") or "rwm"
-    if mode not in list(_MODES):
-        raise UsageError(f"The volume '{name}' has the access mode {mode!r}. Use rwm, rwo or rom.")
+def _claim_arguments(stated: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    name = _name(stated)
     # The suffix follows an id of 36 characters, and the whole names a volume of the pod.
-    suffix = f"-{name.replace('.', '-')[:26].rstrip('-')}"
-    claim: dict[str, Any] = {"pvc_name_suffix": suffix, "access_modes": [_MODES[mode]], "size": size}
-    storage = stated.get("storage_class_name") or settings.get("storage_class_name")
-    # The SDK has no way to ask for the cluster's default class. An empty name asks for an existing volume.
-    claim["storage_class_name"] = str(storage or ("" if stated["type"] == "pv" else "standard"))
+    claim: dict[str, Any] = {
+        "pvc_name_suffix": f"-{name.replace('.', '-')[:26].rstrip('-')}",
+        "access_modes": [_MODES[_mode(stated, settings)]],
+        "size": _size(stated),
+        "storage_class_name": _storage_class(stated, settings),
+    }
     if stated["type"] == "pv":
         claim["volume_name"] = name
     if stated["type"] == "clone":
         claim["data_source"] = {"kind": "PersistentVolumeClaim", "name": name}
     pairs = stated.get("annotations") or []
-    if not isinstance(pairs, list) or not all(isinstance(pair, dict) for pair in pairs):
-        raise UsageError(f"The annotations of the volume '{name}' must be a list of keys with values.")
     if annotations := {str(p["key"]): str(p["value"]) for p in pairs if p.get("key") and p.get("value")}:
         claim["annotations"] = annotations
     return claim

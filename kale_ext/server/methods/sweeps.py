@@ -22,6 +22,7 @@ from kale_ext.store.project import ProjectStore
 from kale_ext.store.sweeps import Sweeps
 from kale_ext.sweeps import history, tables
 from kale_ext.sweeps.prepare import metric_names, spec_notices, spec_of, typed
+from kale_ext.sweeps.resume_check import ResumeCheck, resume_check
 from kale_ext.sweeps.search.algorithms import search_for
 from kale_ext.sweeps.search.samplers import REQUIRED_PACKAGES, check_algorithm, lacking
 from kale_ext.sweeps.sweep import Sweep
@@ -35,6 +36,12 @@ class StartSweepParams(OverrideParams):
         None, description="A sweep's id, or false for a new sweep. By default an interrupted one goes on."
     )
     seed: int | None = Field(None, description="Replaces the algorithm's random_state.")
+
+
+class CheckResumeParams(OverrideParams):
+    """A notebook and one of its sweeps. Of `parameters`, only those count that the sweep had as secrets."""
+
+    sweep_id: str = Field(pattern=ID_PATTERN, max_length=200, description="The id of a sweep.")
 
 
 class ListSweepsParams(HistoryParams):
@@ -137,6 +144,13 @@ def check_sweep(workspace: Workspace, params: NotebookParams) -> SearchCheck:
     except UsageError as error:
         check.local_problem = str(error)
     return check
+
+
+async def check_resume(workspace: Workspace, params: CheckResumeParams) -> ResumeCheck:
+    """Whether a sweep can be resumed or extended with this notebook, and with what, or else why not."""
+    notebook = await workspace.in_thread(_locate, workspace, params.path or UNSAVED_NOTEBOOK)
+    earlier = await _read(workspace, notebook, params.sweep_id)
+    return await workspace.in_thread(lambda: resume_check(workspace.open(params), earlier, params.parameters))
 
 
 def set_parameters(workspace: Workspace, params: SetParametersParams) -> Edit:

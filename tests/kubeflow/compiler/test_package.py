@@ -45,7 +45,7 @@ SETTINGS = {
     "security_context": {"run_as_user": 1000},
     "pip_index_urls": ["https://example.org/simple"],
     "volumes": [
-        {"name": "raw.data", "type": "pvc", "mount_point": "/raw", "expose_as_env_var": True},
+        {"name": "raw-data", "type": "pvc", "mount_point": "/raw", "expose_as_env_var": True},
         {"name": "work", "type": "new_pvc", "mount_point": "/work-here", "size": 2, "size_type": "Gi"},
     ],
 }
@@ -150,7 +150,7 @@ def test_pod_settings_reach_their_tasks(spec, platform):
     context = {"runAsUser": "1000", "runAsGroup": "0", "runAsNonRoot": True}
     assert all(each["securityContext"] == context for each in platform.values())
     existing, new = load["pvcMount"]
-    assert (existing["constant"], existing["mountPath"]) == ("raw.data", "/raw")
+    assert (existing["constant"], existing["mountPath"]) == ("raw-data", "/raw")
     assert new["taskOutputParameter"]["producerTask"] == "createpvc"
     assert container(spec, "load-step")["env"] == [{"name": "KALE_VOLUME_RAW_DATA", "value": "/raw"}]
     assert "--index-url=https://example.org/simple --extra" in container(spec, "load-step")["command"][2]
@@ -285,7 +285,8 @@ def test_what_kubeflow_would_refuse_is_refused_with_the_cause(cell, cause):
         (
             {
                 "volumes": [
-                    {"name": n, "mount_point": f"/{n}", "expose_as_env_var": True} for n in ("a-b", "a.b")
+                    {"name": n, "type": "clone", "size": 1, "mount_point": f"/{n}", "expose_as_env_var": True}
+                    for n in ("a-b", "a.b")
                 ]
             },
             "share KALE_VOLUME_A_B",
