@@ -10,6 +10,7 @@ import type { LabIcon } from '@jupyterlab/ui-components';
 import { loadIntoKernel } from './load-into-kernel';
 import type { PipelineTracker } from './pipeline-tracker';
 import type { Pipeline } from './state/pipeline';
+import { commitTyping } from './ui/fields';
 import { kaleIcon, runPipelineIcon } from './ui/icons';
 import type { MainArea } from './widgets/main-area';
 
@@ -109,9 +110,8 @@ export function addCommands(
     'resume-sweep': {
       label: 'Resume Sweep',
       isAboutSweeps: true,
-      isEnabled: pipeline =>
-        canSweep(pipeline) && !!pipeline.sweeps.results && !pipeline.sweeps.katib.results,
-      execute: ({ sweeps }) => sweeps.start(sweeps.results?.sweep),
+      isEnabled: pipeline => canSweep(pipeline) && !!pipeline.sweeps.resumable,
+      execute: ({ sweeps }) => sweeps.resume(),
     },
     'use-best': {
       label: "Use Sweep's Best Parameters",
@@ -167,6 +167,17 @@ export function addCommands(
     label: 'Open Sweeps',
     execute: () => mainArea.openSweeps(),
   });
+  // JupyterLab's own command saves the current widget, which may be the wide Sweeps page or a report.
+  app.commands.addCommand('kale-ext:save', {
+    label: "Save Pipeline's Notebook",
+    execute: () => {
+      commitTyping();
+      const panel = pipelines.current?.panel;
+      const isCurrent = !panel || panel === app.shell.currentWidget;
+      return isCurrent ? app.commands.execute('docmanager:save') : panel.context.save();
+    },
+  });
+  app.commands.addKeyBinding({ command: 'kale-ext:save', keys: ['Accel S'], selector: '.kale-Panel' });
   const { preferences } = pipelines;
   app.commands.addCommand('kale-ext:mark-slow', {
     label: 'Mark Slow Statements',
@@ -187,6 +198,7 @@ export function addCommands(
       // sidebar shows why.
       isEnabled: args => !!args.toolbar || enabled(args),
       execute: args => {
+        commitTyping();
         const isShownInMainArea = isAboutSweeps ? mainArea.sweepsAreVisible : mainArea.graphIsVisible;
         if (!skipsSidebar && !isShownInMainArea) {
           showSidebar();

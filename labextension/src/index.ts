@@ -11,6 +11,7 @@ import { PipelineTracker } from './pipeline-tracker';
 import { Rpc } from './rpc';
 import { Preferences } from './state/preferences';
 import { kaleIcon } from './ui/icons';
+import { guardPresses } from './ui/presses';
 import { SidebarPage } from './views/sidebar';
 import { MainArea } from './widgets/main-area';
 import { PipelineWidget } from './widgets/pipeline-widget';
@@ -25,6 +26,7 @@ function activate(
   palette: ICommandPalette | null,
   settings: ISettingRegistry | null,
 ): void {
+  guardPresses();
   const preferences = new Preferences();
   void settings?.load(ID).then(loaded => preferences.follow(loaded));
   const pipelines = new PipelineTracker(

@@ -32,7 +32,6 @@ def test_marks_report_and_diagnosis(lab):
     lab.run()
     check_marks(lab)
     check_report(lab)
-    lab.sidebar.get_by_label("Sample inside statements").uncheck()
     check_diagnosis(lab)
 
 

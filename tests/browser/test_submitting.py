@@ -37,7 +37,7 @@ def test_submitting_following_and_scheduling(lab):
 
     with kfp_server() as kubeflow:
         enter("Host", kubeflow.url.replace("//", "//ada:secret@"))
-        expect(lab.sidebar.get_by_role("alert")).to_contain_text("not saved")
+        expect(lab.sidebar.locator(".kale-Field-message")).to_contain_text("not saved")
         assert "secret" not in json.dumps(lab.notebook())
         enter("Host", kubeflow.url)
         enter("Experiment", "trials")

@@ -54,7 +54,7 @@ export class Editor {
       } else {
         feedback.show({ kind: 'note', text: `The notebook has the values of ${trial.name} already.` });
       }
-      Object.keys(parameters).forEach(name => this.inputs.override(name, null));
+      Object.keys(parameters).forEach(name => this.inputs.typed.set(name, null));
     });
   }
 

@@ -1,98 +1,85 @@
 /** Katib's experiments in one namespace. Kubernetes is polled only while they are shown. */
 
-import { notebookParams } from '../notebook/content';
 import type { KatibExperiment, KatibSweep, Point } from '../protocol';
-import { messageOf } from '../rpc';
+import { Remote } from './remote';
+import type { RunInputs } from './run-inputs';
 import type { SearchSettings } from './search-settings';
 import type { Services } from './services';
+
+type KatibResults = KatibSweep & { namespace: string };
 
 export class Katib {
   /** The namespace that the user typed. If it is empty, the server chooses one. */
   namespace = '';
-  /** The namespace's experiments, newest first. Null until they have been fetched. */
-  experiments: KatibExperiment[] | null = null;
+  /** The namespace's experiments, newest first. */
+  readonly experiments: Remote<KatibExperiment[]>;
   /** The results of the experiment that the user has opened. */
-  results: (KatibSweep & { namespace: string }) | null = null;
-  /** The error of the last refresh. While there is one, the list and the results may be out of date. */
-  failure: string | null = null;
+  opened: Remote<KatibResults> | null = null;
 
-  // Requests are numbered, so that the reply to an earlier one can be dropped.
-  private lastListId = 0;
+  /** Requests are numbered, so that the reply to an earlier one can be dropped. */
   private lastOpenId = 0;
 
   constructor(
     private readonly services: Services,
     private readonly search: SearchSettings,
+    private readonly inputs: RunInputs,
     /** Called when an experiment has been opened, to bring its results into view. */
     private readonly onOpened: () => void,
-  ) {}
-
-  setNamespace(namespace: string): Promise<void> {
-    this.namespace = namespace;
-    this.experiments = null;
-    this.failure = null;
-    this.services.notifyChanged();
-    return this.refreshList();
+  ) {
+    this.experiments = new Remote(
+      () => services.rpc.call('list_katib_experiments', { namespace: this.namespace || null }),
+      services.notifyChanged,
+      () => this.namespace,
+    );
   }
 
-  async refreshList(): Promise<void> {
-    const requestId = ++this.lastListId;
-    const update = await this.services.rpc
-      .call('list_katib_experiments', { namespace: this.namespace || null })
-      .then(experiments => ({ experiments, failure: null }), failureOf);
-    if (requestId === this.lastListId) {
-      Object.assign(this, update);
-      this.services.notifyChanged();
-    }
+  get results(): KatibResults | null {
+    return this.opened?.value ?? null;
+  }
+
+  setNamespace(namespace: string): void {
+    this.namespace = namespace;
+    this.services.notifyChanged();
   }
 
   /** Fetch an experiment's results, and show them in place of a local sweep's. */
-  open({ name, namespace }: KatibExperiment): Promise<void> {
+  open({ name: experiment, namespace }: KatibExperiment): Promise<void> {
+    const { rpc, feedback, notifyChanged } = this.services;
     const requestId = ++this.lastOpenId;
-    return this.services.feedback.attempt(null, async () => {
-      const results = await this.fetchResults(name, namespace);
+    const fetch = async () => ({
+      ...(await rpc.call('get_katib_sweep', { experiment, namespace })),
+      namespace,
+    });
+    return feedback.attempt(null, async () => {
+      const opened = new Remote(fetch, notifyChanged, () => `${namespace}/${experiment}`);
+      await opened.load();
       if (requestId === this.lastOpenId) {
-        this.results = results;
-        this.failure = null;
+        this.opened = opened;
         this.onOpened();
       }
     });
   }
 
-  /** Fetch the open experiment's results again. */
-  async refreshResults(): Promise<void> {
-    const previous = this.results;
-    if (previous) {
-      const update = await this.fetchResults(previous.sweep.id, previous.namespace).then(
-        results => ({ results, failure: null }),
-        failureOf,
-      );
-      if (previous === this.results) {
-        Object.assign(this, update);
-        this.services.notifyChanged();
-      }
-    }
-  }
-
   /** Forget the open experiment, and one that is still being opened. */
   close(): void {
     this.lastOpenId++;
-    this.results = null;
+    this.opened = null;
   }
 
   /** Upload the pipeline, and create an experiment for the notebook's search. */
   async submit(): Promise<void> {
-    const { panel, rpc, feedback } = this.services;
+    const { rpc, feedback } = this.services;
     await feedback.attempt('submit', async () => {
+      const params = await this.inputs.typed.withNotebook();
       const { experiment, notices, pipeline } = await rpc.call('submit_katib', {
-        ...notebookParams(panel),
+        ...params,
         namespace: this.namespace || null,
-        parameters: this.search.fixed,
+        parameters: this.search.fixed(params.parameters),
       });
       const remarks = [`Katib has the experiment ${experiment.name}.`, ...notices];
       feedback.show({ kind: 'submitted', result: pipeline, remarks });
     });
-    await this.refreshList();
+    await this.experiments.refresh();
   }
 
   /** Let an experiment's running trials end, and start no more. */
@@ -103,7 +90,7 @@ export class Katib {
         feedback.show({ kind: 'note', text: `${experiment} starts no more trials.` });
       }
     });
-    await Promise.all([this.refreshList(), this.refreshResults()]);
+    await Promise.all([this.experiments.refresh(), this.opened?.refresh()]);
   }
 
   /** Delete an experiment from Kubernetes. */
@@ -115,7 +102,7 @@ export class Katib {
         this.close();
       }
     });
-    await this.refreshList();
+    await this.experiments.refresh();
   }
 
   /** Every point that a trial logged, and its series as CSV. */
@@ -129,13 +116,4 @@ export class Katib {
     const params = { namespace: this.results?.namespace, experiment, trial };
     return this.services.rpc.call('get_katib_points', params);
   }
-
-  private async fetchResults(experiment: string, namespace: string): Promise<Katib['results']> {
-    const results = await this.services.rpc.call('get_katib_sweep', { experiment, namespace });
-    return { ...results, namespace };
-  }
-}
-
-function failureOf(error: unknown): { failure: string } {
-  return { failure: messageOf(error) };
 }

@@ -188,6 +188,7 @@ export class Pipeline {
     return this.feedback.attempt('run', async () => {
       const params = await this.inputs.runParams();
       await this.runs.start({ ...params, until, sample: this.inputs.sample });
+      this.inputs.set({ sample: false });
     });
   }
 
@@ -195,7 +196,7 @@ export class Pipeline {
   preview(): Promise<void> {
     return this.feedback.attempt('preview', async () => {
       const preview = await requestUnlessEdited(this.panel, async () =>
-        this.rpc.call('preview_run', await this.inputs.runParams()),
+        this.rpc.call('preview_run', { ...(await this.inputs.runParams()), sample: this.inputs.sample }),
       );
       this.feedback.show({ kind: 'preview', preview });
     });
@@ -260,6 +261,7 @@ export class Pipeline {
   }
 
   private onAnalysisChanged(): void {
+    this.inputs.typed.checkSoon();
     const fingerprint = pipelineFingerprint(this.panel) + JSON.stringify(this.analysis?.sources);
     const shown = this.feedback.message?.kind;
     if (fingerprint !== this.lastFingerprint && (shown === 'preview' || shown === 'verdict')) {

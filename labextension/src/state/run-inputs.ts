@@ -6,46 +6,39 @@ import type { AnalysisClient } from './analysis-client';
 import { findEngine } from './engines';
 import type { Preferences } from './preferences';
 import type { Services } from './services';
+import { TypedParameters } from './typed-parameters';
 
 type RunParams = Omit<Methods['preview_run']['params'], 'until'>;
 
 export class RunInputs {
-  /** The text typed for each parameter. The server converts it to the parameter's type. */
-  readonly overrides = new Map<string, string>();
+  readonly typed: TypedParameters;
   useCache = true;
-  /** Whether the profiler samples the calls inside statements. */
+  /** Whether the profiler samples the calls inside statements. It holds for one run. */
   sample = false;
 
   constructor(
     private readonly services: Services,
     private readonly analysisClient: AnalysisClient,
     private readonly preferences: Preferences,
-  ) {}
+  ) {
+    this.typed = new TypedParameters(services);
+  }
 
-  /** Set the text of a parameter. Null goes back to the notebook's own value. */
-  override(name: string, text: string | null): void {
-    if (text === null) {
-      this.overrides.delete(name);
-    } else {
-      this.overrides.set(name, text);
-    }
+  set(values: Partial<Pick<RunInputs, 'useCache' | 'sample'>>): void {
+    Object.assign(this, values);
     this.services.notifyChanged();
   }
 
-  /** The overrides of the parameters that the notebook still has. The server would refuse any other. */
+  /** The typed values as the form shows them. They may be an edit behind, so a run takes `runParams`. */
   get parameters(): Record<string, string> {
     const known = new Set(this.analysisClient.analysis?.parameters.map(parameter => parameter.name));
-    return Object.fromEntries([...this.overrides].filter(([name]) => known.has(name)));
+    const entries = [...this.typed.byName].filter(([name]) => known.has(name));
+    return Object.fromEntries(entries.map(([name, { text }]) => [name, text]));
   }
 
   /** The RPC parameters that a run, a dry run and a sweep have in common. */
-  async runParams(): Promise<RunParams> {
-    return {
-      ...notebookParams(this.services.panel),
-      parameters: this.parameters,
-      cache: this.useCache,
-      ...(await this.engineParams()),
-    };
+  async runParams(): Promise<RunParams & { parameters: Record<string, string> }> {
+    return { ...(await this.typed.withNotebook()), cache: this.useCache, ...(await this.engineParams()) };
   }
 
   /** The chosen engine, with the scheduler and the store if it takes them. */

@@ -9,23 +9,23 @@ import type { Parameter, SearchCheck } from '../protocol';
 import { metricLabel } from '../ui/format';
 import type { AnalysisClient } from './analysis-client';
 import type { Editor } from './editor';
+import { Remote } from './remote';
 import type { RunInputs } from './run-inputs';
 import type { Services } from './services';
 
 const SMALLER_IS_BETTER = /loss|err|mse|mae|cost|time|perplexity/i;
 
 export class SearchSettings {
-  /** The server's latest check of the settings. */
-  check: SearchCheck | null = null;
-
-  private lastRequestId = 0;
+  readonly checks: Remote<SearchCheck>;
 
   constructor(
-    private readonly services: Services,
+    { panel, rpc, notifyChanged }: Services,
     private readonly analysisClient: AnalysisClient,
     private readonly editor: Editor,
     private readonly inputs: RunInputs,
-  ) {}
+  ) {
+    this.checks = new Remote(() => rpc.call('check_sweep', notebookParams(panel)), notifyChanged);
+  }
 
   get metadata(): Metadata {
     return asRecord(this.editor.settings.katib_metadata);
@@ -36,10 +36,9 @@ export class SearchSettings {
     return asRecords(this.metadata.parameters);
   }
 
-  /** The values typed under Parameters for the parameters that are not swept. */
-  get fixed(): Record<string, string> {
-    const swept = new Set(this.spaces.map(space => space.name));
-    return Object.fromEntries(Object.entries(this.inputs.parameters).filter(([name]) => !swept.has(name)));
+  /** The server's latest check of the settings. */
+  get check(): SearchCheck | null {
+    return this.checks.value;
   }
 
   /** What to call a metric that the search may name. */
@@ -47,17 +46,10 @@ export class SearchSettings {
     return metricLabel(metric, this.analysisClient.analysis);
   }
 
-  /** Have the server check the settings again. */
-  async recheck(): Promise<void> {
-    const requestId = ++this.lastRequestId;
-    // An error is ignored here: the analysis meets the same one, and reports it.
-    const check = await this.services.rpc
-      .call('check_sweep', notebookParams(this.services.panel))
-      .catch(() => this.check);
-    if (requestId === this.lastRequestId) {
-      this.check = check;
-      this.services.notifyChanged();
-    }
+  /** Of the values typed under Parameters, those of the parameters that are not swept. */
+  fixed(typed = this.inputs.parameters): Record<string, string> {
+    const swept = new Set(this.spaces.map(space => space.name));
+    return Object.fromEntries(Object.entries(typed).filter(([name]) => !swept.has(name)));
   }
 
   /** Change some keys of `katib_metadata`. A value of undefined removes its key. */

@@ -3,14 +3,15 @@
  * page.
  */
 
-import type { Point, SweepRecord, SweepState, Table, Trial } from '../protocol';
-import { ConnectionLost, messageOf } from '../rpc';
+import { notebookParams } from '../notebook/content';
+import { poll } from '../poll';
+import type { Methods, Point, ResumeCheck, SweepRecord, SweepState, Table, Trial } from '../protocol';
 import { Katib } from './katib';
+import { Remote } from './remote';
 import type { RunInputs } from './run-inputs';
 import type { SearchSettings } from './search-settings';
 import type { Services } from './services';
 
-const RETRY_MS = 2000;
 /**
  * The pause between requests. Each reply is the whole record, and quick trials change it many times a
  * second.
@@ -26,16 +27,12 @@ export interface Results {
 
 export class Sweeps {
   readonly katib: Katib;
-  /** The notebook's sweeps, newest first. */
-  history: SweepRecord[] = [];
-  /** The error of the last request. While there is one, the history and the results may be out of date. */
-  failure: string | null = null;
-  /** The notebook's path when the sweeps were started. They are still found there after it is renamed. */
-  path = '';
+  /** The notebook's sweeps, newest first, with those that other programs started. */
+  readonly list: Remote<SweepRecord[]>;
 
   private readonly states = new Map<string, SweepState>();
-  private readonly followed = new Set<string>();
-  private readonly closed = new AbortController();
+  /** By sweep, the request that follows it, and why that fails, if it does. */
+  private readonly followed = new Map<string, { request: AbortController; failure?: string }>();
   private chosen: { page?: SweepsPage; sweep?: string; trial?: string } = {};
 
   constructor(
@@ -43,8 +40,33 @@ export class Sweeps {
     readonly search: SearchSettings,
     private readonly inputs: RunInputs,
   ) {
-    this.katib = new Katib(services, search, () => this.choose({ page: 'results', trial: undefined }));
-    services.panel.disposed.connect(() => this.closed.abort());
+    this.katib = new Katib(services, search, inputs, () =>
+      this.choose({ page: 'results', trial: undefined }),
+    );
+    this.list = new Remote(
+      () => services.rpc.call('list_sweeps', { path: this.path }),
+      () => this.onListChanged(),
+    );
+    services.panel.disposed.connect(() => this.followAll([]));
+  }
+
+  get history(): SweepRecord[] {
+    return this.list.value ?? [];
+  }
+
+  /** Why a request fails. While there is a reason, the history and the results may be out of date. */
+  get failure(): string | null {
+    return this.list.failure ?? [...this.followed.values()].find(({ failure }) => failure)?.failure ?? null;
+  }
+
+  get path(): string {
+    return this.services.panel.context.localPath;
+  }
+
+  /** The shown sweep, if it is one of this machine's and has ended. `checkResume` says if it can go on. */
+  get resumable(): SweepRecord | null {
+    const sweep = this.katib.results ? null : this.results?.sweep;
+    return sweep && sweep.status !== 'running' ? sweep : null;
   }
 
   get page(): SweepsPage {
@@ -79,45 +101,31 @@ export class Sweeps {
   show(sweepId: string): void {
     this.katib.close();
     this.choose({ page: 'results', sweep: sweepId, trial: undefined });
-    void this.follow(sweepId);
+    this.onListChanged();
   }
 
-  /** Load the history from disk, with the sweeps that other programs started. */
-  async refresh(): Promise<void> {
-    const previous = this.history;
-    const path = this.running ? this.path : this.services.panel.context.localPath;
-    try {
-      const history = await this.services.rpc.call('list_sweeps', { path });
-      if (this.history === previous) {
-        this.history = history;
-        this.path = path;
-        this.failure = null;
-        this.chosen.sweep = history.find(({ id }) => id === this.chosen.sweep)?.id;
-        const toFollow = history.filter(({ id, status }) => status === 'running' || id === this.shownId);
-        toFollow.forEach(({ id }) => void this.follow(id));
-      }
-    } catch (error) {
-      this.failure = messageOf(error);
-    }
-    this.services.notifyChanged();
-  }
-
-  /** Start a sweep, or resume `earlier` with the fixed values and the seed that it had. */
-  start(earlier?: SweepRecord): Promise<void> {
-    const seed = Number(earlier?.spec.settings.random_state);
+  start(): Promise<void> {
     return this.services.feedback.attempt('sweep', async () => {
-      const state = await this.services.rpc.call('start_sweep', {
-        ...(await this.inputs.runParams()),
-        parameters: earlier?.fixed ?? this.search.fixed,
-        resume: earlier?.id ?? false,
-        seed: Number.isSafeInteger(seed) ? seed : null,
-      });
-      if (state.path !== this.path) {
-        this.history = [];
+      const params = await this.inputs.runParams();
+      await this.startWith({ ...params, parameters: this.search.fixed(params.parameters), resume: false });
+    });
+  }
+
+  /** Ask whether a sweep can go on with the notebook as it is now. */
+  async checkResume(sweep_id: string): Promise<ResumeCheck> {
+    const params = { ...notebookParams(this.services.panel), parameters: this.inputs.parameters, sweep_id };
+    return this.services.rpc.call('check_resume', params);
+  }
+
+  /** Resume or extend the shown sweep, with the fixed values and the seed that it had. */
+  resume(sweep_id = this.resumable?.id ?? ''): Promise<void> {
+    return this.services.feedback.attempt('sweep', async () => {
+      const params = await this.inputs.runParams();
+      const { action, reason, parameters, seed } = await this.checkResume(sweep_id);
+      if (!action) {
+        throw new Error(reason || 'This sweep cannot go on.');
       }
-      this.path = state.path;
-      this.update(state);
-      this.show(state.sweep.id);
+      await this.startWith({ ...params, parameters, seed, resume: sweep_id });
     });
   }
 
@@ -149,45 +157,59 @@ export class Sweeps {
       : this.services.rpc.call('get_trial_points', { path: this.path, sweep_id, trial });
   }
 
+  private async startWith(params: Methods['start_sweep']['params']): Promise<void> {
+    const state = await this.services.rpc.call('start_sweep', params);
+    this.update(state);
+    this.show(state.sweep.id);
+  }
+
   private update(state: SweepState): void {
     const { sweep } = state;
     this.states.set(sweep.id, state);
-    this.history = [sweep, ...this.history.filter(({ id }) => id !== sweep.id)].sort(
-      (first, second) => Date.parse(second.started) - Date.parse(first.started),
+    this.list.set(
+      [sweep, ...this.history.filter(({ id }) => id !== sweep.id)].sort(
+        (first, second) => Date.parse(second.started) - Date.parse(first.started),
+      ),
     );
-    this.failure = null;
-    this.services.notifyChanged();
   }
 
-  /** Follow a sweep until it ends. This is long polling: the server replies when the sweep has changed. */
-  private async follow(sweep_id: string): Promise<void> {
-    if (this.followed.has(sweep_id)) {
-      return;
+  /** Follow the sweeps that run, and the shown one unless its results are known as the list has it. */
+  private onListChanged(): void {
+    const { panel, notifyChanged } = this.services;
+    this.chosen.sweep = this.history.find(({ id }) => id === this.chosen.sweep)?.id;
+    const isKnown = (sweep: SweepRecord) =>
+      JSON.stringify(this.states.get(sweep.id)?.sweep) === JSON.stringify(sweep);
+    const wanted = this.history.filter(
+      sweep => sweep.status === 'running' || (sweep.id === this.shownId && !isKnown(sweep)),
+    );
+    this.followAll(panel.isDisposed ? [] : wanted.map(({ id }) => id));
+    notifyChanged();
+  }
+
+  /** Follow these sweeps and no others. This is long polling: the server replies when a sweep has changed. */
+  private followAll(ids: string[]): void {
+    for (const [id, { request }] of this.followed) {
+      if (!ids.includes(id)) {
+        request.abort();
+        this.followed.delete(id);
+      }
     }
-    this.followed.add(sweep_id);
-    const { signal } = this.closed;
-    let revision: string | null = null;
-    let keepsWatching = true;
-    while (keepsWatching && !signal.aborted) {
-      try {
-        const params = { path: this.path, sweep_id, revision };
-        const state: SweepState = await this.services.rpc.call('watch_sweep', params, signal);
+    for (const sweep_id of ids.filter(id => !this.followed.has(id))) {
+      const following: { request: AbortController; failure?: string } = { request: new AbortController() };
+      const { signal } = following.request;
+      this.followed.set(sweep_id, following);
+      let revision: string | null = null;
+      const watch = async () => {
+        const params = { path: this.path, sweep_id, revision: following.failure ? null : revision };
+        const state = await this.services.rpc.call('watch_sweep', params, signal);
         revision = state.revision;
-        keepsWatching = state.sweep.status === 'running';
-        this.update(state);
-      } catch (error) {
-        revision = null;
-        keepsWatching = error instanceof ConnectionLost;
-        this.failure = messageOf(error);
-        if (!keepsWatching) {
-          this.history = this.history.filter(({ id }) => id !== sweep_id);
-        }
+        this.update(state); // That stops the following of a sweep that has ended.
+        return PAUSE_MS;
+      };
+      void poll(signal, watch, error => {
+        following.failure = error?.message;
         this.services.notifyChanged();
-      }
-      if (keepsWatching) {
-        await new Promise(resolve => window.setTimeout(resolve, revision ? PAUSE_MS : RETRY_MS));
-      }
+      });
     }
-    this.followed.delete(sweep_id);
   }
 }

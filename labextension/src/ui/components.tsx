@@ -4,7 +4,14 @@ import type { NotebookPanel } from '@jupyterlab/notebook';
 import { caretDownIcon, closeIcon } from '@jupyterlab/ui-components';
 import type { CommandRegistry } from '@lumino/commands';
 import type { ReadonlyPartialJSONObject } from '@lumino/coreutils';
-import React, { createContext, type PropsWithChildren, type ReactNode, useContext } from 'react';
+import React, {
+  createContext,
+  type PropsWithChildren,
+  type ReactNode,
+  useContext,
+  useEffect,
+  useState,
+} from 'react';
 
 import { describeLocation, revealCell } from '../notebook/navigation';
 import { kaleIcon } from './icons';
@@ -16,21 +23,37 @@ interface CommandProps {
   args?: ReadonlyPartialJSONObject;
   look?: 'primary' | 'warn' | 'link';
   title?: string;
+  /** Whether each click of a double click counts. */
+  repeatable?: boolean;
 }
 
+/** How long a button that has turned into another ignores clicks, which were aimed at what it was. */
+const SETTLING_MS = 400;
+
 /** A button that executes the command `kale-ext:<command>`, and is enabled when the command is. */
-export function CommandButton({ command, args, look, title, children }: PropsWithChildren<CommandProps>) {
+export function CommandButton(props: PropsWithChildren<CommandProps>) {
+  const { command, args, look, title, repeatable, children } = props;
   const commands = useContext(CommandsContext);
   const id = `kale-ext:${command}`;
+  const [settledId, setSettledId] = useState(id);
+  useEffect(() => {
+    const timer = window.setTimeout(() => setSettledId(id), SETTLING_MS);
+    return () => {
+      window.clearTimeout(timer);
+      setSettledId('');
+    };
+  }, [id]);
+  const isEnabled = () => id === settledId && commands?.isEnabled(id, args);
   return (
     <button
       className={look === 'link' ? 'kale-Link' : `kale-Button${look ? ` kale-mod-${look}` : ''}`}
       title={title}
+      data-repeatable={repeatable}
       // Not `disabled`, which would drop the keyboard's focus while a request is under way.
-      aria-disabled={!commands?.isEnabled(id, args)}
+      aria-disabled={!isEnabled()}
       onClick={() => {
-        if (commands?.isEnabled(id, args)) {
-          void commands.execute(id, args);
+        if (isEnabled()) {
+          void commands?.execute(id, args);
         }
       }}
     >
@@ -80,6 +103,26 @@ export function Banner(
       )}
     </div>
   );
+}
+
+/** Says why something could not be loaded. `isShown`: what was loaded before is still on show. */
+export function LoadFailure({ failure, isShown }: { failure: string | null; isShown: boolean }) {
+  return (
+    failure && (
+      <Banner tone="error">
+        {failure} {isShown && 'What you see may be out of date. '}Kale keeps trying.
+      </Banner>
+    )
+  );
+}
+
+/** What stands above a loaded list: `children` if it is known to be empty, or that it is not known. */
+export function ListHint(props: PropsWithChildren<{ remote: { failure: string | null }; count?: number }>) {
+  const { remote, count, children } = props;
+  if (remote.failure) {
+    return <p className="kale-Hint">{count ? 'As last seen:' : 'The list could not be loaded.'}</p>;
+  }
+  return !count && <p className="kale-Hint">{count === 0 ? children : 'Loading…'}</p>;
 }
 
 /** A link to a line of a cell. It renders nothing if the cell is not there. */

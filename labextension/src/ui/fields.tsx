@@ -1,18 +1,53 @@
 /** Form controls. */
 
+import type { NotebookPanel } from '@jupyterlab/notebook';
 import { closeIcon, HTMLSelect } from '@jupyterlab/ui-components';
-import React, { type InputHTMLAttributes, type PropsWithChildren, useEffect, useId, useState } from 'react';
+import React, {
+  createContext,
+  type InputHTMLAttributes,
+  type PropsWithChildren,
+  useCallback,
+  useContext,
+  useEffect,
+  useId,
+  useRef,
+  useState,
+} from 'react';
 
 import { asText } from '../notebook/metadata';
+import type { SettingProblem } from '../protocol';
 
-export function Field({ label, hint, children }: PropsWithChildren<{ label: string; hint?: string }>) {
+/** The attributes that tie an input to the message of its `Field`. */
+const MessageAttributes = createContext<InputHTMLAttributes<HTMLInputElement>>({});
+
+export interface FieldProps {
+  label: string;
+  hint?: string;
+  /** What is wrong with the value. It is shown below the field. */
+  problem?: Pick<SettingProblem, 'message' | 'severity'> | null;
+}
+
+export function Field({ label, hint, problem, children }: PropsWithChildren<FieldProps>) {
+  const id = useId();
+  const isError = problem?.severity === 'error';
   return (
-    <label className="kale-Field">
-      <span className="kale-Field-label">
-        {label} {hint && <span className="kale-mod-quiet">{hint}</span>}
-      </span>
-      {children}
-    </label>
+    <>
+      <label className="kale-Field">
+        <span className="kale-Field-label">
+          {label} {hint && <span className="kale-mod-quiet">{hint}</span>}
+        </span>
+        <MessageAttributes.Provider
+          value={problem ? { 'aria-describedby': id, 'aria-invalid': isError } : {}}
+        >
+          {children}
+        </MessageAttributes.Provider>
+      </label>
+      {problem && (
+        <p id={id} className="kale-Field-message" data-tone={problem.severity} aria-live="polite">
+          {problem.message}
+        </p>
+      )}
+    </>
   );
 }
 
@@ -27,31 +62,79 @@ export function TextInput({ onChange, ...rest }: InputProps) {
       className="kale-Input"
       spellCheck={false}
       onChange={event => onChange(event.target.value)}
+      {...useContext(MessageAttributes)}
       {...rest}
     />
   );
 }
 
+/** The notebook in which the inputs below keep their values, if they do. */
+export const SavedWith = createContext<NotebookPanel | null>(null);
+
+let finishLastInput: (() => void) | null = null;
+
+/** Commit what is being typed. For a shortcut or a toolbar button, which leave the focus in the input. */
+export function commitTyping(): void {
+  finishLastInput?.();
+}
+
 /**
- * A text input that calls `onChange` only on Enter or blur, so that a typed word is one change and not ten.
+ * A text input that calls `onChange` when the text is needed, and not for each key: on Enter or blur, when
+ * the input goes away, before one of our commands, and before its notebook is saved.
  */
 export function CommitInput({ value, onChange, ...rest }: InputProps) {
+  const panel = useContext(SavedWith);
   const [text, setText] = useState(value);
-  useEffect(() => setText(value), [value]);
-  const commit = () => {
-    if (text !== value) {
-      onChange(text);
+  /** Hands on the text that has not been committed yet. */
+  const pending = useRef<(() => void) | null>(null);
+  /** It stays true through an autosave, which must not rewrite the text under the caret. */
+  const isTyping = useRef(false);
+  const commit = useCallback(() => {
+    const handOn = pending.current;
+    pending.current = null;
+    if (!panel?.isDisposed) {
+      handOn?.();
+    }
+  }, [panel]);
+  const finish = useCallback(() => {
+    isTyping.current = false;
+    commit();
+  }, [commit]);
+  // After each redraw, as the value may be what it was before: refused, or undone at once.
+  // eslint-disable-next-line react-hooks/exhaustive-deps
+  useEffect(() => {
+    if (!isTyping.current) {
+      setText(value);
+    }
+  });
+  useEffect(() => {
+    const onSaveState = (_: unknown, state: string) => state === 'started' && commit();
+    const saveState = panel?.context.saveState;
+    saveState?.connect(onSaveState);
+    return () => {
+      saveState?.disconnect(onSaveState);
+      commit();
+    };
+  }, [panel, commit]);
+  const type = (typed: string) => {
+    setText(typed);
+    isTyping.current = true;
+    pending.current = () => onChange(typed);
+    finishLastInput = finish;
+    // Then autosave runs, and closing the notebook or the page asks first.
+    if (panel && panel.context.contentsModel?.writable !== false) {
+      panel.context.model.dirty = true;
     }
   };
   return (
     <TextInput
       {...rest}
       value={text}
-      onChange={setText}
-      onBlur={commit}
+      onChange={type}
+      onBlur={finish}
       onKeyDown={event => {
-        if (event.key === 'Enter') {
-          commit();
+        if (event.key === 'Enter' && !event.nativeEvent.isComposing) {
+          finish();
         }
       }}
     />
@@ -153,12 +236,13 @@ export function Rows({ noun, columns, placeholders, suggestions, rows, onChange 
 }
 
 /** A field for a number in the settings. Other text is passed on too, for the server to say what is wrong. */
-export function NumberField(props: {
-  label: string;
-  value: unknown;
-  placeholder: string;
-  onChange: (value: unknown) => void;
-}) {
+export function NumberField(
+  props: FieldProps & {
+    value: unknown;
+    placeholder: string;
+    onChange: (value: unknown) => void;
+  },
+) {
   const parse = (text: string) => {
     if (!text) {
       return undefined;
@@ -166,7 +250,7 @@ export function NumberField(props: {
     return Number.isFinite(Number(text)) ? Number(text) : text;
   };
   return (
-    <Field label={props.label}>
+    <Field label={props.label} hint={props.hint} problem={props.problem}>
       <CommitInput
         inputMode="decimal"
         value={asText(props.value)}

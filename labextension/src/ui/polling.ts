@@ -3,9 +3,11 @@
 import { useEffect, useState } from 'react';
 
 import { poll } from '../poll';
+import type { Remote } from '../state/remote';
+import { currentPress } from './presses';
 
-/** The usual polling intervals: while something is running, and otherwise. */
-export const POLL_MS = { active: 3000, idle: 30_000 };
+/** The usual polling intervals: while something is running, while a cluster is down, and otherwise. */
+export const POLL_MS = { active: 3000, down: 5000, idle: 30_000 };
 
 /**
  * Call `read` repeatedly while the page is visible, unless `intervalMs` is null. Each call waits for the one
@@ -67,7 +69,7 @@ export function useLoaded<Value>(
         await untilVisible(signal);
       }
       isFirst = false;
-      const value = await load(signal);
+      const value = await load(signal).finally(currentPress);
       if (!signal.aborted) {
         setState({ load, value, failure: null });
       }
@@ -81,6 +83,12 @@ export function useLoaded<Value>(
     return () => request.abort();
   }, [load, intervalMs, revision]);
   return state.load === load ? state : { value: null, failure: null };
+}
+
+/** Keep a remote value loaded, as `useLoaded` does, unless it is null. */
+export function useRemote<Value>(remote: Remote<Value> | null, intervalMs: number | null = null): void {
+  // A request that another caller made may have failed, and must be tried again too.
+  useLoaded(remote?.load ?? null, intervalMs, `${remote?.key()} ${!remote?.failure}`);
 }
 
 /** Resolves when the page is visible, and never if `signal` aborts before that. */

@@ -8,7 +8,7 @@ import { Messages } from './messages';
 import type { PageProps } from './page-props';
 import { Problems } from './problems';
 import { Metrics } from './runs/metrics';
-import { RunOptions } from './runs/options';
+import { NextRunNote, RunOptions } from './runs/options';
 import { RunButtons, RunSummary } from './runs/summary';
 import { RunsTab } from './runs/tab';
 import { SettingsTab } from './settings/tab';
@@ -48,6 +48,7 @@ export function SidebarPage(props: PageProps) {
       <header className="kale-Header">
         <h2 title={path}>{PathExt.basename(path)}</h2>
         <RunButtons pipeline={pipeline} />
+        <NextRunNote {...props} />
         <div className="kale-Tabs" role="tablist" onKeyDown={onKeyDown}>
           {TABS.map(name => (
             <button

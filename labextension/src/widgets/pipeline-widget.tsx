@@ -9,6 +9,7 @@ import type { PipelineTracker } from '../pipeline-tracker';
 import { ConnectionLost, ExtensionMissing, UnreadableNotebook } from '../rpc';
 import type { Pipeline } from '../state/pipeline';
 import { CommandsContext, Placeholder } from '../ui/components';
+import { currentPress } from '../ui/presses';
 import type { PageProps } from '../views/page-props';
 
 export class PipelineWidget extends ReactWidget {
@@ -51,6 +52,11 @@ export class PipelineWidget extends ReactWidget {
   }
 
   processMessage(message: Message): void {
+    const press = message.type === 'update-request' && currentPress();
+    if (press) {
+      void press.then(() => this.update());
+      return;
+    }
     super.processMessage(message);
     if (['after-show', 'after-attach', 'after-hide', 'after-detach'].includes(message.type)) {
       this.pipelines.setShown(this, this.isVisible);

@@ -177,7 +177,14 @@ export function Viewport({ left, width, height, focus, start, large, children }:
       {large && (
         <div className="kale-Viewport-controls">
           {controls.map(({ label, text, act }) => (
-            <button key={label} className="kale-Button" aria-label={label} title={label} onClick={act}>
+            <button
+              key={label}
+              className="kale-Button"
+              data-repeatable
+              aria-label={label}
+              title={label}
+              onClick={act}
+            >
               {text}
             </button>
           ))}

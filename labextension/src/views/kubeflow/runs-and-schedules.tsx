@@ -2,14 +2,15 @@
 
 import { Dialog, showDialog } from '@jupyterlab/apputils';
 import { Time } from '@jupyterlab/coreutils';
-import React from 'react';
+import React, { useCallback } from 'react';
 
-import type { ClusterRun, Inspection, Schedule } from '../../protocol';
+import type { ClusterRun, Schedule } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
 import type { Status } from '../../state/run-freshness';
-import { ExternalLink, Section } from '../../ui/components';
+import { ExternalLink, ListHint, Section } from '../../ui/components';
 import { RemoveButton } from '../../ui/fields';
 import { formatDuration, formatMetric, formatValue, metricLabel } from '../../ui/format';
+import { useLoaded } from '../../ui/polling';
 import { StatusIcon } from '../../ui/status';
 
 const STATUSES = new Map<string, Status>([
@@ -28,31 +29,28 @@ const UNITS = [
 
 export function KubeflowRuns({ pipeline, experiment }: { pipeline: Pipeline; experiment: string }) {
   const { kubeflow } = pipeline;
-  const { runs, shown } = kubeflow;
+  const { shown, lists } = kubeflow;
+  const runs = lists.value?.runs;
   return (
-    <Section title="Runs on Kubeflow" count={runs.length}>
-      {!runs.length && <p className="kale-Hint">None in the experiment {experiment}.</p>}
-      <ul className="kale-Remote">
-        {runs.map(run => (
+    <Section title="Runs on Kubeflow" count={lists.failure ? undefined : runs?.length}>
+      <ListHint remote={lists} count={runs?.length}>
+        None in the experiment {experiment}.
+      </ListHint>
+      <ul className="kale-Remote" data-outdated={!!lists.failure}>
+        {runs?.map(run => (
           <li key={run.id} data-cluster-run={run.id}>
             <button
               className="kale-Remote-head"
               aria-expanded={run.id === shown?.id}
               title={run.name}
-              onClick={() => void kubeflow.show(run.id)}
+              onClick={() => kubeflow.show(run.id)}
             >
               <StatusIcon status={STATUSES.get(run.status) ?? 'waiting'} />
               <span className="kale-Remote-name">{run.name}</span>
               <span className="kale-mod-quiet">{run.status.toLowerCase()}</span>
             </button>
             <p className="kale-Remote-facts kale-mod-quiet">{describeRun(run)}</p>
-            {run.id === shown?.id && (
-              <RunDetails
-                run={shown}
-                analysis={pipeline.analysis}
-                onCancel={() => void kubeflow.cancel(run.id)}
-              />
-            )}
+            {run.id === shown?.id && <RunDetails pipeline={pipeline} listed={run} />}
           </li>
         ))}
       </ul>
@@ -70,14 +68,25 @@ function describeRun(run: ClusterRun): string {
 }
 
 function RunDetails({
-  run,
-  analysis,
-  onCancel,
+  pipeline: { kubeflow, rpc, analysis },
+  listed,
 }: {
-  run: ClusterRun;
-  analysis: Inspection | null;
-  onCancel: () => void;
+  pipeline: Pipeline;
+  listed: ClusterRun;
 }) {
+  const { id } = listed;
+  // A listed run has no metrics. They are asked for again with the experiments, as by Refresh.
+  const load = useCallback(
+    () => rpc.call('get_run', { ...kubeflow.params, run_id: id }),
+    [kubeflow, rpc, id],
+  );
+  const { value, failure } = useLoaded(
+    listed.status === 'SUCCEEDED' ? load : null,
+    null,
+    kubeflow.experiments.value,
+  );
+  const run = value ?? listed;
+  const problem = value ? value.metrics_problem : failure;
   return (
     <div className="kale-Remote-details">
       {run.error && <p className="kale-Failure">{run.error}</p>}
@@ -89,13 +98,11 @@ function RunDetails({
           </div>
         ))}
       </dl>
-      {run.metrics_problem && (
-        <p className="kale-mod-quiet">Metrics are in Kubeflow. {run.metrics_problem}</p>
-      )}
+      {problem && <p className="kale-mod-quiet">Metrics are in Kubeflow. {problem}</p>}
       <div className="kale-Row">
         <ExternalLink href={run.link}>Open in Kubeflow</ExternalLink>
         {!run.finished && run.status !== 'CANCELING' && (
-          <button className="kale-Link kale-mod-end" onClick={onCancel}>
+          <button className="kale-Link kale-mod-end" onClick={() => void kubeflow.cancel(id)}>
             Cancel run
           </button>
         )}
@@ -123,11 +130,13 @@ export function Schedules({ pipeline: { kubeflow } }: { pipeline: Pipeline }) {
       await kubeflow.changeSchedule(id, 'delete');
     }
   };
+  const { value, failure } = kubeflow.lists;
+  const schedules = value?.schedules ?? [];
   return (
-    kubeflow.schedules.length > 0 && (
-      <Section title="Schedules" count={kubeflow.schedules.length}>
-        <ul className="kale-Remote">
-          {kubeflow.schedules.map(schedule => (
+    schedules.length > 0 && (
+      <Section title="Schedules" count={failure ? undefined : schedules.length}>
+        <ul className="kale-Remote" data-outdated={!!failure}>
+          {schedules.map(schedule => (
             <li key={schedule.id} data-schedule={schedule.id}>
               <div className="kale-Remote-head">
                 <span className="kale-Remote-name" title={schedule.name}>

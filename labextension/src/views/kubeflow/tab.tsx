@@ -1,50 +1,50 @@
 /** The Kubeflow tab: which server, and the form that submits to it. */
 
-import React, { useCallback, useEffect, useId, useState } from 'react';
+import React, { useId, useState } from 'react';
 
 import type { ServerState } from '../../protocol';
 import type { When } from '../../state/kubeflow';
 import type { Pipeline } from '../../state/pipeline';
-import { Banner, CommandButton, Placeholder, Section } from '../../ui/components';
+import { Banner, CommandButton, LoadFailure, Placeholder, Section } from '../../ui/components';
 import { Field, Select, TextInput } from '../../ui/fields';
-import { POLL_MS, usePolling } from '../../ui/polling';
+import { POLL_MS, useLoaded, useRemote } from '../../ui/polling';
 import type { PageProps } from '../page-props';
-import { Parameters } from '../runs/options';
-import { ExperimentField, HostField } from '../settings/tab';
+import { Parameters } from '../runs/parameters';
+import { ExperimentField, HostField, SettingsForm } from '../settings/tab';
 import { KubeflowRuns, Schedules } from './runs-and-schedules';
 
 const WHEN: Record<When, string> = { now: 'Once, now', every: 'At an interval', cron: 'By cron expression' };
 const HINTS = { every: 'as in 30m, 6h or 1d', cron: "in the server's time zone" };
 
-/** Refresh everything when the settings change, and poll the runs and schedules in between. */
-function useKubeflowPolling(pipeline: Pipeline): void {
-  const { kubeflow, isWatched } = pipeline;
-  const paramsJson = JSON.stringify(kubeflow.params);
-  const isActive = kubeflow.runs.some(run => !run.finished);
-  useEffect(() => {
-    if (isWatched) {
-      void kubeflow.refresh();
-    }
-  }, [kubeflow, paramsJson, isWatched]);
-  const poll = useCallback(() => kubeflow.refresh(false), [kubeflow]);
-  const intervalMs = isActive ? POLL_MS.active : POLL_MS.idle;
-  usePolling(poll, isWatched ? intervalMs : null);
-}
-
 export function KubeflowTab(props: PageProps) {
   const { pipeline } = props;
-  const { server, failure } = pipeline.kubeflow;
-  useKubeflowPolling(pipeline);
+  const { kubeflow, isWatched } = pipeline;
+  const { value: server, failure } = kubeflow.server;
+  const isUsable = !!server?.host && !server.problem;
+  const isActive = kubeflow.lists.value?.runs.some(run => !run.finished);
+  // A server that cannot be used is asked again. While it can, the lists show whether it still answers.
+  useLoaded(
+    isWatched ? kubeflow.server.load : null,
+    server?.problem ? POLL_MS.down : null,
+    `${kubeflow.lists.key()} ${!failure}`,
+  );
+  useRemote(isWatched && isUsable ? kubeflow.lists : null, isActive ? POLL_MS.active : POLL_MS.idle);
+  useRemote(isWatched && isUsable ? kubeflow.experiments : null);
   if (!server) {
-    return <p className="kale-Hint kale-mod-first">{failure ?? 'Looking for a Kubeflow server…'}</p>;
-  }
-  if (!server.host && !server.problem) {
-    return <NoServer pipeline={pipeline} />;
+    return failure ? (
+      <LoadFailure failure={failure} isShown={false} />
+    ) : (
+      <p className="kale-Hint kale-mod-first">Looking for a Kubeflow server…</p>
+    );
   }
   return (
-    <>
-      <Server pipeline={pipeline} server={server} />
-      {!server.problem && (
+    <SettingsForm pipeline={pipeline}>
+      {server.host || server.problem ? (
+        <Server pipeline={pipeline} server={server} />
+      ) : (
+        <NoServer pipeline={pipeline} />
+      )}
+      {isUsable && (
         <>
           <SubmitForm pipeline={pipeline} server={server} />
           <Parameters {...props} />
@@ -52,7 +52,7 @@ export function KubeflowTab(props: PageProps) {
           <Schedules pipeline={pipeline} />
         </>
       )}
-    </>
+    </SettingsForm>
   );
 }
 
@@ -71,7 +71,8 @@ function NoServer({ pipeline }: { pipeline: Pipeline }) {
 }
 
 function Server({ pipeline, server }: { pipeline: Pipeline; server: ServerState }) {
-  const problem = server.problem ?? pipeline.kubeflow.failure;
+  const { lists } = pipeline.kubeflow;
+  const problem = server.problem ?? lists.failure ?? pipeline.kubeflow.server.failure;
   return (
     <div className="kale-Server">
       <div className="kale-Form">
@@ -85,7 +86,7 @@ function Server({ pipeline, server }: { pipeline: Pipeline; server: ServerState 
         {server.problem && <HostField pipeline={pipeline} />}
       </div>
       {problem ? (
-        <Banner tone="error">{problem}</Banner>
+        <LoadFailure failure={problem} isShown={!server.problem && !!lists.value} />
       ) : (
         server.notices.map(notice => (
           <Banner key={notice} tone="warning">
@@ -107,7 +108,8 @@ function SubmitForm({ pipeline, server }: { pipeline: Pipeline; server: ServerSt
   };
   const list = useId();
   const { when } = form;
-  const isNew = !kubeflow.experiments.some(({ name }) => name === server.experiment);
+  const experiments = kubeflow.experiments.value;
+  const isNew = experiments?.every(({ name }) => name !== server.experiment);
   return (
     <Section title="Submit">
       <div className="kale-Form">
@@ -118,7 +120,7 @@ function SubmitForm({ pipeline, server }: { pipeline: Pipeline; server: ServerSt
           list={list}
         />
         <datalist id={list}>
-          {kubeflow.experiments.map(({ id, name }) => (
+          {experiments?.map(({ id, name }) => (
             <option key={id} value={name} />
           ))}
         </datalist>

@@ -11,6 +11,7 @@ import { formatDuration, formatStartTime } from '../../ui/format';
 import { FailureView, StatusIcon } from '../../ui/status';
 import type { PageProps } from '../page-props';
 import { RunDiagnosis } from './diagnosis';
+import { RunParameters } from './parameters';
 import { describeReuse } from './reuse';
 
 export function RunButtons({ pipeline: { runs, feedback } }: { pipeline: Pipeline }) {
@@ -103,6 +104,7 @@ export function RunSummary(page: PageProps) {
         )}
       </div>
       <p className="kale-mod-quiet">{facts.filter(Boolean).join(' · ')}</p>
+      <RunParameters {...page} />
       {run.status === 'running' && (
         <progress aria-label="Steps done" value={countDone(run)} max={run.steps.length} />
       )}

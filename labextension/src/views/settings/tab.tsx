@@ -3,13 +3,14 @@
  */
 
 import { PathExt } from '@jupyterlab/coreutils';
-import React from 'react';
+import React, { type PropsWithChildren, useState } from 'react';
 
 import { asRecord, asText, type Metadata } from '../../notebook/metadata';
 import type { Pipeline } from '../../state/pipeline';
-import { CommandButton, Section } from '../../ui/components';
-import { Checkbox, CommitInput, Field } from '../../ui/fields';
+import { Banner, CommandButton, Section } from '../../ui/components';
+import { Checkbox, CommitInput, Field, SavedWith } from '../../ui/fields';
 import type { PageProps } from '../page-props';
+import { SettingProblems, useProblemOf, useSettingsCheck } from './problems';
 import { Volumes } from './volumes';
 
 interface SettingProps {
@@ -28,7 +29,14 @@ interface SettingProps {
   otherChanges?: (text: string) => Metadata;
 }
 
-const WITH_PASSWORD = /(^|\/\/)[^/\s]*@/;
+/** A user before an `@`, or a password that is still being typed: what follows the colon is no port. */
+const WITH_PASSWORD = /(^|\/\/)[^/\s]*@|\/\/[^/\s:[]*:\d*[^\d/]/;
+const REFUSAL = {
+  message: 'That address holds a user or password, so it was not saved in the notebook.',
+  severity: 'error',
+} as const;
+/** The settings that have no field here. Their problems are shown above the form. */
+const WITHOUT_FIELD = /^security_context$|\.(type|annotations)$/;
 const ADDRESSES = ['kfp_host', 'pip_index_urls', 'pipeline_root'];
 
 /** A text field for one setting. */
@@ -44,12 +52,13 @@ function Setting({
   otherChanges,
 }: SettingProps) {
   const value = pipeline.editor.settings[name];
+  const [isRefused, setRefused] = useState(false);
+  const problem = useProblemOf()(name);
   const save = (text: string) => {
     const items = (isList ? text.split(',') : [text]).map(item => item.trim()).filter(Boolean);
-    if (ADDRESSES.includes(name) && items.some(item => WITH_PASSWORD.test(item))) {
-      pipeline.feedback.showError(
-        'That address holds a user or password, so it was not saved in the notebook.',
-      );
+    const hasPassword = ADDRESSES.includes(name) && items.some(item => WITH_PASSWORD.test(item));
+    setRefused(hasPassword);
+    if (hasPassword) {
       return;
     }
     void pipeline.editor.configure(`Set the ${label.toLowerCase()}`, {
@@ -58,7 +67,7 @@ function Setting({
     });
   };
   return (
-    <Field label={label} hint={hint}>
+    <Field label={label} hint={hint} problem={isRefused ? REFUSAL : problem}>
       <CommitInput
         value={Array.isArray(value) ? value.map(asText).join(', ') : asText(value) || asText(legacyValue)}
         placeholder={placeholder}
@@ -89,6 +98,25 @@ export function ExperimentField(props: Pick<SettingProps, 'pipeline' | 'placehol
   );
 }
 
+/** What the fields of settings need around them: their notebook, and the server's check. */
+export function SettingsForm({ pipeline, children }: PropsWithChildren<{ pipeline: Pipeline }>) {
+  const { value, failure } = useSettingsCheck(pipeline);
+  const problems = failure ? [] : (value ?? []);
+  return (
+    <SavedWith.Provider value={pipeline.panel}>
+      {problems
+        .filter(({ setting }) => WITHOUT_FIELD.test(setting))
+        .map(({ setting, message }) => (
+          <Banner key={setting} tone="error">
+            {message}
+          </Banner>
+        ))}
+      <SettingProblems.Provider value={problems}>{children}</SettingProblems.Provider>
+      {failure && <p className="kale-Hint">The settings could not be checked. {failure}</p>}
+    </SavedWith.Provider>
+  );
+}
+
 export function SettingsTab({ pipeline }: PageProps) {
   const settings = pipeline.editor.settings;
   const { undoTitle, redoTitle } = pipeline.editor.undoHistory;
@@ -97,7 +125,7 @@ export function SettingsTab({ pipeline }: PageProps) {
   );
   const isPrebuilt = settings.install_packages === false;
   return (
-    <>
+    <SettingsForm pipeline={pipeline}>
       <Section title="Pipeline">
         <div className="kale-Form">
           {field('Name', 'pipeline_name', PathExt.basename(pipeline.panel.context.localPath, '.ipynb'))}
@@ -131,16 +159,13 @@ export function SettingsTab({ pipeline }: PageProps) {
           {field('More files to carry', 'files', 'as in data/*.csv, config.toml', { isList: true })}
         </div>
       </Section>
-      <Volumes
-        pipeline={pipeline}
-        volumes={Array.isArray(settings.volumes) ? settings.volumes.map(asRecord) : []}
-      />
+      <Volumes pipeline={pipeline} />
       <div className="kale-Form">
         <div className="kale-Row">
-          <CommandButton command="undo" title={undoTitle ?? undefined}>
+          <CommandButton command="undo" repeatable title={undoTitle ?? undefined}>
             Undo
           </CommandButton>
-          <CommandButton command="redo" title={redoTitle ?? undefined}>
+          <CommandButton command="redo" repeatable title={redoTitle ?? undefined}>
             Redo
           </CommandButton>
         </div>
@@ -148,6 +173,6 @@ export function SettingsTab({ pipeline }: PageProps) {
           These are saved with the notebook. They matter only on Kubeflow; running here needs none of them.
         </p>
       </div>
-    </>
+    </SettingsForm>
   );
 }

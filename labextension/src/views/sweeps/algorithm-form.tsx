@@ -18,8 +18,9 @@ const SETTINGS = new Map<string, Record<string, string>>([
 
 export function AlgorithmForm({ search }: { search: SearchSettings }) {
   const { metadata, check } = search;
-  const algorithm = asRecord(metadata.algorithm);
-  const name = asText(algorithm.algorithmName) || 'random';
+  // A function, as a click may come after a typed value and before the redraw.
+  const algorithm = () => asRecord(search.metadata.algorithm);
+  const name = asText(algorithm().algorithmName) || 'random';
   const choices = Object.entries(check?.algorithms ?? {}).map(([each, missingPackages]): [string, string] => [
     each,
     missingPackages.length ? `${each} (install ${missingPackages.join(', ')})` : each,
@@ -33,21 +34,21 @@ export function AlgorithmForm({ search }: { search: SearchSettings }) {
     />
   );
   // Older notebooks have the rule inside the algorithm.
-  const stopping = asRecord(metadata.earlyStopping ?? algorithm.earlyStopping);
+  const stopping = () => asRecord(search.metadata.earlyStopping ?? algorithm().earlyStopping);
   const setStopping = (earlyStopping: unknown) =>
-    search.set({ earlyStopping, algorithm: { ...algorithm, earlyStopping: undefined } });
+    search.set({ earlyStopping, algorithm: { ...algorithm(), earlyStopping: undefined } });
   const setting = (label: string, key: string, placeholder: string, holder = algorithm) => (
     <NumberField
       key={key}
       label={label}
       placeholder={placeholder}
-      value={valueNamed(holder.algorithmSettings, key)}
+      value={valueNamed(holder().algorithmSettings, key)}
       onChange={value => {
-        const algorithmSettings = withValue(holder.algorithmSettings, key, asText(value));
+        const algorithmSettings = withValue(holder().algorithmSettings, key, asText(value));
         if (holder === algorithm) {
           search.setIn('algorithm', { algorithmSettings });
         } else {
-          setStopping({ ...stopping, algorithmSettings });
+          setStopping({ ...stopping(), algorithmSettings });
         }
       }}
     />
@@ -70,12 +71,12 @@ export function AlgorithmForm({ search }: { search: SearchSettings }) {
         {Object.entries(SETTINGS.get(name) ?? {}).map(([key, label]) => setting(label, key, 'the default'))}
         <Checkbox
           label="Stop poor trials early"
-          checked={!!stopping.algorithmName}
+          checked={!!stopping().algorithmName}
           onChange={checked =>
-            setStopping(checked ? { ...stopping, algorithmName: 'medianstop' } : undefined)
+            setStopping(checked ? { ...stopping(), algorithmName: 'medianstop' } : undefined)
           }
         />
-        {!!stopping.algorithmName && (
+        {!!stopping().algorithmName && (
           <div className="kale-Columns">
             {setting('After points', 'start_step', '4', stopping)}
             {setting('After trials', 'min_trials_required', '3', stopping)}

@@ -1,30 +1,23 @@
 /** The Katib page: the form that submits a sweep, and the namespace's experiments. */
 
 import { Dialog, showDialog } from '@jupyterlab/apputils';
-import React, { useCallback, useEffect } from 'react';
+import React from 'react';
 
 import type { KatibExperiment } from '../../protocol';
 import type { Katib } from '../../state/katib';
 import type { Pipeline } from '../../state/pipeline';
-import { Banner, CommandButton, Section } from '../../ui/components';
+import { CommandButton, ListHint, LoadFailure, Section } from '../../ui/components';
 import { CommitInput, Field, RemoveButton } from '../../ui/fields';
 import { formatStartTime } from '../../ui/format';
-import { POLL_MS, usePolling } from '../../ui/polling';
+import { POLL_MS, useRemote } from '../../ui/polling';
 import { StatusIcon } from '../../ui/status';
 
 export function KatibPage({ pipeline }: { pipeline: Pipeline }) {
   const { isWatched } = pipeline;
   const { katib, search } = pipeline.sweeps;
-  const { experiments, failure } = katib;
-  const list = useCallback(() => katib.refreshList(), [katib]);
-  const isActive = !failure && experiments?.some(({ status }) => status === 'running');
-  useEffect(() => {
-    if (isWatched) {
-      void list();
-    }
-  }, [list, isWatched]);
-  const intervalMs = isActive ? POLL_MS.active : POLL_MS.idle;
-  usePolling(list, isWatched ? intervalMs : null);
+  const { value: experiments, failure } = katib.experiments;
+  const isActive = experiments?.some(({ status }) => status === 'running');
+  useRemote(isWatched ? katib.experiments : null, isActive ? POLL_MS.active : POLL_MS.idle);
   return (
     <>
       <Section title="Submit">
@@ -33,7 +26,7 @@ export function KatibPage({ pipeline }: { pipeline: Pipeline }) {
             <CommitInput
               value={katib.namespace}
               placeholder={experiments?.[0]?.namespace ?? 'your own'}
-              onChange={text => void katib.setNamespace(text.trim())}
+              onChange={text => katib.setNamespace(text.trim())}
             />
           </Field>
           <div className="kale-Actions">
@@ -44,18 +37,18 @@ export function KatibPage({ pipeline }: { pipeline: Pipeline }) {
           {!search.spaces.length && <p className="kale-mod-quiet">First choose what to search.</p>}
         </div>
       </Section>
-      <Section title="Experiments" count={experiments?.length}>
-        {failure && <Banner tone="error">{failure}</Banner>}
-        <ul className="kale-Remote">
+      <Section title="Experiments" count={failure ? undefined : experiments?.length}>
+        <LoadFailure failure={failure} isShown={false} />
+        <ListHint remote={katib.experiments} count={experiments?.length}>
+          None in this namespace.
+        </ListHint>
+        <ul className="kale-Remote" data-outdated={!!failure}>
           {experiments?.map(each => (
             <ExperimentRow key={each.name} katib={katib} experiment={each} />
           ))}
         </ul>
         <p className="kale-Hint">
-          {!failure &&
-            !experiments?.length &&
-            (experiments ? 'None in this namespace. ' : 'Asking Kubernetes… ')}
-          <button className="kale-Link" onClick={() => void list()}>
+          <button className="kale-Link" onClick={() => void katib.experiments.refresh()}>
             Refresh
           </button>
         </p>

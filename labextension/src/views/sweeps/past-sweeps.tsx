@@ -12,7 +12,7 @@ export function PastSweeps({ pipeline: { sweeps } }: { pipeline: Pipeline }) {
   return (
     sweeps.history.length > 0 && (
       <Section title="Sweeps" count={sweeps.history.length}>
-        <ol className="kale-Runs">
+        <ol className="kale-Runs" data-outdated={!!sweeps.failure}>
           {sweeps.history.map(sweep => (
             <li key={sweep.id}>
               <button

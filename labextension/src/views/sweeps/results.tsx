@@ -1,15 +1,15 @@
 /** A sweep's status and results, whether it ran here or in Katib. */
 
-import React, { useCallback } from 'react';
+import React, { useCallback, useMemo } from 'react';
 
-import type { SweepRecord } from '../../protocol';
+import type { ResumeCheck, SweepRecord } from '../../protocol';
 import { DEFAULT_ENGINE } from '../../state/engines';
 import type { Pipeline } from '../../state/pipeline';
 import type { Results } from '../../state/sweeps';
-import { Banner, CommandButton, Placeholder, Section } from '../../ui/components';
+import { CommandButton, LoadFailure, Placeholder, Section } from '../../ui/components';
 import { download } from '../../ui/download';
 import { formatDuration, formatMetric, formatStartTime, formatValue, metricLabel } from '../../ui/format';
-import { POLL_MS, usePolling } from '../../ui/polling';
+import { POLL_MS, useLoaded, useRemote } from '../../ui/polling';
 import { StatusIcon } from '../../ui/status';
 import { BestSoFar, ParallelCoordinates } from './plots';
 import { TrialDetails } from './trial-details';
@@ -29,17 +29,17 @@ export function formatBest(sweep: SweepRecord): string {
 export function SweepResults({ pipeline }: { pipeline: Pipeline }) {
   const { sweeps } = pipeline;
   const { results, trial, katib } = sweeps;
-  const reread = useCallback(() => katib.refreshResults(), [katib]);
-  usePolling(reread, pipeline.isWatched && katib.results?.sweep.status === 'running' ? POLL_MS.active : null);
-  const failure = katib.results ? katib.failure : sweeps.failure;
-  const banner = failure && <Banner tone="error">{failure}</Banner>;
+  const isActive = katib.results?.sweep.status === 'running';
+  useRemote(pipeline.isWatched ? katib.opened : null, isActive ? POLL_MS.active : null);
+  const { failure } = katib.opened ?? sweeps;
+  const banner = <LoadFailure failure={failure} isShown={!!results} />;
   if (!results) {
-    return (
-      banner || (
-        <Placeholder title={sweeps.history.length ? 'Reading the sweep…' : 'No sweeps yet'}>
-          A sweep runs the pipeline many times with other parameters, to find the best.
-        </Placeholder>
-      )
+    return failure ? (
+      banner
+    ) : (
+      <Placeholder title={sweeps.list.value?.length === 0 ? 'No sweeps yet' : 'Reading the sweeps…'}>
+        A sweep runs the pipeline many times with other parameters, to find the best.
+      </Placeholder>
     );
   }
   // A sweep of the first release has no labels of its own.
@@ -87,7 +87,18 @@ function headline(sweep: SweepRecord): string {
   return `Sweep ${status} ${status === 'succeeded' ? 'in' : 'after'} ${formatDuration(seconds)}`;
 }
 
-function Summary({ pipeline: { sweeps }, sweep }: Results & { pipeline: Pipeline }) {
+/** The server's word on whether the shown sweep can go on. It is asked again after each edit. */
+function useResumeCheck({ sweeps, analysis, inputs }: Pipeline): ResumeCheck | null {
+  const { id, seconds } = sweeps.resumable ?? {};
+  const typed = JSON.stringify(inputs.parameters);
+  const load = useCallback(() => sweeps.checkResume(id ?? ''), [sweeps, id]);
+  const revision = useMemo(() => [analysis, typed, seconds], [analysis, typed, seconds]);
+  const { value, failure } = useLoaded(id ? load : null, null, revision);
+  return failure ? null : value;
+}
+
+function Summary({ pipeline, sweep }: Results & { pipeline: Pipeline }) {
+  const { sweeps } = pipeline;
   const { status, spec } = sweep;
   const done = countDone(sweep);
   const namespace = sweeps.katib.results?.namespace;
@@ -98,8 +109,7 @@ function Summary({ pipeline: { sweeps }, sweep }: Results & { pipeline: Pipeline
     sweep.engine !== DEFAULT_ENGINE && `on ${sweep.engine}`,
     ...Object.entries(sweep.fixed).map(([name, value]) => `${name}=${formatValue(value)}`),
   ];
-  const canExtend = (sweeps.search.check?.max_trials ?? 0) > spec.max_trials && done >= spec.max_trials;
-  const canResume = !namespace && (status === 'cancelled' || (status !== 'running' && canExtend));
+  const resume = useResumeCheck(pipeline);
   return (
     <div className="kale-Run" data-sweep={sweep.id} data-status={status}>
       <div className="kale-Run-head" role="status">
@@ -125,9 +135,9 @@ function Summary({ pipeline: { sweeps }, sweep }: Results & { pipeline: Pipeline
             </CommandButton>
           </>
         )}
-        {canResume && (
+        {resume?.action && (
           <CommandButton command="resume-sweep" title="Keep its trials, and run the rest">
-            {status === 'cancelled' ? 'Resume' : 'Extend'}
+            {resume.action === 'resume' ? 'Resume' : 'Extend'}
           </CommandButton>
         )}
         {namespace && status === 'running' && (
@@ -140,6 +150,7 @@ function Summary({ pipeline: { sweeps }, sweep }: Results & { pipeline: Pipeline
           </button>
         )}
       </div>
+      {resume?.reason && <p className="kale-mod-quiet">{resume.reason}</p>}
     </div>
   );
 }

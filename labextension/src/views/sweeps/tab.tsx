@@ -2,12 +2,13 @@
 
 import { PathExt } from '@jupyterlab/coreutils';
 import { launchIcon } from '@jupyterlab/ui-components';
-import React, { useCallback, useEffect } from 'react';
+import React from 'react';
 
 import type { Pipeline } from '../../state/pipeline';
 import type { SweepsPage } from '../../state/sweeps';
-import { Banner, CommandButton, Placeholder } from '../../ui/components';
-import { POLL_MS, usePolling } from '../../ui/polling';
+import { Banner, CommandButton, LoadFailure, Placeholder } from '../../ui/components';
+import { SavedWith } from '../../ui/fields';
+import { POLL_MS, useLoaded, useRemote } from '../../ui/polling';
 import { Messages } from '../messages';
 import type { PageProps } from '../page-props';
 import { AlgorithmForm } from './algorithm-form';
@@ -54,12 +55,10 @@ function Controls(props: React.PropsWithChildren<PageProps & { titles: Titles; w
   const { sweeps } = pipeline;
   const { page, search, running } = sweeps;
   const startLabel = pipeline.feedback.pending.has('sweep') ? 'Starting…' : 'Start sweep';
-  const metadata = JSON.stringify(search.metadata);
   // Sweeps may have come from the command line meanwhile.
-  const refresh = useCallback(() => sweeps.refresh(), [sweeps]);
-  useEffect(() => void refresh(), [refresh]);
-  usePolling(refresh, pipeline.isWatched ? POLL_MS.idle : null);
-  useEffect(() => void search.recheck(), [search, metadata, analysis]);
+  useRemote(pipeline.isWatched ? sweeps.list : null, POLL_MS.idle);
+  // An error is not shown here: the analysis meets the same one, and reports it.
+  useLoaded(search.checks.load, null, analysis);
   return (
     <>
       <div className="kale-SweepTools">
@@ -91,9 +90,14 @@ function Controls(props: React.PropsWithChildren<PageProps & { titles: Titles; w
             </CommandButton>
           </div>
         )}
+        {page === 'search' && !wide && <LoadFailure failure={sweeps.failure} isShown={false} />}
         {page !== 'results' && <SearchProblems pipeline={pipeline} />}
       </div>
-      {page === 'search' && <SearchForm {...props} />}
+      {page === 'search' && (
+        <SavedWith.Provider value={pipeline.panel}>
+          <SearchForm {...props} />
+        </SavedWith.Provider>
+      )}
       {page === 'katib' && <KatibPage pipeline={pipeline} />}
       {page === 'results' && (
         <>
@@ -107,12 +111,12 @@ function Controls(props: React.PropsWithChildren<PageProps & { titles: Titles; w
 
 /** The server's objections to the search's settings, and the values that all trials get. */
 function SearchProblems({ pipeline: { sweeps } }: { pipeline: Pipeline }) {
-  const { check, spaces, fixed } = sweeps.search;
+  const { check, spaces } = sweeps.search;
   if (!check || !spaces.length) {
     return null;
   }
   const warnings = sweeps.page === 'katib' ? [] : [check.local_problem ?? '', ...check.notices];
-  const values = Object.entries(fixed).map(([name, text]) => `${name}=${text}`);
+  const values = Object.entries(sweeps.search.fixed()).map(([name, text]) => `${name}=${text}`);
   return (
     <>
       {check.problem && <Banner tone="error">{check.problem}</Banner>}
