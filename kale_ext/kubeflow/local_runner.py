@@ -144,6 +144,7 @@ class KfpLocalRunner:
             if update.folder:
                 self._attempts[update.part] = Attempt(Path(update.folder))
                 recorder.started(update.part, self._attempts[update.part])
+                recorder.mark_in_turn(update.part)  # No pod is withdrawn.
             elif update.manifest:
                 recorder.finished(update.manifest, self._attempts[update.part])
                 if update.manifest.failure:

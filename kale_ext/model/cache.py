@@ -42,6 +42,8 @@ class CacheEntry:
     """For each of `cells`, the file name that its code was compiled with, which saved functions have."""
     restorable: dict[str, int] = field(default_factory=dict)
     """The outputs that can be put back as the part left them, each with its mode; 0 for a removed file."""
+    outputs_digest: str = ""
+    """The SHA-256 digest of the part's rich outputs, so that the entry's signature covers them too."""
     format: int = ENTRY_FORMAT
 
 

@@ -35,6 +35,8 @@ class PlanSnapshot:
     ordered_random: bool = True
     kept: tuple[str, ...] | None = None
     """The variables that the user asked to keep. None if the run's release did not record them."""
+    shown_under: dict[str, str] = field(default_factory=dict)
+    """For each cell that the run was asked for, in order, the notebook's own cell that gets its outputs."""
     format: int = SNAPSHOT_FORMAT
 
 

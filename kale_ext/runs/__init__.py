@@ -11,4 +11,5 @@ A run goes through these modules in order:
     recorder.py           keeps the run's record up to date
 
 history.py and compare.py read the runs that have ended. freshness/ compares a run with the edited notebook.
+outputs/ reads what a front end shows of a run.
 """

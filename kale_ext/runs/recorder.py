@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from kale_ext.masking.secrets import Secrets
@@ -49,6 +50,8 @@ class Recorder:
         self._tries: Counter[str] = Counter()
         self._left_out: set[str] = set()
         self._starts: Counter[str] = Counter()
+        self._in_turn: set[Attempt] = set()
+        self._signed_sizes: dict[Attempt, int] = {}
         self._progress = {part.id: _Progress() for part in plan.parts}
         self._members = {step.name: step.parts for step in plan.steps}
         record.steps = [StepRecord(name) for name in self._members]
@@ -103,7 +106,26 @@ class Recorder:
         self._step_of[manifest.part].origin = origin
         if attempt and not manifest.failure:
             RunSignatures(self.folder).add(attempt.manifest_file)
+        if attempt and not origin:  # The cache signs the outputs that it can vouch for.
+            self._sign_outputs(attempt)
         self._set(manifest.part, _Progress(status, attempt, manifest, has_ended=True))
+
+    def mark_in_turn(self, part: str) -> None:
+        """Note that all above a part has succeeded and fits its attempt, whose outputs may now be shown."""
+        attempt = self._progress[part].attempt
+        if attempt and attempt not in self._in_turn:
+            self._in_turn.add(attempt)
+            with suppress(OSError):  # Its outputs then show when the run ends.
+                attempt.folder.mkdir(exist_ok=True)
+                attempt.turn_file.touch()
+
+    def _sign_outputs(self, attempt: Attempt) -> None:
+        """Sign an attempt's rich outputs, unless they are as they were when last signed."""
+        with suppress(OSError):  # They then count as untrusted.
+            size = attempt.outputs_file.stat().st_size
+            if size != self._signed_sizes.get(attempt):
+                self._signed_sizes[attempt] = size
+                RunSignatures(self.folder).add(attempt.outputs_file)
 
     def has_finished(self, part: str) -> bool:
         return self._progress[part].manifest is not None
@@ -184,6 +206,8 @@ class Recorder:
         """Give the unfinished parts and the run their last status, and save the record."""
         self._is_ending = True
         for part, progress in self._progress.items():
+            if progress.attempt and progress.status != "cached":  # A thread may have added to its outputs.
+                self._sign_outputs(progress.attempt)
             if progress.status in ("waiting", "running"):
                 stopped = cancelled or progress.status == "running"
                 if not stopped and not progress.attempt and self._step_of[part].status == "waiting":

@@ -23,7 +23,7 @@ class StepSelection:
         for name in request.options["keep"]:
             if not name.isidentifier():
                 raise UsageError(f"'{name}' cannot be kept: it is not the name of a variable.")
-        end = _end_of(whole, request.options["until"])
+        end = last_position(whole, request.options["until"])
         parts = [part for part in whole.parts if part.position <= end]
         if request.options["keep"]:
             parts = [
@@ -77,7 +77,7 @@ def _with_all_saved_above(plan: Plan, parts: Collection[str]) -> Plan:
     return replace(plan, parts=tuple(changed))
 
 
-def _end_of(plan: Plan, until: str | None) -> float:
+def last_position(plan: Plan, until: str | None) -> float:
     """The position of the last part that runs.
 
     All that is above the step runs too: only the run can tell whether the step depends on it.

@@ -8,6 +8,7 @@ from kale_ext.model.document import Document
 from kale_ext.model.history import PlanSnapshot
 from kale_ext.model.plan import ReplayableStatement, Step, as_written
 from kale_ext.runs.request import RunRequest
+from kale_ext.runs.selection import last_position
 from kale_ext.store.blobs import digest_of
 
 
@@ -50,7 +51,21 @@ def snapshot_for(request: RunRequest, document: Document, titles: dict[str, str]
         request.kernel.name,
         plan.ordered_random,
         tuple(request.options["keep"]),
+        shown_under=_shown_under(request, document),
     )
+
+
+def _shown_under(request: RunRequest, document: Document) -> dict[str, str]:
+    """`PlanSnapshot.shown_under`. A `notebook:` cell gets all that its notebook's cells put out."""
+    cells = [cell.id for cell in document.cells if cell.role != "skip"]
+    if request.options["until"] is not None:
+        end = last_position(request.plan, request.options["until"])
+        asked_for = {
+            span.cell for part in request.plan.parts if part.position <= end for span in part.code_spans
+        }
+        while cells and cells[-1] not in asked_for:
+            cells.pop()
+    return {cell: document.places[cell].reference if cell in document.places else cell for cell in cells}
 
 
 def _without_secrets(statement: ReplayableStatement, request: RunRequest) -> ReplayableStatement:

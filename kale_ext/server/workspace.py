@@ -15,6 +15,7 @@ from kale_ext.model.sweep import SweepRecord
 from kale_ext.server.activity import Activity
 from kale_ext.server.analysis_process import AnalysisProcess
 from kale_ext.server.background import ExecutionRegistry
+from kale_ext.server.output_feeds import OutputFeeds
 from kale_ext.server.path_guard import ServerRoot
 from kale_ext.store.identity.index import INDEX_FILE
 from kale_ext.store.location import STORE_NAME
@@ -62,6 +63,7 @@ class Workspace:
         self.activity = Activity()
         self.runs = ExecutionRegistry[RunRecord]("run", self.activity)
         self.sweeps = ExecutionRegistry[SweepRecord]("sweep", self.activity)
+        self.output_feeds = OutputFeeds()
         self.analysis = AnalysisProcess(limits.analysis_timeout)
         # A pool of our own, so that a queue of our calls does not hold up Jupyter's file requests.
         self._threads = ThreadPoolExecutor(max_workers=limits.threads, thread_name_prefix="kale")

@@ -5,6 +5,7 @@ that moment. That is enough to give every cell its text, even after a crash.
 """
 
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -90,6 +91,8 @@ class Attempt:
         """The paths that a part has read ahead of its turn, each ending in a NUL."""
         self.release_file = folder / "released"
         """Appears when a held part may go on."""
+        self.turn_file = folder / "in-turn"
+        """Appears when all parts above have succeeded, and have left what this attempt was given."""
         self.temporary_list = folder / "temporary"
         """The temporary files and folders that a part made ahead of its turn, each path ending in a NUL."""
         self.manifest_file = folder / "manifest.json"
@@ -284,6 +287,12 @@ class Attempt:
         """
         logs = {stream: self.log(stream) for stream in STREAMS} if with_text else {}
         return outputs_of(self.marks(secrets), logs, displays, secrets)
+
+    def outputs_digest(self) -> str:
+        """The SHA-256 digest of the outputs file. Empty if there is none."""
+        with suppress(FileNotFoundError), self.outputs_file.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+        return ""
 
     def points(self, offset: int = 0) -> tuple[list[Point], int]:
         """What `log_metric` has recorded from this offset on, and the offset at which to go on."""

@@ -52,14 +52,16 @@ def outputs_of(
     logs: dict[str, Path],
     displays: dict[str, list[Output]] | None = None,
     secrets: Secrets | None = None,
+    sizes: dict[str, int] | None = None,
 ) -> dict[str, list[Output]]:
     """Each cell's nbformat outputs, by cell id. `logs` has the streams whose text is wanted.
 
     `displays` has the outputs of the attempts above, by display id. They are updated in place, and this
-    attempt's are added. With `secrets`, those that are masked in the logs are put back.
+    attempt's are added. With `secrets`, those that are masked in the logs are put back. For an attempt
+    that is still running, give the `sizes` that the logs had before the marks were read.
     """
     known = [mark for mark in marks if "point" not in mark or "diverted" in mark]
-    sizes = {stream: size_of(log) for stream, log in logs.items()}
+    sizes = sizes or {stream: size_of(log) for stream, log in logs.items()}
     all_ranges = iter(log_ranges_of(known, sizes))
     cell_ranges = next(all_ranges)
     by_cell: dict[str, list[Output]] = {}
@@ -72,7 +74,8 @@ def outputs_of(
         new = [] if "diverted" in mark else _printed_between(previous, mark, logs, cell_ranges, secrets)
         if mark["cell"] != previous["cell"]:
             cell_ranges = next(all_ranges, cell_ranges)
-        previous = mark
+        # Two threads may write their marks in the wrong order.
+        previous = {"cell": mark["cell"], **{stream: max(mark[stream], previous[stream]) for stream in logs}}
         if "output" in mark:
             new.append(mark["output"])
         if "display_id" in mark:

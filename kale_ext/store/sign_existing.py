@@ -46,11 +46,12 @@ def _refuse_links(top: Path) -> None:
 
 
 def _sign_run(store: ProjectStore, run_id: str, location: str | None) -> bool:
-    """Sign a run's snapshot, manifests and remote store. Returns whether any of them was unsigned."""
+    """Sign a run's snapshot, manifests, outputs and remote store. Returns whether any was unsigned."""
     folder = store.run_folder(run_id)
     signatures = RunSignatures(folder)
-    manifests = (Attempt(inner).manifest_file for inner in folder.iterdir())
-    files = [file for file in (store.snapshot_file(run_id), *manifests) if file.is_file()]
+    attempts = map(Attempt, folder.iterdir())
+    results = (file for attempt in attempts for file in (attempt.manifest_file, attempt.outputs_file))
+    files = [file for file in (store.snapshot_file(run_id), *results) if file.is_file()]
     unsigned = [file for file in files if not signatures.is_signed(file, file.read_bytes())]
     if not files or (not unsigned and signatures.is_store_signed(location)):
         return False
@@ -67,6 +68,7 @@ def _sign_entry(folder: Path) -> bool:
     if not entry:
         return False
     before = folder.stat()
+    entry.outputs_digest = Attempt(folder).outputs_digest()
     write_entry(folder, entry)
     os.utime(folder, ns=(before.st_atime_ns, before.st_mtime_ns))  # The time says when it was last used.
     return True

@@ -23,6 +23,8 @@ Output = tuple[int, bytes] | dict[str, Any]
 """Text with the descriptor that it was written to, or the content of a mark."""
 
 _MARKS = "marks"
+MAX_STREAM_SWITCHES = 5000
+"""How many changes from stderr to stdout are marked in one cell. Later text is in order by stream."""
 
 
 class Outputs:
@@ -41,8 +43,13 @@ class Outputs:
         self._marked = dict.fromkeys(STREAMS, 0)
         """The size of each log at the last mark."""
         self._points = PointRouter(self.mark)
+        self._has_new_stderr = False
+        """Whether Python has written to stderr since the last mark."""
+        self._switches = 0
+        self._pid = 0
         # Done before any library is imported, as they keep references to these.
-        self._streams = [_text_stream(_MaskingFile(n, secrets, self._log_behind)) for n in (1, 2)]
+        files = (_MaskingFile(n, secrets, self._log_behind, self._before_write) for n in (1, 2))
+        self._streams = [_text_stream(file) for file in files]
         sys.stdout, sys.stderr = self._streams
 
     def direct_to(self, attempt: Attempt) -> None:
@@ -51,7 +58,7 @@ class Outputs:
         Descriptors are redirected, so that what native code and child processes print is kept too.
         """
         self.flush()
-        self._attempt = attempt
+        self._attempt, self._pid = attempt, os.getpid()
         self._masked = dict.fromkeys(STREAMS, 0)
         attempt.folder.mkdir(parents=True, exist_ok=True)
         for descriptor, stream in enumerate(STREAMS, 1):
@@ -74,7 +81,8 @@ class Outputs:
 
     def enter(self, cell: str | None) -> None:
         """Mark the start of a cell's outputs, or with None their end."""
-        self.cell = cell
+        self.flush()
+        self.cell, self._switches = cell, 0
         self.mark()
         if cell is None:
             self.mask_logs()
@@ -93,11 +101,30 @@ class Outputs:
         is_log = stream in self._logs and os.path.sameopenfile(descriptor, self._logs[stream].fileno())
         return self._attempt.log(stream) if is_log else None
 
+    def _before_write(self, descriptor: int) -> None:
+        """Keep the two streams in order. Between two marks, stdout counts as printed before stderr."""
+        if descriptor == 2:
+            self._has_new_stderr = True
+        elif self._has_new_stderr and self._switches < MAX_STREAM_SWITCHES and not self.text_receiver:
+            self._switches += 1
+            with suppress(OSError):  # The notebook may have closed stderr.
+                if self._file is not None and os.getpid() == self._pid and all(map(self._log_behind, (1, 2))):
+                    self._write_mark(self._file, self._log_sizes())
+
+    def _log_sizes(self) -> dict[str, int]:
+        return {stream: os.fstat(descriptor).st_size for descriptor, stream in enumerate(STREAMS, 1)}
+
+    def _write_mark(self, file: int, fields: dict[str, Any]) -> None:
+        self._has_new_stderr = False
+        data = f"{json.dumps({'cell': self.cell, **fields}, default=_as_json)}\n".encode()
+        while data:  # A disk that fills up takes a part without complaint.
+            data = data[os.write(file, data) :]
+
     def mark(self, **content: Any) -> None:
         """Add a line of JSON to the outputs file. It has the logs' sizes, which place it among the text."""
         if self._file is not None:
             self.flush()
-            sizes = {stream: os.fstat(descriptor).st_size for descriptor, stream in enumerate(STREAMS, 1)}
+            sizes = self._log_sizes()
             if self.text_receiver and sizes != self._marked:
                 content["diverted"] = True
                 self._pass_text(self.text_receiver, sizes)
@@ -105,10 +132,7 @@ class Outputs:
             if content and self._secrets:
                 content, holes = self._secrets.mask_strings(json.loads(json.dumps(content, default=_as_json)))
                 content |= {"holes": holes} if holes else {}
-            line = json.dumps({"cell": self.cell, **sizes, **content}, default=_as_json)
-            data = f"{line}\n".encode()
-            while data:  # A disk that fills up takes a part without complaint.
-                data = data[os.write(self._file, data) :]
+            self._write_mark(self._file, {**sizes, **content})
 
     def position(self) -> dict[str, int] | None:
         """Where the next output goes, for `since`. None while printed text goes to somewhere else."""
@@ -167,12 +191,20 @@ class Outputs:
 class _MaskingFile(io.FileIO):
     """Writes to a descriptor. While that leads to a log, secrets are masked before they reach the disk."""
 
-    def __init__(self, descriptor: int, secrets: Secrets, log_behind: Callable[[int], Path | None]) -> None:
+    def __init__(
+        self,
+        descriptor: int,
+        secrets: Secrets,
+        log_behind: Callable[[int], Path | None],
+        before_write: Callable[[int], None],
+    ) -> None:
         super().__init__(descriptor, "w", closefd=False)
         self._secrets = secrets
         self._log_behind = log_behind
+        self._before_write = before_write
 
     def write(self, data: Any, /) -> int:
+        self._before_write(self.fileno())
         found = self._secrets.mask(data) if self._secrets else None
         if not found or not (log := self._log_behind(self.fileno())):
             return super().write(data)

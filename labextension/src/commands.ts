@@ -85,6 +85,11 @@ export function addCommands(
         !!run && run.status !== 'running' && !feedback.pending.has('report'),
       execute: pipeline => pipeline.report((run, page) => mainArea.openReport(run, page)),
     },
+    'show-outputs': {
+      label: "Put Run's Outputs under the Cells",
+      isEnabled: ({ runs }) => !!runs.run && (!runs.running || runs.run === runs.history[0]),
+      execute: ({ runs: { run }, cellOutputs }) => run && cellOutputs.show(run.id),
+    },
     upload: {
       label: 'Upload Pipeline to Kubeflow',
       isEnabled: pipeline => pipeline.can('submit'),
@@ -184,6 +189,11 @@ export function addCommands(
     isToggled: () => preferences.values.slowMarks,
     execute: () => preferences.set('slowMarks', !preferences.values.slowMarks),
   });
+  app.commands.addCommand('kale-ext:cell-outputs', {
+    label: 'Put Outputs under the Cells during a Run',
+    isToggled: () => preferences.values.cellOutputs,
+    execute: () => preferences.set('cellOutputs', !preferences.values.cellOutputs),
+  });
   for (const [name, { label, icon, isEnabled, execute, skipsSidebar, isAboutSweeps }] of Object.entries(
     commands,
   )) {
@@ -213,7 +223,14 @@ export function addCommands(
       }
     });
   }
-  for (const name of ['show', 'open-graph', 'open-sweeps', 'mark-slow', ...Object.keys(commands)]) {
+  for (const name of [
+    'show',
+    'open-graph',
+    'open-sweeps',
+    'mark-slow',
+    'cell-outputs',
+    ...Object.keys(commands),
+  ]) {
     palette?.addItem({ command: `kale-ext:${name}`, category: 'Kale' });
   }
 }

@@ -6,6 +6,7 @@ import type { Widget } from '@lumino/widgets';
 
 import { CellLabels, type OpenFile } from './cells/labels';
 import { SlowMarks } from './cells/slow-marks';
+import { markStaleOutputs } from './cells/stale-outputs';
 import { hasStepTags } from './notebook/content';
 import type { Rpc } from './rpc';
 import { Pipeline } from './state/pipeline';
@@ -91,6 +92,7 @@ export class PipelineTracker {
       const pipeline = new Pipeline(panel, this.rpc, this.preferences);
       tracked = { pipeline, labels: new CellLabels(pipeline, this.open), marks: new SlowMarks(pipeline) };
       this.tracked.set(panel, tracked);
+      markStaleOutputs(pipeline);
     }
     return tracked.pipeline;
   }

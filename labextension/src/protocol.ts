@@ -312,6 +312,15 @@ export interface LineageSide {
   metrics: Array<string>;
 }
 
+export interface MatchedCell {
+  /** The id that the cell had in the run. */
+  target: string;
+  /** The id that it has now. */
+  id: string;
+  /** The text that it had in the run. */
+  source: string;
+}
+
 export interface MedianStop {
   min_trials: number;
   start_step: number;
@@ -324,6 +333,27 @@ export interface Objective {
   additional: Array<string>;
   strategies: Record<string, "min" | "max" | "latest">;
   final: Array<string>;
+}
+
+export interface OutputChange {
+  target: string;
+  clear: boolean;
+  updated: Array<OutputUpdate>;
+  added: Array<Record<string, unknown>>;
+  length: number;
+  execution_count: number | null;
+  trusted: boolean;
+}
+
+export interface OutputChanges {
+  /** For the next call. Null once nothing more can change. */
+  revision: string | null;
+  changes: Array<OutputChange>;
+}
+
+export interface OutputUpdate {
+  index: number;
+  output: Record<string, unknown>;
 }
 
 export interface OutsideEffects {
@@ -1176,6 +1206,50 @@ export interface Methods {
       revision?: string | null;
     };
     result: StepDisplays;
+  };
+  /** The changes to all that a step has put out, as soon as there are any. Secrets stay masked. */
+  "watch_step_outputs": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The id of a run. */
+      run_id: string;
+      /** The name of a step. */
+      step: string;
+      /** The revision last seen. The reply waits for another one. */
+      revision?: string | null;
+      /** The most seconds to wait. */
+      timeout?: number;
+    };
+    result: OutputChanges;
+  };
+  /** The changes to the outputs under the cells, as soon as there are any. Secrets are put back. */
+  "watch_cell_outputs": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The id of a run. */
+      run_id: string;
+      /** The revision last seen. The reply waits for another one. */
+      revision?: string | null;
+      /** The most seconds to wait. */
+      timeout?: number;
+    };
+    result: OutputChanges;
+  };
+  /** Which of the editor's cells is which of a run's, also without cell ids. `skip` cells are left out. */
+  "match_run_cells": {
+    params: {
+      /** The id of a run. */
+      run_id: string;
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+    };
+    result: Array<MatchedCell>;
   };
   /** Python that, run in the notebook's kernel, puts a step's variables from a run there. */
   "get_loading_code": {

@@ -160,6 +160,7 @@ def test_a_failure_leads_to_its_line_and_markup_stays_harmless(lab):
         print(sound)
     """
     lab.open(lab.write("markup", text))
+    lab.command("kale-ext:cell-outputs")  # Off: under the cells, one's own outputs may run scripts.
     lab.run("failed")
     expect(lab.sidebar.locator(".kale-Run .kale-Failure")).to_contain_text(MARKUP)
     expect(lab.cell(0).locator(".kale-Mark")).to_contain_text(MARKUP)

@@ -58,6 +58,8 @@ async def test_results_fit_the_published_schemas(rpc):
     more |= {"compare_runs": {"run_ids": [of_run["run_id"]]}, "list_variables": of_run}
     more |= dict.fromkeys(("get_step_displays", "get_loading_code"), more["get_step_log"])
     more["label_run"] = of_run | {"name": "first"}
+    more |= {"watch_cell_outputs": of_run, "watch_step_outputs": more["get_step_log"]}
+    more["match_run_cells"] = of_run
     more["get_lineage"] = {"name": "factor"}
     more["set_parameters"] = {"parameters": {"factor": 3}}
     more["tag_cell"] = {"cell": "c2", "kind": "skip"}

@@ -26,6 +26,7 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
 from kale_ext.store.cache_entries import CacheEntries
 from kale_ext.store.statement_entries import STATEMENTS_FOLDER
+from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.util.installed_files import forget_states
 from kale_ext.worker.cell_filenames import cell_filename
 
@@ -135,7 +136,10 @@ class Cache:
         """Fill the attempt's folder as a run of the part would. Raises OSError if the entry has gone."""
         cells = zip(entry.cells, _cells_with_code(part), strict=False)
         moved = {old[0]: (new[0], int(new[1])) for old, new in cells if old != new}
-        self.entries.use(entry).copy_to(attempt, moved)
+        stored = self.entries.use(entry)
+        stored.copy_to(attempt, moved)
+        if stored.outputs_digest() == entry.outputs_digest:
+            RunSignatures(attempt.folder.parent).add(attempt.outputs_file)
         manifest = manifest_for(part, entry)
         attempt.write_manifest(manifest)
         return manifest
@@ -178,6 +182,7 @@ class Cache:
             name, run.id, manifest, key, imports, part.metrics, cells, variables, packages, sizes
         )
         entry.code_files = [cell_filename(span) for span in part.code_spans if span.has_code]
+        entry.outputs_digest = attempt.outputs_digest()
         keep = (
             partial(keep_copies, manifest, self._folder, self._request.secrets)
             if is_reusable and self._restores_files

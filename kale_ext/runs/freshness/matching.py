@@ -41,7 +41,7 @@ def matched_cells(document: Document, run: RecordedRun) -> dict[str, str]:
         if old not in matched:
             by_text.setdefault(text, []).append(old)
     for cell in document.cells:
-        if cell.id not in matched and by_text.get(cell.source):
+        if cell.id not in matched and cell.role != "skip" and by_text.get(cell.source):
             matched[cell.id] = by_text[cell.source].pop(0)
     own, taken = [cell.id for cell in document.cells if not cell.scope], set(matched.values())
     if len(own) == len(run.record.cells):

@@ -105,6 +105,8 @@ class Dispatcher:
             return self._stop()
         if self._run_ahead.take_turn():
             return "changed"
+        if (turn := self._queue.turn()) in self._queue.running:
+            self._recorder.mark_in_turn(turn)
         outcome = self._start_ready(may_wait=True)
         if outcome is Outcome.UNCHANGED and not self._processes.is_working:
             outcome = self._start_ready(may_wait=False)

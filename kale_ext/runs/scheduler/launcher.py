@@ -136,6 +136,8 @@ class Launcher:
         process = process or self._processes.start(allocation)
         attempt = self._recorder.new_attempt(part)
         self._send(SentTask(part, state, attempt, process, place, hold, time.time()), allocation)
+        if is_in_turn:
+            self._recorder.mark_in_turn(part.id)
         return Outcome.UNCHANGED
 
     def _place(self, part: Part, wanted: Allocation, process: Process | None) -> Place:

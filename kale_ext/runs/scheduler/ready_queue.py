@@ -182,6 +182,7 @@ class ReadyQueue:
             if self.validator.succeeded(turn):
                 self.confirmed.add(turn)
                 self.validator.commit()
+                self._recorder.mark_in_turn(turn)
             else:
                 self.fail(manifest)
 

@@ -214,7 +214,9 @@ def free_space(workspace: Workspace, params: GcParams) -> GcResult:
 
 def _prepare(workspace: Workspace, params: StartParams) -> Run:
     options = run_options(params, workspace.root)
-    return workspace.open(params).prepare(params.parameters, **options)
+    run = workspace.open(params).prepare(params.parameters, **options)
+    workspace.output_feeds.remember_secrets(run.record.id, run.request.secrets)
+    return run
 
 
 def _with_label(workspace: Workspace, notebook: Path, record: RunRecord) -> RunRecord:

@@ -9,6 +9,7 @@ import { revealCell } from '../notebook/navigation';
 import type { Edge, Inspection, Package, RunRecord, Step } from '../protocol';
 import type { Rpc } from '../rpc';
 import { AnalysisClient } from './analysis-client';
+import { CellOutputs } from './cell-outputs';
 import { CellProgress } from './cell-progress';
 import { Editor } from './editor';
 import { type Action, Feedback } from './feedback';
@@ -36,6 +37,7 @@ export class Pipeline {
   readonly inputs: RunInputs;
   readonly editor: Editor;
   readonly runs: Runs;
+  readonly cellOutputs: CellOutputs;
   readonly reports: RunReports;
   readonly kubeflow: Kubeflow;
   readonly sweeps: Sweeps;
@@ -70,6 +72,7 @@ export class Pipeline {
       () => this.onRunChanged(),
       error => this.feedback.showError(error),
     );
+    this.cellOutputs = new CellOutputs(services, this.runs, preferences);
     this.reports = new RunReports(this.runs, rpc, this.notifyChanged);
     this.cellProgress = new CellProgress(this.runs, rpc, this.notifyChanged);
     this.kubeflow = new Kubeflow(services, this.editor, this.inputs);
@@ -189,6 +192,9 @@ export class Pipeline {
       const params = await this.inputs.runParams();
       await this.runs.start({ ...params, until, sample: this.inputs.sample });
       this.inputs.set({ sample: false });
+      if (this.runs.run) {
+        this.cellOutputs.followOwnRun(this.runs.run.id);
+      }
     });
   }
 
@@ -256,6 +262,7 @@ export class Pipeline {
 
   private onRunChanged(): void {
     this.reports.followShownRun();
+    this.cellOutputs.resume();
     this.cellProgress.followShownRun();
     this.notifyChanged();
   }

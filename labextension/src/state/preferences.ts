@@ -9,6 +9,7 @@ import { DEFAULT_ENGINE } from './engines';
 export interface PreferenceValues {
   cellLabels: 'tagged' | 'sidebar' | 'never';
   slowMarks: boolean;
+  cellOutputs: boolean;
   stepsAs: 'graph' | 'list';
   engine: string;
   scheduler: string;
@@ -20,6 +21,7 @@ export class Preferences {
   values: PreferenceValues = {
     cellLabels: 'tagged',
     slowMarks: true,
+    cellOutputs: true,
     stepsAs: 'graph',
     engine: DEFAULT_ENGINE,
     scheduler: '',

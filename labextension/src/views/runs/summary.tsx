@@ -116,6 +116,17 @@ export function RunSummary(page: PageProps) {
           </button>
         </p>
       )}
+      {!pipeline.cellOutputs.isShowing(run.id) && (
+        <p>
+          <CommandButton
+            command="show-outputs"
+            look="link"
+            title="Replace the cells' outputs with this run's"
+          >
+            Put outputs under the cells
+          </CommandButton>
+        </p>
+      )}
       {run.error && <FailureView failure={run.error} panel={pipeline.panel} />}
       {[...failed.values()]
         .reverse()

@@ -1,115 +1,98 @@
-/** What a step printed and drew, kept up to date while it runs. */
+/** All that a step printed and drew, in order, kept up to date while it runs. */
 
-import type { IRenderMimeRegistry } from '@jupyterlab/rendermime';
-import type { ReadonlyPartialJSONObject } from '@lumino/coreutils';
+import { OutputArea, OutputAreaModel } from '@jupyterlab/outputarea';
 import { Widget } from '@lumino/widgets';
-import React, { useEffect, useLayoutEffect, useRef, useState } from 'react';
+import React, { useEffect, useRef, useState } from 'react';
 
-import type { Display, StepRecord } from '../../protocol';
-import { messageOf } from '../../rpc';
+import { applyToOutputs } from '../../cells/apply-outputs';
+import { poll } from '../../poll';
+import type { StepRecord } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
 
-const REFRESH_MS = 700;
-const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
-// The text before a carriage return, which a progress bar has written over.
-const OVERWRITTEN = /^[^\n]*\r(?=[^\r\n])/gm;
+/** How often a step that is not running is looked at, while its run goes on. */
+const IDLE_POLL_MS = 1000;
+const WAIT_SECONDS = 10;
+/** JupyterLab offers the outputs beyond these with a button. */
+const MAX_OUTPUTS = 1000;
 
-export function StepOutput({
-  pipeline,
-  runId,
-  record,
-}: {
+interface Props {
   pipeline: Pipeline;
   runId: string;
   record: StepRecord;
-}) {
-  const [text, setText] = useState('');
-  const [displays, setDisplays] = useState<Display[]>([]);
-  const { name: step, status, attempts } = record;
-  useEffect(() => {
-    const request = new AbortController();
-    const params = { path: pipeline.runs.path, run_id: runId, step };
-    let timer: number | undefined;
-    let revision: string | null = null;
-    const read = async () => {
-      try {
-        const log = await pipeline.rpc.call('get_step_log', { ...params, limit: 20_000 }, request.signal);
-        setText((log.stdout + log.stderr).replace(TERMINAL_CODES, '').replace(OVERWRITTEN, ''));
-        const reply = await pipeline.rpc.call('get_step_displays', { ...params, revision }, request.signal);
-        revision = reply.revision;
-        setDisplays(previous => reply.displays ?? previous);
-      } catch (error) {
-        setText(previous => (request.signal.aborted ? previous : messageOf(error)));
-      }
-      if (status === 'running' && !request.signal.aborted) {
-        timer = window.setTimeout(() => void read(), REFRESH_MS);
-      }
-    };
-    void read();
-    return () => {
-      request.abort();
-      window.clearTimeout(timer);
-    };
-  }, [pipeline, runId, step, status, attempts]);
-
-  return (
-    <>
-      {text && <Log text={text} />}
-      {displays.map((display, index) => (
-        <Rendered key={index} registry={pipeline.panel.content.rendermime} display={display} />
-      ))}
-    </>
-  );
-}
-
-/** A log that keeps scrolling to its end, unless the user has scrolled up. */
-function Log({ text }: { text: string }) {
-  const node = useRef<HTMLPreElement>(null);
-  const isAtEnd = useRef(true);
-  useLayoutEffect(() => {
-    if (isAtEnd.current) {
-      node.current?.scrollTo({ top: node.current.scrollHeight });
-    }
-  }, [text]);
-  return (
-    <pre
-      ref={node}
-      className="kale-Text"
-      role="log"
-      aria-label="Log"
-      aria-live="off"
-      tabIndex={0}
-      onScroll={({ currentTarget: log }) =>
-        (isAtEnd.current = log.scrollHeight - log.scrollTop - log.clientHeight < 8)
-      }
-    >
-      {text}
-    </pre>
-  );
 }
 
 /**
- * A rich output. It is never rendered as trusted, because the run may be someone else's: markup is
- * sanitized, and no script runs.
+ * Outputs here are never trusted: markup is sanitized, and no script runs. A plot's script would look for its
+ * place by an id that the same plot under the cell has too.
  */
-function Rendered({ registry, display }: { registry: IRenderMimeRegistry; display: Display }) {
+export function StepOutput({ pipeline, runId, record }: Props) {
   const host = useRef<HTMLDivElement>(null);
+  const isAtEnd = useRef(true);
+  const [failure, setFailure] = useState<string | null>(null);
+  const [isEmpty, setEmpty] = useState(true);
+  const isRunning = useRef(false);
+  isRunning.current = record.status === 'running';
+  const step = record.name;
+
   useEffect(() => {
-    const data = display.data as ReadonlyPartialJSONObject;
-    const type = registry.preferredMimeType(data, 'ensure');
-    if (!type || !host.current?.isConnected) {
+    const log = host.current;
+    if (!log?.isConnected) {
       return;
     }
-    const renderer = registry.createRenderer(type);
-    Widget.attach(renderer, host.current);
-    void renderer.renderModel(registry.createModel({ data, trusted: false })).then(() => {
-      renderer.node.querySelectorAll('img').forEach(image => (image.alt ||= 'A picture that the step drew'));
-    });
-    return () => {
-      // React may have taken the host out of the page already, and Lumino detaches only what is in it.
-      document.body.append(renderer.node);
-      renderer.dispose();
+    const model = new OutputAreaModel({ trusted: false });
+    const { rendermime } = pipeline.panel.content;
+    const area = new OutputArea({ model, rendermime, maxNumberOutputs: MAX_OUTPUTS });
+    Widget.attach(area, log);
+    // A running step's log keeps scrolling to its end, unless the user has scrolled up.
+    isAtEnd.current = isRunning.current;
+    const growth = new ResizeObserver(() => isAtEnd.current && log.scrollTo({ top: log.scrollHeight }));
+    growth.observe(area.node);
+
+    const request = new AbortController();
+    let revision: string | null = null;
+    const load = async () => {
+      const timeout = isRunning.current ? WAIT_SECONDS : 0;
+      const params = { path: pipeline.runs.shownPath, run_id: runId, step, revision, timeout };
+      const reply = await pipeline.rpc.call('watch_step_outputs', params, request.signal);
+      if (request.signal.aborted) {
+        return null;
+      }
+      reply.changes.forEach(change => applyToOutputs(model, change));
+      log.querySelectorAll('img').forEach(image => (image.alt ||= 'A picture that the step drew'));
+      setEmpty(!model.length);
+      revision = reply.revision;
+      return revision ? (isRunning.current ? 0 : IDLE_POLL_MS) : null;
     };
-  }, [registry, display]);
-  return <div ref={host} className="kale-Display" />;
+    void poll(request.signal, load, error => setFailure(error?.message ?? null));
+    return () => {
+      request.abort();
+      growth.disconnect();
+      // React may have taken the host out of the page already, and Lumino detaches only what is in it.
+      document.body.append(area.node);
+      area.dispose();
+      model.dispose();
+    };
+  }, [pipeline, runId, step]);
+
+  return (
+    <>
+      {failure && (
+        <p className="kale-mod-quiet" role="status">
+          The log cannot be loaded. {failure} Trying again…
+        </p>
+      )}
+      <div
+        ref={host}
+        className="kale-StepOutput"
+        role="log"
+        aria-label="Log"
+        aria-live="off"
+        tabIndex={0}
+        hidden={isEmpty}
+        onScroll={({ currentTarget: log }) =>
+          (isAtEnd.current = log.scrollHeight - log.scrollTop - log.clientHeight < 8)
+        }
+      />
+    </>
+  );
 }
