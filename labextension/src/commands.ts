@@ -142,11 +142,13 @@ export function addCommands(
     },
     undo: {
       label: 'Undo Pipeline Change',
+      skipsSidebar: true,
       isEnabled: pipeline => pipeline.editor.undoHistory.undoTitle !== null,
       execute: pipeline => pipeline.editor.undo(),
     },
     redo: {
       label: 'Redo Pipeline Change',
+      skipsSidebar: true,
       isEnabled: pipeline => pipeline.editor.undoHistory.redoTitle !== null,
       execute: pipeline => pipeline.editor.redo(),
     },

@@ -1,11 +1,13 @@
 """The state of the shown run on the cells' labels, in the graph and beside the metrics."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.slow
 
-NOTEBOOK = """
+NOTEBOOK = f"""
 --- pipeline-parameters
 k = 1
 --- functions
@@ -17,7 +19,8 @@ rows = [1, 2]
 total = sum(rows) + k
 ---
 import os, time
-while not os.path.exists("go"): time.sleep(0.05)
+while not os.path.exists("go"): time.sleep(0.2)  # {"A long line. " * 20}
+time.sleep(0.1)
 ---
 score = scale(total)
 ---
@@ -43,6 +46,10 @@ def test_labels_follow_a_run_and_the_edits_after_it(lab):
     (lab.root / "states/go").touch()
     expect_states(lab, "done, done, done, done, done, failed, not run, not run")
     expect(lab.cell(1).locator(".kale-Mark")).to_contain_text("ZeroDivisionError")
+    # The time of a line that is wider than the editor follows its code, and the label has the cell's.
+    position = "line => getComputedStyle(line, '::after').position"
+    assert lab.cell(4).locator("[data-kale-time]").first.evaluate(position) == "static"
+    expect(lab.cell(4).locator(".kale-CellLabel")).to_contain_text(re.compile(r"done[\d.]+ m?s"))
     lab.screenshot("labels-failed")
 
     lab.retype(1, "def scale(x):\n    return x / 2")

@@ -7,6 +7,7 @@ import { h, VirtualDOM } from '@lumino/virtualdom';
 
 import type { CellSummary, Diagnostic, Failure, Fix } from '../protocol';
 import type { CellState } from '../state/run-freshness';
+import { formatDuration } from '../ui/format';
 import { statusIconHtml, statusWord } from '../ui/status';
 
 /** What a label shows. */
@@ -22,6 +23,8 @@ export interface LabelContent {
   colour: string | null;
   selected: boolean;
   state: CellState | null;
+  /** How long the cell's code took in the run. */
+  seconds: number;
   problems: Diagnostic[];
   failure: Failure | null;
 }
@@ -57,6 +60,8 @@ const STATE_HINTS: Record<CellState['status'], string> = {
   stale: '',
 };
 const MAX_PROBLEMS = 3;
+/** A cell that took less shows no time. */
+const MIN_SECONDS = 0.1;
 
 /** The part of a label's content that comes from the cell's tags. */
 export function describeCell({ role, step, tagged, proposed, prev, options, path }: CellSummary) {
@@ -105,12 +110,14 @@ export function drawLabel(
     },
     content.text,
   );
+  const isTimed = content.state?.status === 'succeeded' && content.seconds >= MIN_SECONDS;
+  const time = isTimed ? [formatDuration(content.seconds)] : [];
   const head = h.div(
     { className: 'kale-CellLabel-head' },
     name,
     content.state && renderState(content.state),
     content.path ? link(content.path, () => actions.open(content.path)) : null,
-    h.span({ className: 'kale-mod-quiet' }, content.notes.join(' · ')),
+    h.span({ className: 'kale-mod-quiet' }, [...time, ...content.notes].join(' · ')),
   );
   const more = content.problems.length - MAX_PROBLEMS;
   const marks = [
@@ -124,7 +131,8 @@ export function drawLabel(
   below.classList.add('kale-CellMarks');
   VirtualDOM.render(marks, below);
   if (hadFocus && !hasFocus()) {
-    node.querySelector('button')?.focus({ preventScroll: true });
+    // Not to another button, which the next space or Enter would press.
+    node.parentElement?.focus({ preventScroll: true });
   }
 }
 

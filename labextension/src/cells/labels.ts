@@ -10,6 +10,7 @@ import type { CellSummary, Diagnostic } from '../protocol';
 import type { Pipeline } from '../state/pipeline';
 import { stepColours } from '../ui/step-colours';
 import { describeCell, drawLabel, type LabelContent } from './draw-label';
+import { isButtonKey, isFormKey, keepEvents } from './notebook-events';
 import { oncePerFrame } from './once-per-frame';
 import { TagEditor } from './tag-form';
 
@@ -76,6 +77,11 @@ export class CellLabels {
     const failures = new Map(
       freshness?.failures.map(failure => [visibleCellId(panel, failure.cell), failure]),
     );
+    const seconds = new Map<string | null, number>();
+    for (const statement of this.pipeline.reports.report?.statements ?? []) {
+      const cell = visibleCellId(panel, freshness?.currentCellId(statement.cell) ?? null);
+      seconds.set(cell, (seconds.get(cell) ?? 0) + statement.seconds);
+    }
 
     for (const cell of panel.content.widgets) {
       const id = cell.model.id;
@@ -94,6 +100,7 @@ export class CellLabels {
           selected:
             step === selectedStep?.name || visibleCellId(panel, selectedStep?.cells[0] ?? null) === id,
           state: freshness?.cell(id) ?? null,
+          seconds: seconds.get(id) ?? 0,
           problems: problems.get(id) ?? [],
           failure: failures.get(id) ?? null,
         });
@@ -131,8 +138,8 @@ export class CellLabels {
     if (!label) {
       label = { widget: new Widget(), marks: new Widget(), drawnJson: '' };
       this.labels.set(cell, label);
-      stopNotebookEvents(label.widget.node);
-      stopNotebookEvents(label.marks.node);
+      keepEvents(label.widget.node, isButtonKey);
+      keepEvents(label.marks.node, isButtonKey);
       layout.insertWidget(0, label.widget);
       const input = layout.widgets.findIndex(widget => widget.hasClass('jp-Cell-inputWrapper'));
       layout.insertWidget(input + 1, label.marks);
@@ -147,7 +154,7 @@ export class CellLabels {
       drawLabel(label.widget.node, label.marks.node, content, {
         edit: () => {
           if (this.editor?.parent === cell) {
-            this.editor.dispose();
+            this.editor.closeForm();
           } else {
             this.edit(view.id);
           }
@@ -156,27 +163,16 @@ export class CellLabels {
         describe: (at, line) =>
           at && includedCell(pipeline.panel, at) ? describeLocation(pipeline.panel, at, line) : null,
         open: path => void this.open(resolveFromNotebook(pipeline.panel, path)),
-        fix: fix => void pipeline.editor.fix(fix),
+        fix: fix => void pipeline.editor.fix(fix, view.id),
       });
     }
     if (this.cellToEdit === view.id) {
       this.cellToEdit = null;
       this.editor?.dispose();
       this.editor = new TagEditor(pipeline, view, () => cell.node.focus({ preventScroll: true }));
-      stopNotebookEvents(this.editor.node);
+      keepEvents(this.editor.node, isFormKey);
       pipeline.panel.content.activeCellIndex = pipeline.panel.content.widgets.indexOf(cell);
       layout.insertWidget(1, this.editor);
     }
-  }
-}
-
-/**
- * Keep a node's events from the notebook, which would take keys for shortcuts, and a press for the start of
- * a selection.
- */
-function stopNotebookEvents(node: HTMLElement): void {
-  node.dataset.lmSuppressShortcuts = 'true';
-  for (const type of ['mousedown', 'dblclick', 'keydown']) {
-    node.addEventListener(type, event => event.stopPropagation());
   }
 }

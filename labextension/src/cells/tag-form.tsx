@@ -61,7 +61,8 @@ export class TagEditor extends ReactWidget {
     });
   }
 
-  private readonly closeForm = (): void => {
+  /** Close the form, and give its cell the focus. */
+  readonly closeForm = (): void => {
     this.onClosed();
     this.dispose();
   };

@@ -39,3 +39,24 @@ export async function revealCell(
     cell.editor?.focus();
   }
 }
+
+/** Put the focus in a cell's editor, where its cursor is. Without such a cell, the active cell's gets it. */
+export function focusEditor(panel: NotebookPanel, cellId: string | null): void {
+  const notebook = panel.content;
+  const index = indexOfCell(panel, cellId ?? '');
+  if (index >= 0) {
+    notebook.deselectAll();
+    notebook.activeCellIndex = index;
+  }
+  const cell = notebook.activeCell;
+  const focus = () => (cell?.model.type === 'code' ? cell.editor?.focus() : cell?.node.focus());
+  if (cell?.inViewport) {
+    focus();
+  } else {
+    // JupyterLab builds a cell only when it nears the screen.
+    void notebook
+      .scrollToItem(notebook.activeCellIndex)
+      .then(() => cell?.ready)
+      .then(focus);
+  }
+}

@@ -2,6 +2,7 @@
 
 import { requestUnlessEdited, SETTINGS_KEY } from '../notebook/content';
 import type { Metadata } from '../notebook/metadata';
+import { focusEditor } from '../notebook/navigation';
 import type { Edit, Fix, Methods, SweepRecord, Trial } from '../protocol';
 import type { AnalysisClient } from './analysis-client';
 import type { RunInputs } from './run-inputs';
@@ -13,13 +14,15 @@ export type CellTags = Omit<Methods['tag_cell']['params'], 'path' | 'notebook'>;
 
 export class Editor {
   readonly undoHistory: UndoHistory;
+  /** The edit that the banner offers to undo. */
+  private announcedEdit: object | null = null;
 
   constructor(
     private readonly services: Services,
     private readonly analysisClient: AnalysisClient,
     private readonly inputs: RunInputs,
   ) {
-    this.undoHistory = new UndoHistory(services.panel);
+    this.undoHistory = new UndoHistory(services.panel, () => this.dropOutdatedBanner());
   }
 
   /** Set a cell's tags. Rejects with the reason if they cannot be used, for the form to show. */
@@ -32,9 +35,10 @@ export class Editor {
     this.apply(edit);
   }
 
-  /** Apply a diagnostic's quick fix. */
-  fix(fix: Fix): Promise<void> {
+  /** Apply a diagnostic's quick fix. Its button will go, so the focus moves to the editor of `cell`. */
+  fix(fix: Fix, cell = fix.cell): Promise<void> {
     const { panel, rpc, feedback } = this.services;
+    focusEditor(panel, cell);
     return feedback.attempt(null, async () => {
       const edit = await requestUnlessEdited(panel, params => rpc.call('fix_problem', { ...params, ...fix }));
       this.apply(edit);
@@ -69,6 +73,7 @@ export class Editor {
       this.analysisClient.suggest(false);
       if (proposal) {
         this.apply(proposal);
+        panel.content.activeCell?.node.focus({ preventScroll: true });
       }
     });
   }
@@ -97,8 +102,19 @@ export class Editor {
   }
 
   private apply(edit: Edit): void {
-    this.undoHistory.apply(edit);
+    const earlier = this.undoHistory.lastEdit;
+    this.undoHistory.apply(edit, true);
+    this.announcedEdit = this.undoHistory.lastEdit;
     this.analysisClient.schedule(0);
-    this.services.feedback.show({ kind: 'edited', text: edit.title });
+    if (this.announcedEdit && this.announcedEdit !== earlier) {
+      this.services.feedback.show({ kind: 'edited', text: edit.title });
+    }
+  }
+
+  private dropOutdatedBanner(): void {
+    const { feedback } = this.services;
+    if (feedback.message?.kind === 'edited' && this.undoHistory.lastEdit !== this.announcedEdit) {
+      feedback.show(null);
+    }
   }
 }
