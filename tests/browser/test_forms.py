@@ -138,6 +138,12 @@ def check_sweeps(lab, calls, hold):
     expect(lab.sidebar.get_by_role("table", name="Trials").locator("tbody tr")).to_have_count(2)
     expect(summary).to_contain_text("Sweep succeeded")
 
+    lab.tab("Pipeline")
+    x = lab.sidebar.get_by_role("textbox", name="x int")
+    x.fill("9")
+    lab.command("kale-ext:use-best")
+    expect(x).to_have_value("1")
+
 
 def test_typed_settings_are_saved_and_checked_and_a_server_that_is_down_says_so(lab):
     path = lab.write("set", NOTEBOOK)

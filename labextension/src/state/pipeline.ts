@@ -80,6 +80,7 @@ export class Pipeline {
     this.sweeps = new Sweeps(services, search, this.inputs);
     panel.disposed.connect(() => {
       this.analysisClient.stop();
+      this.reports.stop();
       window.clearInterval(this.includesTimer);
       this.cellProgress.stop();
       this.runs.stopFollowing();

@@ -1,7 +1,8 @@
 /** The shown run's profile and, if it failed, its diagnosis. Both are fetched once the run has ended. */
 
+import { poll } from '../poll';
 import type { Diagnosis, Report } from '../protocol';
-import { messageOf, type Rpc } from '../rpc';
+import type { Rpc } from '../rpc';
 import type { Runs } from './runs';
 
 export class RunReports {
@@ -29,6 +30,10 @@ export class RunReports {
     }
   }
 
+  stop(): void {
+    this.requests.abort();
+  }
+
   /** Drop the reports, and fetch them again. */
   refresh(): void {
     this.requests.abort();
@@ -40,22 +45,26 @@ export class RunReports {
     }
     this.requests = new AbortController();
     const { signal } = this.requests;
-    const params = { path: this.runs.shownPath, run_id: this.runId };
+    const run_id = this.runId;
+    const params = () => ({ path: this.runs.shownPath, run_id });
     const update = (values: Partial<Pick<RunReports, 'report' | 'diagnosis' | 'diagnosisError'>>) => {
       if (!signal.aborted) {
         Object.assign(this, values);
         this.onChange();
       }
+      return null;
     };
     // The user did not ask for the profile, so an error is not shown. Opening the report shows it.
-    this.rpc.call('report', { ...params, lineage: false }, signal).then(
-      report => update({ report }),
+    void poll(
+      signal,
+      async () => update({ report: await this.rpc.call('report', { ...params(), lineage: false }, signal) }),
       () => undefined,
     );
     if (this.runs.run?.status === 'failed') {
-      this.rpc.call('diagnose', params, signal).then(
-        diagnosis => update({ diagnosis }),
-        (error: unknown) => update({ diagnosisError: messageOf(error) }),
+      void poll(
+        signal,
+        async () => update({ diagnosis: await this.rpc.call('diagnose', params(), signal) }),
+        error => update({ diagnosisError: error?.message ?? null }),
       );
     }
   }

@@ -9,34 +9,6 @@ import { currentPress } from './presses';
 /** The usual polling intervals: while something is running, while a cluster is down, and otherwise. */
 export const POLL_MS = { active: 3000, down: 5000, idle: 30_000 };
 
-/**
- * Call `read` repeatedly while the page is visible, unless `intervalMs` is null. Each call waits for the one
- * before, so that requests to a slow server do not pile up.
- */
-export function usePolling(read: () => Promise<unknown>, intervalMs: number | null): void {
-  useEffect(() => {
-    let timer: number | undefined;
-    let stopped = false;
-    const scheduleNext = () => {
-      if (!stopped && intervalMs !== null) {
-        timer = window.setTimeout(onTimeout, intervalMs);
-      }
-    };
-    const onTimeout = () => {
-      if (document.hidden) {
-        scheduleNext();
-      } else {
-        void read().then(scheduleNext);
-      }
-    };
-    scheduleNext();
-    return () => {
-      stopped = true;
-      window.clearTimeout(timer);
-    };
-  }, [read, intervalMs]);
-}
-
 export interface Loaded<Value> {
   /** The last value that `load` gave. Null until the first has come. */
   value: Value | null;

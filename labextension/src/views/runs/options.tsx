@@ -18,7 +18,7 @@ export function RunOptions(props: PageProps) {
   const offered = [...new Set([...installed, engine.name])];
   return (
     <>
-      <Parameters {...props} />
+      <Parameters {...props} run={pipeline.runs.run} />
       <Section title="Run on">
         <div className="kale-Form">
           <Select

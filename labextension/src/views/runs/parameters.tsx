@@ -3,20 +3,25 @@
 import { undoIcon } from '@jupyterlab/ui-components';
 import React, { useState } from 'react';
 
-import type { Parameter } from '../../protocol';
+import type { Parameter, RunRecord } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
 import { Section } from '../../ui/components';
 import { Field, TextInput } from '../../ui/fields';
 import { formatValue } from '../../ui/format';
 import type { PageProps } from '../page-props';
 
-export function Parameters({ pipeline, analysis: { parameters } }: PageProps) {
+/** The form. Each field also gives the value that `run` had, if that was another. */
+export function Parameters({
+  pipeline,
+  analysis: { parameters },
+  run,
+}: PageProps & { run?: RunRecord | null }) {
   return (
     parameters.length > 0 && (
       <Section title="Parameters" count={parameters.length}>
         <div className="kale-Form">
           {parameters.map(parameter => (
-            <ParameterField key={parameter.name} parameter={parameter} pipeline={pipeline} />
+            <ParameterField key={parameter.name} parameter={parameter} pipeline={pipeline} run={run} />
           ))}
         </div>
       </Section>
@@ -50,10 +55,12 @@ export function RunParameters({ pipeline: { runs, inputs }, analysis }: PageProp
 
 function ParameterField({
   parameter,
-  pipeline: { inputs, runs },
+  pipeline: { inputs },
+  run,
 }: {
   parameter: Parameter;
   pipeline: Pipeline;
+  run?: RunRecord | null;
 }) {
   const { name, type, optional } = parameter;
   const defaultText = formatValue(parameter.default);
@@ -67,7 +74,7 @@ function ParameterField({
     setState({ isEmptied });
   };
   const problem = typed?.check?.problem;
-  const ran = new Map(Object.entries(runs.run?.parameters ?? {}));
+  const ran = new Map(Object.entries(run?.parameters ?? {}));
   const ranText = ran.has(name) ? formatValue(ran.get(name)) : null;
   const valueText = typed ? (typed.check ? formatValue(typed.check.value) : typed.text) : defaultText;
   const note = ranText !== null && ranText !== valueText ? `The shown run had ${ranText}.` : null;

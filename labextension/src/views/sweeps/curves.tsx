@@ -1,14 +1,13 @@
 /** A trial's curves: every point that it logged for each metric, by the point's index. */
 
-import React, { useCallback, useEffect, useRef, useState } from 'react';
+import React, { useCallback } from 'react';
 
 import type { Point, SweepRecord, Trial } from '../../protocol';
-import { messageOf } from '../../rpc';
 import type { Pipeline } from '../../state/pipeline';
 import { download } from '../../ui/download';
 import { metricLabel } from '../../ui/format';
 import { brokenLine, Cross } from '../../ui/plot-marks';
-import { POLL_MS, usePolling } from '../../ui/polling';
+import { POLL_MS, useLoaded } from '../../ui/polling';
 import { Chart } from './chart';
 import { downsample, numberScale, scaleOfValues } from './scales';
 
@@ -25,20 +24,15 @@ interface CurvesProps {
 export function Curves({ pipeline, sweep, trial: { name, status } }: CurvesProps) {
   const { id } = sweep;
   const { sweeps, feedback, isWatched } = pipeline;
-  const [series, setSeries] = useState<{ points: Point[]; csv: string } | string>('');
-  const lastRequestId = useRef(0);
-  const read = useCallback(async () => {
-    const requestId = ++lastRequestId.current;
-    const answer = await sweeps.fetchSeries(id, name).catch(messageOf);
-    if (requestId === lastRequestId.current) {
-      setSeries(answer);
-    }
-  }, [sweeps, id, name]);
-  useEffect(() => void read(), [read, status]);
+  const load = useCallback(() => sweeps.fetchSeries(id, name), [sweeps, id, name]);
   const intervalMs = sweeps.katib.results ? POLL_MS.active : LOCAL_POLL_MS;
-  usePolling(read, status === 'Running' && isWatched ? intervalMs : null);
-  if (typeof series === 'string') {
-    return <p className="kale-mod-quiet">{series}</p>;
+  const { value: series, failure } = useLoaded(
+    load,
+    status === 'Running' && isWatched ? intervalMs : null,
+    status,
+  );
+  if (failure || !series) {
+    return <p className="kale-mod-quiet">{failure}</p>;
   }
   const curves = [...new Set(series.points.map(point => point.name))]
     .map(metric => series.points.filter(point => point.name === metric))

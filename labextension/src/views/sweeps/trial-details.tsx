@@ -1,11 +1,12 @@
 /** One trial's details: its values, its curves, and buttons that open its run or use its parameters. */
 
-import React, { useContext, useEffect, useState } from 'react';
+import React, { useCallback, useContext } from 'react';
 
 import type { SweepRecord, Trial } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
 import { CommandsContext, ExternalLink } from '../../ui/components';
 import { formatDuration, formatMetric, formatValue, metricLabel } from '../../ui/format';
+import { useLoaded } from '../../ui/polling';
 import { StatusIcon } from '../../ui/status';
 import { Curves } from './curves';
 import { BestMark, TRIAL_STATUSES } from './trial-table';
@@ -78,14 +79,12 @@ export function TrialDetails(props: TrialProps) {
 
 /** A link to the Kubeflow run of a Katib trial. */
 function KubeflowRun({ pipeline, id }: { pipeline: Pipeline; id: string }) {
-  const [link, setLink] = useState('');
-  useEffect(() => {
-    // If no server replies, the run's id is shown in place of the link.
-    pipeline.rpc.call('get_run', { ...pipeline.kubeflow.params, run_id: id }).then(
-      run => setLink(run.link),
-      () => setLink(''),
-    );
-  }, [pipeline, id]);
+  const load = useCallback(
+    () => pipeline.rpc.call('get_run', { ...pipeline.kubeflow.params, run_id: id }),
+    [pipeline, id],
+  );
+  // Until a server replies, the run's id is shown in place of the link.
+  const link = useLoaded(load).value?.link;
   return link ? (
     <ExternalLink href={link}>Open in Kubeflow</ExternalLink>
   ) : (
