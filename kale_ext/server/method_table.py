@@ -61,6 +61,7 @@ METHODS: dict[str, Method] = {
     "list_variables": Method("read", runs.list_variables),
     "report": Method("read", reports.report),
     "get_report_page": Method("read", reports.get_report_page),
+    "get_value_preview": Method("read", reports.get_value_preview),
     "get_lineage": Method("read", reports.get_lineage),
     "diagnose": Method("read", diagnosis.diagnose),
     "collect_evidence": Method("write", diagnosis.collect_evidence),

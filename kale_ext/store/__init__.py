@@ -20,7 +20,7 @@ budget. Each file has one module that knows its name:
                 holes.jsonl              masked_logs.py    Where secrets are masked in the logs
                 outputs.jsonl            cell_outputs.py   Rich outputs, with their places in the logs
                 in-turn                  attempt.py        Says that the outputs may be shown in the notebook
-                profile.jsonl            timings.py        Each statement's time and memory
+                profile.jsonl            timings.py        Statements' time and memory; values' first rows
                 failure.json, scene.json attempt.py        A failure, and its crash context
                 manifest.json            attempt.py        Manifest; written last
         cache/NOTEBOOK/PART/NAME/        cache_entries.py  entry.json (CacheEntry), with logs and outputs

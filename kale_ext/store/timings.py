@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kale_ext.model.report import SampledCall
+from kale_ext.model.value_preview import Excerpt
 from kale_ext.store.attempt import Attempt, read_marks
+from kale_ext.util.json_codec import decode
 
 
 @dataclass(slots=True)
@@ -39,6 +41,8 @@ class Timings:
     """The seconds that each phase of the attempt took. Empty if the process ended first."""
     values: dict[str, tuple[str, list[int] | None]] = field(default_factory=dict)
     """The type and shape of each variable that the part took or bound, at its end."""
+    excerpts: dict[str, Excerpt] = field(default_factory=dict)
+    """The first rows of those that pass between steps. Pods and the first release record none."""
     samples: list[tuple[float, int]] = field(default_factory=list)
     """The process's resident size over Unix time."""
 
@@ -63,6 +67,8 @@ def timings_of(attempt: Attempt) -> Timings:
                 timings.values = {
                     name: _type_and_shape(*described) for name, described in mark["values"].items()
                 }
+                excerpts = mark.get("excerpts") or {}
+                timings.excerpts = {name: decode(Excerpt, each) for name, each in excerpts.items()}
             elif current:
                 _finish(current, mark)
                 current = None

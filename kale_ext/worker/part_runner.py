@@ -20,6 +20,7 @@ from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
+from kale_ext.util.json_codec import encode
 from kale_ext.worker.errors.crash_context import record_crash_context
 from kale_ext.worker.errors.data_summary import Summary, earlier_versions
 from kale_ext.worker.errors.failures import PartFailedError, failure_from, failure_of
@@ -107,6 +108,7 @@ class PartRunner:
                 CodeSpan("", "if len('a') > 1:\n    pass", 0, ends_cell=False), ()
             ),
             self._process_state.settings.capture,
+            lambda: import_quietly(["kale_ext.worker.previews.recording"]),
             lambda: GraphSerializer(self._library, {}).fingerprint(samples, ""),
         )
         gc.freeze()
@@ -125,6 +127,7 @@ class PartRunner:
         manifest = Manifest(task.part.id, task.part.position, started=time.time(), code=task.part.code)
         manifest.saved_as = task.saved_as
         cause = None
+        excerpts = self._excerpts_for(task)
         self._tracer.begin(task)
         try:
             self._secret_watch.begin(task)
@@ -178,7 +181,7 @@ class PartRunner:
         bound = self._namespace.changes(set())[0] if manifest.failure else manifest.names
         seen = (name for name in (*manifest.read_names, *bound) if name in variables)
         shapes = {name: type_and_shape(variables[name]) for name in seen}
-        manifest.working_seconds = self._statement_timer.end(dict(shapes))
+        manifest.working_seconds = self._statement_timer.end(dict(shapes), excerpts(manifest))
         if manifest.failure:  # The run has failed, or the part runs again.
             self._tracer.hidden_errors.clear()
         manifest.seconds = time.time() - manifest.started
@@ -210,6 +213,14 @@ class PartRunner:
             )
             protect_own_modules()
         return self._statement_hooks if task.statement_cache else None
+
+    def _excerpts_for(self, task: Task) -> Callable[[Manifest], object]:
+        """What gives the first rows of the part's values, as JSON data. Pods never load that code."""
+        if not task.traced:
+            return lambda manifest: None
+        from kale_ext.worker.previews.recording import excerpts_for
+
+        return lambda manifest: encode(excerpts_for(task, manifest, self._namespace.globals, self._secrets))
 
     def _changed_input(self, manifest: Manifest) -> str:
         """A variable that a failed part may have changed, so that a retry here would get another input."""

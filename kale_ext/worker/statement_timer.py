@@ -66,13 +66,13 @@ class StatementTimer:
         self._phase = phase
         self._since = now
 
-    def end(self, values: dict[str, object]) -> float:
+    def end(self, values: dict[str, object], excerpts: object = None) -> float:
         """Finish the profile, and return the seconds that the part worked and was not held.
 
-        `values` has the type and shape of each variable that the part used.
+        `values` has the type and shape of each variable that the part used, and `excerpts` their first rows.
         """
         self.start_phase("")
-        self._write(phases=self._phases, values=values)
+        self._write(phases=self._phases, values=values, excerpts=excerpts)
         file = self._file
         self._file = -1
         with suppress(OSError):

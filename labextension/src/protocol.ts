@@ -195,6 +195,17 @@ export interface Estimate {
   untimed: Array<string>;
 }
 
+export interface Excerpt {
+  text: string | null;
+  dtype: string;
+  length: number | null;
+  width: number | null;
+  columns: Array<string>;
+  dtypes: Array<string>;
+  index: Array<string>;
+  rows: Array<Array<string>>;
+}
+
 export interface Experiment {
   id: string;
   name: string;
@@ -816,6 +827,14 @@ export interface UploadedPipeline {
   link: string;
 }
 
+export interface ValuePreview {
+  name: string;
+  type: string | null;
+  shape: Array<number> | null;
+  excerpt: Excerpt | null;
+  note: string;
+}
+
 export interface Variable {
   name: string;
   step: string;
@@ -1350,6 +1369,22 @@ export interface Methods {
       run_id?: string | null;
     };
     result: string;
+  };
+  /** A variable's type, shape and first rows on an edge, from the text that the run recorded. */
+  "get_value_preview": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** A variable. */
+      name: string;
+      /** The step that gives it. */
+      source: string;
+      /** A run's id. By default the latest run. */
+      run_id?: string | null;
+      /** The step that takes it. By default, as `source` left it. */
+      target?: string | null;
+    };
+    result: ValuePreview;
   };
   /** What one variable or metric came from, and what depends on it. */
   "get_lineage": {

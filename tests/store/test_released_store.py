@@ -18,6 +18,8 @@ import pytest
 from kale_ext import Pipeline, UsageError
 from kale_ext.libraries import calls
 from kale_ext.libraries.call_effects import CallEffect
+from kale_ext.reports.run_reader import read_past_run
+from kale_ext.reports.value_previews import value_preview
 from kale_ext.runs.history import read_log
 from kale_ext.runs.load_into_kernel import loading_code
 from kale_ext.store.attempt import Attempt
@@ -242,3 +244,10 @@ def test_the_old_history_follows_a_rename(tmp_path, monkeypatch):
     old.path.write_text('{"cells": []}')
     assert (renamed.runs(), list_sweeps(renamed.path), renamed.plan.learned_dependencies) == before
     assert all(before) and old.runs() == []
+
+
+def test_an_edge_has_a_value_s_type_and_shape(pipeline):
+    store = ProjectStore(pipeline.path)
+    past = read_past_run(store, store.run(RUNS["succeeded"]))
+    edges = [value_preview(past, "frame", *ends) for ends in (("tables", "change"), ("change", "train"))]
+    assert [(each.type, each.shape) for each in edges] == [("DataFrame", [3, 2]), ("DataFrame", [3, 3])]

@@ -20,8 +20,8 @@ _ENTRY_POINTS = ("worker/pod/main", "worker/main")
 _IMPORT = re.compile(
     r"from kale_ext\.((?:util|masking|libraries|model|store|worker)[\w.]*) import (\([^)]*\)|.*)"
 )
-_EXCLUDED = ("worker/forkserver", "worker/statement_cache/hooks", "store/remote")
-"""Modules that are imported lazily and never in a pod: it has no forkserver, cache or remote store."""
+_EXCLUDED = ("worker/forkserver", "worker/statement_cache/hooks", "worker/previews/recording", "store/remote")
+"""Lazy imports that a pod never makes: it has no forkserver, cache, previews or remote store."""
 
 
 def worker_archive(package_index: PackageIndex, folder_index: FolderIndex | None) -> bytes:

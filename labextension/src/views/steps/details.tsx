@@ -12,6 +12,10 @@ import { StepDiagnosis } from '../runs/diagnosis';
 import { StepReuse } from '../runs/reuse';
 import { StepOutput } from './output';
 import { PhasesView } from './phases';
+import { useVariables } from './variables';
+
+/** How many of a selected edge's variables show their values without a click. */
+const MAX_OPEN_AT_FIRST = 6;
 
 export function Details({ hideTitle, ...page }: PageProps & { hideTitle?: boolean }) {
   const { selectedEdge: edge, selectedStep } = page.pipeline;
@@ -45,6 +49,7 @@ function StepDetails({
   const resources = Object.entries(limits).map(([name, amount]) => `${name} ${amount}`);
   const hasEnded = !!record?.logs.length && record.status !== 'running' && record.status !== 'cancelled';
   const profile = pipeline.reports.report?.steps.find(({ name }) => name === step.name);
+  const outputs = useVariables(step.outs, { pipeline, source: step.name });
   const withValue = (name: string) =>
     metricLabel(name, analysis) +
     (run && Object.hasOwn(run.metrics, name) ? ` = ${formatMetric(run, name, pipeline.runs.history)}` : '');
@@ -70,7 +75,12 @@ function StepDetails({
         .map(edge => (
           <EdgeView key={edge.source} edge={edge} pipeline={pipeline} />
         ))}
-      <Names label="Outputs" kind="variable" names={step.outs} />
+      {step.outs.length > 0 && (
+        <div>
+          <Line label="Outputs">{outputs.chips}</Line>
+          {outputs.previews}
+        </div>
+      )}
       <Names label="Parameters" kind="parameter" names={step.parameters} />
       <Names label="Metrics" kind="metric" names={step.metrics.map(withValue)} />
       <Names label="Resources" kind="variable" names={resources} emptyText="no limits" />
@@ -103,10 +113,16 @@ function StepDetails({
 /** What a step takes from another, and for an inferred edge why. */
 function EdgeView({ edge, pipeline, open = false }: { edge: Edge; pipeline: Pipeline; open?: boolean }) {
   const [explained, setExplained] = useState(open || (!edge.declared && !edge.variables.length));
+  const { source, target, variables } = edge;
+  const { chips, previews } = useVariables(
+    variables,
+    { pipeline, source, target },
+    open ? variables.slice(0, MAX_OPEN_AT_FIRST) : [],
+  );
   return (
     <div data-source={edge.source} data-declared={edge.declared}>
       <Line label={edge.variables.length ? 'Inputs' : 'Waits for'}>
-        <Chips kind="variable" names={edge.variables} />
+        {chips}
         <span>
           {edge.variables.length > 0 && 'from '}
           <button className="kale-Link" onClick={() => pipeline.select({ step: edge.source })}>
@@ -126,6 +142,7 @@ function EdgeView({ edge, pipeline, open = false }: { edge: Edge; pipeline: Pipe
         {explained && <span className="kale-mod-quiet">{edge.reason}</span>}
       </Line>
       {explained && edge.remedy && <Line label="To remove">{edge.remedy}</Line>}
+      {previews}
     </div>
   );
 }
