@@ -37,6 +37,13 @@ def __getattr__(name: str) -> "Any":
     return getattr(import_module(f"{__name__}.{module}"), name)
 
 
+def load_ipython_extension(ipython: "Any") -> None:
+    """Define the magic `%kale`. IPython calls this for `%load_ext kale_ext`."""
+    from kale_ext.cli.magic import kale
+
+    ipython.register_magic_function(kale)
+
+
 def _jupyter_server_extension_points() -> "list[dict[str, Any]]":
     from kale_ext.server.app import KaleExtApp
 

@@ -107,6 +107,7 @@ def plan_of(
         metric_ends=summary.metric_ends,
         effect_edges=summary.effect_edges,
         unseen_effects=tuple(p.id for p in walker.parts if p.unseen_effect and not p.independent_effects),
+        outside_effects={part.id: part.outside_effect for part in walker.parts if part.outside_effect},
         alive_together=frozenset(
             (source.id, part.id)
             for part in walker.parts

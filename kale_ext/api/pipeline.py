@@ -32,6 +32,7 @@ from kale_ext.util.json_codec import encode
 if TYPE_CHECKING:
     from kale_ext.kubeflow.client.client import Cluster
     from kale_ext.kubeflow.client.models import Submission
+    from kale_ext.model.restore import Restore
     from kale_ext.model.sweep import SweepRecord, Table
     from kale_ext.sweeps.sweep import Sweep
     from kale_ext.verify.models import Verdict
@@ -80,6 +81,19 @@ class Pipeline(PlannedNotebook, PastRuns):
         request = self.request(parameters or {}, engine, options)
         with closing(engine.executor(request)) as executor:
             return RunPreflight(request, executor).preview()
+
+    def plan_restore(
+        self, parameters: Parameters | None = None, *, cell: str | None = None, cache: bool = True
+    ) -> "Restore":
+        """How a new kernel gets the state after the cell with this id, by default the last. Nothing runs."""
+        from kale_ext.runs.restore.plan import plan_restore
+
+        self.validate()
+        options: RunOptions = {"engine": "local", "cache": cache}
+        engine = engine_for_preview(options)
+        request = self.request(parameters or {}, engine, options)
+        with closing(engine.executor(request)) as executor:
+            return plan_restore(self, request, RunPreflight(request, executor), cell)
 
     @takes_run_options("run", without=("cache",))
     def verify(

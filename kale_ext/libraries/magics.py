@@ -1,6 +1,8 @@
 """What analysis and the worker must agree on about IPython's magics."""
 
+import re
 from itertools import dropwhile
+from typing import Any
 
 SETTING_MAGICS = frozenset(
     {
@@ -24,6 +26,21 @@ SETTING_MAGICS = frozenset(
     }
 )
 """The magics that configure the shell. Every later process repeats them."""
+_OWN_MAGIC = re.compile(r"%(?:re)?load_ext +kale_ext|%kale\b.*")
+
+
+def only_restores(source: str) -> bool:
+    """Whether a cell only loads or calls `%kale`. Such a cell is no part of the notebook's work."""
+    if "kale" not in source:
+        return False
+    lines = [line for line in map(str.strip, source.splitlines()) if line and not line.startswith("#")]
+    return bool(lines) and all(map(_OWN_MAGIC.fullmatch, lines))
+
+
+def has_run_code(ipython: Any) -> bool:
+    """Whether a kernel has run anything but its startup code and `%kale`."""
+    has_names = any(name[:1] != "_" for name in ipython.user_ns.keys() - ipython.user_ns_hidden.keys())
+    return has_names or not all(map(only_restores, filter(str.strip, ipython.history_manager.input_hist_raw)))
 
 
 def with_lines_kept(source: str, python: str) -> str:

@@ -184,6 +184,10 @@ class NamespaceState:
             pending += [other for other in onward if other not in seen]
             seen.update(onward)
 
+    def leading_to(self, segments: set[str]) -> list[str]:
+        """The names that may lead to any of these segments."""
+        return [name for name in self.names if segments and not segments.isdisjoint(self.reach([name]))]
+
     def size_of(self, names: Iterable[str]) -> int:
         """The bytes that loading these names reads."""
         reached = self.reach(names, for_loading=True)

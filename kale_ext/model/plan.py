@@ -329,6 +329,8 @@ class Plan:
     """
     unseen_effects: tuple[str, ...] = ()
     """The parts that may have outside effects which analysis cannot name, less `effects:independent` ones."""
+    outside_effects: dict[str, str] = field(default_factory=dict)
+    """By part, its first action that may have an outside effect, as a clause such as "calls os.remove()"."""
 
     def parts_outside_steps(self) -> dict[str, tuple[str, ...]]:
         """The ids of the parts that are in no step, under "(setup)" and "(metrics)"."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
+from kale_ext.libraries.magics import only_restores
 from kale_ext.model.diagnostic import Diagnostic, tag_fix
 from kale_ext.model.document import Cell, Document, Reference, Role, StepOptions
 from kale_ext.model.editing import CellSummary
@@ -61,7 +62,7 @@ def read_document(
             continue
         tags = _read_tags(tuple(tags_of(raw)), raw["id"])
         diagnostics += tags.diagnostics
-        if tags.role == "skip":
+        if tags.role == "skip" or (not tags.role and only_restores(source)):
             cells.append(Cell(raw["id"], source, "skip", tagged=True))
             handed_down = tags.for_cells_below or handed_down
             continue

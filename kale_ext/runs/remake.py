@@ -53,6 +53,15 @@ def with_large_values(
         yield _Remaker(ProjectStore(notebook), notebook.parent, saved, large, executor, Path(folder)).run()
 
 
+def load_step_with_large_values(
+    notebook: str, run_id: str, step: str, before: bool, trusted_digests: list[str]
+) -> None:
+    """In a kernel, do what `load_step` does, and make the values again that were too large to save."""
+    from kale_ext.worker.load_into_kernel import load_step
+
+    load_step(notebook, run_id, step, before, trusted_digests, with_large_values)
+
+
 class _Remaker:
     """Runs the parts that made some variables, and then a part without code, which saves them."""
 

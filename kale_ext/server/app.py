@@ -50,6 +50,7 @@ class KaleExtApp(ExtensionApp):
         # The `root_dir` of a manager that keeps its files elsewhere, as in a bucket, is no local folder.
         root = contents.root_dir if isinstance(contents, FileManagerMixin) else self.serverapp.root_dir
         self.workspace = Workspace(root, limits, allow_hidden=contents.allow_hidden)
+        self.workspace.kernels = self.serverapp.kernel_manager
         self.workspace.activity.report = self._note_activity
         self.workspace.analysis.warm_up()
         contents.event_logger.add_listener(

@@ -70,6 +70,8 @@ class Workspace:
         self.may_execute = False
         self.history_changes = asyncio.Lock()
         """Held while the histories are brought in step with a file that was saved, moved or deleted."""
+        self.kernels: Any = None
+        """Jupyter's kernel manager, if there is a server."""
 
     def with_execute_permission(self) -> "Workspace":
         """This workspace for a caller who is known to have the `execute` permission."""

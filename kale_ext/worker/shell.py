@@ -22,13 +22,14 @@ from kale_ext.worker.kernel import history
 from kale_ext.worker.kernel.app import kernel_writing_to
 from kale_ext.worker.outputs import Outputs
 from kale_ext.worker.serialization.functions import remember_source
+from kale_ext.worker.shell_state import ShellState
 from kale_ext.worker.statement_timer import Timer
 
 _MAX_LOOP_TURNS = 100
 """How often the event loop may turn between two cells. A task that never waits would go on for ever."""
 
 
-class Shell:
+class Shell(ShellState):
     """Wraps the process's IPython shell, which is `ipython`.
 
     A span may be only some lines of its cell, and its statements are timed. The hooks for that are set on the
@@ -36,15 +37,11 @@ class Shell:
     """
 
     def __init__(self, kernel: Any) -> None:
+        super().__init__(ipython := kernel.shell)
         self._kernel = kernel
-        self.ipython = ipython = kernel.shell
-        self.user_ns: dict[str, Any] = ipython.user_ns
-        self.user_ns_hidden: dict[str, Any] = ipython.user_ns_hidden
         self.compile = ipython.compile
         self.shown_errors: list[BaseException] = []
         """The errors that were shown. Some do not fail their cell, such as one under `%%capture`."""
-        self.settings: tuple[tuple[str, str], ...] = ()
-        """The setting magics that have run, but for those of replayable statements and startup code."""
         self.rewrite: Callable[[ast.Module, bool], ast.Module] | None = None
         """While set, it is given each cell before it is compiled, and whether the cell is a magic's."""
         self._is_in_span = False

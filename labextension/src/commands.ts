@@ -8,7 +8,9 @@ import type { ICommandPalette } from '@jupyterlab/apputils';
 import type { LabIcon } from '@jupyterlab/ui-components';
 
 import { loadIntoKernel } from './load-into-kernel';
+import { visibleCellId } from './notebook/includes';
 import type { PipelineTracker } from './pipeline-tracker';
+import { restoreKernel } from './restore-kernel';
 import type { Pipeline } from './state/pipeline';
 import { commitTyping } from './ui/fields';
 import { kaleIcon, runPipelineIcon } from './ui/icons';
@@ -151,6 +153,16 @@ export function addCommands(
       skipsSidebar: true,
       isEnabled: pipeline => pipeline.editor.undoHistory.redoTitle !== null,
       execute: pipeline => pipeline.editor.redo(),
+    },
+    restore: {
+      label: 'Restore Kernel down to Here',
+      skipsSidebar: true,
+      isEnabled: pipeline => !pipeline.feedback.pending.has('restore'),
+      execute: (pipeline, args) => {
+        const last = pipeline.analysis?.steps.find(({ name }) => name === args.step)?.cells.at(-1);
+        const cell = last ? visibleCellId(pipeline.panel, last) : cellOf(pipeline, args)?.id;
+        return pipeline.feedback.attempt('restore', () => restoreKernel(pipeline, cell));
+      },
     },
     'load-into-kernel': {
       label: "Load Step's Variables into Kernel",

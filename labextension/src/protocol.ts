@@ -444,6 +444,13 @@ export interface Provenance {
   metric_labels: Record<string, string>;
 }
 
+export interface RepeatedEffects {
+  title: string;
+  seen: Array<string>;
+  unknown: string;
+  is_cut: boolean;
+}
+
 export interface Report {
   run: RunRecord;
   phases: Phases;
@@ -455,6 +462,22 @@ export interface Report {
   lineage: Array<Lineage>;
   notices: Array<string>;
   elapsed: Phases;
+}
+
+export interface Restore {
+  title: string;
+  cells: Array<RestoreCell>;
+  effects: Array<RepeatedEffects>;
+  has_results: boolean;
+  begin: string;
+  end: string;
+}
+
+export interface RestoreCell {
+  id: string;
+  title: string;
+  source: string;
+  may_raise: boolean;
 }
 
 export interface ResumeCheck {
@@ -1285,6 +1308,32 @@ export interface Methods {
       trust?: boolean;
     };
     result: string;
+  };
+  /** The code that brings a new kernel to the state after a cell, and the effects that it repeats. */
+  "plan_restore": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path?: string | null;
+      /** The notebook's JSON, used instead of the file. */
+      notebook?: Record<string, unknown> | null;
+      /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
+      notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** Values for the notebook's parameters: JSON, or text as it is typed. */
+      parameters?: Record<string, unknown>;
+      /** The id of the cell to end after; by default the last. */
+      cell?: string | null;
+      /** Whether earlier results may be reused. */
+      cache?: boolean;
+    };
+    result: Restore;
+  };
+  /** Give a kernel the hash seed of a run from its next restart on. False if there is no such kernel. */
+  "set_hash_seed": {
+    params: {
+      /** The id of one of this server's kernels. */
+      kernel_id: string;
+    };
+    result: boolean;
   };
   /** A dry run: which steps would run and why, with the expected duration and peak resources. */
   "preview_run": {

@@ -132,9 +132,7 @@ def test_cells_get_their_outputs_live_through_edits_and_a_reload(lab):
     assert lab.page.evaluate("window.ranScripts") >= 1
     assert is_trusted_on_disk(lab, path)
 
-    lab.retype(
-        0, "".join(saved["cells"][0]["source"]).replace("0.02", "0.03")
-    )  # Cell 1 calls this.
+    lab.retype(0, "".join(saved["cells"][0]["source"]).replace("0.02", "0.03"))  # Cell 1 calls this.
     expect(output(lab, 1)).to_have_attribute(STALE, re.compile("wait_for"))
     expect(lab.cell(4).locator(f"[{STALE}]")).to_have_count(0)
     lab.screenshot("outputs-stale")

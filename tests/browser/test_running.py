@@ -82,7 +82,7 @@ def test_parameters_cache_metrics_history_and_the_kernel(lab):
         "As before the step": "[1, 2, 3] 3",
     }.items():
         lab.step("add").click()
-        lab.button("Load into kernel").click()
+        lab.command("kale-ext:load-into-kernel")
         lab.screenshot("load-dialog")
         lab.page.get_by_role("dialog").get_by_role("button", name=button).click()
         expect(lab.sidebar.locator(".kale-Banner")).to_contain_text("Loaded numbers")

@@ -68,6 +68,7 @@ async def test_results_fit_the_published_schemas(rpc):
     elsewhere = {*vars(kubeflow), *vars(katib), *vars(sweeps)}
     elsewhere -= {"compile_notebook", "check_sweep", "set_parameters"}
     more["delete_run"] = of_run
+    elsewhere.add("set_hash_seed")  # It needs a kernel.
     for name in [*METHODS.keys() - {"rpc.discover", "start_run", "delete_run", *elsewhere}, "delete_run"]:
         result = await rpc.result(name, path="sums.ipynb", **more.get(name, {}))
         schema = {"allOf": [schemas[name]], "components": document["components"]}

@@ -50,7 +50,8 @@ def background_work() -> dict[object, str]:
     for thread in threading.enumerate():
         if thread is not threading.main_thread() and type(thread).__name__ != "_DummyThread":
             found[thread] = _package_of_thread(thread)
-    for task in asyncio.all_tasks() - {asyncio.current_task()}:
+    tasks = asyncio.all_tasks() - {asyncio.current_task()} if asyncio._get_running_loop() else ()
+    for task in tasks:
         frame = getattr(task.get_coro(), "cr_frame", None)
         found[task] = str(frame.f_globals.get("__name__")).partition(".")[0] if frame else "asyncio"
     return found

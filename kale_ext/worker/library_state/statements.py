@@ -2,9 +2,9 @@
 
 import ast
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 
 from kale_ext.model.plan import Part
 from kale_ext.util.syntax_depth import is_too_deep
@@ -13,7 +13,7 @@ from kale_ext.worker.library_state.change_log import ChangeLog
 from kale_ext.worker.library_state.libraries import Changes, Libraries
 from kale_ext.worker.library_state.set_up import SetUp
 from kale_ext.worker.library_state.usage import Usage
-from kale_ext.worker.tracing.tracer import Tracer
+from kale_ext.worker.tracing.databases import Databases
 
 _MAX_SET_UP_SECONDS = 2.0
 """A statement that takes longer, its imports not counted, is not worth repeating in every process."""
@@ -22,6 +22,15 @@ _MAX_ASSIGNMENT_SECONDS = 0.5
 _MAX_ASSIGNMENTS = 8
 """How many of a step's assignments are looked at one by one."""
 _IMPORTS = (ast.Import, ast.ImportFrom)
+
+
+class EffectTracer(Protocol):
+    """What the watchers of libraries need of the tracer."""
+
+    databases: Databases
+
+    def effect_count(self) -> int: ...
+    def replaying(self, position: int) -> AbstractContextManager[None]: ...
 
 
 class StatementWatcher:
@@ -33,7 +42,7 @@ class StatementWatcher:
         usage: Usage,
         libraries: Libraries,
         log: ChangeLog,
-        tracer: Tracer,
+        tracer: EffectTracer,
         variables: dict[str, Any],
         takes_unknown_state: bool,
     ) -> None:

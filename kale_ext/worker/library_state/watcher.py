@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from kale_ext.model.manifest import (
     LIBRARY,
@@ -32,17 +32,14 @@ from kale_ext.worker.library_state.background import Background
 from kale_ext.worker.library_state.change_log import ChangeLog
 from kale_ext.worker.library_state.libraries import Libraries
 from kale_ext.worker.library_state.set_up import SetUp
-from kale_ext.worker.library_state.statements import StatementWatcher
+from kale_ext.worker.library_state.statements import EffectTracer, StatementWatcher
 from kale_ext.worker.library_state.usage import Usage, packages_named_by
 from kale_ext.worker.serialization.heap import MissingInputError
 from kale_ext.worker.serialization.library_objects import LibraryObjects
+from kale_ext.worker.shell_state import ShellState
 from kale_ext.worker.statement_timer import Timer
 from kale_ext.worker.tracing.databases import DUCKDB
 from kale_ext.worker.tracing.imports import Imports
-from kale_ext.worker.tracing.tracer import Tracer
-
-if TYPE_CHECKING:
-    from kale_ext.worker.shell import Shell
 
 _MAX_QUOTED_CHARACTERS = 60
 _DUCKDB_STATE = f"{LIBRARY}duckdb"
@@ -67,9 +64,9 @@ class LibraryWatcher:
     def __init__(
         self,
         imports: Imports,
-        shell: "Shell",
+        shell: ShellState,
         library: LibraryObjects,
-        tracer: Tracer,
+        tracer: EffectTracer,
         is_handed_on: Callable[[object], bool],
     ) -> None:
         self._imports = imports

@@ -104,7 +104,9 @@ class Mark:
 class Generators:
     """Notes which generators a part seeds or draws from."""
 
-    def __init__(self) -> None:
+    def __init__(self, sees_seeding: bool = True) -> None:
+        """Without `sees_seeding` no function is wrapped, and only `states` and `put` are of use."""
+        self._sees_seeding = sees_seeding
         self.on_unseeded: Callable[[str], None] = lambda name: None
         """Is told of a draw from a generator that nobody seeded, and of seeding one at random."""
         self._modules: dict[str, Any] = {}
@@ -188,7 +190,8 @@ class Generators:
             if name not in self._modules and module and all(hasattr(module, s) for s in generator.seeders):
                 self._modules[name] = module
                 self._start[name] = self._unseeded[name] = generator.get(module)
-                for function in (*generator.seeders, generator.getter, *generator.seed_getters):
+                functions = (*generator.seeders, generator.getter, *generator.seed_getters)
+                for function in functions if self._sees_seeding else ():
                     wrap = self._wrap_seeder if function in generator.seeders else self._wrap_getter
                     watched = wrap(name, getattr(module, function), function)
                     watched.__module__, watched.__qualname__ = generator.module, function

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kale_ext.worker.process_state import loggers
+from kale_ext.worker.tracing.env_vars import unwatched_environment
 
 
 class Removed:
@@ -35,6 +36,11 @@ def _single(
 ) -> StateAccessor:
     """An accessor for state that is one value, with no keys."""
     return StateAccessor(label, module, lambda m: {"": get(m)}, lambda m, _, value: put(m, value), early)
+
+
+def _variables(module: Any) -> dict[str, str]:
+    """The environment. After a cell's import, a plain copy would pass for that cell's look at all of it."""
+    return unwatched_environment() if type(module.environ) is module._Environ else dict(module.environ)
 
 
 def _set_variable(module: Any, name: str, value: Any) -> None:
@@ -145,7 +151,7 @@ def _set_item(table: Any, key: str, value: Any) -> None:
 def known_accessors(folder: Path) -> list[StateAccessor]:
     """The accessors, in the order in which state is restored. `folder` is the notebook's."""
     return [
-        StateAccessor("environment variable", "os", lambda m: dict(m.environ), _set_variable, early=True),
+        StateAccessor("environment variable", "os", _variables, _set_variable, early=True),
         _single(
             "working directory",
             "os",

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kale_ext.worker.process_state.settings import StateAccessor
-
-if TYPE_CHECKING:
-    from kale_ext.worker.shell import Shell
+from kale_ext.worker.shell_state import ShellState
 
 
 class StartupVariables:
@@ -16,7 +14,7 @@ class StartupVariables:
     Every process makes those values anew, so a part's change to one would otherwise be lost.
     """
 
-    def __init__(self, shell: "Shell") -> None:
+    def __init__(self, shell: ShellState) -> None:
         self._shell = shell
         self._ipythons = set(shell.user_ns_hidden)
         self._claimed: set[str] = set()
@@ -40,7 +38,7 @@ class StartupVariables:
         self._claimed.add(name)
 
 
-def shell_accessors(shell: "Shell") -> list[StateAccessor]:
+def shell_accessors(shell: ShellState) -> list[StateAccessor]:
     """The accessors for the setting magics run, the choice of results, and the notebook's magics."""
 
     def repeat_settings(_: object, __: str, settings: Any) -> None:

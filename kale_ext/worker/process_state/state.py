@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
@@ -18,25 +17,23 @@ from kale_ext.worker.process_state.shell_settings import StartupVariables, shell
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.pickler import has_identity
 from kale_ext.worker.serialization.torch_tensors import watch_shared_arrays
+from kale_ext.worker.shell_state import ShellState
 from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.tracer import Tracer
-
-if TYPE_CHECKING:
-    from kale_ext.worker.shell import Shell
 
 _ALWAYS_CHANGING = ("sys", "builtins", "__main__")
 
 
-class ProcessState:
-    """Installs the hooks on imports, files and settings, and starts and stops them for each part."""
+class StateWatch:
+    """Follows the imports, the settings and the random generators. Its only hooks are those of `imports`."""
 
-    def __init__(self, folder: Path, shell: "Shell", library: LibraryObjects, secrets: Secrets) -> None:
-        self.secrets = secrets
+    def __init__(
+        self, folder: Path, shell: ShellState, library: LibraryObjects, generators: rng.Generators
+    ) -> None:
         self._library = library
         self.imports = Imports()
-        self.tracer = Tracer(folder, self.imports)
         self.patches = Patches(library, self.imports)
-        self.generators = rng.Generators()
+        self.generators = generators
         self._startup_variables = StartupVariables(shell)
         own_modules = own_modules_accessor(self.imports)
         self.settings = StateCapture(
@@ -48,6 +45,9 @@ class ProcessState:
                 self.patches.accessor,
             ]
         )
+
+    def install(self) -> None:
+        """Begin to follow imports."""
         self.imports.before_library.append(self.settings.before_import)
         self.imports.after_library += [self._scan_new_modules, self.settings.after_import]
         self.imports.install()
@@ -62,8 +62,10 @@ class ProcessState:
         fresh = sorted(name for name in self._library.unscanned() if not self.imports.is_own(name))
         self._library.scan(fresh)
         self.generators.watch_new_modules()
-        if "torch" in fresh:
-            watch_shared_arrays(sys.modules["torch"])
+        self._on_new_modules(fresh)
+
+    def _on_new_modules(self, modules: list[str]) -> None:
+        """Is told of the libraries' modules that have been imported since the last call."""
 
     def start(
         self,
@@ -89,6 +91,20 @@ class ProcessState:
 
     def _is_data(self, value: object) -> bool:
         return has_identity(value) and not callable(value) and id(value) not in self._library.addresses
+
+
+class ProcessState(StateWatch):
+    """Adds a worker's hooks, which stay for as long as its process lives."""
+
+    def __init__(self, folder: Path, shell: ShellState, library: LibraryObjects, secrets: Secrets) -> None:
+        super().__init__(folder, shell, library, rng.Generators())
+        self.secrets = secrets
+        self.tracer = Tracer(folder, self.imports)
+        self.install()
+
+    def _on_new_modules(self, modules: list[str]) -> None:
+        if "torch" in modules:
+            watch_shared_arrays(sys.modules["torch"])
 
     def finish(self, task: Task, state: NamespaceState, manifest: Manifest) -> dict[str, object]:
         """Note in the manifest what the part used, and return the process state that it changed."""

@@ -9,7 +9,8 @@ selections.py         those of which it reads only an item or an attribute
 hooks.py              what the rewritten code calls
 cache.py              follows the units as they run, and decides what to do for each
 lookup_budget.py      which units are worth the time that a lookup takes
-execution.py          one execution of a unit: its key, its lookup and its saving
+lookup.py             a unit's key, and the earlier result that it finds
+execution.py          one execution of a unit in a worker: its lookup or its saving
 inputs.py             a digest of all that a unit can reach, and what has changed in that
 hashing.py            a digest of one object, which is the same in any process
 in_place.py           what each kind of object holds, and how a change to that is put back

@@ -24,8 +24,8 @@ from kale_ext.worker.statement_cache.cache import StatementCache
 from kale_ext.worker.statement_cache.execution import Workplace
 from kale_ext.worker.statement_cache.lookup_budget import Budget
 from kale_ext.worker.statement_cache.results import Results
-from kale_ext.worker.statement_cache.surroundings import Surroundings
-from kale_ext.worker.statement_cache.units import HOOKS_NAME, Rewriter, Unit
+from kale_ext.worker.statement_cache.surroundings import WatchedSurroundings
+from kale_ext.worker.statement_cache.units import HOOKS_NAME, Rewriter, Unit, is_called_from_function
 from kale_ext.worker.statement_cache.unwatched import getpid, perf_counter
 from kale_ext.worker.statement_timer import Timer
 
@@ -56,9 +56,16 @@ class StatementHooks:
         self._libraries = libraries
         self._library = library
         self._secrets = process.secrets
-        surroundings = Surroundings(process, libraries, shell.user_ns)
+        surroundings = WatchedSurroundings(process, libraries, shell.user_ns)
         self._new_place = partial(
-            Workplace, Path.cwd(), shell.user_ns, library, process, nondeterminism, surroundings, outputs
+            Workplace,
+            Path.cwd(),
+            shell.user_ns,
+            library,
+            process,
+            surroundings,
+            nondeterminism=nondeterminism,
+            outputs=outputs,
         )
         self._budget = Budget()
         self._units: list[Unit] = []
@@ -72,8 +79,9 @@ class StatementHooks:
         options = task.statement_cache
         assert options
         results = Results(self._library, list(map(Path, task.blobs)), self._secrets, self._libraries.owner_of)
+        entries = StatementEntries(Path(options.folder))
         self._place = self._new_place(
-            task, StatementEntries(Path(options.folder)), results, options.run, options.key
+            task.part, entries, results, options.run, options.key, task.digest_key, task=task
         )
         self._cache = StatementCache(self._place, options, self._budget)
         self._spare_cores = options.spare_cores if self._place.process.tracer.monitor and not task.hold else 0
@@ -101,18 +109,12 @@ class StatementHooks:
         return statement
 
     def _rewrite(self, cell: str, tree: ast.Module, is_magic: bool) -> ast.Module:
-        if is_magic and (not self._cache.is_at_top_level() or self._is_called_from_function()):
+        if is_magic and (not self._cache.is_at_top_level() or is_called_from_function(self._shell.user_ns)):
             return tree
         try:
             return Rewriter(self._units, cell, self._line if is_magic else None).cell(tree)
         except RecursionError:
             return tree
-
-    def _is_called_from_function(self) -> bool:
-        frame: FrameType | None = sys._getframe()
-        while frame and frame.f_globals is not self._shell.user_ns:
-            frame = frame.f_back
-        return frame is None or frame.f_code.co_name != "<module>"
 
     def enter(self, number: int) -> bool:
         return getpid() != self._pid or self._cache.enter(self._units[number])

@@ -199,6 +199,7 @@ class Inputs:
             return self.numbers[key]
         if kind is not list and kind is not dict:
             self.packages |= packages_of(value)
+            self._library.scan_class(kind)  # Else the digest would depend on what the process has saved.
         if address := self._library.addresses.get(key):
             self.packages |= top_level(address[0]) if type(address) is tuple else set()
             return repr(address)

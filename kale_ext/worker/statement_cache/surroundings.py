@@ -16,7 +16,7 @@ from kale_ext.model.manifest import PROCESS_STATE, describe
 from kale_ext.worker.library_state.background import background_work, has_busy_pool
 from kale_ext.worker.library_state.usage import reader_of_variables
 from kale_ext.worker.library_state.watcher import LibraryState, LibraryWatcher
-from kale_ext.worker.process_state.state import ProcessState
+from kale_ext.worker.process_state.state import ProcessState, StateWatch
 from kale_ext.worker.serialization.packages import packages_of
 from kale_ext.worker.statement_cache.inputs import Inputs
 from kale_ext.worker.statement_cache.names import names_read, root_name
@@ -71,18 +71,14 @@ class Snapshot:
 
 
 class Surroundings:
-    """One per process."""
+    """Takes and hashes the surroundings for a lookup, and sets no hook. One per process."""
 
-    def __init__(self, process: ProcessState, libraries: LibraryWatcher, variables: dict[str, Any]) -> None:
+    def __init__(self, process: StateWatch, libraries: LibraryWatcher, variables: dict[str, Any]) -> None:
         self._process = process
         self._libraries = libraries
         self._variables = variables
         self._events: Counter[str] = Counter()
         """How often something has happened that no comparison of states would show."""
-        self._watches_figures = False
-        self.warnings = ShownWarnings()
-        self._watch_log_handlers()
-        process.tracer.on_frame_access.append(self._on_frame_access)
 
     def add_contexts(self, inputs: Inputs, contexts: Collection[ast.expr]) -> None:
         """Add the `with` statements around a unit that may set what nothing else shows, as autocast does.
@@ -127,12 +123,10 @@ class Surroundings:
             raise RefusedError("library", "it changes a setting of a library")
         if self._libraries.has_own_background_work() or has_busy_pool():
             raise RefusedError("thread", "it runs beside another thread or task")
-        if self.warnings.are_recorded():
-            raise RefusedError("output", "its warnings are recorded")
         libraries = self._libraries.state_for(inputs.packages, looks_afresh)
         if libraries.unseen:
             raise RefusedError("library", f"it may call {libraries.unseen}, whose state cannot be seen")
-        self._watch_figures()
+        self._watch()
         settings = self._process.settings.changes()
         events = self._events.copy()
         return Snapshot(
@@ -153,6 +147,26 @@ class Surroundings:
             new_inputs.add(name, (_what_counts(name, settings[name]),))
         new_inputs.add_variables(())
         return {**new_inputs.digests, "libraries": snapshot.libraries.digest}
+
+    def _watch(self) -> None:
+        """Is called before a unit's settings are taken. Raises RefusedError if the unit cannot be watched."""
+
+
+class WatchedSurroundings(Surroundings):
+    """Also tells whether a unit that ran has changed its surroundings. The hooks for that stay."""
+
+    def __init__(self, process: ProcessState, libraries: LibraryWatcher, variables: dict[str, Any]) -> None:
+        super().__init__(process, libraries, variables)
+        self._databases = process.tracer.databases
+        self._watches_figures = False
+        self.warnings = ShownWarnings()
+        self._watch_log_handlers()
+        process.tracer.on_frame_access.append(self._on_frame_access)
+
+    def _watch(self) -> None:
+        if self.warnings.are_recorded():
+            raise RefusedError("output", "its warnings are recorded")
+        self._watch_figures()
 
     def check_unchanged(self, before: Snapshot, packages: set[str]) -> None:
         """Raise RefusedError if a unit that called these packages has changed its surroundings."""
@@ -182,7 +196,7 @@ class Surroundings:
             raise RefusedError("library", f"it may change the state of the library {library}")
 
     def _on_frame_access(self, frame: FrameType) -> None:
-        for name in self._variables.keys() & (self._process.tracer.databases.names_sought(frame) or ()):
+        for name in self._variables.keys() & (self._databases.names_sought(frame) or ()):
             self._events[f"{_QUERIED}{name}"] += 1
         if reader_of_variables(frame, lambda package: package not in _READ_OTHER_FRAMES):
             self._events["frames"] += 1

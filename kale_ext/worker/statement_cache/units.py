@@ -20,8 +20,10 @@ The user's code stays in its own frame, so its tracebacks, warnings and `globals
 
 import ast
 import copy
+import sys
 from dataclasses import dataclass
 from functools import cached_property
+from types import FrameType
 from typing import TypeVar
 
 from kale_ext.libraries.slow_calls import SLOW_NAME
@@ -207,6 +209,14 @@ class Rewriter:
             _call(node, "enter", number), _call(node, "leave", number, node), _call(node, "reused_value")
         )
         return ast.copy_location(asked, node)
+
+
+def is_called_from_function(variables: dict[str, object]) -> bool:
+    """Whether the running magic was called from a function, and not by a cell with these globals."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals is not variables:
+        frame = frame.f_back
+    return frame is None or frame.f_code.co_name != "<module>"
 
 
 def _has(node: ast.AST, kinds: tuple[type, ...]) -> bool:

@@ -47,6 +47,8 @@ class Imports:
         self._own: set[str] = set()
         self._activity_before: int = Activity.RUNNING
         self._threshold_before = 0
+        self._replaced: list[tuple[object, str, object, object]] = []
+        """Each owner and name that `install` has set, with the original and the wrapper."""
 
     def is_own(self, module: str) -> bool:
         """Whether a module is the user's own: not in site-packages, and not a known library's."""
@@ -148,9 +150,22 @@ class Imports:
         for wrapper in (_find_and_load, _find_spec, _load_unlocked):
             # Warnings skip the frames of this file name when they look for the code to blame.
             wrapper.__code__ = wrapper.__code__.replace(co_filename=load.__code__.co_filename)
-            setattr(bootstrap, wrapper.__name__, wrapper)
-        importlib.util._find_spec = _find_spec  # type: ignore[attr-defined]
+            self._replace(bootstrap, wrapper.__name__, wrapper)
+        self._replace(importlib.util, "_find_spec", _find_spec)
         self._wrap_metadata_search()
+
+    def uninstall(self) -> None:
+        """Put Python's own functions back. A wrapper that other code has wrapped in turn must stay."""
+        self.before_library.clear()
+        self.after_library.clear()
+        while self._replaced:
+            owner, name, original, wrapper = self._replaced.pop()
+            if getattr(owner, name) is wrapper:
+                setattr(owner, name, original)
+
+    def _replace(self, owner: object, name: str, wrapper: object) -> None:
+        self._replaced.append((owner, name, getattr(owner, name), wrapper))
+        setattr(owner, name, wrapper)
 
     def _wrap_metadata_search(self) -> None:
         """Keep `importlib.metadata`'s listing of the folders of `sys.path` out of the record."""
@@ -164,7 +179,7 @@ class Imports:
             finally:
                 self.status.switch(before)
 
-        folder.children = list_children
+        self._replace(folder, "children", list_children)
 
 
 def _in_main_thread() -> bool:

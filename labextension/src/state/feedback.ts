@@ -6,7 +6,8 @@ import type { Package, Preview, Submission, Verdict } from '../protocol';
 import { messageOf } from '../rpc';
 
 /** An action that takes time, and whose button is disabled meanwhile. */
-export type Action = 'run' | 'cancel' | 'compile' | 'submit' | 'verify' | 'preview' | 'sweep' | 'report';
+export type Action =
+  'run' | 'cancel' | 'compile' | 'submit' | 'verify' | 'preview' | 'sweep' | 'report' | 'restore';
 
 /** The result of the user's last action, which a banner shows. */
 export type Message =

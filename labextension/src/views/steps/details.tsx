@@ -47,7 +47,6 @@ function StepDetails({
   const record = freshness.record(step.name);
   const limits = new Map(Object.entries(analysis.limits)).get(step.name) ?? {};
   const resources = Object.entries(limits).map(([name, amount]) => `${name} ${amount}`);
-  const hasEnded = !!record?.logs.length && record.status !== 'running' && record.status !== 'cancelled';
   const profile = pipeline.reports.report?.steps.find(({ name }) => name === step.name);
   const outputs = useVariables(step.outs, { pipeline, source: step.name });
   const withValue = (name: string) =>
@@ -93,13 +92,20 @@ function StepDetails({
         >
           Run up to here
         </button>
-        {hasEnded && (
+        <CommandButton
+          command="restore"
+          args={{ step: step.name }}
+          title="Bring the notebook's kernel to the state after this step"
+        >
+          Restore kernel
+        </CommandButton>
+        {record?.error && (
           <CommandButton
             command="load-into-kernel"
             args={{ step: step.name }}
-            title="Put this step's variables from the run in the notebook's kernel"
+            title="Put the variables that this step began with in the notebook's kernel"
           >
-            Load into kernel
+            Load its inputs
           </CommandButton>
         )}
       </div>
