@@ -7,6 +7,7 @@ import { INotebookTracker } from '@jupyterlab/notebook';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
 
 import { addCommands } from './commands';
+import { EndNotifications } from './end-notifications';
 import { PipelineTracker } from './pipeline-tracker';
 import { Rpc } from './rpc';
 import { Preferences } from './state/preferences';
@@ -29,11 +30,9 @@ function activate(
   guardPresses();
   const preferences = new Preferences();
   void settings?.load(ID).then(loaded => preferences.follow(loaded));
-  const pipelines = new PipelineTracker(
-    notebooks,
-    new Rpc(app.serviceManager.serverSettings),
-    preferences,
-    path => app.commands.execute('docmanager:open', { path }),
+  const rpc = new Rpc(app.serviceManager.serverSettings);
+  const pipelines = new PipelineTracker(notebooks, rpc, preferences, path =>
+    app.commands.execute('docmanager:open', { path }),
   );
 
   const sidebar = new PipelineWidget(pipelines, app.commands, SidebarPage, 'Kale');
@@ -52,6 +51,10 @@ function activate(
     mainArea,
     () => sidebar.isVisible || app.shell.activateById(sidebar.id),
   );
+  new EndNotifications(pipelines, rpc, app.serviceManager.contents, async ({ kind, id, path }) => {
+    (await pipelines.activate(path, app.shell))?.reveal(kind, id);
+    await app.commands.execute('kale-ext:show');
+  });
   void restorer?.restore(mainArea.graphs, { command: 'kale-ext:open-graph', name: () => 'graph' });
   void restorer?.restore(mainArea.sweeps, { command: 'kale-ext:open-sweeps', name: () => 'sweeps' });
 }

@@ -1,5 +1,6 @@
 /** Tracks the pipelines of the open notebooks: which is the current one, and whether it follows its edits. */
 
+import type { JupyterFrontEnd } from '@jupyterlab/application';
 import type { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { Signal } from '@lumino/signaling';
 import type { Widget } from '@lumino/widgets';
@@ -21,6 +22,8 @@ interface TrackedNotebook {
 export class PipelineTracker {
   /** Emitted when another notebook becomes the current one, or the current one's pipeline changes. */
   readonly changed = new Signal<this, void>(this);
+  /** Emitted with a notebook's pipeline when that is made. */
+  readonly added = new Signal<this, Pipeline>(this);
   current: Pipeline | null = null;
 
   private readonly tracked = new WeakMap<NotebookPanel, TrackedNotebook>();
@@ -58,6 +61,20 @@ export class PipelineTracker {
     }
   }
 
+  /** Bring a notebook to the front, opening it if need be, and return its pipeline. */
+  async activate(path: string, shell: JupyterFrontEnd.IShell): Promise<Pipeline | null> {
+    const find = () => this.notebooks.find(({ context }) => context.localPath === path);
+    // Notebook 7 would open a second page for the notebook that it shows.
+    if (!find()) {
+      await this.open(path);
+    }
+    const panel = find();
+    if (panel) {
+      shell.activateById(panel.id);
+    }
+    return panel ? this.pipelineOf(panel) : null;
+  }
+
   private followNotebook(): void {
     const panel = this.notebooks.currentWidget;
     this.current?.changed.disconnect(this.notifyChanged);
@@ -93,6 +110,7 @@ export class PipelineTracker {
       tracked = { pipeline, labels: new CellLabels(pipeline, this.open), marks: new SlowMarks(pipeline) };
       this.tracked.set(panel, tracked);
       markStaleOutputs(pipeline);
+      this.added.emit(pipeline);
     }
     return tracked.pipeline;
   }

@@ -190,6 +190,12 @@ def test_a_folder_can_be_renamed_or_copied(tmp_path, move):
     assert runs(tmp_path / "new" / "b.ipynb") == [first]
 
 
+def test_a_new_empty_notebook_does_not_replace_one_that_was_run_unsaved(b):
+    run(write(b, text_of(EMPTY)))
+    b.rename(b.with_name("deleted"))
+    assert runs(write(b, text_of(EMPTY))) == []
+
+
 def test_an_unsaved_notebook_has_its_runs_once_it_is_saved(b):
     first = run(b)
     assert runs(b) == runs(write(b, text_of(TRAIN))) == [first]

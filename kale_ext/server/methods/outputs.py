@@ -94,16 +94,16 @@ async def _next_changes(
     workspace: Workspace, notebook: Path, feed: OutputFeed, params: WatchParams
 ) -> OutputChanges:
     deadline = time.monotonic() + params.timeout
+    own = workspace.runs.find(notebook, params.run_id)
+    folder = ProjectStore(notebook).run_folder(params.run_id)
+    was_there = folder.exists()
     while True:
         await asyncio.sleep(feed.pause())
-        record = await _record_of(workspace, notebook, params.run_id)
+        record = own.record if own else await workspace.in_thread(history.read_run, notebook, params.run_id)
         changes = await workspace.in_thread(feed.changes, record)
+        if was_there and not folder.exists():  # The run has moved. The next call gets all from its new place.
+            return OutputChanges.model_construct(revision="moved", changes=[])
         if record.status != "running":
             return OutputChanges.model_construct(revision=None, changes=changes)
         if changes or time.monotonic() >= deadline:
             return OutputChanges.model_construct(revision=workspace.output_feeds.keep(feed), changes=changes)
-
-
-async def _record_of(workspace: Workspace, notebook: Path, run_id: str) -> RunRecord:
-    own = workspace.runs.of(notebook).get(run_id)
-    return own.record if own else await workspace.in_thread(history.read_run, notebook, run_id)

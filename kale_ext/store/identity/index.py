@@ -110,7 +110,7 @@ class NotebookIndex:
     def _with_unlisted(self, listed: list[History]) -> list[History]:
         """Add the histories that an earlier release began, or that a damaged list has lost."""
         keys = {*_names_in(self._root / "underway"), *_names_in(self._root / "cache")}
-        if not listed:
+        if not listed and not keys:
             keys.update(_owner_of(self._record_of(run)) for run in _names_in(self._root / "runs"))
         unlisted = {key: History(key, key) for key in keys - {each.key for each in listed} if key}
         wanted = set(unlisted)
@@ -157,9 +157,9 @@ class NotebookIndex:
 
 
 def _as_seen(history: History, file: NotebookFile) -> History:
-    return History(
-        history.key, file.name, time.time(), file.inode, file.born, file.content or history.content
-    )
+    is_unchanged = (history.inode, history.changed) == (file.inode, file.changed)
+    content = (None if is_unchanged else file.content) or history.content
+    return History(history.key, file.name, time.time(), file.inode, file.born, content, file.changed)
 
 
 def _is_at(history: History, name: str) -> bool:

@@ -21,6 +21,8 @@ class History:
     """None if the file has not been seen: the notebook was unsaved, or was run by an earlier release."""
     born: float | None = None
     content: Content | None = None
+    changed: float | None = None
+    """When the file had last changed. While that stays, `content` need not be read again."""
     is_deleted: bool = False
     """Whether Jupyter has told of the file's deletion. Its name then counts for nothing."""
 
@@ -104,5 +106,5 @@ def _has_code_without_ids(history: History, file: NotebookFile) -> bool:
 
 def _may_be_the_same(history: History, file: NotebookFile) -> bool:
     """Whether the name is all that there is to go by, or the code does not speak against it."""
-    is_unknown = history.inode is None or not history.content or not history.content.lines
+    is_unknown = history.inode is None or history.content in (None, Content())
     return not history.is_deleted and (is_unknown or _is_like(history, file))

@@ -38,7 +38,7 @@ export class CellProgress {
     this.requests = new AbortController();
     const { signal } = this.requests;
     const load = async () => {
-      const params = { path: this.runs.shownPath, run_id: run.id };
+      const params = { path: this.runs.path, run_id: run.id };
       const statuses = await this.rpc.call('get_cell_statuses', params, signal);
       if (!signal.aborted && JSON.stringify(statuses) !== JSON.stringify(this.statuses)) {
         this.statuses = statuses;

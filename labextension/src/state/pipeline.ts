@@ -42,6 +42,8 @@ export class Pipeline {
   readonly kubeflow: Kubeflow;
   readonly sweeps: Sweeps;
   selection: Selection | null = null;
+  /** The tab that the sidebar is to bring up. It sets this to null when it has. */
+  wantedTab: 'Pipeline' | 'Sweeps' | null = null;
   /** Whether a widget or the cell labels show the pipeline. */
   isWatched = false;
 
@@ -78,7 +80,10 @@ export class Pipeline {
     this.kubeflow = new Kubeflow(services, this.editor, this.inputs);
     const search = new SearchSettings(services, this.analysisClient, this.editor, this.inputs);
     this.sweeps = new Sweeps(services, search, this.inputs);
+    const onPathChanged = () => void (this.sweeps.history.length && this.sweeps.list.refresh());
+    panel.context.pathChanged.connect(onPathChanged);
     panel.disposed.connect(() => {
+      panel.context.pathChanged.disconnect(onPathChanged);
       this.analysisClient.stop();
       this.reports.stop();
       window.clearInterval(this.includesTimer);
@@ -107,6 +112,9 @@ export class Pipeline {
       }, INCLUDES_POLL_MS);
       // An error is ignored here: the analysis or the next run meets the same one, and reports it.
       this.runs.refresh().catch(() => undefined);
+      if (!this.sweeps.list.value) {
+        void this.sweeps.list.refresh(); // A sweep under way is then followed, and its end is told of.
+      }
     } else {
       Signal.disconnectReceiver(this);
       window.clearInterval(this.includesTimer);
@@ -187,6 +195,12 @@ export class Pipeline {
     this.notifyChanged();
   }
 
+  /** Have the sidebar show a run or a sweep. */
+  reveal(kind: 'run' | 'sweep', id: string): void {
+    this.wantedTab = kind === 'run' ? 'Pipeline' : 'Sweeps';
+    (kind === 'run' ? this.runs : this.sweeps).show(id);
+  }
+
   /** Start a run of all steps, or of those up to `until`. */
   run(until?: string): Promise<void> {
     return this.feedback.attempt('run', async () => {
@@ -234,7 +248,7 @@ export class Pipeline {
 
   /** Fetch the shown run's HTML report, and pass it to `open`. */
   report(open: (run: RunRecord, page: string) => void): Promise<void> {
-    const { run, shownPath: path } = this.runs;
+    const { run, path } = this.runs;
     return this.feedback.attempt('report', async () => {
       if (run) {
         open(run, await this.rpc.call('get_report_page', { path, run_id: run.id }));
@@ -269,6 +283,9 @@ export class Pipeline {
   }
 
   private onAnalysisChanged(): void {
+    if (this.panel.isDisposed) {
+      return; // The reply has come after the notebook was closed.
+    }
     this.inputs.typed.checkSoon();
     const fingerprint = pipelineFingerprint(this.panel) + JSON.stringify(this.analysis?.sources);
     const shown = this.feedback.message?.kind;

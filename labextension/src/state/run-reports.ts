@@ -46,7 +46,7 @@ export class RunReports {
     this.requests = new AbortController();
     const { signal } = this.requests;
     const run_id = this.runId;
-    const params = () => ({ path: this.runs.shownPath, run_id });
+    const params = () => ({ path: this.runs.path, run_id });
     const update = (values: Partial<Pick<RunReports, 'report' | 'diagnosis' | 'diagnosisError'>>) => {
       if (!signal.aborted) {
         Object.assign(this, values);

@@ -14,10 +14,8 @@ const MAX_ERRORS = 2;
 const MAX_RUNS = 30;
 
 export class Runs {
-  /** The notebook's runs, newest first. */
+  /** The notebook's latest runs and its pinned ones, newest first. */
   history: RunRecord[] = [];
-  /** The notebook's path when the runs were started. They are still found there after it is renamed. */
-  path = '';
   /** Whether the last request for the running run's state failed. */
   disconnected = false;
 
@@ -25,25 +23,32 @@ export class Runs {
   trialWatch: AbortController | null = null;
 
   private trialRun: RunRecord | null = null;
-  private trialPath = '';
   private shownId: string | null = null;
   private following = new AbortController();
+  private lastLoad = 0;
 
   constructor(
     private readonly panel: NotebookPanel,
     private readonly rpc: Rpc,
     private readonly onChange: () => void,
     private readonly onError: (error: unknown) => void,
-  ) {}
+  ) {
+    // After a rename the runs are the same. After Save As, the panel may have the copy, which has none.
+    panel.context.pathChanged.connect(() => {
+      if (!panel.isDisposed && this.history.length) {
+        this.load().catch(onError);
+      }
+    });
+  }
 
   /** The shown run: the latest, unless the user has picked another. */
   get run(): RunRecord | null {
     return this.trialRun ?? this.history.find(run => run.id === this.shownId) ?? this.history[0] ?? null;
   }
 
-  /** The notebook's path when the shown run was started. */
-  get shownPath(): string {
-    return this.trialRun ? this.trialPath : this.path;
+  /** The notebook's path. The server finds the runs there, also after a rename. */
+  get path(): string {
+    return this.panel.context.localPath;
   }
 
   get running(): boolean {
@@ -58,12 +63,11 @@ export class Runs {
   }
 
   /** Show a trial's run, and follow it if it is under way. */
-  async showTrialRun(path: string, run_id: string): Promise<void> {
-    let state = await this.rpc.call('watch_run', { path, run_id });
+  async showTrialRun(run_id: string): Promise<void> {
+    let state = await this.rpc.call('watch_run', { path: this.path, run_id });
     this.closeTrialRun();
     this.trialWatch = new AbortController();
     const { signal } = this.trialWatch;
-    this.trialPath = path;
     const follow = async () => {
       while (!signal.aborted) {
         this.trialRun = state.run;
@@ -71,7 +75,8 @@ export class Runs {
         if (state.run.status !== 'running') {
           return;
         }
-        state = await this.rpc.call('watch_run', { path, run_id, revision: state.revision }, signal);
+        const params = { path: this.path, run_id, revision: state.revision };
+        state = await this.rpc.call('watch_run', params, signal);
       }
     };
     follow().catch((error: unknown) => {
@@ -91,20 +96,26 @@ export class Runs {
     const state = await this.rpc.call('start_run', params);
     this.closeTrialRun();
     this.shownId = null;
-    const earlier = state.path === this.path ? this.history.filter(run => run.id !== state.run.id) : [];
-    this.setHistory(state.path, [state.run, ...earlier].slice(0, MAX_RUNS));
+    const runs = [state.run, ...this.history.filter(run => run.id !== state.run.id)];
+    this.setHistory(runs.filter((run, index) => index < MAX_RUNS || run.pinned));
   }
 
   /** Load the history from disk, with the runs that other programs started. */
   async refresh(): Promise<void> {
-    const path = this.panel.context.localPath;
-    const previous = this.history;
-    const runs = await this.rpc.call('list_runs', { path, limit: MAX_RUNS });
-    // A renamed notebook has no runs under its new name, so it keeps those that it had.
-    const wasRenamed = !runs.length && path !== this.path && previous.length > 0;
-    if (this.history === previous && !this.running && !wasRenamed) {
-      this.setHistory(path, runs);
+    if (!this.running) {
+      await this.load();
     }
+  }
+
+  /** Name, pin or unpin a run. */
+  async label(run_id: string, label: { name?: string; pinned?: boolean }): Promise<void> {
+    await this.rpc.call('label_run', { path: this.path, run_id, ...label });
+    await this.load();
+  }
+
+  async remove(run_id: string): Promise<void> {
+    await this.rpc.call('delete_run', { path: this.path, run_id });
+    await this.load();
   }
 
   async cancel(): Promise<void> {
@@ -117,10 +128,23 @@ export class Runs {
     this.following.abort();
   }
 
-  private setHistory(path: string, runs: RunRecord[]): void {
+  private async load(): Promise<void> {
+    const { following, running } = this;
+    const request = ++this.lastLoad;
+    const runs = await this.rpc.call('list_runs', { path: this.path, limit: MAX_RUNS });
+    if (request !== this.lastLoad || this.panel.isDisposed) {
+      return;
+    }
+    // A run that has started or ended meanwhile may be out of date in the list.
+    if (following !== this.following || running !== this.running) {
+      return this.load();
+    }
+    this.setHistory(runs);
+  }
+
+  private setHistory(runs: RunRecord[]): void {
     this.stopFollowing();
     this.following = new AbortController();
-    this.path = path;
     this.disconnected = false;
     this.history = runs;
     this.onChange();
@@ -142,6 +166,9 @@ export class Runs {
         this.history = [state.run, ...this.history.slice(1)];
         this.disconnected = false;
         this.onChange();
+        if (state.run.status !== 'running' && this.history.some(run => run.status === 'running')) {
+          this.load().catch(() => undefined); // It was queued behind that one.
+        }
       } catch (error) {
         if (signal.aborted) {
           return;

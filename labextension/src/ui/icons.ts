@@ -22,3 +22,10 @@ export const runPipelineIcon = new LabIcon({
     </g>
   </svg>`,
 });
+
+export const pinIcon = new LabIcon({
+  name: 'kale-ext:pin',
+  svgstr: `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">
+    <path class="jp-icon3" fill="#616161" d="M6 2h12v2.5h-2V10l3.5 4v2H13v5l-1 2-1-2v-5H4.5v-2L8 10V4.5H6z"/>
+  </svg>`,
+});

@@ -34,6 +34,12 @@ export function SidebarPage(props: PageProps) {
       setTab('Pipeline');
     }
   }, [starting]);
+  useEffect(() => {
+    if (pipeline.wantedTab) {
+      setTab(pipeline.wantedTab);
+      pipeline.wantedTab = null;
+    }
+  });
   const path = pipeline.panel.context.localPath;
   const onKeyDown = (event: React.KeyboardEvent<HTMLDivElement>) => {
     const move = { ArrowRight: 1, ArrowLeft: TABS.length - 1 }[event.key];

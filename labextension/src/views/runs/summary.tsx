@@ -103,6 +103,7 @@ export function RunSummary(page: PageProps) {
           </span>
         )}
       </div>
+      {run.name && <p className="kale-Run-name">{run.name}</p>}
       <p className="kale-mod-quiet">{facts.filter(Boolean).join(' · ')}</p>
       <RunParameters {...page} />
       {run.status === 'running' && (

@@ -6,17 +6,10 @@ import type { Comparison, ComparisonRow, RunRecord } from '../../protocol';
 import { messageOf } from '../../rpc';
 import type { Pipeline } from '../../state/pipeline';
 import { Placeholder, Section } from '../../ui/components';
-import {
-  formatDuration,
-  formatMetric,
-  formatNumber,
-  formatStartTime,
-  formatValue,
-  metricLabel,
-} from '../../ui/format';
-import { StatusIcon } from '../../ui/status';
+import { formatDuration, formatNumber, formatStartTime, formatValue } from '../../ui/format';
 import type { PageProps } from '../page-props';
 import { MetricChange } from './metrics';
+import { RunRow } from './run-row';
 
 const GROUPS: [ComparisonRow['kind'], string][] = [
   ['metric', 'Metrics'],
@@ -33,12 +26,12 @@ export function RunsTab({ pipeline, onShow }: PageProps & { onShow: () => void }
   if (!runs.history.length) {
     return (
       <Placeholder title="No runs yet">
-        Each run is listed here with its metrics, to compare with the others.
+        Each run is listed here with its parameters and metrics, to compare with the others.
       </Placeholder>
     );
   }
   const checkedIds =
-    chosenIds ??
+    chosenIds?.filter(id => runs.history.some(run => run.id === id)) ??
     runs.history
       .slice(0, 2)
       .map(run => run.id)
@@ -69,26 +62,7 @@ export function RunsTab({ pipeline, onShow }: PageProps & { onShow: () => void }
                   )
                 }
               />
-              <button
-                className="kale-Step-head"
-                title={`Show run ${run.id}`}
-                aria-current={run === runs.run}
-                onClick={() => {
-                  runs.show(run.id);
-                  onShow();
-                }}
-              >
-                <StatusIcon status={run.status} />
-                <span className="kale-Step-name">{formatStartTime(run)}</span>
-                <span className="kale-Step-outcome">
-                  {run.status === 'succeeded' ? formatDuration(run.seconds) : run.status}
-                </span>
-                <span className="kale-Runs-metrics">
-                  {Object.keys(run.metrics)
-                    .map(name => `${metricLabel(name, run)} ${formatMetric(run, name, runs.history)}`)
-                    .join(' · ')}
-                </span>
-              </button>
+              <RunRow pipeline={pipeline} run={run} onShow={onShow} />
             </li>
           ))}
         </ol>
@@ -139,8 +113,8 @@ function SideBySide({ pipeline, older, newer }: { pipeline: Pipeline; older: Run
       <thead>
         <tr>
           <td />
-          <th scope="col">{formatStartTime(older)}</th>
-          <th scope="col">{formatStartTime(newer)}</th>
+          <th scope="col">{older.name || formatStartTime(older)}</th>
+          <th scope="col">{newer.name || formatStartTime(newer)}</th>
         </tr>
       </thead>
       {GROUPS.map(([kind, title]) => {

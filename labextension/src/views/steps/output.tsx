@@ -52,7 +52,7 @@ export function StepOutput({ pipeline, runId, record }: Props) {
     let revision: string | null = null;
     const load = async () => {
       const timeout = isRunning.current ? WAIT_SECONDS : 0;
-      const params = { path: pipeline.runs.shownPath, run_id: runId, step, revision, timeout };
+      const params = { path: pipeline.runs.path, run_id: runId, step, revision, timeout };
       const reply = await pipeline.rpc.call('watch_step_outputs', params, request.signal);
       if (request.signal.aborted) {
         return null;

@@ -36,7 +36,7 @@ export function useVariables(names: string[], handover: Handover, initiallyOpen:
 }
 
 function Preview({ pipeline, name, source, target }: Handover & { name: string }) {
-  const { run, shownPath: path } = pipeline.runs;
+  const { run, path } = pipeline.runs;
   const runId = run?.id;
   const statuses = run?.steps
     .flatMap(step => ([source, target].includes(step.name) ? step.status : []))

@@ -23,7 +23,7 @@ export function TrialDetails(props: TrialProps) {
   const { run, kfp_run } = trial;
   const openRun = (id: string) =>
     pipeline.feedback.attempt(null, async () => {
-      await pipeline.runs.showTrialRun(pipeline.sweeps.path, id);
+      await pipeline.runs.showTrialRun(id);
       await commands?.execute('kale-ext:show');
     });
   // A pipeline's metric may also be logged under its variable's name. Its final value comes last.
