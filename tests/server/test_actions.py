@@ -34,7 +34,7 @@ TELLING = notebook(
     },
 )
 VALUES = {"path": "telling.ipynb", "step": "add", "name": "total", "cell": "c3", "kind": "skip", "title": "x"}
-VALUES |= {"parameters": {"factor": 3}}
+VALUES |= {"parameters": {"factor": 3}, "values": {"factor": {"text": "3"}}}
 ANY_ID = "20200101-000000-abcdef"
 
 

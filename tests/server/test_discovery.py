@@ -62,6 +62,7 @@ async def test_results_fit_the_published_schemas(rpc):
     more["match_run_cells"] = of_run
     more["get_lineage"] = {"name": "factor"}
     more["set_parameters"] = {"parameters": {"factor": 3}}
+    more["check_values"] = {"values": {"factor": {"text": "3"}}}
     more["tag_cell"] = {"cell": "c2", "kind": "skip"}
     more["fix_problem"] = {"title": "Remove it", "kind": "setting", "old": "pipeline_name"}
     # Those that need a Kubeflow server or a sweep are checked where there is one.
