@@ -63,13 +63,29 @@ def _table(
 
 
 def _pandas(value: Any, is_hidden: bool) -> Excerpt:
-    dtypes = [value.index.dtype, *(value.dtypes if value.ndim == 2 else [value.dtype])]
-    if any(library_and_name(dtype)[0] not in ("numpy", "pandas") for dtype in dtypes):
-        return Excerpt()  # Even a slice would run the code of that type's array.
+    if not _are_known([value.index.dtype, *(value.dtypes.tolist() if value.ndim == 2 else [value.dtype])]):
+        return Excerpt()
     head = value.iloc[:MAX_ROWS]
     series = islice(head.items(), MAX_COLUMNS) if value.ndim == 2 else [(head.name, head)]
     columns = ((title, each.dtype.name, list(each.array)) for title, each in series)
-    return _table(value.shape, columns, is_hidden, head.index)
+    return _table(value.shape, columns, is_hidden, _first_labels(head.index))
+
+
+def _pandas_index(value: Any, is_hidden: bool) -> Excerpt:
+    if not _are_known([value.dtype]):
+        return Excerpt()
+    return _table(value.shape, [(value.name, value.dtype.name, _first_labels(value))], is_hidden)
+
+
+def _are_known(dtypes: list[object]) -> bool:
+    """Whether pandas has the arrays of all these types. With another's, even a slice would run its code."""
+    kinds = {id(type(dtype)): dtype for dtype in dtypes}
+    return all(library_and_name(dtype)[0] in ("numpy", "pandas") for dtype in kinds.values())
+
+
+def _first_labels(index: Any) -> list[object]:
+    """One by one, as iterating over a MultiIndex converts its levels whole."""
+    return [index[row] for row in range(min(len(index), MAX_ROWS))]
 
 
 def _polars(value: Any, is_hidden: bool) -> Excerpt:
@@ -145,6 +161,11 @@ _READERS: dict[tuple[str, str], Callable[[Any, bool], Excerpt]] = {
     (library, name): read
     for library, names, read in (
         ("pandas", ["DataFrame", "Series"], _pandas),
+        (
+            "pandas",
+            [f"{kind}Index" for kind in ("", "Range", "Datetime", "Categorical", "Multi")],
+            _pandas_index,
+        ),
         ("polars", ["DataFrame", "Series"], _polars),
         ("pyarrow", ["Table", "RecordBatch", *(f"{kind}Array" for kind in _ARROW_ARRAYS.split())], _arrow),
         ("numpy", ["ndarray", "memmap", "matrix", "recarray"], _numpy),

@@ -63,6 +63,7 @@ def lines(value):
         (pd.Series([0.1, None], index=["a", "b"], dtype="float32"), ["a 0.1", "b nan"]),
         (pd.DataFrame({"t": [WHEN], "c": pd.Categorical(["x"])}, index=[7]), ["7 2024-01-02 03:04:05 x"]),
         (pd.DataFrame({"a": []}), []),
+        (pd.Index(["age", "height"]), ["0 age", "1 height"]),
     ],
 )
 def test_the_start_of_a_value(value, expected):
