@@ -43,9 +43,10 @@ def cell_statuses(run: RecordedRun) -> dict[str, StepStatus]:
             statuses |= dict.fromkeys(cells[:index], "succeeded")
             statuses |= dict.fromkeys(cells[index + 1 :], rest)
         elif has_begun:
-            position = _failed_replayable(run, step) if status == "failed" else None
-            broken = position if broken is None else broken
-            statuses |= dict.fromkeys(cells[1:] if position is None else cells, _status_after(status))
+            failed = run.failed_replayable(step) if status == "failed" else None
+            if failed and broken is None:
+                broken = failed.position
+            statuses |= dict.fromkeys(cells if failed else cells[1:], _status_after(status))
         for cell, own in statuses.items():
             found.setdefault(cell, set()).add(own)
         reached["succeeded" if has_begun else status] = part.position
@@ -87,17 +88,6 @@ def _last_cell_begun(run: RecordedRun, part: Part, cells: list[str]) -> str | No
             if "at" in mark and isinstance(mark["at"][0], int) and mark["cell"] in cells:
                 last = mark["cell"]
     return last
-
-
-def _failed_replayable(run: RecordedRun, step: StepRecord) -> int | None:
-    """The position of the statement in a shared cell, such as an import, at which a step failed."""
-    error = step.error
-    above = [
-        each.position
-        for each in run.snapshot.replayables
-        if error and each.span.cell == error.cell and each.span.line <= (error.line or 1)
-    ]
-    return max(above, default=None)
 
 
 def _status_of_cell(statuses: set[StepStatus]) -> StepStatus:

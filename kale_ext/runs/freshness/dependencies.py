@@ -1,15 +1,22 @@
 """What each part of a run depended on, by the run's plan and by what the run recorded."""
 
+import ast
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.model.manifest import Manifest, Segment, reference
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, ReplayableStatement
 from kale_ext.model.traces import listing_of
 from kale_ext.runs.cache.imports import imports_of
 from kale_ext.runs.freshness.recorded_run import RecordedRun
+
+_PURE_BUILTINS = {
+    each.__name__
+    for each in (abs, bool, dict, float, int, len, list, max, min, print, range, round, str, sum, tuple)
+}
 
 
 @dataclass(slots=True)
@@ -21,7 +28,7 @@ class Context:
     imports: frozenset[str] = frozenset()
     """The dotted paths that the shared cells import."""
     settings: tuple[str, ...] = ()
-    """The digest of each other statement that every process replays."""
+    """The digest of each other statement that every process replays, and of what that statement reads."""
 
     def add(self, entry: ReplayableStatement | Manifest) -> None:
         self.state.extend([entry], self.parameters)
@@ -29,7 +36,8 @@ class Context:
             if paths := imports_of(entry):
                 self.imports = self.imports.union(paths)
             else:
-                self.settings += (entry.code,)
+                used = self.state.reach(entry.uses)
+                self.settings += (entry.code, *map(self.state.stamp, used))
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +51,7 @@ class Dependencies:
     imports: frozenset[str]
     settings: tuple[str, ...]
     sources: dict[str, None]
-    """The ids of the parts above on which it depended."""
+    """The ids of the parts above whose values, state or files it took."""
     later_writers: list[str]
     """The ids of the parts below that wrote a file which it read."""
 
@@ -53,6 +61,25 @@ def in_order(
 ) -> list[Part | ReplayableStatement]:
     items: list[Part | ReplayableStatement] = [*parts, *replayables]
     return sorted(items, key=lambda item: item.position)
+
+
+def only_computes(part: Part) -> bool:
+    """Whether a part is setup code that sets nothing up, such as `size = 2 * k` or `print(k)`."""
+    if part.kind != "setup" or not part.code_spans:
+        return False
+    nodes = (
+        node for span in part.code_spans for top in lower_cell(span.source).nodes for node in ast.walk(top)
+    )
+    return all(map(_is_plain, nodes))
+
+
+def _is_plain(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(function, _, keywords):
+            return isinstance(function, ast.Name) and function.id in _PURE_BUILTINS and not keywords
+        case ast.Attribute(ctx=context) | ast.Subscript(ctx=context):
+            return isinstance(context, ast.Load)
+    return not isinstance(node, ast.stmt) or isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr)
 
 
 def dependencies_in(
@@ -74,7 +101,7 @@ def dependencies_in(
         manifest = manifests[item.id]
         took = _taken(item, manifest, context.state)
         files = [each for path in _paths_taken(manifest) for each in writers.get(path, ()) if each != item.id]
-        sources = (*_givers(took, context.state), *files, *item.after)
+        sources = (*_givers(took, context.state), *files)
         gave = manifest if manifest and not manifest.failure else _expected(item)
         found[item.id] = Dependencies(
             gave,

@@ -1,10 +1,11 @@
 """Finds which of a run's parts and cells those of the edited notebook are."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from kale_ext.analysis.ir.cell import digest, lower_cell
 from kale_ext.model.document import Document
-from kale_ext.model.plan import Part
+from kale_ext.model.plan import Part, ReplayableStatement
 from kale_ext.runs.cache.renames import Features, pair_up
 from kale_ext.runs.freshness.recorded_run import RecordedRun
 
@@ -48,3 +49,17 @@ def matched_cells(document: Document, run: RecordedRun) -> dict[str, str]:
         places = zip(own, run.record.cells, strict=True)
         matched |= {new: old for new, old in places if new not in matched and old not in taken}
     return matched
+
+
+def with_imports_split(
+    then: Sequence[ReplayableStatement], now: Sequence[ReplayableStatement]
+) -> Iterator[ReplayableStatement]:
+    """Release 0.1's statements, with those that are unchanged in today's form: `import a, b` is two."""
+    forms: dict[str, dict[str, ReplayableStatement]] = {}
+    for each in now:
+        if not each.is_parameter:
+            forms.setdefault(each.split_from or each.code, {}).setdefault(each.code, each)
+    for old in then:
+        same = forms.get(old.code) if not old.is_parameter and not old.id.endswith(")") else None
+        for new in same.values() if same else (old,):
+            yield replace(new, position=old.position, span=replace(new.span, cell=old.span.cell))

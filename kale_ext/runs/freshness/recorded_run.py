@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from kale_ext.model.history import PlanSnapshot
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.plan import Part
+from kale_ext.model.plan import Part, ReplayableStatement
 from kale_ext.model.run import RunRecord, StepRecord
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.project import ProjectStore
@@ -54,6 +54,17 @@ class RecordedRun:
     def manifest(self, part: Part) -> Manifest | None:
         attempt = self.attempt(part)
         return _read(_manifest_in, attempt.manifest_file) if attempt else None
+
+    def failed_replayable(self, step: StepRecord | None) -> ReplayableStatement | None:
+        """The statement of a shared cell, such as an import, in which a step's failure was raised."""
+        error = step.error if step else None
+        if not error:
+            return None
+        line = error.line or 1
+        in_cell = (each for each in self.snapshot.replayables if each.span.cell == error.cell)
+        return next(
+            (each for each in in_cell if 0 <= line - each.span.line <= each.span.source.count("\n")), None
+        )
 
 
 def _read(reader: Callable[[Path, _Version], _Content], file: Path) -> _Content | None:

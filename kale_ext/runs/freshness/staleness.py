@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
-from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.analysis.parameters import literal, override_literals
 from kale_ext.analysis.planner import PlanOutline
 from kale_ext.masking.names import masked_parameters
@@ -20,13 +19,19 @@ from kale_ext.model.manifest import describe, is_variable
 from kale_ext.model.plan import Part, ReplayableStatement, stored_parameters, title_of
 from kale_ext.runs.cache.imports import import_changes
 from kale_ext.runs.cache.keys import READS_SOURCE, REASONS
-from kale_ext.runs.freshness.dependencies import Context, Dependencies, dependencies_in, in_order
-from kale_ext.runs.freshness.matching import code_of_spans, matched_cells, matched_parts
+from kale_ext.runs.freshness.dependencies import (
+    Context,
+    Dependencies,
+    dependencies_in,
+    in_order,
+    only_computes,
+)
+from kale_ext.runs.freshness.matching import code_of_spans, matched_cells, matched_parts, with_imports_split
 from kale_ext.runs.freshness.recorded_run import RecordedRun
+from kale_ext.runs.freshness.stale_cells import NEW, own_change, statements_by_cell
 from kale_ext.runs.snapshot import source_digests
 from kale_ext.store.trust.signing import digest_key
 
-_NEW = "it was not in the run"
 _OTHER_CELL = "other code that runs with it changed"
 _UNKNOWN = "the notebook or a parameter changed, and the run has no details to tell what that affects"
 
@@ -84,7 +89,7 @@ class _Comparison:
         self._shows_source = any(READS_SOURCE.search(cell.source) for cell in document.cells)
         self._replayables_then = snapshot.replayables
         if self._is_released:
-            self._replayables_then = tuple(_with_imports_split(snapshot.replayables, outline.replayables))
+            self._replayables_then = tuple(with_imports_split(snapshot.replayables, outline.replayables))
         digest = Secrets(run.store.notebook_folder, {}, digest_key()).digest
         self._parameters_then = stored_parameters(snapshot.replayables, snapshot.parameters or {}, digest)
         if run.record.trial:  # The sweep chose the values, and not the user.
@@ -94,21 +99,26 @@ class _Comparison:
         self._dependencies = dependencies_in(run, self._replayables_then, self._parameters_then)
         self._then = matched_parts(outline.parts, snapshot.parts, self._code_of)
         self._now = {self._then[part.id].id: part for part in outline.parts if part.id in self._then}
-        self._steps_then = {part.id: part.step for part in snapshot.parts}
-        self._steps_now = {part.id: part.step for part in outline.parts}
+        self._parts_then = {part.id: part for part in snapshot.parts}
+        self._parts = {part.id: part for part in outline.parts}
         self._reasons: dict[str, str] = {}
         """Why each stale part is stale, by its id now."""
+        self._only_values: set[str] = set()
+        """The setup parts that affect only the readers of their values, although all below wait for them."""
 
     def result(self) -> Staleness:
         for item in in_order(self._outline.parts, self._outline.replayables):
             if isinstance(item, ReplayableStatement):
                 self._context.add(item)
-            elif then := self._then.get(item.id):
+                continue
+            if self._gives_only_values(item):
+                self._only_values.add(item.id)
+            if then := self._then.get(item.id):
                 if reason := next(self._changes(item, then, self._dependencies[then.id]), None):
                     self._reasons[item.id] = reason
                 self._context.add(self._dependencies[then.id].gave)
             else:
-                self._reasons[item.id] = _NEW
+                self._reasons[item.id] = NEW
         cells = self._stale_cells()
         steps, names = {}, {}
         for step in self._outline.summary.steps:
@@ -116,9 +126,18 @@ class _Comparison:
                 steps[step.name] = reason
             if (then := self._then.get(step.parts[0])) and then.step != step.name:
                 names[step.name] = then.step
-        is_stale = bool(cells or steps) or len(self._now) < len(self._steps_then)
-        mended = [name for name in self._run.steps if self._may_be_mended(name, cells)]
+        is_stale = bool(cells or steps) or len(self._now) < len(self._parts_then)
+        mended = [name for name, step in self._run.steps.items() if step.error and self._may_be_mended(name)]
         return Staleness(self._run.record.id, cells, steps, mended, {}, names, is_stale)
+
+    def _gives_only_values(self, part: Part) -> bool:
+        """Parts wait only for the last setup part above them, so it must pass on what those before it do."""
+        then = self._then.get(part.id)
+        if not only_computes(part) or (then and not only_computes(then)):
+            return False
+        earlier = (self._now.get(each) for each in (then.after if then else ()))
+        above = (*(each and each.id for each in earlier), *part.after)
+        return all(each and (each in self._only_values or each not in self._reasons) for each in above)
 
     def _changes(self, part: Part, then: Part, dependencies: Dependencies) -> Iterator[str]:
         """Each reason why a part's result may differ from the run's, the most direct first."""
@@ -137,6 +156,11 @@ class _Comparison:
                 yield f"the definition of {conflict.subject} {'is gone' if is_gone else 'changed'}"
             else:
                 yield f"{conflict.subject} changed above it"
+        failed = self._run.failed_replayable(self._run.steps.get(then.step))
+        if failed and not any(
+            failed.code in (each.code, each.split_from) for each in self._outline.replayables
+        ):
+            yield "the code at which it failed changed"
         if context.settings != dependencies.settings:
             yield REASONS["settings"]
         imports_now, imports_then = context.imports, dependencies.imports
@@ -162,16 +186,21 @@ class _Comparison:
 
     def _changed_order(self, part: Part, then: Part, dependencies: Dependencies) -> Iterator[str]:
         """The parts on which this one depends, or did, and which are stale, gone or on its other side now."""
-        for source in reversed(part.after):
-            title = title_of(self._steps_now[source])
-            if source in self._reasons:
+        for source in map(self._parts.__getitem__, reversed(part.after)):
+            title = title_of(source.step)
+            if source.id in self._only_values and set(source.saves).isdisjoint(part.reads):
+                continue
+            if source.id in self._reasons:
                 yield f"it depends on {title}, which is stale"
-            elif source in self._then and self._then[source].position > then.position:
+            elif source.id in self._then and self._then[source.id].position > then.position:
                 yield f"it depends on {title}, which was below it"
-        for source in dependencies.sources:
-            now = self._now.get(source)
+        for earlier in (*dependencies.sources, *then.after):
+            now = self._now.get(earlier)
+            is_harmless = now.id in self._only_values if now else only_computes(self._parts_then[earlier])
+            if is_harmless and earlier not in dependencies.sources:
+                continue
             if not now:
-                yield f"it depended on {title_of(self._steps_then[source])}, which is gone"
+                yield f"it depended on {title_of(self._parts_then[earlier].step)}, which is gone"
             elif now.position > part.position:
                 yield f"it depended on {title_of(now.step)}, which is below it now"
             elif now.id in self._reasons:
@@ -188,71 +217,21 @@ class _Comparison:
     def _stale_cells(self) -> dict[str, str]:
         """A cell is stale if its own statements changed, or a part that has some of them is stale."""
         snapshot, outline = self._run.snapshot, self._outline
-        then = _statements_by_cell(snapshot.parts, self._replayables_then, self._parameters_then)
-        now = _statements_by_cell(outline.parts, outline.replayables, self._context.parameters)
+        then = statements_by_cell(snapshot.parts, self._replayables_then, self._parameters_then)
+        now = statements_by_cell(outline.parts, outline.replayables, self._context.parameters)
         stale: dict[str, str] = {}
         for part in outline.parts:
             if reason := self._reasons.get(part.id):
                 for span in filter(attrgetter("has_code"), part.code_spans):
                     stale.setdefault(span.cell, _OTHER_CELL if reason == REASONS["code"] else reason)
         for cell in self._document.cells:
-            own, earlier = now.get(cell.id, []), then.get(self._cells.get(cell.id, ""), [])
-            is_broken = cell.role != "skip" and not own and lower_cell(cell.source).error
-            if cell.role != "skip" and (own != earlier or is_broken):
-                stale[cell.id] = _own_change(own, earlier)
+            if reason := own_change(cell, now.get(cell.id, []), then.get(self._cells.get(cell.id, ""), [])):
+                stale[cell.id] = reason
         return stale
 
-    def _may_be_mended(self, name: str, stale_cells: dict[str, str]) -> bool:
-        """Whether a step of the run failed in a part, or at a line, that is stale or gone."""
-        error = self._run.steps[name].error
-        if not error:
-            return False
-        cell = next((new for new, old in self._cells.items() if old == error.cell), None)
-        if cell in stale_cells and not any(
-            span.cell == error.cell for part in self._run.snapshot.parts for span in part.code_spans
-        ):
-            return True
+    def _may_be_mended(self, name: str) -> bool:
+        """Whether a step of the run failed in a part that is stale or gone."""
         parts = [part for part in self._run.snapshot.parts if part.step == name]
         failed = [part for part in parts if (manifest := self._run.manifest(part)) and manifest.failure]
-        return any(
-            part.id not in self._now or self._now[part.id].id in self._reasons for part in failed or parts
-        )
-
-
-_Statement = tuple[str, str]
-"""A parameter's name and value; or "", and a digest of other code."""
-
-
-def _statements_by_cell(
-    parts: Sequence[Part], replayables: Sequence[ReplayableStatement], parameters: dict[str, str]
-) -> dict[str, list[_Statement]]:
-    found: dict[str, list[_Statement]] = {}
-    for item in in_order(parts, replayables):
-        if isinstance(item, Part):
-            for span in filter(attrgetter("has_code"), item.code_spans):
-                found.setdefault(span.cell, []).append(("", lower_cell(span.source).code_digest))
-        else:
-            name = item.binds[0] if item.is_parameter else ""
-            found.setdefault(item.span.cell, []).append((name, parameters.get(name, item.code)))
-    return found
-
-
-def _own_change(now: list[_Statement], then: list[_Statement]) -> str:
-    if not then:
-        return _NEW
-    changed = [name for name, value in now if (name, value) not in then]
-    return f"the parameter '{changed[0]}' changed" if changed and all(changed) else REASONS["code"]
-
-
-def _with_imports_split(
-    then: Sequence[ReplayableStatement], now: Sequence[ReplayableStatement]
-) -> Iterator[ReplayableStatement]:
-    """Release 0.1's statements, with those that are unchanged in today's form: `import a, b` is two."""
-    forms: dict[str, dict[str, ReplayableStatement]] = {}
-    for each in now:
-        if not each.is_parameter:
-            forms.setdefault(each.split_from or each.code, {}).setdefault(each.code, each)
-    for old in then:
-        same = forms.get(old.code) if not old.is_parameter and not old.id.endswith(")") else None
-        for new in same.values() if same else (old,):
-            yield replace(new, position=old.position, span=replace(new.span, cell=old.span.cell))
+        now = (self._now.get(part.id) for part in failed or parts)
+        return any(not part or part.id in self._reasons for part in now)

@@ -129,7 +129,7 @@ def _compare(
     store, document = ProjectStore(pipeline.path), pipeline.document
     outline = _ANALYZER.outline(pipeline.path, document, store.learned_dependencies())
     try:
-        workspace.locate_with_runs(params.path or UNSAVED_NOTEBOOK, params.run_id)
+        store = ProjectStore(workspace.locate_with_runs(params.path or UNSAVED_NOTEBOOK, params.run_id))
         run = RecordedRun(store, store.run(params.run_id))
         return outline.summary, staleness_of(run, document, outline, params.parameters)
     except (KaleError, *READ_ERRORS):  # The analysis is of use without the run.

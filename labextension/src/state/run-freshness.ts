@@ -120,7 +120,7 @@ export class RunFreshness {
   }
 
   private shown(status: RunStatus | undefined, staleReason: string | null): CellState['status'] | undefined {
-    if (status === 'waiting' || status === 'running') {
+    if (status === 'waiting' || status === 'running' || (status === 'failed' && !this.isLatest)) {
       return status;
     }
     return this.staleness ? (staleReason ? 'stale' : status) : undefined;

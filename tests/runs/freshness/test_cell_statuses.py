@@ -3,9 +3,9 @@
 import pytest
 
 from kale_ext import Pipeline
-from support.freshness import statuses
+from support.freshness import staleness, statuses
 from support.memory_executor import Simulation
-from support.notebooks import write_notebook
+from support.notebooks import notebook_json, write_notebook
 
 NOTEBOOK = """
 --- functions
@@ -44,7 +44,9 @@ def test_a_broken_import_fails_its_own_cell(tmp_path):
         "--- imports\nimport json\n---\nimport absent_module\n--- functions\ndef f(): pass\n--- step:a\nf()"
     )
     path = write_notebook(tmp_path, text)
-    assert words(path, Pipeline.open(path).run()) == "c0:succeeded c1:failed c2:skipped c3:skipped"
+    record = Pipeline.open(path).run()
+    assert words(path, record) == "c0:succeeded c1:failed c2:skipped c3:skipped"
+    assert staleness(path, record, notebook_json(text.replace("absent_module", "math"))).mended == ["a"]
 
 
 def test_cached_resumed_and_left_out_cells(tmp_path):

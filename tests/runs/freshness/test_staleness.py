@@ -187,6 +187,40 @@ def test_an_edit_clears_only_the_failure_that_it_may_have_mended(tmp_path):
     assert mended("y = 2", "y = 3") == mended("z = 3", "z = 4") == mended("(x)", "(x)  # Why?") == []
 
 
+def test_setup_code_makes_all_below_stale_unless_it_only_computes_values(tmp_path):
+    text = """
+        --- pipeline-parameters
+        level, port = 1, 80
+        --- imports
+        import library
+        library.configure(level)
+        library.start(port)
+        --- pipeline-parameters
+        k = 1
+        size = 2 * k
+        --- step:reader
+        x = size
+        --- step:other
+        y = 2
+    """
+    simulation = Simulation(tmp_path).write(text)
+    simulation.run()
+
+    def stale(old, new):
+        content = notebook_json(text.replace(old, new))
+        return list(staleness(tmp_path / "notebook.ipynb", simulation.record, content).steps)
+
+    assert stale("k = 1", "k = 2") == stale("2 * k", "max(k, 3)") == ["reader"]
+    for old, new in [
+        ("1, 80", "2, 80"),
+        ("1, 80", "1, 81"),
+        ("library.start(port)", ""),
+        ("2 * k", "library.grow(k)"),
+        ("library.configure(level)", ""),
+    ]:
+        assert stale(old, new) == ["reader", "other"]
+
+
 def test_without_its_details_a_run_is_stale_after_any_edit(tmp_path):
     text = "--- pipeline-parameters\nk = 1\n--- step:a\nx = k\n--- step:b\ny = 2"
     simulation, path = Simulation(tmp_path).write(text), tmp_path / "notebook.ipynb"
