@@ -73,3 +73,14 @@ def test_labels_follow_a_run_and_the_edits_after_it(lab):
     lab.retype(3, "# The sum\ntotal = sum(rows) + k")
     expect_states(lab, "done, done, cached, done, done, done, done, done")
     expect(lab.metric("score")).not_to_contain_text("stale")
+
+
+def test_an_untagged_notebook_keeps_its_states_once_it_has_run(lab):
+    text = "--- markdown\n# Load\n---\nx = [1]\n--- markdown\n# Grow\n---\ny = x * 2\nprint(y)"
+    lab.open(lab.write("untagged-states", text))
+    lab.run()
+    expect_states(lab, "done, done")
+    lab.command("application:toggle-left-area")
+    expect(lab.sidebar).to_be_hidden()
+    lab.retype(3, "y = x * 3\nprint(y)")
+    expect_states(lab, "done, stale")
