@@ -58,6 +58,14 @@ def read_cases(path):
 CASES = [case for path in FILES for case in read_cases(path)]
 
 
+def sample(every, with_libraries=False):
+    """One in `every` of the cases that need no large library, or with KALE_EXT_TEST_ALL_CASES set, all cases."""
+    if os.environ.get("KALE_EXT_TEST_ALL_CASES"):
+        return CASES
+    light = [case for case in CASES if not case.needs][::every]
+    return light + [case for case in CASES if case.needs and with_libraries]
+
+
 def printed_answer(notebook):
     outputs = notebook["cells"][-2]["outputs"]
     return "".join("".join(output["text"]) for output in outputs if output.get("name") == "stdout").strip()

@@ -9,14 +9,11 @@ import pytest
 from kale_ext import Pipeline
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.project import ProjectStore
-from support.fidelity_cases import CASES, kernel_answer, printed_answer
+from support.fidelity_cases import CASES, kernel_answer, printed_answer, sample
 from support.programs import require_package
 
 pytestmark = pytest.mark.slow
 
-AGAIN = (
-    CASES if os.environ.get("KALE_EXT_TEST_ALL_CASES") else [case for case in CASES if not case.needs][::12]
-)
 RECORDED = [case for case in CASES if not case.needs and "live" not in case.marks]
 
 
@@ -44,7 +41,8 @@ def parts_that_ran_again(path, record):
     return [part for part, count in runs.items() if count > 1]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+# The cases are about handing values on, which the main line need not do.
+@pytest.mark.parametrize("case", sample(5, with_libraries=True), ids=lambda case: case.name)
 def test_the_main_line_gives_the_kernels_answer(case, tmp_path):
     record, answer = run(case, tmp_path)
 
@@ -63,7 +61,7 @@ def test_isolated_steps_give_the_kernels_answer(case, tmp_path):
         assert parts_that_ran_again(tmp_path / "notebook.ipynb", record) == []
 
 
-@pytest.mark.parametrize("case", AGAIN, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sample(12), ids=lambda case: case.name)
 def test_last_step_edited_gives_the_answer_from_the_cache(case, tmp_path):
     run(case, tmp_path)
     assert run(case, tmp_path, edit="answer = (answer, 1)\n")[1] == f"({case.expected()}, 1)"

@@ -16,7 +16,7 @@ from kale_ext import Pipeline
 from kale_ext.executors.dask.client import DaskCluster
 from kale_ext.model.errors import UsageError
 from support.clusters import SECRET, Cluster, wait_until
-from support.fidelity_cases import CASES, printed_answer
+from support.fidelity_cases import printed_answer, sample
 from support.ports import free_port
 from support.programs import require_package
 
@@ -31,12 +31,8 @@ def listeners():
     return {c.laddr for c in psutil.Process().net_connections() if c.status == psutil.CONN_LISTEN}
 
 
-LIGHT = [case for case in CASES if not case.needs]
-SAMPLE = CASES if os.environ.get("KALE_EXT_TEST_ALL_CASES") else LIGHT[::20]
-
-
 @on("dask-scratch")
-@pytest.mark.parametrize("case", SAMPLE, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sample(20), ids=lambda case: case.name)
 def test_the_kernels_answer_comes_from_a_cluster(engine, case, monkeypatch):
     for package in case.needs:
         require_package(package)
