@@ -34,12 +34,13 @@ export function SidebarPage(props: PageProps) {
       setTab('Pipeline');
     }
   }, [starting]);
+  const { wantedTab } = pipeline;
   useEffect(() => {
-    if (pipeline.wantedTab) {
-      setTab(pipeline.wantedTab);
+    if (wantedTab) {
+      setTab(wantedTab);
       pipeline.wantedTab = null;
     }
-  });
+  }, [pipeline, wantedTab]);
   const path = pipeline.panel.context.localPath;
   const onKeyDown = (event: React.KeyboardEvent<HTMLDivElement>) => {
     const move = { ArrowRight: 1, ArrowLeft: TABS.length - 1 }[event.key];
