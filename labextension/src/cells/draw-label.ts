@@ -8,7 +8,7 @@ import { h, VirtualDOM } from '@lumino/virtualdom';
 import type { CellSummary, Diagnostic, Failure, Fix } from '../protocol';
 import type { CellState } from '../state/run-freshness';
 import { formatDuration } from '../ui/format';
-import { statusIconHtml, statusWord } from '../ui/status';
+import { statusIconElement, statusWord } from '../ui/status';
 
 /** What a label shows. */
 export interface LabelContent {
@@ -141,7 +141,7 @@ function renderState({ status, staleReason }: CellState) {
   const title = staleReason
     ? `${status === 'stale' ? 'Stale' : 'Will be stale'}: ${staleReason}.`
     : STATE_HINTS[status];
-  const icon = { render: (host: HTMLElement) => void (host.innerHTML = statusIconHtml(status)) };
+  const icon = { render: (host: HTMLElement) => host.replaceChildren(statusIconElement(status)) };
   return h.span(
     {
       className: 'kale-CellLabel-state',

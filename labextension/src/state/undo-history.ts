@@ -44,7 +44,7 @@ export class UndoHistory {
     private readonly panel: NotebookPanel,
     private readonly onChange: () => void,
   ) {
-    panel.context.model.contentChanged.connect(this.followNotebook, this);
+    panel.context.model.contentChanged.connect(() => this.followNotebook(), this);
     panel.disposed.connect(() => Signal.clearData(this));
   }
 

@@ -39,9 +39,15 @@ export function StatusMark({ status }: { status: Status | undefined }) {
 }
 
 /** `StatusIcon` for the cells' labels, which React does not draw. */
-export function statusIconHtml(status: Status): string {
-  const shapes = `<circle cx="8" cy="8" r="6.5"/><path d="${MARKS[status]}"/>`;
-  return `<svg class="kale-StatusIcon" data-status="${status}" viewBox="0 0 16 16" aria-hidden="true">${shapes}</svg>`;
+export function statusIconElement(status: Status): SVGElement {
+  const element = (tag: string, attributes: Record<string, string>) => {
+    const node = document.createElementNS('http://www.w3.org/2000/svg', tag);
+    Object.entries(attributes).forEach(([name, value]) => node.setAttribute(name, value));
+    return node;
+  };
+  const icon = element('svg', { class: 'kale-StatusIcon', 'data-status': status, viewBox: '0 0 16 16' });
+  icon.append(element('circle', { cx: '8', cy: '8', r: '6.5' }), element('path', { d: MARKS[status] }));
+  return icon;
 }
 
 /** A status in a word or two. */
