@@ -16,7 +16,18 @@ from typing import Any
 
 import psutil
 
-from benchmarks import analyses, keystrokes, load, marimo_cache, peer, profiling, reruns, runs, sweeps
+from benchmarks import (
+    analyses,
+    keystrokes,
+    load,
+    marimo_cache,
+    peer,
+    profiling,
+    reruns,
+    restoring,
+    runs,
+    sweeps,
+)
 from benchmarks.measuring import BenchmarkError
 from benchmarks.rows import Row, Setup, table
 from benchmarks.working_notebooks import CHURN, NOTEBOOKS
@@ -28,6 +39,7 @@ _WORKING: dict[str, Callable[[Setup], list[Row]]] = {
 }
 BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     **_WORKING,
+    "restore": partial(restoring.beside_run_all, CHURN),
     "chain": runs.chain,
     "step": runs.further_step,
     "cached": runs.cached,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.measuring import Sample, Series, bytes_in, own_environment, program, require, run_command
 from benchmarks.rows import Row, Setup, time_ratio
-from benchmarks.working_notebooks import WorkingNotebook, write_notebook
+from benchmarks.working_notebooks import NOTEBOOK_NAME, WorkingNotebook, write_notebook
 
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_ALLOW_FILE_STORE": "true", "DO_NOT_TRACK": "1"}
 """The environment variables with which the notebooks' libraries reach for no network."""
@@ -24,7 +24,7 @@ def through_edits(notebook: WorkingNotebook, setup: Setup) -> list[Row]:
         n for n, edit in enumerate(notebook.edits) if not n or edit.changes_work or setup.times_every_edit
     ]
     kernel_folder = shutil.copytree(data, setup.folder / "kernel")
-    weighed = _run_all(versions[-1], kernel_folder, weigh=True)
+    weighed = execute_cells(versions[-1], kernel_folder, weigh=True)
     theirs = {number: Series(weighed, []) for number in to_time}
     ours = [Series(sample, []) for sample in _from_empty_cache(versions, data, weigh=True)]
 
@@ -34,7 +34,7 @@ def through_edits(notebook: WorkingNotebook, setup: Setup) -> list[Row]:
 
     def time_theirs() -> None:
         for number, series in theirs.items():
-            series.timed.append(_run_all(versions[number], kernel_folder, weigh=False))
+            series.timed.append(execute_cells(versions[number], kernel_folder, weigh=False))
 
     sides = [time_ours, time_theirs]
     for _ in range(setup.rounds):
@@ -76,14 +76,17 @@ def _from_empty_cache(versions: list[str], data: Path, weigh: bool) -> list[Samp
     return samples
 
 
-def _run_all(source: str, folder: Path, weigh: bool) -> Sample:
-    return _execute([program("jupyter"), "execute"], source, folder, weigh)
+def execute_cells(source: str, folder: Path, weigh: bool, name: str = NOTEBOOK_NAME) -> Sample:
+    """Save the code as a notebook in `folder`, and have a new kernel run all its cells."""
+    return _execute([program("jupyter"), "execute"], source, folder, weigh, name)
 
 
-def _execute(command: list[str | Path], source: str, folder: Path, weigh: bool) -> Sample:
+def _execute(
+    command: list[str | Path], source: str, folder: Path, weigh: bool, name: str = NOTEBOOK_NAME
+) -> Sample:
     executed = folder / "executed.ipynb"
     executed.unlink(missing_ok=True)
-    command = [*command, write_notebook(source, folder).name, "--output", executed.name]
+    command = [*command, write_notebook(source, folder, name).name, "--output", executed.name]
     sample, _ = run_command(command, folder, weigh, own_environment() | QUIET)
     outputs = [out for cell in json.loads(executed.read_bytes())["cells"] for out in cell.get("outputs", [])]
     sample.results = results_in(

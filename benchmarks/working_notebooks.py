@@ -13,6 +13,7 @@ from typing import Self
 from benchmarks.measuring import require
 from kale_ext.notebook.percent import read_percent
 
+NOTEBOOK_NAME = "notebook.ipynb"
 _TEMPLATES = Path(__file__).with_name("notebooks")
 _KERNELSPEC = {"name": "python3", "display_name": "Python 3", "language": "python"}
 _FEATURES = """\
@@ -79,14 +80,14 @@ class WorkingNotebook:
         return folder
 
 
-def write_notebook(source: str, folder: Path) -> Path:
+def write_notebook(source: str, folder: Path, name: str = NOTEBOOK_NAME) -> Path:
     """Write code in the percent format as a notebook."""
     cells = [{**cell, "id": f"c{number}"} for number, cell in enumerate(read_percent(source)["cells"])]
     for cell in cells:
         if cell["cell_type"] == "code":
             cell |= {"execution_count": None, "outputs": []}
     content = {"nbformat": 4, "nbformat_minor": 5, "metadata": {"kernelspec": _KERNELSPEC}, "cells": cells}
-    path = folder / "notebook.ipynb"
+    path = folder / name
     path.write_text(json.dumps(content, indent=1), encoding="utf-8")
     return path
 

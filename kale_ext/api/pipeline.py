@@ -88,12 +88,18 @@ class Pipeline(PlannedNotebook, PastRuns):
         """How a new kernel gets the state after the cell with this id, by default the last. Nothing runs."""
         from kale_ext.runs.restore.plan import plan_restore
 
-        self.validate()
+        notebook, values = self, dict(parameters or {})
+        if cell and self.plan.has_errors:  # Unfinished code further down is no obstacle.
+            notebook = self.down_to(cell)
+            for below in {each.name for each in self.plan.parameters} - {
+                each.name for each in notebook.plan.parameters
+            }:
+                values.pop(below, None)
         options: RunOptions = {"engine": "local", "cache": cache}
         engine = engine_for_preview(options)
-        request = self.request(parameters or {}, engine, options)
+        request = notebook.request(values, engine, options)
         with closing(engine.executor(request)) as executor:
-            return plan_restore(self, request, RunPreflight(request, executor), cell)
+            return plan_restore(notebook, request, RunPreflight(request, executor), cell)
 
     @takes_run_options("run", without=("cache",))
     def verify(

@@ -38,9 +38,8 @@ def only_restores(source: str) -> bool:
 
 
 def has_run_code(ipython: Any) -> bool:
-    """Whether a kernel has run anything but its startup code and `%kale`."""
-    has_names = any(name[:1] != "_" for name in ipython.user_ns.keys() - ipython.user_ns_hidden.keys())
-    return has_names or not all(map(only_restores, filter(str.strip, ipython.history_manager.input_hist_raw)))
+    """Whether a kernel has run any cell but those of `%kale`. What front ends send for themselves is none."""
+    return not all(map(only_restores, filter(str.strip, ipython.history_manager.input_hist_raw)))
 
 
 def with_lines_kept(source: str, python: str) -> str:

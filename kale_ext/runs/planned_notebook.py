@@ -125,6 +125,14 @@ class PlannedNotebook:
         if set(self.project_store().learned_dependencies()) != set(self._learned):
             del self.plan
 
+    def down_to(self, cell: str) -> Self:
+        """The notebook without the cells below the one with this id."""
+        cells = self.original_content["cells"]
+        end = next((number for number, each in enumerate(cells, 1) if each["id"] == cell), len(cells))
+        return type(self)(
+            self.path, {**self.original_content, "cells": cells[:end]}, self._overrides, self._confine
+        )
+
     def validate(self) -> None:
         """Raise InvalidNotebookError if the notebook has errors."""
         if self.plan.has_errors:

@@ -26,7 +26,8 @@ def leading_entries(request: RunRequest, preflight: RunPreflight, parts: list[Pa
     previous = {below: above for job in plan.jobs for above, below in pairwise(job.parts)}
     entries: dict[str, CacheEntry] = {}
     files: dict[str, str] = {}
-    for part in parts:
+    # Without that order, a step has drawn other numbers than its cells would.
+    for part in parts if plan.ordered_random else ():
         state = state_above(part, request, [each.manifest for each in entries.values()])
         before = entries.get(previous.get(part.id, ""))
         found = preflight.cache.find(part, state, before.name if before else "", files)
@@ -69,6 +70,9 @@ def cached_parts(
             and _holds_everything(manifest)
             and made_live.isdisjoint(reached | changed)
             and read_live.isdisjoint(changed)
+            and all(
+                state.segments[key].part for key in changed
+            )  # Else a shared cell has made it, in the kernel.
             and not cache.files_to_restore(entry)
         ):
             found[part.id] = CachedPart(str(cache.entries.path_of(entry)), [cell for cell, _ in entry.cells])

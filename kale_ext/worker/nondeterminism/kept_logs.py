@@ -53,4 +53,5 @@ def _only_shows(handler: Any) -> bool:
 
 def _is_console(stream: object) -> bool:
     consoles = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
-    return isinstance(stream, io.TextIOWrapper) and stream in consoles
+    is_kernels = type(stream).__module__ == "ipykernel.iostream"  # In a restore
+    return is_kernels or (isinstance(stream, io.TextIOWrapper) and stream in consoles)

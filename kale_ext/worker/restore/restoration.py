@@ -68,8 +68,8 @@ class _Restoration:
         self._last = task.cells[-1]
         self._pieces = CellPieces(task, ipython)
         self._began = perf_counter()
-        self._running: object = None
-        """IPython's record of the restore's cell that is running."""
+        self._running: str | None = None
+        """The source of the restore's cell that is running."""
         self._is_parsed = False
         self._contexts: deque[Callable[[], AbstractContextManager[None]]] = deque()
         """For each of that cell's statements that is yet to run, the context in which it runs."""
@@ -102,15 +102,15 @@ class _Restoration:
         self._undo.close()
 
     def _before_cell(self, info: Any) -> None:
-        if self._running is not None:
-            return  # A magic runs a cell of its own.
+        if self._running is not None or not info.store_history:
+            return  # A magic runs a cell of its own, or a variable inspector asks something.
         if info.raw_cell.replace("\r\n", "\n") == self._pending[0].source:
-            self._running, self._is_parsed = info, False
+            self._running, self._is_parsed = info.raw_cell, False
         else:
             self.finish("interrupted", "the kernel was sent other code first")
 
     def _after_cell(self, result: Any) -> None:
-        if self._running is None or (result is not None and result.info is not self._running):
+        if self._running is None or (result is not None and result.info.raw_cell != self._running):
             return
         self._running = None
         self._contexts.clear()

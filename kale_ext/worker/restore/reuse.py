@@ -6,6 +6,7 @@ followed here as a main line follows them, with the same watchers.
 
 import ast
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -15,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from kale_ext.libraries.magics import SETTING_MAGICS
+from kale_ext.libraries.nondeterminism import STOPWATCH_NAMES
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
@@ -160,7 +162,8 @@ class Reuse:
             part, modules, [name for name in part.reads if name in self._shell.user_ns_hidden], {}, None
         )
         self._part = part
-        if options := self._task.statement_caches.get(part.id):
+        options = self._task.statement_caches.get(part.id)
+        if options and not (manifest.uses_unknown_libraries and _names_a_stopwatch(part)):
             self._units.site = Site(
                 self._folder,
                 variables,
@@ -189,6 +192,11 @@ class Reuse:
         if magic_name in SETTING_MAGICS and self._part:
             self._shell.settings += ((magic_name, self._shell.ipython.var_expand(line, _stack_depth)),)
         return run(magic_name, line, _stack_depth + 1)
+
+
+def _names_a_stopwatch(part: Part) -> bool:
+    """Whether a library may time the part's statements. A worker sees that by the clock, which it wraps."""
+    return any(re.search(STOPWATCH_NAMES, span.source.replace("tqdm", "")) for span in part.code_spans)
 
 
 def _is_this_python(python: str) -> bool:

@@ -1,6 +1,7 @@
 """Shows stored outputs in the kernel, as the outputs of the cell that is running."""
 
 import sys
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,10 +14,12 @@ class Console:
     def __init__(self, ipython: Any) -> None:
         self._ipython = ipython
         self._streams = sys.stdout, sys.stderr
+        self._show_warning = vars(warnings)["_showwarnmsg_impl"]
 
     def is_in_place(self) -> bool:
-        """Whether printed text goes to the cell, and not to a file or a variable."""
-        return (sys.stdout, sys.stderr) == self._streams
+        """Whether printed text and warnings go to the cell, and not to a file or a variable."""
+        shows_warnings = vars(warnings)["_showwarnmsg_impl"] is self._show_warning
+        return shows_warnings and (sys.stdout, sys.stderr) == self._streams
 
     def repeat(self, outputs: Iterable[Output]) -> None:
         """Show what a slow statement put out. `store/cell_outputs.py` describes the marks."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kale_ext import UsageError
+from kale_ext import InvalidNotebookError, UsageError
 
 NOTEBOOK = """
     --- markdown
@@ -43,6 +43,14 @@ def test_the_cells_are_those_of_run_all_down_to_any_cell(project):
         with pytest.raises(UsageError, match=message):
             pipeline.plan_restore(cell=cell)
     assert not (project.folder / ".kale").exists()
+
+
+def test_only_errors_at_or_above_the_cell_are_in_the_way(project):
+    pipeline = project.write("--- step:a\nx = 1\n--- parameters\nk = 1\n--- step:b\ny = (").pipeline
+
+    assert cells(pipeline.plan_restore({"k": 2}, cell="c0")) == ["c0"]
+    with pytest.raises(InvalidNotebookError):
+        pipeline.plan_restore(cell="c2")
 
 
 def test_without_a_run_the_effects_come_from_analysis_and_are_called_uncertain(project):
