@@ -7,6 +7,7 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part, ReplayableStatement
 from kale_ext.model.statement_cache import StatementCacheOptions
 
+RUN_IS_UNDER_WAY = "A run or a restore of this notebook is under way. Restore when it has ended."
 KERNEL_IS_NOT_NEW = (
     "Code has run in this kernel, and what it left would be mixed with the notebook's state. "
     "Restart the kernel, and restore before you run anything else."

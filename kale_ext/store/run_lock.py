@@ -31,6 +31,10 @@ class RunLock:
         self._store = ProjectStore(notebook, key)
         self._folder = self._store.folder / "underway" / self._store.key
 
+    def is_held(self) -> bool:
+        """Whether a run, a sweep or a restore has the lock now."""
+        return is_held(self._folder / LOCK_FILE)
+
     def for_steps(self) -> str:
         """The value of `LOCKS_VARIABLE` for the steps that run under this lock."""
         return json.dumps([*nested_runs.locks_above(), os.path.realpath(self._folder)])

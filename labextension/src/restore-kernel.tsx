@@ -6,7 +6,6 @@ import type { NotebookPanel } from '@jupyterlab/notebook';
 import type { Kernel } from '@jupyterlab/services';
 import React from 'react';
 
-import { notebookParams } from './notebook/content';
 import { revealCell } from './notebook/navigation';
 import type { Restore, RestoreCell } from './protocol';
 import type { Pipeline } from './state/pipeline';
@@ -23,11 +22,11 @@ const RESULT_MS = 10_000;
 /** Say what a restore down to a cell would do again and, if the user agrees, restart the kernel and do it. */
 export async function restoreKernel(pipeline: Pipeline, cell?: string): Promise<void> {
   const { panel, rpc, inputs } = pipeline;
-  const { parameters, useCache: cache } = inputs;
-  const restore = await rpc.call('plan_restore', { ...notebookParams(panel), parameters, cache, cell });
+  const params = await inputs.typed.withNotebook();
+  const restore = await rpc.call('plan_restore', { ...params, cache: inputs.useCache, cell });
   const answer = await showDialog({
     title: `Restore the kernel down to ${restore.title}?`,
-    body: <Forecast restore={restore} panel={panel} parameters={Object.keys(parameters)} />,
+    body: <Forecast restore={restore} panel={panel} parameters={Object.keys(params.parameters)} />,
     buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: 'Restart and Restore' })],
   });
   if (!answer.button.accept) {

@@ -7,13 +7,14 @@ from dataclasses import replace
 from kale_ext.executors.kernel import Kernel
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Part
-from kale_ext.model.restore import Restore, RestoreCell, RestoreTask
+from kale_ext.model.restore import RUN_IS_UNDER_WAY, Restore, RestoreCell, RestoreTask
 from kale_ext.runs.kernel_code import code_that_calls
 from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.preflight import RunPreflight
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.restore.cached_parts import cached_parts, leading_entries
 from kale_ext.runs.restore.effects import repeated_effects
+from kale_ext.store.run_lock import RunLock
 from kale_ext.util.json_codec import encode
 
 _KERNEL_SIDE = "kale_ext.worker.restore.restoration"
@@ -23,6 +24,8 @@ def plan_restore(
     notebook: PlannedNotebook, request: RunRequest, preflight: RunPreflight, cell: str | None
 ) -> Restore:
     """Plan a restore that ends after the cell with this id, or with None after the last."""
+    if RunLock(request.notebook).is_held():  # The kernel would refuse too, but only after its restart.
+        raise UsageError(RUN_IS_UNDER_WAY)
     titles, cache = notebook.cell_titles(), preflight.cache
     cells = _cells_down_to(cell, notebook, titles)
     ids = {each.id for each in cells}

@@ -20,7 +20,13 @@ from IPython.core.getipython import get_ipython
 
 from kale_ext.libraries.magics import has_run_code
 from kale_ext.model.errors import UsageError
-from kale_ext.model.restore import KERNEL_IS_NOT_NEW, RestoreCell, RestoreOutcome, RestoreTask
+from kale_ext.model.restore import (
+    KERNEL_IS_NOT_NEW,
+    RUN_IS_UNDER_WAY,
+    RestoreCell,
+    RestoreOutcome,
+    RestoreTask,
+)
 from kale_ext.store.nested_runs import LOCKS_VARIABLE
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.run_lock import RunLock
@@ -159,7 +165,7 @@ def _hold_run_lock(notebook: Path, undo: ExitStack) -> None:
     """Keep runs of the notebook waiting, as the cells write the files that their steps write."""
 
     def refuse(_: str) -> None:
-        raise UsageError("A run or a restore of this notebook is under way. Restore when it has ended.")
+        raise UsageError(RUN_IS_UNDER_WAY)
 
     ProjectStore(notebook).create()
     lock = RunLock(notebook)

@@ -163,7 +163,7 @@ class Reuse:
         )
         self._part = part
         options = self._task.statement_caches.get(part.id)
-        if options and not (manifest.uses_unknown_libraries and _names_a_stopwatch(part)):
+        if options and not _may_be_timed(part, manifest):
             self._units.site = Site(
                 self._folder,
                 variables,
@@ -194,9 +194,11 @@ class Reuse:
         return run(magic_name, line, _stack_depth + 1)
 
 
-def _names_a_stopwatch(part: Part) -> bool:
+def _may_be_timed(part: Part, manifest: Manifest) -> bool:
     """Whether a library may time the part's statements. A worker sees that by the clock, which it wraps."""
-    return any(re.search(STOPWATCH_NAMES, span.source.replace("tqdm", "")) for span in part.code_spans)
+    sources = (span.source.replace("tqdm", "") for span in part.code_spans)  # A bar's time is only shown.
+    names_one = manifest.uses_unknown_libraries and any(re.search(STOPWATCH_NAMES, each) for each in sources)
+    return names_one or any(re.search(STOPWATCH_NAMES, module) for module in part.clocks.timed_modules)
 
 
 def _is_this_python(python: str) -> bool:

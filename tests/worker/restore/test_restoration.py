@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from kale_ext import UsageError
 from kale_ext.store.run_lock import RunLock
 from kale_ext.store.trust.signing import KEY_VARIABLE
 from support.restoring import new_kernel
@@ -173,9 +174,11 @@ def test_a_restore_stops_at_a_failure_an_interrupt_or_a_run_and_leaves_no_hook(p
 
     with new_kernel(project.folder) as kernel:
         hooks = kernel.value(HOOKS)
-        with RunLock(project.path).hold(print, lambda: False):
-            assert "is under way" in kernel.restore(project.path)["message"]
         restore = project.pipeline.plan_restore()
+        with RunLock(project.path).hold(print, lambda: False):
+            assert "is under way" in kernel.carry_out(restore)["message"]
+            with pytest.raises(UsageError, match="is under way"):
+                project.pipeline.plan_restore()
         outcome = kernel.carry_out(restore, on_text=lambda text: kernel.manager.interrupt_kernel())
         assert (outcome["status"], outcome["cell"]) == ("interrupted", "c1")
         assert kernel.value(HOOKS) == hooks
