@@ -8,6 +8,7 @@ import React from 'react';
 
 import { revealCell } from './notebook/navigation';
 import type { Restore, RestoreCell } from './protocol';
+import { messageOf } from './rpc';
 import type { Pipeline } from './state/pipeline';
 
 /** What the kernel says at the end: `RestoreOutcome` of `model/restore.py`. */
@@ -17,7 +18,7 @@ interface Outcome {
   cell: string;
 }
 
-const RESULT_MS = 10_000;
+const RESULT_MS = 6000;
 
 /** Say what a restore down to a cell would do again and, if the user agrees, restart the kernel and do it. */
 export async function restoreKernel(pipeline: Pipeline, cell?: string): Promise<void> {
@@ -33,30 +34,37 @@ export async function restoreKernel(pipeline: Pipeline, cell?: string): Promise<
     return;
   }
   const id = Notification.emit('Restarting the kernel…', 'in-progress', { autoClose: false });
-  try {
-    const kernel = await restarted(pipeline);
-    await evaluate(kernel, restore.begin);
-    const actions = [{ label: 'Interrupt', callback: () => void kernel.interrupt() }];
-    await runCells(panel, kernel, restore.cells, (running, done) =>
-      Notification.update({
-        id,
-        message: `Restoring the kernel: ${running.title} (${done + 1} of ${restore.cells.length})`,
-        progress: done / restore.cells.length,
-        actions,
-      }),
-    );
-    const outcome = (await evaluate(kernel, '', restore.end)) as Outcome;
-    const isRestored = outcome.status === 'restored';
-    pipeline.feedback.show({ kind: isRestored ? 'note' : 'error', text: outcome.message });
-    if (!pipeline.feedback.isVisible) {
-      Notification.emit(outcome.message, isRestored ? 'success' : 'error', { autoClose: RESULT_MS });
-    }
-    if (outcome.status === 'failed') {
-      await revealCell(panel, outcome.cell);
-    }
-  } finally {
-    Notification.dismiss(id);
+  const {
+    status,
+    message,
+    cell: last,
+  } = await carryOut(pipeline, restore, id).catch((error: unknown): Outcome => ({
+    status: 'interrupted',
+    message: messageOf(error),
+    cell: '',
+  }));
+  const type = status === 'restored' ? 'success' : 'error';
+  // An update, as a toast that is dismissed just after one comes back and stays.
+  Notification.update({ id, message, type, actions: [], autoClose: RESULT_MS });
+  pipeline.feedback.show({ kind: status === 'restored' ? 'note' : 'error', text: message });
+  if (status === 'failed') {
+    await revealCell(panel, last);
   }
+}
+
+/** Restart the kernel and run the cells. The notification with this id shows how far they are. */
+async function carryOut(pipeline: Pipeline, { begin, cells, end }: Restore, id: string): Promise<Outcome> {
+  const kernel = await restarted(pipeline);
+  await evaluate(kernel, begin);
+  const actions = [{ label: 'Interrupt', callback: () => void kernel.interrupt() }];
+  await runCells(pipeline.panel, kernel, cells, (running, done) =>
+    Notification.update({
+      id,
+      message: `Restoring the kernel: ${running.title} (${done + 1} of ${cells.length})`,
+      actions,
+    }),
+  );
+  return (await evaluate(kernel, '', end)) as Outcome;
 }
 
 /** The notebook's kernel, started anew with the hash seed of a run. */
