@@ -55,6 +55,8 @@ class OutputFeeds:
         self._feeds: OrderedDict[str, OutputFeed] = OrderedDict()
         self._secrets: OrderedDict[str, Secrets] = OrderedDict()
         self._lock = threading.Lock()
+        self.is_closed = False
+        """Set when the server stops, after which no thread is left to read outputs in."""
 
     def take(self, revision: str | None, subject: object) -> OutputFeed | None:
         """The feed that has this revision, if it is one of `subject`."""

@@ -154,5 +154,6 @@ class Workspace:
     async def close(self) -> None:
         """End the runs, the sweeps and the analysis process, and drop the calls that wait for a thread."""
         timeout = self.limits.stop_timeout
+        self.output_feeds.is_closed = True
         await asyncio.gather(self.runs.close(timeout), self.sweeps.close(timeout), self.analysis.close())
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -31,7 +31,7 @@ def texts(notebook):
     """Each cell's execution count, and the plain text of each of its outputs."""
 
     def text(out):
-        return "".join(out.get("text") or out.get("ename") or out["data"]["text/plain"])
+        return "".join(out.get("text") or out.get("ename") or out["data"].get("text/plain", ""))
 
     return [(cell["execution_count"], [text(out) for out in cell["outputs"]]) for cell in notebook["cells"]]
 
@@ -102,10 +102,14 @@ def test_cells_get_their_outputs_live_through_edits_and_a_reload(lab):
     lab.cell(4).locator(".cm-content").press("Control+Enter")
     expect(output(lab, 4)).to_have_text("in the kernel")
     lab.page.evaluate("jupyterapp.shell.currentWidget.content.moveCell(6, 5)")
+    lab.cell(1).locator(".jp-InputPrompt").click()
+    lab.command("notebook:delete-cell")
     (lab.root / "live/two").touch()
+    expect(output(lab, 2)).to_have_text("third")
+    lab.command("notebook:undo-cell-action")
     expect(output(lab, 3)).to_have_text("third")
     expect(output(lab, 3)).to_have_attribute(STALE, re.compile("code changed"))
-    expect(lab.cell(1).locator(f"[{STALE}]")).to_have_count(0)
+    expect(lab.cell(2).locator(f"[{STALE}]")).to_have_count(0)
     expect(output(lab, 2)).to_contain_text("begun")
     lab.screenshot("outputs-live")
 

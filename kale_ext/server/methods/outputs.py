@@ -99,6 +99,8 @@ async def _next_changes(
     was_there = folder.exists()
     while True:
         await asyncio.sleep(feed.pause())
+        if workspace.output_feeds.is_closed:
+            raise UsageError("The server is stopping.")
         record = own.record if own else await workspace.in_thread(history.read_run, notebook, params.run_id)
         changes = await workspace.in_thread(feed.changes, record)
         if was_there and not folder.exists():  # The run has moved. The next call gets all from its new place.

@@ -16,7 +16,7 @@ import type { Services } from './services';
 /** A hidden notebook does not wait for changes, as a browser keeps only six connections to a server. */
 const HIDDEN_POLL_MS = 1000;
 const WAIT_SECONDS = 10;
-/** How many error replies are retried while a run is followed. A lost connection always is. */
+/** How many error replies are retried once outputs have begun to come. A lost connection always is. */
 const MAX_ERRORS = 2;
 
 /** Where a cell's outputs come from. */
@@ -55,21 +55,22 @@ export class CellOutputs {
   ) {
     const { panel } = services;
     this.wasEnabled = preferences.values.cellOutputs;
-    NotebookActions.executionScheduled.connect(this.onExecution, this);
-    preferences.changed.connect(this.onPreferences, this);
+    NotebookActions.executionScheduled.connect(this.onExecution);
+    preferences.changed.connect(this.onPreferences);
     panel.disposed.connect(() => {
       this.following?.request.abort();
-      NotebookActions.executionScheduled.disconnect(this.onExecution, this);
-      preferences.changed.disconnect(this.onPreferences, this);
+      NotebookActions.executionScheduled.disconnect(this.onExecution);
+      preferences.changed.disconnect(this.onPreferences);
     });
     if (unfinishedRuns().size) {
       panel.context.ready.then(() => runs.refresh()).catch(() => undefined);
     }
   }
 
-  /** Whether a run's outputs are under the cells or on their way, and the kernel has replaced none since. */
+  /** Whether a run's outputs are under the cells or on their way, and have not been replaced or cleared. */
   isShowing(runId: string): boolean {
-    return (this.following?.runId ?? this.completeRun) === runId;
+    const isCleared = () => ![...this.codeCells().values()].some(cell => cell.model.executionCount);
+    return this.following ? this.following.runId === runId : this.completeRun === runId && !isCleared();
   }
 
   /** Show the outputs of a run that the user has just started, unless the setting is off. */
@@ -135,14 +136,14 @@ export class CellOutputs {
       return revision ? (panel.isVisible ? 0 : HIDDEN_POLL_MS) : null;
     };
     await poll(request.signal, load, error => {
-      if (error && !(error instanceof ConnectionLost) && (!this.runs.running || ++errors > MAX_ERRORS)) {
+      if (error && !(error instanceof ConnectionLost) && (!following.cells || ++errors > MAX_ERRORS)) {
         feedback.showError(error);
         this.stop();
       }
     });
     if (!request.signal.aborted) {
       this.stop();
-      this.completeRun = following.executed.size ? null : runId;
+      this.completeRun = following.executed.size || following.missed.size ? null : runId;
       this.services.notifyChanged();
     }
   }
@@ -202,18 +203,18 @@ export class CellOutputs {
     }
   }
 
-  private onExecution(_: unknown, { cell }: { cell: Cell }): void {
+  private readonly onExecution = (_: unknown, { cell }: { cell: Cell }): void => {
     if (cell.parent === this.services.panel.content) {
       this.leaveToKernel(cell.model.id);
     }
-  }
+  };
 
-  private onPreferences(): void {
+  private readonly onPreferences = (): void => {
     if (this.wasEnabled && !this.preferences.values.cellOutputs) {
       this.stop();
     }
     this.wasEnabled = this.preferences.values.cellOutputs;
-  }
+  };
 }
 
 /** Whether the kernel is executing a cell, or has it in its queue. JupyterLab 4.2 tells only by the prompt. */
