@@ -80,8 +80,15 @@ def test_parameters_options_and_double_clicks(lab):
     assert params_of(calls, "cancel_run") == []
 
     assert "hunter2" not in lab.page.evaluate("JSON.stringify(sessionStorage)")
+    cut(lab, "list_runs")
     lab.open(path)
+    lab.tab("Runs")
+    expect(lab.sidebar).to_contain_text("The runs could not be loaded")
+    lab.screenshot("runs-not-loaded")
+    lab.tab("Pipeline")
+    lab.page.unroute(RPC)
     expect(loss).to_have_text("50")
+    expect(lab.sidebar.get_by_role("alert")).to_have_count(0)
     expect(summary).to_contain_text("With k = 5, api_token = [secret]")
     expect(k).to_have_value("5")
     expect(token).to_have_value("")

@@ -110,8 +110,7 @@ export class Pipeline {
           this.analysisClient.schedule();
         }
       }, INCLUDES_POLL_MS);
-      // An error is ignored here: the analysis or the next run meets the same one, and reports it.
-      this.runs.refresh().catch(() => undefined);
+      this.runs.reload();
       if (!this.sweeps.list.value) {
         void this.sweeps.list.refresh(); // A sweep under way is then followed, and its end is told of.
       }

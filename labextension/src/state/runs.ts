@@ -5,6 +5,7 @@
 
 import type { NotebookPanel } from '@jupyterlab/notebook';
 
+import { poll } from '../poll';
 import type { Methods, RunRecord, RunState } from '../protocol';
 import { ConnectionLost, type Rpc } from '../rpc';
 
@@ -18,6 +19,8 @@ export class Runs {
   history: RunRecord[] = [];
   /** Whether the last request for the running run's state failed. */
   disconnected = false;
+  /** Whether the history has been loaded. Until then, an empty one means nothing. */
+  isLoaded = false;
 
   /** Set while a trial's run is shown, which is not in the history. Each `showTrialRun` makes a new one. */
   trialWatch: AbortController | null = null;
@@ -26,6 +29,9 @@ export class Runs {
   private shownId: string | null = null;
   private following = new AbortController();
   private lastLoad = 0;
+  private reloading = new AbortController();
+  private loadFailure: string | null = null;
+  private trialFailure: string | null = null;
 
   constructor(
     private readonly panel: NotebookPanel,
@@ -36,7 +42,7 @@ export class Runs {
     // After a rename the runs are the same. After Save As, the panel may have the copy, which has none.
     panel.context.pathChanged.connect(() => {
       if (!panel.isDisposed && this.history.length) {
-        this.load().catch(onError);
+        this.reload();
       }
     });
   }
@@ -49,6 +55,11 @@ export class Runs {
   /** The notebook's path. The server finds the runs there, also after a rename. */
   get path(): string {
     return this.panel.context.localPath;
+  }
+
+  /** Why the history or the shown trial could not be loaded. The request is tried again meanwhile. */
+  get failure(): string | null {
+    return this.loadFailure ?? this.trialFailure;
   }
 
   get running(): boolean {
@@ -68,28 +79,28 @@ export class Runs {
     this.closeTrialRun();
     this.trialWatch = new AbortController();
     const { signal } = this.trialWatch;
-    const follow = async () => {
-      while (!signal.aborted) {
-        this.trialRun = state.run;
-        this.onChange();
-        if (state.run.status !== 'running') {
-          return;
-        }
-        const params = { path: this.path, run_id, revision: state.revision };
-        state = await this.rpc.call('watch_run', params, signal);
-      }
+    this.trialRun = state.run;
+    this.onChange();
+    const watch = async () => {
+      const revision = this.trialFailure ? null : state.revision;
+      state = await this.rpc.call('watch_run', { path: this.path, run_id, revision }, signal);
+      this.trialRun = state.run;
+      this.onChange();
+      return state.run.status === 'running' ? 0 : null;
     };
-    follow().catch((error: unknown) => {
-      if (!signal.aborted) {
-        this.onError(error);
-      }
-    });
+    if (state.run.status === 'running') {
+      void poll(signal, watch, error => {
+        this.trialFailure = error?.message ?? null;
+        this.onChange();
+      });
+    }
   }
 
   closeTrialRun(): void {
     this.trialWatch?.abort();
     this.trialWatch = null;
     this.trialRun = null;
+    this.trialFailure = null;
   }
 
   async start(params: Methods['start_run']['params']): Promise<void> {
@@ -105,6 +116,22 @@ export class Runs {
     if (!this.running) {
       await this.load();
     }
+  }
+
+  /** Load the history in the background, trying again until that works. */
+  reload(): void {
+    this.reloading.abort();
+    this.reloading = new AbortController();
+    const load = async () => {
+      if (!this.panel.isDisposed) {
+        await this.load();
+      }
+      return null;
+    };
+    void poll(this.reloading.signal, load, error => {
+      this.loadFailure = error?.message ?? null;
+      this.onChange();
+    });
   }
 
   /** Name, pin or unpin a run. */
@@ -139,6 +166,8 @@ export class Runs {
     if (following !== this.following || running !== this.running) {
       return this.load();
     }
+    this.isLoaded = true;
+    this.loadFailure = null;
     this.setHistory(runs);
   }
 
@@ -167,7 +196,7 @@ export class Runs {
         this.disconnected = false;
         this.onChange();
         if (state.run.status !== 'running' && this.history.some(run => run.status === 'running')) {
-          this.load().catch(() => undefined); // It was queued behind that one.
+          this.reload(); // It was queued behind that one.
         }
       } catch (error) {
         if (signal.aborted) {

@@ -5,7 +5,7 @@ import React from 'react';
 import type { Preview, Verdict } from '../protocol';
 import type { Message } from '../state/feedback';
 import type { Pipeline } from '../state/pipeline';
-import { Banner, CellLink, CommandButton } from '../ui/components';
+import { Banner, CellLink, CommandButton, LoadFailure } from '../ui/components';
 import { formatDuration } from '../ui/format';
 import { PackageContents, Submitted } from './kubeflow/package';
 import type { PageProps } from './page-props';
@@ -16,11 +16,13 @@ export function Messages(props: PageProps) {
   const { message } = pipeline.feedback;
   return (
     <>
-      {(analysisClient.failure || runs.disconnected) && (
+      {analysisClient.failure || runs.disconnected ? (
         <Banner tone="error">
           <strong>Connection lost.</strong> What you see may be out of date. Kale keeps trying, and a run goes
           on.
         </Banner>
+      ) : (
+        <LoadFailure failure={runs.failure} isShown />
       )}
       {pipeline.feedback.pending.has('verify') && (
         <Banner tone="note">

@@ -1,12 +1,12 @@
 /** The Runs tab: the notebook's runs, and two of them side by side. */
 
-import React, { useEffect, useState } from 'react';
+import React, { useCallback, useEffect, useState } from 'react';
 
-import type { Comparison, ComparisonRow, RunRecord } from '../../protocol';
-import { messageOf } from '../../rpc';
+import type { ComparisonRow, RunRecord } from '../../protocol';
 import type { Pipeline } from '../../state/pipeline';
 import { Placeholder, Section } from '../../ui/components';
 import { formatDuration, formatNumber, formatStartTime, formatValue } from '../../ui/format';
+import { useLoaded } from '../../ui/polling';
 import type { PageProps } from '../page-props';
 import { MetricChange } from './metrics';
 import { RunRow } from './run-row';
@@ -22,7 +22,10 @@ export function RunsTab({ pipeline, onShow }: PageProps & { onShow: () => void }
   const { runs } = pipeline;
   const [chosenIds, setChosenIds] = useState<string[] | null>(null);
   // Runs may have come from the command line meanwhile.
-  useEffect(() => void runs.refresh().catch(() => undefined), [runs]);
+  useEffect(() => runs.reload(), [runs]);
+  if (!runs.history.length && (runs.failure || !runs.isLoaded)) {
+    return <Placeholder title={runs.failure ? 'The runs could not be loaded' : 'Reading the runs…'} />;
+  }
   if (!runs.history.length) {
     return (
       <Placeholder title="No runs yet">
@@ -47,7 +50,7 @@ export function RunsTab({ pipeline, onShow }: PageProps & { onShow: () => void }
         )}
       </Section>
       <Section title="Runs" count={runs.history.length}>
-        <ol className="kale-Runs">
+        <ol className="kale-Runs" data-outdated={!!runs.failure}>
           {runs.history.map(run => (
             <li key={run.id} data-run={run.id}>
               <input
@@ -72,21 +75,14 @@ export function RunsTab({ pipeline, onShow }: PageProps & { onShow: () => void }
 }
 
 function SideBySide({ pipeline, older, newer }: { pipeline: Pipeline; older: RunRecord; newer: RunRecord }) {
-  const [comparison, setComparison] = useState<Comparison | string | null>(null);
-  useEffect(() => {
-    const request = new AbortController();
-    void pipeline.rpc
-      .call('compare_runs', { path: pipeline.runs.path, run_ids: [older.id, newer.id] }, request.signal)
-      .catch(messageOf)
-      .then(result => {
-        if (!request.signal.aborted) {
-          setComparison(result);
-        }
-      });
-    return () => request.abort();
-  }, [pipeline, older.id, newer.id, newer.status]);
-  if (typeof comparison !== 'object' || !comparison) {
-    return <p className="kale-Hint">{comparison ?? 'Comparing…'}</p>;
+  const load = useCallback(
+    (signal: AbortSignal) =>
+      pipeline.rpc.call('compare_runs', { path: pipeline.runs.path, run_ids: [older.id, newer.id] }, signal),
+    [pipeline, older.id, newer.id],
+  );
+  const { value: comparison, failure } = useLoaded(load, null, newer.status);
+  if (failure || !comparison) {
+    return <p className="kale-Hint">{failure ?? 'Comparing…'}</p>;
   }
   const times = new Map(
     comparison.rows.filter(row => row.kind === 'seconds').map(row => [row.name, row.values]),
