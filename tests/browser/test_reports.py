@@ -90,5 +90,5 @@ def check_diagnosis(lab):
     lab.screenshot("unexplained")
 
     lab.tab("Runs")
-    lab.sidebar.locator("li[data-run] button").last.click()
+    lab.sidebar.locator("li[data-run] .kale-Step-head").last.click()
     expect(lab.cell(2).locator("[data-kale-time]:not([data-kale-time$=cached])")).to_have_count(1)

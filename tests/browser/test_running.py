@@ -73,7 +73,7 @@ def test_parameters_cache_metrics_history_and_the_kernel(lab):
     expect(table.get_by_role("row", name="factor").get_by_role("cell")).to_have_text(["2", "3"])
     expect(table.get_by_role("row", name="total").get_by_role("cell").first).to_have_text("20")
     lab.screenshot("history")
-    lab.sidebar.locator("li[data-run] button").last.click()
+    lab.sidebar.locator("li[data-run] .kale-Step-head").last.click()
     expect(lab.metric("total").locator(".kale-Number")).to_have_text("20")
     lab.button("Show the latest").click()
 
