@@ -57,7 +57,7 @@ async function carryOut(pipeline: Pipeline, { begin, cells, end }: Restore, id: 
   const kernel = await restarted(pipeline);
   await evaluate(kernel, begin);
   const actions = [{ label: 'Interrupt', callback: () => void kernel.interrupt() }];
-  await runCells(pipeline.panel, kernel, cells, (running, done) =>
+  await runCells(pipeline, kernel, cells, (running, done) =>
     Notification.update({
       id,
       message: `Restoring the kernel: ${running.title} (${done + 1} of ${cells.length})`,
@@ -101,7 +101,7 @@ async function evaluate(
 
 /** Queue all the cells at once, as Run All does, so that no other cell can come between them. */
 async function runCells(
-  panel: NotebookPanel,
+  { panel, cellOutputs }: Pipeline,
   kernel: Kernel.IKernelConnection,
   cells: RestoreCell[],
   onProgress: (running: RestoreCell, done: number) => void,
@@ -109,11 +109,11 @@ async function runCells(
   const replies = cells.map(({ id, source, may_raise }) => {
     const shown = panel.content.widgets.find(({ model }) => model.id === id);
     // The editor lacks the cells of an included notebook, and one that has been edited since the plan.
-    const reply =
-      shown instanceof CodeCell && shown.model.sharedModel.getSource() === source
-        ? CodeCell.execute(shown, panel.sessionContext)
-        : kernel.requestExecute({ code: source, stop_on_error: !may_raise }).done;
-    return reply.catch(() => null);
+    if (!(shown instanceof CodeCell) || shown.model.sharedModel.getSource() !== source) {
+      return kernel.requestExecute({ code: source, stop_on_error: !may_raise }).done.catch(() => null);
+    }
+    cellOutputs.leaveToKernel(id);
+    return CodeCell.execute(shown, panel.sessionContext).catch(() => null);
   });
   for (const [index, cell] of cells.entries()) {
     onProgress(cell, index);

@@ -63,6 +63,7 @@ def test_the_kernel_is_restored_to_a_cell_and_stops_where_it_cannot_go_on(lab):
     expect(run_last_cell(lab)).to_contain_text("in the kernel: 15 unsaved False False")
     assert [cell["execution_count"] for cell in lab.notebook()["cells"][:5]] == [1, 2, 3, 4, 5]
     assert (folder / "log.txt").read_text() == "xx"
+    expect(lab.cell(3)).not_to_contain_text("Stale outputs")
     lab.screenshot("restored")
 
     (folder / "hold").touch()

@@ -190,7 +190,8 @@ export class CellOutputs {
     return new Map(cells.map(cell => [cell.model.id, cell as CodeCell]));
   }
 
-  private leaveToKernel(id: string): void {
+  /** Note that the kernel is to execute a cell, whose outputs are then no longer a run's. */
+  leaveToKernel(id: string): void {
     const { following } = this;
     if (following) {
       const matched = [...(following.cells?.values() ?? [])].find(cell => cell.id === id);
