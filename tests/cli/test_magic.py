@@ -12,6 +12,7 @@ NOTEBOOK = """
     %kale restore
     --- imports
     import time
+    import pandas as pd
     --- functions
     def slow(value):
         time.sleep(0.15)
@@ -23,7 +24,7 @@ NOTEBOOK = """
     --- step:work
     with open("log.txt", "a") as log:
         log.write("x")
-    result = slow(k)
+    result = int(slow(pd.Series([k]))[0])
     order = in_some_order("abcdefgh")
     k + 1
     --- step:later

@@ -17,6 +17,7 @@ from types import CodeType
 
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.restore import RestoreTask
+from kale_ext.worker.library_state.usage import is_unknown
 from kale_ext.worker.statement_cache.inputs import Inputs
 from kale_ext.worker.statement_cache.lookup import Site
 from kale_ext.worker.statement_cache.units import Unit
@@ -41,7 +42,7 @@ class HashOrder:
         """Whether a unit with these inputs may be reused."""
         if self._has_same_seed:
             return True
-        calls_unknown = any(map(site.surroundings.is_unknown, inputs.packages))
+        calls_unknown = any(is_unknown(package, site.process.imports) for package in inputs.packages)
         return self._allows(calls_unknown, [_compiled(ast.unparse(unit.node)), *inputs.code])
 
     def allows_part(self, manifest: Manifest, as_python: Callable[[str], str]) -> bool:
