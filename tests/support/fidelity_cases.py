@@ -9,6 +9,7 @@ In tests/, `python -m support.fidelity_cases` records the answers that are missi
 every one again.
 """
 
+import os
 import re
 import sys
 import tempfile
@@ -59,7 +60,7 @@ CASES = [case for path in FILES for case in read_cases(path)]
 
 
 def sample(every, with_libraries=False):
-    """One in `every` of the cases that need no large library, or with KALE_EXT_TEST_ALL_CASES set, all cases."""
+    """One in `every` of the cases that need no large library. With KALE_EXT_TEST_ALL_CASES set, all."""
     if os.environ.get("KALE_EXT_TEST_ALL_CASES"):
         return CASES
     light = [case for case in CASES if not case.needs][::every]
