@@ -121,7 +121,7 @@ def _show_failure(out: Terminal, pipeline: Pipeline, title: str, failure: Failur
 
 
 def define_runs(parser: ArgumentParser) -> None:
-    from kale_ext.cli.history_flags import add_change_flags
+    from kale_ext.cli.commands.history_flags import add_change_flags
 
     add_notebook_argument(parser)
     set_handler(parser, _runs)
@@ -138,7 +138,7 @@ def define_runs(parser: ArgumentParser) -> None:
 
 
 def _runs(arguments: Namespace, console: Console) -> Outcome:
-    from kale_ext.cli.history_flags import change_history, show_runs_left_behind
+    from kale_ext.cli.commands.history_flags import change_history, show_runs_left_behind
     from kale_ext.runs import history
 
     notebook = existing_path(arguments)

@@ -68,7 +68,7 @@ class CacheKeys:
             "process": digest(sorted(i for i in environment.items() if _PROCESS_VARIABLES.fullmatch(i[0]))),
             "folder": digest(str(folder)),
         }
-        self._settings = [r for r in plan.replayables if r.always_replay and not imports_of(r)]
+        self._settings = _settings_of(request)
         code_spans = [
             *(span for part in plan.parts for span in part.code_spans),
             *(r.span for r in plan.replayables),
@@ -84,7 +84,7 @@ class CacheKeys:
         source = None
         if self._shared_source is not None:
             source = (self._shared_source, [span.source for span in part.code_spans])
-        settings = [r.code for r in self._settings if r.position < part.position]
+        settings = [each for position, each in self._settings if position < part.position]
         numbered = [name for name in part.saves if _IPYTHONS_NAME.fullmatch(name)]
         devices = sorted(item for item in self._plan.options_of(part).limits.items() if "gpu" in item[0])
         return {
@@ -114,6 +114,20 @@ class CacheKeys:
         """The current value of an environment variable, as a keyed digest, since it may be a secret."""
         state = variable_state(name, self._environment)
         return digest(state and self._key, state)
+
+
+def _settings_of(request: RunRequest) -> list[tuple[int, str]]:
+    """The position and a digest of each statement that sets something up, other than an import.
+
+    The digest covers all that the statement reads, as `lib.configure(k)` sets something else for another `k`.
+    """
+    replayables = request.plan.replayables
+    segments = NamespaceState.of(replayables, request.stored_parameters).segments
+    digests: dict[str, str] = {}
+    for replayable in replayables:
+        segment = segments[replayable.id]
+        digests[replayable.id] = digest(segment.digest, [digests.get(needed) for needed in segment.needs])
+    return [(r.position, digests[r.id]) for r in replayables if r.always_replay and not imports_of(r)]
 
 
 @cache

@@ -172,6 +172,28 @@ def test_a_later_step_sees_the_state_also_after_an_edit(project, install, kind, 
     assert project.printed == f"again {expected}"
 
 
+@pytest.mark.parametrize(
+    ("given", "setting", "shown"),
+    [
+        ("--- pipeline-parameters\nk = 10", "lib.set_level(k)", "lib.describe()"),
+        ("--- functions\nk = 10\nlevels = [k]", "lib.set_level(levels)", "lib.describe()[0]"),
+        ("--- functions\ndef get():\n    return 10", "lib.set_level(get)", "lib.describe()()"),
+        ("--- functions\nk = 10\ndef get():\n    return k", "lib.set_level(get)", "lib.describe()()"),
+    ],
+    ids=["parameter", "constant", "function", "global-of-a-function"],
+)
+def test_a_step_reruns_when_what_a_shared_setting_reads_changes(project, install, given, setting, shown):
+    install(SETTING)
+    project.write(f"{given}\n" + steps(f"print({shown})", imports=f"import lib\n{setting}")).run()
+    assert (project.run(), project.printed) == ({}, "10")
+    project.edit(" 10", " 20")
+    project.run()
+    assert project.printed == "20"
+    if "parameters" in given:
+        project.run({"k": 30})
+        assert project.printed == "30"
+
+
 def test_set_up_leaves_steps_apart_and_cached(project, install):
     install(SETTING)
     step = "print(lib.describe(), posix.getpid())"  # Unlike `os.getpid`, it leaves the step cached.
