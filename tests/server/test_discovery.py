@@ -61,6 +61,7 @@ async def test_results_fit_the_published_schemas(rpc):
     more |= {"watch_cell_outputs": of_run, "watch_step_outputs": more["get_step_log"]}
     more["match_run_cells"] = of_run
     more["get_lineage"] = {"name": "factor"}
+    more["get_value_preview"] = {"name": "numbers", "source": "load"}
     more["set_parameters"] = {"parameters": {"factor": 3}}
     more["check_values"] = {"values": {"factor": {"text": "3"}}}
     more["tag_cell"] = {"cell": "c2", "kind": "skip"}
