@@ -76,17 +76,28 @@ class OutputReader:
                 # The attempt may yet be tried again.
                 shown.outputs += _without_last_error(attempt, cell) if is_running else attempt.by_cell[cell]
                 shown.is_trusted &= attempt.is_trusted and finisher.is_trusted
-        failure = None if is_running else _first_failure(steps, shown_under)
+        failures = {} if is_running else self._failures_by_cell(record)
         for cell, count in _counts(snapshot, shown_under).items():
-            if count >= first_waiting and not (failure and failure.cell == cell):
+            if count >= first_waiting and cell not in failures:
                 continue
             cells[shown_under[cell]].execution_count = count
-            if failure and failure.cell == cell:
-                _add_error(cells[shown_under[cell]].outputs, failure)
+            if cell in failures:
+                _add_error(cells[shown_under[cell]].outputs, failures[cell])
                 break
         for shown in cells.values():
             shown.outputs = finisher.finish(shown.outputs)
         return cells
+
+    def _failures_by_cell(self, record: RunRecord) -> dict[str | None, Failure]:
+        """Each failure, by the cell that was running. Its own `cell` may be that of a called function."""
+        failures = {}
+        for step in (*record.setup, *record.steps):
+            if step.error:
+                attempts = self._attempts_of([step]) if step.status == "failed" else []
+                read = (self._outputs_in(attempt, record) for attempt in attempts)
+                running = next((each.last_cell for each in read if not each.has_succeeded), None)
+                failures[running or step.error.cell] = step.error
+        return failures
 
     def _in_order(self, record: RunRecord) -> tuple[list[AttemptOutputs], float]:
         """The attempts that Run All has come to, and the count of the first cell that it has not."""
@@ -172,12 +183,6 @@ def _counts(snapshot: PlanSnapshot, cells: Iterable[str]) -> dict[str, int]:
         elif cell in snapshot.cells and last + 1 not in taken:  # A shared cell of comments is in no span.
             ordered[cell] = last = last + 1
     return ordered
-
-
-def _first_failure(steps: Iterable[StepRecord], cells: Iterable[str]) -> Failure | None:
-    """The failure in the first of these cells that has one."""
-    failures = {step.error.cell: step.error for step in steps if step.error}
-    return next((failures[cell] for cell in cells if cell in failures), None)
 
 
 def _add_error(outputs: list[Output], failure: Failure) -> None:
