@@ -4,7 +4,8 @@ EXAMPLE := model_comparison.ipynb
 # Without a working uv, pip puts one in a folder of its own.
 OWN_UV := $(if $(shell uv --version 2>/dev/null),,.uv/bin/uv)
 UV := $(or $(OWN_UV),uv)
-RUN := $(UV) run --frozen --all-extras
+# Targets depend on `install`, as each sync takes seconds to check the bytecode of every package.
+RUN := $(UV) run --no-sync
 ALLOW_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
 .PHONY: lab test test-quick bench lint lint-python lint-sidebar format protocol dist install
@@ -43,7 +44,7 @@ format: install labextension/node_modules  ## Format the Python and TypeScript s
 	npm --prefix labextension run format
 
 protocol: | $(OWN_UV)  ## Write the sidebar's types again after a change to the RPC methods.
-	$(RUN) python labextension/write_protocol.py
+	$(UV) run --frozen --all-extras python labextension/write_protocol.py
 
 dist: | $(OWN_UV)  ## Build the sdist and the wheel in dist/.
 	$(UV) build
