@@ -51,9 +51,12 @@ class AnalysisProcess:
         """Start the process, so that the first call need not wait for its imports."""
         self._thread.submit(self._live_process)
 
-    async def call(self, function: Callable[[Any, Any], Any], root: ServerRoot, params: object) -> str:
+    async def call(
+        self, function: Callable[[Any, Any], Any], root: ServerRoot, params: object, may_execute: bool = False
+    ) -> str:
         """Call a method's function with a workspace for `root`, and return the result as JSON text."""
-        return await asyncio.wrap_future(self._thread.submit(self._exchange, (function, root, params)))
+        call = (function, root, params, may_execute)
+        return await asyncio.wrap_future(self._thread.submit(self._exchange, call))
 
     async def close(self) -> None:
         """Kill the process, also in the middle of a call, and refuse all later calls."""

@@ -54,9 +54,10 @@ def _collect_log_records() -> SimpleQueue[logging.LogRecord]:
     return records
 
 
-def _outcome(function: Any, root: ServerRoot, params: object) -> str | Exception:
+def _outcome(function: Any, root: ServerRoot, params: object, may_execute: bool) -> str | Exception:
     try:
-        return json_text(function(_workspace(root.folder, root.allow_hidden), params))
+        workspace = _workspace(root.folder, root.allow_hidden)
+        return json_text(function(workspace.with_execute_permission() if may_execute else workspace, params))
     except (KaleError, OSError) as error:
         return error
     except Exception:

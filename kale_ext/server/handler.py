@@ -88,8 +88,8 @@ class RpcHandler(APIHandler):
         return bool(await ensure_async(allowed))
 
     async def _perform(self, method: Method, params: Params) -> str:
-        """Call a method. The authorizer is asked about `execute` only if the method turns out to need it."""
-        if method.action != "execute":
+        """Call a method. The authorizer is asked about `execute` only if the method has a use for it."""
+        if method.action != "execute" and not (method.tells_more_with_execute and await self._may("execute")):
             try:
                 return await method.call(self._workspace, params)
             except NeedsExecuteError:

@@ -19,9 +19,17 @@ class Method:
     """A function of a workspace and parameters. Its annotations and docstring describe it to callers."""
 
     def __init__(
-        self, action: Action, function: Callable[[Workspace, Any], Any], *, in_analysis_process: bool = False
+        self,
+        action: Action,
+        function: Callable[[Workspace, Any], Any],
+        *,
+        in_analysis_process: bool = False,
+        tells_more_with_execute: bool = False,
     ) -> None:
-        """In the analysis process, the function's workspace has the root, but no runs or sweeps."""
+        """In the analysis process, the function's workspace has the root, but no runs or sweeps.
+
+        With `tells_more_with_execute`, the authorizer is always asked for `Workspace.may_execute`.
+        """
         hints = get_type_hints(function)
         self.action = action
         self.summary = inspect.getdoc(function)
@@ -29,11 +37,14 @@ class Method:
         self.result: TypeAdapter[Any] = TypeAdapter(hints["return"])
         self._function = function
         self.in_analysis_process = in_analysis_process
+        self.tells_more_with_execute = tells_more_with_execute
 
     async def call(self, workspace: Workspace, params: Params) -> str:
         """Run the function where it belongs, and return its result as JSON text."""
         if self.in_analysis_process:
-            return await workspace.analysis.call(self._function, workspace.root, params)
+            return await workspace.analysis.call(
+                self._function, workspace.root, params, workspace.may_execute
+            )
         if inspect.iscoroutinefunction(self._function):
             return json_text(await self._function(workspace, params))
         return await workspace.in_thread(lambda: json_text(self._function(workspace, params)))

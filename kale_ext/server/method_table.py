@@ -31,7 +31,9 @@ def discover(workspace: Workspace, params: Params) -> dict[str, Any]:
 
 METHODS: dict[str, Method] = {
     "detect_dependencies": Method("read", notebook.detect_dependencies, in_analysis_process=True),
-    "inspect_notebook": Method("read", notebook.inspect_notebook, in_analysis_process=True),
+    "inspect_notebook": Method(
+        "read", notebook.inspect_notebook, in_analysis_process=True, tells_more_with_execute=True
+    ),
     "tag_cell": Method("read", editing.tag_cell, in_analysis_process=True),
     "fix_problem": Method("read", editing.fix_problem, in_analysis_process=True),
     "check_values": Method("read", forms.check_values, in_analysis_process=True),
@@ -70,7 +72,8 @@ METHODS: dict[str, Method] = {
     "collect_evidence": Method("write", diagnosis.collect_evidence),
     "gc": Method("write", runs.free_space),
     "check_sweep": Method("read", sweeps.check_sweep),
-    "check_resume": Method("read", sweeps.check_resume),
+    # Its answer tells whether a value is the secret that the sweep had.
+    "check_resume": Method("execute", sweeps.check_resume),
     "sweep": Method("execute", sweeps.sweep),
     "start_sweep": Method("execute", sweeps.start_sweep),
     "watch_sweep": Method("read", sweeps.watch_sweep),

@@ -15,7 +15,15 @@ WRITING = {"collect_evidence", "compile", "compile_notebook", "split", "gc", "la
 WRITING |= {"check_settings"}
 EXECUTING = {"start_run", "cancel_run", "verify", "preview_run", "submit", "upload_pipeline", "run_pipeline"}
 EXECUTING |= {"create_experiment", "cancel_cluster_run", "change_schedule"}
-EXECUTING |= {"sweep", "start_sweep", "cancel_sweep", "watch_cell_outputs", "plan_restore", "set_hash_seed"}
+EXECUTING |= {
+    "sweep",
+    "start_sweep",
+    "cancel_sweep",
+    "check_resume",
+    "watch_cell_outputs",
+    "plan_restore",
+    "set_hash_seed",
+}
 EXECUTING |= {"submit_katib", "create_katib_experiment", "stop_katib_experiment", "delete_katib_experiment"}
 
 

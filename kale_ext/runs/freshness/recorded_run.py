@@ -7,9 +7,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
+from kale_ext.masking.names import is_masked
 from kale_ext.model.history import PlanSnapshot
 from kale_ext.model.manifest import Manifest
-from kale_ext.model.plan import Part, ReplayableStatement
+from kale_ext.model.plan import Part, ReplayableStatement, stored_parameters
 from kale_ext.model.run import RunRecord, StepRecord
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.project import ProjectStore
@@ -34,6 +35,12 @@ class RecordedRun:
     def snapshot(self) -> PlanSnapshot:
         """The run's plan. It has no parts if the file is not there yet, is damaged or has been removed."""
         return _read(_snapshot_in, self.store.snapshot_file(self.record.id)) or PlanSnapshot()
+
+    @property
+    def has_secret_parameter(self) -> bool:
+        """Whether any parameter of the run is a secret, also one that release 0.1 stored in clear."""
+        stored = stored_parameters(self.snapshot.replayables, self.snapshot.parameters or {}, lambda text: "")
+        return any(map(is_masked, stored.values()))
 
     @cached_property
     def steps(self) -> dict[str, StepRecord]:

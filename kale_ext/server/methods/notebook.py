@@ -34,6 +34,7 @@ from kale_ext.store.project import ProjectStore
 from kale_ext.util.json_codec import READ_ERRORS
 
 _ANALYZER = IncrementalAnalyzer()
+_NOT_PERMITTED = "the run has a secret parameter, and comparing that needs permission to execute"
 
 
 class SplitParams(NotebookParams):
@@ -131,6 +132,8 @@ def _compare(
     try:
         store = ProjectStore(workspace.locate_with_runs(params.path or UNSAVED_NOTEBOOK, params.run_id))
         run = RecordedRun(store, store.run(params.run_id))
+        if run.has_secret_parameter and not workspace.may_execute:  # The answer would confirm a guess of it.
+            return outline.summary, unknown_staleness(params.run_id, document, outline, _NOT_PERMITTED)
         return outline.summary, staleness_of(run, document, outline, params.parameters)
     except (KaleError, *READ_ERRORS):  # The analysis is of use without the run.
         return outline.summary, unknown_staleness(params.run_id, document, outline, "the run cannot be read")
