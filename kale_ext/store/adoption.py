@@ -82,8 +82,9 @@ def _share_blobs(run_folder: Path, old: Path, new: Path) -> None:
 
 def _move(old: Path, new: Path, reassign: Callable[[Path], None]) -> None:
     """Move a folder. If this is interrupted, the folder is whole in at least one of the two places."""
-    if os.path.lexists(new):
-        reassign(new)  # One store is a copy of the other.
+    if os.path.lexists(new):  # One store is a copy of the other, and either may have lost or gained files.
+        shutil.copytree(old, new, symlinks=True, copy_function=_take_if_newer, dirs_exist_ok=True)
+        reassign(new)
     else:
         draft = new.with_name(temporary_name())
         try:
@@ -93,6 +94,13 @@ def _move(old: Path, new: Path, reassign: Callable[[Path], None]) -> None:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     shutil.rmtree(old, ignore_errors=True)
+
+
+def _take_if_newer(old: str, new: str) -> None:
+    if not os.path.lexists(new) or os.lstat(old).st_mtime_ns > os.lstat(new).st_mtime_ns:
+        draft = Path(new).with_name(temporary_name())
+        _link_or_copy(old, draft)
+        draft.replace(new)
 
 
 def _link_or_copy(old: Path | str, new: Path | str) -> None:

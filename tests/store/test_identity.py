@@ -12,7 +12,7 @@ import pytest
 from kale_ext import UsageError
 from kale_ext.model.run import RunRecord
 from kale_ext.runs.history import list_runs, read_run
-from kale_ext.runs.history_edits import adopt_runs, delete_run, runs_left_behind
+from kale_ext.runs.history_edits import adopt_runs, delete_run, label_run, runs_left_behind
 from kale_ext.store.identity import evidence
 from kale_ext.store.project import ProjectStore, new_run_id
 from kale_ext.store.run_lock import RunLock
@@ -165,6 +165,20 @@ def test_a_deleted_notebook_leaves_runs_that_return_with_it_or_can_be_adopted(a,
     assert (runs(a), runs(b), runs_left_behind(a)) == ([first], [second], {})
     with pytest.raises(UsageError, match="No runs have been left behind"):
         adopt_runs(b, a)
+
+
+def test_a_run_that_moves_into_a_copy_of_its_store_loses_nothing(a, tmp_path_factory):
+    first = run(a)
+    folder = ProjectStore(a).run_folder(first)
+    (folder / "stdout").write_text("begun")
+    copy = shutil.copytree(a.parent, tmp_path_factory.mktemp("other") / "copy") / a.name
+    write(folder / "stdout", "begun and ended")
+    label_run(a, first, "best", pinned=True)
+    a.replace(copy)
+
+    assert adopt_runs(copy, a) == [first]
+    assert [(each.name, each.pinned) for each in list_runs(copy)] == [("best", True)]
+    assert (ProjectStore(copy).run_folder(first) / "stdout").read_text() == "begun and ended"
 
 
 def test_a_reused_inode_does_not_make_a_new_notebook_the_old_one(a, b):
