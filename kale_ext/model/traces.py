@@ -13,8 +13,6 @@ EVERY_VARIABLE = "*"
 """Stands in `Traces.variables` for the whole environment."""
 TODAY = "(today)"
 """Stands in `Traces.variables` for the date, which counts as an environment variable."""
-_KERNELS_OWN = ("JPY_", "PYDEVD_")
-"""Jupyter sets these variables for each kernel. They count only for code that asks for them by name."""
 
 FINDING_PATH = "/proc/self/kale-ext-finding/"
 """A helper process reports a `Finding` to the monitor by looking for a path in this folder."""
@@ -130,9 +128,7 @@ def variable_state(name: str, environment: Mapping[str, str]) -> object:
     """What one of `Traces.variables` stands for now. Store only a digest of it, as it may be a secret."""
     if name == TODAY:
         return str(date.today())
-    if name == EVERY_VARIABLE:
-        return sorted(item for item in environment.items() if not item[0].startswith(_KERNELS_OWN))
-    return environment.get(name)
+    return sorted(environment.items()) if name == EVERY_VARIABLE else environment.get(name)
 
 
 def is_in_packages(path: str) -> bool:

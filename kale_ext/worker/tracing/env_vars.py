@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kale_ext.model.traces import EVERY_VARIABLE
+from kale_ext.libraries.known import known
+from kale_ext.model.traces import EVERY_VARIABLE, Traces
 from kale_ext.worker.tracing.callers import caller
 from kale_ext.worker.tracing.imports import Imports
 
@@ -26,6 +27,12 @@ class EnvVarReads:
 
     def __init__(self, imports: Imports) -> None:
         self.looked_up: set[str] = set()
+        self.copies = 0
+        """How often an unknown library has listed the environment, and so may have read any variable.
+
+        That counts only for the part and the statements that were running. Else, after `load_dotenv()`, no
+        result would be of use in another terminal or in a kernel.
+        """
         self.on_lookup: Callable[[str, str, Callable[[], bool]], None] = lambda name, value, is_users: None
         """Is given each variable that is found, its value, and a test of whether the user's code asks."""
         self._imports = imports
@@ -48,11 +55,19 @@ class EnvVarReads:
         def __iter__(environ: object) -> Iterator[Any]:
             names = list(iterate(environ))
             self._listed = {name: name for name in names}
-            if caller(self._imports).is_user:
+            lister = caller(self._imports)
+            if lister.is_user:
                 self.looked_up.add(EVERY_VARIABLE)
+            elif lister.package not in ("", "__main__") and not known(lister.package):
+                self.copies += 1
             return iter(names)
 
         kind.__getitem__, kind.__iter__ = __getitem__, __iter__
+
+    def note_copies(self, traces: Traces, before: int) -> None:
+        """Make a record depend on every variable if there are more `copies` than at its start."""
+        if self.copies != before:
+            traces.variables.append(EVERY_VARIABLE)
 
     def _is_users(self) -> bool:
         return caller(self._imports).is_user

@@ -117,7 +117,7 @@ class FileRecord:
         traces.input_files = {self.relative(path): state for path, state in read.items()}
         traces.program_files = {path: ";".join(each.values()) for path, each in self._of_programs.items()}
         if self._of_programs:  # A program is given the whole environment, and may look at any of it.
-            traces.variables = [EVERY_VARIABLE]
+            traces.variables = sorted({*traces.variables, EVERY_VARIABLE})
         traces.output_files = {self.relative(path): state for path, state in written.items()}
         traces.probed_outputs = sorted(map(self.relative, self._probed_outputs & written.keys()))
         traces.written_in_order = list(map(self.relative, in_order_of_writing(written, self._began)))

@@ -91,7 +91,12 @@ class Tracer:
         self._resources = OpenResources(self._imports)
         self.own_work = self._status.own_work
         self.windows = Windows(
-            self._recorder, self._open_channels, self._note_use, self._on_new_window, self._complete_window
+            self._recorder,
+            self.environment,
+            self._open_channels,
+            self._note_use,
+            self._on_new_window,
+            self._complete_window,
         )
 
     def _install_hooks(self) -> AuditEvents:
@@ -133,6 +138,7 @@ class Tracer:
         self._usage: Usage | None = None
         self._latest_usage: Usage = {}
         self._silent_effects = 0
+        self._copies_before = self.environment.copies
         self._is_marked = False
         with self._status.own_work():
             store = tuple(os.path.join(os.path.abspath(folder), "") for folder in (*task.blobs, task.folder))
@@ -263,6 +269,7 @@ class Tracer:
             is_left = self._usage is not None and self._check_what_is_open(self._usage, manifest)
             self._events.is_recording = False
             traces, has_temporary_files = self._recorder.finish()
+            self.environment.note_copies(traces, self._copies_before)
             self._add_imports_and_variables(traces, self._sources.use)
             self._note_hidden_errors(traces)
         if has_temporary_files or is_left:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from kale_ext.model.traces import Traces
 from kale_ext.worker.tracing.descriptors import Channel, Usage, used_channels
+from kale_ext.worker.tracing.env_vars import EnvVarReads
 from kale_ext.worker.tracing.file_record import FileRecord
 
 
@@ -83,6 +84,7 @@ class Windows:
     def __init__(
         self,
         recorder: WindowRecorder,
+        environment: EnvVarReads,
         open_channels: Callable[[], Usage],
         note_use: Callable[[Channel], None],
         on_open: Callable[[], None],
@@ -90,16 +92,17 @@ class Windows:
     ) -> None:
         """`complete` adds to a record what holds for the whole process, such as its modules."""
         self._recorder = recorder
+        self._environment = environment
         self._open_channels = open_channels
         self._note_use = note_use
         self._on_open = on_open
         self._complete = complete
-        self._usages: list[tuple[Usage, int]] = []
+        self._usages: list[tuple[Usage, int, int]] = []
         self.sink: int | None = None
         """In a prefetcher, the file that stands in for the worker's pipes, sockets and output files."""
 
     def open(self) -> None:
-        self._usages.append((self._open_channels(), self._sink_position()))
+        self._usages.append((self._open_channels(), self._sink_position(), self._environment.copies))
         self._recorder.open_window()
         self._on_open()
 
@@ -108,7 +111,7 @@ class Windows:
 
         `packages` are those that its code could reach. None stands for any.
         """
-        (before, sink_position), now = self._usages.pop(), self._open_channels()
+        (before, sink_position, copies), now = self._usages.pop(), self._open_channels()
         used = used_channels(before, now)
         for channel in used:
             if channel.kind == "reader":
@@ -118,6 +121,7 @@ class Windows:
         if others or sink_position != self._sink_position():
             reason = f"uses {others[0] if others else 'a file'}, which stays open"
             traces.uncacheable_reason = traces.uncacheable_reason or reason
+        self._environment.note_copies(traces, copies)
         self._complete(traces, packages)
         return traces
 
@@ -128,7 +132,7 @@ class Windows:
 
     def is_repeatable_so_far(self) -> bool:
         """Whether the innermost window has seen nothing yet that keeps its unit from being cached."""
-        before, _ = self._usages[-1]
+        before, _, _ = self._usages[-1]
         used = used_channels(before, self._open_channels())
         return all(each.kind == "reader" for each in used) and self._recorder.is_window_repeatable()
 

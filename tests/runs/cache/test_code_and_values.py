@@ -175,8 +175,9 @@ def test_comments_count_where_the_notebook_reads_its_source(project):
     assert project.printed.endswith("# uno")
 
 
-def test_step_that_reads_the_date_is_kept_for_that_day(project, monkeypatch):
-    project.write("--- step:a\nimport datetime\nday = datetime.date.today()\n--- step:b\nx = 1").run()
+@pytest.mark.parametrize("more", ["", "\n!sort /dev/null"])
+def test_step_that_reads_the_date_is_kept_for_that_day(project, monkeypatch, more):
+    project.write(f"--- step:a\nimport datetime\nday = datetime.date.today(){more}\n--- step:b\nx = 1").run()
     monkeypatch.setattr(traces, "date", type("Later", (), {"today": lambda: date(2999, 1, 1)}))
     assert project.run() == {"a": "it reads the date, and that changed"}
 

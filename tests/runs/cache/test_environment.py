@@ -71,13 +71,13 @@ def install(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(site))
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
 
-    def install_release(distribution, module, version):
+    def install_release(distribution, module, version, code=""):
         for old in site.glob(f"{distribution}-*"):
             shutil.rmtree(old)
         (metadata := site / f"{distribution}-{version}.dist-info").mkdir()
         (metadata / "METADATA").write_text(f"Name: {distribution}\nVersion: {version}\n")
         (metadata / "RECORD").write_text(f"{module}.py,,\n")
-        (site / f"{module}.py").write_text(f"version = {version!r}")
+        (site / f"{module}.py").write_text(f"version = {version!r}\n{code}")
 
     return install_release
 
@@ -107,6 +107,22 @@ def test_environment_variable(project, monkeypatch, lookup):
         monkeypatch.setenv("SHARD", value)
         assert (list(project.run()), project.printed) == (["b"], value)
     assert not any("s3cret" in path.read_text() for path in project.folder.glob(".kale/cache/**/*.json"))
+
+
+def test_variable_of_jupyters_that_is_read_from_a_copy(project, monkeypatch):
+    project.write("--- step:a\nimport os\nprint(os.environ.copy()['JPY_SESSION_NAME'])")
+    for value in ("first.ipynb", "second.ipynb"):
+        monkeypatch.setenv("JPY_SESSION_NAME", value)
+        assert (list(project.run()), project.printed) == (["a"], value)
+
+
+def test_unknown_library_that_reads_a_copy_of_the_environment(project, install, monkeypatch):
+    code = "import os, time\ndef shard(): return time.sleep(0.2) or dict(os.environ).get('SHARD')"
+    install("app_settings", "app_settings", "1.0", code)
+    project.write("--- step:a\nimport app_settings\nprint(app_settings.shard())\n--- step:b\nx = 1").run()
+    assert project.run() == {}
+    monkeypatch.setenv("SHARD", "2")
+    assert (project.run(), project.printed) == ({"a": "the environment changed"}, "2")
 
 
 def test_another_terminal_shares_the_cache(project, monkeypatch):
