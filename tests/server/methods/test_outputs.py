@@ -170,7 +170,9 @@ async def test_only_new_text_is_sent_and_nothing_that_is_dropped(rpc, root):
         ("import os\ndef f(): os.abort()", "f()", {"c2": ["StepFailed"]}, [1, 2, 3, None]),
     ],
 )
-async def test_a_failure_is_shown_once_under_the_cell_that_was_running(rpc, root, imports, code, texts, counts):
+async def test_a_failure_is_shown_once_under_the_cell_that_was_running(
+    rpc, root, imports, code, texts, counts
+):
     write_notebook(root, f"--- imports\n{imports}\n--- step:a\nx = 1\n---\n{code}\n--- step:b\nprint(x)")
     cells = await shown_by_a_run(rpc)
     assert (cells.texts, list(cells.counts.values())) == (texts, counts)
