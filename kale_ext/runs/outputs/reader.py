@@ -1,5 +1,6 @@
 """A run's outputs at one moment: under each cell as Run All would leave them, or all those of one step."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,8 @@ from kale_ext.store.cell_outputs import Output, widget_state_of
 from kale_ext.store.project import SNAPSHOT_FILE
 from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.store.variables import read_snapshot
+
+_CELL_FRAME = re.compile(r'File "<cell ([^>]*)>"(?=, line )')
 
 
 @dataclass(slots=True)
@@ -77,7 +80,8 @@ class OutputReader:
                 shown.outputs += _without_last_error(attempt, cell) if is_running else attempt.by_cell[cell]
                 shown.is_trusted &= attempt.is_trusted and finisher.is_trusted
         failures = {} if is_running else self._failures_by_cell(record)
-        for cell, count in _counts(snapshot, shown_under).items():
+        counts = _counts(snapshot, shown_under)
+        for cell, count in counts.items():
             if count >= first_waiting and cell not in failures:
                 continue
             cells[shown_under[cell]].execution_count = count
@@ -85,7 +89,7 @@ class OutputReader:
                 _add_error(cells[shown_under[cell]].outputs, failures[cell])
                 break
         for shown in cells.values():
-            shown.outputs = finisher.finish(shown.outputs)
+            shown.outputs = [_with_frames_named(output, counts) for output in finisher.finish(shown.outputs)]
         return cells
 
     def _failures_by_cell(self, record: RunRecord) -> dict[str | None, Failure]:
@@ -183,6 +187,17 @@ def _counts(snapshot: PlanSnapshot, cells: Iterable[str]) -> dict[str, int]:
         elif cell in snapshot.cells and last + 1 not in taken:  # A shared cell of comments is in no span.
             ordered[cell] = last = last + 1
     return ordered
+
+
+def _with_frames_named(output: Output, counts: dict[str, int]) -> Output:
+    """An output whose traceback names cells as a kernel's does, by their counts. No front end shows ids."""
+    if output["output_type"] != "error":
+        return output
+
+    def name(frame: re.Match[str]) -> str:
+        return f"Cell In[{counts[frame[1]]}]" if frame[1] in counts else frame[0]
+
+    return {**output, "traceback": [_CELL_FRAME.sub(name, str(line)) for line in output["traceback"]]}
 
 
 def _add_error(outputs: list[Output], failure: Failure) -> None:

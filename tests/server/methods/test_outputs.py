@@ -166,7 +166,6 @@ async def test_only_new_text_is_sent_and_nothing_that_is_dropped(rpc, root):
     [
         ("import os", "print('bye'); os._exit(3)", {"c2": ["bye\n", "StepFailed"]}, [1, 2, 3, None]),
         ("import absent_module", "absent_module.f()", {"c0": ["ModuleNotFoundError"]}, [1, None, None, None]),
-        ("def f(): 1 / 0", "f()", {"c2": ["ZeroDivisionError"]}, [1, 2, 3, None]),
         ("import os\ndef f(): os.abort()", "f()", {"c2": ["StepFailed"]}, [1, 2, 3, None]),
     ],
 )
@@ -176,6 +175,14 @@ async def test_a_failure_is_shown_once_under_the_cell_that_was_running(
     write_notebook(root, f"--- imports\n{imports}\n--- step:a\nx = 1\n---\n{code}\n--- step:b\nprint(x)")
     cells = await shown_by_a_run(rpc)
     assert (cells.texts, list(cells.counts.values())) == (texts, counts)
+
+
+async def test_an_error_in_a_function_is_under_the_calling_cell_and_names_cells_by_count(rpc, root):
+    write_notebook(root, "--- functions\ndef f():\n    1 / 0\n--- step:a\nx = 1\n---\nf()\n--- step:b\nx")
+    cells = await shown_by_a_run(rpc)
+    assert (cells.texts, list(cells.counts.values())) == ({"c2": ["ZeroDivisionError"]}, [1, 2, 3, None])
+    frames = [line.strip() for line in cells.outputs["c2"][0]["traceback"] if ", line " in line]
+    assert frames == ["Cell In[3], line 1, in <module>", "Cell In[1], line 2, in f"]
 
 
 async def test_secrets_are_put_back_only_under_the_cells_and_only_in_ones_own_run(rpc, root):
