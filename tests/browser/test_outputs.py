@@ -176,6 +176,8 @@ def test_stored_outputs_come_on_request_and_only_ones_own_are_trusted(lab, tmp_p
     lab.page.wait_for_function("window.ranScripts")
     expect(output(lab, 1).locator("progress")).to_have_attribute("value", "3.0")
     expect(output(lab, 2)).to_contain_text("ZeroDivisionError")
+    expect(output(lab, 2)).to_contain_text("Cell In[3], line 1, in <module>")
+    expect(lab.sidebar.locator(".kale-Failure pre")).to_contain_text("Cell 3, line 1, in <module>")
     lab.screenshot("outputs-failed")
     save(lab, path)
     assert is_trusted_on_disk(lab, path)

@@ -3,6 +3,7 @@
 import type { NotebookPanel } from '@jupyterlab/notebook';
 import React from 'react';
 
+import { describeLocation } from '../notebook/navigation';
 import type { Failure } from '../protocol';
 import type { RunFreshness, Status } from '../state/run-freshness';
 import { CellLink } from './components';
@@ -88,16 +89,20 @@ export function StaleMark({ reason }: { reason: string | null }) {
   );
 }
 
-export function FailureView({ failure, panel }: { failure: Failure; panel: NotebookPanel }) {
+/** A run's failure. Its traceback names cells by their places, as JupyterLab never shows their ids. */
+export function FailureView(props: { failure: Failure; panel: NotebookPanel; freshness: RunFreshness }) {
+  const { failure, panel, freshness } = props;
+  const nameFrame = (frame: string, cell: string, line: string) =>
+    describeLocation(panel, freshness.currentCellId(cell) ?? cell, Number(line)) ?? frame;
   return (
     <div className="kale-Failure">
       <p>{failure.message}</p>
-      <CellLink panel={panel} cell={failure.cell} line={failure.line} />
+      <CellLink panel={panel} cell={freshness.currentCellId(failure.cell)} line={failure.line} />
       {failure.traceback && (
         <details className="kale-Disclosure">
           <summary>Traceback</summary>
           <pre className="kale-Text" tabIndex={0}>
-            {failure.traceback}
+            {failure.traceback.replace(/File "<cell ([^>]*)>", line (\d+)/g, nameFrame)}
           </pre>
         </details>
       )}

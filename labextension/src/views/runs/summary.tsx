@@ -128,7 +128,7 @@ export function RunSummary(page: PageProps) {
           </CommandButton>
         </p>
       )}
-      {run.error && <FailureView failure={run.error} panel={pipeline.panel} />}
+      {run.error && <FailureView failure={run.error} freshness={freshness} panel={pipeline.panel} />}
       {[...failed.values()]
         .reverse()
         .map(
@@ -136,7 +136,8 @@ export function RunSummary(page: PageProps) {
             error && (
               <FailureView
                 key={name}
-                failure={{ ...freshness.withCurrentCell(error), message: `${name}: ${error.message}` }}
+                failure={{ ...error, message: `${name}: ${error.message}` }}
+                freshness={freshness}
                 panel={pipeline.panel}
               />
             ),
