@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kale_ext.masking.names import is_masked
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.errors import UsageError
 from kale_ext.model.history import PlanSnapshot
@@ -71,6 +72,9 @@ class OutputReader:
             raise UsageError(f"The outputs of run {record.id} are not stored any more.")
         shown_under = snapshot.shown_under or {cell: cell for cell in record.cells if cell in snapshot.cells}
         cells = {own: OutputList() for own in shown_under.values()}
+        for cell, note in _override_notes(snapshot):
+            if cell in shown_under:
+                cells[shown_under[cell]].outputs.append(note)
         attempts, first_waiting = self._in_order(record)
         finisher = _Finisher(attempts)
         for attempt in attempts:
@@ -163,6 +167,19 @@ class _Finisher:
                 output = {**output, **self._displays.get(output["display_id"], {})}
                 del output["display_id"]
             yield output
+
+
+def _override_notes(snapshot: PlanSnapshot) -> Iterator[tuple[str, Output]]:
+    """A line for the cell of each parameter that the run gave another value, unless that is a secret.
+
+    The outputs are saved with the notebook, whose readers would take them for those of the cell's own value.
+    """
+    for statement in (each for each in snapshot.replayables if each.is_parameter):
+        name = statement.binds[0]
+        value = (snapshot.parameters or {}).get(name, statement.code)
+        if value != statement.code and not is_masked(value):
+            text = f"The outputs below are from a run with {name} = {value}\n"
+            yield statement.span.cell, {"output_type": "stream", "name": "stdout", "text": text}
 
 
 def _without_last_error(attempt: AttemptOutputs, cell: str) -> list[Output]:

@@ -70,6 +70,13 @@ async def shown_by_a_run(rpc, **params):
     return await FrontEnd(rpc, await start(rpc, **params)).follow()
 
 
+async def test_the_parameters_cell_says_which_values_the_run_changed(rpc, root):
+    text = "--- pipeline-parameters\nk = 2\nsame = 'a'\napi_token = ''\n--- step:a\nprint(k)"
+    write_notebook(root, text)
+    shown = await shown_by_a_run(rpc, parameters={"k": 5, "same": "a", "api_token": TOKEN})
+    assert shown.texts == {"c0": ["The outputs below are from a run with k = 5\n"], "c1": ["5\n"]}
+
+
 async def test_cells_get_what_the_executed_notebook_has_also_from_the_cache(rpc, root):
     write_notebook(root, "--- step:inner\nprint('inner')\n---\nprint('more')", "inner.ipynb")
     text = """
