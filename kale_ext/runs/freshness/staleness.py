@@ -160,7 +160,7 @@ class _Comparison:
         if failed and not any(
             failed.code in (each.code, each.split_from) for each in self._outline.replayables
         ):
-            yield "the code at which it failed changed"
+            yield "the code at which the run failed changed"
         if context.settings != dependencies.settings:
             yield REASONS["settings"]
         imports_now, imports_then = context.imports, dependencies.imports

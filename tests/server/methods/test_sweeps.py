@@ -51,6 +51,7 @@ async def test_a_sweep_is_run_and_read(rpc):
         "check_sweep": {},
         "watch_sweep": named,
         "cancel_sweep": named,
+        "check_resume": named,
         "list_sweeps": {},
         "get_trial_table": {},
         "get_trial_series": {"trial": "trial-3"},
