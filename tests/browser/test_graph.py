@@ -64,7 +64,7 @@ def test_the_example_as_a_graph_and_as_a_list(lab):
 
 
 def test_the_graph_follows_unsaved_edits_and_a_slow_reply_overwrites_nothing(lab):
-    path = lab.write("live", "--- step:a\nx = 1\n--- step:b\ny = 2\n--- step:c\nprint(0)")
+    path = lab.write("unsaved", "--- step:a\nx = 1\n--- step:b\ny = 2\n--- step:c\nprint(0)")
     saved = (lab.root / path).read_bytes()
     lab.open(path)
     expect(lab.step("c")).to_be_visible()
