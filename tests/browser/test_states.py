@@ -84,7 +84,8 @@ def test_opening_a_notebook_changes_nothing_and_starts_no_kernel(lab):
     assert shown["metadata"]["kubeflow_notebook"] == written["metadata"]["kubeflow_notebook"]
     assert lab.tags() == ["step:load", "step:add"]
     assert [cell["source"] for cell in shown["cells"]] == [cell["source"] for cell in written["cells"]]
-    assert {call["method"] for call in calls} == {"inspect_notebook", "list_runs", "check_settings"}
+    reading = {"inspect_notebook", "list_runs", "list_sweeps", "check_settings"}
+    assert {call["method"] for call in calls} == reading
     assert not any("/api/kernels" in url for url in api_posts)
     assert sum("/api/sessions" in url for url in api_posts) <= 2
     assert not (lab.root / "untouched/.kale").exists()

@@ -133,9 +133,9 @@ def test_a_full_disk_is_named_although_the_record_cannot_be_saved(command, monke
     open_file, drafts = Path.open, []
 
     def fill_up(path, mode="r", *arguments, **options):
-        if mode == "wb":
+        is_full = mode == "wb" and bool(drafts)
+        if mode == "wb" and path.parent.parent.name == "runs":  # The disk fills up after the first record.
             drafts.append(path)
-        is_full = mode == "wb" and len(drafts) > 1
         return open_file(Path("/dev/full") if is_full else path, mode, *arguments, **options)
 
     monkeypatch.setattr(Path, "open", fill_up)

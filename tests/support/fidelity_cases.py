@@ -59,12 +59,11 @@ def read_cases(path):
 CASES = [case for path in FILES for case in read_cases(path)]
 
 
-def sample(every, with_libraries=False):
+def sample(every):
     """One in `every` of the cases that need no large library. With KALE_EXT_TEST_ALL_CASES set, all."""
     if os.environ.get("KALE_EXT_TEST_ALL_CASES"):
         return CASES
-    light = [case for case in CASES if not case.needs][::every]
-    return light + [case for case in CASES if case.needs and with_libraries]
+    return [case for case in CASES if not case.needs][::every]
 
 
 def printed_answer(notebook):

@@ -64,7 +64,8 @@ def test_the_commands_and_python_of_every_page_work(tmp_path, monkeypatch):
         monkeypatch.setenv("KF_PIPELINES_ENDPOINT", server.url)
         for page in PAGES:
             for script in blocks(page, "sh", "bash"):
-                count += run_commands(CLUSTER.sub(server.url, script), monkeypatch)
+                script = CLUSTER.sub(server.url, script).replace("3fa2c1", run.name[-6:])
+                count += run_commands(script, monkeypatch)
             for code in blocks(page, "python"):
                 exec(code.replace("3fa2c1", run.name[-6:]), {"train_one_epoch": lambda: 0.5})
     assert count > 30

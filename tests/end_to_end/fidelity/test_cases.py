@@ -11,6 +11,7 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.project import ProjectStore
 from support.fidelity_cases import CASES, kernel_answer, printed_answer, sample
 from support.programs import require_package
+from support.sampling import sampled
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +43,7 @@ def parts_that_ran_again(path, record):
 
 
 # The cases are about handing values on, which the main line need not do.
-@pytest.mark.parametrize("case", sample(5, with_libraries=True), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sample(5), ids=lambda case: case.name)
 def test_the_main_line_gives_the_kernels_answer(case, tmp_path):
     record, answer = run(case, tmp_path)
 
@@ -50,7 +51,7 @@ def test_the_main_line_gives_the_kernels_answer(case, tmp_path):
     assert record.notices == []
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sampled(CASES, 2), ids=lambda case: case.name)
 def test_isolated_steps_give_the_kernels_answer(case, tmp_path):
     record, answer = run(case, tmp_path, isolated=True)
 

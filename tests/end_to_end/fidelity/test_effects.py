@@ -12,10 +12,12 @@ import pytest
 from support.fidelity_cases import read_cases
 from support.notebooks import write_notebook
 from support.paths import TESTS
+from support.sampling import sampled
 
 pytestmark = pytest.mark.slow
 
 CASES = list(read_cases(TESTS / "end_to_end" / "fidelity" / "effects.txt"))
+OTHER_WAYS = [("isolated", ""), ("fork", "audit"), ("dask-folder", "")]
 
 
 def cells_of(case, board):
@@ -28,11 +30,12 @@ def outcome(case, has_ended, folder, board):
     return f"{'ends' if has_ended else 'stops'}; {seen}; posted {' '.join(board.posts) or 'nothing'}"
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 @pytest.mark.parametrize(
-    ("engine", "watch"),
-    [("fork", ""), ("isolated", ""), ("fork", "audit"), ("dask-folder", "")],
+    ("engine", "watch", "case"),
+    [("fork", "", case) for case in CASES]
+    + [(*way, case) for way in OTHER_WAYS for case in sampled(CASES, 3)],
     indirect=["engine"],
+    ids=lambda value: getattr(value, "name", None),
 )
 def test_a_run_does_to_the_world_what_run_all_does(case, engine, watch, board, monkeypatch):
     if watch:

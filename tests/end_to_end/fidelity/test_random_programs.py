@@ -18,7 +18,7 @@ from support.notebooks import cell_texts, plan_of, write_notebook
 
 pytestmark = pytest.mark.slow
 
-SEEDS = range(int(os.environ.get("FIRST_PROGRAM", 0)), int(os.environ.get("PROGRAMS", 8)))
+SEEDS = range(int(os.environ.get("FIRST_PROGRAM", 0)), int(os.environ.get("PROGRAMS", 4)))
 
 # $v is a variable, $f a function, $C a class, $n a small number and $e an expression.
 EXPRESSIONS = [

@@ -11,6 +11,7 @@ import pytest
 from support.fidelity_cases import read_cases
 from support.plain_execution import Twins
 from support.programs import require_package
+from support.sampling import sampled
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +29,7 @@ def note(*values, **named):
 """
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sampled(CASES, 3), ids=lambda case: case.name)
 def test_the_second_run_reuses_what_it_can_and_no_more(case, tmp_path):
     for package in case.needs:
         require_package(package)

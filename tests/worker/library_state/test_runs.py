@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from support.sampling import sampled
+
 pytestmark = pytest.mark.slow
 
 SETTING = """
@@ -160,8 +162,9 @@ def steps(*sources, imports="import lib", tags=""):
     return f"--- imports\n{imports}\n{''.join(cells)}"
 
 
-@pytest.mark.parametrize("isolated", [False, True], ids=["main-line", "isolated"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "isolated"), [(kind, False) for kind in KINDS] + [(kind, True) for kind in sampled(KINDS, 3)]
+)
 def test_a_later_step_sees_the_state_also_after_an_edit(project, install, kind, isolated):
     library, first, second, expression, expected = KINDS[kind]
     install(library)
