@@ -21,12 +21,6 @@ def pytest_runtest_setup(item):
     programs.running_test = item
 
 
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One worker more than there are cores, as tests also wait for servers, timers and downloads."""
-    return os.cpu_count() + 1
-
-
 def pytest_configure(config):
     """No test, nor a process that it starts, touches the user's own signing key, or sends telemetry."""
     # Not by KALE_EXT_KEY_FILE, as some tests hide all the variables that start with KALE_EXT_.
