@@ -14,7 +14,7 @@ lab: install  ## Open JupyterLab on an example. LAB_ARGS takes more options.
 	$(RUN) jupyter lab $(ALLOW_ROOT) --ServerApp.root_dir=examples \
 		--LabApp.default_url=/lab/tree/$(EXAMPLE) $(LAB_ARGS)
 
-test: install  ## Run all the tests. TEST_ARGS takes more options.
+test: install  ## Run the test suite. TEST_ARGS takes more options.
 	@# They start thousands of processes, each of which would compile the source where Python may not write bytecode.
 	$(RUN) python -m compileall -q kale_ext
 	$(RUN) pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(TEST_ARGS)
