@@ -102,6 +102,8 @@ def test_cells_get_their_outputs_live_through_edits_and_a_reload(lab):
     lab.cell(4).locator(".cm-content").press("Control+Enter")
     expect(output(lab, 4)).to_have_text("in the kernel")
     lab.page.evaluate("jupyterapp.shell.currentWidget.content.moveCell(6, 5)")
+    # Changes that come within half a second of each other are otherwise undone as one.
+    lab.page.evaluate("jupyterapp.shell.currentWidget.model.sharedModel.undoManager.stopCapturing()")
     lab.cell(1).locator(".jp-InputPrompt").click()
     lab.command("notebook:delete-cell")
     (lab.root / "live/two").touch()
