@@ -67,6 +67,8 @@ class Task:
     export: str | None = None
     """A variable to write to the attempt's folder in a form that needs no kale-ext."""
     place: Place = "apart"
+    priority: int = 0
+    """Where an executor queues tasks, those with a higher priority start first."""
     hold: bool = False
     """Whether the part must be held before its first outside effect, as one that runs before its turn is."""
     first_unfinished: int = 0

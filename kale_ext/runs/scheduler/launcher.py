@@ -177,6 +177,7 @@ class Launcher:
             runtime_limit=allocation.runtime_limit,
             traced=True,
             place=sent.place,
+            priority=-part.position,  # A later part may have to wait for it, and never the other way round.
             hold=sent.hold,
             claims=self._hooks.claims_for(part),
             first_unfinished=first.position if first else 0,
