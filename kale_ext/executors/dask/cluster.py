@@ -1,0 +1,108 @@
+"""Gives a run its Dask cluster, wherever that comes from.
+
+Dask is imported only by `connect`, so a run that needs no cluster does not pay for it.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from kale_ext.executors.dask.cluster_source import ClusterSource
+from kale_ext.model.errors import UsageError
+from kale_ext.model.run import Failure
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+__all__ = ["Cluster", "ClusterSource", "connect"]
+
+MAX_WAIT_SECONDS = 600
+"""How long a cluster that we did not start may take to bring a worker."""
+_QUIET_SECONDS = 2
+"""A wait that is shorter is not worth a notice."""
+
+
+class Cluster:
+    """A connection to a Dask cluster, with what is known of how its workers come and go."""
+
+    def __init__(self, client: "Client", is_own: bool) -> None:
+        self.client = client
+        self.is_own = is_own
+        self._has_told = False
+
+    def while_waiting(self, seconds: float, notice: Callable[[str], None]) -> None:
+        """Tell the user once what is waited for. Raises UsageError if no worker will come.
+
+        The executor calls this about twice a second while a task has waited `seconds` for a worker that fits.
+        """
+        if seconds > MAX_WAIT_SECONDS:
+            raise UsageError(
+                f"For {MAX_WAIT_SECONDS / 60:g} minutes, the Dask cluster has had no worker for this run. "
+                "Start a worker, or see the cluster's own log for why it does not grow."
+            )
+        if seconds >= _QUIET_SECONDS and not self._has_told:
+            self._has_told = True
+            notice(
+                "The Dask cluster has no worker for this run yet. An adaptive cluster will start one, "
+                f"so the run waits for up to {MAX_WAIT_SECONDS / 60:g} minutes."
+            )
+
+    def loss_cause(self, worker_name: str) -> Failure | None:
+        """Why a worker went away, if a second try would end the same way: its wall time or its memory."""
+        return None
+
+
+@dataclass(eq=False)
+class _Shared:
+    """The cluster of one source, and how many use it."""
+
+    users: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    opened: ExitStack = field(default_factory=ExitStack)
+    cluster: Cluster | None = None
+
+
+_shared: dict[ClusterSource, _Shared] = {}
+_shared_lock = threading.Lock()
+
+
+@contextmanager
+def connect(source: ClusterSource) -> Iterator[Cluster]:
+    """The cluster of a source. Those in this process who use it at the same time share it.
+
+    The last to leave stops what was started for it. Raises UsageError if there can be no such cluster.
+    """
+    with _shared_lock:
+        shared = _shared.setdefault(source, _Shared())
+        shared.users += 1
+    try:
+        with shared.lock:
+            if not shared.cluster:
+                shared.cluster = shared.opened.enter_context(_open(source))
+        yield shared.cluster
+    finally:
+        with _shared_lock:
+            shared.users -= 1
+            if is_last := not shared.users:
+                del _shared[source]
+        if is_last:
+            shared.opened.close()
+
+
+@contextmanager
+def _open(source: ClusterSource) -> Iterator[Cluster]:
+    from kale_ext.executors.dask.clients import client_at, client_of
+    from kale_ext.executors.dask.own_cluster import own_cluster, temporary_credentials
+
+    if source.client is not None:
+        with client_of(source.client) as client:
+            yield Cluster(client, is_own=False)
+    elif source.address is not None:
+        with client_at(source.address) as client:
+            yield Cluster(client, is_own=False)
+    else:
+        security = temporary_credentials()
+        with own_cluster(security) as address, client_at(address, security) as client:
+            yield Cluster(client, is_own=True)
