@@ -62,8 +62,12 @@ def isolate(monkeypatch, folder):
 
 
 class KfpServer:
-    def __init__(self):
+    def __init__(self, version):
         self.url = ""
+        self.version = version
+        """The release that it behaves as, such as "2.5.0"."""
+        self.tag_name = None
+        """What it says that its version is, if not `version`. Released images before 2.16 say "unknown"."""
         self.tables = {name: [] for name in _IDS}
         self.requests = []
         self.page_size = 2
@@ -98,7 +102,7 @@ class KfpServer:
         query = request.query
         match request.method, *re.split("[/:]", request.path.replace("recurringruns", "recurringRuns")):
             case "GET", "healthz":
-                return {"multi_user": True} if self.multi_user else {}
+                return {"tag_name": self.tag_name or self.version, "multi_user": self.multi_user}
             case "POST", "pipelines", "upload":
                 pipeline = self._add_named("pipelines", query["name"], namespace=query.get("namespace"))
                 self._add_version(pipeline["pipeline_id"], request)
@@ -202,9 +206,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def kfp_server():
+def kfp_server(version="2.17.0"):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as http:
-        http.kfp = KfpServer()
+        http.kfp = KfpServer(version)
         http.kfp.url = f"http://127.0.0.1:{http.server_port}"
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
         try:

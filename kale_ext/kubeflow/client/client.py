@@ -14,6 +14,7 @@ from kale_ext.kubeflow.client.recurring_runs import Change, Schedules
 from kale_ext.kubeflow.client.runs import Runs
 from kale_ext.kubeflow.client.session import DEFAULT_SECONDS, Session
 from kale_ext.kubeflow.names import pipeline_name
+from kale_ext.kubeflow.versions import KfpVersion
 from kale_ext.model.errors import KaleError, UsageError
 from kale_ext.notebook.settings import Settings
 
@@ -59,6 +60,10 @@ class Cluster:
             or os.environ.get("KF_PIPELINES_DEFAULT_EXPERIMENT_NAME")
             or "Default"
         )
+
+    def version(self) -> KfpVersion | None:
+        """The server's version, or None if it does not say. Such a server may have any version."""
+        return self.session.version
 
     def notices(self) -> list[str]:
         """What the user should know before a request, such as that it will carry no credentials."""

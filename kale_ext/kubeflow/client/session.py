@@ -10,6 +10,7 @@ from kale_ext.kubeflow.client.connection import Connection
 from kale_ext.kubeflow.client.endpoint import Server, config_path
 from kale_ext.kubeflow.client.in_cluster import pod_namespace
 from kale_ext.kubeflow.client.links import link
+from kale_ext.kubeflow.versions import KfpVersion, parse_version
 from kale_ext.model.errors import UsageError
 
 DEFAULT_SECONDS = 30.0
@@ -28,14 +29,25 @@ class Session:
         self.sanitized = connection.sanitized
 
     @cached_property
-    def namespace(self) -> str:
-        """The user's namespace, or "" on a server for one user. Getting it shows that the API answers."""
+    def _health(self) -> dict[str, Any]:
+        """What the server says of itself. The dashboard, which may stand before it, has other keys."""
         with self.requesting("connect to Kubeflow Pipelines"):
             reply = self.sdk.healthzs.healthz_service_get_healthz(_preload_content=False)
-            health = json.loads(reply.data)
-            # The second is how the dashboard's own server says it.
-            is_shared = health.get("multi_user") or health.get("apiServerMultiUser")
-        if not is_shared:
+            return {**json.loads(reply.data)}
+
+    @property
+    def version(self) -> KfpVersion | None:
+        """The server's version, as the user or else the server says. None if neither does.
+
+        The project's own images from 2.4 to 2.15 say "unknown".
+        """
+        tag = self._health.get("tag_name") or self._health.get("apiServerTagName")
+        return self.server.version or parse_version(tag)
+
+    @cached_property
+    def namespace(self) -> str:
+        """The user's namespace, or "" on a server for one user. Getting it shows that the API answers."""
+        if not (self._health.get("multi_user") or self._health.get("apiServerMultiUser")):
             return ""
         if found := self.server.namespace or self._saved_namespace() or pod_namespace():
             return found
