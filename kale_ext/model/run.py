@@ -59,6 +59,8 @@ FailureCode = Literal[
     "dask-no-worker",
     "dask-worker-lost",
     "package-install",
+    "slurm-memory-limit",
+    "slurm-time-limit",
     # The run as a whole
     "local-runner-error",
     "record-not-saved",

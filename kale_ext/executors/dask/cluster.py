@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from kale_ext.executors.dask.cluster_source import ClusterSource
-from kale_ext.model.errors import UsageError
+from kale_ext.executors.dask.worker_supply import UnknownSupply, WorkerSupply
 from kale_ext.model.run import Failure
 
 if TYPE_CHECKING:
@@ -18,40 +18,28 @@ if TYPE_CHECKING:
 
 __all__ = ["Cluster", "ClusterSource", "connect"]
 
-MAX_WAIT_SECONDS = 600
-"""How long a cluster that we did not start may take to bring a worker."""
-_QUIET_SECONDS = 2
-"""A wait that is shorter is not worth a notice."""
-
 
 class Cluster:
     """A connection to a Dask cluster, with what is known of how its workers come and go."""
 
-    def __init__(self, client: "Client", is_own: bool) -> None:
+    def __init__(self, client: "Client", is_own: bool, supply: WorkerSupply) -> None:
         self.client = client
         self.is_own = is_own
-        self._has_told = False
+        self._supply = supply
 
     def while_waiting(self, seconds: float, notice: Callable[[str], None]) -> None:
         """Tell the user once what is waited for. Raises UsageError if no worker will come.
 
         The executor calls this about twice a second while a task has waited `seconds` for a worker that fits.
         """
-        if seconds > MAX_WAIT_SECONDS:
-            raise UsageError(
-                f"For {MAX_WAIT_SECONDS / 60:g} minutes, the Dask cluster has had no worker for this run. "
-                "Start a worker, or see the cluster's own log for why it does not grow."
-            )
-        if seconds >= _QUIET_SECONDS and not self._has_told:
-            self._has_told = True
-            notice(
-                "The Dask cluster has no worker for this run yet. An adaptive cluster will start one, "
-                f"so the run waits for up to {MAX_WAIT_SECONDS / 60:g} minutes."
-            )
+        self._supply.while_waiting(seconds, notice)
 
     def loss_cause(self, worker_name: str) -> Failure | None:
-        """Why a worker went away, if a second try would end the same way: its wall time or its memory."""
-        return None
+        """Why a worker went away, if a second try would end the same way: its wall time or its memory.
+
+        It may take some seconds to find out.
+        """
+        return self._supply.loss_cause(worker_name)
 
 
 @dataclass(eq=False)
@@ -96,13 +84,21 @@ def _open(source: ClusterSource) -> Iterator[Cluster]:
     from kale_ext.executors.dask.clients import client_at, client_of
     from kale_ext.executors.dask.own_cluster import own_cluster, temporary_credentials
 
+    if source.slurm:
+        from kale_ext.executors.dask.slurm.start import slurm_cluster
+
+        security = temporary_credentials()
+        with slurm_cluster(source.slurm, security) as (address, jobs), client_at(address, security) as client:
+            yield Cluster(client, False, jobs)
+        return
+    supply = UnknownSupply()
     if source.client is not None:
         with client_of(source.client) as client:
-            yield Cluster(client, is_own=False)
+            yield Cluster(client, False, supply)
     elif source.address is not None:
         with client_at(source.address) as client:
-            yield Cluster(client, is_own=False)
+            yield Cluster(client, False, supply)
     else:
         security = temporary_credentials()
         with own_cluster(security) as address, client_at(address, security) as client:
-            yield Cluster(client, is_own=True)
+            yield Cluster(client, True, supply)

@@ -1,6 +1,20 @@
 """Which Dask cluster a run uses. This module does not import Dask, which takes a second."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kale_ext.executors.kernel import Kernel
+from kale_ext.resources.worker_needs import WorkerNeeds
+
+
+@dataclass(frozen=True)
+class SlurmRequest:
+    """A cluster in the user's Dask configuration, and what a run needs of its workers."""
+
+    name: str
+    notebook: Path
+    kernel: Kernel = field(hash=False, repr=False)
+    needs: WorkerNeeds = field(default_factory=WorkerNeeds)
 
 
 @dataclass(frozen=True)
@@ -9,12 +23,12 @@ class ClusterSource:
 
     address: str | None = None
     """The address of a Dask scheduler."""
-    client: object = None
+    client: object = field(default=None, hash=False)
     """The user's own `distributed.Client`, or a cluster object such as Dask Gateway's."""
-    name: str | None = None
-    """A Slurm cluster in the user's Dask configuration, which is started for the run."""
+    slurm: SlurmRequest | None = None
+    """A cluster that is started for the run, in Slurm jobs."""
 
     @property
     def is_own(self) -> bool:
         """Whether the workers are threads of this process, on this machine."""
-        return self.address is None and self.client is None and self.name is None
+        return self.address is None and self.client is None and self.slurm is None
