@@ -16,6 +16,9 @@ SCRATCH = "/tmp/kale"
 LOG_RECORD_PREFIX = "For kale-ext diagnose: "
 """In a pod's log, this is followed by a `PodLogRecord` as one line of JSON."""
 
+LITERAL_PREFIX = "kale-ext literal: "
+"""In a string parameter, this is followed by the Python literal of a value that Kubeflow would alter."""
+
 MAX_EXACT_INT = 2**53 - 1
 """The largest integer that Kubeflow carries exactly, as it makes every number a double."""
 
@@ -97,6 +100,10 @@ class PodJob:
     """The environment variables that the job may look up, and that were set when it was compiled."""
     exports: dict[str, str] = field(default_factory=dict)
     """The variable on each part's last line, by part."""
+    retries: dict[str, int] = field(default_factory=dict)
+    """By part, how often it is tried again after a failure."""
+    try_seconds: int = 0
+    """The time limit of each try, if the job has retries. Without them it is the pod's deadline."""
     parts: tuple[Part, ...] = ()
 
 

@@ -72,13 +72,12 @@ def test_every_problem_is_reported_at_once(dry_run):
         RATE,
         space("depth", "int", min=5, max=1),
         space("lable", "categorical", "a"),
-        space("note", "categorical", "{{workflow.name}}"),
         metric="a;b",
         parallelTrialCount=0,
         resumePolicy="Always",
         flags=["--katib-name", "A" * 41, "-p", "rate=1", "-p", "shape=round"],
     )["error"]
-    expected = ["at most 40", "listed twice", "'depth' needs", "no parameter 'lable'", "would not deliver"]
+    expected = ["at most 40", "listed twice", "'depth' needs", "no parameter 'lable'"]
     expected += [
         "'parallelTrialCount'",
         "'rate' is swept",
@@ -87,7 +86,7 @@ def test_every_problem_is_reported_at_once(dry_run):
         "'step'",
         "resumePolicy",
     ]
-    assert [part in line for part, line in zip(expected, error.split("\n")[1:], strict=True)] == [True] * 11
+    assert [part in line for part, line in zip(expected, error.split("\n")[1:], strict=True)] == [True] * 10
     assert "cannot be used" not in error
 
 

@@ -102,7 +102,9 @@ def test_a_run_that_is_given_a_masked_value_stops(tmp_path):
 def test_an_error_does_not_repeat_a_secret():
     plan = plan_of(NOTEBOOK)
     with pytest.raises(UsageError, match="would not deliver that value"):
-        run_arguments(plan, {"api_token": "pa$$word"})
+        run_arguments(plan_of("--- pipeline-parameters\npassword = 0\n--- step:a\n1"), {"password": 2**60})
+    escaped = run_arguments(plan, {"api_token": "pa$$word"})
+    assert without_secrets(escaped["api_token"], escaped) == "[secret]"
     arguments = run_arguments(plan, {"rate": 1234567})
     assert without_secrets(f"{DEFAULT}, 1234567", arguments) == "[secret], 1234567"
 

@@ -1,18 +1,16 @@
 """A run's parameter values, in the form that the compiled package takes."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from kale_ext.analysis.parameters import literal
+from kale_ext.kubeflow.compiler.literals import string_argument
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.secret_parameters import is_secret_argument, secret_defaults
 from kale_ext.masking.names import HIDDEN, MIN_LENGTH, is_secret_parameter
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Plan
-
-_PLACEHOLDER = re.compile(r"\{\{|\$[($]")
 
 
 def arguments_for(plan: Plan, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -27,14 +25,13 @@ def arguments_for(plan: Plan, values: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in values.items():
         if compiled.all[name].as_text == required.all[name].as_text:
             continue
-        # A line break or "python3" troubles only a default, or the SDK's local runner.
-        if not isinstance(value, str) or _PLACEHOLDER.search(value):
+        if not isinstance(value, str):
             shown = "that value" if is_secret_parameter(name, value) else literals[name]
             raise UsageError(
                 f"Kubeflow would not deliver {shown} unchanged as the {compiled.all[name].type} "
                 f"'{name}'. Make that value its default in the notebook: it then travels as text."
             )
-        arguments[compiled.names[name]] = value
+        arguments[compiled.names[name]] = string_argument(value)
     return arguments
 
 

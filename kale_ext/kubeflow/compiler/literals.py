@@ -4,12 +4,16 @@ import re
 from dataclasses import MISSING, Field, fields, is_dataclass
 from typing import Any
 
+from kale_ext.model.pod import LITERAL_PREFIX
 from kale_ext.util.json_codec import json_key
 
 # Kubeflow and Argo expand {{...}}, Kubernetes $(NAME) and $$, and the SDK's local runner its mount path.
 _EXPANDED = r"\{(?=\{)|\$(?=[($])|/(?=kfp-workspace)"
-# Outside a component's source, that runner also swaps "python3" for its own interpreter.
-_EXPANDED_IN_VALUES = re.compile(rf"{_EXPANDED}|(?<=python)3")
+# In a run's parameters, the server also expands macros such as [[RunUUID]].
+_MACRO = r"\[(?=\[(?:RunUUID|CurrentTime|ScheduledTime|Index)[].])"
+# Outside a component's source, the local runner also swaps "python3" for its own interpreter.
+_EXPANDED_IN_VALUES = re.compile(rf"{_EXPANDED}|{_MACRO}|(?<=python)3")
+_EXPANDED_IN_ARGUMENTS = re.compile(rf"{_EXPANDED}|{_MACRO}|^{LITERAL_PREFIX}")
 # The SDK dedents a component's source, which empties a line that has only spaces.
 _UNSAFE_IN_MULTILINE = re.compile(rf'{_EXPANDED}|^ (?= *$)|"(?=""|"*\Z)', re.MULTILINE)
 _FIELDS_WITH_CODE = ("source", "span", "code_spans")
@@ -22,7 +26,12 @@ def _hex_escape(found: re.Match[str]) -> str:
 
 def survives(value: str) -> bool:
     """Whether a string arrives unchanged as a parameter. The SDK also copies defaults into YAML comments."""
-    return value.isprintable() and not _EXPANDED_IN_VALUES.search(value)
+    return value.isprintable() and not _EXPANDED_IN_VALUES.search(value) and string_argument(value) == value
+
+
+def string_argument(value: str) -> str:
+    """What to send a server for a string parameter, so that the steps get `value`."""
+    return LITERAL_PREFIX + protect(repr(value)) if _EXPANDED_IN_ARGUMENTS.search(value) else value
 
 
 def protect(literal: str) -> str:

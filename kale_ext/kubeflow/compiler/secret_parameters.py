@@ -11,6 +11,7 @@ from kale_ext.masking.credential_search import holds_credentials, is_credential
 from kale_ext.masking.names import HIDDEN, is_secret, is_secret_parameter, named_items
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Parameter, Plan, ReplayableStatement
+from kale_ext.model.pod import LITERAL_PREFIX
 
 _CONNECTION_WORDS = ("url", "uri", "dsn", "conn", "db", "database", "endpoint", "hook", "://")
 
@@ -33,8 +34,8 @@ def secrets_in(name: str, value: object) -> Iterator[str]:
 def is_secret_argument(name: str, sent: Any) -> bool:
     """Whether what a run is given holds a secret. It is a value, or the text of a Python literal."""
     readings = [sent]
-    with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        readings.append(ast.literal_eval(sent))
+    with suppress(AttributeError, ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        readings.append(ast.literal_eval(sent.removeprefix(LITERAL_PREFIX)))
     return any(is_secret_parameter(name, value) or any(secrets_in(name, value)) for value in readings)
 
 

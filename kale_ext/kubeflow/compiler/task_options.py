@@ -1,4 +1,4 @@
-"""Turns a step's options (limits, retries, secrets, labels, volumes) into SDK calls on its task."""
+"""Turns a step's options (limits, secrets, labels, volumes) into SDK calls on its task."""
 
 import math
 import re
@@ -77,14 +77,12 @@ def _notation(resource: str, value: float, stated: list[Amount]) -> str:
 
 
 def task_calls(options: StepOptions, subject: str) -> Iterator[str]:
-    """The source of the method calls that set a task's caching, retries and limits.
+    """The source of the method calls that set a task's caching and limits. The pod itself retries.
 
     The limits in `options` are those of `pod_limits`. `subject` names the task in an error.
     """
     # Always stated: the SDK's default depends on the environment in which the script runs.
     yield f"set_caching_options({options.cache is not False})"
-    if options.retries:
-        yield f"set_retry({options.retries})"
     if cpu := options.limits.get(CPU):
         yield f"set_cpu_limit({cpu!r})"
     if memory := options.limits.get(MEMORY):
@@ -118,7 +116,7 @@ def pod_calls(
 
     if config.security:
         yield "set_security_context", ", ".join(f"{key}={value}" for key, value in config.security.items())
-    if seconds := _rounded_up(options.limits.get(RUNTIME)) or config.timeout:
+    if seconds := runtime_seconds(options) * (1 + (options.retries or 0)) or config.timeout:
         yield "set_timeout", str(seconds)
     if (size := options.limits.get(DISK, "0")) != "0":
         size = str(_rounded_up(size)) if size.endswith("m") else size
@@ -140,6 +138,11 @@ def pod_calls(
         name = checked(secret.name, KUBERNETES_NAME, "the name of a secret")
         key = checked(secret.key, _SECRET_KEY, "the key of a secret")
         yield "use_secret_as_env", f"{name}, {{{key}: {checked(secret.variable, _VARIABLE, 'a variable')}}}"
+
+
+def runtime_seconds(options: StepOptions) -> int:
+    """The time limit of one try of a task, or 0 if it has none."""
+    return _rounded_up(options.limits.get(RUNTIME))
 
 
 def _rounded_up(notation: str | None) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from posixpath import commonpath, dirname
 
-from kale_ext.kubeflow.compiler.task_options import pod_limits
+from kale_ext.kubeflow.compiler.task_options import pod_limits, runtime_seconds
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import StepOptions
 from kale_ext.model.plan import Edge, Job, Part, Plan
@@ -80,8 +80,15 @@ def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:
             options = options.with_defaults_from(_labels_and_secrets_of_all_steps(plan))
         image = options.image or (step_image if steps else shared_image)
         edges = tuple(e for e in plan.effect_edges if e.target in job.parts and e.source not in job.parts)
-        tasks.append(PodTask(pod_job, title, image, options, effect_edges=edges))
-    return [*tasks, _last_task(plan, parts, jobs, shared_image)]
+        tasks.append(_with_retries(PodTask(pod_job, title, image, options, effect_edges=edges), plan))
+    return [*tasks, _with_retries(_last_task(plan, parts, jobs, shared_image), plan)]
+
+
+def _with_retries(task: PodTask, plan: Plan) -> PodTask:
+    """The task, with each part's retries in its job, and their sum in its options."""
+    retries = {part.id: count for part in task.job.parts if (count := plan.options_of(part).retries)}
+    job = replace(task.job, retries=retries, try_seconds=runtime_seconds(task.options) if retries else 0)
+    return replace(task, job=job, options=replace(task.options, retries=sum(retries.values())))
 
 
 def _last_task(plan: Plan, parts: dict[str, Part], jobs: list[Job], default_image: str) -> PodTask:
@@ -93,7 +100,7 @@ def _last_task(plan: Plan, parts: dict[str, Part], jobs: list[Job], default_imag
     metrics_parts = tuple(parts[part] for job in metrics_jobs for part in job.parts)
     image = next((job.options.image for job in metrics_jobs if job.options.image), default_image)
     # A cached task would log no metrics for the new run.
-    options = replace(plan.defaults, cache=False, limits={}, retries=None)
+    options = replace(plan.defaults, cache=False, limits={})
     return PodTask(PodJob(LAST_JOB, tuple(sorted(after)), parts=metrics_parts), "results", image, options)
 
 

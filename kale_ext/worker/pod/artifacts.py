@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import time
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -18,6 +19,8 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.util.atomic_write import write_atomically, write_record
 from kale_ext.util.html import output_markup, page, text_block
 from kale_ext.worker.pod.upstream_results import UpstreamResults
+
+_MAX_PRINTED_LENGTH = 4000
 
 
 def write_report(
@@ -59,6 +62,16 @@ def write_report(
     write_atomically(Path(report.path), secrets.masked_text(text).encode(errors="replace"))
 
 
+def print_outputs(ran: Sequence[tuple[Part, Attempt]], secrets: Secrets) -> None:
+    """Print the text of what the cells displayed. Kubeflow keeps a failed task's log, and not its report."""
+    for attempt in {part.id: attempt for part, attempt in ran}.values():
+        for cell, outputs in attempt.outputs(with_text=False).items():
+            for output in outputs:
+                if isinstance(text := output.get("data", {}).get("text/plain"), str):
+                    lines = secrets.masked_text(text)[:_MAX_PRINTED_LENGTH].splitlines()
+                    print(f"Cell {cell} displayed:", *lines, sep="\n| ", file=sys.stderr, flush=True)
+
+
 def export_variable(variable: str, attempt: Attempt, artifact: Any) -> None:
     """Move the variable that the worker exported into its Kubeflow artifact."""
     Path(artifact.path).parent.mkdir(parents=True, exist_ok=True)
@@ -79,6 +92,7 @@ def log_metrics(manifests: Sequence[Manifest], metrics: Any) -> None:
     flags = {name: flag for manifest in manifests for name, flag in manifest.metric_flags.items()}
     write_record(Path(metrics.path), {"metrics": values, "metric_flags": flags})
     print_points(Point(name, value, time.time(), flags.get(name, "")) for name, value in values.items())
+    print("kale-ext metrics: complete", flush=True)  # By this a trial knows that it has missed none.
     for name, value in values.items():
         if value is None:
             print(f"The metric {name} is not logged, as it is {flags[name]}.")

@@ -8,6 +8,7 @@ import codecs
 import json
 import os
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -47,6 +48,9 @@ class ChildProcess:
     ) -> None:
         self._secrets = secrets
         self._folder, self._installer, self._local_run = folder, installer, local_run
+        self._max_seconds = 0 if local_run else job.try_seconds
+        # The kfp-local engine ends what the steps leave running by its own process group.
+        self._has_own_group = bool(job.retries) and not local_run
         self._hooks = describe_hooks(installer, job)
         self.stopped_by: Failure | None = None
         """Why a hook has ended the last task, if one has."""
@@ -87,6 +91,8 @@ class ChildProcess:
                 crash = attempt.crash_failure(process.wait())
                 self.stopped_by = replace(failure, cell=crash.cell, line=crash.line)
                 done = True
+            elif not done and 0 < self._max_seconds < time.time() - sent:
+                return self._stop_for_time(task, process, sent)
         if manifest := attempt.manifest():
             return manifest
         attempt.mark_if_oom_killed(process.wait(), kills)
@@ -94,6 +100,25 @@ class ChildProcess:
         failure = attempt.crash_failure(process.wait())
         part = task.part
         return Manifest(part.id, part.position, sent, time.time() - sent, failure=failure, crashed=True)
+
+    def _stop_for_time(self, task: Task, process: "subprocess.Popen[bytes]", sent: float) -> Manifest:
+        process.kill()
+        process.wait()
+        self._attempt.mask_logs(self._secrets)
+        seconds = time.time() - sent
+        details = {"used": f"{seconds:.0f}s", "limit": f"{self._max_seconds}s"}
+        message = "The step was stopped: it ran for {used}, and its runtime limit is {limit}."
+        place = self._attempt.last_cell_and_line()
+        failure = Failure("runtime", message.format(**details), *place, code="runtime-limit", details=details)
+        return Manifest(task.part.id, task.part.position, sent, seconds, failure=failure, crashed=True)
+
+    def discard(self) -> None:
+        """End the process with all that it has started. The next task gets a new one."""
+        self.close()
+        if self._process and self._has_own_group:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process = None
 
     def _start(self, attempt: Attempt) -> "subprocess.Popen[bytes]":
         local_run = self._local_run
@@ -112,7 +137,13 @@ class ChildProcess:
         with attempt.log("stderr").open("ab") as log:
             pipe = subprocess.PIPE
             return subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=log, cwd=self._folder.path, env=environment
+                command,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=log,
+                cwd=self._folder.path,
+                env=environment,
+                start_new_session=self._has_own_group,
             )
 
     def close(self) -> None:

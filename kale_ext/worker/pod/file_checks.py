@@ -5,7 +5,7 @@ A step that finds no file, or an old copy, might carry on with that.
 
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -48,13 +48,15 @@ class FileChecker:
         left_behind: Mapping[str, str],
         index: FolderIndex,
         placeholders: Placeholders,
+        failed_tries: Sequence[UpstreamResult] = (),
     ) -> None:
+        """What the part's `failed_tries` wrote is still there, and counts as written by this try."""
+        self._failed_tries = tuple(failed_tries)
         self._left_behind, self._placeholders = left_behind, placeholders
         self._folder, self._upstream, self._index = folder, upstream, index
         self._writers: dict[str, list[UpstreamResult]] = {}
-        for result in upstream.in_order():
-            if result.manifest.position >= position:
-                break
+        above = (result for result in upstream.in_order() if result.manifest.position < position)
+        for result in (*above, *failed_tries):
             for path in result.files:
                 self._writers.setdefault(path, []).append(result)
         self._before = {path: self._state(path) for path in (*self._writers, *left_behind)}
@@ -161,8 +163,12 @@ class FileChecker:
         """Record in the result the files that the part changed, and add to its traces what they lack."""
         traces = result.traces
         written = {*traces.output_files, *self._inside(traces)}
+        for failed in self._failed_tries:
+            written.update(failed.files)
+            traces.edited_files += failed.edited
+            traces.output_files = failed.traces.output_files | traces.output_files
         # Traces leave out temporary files, and what is still open or running may write later.
-        if traces.unwatched or result.manifest.keep_alive:
+        if traces.unwatched or result.manifest.keep_alive or result.manifest.crashed:
             before, after = self._snapshot, self._folder.snapshot()
         else:
             before, after = self._temporary, self._folder.snapshot(only_temporary=True)

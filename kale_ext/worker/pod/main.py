@@ -28,7 +28,13 @@ from kale_ext.model.run import Failure, PartKind
 from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.json_codec import Record, decode, encode
-from kale_ext.worker.pod.artifacts import export_variable, log_metrics, print_points, write_report
+from kale_ext.worker.pod.artifacts import (
+    export_variable,
+    log_metrics,
+    print_outputs,
+    print_points,
+    write_report,
+)
 from kale_ext.worker.pod.blob_transfer import BlobTransfer
 from kale_ext.worker.pod.child import ChildProcess
 from kale_ext.worker.pod.errors import explain_missing_input, first_conflict, python_mismatch, with_hint
@@ -39,6 +45,7 @@ from kale_ext.worker.pod.import_filter import ImportFilter
 from kale_ext.worker.pod.install import Installer
 from kale_ext.worker.pod.parameters import literals_of
 from kale_ext.worker.pod.placeholders import Placeholders
+from kale_ext.worker.pod.retries import Retries
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
 from kale_ext.worker.pod.workdir import Workdir, pod_workdir
 
@@ -62,6 +69,10 @@ def run_job(
         pod = _PodTask(decode(PodJob, job), worker, paths, target, Path(scratch), stack)
         try:
             pod.run(parameters)
+        except SystemExit:
+            if report and LOCAL_RUN_VARIABLE not in os.environ:
+                print_outputs(pod.ran, pod.secrets)
+            raise
         finally:
             if report:
                 write_report(report, pod.ran, pod.upstream, pod.installer.log, pod.secrets)
@@ -109,6 +120,7 @@ class _PodTask:
         index = Path(worker.path, INDEX_FILE)
         self._folder_index = _read(FolderIndex, index) if index.exists() else FolderIndex()
         self._placeholders = Placeholders(self._folder)
+        self._retries = Retries(job, self.upstream, self._folder.path)
         self._import_filter = ImportFilter(job, shared, package_index)
         self.installer = Installer(package_index, shared.pip_options, str(scratch), shared.installs)
 
@@ -127,7 +139,8 @@ class _PodTask:
             self._placeholders.make(self._folder_index.placeholders)
             child = ChildProcess(self._folder, self.installer, self._local_run, self.job, self.secrets)
             with closing(child):
-                for part in self.job.parts:
+                # A retry may take back the results of the job's earlier parts.
+                while part := next((p for p in self.job.parts if p.id not in self.upstream.results), None):
                     self._run_part(part, child, self._new_attempt(part))
 
     def write_output(self) -> None:
@@ -161,18 +174,28 @@ class _PodTask:
                 sys.exit(failure.message)
         self._file_transfer.unpack_above(part.position, upstream)
         file_checker = FileChecker(
-            self._folder, upstream, part.position, job.left_behind, self._folder_index, self._placeholders
+            self._folder,
+            upstream,
+            part.position,
+            job.left_behind,
+            self._folder_index,
+            self._placeholders,
+            self._retries.failed[part.id],
         )
         self.ran.append((part, attempt))
         manifest = child.run(task)
         manifest.traces = manifest.traces and self._folder.as_named(manifest.traces)
         result = UpstreamResult(manifest, title_of(part.step), part.step, part.kind, job.name, job.after)
+        own_failure = manifest.failure
         manifest.failure = (
             child.stopped_by
             or file_checker.failure_of(result)
             or explain_missing_input(result, state, upstream)
             or manifest.failure
         )
+        if own_failure and manifest.failure is own_failure and self._retries.prepare(result, child):
+            file_checker.note_changes(result)
+            return
         if manifest.failure:
             manifest.failure = with_hint(
                 manifest.failure, self._import_filter.left_out, bool(self._local_run)

@@ -7,7 +7,7 @@ from typing import Any
 
 from kale_ext.masking.names import HIDDEN
 from kale_ext.model.errors import UsageError
-from kale_ext.model.pod import MAX_EXACT_INT, PodParameter
+from kale_ext.model.pod import LITERAL_PREFIX, MAX_EXACT_INT, PodParameter
 
 _TYPES: dict[str, type] = {kind.__name__: kind for kind in (bool, int, float, str, list, tuple, dict)}
 _NOT_A_LITERAL = (ValueError, TypeError, SyntaxError, MemoryError, RecursionError)
@@ -42,6 +42,8 @@ def _value(parameter: PodParameter, sent: Any) -> Any:
     if sent == HIDDEN:  # As when a run is copied from what `status` shows
         raise UsageError(f"The parameter '{parameter.name}' is {HIDDEN}. Give the run its real value.")
     value = _read(sent, parameter) if parameter.as_text else sent
+    if not parameter.as_text and isinstance(sent, str) and sent.startswith(LITERAL_PREFIX):
+        value = _read(sent.removeprefix(LITERAL_PREFIX), parameter)
     wanted = _TYPES.get(parameter.type)
     if wanted is None or (value is None and parameter.optional):
         return value

@@ -41,7 +41,6 @@ def test_parameters_are_sent_as_the_package_takes_them(pipeline, server):
         ({"parameters": {"count": "many"}}, "'count' takes"),
         ({"parameters": {"count": 2**53 + 1}}, "would not deliver 9007199254740993"),
         ({"parameters": {"rate": "nan"}}, "would not deliver nan"),
-        ({"parameters": {"label": "$(HOME)"}}, "would not deliver"),
         ({"parameters": {"rate": 1}, "run": False}, "An upload alone"),
         ({"cron": "every day"}, "five fields"),
         ({"every": "0m"}, "An interval is like"),

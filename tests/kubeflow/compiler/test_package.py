@@ -130,7 +130,7 @@ def test_step_settings_reach_their_tasks(spec, compiled):
         "nvidia.com/gpu",
         "2",
     )
-    assert tasks["load-step"]["retryPolicy"]["maxRetryCount"] == 2
+    assert not any("retryPolicy" in task for task in tasks.values())  # Or each retry would have retries.
     uncached = {key for key, task in tasks.items() if not task["cachingOptions"].get("enableCache")}
     assert uncached == {"setup-step", "load-step", "results-check", "createpvc"}
     assert [(d["code"], d["cell"]) for d in compiled["diagnostics"]] == [
@@ -141,7 +141,7 @@ def test_step_settings_reach_their_tasks(spec, compiled):
 
 def test_pod_settings_reach_their_tasks(spec, platform):
     load, train = platform["exec-load-step"], platform["exec-train-it-2-step"]
-    assert (load["activeDeadlineSeconds"], train["activeDeadlineSeconds"]) == ("90", "600")
+    assert (load["activeDeadlineSeconds"], train["activeDeadlineSeconds"]) == ("270", "600")
     assert load["emptyDirMounts"][0]["sizeLimit"] == "2Gi"
     assert load["secretAsEnv"][0]["keyToEnv"] == [{"envVar": "TOKEN", "secretKey": "key"}]
     assert "secretAsEnv" not in train

@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 from kale_ext import UsageError
+from kale_ext.kubeflow.client.arguments import arguments_for
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.worker.pod.parameters import literals_of
 from support.notebooks import plan_of
@@ -78,3 +81,23 @@ def test_a_task_is_given_only_the_parameters_that_it_may_read():
         y = x * rate * deep()
         """)
     assert [PipelineInputs(plan, {}).needed_by([part]) for part in plan.parts] == [[], ["rate", "depth"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "out/[[RunUUID]]",
+        "[[CurrentTime.15-04]][[Index]]",
+        "[[ScheduledTime]]",
+        "{{$}} $(A) $$",
+        "kale-ext literal: 'a'",
+    ],
+)
+def test_what_kubeflow_would_expand_stays_text(text):
+    expanded = re.compile(r"\[\[[A-Z]|\{\{|\$[($]")
+    for line, value in {"p = 'a'": text, "p = ['a']": [text]}.items():
+        sent = arguments_for(plan_of(f"--- pipeline-parameters\n{line}\n--- step:a\np"), {"p": value})["p"]
+        assert not expanded.search(sent)
+        assert received(line, sent) == repr(value)
+    as_default = inputs_for(f"p = {text!r}").all["p"]
+    assert as_default.as_text and not expanded.search(as_default.default)
