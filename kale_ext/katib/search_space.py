@@ -85,6 +85,18 @@ def space_problems(spec: SweepSpec, distributions: Mapping[str, str]) -> list[st
     return found
 
 
+def dropped_distributions(sent: Mapping[str, Any], stored: Mapping[str, Any]) -> list[str]:
+    """The parameters whose distribution the algorithm should follow, and that Katib did not store.
+
+    `sent` and `stored` are an Experiment's spec. Before 0.18, Katib's webhook removes that field.
+    """
+    if sent["algorithm"]["algorithmName"] not in (*_HYPEROPT, *_OPTUNA):
+        return []
+    kept = {each["name"] for each in stored["parameters"] if "distribution" in each["feasibleSpace"]}
+    asked = (each["name"] for each in sent["parameters"] if "distribution" in each["feasibleSpace"])
+    return [name for name in asked if name not in kept]
+
+
 def grid_points(dimension: Dimension) -> float:
     """How many values Katib's grid finds in a dimension. Infinite for a range with no step."""
     if dimension.values:

@@ -9,6 +9,7 @@ from typing import Any
 from kale_ext.katib.client import Katib
 from kale_ext.katib.experiment import manifest_of
 from kale_ext.katib.models import KatibExperiment, KatibSubmission
+from kale_ext.katib.search_space import dropped_distributions
 from kale_ext.katib.spec import SearchReader
 from kale_ext.katib.to_sweep import summary_of
 from kale_ext.katib.trial_job import TrialPodConfig, trial_pod_config
@@ -104,7 +105,12 @@ class ExperimentDraft:
         What may go wrong later is added to `notices`.
         """
         api = katib.api
-        api.create(self.preview(api.namespace), dry_run=True)
+        sent = self.preview(api.namespace)
+        if dropped := dropped_distributions(sent["spec"], api.create(sent, dry_run=True)["spec"]):
+            raise UsageError(
+                f"This Katib would ignore the distribution of '{dropped[0]}', and draw it uniformly. "
+                "That needs Katib 0.18. Give a list of values instead, or sweep over the exponent."
+            )
         if self._search.secrets.values:
             api.create_secret(self._search.secrets.manifest(self.name), dry_run=True)
         labels = api.namespace_labels()

@@ -10,6 +10,7 @@ import signal
 import ssl
 import sys
 import time
+from collections import Counter
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -18,11 +19,16 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 POINT_MARK = "kale-ext metric: "
+END_MARK = "kale-ext metrics: complete"
+"""What the run's last task prints when it has repeated every point."""
 RUN_ANNOTATION = "kubeflow-kale.org/kfp-run-uuid"
 STOP_ANNOTATION = "kale-ext/stopped"
 NOT_FINITE_ANNOTATION = "kale-ext/not-finite"
 """Holds a trial's NaNs and infinities. Katib's collector must not get them: it would rank trials by them."""
 _MAX_NOT_FINITE = 1000  # Kubernetes allows 256 KiB of annotations.
+# Katib stores a trial's points with one SQL statement, which fails as a whole above 16,383 of them.
+_MAX_UNTHINNED = 12_000
+_POINTS_PER_HALVING = 200
 # In seconds, while following a run
 _MAX_PAUSE = 5.0
 _MAX_OUTAGE = 600.0
@@ -107,7 +113,11 @@ class TrialRunner:
         self.katib = f"/apis/kubeflow.org/v1beta1/namespaces/{self.namespace}"
         self.pods = f"/api/v1/namespaces/{self.config['run_namespace'] or self.namespace}/pods"
         self.is_stopped = False
-        self.printed: set[tuple[str, float | None, float]] = set()
+        self.is_complete = False
+        self.seen: set[tuple[str, float | None, float]] = set()
+        self.counts: Counter[str] = Counter()  # By metric, how many finite points there were
+        self.printed = 0
+        self.withheld: dict[str, set[tuple[float, float]]] = {}  # By metric, times and values to print last
         self.latest: dict[str, tuple[float, str]] = {}  # By metric, the latest time and the flag then
         self.not_finite: list[tuple[str, str, float]] = []  # Each such point's metric, flag and time
         self.annotated = ""
@@ -146,10 +156,16 @@ class TrialRunner:
             log(f"Started run {run}.")
             state = self.follow(run)
         finally:
+            self.print_withheld()
             if state is None:
                 self.terminate(run)
         if state != "SUCCEEDED":
             return f"Run {run} ended as {state}." if state else "The trial was stopped."
+        if not self.is_complete:
+            return (
+                f"Run {run} succeeded, but the log of its last pod could not be read, so metrics may be "
+                "missing. If Argo's podGC deletes pods, it needs a deleteDelayDuration of a minute."
+            )
         _, flag = self.latest.get(self.config["objective"], (0.0, ""))
         return "The objective ended as NaN or infinite." if flag else None
 
@@ -207,6 +223,7 @@ class TrialRunner:
                 continue
             for line in text.split("\n")[:-1]:
                 self.read_until[name] = line.partition(" ")[0]
+                self.is_complete |= line.endswith(END_MARK)
                 with suppress(ValueError, TypeError, OverflowError):
                     self.report(*json.loads(line.partition(POINT_MARK)[2]))
             if phase in ("Succeeded", "Failed"):
@@ -215,16 +232,35 @@ class TrialRunner:
     def report(self, name: str, value: float | None, moment: float, flag: str = "not finite") -> None:
         """Print a value for Katib's collector, once, if the Experiment declares its metric."""
         declared = self.config["metrics"].get(str(name).lower().replace("_", "-"))
-        if not declared or (declared, value, moment) in self.printed:
+        if not declared or (declared, value, moment) in self.seen:
             return
-        self.printed.add((declared, value, moment))
+        self.seen.add((declared, value, moment))
         if moment >= self.latest.get(declared, (0.0, ""))[0]:
             self.latest[declared] = moment, flag if value is None else ""
         if value is None:
             self.not_finite.append((declared, str(flag)[:40], moment))
+            return
+        self.counts[declared] += 1
+        halvings = max((self.printed - _MAX_UNTHINNED) // _POINTS_PER_HALVING + 1, 0)
+        if self.counts[declared] % 2**halvings == 0:
+            self.print_point(declared, moment, float(value))
         else:
-            stamp = f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
-            print(f"{stamp} metric {declared}={float(value)!r}", flush=True)
+            points = {*self.withheld.get(declared, ()), (moment, float(value))}
+            by_value = sorted(points, key=lambda point: point[1])
+            self.withheld[declared] = {by_value[0], by_value[-1], max(points)}
+
+    def print_point(self, name: str, moment: float, value: float) -> None:
+        self.printed += 1
+        stamp = f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+        print(f"{stamp} metric {name}={value!r}", flush=True)
+
+    def print_withheld(self) -> None:
+        """Print the least, greatest and latest of the points that were left out. Katib ranks by those."""
+        for name, points in self.withheld.items():
+            for moment, value in sorted(points):
+                self.print_point(name, moment, value)
+        if self.withheld:
+            log(f"Katib gets {self.printed} of {self.counts.total()} points, as it could not store all.")
 
     def annotate_not_finite(self) -> None:
         """Note on the Trial which points were no finite number, and which metrics ended so."""

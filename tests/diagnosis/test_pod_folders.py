@@ -8,6 +8,7 @@ import yaml
 
 from kale_ext import Pipeline, UsageError
 from kale_ext.diagnosis.diagnose import collect, diagnose
+from kale_ext.diagnosis.evidence.tracebacks import last_chain
 from kale_ext.model.pod import LOG_RECORD_PREFIX, PodLogRecord
 from kale_ext.model.run import Failure
 from kale_ext.util.json_codec import encode
@@ -84,6 +85,7 @@ SIDECAR = (
     .replace("Events:", "  main:\n    State:          Running\n    Limits:\n      memory:  9Gi\nEvents:")
 )
 ARGO_END = 'time="2025-03-01T10:00:00.000Z" level=info msg="sub-process exited" argo=true error="<nil>"\n'
+ARGO_4_END = 'time=2026-08-01T10:00:00.000Z level=INFO msg="sub-process exited" error=<nil> argo=true\n'
 NO_GPU = CUDA.partition("torch.Out")[0] + "RuntimeError: Found no NVIDIA driver on your system.\n"
 PIP_FAILURE = Failure("engine", "pip failed.", code="package-install", details={"packages": "lightgbm==9"})
 NO_PIP = LOG_RECORD_PREFIX + json.dumps(encode(PodLogRecord("train", PIP_FAILURE)))
@@ -132,9 +134,11 @@ def test_a_pod_that_got_over_its_trouble_has_no_cause(tmp_path):
     assert (found.status, found.causes, found.unexplained) == ("succeeded", [], [])
 
 
-def test_a_caught_exception_in_the_log_of_a_pod_that_ended_well_is_no_failure(tmp_path):
-    found = diagnose(saved(tmp_path, {"main.log": f"{CUDA}Halving the batch.\n{ARGO_END}"}))
+@pytest.mark.parametrize("end", [ARGO_END, ARGO_4_END])
+def test_a_caught_exception_in_the_log_of_a_pod_that_ended_well_is_no_failure(tmp_path, end):
+    found = diagnose(saved(tmp_path, {"main.log": f"{CUDA}Halving the batch.\n{end}"}))
     assert (found.causes, found.unexplained) == ([], [])
+    assert last_chain(f"{NO_GPU}{end}")[0].text == "Found no NVIDIA driver on your system."
 
 
 def test_the_plain_list_of_pods_is_read(tmp_path):

@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from kale_ext.katib.to_sweep import not_finite_points, sweep_of
+from kale_ext.katib.trial_main import END_MARK
 from kale_ext.model.sweep import Point
 from kale_ext.server.jsonrpc import ErrorCode
 from katib.controller import TrialPod, add_trial, db_manager, job_of, set_status
@@ -115,12 +116,18 @@ def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, ka
         assert (pod.process.wait(), [point[1:] for point in pod.collected()]) == (0, metrics)
 
         pod, run = start_trial(experiment, "diverged", values)
-        node.add_pod("tuning", run["run_id"], "last", 'kale-ext metric: ["val/loss", null, 1.0, "-inf"]')
+        log = f'kale-ext metric: ["val/loss", null, 1.0, "-inf"]\n{END_MARK}'
+        node.add_pod("tuning", run["run_id"], "last", log)
         kubeflow.finish(run["run_id"])
         assert pod.process.wait() == 1 and "NaN" in pod.log
         diverged = kubernetes.ask("GET", f"{KATIB}/tuning/trials/diverged")
         assert (pod.collected(), not_finite_points(diverged)) == ([], [Point("val/loss", None, 1.0, "-inf")])
         assert sweep_of(experiment, [diverged]).trials[0].metric_flags == {"val/loss": "-inf"}
+
+        pod, run = start_trial(experiment, "collected", values)  # Argo has deleted the last pod.
+        node.add_pod("tuning", run["run_id"], "train", tasks.logs["train-step"])
+        kubeflow.finish(run["run_id"])
+        assert pod.process.wait() == 1 and "podGC" in pod.log
 
     pod, run = start_trial(experiment, "failed", values)
     kubeflow.finish(run["run_id"], "FAILED")
@@ -134,7 +141,7 @@ def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, ka
     spec = kubernetes.ask("GET", place)["spec"]
     assert (spec["maxTrialCount"], spec["parallelTrialCount"], spec["maxFailedTrialCount"]) == (2, 2, 2)
     pod, _ = start_trial(experiment, "late", values, starts_run=False)
-    assert (pod.process.wait(), len(kubeflow.tables["runs"])) == (1, 5)
+    assert (pod.process.wait(), len(kubeflow.tables["runs"])) == (1, 6)
     set_status(kubernetes, f"{KATIB}/tuning/trials/late", "Failed")
     add_trial(kubernetes, experiment, "broken", values, "Failed")
     set_status(kubernetes, place, "Succeeded")

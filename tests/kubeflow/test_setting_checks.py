@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from kale_ext.kubeflow.compiler.volumes import volumes_of
 from kale_ext.kubeflow.setting_checks import setting_problems
 from kale_ext.notebook.settings import Settings
 
@@ -59,3 +60,8 @@ def test_every_fault_of_a_volume_is_found_at_its_key(changes, keys):
 def test_a_name_that_kubeflow_gets_in_another_form_has_a_note():
     (note,) = problems(pipeline_name="My Café!").values()
     assert (note.severity, note.message) == ("note", "On Kubeflow it is called my-cafe.")
+
+
+def test_a_new_claim_is_one_that_block_storage_gives_and_a_pod_can_name():
+    (volume,) = volumes_of({"volumes": [NEW | {"name": "a.b"}]})
+    assert (volume.claim["access_modes"], volume.claim["pvc_name_suffix"]) == (["ReadWriteOnce"], "-a-b")

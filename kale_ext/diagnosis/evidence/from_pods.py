@@ -31,8 +31,9 @@ _MAX_BYTES = 50_000_000
 _MAX_TRACEBACK = 20_000
 _RECORD = re.compile(rf"{re.escape(LOG_RECORD_PREFIX)}(.*)\n?")
 _PREFIX = re.compile(r"^(?:\[pod/\S+\] )?(?:\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+) )?", re.MULTILINE)
-# Argo prints this after a failure too, but then "Error: exit status" follows.
-_ENDED_WELL = re.compile(r'msg="sub-process exited" argo=true error="<nil>"(?:\ntime=".*)*\s*\Z')
+# Argo prints this after a failure too, but then "Error: exit status" follows. From version 4 on, it leaves
+# out the quotes and gives the fields in any order.
+_ENDED_WELL = re.compile(r'msg="sub-process exited".* error="?<nil>.*(?:\ntime=.*)*\s*\Z')
 _FATAL_EVENTS = ("Evicted", "Preempted", "OOMKilling", "TaintManagerEviction", "DeadlineExceeded")
 _START_UP_EVENTS = ("FailedScheduling", "Failed", "BackOff", "FailedMount", "FailedAttachVolume")
 

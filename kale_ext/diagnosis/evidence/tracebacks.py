@@ -14,7 +14,7 @@ _EXCEPTION_MESSAGE = re.compile(r"(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)", 
 _END = re.compile(
     r'\n(?:\nThe above exception|\nDuring handling|"""|-{20}'
     # Kubeflow's launcher and Argo's executor write to the same log.
-    r'|[IWEF]\d{4} \d\d:|time="\d{4}-|Error: exit status)'
+    r'|[IWEF]\d{4} \d\d:|time="?\d{4}-|Error: exit status)'
 )
 _OWN = re.compile(r'File "<cell .*\n +(?:.*: )?(?:raise|assert) .*\n(?:    .*\n)*\Z')
 _CHAINED = ("The above exception was the direct cause", "During handling of the above exception")

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import socket
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from kale_ext.model.errors import UsageError
 
 SYSTEM_NAMESPACE = "kubeflow"
 VERSION_VARIABLE = "KALE_KFP_VERSION"
+_PORT = 8888
 _LOG = logging.getLogger(__name__)
 _STRING_KEYS = ("host", "auth_type", "namespace", "ssl_ca_cert")
 
@@ -60,7 +62,9 @@ def find_server(chosen: str | None = None, setting: str = "") -> Server:
     """
     config = _read_config()
     namespace = configured_namespace() or SYSTEM_NAMESPACE
-    in_cluster_host = f"http://ml-pipeline.{namespace}.svc.cluster.local:8888" if pod_namespace() else None
+    # Kale's namespace is where Kubeflow is installed. On a server for several users, ours is the user's.
+    installed_in = namespace if pod_namespace() and _has_service(namespace) else SYSTEM_NAMESPACE
+    in_cluster_host = f"http://{_service_in(installed_in)}:{_PORT}" if pod_namespace() else None
     of_notebook = "the notebook's kfp_host setting"
     candidates = {
         "the host option": chosen,
@@ -84,12 +88,28 @@ def find_server(chosen: str | None = None, setting: str = "") -> Server:
         source,
         trusted=trusted,
         in_cluster=host == in_cluster_host,
-        namespace="" if namespace == SYSTEM_NAMESPACE else namespace,
+        namespace="" if namespace in (SYSTEM_NAMESPACE, installed_in) else namespace,
         auth_type=config.get("auth_type") or "",
         auth_config=config.get("auth_config") or {},
         ssl_ca_cert=os.path.expanduser(config.get("ssl_ca_cert") or ""),
         version=_stated_version(),
     )
+
+
+def _service_in(namespace: str) -> str:
+    return f"ml-pipeline.{namespace}.svc.cluster.local"
+
+
+def _has_service(namespace: str) -> bool:
+    """Whether Kubeflow's API is in this namespace. If the name server gives no answer, it may be."""
+    try:
+        if namespace != SYSTEM_NAMESPACE:
+            socket.getaddrinfo(_service_in(namespace), _PORT)
+    except socket.gaierror as error:
+        return error.errno == socket.EAI_AGAIN
+    except UnicodeError:
+        return False
+    return True
 
 
 def _stated_version() -> KfpVersion | None:

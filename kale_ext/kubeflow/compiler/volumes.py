@@ -102,7 +102,9 @@ def _size(stated: Mapping[str, Any]) -> str:
 
 
 def _mode(stated: Mapping[str, Any], settings: Mapping[str, Any]) -> Any:
-    return stated.get("volume_access_mode") or settings.get("volume_access_mode") or "rwm"
+    # Every storage class gives a volume for one node. Block storage leaves any other claim pending.
+    default = "rwm" if stated["type"] == "pv" else "rwo"
+    return stated.get("volume_access_mode") or settings.get("volume_access_mode") or default
 
 
 def _storage_class(stated: Mapping[str, Any], settings: Mapping[str, Any]) -> str:

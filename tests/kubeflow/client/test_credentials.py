@@ -1,6 +1,7 @@
 """Finding the server, and which servers are given credentials."""
 
 import json
+import socket
 import traceback
 
 import pytest
@@ -31,6 +32,21 @@ def test_the_order_in_which_hosts_count(configure, monkeypatch, tmp_path):
     assert find_server("flag.example", "setting.example").host == "https://flag.example"
     hosts = ("FILE.example/pipeline/", "http://file.example/pipeline", "file.example/notebook/eve")
     assert [find_server(None, host).trusted for host in hosts] == [True, False, False]
+
+
+def test_in_a_pod_the_namespace_is_kubeflows_own_or_else_the_users(monkeypatch, tmp_path):
+    def look_up(host, port):
+        if host != "ml-pipeline.pipelines.svc.cluster.local":
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    (tmp_path / "namespace").write_text("ada")
+    monkeypatch.setattr(in_cluster, "ACCOUNT", tmp_path)
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    for given, expected in {"ada": ("kubeflow", "ada"), "pipelines": ("pipelines", "")}.items():
+        monkeypatch.setenv("KALE_KFP_NAMESPACE", given)
+        server = find_server()
+        assert (server.host.split(".")[1], server.namespace) == expected
 
 
 @pytest.mark.parametrize(
