@@ -8,16 +8,18 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from kale_ext.model.errors import UsageError
-from kale_ext.store import privacy
+from kale_ext.store import file_systems, privacy
 from kale_ext.store.blobs import Blobs, MissingBlobError, digest_of, has_file
+from kale_ext.store.file_systems import FileSystem, create
 from kale_ext.util.atomic_write import temporary_name
 
 _MAX_PARALLEL_REQUESTS = 8
@@ -78,82 +80,63 @@ class RemoteStore:
     def __init__(self, location: str) -> None:
         self.location = location
         self.folder = None if "://" in location else Path(location)
-        try:
-            import fsspec
+        self._request("", lambda files, path: None)  # A store that cannot be opened is reported now.
 
-            # With a cache of listings, s3fs denies what another machine has just written.
-            self._files, self._root = fsspec.core.url_to_fs(location, use_listings_cache=False)
-        except ImportError as error:
-            wanted = "s3fs" if location.startswith("s3") else error
-            raise RemoteStoreError(
-                f"The store {location} needs a package that is missing: {wanted}"
-            ) from None
-        except (ValueError, TypeError, OSError) as error:
-            raise RemoteStoreError(f"The store {location} cannot be opened: {error}") from None
-
-    @contextmanager
-    def _at(self, key: str) -> Iterator[str]:
-        """Yield the file system's path for a key, with StoreError for any error but a missing file."""
+    def _request(self, key: str, action: Callable[[FileSystem, str], Result]) -> Result:
+        """Call a function with a key's path. Raises RemoteStoreError for any error but a missing file."""
         try:
-            yield f"{self._root}/{key}"
+            return file_systems.request(self.location, lambda files, root: action(files, f"{root}/{key}"))
         except FileNotFoundError:
             raise
+        except ImportError as error:
+            wanted = "s3fs" if self.location.startswith("s3") else error
+            raise RemoteStoreError(
+                f"The store {self.location} needs a package that is missing: {wanted}"
+            ) from None
         except Exception as error:  # Each file system has errors of its own.
-            is_refusal = isinstance(error, PermissionError) or "Credentials" in type(error).__name__
             advice = (
                 f"workers that run as another user need {privacy.SHARING_VARIABLE}=1"
                 if self.folder
                 else "check the credentials"
             )
-            problem = f"refuses access; {advice}" if is_refusal else "cannot be used"
+            problem = f"refuses access; {advice}" if file_systems.is_refusal(error) else "cannot be used"
             raise RemoteStoreError(f"The store {self.location} {problem}: {error}") from error
 
-    def _create(self, key: str, fill: Callable[[str], object]) -> None:
-        """Make an object atomically. `fill` writes it to the path that it is given."""
+    def _put(self, key: str, action: Callable[[FileSystem, str], None]) -> None:
         try:
-            with self._at(key) as path:
-                if {"s3", "gs", "abfs"}.intersection(self._files.protocol):
-                    fill(path)  # These show an object only once it is complete.
-                    return
-                parent = path.rpartition("/")[0]
-                self._files.makedirs(parent, exist_ok=True)
-                draft = f"{parent}/{temporary_name()}"
-                fill(draft)
-                if self.folder:
-                    os.replace(draft, path)
-                else:
-                    self._files.mv(draft, path)
+            self._request(key, action)
         except FileNotFoundError as error:
             raise RemoteStoreError(f"Cannot write to the store {self.location}: {error}") from error
 
     def write(self, key: str, data: bytes) -> None:
-        self._create(key, lambda path: self._files.pipe_file(path, data))
+        self._put(key, lambda files, path: create(files, path, lambda each: files.pipe_file(each, data)))
+
+    def write_once(self, key: str, data: bytes) -> None:
+        """Write an object unless there is one with this key."""
+        self._put(key, lambda files, path: file_systems.create_once(files, path, data))
 
     def upload(self, key: str, source: Path) -> None:
-        self._create(key, lambda path: self._files.put_file(str(source), path))
+        self._put(key, lambda files, path: create(files, path, partial(files.put_file, str(source))))
 
     def download(self, key: str, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(temporary_name())
         try:
-            with self._at(key) as path:
-                self._files.get_file(path, str(draft))
+            self._request(key, lambda files, path: file_systems.download(files, path, str(draft)))
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
 
     def size(self, key: str) -> int | None:
         """An object's size in bytes. None if there is no such object."""
-        with suppress(FileNotFoundError), self._at(key) as path:
-            return int(self._files.size(path))
-        return None
+        return self._request(key, file_systems.size_of)
 
     def remove(self, key: str) -> None:
         """Remove an object, or a prefix with all that is below it."""
         if self.folder and (self.folder / key).is_dir():
             shutil.rmtree(self.folder / key, ignore_errors=True)
-        with suppress(FileNotFoundError), self._at(key) as path:
-            self._files.rm(path, recursive=True)
+        with suppress(FileNotFoundError):
+            self._request(key, file_systems.remove)
 
     def claim(self, digests: Iterable[str]) -> dict[str, int]:
         """Mark blobs as in use, and return the sizes of those that are stored.
@@ -188,19 +171,17 @@ class RemoteStore:
     def collect_garbage(self, keep: set[str], spare_since: float) -> int:
         """Remove what is neither in `keep` nor used since that Unix time. Returns the bytes freed."""
         # Ages are by the store's clock, which need not agree with this machine's.
-        self.write("clock", b"")
-        with self._at("clock") as path:
-            since = spare_since + _modified_time(self._files.info(path)) - time.time() - _CLOCK_TICK
-        with self._at("") as root:
-            found = {
-                path.removeprefix(root): info for path, info in self._files.find(root, detail=True).items()
-            }
-        found.pop("clock", None)
+        self.write(clock := f"claims/{os.urandom(12).hex()}", b"[]")
+        now = _modified_time(self._request(clock, lambda files, path: files.info(path)))
+        since = spare_since + now - time.time() - _CLOCK_TICK
+        self.remove(clock)
+        found = self._request("", _objects_below)
         spared = {f"blobs/{digest}" for digest in keep}
         for key in found:
             if key.startswith("claims/") and _modified_time(found[key]) >= since and not key.endswith(".tmp"):
-                with suppress(FileNotFoundError), self._at(key) as path:
-                    spared.update(f"blobs/{digest}" for digest in json.loads(self._files.cat_file(path)))
+                with suppress(FileNotFoundError):
+                    claimed = json.loads(self._request(key, lambda files, path: files.cat_file(path)))
+                    spared.update(f"blobs/{digest}" for digest in claimed)
         # A run writes its token a moment before it counts as begun.
         limits = {"blobs": since, "claims": since, "runs": since - 3600}
         old = [
@@ -212,12 +193,16 @@ class RemoteStore:
         return sum(found[key]["size"] for key in old if not key.startswith("claims/"))
 
 
+def _objects_below(files: FileSystem, root: str) -> dict[str, dict[str, Any]]:
+    return {path.removeprefix(root): info for path, info in files.find(root, detail=True).items()}
+
+
 def _modified_time(info: dict[str, Any]) -> float:
-    """An object's modification time in Unix time, which each file system gives under another name."""
-    for name in ("LastModified", "mtime", "last_modified", "created"):
-        if when := info.get(name):
-            return float(when if isinstance(when, int | float) else when.timestamp())
-    raise RemoteStoreError("The store does not say how old its objects are, so none can be removed safely.")
+    if (when := file_systems.modified_time(info)) is None:
+        raise RemoteStoreError(
+            "The store does not say how old its objects are, so none can be removed safely."
+        )
+    return when
 
 
 def map_in_threads(function: Callable[[str], Result], names: Iterable[str]) -> list[Result]:
