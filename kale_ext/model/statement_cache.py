@@ -8,6 +8,24 @@ STATEMENT_FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True)
+class LoopProgress:
+    """How far a loop on a cluster has come."""
+
+    loop: str
+    """The name of this execution of the loop, which is the same in any process that runs the part."""
+    turn: int
+    later_turns: int | None
+    """None if the number is not known."""
+    is_slow: bool
+    has_ended: bool
+    """Also true if the loop goes on, and has no more use for prefetchers."""
+    lead_seconds: float
+    """How long the part's code had run when the loop began."""
+    folder: str
+    """The notebook's folder where the loop runs."""
+
+
+@dataclass(frozen=True, slots=True)
 class StatementCacheOptions:
     """What a worker needs to reuse a part's statements."""
 
@@ -18,6 +36,10 @@ class StatementCacheOptions:
     uses_earlier_runs: bool = True
     spare_cores: int = 0
     """How many prefetchers may run a loop's later turns at the same time."""
+    topic: str = ""
+    """On a cluster, the topic of the notes between the part and its prefetchers. `folder` is then unused."""
+    prefetch: LoopProgress | None = None
+    """If given, the process only runs later turns of this loop for another process, and then ends."""
 
 
 @dataclass(frozen=True, slots=True)

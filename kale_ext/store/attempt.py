@@ -18,6 +18,7 @@ from typing import Any
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.run import Failure
+from kale_ext.model.statement_cache import LoopProgress
 from kale_ext.model.sweep import Point
 from kale_ext.model.traces import UNKNOWN_STATE, Traces
 from kale_ext.store.cell_outputs import Mark, Output, log_ranges_of, outputs_of, unmasked
@@ -95,6 +96,7 @@ class Attempt:
         """Appears when all parts above have succeeded, and have left what this attempt was given."""
         self.temporary_list = folder / "temporary"
         """The temporary files and folders that a part made ahead of its turn, each path ending in a NUL."""
+        self._loops_file = folder / "loops.jsonl"
         self.manifest_file = folder / "manifest.json"
         self.lost_write_file = folder / "lost-write"
         """Says which file could not be written when the process ended, if there was room to say it."""
@@ -130,6 +132,17 @@ class Attempt:
             return self.inputs_file.stat().st_mtime
         except FileNotFoundError:
             return None
+
+    def add_loop_progress(self, progress: LoopProgress) -> None:
+        with suppress(OSError), self._loops_file.open("a", encoding="ascii") as lines:
+            lines.write(json.dumps(encode(progress)) + "\n")
+
+    def loop_progress(self) -> LoopProgress | None:
+        """The last that a running part on a cluster has told of its loops."""
+        with suppress(OSError, ValueError, LookupError, TypeError), self._loops_file.open("rb") as file:
+            file.seek(max(size_of(self._loops_file) - (1 << 14), 0))
+            return decode(LoopProgress, json.loads(file.read().split(b"\n")[-2]))
+        return None
 
     def remove_temporary_files(self) -> None:
         """Remove those of a part that ran ahead, if its process has ended before the part's turn came."""

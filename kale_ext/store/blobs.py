@@ -91,7 +91,11 @@ class Blobs:
             if path.exists():
                 return path
         if self._folders and (self._folders[0] / SUPPLIER).is_symlink():
-            return _ask_supplier(self._folders[0], digest)
+            # A step turns out to need a blob that was not fetched for it.
+            problem = ask_supplier(self._folders[0], digest)
+            if not (self._folders[0] / digest).exists():
+                raise MissingBlobError(digest, problem)
+            return self._folders[0] / digest
         raise MissingBlobError(digest, f"blob {digest} is not in the store")
 
     def read(self, digest: str) -> bytes:
@@ -147,15 +151,15 @@ class Blobs:
         return mapped
 
 
-def _ask_supplier(folder: Path, digest: str) -> Path:
-    """Have the supplier fetch a blob that a step turns out to need, and that was not fetched for it."""
+def ask_supplier(folder: Path, *words: str) -> str:
+    """Send a folder's supplier a request, and return what went wrong, if anything.
+
+    A digest alone fetches that blob. A note's file name, its word and any digests upload those.
+    """
     import socket
 
     with socket.socket(socket.AF_UNIX) as supplier:
         supplier.connect(os.readlink(folder / SUPPLIER))
-        supplier.sendall(f"{digest}\n".encode())
+        supplier.sendall(f"{' '.join(words)}\n".encode())
         with supplier.makefile(encoding="utf-8") as reply:
-            problem = reply.read()
-    if not (folder / digest).exists():
-        raise MissingBlobError(digest, problem)
-    return folder / digest
+            return reply.read()

@@ -199,7 +199,7 @@ class PartRunner:
         return manifest
 
     def _hooks_for(self, task: Task) -> "StatementHooks | None":
-        """The statement cache's hooks, if the task uses it. Pods and Dask's workers never load that code."""
+        """The statement cache's hooks, if the task uses it. Pods never load that code."""
         if task.statement_cache and not self._statement_hooks:
             from kale_ext.worker.statement_cache.hooks import StatementHooks
 

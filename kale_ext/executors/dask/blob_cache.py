@@ -21,8 +21,13 @@ class BlobCache:
 
         class Fetcher(socketserver.StreamRequestHandler):
             def handle(self) -> None:
+                name, *note = self.rfile.readline().decode().split()
                 try:
-                    store.fetch_blobs([self.rfile.readline().decode().strip()], folder)
+                    if note:  # See `store/notes.py`.
+                        store.put_blobs(note[1:], folder)
+                        store.write_once(f"blobs/{name}", note[0].encode())
+                    else:
+                        store.fetch_blobs([name], folder)
                 except (MissingBlobError, RemoteStoreError, OSError) as error:
                     self.wfile.write(str(error).encode())
 

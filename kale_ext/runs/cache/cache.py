@@ -83,16 +83,21 @@ class Cache:
         """`ClockUse.is_timed_from_above`, with what the stopwatches in the user's own modules add to it."""
         return part.clocks.is_timed_from_above or self._timed_by_modules.is_timed_from_above(part)
 
-    def statement_options(self, part: Part, run: str, spare_cores: int) -> StatementCacheOptions | None:
-        """How a part that runs is to reuse its statements. None if it is not to."""
+    def statement_options(
+        self, part: Part, run: str, spare_cores: int, topic: str = ""
+    ) -> StatementCacheOptions | None:
+        """How a part that runs is to reuse its statements. None if it is not to.
+
+        On a cluster a part reuses only what its prefetchers make, so it needs a `topic` for their notes.
+        """
         request = self._request
         is_off = request.plan.options_of(part).cache is False or request.options["sample"]
-        if is_off or part.kind == "metrics" or request.options["engine"] != "local":
+        if is_off or part.kind == "metrics" or not (topic or request.options["engine"] == "local"):
             return None
         folder = str(request.project_store().cache / STATEMENTS_FOLDER)
         key = self._keys.of_statements(part, self._allocated[part.id])
         key["imports"] = digest(self._imports.changing_libraries(part))
-        return StatementCacheOptions(folder, run, key, request.uses_cache, spare_cores)
+        return StatementCacheOptions(folder, run, key, request.uses_cache, spare_cores, topic)
 
     def find(
         self,

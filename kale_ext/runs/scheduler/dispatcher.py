@@ -97,6 +97,12 @@ class Dispatcher:
         """The namespace as the committed parts have left it."""
         return self._queue.validator.state
 
+    @property
+    def task_in_turn(self) -> SentTask | None:
+        """The task of the part whose turn it is, if that part is running."""
+        turn = self._queue.turn()
+        return self._processes.tasks[turn] if turn in self._queue.running else None
+
     def dispatch(self) -> Progress:
         """Commit the results that are in, and start all that can start."""
         self._run_ahead.release_claimants()

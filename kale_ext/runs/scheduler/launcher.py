@@ -1,6 +1,7 @@
 """Gives a part its resources and its process, and sends it there."""
 
 import logging
+import os
 import time
 from dataclasses import replace
 from enum import Enum, auto
@@ -18,6 +19,7 @@ from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.scheduler.cache_lookup import CacheLookup
 from kale_ext.runs.scheduler.log_limiter import LogLimiter
+from kale_ext.runs.scheduler.loop_spreader import may_spread
 from kale_ext.runs.scheduler.placement import Placement
 from kale_ext.runs.scheduler.process_pool import ProcessPool, SentTask
 from kale_ext.runs.scheduler.ready_queue import ReadyQueue
@@ -162,6 +164,7 @@ class Launcher:
         # A prefetcher would count against a part's limits, and the other runs of a sweep keep the cores busy.
         may_prefetch = sent.place == "main" and not self._hooks.is_shared
         spare_cores = self._resources.spare_cores() if may_prefetch else 0
+        topic = os.urandom(12).hex() if self._may_spread_on_cluster(sent, allocation) else ""
         part = replace(part, measured=self._cache.measured(part))
         task = Task(
             # The main line is to have every variable that Run All would have.
@@ -181,7 +184,7 @@ class Launcher:
             hold=sent.hold,
             claims=self._hooks.claims_for(part),
             first_unfinished=first.position if first else 0,
-            statement_cache=self._cache.statement_options(part, self._recorder.record.id, spare_cores),
+            statement_cache=self._cache.statement_options(part, self._recorder.record.id, spare_cores, topic),
             sampled=self._request.options["sample"],
             cached_stopwatches=self._cache_lookup.cached_stopwatches(part, state),
             digest_key=self._request.secrets.key,
@@ -190,5 +193,12 @@ class Launcher:
             saved_as=self._entries.saved_as(part.id),
             saving=self._saving.rules_for(part, state, sent.place),
         )
+        sent.spreadable = (task, allocation) if topic and task.statement_cache else None
         sent.process.send(task)
         self._recorder.started(part.id, sent.attempt)
+
+    def _may_spread_on_cluster(self, sent: SentTask, allocation: Allocation) -> bool:
+        """Whether a part's loops may get prefetchers on other workers. They lack what a used process has."""
+        if self._request.options["engine"] == "local" or self._hooks.is_shared:
+            return False
+        return may_spread(sent.part, allocation) and self._processes.parts_in(sent.process) == [sent.part.id]

@@ -8,7 +8,7 @@ from kale_ext.executors.base import Executor, ExecutorContext, Process
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
 from kale_ext.model.resources import Allocation
-from kale_ext.model.task import Place
+from kale_ext.model.task import Place, Task
 from kale_ext.store.attempt import LOST_WRITE_EXIT_CODE, Attempt
 
 _CLEAN_UP_SECONDS = 10.0
@@ -34,6 +34,8 @@ class SentTask:
     """When the part was found held, if it still is."""
     has_turn: bool = False
     """Whether the part's turn has come while it ran, and the values that it was given have been checked."""
+    spreadable: tuple[Task, Allocation] | None = None
+    """What was sent, and with which resources, if the part's loops may get prefetchers on a cluster."""
 
 
 class ProcessPool:

@@ -9,6 +9,7 @@ from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.scheduler.dispatcher import Dispatcher
 from kale_ext.runs.scheduler.log_limiter import LogLimiter
+from kale_ext.runs.scheduler.loop_spreader import LoopSpreader
 from kale_ext.runs.scheduler.process_pool import ProcessPool
 from kale_ext.runs.selection import LEFT_OUT
 
@@ -29,6 +30,7 @@ class Scheduler:
         except BaseException:
             executor.close()
             raise
+        self._spreader = LoopSpreader(executor, self._preflight.resources, self._wake)
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -52,6 +54,7 @@ class Scheduler:
             processes.close_idle(in_a_hurry=self._cancelled)
         finally:
             self._executor.close()
+            self._spreader.close()
         if not self._cancelled:
             for name in self._request.options["keep"]:
                 if name not in dispatcher.committed_state.names:
@@ -73,10 +76,12 @@ class Scheduler:
     def _loop(self, dispatcher: Dispatcher, processes: ProcessPool, recorder: Recorder) -> None:
         """Start all that can start and wait, until nothing is left to wait for or the run is cancelled."""
         while not self._cancelled:
+            self._spreader.update(dispatcher.task_in_turn)  # First, as it may free resources
             progress = dispatcher.dispatch()
             if progress == "done" or self._cancelled:
                 return
             if progress == "waiting":
+                self._spreader.start_prefetchers(dispatcher.task_in_turn)
                 if not processes.is_working:
                     self._hooks.on_blocked()
                 wakeup = self._hooks.wait(self._wakeups)

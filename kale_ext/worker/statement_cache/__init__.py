@@ -22,6 +22,8 @@ repeated_warnings.py  shows a reused warning only where a kernel would
 results.py            what an execution gave, as blobs
 turns_ahead.py        decides which of a loop's later turns run early, only to fill the cache
 prefetcher.py         the process that runs such a turn, with tolerant_turn.py and unsharing.py
+shared_turns.py       the same on a cluster, where the prefetchers are on other workers
+turn_cache.py         the cache on a cluster, which has only the entries of those prefetchers
 
 The entries on disk are in store/statement_entries.py.
 """

@@ -25,7 +25,7 @@ _NO_REASON = RefusedError()
 
 
 @dataclass(slots=True)
-class _Running:
+class Running:
     """A unit that has begun."""
 
     unit: Unit
@@ -65,7 +65,7 @@ class StatementCache:
         self._options = options
         self._budget = budget
         self._tracer = place.process.tracer
-        self._stack: list[_Running] = []
+        self._stack: list[Running] = []
         self._value: object = None
         self._slow_code: set[str] | None = None
         self._reused: list[float] = []
@@ -94,7 +94,7 @@ class StatementCache:
     def enter(self, unit: Unit) -> bool:
         """Whether the unit must run. If not, all that it would do has been done."""
         self.unwind(unit.parent)
-        running = _Running(unit, perf_counter())
+        running = Running(unit, perf_counter())
         if not self._budget.is_given_up(unit):
             with self._tracer.own_work():
                 if self._reuse_or_watch(running):
@@ -157,7 +157,7 @@ class StatementCache:
             for (unit, code, reason), seconds in self._notes.items()
         ]
 
-    def _reuse_or_watch(self, running: _Running) -> bool:
+    def _reuse_or_watch(self, running: Running) -> bool:
         """Returns whether the unit was reused."""
         unit, budget = running.unit, self._budget
         seconds = budget.seconds_for(unit, self.is_likely_slow(unit) or unit.is_loop)
@@ -201,7 +201,7 @@ class StatementCache:
             return bool(entry.prefetcher) and entry.prefetcher == self.prefetcher and not self.is_prefetcher
         return self._options.uses_earlier_runs
 
-    def _end(self, running: _Running, value: object, slow_seconds: float) -> bool:
+    def _end(self, running: Running, value: object, slow_seconds: float) -> bool:
         """Returns whether the unit was saved."""
         unit, execution, began = running.unit, running.execution, perf_counter()
         latest = StatementEntry(

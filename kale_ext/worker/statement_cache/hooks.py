@@ -2,12 +2,14 @@
 
 import ast
 import builtins
+import os
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from kale_ext.model.manifest import Manifest
@@ -25,11 +27,13 @@ from kale_ext.worker.statement_cache.execution import Workplace
 from kale_ext.worker.statement_cache.lookup_budget import Budget
 from kale_ext.worker.statement_cache.results import Results
 from kale_ext.worker.statement_cache.surroundings import WatchedSurroundings
+from kale_ext.worker.statement_cache.turn_cache import TurnCache
 from kale_ext.worker.statement_cache.units import HOOKS_NAME, Rewriter, Unit, is_called_from_function
 from kale_ext.worker.statement_cache.unwatched import getpid, perf_counter
 from kale_ext.worker.statement_timer import Timer
 
 if sys.platform == "linux":
+    from kale_ext.worker.statement_cache.shared_turns import SharedTurns, prefetch_turns
     from kale_ext.worker.statement_cache.turns_ahead import TurnsAhead
 
 _QUICK_TURN_SECONDS = 0.02
@@ -83,12 +87,19 @@ class StatementHooks:
         self._place = self._new_place(
             task.part, entries, results, options.run, options.key, task.digest_key, task=task
         )
-        self._cache = StatementCache(self._place, options, self._budget)
+        self._cache = (TurnCache if options.topic else StatementCache)(self._place, options, self._budget)
+        self._prefetch = options.prefetch
+        self._executions: Counter[str] = Counter()
+        """How often each loop has begun, on a cluster."""
         self._spare_cores = options.spare_cores if self._place.process.tracer.monitor and not task.hold else 0
         self._pid = getpid()
         try:
+            if self._prefetch and not self._place.process.tracer.monitor:
+                os._exit(0)
             yield
         finally:
+            if self._prefetch:  # It never met the loop, and nobody wants its result.
+                os._exit(0)
             self._shell.rewrite = None
             self._units.clear()
             self._cache.report(manifest)
@@ -140,8 +151,10 @@ class StatementHooks:
 
     def _between_turns(self, loop: Unit, items: Iterator[Any], frame: FrameType) -> Iterator[None]:
         """Yields before each turn. It is closed when the loop ends, in whichever way."""
-        ahead = None
-        if self._spare_cores and getpid() == self._pid:
+        ahead: TurnsAhead | SharedTurns | None = None
+        if isinstance(self._cache, TurnCache) and getpid() == self._pid:
+            ahead = self._share_turns(self._cache, loop, items, frame.f_code)
+        elif self._spare_cores and getpid() == self._pid:
             ahead = TurnsAhead(
                 loop,
                 items,
@@ -165,6 +178,25 @@ class StatementHooks:
         finally:
             if ahead and getpid() == self._pid:
                 ahead.stop()
+
+    def _share_turns(
+        self, cache: TurnCache, loop: Unit, items: Iterator[Any], code: CodeType
+    ) -> "SharedTurns | None":
+        """Begin a loop on a cluster. A process that was started to prefetch this loop ends here."""
+        place = cache.place
+        if cache.is_prefetcher or not place.process.tracer.monitor:
+            return None
+        self._executions[loop.code] += 1
+        name = f"{loop.code}-{self._executions[loop.code]}"
+        if self._prefetch and self._prefetch.loop == name:
+            try:
+                with place.process.tracer.own_work():
+                    prefetch_turns(self._prefetch, loop, items, code, cache, self._prepare_prefetcher)
+            finally:
+                os._exit(0)
+        if self._prefetch or cache.has_prefetchers or place.nondeterminism.is_measured(loop.cell, loop.line):
+            return None
+        return SharedTurns(name, items, cache)
 
     def _prepare_prefetcher(self, loop: Unit) -> list[ast.stmt]:
         """Make this forked process a prefetcher's, and return the loop's body as that is to run it."""
