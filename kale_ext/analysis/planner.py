@@ -108,6 +108,7 @@ def plan_of(
         effect_edges=summary.effect_edges,
         unseen_effects=tuple(p.id for p in walker.parts if p.unseen_effect and not p.independent_effects),
         outside_effects={part.id: part.outside_effect for part in walker.parts if part.outside_effect},
+        unseeded_calls={part.id: part.unseeded_call for part in walker.parts if part.unseeded_call},
         alive_together=frozenset(
             (source.id, part.id)
             for part in walker.parts

@@ -185,11 +185,13 @@ class Pipeline(PlannedNotebook, PastRuns):
         root: Path | None = None,
         force: bool = False,
         check_file: Callable[[str], None] = lambda name: None,
+        cache: bool = True,
     ) -> Json:
         """Write the Kubeflow Pipelines package and its script. No file outside `root` goes into it.
 
         `force` lets them replace files that kale-ext did not compile. `check_file` raises KaleError for a
-        file, named from the notebook's folder, that the package must not carry.
+        file, named from the notebook's folder, that the package must not carry. With `cache=False`, every
+        run of the package runs every step.
         """
         from kale_ext.kubeflow.compile import compile_pipeline
 
@@ -204,6 +206,7 @@ class Pipeline(PlannedNotebook, PastRuns):
             root,
             force,
             check_file,
+            cache,
         )
 
     def cluster(
@@ -236,11 +239,12 @@ class Pipeline(PlannedNotebook, PastRuns):
         version_name: str | None = None,
         service_account: str | None = None,
         force: bool = False,
+        cache: bool = True,
     ) -> "Submission":
         """Compile, upload, and start a run on Kubeflow.
 
         `run=False` only uploads. `cron` or `every` makes a schedule in place of one run, with at most
-        `max_concurrency` runs at a time. `force` is as for `compile`.
+        `max_concurrency` runs at a time. `force` and `cache` are as for `compile`.
         """
         from kale_ext.kubeflow.submit import submit
 
@@ -248,7 +252,7 @@ class Pipeline(PlannedNotebook, PastRuns):
         return submit(
             self.cluster(host),
             self.plan,
-            lambda: self.compile(force=force),
+            lambda: self.compile(force=force, cache=cache),
             parameters or {},
             run=run,
             cron=cron,

@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from kale_ext.kubeflow.compiler.script import script_of
 from kale_ext.kubeflow.names import pipeline_name
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import UsageError
+from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Plan
 from kale_ext.model.traces import Traces
 from kale_ext.notebook.settings import Settings
@@ -44,11 +46,12 @@ def compile_pipeline(
     root: Path | None,
     force: bool,
     check_file: Callable[[str], None],
+    cache: bool,
 ) -> dict[str, Any]:
     """Write the package and its script to `directory`, and return their paths with the diagnostics.
 
     `path` is the notebook, and `kernel` names the kernel whose packages are pinned. No file outside `root`
-    goes into the package. `force` and `check_file` are as for `Pipeline.compile`.
+    goes into the package. `force`, `check_file` and `cache` are as for `Pipeline.compile`.
     """
     require_sdk()
     diagnostics: list[Diagnostic] = []
@@ -61,7 +64,7 @@ def compile_pipeline(
         message = "The kernel has startup files, flags or a wrapper, and pods run none of those."
         remedy = "Put the imports and options that the notebook takes from there in an 'imports' cell."
         diagnostics.append(Diagnostic("startup-code", "warning", message, remedy))
-    config = config_of(settings.as_dict(), labels)
+    config = replace(config_of(settings.as_dict(), labels), cache=cache)
     if directory == writable_store_folder(path.parent):
         store = ProjectStore(path)
         store.create()
@@ -75,7 +78,9 @@ def compile_pipeline(
     script_file.check()
     package_file.check()
     packages = kernel_packages_of(_kernel(kernel, path.parent, diagnostics))
-    context = BuildContext(path, packages, code_references_of, _last_traces(path), root)
+    manifests = list(_successful_manifests(ProjectStore(path)))
+    latest = {manifest.part: manifest for manifest in reversed(manifests)}
+    context = BuildContext(path, packages, code_references_of, _last_traces(manifests), root, latest)
     bundle = bundle_of(plan, config, context)
     for name in bundle.files:
         check_file(name)
@@ -112,10 +117,10 @@ def _kernel(name: str | None, folder: Path, diagnostics: list[Diagnostic]) -> Ke
         return Kernel(sys.executable)
 
 
-def _last_traces(path: Path) -> dict[str, Traces]:
+def _last_traces(manifests: list[Manifest]) -> dict[str, Traces]:
     """By part, the traces of its last successful local run, with the files that earlier runs created."""
     by_part: dict[str, Traces] = {}
-    for part, traces in _successful_traces(ProjectStore(path)):
+    for part, traces in ((each.part, each.traces) for each in manifests if each.traces):
         # That a step once made a file out of nothing still shows that it is no input.
         created = [name for name in traces.output_files if ABSENT in traces.input_files.get(name, "")]
         latest = by_part.setdefault(part, traces)
@@ -124,8 +129,8 @@ def _last_traces(path: Path) -> dict[str, Traces]:
     return by_part
 
 
-def _successful_traces(store: ProjectStore) -> Iterator[tuple[str, Traces]]:
-    """The id and traces of each part that came to its end in a recent run, newest run first."""
+def _successful_manifests(store: ProjectStore) -> Iterator[Manifest]:
+    """The manifest of each part that came to its end in a recent run, newest run first."""
     for record in store.runs()[:_MAX_RUNS_CONSULTED]:
         for step in (*record.setup, *record.steps):
             if step.status not in ("succeeded", "cached"):
@@ -133,4 +138,4 @@ def _successful_traces(store: ProjectStore) -> Iterator[tuple[str, Traces]]:
             for name in step.logs:
                 manifest = Attempt(store.run_folder(record.id) / Path(name).name).manifest()
                 if manifest and manifest.traces and not manifest.failure:
-                    yield manifest.part, manifest.traces
+                    yield manifest

@@ -4,6 +4,8 @@ They use it for timeouts, progress bars, log lines and the names of scratch file
 counts, so a missing row costs time and never correctness. A name stands for its submodules too.
 """
 
+import re
+
 _KERNEL = (
     "kale_ext IPython ipykernel ipywidgets jupyter_client jupyter_core comm traitlets tornado zmq debugpy "
     "matplotlib_inline pyinstrument nest_asyncio nest_asyncio2"
@@ -67,3 +69,15 @@ SEEDED_BY_KEYWORD = (
     *(f"polars.{owner}.{name}" for owner in ("Series", "Expr") for name in ("sample", "shuffle")),
 )
 """The methods that draw in native code, from the system's entropy unless they are given `seed=`."""
+
+MAKES_GENERATOR = frozenset(
+    {"random.Random", *(f"numpy.random.{name}" for name in ("default_rng", "RandomState", "SeedSequence"))}
+)
+"""The calls that make a generator from the system's entropy, unless they are given a seed."""
+
+DRAWS_ON_REQUEST = re.compile(
+    r"sklearn\.(linear_model\.(LogisticRegression|ElasticNet)|svm\.SV[CR]"
+    r"|model_selection\.((Stratified|Group)?KFold|TimeSeriesSplit|LeaveOneOut))"
+)
+"""Matches the calls into libraries that draw which do so only if they are given one of `ASKS_TO_DRAW`."""
+ASKS_TO_DRAW = frozenset({"solver", "selection", "shuffle", "probability"})

@@ -331,6 +331,8 @@ class Plan:
     """The parts that may have outside effects which analysis cannot name, less `effects:independent` ones."""
     outside_effects: dict[str, str] = field(default_factory=dict)
     """By part, its first action that may have an outside effect, as a clause such as "calls os.remove()"."""
+    unseeded_calls: dict[str, str] = field(default_factory=dict)
+    """By part, its first call into a known library that may draw random numbers without a seed."""
 
     def parts_outside_steps(self) -> dict[str, tuple[str, ...]]:
         """The ids of the parts that are in no step, under "(setup)" and "(metrics)"."""

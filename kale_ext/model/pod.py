@@ -1,5 +1,6 @@
 """What a compiled pipeline tells its pods, and what a pod tells the kfp-local engine."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +22,16 @@ LITERAL_PREFIX = "kale-ext literal: "
 
 MAX_EXACT_INT = 2**53 - 1
 """The largest integer that Kubeflow carries exactly, as it makes every number a double."""
+
+MAX_CACHE_DAYS = 30
+"""Kubeflow's cache starts anew after this many days, so that no lost artifact is asked for without end."""
+
+IN_EVERY_POD = ("HOME", "PATH", "PWD", "TMPDIR", "HOSTNAME", "LANG", "PYTHONHASHSEED")
+MACHINE_VARIABLE = re.compile(
+    r"_|USER(NAME)?|LOGNAME|SHELL|TERM|DISPLAY|TE?MP|VIRTUAL_ENV|(CUDA|NVIDIA)_VISIBLE_DEVICES|\w+_NUM_THREADS"
+    r"|(XDG|JPY|JUPYTER|JUPYTERHUB|CONDA|VSCODE|SSH)_\w+|" + "|".join(IN_EVERY_POD)
+)
+"""Matches the environment variables that describe a machine, and of which each pod has its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +93,24 @@ class SharedPodConfig:
 
 
 @dataclass(frozen=True, slots=True)
+class CacheTerms:
+    """On what terms Kubeflow may cache a task. They stand in its command, and so are part of its key."""
+
+    limits: str = ""
+    """The task's CPUs and devices."""
+    unmounted: tuple[str, ...] = ()
+    """The mount points of the volumes that the task goes without."""
+    tagged: tuple[str, ...] = ()
+    """The parts of which the user has accepted an earlier result, by `cache:enabled` or an age."""
+    seconds: float = 0
+    """The greatest age of a result. Zero if the user has set none."""
+    has_date: bool = False
+    """Whether the key changes with the date."""
+    paths: tuple[str, ...] = ()
+    """The files and folders on volumes with which the key changes."""
+
+
+@dataclass(frozen=True, slots=True)
 class PodJob:
     """The job that one pod runs: its parts, and what they need."""
 
@@ -105,6 +134,10 @@ class PodJob:
     try_seconds: int = 0
     """The time limit of each try, if the job has retries. Without them it is the pod's deadline."""
     parts: tuple[Part, ...] = ()
+    cache: CacheTerms | None = None
+    """None if Kubeflow does not cache the task."""
+    environment: str = ""
+    """The same for pods that are given the same environment variables. Set in cached jobs and in the last."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,6 +61,8 @@ FailureCode = Literal[
     "package-install",
     "slurm-memory-limit",
     "slurm-time-limit",
+    "artifact-lost",
+    "stale-cache-hit",
     # The run as a whole
     "local-runner-error",
     "record-not-saved",

@@ -217,7 +217,7 @@ export interface Failure {
   cell: string | null;
   line: number | null;
   traceback: string;
-  code: "" | "exception" | "exit-called" | "missing-metric" | "runs-itself" | "write-lost" | "cannot-start" | "cannot-write" | "exited-early" | "killed-by-signal" | "memory-limit" | "missing-profiler" | "resources-refused" | "runtime-limit" | "tmpdir-unwritable" | "watchdog-error" | "handover-error" | "out-of-order" | "python-mismatch" | "replan-limit" | "saved-value-lost" | "missing-secret" | "missing-variable" | "unforeseen-input" | "unsaveable-value" | "wrong-value" | "file-conflict" | "file-differs" | "file-unavailable" | "dask-error" | "dask-no-worker" | "dask-worker-lost" | "package-install" | "local-runner-error" | "record-not-saved" | "run-error" | "run-killed";
+  code: "" | "exception" | "exit-called" | "missing-metric" | "runs-itself" | "write-lost" | "cannot-start" | "cannot-write" | "exited-early" | "killed-by-signal" | "memory-limit" | "missing-profiler" | "resources-refused" | "runtime-limit" | "tmpdir-unwritable" | "watchdog-error" | "handover-error" | "out-of-order" | "python-mismatch" | "replan-limit" | "saved-value-lost" | "missing-secret" | "missing-variable" | "unforeseen-input" | "unsaveable-value" | "wrong-value" | "file-conflict" | "file-differs" | "file-unavailable" | "dask-error" | "dask-no-worker" | "dask-worker-lost" | "package-install" | "artifact-lost" | "stale-cache-hit" | "local-runner-error" | "record-not-saved" | "run-error" | "run-killed";
   exception: string | null;
   details: Record<string, string>;
 }
@@ -1048,6 +1048,8 @@ export interface Methods {
       with_package?: boolean;
       /** Whether a file of another kind, or other work, may be replaced. */
       force?: boolean;
+      /** False makes every run of the package run every step. */
+      cache?: boolean;
     };
     result: Package;
   };
@@ -1066,6 +1068,8 @@ export interface Methods {
       with_package?: boolean;
       /** Whether a file of another kind, or other work, may be replaced. */
       force?: boolean;
+      /** False makes every run of the package run every step. */
+      cache?: boolean;
     };
     result: Package;
   };
@@ -1706,6 +1710,8 @@ export interface Methods {
       service_account?: string | null;
       /** Whether a file of another kind, or other work, may be replaced. */
       force?: boolean;
+      /** False makes every run of the package run every step. */
+      cache?: boolean;
     };
     result: Submission;
   };

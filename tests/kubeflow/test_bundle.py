@@ -155,7 +155,6 @@ def test_shared_cells_get_the_steps_secrets_and_other_variables_are_reported(bun
         ("python-differs", "warning", None, None),
         ("variable-missing", "warning", "c0", 3),
         ("not-cached", "note", "c0", 2),
-        ("not-cached", "note", "c1", 1),
     ]
 
 
@@ -218,52 +217,6 @@ def test_a_local_run_shows_the_files_that_the_code_does_not_name(tmp_path):
     compiled = Pipeline.open(pipeline.path).compile()
     assert compiled["files"] == ["in.txt"]
     assert {found["code"] for found in compiled["diagnostics"]} == {"not-cached"}
-
-
-@pytest.mark.parametrize(
-    ("cell", "cached"),
-    [
-        ("step:a\nx = 1", None),
-        ("step:a\n!date", False),
-        ("step:a cache:enabled\n!date", True),
-        ("step:a cache:1h\n!date", False),
-        ("step:a group:g cache:enabled\nx = 1\n--- step:b group:g cache:1h\ny = x", False),
-        ("step:a\nurl = 's3://bucket/latest.csv'", False),
-        ("step:a\nurl = f's3://{input()}/latest.csv'", False),
-        ("step:a\nopen(input())", False),
-        ("step:a secret:db:password:PGPASSWORD\nx = 1", False),
-        ("step:a\nimport os\nx = os.getenv('REGION')", False),
-        ("step:a\nimport datetime\nx = datetime.date.today()", False),
-        ("step:a\nfrom time import time as t\nx = t()", False),
-        ("step:a\nimport pandas\nx = pandas.Timestamp('now')", False),
-        ("step:a\nopen('/data/latest.csv')", False),
-    ],
-)
-def test_a_step_whose_input_kubeflow_cannot_see_is_not_cached(bundle, cell, cached):
-    made = bundle(f"--- {cell}", volumes=[{"name": "data", "type": "pvc", "mount_point": "/data"}])
-    assert made.tasks[0].options.cache is cached
-
-
-@pytest.mark.parametrize(
-    ("cell", "cached"),
-    [
-        ("\nimport requests\nrequests.post(os.environ['HOOK'])", False),
-        (" effects:independent\nimport requests\nrequests.post(os.environ['HOOK'])", False),
-        (" cache:enabled\nimport requests\nrequests.post(os.environ['HOOK'])", True),
-        ("\npd.DataFrame().to_sql('t', os.environ['DB'])", False),
-        ("\nrows = pd.read_sql('select 1', os.environ['DB'])", False),
-        ("\nrows = pd.read_csv(os.environ['SOURCE'])", False),
-        ("\nimport own\nown.tell()\n--- file:own.py\ndef tell(): pass", False),
-        ("\nimport own\n--- file:own.py\nimport smtplib\nsmtplib.SMTP().noop()", False),
-        ("\nexec(os.environ['CODE'])", False),
-        ("\nfrom own import RATE\n--- file:own.py\nRATE = 1", None),
-        ("\npd.DataFrame({'x': [1]}).describe().to_csv('out.csv')", None),
-    ],
-)
-def test_a_step_that_may_have_an_outside_effect_is_not_cached(bundle, cell, cached):
-    made = bundle(f"--- imports\nimport os, pandas as pd\n--- step:a{cell}")
-    assert made.tasks[0].options.cache is cached
-    assert any(found.code == "not-cached" for found in made.diagnostics) == (cached is False)
 
 
 def test_the_folder_is_indexed_without_names_and_only_if_a_step_may_look_around(bundle):

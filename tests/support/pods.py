@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import uuid
 from contextlib import chdir
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -47,6 +48,16 @@ class TaskFailedError(Exception):
     pass
 
 
+def cache_key(pipeline, container, component, values, artifacts):
+    """All that `GenerateCacheKey` in KFP's v2/cacheutils/cache.go takes at 2.4, and the pipeline's name.
+
+    An artifact counts by its identity. 2.15 to 2.17 add the names of the mounted claims, and nothing else.
+    """
+    command = [container["image"], *container["command"], *container["args"]]
+    identities = {name: str(path) for name, path in artifacts.items()}
+    return json.dumps([pipeline, command, component["outputDefinitions"], values, identities], sort_keys=True)
+
+
 @dataclass
 class Pods:
     """`image` gives the folder of the programs for a task, by its name."""
@@ -59,10 +70,16 @@ class Pods:
     """The variables that only some tasks have, by task."""
     logs: dict = field(default_factory=dict)
     metadata: dict = field(default_factory=dict)
+    cache: dict | None = None
+    """Kubeflow's cache: the outputs of earlier tasks, by `cache_key`. None switches it off."""
+    hits: set = field(default_factory=set)
+    """The tasks that the last run took from the cache."""
+    outputs: dict = field(default_factory=dict)
 
     def run(self, **parameters):
         """The metrics."""
         self.spec = next(yaml.load_all(Path(self.package).read_text(), yaml.CSafeLoader))
+        self.hits, self.run_folder = set(), self.store / str(uuid.uuid4())
         inputs = self.spec["root"].get("inputDefinitions", {}).get("parameters", {})
         self._dag(
             self.spec["root"],
@@ -72,7 +89,7 @@ class Pods:
         return self.metadata["results-check", "metrics"]
 
     def output(self, task, name):
-        return self.store / task / name
+        return self.outputs[task][name]
 
     def _dag(self, component, parameters, artifacts):
         pending, outputs = dict(component["dag"]["tasks"]), {}
@@ -81,7 +98,10 @@ class Pods:
             task = pending.pop(name)
             given = task.get("inputs", {})
             values = {
-                k: parameters[p["componentInputParameter"]] for k, p in given.get("parameters", {}).items()
+                key: outputs[made["producerTask"]][made["outputParameterKey"]]
+                if (made := source.get("taskOutputParameter"))
+                else parameters[source["componentInputParameter"]]
+                for key, source in given.get("parameters", {}).items()
             }
             paths = {
                 key: outputs[made["producerTask"]][made["outputArtifactKey"]]
@@ -90,23 +110,39 @@ class Pods:
                 for key, source in given.get("artifacts", {}).items()
             }
             inner = self.spec["components"][task["componentRef"]["name"]]
-            outputs[name] = (
-                self._dag(inner, values, paths) if "dag" in inner else self._pod(name, inner, values, paths)
-            )
+            if "dag" in inner:
+                outputs[name] = self._dag(inner, values, paths)
+            else:
+                is_cached = self.cache is not None and task["cachingOptions"].get("enableCache")
+                outputs[name] = self.outputs[name] = self._task(name, inner, values, paths, is_cached)
         return {
             key: outputs[made["producerSubtask"]][made["outputArtifactKey"]]
             for key, selection in component["dag"].get("outputs", {}).get("artifacts", {}).items()
             for made in selection["artifactSelectors"]
         }
 
-    def _pod(self, name, component, values, paths):
+    def _task(self, name, component, values, paths, is_cached):
+        """As on a cluster, a hit does not look at the store, and only a success is cached."""
         container = self.spec["deploymentSpec"]["executors"][component["executorLabel"]]["container"]
+        key = cache_key(self.spec["pipelineInfo"]["name"], container, component, values, paths)
+        if is_cached and key in self.cache:
+            self.hits.add(name)
+            return self.cache[key]
+        made = self._pod(name, container, component, values, paths)
+        if is_cached:
+            self.cache[key] = made
+        return made
+
+    def _pod(self, name, container, component, values, paths):
         disk = self.store / "disk"
         shutil.rmtree(disk, ignore_errors=True)
         (disk / "empty").mkdir(parents=True)
-        (self.store / name).mkdir(exist_ok=True)
-        kinds = {k: a["artifactType"] for k, a in component["outputDefinitions"]["artifacts"].items()}
-        made = {key: self.output(name, key) for key in kinds}
+        folder = self.run_folder / name / str(uuid.uuid4())
+        folder.mkdir(parents=True)
+        definitions = component["outputDefinitions"]
+        kinds = {k: a["artifactType"] for k, a in definitions.get("artifacts", {}).items()}
+        made = {key: folder / key for key in kinds}
+        texts = {key: disk / "parameters" / key for key in definitions.get("parameters", {})}
 
         def described(key, path):
             return {
@@ -120,6 +156,7 @@ class Pods:
             },
             "outputs": {
                 "artifacts": {key: described(key, path) for key, path in made.items()},
+                "parameters": {key: {"outputFile": str(path)} for key, path in texts.items()},
                 "outputFile": str(disk / "output.json"),
             },
         }
@@ -137,15 +174,19 @@ class Pods:
         self.logs[name] = done.stdout
         if done.returncode:
             raise TaskFailedError(f"{name}: {done.stdout[-3000:]}")
-        for key, listed in json.loads((disk / "output.json").read_text())["artifacts"].items():
+        for key, listed in json.loads((disk / "output.json").read_text()).get("artifacts", {}).items():
             self.metadata[name, key] = listed["artifacts"][0]["metadata"]
-        return made
+        return made | {key: path.read_text() for key, path in texts.items()}
 
 
 def pods_in(tmp_path):
-    """A function that runs a notebook's tasks as pods have them, in this process and without the SDK."""
+    """A function that runs a notebook's tasks as pods have them, in this process and without the SDK.
 
-    def run(text, settings=None, **given):
+    The jobs among its `hits` do not run, and keep their outputs from the run before.
+    """
+
+    def run(text, settings=None, hits=(), **given):
+        run_folder = f"s3://bucket/pipeline/{uuid.uuid4()}"
         home = tmp_path / "home"
         home.mkdir(exist_ok=True)
         pipeline = Pipeline.open(write_notebook(home, text, **(settings or {})))
@@ -156,7 +197,8 @@ def pods_in(tmp_path):
 
         def artifact(name):
             path = tmp_path / "store" / name
-            return SimpleNamespace(path=path, uri=str(path), metadata={}, log_metric=logged.__setitem__)
+            uri = f"{run_folder}/{name}/{uuid.uuid4()}/values" if name else str(path)
+            return SimpleNamespace(path=path, uri=uri, metadata={}, log_metric=logged.__setitem__)
 
         artifact("").path.mkdir(exist_ok=True)
         shared = replace(bundle.shared, inputs=tuple(inputs.all.values()))
@@ -182,7 +224,9 @@ def pods_in(tmp_path):
                     )
                     needed = {name: values[name] for name in needs[job.name]}
                     exports = [artifact(f"{name}.out") for name in job.exports.values()]
-                    run_job(*arguments, needed, artifact(f"{job.name}.html"), exports)
+                    assert job.cache or job.name not in hits
+                    if job.name not in hits:
+                        run_job(*arguments, needed, artifact(f"{job.name}.html"), exports)
         return logged
 
     return run

@@ -18,7 +18,10 @@ from kale_ext.analysis.dataflow.side_effects import EXTERNAL
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.ir.ops import CallUse
 from kale_ext.libraries.call_effects import ADDRESS, WEAK_REFERENCE, CallEffect
-from kale_ext.libraries.calls import SEED_KEYWORDS, USES_FILES
+from kale_ext.libraries.calls import SEED_KEYWORDS, UNKNOWN, USES_FILES
+from kale_ext.libraries.known import GENERATORS
+from kale_ext.libraries.nondeterminism import ASKS_TO_DRAW, DRAWS_ON_REQUEST, MAKES_GENERATOR
+from kale_ext.model.manifest import GENERATOR
 
 _FILE_NAME = re.compile(r"[^\s:]*[\w*]\.[a-z][a-z0-9]{0,7}")
 _WORD = r"[^\W\d]\w*"
@@ -109,6 +112,9 @@ def call_library(
             return accessed + new()
     may_draw = effect.draws or effect.seeds or state.side_effects.first_seed
     draws = _draw(state, effect, args) if may_draw else ()
+    if (draws or name in MAKES_GENERATOR) and _is_unseeded(state, draws, args, name):
+        part = state.names.part
+        part.unseeded_call = part.unseeded_call or f"{name.rpartition('.')[2]}()"
     result = _result(effect, args, package, draws)
     if result and (effect.unpicklable or effect.stateful):
         made = result[-1]
@@ -191,6 +197,17 @@ def _draw(state: AbstractState, effect: CallEffect, args: CallArguments) -> tupl
         for generator in dict.fromkeys([*own, *inherited]):
             state.side_effects.draw(generator)
     return own
+
+
+def _is_unseeded(state: AbstractState, draws: tuple[str, ...], args: CallArguments, name: str) -> bool:
+    """Whether a call that the table knows may draw from a generator which nothing has seeded."""
+    if name in MAKES_GENERATOR:
+        return not (args.positional or args.enabled_keywords)
+    if draws == UNKNOWN.draws or (
+        DRAWS_ON_REQUEST.fullmatch(name) and not args.enabled_keywords & ASKS_TO_DRAW
+    ):
+        return False
+    return any(each in GENERATORS and GENERATOR + each not in state.names.bindings for each in draws)
 
 
 def _result(effect: CallEffect, args: CallArguments, package: str, draws: tuple[str, ...]) -> Value:

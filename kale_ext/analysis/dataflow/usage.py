@@ -80,6 +80,8 @@ class PartUsage:
     """The part's first action that may have an outside effect, as in "calls mlflow.log_param()"."""
     unseen_effect: str = ""
     """The first such thing of which analysis cannot tell what files it changes."""
+    unseeded_call: str = ""
+    """The part's first call into a known library that may draw random numbers without a seed."""
 
     def __repr__(self) -> str:
         """Short, as networkx writes its nodes into the exceptions by which it says that there is no path."""

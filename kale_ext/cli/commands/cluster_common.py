@@ -44,6 +44,7 @@ def add_package_flags(parser: ArgumentParser) -> None:
     add("-o", "--output-dir", type=Path, metavar="DIR", help="default: .kale beside the notebook")
     add("--name", dest="pipeline_name", metavar="NAME", help="the pipeline's name")
     add("--image", dest="base_image", metavar="REF", help="the image of steps that name none")
+    add("--no-cache", action="store_true", help="every run of the package runs every step")
     add_force_flag(parser)
     add_install_flags(parser)
 
@@ -90,7 +91,8 @@ def compile_and_show(pipeline: Pipeline, arguments: Namespace, console: Console)
     from kale_ext.model.diagnostic import Diagnostic
     from kale_ext.util.json_codec import decode
 
-    compiled = pipeline.compile(getattr(arguments, "output_dir", None), force=arguments.force)
+    directory, cache = getattr(arguments, "output_dir", None), not getattr(arguments, "no_cache", False)
+    compiled = pipeline.compile(directory, force=arguments.force, cache=cache)
     show_warnings(console.errors, pipeline)
     diagnostics = [decode(Diagnostic, found) for found in compiled["diagnostics"]]
     show_diagnostics(console.errors, pipeline, diagnostics)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kale_ext.kubeflow.bundle.cache_rules import CacheRules
 from kale_ext.kubeflow.bundle.confidential_files import ConfidentialFiles
 from kale_ext.kubeflow.bundle.file_archive import FileArchive, archive_of
 from kale_ext.kubeflow.bundle.file_discovery import FileDependency, FileFinder
@@ -17,17 +18,15 @@ from kale_ext.kubeflow.bundle.known_secrets import KnownSecrets
 from kale_ext.kubeflow.bundle.needed_packages import Requirements
 from kale_ext.kubeflow.bundle.package_pins import KernelPackages
 from kale_ext.kubeflow.bundle.warnings import (
-    no_expiry_note,
-    not_cached_note,
     task_warnings,
     variables_set_here,
-    why_not_cached,
 )
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.secret_parameters import without_secret_defaults
 from kale_ext.kubeflow.compiler.tasks import PodBundle, PodTask, tasks_of
 from kale_ext.libraries.known import changed_by_import
 from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import CodeSpan, Part, Plan
 from kale_ext.model.pod import PodJob, SharedPodConfig
 from kale_ext.model.traces import Traces
@@ -49,6 +48,8 @@ class BuildContext:
     """By part, the traces of the last local run."""
     root: Path | None = None
     """A folder outside which no file is read."""
+    manifests: Mapping[str, Manifest] = field(default_factory=dict)
+    """By part, the manifest of the last local run."""
 
     @property
     def folder(self) -> Path:
@@ -91,9 +92,7 @@ class _BundleBuilder:
         ]
         self._secrets = KnownSecrets(plan, context.folder)
         self._archive = FileArchive(context.root, ConfidentialFiles(context.notebook, self._secrets.values))
-        vouched = (part.id for part in plan.parts if plan.options_of(part).independent_effects)
-        self._acting = {*plan.unseen_effects, *vouched}
-        """The parts that may have outside effects which analysis cannot name, whatever their order."""
+        self._cache_rules = CacheRules(plan, config, context.folder, context.manifests)
         self._accumulated: dict[str, _Accumulated] = {}
         self._diagnostics: list[Diagnostic] = []
         self._keeps_times = any(
@@ -117,7 +116,12 @@ class _BundleBuilder:
         bare_tasks = tasks_of(self._plan, config.base_image, f"python:{packages.python}")
         tasks = [self._complete(task) for task in bare_tasks]
         diagnostics = dict.fromkeys(
-            [*self._missing_packages(), *self._archive.diagnostics, *self._diagnostics]
+            [
+                *self._missing_packages(),
+                *self._archive.diagnostics,
+                *self._diagnostics,
+                *self._cache_rules.notes,
+            ]
         )
         files = sorted(self._archive.files)
         shared, index = self._shared_config(), self._folder_index()
@@ -130,7 +134,7 @@ class _BundleBuilder:
         Every task takes it, so a new file beside the notebook empties Kubeflow's cache.
         """
         parts = self._dependencies.values()
-        may_look = bool(self._acting) or any(map(may_compute_paths, parts))
+        may_look = bool(self._cache_rules.acting) or any(map(may_compute_paths, parts))
         if self._config.local_run or self._on_volume or not may_look:
             return None
         survey = FolderSurvey(self._context.folder, self._context.root, parts, self._finder.generated.is_made)
@@ -210,20 +214,9 @@ class _BundleBuilder:
 
         python = self._context.packages.python
         self._diagnostics += task_warnings(task, dependencies, self._config, python, self._on_volume)
-        options = task.options
-        reason = why_not_cached(
-            task, dependencies, self._config, self._on_volume, bool(missing), self._acting
-        )
-        ages = (self._plan.options_of(part).cache_age for part in task.job.parts)
-        if age := next(filter(None, ages), None):
-            options = replace(options, cache=False, cache_age=None)
-            self._diagnostics.append(no_expiry_note(task, age))
-        elif reason and options.cache is None:
-            options = replace(options, cache=False)
-            self._diagnostics.append(not_cached_note(task, reason))
         paths = {name: self._archive.files[name] for name in new_files}
         files = archive_of(paths.items(), self._keeps_times) if paths else b""
-        return replace(task, job=job, options=options, files=files)
+        return self._cache_rules.apply(replace(task, job=job, files=files), dependencies, bool(missing))
 
     def _upstream_of(self, job: PodJob) -> _Accumulated:
         upstream = _Accumulated()

@@ -38,6 +38,8 @@ class CompileConfig:
     """Labels that every pod gets."""
     files: tuple[str, ...] = ()
     """Patterns for the files that the user has listed for the package."""
+    cache: bool = True
+    """Whether Kubeflow may cache any task."""
     local_run: bool = False
     """Whether the package is for the kfp-local engine, whose tasks are processes in the notebook's folder."""
 

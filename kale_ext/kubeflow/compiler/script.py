@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from kale_ext.kubeflow.compiler import components
+from kale_ext.kubeflow.compiler import cache_keys, components
 from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.literals import source_of
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
@@ -29,7 +29,7 @@ from typing import NamedTuple
 import kfp
 import yaml
 from kfp import compiler, dsl{kubernetes}
-from kfp.dsl import HTML, Artifact, Input, Metrics, Output
+from kfp.dsl import HTML, Artifact, Input, Metrics, Output, OutputPath
 
 START = """\\
 [ -w ~ ]||export HOME=/tmp
@@ -112,15 +112,18 @@ class _ScriptWriter:
         """By volume, the script's variable for the name of the claim that each run makes."""
         self._archive_variables: dict[bytes, str] = {}
         """By archive of files, the script's variable for the artifact that holds it."""
+        self._key_variables: dict[cache_keys.Key, str] = {}
+        """By key, the script's variable for the output of `cache-keys`. Empty if no task is cached."""
 
     def script(self) -> str:
         config, inputs = self._config, self._inputs
         self._add_volume_claims()
+        self._add_cache_keys()
         worker = self._publish_worker()
         for task in self._bundle.tasks:
             self._add_job(task, worker)
         annotations = {inputs.names[name]: inputs.annotation(name) for name in inputs.all}
-        annotations |= dict.fromkeys(self._claim_variables.values(), "str")
+        annotations |= dict.fromkeys([*self._claim_variables.values(), *self._key_variables.values()], "str")
         subpipelines = SubpipelineWriter(self._identifiers, annotations, self._has_titles)
         body = [*subpipelines.body(self._blocks), f"return {self._output_variables[LAST_JOB]}"]
         signature = ""
@@ -153,16 +156,27 @@ class _ScriptWriter:
             call = f"{self._kubernetes}.CreatePVC(**{source_of(volume.claim)}).set_caching_options(False)"
             self._blocks.append(Block((f"{variable} = {call}.outputs['name']",), defines=(variable,)))
 
-    def _publish_worker(self) -> str:
-        shared = replace(self._bundle.shared, inputs=tuple(self._inputs.all.values()))
-        archive = worker_archive(self._bundle.package_index, self._bundle.folder_index)
-        return self._publish("worker", components.worker_publishers(shared, archive))
+    def _add_cache_keys(self) -> None:
+        """Add the tasks that give the cached tasks their keys, if there are any such."""
+        keys = [cache_keys.key_of(task.job.cache) for task in self._bundle.tasks if task.job.cache]
+        if not keys:
+            return
+        image = self._bundle.tasks[-1].image
+        function = self._identifiers.claim("cache", "_marker")
+        self._add_component(image, cache_keys.MARKER.format(function=function))
+        marker = self._add_call(function, "marker", {}, self._helper_options(True), "marker", False)
+        outputs = {key: f"key_{n}" for n, key in enumerate(dict.fromkeys([cache_keys.PLAIN_KEY, *keys]))}
+        function = self._identifiers.claim("cache", "_keys")
+        self._add_component(image, cache_keys.keys_source(function, outputs))
+        options, reads_volumes = self._helper_options(False), any(paths for *_, paths in keys)
+        for key, output in outputs.items():
+            self._key_variables[key] = self._identifiers.claim("cache", f"_{output}")
+        results = {outputs[key]: variable for key, variable in self._key_variables.items()}
+        self._add_call(function, "keys", {"marker": marker}, options, "key_0", reads_volumes, more=results)
 
-    def _publish(self, stem: str, publishers: Iterable[components.Publisher]) -> str:
-        """Add a chain of publishers, and return the variable for the last one's artifact."""
+    def _helper_options(self, cache: bool) -> StepOptions:
+        """The options of a task that runs no code of the notebook's."""
         tasks = self._bundle.tasks
-        # A task is found in the cache only if its inputs are the very same artifacts.
-        cache = any(task.options.cache is not False for task in tasks)
         # These pods may have to install kfp, and so need the secrets for an index.
         pip_secrets = {
             secret.variable: secret
@@ -170,13 +184,26 @@ class _ScriptWriter:
             for secret in task.options.secrets
             if secret.variable.startswith("PIP_")
         }
-        last_task = tasks[-1]  # It has the notebook's default options.
-        options = replace(last_task.options, cache=cache, limits={}, secrets=tuple(pip_secrets.values()))
+        # The last task has the notebook's default options.
+        return replace(tasks[-1].options, cache=cache, limits={}, secrets=tuple(pip_secrets.values()))
+
+    def _publish_worker(self) -> str:
+        shared = replace(self._bundle.shared, inputs=tuple(self._inputs.all.values()))
+        archive = worker_archive(self._bundle.package_index, self._bundle.folder_index)
+        return self._publish("worker", components.worker_publishers(shared, archive))
+
+    def _publish(self, stem: str, publishers: Iterable[components.Publisher]) -> str:
+        """Add a chain of publishers, and return the variable for the last one's artifact."""
+        # A task is found in the cache only if its inputs are the very same artifacts.
+        key = self._key_variables.get(cache_keys.PLAIN_KEY)
+        options = self._helper_options(cache=bool(key))
         artifact = ""
         for publisher in publishers:
             function = self._identifiers.claim("publish", f"_{stem}")
-            self._add_component(last_task.image, publisher(function))
-            arguments = {"earlier": artifact} if artifact else {}
+            source, arguments = publisher(function), {"earlier": artifact} if artifact else {}
+            if key and not artifact:
+                source, arguments = cache_keys.taking_key(source), {"key": key}
+            self._add_component(self._bundle.tasks[-1].image, source)
             artifact = self._add_call(function, stem, arguments, options, "published", with_volumes=False)
         return artifact
 
@@ -202,7 +229,11 @@ class _ScriptWriter:
             argument = f"p_{inputs.names[name]}"
             parameters[name] = (argument, inputs.annotation(name))
             arguments[argument] = inputs.names[name]
-        self._add_component(task.image, components.job_source(function, task, list(artifacts), parameters))
+        source = components.job_source(function, task, list(artifacts), parameters)
+        # The plain key reaches the other tasks through the artifacts of those before them.
+        if job.cache and ((key := cache_keys.key_of(job.cache)) != cache_keys.PLAIN_KEY or not job.after):
+            source, arguments["key"] = cache_keys.taking_key(source), self._key_variables[key]
+        self._add_component(task.image, source)
         output = "metrics" if is_last else "values"
         self._output_variables[job.name] = self._add_call(
             function, stem, arguments, task.options, output, with_volumes=bool(job.parts), task=task
@@ -220,15 +251,18 @@ class _ScriptWriter:
         output: str,
         with_volumes: bool,
         task: PodTask | None = None,
+        more: Mapping[str, str] | None = None,
     ) -> str:
         """Add the lines that call a component and configure its task. Return the variable for `output`.
 
-        `task` is None for a publisher.
+        `task` is None for a task that runs no job. `more` has, by output, further variables to define.
         """
         variable = self._identifiers.claim(stem, "_task")
         result = self._identifiers.claim(stem, "_out")
         subject = f"'{task.title}'" if task else function
-        config = self._config if with_volumes else replace(self._config, volumes=())
+        unmounted = task.job.cache.unmounted if task and task.job.cache else ()
+        volumes = tuple(each for each in self._config.volumes if with_volumes and each.mount not in unmounted)
+        config = replace(self._config, volumes=volumes)
         methods = []
         if task and self._has_titles:
             methods.append(f"set_display_name({task.title!r})")
@@ -240,9 +274,10 @@ class _ScriptWriter:
         if not config.local_run:
             for name, given in pod_calls(options, config, self._claim_variables, subject):
                 lines.append(f"{self._kubernetes}.{name}({variable}, {given})")
-        lines.append(f"{result} = {variable}.outputs[{output!r}]")
+        results = {output: result, **(more or {})}
+        lines += [f"{name} = {variable}.outputs[{key!r}]" for key, name in results.items()]
         uses = list(arguments.values())
-        if with_volumes:
-            uses += self._claim_variables.values()
-        self._blocks.append(Block(tuple(lines), tuple(uses), (result,), task.include_path if task else ()))
+        uses += (self._claim_variables[volume.name] for volume in volumes if volume.claim)
+        defines = tuple(results.values())
+        self._blocks.append(Block(tuple(lines), tuple(uses), defines, task.include_path if task else ()))
         return result

@@ -37,12 +37,14 @@ from kale_ext.server.workspace import NeedsExecuteError, Workspace
 from kale_ext.store.project import ProjectStore
 
 _Answer = TypeVar("_Answer")
+_CACHE_HELP = "False makes every run of the package run every step."
 
 
 class CompileParams(NotebookParams):
     directory: str | None = Field(None, description="Where to write, relative to the server root.")
     with_package: bool = Field(False, description="Whether the result is to hold the package's text.")
     force: bool = Field(False, description=FORCE_HELP)
+    cache: bool = Field(True, description=_CACHE_HELP)
 
 
 class ServerParams(Params):
@@ -83,6 +85,7 @@ class SubmitParams(OverrideParams):
     version_name: str | None = Field(None, description="By default the pipeline's name and the time.")
     service_account: str | None = Field(None, description="The Kubernetes account that the pods run as.")
     force: bool = Field(False, description=FORCE_HELP)
+    cache: bool = Field(True, description=_CACHE_HELP)
 
 
 class ClusterRunsParams(ServerParams):
@@ -126,7 +129,7 @@ class Uploaded(Result):
 
 
 def compile_within(
-    root: ServerRoot, pipeline: Pipeline, directory: str | None = None, *, force: bool
+    root: ServerRoot, pipeline: Pipeline, directory: str | None = None, *, force: bool, cache: bool = True
 ) -> dict[str, Any]:
     """Compile a pipeline, reading and writing no file outside the root."""
     # The last runs tell which files to pack.
@@ -142,7 +145,7 @@ def compile_within(
     def check_file(name: str) -> None:
         root.check_visible(pipeline.path.parent / name, f"The package's file {name!r}")
 
-    return pipeline.compile(folder, root=root.folder, force=force, check_file=check_file)
+    return pipeline.compile(folder, root=root.folder, force=force, check_file=check_file, cache=cache)
 
 
 def with_relative_paths(root: ServerRoot, submission: Submission) -> Submission:
@@ -155,7 +158,9 @@ def with_relative_paths(root: ServerRoot, submission: Submission) -> Submission:
 def compile_notebook(workspace: Workspace, params: CompileParams) -> Package:
     """Write the Kubeflow Pipelines package and its script."""
     root = workspace.root
-    written = compile_within(root, workspace.open(params), params.directory, force=params.force)
+    written = compile_within(
+        root, workspace.open(params), params.directory, force=params.force, cache=params.cache
+    )
     paths = {key: root.relative(written[key]) for key in ("pipeline_package_path", "script_path")}
     text = Path(written["pipeline_package_path"]).read_text(encoding="utf-8") if params.with_package else None
     return Package.model_validate(written | paths | {"package_content": text})
@@ -195,7 +200,7 @@ async def submit(workspace: Workspace, params: SubmitParams) -> Submission:
         done = submitting.submit(
             cluster,
             pipeline.plan,
-            lambda: compile_within(root, pipeline, force=params.force),
+            lambda: compile_within(root, pipeline, force=params.force, cache=params.cache),
             params.parameters,
             **options,
         )

@@ -51,8 +51,7 @@ class PartWatch:
         self.temporary_names.names.clear()
         self._task = task
         watch.printed, watch.timed_modules = frozenset(part.clocks.printed), part.clocks.timed_modules
-        if task.traced:
-            helpers.pass_on_to_spawned_helpers(part.clocks)
+        helpers.pass_on_to_spawned_helpers(part.clocks)
         if part.measured:
             self._tracer.mark_uncacheable("is timed by a stopwatch whose reading is kept")
         if not watch.wrappers.sees_clocks:
@@ -145,8 +144,6 @@ class PartWatch:
         self._fresh_names = self._watch.own_modules.fresh_names(replayed)
 
     def _findings_from(self, words: set[str], variables: dict[str, Any]) -> list[Finding]:
-        if not self._task.traced:
-            return []
         words = code_search.reachable_words(words, variables, self._imports.is_own)
         if "id" in variables:
             words.discard(code_search.TAKES_ADDRESSES)

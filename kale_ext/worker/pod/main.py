@@ -36,6 +36,7 @@ from kale_ext.worker.pod.artifacts import (
     write_report,
 )
 from kale_ext.worker.pod.blob_transfer import BlobTransfer
+from kale_ext.worker.pod.cached_results import CachedResults, run_of
 from kale_ext.worker.pod.child import ChildProcess
 from kale_ext.worker.pod.errors import explain_missing_input, first_conflict, python_mismatch, with_hint
 from kale_ext.worker.pod.file_checks import FileChecker
@@ -43,6 +44,7 @@ from kale_ext.worker.pod.file_transfer import FileTransfer
 from kale_ext.worker.pod.folder_index import INDEX_FILE, FolderIndex
 from kale_ext.worker.pod.import_filter import ImportFilter
 from kale_ext.worker.pod.install import Installer
+from kale_ext.worker.pod.inventory import lost_input, write_inventory
 from kale_ext.worker.pod.parameters import literals_of
 from kale_ext.worker.pod.placeholders import Placeholders
 from kale_ext.worker.pod.retries import Retries
@@ -58,17 +60,21 @@ def run_job(
     parameters: Mapping[str, Any],
     report: Any = None,
     exports: Sequence[Any] = (),
+    is_last: bool = False,
 ) -> UpstreamResults:
     """Run one job in this pod; a failure ends the process.
 
-    All arguments but `job` and `parameters` are Kubeflow artifacts.
+    All arguments but `job`, `parameters` and `is_last` are Kubeflow artifacts.
     """
+    if failure := lost_input(inputs):
+        print(LOG_RECORD_PREFIX + json.dumps(encode(PodLogRecord(None, failure))), file=sys.stderr)
+        sys.exit(failure.message)
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        target = Path(output.path) if output else Path(scratch, "output")
+        target = Path(scratch, "output") if is_last else Path(output.path)
         paths = [Path(given.path) for given in inputs]
         pod = _PodTask(decode(PodJob, job), worker, paths, target, Path(scratch), stack)
         try:
-            pod.run(parameters)
+            pod.run(parameters, run_of(output.uri))
         except SystemExit:
             if report and LOCAL_RUN_VARIABLE not in os.environ:
                 print_outputs(pod.ran, pod.secrets)
@@ -79,7 +85,7 @@ def run_job(
         attempts = {part.id: attempt for part, attempt in pod.ran}
         for (part, variable), artifact in zip(pod.job.exports.items(), exports, strict=True):
             export_variable(variable, attempts[part], artifact)
-        if output:
+        if not is_last:
             pod.write_output()
         return pod.upstream
 
@@ -88,7 +94,7 @@ def finish(
     job: dict[str, Any], worker: Any, inputs: Sequence[Any], metrics: Any, parameters: Mapping[str, Any]
 ) -> None:
     """Run the last task, and log the metrics. It has every manifest, so its check is the one that counts."""
-    upstream = run_job(job, worker, inputs, None, parameters)
+    upstream = run_job(job, worker, inputs, metrics, parameters, is_last=True)
     print_points(point for result in upstream.in_order() for point in result.points)
     log_metrics(upstream.manifests(), metrics)
 
@@ -124,7 +130,7 @@ class _PodTask:
         self._import_filter = ImportFilter(job, shared, package_index)
         self.installer = Installer(package_index, shared.pip_options, str(scratch), shared.installs)
 
-    def run(self, parameters: Mapping[str, Any]) -> None:
+    def run(self, parameters: Mapping[str, Any], run: str) -> None:
         secrets = self._local_run.secrets if self._local_run else {}
         public = {name: value for name, value in parameters.items() if name not in secrets}
         try:
@@ -133,6 +139,11 @@ class _PodTask:
             sys.exit(str(error))
         self.secrets.add_surroundings(self._shared.secret_variables)
         self.secrets.add_parameters(parameter_literals(self.upstream.replayables, self.upstream.parameters))
+        self._cached = CachedResults(self.job, run, self._folder, self.upstream, self.secrets)
+        if stale := self._cached.first_stale():
+            result, failure = stale
+            result.manifest.failure = failure
+            self._fail(result.manifest, result.step, result.kind)
         self._check()  # Before code with side effects builds on values that are already wrong.
         if self.job.parts:
             self._file_transfer.unpack_carried(self.job.folders)
@@ -148,6 +159,7 @@ class _PodTask:
         self._blob_transfer.pass_on(self.upstream, self.job)
         self._file_transfer.pass_on()
         self.upstream.save(self._output)
+        write_inventory(self._output)
 
     def _run_part(self, part: Part, child: ChildProcess, attempt: Attempt) -> None:
         upstream, job = self.upstream, self.job
@@ -189,6 +201,7 @@ class _PodTask:
         own_failure = manifest.failure
         manifest.failure = (
             child.stopped_by
+            or self._cached.missing_volume(result)
             or file_checker.failure_of(result)
             or explain_missing_input(result, state, upstream)
             or manifest.failure
@@ -203,6 +216,7 @@ class _PodTask:
             self._fail(manifest, part.step, part.kind, attempt)
         file_checker.note_changes(result)
         result.points = tuple(attempt.points()[0])
+        result.origin = self._cached.origin_of(result)
         upstream.results[part.id] = result
         self._check()
         self._file_transfer.pack(result)

@@ -19,6 +19,19 @@ from kale_ext.util.json_codec import decode
 _FILE = "history.json"
 
 
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a result that Kubeflow may cache was made, and what else than its key it depends on."""
+
+    run: str
+    doubt: str
+    """Why no other run may use the result, as a clause about the part. Empty if one may."""
+    environment: str
+    """The job's `PodJob.environment`."""
+    variables: dict[str, str]
+    """A digest of each environment variable that the part looked up and found."""
+
+
 @dataclass(slots=True)
 class UpstreamResult:
     """What one part did: its manifest, and what later pods need to check their files against."""
@@ -38,6 +51,8 @@ class UpstreamResult:
     """Those of `files` that the part may have added to, and did not write anew."""
     points: tuple[Point, ...] = ()
     """What the part gave to `log_metric`. A task that Kubeflow takes from its cache has no log."""
+    origin: Origin | None = None
+    """None if Kubeflow does not cache the part's task."""
 
     @property
     def traces(self) -> Traces:

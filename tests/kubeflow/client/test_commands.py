@@ -49,6 +49,14 @@ def test_schedules(command):
     assert command("schedules", "--json")[1] == {"schedules": []}
 
 
+def test_no_cache_is_decided_when_compiling(command, compiled, notebook, server, monkeypatch):
+    asked = []
+    monkeypatch.setattr(Pipeline, "compile", lambda *_, cache, **__: asked.append(cache) or compiled)
+    assert command("submit")[0] == command("submit", "--no-cache", "--every=1d")[0] == 0
+    Pipeline.open(notebook()).submit(host=server.url, cache=False)
+    assert asked == [True, False, False]
+
+
 def test_wrong_usage_is_2_and_a_refusal_1(command, server, notebook):
     assert main(["submit", str(notebook())]) == 2
     for words in (["--wait", "--every=1h"], ["-p", "rate"], ["--timeout=0"], ["--max-wait=1"]):

@@ -131,11 +131,10 @@ def test_step_settings_reach_their_tasks(spec, compiled):
         "2",
     )
     assert not any("retryPolicy" in task for task in tasks.values())  # Or each retry would have retries.
-    uncached = {key for key, task in tasks.items() if not task["cachingOptions"].get("enableCache")}
-    assert uncached == {"setup-step", "load-step", "results-check", "createpvc"}
+    assert not any(task["cachingOptions"].get("enableCache") for task in tasks.values())
     assert [(d["code"], d["cell"]) for d in compiled["diagnostics"]] == [
-        ("not-cached", "c0"),
         ("not-applied", "c4"),
+        ("not-cached", "c0"),
     ]
 
 

@@ -6,7 +6,7 @@ import type { ServerState } from '../../protocol';
 import type { When } from '../../state/kubeflow';
 import type { Pipeline } from '../../state/pipeline';
 import { Banner, CommandButton, LoadFailure, Placeholder, Section } from '../../ui/components';
-import { Field, Select, TextInput } from '../../ui/fields';
+import { Checkbox, Field, Select, TextInput } from '../../ui/fields';
 import { POLL_MS, useLoaded, useRemote } from '../../ui/polling';
 import type { PageProps } from '../page-props';
 import { Parameters } from '../runs/parameters';
@@ -130,6 +130,7 @@ function SubmitForm({ pipeline, server }: { pipeline: Pipeline; server: ServerSt
             <TextInput value={form[when]} onChange={text => set({ [when]: text })} />
           </Field>
         )}
+        <Checkbox label="Use Kubeflow's cache" checked={form.cache} onChange={cache => set({ cache })} />
         <div className="kale-Actions">
           <CommandButton
             command="submit"
