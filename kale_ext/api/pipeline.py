@@ -186,12 +186,14 @@ class Pipeline(PlannedNotebook, PastRuns):
         force: bool = False,
         check_file: Callable[[str], None] = lambda name: None,
         cache: bool = True,
+        kfp_version: str | None = None,
     ) -> Json:
         """Write the Kubeflow Pipelines package and its script. No file outside `root` goes into it.
 
         `force` lets them replace files that kale-ext did not compile. `check_file` raises KaleError for a
         file, named from the notebook's folder, that the package must not carry. With `cache=False`, every
-        run of the package runs every step.
+        run of the package runs every step. `kfp_version`, such as "2.16", lets the package use by default
+        what that version of Kubeflow Pipelines has.
         """
         from kale_ext.kubeflow.compile import compile_pipeline
 
@@ -207,6 +209,7 @@ class Pipeline(PlannedNotebook, PastRuns):
             force,
             check_file,
             cache,
+            kfp_version,
         )
 
     def cluster(
@@ -252,7 +255,7 @@ class Pipeline(PlannedNotebook, PastRuns):
         return submit(
             self.cluster(host),
             self.plan,
-            lambda: self.compile(force=force, cache=cache),
+            lambda version: self.compile(force=force, cache=cache, kfp_version=version),
             parameters or {},
             run=run,
             cron=cron,

@@ -64,7 +64,7 @@ class ExperimentDraft:
         self,
         katib: Katib,
         cluster: Cluster,
-        compile_package: Callable[[], Mapping[str, Any]],
+        compile_package: Callable[[str], Mapping[str, Any]],
         version_name: str | None = None,
     ) -> KatibSubmission:
         """Compile, upload, and create the Experiment. Nothing is uploaded unless Kubernetes would take it."""
@@ -84,6 +84,7 @@ class ExperimentDraft:
     def start(self, katib: Katib, cluster: Cluster, pipeline_id: str, version_id: str) -> KatibExperiment:
         """Create the Experiment for a version of this notebook that is uploaded already."""
         pod = self._check_cluster(katib, cluster)
+        cluster.check_version(pipeline_id, version_id)
         run = run_submission_for(cluster, cluster.create_experiment().id, pipeline_id, version_id)
         return summary_of(self._create(katib, self._manifest(katib.api.namespace, run, pod)))
 

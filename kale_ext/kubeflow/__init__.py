@@ -14,6 +14,8 @@ From a package to a run:
 - `local_runner.py` is the kfp-local engine. It starts `local_runner_main.py`, which gives the package to
   the SDK's local runner.
 
+`versions.py` reads a server's version, and `features.py` has what each version lacks.
+
 `names.py` turns the user's names into ones that Kubeflow accepts. The code that runs inside a pod is in
 `kale_ext.worker.pod`.
 

@@ -17,7 +17,9 @@ from kale_ext.kubeflow.compiler.config import config_of
 from kale_ext.kubeflow.compiler.package import MAX_SAFE_BYTES, package_of, require_sdk
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.script import script_of
+from kale_ext.kubeflow.features import features_in, needed_version, read_package
 from kale_ext.kubeflow.names import pipeline_name
+from kale_ext.kubeflow.versions import NEWEST, OLDEST, stated_version
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import UsageError
 from kale_ext.model.manifest import Manifest
@@ -47,11 +49,12 @@ def compile_pipeline(
     force: bool,
     check_file: Callable[[str], None],
     cache: bool,
+    kfp_version: str | None,
 ) -> dict[str, Any]:
     """Write the package and its script to `directory`, and return their paths with the diagnostics.
 
     `path` is the notebook, and `kernel` names the kernel whose packages are pinned. No file outside `root`
-    goes into the package. `force`, `check_file` and `cache` are as for `Pipeline.compile`.
+    goes into the package. The arguments after `root` are as for `Pipeline.compile`.
     """
     require_sdk()
     diagnostics: list[Diagnostic] = []
@@ -64,7 +67,12 @@ def compile_pipeline(
         message = "The kernel has startup files, flags or a wrapper, and pods run none of those."
         remedy = "Put the imports and options that the notebook takes from there in an 'imports' cell."
         diagnostics.append(Diagnostic("startup-code", "warning", message, remedy))
-    config = replace(config_of(settings.as_dict(), labels), cache=cache)
+    config = replace(
+        config_of(settings.as_dict(), labels, stated_version(kfp_version) or OLDEST), cache=cache
+    )
+    if config.version[:2] > NEWEST[:2]:
+        message = f"Packages were checked against Kubeflow Pipelines up to {NEWEST}, not {config.version}."
+        diagnostics.append(Diagnostic("newer-server", "note", message, "Look for a newer kale-ext."))
     if directory == writable_store_folder(path.parent):
         store = ProjectStore(path)
         store.create()
@@ -90,6 +98,7 @@ def compile_pipeline(
         message = f"The package takes {len(package) // 1000:,} kB, and a cluster may refuse above 700 kB."
         remedy = "Make fewer tasks with 'group:NAME' tags, or move data to a volume."
         diagnostics.append(Diagnostic("large-package", "warning", message, remedy))
+    features = features_in(read_package(package))
     script_file.write(script.encode(), private=bool(bundle.confidential_files))
     package_file.write(package, private=bool(bundle.confidential_files))
     return {
@@ -101,6 +110,8 @@ def compile_pipeline(
         "files": bundle.files,
         "confidential_files": bundle.confidential_files,
         "effect_edges": encode(plan.effect_edges),
+        "needs_kfp": str(needed_version(features)),
+        "needs_kfp_for": [feature.name for feature in features if feature.since == needed_version(features)],
     }
 
 

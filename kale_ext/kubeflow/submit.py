@@ -36,13 +36,13 @@ class SubmitOptions(TypedDict, total=False):
 def submit(
     cluster: Cluster,
     plan: Plan,
-    compile_package: Callable[[], Mapping[str, Any]],
+    compile_package: Callable[[str], Mapping[str, Any]],
     parameters: Mapping[str, Any],
     **options: Unpack[SubmitOptions],
 ) -> Submission:
     """Compile, upload, and start a run or a schedule.
 
-    All that can be checked here is checked before anything is sent.
+    `compile_package` takes the version to compile for. All that can be checked is, before the upload.
     """
     if unknown := [name for name in options if name not in SubmitOptions.__annotations__]:
         raise TypeError(f"A submission has no option '{unknown[0]}'.")
@@ -53,7 +53,7 @@ def submit(
     arguments = run_arguments(plan, check_overrides(plan, parameters))
     host = cluster.server.host
     notices = cluster.notices()
-    compiled = compile_package()
+    compiled = compile_package(str(cluster.session.oldest_version()))
     if (confidential := compiled["confidential_files"]) and not cluster.server.trusted:
         raise UsageError(
             f"The package has the confidential file {confidential[0]} in it, and only the notebook names "

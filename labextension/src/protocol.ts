@@ -217,7 +217,7 @@ export interface Failure {
   cell: string | null;
   line: number | null;
   traceback: string;
-  code: "" | "exception" | "exit-called" | "missing-metric" | "runs-itself" | "write-lost" | "cannot-start" | "cannot-write" | "exited-early" | "killed-by-signal" | "memory-limit" | "missing-profiler" | "resources-refused" | "runtime-limit" | "tmpdir-unwritable" | "watchdog-error" | "handover-error" | "out-of-order" | "python-mismatch" | "replan-limit" | "saved-value-lost" | "missing-secret" | "missing-variable" | "unforeseen-input" | "unsaveable-value" | "wrong-value" | "file-conflict" | "file-differs" | "file-unavailable" | "dask-error" | "dask-no-worker" | "dask-worker-lost" | "package-install" | "artifact-lost" | "stale-cache-hit" | "local-runner-error" | "record-not-saved" | "run-error" | "run-killed";
+  code: "" | "exception" | "exit-called" | "missing-metric" | "runs-itself" | "write-lost" | "cannot-start" | "cannot-write" | "exited-early" | "killed-by-signal" | "memory-limit" | "missing-profiler" | "resources-refused" | "runtime-limit" | "tmpdir-unwritable" | "watchdog-error" | "handover-error" | "out-of-order" | "python-mismatch" | "replan-limit" | "saved-value-lost" | "missing-secret" | "missing-variable" | "unforeseen-input" | "unsaveable-value" | "wrong-value" | "file-conflict" | "file-differs" | "file-unavailable" | "dask-error" | "dask-no-worker" | "dask-worker-lost" | "package-install" | "slurm-memory-limit" | "slurm-time-limit" | "artifact-lost" | "stale-cache-hit" | "local-runner-error" | "record-not-saved" | "run-error" | "run-killed";
   exception: string | null;
   details: Record<string, string>;
 }
@@ -389,6 +389,10 @@ export interface Package {
   confidential_files: Array<string>;
   /** The edges added for outside effects. */
   effect_edges: Array<Edge>;
+  /** The oldest version of Kubeflow Pipelines that runs it as it is meant. */
+  needs_kfp: string;
+  /** What an older version lacks. */
+  needs_kfp_for: Array<string>;
 }
 
 export interface Parameter {
@@ -1050,6 +1054,8 @@ export interface Methods {
       force?: boolean;
       /** False makes every run of the package run every step. */
       cache?: boolean;
+      /** The oldest Kubeflow Pipelines to compile for: 2.16. */
+      kfp_version?: string | null;
     };
     result: Package;
   };
@@ -1070,6 +1076,8 @@ export interface Methods {
       force?: boolean;
       /** False makes every run of the package run every step. */
       cache?: boolean;
+      /** The oldest Kubeflow Pipelines to compile for: 2.16. */
+      kfp_version?: string | null;
     };
     result: Package;
   };

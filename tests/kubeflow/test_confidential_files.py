@@ -206,5 +206,5 @@ def test_a_listed_confidential_file_goes_only_to_a_host_that_the_user_names(proj
         pipeline = project({"site.ini": "password = swordfish"}, files=["site.ini"], kfp_host=server.url)
         with pytest.raises(UsageError, match=r"confidential file site\.ini"):
             pipeline.submit()
-        assert not server.requests
+        assert [request.path for request in server.requests] == ["healthz"]
         assert pipeline.submit(host=server.url).files == ["site.ini"]

@@ -65,3 +65,8 @@ def test_a_name_that_kubeflow_gets_in_another_form_has_a_note():
 def test_a_new_claim_is_one_that_block_storage_gives_and_a_pod_can_name():
     (volume,) = volumes_of({"volumes": [NEW | {"name": "a.b"}]})
     assert (volume.claim["access_modes"], volume.claim["pvc_name_suffix"]) == (["ReadWriteOnce"], "-a-b")
+
+
+def test_a_clone_needs_an_sdk_that_can_ask_for_one(monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "2.16.1")
+    assert "kfp-kubernetes>=2.17" in problems(volumes=[NEW | {"type": "clone"}])["volumes.0.type"].message

@@ -1,7 +1,7 @@
 """A stand-in for the Kubeflow Pipelines API, v2beta1, on loopback. It keeps records and runs nothing.
 
 Like the real server it pages, filters, refuses unknown fields and names that are taken, and checks a
-run's parameters against the uploaded package.
+run's parameters against the uploaded package. `kfp_releases.py` has the ways in which the releases differ.
 """
 
 import json
@@ -17,6 +17,8 @@ from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import yaml
+
+from support import kfp_releases
 
 CLUSTER_VARIABLES = (
     "KF_PIPELINES_",
@@ -67,7 +69,9 @@ class KfpServer:
         self.version = version
         """The release that it behaves as, such as "2.5.0"."""
         self.tag_name = None
-        """What it says that its version is, if not `version`. Released images before 2.16 say "unknown"."""
+        """What it says that its version is, if not what the released image says."""
+        self.runs_given = {}
+        """By the id of a run or a schedule, its `parameters` and the settings of its `tasks`, as applied."""
         self.tables = {name: [] for name in _IDS}
         self.requests = []
         self.page_size = 2
@@ -102,13 +106,17 @@ class KfpServer:
         query = request.query
         match request.method, *re.split("[/:]", request.path.replace("recurringruns", "recurringRuns")):
             case "GET", "healthz":
-                return {"tag_name": self.tag_name or self.version, "multi_user": self.multi_user}
+                return kfp_releases.health(self.version, self.tag_name) | {"multi_user": self.multi_user}
             case "POST", "pipelines", "upload":
+                spec = self._uploaded_spec(request)
                 pipeline = self._add_named("pipelines", query["name"], namespace=query.get("namespace"))
-                self._add_version(pipeline["pipeline_id"], request)
+                self._add_version(pipeline["pipeline_id"], query["name"], spec)
                 return pipeline
             case "POST", "pipelines", "upload_version":
-                return self._add_version(self.get("pipelines", query["pipelineid"])["pipeline_id"], request)
+                pipeline_id = self.get("pipelines", query["pipelineid"])["pipeline_id"]
+                return self._add_version(pipeline_id, query["name"], self._uploaded_spec(request))
+            case "GET", "pipelines", _, "versions", version_id:
+                return self.get("pipeline_versions", version_id)
             case "GET", "pipelines", pipeline_id, "versions":
                 return self._page("pipeline_versions", query | {"pipeline_id": pipeline_id})
             case "GET", table if table in _IDS:
@@ -133,13 +141,19 @@ class KfpServer:
             raise RefusalError(409, f"The name {name} already exist. Please specify a new name")
         return self.add(table, **fields)
 
-    def _add_version(self, pipeline_id, request):
+    def _uploaded_spec(self, request):
+        """The package as the API gives it back: nested, if it has Kubernetes settings."""
         head = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
         (part,) = message_from_bytes(head + request.body).get_payload()
         assert part.get_param("name", header="Content-Disposition") == "uploadfile"
-        version = self._add_named("pipeline_versions", request.query["name"], pipeline_id=pipeline_id)
         loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-        version["pipeline_spec"] = next(yaml.load_all(part.get_payload(decode=True), loader))
+        pipeline, *platform = yaml.load_all(part.get_payload(decode=True), loader)
+        kfp_releases.check_upload(self.version, pipeline)
+        return {"pipeline_spec": pipeline, "platform_spec": platform[0]} if platform else pipeline
+
+    def _add_version(self, pipeline_id, name, spec):
+        version = self._add_named("pipeline_versions", name, pipeline_id=pipeline_id)
+        version["pipeline_spec"] = spec
         return version
 
     def _create(self, table, body):
@@ -151,15 +165,27 @@ class KfpServer:
             return self._add_named(table, body["display_name"], namespace=body.get("namespace"))
         self.get("experiments", body["experiment_id"])
         version = self.get("pipeline_versions", body["pipeline_version_reference"]["pipeline_version_id"])
-        known = version["pipeline_spec"]["root"].get("inputDefinitions", {}).get("parameters", {})
-        for name, value in body["runtime_config"].get("parameters", {}).items():
+        spec, sent = version["pipeline_spec"], body["runtime_config"].get("parameters", {})
+        pipeline = spec.get("pipeline_spec", spec)
+        known = pipeline["root"].get("inputDefinitions", {}).get("parameters", {})
+        for name, value in sent.items():
             if name not in known or type(value) not in _KINDS[known[name]["parameterType"]]:
                 raise RefusalError(400, f"input parameter {name} is unknown or of another type")
-        if table == "runs":
-            return self.add(table, **body, state="PENDING", finished_at="1970-01-01T00:00:00Z")
-        if not 1 <= int(body["max_concurrency"]) <= 10:
-            raise RefusalError(400, "Max concurrency of a recurring run must be at least 1 and at most 10")
-        return self.add(table, **body, status=f"{body['mode']}D")
+        tasks, status = None, {"state": "PENDING", "finished_at": "1970-01-01T00:00:00Z"}
+        try:
+            tasks = kfp_releases.tasks_of(self.version, pipeline, spec.get("platform_spec", {}))
+        except kfp_releases.DriverError as error:
+            status |= {"state": "FAILED", "error": {"message": str(error)}}
+        if table == "recurringRuns":
+            status = {"status": f"{body['mode']}D"}
+            if not 1 <= int(body["max_concurrency"]) <= 10:
+                raise RefusalError(
+                    400, "Max concurrency of a recurring run must be at least 1 and at most 10"
+                )
+        record = self.add(table, **body, **status)
+        parameters = kfp_releases.arguments_of(self.version, sent)
+        self.runs_given[record[_IDS[table]]] = SimpleNamespace(parameters=parameters, tasks=tasks)
+        return record
 
     def _page(self, table, query):
         if self.multi_user and not query.keys() & {"namespace", "experiment_id", "pipeline_id"}:
@@ -188,6 +214,8 @@ class _Handler(BaseHTTPRequestHandler):
         status, headers = 200, []
         try:
             body = self.server.kfp.answer(request)
+        except kfp_releases.UnknownFieldError as error:
+            status, body = 400, {"message": str(error)}
         except RefusalError as refusal:
             status, said, *headers = refusal.args
             key = "error_message" if "upload" in request.path else "message"

@@ -86,13 +86,15 @@ def cluster_of(pipeline: Pipeline, arguments: Namespace, console: Console) -> Cl
     return cluster
 
 
-def compile_and_show(pipeline: Pipeline, arguments: Namespace, console: Console) -> dict[str, Any]:
+def compile_and_show(
+    pipeline: Pipeline, arguments: Namespace, console: Console, kfp_version: str | None
+) -> dict[str, Any]:
     """Compile the pipeline, and show what its pods will lack and which files the package carries."""
     from kale_ext.model.diagnostic import Diagnostic
     from kale_ext.util.json_codec import decode
 
     directory, cache = getattr(arguments, "output_dir", None), not getattr(arguments, "no_cache", False)
-    compiled = pipeline.compile(directory, force=arguments.force, cache=cache)
+    compiled = pipeline.compile(directory, force=arguments.force, cache=cache, kfp_version=kfp_version)
     show_warnings(console.errors, pipeline)
     diagnostics = [decode(Diagnostic, found) for found in compiled["diagnostics"]]
     show_diagnostics(console.errors, pipeline, diagnostics)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kale_ext.cli.commands.cluster_common import (
     add_install_flags,
@@ -48,12 +48,16 @@ def _compile_and_submit(pipeline: Pipeline, arguments: Namespace, console: Conso
 
     out = console.out
     pipeline = _with_kale_names(pipeline, arguments)
-    compiled = compile_and_show(pipeline, arguments, console)
-    out.line(f"dsl_script_path: {compiled['script_path']}")
+
+    def compile_for(kfp_version: str | None) -> dict[str, Any]:
+        compiled = compile_and_show(pipeline, arguments, console, kfp_version)
+        out.line(f"dsl_script_path: {compiled['script_path']}")
+        return compiled
+
     if not (arguments.upload_pipeline or arguments.run_pipeline):
-        return 0, compiled
+        return 0, compile_for(None)
     cluster = cluster_of(pipeline, arguments, console)
-    done = submit(cluster, pipeline.plan, lambda: compiled, {}, run=arguments.run_pipeline)
+    done = submit(cluster, pipeline.plan, compile_for, {}, run=arguments.run_pipeline)
     out.line(f"Pipeline details: {done.upload.link}")
     out.line(f"pipeline_id: {done.upload.pipeline_id}, version_id: {done.upload.version_id}")
     if done.run:

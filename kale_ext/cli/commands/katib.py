@@ -119,7 +119,10 @@ def _submit(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outco
     document: dict[str, object] = {}
     try:
         done = draft.submit(
-            katib, cluster, lambda: compile_and_show(pipeline, arguments, console), arguments.version_name
+            katib,
+            cluster,
+            lambda version: compile_and_show(pipeline, arguments, console, version),
+            arguments.version_name,
         )
         document = encode(done)
         name, namespace = done.experiment.name, done.experiment.namespace

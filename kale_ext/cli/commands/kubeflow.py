@@ -41,14 +41,18 @@ _SCHEDULE_CHANGES: Final = ("enable", "disable", "delete")
 
 def define_compile(parser: ArgumentParser) -> None:
     add_notebook_argument(parser)
+    summary = "the oldest Kubeflow Pipelines to compile for (default: 2.4)"
+    parser.add_argument("--kfp-version", metavar="VERSION", help=summary)
     set_handler(parser, with_pipeline(_compile))
     add_package_flags(parser)
 
 
 def _compile(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
-    compiled = compile_and_show(pipeline, arguments, console)
+    compiled = compile_and_show(pipeline, arguments, console, arguments.kfp_version)
     console.out.line(f"Package: {short_path(compiled['pipeline_package_path'])}")
     console.out.line(f"Script:  {short_path(compiled['script_path'])}")
+    reasons = "".join(f", for {name}" for name in compiled["needs_kfp_for"])
+    console.out.line(f"Needs:   Kubeflow Pipelines {compiled['needs_kfp']} or later{reasons}")
     return 0, compiled
 
 
@@ -90,7 +94,7 @@ def _submit_to_kubeflow(pipeline: Pipeline, arguments: Namespace, console: Conso
     done = submit(
         cluster,
         pipeline.plan,
-        lambda: compile_and_show(pipeline, arguments, console),
+        lambda version: compile_and_show(pipeline, arguments, console, version),
         parameters,
         run=not arguments.upload_only,
         cron=arguments.cron,

@@ -9,7 +9,7 @@ Reaching a server, from the bottom up:
   whether this process runs in a pod.
 - `credentials.py` reads the token or cookie.
 - `connection.py` wraps the SDK's client with time limits and one-line errors.
-- `session.py` adds the user's namespace and paging.
+- `session.py` adds the server's version, the user's namespace and paging.
 
 Requests, on top of a session:
 

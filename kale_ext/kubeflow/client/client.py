@@ -65,6 +65,10 @@ class Cluster:
         """The server's version, or None if it does not say. Such a server may have any version."""
         return self.session.version
 
+    def check_version(self, pipeline_id: str, version_id: str) -> None:
+        """Raise UsageError if the server may lack what an uploaded version of a pipeline uses."""
+        Pipelines(self.session).check_version(_checked_id(pipeline_id), _checked_id(version_id))
+
     def notices(self) -> list[str]:
         """What the user should know before a request, such as that it will carry no credentials."""
         if self.server.trusted or auth_type(self.server) == "none":
@@ -138,5 +142,5 @@ class Cluster:
 def _checked_id(identifier: str) -> str:
     """Return the id, or raise UsageError. In a URL's path, an empty id or `..` would name something else."""
     if not identifier.replace("-", "").replace("_", "").isalnum():
-        raise UsageError(f"'{identifier}' is not the id of a run or a schedule.")
+        raise UsageError(f"'{identifier}' is not the id of a run, a schedule or a pipeline.")
     return identifier

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -110,8 +109,6 @@ class Connection:
         if status in (401, 403) or 300 <= status < 400:
             what = {401: "wants you to sign in", 403: "does not allow it"}.get(status, "redirects elsewhere")
             return f"{host} {what} {detail}. {self._remedy(status)}"
-        if re.search(r"unknown field.*securityContext", message, re.IGNORECASE):
-            return f"{host} is too old for 'security_context'. Set its 'enabled' to false, or use 2.16."
         return f"{host} {'failed' if status >= 500 else 'refused'} {detail}."
 
     def _remedy(self, status: int) -> str:

@@ -10,11 +10,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from kale_ext.kubeflow.client.in_cluster import pod_namespace
-from kale_ext.kubeflow.versions import KfpVersion, parse_version
 from kale_ext.model.errors import UsageError
 
 SYSTEM_NAMESPACE = "kubeflow"
-VERSION_VARIABLE = "KALE_KFP_VERSION"
 _PORT = 8888
 _LOG = logging.getLogger(__name__)
 _STRING_KEYS = ("host", "auth_type", "namespace", "ssl_ca_cert")
@@ -41,8 +39,6 @@ class Server:
     auth_type: str = ""
     auth_config: dict[str, Any] = field(default_factory=dict, repr=False)
     ssl_ca_cert: str = ""
-    version: KfpVersion | None = None
-    """The version that the user says the server has."""
 
 
 def config_path() -> Path:
@@ -92,7 +88,6 @@ def find_server(chosen: str | None = None, setting: str = "") -> Server:
         auth_type=config.get("auth_type") or "",
         auth_config=config.get("auth_config") or {},
         ssl_ca_cert=os.path.expanduser(config.get("ssl_ca_cert") or ""),
-        version=_stated_version(),
     )
 
 
@@ -110,13 +105,6 @@ def _has_service(namespace: str) -> bool:
     except UnicodeError:
         return False
     return True
-
-
-def _stated_version() -> KfpVersion | None:
-    text = os.environ.get(VERSION_VARIABLE)
-    if text and not parse_version(text):
-        raise UsageError(f"{VERSION_VARIABLE} should be a version of Kubeflow Pipelines, such as 2.15.")
-    return parse_version(text)
 
 
 def checked_address(text: str, source: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from kale_ext.kubeflow.client.models import Experiment, Upload
 from kale_ext.kubeflow.client.session import Session
+from kale_ext.kubeflow.features import PackageSpec, read_package
 from kale_ext.model.errors import ClusterError
 
 _CONFLICT = 409
@@ -25,8 +26,12 @@ class Pipelines:
         self._sdk = session.sdk
 
     def upload(self, package: Path, name: str, description: str = "", version: str | None = None) -> Upload:
-        """Upload a package as a new pipeline, or as a new version of the pipeline that has this name."""
+        """Upload a package as a new pipeline, or as a new version of the pipeline that has this name.
+
+        Raises UsageError, and uploads nothing, if the server may lack what the package uses.
+        """
         session = self._session
+        session.check(read_package(package.read_bytes()))
         uploads = self._sdk.pipeline_uploads
         described = {"description": description} if description else {}
         pipeline = self._pipeline(name)
@@ -51,6 +56,13 @@ class Pipelines:
             if error.status != _CONFLICT:
                 raise
         raise ClusterError(f"'{name}' has a version '{version}' already. Choose another name.", _CONFLICT)
+
+    def check_version(self, pipeline_id: str, version_id: str) -> None:
+        """Make the check of `upload` on a version that is on the server, and may have come another way."""
+        with self._session.requesting(f"read the version {version_id}"):
+            spec = self._sdk.get_pipeline_version(pipeline_id, version_id).pipeline_spec or {}
+            package = PackageSpec(spec.get("pipeline_spec", spec), spec.get("platform_spec", {}))
+        self._session.check(package)
 
     def _pipeline(self, name: str) -> Any:
         request = self._sdk.pipelines.pipeline_service_list_pipelines

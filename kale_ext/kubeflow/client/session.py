@@ -1,4 +1,4 @@
-"""What every request to one server shares: the connection, the user's namespace, and paging."""
+"""What all requests to a server share: the connection, its version, the user's namespace, and paging."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -10,12 +10,14 @@ from kale_ext.kubeflow.client.connection import Connection
 from kale_ext.kubeflow.client.endpoint import Server, config_path
 from kale_ext.kubeflow.client.in_cluster import pod_namespace
 from kale_ext.kubeflow.client.links import link
-from kale_ext.kubeflow.versions import KfpVersion, parse_version
+from kale_ext.kubeflow.features import PackageSpec, check_features
+from kale_ext.kubeflow.versions import OLDEST, KfpVersion, parse_version, stated_version
 from kale_ext.model.errors import UsageError
 
 DEFAULT_SECONDS = 30.0
 _PAGE_SIZE = 100
 _EQUALS = 1
+_FIRST_TO_NAME_ITS_STORE = KfpVersion(2, 14)
 
 
 class Session:
@@ -37,12 +39,28 @@ class Session:
 
     @property
     def version(self) -> KfpVersion | None:
-        """The server's version, as the user or else the server says. None if neither does.
+        """The server's version, as the server or else the user says. None if neither does.
 
         The project's own images from 2.4 to 2.15 say "unknown".
         """
-        tag = self._health.get("tag_name") or self._health.get("apiServerTagName")
-        return self.server.version or parse_version(tag)
+        said = parse_version(self._health.get("tag_name") or self._health.get("apiServerTagName"))
+        # Version 1 lacks this API, so a lower number is a distribution's own.
+        return said if said and said.major >= 2 else stated_version()
+
+    def oldest_version(self) -> KfpVersion:
+        """The oldest version that the server can have. Raises UsageError if that runs no package of ours."""
+        names_its_store = self._health.get("pipeline_store") or self._health.get("pipelineStore")
+        oldest = self.version or (_FIRST_TO_NAME_ITS_STORE if names_its_store else OLDEST)
+        if oldest < OLDEST:
+            raise UsageError(
+                f"{self.server.host} has Kubeflow Pipelines {oldest}, and kale-ext needs {OLDEST} or later, "
+                "which Kubeflow has from 1.10 on."
+            )
+        return oldest
+
+    def check(self, spec: PackageSpec) -> None:
+        """Raise UsageError unless the server is certain to do all that the package asks for."""
+        check_features(spec, self.server.host, self.oldest_version(), is_known=bool(self.version))
 
     @cached_property
     def namespace(self) -> str:

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from kale_ext.kubeflow.compiler.volumes import Volume, volumes_of
+from kale_ext.kubeflow.features import SECURITY_CONTEXT
 from kale_ext.kubeflow.names import pipeline_name
+from kale_ext.kubeflow.versions import OLDEST, KfpVersion
 from kale_ext.masking.sources import looks_random
 from kale_ext.model.errors import UsageError
 
@@ -16,6 +18,7 @@ _PUBLIC_INDEX = "https://pypi.org/simple"
 _INDEX = re.compile(r"(https?|file)://[\w.:/+%~\[\]-]+", re.ASCII)
 _HOST = re.compile(r"[\w\[][\w.:\[\]-]*", re.ASCII)
 _YES = ("1", "true", "yes", "on")
+_SECURITY_PREFIX = "KALE_SECURITY_CONTEXT_"
 _SECURITY_DEFAULTS = {"enabled": True, "run_as_user": 65534, "run_as_group": 0, "run_as_non_root": True}
 
 
@@ -42,6 +45,8 @@ class CompileConfig:
     """Whether Kubeflow may cache any task."""
     local_run: bool = False
     """Whether the package is for the kfp-local engine, whose tasks are processes in the notebook's folder."""
+    version: KfpVersion = OLDEST
+    """The oldest server that the package is for. It gets nothing newer that the user has not asked for."""
 
     def is_mounted(self, path: str | Path) -> bool:
         """Whether `path` is on one of the pods' volumes."""
@@ -56,8 +61,13 @@ class CompileConfig:
         return f"{pipeline_name(self.name)}.pipeline.yaml"
 
 
-def config_of(settings: Mapping[str, Any], labels: Mapping[str, str]) -> CompileConfig:
+def config_of(
+    settings: Mapping[str, Any], labels: Mapping[str, str], version: KfpVersion = OLDEST
+) -> CompileConfig:
     """The configuration for a notebook's settings. `labels` are for every pod."""
+    stated = settings["security_context"]
+    variables = (f"{_SECURITY_PREFIX}{key.upper()}" for key in _SECURITY_DEFAULTS)
+    is_asked_for = bool(stated) or (stated is None and any(map(os.environ.get, variables)))
     return CompileConfig(
         name=settings["pipeline_name"],
         description=settings["pipeline_description"],
@@ -65,10 +75,11 @@ def config_of(settings: Mapping[str, Any], labels: Mapping[str, str]) -> Compile
         installs=settings["install_packages"],
         pip_options=pip_options(settings["pip_index_urls"]),
         volumes=volumes_of(settings),
-        security=security_context(settings["security_context"]),
+        security=security_context(stated) if is_asked_for or version >= SECURITY_CONTEXT.since else {},
         timeout=settings["timeout"],
         labels=dict(labels),
         files=tuple(settings["files"]),
+        version=version,
     )
 
 
@@ -118,7 +129,7 @@ def security_context(stated: Mapping[str, Any] | None) -> dict[str, int]:
         raise UsageError(f"'security_context' has no key {unknown[0]!r}. It has {known}.")
     values: dict[str, int] = {}
     for key, default in _SECURITY_DEFAULTS.items():
-        variable = f"KALE_SECURITY_CONTEXT_{key.upper()}"
+        variable = f"{_SECURITY_PREFIX}{key.upper()}"
         given = os.environ.get(variable) if stated is None else stated.get(key)
         text = str(default if given is None else given).strip().lower()
         if isinstance(default, bool):

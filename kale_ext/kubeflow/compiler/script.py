@@ -12,6 +12,7 @@ from kale_ext.kubeflow.compiler.subpipelines import Block, SubpipelineWriter
 from kale_ext.kubeflow.compiler.task_options import checked_image, pod_calls, task_calls
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB, PodBundle, PodTask
 from kale_ext.kubeflow.compiler.worker_archive import worker_archive
+from kale_ext.kubeflow.features import DISPLAY_NAMES, NEWER_FIELDS, SECOND_SPELLINGS
 from kale_ext.kubeflow.names import Identifiers, pipeline_name, stem_of
 from kale_ext.model.document import StepOptions
 from kale_ext.model.plan import Edge
@@ -63,6 +64,7 @@ def notebook_pipeline({signature}) -> Metrics:
 
 
 if __name__ == "__main__":
+{for_older_servers}\
     package = Path(__file__).with_name({package!r})
     compiler.Compiler().compile(notebook_pipeline, str(package))
     if package.stat().st_size > 400_000:  # A third of it is indentation.
@@ -74,6 +76,14 @@ if __name__ == "__main__":
 _INSTALL = """\
 python3 -c 'import kfp.dsl.executor' 2>&-||{{ python3 -m pip -V||python3 -m ensurepip
 python3 -m pip install -q --no-deps {options}kfp==VERSION;}}
+"""
+_FOR_OLDER_SERVERS = f"""\
+    # The SDK names a secret or a volume in two ways, and older servers cannot read the second.
+    for pod in notebook_pipeline.platform_spec.platforms["kubernetes"].deployment_spec.executors.values():
+        for entry in [entry for key in ("pvcMount", "secretAsEnv") if key in pod for entry in pod[key]]:
+            for key in {SECOND_SPELLINGS}:
+                if key in entry:
+                    del entry[key]
 """
 _KUBERNETES = "kubernetes"
 
@@ -100,8 +110,8 @@ class _ScriptWriter:
         self._identifiers = Identifiers(inputs.names.values())
         self._kubernetes = self._identifiers.claim(_KUBERNETES)
         """The script's name for the module `kfp.kubernetes`."""
-        # Older servers lose a task that has a display name. Those that know security contexts do not.
-        self._has_titles = bool(config.security)
+        # A package with a security context needs a server that is newer still.
+        self._has_titles = config.version >= DISPLAY_NAMES.since or bool(config.security)
         self._component_sources: list[str] = []
         self._blocks: list[Block] = []
         self._output_variables: dict[str, str] = {}
@@ -136,7 +146,10 @@ class _ScriptWriter:
         description = "".join(c if c.isprintable() or c == "\n" else " " for c in config.description)
         pip_options = "".join(f"{shlex.quote(option)} " for option in config.pip_options)
         module = _KUBERNETES if self._kubernetes == _KUBERNETES else f"{_KUBERNETES} as {self._kubernetes}"
+        is_named_twice = config.volumes or any(task.options.secrets for task in self._bundle.tasks)
+        is_for_older = is_named_twice and config.version < NEWER_FIELDS.since and not config.local_run
         return _SCRIPT.format(
+            for_older_servers=_FOR_OLDER_SERVERS if is_for_older else "",
             kubernetes="" if config.local_run else f", {module}",
             install=_INSTALL.format(options=pip_options) if config.installs else "",
             components="\n\n".join([*self._component_sources, *subpipelines.functions]),

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from kale_ext.kubeflow.features import CLONED_VOLUME
 from kale_ext.kubeflow.names import KUBERNETES_LABEL, KUBERNETES_NAME
+from kale_ext.kubeflow.versions import parse_version
 from kale_ext.model.errors import UsageError
 
 _EXISTING = ("pvc", None)
@@ -63,6 +65,11 @@ def _own_problems(stated: Mapping[str, Any], settings: Mapping[str, Any]) -> Ite
         return
     if kind not in ("new_pvc", "pv", "clone"):
         yield "type", f"{subject} has the type {kind!r}. Use pvc, new_pvc, pv or clone."
+    if kind == "clone" and not _sdk_can_clone():
+        yield (
+            "type",
+            f"{subject} is a clone, which needs: pip install 'kfp-kubernetes>={CLONED_VOLUME.since}'",
+        )
     if not _SIZE.fullmatch(_size(stated)):
         yield "size", f"{subject} is made for each run, so it needs a size: a whole number, such as 5 and Gi."
     if (mode := _mode(stated, settings)) not in list(_MODES):
@@ -72,6 +79,17 @@ def _own_problems(stated: Mapping[str, Any], settings: Mapping[str, Any]) -> Ite
     pairs = stated.get("annotations") or []
     if not isinstance(pairs, list) or not all(isinstance(pair, dict) for pair in pairs):
         yield "annotations", f"The annotations of the volume '{name}' must be a list of keys with values."
+
+
+def _sdk_can_clone() -> bool:
+    """Whether the SDK's `CreatePVC` takes a source. A missing SDK is reported elsewhere."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        installed = parse_version(version("kfp-kubernetes"))
+    except PackageNotFoundError:
+        return True
+    return not installed or installed >= CLONED_VOLUME.since
 
 
 def _conflict(stated: Mapping[str, Any], other: Mapping[str, Any]) -> tuple[str, str] | None:

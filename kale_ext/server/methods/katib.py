@@ -82,7 +82,9 @@ async def submit_katib(workspace: Workspace, params: SubmitKatibParams) -> Katib
         draft = ExperimentDraft(pipeline, params.parameters, name=params.name, seed=params.seed)
         cluster = Cluster(pipeline.settings, root=root.folder)
         done = draft.submit(
-            _katib(params.namespace), cluster, lambda: compile_within(root, pipeline, force=params.force)
+            _katib(params.namespace),
+            cluster,
+            lambda version: compile_within(root, pipeline, force=params.force, kfp_version=version),
         )
         return replace(done, pipeline=with_relative_paths(root, done.pipeline))
 

@@ -45,6 +45,7 @@ class CompileParams(NotebookParams):
     with_package: bool = Field(False, description="Whether the result is to hold the package's text.")
     force: bool = Field(False, description=FORCE_HELP)
     cache: bool = Field(True, description=_CACHE_HELP)
+    kfp_version: str | None = Field(None, description="The oldest Kubeflow Pipelines to compile for: 2.16.")
 
 
 class ServerParams(Params):
@@ -113,6 +114,10 @@ class Package(Result):
     files: list[str] = Field(default_factory=list, description="The files that the package carries.")
     confidential_files: list[str] = Field(default_factory=list, description="The confidential ones of those.")
     effect_edges: list[Edge] = Field(default_factory=list, description="The edges added for outside effects.")
+    needs_kfp: str = Field(
+        description="The oldest version of Kubeflow Pipelines that runs it as it is meant."
+    )
+    needs_kfp_for: list[str] = Field(default_factory=list, description="What an older version lacks.")
 
 
 class UploadedPipeline(Result):
@@ -129,7 +134,13 @@ class Uploaded(Result):
 
 
 def compile_within(
-    root: ServerRoot, pipeline: Pipeline, directory: str | None = None, *, force: bool, cache: bool = True
+    root: ServerRoot,
+    pipeline: Pipeline,
+    directory: str | None = None,
+    *,
+    force: bool,
+    cache: bool = True,
+    kfp_version: str | None,
 ) -> dict[str, Any]:
     """Compile a pipeline, reading and writing no file outside the root."""
     # The last runs tell which files to pack.
@@ -145,7 +156,9 @@ def compile_within(
     def check_file(name: str) -> None:
         root.check_visible(pipeline.path.parent / name, f"The package's file {name!r}")
 
-    return pipeline.compile(folder, root=root.folder, force=force, check_file=check_file, cache=cache)
+    return pipeline.compile(
+        folder, root=root.folder, force=force, check_file=check_file, cache=cache, kfp_version=kfp_version
+    )
 
 
 def with_relative_paths(root: ServerRoot, submission: Submission) -> Submission:
@@ -159,7 +172,12 @@ def compile_notebook(workspace: Workspace, params: CompileParams) -> Package:
     """Write the Kubeflow Pipelines package and its script."""
     root = workspace.root
     written = compile_within(
-        root, workspace.open(params), params.directory, force=params.force, cache=params.cache
+        root,
+        workspace.open(params),
+        params.directory,
+        force=params.force,
+        cache=params.cache,
+        kfp_version=params.kfp_version,
     )
     paths = {key: root.relative(written[key]) for key in ("pipeline_package_path", "script_path")}
     text = Path(written["pipeline_package_path"]).read_text(encoding="utf-8") if params.with_package else None
@@ -200,7 +218,9 @@ async def submit(workspace: Workspace, params: SubmitParams) -> Submission:
         done = submitting.submit(
             cluster,
             pipeline.plan,
-            lambda: compile_within(root, pipeline, force=params.force, cache=params.cache),
+            lambda version: compile_within(
+                root, pipeline, force=params.force, cache=params.cache, kfp_version=version
+            ),
             params.parameters,
             **options,
         )
@@ -274,6 +294,7 @@ async def run_pipeline(workspace: Workspace, params: VersionParams) -> ClusterRu
     """Run an uploaded version with its own parameter values."""
 
     def start(cluster: Cluster) -> ClusterRun:
+        cluster.check_version(params.pipeline_id, params.version_id)
         experiment = cluster.create_experiment()
         submission = submitting.run_submission_for(
             cluster, experiment.id, params.pipeline_id, params.version_id

@@ -181,6 +181,8 @@ def test_kales_variables_apply_where_the_notebook_is_silent(monkeypatch):
     assert "set_security_context" not in script
     assert "set_display_name" not in script
     assert "--index-url=http://mirror.example/simple --trusted-host=mirror.example kfp" in script
+    monkeypatch.setenv("KALE_SECURITY_CONTEXT_ENABLED", "true")
+    assert "run_as_user=65534" in script_for("--- step:a\n1")
     assert "run_as_user=7" in script_for("--- step:a\n1", security_context={"run_as_user": 7})
 
 
@@ -199,8 +201,9 @@ def test_a_referenced_notebook_is_a_pipeline_within_the_pipeline(tmp_path):
         total
         """)
     content["cells"][2]["metadata"]["notebook_path"] = "child.ipynb"
-    package = Pipeline.open(tmp_path / "root.ipynb", content=content).compile()["pipeline_package_path"]
-    pods = Pods(package, tmp_path / "store")
+    package = Pipeline.open(tmp_path / "root.ipynb", content=content).compile(kfp_version="2.14")
+    assert (package["needs_kfp"], package["needs_kfp_for"]) == ("2.14", ["tasks' display names"])
+    pods = Pods(package["pipeline_package_path"], tmp_path / "store")
     assert pods.run(rate=3) == {"total": 61}
     nested = pods.spec["components"]["comp-inner-notebook"]["dag"]["tasks"]
     assert [task["taskInfo"]["name"] for task in nested.values()] == ["inner/a", "inner/b"]
