@@ -4,8 +4,6 @@ They use it for timeouts, progress bars, log lines and the names of scratch file
 counts, so a missing row costs time and never correctness. A name stands for its submodules too.
 """
 
-import re
-
 _KERNEL = (
     "kale_ext IPython ipykernel ipywidgets jupyter_client jupyter_core comm traitlets tornado zmq debugpy "
     "matplotlib_inline pyinstrument nest_asyncio nest_asyncio2"
@@ -75,9 +73,23 @@ MAKES_GENERATOR = frozenset(
 )
 """The calls that make a generator from the system's entropy, unless they are given a seed."""
 
-DRAWS_ON_REQUEST = re.compile(
-    r"sklearn\.(linear_model\.(LogisticRegression|ElasticNet)|svm\.SV[CR]"
-    r"|model_selection\.((Stratified|Group)?KFold|TimeSeriesSplit|LeaveOneOut))"
+_DRAW_ON_REQUEST = {
+    "sklearn.linear_model": "LogisticRegression ElasticNet ElasticNetCV LassoCV RidgeCV RidgeClassifier "
+    "BayesianRidge HuberRegressor PoissonRegressor",
+    "sklearn.model_selection": "KFold StratifiedKFold GroupKFold TimeSeriesSplit LeaveOneOut",
+    "sklearn.svm": "SVC SVR",
+    "sklearn.dummy": "DummyRegressor",
+    "sklearn.cluster": "AgglomerativeClustering DBSCAN",
+    "sklearn.discriminant_analysis": "LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis",
+    "sklearn.feature_selection": "VarianceThreshold chi2 f_classif f_regression",
+    "scipy.stats": "describe zscore skew kurtosis linregress pearsonr spearmanr ttest_ind ttest_rel f_oneway",
+    "scipy.optimize": "minimize curve_fit",
+    "scipy.cluster.hierarchy": "linkage fcluster dendrogram",
+    "statsmodels.api": "OLS Logit GLM add_constant",
+    "seaborn": "heatmap histplot kdeplot boxplot countplot scatterplot",
+}
+DRAWS_ON_REQUEST = frozenset(
+    f"{module}.{name}" for module, names in _DRAW_ON_REQUEST.items() for name in names.split()
 )
-"""Matches the calls into libraries that draw which do so only if they are given one of `ASKS_TO_DRAW`."""
-ASKS_TO_DRAW = frozenset({"solver", "selection", "shuffle", "probability"})
+"""Of the libraries that may draw in any call, the calls that do not unless given one of `ASKS_TO_DRAW`."""
+ASKS_TO_DRAW = frozenset({"solver", "selection", "shuffle", "probability", "permutations"})

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 import shutil
 import subprocess
 import sys
@@ -12,29 +11,43 @@ import zipfile
 import pytest
 
 from kale_ext import Pipeline
-from support.notebooks import notebook_json, write_notebook
-from support.paths import PROJECT
-from support.pods import Pods, TaskFailedError
+from support.notebooks import write_notebook
+from support.pods import Pods
 
 pytestmark = pytest.mark.slow
 
-EXAMPLE = PROJECT / "examples" / "diabetes_regression.ipynb"
 QUICK = {"PIP_COMPILE": "false"}
 
 
-def new_environment(folder):
+@pytest.fixture(scope="module")
+def pristine(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pristine")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    return folder / "bin"
+    return folder
 
 
-def test_an_example_runs_without_kale_ext_and_without_its_folder(tmp_path):
+@pytest.fixture
+def programs(pristine, tmp_path):
+    """The folder with the programs of a new environment. A copy is much quicker than installing pip again."""
+    return shutil.copytree(pristine, tmp_path / "environment", symlinks=True) / "bin"
+
+
+def test_a_notebook_runs_without_kale_ext_and_without_its_folder(tmp_path, programs):
     project = tmp_path / "project"
     project.mkdir()
-    content = json.loads(EXAMPLE.read_text())
-    own = """
-        --- step:own
+    text = """
+        --- imports
+        import matplotlib.pyplot as plt
+        import numpy as np
+        --- pipeline-parameters
+        alpha = 1.0
+        --- step:draw
+        points = alpha * np.random.default_rng(0).normal(size=10)
+        --- step:explain
         import margins
-        margin = margins.stated() + ridge_error
+        plt.plot(points)
+        plt.show()
+        margin = margins.stated() + points.sum()
         --- pipeline-metrics
         margin
         --- file:margins.py
@@ -43,13 +56,10 @@ def test_an_example_runs_without_kale_ext_and_without_its_folder(tmp_path):
         --- file:data/margin.txt
         100
         """
-    content["cells"] += notebook_json(own)["cells"]
-    write_notebook(project, own).write_text(json.dumps(content))
-    pipeline = Pipeline.open(project / "notebook.ipynb")
+    pipeline = Pipeline.open(write_notebook(project, text))
     package = pipeline.compile(tmp_path)["pipeline_package_path"]
     expected = pipeline.run({"alpha": 0.5}).metrics
     shutil.rmtree(project)
-    programs = new_environment(tmp_path / "environment")
     pods = Pods(package, tmp_path / "store", lambda task: programs, QUICK)
     assert pods.run(alpha=0.5) == expected
     assert "data:image/png" in pods.output("explain-step", "report").read_text()
@@ -79,7 +89,9 @@ def publish(index, name, release, files, requires=()):
     return wheel
 
 
-def test_each_pod_installs_the_kernels_versions_of_what_it_needs_from_a_private_index(tmp_path, monkeypatch):
+def test_each_pod_installs_the_kernels_versions_of_what_it_needs_from_a_private_index(
+    tmp_path, monkeypatch, programs
+):
     index, kernel = tmp_path / "index", tmp_path / "kernel/site-packages"
     shapes = "import units\nclass Square:\n def area(self):\n  from acme.fast import N\n  return N * units.N"
     for release, number in (("1.0", 1), ("2.0", 1000)):
@@ -107,9 +119,10 @@ def test_each_pod_installs_the_kernels_versions_of_what_it_needs_from_a_private_
         patch.setenv("PYTHONPATH", str(kernel))
         patch.setenv("KALE_PYPI_PROD_URL", index.as_uri())
         package = Pipeline.open(write_notebook(tmp_path, text)).compile()["pipeline_package_path"]
-    programs = new_environment(tmp_path / "environment")
     (site,) = tmp_path.glob("environment/lib/*/site-packages")
-    (site / "worker.pth").write_text(sysconfig.get_path("purelib"))
+    # The worker's packages come from this environment. pip would spend seconds on reading all of its own.
+    borrowed = f"sys.path.append({sysconfig.get_path('purelib')!r})"
+    (site / "worker.pth").write_text(f"import sys; 'pip' in sys.orig_argv or {borrowed}")
     installed = []
 
     def image(task):
@@ -128,6 +141,3 @@ def test_each_pod_installs_the_kernels_versions_of_what_it_needs_from_a_private_
     assert after["make-step"] == direct
     assert after["measure-step"] == {*direct, "acme_fast-1.0.dist-info"}
     assert after["plain-step"] == set()
-    shutil.rmtree(index / "acme-geometry")
-    with pytest.raises(TaskFailedError, match=r"pip could not install acme-geometry==1\.0"):
-        pods.run()

@@ -203,9 +203,7 @@ def _is_unseeded(state: AbstractState, draws: tuple[str, ...], args: CallArgumen
     """Whether a call that the table knows may draw from a generator which nothing has seeded."""
     if name in MAKES_GENERATOR:
         return not (args.positional or args.enabled_keywords)
-    if draws == UNKNOWN.draws or (
-        DRAWS_ON_REQUEST.fullmatch(name) and not args.enabled_keywords & ASKS_TO_DRAW
-    ):
+    if draws == UNKNOWN.draws or (name in DRAWS_ON_REQUEST and not args.enabled_keywords & ASKS_TO_DRAW):
         return False
     return any(each in GENERATORS and GENERATOR + each not in state.names.bindings for each in draws)
 

@@ -39,7 +39,7 @@ _FIXED_PACKAGE = re.compile(r".*(==.*|@[0-9a-f]{40}\b.*)")
 _OUTSIDE = re.compile(r"~|/(?!tmp/|dev/null)")
 
 _TAG = "Tag it 'cache:enabled' or 'cache:1h' if an earlier result will do, and nothing need happen again."
-_RUN = "Run the notebook once locally and compile again: that shows whether it does."
+_RUN = "If it does not, a local run shows that: run the notebook once, and compile again."
 
 
 class CacheRules:
@@ -134,7 +134,7 @@ class CacheRules:
             if code.reads_clock or any(part.measured for part in code.parts):
                 yield "may read the clock", _RUN
             if call := next(filter(None, map(self._plan.unseeded_calls.get, parts)), code.entropy):
-                yield f"may draw random numbers without a seed, in {call}", f"Give it a seed. Or: {_RUN}"
+                yield f"may draw random numbers without a seed, in {call}", f"Give it a seed. {_RUN}"
 
     def _terms(self, task: PodTask, code: "_TaskCode") -> CacheTerms:
         # Threads and devices can change a result. The other limits only decide whether there is one.

@@ -42,7 +42,9 @@ async def test_every_method_works_and_fits_its_schema(rpc, kubeflow, monkeypatch
     assert "already" in taken["message"]
 
     await call("compile_notebook", path="sums.ipynb")
-    done = await call("submit", path="sums.ipynb", every="1h")
+    done = await call("submit", path="sums.ipynb", every="1h", cache=False)
+    (version,) = kubeflow.tables["pipeline_versions"]
+    assert "enableCache" not in json.dumps(version["pipeline_spec"])
     assert done["pipeline_package_path"] == ".kale/sums.pipeline.yaml"
     await call("change_schedule", schedule_id=done["schedule"]["id"], change="disable")
     assert await call("list_schedules", path="sums.ipynb") == [done["schedule"] | {"enabled": False}]
