@@ -221,3 +221,9 @@ def test_a_damaged_record_in_a_log_costs_only_detail(tmp_path):
     log = f'{CUDA}{LOG_RECORD_PREFIX}{{"step": "train", "failure": {{"kind": "exc'
     (cause,) = diagnose(saved(tmp_path, {"main.log": log})).causes
     assert (cause.code, cause.step) == ("cuda-out-of-memory", "train")
+
+
+def test_an_earlier_trys_traceback_is_not_the_cause(tmp_path):
+    start = f"{LOG_RECORD_PREFIX}{json.dumps(encode(PodLogRecord('train')))}\n"
+    found = diagnose(saved(tmp_path, {"main.log": f"{start}{CUDA}\nRetry 1 of 1\n{start}Epoch 1\n"}))
+    assert (found.causes, found.unexplained) == ([], [])

@@ -94,7 +94,7 @@ def _add_pod(evidence: Evidence, pod: Pod, log: str) -> None:
     incident = None
     if pod.phase != "Succeeded":
         # What follows the record of a failure says the same to people, and is no part of the traceback.
-        traceback = _traceback_in(_RECORD.sub("", log[:record_start]) if record.failure else text)
+        traceback = _traceback_in(_last_try(log[:record_start] if record.failure else log))
         incident = _incident(step, pod, text, traceback, record)
     status = {"Succeeded": "succeeded", "": "unknown"}.get(pod.phase, "running")
     evidence.steps.append(StepOutcome(step, "failed" if incident else status))
@@ -108,6 +108,12 @@ def _last_record(log: str) -> tuple[PodLogRecord, int]:
         with suppress(ValueError, TypeError, AttributeError):
             return decode(PodLogRecord, json.loads(found[1])), found.start()
     return PodLogRecord(None), len(log)
+
+
+def _last_try(log: str) -> str:
+    """What was printed since a part last started. A pod's log also holds the tries that were retried."""
+    _, start = _last_record(log)
+    return _RECORD.sub("", log[start:] if start < len(log) else log)
 
 
 def _traceback_in(log: str) -> str:

@@ -60,6 +60,7 @@ function Content({ message, pipeline }: { message: Message; pipeline: Pipeline }
       return (
         <>
           Compiled to <code>{message.result.pipeline_package_path}</code>
+          {`, for Kubeflow Pipelines ${message.result.needs_kfp} or later`}
           <PackageContents result={message.result} pipeline={pipeline} />
         </>
       );
