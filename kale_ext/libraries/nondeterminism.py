@@ -69,9 +69,10 @@ SEEDED_BY_KEYWORD = (
 """The methods that draw in native code, from the system's entropy unless they are given `seed=`."""
 
 MAKES_GENERATOR = frozenset(
-    {"random.Random", *(f"numpy.random.{name}" for name in ("default_rng", "RandomState", "SeedSequence"))}
+    {"random.Random", "random.seed"}
+    | {f"numpy.random.{name}" for name in ("default_rng", "RandomState", "SeedSequence", "seed")}
 )
-"""The calls that make a generator from the system's entropy, unless they are given a seed."""
+"""The calls that make or seed a generator from the system's entropy, unless they are given a seed."""
 
 _DRAW_ON_REQUEST = {
     "sklearn.linear_model": "LogisticRegression ElasticNet ElasticNetCV LassoCV RidgeCV RidgeClassifier "

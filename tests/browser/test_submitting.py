@@ -62,11 +62,14 @@ def test_submitting_following_and_scheduling(lab):
 
         lab.sidebar.get_by_label("When").select_option("every")
         kubeflow.add("runs", display_name="another", experiment_id=run["experiment_id"], state="RUNNING")
+        lab.sidebar.get_by_label("Use Kubeflow's cache").uncheck()
         lab.button("Schedule").click()
         lab.button("Cancel run").click()
         expect(shown).to_contain_text("canceled")
         lab.button("Disable").click()
         expect(lab.sidebar.locator("[data-schedule]")).to_contain_text("every 1 d, disabled")
+        versions = [json.dumps(each["pipeline_spec"]) for each in kubeflow.tables["pipeline_versions"]]
+        assert ["enableCache" in each for each in versions] == [True, False]
         lab.sidebar.locator("[data-cluster-run] button").last.click()
         expect(lab.metric("score")).to_be_visible()
         lab.screenshot("kubeflow")

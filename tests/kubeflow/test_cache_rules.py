@@ -85,6 +85,7 @@ def test_a_step_that_is_pure_or_tagged_is_cached(bundle, step):
         ("\nx = pd.Timestamp('now')", "clock"),
         ("\nx = random.random()", "without a seed, in random()"),
         ("\nrandom.seed(0)\nx = np.random.rand()", "without a seed, in rand()"),
+        ("\nrandom.seed()\nx = random.random()", "without a seed, in seed()"),
         ("\nx = np.random.default_rng().normal()", "without a seed, in default_rng()"),
         ("\nmodel = Forest(random_state=None)", "without a seed, in RandomForestClassifier()"),
         ("\nfolds = KFold(2, shuffle=True)", "without a seed, in KFold()"),
