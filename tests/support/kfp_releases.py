@@ -78,7 +78,7 @@ def tasks_of(version, pipeline, platform):
         if executor.startswith("exec-createpvc"):
             arguments = task["inputs"]["parameters"].items()
             given[name] = {key: v for key, v in arguments if key != "data_source" or release >= (2, 17)}
-        elif executor:
+        elif "container" in pipeline["deploymentSpec"]["executors"].get(executor, {}):
             unknown = []
             given[name] = _known(release, stated.get(executor, {}), unknown)
             if unknown and release >= (2, 14):
