@@ -13,9 +13,11 @@ from kale_ext.analysis.autosplit.propose import propose
 from kale_ext.api.past_runs import PastRuns
 from kale_ext.api.run_options import takes_run_options
 from kale_ext.engines.registry import engine_for, engine_for_preview, engine_for_sweep
+from kale_ext.executors.base import has_machines
 from kale_ext.masking.names import masked_parameter
 from kale_ext.model.cache import Preview
 from kale_ext.model.editing import Edit
+from kale_ext.model.errors import UsageError
 from kale_ext.model.run import Event, RunRecord
 from kale_ext.notebook.edits.apply_proposal import with_proposal
 from kale_ext.notebook.normalize import Json
@@ -80,6 +82,11 @@ class Pipeline(PlannedNotebook, PastRuns):
         engine = engine_for_preview(options)
         request = self.request(parameters or {}, engine, options)
         with closing(engine.executor(request)) as executor:
+            if not has_machines(executor):
+                raise UsageError(
+                    "A dry run asks a worker for its packages, and the cluster has no worker now. "
+                    "A run waits for one."
+                )
             return RunPreflight(request, executor).preview()
 
     def plan_restore(

@@ -27,10 +27,11 @@ class DaskEngine(ScheduledEngine):
     def executor(self, request: "RunRequest") -> "Executor":
         if not self.is_installed():
             raise UsageError(f"The dask engine needs Dask: {sys.executable} -m pip install distributed")
+        from kale_ext.executors.dask.cluster_source import ClusterSource
         from kale_ext.executors.dask.executor import DaskExecutor
         from kale_ext.executors.privileges import kernel_for
 
-        address, imports = request.options["scheduler"], request.plan.early_imports
+        source, imports = ClusterSource(address=request.options["scheduler"]), request.plan.early_imports
         return DaskExecutor(
-            kernel_for(request.plan, request.kernel), request.notebook, imports, address, request.store
+            kernel_for(request.plan, request.kernel), request.notebook, imports, source, request.store
         )

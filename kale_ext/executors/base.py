@@ -68,8 +68,14 @@ class ExecutorContext:
 class Executor(Protocol):
     """Starts the processes of one run. `close` is called at the end, whichever of the other methods were."""
 
+    def wait_for_machines(self, notice: Callable[[str], None], gives_up: Callable[[], bool]) -> bool:
+        """Wait until a machine can answer the other methods, as a queue may take hours to give one.
+
+        Returns False if the caller `gives_up` first. Raises UsageError if no machine will do.
+        """
+
     def capacity(self) -> Capacity:
-        """The resources of the machines on which steps run."""
+        """The resources of the machines on which steps run. On a cluster it may grow, and must be quick."""
 
     def interpreter(self) -> str:
         """A text that changes when the Python that runs the steps does."""
@@ -97,6 +103,11 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """End every process at once."""
+
+
+def has_machines(executor: Executor) -> bool:
+    """Whether the executor has a machine already."""
+    return executor.wait_for_machines(lambda text: None, lambda: True)
 
 
 def executor_failure(error: Exception, code: FailureCode, message: str) -> Failure:

@@ -54,6 +54,8 @@ class Kernel:
     """What the wrapper changes in the environment. None removes a variable."""
     run_locks: str = ""
     """The value of `LOCKS_VARIABLE`. It is not among `variables`, as no result depends on it."""
+    inherited: dict[str, str] | None = None
+    """The environment that `variables` add to, if not this process's."""
 
     def start_worker(
         self, arguments: list[str], folder: Path, streams: tuple[int, int, int]
@@ -77,7 +79,7 @@ class Kernel:
 
     def launch_environment(self) -> dict[str, str]:
         """The environment in which the kernelspec's command is run."""
-        environment = dict(os.environ) | self.variables
+        environment = dict(os.environ if self.inherited is None else self.inherited) | self.variables
         if self.run_locks:
             environment[LOCKS_VARIABLE] = self.run_locks
         # The order of a set of strings depends on the hash seed, and a kernel has only one.
@@ -129,7 +131,7 @@ def find_kernel(name: str | None, folder: Path) -> Kernel:
 
     `folder` is the notebook's, in which the kernel starts.
     """
-    from jupyter_core.paths import jupyter_path  # Here, so that a Dask agent can tell that it lacks this
+    from jupyter_core.paths import jupyter_path
 
     installed: dict[str, Path] = {}
     for kernels in jupyter_path("kernels"):

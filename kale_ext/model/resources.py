@@ -31,6 +31,8 @@ class Capacity:
     is_cluster: bool = False
     gpus: tuple[str, ...] = ()
     """The values for CUDA_VISIBLE_DEVICES, if the executor is not a cluster."""
+    backlog: int = 1
+    """How many times the machines' amounts the executor takes on at once. It queues what cannot start."""
 
 
 @dataclass(frozen=True, slots=True)

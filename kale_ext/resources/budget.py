@@ -32,6 +32,11 @@ class Budget:
         local = options.local if capacity.is_cluster else {RUNTIME}
         self.pool = {name: total for name, total in totals.items() if name not in local}
         """The limits on all running jobs together. A resource that is not here is not counted."""
+        self.in_flight = {
+            name: total * (1 if name in options.budget else capacity.backlog)
+            for name, total in self.pool.items()
+        }
+        """The same, with the jobs that wait in the executor's own queue."""
         self.per_job = dict(totals)
         """The most that any one job can have."""
         if capacity.is_cluster:

@@ -48,7 +48,8 @@ class ResourcePool:
         self._plan = plan
         self._workers = workers
         self._seconds = seconds
-        self._totals = budget.pool
+        self._options, self._capacity = chosen, capacity
+        self._totals, self._at_once = budget.in_flight, budget.pool
         self._allocator = Allocator(requests, budget)
         amounts = [self._allocator.for_job(job.parts).amounts for job in plan.jobs]
         self.warnings = _gpu_warnings(self._allocator.short_of_gpus, budget.per_job[GPU], capacity.is_cluster)
@@ -66,6 +67,15 @@ class ResourcePool:
         self._first_waiting: dict[str, str] = {}
         """For each resource, the most urgent part that has found too little of it since the last release."""
         self._gpu_slots = {} if capacity.is_cluster else _gpu_slots(capacity.gpus, budget.per_job[GPU])
+
+    def grow(self, capacity: Capacity) -> None:
+        """Let more parts start, if the cluster has grown."""
+        if capacity != self._capacity:
+            self._capacity, totals = capacity, Budget(self._options, capacity, self._workers).in_flight
+            for name in totals.keys() & self._totals.keys():
+                if totals[name] > self._totals[name]:
+                    self._free[name] += totals[name] - self._totals[name]
+                    self._totals[name] = totals[name]
 
     def priority(self, part: str) -> float:
         """How urgent a part is. A higher one starts first."""
@@ -171,7 +181,7 @@ class ResourcePool:
         """The time and the peak demand of running only these parts."""
         allocation_of = self._allocator.for_job
         return estimates.estimate(
-            self._plan, parts, self._seconds, allocation_of, self._totals, self._workers
+            self._plan, parts, self._seconds, allocation_of, self._at_once, self._workers
         )
 
     def _count(self, running: _Running, sign: int) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from kale_ext.analysis.parameters import check_overrides
 from kale_ext.analysis.planner import summarize_plan
 from kale_ext.analysis.walker import Walker
+from kale_ext.executors.base import has_machines
 from kale_ext.masking.names import is_secret_parameter, masked_parameters
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
@@ -135,7 +136,8 @@ def prepare_sweep(
         return Run(pipeline, request, scheduler, takes_run_lock=False), hooks  # The sweep holds the lock.
 
     try:
-        RunPreflight(request, shared.executor)  # A budget that can never be met is refused now.
+        if has_machines(shared.executor):
+            RunPreflight(request, shared.executor)  # A budget that can never be met is refused now.
         factory = TrialFactory(pipeline.path, shared, typed_point, prepare)
         conflict = predicted_conflict(plan, reached_by(plan, swept))
         return Sweep(record, factory, conflict, starts_alone=may_have_effects(pipeline))

@@ -112,7 +112,9 @@ class Sweep:
                 self._publish()
                 held.enter_context(run_lock.hold(self._tell_of_waiting, lambda: self._cancelled))
                 self._restore_earlier_trials()
-                self._loop()
+                executor = self._factory.shared.executor
+                if executor.wait_for_machines(self._tell_of_waiting, lambda: self._cancelled):
+                    self._loop()
             except BaseException as error:
                 self._cancelled = isinstance(error, KeyboardInterrupt)
                 record.reason = "" if self._cancelled else f"It could not go on: {error}"

@@ -1,6 +1,6 @@
 """One trial's share of the executor that a sweep's trials have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from kale_ext.executors.base import ExecutorContext, Process
 from kale_ext.model.changes import Change
@@ -19,6 +19,9 @@ class TrialExecutor:
         self._shared = shared
         self._hooks = hooks
         self._processes: list[Process] = []
+
+    def wait_for_machines(self, notice: Callable[[str], None], gives_up: Callable[[], bool]) -> bool:
+        return True  # The sweep has waited.
 
     def capacity(self) -> Capacity:
         return self._shared.executor.capacity()

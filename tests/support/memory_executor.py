@@ -90,6 +90,9 @@ class MemoryExecutor(SchedulerHooks):
         self._running = []
         self._held = {}
 
+    def wait_for_machines(self, notice, gives_up):
+        return True
+
     def capacity(self):
         return Capacity(({"cpu": self._simulation.cores, "memory": 2**33},))
 

@@ -1,7 +1,18 @@
-"""The executor for a Dask cluster.
+"""Runs steps as the tasks of a Dask cluster.
 
-"The scheduler" is ours, in the run's process; Dask's is "the Dask scheduler". On the scheduler's side,
-`placement` has Dask choose a worker for a job, and an `AgentConnection` talks to that worker. There,
-`worker_hooks` passes lines to an `agent`: a process per run and worker, which starts steps as a local run
-does. The agent is a process of its own so that it can stop them when the worker is frozen or cut off.
+On the driver:
+executor.py           the `Executor`
+cluster.py            connects to the cluster, or starts it
+process.py            a job's process, each of whose parts is a Dask task
+dask_tasks.py         submits those tasks
+worker_pool.py        checks each worker that takes one, and writes the logs and files that come back
+worker_connection.py  brings a worker's messages, and finds out when its steps are certainly dead
+
+On a Dask worker:
+plugin.py             the `WorkerPlugin` that brings this code, and the functions of the tasks
+run_host.py           all that one run has on the worker
+job_runner.py         runs a part inside its Dask task
+lease.py              ends the steps of a worker that is killed, frozen or cut off
+
+`file_sync/` and `blob_cache.py` serve workers that share no folder with the driver.
 """

@@ -33,10 +33,10 @@ class BlobCache:
 
         # Not in `folder`, whose path may be too long for a socket.
         self._sockets = Path(tempfile.mkdtemp(prefix="kale-ext-"))
-        server = socketserver.ThreadingUnixStreamServer(str(self._sockets / "blobs"), Fetcher)
+        self._server = socketserver.ThreadingUnixStreamServer(str(self._sockets / "blobs"), Fetcher)
         folder.mkdir()
         (folder / SUPPLIER).symlink_to(self._sockets / "blobs")
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def fetch_for(self, task: Task) -> None:
         """Fetch in parallel what the part is known to read.
@@ -59,4 +59,9 @@ class BlobCache:
         self._store.put_blobs(blobs_in(manifest), self.folder)
 
     def close(self) -> None:
+        threading.Thread(target=self._stop_serving, daemon=True).start()  # That takes half a second.
         shutil.rmtree(self._sockets, ignore_errors=True)
+
+    def _stop_serving(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()

@@ -1,14 +1,17 @@
 """Runs steps on the workers of a Dask cluster."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kale_ext.executors.base import ExecutorContext, Process
-from kale_ext.executors.dask.agent_config import AgentConfig
-from kale_ext.executors.dask.env_vars import as_packages, digests_of
+from kale_ext.executors.dask.cluster_source import ClusterSource
+from kale_ext.executors.dask.config import RunConfig
+from kale_ext.executors.dask.env_vars import as_packages, digests_of, of_the_process
 from kale_ext.executors.kernel import Kernel
 from kale_ext.executors.local.executor import LocalExecutor
 from kale_ext.model.changes import Change
@@ -20,27 +23,34 @@ from kale_ext.store.project import ProjectStore
 from kale_ext.store.remote import RemoteStore, location_of
 
 if TYPE_CHECKING:
-    from kale_ext.executors.dask.agent_pool import AgentPool
+    from kale_ext.executors.dask.worker_pool import WorkerPool
 
 _LEASE_SECONDS = 30.0
+_BACKLOG = 4
+"""Dask is given this many times the work that its workers can do at once, as only a queue makes it grow."""
 
 
 class DaskExecutor:
     """The `Executor` for Dask.
 
-    Without an address the cluster is this machine, and a run that is wholly cached never starts it.
+    If the cluster is this machine, a run that is wholly cached never starts it.
     """
 
     def __init__(
-        self, kernel: Kernel, notebook: Path, imports: tuple[str, ...], address: str | None, store: str | None
+        self,
+        kernel: Kernel,
+        notebook: Path,
+        imports: tuple[str, ...],
+        source: ClusterSource,
+        store: str | None,
     ) -> None:
-        self._kernel, self._notebook, self._address = kernel, notebook, address
+        self._kernel, self._notebook, self._source = kernel, notebook, source
         folder = notebook.parent
         project_store = ProjectStore(notebook)
         self._here = LocalExecutor(kernel, folder, ())
-        self._is_own = address is None
+        self._is_own = source.is_own
         project_store.create()
-        self._config = AgentConfig(
+        self._config = RunConfig(
             run=os.urandom(12).hex(),
             folder=str(folder),
             project_store=str(project_store.folder),
@@ -52,86 +62,102 @@ class DaskExecutor:
             },
             shares_folder=self._is_own or os.environ.get("KALE_EXT_DASK_FOLDER") != "scratch",
             imports=imports,
-            lease=_lease(),
+            lease=None if self._is_own else _lease(),
         )
-        self._started: AgentPool | None = None
-        self._declared: set[str] = set()
+        self._started: WorkerPool | None = None
         self._processes: list[Process] = []
-        self._packages: dict[tuple[str, ...], dict[str, str]] = {}
+        self._packages: dict[tuple[tuple[str, ...], int], dict[str, str]] = {}
+        self._installed: dict[tuple[str, ...], list[dict[str, str]]] = {}
 
     @cached_property
     def _store(self) -> RemoteStore:
         return RemoteStore(self._config.location)
 
     @property
-    def _agents(self) -> "AgentPool":
+    def _workers(self) -> "WorkerPool":
         if not self._started:
-            from kale_ext.executors.dask.agent_pool import AgentPool  # Importing Dask takes a second.
+            from kale_ext.executors.dask.worker_pool import WorkerPool  # Importing Dask takes a second.
 
-            self._started = AgentPool(self._notebook, self._address, self._config)
-            self._started.start_all()
+            self._started = WorkerPool(self._notebook, self._source, self._config)
         return self._started
 
+    def wait_for_machines(self, notice: Callable[[str], None], gives_up: Callable[[], bool]) -> bool:
+        if self._is_own:
+            if self._config.store:
+                self._store.write("clock", b"")  # A store that refuses is reported before the run.
+            return True
+        return bool(self._workers.infos) or self._workers.wait_for_workers(notice, gives_up)
+
     def capacity(self) -> Capacity:
-        if not self._is_own:
-            machines = tuple(self._agents.slots.machines().values())
-            self._declared = set[str]().union(*machines)
-            return Capacity(machines, is_cluster=True)
-        if self._config.store:
-            self._store.write("clock", b"")  # A store that refuses is reported before the run.
-        return self._here.capacity()
+        if self._is_own:
+            return self._here.capacity()
+        return Capacity(self._workers.tasks.machines, is_cluster=True, backlog=_BACKLOG)
 
     def interpreter(self) -> str:
-        return self._here.interpreter() if self._is_own else "; ".join(sorted(self._agents.interpreters()))
+        if self._is_own:
+            return self._here.interpreter()
+        return "; ".join(sorted({f"{i.python} {of_the_process(i.variables)}" for i in self._workers.infos}))
 
     def packages(self, search_path: tuple[str, ...]) -> dict[str, str]:
         """The releases installed on the workers, by module. Where workers differ, all their versions."""
         if self._is_own:
             return self._here.packages(search_path)
-        if search_path not in self._packages:
-            asked = (
-                (connection.packages(search_path), connection.hello["variables"])
-                for connection in self._agents.connections()
+        infos = list(self._workers.infos)
+        if (search_path, len(infos)) not in self._packages:
+            if search_path not in self._installed:
+                answers = list(self._answers("packages", search_path))
+                self._installed[search_path] = answers or [info.packages for info in infos]
+            variables = [as_packages(info.variables) for info in infos]
+            self._packages[search_path, len(infos)] = _merged(self._installed[search_path]) | _merged(
+                variables
             )
-            answers = [found | as_packages(variables) for found, variables in asked if found is not None]
-            self._packages[search_path] = {
-                module: " or ".join(sorted({found.get(module, "absent") for found in answers}))
-                for module in set().union(*answers)
-            }
-        return self._packages[search_path]
+        return self._packages[search_path, len(infos)]
 
     def library_change(self, traces: Traces) -> Change | None:
         """None if any worker still has the files as they were. Their times differ from worker to worker."""
         if self._is_own:
             return self._here.library_change(traces)
         change: Change | None = Change("package", "no worker could be asked for its packages")
-        for connection in self._agents.connections():
-            if not (change := connection.library_change(traces)):
+        for change in self._answers("library_change", replace(traces, input_files={}, output_files={})):
+            if not change:
                 break
         return change
+
+    def _answers(self, method: str, argument: object) -> Iterator[Any]:
+        """What each worker answers. With none left, as when a cluster has shrunk, the cache must miss."""
+        from kale_ext.executors.dask.worker_connection import WorkerError
+
+        for connection in self._workers.connections():
+            with suppress(WorkerError):
+                yield connection.call(method, argument)
 
     def claim_blobs(self, digests: Iterable[str]) -> dict[str, int]:
         return self._store.claim(digests) if self._config.store else self._here.claim_blobs(digests)
 
     def open(self, context: ExecutorContext) -> None:
-        self._context = self._agents.context = context
-        self._agents.variables = digests_of(self._kernel.environment())
+        self._workers.context = context
+        if self._is_own:
+            self._workers.wait_for_workers(context.notice, lambda: False)
+        self._variables = digests_of(self._kernel.environment())
 
     def start(self, allocation: Allocation) -> Process:
-        from kale_ext.executors.dask.remote_process import DaskProcess
+        from kale_ext.executors.dask.process import DaskProcess
 
-        # What no worker declares, such as `db=1`, is for the scheduler's budget alone.
-        amounts = {kind: amount for kind, amount in allocation.amounts.items() if kind in self._declared}
-        process = DaskProcess(self._agents, allocation, amounts, self._context.report)
-        self._processes.append(process)
-        return process
+        self._processes = [process for process in self._processes if not process.ended.is_set()]
+        self._processes.append(DaskProcess(self._workers, allocation, self._variables))
+        return self._processes[-1]
 
     def close(self) -> None:
         for process in self._processes:
-            process.close()
-        if agents := self._started:
+            process.kill()
+        if workers := self._started:
             self._started = None
-            agents.close()
+            workers.close()
+
+
+def _merged(answers: list[dict[str, str]]) -> dict[str, str]:
+    names = set[str]().union(*answers)
+    return {name: " or ".join(sorted({found.get(name, "absent") for found in answers})) for name in names}
 
 
 def _lease() -> float:

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,6 +30,9 @@ class LocalExecutor:
         self._starters: dict[frozenset[tuple[str, str]], Starter] = {}
         self._opened = ExitStack()
         forget_packages()
+
+    def wait_for_machines(self, notice: Callable[[str], None], gives_up: Callable[[], bool]) -> bool:
+        return True
 
     def capacity(self) -> Capacity:
         return capacity_here(self._folder, self._kernel.environment())

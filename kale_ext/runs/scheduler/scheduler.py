@@ -2,7 +2,7 @@
 
 from queue import SimpleQueue
 
-from kale_ext.executors.base import Executor, ExecutorContext
+from kale_ext.executors.base import Executor, ExecutorContext, has_machines
 from kale_ext.runs.hooks import NO_HOOKS, SchedulerHooks, WakeupQueue
 from kale_ext.runs.preflight import RunPreflight
 from kale_ext.runs.recorder import Recorder
@@ -23,14 +23,20 @@ class Scheduler:
         self._executor = executor
         self._hooks = hooks
         self._wakeups: WakeupQueue = SimpleQueue()
-        self._cancelled = False
+        self._cancelled = self._is_checked = False
         try:
-            with hooks.lock():
-                self._preflight = RunPreflight(request, executor, hooks)
+            # A wait for a machine belongs to the run, where the user sees it and can cancel it.
+            if has_machines(executor):
+                self._check()
         except BaseException:
             executor.close()
             raise
-        self._spreader = LoopSpreader(executor, self._preflight.resources, self._wake)
+
+    def _check(self) -> None:
+        with self._hooks.lock():
+            self._preflight = RunPreflight(self._request, self._executor, self._hooks)
+        self._spreader = LoopSpreader(self._executor, self._preflight.resources, self._wake)
+        self._is_checked = True
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -43,6 +49,10 @@ class Scheduler:
         context = ExecutorContext(recorder.folder, self._wakeups.put, self._wakeups.put)
         processes = ProcessPool(self._executor, context)
         try:
+            if not self._is_checked:
+                if not self._executor.wait_for_machines(recorder.notice, lambda: self._cancelled):
+                    return
+                self._check()
             with LogLimiter(self._request.secrets) as logs, self._hooks.lock():
                 dispatcher = Dispatcher(
                     self._request, self._preflight, processes, logs, recorder, self._hooks, self._wake
@@ -54,7 +64,8 @@ class Scheduler:
             processes.close_idle(in_a_hurry=self._cancelled)
         finally:
             self._executor.close()
-            self._spreader.close()
+            if self._is_checked:
+                self._spreader.close()
         if not self._cancelled:
             for name in self._request.options["keep"]:
                 if name not in dispatcher.committed_state.names:
@@ -77,6 +88,8 @@ class Scheduler:
         """Start all that can start and wait, until nothing is left to wait for or the run is cancelled."""
         while not self._cancelled:
             self._spreader.update(dispatcher.task_in_turn)  # First, as it may free resources
+            if self._preflight.is_cluster:
+                self._preflight.resources.grow(self._executor.capacity())
             progress = dispatcher.dispatch()
             if progress == "done" or self._cancelled:
                 return

@@ -5,7 +5,7 @@ import os
 import socket
 import ssl
 import threading
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -13,7 +13,7 @@ import pytest
 from distributed import Client, Security
 
 from kale_ext import Pipeline
-from kale_ext.executors.dask.client import DaskCluster
+from kale_ext.executors.dask.cluster import ClusterSource, connect
 from kale_ext.model.errors import UsageError
 from support.clusters import SECRET, Cluster, wait_until
 from support.fidelity_cases import printed_answer, sample
@@ -57,12 +57,12 @@ def test_a_cluster_of_our_own_listens_on_loopback_and_is_stopped(engine):
 
 def test_a_cluster_of_our_own_refuses_a_client_without_its_credentials():
     before = listeners()
-    with closing(DaskCluster(None, timeout=30)) as cluster:
-        (worker,) = cluster.workers()
-        ports = {int(address.rpartition(":")[2]) for address in (cluster.address, worker)}
+    with connect(ClusterSource()) as cluster:
+        (worker,), scheduler = cluster.client.nthreads(), cluster.client.scheduler.address
+        ports = {int(address.rpartition(":")[2]) for address in (scheduler, worker)}
         assert {address.port for address in listeners() - before} == ports
-        assert cluster.call(worker, abs, -1) == 1
-        for address in (cluster.address, worker):
+        assert cluster.client.run(abs, -1) == {worker: 1}
+        for address in (scheduler, worker):
             for target, security in (
                 (address.replace("tls://", "tcp://"), Security()),
                 (address, Security.temporary()),
@@ -75,7 +75,7 @@ def test_a_cluster_of_our_own_refuses_a_client_without_its_credentials():
             plain = socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), timeout=10)
             with plain, suppress(ssl.SSLError, ConnectionError), context.wrap_socket(plain) as connection:
                 assert connection.recv(1) == b""
-        folder = Path(cluster.call(worker, lambda dask_worker: dask_worker.local_directory))
+        folder = Path(cluster.client.run(lambda dask_worker: dask_worker.local_directory)[worker])
         assert any(not each.stat().st_mode & 0o077 for each in (folder, *folder.parents[:2]))
 
 
@@ -190,12 +190,12 @@ def test_a_request_that_no_worker_can_meet_is_refused(engine):
 
 @on("dask-own")
 def test_a_scheduler_that_is_absent_or_has_no_workers_is_named(engine, tmp_path, monkeypatch):
-    monkeypatch.setenv("KALE_EXT_DASK_LEASE", "2")
+    monkeypatch.setenv("KALE_EXT_DASK_WAIT", "1")
     address = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(UsageError, match=f"No Dask scheduler answers at {address}"):
         engine.prepare("--- step:a\nx = 1", scheduler=address)
-    with Cluster(tmp_path) as empty, pytest.raises(UsageError, match="has no workers"):
-        engine.prepare("--- step:a\nx = 1", scheduler=empty.start().address)
+    with Cluster(tmp_path) as empty, pytest.raises(UsageError, match="has had no worker"):
+        engine.run("--- step:a\nx = 1", scheduler=empty.start().address)
 
 
 @on("dask-folder")

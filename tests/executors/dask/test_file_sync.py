@@ -4,7 +4,7 @@ import pytest
 
 from kale_ext.executors.dask.file_sync import external_paths
 from kale_ext.executors.dask.file_sync.external_paths import ExternalPaths, ExternalPathStates
-from kale_ext.executors.dask.remote_process import DaskProcess
+from kale_ext.executors.dask.process import DaskProcess
 from kale_ext.model.traces import Traces
 
 pytestmark = pytest.mark.slow
@@ -230,9 +230,9 @@ def test_a_file_that_may_appear_on_a_worker_s_own_disk_is_looked_for_again(
 def test_code_that_a_worker_with_other_disks_cannot_watch_stops_the_run(engine, other_disks, monkeypatch):
     finish = DaskProcess._finish
 
-    def finish_unwatched(process, task, message):
-        message["manifest"]["traces"]["unwatched"] = "a program"
-        finish(process, task, message)
+    def finish_unwatched(process, manifest, found):
+        manifest.traces.unwatched = "a program"
+        finish(process, manifest, found)
 
     monkeypatch.setattr(DaskProcess, "_finish", finish_unwatched)
     assert "which its Dask worker cannot watch" in engine.run("--- step:a\n!true").steps[0].error.message

@@ -77,6 +77,7 @@ def test_the_only_fit_worker_is_killed_and_its_nanny_brings_another(engine, clus
 @pytest.mark.parametrize("victim", ["worker", "scheduler"])
 def test_a_cluster_that_is_gone_fails_the_step_instead_of_waiting(engine, tmp_path, monkeypatch, victim):
     monkeypatch.setenv("KALE_EXT_DASK_LEASE", "4")
+    monkeypatch.setenv("KALE_EXT_DASK_WAIT", "1")
     with Cluster(tmp_path) as cluster:
         run = engine.prepare(LOCKED, scheduler=cluster.start(a=["--no-nanny"]).address)
         process = cluster.scheduler if victim == "scheduler" else cluster.workers["a"]

@@ -11,9 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from kale_ext.executors.dask.agent_config import AgentConfig
+from kale_ext.executors.dask.config import RunConfig
 from kale_ext.executors.dask.file_sync.listing import (
     FOLDER,
     WITHHELD,
@@ -25,17 +24,17 @@ from kale_ext.executors.dask.file_sync.listing import (
     listing,
     put_in_place,
 )
+from kale_ext.executors.dask.messages import Files
 from kale_ext.model.traces import Traces
 from kale_ext.store.remote import RemoteStore, map_in_threads
 from kale_ext.util.file_state import state_of
-from kale_ext.util.json_codec import decode, encode
 
 
 class ScratchFolder:
-    """The folder in which an agent's steps work. One thread makes all changes to it, in order."""
+    """The folder in which a worker's steps work. One thread makes all changes to it, in order."""
 
     def __init__(
-        self, config: AgentConfig, root: Path, store: RemoteStore, emit: Callable[..., None]
+        self, config: RunConfig, root: Path, store: RemoteStore, emit: Callable[[Files], None]
     ) -> None:
         self._config, self._store, self._emit = config, store, emit
         # Under the whole path, so that "../data" is still ours, and says what was meant.
@@ -45,24 +44,23 @@ class ScratchFolder:
         self._nowhere.symlink_to(self._nowhere)
         self._placeholder_state = state_of(str(self._nowhere), "link")
         self._synced: dict[str, FileEntry] = {}
-        """What the scheduler knows to be here."""
+        """What the driver knows to be here."""
         self._stored: dict[str, FileEntry] = {}
         """The same paths, each with what it takes to make it again."""
         self._clashes: set[str] = set()
         self._serial = ThreadPoolExecutor(1)
 
-    def update(self, changes: dict[str, Any]) -> Future[None]:
-        """Apply the scheduler's changes, before a task."""
-        decoded = {path: entry and decode(FileEntry, entry) for path, entry in changes.items()}
-        return self._serial.submit(self._update, decoded)
+    def update(self, changes: Changes) -> Future[None]:
+        """Apply the driver's changes, before a task."""
+        return self._serial.submit(self._update, changes)
 
     def missed_by(self, traces: Traces) -> list[str]:
         """The withheld paths that a part has needed so far."""
         return self._serial.submit(self._missed_by, traces).result()
 
-    def send_changes(self, job: str, traces: Traces | None) -> None:
-        """Send the scheduler what a part has changed. Without traces, that may be anything."""
-        self._serial.submit(self._send_changes, job, traces).result()
+    def send_changes(self, traces: Traces | None) -> None:
+        """Send the driver what a part has changed. Without traces, that may be anything."""
+        self._serial.submit(self._send_changes, traces).result()
 
     def undo(self, traces: Traces) -> bool:
         """Take back all that a part did, so that it can start anew. False if it acted outside this folder."""
@@ -141,7 +139,7 @@ class ScratchFolder:
         below = listing(self.folder / prefix, follow_links=False, opens=lambda path, count: True)
         return {f"{prefix}{path}": entry for path, entry in below.items()}
 
-    def _send_changes(self, job: str, traces: Traces | None) -> None:
+    def _send_changes(self, traces: Traces | None) -> None:
         changes = self._changes(traces)
         moved = [path for path, entry in changes.items() if self._is_placeholder(path, entry)]
         if moved:  # The real file is not at its new place, so it must not go from its old one.
@@ -155,7 +153,7 @@ class ScratchFolder:
         for path, entry in uploaded.items():
             self._mark_synced(path, entry and changes[path], entry)
         if uploaded:
-            self._emit("files", job=job, changes=encode(uploaded), clashes=sorted(self._clashes))
+            self._emit(Files(uploaded, sorted(self._clashes)))
             self._clashes.clear()
 
     def _is_placeholder(self, path: str, entry: FileEntry | None) -> bool:

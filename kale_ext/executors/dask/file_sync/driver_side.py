@@ -1,4 +1,4 @@
-"""The scheduler's side of scratch folders: which files go to a worker, and those that come back."""
+"""The driver's side of scratch folders: which files go to a worker, and those that come back."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from kale_ext.executors.dask.agent_config import AgentConfig
+from kale_ext.executors.dask.config import RunConfig
 from kale_ext.executors.dask.file_sync.listing import (
     FOLDER,
     WITHHELD,
@@ -42,7 +42,7 @@ class FileSync:
     Only what steps need leaves this machine, since the store may be shared with other people.
     """
 
-    def __init__(self, notebook: Path, config: AgentConfig, store: RemoteStore) -> None:
+    def __init__(self, notebook: Path, config: RunConfig, store: RemoteStore) -> None:
         self._folder, self._config, self._store = notebook.parent, config, store
         project_store = ProjectStore(notebook)
         self._learned_file = project_store.folder / "dask" / f"{project_store.key}.json"
@@ -61,9 +61,9 @@ class FileSync:
             self._learned.update(paths)
             write_record(self._learned_file, sorted(self._learned))
 
-    def changes_for(self, agent: str, task: Task) -> tuple[dict[str, FileEntry], Changes]:
+    def changes_for(self, worker: str, task: Task) -> tuple[dict[str, FileEntry], Changes]:
         """What the worker's folder is to hold, and how to get there."""
-        known = self._known[agent]
+        known = self._known[worker]
         selection = FileSelection(task, self._learned)
 
         def opens(path: str, count: int) -> bool:
@@ -82,7 +82,7 @@ class FileSync:
                 now[path] = WITHHELD
         changes = differences(known, now)
         sent = map_in_threads(lambda path: self._stored(path, changes[path]), changes)
-        self._known[agent] = now
+        self._known[worker] = now
         return dict(now), dict(zip(changes, sent, strict=True))
 
     def _stored(self, path: str, entry: FileEntry | None) -> FileEntry | None:
@@ -118,11 +118,11 @@ class FileSync:
             if here == sent and name in listed and entry_at(top, follow_links=True) == listed[name]:
                 traces.input_files[path] = anew
 
-    def apply_changes(self, agent: str, changes: Changes, clashes: list[str]) -> list[str]:
+    def apply_changes(self, worker: str, changes: Changes, clashes: list[str]) -> list[str]:
         """Put what a worker's steps wrote beside the notebook. Returns what had changed there meanwhile."""
         clashed = []
         with self.lock:
-            known = self._known[agent]
+            known = self._known[worker]
             for path in in_working_order(changes):
                 if os.path.isabs(path) or ".." in PurePosixPath(path).parts:
                     raise UsageError(f"A worker sent a file for {path}, outside the notebook's folder.")

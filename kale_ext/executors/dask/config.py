@@ -1,19 +1,16 @@
-"""What a scheduler tells an agent when it starts it."""
+"""What the driver tells every worker of a run."""
 
 from dataclasses import dataclass
 
 from kale_ext.executors.kernel import Kernel
 
-BEAT_SECONDS = 0.25
-"""How often an agent sends a heartbeat, and what its steps have printed."""
-
 
 @dataclass(frozen=True, slots=True)
-class AgentConfig:
-    """The settings of a run that all its agents share."""
+class RunConfig:
+    """The settings of a run that all its workers share."""
 
     run: str
-    """A random token. An agent that finds a file of this name sees the folder, or the store."""
+    """A random token. A worker that finds a file of this name sees the folder, or the store."""
     folder: str
     """The notebook's folder."""
     project_store: str
@@ -24,13 +21,10 @@ class AgentConfig:
     """The kernel that runs the steps; None for the worker's own Python, with `variables`."""
     variables: dict[str, str]
     shares_folder: bool
-    """Whether steps may work in the notebook's folder.
-
-    If not, even a worker that sees it gets a scratch one.
-    """
+    """Whether steps may work in the notebook's folder. If not, each worker gets a scratch one."""
     imports: tuple[str, ...]
-    lease: float
-    """Seconds without word from the scheduler after which the agent stops its steps."""
+    lease: float | None
+    """Seconds without word from the driver after which steps are ended. None if the driver is the worker."""
 
     @property
     def location(self) -> str:
@@ -43,5 +37,5 @@ class AgentConfig:
 
     @property
     def token(self) -> str:
-        """The file by which an agent learns that it sees the notebook's folder."""
+        """The file by which a worker learns that it sees the notebook's folder."""
         return f"{self.project_store}/dask/{self.run}/token"
