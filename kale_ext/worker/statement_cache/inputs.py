@@ -45,9 +45,13 @@ class Inputs:
         variables: Mapping[str, object],
         library: LibraryObjects,
         is_own: Callable[[str], bool],
+        folder: str,
         deadline: Deadline,
     ) -> None:
-        """`is_own` tells the user's own modules, whose code and variables count by their content."""
+        """`is_own` tells the user's own modules, whose code and variables count by their content.
+
+        Their files count relative to the notebook's `folder`, which each Dask worker may have elsewhere.
+        """
         self.objects: list[object] = []
         self.numbers: dict[int, int] = {}
         """Each object's index in `objects`, by its `id`."""
@@ -68,6 +72,7 @@ class Inputs:
         self._variables = variables
         self._library = library
         self._is_own = is_own
+        self._folder = folder
         self._names: list[tuple[str, list[Selection]]] = []
         self._pending: list[object] = []
         self._found: list[tuple[object, tuple[bytes, bytes], str]] = []
@@ -276,7 +281,12 @@ class Inputs:
             return Kind(self._function_parts)
         if issubclass(kind, type):
             return Kind(self._class_parts)
-        return Kind(_module_parts) if issubclass(kind, ModuleType) else kind_of(kind)
+        return Kind(self._module_parts) if issubclass(kind, ModuleType) else kind_of(kind)
+
+    def _module_parts(self, module: ModuleType) -> tuple[object, ...]:
+        kept, file = ("__name__", "__version__", "__getattr__"), str(vars(module).get("__file__"))
+        items = (item for item in vars(module).items() if item[0] in kept or not item[0].startswith("__"))
+        return (("__file__", file.removeprefix(self._folder)), *items)
 
     def _function_parts(self, function: FunctionType) -> tuple[object, ...]:
         code, module = function.__code__, functions.globals_module_of(function)
@@ -313,11 +323,6 @@ class Inputs:
         packages = top_level(*names)
         found = (name for name in sorted(sys.modules) if name.partition(".")[0] in packages)
         return [sys.modules[name] for name in found if self._is_own(name)]
-
-
-def _module_parts(module: ModuleType) -> tuple[object, ...]:
-    kept = ("__name__", "__file__", "__version__", "__getattr__")
-    return tuple(item for item in vars(module).items() if item[0] in kept or not item[0].startswith("__"))
 
 
 @functools.cache

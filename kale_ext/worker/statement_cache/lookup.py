@@ -50,7 +50,7 @@ class Site:
     digest_key: str
 
     def new_inputs(self, deadline: Deadline) -> Inputs:
-        return Inputs(self.variables, self.library, self.process.imports.is_own, deadline)
+        return Inputs(self.variables, self.library, self.process.imports.is_own, str(self.folder), deadline)
 
 
 class Lookup:

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import takewhile
+from itertools import zip_longest
 from pathlib import Path
 
 from kale_ext.model.statement_cache import StatementCacheOptions, StatementEntry
@@ -110,7 +110,7 @@ class TurnCache(StatementCache):
 
         `loops_folder` is the notebook's folder where the loop runs. It may be another scratch folder.
         """
-        own = _own_part_of(self.place.folder, Path(loops_folder))
+        own = _own_name_in(self.place.folder, Path(loops_folder))
         lines, blobs = [], []
         for line in read_marks(file):
             entry = decode(StatementEntry, line["entry"])
@@ -120,15 +120,15 @@ class TurnCache(StatementCache):
         digest = self._blobs.put(json.dumps(lines).encode())
         return digest, [digest, *blobs]
 
-    def _mentions(self, entry: StatementEntry, path: str) -> bool:
-        is_read = any(path in each for each in entry.traces.input_files)
-        return is_read or any(os.fsencode(path) in self._blobs.read(each) for each in entry.blobs)
+    def _mentions(self, entry: StatementEntry, name: str) -> bool:
+        is_read = any(name in each for each in entry.traces.input_files)
+        return is_read or any(os.fsencode(name) in self._blobs.read(each) for each in entry.blobs)
 
 
-def _own_part_of(folder: Path, other: Path) -> str:
-    """The start of a path, up to where it ends as another does. Empty if they are the same."""
-    if folder == other:
-        return ""
-    pairs = zip(reversed(folder.parts), reversed(other.parts), strict=False)
-    own = folder.parts[: len(folder.parts) - len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))]
-    return str(Path(*own) if len(own) > 1 else folder)
+def _own_name_in(folder: Path, other: Path) -> str:
+    """The last name in a path in which that differs from another. Empty if they are the same.
+
+    A result is searched for this name and not for the whole path, as a `Path` is pickled name by name.
+    """
+    pairs = zip_longest(reversed(folder.parts[1:]), reversed(other.parts[1:]))
+    return next((ours or folder.name for ours, theirs in pairs if ours != theirs), "")
