@@ -21,6 +21,7 @@ from benchmarks import (
     keystrokes,
     load,
     marimo_cache,
+    on_dask,
     peer,
     profiling,
     reruns,
@@ -47,6 +48,8 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "branches": runs.branches,
     "watching": runs.watching,
     "sweep": sweeps.sweep,
+    "dask-step": on_dask.step,
+    "dask-sweep": on_dask.sweep,
     "profile": profiling.overhead,
     "detect": analyses.detect,
     "check": analyses.check,
@@ -58,7 +61,7 @@ _CHOICES = {"working": list(_WORKING), **{name: [name] for name in BENCHMARKS}}
 """What `--only` takes, and the benchmarks that each choice stands for."""
 _PACKAGES = (
     *("kale-ext", "nbclient", "ipykernel", "jupyter_server", "kfp", "numpy", "pandas", "scikit-learn"),
-    *("lightgbm", "duckdb", "mlflow-skinny"),
+    *("lightgbm", "duckdb", "mlflow-skinny", "distributed"),
 )
 
 
