@@ -1,4 +1,4 @@
-"""A real Dask cluster and a real S3 server, on loopback."""
+"""A real Dask cluster and a real S3 server, on loopback or in the namespaces of `namespaces.py`."""
 
 import json
 import os
@@ -7,10 +7,13 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import psutil
 
-LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+HERE = SimpleNamespace(prefix=[], address="127.0.0.1")
+"""This machine, in the form of `namespaces.Machine`."""
+NO_DASHBOARD = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 KEY, SECRET = "test-key", "test-secret"
 
 
@@ -28,23 +31,25 @@ def is_alive(pid):
     return False
 
 
-def s3_variables(port):
+def s3_variables(port, host=HERE.address):
     return {
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ENDPOINT_URL": f"http://{host}:{port}",
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "NO_PROXY": "127.0.0.1",
-        "no_proxy": "127.0.0.1",
+        "NO_PROXY": host,
+        "no_proxy": host,
     }
 
 
 class Servers:
-    def __init__(self, folder):
+    def __init__(self, folder, machine=HERE, others=None):
+        """`others` has the machine of each server that is not on `machine`, by the server's name."""
         self.folder, self._processes = folder, []
+        self._machine_of = lambda name: (others or {}).get(name, machine)
 
     def _start(self, name, command, variables):
         inherited = {
@@ -52,6 +57,7 @@ class Servers:
         }
         with (self.folder / f"{name}.log").open("wb") as log:
             options = {"stdout": log, "stderr": log, "cwd": self.folder, "start_new_session": True}
+            command = [*self._machine_of(name).prefix, *command]
             self._processes.append(subprocess.Popen(command, env=inherited | variables, **options))
         return self._processes[-1]
 
@@ -68,6 +74,7 @@ class Servers:
 class Minio(Servers):
     def start(self, program, port):
         (self.folder / "data" / "bucket").mkdir(parents=True)
+        machine = self._machine_of("minio")
         variables = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
         variables |= dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
         command = [
@@ -75,22 +82,23 @@ class Minio(Servers):
             "server",
             "data",
             "--address",
-            f"127.0.0.1:{port}",
+            f"{machine.address}:{port}",
             "--certs-dir",
             "certs",
             "--quiet",
         ]
         self._start("minio", command, variables)
-        ready = ["curl", "-sf", "--noproxy", "*", f"http://127.0.0.1:{port}/minio/health/cluster"]
-        wait_until(lambda: subprocess.run(ready).returncode == 0)
+        ready = ["curl", "-sf", "--noproxy", "*", f"http://{machine.address}:{port}/minio/health/cluster"]
+        wait_until(lambda: subprocess.run([*machine.prefix, *ready]).returncode == 0)
 
 
 class Cluster(Servers):
-    def start(self, variables=None, **workers):
+    def start(self, variables=None, protocol="tcp", **workers):
         """Each worker is given as its options. Steps find its name in $WORKER."""
         self._file, self._variables, self.workers = self.folder / "scheduler.json", variables or {}, {}
-        command = [sys.executable, "-m", "distributed.cli.dask_scheduler", *LOOPBACK, "--port", "0"]
-        self.scheduler = self._start("scheduler", [*command, "--scheduler-file", self._file], {})
+        command = [sys.executable, "-m", "distributed.cli.dask_scheduler", *self._listening("scheduler")]
+        command += ["--port", "0", "--protocol", protocol]
+        self.scheduler = self._start("scheduler", [*command, "--scheduler-file", self._file], self._variables)
         for name, options in workers.items():
             self.add(name, *options)
         wait_until(lambda: self._file.exists() and self._file.read_text().endswith("}"))
@@ -100,8 +108,20 @@ class Cluster(Servers):
 
     def add(self, name, *options):
         command = [sys.executable, "-m", "distributed.cli.dask_worker", "--scheduler-file", self._file]
-        command += [*LOOPBACK, "--name", name, "--nthreads", "1", "--local-directory", name, *options]
+        command += [
+            *self._listening(name),
+            "--name",
+            name,
+            "--nthreads",
+            "1",
+            "--local-directory",
+            name,
+            *options,
+        ]
         self.workers[name] = self._start(name, command, self._variables | {"WORKER": name})
+
+    def _listening(self, name):
+        return ["--host", self._machine_of(name).address, *NO_DASHBOARD]
 
     def wait_for(self, *names):
         for log in (self.folder / f"{name}.log" for name in names):
