@@ -75,6 +75,8 @@ class Task:
     """For a part that runs ahead, the position above which all has succeeded. Replaying that is not held."""
     claims: ClaimOptions | None = None
     """If given, the part is also held, any number of times, while another trial has what it needs."""
+    announces_effect: bool = False
+    """Whether the part is also held once it has written `Attempt.effect_file`, as its machine may be lost."""
     statement_cache: StatementCacheOptions | None = None
     """None if the part's statements are neither reused nor saved."""
     sampled: bool = False

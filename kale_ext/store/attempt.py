@@ -92,6 +92,8 @@ class Attempt:
         """The paths that a part has read ahead of its turn, each ending in a NUL."""
         self.release_file = folder / "released"
         """Appears when a held part may go on."""
+        self.effect_file = folder / "effect"
+        """Names the part's first effect that must not happen twice, just before it happens."""
         self.turn_file = folder / "in-turn"
         """Appears when all parts above have succeeded, and have left what this attempt was given."""
         self.temporary_list = folder / "temporary"
@@ -100,6 +102,10 @@ class Attempt:
         self.manifest_file = folder / "manifest.json"
         self.lost_write_file = folder / "lost-write"
         """Says which file could not be written when the process ended, if there was room to say it."""
+
+    def effect(self) -> str:
+        """What the part has announced in `effect_file`, if anything."""
+        return self.effect_file.read_text("utf-8", "replace") if self.effect_file.exists() else ""
 
     def lost_write_message(self) -> str:
         """Why the process, whose last attempt this was, has exited with `LOST_WRITE_EXIT_CODE`."""

@@ -177,7 +177,7 @@ class DaskTasks:
         try:
             self.cluster.while_waiting(seconds, notice)
         except UsageError as error:
-            wanted = ", ".join(f"{kind}={amount:g}" for kind, amount in request.amounts.items())
+            wanted = described(request.amounts)
             unused = [
                 f"{address}: {why}" for address, why in self.excluded.items() if address in self._workers
             ]
@@ -209,6 +209,10 @@ class DaskTasks:
             if theirs != ours:
                 problem = f"It runs Python {theirs}, and Dask needs the same as here, {ours}."
                 raise UsageError(f"The Dask worker {address} cannot run steps. {problem}")
+
+
+def described(amounts: dict[str, float]) -> str:
+    return ", ".join(f"{kind}={amount:g}" for kind, amount in amounts.items())
 
 
 def _fits(amounts: dict[str, float], has: dict[str, float]) -> bool:

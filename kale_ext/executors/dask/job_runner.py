@@ -16,7 +16,17 @@ from kale_ext.executors.dask.config import RunConfig
 from kale_ext.executors.dask.file_sync.external_paths import state_of, states_after
 from kale_ext.executors.dask.file_sync.worker_side import ScratchFolder
 from kale_ext.executors.dask.gpus import GpuPool, variables_for
-from kale_ext.executors.dask.messages import POLL_SECONDS, Done, Ended, Held, Log, Message, Missed, Order
+from kale_ext.executors.dask.messages import (
+    POLL_SECONDS,
+    Announced,
+    Done,
+    Ended,
+    Held,
+    Log,
+    Message,
+    Missed,
+    Order,
+)
 from kale_ext.executors.kernel import Kernel
 from kale_ext.executors.local.executor import LocalExecutor
 from kale_ext.executors.local.processes import LocalProcess
@@ -49,6 +59,7 @@ class _Job:
     waits_for_turn: bool = False
     """Whether the driver wants the task held. In a scratch folder every task is, at least for a moment."""
     is_released: bool = False
+    has_announced_effect: bool = False
     has_unrecorded_writes: bool = False
     """Whether a part has left something, such as an open or a temporary file, that traces do not follow."""
 
@@ -73,7 +84,7 @@ class JobRunner:
         self._blobs = self._blob_cache.folder if self._blob_cache else Path(config.location, "blobs")
         self._jobs: dict[str, _Job] = {}
         self._ended: set[str] = set()
-        self._is_closed = False
+        self._is_closed, self._may_be_lost = False, config.lease is not None
         self._sent: dict[Path, int] = {}
         self._starting, self._sending = threading.RLock(), threading.Lock()
         self._reports: dict[Process, SimpleQueue[None]] = defaultdict(SimpleQueue)
@@ -97,6 +108,11 @@ class JobRunner:
                 job.process.close()
             elif job:
                 self._report_end(job)
+
+    def go_on(self, name: str) -> None:
+        """Let a part have the effect that it has announced."""
+        if (job := self._jobs.get(name)) and job.process:
+            job.process.release()
 
     def close(self) -> None:
         with self._starting:
@@ -148,8 +164,9 @@ class JobRunner:
         if self._scratch:  # Its files have other paths than those that the other trials claim.
             task = replace(task, claims=None)
         job.waits_for_turn, job.is_released = task.hold or task.claims is not None, False
-        hold = task.hold or self._scratch is not None
-        process.send(replace(task, blobs=(str(self._blobs),), folder=str(job.running.folder), hold=hold))
+        job.has_announced_effect = False
+        task = replace(task, hold=task.hold or self._scratch is not None, announces_effect=self._may_be_lost)
+        process.send(replace(task, blobs=(str(self._blobs),), folder=str(job.running.folder)))
 
     def _has_settled(self, job: _Job, process: Process) -> bool:
         """Wait a moment for the process, and tell the driver if the part is done, or held for the driver."""
@@ -160,6 +177,11 @@ class JobRunner:
         if not process.is_held or process.ended.is_set():
             self._finish(job, process)
             return True
+        if job.running and not job.has_announced_effect and job.running.effect_file.exists():
+            job.has_announced_effect, process.is_held = True, False
+            self._send_logs(job, everything=True)
+            self._emit(Announced(job.name))
+            return False
         # The part is about to have its first effect. If it lacked a file, it must not.
         taken = job.running.held_manifest() if job.running else None
         missed = self._scratch.missed_by(taken.traces) if self._scratch and taken and taken.traces else []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kale_ext.executors.dask.file_sync.external_paths import ExternalPathStates
-from kale_ext.executors.dask.file_sync.listing import Changes
+from kale_ext.executors.dask.file_sync.listing import Changes, Files
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import Failure
@@ -50,14 +50,13 @@ class Log(NamedTuple):
     data: bytes
 
 
-class Files(NamedTuple):
-    """What steps have changed in a scratch folder, and the paths that the driver had changed too."""
-
-    changes: Changes
-    clashes: list[str]
-
-
 class Held(NamedTuple):
+    job: str
+
+
+class Announced(NamedTuple):
+    """The part waits to have an effect that must not happen twice, until the driver knows of that."""
+
     job: str
 
 
@@ -81,5 +80,5 @@ class Ended(NamedTuple):
     stopped: Failure | None
 
 
-JobMessage = Held | Missed | Done | Ended
+JobMessage = Held | Announced | Missed | Done | Ended
 Message = Log | Files | JobMessage

@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Literal
 
 from kale_ext.executors.base import Process, executor_failure
-from kale_ext.executors.dask.dask_tasks import NoWorkerError, TaskRequest
+from kale_ext.executors.dask.dask_tasks import NoWorkerError, TaskRequest, described
 from kale_ext.executors.dask.env_vars import count_as_modules, differing
 from kale_ext.executors.dask.file_sync.external_paths import (
     ExternalPathStates,
@@ -19,7 +19,7 @@ from kale_ext.executors.dask.file_sync.external_paths import (
     unwatched_failure,
 )
 from kale_ext.executors.dask.file_sync.listing import Changes, FileEntry
-from kale_ext.executors.dask.messages import Done, Ended, Held, Missed, Order
+from kale_ext.executors.dask.messages import Announced, Done, Ended, Held, Missed, Order
 from kale_ext.executors.dask.worker_connection import WorkerConnection
 from kale_ext.executors.dask.worker_pool import MISMATCHED, Clashed, Lost, News, WorkerPool
 from kale_ext.model.errors import UsageError
@@ -77,7 +77,11 @@ class DaskProcess(Process):
             try:
                 self._handle_next()
             except NoWorkerError as error:
-                details = {"mismatched": "yes"} if MISMATCHED in self._workers.tasks.excluded.values() else {}
+                details = {"wanted": described(self._allocation.amounts)}
+                if mismatched := [
+                    at for at, why in self._workers.tasks.excluded.items() if why == MISMATCHED
+                ]:
+                    details["mismatched"] = ", ".join(mismatched)
                 self._stop(Failure("engine", str(error), code="dask-no-worker", details=details))
             except Exception as error:  # Whatever it is, the scheduler must not wait for ever.
                 reason = str(error) if isinstance(error, UsageError) else repr(error)
@@ -107,6 +111,8 @@ class DaskProcess(Process):
             case Held() if not self.stopped:
                 self._is_working, self.is_held = False, True
                 self._workers.context.report(self)
+            case Announced() if self._connection:
+                self._connection.send("go_on", self._name)
             case Missed() if not self.stopped:
                 self._workers.file_sync.learn(news.paths)
                 self.lost = news.is_undone  # Otherwise a second try would repeat an effect.
@@ -123,7 +129,8 @@ class DaskProcess(Process):
             case Lost() if self._connection:
                 self.stopped = self.stopped or self._loss_cause()
                 if not self.stopped:
-                    self.lost, self.stopped = True, _worker_lost(self._connection.address)
+                    effect = Attempt(Path(self._task.folder)).effect() if self._is_working else ""
+                    self.lost, self.stopped = not effect, _worker_lost(self._connection.address, effect)
                 self.status = 1
 
     def _loss_cause(self) -> Failure | None:
@@ -226,9 +233,14 @@ class DaskProcess(Process):
         )
 
 
-def _worker_lost(worker: str) -> Failure:
-    message = f"Its Dask worker, {worker}, died or was cut off."
-    return Failure("engine", message, code="dask-worker-lost", details={"worker": worker})
+def _worker_lost(worker: str, effect: str) -> Failure:
+    message = f"Its Dask worker, {worker}, died or was cut off. "
+    if effect:
+        message += f"The step had {effect}, so only a 'retry:' tag lets it run a second time."
+    else:
+        message += "What the step had written to a shared disk stays there."
+    details = {"worker": worker} | ({"effect": effect} if effect else {})
+    return Failure("engine", message, code="dask-worker-lost", details=details)
 
 
 def _files_not_sent(paths: list[str], is_undone: bool) -> Failure:

@@ -113,6 +113,9 @@ class RunHost:
         else:  # Somebody has cancelled the task.
             work(lambda: False)
 
+    def go_on(self, job: str) -> None:
+        self._jobs.go_on(job)
+
     def end_job(self, job: str, at_once: bool) -> None:
         self._jobs.end(job, at_once)
 

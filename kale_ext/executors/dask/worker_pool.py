@@ -16,7 +16,8 @@ from kale_ext.executors.dask.config import RunConfig
 from kale_ext.executors.dask.dask_tasks import DaskTasks, TaskRequest
 from kale_ext.executors.dask.file_sync.driver_side import FileSync
 from kale_ext.executors.dask.file_sync.external_paths import ExternalPaths
-from kale_ext.executors.dask.messages import Files, JobMessage, Log, Message, WorkerInfo
+from kale_ext.executors.dask.file_sync.listing import Files
+from kale_ext.executors.dask.messages import JobMessage, Log, Message, WorkerInfo
 from kale_ext.executors.dask.worker_connection import WorkerConnection, WorkerError
 from kale_ext.model.errors import UsageError
 from kale_ext.model.run import Failure

@@ -44,6 +44,7 @@ class Scope:
     hashed: bool
     search_path: tuple[str, ...]
     claims: ClaimOptions | None = None
+    announces_effect: bool = False
 
 
 class Recorder:
@@ -72,7 +73,7 @@ class Recorder:
         self.scope = scope
         self._attempt = Attempt(Path(scope.attempt))
         self._noise.store = scope.store
-        self.must_hold = scope.hold
+        self.must_hold, self._must_announce = scope.hold, scope.announces_effect
         new_record = partial(FileRecord, self._folder, scope.hashed)
         self._windows = OpenWindows(new_record(), new_record)
         self._files = cast(FileRecord, self._windows)
@@ -136,6 +137,15 @@ class Recorder:
         self._status.effects += is_own
         return is_own
 
+    def _announce(self, effect: str, by: int) -> None:
+        """Before the part's first effect that must not happen twice, wait until the executor knows of it."""
+        self.hold()
+        if self._must_announce and self._is_parts_own(by):
+            self._must_announce = False
+            self._attempt.effect_file.write_bytes(os.fsencode(effect))
+            self._attempt.release_file.unlink(missing_ok=True)
+            self._gate.wait(self._attempt, Traces())
+
     def mark_uncacheable(self, reason: str) -> None:
         self._traces.uncacheable_reason = self._traces.uncacheable_reason or reason
         self._windows.mark_uncacheable(reason)
@@ -192,6 +202,7 @@ class Recorder:
             if claims := self._claims(by):
                 self.hold()
                 claims.connect(address)
+            self._announce(f"connected to {address}", by)
             self._note_outside(self._traces.connections, address, NETWORK, by)
 
     def run_program(self, name: str, by: int, is_safe: bool = False) -> None:
@@ -219,6 +230,7 @@ class Recorder:
         if self._effect(by):
             if self._claimant:
                 self._claimant.run_unwatched()
+            self._announce(f"run {what}", by)
             self._traces.unwatched = self._traces.unwatched or what
             self.mark_uncacheable(f"runs {what}, which cannot be watched")
 
@@ -307,6 +319,8 @@ class Recorder:
         elif is_scratch:
             self._add_temporary(self._locations.private, path)
         elif self._effect(by):
+            if flags & os.O_RDWR and not flags & (os.O_TRUNC | os.O_EXCL | os.O_APPEND):  # As databases do
+                self._announce(f"opened {self._files.relative(path)} to change it in place", by)
             self._note_recent(path, True)
             self._note_preconditions(
                 path, must_be_absent=bool(flags & os.O_EXCL) and path not in self._may_exist

@@ -144,7 +144,15 @@ class Tracer:
             store = tuple(os.path.join(os.path.abspath(folder), "") for folder in (*task.blobs, task.folder))
             search_path = (self._folder, *(os.path.abspath(entry) for entry in map(str, sys.path)))
             self._recorder.begin(
-                Scope(task.folder, store, task.hold, task.traced or task.hold, search_path, task.claims)
+                Scope(
+                    task.folder,
+                    store,
+                    task.hold,
+                    task.traced or task.hold,
+                    search_path,
+                    task.claims,
+                    task.announces_effect,
+                )
             )
             if self._native:
                 self._native.begin(task)

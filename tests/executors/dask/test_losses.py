@@ -2,12 +2,15 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 
 import psutil
 import pytest
+from distributed import Client
 
 from kale_ext import Pipeline
 from support.clusters import Cluster, is_alive, wait_until
@@ -63,15 +66,34 @@ def test_a_lost_worker_costs_a_retry_and_never_two_live_copies(
         assert len(list(run.folder.glob("*-work*/manifest.json"))) == 1
 
 
-def test_the_only_fit_worker_is_killed_and_its_nanny_brings_another(engine, cluster):
-    def kill_worker():
-        step = psutil.Process(int(first_copy(engine.folder)[1][0]))
-        next(p for p in step.parents() if p.ppid() == cluster.workers["a"].pid).kill()
+def kill_below_nanny(folder, cluster):
+    step = psutil.Process(int(first_copy(folder)[1][0]))
+    next(p for p in step.parents() if p.ppid() == cluster.workers["a"].pid).kill()
 
-    threading.Thread(target=kill_worker).start()
+
+def test_the_only_fit_worker_is_killed_and_its_nanny_brings_another(engine, cluster):
+    threading.Thread(target=kill_below_nanny, args=(engine.folder, cluster)).start()
     record = engine.succeed(LOCKED.replace("step:work", "step:work limit:at-a:1"))
 
     assert (record.metrics, record.steps[0].attempts) == ({"answer": 42}, 2)
+
+
+def test_a_lost_step_that_has_written_to_a_database_is_not_repeated(engine, cluster):
+    text = LOCKED.replace("step:work", "step:work limit:at-a:1").replace(
+        "answer = work()",
+        """import sqlite3
+    sqlite3.connect("rows.db").executescript("create table if not exists t (n); insert into t values (1)")
+    answer = work()""",
+    )
+    threading.Thread(target=kill_below_nanny, args=(engine.folder, cluster)).start()
+    record = engine.run(text)
+
+    assert (record.status, record.steps[0].attempts) == ("failed", 1)
+    assert "had opened rows.db to change it in place" in record.steps[0].error.message
+    with closing(sqlite3.connect(engine.folder / "rows.db")) as rows:
+        assert rows.execute("select n from t").fetchall() == [(1,)]
+    with Client(cluster.address, set_as_default=False) as client:
+        client.wait_for_workers(2)  # For the tests that follow
 
 
 @pytest.mark.parametrize("victim", ["worker", "scheduler"])

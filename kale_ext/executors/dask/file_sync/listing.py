@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kale_ext.store.remote import RemoteStore
 
@@ -31,6 +31,13 @@ class FileEntry:
 
 
 FOLDER, WITHHELD = FileEntry("folder"), FileEntry("withheld")
+
+
+class Files(NamedTuple):
+    """What steps have changed in a scratch folder, and the paths that the driver had changed too."""
+
+    changes: Changes
+    clashes: list[str]
 
 
 def entry_at(path: Path, follow_links: bool) -> FileEntry | None:

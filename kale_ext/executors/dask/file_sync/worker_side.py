@@ -18,13 +18,13 @@ from kale_ext.executors.dask.file_sync.listing import (
     WITHHELD,
     Changes,
     FileEntry,
+    Files,
     differences,
     entry_at,
     in_working_order,
     listing,
     put_in_place,
 )
-from kale_ext.executors.dask.messages import Files
 from kale_ext.model.traces import Traces
 from kale_ext.store.remote import RemoteStore, map_in_threads
 from kale_ext.util.file_state import state_of
