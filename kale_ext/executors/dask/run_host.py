@@ -76,10 +76,9 @@ class RunHost:
         self._opened.callback(self._jobs.close)
         if config.lease:
             threading.Thread(target=self._close_with_guard, daemon=True).start()
-        modules = packages_on(tuple(sys.path))  # Dask puts its own folders on that path, too.
         return WorkerInfo(
             python=f"{sys.implementation.name} {sys.version} {platform.machine()}",
-            packages={name: releases for name, releases in modules.items() if releases != UNVERSIONED},
+            packages=_releases(),
             variables=digests_of(environment),
             disks=disks_identity(),
             scratch=None if sees_folder else str(root),
@@ -138,6 +137,12 @@ class RunHost:
         """Raises an error once the lease has run out."""
         if self._lease and self._guard.stdin:
             self._guard.stdin.write(f"{json.dumps(told)}\n".encode())
+
+
+def _releases() -> dict[str, str]:
+    """What the folders with releases hold. Dask's own folders on the path differ for each worker."""
+    folders = [path for path in sys.path if set(packages_on((path,)).values()) - {UNVERSIONED}]
+    return packages_on(tuple(folders))
 
 
 def _environment(worker: Any) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 
 import pytest
 from distributed import Client, Event, LocalCluster
@@ -53,21 +54,19 @@ def test_steps_wait_in_dasks_queue_by_name_with_their_resources_and_in_notebook_
 
 
 def test_an_adaptive_cluster_grows_from_zero_keeps_a_waiting_process_and_shrinks(tmp_path):
-    # The two steps end only once both run, which takes two workers. `first` keeps a value meanwhile.
-    step = """
-        --- step:{0}
-        print("begun", flush=True)
-        while not os.path.exists("go"):
-            time.sleep(0.05)
-        {0} = start + 1"""
-    text = f"""
+    # `right` can begin only on a second worker, and is then held there until `left` ends.
+    text = """
         --- imports
         import os, time
-        --- step:first
-        numbers = (n for n in range(5))
-        start = 1{step.format("left")}{step.format("right")}
+        --- step:left
+        while not os.path.exists("go"):
+            time.sleep(0.05)
+        left = 1
+        --- step:right
+        with open("out.txt", "w") as file:
+            right = file.write("four")
         --- step:last
-        total = left + right + sum(numbers)
+        total = left + right
         --- pipeline-metrics
         total"""
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
@@ -82,9 +81,8 @@ def test_an_adaptive_cluster_grows_from_zero_keeps_a_waiting_process_and_shrinks
 
         def let_them_end():
             try:
-                wait_until(
-                    lambda: sum(bool(log.read_text()) for log in run.folder.glob("*/stdout.log")) == 2, 45
-                )
+                wait_until(lambda: list(run.folder.glob("*right*/held.json")), 45)
+                time.sleep(2)  # The cluster retires a worker that has been idle for a second.
                 (tmp_path / "go").touch()
             except AssertionError:
                 run.cancel()
@@ -92,8 +90,8 @@ def test_an_adaptive_cluster_grows_from_zero_keeps_a_waiting_process_and_shrinks
         threading.Thread(target=let_them_end).start()
         record = run.execute()
 
-        assert (record.status, record.metrics) == ("succeeded", {"total": 14})
-        assert [step.attempts for step in record.steps] == [1] * 4
+        assert (record.status, record.metrics) == ("succeeded", {"total": 5})
+        assert [step.attempts for step in record.steps] == [1] * 3
         wait_until(lambda: not cluster.scheduler.workers)
 
 
