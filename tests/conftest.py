@@ -28,4 +28,5 @@ def pytest_configure(config):
     os.environ.update(DO_NOT_TRACK="1", MLFLOW_DISABLE_TELEMETRY="true", PLOOMBER_STATS_ENABLED="false")
     os.environ["XDG_STATE_HOME"] = folder = tempfile.mkdtemp(prefix="kale-ext-state-")
     os.environ["IPYTHONDIR"] = os.path.join(folder, "ipython")  # Nor does it run the user's startup files.
+    os.environ["DASK_CONFIG"] = os.path.join(folder, "dask")  # Importing dask-jobqueue writes a file there.
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

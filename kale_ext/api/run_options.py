@@ -21,7 +21,7 @@ def takes_run_options(
     A name that is no option raises TypeError. An option that the operation does not take raises UsageError,
     unless it has its default value, so that one dict of options can serve several methods.
     """
-    taken = [field for field in option_fields(operation) if field.name not in without]
+    taken = [field for field in option_fields(operation, objects=True) if field.name not in without]
     refused = [field for field in option_fields() if field not in taken]
     keywords = [
         inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.option.default)

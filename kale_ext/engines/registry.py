@@ -37,9 +37,10 @@ def engine_for(options: RunOptions) -> Engine:
     for field in option_fields():
         if field.option.needs_support and options.get(field.name) and field.name not in engine.options:
             able = " or ".join(other.name for other in engines() if field.name in other.options)
-            raise UsageError(
-                f"The {engine.name} engine has no use for {field.flags[-1]}. Use --engine {able}."
-            )
+            given, remedy = field.flags[-1], f"--engine {able}"
+            if field.option.is_object:
+                given, remedy = f"a {field.name}", f'engine="{able}"'
+            raise UsageError(f"The {engine.name} engine has no use for {given}. Use {remedy}.")
     return engine
 
 

@@ -34,6 +34,8 @@ class Option:
     """Those that take the option."""
     needs_support: bool = False
     """Whether only the engines that list the option in `Engine.options` take it."""
+    is_object: bool = False
+    """Whether the value is a live Python object, which neither the command line nor RPC can carry."""
 
 
 _ALL: tuple[Operation, ...] = get_args(Operation)
@@ -125,6 +127,26 @@ class RunOptions(TypedDict, total=False):
             needs_support=True,
         ),
     ]
+    cluster: Annotated[
+        str | None,
+        Option(
+            None,
+            "A Slurm cluster in your Dask configuration, to start for the run.",
+            "NAME",
+            operations=_ALL,
+            needs_support=True,
+        ),
+    ]
+    client: Annotated[
+        object,
+        Option(
+            None,
+            "Your own Dask client or cluster object. It is left open.",
+            operations=_ALL,
+            needs_support=True,
+            is_object=True,
+        ),
+    ]
     store: Annotated[
         Path | str | None,
         Option(
@@ -156,11 +178,17 @@ class OptionField:
 
 
 @cache
-def option_fields(operation: Operation | None = None) -> tuple[OptionField, ...]:
-    """The options that are offered for an operation; all of them by default."""
+def option_fields(operation: Operation | None = None, *, objects: bool = False) -> tuple[OptionField, ...]:
+    """The options that are offered for an operation; all of them by default.
+
+    Only the Python API asks for `objects`, without which an operation's options have none of that kind.
+    """
     hints = get_type_hints(RunOptions, include_extras=True)
     fields = [OptionField(name, *get_args(hint)) for name, hint in hints.items()]
-    return tuple(field for field in fields if operation is None or operation in field.option.operations)
+    if operation is None:
+        return tuple(fields)
+    offered = (field for field in fields if operation in field.option.operations)
+    return tuple(field for field in offered if objects or not field.option.is_object)
 
 
 def with_defaults(options: RunOptions) -> RunOptions:
@@ -173,4 +201,7 @@ def with_defaults(options: RunOptions) -> RunOptions:
     # Copied once, as the caller may have given an iterator, or may change its list.
     keep = complete["keep"]
     complete["keep"] = (keep,) if isinstance(keep, str) else tuple(keep)
+    scheduler: object = complete["scheduler"]
+    if not isinstance(scheduler, str | None) and complete["client"] is None:  # As `dask.compute` takes it
+        complete["client"], complete["scheduler"] = scheduler, None
     return complete

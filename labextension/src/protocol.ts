@@ -1114,6 +1114,8 @@ export interface Methods {
       isolated?: boolean;
       /** The address of a Dask cluster; by default one is started. */
       scheduler?: string | null;
+      /** A Slurm cluster in your Dask configuration, to start for the run. */
+      cluster?: string | null;
       /** A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values. A path is relative to the server root. */
       store?: string | null;
     };
@@ -1156,6 +1158,8 @@ export interface Methods {
       resource_scopes?: Record<string, string> | null;
       /** The address of a Dask cluster; by default one is started. */
       scheduler?: string | null;
+      /** A Slurm cluster in your Dask configuration, to start for the run. */
+      cluster?: string | null;
       /** A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values. A path is relative to the server root. */
       store?: string | null;
       /** Also find what is slow inside each statement. All steps run. */
@@ -1380,6 +1384,8 @@ export interface Methods {
       resource_scopes?: Record<string, string> | null;
       /** The address of a Dask cluster; by default one is started. */
       scheduler?: string | null;
+      /** A Slurm cluster in your Dask configuration, to start for the run. */
+      cluster?: string | null;
       /** A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values. A path is relative to the server root. */
       store?: string | null;
       /** Also find what is slow inside each statement. All steps run. */
@@ -1560,6 +1566,8 @@ export interface Methods {
       resource_scopes?: Record<string, string> | null;
       /** The address of a Dask cluster; by default one is started. */
       scheduler?: string | null;
+      /** A Slurm cluster in your Dask configuration, to start for the run. */
+      cluster?: string | null;
       /** A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values. A path is relative to the server root. */
       store?: string | null;
       /** Also find what is slow inside each statement. All steps run. */
@@ -1602,6 +1610,8 @@ export interface Methods {
       resource_scopes?: Record<string, string> | null;
       /** The address of a Dask cluster; by default one is started. */
       scheduler?: string | null;
+      /** A Slurm cluster in your Dask configuration, to start for the run. */
+      cluster?: string | null;
       /** A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values. A path is relative to the server root. */
       store?: string | null;
       /** Also find what is slow inside each statement. All steps run. */

@@ -17,6 +17,8 @@ DOCUMENTED = {
     "until",
     "keep",
     "scheduler",
+    "cluster",
+    "client",
     "store",
     "sample",
     "force",

@@ -199,7 +199,7 @@ def test_an_engine_is_offered_and_sent_only_the_options_that_it_takes(lab):
             lab.command("kale-ext:run")
         expect(lab.sidebar.get_by_role("alert")).to_contain_text("Not in this test.")
         params = request.value.post_data_json["params"]
-        return {key: params[key] for key in ("engine", "scheduler", "store") if key in params}
+        return {key: params[key] for key in ("engine", "scheduler", "cluster", "store") if key in params}
 
     lab.page.route("**/kale/rpc*", refuse_runs)
     lab.open(lab.write("engines", "--- step:a\nx = 1"))
@@ -212,10 +212,11 @@ def test_an_engine_is_offered_and_sent_only_the_options_that_it_takes(lab):
 
     engine.select_option("dask")
     expect(lab.sidebar.get_by_label("Scheduler")).to_be_visible()
+    lab.sidebar.get_by_label("Slurm cluster").fill("gpu")
     store.fill("shared")
     store.press("Enter")
     lab.screenshot("dask-options")
-    on_dask = {"engine": "dask", "scheduler": None, "store": "shared"}
+    on_dask = {"engine": "dask", "scheduler": None, "cluster": "gpu", "store": "shared"}
     assert engine_params_of_a_run() == on_dask
 
     engine.select_option("kfp-local")

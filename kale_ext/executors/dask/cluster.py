@@ -35,9 +35,9 @@ class Cluster:
         self._supply.while_waiting(seconds, notice)
 
     def loss_cause(self, worker_name: str) -> Failure | None:
-        """Why a worker went away, if a second try would end the same way: its wall time or its memory.
+        """Why a queue has ended a worker's job, or None. It may take some seconds to find out.
 
-        It may take some seconds to find out.
+        The code is "dask-worker-lost" unless a second try would end the same way, by wall time or memory.
         """
         return self._supply.loss_cause(worker_name)
 

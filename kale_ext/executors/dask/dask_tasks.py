@@ -57,6 +57,8 @@ class DaskTasks:
         self._last_heartbeats: dict[str, float | None] = {}
         self._spellings: dict[str, str] = {}
         self._workers: dict[str, dict[str, float]] = {}
+        self._idle: set[str] = set()
+        """The workers that had no task to run at their last heartbeat."""
         self._refreshed, self._refreshing = 0.0, threading.Lock()
         self._places: dict[str, str | None] = {}
         self._started = threading.Condition()
@@ -89,6 +91,7 @@ class DaskTasks:
                     for address, info in sorted(found.items())
                     if self._is_usable(address, info)
                 }
+                self._idle = {address for address, info in found.items() if _is_idle(info)}
                 if len(self._workers) >= len(self.machines):
                     self.machines = tuple(self._workers.values())
             return self._workers
@@ -101,6 +104,7 @@ class DaskTasks:
         Returns None if the caller `gives_up`. Raises NoWorkerError, as Dask would wait for ever.
         """
         future, submitted_for, could_start, fit = None, None, time.monotonic(), set[str]()
+        submitted, patience = time.monotonic(), 2 * _POLL_SECONDS
         try:
             while not gives_up():
                 workers, before = self.workers(), fit
@@ -109,9 +113,14 @@ class DaskTasks:
                 # Restrictions would keep a task from the workers that an adaptive cluster starts for it.
                 is_restricted = request.worker or self.excluded.keys() & workers.keys()
                 only = sorted(allowed) if is_restricted else None
+                # Dask moves a task to an idle worker only from one that has more tasks than threads.
+                is_misplaced = len(fit) > 1 and fit & self._idle and time.monotonic() - submitted > patience
+                if is_misplaced:
+                    patience *= 2
                 # Dask does not look at waiting tasks again when the plugin declares a new worker's resources.
-                if future is None or only != submitted_for or (fit and not fit & before):
+                if future is None or only != submitted_for or (fit and not fit & before) or is_misplaced:
                     self._forget(future)
+                    submitted = time.monotonic()
                     future, submitted_for = self._submit(request, only) if only != [] else None, only
                 if future and future.status == "error":
                     raise UsageError(f"Dask could not run our task: {future.exception()!r}")
@@ -213,6 +222,11 @@ class DaskTasks:
 
 def described(amounts: dict[str, float]) -> str:
     return ", ".join(f"{kind}={amount:g}" for kind, amount in amounts.items())
+
+
+def _is_idle(info: dict[str, Any]) -> bool:
+    counts = info["metrics"].get("task_counts", {})
+    return info["status"] == "running" and not any(map(counts.get, ("executing", "ready", "constrained")))
 
 
 def _fits(amounts: dict[str, float], has: dict[str, float]) -> bool:

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Literal
@@ -124,14 +125,20 @@ class DaskProcess(Process):
             case Ended():
                 # A queue that ends a job sends its signal to the step too.
                 was_signalled = news.status < 0 and self._is_working and not self._is_closed
-                self.stopped = self.stopped or (self._loss_cause() if was_signalled else None) or news.stopped
+                if was_signalled and not self.stopped and not news.stopped:
+                    self._blame(self._loss_cause())
+                self.stopped = self.stopped or news.stopped
                 self.status = news.status
             case Lost() if self._connection:
-                self.stopped = self.stopped or self._loss_cause()
                 if not self.stopped:
-                    effect = Attempt(Path(self._task.folder)).effect() if self._is_working else ""
-                    self.lost, self.stopped = not effect, _worker_lost(self._connection.address, effect)
+                    self._blame(self._loss_cause() or _worker_lost(self._connection.address))
                 self.status = 1
+
+    def _blame(self, cause: Failure | None) -> None:
+        if cause and cause.code == "dask-worker-lost":
+            effect = Attempt(Path(self._task.folder)).effect() if self._is_working else ""
+            self.lost, cause = not effect, _with_effect(cause, effect)
+        self.stopped = cause
 
     def _loss_cause(self) -> Failure | None:
         assert self._connection
@@ -233,14 +240,18 @@ class DaskProcess(Process):
         )
 
 
-def _worker_lost(worker: str, effect: str) -> Failure:
-    message = f"Its Dask worker, {worker}, died or was cut off. "
-    if effect:
-        message += f"The step had {effect}, so only a 'retry:' tag lets it run a second time."
-    else:
-        message += "What the step had written to a shared disk stays there."
-    details = {"worker": worker} | ({"effect": effect} if effect else {})
-    return Failure("engine", message, code="dask-worker-lost", details=details)
+def _worker_lost(worker: str) -> Failure:
+    message = f"Its Dask worker, {worker}, died or was cut off."
+    return Failure("engine", message, code="dask-worker-lost", details={"worker": worker})
+
+
+def _with_effect(loss: Failure, effect: str) -> Failure:
+    if not effect:
+        return replace(
+            loss, message=f"{loss.message} What the step had written to a shared disk stays there."
+        )
+    message = f"{loss.message} The step had {effect}, so only a 'retry:' tag lets it run a second time."
+    return replace(loss, message=message, details=loss.details | {"effect": effect})
 
 
 def _files_not_sent(paths: list[str], is_undone: bool) -> Failure:

@@ -23,6 +23,7 @@ def dask_setting(key: str) -> Any:
     Dask reads its files once, but a Jupyter server lives on while the user mends them. Until they change,
     what the user has set with `dask.config.set` holds too.
     """
-    now = _files_and_variables()
-    config = dask.config.config if now == _AT_IMPORT else dask.config.merge(*dask.config.defaults, now)
+    now, defaults = _files_and_variables(), dask.config.merge(*dask.config.defaults)
+    config = dask.config.merge(dask.config.config if now == _AT_IMPORT else defaults)
+    dask.config.update(config, now, priority="new-defaults", defaults=defaults)
     return dask.config.get(key, None, config=config)

@@ -13,6 +13,7 @@ export interface PreferenceValues {
   stepsAs: 'graph' | 'list';
   engine: string;
   scheduler: string;
+  cluster: string;
   store: string;
 }
 
@@ -25,6 +26,7 @@ export class Preferences {
     stepsAs: 'graph',
     engine: DEFAULT_ENGINE,
     scheduler: '',
+    cluster: '',
     store: '',
   };
 

@@ -41,10 +41,10 @@ export class RunInputs {
     return { ...(await this.typed.withNotebook()), cache: this.useCache, ...(await this.engineParams()) };
   }
 
-  /** The chosen engine, with the scheduler and the store if it takes them. */
-  private async engineParams(): Promise<Pick<RunParams, 'engine' | 'scheduler' | 'store'>> {
-    const { engine, scheduler, store } = this.preferences.values;
-    if (!scheduler && !store) {
+  /** The chosen engine, with the scheduler, the cluster and the store if it takes them. */
+  private async engineParams(): Promise<Pick<RunParams, 'engine' | 'scheduler' | 'cluster' | 'store'>> {
+    const { engine, scheduler, cluster, store } = this.preferences.values;
+    if (!scheduler && !cluster && !store) {
       return { engine };
     }
     // The toolbar's button can start a run before the first analysis has come.
@@ -55,6 +55,7 @@ export class RunInputs {
     return {
       engine,
       ...(options.includes('scheduler') && { scheduler: scheduler || null }),
+      ...(options.includes('cluster') && { cluster: cluster || null }),
       ...(options.includes('store') && { store: store || null }),
     };
   }

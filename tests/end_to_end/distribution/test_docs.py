@@ -28,8 +28,8 @@ score = sum(frame)
 score
 """
 CLUSTER = re.compile(r"http://localhost:8080|https://kubeflow\.example\.org/pipeline")
-ONLY_PARSED = re.compile(r"tcp://head|kale-ext katib |diagnose pods")
-"""They need a Dask cluster, Katib or saved pods, which their own tests set up."""
+ONLY_PARSED = re.compile(r"tcp://head|--cluster |kale-ext katib |diagnose pods")
+"""They need a Dask cluster, Slurm, Katib or saved pods, which their own tests set up."""
 
 
 def blocks(page, *languages):

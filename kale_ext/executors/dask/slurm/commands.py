@@ -12,7 +12,7 @@ from pathlib import Path
 from kale_ext.model.errors import UsageError
 
 _COMMAND_SECONDS = 120
-_CLOSE_SECONDS = 20
+_CLOSE_SECONDS = 5
 _ENDED = frozenset(
     [
         "BOOT_FAIL",
@@ -84,6 +84,7 @@ class SlurmCommands:
             k: text for k, text in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))
         }
         self._sbatch = shutil.which("sbatch") or "sbatch"
+        self._own_jobs = f"--user={os.getuid()}", f"--name={name}"
         self._flags: list[str] = []
         self._cleaner = subprocess.Popen(
             ["/bin/sh", "-c", _CLEANER, "kale-ext-cancel-jobs", name, credentials],
@@ -115,7 +116,7 @@ class SlurmCommands:
 
     def statuses(self) -> dict[str, JobStatus]:
         """The jobs that Slurm remembers, by id. It forgets one some minutes after its end."""
-        flags = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}", f"--name={self.name}"]
+        flags = ["--noheader", "--all", "--states=all", *self._own_jobs]
         answer = self._run(["squeue", *self._flags, *flags, "--format=%i|%T|%l|%r"], self._variables)
         rows = (line.strip().split("|", 3) for line in answer.splitlines() if line.count("|") >= 3)
         return {job: JobStatus(state, reason, limit) for job, state, limit, reason in rows}
@@ -125,10 +126,16 @@ class SlurmCommands:
 
     def close(self) -> bool:
         """Cancel every job. Returns False if Slurm has not yet answered; the attempts then go on."""
-        self._pipe.close()
+        # Not left to the cleaner, whose pipe a process that the user has forked may still hold.
+        try:
+            self._run(["scancel", *self._flags, *self._own_jobs], self._variables)
+        except SlurmError:
+            return False
+        finally:
+            self._pipe.close()
         with suppress(subprocess.TimeoutExpired):
-            return self._cleaner.wait(_CLOSE_SECONDS) == 0
-        return False
+            self._cleaner.wait(_CLOSE_SECONDS)
+        return True
 
     def _run(self, command: list[str], variables: Mapping[str, str], script: str = "") -> str:
         """What a command prints. It holds the cleaner's pipe, so a job on its way is cancelled too."""

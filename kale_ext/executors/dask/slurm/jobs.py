@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from kale_ext.executors.dask.slurm import messages
@@ -112,18 +111,25 @@ class SlurmJobs:
         job = self._jobs.get(worker_name)
         if not job:
             return None
-        deadline, status = time.monotonic() + _END_SECONDS, None
+        status = self._last_status(job)
+        failure = messages.exceeded_limit(job.id, status, self._commands.log_of(job.id), self._settings)
+        if failure and not (failure.code == "slurm-time-limit" and job.spent_time_on_other_tasks()):
+            return failure
+        return messages.lost(job.id, status, worker_name) if status and status.state != "RUNNING" else None
+
+    def _last_status(self, job: _Job) -> JobStatus | None:
+        """The job's status once it has ended, if it is about to. None if Slurm does not say."""
+        deadline = time.monotonic() + _END_SECONDS
         while True:
-            with suppress(SlurmError):
+            try:
                 status = self._commands.statuses().get(job.id)
-            failure = messages.exceeded_limit(job.id, status, self._commands.log_of(job.id), self._settings)
-            if failure:
-                return None if failure.kind == "runtime" and job.spent_time_on_other_tasks() else failure
-            if not status or status.has_ended or time.monotonic() > deadline:
+            except SlurmError:
                 return None
+            if not status or status.has_ended or time.monotonic() > deadline:
+                return status
             # The worker of a job that is ending is gone within a moment.
             if self._stopped.wait(2 * _TICK_SECONDS) or (status.state == "RUNNING" and job.left is None):
-                return None
+                return status
 
     def _live(self) -> list[_Job]:
         return [job for job in list(self._jobs.values()) if job.left is None]

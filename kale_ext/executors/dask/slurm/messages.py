@@ -77,6 +77,12 @@ def exceeded_limit(job: str, status: JobStatus | None, log: Path, settings: Sett
     return None
 
 
+def lost(job: str, status: JobStatus, worker: str) -> Failure:
+    """The failure of a step that is not to blame for the end of its job, and so runs again."""
+    message = f"Its Slurm job, {job}, has ended ({status.state})."
+    return Failure("engine", message, code="dask-worker-lost", details={"worker": worker, "job": job})
+
+
 def log_end(log: Path) -> str:
     """The last lines of a job's log. Empty if there is none."""
     try:

@@ -17,6 +17,7 @@ import dask.config
 from distributed import Scheduler, Security, SpecCluster
 
 from kale_ext.executors.dask.cluster_source import SlurmRequest
+from kale_ext.executors.dask.plugin import BYTES, MILLICORES
 from kale_ext.executors.dask.slurm.commands import SlurmCommands, check_installed
 from kale_ext.executors.dask.slurm.demand import Demand, demand_of
 from kale_ext.executors.dask.slurm.jobs import SlurmJobs
@@ -53,9 +54,8 @@ def slurm_cluster(request: SlurmRequest, security: Security) -> Iterator[tuple[s
         _write_credentials(credentials, security)
 
         async def demand() -> Demand:
-            return demand_of(
-                scheduler, {"cpu": settings.cores, "memory": settings.memory, "gpu": settings.gpus}
-            )
+            worker = {MILLICORES: 1000 * settings.cores, BYTES: settings.memory, "GPU": settings.gpus}
+            return demand_of(scheduler, worker)
 
         address = scheduler.contact_address or scheduler.address
         script_for = partial(job_script, settings, python, address, credentials=credentials)

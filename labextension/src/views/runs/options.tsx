@@ -12,7 +12,7 @@ export function RunOptions(props: PageProps) {
   const { pipeline } = props;
   const { engines: installed, engine_details: engines } = props.analysis;
   const { preferences, inputs } = pipeline;
-  const { scheduler, store, slowMarks } = preferences.values;
+  const { scheduler, cluster, store, slowMarks } = preferences.values;
   const engine = findEngine(engines, preferences.values.engine);
   // The chosen engine is offered even if it is not installed, so that the menu shows it.
   const offered = [...new Set([...installed, engine.name])];
@@ -33,6 +33,15 @@ export function RunOptions(props: PageProps) {
                 value={scheduler}
                 placeholder="start one here"
                 onChange={text => preferences.set('scheduler', text)}
+              />
+            </Field>
+          )}
+          {engine.options.includes('cluster') && (
+            <Field label="Slurm cluster">
+              <CommitInput
+                value={cluster}
+                placeholder="none, or a name such as slurm"
+                onChange={text => preferences.set('cluster', text)}
               />
             </Field>
           )}
