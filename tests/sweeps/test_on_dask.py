@@ -13,6 +13,7 @@ import os, time
 --- pipeline-parameters
 n = 0
 --- step:prepare
+!true
 base = [3] * 500
 --- step:fit
 worker = "ab".index(os.environ["WORKER"])

@@ -53,11 +53,9 @@ def outcome(record):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("engine", "tag", "code"),
-    [("local", "", ""), ("local", "cache:disabled", "!true"), ("dask", "", "!true")],
-    ids=["plain", "never cached", "dask"],
+    ("tag", "code"), [("", ""), ("cache:disabled", "!true")], ids=["plain", "never cached"]
 )
-def test_steps_that_no_swept_parameter_reaches_run_once(notebook, ran, monkeypatch, engine, tag, code):
+def test_steps_that_no_swept_parameter_reaches_run_once(notebook, ran, monkeypatch, tag, code):
     monkeypatch.setattr(prepare, "may_have_effects", lambda pipeline: False)  # So that all start at once
     steps = f"""
 --- step:prepare {tag}
@@ -69,7 +67,7 @@ loss = abs(n - best)
 log_metric("seen", n)
 """
     pipeline = notebook(steps, search(N, parallelTrialCount=4))
-    record = pipeline.sweep({"offset": -1}, engine=engine, **WIDE)
+    record = pipeline.sweep({"offset": -1}, **WIDE)
     assert (outcome(record), record.best, record.notices) == ({1: 1, 2: 0, 3: 1, 4: 2}, "trial-2", [])
     assert [trial.metrics["seen"] for trial in record.trials] == [1, 2, 3, 4]
     assert ran() == ["prepare"]
