@@ -34,6 +34,7 @@ from kale_ext.util.json_codec import encode
 if TYPE_CHECKING:
     from kale_ext.kubeflow.client.client import Cluster
     from kale_ext.kubeflow.client.models import Submission
+    from kale_ext.kubeflow.target import Target
     from kale_ext.model.restore import Restore
     from kale_ext.model.sweep import SweepRecord, Table
     from kale_ext.sweeps.sweep import Sweep
@@ -194,6 +195,7 @@ class Pipeline(PlannedNotebook, PastRuns):
         check_file: Callable[[str], None] = lambda name: None,
         cache: bool = True,
         kfp_version: str | None = None,
+        target: "Target | None" = None,
     ) -> Json:
         """Write the Kubeflow Pipelines package and its script. No file outside `root` goes into it.
 
@@ -201,6 +203,7 @@ class Pipeline(PlannedNotebook, PastRuns):
         file, named from the notebook's folder, that the package must not carry. With `cache=False`, every
         run of the package runs every step. `kfp_version`, such as "2.16", lets the package use by default
         what that version of Kubeflow Pipelines has.
+        `target` is for `submit`, which knows the server and the store.
         """
         from kale_ext.kubeflow.compile import compile_pipeline
 
@@ -217,6 +220,7 @@ class Pipeline(PlannedNotebook, PastRuns):
             check_file,
             cache,
             kfp_version,
+            target,
         )
 
     def cluster(
@@ -250,19 +254,21 @@ class Pipeline(PlannedNotebook, PastRuns):
         service_account: str | None = None,
         force: bool = False,
         cache: bool = True,
+        store: str | None = None,
     ) -> "Submission":
         """Compile, upload, and start a run on Kubeflow.
 
         `run=False` only uploads. `cron` or `every` makes a schedule in place of one run, with at most
-        `max_concurrency` runs at a time. `force` and `cache` are as for `compile`.
+        `max_concurrency` runs at a time. `force` and `cache` are as for `compile`. The worker, code and files
+        go to `store`: the pipeline root as this machine reaches it, or a folder on a volume.
         """
         from kale_ext.kubeflow.submit import submit
 
         self.validate()
         return submit(
-            self.cluster(host),
+            self.cluster(host, store=store),
             self.plan,
-            lambda version: self.compile(force=force, cache=cache, kfp_version=version),
+            lambda target: self.compile(force=force, cache=cache, target=target),
             parameters or {},
             run=run,
             cron=cron,

@@ -20,6 +20,7 @@ from kale_ext.kubeflow.client.endpoint import SYSTEM_NAMESPACE, configured_names
 from kale_ext.kubeflow.client.runs import RunSubmission
 from kale_ext.kubeflow.names import pipeline_name
 from kale_ext.kubeflow.submit import mentioning_upload, run_submission_for, submit
+from kale_ext.kubeflow.target import Target
 from kale_ext.model.errors import ClusterError, UsageError
 from kale_ext.runs.planned_notebook import PlannedNotebook
 
@@ -64,7 +65,7 @@ class ExperimentDraft:
         self,
         katib: Katib,
         cluster: Cluster,
-        compile_package: Callable[[str], Mapping[str, Any]],
+        compile_package: Callable[[Target], Mapping[str, Any]],
         version_name: str | None = None,
     ) -> KatibSubmission:
         """Compile, upload, and create the Experiment. Nothing is uploaded unless Kubernetes would take it."""

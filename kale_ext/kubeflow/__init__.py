@@ -7,10 +7,14 @@ From a plan to a package (`compile.py` calls these in turn):
 3. `bundle/` works out what each task's pod needs: packages to install, the user's modules, small files.
 4. `compiler/script.py` writes a Python script that defines the pipeline with the KFP SDK.
 5. `compiler/package.py` runs that script, which writes the package, a YAML file.
+6. `fitting.py` asks `workflow_size.py` whether a run fits, and may repeat the last two for a smaller form.
+
+`packing/` makes the worker's source small.
 
 From a package to a run:
 
-- `submit.py` uploads the package and starts a run or a schedule, through `client/`.
+- `submit.py` uploads the package and starts a run or a schedule, through `client/`. If the user has named a
+  store, `pipeline_store.py` puts the worker, code and files there.
 - `local_runner.py` is the kfp-local engine. It starts `local_runner_main.py`, which gives the package to
   the SDK's local runner.
 

@@ -14,12 +14,14 @@ from kale_ext.kubeflow.bundle.builder import BuildContext, bundle_of
 from kale_ext.kubeflow.bundle.package_pins import kernel_packages_of
 from kale_ext.kubeflow.client.pod_defaults import pod_default_labels
 from kale_ext.kubeflow.compiler.config import config_of
-from kale_ext.kubeflow.compiler.package import MAX_SAFE_BYTES, package_of, require_sdk
+from kale_ext.kubeflow.compiler.package import require_sdk
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
-from kale_ext.kubeflow.compiler.script import script_of
-from kale_ext.kubeflow.features import features_in, needed_version, read_package
+from kale_ext.kubeflow.features import features_in, needed_version
+from kale_ext.kubeflow.fitting import UNCACHED_NOTE, fitted, may_fit_uncached, size_diagnostics
 from kale_ext.kubeflow.names import pipeline_name
+from kale_ext.kubeflow.target import Target
 from kale_ext.kubeflow.versions import NEWEST, OLDEST, stated_version
+from kale_ext.kubeflow.workflow_size import releases_from
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import UsageError
 from kale_ext.model.manifest import Manifest
@@ -50,6 +52,7 @@ def compile_pipeline(
     check_file: Callable[[str], None],
     cache: bool,
     kfp_version: str | None,
+    target: Target | None,
 ) -> dict[str, Any]:
     """Write the package and its script to `directory`, and return their paths with the diagnostics.
 
@@ -67,9 +70,8 @@ def compile_pipeline(
         message = "The kernel has startup files, flags or a wrapper, and pods run none of those."
         remedy = "Put the imports and options that the notebook takes from there in an 'imports' cell."
         diagnostics.append(Diagnostic("startup-code", "warning", message, remedy))
-    config = replace(
-        config_of(settings.as_dict(), labels, stated_version(kfp_version) or OLDEST), cache=cache
-    )
+    target = target or Target(stated_version(kfp_version) or OLDEST, is_known=False)
+    config = replace(config_of(settings.as_dict(), labels, target.oldest), cache=cache, store=target.store)
     if config.version[:2] > NEWEST[:2]:
         message = f"Packages were checked against Kubeflow Pipelines up to {NEWEST}, not {config.version}."
         diagnostics.append(Diagnostic("newer-server", "note", message, "Look for a newer kale-ext."))
@@ -89,16 +91,20 @@ def compile_pipeline(
     manifests = list(_successful_manifests(ProjectStore(path)))
     latest = {manifest.part: manifest for manifest in reversed(manifests)}
     context = BuildContext(path, packages, code_references_of, _last_traces(manifests), root, latest)
+    inputs, releases = PipelineInputs(plan, {}), releases_from(target.oldest, target.is_known)
     bundle = bundle_of(plan, config, context)
     for name in bundle.files:
         check_file(name)
-    script = script_of(bundle, config, PipelineInputs(plan, {}))
-    package = package_of(script, config)
-    if len(package) > MAX_SAFE_BYTES:
-        message = f"The package takes {len(package) // 1000:,} kB, and a cluster may refuse above 700 kB."
-        remedy = "Make fewer tasks with 'group:NAME' tags, or move data to a volume."
-        diagnostics.append(Diagnostic("large-package", "warning", message, remedy))
-    features = features_in(read_package(package))
+    result = fitted(bundle, config, inputs, releases)
+    if config.cache and may_fit_uncached(result, bundle, releases):
+        uncached = replace(config, cache=False)
+        lean = bundle_of(plan, uncached, context)
+        if len((smaller := fitted(lean, uncached, inputs, releases)).problems) < len(releases):
+            bundle, result = lean, smaller
+            diagnostics.append(UNCACHED_NOTE)
+    script, package = result.script, result.package
+    diagnostics += size_diagnostics(result, config, releases)
+    features = features_in(result.spec)
     script_file.write(script.encode(), private=bool(bundle.confidential_files))
     package_file.write(package, private=bool(bundle.confidential_files))
     return {
@@ -112,7 +118,7 @@ def compile_pipeline(
         "effect_edges": encode(plan.effect_edges),
         "needs_kfp": str(needed_version(features)),
         "needs_kfp_for": [feature.name for feature in features if feature.since == needed_version(features)],
-    }
+    } | ({"stored_objects": result.contents.objects} if config.store else {})
 
 
 def _kernel(name: str | None, folder: Path, diagnostics: list[Diagnostic]) -> Kernel:

@@ -69,6 +69,19 @@ def setting_problems(
         yield SettingProblem("pipeline_name", f"On Kubeflow it is called {name}.", "note")
 
 
+def check_for_runs(pipeline_root: str, experiment_name: str) -> None:
+    """Raise UsageError for what a server would refuse only after the upload, or a pod only once it runs."""
+    for setting, value, check in (
+        ("pipeline root", pipeline_root, _check_root),
+        ("experiment's name", experiment_name, _check_experiment),
+    ):
+        try:
+            if value:
+                check(value)
+        except UsageError as error:
+            raise UsageError(f"The {setting} cannot be used. {error}") from None
+
+
 def _check_experiment(name: str) -> None:
     if len(name.encode(errors="replace")) > MAX_EXPERIMENT_NAME_BYTES:
         raise UsageError(f"Kubeflow takes a name of at most {MAX_EXPERIMENT_NAME_BYTES} bytes.")

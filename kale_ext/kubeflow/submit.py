@@ -13,7 +13,12 @@ from kale_ext.kubeflow.client.models import Submission, Upload
 from kale_ext.kubeflow.client.pipelines import Pipelines, unique_name
 from kale_ext.kubeflow.client.recurring_runs import Schedules, trigger_of
 from kale_ext.kubeflow.client.runs import Runs, RunSubmission
+from kale_ext.kubeflow.features import read_package
+from kale_ext.kubeflow.fitting import check_fit
 from kale_ext.kubeflow.names import pipeline_name
+from kale_ext.kubeflow.pipeline_store import StoreUnusableError, store_for
+from kale_ext.kubeflow.setting_checks import check_for_runs
+from kale_ext.kubeflow.target import Target
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import ClusterError, UsageError
 from kale_ext.model.plan import Plan
@@ -36,13 +41,13 @@ class SubmitOptions(TypedDict, total=False):
 def submit(
     cluster: Cluster,
     plan: Plan,
-    compile_package: Callable[[str], Mapping[str, Any]],
+    compile_package: Callable[[Target], Mapping[str, Any]],
     parameters: Mapping[str, Any],
     **options: Unpack[SubmitOptions],
 ) -> Submission:
     """Compile, upload, and start a run or a schedule.
 
-    `compile_package` takes the version to compile for. All that can be checked is, before the upload.
+    `compile_package` takes the server and store to compile for. All is checked before any upload.
     """
     if unknown := [name for name in options if name not in SubmitOptions.__annotations__]:
         raise TypeError(f"A submission has no option '{unknown[0]}'.")
@@ -51,14 +56,10 @@ def submit(
     if upload_only and (trigger or parameters):
         raise UsageError("An upload alone starts no run, so it takes neither parameters nor a schedule.")
     arguments = run_arguments(plan, check_overrides(plan, parameters))
+    check_for_runs(cluster.settings.pipeline_root, "" if upload_only else cluster.experiment_name)
     host = cluster.server.host
     notices = cluster.notices()
-    compiled = compile_package(str(cluster.session.oldest_version()))
-    if (confidential := compiled["confidential_files"]) and not cluster.server.trusted:
-        raise UsageError(
-            f"The package has the confidential file {confidential[0]} in it, and only the notebook names "
-            f"{host}. If that server may have the file, name it yourself: --host or KF_PIPELINES_ENDPOINT."
-        )
+    compiled = _compiled_and_stored(cluster, compile_package, arguments, notices)
     submission = Submission(
         host,
         compiled["pipeline_package_path"],
@@ -85,6 +86,48 @@ def submit(
             schedule = Schedules(cluster.session).create(run, trigger)
             return replace(submission, experiment=experiment, schedule=schedule)
         return replace(submission, experiment=experiment, run=Runs(cluster.session).start(run))
+
+
+def _compiled_and_stored(
+    cluster: Cluster,
+    compile_package: Callable[[Target], Mapping[str, Any]],
+    arguments: Mapping[str, Any],
+    notices: list[str],
+) -> Mapping[str, Any]:
+    """Compile a package that the server can run, and put what it needs in the user's store.
+
+    Without a store that works, the package stands alone, and `notices` gets the reason.
+    """
+    session = cluster.session
+    target = Target(session.oldest_version(), is_known=bool(session.version))
+
+    def checked(target: Target, why_not_stored: str) -> Mapping[str, Any]:
+        compiled = compile_package(target)
+        if (confidential := compiled["confidential_files"]) and not cluster.server.trusted:
+            raise UsageError(
+                f"The package has the confidential file {confidential[0]} in it, and only the notebook names "
+                f"{cluster.server.host}. If that server may have the file, name it yourself: --host or "
+                "KF_PIPELINES_ENDPOINT."
+            )
+        spec = read_package(Path(compiled["pipeline_package_path"]).read_bytes())
+        session.check(spec)
+        check_fit(spec, arguments, target, why_not_stored)
+        return compiled
+
+    if not cluster.store:
+        is_named = cluster.settings.pipeline_root
+        return checked(
+            target, "Nothing is put in a pipeline root that only the notebook names." if is_named else ""
+        )
+    try:
+        store = store_for(cluster.store, cluster.settings)
+        store.check()
+        compiled = checked(replace(target, store=store.for_pods), "")
+        store.put(compiled["stored_objects"])
+        return compiled
+    except StoreUnusableError as error:
+        notices.append(f"The package holds the worker, code and files itself, as {error}.")
+    return checked(target, notices[-1])
 
 
 @contextmanager

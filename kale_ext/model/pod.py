@@ -74,10 +74,7 @@ class PackageIndex:
 
 @dataclass(frozen=True, slots=True)
 class SharedPodConfig:
-    """What every pod needs, published once.
-
-    A long list of replayable statements is spread over several of these.
-    """
+    """What every pod needs, published once."""
 
     replayables: tuple[ReplayableStatement, ...] = ()
     inputs: tuple[PodParameter, ...] = ()

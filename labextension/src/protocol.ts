@@ -1730,6 +1730,8 @@ export interface Methods {
       force?: boolean;
       /** False makes every run of the package run every step. */
       cache?: boolean;
+      /** Where the worker, code and files go, as for `submit --store`. */
+      store?: string | null;
     };
     result: Submission;
   };

@@ -130,7 +130,8 @@ def start_lab():
         settings.mkdir(parents=True)
         (settings / "notification.jupyterlab-settings").write_text(json.dumps(NO_NEWS))
         (settings / "themes.jupyterlab-settings").write_text(json.dumps({"theme": f"JupyterLab {THEME}"}))
-        return live_server(folder, *OPTIONS, *options, app="jupyterlab")
+        store = {"KALE_EXT_PIPELINE_STORE": str(folder / "root/artifacts")}
+        return live_server(folder, *OPTIONS, *options, app="jupyterlab", variables=store)
 
     return start
 

@@ -22,8 +22,8 @@ print(score)
 
 
 def test_submitting_following_and_scheduling(lab):
-    store = lab.root / "submitted" / "artifacts"
-    lab.open(lab.write("submitted", NOTEBOOK, pipeline_root=str(store)))
+    store = lab.root / "artifacts"
+    lab.open(lab.write("submitted", NOTEBOOK, pipeline_root="s3://bucket/artifacts"))
     lab.tab("Kubeflow")
     expect(lab.sidebar).to_contain_text("No Kubeflow server")
     lab.screenshot("kubeflow-none")

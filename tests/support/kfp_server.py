@@ -21,6 +21,7 @@ import yaml
 from support import kfp_releases
 
 CLUSTER_VARIABLES = (
+    "KALE_EXT_PIPELINE_STORE",
     "KF_PIPELINES_",
     "KALE_KFP_",
     "KALE_KATIB_",

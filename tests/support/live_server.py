@@ -49,7 +49,7 @@ class LiveServer:
 
 
 @contextmanager
-def live_server(folder, *options, app="jupyter_server"):
+def live_server(folder, *options, app="jupyter_server", variables=()):
     """Serves `folder/root`. The extension is enabled by the installed config, as it is for a user."""
     root, runtime, log = folder / "root", folder / "runtime", folder / "server.log"
     root.mkdir(exist_ok=True)
@@ -70,7 +70,7 @@ def live_server(folder, *options, app="jupyter_server"):
     }
     with log.open("w") as output:
         process = subprocess.Popen(
-            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            command, env=environment | dict(variables), stdin=subprocess.DEVNULL, stdout=output, stderr=output
         )
 
     def announced_url():

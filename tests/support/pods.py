@@ -48,6 +48,10 @@ class TaskFailedError(Exception):
     pass
 
 
+_DECODED = {}
+"""The dense worker as its task has decoded it, by that task's command. Decoding takes seconds."""
+
+
 def cache_key(pipeline, container, component, values, artifacts):
     """All that `GenerateCacheKey` in KFP's v2/cacheutils/cache.go takes at 2.4, and the pipeline's name.
 
@@ -75,6 +79,8 @@ class Pods:
     hits: set = field(default_factory=set)
     """The tasks that the last run took from the cache."""
     outputs: dict = field(default_factory=dict)
+    download: object = None
+    """Does the launcher's work for an imported artifact: takes its URI, and returns the path."""
 
     def run(self, **parameters):
         """The metrics."""
@@ -102,6 +108,7 @@ class Pods:
                 if (made := source.get("taskOutputParameter"))
                 else parameters[source["componentInputParameter"]]
                 for key, source in given.get("parameters", {}).items()
+                if "runtimeValue" not in source
             }
             paths = {
                 key: outputs[made["producerTask"]][made["outputArtifactKey"]]
@@ -112,6 +119,8 @@ class Pods:
             inner = self.spec["components"][task["componentRef"]["name"]]
             if "dag" in inner:
                 outputs[name] = self._dag(inner, values, paths)
+            elif importer := self.spec["deploymentSpec"]["executors"][inner["executorLabel"]].get("importer"):
+                outputs[name] = {"artifact": self.download(importer["artifactUri"]["constant"])}
             else:
                 is_cached = self.cache is not None and task["cachingOptions"].get("enableCache")
                 outputs[name] = self.outputs[name] = self._task(name, inner, values, paths, is_cached)
@@ -143,6 +152,11 @@ class Pods:
         kinds = {k: a["artifactType"] for k, a in definitions.get("artifacts", {}).items()}
         made = {key: folder / key for key in kinds}
         texts = {key: disk / "parameters" / key for key in definitions.get("parameters", {})}
+        source = container["command"][-1]
+        is_decoder = 'module["decode"]' in source and all(map(Path.exists, paths.values()))
+        if is_decoder and source in _DECODED:
+            made["published"].write_bytes(_DECODED[source])
+            return made
 
         def described(key, path):
             return {
@@ -174,6 +188,8 @@ class Pods:
         self.logs[name] = done.stdout
         if done.returncode:
             raise TaskFailedError(f"{name}: {done.stdout[-3000:]}")
+        if is_decoder:
+            _DECODED[source] = made["published"].read_bytes()
         for key, listed in json.loads((disk / "output.json").read_text()).get("artifacts", {}).items():
             self.metadata[name, key] = listed["artifacts"][0]["metadata"]
         return made | {key: path.read_text() for key, path in texts.items()}

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from kale_ext.api.pipeline import Pipeline
     from kale_ext.kubeflow.client.client import Cluster
     from kale_ext.kubeflow.client.models import Schedule, Submission
+    from kale_ext.kubeflow.target import Target
 
 _LOG = logging.getLogger(__name__)
 
@@ -57,7 +58,13 @@ def add_submission_flags(parser: ArgumentParser) -> None:
     # These abbreviate `--version-name`, although `--verbose` starts with them too.
     add("--v", "--ve", "--ver", dest="version_name", help=SUPPRESS)
     add("--pipeline-root", metavar="URL", help="where the run keeps its artifacts")
+    add_store_flag(parser)
     add("--service-account", metavar="NAME", help="the Kubernetes account that the pods run as")
+
+
+def add_store_flag(parser: ArgumentParser) -> None:
+    summary = "the pipeline root as this machine reaches it, or a folder on a volume"
+    parser.add_argument("--store", metavar="URL", help=summary)
 
 
 def add_timeout_flag(parser: ArgumentParser) -> None:
@@ -80,21 +87,24 @@ def check_max_wait(arguments: Namespace) -> None:
 
 def cluster_of(pipeline: Pipeline, arguments: Namespace, console: Console) -> Cluster:
     """The client for the Kubeflow server that the flags and the notebook choose. Its notices are shown."""
-    store = getattr(arguments, "store", None)
+    store = getattr(arguments, "store", None) or getattr(arguments, "pipeline_root", None)
     cluster = pipeline.cluster(arguments.kfp_host, timeout=arguments.timeout, store=store)
     console.errors.notes(cluster.notices())
     return cluster
 
 
 def compile_and_show(
-    pipeline: Pipeline, arguments: Namespace, console: Console, kfp_version: str | None
+    pipeline: Pipeline, arguments: Namespace, console: Console, target: Target | None
 ) -> dict[str, Any]:
     """Compile the pipeline, and show what its pods will lack and which files the package carries."""
     from kale_ext.model.diagnostic import Diagnostic
     from kale_ext.util.json_codec import decode
 
     directory, cache = getattr(arguments, "output_dir", None), not getattr(arguments, "no_cache", False)
-    compiled = pipeline.compile(directory, force=arguments.force, cache=cache, kfp_version=kfp_version)
+    version = getattr(arguments, "kfp_version", None)
+    compiled = pipeline.compile(
+        directory, force=arguments.force, cache=cache, kfp_version=version, target=target
+    )
     show_warnings(console.errors, pipeline)
     diagnostics = [decode(Diagnostic, found) for found in compiled["diagnostics"]]
     show_diagnostics(console.errors, pipeline, diagnostics)
@@ -108,7 +118,8 @@ def compile_and_show(
         named = ", ".join(files[:_MAX_FILES_NAMED])
         if len(files) > _MAX_FILES_NAMED:
             named += f" and {len(files) - _MAX_FILES_NAMED} more"
-        console.errors.line(f"The package carries {counted(len(files), 'file')}: {named}")
+        subject = "The store gets" if target and target.store else "The package carries"
+        console.errors.line(f"{subject} {counted(len(files), 'file')}: {named}")
     return compiled
 
 

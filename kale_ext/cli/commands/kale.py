@@ -23,6 +23,7 @@ from kale_ext.cli.terminal import Console
 
 if TYPE_CHECKING:
     from kale_ext.api.pipeline import Pipeline
+    from kale_ext.kubeflow.target import Target
 
 
 def define_kale(parser: ArgumentParser) -> None:
@@ -49,8 +50,8 @@ def _compile_and_submit(pipeline: Pipeline, arguments: Namespace, console: Conso
     out = console.out
     pipeline = _with_kale_names(pipeline, arguments)
 
-    def compile_for(kfp_version: str | None) -> dict[str, Any]:
-        compiled = compile_and_show(pipeline, arguments, console, kfp_version)
+    def compile_for(target: Target | None) -> dict[str, Any]:
+        compiled = compile_and_show(pipeline, arguments, console, target)
         out.line(f"dsl_script_path: {compiled['script_path']}")
         return compiled
 

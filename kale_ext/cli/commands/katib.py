@@ -121,7 +121,7 @@ def _submit(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outco
         done = draft.submit(
             katib,
             cluster,
-            lambda version: compile_and_show(pipeline, arguments, console, version),
+            lambda target: compile_and_show(pipeline, arguments, console, target),
             arguments.version_name,
         )
         document = encode(done)

@@ -12,6 +12,7 @@ from kale_ext.cli.commands.cluster_common import (
     add_max_wait_flag,
     add_package_flags,
     add_request_flags,
+    add_store_flag,
     add_submission_flags,
     check_max_wait,
     cluster_of,
@@ -48,7 +49,7 @@ def define_compile(parser: ArgumentParser) -> None:
 
 
 def _compile(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
-    compiled = compile_and_show(pipeline, arguments, console, arguments.kfp_version)
+    compiled = compile_and_show(pipeline, arguments, console, None)
     console.out.line(f"Package: {short_path(compiled['pipeline_package_path'])}")
     console.out.line(f"Script:  {short_path(compiled['script_path'])}")
     reasons = "".join(f", for {name}" for name in compiled["needs_kfp_for"])
@@ -70,7 +71,7 @@ def define_submit(parser: ArgumentParser) -> None:
     how.add_argument("--cron", metavar="EXPRESSION", help="run on a schedule, as in '0 3 * * *'")
     how.add_argument("--every", metavar="INTERVAL", help="run on a schedule, as in 30m, 6h or 1d")
     how.add_argument("--wait", action="store_true", help="follow the run to its end")
-    _add_following_flags(parser)
+    add_max_wait_flag(parser)
     _add_experiment_flag(parser)
     _add_server_flags(parser)
 
@@ -94,7 +95,7 @@ def _submit_to_kubeflow(pipeline: Pipeline, arguments: Namespace, console: Conso
     done = submit(
         cluster,
         pipeline.plan,
-        lambda version: compile_and_show(pipeline, arguments, console, version),
+        lambda target: compile_and_show(pipeline, arguments, console, target),
         parameters,
         run=not arguments.upload_only,
         cron=arguments.cron,
@@ -104,6 +105,7 @@ def _submit_to_kubeflow(pipeline: Pipeline, arguments: Namespace, console: Conso
         version_name=arguments.version_name,
         service_account=arguments.service_account,
     )
+    console.errors.notes([each for each in done.notices if each not in cluster.notices()])
     show_submission(console.out, done)
     if not (arguments.wait and done.run):
         return 0, done
@@ -122,7 +124,8 @@ def define_status(parser: ArgumentParser) -> None:
     parser.add_argument("run", nargs="?", metavar="RUN", help="a run's id")
     add_limit_flag(parser)
     parser.add_argument("--wait", action="store_true", help="follow the run to its end")
-    _add_following_flags(parser)
+    add_max_wait_flag(parser)
+    add_store_flag(parser)
     _add_experiment_flag(parser)
     _add_server_flags(parser)
 
@@ -189,11 +192,6 @@ def _experiments(pipeline: Pipeline, arguments: Namespace, console: Console) -> 
     experiments = cluster_of(pipeline, arguments, console).experiments()
     show_table(console.out, [("experiment", "name"), *((each.id, each.name) for each in experiments)])
     return 0, {"experiments": experiments}
-
-
-def _add_following_flags(parser: ArgumentParser) -> None:
-    add_max_wait_flag(parser)
-    parser.add_argument("--store", metavar="URL", help="the pipeline root as this machine reaches it")
 
 
 def _add_experiment_flag(parser: ArgumentParser) -> None:

@@ -91,7 +91,8 @@ class _BundleBuilder:
             if not listed.files or self._must_pack(listed)
         ]
         self._secrets = KnownSecrets(plan, context.folder)
-        self._archive = FileArchive(context.root, ConfidentialFiles(context.notebook, self._secrets.values))
+        confidential = ConfidentialFiles(context.notebook, self._secrets.values)
+        self._archive = FileArchive(context.root, confidential, is_stored=bool(config.store))
         self._cache_rules = CacheRules(plan, config, context.folder, context.manifests)
         self._accumulated: dict[str, _Accumulated] = {}
         self._diagnostics: list[Diagnostic] = []
@@ -215,7 +216,7 @@ class _BundleBuilder:
         python = self._context.packages.python
         self._diagnostics += task_warnings(task, dependencies, self._config, python, self._on_volume)
         paths = {name: self._archive.files[name] for name in new_files}
-        files = archive_of(paths.items(), self._keeps_times) if paths else b""
+        files = archive_of(paths.items(), self._keeps_times, bool(self._config.store)) if paths else b""
         return self._cache_rules.apply(replace(task, job=job, files=files), dependencies, bool(missing))
 
     def _upstream_of(self, job: PodJob) -> _Accumulated:

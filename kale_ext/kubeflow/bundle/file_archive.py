@@ -18,6 +18,8 @@ from kale_ext.model.errors import UsageError
 _MAX_PACKED = 300_000
 _MAX_PACKED_IF_LISTED = 1_000_000
 _MAX_UNPACKED = 20_000_000
+_MAX_STORED = 250_000_000
+"""The limit if the files go to a store, as they are. Compiling holds them in memory."""
 _MAX_NAMED = 3
 _ELSEWHERE = "Put it on a volume or in the image, or have a step download it."
 _SUPPLY = (
@@ -29,8 +31,9 @@ _SUPPLY = (
 class FileArchive:
     """The files that go into the package, with a diagnostic for each dependency that is left out."""
 
-    def __init__(self, root: Path | None, confidential: ConfidentialFiles) -> None:
-        """No file outside `root` is added."""
+    def __init__(self, root: Path | None, confidential: ConfidentialFiles, is_stored: bool = False) -> None:
+        """No file outside `root` is added. If `is_stored`, the files go to a store, not into the package."""
+        self._is_stored = is_stored
         self.files: dict[str, Path] = {}
         """The accepted files, by the name under which a step looks for each."""
         self.diagnostics: list[Diagnostic] = []
@@ -135,13 +138,13 @@ class FileArchive:
         )
 
     def _accept(self, files: dict[str, Path], listed: bool) -> None:
-        self._packed_bytes[listed] += len(archive_of(files.items())) if files else 0
+        self._packed_bytes[listed] += self._packed_size(files) if files else 0
         self.files |= files
         self._listed.update(files if listed else ())
 
     def _why_no_room(self, files: dict[str, Path], listed: bool) -> str:
         """Why the files cannot be packed, or "" if they can."""
-        room = _MAX_PACKED_IF_LISTED if listed else _MAX_PACKED
+        room = _MAX_STORED if self._is_stored else _MAX_PACKED_IF_LISTED if listed else _MAX_PACKED
         new = {name: path for name, path in files.items() if name not in self.files}
         if any(os.path.isabs(name) or name.count("../") > 3 for name in new):
             return "is outside the notebook's folder"
@@ -151,12 +154,28 @@ class FileArchive:
             return f"has more than {MAX_FILES} files"
         try:
             size = sum(path.stat().st_size for path in new.values())
-            packed = len(archive_of(new.items())) if size <= _MAX_UNPACKED else size
+            packed = self._packed_size(new)
         except OSError as error:
             return f"cannot be read ({error.strerror})"
-        if self._packed_bytes[listed] + packed > room:
-            return f"takes {size / 1000:,.0f} kB, and a package holds {room // 1000:,} kB of compressed files"
-        return ""
+        if self._packed_bytes[listed] + packed <= room:
+            return ""
+        if self._is_stored:
+            return (
+                f"takes {size / 1000:,.0f} kB, and a pipeline's store is given {room // 1000:,} kB of files"
+            )
+        return (
+            f"takes {size / 1000:,.0f} kB, and a package holds {room // 1000:,} kB of compressed files, "
+            "unless it is submitted with --store"
+        )
+
+    def _packed_size(self, files: dict[str, Path]) -> int:
+        """The room that the files take. Raises OSError if one cannot be read."""
+        size = sum(path.stat().st_size for path in files.values())
+        if not self._is_stored:
+            return len(archive_of(files.items())) if size <= _MAX_UNPACKED else size
+        for path in filter(Path.is_file, files.values()):
+            path.open("rb").close()
+        return size
 
 
 def _asks_for(pattern: str, name: str) -> bool:
@@ -176,8 +195,8 @@ def _abbreviated(names: list[str]) -> list[str]:
     return [os.path.join(folder, f"*{suffix}") for suffix in suffixes]
 
 
-def archive_of(files: Iterable[tuple[str, Path]], with_times: bool = False) -> bytes:
-    """A .tar.bz2 of the files, each under its given name.
+def archive_of(files: Iterable[tuple[str, Path]], with_times: bool = False, is_stored: bool = False) -> bytes:
+    """A tar file of the files, each under its given name. It is compressed unless it `is_stored`.
 
     It has no owners and by default no times, so that the same files give the same bytes.
     """
@@ -191,4 +210,4 @@ def archive_of(files: Iterable[tuple[str, Path]], with_times: bool = False) -> b
             entry.size = len(content)
             entry.mode = 0o755 if path.stat().st_mode & 0o100 else 0o644
             archive.addfile(entry, io.BytesIO(content))
-    return bz2.compress(buffer.getvalue())
+    return buffer.getvalue() if is_stored else bz2.compress(buffer.getvalue())

@@ -41,7 +41,8 @@ class Cluster:
         self.root = root
         self._host = host
         self._timeout = timeout or DEFAULT_SECONDS
-        self._store = store
+        self.store = store or os.environ.get("KALE_EXT_PIPELINE_STORE", "").strip()
+        """The store that the user has named, if any. `submit` writes to no other."""
 
     @cached_property
     def server(self) -> Server:
@@ -135,7 +136,11 @@ class Cluster:
     def _with_metrics(self, run: ClusterRun) -> ClusterRun:
         if run.status != "SUCCEEDED":
             return run
-        store = self._store or run.pipeline_root or self.settings.pipeline_root
+        root = run.pipeline_root or self.settings.pipeline_root
+        # A store on one of the pods' volumes has the pipeline's code, and not its artifacts.
+        mounts = (str(volume.get("mount_point")) for volume in self.settings.volumes)
+        is_on_volume = any(map(Path(self.store.removeprefix("file://")).is_relative_to, mounts))
+        store = root if root and is_on_volume else self.store or root
         return with_metrics(run, store, pipeline_name(self.settings.pipeline_name), self.root)
 
 

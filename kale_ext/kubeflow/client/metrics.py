@@ -10,7 +10,7 @@ from kale_ext.kubeflow.client.models import ClusterRun
 
 _LAST_TASK, _OUTPUT = "results-check", "metrics"
 _PROTOCOLS = {"s3": "s3", "minio": "s3", "gs": "gs", "file": "file"}
-_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "FSSPEC_S3_ENDPOINT_URL")
+ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "FSSPEC_S3_ENDPOINT_URL")
 _S3_LIMITS = {"connect_timeout": 5, "read_timeout": 15, "retries": {"max_attempts": 1}}
 _MAX_BYTES = 1_000_000
 
@@ -70,7 +70,7 @@ def _open(store: str) -> tuple[Any, str, bool]:
     scheme, _, path = url.partition("?")[0].partition("://")
     if scheme not in _PROTOCOLS or (scheme == "file" and not os.path.isabs(path)):
         raise _UnreadableError("Metrics are read only from s3://, minio://, gs:// or an absolute path.")
-    if scheme == "minio" and not any(map(os.getenv, _ENDPOINT_VARIABLES)):
+    if scheme == "minio" and not any(map(os.getenv, ENDPOINT_VARIABLES)):
         raise _UnreadableError("To read a minio:// store, set AWS_ENDPOINT_URL and its keys.")
     import fsspec
 

@@ -8,11 +8,11 @@ What the pipeline consists of:
 
 How it is written:
 
-- `script.py` writes the script from a `PodBundle`, with the help of the next five.
+- `script.py` writes the script from a `PodBundle`, with the help of the others.
 - `components.py` has the source of each task's function.
-- `worker_archive.py` packs the worker's source, which the pipeline's first task publishes to the others.
+- `contents.py` puts the worker, code and files in a store, or in the tasks that `publishers.py` writes.
 - `task_options.py` turns limits, secrets, labels and volumes into SDK calls.
 - `subpipelines.py` nests the tasks of each included notebook in a pipeline of their own.
 - `literals.py` spells values so that Kubeflow's placeholders do not alter them.
-- `package.py` runs the script, and checks the size of the package.
+- `package.py` runs the script.
 """

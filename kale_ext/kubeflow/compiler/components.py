@@ -1,147 +1,59 @@
-"""Writes the source of each lightweight Python component: the function that a task runs.
+"""Writes the source of the lightweight Python component that runs a job."""
 
-A task either runs a job or is a *publisher*, which writes data from its own source to an artifact for later
-tasks. Data that is too large for one component is spread over a chain of publishers, each of which adds to
-the artifact of the one before.
-"""
-
-import base64
 import json
-import textwrap
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping, Sequence
 
 from kale_ext.kubeflow.compiler.literals import source_of
+from kale_ext.kubeflow.compiler.publishers import GONE
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB, PodTask
 from kale_ext.kubeflow.names import Identifiers, stem_of
 from kale_ext.model.errors import UsageError
-from kale_ext.model.plan import ReplayableStatement
-from kale_ext.model.pod import SharedPodConfig
 
-MAX_SOURCE_BYTES = 100_000
-"""A component's source is one argument of a command. Linux allows 131,071 bytes, and Kubeflow adds to it."""
-_CHUNK_BYTES = 72_000
-"""How much of an archive one component holds. It is written as base64, in which nothing is expanded."""
-_MARGIN_BYTES = 1000
-"""Room that is kept free in a component that is filled with replayable statements."""
-
-Publisher = Callable[[str], str]
-"""Takes the name for a publisher's function, and returns the source of that function."""
-
-_PUBLISH_BYTES = '''\
-def {function}({earlier}published: Output[Artifact]):
-    import base64, pathlib
-
-    archive = {before}base64.b64decode("""
-{archive}""")
-    pathlib.Path(published.path).parent.mkdir(parents=True, exist_ok=True)
-    pathlib.Path(published.path).write_bytes(archive)
-'''
-
-_PUBLISH_WORKER = '''\
-def {function}({earlier}published: Output[Artifact]):
-    # The parameters and the shared cells' imports and definitions, which any step may repeat
-    shared = {shared}
-    import base64, bz2, json, pathlib
-
-    # The code that runs a step, and the versions of the kernel's packages, as file names and texts
-    archive = {before}base64.b64decode("""
-{archive}""")
-    files = json.loads(bz2.decompress(archive))
-    for name, text in [*files.items(), ("shared-0000.json", json.dumps(shared))]:
-        path = pathlib.Path(published.path, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-'''
-
-_PUBLISH_MORE = """\
-def {function}(earlier: Input[Artifact], published: Output[Artifact]):
-    # Shared cells for which the task before had no room
-    shared = {shared}
-    import json, pathlib, shutil
-
-    shutil.copytree(earlier.path, published.path, dirs_exist_ok=True)
-    pathlib.Path(published.path, "shared-{number:04}.json").write_text(json.dumps(shared))
-"""
+MAX_CONTAINER_BYTES = 60_000
+"""The most for a task's command and arguments, as JSON. Up to version 3.5, Argo has them twice in one
+environment variable, and Linux allows that 131,071 bytes."""
+_MAX_PARAMETERS_NAMED = 20
 
 _RUN = """\
 def {function}({signature}):
-    import sys
+{start}\
     sys.path.insert(0, worker.path)
     from kale_ext.worker.pod.main import {entry}
     {entry}({job}, worker, [{inputs}], {output}, {parameters}{more})
 """
 
-
-def file_publishers(archive: bytes) -> Iterator[Publisher]:
-    """The chain of publishers whose last artifact is `archive`."""
-    for start in range(0, len(archive), _CHUNK_BYTES):
-        yield partial(_render, _PUBLISH_BYTES, _chunk_fields(archive, start), "A file")
-
-
-def worker_publishers(shared: SharedPodConfig, archive: bytes) -> Iterator[Publisher]:
-    """The chain of publishers whose last artifact is a folder with the worker's `archive` and `shared`.
-
-    One publisher is often enough.
-    """
-    last_start = range(0, len(archive), _CHUNK_BYTES)[-1]
-    yield from file_publishers(archive[:last_start])
-    last_chunk = _chunk_fields(archive, last_start)
-    subject = "The worker, with the parameters' defaults,"
-    without_replayables = last_chunk | {"shared": source_of(replace(shared, replayables=()))}
-    base_size = _size(_render(_PUBLISH_WORKER, without_replayables, subject, ""))
-    for number, portion in enumerate(_split(shared, MAX_SOURCE_BYTES - base_size - _MARGIN_BYTES)):
-        fields = last_chunk | {"shared": source_of(portion), "number": number}
-        if number == 0:
-            yield partial(_render, _PUBLISH_WORKER, fields, subject)
-        else:
-            yield partial(_render, _PUBLISH_MORE, fields, "A statement in the shared cells")
-
-
-def _chunk_fields(archive: bytes, start: int) -> dict[str, object]:
-    """The template fields for the publisher that adds the chunk at `start` to the chunks before it."""
-    encoded = base64.b64encode(archive[start : start + _CHUNK_BYTES]).decode()
-    return {
-        "earlier": "earlier: Input[Artifact], " if start else "",
-        "before": "pathlib.Path(earlier.path).read_bytes() + " if start else "",
-        "archive": "\n".join(textwrap.wrap(encoded, 1000)),
-    }
-
-
-def _split(shared: SharedPodConfig, room: int) -> Iterator[SharedPodConfig]:
-    """Split `shared` into portions that each fit a component.
-
-    The first portion has all the other fields, and `room` bytes for replayable statements.
-    """
-    portion = shared
-    replayables: list[ReplayableStatement] = []
-    for replayable in shared.replayables:
-        size = _size(source_of(replayable)) + 12
-        if size > room:
-            yield replace(portion, replayables=tuple(replayables))
-            portion = SharedPodConfig()
-            replayables = []
-            room = MAX_SOURCE_BYTES - _MARGIN_BYTES
-        replayables.append(replayable)
-        room -= size
-    yield replace(portion, replayables=tuple(replayables))
+# Kubeflow downloads nothing for an object that is missing, and goes on.
+_CHECK_AND_UNPACK = f"""\
+    import hashlib, os, shutil, sys, tempfile, types
+    for it in [{{stored}}]:
+        content = open(it.path, "rb").read() if os.path.isfile(it.path) else b""
+        if hashlib.sha256(content).hexdigest() not in it.uri:
+            sys.exit(it.uri + " {GONE}")
+    it, worker, content = worker, types.SimpleNamespace(path=tempfile.mkdtemp(), uri=worker.uri), None
+    shutil.unpack_archive(it.path, worker.path)
+"""
 
 
 def job_source(
-    function: str, task: PodTask, inputs: list[str], parameters: Mapping[str, tuple[str, str]]
+    function: str,
+    task: PodTask,
+    job: str,
+    artifacts: Sequence[str],
+    parameters: Mapping[str, tuple[str, str]],
+    is_imported: bool,
 ) -> str:
-    """The source of the function that runs a task's job.
+    """The source of the function that runs a task's job, which the expression `job` gives.
 
-    `inputs` names the function's input artifacts, apart from the worker. `parameters` maps each of the
-    notebook's parameters to the name and annotation of the function's argument.
+    `artifacts` names the function's input artifacts. `parameters` maps each of the notebook's parameters to
+    the name and annotation of the function's argument. If `is_imported`, the artifacts "worker", "code" and
+    "files" come straight from the store.
     """
     is_last = task.job.name == LAST_JOB
     has_report = task.options.report is not False and any(part.kind == "step" for part in task.job.parts)
-    identifiers = Identifiers([*inputs, *(argument for argument, _ in parameters.values())])
+    identifiers = Identifiers([*artifacts, *(argument for argument, _ in parameters.values())])
     exports = [identifiers.claim(stem_of(variable), "_output") for variable in task.job.exports.values()]
     signature = [
-        *(f"{name}: Input[Artifact]" for name in ("worker", *inputs)),
+        *(f"{name}: Input[Artifact]" for name in artifacts),
         *(f"{argument}: {annotation}" for argument, annotation in parameters.values()),
         "metrics: Output[Metrics]" if is_last else "values: Output[Artifact]",
     ]
@@ -152,30 +64,40 @@ def job_source(
     if exports:
         signature += [f"{name}: Output[Artifact]" for name in exports]
         more_arguments += f", exports=[{', '.join(exports)}]"
-    given = ", ".join(f"{source_of(name)}: {argument}" for name, (argument, _) in parameters.items())
-    fields: dict[str, object] = {
-        "signature": ", ".join(signature),
-        "job": source_of(task.job),
-        "entry": "finish" if is_last else "run_job",
-        "inputs": ", ".join(inputs),
-        "output": "metrics" if is_last else "values",
-        "parameters": f"{{{given}}}",
-        "more": more_arguments,
-    }
-    return _render(_RUN, fields, f"The code of '{task.title}'", function)
+    stored = ", ".join(name for name in artifacts if name in ("worker", "code", "files"))
+    return _RUN.format(
+        function=function,
+        signature=", ".join(signature),
+        start=_CHECK_AND_UNPACK.format(stored=stored) if is_imported else "    import sys\n",
+        job=job,
+        entry="finish" if is_last else "run_job",
+        inputs=", ".join(name for name in artifacts if name not in ("worker", "code")),
+        output="metrics" if is_last else "values",
+        parameters=_parameter_values({name: each[0] for name, each in parameters.items()}, exports),
+        more=more_arguments,
+    )
 
 
-def _size(source: str) -> int:
-    """The bytes that `source` takes as JSON, which is how a cluster passes it."""
-    return len(json.dumps(source, ensure_ascii=False).encode())
+def _parameter_values(arguments: Mapping[str, str], exports: Sequence[str]) -> str:
+    """An expression for the parameters' values by name. A long list is not spelled out a second time."""
+    is_short = len(arguments) <= _MAX_PARAMETERS_NAMED
+    named = {name: argument for name, argument in arguments.items() if is_short or argument != f"p_{name}"}
+    source = "{" + ", ".join(f"{source_of(name)}: {argument}" for name, argument in named.items()) + "}"
+    if is_short:
+        return source
+    others = [*named.values(), *exports]
+    return f'{source} | {{k[2:]: v for k, v in locals().items() if k[:2] == "p_" and k not in {others}}}'
 
 
-def _render(template: str, fields: Mapping[str, object], subject: str, function: str) -> str:
-    """Fill a template in. `subject` begins the error message if the result is too large."""
-    source = template.format(function=function, **fields)
-    if (size := _size(source)) > MAX_SOURCE_BYTES:
+def size_as_json(source: str) -> int:
+    """The most bytes that a text takes in a container's spec. Go writes each of <, > and & as six."""
+    return len(json.dumps(source, ensure_ascii=False).encode()) + 5 * sum(map(source.count, "<>&"))
+
+
+def check_size(source: str, beside: int, subject: str) -> None:
+    """Raise UsageError if a component's source, with the bytes `beside` it, is too much for a task."""
+    if (size := size_as_json(source) + beside) > MAX_CONTAINER_BYTES:
         raise UsageError(
-            f"{subject} takes {size:,} bytes, and a Kubeflow task holds at most {MAX_SOURCE_BYTES:,}. "
-            "Split it, or move the data in it to a file."
+            f"The command of {subject} takes {size:,} bytes, and a task holds {MAX_CONTAINER_BYTES:,}. "
+            "It has too many parameters or inputs: put parameters together in a dict, or steps in a group."
         )
-    return source

@@ -47,6 +47,8 @@ class CompileConfig:
     """Whether the package is for the kfp-local engine, whose tasks are processes in the notebook's folder."""
     version: KfpVersion = OLDEST
     """The oldest server that the package is for. It gets nothing newer that the user has not asked for."""
+    store: str = ""
+    """Where pods find the worker, code and files: a bucket's URL or a volume's folder. Empty if nowhere."""
 
     def is_mounted(self, path: str | Path) -> bool:
         """Whether `path` is on one of the pods' volumes."""

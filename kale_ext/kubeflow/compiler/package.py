@@ -13,10 +13,8 @@ from kale_ext.model.errors import UsageError
 
 _LOG = logging.getLogger(__name__)
 
-MAX_BYTES = 1_500_000
-"""The size above which a package is refused. A run is one Kubernetes object, and etcd's limit is 1.5 MiB."""
-MAX_SAFE_BYTES = 700_000
-"""The size above which Argo may refuse a package."""
+MAX_SCRIPT_BYTES = 4_000_000
+"""The SDK would take minutes over more, and the package would be far too large for any cluster."""
 
 
 def require_sdk(with_kubernetes: bool = True) -> None:
@@ -35,7 +33,13 @@ def _has_kubernetes(sdk: ModuleSpec) -> bool:
 
 def package_of(script: str, config: CompileConfig) -> bytes:
     """Run the script in a process of its own, and return the YAML that it writes."""
-    _check_size(len(script))  # The package holds all of it, and the SDK would take minutes to say so.
+    if (
+        size := sum(len(line) for line in script.splitlines() if not line.startswith("#"))
+    ) > MAX_SCRIPT_BYTES:
+        raise UsageError(
+            f"The package would take {size // 1000:,} kB or more, and Argo stores no run above 1,048 kB. "
+            "Submit with --store, or move data to a volume."
+        )
     # In an empty folder, as a module beside the script could take the place of one that the SDK imports.
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, config.script_file).write_bytes(script.encode())
@@ -45,14 +49,4 @@ def package_of(script: str, config: CompileConfig) -> bytes:
         if process.returncode:
             last_line = process.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise UsageError(f"The KFP SDK could not compile the pipeline: {last_line}")
-        package = Path(folder, config.package_file).read_bytes()
-    _check_size(len(package))
-    return package
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise UsageError(
-            f"The package takes {size // 1000:,} kB or more, and Kubernetes stores no run above "
-            f"{MAX_BYTES // 1000:,} kB. Make fewer tasks with 'group:NAME' tags, or move data to a volume."
-        )
+        return Path(folder, config.package_file).read_bytes()

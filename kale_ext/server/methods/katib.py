@@ -84,7 +84,7 @@ async def submit_katib(workspace: Workspace, params: SubmitKatibParams) -> Katib
         done = draft.submit(
             _katib(params.namespace),
             cluster,
-            lambda version: compile_within(root, pipeline, force=params.force, kfp_version=version),
+            lambda target: compile_within(root, pipeline, force=params.force, target=target),
         )
         return replace(done, pipeline=with_relative_paths(root, done.pipeline))
 

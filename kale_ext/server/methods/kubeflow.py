@@ -18,6 +18,7 @@ from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.kubeflow.client.endpoint import NoServerError
 from kale_ext.kubeflow.client.models import ClusterRun, Experiment, Schedule, ServerState, Submission
 from kale_ext.kubeflow.client.runs import Runs
+from kale_ext.kubeflow.target import Target
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plan import Edge
@@ -87,6 +88,9 @@ class SubmitParams(OverrideParams):
     service_account: str | None = Field(None, description="The Kubernetes account that the pods run as.")
     force: bool = Field(False, description=FORCE_HELP)
     cache: bool = Field(True, description=_CACHE_HELP)
+    store: str | None = Field(
+        None, description="Where the worker, code and files go, as for `submit --store`."
+    )
 
 
 class ClusterRunsParams(ServerParams):
@@ -140,7 +144,8 @@ def compile_within(
     *,
     force: bool,
     cache: bool = True,
-    kfp_version: str | None,
+    kfp_version: str | None = None,
+    target: Target | None = None,
 ) -> dict[str, Any]:
     """Compile a pipeline, reading and writing no file outside the root."""
     # The last runs tell which files to pack.
@@ -157,7 +162,13 @@ def compile_within(
         root.check_visible(pipeline.path.parent / name, f"The package's file {name!r}")
 
     return pipeline.compile(
-        folder, root=root.folder, force=force, check_file=check_file, cache=cache, kfp_version=kfp_version
+        folder,
+        root=root.folder,
+        force=force,
+        check_file=check_file,
+        cache=cache,
+        kfp_version=kfp_version,
+        target=target,
     )
 
 
@@ -214,12 +225,15 @@ async def submit(workspace: Workspace, params: SubmitParams) -> Submission:
         pipeline = workspace.open(params)
         pipeline.validate()
         options = params.model_dump(include=set(submitting.SubmitOptions.__annotations__))
-        cluster = Cluster(pipeline.settings, root=root.folder)
+        store = params.store
+        if store and not store.startswith(("s3://", "gs://", "minio://")):
+            store = str(root.locate(store, f"The store {store!r}"))
+        cluster = Cluster(pipeline.settings, store=store, root=root.folder)
         done = submitting.submit(
             cluster,
             pipeline.plan,
-            lambda version: compile_within(
-                root, pipeline, force=params.force, cache=params.cache, kfp_version=version
+            lambda target: compile_within(
+                root, pipeline, force=params.force, cache=params.cache, target=target
             ),
             params.parameters,
             **options,

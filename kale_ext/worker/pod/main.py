@@ -1,5 +1,6 @@
 """The body of every task that runs notebook code."""
 
+import bz2
 import json
 import os
 import sys
@@ -53,7 +54,7 @@ from kale_ext.worker.pod.workdir import Workdir, pod_workdir
 
 
 def run_job(
-    job: dict[str, Any],
+    job: Any,
     worker: Any,
     inputs: Sequence[Any],
     output: Any,
@@ -64,11 +65,17 @@ def run_job(
 ) -> UpstreamResults:
     """Run one job in this pod; a failure ends the process.
 
-    All arguments but `job`, `parameters` and `is_last` are Kubeflow artifacts.
+    All arguments but `parameters` and `is_last` are Kubeflow artifacts. `job` may also be the job's JSON
+    data, or the name of the worker's file with that.
     """
-    if failure := lost_input(inputs):
+    is_artifact = not isinstance(job, str | dict)
+    if failure := lost_input([*inputs, job] if is_artifact else inputs):
         print(LOG_RECORD_PREFIX + json.dumps(encode(PodLogRecord(None, failure))), file=sys.stderr)
         sys.exit(failure.message)
+    if is_artifact:
+        job = json.loads(bz2.decompress(Path(job.path).read_bytes()))
+    elif isinstance(job, str):
+        job = json.loads(Path(worker.path, job).read_bytes())
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         target = Path(scratch, "output") if is_last else Path(output.path)
         paths = [Path(given.path) for given in inputs]
@@ -90,9 +97,7 @@ def run_job(
         return pod.upstream
 
 
-def finish(
-    job: dict[str, Any], worker: Any, inputs: Sequence[Any], metrics: Any, parameters: Mapping[str, Any]
-) -> None:
+def finish(job: Any, worker: Any, inputs: Sequence[Any], metrics: Any, parameters: Mapping[str, Any]) -> None:
     """Run the last task, and log the metrics. It has every manifest, so its check is the one that counts."""
     upstream = run_job(job, worker, inputs, metrics, parameters, is_last=True)
     print_points(point for result in upstream.in_order() for point in result.points)
@@ -107,12 +112,9 @@ class _PodTask:
     ) -> None:
         self.job, self._output, self._scratch = job, output, scratch
         self.ran: list[tuple[Part, Attempt]] = []
-        published = [_read(SharedPodConfig, path) for path in sorted(Path(worker.path).glob("shared-*"))]
-        self._shared = shared = published[0]
+        self._shared = shared = _read(SharedPodConfig, next(Path(worker.path).glob("shared-*")))
         self.secrets = Secrets(Path.cwd(), os.environ)
-        self.upstream = UpstreamResults(
-            [replayable for portion in published for replayable in portion.replayables], inputs, self.secrets
-        )
+        self.upstream = UpstreamResults(shared.replayables, inputs, self.secrets)
         described = os.environ.get(LOCAL_RUN_VARIABLE)
         self._local_run = local_run = _read(LocalRunConfig, Path(described)) if described else None
         self._folder = (

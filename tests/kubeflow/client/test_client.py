@@ -148,11 +148,12 @@ def test_cancelling(pipeline):
         cluster.cancel("..")
 
 
-def test_metrics_are_read_from_the_pipeline_root(notebook, server, compiled_once, compiled, tmp_path):
+def test_metrics_are_read_from_the_pipeline_root(notebook, server, compiled_once, monkeypatch, tmp_path):
     root = tmp_path / "artifacts"
-    pipeline = Pipeline.open(notebook(kfp_host=server.url, pipeline_root=str(root)))
+    pipeline = Pipeline.open(notebook(kfp_host=server.url, pipeline_root="s3://bucket/artifacts"))
     run_id = pipeline.submit().run.id
     server.finish(run_id)
+    monkeypatch.setenv("KALE_EXT_PIPELINE_STORE", str(root))
     assert "could not be read" in pipeline.cluster().run(run_id).metrics_problem
     tasks = server.tables["pipeline_versions"][0]["pipeline_spec"]["root"]["dag"]["outputs"]["artifacts"]
     (source,) = (each for output in tasks.values() for each in output["artifactSelectors"])

@@ -1,0 +1,118 @@
+"""Compiles a package in the form that fits the most versions of Kubeflow, and says where it does not fit."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kale_ext.kubeflow.compiler.components import size_as_json
+from kale_ext.kubeflow.compiler.config import CompileConfig
+from kale_ext.kubeflow.compiler.contents import MAX_READABLE_BYTES, Contents
+from kale_ext.kubeflow.compiler.literals import source_of
+from kale_ext.kubeflow.compiler.package import package_of
+from kale_ext.kubeflow.compiler.parameters import PipelineInputs
+from kale_ext.kubeflow.compiler.script import script_of
+from kale_ext.kubeflow.compiler.tasks import PodBundle
+from kale_ext.kubeflow.features import PackageSpec, read_package
+from kale_ext.kubeflow.target import Target
+from kale_ext.kubeflow.workflow_size import MAX_WORKFLOW_BYTES, Release, Workflow, releases_from
+from kale_ext.model.diagnostic import Diagnostic
+from kale_ext.model.errors import UsageError
+
+_USE_STORE = (
+    "Submit with --store URL, or set KALE_EXT_PIPELINE_STORE: that takes the worker, code and files out of "
+    "the package. The URL is the pipeline root, such as minio://mlpipeline/v2/artifacts, or is on a volume."
+)
+_USE_GROUPS = "Make fewer tasks with 'group:NAME' tags, or fewer and shorter parameters."
+_MAX_COPIES = 8
+"""The most room that a byte of code takes in a run."""
+_MAX_DELIVERY_BYTES = 12_000
+"""The most room that the task for one stored object takes."""
+_MAX_CACHE_BYTES = 150_000
+"""The most room that Kubeflow's cache takes in a stand-alone run: its tasks, and the worker's checks."""
+
+UNCACHED_NOTE = Diagnostic(
+    "compact-package", "note", "To fit, the package does without Kubeflow's cache.", _USE_STORE
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Fitted:
+    """A compiled pipeline."""
+
+    script: str
+    package: bytes
+    spec: PackageSpec
+    contents: Contents
+    workflow: Workflow
+    problems: dict[Release, str]
+    """Why it does not fit, for those versions that were asked for."""
+
+
+def fitted(
+    bundle: PodBundle, config: CompileConfig, inputs: PipelineInputs, releases: list[Release]
+) -> Fitted:
+    """The package, which is compact only if that makes it fit more of the `releases`."""
+
+    def compiled(is_compact: bool) -> Fitted:
+        contents = Contents(bundle, config, is_compact)
+        script = script_of(bundle, config, inputs, contents)
+        package = package_of(script, config)
+        workflow = Workflow(spec := read_package(package))
+        problems = {each: problem for each in releases if (problem := workflow.problem(each))}
+        return Fitted(script, package, spec, contents, workflow, problems)
+
+    plain = compiled(False)
+    if not _may_fit(plain, plain.problems, _saving(plain, bundle)):
+        return plain
+    return min(plain, compiled(True), key=lambda each: len(each.problems))
+
+
+def may_fit_uncached(package: Fitted, bundle: PodBundle, releases: list[Release]) -> bool:
+    """Whether a stand-alone package fits nowhere, and might without the cache."""
+    is_lost = len(package.problems) == len(releases) and not package.contents.objects
+    return is_lost and _may_fit(package, releases, _saving(package, bundle) + _MAX_CACHE_BYTES)
+
+
+def _may_fit(package: Fitted, releases: Iterable[Release], saving: int) -> bool:
+    """The SDK takes seconds, so another try must have a chance."""
+    return any(package.workflow.size(each) - saving <= MAX_WORKFLOW_BYTES for each in releases)
+
+
+def _saving(package: Fitted, bundle: PodBundle) -> int:
+    """The most that the compact form can save."""
+    records = [bundle.shared, *(task.job for task in bundle.tasks)]
+    sizes = [size_as_json(source_of(each)) for each in records]
+    code = sum(size if size <= MAX_READABLE_BYTES else _MAX_DELIVERY_BYTES // _MAX_COPIES for size in sizes)
+    return _MAX_COPIES * code + _MAX_DELIVERY_BYTES * len(package.contents.objects)
+
+
+def size_diagnostics(package: Fitted, config: CompileConfig, releases: list[Release]) -> list[Diagnostic]:
+    found = []
+    if package.contents.is_compact and package.contents.is_cached:
+        message = (
+            "To fit, the steps' code travels in one piece. After any edit, Kubeflow runs all steps again."
+        )
+        remedy = _USE_GROUPS if config.store else _USE_STORE
+        found.append(Diagnostic("compact-package", "note", message, remedy))
+    if package.problems:
+        message = " ".join(
+            f"On Kubeflow Pipelines {release}, {problem}." for release, problem in package.problems.items()
+        )
+        if fitting := [str(each) for each in releases if each not in package.problems]:
+            message += f" The package fits {' and '.join(fitting)}."
+        found.append(Diagnostic("large-package", "warning", message, _remedy(bool(config.store))))
+    return found
+
+
+def check_fit(spec: PackageSpec, arguments: Mapping[str, Any], target: Target, why_not_stored: str) -> None:
+    """Raise UsageError if a run with these `arguments` fits on no version that the server may have."""
+    workflow = Workflow(spec, arguments)
+    problems = [workflow.problem(each) for each in releases_from(target.oldest, target.is_known)]
+    if all(problems):
+        version = f"{target.oldest}" if target.is_known else f"{target.oldest} or later"
+        message = f"The pipeline does not fit on Kubeflow Pipelines {version}: {problems[0]}."
+        raise UsageError(" ".join(filter(None, [message, why_not_stored, _remedy(bool(target.store))])))
+
+
+def _remedy(is_stored: bool) -> str:
+    return _USE_GROUPS if is_stored else f"{_USE_STORE} Or make fewer tasks with 'group:NAME' tags."

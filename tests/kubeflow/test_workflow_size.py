@@ -1,0 +1,224 @@
+"""The size model, beside the Workflows that KFP's own compiler wrote, and what it means for our packages.
+
+`PUBLISHED` was measured on kubeflow/pipelines: `test_data/compiled-workflows/NAME.yaml` at the tags 2.16.1
+and 2.17.0, and `backend/src/v2/compiler/argocompiler/testdata/` at 2.5.0. A Workflow's size is that of its
+JSON as Go writes it. The tasks are those of the package that it was compiled from. To compare all the
+packages of a checkout from 2.15 on, set KALE_EXT_TEST_KFP_CHECKOUT to its folder.
+"""
+
+import base64
+import os
+import random
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+
+from kale_ext import Pipeline, UsageError
+from kale_ext.kubeflow.compiler import publishers
+from kale_ext.kubeflow.compiler.components import MAX_CONTAINER_BYTES
+from kale_ext.kubeflow.compiler.config import config_of
+from kale_ext.kubeflow.compiler.parameters import PipelineInputs
+from kale_ext.kubeflow.compiler.script import script_of
+from kale_ext.kubeflow.features import PackageSpec, read_package
+from kale_ext.kubeflow.pipeline_store import PipelineStore
+from kale_ext.kubeflow.target import Target
+from kale_ext.kubeflow.versions import KfpVersion, parse_version
+from kale_ext.kubeflow.workflow_size import RELEASES, Task, Workflow, releases_from, size_of, spec_size
+from support.notebooks import write_notebook
+from support.paths import PROJECT
+from support.pods import Pods, bundle_for
+
+OLD, MIDDLE, NEW = RELEASES
+
+# The Workflow's size, and for each task: its kind, its name's length, its texts' size, what it waits for
+PUBLISHED = {
+    "2.5.0 hello_world": (8236, [("dag", 4, 371), ("container", 11, 941)]),
+    "2.16.1 two_step_pipeline": (
+        11803,
+        [("dag", 4, 780), ("container", 13, 673, 12), ("container", 12, 699)],
+    ),
+    "2.17.0 two_step_pipeline": (
+        12123,
+        [("dag", 4, 780), ("container", 13, 673, 12), ("container", 12, 699)],
+    ),
+    "2.17.0 pvc_mount": (13547, [("dag", 4, 475), ("container", 8, 1413, 8), ("container", 8, 1533)]),
+    "2.17.0 iris_pipeline_compiled": (
+        21999,
+        [("dag", 4, 1318), ("container", 14, 3733), ("container", 17, 2623, 14), ("container", 11, 3244, 17)],
+    ),
+    "2.17.0 pipeline_with_importer_and_gcpc_types": (
+        12679,
+        [("dag", 4, 637), ("container", 11, 590, 8), ("importer", 8, 719)],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", PUBLISHED)
+def test_the_spec_is_as_large_as_kubeflows_compiler_makes_it(case):
+    published, measured = PUBLISHED[case]
+    tasks = [
+        Task(
+            "n" * name, kind, "x" * (texts - size_of([""] * 4)), "", after=tuple("n" * each for each in after)
+        )
+        for kind, name, texts, *after in measured
+    ]
+    assert 0 <= spec_size(tasks, releases_from(parse_version(case.split()[0]))[0]) - published < 600
+
+
+@pytest.mark.slow
+def test_the_spec_of_every_package_in_a_checkout():
+    if not (checkout := os.environ.get("KALE_EXT_TEST_KFP_CHECKOUT")):
+        pytest.skip("KALE_EXT_TEST_KFP_CHECKOUT names no checkout of kubeflow/pipelines")
+    release = releases_from(parse_version(Path(checkout, "VERSION").read_text()))[0]
+    errors = []
+    for package in Path(checkout).glob("test_data/sdk_compiled_pipelines/valid/**/*.yaml"):
+        compiled = Path(checkout, "test_data/compiled-workflows", package.name)
+        # Our packages have no loops, conditions or workspace, and use no component twice.
+        if compiled.exists() and not re.search("Iterator|triggerPolicy|pipelineConfig", package.read_text()):
+            tasks = Workflow(read_package(package.read_bytes())).tasks
+            if len({task.implementation or task.component for task in tasks}) == len(tasks):
+                errors.append(spec_size(tasks, release) - size_of(yaml.safe_load(compiled.read_bytes())))
+    assert len(errors) > 50
+    assert -200 < min(errors) < max(errors) < 5000
+
+
+def workflow_with(*sources):
+    names = [f"t{n}" for n in range(len(sources))]
+    pipeline = {
+        "pipelineInfo": {"name": "p"},
+        "root": {"dag": {"tasks": {name: {"componentRef": {"name": name}} for name in names}}},
+        "components": {name: {"executorLabel": name} for name in names},
+        "deploymentSpec": {
+            "executors": {n: {"container": {"command": [s]}} for n, s in zip(names, sources, strict=True)}
+        },
+    }
+    return Workflow(PackageSpec(pipeline, {}))
+
+
+def noise(characters):
+    return (
+        base64.b85encode(random.randbytes(characters * 4 // 5))
+        .decode()
+        .translate(str.maketrans("$&<>{", ",./:["))
+    )
+
+
+@pytest.mark.parametrize(
+    ("characters", "release", "copies"),
+    [(20_000, MIDDLE, 3), (20_000, NEW, 6), (40_000, MIDDLE, 4), (40_000, NEW, 8)],
+)
+def test_the_status_repeats_a_command_less_often_if_gzip_sees_two_copies_at_once(characters, release, copies):
+    added = workflow_with(noise(characters)).size(release) - workflow_with("").size(release)
+    assert (added - characters) / (characters * 0.8 * 4 / 3) == pytest.approx(copies, rel=0.1)
+
+
+def test_a_long_command_does_not_start_before_argo_3_6():
+    assert workflow_with("x" * MAX_CONTAINER_BYTES).problem(OLD) == ""
+    assert "its task 't0' takes 1" in workflow_with("x" * 66_000).problem(OLD)
+    assert workflow_with("x" * 66_000).problem(MIDDLE) == ""
+    assert "Linux allows" in workflow_with("x" * 132_000).problem(MIDDLE)
+
+
+def test_each_version_has_its_release():
+    assert releases_from(KfpVersion(2, 4)) == [OLD, MIDDLE, NEW]
+    assert releases_from(KfpVersion(2, 16, 1)) == [MIDDLE, NEW]
+    assert releases_from(KfpVersion(2, 5), is_known=True) == [OLD]
+    assert releases_from(KfpVersion(2, 18), is_known=True) == [NEW]
+
+
+def compiled_and_read(pipeline, folder, **options):
+    compiled = pipeline.compile(folder, **options)
+    spec = read_package(Path(compiled["pipeline_package_path"]).read_bytes())
+    executors = spec.pipeline["deploymentSpec"]["executors"].values()
+    assert max(map(size_of, executors)) < MAX_CONTAINER_BYTES
+    return compiled, {each["code"]: each for each in compiled["diagnostics"]}, Workflow(spec)
+
+
+@pytest.mark.slow
+def test_a_small_notebook_fits_every_version_as_it_is(tmp_path):
+    """If this fails, the worker has grown: see packing/not_in_pods.py. Each kB of it takes 10 kB on 2.17."""
+    _, found, workflow = compiled_and_read(Pipeline.open(PROJECT / "examples/first_steps.ipynb"), tmp_path)
+    assert [workflow.problem(release) for release in RELEASES] == ["", "", ""]
+    assert not found.keys() & {"large-package", "compact-package"}
+
+
+def chain(steps):
+    text = "--- step:s0\nx0 = 1\n"
+    text += "".join(f"--- step:s{n}\nx{n} = x{n - 1} + {n}\n" for n in range(1, steps))
+    return f"{text}--- pipeline-metrics\nx{steps - 1}"
+
+
+@pytest.mark.slow
+def test_compile_says_which_versions_a_package_fits(tmp_path):
+    _, found, _ = compiled_and_read(Pipeline.open(write_notebook(tmp_path, chain(30))), tmp_path)
+    assert re.fullmatch(
+        r"On Kubeflow Pipelines 2.17, a run would grow to 1,\d+ kB, of which Argo allows 1,048 kB. "
+        r"The package fits 2.4 to 2.5 and 2.14 to 2.16.",
+        found["large-package"]["message"],
+    )
+    assert "--store" in found["large-package"]["remedy"]
+
+
+@pytest.mark.slow
+def test_a_package_does_without_the_cache_only_if_it_would_else_fit_nowhere(tmp_path, monkeypatch):
+    # Only the sizes matter here, and encoding takes seconds.
+    monkeypatch.setattr(
+        publishers, "dense_worker", lambda cached: random.randbytes(94_000 if cached else 80_000)
+    )
+    pipeline = Pipeline.open(write_notebook(tmp_path, chain(3)))
+    _, found, workflow = compiled_and_read(pipeline, tmp_path, kfp_version="2.17")
+    assert "does without Kubeflow's cache" in found["compact-package"]["message"]
+    assert workflow.problem(NEW) == ""
+    assert not any("enableCache" in task.spec for task in workflow.tasks)
+
+
+@pytest.mark.slow
+def test_a_compact_package_runs_with_the_worker_for_uncached_pipelines(tmp_path, monkeypatch):
+    monkeypatch.setattr(Workflow, "problem", lambda self, _: "too many" if len(self.tasks) > 6 else "")
+    text = "--- step:a\nimport time\nx = int(open('a.txt').read()) + (time.time() > 0)\n"
+    text += "--- step:b\ny = x + int(open('b.txt').read())\n--- pipeline-metrics\ny\n"
+    pipeline = Pipeline.open(write_notebook(tmp_path, f"{text}--- file:a.txt\n10\n--- file:b.txt\n100"))
+    target = Target(NEW.first, is_known=True, store=str(tmp_path / "volume"))
+    compiled, _, workflow = compiled_and_read(pipeline, tmp_path, cache=False, target=target)
+    assert (workflow.problem(NEW), len(compiled["stored_objects"])) == ("", 2)
+    PipelineStore(target.store, "").put(compiled["stored_objects"])
+    assert Pods(compiled["pipeline_package_path"], tmp_path / "store").run() == {"y": 111}
+
+
+def with_parameters(names):
+    return f"--- pipeline-parameters\n{', '.join(names)} = {', '.join('1' * len(names))}\n"
+
+
+@pytest.mark.slow
+def test_a_huge_cell_and_huge_shared_cells_stay_out_of_the_commands(tmp_path):
+    text = with_parameters(["_p", *(f"number_{n}" for n in range(25))])
+    text += f"--- functions\ndef long(): return {'<&> ' * 30_000!r}\n"
+    text += f"--- step:a\ntext = {noise(30_000) + 'x' * 70_000!r}\n"
+    text += "p = len(text) + len(long()) + _p + " + " + ".join(f"number_{n}" for n in range(25))
+    pipeline = Pipeline.open(write_notebook(tmp_path, f"{text}\np\n--- pipeline-metrics\np"))
+    compiled, _, workflow = compiled_and_read(pipeline, tmp_path)
+    assert "\n# p = len(text)" in compiled["script_content"]
+    assert workflow.problem(OLD) == ""
+    pods = Pods(compiled["pipeline_package_path"], tmp_path / "store")
+    assert pods.run(number_24=5, p=2) == {"p": 220_031}
+
+
+@pytest.mark.slow
+def test_200_inputs_and_300_parameters_fit_a_command_and_more_is_refused(tmp_path):
+    def longest_component(text):
+        pipeline = Pipeline.open(write_notebook(tmp_path, text))
+        config = replace(config_of(pipeline.settings.as_dict(), {}), store="s3://bucket")
+        script = script_of(bundle_for(pipeline), config, PipelineInputs(pipeline.plan, {}))
+        return max(script.partition("@dsl.pipeline")[0].split("@component("), key=len)
+
+    text = "".join(f"--- step:s{n}\nx{n} = {n}\n" for n in range(200))
+    text += "--- step:all\ntotal = " + " + ".join(f"x{n}" for n in range(200))
+    assert "from_200: Input" in (source := longest_component(text))
+    assert size_of(source) < 15_000
+    names = [f"{'long' * 30}_{n}" for n in range(500)]
+    assert size_of(longest_component(f"{with_parameters(names[:300])}--- step:a\n1")) < 50_000
+    with pytest.raises(UsageError, match="too many parameters"):
+        longest_component(f"{with_parameters(names)}--- step:a\n1")
