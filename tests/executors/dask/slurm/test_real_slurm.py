@@ -201,7 +201,9 @@ def test_a_step_whose_job_is_cancelled_runs_again_in_a_new_one(notebook, slurm, 
     assert [failure.code for failure in record.steps[0].retried] == ["dask-worker-lost"]
 
 
-def test_an_exceeded_wall_time_fails_the_step_and_is_diagnosed(notebook, slurm, folder):
+def test_an_exceeded_wall_time_fails_the_step_and_is_diagnosed(notebook, slurm, folder, monkeypatch):
+    monkeypatch.setattr("kale_ext.executors.dask.slurm.jobs._FRESH_SECONDS", 600)  # However slow the start
+
     def end_its_time():  # Slurm looks at the times twice a minute.
         slurm.command("scontrol", "update", f"job={started(folder)[0]}", "EndTime=now+2")
 
