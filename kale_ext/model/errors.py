@@ -13,6 +13,10 @@ class UsageError(KaleError):
     """A wrong argument, or something missing from the environment."""
 
 
+class NoWorkerError(UsageError):
+    """No Dask worker has what a task needs, and none will come."""
+
+
 class UnreadableNotebookError(KaleError):
     """The file is absent, or is not a Python notebook."""
 

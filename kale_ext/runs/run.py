@@ -11,7 +11,7 @@ from typing import Any
 
 from kale_ext.masking.names import HIDDEN, is_masked, masked_parameters
 from kale_ext.masking.secrets import MissingSecretError
-from kale_ext.model.errors import UsageError
+from kale_ext.model.errors import NoWorkerError, UsageError
 from kale_ext.model.metric_labels import metric_labels
 from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.model.traces import Traces
@@ -105,7 +105,7 @@ class Run:
                 error = Failure(
                     "engine",
                     f"The run could not go on: {fault}",
-                    code="run-error",
+                    code="dask-no-worker" if isinstance(fault, NoWorkerError) else "run-error",
                     exception=type(fault).__name__,
                 )
                 if not isinstance(fault, OSError):

@@ -17,7 +17,7 @@ import cloudpickle
 from kale_ext.executors.dask import plugin
 from kale_ext.executors.dask.cluster import Cluster
 from kale_ext.executors.dask.gpus import our_name
-from kale_ext.model.errors import UsageError
+from kale_ext.model.errors import NoWorkerError, UsageError
 from kale_ext.resources.names import CPU, MEMORY
 from kale_ext.store.blobs import digest_of
 
@@ -26,10 +26,6 @@ _SHIPPED_PACKAGES = ("util", "masking", "libraries", "model", "resources", "stor
 _POLL_SECONDS = 0.5
 
 cloudpickle.register_pickle_by_value(plugin)
-
-
-class NoWorkerError(UsageError):
-    """No worker has what a task needs, and none will come."""
 
 
 @dataclass(frozen=True, slots=True)

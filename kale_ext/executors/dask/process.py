@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Literal
 
 from kale_ext.executors.base import Process, executor_failure
-from kale_ext.executors.dask.dask_tasks import NoWorkerError, TaskRequest, described
+from kale_ext.executors.dask.dask_tasks import TaskRequest, described
 from kale_ext.executors.dask.env_vars import count_as_modules, differing
 from kale_ext.executors.dask.file_sync.external_paths import (
     ExternalPathStates,
@@ -23,7 +23,7 @@ from kale_ext.executors.dask.file_sync.listing import Changes, FileEntry
 from kale_ext.executors.dask.messages import Announced, Done, Ended, Held, Missed, Order
 from kale_ext.executors.dask.worker_connection import WorkerConnection
 from kale_ext.executors.dask.worker_pool import MISMATCHED, Clashed, Lost, News, WorkerPool
-from kale_ext.model.errors import UsageError
+from kale_ext.model.errors import NoWorkerError, UsageError
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import Failure

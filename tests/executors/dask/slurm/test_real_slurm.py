@@ -158,8 +158,10 @@ def test_a_sweep_spreads_over_the_jobs_of_one_cluster(notebook, folder):
     ids=["refused", "never-starts", "dies-at-start"],
 )
 def test_a_job_that_brings_no_worker_stops_the_run_with_the_reason(notebook, cluster, said):
+    pipeline = Pipeline.open(notebook("--- step:a\nx = 1", cluster))
     with pytest.raises(UsageError, match=said):
-        Pipeline.open(notebook("--- step:a\nx = 1", cluster)).run(engine="dask", cluster="mine")
+        pipeline.run(engine="dask", cluster="mine")
+    assert [cause.code for cause in pipeline.diagnose().causes] == ["dask-no-worker"]
 
 
 def test_ctrl_c_ends_a_running_step_and_its_job_and_meanwhile_all_is_private(notebook, slurm, folder):
