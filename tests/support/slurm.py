@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 
@@ -103,6 +104,13 @@ class Slurm(Servers):
         if jobs := self.queue():
             self.command("scancel", *jobs)
         wait_until(lambda: not self.queue("pending,running,completing"))
+
+    def job_processes(self):
+        """The live processes that jobs of this Slurm have started."""
+        found = ((each, each.info["environ"] or {}) for each in psutil.process_iter(["environ"]))
+        return [
+            each for each, has in found if "SLURM_JOB_ID" in has and has.items() >= self.variables.items()
+        ]
 
 
 @contextmanager

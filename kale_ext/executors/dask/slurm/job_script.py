@@ -34,7 +34,9 @@ def worker_python(settings: Settings, kernel: Kernel) -> str:
     if kernel.python != sys.executable:
         _check_dask_in(kernel)
     # With -P, no file beside the notebook can take the place of a module that the worker imports.
-    return f"{shlex.quote(kernel.python)} -P"
+    # A worker may hang on SIGTERM. Without exec it would outlive the shell, and a Slurm without cgroups
+    # would lose sight of it before SIGKILL.
+    return f"exec {shlex.quote(kernel.python)} -P"
 
 
 def job_script(settings: Settings, python: str, address: str, worker: str, credentials: Path) -> str:

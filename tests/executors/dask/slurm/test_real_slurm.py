@@ -46,6 +46,7 @@ def slurm(daemons, monkeypatch):
     left = daemons.queue()
     daemons.cancel_all()
     assert left == []
+    wait_until(lambda: not daemons.job_processes())
 
 
 @pytest.fixture

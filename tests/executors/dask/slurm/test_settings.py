@@ -87,7 +87,7 @@ def test_gpus_are_asked_for_and_declared_beside_the_users_resources(script, give
 
 def test_a_path_stays_one_word_and_the_memory_is_not_rounded(script):
     words = shlex.split(script({}, credentials="/a b/$(x)'\"", memory=2_000_000_001)[-1])
-    assert words[:2] == [sys.executable, "-P"]
+    assert words[:3] == ["exec", sys.executable, "-P"]
     assert dict(pairwise(words)).items() >= {
         ("--tls-key", "/a b/$(x)'\"/key.pem"),
         ("--memory-limit", "2000000001"),
