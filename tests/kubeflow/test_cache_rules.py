@@ -12,6 +12,7 @@ from kale_ext.kubeflow.compile import _successful_manifests
 from kale_ext.kubeflow.compiler import cache_keys
 from kale_ext.kubeflow.compiler.config import config_of
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
+from kale_ext.kubeflow.compiler.publishers import bytes_publisher
 from kale_ext.kubeflow.compiler.script import script_of
 from kale_ext.store.project import ProjectStore
 from support.notebooks import write_notebook
@@ -144,6 +145,13 @@ def test_a_new_claim_is_mounted_only_in_tasks_that_are_not_cached(tmp_path):
     assert "mount_pvc(pure_task" not in script
 
 
+def test_a_publisher_names_a_part_that_is_lost(tmp_path):
+    names = {"Input": {0: 0}, "Output": {0: 0}, "Artifact": 0}
+    exec(bytes_publisher(bytes(6000), 5000).source("publish"), names)
+    with pytest.raises(SystemExit, match="s3://bucket/part is missing or incomplete"):
+        names["publish"](SimpleNamespace(path=tmp_path / "absent", uri="s3://bucket/part"), None)
+
+
 def test_keys_change_with_what_they_follow(tmp_path, monkeypatch):
     marker, folder = tmp_path / "marker", tmp_path / "volume"
     marker.touch()
@@ -229,6 +237,9 @@ def test_runs_on_a_cluster_reuse_only_pure_steps_and_outlive_a_lifecycle_rule(tm
     assert pods.hits == {"cache-marker"}
     (pods.output("pure-step", "values") / "history.json").unlink()
     with pytest.raises(TaskFailedError, match=r"pure-step/.*/values lacks history\.json.*--no-cache"):
+        run("ada")
+    (pods.output("publish-worker", "published") / "catalogue.json").unlink()
+    with pytest.raises(TaskFailedError, match=r"publish-worker/.* is missing or incomplete.*--no-cache"):
         run("ada")
     with open(pipeline.compile(cache=False)["pipeline_package_path"]) as package:
         tasks = next(yaml.load_all(package, yaml.CSafeLoader))["root"]["dag"]["tasks"]

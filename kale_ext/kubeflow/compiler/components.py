@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from kale_ext.kubeflow.compiler.literals import source_of
-from kale_ext.kubeflow.compiler.publishers import GONE
+from kale_ext.kubeflow.compiler.publishers import GONE, LOST
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB, PodTask
 from kale_ext.kubeflow.names import Identifiers, stem_of
 from kale_ext.model.errors import UsageError
@@ -33,6 +33,12 @@ _CHECK_AND_UNPACK = f"""\
     shutil.unpack_archive(it.path, worker.path)
 """
 
+_COUNT_FILES = f"""\
+    import os, sys
+    if sum(f[-4:] != ".pyc" for *_, fs in os.walk(worker.path) for f in fs) < {{count}}:
+        sys.exit(worker.uri + " {LOST}")
+"""
+
 
 def job_source(
     function: str,
@@ -41,12 +47,13 @@ def job_source(
     artifacts: Sequence[str],
     parameters: Mapping[str, tuple[str, str]],
     is_imported: bool,
+    worker_file_count: int,
 ) -> str:
     """The source of the function that runs a task's job, which the expression `job` gives.
 
     `artifacts` names the function's input artifacts. `parameters` maps each of the notebook's parameters to
     the name and annotation of the function's argument. If `is_imported`, the artifacts "worker", "code" and
-    "files" come straight from the store.
+    "files" come straight from the store. `worker_file_count` is zero if no task is cached.
     """
     is_last = task.job.name == LAST_JOB
     has_report = task.options.report is not False and any(part.kind == "step" for part in task.job.parts)
@@ -65,10 +72,11 @@ def job_source(
         signature += [f"{name}: Output[Artifact]" for name in exports]
         more_arguments += f", exports=[{', '.join(exports)}]"
     stored = ", ".join(name for name in artifacts if name in ("worker", "code", "files"))
+    start = _COUNT_FILES.format(count=worker_file_count) if worker_file_count else "    import sys\n"
     return _RUN.format(
         function=function,
         signature=", ".join(signature),
-        start=_CHECK_AND_UNPACK.format(stored=stored) if is_imported else "    import sys\n",
+        start=_CHECK_AND_UNPACK.format(stored=stored) if is_imported else start,
         job=job,
         entry="finish" if is_last else "run_job",
         inputs=", ".join(name for name in artifacts if name not in ("worker", "code")),

@@ -49,6 +49,8 @@ class Contents:
     def __init__(self, bundle: PodBundle, config: CompileConfig, is_compact: bool = False) -> None:
         self.objects: dict[str, bytes] = {}
         """By name, the objects of the deliveries so far."""
+        self.worker_file_count = 0
+        """How many files the folder has that `worker` gave."""
         self.is_compact, self.is_cached = is_compact, config.cache
         self.is_imported = "://" in config.store
         self._bundle, self._config = bundle, config
@@ -68,6 +70,7 @@ class Contents:
         readable = source_of(shared)
         if self._config.store or self.is_compact or size_as_json(readable) > MAX_READABLE_BYTES:
             files[publishers.SHARED_FILE], readable = _json(shared), ""
+        self.worker_file_count = len({*worker_files(self._config.cache), *files, publishers.SHARED_FILE})
         if self._config.store:
             return self._stored(_zipped(worker_files(self._config.cache) | files), ".zip")
         return publishers.worker_publisher(

@@ -63,6 +63,13 @@ _WITH_SHARED = """\
     files[{name!r}] = json.dumps({shared})
 """
 
+_CHECK_INPUTS = """\
+    import os
+    for it in [{inputs}]:
+        if not os.path.exists(it.path):
+            raise SystemExit(it.uri + " {lost}")
+"""
+
 _FROM_VOLUME = """\
     import hashlib, pathlib, shutil, sys
 
@@ -74,6 +81,8 @@ _FROM_VOLUME = """\
 """
 
 GONE = "is gone from the store, or was changed. Remove what is left of it, and submit the notebook again."
+LOST = "is missing or incomplete. Submit with --no-cache, or change pipeline_name to start a new cache."
+"""What is said of a cached publisher's artifact. Kubeflow downloads whatever is left of it, and goes on."""
 SHARED_FILE = "shared-0000.json"
 
 
@@ -86,7 +95,8 @@ class Publisher:
 
     def source(self, function: str) -> str:
         signature = "".join(f"{name}: Input[Artifact], " for name in self.inputs)
-        return f"def {function}({signature}published: Output[Artifact]):\n{self.body}"
+        check = _CHECK_INPUTS.format(inputs=", ".join(self.inputs), lost=LOST) if self.inputs else ""
+        return f"def {function}({signature}published: Output[Artifact]):\n{check}{self.body}"
 
 
 def bytes_publisher(data: bytes, limit: int) -> Publisher:

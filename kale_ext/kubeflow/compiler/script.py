@@ -261,8 +261,9 @@ class _ScriptWriter:
             argument = f"p_{inputs.names[name]}"
             parameters[name] = (argument, inputs.annotation(name))
             arguments[argument] = inputs.names[name]
+        file_count = self._contents.worker_file_count if self._key_variables else 0
         source = components.job_source(
-            function, task, expression, artifacts, parameters, self._contents.is_imported
+            function, task, expression, artifacts, parameters, self._contents.is_imported, file_count
         )
         # The plain key reaches the other tasks through the artifacts of those before them.
         if job.cache and ((key := cache_keys.key_of(job.cache)) != cache_keys.PLAIN_KEY or not job.after):
