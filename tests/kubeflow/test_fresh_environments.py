@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import zipfile
 
+import numpy as np
 import pytest
 
 from kale_ext import Pipeline
@@ -58,10 +59,9 @@ def test_a_notebook_runs_without_kale_ext_and_without_its_folder(tmp_path, progr
         """
     pipeline = Pipeline.open(write_notebook(project, text))
     package = pipeline.compile(tmp_path)["pipeline_package_path"]
-    expected = pipeline.run({"alpha": 0.5}).metrics
     shutil.rmtree(project)
     pods = Pods(package, tmp_path / "store", lambda task: programs, QUICK)
-    assert pods.run(alpha=0.5) == expected
+    assert pods.run(alpha=0.5) == {"margin": 100 + (0.5 * np.random.default_rng(0).normal(size=10)).sum()}
     assert "data:image/png" in pods.output("explain-step", "report").read_text()
     assert not list((tmp_path / "environment").rglob("kale*"))
 
