@@ -52,11 +52,11 @@ def kubernetes(tmp_path_factory):
 def notebook(tmp_path):
     """Writes the notebook with a search, from the arguments that `search` takes."""
 
-    def write(*parameters, folder=tmp_path, katib_run=False, **more):
+    def write(*parameters, folder=tmp_path, katib_run=False, volumes=(), **more):
         parameters = parameters or [space("depth", "int", min=1, max=4)]
         metadata = search(*parameters, **{"metric": "val/loss"} | more)
         settings = {"katib_metadata": metadata, "katib_run": katib_run, "install_packages": False}
-        return write_notebook(folder, NOTEBOOK, "tuning.ipynb", **settings)
+        return write_notebook(folder, NOTEBOOK, "tuning.ipynb", volumes=list(volumes), **settings)
 
     return write
 

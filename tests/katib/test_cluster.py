@@ -67,6 +67,7 @@ def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, ka
         algorithm="random",
         objective={"additionalMetricNames": ["text_size"]},
         katib_run=True,
+        volumes=[{"name": "code", "type": "pvc", "mount_point": str(tmp_path / "volume")}],
     )
     kubernetes.write_config(tmp_path / "kubeconfig", "bob", "tuning")
     assert kale("submit", path)[1]["status"] == 403
@@ -75,8 +76,9 @@ def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, ka
     assert "metrics-collector-injection=enabled" in kale("submit", path)[1]["error"]
 
     kubernetes.write_config(tmp_path / "kubeconfig", "ada", "tuning")
-    status, done = kale("submit", path, "-p", f"note={FIXED_TEXT}")
+    status, done = kale("submit", path, "-p", f"note={FIXED_TEXT}", "--store", tmp_path / "volume")
     assert (status, kubeflow.tables["runs"]) == (0, []), done
+    assert list(tmp_path.glob("volume/kale-ext/*.zip"))
     assert "'pipeline-runner' to be in 'tuning'" in done["notices"][-1]
     name = done["experiment"]["name"]
     place = f"{KATIB}/tuning/experiments/{name}"

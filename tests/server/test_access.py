@@ -125,6 +125,11 @@ async def test_a_dask_store_stays_within_the_root(rpc, outside, method):
         assert error["code"] == -32002, store
 
 
+async def test_a_pipelines_store_stays_within_the_root(rpc, outside):
+    for store in ("../outside", str(outside), "door/values", f"file://{outside}"):
+        assert (await rpc.error("submit", path="sums.ipynb", store=store))["code"] == -32002, store
+
+
 @pytest.mark.parametrize("link", [".kale", ".kale/runs", ".kale/blobs"])
 async def test_a_linked_store_does_not_lead_outside(rpc, root, outside, link):
     (root / link).parent.mkdir(exist_ok=True)

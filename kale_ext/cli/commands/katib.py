@@ -126,6 +126,7 @@ def _submit(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outco
         )
         document = encode(done)
         name, namespace = done.experiment.name, done.experiment.namespace
+        errors.notes([each for each in done.pipeline.notices if each not in cluster.notices()])
         errors.notes(done.notices)
         show_submission(out, done.pipeline)
         out.line("Created the Katib experiment ", (name, "bold"), f" in the namespace '{namespace}'")

@@ -227,7 +227,7 @@ async def submit(workspace: Workspace, params: SubmitParams) -> Submission:
         options = params.model_dump(include=set(submitting.SubmitOptions.__annotations__))
         store = params.store
         if store and not store.startswith(("s3://", "gs://", "minio://")):
-            store = str(root.locate(store, f"The store {store!r}"))
+            store = str(root.locate(store.removeprefix("file://"), f"The store {store!r}"))
         cluster = Cluster(pipeline.settings, store=store, root=root.folder)
         done = submitting.submit(
             cluster,
