@@ -11,6 +11,7 @@ from kale_ext.store.trust.signing import keyed_digest
 
 # Python and native libraries read these without `os.environ`.
 _OF_THE_PROCESS = re.compile(r"PYTHON(PATH|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+|\w+_THREADS")
+_ANY_OF_THE_PROCESS = "TZ, LANG or another that Python and native libraries read"
 _NAMED = re.compile(r"""(?:["']|\$\{?)([A-Za-z_]\w*)""")
 
 
@@ -36,13 +37,16 @@ def as_packages(digests: dict[str, str]) -> dict[str, str]:
 
     With `count_as_modules`, this makes the cache compare a worker's variables as it does its packages.
     """
-    everything = {EVERY_VARIABLE: repr(sorted(digests.items()))}
-    return {f"${name}": keyed_digest(digest)[:16] for name, digest in (digests | everything).items()}
+    groups = {EVERY_VARIABLE: repr(sorted(digests.items())), _ANY_OF_THE_PROCESS: of_the_process(digests)}
+    return {f"${name}": keyed_digest(digest)[:16] for name, digest in (digests | groups).items()}
 
 
 def count_as_modules(traces: Traces) -> None:
-    """List the variables that a part read among its modules, under the names that `as_packages` gives."""
-    traces.modules += [f"${name}" for name in traces.variables]
+    """List the variables that a part read among its modules, under the names that `as_packages` gives.
+
+    The cache's key has the time zone and the like of the first workers only, so every part counts those too.
+    """
+    traces.modules += [f"${name}" for name in (*traces.variables, _ANY_OF_THE_PROCESS)]
 
 
 def differing(task: Task, here: dict[str, str], there: dict[str, str]) -> list[str]:
