@@ -104,6 +104,8 @@ class DaskTasks:
         try:
             while not gives_up():
                 workers, before = self.workers(), fit
+                if self._client.status in ("closing", "closed"):
+                    raise NoWorkerError("The Dask scheduler is gone, or its client has been closed.")
                 allowed = {request.worker} if request.worker else workers.keys() - self.excluded.keys()
                 fit = {each for each in allowed & workers.keys() if _fits(request.amounts, workers[each])}
                 # Restrictions would keep a task from the workers that an adaptive cluster starts for it.
@@ -177,8 +179,10 @@ class DaskTasks:
                 self._started.notify_all()
 
     def _while_waiting(self, request: TaskRequest, seconds: float, notice: Callable[[str], None]) -> None:
-        if self._client.status != "running" and seconds > self._timeout:
-            raise NoWorkerError("The Dask scheduler does not answer.")
+        if self._client.status != "running":
+            if seconds > self._timeout:
+                raise NoWorkerError("The Dask scheduler does not answer.")
+            return
         try:
             self.cluster.while_waiting(seconds, notice)
         except UsageError as error:

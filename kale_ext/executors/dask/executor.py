@@ -23,6 +23,7 @@ from kale_ext.store.project import ProjectStore
 from kale_ext.store.remote import RemoteStore, location_of
 
 if TYPE_CHECKING:
+    from kale_ext.executors.dask.process import DaskProcess
     from kale_ext.executors.dask.worker_pool import WorkerPool
 
 _LEASE_SECONDS = 30.0
@@ -65,7 +66,7 @@ class DaskExecutor:
             lease=None if self._is_own else _lease(),
         )
         self._started: WorkerPool | None = None
-        self._processes: list[Process] = []
+        self._processes: list[DaskProcess] = []
         self._packages: dict[tuple[tuple[str, ...], int], dict[str, str]] = {}
         self._installed: dict[tuple[str, ...], list[dict[str, str]]] = {}
 
@@ -127,6 +128,8 @@ class DaskExecutor:
         """What each worker answers. With none left, as when a cluster has shrunk, the cache must miss."""
         from kale_ext.executors.dask.worker_connection import WorkerError
 
+        if all(process.is_closed for process in self._processes):  # Else a step's task keeps a worker.
+            self._workers.keep_one_worker()
         for connection in self._workers.connections():
             with suppress(WorkerError):
                 yield connection.call(method, argument)
@@ -143,6 +146,7 @@ class DaskExecutor:
     def start(self, allocation: Allocation) -> Process:
         from kale_ext.executors.dask.process import DaskProcess
 
+        self._workers.release_kept_worker()
         self._processes = [process for process in self._processes if not process.ended.is_set()]
         self._processes.append(DaskProcess(self._workers, allocation, self._variables))
         return self._processes[-1]

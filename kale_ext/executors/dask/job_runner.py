@@ -12,6 +12,7 @@ from queue import Empty, SimpleQueue
 
 from kale_ext.executors.base import ExecutorContext, Process, executor_failure
 from kale_ext.executors.dask.blob_cache import BlobCache
+from kale_ext.executors.dask.client_watch import ClientWatch
 from kale_ext.executors.dask.config import RunConfig
 from kale_ext.executors.dask.file_sync.external_paths import state_of, states_after
 from kale_ext.executors.dask.file_sync.worker_side import ScratchFolder
@@ -77,7 +78,9 @@ class JobRunner:
         gpus: GpuPool,
         emit: Callable[[Message], None],
         tell_guard: Callable[..., None],
+        scheduler: str,
     ) -> None:
+        self._scheduler = scheduler
         self._root, self._gpus, self._emit, self._tell_guard = root, gpus, emit, tell_guard
         self._scratch = ScratchFolder(config, root, store, emit) if store and not sees_folder else None
         self._blob_cache = BlobCache(store, root / "blobs") if store and not store.folder else None
@@ -138,8 +141,11 @@ class JobRunner:
                 else:
                     job.is_released = True
                     process.release()
+                watch = ClientWatch(process, self._scheduler)
                 while not self._has_settled(job, process):
                     _check_is_wanted(is_wanted)
+                    if job.has_announced_effect:
+                        watch.free_thread_if_client()
             except Exception as error:  # A full disk, say: the driver must not wait for ever.
                 self._fail(job, error)
 

@@ -23,6 +23,7 @@ TOPIC = "kale-ext"
 """The topic on which a task says where it has started. A Dask scheduler never forgets a topic."""
 MILLICORES, BYTES = "kale-ext-millicores", "kale-ext-bytes"
 """The resources that the plugin declares, as Dask counts a task as one thread and no memory."""
+_LAST_ANSWER_SECONDS = 0.5
 _NEEDED = ("cloudpickle", "fsspec", "ipykernel", "jupyter_core", "xxhash")
 
 
@@ -46,10 +47,13 @@ class CodePlugin(WorkerPlugin):
         memory = declared.get("memory", worker.memory_manager.memory_limit) or 2**52
         await worker.set_resources(**{MILLICORES: round(1000 * cores), BYTES: round(memory)})
 
-    def teardown(self, worker: Any) -> None:
-        for host in list(self.hosts.values()):
+    async def teardown(self, worker: Any) -> None:
+        hosts = list(self.hosts.values())
+        for host in hosts:
             host.close()
         self.is_torn_down = True
+        if hosts:  # The scheduler would log an error for a call of the driver's that is cut short.
+            await asyncio.sleep(_LAST_ANSWER_SECONDS)
 
     def answer(self, host: str, method: str, arguments: bytes) -> bytes:
         """Call a method of a `RunHost`, or make one for "open". An error is returned, and so not logged."""

@@ -48,7 +48,7 @@ class DaskProcess(Process):
         self._workers, self._allocation, self._variables = workers, allocation, variables
         self._name = os.urandom(8).hex()
         self._inbox: SimpleQueue[Task | News | Literal["release", "close", "kill"]] = SimpleQueue()
-        self._is_closed = False
+        self.is_closed = False
         self._connection: WorkerConnection | None = None
         self._future: Any = None
         """The Dask task that runs the part, or that keeps the worker while the process is idle."""
@@ -66,11 +66,11 @@ class DaskProcess(Process):
         self._inbox.put("release")
 
     def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
         self._inbox.put("close")
 
     def kill(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
         self._inbox.put("kill")
 
     def _run(self) -> None:
@@ -93,7 +93,7 @@ class DaskProcess(Process):
         self._workers.context.report(self)
 
     def _handle_next(self) -> None:
-        is_idle = self._connection and not (self._is_working or self._is_kept or self._is_closed)
+        is_idle = self._connection and not (self._is_working or self._is_kept or self.is_closed)
         try:
             news = self._inbox.get(timeout=_IDLE_SECONDS if is_idle else None)
         except Empty:
@@ -124,7 +124,7 @@ class DaskProcess(Process):
                 self._stop(news)
             case Ended():
                 # A queue that ends a job sends its signal to the step too.
-                was_signalled = news.status < 0 and self._is_working and not self._is_closed
+                was_signalled = news.status < 0 and self._is_working and not self.is_closed
                 if was_signalled and not self.stopped and not news.stopped:
                     self._blame(self._loss_cause())
                 self.stopped = self.stopped or news.stopped
@@ -205,7 +205,7 @@ class DaskProcess(Process):
             workers.context.report(self)
 
     def _gives_up(self) -> bool:
-        return self._is_closed or bool(self._connection and self._connection.broken.is_set())
+        return self.is_closed or bool(self._connection and self._connection.broken.is_set())
 
     def _finish(self, manifest: Manifest, found: ExternalPathStates) -> None:
         traces = manifest.traces or Traces()

@@ -42,6 +42,7 @@ class RunHost:
         self._name, self._worker, self._plugin = name, worker, plugin
         self._outbox: SimpleQueue[Message | None] = SimpleQueue()
         self._opened, self._closing = ExitStack(), threading.Lock()
+        self._is_finished = False
 
     def open(self, config: RunConfig) -> tuple[WorkerInfo, float]:
         """Get ready, and return the worker's environment and clock. Raises UsageError if steps cannot run."""
@@ -69,9 +70,9 @@ class RunHost:
             self._opened.callback(self._guard.stdin.close)
         environment = _environment(self._worker)
         kernel = config.kernel or Kernel(sys.executable, config.variables, inherited=environment)
-        gpus = GpuPool.of(self._worker)
+        gpus, scheduler = GpuPool.of(self._worker), self._worker.scheduler.address
         self._jobs = JobRunner(
-            config, kernel, root, store, sees_folder, gpus, self._outbox.put, self._tell_guard
+            config, kernel, root, store, sees_folder, gpus, self._outbox.put, self._tell_guard, scheduler
         )
         self._opened.callback(self._jobs.close)
         if config.lease:
@@ -93,13 +94,13 @@ class RunHost:
         self._tell_guard(deadline=clock + (self._lease or 0))
         found: list[Message | None] = []
         end = time.monotonic() + seconds
-        while not found and time.monotonic() < end and self._name in self._plugin.hosts:
+        while not found and time.monotonic() < end:
             with suppress(Empty):
                 found.append(self._outbox.get(timeout=POLL_SECONDS))
             self._jobs.send_logs()
             found += [self._outbox.get() for _ in range(self._outbox.qsize())]
         if None in found:
-            if self._lease:
+            if self._lease and self._is_finished:
                 self._guard.kill()
             self.close()
         return found, time.monotonic()
@@ -122,12 +123,14 @@ class RunHost:
         """End the steps on the driver's word. The last message, None, says that they are dead."""
         self._jobs.close()
         self._jobs.send_logs()
+        self._is_finished = True
         self._outbox.put(None)
 
     def close(self) -> None:
         with self._closing:
             self._opened.close()
             self._plugin.hosts.pop(self._name, None)
+            self._outbox.put(None)
 
     def _close_with_guard(self) -> None:
         self._guard.wait()

@@ -78,7 +78,8 @@ class WorkerConnection:
 
     def send(self, method: str, *arguments: object) -> None:
         """`call` without waiting. Such calls arrive in order."""
-        self._sender.submit(self.call, method, *arguments)
+        with suppress(RuntimeError):  # The connection has ended.
+            self._sender.submit(self.call, method, *arguments)
 
     def close(self) -> None:
         """End the steps there, without waiting."""
@@ -104,6 +105,7 @@ class WorkerConnection:
                 if self._are_steps_dead():
                     break
         self.broken.set()
+        self._sender.shutdown(wait=False)
         on_message(self, None)
         self.lost.set()
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kale_ext.executors.base import ExecutorContext, executor_failure
 from kale_ext.executors.dask.cluster import ClusterSource, connect
@@ -58,6 +58,7 @@ class WorkerPool:
         self._connections: dict[str, WorkerConnection] = {}
         self._connecting: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._is_closed = False
+        self._keeper: Any = None
         with ExitStack() as stack:
             stack.callback(shutil.rmtree, Path(config.token).parent, ignore_errors=True)
             write_atomically(Path(config.token), b"")
@@ -89,12 +90,23 @@ class WorkerPool:
                 connect_to = partial(self.connection_to, is_first=not self.infos)
                 workers = self.tasks.workers(max_age=0).keys() - self.tasks.excluded.keys()
                 map_in_threads(connect_to, workers)
+                self.keep_one_worker()
             finally:
                 if started:
                     started[0].release()
             if gives_up():
                 break
         return bool(self.connections())
+
+    def keep_one_worker(self) -> None:
+        """Keep an adaptive cluster from shrinking to nothing, as the cache must be able to ask a worker."""
+        if not self._keeper and not self.tasks.cluster.is_own and (connections := self.connections()):
+            self._keeper = self.tasks.keep("kale_ext", connections[0].address)
+
+    def release_kept_worker(self) -> None:
+        keeper, self._keeper = self._keeper, None
+        if keeper:
+            keeper.release()
 
     def connection_to(self, address: str, is_first: bool = False) -> WorkerConnection | None:
         """The connection to a worker. None if that is of no use; it then gets no more tasks."""
@@ -164,6 +176,7 @@ class WorkerPool:
 
     def close(self) -> None:
         self._is_closed = True
+        self.release_kept_worker()
         working = {connection for connection, _ in list(self.listeners.values())}
         connections = list(self._connections.values())
         for connection in connections:

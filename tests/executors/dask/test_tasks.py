@@ -1,5 +1,6 @@
 """Steps as Dask's own tasks: their names, resources and priorities, and clusters that grow and shrink."""
 
+import logging
 import socket
 import threading
 import time
@@ -145,3 +146,57 @@ def test_a_step_connects_once_the_driver_has_heard_of_it(engine):
         thread.join()
 
     assert told == [f"connected to 127.0.0.1:{address[1]}"]
+
+
+@pytest.fixture
+def small_cluster(tmp_path):
+    """One worker of one thread, in this process."""
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
+    options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp"}
+    with LocalCluster(**options, **loopback) as cluster:
+        yield cluster
+
+
+def test_a_step_that_is_a_client_of_its_own_cluster_leaves_its_thread_to_its_tasks(small_cluster, tmp_path):
+    text = f"""
+        --- step:a
+        from distributed import Client
+        with Client("{small_cluster.scheduler_address}") as client:
+            answer = client.submit(abs, -3).result(timeout=30)
+        del client
+        --- pipeline-metrics
+        answer"""
+    record = Pipeline.open(write_notebook(tmp_path, text)).run(engine="dask", client=small_cluster)
+
+    assert record.metrics == {"answer": 3}
+
+
+def test_an_adaptive_cluster_keeps_a_worker_for_the_cache_to_ask(small_cluster, tmp_path):
+    pipeline = Pipeline.open(write_notebook(tmp_path, "--- step:a\nx = 1"))
+    pipeline.run(engine="dask", client=small_cluster)
+    scheduler = small_cluster.scheduler
+    wait_until(lambda: not scheduler.tasks)
+
+    run = pipeline.prepare(engine="dask", client=small_cluster)
+    wait_until(lambda: not scheduler.workers_to_close(n=1), 5)
+
+    assert [step.status for step in run.execute().steps] == ["cached"]
+    wait_until(lambda: not scheduler.tasks)
+
+
+def test_a_cluster_that_is_closed_during_a_step_is_named_without_a_failed_call(
+    small_cluster, tmp_path, caplog
+):
+    text = "--- step:a\nimport time\nopen('begun', 'w').close()\ntime.sleep(60)"
+    client = Client(small_cluster, set_as_default=False)
+    threading.Thread(target=lambda: wait_until((tmp_path / "begun").exists) and small_cluster.close()).start()
+    logger = logging.getLogger("distributed.scheduler")
+    logger.addHandler(caplog.handler)
+    try:
+        record = Pipeline.open(write_notebook(tmp_path, text)).run(engine="dask", client=client)
+    finally:
+        logger.removeHandler(caplog.handler)
+        client.close()
+
+    assert record.steps[0].error.code == "dask-no-worker"
+    assert "broadcast" not in caplog.text
