@@ -245,11 +245,10 @@ class JobRunner:
         missed = scratch.missed_by(traces) if traces else []
         job.has_unrecorded_writes |= bool(manifest and manifest.keep_alive)
         is_undone = bool(missed and traces and not job.has_unrecorded_writes and scratch.undo(traces))
-        if not is_undone:
-            if job.has_unrecorded_writes:
-                scratch.send_changes(None)
-            elif traces or may_have_written:
-                scratch.send_changes(traces)
+        if not is_undone and (job.has_unrecorded_writes or traces or may_have_written):
+            failure = scratch.send_changes(None if job.has_unrecorded_writes else traces)
+            if manifest:
+                manifest.failure = manifest.failure or failure
         if missed:
             self._emit(Missed(job.name, missed, is_undone))
         return not missed

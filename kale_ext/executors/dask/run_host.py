@@ -161,6 +161,6 @@ def _environment(worker: Any) -> dict[str, str]:
         for name, value in dask.config.get("distributed.nanny.pre-spawn-environ").items():
             if name not in original and environment.get(name) == str(value):
                 del environment[name]
-        for name in ("DASK_INTERNAL_INHERIT_CONFIG", "DASK_PARENT"):
+        for name in ("DASK_INTERNAL_INHERIT_CONFIG", "DASK_PARENT", "__DASK_PARENT_PID"):
             environment.pop(name, None)
     return environment

@@ -13,6 +13,8 @@ from kale_ext.runs.scheduler.ready_queue import ReadyQueue
 
 _MAX_LOSSES = 3
 """How often a part is run again after its machine was lost. The part itself may be crashing them."""
+_MAX_MISSES = 100
+"""How often a part is run again because its machine lacked a file. Each time it is sent one more."""
 
 
 class Rerunner:
@@ -24,6 +26,7 @@ class Rerunner:
         self.failures: Counter[str] = Counter()
         """How many of its retries each part has used."""
         self._losses: Counter[str] = Counter()
+        self._misses: Counter[str] = Counter()
         self._plan = plan
         self._queue = queue
         self._results = queue.validator.results
@@ -69,7 +72,9 @@ class Rerunner:
         task = self._processes.tasks.get(part)
         if failure is None or task is None:
             return False
-        if task.process.lost:
+        if task.process.lost and failure.code == "file-unavailable":
+            used, allowed = self._misses, _MAX_MISSES
+        elif task.process.lost:
             used, allowed = self._losses, _MAX_LOSSES
         else:
             used, allowed = self.failures, self._plan.options_of(task.part).retries or 0

@@ -176,6 +176,40 @@ def test_a_path_into_another_workers_scratch_folder_stops_the_step(engine):
 
 
 @in_scratch_folders
+def test_a_step_may_miss_more_files_than_it_may_lose_workers(engine):
+    text = """
+        --- step:load
+        import helper
+        total = helper.load()
+        --- pipeline-metrics
+        total
+        --- file:helper.py
+        def load():
+            return sum(int(open(f"{number}.csv").read()) for number in range(4))
+        """
+    for number in range(4):
+        (engine.folder / f"{number}.csv").write_text(str(number))
+
+    assert engine.succeed(text).metrics == {"total": 6}
+
+
+@in_scratch_folders
+def test_a_scratch_folders_path_in_a_file_stops_the_step_unless_it_is_a_modules(engine):
+    text = """
+        --- step:warn
+        import os
+        with open("log", "w") as file:
+            file.write(os.path.abspath("helper.py") + ":3: UserWarning")
+        --- step:track prev:warn
+        with open("meta.yaml", "w") as file:
+            file.write("artifacts: " + os.path.abspath("artifacts"))"""
+    warn, track = engine.run(text).steps
+
+    assert warn.status == "succeeded"
+    assert (track.error.code, track.error.details) == ("file-unavailable", {"file": "meta.yaml"})
+
+
+@in_scratch_folders
 def test_a_data_set_that_native_code_reads_is_sent_and_cached_until_it_changes(engine):
     import polars
 

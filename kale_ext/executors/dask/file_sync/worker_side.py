@@ -6,8 +6,10 @@ files go back. Only where the traces are incomplete is the whole folder looked t
 """
 
 import os
+import re
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -25,9 +27,13 @@ from kale_ext.executors.dask.file_sync.listing import (
     listing,
     put_in_place,
 )
+from kale_ext.model.run import Failure
 from kale_ext.model.traces import Traces
 from kale_ext.store.remote import RemoteStore, map_in_threads
 from kale_ext.util.file_state import state_of
+
+_SCRATCH_PATH = re.compile(rb"""/kale-ext-scratch-\w+/tree/(?![^\n"':,\0]{0,400}\.py\b)""")
+"""An absolute path into any scratch folder. That of a module, as in a logged warning, does no harm."""
 
 
 class ScratchFolder:
@@ -58,9 +64,27 @@ class ScratchFolder:
         """The withheld paths that a part has needed so far."""
         return self._serial.submit(self._missed_by, traces).result()
 
-    def send_changes(self, traces: Traces | None) -> None:
-        """Send the driver what a part has changed. Without traces, that may be anything."""
-        self._serial.submit(self._send_changes, traces).result()
+    def send_changes(self, traces: Traces | None) -> Failure | None:
+        """Send the driver what a part has changed. Without traces, that may be anything.
+
+        Returns a failure if a file holds a path into a scratch folder, which will lead nowhere after the run.
+        """
+        sent = self._serial.submit(self._send_changes, traces).result()
+        if not (path := next(filter(self._holds_scratch_path, sent), None)):
+            return None
+        message = (
+            f"The file {path}, which the step wrote, holds an absolute path into a Dask worker's scratch "
+            "folder, and that folder is removed after the run. Remove what the step wrote. Then write "
+            "relative paths, or let the workers see the notebook's folder, or give MLflow a tracking server."
+        )
+        return Failure("handover", message, code="file-unavailable", details={"file": path})
+
+    def _holds_scratch_path(self, path: str) -> bool:
+        with suppress(OSError), (self.folder / path).open("rb") as file:
+            while chunk := file.read(1 << 20) + file.readline(1 << 20):
+                if _SCRATCH_PATH.search(chunk):
+                    return True
+        return False
 
     def undo(self, traces: Traces) -> bool:
         """Take back all that a part did, so that it can start anew. False if it acted outside this folder."""
@@ -139,7 +163,8 @@ class ScratchFolder:
         below = listing(self.folder / prefix, follow_links=False, opens=lambda path, count: True)
         return {f"{prefix}{path}": entry for path, entry in below.items()}
 
-    def _send_changes(self, traces: Traces | None) -> None:
+    def _send_changes(self, traces: Traces | None) -> list[str]:
+        """Returns the files that were sent."""
         changes = self._changes(traces)
         moved = [path for path, entry in changes.items() if self._is_placeholder(path, entry)]
         if moved:  # The real file is not at its new place, so it must not go from its old one.
@@ -155,6 +180,7 @@ class ScratchFolder:
         if uploaded:
             self._emit(Files(uploaded, sorted(self._clashes)))
             self._clashes.clear()
+        return sorted(path for path, entry in uploaded.items() if entry and entry.kind == "file")
 
     def _is_placeholder(self, path: str, entry: FileEntry | None) -> bool:
         return bool(entry and entry.kind == "link" and os.readlink(self.folder / path) == str(self._nowhere))
