@@ -14,6 +14,7 @@ from kale_ext.kubeflow.compiler.script import script_of
 from kale_ext.kubeflow.compiler.tasks import PodBundle
 from kale_ext.kubeflow.features import PackageSpec, read_package
 from kale_ext.kubeflow.target import Target
+from kale_ext.kubeflow.versions import VERSION_VARIABLE
 from kale_ext.kubeflow.workflow_size import MAX_WORKFLOW_BYTES, Release, Workflow, releases_from
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.errors import UsageError
@@ -23,6 +24,11 @@ _USE_STORE = (
     "the package. The URL is the pipeline root, such as minio://mlpipeline/v2/artifacts, or is on a volume."
 )
 _USE_GROUPS = "Make fewer tasks with 'group:NAME' tags, or fewer and shorter parameters."
+_SHORTEN_VALUES = "Give shorter parameters: a long value can go in a file that the notebook reads."
+_SAY_VERSION = (
+    f"The server does not say which version it has. If you know that, put it in {VERSION_VARIABLE}, "
+    "and the size is checked for that version alone."
+)
 _MAX_COPIES = 8
 """The most room that a byte of code takes in a run."""
 _MAX_DELIVERY_BYTES = 12_000
@@ -101,17 +107,55 @@ def size_diagnostics(package: Fitted, config: CompileConfig, releases: list[Rele
         if fitting := [str(each) for each in releases if each not in package.problems]:
             message += f" The package fits {' and '.join(fitting)}."
         found.append(Diagnostic("large-package", "warning", message, _remedy(bool(config.store))))
+    if tight := [each for each in releases if package.workflow.is_borderline(each)]:
+        message = " ".join(
+            f"On Kubeflow Pipelines {each}, {_risk(package.workflow, each)}." for each in tight
+        )
+        remedy = _remedy(bool(config.store))
+        if package.contents.is_cached and not config.store:
+            remedy += " With --no-cache, a run is smaller too."
+        is_everywhere = len(tight) + len(package.problems) == len(releases)
+        found.append(Diagnostic("borderline-size", "warning" if is_everywhere else "note", message, remedy))
     return found
 
 
-def check_fit(spec: PackageSpec, arguments: Mapping[str, Any], target: Target, why_not_stored: str) -> None:
-    """Raise UsageError if a run with these `arguments` fits on no version that the server may have."""
-    workflow = Workflow(spec, arguments)
-    problems = [workflow.problem(each) for each in releases_from(target.oldest, target.is_known)]
-    if all(problems):
+def _risk(workflow: Workflow, release: Release) -> str:
+    """Why a run would not fit or might not, as a clause. Empty if it has room to spare."""
+    if not workflow.is_borderline(release):
+        return workflow.problem(release)
+    return (
+        f"a run would grow to about {workflow.size(release) // 1000:,} kB, of which Argo allows 1,048 kB. "
+        "The size varies from run to run, so some runs may die part-way"
+    )
+
+
+def check_fit(
+    spec: PackageSpec, arguments: Mapping[str, Any], target: Target, why_not_stored: str
+) -> list[str]:
+    """Raise UsageError if a run with these `arguments` does not fit the version that the server counts as.
+
+    Returns notices of what compiling could not say: what the arguments add, and that the version is a guess.
+    """
+    workflow, releases = Workflow(spec, arguments), releases_from(target.oldest, target.is_known)
+    plain = Workflow(spec) if arguments else workflow
+    if problem := workflow.problem(first := releases[0]):
         version = f"{target.oldest}" if target.is_known else f"{target.oldest} or later"
-        message = f"The pipeline does not fit on Kubeflow Pipelines {version}: {problems[0]}."
-        raise UsageError(" ".join(filter(None, [message, why_not_stored, _remedy(bool(target.store))])))
+        remedies = [_remedy(bool(target.store))]
+        if not plain.problem(first):
+            is_store_useful = not (target.store or workflow.long_task(first))
+            remedies = [_SHORTEN_VALUES, _USE_STORE * is_store_useful]
+        if not all(map(workflow.problem, releases)):
+            version = f"{first}"
+            remedies.append(_SAY_VERSION)
+        message = f"The pipeline does not fit on Kubeflow Pipelines {version}: {problem}."
+        raise UsageError(" ".join(filter(None, [message, why_not_stored, *remedies])))
+    notices = [
+        f"With these parameter values, on Kubeflow Pipelines {each}, {risk}. {_SHORTEN_VALUES}"
+        for each in releases
+        if (risk := _risk(workflow, each))
+        and not (plain.problem(each) if workflow.problem(each) else _risk(plain, each))
+    ]
+    return [*notices, _SAY_VERSION] if any(map(workflow.problem, releases)) else notices
 
 
 def _remedy(is_stored: bool) -> str:

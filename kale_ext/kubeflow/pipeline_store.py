@@ -65,6 +65,8 @@ class PipelineStore:
             ) from None
         except Exception as error:  # Each store has errors of its own, and their text may hold a key.
             fault = "wants other credentials" if file_systems.is_refusal(error) else "cannot be reached"
+            if isinstance(error, FileNotFoundError):
+                fault = "names a bucket or folder that does not exist"
             raise StoreUnusableError(f"the store {fault} ({type(error).__name__})") from None
 
 

@@ -111,7 +111,7 @@ def _compiled_and_stored(
             )
         spec = read_package(Path(compiled["pipeline_package_path"]).read_bytes())
         session.check(spec)
-        check_fit(spec, arguments, target, why_not_stored)
+        notices.extend(check_fit(spec, arguments, target, why_not_stored))
         return compiled
 
     if not cluster.store:

@@ -30,6 +30,8 @@ _ENCODED_RATIO = 0.8 * 1.07
 _TEXT_RATIO = 1.15
 """Argo's gzip is not zlib, and the nodes' order is a matter of chance. With these ratios, the compressor of
 Argo 4.0 stayed below the model for about four in five orders."""
+_MARGIN = 0.06
+"""The most by which the compressed nodes exceeded the model in the other orders."""
 _WINDOW_BYTES = 32_000
 """How far back gzip looks for a repeat."""
 
@@ -107,9 +109,19 @@ class Workflow:
         }
         root = Task("root", "dag", go_json({"parameterValues": self._values}), go_json(spec["root"]))
         self.tasks = [root, *_tasks_of(spec["root"], spec, platform.get("executors", {}))]
+        self._node_bytes: dict[bool, int] = {}
+        """The size of the compressed nodes, by whether there are retry nodes."""
 
     def problem(self, release: Release) -> str:
         """Why a run would not start or not end, as a clause. Empty if it fits."""
+        if long_task := self.long_task(release):
+            return long_task
+        if (size := self.size(release)) > MAX_WORKFLOW_BYTES:
+            return f"a run would grow to {size // 1000:,} kB, of which Argo allows 1,048 kB"
+        return ""
+
+    def long_task(self, release: Release) -> str:
+        """Which task is too long for its pod to start, as a clause. Empty if none is."""
         for task in self.tasks:
             inputs = [task.spec, task.component, task.implementation, task.kubernetes]
             longest = max(len(text.encode(errors="replace")) for text in inputs)
@@ -121,12 +133,22 @@ class Workflow:
             if longest > MAX_STRING_BYTES:
                 subject = "the list of its tasks" if task.kind == "dag" else f"its task '{task.name}'"
                 return f"{subject} takes {longest // 1000:,} kB in a pod, of which Linux allows 131 kB"
-        if (size := self.size(release)) > MAX_WORKFLOW_BYTES:
-            return f"a run would grow to {size // 1000:,} kB, of which Argo allows 1,048 kB"
         return ""
+
+    def is_borderline(self, release: Release) -> bool:
+        """Whether most runs fit, but one whose nodes compress badly does not."""
+        margin = self._compressed_nodes(release) * _MARGIN
+        return self.size(release) + margin > MAX_WORKFLOW_BYTES and not self.problem(release)
 
     def size(self, release: Release) -> int:
         """The object's size at the end of a run, with its nodes compressed."""
+        pods = sum(2 if task.kind == "container" else 1 for task in self.tasks)
+        finished_pods = pods * (len(self._name) + 26)  # `taskResultsCompletionStatus`
+        return spec_size(self.tasks, release) + self._compressed_nodes(release) + finished_pods + _OTHER_BYTES
+
+    def _compressed_nodes(self, release: Release) -> int:
+        if release.has_retry_nodes in self._node_bytes:
+            return self._node_bytes[release.has_retry_nodes]
         encoded, texts = 0, []
         for text in self.nodes(release):
             starts: dict[str, int] = {}
@@ -137,9 +159,7 @@ class Workflow:
             texts.append(_ENCODED.sub("", text))
         rest = zlib.compress(",".join(texts).encode(errors="replace"), 5)
         compressed = (encoded * _ENCODED_RATIO + len(rest) * _TEXT_RATIO) * 4 / 3  # In base64
-        pods = sum(2 if task.kind == "container" else 1 for task in self.tasks)
-        finished_pods = pods * (len(self._name) + 26)  # `taskResultsCompletionStatus`
-        return spec_size(self.tasks, release) + int(compressed) + finished_pods + _OTHER_BYTES
+        return self._node_bytes.setdefault(release.has_retry_nodes, int(compressed))
 
     def nodes(self, release: Release) -> list[str]:
         """The status's nodes as JSON, in the order of their ids, which are hashes."""

@@ -23,10 +23,19 @@ from kale_ext.kubeflow.compiler.config import config_of
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.script import script_of
 from kale_ext.kubeflow.features import PackageSpec, read_package
+from kale_ext.kubeflow.fitting import check_fit
 from kale_ext.kubeflow.pipeline_store import PipelineStore
 from kale_ext.kubeflow.target import Target
 from kale_ext.kubeflow.versions import KfpVersion, parse_version
-from kale_ext.kubeflow.workflow_size import RELEASES, Task, Workflow, releases_from, size_of, spec_size
+from kale_ext.kubeflow.workflow_size import (
+    MAX_WORKFLOW_BYTES,
+    RELEASES,
+    Task,
+    Workflow,
+    releases_from,
+    size_of,
+    spec_size,
+)
 from support.notebooks import write_notebook
 from support.paths import PROJECT
 from support.pods import Pods, bundle_for
@@ -85,7 +94,7 @@ def test_the_spec_of_every_package_in_a_checkout():
     assert -200 < min(errors) < max(errors) < 5000
 
 
-def workflow_with(*sources):
+def package_with(*sources):
     names = [f"t{n}" for n in range(len(sources))]
     pipeline = {
         "pipelineInfo": {"name": "p"},
@@ -95,7 +104,11 @@ def workflow_with(*sources):
             "executors": {n: {"container": {"command": [s]}} for n, s in zip(names, sources, strict=True)}
         },
     }
-    return Workflow(PackageSpec(pipeline, {}))
+    return PackageSpec(pipeline, {})
+
+
+def workflow_with(*sources):
+    return Workflow(package_with(*sources))
 
 
 def noise(characters):
@@ -122,6 +135,34 @@ def test_a_long_command_does_not_start_before_argo_3_6():
     assert "Linux allows" in workflow_with("x" * 132_000).problem(MIDDLE)
 
 
+def test_a_run_within_the_models_error_of_the_limit_is_borderline():
+    def with_tasks(count):
+        return workflow_with(*(noise(5000) for _ in range(count)))
+
+    one = with_tasks(2).size(NEW) - with_tasks(1).size(NEW)
+    most = next(n for n in range(MAX_WORKFLOW_BYTES // one, 0, -1) if not with_tasks(n).problem(NEW))
+    assert [with_tasks(most + n).is_borderline(NEW) for n in (-2, 0, 1)] == [False, True, False]
+    assert not with_tasks(most).is_borderline(MIDDLE)
+
+
+def test_a_server_that_does_not_say_its_version_gets_only_what_fits_the_oldest():
+    spec = package_with("x")
+    spec.pipeline["root"]["inputDefinitions"] = {"parameters": {"text": {"defaultValue": ""}}}
+    arguments = {"text": "x" * 70_000}
+    with pytest.raises(UsageError, match=r"2\.4 to 2\.5: .*Linux.*shorter parameters.*KALE_KFP_VERSION"):
+        check_fit(spec, arguments, Target(OLD.first, is_known=False), "")
+    assert check_fit(spec, arguments, Target(MIDDLE.first, is_known=False), "") == []
+
+
+def test_a_submission_says_where_its_parameter_values_alone_would_not_fit():
+    spec = package_with(*(noise(20_000) for _ in range(6)))
+    target = Target(MIDDLE.first, is_known=False)
+    assert check_fit(spec, {}, target, "") == []
+    values, version = check_fit(spec, {"text": noise(100_000)}, target, "")
+    assert values.startswith("With these parameter values, on Kubeflow Pipelines 2.17, a run would grow")
+    assert "KALE_KFP_VERSION" in version
+
+
 def test_each_version_has_its_release():
     assert releases_from(KfpVersion(2, 4)) == [OLD, MIDDLE, NEW]
     assert releases_from(KfpVersion(2, 16, 1)) == [MIDDLE, NEW]
@@ -143,6 +184,8 @@ def test_a_small_notebook_fits_every_version_as_it_is(tmp_path):
     _, found, workflow = compiled_and_read(Pipeline.open(PROJECT / "examples/first_steps.ipynb"), tmp_path)
     assert [workflow.problem(release) for release in RELEASES] == ["", "", ""]
     assert not found.keys() & {"large-package", "compact-package"}
+    tight = [str(release) for release in RELEASES if workflow.is_borderline(release)]
+    assert re.findall(r"Pipelines ([^,]+),", found.get("borderline-size", {}).get("message", "")) == tight
 
 
 def chain(steps):

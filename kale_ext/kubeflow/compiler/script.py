@@ -220,8 +220,9 @@ class _ScriptWriter:
         """Add the tasks that bring an artifact into the run, and return the variable for it."""
         if isinstance(delivery, Import):
             variable = self._identifiers.claim(stem, "_out")
-            line = f"{variable} = dsl.importer({source_of(delivery.uri)}, Artifact, reimport=False).output"
-            self._blocks.append(Block((line,), defines=(variable,)))
+            call = f"dsl.importer({source_of(delivery.uri)}, Artifact, reimport=False)"
+            call += "" if self._config.cache else ".set_caching_options(False)"
+            self._blocks.append(Block((f"{variable} = {call}.output",), defines=(variable,)))
             return variable
         function = self._identifiers.claim("publish", f"_{stem}")
         arguments = {name: self._deliver(stem, earlier) for name, earlier in delivery.inputs.items()}

@@ -97,10 +97,11 @@ def test_60_steps_with_50_mb_of_files_fit_on_2_17_and_are_uploaded_once(tmp_path
 def test_pods_check_what_they_import(tmp_path, server, bucket):
     files, root = bucket
     notebook = write_notebook(tmp_path, READS_A_FILE)
-    assert main(["submit", str(notebook), "--host", server.url, "--pipeline-root", root]) == 0
+    assert main(["submit", str(notebook), "--host", server.url, "--pipeline-root", root, "--no-cache"]) == 0
     (package,) = tmp_path.glob(".kale/*.yaml")
     assert package.stat().st_size < 30_000
     assert "word word" not in package.read_text()
+    assert "enableCache" not in package.read_text()
 
     def download(uri):
         """As the launcher, which does not mind if an object is missing."""
@@ -182,6 +183,12 @@ def test_a_confidential_file_is_not_stored_for_a_host_that_only_the_notebook_nam
     with pytest.raises(UsageError, match="confidential file"):
         Pipeline.open(notebook).submit(store=str(tmp_path / "bucket"))
     assert not (tmp_path / "bucket").exists()
+
+
+@pytest.mark.slow
+def test_a_bucket_that_does_not_exist_is_named_as_the_cause(bucket):
+    with pytest.raises(StoreUnusableError, match="bucket or folder that does not exist"):
+        PipelineStore("s3://no-such-bucket/kale-ext", "").put({"object": b"1"})
 
 
 @pytest.mark.slow
