@@ -9,7 +9,7 @@ def test_a_listing_has_files_and_folders_and_does_not_enter_a_withheld_one(tmp_p
     for name in ("data/rows.csv", "private/key"):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text("abc")
-    found = listing(tmp_path, follow_links=False, opens=lambda folder, count: folder != "private")
+    found = listing(tmp_path, opens=lambda folder, count: folder != "private")
     kinds = {path: (entry.kind, entry.size) for path, entry in found.items()}
     assert kinds == {"data": ("folder", 0), "data/rows.csv": ("file", 3), "private": ("withheld", 0)}
 

@@ -1,5 +1,7 @@
 """Files, where the workers do not run in the notebook's folder."""
 
+import os
+
 import pytest
 
 from kale_ext.executors.dask.file_sync import external_paths
@@ -118,6 +120,65 @@ def test_a_log_file_follows_the_steps_from_worker_to_worker(engine):
         """
     engine.succeed(text)
     assert (engine.folder / "run.log").read_text().split() == ["first", "second"]
+
+
+@in_scratch_folders
+def test_links_inside_the_folder_stay_links(engine):
+    for name in ("v1/model.txt", "v2/model.txt", "base.txt"):
+        (engine.folder / name).parent.mkdir(exist_ok=True)
+        (engine.folder / name).write_text(name)
+    (engine.folder / "latest").symlink_to("v1")
+    (engine.folder / "alias.txt").symlink_to(engine.folder / "base.txt")
+    text = """
+        --- step:move limit:at-a:1
+        import os
+        from pathlib import Path
+        before = Path("latest/model.txt").read_text()
+        os.remove("latest")
+        os.symlink(os.path.abspath("v2"), "latest")
+        Path("draft").write_text("new")
+        os.replace("draft", "alias.txt")
+        --- step:write limit:at-b:1
+        Path("latest/model.txt").write_text(before + " moved")
+        length = len(Path("v2/model.txt").read_text())
+        --- pipeline-metrics
+        length
+        """
+    record = engine.succeed(text)
+
+    assert (record.metrics, record.notices) == ({"length": len("v1/model.txt moved")}, [])
+    assert (engine.folder / "latest").readlink() == engine.folder / "v2"
+    found = [(engine.folder / name).read_text() for name in ("v1/model.txt", "base.txt", "alias.txt")]
+    assert found == ["v1/model.txt", "base.txt", "new"]
+
+
+@in_scratch_folders
+def test_a_link_out_of_the_folder_is_written_through_and_never_replaced(engine, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    (outside / "rows.csv").write_text("kept")
+    (engine.folder / "data").symlink_to(outside)
+    text = """
+        --- step:add
+        import os, shutil
+        print(open("data/rows.csv").read(), file=open("data/more.csv", "w"), end="", flush=True)
+        --- step:clear prev:add
+        shutil.rmtree("data")
+        os.mkdir("data")
+        """
+    add, clear = engine.run(text).steps
+
+    assert (add.status, clear.status) == ("succeeded", "failed")
+    assert "data, a link that leads out of the notebook's folder" in clear.error.message
+    assert {path.name: path.read_text() for path in outside.iterdir()} == {"rows.csv": "kept", "more.csv": "kept"}
+
+
+@in_scratch_folders
+def test_a_change_that_keeps_a_files_size_and_time_comes_back(engine):
+    for name, content in (("a.txt", "one"), ("b.txt", "two")):
+        (engine.folder / name).write_text(content)
+        os.utime(engine.folder / name, (1000, 1000))
+    engine.succeed("--- step:copy\nimport shutil\nshutil.copy2('a.txt', 'b.txt')")
+    assert (engine.folder / "b.txt").read_text() == "one"
 
 
 @in_scratch_folders

@@ -6,16 +6,17 @@ import threading
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from kale_ext.executors.dask.config import RunConfig
+from kale_ext.executors.dask.file_sync.links import Aliases, entry_to_send, is_sent_as_copy
 from kale_ext.executors.dask.file_sync.listing import (
     FOLDER,
     WITHHELD,
     Changes,
     FileEntry,
     differences,
-    entry_at,
     in_working_order,
     listing,
     put_in_place,
@@ -34,6 +35,8 @@ _MAX_LISTED = 5000
 
 A notebook may lie in a user's home folder.
 """
+_UNKNOWN = FileEntry("file", size=-1)
+"""Equals no entry, so the path is sent or removed with the next task."""
 
 
 class FileSync:
@@ -44,6 +47,7 @@ class FileSync:
 
     def __init__(self, notebook: Path, config: RunConfig, store: RemoteStore) -> None:
         self._folder, self._config, self._store = notebook.parent, config, store
+        self._entry_of = partial(entry_to_send, self._folder)
         project_store = ProjectStore(notebook)
         self._learned_file = project_store.folder / "dask" / f"{project_store.key}.json"
         self._learned: set[str] = set()
@@ -75,10 +79,11 @@ class FileSync:
                 count < _MAX_LISTED and not is_tooling and not (self._folder / path / "pyvenv.cfg").exists()
             )
 
-        now = listing(self._folder, follow_links=True, opens=opens)
+        now = listing(self._folder, self._entry_of, opens)
+        aliases = Aliases(now)
         for path, entry in now.items():
-            is_there = known.get(path, WITHHELD).kind == "file"
-            if entry.kind == "file" and not (is_there or path in self._written or selection.includes(path)):
+            is_needed = known.get(path, WITHHELD).kind == "file" or path in self._written
+            if entry.kind == "file" and not (is_needed or any(map(selection.includes, aliases.of(path)))):
                 now[path] = WITHHELD
         changes = differences(known, now)
         sent = map_in_threads(lambda path: self._stored(path, changes[path]), changes)
@@ -112,10 +117,10 @@ class FileSync:
             ):
                 continue
             anew, name = state_of(str(top), "tree"), os.path.normpath(path)
-            below = listing(top, follow_links=True, opens=lambda path, count: True)
+            below = listing(top, self._entry_of)
             here = {f"{name}/{inner}": entry for inner, entry in below.items()}
             sent = {inner: entry for inner, entry in listed.items() if inner.startswith(f"{name}/")}
-            if here == sent and name in listed and entry_at(top, follow_links=True) == listed[name]:
+            if here == sent and name in listed and self._entry_of(top) == listed[name]:
                 traces.input_files[path] = anew
 
     def apply_changes(self, worker: str, changes: Changes, clashes: list[str]) -> list[str]:
@@ -123,21 +128,31 @@ class FileSync:
         clashed = []
         with self.lock:
             known = self._known[worker]
+            if problem := next(filter(None, (self._problem(path, known) for path in changes)), None):
+                known.update(dict.fromkeys(changes, _UNKNOWN))
+                raise UsageError(problem)
             for path in in_working_order(changes):
-                if os.path.isabs(path) or ".." in PurePosixPath(path).parts:
-                    raise UsageError(f"A worker sent a file for {path}, outside the notebook's folder.")
                 entry, target = changes[path], self._folder / path
-                here, was = entry_at(target, follow_links=True), known.pop(path, None)
+                here, was = self._entry_of(target), known.pop(path, None)
                 if path in clashes or (was != WITHHELD and here not in (was, entry)):
                     clashed.append(path)
-                is_content = entry is not None and entry.kind in ("file", "folder")
-                put_in_place(target.resolve() if is_content else target, entry, self._store)
+                put_in_place(target, entry, self._store)
                 if entry and entry.kind == "link":
-                    known[path] = entry  # Workers are sent what it leads to.
-                elif entry:
-                    written = entry_at(target, follow_links=True)
-                    if written:
-                        known[path] = written
-                        self._keys[path, written] = entry.key
+                    known[path] = entry
+                elif entry and (written := self._entry_of(target)):
+                    known[path] = written
+                    self._keys[path, written] = entry.key
                 self._written.add(path)
         return clashed
+
+    def _problem(self, path: str, known: dict[str, FileEntry]) -> str | None:
+        """Why a worker's change at a path cannot be made here."""
+        if os.path.isabs(path) or ".." in PurePosixPath(path).parts:
+            return f"A worker sent a file for {path}, outside the notebook's folder."
+        if known.get(path, WITHHELD).kind != "link" and is_sent_as_copy(self._folder, self._folder / path):
+            return (
+                f"It changed {path}, a link that leads out of the notebook's folder. The worker has a copy "
+                "in its place, so the change may be meant for the link or for its target. None of the step's "
+                "files were brought here. Let the workers see the notebook's folder."
+            )
+        return None

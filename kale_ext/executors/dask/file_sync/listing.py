@@ -26,11 +26,14 @@ class FileEntry:
     changed: int = 0
     mode: int = 0
     target: str = ""
+    stamp: int = 0
+    """A file's `ctime`, which shows a change that keeps the size and `changed`, as `shutil.copy2` may."""
     key: str = field(default="", compare=False)
     """Where a file's content is in the store."""
 
 
 FOLDER, WITHHELD = FileEntry("folder"), FileEntry("withheld")
+UNLISTED = frozenset({"__pycache__", ".kale"})
 
 
 class Files(NamedTuple):
@@ -40,7 +43,7 @@ class Files(NamedTuple):
     clashes: list[str]
 
 
-def entry_at(path: Path, follow_links: bool) -> FileEntry | None:
+def entry_at(path: Path, follow_links: bool = False) -> FileEntry | None:
     try:
         found = os.stat(path, follow_symlinks=follow_links)
     except OSError:
@@ -48,12 +51,17 @@ def entry_at(path: Path, follow_links: bool) -> FileEntry | None:
     if stat.S_ISDIR(found.st_mode):
         return FOLDER
     if stat.S_ISREG(found.st_mode):
-        return FileEntry("file", found.st_size, found.st_mtime_ns, stat.S_IMODE(found.st_mode))
+        mode = stat.S_IMODE(found.st_mode)
+        return FileEntry("file", found.st_size, found.st_mtime_ns, mode, stamp=found.st_ctime_ns)
     # Not `readlink` for every link, which after unwatched code would count as a use of a withheld file.
     return FileEntry("link", found.st_size, found.st_mtime_ns) if stat.S_ISLNK(found.st_mode) else WITHHELD
 
 
-def listing(folder: Path, follow_links: bool, opens: Callable[[str, int], bool]) -> dict[str, FileEntry]:
+def listing(
+    folder: Path,
+    entry_of: Callable[[Path], FileEntry | None] = entry_at,
+    opens: Callable[[str, int], bool] = lambda path, count: True,
+) -> dict[str, FileEntry]:
     """The entries below a folder, by relative path.
 
     `opens` is given a subfolder and the number of entries so far; a subfolder that it refuses is withheld.
@@ -68,9 +76,9 @@ def listing(folder: Path, follow_links: bool, opens: Callable[[str, int], bool])
         with suppress(OSError):
             for name in os.listdir(folder / parent):
                 path = f"{parent}/{name}" if parent else name
-                if name in ("__pycache__", ".kale"):
+                if name in UNLISTED:
                     continue
-                if entry := entry_at(folder / path, follow_links):
+                if entry := entry_of(folder / path):
                     found[path] = entry
                     if entry == FOLDER:
                         pending.append(path)

@@ -44,7 +44,8 @@ class ScratchFolder:
     ) -> None:
         self._config, self._store, self._emit = config, store, emit
         # Under the whole path, so that "../data" is still ours, and says what was meant.
-        self.folder = root / "tree" / config.folder.lstrip("/")
+        self._tree = root / "tree"
+        self.folder = self._tree / config.folder.lstrip("/")
         (self.folder / ".kale").mkdir(parents=True)
         self._nowhere = root / "not-sent-to-this-worker"
         self._nowhere.symlink_to(self._nowhere)
@@ -96,7 +97,7 @@ class ScratchFolder:
 
     def _update(self, changes: Changes) -> None:
         for path in in_working_order(changes):
-            entry, here = changes[path], entry_at(self.folder / path, follow_links=False)
+            entry, here = changes[path], entry_at(self.folder / path)
             if here in (self._synced.get(path), entry):
                 self._put(path, entry)
             else:
@@ -108,7 +109,7 @@ class ScratchFolder:
             os.utime(self.folder / path, (0, 1), follow_symlinks=False)
         else:
             put_in_place(self.folder / path, entry, self._store)
-        self._mark_synced(path, entry_at(self.folder / path, follow_links=False), entry)
+        self._mark_synced(path, entry_at(self.folder / path), entry)
 
     def _mark_synced(self, path: str, here: FileEntry | None, stored: FileEntry | None) -> None:
         for entries, entry in ((self._synced, here), (self._stored, stored)):
@@ -139,7 +140,7 @@ class ScratchFolder:
 
     def _was_touched(self, placeholder: str) -> bool:
         """Whether a placeholder was moved, removed or, as its access time shows, followed."""
-        here = entry_at(self.folder / placeholder, follow_links=False)
+        here = entry_at(self.folder / placeholder)
         is_there = here == self._synced[placeholder]
         return not here or (is_there and bool(os.lstat(self.folder / placeholder).st_atime))
 
@@ -149,7 +150,7 @@ class ScratchFolder:
             return differences(self._synced, self._listing(""))
         written = {path for path in traces.output_files if not os.path.isabs(path)} - {os.curdir}
         named = {each for path in written for each in _with_parents(path)}
-        now = {path: entry for path in named if (entry := entry_at(self.folder / path, follow_links=False))}
+        now = {path: entry for path in named if (entry := entry_at(self.folder / path))}
         before = {path: self._synced[path] for path in named & self._synced.keys()}
         # A folder that is renamed takes along files that the traces do not name.
         for folder in written:
@@ -157,10 +158,11 @@ class ScratchFolder:
                 before |= {path: each for path, each in self._synced.items() if path.startswith(f"{folder}/")}
             if now.get(folder) == FOLDER:
                 now |= self._listing(f"{folder}/")
-        return differences(before, now)
+        # A folder that is made anew may stand for a link on the driver, which must then know of it.
+        return differences(before, now) | {path: FOLDER for path in written if now.get(path) == FOLDER}
 
     def _listing(self, prefix: str) -> dict[str, FileEntry]:
-        below = listing(self.folder / prefix, follow_links=False, opens=lambda path, count: True)
+        below = listing(self.folder / prefix)
         return {f"{prefix}{path}": entry for path, entry in below.items()}
 
     def _send_changes(self, traces: Traces | None) -> list[str]:
@@ -187,7 +189,7 @@ class ScratchFolder:
 
     def _upload(self, path: str, entry: FileEntry | None) -> FileEntry | None:
         if entry and entry.kind == "link":
-            return replace(entry, target=os.readlink(self.folder / path))
+            return replace(entry, target=os.readlink(self.folder / path).removeprefix(str(self._tree)))
         if not entry or entry.kind != "file":
             return entry
         key = self._config.key(os.urandom(12).hex())
