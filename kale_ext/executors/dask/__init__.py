@@ -2,7 +2,9 @@
 
 On the driver:
 executor.py           the `Executor`
-cluster.py            connects to the cluster, or starts it
+cluster.py            connects to the cluster that a `ClusterSource` names (clients.py), or starts it
+                      (own_cluster.py, slurm/); user_config.py reads the user's Dask configuration
+worker_supply.py      what is known of how that cluster's workers come and go
 process.py            a job's process, each of whose parts is a Dask task
 dask_tasks.py         submits those tasks
 worker_pool.py        checks each worker that takes one, and writes the logs and files that come back
@@ -13,6 +15,9 @@ plugin.py             the `WorkerPlugin` that brings this code, and the function
 run_host.py           all that one run has on the worker
 job_runner.py         runs a part inside its Dask task
 lease.py              ends the steps of a worker that is killed, frozen or cut off
+client_watch.py       frees the thread of a step that uses the cluster itself
+gpus.py               gives each step its share of the GPUs
 
+Both sides use config.py, messages.py and env_vars.py.
 `file_sync/` and `blob_cache.py` serve workers that share no folder with the driver.
 """

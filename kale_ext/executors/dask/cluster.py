@@ -4,14 +4,13 @@ Dask is imported only by `connect`, so a run that needs no cluster does not pay 
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from kale_ext.executors.dask.cluster_source import ClusterSource
 from kale_ext.executors.dask.worker_supply import UnknownSupply, WorkerSupply
-from kale_ext.model.run import Failure
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -19,27 +18,12 @@ if TYPE_CHECKING:
 __all__ = ["Cluster", "ClusterSource", "connect"]
 
 
-class Cluster:
+class Cluster(NamedTuple):
     """A connection to a Dask cluster, with what is known of how its workers come and go."""
 
-    def __init__(self, client: "Client", is_own: bool, supply: WorkerSupply) -> None:
-        self.client = client
-        self.is_own = is_own
-        self._supply = supply
-
-    def while_waiting(self, seconds: float, notice: Callable[[str], None]) -> None:
-        """Tell the user once what is waited for. Raises UsageError if no worker will come.
-
-        The executor calls this about twice a second while a task has waited `seconds` for a worker that fits.
-        """
-        self._supply.while_waiting(seconds, notice)
-
-    def loss_cause(self, worker_name: str) -> Failure | None:
-        """Why a queue has ended a worker's job, or None. It may take some seconds to find out.
-
-        The code is "dask-worker-lost" unless a second try would end the same way, by wall time or memory.
-        """
-        return self._supply.loss_cause(worker_name)
+    client: "Client"
+    is_own: bool
+    supply: WorkerSupply
 
 
 @dataclass(eq=False)

@@ -1,8 +1,12 @@
 """What the driver tells every worker of a run."""
 
+import math
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 
 from kale_ext.executors.kernel import Kernel
+from kale_ext.model.errors import UsageError
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +43,12 @@ class RunConfig:
     def token(self) -> str:
         """The file by which a worker learns that it sees the notebook's folder."""
         return f"{self.project_store}/dask/{self.run}/token"
+
+
+def seconds_from_environment(name: str, default: float) -> float:
+    """The duration that an environment variable sets."""
+    text = os.environ.get(name) or str(default)
+    with suppress(ValueError):
+        if 1 <= float(text) < math.inf:
+            return float(text)
+    raise UsageError(f"{name} must be a number of seconds, 1 or more, not '{text}'.")

@@ -55,6 +55,8 @@ class DaskTasks:
         self._workers: dict[str, dict[str, float]] = {}
         self._idle: set[str] = set()
         """The workers that had no task to run at their last heartbeat."""
+        self._paused: set[str] = set()
+        """The workers that start no task, as they are short of memory."""
         self._refreshed, self._refreshing = 0.0, threading.Lock()
         self._places: dict[str, str | None] = {}
         self._started = threading.Condition()
@@ -88,6 +90,7 @@ class DaskTasks:
                     if self._is_usable(address, info)
                 }
                 self._idle = {address for address, info in found.items() if _is_idle(info)}
+                self._paused = {address for address, info in found.items() if info["status"] == "paused"}
                 if len(self._workers) >= len(self.machines):
                     self.machines = tuple(self._workers.values())
             return self._workers
@@ -128,7 +131,7 @@ class DaskTasks:
                 if future and future.done() and future.status != "error":  # Cancelled, as by a restart
                     self._forget(future)
                     future = None
-                if fit:
+                if fit - self._paused:
                     could_start = time.monotonic()
                 else:
                     self._while_waiting(request, time.monotonic() - could_start, notice)
@@ -139,6 +142,11 @@ class DaskTasks:
     def exclude_while_silent(self, address: str) -> None:
         """Give a worker no task until Dask's scheduler hears from it again."""
         self.excluded[address], self._last_heartbeats[address] = "It does not answer.", None
+        self.cluster.supply.discard(self.names.get(address, ""))
+
+    def declared(self, amounts: dict[str, float]) -> dict[str, float]:
+        """The amounts of what any worker has ever declared. The others are for the run's budget alone."""
+        return {kind: amount for kind, amount in amounts.items() if kind in self._spellings}
 
     def keep(self, name: str, worker: str) -> Any:
         """Submit a task that keeps an adaptive cluster from retiring a worker, until it is released."""
@@ -150,7 +158,7 @@ class DaskTasks:
         resources = {
             self._spellings[kind]: round(1000 * amount) if kind == CPU else amount
             for kind, amount in request.amounts.items()
-            if amount and kind in self._spellings and not self.cluster.is_own
+            if amount and not self.cluster.is_own
         }
         # The dashboard cuts a key at the first word that is not all letters.
         key = f"{request.name.replace('-', '_')}-0{os.urandom(16).hex()}"
@@ -184,11 +192,14 @@ class DaskTasks:
                 raise NoWorkerError("The Dask scheduler does not answer.")
             return
         try:
-            self.cluster.while_waiting(seconds, notice)
+            self.cluster.supply.while_waiting(seconds, notice)
         except UsageError as error:
             wanted = described(request.amounts)
             unused = [
                 f"{address}: {why}" for address, why in self.excluded.items() if address in self._workers
+            ]
+            unused += [
+                f"{address}: Dask has paused it, as it is short of memory." for address in self._paused
             ]
             sentences = [str(error), *([f"The step needs {wanted}."] if wanted else []), *unused]
             raise NoWorkerError(" ".join(sentences)) from None

@@ -5,12 +5,11 @@ import re
 from collections.abc import Mapping
 from hashlib import sha256
 
+from kale_ext.model.process_variables import is_process_variable
 from kale_ext.model.task import Task
 from kale_ext.model.traces import EVERY_VARIABLE, Traces
 from kale_ext.store.trust.signing import keyed_digest
 
-# Python and native libraries read these without `os.environ`.
-_OF_THE_PROCESS = re.compile(r"PYTHON(PATH|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+|\w+_THREADS")
 _ANY_OF_THE_PROCESS = "TZ, LANG or another that Python and native libraries read"
 _NAMED = re.compile(r"""(?:["']|\$\{?)([A-Za-z_]\w*)""")
 
@@ -29,7 +28,7 @@ def _digest(text: str) -> str:
 
 def of_the_process(digests: dict[str, str]) -> str:
     """One digest of the variables that Python and native libraries read by themselves."""
-    return keyed_digest(repr(sorted(item for item in digests.items() if _OF_THE_PROCESS.fullmatch(item[0]))))
+    return keyed_digest(repr(sorted(item for item in digests.items() if is_process_variable(item[0]))))
 
 
 def as_packages(digests: dict[str, str]) -> dict[str, str]:

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from kale_ext.executors.base import ExecutorContext, Process
 from kale_ext.executors.dask.cluster_source import ClusterSource
-from kale_ext.executors.dask.config import RunConfig
+from kale_ext.executors.dask.config import RunConfig, seconds_from_environment
 from kale_ext.executors.dask.env_vars import as_packages, digests_of, of_the_process
 from kale_ext.executors.kernel import Kernel
 from kale_ext.executors.local.executor import LocalExecutor
 from kale_ext.model.changes import Change
-from kale_ext.model.errors import UsageError
 from kale_ext.model.resources import Allocation, Capacity
 from kale_ext.model.traces import Traces
 from kale_ext.store.nested_runs import LOCKS_VARIABLE
@@ -63,7 +62,7 @@ class DaskExecutor:
             },
             shares_folder=self._is_own or os.environ.get("KALE_EXT_DASK_FOLDER") != "scratch",
             imports=imports,
-            lease=None if self._is_own else _lease(),
+            lease=None if self._is_own else seconds_from_environment("KALE_EXT_DASK_LEASE", _LEASE_SECONDS),
         )
         self._started: WorkerPool | None = None
         self._processes: list[DaskProcess] = []
@@ -162,13 +161,3 @@ class DaskExecutor:
 def _merged(answers: list[dict[str, str]]) -> dict[str, str]:
     names = set[str]().union(*answers)
     return {name: " or ".join(sorted({found.get(name, "absent") for found in answers})) for name in names}
-
-
-def _lease() -> float:
-    text = os.environ.get("KALE_EXT_DASK_LEASE", str(_LEASE_SECONDS))
-    try:
-        if 1 <= float(text) < float("inf"):
-            return float(text)
-    except ValueError:
-        pass
-    raise UsageError(f"KALE_EXT_DASK_LEASE must be a number of seconds, 1 or more, not '{text}'.")

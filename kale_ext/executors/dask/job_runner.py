@@ -20,13 +20,13 @@ from kale_ext.executors.dask.gpus import GpuPool, variables_for
 from kale_ext.executors.dask.messages import (
     POLL_SECONDS,
     Announced,
+    Assignment,
     Done,
     Ended,
     Held,
     Log,
     Message,
     Missed,
-    Order,
 )
 from kale_ext.executors.kernel import Kernel
 from kale_ext.executors.local.executor import LocalExecutor
@@ -95,13 +95,14 @@ class JobRunner:
         self._executor = LocalExecutor(kernel, folder, config.imports)
         self._executor.open(ExecutorContext(root, lambda process: self._reports[process].put(None), print))
 
-    def accept(self, order: Order) -> Callable[[Callable[[], bool]], None]:
-        """What a Dask task must call to carry out an order. The files of orders are applied in this order."""
-        updated = self._scratch.update(order.files) if self._scratch else None
+    def accept(self, assignment: Assignment, is_in_task: bool) -> Callable[[Callable[[], bool]], None]:
+        """What a Dask task must call to carry out an assignment. Files are applied in the order of calls."""
+        updated = self._scratch.update(assignment.files) if self._scratch else None
         with self._starting:
-            if order.job in self._ended:  # The order has crossed the news of the job's end.
+            if assignment.job in self._ended:  # The assignment has crossed the news of the job's end.
                 return lambda is_wanted: None
-            return partial(self._work, self._jobs.setdefault(order.job, _Job(order.job)), order, updated)
+            job = self._jobs.setdefault(assignment.job, _Job(assignment.job))
+            return partial(self._work, job, assignment, updated, is_in_task)
 
     def end(self, name: str, at_once: bool) -> None:
         with self._starting:
@@ -125,26 +126,31 @@ class JobRunner:
             self._blob_cache.close()
 
     def _work(
-        self, job: _Job, order: Order, updated: Future[None] | None, is_wanted: Callable[[], bool]
+        self,
+        job: _Job,
+        assignment: Assignment,
+        updated: Future[None] | None,
+        is_in_task: bool,
+        is_wanted: Callable[[], bool],
     ) -> None:
         """The body of a Dask task: run the part until it is done or held."""
-        count = int(order.allocation.amounts.get(GPU, 0))
+        count = int(assignment.allocation.amounts.get(GPU, 0))
         with self._gpus.taking(count, job.gpus) as job.gpus, job.working:
             try:
                 _check_is_wanted(is_wanted)
                 if updated:
                     updated.result()
-                job.external_states = {path: state_of(path) for path in order.external_paths}
-                process = self._process_of(job, order.allocation)
-                if order.task:
-                    self._send(job, process, order.task)
+                job.external_states = {path: state_of(path) for path in assignment.external_paths}
+                process = self._process_of(job, assignment.allocation)
+                if assignment.task:
+                    self._send(job, process, assignment.task)
                 else:
                     job.is_released = True
                     process.release()
                 watch = ClientWatch(process, self._scheduler)
-                while not self._has_settled(job, process):
+                while not self._is_done_or_held(job, process):
                     _check_is_wanted(is_wanted)
-                    if job.has_announced_effect:
+                    if job.has_announced_effect and is_in_task:
                         watch.free_thread_if_client()
             except Exception as error:  # A full disk, say: the driver must not wait for ever.
                 self._fail(job, error)
@@ -174,7 +180,7 @@ class JobRunner:
         task = replace(task, hold=task.hold or self._scratch is not None, announces_effect=self._may_be_lost)
         process.send(replace(task, blobs=(str(self._blobs),), folder=str(job.running.folder)))
 
-    def _has_settled(self, job: _Job, process: Process) -> bool:
+    def _is_done_or_held(self, job: _Job, process: Process) -> bool:
         """Wait a moment for the process, and tell the driver if the part is done, or held for the driver."""
         try:
             self._reports[process].get(timeout=POLL_SECONDS)

@@ -15,7 +15,7 @@ POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class Assignment:
     """The work of one Dask task.
 
     The driver sends it once, to the worker on which the task has started. So a task that Dask starts a

@@ -6,6 +6,7 @@ They travel by value, so this module imports nothing of this package.
 import asyncio
 import importlib.util
 import io
+import logging
 import pickle
 import sys
 import threading
@@ -38,6 +39,10 @@ class CodePlugin(WorkerPlugin):
 
     async def setup(self, worker: Any) -> None:
         self._worker = worker
+        # Dask logs each call of `Client.run`, and the driver makes several a second.
+        logging.getLogger("distributed.worker").addFilter(
+            lambda record: "'call_kale_ext'" not in str(record.args)
+        )
         self._lock = vars(worker).setdefault("kale_ext_lock", threading.Lock())
         self.hosts: dict[str, Any] = {}
         self.inboxes: dict[str, SimpleQueue[Any]] = {}

@@ -1,6 +1,7 @@
 """The process of one job on a Dask worker, as the driver sees it."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -20,19 +21,25 @@ from kale_ext.executors.dask.file_sync.external_paths import (
     unwatched_failure,
 )
 from kale_ext.executors.dask.file_sync.listing import Changes, FileEntry
-from kale_ext.executors.dask.messages import Announced, Done, Ended, Held, Missed, Order
+from kale_ext.executors.dask.messages import Announced, Assignment, Done, Ended, Held, Missed
 from kale_ext.executors.dask.worker_connection import WorkerConnection
-from kale_ext.executors.dask.worker_pool import MISMATCHED, Clashed, Lost, News, WorkerPool
+from kale_ext.executors.dask.worker_pool import MISMATCHED, FileConflict, JobEvent, Lost, WorkerPool
 from kale_ext.model.errors import NoWorkerError, UsageError
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import Failure
 from kale_ext.model.task import Task
 from kale_ext.model.traces import Traces
+from kale_ext.resources.names import CPU, MEMORY
 from kale_ext.store.attempt import Attempt
 
 _LOG = logging.getLogger(__name__)
 _IDLE_SECONDS = 0.1
+_MAX_RELEASE_SECONDS = 2.0
+"""How long a released part waits for a thread of its worker before it goes on without a Dask task.
+
+A later step may have taken that thread, and be waiting for what this part is about to write.
+"""
 
 
 class DaskProcess(Process):
@@ -47,7 +54,7 @@ class DaskProcess(Process):
         super().__init__()
         self._workers, self._allocation, self._variables = workers, allocation, variables
         self._name = os.urandom(8).hex()
-        self._inbox: SimpleQueue[Task | News | Literal["release", "close", "kill"]] = SimpleQueue()
+        self._inbox: SimpleQueue[Task | JobEvent | Literal["release", "close", "kill"]] = SimpleQueue()
         self.is_closed = False
         self._connection: WorkerConnection | None = None
         self._future: Any = None
@@ -95,55 +102,57 @@ class DaskProcess(Process):
     def _handle_next(self) -> None:
         is_idle = self._connection and not (self._is_working or self._is_kept or self.is_closed)
         try:
-            news = self._inbox.get(timeout=_IDLE_SECONDS if is_idle else None)
+            event = self._inbox.get(timeout=_IDLE_SECONDS if is_idle else None)
         except Empty:
             return self._keep_worker()
-        match news:
+        match event:
             case Task() if not self.stopped:
-                self._task = news
+                self._task = event
                 self._submit(is_release=False)
             case "release" if not self.stopped:
                 self._submit(is_release=True)
             case "close" | "kill":
-                self._stop(None, at_once=news == "kill")
+                self._stop(None, at_once=event == "kill")
             case Done() if not self.stopped:
                 self._is_working = False
-                self._finish(news.manifest, news.external_states)
+                self._finish(event.manifest, event.external_states)
             case Held() if not self.stopped:
                 self._is_working, self.is_held = False, True
                 self._workers.context.report(self)
             case Announced() if self._connection:
                 self._connection.send("go_on", self._name)
             case Missed() if not self.stopped:
-                self._workers.file_sync.learn(news.paths)
-                self.lost = news.is_undone  # Otherwise a second try would repeat an effect.
-                self._stop(_files_not_sent(news.paths, news.is_undone))
-            case Clashed():
-                self._clashed.update(news.paths)
+                self._workers.file_sync.learn(event.paths)
+                self.lost = event.is_undone  # Otherwise a second try would repeat an effect.
+                self._stop(_files_not_sent(event.paths, event.is_undone))
+            case FileConflict():
+                self._clashed.update(event.paths)
             case Failure():
-                self._stop(news)
+                self._stop(event)
             case Ended():
                 # A queue that ends a job sends its signal to the step too.
-                was_signalled = news.status < 0 and self._is_working and not self.is_closed
-                if was_signalled and not self.stopped and not news.stopped:
-                    self._blame(self._loss_cause())
-                self.stopped = self.stopped or news.stopped
-                self.status = news.status
+                was_signalled = event.status < 0 and self._is_working and not self.is_closed
+                if was_signalled and not self.stopped and not event.stopped:
+                    self._note_loss(self._loss_cause())
+                self.stopped = self.stopped or event.stopped
+                self.status = event.status
             case Lost() if self._connection:
                 if not self.stopped:
-                    self._blame(self._loss_cause() or _worker_lost(self._connection.address))
+                    self._note_loss(self._loss_cause() or _worker_lost(self._connection.address))
                 self.status = 1
 
-    def _blame(self, cause: Failure | None) -> None:
+    def _note_loss(self, cause: Failure | None) -> None:
         if cause and cause.code == "dask-worker-lost":
             effect = Attempt(Path(self._task.folder)).effect() if self._is_working else ""
             self.lost, cause = not effect, _with_effect(cause, effect)
+            if self.lost and self._is_working and self._connection and not self._connection.info.scratch:
+                self._workers.lost_parts.add(self._task.part.id)
         self.stopped = cause
 
     def _loss_cause(self) -> Failure | None:
         assert self._connection
         tasks = self._workers.tasks
-        return tasks.cluster.loss_cause(tasks.names.get(self._connection.address, ""))
+        return tasks.cluster.supply.loss_cause(tasks.names.get(self._connection.address, ""))
 
     def _stop(self, failure: Failure | None, at_once: bool = False) -> None:
         if failure and not self.stopped:
@@ -165,19 +174,27 @@ class DaskProcess(Process):
         self._future = future
 
     def _submit(self, is_release: bool) -> None:
-        """Submit a Dask task, and once it has started send it its order, with the files as they are now."""
+        """Submit a Dask task, and once it has started send its assignment, with the files as they are now."""
         workers, task, submitted = self._workers, self._task, time.monotonic()
-        # What no worker declares, such as `db=1`, is for the scheduler's budget alone.
-        declared = set[str]().union(*workers.tasks.machines)
-        amounts = {kind: amount for kind, amount in self._allocation.amounts.items() if kind in declared}
+        amounts = workers.tasks.declared(self._allocation.amounts)
         pinned = self._connection.address if self._connection else None
         request = TaskRequest(task.part.step, amounts, task.priority, pinned)
-        connection = None
+        may_overbook = is_release and amounts.keys() <= {CPU, MEMORY}
+        deadline = submitted + _MAX_RELEASE_SECONDS if may_overbook else math.inf
+        connection = key = None
         while not connection:
-            if not (started := workers.tasks.start(request, workers.context.notice, self._gives_up)):
+            started = workers.tasks.start(
+                request, workers.context.notice, lambda: self._gives_up() or time.monotonic() > deadline
+            )
+            if started:
+                self._replace_future(started[0])
+                key = started[0].key
+                connection = self._connection = self._connection or workers.connection_to(started[1])
+            elif self._gives_up():
                 return  # The news that says why is on its way.
-            self._replace_future(started[0])
-            connection = self._connection = self._connection or workers.connection_to(started[1])
+            else:
+                self._keep_worker()
+                connection = self._connection
             if not connection:
                 self._replace_future(None)
         _LOG.debug("Part %s goes to %s, as the job %s", task.part.id, connection.address, self._name)
@@ -194,11 +211,11 @@ class DaskProcess(Process):
             files: Changes = {}
             if connection.info.scratch:
                 self._listed, files = workers.file_sync.changes_for(connection.name, task)
-            order = Order(
+            assignment = Assignment(
                 self._name, None if is_release else task, self._allocation, tuple(self._expected), files
             )
             workers.listeners[self._name] = connection, self._inbox.put
-            connection.send("assign", self._future.key, order)
+            connection.send("assign", key, assignment)
         if connection.broken.is_set() and connection.lost.wait():  # Perhaps before anyone listened
             self._inbox.put(Lost())
         if time.monotonic() - submitted > 1:  # The cluster may have grown, so that more parts can start.
@@ -210,7 +227,7 @@ class DaskProcess(Process):
     def _finish(self, manifest: Manifest, found: ExternalPathStates) -> None:
         traces = manifest.traces or Traces()
         if not self._workers.tasks.cluster.is_own:
-            if failure := self._file_failure(traces, found):
+            if failure := self._file_failure(traces, found) or self._repeated_append_failure(traces):
                 return self._stop(failure)
             if self._connection and has_other_disks(self._connection.info.disks):
                 if not manifest.failure and (failure := unwatched_failure(traces)):
@@ -238,6 +255,20 @@ class DaskProcess(Process):
         return self._workers.external_paths.fault(
             traces, self._expected, found, self._connection.info.scratch
         )
+
+    def _repeated_append_failure(self, traces: Traces) -> Failure | None:
+        """A failure if the part read a file that may hold the lines of a lost part twice."""
+        appended = self._workers.appended_again
+        if self._task.part.id in self._workers.lost_parts:
+            appended.update(traces.edited_files)
+        read = (traces.input_files.keys() - traces.edited_files).union(traces.read_back_files)
+        if not (path := min(read & appended, default=None)):
+            return None
+        message = (
+            f"The step read {path}. A step that was lost with its Dask worker, and ran again, may have "
+            "appended to that file twice. Restore the file, and run again."
+        )
+        return Failure("handover", message, code="file-conflict", details={"file": path})
 
 
 def _worker_lost(worker: str) -> Failure:

@@ -22,7 +22,7 @@ from kale_ext.executors.dask.file_sync.external_paths import disks_identity
 from kale_ext.executors.dask.gpus import GpuPool
 from kale_ext.executors.dask.job_runner import JobRunner
 from kale_ext.executors.dask.lease import start_guard
-from kale_ext.executors.dask.messages import POLL_SECONDS, Message, Order, WorkerInfo
+from kale_ext.executors.dask.messages import POLL_SECONDS, Assignment, Message, WorkerInfo
 from kale_ext.executors.installed_packages import UNVERSIONED, packages_on
 from kale_ext.executors.kernel import Kernel
 from kale_ext.model.changes import library_change
@@ -105,10 +105,12 @@ class RunHost:
             self.close()
         return found, time.monotonic()
 
-    def assign(self, key: str, order: Order) -> None:
-        """Give the Dask task with this key its work."""
-        work = self._jobs.accept(order)
-        if inbox := self._plugin.inboxes.get(key):
+    def assign(self, key: str | None, assignment: Assignment) -> None:
+        """Give the Dask task with this key its work. With no key, the work gets a thread of its own."""
+        work = self._jobs.accept(assignment, is_in_task=key is not None)
+        if key is None:
+            threading.Thread(target=work, args=(lambda: True,), daemon=True).start()
+        elif inbox := self._plugin.inboxes.get(key):
             inbox.put(work)
         else:  # Somebody has cancelled the task.
             work(lambda: False)

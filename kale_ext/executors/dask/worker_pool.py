@@ -29,7 +29,7 @@ _OWN_TIMEOUT = 60.0
 MISMATCHED = "It joined during the run, with another Python or other packages."
 
 
-class Clashed(NamedTuple):
+class FileConflict(NamedTuple):
     """The paths that a worker's steps changed while they also changed elsewhere."""
 
     paths: list[str]
@@ -39,7 +39,7 @@ class Lost(NamedTuple):
     """The worker is gone, and its steps are dead."""
 
 
-News = JobMessage | Clashed | Lost | Failure
+JobEvent = JobMessage | FileConflict | Lost | Failure
 
 
 class WorkerPool:
@@ -52,9 +52,13 @@ class WorkerPool:
         self._config, self._project_store = config, ProjectStore(notebook)
         self.infos: list[WorkerInfo] = []
         """The environment of every worker that has been admitted."""
-        self.listeners: dict[str, tuple[WorkerConnection, Callable[[News], None]]] = {}
+        self.listeners: dict[str, tuple[WorkerConnection, Callable[[JobEvent], None]]] = {}
         """For each job, its connection and the function that takes its news."""
         self.external_paths = ExternalPaths(config.folder)
+        self.lost_parts: set[str] = set()
+        """The ids of the parts that were lost while they worked in the notebook's own folder."""
+        self.appended_again: set[str] = set()
+        """The files that such parts appended to in their second run, and perhaps in their first."""
         self._connections: dict[str, WorkerConnection] = {}
         self._connecting: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._is_closed = False
@@ -141,25 +145,27 @@ class WorkerPool:
             self.context.notice(f"The Dask worker {address} is not used. {reason}")
 
     def _on_message(self, connection: WorkerConnection, message: Message | None) -> None:
-        news: News | None
+        event: JobEvent | None
         try:
-            news = self._apply(connection, message)
-        except (OSError, UsageError) as error:
+            event = self._apply(connection, message)
+        except Exception as error:  # Whatever it is, the jobs must not wait for ever.
             reason = f"What the step left on its worker could not be brought here: {error}"
-            news = executor_failure(error, "dask-error", reason)
+            event = executor_failure(error, "dask-error", reason)
         # Steps that share a scratch folder cannot be told apart by their files, so some news is for all.
         for job, (theirs, listener) in list(self.listeners.items()):
-            if news is not None and theirs is connection and getattr(news, "job", job) == job:
-                listener(news)
+            if event is not None and theirs is connection and getattr(event, "job", job) == job:
+                listener(event)
 
-    def _apply(self, connection: WorkerConnection, message: Message | None) -> News | None:
+    def _apply(self, connection: WorkerConnection, message: Message | None) -> JobEvent | None:
         """Write what a message brings, such as a log or files. Returns the news for the jobs."""
         if message is None:
             if connection.was_silent:  # Dask gives a frozen worker tasks for five more minutes.
                 self.tasks.exclude_while_silent(connection.address)
             return Lost()
         if isinstance(message, Files):
-            return Clashed(self.file_sync.apply_changes(connection.name, message.changes, message.clashes))
+            return FileConflict(
+                self.file_sync.apply_changes(connection.name, message.changes, message.clashes)
+            )
         if not isinstance(message, Log):
             return message
         attempt, folder = PurePath(message.folder), self.context.folder

@@ -1,10 +1,9 @@
 """What is known of how a cluster's workers come and go."""
 
-import math
-import os
 from collections.abc import Callable
 from typing import Protocol
 
+from kale_ext.executors.dask.config import seconds_from_environment
 from kale_ext.model.errors import UsageError
 from kale_ext.model.run import Failure
 from kale_ext.resources.names import RUNTIME
@@ -18,18 +17,29 @@ _QUIET_SECONDS = 2
 
 
 class WorkerSupply(Protocol):
-    """Where workers come from. `Cluster` describes the methods."""
+    """Where workers come from."""
 
-    def while_waiting(self, seconds: float, notice: Callable[[str], None]) -> None: ...
+    def while_waiting(self, seconds: float, notice: Callable[[str], None]) -> None:
+        """Tell the user once what is waited for. Raises UsageError if no worker will come.
 
-    def loss_cause(self, worker_name: str) -> Failure | None: ...
+        The executor calls this about twice a second while a task has waited `seconds` for a worker that fits.
+        """
+
+    def loss_cause(self, worker_name: str) -> Failure | None:
+        """Why a queue has ended a worker's job, or None. It may take some seconds to find out.
+
+        The code is "dask-worker-lost" unless a second try would end the same way, by wall time or memory.
+        """
+
+    def discard(self, worker_name: str) -> None:
+        """Give up a worker that does not answer, so that another may take its place."""
 
 
 class UnknownSupply:
     """The workers of somebody else's cluster. It may be adaptive, but Dask has no way to ask."""
 
     def __init__(self) -> None:
-        self._limit = _wait_limit()
+        self._limit = seconds_from_environment(_WAIT_VARIABLE, MAX_WAIT_SECONDS)
         self._has_told = False
 
     def while_waiting(self, seconds: float, notice: Callable[[str], None]) -> None:
@@ -49,12 +59,5 @@ class UnknownSupply:
     def loss_cause(self, worker_name: str) -> Failure | None:
         return None
 
-
-def _wait_limit() -> float:
-    text = os.environ.get(_WAIT_VARIABLE) or str(MAX_WAIT_SECONDS)
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise UsageError(f"{_WAIT_VARIABLE} must be a number of seconds above 0, not '{text}'.")
+    def discard(self, worker_name: str) -> None:
+        """The worker is not ours to stop."""

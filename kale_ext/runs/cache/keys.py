@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part
+from kale_ext.model.process_variables import SETTINGS, THREADS
 from kale_ext.model.resources import Allocation
 from kale_ext.model.traces import variable_state
 from kale_ext.runs.cache.imports import imports_of
@@ -32,9 +33,6 @@ REASONS = {
 }
 """For each aspect of a key, the reason to give when it differs."""
 
-# Python and native libraries read these without `os.environ`.
-_PROCESS_VARIABLES = re.compile(r"PYTHON(HASHSEED|PATH|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+")
-_HARDWARE_VARIABLES = re.compile(r"\w+_(NUM|MAX|MAXIMUM)_THREADS|CUDA_VISIBLE_DEVICES")
 _PROCESS_ASPECTS = ("kale-ext", "settings", "threads")
 READS_SOURCE = re.compile(r"getsource|linecache")
 _IPYTHONS_NAME = re.compile(r"_\d+|_i\d*|_i{2,3}|__\w+__")
@@ -55,7 +53,9 @@ class CacheKeys:
         self._environment = environment
         self._key = request.secrets.key
         self._hardware = sorted(
-            item for item in environment.items() if _HARDWARE_VARIABLES.fullmatch(item[0])
+            item
+            for item in environment.items()
+            if THREADS.fullmatch(item[0]) or item[0] == "CUDA_VISIBLE_DEVICES"
         )
         variables = sorted({**kernel.variables, **kernel.wrapper_variables}.items())  # These may be secrets.
         self._run_aspects = {
@@ -65,7 +65,7 @@ class CacheKeys:
                 variables and (self._key, variables),
             ),
             "startup": digest(startup_files(kernel, folder)),
-            "process": digest(sorted(i for i in environment.items() if _PROCESS_VARIABLES.fullmatch(i[0]))),
+            "process": digest(sorted(i for i in environment.items() if SETTINGS.fullmatch(i[0]))),
             "folder": digest(str(folder)),
         }
         self._settings = _settings_of(request)

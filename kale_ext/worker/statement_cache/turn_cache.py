@@ -5,7 +5,6 @@ Nothing is kept for later runs: the workers have no key to sign an entry with.
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +12,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
+from kale_ext.model.process_variables import is_process_variable
 from kale_ext.model.statement_cache import StatementCacheOptions, StatementEntry
 from kale_ext.store.attempt import read_marks
 from kale_ext.store.blobs import Blobs, MissingBlobError
@@ -28,8 +28,6 @@ from kale_ext.worker.tracing.env_vars import unwatched_environment
 
 _ASSUMED_SECONDS = 10.0
 """A prefetcher takes each unit for this slow, as it gets no second try at checking large inputs."""
-_OF_THE_PROCESS = re.compile(r"PYTHON(HASHSEED|OPTIMIZE|UTF8|WARNINGS)|TZ|LANG|LC_\w+|\w+_THREADS")
-"""Python and native libraries read these without `os.environ`, and workers may differ in them."""
 
 
 class TurnEntries(StatementEntries):
@@ -68,9 +66,7 @@ class TurnCache(StatementCache):
     """Saves units only in a prefetcher, and elsewhere looks only at those that one has saved."""
 
     def __init__(self, place: Workplace, options: StatementCacheOptions, budget: Budget) -> None:
-        variables = sorted(
-            each for each in unwatched_environment().items() if _OF_THE_PROCESS.fullmatch(each[0])
-        )
+        variables = sorted(each for each in unwatched_environment().items() if is_process_variable(each[0]))
         self.entries = TurnEntries()
         key = place.key | {"worker": digest_of_facts(sys.version, variables)}
         self.place = replace(place, entries=self.entries, key=key)

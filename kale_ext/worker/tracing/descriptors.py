@@ -34,10 +34,16 @@ class Channel(NamedTuple):
     """A path, an address or a process's id."""
     identity: int
     """Tells two of the same name apart."""
+    is_in_place: bool = False
 
 
 Usage = dict[Channel, object]
 """For each channel, a value that changes when it is used."""
+
+
+def is_in_place(flags: int) -> bool:
+    """Whether a file that is open with these flags is changed in place, as a database is."""
+    return bool(flags & os.O_RDWR) and not flags & os.O_APPEND
 
 
 def path_of(descriptor: int) -> str:
@@ -73,7 +79,8 @@ class Descriptors:
             if (status.st_dev, status.st_ino) in self._ours:
                 continue
             with suppress(OSError):
-                access = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+                flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+                access = flags & os.O_ACCMODE
                 if stat.S_ISSOCK(status.st_mode):
                     found |= _connection(descriptor, status)
                 elif stat.S_ISREG(status.st_mode) and status.st_nlink:
@@ -83,7 +90,7 @@ class Descriptors:
                         found[Channel("reader", path_of(descriptor), descriptor)] = position
                     else:
                         state = status.st_size, status.st_mtime_ns, position
-                        found[Channel("writer", path_of(descriptor), descriptor)] = state
+                        found[Channel("writer", path_of(descriptor), descriptor, is_in_place(flags))] = state
                 elif stat.S_ISCHR(status.st_mode) and access == os.O_WRONLY:
                     found[Channel("writer", path_of(descriptor), descriptor)] = 0, status.st_mtime_ns, 0
                 elif stat.S_ISFIFO(status.st_mode) and has_children and access != os.O_RDONLY:
@@ -151,7 +158,9 @@ def _shared_mappings() -> Usage:
     """The files that are mapped for writing. They go by content, as a write need not change their times."""
     with suppress(OSError), open("/proc/self/maps", errors="surrogateescape") as lines:
         paths = {line.split(maxsplit=5)[-1].rstrip("\n") for line in lines if " rw-s " in line}
-        return {Channel("writer", path, -1): _content_of(path) for path in paths if os.path.isfile(path)}
+        return {
+            Channel("writer", path, -1, True): _content_of(path) for path in paths if os.path.isfile(path)
+        }
     return {}
 
 

@@ -52,6 +52,17 @@ class FileRecord:
         if aspect not in states:
             states[aspect] = state_of(path, aspect, self._hashed)
 
+    def depends_on(self, path: str) -> bool:
+        """Whether the part has read what a change of this path would alter: a content or a listing."""
+        if path in self._written or path in self._opened_for_update:
+            return False
+
+        def has_read(each: str, *aspects: Aspect) -> bool:
+            return each not in self._only_probed and not self._read.get(each, {}).keys().isdisjoint(aspects)
+
+        folder = os.path.dirname(path)
+        return has_read(path, "content", "tree") or has_read(folder, "listing", "tree")
+
     def read_for_program(self, path: str, aspect: Aspect) -> None:
         """Note one of the `Traces.program_files`."""
         states = self._of_programs.setdefault(path, {})

@@ -12,6 +12,7 @@ from kale_ext.model.traces import TODAY, Finding, Traces
 from kale_ext.store.attempt import Attempt
 from kale_ext.util.file_state import Aspect, aspects_of
 from kale_ext.util.file_times import renew_times
+from kale_ext.worker.tracing.descriptors import is_in_place
 from kale_ext.worker.tracing.file_record import FileRecord
 from kale_ext.worker.tracing.gate import Gate, append_path
 from kale_ext.worker.tracing.library_reads import LibraryReads
@@ -137,14 +138,22 @@ class Recorder:
         self._status.effects += is_own
         return is_own
 
-    def _announce(self, effect: str, by: int) -> None:
-        """Before the part's first effect that must not happen twice, wait until the executor knows of it."""
+    def announce(self, effect: str) -> None:
+        """Before the part's first effect that must not happen twice, wait until the executor knows of it.
+
+        That of an import counts too, as the part may go on to use a connection that the import has made.
+        """
         self.hold()
-        if self._must_announce and self._is_parts_own(by):
+        if self._must_announce and self._status.replay == Replay.NONE:
             self._must_announce = False
             self._attempt.effect_file.write_bytes(os.fsencode(effect))
             self._attempt.release_file.unlink(missing_ok=True)
             self._gate.wait(self._attempt, Traces())
+
+    def _announce_change(self, path: str) -> None:
+        """Announce a change to what the part has read, as a second run would start from the changed file."""
+        if self._must_announce and self._files.depends_on(path):
+            self.announce(f"changed {self._files.relative(path)} after reading it or its folder")
 
     def mark_uncacheable(self, reason: str) -> None:
         self._traces.uncacheable_reason = self._traces.uncacheable_reason or reason
@@ -202,7 +211,7 @@ class Recorder:
             if claims := self._claims(by):
                 self.hold()
                 claims.connect(address)
-            self._announce(f"connected to {address}", by)
+            self.announce(f"connected to {address}")
             self._note_outside(self._traces.connections, address, NETWORK, by)
 
     def run_program(self, name: str, by: int, is_safe: bool = False) -> None:
@@ -230,7 +239,7 @@ class Recorder:
         if self._effect(by):
             if self._claimant:
                 self._claimant.run_unwatched()
-            self._announce(f"run {what}", by)
+            self.announce(f"run {what}")
             self._traces.unwatched = self._traces.unwatched or what
             self.mark_uncacheable(f"runs {what}, which cannot be watched")
 
@@ -318,9 +327,15 @@ class Recorder:
             self._files.read(path, "kind")
         elif is_scratch:
             self._add_temporary(self._locations.private, path)
-        elif self._effect(by):
-            if flags & os.O_RDWR and not flags & (os.O_TRUNC | os.O_EXCL | os.O_APPEND):  # As databases do
-                self._announce(f"opened {self._files.relative(path)} to change it in place", by)
+        else:
+            self._open_for_writing(path, flags, by)
+        return None
+
+    def _open_for_writing(self, path: str, flags: int, by: int) -> None:
+        if is_in_place(flags) and not flags & (os.O_TRUNC | os.O_EXCL):
+            self.announce(f"opened {self._files.relative(path)} to change it in place")
+        if self._effect(by):
+            self._announce_change(path)
             self._note_recent(path, True)
             self._note_preconditions(
                 path, must_be_absent=bool(flags & os.O_EXCL) and path not in self._may_exist
@@ -331,7 +346,6 @@ class Recorder:
                 self._files.update(path)
             if flags & os.O_RDWR:
                 self._files.read(path, "content")
-        return None
 
     def lock(self, given: str, by: int) -> None:
         """Note that a file is locked. That leaves nothing behind, but a step above may need the file."""
@@ -354,6 +368,7 @@ class Recorder:
         elif self._noise.is_scratch(path, False):
             self._add_temporary(self._locations.private, path)
         elif self._effect(by):
+            self._announce_change(path)
             self._note_preconditions(path, must_be_absent=path not in self._may_exist)
             if aspect == "link":  # A link to nothing would count as absent.
                 self._files.read(path, "link")
@@ -378,6 +393,7 @@ class Recorder:
         if (path := self._locations.to_write(given)) and self._effect(by):
             if self._claimant:
                 self._claimant.change(path)
+            self._announce_change(path)
             self._files.write(path, "tree")
             self._note_recent(path, True)
 
@@ -390,6 +406,7 @@ class Recorder:
         if not self._exists(path):
             self._files.read(path, "kind")
         elif self._effect(by):
+            self._announce_change(path)
             # Only an empty folder can be removed.
             self._files.read(path, "listing" if os.path.isdir(path) and os.listdir(path) else "kind")
             self._files.write(path)
@@ -410,9 +427,11 @@ class Recorder:
                     self._claimant.change(path, is_removed=path == source)
             if source:
                 self._files.read(source, "tree")
+                self._announce_change(source)
                 self._files.write(source)
                 self._note_recent(source, True)
             if target:
+                self._announce_change(target)
                 self._note_preconditions(target, must_be_absent=os.path.isdir(given))
                 self._files.write(target, "tree")
                 self._note_recent(target, True)
@@ -430,5 +449,7 @@ class Recorder:
         elif self._effect(by):
             if self._claimant:
                 self._claimant.change(path, "append" if aspect == "content" else "write")
+            if aspect == "content":
+                self._announce_change(path)
             self._files.edit(path, aspect)
             self._note_recent(path, True)

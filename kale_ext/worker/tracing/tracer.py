@@ -186,6 +186,9 @@ class Tracer:
             self._usage = self._latest_usage = self._open_channels()
             if self._task.hold and any(channel.kind != "reader" for channel in self._usage):
                 self._recorder.hold()  # Nothing would tell us before it writes to one of them.
+            for channel in self._usage if self._task.announces_effect else ():
+                if channel.kind == "connection" or channel.is_in_place:
+                    self._recorder.announce(f"an open connection to {channel.name}")
 
     def effect_count(self) -> int:
         """A number that grows with each effect of the part."""

@@ -87,8 +87,8 @@ def test_an_address_takes_tls_from_dasks_configuration_and_may_have_no_worker_ye
         assert cluster.client.status == "running"
         told = []
         for seconds in (0.5, 3, 100):
-            cluster.while_waiting(seconds, told.append)
+            cluster.supply.while_waiting(seconds, told.append)
         assert ["adaptive cluster" in text and "2m" in text for text in told] == [True]
         with pytest.raises(UsageError, match="For 2m, the Dask cluster has had no worker"):
-            cluster.while_waiting(121, told.append)
+            cluster.supply.while_waiting(121, told.append)
     assert cluster.client.status == "closed"

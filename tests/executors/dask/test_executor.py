@@ -139,6 +139,40 @@ def test_a_process_that_holds_a_value_leaves_its_only_slot_to_others(engine, clu
         wait_until(lambda: not any(client.processing().values()))
 
 
+@on("dask-folder")
+def test_a_released_step_goes_on_although_later_steps_wait_for_it_in_all_threads(engine, tmp_path):
+    text = """
+        --- imports
+        import os, time, helper
+        --- step:slow
+        time.sleep(1.5)
+        --- step:write
+        helper.write()
+        --- step:poll_one
+        one = helper.wait()
+        --- step:poll_two
+        two = helper.wait()
+        --- pipeline-metrics
+        one
+        two
+        --- file:helper.py
+        import os, time
+        def write():
+            open("ready", "w").close()
+        def wait():
+            for _ in range(600):
+                if os.path.exists("ready"):
+                    return 1
+                time.sleep(0.1)
+            os._exit(1)
+        """
+    with Cluster(tmp_path) as cluster:
+        address = cluster.start(a=["--no-nanny", "--nthreads", "2"]).address
+        record = engine.succeed(text, scheduler=address)
+    assert record.metrics == {"one": 1, "two": 1}
+    assert not any(step.retried for step in record.steps)
+
+
 @on("dask-s3")
 def test_a_worker_fetches_only_the_blobs_that_it_needs_even_unforeseen(engine):
     text = """

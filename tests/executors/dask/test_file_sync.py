@@ -169,7 +169,10 @@ def test_a_link_out_of_the_folder_is_written_through_and_never_replaced(engine, 
 
     assert (add.status, clear.status) == ("succeeded", "failed")
     assert "data, a link that leads out of the notebook's folder" in clear.error.message
-    assert {path.name: path.read_text() for path in outside.iterdir()} == {"rows.csv": "kept", "more.csv": "kept"}
+    assert {path.name: path.read_text() for path in outside.iterdir()} == {
+        "rows.csv": "kept",
+        "more.csv": "kept",
+    }
 
 
 @in_scratch_folders

@@ -71,29 +71,43 @@ def kill_below_nanny(folder, cluster):
     next(p for p in step.parents() if p.ppid() == cluster.workers["a"].pid).kill()
 
 
-def test_the_only_fit_worker_is_killed_and_its_nanny_brings_another(engine, cluster):
+def run_and_lose(engine, cluster, code, after=""):
+    """Run LOCKED with `code` before its work, and kill its worker once."""
+    text = LOCKED.replace("step:work", "step:work limit:at-a:1")
+    text = text.replace("answer = work()", f"{code}\n    answer = work(){after}")
     threading.Thread(target=kill_below_nanny, args=(engine.folder, cluster)).start()
-    record = engine.succeed(LOCKED.replace("step:work", "step:work limit:at-a:1"))
-
-    assert (record.metrics, record.steps[0].attempts) == ({"answer": 42}, 2)
+    record = engine.run(text)
+    with Client(cluster.address, set_as_default=False) as client:
+        client.wait_for_workers(2)  # For the tests that follow
+    return record
 
 
 def test_a_lost_step_that_has_written_to_a_database_is_not_repeated(engine, cluster):
-    text = LOCKED.replace("step:work", "step:work limit:at-a:1").replace(
-        "answer = work()",
-        """import sqlite3
-    sqlite3.connect("rows.db").executescript("create table if not exists t (n); insert into t values (1)")
-    answer = work()""",
-    )
-    threading.Thread(target=kill_below_nanny, args=(engine.folder, cluster)).start()
-    record = engine.run(text)
+    (engine.folder / "db.py").write_text("import sqlite3\nrows = sqlite3.connect('rows.db')")
+    insert = "create table if not exists t (n); insert into t values (1)"
+    record = run_and_lose(engine, cluster, f"import db; db.rows.executescript({insert!r})")
 
     assert (record.status, record.steps[0].attempts) == ("failed", 1)
-    assert "had opened rows.db to change it in place" in record.steps[0].error.message
+    assert "rows.db" in record.steps[0].error.details["effect"]
     with closing(sqlite3.connect(engine.folder / "rows.db")) as rows:
         assert rows.execute("select n from t").fetchall() == [(1,)]
-    with Client(cluster.address, set_as_default=False) as client:
-        client.wait_for_workers(2)  # For the tests that follow
+
+
+def test_a_lost_step_is_not_repeated_on_a_file_that_it_has_read_and_changed(engine, cluster):
+    (count := engine.folder / "count").write_text("1")
+    code = "from pathlib import Path; Path('count').write_text(str(int(Path('count').read_text()) + 1))"
+    record = run_and_lose(engine, cluster, code)
+
+    assert (record.status, count.read_text()) == ("failed", "2")
+    assert "had changed count after reading it" in record.steps[0].error.message
+
+
+def test_a_step_fails_if_it_reads_what_a_lost_step_has_appended_twice(engine, cluster):
+    after = "\n    --- step:read prev:work\n    lines = open('log').read()"
+    work, read = run_and_lose(engine, cluster, "print(1, file=open('log', 'a'), flush=True)", after).steps
+
+    assert (work.status, work.attempts) == ("succeeded", 2)
+    assert (read.error.code, read.error.details) == ("file-conflict", {"file": "log"})
 
 
 @pytest.mark.parametrize("victim", ["worker", "scheduler"])

@@ -68,3 +68,8 @@ def test_prefetchers_are_held_come_last_and_end_with_the_loop(spread):
 )
 def test_there_are_no_more_than_can_help_and_the_budget_allows(spread, progress, tags, options, processes):
     assert spread(progress, tags=tags, **options)[1] == [processes]
+
+
+def test_a_loop_that_has_not_run_for_long_gets_none(spread, monkeypatch):
+    monkeypatch.setattr(loop_spreader, "_SLOW_SECONDS", 3600)
+    assert spread(SLOW)[1] == [1]

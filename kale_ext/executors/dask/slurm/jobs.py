@@ -117,6 +117,11 @@ class SlurmJobs:
             return failure
         return messages.lost(job.id, status, worker_name) if status and status.state != "RUNNING" else None
 
+    def discard(self, worker_name: str) -> None:
+        if (job := self._jobs.get(worker_name)) and job.left is None:
+            job.left = time.monotonic()
+            self._ending.append(job)
+
     def _last_status(self, job: _Job) -> JobStatus | None:
         """The job's status once it has ended, if it is about to. None if Slurm does not say."""
         deadline = time.monotonic() + _END_SECONDS

@@ -112,6 +112,13 @@ def test_a_broken_node_is_tried_only_a_few_times_and_a_frozen_worker_loses_its_j
         queue.jobs.while_waiting(1, print)
 
 
+def test_a_frozen_worker_that_dask_still_lists_is_replaced(queue):
+    queue.after(1, wanted=1)
+    queue.after(1, wanted=1, w0=["a"])
+    queue.jobs.discard("w-0")
+    assert queue.after(20, wanted=1, w0=["a"]) == ["1"]
+
+
 def test_a_worker_that_cannot_be_used_does_not_keep_the_run_waiting(queue):
     queue.now -= 100
     queue.after(1, wanted=1)
