@@ -128,8 +128,8 @@ class PodJob:
     """The variable on each part's last line, by part."""
     retries: dict[str, int] = field(default_factory=dict)
     """By part, how often it is tried again after a failure."""
-    try_seconds: int = 0
-    """The time limit of each try, if the job has retries. Without them it is the pod's deadline."""
+    runtimes: dict[str, int] = field(default_factory=dict)
+    """By part, the time limit of each try in seconds. Empty if the pod's deadline says the same."""
     parts: tuple[Part, ...] = ()
     cache: CacheTerms | None = None
     """None if Kubeflow does not cache the task."""

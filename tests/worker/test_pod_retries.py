@@ -1,8 +1,12 @@
 """`retry:` in a pod, and what a failed task leaves in its log."""
 
+import re
+
 import pytest
 
-from support.pods import pods_in
+from kale_ext import Pipeline
+from support.notebooks import write_notebook
+from support.pods import bundle_for, pods_in
 
 pytestmark = pytest.mark.slow
 
@@ -38,7 +42,7 @@ def test_a_retry_has_its_inputs_as_they_were_and_passes_on_the_failed_trys_files
         """)
     assert logged == {"total": 23}
     log = capsys.readouterr().err
-    assert "Retry 1 of 1 of step 'flaky', in a new process" in log
+    assert re.search(r"Step 'flaky' failed: .* Retry 1 of 1\.\n", log)
     assert log.count("Running step 'make'") == 2
 
 
@@ -65,11 +69,23 @@ def test_an_earlier_steps_outside_effect_is_not_repeated(pods, capsys, change):
     if change:
         with pytest.raises(SystemExit, match="OSError"):
             pods(text)
-        assert "No retry of step 'flaky': the failed try may have changed" in capsys.readouterr().err
+        assert "Step 'flaky' is not tried again: it may have changed" in capsys.readouterr().err
     else:
         assert pods(text) == {"total": 11}
 
 
-def test_each_try_has_the_runtime_limit(pods):
+def test_each_try_has_its_own_steps_runtime_limit(pods, capsys):
+    text = "--- step:a group:g limit:runtime:8s\nimport signal\n"
     with pytest.raises(SystemExit, match="its runtime limit is 1s"):
-        pods("--- step:a retry:1 limit:runtime:1s\nimport signal\nsignal.pause()")
+        pods(f"{text}--- step:b group:g retry:1 limit:runtime:1s\nsignal.pause()")
+    assert capsys.readouterr().err.count("Running step 'b'") == 2
+
+
+@pytest.mark.parametrize(
+    ("tags", "deadline"), [("limit:runtime:20s", "30"), ("limit:runtime:20s retry:2", "90"), ("", None)]
+)
+def test_a_groups_deadline_leaves_each_step_its_time(tmp_path, tags, deadline):
+    text = f"--- step:a group:g limit:runtime:10s\nx = 1\n--- step:b group:g {tags}\ny = 2"
+    task, _ = bundle_for(Pipeline.open(write_notebook(tmp_path, text))).tasks
+    assert task.options.limits.get("runtime") == deadline
+    assert task.job.runtimes[task.job.parts[0].id] == 10

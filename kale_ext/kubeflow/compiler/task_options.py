@@ -116,10 +116,10 @@ def pod_calls(
 
     if config.security:
         yield "set_security_context", ", ".join(f"{key}={value}" for key, value in config.security.items())
-    if seconds := runtime_seconds(options) * (1 + (options.retries or 0)) or config.timeout:
+    if seconds := int(options.limits.get(RUNTIME, 0)) or config.timeout:
         yield "set_timeout", str(seconds)
     if (size := options.limits.get(DISK, "0")) != "0":
-        size = str(_rounded_up(size)) if size.endswith("m") else size
+        size = str(math.ceil(int(size[:-1]) / 1000)) if size.endswith("m") else size  # In thousandths
         yield "empty_dir_mount", f"'kale-scratch', {SCRATCH!r}, size_limit={size!r}"
     for volume in config.volumes:
         yield "mount_pvc", f"{claims.get(volume.name) or repr(volume.name)}, {volume.mount!r}"
@@ -138,18 +138,6 @@ def pod_calls(
         name = checked(secret.name, KUBERNETES_NAME, "the name of a secret")
         key = checked(secret.key, _SECRET_KEY, "the key of a secret")
         yield "use_secret_as_env", f"{name}, {{{key}: {checked(secret.variable, _VARIABLE, 'a variable')}}}"
-
-
-def runtime_seconds(options: StepOptions) -> int:
-    """The time limit of one try of a task, or 0 if it has none."""
-    return _rounded_up(options.limits.get(RUNTIME))
-
-
-def _rounded_up(notation: str | None) -> int:
-    """An amount from `pod_limits`, which gives a fraction in thousandths, as a whole number."""
-    if notation and notation.endswith("m"):
-        return math.ceil(int(notation[:-1]) / 1000)
-    return int(notation or 0)
 
 
 def unsupported_tags(options: StepOptions) -> list[str]:

@@ -1,14 +1,16 @@
 """The tasks of a pipeline: one for each job, and a last one that checks them and gathers the metrics."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import reduce
 from posixpath import commonpath, dirname
 
-from kale_ext.kubeflow.compiler.task_options import pod_limits, runtime_seconds
+from kale_ext.kubeflow.compiler.task_options import pod_limits
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import StepOptions
 from kale_ext.model.plan import Edge, Job, Part, Plan
 from kale_ext.model.pod import PackageIndex, PodJob, SharedPodConfig
+from kale_ext.resources.names import RUNTIME
 from kale_ext.resources.requests import ResourceRequests
 from kale_ext.worker.pod.folder_index import FolderIndex
 
@@ -80,15 +82,32 @@ def tasks_of(plan: Plan, base_image: str, plain_image: str) -> list[PodTask]:
             options = options.with_defaults_from(_labels_and_secrets_of_all_steps(plan))
         image = options.image or (step_image if steps else shared_image)
         edges = tuple(e for e in plan.effect_edges if e.target in job.parts and e.source not in job.parts)
-        tasks.append(_with_retries(PodTask(pod_job, title, image, options, effect_edges=edges), plan))
+        task = _with_retries(PodTask(pod_job, title, image, options, effect_edges=edges), plan)
+        tasks.append(_with_runtimes(task, requests))
     return [*tasks, _with_retries(_last_task(plan, parts, jobs, shared_image), plan)]
 
 
 def _with_retries(task: PodTask, plan: Plan) -> PodTask:
-    """The task, with each part's retries in its job, and their sum in its options."""
+    """The task, with each part's retries in its job."""
     retries = {part.id: count for part in task.job.parts if (count := plan.options_of(part).retries)}
-    job = replace(task.job, retries=retries, try_seconds=runtime_seconds(task.options) if retries else 0)
-    return replace(task, job=job, options=replace(task.options, retries=sum(retries.values())))
+    return replace(task, job=replace(task.job, retries=retries))
+
+
+def _with_runtimes(task: PodTask, requests: ResourceRequests) -> PodTask:
+    """The task, with each part's runtime limit in its job, and the pod's deadline as its own.
+
+    The parts take turns, and a retry may run the earlier ones again. So the deadline is the sum of their
+    limits for each try, and there is none if a part has no limit.
+    """
+    job = task.job
+    stated = {part.id: math.ceil(requests.of(part.id, None, 1).amounts.get(RUNTIME, 0)) for part in job.parts}
+    tries = 1 + sum(job.retries.values())
+    limits = {name: text for name, text in task.options.limits.items() if name != RUNTIME}
+    if all(stated.values()):
+        limits[RUNTIME] = str(tries * sum(stated.values()))
+    if tries * len(stated) > 1:
+        job = replace(job, runtimes={part: seconds for part, seconds in stated.items() if seconds})
+    return replace(task, job=job, options=replace(task.options, limits=limits))
 
 
 def _last_task(plan: Plan, parts: dict[str, Part], jobs: list[Job], default_image: str) -> PodTask:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from kale_ext.model.manifest import Manifest, describe
 from kale_ext.model.plan import Plan
+from kale_ext.model.retry_rules import HAS_EFFECTS, Blocker, announcement, obstacle_in, refusal
 from kale_ext.model.run import Failure, FailureCode
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.scheduler.placement import Placement
@@ -83,29 +84,19 @@ class Rerunner:
 
         # A failure spoils its process, so all that only the process has is made again too, if it can be.
         again = self._with_their_processes([part])
-        blocker = next((key for key in again if key != part and self._obstacle(key)), None)
-        blocker = blocker or self._left_open_beside(part)
+        kept = next((key for key in again if key != part and self._obstacle(key)), None)
+        kept = kept or self._left_open_beside(part)
         title = self._recorder.title
-        if blocker and not self._processes.process_of(part):
-            self._recorder.notice(
-                f"{capitalized(title(part))} is not tried again: it needs a second run of {title(blocker)}, "
-                f"which {self._obstacle(blocker)}."
-            )
-            return False
-        if blocker and manifest.changed_input:
-            self._recorder.notice(
-                f"{capitalized(title(part))} is not tried again: it may have changed "
-                f"{describe(manifest.changed_input)} before it failed, and what {title(blocker)} left in the "
-                "process cannot be made again. Make that value in the step itself."
-            )
+        blocker = Blocker(title(kept), self._obstacle(kept)) if kept else None
+        if reason := refusal(manifest, blocker, bool(self._processes.process_of(part))):
+            self._recorder.notice(f"{capitalized(title(part))} {reason}")
             return False
         used[part] += 1
         self._recorder.retrying(part, failure)
-        notice = f"{capitalized(title(part))} failed: {failure.message} Retry {used[part]} of {allowed}."
-        if blocker:
-            notice += f" It goes on in the same process, with what {title(blocker)} left there."
+        notice = f"{capitalized(title(part))} {announcement(failure.message, used[part], allowed, blocker)}"
+        if kept:
             again = [part]
-            self._placement.move(part, blocker)
+            self._placement.move(part, kept)
             self._queue.redo(part)
         else:
             if len(again) > 1:
@@ -162,11 +153,11 @@ class Rerunner:
         manifest = self._results.get(part)
         if manifest is None or not manifest.ran or manifest.traces is None:
             return ""
-        if manifest.traces.has_effects and part not in self._queue.cached:
-            return "has changed files or other things outside the notebook"
-        is_committed = part in self._queue.validator.committed
-        path = is_committed and self._queue.validator.changed_file(manifest.traces, with_outputs=True)
-        return f"used {path} before that changed" if path else ""
+        validator, traces = self._queue.validator, manifest.traces
+        if traces.has_effects and part not in self._queue.cached:
+            return HAS_EFFECTS
+        is_committed = part in validator.committed
+        return obstacle_in(validator.changed_file(traces, with_outputs=True) if is_committed else None)
 
     def _redo(self, parts: list[str]) -> None:
         spoilt = {self._processes.tasks[key].process for key in parts if self._has_run(key)}

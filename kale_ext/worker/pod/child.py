@@ -48,7 +48,7 @@ class ChildProcess:
     ) -> None:
         self._secrets = secrets
         self._folder, self._installer, self._local_run = folder, installer, local_run
-        self._max_seconds = 0 if local_run else job.try_seconds
+        self._runtimes = {} if local_run else job.runtimes
         # The kfp-local engine ends what the steps leave running by its own process group.
         self._has_own_group = bool(job.retries) and not local_run
         self._hooks = describe_hooks(installer, job)
@@ -91,7 +91,7 @@ class ChildProcess:
                 crash = attempt.crash_failure(process.wait())
                 self.stopped_by = replace(failure, cell=crash.cell, line=crash.line)
                 done = True
-            elif not done and 0 < self._max_seconds < time.time() - sent:
+            elif not done and 0 < self._runtimes.get(task.part.id, 0) < time.time() - sent:
                 return self._stop_for_time(task, process, sent)
         if manifest := attempt.manifest():
             return manifest
@@ -106,7 +106,7 @@ class ChildProcess:
         process.wait()
         self._attempt.mask_logs(self._secrets)
         seconds = time.time() - sent
-        details = {"used": f"{seconds:.0f}s", "limit": f"{self._max_seconds}s"}
+        details = {"used": f"{seconds:.0f}s", "limit": f"{self._runtimes[task.part.id]}s"}
         message = "The step was stopped: it ran for {used}, and its runtime limit is {limit}."
         place = self._attempt.last_cell_and_line()
         failure = Failure("runtime", message.format(**details), *place, code="runtime-limit", details=details)

@@ -1,4 +1,4 @@
-"""Decides whether a failed part is tried again in its pod, by the rules that a local run has.
+"""Tries a failed part again in its pod, if the rules that all runs share allow it.
 
 Argo's retries cannot stand in. Kubeflow 2.4 ignores them, on 2.17 they leave out a step that raises, and
 they would repeat the outside effects of the steps that ran earlier in the pod.
@@ -8,8 +8,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from kale_ext.model.manifest import describe
 from kale_ext.model.pod import PodJob
+from kale_ext.model.retry_rules import HAS_EFFECTS, Blocker, announcement, obstacle_in, refusal
 from kale_ext.util.file_state import holds
 from kale_ext.worker.pod.child import ChildProcess
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
@@ -33,30 +33,25 @@ class Retries:
         if len(failed) >= allowed or not manifest.failure:
             return False
         earlier = [each for each in self._upstream.in_order() if each.job == self._job.name]
-        blocker = next((each for each in earlier if not self._can_run_again(each, manifest.crashed)), None)
-        if blocker and (manifest.crashed or manifest.changed_input):
-            changed = manifest.changed_input and f"may have changed {describe(manifest.changed_input)}"
-            _say(
-                f"No retry of {result.title}: the failed try {changed or 'has ended its process'}, and "
-                f"{blocker.title} cannot safely run again. Make what it needs in the step itself."
-            )
+        blockers = (Blocker(each.title, self._obstacle(each, manifest.crashed)) for each in earlier)
+        blocker = next((each for each in blockers if each.obstacle), None)
+        reason = refusal(manifest, blocker, not manifest.crashed)
+        notice = reason or announcement(manifest.failure.message, len(failed) + 1, allowed, blocker)
+        print(f"{result.title[:1].upper()}{result.title[1:]} {notice}", file=sys.stderr, flush=True)
+        if reason:
             return False
         failed.append(result)
-        place = f"the same process, with what {blocker.title} left there" if blocker else "a new process"
-        _say(f"Retry {len(failed)} of {allowed} of {result.title}, in {place}: {manifest.failure.message}")
         if not blocker:
             child.discard()
             for each in earlier:
                 del self._upstream.results[each.manifest.part]
         return True
 
-    def _can_run_again(self, result: UpstreamResult, has_crashed: bool) -> bool:
-        """Whether a second run would repeat no effect, close nothing, and read what the first one read."""
-        traces = result.traces
-        if traces.has_effects or result.files or (result.manifest.left_open and not has_crashed):
-            return False
-        return all(holds(state, self._folder / path) for path, state in traces.input_files.items())
-
-
-def _say(notice: str) -> None:
-    print(notice, file=sys.stderr, flush=True)
+    def _obstacle(self, result: UpstreamResult, has_crashed: bool) -> str:
+        """Why an earlier part cannot run again, as the end of a sentence about it. Empty if it can."""
+        if result.traces.has_effects or result.files:
+            return HAS_EFFECTS
+        if result.manifest.left_open and not has_crashed:
+            return "has left something open"
+        states = result.traces.input_files
+        return obstacle_in(next((p for p in states if not holds(states[p], self._folder / p)), None))
