@@ -8,6 +8,8 @@ from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import Part, ReplayableStatement
 from kale_ext.model.run import Failure
 
+ARGO_NODE_VARIABLE = "KALE_EXT_NODE"
+"""Holds the name of the pod's node in Argo's Workflow."""
 LOCAL_RUN_VARIABLE = "KALE_EXT_REHEARSAL"
 """The environment variable that names the file with a `LocalRunConfig`. It is not set on a cluster."""
 

@@ -62,6 +62,7 @@ FailureCode = Literal[
     "slurm-memory-limit",
     "slurm-time-limit",
     "artifact-lost",
+    "pod-lost",
     "stale-cache-hit",
     # The run as a whole
     "local-runner-error",

@@ -217,7 +217,7 @@ export interface Failure {
   cell: string | null;
   line: number | null;
   traceback: string;
-  code: "" | "exception" | "exit-called" | "missing-metric" | "runs-itself" | "write-lost" | "cannot-start" | "cannot-write" | "exited-early" | "killed-by-signal" | "memory-limit" | "missing-profiler" | "resources-refused" | "runtime-limit" | "tmpdir-unwritable" | "watchdog-error" | "handover-error" | "out-of-order" | "python-mismatch" | "replan-limit" | "saved-value-lost" | "missing-secret" | "missing-variable" | "unforeseen-input" | "unsaveable-value" | "wrong-value" | "file-conflict" | "file-differs" | "file-unavailable" | "dask-error" | "dask-no-worker" | "dask-worker-lost" | "package-install" | "slurm-memory-limit" | "slurm-time-limit" | "artifact-lost" | "stale-cache-hit" | "local-runner-error" | "record-not-saved" | "run-error" | "run-killed";
+  code: "" | "exception" | "exit-called" | "missing-metric" | "runs-itself" | "write-lost" | "cannot-start" | "cannot-write" | "exited-early" | "killed-by-signal" | "memory-limit" | "missing-profiler" | "resources-refused" | "runtime-limit" | "tmpdir-unwritable" | "watchdog-error" | "handover-error" | "out-of-order" | "python-mismatch" | "replan-limit" | "saved-value-lost" | "missing-secret" | "missing-variable" | "unforeseen-input" | "unsaveable-value" | "wrong-value" | "file-conflict" | "file-differs" | "file-unavailable" | "dask-error" | "dask-no-worker" | "dask-worker-lost" | "package-install" | "slurm-memory-limit" | "slurm-time-limit" | "artifact-lost" | "pod-lost" | "stale-cache-hit" | "local-runner-error" | "record-not-saved" | "run-error" | "run-killed";
   exception: string | null;
   details: Record<string, string>;
 }

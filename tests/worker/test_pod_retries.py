@@ -6,7 +6,7 @@ import pytest
 
 from kale_ext import Pipeline
 from support.notebooks import write_notebook
-from support.pods import bundle_for, pods_in
+from support.pods import bundle_for, logged_failure, pods_in
 
 pytestmark = pytest.mark.slow
 
@@ -72,6 +72,18 @@ def test_an_earlier_steps_outside_effect_is_not_repeated(pods, capsys, change):
         assert "Step 'flaky' is not tried again: it may have changed" in capsys.readouterr().err
     else:
         assert pods(text) == {"total": 11}
+
+
+def test_a_pod_that_argo_repeats_runs_no_cells(pods, tmp_path, monkeypatch, capsys):
+    text = f"--- step:send\nwith open({str(tmp_path / 'sent')!r}, 'a') as out: out.write('x')"
+    monkeypatch.setenv("KALE_EXT_NODE", "p-x7k21(0).root(0).send-1-step(0).executor(0)")
+    pods(text)
+    for node in ("root(0).send-step(0).executor(1)", "root(1).send-step(0).executor(0)"):
+        monkeypatch.setenv("KALE_EXT_NODE", f"p-x7k21(0).{node}")
+        with pytest.raises(SystemExit, match="Argo has started this task again"):
+            pods(text)
+        assert logged_failure(capsys)["code"] == "pod-lost"
+    assert (tmp_path / "sent").read_text() == "x"
 
 
 def test_each_try_has_its_own_steps_runtime_limit(pods, capsys):

@@ -316,7 +316,8 @@ class _ScriptWriter:
         ]
         lines += [f"{variable} = {function}({keywords})", ".".join([variable, *methods])]
         if not config.local_run:
-            for name, given in pod_calls(options, config, self._claim_variables, subject):
+            runs_cells = bool(task and task.job.parts)
+            for name, given in pod_calls(options, config, self._claim_variables, subject, runs_cells):
                 lines.append(f"{self._kubernetes}.{name}({variable}, {given})")
         results = {output: result, **(more or {})}
         lines += [f"{name} = {variable}.outputs[{key!r}]" for key, name in results.items()]

@@ -8,7 +8,7 @@ from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.names import KUBERNETES_NAME
 from kale_ext.model.document import StepOptions
 from kale_ext.model.errors import UsageError
-from kale_ext.model.pod import SCRATCH
+from kale_ext.model.pod import ARGO_NODE_VARIABLE, SCRATCH
 from kale_ext.resources.amounts import Amount
 from kale_ext.resources.groups import agreed_texts, combined_request
 from kale_ext.resources.names import CPU, DISK, GPU, MEMORY, RUNTIME, kind_of
@@ -24,6 +24,7 @@ _KEY = re.compile(rf"({KUBERNETES_NAME.pattern}/)?{_LABEL_VALUE}", re.ASCII)
 _LABEL = re.compile(rf"({_LABEL_VALUE})?", re.ASCII)
 _SECRET_KEY = re.compile(r"[\w.-]{1,253}", re.ASCII)
 _VARIABLE = re.compile(r"[A-Za-z_.-][\w.-]*", re.ASCII)
+_NODE_NAME = "metadata.annotations['workflows.argoproj.io/node-name']"
 # What both Kubernetes and the SDK take. The SDK refuses 1.5Gi and 1k, and Kubernetes 1K.
 _AS_WRITTEN = {
     DISK: re.compile(r"([0-9]+) ?([KMGTPE]i|[MGTPE])B?"),
@@ -101,7 +102,7 @@ def task_calls(options: StepOptions, subject: str) -> Iterator[str]:
 
 
 def pod_calls(
-    options: StepOptions, config: CompileConfig, claims: Mapping[str, str], subject: str
+    options: StepOptions, config: CompileConfig, claims: Mapping[str, str], subject: str, runs_cells: bool
 ) -> Iterator[tuple[str, str]]:
     """The functions of `kfp.kubernetes` that configure a task's pod, each with the source of its arguments.
 
@@ -114,6 +115,8 @@ def pod_calls(
             raise UsageError(f"Kubernetes does not take {text!r}, in the tags of {subject}, as {role}.")
         return repr(text)
 
+    if runs_cells:  # See worker/pod/repetition.py.
+        yield "use_field_path_as_env", f"{ARGO_NODE_VARIABLE!r}, {_NODE_NAME!r}"
     if config.security:
         yield "set_security_context", ", ".join(f"{key}={value}" for key, value in config.security.items())
     if seconds := int(options.limits.get(RUNTIME, 0)) or config.timeout:

@@ -48,6 +48,7 @@ from kale_ext.worker.pod.install import Installer
 from kale_ext.worker.pod.inventory import lost_input, write_inventory
 from kale_ext.worker.pod.parameters import literals_of
 from kale_ext.worker.pod.placeholders import Placeholders
+from kale_ext.worker.pod.repetition import repeated_pod
 from kale_ext.worker.pod.retries import Retries
 from kale_ext.worker.pod.upstream_results import UpstreamResult, UpstreamResults
 from kale_ext.worker.pod.workdir import Workdir, pod_workdir
@@ -69,7 +70,7 @@ def run_job(
     data, or the name of the worker's file with that.
     """
     is_artifact = not isinstance(job, str | dict)
-    if failure := lost_input([*inputs, job] if is_artifact else inputs):
+    if failure := repeated_pod() or lost_input([*inputs, job] if is_artifact else inputs):
         print(LOG_RECORD_PREFIX + json.dumps(encode(PodLogRecord(None, failure))), file=sys.stderr)
         sys.exit(failure.message)
     if is_artifact:

@@ -143,6 +143,8 @@ def test_pod_settings_reach_their_tasks(spec, platform):
     assert load["emptyDirMounts"][0]["sizeLimit"] == "2Gi"
     assert load["secretAsEnv"][0]["keyToEnv"] == [{"envVar": "TOKEN", "secretKey": "key"}]
     assert "secretAsEnv" not in train
+    node = {"name": "KALE_EXT_NODE", "fieldPath": "metadata.annotations['workflows.argoproj.io/node-name']"}
+    assert load["fieldPathAsEnv"] == train["fieldPathAsEnv"] == [node]
     assert load["podMetadata"] == {"labels": {"team": "a"}}
     assert train["podMetadata"] == {"labels": {"team": "b"}, "annotations": {"example.org/url": "a:b/c"}}
     context = {"runAsUser": "1000", "runAsGroup": "0", "runAsNonRoot": True}
