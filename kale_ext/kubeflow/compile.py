@@ -96,7 +96,7 @@ def compile_pipeline(
     for name in bundle.files:
         check_file(name)
     result = fitted(bundle, config, inputs, releases)
-    if config.cache and may_fit_uncached(result, bundle, releases):
+    if config.cache and len(result.problems) == len(releases) and may_fit_uncached(result, releases):
         uncached = replace(config, cache=False)
         lean = bundle_of(plan, uncached, context)
         if len((smaller := fitted(lean, uncached, inputs, releases)).problems) < len(releases):

@@ -52,6 +52,8 @@ class Fitted:
     workflow: Workflow
     problems: dict[Release, str]
     """Why it does not fit, for those versions that were asked for."""
+    saving: int
+    """The most bytes that the compact form can save."""
 
 
 def fitted(
@@ -64,19 +66,18 @@ def fitted(
         script = script_of(bundle, config, inputs, contents)
         package = package_of(script, config)
         workflow = Workflow(spec := read_package(package))
-        problems = {each: problem for each in releases if (problem := workflow.problem(each))}
-        return Fitted(script, package, spec, contents, workflow, problems)
+        problems = {each: problem for each in releases if (problem := _problem(workflow, each))}
+        return Fitted(script, package, spec, contents, workflow, problems, _saving(contents, bundle))
 
     plain = compiled(False)
-    if not _may_fit(plain, plain.problems, _saving(plain, bundle)):
+    if not _may_fit(plain, plain.problems, plain.saving):
         return plain
     return min(plain, compiled(True), key=lambda each: len(each.problems))
 
 
-def may_fit_uncached(package: Fitted, bundle: PodBundle, releases: list[Release]) -> bool:
-    """Whether a stand-alone package fits nowhere, and might without the cache."""
-    is_lost = len(package.problems) == len(releases) and not package.contents.objects
-    return is_lost and _may_fit(package, releases, _saving(package, bundle) + _MAX_CACHE_BYTES)
+def may_fit_uncached(package: Fitted, releases: Iterable[Release]) -> bool:
+    """Whether a stand-alone package might fit one of the `releases` without the cache."""
+    return not package.contents.objects and _may_fit(package, releases, package.saving + _MAX_CACHE_BYTES)
 
 
 def _may_fit(package: Fitted, releases: Iterable[Release], saving: int) -> bool:
@@ -84,12 +85,13 @@ def _may_fit(package: Fitted, releases: Iterable[Release], saving: int) -> bool:
     return any(package.workflow.size(each) - saving <= MAX_WORKFLOW_BYTES for each in releases)
 
 
-def _saving(package: Fitted, bundle: PodBundle) -> int:
-    """The most that the compact form can save."""
+def _saving(contents: Contents, bundle: PodBundle) -> int:
+    if contents.is_compact:
+        return 0
     records = [bundle.shared, *(task.job for task in bundle.tasks)]
     sizes = [size_as_json(source_of(each)) for each in records]
     code = sum(size if size <= MAX_READABLE_BYTES else _MAX_DELIVERY_BYTES // _MAX_COPIES for size in sizes)
-    return _MAX_COPIES * code + _MAX_DELIVERY_BYTES * len(package.contents.objects)
+    return _MAX_COPIES * code + _MAX_DELIVERY_BYTES * len(contents.objects)
 
 
 def size_diagnostics(package: Fitted, config: CompileConfig, releases: list[Release]) -> list[Diagnostic]:
@@ -106,26 +108,20 @@ def size_diagnostics(package: Fitted, config: CompileConfig, releases: list[Rele
         )
         if fitting := [str(each) for each in releases if each not in package.problems]:
             message += f" The package fits {' and '.join(fitting)}."
-        found.append(Diagnostic("large-package", "warning", message, _remedy(bool(config.store))))
-    if tight := [each for each in releases if package.workflow.is_borderline(each)]:
-        message = " ".join(
-            f"On Kubeflow Pipelines {each}, {_risk(package.workflow, each)}." for each in tight
-        )
         remedy = _remedy(bool(config.store))
-        if package.contents.is_cached and not config.store:
+        if package.contents.is_cached and may_fit_uncached(package, package.problems):
             remedy += " With --no-cache, a run is smaller too."
-        is_everywhere = len(tight) + len(package.problems) == len(releases)
-        found.append(Diagnostic("borderline-size", "warning" if is_everywhere else "note", message, remedy))
+        found.append(Diagnostic("large-package", "warning", message, remedy))
     return found
 
 
-def _risk(workflow: Workflow, release: Release) -> str:
+def _problem(workflow: Workflow, release: Release) -> str:
     """Why a run would not fit or might not, as a clause. Empty if it has room to spare."""
     if not workflow.is_borderline(release):
         return workflow.problem(release)
     return (
         f"a run would grow to about {workflow.size(release) // 1000:,} kB, of which Argo allows 1,048 kB. "
-        "The size varies from run to run, so some runs may die part-way"
+        "The size varies from run to run, so some runs would die part-way"
     )
 
 
@@ -138,24 +134,24 @@ def check_fit(
     """
     workflow, releases = Workflow(spec, arguments), releases_from(target.oldest, target.is_known)
     plain = Workflow(spec) if arguments else workflow
-    if problem := workflow.problem(first := releases[0]):
+    problems = {each: problem for each in releases if (problem := _problem(workflow, each))}
+    if problem := problems.get(first := releases[0], ""):
         version = f"{target.oldest}" if target.is_known else f"{target.oldest} or later"
         remedies = [_remedy(bool(target.store))]
-        if not plain.problem(first):
+        if not _problem(plain, first):
             is_store_useful = not (target.store or workflow.long_task(first))
             remedies = [_SHORTEN_VALUES, _USE_STORE * is_store_useful]
-        if not all(map(workflow.problem, releases)):
+        if len(problems) < len(releases):
             version = f"{first}"
             remedies.append(_SAY_VERSION)
         message = f"The pipeline does not fit on Kubeflow Pipelines {version}: {problem}."
         raise UsageError(" ".join(filter(None, [message, why_not_stored, *remedies])))
     notices = [
-        f"With these parameter values, on Kubeflow Pipelines {each}, {risk}. {_SHORTEN_VALUES}"
-        for each in releases
-        if (risk := _risk(workflow, each))
-        and not (plain.problem(each) if workflow.problem(each) else _risk(plain, each))
+        f"With these parameter values, on Kubeflow Pipelines {each}, {problem}. {_SHORTEN_VALUES}"
+        for each, problem in problems.items()
+        if not _problem(plain, each)
     ]
-    return [*notices, _SAY_VERSION] if any(map(workflow.problem, releases)) else notices
+    return [*notices, _SAY_VERSION] if problems else notices
 
 
 def _remedy(is_stored: bool) -> str:

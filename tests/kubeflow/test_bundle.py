@@ -216,7 +216,7 @@ def test_a_local_run_shows_the_files_that_the_code_does_not_name(tmp_path):
     assert pipeline.run().status == "succeeded"
     compiled = Pipeline.open(pipeline.path).compile()
     assert compiled["files"] == ["in.txt"]
-    assert {found["code"] for found in compiled["diagnostics"]} == {"not-cached"}
+    assert {found["code"] for found in compiled["diagnostics"]} - {"large-package"} == {"not-cached"}
 
 
 def test_the_folder_is_indexed_without_names_and_only_if_a_step_may_look_around(bundle):

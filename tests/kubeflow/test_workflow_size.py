@@ -17,7 +17,6 @@ import pytest
 import yaml
 
 from kale_ext import Pipeline, UsageError
-from kale_ext.kubeflow.compiler import publishers
 from kale_ext.kubeflow.compiler.components import MAX_CONTAINER_BYTES
 from kale_ext.kubeflow.compiler.config import config_of
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
@@ -135,14 +134,17 @@ def test_a_long_command_does_not_start_before_argo_3_6():
     assert "Linux allows" in workflow_with("x" * 132_000).problem(MIDDLE)
 
 
-def test_a_run_within_the_models_error_of_the_limit_is_borderline():
+def test_a_run_within_the_models_error_of_the_limit_is_refused():
     def with_tasks(count):
         return workflow_with(*(noise(5000) for _ in range(count)))
 
     one = with_tasks(2).size(NEW) - with_tasks(1).size(NEW)
     most = next(n for n in range(MAX_WORKFLOW_BYTES // one, 0, -1) if not with_tasks(n).problem(NEW))
     assert [with_tasks(most + n).is_borderline(NEW) for n in (-2, 0, 1)] == [False, True, False]
-    assert not with_tasks(most).is_borderline(MIDDLE)
+    spec = package_with(*(noise(5000) for _ in range(most)))
+    assert check_fit(spec, {}, Target(MIDDLE.first, is_known=True), "") == []
+    with pytest.raises(UsageError, match=r"some runs would die part-way.*--store"):
+        check_fit(spec, {}, Target(NEW.first, is_known=True), "")
 
 
 def test_a_server_that_does_not_say_its_version_gets_only_what_fits_the_oldest():
@@ -179,13 +181,14 @@ def compiled_and_read(pipeline, folder, **options):
 
 
 @pytest.mark.slow
-def test_a_small_notebook_fits_every_version_as_it_is(tmp_path):
+def test_a_small_notebook_fits_2_17_with_room_to_spare_by_doing_without_the_cache(tmp_path):
     """If this fails, the worker has grown: see packing/not_in_pods.py. Each kB of it takes 10 kB on 2.17."""
-    _, found, workflow = compiled_and_read(Pipeline.open(PROJECT / "examples/first_steps.ipynb"), tmp_path)
-    assert [workflow.problem(release) for release in RELEASES] == ["", "", ""]
-    assert not found.keys() & {"large-package", "compact-package"}
-    tight = [str(release) for release in RELEASES if workflow.is_borderline(release)]
-    assert re.findall(r"Pipelines ([^,]+),", found.get("borderline-size", {}).get("message", "")) == tight
+    pipeline = Pipeline.open(PROJECT / "examples/first_steps.ipynb")
+    _, found, workflow = compiled_and_read(pipeline, tmp_path, kfp_version="2.17")
+    assert (workflow.problem(NEW), workflow.is_borderline(NEW)) == ("", False)
+    assert "large-package" not in found
+    assert "does without Kubeflow's cache" in found["compact-package"]["message"]
+    assert not any("enableCache" in task.spec for task in workflow.tasks)
 
 
 def chain(steps):
@@ -203,19 +206,6 @@ def test_compile_says_which_versions_a_package_fits(tmp_path):
         found["large-package"]["message"],
     )
     assert "--store" in found["large-package"]["remedy"]
-
-
-@pytest.mark.slow
-def test_a_package_does_without_the_cache_only_if_it_would_else_fit_nowhere(tmp_path, monkeypatch):
-    # Only the sizes matter here, and encoding takes seconds.
-    monkeypatch.setattr(
-        publishers, "dense_worker", lambda cached: random.randbytes(94_000 if cached else 80_000)
-    )
-    pipeline = Pipeline.open(write_notebook(tmp_path, chain(3)))
-    _, found, workflow = compiled_and_read(pipeline, tmp_path, kfp_version="2.17")
-    assert "does without Kubeflow's cache" in found["compact-package"]["message"]
-    assert workflow.problem(NEW) == ""
-    assert not any("enableCache" in task.spec for task in workflow.tasks)
 
 
 @pytest.mark.slow

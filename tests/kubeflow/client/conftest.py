@@ -38,7 +38,7 @@ def compiled(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         folder = tmp_path_factory.mktemp("compiled")
         isolate(patch, folder)
-        return Pipeline.open(write_notebook(folder, NOTEBOOK)).compile()
+        return Pipeline.open(write_notebook(folder, NOTEBOOK)).compile(cache=False)
 
 
 @pytest.fixture

@@ -315,4 +315,4 @@ def test_startup_files_that_pods_lack_get_a_warning(tmp_path, monkeypatch):
     (tmp_path / "profile_default/startup").mkdir(parents=True)
     (tmp_path / "profile_default/startup/options.py").write_text("import decimal")
     compiled = Pipeline.open(write_notebook(tmp_path, "--- step:a\nx = 1")).compile()
-    assert [found["code"] for found in compiled["diagnostics"]] == ["startup-code"]
+    assert "startup-code" in [found["code"] for found in compiled["diagnostics"]]
