@@ -10,7 +10,7 @@ import stat
 import pytest
 
 from kale_ext import Pipeline, UsageError
-from kale_ext.kubeflow.bundle.unpacking import MAX_UNPACKED_BYTES
+from kale_ext.kubeflow.bundle import unpacking
 from support.kfp_server import isolate, kfp_server
 from support.notebooks import write_notebook
 from support.pods import bundle_for
@@ -179,12 +179,23 @@ def test_an_archive_is_searched(project, tmp_path_factory, tmp_path, kind, inner
         assert inner.removesuffix(".gz") in why_left(pipeline)
 
 
-def test_a_damaged_archive_travels_and_a_huge_one_is_left(project, tmp_path):
+def test_a_damaged_archive_travels_and_a_huge_one_is_left(project, tmp_path, monkeypatch):
     pipeline = project({"rows.csv.gz": ""})
     (tmp_path / "rows.csv.gz").write_bytes(gzip.compress(b"1,2")[:-9])
     assert bundle_for(pipeline).files == ["rows.csv.gz"]
-    (tmp_path / "rows.csv.gz").write_bytes(gzip.compress(bytes(MAX_UNPACKED_BYTES + 1)))
+    (tmp_path / "rows.csv.gz").write_bytes(gzip.compress(bytes(21_000_000), 9))
+    assert bundle_for(pipeline).files == ["rows.csv.gz"]
+    monkeypatch.setattr(unpacking, "MAX_UNPACKED_BYTES", 1_000_000)
     assert "unpacks to more" in why_left(pipeline)
+
+
+@pytest.mark.parametrize("end", [None, -9])
+def test_a_secret_is_found_across_pieces_and_in_a_damaged_archive(project, tmp_path, monkeypatch, end):
+    monkeypatch.setattr(unpacking, "PIECE_BYTES", 1000)
+    pipeline = project({"rows.csv.gz.gz": "", ".env": f"WEATHER={TOKEN}"})
+    inner = gzip.compress(os.urandom(1500).hex().encode()[:2990] + TOKEN.encode() + bytes(5000))
+    (tmp_path / "rows.csv.gz.gz").write_bytes(gzip.compress(inner)[:end])
+    assert "has a file in it" in why_left(pipeline)
 
 
 def test_listing_a_folder_does_not_list_the_credentials_in_it(project):

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from kale_ext.kubeflow.bundle.git_ignore import GitIgnore
-from kale_ext.kubeflow.bundle.unpacking import TooLargeError, files_within
+from kale_ext.kubeflow.bundle.unpacking import TooLargeError, pieces_within
 from kale_ext.masking.credential_search import DATA_SUFFIXES, holds_credentials, is_generated
 from kale_ext.masking.forms import FORMS
 from kale_ext.masking.sources import dotenv_values, is_dotenv, is_secret_value
@@ -68,7 +68,7 @@ class ConfidentialFiles:
         if reason := self._secret_in(name, content, path.resolve().name):
             return reason
         try:
-            for inner, data in files_within(name, content):
+            for inner, data in pieces_within(name, content):
                 # Archives often have hidden files of tools in them, so only a telling name counts here.
                 if _CONFIDENTIAL_NAME.search(inner) or is_dotenv(inner) or self._secret_in(inner, data):
                     return f"has a file in it that may hold credentials ({inner!r})"
