@@ -6,7 +6,7 @@ says no more than what pods call that store.
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -36,10 +36,14 @@ class PipelineStore:
     """The folder as this machine reaches it."""
     for_pods: str
     """The folder as pods reach it: a URL that Kubeflow's launcher can download, or a path on a volume."""
+    mount: str = ""
+    """For a store that is no bucket, the folder that must be there already. Else its name may be mistyped."""
 
     def check(self) -> None:
         """Raise StoreUnusableError unless the store answers. Nothing is written."""
         with self._opened() as (files, folder):
+            if self.mount and not files.isdir(folder.removesuffix(self.url.removeprefix(self.mount)) or "/"):
+                raise FileNotFoundError
             file_systems.size_of(files, f"{folder}/absent")
 
     def put(self, objects: Mapping[str, bytes]) -> None:
@@ -79,12 +83,10 @@ def store_for(named: str, settings: Settings) -> PipelineStore:
 
     Raises StoreUnusableError if pods could not read it.
     """
-    named, root = named.removeprefix("file://").rstrip("/"), settings.pipeline_root.rstrip("/")
-    if "://" not in named:
-        named = os.path.abspath(os.path.expanduser(named))
-        mounts = (volume.mount for volume in volumes_of(settings.as_dict()) if not volume.claim)
-        if any(map(Path(named).is_relative_to, mounts)):
-            return PipelineStore(f"{named}/{FOLDER}", f"{named}/{FOLDER}")
+    named, root = _spelled_out(named), settings.pipeline_root.rstrip("/")
+    mounts = (volume.mount for volume in volumes_of(settings.as_dict()) if not volume.claim)
+    if mount := _mount_of(named, mounts):
+        return PipelineStore(f"{named}/{FOLDER}", f"{named}/{FOLDER}", mount)
     if "::" in named and named.startswith(("s3:", "gs:", "minio:")):
         raise StoreUnusableError("a bucket's URL cannot be chained")
     if "?" in root or "?" in named:
@@ -92,14 +94,45 @@ def store_for(named: str, settings: Settings) -> PipelineStore:
         raise StoreUnusableError("Kubeflow cannot import from a pipeline root that has a query")
     bucket, of_root = _BUCKET.fullmatch(named), _BUCKET.fullmatch(root)
     if of_root and (not bucket or bucket[2] == of_root[2]):
-        return PipelineStore(f"{named}/{FOLDER}", f"{root}/{FOLDER}")
+        return PipelineStore(f"{named}/{FOLDER}", f"{root}/{FOLDER}", "" if bucket else named)
     if not bucket:
         raise StoreUnusableError(
             "the store is no bucket and on none of the 'volumes', and no pipeline root is set"
         )
-    if of_root and bucket[2].partition("/")[0] != of_root[2].partition("/")[0]:
+    if of_root and _bucket_name(bucket) != _bucket_name(of_root):
         raise StoreUnusableError(
             "the store is not in the pipeline root's bucket, for which pods have credentials"
         )
     scheme = of_root[1] if of_root else bucket[1]
     return PipelineStore(f"{named}/{FOLDER}", f"{scheme}://{bucket[2]}/{FOLDER}")
+
+
+def root_from_here(named: str, root: str, settings: Settings) -> str:
+    """A run's pipeline `root` as this machine reaches it, given the store that the user has `named`.
+
+    A store on a volume, or elsewhere in the root's bucket, has the pipeline's code and not its artifacts.
+    """
+    if not named:
+        return root
+    named = _spelled_out(named)
+    if root and _mount_of(named, (str(volume.get("mount_point")) for volume in settings.volumes)):
+        return root
+    bucket, of_root = _BUCKET.fullmatch(named), _BUCKET.fullmatch(root.partition("?")[0].rstrip("/"))
+    if bucket and of_root and _bucket_name(bucket) == _bucket_name(of_root):
+        return f"{bucket[1]}://{of_root[2]}"
+    return named
+
+
+def _spelled_out(named: str) -> str:
+    """A store's URL, or its absolute path if it is a folder."""
+    named = named.removeprefix("file://")
+    return named.rstrip("/") if "://" in named else os.path.abspath(os.path.expanduser(named))
+
+
+def _mount_of(named: str, mounts: Iterable[str]) -> str:
+    """The innermost of the mount points that the store is in, or "" if there is none."""
+    return max((os.path.normpath(each) for each in mounts if Path(named).is_relative_to(each)), default="")
+
+
+def _bucket_name(url: re.Match[str]) -> str:
+    return url[2].partition("/")[0]

@@ -13,7 +13,9 @@ from kale_ext.kubeflow.client.pipelines import Pipelines
 from kale_ext.kubeflow.client.recurring_runs import Change, Schedules
 from kale_ext.kubeflow.client.runs import Runs
 from kale_ext.kubeflow.client.session import DEFAULT_SECONDS, Session
+from kale_ext.kubeflow.features import PackageSpec
 from kale_ext.kubeflow.names import pipeline_name
+from kale_ext.kubeflow.pipeline_store import root_from_here
 from kale_ext.kubeflow.versions import KfpVersion
 from kale_ext.model.errors import KaleError, UsageError
 from kale_ext.notebook.settings import Settings
@@ -66,9 +68,9 @@ class Cluster:
         """The server's version, or None if it does not say. Such a server may have any version."""
         return self.session.version
 
-    def check_version(self, pipeline_id: str, version_id: str) -> None:
-        """Raise UsageError if the server may lack what an uploaded version of a pipeline uses."""
-        Pipelines(self.session).check_version(_checked_id(pipeline_id), _checked_id(version_id))
+    def check_version(self, pipeline_id: str, version_id: str) -> PackageSpec:
+        """An uploaded version's package. Raises UsageError if the server may lack what that uses."""
+        return Pipelines(self.session).check_version(_checked_id(pipeline_id), _checked_id(version_id))
 
     def notices(self) -> list[str]:
         """What the user should know before a request, such as that it will carry no credentials."""
@@ -136,11 +138,7 @@ class Cluster:
     def _with_metrics(self, run: ClusterRun) -> ClusterRun:
         if run.status != "SUCCEEDED":
             return run
-        root = run.pipeline_root or self.settings.pipeline_root
-        # A store on one of the pods' volumes has the pipeline's code, and not its artifacts.
-        mounts = (str(volume.get("mount_point")) for volume in self.settings.volumes)
-        is_on_volume = any(map(Path(self.store.removeprefix("file://")).is_relative_to, mounts))
-        store = root if root and is_on_volume else self.store or root
+        store = root_from_here(self.store, run.pipeline_root or self.settings.pipeline_root, self.settings)
         return with_metrics(run, store, pipeline_name(self.settings.pipeline_name), self.root)
 
 

@@ -57,12 +57,13 @@ class Pipelines:
                 raise
         raise ClusterError(f"'{name}' has a version '{version}' already. Choose another name.", _CONFLICT)
 
-    def check_version(self, pipeline_id: str, version_id: str) -> None:
+    def check_version(self, pipeline_id: str, version_id: str) -> PackageSpec:
         """Make the check of `upload` on a version that is on the server, and may have come another way."""
         with self._session.requesting(f"read the version {version_id}"):
             spec = self._sdk.get_pipeline_version(pipeline_id, version_id).pipeline_spec or {}
             package = PackageSpec(spec.get("pipeline_spec", spec), spec.get("platform_spec", {}))
         self._session.check(package)
+        return package
 
     def _pipeline(self, name: str) -> Any:
         request = self._sdk.pipelines.pipeline_service_list_pipelines

@@ -155,7 +155,8 @@ def test_metrics_are_read_from_the_pipeline_root(notebook, server, compiled_once
     server.finish(run_id)
     monkeypatch.setenv("KALE_EXT_PIPELINE_STORE", str(root))
     assert "could not be read" in pipeline.cluster().run(run_id).metrics_problem
-    tasks = server.tables["pipeline_versions"][0]["pipeline_spec"]["root"]["dag"]["outputs"]["artifacts"]
+    spec = server.tables["pipeline_versions"][0]["pipeline_spec"]["pipeline_spec"]
+    tasks = spec["root"]["dag"]["outputs"]["artifacts"]
     (source,) = (each for output in tasks.values() for each in output["artifactSelectors"])
     file = root / "renamed" / run_id / source["producerSubtask"] / "4f2a" / source["outputArtifactKey"]
     file.parent.mkdir(parents=True)

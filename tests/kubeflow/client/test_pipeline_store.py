@@ -12,7 +12,7 @@ import pytest
 from kale_ext import Pipeline, UsageError
 from kale_ext.cli.main import main
 from kale_ext.kubeflow.features import read_package
-from kale_ext.kubeflow.pipeline_store import PipelineStore, StoreUnusableError, store_for
+from kale_ext.kubeflow.pipeline_store import PipelineStore, StoreUnusableError, root_from_here, store_for
 from kale_ext.kubeflow.workflow_size import RELEASES, Workflow
 from support.kfp_server import kfp_server
 from support.notebooks import write_notebook
@@ -65,7 +65,37 @@ def test_files_go_where_the_user_says_and_pods_find_them(notebook, named, root, 
             store_for(named, settings)
     else:
         url = f"{named.removeprefix('file://').rstrip('/')}/kale-ext"
-        assert store_for(named, settings) == PipelineStore(url, f"{for_pods}/kale-ext")
+        store = store_for(named, settings)
+        assert (store.url, store.for_pods) == (url, f"{for_pods}/kale-ext")
+
+
+@pytest.mark.parametrize(
+    ("named", "root", "found"),
+    [
+        ("s3://mlpipeline/mine", "minio://mlpipeline/v2/", "s3://mlpipeline/v2"),
+        ("s3://mirror/v2", "minio://mlpipeline/v2", "s3://mirror/v2"),
+        ("minio://mlpipeline/v2", "", "minio://mlpipeline/v2"),
+        ("/data/store", "s3://bucket", "s3://bucket"),
+        ("~/bucket", "s3://bucket", "/home/ada/bucket"),
+        ("", "s3://bucket", "s3://bucket"),
+    ],
+)
+def test_metrics_are_read_where_the_run_has_its_artifacts(notebook, monkeypatch, named, root, found):
+    settings = Pipeline.open(notebook(volumes=[VOLUME])).settings
+    monkeypatch.setenv("HOME", "/home/ada")
+    assert root_from_here(named, root, settings) == found
+
+
+@pytest.mark.parametrize("is_volume", [True, False])
+def test_a_folder_that_is_not_there_is_no_store(notebook, tmp_path, is_volume):
+    folder = tmp_path / "mounted"
+    volumes = [VOLUME | {"mount_point": str(folder)}] * is_volume
+    settings = Pipeline.open(notebook(pipeline_root="s3://bucket", volumes=volumes)).settings
+    store = store_for(str(folder / "new" if is_volume else folder), settings)
+    with pytest.raises(StoreUnusableError, match="folder that does not exist"):
+        store.check()
+    folder.mkdir()
+    store.check()
 
 
 @pytest.mark.slow
@@ -127,6 +157,7 @@ def test_pods_check_what_they_import(tmp_path, server, bucket):
 def test_the_sdks_runner_runs_a_pipeline_that_is_stored_on_a_volume(tmp_path, server, monkeypatch):
     (project := tmp_path / "project").mkdir()
     volume = VOLUME | {"mount_point": str(tmp_path / "volume")}
+    (tmp_path / "volume").mkdir()
     monkeypatch.setenv("KALE_EXT_PIPELINE_STORE", volume["mount_point"])
     done = Pipeline.open(write_notebook(project, READS_A_FILE, volumes=[volume])).submit(host=server.url)
     (project / "rows.csv").unlink()
@@ -168,10 +199,11 @@ def test_what_cannot_fit_is_refused_before_any_upload(tmp_path, server, bucket):
 @pytest.mark.slow
 def test_a_runs_parameters_count_and_nothing_is_stored_for_a_refused_run(notebook, server, tmp_path):
     pipeline = Pipeline.open(notebook(pipeline_root="s3://bucket"))
+    (tmp_path / "bucket").mkdir()
     with pytest.raises(UsageError, match=r"Linux allows.*shorter parameters"):
         pipeline.submit({"label": "x" * 140_000}, host=server.url, store=str(tmp_path / "bucket"))
     assert not uploads(server)
-    assert not (tmp_path / "bucket").exists()
+    assert not any((tmp_path / "bucket").iterdir())
 
 
 @pytest.mark.slow
@@ -180,9 +212,10 @@ def test_a_confidential_file_is_not_stored_for_a_host_that_only_the_notebook_nam
     notebook = write_notebook(
         tmp_path, text, files=[".env"], kfp_host=server.url, pipeline_root="s3://bucket"
     )
+    (tmp_path / "bucket").mkdir()
     with pytest.raises(UsageError, match="confidential file"):
         Pipeline.open(notebook).submit(store=str(tmp_path / "bucket"))
-    assert not (tmp_path / "bucket").exists()
+    assert not any((tmp_path / "bucket").iterdir())
 
 
 @pytest.mark.slow
