@@ -18,6 +18,7 @@ from kale_ext.kubeflow.client.arguments import run_arguments
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.kubeflow.client.endpoint import SYSTEM_NAMESPACE, configured_namespace
 from kale_ext.kubeflow.client.runs import RunSubmission
+from kale_ext.kubeflow.compiler.components import has_last_task
 from kale_ext.kubeflow.names import pipeline_name
 from kale_ext.kubeflow.submit import mentioning_upload, run_submission_for, submit
 from kale_ext.kubeflow.target import Target
@@ -85,7 +86,11 @@ class ExperimentDraft:
     def start(self, katib: Katib, cluster: Cluster, pipeline_id: str, version_id: str) -> KatibExperiment:
         """Create the Experiment for a version of this notebook that is uploaded already."""
         pod = self._check_cluster(katib, cluster)
-        cluster.check_version(pipeline_id, version_id)
+        if not has_last_task(cluster.check_version(pipeline_id, version_id).pipeline):
+            raise UsageError(
+                f"The version {version_id} was not compiled by this release of kale-ext, so its trials could "
+                "not tell that they have all their metrics. Compile and upload the notebook again."
+            )
         run = run_submission_for(cluster, cluster.create_experiment().id, pipeline_id, version_id)
         return summary_of(self._create(katib, self._manifest(katib.api.namespace, run, pod)))
 

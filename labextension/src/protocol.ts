@@ -1712,16 +1712,6 @@ export interface Methods {
       notebook_metadata_overrides?: Record<string, unknown> | null;
       /** Values for the notebook's parameters: JSON, or text as it is typed. */
       parameters?: Record<string, unknown>;
-      /** False only uploads. */
-      run?: boolean;
-      /** Make a schedule in place of a run, as in '0 3 * * *'. */
-      cron?: string | null;
-      /** Make a schedule by interval: seconds, 30m or 6h. */
-      every?: string | number | null;
-      /** The most runs of the schedule at a time, from 1 to 10. */
-      max_concurrency?: number;
-      /** The name of the run or the schedule. */
-      run_name?: string | null;
       /** By default the pipeline's name and the time. */
       version_name?: string | null;
       /** The Kubernetes account that the pods run as. */
@@ -1732,6 +1722,16 @@ export interface Methods {
       cache?: boolean;
       /** Where the worker, code and files go, as for `submit --store`. */
       store?: string | null;
+      /** False only uploads. */
+      run?: boolean;
+      /** Make a schedule in place of a run, as in '0 3 * * *'. */
+      cron?: string | null;
+      /** Make a schedule by interval: seconds, 30m or 6h. */
+      every?: string | number | null;
+      /** The most runs of the schedule at a time, from 1 to 10. */
+      max_concurrency?: number;
+      /** The name of the run or the schedule. */
+      run_name?: string | null;
     };
     result: Submission;
   };
@@ -1908,6 +1908,16 @@ export interface Methods {
       notebook?: Record<string, unknown> | null;
       /** Settings that replace those under kubeflow_notebook in the notebook's metadata. */
       notebook_metadata_overrides?: Record<string, unknown> | null;
+      /** By default the pipeline's name and the time. */
+      version_name?: string | null;
+      /** The Kubernetes account that the pods run as. */
+      service_account?: string | null;
+      /** Whether a file of another kind, or other work, may be replaced. */
+      force?: boolean;
+      /** False makes every run of the package run every step. */
+      cache?: boolean;
+      /** Where the worker, code and files go, as for `submit --store`. */
+      store?: string | null;
       /** By default the one that Kubeflow is configured with, else the context's or this pod's. */
       namespace?: string | null;
       /** The Experiment's name; by default made from the pipeline's. */
@@ -1916,8 +1926,6 @@ export interface Methods {
       parameters?: Record<string, unknown>;
       /** Makes the search repeatable. */
       seed?: number | null;
-      /** Whether a file of another kind, or other work, may be replaced. */
-      force?: boolean;
     };
     result: KatibSubmission;
   };

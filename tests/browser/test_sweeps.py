@@ -128,8 +128,11 @@ def check_katib(lab, wide):
 
     lab.page.route("**/kale/rpc*", answer)
     lab.button("Katib").click()
+    lab.sidebar.get_by_label("Store for the worker").fill("s3://bucket ")
+    lab.sidebar.get_by_label("Use Kubeflow's cache").uncheck()
     lab.button("Upload and sweep in Katib").click()
     expect(lab.sidebar.get_by_role("alert")).to_contain_text("<b>not allowed</b>")
+    assert itemgetter("cache", "store")(params_by_method["submit_katib"]) == (False, "s3://bucket")
     lab.button("tuned").click()
     expect(wide.get_by_role("columnheader").last).to_have_text("KFP Run")
     expect(wide.get_by_role("img", name="loss over 3 points")).to_be_visible()

@@ -1,5 +1,6 @@
 """Against a real Kubernetes API server. The tests are few and long, so that it starts only once."""
 
+import json
 import os
 import signal
 from contextlib import suppress
@@ -76,6 +77,7 @@ def test_trials_run_the_submitted_pipeline(kubernetes, kubeflow, start_trial, ka
     assert "metrics-collector-injection=enabled" in kale("submit", path)[1]["error"]
 
     kubernetes.write_config(tmp_path / "kubeconfig", "ada", "tuning")
+    (tmp_path / "volume").mkdir()
     status, done = kale("submit", path, "-p", f"note={FIXED_TEXT}", "--store", tmp_path / "volume")
     assert (status, kubeflow.tables["runs"]) == (0, []), done
     assert list(tmp_path.glob("volume/kale-ext/*.zip"))
@@ -223,15 +225,26 @@ def test_the_trial_table_the_series_and_each_kind_of_refusal(kubernetes, kale, t
 
 async def test_over_rpc(kubernetes, kubeflow, notebook, jp_fetch, jp_root_dir, tmp_path, monkeypatch):
     rpc = Client(jp_fetch)
-    path = notebook(folder=jp_root_dir).name
+    (volume := jp_root_dir / "volume").mkdir()
+    volumes = [{"name": "data", "type": "pvc", "mount_point": str(volume)}]
+    path = notebook(folder=jp_root_dir, volumes=volumes).name
     kubernetes.add_namespace("rpc")
     config = tmp_path / "kubeconfig"
     kubernetes.write_config(config, "ada", "rpc")
-    done = await rpc.result("submit_katib", path=path, name="first")
+    assert (await rpc.error("submit_katib", path=path, store="../outside"))["code"] == -32002
+    done = await rpc.result("submit_katib", path=path, name="first", cache=False, store="volume")
+    (version,) = kubeflow.tables["pipeline_versions"]
+    assert "enableCache" not in json.dumps(version["pipeline_spec"])
+    assert list(volume.glob("kale-ext/*.zip"))
     assert (done["experiment"]["notebook"], done["experiment"]["max_trials"]) == (path, 4)
     assert (await rpc.error("submit_katib", path=path, name="first"))["data"] == {"status": 409}
     ids = {key: done["pipeline"]["upload"][key] for key in ("pipeline_id", "version_id")}
     second = await rpc.result("create_katib_experiment", path=path, **ids)
+    # The first release's tasks started in this way.
+    older = json.dumps(version["pipeline_spec"]).replace("pod.main import", "pod.task import")
+    version["pipeline_spec"] = json.loads(older)
+    refusal = await rpc.error("create_katib_experiment", path=path, **ids)
+    assert "upload the notebook again" in refusal["message"]
     assert len(await rpc.result("list_katib_experiments")) == 2
     assert await rpc.result("stop_katib_experiment", experiment=second["name"])
     assert await rpc.result("delete_katib_experiment", experiment=second["name"])

@@ -86,6 +86,11 @@ def job_source(
     )
 
 
+def has_last_task(pipeline: Mapping[str, object]) -> bool:
+    """Whether a pipeline's spec has the last task that `job_source` writes, which repeats all metrics."""
+    return "from kale_ext.worker.pod.main import finish" in json.dumps(pipeline.get("deploymentSpec"))
+
+
 def _parameter_values(arguments: Mapping[str, str], exports: Sequence[str]) -> str:
     """An expression for the parameters' values by name. A long list is not spelled out a second time."""
     is_short = len(arguments) <= _MAX_PARAMETERS_NAMED

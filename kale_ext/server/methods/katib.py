@@ -9,8 +9,13 @@ from kale_ext.katib.models import KatibExperiment, KatibSubmission
 from kale_ext.kubeflow.client.client import Cluster
 from kale_ext.model.errors import UsageError
 from kale_ext.model.sweep import Point, SweepRecord, Table
-from kale_ext.server.methods.common import FORCE_HELP, NotebookParams, Params, Result
-from kale_ext.server.methods.kubeflow import ServerParams, compile_within, with_relative_paths
+from kale_ext.server.methods.common import NotebookParams, Params, Result
+from kale_ext.server.methods.kubeflow import (
+    ServerParams,
+    SubmissionParams,
+    submission_parts,
+    with_relative_paths,
+)
 from kale_ext.server.methods.sweeps import TrialTable
 from kale_ext.server.workspace import Workspace
 from kale_ext.sweeps.tables import csv_of, series, trial_table
@@ -36,14 +41,13 @@ class KatibTrialParams(KatibParams):
     experiment: str | None = Field(None, description="If given, the Trial must belong to this Experiment.")
 
 
-class SubmitKatibParams(NotebookParams):
+class SubmitKatibParams(SubmissionParams):
     namespace: str | None = Field(None, description=_NAMESPACE_HELP)
     name: str | None = Field(None, description="The Experiment's name; by default made from the pipeline's.")
     parameters: dict[str, Any] = Field(
         default_factory=dict, description="Values for all trials, of parameters that are not swept."
     )
     seed: int | None = Field(None, description="Makes the search repeatable.")
-    force: bool = Field(False, description=FORCE_HELP)
 
 
 class KatibVersionParams(ServerParams):
@@ -79,13 +83,15 @@ async def submit_katib(workspace: Workspace, params: SubmitKatibParams) -> Katib
 
         root = workspace.root
         pipeline = workspace.open(params)
-        draft = ExperimentDraft(pipeline, params.parameters, name=params.name, seed=params.seed)
-        cluster = Cluster(pipeline.settings, root=root.folder)
-        done = draft.submit(
-            _katib(params.namespace),
-            cluster,
-            lambda target: compile_within(root, pipeline, force=params.force, target=target),
+        cluster, compile_package = submission_parts(root, pipeline, params)
+        draft = ExperimentDraft(
+            pipeline,
+            params.parameters,
+            name=params.name,
+            seed=params.seed,
+            service_account=params.service_account,
         )
+        done = draft.submit(_katib(params.namespace), cluster, compile_package, params.version_name)
         return replace(done, pipeline=with_relative_paths(root, done.pipeline))
 
     return await workspace.in_slow_thread(work)

@@ -78,12 +78,9 @@ class VersionParams(ServerParams):
     pipeline_package_path: str | None = Field(None, description="Not used: the uploaded version runs.")
 
 
-class SubmitParams(OverrideParams):
-    run: bool = Field(True, description="False only uploads.")
-    cron: str | None = Field(None, description="Make a schedule in place of a run, as in '0 3 * * *'.")
-    every: str | int | None = Field(None, description="Make a schedule by interval: seconds, 30m or 6h.")
-    max_concurrency: int = Field(1, description="The most runs of the schedule at a time, from 1 to 10.")
-    run_name: str | None = Field(None, description="The name of the run or the schedule.")
+class SubmissionParams(NotebookParams):
+    """What every method takes that compiles a notebook and uploads it."""
+
     version_name: str | None = Field(None, description="By default the pipeline's name and the time.")
     service_account: str | None = Field(None, description="The Kubernetes account that the pods run as.")
     force: bool = Field(False, description=FORCE_HELP)
@@ -91,6 +88,14 @@ class SubmitParams(OverrideParams):
     store: str | None = Field(
         None, description="Where the worker, code and files go, as for `submit --store`."
     )
+
+
+class SubmitParams(SubmissionParams, OverrideParams):
+    run: bool = Field(True, description="False only uploads.")
+    cron: str | None = Field(None, description="Make a schedule in place of a run, as in '0 3 * * *'.")
+    every: str | int | None = Field(None, description="Make a schedule by interval: seconds, 30m or 6h.")
+    max_concurrency: int = Field(1, description="The most runs of the schedule at a time, from 1 to 10.")
+    run_name: str | None = Field(None, description="The name of the run or the schedule.")
 
 
 class ClusterRunsParams(ServerParams):
@@ -172,6 +177,19 @@ def compile_within(
     )
 
 
+def submission_parts(
+    root: ServerRoot, pipeline: Pipeline, params: SubmissionParams
+) -> tuple[Cluster, Callable[[Target], dict[str, Any]]]:
+    """The cluster to submit to, and the function that compiles for it. A store's folder is in the root."""
+    store = params.store
+    if store and not store.startswith(("s3://", "gs://", "minio://")):
+        store = str(root.locate(store.removeprefix("file://"), f"The store {store!r}"))
+    return (
+        Cluster(pipeline.settings, store=store, root=root.folder),
+        lambda target: compile_within(root, pipeline, force=params.force, cache=params.cache, target=target),
+    )
+
+
 def with_relative_paths(root: ServerRoot, submission: Submission) -> Submission:
     package = root.relative(submission.pipeline_package_path)
     return replace(
@@ -225,19 +243,8 @@ async def submit(workspace: Workspace, params: SubmitParams) -> Submission:
         pipeline = workspace.open(params)
         pipeline.validate()
         options = params.model_dump(include=set(submitting.SubmitOptions.__annotations__))
-        store = params.store
-        if store and not store.startswith(("s3://", "gs://", "minio://")):
-            store = str(root.locate(store.removeprefix("file://"), f"The store {store!r}"))
-        cluster = Cluster(pipeline.settings, store=store, root=root.folder)
-        done = submitting.submit(
-            cluster,
-            pipeline.plan,
-            lambda target: compile_within(
-                root, pipeline, force=params.force, cache=params.cache, target=target
-            ),
-            params.parameters,
-            **options,
-        )
+        cluster, compile_package = submission_parts(root, pipeline, params)
+        done = submitting.submit(cluster, pipeline.plan, compile_package, params.parameters, **options)
         return with_relative_paths(root, done)
 
     return await workspace.in_slow_thread(work)

@@ -70,7 +70,7 @@ export class Katib {
   async submit(): Promise<void> {
     const { rpc, feedback } = this.services;
     await feedback.attempt('submit', async () => {
-      const params = await this.inputs.typed.withNotebook();
+      const params = await this.inputs.submissionParams();
       const { experiment, notices, pipeline } = await rpc.call('submit_katib', {
         ...params,
         namespace: this.namespace || null,

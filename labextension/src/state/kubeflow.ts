@@ -18,7 +18,7 @@ export class Kubeflow {
   readonly lists: Remote<{ runs: ClusterRun[]; schedules: Schedule[] }>;
   readonly experiments: Remote<Experiment[]>;
   /** The submit form's values. They are kept here so that switching tabs does not reset them. */
-  readonly form = { when: 'now' as When, every: '1d', cron: '0 3 * * *', cache: true };
+  readonly form = { when: 'now' as When, every: '1d', cron: '0 3 * * *' };
 
   private chosenId: string | null = null;
 
@@ -72,9 +72,8 @@ export class Kubeflow {
     const { rpc, feedback } = this.services;
     await feedback.attempt('submit', async () => {
       const result = await rpc.call('submit', {
-        ...(await this.inputs.typed.withNotebook()),
+        ...(await this.inputs.submissionParams()),
         ...(options.run === false && { parameters: {} }),
-        cache: this.form.cache,
         ...options,
       });
       this.chosenId = null;

@@ -15,6 +15,8 @@ export class RunInputs {
   useCache = true;
   /** Whether the profiler samples the calls inside statements. It holds for one run. */
   sample = false;
+  /** How a package for Kubeflow or Katib is made. If the store is empty, the server's own applies. */
+  readonly packaging = { cache: true, store: '' };
 
   constructor(
     private readonly services: Services,
@@ -39,6 +41,12 @@ export class RunInputs {
   /** The RPC parameters that a run, a dry run and a sweep have in common. */
   async runParams(): Promise<RunParams & { parameters: Record<string, string> }> {
     return { ...(await this.typed.withNotebook()), cache: this.useCache, ...(await this.engineParams()) };
+  }
+
+  /** The RPC parameters that submitting to Kubeflow and to Katib have in common. */
+  async submissionParams() {
+    const { cache, store } = this.packaging;
+    return { ...(await this.typed.withNotebook()), cache, store: store.trim() || null };
   }
 
   /** The chosen engine, with the scheduler, the cluster and the store if it takes them. */

@@ -6,11 +6,12 @@ import type { ServerState } from '../../protocol';
 import type { When } from '../../state/kubeflow';
 import type { Pipeline } from '../../state/pipeline';
 import { Banner, CommandButton, LoadFailure, Placeholder, Section } from '../../ui/components';
-import { Checkbox, Field, Select, TextInput } from '../../ui/fields';
+import { Field, Select, TextInput } from '../../ui/fields';
 import { POLL_MS, useLoaded, useRemote } from '../../ui/polling';
 import type { PageProps } from '../page-props';
 import { Parameters } from '../runs/parameters';
 import { ExperimentField, HostField, SettingsForm } from '../settings/tab';
+import { PackageOptions } from './package-options';
 import { KubeflowRuns, Schedules } from './runs-and-schedules';
 
 const WHEN: Record<When, string> = { now: 'Once, now', every: 'At an interval', cron: 'By cron expression' };
@@ -130,7 +131,7 @@ function SubmitForm({ pipeline, server }: { pipeline: Pipeline; server: ServerSt
             <TextInput value={form[when]} onChange={text => set({ [when]: text })} />
           </Field>
         )}
-        <Checkbox label="Use Kubeflow's cache" checked={form.cache} onChange={cache => set({ cache })} />
+        <PackageOptions inputs={pipeline.inputs} />
         <div className="kale-Actions">
           <CommandButton
             command="submit"

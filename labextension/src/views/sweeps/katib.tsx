@@ -11,6 +11,7 @@ import { CommitInput, Field, RemoveButton } from '../../ui/fields';
 import { formatStartTime } from '../../ui/format';
 import { POLL_MS, useRemote } from '../../ui/polling';
 import { StatusIcon } from '../../ui/status';
+import { PackageOptions } from '../kubeflow/package-options';
 
 export function KatibPage({ pipeline }: { pipeline: Pipeline }) {
   const { isWatched } = pipeline;
@@ -29,6 +30,7 @@ export function KatibPage({ pipeline }: { pipeline: Pipeline }) {
               onChange={text => katib.setNamespace(text.trim())}
             />
           </Field>
+          <PackageOptions inputs={pipeline.inputs} />
           <div className="kale-Actions">
             <CommandButton command="submit-katib" title="Compile, upload, and let Katib run the search">
               Upload and sweep in Katib
