@@ -13,13 +13,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kale_ext.kubeflow.client.metrics import ENDPOINT_VARIABLES
 from kale_ext.kubeflow.compiler.volumes import volumes_of
 from kale_ext.notebook.settings import Settings
 from kale_ext.store import file_systems
 
 FOLDER = "kale-ext"
 """The objects' folder in the store."""
+ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "FSSPEC_S3_ENDPOINT_URL")
 _BUCKET = re.compile(r"(gs|s3|minio)://([\w.-]+(?:/[\w.=+~-]+)*)", re.ASCII)
 _S3_LIMITS = {"connect_timeout": 5, "read_timeout": 60, "retries": {"max_attempts": 1}}
 

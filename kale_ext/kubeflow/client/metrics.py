@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from kale_ext.kubeflow.client.models import ClusterRun
+from kale_ext.kubeflow.pipeline_store import ENDPOINT_VARIABLES
 
 _LAST_TASK, _OUTPUT = "results-check", "metrics"
 _PROTOCOLS = {"s3": "s3", "minio": "s3", "gs": "gs", "file": "file"}
-ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "FSSPEC_S3_ENDPOINT_URL")
 _S3_LIMITS = {"connect_timeout": 5, "read_timeout": 15, "retries": {"max_attempts": 1}}
 _MAX_BYTES = 1_000_000
 
