@@ -23,7 +23,7 @@ MAX_WORKFLOW_BYTES = 1024 * 1024
 MAX_STRING_BYTES = 131_071
 """What Linux allows for one argument of a command, or for one environment variable."""
 _OTHER_BYTES = 4000
-"""The object's metadata, the controller's defaults, and the status apart from its nodes."""
+"""The object's metadata, the controller's defaults, the entry point's node, and the rest of the status."""
 _ENCODED = re.compile(r"[!#%(-;=?-\[^-z|-~]{1000,}")
 """Data in base85. It does not compress, so it is counted apart, whatever the order of the nodes."""
 _ENCODED_RATIO = 0.8 * 1.07

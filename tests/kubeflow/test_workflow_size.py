@@ -7,9 +7,12 @@ packages of a checkout from 2.15 on, set KALE_EXT_TEST_KFP_CHECKOUT to its folde
 """
 
 import base64
+import gzip
+import json
 import os
 import random
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -76,21 +79,55 @@ def test_the_spec_is_as_large_as_kubeflows_compiler_makes_it(case):
     assert 0 <= spec_size(tasks, releases_from(parse_version(case.split()[0]))[0]) - published < 600
 
 
+def copies_in_templates(workflow, template):
+    """How many nodes Argo makes of a compiled template, and how many of them have each parameter."""
+    (found,) = (each for each in workflow["spec"]["templates"] if each["name"] == template)
+    sides = (found.get(side, {}).get("parameters", ()) for side in ("inputs", "outputs"))
+    own = Counter(["nodes", *(parameter["name"] for side in sides for parameter in side)])
+    tasks = found.get("dag", {}).get("tasks", ())
+    return sum((copies_in_templates(workflow, task["template"]) for task in tasks), own)
+
+
+def copies_in_model(workflow, release=MIDDLE):
+    """The same for the model, which has the entry point's node among its other bytes."""
+    nodes = json.loads("{" + ",".join(workflow.nodes(release)) + "}").values()
+    sides = (node.get(side, {}).get("parameters", ()) for node in nodes for side in ("inputs", "outputs"))
+    found = Counter(parameter["name"] for side in sides for parameter in side if parameter["value"])
+    found["nodes"] = len(nodes) + (2 if release.has_retry_nodes else 1)
+    return {key: found[key] for key in TWO_STEP_COPIES}
+
+
+# `copies_in_templates` of two_step_pipeline at 2.15.0, 2.16.1 and 2.17.0, for the parameters that are long
+TWO_STEP_COPIES = {"nodes": 9, "component": 3, "task": 3, "container": 2, "pod-spec-patch": 6}
+
+
+def test_the_status_has_the_nodes_that_kubeflows_templates_lead_to():
+    workflow = workflow_with("first", "second")
+    assert copies_in_model(workflow) == TWO_STEP_COPIES
+    # Argo's executeTemplate gives a retry node the inputs and outputs of its child.
+    assert copies_in_model(workflow, NEW) == {key: 2 * count for key, count in TWO_STEP_COPIES.items()}
+
+
 @pytest.mark.slow
-def test_the_spec_of_every_package_in_a_checkout():
+def test_every_package_in_a_checkout():
     if not (checkout := os.environ.get("KALE_EXT_TEST_KFP_CHECKOUT")):
         pytest.skip("KALE_EXT_TEST_KFP_CHECKOUT names no checkout of kubeflow/pipelines")
-    release = releases_from(parse_version(Path(checkout, "VERSION").read_text()))[0]
+    version = parse_version(Path(checkout, "VERSION").read_text())
     errors = []
     for package in Path(checkout).glob("test_data/sdk_compiled_pipelines/valid/**/*.yaml"):
         compiled = Path(checkout, "test_data/compiled-workflows", package.name)
         # Our packages have no loops, conditions or workspace, and use no component twice.
-        if compiled.exists() and not re.search("Iterator|triggerPolicy|pipelineConfig", package.read_text()):
-            tasks = Workflow(read_package(package.read_bytes())).tasks
-            if len({task.implementation or task.component for task in tasks}) == len(tasks):
-                errors.append(spec_size(tasks, release) - size_of(yaml.safe_load(compiled.read_bytes())))
-    assert len(errors) > 50
-    assert -200 < min(errors) < max(errors) < 5000
+        if not compiled.exists() or re.search("Iterator|triggerPolicy|pipelineConfig", package.read_text()):
+            continue
+        model, published = Workflow(read_package(package.read_bytes())), yaml.safe_load(compiled.read_bytes())
+        if len({task.implementation or task.component for task in model.tasks}) < len(model.tasks):
+            continue
+        errors.append(spec_size(model.tasks, releases_from(version)[0]) - size_of(published))
+        if {task.kind for task in model.tasks} == {"dag", "container"}:
+            copies = copies_in_templates(published, published["spec"]["entrypoint"])
+            assert copies_in_model(model) == {key: copies[key] for key in TWO_STEP_COPIES}, package.name
+    assert len(errors) > 75
+    assert -100 <= min(errors) < max(errors) <= (2200 if version >= KfpVersion(2, 16) else 4600)
 
 
 def package_with(*sources):
@@ -118,13 +155,18 @@ def noise(characters):
     )
 
 
-@pytest.mark.parametrize(
-    ("characters", "release", "copies"),
-    [(20_000, MIDDLE, 3), (20_000, NEW, 6), (40_000, MIDDLE, 4), (40_000, NEW, 8)],
-)
-def test_the_status_repeats_a_command_less_often_if_gzip_sees_two_copies_at_once(characters, release, copies):
-    added = workflow_with(noise(characters)).size(release) - workflow_with("").size(release)
-    assert (added - characters) / (characters * 0.8 * 4 / 3) == pytest.approx(copies, rel=0.1)
+def gzipped_over_model(workflow, release):
+    """The size of the nodes as zlib compresses them in one piece, over what the model allows for them."""
+    packed = base64.b64encode(gzip.compress(",".join(workflow.nodes(release)).encode(), 6))
+    return len(packed) / (workflow.size(release) - spec_size(workflow.tasks, release))
+
+
+@pytest.mark.parametrize("release", [MIDDLE, NEW])
+@pytest.mark.parametrize("characters", [20_000, 40_000])
+def test_the_model_allows_for_long_commands_what_gzip_makes_of_them(characters, release):
+    """Gzip drops a copy only if the one before it is near, so the two lengths differ."""
+    workflow = workflow_with(*(noise(characters) for _ in range(6)))
+    assert 0.75 < gzipped_over_model(workflow, release) < 1
 
 
 def test_a_long_command_does_not_start_before_argo_3_6():
@@ -199,7 +241,8 @@ def chain(steps):
 
 @pytest.mark.slow
 def test_compile_says_which_versions_a_package_fits(tmp_path):
-    _, found, _ = compiled_and_read(Pipeline.open(write_notebook(tmp_path, chain(30))), tmp_path)
+    _, found, workflow = compiled_and_read(Pipeline.open(write_notebook(tmp_path, chain(30))), tmp_path)
+    assert all(0.85 < gzipped_over_model(workflow, release) < 1.06 for release in RELEASES)
     assert re.fullmatch(
         r"On Kubeflow Pipelines 2.17, a run would grow to 1,\d+ kB, of which Argo allows 1,048 kB. "
         r"The package fits 2.4 to 2.5 and 2.14 to 2.16.",
