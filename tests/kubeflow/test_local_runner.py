@@ -62,7 +62,7 @@ def test_parameters_text_and_metrics_are_exact(tmp_path):
     assert texts["c3"] == repr(["{{$}} $$\n  indented\t\nend", 1, "5", False]) + "\n"
     assert texts["c4"] == f"{2**60 + 1}\nnan\n"
     (script,) = tmp_path.glob(".kale/runs/*/*.pipeline.py")
-    assert "def publish_2_worker(" in script.read_text()
+    assert "def publish_2_worker(" not in script.read_text()  # The worker is copied, and so needs one task.
 
 
 def test_a_retry_a_failure_and_its_dependents_are_reported(tmp_path):

@@ -1,12 +1,15 @@
 """Runs a package as a cluster would: each task's own command, in an empty folder, with only its inputs."""
 
+import atexit
+import importlib
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import uuid
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -22,10 +25,10 @@ from kale_ext.kubeflow.bundle.package_pins import kernel_packages_of
 from kale_ext.kubeflow.compiler.config import config_of
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB
+from kale_ext.kubeflow.packing.worker_source import minified_files
 from kale_ext.model.pod import LOG_RECORD_PREFIX
 from kale_ext.util.json_codec import encode
 from kale_ext.worker.pod.folder_index import INDEX_FILE
-from kale_ext.worker.pod.main import finish, run_job
 from support.notebooks import write_notebook
 
 
@@ -49,7 +52,7 @@ class TaskFailedError(Exception):
 
 
 _DECODED = {}
-"""The dense worker as its task has decoded it, by that task's command. Decoding takes seconds."""
+"""The compressed worker as its task has decoded it, by that task's command. Decoding takes seconds."""
 
 
 def cache_key(pipeline, container, component, values, artifacts):
@@ -195,10 +198,43 @@ class Pods:
         return made | {key: path.read_text() for key, path in texts.items()}
 
 
+@cache
+def _minified_worker(is_cached):
+    """A folder with the worker of a stand-alone package, and the modules imported from it so far."""
+    folder = Path(tempfile.mkdtemp(prefix="kale-worker-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    for name, text in minified_files(is_cached).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+    return folder, {}
+
+
+def _swap_our_modules(others):
+    ours = {name: sys.modules.pop(name) for name in list(sys.modules) if name.split(".")[0] == "kale_ext"}
+    sys.modules.update(others)
+    return ours
+
+
+@contextmanager
+def shipped_worker(is_cached=True):
+    """A context in which `kale_ext` is the minified worker. It gives the module `worker.pod.main`."""
+    folder, modules = _minified_worker(is_cached)
+    installed = _swap_our_modules(modules)
+    sys.path.insert(0, str(folder))
+    try:
+        main = importlib.import_module("kale_ext.worker.pod.main")
+        assert Path(main.__file__).is_relative_to(folder)
+        yield main
+    finally:
+        sys.path.remove(str(folder))
+        modules.update(_swap_our_modules(installed))
+
+
 def pods_in(tmp_path):
     """A function that runs a notebook's tasks as pods have them, in this process and without the SDK.
 
-    The jobs among its `hits` do not run, and keep their outputs from the run before.
+    They run the worker of a stand-alone package: the smaller one, if no task is cached. The jobs among
+    its `hits` do not run, and keep their outputs from the run before.
     """
 
     def run(text, settings=None, hits=(), **given):
@@ -231,9 +267,9 @@ def pods_in(tmp_path):
             folder = tmp_path / "image"
             folder.mkdir(exist_ok=True)
             arguments = encode(job), artifact(""), earlier, artifact(job.name)
-            with chdir(folder):
+            with chdir(folder), shipped_worker(any(each.job.cache for each in bundle.tasks)) as main:
                 if job.name == LAST_JOB:
-                    finish(*arguments, values)
+                    main.finish(*arguments, values)
                 else:
                     needs[job.name] = inputs.needed_by(
                         job.parts, [n for each in job.after for n in needs[each]]
@@ -242,7 +278,7 @@ def pods_in(tmp_path):
                     exports = [artifact(f"{name}.out") for name in job.exports.values()]
                     assert job.cache or job.name not in hits
                     if job.name not in hits:
-                        run_job(*arguments, needed, artifact(f"{job.name}.html"), exports)
+                        main.run_job(*arguments, needed, artifact(f"{job.name}.html"), exports)
         return logged
 
     return run

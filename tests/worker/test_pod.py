@@ -13,7 +13,7 @@ from kale_ext.kubeflow.bundle import folder_survey
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB
 from kale_ext.model.run import Failure
 from kale_ext.worker.pod.errors import with_hint
-from support.pods import logged_failure, pods_in
+from support.pods import logged_failure, pods_in, shipped_worker
 from support.programs import require_package
 
 BIG = 2_000_000
@@ -356,9 +356,9 @@ def test_a_carried_file_never_replaces_one_on_a_volume(pods, tmp_path):
 
 @pytest.mark.slow
 def test_a_function_from_another_python_is_not_run(pods, monkeypatch, capsys):
-    monkeypatch.setattr(
-        "kale_ext.worker.pod.errors.sys", SimpleNamespace(version_info=SimpleNamespace(major=3, minor=99))
-    )
+    with shipped_worker():
+        version = SimpleNamespace(major=3, minor=99)
+        monkeypatch.setattr("kale_ext.worker.pod.errors.sys", SimpleNamespace(version_info=version))
     with pytest.raises(SystemExit, match=r"step 'c'.*'f' holds a function .* this pod has 3\.99"):
         pods("--- step:a\nx, f = [1], lambda: 1\n--- step:b\ny = len(x)\n--- step:c\nz = f() + y")
     failure = logged_failure(capsys)
@@ -366,8 +366,9 @@ def test_a_function_from_another_python_is_not_run(pods, monkeypatch, capsys):
 
 
 def test_a_failure_of_pip_is_recorded_in_the_log(pods, monkeypatch, capsys):
-    monkeypatch.setattr("kale_ext.worker.pod.install.unmet", lambda requirements: ["acme==9"])
-    monkeypatch.setattr("kale_ext.worker.pod.install.Installer.install", lambda *arguments: "No such version")
+    with shipped_worker():
+        monkeypatch.setattr("kale_ext.worker.pod.install.unmet", lambda requirements: ["acme==9"])
+        monkeypatch.setattr("kale_ext.worker.pod.install.Installer.install", lambda *_: "No such version")
     with pytest.raises(SystemExit, match=r"No such version\npip could not install acme==9\."):
         pods("--- step:a\nx = 1")
     failure = logged_failure(capsys)

@@ -30,6 +30,20 @@ def test_a_hit_on_a_step_that_proved_impure_is_refused_unless_it_is_tagged(run, 
 
 
 @pytest.mark.slow
+def test_a_draw_in_a_spawned_helper_is_seen(run):
+    text = """
+        --- step:a
+        import random
+        from joblib import Parallel, delayed
+        random.seed(0)
+        x = sum(Parallel(n_jobs=2)(delayed(lambda: random.random())() for _ in range(2)))
+        """
+    run(text)
+    with pytest.raises(SystemExit, match="its cache, but it draws from the unseeded generator of random"):
+        run(text, hits={"a"})
+
+
+@pytest.mark.slow
 def test_a_hit_is_refused_after_a_change_to_a_variable_that_the_step_read(run, monkeypatch):
     text = "--- step:a cache:enabled\nimport os\nx = len(os.getenv('REGION', ''))\n--- pipeline-metrics\nx"
     monkeypatch.setenv("REGION", "north")

@@ -17,7 +17,7 @@ from kale_ext.kubeflow.compiler.config import CompileConfig
 from kale_ext.kubeflow.compiler.literals import source_of
 from kale_ext.kubeflow.compiler.publishers import Publisher
 from kale_ext.kubeflow.compiler.tasks import PodBundle, PodTask
-from kale_ext.kubeflow.packing.worker_source import worker_files
+from kale_ext.kubeflow.packing.worker_source import minified_files, unchanged_files
 from kale_ext.model.pod import SharedPodConfig
 from kale_ext.util.json_codec import encode
 from kale_ext.worker.pod.folder_index import INDEX_FILE
@@ -70,12 +70,12 @@ class Contents:
         readable = source_of(shared)
         if self._config.store or self.is_compact or size_as_json(readable) > MAX_READABLE_BYTES:
             files[publishers.SHARED_FILE], readable = _json(shared), ""
-        self.worker_file_count = len({*worker_files(self._config.cache), *files, publishers.SHARED_FILE})
-        if self._config.store:
-            return self._stored(_zipped(worker_files(self._config.cache) | files), ".zip")
-        return publishers.worker_publisher(
-            files, readable, self._config.cache, is_dense=not self._config.local_run
-        )
+        config = self._config
+        modules = unchanged_files() if config.store or config.local_run else minified_files(config.cache)
+        self.worker_file_count = len({*modules, *files, publishers.SHARED_FILE})
+        if config.store:
+            return self._stored(_zipped(modules | files), ".zip")
+        return publishers.worker_publisher(files, readable, config.cache, config.local_run)
 
     def job(self, task: PodTask) -> tuple[str, Delivery | None]:
         """The expression that gives a task its job, and the artifact "code" if that holds the job."""

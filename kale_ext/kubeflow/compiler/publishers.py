@@ -12,7 +12,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kale_ext.kubeflow.compiler.literals import source_of
-from kale_ext.kubeflow.packing.worker_source import decoder, dense_worker, worker_files
+from kale_ext.kubeflow.packing.worker_source import (
+    PACKAGE_FOLDER,
+    WORKER_PACKAGES,
+    compressed_worker,
+    decoder,
+)
 
 MAX_CHARACTERS = 25_000
 """The most text in one publisher. One of Argo's nodes has the text twice, and gzip leaves the second copy out
@@ -56,6 +61,15 @@ _FOLDER = """\
 _WITH_CODE = """\
     words = bz2.decompress(pathlib.Path(code.path).read_bytes()).decode().split("\\0")
     files.update(zip(words[::2], words[1::2]))
+"""
+
+_WITH_INSTALLED_CODE = """\
+    import shutil
+
+    installed = pathlib.Path({folder})
+    files["kale_ext/__init__.py"] = (installed / "__init__.py").read_text(encoding="utf-8")
+    for name in {packages}:
+        shutil.copytree(installed / name, pathlib.Path(published.path, "kale_ext", name))
 """
 
 _WITH_SHARED = """\
@@ -104,24 +118,19 @@ def bytes_publisher(data: bytes, limit: int) -> Publisher:
     return _with_data(data, _BYTES, limit, {})
 
 
-def worker_publisher(files: Mapping[str, str], shared: str, is_cached: bool, is_dense: bool) -> Publisher:
+def worker_publisher(files: Mapping[str, str], shared: str, is_cached: bool, is_local: bool) -> Publisher:
     """The publisher of a folder with the worker's modules and `files`.
 
-    `shared`, unless it is empty, is the source of a `SharedPodConfig` that is to stay readable. A dense
-    worker takes seconds to decode. That has a task of its own, which an edit to the notebook leaves cached.
-    `is_cached` is as for `worker_text`.
+    `shared`, unless it is empty, is the source of a `SharedPodConfig` that is to stay readable. If the
+    pipeline `is_local`, the modules are copied from this installation. Else they take seconds to decode. That
+    has a task of its own, which an edit to the notebook leaves cached. `is_cached` is as for `minified_text`.
     """
     more = _WITH_SHARED.format(name=SHARED_FILE, shared=shared) if shared else ""
-    if not is_dense:
-        return _with_data(
-            _packed({**files, **worker_files(is_cached)}),
-            _FOLDER.format(more=more),
-            MAX_CHARACTERS_LOCALLY,
-            {},
-        )
-    code = _with_data(
-        bz2.compress(decoder().encode()) + dense_worker(is_cached), _DECODE + _BYTES, MAX_CHARACTERS, {}
-    )
+    if is_local:
+        more += _WITH_INSTALLED_CODE.format(folder=source_of(str(PACKAGE_FOLDER)), packages=WORKER_PACKAGES)
+        return _with_data(_packed(files), _FOLDER.format(more=more), MAX_CHARACTERS_LOCALLY, {})
+    data = bz2.compress(decoder().encode()) + compressed_worker(is_cached)
+    code = _with_data(data, _DECODE + _BYTES, MAX_CHARACTERS, {})
     return _with_data(_packed(files), _FOLDER.format(more=_WITH_CODE + more), MAX_CHARACTERS, {"code": code})
 
 

@@ -1,10 +1,12 @@
-"""Makes the worker's source small enough to travel in a package, so that a pod need not install kale-ext.
+"""Gives the worker's source for pods, which do not install kale-ext.
 
-Kubeflow 2.17 keeps seven copies of every byte in a task's command, in an object of at most 1 MiB.
+A store gets it as it is. A stand-alone package must hold it, and on Kubeflow 2.17 each compressed byte of it
+takes ten in an object of at most 1 MiB. So there it is first *minified* and then *compressed*.
 
-- `worker_source.py` gives the result, and keeps it on disk. It calls the next three in turn.
+- `worker_source.py` gives each form, and caches the slow ones on disk. To minify, it calls the next three.
 - `dead_code.py` leaves out what a pod cannot reach, given what `not_in_pods.py` lists.
 - `short_names.py` shortens the names that nothing outside their scope can see.
 - `printing.py` writes a syntax tree as text.
-- `text_coder.py` compresses that text, and `text_model.py` is the decoder that a pod runs.
+- `text_coder.py` compresses that text, and `text_model.py` is the decoder that a pod runs. With bzip2 or lzma
+  the worker alone would be too large for 2.17.
 """

@@ -25,7 +25,7 @@ def reachable_code(
 
     `read` gives a module's source, or None for a module that is to be left out. A library may call a method
     that none of our code names, so only methods in `used_elsewhere`, which our other code calls, can go.
-    `bodies` replaces those of some functions and methods.
+    `bodies` replaces those of some functions and methods, each given by its whole dotted name.
     """
     return _Reach(read, used_elsewhere, bodies).follow(entry_points)
 
@@ -138,8 +138,8 @@ class _Reach:
         tree = ast.parse(source)
         in_use = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
         for name, function in functions_of(tree):
-            if name in self._bodies:
-                function.body = ast.parse(self._bodies[name]).body
+            if body := self._bodies.get(f"{module}.{name}"):
+                function.body = ast.parse(body).body
         self._modules[module] = _Stripper().visit(tree)
         for statement in tree.body:
             if isinstance(statement, ast.ImportFrom | ast.Import):

@@ -1,13 +1,14 @@
-"""What the worker has only for local runs. A pod gets it left out, or gets a function's plain answer.
+"""Lists what the worker of a stand-alone package goes without, as only other engines use it.
 
-A pod's `Task` is never traced or held, has no statement cache, and saves every value whatever that costs.
+In a pod on a cluster, a `Task` is not `traced`, held or `sampled`, and has no claims, statement cache, moved
+code or rules for saving. A function may be listed here only if it then is never called, always gives the same
+answer, or only records what no pod reads. Nothing that finds a reason not to cache may be in `BODIES`.
 """
 
 import re
 
 LEFT_OUT = re.compile(
-    r"kale_ext\.(?!util|masking|libraries|model|store|worker).*"
-    r"|kale_ext\.store\.remote"
+    r"kale_ext\.store\.remote"
     r"|kale_ext\.worker\.(forkserver|statement_cache\.hooks|previews\.recording)"
     r"|kale_ext\.worker\.(tracing\.claimant|serialization\.legacy_names)"
 )
@@ -16,44 +17,58 @@ LEFT_OUT = re.compile(
 _NOTHING = "pass"
 _NEVER_CALLED = "raise NotImplementedError"
 
-BODIES = {
-    "PartRunner.warm_up": _NOTHING,
-    "PartRunner._hooks_for": _NOTHING,
-    "PartRunner._excerpts_for": "return lambda manifest: None",
-    "DictUpdates.candidates": "return []",
-    "DictUpdates.stand_in": _NOTHING,
-    "DictUpdates.end_code": _NOTHING,
-    "DictUpdates.to_save": "return {}",
-    "DictUpdates.commit": _NOTHING,
-    "SavingBudget.to_fingerprint": "return math.inf",
-    "SavingBudget.to_save": "return math.inf",
-    "LargeValues.rebound_globals": "return ()",
-    "LargeValues.take": _NOTHING,
-    "LargeValues.finish": _NOTHING,
-    "note_environment": _NOTHING,
-    "present_form_of": _NOTHING,
-    "pass_on_to_spawned_helpers": _NOTHING,
-    "OwnModuleUse.begin": _NOTHING,
-    "OwnModuleUse.unused": "return set()",
-    "Prefetchers.client_of": _NOTHING,
-    "Prefetchers.add": _NEVER_CALLED,
-    "Prefetchers.end": _NOTHING,
-    "Windows.open": _NEVER_CALLED,
-    "Windows.close": _NEVER_CALLED,
-    "Gate.wait": _NEVER_CALLED,
-    # Kubeflow caches no step that calls the user's own modules, so their clock readings may all count.
-    "stopwatches_in": "return ModuleStopwatches(set(), set(), set(), set())",
-}
-"""By function or method, the statement that takes the place of its body."""
 
-BODIES_IF_UNCACHED = BODIES | {
-    "PartWatch.__init__": _NOTHING,
-    "PartWatch.running": "yield",
-    "PartWatch.check_result": _NOTHING,
-    "PartWatch.timer": "return inner",
-    "PartWatch.settle": _NOTHING,
-    "CachedResults._doubts": _NEVER_CALLED,
-    "CachedResults.first_stale": _NOTHING,
-    "CachedResults.missing_volume": _NOTHING,
+def _in(module: str, body: str, *functions: str) -> dict[str, str]:
+    return {f"kale_ext.worker.{module}.{function}": body for function in functions}
+
+
+BODIES = {
+    # Processes that start ahead of time, the statement cache, and profiles
+    **_in("part_runner", _NEVER_CALLED, "PartRunner.warm_up", "PartRunner._enable_sampling"),
+    **_in("part_runner", _NOTHING, "PartRunner._hooks_for"),
+    **_in("part_runner", "return lambda manifest: None", "PartRunner._excerpts_for"),
+    **_in("outputs", _NEVER_CALLED, "Outputs.position", "Outputs.since", "Outputs.repeat"),
+    **_in("tracing.prefetcher_calls", _NOTHING, "Prefetchers.client_of", "Prefetchers.end"),
+    **_in("tracing.prefetcher_calls", _NEVER_CALLED, "Prefetchers.add"),
+    **_in("tracing.windows", _NEVER_CALLED, "Windows.open", "Windows.close"),
+    **_in("tracing.tracer", _NEVER_CALLED, "Tracer.repeat", "Tracer._complete_window"),
+    **_in("tracing.recorder", _NEVER_CALLED, "Recorder.repeat"),
+    # Parts that are held
+    **_in("tracing.gate", _NEVER_CALLED, "Gate.wait"),
+    **_in("tracing.recorder", _NEVER_CALLED, "Recorder._wait_for_other_trial"),
+    **_in("tracing.tracer", _NEVER_CALLED, "Tracer.own_timers"),
+    # Values that are not saved, or not whole
+    **_in("dict_updates", "return []", "DictUpdates.candidates"),
+    **_in("dict_updates", "return {}", "DictUpdates.to_save"),
+    **_in("dict_updates", _NOTHING, "DictUpdates.stand_in", "DictUpdates.end_code", "DictUpdates.commit"),
+    **_in(
+        "serialization.saving_budget",
+        "return math.inf",
+        "SavingBudget.to_fingerprint",
+        "SavingBudget.to_save",
+    ),
+    **_in("serialization.segment_table", _NEVER_CALLED, "SegmentTable.cost_of"),
+    **_in("serialization.large_values", "return ()", "LargeValues.rebound_globals"),
+    **_in("serialization.large_values", _NOTHING, "LargeValues.take", "LargeValues.finish"),
+    **_in("serialization.large_values", _NOTHING, "note_environment"),
+    # What keeps a result in the local cache after an edit or an install. Kubeflow's key has code and pins.
+    **_in("serialization.moved_code", _NOTHING, "present_form_of"),
+    **_in("tracing.module_use", _NOTHING, "OwnModuleUse.begin"),
+    **_in("tracing.module_use", "return set()", "OwnModuleUse.unused"),
+    **_in("tracing.library_reads", _NOTHING, "LibraryReads.add_installed"),
+    "kale_ext.util.module_source.module_source": _NOTHING,
+    "kale_ext.util.installed_files.packed_state": _NEVER_CALLED,
+    "kale_ext.util.installed_files.modules_in": "return set()",
+}
+"""By the dotted name of a function or method, the statement that takes the place of its body."""
+
+BODIES_IF_UNCACHED = {
+    **BODIES,
+    **_in("nondeterminism.part_watch", _NOTHING, "PartWatch.__init__", "PartWatch.check_result"),
+    **_in("nondeterminism.part_watch", _NOTHING, "PartWatch.settle"),
+    **_in("nondeterminism.part_watch", "yield", "PartWatch.running"),
+    **_in("nondeterminism.part_watch", "return inner", "PartWatch.timer"),
+    **_in("pod.cached_results", _NOTHING, "CachedResults.origin_of", "CachedResults.first_stale"),
+    **_in("pod.cached_results", _NOTHING, "CachedResults.missing_volume"),
 }
 """The same for a pipeline of which Kubeflow caches no task, and that so need not watch clocks and entropy."""

@@ -1,7 +1,7 @@
 """Decodes what `text_coder.py` has compressed. A pod runs this file alone, so it imports nothing of ours.
 
 The text is a row of tokens, and each token is a path through a binary tree. For each branch on that path,
-several contexts look up what followed them before, and a weighted sum of their opinions gives a probability
+several contexts look up what followed them before, and a weighted sum of their log odds gives a probability
 for an arithmetic coder. This is known as context mixing. The worker takes 27% less than with bzip2.
 
 Encoder and decoder must compute the very same numbers on any machine. So floats are only added, multiplied
@@ -41,7 +41,7 @@ _CONTEXTS = (
 # Each <...> is written out once for each context, with its number for @, as a loop would take three times as
 # long. The character before the ">" separates the copies.
 _LOOP = r"""
-<v@,>=[opinions[:] for _ in range(contexts)]
+<v@,>=[log_odds[:] for _ in range(contexts)]
 by_order=[[.15]*contexts for _ in range(64)]
 by_node=[[0.]*contexts for _ in tree]
 bias=[0.]*len(tree)
@@ -133,7 +133,7 @@ def predict(tokens: list[str], depths: bytes, count: int, code_bit: Callable[[in
     loop = re.sub(r"<([a-z]@.*?)(.)>", lambda m: m[2].join(m[1].replace("@", n) for n in numbers), _LOOP)
     text: list[str] = []
     given: dict[str, Any] = {
-        "opinions": [
+        "log_odds": [
             bisect(logistic, (ones + 0.4) / (zeros + ones + 0.8)) / 128 - 16 for zeros, ones, _ in histories
         ],
         "contexts": len(hashes),

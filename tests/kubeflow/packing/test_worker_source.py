@@ -81,7 +81,9 @@ def test_what_nothing_reaches_is_left_out_and_names_are_short():
             return the_box.warm_up()
         '''
     others = {"used": "def helper(): return 1\ndef other(): return 2", "driver": "def schedule(): pass"}
-    assert minified(source, {"for_the_driver"}, {"Box.warm_up": "pass"}, **others) == {
+    assert minified(
+        source, {"for_the_driver"}, {"kale_ext.m.Box.warm_up": "pass", "helper": "pass"}, **others
+    ) == {
         "m": "from kale_ext.used import helper\nclass Box:\n\tdef __init__(self, a):\n\t\tself._a = a\n"
         "\tdef warm_up(self):\n\t\tpass\ndef main():\n\ta = Box(helper())\n\treturn a.warm_up()",
         "used": "def helper():\n\treturn 1",
@@ -90,9 +92,10 @@ def test_what_nothing_reaches_is_left_out_and_names_are_short():
 
 @pytest.mark.slow
 def test_the_workers_imports_and_replaced_functions_are_all_there():
-    files = worker_source.worker_files(is_cached=True)
-    originals = [ast.parse((PROJECT / name).read_text()) for name in files]
-    assert not_in_pods.BODIES_IF_UNCACHED.keys() <= {name for t in originals for name, _ in functions_of(t)}
+    files = worker_source.minified_files(is_cached=True)
+    originals = {name[:-3].replace("/", "."): ast.parse((PROJECT / name).read_text()) for name in files}
+    functions = {f"{module}.{name}" for module, tree in originals.items() for name, _ in functions_of(tree)}
+    assert not_in_pods.BODIES_IF_UNCACHED.keys() <= functions
     for name, text in files.items():
         assert ast.dump(ast.parse(text_of(ast.parse(text)))) == ast.dump(ast.parse(text)), name
         for module, members in re.findall(r"(?m)^\t*from (kale_ext\S*) import (.*)", text):
@@ -101,7 +104,8 @@ def test_the_workers_imports_and_replaced_functions_are_all_there():
             for member in (each.split()[0] for each in members.split(",")):
                 is_left_out = any(map(not_in_pods.LEFT_OUT.fullmatch, (module, f"{module}.{member}")))
                 is_there = f"{path}/{member}.py" in files or re.search(rf"\b{member}\b", source)
-                assert is_there or is_left_out, (name, member)
+                is_shipped = f"{module}.".split(".")[1] in ("", *worker_source.WORKER_PACKAGES)
+                assert is_there or is_left_out or (name == "kale_ext/__init__.py" and not is_shipped), name
 
 
 @pytest.mark.parametrize(
@@ -120,9 +124,9 @@ def test_the_decoder_that_a_pod_runs_gives_the_text_back(text):
 
 def test_a_kept_result_is_made_again_if_its_inputs_change_or_it_is_damaged(tmp_path, monkeypatch):
     monkeypatch.setattr(worker_source, "__file__", str(tmp_path / "module.py"))
-    assert worker_source._kept("kind", "inputs", lambda: b"first") == b"first"
-    assert worker_source._kept("kind", "inputs", lambda: b"second") == b"first"
-    assert worker_source._kept("kind", "others", lambda: b"third") == b"third"
+    assert worker_source._cached_on_disk("kind", "inputs", lambda: b"first") == b"first"
+    assert worker_source._cached_on_disk("kind", "inputs", lambda: b"second") == b"first"
+    assert worker_source._cached_on_disk("kind", "others", lambda: b"third") == b"third"
     (kept,) = tmp_path.glob("__pycache__/*")
     kept.write_bytes(kept.read_bytes()[:-1])
-    assert worker_source._kept("kind", "others", lambda: b"fourth") == b"fourth"
+    assert worker_source._cached_on_disk("kind", "others", lambda: b"fourth") == b"fourth"
