@@ -35,6 +35,17 @@ MACHINE_VARIABLE = re.compile(
 )
 """Matches the environment variables that describe a machine, and of which each pod has its own."""
 
+UNKEYED_VARIABLE = (
+    r"(_|HOSTNAME|(OLD)?PWD|TMPDIR|TRACE(PARENT|STATE)|MLFLOW_RUN_ID|\w+_CA_BUNDLE|SSL_CERT_FILE"
+    r"|(ARGO|KFP|PIP|OTEL_RESOURCE)_\w+|\w*(POD|NODE|HOST)_(NAME|UID|IP)"
+    r"|\w+_(SERVICE_(HOST|PORT)|PORT_\d+_)\w*)=|\w+_PORT=(tcp|udp|sctp)://"
+)
+"""Matches the start of `NAME=value` for the environment variables that cache keys leave out.
+
+Argo and Kubeflow's launcher set them anew for each pod, Kubernetes adds some for each of the namespace's
+services, and the token for a package index may last only hours.
+"""
+
 
 @dataclass(frozen=True, slots=True)
 class PodParameter:
@@ -92,9 +103,11 @@ class SharedPodConfig:
 
 
 @dataclass(frozen=True, slots=True)
-class CacheTerms:
-    """On what terms Kubeflow may cache a task. They stand in its command, and so are part of its key."""
+class CacheConditions:
+    """The conditions on which Kubeflow may cache a task. They stand in its command, and so in its key."""
 
+    environment: str = ""
+    """A digest of the task's labels, annotations, secrets and volumes."""
     limits: str = ""
     """The task's CPUs and devices."""
     unmounted: tuple[str, ...] = ()
@@ -133,10 +146,8 @@ class PodJob:
     runtimes: dict[str, int] = field(default_factory=dict)
     """By part, the time limit of each try in seconds. Empty if the pod's deadline says the same."""
     parts: tuple[Part, ...] = ()
-    cache: CacheTerms | None = None
+    cache: CacheConditions | None = None
     """None if Kubeflow does not cache the task."""
-    environment: str = ""
-    """The same for pods that are given the same environment variables. Set in cached jobs and in the last."""
 
 
 @dataclass(frozen=True, slots=True)

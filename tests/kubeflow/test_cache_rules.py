@@ -74,7 +74,6 @@ def test_a_step_that_is_pure_or_tagged_is_cached(bundle, step):
         (" secret:db:password:PGPASSWORD\nx = 1", "has a secret"),
         (" secret:db:password:PGPASSWORD cache:enabled\nx = 1", "has a secret"),
         (" image:team/image:v1 cache:enabled\nx = 1", "whose tag may move"),
-        (" label:aws:true cache:enabled\nx = os.getenv('REGION')", "that a PodDefault sets"),
         ("\nx = os.getenv('REGION')", "environment variable"),
         ("\n!date", "shell command"),
         ("\nurl = 's3://bucket/latest.csv'", "names a URL"),
@@ -130,8 +129,8 @@ def test_a_setting_that_may_change_the_result_is_in_the_command(bundle, tag, dif
 
 def test_a_tagged_step_follows_its_age_the_date_and_its_files_on_volumes(bundle):
     code = "rows = pd.read_csv(f'/data/raw/{datetime.date.today()}.csv'); open('/data/names.txt')"
-    terms = bundle(f"{SHARED} cache:2h\n{code}", volumes=VOLUMES).tasks[0].job.cache
-    assert cache_keys.key_of(terms) == (7200, True, ("/data/names.txt", "/data/raw"))
+    conditions = bundle(f"{SHARED} cache:2h\n{code}", volumes=VOLUMES).tasks[0].job.cache
+    assert cache_keys.key_of(conditions) == (7200, True, ("/data/names.txt", "/data/raw"))
 
 
 def test_a_new_claim_is_mounted_only_in_tasks_that_are_not_cached(tmp_path):
@@ -178,6 +177,11 @@ def test_keys_change_with_what_they_follow(tmp_path, monkeypatch):
     assert changed(3600) == {"file"}
     assert changed(29 * DAY) == {"hour"}
     assert changed(30 * DAY) == {"plain", "hour", "file"}
+    for name, value in {"ARGO_NODE_ID": "1", "KFP_POD_NAME": "p", "DB_PORT": "tcp://10.0.0.1:5"}.items():
+        monkeypatch.setenv(name, value)
+    assert changed(30 * DAY) == set()
+    monkeypatch.setenv("DB_PORT", "5")
+    assert changed(30 * DAY) == {"plain", "hour", "file"}
     marker.unlink()
     assert "plain" in changed(30 * DAY)
     assert "plain" not in changed(31 * DAY - 1)
@@ -213,10 +217,11 @@ def test_a_local_run_settles_what_analysis_cannot(tmp_path):
 @pytest.mark.slow
 def test_runs_on_a_cluster_reuse_only_pure_steps_and_outlive_a_lifecycle_rule(tmp_path):
     text = """
-        --- step:pure
-        side = 3
-        --- step:secret secret:db:user:ACCOUNT
+        --- imports
         import os
+        --- step:pure label:region:true cache:enabled
+        side = len(os.getenv('REGION', 'all'))
+        --- step:secret secret:db:user:ACCOUNT
         size = side * len(os.environ['ACCOUNT'])
         --- pipeline-metrics
         size
@@ -231,6 +236,9 @@ def test_runs_on_a_cluster_reuse_only_pure_steps_and_outlive_a_lifecycle_rule(tm
     assert run("ada") == 9
     assert run("grace") == 15
     assert {name for name in pods.hits if name.endswith("-step")} == {"pure-step"}
+    pods.pod_defaults = {"region": {"REGION": "east"}}
+    assert run("ada") == 12
+    pods.pod_defaults = {}
     for path in [path for path in pods.store.rglob("*") if path.is_file()]:
         path.unlink()
     assert run("ada") == 9

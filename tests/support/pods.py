@@ -75,6 +75,8 @@ class Pods:
     variables: dict = field(default_factory=dict)
     secrets: dict = field(default_factory=dict)
     """The variables that only some tasks have, by task."""
+    pod_defaults: dict = field(default_factory=dict)
+    """The variables that pods with a label get, by its key."""
     logs: dict = field(default_factory=dict)
     metadata: dict = field(default_factory=dict)
     cache: dict | None = None
@@ -87,7 +89,8 @@ class Pods:
 
     def run(self, **parameters):
         """The metrics."""
-        self.spec = next(yaml.load_all(Path(self.package).read_text(), yaml.CSafeLoader))
+        self.spec, *platform = yaml.load_all(Path(self.package).read_text(), yaml.CSafeLoader)
+        self._kubernetes = platform[0]["platforms"]["kubernetes"]["deploymentSpec"] if platform else {}
         self.hits, self.run_folder = set(), self.store / str(uuid.uuid4())
         inputs = self.spec["root"].get("inputDefinitions", {}).get("parameters", {})
         self._dag(
@@ -182,7 +185,10 @@ class Pods:
             key: text for key, text in os.environ.items() if key not in ("PYTHONPATH", "VIRTUAL_ENV")
         }
         environment |= {"PATH": f"{self.image(name)}:/usr/bin:/bin", "TMPDIR": str(disk)} | self.variables
-        environment |= self.secrets.get(name, {})
+        environment |= self.secrets.get(name, {}) | {"KFP_POD_NAME": folder.name, "ARGO_NODE_ID": folder.name}
+        settings = self._kubernetes.get("executors", {}).get(component["executorLabel"], {})
+        for label in settings.get("podMetadata", {}).get("labels", ()):
+            environment |= self.pod_defaults.get(label, {})
         environment |= {each["name"]: each["value"] for each in container.get("env", ())}
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         done = subprocess.run(

@@ -1,6 +1,8 @@
 """Pods refuse a result from Kubeflow's cache that may be stale, and an artifact that is not whole."""
 
+import re
 import shutil
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -22,11 +24,13 @@ def run(tmp_path):
 @pytest.mark.slow
 def test_a_hit_on_a_step_that_proved_impure_is_refused_unless_it_is_tagged(run, capsys):
     run(f"--- step:a{HIDDEN_DRAW}")
-    with pytest.raises(SystemExit, match=r"step 'a'.* from its cache, but it .*'cache:disabled'"):
+    assert re.search(r"Warning: .*'a'.* the next will stop.* give it a seed", capsys.readouterr().err)
+    with pytest.raises(SystemExit, match=r"step 'a'.* from its cache.* give it a seed.*'cache:enabled'"):
         run(f"--- step:a{HIDDEN_DRAW}", hits={"a"})
     assert logged_failure(capsys)["code"] == "stale-cache-hit"
     tagged = f"--- step:a cache:enabled{HIDDEN_DRAW}"
     assert run(tagged) == run(tagged, hits={"a"})
+    assert "Warning" not in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -44,13 +48,26 @@ def test_a_draw_in_a_spawned_helper_is_seen(run):
 
 
 @pytest.mark.slow
-def test_a_hit_is_refused_after_a_change_to_a_variable_that_the_step_read(run, monkeypatch):
-    text = "--- step:a cache:enabled\nimport os\nx = len(os.getenv('REGION', ''))\n--- pipeline-metrics\nx"
-    monkeypatch.setenv("REGION", "north")
-    assert run(text) == run(text, hits={"a"}) == {"x": 5}
-    monkeypatch.setenv("REGION", "east")
-    with pytest.raises(SystemExit, match="reads the environment variable REGION, and that has changed"):
+def test_a_hit_is_refused_before_the_next_step_once_what_no_key_holds_has_changed(run, monkeypatch, tmp_path):
+    sent = tmp_path / "sent"
+    text = f"""
+        --- step:a cache:enabled
+        import datetime, os
+        x = os.getenv('DB_SERVICE_HOST'), getattr(datetime.date, 'to' + 'day')()
+        --- step:send cache:disabled label:team:red
+        open({str(sent)!r}, 'a').write(x[0])
+        """
+    monkeypatch.setenv("DB_SERVICE_HOST", "north")
+    run(text)
+    run(text, hits={"a"})
+    monkeypatch.setenv("DB_SERVICE_HOST", "east")
+    with pytest.raises(SystemExit, match="variable DB_SERVICE_HOST, and that has changed"):
         run(text, hits={"a"})
+    tomorrow = time.time() + 25 * 3600
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="the date, and that has changed"):
+        patch.setattr(time, "time", lambda: tomorrow)
+        run(text, hits={"a"})
+    assert sent.read_text() == "north" * 2
 
 
 @pytest.mark.slow
@@ -61,7 +78,7 @@ def test_a_file_on_a_volume_that_analysis_missed_is_not_passed_over(run, tmp_pat
     text = f"--- step:a\nimport os\nx = list(map(os.path.getsize, [{path[::-1]!r}[::-1]]))"
     volume = {"name": "data", "type": "pvc", "mount_point": str(tmp_path / "volume")}
     run(text, {"volumes": [volume]})
-    with pytest.raises(SystemExit, match="volume/rows, which is on a volume"):
+    with pytest.raises(SystemExit, match=r"volume/rows, which is on a volume.* --no-cache\.$"):
         run(text, {"volumes": [volume]}, hits={"a"})
     with pytest.raises(SystemExit, match="on a volume that was not mounted"):
         run(text, {"volumes": [volume | {"type": "new_pvc", "size": 1, "size_type": "Gi"}]})

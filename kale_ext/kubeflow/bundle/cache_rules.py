@@ -16,7 +16,7 @@ from pathlib import Path
 from kale_ext.kubeflow.bundle.file_discovery import PartDependencies
 from kale_ext.kubeflow.bundle.warnings import READS_VARIABLES, first_line
 from kale_ext.kubeflow.compiler.config import CompileConfig
-from kale_ext.kubeflow.compiler.tasks import LAST_JOB, PodTask
+from kale_ext.kubeflow.compiler.tasks import PodTask
 from kale_ext.libraries.calls import function_effect, method_effect
 from kale_ext.libraries.outside_effects import package_may_act
 from kale_ext.model.clock_readings import CLOCKS
@@ -25,7 +25,7 @@ from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import Part, Plan, ReplayableStatement
-from kale_ext.model.pod import CacheTerms
+from kale_ext.model.pod import CacheConditions
 from kale_ext.model.traces import TODAY, Traces
 from kale_ext.resources.names import DISK, MEMORY, RUNTIME
 from kale_ext.resources.quantities import seconds_in
@@ -43,7 +43,7 @@ _RUN = "If it does not, a local run shows that: run the notebook once, and compi
 
 
 class CacheRules:
-    """Gives each task the terms on which it is cached, or none. Ask for the tasks in their running order."""
+    """Decides for each task whether it is cached, and on what conditions. Ask in their running order."""
 
     def __init__(self, plan: Plan, config: CompileConfig, folder: Path, ran: Mapping[str, Manifest]) -> None:
         """`folder` is the notebook's. `ran` has, by part, the manifest of its last successful local run."""
@@ -63,22 +63,22 @@ class CacheRules:
         self.notes: list[Diagnostic] = []
 
     def apply(self, task: PodTask, dependencies: list[PartDependencies], lacks_files: bool) -> PodTask:
-        """The task with its terms. `lacks_files` says that it may open a file which is not in the package."""
-        job = replace(task.job, environment=_environment(task, self._config))
+        """The task, cached or not. `lacks_files` says that it may open a file which is not in the package."""
+        job = task.job
         is_off = task.options.cache is False or not self._config.cache or self._config.local_run
         follows = not self._uncached.isdisjoint(job.after)  # Its inputs are new artifacts in every run.
         if not (is_off or follows):
             code = _TaskCode(dependencies)
             untagged = _TaskCode([each for each in dependencies if not self._is_tagged(each.part)])
-            doubt = next(chain(self._unseen_inputs(task, code), self._doubts(untagged, lacks_files)), None)
-            if not doubt:
-                job = replace(job, cache=self._terms(task, code))
+            causes = chain(self._unseen_inputs(task, code), self._risks(untagged, lacks_files))
+            reason, remedy = next(causes, ("", ""))
+            if not reason:
+                job = replace(job, cache=self._conditions(task, code))
                 return replace(task, job=job, options=replace(task.options, cache=True))
-            message = f"Kubeflow will not cache '{task.title}' or what follows from it, as it {doubt[0]}."
-            self.notes.append(Diagnostic("not-cached", "note", message, doubt[1], *first_line(task)))
+            message = f"Kubeflow will not cache '{task.title}' or what follows from it, as it {reason}."
+            self.notes.append(Diagnostic("not-cached", "note", message, remedy, *first_line(task)))
         self._uncached.add(job.name)
-        job = job if job.name == LAST_JOB else task.job
-        return replace(task, job=job, options=replace(task.options, cache=False))
+        return replace(task, options=replace(task.options, cache=False))
 
     def _is_tagged(self, part: Part) -> bool:
         return bool(self._plan.options_of(part).cache)
@@ -104,10 +104,8 @@ class CacheRules:
         used = (self._folder, *map(Path, self._paths_on_volumes(code)))
         if any(path.is_relative_to(mount) for path in used for mount in self._new_mounts):
             yield "may use a volume that each run makes anew", "Use a volume of the type 'pvc'."
-        if code.reads_variables and (task.options.labels or self._config.labels):
-            yield "may read an environment variable that a PodDefault sets", "Make the value a parameter."
 
-    def _doubts(self, code: "_TaskCode", lacks_files: bool) -> Iterator[tuple[str, str]]:
+    def _risks(self, code: "_TaskCode", lacks_files: bool) -> Iterator[tuple[str, str]]:
         """The ways in which some code may give another result or have an effect. A tag overrules these."""
         parts = [part.id for part in code.parts]
         for traces in self._traces_of(code):
@@ -136,18 +134,19 @@ class CacheRules:
             if call := next(filter(None, map(self._plan.unseeded_calls.get, parts)), code.entropy):
                 yield f"may draw random numbers without a seed, in {call}", f"Give it a seed. {_RUN}"
 
-    def _terms(self, task: PodTask, code: "_TaskCode") -> CacheTerms:
+    def _conditions(self, task: PodTask, code: "_TaskCode") -> CacheConditions:
         # Threads and devices can change a result. The other limits only decide whether there is one.
         limits = (each for each in task.options.limits.items() if each[0] not in (MEMORY, DISK, RUNTIME))
         # From 2.15 the names of a task's claims are in its key, and a new claim has a new name.
         unmounted = tuple(self._new_mounts)
-        terms = CacheTerms(" ".join(f"{name}={amount}" for name, amount in sorted(limits)), unmounted)
+        amounts = " ".join(f"{name}={amount}" for name, amount in sorted(limits))
+        conditions = CacheConditions(_environment(task, self._config), amounts, unmounted)
         if not (tagged := tuple(part.id for part in code.parts if self._is_tagged(part))):
-            return terms
+            return conditions
         ages = [age for part in task.job.parts if (age := self._plan.options_of(part).cache_age)]
         traced = self._traces_of(code)
         return replace(
-            terms,
+            conditions,
             tagged=tagged,
             seconds=min(map(seconds_in, ages), default=0),
             has_date="today" in code.words | code.texts or any(TODAY in each.variables for each in traced),
@@ -195,7 +194,7 @@ def _environment(task: PodTask, config: CompileConfig) -> str:
         sorted(options.annotations.items()),
     )
     volumes = [(volume.name, volume.mount, volume.variable) for volume in config.volumes]
-    settings = (task.image, labels, annotations, options.secrets, volumes)
+    settings = (labels, annotations, options.secrets, volumes)
     return hashlib.sha256(repr(settings).encode()).hexdigest()[:8]
 
 

@@ -1,7 +1,8 @@
-"""Writes the two tasks that add to Kubeflow's cache key what only a run can know.
+"""Writes the tasks that add to Kubeflow's cache key what only a run can know.
 
 `cache-keys` runs first in every run. Each of its outputs is a text that cached tasks take as a parameter, so
-that they run again when the text changes.
+that they run again when the text changes. Each depends on the pod's environment variables. A PodDefault or a
+webhook sets those by a pod's labels and annotations, so a step with its own gets a `cache-keys` task too.
 
 A hit does not check that the artifacts are still in the store. So `cache-marker`, which is cached for good,
 leaves an artifact that is older than all others. While the marker is there, no lifecycle rule has removed
@@ -11,7 +12,7 @@ anything. Once it is gone, keys last only for the day, as no rule removes an obj
 from collections.abc import Mapping
 
 from kale_ext.kubeflow.compiler.literals import source_of
-from kale_ext.model.pod import MAX_CACHE_DAYS, CacheTerms
+from kale_ext.model.pod import MAX_CACHE_DAYS, UNKEYED_VARIABLE, CacheConditions
 
 MARKER = """\
 def {function}(marker: Output[Artifact]):
@@ -23,7 +24,12 @@ def {function}(marker: Output[Artifact]):
 
 _KEYS = """\
 def {function}(marker: Input[Artifact], {signature}):
-    import datetime, hashlib, os, pathlib, time
+    import datetime, hashlib, os, pathlib, re, time
+
+    variables = sorted(each for each in map("=".join, os.environ.items()) if not re.match({unkeyed}, each))
+    print("The keys depend on the variables", *(each.partition("=")[0] for each in variables))
+    # The digest is slow, as a variable may be a password.
+    environment = hashlib.pbkdf2_hmac("sha256", ascii(variables).encode(), b"kale-ext", 100_000)
 
     def states(top):
         if not os.path.exists(top):  # The time of its folder shows whether it has come and gone.
@@ -38,7 +44,7 @@ def {function}(marker: Input[Artifact], {signature}):
         now, days = time.time(), {days} if os.path.exists(marker.path) else 1
         files = [states(path) for path in paths]
         date = has_date and datetime.date.today()
-        key = days, now // (days * 86400), seconds and now // seconds, date, files
+        key = days, now // (days * 86400), seconds and now // seconds, date, files, environment
         pathlib.Path(output).parent.mkdir(parents=True, exist_ok=True)
         pathlib.Path(output).write_text("key-" + hashlib.sha256(ascii(key).encode()).hexdigest()[:16])
 
@@ -48,11 +54,11 @@ Key = tuple[float, bool, tuple[str, ...]]
 """What one output follows: a length of time in seconds, whether the date, and paths on volumes."""
 
 PLAIN_KEY: Key = (0, False, ())
-"""The key that only follows the age of the cache."""
+"""The key that only follows the age of the cache and the environment."""
 
 
-def key_of(terms: CacheTerms) -> Key:
-    return terms.seconds, terms.has_date, terms.paths
+def key_of(conditions: CacheConditions) -> Key:
+    return conditions.seconds, conditions.has_date, conditions.paths
 
 
 def taking_key(source: str) -> str:
@@ -64,4 +70,10 @@ def keys_source(function: str, outputs: Mapping[Key, str]) -> str:
     """The source of the function of `cache-keys`. `outputs` has the name of each key's output."""
     calls = (f"    write({name}, *{source_of(list(key))})\n" for key, name in outputs.items())
     signature = ", ".join(f"{name}: OutputPath(str)" for name in outputs.values())
-    return _KEYS.format(function=function, signature=signature, days=MAX_CACHE_DAYS, calls="".join(calls))
+    return _KEYS.format(
+        function=function,
+        signature=signature,
+        unkeyed=source_of(UNKEYED_VARIABLE),
+        days=MAX_CACHE_DAYS,
+        calls="".join(calls),
+    )

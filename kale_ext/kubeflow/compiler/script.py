@@ -89,12 +89,19 @@ _KUBERNETES = "kubernetes"
 _START_BYTES = 1500
 """The most that `START`, the SDK's arguments and the limits add to a container's spec."""
 
+_Metadata = tuple[tuple[tuple[str, str], ...], ...]
+"""A pod's labels and its annotations."""
+
 
 def script_of(
     bundle: PodBundle, config: CompileConfig, inputs: PipelineInputs, contents: Contents | None = None
 ) -> str:
     """The text of the script. The same arguments always give the same text."""
     return _ScriptWriter(bundle, config, inputs, contents or Contents(bundle, config)).script()
+
+
+def _metadata_of(task: PodTask) -> _Metadata:
+    return tuple(tuple(sorted(each.items())) for each in (task.options.labels, task.options.annotations))
 
 
 def _comment(text: str) -> str:
@@ -132,8 +139,10 @@ class _ScriptWriter:
         """By volume, the script's variable for the name of the claim that each run makes."""
         self._archive_variables: dict[bytes, str] = {}
         """By archive of files, the script's variable for the artifact that holds it."""
-        self._key_variables: dict[cache_keys.Key, str] = {}
-        """By key, the script's variable for the output of `cache-keys`. Empty if no task is cached."""
+        self._key_variables: dict[tuple[_Metadata, cache_keys.Key], str] = {}
+        """The script's variable for each output of a `cache-keys` task. Empty if no task is cached."""
+        self._plain_key = _metadata_of(bundle.tasks[-1]), cache_keys.PLAIN_KEY
+        """The key of the publishers, which have the last task's labels and annotations."""
 
     def script(self) -> str:
         config, inputs = self._config, self._inputs
@@ -181,20 +190,27 @@ class _ScriptWriter:
 
     def _add_cache_keys(self) -> None:
         """Add the tasks that give the cached tasks their keys, if there are any such."""
-        keys = [cache_keys.key_of(task.job.cache) for task in self._bundle.tasks if task.job.cache]
+        tasks = self._bundle.tasks
+        keys = [(_metadata_of(task), cache_keys.key_of(task.job.cache)) for task in tasks if task.job.cache]
         if not keys:
             return
-        image = self._bundle.tasks[-1].image
         function = self._identifiers.claim("cache", "_marker")
-        self._add_component(image, cache_keys.MARKER.format(function=function), function)
+        self._add_component(tasks[-1].image, cache_keys.MARKER.format(function=function), function)
         marker = self._add_call(function, "marker", {}, self._helper_options(True), "marker", False)
-        outputs = {key: f"key_{n}" for n, key in enumerate(dict.fromkeys([cache_keys.PLAIN_KEY, *keys]))}
+        keys = list(dict.fromkeys([self._plain_key, *keys]))
+        for metadata in dict.fromkeys(metadata for metadata, _ in keys):
+            self._add_keys_task(metadata, [key for of_pod, key in keys if of_pod == metadata], marker)
+
+    def _add_keys_task(self, metadata: _Metadata, keys: list[cache_keys.Key], marker: str) -> None:
+        """Add the task that works out the `keys` of the pods with this `metadata`."""
+        outputs = {key: f"key_{n}" for n, key in enumerate(keys)}
         function = self._identifiers.claim("cache", "_keys")
-        self._add_component(image, cache_keys.keys_source(function, outputs), function)
-        options, reads_volumes = self._helper_options(False), any(paths for *_, paths in keys)
-        for key, output in outputs.items():
-            self._key_variables[key] = self._identifiers.claim("cache", f"_{output}")
-        results = {outputs[key]: variable for key, variable in self._key_variables.items()}
+        self._add_component(self._bundle.tasks[-1].image, cache_keys.keys_source(function, outputs), function)
+        labels, annotations = map(dict, metadata)
+        options = replace(self._helper_options(False), labels=labels, annotations=annotations)
+        reads_volumes = any(paths for *_, paths in keys)
+        results = {output: self._identifiers.claim("cache", f"_{output}") for output in outputs.values()}
+        self._key_variables |= {(metadata, key): results[output] for key, output in outputs.items()}
         self._add_call(function, "keys", {"marker": marker}, options, "key_0", reads_volumes, more=results)
 
     def _helper_options(self, cache: bool) -> StepOptions:
@@ -228,7 +244,7 @@ class _ScriptWriter:
         arguments = {name: self._deliver(stem, earlier) for name, earlier in delivery.inputs.items()}
         source = delivery.source(function)
         # A task is found in the cache only if its inputs are the very same artifacts.
-        key = self._key_variables.get(cache_keys.PLAIN_KEY)
+        key = self._key_variables.get(self._plain_key)
         if key and not arguments:
             source, arguments = cache_keys.taking_key(source), {"key": key}
         self._add_component(self._bundle.tasks[-1].image, source, function)
@@ -267,7 +283,8 @@ class _ScriptWriter:
             function, task, expression, artifacts, parameters, self._contents.is_imported, file_count
         )
         # The plain key reaches the other tasks through the artifacts of those before them.
-        if job.cache and ((key := cache_keys.key_of(job.cache)) != cache_keys.PLAIN_KEY or not job.after):
+        key = job.cache and (_metadata_of(task), cache_keys.key_of(job.cache))
+        if key and (key != self._plain_key or not job.after):
             source, arguments["key"] = cache_keys.taking_key(source), self._key_variables[key]
         spans = (span for part in job.parts for span in part.code_spans)
         cells = _cells_as_comments(spans) if code or self._contents.is_compact else ""

@@ -24,12 +24,14 @@ class Origin:
     """Where a result that Kubeflow may cache was made, and what else than its key it depends on."""
 
     run: str
-    doubt: str
+    reason: str
     """Why no other run may use the result, as a clause about the part. Empty if one may."""
-    environment: str
-    """The job's `PodJob.environment`."""
+    remedy: str
+    """What the user can do about the `reason`."""
     variables: dict[str, str]
-    """A digest of each environment variable that the part looked up and found."""
+    """A digest of each environment variable that the part looked up and found, and that no key holds."""
+    day_ends: float
+    """When the date that the part read is over, in its pod's time zone. Zero if it read none."""
 
 
 @dataclass(slots=True)
