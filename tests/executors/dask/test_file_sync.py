@@ -71,6 +71,24 @@ def test_a_file_that_analysis_cannot_see_is_sent_once_a_step_misses_it(engine, a
     assert engine.succeed(text, cache=False).steps[0].attempts == 1
 
 
+@in_scratch_folders
+def test_a_package_that_is_installed_beside_the_notebook_has_its_data(engine):
+    text = """
+        --- step:ask
+        import sys
+        sys.path.append("site-packages")
+        from vendored import found
+        --- pipeline-metrics
+        found
+        --- file:site-packages/vendored/__init__.py
+        import os
+        found = int(os.path.exists(os.path.join(__path__[0], "table.json")))
+        --- file:site-packages/vendored/table.json
+        {}
+        """
+    assert engine.succeed(text).metrics == {"found": 1}
+
+
 HIDDEN = """
         --- pipeline-metrics
         found

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from kale_ext.model.task import Task
+from kale_ext.model.traces import is_in_packages
 
 _WORD = re.compile(r"[\w./-]+")
 
@@ -39,6 +40,7 @@ class FileSelection:
     def includes(self, path: str) -> bool:
         return (
             path.endswith((".py", ".so"))
+            or is_in_packages(path)
             or path in self._words
             or self._is_named(path)
             or self._is_below_learned(path)

@@ -28,7 +28,7 @@ from kale_ext.executors.dask.file_sync.listing import (
     put_in_place,
 )
 from kale_ext.model.run import Failure
-from kale_ext.model.traces import Traces
+from kale_ext.model.traces import Traces, is_in_packages
 from kale_ext.store.remote import RemoteStore, map_in_threads
 from kale_ext.util.file_state import state_of
 
@@ -134,8 +134,8 @@ class ScratchFolder:
             missed |= withheld.intersection(_with_parents(path))
             if "tree " in state:
                 missed.update(each for each in withheld if _is_in_tree(each, path))
-        if traces.unwatched:
-            missed.update(filter(self._was_touched, withheld))
+        untraced = withheld if traces.unwatched else filter(is_in_packages, withheld)
+        missed.update(filter(self._was_touched, untraced))
         return sorted(missed)
 
     def _was_touched(self, placeholder: str) -> bool:
