@@ -16,6 +16,9 @@ LOCAL_RUN_VARIABLE = "KALE_EXT_REHEARSAL"
 SCRATCH = "/tmp/kale"
 """Where a pod's steps work, unless the notebook's folder is on a volume."""
 
+PACKAGE_INDEX_FILE = "packages.txt"
+"""The file beside a pod's worker that has `PackageIndex.as_text`."""
+
 LOG_RECORD_PREFIX = "For kale-ext diagnose: "
 """In a pod's log, this is followed by a `PodLogRecord` as one line of JSON."""
 
@@ -83,6 +86,21 @@ class PackageIndex:
     def suppliers(self, path: str) -> tuple[str, ...]:
         """The requirements that supply a dotted import path."""
         return self.modules.get(self.module_of(path) or "", ())
+
+    def as_text(self) -> str:
+        """A line for each module. To save room in a package, a pin leaves out a name that is the module's."""
+        return "\n".join(
+            "\t".join([module, *(pin.removeprefix(f"{module.replace('_', '-')}=") for pin in pins)])
+            for module, pins in sorted(self.modules.items())
+        )
+
+    @classmethod
+    def from_text(cls, text: str) -> "PackageIndex":
+        modules = {}
+        for module, *pins in (line.split("\t") for line in text.splitlines()):
+            name = module.replace("_", "-")
+            modules[module] = tuple(f"{name}={pin}" if pin[0] == "=" else pin for pin in pins)
+        return cls(modules)
 
 
 @dataclass(frozen=True, slots=True)

@@ -246,7 +246,7 @@ def test_runs_on_a_cluster_reuse_only_pure_steps_and_outlive_a_lifecycle_rule(tm
     (pods.output("pure-step", "values") / "history.json").unlink()
     with pytest.raises(TaskFailedError, match=r"pure-step/.*/values lacks history\.json.*--no-cache"):
         run("ada")
-    (pods.output("publish-worker", "published") / "catalogue.json").unlink()
+    (pods.output("publish-worker", "published") / "packages.txt").unlink()
     with pytest.raises(TaskFailedError, match=r"publish-worker/.* is missing or incomplete.*--no-cache"):
         run("ada")
     with open(pipeline.compile(cache=False)["pipeline_package_path"]) as package:

@@ -278,7 +278,7 @@ def test_a_huge_cell_and_huge_shared_cells_stay_out_of_the_commands(tmp_path):
     compiled, _, workflow = compiled_and_read(pipeline, tmp_path)
     assert "\n# p = len(text)" in compiled["script_content"]
     assert workflow.problem(OLD) == ""
-    pods = Pods(compiled["pipeline_package_path"], tmp_path / "store")
+    pods = Pods(compiled["pipeline_package_path"], tmp_path / "store", decodes=True)
     assert pods.run(number_24=5, p=2) == {"p": 220_031}
 
 

@@ -1,6 +1,7 @@
 """Runs a package as a cluster would: each task's own command, in an empty folder, with only its inputs."""
 
 import atexit
+import bz2
 import importlib
 import json
 import os
@@ -25,8 +26,8 @@ from kale_ext.kubeflow.bundle.package_pins import kernel_packages_of
 from kale_ext.kubeflow.compiler.config import config_of
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.tasks import LAST_JOB
-from kale_ext.kubeflow.packing.worker_source import minified_files
-from kale_ext.model.pod import LOG_RECORD_PREFIX
+from kale_ext.kubeflow.packing.worker_source import compressed_worker, decoder, minified_files, minified_text
+from kale_ext.model.pod import LOG_RECORD_PREFIX, PACKAGE_INDEX_FILE
 from kale_ext.util.json_codec import encode
 from kale_ext.worker.pod.folder_index import INDEX_FILE
 from support.notebooks import write_notebook
@@ -51,8 +52,12 @@ class TaskFailedError(Exception):
     pass
 
 
-_DECODED = {}
-"""The compressed worker as its task has decoded it, by that task's command. Decoding takes seconds."""
+def _decoded_worker(parts):
+    """What the task that decodes the worker from these parts gives. Really decoding it takes seconds."""
+    start = b"".join(path.read_bytes() for _, path in sorted(parts.items()))
+    start = start.removeprefix(bz2.compress(decoder().encode()))
+    is_cached = next(each for each in (True, False) if compressed_worker(each).startswith(start))
+    return bz2.compress(minified_text(is_cached).encode())
 
 
 def cache_key(pipeline, container, component, values, artifacts):
@@ -86,6 +91,8 @@ class Pods:
     outputs: dict = field(default_factory=dict)
     download: object = None
     """Does the launcher's work for an imported artifact: takes its URI, and returns the path."""
+    decodes: bool = False
+    """Whether the task that decodes the worker really runs."""
 
     def run(self, **parameters):
         """The metrics."""
@@ -158,10 +165,9 @@ class Pods:
         kinds = {k: a["artifactType"] for k, a in definitions.get("artifacts", {}).items()}
         made = {key: folder / key for key in kinds}
         texts = {key: disk / "parameters" / key for key in definitions.get("parameters", {})}
-        source = container["command"][-1]
-        is_decoder = 'module["decode"]' in source and all(map(Path.exists, paths.values()))
-        if is_decoder and source in _DECODED:
-            made["published"].write_bytes(_DECODED[source])
+        is_decoder = 'module["decode"]' in container["command"][-1] and all(map(Path.exists, paths.values()))
+        if is_decoder and not self.decodes:
+            made["published"].write_bytes(_decoded_worker(paths))
             return made
 
         def described(key, path):
@@ -197,8 +203,6 @@ class Pods:
         self.logs[name] = done.stdout
         if done.returncode:
             raise TaskFailedError(f"{name}: {done.stdout[-3000:]}")
-        if is_decoder:
-            _DECODED[source] = made["published"].read_bytes()
         for key, listed in json.loads((disk / "output.json").read_text()).get("artifacts", {}).items():
             self.metadata[name, key] = listed["artifacts"][0]["metadata"]
         return made | {key: path.read_text() for key, path in texts.items()}
@@ -261,7 +265,7 @@ def pods_in(tmp_path):
         artifact("").path.mkdir(exist_ok=True)
         shared = replace(bundle.shared, inputs=tuple(inputs.all.values()))
         (artifact("").path / "shared-0.json").write_text(json.dumps(encode(shared)))
-        (artifact("").path / "catalogue.json").write_text(json.dumps(encode(bundle.package_index)))
+        (artifact("").path / PACKAGE_INDEX_FILE).write_text(bundle.package_index.as_text())
         if bundle.folder_index:
             (artifact("").path / INDEX_FILE).write_text(json.dumps(encode(bundle.folder_index)))
         needs = {}

@@ -162,3 +162,8 @@ def test_a_variable_that_was_set_when_compiling_is_not_missed_in_silence(
         assert logged_failure(capsys)["code"] == "missing-variable"
     else:
         assert pods(notebook(code)) == {"found": 8}
+
+
+def test_the_package_index_reaches_pods_whole():
+    pins = {"a_b": ("a-b==1",), "a": ("a-b==1", "a===2"), "ns.c": ("c @ git+https://example.org/c@1",)}
+    assert PackageIndex.from_text(PackageIndex(pins).as_text()) == PackageIndex(pins)

@@ -18,7 +18,7 @@ from kale_ext.kubeflow.compiler.literals import source_of
 from kale_ext.kubeflow.compiler.publishers import Publisher
 from kale_ext.kubeflow.compiler.tasks import PodBundle, PodTask
 from kale_ext.kubeflow.packing.worker_source import minified_files, unchanged_files
-from kale_ext.model.pod import SharedPodConfig
+from kale_ext.model.pod import PACKAGE_INDEX_FILE, SharedPodConfig
 from kale_ext.util.json_codec import encode
 from kale_ext.worker.pod.folder_index import INDEX_FILE
 
@@ -62,7 +62,7 @@ class Contents:
     def worker(self, shared: SharedPodConfig) -> Delivery:
         """The folder with the worker's modules, the shared cells, and the indexes of packages and files."""
         bundle = self._bundle
-        files = {"catalogue.json": _json(bundle.package_index)}
+        files = {PACKAGE_INDEX_FILE: bundle.package_index.as_text()}
         if bundle.folder_index:
             files[INDEX_FILE] = _json(bundle.folder_index)
         if self.is_compact:

@@ -33,6 +33,9 @@ BODIES = {
     **_in("tracing.windows", _NEVER_CALLED, "Windows.open", "Windows.close"),
     **_in("tracing.tracer", _NEVER_CALLED, "Tracer.repeat", "Tracer._complete_window"),
     **_in("tracing.recorder", _NEVER_CALLED, "Recorder.repeat"),
+    **_in("tracing.tracer", "return {}", "Tracer.take_recent_files"),
+    **_in("tracing.recorder", _NOTHING, "Recorder._note_recent"),
+    **_in("statement_timer", "return {}", "_limit_files"),
     # Parts that are held
     **_in("tracing.gate", _NEVER_CALLED, "Gate.wait"),
     **_in("tracing.recorder", _NEVER_CALLED, "Recorder._wait_for_other_trial"),
@@ -68,6 +71,8 @@ BODIES_IF_UNCACHED = {
     **_in("nondeterminism.part_watch", _NOTHING, "PartWatch.settle"),
     **_in("nondeterminism.part_watch", "yield", "PartWatch.running"),
     **_in("nondeterminism.part_watch", "return inner", "PartWatch.timer"),
+    **_in("tracing.sqlite_calls", "return True", "SqliteCalls._watch_clock"),
+    **_in("tracing.recorder", _NOTHING, "Recorder.mark_unrepeatable"),
     **_in("pod.cached_results", _NOTHING, "CachedResults.origin_of", "CachedResults.first_stale"),
     **_in("pod.cached_results", _NOTHING, "CachedResults.missing_volume"),
 }

@@ -18,6 +18,7 @@ from kale_ext.model.plan import Part, parameter_literals, title_of
 from kale_ext.model.pod import (
     LOCAL_RUN_VARIABLE,
     LOG_RECORD_PREFIX,
+    PACKAGE_INDEX_FILE,
     LocalRunConfig,
     PackageIndex,
     PartUpdate,
@@ -125,7 +126,7 @@ class _PodTask:
         )
         self._blob_transfer = BlobTransfer(inputs, output)
         self._file_transfer = FileTransfer(self._folder, inputs, output)
-        package_index = _read(PackageIndex, Path(worker.path, "catalogue.json"))
+        package_index = PackageIndex.from_text(Path(worker.path, PACKAGE_INDEX_FILE).read_text("utf-8"))
         index = Path(worker.path, INDEX_FILE)
         self._folder_index = _read(FolderIndex, index) if index.exists() else FolderIndex()
         self._placeholders = Placeholders(self._folder)
