@@ -208,10 +208,20 @@ class _ScriptWriter:
         self._add_component(self._bundle.tasks[-1].image, cache_keys.keys_source(function, outputs), function)
         labels, annotations = map(dict, metadata)
         options = replace(self._helper_options(False), labels=labels, annotations=annotations)
+        owner = next(task for task in self._bundle.tasks if _metadata_of(task) == metadata)
         reads_volumes = any(paths for *_, paths in keys)
         results = {output: self._identifiers.claim("cache", f"_{output}") for output in outputs.values()}
         self._key_variables |= {(metadata, key): results[output] for key, output in outputs.items()}
-        self._add_call(function, "keys", {"marker": marker}, options, "key_0", reads_volumes, more=results)
+        self._add_call(
+            function,
+            "keys",
+            {"marker": marker},
+            options,
+            "key_0",
+            reads_volumes,
+            more=results,
+            subject=f"'{owner.title}'",
+        )
 
     def _helper_options(self, cache: bool) -> StepOptions:
         """The options of a task that runs no code of the notebook's."""
@@ -310,14 +320,16 @@ class _ScriptWriter:
         with_volumes: bool,
         task: PodTask | None = None,
         more: Mapping[str, str] | None = None,
+        subject: str = "",
     ) -> str:
         """Add the lines that call a component and configure its task. Return the variable for `output`.
 
         `task` is None for a task that runs no job. `more` has, by output, further variables to define.
+        `subject` is what an error blames for the `options` of such a task.
         """
         variable = self._identifiers.claim(stem, "_task")
         result = self._identifiers.claim(stem, "_out")
-        subject = f"'{task.title}'" if task else function
+        subject = f"'{task.title}'" if task else subject or function
         unmounted = task.job.cache.unmounted if task and task.job.cache else ()
         volumes = tuple(each for each in self._config.volumes if with_volumes and each.mount not in unmounted)
         config = replace(self._config, volumes=volumes)
