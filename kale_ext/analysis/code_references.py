@@ -82,6 +82,8 @@ def _gather_call(name: str, texts: list[str], found: CodeReferences) -> None:
         magic, *rest = texts
         found.runs_programs |= magic in _PROGRAM_MAGICS
         found.texts.update(_words(rest if magic in _PROGRAM_MAGICS else rest[:1]))
+        if magic == "timeit":  # It counts as the module's function does.
+            found.attributes.add(magic)
         if magic in ("load_ext", "reload_ext"):
             found.optional_imports.update(rest)  # IPython has some of its own.
             found.imports.update(rest)

@@ -73,7 +73,7 @@ _add(
     CallEffect("holder"), "collections types contextlib argparse sklearn.pipeline sklearn.compose torch.optim"
 )
 _add(CallEffect(), "load_iris load_wine load_digits load_diabetes load_breast_cancer", "sklearn.datasets.")
-_add(CallEffect(), "LinearRegression Ridge Lasso", "sklearn.linear_model.")
+_add(CallEffect(), "LinearRegression Ridge", "sklearn.linear_model.")
 # These draw only if the estimator or the splitter that they are given does.
 _add(
     CallEffect(draws=("given",)),

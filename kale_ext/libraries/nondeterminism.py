@@ -75,10 +75,9 @@ MAKES_GENERATOR = frozenset(
 """The calls that make or seed a generator from the system's entropy, unless they are given a seed."""
 
 _DRAW_ON_REQUEST = {
-    "sklearn.linear_model": "LogisticRegression ElasticNet ElasticNetCV LassoCV RidgeCV RidgeClassifier "
-    "BayesianRidge HuberRegressor PoissonRegressor",
+    "sklearn.linear_model": "LogisticRegression RidgeCV RidgeClassifier BayesianRidge HuberRegressor "
+    "PoissonRegressor",
     "sklearn.model_selection": "KFold StratifiedKFold GroupKFold TimeSeriesSplit LeaveOneOut",
-    "sklearn.svm": "SVC SVR",
     "sklearn.dummy": "DummyRegressor",
     "sklearn.cluster": "AgglomerativeClustering DBSCAN",
     "sklearn.discriminant_analysis": "LinearDiscriminantAnalysis QuadraticDiscriminantAnalysis",
@@ -92,5 +91,8 @@ _DRAW_ON_REQUEST = {
 DRAWS_ON_REQUEST = frozenset(
     f"{module}.{name}" for module, names in _DRAW_ON_REQUEST.items() for name in names.split()
 )
-"""Of the libraries that may draw in any call, the calls that do not unless given one of `ASKS_TO_DRAW`."""
+"""Of the libraries that may draw in any call, the calls that do not unless given one of `ASKS_TO_DRAW`.
+
+A call that draws a seed and does not use it, as `SVC.fit` does, is not among them: a run sees the draw.
+"""
 ASKS_TO_DRAW = frozenset({"solver", "selection", "shuffle", "probability", "permutations"})

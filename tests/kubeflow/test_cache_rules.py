@@ -14,6 +14,8 @@ from kale_ext.kubeflow.compiler.config import config_of
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.publishers import bytes_publisher
 from kale_ext.kubeflow.compiler.script import script_of
+from kale_ext.libraries.calls import function_effect
+from kale_ext.libraries.nondeterminism import DRAWS_ON_REQUEST
 from kale_ext.store.project import ProjectStore
 from support.notebooks import write_notebook
 from support.pods import Pods, TaskFailedError, bundle_for
@@ -83,6 +85,7 @@ def test_a_step_that_is_pure_or_tagged_is_cached(bundle, step):
         ("\nx = datetime.date.today()", "clock"),
         ("\nfrom time import time as t\nx = t()", "clock"),
         ("\nx = pd.Timestamp('now')", "clock"),
+        ("\n%timeit sum([1])", "clock"),
         ("\nx = random.random()", "without a seed, in random()"),
         ("\nrandom.seed(0)\nx = np.random.rand()", "without a seed, in rand()"),
         ("\nrandom.seed()\nx = random.random()", "without a seed, in seed()"),
@@ -106,6 +109,22 @@ def test_any_other_step_is_not_cached_and_a_note_says_why(bundle, step, reason):
     assert made.tasks[0].options.cache is False
     (given,) = reasons(made)
     assert reason in given
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_no_estimator_that_draws_when_fitted_counts_as_one_that_does_not():
+    """Its step would be cached, and the pod that sees the draw would stop the next run."""
+    import numpy as np
+    from sklearn import cluster, discriminant_analysis, dummy, linear_model, svm
+
+    for module in (cluster, discriminant_analysis, dummy, linear_model, svm):
+        for name in getattr(module, "__all__", ["DummyClassifier", "DummyRegressor"]):
+            path = f"{module.__name__}.{name}"
+            if path in DRAWS_ON_REQUEST or not function_effect(path).draws:
+                before = np.random.get_state()[2]
+                getattr(module, name)().fit(np.random.default_rng(0).random((20, 2)), np.arange(20) % 2)
+                assert np.random.get_state()[2] == before, path
 
 
 def test_code_in_a_string_may_do_anything(bundle):
