@@ -34,7 +34,8 @@ MAX_CACHE_DAYS = 30
 IN_EVERY_POD = ("HOME", "PATH", "PWD", "TMPDIR", "HOSTNAME", "LANG", "PYTHONHASHSEED")
 MACHINE_VARIABLE = re.compile(
     r"_|USER(NAME)?|LOGNAME|SHELL|TERM|DISPLAY|TE?MP|VIRTUAL_ENV|(CUDA|NVIDIA)_VISIBLE_DEVICES|\w+_NUM_THREADS"
-    r"|(XDG|JPY|JUPYTER|JUPYTERHUB|CONDA|VSCODE|SSH)_\w+|" + "|".join(IN_EVERY_POD)
+    r"|(XDG|JPY|JUPYTER|JUPYTERHUB|CONDA|VSCODE|SSH)_\w+|\w+_CA_BUNDLE|SSL_CERT_FILE|"
+    + "|".join(IN_EVERY_POD)
 )
 """Matches the environment variables that describe a machine, and of which each pod has its own."""
 

@@ -54,11 +54,13 @@ def test_a_hit_is_refused_before_the_next_step_once_what_no_key_holds_has_change
         --- step:a cache:enabled
         import datetime, os
         x = os.getenv('DB_SERVICE_HOST'), getattr(datetime.date, 'to' + 'day')()
+        os.getenv('REQUESTS_CA_BUNDLE')
         --- step:send cache:disabled label:team:red
         open({str(sent)!r}, 'a').write(x[0])
         """
     monkeypatch.setenv("DB_SERVICE_HOST", "north")
     run(text)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "/tmp/ca-bundle-2.crt")  # Kubeflow's launcher makes one per pod.
     run(text, hits={"a"})
     monkeypatch.setenv("DB_SERVICE_HOST", "east")
     with pytest.raises(SystemExit, match="variable DB_SERVICE_HOST, and that has changed"):
