@@ -35,7 +35,7 @@ def test_submitting_following_and_scheduling(lab):
     def refuse(request):
         raise RefusalError(503, "<b>restarting</b>")
 
-    with kfp_server() as kubeflow:
+    with kfp_server("2.16.0") as kubeflow:  # On 2.17, the cache needs a store.
         enter("Host", kubeflow.url.replace("//", "//ada:secret@"))
         expect(lab.sidebar.locator(".kale-Field-message")).to_contain_text("not saved")
         assert "secret" not in json.dumps(lab.notebook())

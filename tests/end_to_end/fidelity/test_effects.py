@@ -33,7 +33,7 @@ def outcome(case, has_ended, folder, board):
 @pytest.mark.parametrize(
     ("engine", "watch", "case"),
     [("fork", "", case) for case in CASES]
-    + [(*way, case) for way in OTHER_WAYS for case in sampled(CASES, 3)],
+    + [(*way, case) for way in OTHER_WAYS for case in sampled(CASES, 4)],
     indirect=["engine"],
     ids=lambda value: getattr(value, "name", None),
 )
@@ -46,7 +46,7 @@ def test_a_run_does_to_the_world_what_run_all_does(case, engine, watch, board, m
     assert {step.error.code for step in record.steps if step.error} <= {"exception", "exit-called"}
 
 
-@pytest.mark.parametrize("case", CASES[2::5], ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sampled(CASES[2:], 10), ids=lambda case: case.name)
 def test_recorded_outcomes_are_still_a_kernels(case, tmp_path, board):
     path = write_notebook(tmp_path, cells_of(case, board))
     done = subprocess.run(

@@ -225,6 +225,7 @@ def test_a_request_that_no_worker_can_meet_is_refused(engine):
 @on("dask-own")
 def test_a_scheduler_that_is_absent_or_has_no_workers_is_named(engine, tmp_path, monkeypatch):
     monkeypatch.setenv("KALE_EXT_DASK_WAIT", "1")
+    monkeypatch.setattr("kale_ext.executors.dask.clients._CONNECT_SECONDS", 2)
     address = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(UsageError, match=f"No Dask scheduler answers at {address}"):
         engine.prepare("--- step:a\nx = 1", scheduler=address)
