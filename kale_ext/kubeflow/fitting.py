@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from kale_ext.kubeflow.compiler.components import size_as_json
@@ -41,7 +42,7 @@ UNCACHED_NOTE = Diagnostic(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Fitted:
     """A compiled pipeline."""
 
@@ -54,6 +55,19 @@ class Fitted:
     """Why it does not fit, for those versions that were asked for."""
     saving: int
     """The most bytes that the compact form can save."""
+
+    @cached_property
+    def _empty(self) -> Workflow:
+        return self.workflow.without_code()
+
+    def may_fit(self, releases: Iterable[Release], further_saving: int = 0) -> bool:
+        """Whether the compact form might fit one of the `releases`. The SDK takes seconds to try that."""
+        limit = MAX_WORKFLOW_BYTES + further_saving
+        deliveries = _MAX_DELIVERY_BYTES * len(self.contents.objects)
+        return any(
+            self.workflow.size(each) - self.saving <= limit and self._empty.size(each) - deliveries <= limit
+            for each in releases
+        )
 
 
 def fitted(
@@ -70,19 +84,14 @@ def fitted(
         return Fitted(script, package, spec, contents, workflow, problems, _saving(contents, bundle))
 
     plain = compiled(False)
-    if not _may_fit(plain, plain.problems, plain.saving):
+    if not plain.may_fit(plain.problems):
         return plain
     return min(plain, compiled(True), key=lambda each: len(each.problems))
 
 
 def may_fit_uncached(package: Fitted, releases: Iterable[Release]) -> bool:
     """Whether a stand-alone package might fit one of the `releases` without the cache."""
-    return not package.contents.objects and _may_fit(package, releases, package.saving + _MAX_CACHE_BYTES)
-
-
-def _may_fit(package: Fitted, releases: Iterable[Release], saving: int) -> bool:
-    """The SDK takes seconds, so another try must have a chance."""
-    return any(package.workflow.size(each) - saving <= MAX_WORKFLOW_BYTES for each in releases)
+    return not package.contents.objects and package.may_fit(releases, _MAX_CACHE_BYTES)
 
 
 def _saving(contents: Contents, bundle: PodBundle) -> int:

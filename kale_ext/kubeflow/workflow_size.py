@@ -8,12 +8,13 @@ The model writes both as KFP's compiler (`backend/src/v2/compiler/argocompiler`)
 (`workflow/controller`, `workflow/packer`) do, for a run in which every task runs once and none is cached.
 """
 
+import copy
 import hashlib
 import json
 import re
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kale_ext.kubeflow.features import PackageSpec
@@ -112,6 +113,18 @@ class Workflow:
         self._node_bytes: dict[bool, int] = {}
         """The size of the compressed nodes, by whether there are retry nodes."""
 
+    def without_code(self) -> "Workflow":
+        """The same tasks with only compressed data in their commands. No packing of the code is smaller."""
+
+        def emptied(task: Task) -> Task:
+            data = json.dumps({"args": _ENCODED.findall(task.implementation)})
+            return replace(task, implementation=task.implementation and data)
+
+        empty = copy.copy(self)
+        empty.tasks = list(map(emptied, self.tasks))
+        empty._node_bytes = {}
+        return empty
+
     def problem(self, release: Release) -> str:
         """Why a run would not start or not end, as a clause. Empty if it fits."""
         if long_task := self.long_task(release):
@@ -166,9 +179,9 @@ class Workflow:
         nodes = {}
         for number, task in enumerate(self.tasks):
             for role, inputs, outputs, is_pod in self._stages(task):
-                for copy in ("", "(0)") if release.has_retry_nodes else ("",):
-                    name = f"{self._name}-x7k2p.root.{task.name}{role}{copy}"
-                    runs = is_pod and (bool(copy) or not release.has_retry_nodes)
+                for suffix in ("", "(0)") if release.has_retry_nodes else ("",):
+                    name = f"{self._name}-x7k2p.root.{task.name}{role}{suffix}"
+                    runs = is_pod and (bool(suffix) or not release.has_retry_nodes)
                     node = self._node(name, number, inputs, outputs, runs)
                     nodes[node["id"]] = node
         return [

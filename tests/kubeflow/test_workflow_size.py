@@ -20,8 +20,10 @@ import pytest
 import yaml
 
 from kale_ext import Pipeline, UsageError
+from kale_ext.kubeflow import fitting
 from kale_ext.kubeflow.compiler.components import MAX_CONTAINER_BYTES
 from kale_ext.kubeflow.compiler.config import config_of
+from kale_ext.kubeflow.compiler.package import package_of
 from kale_ext.kubeflow.compiler.parameters import PipelineInputs
 from kale_ext.kubeflow.compiler.script import script_of
 from kale_ext.kubeflow.features import PackageSpec, read_package
@@ -262,6 +264,17 @@ def test_a_compact_package_runs_with_the_worker_for_uncached_pipelines(tmp_path,
     assert (workflow.problem(NEW), len(compiled["stored_objects"])) == ("", 2)
     PipelineStore(target.store, "").put(compiled["stored_objects"])
     assert Pods(compiled["pipeline_package_path"], tmp_path / "store").run() == {"y": 111}
+
+
+@pytest.mark.slow
+def test_no_other_form_is_tried_for_a_package_with_too_many_tasks(tmp_path, monkeypatch):
+    tried = []
+    monkeypatch.setattr(fitting, "package_of", lambda *given: tried.append(given) or package_of(*given))
+    text = "".join(f"--- step:s{n}\nx{n} = {n}\n" for n in range(60))
+    pipeline = Pipeline.open(write_notebook(tmp_path, text))
+    _, _, workflow = compiled_and_read(pipeline, tmp_path, kfp_version="2.17")
+    assert "of which Argo allows" in workflow.problem(NEW)
+    assert len(tried) == 1
 
 
 def with_parameters(names):
