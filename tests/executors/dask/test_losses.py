@@ -128,13 +128,15 @@ def test_a_cluster_that_is_gone_fails_the_step_instead_of_waiting(engine, tmp_pa
         assert not any(map(is_alive, first_copy(engine.folder)[1]))
 
 
-def test_the_death_of_the_runs_process_stops_the_step(engine, cluster):
-    options = ["--engine", "dask", "--scheduler", cluster.address]
-    command = [sys.executable, "-m", "kale_ext", "run", write_notebook(engine.folder, LOCKED), *options]
-    with subprocess.Popen(command, env=os.environ | {"KALE_EXT_DASK_LEASE": "100"}) as run_process:
-        try:
-            _, pids = first_copy(engine.folder)
-        finally:
-            run_process.kill()
+def test_the_death_of_the_runs_process_stops_the_step(engine, tmp_path):
+    # Not on the shared cluster, whose workers would serve this run until its long lease ends.
+    with Cluster(tmp_path) as cluster:
+        options = ["--engine", "dask", "--scheduler", cluster.start(a=["--no-nanny"]).address]
+        command = [sys.executable, "-m", "kale_ext", "run", write_notebook(engine.folder, LOCKED), *options]
+        with subprocess.Popen(command, env=os.environ | {"KALE_EXT_DASK_LEASE": "100"}) as run_process:
+            try:
+                _, pids = first_copy(engine.folder)
+            finally:
+                run_process.kill()
 
-    wait_until(lambda: not any(map(is_alive, pids)))
+        wait_until(lambda: not any(map(is_alive, pids)))
