@@ -7,19 +7,21 @@ gets a copy of what the link leads to.
 import os
 from pathlib import Path
 
-from kale_ext.executors.dask.file_sync.listing import UNLISTED, FileEntry, entry_at
+from kale_ext.executors.dask.file_sync.listing import UNLISTED, FileEntry, entry_at, with_parents
 
 
 def entry_to_send(folder: Path, path: Path) -> FileEntry | None:
     """What a scratch folder is to hold for a path in the notebook's folder."""
-    if path.is_symlink():
-        real = os.path.realpath(path)
-        as_written = os.path.normpath(path.parent / os.readlink(path))
-        # The target as written comes first, as it may pass through another link that a step changes.
-        for inner in (os.path.relpath(as_written, folder), os.path.relpath(real, folder.resolve())):
-            is_listed = {os.pardir, *UNLISTED}.isdisjoint(Path(inner).parts)
-            if is_listed and os.path.realpath(folder / inner) == real:
-                return FileEntry("link", target=os.path.relpath(folder / inner, path.parent))
+    entry = entry_at(path)
+    if not entry or entry.kind != "link":
+        return entry
+    real = os.path.realpath(path)
+    as_written = os.path.normpath(path.parent / os.readlink(path))
+    # The target as written comes first, as it may pass through another link that a step changes.
+    for inner in (os.path.relpath(as_written, folder), os.path.relpath(real, folder.resolve())):
+        is_listed = {os.pardir, *UNLISTED}.isdisjoint(Path(inner).parts)
+        if is_listed and os.path.realpath(folder / inner) == real:
+            return FileEntry("link", target=os.path.relpath(folder / inner, path.parent))
     return entry_at(path, follow_links=True)
 
 
@@ -41,7 +43,7 @@ class Aliases:
 
     def of(self, path: str) -> list[str]:
         """The path, and its names through one link. Through more, a step misses the file, and is sent it."""
-        targets = (path, *map(str, Path(path).parents)) if self._links else ()
+        targets = with_parents(path) if self._links else ()
         return [
             path,
             *(link + path.removeprefix(each) for each in targets for link in self._links.get(each, ())),

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from kale_ext.store.remote import RemoteStore
@@ -83,6 +83,11 @@ def listing(
                     if entry == FOLDER:
                         pending.append(path)
     return found
+
+
+def with_parents(path: str) -> list[str]:
+    """A relative path, and each folder that it is in."""
+    return [path, *map(str, PurePosixPath(path).parents[:-1])]
 
 
 def differences(old: dict[str, FileEntry], new: dict[str, FileEntry]) -> Changes:

@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from kale_ext.executors.dask.config import RunConfig
 from kale_ext.executors.dask.file_sync.listing import (
@@ -26,6 +26,7 @@ from kale_ext.executors.dask.file_sync.listing import (
     in_working_order,
     listing,
     put_in_place,
+    with_parents,
 )
 from kale_ext.model.run import Failure
 from kale_ext.model.traces import Traces, is_in_packages
@@ -131,7 +132,7 @@ class ScratchFolder:
                 continue
             if self._placeholder_state in state:  # It may have been sent since, for another step.
                 missed.add(path)
-            missed |= withheld.intersection(_with_parents(path))
+            missed |= withheld.intersection(with_parents(path))
             if "tree " in state:
                 missed.update(each for each in withheld if _is_in_tree(each, path))
         untraced = withheld if traces.unwatched else filter(is_in_packages, withheld)
@@ -149,7 +150,7 @@ class ScratchFolder:
         if traces is None or traces.unwatched:
             return differences(self._synced, self._listing(""))
         written = {path for path in traces.output_files if not os.path.isabs(path)} - {os.curdir}
-        named = {each for path in written for each in _with_parents(path)}
+        named = {each for path in written for each in with_parents(path)}
         now = {path: entry for path in named if (entry := entry_at(self.folder / path))}
         before = {path: self._synced[path] for path in named & self._synced.keys()}
         # A folder that is renamed takes along files that the traces do not name.
@@ -202,10 +203,6 @@ class ScratchFolder:
         return replace(entry, key=key)
 
 
-def _with_parents(path: str) -> list[str]:
-    return [path, *map(str, PurePosixPath(path).parents[:-1])]
-
-
 def _is_in_tree(path: str, tree: str) -> bool:
     """Whether a path is part of a folder, or of what a glob matches."""
-    return tree == os.curdir or any(each == tree or fnmatchcase(each, tree) for each in _with_parents(path))
+    return tree == os.curdir or any(each == tree or fnmatchcase(each, tree) for each in with_parents(path))

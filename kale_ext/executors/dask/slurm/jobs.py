@@ -119,8 +119,12 @@ class SlurmJobs:
 
     def discard(self, worker_name: str) -> None:
         if (job := self._jobs.get(worker_name)) and job.left is None:
-            job.left = time.monotonic()
-            self._ending.append(job)
+            self._note_left(job, time.monotonic())
+
+    def _note_left(self, job: _Job, now: float) -> None:
+        """Note that a job's worker is gone. The job is cancelled soon, unless it ends by itself."""
+        job.left = now
+        self._ending.append(job)
 
     def _last_status(self, job: _Job) -> JobStatus | None:
         """The job's status once it has ended, if it is about to. None if Slurm does not say."""
@@ -179,8 +183,7 @@ class SlurmJobs:
                 job.task_starts = {key: job.task_starts.get(key, now) for key in demand.tasks[name]}
                 job.oldest_start = min(job.task_starts.values(), default=job.oldest_start)
             elif job.left is None and job.joined is not None:
-                job.left = now
-                self._ending.append(job)
+                self._note_left(job, now)
         # A job whose worker is frozen would stay. The others have had the time to end for their own reason.
         while self._ending and now - (self._ending[0].left or now) > _END_SECONDS:
             self._commands.cancel(self._ending.pop(0).id)
