@@ -8,6 +8,9 @@ that was typed is imported.
 COMMANDS = {
     "check": ("notebook:define_check", "show the steps, what flows between them, and any problems"),
     "run": ("runs:define_run", "run the pipeline"),
+    "logs": ("logs:define_logs", "show what a run's steps printed"),
+    "get": ("get:define_get", "write a run's variable to a file"),
+    "debug": ("debug:define_debug", "run a step in the debugger"),
     "sweep": ("sweeps:define_sweep", "search for the best parameters, as the notebook's katib_metadata says"),
     "sweeps": ("sweeps:define_sweeps", "list the notebook's sweeps, or show the trials of one"),
     "compile": ("kubeflow:define_compile", "write a package for Kubeflow Pipelines"),

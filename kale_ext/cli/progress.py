@@ -2,12 +2,14 @@
 
 import threading
 import time
+from argparse import Namespace
 from collections.abc import Iterator
 from typing import Self
 
 from kale_ext.cli.terminal import STATUS_STYLES, Terminal
 from kale_ext.model.run import Event, StepRecord
 from kale_ext.runs.formatting import expectation
+from kale_ext.runs.run import Run
 
 _MIN_ESTIMATE_SHOWN = 1.0  # Seconds
 _MIN_NOTE_SHOWN = 1.0
@@ -85,6 +87,11 @@ class RunProgress:
             running = [f"{name} ({now - since:.0f} s)" for name, since in self._running_since.items()]
             activity = f"running {', '.join(running)}" if running else "starting"
             self._terminal.set_status(f"  [{len(self._ended)}/{self._step_count}] {activity}")
+
+
+def progress_of(run: Run, arguments: Namespace, terminal: Terminal) -> RunProgress:
+    """The display of a run's progress that the command's flags ask for."""
+    return RunProgress(terminal)
 
 
 def _reuse_lines(step: StepRecord) -> Iterator[str]:

@@ -47,11 +47,14 @@ def define_run(parser: ArgumentParser) -> None:
         "-n", "--dry-run", action="store_true", help="say what would run and why; run nothing"
     )
     add_parameter_flag(parser)
+    parser.add_argument(
+        "--log-output", action="store_true", help="show what the steps print, as they print it, on stderr"
+    )
     add_option_flags(parser, "run")
 
 
 def _run(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
-    from kale_ext.cli.progress import RunProgress
+    from kale_ext.cli.progress import progress_of
 
     parameters = parameters_of(arguments)
     runs_apart = arguments.isolated or arguments.engine not in (None, "local")
@@ -62,7 +65,7 @@ def _run(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
         return 0, preview
     run = pipeline.prepare(parameters, **run_options(arguments, "run"))
     show_warnings(console.errors, pipeline, runs_apart=runs_apart)
-    with on_interrupt(run.cancel), RunProgress(console.errors) as progress:
+    with on_interrupt(run.cancel), progress_of(run, arguments, console.errors) as progress:
         record = run.execute(progress.update)
     _show_result(console, pipeline, record, run.folder)
     if arguments.output and not record.error:
