@@ -1,1 +1,1 @@
-"""Measures kale-ext beside `jupyter execute` and Kubeflow Kale. See docs/benchmarks.md."""
+"""Measures kale-ext beside `jupyter execute` and Kubeflow Kale. See docs/reference/benchmarks.md."""

@@ -1,4 +1,4 @@
-"""Reads rules from TOML files, and checks them. docs/diagnosis.md has the format."""
+"""Reads rules from TOML files, and checks them. docs/reference/diagnosis.md has the format."""
 
 import re
 import tomllib

@@ -90,7 +90,7 @@ class Failure:
     details: dict[str, str] = field(default_factory=dict, kw_only=True, hash=False)
     """What else is known, such as the "signal" that killed the process, or that a file was "missing".
 
-    "cause" holds the words of the system or of a library. docs/diagnosis.md lists the details of each code.
+    "cause" holds the words of the system or of a library. docs/reference/diagnosis.md lists the others.
     """
 
     def masked(self, mask: Callable[[str], str]) -> "Failure":

@@ -1,4 +1,4 @@
-"""How large a notebook may be, and the checks of that. docs/files.md lists these limits."""
+"""How large a notebook may be, and the checks of that. docs/reference/notebook-files.md lists the limits."""
 
 import re
 from collections.abc import Sequence

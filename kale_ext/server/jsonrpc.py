@@ -15,7 +15,7 @@ Call = Callable[[str, dict[str, Any] | list[Any]], Awaitable[str]]
 
 
 class ErrorCode(IntEnum):
-    """The `code` of an error reply. docs/rpc.md says what each means."""
+    """The `code` of an error reply. docs/reference/rpc.md says what each means."""
 
     PARSE_ERROR = -32700
     INVALID_REQUEST = -32600

@@ -199,7 +199,7 @@ def test_a_package_is_named_only_if_it_gives_the_module(module, line, package):
 
 
 def test_the_manual_lists_every_code_and_links_lead_to_rules():
-    manual = (PROJECT / "docs" / "diagnosis.md").read_text()
+    manual = (PROJECT / "docs" / "reference" / "diagnosis.md").read_text()
     codes = {rule.code for rule in rules_with([])}
     assert [code for code in codes if f"`{code}`" not in manual] == []
     assert {code for rule in rules_with([]) for code in rule.causes} <= codes

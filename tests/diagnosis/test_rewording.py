@@ -136,5 +136,5 @@ def test_the_built_in_rules_and_the_manual_know_the_failure_codes():
     patterns = [when["failure"] for rule in rules_with([]) for when in rule.when if "failure" in when]
     asked_about = {code for each in patterns for code in each.pattern.strip("^(?:)$").split("|")}
     assert asked_about and asked_about <= codes
-    manual = (PROJECT / "docs" / "diagnosis.md").read_text().partition("### Failures")[2]
+    manual = (PROJECT / "docs" / "reference" / "diagnosis.md").read_text().partition("### Failures")[2]
     assert {code for code in codes if f"`{code}`" not in manual} == set()

@@ -16,7 +16,7 @@ KATIB = "/apis/kubeflow.org/v1beta1/namespaces"
 RBAC = "/apis/rbac.authorization.k8s.io/v1/namespaces"
 USERS = ("ada", "bob", "trial")
 """The users that the server knows. Each has the token NAME-token."""
-# The rights that docs/katib.md lists.
+# The rights that docs/reference/katib.md lists.
 RULES = {
     "ada": [
         ("kubeflow.org", "experiments", ["create", "get", "list", "patch", "delete"]),

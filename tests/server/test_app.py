@@ -41,7 +41,7 @@ def test_traits_are_set_on_the_command_line(workspace):
 
 
 def test_the_manual_names_every_trait():
-    manual = (PROJECT / "docs" / "rpc.md").read_text()
+    manual = (PROJECT / "docs" / "reference" / "rpc.md").read_text()
     traits = KaleExtApp.class_own_traits(config=True)
     assert (
         {name for name in traits if f"| `{name}` |" in manual}

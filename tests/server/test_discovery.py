@@ -18,7 +18,7 @@ from support.live_server import EXAMPLES, TOKEN, live_server
 from support.paths import PROJECT
 from support.programs import require_program
 
-MANUAL = PROJECT / "docs" / "rpc.md"
+MANUAL = PROJECT / "docs" / "reference" / "rpc.md"
 
 
 async def test_discovery_lists_every_method_with_its_parameters(rpc):
