@@ -11,7 +11,7 @@ from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
-from kale_ext.cli.command_table import COMMANDS, KALE_FORM
+from kale_ext.cli.command_table import COMMANDS, GROUPS, KALE_FORM
 from kale_ext.cli.terminal import Console, Terminal, description_of
 from kale_ext.model.errors import ClusterError, KaleError, UsageError
 
@@ -40,6 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # nbformat loads it through jsonschema, which does without. It takes a second or two to build a
         # grammar for a format that no notebook's schema uses.
         sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    if argv is None and "_ARGCOMPLETE" in os.environ:  # The shell asks what may follow.
+        from kale_ext.cli.completion import complete
+
+        complete(command_parser)
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # Closed by the caller, as with `2>&-`
             setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
@@ -76,7 +80,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
         _define(KALE_FORM, parser)
         return parser.parse_args(words)
     chosen = next((word for word in words if not word.startswith("-")), None)
-    return _command_parser(chosen).parse_args(words)
+    return command_parser(chosen).parse_args(words)
 
 
 def _is_kale_form(words: list[str]) -> bool:
@@ -85,20 +89,34 @@ def _is_kale_form(words: list[str]) -> bool:
     return first.startswith("--") and not any(own.startswith(first) for own in ("--help", "--version"))
 
 
-def _command_parser(chosen: str | None) -> argparse.ArgumentParser:
+def command_parser(chosen: str | None) -> argparse.ArgumentParser:
     """A parser that lists all commands, but knows the flags only of the chosen one."""
     parser = _Parser(
         prog="kale-ext",
-        description="Turn a Jupyter notebook into a pipeline.",
-        epilog="Kale's own command line works too: see kale-ext --nb NB --help.",
+        usage="kale-ext COMMAND ...",
+        description=_overview(),
+        epilog="`kale-ext COMMAND --help` lists a command's flags.\n"
+        "Kale's own command line works too: see `kale-ext --nb NB --help`.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action=_VersionAction, nargs=0, help="show the version")
-    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    subparsers = parser.add_subparsers(
+        prog=parser.prog, required=True, metavar="COMMAND", help=argparse.SUPPRESS
+    )
     for name, (definition, summary) in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=description_of(summary))
+        subparser = subparsers.add_parser(name, description=description_of(summary))
         if name == chosen:
             _define(definition, subparser)
     return parser
+
+
+def _overview() -> str:
+    """The top of the main help. It lists the commands in groups, which argparse cannot do."""
+    width = max(map(len, COMMANDS))
+    lines = ["Turn a Jupyter notebook into a pipeline."]
+    for title, group in GROUPS.items():
+        lines += ["", f"{title}:", *(f"  {name:<{width}}  {summary}" for name, (_, summary) in group.items())]
+    return "\n".join(lines)
 
 
 def _define(definition: str, parser: argparse.ArgumentParser) -> None:

@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from kale_ext.cli.terminal import Terminal
+
+if TYPE_CHECKING:
+    from kale_ext.model.run import RunRecord
 
 _MAX_CELL_WIDTH = 60
 
@@ -30,6 +34,13 @@ def _shortened(text: str) -> str:
 def value_text(value: object) -> str:
     """A metric's or a parameter's value, with the digits that `print` gives it."""
     return "-" if value is None else str(value)
+
+
+def metrics_of(record: "RunRecord") -> dict[str, object]:
+    """A run's metrics, by the names that the notebook gives them."""
+    from kale_ext.model.metric_labels import labelled_metrics
+
+    return labelled_metrics(record.metrics, record.metric_flags, record.metric_labels)
 
 
 def local_time(timestamp: str) -> str:

@@ -48,7 +48,7 @@ def test_a_commands_help_and_a_mistyped_flag_import_no_feature():
     assert not modules & (SLOW_LIBRARIES | {"nbformat", "psutil"})
 
 
-@pytest.mark.parametrize(("name", "module"), [("check", "notebook"), ("run", "runs")])
+@pytest.mark.parametrize(("name", "module"), [("check", "notebook"), ("run", "run")])
 def test_a_command_imports_no_other_feature(tmp_path, name, module):
     write_notebook(tmp_path, "--- step:a\nx = 1", "nb.ipynb")
     modules = modules_after(f"{name} nb.ipynb", folder=tmp_path)
