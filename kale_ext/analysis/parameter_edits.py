@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from kale_ext.analysis.includes.parameters import assigned_by
 from kale_ext.analysis.ir.cell import lower_cell
-from kale_ext.analysis.parameters import declared_by, literal
+from kale_ext.analysis.parameters import assigned_by, declared_by, literal
 from kale_ext.model.document import Cell, Document
 from kale_ext.model.editing import Edit
 from kale_ext.model.errors import UsageError

@@ -107,6 +107,8 @@ def _statements_of(snapshot: PlanSnapshot) -> list[_LoweredStatement]:
     for owner in sorted(owners, key=lambda owner: owner.position):
         is_replayable = isinstance(owner, ReplayableStatement)
         if isinstance(owner, ReplayableStatement):
+            if owner.is_parameter and not owner.span.source:
+                continue  # The part below has the statement of a computed default.
             step = "(setup)"
             declared = owner.binds if owner.is_parameter else ()
             code_spans = [owner.span]

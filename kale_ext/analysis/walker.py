@@ -2,11 +2,12 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from operator import eq
 from typing import Literal, Self
 
-from kale_ext.analysis.dataflow.abstract_values import new
+from kale_ext.analysis.dataflow.abstract_values import new, text
 from kale_ext.analysis.dataflow.bindings import Binding
 from kale_ext.analysis.dataflow.functions import CallInterpreter
 from kale_ext.analysis.dataflow.state import AbstractState
@@ -14,7 +15,7 @@ from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import Link, PartUsage
 from kale_ext.analysis.ir import ops
 from kale_ext.analysis.ir.cell import CellIR, digest, lower_cell, opaque_cell
-from kale_ext.analysis.parameters import declared_by, literal
+from kale_ext.analysis.parameter_statements import Declaration, declarations_in
 from kale_ext.analysis.replayable import ReplayCheck
 from kale_ext.model.document import SHARED_ROLES, Cell, Document, StepOptions
 from kale_ext.model.manifest import reference
@@ -62,7 +63,9 @@ class Walker:
         self.replayables: list[ReplayableStatement] = []
         self.parameters: dict[str, Parameter] = {}
         self.computed: dict[str, tuple[str, ...]] = {}
-        """The names that a parameters cell computes, each with the parameters that it depends on."""
+        """The names that a parameters cell assigns without declaring them, with the parameters they read."""
+        self._parameter_bindings: dict[str, Binding] = {}
+        """The binding that each parameter's declaration made."""
         self.part_of: dict[str, PartUsage] = {}
         """The part of each cell in a step or of a metrics cell, by cell id."""
         self.reference_ends: dict[str, tuple[dict[str, Binding], dict[str, Binding]]] = {}
@@ -215,12 +218,13 @@ class Walker:
         ):
             # An exception skips the rest of the cell, so all after a statement that may raise is one span.
             may_be_skipped = cell.may_raise and setup_start is not None
-            declared = declared_by(node, cell.id) if cell.role == "parameters" and not may_be_skipped else []
+            is_declaring = cell.role == "parameters" and not may_be_skipped
+            declared = self._declarations_in(node, cell, cell_ir) if is_declaring else []
             check = ReplayCheck(statement, self.state)
             is_text = isinstance(statement, ops.Constant) and index < len(cell_ir.statements) - 1
             if declared:
                 setup_start = None
-                self._add_parameters(cell, declared)
+                self._add_parameters(cell, cell_ir, index, declared)
             elif check.is_replayable and (check.binds or check.always_replay) and not cell.may_raise:
                 setup_start = None
                 if isinstance(node, ast.Import | ast.ImportFrom) and len(node.names) > 1:
@@ -288,27 +292,66 @@ class Walker:
             alone = lower_cell("\n" * (line - 1) + f"{start} {ast.unparse(alias)}")
             self._add_replayable(cell, alone, 0, ReplayCheck(alone.statements[0], self.state), whole)
 
-    def _add_parameters(self, cell: Cell, declared: list[Parameter]) -> None:
-        for parameter in declared:
-            position = self._enter_replayable()
-            settable = parameter.name not in cell.fixed
-            self.state.names.parameters_read = {parameter.name} if settable else set()
-            # Its value is not tracked, as a run may give it another.
-            changeable = parameter.type in ("list", "dict", "NoneType")
-            self.state.names.bind(parameter.name, new() if changeable else ())
-            if settable and parameter.name not in cell.inherited:
-                self.parameters[parameter.name] = parameter
-                self.computed.pop(parameter.name, None)
-            value = literal(parameter.default)
-            span = CodeSpan(
-                cell.id, f"{parameter.name} = {value}", self._counts[cell.id], parameter.line, False
+    def _declarations_in(self, node: ast.stmt, cell: Cell, cell_ir: CellIR) -> list[Declaration]:
+        types = {
+            name: each.type
+            for name, each in self.parameters.items()
+            if self.state.names.bindings.get(name) is self._parameter_bindings.get(name)
+            and each.type not in ("NoneType", "list", "tuple", "dict")
+        }
+        return declarations_in(node, cell, cell_ir.parsed.python, self.state, types)
+
+    def _add_parameters(self, cell: Cell, cell_ir: CellIR, index: int, declared: list[Declaration]) -> None:
+        """Add the parameters that the cell's statement `index` declares."""
+        for each in declared:
+            self._add_parameter(cell, each)
+        if declared[0].executed:
+            self._add_computed_defaults(cell, cell_ir, index, declared)
+        for name in (each.parameter.name for each in declared):
+            self._parameter_bindings[name] = self.state.names.bindings[name]
+
+    def _add_parameter(self, cell: Cell, declared: Declaration) -> None:
+        parameter, name = declared.parameter, declared.parameter.name
+        position = self._enter_replayable()
+        settable = name not in cell.fixed
+        self.state.names.parameters_read = {name} if settable else set()
+        # Its value is not tracked, as a run may give it another.
+        changeable = parameter.type in ("list", "dict", "NoneType")
+        self.state.names.bind(name, text("*") if parameter.type == "Path" else new() if changeable else ())
+        if settable and name not in cell.inherited:
+            self.parameters[name] = parameter
+            self.computed.pop(name, None)
+        source = "" if declared.executed else f"{name} = {declared.convert}({declared.code})"
+        if not (declared.executed or declared.convert):
+            source = f"{name} = {declared.code}"
+        self._register(
+            ReplayableStatement(
+                self._unique(f"={name}"),
+                position,
+                CodeSpan(cell.id, source, self._counts[cell.id], parameter.line, False),
+                declared.code,
+                (name,),
+                is_parameter=settable,
+                convert=declared.convert,
             )
-            replayable_id = self._unique(f"={parameter.name}")
-            self._register(
-                ReplayableStatement(
-                    replayable_id, position, span, value, (parameter.name,), is_parameter=settable
-                )
-            )
+        )
+
+    def _add_computed_defaults(
+        self, cell: Cell, cell_ir: CellIR, index: int, declared: list[Declaration]
+    ) -> None:
+        """Add the setup part that evaluates the defaults or converts the overrides, and does nothing else."""
+        names, part = self.state.names, self._part("setup", "(setup)")
+        for each in declared:
+            names.read(each.parameter.name)
+        self._add_to_setup(cell, cell_ir, index, index)
+        executed = "".join(each.executed for each in declared)
+        part.code_spans[-1] = replace(part.code_spans[-1], executed=executed)
+        followed = set(names.parameters_read)
+        for name in (each.parameter.name for each in declared):
+            names.parameters_read = {name, *followed}
+            value = names.bindings[name].value
+            names.bind(name, tuple(text("*")[0] if each.kind == "text" else each for each in value))
+        self._close()
 
     def _register(self, replayable: ReplayableStatement) -> None:
         self.replayables.append(replayable)

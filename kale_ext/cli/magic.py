@@ -15,7 +15,7 @@ from IPython.core.error import UsageError as MagicError
 from IPython.core.getipython import get_ipython
 from IPython.core.magic_arguments import MagicArgumentParser
 
-from kale_ext.cli.assignments import add_parameter_flag, parameters_of
+from kale_ext.cli.assignments import add_parameter_flag
 from kale_ext.libraries.magics import has_run_code
 from kale_ext.model.errors import KaleError
 from kale_ext.model.restore import KERNEL_IS_NOT_NEW, Restore, RestoreOutcome
@@ -103,7 +103,7 @@ def _planned(arguments: Namespace, ipython: Any) -> Restore:
     request = {
         "notebook": os.path.expanduser(notebook),
         "to": arguments.to,
-        "parameters": parameters_of(arguments),
+        "flags": {"parameter": arguments.parameter, "parameter_file": arguments.parameter_file},
         "cache": not arguments.no_cache,
     }
     command = [sys.executable, "-P", "-m", "kale_ext.cli.restore_plan"]

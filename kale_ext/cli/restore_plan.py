@@ -2,8 +2,10 @@
 
 import json
 import sys
+from argparse import Namespace
 
 from kale_ext.api.pipeline import Pipeline
+from kale_ext.cli.assignments import parameters_of
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import KaleError, UsageError
 from kale_ext.util.json_codec import encode
@@ -26,7 +28,8 @@ def main() -> None:
     try:
         pipeline = Pipeline.open(request["notebook"])
         cell = cell_named(request["to"], pipeline) if request["to"] else None
-        restore = pipeline.plan_restore(request["parameters"], cell=cell, cache=request["cache"])
+        parameters = parameters_of(Namespace(**request["flags"]))
+        restore = pipeline.plan_restore(parameters, cell=cell, cache=request["cache"])
     except KaleError as error:
         sys.exit(str(error))
     json.dump(encode(restore), sys.stdout)

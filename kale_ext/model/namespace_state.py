@@ -80,7 +80,7 @@ class NamespaceState:
         name = replayable.binds[0] if replayable.binds else ""
         digest = parameters.get(name, replayable.code) if replayable.is_parameter else replayable.code
         needs = tuple(split_reference(used)[0] for used in replayable.uses.values())
-        self.segments[replayable.id] = Segment("", name, digest, needs=needs)
+        self.segments[replayable.id] = Segment("", name, replayable.convert + digest, needs=needs)
         for number, bound in enumerate(replayable.binds):
             self.names[bound] = reference(replayable.id, number)
             self.writers.pop(bound, None)

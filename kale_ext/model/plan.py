@@ -41,6 +41,8 @@ class CodeSpan:
     """Whether the cell is tagged `raises-exception`, so that the run goes on after an exception in it."""
     cell_digest: str = ""
     """A hash of the whole cell's source, if `source` is only some of it."""
+    executed: str = ""
+    """What runs in place of `source`, if that gives a parameter a computed default."""
 
     @property
     def has_code(self) -> bool:
@@ -71,6 +73,8 @@ class ReplayableStatement:
     """The `from __future__` features that are in force."""
     split_from: str = ""
     """For one name of an import that has several, the `code` of the whole statement."""
+    convert: str = ""
+    """For a parameter whose literal is the text of a date or the like, the source of what makes the value."""
 
 
 def parameter_literals(
@@ -260,12 +264,16 @@ class Parameter:
 
     name: str
     type: str
-    """The name of the type: int, float, str, bool, list, tuple, dict or NoneType."""
+    """The name of the type: int, float, str, bool, list, tuple, dict, NoneType, date, datetime, time,
+    timedelta, Path or Decimal. It is "object" if only the evaluated default can tell."""
     default: Any
+    """A date, a path or the like is given as its text. None for a computed default."""
     cell: str
     line: int
     optional: bool = False
     """Whether None is allowed too."""
+    computed: str = ""
+    """The source of the default, if each run evaluates it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -300,7 +308,7 @@ class Plan:
     diagnostics: tuple[Diagnostic, ...]
     parameters: tuple[Parameter, ...]
     computed: dict[str, tuple[str, ...]]
-    """The names that a parameters cell computes, each with the parameters that it follows."""
+    """The names that a parameters cell assigns and that cannot be set, with the parameters they follow."""
     metrics: dict[str, str]
     """The variable of each metric, by the metric's name."""
     parts: tuple[Part, ...]

@@ -11,7 +11,7 @@ from typing import Any, Self
 from kale_ext.analysis.autosplit.propose import propose
 from kale_ext.analysis.includes.order import in_running_order
 from kale_ext.analysis.includes.parameters import with_parameters_inherited
-from kale_ext.analysis.parameters import check_overrides, literal
+from kale_ext.analysis.parameters import check_overrides, known_values, literal
 from kale_ext.analysis.planner import plan_of
 from kale_ext.executors.kernel import find_kernel
 from kale_ext.executors.startup_code import may_run_startup_code
@@ -167,7 +167,7 @@ class PlannedNotebook:
             pipeline_name=self.settings.pipeline_name,
             plan=self.plan_for_pods() if engine.uses_pods else self.plan,
             parameters={name: literal(value) for name, value in overrides.items()},
-            values={parameter.name: parameter.default for parameter in self.plan.parameters} | overrides,
+            values=known_values(self.plan.parameters, overrides),
             kernel=replace(kernel, run_locks=RunLock(self.path, key).for_steps()),
             options=options,
             notebook_key=key,

@@ -26,7 +26,7 @@ class RunRequest:
     parameters: dict[str, str]
     """The parameters that the run overrides, as Python literals."""
     values: dict[str, Any]
-    """The value of every parameter, overridden or not."""
+    """The value of every parameter, overridden or not, but for the computed defaults."""
     kernel: Kernel
     options: RunOptions
     """With every default filled in."""

@@ -186,7 +186,7 @@ def _fingerprint(pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, An
     plan = pipeline.plan
     swept = {dimension.name for dimension in spec.dimensions}
     code = [
-        (r.code, r.binds)
+        (r.convert + r.code, r.binds)
         for r in as_written(plan.replayables)
         if not r.is_parameter or r.binds[0] not in swept
     ]

@@ -98,7 +98,7 @@ class _Loader:
             literal = (self._saved.snapshot.parameters or {}).get(replayable.binds[0], replayable.code)
             if is_masked(literal):
                 raise UsageError(f"The secret parameter '{replayable.binds[0]}' is never stored.")
-            return [eval(literal, {"nan": float("nan")})]
+            return [eval(f"{replayable.convert}({literal})", {"nan": float("nan")})]
         used = {name: self._heap.load(target) for name, target in replayable.uses.items()}
         before = {name: self._globals[name] for name in (*used, *replayable.binds) if name in self._globals}
         span = replayable.span

@@ -1,6 +1,5 @@
 """The notebook's globals in this process: filling them for a part, and finding what it left there."""
 
-import ast
 import builtins
 import re
 import sys
@@ -115,7 +114,7 @@ class Namespace:
                     "is not passed on from earlier steps. Use that name in the step."
                 )
                 raise PartFailedError(Failure("handover", message, code="missing-secret"))
-            code = compile(ast.parse(literal, mode="eval"), "<parameter>", "eval")
+            code = compile(f"{replayable.convert}({literal})", "<parameter>", "eval")
             return [eval(code, {"nan": float("nan")})]
         if key in self._replayed:
             return self._replayed[key]

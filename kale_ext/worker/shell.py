@@ -78,7 +78,8 @@ class Shell(ShellState):
         """Run a part's code span as a kernel runs a cell, and return its exception if it failed."""
         kernel, ipython = self._kernel, self.ipython
         history.go_to_cell(ipython, span.count)
-        request = {"code": span.source, "silent": False, "store_history": True, "allow_stdin": False}
+        code = span.executed or span.source
+        request = {"code": code, "silent": False, "store_history": True, "allow_stdin": False}
         kernel.set_parent([], kernel.session.msg("execute_request", request))
         ipython.last_execution_result = None
         shown = len(self.shown_errors)

@@ -402,6 +402,7 @@ export interface Parameter {
   cell: string;
   line: number;
   optional: boolean;
+  computed: string;
 }
 
 export interface PartTiming {

@@ -143,8 +143,7 @@ def test_the_first_cells_of_a_working_notebook_are_shared_and_each_heading_is_a_
         *("imports", "pipeline-parameters", "imports"),
         *("step:load", "step:count", "step:compare_and_save"),
     ]
-    assert [p.name for p in pipeline.plan.parameters] == ["SEED", "TREES"]
-    assert list(pipeline.plan.computed) == ["DATA"]
+    assert [p.name for p in pipeline.plan.parameters] == ["SEED", "TREES", "DATA"]
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_globals_and_parameters_follow_calls_to_any_depth():
         "--- step:a\ndef f0():\n    return rows * double\n"
         "--- step:b\nrows = 1\n--- step:c\ny = f14()\n--- step:d\ny"
     )
-    assert (steps["c"].ins, steps["c"].parameters) == (("f0", "rows"), ("rate",))
+    assert (steps["c"].ins, steps["c"].parameters) == (("f0", "rows"), ("double", "rate"))
     assert (steps["a"].parameters, steps["d"].ins, steps["d"].parameters) == ((), ("y",), ())
 
 

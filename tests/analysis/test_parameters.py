@@ -40,8 +40,9 @@ def test_declared_types_and_defaults():
         ("height", "int", 3),
         ("limit", "int", None),
         ("anything", "NoneType", None),
+        ("steps", "int", None),
     ]
-    assert PLAN.steps[0].parameters == ("epochs", "width")
+    assert PLAN.steps[0].parameters == ("epochs", "steps", "width")
 
 
 @pytest.mark.parametrize(
@@ -73,7 +74,6 @@ def test_an_override_takes_the_declared_type(name, given, value):
     ("name", "given", "hint"),
     [
         ("epoch", "1", "Did you mean 'epochs'"),
-        ("steps", "1", "Set epochs, width instead"),
         ("epochs", "1.5", "whole number"),
         ("epochs", True, "whole number"),
         ("epochs", "inf", "whole number"),

@@ -95,7 +95,8 @@ class PartUsage:
         may_raise = (
             f"{n} may raise: {lower_cell(span.source).code_digest}" for n, span in spans if span.may_raise
         )
-        return digest(*code, *self.futures, *may_raise)
+        executed = (lower_cell(span.executed).code_digest for span in self.code_spans if span.executed)
+        return digest(*code, *self.futures, *may_raise, *executed)
 
     def note_outside_effect(self, action: str) -> None:
         """Record an action of the current part that may write, remove, connect or start a program."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from kale_ext.analysis.ir.cell import lower_cell
-from kale_ext.analysis.parameters import declared_by
+from kale_ext.analysis.parameters import assigned_by, declared_by
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import Cell, Document, is_within
 
@@ -51,7 +51,8 @@ def with_parameters_inherited(document: Document) -> Document:
                 text = ast.unparse(leader.value) if leader.type else name
                 values.setdefault(found.cell.id, []).append((found.value, text))
                 inherited.setdefault(found.cell.id, set()).add(name)
-            if clash:
+            # A computed default gives way to the others, as one override cannot have the types of all.
+            if clash or (not leader.type and len({ast.dump(each.value) for each in leaders.values()}) > 1):
                 fixed.setdefault(found.cell.id, set()).add(name)
     cells = (
         replace(
@@ -74,16 +75,6 @@ def _assignments(cell: Cell) -> Iterator[_Assignment]:
         types = {parameter.name: parameter.type for parameter in declared_by(statement, cell.id)}
         for name, value in assigned_by(statement):
             yield _Assignment(name, cell, value, types.get(name))
-
-
-def assigned_by(statement: ast.stmt) -> list[tuple[str, ast.expr]]:
-    """Each plain name that an assignment statement binds, with the node of its value."""
-    match statement:
-        case ast.AnnAssign(ast.Name(name), _, ast.expr() as value) | ast.Assign([ast.Name(name)], value):
-            return [(name, value)]
-        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
-            return [(t.id, v) for t, v in zip(targets, values, strict=True) if isinstance(t, ast.Name)]
-    return []
 
 
 def _rewritten(source: str, values: list[tuple[ast.expr, str]]) -> str:

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from kale_ext.analysis.checks import names_bound_by
 from kale_ext.analysis.dataflow.usage import PartUsage
 from kale_ext.analysis.includes.order import free_names_within
-from kale_ext.analysis.includes.parameters import assigned_by
 from kale_ext.analysis.ir.cell import lower_cell
+from kale_ext.analysis.parameters import assigned_by
 from kale_ext.model.diagnostic import Diagnostic
 from kale_ext.model.document import SHARED_ROLES, Cell, Document, is_within
 

@@ -79,7 +79,8 @@ def _show_plan(out: Terminal, plan: Plan) -> None:
         out.line(("Parameters", "bold"))
         shown = masked_parameters({parameter.name: parameter.default for parameter in plan.parameters})
         for parameter in plan.parameters:
-            out.line(f"  {parameter.name} = {shown[parameter.name]!r}", (f"  ({parameter.type})", "dim"))
+            default = parameter.computed or repr(shown[parameter.name])
+            out.line(f"  {parameter.name} = {default}", (f"  ({parameter.type})", "dim"))
     out.line()
     if not plan.diagnostics:
         out.line((f"{counted(len(plan.steps), 'step')}, no problems.", "green"))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from kale_ext.analysis.parameter_types import LITERAL_TYPES
 from kale_ext.kubeflow.compiler.literals import protect, survives
 from kale_ext.kubeflow.compiler.secret_parameters import may_be_secret, secret_defaults
 from kale_ext.kubeflow.names import input_names
@@ -14,6 +15,8 @@ from kale_ext.model.plan import Parameter, Part, Plan
 from kale_ext.model.pod import MAX_EXACT_INT, PodParameter
 
 _WORD = re.compile(r"\w+")
+_COMPUTED = "(computed by the notebook)"
+"""The default of an input whose value each run evaluates, in its pod."""
 
 
 class PipelineInputs:
@@ -75,7 +78,12 @@ class PipelineInputs:
 
 def _pod_parameter(parameter: Parameter, default: str, override: str | None) -> PodParameter:
     literals = [default] if override is None else [default, override]
-    if not parameter.optional and all(_is_native(parameter.type, literal) for literal in literals):
+    if parameter.type not in LITERAL_TYPES:  # The notebook's own statement converts the text.
+        parameter = replace(parameter, type="str")
+    if parameter.computed:
+        default = _COMPUTED
+    is_always_a_value = not (parameter.optional or parameter.computed)
+    if is_always_a_value and all(_is_native(parameter.type, literal) for literal in literals):
         value = float(parameter.default) if parameter.type == "float" else parameter.default
         sent = PodParameter(parameter.name, parameter.type, value)
     else:

@@ -43,7 +43,7 @@ def may_be_secret(parameter: Parameter) -> bool:
     """Whether a run may give the parameter a secret, going by its name, its type and its default."""
     if parameter.type in ("bool", "float"):
         return False
-    words = f"{parameter.name} {parameter.default}".lower()
+    words = f"{parameter.name} {parameter.computed or parameter.default}".lower()
     may_connect = parameter.type != "int" and any(word in words for word in _CONNECTION_WORDS)
     return is_secret(parameter.name) or parameter.type == "dict" or may_connect
 

@@ -25,7 +25,9 @@ def statements_by_cell(
                     found.setdefault(span.cell, []).append(("", lower_cell(span.source).code_digest))
         else:
             name = item.binds[0] if item.is_parameter else ""
-            found.setdefault(item.span.cell, []).append((name, parameters.get(name, item.code)))
+            found.setdefault(item.span.cell, []).append(
+                (name, item.convert + parameters.get(name, item.code))
+            )
     return found
 
 

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
-from kale_ext.analysis.parameters import literal, override_literals
-from kale_ext.analysis.planner import PlanOutline
+from kale_ext.analysis.parameters import known_values, literal, override_literals
+from kale_ext.analysis.planner import PlanOutline, outline_plan
+from kale_ext.analysis.walker import Walker
 from kale_ext.masking.names import masked_parameters
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.document import Document
@@ -43,10 +44,27 @@ def staleness_of(
     overrides = override_literals(outline.summary.parameters, parameters)
     cells = matched_cells(document, run)
     if run.snapshot.parts:
+        outline = _as_the_run_had_it(run, document, outline, overrides)
         found = _Comparison(run, document, outline, overrides, cells).result()
     else:
         found = _without_details(run, document, outline, overrides)
     return replace(found, cell_ids={old: new for new, old in cells.items() if old != new})
+
+
+def _as_the_run_had_it(
+    run: RecordedRun, document: Document, outline: PlanOutline, overrides: dict[str, str]
+) -> PlanOutline:
+    """The outline to compare. Release 0.1 had only literal parameters, and so cut its parts otherwise."""
+    if any(part.code for part in run.snapshot.parts):
+        return outline
+    others = (
+        each for each in outline.summary.parameters if each.computed or each.name not in run.record.parameters
+    )
+    fixed = frozenset(each.name for each in others) - overrides.keys()
+    if not fixed:
+        return outline
+    cells = tuple(replace(cell, fixed=cell.fixed | fixed) for cell in document.cells)
+    return outline_plan(replace(document, cells=cells), run.store.learned_dependencies(), Walker())
 
 
 def unknown_staleness(run_id: str, document: Document, outline: PlanOutline, reason: str) -> Staleness:
@@ -61,8 +79,8 @@ def _without_details(
 ) -> Staleness:
     """A run's record outlives its snapshot, and tells only whether any text or value has changed."""
     record, summary = run.record, outline.summary
-    defaults = masked_parameters({each.name: each.default for each in summary.parameters})
-    values = {name: overrides.get(name) or literal(default) for name, default in defaults.items()}
+    defaults = masked_parameters(known_values(summary.parameters, {}))
+    values = {name: literal(default) for name, default in defaults.items()} | overrides
     is_same_text = list(source_digests(document, summary.steps).items()) == list(record.sources.items())
     if is_same_text and values == {name: literal(value) for name, value in record.parameters.items()}:
         return Staleness(record.id)

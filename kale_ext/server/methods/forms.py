@@ -49,7 +49,7 @@ def check_values(workspace: Workspace, params: CheckValuesParams) -> dict[str, C
 
 
 def _checked(parameter: Parameter, typed: TypedValue) -> CheckedValue:
-    own = digest_of(literal(parameter.default).encode())
+    own = digest_of((parameter.computed or literal(parameter.default)).encode())
     value = problem = None
     try:
         value = checked_value(parameter, typed.text)

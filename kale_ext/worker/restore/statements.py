@@ -38,13 +38,17 @@ class CellPieces:
     def _statements(
         self, owner: Part | ReplayableStatement, span: CodeSpan, cell: RestoreCell, tree: ast.Module
     ) -> list[ast.stmt]:
-        if isinstance(owner, Part) and span.source == cell.source:
+        if isinstance(owner, Part) and span.source == cell.source and not span.executed:
             return tree.body
         if isinstance(owner, ReplayableStatement) and owner.is_parameter:
             name = owner.binds[0]
-            parsed = _with_nan(ast.parse(f"{name} = {self._parameters.get(name, owner.code)}"))
+            parsed = _with_nan(
+                ast.parse(f"{name} = {owner.convert}({self._parameters.get(name, owner.code)})")
+            )
         else:
-            parsed = self._ipython.compile.ast_parse(self._ipython.transform_cell(span.source))
+            parsed = self._ipython.compile.ast_parse(
+                self._ipython.transform_cell(span.executed or span.source)
+            )
         offset = span.line - 1 + blank_lines(span.source) - blank_lines(cell.source)
         return ast.increment_lineno(parsed, offset).body
 

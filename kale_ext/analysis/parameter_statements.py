@@ -1,0 +1,162 @@
+"""Finds the parameters that a statement declares, and writes the code that gives each its value.
+
+A parameter with a constant default, such as `3` or `date(2025, 1, 1)`, is one replayable statement.
+
+A computed default, such as `date.today()`, must run once in each run, like any other code of a shared cell.
+Its replayable statement binds the name to the override, or else to `...`. A setup part of its own then
+evaluates the default or converts the override. So the cache, the sweeps and the pods see an ordinary literal
+parameter with one reader.
+"""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from kale_ext.analysis import parameter_conversion
+from kale_ext.analysis.dataflow.state import AbstractState
+from kale_ext.analysis.parameter_defaults import Defaults, NotConstantError
+from kale_ext.analysis.parameter_types import LITERAL_TYPES, TEXT_TYPES, UNKNOWN, plain
+from kale_ext.analysis.parameters import allows_none, assigned_by, declared_by, literal
+from kale_ext.masking.names import masked_parameter
+from kale_ext.model.document import Cell
+from kale_ext.model.plan import Parameter
+
+NOT_GIVEN = "..."
+"""The literal of a computed parameter that the run does not override."""
+_SEE_ALL_NAMES = frozenset({"globals", "locals", "vars", "dir", "eval", "get_ipython"})
+_CONTAINERS = ("list", "tuple", "dict")
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    """A parameter, with the code that gives it its value."""
+
+    parameter: Parameter
+    code: str
+    """The literal that the replayable statement has unless a run overrides it."""
+    convert: str = ""
+    """`ReplayableStatement.convert`."""
+    executed: str = ""
+    """For a computed default, the statement that runs in place of the notebook's."""
+
+
+def declarations_in(
+    statement: ast.stmt, cell: Cell, python: str, state: AbstractState, types: Mapping[str, str]
+) -> list[Declaration]:
+    """The parameters that a statement of a parameters cell declares. All are constant, or all are computed.
+
+    `python` is the source that the statement was parsed from. `types` is as `Defaults` takes it.
+    """
+    pairs = assigned_by(statement)
+    names = [name for name, _ in pairs]
+    targets = getattr(statement, "targets", [statement])[0]
+    if not pairs or len(pairs) != len(getattr(targets, "elts", [targets])):
+        return []
+    defaults = Defaults(state, types)
+    annotation = getattr(statement, "annotation", None)
+    if literals := declared_by(statement, cell.id):
+        return [_annotated(each, *defaults.annotated(annotation)) for each in literals]
+    if not cell.fixed.isdisjoint(names):
+        return []
+    optional = annotation is not None and allows_none(ast.unparse(annotation))
+    blanks = [Parameter(name, UNKNOWN, None, cell.id, statement.lineno, optional) for name in names]
+    values = [value for _, value in pairs]
+    try:
+        return [_constant(*each, annotation, defaults) for each in zip(blanks, values, strict=True)]
+    except NotConstantError:
+        if cell.may_raise or not _can_replace(names, values, state):
+            return []
+    sources = [ast.get_source_segment(python, value) or ast.unparse(value) for value in values]
+    return [_computed(*each, annotation, defaults) for each in zip(blanks, values, sources, strict=True)]
+
+
+def _annotated(parameter: Parameter, kind: str, item: str) -> Declaration:
+    """A literal's declaration. The annotation types a None or an empty list, as in `day: date | None`."""
+    code = literal(parameter.default)
+    if parameter.default is None and kind in TEXT_TYPES:
+        return Declaration(replace(parameter, type=kind), code, _reader(parameter.name, kind))
+    if parameter.type == "list" and not parameter.default and item in TEXT_TYPES:
+        each = _reader(parameter.name, item)
+        return Declaration(parameter, code, f"(lambda items: items and [*map({each}, items)])")
+    return Declaration(parameter, code)
+
+
+def _constant(
+    parameter: Parameter, node: ast.expr, annotation: ast.expr | None, defaults: Defaults
+) -> Declaration:
+    value = defaults.constant(node)
+    kind = "Path" if type(value) is type(TEXT_TYPES["Path"].example) else type(value).__name__
+    if kind == "int" and defaults.annotated(annotation)[0] == "float":
+        kind = "float"
+    if kind not in (*TEXT_TYPES, "bool", "int", "float", "str") or getattr(value, "tzinfo", None):
+        raise NotConstantError
+    parameter = replace(parameter, type=kind, default=plain(value))
+    return Declaration(parameter, literal(parameter.default), _reader(parameter.name, kind))
+
+
+def _can_replace(names: list[str], values: list[ast.expr], state: AbstractState) -> bool:
+    """Whether the defaults are values that need no earlier value of these names, as `n = int(n)` does."""
+    read = {node.id for value in values for node in ast.walk(value) if isinstance(node, ast.Name)}
+    if read.intersection(names) or any(isinstance(value, ast.Lambda | ast.Starred) for value in values):
+        return False
+    if not any(map(state.names.is_bound, names)):
+        return True
+    used = (each for name in read & state.names.bindings.keys() for each in state.names.bindings[name].value)
+    return read.isdisjoint(_SEE_ALL_NAMES) and all(each.kind in ("library", "text") for each in used)
+
+
+def _computed(
+    parameter: Parameter, node: ast.expr, source: str, annotation: ast.expr | None, defaults: Defaults
+) -> Declaration:
+    name, kind = parameter.name, defaults.type_of(node)
+    annotated = defaults.annotated(annotation)[0]
+    if kind == UNKNOWN or (kind, annotated) == ("int", "float"):
+        kind = annotated
+    shown = masked_parameter(name, " ".join(line.strip() for line in source.splitlines()))
+    optional = parameter.optional or defaults.may_be_none(node)
+    parameter = replace(parameter, type=kind, optional=optional, computed=shown)
+    # The default also tells the type of a container's items, and the time zone of a time that has none.
+    if kind in (UNKNOWN, *_CONTAINERS, "datetime", "time"):
+        default = f"({source})" if kind == UNKNOWN else f"({source}) or {_example(kind)}"
+        given = (
+            f"_kale_ext_given = {name}; del {name}; "
+            f"{name} = {_override()}({name!r}, _kale_ext_given, {default}); del _kale_ext_given"
+        )
+    else:
+        given = f"{name} = {_reader(name, kind)}({name})"
+    # The default stays on its own lines, for tracebacks.
+    unless_none = f"elif {name} is not None" if optional else "else"
+    executed = f"if {name} is {NOT_GIVEN}: del {name}; {name} = ({source})\n{unless_none}: {given}\n"
+    return Declaration(parameter, NOT_GIVEN, executed=executed)
+
+
+def _reader(name: str, kind: str) -> str:
+    """The source of a function that makes a value of this type from its literal. "" if they are the same."""
+    if kind in LITERAL_TYPES:
+        return ""
+    module, reader = TEXT_TYPES[kind].path.partition(".")[0], TEXT_TYPES[kind].reader
+    made = (
+        f"__import__({module!r}).{reader}(text)"
+        if reader
+        else f"{_override()}({name!r}, text, {_example(kind)})"
+    )
+    return f"(lambda text: None if text is None else {made})"
+
+
+def _example(kind: str) -> str:
+    """The source of some value of this type."""
+    if kind in _CONTAINERS:
+        return repr(LITERAL_TYPES[kind].example)
+    return f"__import__('datetime').{kind}.min"
+
+
+@cache
+def _override() -> str:
+    """An expression for `parameter_conversion.override` that needs no kale-ext, and binds no name."""
+    tree = ast.parse(Path(parameter_conversion.__file__).read_text(encoding="utf-8"))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
+    return f"(lambda names: exec({ast.unparse(tree)!r}, names) or names['override'])({{}})"

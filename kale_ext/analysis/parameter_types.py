@@ -1,0 +1,80 @@
+"""The types that a parameter can have, and how a value of each is written down.
+
+Outside the kernel a parameter's value is always a Python literal. A date or a path is its text there, in the
+run record, in a sweep and in a Kubeflow input, and becomes an object only where the notebook's code gets it.
+"""
+
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from os import PathLike, fspath
+from pathlib import PurePath
+from typing import Any
+
+UNKNOWN = "object"
+"""The type of a parameter whose default must be evaluated to know its type."""
+
+
+@dataclass(frozen=True, slots=True)
+class ParameterType:
+    """A type that is known from the notebook's source."""
+
+    path: str
+    """The dotted path of the class."""
+    example: Any
+    """A value of the type, for `like`."""
+    wanted: str
+    """What a message asks for."""
+    reader: str = ""
+    """For a type that travels as text, the attribute of its module that reads the text, if there is one."""
+
+
+LITERAL_TYPES = {
+    "bool": ParameterType("builtins.bool", False, "true or false"),
+    "int": ParameterType("builtins.int", 0, "a whole number, such as 3"),
+    "float": ParameterType("builtins.float", 0.0, "a number, such as 0.5 or 1e-3"),
+    "str": ParameterType("builtins.str", "", "text"),
+    "list": ParameterType("builtins.list", [], "a list, such as [8, 4]"),
+    "tuple": ParameterType("builtins.tuple", (), "a tuple, such as (8, 4)"),
+    "dict": ParameterType("builtins.dict", {}, 'a dict, such as {"a": 1}'),
+    "NoneType": ParameterType("", None, "a Python literal"),
+}
+TEXT_TYPES = {
+    "date": ParameterType("datetime.date", date.min, "a date, such as 2025-01-31", "date.fromisoformat"),
+    "datetime": ParameterType(
+        "datetime.datetime", datetime.min, "a time, such as 2025-01-31T09:30", "datetime.fromisoformat"
+    ),
+    "time": ParameterType("datetime.time", time.min, "a time of day, such as 09:30", "time.fromisoformat"),
+    "timedelta": ParameterType("datetime.timedelta", timedelta(), "a duration, such as 7d or 1h30m"),
+    "Path": ParameterType("pathlib.Path", PurePath(), "a path", "Path"),
+    "Decimal": ParameterType("decimal.Decimal", Decimal(), "a decimal number, such as 0.10", "Decimal"),
+}
+TYPES = LITERAL_TYPES | TEXT_TYPES
+
+
+def plain(value: Any) -> Any:
+    """A value as it is written down: a date, a path, an Enum member or the like as its text."""
+    if isinstance(value, Enum):
+        return value.name
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return _duration(value)
+    if isinstance(value, PathLike):
+        return fspath(value)
+    if isinstance(value, Decimal) or type(value).__name__ in ("UUID", "Fraction", "datetime64"):
+        return str(value)
+    if type(value) in (list, tuple):
+        return type(value)(map(plain, value))
+    if type(value) is dict:
+        return {plain(key): plain(item) for key, item in value.items()}
+    return value.tolist() if type(value).__module__ == "numpy" else value
+
+
+def _duration(value: timedelta) -> str:
+    if value < timedelta():
+        return f"-{_duration(-value)}"
+    seconds = f"{value.seconds % 60}.{value.microseconds:06}".rstrip("0").rstrip(".")
+    amounts = {"d": value.days, "h": value.seconds // 3600, "m": value.seconds // 60 % 60, "s": seconds}
+    return "".join(f"{amount}{unit}" for unit, amount in amounts.items() if str(amount) != "0") or "0s"
