@@ -16,6 +16,7 @@ from string import Template
 from kale_ext.executors.python_command import CONNECTION_FILE, kernel_module_at, split_flags
 from kale_ext.model.errors import UsageError
 from kale_ext.store.nested_runs import LOCKS_VARIABLE
+from kale_ext.util.dependencies import python_flags
 from kale_ext.util.json_codec import READ_ERRORS
 
 _LOG = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ del sys.path[:0 if getattr(sys.flags, "safe_path", 0) else 1]
 lacks = []
 if sys.version_info >= (3, 11):
     from importlib.util import find_spec
-    lacks = [name.lower() for name in ("ipykernel", "cloudpickle", "xxhash") if not find_spec(name)]
+    lacks = [] if find_spec("ipykernel") else ["ipykernel"]
 print("\\nkale-ext %d %d %s" % (sys.version_info[0], sys.version_info[1], " ".join(lacks)))
 """
 
@@ -61,7 +62,7 @@ class Kernel:
         self, arguments: list[str], folder: Path, streams: tuple[int, int, int]
     ) -> "subprocess.Popen[bytes]":
         """Start `worker/main.py` in this kernel's place, in a new session, with these standard streams."""
-        words = [*self.flags, str(_START), *arguments, "--", *self.program]
+        words = [*self.worker_flags(), str(_START), *arguments, "--", *self.program]
         if self.wrapper and hasattr(socket, "send_fds"):
             from kale_ext.executors.wrapper import start_worker
 
@@ -76,6 +77,10 @@ class Kernel:
             stderr=stderr,
             start_new_session=True,
         )
+
+    def worker_flags(self) -> tuple[str, ...]:
+        """Python's flags for a worker. Another Python than ours is told where the worker's packages are."""
+        return self.flags if self.python == sys.executable else (*self.flags, *python_flags())
 
     def launch_environment(self) -> dict[str, str]:
         """The environment in which the kernelspec's command is run."""

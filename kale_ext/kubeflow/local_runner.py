@@ -116,7 +116,7 @@ class KfpLocalRunner:
             attempts={part.id: str(recorder.new_attempt(part).folder) for part in request.plan.parts},
             journal=str(scratch / "journal"),
             sampled=request.options["sample"],
-            python_flags=request.kernel.flags,
+            python_flags=request.kernel.worker_flags(),
             kernel_program=request.kernel.program,
             secrets=self._secrets,
         )

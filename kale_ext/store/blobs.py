@@ -8,12 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from xxhash import xxh3_128_hexdigest
-
 from kale_ext.masking.holes import has_holes, split_holes, with_holes
 from kale_ext.masking.secrets import MissingSecretError, Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.util.atomic_write import write_atomically
+from kale_ext.util.xxh import xxh3_128_hexdigest
 
 SUPPLIER = ".supplier"
 """The name of a link, in a folder of blobs, to the socket of a process that can fetch missing blobs."""

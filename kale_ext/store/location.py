@@ -9,9 +9,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from xxhash import xxh3_64_hexdigest
-
 from kale_ext.store import privacy
+from kale_ext.util.xxh import xxh3_64_hexdigest
 
 STORE_NAME = ".kale"
 

@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, cast, get_args
 
 if TYPE_CHECKING:
-    from xxhash import xxh3_128
+    from kale_ext.util.xxh import xxh3_128
 
 Aspect = Literal["kind", "stat", "content", "listing", "tree", "link"]
 ABSENT = "absent"
@@ -169,6 +169,6 @@ def _digest(lines: list[str]) -> str:
 
 
 def _hasher(data: bytes = b"") -> "xxh3_128":
-    from xxhash import xxh3_128  # A pod imports this module before it has installed anything.
+    from kale_ext.util.xxh import xxh3_128  # A pod imports this module before it has installed xxhash.
 
     return xxh3_128(data)

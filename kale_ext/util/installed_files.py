@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import lru_cache
 from os import listdir  # Bound now, as the notebook may replace `os.listdir`.
 
-from xxhash import xxh3_64_hexdigest
+from kale_ext.util.xxh import xxh3_64_hexdigest
 
 _verdicts: dict[tuple[str, str], bool] = {}
 """Whether each state of a folder holds. Most entries have the same states, so each is checked once."""

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 
-from xxhash import xxh3_64_hexdigest
+from kale_ext.util.xxh import xxh3_64_hexdigest
 
 WAYS_TO_ANY_NAME = frozenset({"eval", "exec", "__import__", "globals", "vars", "locals", "modules"})
 """The functions and attributes by which code can reach a name that it does not spell out."""

@@ -3,11 +3,10 @@
 import json
 from typing import IO, Any
 
-import cloudpickle
-
 from kale_ext.masking.secrets import Secrets
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.masked_logs import file_holds_secret
+from kale_ext.util.dependencies import dump_for_anyone
 
 
 def export(value: Any, attempt: Attempt, secrets: Secrets) -> None:
@@ -36,5 +35,5 @@ def _write(value: Any, file: IO[bytes]) -> str:
     if type(value) in (str, bytes):
         file.write(value if type(value) is bytes else value.encode())
         return "bytes" if type(value) is bytes else "text"
-    cloudpickle.dump(value, file)
+    dump_for_anyone(value, file)
     return "pickle"

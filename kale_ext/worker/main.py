@@ -16,8 +16,6 @@ import json
 import os
 from pathlib import Path
 
-_NEEDED = ("ipykernel", "cloudpickle", "xxhash")
-
 
 def _load_package() -> None:
     """Import `kale_ext` by its path. Its folder may hold other packages that are not for this Python."""
@@ -33,9 +31,9 @@ def main() -> None:
         sys.exit(
             f"The notebook's kernel runs Python {sys.version.split()[0]}, and kale-ext needs 3.11 or later."
         )
-    if missing := [name.lower() for name in _NEEDED if not importlib.util.find_spec(name)]:
-        command = f"{sys.executable} -m pip install {' '.join(missing)}"
-        sys.exit(f"The notebook's kernel lacks {' and '.join(missing)}. Install with: {command}")
+    if not importlib.util.find_spec("ipykernel"):
+        command = f"{sys.executable} -m pip install ipykernel"
+        sys.exit(f"The notebook's kernel lacks ipykernel. Install with: {command}")
     _load_package()
     words = sys.argv[1:]
     end = words.index("--") if "--" in words else len(words)

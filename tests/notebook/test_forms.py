@@ -232,7 +232,7 @@ def test_an_unfit_kernel_gets_a_remedy(tmp_path, monkeypatch):
     # The scripts stand in for interpreters, and are not to be taken for wrappers.
     monkeypatch.setattr("kale_ext.executors.kernel._is_interpreter", lambda program: True)
     for name, remedy in {
-        "bare": "bare/bin/python -m pip install ipykernel cloudpickle xxhash",
+        "bare": "bare/bin/python -m pip install ipykernel$",
         "old": "Python 2.7, and kale-ext needs 3.11",
         "broken": "no libpython.*Reinstall",
         "absent": "ipykernel install",

@@ -174,5 +174,5 @@ def test_a_kernel_that_lacks_the_workers_packages_gets_the_remedy(run, tmp_path,
     spec.parent.mkdir(parents=True)
     spec.write_text(json.dumps({"argv": [str(tmp_path / "bare" / "bin" / "python"), "-m", "ipykernel"]}))
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
-    with pytest.raises(UsageError, match="-m pip install ipykernel cloudpickle xxhash"):
+    with pytest.raises(UsageError, match=r"-m pip install ipykernel$"):
         run("--- step:a\n1", kernel="bare")

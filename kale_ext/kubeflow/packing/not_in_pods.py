@@ -14,6 +14,24 @@ LEFT_OUT = re.compile(
 )
 """The modules behind lazy imports that a pod never makes."""
 
+_MARKED_LINE = re.compile(r"(?m)^.*  # Not in pods\n")
+_PLAIN_IMPORTS = {
+    "from kale_ext.util.xxh import": "from xxhash import",
+    "from kale_ext.util.dependencies import dependency\n": "",
+    'cloudpickle = dependency("cloudpickle")': "import cloudpickle",
+    "from kale_ext.util.dependencies import dump_for_anyone": "from cloudpickle import dump",
+    "dump_for_anyone(": "dump(",
+}
+"""A pod installs cloudpickle and xxhash, and so needs no private copies."""
+
+
+def source_for_pods(source: str) -> str:
+    """A module's source without the lines that end in the comment "Not in pods", and with plain imports."""
+    for private, plain in _PLAIN_IMPORTS.items():
+        source = source.replace(private, plain)
+    return _MARKED_LINE.sub("", source)
+
+
 _NOTHING = "pass"
 _NEVER_CALLED = "raise NotImplementedError"
 

@@ -71,6 +71,7 @@ def decoder() -> str:
 
 
 def _minified(sources: dict[str, str], methods: set[str], bodies: dict[str, str]) -> str:
+    sources = {name: not_in_pods.source_for_pods(text) for name, text in sources.items()}
     modules = reachable_code(sources.get, ENTRY_POINTS, methods, bodies)
     shorten_names(modules, ENTRY_POINTS)
     return "\0".join(word for name, tree in modules.items() for word in (_file_of(name), text_of(tree)))

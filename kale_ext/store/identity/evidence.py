@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from xxhash import xxh32_hexdigest
-
 from kale_ext.util.birth_time import birth_time
 from kale_ext.util.json_codec import READ_ERRORS
+from kale_ext.util.xxh import xxh32_hexdigest
 
 NOTEBOOK_SUFFIXES = (".ipynb", ".py")
 _MAX_BYTES = 200_000_000

@@ -11,8 +11,7 @@ from itertools import islice
 from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType, TracebackType
 from typing import Any, Literal
 
-from xxhash import xxh3_64_intdigest
-
+from kale_ext.util.xxh import xxh3_64_intdigest
 from kale_ext.worker.serialization.library_objects import ATOMS
 from kale_ext.worker.serialization.pickler import ancestry
 

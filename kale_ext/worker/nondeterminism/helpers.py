@@ -18,6 +18,7 @@ from typing import Any
 from kale_ext.model.manifest import GENERATOR
 from kale_ext.model.plan import ClockUse
 from kale_ext.model.traces import FINDING_PATH, IMPORT_BEGINS, IMPORT_ENDS, Finding
+from kale_ext.util.dependencies import GIVEN_FOLDERS  # Not in pods
 from kale_ext.worker.nondeterminism.watch import Watch
 from kale_ext.worker.process_state.rng import Generators
 from kale_ext.worker.tracing.databases import Databases
@@ -31,6 +32,7 @@ try:
         spec = importlib.util.spec_from_file_location("kale_ext", package)
         sys.modules["kale_ext"] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules["kale_ext"])
+    importlib.import_module("kale_ext.util.dependencies").GIVEN_FOLDERS.update(folders)  # Not in pods
     from kale_ext.worker.nondeterminism.helpers import watch_spawned_helper
     watch_spawned_helper(*clocks)
 except Exception:
@@ -47,7 +49,9 @@ class _Bootstrap:
     def __reduce__(self) -> Any:
         package = str(Path(__file__).parents[2] / "__init__.py")
         failure = _path_of(Finding("starts a helper process that cannot be watched"))
+        variables: dict[str, object]
         variables = {"__name__": "kale_ext", "package": package, "clocks": self._clocks, "failure": failure}
+        variables["folders"] = GIVEN_FOLDERS  # Not in pods
         return exec, (_BOOTSTRAP, variables)
 
 

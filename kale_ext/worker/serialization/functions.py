@@ -14,9 +14,8 @@ from importlib import import_module
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from xxhash import xxh3_128_digest
-
 from kale_ext.util.bytecode import instructions_of
+from kale_ext.util.xxh import xxh3_128_digest
 from kale_ext.worker.cell_filenames import cell_of
 from kale_ext.worker.serialization.moved_code import present_form_of
 

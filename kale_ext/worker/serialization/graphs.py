@@ -13,10 +13,9 @@ from pickle import PickleBuffer
 from types import CodeType
 from typing import Any
 
-from xxhash import xxh3_128
-
 from kale_ext.masking.secrets import DerivedSecretError
 from kale_ext.store.blobs import Blobs, digest_of
+from kale_ext.util.xxh import xxh3_128
 from kale_ext.worker.serialization import sets
 from kale_ext.worker.serialization.classes import is_written_in_python
 from kale_ext.worker.serialization.comparison import Comparison

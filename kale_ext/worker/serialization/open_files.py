@@ -16,9 +16,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from xxhash import xxh3_128
-
 from kale_ext.util.file_state import wait_for_next_tick
+from kale_ext.util.xxh import xxh3_128
 from kale_ext.worker.serialization.functions import Reduced
 from kale_ext.worker.serialization.stdlib import UnpicklableError, reduce_closed_file
 

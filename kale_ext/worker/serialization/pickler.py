@@ -9,8 +9,7 @@ from pickle import PickleBuffer
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Protocol
 
-import cloudpickle
-
+from kale_ext.util.dependencies import dependency
 from kale_ext.worker.serialization import (
     classes,
     connections,
@@ -32,6 +31,8 @@ from kale_ext.worker.serialization.pickling_hooks import (
     own_reduction,
     trust_in,
 )
+
+cloudpickle = dependency("cloudpickle")
 
 Location = tuple[str, int]
 """A segment, and an object's number in it."""
@@ -98,7 +99,7 @@ def has_identity(value: Any) -> bool:
     return kind not in _PLAIN and not _is_value_type(kind)
 
 
-class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc]
+class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc, name-defined]
     """Pickles one segment. An object that lives in another segment is written as its location there.
 
     Without `saving`, the bytes serve only for a fingerprint and need not load.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from kale_ext.util.dependencies import cloudpickle_function  # Not in pods
 from kale_ext.worker.serialization import sets
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.pickler import Location
@@ -45,6 +46,8 @@ class GraphUnpickler(pickle.Unpickler):
         return _legacy_object(*key[:2]) or self.library.fetch(*key)
 
     def find_class(self, module: str, name: str) -> Any:
+        if function := cloudpickle_function(module, name):  # Not in pods
+            return function  # Not in pods
         return _legacy_object(module, name) or super().find_class(module, name)
 
 

@@ -8,8 +8,7 @@ import ctypes
 import sys
 from typing import Any
 
-from xxhash import xxh3_128
-
+from kale_ext.util.xxh import xxh3_128
 from kale_ext.worker.serialization.library_objects import ATOMS
 from kale_ext.worker.serialization.numpy_arrays import address_of, owner_of
 from kale_ext.worker.serialization.pandas_frames import copies_on_write

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from pickle import PickleBuffer
 from typing import Any
 
-from xxhash import xxh3_128
-
+from kale_ext.util.xxh import xxh3_128
 from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects
 from kale_ext.worker.serialization.pickler import GraphPickler
 from kale_ext.worker.serialization.stdlib import UnpicklableError, name_of

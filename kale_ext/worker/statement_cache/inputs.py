@@ -13,9 +13,8 @@ from pickle import PickleBuffer
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from xxhash import xxh3_128
-
 from kale_ext.util.bytecode import instructions_of
+from kale_ext.util.xxh import xxh3_128
 from kale_ext.worker.serialization import functions
 from kale_ext.worker.serialization.library_objects import ATOMS, LibraryObjects, is_importable
 from kale_ext.worker.serialization.packages import packages_of, top_level

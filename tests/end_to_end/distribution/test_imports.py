@@ -28,12 +28,12 @@ def imported_on_loading(node):
 @pytest.mark.parametrize(
     ("package", "allowed"),
     [
-        ("util", {"xxhash"}),
+        ("util", set()),
         ("libraries", set()),
         ("model", set()),
-        ("store", {"xxhash"}),
+        ("store", set()),
         # ipykernel brings jupyter_client and tornado with it.
-        ("worker", {"IPython", "cloudpickle", "ipykernel", "jupyter_client", "tornado", "xxhash"}),
+        ("worker", {"IPython", "ipykernel", "jupyter_client", "tornado"}),
     ],
 )
 def test_what_a_step_loads_needs_few_libraries(package, allowed):
