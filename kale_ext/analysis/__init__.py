@@ -21,4 +21,8 @@ if it has no tags. The other entry points are:
 - `parameter_edits`: writes new values into a parameters cell.
 
 What calls into libraries do is data, in `kale_ext.libraries`.
+
+pyflakes cannot replace the flow analysis: it takes `x` as defined after `if c: x = 1`, and does not know the
+order in which functions are called. It supplies the `fails-if-reached` warnings, and a second opinion on
+undefined names in the tests.
 """

@@ -6,4 +6,9 @@ their `forms.py`. Masking leaves a *hole* (`holes.py`), which says where its sec
 value, or the output in the user's own notebook, can be made whole again from that source.
 
 `credential_search.py` answers another question: whether a file that is to be handed to others has any secret.
+
+Bytes are masked on their way to the store, and no value is tracked through the notebook's code. So a token is
+found inside any client, frame or closure, whichever library made it. A hole is as long as its secret, which
+keeps a pickle and a log's offsets valid. A blob whose hole cannot be filled counts as lost, and its part runs
+again.
 """

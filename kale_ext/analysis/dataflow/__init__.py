@@ -15,4 +15,10 @@ What they read and change, all of it reached through `state.AbstractState`:
 - `undo_log`: rolls all of that back, so that analysis can resume above an edit.
 
 The result is a `usage.PartUsage` for each part.
+
+The notebook's own functions are interpreted too, so analysis knows which names may share an object and which
+part changed that object last. An unknown call may change all that it is given.
+
+Code that changes an earlier part's abstract values must go through `undo_log`, or analysis that resumes
+above an edit would keep the change. Only the sidebar resumes: runs and packages always analyse afresh.
 """

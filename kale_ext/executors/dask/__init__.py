@@ -20,4 +20,11 @@ gpus.py               gives each step its share of the GPUs
 
 Both sides use config.py, messages.py and env_vars.py.
 `file_sync/` and `blob_cache.py` serve workers that share no folder with the driver.
+
+Dask's scheduler decides when and where a part starts. Three things that Dask does not do are done here:
+
+- Dask runs a lost task again at once, while the step's process may still be alive. So a task gets its work
+  from the driver only after it has started, and only once.
+- Dask cannot stop a task's child processes, least of all on a frozen worker. So a lease does.
+- A task cannot stream its output. So the driver polls each worker for logs.
 """

@@ -12,4 +12,8 @@
     prediction.py     what a dry run expects of the cache
 
 The entries on disk are in store/cache_entries.py.
+
+An entry is used if the namespace state above its part has what its manifest took, and if its files, packages
+and environment variables are as they were. So reuse goes by what the part was seen to use, not by what
+analysis guessed, and every miss can name its cause.
 """

@@ -13,4 +13,9 @@ timed_code.py     which parts measure time, and so must not start early or be he
 validator.py      commits results in notebook order
 replan.py         corrects the plan where a result shows it to be wrong
 rerun.py          queues parts again, as for a retry, unless an outside effect would happen twice
+
+A part that runs ahead has done nothing until it is released, so on any doubt it is discarded and the main
+line runs it. Its process is never a fork of the main line, which by then may have threads, or have used
+OpenMP or CUDA; those do not survive a fork. The main line still saves the values that later parts read,
+unless they are large, because the cache, running ahead and retries need them.
 """

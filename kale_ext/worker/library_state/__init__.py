@@ -12,4 +12,9 @@ set_up.py        a statement that changed a library, in a form that another proc
 statements.py    which of a part's changes are such set-up
 background.py    the threads and asyncio tasks that outlive a part
 watcher.py       does all that for one part, and puts the result into its manifest
+
+What an import changes does not count, because every process that imports gets the same. A change by one
+quick statement with no outside effect is *set-up*: the statement is saved with the values that it reads, and
+another process repeats it and checks the result. Any other change counts as a value that cannot be saved, so
+the parts that need it run in the process that made it.
 """

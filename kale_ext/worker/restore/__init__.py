@@ -11,4 +11,7 @@ hash_order.py    tells which code may depend on the hash seed, for a kernel whos
 reach.py         the packages that a part's inputs come from
 shell_hooks.py   hooks on the shell that can be taken away
 showing.py       shows stored outputs in the kernel
+
+A seccomp filter, an audit hook and a wrapped clock, which a worker has, could never be removed from the
+user's kernel. A lookup needs none of them: its key comes from live values, and from hooks on imports.
 """

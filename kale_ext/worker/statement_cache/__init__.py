@@ -26,4 +26,15 @@ shared_turns.py       the same on a cluster, where the prefetchers are on other 
 turn_cache.py         the cache on a cluster, which has only the entries of those prefetchers
 
 The entries on disk are in store/statement_entries.py.
+
+This cache lives in the worker because it needs live values. Its key is a digest of all that a unit can reach,
+so it needs no analysis across statements: a quick statement's change to an input shows in the key. Inputs are
+walked before and after a unit, and a change is put back into the same objects, as other names may lead to
+them.
+
+A prefetcher is a fork of the running process, although threads and CUDA do not survive a fork: if it hangs or
+crashes, the loop runs that turn itself. The monitor fails each of its effects. On Dask nobody knows when a
+prefetcher's task will start, so turns are not dealt out. The loop and the prefetchers each claim a turn just
+before they run it, and the loop waits only for a claimed turn. Dask workers have no key to sign entries
+with, so there the cache holds only the present turn's.
 """

@@ -158,8 +158,8 @@ def test_every_page_is_in_the_readme_or_in_its_folders_index():
 
 
 def test_the_files_that_the_internals_name_exist():
-    text = "".join(page.read_text(encoding="utf-8") for page in PAGES if "internals" in page.parts[-2:])
-    text += (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    pages = [*(ROOT / "docs/internals").glob("*.md"), ROOT / "docs/reference/source-map.md"]
+    text = "".join(page.read_text(encoding="utf-8") for page in pages)
     paths = set(re.findall(r"`([\w./-]+(?:/|\.py|\.tsx?|\.json))`", text)) - {".kale/"}
     folders = (ROOT, ROOT / "kale_ext", ROOT / "labextension" / "src")
     assert len(paths) > 50
