@@ -35,6 +35,10 @@ class RunLock:
         """Whether a run, a sweep or a restore has the lock now."""
         return is_held(self._folder / LOCK_FILE)
 
+    def is_held_above(self) -> bool:
+        """Whether this process was started by a step of the run that has the lock."""
+        return os.path.realpath(self._folder) in nested_runs.locks_above()
+
     def for_steps(self) -> str:
         """The value of `LOCKS_VARIABLE` for the steps that run under this lock."""
         return json.dumps([*nested_runs.locks_above(), os.path.realpath(self._folder)])

@@ -33,8 +33,13 @@ class OutputList:
 class OutputReader:
     """Reads one run's outputs again and again. An attempt's files are read only if they have changed."""
 
-    def __init__(self, folder: Path, secrets: Secrets | None = None) -> None:
-        """Without `secrets`, those in the outputs stay masked."""
+    def __init__(self, folder: Path, secrets: Secrets | None = None, *, for_editor: bool = True) -> None:
+        """Without `secrets`, those in the outputs stay masked.
+
+        Unless `for_editor`, `by_cell` gives only what the cells put out: widgets stay views, and no note
+        tells of an overridden parameter.
+        """
+        self._for_editor = for_editor
         self._folder = folder
         self._secrets = secrets
         self._snapshot = PlanSnapshot()
@@ -72,11 +77,11 @@ class OutputReader:
             raise UsageError(f"The outputs of run {record.id} are not stored any more.")
         shown_under = snapshot.shown_under or {cell: cell for cell in record.cells if cell in snapshot.cells}
         cells = {own: OutputList() for own in shown_under.values()}
-        for cell, note in _override_notes(snapshot):
+        for cell, note in _override_notes(snapshot) if self._for_editor else ():
             if cell in shown_under:
                 cells[shown_under[cell]].outputs.append(note)
         attempts, first_waiting = self._in_order(record)
-        finisher = _Finisher(attempts)
+        finisher = _Finisher(attempts, draws_widgets=self._for_editor)
         for attempt in attempts:
             for cell in filter(shown_under.__contains__, attempt.by_cell):
                 shown = cells[shown_under[cell]]
@@ -145,7 +150,8 @@ class OutputReader:
 class _Finisher:
     """Gives outputs what later cells have done to them: updates of displays, and changes to widgets."""
 
-    def __init__(self, attempts: list[AttemptOutputs]) -> None:
+    def __init__(self, attempts: list[AttemptOutputs], draws_widgets: bool = True) -> None:
+        self._draws_widgets = draws_widgets
         self._displays = {name: content for each in attempts for name, content in each.displays.items()}
         self._widgets = widget_state_of(mark for each in attempts for mark in each.widget_marks)
         self.is_trusted = all(each.is_trusted for each in attempts if each.displays or each.widget_marks)
@@ -154,7 +160,8 @@ class _Finisher:
     def finish(self, outputs: Iterable[Output]) -> list[Output]:
         """The outputs in nbformat. Text of one stream that stands together is joined, as front ends do."""
         finished: list[Output] = []
-        for output in with_static_widgets(self._updated(outputs), self._widgets):
+        updated = self._updated(outputs)
+        for output in with_static_widgets(updated, self._widgets) if self._draws_widgets else updated:
             if finished and "name" in output and finished[-1].get("name") == output["name"]:
                 finished[-1] = {**output, "text": finished[-1]["text"] + output["text"]}
             else:
