@@ -8,7 +8,7 @@ UV := $(or $(OWN_UV),uv)
 RUN := $(UV) run --no-sync
 ALLOW_ROOT := $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: lab test test-quick bench lint lint-python lint-sidebar format protocol dist install
+.PHONY: lab test test-quick bench lint lint-python lint-sidebar format protocol docs dist install
 
 lab: install  ## Open JupyterLab on an example. LAB_ARGS takes more options.
 	$(RUN) jupyter lab $(ALLOW_ROOT) --ServerApp.root_dir=examples \
@@ -45,6 +45,9 @@ format: install labextension/node_modules  ## Format the Python and TypeScript s
 
 protocol: | $(OWN_UV)  ## Write the sidebar's types again after a change to the RPC methods.
 	$(UV) run --frozen --all-extras python labextension/write_protocol.py
+
+docs: | $(OWN_UV)  ## Write the generated parts of docs/reference again after a change to the interface.
+	$(UV) run --frozen --all-extras python docs/generate.py
 
 dist: | $(OWN_UV)  ## Build the sdist and the wheel in dist/.
 	$(UV) build
