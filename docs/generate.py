@@ -20,7 +20,7 @@ from typing import Any
 import kale_ext
 from kale_ext.api.past_runs import PastRuns
 from kale_ext.api.pipeline import Pipeline
-from kale_ext.cli.command_table import COMMANDS, KALE_FORM
+from kale_ext.cli.command_table import COMMANDS, GROUPS, KALE_FORM
 from kale_ext.diagnosis.rule_loader import rules_with
 from kale_ext.engines.registry import describe_option
 from kale_ext.kubeflow.client.client import Cluster
@@ -37,6 +37,11 @@ COMMON_FLAGS = {"--help", "--json", "--verbose"}
 """Every command has these, so the page describes them once."""
 INTERNAL_METHODS = {"changes_from", "package_directory", "plan_restore", "check_version"}
 """Methods that the server and the commands need, and that are not meant for users."""
+DESCRIBED_RECORDS = {
+    "RunRecord": "the fields of a [run record](running.md#the-run-record)",
+    "ClusterRun": "the fields of a [Kubeflow run](kubeflow.md#json)",
+}
+"""RPC results whose many fields another page describes."""
 
 Schema = dict[str, Any]
 
@@ -76,8 +81,9 @@ def names(words: Iterable[str]) -> str:
 
 
 def command_list() -> Iterator[str]:
-    rows = [(f"[`{name}`](#{name})", sentence(summary)) for name, (_, summary) in COMMANDS.items()]
-    yield table(("Command", "What it does"), rows)
+    for title, group in GROUPS.items():
+        rows = [(f"[`{name}`](#{name})", sentence(summary)) for name, (_, summary) in group.items()]
+        yield table((title, "What the command does"), rows)
 
 
 def commands() -> Iterator[str]:
@@ -249,7 +255,8 @@ def _rpc_parameters(parameters: list[Schema]) -> str:
 def _rpc_result(schema: Schema, shared: dict[str, Schema]) -> str:
     """The fields of a result that is a record, and the JSON type of any other."""
     if "$ref" in schema:
-        return names(shared[schema["$ref"].removeprefix(SCHEMAS)]["properties"])
+        record = schema["$ref"].removeprefix(SCHEMAS)
+        return DESCRIBED_RECORDS.get(record) or names(shared[record]["properties"])
     if "anyOf" in schema:
         return "; or ".join(_rpc_result(each, shared) for each in schema["anyOf"])
     if "$ref" in schema.get("items", {}):
