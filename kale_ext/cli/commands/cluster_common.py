@@ -42,10 +42,10 @@ def _comma_separated(text: str) -> list[str]:
 
 def add_package_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("-o", "--output-dir", type=Path, metavar="DIR", help="default: .kale beside the notebook")
+    add("-o", "--output-dir", type=Path, metavar="DIR", help="where to write the package (default: .kale)")
     add("--name", dest="pipeline_name", metavar="NAME", help="the pipeline's name")
     add("--image", dest="base_image", metavar="REF", help="the image of steps that name none")
-    add("--no-cache", action="store_true", help="every run of the package runs every step")
+    add("--no-cache", action="store_true", help="take no step from Kubeflow's cache")
     add_force_flag(parser)
     add_install_flags(parser)
 
@@ -54,7 +54,11 @@ def add_submission_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add_parameter_flag(parser)
     add("--description", dest="pipeline_description", metavar="TEXT", help="the pipeline's description")
-    add("--version-name", metavar="NAME", help="default: the pipeline's name and the time")
+    add(
+        "--version-name",
+        metavar="NAME",
+        help="the version's name (default: the pipeline's name and the time)",
+    )
     # These abbreviate `--version-name`, although `--verbose` starts with them too.
     add("--v", "--ve", "--ver", dest="version_name", help=SUPPRESS)
     add("--pipeline-root", metavar="URL", help="where the run keeps its artifacts")
@@ -68,7 +72,9 @@ def add_store_flag(parser: ArgumentParser) -> None:
 
 
 def add_timeout_flag(parser: ArgumentParser) -> None:
-    parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for each request (default: 30)")
+    parser.add_argument(
+        "--timeout", type=float, metavar="SECONDS", help="the time limit of each request (default: 30)"
+    )
 
 
 def add_request_flags(parser: ArgumentParser) -> None:
@@ -77,7 +83,9 @@ def add_request_flags(parser: ArgumentParser) -> None:
 
 
 def add_max_wait_flag(parser: ArgumentParser) -> None:
-    parser.add_argument("--max-wait", type=float, metavar="SECONDS", help="stop following after this")
+    parser.add_argument(
+        "--max-wait", type=float, metavar="SECONDS", help="with --wait, wait at most this long"
+    )
 
 
 def check_max_wait(arguments: Namespace) -> None:

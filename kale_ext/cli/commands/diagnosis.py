@@ -31,7 +31,14 @@ _MAX_SHORT_ITEMS = 5
 def define_diagnose(parser: ArgumentParser) -> None:
     add_notebook_argument(parser)
     set_handler(parser, _diagnose)
-    parser.add_argument("--rules", type=Path, action="append", default=[], metavar="FILE", help="more rules")
+    parser.add_argument(
+        "--rules",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a TOML file of your own rules",
+    )
     parser.add_argument("--slow", action="store_true", help="also say what made the run slow")
     add_run_id_flag(parser)
 

@@ -21,7 +21,7 @@ _MAX_NOTEBOOKS_NAMED = 3
 def add_change_flags(parser: ArgumentParser, actions: _MutuallyExclusiveGroup) -> None:
     """Add the flags to `actions`, of which a command line may have one."""
     add = actions.add_argument
-    add("--name", nargs=2, metavar=("ID", "NAME"), help="name a run; the name then does for its id")
+    add("--name", nargs=2, metavar=("ID", "NAME"), help="name a run; the name can then replace its id")
     add("--pin", metavar="ID", help="keep a run listed, and have gc spare its logs and values")
     add("--unpin", metavar="ID", help="undo --pin")
     add("--delete", metavar="ID", help="delete a run's record and logs")

@@ -29,10 +29,16 @@ if TYPE_CHECKING:
 def define_kale(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--nb", dest="notebook", type=Path, required=True, metavar="NB", help="the notebook to compile")
-    add("--upload_pipeline", action="store_true", help="upload it too")
-    add("--run_pipeline", action="store_true", help="upload and run it too")
-    add("--pipeline_name", metavar="NAME", help="default: the notebook's setting, or kale-pipeline")
-    add("--experiment_name", metavar="NAME", help="default: its setting, or Kale-Pipeline-Experiment")
+    add("--upload_pipeline", action="store_true", help="also upload the package")
+    add("--run_pipeline", action="store_true", help="also upload and run the package")
+    add(
+        "--pipeline_name", metavar="NAME", help="the pipeline's name (default: the setting, or kale-pipeline)"
+    )
+    add(
+        "--experiment_name",
+        metavar="NAME",
+        help="the experiment (default: the setting, or Kale-Pipeline-Experiment)",
+    )
     add("--pipeline_description", metavar="TEXT", help="the pipeline's description")
     add("--docker_image", dest="base_image", metavar="REF", help="the image of steps that name none")
     add("--kfp_host", metavar="URL", help="the Kubeflow Pipelines server")

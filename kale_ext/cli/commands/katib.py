@@ -56,7 +56,9 @@ def define_katib(parser: ArgumentParser) -> None:
         if subject:
             command.add_argument(subject, metavar=subject.upper(), help=f"the {subject}'s name")
         command.add_argument(
-            "--namespace", metavar="NAME", help="default: Kubeflow's, the context's or this pod's"
+            "--namespace",
+            metavar="NAME",
+            help="the Kubernetes namespace (default: Kubeflow's, the context's or this pod's)",
         )
         add_timeout_flag(command)
         set_handler(command, handler)
@@ -83,12 +85,14 @@ def _add_submit_flags(parser: ArgumentParser) -> None:
     add_submission_flags(parser)
     add = parser.add_argument
     add("--host", dest="kfp_host", metavar="URL", help="the Kubeflow Pipelines server")
-    add("--experiment", dest="experiment_name", metavar="NAME", help="Kubeflow's, which holds the runs")
-    add("--katib-name", metavar="NAME", help="default: the pipeline's name, with a suffix")
-    add("--seed", type=int, metavar="N", help="makes the search repeatable")
-    add("--manifest", type=Path, metavar="FILE", help="write the Experiment here too")
+    add("--experiment", dest="experiment_name", metavar="NAME", help="the Kubeflow experiment for the runs")
+    add("--katib-name", metavar="NAME", help="the Experiment's name (default: the pipeline's, with a suffix)")
+    add("--seed", type=int, metavar="N", help="make the search repeatable")
+    add("--manifest", type=Path, metavar="FILE", help="also write the Experiment to this file")
     how = parser.add_mutually_exclusive_group()
-    how.add_argument("-n", "--dry-run", action="store_true", help="check and write it; send nothing")
+    how.add_argument(
+        "-n", "--dry-run", action="store_true", help="check and print the Experiment; send nothing"
+    )
     how.add_argument("--wait", action="store_true", help="follow the experiment to its end")
     add_max_wait_flag(parser)
 

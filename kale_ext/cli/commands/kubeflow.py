@@ -63,11 +63,11 @@ def define_submit(parser: ArgumentParser) -> None:
     add_package_flags(parser)
     add_submission_flags(parser)
     add = parser.add_argument
-    add("--no-katib", action="store_true", help="a plain run, although the notebook has katib_run on")
-    add("--run-name", metavar="NAME", help="for the run or the schedule")
-    add("--max-concurrency", type=int, default=1, metavar="N", help="a schedule's runs at a time")
+    add("--no-katib", action="store_true", help="start one run, even if katib_run is set")
+    add("--run-name", metavar="NAME", help="the name of the run or schedule")
+    add("--max-concurrency", type=int, default=1, metavar="N", help="the most runs of a schedule at a time")
     how = parser.add_mutually_exclusive_group()
-    how.add_argument("--upload-only", action="store_true", help="start no run")
+    how.add_argument("--upload-only", action="store_true", help="upload, and start no run")
     how.add_argument("--cron", metavar="EXPRESSION", help="run on a schedule, as in '0 3 * * *'")
     how.add_argument("--every", metavar="INTERVAL", help="run on a schedule, as in 30m, 6h or 1d")
     how.add_argument("--wait", action="store_true", help="follow the run to its end")
@@ -195,7 +195,12 @@ def _experiments(pipeline: Pipeline, arguments: Namespace, console: Console) -> 
 
 
 def _add_experiment_flag(parser: ArgumentParser) -> None:
-    parser.add_argument("--experiment", dest="experiment_name", metavar="NAME", help="made if it is new")
+    parser.add_argument(
+        "--experiment",
+        dest="experiment_name",
+        metavar="NAME",
+        help="the Kubeflow experiment; submit creates it if needed",
+    )
 
 
 def _add_server_flags(parser: ArgumentParser) -> None:

@@ -34,9 +34,13 @@ def _trust(arguments: Namespace, console: Console) -> Outcome:
 
 
 def define_gc(parser: ArgumentParser) -> None:
-    parser.add_argument("notebook", type=Path, nargs="?", default=".", metavar="NB", help="or its folder")
+    parser.add_argument(
+        "notebook", type=Path, nargs="?", default=".", metavar="NB", help="a notebook, or its folder"
+    )
     set_handler(parser, _gc)
-    parser.add_argument("--max-size", metavar="SIZE", help="what may stay, as in 500MB (default: 5GB)")
+    parser.add_argument(
+        "--max-size", metavar="SIZE", help="the size to shrink to, such as 500MB (default: 5GB)"
+    )
     parser.add_argument("-n", "--dry-run", action="store_true", help="say what would go; remove nothing")
     parser.add_argument("--drop-kept", action="store_true", help="also remove what --keep has saved")
 

@@ -31,7 +31,7 @@ _ENDED_STYLES = {"Succeeded": "green", "Failed": "red", "MetricsUnavailable": "r
 
 
 def add_csv_flag(parser: ArgumentParser) -> None:
-    parser.add_argument("--csv", type=Path, metavar="FILE", help="write the table here too")
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="also write the table to this file")
     add_force_flag(parser)
 
 
@@ -51,10 +51,10 @@ def define_sweep(parser: ArgumentParser) -> None:
     set_handler(parser, with_pipeline(_sweep, empty_result={"trials": [], "best": None}))
     add_parameter_flag(parser)
     add_option_flags(parser, "sweep")
-    parser.add_argument("--seed", type=int, metavar="N", help="makes the search repeatable")
+    parser.add_argument("--seed", type=int, metavar="N", help="make the search repeatable")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--resume", metavar="ID", help="go on with this sweep (default: an interrupted one)")
-    which.add_argument("--new", action="store_false", dest="resume", default=None, help="resume none")
+    which.add_argument("--new", action="store_false", dest="resume", default=None, help="start a new sweep")
     add_csv_flag(parser)
 
 
@@ -75,7 +75,7 @@ def _sweep(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcom
 def define_sweeps(parser: ArgumentParser) -> None:
     add_notebook_argument(parser)
     set_handler(parser, _sweeps)
-    parser.add_argument("sweep", nargs="?", metavar="ID", help="part of an id will do, and so will 'last'")
+    parser.add_argument("sweep", nargs="?", metavar="ID", help="a sweep's id, part of one, or 'last'")
     parser.add_argument("--trial", metavar="NAME", help="show this trial's metrics over time")
     add_points_flag(parser)
     add_csv_flag(parser)
