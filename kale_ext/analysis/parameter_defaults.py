@@ -13,6 +13,7 @@ from kale_ext.analysis.dataflow.bindings import BUILTINS
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.parameter_conversion import NOT_A_VALUE
 from kale_ext.analysis.parameter_types import TEXT_TYPES, TYPES, UNKNOWN
+from kale_ext.masking.names import is_secret
 
 _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     **{kind.path: type(kind.example) for kind in TEXT_TYPES.values()},
@@ -111,13 +112,29 @@ class Defaults:
                 return _RESULTS.get(self.path(function), UNKNOWN)
         return UNKNOWN
 
+    def is_pure(self, node: ast.expr) -> bool:
+        """Whether all that an expression calls is in this module's tables, and so only gives a value."""
+        calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
+        return all(self.type_of(each) != UNKNOWN for each in calls)
+
     def may_be_none(self, node: ast.expr) -> bool:
         """Whether an expression looks up a variable of the environment, and has no fallback."""
         is_lookup = isinstance(node, ast.Call) and self.path(node.func) in _ENVIRONMENT_LOOKUPS
         return isinstance(node, ast.Call) and is_lookup and _fallback(node) is None
 
-    def annotated(self, node: ast.expr | None) -> tuple[str, str]:
-        """The type that an annotation names, apart from None, and that of a list's items."""
+    def secret_variable(self, node: ast.expr) -> str:
+        """The first variable of the environment with a secret name that an expression looks up."""
+        for inner in ast.walk(node):
+            match inner:
+                case ast.Subscript(source, ast.Constant(str(name))) | ast.Call(
+                    source, [ast.Constant(str(name)), *_]
+                ):
+                    if self.path(source) in ("os.environ", *_ENVIRONMENT_LOOKUPS) and is_secret(name):
+                        return name
+        return ""
+
+    def annotated(self, node: ast.expr | None) -> str:
+        """The type that an annotation names, apart from None."""
         match node:
             case ast.Constant(str(text)):
                 with suppress(*NOT_A_VALUE):
@@ -129,10 +146,11 @@ class Defaults:
             case ast.Subscript(outer, inner) if self.path(outer) == "typing.Optional":
                 return self.annotated(inner)
             case ast.Subscript(outer, inner) if self.path(outer) in ("builtins.list", "typing.List"):
-                return "list", self.annotated(inner)[0]
+                kind = f"list[{self.annotated(inner)}]"
+                return kind if kind in TYPES else "list"
             case ast.Name() | ast.Attribute() if path := self.path(node):
-                return next((name for name, kind in TYPES.items() if kind.path == path), UNKNOWN), UNKNOWN
-        return UNKNOWN, UNKNOWN
+                return next((name for name, kind in TYPES.items() if kind.path == path), UNKNOWN)
+        return UNKNOWN
 
     def path(self, node: ast.expr) -> str:
         """The dotted path of the library object that an expression certainly names, or ""."""

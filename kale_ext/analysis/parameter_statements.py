@@ -17,10 +17,11 @@ from pathlib import Path
 from kale_ext.analysis import parameter_conversion
 from kale_ext.analysis.dataflow.state import AbstractState
 from kale_ext.analysis.parameter_defaults import Defaults, NotConstantError
-from kale_ext.analysis.parameter_types import LITERAL_TYPES, TEXT_TYPES, UNKNOWN, plain
+from kale_ext.analysis.parameter_types import LIST_TYPES, LITERAL_TYPES, TEXT_TYPES, UNKNOWN
 from kale_ext.analysis.parameters import allows_none, assigned_by, declared_by, literal
-from kale_ext.masking.names import masked_parameter
+from kale_ext.masking.names import HIDDEN, masked_parameter
 from kale_ext.model.document import Cell
+from kale_ext.model.plain_values import plain
 from kale_ext.model.plan import Parameter
 
 NOT_GIVEN = "..."
@@ -36,10 +37,14 @@ class Declaration:
     parameter: Parameter
     code: str
     """The literal that the replayable statement has unless a run overrides it."""
+    source: str = ""
+    """The source of a constant default."""
     convert: str = ""
     """`ReplayableStatement.convert`."""
     executed: str = ""
     """For a computed default, the statement that runs in place of the notebook's."""
+    is_pure: bool = False
+    """`CodeSpan.is_pure`."""
 
 
 def declarations_in(
@@ -57,7 +62,7 @@ def declarations_in(
     defaults = Defaults(state, types)
     annotation = getattr(statement, "annotation", None)
     if literals := declared_by(statement, cell.id):
-        return [_annotated(each, *defaults.annotated(annotation)) for each in literals]
+        return [_annotated(each, defaults.annotated(annotation)) for each in literals]
     if not cell.fixed.isdisjoint(names):
         return []
     optional = annotation is not None and allows_none(ast.unparse(annotation))
@@ -72,15 +77,12 @@ def declarations_in(
     return [_computed(*each, annotation, defaults) for each in zip(blanks, values, sources, strict=True)]
 
 
-def _annotated(parameter: Parameter, kind: str, item: str) -> Declaration:
+def _annotated(parameter: Parameter, kind: str) -> Declaration:
     """A literal's declaration. The annotation types a None or an empty list, as in `day: date | None`."""
     code = literal(parameter.default)
-    if parameter.default is None and kind in TEXT_TYPES:
-        return Declaration(replace(parameter, type=kind), code, _reader(parameter.name, kind))
-    if parameter.type == "list" and not parameter.default and item in TEXT_TYPES:
-        each = _reader(parameter.name, item)
-        return Declaration(parameter, code, f"(lambda items: items and [*map({each}, items)])")
-    return Declaration(parameter, code)
+    if (code == "None" and kind in TEXT_TYPES) or (code in ("None", "[]") and kind in LIST_TYPES):
+        return Declaration(replace(parameter, type=kind), code, code, _reader(parameter.name, kind))
+    return Declaration(parameter, code, code)
 
 
 def _constant(
@@ -88,12 +90,14 @@ def _constant(
 ) -> Declaration:
     value = defaults.constant(node)
     kind = "Path" if type(value) is type(TEXT_TYPES["Path"].example) else type(value).__name__
-    if kind == "int" and defaults.annotated(annotation)[0] == "float":
+    if kind == "int" and defaults.annotated(annotation) == "float":
         kind = "float"
     if kind not in (*TEXT_TYPES, "bool", "int", "float", "str") or getattr(value, "tzinfo", None):
         raise NotConstantError
     parameter = replace(parameter, type=kind, default=plain(value))
-    return Declaration(parameter, literal(parameter.default), _reader(parameter.name, kind))
+    return Declaration(
+        parameter, literal(parameter.default), ast.unparse(node), _reader(parameter.name, kind)
+    )
 
 
 def _can_replace(names: list[str], values: list[ast.expr], state: AbstractState) -> bool:
@@ -111,12 +115,15 @@ def _computed(
     parameter: Parameter, node: ast.expr, source: str, annotation: ast.expr | None, defaults: Defaults
 ) -> Declaration:
     name, kind = parameter.name, defaults.type_of(node)
-    annotated = defaults.annotated(annotation)[0]
+    annotated = defaults.annotated(annotation)
     if kind == UNKNOWN or (kind, annotated) == ("int", "float"):
         kind = annotated
     shown = masked_parameter(name, " ".join(line.strip() for line in source.splitlines()))
+    secret = defaults.secret_variable(node)
+    if secret and sum(isinstance(each, ast.Constant) for each in ast.walk(node)) > 1:  # It has a fallback.
+        shown = HIDDEN
     optional = parameter.optional or defaults.may_be_none(node)
-    parameter = replace(parameter, type=kind, optional=optional, computed=shown)
+    parameter = replace(parameter, type=kind, optional=optional, computed=shown, secret_variable=secret)
     # The default also tells the type of a container's items, and the time zone of a time that has none.
     if kind in (UNKNOWN, *_CONTAINERS, "datetime", "time"):
         default = f"({source})" if kind == UNKNOWN else f"({source}) or {_example(kind)}"
@@ -129,27 +136,31 @@ def _computed(
     # The default stays on its own lines, for tracebacks.
     unless_none = f"elif {name} is not None" if optional else "else"
     executed = f"if {name} is {NOT_GIVEN}: del {name}; {name} = ({source})\n{unless_none}: {given}\n"
-    return Declaration(parameter, NOT_GIVEN, executed=executed)
+    return Declaration(parameter, NOT_GIVEN, executed=executed, is_pure=defaults.is_pure(node))
 
 
 def _reader(name: str, kind: str) -> str:
     """The source of a function that makes a value of this type from its literal. "" if they are the same."""
     if kind in LITERAL_TYPES:
         return ""
-    module, reader = TEXT_TYPES[kind].path.partition(".")[0], TEXT_TYPES[kind].reader
-    made = (
-        f"__import__({module!r}).{reader}(text)"
-        if reader
-        else f"{_override()}({name!r}, text, {_example(kind)})"
-    )
+    if kind in TEXT_TYPES and (reader := TEXT_TYPES[kind].reader):
+        made = f"{_module_of(kind)}.{reader}(text)"
+    else:
+        made = f"{_override()}({name!r}, text, {_example(kind)})"
     return f"(lambda text: None if text is None else {made})"
+
+
+def _module_of(kind: str) -> str:
+    return f"__import__({TEXT_TYPES[kind].path.partition('.')[0]!r})"
 
 
 def _example(kind: str) -> str:
     """The source of some value of this type."""
     if kind in _CONTAINERS:
         return repr(LITERAL_TYPES[kind].example)
-    return f"__import__('datetime').{kind}.min"
+    if kind in LIST_TYPES:
+        return f"[{_example(kind.removeprefix('list[').removesuffix(']'))}]"
+    return f"{_module_of(kind)}.{kind}{'.min' if kind in ('date', 'datetime') else '()'}"
 
 
 @cache

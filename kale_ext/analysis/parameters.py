@@ -8,10 +8,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kale_ext.analysis.parameter_conversion import NOT_A_VALUE, like, parsed
-from kale_ext.analysis.parameter_types import LITERAL_TYPES, TEXT_TYPES, TYPES, UNKNOWN, plain
-from kale_ext.masking.names import masked_parameter
+from kale_ext.analysis.parameter_types import LITERAL_TYPES, TYPES, UNKNOWN
+from kale_ext.masking.names import HIDDEN, masked_parameter
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
+from kale_ext.model.plain_values import plain
 from kale_ext.model.plan import Parameter, Plan
 
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -125,8 +126,18 @@ def checked_value(parameter: Parameter, value: Any) -> Any:
     except NOT_A_VALUE:
         name = parameter.name
         wanted = TYPES[parameter.type].wanted if parameter.type in TYPES else "text or a Python literal"
-        shown = masked_parameter(name, value)
+        shown = shown_value(parameter, value)
         raise UsageError(f"The parameter '{name}' takes {wanted}, and {shown!r:.200} is not that.") from None
+
+
+def shown_value(parameter: Parameter, value: Any) -> Any:
+    """A parameter's value as it may be stored and shown."""
+    return HIDDEN if parameter.secret_variable and value else masked_parameter(parameter.name, value)
+
+
+def shown_values(parameters: Iterable[Parameter], values: Mapping[str, Any]) -> dict[str, Any]:
+    """These values as they may be stored and shown, in the notebook's order."""
+    return {each.name: shown_value(each, values[each.name]) for each in parameters if each.name in values}
 
 
 def known_values(parameters: Iterable[Parameter], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -151,7 +162,7 @@ def _convert(parameter: Parameter, value: Any) -> Any:
         value = parsed(value) if isinstance(value, str) and not is_quoted else value
     elif kind == UNKNOWN:
         value = plain(value)
-    elif kind in TEXT_TYPES:
+    elif kind not in LITERAL_TYPES:
         value = plain(like(TYPES[kind].example, plain(value)))
     else:
         # Only a computed default can turn the text of a date in a list back into a date.

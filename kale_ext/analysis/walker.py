@@ -321,9 +321,11 @@ class Walker:
         if settable and name not in cell.inherited:
             self.parameters[name] = parameter
             self.computed.pop(name, None)
-        source = "" if declared.executed else f"{name} = {declared.convert}({declared.code})"
-        if not (declared.executed or declared.convert):
-            source = f"{name} = {declared.code}"
+        source = declared.source and f"{name} = {declared.source}"
+        convert = declared.convert
+        if name in cell.inherited:  # The including notebook's annotation holds here too.
+            outer = (each.convert for each in self.replayables if each.is_parameter and name in each.binds)
+            convert = next(outer, convert)
         self._register(
             ReplayableStatement(
                 self._unique(f"={name}"),
@@ -332,7 +334,8 @@ class Walker:
                 declared.code,
                 (name,),
                 is_parameter=settable,
-                convert=declared.convert,
+                convert=convert,
+                secret_variable=parameter.secret_variable,
             )
         )
 
@@ -345,7 +348,8 @@ class Walker:
             names.read(each.parameter.name)
         self._add_to_setup(cell, cell_ir, index, index)
         executed = "".join(each.executed for each in declared)
-        part.code_spans[-1] = replace(part.code_spans[-1], executed=executed)
+        is_pure = all(each.is_pure for each in declared)
+        part.code_spans[-1] = replace(part.code_spans[-1], executed=executed, is_pure=is_pure)
         followed = set(names.parameters_read)
         for name in (each.parameter.name for each in declared):
             names.parameters_read = {name, *followed}

@@ -157,7 +157,8 @@ class SearchReader:
 
         Raises UsageError if Kubeflow would alter the value.
         """
-        is_secret = is_secret_parameter(name, value)
+        parameter = next(each for each in self._plan.parameters if each.name == name)
+        is_secret = is_secret_parameter(parameter.secret_variable or name, value)
         [(input_name, argument)] = arguments_for(self._plan, {name: value}).items()
         return input_name, self._secrets.add(input_name + suffix, argument) if is_secret else argument
 

@@ -15,7 +15,7 @@ and a later run that needs it runs the parts that made it again.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from kale_ext.model.run import Failure, MetricValue, StatementNote
 from kale_ext.model.traces import Traces
@@ -224,6 +224,8 @@ class Manifest:
     metrics: dict[str, MetricValue] = field(default_factory=dict)
     metric_flags: dict[str, str] = field(default_factory=dict)
     """Why a metric is None, such as "nan", by the metric's name."""
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """The values that the part gave to parameters with computed defaults, as they may be shown."""
     failure: Failure | None = None
     missing_input: MissingInput | None = field(default=None, metadata=stored_as("need"))
     changed_input: str = ""

@@ -8,6 +8,7 @@ a Kubeflow pipeline all make this one check.
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from zlib import crc32
 
 from kale_ext.model.manifest import (
     LIBRARY,
@@ -79,8 +80,10 @@ class NamespaceState:
     def _add_replayable(self, replayable: ReplayableStatement, parameters: dict[str, str]) -> None:
         name = replayable.binds[0] if replayable.binds else ""
         digest = parameters.get(name, replayable.code) if replayable.is_parameter else replayable.code
+        if replayable.convert:  # The text of a date is not that date.
+            digest += f" {crc32(replayable.convert.encode())}"
         needs = tuple(split_reference(used)[0] for used in replayable.uses.values())
-        self.segments[replayable.id] = Segment("", name, replayable.convert + digest, needs=needs)
+        self.segments[replayable.id] = Segment("", name, digest, needs=needs)
         for number, bound in enumerate(replayable.binds):
             self.names[bound] = reference(replayable.id, number)
             self.writers.pop(bound, None)

@@ -43,6 +43,8 @@ class CodeSpan:
     """A hash of the whole cell's source, if `source` is only some of it."""
     executed: str = ""
     """What runs in place of `source`, if that gives a parameter a computed default."""
+    is_pure: bool = False
+    """Whether that default is known to call nothing that sets anything up."""
 
     @property
     def has_code(self) -> bool:
@@ -75,13 +77,21 @@ class ReplayableStatement:
     """For one name of an import that has several, the `code` of the whole statement."""
     convert: str = ""
     """For a parameter whose literal is the text of a date or the like, the source of what makes the value."""
+    secret_variable: str = ""
+    """As in `Parameter`."""
 
 
 def parameter_literals(
     replayables: Iterable[ReplayableStatement], overrides: dict[str, str]
 ) -> list[tuple[str, str]]:
-    """Each parameter's name with its default, and then with its override. All are Python literals."""
-    return [*((each.binds[0], each.code) for each in replayables if each.is_parameter), *overrides.items()]
+    """Each parameter's name with its default, and then with its override. All are Python literals.
+
+    The name tells whether the literal is a secret, so an override has that of its `secret_variable`.
+    """
+    parameters = [each for each in replayables if each.is_parameter]
+    secret_as = {each.binds[0]: each.secret_variable for each in parameters}
+    given = ((secret_as.get(name) or name, literal) for name, literal in overrides.items())
+    return [*((each.binds[0], each.code) for each in parameters), *given]
 
 
 def stored_parameters(
@@ -90,7 +100,12 @@ def stored_parameters(
     """The overrides as manifests and snapshots have them. Each secret parameter is there, as a digest."""
     stored = dict(overrides)
     literals = parameter_literals(replayables, overrides)
-    for name in {name for name, literal in literals if any(secrets_in_literal(name, literal))}:
+    defaults = literals[: len(literals) - len(overrides)]
+    for name, (judged_as, literal) in zip(
+        [*(name for name, _ in defaults), *overrides], literals, strict=True
+    ):
+        if not any(secrets_in_literal(judged_as, literal)):
+            continue
         values = overrides.get(name) or "\n".join(literal for each, literal in literals if each == name)
         stored[name] = values if is_masked(values) else f"{HIDDEN} {digest(values)}"
     return stored
@@ -274,6 +289,8 @@ class Parameter:
     """Whether None is allowed too."""
     computed: str = ""
     """The source of the default, if each run evaluates it."""
+    secret_variable: str = ""
+    """A secret variable of the environment that the default reads. An override is then a secret too."""
 
 
 @dataclass(frozen=True, slots=True)

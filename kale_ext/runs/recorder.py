@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from kale_ext.analysis.parameters import shown_values
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
 from kale_ext.model.plan import LearnedDependency, Part, Plan, title_of
@@ -232,6 +233,7 @@ class Recorder:
                 progress.ended = earlier.ended
         self._progress[part] = progress
         self._replace_metrics(earlier.manifest, progress.manifest)
+        self._note_parameters(progress.manifest)
         self._sum_up_step(part)
         self._emit(Event("step", self.record, self._step_of[part]), save=progress.status == "running")
 
@@ -244,6 +246,12 @@ class Recorder:
         if new and not new.failure:
             record.metrics |= new.metrics
             record.metric_flags |= new.metric_flags
+
+    def _note_parameters(self, manifest: Manifest | None) -> None:
+        """Put the values of computed parameters in the record, once the run has them."""
+        if manifest and manifest.parameters:
+            record = self.record
+            record.parameters = shown_values(self._plan.parameters, record.parameters | manifest.parameters)
 
     def _sum_up_step(self, part: str) -> None:
         """Work out the record of the part's step again, from all its parts."""

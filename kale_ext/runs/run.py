@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from kale_ext.masking.names import HIDDEN, is_masked, masked_parameters
+from kale_ext.analysis.parameters import shown_values
+from kale_ext.masking.names import HIDDEN, is_masked
 from kale_ext.masking.secrets import MissingSecretError
 from kale_ext.model.errors import NoWorkerError, UsageError
 from kale_ext.model.metric_labels import metric_labels
@@ -204,7 +205,7 @@ def _new_record(notebook: PlannedNotebook, request: RunRequest, store: ProjectSt
         notebook=request.notebook.name,
         engine=request.options["engine"],
         started=now.isoformat(),
-        parameters=masked_parameters(request.values),
+        parameters=shown_values(request.plan.parameters, request.values),
         sources=source_digests(notebook.document, request.plan.steps),
         cells=[cell.id for cell in notebook.document.own_cells()],
         metric_labels=metric_labels(request.plan.metrics),

@@ -7,11 +7,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from kale_ext.analysis.parameters import check_overrides
+from kale_ext.analysis.parameters import check_overrides, shown_values
 from kale_ext.analysis.planner import summarize_plan
 from kale_ext.analysis.walker import Walker
 from kale_ext.executors.base import has_machines
-from kale_ext.masking.names import is_secret_parameter, masked_parameters
+from kale_ext.masking.names import is_secret_parameter
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.metric_labels import metric_labels
@@ -202,6 +202,7 @@ def _fingerprint(pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, An
     has_secret = any(is_secret_parameter(*each) for each in values) or any(
         map(secrets_by_label, spec.dimensions)
     )
+    has_secret |= any(each.secret_variable and each.name in fixed for each in plan.parameters)
     return keyed_digest(plain) if has_secret else plain  # With a plain digest, a reader could try passwords.
 
 
@@ -218,7 +219,7 @@ def _record_for(
     """The record of the sweep to resume, or else a new one."""
     now, swept = datetime.now(UTC), frozenset(dimension.name for dimension in spec.dimensions)
     fresh = SweepRecord(new_run_id(now), pipeline.path.name, engine, now.isoformat(), with_labels(spec))
-    fresh.fixed = masked_parameters(fixed)
+    fresh.fixed = shown_values(pipeline.plan.parameters, fixed)
     fresh.fingerprint = _fingerprint(pipeline, spec, fixed)
     fresh.metric_labels = metric_labels(pipeline.plan.metrics)
     earlier = sweep_to_resume(pipeline.path, fresh, resume)

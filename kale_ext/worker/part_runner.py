@@ -215,12 +215,19 @@ class PartRunner:
         return self._statement_hooks if task.statement_cache else None
 
     def _excerpts_for(self, task: Task) -> Callable[[Manifest], object]:
-        """What gives the first rows of the part's values, as JSON data. Pods never load that code."""
+        """What gives the first rows of the part's values, as JSON data, and notes its computed parameters.
+
+        Pods never load that code.
+        """
         if not task.traced:
             return lambda manifest: None
-        from kale_ext.worker.previews.recording import excerpts_for
+        from kale_ext.worker.previews.recording import excerpts_for, parameters_for
 
-        return lambda manifest: encode(excerpts_for(task, manifest, self._namespace.globals, self._secrets))
+        def record(manifest: Manifest) -> object:
+            manifest.parameters = parameters_for(task, manifest, self._namespace.globals, self._secrets)
+            return encode(excerpts_for(task, manifest, self._namespace.globals, self._secrets))
+
+        return record
 
     def _changed_input(self, manifest: Manifest) -> str:
         """A variable that a failed part may have changed, so that a retry here would get another input."""

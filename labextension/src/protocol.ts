@@ -403,6 +403,7 @@ export interface Parameter {
   line: number;
   optional: boolean;
   computed: string;
+  secret_variable: string;
 }
 
 export interface PartTiming {

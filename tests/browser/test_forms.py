@@ -52,6 +52,38 @@ def set_k_in_cell(lab, k):
     lab.retype(0, f'k = {k}\nx = 0\napi_token = ""')
 
 
+def test_typed_and_computed_parameters(lab):
+    text = """
+        --- pipeline-parameters
+        import os
+        from datetime import date
+        from pathlib import Path
+        day = date(2025, 1, 1)
+        folder = Path("in")
+        stage = os.getenv("KALE_UNSET", "dev")
+        out = folder / "report.csv"
+        size = 2**3
+        --- step:score
+        loss = day.month * 100 + len(stage) * 10 + len(out.parent.name) + size
+        --- pipeline-metrics
+        print(loss)
+        """
+    lab.open(lab.write("dates", text))
+    day, stage = (lab.sidebar.get_by_role("textbox", name=name) for name in ("day date", "stage str"))
+    expect(day).to_have_value("2025-01-01")
+    expect(stage).to_have_value("")
+    expect(stage).to_have_attribute("placeholder", 'os.getenv("KALE_UNSET", "dev")')
+    day.fill("2025-13-01")
+    expect(lab.sidebar).to_contain_text("takes a date")
+    lab.screenshot("parameters-typed")
+    day.fill("2025-03-01")
+    stage.fill("prod")
+    lab.run()
+    expect(lab.metric("loss").locator(".kale-Number")).to_have_text("350")
+    expect(lab.sidebar).to_contain_text("The shown run had in/report.csv.")
+    lab.screenshot("parameters-computed")
+
+
 def test_parameters_options_and_double_clicks(lab):
     path = lab.write(
         "typed", NOTEBOOK, katib_metadata=search(space("x", "int", min=1, max=3), maxTrialCount=1)

@@ -1,5 +1,6 @@
 """The code that a job may run: its own cells, and the statements of shared cells that they use."""
 
+import ast
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -42,7 +43,7 @@ class JobCode:
             self.all_snippets += self.own_snippets(part)
 
     def own_snippets(self, part: Part) -> list[Snippet]:
-        return [Snippet(span, self.parse(span.source)) for span in part.code_spans]
+        return [Snippet(span, self.parse(_with_joined_path(span))) for span in part.code_spans]
 
     def reachable_snippets(self, part: Part) -> list[Snippet]:
         """The replayable statements above a part that it may use, followed by the part's own code."""
@@ -60,6 +61,19 @@ class JobCode:
 
 def is_import(replayable: ReplayableStatement) -> bool:
     return replayable.span.source.startswith(("import ", "from "))
+
+
+def _with_joined_path(span: CodeSpan) -> str:
+    """A span's source. A computed default, such as `Path("data") / "a.csv"`, also names "data/a.csv".
+
+    Analysis does not follow that path to the call that opens it, as a run may set another.
+    """
+    if not span.executed:
+        return span.source
+    constants = [node for node in ast.walk(ast.parse(span.source)) if isinstance(node, ast.Constant)]
+    constants.sort(key=lambda node: (node.lineno, node.col_offset))
+    path = "/".join(node.value for node in constants if isinstance(node.value, str))
+    return f"{span.source}\n[{path!r}]"
 
 
 def _names(snippets: Iterable[Snippet]) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from kale_ext.analysis.parameter_types import LITERAL_TYPES
+from kale_ext.analysis.parameter_types import LIST_TYPES, LITERAL_TYPES
 from kale_ext.kubeflow.compiler.literals import protect, survives
 from kale_ext.kubeflow.compiler.secret_parameters import may_be_secret, secret_defaults
 from kale_ext.kubeflow.names import input_names
@@ -79,7 +79,7 @@ class PipelineInputs:
 def _pod_parameter(parameter: Parameter, default: str, override: str | None) -> PodParameter:
     literals = [default] if override is None else [default, override]
     if parameter.type not in LITERAL_TYPES:  # The notebook's own statement converts the text.
-        parameter = replace(parameter, type="str")
+        parameter = replace(parameter, type="list" if parameter.type in LIST_TYPES else "str")
     if parameter.computed:
         default = _COMPUTED
     is_always_a_value = not (parameter.optional or parameter.computed)

@@ -45,7 +45,7 @@ def may_be_secret(parameter: Parameter) -> bool:
         return False
     words = f"{parameter.name} {parameter.computed or parameter.default}".lower()
     may_connect = parameter.type != "int" and any(word in words for word in _CONNECTION_WORDS)
-    return is_secret(parameter.name) or parameter.type == "dict" or may_connect
+    return is_secret(parameter.secret_variable or parameter.name) or parameter.type == "dict" or may_connect
 
 
 def without_secret_defaults(plan: Plan) -> tuple[ReplayableStatement, ...]:

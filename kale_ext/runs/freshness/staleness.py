@@ -9,10 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
-from kale_ext.analysis.parameters import known_values, literal, override_literals
+from kale_ext.analysis.parameters import known_values, literal, override_literals, shown_values
 from kale_ext.analysis.planner import PlanOutline, outline_plan
 from kale_ext.analysis.walker import Walker
-from kale_ext.masking.names import masked_parameters
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.document import Document
 from kale_ext.model.freshness import Staleness
@@ -79,7 +78,7 @@ def _without_details(
 ) -> Staleness:
     """A run's record outlives its snapshot, and tells only whether any text or value has changed."""
     record, summary = run.record, outline.summary
-    defaults = masked_parameters(known_values(summary.parameters, {}))
+    defaults = shown_values(summary.parameters, known_values(summary.parameters, {}))
     values = {name: literal(default) for name, default in defaults.items()} | overrides
     is_same_text = list(source_digests(document, summary.steps).items()) == list(record.sources.items())
     if is_same_text and values == {name: literal(value) for name, value in record.parameters.items()}:
@@ -121,6 +120,8 @@ class _Comparison:
         self._parts = {part.id: part for part in outline.parts}
         self._reasons: dict[str, str] = {}
         """Why each stale part is stale, by its id now."""
+        self._passed_on: dict[str, str] = {}
+        """The reasons of the parts that compute a parameter, which are also those of their readers."""
         self._only_values: set[str] = set()
         """The setup parts that affect only the readers of their values, although all below wait for them."""
 
@@ -168,7 +169,10 @@ class _Comparison:
             yield "the notebook reads its own source, and that changed"
         if conflict := context.state.conflict(took):
             if conflict.name in self._parameter_names and not conflict.writer:
-                yield f"the parameter {conflict.subject} changed"
+                reason = f"the parameter {conflict.subject} changed"
+                if any(span.executed for span in part.code_spans):
+                    self._passed_on[part.id] = reason
+                yield reason
             elif conflict.name and is_variable(conflict.name) and not conflict.writer:
                 is_gone = conflict.name not in context.state.names
                 yield f"the definition of {conflict.subject} {'is gone' if is_gone else 'changed'}"
@@ -209,7 +213,7 @@ class _Comparison:
             if source.id in self._only_values and set(source.saves).isdisjoint(part.reads):
                 continue
             if source.id in self._reasons:
-                yield f"it depends on {title}, which is stale"
+                yield self._passed_on.get(source.id, f"it depends on {title}, which is stale")
             elif source.id in self._then and self._then[source.id].position > then.position:
                 yield f"it depends on {title}, which was below it"
         for earlier in (*dependencies.sources, *then.after):

@@ -59,7 +59,9 @@ def _checked(parameter: Parameter, typed: TypedValue) -> CheckedValue:
     return CheckedValue(
         replaces=own,
         is_outdated=typed.replaces not in (None, own),
-        is_secret=any(is_secret_parameter(parameter.name, each) for each in candidates),
+        is_secret=any(
+            is_secret_parameter(parameter.secret_variable or parameter.name, each) for each in candidates
+        ),
         value=value,
         problem=problem,
     )

@@ -161,7 +161,7 @@ def set_parameters(workspace: Workspace, params: SetParametersParams) -> Edit:
         values = values | secrets_for(spec_of(pipeline), values)
         if lost := [name for name in hidden if values[name] == params.parameters[name]]:
             raise UsageError(f"'{lost[0]}' is a secret, whose value was not stored. Set it by hand.")
-    return parameter_edit(pipeline.document, typed(pipeline.plan, values))
+    return parameter_edit(pipeline.document, pipeline.plan, typed(pipeline.plan, values))
 
 
 async def sweep(workspace: Workspace, params: StartSweepParams) -> SweepOutcome:

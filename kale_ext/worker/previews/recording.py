@@ -1,12 +1,15 @@
-"""Chooses the variables of which a part records an excerpt, and makes each excerpt safe to store."""
+"""Chooses the variables of which a part records an excerpt or the value, and makes each safe to store."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sized
+from contextlib import suppress
 from time import thread_time
 
 from kale_ext.masking.forms import as_bytes
-from kale_ext.masking.names import HIDDEN, is_secret, passwords_in
+from kale_ext.masking.names import HIDDEN, is_secret, masked_parameter, passwords_in
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.manifest import Manifest
+from kale_ext.model.plain_values import plain
 from kale_ext.model.task import Task
 from kale_ext.model.value_preview import Excerpt
 from kale_ext.worker.previews.excerpts import excerpt_of
@@ -42,6 +45,28 @@ def excerpts_for(
             except BaseException:  # No excerpt is worth a step. A panic in Polars is no `Exception`.
                 continue
     return excerpts
+
+
+def parameters_for(
+    task: Task, manifest: Manifest, variables: Mapping[str, object], secrets: Secrets
+) -> dict[str, object]:
+    """The values that a part gave to computed parameters, if they are short and JSON can hold them."""
+    if manifest.failure or manifest.missing_input or not any(span.executed for span in task.part.code_spans):
+        return {}
+    found: dict[str, object] = {}
+    for name in filter(variables.__contains__, task.part.rebinds):
+        with suppress(Exception):  # As for an excerpt
+            value = variables[name]
+            if isinstance(value, Sized) and len(value) > MAX_TEXT_LENGTH:
+                continue
+            text = json.dumps(plain(value), allow_nan=False)
+            if len(text) <= MAX_TEXT_LENGTH:
+                value = json.loads(text)
+                is_hidden = (manifest.has_secret and isinstance(value, str | list | dict)) or secrets.masked(
+                    value
+                ) != value
+                found[name] = HIDDEN if is_hidden else masked_parameter(name, value)
+    return found
 
 
 def safe_to_store(excerpt: Excerpt, secrets: Secrets) -> Excerpt:

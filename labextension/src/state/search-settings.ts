@@ -102,13 +102,13 @@ export class SearchSettings {
 }
 
 /** The space that a parameter starts with: a range around its number, or a list of its value. */
-export function defaultSpace({ type, default: value }: Parameter): {
+export function defaultSpace({ type, default: value, computed }: Parameter): {
   parameterType: string;
   feasibleSpace: Metadata;
 } {
   if (typeof value !== 'number') {
     const item = value === null ? 'None' : asListItem(value);
-    const list = type === 'bool' ? ['true', 'false'] : [item];
+    const list = type === 'bool' ? ['true', 'false'] : computed ? [] : [item];
     return { parameterType: 'categorical', feasibleSpace: { list } };
   }
   const isTiny = value > 0 && value <= 0.01;

@@ -36,7 +36,8 @@ export function RunParameters({ pipeline: { runs, inputs }, analysis }: PageProp
     const own = analysis.parameters.find(each => each.name === name);
     const typed = inputs.typed.byName.get(name);
     const isAsInForm = !typed || (typed.check && formatValue(typed.check.value) === text);
-    return own && formatValue(own.default) === text && isAsInForm ? [] : [`${name} = ${text}`];
+    const isOwn = own && !own.computed && formatValue(own.default) === text;
+    return isOwn && isAsInForm ? [] : [`${name} = ${text}`];
   });
   return (
     values.length > 0 && (
@@ -62,8 +63,9 @@ function ParameterField({
   pipeline: Pipeline;
   run?: RunRecord | null;
 }) {
-  const { name, type, optional } = parameter;
-  const defaultText = formatValue(parameter.default);
+  const { name, type, optional, computed } = parameter;
+  // A computed default has no text: an empty field leaves it to the notebook.
+  const defaultText = computed ? '' : formatValue(parameter.default);
   // This state also redraws the field at once. The sidebar does so a frame late, which would move the caret.
   const [{ isEmptied }, setState] = useState({ isEmptied: false });
   const typed = inputs.typed.byName.get(name);
@@ -83,10 +85,10 @@ function ParameterField({
     <div className="kale-Parameter" data-changed={text !== defaultText}>
       <Field
         label={name}
-        hint={type === 'NoneType' ? 'any' : type}
+        hint={type === 'NoneType' ? 'any' : type === 'object' ? 'as its default' : type}
         problem={message ? { message, severity: problem ? 'error' : 'note' } : null}
       >
-        {type === 'bool' && !optional ? (
+        {type === 'bool' && !optional && !computed ? (
           <input
             type="checkbox"
             checked={text === 'True'}
@@ -97,7 +99,7 @@ function ParameterField({
             value={text}
             onChange={change}
             onBlur={() => setState({ isEmptied: false })}
-            placeholder={type === 'str' ? '' : defaultText}
+            placeholder={computed || (type === 'str' ? '' : defaultText)}
             inputMode={type === 'int' || type === 'float' ? 'decimal' : 'text'}
           />
         )}
@@ -106,7 +108,7 @@ function ParameterField({
         className="kale-IconButton"
         disabled={text === defaultText}
         aria-label={`Reset ${name}`}
-        title={`Back to ${defaultText}`}
+        title={`Back to ${computed || defaultText}`}
         onClick={() => change(defaultText)}
       >
         <undoIcon.react tag="span" />

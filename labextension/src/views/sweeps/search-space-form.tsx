@@ -56,7 +56,7 @@ export function SearchSpaceForm({ search, parameters }: { search: SearchSettings
                 />
                 <span className="kale-Space-own kale-mod-quiet">
                   {parameter
-                    ? `${parameter.type}, now ${formatValue(parameter.default)}`
+                    ? `${parameter.type}, now ${parameter.computed || formatValue(parameter.default)}`
                     : 'not in the notebook'}
                 </span>
               </div>
@@ -95,7 +95,7 @@ function Space({
     };
     const start = isRange(parameterType)
       ? { ...first, list: undefined }
-      : { list: first.list ?? [asListItem(parameter.default)] };
+      : { list: first.list ?? (parameter.computed ? [] : [asListItem(parameter.default)]) };
     const isAlike = isRange(parameterType) === isRange(kind);
     search.changeSpace(name, isAlike ? {} : { ...none, ...start }, { parameterType });
   };
