@@ -12,7 +12,9 @@ from kale_ext.runs import history, history_edits
 if TYPE_CHECKING:
     from kale_ext.diagnosis.evidence.models import CollectionResult
     from kale_ext.diagnosis.models import Diagnosis
+    from kale_ext.model.export import Export
     from kale_ext.model.report import Provenance, Report
+    from kale_ext.runs.reader_report import ReaderReport
 
 
 class PastRuns:
@@ -54,11 +56,39 @@ class PastRuns:
         """
         return history.load_variable(self.path, name, run, step, trust)
 
+    def get(
+        self,
+        name: str,
+        output: Path | str,
+        run: str | None = None,
+        *,
+        step: str | None = None,
+        format: str | None = None,
+        force: bool = False,
+        trust: bool = False,
+    ) -> "Export":
+        """Write a variable of a run, by default the latest, as a CSV, Parquet, JSON or pickle file.
+
+        `format` is by default that of the file's extension. `force` lets it replace a file of another kind.
+        The value is loaded in the notebook's kernel, so this Python need not have its libraries.
+        """
+        from kale_ext.runs.export import write_variable
+
+        return write_variable(self.path, name, Path(output), run, step, format, force, trust)
+
     def report(self, run: str | None = None) -> "Report":
         """The profile and lineage of a run, by default the latest."""
         from kale_ext.reports.report import RunReporter
 
         return RunReporter(self.path, run).report()
+
+    def reader_report(
+        self, output: Path | str, run: str | None = None, *, force: bool = False
+    ) -> "ReaderReport":
+        """Write the Markdown and outputs of a run, by default the latest, as one HTML file without code."""
+        from kale_ext.runs.reader_report import write_reader_report
+
+        return write_reader_report(self.path, Path(output), run, force)
 
     def lineage(self, name: str, run: str | None = None, *, step: str | None = None) -> "Provenance":
         """What a variable or metric came from, and what depends on it."""

@@ -251,7 +251,9 @@ class Manifest:
     traces: Traces | None = None
     """What the part did outside its process. None if nothing was recorded."""
     environment: dict[str, str] = field(default_factory=dict)
-    """For a part that leaves large values, a digest of each environment variable in its traces."""
+    """A digest of each environment variable in the part's traces, for making its unsaved values again."""
+    end_values: str = ""
+    """The digest of the file with copies of the part's unsaved values; see `store/end_values.py`."""
     has_secret: bool = False
     """Whether the part's code had a secret, so that the files which it wrote may hold one in any form."""
     saved_as: str = ""

@@ -20,6 +20,8 @@ from kale_ext.output_file import FileKind, OutputFile
 
 COPY_KEY = "kale_ext_copy"
 """The key, in a notebook's metadata, of the note that it is a copy."""
+_OTHER_DOCUMENTS = (".pdf", ".md", ".tex", ".rst", ".docx")
+"""Those that a user may expect of nbconvert. A notebook's JSON under such a name would open nowhere."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,10 @@ class NotebookOutput:
         self._file(content).check()
         if self.kind == "executed" and is_script(self.path):
             raise UsageError(f"{self.path.name} is a script, which holds no outputs. Name an .ipynb file.")
+        if self.kind == "executed" and self.path.suffix.lower() in _OTHER_DOCUMENTS:
+            raise UsageError(
+                f"{self.path.name} cannot be written. Name an .ipynb file, or an .html file for a report."
+            )
 
     def write(self, content: Json) -> None:
         """Check again, and write. Raises UsageError."""

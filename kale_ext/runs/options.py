@@ -47,7 +47,12 @@ class RunOptions(TypedDict, total=False):
     engine: Annotated[str, Option("local", "What runs the steps.", "NAME", operations=_ALL)]
     output: Annotated[
         Path | str | None,
-        Option(None, "Where to write the notebook with its outputs.", "OUT.ipynb", operations=("run",)),
+        Option(
+            None,
+            "Where to write the notebook with its outputs; an .html file gets a report without code.",
+            "OUT.ipynb",
+            operations=("run",),
+        ),
     ]
     force: Annotated[
         bool,

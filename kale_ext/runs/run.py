@@ -17,11 +17,14 @@ from kale_ext.model.metric_labels import metric_labels
 from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.model.traces import Traces
 from kale_ext.notebook.executed import with_outputs, with_widgets
-from kale_ext.notebook.normalize import without_outputs
+from kale_ext.notebook.normalize import Json, without_outputs
+from kale_ext.notebook.reader_report import READER_REPORT, is_reader_report, prose_of, render_reader_report
 from kale_ext.notebook.saving import NotebookOutput
+from kale_ext.output_file import OutputFile
 from kale_ext.runs.engine import Runner
 from kale_ext.runs.history import store_budget
 from kale_ext.runs.planned_notebook import PlannedNotebook
+from kale_ext.runs.reader_report import outputs_by_cell
 from kale_ext.runs.recorder import Recorder
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.snapshot import snapshot_for, source_digests
@@ -56,7 +59,11 @@ class Run:
     ) -> None:
         """`takes_run_lock` is False where the caller holds the notebook's run lock already."""
         self.request, self._output = request, None
-        if request.output:
+        self._report = None
+        if request.output and is_reader_report(request.output):
+            self._report = OutputFile(request.output, READER_REPORT, request.options["force"])
+            self._report.check()
+        elif request.output:
             self._output = NotebookOutput(
                 request.output, request.notebook, "executed", request.options["force"], notebook.is_from_file
             )
@@ -98,6 +105,8 @@ class Run:
                 self._runner.run(self._recorder)
                 if self._output:
                     self._write_output(self._output)
+                if self._report:
+                    self._write_report(self._report)
             except KeyboardInterrupt:
                 self._cancelled = True
                 raise
@@ -166,6 +175,7 @@ class Run:
         recorder.begin()
         snapshot_file, signatures = recorder.store.snapshot_file(self.record.id), RunSignatures(self.folder)
         write_record(snapshot_file, self._snapshot)
+        write_record(recorder.store.prose_file(self.record.id), self._prose())
         signatures.add(snapshot_file)
         signatures.add_store(self.record.store)
         for notice in filter(None, (recorder.store.read_only_notice(), self._key_problem)):
@@ -176,6 +186,21 @@ class Run:
         if self._takes_run_lock:
             locks.enter_context(run_lock.hold(recorder.enter_queue, lambda: self._cancelled))
             recorder.leave_queue()
+
+    def _prose(self) -> Json:
+        return dict(self.request.secrets.masked(prose_of(self._content)))
+
+    def _write_report(self, file: OutputFile) -> None:
+        """Write the reader's report. It tells a failure by the steps, as the record has not ended yet."""
+        request = self.request
+        outputs = outputs_by_cell(self._recorder.attempts(), self._snapshot.shown_under, request.secrets)
+        record = replace(self.record, status="cancelled" if self._cancelled else "succeeded")
+        try:
+            file.write(render_reader_report(self._prose(), outputs, record, request.notebook.parent))
+        except UsageError as refusal:
+            raise OSError(
+                f"{refusal} `kale-ext report --reader` writes the page without a new run."
+            ) from None
 
     def _write_output(self, output: NotebookOutput) -> None:
         """Write the executed notebook, but never over what was saved there while the run went on."""

@@ -7,6 +7,7 @@ from kale_ext.server.methods import (
     cells,
     diagnosis,
     editing,
+    exports,
     forms,
     history,
     katib,
@@ -64,6 +65,9 @@ METHODS: dict[str, Method] = {
     "preview_run": Method("execute", runs.preview_run),
     "compare_runs": Method("read", runs.compare_runs),
     "list_variables": Method("read", runs.list_variables),
+    "export_variable": Method("execute", exports.export_variable),
+    # The page embeds any image that the Markdown names, hidden ones too.
+    "export_reader_report": Method("execute", exports.export_reader_report),
     "report": Method("read", reports.report),
     "get_report_page": Method("read", reports.get_report_page),
     "get_value_preview": Method("read", reports.get_value_preview),

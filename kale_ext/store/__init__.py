@@ -11,6 +11,7 @@ budget. Each file has one module that knows its name:
             run.json                     project.py        RunRecord
             label.json                   run_labels.py     The user's name and pin for the run
             groundwork.json              project.py        PlanSnapshot; variables.py reads it
+            prose.json                   project.py        The Markdown, for a reader's report
             packages.json                project.py        The versions of the packages that the run used
             lock                         project.py        Held while the run goes on
             unwritten-ERRNO              project.py        Left if run.json could not be saved
@@ -21,6 +22,7 @@ budget. Each file has one module that knows its name:
                 outputs.jsonl            cell_outputs.py   Rich outputs, with their places in the logs
                 in-turn                  attempt.py        Says that the outputs may be shown in the notebook
                 profile.jsonl            timings.py        Statements' time and memory; values' first rows
+                end-values               end_values.py     Small values that no later part reads
                 failure.json, scene.json attempt.py        A failure, and its crash context
                 manifest.json            attempt.py        Manifest; written last
         cache/NOTEBOOK/PART/NAME/        cache_entries.py  entry.json (CacheEntry), with logs and outputs

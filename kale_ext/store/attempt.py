@@ -79,6 +79,7 @@ class Attempt:
         self.folder = folder
         self.outputs_file = folder / "outputs.jsonl"
         self.profile_file = folder / "profile.jsonl"
+        self.end_values_file = folder / "end-values"
         self.exported_file = folder / "exported"
         self.exported_metadata_file = folder / "exported.json"
         self.failure_file = folder / "failure.json"
@@ -179,13 +180,13 @@ class Attempt:
         return manifest
 
     def copy_to(self, other: "Attempt", moved: dict[str, tuple[str, int]] | None = None) -> None:
-        """Link or copy the logs, the outputs and the profile into another attempt's folder.
+        """Link or copy the logs, outputs, profile and end values into another attempt's folder.
 
         `moved` has the new id and execution count of each cell for which they have changed, by its old id.
         """
         other.folder.mkdir(parents=True, exist_ok=True)
         unchanged = [self.log(stream) for stream in STREAMS]
-        unchanged += filter(Path.exists, (self.profile_file, self.folder / HOLES_FILE))
+        unchanged += filter(Path.exists, (self.profile_file, self.end_values_file, self.folder / HOLES_FILE))
         if not moved:
             unchanged.append(self.outputs_file)
         for path in unchanged:

@@ -145,6 +145,10 @@ class ProjectStore:
         """The file of a run's `PlanSnapshot`."""
         return self.run_folder(run_id) / SNAPSHOT_FILE
 
+    def prose_file(self, run_id: str) -> Path:
+        """The file with what a reader's report takes from the notebook, as it was in that run."""
+        return self.run_folder(run_id) / "prose.json"
+
     def save_packages(self, run_id: str, packages: dict[str, str]) -> None:
         """Record the releases that a run used. A module whose text has no version is left out."""
         released = {module: text for module, text in packages.items() if any(map(str.isdigit, text))}

@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kale_ext.masking.secrets import Secrets
@@ -53,10 +53,11 @@ def _bytes_of(file: Path) -> bytes:
         return b""
 
 
-def not_remade(name: str, reason: str) -> str:
-    """The message for a variable that was too large to save, and cannot be made again."""
+def not_remade(name: str, reason: str, is_large: bool = True) -> str:
+    """The message for a variable that was not saved, and cannot be made again."""
+    state = "too large to save" if is_large else "not saved"
     return (
-        f"'{name}' was too large to save, and cannot be made again: {reason}. "
+        f"'{name}' was {state}, and cannot be made again: {reason}. "
         f"To have it saved, run again with --keep {name}."
     )
 
@@ -99,6 +100,8 @@ class SavedVariables:
     """Likewise."""
     notebook_name: str = "NOTEBOOK"
     """The name that the notebook has now."""
+    attempts: dict[str, Attempt] = field(default_factory=dict)
+    """The folder of each manifest, by the part's id."""
 
     @classmethod
     def of(
@@ -126,6 +129,7 @@ class SavedVariables:
         is_trusted = is_snapshot_trusted and policy.covers_store(record.store)
         manifests: list[Manifest] = []
         steps: dict[str, str] = {}
+        attempts: dict[str, Attempt] = {}
         for step in records.values():
             has_result = step.status in ("succeeded", "cached")
             for name in step.logs:
@@ -144,7 +148,7 @@ class SavedVariables:
                         continue  # The run has not signed it yet, or was killed before it did.
                     is_trusted = False
                 manifests.append(manifest)
-                steps[manifest.part] = step.name
+                steps[manifest.part], attempts[manifest.part] = step.name, Attempt(folder)
         if after is not None and not records[after].logs:
             raise UsageError(f"Step '{after}' did not run in run {record.id}.")
         # A folder's name starts with its part's position, also where a crash left no manifest.
@@ -165,7 +169,17 @@ class SavedVariables:
         state = NamespaceState.of([*replayables, *above], snapshot.parameters or {})
         digests = policy.digests if is_trusted else None
         return cls(
-            record, snapshot, state, steps, blobs, used, digests, above, replayables, store.notebook.name
+            record,
+            snapshot,
+            state,
+            steps,
+            blobs,
+            used,
+            digests,
+            above,
+            replayables,
+            store.notebook.name,
+            attempts,
         )
 
     def require_trust(self) -> list[str]:
@@ -210,23 +224,31 @@ class SavedVariables:
                 return f"'{name}' refers to a shared cell, of which run {self.record.id} has no copy."
             if not move and state.segments[key].unpicklable_reason:
                 return f"'{name}' holds {state.segments[key].unpicklable_reason}, which cannot be saved."
-        for maker in self.makers_of([name]):
+        reason = self.why_unrepeatable(self.makers_of([name]))
+        return reason and not_remade(name, reason)
+
+    def why_unrepeatable(self, makers: list[Manifest]) -> str:
+        """Why one of these parts must not run again, as a clause. Empty if all may."""
+        for maker in makers:
             title, traces = title_of(self.steps[maker.part]), maker.traces
             if not traces or traces.has_effects:
-                return not_remade(name, f"{title} changed files or other things outside the notebook")
+                return f"{title} changed files or other things outside the notebook"
             if traces.uncacheable_reason:
-                return not_remade(name, f"{title} {traces.uncacheable_reason}")
+                return f"{title} {traces.uncacheable_reason}"
         return ""
 
-    def makers_of(self, names: Collection[str]) -> list[Manifest]:
-        """The parts that must run again, in order, for what of these variables was too large to save."""
+    def makers_of(self, names: Collection[str], parts: Collection[str] = ()) -> list[Manifest]:
+        """The parts that must run again, in order, for what of these variables was too large to save.
+
+        `parts` are to run again in any case, and so need their large inputs too.
+        """
         state = self.state
         large = state.large_segments(names, for_loading=True)
         needed = {
             key for key in state.reach(large) if key in state.segments and state.segments[key].too_large
         }
         makers: list[Manifest] = []
-        for manifest in reversed(self.manifests if large else ()):
+        for manifest in reversed(self.manifests if large or parts else ()):
             # A part that ran without such a value may still have changed an object inside it.
             earlier = {each.part for each in self.manifests if each.position < manifest.position}
             alive = (
@@ -237,7 +259,7 @@ class SavedVariables:
             inside = {key for each in alive if each.part in earlier for key in each.needs}
             updates = (items for key in inside for items in state.segments[key].updates)
             changes_inside = inside & manifest.moves.keys() or manifest.segments.keys() & updates
-            if changes_inside or not needed.isdisjoint(manifest.segments):
+            if changes_inside or manifest.part in parts or not needed.isdisjoint(manifest.segments):
                 makers.append(manifest)
                 taken = manifest.read_segments.keys() & state.segments.keys()
                 needed |= {key for key in taken if state.segments[key].too_large}

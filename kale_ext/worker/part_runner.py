@@ -21,6 +21,7 @@ from kale_ext.model.task import Task
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
 from kale_ext.util.json_codec import encode
+from kale_ext.worker.end_values import record_end_values
 from kale_ext.worker.errors.crash_context import record_crash_context
 from kale_ext.worker.errors.data_summary import Summary, earlier_versions
 from kale_ext.worker.errors.failures import PartFailedError, failure_from, failure_of
@@ -170,10 +171,9 @@ class PartRunner:
             cause = error
         self._tracer.finish(task, manifest)
         note_read_segments(task.state, manifest)
-        note_environment(
-            manifest, unwatched_environment() if manifest.leaves_large_values else {}, task.digest_key
-        )
+        note_environment(manifest, unwatched_environment(), task.digest_key)
         if manifest.ran and not manifest.failure and not manifest.missing_input:
+            self._record_end_values(task, manifest)
             self._libraries.finish(task.state, manifest)
             self._nondeterminism.check_result(manifest, self._blobs)
         manifest.keep_alive = self.keep_alive = self.keep_alive or manifest.keep_alive
@@ -228,6 +228,10 @@ class PartRunner:
             return encode(excerpts_for(task, manifest, self._namespace.globals, self._secrets))
 
         return record
+
+    def _record_end_values(self, task: Task, manifest: Manifest) -> None:
+        if task.traced:
+            record_end_values(task, manifest, self._namespace.globals, self._heap, self._secrets)
 
     def _changed_input(self, manifest: Manifest) -> str:
         """A variable that a failed part may have changed, so that a retry here would get another input."""

@@ -211,6 +211,18 @@ export interface Experiment {
   name: string;
 }
 
+export interface Export {
+  name: string;
+  type: string;
+  run: string;
+  status: string;
+  started: string;
+  format: string;
+  path: string | null;
+  size: number;
+  notices: Array<string>;
+}
+
 export interface Failure {
   kind: "exception" | "exit" | "signal" | "handover" | "engine" | "memory" | "runtime";
   message: string;
@@ -448,6 +460,13 @@ export interface Provenance {
   statements: Array<Statement>;
   titles: Record<string, string>;
   metric_labels: Record<string, string>;
+}
+
+export interface ReaderReport {
+  run: string;
+  status: string;
+  html: string;
+  notices: Array<string>;
 }
 
 export interface RepeatedEffects {
@@ -1136,7 +1155,7 @@ export interface Methods {
       parameters?: Record<string, unknown>;
       /** What runs the steps. */
       engine?: string;
-      /** Where to write the notebook with its outputs. A path is relative to the server root. */
+      /** Where to write the notebook with its outputs; an .html file gets a report without code. A path is relative to the server root. */
       output?: string | null;
       /** Let the output replace a file of another kind, or other work. */
       force?: boolean;
@@ -1416,6 +1435,40 @@ export interface Methods {
       step?: string | null;
     };
     result: Array<Variable>;
+  };
+  /** Write a run's variable as CSV, Parquet, JSON or a pickle. The notebook's kernel loads it. */
+  "export_variable": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The file to write, relative to the server root. */
+      output: string;
+      /** A variable or a parameter. */
+      name: string;
+      /** A run's id. By default the latest run. */
+      run_id?: string | null;
+      /** Whether a file of another kind, or other work, may be replaced. */
+      force?: boolean;
+      /** The step after which to look; by default the run's end. */
+      step?: string | null;
+      /** By default that of the file's extension. */
+      format?: "csv" | "parquet" | "json" | "pickle" | null;
+    };
+    result: Export;
+  };
+  /** Write a run's Markdown and outputs, without code, as one HTML file. */
+  "export_reader_report": {
+    params: {
+      /** The notebook's path, relative to the server root. Also accepted as source_notebook_path. */
+      path: string;
+      /** The file to write, relative to the server root. */
+      output: string;
+      /** A run's id. By default the latest run. */
+      run_id?: string | null;
+      /** Whether a file of another kind, or other work, may be replaced. */
+      force?: boolean;
+    };
+    result: ReaderReport;
   };
   /** A run's times by statement, cell and step, and the lineage of its metrics and variables. */
   "report": {

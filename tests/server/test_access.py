@@ -24,6 +24,7 @@ EXECUTING |= {
     "plan_restore",
     "set_hash_seed",
 }
+EXECUTING |= {"export_variable", "export_reader_report"}
 EXECUTING |= {"submit_katib", "create_katib_experiment", "stop_katib_experiment", "delete_katib_experiment"}
 
 
@@ -114,6 +115,8 @@ async def test_nothing_is_written_outside_the_root(rpc, outside):
             ("compile", {"notebook": SUMS, "path": f"{place}/new.ipynb"}),
             ("collect_evidence", {"path": "sums.ipynb", "directory": f"{place}/evidence"}),
             ("start_run", {"path": "sums.ipynb", "output": f"{place}/private.ipynb"}),
+            ("export_variable", {"path": "sums.ipynb", "name": "total", "output": f"{place}/total.json"}),
+            ("export_reader_report", {"path": "sums.ipynb", "output": f"{place}/report.html"}),
         ]:
             assert (await rpc.error(method, **params))["code"] == -32002, (method, params)
 

@@ -57,6 +57,8 @@ async def test_results_fit_the_published_schemas(rpc):
     more["get_cell_statuses"] = of_run
     more |= {"compare_runs": {"run_ids": [of_run["run_id"]]}, "list_variables": of_run}
     more |= dict.fromkeys(("get_step_displays", "get_loading_code"), more["get_step_log"])
+    more["export_variable"] = {"name": "grand_total", "output": "total.json"}
+    more["export_reader_report"] = {"output": "report.html"}
     more["label_run"] = of_run | {"name": "first"}
     more |= {"watch_cell_outputs": of_run, "watch_step_outputs": more["get_step_log"]}
     more["match_run_cells"] = of_run

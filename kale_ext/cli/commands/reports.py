@@ -32,11 +32,29 @@ def define_report(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="the page (default: in the run's folder)"
     )
+    parser.add_argument(
+        "--reader",
+        action="store_true",
+        help="write the Markdown and outputs, with no code (default file: NB.html)",
+    )
     add_force_flag(parser)
     add_run_id_flag(parser)
 
 
+def _reader_report(arguments: Namespace, console: Console) -> Outcome:
+    from kale_ext.runs.reader_report import write_reader_report
+
+    notebook = existing_path(arguments)
+    output = arguments.output or arguments.notebook.with_suffix(".html")
+    report = write_reader_report(notebook, output, arguments.run, arguments.force)
+    console.errors.notes(report.notices)
+    console.out.line(f"Wrote {output}: the report of run {report.run} ({report.status})")
+    return 0, report
+
+
 def _report(arguments: Namespace, console: Console) -> Outcome:
+    if arguments.reader:
+        return _reader_report(arguments, console)
     from kale_ext.reports.report_file import write_report
 
     report = write_report(existing_path(arguments), arguments.run, arguments.output, arguments.force)

@@ -43,7 +43,7 @@ def _in(module: str, body: str, *functions: str) -> dict[str, str]:
 BODIES = {
     # Processes that start ahead of time, the statement cache, and profiles
     **_in("part_runner", _NEVER_CALLED, "PartRunner.warm_up", "PartRunner._enable_sampling"),
-    **_in("part_runner", _NOTHING, "PartRunner._hooks_for"),
+    **_in("part_runner", _NOTHING, "PartRunner._hooks_for", "PartRunner._record_end_values"),
     **_in("part_runner", "return lambda manifest: None", "PartRunner._excerpts_for"),
     **_in("outputs", _NEVER_CALLED, "Outputs.position", "Outputs.since", "Outputs.repeat"),
     **_in("tracing.prefetcher_calls", _NOTHING, "Prefetchers.client_of", "Prefetchers.end"),

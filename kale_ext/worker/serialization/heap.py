@@ -12,7 +12,7 @@ from kale_ext.worker.serialization.large_values import LargeValues
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.serialization.pickler import has_identity
 from kale_ext.worker.serialization.saving_budget import SavingBudget
-from kale_ext.worker.serialization.saving_cost import TooCostlyError
+from kale_ext.worker.serialization.saving_cost import TooCostlyError, estimate
 from kale_ext.worker.serialization.segment_reader import MissingInputError as MissingInputError
 from kale_ext.worker.serialization.segment_reader import SegmentReader
 from kale_ext.worker.serialization.segment_table import LoadedSegment, SegmentTable
@@ -279,6 +279,22 @@ class Heap:
         writer.save(values, changed, wanted, kept)
         manifest.read_segments |= self._released
         manifest.moves |= dict.fromkeys(self._released, Move(manifest.part, None))
+
+    def seconds_to_copy(self, value: object) -> float:
+        """An estimate of the time that pickling all of a value takes."""
+        return estimate([value], lambda each: False, set()).to_save
+
+    def segments_shared_with(self, value: object) -> list[str]:
+        """The loaded segments with which an unsaved value may share an object that can change."""
+        if not has_identity(value) and not isinstance(value, tuple | frozenset):
+            return []
+        graph = self._graphs.fingerprint([value], "")
+        if self._owner_of(graph.objects):
+            raise ValueError("a library has it too, and may change it")
+        shared = graph.needs.union(*(self._graphs.trace(each).needs for each in (value, *graph.opaque)))
+        if location := self._located.get(id(value)):
+            shared.add(location[0])
+        return sorted(shared.union(key for key, each in self._loaded.items() if each.too_large))
 
     def _is_pointed_into(self, key: str) -> bool:
         """Whether any name leads to more of a segment than its root."""

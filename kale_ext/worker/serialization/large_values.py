@@ -90,8 +90,8 @@ class LargeValues:
 
 
 def note_environment(manifest: Manifest, variables: Mapping[str, str], key: str) -> None:
-    """Add to a finished part's manifest what tells later whether its large values would come out alike."""
-    if manifest.traces and manifest.leaves_large_values:
+    """Add to a finished part's manifest what tells later whether its unsaved values would come out alike."""
+    if manifest.traces:
         for name in manifest.traces.variables:
             manifest.environment[name] = digest_of(ascii((key, variable_state(name, variables))).encode())[
                 :16
