@@ -15,6 +15,7 @@ from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from papermill.engines import NBClientEngine
 from papermill.log import logger
 
+from kale_ext.engines.local import LocalEngine
 from kale_ext.model.errors import KaleError
 from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.notebook.executed import with_widgets
@@ -23,6 +24,7 @@ from kale_ext.papermill_engine.notebook import UnsupportedError, plan_notebook
 from kale_ext.papermill_engine.progress import Progress, as_node
 from kale_ext.papermill_engine.timing import cell_times, has_started, running_cell
 from kale_ext.runs.outputs.reader import OutputReader
+from kale_ext.runs.run import Run
 from kale_ext.store.run_lock import RunLock
 
 _KNOWN_ARGUMENTS = {
@@ -63,7 +65,10 @@ class _Execution:
             if RunLock(path).is_held_above():
                 raise UnsupportedError("The notebook was started by a run of itself.")
             pipeline, values = plan_notebook(manager.nb, path)
-            self._run = pipeline.prepare(values, kernel=kernel_name)
+            # Not `Pipeline.prepare`: a project's defaults, such as a cluster, are not for papermill's calls.
+            engine = LocalEngine()
+            request = pipeline.request(values, engine, {"kernel": kernel_name})
+            self._run = Run(pipeline, request, engine.runner)
         except (KaleError, OSError) as error:
             raise UnsupportedError(str(error)) from error
         self._notebook = manager.nb
@@ -88,6 +93,10 @@ class _Execution:
                     if not running.done():
                         run.cancel()
             self._conclude(running.result())
+        except UnsupportedError as error:
+            if has_started(run):  # It did so just as it was given up.
+                raise RuntimeError(str(error)) from None
+            raise
         finally:
             self._progress.end(cell_times(run))
 
@@ -155,7 +164,8 @@ class _Execution:
 
 def _log_notice(event: Event) -> None:
     if event.kind == "notice":
-        logger.info(f"kale-ext: {event.text}")
+        log = logger.warning if event.code == "queued" else logger.info
+        log(f"kale-ext: {event.text}")
 
 
 def _summary(record: RunRecord) -> str:

@@ -1,11 +1,15 @@
 """Plans a notebook so that it runs as under papermill: every cell in its place, from top to bottom."""
 
+import ast
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from kale_ext.api.pipeline import Pipeline
+from papermill.log import logger
+
+from kale_ext.analysis.checks import names_bound_by
+from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.libraries.magics import only_restores
 from kale_ext.model.document import Cell, Document, StepOptions
 from kale_ext.model.errors import KaleError
@@ -13,6 +17,7 @@ from kale_ext.notebook.normalize import Json, plain
 from kale_ext.notebook.settings import METADATA_KEY
 from kale_ext.notebook.tags import tags_of
 from kale_ext.papermill_engine.injected import split_values
+from kale_ext.runs.planned_notebook import PlannedNotebook
 
 
 class UnsupportedError(KaleError):
@@ -29,15 +34,14 @@ def is_executed(cell: Json) -> bool:
     return has_code and "skip-execution" not in tags_of(cell)
 
 
-def plan_notebook(notebook: Json, path: Path) -> tuple[Pipeline, dict[str, Any]]:
+def plan_notebook(notebook: Json, path: Path) -> tuple[PlannedNotebook, dict[str, Any]]:
     """The pipeline of the notebook that papermill has prepared, and the values of its injected parameters.
 
     The pipeline's `content` has the same cells in the same order. Raises KaleError if it cannot stand in.
     """
     cells = [plain({**cell, "outputs": []}) for cell in notebook["cells"]]
     executed = [index for index, cell in enumerate(cells) if is_executed(cell)]
-    if any(only_restores(cells[index]["source"]) for index in executed):
-        raise UnsupportedError("The notebook uses %kale.")
+    _check_code([cells[index]["source"] for index in executed])
     may_raise = [index for index in executed if "raises-exception" in tags_of(cells[index])]
     injected = next((index for index in executed if is_injected(cells[index])), None)
     values: dict[str, Any] = {}
@@ -52,7 +56,7 @@ def plan_notebook(notebook: Json, path: Path) -> tuple[Pipeline, dict[str, Any]]
         for key, value in notebook["metadata"].items()
         if key in ("kernelspec", "language_info", METADATA_KEY)
     }
-    pipeline = Pipeline.open(path, content={"nbformat": 4, "cells": cells, "metadata": metadata})
+    pipeline = PlannedNotebook.open(path, content={"nbformat": 4, "cells": cells, "metadata": metadata})
     if pipeline.document.references:
         raise UnsupportedError("The notebook has a `notebook:` cell, which papermill does not follow.")
 
@@ -68,7 +72,32 @@ def plan_notebook(notebook: Json, path: Path) -> tuple[Pipeline, dict[str, Any]]
         raise UnsupportedError("The notebook uses a name above the cell that defines it.")
     if values and any(part.inputs_above for part in pipeline.plan.parts):
         raise UnsupportedError("The notebook reads IPython's input history.")
+    if injected is not None:
+        _warn_if_overwritten(cells[injected + 1 :], values)
     return pipeline, values
+
+
+def _check_code(sources: list[str]) -> None:
+    """Raise UnsupportedError for code that does something else in a worker than in papermill's kernel."""
+    if any(map(only_restores, sources)):
+        raise UnsupportedError("The notebook uses %kale.")
+    for name in ("exit", "quit"):  # IPython's own end the kernel after the cell. In a worker they raise.
+        users = [source for source in sources if name in source]
+        nodes = (node for source in users for each in lower_cell(source).nodes for node in ast.walk(each))
+        is_used = any(isinstance(node, ast.Name) and node.id == name for node in nodes)
+        if is_used and not any(name in names_bound_by(source) for source in users):
+            raise UnsupportedError(f"The notebook uses IPython's {name}(). Write sys.exit() to have reuse.")
+
+
+def _warn_if_overwritten(below: list[Json], values: dict[str, Any]) -> None:
+    """Warn if a cell with Kale's tag for parameters, which papermill does not know, sets injected names."""
+    for cell in filter(is_executed, below):
+        is_kales = "pipeline-parameters" in tags_of(cell)
+        if is_kales and (names := sorted(values.keys() & names_bound_by(cell["source"]))):
+            logger.warning(
+                f"kale-ext: the 'pipeline-parameters' cell overwrites the injected {', '.join(names)}. "
+                "Tag that cell 'parameters', which both papermill and kale-ext read."
+            )
 
 
 def _as_papermill_runs_it(

@@ -8,7 +8,10 @@ from kale_ext.store.attempt import Attempt, read_marks
 
 def has_started(run: Run) -> bool:
     """Whether a worker has taken up a part, so that code of the notebook may have run."""
-    return any(attempt.outputs_file.exists() for attempt in _attempts(run))
+    if any(attempt.outputs_file.exists() for attempt in _attempts(run)):
+        return True
+    # The record has only each part's last attempt.
+    return any(Attempt(folder).code_began() for folder in run.folder.glob("*") if folder.is_dir())
 
 
 def running_cell(run: Run) -> str | None:

@@ -38,6 +38,14 @@ def test_an_injected_cell_inside_a_step_leaves_the_step_its_cells_and_only_its_c
     assert (options.cache, options.retries, options.limits) == (False, None, {})
 
 
+def test_a_value_that_kales_parameters_cell_overwrites_gets_a_warning(tmp_path, caplog):
+    text = (
+        "--- injected-parameters\nn = 2\n--- pipeline-parameters\nn = 1\n---\nfrom sys import exit\nexit(n)"
+    )
+    plan_notebook(notebook_json(text), tmp_path / "notebook.ipynb")
+    assert "overwrites the injected n" in caplog.text
+
+
 def test_each_input_has_its_own_path_in_the_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "sub").mkdir()
@@ -65,6 +73,7 @@ def test_each_input_has_its_own_path_in_the_working_directory(tmp_path, monkeypa
         ),
         ("--- step:a\nx = 1\n--- notebook:b@b.ipynb\n", {}, "`notebook:` cell"),
         ("--- injected-parameters\nn = 1\n---\nprint(In[1])", {}, "input history"),
+        ("---\nif 1: exit()", {}, "IPython's exit()"),
         ("--- markdown\nNo code", {}, "no code"),
         ("---\nx = 1", {"kernel_name": "absent"}, "'absent' is not installed"),
         ("---\nx = 1", {"allow_errors": True}, "'allow_errors'"),

@@ -33,8 +33,10 @@ def test_every_cell_runs_in_its_place_and_a_cached_run_gives_the_same_notebook(c
         # Title
         --- imports
         import sys
+        from datetime import date
         --- parameters
         rate = 1
+        day = date(2025, 1, 1)
         double = rate * 2
         --- step:load
         rows = [1, 2]
@@ -48,7 +50,7 @@ def test_every_cell_runs_in_its_place_and_a_cached_run_gives_the_same_notebook(c
         # Only a comment
         ---
         --- step:use
-        print(rate, double, rows, unknown)
+        print(rate, double, rows, unknown, repr(day))
         score = 1
         --- skip-execution
         1 / 0
@@ -61,9 +63,9 @@ def test_every_cell_runs_in_its_place_and_a_cached_run_gives_the_same_notebook(c
         --- markdown
         The end
     """
-    parameters = {"rate": "high", "unknown": {"k": [float("nan"), None, 'é"\n']}}
+    parameters = {"rate": "high", "day": "x", "unknown": {"k": [float("nan"), None, 'é"\n']}}
     first = compare(text, parameters)
-    assert first.stdout == "high 2 [1, 2, 3] {'k': [nan, None, 'é\"\\n']}\n1\n"
+    assert first.stdout == "high 2 [1, 2, 3] {'k': [nan, None, 'é\"\\n']} 'x'\n1\n"
     with caplog.at_level(logging.INFO, "papermill"):
         again = run_papermill(tmp_path / "notebook.ipynb", parameters)
     assert again.comparable() == first.comparable()
@@ -92,8 +94,9 @@ def test_a_failed_import_is_in_its_own_cell(compare):
     assert compare(text).error.source == "import not_installed"
 
 
-def test_exit_with_0_ends_the_notebook_without_an_error(compare):
-    ours = compare("--- step:a\nimport sys\nprint(1)\nsys.exit(0)\n--- step:b\nprint(2)")
+def test_exit_with_0_ends_the_notebook_without_an_error(tmp_path):
+    text = "--- step:a\nimport sys\nprint(1)\nsys.exit(0)\n--- step:b\nprint(2)"
+    ours = run_papermill(write_notebook(tmp_path, text))
     assert (ours.error, ours.stdout) == (None, "1\n")
 
 
