@@ -1,7 +1,7 @@
 """The half of `Pipeline` that reads a notebook's runs. It needs no more than the notebook's path."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from kale_ext.diagnosis.evidence.models import CollectionResult
     from kale_ext.diagnosis.models import Diagnosis
     from kale_ext.model.export import Export
+    from kale_ext.model.logs import LogLine, RunLog
     from kale_ext.model.report import Provenance, Report
     from kale_ext.runs.reader_report import ReaderReport
 
@@ -75,6 +76,18 @@ class PastRuns:
         from kale_ext.runs.export import write_variable
 
         return write_variable(self.path, name, Path(output), run, step, format, force, trust)
+    def logs(self, step: str | None = None, run: str | None = None) -> "RunLog":
+        """What the steps of a run, by default the latest, have printed so far. Secrets are masked."""
+        from kale_ext.runs.logs.stored import StoredLogs
+
+        logs = StoredLogs(self.path, step, run)
+        return logs.summary(logs.lines())
+
+    def follow_logs(self, step: str | None = None, run: str | None = None) -> Iterator["LogLine"]:
+        """Each line that a run's steps have printed, and then each new one until the run or step ends."""
+        from kale_ext.runs.logs.stored import StoredLogs
+
+        return StoredLogs(self.path, step, run).lines(follow=True)
 
     def report(self, run: str | None = None) -> "Report":
         """The profile and lineage of a run, by default the latest."""

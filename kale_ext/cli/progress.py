@@ -1,4 +1,4 @@
-"""A run's progress: a line for each step that ends, above a status line that a terminal keeps fresh."""
+"""A run's progress: a line for each step that ends, above status lines that a terminal keeps fresh."""
 
 import threading
 import time
@@ -6,40 +6,52 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Self
 
+from kale_ext.cli.live_output import LiveOutput
 from kale_ext.cli.terminal import STATUS_STYLES, Terminal
-from kale_ext.model.run import Event, StepRecord
+from kale_ext.model.run import Event, RunRecord, StepRecord
+from kale_ext.runs.estimates import seconds_left
 from kale_ext.runs.formatting import expectation
+from kale_ext.runs.logs.run_reader import RunLogReader
 from kale_ext.runs.run import Run
 
 _MIN_ESTIMATE_SHOWN = 1.0  # Seconds
 _MIN_NOTE_SHOWN = 1.0
-_SECONDS_BETWEEN_REDRAWS = 0.2
+_SECONDS_BETWEEN_REDRAWS = 0.1
 _MAX_NAME_WIDTH = 40
+_MAX_LAST_LINES = 8
+_LATE, _LATE_SECONDS = 1.1, 2.0
+"""A step is late if it has taken more than this multiple of its expected time, plus these seconds."""
 
 
 class RunProgress:
-    """Shows the events that `update` is given. The status line lasts as long as the `with` block."""
+    """Shows the events that `update` is given. The status lines last as long as the `with` block."""
 
-    def __init__(self, terminal: Terminal) -> None:
+    def __init__(self, terminal: Terminal, record: RunRecord, logs: RunLogReader, log_output: bool) -> None:
+        """With `log_output`, all that the steps print is shown too."""
         self._terminal = terminal
+        self._record = record
+        self._logs = logs
+        self._output = LiveOutput(terminal, record, logs) if log_output else None
+        self._last_lines: dict[str, str] = {}
         self._running_since: dict[str, float] = {}
         self._announced: set[tuple[str, int]] = set()
         self._ended: set[str] = set()
-        self._step_count = 0
-        self._name_width = 0
+        self._name_width = min(max((len(step.name) for step in record.steps), default=0), _MAX_NAME_WIDTH)
         self._estimate_shown = False
         self._lock = threading.Lock()
         self._closed = threading.Event()
 
     def __enter__(self) -> Self:
-        if self._terminal.is_live:
+        if self._terminal.is_live or self._output:
             threading.Thread(target=self._keep_redrawing, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._closed.set()
         with self._lock:
-            self._closed.set()
             self._terminal.set_status("")
+            if self._output:
+                self._output.show(is_last=True)
 
     def update(self, event: Event) -> None:
         with self._lock:
@@ -47,10 +59,10 @@ class RunProgress:
             if estimate and not self._estimate_shown and estimate.seconds >= _MIN_ESTIMATE_SHOWN:
                 self._estimate_shown = True
                 self._terminal.line((expectation(estimate), "dim"))
-            if event.kind == "run":
-                self._step_count = len(event.record.steps)
-                self._name_width = min(max(len(step.name) for step in event.record.steps), _MAX_NAME_WIDTH)
-            elif event.kind == "notice":
+            is_start = event.step is not None and event.step.status == "running"
+            if self._output and not is_start:  # A step's lines come before the line that says how it ended.
+                self._output.show(is_at_event=True)
+            if event.kind == "notice":
                 self._terminal.notes([event.text])
             elif event.step and (event.step.kind == "step" or event.step.status == "failed"):
                 self._show_step(event.step)
@@ -78,20 +90,58 @@ class RunProgress:
 
     def _keep_redrawing(self) -> None:
         while not self._closed.wait(_SECONDS_BETWEEN_REDRAWS):
+            last_lines = self._logs.last_lines(self._record) if self._terminal.is_live else {}
             with self._lock:
+                if self._output and not self._closed.is_set():
+                    self._output.show()
+                self._last_lines = last_lines
                 self._draw_status()
 
     def _draw_status(self) -> None:
-        if self._terminal.is_live and not self._closed.is_set():
-            now = time.monotonic()
-            running = [f"{name} ({now - since:.0f} s)" for name, since in self._running_since.items()]
-            activity = f"running {', '.join(running)}" if running else "starting"
-            self._terminal.set_status(f"  [{len(self._ended)}/{self._step_count}] {activity}")
+        if not self._terminal.is_live or self._closed.is_set():
+            return
+        now, steps = time.monotonic(), self._record.steps
+        worked = {name: now - since for name, since in self._running_since.items()}
+        running = [step.name for step in (*self._record.setup, *steps) if step.status == "running"]
+        shown = [name for name in running if self._last_lines.get(name)][:_MAX_LAST_LINES]
+        lines = [f"  {name}: {self._last_lines[name].strip()}" for name in shown]
+        count = f"  [{sum(step.name in self._ended for step in steps)}/{len(steps)}]"
+        names = ", ".join(f"{name} ({_duration(seconds)})" for name, seconds in worked.items())
+        activity = f"running {names}" if names else "queued" if self._record.queued else "starting"
+        summary = f"{count} {activity}"
+        if left := self._time_left(worked):
+            fits = len(f"{summary}, {left}") < self._terminal.size().columns
+            summary = f"{summary}, {left}" if fits else f"{count} {left}, {activity}"
+        self._terminal.set_status("\n".join([*lines, summary]))
+
+    def _time_left(self, worked: dict[str, float]) -> str:
+        """Such as "about 40 s left". Empty if earlier runs do not tell."""
+        estimate = self._record.estimate
+        if not estimate or estimate.seconds < _MIN_ESTIMATE_SHOWN:
+            return ""
+        done = (step for step in self._record.setup if step.status in STATUS_STYLES)
+        ended = self._ended | {step.name for step in done}
+        seconds = seconds_left(estimate, worked, ended)
+        is_unknown = not ended.issuperset(estimate.untimed)
+        is_late = any(
+            took > estimate.steps.get(step, 0.0) * _LATE + _LATE_SECONDS for step, took in worked.items()
+        )
+        if seconds >= 0.5:
+            return f"{'at least' if is_unknown or is_late else 'about'} {_duration(seconds)} left"
+        return "slower than last time" if is_late and not is_unknown else ""
 
 
 def progress_of(run: Run, arguments: Namespace, terminal: Terminal) -> RunProgress:
     """The display of a run's progress that the command's flags ask for."""
-    return RunProgress(terminal)
+    logs = RunLogReader(run.folder, run.request.secrets)
+    return RunProgress(terminal, run.record, logs, getattr(arguments, "log_output", False))
+
+
+def _duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
 def _reuse_lines(step: StepRecord) -> Iterator[str]:

@@ -4,6 +4,7 @@
 knows, and `sources.py` finds them in the environment and in `.env` files. `search.py` looks for each of
 their `forms.py`. Masking leaves a *hole* (`holes.py`), which says where its secret came from. So a saved
 value, or the output in the user's own notebook, can be made whole again from that source.
+By `fingerprints.py`, the reader of a running step's log masks the secrets that only the worker knows.
 
 `credential_search.py` answers another question: whether a file that is to be handed to others has any secret.
 

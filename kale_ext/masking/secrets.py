@@ -68,6 +68,10 @@ class Secrets:
     def __contains__(self, text: str) -> bool:
         return text in self._sources
 
+    def needles(self) -> list[Needle]:
+        """All that `mask` looks for."""
+        return [each for each in self._needles if self._sources[each.secret].kind != "derived"]
+
     @property
     def longest(self) -> int:
         """The most bytes that any secret takes."""

@@ -56,3 +56,5 @@ class Estimate:
     peak: dict[str, float]
     untimed: tuple[str, ...] = ()
     """Steps that no earlier run has timed, and that `seconds` may therefore leave out."""
+    steps: dict[str, float] = field(default_factory=dict, compare=False)
+    """The expected seconds of each step that has to run."""

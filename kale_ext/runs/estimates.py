@@ -45,4 +45,22 @@ def estimate(
     peak = combined_request(members, {**pool, _JOBS: workers} if workers else pool)
     peak.pop(_JOBS, None)
     untimed = (step.name for step in plan.steps if any(p in wanted and p not in seconds for p in step.parts))
-    return Estimate(peak.pop(RUNTIME, 0.0), peak, tuple(untimed))
+    by_step: dict[str, float] = {}
+    for part in (part for part in plan.parts if part.id in wanted):
+        by_step[part.step] = by_step.get(part.step, 0.0) + seconds.get(part.id, 0.0)
+    return Estimate(peak.pop(RUNTIME, 0.0), peak, tuple(untimed), by_step)
+
+
+def seconds_left(estimate: Estimate, worked: Mapping[str, float], ended: Collection[str]) -> float:
+    """The rest of a run's expected duration. `worked` has the seconds for which each running step has run.
+
+    It is the share of the expected work that is still to do, so a step that ends early or late corrects it.
+    """
+    left = (
+        max(seconds - worked.get(step, 0.0), 0.0)
+        for step, seconds in estimate.steps.items()
+        if step not in ended
+    )
+    shares = list(left)
+    total = sum(estimate.steps.values())
+    return max(estimate.seconds * sum(shares) / total, *shares, 0.0) if total else 0.0

@@ -16,6 +16,8 @@ from kale_ext.store.attempt import Attempt
 from kale_ext.store.project import ProjectStore
 from kale_ext.store.trust.run_signatures import RunSignatures
 
+WITHDRAWN_FILE = "withdrawn"
+"""Appears in the folder of an attempt whose result does not count, and that has had no effect."""
 _SECONDS_BETWEEN_SAVES = 0.25
 """The record grows with the pipeline, so saving it for every step would take quadratic time."""
 _MAX_PARTS_SAVED_AT_ONCE = 50
@@ -142,12 +144,20 @@ class Recorder:
             self._starts[part] -= 1
             step = self._step_of[part]
             step.attempts = max(self._starts[member] for member in self._members[step.name])
+        self._mark_withdrawn(part)
         self.mark(part, "waiting")
+
+    def _mark_withdrawn(self, part: str) -> None:
+        if attempt := self._progress[part].attempt:
+            with suppress(OSError):  # Its log is then shown as that of an earlier attempt.
+                attempt.folder.mkdir(exist_ok=True)
+                (attempt.folder / WITHDRAWN_FILE).touch()
 
     def pass_over(self, part: str, is_kept: bool) -> None:
         """Mark a part below a failure as skipped, although it had a result."""
         reason = "it ran ahead of the failure, and its result is kept for the next run"
         self.explain(part, *(("ran-ahead", reason) if is_kept else ("", "")), overrule=True)
+        self._mark_withdrawn(part)
         self.mark(part, "skipped")
 
     def retrying(self, part: str, failure: Failure) -> None:

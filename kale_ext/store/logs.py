@@ -16,7 +16,7 @@ KEPT_AT_EACH_END = 32 << 20
 """The bytes that stay on disk at the start, and at the end, of what one cell prints to a stream."""
 _PUNCH_HOLE_AND_KEEP_SIZE = 3
 _GAP = re.compile(rb"\0{4096,}")
-_LEFT_OUT = "\n[{:,} bytes are left out here.]\n"
+LEFT_OUT = "\n[{:,} bytes are left out here.]\n"
 
 
 def size_of(log: Path) -> int:
@@ -46,7 +46,7 @@ def read_bytes(log: Path, start: int, end: int, secrets: Secrets | None = None) 
 def read_text(log: Path, start: int, end: int, secrets: Secrets | None = None) -> str:
     """The text between two offsets of a log, with a notice in place of each gap."""
     data = read_bytes(log, start, end, secrets)
-    return _GAP.sub(lambda gap: _LEFT_OUT.format(len(gap[0])).encode(), data).decode(errors="replace")
+    return _GAP.sub(lambda gap: LEFT_OUT.format(len(gap[0])).encode(), data).decode(errors="replace")
 
 
 def read_excerpt(log: Path, start: int, end: int, cell: range, secrets: Secrets | None = None) -> str:
@@ -58,7 +58,7 @@ def read_excerpt(log: Path, start: int, end: int, cell: range, secrets: Secrets 
         return read_text(log, start, end, secrets)
     gap = range(cell.start + _SHOWN_AT_EACH_END, cell.stop - _SHOWN_AT_EACH_END)
     head = read_text(log, start, min(end, gap.start), secrets) if start < gap.start else ""
-    notice = _LEFT_OUT.format(len(gap)) if start <= gap.start < end else ""
+    notice = LEFT_OUT.format(len(gap)) if start <= gap.start < end else ""
     tail = read_text(log, max(start, gap.stop), end, secrets) if end > gap.stop else ""
     return head + notice + tail
 

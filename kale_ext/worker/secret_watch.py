@@ -16,6 +16,7 @@ from kale_ext.model.manifest import Manifest, is_variable
 from kale_ext.model.plan import parameter_literals
 from kale_ext.model.task import Task
 from kale_ext.model.traces import EVERY_VARIABLE, Traces, is_in_packages
+from kale_ext.store.log_fingerprints import add_fingerprints
 from kale_ext.util.file_state import ABSENT
 from kale_ext.worker.derived_secrets import add_derived_secrets
 from kale_ext.worker.tracing.audit_hook import listen
@@ -60,6 +61,13 @@ class SecretWatch:
             for span in task.part.code_spans:  # A program may read these, as in `!echo $TOKEN`.
                 for name in sorted(variables_named_in(span.source) & secrets.environment.keys()):
                     self._note_lookup(name, secrets.environment[name], lambda: True)
+        self._publish()
+
+    def _publish(self) -> None:
+        """Let those who follow the logs mask what a program prints. The worker does so at the cell's end."""
+        if self._task and self._secrets:
+            with self._status.own_work():
+                add_fingerprints(Path(self._task.folder), self._secrets)
 
     def _note_lookup(self, name: str, value: str, is_users: Callable[[], bool]) -> None:
         is_new = name not in self._used and name in self._secrets.environment
@@ -69,6 +77,8 @@ class SecretWatch:
                 self._used.add(name)
                 with self._status.own_work():
                     self._secrets.add_variable(name, is_used=True)
+                if value in self._secrets:
+                    self._publish()
             self._has_used_secret |= value in self._secrets
 
     def _note_open(self, _: str, arguments: tuple[Any, ...]) -> None:
@@ -83,6 +93,7 @@ class SecretWatch:
             self._has_used_secret = True
             with self._status.own_work():
                 self._secrets.add_dotenv(Path(name).absolute())
+            self._publish()
 
     def _note_setting(self, _: str, arguments: tuple[Any, ...]) -> None:
         """Take a variable that is set from a file that was just read for a setting of a `.env` file."""
@@ -104,6 +115,7 @@ class SecretWatch:
             if start >= 0 and (is_secret(name) or as_bytes(name) in text[:start].rpartition(b"\n")[2]):
                 file = self._secrets.relative(path)
                 self._secrets.add(value, Source("file", name, file, start, start + len(data)))
+                self._publish()
                 return True
         return False
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import shlex
 import shutil
 import textwrap
 from argparse import ArgumentParser, Namespace
@@ -86,7 +87,32 @@ def show_short_diagnosis(out: Terminal, notebook: Path, record: RunRecord) -> No
     except Exception as error:  # The failure has been shown, and nothing here may get in its way.
         _LOG.debug("The diagnosis failed", exc_info=True)
         out.line(("No diagnosis: ", "yellow"), str(error) or type(error).__name__)
-        return
+    else:
+        _show_causes(out, found)
+    for hint in failure_hints(notebook, record):
+        out.line((hint, "dim"))
+    out.line((f"More: kale-ext diagnose {shlex.quote(short_path(notebook))}", "dim"))
+
+
+def failure_hints(notebook: Path, record: RunRecord) -> list[str]:
+    """The lines that give the commands for reading a failed run's output, and for debugging its step."""
+    failed = next((step for step in (*record.setup, *record.steps) if step.status == "failed"), None)
+    path = short_path(notebook)
+    words = [f"./{path}" if path.startswith("-") else path]
+    if failed and failed.kind == "step":
+        words.append(failed.name)
+    arguments = shlex.join([*words, "--run", record.id])
+    hints = (
+        [f"Output: kale-ext logs {arguments}"]
+        if any(step.logs for step in (*record.setup, *record.steps))
+        else []
+    )
+    if failed and failed.error and failed.error.kind in ("exception", "exit", "runtime"):
+        hints.append(f"Debug: kale-ext debug {arguments}")
+    return hints
+
+
+def _show_causes(out: Terminal, found: Diagnosis) -> None:
     for cause in found.causes[:_MAX_SHORT_ITEMS]:
         step = f"step '{cause.step}'" if cause.step else ""
         where = ", ".join(filter(None, (step, _place(cause))))
@@ -106,7 +132,6 @@ def show_short_diagnosis(out: Terminal, notebook: Path, record: RunRecord) -> No
         out.line(("Affected: ", "dim"), textwrap.shorten(", ".join(found.affected), 300, placeholder=" ..."))
     for change in found.changes[:_MAX_SHORT_ITEMS]:
         out.line(("Since the last good run: ", "dim"), change.message)
-    out.line((f"More: kale-ext diagnose {short_path(notebook)}", "dim"))
 
 
 def _show_diagnosis(out: Terminal, found: Diagnosis, slow: bool) -> None:

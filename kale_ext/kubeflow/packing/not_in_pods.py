@@ -54,6 +54,9 @@ BODIES = {
     **_in("tracing.tracer", "return {}", "Tracer.take_recent_files"),
     **_in("tracing.recorder", _NOTHING, "Recorder._note_recent"),
     **_in("statement_timer", "return {}", "_limit_files"),
+    # Following a log from another process
+    **_in("secret_watch", _NOTHING, "SecretWatch._publish"),
+    "kale_ext.masking.secrets.Secrets.needles": _NEVER_CALLED,
     # Parts that are held
     **_in("tracing.gate", _NEVER_CALLED, "Gate.wait"),
     **_in("tracing.recorder", _NEVER_CALLED, "Recorder._wait_for_other_trial"),
