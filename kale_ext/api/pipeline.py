@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from kale_ext.kubeflow.target import Target
     from kale_ext.model.restore import Restore
     from kale_ext.model.sweep import SweepRecord, Table
+    from kale_ext.runs.debugging.session import DebugSession
     from kale_ext.sweeps.sweep import Sweep
     from kale_ext.verify.models import Verdict
 
@@ -108,6 +109,25 @@ class Pipeline(PlannedNotebook, PastRuns):
         request = notebook.request(values, engine, options)
         with closing(engine.executor(request)) as executor:
             return plan_restore(notebook, request, RunPreflight(request, executor), cell)
+
+    def prepare_debug(
+        self,
+        step: str | None = None,
+        parameters: Parameters | None = None,
+        *,
+        run: str | bool | None = None,
+        kernel: str | None = None,
+        cache: bool = True,
+    ) -> "DebugSession":
+        """A step, by default the one that failed, ready to run in the debugger. The result has `execute()`.
+
+        The step gets the parameters and the inputs of the run with the id `run`, by default the latest run if
+        it failed. With `run=False` it gets those of no run. `parameters` win over the run's.
+        """
+        from kale_ext.runs.debugging.session import DebugSession
+
+        options: RunOptions = {"engine": "local", "kernel": kernel, "cache": cache}
+        return DebugSession(self, step, parameters or {}, run, engine_for_preview(options), options)
 
     @takes_run_options("run", without=("cache",))
     def verify(

@@ -1,4 +1,4 @@
-"""The script that starts a worker: `main.py serve [POD_HOOKS]`, or `main.py forkserver IMPORTS`.
+"""The script that starts a worker: `main.py serve [POD_HOOKS]`, `forkserver IMPORTS` or `debug FOLDER`.
 
 After that may come `--`, and what Python would run for a kernel: `-m ipykernel_launcher -f FILE`. The
 executor writes to stdin, and `serve` replies on stdout. The script is run by path, since the kernel's Python
@@ -50,6 +50,10 @@ def main() -> None:
 
         os.close(replies)
         launch(program, lambda: run_forkserver(requests, json.loads(arguments[0])))
+    elif role == "debug":
+        from kale_ext.worker.debugging.session import debug
+
+        launch(program, lambda: debug(Path(arguments[0]), requests, replies))
     else:
         from kale_ext.worker.task_loop import new_part_runner, serve
 

@@ -109,6 +109,7 @@ KINDS = {
     "zero": ("division-by-zero", "1 / len('')"),
     "types": ("wrong-type", "1 + str(1)"),
     "checked": ("assertion-failed", "assert len('a') == 2"),
+    "stops": ("breakpoint", "breakpoint(); str(1)"),
     "asks": ("needs-input", "input()"),
     "recursion": ("endless-recursion", "(lambda f: f(f))(lambda f: f(f))"),
     "library": ("missing-library", "ctypes.CDLL('libabsent.so.1')", "libabsent.so.1"),

@@ -10,7 +10,7 @@ import re
 LEFT_OUT = re.compile(
     r"kale_ext\.store\.remote"
     r"|kale_ext\.worker\.(forkserver|statement_cache\.hooks|previews\.recording)"
-    r"|kale_ext\.worker\.(tracing\.claimant|serialization\.legacy_names)"
+    r"|kale_ext\.worker\.(tracing\.claimant|serialization\.legacy_names|debugging\.session)"
 )
 """The modules behind lazy imports that a pod never makes."""
 

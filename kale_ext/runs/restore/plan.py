@@ -2,7 +2,9 @@
 
 import json
 import sys
+from collections.abc import Collection
 from dataclasses import replace
+from itertools import takewhile
 
 from kale_ext.executors.kernel import Kernel
 from kale_ext.model.errors import UsageError
@@ -21,9 +23,16 @@ _KERNEL_SIDE = "kale_ext.worker.restore.restoration"
 
 
 def plan_restore(
-    notebook: PlannedNotebook, request: RunRequest, preflight: RunPreflight, cell: str | None
+    notebook: PlannedNotebook,
+    request: RunRequest,
+    preflight: RunPreflight,
+    cell: str | None,
+    to_run: Collection[str] = (),
 ) -> Restore:
-    """Plan a restore that ends after the cell with this id, or with None after the last."""
+    """Plan a restore that ends after the cell with this id, or with None after the last.
+
+    The parts `to_run` take nothing from the cache.
+    """
     if RunLock(request.notebook).is_held():  # The kernel would refuse too, but only after its restart.
         raise UsageError(RUN_IS_UNDER_WAY)
     titles, cache = notebook.cell_titles(), preflight.cache
@@ -35,7 +44,7 @@ def plan_restore(
         if any(span.cell in ids for span in part.code_spans)
     ]
     whole = [part for part in parts if _lies_in(part, ids)]
-    entries = leading_entries(request, preflight, whole)
+    entries = leading_entries(request, preflight, list(takewhile(lambda part: part.id not in to_run, whole)))
     loaded = cached_parts(request, preflight, entries)
     last = max((part.position for part in parts if part.id in loaded), default=-1)
     options = {part.id: cache.statement_options(part, "", 0) for part in parts if request.uses_cache}
@@ -47,7 +56,7 @@ def plan_restore(
         parts=parts,
         replayables=[each for each in request.plan.replayables if each.span.cell in ids],
         parameters=request.parameters,
-        statement_caches={part: each for part, each in options.items() if each},
+        statement_caches={part: each for part, each in options.items() if each and part not in to_run},
         manifests=[each.manifest for each in entries.values() if each.manifest.position <= last],
         cached_parts=loaded,
     )
