@@ -193,6 +193,7 @@ export interface Estimate {
   seconds: number;
   peak: Record<string, number>;
   untimed: Array<string>;
+  steps: Record<string, number>;
 }
 
 export interface Excerpt {

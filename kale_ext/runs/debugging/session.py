@@ -98,28 +98,32 @@ class DebugSession:
         snapshot, file = snapshot_of(store, run.id), store.snapshot_file(run.id)
         if snapshot.parameters is None:
             raise UsageError(f"The parameters of run {run.id} are not stored any more. Add --fresh.")
-        if not options.get("kernel") and snapshot.kernel not in (
-            None,
-            (notebook.kernel_name or "python3").lower(),
-        ):
+        own_kernel = (notebook.kernel_name or "python3").lower()
+        if not options.get("kernel") and snapshot.kernel not in (None, own_kernel):
             self.notices.append(f"The kernel is that of the run, '{snapshot.kernel}'.")
             options = {**options, "kernel": snapshot.kernel}
         names = {parameter.name for parameter in notebook.plan.parameters}
         gone = sorted(snapshot.parameters.keys() - names)
         self.notices += (f"The run set '{name}', which is no parameter any more." for name in gone)
-        literals = {name: text for name, text in snapshot.parameters.items() if name in names - given.keys()}
+        stored = {name: text for name, text in snapshot.parameters.items() if name in names - given.keys()}
+        literals = {
+            n: text for n, text in stored.items() if not is_masked(text) and run.parameters.get(n) != HIDDEN
+        }
         values = {name: run.parameters.get(name) for name in literals}
-        if secret := next(
-            (name for name in literals if is_masked(literals[name]) or values[name] == HIDDEN), None
-        ):
-            raise UsageError(
-                f"Run {run.id} set the secret '{secret}', which is not stored. Add -p {secret}=VALUE."
-            )
         # A literal keeps what JSON loses, such as a tuple. It is code, though, and must be the user's own.
-        if not RunSignatures(file.parent).is_signed(file, file.read_bytes()):
-            return notebook.request({**values, **given}, engine, options)
-        request = notebook.request(given, engine, options)
-        return replace(request, parameters=literals | request.parameters, values=request.values | values)
+        if RunSignatures(file.parent).is_signed(file, file.read_bytes()):
+            request = notebook.request(given, engine, options)
+            request = replace(
+                request, parameters=literals | request.parameters, values=request.values | values
+            )
+        else:
+            request = notebook.request({**values, **given}, engine, options)
+        self.notices += (
+            f"The run's value of the secret '{name}' is not stored, so the notebook's is used. -p gives another."
+            for name, text in stored.items()
+            if name not in literals and text != request.stored_parameters.get(name)
+        )
+        return request
 
 
 class _ResultsOfRun(SchedulerHooks):

@@ -2,10 +2,10 @@
 
 import json
 import re
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from time import monotonic
 from typing import NamedTuple
 
 from kale_ext.masking.fingerprints import Fingerprint, fingerprints_of, without_fingerprinted
@@ -89,7 +89,7 @@ class AttemptReader:
 
     def overdue(self) -> Iterator[Printed]:
         """Signs of life for a log that cannot redraw: a progress bar now and then, and a stalled line."""
-        now, (stream, bar) = time.monotonic(), self._bar()
+        now, (stream, bar) = monotonic(), self._bar()
         if not bar and not any(reader.unfinished.strip() for reader in self._streams.values()):
             self._unfinished_since = None
         elif self._unfinished_since is None:
