@@ -119,7 +119,7 @@ class DebugSession:
         else:
             request = notebook.request({**values, **given}, engine, options)
         self.notices += (
-            f"The run's value of the secret '{name}' is not stored, so the notebook's is used. -p gives another."
+            f"The run's value of the secret '{name}' is not stored. The notebook's is used unless -p sets it."
             for name, text in stored.items()
             if name not in literals and text != request.stored_parameters.get(name)
         )
