@@ -76,6 +76,7 @@ class PastRuns:
         from kale_ext.runs.export import write_variable
 
         return write_variable(self.path, name, Path(output), run, step, format, force, trust)
+
     def logs(self, step: str | None = None, run: str | None = None) -> "RunLog":
         """What the steps of a run, by default the latest, have printed so far. Secrets are masked."""
         from kale_ext.runs.logs.stored import StoredLogs
