@@ -22,7 +22,9 @@ password = "default-password"
 import json, random
 draw = random.random()
 rows = [month, 2]
-print("noise from above")
+for turn in range(3):
+    print("noise from above")
+unsaved = iter(rows)
 --- step:score
 
 def parse(text):
@@ -53,13 +55,14 @@ def failed(tmp_path_factory):
 @pytest.mark.slow
 def test_a_failed_step_gets_the_inputs_of_its_run_and_stores_nothing(failed):
     before = stored(failed.path.parent)
-    done = debug(failed.path, "p attempt, rows\n!rows.append(3)\ndown\nq\n")
+    done = debug(failed.path, "p attempt, rows, turn\np unsaved\n!rows.append(3)\ndown\nq\n")
     assert done.returncode == 1
     assert "Parameters: month=7 password='[secret]'" in done.stderr
     assert failed.logs("score").steps[0].stdout in done.stdout  # The unseeded draw is the run's.
     assert "> <cell 3>(4)parse()" in done.stdout
     assert "  4 ->     return json.loads(text)" in done.stdout
-    assert "(Pdb) p attempt, rows\n(1, [7, 2])\n" in done.stdout
+    assert "(Pdb) p attempt, rows, turn\n(1, [7, 2], 2)\n" in done.stdout
+    assert "'unsaved' is not defined\nA cached step above has not saved" in done.stdout
     assert "json/__init__.py" in done.stdout.partition("(Pdb) down")[2]
     assert "noise" not in done.stdout + done.stderr
     assert stored(failed.path.parent) == before

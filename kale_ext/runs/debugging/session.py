@@ -136,7 +136,7 @@ class _ResultsOfRun(SchedulerHooks):
         self._run_id = run_id
 
     def can_reuse(self, entry: CacheEntry, part: Part, state: NamespaceState) -> bool:
-        return entry.run == self._run_id
+        return entry.run == self._run_id and not entry.manifest.left_open  # Such as a server that it started
 
 
 def _run_to_repeat(notebook: PlannedNotebook, run: str | bool | None) -> RunRecord | None:

@@ -45,9 +45,15 @@ def state_above(part: Part, request: RunRequest, manifests: list[Manifest]) -> N
 
 
 def cached_parts(
-    request: RunRequest, preflight: RunPreflight, entries: dict[str, CacheEntry]
+    request: RunRequest,
+    preflight: RunPreflight,
+    entries: dict[str, CacheEntry],
+    needs_every_name: bool = True,
 ) -> dict[str, CachedPart]:
-    """Those of the `leading_entries` that the kernel can load, by part."""
+    """Those of the `leading_entries` that the kernel can load, by part.
+
+    Without `needs_every_name`, the kernel may lack the variables that no later step reads, as in a run.
+    """
     plan, cache = preflight.selection.plan, preflight.cache
     alone = {job.parts[0] for job in plan.jobs if len(job.parts) == 1}
     found: dict[str, CachedPart] = {}
@@ -67,7 +73,8 @@ def cached_parts(
         if (
             part.kind == "step"
             and part.id in alone
-            and _holds_everything(manifest)
+            and _holds_its_state(manifest)
+            and not (needs_every_name and UNSAVED in manifest.names.values())
             and made_live.isdisjoint(reached | changed)
             and read_live.isdisjoint(changed)
             and all(
@@ -84,12 +91,11 @@ def cached_parts(
     return found
 
 
-def _holds_everything(manifest: Manifest) -> bool:
-    """Whether loading what a part saved gives all that running it would leave in its process."""
+def _holds_its_state(manifest: Manifest) -> bool:
+    """Whether loading what a part saved gives all that running it would leave, but for unsaved variables."""
     return not (
         manifest.keep_alive
         or manifest.leaves_large_values
-        or UNSAVED in manifest.names.values()
         or any(move.table is None or move.is_assumed for move in manifest.moves.values())
         or any(is_library_state(name) or name.startswith(_SHELLS_STATE) for name in manifest.names)
         or any(name.strip("_").isdigit() for name in manifest.names)  # Later code reads a cell's result.

@@ -27,11 +27,12 @@ def plan_restore(
     request: RunRequest,
     preflight: RunPreflight,
     cell: str | None,
-    to_run: Collection[str] = (),
+    debugged: Collection[str] = (),
 ) -> Restore:
     """Plan a restore that ends after the cell with this id, or with None after the last.
 
-    The parts `to_run` take nothing from the cache.
+    The parts that are `debugged` take nothing from the cache. For them the kernel needs only their inputs, so
+    a step above is loaded even if it has not saved all its variables.
     """
     if RunLock(request.notebook).is_held():  # The kernel would refuse too, but only after its restart.
         raise UsageError(RUN_IS_UNDER_WAY)
@@ -44,8 +45,10 @@ def plan_restore(
         if any(span.cell in ids for span in part.code_spans)
     ]
     whole = [part for part in parts if _lies_in(part, ids)]
-    entries = leading_entries(request, preflight, list(takewhile(lambda part: part.id not in to_run, whole)))
-    loaded = cached_parts(request, preflight, entries)
+    entries = leading_entries(
+        request, preflight, list(takewhile(lambda part: part.id not in debugged, whole))
+    )
+    loaded = cached_parts(request, preflight, entries, needs_every_name=not debugged)
     last = max((part.position for part in parts if part.id in loaded), default=-1)
     options = {part.id: cache.statement_options(part, "", 0) for part in parts if request.uses_cache}
     task = RestoreTask(
@@ -56,7 +59,7 @@ def plan_restore(
         parts=parts,
         replayables=[each for each in request.plan.replayables if each.span.cell in ids],
         parameters=request.parameters,
-        statement_caches={part: each for part, each in options.items() if each and part not in to_run},
+        statement_caches={part: each for part, each in options.items() if each and part not in debugged},
         manifests=[each.manifest for each in entries.values() if each.manifest.position <= last],
         cached_parts=loaded,
     )

@@ -28,8 +28,8 @@ class Quit(BaseException):
 class Debugger(pdb.Pdb):
     """One per session."""
 
-    def __init__(self, console: Console, with_titles: Callable[[str], str]) -> None:
-        """`with_titles` replaces the file names of cells in a text with what messages call the cells."""
+    def __init__(self, console: Console, reworded: Callable[[str], str]) -> None:
+        """`reworded` is given each text that the debugger is about to show."""
         super().__init__(nosigint=True)
         self.stdout = console.out  # As an argument, it would turn line editing off.
         self.is_enabled = False
@@ -37,7 +37,7 @@ class Debugger(pdb.Pdb):
         self.has_quit = False
         self.stops = 0
         self._console = console
-        self._with_titles = with_titles
+        self._reworded = reworded
         self._is_at_breakpoint = False
         """Whether `breakpoint()` has been called, and the debugger has yet to stop for it."""
         self._is_post_mortem = False
@@ -100,7 +100,10 @@ class Debugger(pdb.Pdb):
         return stack, max((n for n, (frame, _) in enumerate(stack) if wanted(frame)), default=len(stack) - 1)
 
     def message(self, msg: str, end: str = "\n") -> None:
-        print(self._with_titles(str(msg)), end=end, file=self.stdout)
+        print(self._reworded(str(msg)), end=end, file=self.stdout)
+
+    def error(self, msg: str) -> None:
+        self.message(f"*** {msg}")
 
     def print_stack_entry(self, frame_lineno: tuple[FrameType, int], prompt_prefix: str = "\n-> ") -> None:
         if not self._lists_source:

@@ -38,6 +38,9 @@ from kale_ext.worker.restore.shell_hooks import hook
 from kale_ext.worker.restore.statements import blank_lines
 from kale_ext.worker.serialization.functions import remember_source
 
+_NAME_ERROR = re.compile(r"NameError: name '(\w+)' is not defined.*")
+_NOT_RESTORED = "A cached step above has not saved that variable. With --no-cache, the steps above run again."
+
 
 def debug(folder: Path, stdin: int, stdout: int) -> NoReturn:
     """Carry out the `DebugTask` in a folder, with these descriptors, and leave a `DebugOutcome` there."""
@@ -65,8 +68,9 @@ class _Session:
         self._secrets = _secrets_of(task)
         self._console = console = Console(stdin, stdout, self._secrets, task.is_relayed)
         self._kernel = kernel = kernel_writing_to(cast(Outputs, console))
-        self._debugger = debugger = Debugger(console, self._with_titles)
+        self._debugger = debugger = Debugger(console, self._reworded)
         self._cell = task.cells[0]
+        self._unsaved: set[str] = set()
         self._is_compiled = True
         """Whether the running cell has been compiled. A cell that a magic runs is not that cell."""
         self._shown_error: BaseException | None = None
@@ -86,6 +90,7 @@ class _Session:
     def run(self) -> DebugOutcome:
         loop, task, debugger = finish_start(), self._task, self._debugger
         exec(task.begin, {})
+        self._unsaved = restoration.unsaved_names()
         try:
             error = loop.run_until_complete(self._run_cells())
         finally:
@@ -164,15 +169,18 @@ class _Session:
             self._shown_error = self._kernel.shell._get_exc_info(exc_tuple)[1]
 
     def _show(self, error: BaseException) -> None:
-        print(self._with_titles(format_error(error)), end="", file=self._console.out)
+        print(self._reworded(format_error(error)), end="", file=self._console.out)
 
-    def _with_titles(self, text: str) -> str:
-        """A text that names each cell by its number, as in "<cell 3>"."""
+    def _reworded(self, text: str) -> str:
+        """A text that names cells by their numbers, and explains the NameError for an unsaved variable."""
 
         def title(found: re.Match[str]) -> str:
             return f"<{self._titles[found[1]]}>" if found[1] in self._titles else found[0]
 
-        return re.sub(r"<cell ([^>]*)>", title, with_cells_named(text))
+        def explained(found: re.Match[str]) -> str:
+            return f"{found[0]}\n{_NOT_RESTORED}" if found[1] in self._unsaved else found[0]
+
+        return _NAME_ERROR.sub(explained, re.sub(r"<cell ([^>]*)>", title, with_cells_named(text)))
 
 
 def _secrets_of(task: DebugTask) -> Secrets:

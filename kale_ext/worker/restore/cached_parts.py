@@ -1,16 +1,19 @@
 """Loads whole steps from the cache. `runs/restore/cached_parts.py` has chosen them."""
 
+import pickle
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from kale_ext.masking.secrets import Secrets
 from kale_ext.model.changes import first_change
-from kale_ext.model.manifest import GENERATOR, PROCESS_STATE, Manifest, split_reference
+from kale_ext.model.manifest import GENERATOR, PROCESS_STATE, UNSAVED, Manifest, split_reference
 from kale_ext.model.namespace_state import NamespaceState
 from kale_ext.model.plan import CodeSpan, Part, ReplayableStatement
 from kale_ext.model.restore import RestoreTask
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import Blobs
+from kale_ext.store.end_values import read_end_value
 from kale_ext.worker.inputs import import_quietly
 from kale_ext.worker.process_state.settings import Removed
 from kale_ext.worker.process_state.state import StateWatch
@@ -80,6 +83,7 @@ class CachedParts:
             self._wanted.clear()
         else:
             self._bind(values, manifest)
+            self._bind_unsaved(attempt, manifest)
             renew_outputs(manifest.traces, folder)
             cells = (span.cell for span in part.code_spans if span.has_code)
             self._outputs = {now: outputs.get(old, []) for now, old in zip(cells, cached.cells, strict=False)}
@@ -100,6 +104,7 @@ class CachedParts:
         state = NamespaceState.of((each for each in entries if each.position <= part.position), {})
         changed = {*manifest.moves, *(split_reference(state.names[name])[0] for name in manifest.updates)}
         names = [name for name in (*manifest.names, *state.leading_to(changed)) if name in state.names]
+        names = [name for name in names if state.names[name] != UNSAVED]
         self._heap.begin(state, self._blobs, self._replayed.__getitem__)
         # Imports and loading may depend on the folder, the path or the environment that the part left.
         early = [name for name in names if name.startswith(PROCESS_STATE) and settings.is_early(name)]
@@ -124,3 +129,13 @@ class CachedParts:
                 variables[name] = value
         for name in (name for name, target in manifest.names.items() if target is None):
             variables.pop(name, None)
+
+    def _bind_unsaved(self, attempt: Attempt, manifest: Manifest) -> None:
+        """Give each unsaved variable its copy, or remove it. Only `debug` loads a part that has any."""
+        variables = self._shell.user_ns
+        for name in (name for name, target in manifest.names.items() if target == UNSAVED):
+            variables.pop(name, None)
+            copy = read_end_value(attempt, manifest, name)
+            if copy and not copy.shared:  # Else a change to another variable should show in it.
+                with suppress(Exception):
+                    variables[name] = pickle.loads(copy.pickled)

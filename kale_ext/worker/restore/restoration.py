@@ -20,6 +20,7 @@ from IPython.core.getipython import get_ipython
 
 from kale_ext.libraries.magics import has_run_code
 from kale_ext.model.errors import UsageError
+from kale_ext.model.manifest import UNSAVED
 from kale_ext.model.restore import (
     KERNEL_IS_NOT_NEW,
     RUN_IS_UNDER_WAY,
@@ -58,6 +59,14 @@ def end() -> "_Json":
     return _Json(encode(_latest[0]))
 
 
+def unsaved_names() -> set[str]:
+    """The variables that the restore under way may leave out, as it loads steps that have not saved them."""
+    restoration = _latest[0]
+    assert isinstance(restoration, _Restoration)
+    loaded = (each for each in restoration.task.manifests if each.part in restoration.task.cached_parts)
+    return {name for each in loaded for name, target in each.names.items() if target == UNSAVED}
+
+
 class _Json(dict[str, Any]):
     """A dict that reaches a front end as JSON."""
 
@@ -69,6 +78,7 @@ class _Restoration:
     """One restore. It ends by itself: after the last cell, at a failure, or when another cell comes."""
 
     def __init__(self, task: RestoreTask, ipython: Any) -> None:
+        self.task = task
         self._ipython = ipython
         self._pending = deque(task.cells)
         self._last = task.cells[-1]
