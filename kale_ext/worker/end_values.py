@@ -77,8 +77,12 @@ def record_end_values(
 
 def _is_data(value: object) -> bool:
     """Whether the value, or the class or function that it is, comes from a package of data types."""
-    owner = value if issubclass(type(value), type | FunctionType | BuiltinFunctionType) else type(value)
-    return type(value) is not object and (owner.__module__ or "").partition(".")[0] in _DATA_PACKAGES
+    kind = type(value)
+    is_code = issubclass(kind, type | FunctionType | BuiltinFunctionType) or kind.__name__.startswith(
+        "cython_f"
+    )
+    owner = value if is_code else kind
+    return kind is not object and (owner.__module__ or "").partition(".")[0] in _DATA_PACKAGES
 
 
 def _may_be_secret(name: str, value: object, is_near_secret: bool) -> bool:
