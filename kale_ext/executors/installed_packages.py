@@ -6,17 +6,57 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from kale_ext.util.installed_files import forget_states, modules_in
+from kale_ext.util.file_state import content_digest, state_of
+from kale_ext.util.installed_files import forget_states, modules_in, stamp_of
 
 UNVERSIONED = "no version"
 _VERSION = re.compile(rb"^Version: *(\S+)", re.MULTILINE)
+_LIBRARIES = ("lib/libpython3*.so.*", "lib/libpython3*.dylib", "Python")
+"""Where the interpreter's code is, below its prefix, if its executable only starts it."""
+_SITES = ("lib/python*/*-packages", "Lib/site-packages")
+_PATH_ADDITION = re.compile(r".*\.pth|__editable__.*\.py|sitecustomize\.py")
+_VENV_SETTINGS = re.compile(rb"(?mi)^include-system-site-packages *= *true")
 _TOP_LEVEL = re.compile(rb"^(\w+)(?:/|\.py,|\.[\w.-]*(?:so|pyd),)", re.MULTILINE)
 
 
 def interpreter_of(python: str) -> str:
-    """A text that changes when the interpreter's file does."""
-    found = os.stat(python)
-    return f"{python} {found.st_size} {found.st_mtime_ns}"
+    """A text that changes when the interpreter does, and stays when it is moved or installed anew."""
+    binary = Path(os.path.realpath(python))
+    libraries = (each for glob in _LIBRARIES for each in binary.parent.parent.glob(glob))
+    libraries_here = binary.parent.glob("python3*.dll")
+    files = sorted({binary, *(each.resolve() for each in (*libraries, *libraries_here))})
+    settings = _VENV_SETTINGS.findall(_read(Path(environment_of(python), "pyvenv.cfg")))
+    return " ".join([*sorted(_digest_of_file(each, stamp_of(str(each))) for each in files), repr(settings)])
+
+
+@lru_cache(maxsize=16)
+def _digest_of_file(path: Path, stamp: str) -> str:
+    """`stamp` is only part of the cache's key."""
+    return content_digest(state_of(str(path), "content")) or stamp
+
+
+def environment_of(python: str) -> str:
+    """The prefix of a Python: the folder above its `bin` or `Scripts`, or else its own folder."""
+    folder = Path(os.path.abspath(python)).parent
+    return str(folder.parent if folder.name in ("bin", "Scripts") else folder)
+
+
+def path_additions_of(python: str, home: str) -> list[bytes]:
+    """The content of all that adds to a Python's path as it starts, such as an editable install's files."""
+    environment = Path(environment_of(python))
+    sites = [site for glob in _SITES for site in environment.glob(glob)]
+    has_user_site = not (environment / "pyvenv.cfg").exists()
+    user_sites = list(Path(home).glob(".local/lib/python*/site-packages")) if has_user_site else []
+    names = ((site, name) for site in {*sites, *user_sites} for name in _names_in(site))
+    found = (_read(site / name) for site, name in names if _PATH_ADDITION.fullmatch(name))
+    return sorted({*found, *(site.parent.name.encode() for site in user_sites)})
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
 
 
 def packages_on(search_path: tuple[str, ...]) -> dict[str, str]:

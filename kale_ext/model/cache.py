@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kale_ext.model.manifest import Manifest
+from kale_ext.model.origin import Origin
 from kale_ext.model.resources import Estimate
 from kale_ext.model.run import PartKind
 
@@ -44,6 +45,7 @@ class CacheEntry:
     """The outputs that can be put back as the part left them, each with its mode; 0 for a removed file."""
     outputs_digest: str = ""
     """The SHA-256 digest of the part's rich outputs, so that the entry's signature covers them too."""
+    origin: Origin | None = None
     format: int = ENTRY_FORMAT
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from kale_ext.model.origin import Origin  # Not in pods
 from kale_ext.model.traces import Traces
 
 STATEMENT_FORMAT = 1
@@ -40,6 +41,8 @@ class StatementCacheOptions:
     """On a cluster, the topic of the notes between the part and its prefetchers. `folder` is then unused."""
     prefetch: LoopProgress | None = None
     """If given, the process only runs later turns of this loop for another process, and then ends."""
+    origin: Origin | None = None  # Not in pods
+    """Where the project is. None on a cluster, where no entry outlives its run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,4 +70,5 @@ class StatementEntry:
     imports: list[str] = field(default_factory=list)
     """The modules that the statement was the first to import."""
     blobs: list[str] = field(default_factory=list)
+    origin: Origin | None = None  # Not in pods
     format: int = STATEMENT_FORMAT

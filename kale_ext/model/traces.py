@@ -96,6 +96,12 @@ class Traces:
     """Whether the part went on after an error such as a failed write. No tag caches such a result."""
     missing_seed: str = ""
     """Where the part drew from an unseeded generator, and how to seed it. Empty if it did not."""
+    folder: str = ""  # Not in pods
+    """The real path of the notebook's folder, where the part ran."""
+    uses_folder: str = ""  # Not in pods
+    """How the part may depend on that path, as a clause about it. Empty if nothing of the kind was seen."""
+    nearby: list[str] = field(default_factory=list)  # Not in pods
+    """The paths outside the folder that were reached by relative names, and so move with the folder."""
 
     @property
     def has_effects(self) -> bool:

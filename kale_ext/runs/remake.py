@@ -209,6 +209,9 @@ class _Remaker:
         title = self._title(part.id)
         if manifest.traces and manifest.traces.uncacheable_reason:
             raise self._refusal(f"{title} {manifest.traces.uncacheable_reason}")
+        then, now = earlier.traces, manifest.traces
+        if then and now and then.folder not in ("", now.folder) and (then.uses_folder or then.nearby):
+            raise self._refusal(f"the notebook's folder was moved, and {title} may depend on where it is")
         for name, digest in manifest.environment.items():
             if earlier.environment.get(name, digest) != digest:
                 subject = f"the environment variable {name}" if name.isidentifier() else "the environment"

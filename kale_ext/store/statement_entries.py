@@ -35,6 +35,16 @@ class StatementEntries:
             if file.startswith(key) and (entry := self._read(code, name := file.removesuffix(".json"))):
                 yield name, entry
 
+    def changed_since(self, moment: float) -> Iterator[StatementEntry]:
+        """The entries that have been saved since about this time."""
+        for code in self.slow_code():
+            with suppress(OSError):
+                if (self._folder / code).stat().st_mtime >= moment - 2:
+                    files = [name for name in _names_in(self._folder / code) if name.endswith(".json")]
+                    names = (name.removesuffix(".json") for name in files)
+                    new = (name for name in names if self._path(code, name).stat().st_mtime >= moment - 2)
+                    yield from filter(None, (self._read(code, name) for name in new))
+
     def latest(self, code: str) -> StatementEntry | None:
         """What the statement read when it last ran, and how long it took."""
         return self._read(code, _LATEST)

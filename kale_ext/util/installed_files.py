@@ -46,9 +46,14 @@ def packed_state(folder: str, stamps: Mapping[str, str]) -> str:
 def packed_state_holds(folder: str, state: str) -> bool:
     """Whether the files are as `packed_state` found them. The answer is kept until `forget_states`."""
     if (folder, state) not in _verdicts:
-        stamps = [stamp_of(f"{folder}{os.sep}{name}") for name in names_in(state)]
-        _verdicts[folder, state] = state.startswith(_digest(stamps))
+        _verdicts[folder, state] = present_state(folder, state) == state
     return _verdicts[folder, state]
+
+
+def present_state(folder: str, state: str) -> str:
+    """The packed state that the files of an earlier one have now."""
+    stamps = [stamp_of(f"{folder}{os.sep}{name}") for name in names_in(state)]
+    return f"{_digest(stamps)} {state.partition(' ')[2]}"
 
 
 def names_in(state: str) -> list[str]:

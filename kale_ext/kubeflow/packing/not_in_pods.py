@@ -79,6 +79,7 @@ BODIES = {
     **_in("serialization.moved_code", _NOTHING, "present_form_of"),
     **_in("tracing.module_use", _NOTHING, "OwnModuleUse.begin"),
     **_in("tracing.module_use", "return set()", "OwnModuleUse.unused"),
+    **_in("tracing.system_calls", _NOTHING, "SystemCalls._note_name"),
     **_in("tracing.library_reads", _NOTHING, "LibraryReads.add_installed"),
     "kale_ext.util.module_source.module_source": _NOTHING,
     "kale_ext.util.installed_files.packed_state": _NEVER_CALLED,

@@ -1,6 +1,6 @@
 """Finds, uses and adds the cached results of parts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -12,10 +12,11 @@ from kale_ext.model.plan import CodeSpan, Part
 from kale_ext.model.resources import Allocation
 from kale_ext.model.run import RunRecord
 from kale_ext.model.statement_cache import StatementCacheOptions
-from kale_ext.model.traces import is_in_packages
+from kale_ext.model.traces import Traces, is_in_packages
 from kale_ext.runs.cache.imports import ImportChecker
 from kale_ext.runs.cache.invalidation import EntryChecker, Miss
 from kale_ext.runs.cache.keys import CacheKeys, digest
+from kale_ext.runs.cache.moved_entries import MovedEntries
 from kale_ext.runs.cache.output_files import Restoration, keep_copies, outputs_to_restore
 from kale_ext.runs.cache.timed_by_modules import Stretch, TimedByModules
 from kale_ext.runs.cache.unused_modules import with_unused_modules_of
@@ -25,7 +26,7 @@ from kale_ext.runs.selection import StepSelection
 from kale_ext.store.attempt import Attempt
 from kale_ext.store.blobs import blobs_in
 from kale_ext.store.cache_entries import CacheEntries
-from kale_ext.store.statement_entries import STATEMENTS_FOLDER
+from kale_ext.store.statement_entries import STATEMENTS_FOLDER, StatementEntries
 from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.util.installed_files import forget_states
 from kale_ext.worker.cell_filenames import cell_filename
@@ -57,6 +58,8 @@ class Cache:
         self._keys = CacheKeys(request, executor.interpreter())
         self._imports = ImportChecker(selection.plan, entries)
         self._folder = request.notebook.parent
+        self._is_cluster = is_cluster
+        self._moves = MovedEntries(request, is_cluster)
         # Other trials use the same files meanwhile, and a cluster's workers may have other disks.
         self._restores_files = not hooks.is_shared and not is_cluster
         self._checker = EntryChecker(
@@ -70,10 +73,16 @@ class Cache:
     @cached_property
     def _timed_by_modules(self) -> TimedByModules:
         found = TimedByModules(self._request.plan, self._folder)
-        for latest in (self.entries.latest(part.id) for part in self._request.plan.parts):
-            if latest and latest.manifest.traces:
-                found.note(latest.manifest.traces)
+        for traces in self._latest_traces():
+            found.note(traces)
         return found
+
+    def _latest_traces(self) -> Iterator[Traces]:
+        """The traces of each part's latest entry, with the paths that they would have now."""
+        for latest in filter(None, (self.entries.latest(part.id) for part in self._request.plan.parts)):
+            entry = self._moves.adapted(latest)
+            if isinstance(entry, CacheEntry) and entry.manifest.traces:
+                yield entry.manifest.traces
 
     def measured(self, part: Part) -> tuple[Stretch, ...]:
         """`Part.measured`, with what the stopwatches in the user's own modules add to it."""
@@ -97,7 +106,8 @@ class Cache:
         folder = str(request.project_store().cache / STATEMENTS_FOLDER)
         key = self._keys.of_statements(part, self._allocated[part.id])
         key["imports"] = digest(self._imports.changing_libraries(part))
-        return StatementCacheOptions(folder, run, key, request.uses_cache, spare_cores, topic)
+        origin = None if topic else self._moves.origin
+        return StatementCacheOptions(folder, run, key, request.uses_cache, spare_cores, topic, origin=origin)
 
     def find(
         self,
@@ -120,11 +130,16 @@ class Cache:
         key = self.key(part, state, previous_entry)
         latest, latest_miss = self.entries.latest(part.id), None
         for stored in self.entries.of(part.id, digest(key)):
-            entry = with_unused_modules_of(state, stored)
+            entry = self._moves.adapted(with_unused_modules_of(state, stored))
+            if isinstance(entry, Miss):
+                if latest and stored.name == latest.name and not disabled:
+                    latest_miss = entry
+                continue
             is_accepted = self._hooks.can_reuse(entry, part, state)
             if disabled and not is_accepted:
                 continue
             miss = next(self._checker.misses(entry, part, state, key, is_accepted, expected_files), None)
+            miss = miss or self._moves.miss(stored, entry, part, self.entries.path_of(entry))
             if miss is None and self._executor.claim_blobs(entry.blobs) == entry.blobs:
                 return entry
             if latest and entry.name == latest.name:
@@ -142,6 +157,7 @@ class Cache:
         cells = zip(entry.cells, _cells_with_code(part), strict=False)
         moved = {old[0]: (new[0], int(new[1])) for old, new in cells if old != new}
         stored = self.entries.use(entry)
+        self._moves.installed.save()
         stored.copy_to(attempt, moved)
         if stored.outputs_digest() == entry.outputs_digest:
             RunSignatures(attempt.folder.parent).add(attempt.outputs_file)
@@ -179,7 +195,8 @@ class Cache:
         variables = {name: self._keys.variable(name) for name in traces.variables}
         packages = {module: installed.get(module, "") for module in traces.modules}
         inputs = (manifest.read_names, manifest.read_segments, traces.input_files, variables, packages)
-        name = f"{digest(key)}-{digest(*(sorted(table.items()) for table in inputs))}"
+        origin = self._moves.origin
+        name = f"{digest(key)}-{digest(origin.folder, *(sorted(table.items()) for table in inputs))}"
         digests = blobs_in(manifest)
         sizes = dict.fromkeys(digests, -1) | self._executor.claim_blobs(digests)
         imports, cells = self._imports.above(part), _cells_with_code(part)
@@ -188,6 +205,9 @@ class Cache:
         )
         entry.code_files = [cell_filename(span) for span in part.code_spans if span.has_code]
         entry.outputs_digest = attempt.outputs_digest()
+        entry.origin = origin
+        if not self._is_cluster:
+            self._note_installed_contents(manifest)
         keep = (
             partial(keep_copies, manifest, self._folder, self._request.secrets)
             if is_reusable and self._restores_files
@@ -198,10 +218,17 @@ class Cache:
         )
         return name
 
+    def _note_installed_contents(self, manifest: Manifest) -> None:
+        """Let the results of a part and of its statements outlive a new install of the same packages."""
+        statements = StatementEntries(self._request.project_store().cache / STATEMENTS_FOLDER)
+        made = (entry.traces for entry in statements.changed_since(manifest.started))
+        for traces in filter(None, (manifest.traces, *made)):
+            self._moves.installed.note(traces.installed_files)
+        self._moves.installed.save()
+
     def installed_packages(self) -> dict[str, str]:
         """The releases that supply each module, as far as a step has ever told where its Python looks."""
-        latest = (self.entries.latest(part.id) for part in self._request.plan.parts)
-        paths = (entry.manifest.traces.search_path for entry in latest if entry and entry.manifest.traces)
+        paths = (traces.search_path for traces in self._latest_traces())
         search_path = self._search_path or next(paths, [])
         return self._executor.packages(tuple(search_path)) if search_path else {}
 

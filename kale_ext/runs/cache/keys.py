@@ -27,7 +27,6 @@ REASONS = {
     "kernel": "the kernelspec's command or variables changed",
     "startup": "a startup or config file of IPython changed",
     "process": "the hash seed, time zone, locale or PYTHONPATH changed",
-    "folder": "the notebook's folder was moved",
     "kale-ext": "kale-ext was updated",
     "job": "a step before it in its process changed",
 }
@@ -66,7 +65,6 @@ class CacheKeys:
             ),
             "startup": digest(startup_files(kernel, folder)),
             "process": digest(sorted(i for i in environment.items() if SETTINGS.fullmatch(i[0]))),
-            "folder": digest(str(folder)),
         }
         self._settings = _settings_of(request)
         code_spans = [

@@ -38,6 +38,7 @@ from kale_ext.worker.restore.statements import Piece
 from kale_ext.worker.serialization.library_objects import LibraryObjects
 from kale_ext.worker.shell_state import ShellState
 from kale_ext.worker.statement_cache.lookup import Site
+from kale_ext.worker.statement_cache.moves import StatementMoves
 from kale_ext.worker.statement_cache.results import Results
 from kale_ext.worker.statement_cache.surroundings import Surroundings
 from kale_ext.worker.statement_timer import Timer
@@ -176,6 +177,7 @@ class Reuse:
                 options.run,
                 options.key,
                 digest_key(),
+                StatementMoves(options),
             )
 
     def _end_part(self) -> None:

@@ -119,6 +119,7 @@ class Execution(Lookup):
                 name: self._keyed(variable_state(name, self._environment)) for name in traces.variables
             },
             traces=traces,
+            origin=place.moves.origin,
             imports=[name for name in imports if not name.startswith(("kale_ext.", "__"))],
             blobs=place.results.save(result, inputs, deadline),
         )

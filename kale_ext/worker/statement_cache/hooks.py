@@ -25,6 +25,7 @@ from kale_ext.worker.shell import Shell
 from kale_ext.worker.statement_cache.cache import StatementCache
 from kale_ext.worker.statement_cache.execution import Workplace
 from kale_ext.worker.statement_cache.lookup_budget import Budget
+from kale_ext.worker.statement_cache.moves import StatementMoves
 from kale_ext.worker.statement_cache.results import Results
 from kale_ext.worker.statement_cache.surroundings import WatchedSurroundings
 from kale_ext.worker.statement_cache.turn_cache import TurnCache
@@ -84,8 +85,9 @@ class StatementHooks:
         assert options
         results = Results(self._library, list(map(Path, task.blobs)), self._secrets, self._libraries.owner_of)
         entries = StatementEntries(Path(options.folder))
+        moves = StatementMoves(options)
         self._place = self._new_place(
-            task.part, entries, results, options.run, options.key, task.digest_key, task=task
+            task.part, entries, results, options.run, options.key, task.digest_key, moves, task=task
         )
         self._cache = (TurnCache if options.topic else StatementCache)(self._place, options, self._budget)
         self._prefetch = options.prefetch

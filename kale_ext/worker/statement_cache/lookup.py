@@ -22,6 +22,7 @@ from kale_ext.worker.statement_cache.clean_ups import refuse_clean_ups
 from kale_ext.worker.statement_cache.hashing import Deadline
 from kale_ext.worker.statement_cache.in_place import fill
 from kale_ext.worker.statement_cache.inputs import Inputs
+from kale_ext.worker.statement_cache.moves import StatementMoves
 from kale_ext.worker.statement_cache.refusal import RefusedError
 from kale_ext.worker.statement_cache.results import Result, Results
 from kale_ext.worker.statement_cache.surroundings import Surroundings
@@ -48,6 +49,7 @@ class Site:
     key: dict[str, str]
     """The aspects of the key that are the same for all the part's units."""
     digest_key: str
+    moves: StatementMoves
 
     def new_inputs(self, deadline: Deadline) -> Inputs:
         return Inputs(self.variables, self.library, self.process.imports.is_own, str(self.folder), deadline)
@@ -103,7 +105,11 @@ class Lookup:
     def find(self, accepts: Callable[[StatementEntry], bool]) -> tuple[StatementEntry, Result] | RefusedError:
         """An earlier execution's entry and result, or why none will do."""
         place, miss = self._place, None
-        for name, entry in place.entries.of(self._unit.code, self._key):
+        for name, stored in place.entries.of(self._unit.code, self._key):
+            entry = place.moves.adapted(stored, self.inputs.words | self.inputs.digests.keys())
+            if isinstance(entry, RefusedError):
+                miss = entry
+                continue
             if self._is_unsafe(entry) or not accepts(entry) or (miss := self._why_outdated(entry)):
                 continue
             try:

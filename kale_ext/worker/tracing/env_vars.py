@@ -72,6 +72,12 @@ class EnvVarReads:
     def _is_users(self) -> bool:
         return caller(self._imports).is_user
 
+    def _is_home_for_settings(self, name: str) -> bool:
+        """Whether a known library looks for its settings while it is imported. Those files count instead."""
+        return name == "HOME" and self._imports.in_library and known(self._imports.importing) is not None
+
     def _note(self, name: str) -> None:
+        if self._is_home_for_settings(name):  # Not in pods
+            return  # Not in pods
         if not _TERMINAL_VARIABLES.fullmatch(name) or caller(self._imports).is_user:
             self.looked_up.add(name)

@@ -19,6 +19,7 @@ def _with_real_paths(folders: Iterable[str | Path]) -> tuple[str, ...]:
 _VERSIONED = _with_real_paths(
     [sysconfig.get_path("stdlib"), os.path.join(sys.base_prefix, "DLLs"), Path(__file__).parents[2]]
 )
+_VERSIONED += tuple(each + os.sep for each in sys.path if re.search(r"python3\d+\.zip$", each))  # Not in pods
 _PYTHONS_OWN = "lib lib64 bin pyvenv.cfg pybuilddir.txt ssl conda-meta share/zoneinfo share/locale etc/fonts"
 _CACHE_VARIABLES = ("MPLCONFIGDIR", "NUMBA_CACHE_DIR", "PYTHONPYCACHEPREFIX", "TRITON_CACHE_DIR")
 _TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP", "JOBLIB_TEMP_FOLDER")

@@ -48,7 +48,7 @@ def wrap_stat_functions(imports: Imports, status: SharedStatus, on_look: Look) -
             finally:
                 status.switch(Activity.RUNNING)
 
-        _replace(os, name, ask)
+        replace_function(os, name, ask)
 
     for name in ("stat", "lstat", "access", "readlink"):
         wrap(name)
@@ -75,7 +75,7 @@ def defer_signals_in_file_calls() -> None:
             finally:
                 set_mask(signal.SIG_SETMASK, before)
 
-        _replace(module, name, call)
+        replace_function(module, name, call)
 
     def handle(number: int, handler: Any, /) -> Any:
         before = set_handler(number, handler)
@@ -91,7 +91,8 @@ def defer_signals_in_file_calls() -> None:
     native.signal = handle
 
 
-def _replace(module: Any, name: str, wrapper: Any) -> None:
+def replace_function(module: Any, name: str, wrapper: Any) -> None:
+    """Put a wrapper in the place of a function of `os`."""
     original = vars(module)[name]
     functools.update_wrapper(wrapper, original)
     wrapper.__module__ = module.__name__

@@ -18,6 +18,7 @@ from kale_ext.worker.tracing.gate import Gate, append_path
 from kale_ext.worker.tracing.library_reads import LibraryReads
 from kale_ext.worker.tracing.locations import Locations
 from kale_ext.worker.tracing.noise import Noise, is_local_service
+from kale_ext.worker.tracing.routes import Routes  # Not in pods
 from kale_ext.worker.tracing.status import Activity, Replay, SharedStatus
 from kale_ext.worker.tracing.windows import OpenWindows
 
@@ -79,6 +80,8 @@ class Recorder:
         self._windows = OpenWindows(new_record(), new_record)
         self._files = cast(FileRecord, self._windows)
         self._traces = Traces()
+        self._routes = Routes(self._folder)  # Not in pods
+        self.routes_of = self._routes.of  # Not in pods
         self._locations.temporary = set()
         self._recent: dict[str, bool] = {}
         self._may_exist: set[str] = set()
@@ -158,6 +161,22 @@ class Recorder:
     def mark_uncacheable(self, reason: str) -> None:
         self._traces.uncacheable_reason = self._traces.uncacheable_reason or reason
         self._windows.mark_uncacheable(reason)
+
+    def use_folder(self, reason: str) -> None:
+        """Note that the result may depend on the absolute path of the notebook's folder."""
+        self._traces.uses_folder = self._traces.uses_folder or reason
+        self._windows.use_folder(reason)
+
+    def note_name(self, directory: str, name: str, is_search: bool) -> None:
+        """Note a path as a call was given it. See `Routes.note`."""
+        if name and (
+            name.startswith("/proc/") or not self._noise.ignores_reading(os.path.join(directory, name))
+        ):
+            self._routes.note(directory, name, self._status.statement, is_search)
+
+    def note_expanded(self, directory: str, name: str, is_kept: bool) -> None:
+        """Note a relative name that a library makes absolute. If it `is_kept`, later code uses that too."""
+        self._routes.note_expanded(directory, name, "" if is_kept else self._status.statement)
 
     def open_window(self) -> None:
         self._windows.open_window(self._locations.temporary)

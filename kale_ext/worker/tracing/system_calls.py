@@ -122,13 +122,23 @@ class SystemCalls:
 
     def _absolute(self, path: str, descriptor: int = _AT_FDCWD) -> str:
         if path.startswith("/"):
+            self._note_name("", path)  # Not in pods
             return path
         link = "cwd" if descriptor == _AT_FDCWD else f"fd/{descriptor}"
         start = os.readlink(f"/proc/{self._thread}/{link}")
         is_nameless = not start.startswith("/") or (not path and start.endswith(" (deleted)"))
         if is_nameless or (not path and descriptor == _AT_FDCWD):
             return os.devnull
+        self._note_name(start, path)  # Not in pods
         return os.path.join(start, path) if path else start
+
+    def _note_name(self, start: str, path: str) -> None:
+        is_search = self._by == Activity.IMPORTING
+        if not start and not is_search and self._thread != self._worker:
+            # A helper cannot tell us when it imports, and is given absolute entries for its `sys.path`.
+            is_module = path.endswith(".py") or os.path.normpath(path) in self._recorder.scope.search_path
+            is_search = is_module and self._roles.of(self._thread) is Role.HELPER
+        self._recorder.note_name(start, path, is_search)
 
     def _open(self, path: str, flags: int) -> None:
         if path in ("/dev/urandom", "/dev/random"):

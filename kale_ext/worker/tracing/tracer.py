@@ -19,6 +19,7 @@ from kale_ext.worker.tracing.databases import Databases
 from kale_ext.worker.tracing.descriptors import Channel, Descriptors, Usage, own_children, used_channels
 from kale_ext.worker.tracing.env_vars import EnvVarReads
 from kale_ext.worker.tracing.file_record import relative_to
+from kale_ext.worker.tracing.folder_use import FolderUse  # Not in pods
 from kale_ext.worker.tracing.gate import Gate
 from kale_ext.worker.tracing.hidden_errors import HiddenErrors, has_no_room
 from kale_ext.worker.tracing.imports import Imports
@@ -66,6 +67,7 @@ class Tracer:
         self.databases = Databases()
         self._process_inputs = ProcessInputs(self._folder, self._noise, imports)
         self._process_inputs.install()
+        self._folder_use = FolderUse(self._folder, imports, self._sources)  # Not in pods
         os_wrappers.wrap_stat_functions(imports, self._status, self._note_look)
 
     def note_imported_files(self) -> None:
@@ -104,6 +106,7 @@ class Tracer:
             self._recorder, self._imports, self._status, self.databases, is_monitored=bool(self._monitor)
         )
         events.install(self.on_frame_access)
+        self._folder_use.connect(self._recorder, events, bool(self._monitor))  # Not in pods
         if self._monitor:
             os_wrappers.defer_signals_in_file_calls()
             _announce_scripts(self._monitor.expect_script)
@@ -123,6 +126,7 @@ class Tracer:
             self._process_inputs.note_look(given, options.get("dir_fd"))
         elif self._events and not self._monitor:
             self._events.note_look(function, given, options, activity)
+            self._events.tell(self._folder_use.note_name, given, options.get("dir_fd"))  # Not in pods
 
     def _note_absent(self, module: str, folders: Iterable[str]) -> None:
         with self._status.own_work():
@@ -134,6 +138,7 @@ class Tracer:
         self._events.is_in_code = self._events.has_started_program = False
         self._task = task
         self._sources.begin_part()
+        self._folder_use.begin_part()  # Not in pods
         self.hidden_errors.clear(keeps_lost_write=True)
         self._usage: Usage | None = None
         self._latest_usage: Usage = {}
@@ -225,6 +230,7 @@ class Tracer:
     def repeat(self, traces: Traces) -> None:
         """Add to the part's record what a reused statement did."""
         self._recorder.repeat(traces)
+        self._folder_use.repeat(traces)
         self._sources.use.repeat(traces.unused_modules, self._imports.own_modules())
         self._process_inputs.add_recorded(traces)
         self._imports.looked_for.update(traces.modules)
@@ -348,6 +354,7 @@ class Tracer:
         ]
         self._process_inputs.update(self._recorder.take_library_reads())
         self._process_inputs.fill(traces)
+        self._folder_use.fill(traces, self.native_packages)  # Not in pods
         for listener in self.on_traces:
             listener(traces)
 

@@ -64,6 +64,10 @@ class OpenWindows:
         for window in self._windows:
             window.traces.variables.append(name)
 
+    def use_folder(self, reason: str) -> None:
+        for window in self._windows:
+            window.traces.uses_folder = window.traces.uses_folder or reason
+
     def mark_uncacheable(self, reason: str) -> None:
         for window in self._windows:
             window.traces.uncacheable_reason = window.traces.uncacheable_reason or reason

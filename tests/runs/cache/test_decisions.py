@@ -1,7 +1,6 @@
 """What is taken from the cache and why the rest is not, on an executor that starts no process."""
 
 import os
-import shutil
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -184,10 +183,6 @@ def test_only_the_environment_variables_and_packages_that_a_step_used_count(sim,
     assert sim.misses() == {"show": "environment", "other": "package"}
 
 
-def move_the_folder(sim, patch):
-    sim.folder = shutil.copytree(sim.folder, sim.folder.with_name(f"{sim.folder.name}-moved"))
-
-
 ASPECTS = """
 --- imports
 %config InlineBackend.figure_format = "png"
@@ -210,7 +205,6 @@ CHANGES = {
     "tmpdir": lambda sim, patch: sim.edit("step:watched", "step:watched limit:tmpdir:scratch"),
     "python": lambda sim, patch: setattr(sim, "python", "3.12"),
     "process": lambda sim, patch: patch.setenv("LC_PAPER", "another"),
-    "folder": move_the_folder,
 }
 
 

@@ -8,7 +8,6 @@ from contextlib import closing
 
 import pytest
 
-from kale_ext import Pipeline
 from support.programs import require_package
 
 pytestmark = pytest.mark.slow
@@ -153,12 +152,6 @@ def test_temporary_folder(project):
     for name in ("one", "two"):
         project.run(default_resources={"tmpdir": project.folder / name})
         assert project.printed.endswith(name)
-
-
-def test_copy_of_the_folder(project, tmp_path_factory):
-    project.write("--- step:a\nimport os\nprint(os.getcwd())").run()
-    copy = shutil.copytree(project.folder, tmp_path_factory.mktemp("other") / "copy")
-    assert Pipeline.open(copy / project.path.name).run().steps[0].reason == "the notebook's folder was moved"
 
 
 @pytest.mark.usefixtures("watch_mode")
