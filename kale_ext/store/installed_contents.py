@@ -6,6 +6,7 @@ once for each such state, and kept in the store.
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -20,6 +21,10 @@ from kale_ext.util.xxh import xxh3_128
 _FILE = "installed.json"
 _SUBJECT = "installed contents"
 _MAX_STATES = 3000
+_BUILD_ID = re.compile(rb"\x7fELF.{0,4096}?\x04\0\0\0.\0\0\0\x03\0\0\0GNU\0", re.DOTALL)
+"""The start of a shared library in which the linker has put a digest of the whole file."""
+_LARGE_LIBRARY_BYTES = 16 << 20
+"""A larger library is known by that start and its size. Those of CUDA have gigabytes."""
 
 
 class InstalledContents:
@@ -79,8 +84,12 @@ class InstalledContents:
             hasher = xxh3_128()
             if os.path.isfile(path):
                 with open(path, "rb", buffering=0) as file:
-                    while block := file.read(1 << 18):
-                        hasher.update(block)
+                    hasher.update(block := file.read(1 << 18))
+                    if _BUILD_ID.match(block) and (size := os.path.getsize(path)) > _LARGE_LIBRARY_BYTES:
+                        hasher.update(b"%d" % size)
+                    else:
+                        while block := file.read(1 << 18):
+                            hasher.update(block)
             else:
                 hasher.update(os.fsencode(f"\0{stamp}"))
             self._of_files[path, stamp] = hasher.digest()

@@ -7,6 +7,7 @@ compare those files. Both the step cache and the statement cache do this.
 import json
 import mmap
 import os
+from base64 import b64decode
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -153,12 +154,10 @@ class Move:
         found = [_found_in_file(path, needles) for path in (*files, *written)]
         for digest in digests:
             with suppress(MissingBlobError):  # That is a miss of its own.
-                is_file = has_file(digest)
-                found.append(
-                    _found_in_file(blobs.path(digest), needles)
-                    if is_file
-                    else _found_in(blobs.read(digest), needles)
-                )
+                if has_file(digest):
+                    found.append(_found_in_file(blobs.path(digest), needles))
+                else:
+                    found.append(_found_in(b64decode(digest[1:]), needles))
         if path := next(filter(None, found), None):
             if self.is_of_folder:
                 raise moved(f"has the old path {path} in its result")

@@ -103,7 +103,7 @@ def test_changed_and_unsigned_files_do_not_count(project):
 
 
 @pytest.mark.slow
-def test_a_copys_values_load_and_its_steps_run_again(project, tmp_path_factory):
+def test_a_copys_values_load_and_its_steps_are_reused(project, tmp_path_factory):
     (project.folder / "data.txt").write_text("3")
     project.write("""
         --- step:relative
