@@ -122,7 +122,7 @@ class Traces:
         return {
             f"{path}{os.sep}" if "listing" in state else path
             for path, state in self.input_files.items()
-            if not set(state.split(";")) <= {"kind folder", "link -"}
+            if not is_plain_folder(state)
         }
 
     def paths_written(self) -> set[str]:
@@ -135,6 +135,11 @@ def variable_state(name: str, environment: Mapping[str, str]) -> object:
     if name == TODAY:
         return str(date.today())
     return sorted(environment.items()) if name == EVERY_VARIABLE else environment.get(name)
+
+
+def is_plain_folder(state: str) -> bool:
+    """Whether a state says no more than that a path is a folder, or is no link."""
+    return set(state.split(";")) <= {"kind folder", "link -"}
 
 
 def is_in_packages(path: str) -> bool:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from kale_ext.model.origin import Origin
-from kale_ext.model.traces import Traces, is_in_packages
+from kale_ext.model.traces import Traces, is_in_packages, is_plain_folder
 from kale_ext.store.blobs import Blobs, MissingBlobError, has_file
 from kale_ext.store.installed_contents import InstalledContents
 
@@ -83,8 +83,7 @@ class Move:
         return {
             name: state
             for name, state in self._traces.input_files.items()
-            if not (name in self._nearby and _is_below(self._then.folder, name))
-            or not set(state.split(";")) <= {"kind folder", "link -"}
+            if not (name in self._nearby and _is_below(self._then.folder, name)) or not is_plain_folder(state)
         }
 
     def _renamed_traces(self) -> Traces:

@@ -15,7 +15,7 @@ from types import FrameType
 from typing import Any
 
 from kale_ext.libraries.known import known
-from kale_ext.model.traces import Traces
+from kale_ext.model.traces import Traces, is_plain_folder
 from kale_ext.util.file_state import ABSENT
 from kale_ext.worker.tracing.audit_events import AuditEvents
 from kale_ext.worker.tracing.audit_hook import listen
@@ -24,12 +24,13 @@ from kale_ext.worker.tracing.imports import Imports
 from kale_ext.worker.tracing.noise import is_installed
 from kale_ext.worker.tracing.os_wrappers import replace_function
 from kale_ext.worker.tracing.recorder import Recorder
-from kale_ext.worker.tracing.routes import Route, Routes
+from kale_ext.worker.tracing.routes import Route, Routes, is_on_the_way
 from kale_ext.worker.tracing.sources import Sources
 from kale_ext.worker.tracing.startup_reads import STARTUP_READS
 from kale_ext.worker.tracing.status import Activity
 
 _ASKED = "asks for the absolute path of its folder"
+_ASK_FOR_LINK = ("lstat", "readlink")
 _PATH_MODULES = ("os", "posixpath", "genericpath", "pathlib")
 _ONLY_OPEN_OR_SHOW = tuple(
     f"{module}."
@@ -86,16 +87,21 @@ class FolderUse:
     def begin_part(self) -> None:
         self._repeated = {}
 
-    def note_name(self, given: Any, descriptor: int | None, by: int) -> None:
+    def note_look(self, function: str, given: Any, descriptor: int | None, activity: int) -> None:
+        """Note a call such as `os.stat`, in a process that is not monitored."""
+        assert self._events
+        self._events.tell(lambda _: self._note_name(given, descriptor, activity, function in _ASK_FOR_LINK))
+
+    def _note_name(self, given: Any, descriptor: int | None, by: int, asks_for_link: bool = False) -> None:
         """Tell the recorder of a path as a function of `os` was given it."""
         if not isinstance(given, int):
             start = self._getcwd() if descriptor is None or descriptor < 0 else path_of(descriptor)
             name = os.fsdecode(os.curdir if given is None else given)
-            self._recorder.note_name(start, name, by == Activity.IMPORTING)
+            self._recorder.note_name(start, name, is_on_the_way(name, asks_for_link, by))
 
     def _note_event(self, event: str, arguments: tuple[Any, ...], by: int) -> None:
         for path, descriptor in _NAMES_IN_EVENTS[event]:
-            self.note_name(arguments[path], None if descriptor is None else arguments[descriptor], by)
+            self._note_name(arguments[path], None if descriptor is None else arguments[descriptor], by)
 
     def _note_database(self, given: Any, by: int) -> None:
         """SQLite makes the name absolute in native code, and uses that for as long as it is connected."""
@@ -202,6 +208,9 @@ class FolderUse:
         routes = dict(zip(paths, self._recorder.routes_of(paths) or (), strict=False))
         for path in routes.keys() & self._repeated.keys():
             routes[path] |= self._repeated[path]
+        for name, state in list(traces.input_files.items()):
+            if routes.get(path := self._absolute(name)) == Route.SEARCHED and is_plain_folder(state):
+                del traces.input_files[name], routes[path]  # The files that were reached through it count.
         # The loader gives every module's file an absolute name, so the entry of `sys.path` decides.
         self._note_search_path()
         entries = self._search_routes()

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from enum import IntFlag
 
+from kale_ext.worker.tracing.status import Activity
+
 _MAX_LINKS = 40
 _OWN_DIRECTORY = re.compile(r"/proc/[^/]+/(task/\d+/)?cwd\b")
 
@@ -18,7 +20,7 @@ class Route(IntFlag):
     """By an absolute name or link, or by a relative name that spells out the notebook's folder."""
     BOTH = 3
     SEARCHED = 4
-    """By an absolute name that an import has made."""
+    """By an absolute name that an import has made, or on a library's way to another path."""
 
 
 class Routes:
@@ -89,6 +91,12 @@ class Routes:
     def of(self, paths: Iterable[str]) -> list[Route]:
         """The route of each real path. The empty path stands for the working directory's link in /proc."""
         return [self._routes.get(path) or self._parents.get(path, Route.UNKNOWN) for path in paths]
+
+
+def is_on_the_way(name: str, asks_for_link: bool, by: int) -> bool:
+    """Whether a call is an import's, or a library's look at one of the folders in a path that it resolves."""
+    is_resolving = asks_for_link and by == Activity.RUNNING and os.path.isabs(name)
+    return by == Activity.IMPORTING or (is_resolving and os.path.isdir(name) and not _link_at(name))
 
 
 def _link_at(path: str) -> str:

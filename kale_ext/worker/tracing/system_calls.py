@@ -19,6 +19,7 @@ from kale_ext.worker.tracing.module_search import ModuleSearch
 from kale_ext.worker.tracing.noise import is_helper, is_probe
 from kale_ext.worker.tracing.process_roles import Role, Roles, fields_of, is_below_monitor
 from kale_ext.worker.tracing.recorder import Recorder
+from kale_ext.worker.tracing.routes import is_on_the_way  # Not in pods
 from kale_ext.worker.tracing.safe_programs import safe_program
 from kale_ext.worker.tracing.seccomp import MACHINE, Memory, is_whole
 from kale_ext.worker.tracing.status import Activity, SharedStatus
@@ -106,6 +107,7 @@ class SystemCalls:
     def _decode(self, call: Call, arguments: list[int]) -> list[Any]:
         """The call's absolute paths and its values."""
         decoded: list[Any] = []
+        self._decoded = call, arguments  # Not in pods
         descriptor = _AT_FDCWD
         self._follows = call.follows
         for letter, argument in zip(call.arguments, arguments, strict=False):
@@ -133,7 +135,12 @@ class SystemCalls:
         return os.path.join(start, path) if path else start
 
     def _note_name(self, start: str, path: str) -> None:
-        is_search = self._by == Activity.IMPORTING
+        call, arguments = self._decoded
+        flags = arguments[call.arguments.index("f")] if "f" in call.arguments else 0
+        asks_for_link = call.action in ("stat", "access") and (
+            not call.follows or flags & _AT_SYMLINK_NOFOLLOW
+        )
+        is_search = is_on_the_way(path, bool(asks_for_link) and not self._program, self._by)
         if not start and not is_search and self._thread != self._worker:
             # A helper cannot tell us when it imports, and is given absolute entries for its `sys.path`.
             is_module = path.endswith(".py") or os.path.normpath(path) in self._recorder.scope.search_path

@@ -126,7 +126,7 @@ class Tracer:
             self._process_inputs.note_look(given, options.get("dir_fd"))
         elif self._events and not self._monitor:
             self._events.note_look(function, given, options, activity)
-            self._events.tell(self._folder_use.note_name, given, options.get("dir_fd"))  # Not in pods
+            self._folder_use.note_look(function, given, options.get("dir_fd"), activity)  # Not in pods
 
     def _note_absent(self, module: str, folders: Iterable[str]) -> None:
         with self._status.own_work():
