@@ -11,6 +11,8 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -24,7 +26,7 @@ from support.notebooks import write_notebook
 ROOT = EXAMPLES.parent
 README = ROOT / "README.md"
 # These pages run first, so the cache is as their reader's and their output can be compared.
-EXACT_PAGES = [page for page in (ROOT / "docs/tutorial.md", README) if page.exists()]
+EXACT_PAGES = [ROOT / "docs/tutorial.md", README]
 PAGES = list(dict.fromkeys([*EXACT_PAGES, ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]))
 SALES_REPORT = "examples/sales_report.ipynb"
 # What the pages call the reader's own notebook
@@ -40,7 +42,8 @@ score
 """
 CLUSTER = re.compile(r"http://localhost:8080|https://kubeflow\.example\.org/pipeline")
 ONLY_PARSED = re.compile(r"tcp://head|--cluster |kale-ext katib |diagnose pods|kale-ext debug ")
-"""They need a Dask cluster, Slurm, Katib, saved pods or a terminal, which their own tests set up."""
+"""They need a Dask cluster, Slurm, Katib, saved pods or typed input, which their own tests set up."""
+PROMPT = "(Pdb) "
 VARYING = re.compile(r"\d{8}-\d{6}-[0-9a-f]{6}|\d+(\.\d+)? m?s\b")
 """Run ids and times."""
 
@@ -71,6 +74,14 @@ def run_command(line, monkeypatch):
         assert main(words[1:]) == (1 if line.endswith("# fails") else 0), line
 
 
+def run_debugger(line, shown):
+    """Types what the page shows after each prompt."""
+    typed = "".join(f"{each.removeprefix(PROMPT)}\n" for each in shown if each.startswith(PROMPT))
+    words = shlex.split(line, comments=True)[1:]
+    ended = subprocess.run([sys.executable, "-m", "kale_ext", *words], input=typed, text=True, timeout=120)
+    assert ended.returncode == (1 if line.endswith("# fails") else 0), line
+
+
 def comparable(lines):
     return {" ".join(VARYING.sub("_", line).split()) for line in lines} - {"", "..."}
 
@@ -94,9 +105,12 @@ def follow(page, substitute, monkeypatch, capfd):
         else:
             for line, shown in commands_of(language, substitute(text)):
                 capfd.readouterr()
-                run_command(line, monkeypatch)
+                if page in EXACT_PAGES and line.startswith("kale-ext debug "):
+                    run_debugger(line, shown)
+                else:
+                    run_command(line, monkeypatch)
                 commands.append(line)
-                if page in EXACT_PAGES and not ONLY_PARSED.search(line):
+                if page in EXACT_PAGES:
                     printed = "\n".join(capfd.readouterr())
                     assert not comparable(shown) - comparable(printed.splitlines()), printed
     return commands
