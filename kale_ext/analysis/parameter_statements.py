@@ -27,6 +27,7 @@ from kale_ext.model.plan import Parameter
 NOT_GIVEN = "..."
 """The literal of a computed parameter that the run does not override."""
 _SEE_ALL_NAMES = frozenset({"globals", "locals", "vars", "dir", "eval", "get_ipython"})
+_GIVEN = "_kale_ext_given"
 _CONTAINERS = ("list", "tuple", "dict")
 
 
@@ -42,9 +43,9 @@ class Declaration:
     convert: str = ""
     """`ReplayableStatement.convert`."""
     executed: str = ""
-    """For a computed default, the statement that runs in place of the notebook's."""
+    """For a computed default, the simple statements that run in place of the notebook's."""
     is_pure: bool = False
-    """`CodeSpan.is_pure`."""
+    """Whether that default sets nothing up, so that only its readers need wait for it."""
 
 
 def declarations_in(
@@ -75,6 +76,11 @@ def declarations_in(
             return []
     sources = [ast.get_source_segment(python, value) or ast.unparse(value) for value in values]
     return [_computed(*each, annotation, defaults) for each in zip(blanks, values, sources, strict=True)]
+
+
+def as_one_statement(declared: list[Declaration]) -> str:
+    """`CodeSpan.executed`. One statement on the lines of the original, for timers and tracebacks."""
+    return f"if True: {'; '.join(each.executed for each in declared)}"
 
 
 def _annotated(parameter: Parameter, kind: str) -> Declaration:
@@ -120,22 +126,22 @@ def _computed(
         kind = annotated
     shown = masked_parameter(name, " ".join(line.strip() for line in source.splitlines()))
     secret = defaults.secret_variable(node)
-    if secret and sum(isinstance(each, ast.Constant) for each in ast.walk(node)) > 1:  # It has a fallback.
-        shown = HIDDEN
+    if secret:  # A second constant is a fallback, and so a secret. The variable's name is none.
+        has_fallback = sum(isinstance(each, ast.Constant) for each in ast.walk(node)) > 1
+        shown = HIDDEN if has_fallback else ast.unparse(node)
     optional = parameter.optional or defaults.may_be_none(node)
     parameter = replace(parameter, type=kind, optional=optional, computed=shown, secret_variable=secret)
     # The default also tells the type of a container's items, and the time zone of a time that has none.
     if kind in (UNKNOWN, *_CONTAINERS, "datetime", "time"):
-        default = f"({source})" if kind == UNKNOWN else f"({source}) or {_example(kind)}"
-        given = (
-            f"_kale_ext_given = {name}; del {name}; "
-            f"{name} = {_override()}({name!r}, _kale_ext_given, {default}); del _kale_ext_given"
-        )
+        example = name if kind == UNKNOWN else f"{name} or {_example(kind)}"
+        converted = f"{_override()}({name!r}, {_GIVEN}, {example})"
+        if optional:
+            converted = f"None if {_GIVEN} is None else {converted}"
+        assigned = f"{name} = ({source}); {name} = {name} if {_GIVEN} is {NOT_GIVEN} else {converted}"
     else:
-        given = f"{name} = {_reader(name, kind)}({name})"
-    # The default stays on its own lines, for tracebacks.
-    unless_none = f"elif {name} is not None" if optional else "else"
-    executed = f"if {name} is {NOT_GIVEN}: del {name}; {name} = ({source})\n{unless_none}: {given}\n"
+        assigned = f"{name} = ({source}) if {_GIVEN} is {NOT_GIVEN} else {_reader(name, kind)}({_GIVEN})"
+    # The default must not see the name bound, as `globals().get("n", 1)` would.
+    executed = f"{_GIVEN} = {name}; del {name}; {assigned}; del {_GIVEN}"
     return Declaration(parameter, NOT_GIVEN, executed=executed, is_pure=defaults.is_pure(node))
 
 

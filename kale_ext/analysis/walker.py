@@ -15,7 +15,7 @@ from kale_ext.analysis.dataflow.undo_log import UndoLog
 from kale_ext.analysis.dataflow.usage import Link, PartUsage
 from kale_ext.analysis.ir import ops
 from kale_ext.analysis.ir.cell import CellIR, digest, lower_cell, opaque_cell
-from kale_ext.analysis.parameter_statements import Declaration, declarations_in
+from kale_ext.analysis.parameter_statements import Declaration, as_one_statement, declarations_in
 from kale_ext.analysis.replayable import ReplayCheck
 from kale_ext.model.document import SHARED_ROLES, Cell, Document, StepOptions
 from kale_ext.model.manifest import reference
@@ -75,6 +75,8 @@ class Walker:
         """The part that the next code may join."""
         self._awaited_setup: PartUsage | None = None
         """The setup part that every later part waits for."""
+        self._free_of_steps: set[PartUsage] = set()
+        """The setup parts that wait for no step."""
         self._seen: dict[str, int] = {}
         """How often each id has been asked for."""
         self._futures: tuple[str, ...] = ()
@@ -168,17 +170,15 @@ class Walker:
         self.state.use_patches()
         return part
 
-    def _close(self) -> None:
+    def _close(self, only_gives_values: bool = False) -> None:
         self.state.side_effects.leave()
         if self._open:
             self.state.undo_log.assign(self._open, "rebinds", self.state.names.certainly_bound())
         # Setup code is there for its effects, seen or not, so all that is below waits for it.
-        if (
-            self._open
-            and self._open.kind == "setup"
-            and all(source is self._awaited_setup for source in self._open.links)
-        ):
-            self._awaited_setup = self._open
+        if self._open and self._open.kind == "setup" and self._free_of_steps.issuperset(self._open.links):
+            self._free_of_steps.add(self._open)
+            if not only_gives_values:
+                self._awaited_setup = self._open
         self._open = None
 
     def _whole_cell(self, cell: Cell, cell_ir: CellIR) -> None:
@@ -347,15 +347,13 @@ class Walker:
         for each in declared:
             names.read(each.parameter.name)
         self._add_to_setup(cell, cell_ir, index, index)
-        executed = "".join(each.executed for each in declared)
-        is_pure = all(each.is_pure for each in declared)
-        part.code_spans[-1] = replace(part.code_spans[-1], executed=executed, is_pure=is_pure)
+        part.code_spans[-1] = replace(part.code_spans[-1], executed=as_one_statement(declared))
         followed = set(names.parameters_read)
         for name in (each.parameter.name for each in declared):
             names.parameters_read = {name, *followed}
             value = names.bindings[name].value
             names.bind(name, tuple(text("*")[0] if each.kind == "text" else each for each in value))
-        self._close()
+        self._close(only_gives_values=all(each.is_pure for each in declared))
 
     def _register(self, replayable: ReplayableStatement) -> None:
         self.replayables.append(replayable)

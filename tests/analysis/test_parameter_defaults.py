@@ -115,6 +115,14 @@ def test_a_default_of_a_known_type_is_not_evaluated_when_it_is_overridden():
     assert value_of_x('x = os.environ["KALE_UNSET"]', x="abc") == "abc"
 
 
+def test_steps_wait_for_a_default_only_if_they_read_it_or_it_may_set_something_up():
+    def waits(cell):
+        return plan_of(f"--- imports\n{IMPORTS}--- parameters\nn = 1\n{cell}\n--- step:a\n1").parts[-1].after
+
+    assert waits("x = date.today()\ny = os.getenv('Y')") == waits("")
+    assert waits("x = date.today()\ny = get(1)\nz = get(x)") == ("(setup) (4)",)
+
+
 def test_a_derived_value_follows_an_override():
     assert value_of_x('folder = Path("in")\nx = folder / "x"', folder="b") == Path("b/x")
     assert value_of_x('x = "2025-01-01"\nx = date.fromisoformat(x)', x="2025-03-01") == date(2025, 3, 1)

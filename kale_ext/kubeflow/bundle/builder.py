@@ -145,7 +145,8 @@ class _BundleBuilder:
         """Fill the archive. Room is limited, so code comes first, then the files that are surely opened."""
         self._archive.add_listed(self._listed)
         found = [dependency for of_part in self._dependencies.values() for dependency in of_part.found]
-        found.sort(key=lambda dependency: (not dependency.is_code, not dependency.is_certain))
+        # A file goes before the folder that it is in, as a folder without room is refused with all its files.
+        found.sort(key=lambda each: (not each.is_code, not each.is_certain, len(each.files) > 1))
         for dependency in filter(self._must_pack, found):
             self._archive.add(dependency)
 

@@ -67,8 +67,9 @@ def only_computes(part: Part) -> bool:
     """Whether a part is setup code that sets nothing up, such as `size = 2 * k` or `print(k)`."""
     if part.kind != "setup" or not part.code_spans:
         return False
-    spans = (span for span in part.code_spans if not span.is_pure)
-    nodes = (node for span in spans for top in lower_cell(span.source).nodes for node in ast.walk(top))
+    nodes = (
+        node for span in part.code_spans for top in lower_cell(span.source).nodes for node in ast.walk(top)
+    )
     return all(map(_is_plain, nodes))
 
 
