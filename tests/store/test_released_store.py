@@ -124,6 +124,8 @@ def test_a_command_gives_the_same_json(pipeline, name):
             diagnostic.pop("message", None)
     if "critical_path" in recorded["json"]:
         check_and_drop_step_times(found["json"], recorded["json"])
+    if name == "plan":  # That release did not let a run set a computed default.
+        found["json"]["parameters"] = [each for each in found["json"]["parameters"] if not each["computed"]]
     assert without_new_fields(found["json"], recorded["json"]) == recorded["json"]
     assert found["status"] == recorded["status"]
 

@@ -219,6 +219,8 @@ class _Comparison:
         for earlier in (*dependencies.sources, *then.after):
             now = self._now.get(earlier)
             is_harmless = now.id in self._only_values if now else only_computes(self._parts_then[earlier])
+            # Computed defaults share a job, which orders them although they do not wait for each other.
+            is_harmless |= bool(now and now.id not in part.after and any(s.executed for s in now.code_spans))
             if is_harmless and earlier not in dependencies.sources:
                 continue
             if not now:
