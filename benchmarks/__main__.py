@@ -18,6 +18,7 @@ import psutil
 
 from benchmarks import (
     analyses,
+    backfill,
     keystrokes,
     load,
     marimo_cache,
@@ -48,6 +49,7 @@ BENCHMARKS: dict[str, Callable[[Setup], list[Row]]] = {
     "branches": runs.branches,
     "watching": runs.watching,
     "sweep": sweeps.sweep,
+    "backfill": backfill.backfill,
     "dask-step": on_dask.step,
     "dask-sweep": on_dask.sweep,
     "profile": profiling.overhead,

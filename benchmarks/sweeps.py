@@ -63,7 +63,14 @@ def _ours(notebook: Path, weigh: bool) -> Sample:
 
 def _papermill(notebook: Path, weigh: bool) -> Sample:
     script = Path(__file__).with_name("inside_papermill.py").absolute()
-    command: list[str | Path] = [sys.executable, script, notebook, str(_PARALLEL), *map(str, _POINTS)]
+    command: list[str | Path] = [
+        sys.executable,
+        script,
+        notebook,
+        str(_PARALLEL),
+        "modulus",
+        *map(str, _POINTS),
+    ]
     sample, printed = run_command(command, notebook.parent, weigh)
     sample.metric = sum(map(int, printed.split()))
     return sample

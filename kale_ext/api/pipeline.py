@@ -4,7 +4,7 @@ Features are imported by the methods that use them, so that a command loads only
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from kale_ext.kubeflow.target import Target
     from kale_ext.model.restore import Restore
     from kale_ext.model.sweep import SweepRecord, Table
+    from kale_ext.runs.backfill import Backfill
     from kale_ext.runs.debugging.session import DebugSession
     from kale_ext.sweeps.sweep import Sweep
     from kale_ext.verify.models import Verdict
@@ -76,6 +77,34 @@ class Pipeline(PlannedNotebook, PastRuns):
         self.validate()
         engine = engine_for(options)
         return Run(self, self.request(parameters or {}, engine, options), engine.runner)
+
+    @takes_run_options("run")
+    def run_each(
+        self,
+        each: Mapping[str, Iterable[Any]],
+        parameters: Parameters | None = None,
+        *,
+        on_event: Callable[[Event], None] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> list[RunRecord]:
+        """A backfill: one run for each value, as in `{"month": range(1, 13)}`. It goes on past a failed run.
+
+        Several names make a run for each combination. `parameters` hold for all the runs.
+        """
+        return self.prepare_each(each, parameters, **options).execute(on_event)
+
+    @takes_run_options("run")
+    def prepare_each(
+        self,
+        each: Mapping[str, Iterable[Any]],
+        parameters: Parameters | None = None,
+        **options: Unpack[RunOptions],
+    ) -> "Backfill":
+        """As `run_each`, checked and not yet started. The result has `execute(on_event)` and `cancel()`."""
+        from kale_ext.runs.backfill import Backfill
+
+        self.validate()
+        return Backfill(self, each, parameters or {}, engine_for(options), options)
 
     @takes_run_options("preview")
     def preview(self, parameters: Parameters | None = None, **options: Unpack[RunOptions]) -> Preview:
@@ -129,7 +158,7 @@ class Pipeline(PlannedNotebook, PastRuns):
         options: RunOptions = {"engine": "local", "kernel": kernel, "cache": cache}
         return DebugSession(self, step, parameters or {}, run, engine_for_preview(options), options)
 
-    @takes_run_options("run", without=("cache",))
+    @takes_run_options("run", without=("cache",), defaults_of="verify")
     def verify(
         self, *, tell: Callable[[str], None] = lambda stage: None, **options: Unpack[RunOptions]
     ) -> "Verdict":

@@ -5,21 +5,22 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
-from kale_ext.engines.registry import describe_option
+from kale_ext.engines.registry import complete_options, describe_option
 from kale_ext.model.errors import UsageError
-from kale_ext.runs.options import Operation, RunOptions, option_fields, with_defaults
+from kale_ext.runs.options import Operation, RunOptions, option_fields
 
 _Params = ParamSpec("_Params")
 _Result = TypeVar("_Result")
 
 
 def takes_run_options(
-    operation: Operation, without: tuple[str, ...] = ()
+    operation: Operation, without: tuple[str, ...] = (), defaults_of: Operation | None = None
 ) -> Callable[[Callable[_Params, _Result]], Callable[_Params, _Result]]:
     """A decorator that shows an operation's options in `help()`, and hands the method every option.
 
     A name that is no option raises TypeError. An option that the operation does not take raises UsageError,
     unless it has its default value, so that one dict of options can serve several methods.
+    An option that is not given has the project's default for `defaults_of`, which is `operation` by default.
     """
     taken = [field for field in option_fields(operation, objects=True) if field.name not in without]
     refused = [field for field in option_fields() if field not in taken]
@@ -36,7 +37,7 @@ def takes_run_options(
         @wraps(method)
         def checked(*args: Any, **kwargs: Any) -> _Result:
             own: dict[str, Any] = {name: kwargs.pop(name) for name in named if name in kwargs}
-            options = with_defaults(cast(RunOptions, kwargs))
+            options = complete_options(cast(RunOptions, kwargs), args[0].path, defaults_of or operation)
             for field in refused:
                 if options.get(field.name) != field.option.default:
                     raise UsageError(f"Pipeline.{method.__name__} takes no '{field.name}'.")

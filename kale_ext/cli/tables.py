@@ -21,13 +21,13 @@ def show_table(
     """
     if styles is None:
         styles = [""] * (len(rows) - 1)
-    shortened = [[text if whole else _shortened(text) for text in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*shortened, strict=True)]
-    for row, style in zip(shortened, ["bold", *styles], strict=True):
+    cells = [[text if whole else shortened(text) for text in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row, style in zip(cells, ["bold", *styles], strict=True):
         out.line(("  ".join(map(str.ljust, row, widths)).rstrip(), style))
 
 
-def _shortened(text: str) -> str:
+def shortened(text: str) -> str:
     return text if len(text) <= _MAX_CELL_WIDTH else f"{text[: _MAX_CELL_WIDTH - 3]}..."
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from kale_ext.model.errors import UsageError
 from kale_ext.runs.engine import Engine, ScheduledEngine
-from kale_ext.runs.options import OptionField, RunOptions, option_fields, with_defaults
+from kale_ext.runs.options import Operation, OptionField, RunOptions, option_fields, with_defaults
 
 _EngineClass = TypeVar("_EngineClass", bound=type[Engine])
 _registered: dict[str, Engine] = {}
@@ -25,6 +25,14 @@ def engines() -> list[Engine]:
     _import_engine_modules()
     default = with_defaults({})["engine"]
     return sorted(_registered.values(), key=lambda engine: (engine.name != default, engine.name))
+
+
+def complete_options(given: RunOptions, notebook: Path, operation: Operation) -> RunOptions:
+    """Every option: as it is given, else as the notebook's project sets it, else with its default."""
+    from kale_ext.runs.project_options import with_project_defaults
+
+    accepted = {engine.name: engine.options for engine in engines()}
+    return with_defaults(with_project_defaults(given, notebook, operation, accepted))
 
 
 def engine_for(options: RunOptions) -> Engine:

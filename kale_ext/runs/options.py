@@ -1,14 +1,14 @@
 """The options of a run: the one record from which the Python API, the command line and RPC are made.
 
-To add an option, add a field to `RunOptions`. It then shows in `help(Pipeline.run)`, has a flag, and is a
-parameter of the RPC methods (run `make protocol` for the sidebar's types).
+To add an option, add a field to `RunOptions`. It then shows in `help(Pipeline.run)`, has a flag and a key
+in pyproject.toml, and is a parameter of the RPC methods (run `make protocol` for the sidebar's types).
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypedDict, cast, get_args, get_type_hints
+from typing import Annotated, Any, Literal, TypedDict, cast, get_args, get_origin, get_type_hints
 
 Operation = Literal["run", "preview", "sweep", "verify"]
 """What can be done with run options. A preview is a dry run."""
@@ -24,8 +24,6 @@ class Option:
     """How the command line's help shows the value."""
     flags: tuple[str, ...] = ()
     """The command line's spellings, if they are not just the option's name."""
-    flag_help: str = ""
-    """Replaces `help` on the command line, for a flag that turns the option off."""
     example: str = ""
     """A NAME=VALUE pair, for the error that a malformed one gets."""
     takes_url: bool = False
@@ -34,6 +32,8 @@ class Option:
     """Those that take the option."""
     needs_support: bool = False
     """Whether only the engines that list the option in `Engine.options` take it."""
+    is_destination: bool = False
+    """Whether it says where code runs, where it stops or where files go. See `without_destinations`."""
     is_object: bool = False
     """Whether the value is a live Python object, which neither the command line nor RPC can carry."""
 
@@ -44,31 +44,35 @@ _ALL: tuple[Operation, ...] = get_args(Operation)
 class RunOptions(TypedDict, total=False):
     """How to run a notebook. Each field's `Option` has its default and its description."""
 
-    engine: Annotated[str, Option("local", "What runs the steps.", "NAME", operations=_ALL)]
+    engine: Annotated[
+        str, Option("local", "What runs the steps.", "NAME", operations=_ALL, is_destination=True)
+    ]
     output: Annotated[
         Path | str | None,
         Option(
             None,
-            "Where to write the notebook with its outputs; an .html file gets a report without code.",
+            "Where to write the notebook with its outputs; an .html file gets a report without code. "
+            "{NAME} in the name stands for a parameter's value.",
             "OUT.ipynb",
             operations=("run",),
+            is_destination=True,
         ),
     ]
     force: Annotated[
         bool,
-        Option(False, "Let the output replace a file of another kind, or other work.", operations=("run",)),
-    ]
-    cache: Annotated[
-        bool,
         Option(
-            True,
-            "Whether results of earlier runs may be used.",
-            flags=("--no-cache",),
-            flag_help="Take no step from an earlier run.",
+            False,
+            "Let the output replace a file of another kind, or other work.",
+            operations=("run",),
+            is_destination=True,
         ),
     ]
+    cache: Annotated[bool, Option(True, "Whether results of earlier runs may be used.")]
     kernel: Annotated[
-        str | None, Option(None, "A kernel to use instead of the notebook's.", "NAME", operations=_ALL)
+        str | None,
+        Option(
+            None, "A kernel to use instead of the notebook's.", "NAME", operations=_ALL, is_destination=True
+        ),
     ]
     workers: Annotated[
         int | None,
@@ -84,6 +88,7 @@ class RunOptions(TypedDict, total=False):
             None,
             "Run only this step and those above it.",
             "STEP",
+            is_destination=True,
             operations=("run", "preview"),
             needs_support=True,
         ),
@@ -128,6 +133,7 @@ class RunOptions(TypedDict, total=False):
             None,
             "The address of a Dask cluster; by default one is started.",
             "ADDRESS",
+            is_destination=True,
             operations=_ALL,
             needs_support=True,
         ),
@@ -138,6 +144,7 @@ class RunOptions(TypedDict, total=False):
             None,
             "A Slurm cluster in your Dask configuration, to start for the run.",
             "NAME",
+            is_destination=True,
             operations=_ALL,
             needs_support=True,
         ),
@@ -159,6 +166,7 @@ class RunOptions(TypedDict, total=False):
             "A folder or an fsspec URL, such as s3://bucket/prefix, for a Dask run's values.",
             "URL",
             takes_url=True,
+            is_destination=True,
             operations=_ALL,
             needs_support=True,
         ),
@@ -181,6 +189,12 @@ class OptionField:
     def flags(self) -> tuple[str, ...]:
         return self.option.flags or (f"--{self.name.replace('_', '-')}",)
 
+    @property
+    def classes(self) -> set[object]:
+        """The classes that the option's value may be of, without their type arguments."""
+        members = get_args(self.type) if type(None) in get_args(self.type) else (self.type,)
+        return {get_origin(member) or member for member in members}
+
 
 @cache
 def option_fields(operation: Operation | None = None, *, objects: bool = False) -> tuple[OptionField, ...]:
@@ -194,6 +208,12 @@ def option_fields(operation: Operation | None = None, *, objects: bool = False) 
         return tuple(fields)
     offered = (field for field in fields if operation in field.option.operations)
     return tuple(field for field in offered if objects or not field.option.is_object)
+
+
+def without_destinations() -> RunOptions:
+    """Options for a caller that must not take a project's destinations: each with its plain default."""
+    fields = (field for field in option_fields() if field.option.is_destination)
+    return cast(RunOptions, {field.name: field.option.default for field in fields})
 
 
 def with_defaults(options: RunOptions) -> RunOptions:

@@ -1,6 +1,5 @@
 """Everything that an engine needs to know to run a notebook once."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +31,8 @@ class RunRequest:
     """With every default filled in."""
     notebook_key: str = ""
     """The key of the notebook's history. It holds even if the notebook is renamed while the run goes on."""
+    reusable_runs: frozenset[str] = frozenset()
+    """With the cache off, the runs whose steps are reused all the same: the earlier ones of a backfill."""
 
     def project_store(self) -> ProjectStore:
         return ProjectStore(self.notebook, self.notebook_key)
@@ -62,12 +63,6 @@ class RunRequest:
     def has_main_line(self) -> bool:
         """Whether the parts run one after another in one process, but for those that run ahead."""
         return self.options["engine"] == "local" and not self.options["isolated"]
-
-    @property
-    def output(self) -> Path | None:
-        """The absolute path for the executed notebook, if one is wanted."""
-        path = self.options["output"]
-        return None if path is None else Path(os.path.abspath(path))
 
     @property
     def store(self) -> str | None:

@@ -18,11 +18,12 @@ from kale_ext.model.run import Event, Failure, RunRecord
 from kale_ext.model.traces import Traces
 from kale_ext.notebook.executed import with_outputs, with_widgets
 from kale_ext.notebook.normalize import Json, without_outputs
-from kale_ext.notebook.reader_report import READER_REPORT, is_reader_report, prose_of, render_reader_report
+from kale_ext.notebook.reader_report import prose_of, render_reader_report
 from kale_ext.notebook.saving import NotebookOutput
 from kale_ext.output_file import OutputFile
 from kale_ext.runs.engine import Runner
 from kale_ext.runs.history import store_budget
+from kale_ext.runs.output_target import OutputTarget, checked_target, names_to_come
 from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.reader_report import outputs_by_cell
 from kale_ext.runs.recorder import Recorder
@@ -58,16 +59,10 @@ class Run:
         takes_run_lock: bool = True,
     ) -> None:
         """`takes_run_lock` is False where the caller holds the notebook's run lock already."""
-        self.request, self._output = request, None
-        self._report = None
-        if request.output and is_reader_report(request.output):
-            self._report = OutputFile(request.output, READER_REPORT, request.options["force"])
-            self._report.check()
-        elif request.output:
-            self._output = NotebookOutput(
-                request.output, request.notebook, "executed", request.options["force"], notebook.is_from_file
-            )
-            self._output.check(notebook.content)
+        self.request, self._notebook = request, notebook
+        self._output = checked_target(notebook, request, request.values)
+        self.output: Path | None = None
+        """The file that the executed notebook or the report was written to, once it has been."""
         self._store_budget = store_budget()
         store = request.project_store()
         store.create()
@@ -81,8 +76,8 @@ class Run:
         self._recorder.cell_titles = self._snapshot.titles
         self._takes_run_lock = takes_run_lock
         self._cancelled = False
-        is_in_place = self._output and self._output.is_in_place
-        self._state_when_opened = state_of(str(request.output), "content") if is_in_place else ABSENT
+        is_in_place = isinstance(self._output, NotebookOutput) and self._output.is_in_place
+        self._state_when_opened = state_of(str(request.notebook), "content") if is_in_place else ABSENT
 
     @property
     def folder(self) -> Path:
@@ -103,10 +98,7 @@ class Run:
             try:
                 self._begin(locks)
                 self._runner.run(self._recorder)
-                if self._output:
-                    self._write_output(self._output)
-                if self._report:
-                    self._write_report(self._report)
+                self._write_output()
             except KeyboardInterrupt:
                 self._cancelled = True
                 raise
@@ -190,6 +182,29 @@ class Run:
     def _prose(self) -> Json:
         return dict(self.request.secrets.masked(prose_of(self._content)))
 
+    def _write_output(self) -> None:
+        """Write what the `output` option asks for. Raises OSError."""
+        target = self._final_target() if names_to_come(self.request) else self._output
+        if isinstance(target, NotebookOutput):
+            self._write_notebook(target)
+        elif target:
+            self._write_report(target)
+        self.output = target.path if target else None
+
+    def _final_target(self) -> OutputTarget | None:
+        """The output with the computed defaults in its name. None if the run has stopped above them."""
+        values = self.record.parameters | self.request.values
+        if unknown := sorted(names_to_come(self.request) - values.keys()):
+            if self._cancelled or any(step.error for step in (*self.record.setup, *self.record.steps)):
+                return None
+            raise OSError(
+                f"The output's name has {{{unknown[0]}}}, whose value is not known. Set it with -p."
+            )
+        try:
+            return checked_target(self._notebook, self.request, values)
+        except UsageError as refusal:
+            raise OSError(str(refusal)) from None
+
     def _write_report(self, file: OutputFile) -> None:
         """Write the reader's report. It tells a failure by the steps, as the record has not ended yet."""
         request = self.request
@@ -202,7 +217,7 @@ class Run:
                 f"{refusal} `kale-ext report --reader` writes the page without a new run."
             ) from None
 
-    def _write_output(self, output: NotebookOutput) -> None:
+    def _write_notebook(self, output: NotebookOutput) -> None:
         """Write the executed notebook, but never over what was saved there while the run went on."""
         request = self.request
         stored = request.stored_parameters

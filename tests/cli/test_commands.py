@@ -112,7 +112,8 @@ def test_every_run_option_has_a_flag_that_sets_it(words, operation):
         assert (defaults[field.name] or None) == (field.option.default or None)
         value = [] if field.type is bool else ["a=2" if field.option.example else "2"]
         for flag in field.flags:
-            options = run_options(parse_arguments([*words, "nb.ipynb", flag, *value]), operation)
+            spelled = flag.replace("--", "--no-") if field.option.default is True else flag
+            options = run_options(parse_arguments([*words, "nb.ipynb", spelled, *value]), operation)
             assert [name for name in options if options[name] != defaults[name]] == [field.name], flag
 
 

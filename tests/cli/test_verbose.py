@@ -14,11 +14,12 @@ from support.kfp_server import isolate, kfp_server
 from support.notebooks import write_notebook
 
 NOTEBOOK = "--- pipeline-parameters\npassword = ''\n--- step:a\nx = len(password)"
-MORE_WORDS = {"cancel": " RUN", "lineage": " NAME", "collect": " -o DIR"}
+MORE_WORDS = {"cancel": " RUN", "lineage": " NAME", "collect": " -o DIR", "get": " NAME", "debug": " STEP"}
 COMMAND_LINES = [
-    *(f"{name} nb{MORE_WORDS.get(name, '')}" for name in COMMANDS if name != "katib"),
+    *(f"{name} nb{MORE_WORDS.get(name, '')}" for name in COMMANDS if name not in ("katib", "completion")),
     *(f"katib {name} NAME" for name in ("submit", "show", "series", "stop", "delete")),
     "katib list",
+    "completion bash",
     "--nb nb",
 ]
 

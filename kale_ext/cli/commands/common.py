@@ -72,10 +72,17 @@ def with_pipeline(handler: PipelineHandler, empty_result: Mapping[str, object] |
         try:
             return handler(pipeline, arguments, console)
         except InvalidNotebookError as error:
-            show_plan_diagnostics(console.errors, pipeline, ("error", "warning"))
-            return 1, {**(empty_result or {}), "error": str(error), "diagnostics": error.diagnostics}
+            return refusal(error, pipeline, console, empty_result or {})
 
     return open_and_handle
+
+
+def refusal(
+    error: InvalidNotebookError, pipeline: Pipeline, console: Console, empty_result: Mapping[str, object]
+) -> Outcome:
+    """Show the errors for which a command has refused the notebook."""
+    show_plan_diagnostics(console.errors, pipeline, ("error", "warning"))
+    return 1, {**empty_result, "error": str(error), "diagnostics": error.diagnostics}
 
 
 def setting_overrides(arguments: Namespace) -> dict[str, Any]:

@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import TYPE_CHECKING
 
-from kale_ext.cli.assignments import add_parameter_flag, parameters_of
+from kale_ext.cli.assignments import add_parameter_flag, assignments, parameters_of
 from kale_ext.cli.commands.common import (
     Outcome,
     add_notebook_argument,
+    refusal,
     set_handler,
     with_pipeline,
 )
-from kale_ext.cli.problems import show_place, show_warnings
+from kale_ext.cli.problems import show_warnings
 from kale_ext.cli.run_options import add_option_flags, run_options
 from kale_ext.cli.signals import on_interrupt
-from kale_ext.cli.tables import metrics_of
-from kale_ext.cli.terminal import STATUS_STYLES, Console, Terminal, short_path
+from kale_ext.cli.terminal import Console, short_path
+from kale_ext.model.errors import InvalidNotebookError
 
 if TYPE_CHECKING:
     from kale_ext.api.pipeline import Pipeline
-    from kale_ext.model.cache import Preview
-    from kale_ext.model.run import Failure, RunRecord
-
-_MAX_NAME_WIDTH = 40
-_MAX_TRACEBACK_LINES = 30
+    from kale_ext.runs.options import RunOptions
 
 
 def define_run(parser: ArgumentParser) -> None:
@@ -43,70 +39,65 @@ def define_run(parser: ArgumentParser) -> None:
     )
     add_parameter_flag(parser)
     parser.add_argument(
-        "--log-output", action="store_true", help="show what the steps print, as they print it, on stderr"
+        "--each",
+        action="append",
+        metavar="NAME=A,B,C",
+        help="make one run for each value; 1..12 and 2025-01-01..2025-01-31 are ranges",
+    )
+    parser.add_argument(
+        "--log-output",
+        action=BooleanOptionalAction,
+        help="show what the steps print, as they print it, on stderr",
     )
     add_option_flags(parser, "run")
 
 
 def _run(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
     from kale_ext.cli.progress import progress_of
+    from kale_ext.cli.run_results import show_preview, show_result
+    from kale_ext.notebook.reader_report import is_reader_report
+    from kale_ext.runs.project_options import project_options
 
+    options = run_options(arguments, "preview" if arguments.dry_run else "run")
+    runs_apart = options["isolated"] or options["engine"] != "local"
+    if arguments.log_output is None:
+        arguments.log_output = project_options(pipeline.path).get("log_output", False)
+    if arguments.each:
+        return _run_each(pipeline, arguments, console, options, runs_apart)
     parameters = parameters_of(arguments)
-    runs_apart = arguments.isolated or arguments.engine not in (None, "local")
     if arguments.dry_run:
-        preview = pipeline.preview(parameters, **run_options(arguments, "preview"))
+        preview = pipeline.preview(parameters, **options)
         show_warnings(console.errors, pipeline, runs_apart=runs_apart)
-        _show_preview(console.out, preview)
+        show_preview(console.out, preview)
         return 0, preview
-    run = pipeline.prepare(parameters, **run_options(arguments, "run"))
+    run = pipeline.prepare(parameters, **options)
     show_warnings(console.errors, pipeline, runs_apart=runs_apart)
     with on_interrupt(run.cancel), progress_of(run, arguments, console.errors) as progress:
         record = run.execute(progress.update)
-    _show_result(console, pipeline, record, run.folder)
-    if arguments.output and not record.error:
-        console.out.line(f"Executed notebook: {arguments.output}")
+    show_result(console, pipeline, record, run.folder)
+    if run.output:
+        kind = "Report" if is_reader_report(run.output) else "Executed notebook"
+        console.out.line(f"{kind}: {short_path(run.output)}")
     return int(record.status != "succeeded"), record
 
 
-def _show_preview(out: Terminal, preview: Preview) -> None:
-    from kale_ext.runs.formatting import expectation
+def _run_each(
+    pipeline: Pipeline, arguments: Namespace, console: Console, options: RunOptions, runs_apart: bool
+) -> Outcome:
+    from kale_ext.cli.backfill import preview_each, run_each
+    from kale_ext.cli.each_values import each_values
 
-    shown = [*(step for step in preview.setup if step.kind == "setup"), *preview.steps]
-    width = min(max(len(step.name) for step in shown), _MAX_NAME_WIDTH)
-    out.notes(preview.notices)
-    for step in shown:
-        style = STATUS_STYLES.get(step.status, "yellow")
-        out.line((f"  {step.status:<11}", style), f"{step.name:<{width}}  ", (step.reason, "dim"))
-    out.line(expectation(preview.estimate) or "Nothing has to run.")
-
-
-def _show_result(console: Console, pipeline: Pipeline, record: RunRecord, folder: Path) -> None:
-    """Show a run's metrics, its failures with their diagnosis, and how it ended."""
-    out, errors = console
-    if metrics := metrics_of(record):
-        out.line(("Metrics", "bold"))
-        width = max(map(len, metrics))
-        for label, value in metrics.items():
-            out.line(f"  {label:<{width}}  ", (value, "yellow") if isinstance(value, str) else repr(value))
-    shown: list[Failure] = []
-    for step in (*record.setup, *record.steps):
-        if step.error and step.error not in shown:  # A broken import fails every first step alike.
-            shown.append(step.error)
-            subject = "Code outside the steps" if step in record.setup else f"Step '{step.name}'"
-            _show_failure(errors, pipeline, f"{subject} failed", step.error)
-    if record.error:
-        _show_failure(errors, pipeline, "The run failed", record.error)
-    if record.status == "failed":
-        from kale_ext.cli.commands.diagnosis import show_short_diagnosis
-
-        show_short_diagnosis(errors, pipeline.path, record)
-    style = {"succeeded": "green", "cancelled": "yellow"}.get(record.status, "red")
-    out.line("Run ", (record.status, style), f" in {record.seconds:.1f} s. Logs: {short_path(folder)}")
-
-
-def _show_failure(out: Terminal, pipeline: Pipeline, title: str, failure: Failure) -> None:
-    out.line()
-    for line in failure.traceback.splitlines()[-_MAX_TRACEBACK_LINES:]:
-        out.line((f"  {line}", "dim"))
-    out.line((f"{title}: ", "red"), failure.message)
-    show_place(out, pipeline, failure.cell, failure.line)
+    each = each_values(arguments.each)
+    typed = assignments(arguments.parameter, "-p", "alpha=0.1")
+    # --each wins over a file of parameters, as -p does. Beside -p it is refused.
+    fixed = {
+        name: value for name, value in parameters_of(arguments).items() if name in typed or name not in each
+    }
+    try:
+        if arguments.dry_run:
+            return preview_each(pipeline, each, fixed, options, console.out)
+        backfill = pipeline.prepare_each(each, fixed, **options)
+    except InvalidNotebookError as error:
+        return refusal(error, pipeline, console, {"runs": []})
+    show_warnings(console.errors, pipeline, runs_apart=runs_apart)
+    return run_each(pipeline, backfill, arguments, console)

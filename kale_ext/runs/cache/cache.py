@@ -31,6 +31,7 @@ from kale_ext.store.trust.run_signatures import RunSignatures
 from kale_ext.util.installed_files import forget_states
 from kale_ext.worker.cell_filenames import cell_filename
 
+_CACHE_OFF = Miss("cache-off", "the cache is off for this run")
 _FOREIGN = Miss(
     "unsigned", "its earlier result is not signed as yours; if you trust it, see `kale-ext trust`"
 )
@@ -130,6 +131,8 @@ class Cache:
         key = self.key(part, state, previous_entry)
         latest, latest_miss = self.entries.latest(part.id), None
         for stored in self.entries.of(part.id, digest(key)):
+            if not self._may_reuse(stored):
+                continue
             entry = self._moves.adapted(with_unused_modules_of(state, stored))
             if isinstance(entry, Miss):
                 if latest and stored.name == latest.name and not disabled:
@@ -146,6 +149,8 @@ class Cache:
                 latest_miss = miss or Miss("values-lost", "its saved values are gone or damaged")
         if found := latest_miss or disabled:
             return found
+        if latest and not self._may_reuse(latest):
+            return _CACHE_OFF
         if latest and (miss := next(self._checker.misses(latest, part, state, key), None)):
             return miss
         return (
@@ -232,9 +237,12 @@ class Cache:
         search_path = self._search_path or next(paths, [])
         return self._executor.packages(tuple(search_path)) if search_path else {}
 
+    def _may_reuse(self, entry: CacheEntry) -> bool:
+        return not self._request.reusable_runs or entry.run in self._request.reusable_runs
+
     def _why_disabled(self, part: Part) -> Miss | None:
-        if not self._request.uses_cache:
-            return Miss("cache-off", "the cache is off for this run")
+        if not self._request.uses_cache and not self._request.reusable_runs:
+            return _CACHE_OFF
         if self._request.plan.options_of(part).cache is False:
             return Miss("disabled", "caching is disabled for it")
         return None

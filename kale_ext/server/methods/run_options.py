@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast, get_args
 
 from pydantic import BaseModel, Field, create_model
 
-from kale_ext.runs.options import Operation, OptionField, RunOptions, option_fields
+from kale_ext.runs.options import Operation, OptionField, RunOptions, option_fields, without_destinations
 from kale_ext.server.path_guard import ServerRoot
 
 _Model = TypeVar("_Model", bound=type[BaseModel])
@@ -28,8 +28,12 @@ def with_run_options(operation: Operation) -> Callable[[_Model], _Model]:
 
 
 def run_options(params: BaseModel, root: ServerRoot) -> RunOptions:
-    """The run options among a call's parameters, with each path found and checked within the server root."""
-    options = {}
+    """The run options among a call's parameters, with each path found and checked within the server root.
+
+    A project's pyproject.toml supplies the rest, but for destinations. The sidebar makes a dry run of each
+    notebook that is opened, which must not connect to a cluster that a downloaded folder names.
+    """
+    options = dict(without_destinations())
     for field in option_fields():
         if field.name in params.model_fields_set:
             value = getattr(params, field.name)
