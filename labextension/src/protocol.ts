@@ -1156,7 +1156,7 @@ export interface Methods {
       parameters?: Record<string, unknown>;
       /** What runs the steps. */
       engine?: string;
-      /** Where to write the notebook with its outputs; an .html file gets a report without code. A path is relative to the server root. */
+      /** Where to write the notebook with its outputs; an .html file gets a report without code. {NAME} in the name stands for a parameter's value. A path is relative to the server root. */
       output?: string | null;
       /** Let the output replace a file of another kind, or other work. */
       force?: boolean;

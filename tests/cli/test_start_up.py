@@ -53,7 +53,7 @@ def test_a_command_imports_no_other_feature(tmp_path, name, module):
     write_notebook(tmp_path, "--- step:a\nx = 1", "nb.ipynb")
     modules = modules_after(f"{name} nb.ipynb", folder=tmp_path)
     assert "kale_ext.analysis.planner" in modules
-    assert below("kale_ext.cli.commands", modules) == {"common", module}
+    assert below("kale_ext.cli.commands", modules) - {"run_results"} == {"common", module}
     others = {"diagnosis", "katib", "kubeflow", "reports", "server", "sweeps", "verify"}
     assert not below("kale_ext", modules) & others
     assert not modules & SLOW_LIBRARIES

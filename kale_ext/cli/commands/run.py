@@ -53,8 +53,8 @@ def define_run(parser: ArgumentParser) -> None:
 
 
 def _run(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
+    from kale_ext.cli.commands.run_results import show_preview, show_result
     from kale_ext.cli.progress import progress_of
-    from kale_ext.cli.run_results import show_preview, show_result
     from kale_ext.notebook.reader_report import is_reader_report
     from kale_ext.runs.project_options import project_options
 
@@ -84,7 +84,7 @@ def _run(pipeline: Pipeline, arguments: Namespace, console: Console) -> Outcome:
 def _run_each(
     pipeline: Pipeline, arguments: Namespace, console: Console, options: RunOptions, runs_apart: bool
 ) -> Outcome:
-    from kale_ext.cli.backfill import preview_each, run_each
+    from kale_ext.cli.commands.backfill import preview_each, run_each
     from kale_ext.cli.each_values import each_values
 
     each = each_values(arguments.each)

@@ -7,8 +7,8 @@ from contextlib import closing
 from typing import Any
 
 from kale_ext.api.pipeline import Pipeline
+from kale_ext.cli.commands.run_results import show_failures, show_preview
 from kale_ext.cli.progress import progress_of
-from kale_ext.cli.run_results import show_failures, show_preview
 from kale_ext.cli.signals import on_interrupt
 from kale_ext.cli.tables import metrics_of, shortened, show_table, value_text
 from kale_ext.cli.terminal import STATUS_STYLES, Console, Terminal, counted, short_path
