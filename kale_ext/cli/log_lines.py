@@ -13,5 +13,7 @@ def show_log_lines(out: Terminal, lines: Iterable[LogLine], with_names: bool = T
     """Show each line after its step's name, as in "[load] 120 rows" or "[load, attempt 2] 120 rows"."""
     for (step, attempt), group in groupby(lines, lambda line: (line.step, line.attempt)):
         label = ", ".join([step] * with_names + [f"attempt {attempt}"] * (attempt > 1))
-        while not out.is_closed and (texts := [line.text for line in islice(group, _LINES_PER_WRITE)]):
+        while texts := [line.text for line in islice(group, _LINES_PER_WRITE)]:
             out.lines((f"[{label}] " if label else "", "blue"), texts)
+            if out.is_closed:
+                return

@@ -55,7 +55,7 @@ def _show_plan(out: Terminal, session: DebugSession) -> None:
     out.notes(session.notices)
     for each in session.effects:
         effects = "; ".join(filter(None, (*each.seen, each.unknown)))
-        out.notes([f"To restore the inputs, {each.title} runs again. It {effects}."])
+        out.notes([f"To restore the inputs, {each.title} has to run. It {effects}."])
 
 
 def _show_outcome(out: Terminal, outcome: DebugOutcome) -> None:

@@ -67,7 +67,7 @@ class Debugger(pdb.Pdb):
     # Where it stops
 
     def stop_here(self, frame: FrameType) -> bool:
-        return super().stop_here(frame) and _is_called_from_cell(frame)
+        return super().stop_here(frame) and _is_called_from_notebook(frame)
 
     def user_call(self, frame: FrameType, argument_list: Any) -> None:
         if not _is_top_level(frame):
@@ -141,8 +141,13 @@ class Debugger(pdb.Pdb):
     do_restart = do_run
 
 
+def _is_notebooks(frame: FrameType) -> bool:
+    """Whether a frame runs a cell's code. Under a magic such as `%%time`, the file name does not tell."""
+    return frame.f_globals.get("__name__") == "__main__" and not _is_internal(frame)
+
+
 def _is_top_level(frame: FrameType) -> bool:
-    return frame.f_code.co_name == "<module>" and cell_of(frame.f_code.co_filename) is not None
+    return frame.f_code.co_name == "<module>" and _is_notebooks(frame)
 
 
 def _is_internal(frame: FrameType) -> bool:
@@ -153,13 +158,13 @@ def _is_users(frame: FrameType) -> bool:
     """Whether a frame runs a cell or a module of the user's, and not a library."""
     name = frame.f_code.co_filename
     is_library = is_in_packages(name) or name.startswith(("<", _STANDARD_LIBRARY)) or _is_internal(frame)
-    return cell_of(name) is not None or (not is_library and bool(linecache.getlines(name)))
+    return _is_notebooks(frame) or (not is_library and bool(linecache.getlines(name)))
 
 
-def _is_called_from_cell(frame: FrameType | None) -> bool:
-    """Whether a frame is a cell's, or is called from one without the kernel's or our code in between."""
+def _is_called_from_notebook(frame: FrameType | None) -> bool:
+    """Whether a frame is called from the notebook's code or in a thread, and not by the kernel or by us."""
     while frame and not _is_internal(frame):
-        if cell_of(frame.f_code.co_filename):
+        if _is_notebooks(frame):
             return True
         frame = frame.f_back
-    return False
+    return frame is None

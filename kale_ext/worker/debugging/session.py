@@ -1,15 +1,18 @@
 """Restores the state above a step, runs the step with the debugger, and reports how it ended."""
 
+import _thread
 import ast
 import asyncio
 import builtins
 import getpass
 import json
+import linecache
 import os
 import pdb
 import re
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from inspect import isawaitable
@@ -27,6 +30,7 @@ from kale_ext.model.restore import RestoreCell
 from kale_ext.model.run import Failure
 from kale_ext.util.atomic_write import write_record
 from kale_ext.util.json_codec import decode
+from kale_ext.util.process_tree import kill_process_tree
 from kale_ext.worker.cell_filenames import cell_filename, with_cells_named
 from kale_ext.worker.debugging.console import Console
 from kale_ext.worker.debugging.debugger import Debugger
@@ -38,6 +42,7 @@ from kale_ext.worker.restore.shell_hooks import hook
 from kale_ext.worker.restore.statements import blank_lines
 from kale_ext.worker.serialization.functions import remember_source
 
+_TIMED_CODE = "<timed exec>"
 _NAME_ERROR = re.compile(r"NameError: name '(\w+)' is not defined.*")
 _NOT_RESTORED = "A cached step above has not saved that variable. With --no-cache, the steps above run again."
 
@@ -48,6 +53,7 @@ def debug(folder: Path, stdin: int, stdout: int) -> NoReturn:
     (folder / TASK_FILE).unlink()  # A parameter may be a secret.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     pid = os.getpid()
+    _thread.start_new_thread(_end_with_parent, (os.getppid(), time.sleep))
     try:
         outcome = _Session(task, stdin, stdout).run()
     except KeyboardInterrupt:
@@ -57,6 +63,13 @@ def debug(folder: Path, stdin: int, stdout: int) -> NoReturn:
     if os.getpid() == pid:  # Else the notebook forked, and the child ran off the end of the cell.
         write_record(folder / OUTCOME_FILE, outcome)
     sys.exit(0)
+
+
+def _end_with_parent(parent: int, sleep: Callable[[float], None]) -> None:
+    """End if the command is killed. This process would keep the terminal and the notebook's run lock."""
+    while os.getppid() == parent:
+        sleep(0.5)
+    kill_process_tree(os.getpid())
 
 
 class _Session:
@@ -150,6 +163,10 @@ class _Session:
         if self._is_compiled:
             return cache(*arguments, **options)
         remember_source(filename := cell_filename(self._span()), 1, self._cell.source)
+        magic, _, body = self._cell.source.lstrip().partition("\n")
+        if magic.split()[:1] == ["%%time"]:  # IPython does not keep that source.
+            linecache.cache.pop(_TIMED_CODE, None)
+            remember_source(_TIMED_CODE, 1, body.lstrip("\n"))
         return filename
 
     async def _run_statements(
