@@ -8,8 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from kale_ext.util.terminal_text import cut_to_width, without_controls
-
 STATUS_STYLES = {
     "succeeded": "green",
     "cached": "blue",
@@ -61,6 +59,8 @@ class Terminal:
     def set_status(self, text: str) -> None:
         """Replace the status lines; empty text removes them. Only a live terminal shows any."""
         if self.is_live:
+            from kale_ext.util.terminal_text import cut_to_width
+
             # A line that wraps, or that scrolls off the screen, could not be erased.
             columns, rows = self.size()
             lines = self._encodable(self._paint(text)).split("\n")[-max(rows - 1, 1) :] if text else []
@@ -78,7 +78,10 @@ class Terminal:
             self._write(self._erasure() + text + "\n".join(self._status) if self._status else text)
 
     def _paint(self, text: str, style: str = "") -> str:
-        text = without_controls(text)  # A notebook's text must not steer the terminal.
+        if not text.isprintable():  # A notebook's text must not steer the terminal.
+            from kale_ext.util.terminal_text import without_controls
+
+            text = without_controls(text)
         return f"\x1b[{_STYLE_CODES[style]}m{text}\x1b[0m" if text and style and self._coloured else text
 
     def _encodable(self, text: str) -> str:

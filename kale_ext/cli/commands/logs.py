@@ -1,6 +1,9 @@
 """The `logs` command, which reads or follows what a run's steps print."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from kale_ext.cli.commands.common import (
     Outcome,
@@ -10,8 +13,10 @@ from kale_ext.cli.commands.common import (
     set_handler,
 )
 from kale_ext.cli.terminal import STATUS_STYLES, Console, Terminal
-from kale_ext.model.logs import LogLine
-from kale_ext.model.run import RunRecord, StepRecord
+
+if TYPE_CHECKING:
+    from kale_ext.model.logs import LogLine
+    from kale_ext.model.run import RunRecord, StepRecord
 
 
 def define_logs(parser: ArgumentParser) -> None:
