@@ -7,7 +7,8 @@ kernel's `sys.path` stays as it is, so the notebook's `import cloudpickle` finds
 import importlib.util
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
@@ -54,18 +55,25 @@ def cloudpickle_function(module: str, name: str) -> object:
     return None
 
 
-def dump_for_anyone(value: object, file: IO[bytes]) -> None:
-    """Do as `cloudpickle.dump` does. The file has no private name, so it loads without kale-ext."""
+@contextmanager
+def public_cloudpickle() -> Iterator[Any]:
+    """Our cloudpickle under its own name for a while, for a pickle that must load without kale-ext."""
     ours = dependency("cloudpickle")
     if ours.__name__ == "cloudpickle":
-        ours.dump(value, file)
+        yield ours
         return
     users = {name: sys.modules.pop(name) for name in _modules_of("cloudpickle")}
     try:
-        _load(ours.__spec__, "cloudpickle").dump(value, file)
+        yield _load(ours.__spec__, "cloudpickle")
     finally:
         _unload("cloudpickle")
         sys.modules.update(users)
+
+
+def dump_for_anyone(value: object, file: IO[bytes]) -> None:
+    """Do as `cloudpickle.dump` does, with `public_cloudpickle`."""
+    with public_cloudpickle() as cloudpickle:
+        cloudpickle.dump(value, file)
 
 
 def _xxhash(ours: ModuleSpec, private: str) -> ModuleType:

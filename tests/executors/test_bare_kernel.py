@@ -45,6 +45,8 @@ def test_the_command_runs_in_it_and_the_values_load_on_both_sides(project, pytho
     record = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert (project.run(), project.printed) == ({}, "['absent', 'absent'] 500")
     assert project.pipeline.load("held")[0] is json
+    subprocess.run([command[0], "get", project.path, "held", "-o", project.folder / "held.pkl"], check=True)
+    assert b"kale_ext" not in (project.folder / "held.pkl").read_bytes()
     code = f"{loading_code(project.path, record['id'], 'make', False)}\nprint(len(held[2]()))"
     assert subprocess.check_output([python, "-c", code], text=True).split()[-1] == "500"
 

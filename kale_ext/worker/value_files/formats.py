@@ -12,8 +12,7 @@ from importlib.util import find_spec
 from types import FunctionType
 from typing import Any
 
-import cloudpickle
-
+from kale_ext.util.dependencies import public_cloudpickle
 from kale_ext.worker.value_files.json_data import fields_of, json_data
 from kale_ext.worker.value_files.tables import (
     Table,
@@ -151,7 +150,7 @@ def as_pickle(value: Any, name: str) -> bytes:
         _PlainPickler(file, _PICKLE_PROTOCOL).dump(value)
     except (pickle.PicklingError, AttributeError, TypeError):
         file = io.BytesIO()
-        _CodePickler(file, _PICKLE_PROTOCOL).dump(value)
+        _dump_with_code(value, file)
     return file.getvalue()
 
 
@@ -167,11 +166,16 @@ class _PlainPickler(pickle.Pickler):
         return NotImplemented
 
 
-class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: object) -> Any:
-        if _package_of(value) == "kale_ext":
-            raise UnfitError("it holds an object of kale-ext's")
-        return super().reducer_override(value)
+def _dump_with_code(value: object, file: io.BytesIO) -> None:
+    with public_cloudpickle() as cloudpickle:
+
+        class CodePickler(cloudpickle.Pickler):  # type: ignore[misc, name-defined]
+            def reducer_override(self, value: object) -> Any:
+                if _package_of(value) == "kale_ext":
+                    raise UnfitError("it holds an object of kale-ext's")
+                return super().reducer_override(value)
+
+        CodePickler(file, _PICKLE_PROTOCOL).dump(value)
 
 
 def as_text(value: Any, name: str) -> bytes:
