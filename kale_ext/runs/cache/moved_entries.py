@@ -2,6 +2,7 @@
 
 import ast
 import os
+import platform
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from pathlib import Path
 from kale_ext.analysis.ir.cell import lower_cell
 from kale_ext.executors.installed_packages import environment_of, path_additions_of
 from kale_ext.model.cache import CacheEntry
-from kale_ext.model.origin import LOCATION_WORDS, Origin
+from kale_ext.model.origin import Origin
 from kale_ext.model.plan import Part
 from kale_ext.model.traces import Traces
 from kale_ext.runs.cache.invalidation import Miss
@@ -22,6 +23,7 @@ from kale_ext.store.installed_contents import InstalledContents
 from kale_ext.store.moves import Move, NotMovableError, moved
 from kale_ext.store.project import blobs_of
 
+_USUAL_VARIABLES = ("cwd", "prefix", "executable")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.GeneratorExp)
 
 
@@ -31,8 +33,12 @@ class MovedEntries:
     def __init__(self, request: RunRequest, is_cluster: bool) -> None:
         folder, python = request.notebook.parent, request.kernel.python
         home = request.kernel.environment().get("HOME") or os.path.expanduser("~")
+        user = os.getuid() if os.name == "posix" else 0
+        machine = digest(platform.node(), platform.release(), platform.machine(), os.cpu_count(), user)
         links = digest(path_additions_of(python, home))
-        self.origin = Origin(os.path.realpath(folder), environment_of(python), os.path.normpath(home), links)
+        self.origin = Origin(
+            os.path.realpath(folder), environment_of(python), os.path.normpath(home), machine, links
+        )
         self.installed = InstalledContents(request.project_store().folder)
         self._plan = request.plan
         self._folder = folder
@@ -58,7 +64,7 @@ class MovedEntries:
     def miss(self, stored: CacheEntry, adapted: CacheEntry, part: Part, entry_folder: Path) -> Miss | None:
         """The miss if an entry that is otherwise good has an old path in it, or its code may read one."""
         traces, then = stored.manifest.traces, stored.origin
-        if not traces or not then or then.is_at(self.origin):
+        if not traces or not then or self._is_cluster or then == self.origin:
             return None
         if stored.name not in self._verdicts:
             move, attempt = Move(traces, then, self.origin), Attempt(entry_folder)
@@ -66,8 +72,8 @@ class MovedEntries:
             segments = stored.manifest.segments.values()
             digests = {*blobs_in(stored.manifest), *(each for segment in segments for each in segment.blobs)}
             try:
-                if move.is_of_folder:
-                    _check_code(self._code_of(part, adapted), then.folder)
+                if words := then.telling_words(self.origin):
+                    _check_code(self._code_of(part, adapted), words, then.folder if move.is_of_folder else "")
                 move.check_contents(digests, Blobs([blobs_of(self._folder)]), files)
                 self._verdicts[stored.name] = None
             except NotMovableError as error:
@@ -118,16 +124,22 @@ def _names_not_only_called(statements: Iterable[ast.AST]) -> set[str]:
     return {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
 
 
-def _check_code(code: Iterable[ast.AST], old_folder: str) -> None:
-    """Raise NotMovableError if the code spells out the old folder, or has a way to ask where it is."""
+def _check_code(code: Iterable[ast.AST], words: dict[str, str], old_folder: str) -> None:
+    """Raise NotMovableError if the code has one of `Origin.telling_words`, or spells out an old folder."""
     for node in (node for top in code for node in ast.walk(top)):
         match node:
-            case ast.Constant(str(text)) if old_folder in text:
+            case ast.Constant(str(text)) if old_folder and old_folder in text:
                 raise moved(f"has the old path {old_folder} in its code")
-            case ast.Attribute(attr=word) | ast.alias(name=word) if word in LOCATION_WORDS:
-                raise moved(f"uses {word}")
-            # A variable of the user's may be called `cwd`, and a string may be any word.
-            case ast.Name(word) if word in LOCATION_WORDS and word != "cwd":
-                raise moved(f"uses {word}")
-            case ast.Constant(str(word)) if word in LOCATION_WORDS and word.startswith("_"):
-                raise moved(f"uses {word}")
+            case ast.Attribute(attr=word):
+                pass
+            case ast.Name(word) if word not in _USUAL_VARIABLES:
+                pass
+            # Any other import counts where its name is used.
+            case ast.alias(word, other_name) if other_name or word in _USUAL_VARIABLES:
+                pass
+            case ast.Constant(str(word)) if word.startswith("_"):
+                pass
+            case _:
+                continue
+        if word in words:
+            raise NotMovableError(words[word])

@@ -4,11 +4,10 @@ from collections.abc import Set
 from dataclasses import replace
 from pathlib import Path
 
-from kale_ext.model.origin import LOCATION_WORDS
 from kale_ext.model.statement_cache import StatementCacheOptions, StatementEntry
 from kale_ext.store.blobs import Blobs
 from kale_ext.store.installed_contents import InstalledContents
-from kale_ext.store.moves import Move, NotMovableError, moved
+from kale_ext.store.moves import Move, NotMovableError
 from kale_ext.worker.statement_cache.refusal import RefusedError
 
 
@@ -26,9 +25,10 @@ class StatementMoves:
         if not self.origin or not entry.origin:
             return entry
         move = Move(entry.traces, entry.origin, self.origin)
+        telling = entry.origin.telling_words(self.origin)
+        if found := telling.keys() & words:
+            return RefusedError("folder", telling[min(found)])
         try:
-            if move.is_of_folder and (found := LOCATION_WORDS & words):
-                raise moved(f"uses {min(found)}")
             traces = move.traces(self._installed)
             move.check_contents(entry.blobs, self._blobs)
         except NotMovableError as error:

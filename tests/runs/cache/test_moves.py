@@ -12,6 +12,7 @@ import pytest
 
 from kale_ext.worker.tracing.routes import Route, Routes
 from support.environments import make_environment, site_packages
+from support.memory_executor import Simulation
 from support.project_fixtures import Project
 
 pytestmark = pytest.mark.skipif(
@@ -209,3 +210,10 @@ def test_a_name_that_a_library_expands_is_relative_in_that_statement_only(tmp_pa
     assert routes.of([path]) == [Route.RELATIVE]
     routes.note("", path, "line 2")
     assert routes.of([path]) == [Route.BOTH]
+
+
+def test_on_another_machine_only_the_steps_that_ask_about_it_run(tmp_path, monkeypatch):
+    sim = Simulation(tmp_path)
+    sim.write("--- step:plain\na = 1\n--- step:host\nimport socket\nb = socket.gethostname()").run()
+    monkeypatch.setattr("platform.node", lambda: "another")
+    assert sim.misses() == {"host": "folder"}
