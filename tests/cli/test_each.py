@@ -59,7 +59,7 @@ def test_the_command_shares_steps_goes_on_past_a_failure_and_ends_with_a_table(t
 
     assert done.returncode == 1
     heading, *rows, summary = [line.split() for line in done.stdout.strip().splitlines()]
-    assert heading == ["month", "status", "time", "cached", "total", "run", "output", "error"]
+    assert heading == ["month", "status", "time", "cached", "total", "run", "output", "failure"]
     assert [(row[0], row[1], row[4], row[5]) for row in rows] == [
         ("1", "succeeded", "0/2", "20"),
         ("2", "succeeded", "1/2", "40"),

@@ -106,13 +106,13 @@ def _show_table(
             "cached": f"{sum(step.status == 'cached' for step in record.steps)}/{len(record.steps)}",
             "run": record.id,
             "output": output,
-            "error": _error_of(record),
+            "failure": _failure_of(record),
         }
         for record, output in zip(records, outputs, strict=True)
     ]
     results += [{"status": "not run"}] * (len(varied) - len(records))
     before = [name for name in ("status", "time", "cached") if name in results[0]]
-    after = [name for name in ("run", "output", "error") if any(each.get(name) for each in results)]
+    after = [name for name in ("run", "output", "failure") if any(each.get(name) for each in results)]
     rows = [[*varied[0], *before, *metrics, *after]]
     for number, (values, result) in enumerate(zip(varied, results, strict=True)):
         measured = metrics_of(records[number]) if number < len(records) else {}
@@ -132,7 +132,7 @@ def _show_table(
     out.line(f"{counted(len(varied), 'run')} in {sum(record.seconds for record in records):.1f} s: {counts}.")
 
 
-def _error_of(record: RunRecord) -> str:
+def _failure_of(record: RunRecord) -> str:
     """The first line of the run's first failure, cut to fit a table."""
     failures = (f"{step.name}: {step.error.message}" for step in (*record.setup, *record.steps) if step.error)
     return shortened(next(failures, record.error.message if record.error else "").partition("\n")[0])

@@ -36,6 +36,12 @@ def reduce_block(block: Any, saving: bool) -> Reduced:
     return make, (_unshared(values) if id(block) in _saved_as_copies else values, *placement)
 
 
+def clear_cached_properties(array: Any) -> None:
+    """Empty the cache that reading a column fills, as `.dt.month` does. It would look like a change."""
+    if type(array).__module__.startswith("pandas."):
+        vars(array).setdefault("_cache", {}).clear()
+
+
 def copies_on_write(pandas: Any) -> bool:
     """Whether two pandas objects behave as copies although they share memory."""
     is_default = int(pandas.__version__.partition(".")[0]) >= 3

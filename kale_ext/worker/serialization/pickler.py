@@ -262,6 +262,8 @@ class GraphPickler(cloudpickle.Pickler):  # type: ignore[misc, name-defined]
             return pandas_frames.reduce_series_manager(value)
         if "pandas.Block" in bases:
             return pandas_frames.reduce_block(value, self._saving)
+        if "pandas.ExtensionArray" in bases:
+            pandas_frames.clear_cached_properties(value)
         if "keras.Layer" in bases:
             return library_types.reduce_layer(value, self._saving)
         if "matplotlib.CallbackRegistry" in bases:

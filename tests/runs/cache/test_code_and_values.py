@@ -87,6 +87,26 @@ def test_only_the_parameters_that_a_step_reads_count(project):
     assert project.run() == {"total": "the parameter 'offset' changed"}
 
 
+def test_reading_a_frames_columns_is_no_change_of_the_frame(project):
+    project.write(
+        """
+        --- parameters
+        month = 1
+        --- step:load
+        import pandas as pd
+        days = pd.date_range("2025-01-30", periods=4)
+        frame = pd.DataFrame({"day": days, "span": days - days[0], "week": days.to_period("W")})
+        frame = frame.assign(n=pd.array([1, None, 2, 3]), kind=pd.Categorical(list("abab")))
+        --- step:report
+        print(frame[frame["day"].dt.month == month].groupby("kind")["n"].sum())
+        print(frame.isna(), frame.span.dt.days)
+        --- step:total
+        print(frame["n"].sum())
+        """
+    ).run()
+    assert list(project.run({"month": 2})) == ["report"]
+
+
 def test_unchanged_output_stops_the_rerun(project):
     project.write(NOTEBOOK).run()
     project.edit("[1, 2, 3]", "list(range(1, 4))")
