@@ -114,7 +114,8 @@ def test_a_computed_parameter_follows_an_override(run):
         "--- step:a\nm = steps + len(label)\n--- pipeline-metrics\nm"
     )
     record = run(text, {"epochs": "5", "label": "'\"\n\\"})
-    assert (record.metrics, record.parameters) == ({"m": 54}, {"epochs": 5, "label": "'\"\n\\"})
+    assert record.metrics == {"m": 54}
+    assert record.parameters == {"epochs": 5, "label": "'\"\n\\", "steps": 50}
 
 
 def test_an_override_that_no_step_reads_is_pointed_out(run):
