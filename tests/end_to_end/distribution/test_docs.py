@@ -132,6 +132,7 @@ def test_the_commands_and_python_of_every_page_work(tmp_path, monkeypatch, capfd
         monkeypatch.setenv("KF_PIPELINES_ENDPOINT", server.url)
 
         def substitute(text):
+            text = re.sub(r"\$\(date [^)]*\)", "2025-06-30", text)
             return CLUSTER.sub(server.url, text).replace("3fa2c1", run.name[-6:])
 
         for page in PAGES:
