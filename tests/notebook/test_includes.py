@@ -101,7 +101,7 @@ def test_parameters_and_metrics_are_each_notebooks_own_and_a_kernel_agrees(compo
     root = f"{A}{B}--- parameters\nshared = [100]"
     pipeline = compose(root, a=child.format("a", 3), b=child.format("b", 5))
     defaults = {parameter.name: parameter.default for parameter in pipeline.plan.parameters}
-    assert defaults == {"shared": [100], "only_a": 1, "only_b": 1}
+    assert defaults == {"shared": [100], "only_a": 1, "only_b": 1, "twice": None}
     assert found(pipeline) == [("parameter-clash", "note", "b/c0")]
     assert pipeline.run({"shared": [200], "only_b": 2}).metrics == {"a-score": 207, "b-score": 212}
     assert pipeline.verify().same
