@@ -51,7 +51,7 @@ def test_the_main_line_gives_the_kernels_answer(case, tmp_path):
     assert record.notices == []
 
 
-@pytest.mark.parametrize("case", sampled(CASES, 3), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", sampled(CASES, 4), ids=lambda case: case.name)
 def test_isolated_steps_give_the_kernels_answer(case, tmp_path):
     record, answer = run(case, tmp_path, isolated=True)
 

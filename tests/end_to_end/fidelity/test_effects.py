@@ -33,7 +33,7 @@ def outcome(case, has_ended, folder, board):
 @pytest.mark.parametrize(
     ("engine", "watch", "case"),
     [("fork", "", case) for case in CASES]
-    + [(*way, case) for way in OTHER_WAYS for case in sampled(CASES, 4)],
+    + [(*way, case) for way in OTHER_WAYS for case in sampled(CASES, 6)],
     indirect=["engine"],
     ids=lambda value: getattr(value, "name", None),
 )
