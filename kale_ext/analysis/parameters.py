@@ -9,7 +9,7 @@ from typing import Any
 
 from kale_ext.analysis.parameter_conversion import NOT_A_VALUE, like, parsed
 from kale_ext.analysis.parameter_types import LITERAL_TYPES, TYPES, UNKNOWN
-from kale_ext.masking.names import HIDDEN, masked_parameter
+from kale_ext.masking.names import HIDDEN, is_secret, masked_parameter
 from kale_ext.model.diagnostic import did_you_mean
 from kale_ext.model.errors import UsageError
 from kale_ext.model.plain_values import plain
@@ -133,6 +133,11 @@ def checked_value(parameter: Parameter, value: Any) -> Any:
 def shown_value(parameter: Parameter, value: Any) -> Any:
     """A parameter's value as it may be stored and shown."""
     return HIDDEN if parameter.secret_variable and value else masked_parameter(parameter.name, value)
+
+
+def unmarked_secrets(plan: Plan) -> set[str]:
+    """The secret parameters whose names do not say so, as in `key = os.getenv("API_TOKEN")`."""
+    return {each.name for each in plan.parameters if each.secret_variable and not is_secret(each.name)}
 
 
 def shown_values(parameters: Iterable[Parameter], values: Mapping[str, Any]) -> dict[str, Any]:

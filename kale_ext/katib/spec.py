@@ -21,7 +21,7 @@ from kale_ext.model.sweep import Dimension, SweepSpec
 from kale_ext.model.sweep_secrets import labelled
 from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.sweeps.metrics import folded
-from kale_ext.sweeps.prepare import check_not_swept, may_have_effects, spec_of, typed
+from kale_ext.sweeps.prepare import check_not_swept, may_have_effects, spec_of, swept_value
 from kale_ext.sweeps.search.space import count_of, value_at
 from kale_ext.sweeps.spec import SweepSpecError, read_spec
 
@@ -115,7 +115,7 @@ class SearchReader:
             self.problems.append(problem.rstrip("."))
 
     def _typed(self, name: str, value: Any) -> Any:
-        return typed(self._plan, {name: value})[name]
+        return swept_value(self._plan, name, value)
 
     def _read_parameter(self, stated: Any) -> Any:
         """An entry of 'parameters' as a local sweep would state it, or None if it has a problem."""

@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 KUBERNETES_NAME = re.compile(r"(?![a-z0-9.-]*(?:\.[.-]|-\.))[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 """The name of most objects: a DNS subdomain, so a letter or a digit stands on both sides of each dot."""
@@ -57,12 +57,15 @@ def stem_of(name: str) -> str:
     return stem if stem[:1].isalpha() else f"n_{stem}".rstrip("_")
 
 
-def input_names(parameters: Iterable[str]) -> dict[str, str]:
-    """By parameter, the name of the pipeline's input. A parameter keeps its name if Kubeflow takes it."""
-    names = dict.fromkeys(parameters)
-    kept = set(filter(_is_input_name, names))
+def input_names(parameters: Iterable[str], secret: Container[str] = ()) -> dict[str, str]:
+    """By parameter, the name of the pipeline's input. A parameter keeps its name if Kubeflow takes it.
+
+    A run on the server shows only its inputs' names. So a `secret` parameter gets a name that says so.
+    """
+    names = {name: f"{name}_secret" if name in secret else name for name in parameters}
+    kept = {name for name in names if _is_input_name(name) and name not in secret}
     identifiers = Identifiers([*kept, *_RESERVED])
-    return {name: name if name in kept else identifiers.claim(stem_of(name)) for name in names}
+    return {name: name if name in kept else identifiers.claim(stem_of(names[name])) for name in names}
 
 
 def _is_input_name(name: str) -> bool:

@@ -13,11 +13,12 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from kale_ext.analysis.parameters import check_overrides
+from kale_ext.analysis.parameters import check_overrides, shown_values
 from kale_ext.executors.base import Executor, ExecutorContext
 from kale_ext.executors.borrowed import BorrowedExecutor
 from kale_ext.executors.installed_packages import forget_packages
 from kale_ext.model.errors import UsageError
+from kale_ext.model.plan import Plan
 from kale_ext.model.run import Event, RunRecord
 from kale_ext.runs.engine import Engine, Runner, ScheduledEngine
 from kale_ext.runs.options import RunOptions
@@ -47,6 +48,12 @@ def combinations(each: Mapping[str, Iterable[Any]], fixed: Mapping[str, Any]) ->
     return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
 
 
+def shown_varied(plan: Plan, varied: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's values as its record will have them, in the order in which they were given."""
+    shown = shown_values(plan.parameters, check_overrides(plan, varied))
+    return {name: shown[name] for name in varied}
+
+
 class Backfill:
     """A backfill that has been checked, so that no mistyped value stops it halfway."""
 
@@ -62,9 +69,10 @@ class Backfill:
         self._fixed, self._engine, self._options = dict(fixed), engine, options
         self._cancelled = False
         self._current: Run | None = None
-        self.varied = combinations(each, fixed)
-        """For each run, the values of the parameters in which the runs differ."""
+        self._varied = combinations(each, fixed)
         self._check_outputs(list(each))
+        self.varied = [shown_varied(notebook.plan, varied) for varied in self._varied]
+        """For each run, the values of the parameters in which the runs differ, with secrets masked."""
 
     def _request(self, varied: Mapping[str, Any]) -> RunRequest:
         return self._notebook.request({**self._fixed, **varied}, self._engine, self._options)
@@ -72,8 +80,8 @@ class Backfill:
     def _check_outputs(self, names: list[str]) -> None:
         """Check every run's values, and that each has an output file of its own."""
         taken: set[Path] = set()
-        request = self._request(self.varied[0])
-        for varied in self.varied:
+        request = self._request(self._varied[0])
+        for varied in self._varied:
             values = request.values | check_overrides(request.plan, varied)
             if not (target := checked_target(self._notebook, request, values)):
                 continue
@@ -102,7 +110,7 @@ class Backfill:
         """Each run in turn, not yet started. The caller executes one before it asks for the next."""
         with closing(_KeptExecutor(self._engine)) as kept:
             earlier: list[str] = []
-            for varied in self.varied:
+            for varied in self._varied:
                 if self._cancelled:
                     return
                 self._notebook.drop_plan_if_stale()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from kale_ext.analysis.parameters import shown_values
 from kale_ext.notebook.reader_report import READER_REPORT, is_reader_report
 from kale_ext.notebook.saving import NotebookOutput
 from kale_ext.output_file import OutputFile
@@ -22,7 +23,8 @@ def checked_target(
     template, force = request.options["output"], request.options["force"]
     if not template:
         return None
-    path = Path(os.path.abspath(filled_in(template, values, request.notebook)))
+    shown = shown_values(request.plan.parameters, values)
+    path = Path(os.path.abspath(filled_in(template, shown, request.notebook)))
     if is_reader_report(path):
         report = OutputFile(path, READER_REPORT, force)
         report.check()

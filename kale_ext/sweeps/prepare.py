@@ -5,9 +5,10 @@ from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-from kale_ext.analysis.parameters import check_overrides, shown_values
+from kale_ext.analysis.parameters import check_overrides, shown_values, unmarked_secrets
 from kale_ext.analysis.planner import summarize_plan
 from kale_ext.analysis.walker import Walker
 from kale_ext.executors.base import has_machines
@@ -48,7 +49,7 @@ def spec_of(pipeline: PlannedNotebook) -> SweepSpec:
     """The notebook's search, checked against its parameters and metrics."""
     pipeline.validate()
     plan = pipeline.plan
-    spec = read_spec(pipeline.settings.katib_metadata, lambda name, value: typed(plan, {name: value})[name])
+    spec = read_spec(pipeline.settings.katib_metadata, partial(swept_value, plan))
     logs = any("log_metric" in cell.source for cell in pipeline.document.cells)
     known = {folded(name) for pair in plan.metrics.items() for name in pair}
     objective = spec.objective
@@ -88,6 +89,13 @@ def typed(plan: Plan, values: Mapping[str, Any]) -> dict[str, Any]:
     strings = {parameter.name for parameter in plan.parameters if parameter.type == "str"}
     is_number = {name: name in strings and type(value) in (int, float) for name, value in values.items()}
     return check_overrides(plan, {n: str(value) if is_number[n] else value for n, value in values.items()})
+
+
+def swept_value(plan: Plan, name: str, value: Any) -> Any:
+    """A value of the search space, in its parameter's type."""
+    if name in unmarked_secrets(plan):  # A sweep's record tells a secret by the name alone.
+        raise UsageError(f"'{name}' holds a secret. To sweep it, give it a name such as '{name}_secret'.")
+    return typed(plan, {name: value})[name]
 
 
 def check_not_swept(name: str, swept: Container[str]) -> None:

@@ -84,7 +84,7 @@ def test_an_interrupt_starts_no_further_run_and_is_no_success(tmp_path):
 
     document = json.loads(out)
     assert [run["status"] for run in document["runs"]] == ["succeeded", "cancelled"]
-    assert (process.returncode, document["not_run"]) == (1, [{"n": "3"}])
+    assert (process.returncode, document["not_run"]) == (1, [{"n": 3}])
     assert b"1 succeeded, 1 cancelled, 1 not run" in err
 
 
@@ -161,6 +161,14 @@ def test_a_dry_run_shows_each_combination_and_each_wins_over_a_file(each, tmp_pa
     assert (status, len(document["runs"])) == (0, 4)
     titles = [line for line in err.splitlines() if line.startswith("month=")]
     assert titles == ["month=1 scale=3", "month=1 scale=4", "month=2 scale=3", "month=2 scale=4"]
+
+
+@pytest.mark.slow
+def test_a_secret_from_the_environment_is_not_shown_and_names_no_file(each):
+    text = "--- parameters\nimport os\nwho = os.getenv('API_TOKEN')\n--- step:a\nsize = len(who)"
+    for flags, expected in (([], 0), (["-n"], 0), (["--output", "{who}.ipynb"], 2)):
+        status, document, err = each(text, "--each", "who=swordfish", *flags)
+        assert (status, "swordfish" in f"{document}{err}") == (expected, False)
 
 
 def test_a_notebook_with_errors_has_no_runs(each):

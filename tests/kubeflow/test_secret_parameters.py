@@ -10,8 +10,9 @@ import pytest
 
 from kale_ext import Pipeline, UsageError
 from kale_ext.cli.main import main
-from kale_ext.kubeflow.client.arguments import run_arguments, without_secrets
+from kale_ext.kubeflow.client.arguments import masked_arguments, run_arguments, without_secrets
 from kale_ext.kubeflow.compiler.secret_parameters import secret_defaults
+from kale_ext.sweeps.prepare import swept_value
 from support.kfp_server import isolate, kfp_server
 from support.notebooks import plan_of, write_notebook
 from support.pods import Pods, bundle_for, pods_in
@@ -62,6 +63,15 @@ def files_with_secrets(folder):
 )
 def test_only_a_default_that_is_not_trivial_is_kept_out(line, is_secret):
     assert bool(secret_defaults(plan_of(f"--- pipeline-parameters\n{line}\n--- step:a\nx = 1"))) == is_secret
+
+
+def test_a_secret_whose_name_does_not_say_so_is_masked_in_a_runs_arguments_and_is_not_swept():
+    plan = plan_of("--- parameters\nimport os\nwho = os.getenv('API_TOKEN')\nn = 1\n--- step:a\nx = who * n")
+    sent = run_arguments(plan, {"who": DEFAULT, "n": 2})
+
+    assert (sent["who_secret"], masked_arguments(sent)) == (repr(DEFAULT), {"who_secret": "[secret]", "n": 2})
+    with pytest.raises(UsageError, match="holds a secret"):
+        swept_value(plan, "who", DEFAULT)
 
 
 @pytest.mark.slow

@@ -12,10 +12,9 @@ from kale_ext.cli.progress import progress_of
 from kale_ext.cli.signals import on_interrupt
 from kale_ext.cli.tables import metrics_of, shortened, show_table, value_text
 from kale_ext.cli.terminal import STATUS_STYLES, Console, Terminal, counted, short_path
-from kale_ext.masking.names import masked_parameters
 from kale_ext.model.errors import UsageError
 from kale_ext.model.run import RunRecord
-from kale_ext.runs.backfill import Backfill, combinations
+from kale_ext.runs.backfill import Backfill, combinations, shown_varied
 from kale_ext.runs.options import RunOptions
 
 _MIN_SECONDS_NOTED = 1.0
@@ -32,7 +31,7 @@ def preview_each(
     previews = []
     for varied in combinations(each, fixed):
         previews.append(pipeline.preview({**fixed, **varied}, **options))
-        out.line((_title(varied), "bold"))
+        out.line((_title(shown_varied(pipeline.plan, varied)), "bold"))
         show_preview(out, previews[-1])
     return 0, {"runs": previews}
 
@@ -60,13 +59,13 @@ def run_each(
             stopped = {"error": str(error)}
     _note_unshared_steps(console.errors, pipeline, records, set(backfill.varied[0]))
     _show_table(console.out, backfill.varied, records, outputs)
-    not_run = [masked_parameters(varied) for varied in backfill.varied[len(records) :]]
+    not_run = backfill.varied[len(records) :]
     has_failed = bool(not_run) or any(record.status != "succeeded" for record in records)
     return int(has_failed), {"runs": records, **({"not_run": not_run} if not_run else {}), **stopped}
 
 
 def _title(varied: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={value}" for name, value in masked_parameters(varied).items())
+    return " ".join(f"{name}={value}" for name, value in varied.items())
 
 
 def _note_unshared_steps(
@@ -118,7 +117,7 @@ def _show_table(
         measured = metrics_of(records[number]) if number < len(records) else {}
         rows.append(
             [
-                *map(str, masked_parameters(values).values()),
+                *map(str, values.values()),
                 *(result.get(name, "") for name in before),
                 *(value_text(measured.get(label)) for label in metrics),
                 *(result.get(name, "") for name in after),

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from kale_ext.analysis.parameter_types import LIST_TYPES, LITERAL_TYPES
+from kale_ext.analysis.parameters import unmarked_secrets
 from kale_ext.kubeflow.compiler.literals import protect, survives
 from kale_ext.kubeflow.compiler.secret_parameters import may_be_secret, secret_defaults
 from kale_ext.kubeflow.names import input_names
@@ -30,7 +31,7 @@ class PipelineInputs:
         literals = {
             replayable.binds[0]: replayable.code for replayable in plan.replayables if replayable.is_parameter
         }
-        self.names = input_names(parameter.name for parameter in plan.parameters)
+        self.names = input_names((parameter.name for parameter in plan.parameters), unmarked_secrets(plan))
         """By parameter, the name of its input."""
         self.all = {
             p.name: _pod_parameter(p, literals[p.name], overrides.get(p.name)) for p in plan.parameters

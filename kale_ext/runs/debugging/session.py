@@ -6,7 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from kale_ext.masking.names import HIDDEN, is_masked, masked_parameters
+from kale_ext.analysis.parameters import shown_values
+from kale_ext.masking.names import HIDDEN, is_masked
 from kale_ext.model.cache import CacheEntry
 from kale_ext.model.debugging import DebugOutcome, DebugTask
 from kale_ext.model.diagnostic import did_you_mean
@@ -53,7 +54,7 @@ class DebugSession:
         if notebook.plan.has_errors:  # Unfinished code further down is no obstacle.
             notebook = notebook.down_to(last)
         self._request = request = self._request_for(notebook, parameters, engine, options)
-        self.parameters = masked_parameters(request.values)
+        self.parameters = shown_values(request.plan.parameters, request.values)
         """The value of each parameter, with secrets masked."""
         parts = {
             part.id for part in request.plan.parts if any(span.cell in cells for span in part.code_spans)
