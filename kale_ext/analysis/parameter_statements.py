@@ -64,7 +64,7 @@ def declarations_in(
     annotation = getattr(statement, "annotation", None)
     if literals := declared_by(statement, cell.id):
         return [_annotated(each, defaults.annotated(annotation)) for each in literals]
-    if not cell.fixed.isdisjoint(names):
+    if cell.has_only_literals or not cell.fixed.isdisjoint(names):
         return []
     optional = annotation is not None and allows_none(ast.unparse(annotation))
     blanks = [Parameter(name, UNKNOWN, None, cell.id, statement.lineno, optional) for name in names]

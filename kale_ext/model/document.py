@@ -96,6 +96,8 @@ class Cell:
     """The cell's parameters that an including notebook declares too."""
     fixed: frozenset[str] = frozenset()
     """The cell's parameters that a run cannot set."""
+    has_only_literals: bool = field(default=False, kw_only=True)
+    """Whether a default that is no literal counts as ordinary code, and not as a parameter."""
     may_raise: bool = False
     """Whether the cell is tagged `raises-exception`, so that the run goes on after an exception in it."""
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from kale_ext.analysis.parameters import check_overrides, shown_values, unmarked_secrets
-from kale_ext.analysis.planner import summarize_plan
+from kale_ext.analysis.planner import plan_of, summarize_plan
 from kale_ext.analysis.walker import Walker
 from kale_ext.executors.base import has_machines
 from kale_ext.masking.names import is_secret_parameter
@@ -189,12 +189,22 @@ def _own_sources(pipeline: PlannedNotebook) -> list[tuple[str, str]]:
     return sorted(sources.items())
 
 
+def _plan_with_defaults_as_code(pipeline: PlannedNotebook) -> Plan:
+    """The plan in which only literals are parameters, and each other default is the code that it is.
+
+    Stored sweeps have fingerprints of that plan, whichever kinds of default a run can set.
+    """
+    document, learned = pipeline.document, pipeline.plan.learned_dependencies
+    cells = tuple(replace(cell, has_only_literals=True) for cell in document.cells)
+    return plan_of(replace(document, cells=cells), learned)
+
+
 def _fingerprint(pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, Any]) -> str:
     """A digest of the code and the search. Trials can be compared only if theirs is the same."""
-    plan = pipeline.plan
+    plan = _plan_with_defaults_as_code(pipeline)
     swept = {dimension.name for dimension in spec.dimensions}
     code = [
-        (r.convert + r.code, r.binds)
+        (r.code, r.binds)
         for r in as_written(plan.replayables)
         if not r.is_parameter or r.binds[0] not in swept
     ]
@@ -205,12 +215,14 @@ def _fingerprint(pipeline: PlannedNotebook, spec: SweepSpec, fixed: dict[str, An
     stated = encode(search)
     del stated["objective"]["final"]  # It follows from the code.
     parts = [part.code for part in plan.parts]
+    # An annotation decides what a given value becomes, as in `day: date | None = None`.
+    parts += (r.convert for r in plan.replayables if r.convert and r.binds[0] in (*swept, *fixed))
     plain = digest(code, parts, _own_sources(pipeline), stated, sorted(fixed.items()))
     values = [*fixed.items(), *((each.name, each.default) for each in plan.parameters)]
     has_secret = any(is_secret_parameter(*each) for each in values) or any(
         map(secrets_by_label, spec.dimensions)
     )
-    has_secret |= any(each.secret_variable and each.name in fixed for each in plan.parameters)
+    has_secret |= any(each.secret_variable and each.name in fixed for each in pipeline.plan.parameters)
     return keyed_digest(plain) if has_secret else plain  # With a plain digest, a reader could try passwords.
 
 
