@@ -44,10 +44,12 @@ def _settings_of(document: Document) -> tuple[object, ...]:
 class Walker:
     """Walks a document's cells, and holds the results: `parts`, `replayables`, `parameters` and `state`.
 
-    A `resumable` walker may walk one document after another, and repeats only what differs.
+    A `resumable` walker may walk one document after another, and repeats only what differs. A `cautious` one
+    assumes more changes, for a caller that has no run to check the guess.
     """
 
-    def __init__(self, resumable: bool = False) -> None:
+    def __init__(self, resumable: bool = False, cautious: bool = False) -> None:
+        self._cautious = cautious
         self._resumable = resumable
         self._walked: list[tuple[Cell, int | None]] = []
         """The cells of the last walk, each with its execution count."""
@@ -59,6 +61,7 @@ class Walker:
     def _start(self, document: Document) -> None:
         self.state = AbstractState(document.own_modules, document.ordered_random, UndoLog(self._resumable))
         self.state.has_unseen_names = document.has_startup_code
+        self.state.gives_data_to_callbacks = self._cautious
         self.parts: list[PartUsage] = []
         self.replayables: list[ReplayableStatement] = []
         self.parameters: dict[str, Parameter] = {}

@@ -1,9 +1,9 @@
 """Tells whether a run that did not reach its end has left a variable as the whole notebook would."""
 
-import ast
-import re
+from collections.abc import Collection, Iterator
 
 from kale_ext.model.errors import UsageError
+from kale_ext.model.history import PlanSnapshot
 from kale_ext.model.plan import Part, title_of
 from kale_ext.store.variables import SavedVariables
 
@@ -19,52 +19,50 @@ def check_is_final(saved: SavedVariables, name: str) -> None:
         raise UnfinishedRunError(
             f"Run {record.id} is still running. Wait for it, or name another with --run."
         )
-    for part in saved.snapshot.parts:
-        if part.id not in finished and _may_set(part, name):
-            ending = {"failed": "failed", "cancelled": "was cancelled"}.get(record.status, "ended early")
-            remedy = "Run again, or name another run with --run."
-            if step := saved.steps.get(saved.state.writers.get(name, "")):
-                remedy += f" For the unfinished value, pass --step {step}."
-            raise UnfinishedRunError(
-                f"Run {record.id} {ending}, and {title_of(part.step)}, which may set '{name}', "
-                f"did not finish. {remedy}"
-            )
+    if part := unfinished_writer(saved.snapshot, finished, name):
+        ending = {"failed": "failed", "cancelled": "was cancelled"}.get(record.status, "ended early")
+        remedy = "Run again, or name another run with --run."
+        if step := saved.steps.get(saved.state.writers.get(name, "")):
+            remedy += f" For the unfinished value, pass --step {step}."
+        raise UnfinishedRunError(
+            f"Run {record.id} {ending}, and {title_of(part.step)}, which may set '{name}', "
+            f"did not finish. {remedy}"
+        )
 
 
-def _may_set(part: Part, name: str) -> bool:
-    """Whether analysis or the code's form says so. Analysis lists only the changes that later parts see."""
-    if name in (*part.rebinds, *part.deletes, *part.saves):
-        return True
-    for span in part.code_spans:
-        try:
-            nodes = ast.walk(ast.parse(span.source))
-        except (SyntaxError, ValueError, RecursionError):  # As for a cell with a magic
-            if re.search(rf"(?<!\w){name}(?!\w)", span.source):
-                return True
-        else:
-            if any(_root_of(_changed_by(node)) == name for node in nodes):
-                return True
-    return False
+def unfinished_writer(snapshot: PlanSnapshot, finished: Collection[str], name: str) -> Part | None:
+    """The first part, other than those with these ids, that may bind the variable or change its value."""
+    unfinished = [part for part in snapshot.parts if part.id not in finished]
+    writers = set(_last_writers(snapshot, name)) if unfinished else set()
+    return next((part for part in unfinished if part.id in writers or name in part.rebinds), None)
 
 
-_CHANGING_METHOD = re.compile(
-    r"(append|extend|insert|add|update|setdefault|pop|remove|discard|clear|fill|resize|set|(partial_)?fit)"
-    r"(left|item|_\w+)?|sort|reverse|\w+_"
-)
+def _last_writers(snapshot: PlanSnapshot, name: str) -> Iterator[str]:
+    """The ids of the parts that may be the last to bind the variable, or to change an object in its value.
 
+    A plan has only the changes that later parts see, so the run's code is analysed again. Analysis follows
+    calls and other names for a value, and takes a call that it does not know to change the arguments.
+    """
+    from kale_ext.analysis.dataflow.abstract_values import reachable
+    from kale_ext.analysis.ir.deep_code import recursion_guard
+    from kale_ext.analysis.walker import Walker
+    from kale_ext.model.document import Cell, Document
 
-def _changed_by(node: ast.AST) -> ast.AST | None:
-    """The expression that a node assigns to, or on which it calls a method that changes an object."""
-    match node:
-        case ast.Name(ctx=ctx) | ast.Subscript(ctx=ctx) | ast.Attribute(ctx=ctx) if type(ctx) is not ast.Load:
-            return node
-        case ast.Call(ast.Attribute(owner, method), keywords=keywords):
-            if _CHANGING_METHOD.fullmatch(method) or any(each.arg == "inplace" for each in keywords):
-                return owner
-    return None
-
-
-def _root_of(node: ast.AST | None) -> str | None:
-    while isinstance(node, ast.Subscript | ast.Attribute):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else None
+    code = [(part.position, part.id, span) for part in snapshot.parts for span in part.code_spans]
+    code += ((each.position, each.id, each.span) for each in snapshot.replayables)
+    cells = tuple(
+        Cell(str(number), span.source, "step", owner, may_raise=span.may_raise)
+        for number, (_, owner, span) in enumerate(sorted(code, key=lambda each: each[0]))
+    )
+    document = Document(cells, own_modules=frozenset(snapshot.own_modules))
+    with recursion_guard():
+        names = Walker(cautious=True).walk(document, cells).state.names
+    binding = names.bindings.get(name)
+    bound_at = binding.owner.position if binding and binding.certain else -1
+    yield from (binder.step for binder, _ in names.wildcard_binders if binder.position > bound_at)
+    if binding:
+        objects = reachable(binding.value, through_code=False)
+        yield from (each.last_mutator.step for each in objects if each.last_mutator)
+    while binding:
+        yield binding.owner.step
+        binding = binding.earlier

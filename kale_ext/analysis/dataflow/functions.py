@@ -236,7 +236,8 @@ class CallInterpreter(Interpreter):
         result = call_library(self.state, effect, args, name, package)
         callbacks = args.callbacks() if effect.calls else ()
         if callbacks:
-            data = tuple(o for o in args.all if o.kind == "container")
+            kinds = ("container", "data") if self.state.gives_data_to_callbacks else ("container",)
+            data = tuple(o for o in args.all if o.kind in kinds)
             returned = self._call_back(callbacks, elements(data), args.line)
             if result and effect.result in ("holder", "anything"):
                 self.state.store(result[-1], (o for o in returned if not o.unpicklable))

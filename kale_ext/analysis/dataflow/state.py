@@ -46,6 +46,8 @@ class AbstractState:
         """Whether startup code or an extension may have bound names that no cell does."""
         self.logs_beyond_console = False
         """Whether `logging` may have a handler that writes a file or connects."""
+        self.gives_data_to_callbacks = False
+        """Whether a library is taken to pass any argument on to a callback, as `frame.pipe(f)` does."""
         self.cell = ""
         self.star_module: str | None = None
         """The module that an unknown name is taken to come from, after `from module import *`."""
