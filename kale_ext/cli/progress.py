@@ -35,7 +35,8 @@ class RunProgress:
         self._last_lines: dict[str, str] = {}
         self._running_since: dict[str, float] = {}
         self._announced: set[tuple[str, int]] = set()
-        self._ended: set[str] = set()
+        self._ended: dict[str, str] = {}
+        """The status that was shown for each step that has ended."""
         self._name_width = min(max((len(step.name) for step in record.steps), default=0), _MAX_NAME_WIDTH)
         self._estimate_shown = False
         self._lock = threading.Lock()
@@ -69,7 +70,9 @@ class RunProgress:
             self._draw_status()
 
     def _show_step(self, step: StepRecord) -> None:
-        self._ended.discard(step.name)
+        if self._ended.get(step.name) == step.status:  # Each of the step's parts has an event of its own.
+            return
+        self._ended.pop(step.name, None)
         if step.status == "running":
             # A step that began ahead of its turn and starts anew has done nothing yet, so it is named once.
             if (step.name, step.attempts) not in self._announced and not self._terminal.is_live:
@@ -79,7 +82,7 @@ class RunProgress:
             return
         self._running_since.pop(step.name, None)
         if step.status in STATUS_STYLES:
-            self._ended.add(step.name)
+            self._ended[step.name] = step.status
             label = step.name
             if step.status in ("succeeded", "failed"):
                 label = f"{step.name:<{self._name_width}}  {step.seconds:6.2f} s"
@@ -120,7 +123,7 @@ class RunProgress:
         if not estimate or estimate.seconds < _MIN_ESTIMATE_SHOWN:
             return ""
         done = (step for step in self._record.setup if step.status in STATUS_STYLES)
-        ended = self._ended | {step.name for step in done}
+        ended = self._ended.keys() | {step.name for step in done}
         seconds = seconds_left(estimate, worked, ended)
         is_unknown = not ended.issuperset(estimate.untimed)
         is_late = any(

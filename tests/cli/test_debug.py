@@ -127,3 +127,11 @@ def test_ctrl_c_and_ctrl_d_at_a_terminal(tmp_path):
     session.expect(pexpect.EOF)
     session.close()
     assert session.exitstatus == 1
+
+
+def test_the_kernel_is_the_projects_unless_one_is_given(tmp_path):
+    pipeline = Pipeline.open(write_notebook(tmp_path, "--- step:only\nn = 1"))
+    (tmp_path / "pyproject.toml").write_text('[tool.kale-ext]\nkernel = "of-the-project"\n')
+    with pytest.raises(UsageError, match="of-the-project"):
+        pipeline.prepare_debug("only")
+    assert pipeline.prepare_debug("only", kernel="python3").step == "only"

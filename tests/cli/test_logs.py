@@ -123,3 +123,12 @@ def test_a_narrow_terminal_shows_the_last_line_and_a_widgets_bar(tmp_path, monke
     run.close()
     assert run.exitstatus == 0
     assert re.search(rb"\x1b\[K[^\n]*succeeded", run.before)
+
+
+@pytest.mark.slow
+def test_failed_setup_code_is_named_once(tmp_path, capsys):
+    text = "--- imports\nimport os; os.stat('missing')\n--- step:a\nn = 1\n--- functions\nos.stat('.')\n"
+    notebook = write_notebook(tmp_path, f"{text}--- step:b\nm = n")
+    assert main(["run", str(notebook)]) == 1
+    ends = re.findall(r"^  (failed|skipped) +(\S+)", capsys.readouterr().err, re.MULTILINE)
+    assert sorted(ends) == [("failed", "(setup)"), ("skipped", "a"), ("skipped", "b")]

@@ -17,6 +17,7 @@ from kale_ext.cli.commands.common import (
 )
 from kale_ext.cli.tables import show_table
 from kale_ext.cli.terminal import Console, Terminal, counted
+from kale_ext.util.byte_size import format_size
 
 if TYPE_CHECKING:
     from kale_ext.model.report import LineageSide, Provenance, Report, Statement
@@ -199,6 +200,4 @@ def _first_line(statement: Statement) -> str:
 
 
 def _size(size: int) -> str:
-    from kale_ext.resources.quantities import format_amount
-
-    return format_amount("memory", size) if size else ""
+    return format_size(size) if size else ""

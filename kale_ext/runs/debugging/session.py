@@ -22,6 +22,7 @@ from kale_ext.runs.hooks import SchedulerHooks
 from kale_ext.runs.options import RunOptions
 from kale_ext.runs.planned_notebook import PlannedNotebook
 from kale_ext.runs.preflight import RunPreflight
+from kale_ext.runs.project_options import project_options
 from kale_ext.runs.request import RunRequest
 from kale_ext.runs.restore.plan import plan_restore
 from kale_ext.store.run_lock import RunLock
@@ -94,15 +95,19 @@ class DebugSession:
     ) -> RunRequest:
         """The request, with the run's kernel and parameter overrides where none is given."""
         run, store = self.run, notebook.project_store()
+        usual_kernel = project_options(notebook.path).get("kernel")
         if not run:
-            return notebook.request(given, engine, options)
+            return notebook.request(
+                given, engine, {**options, "kernel": options.get("kernel") or usual_kernel}
+            )
         snapshot, file = snapshot_of(store, run.id), store.snapshot_file(run.id)
         if snapshot.parameters is None:
             raise UsageError(f"The parameters of run {run.id} are not stored any more. Add --fresh.")
-        own_kernel = (notebook.kernel_name or "python3").lower()
-        if not options.get("kernel") and snapshot.kernel not in (None, own_kernel):
-            self.notices.append(f"The kernel is that of the run, '{snapshot.kernel}'.")
-            options = {**options, "kernel": snapshot.kernel}
+        if not options.get("kernel"):
+            options = {**options, "kernel": usual_kernel}
+            if snapshot.kernel not in (None, (usual_kernel or notebook.kernel_name or "python3").lower()):
+                self.notices.append(f"The kernel is that of the run, '{snapshot.kernel}'.")
+                options = {**options, "kernel": snapshot.kernel}
         names = {parameter.name for parameter in notebook.plan.parameters}
         gone = sorted(snapshot.parameters.keys() - names)
         self.notices += (f"The run set '{name}', which is no parameter any more." for name in gone)
